@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import sim
-from sim.analysis.trial import Trial
+from sim.experiment.prepared import Workbench
+from sim.experiment.task import Task, perform
 
 
 def replay_scenario(trace: Path) -> dict[str, Any]:
@@ -38,12 +39,12 @@ def repeat_trace(source: Path, target: Path, requests: int) -> Path:
 def policy_seconds(data: dict[str, Any], repeats: int) -> dict[str, float]:
     """The least CPU seconds of each policy, from requests to summary, and of reading and indexing the workload."""
     scenario, started = sim.load_scenario(data), time.process_time()
-    trial = Trial(scenario)
-    assert len(trial.reusable_tokens)
+    bench = Workbench()
+    bench.prepare(scenario, "")
     seconds = {"reading": time.process_time() - started}
     for policy in scenario.policies * repeats:
         started = time.process_time()
-        trial.run(policy)
+        perform(Task(scenario.only(policy)), "", bench, lambda share: None)
         seconds[policy.name] = min(time.process_time() - started, seconds.get(policy.name, float("inf")))
     return seconds
 

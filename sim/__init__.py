@@ -7,25 +7,43 @@ use, so that the light commands start quickly.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from sim.version import VERSION
+
+__version__ = VERSION
 
 if TYPE_CHECKING:
-    from sim.analysis.accuracy.calibration import calibrate
-    from sim.analysis.accuracy.probe import probe
-    from sim.analysis.accuracy.validation import validate
-    from sim.analysis.breakeven import breakeven
-    from sim.analysis.planning.plan import plan
-    from sim.analysis.pricing import price
-    from sim.analysis.run import RunResult, run
-    from sim.analysis.sizing import size
-    from sim.analysis.sweeps.result import load_sweep
-    from sim.analysis.sweeps.sweep import sweep
-    from sim.analysis.traffic import trace
-    from sim.spec.errors import InputError
+    from sim.cache.eviction import CacheView, EvictionPolicy, RankedEviction
+    from sim.cache.tree import Node
+    from sim.calibration.calibrate import calibrate
+    from sim.calibration.probe import probe
+    from sim.calibration.validate import validate
+    from sim.errors import InputError
+    from sim.lookup.price import price
+    from sim.lookup.size import size
+    from sim.lookup.trace import trace
+    from sim.policy.restore import Offer, Plan, RestorePolicy
+    from sim.policy.routing import Router
+    from sim.policy.views import FleetView, ReplicaView, RequestView
     from sim.spec.scenario import Scenario, load_scenario
+    from sim.studies.breakeven import breakeven
+    from sim.studies.plan import plan
+    from sim.studies.run import RunResult, run
+    from sim.studies.sweep.result import load_sweep
+    from sim.studies.sweep.sweep import sweep
 
 __all__ = [
+    "CacheView",
+    "EvictionPolicy",
+    "FleetView",
     "InputError",
+    "Node",
+    "Offer",
+    "Plan",
+    "RankedEviction",
+    "ReplicaView",
+    "RequestView",
+    "RestorePolicy",
+    "Router",
     "RunResult",
     "Scenario",
     "breakeven",
@@ -43,21 +61,32 @@ __all__ = [
 ]
 
 _HOMES = {
-    "InputError": "spec.errors",
-    "RunResult": "analysis.run",
+    "Router": "policy.routing",
+    "RequestView": "policy.views",
+    "ReplicaView": "policy.views",
+    "FleetView": "policy.views",
+    "RestorePolicy": "policy.restore",
+    "Offer": "policy.restore",
+    "Plan": "policy.restore",
+    "EvictionPolicy": "cache.eviction",
+    "RankedEviction": "cache.eviction",
+    "CacheView": "cache.eviction",
+    "Node": "cache.tree",
+    "InputError": "errors",
+    "RunResult": "studies.run",
     "Scenario": "spec.scenario",
-    "breakeven": "analysis.breakeven",
-    "calibrate": "analysis.accuracy.calibration",
+    "breakeven": "studies.breakeven",
+    "calibrate": "calibration.calibrate",
     "load_scenario": "spec.scenario",
-    "load_sweep": "analysis.sweeps.result",
-    "plan": "analysis.planning.plan",
-    "price": "analysis.pricing",
-    "probe": "analysis.accuracy.probe",
-    "run": "analysis.run",
-    "size": "analysis.sizing",
-    "sweep": "analysis.sweeps.sweep",
-    "trace": "analysis.traffic",
-    "validate": "analysis.accuracy.validation",
+    "load_sweep": "studies.sweep.result",
+    "plan": "studies.plan",
+    "price": "lookup.price",
+    "probe": "calibration.probe",
+    "run": "studies.run",
+    "size": "lookup.size",
+    "sweep": "studies.sweep.sweep",
+    "trace": "lookup.trace",
+    "validate": "calibration.validate",
 }
 
 

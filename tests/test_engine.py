@@ -5,8 +5,8 @@ import simpy
 from pytest import approx
 
 import sim
-from sim.engine.fabric import Fabric
 from sim.physics.topology import Hop, Path
+from sim.transfer.links import Fabric
 from tests.toy import play, scenario
 
 REUSE = [(0, "AA"), (10, "BB"), (20, "AA")]  # B pushes A out of HBM

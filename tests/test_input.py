@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
+from sim import units
 from sim.report.text import to_yaml
-from sim.spec import catalog, units
+from sim.spec import catalog
 from sim.spec.hardware import Section
 from sim.spec.schema import scenario_schema
 
@@ -158,7 +159,7 @@ def test_a_path_in_an_override_may_start_from_the_working_folder(tmp_path, monke
     scenario = sim.load_scenario(
         "starter", {"model": "mine.yaml", "cache.eviction": "S3-FIFO", "serving.kv_dtype": "bfloat16"}
     )
-    assert (scenario.model.layers, scenario.cache.eviction, scenario.serving.kv_dtype) == (3, "s3fifo", "bf16")
+    assert (scenario.model.layers, scenario.cache.eviction.kind, scenario.serving.kv_dtype) == (3, "s3fifo", "bf16")
 
 
 def test_a_run_of_too_many_steps_is_refused():

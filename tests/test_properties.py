@@ -5,20 +5,22 @@ from collections import OrderedDict
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import sim
-from sim.analysis.records import request_table
-from sim.analysis.trial import Trial
-from sim.cache.eviction import Lru
-from sim.cache.hbm import Hbm, Lease
+from sim.cache.hbm import Allocation, Hbm
 from sim.cache.index import BlockIndex
 from sim.cache.reuse import find_reuses
 from sim.cache.tier import TierCache
 from sim.cache.tree import build_paths
-from sim.engine.simulation import Timeline
+from sim.engine.log import Timeline
+from sim.engine.simulation import Simulation
+from sim.experiment.prepared import Workbench
+from sim.measure.records import request_columns, source_names
 from sim.physics.kv import KvLayout
+from sim.policy.eviction import Lru
 from sim.workload.request import Request
 from sim.workload.traces.chains import Chains
 
@@ -129,12 +131,23 @@ SCENARIOS = st.fixed_dictionaries(
 )
 
 
+def only_policy(data):
+    scenario = sim.load_scenario(data)
+    return scenario.only(scenario.policies[0])
+
+
+def simulated(scenario, **options):
+    prepared = Workbench().prepare(scenario, "")
+    simulation = Simulation(scenario, prepared.workload, prepared.paths, **options)
+    return simulation, pd.DataFrame(request_columns(simulation.run(), prepared.workload, source_names(scenario)))
+
+
 def check_memory(cluster, context):
     for replica in cluster.replicas:
-        hbm = replica.hbm
+        hbm = replica.kv.hbm
         assert hbm.cached_bytes == sum(held * node.token_bytes for node, held in hbm.held.items())
         assert min(hbm.free_bytes, hbm.private_bytes, hbm.pinned_bytes, hbm.cached_bytes - hbm.pinned_bytes) >= 0
-    for instances in cluster.tiers.values():
+    for instances in cluster.storage.instances.values():
         for cache in (instance.cache for instance in instances.values()):
             assert cache.used_bytes == sum((high - low) * node.token_bytes for node, (low, high) in cache.spans.items())
             assert cache.peak_bytes <= cache.capacity_bytes
@@ -143,12 +156,12 @@ def check_memory(cluster, context):
 @settings(max_examples=250)
 @given(SCENARIOS)
 def test_tokens_and_bytes_are_conserved_and_nothing_overfills(data):
-    trial, timeline = Trial(sim.load_scenario(data)), Timeline()
-    scenario = trial.scenario
-    outcome = trial.simulation.run(scenario.policies[0], on_finish=check_memory, timeline=timeline)
-    check_memory(outcome.cluster, outcome.context)
-    assert all(r.hbm.private_bytes == r.hbm.pinned_bytes == 0 and not r.keeper.fills for r in outcome.cluster.replicas)
-    rows = request_table(outcome)
+    scenario, timeline = only_policy(data), Timeline()
+    simulation, rows = simulated(scenario, observer=check_memory, timeline=timeline)
+    context = simulation.context
+    check_memory(simulation.cluster, context)
+    for kv in (replica.kv for replica in simulation.cluster.replicas):
+        assert kv.hbm.private_bytes == kv.hbm.pinned_bytes == 0 and not kv.connector.in_flight.claims
     assert (rows.filter(like="_tokens") >= 0).all().all()
     assert (rows.recomputed_tokens >= 1).all()
     assert (rows.lossy_tokens <= rows.prompt_tokens - rows.recomputed_tokens).all()
@@ -160,26 +173,25 @@ def test_tokens_and_bytes_are_conserved_and_nothing_overfills(data):
     needed = rows.recomputed_tokens.sum() + (rows.output_tokens - 1).sum()
     assert stepped >= needed if rows.preemptions.any() else stepped == needed
     for name, tier in scenario.cache.tiers.items():
-        counters, share = outcome.context.counters[name], outcome.context.topology.stored_share(name)
+        counters, share = context.counters.tiers[name], context.topology.stored_share(name)
         moved = [(route.split(" to "), size) for route, _, _, size in timeline.transfers]
         written = sum(size for (source, target), size in moved if target == name and "buffer" not in source)
-        assert abs(counters["written_bytes"] - written * share) <= len(moved)
+        assert abs(counters.written_bytes - written * share) <= len(moved)
         plain = not (tier.compression or tier.in_place or tier.banks or name in scenario.cache.residual_tiers)
         if plain:
-            assert counters["read_bytes"] == sum(
+            assert counters.read_bytes == sum(
                 size for (source, target), size in moved if source == name and "replica" in target
             )
-        if plain and not trial.simulation.layout.needs_snapshots:
-            assert counters["read_bytes"] >= rows[f"{name}_tokens"].sum() * trial.simulation.layout.growth_bytes
+        if plain and not context.layout.needs_snapshots:
+            assert counters.read_bytes >= rows[f"{name}_tokens"].sum() * context.layout.growth_bytes
 
 
 @settings(max_examples=120)
 @given(SCENARIOS)
 def test_the_decode_jump_equals_stepping(data):
-    trial = Trial(sim.load_scenario(data))
-    policy, timeline = trial.scenario.policies[0], Timeline()
-    jumped = trial.run(policy)[1].select_dtypes("number")
-    stepped = trial.run(policy, stepwise=True, timeline=timeline)[1].select_dtypes("number")
+    scenario, timeline = only_policy(data), Timeline()
+    jumped = simulated(scenario)[1].select_dtypes("number")
+    stepped = simulated(scenario, stepwise=True, timeline=timeline)[1].select_dtypes("number")
     assert all(step.steps == 1 for step in timeline.steps)
     # Where replicas end a decode step at the very same instant, either order is right.
     ends = sorted(timeline.steps, key=lambda step: step.end_s)
@@ -212,13 +224,13 @@ PROMPTS = st.lists(st.lists(pick([0, 0, 0, 1, 2]), min_size=1, max_size=9), min_
 @settings(max_examples=300)
 @given(PROMPTS, st.integers(9, 40))
 def test_hbm_equals_a_block_lru(prompts, capacity):
-    hbm, hits = Hbm(4 * capacity, 1, Lru(None)), []
+    hbm, hits = Hbm(4 * capacity, 1, Lru(None), lambda pieces: None), []
     for path in paths_of(prompts):
-        lease, reach = Lease(path), hbm.reach(path)
-        assert hbm.admit(lease, reach, path[-1].end)
-        hbm.publish(lease, path[-1].end)
-        hbm.release(lease)
-        hits.append(reach // 4)
+        allocation, cached = Allocation(path), hbm.cached_tokens(path)
+        assert hbm.admit(allocation, cached, path[-1].end)
+        hbm.publish(allocation, path[-1].end)
+        hbm.release(allocation)
+        hits.append(cached // 4)
     assert hits == block_lru(prompts, capacity)
 
 
@@ -228,7 +240,7 @@ def test_a_tier_equals_a_block_lru(prompts, capacity):
     tier, index, hits = TierCache(4 * capacity, Lru(None)), BlockIndex(), []
     holder = type("Holder", (), {"span": staticmethod(tier.spans.get)})()
     for path in paths_of(prompts):
-        hits.append(sum(leg.bytes for leg in index.legs(None, path, 0, path[-1].end, [holder])) // 4)
+        hits.append(sum(extent.bytes for extent in index.extents(None, path, 0, path[-1].end, [holder])) // 4)
         missing, size = tier.lacking(index.pieces(path, 0, path[-1].end), 0)
         tier.begin_write(missing, size)
         tier.finish_write(missing, size, list(reversed(path)), 0)

@@ -35,7 +35,8 @@ CASES = [
     ("Slo", "slo.", {}, {"ttft": 0.06, "tpot": 0.005}),
     ("Serving", "serving.", {}, {"replicas": 3, "tensor_parallel": 1, "data_parallel_attention": True, "prefill_replicas": 1, "weight_dtype": "fp8", "kv_dtype": "fp8", "memory_utilization": 0.5, "kv_capacity_tokens": 7000, "max_num_seqs": 1, "max_num_batched_tokens": 512, "block_size": 256, "routing": "random"}),
     ("Serving", "serving.", RECURRENT, {"checkpoint_tokens": 1024}),
-    ("Policy", "policies.1.", TIGHT, {"kind": "hybrid", "prefetch": True, "lookahead": 0.05, "overlap": True, "peers": True}),
+    ("Policy", "policies.1.", TIGHT, {"kind": "hybrid", "prefetch": True, "lookahead": 0.05, "overlap": True, "peers": True, "cache": {"tiers": {}}}),
+    ("OwnCache", "policies.1.cache.", TIGHT, {"eviction": "fifo", "tiers": {"dram": {}}}),
     ("Policy", "policies.1.", TIGHT | {"policies.1.lookahead": 0.2}, {"prefetch_share": 0.01}),
     ("Policy", "policies.1.", LOSSY, {"read_residual": False}),
     ("Cache", "cache.", TIGHT, {"eviction": "fifo", "tiers": {}}),
@@ -72,8 +73,8 @@ CASES = [
 ]
 # fmt: on
 LABELS = {"name", "source", "description", "kind", "base", "version"}
-# Shown by the tests of traces, distributions, sweeps and plans.
-ELSEWHERE = {"Trace", "Reuse", "Columns", "Mix", "Counts", "Durations", "sweep", "attainment"}
+# Shown by the tests of traces, distributions, sweeps, plans and plug-ins.
+ELSEWHERE = {"Trace", "Reuse", "Columns", "Mix", "Counts", "Durations", "sweep", "attainment", "options"}
 
 
 def output(*overrides, stress=False):

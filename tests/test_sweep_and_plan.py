@@ -8,10 +8,11 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.analysis.planning.check import SloCheck
-from sim.analysis.sweeps.axes import make_axis, parse_vary
+from sim.experiment.runner import Runner
 from sim.report.plots.plan import plan_plots
 from sim.report.text import to_yaml
+from sim.studies.slo_check import SloCheck
+from sim.studies.sweep.axes import make_axis, parse_vary
 from tests.toy import scenario, script
 
 DOCUMENTS = {
@@ -86,10 +87,10 @@ def test_kept_points_are_reused_until_the_trace_changes(tmp_path):
         return sim.sweep(toy(workload=workload), {"seed": [0]}, keep=kept).points[0]["policies"]["hbm"]["hit_rate"]
 
     assert hit_rate() > 0.4
-    (point,) = kept.iterdir()
-    stamp = point.stat().st_mtime_ns
-    assert hit_rate() > 0.4 and point.stat().st_mtime_ns == stamp
-    point.write_text(point.read_text()[:50])
+    stamps = {run: run.stat().st_mtime_ns for run in kept.iterdir()}
+    assert hit_rate() > 0.4 and {run: run.stat().st_mtime_ns for run in kept.iterdir()} == stamps
+    for run in stamps:
+        run.write_bytes(run.read_bytes()[:50])
     assert hit_rate() > 0.4
     (tmp_path / "script0.jsonl").write_text((tmp_path / "script0.jsonl").read_text().replace("65", "66", 1))
     assert hit_rate() == 0
@@ -188,4 +189,4 @@ def test_the_plan_does_not_buy_a_fleet_that_passed_by_luck():
     base = sim.load_scenario("llama70b_h100", {"policies": ["load"], "serving.replicas": 1})
     check = SloCheck(base.policies[0], seeds=3)
     lucky = base.with_overrides({"cache.tiers.dram.capacity": "250 GB"})
-    assert check(lucky, with_margin=False)[0] and not check(lucky)[0]
+    assert Runner().drive(check(lucky, with_margin=False))[0] and not Runner().drive(check(lucky))[0]

@@ -9,7 +9,7 @@ import yaml
 from pytest import approx
 
 import sim
-from sim.analysis.traffic import scenario_workload
+from sim.lookup.trace import scenario_workload
 from sim.workload.traces.export import export_lines
 from tests.toy import scenario, script
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import sim
-from sim.analysis.sweeps.result import SweepResult
 from sim.report.plots.curves import breakeven_plot, size_plot
 from sim.report.plots.style import Plot
 from sim.report.plots.sweep import sweep_plots
 from sim.report.view import dollars, number, rate, seconds, share, size
+from sim.studies.sweep.result import SweepResult
 
 Figures = dict[str, str]
 Finding = tuple[Figures, dict[str, Callable[[], Plot]]]

@@ -1,157 +1,95 @@
-"""Eviction rules. HBM and the tiers share them. Nodes always come tail first."""
+"""What a cache asks of its eviction rule. HBM and the tiers use the same interface."""
 
 import heapq
 from abc import ABC, abstractmethod
-from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
+from typing import ClassVar
 
 from sim.cache.oracle import Oracle
 from sim.cache.tree import Node
+from sim.spec.plugins import EVICTION_RULE, Plugin
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """What a rule may need to know beyond its own cache's history."""
+class CacheView:
+    """What a rule may know about the cache that it serves."""
 
     capacity_bytes: float
-    recompute_s: Callable[[int], float]  # of a prefix with this many tokens
-    oracle: Callable[[], Oracle]
+    recompute_s: Callable[[int], float]  # the prefill time of a prefix with this many tokens
+    oracle: Oracle  # internal: the requests to come
 
 
-class Eviction(ABC):
-    def __init__(self, surroundings: Surroundings) -> None:  # noqa: B027 - most rules need none of it
-        pass
+class EvictionPolicy(Plugin, ABC):
+    """Decides which node a full cache takes blocks from. Nodes of one prompt are always reported tail first."""
+
+    role: ClassVar[str] = EVICTION_RULE
+
+    def __init__(self, cache: CacheView) -> None:
+        self.cache = cache
+
+    def inserted(self, node: Node) -> None:
+        """The cache has begun to hold this node. It cannot be evicted before it has been unpinned."""
+
+    def accessed(self, nodes: Iterable[Node]) -> None:
+        """One more request uses these nodes, whether or not the cache holds them."""
 
     @abstractmethod
-    def offer(self, nodes: Iterable[Node]) -> None:
-        """These were just written or used, and may be evicted from now on."""
+    def pinned(self, node: Node) -> None:
+        """A request is using this node, so it must not be a victim until it is unpinned."""
 
     @abstractmethod
-    def hold(self, node: Node) -> None:
-        """It may not be evicted until it is offered again."""
+    def unpinned(self, nodes: Iterable[Node]) -> None:
+        """These nodes were just written or used, and may be evicted from now on. They may be unpinned already."""
+
+    @abstractmethod
+    def removed(self, node: Node) -> None:
+        """The last block of this node has left the cache."""
 
     @abstractmethod
     def victim(self) -> Node:
-        """The offered node to take blocks from next."""
-
-    def forget(self, node: Node) -> None:
-        """It has left the cache."""
-        self.hold(node)
-
-    def count_use(self, nodes: Iterable[Node]) -> None:  # noqa: B027 - only some rules count
-        """One more request uses these, whether or not the cache has them."""
+        """Return the unpinned node to take blocks from next. It stays a candidate until it is removed."""
 
 
-class Lru(Eviction):
-    def __init__(self, surroundings: Surroundings) -> None:
-        self._order: OrderedDict[Node, None] = OrderedDict()
+class RankedEviction(EvictionPolicy):
+    """Evicts the node of lowest `rank`, and among equals the one that was used longest ago."""
 
-    def offer(self, nodes: Iterable[Node]) -> None:
-        order = self._order
-        for node in nodes:
-            order[node] = None
-            order.move_to_end(node)
-
-    def hold(self, node: Node) -> None:
-        self._order.pop(node, None)
-
-    forget = hold
-
-    def victim(self) -> Node:
-        return next(iter(self._order))
-
-
-class Ranked(Eviction):
-    """Evicts the lowest rank; among equals, the least recently offered."""
-
-    def __init__(self, surroundings: Surroundings) -> None:
+    def __init__(self, cache: CacheView) -> None:
+        super().__init__(cache)
         self._heap: list[tuple[float, int, Node]] = []
-        self._offered: dict[Node, tuple[float, int, Node]] = {}
+        self._candidates: dict[Node, tuple[float, int, Node]] = {}
         self._uses: dict[Node, int] = {}
         self._clock = count()
 
     @abstractmethod
-    def rank(self, node: Node) -> float: ...
+    def rank(self, node: Node, uses: int) -> float:
+        """Return the worth of a node that `uses` requests have used while cached. It is asked after each use."""
 
-    def offer(self, nodes: Iterable[Node]) -> None:
-        for node in nodes:
-            self._uses.setdefault(node, 1)
-            self._offered[node] = entry = (self.rank(node), next(self._clock), node)
-            heapq.heappush(self._heap, entry)
-        if len(self._heap) > 4 * len(self._offered) + 64:
-            self._heap = sorted(self._offered.values())
-
-    def hold(self, node: Node) -> None:
-        self._offered.pop(node, None)
-
-    def forget(self, node: Node) -> None:
-        self.hold(node)
-        self._uses.pop(node, None)
-
-    def count_use(self, nodes: Iterable[Node]) -> None:
+    def accessed(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
             if node in self._uses:
                 self._uses[node] += 1
 
+    def pinned(self, node: Node) -> None:
+        self._candidates.pop(node, None)
+
+    def unpinned(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            entry = (self.rank(node, self._uses.setdefault(node, 1)), next(self._clock), node)
+            self._candidates[node] = entry
+            heapq.heappush(self._heap, entry)
+        if len(self._heap) > 4 * len(self._candidates) + 64:
+            self._heap = sorted(self._candidates.values())
+
+    def removed(self, node: Node) -> None:
+        self._candidates.pop(node, None)
+        self._uses.pop(node, None)
+
     def victim(self) -> Node:
-        while self._offered.get(self._heap[0][2]) is not self._heap[0]:
+        while True:
+            _, stamp, node = self._heap[0]
+            current = self._candidates.get(node)
+            if current is not None and current[1] == stamp:
+                return node
             heapq.heappop(self._heap)
-        return self._heap[0][2]
-
-
-class Lfu(Ranked):
-    def rank(self, node: Node) -> float:
-        return self._uses[node]
-
-
-class Fifo(Ranked):
-    def __init__(self, surroundings: Surroundings) -> None:
-        super().__init__(surroundings)
-        self._entered: dict[Node, int] = {}
-
-    def rank(self, node: Node) -> float:
-        return self._entered.setdefault(node, next(self._clock))
-
-    def forget(self, node: Node) -> None:
-        super().forget(node)
-        self._entered.pop(node, None)
-
-
-class CostAware(Ranked):
-    """GreedyDual-Size-Frequency (Cherkasova, 1998): uses times recompute seconds for each byte, aged."""
-
-    def __init__(self, surroundings: Surroundings) -> None:
-        super().__init__(surroundings)
-        self._recompute_s = surroundings.recompute_s
-        self._age = 0.0
-        self._child: tuple[Node | None, float] = (None, 0.0)  # the last ranked node's parent, and that rank
-
-    def rank(self, node: Node) -> float:
-        size = node.token_bytes * (node.end if node.tokens > 1 else 1)
-        rank = self._age + self._uses[node] * self._recompute_s(node.end) / max(size, 1)
-        if self._child[0] is node:  # a node is worth nothing without those before it
-            rank = max(rank, self._child[1])
-        self._child = (node.parent, rank)
-        return rank
-
-    def victim(self) -> Node:
-        node = super().victim()
-        self._age = self._offered[node][0]
-        return node
-
-
-class Clairvoyant(Ranked):
-    """Belady's rule: evict what is needed latest. A reference, since it knows the requests to come."""
-
-    def __init__(self, surroundings: Surroundings) -> None:
-        super().__init__(surroundings)
-        self._oracle = surroundings.oracle()
-        self._oracle.watchers.append(self._rerank)
-
-    def rank(self, node: Node) -> float:
-        return -self._oracle.next_use(node)
-
-    def _rerank(self, nodes: list[Node]) -> None:
-        self.offer([node for node in nodes if node in self._offered])

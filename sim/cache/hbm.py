@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from sim.cache.eviction import Eviction
-from sim.cache.tree import Node, NodePath, Piece
+from sim.cache.eviction import EvictionPolicy
+from sim.cache.tree import Holder, Node, NodePath, Piece
 
 
-class Lease:
+class Allocation:
     """What one request holds: the leading nodes of its path, which it shares, and bytes of its own."""
 
     __slots__ = ("depth", "path", "private_bytes", "shared_tokens")
@@ -18,14 +18,16 @@ class Lease:
         self.private_bytes = 0
 
 
-class Hbm:
-    def __init__(self, capacity_bytes: int, growth_bytes: int, eviction: Eviction) -> None:
+class Hbm(Holder):
+    def __init__(
+        self, capacity_bytes: int, growth_bytes: int, eviction: EvictionPolicy, on_evict: Callable[[list[Piece]], None]
+    ) -> None:
         self.capacity_bytes = capacity_bytes
         self.private_bytes = 0
         self.cached_bytes = 0
         self.pinned_bytes = 0  # part of `cached_bytes`
         self.held: dict[Node, int] = {}  # leading tokens of each node
-        self.on_evict: Callable[[list[Piece]], None] | None = None
+        self._on_evict = on_evict
         self._growth_bytes = growth_bytes
         self._eviction = eviction
         self._pins: dict[Node, int] = {}
@@ -43,7 +45,7 @@ class Hbm:
         tokens = self.held.get(node)
         return (0, tokens) if tokens else None
 
-    def reach(self, path: NodePath) -> int:
+    def cached_tokens(self, path: NodePath) -> int:
         """How many leading tokens of `path` are here, without a gap."""
         held = self.held
         for node in path:
@@ -52,12 +54,12 @@ class Hbm:
                 return node.start + tokens
         return path[-1].end if path else 0
 
-    def admit(self, lease: Lease, shared_tokens: int, total_bytes: int) -> bool:
+    def admit(self, allocation: Allocation, shared_tokens: int, total_bytes: int) -> bool:
         """Pin the first `shared_tokens`, which are here, and reserve the rest of `total_bytes`, if it fits."""
         held, pins = self.held, self._pins
         private_bytes = total_bytes - shared_tokens * self._growth_bytes
         newly_pinned = depth = 0
-        for node in lease.path:
+        for node in allocation.path:
             if node.start >= shared_tokens:
                 break
             depth += 1
@@ -65,75 +67,78 @@ class Hbm:
                 newly_pinned += held[node] * node.token_bytes
         if private_bytes + newly_pinned > self.capacity_bytes - self.private_bytes - self.pinned_bytes:
             return False
-        nodes = lease.path[:depth]
+        nodes = allocation.path[:depth]
         for node in nodes:
             if node in pins:
                 pins[node] += 1
             else:
                 pins[node] = 1
-                self._eviction.hold(node)
-        self._eviction.count_use(nodes)
+                self._eviction.pinned(node)
+        self._eviction.accessed(nodes)
         self.pinned_bytes += newly_pinned
-        lease.depth, lease.shared_tokens, lease.private_bytes = depth, shared_tokens, private_bytes
+        allocation.depth, allocation.shared_tokens, allocation.private_bytes = depth, shared_tokens, private_bytes
         self.private_bytes += private_bytes
         if self.private_bytes + self.cached_bytes > self.capacity_bytes:
             self.make_free(0)
         return True
 
-    def publish(self, lease: Lease, tokens: int) -> None:
-        """The lease's first `tokens`, in whole blocks, exist now; others may share them."""
-        if tokens <= lease.shared_tokens:
+    def publish(self, allocation: Allocation, tokens: int) -> None:
+        """The allocation's first `tokens`, in whole blocks, exist now; others may share them."""
+        if tokens <= allocation.shared_tokens:
             return
-        held, pins, path = self.held, self._pins, lease.path
-        for i in range(lease.depth and lease.depth - 1, len(path)):
+        held, pins, path = self.held, self._pins, allocation.path
+        for i in range(allocation.depth and allocation.depth - 1, len(path)):
             node = path[i]
             if node.start >= tokens:
                 break
             have = held.get(node, 0)
-            if i == lease.depth:
-                lease.depth += 1
+            if i == allocation.depth:
+                allocation.depth += 1
                 if node in pins:
                     pins[node] += 1
                 else:
                     pins[node] = 1
                     if have:
-                        self._eviction.hold(node)
+                        self._eviction.pinned(node)
                         self.pinned_bytes += have * node.token_bytes
             want = node.tokens if node.end <= tokens else tokens - node.start
             if want > have:
+                if not have:
+                    self._eviction.inserted(node)
                 held[node] = want
                 added = (want - have) * node.token_bytes
                 self.cached_bytes += added
                 self.pinned_bytes += added
-        moved = (tokens - lease.shared_tokens) * self._growth_bytes
-        lease.shared_tokens = tokens
-        lease.private_bytes -= moved
+        moved = (tokens - allocation.shared_tokens) * self._growth_bytes
+        allocation.shared_tokens = tokens
+        allocation.private_bytes -= moved
         self.private_bytes -= moved
 
     def keep(self, snapshots: list[Node]) -> None:
         """Cache these, never pinned, as far as there is room."""
-        self._eviction.count_use(snapshots)
+        self._eviction.accessed(snapshots)
         for snapshot in snapshots:
             if snapshot not in self.held and snapshot.token_bytes <= self.available_bytes:
                 self.make_free(snapshot.token_bytes)
                 self.held[snapshot] = 1
+                self._eviction.inserted(snapshot)
                 self.cached_bytes += snapshot.token_bytes
             if snapshot in self.held:
-                self._eviction.offer((snapshot,))
+                self._eviction.unpinned((snapshot,))
 
-    def release(self, lease: Lease) -> None:
+    def release(self, allocation: Allocation) -> None:
         pins = self._pins
         unpinned = []
-        for node in reversed(lease.path[: lease.depth]):
+        for node in reversed(allocation.path[: allocation.depth]):
             if pins[node] > 1:
                 pins[node] -= 1
             else:
                 del pins[node]
                 self.pinned_bytes -= self.held[node] * node.token_bytes
                 unpinned.append(node)
-        self._eviction.offer(unpinned)
-        self.private_bytes -= lease.private_bytes
-        lease.depth = lease.shared_tokens = lease.private_bytes = 0
+        self._eviction.unpinned(unpinned)
+        self.private_bytes -= allocation.private_bytes
+        allocation.depth = allocation.shared_tokens = allocation.private_bytes = 0
 
     def make_free(self, wanted_bytes: int) -> None:
         """Evict until `wanted_bytes` are free, or nothing more can go."""
@@ -153,10 +158,10 @@ class Hbm:
                 held[node] = left
             else:
                 del held[node]
-                eviction.forget(node)
+                eviction.removed(node)
             freed = (have - left) * node.token_bytes
             short -= freed
             self.cached_bytes -= freed
             evicted.append((node, left, have))
-        if evicted and self.on_evict:
-            self.on_evict(evicted)
+        if evicted:
+            self._on_evict(evicted)

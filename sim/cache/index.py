@@ -1,51 +1,57 @@
 """Where a request can resume from: how far HBM reaches, and what other sources add. Lookups only."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
 
 from sim.cache.hbm import Hbm
-from sim.cache.tree import Node, NodePath, Piece
+from sim.cache.tree import Holder, Node, NodePath, Piece
 from sim.physics.kv import KvLayout
 
 
-class Holder(Protocol):
-    def span(self, node: Node) -> tuple[int, int] | None:
-        """The tokens of `node` that it has, counted from the node's start."""
+class Source(Holder):
+    """Somewhere that KV can be loaded from, as far as a policy may know it."""
 
+    name: str
+    in_place: bool  # attention reads it without a copy into HBM
 
-H = TypeVar("H", bound=Holder)
+    @abstractmethod
+    def seconds(self, kv_bytes: int) -> float:
+        """Return how long a load would take if the links stayed as busy as they are now."""
+
+    @abstractmethod
+    def delay_s(self, kv_bytes: int) -> float:
+        """Return the waiting that a load would cause, its own and that of others."""
 
 
 @dataclass(slots=True)
-class Leg(Generic[H]):
+class Extent:
     """Tokens `start` to `end` of a prefix, as one source can supply them."""
 
-    source: H
+    source: Source
     start: int
     end: int
     bytes: int
     snapshot_bytes: int = 0  # of `bytes`: needed however late the load starts
-    lossy: bool = False  # these two are known once it has started
-    due_s: float = 0.0
+    lossy: bool = False  # known once its load has started
 
-    def after(self, position: int) -> "Leg[H]":
+    def after(self, position: int) -> "Extent":
         if position <= self.start:
             return self
         blocks = (self.bytes - self.snapshot_bytes) * (self.end - position) // (self.end - self.start)
-        return Leg(self.source, position, self.end, blocks + self.snapshot_bytes, self.snapshot_bytes)
+        return Extent(self.source, position, self.end, blocks + self.snapshot_bytes, self.snapshot_bytes)
 
 
 class BlockIndex:
     """For models with full attention only: a prefix can be resumed at any block."""
 
-    def hit(self, hbm: Hbm, path: NodePath, reach: int, limit: int) -> int:
-        """Tokens that need neither compute nor a load, where HBM has blocks up to `reach`."""
-        return reach if reach < limit else limit
+    def hit(self, hbm: Hbm, path: NodePath, resident: int, limit: int) -> int:
+        """Tokens that need neither compute nor a load, where HBM has blocks up to `resident`."""
+        return resident if resident < limit else limit
 
-    def legs(self, hbm: Hbm, path: NodePath, hit: int, limit: int, sources: Sequence[H]) -> list[Leg[H]]:
+    def extents(self, hbm: Hbm, path: NodePath, hit: int, limit: int, sources: Sequence[Source]) -> list[Extent]:
         """The longest gapless run after `hit`, each part from the first source that has it."""
-        legs: list[Leg[H]] = []
+        extents: list[Extent] = []
         position = hit
         for node in path:
             while position < node.end:
@@ -55,16 +61,16 @@ class BlockIndex:
                     if span and span[0] <= offset < span[1]:
                         break
                 else:
-                    return legs
+                    return extents
                 end = min(node.start + span[1], limit)
-                if not legs or legs[-1].source is not source:
-                    legs.append(Leg(source, position, position, 0))
-                legs[-1].end = end
-                legs[-1].bytes += (end - position) * node.token_bytes
+                if not extents or extents[-1].source is not source:
+                    extents.append(Extent(source, position, position, 0))
+                extents[-1].end = end
+                extents[-1].bytes += (end - position) * node.token_bytes
                 position = end
                 if position == limit:
-                    return legs
-        return legs
+                    return extents
+        return extents
 
     def snapshots(self, path: NodePath, resumed: int, tokens: int) -> list[Node]:
         """Those that a request has seen if it resumed at `resumed` and computed to `tokens`."""
@@ -85,19 +91,21 @@ class SnapshotIndex(BlockIndex):
     def __init__(self, layout: KvLayout) -> None:
         self._layout = layout
 
-    def hit(self, hbm: Hbm, path: NodePath, reach: int, limit: int) -> int:
-        return self._last_resumable(path, min(reach, limit), (hbm,))
+    def hit(self, hbm: Hbm, path: NodePath, resident: int, limit: int) -> int:
+        return self._last_resumable(path, min(resident, limit), (hbm,))
 
-    def legs(self, hbm: Hbm, path: NodePath, hit: int, limit: int, sources: Sequence[H]) -> list[Leg[H]]:
-        """One leg, from the source that resumes furthest."""
-        best: list[Leg[H]] = []
-        reach = min(hbm.reach(path), limit)
+    def extents(self, hbm: Hbm, path: NodePath, hit: int, limit: int, sources: Sequence[Source]) -> list[Extent]:
+        """One extent, from the source that resumes furthest."""
+        best: list[Extent] = []
+        resident = min(hbm.cached_tokens(path), limit)
         for source in sources:
-            blocks = super().legs(hbm, path, reach, limit, [source]) if reach < limit else []
-            end = self._last_resumable(path, blocks[0].end if blocks else reach, (hbm, source))
+            blocks = super().extents(hbm, path, resident, limit, [source]) if resident < limit else []
+            end = self._last_resumable(path, blocks[0].end if blocks else resident, (hbm, source))
             if end > (best[0].end if best else hit):
                 snapshot = self._layout.snapshot_bytes(end)
-                best = [Leg(source, hit, end, max(0, end - reach) * self._layout.growth_bytes + snapshot, snapshot)]
+                best = [
+                    Extent(source, hit, end, max(0, end - resident) * self._layout.growth_bytes + snapshot, snapshot)
+                ]
         return best
 
     def snapshots(self, path: NodePath, resumed: int, tokens: int) -> list[Node]:

@@ -9,13 +9,18 @@ from sim.cache.tree import Node, NodePath
 
 class Oracle:
     def __init__(self, paths: Sequence[NodePath]) -> None:
-        self.watchers: list[Callable[[list[Node]], None]] = []
+        self._watchers: list[Callable[[list[Node]], None]] = []
         self._paths = paths
         self._served = [False] * len(paths)
         self._users: dict[Node, list[int]] = defaultdict(list)  # the next one last
-        for index in reversed(range(len(paths))):
-            for node in self._nodes(index):
-                self._users[node].append(index)
+
+    def watch(self, watcher: Callable[[list[Node]], None]) -> None:
+        """Tell `watcher` of the nodes whose next use changes. Until someone watches, the oracle costs nothing."""
+        if not self._watchers:
+            for index in reversed(range(len(self._paths))):
+                for node in self._nodes(index):
+                    self._users[node].append(index)
+        self._watchers.append(watcher)
 
     def _nodes(self, index: int) -> list[Node]:
         return [part for node in reversed(self._paths[index]) for part in (node.snapshot, node) if part]
@@ -26,11 +31,13 @@ class Oracle:
         return users[-1] if users else math.inf
 
     def serve(self, index: int) -> None:
+        if not self._watchers:
+            return
         self._served[index] = True
         nodes = self._nodes(index)
         for node in nodes:
             users = self._users[node]
             while users and self._served[users[-1]]:
                 users.pop()
-        for watcher in self.watchers:
+        for watcher in self._watchers:
             watcher(nodes)

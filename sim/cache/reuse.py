@@ -1,5 +1,6 @@
 """Reuse distances of a whole workload in one pass, which give an LRU's hits at every size (Mattson et al., 1970)."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -29,11 +30,8 @@ class Reuses:
     def capacity_for(self, share: float) -> int:
         """The smallest LRU that gets this share of the hits that an unlimited one gets."""
         wanted = share * int(self.tokens.sum())
-        low, high = 0, self.distinct_tokens // self.block
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (low, middle) if self.hit_tokens(middle * self.block) >= wanted else (middle + 1, high)
-        return low * self.block
+        sizes = range(0, self.distinct_tokens + 1, self.block)
+        return sizes[bisect_left(sizes, wanted, hi=len(sizes) - 1, key=self.hit_tokens)]
 
 
 def find_reuses(paths: Sequence[NodePath], prompt_tokens: Sequence[int], block: int) -> Reuses:

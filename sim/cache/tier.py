@@ -3,13 +3,13 @@
 import math
 from collections import OrderedDict
 
-from sim.cache.eviction import Eviction
+from sim.cache.eviction import EvictionPolicy
 from sim.cache.tree import Node, NodePath, Piece
 
 
 class TierCache:
     def __init__(
-        self, capacity_bytes: float, eviction: Eviction, *, second_use: bool = False, ttl_s: float = math.inf
+        self, capacity_bytes: float, eviction: EvictionPolicy, *, second_use: bool = False, ttl_s: float = math.inf
     ) -> None:
         self.capacity_bytes = capacity_bytes
         self.used_bytes = 0
@@ -29,7 +29,7 @@ class TierCache:
         return self.spans.get(node)
 
     def count_use(self, nodes: NodePath) -> None:
-        self._eviction.count_use(nodes)
+        self._eviction.accessed(nodes)
         if self._uses is not None:
             for node in nodes:
                 self._uses[node] = self._uses.get(node, 0) + 1
@@ -73,6 +73,8 @@ class TierCache:
             if old := spans.get(node):
                 low, high = _joined(low, high, old)
                 self.used_bytes -= (old[1] - old[0]) * node.token_bytes
+            else:
+                self._eviction.inserted(node)
             spans[node] = (low, high)
             self.used_bytes += (high - low) * node.token_bytes
         self.touch(used, now_s)
@@ -85,7 +87,7 @@ class TierCache:
         if self._used_at is not None:
             self._expire(now_s)
         spans = self.spans
-        self._eviction.offer(filter(spans.__contains__, nodes))
+        self._eviction.unpinned(filter(spans.__contains__, nodes))
         if self._used_at is not None:
             for node in filter(spans.__contains__, nodes):
                 self._used_at[node] = now_s
@@ -105,7 +107,7 @@ class TierCache:
             self.spans[node] = (low, high)
             return
         del self.spans[node]
-        self._eviction.forget(node)
+        self._eviction.removed(node)
         if self._used_at is not None:
             del self._used_at[node]
 

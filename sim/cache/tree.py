@@ -4,6 +4,7 @@ A node is a run of whole blocks that the same requests use, so no cache ever has
 holds a count of tokens for each node, which keeps its cost in step with requests, not with blocks.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from sim.physics.kv import KvLayout
@@ -11,6 +12,8 @@ from sim.workload.request import Request, Segment
 
 
 class Node:
+    """Tokens `start` to `end` of every prompt that passes through it."""
+
     __slots__ = ("end", "grain", "parent", "snapshot", "start", "token_bytes", "tokens")
 
     def __init__(self, parent: "Node | None", start: int, end: int, token_bytes: int, grain: int) -> None:
@@ -26,6 +29,14 @@ class Node:
 
 NodePath = tuple[Node, ...]
 Piece = tuple[Node, int, int]  # a node, and a range of tokens counted from its start
+
+
+class Holder(ABC):
+    """Something that has KV: HBM, a tier, or another replica."""
+
+    @abstractmethod
+    def span(self, node: Node) -> tuple[int, int] | None:
+        """Return the tokens of `node` that it has, counted from the node's start."""
 
 
 def build_paths(

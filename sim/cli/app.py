@@ -9,7 +9,7 @@ import typer
 
 import sim
 from sim.cli import accuracy, look_up, simulate, start
-from sim.spec.errors import InputError
+from sim.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _command in (

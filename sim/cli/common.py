@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from sim.spec.errors import InputError
+from sim.errors import InputError
 
 if TYPE_CHECKING:
     from sim.report.folder import Files
@@ -24,6 +24,12 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document. Fil
 Out = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Where files go.")]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="PATH=VALUE", help="Change a key; repeatable.")]
 Jobs = Annotated[int | None, typer.Option(min=1, help="Cores to use; default: all.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="tcp://...", help="Run on this Dask scheduler.")]
+Keep = Annotated[Path | None, typer.Option(metavar="DIR", help="Store finished runs here, and reuse them.")]
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option("--plugin", metavar="FILE.py|MODULE", help="Load routers, eviction rules or policies; repeatable."),
+]
 Model = Annotated[str | None, typer.Option(help="A catalog name, YAML or config.json.")]
 Hardware = Annotated[str | None, typer.Option(help="A catalog name or YAML profile.")]
 
@@ -34,10 +40,10 @@ def overrides(sets: list[str] | None) -> dict[str, Any]:
     return dict(map(parse_assignment, sets or []))
 
 
-def read_scenario(path: str, sets: list[str] | None) -> "Scenario":
+def read_scenario(path: str, sets: list[str] | None, plugins: list[str] | None) -> "Scenario":
     from sim.spec.scenario import load_scenario
 
-    return load_scenario(path, overrides(sets))
+    return load_scenario(path, overrides(sets), plugins=plugins or ())
 
 
 def parsed(text: str, flag: str, parse: Callable[[str], T]) -> T:
@@ -48,7 +54,7 @@ def parsed(text: str, flag: str, parse: Callable[[str], T]) -> T:
 
 
 def counts(text: str | None, flag: str) -> list[int] | None:
-    from sim.spec.units import parse_count
+    from sim.units import parse_count
 
     values = None if text is None else [parsed(part, flag, parse_count) for part in text.split(",")]
     if values and min(values) < 0:
@@ -61,7 +67,7 @@ def command_line() -> str:
     words, kept = iter(sys.argv[1:]), ["kvworth"]
     for word in words:
         flag, equals, _ = word.partition("=")
-        if flag in ("--out", "--timeline", "--jobs", "--scheduler"):
+        if flag in ("--out", "--timeline", "--jobs", "--scheduler", "--keep"):
             _ = equals or next(words, None)
         elif word != "--json":
             kept.append(word)

@@ -12,6 +12,7 @@ from sim.cli.common import (
     Json,
     Model,
     Out,
+    Plugins,
     ScenarioPath,
     Sets,
     counts,
@@ -19,7 +20,7 @@ from sim.cli.common import (
     parsed,
     read_scenario,
 )
-from sim.spec.errors import InputError
+from sim.errors import InputError
 
 if TYPE_CHECKING:
     from sim.report.folder import Files
@@ -44,9 +45,9 @@ def size(
     as_json: Json = False,
 ) -> None:
     """How big is the KV cache, and how much fits."""
+    from sim.files.yaml_reader import parse_yaml
     from sim.report.lookup_views import size_view
-    from sim.spec.units import parse_count
-    from sim.spec.yaml_reader import parse_yaml
+    from sim.units import parse_count
 
     if hardware is None and (tensor_parallel or data_parallel_attention):
         raise InputError("--tensor-parallel and --data-parallel-attention change the memory ledger; add --hardware")
@@ -88,6 +89,7 @@ def trace(
     tokenizer: Annotated[str | None, typer.Option(help="A tokenizer.json or hub name, for logs of text.")] = None,
     export: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the trace without its text.")] = None,
     sets: Sets = None,
+    plugins: Plugins = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
@@ -113,7 +115,7 @@ def trace(
     source: Any = path
     options = {}
     if path.lower().endswith((".yaml", ".yml")) or path in catalog.names(catalog.SCENARIOS):
-        source = sim.load_scenario(path, changes)
+        source = sim.load_scenario(path, changes, plugins=plugins or ())
     elif all(key.startswith("workload.") for key in changes):
         options = Document({"workload": {}}, path, Path()).overridden(changes).data["workload"]
     else:
@@ -146,11 +148,12 @@ def price(
         list[str] | None, typer.Option(help="A name or YAML file; repeatable. Default: all shipped.")
     ] = None,
     sets: Sets = None,
+    plugins: Plugins = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
     """Does a provider's prompt caching pay."""
-    scenario, delivery = read_scenario(path, sets), Delivery.to(as_json, out, None)
+    scenario, delivery = read_scenario(path, sets, plugins), Delivery.to(as_json, out, None)
     from sim.report.lookup_views import price_view
 
     figures = sim.price(scenario, terms).to_dict()

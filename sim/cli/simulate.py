@@ -11,8 +11,11 @@ from sim.cli.common import (
     Delivery,
     Jobs,
     Json,
+    Keep,
     Out,
+    Plugins,
     ScenarioPath,
+    Scheduler,
     Sets,
     command_line,
     counts,
@@ -20,7 +23,7 @@ from sim.cli.common import (
     read_scenario,
     report_files,
 )
-from sim.spec.errors import InputError
+from sim.errors import InputError
 
 if TYPE_CHECKING:
     from sim.report.folder import Files
@@ -35,11 +38,15 @@ def run(
         typer.Option(help="Test the verdict against the profile's error. Default: up to 5,000 requests."),
     ] = None,
     timeline: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Chrome trace for Perfetto.")] = None,
+    plugins: Plugins = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    keep: Keep = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
     """Is caching worth it here, and why."""
-    scenario, delivery = read_scenario(path, sets), Delivery.to(as_json, out, Path(path).stem)
+    scenario, delivery = read_scenario(path, sets, plugins), Delivery.to(as_json, out, Path(path).stem)
     from sim.report.chrome_trace import chrome_trace
     from sim.report.folder import check_writable, write_files
     from sim.report.simulation_views import run_view
@@ -49,7 +56,16 @@ def run(
     if timeline:
         check_writable(timeline.parent)
     with progress_bar("Simulating") as progress:
-        result = sim.run(scenario, seeds=seeds, stress=stress, timeline=bool(timeline), progress=progress)
+        result = sim.run(
+            scenario,
+            seeds=seeds,
+            stress=stress,
+            timeline=bool(timeline),
+            jobs=jobs,
+            scheduler=scheduler,
+            keep=keep,
+            progress=progress,
+        )
     view = run_view(result)
 
     def files() -> "Files":
@@ -72,16 +88,28 @@ def breakeven(
         bool, typer.Option("--loaded/--idle", help="Also find the tie under the scenario's load.")
     ] = True,
     sets: Sets = None,
+    plugins: Plugins = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    keep: Keep = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
     """From what prefix length and bandwidth does loading win."""
-    scenario, delivery = read_scenario(path, sets), Delivery.to(as_json, out, f"{Path(path).stem}-breakeven")
+    scenario, delivery = read_scenario(path, sets, plugins), Delivery.to(as_json, out, f"{Path(path).stem}-breakeven")
     from sim.report.simulation_views import breakeven_view
     from sim.report.terminal import progress_bar
 
     with progress_bar("Searching") as progress:
-        result = sim.breakeven(scenario, counts(tokens, "--tokens"), loaded=loaded, progress=progress)
+        result = sim.breakeven(
+            scenario,
+            counts(tokens, "--tokens"),
+            loaded=loaded,
+            jobs=jobs,
+            scheduler=scheduler,
+            keep=keep,
+            progress=progress,
+        )
 
     def files() -> "Files":
         from sim.report.plots.curves import breakeven_plot
@@ -100,17 +128,19 @@ def sweep(
     replot: Annotated[
         bool, typer.Option("--replot", help="SCENARIO is a finished sweep's folder: plot it again.")
     ] = False,
-    scheduler: Annotated[str | None, typer.Option(metavar="tcp://...", help="Run on this Dask scheduler.")] = None,
-    jobs: Jobs = None,
     sets: Sets = None,
+    plugins: Plugins = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    keep: Keep = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
     """How does the answer change. A sweep that was stopped resumes."""
-    from sim.analysis.sweeps.axes import parse_vary
     from sim.report.simulation_views import sweep_view
     from sim.report.terminal import progress_bar
     from sim.report.text import to_csv
+    from sim.studies.sweep.axes import parse_vary
 
     if replot:
         if vary or sets:
@@ -119,11 +149,11 @@ def sweep(
         home = Path(path) if Path(path).is_dir() else Path(path).parent
         delivery = Delivery.to(as_json, out or (None if as_json else home), None)
     else:
-        scenario, delivery = read_scenario(path, sets), Delivery.to(as_json, out, f"{Path(path).stem}-sweep")
+        scenario, delivery = read_scenario(path, sets, plugins), Delivery.to(as_json, out, f"{Path(path).stem}-sweep")
         axes = dict(map(parse_vary, vary or []))
         if len(axes) < len(vary or []):
             raise InputError("--vary names one key twice; list its values once")
-        keep = delivery.folder and delivery.folder / "points"
+        keep = keep or (delivery.folder and delivery.folder / "points")
         with progress_bar("Sweeping") as progress:
             result = sim.sweep(scenario, axes, jobs=jobs, scheduler=scheduler, keep=keep, progress=progress)
     view = sweep_view(result)
@@ -146,16 +176,19 @@ def plan(
     tier_scales: Annotated[str, typer.Option(metavar="A,B,...", help="Times each tier's capacity.")] = "0.25,0.5,1,2",
     max_replicas: int = 64,
     seeds: Annotated[int, typer.Option(help="A set-up must meet the SLO with this many seeds.")] = 3,
-    jobs: Jobs = None,
     sets: Sets = None,
+    plugins: Plugins = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    keep: Keep = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
     """The cheapest set-up that meets the SLO."""
-    scenario, delivery = read_scenario(path, sets), Delivery.to(as_json, out, f"{Path(path).stem}-plan")
+    scenario, delivery = read_scenario(path, sets, plugins), Delivery.to(as_json, out, f"{Path(path).stem}-plan")
     from sim.report.simulation_views import plan_view, run_view
     from sim.report.terminal import progress_bar
-    from sim.spec.units import parse_number
+    from sim.units import parse_number
 
     with progress_bar("Planning") as progress:
         result = sim.plan(
@@ -165,6 +198,8 @@ def plan(
             max_replicas=max_replicas,
             seeds=seeds,
             jobs=jobs,
+            scheduler=scheduler,
+            keep=keep,
             progress=progress,
         )
     view = plan_view(result)

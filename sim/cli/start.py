@@ -7,14 +7,14 @@ from typing import Annotated
 import typer
 
 from sim.cli.common import Delivery, Json, Out
-from sim.spec.errors import InputError
+from sim.errors import InputError
 
 
 def list_catalog(as_json: Json = False) -> None:
     """What is in the catalog."""
     from sim.report.view import Table, View, rate, size
     from sim.spec import catalog
-    from sim.spec.units import COMPUTE
+    from sim.units import COMPUTE
 
     kinds = {
         "hardware": catalog.HARDWARE,

@@ -1,133 +1,61 @@
-"""Putting replicas, tiers and remedies together behind a router."""
+"""Replicas and their tiers behind a router."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable
 from itertools import count
 
-from sim.cache.eviction import Eviction, Surroundings
-from sim.cache.hbm import Hbm
 from sim.cache.oracle import Oracle
-from sim.cache.rules import EVICTION_RULES
-from sim.cache.tier import TierCache
-from sim.cache.tree import NodePath
-from sim.engine.context import Context
-from sim.engine.disaggregation import Handoff, PrefillReplica
-from sim.engine.job import Job
-from sim.engine.peers import Peers
-from sim.engine.port import Port, TierInstance
-from sim.engine.prefetch import Prefetcher
-from sim.engine.progressive import BasePort, LossLedger, ResidualPort
-from sim.engine.replica import Replica
-from sim.policy.routing import ROUTERS, LeastLoaded
+from sim.engine.dispatch import Pool
+from sim.engine.log import Timeline
+from sim.engine.replica import Listener, Replica, Shared
+from sim.engine.sequence import Sequence
+from sim.policy.registry import make_router
+from sim.policy.routing import LeastLoaded
+from sim.transfer.context import Action, Context
+from sim.transfer.storage import Storage
 from sim.workload.sampling import Streams
 
 
-class Cluster:
-    def __init__(self, context: Context, paths: Sequence[NodePath], capacity_bytes: int) -> None:
-        serving, policy = context.scenario.serving, context.policy
-        self.on_finish: Callable[[Job], None] = lambda job: None
-        self.tiers: dict[str, dict[int, TierInstance]] = {name: {} for name in context.scenario.cache.tiers}
-        self._context, self._paths = context, paths
-        self._oracle: Oracle | None = None
-        self._recompute_s = cache(lambda tokens: context.step.prefill_s(0, tokens))
-        self._order = count()
-        self.replicas = [self._replica(number, capacity_bytes) for number in range(serving.replicas)]
-        entries = self.replicas[: serving.prefill_replicas] or self.replicas
-        stream = Streams(context.scenario.seed).stream("routing")
-        self._router = ROUTERS[serving.routing]([replica.keeper.work_tokens for replica in entries], stream)
-        self._decoders = self.replicas[len(entries) :]
-        self._decode_router = LeastLoaded([replica.keeper.work_tokens for replica in self._decoders], stream)
-        self._handoffs: dict[tuple[int, int], Handoff] = {}
-        self._decoding_at: dict[Job, int] = {}
-        for replica in self.replicas if policy.loads else ():
-            self._attach_tiers(replica)
-            if policy.peers:
-                peers = Peers(context, [other.hbm for other in self.replicas], replica.number)
-                replica.keeper.find_peer = peers.with_best
-        prefetches = policy.prefetch or policy.lookahead_s
-        self._prefetchers = [Prefetcher(context, replica) for replica in entries] if prefetches else []
-        if oracle := self._oracle:
-            for replica in self.replicas:
-                replica.keeper.on_admit.append(lambda job, hit, legs: oracle.serve(job.index))
+class Cluster(Listener):
+    def __init__(
+        self,
+        context: Context,
+        oracle: Oracle,
+        capacity_bytes: int,
+        seed: int,
+        on_finish: Callable[[Sequence], None],
+        *,
+        timeline: Timeline | None,
+        stepwise: bool,
+    ) -> None:
+        serving, prefills = context.serving, context.serving.prefill_replicas
+        self.storage = Storage(context, oracle)
+        self._on_finish, self._order = on_finish, count()
+        shared = Shared(context, self.storage, oracle, self, timeline, stepwise)
+        self.replicas = [Replica(n, shared, capacity_bytes, decodes=n >= prefills) for n in range(serving.replicas)]
+        entries, stream = self.replicas[:prefills] or self.replicas, Streams(seed).stream("routing")
+        self._entries = Pool(context.env, entries, make_router(serving.routing, context.plugins), stream)
+        self._decoders = Pool(context.env, self.replicas[len(entries) :], LeastLoaded(), stream)
 
-    def announce(self, job: Job) -> None:
-        job.replica = self._router.route(job.index, job.path, job.tokens)
-        if self._prefetchers:
-            self._prefetchers[job.replica].expect(job)
+    def announce(self, sequence: Sequence) -> None:
+        """Route a request that has become known. It may not have arrived yet."""
+        replica, record = self._entries.route(sequence), sequence.record
+        record.replica = replica.number
+        replica.kv.connector.announce(sequence, record.arrival_s + record.overhead_s)
 
-    def enter(self, job: Job) -> None:
-        job.order = next(self._order)
-        self.replicas[job.replica].submit(job)
+    def enter(self, sequence: Sequence) -> None:
+        sequence.order = next(self._order)
+        self.replicas[sequence.record.replica].queues.add(sequence)
 
-    def _first_token(self, job: Job) -> None:
-        self._router.prefilled(job.index, job.replica)
+    def first_token(self, sequence: Sequence) -> None:
+        self._entries.prefilled(sequence)
 
-    def _hand_off(self, job: Job) -> None:
-        self._router.finished(job.replica)
-        target = self._decoding_at[job] = self._decode_router.route(job.index, job.path, job.tokens)
-        if (job.replica, target) not in self._handoffs:
-            pair = Handoff(self._context, self.replicas[job.replica], self._decoders[target])
-            self._handoffs[job.replica, target] = pair
-        self._handoffs[job.replica, target].send(job)
+    def hand_off(self, sequence: Sequence, on_arrival: Action) -> None:
+        self._entries.left(sequence)
+        decoder = self._decoders.route(sequence)
+        decoder.kv.connector.expect_handoff(sequence, sequence.record.replica, on_arrival)
+        decoder.queues.add(sequence)
 
-    def _finish(self, job: Job) -> None:
-        if job in self._decoding_at:
-            self._decode_router.finished(self._decoding_at.pop(job))
-        else:
-            self._router.finished(job.replica)
-        self.on_finish(job)
-
-    def _replica(self, number: int, capacity_bytes: int) -> Replica:
-        context = self._context
-        hbm = Hbm(capacity_bytes, context.layout.growth_bytes, self._eviction(None, capacity_bytes))
-        replica: Replica
-        if number < context.scenario.serving.prefill_replicas:
-            replica = PrefillReplica(number, context, hbm)
-            replica.hand_off = self._hand_off
-        else:
-            replica = Replica(number, context, hbm)
-        replica.on_first_token, replica.on_finish = self._first_token, self._finish
-        return replica
-
-    def _eviction(self, rule: str | None, capacity_bytes: float) -> Eviction:
-        surroundings = Surroundings(capacity_bytes, self._recompute_s, self._shared_oracle)
-        return EVICTION_RULES[rule or self._context.scenario.cache.eviction](surroundings)
-
-    def _shared_oracle(self) -> Oracle:
-        self._oracle = self._oracle or Oracle(self._paths)
-        return self._oracle
-
-    def _instance(self, name: str, replica: int) -> TierInstance:
-        context, instances = self._context, self.tiers[name]
-        spec = context.scenario.cache.tiers[name]
-        number = context.topology.instance(spec, replica)
-        if number not in instances:
-            capacity = spec.capacity_bytes / context.topology.stored_share(name)
-            eviction = self._eviction(spec.eviction, capacity)
-            held = TierCache(capacity, eviction, second_use=spec.admission == "second_use", ttl_s=spec.ttl_s)
-            instances[number] = TierInstance(context, name, replica, held)
-        return instances[number]
-
-    def _attach_tiers(self, replica: Replica) -> None:
-        context, keeper = self._context, replica.keeper
-        tiers, bases = context.scenario.cache.tiers, context.scenario.cache.residual_tiers
-        ports: dict[str, Port] = {}
-        above: Port | None = None
-        for name, spec in tiers.items():
-            kind = ResidualPort if name in bases else BasePort if name in bases.values() else Port
-            instance = self._instance(name, replica.number)
-            port = ports[name] = kind(
-                context, name, replica.number, instance, above.name if above else None, replica.stall
-            )
-            if isinstance(base := ports.get(bases.get(name, "")), BasePort):
-                base.residuals = port
-                continue
-            if spec.writes_back and above:
-                above.below = port
-            elif spec.writes_back:
-                replica.hbm.on_evict = port.store
-            keeper.sources.append(port)
-            above = port
-        keeper.ports = list(ports.values())
-        if any(spec.compression and spec.compression.lossy for spec in tiers.values()):
-            keeper.on_admit.append(LossLedger().on_admit)
+    def finished(self, sequence: Sequence) -> None:
+        self._entries.left(sequence)
+        self._decoders.left(sequence)
+        self._on_finish(sequence)

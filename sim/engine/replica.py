@@ -1,73 +1,75 @@
-"""One replica's scheduler, after vLLM V1: one token budget a step, running requests first."""
+"""One replica in time: it runs the steps that its scheduler plans, and jumps over those that only decode."""
 
-import heapq
 import math
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
 
 import simpy
 
-from sim.cache.hbm import Hbm
-from sim.engine.batch import DecodeBatch
-from sim.engine.context import Context, Steps
-from sim.engine.job import Job
-from sim.engine.keeper import Admission, Keeper
+from sim.cache.oracle import Oracle
+from sim.engine.decode import DecodeBatch
+from sim.engine.kv_manager import KvManager
+from sim.engine.log import Steps, Timeline
+from sim.engine.scheduler import Chunk, Scheduler
+from sim.engine.sequence import Queues, Sequence
+from sim.transfer.context import Action, Context
+from sim.transfer.load import Load, LoadMode
+from sim.transfer.storage import Storage
 
-# Decode evicts ahead of need by up to this share of KV memory, so that it can jump with a full cache.
-_EVICT_AHEAD_SHARE = 0.01
+
+class Listener(ABC):
+    """Hears how far each sequence has come."""
+
+    @abstractmethod
+    def first_token(self, sequence: Sequence) -> None: ...
+
+    @abstractmethod
+    def hand_off(self, sequence: Sequence, on_arrival: Action) -> None:
+        """A replica that only prefills is done with the sequence, and keeps its KV until `on_arrival`."""
+
+    @abstractmethod
+    def finished(self, sequence: Sequence) -> None: ...
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all replicas of a cluster are built from."""
+
+    context: Context
+    storage: Storage
+    oracle: Oracle
+    listener: Listener
+    timeline: Timeline | None
+    stepwise: bool  # no decode jumps, which must give the same records
 
 
 class Replica:
-    def __init__(self, number: int, context: Context, hbm: Hbm) -> None:
-        serving = context.scenario.serving
+    def __init__(self, number: int, shared: Shared, capacity_bytes: int, *, decodes: bool) -> None:
+        context = shared.context
         self.number = number
-        self.hbm = hbm
-        self.keeper = Keeper(context, self)
-        self.on_first_token: Callable[[Job], None] = lambda job: None
-        self.on_finish: Callable[[Job], None] = lambda job: None
-        self.on_scheduled: Callable[[], None] | None = None  # after a step whose queues had changed is planned
-        self.waiting: list[tuple[int, Job]] = []
-        self.running: dict[Job, None] = {}  # in order of admission
-        self.prefill_s = 0.0
-        self._context, self._env, self._model = context, context.env, context.step
-        self._budget = serving.max_num_batched_tokens
-        self._max_seqs = min(serving.max_num_seqs, self._budget)
-        self._evict_ahead_bytes = int(hbm.capacity_bytes * _EVICT_AHEAD_SHARE)
-        self._batch = DecodeBatch(context.layout, context.step.reads)
-        self._prefilling: list[Job] = []
-        self._resumed: deque[Job] = deque()  # they hold their memory and need only a place in the batch
+        self.prefill_s = 0.0  # spent in steps with prefill
+        self._shared, self._env, self._cost, self._decodes = shared, context.env, context.step, decodes
         self._changed = False  # since the last step was planned
-        self._stall_s = 0.0
-        self._deferred: deque[Callable[[], object]] = deque()
-        self._timer: simpy.Event | None = None  # None: idle
-        self._chunks: list[tuple[Job, int]] = []
+        self._deferred: deque[Action] = deque()
+        self._timer: simpy.Event | None = None  # None while it is idle
+        self._chunks: list[Chunk] = []
         self._started_s = self._step_s = self._slope_s = 0.0
         self._flops = self._kv_bytes = 0
-        self._jump_steps = 0  # 0 unless it is in a run of decode-only steps
+        self._jump_steps = 0  # 0 unless it is in a run of steps that only decode
+        self._decoding = DecodeBatch(context.layout, context.step.reads)
+        self.queues = Queues(self.wake)
+        self.kv = KvManager(number, context, capacity_bytes, self.queues, shared.storage, shared.oracle)
+        self._scheduler = Scheduler(context.serving, self.queues, self.kv, self._decoding)
 
-    def submit(self, job: Job) -> None:
-        heapq.heappush(self.waiting, (job.order, job))
-        self.wake()
-
-    def resume(self, job: Job) -> None:
-        self._resumed.append(job)
-        self.wake()
-
-    def stall(self, seconds: float) -> None:
-        """Take time from the accelerators, at the next step."""
-        self._stall_s += seconds
-        self.wake()
-
-    def when_settled(self, action: Callable[[], object]) -> None:
-        """Run something that needs KV memory's true state, which a decode jump updates only at its end."""
-        if self._jump_steps:
-            self._deferred.append(action)
-        else:
-            action()
-        self.wake()
-
-    def wake(self) -> None:
-        """Something changed: plan again at the next step boundary."""
+    def wake(self, action: Action | None) -> None:
+        """Plan again at the next step boundary. An `action` runs as soon as KV memory is up to date."""
+        if action:
+            if self._jump_steps:
+                self._deferred.append(action)
+            else:
+                action()
         self._changed = True
         if self._timer is None:
             self._set_timer(0, self._plan)
@@ -79,160 +81,99 @@ class Replica:
         timer.callbacks.append(then)
 
     def _plan(self, _: simpy.Event | None = None) -> None:
-        batch, changed = self._batch, self._changed
-        self._changed = False
-        preempted = batch.size > 0 and self._make_room(changed)
-        chunks = self._chunks = []
-        if self._prefilling or (changed and (self.waiting or self._resumed)):
-            self._fill_budget(chunks, admit=not preempted)
-        if changed and self.on_scheduled:
-            self.on_scheduled()
+        changed, self._changed = self._changed, False
+        self._chunks = self._scheduler.schedule(changed)
+        if changed:
+            self.kv.connector.scheduled()
         self._started_s = self._env.now
-        if chunks or self._stall_s:
-            self._start_step(chunks)
-        elif batch.size:
+        held_s = self.kv.connector.take_held_s()
+        if self._chunks or held_s:
+            self._start_step(held_s)
+        elif self._decoding.size:
             self._start_jump()
         elif self._changed:
             self._plan()
         else:
             self._timer = None
 
-    def _make_room(self, changed: bool) -> bool:
-        """Reserve the next decode step's KV, preempting the newest requests if need be. Returns whether it did."""
-        hbm, batch = self.hbm, self._batch
-        preempted = False
-        while batch.growth_bytes > hbm.capacity_bytes - hbm.private_bytes - hbm.pinned_bytes:
-            self._preempt(next(job for job in reversed(self.running) if not job.loading))
-            preempted = True
-        growth = batch.growth_bytes
-        if growth and (changed or growth > hbm.free_bytes):
-            ahead = growth * batch.steps_to_change()
-            hbm.make_free(ahead if ahead < self._evict_ahead_bytes else max(growth, self._evict_ahead_bytes))
-        hbm.private_bytes += growth
-        return preempted
-
-    def _preempt(self, job: Job) -> None:
-        if job in self._prefilling:
-            self._prefilling.remove(job)
-        else:
-            self._batch.remove(job)
-        del self.running[job]
-        job.preemptions += 1
-        self.keeper.release(job)
-        self.submit(job)
-
-    def _fill_budget(self, chunks: list[tuple[Job, int]], admit: bool) -> None:
-        budget = self._budget - self._batch.size
-        started = 0
-        while budget > 0:
-            if started == len(self._prefilling) and not (admit and self._admit_next()):
-                return
-            job = self._prefilling[started]
-            started += 1
-            tokens = job.stop - job.computed
-            tokens = tokens if tokens < budget else budget
-            chunks.append((job, tokens))
-            budget -= tokens
-
-    def _admit_next(self) -> bool:
-        """Add one request to those prefilling, starting loads on the way, if there is one and it fits."""
-        while len(self.running) < self._max_seqs:
-            if self._resumed:
-                job = self._resumed.popleft()
-            elif self.waiting:
-                entry = heapq.heappop(self.waiting)
-                job = entry[1]
-                admission = self.keeper.admit(job)
-                if admission is Admission.NO_ROOM:
-                    heapq.heappush(self.waiting, entry)
-                    return False
-                if admission is Admission.WAITS:
-                    continue
-            else:
-                return False
-            self.running[job] = None
-            self._prefilling.append(job)
-            return True
-        return False
-
-    def _start_step(self, chunks: list[tuple[Job, int]]) -> None:
-        model, batch = self._model, self._batch
-        tokens, flops, kv_bytes = batch.size, 0, batch.read_bytes + batch.read_growth_bytes
-        seconds, self._stall_s = self._stall_s + batch.extra_step_s, 0.0
-        gated = []
-        for job, count in chunks:
+    def _start_step(self, held_s: float) -> None:
+        cost, decoding, chunks = self._cost, self._decoding, self._chunks
+        tokens, flops, kv_bytes = decoding.size, 0, decoding.read_bytes + decoding.read_growth_bytes
+        seconds = held_s + decoding.step_cost_s
+        loads = []
+        for sequence, count in chunks:
             tokens += count
-            flops += model.attention_flops(job.computed, job.computed + count)
-            kv_bytes += model.reads.bytes(job.computed)
-            seconds += job.extra_step_s
-            if job.gate:
-                gated.append(job.gate)
-                job.gate = None
+            flops += cost.attention_flops(sequence.computed, sequence.computed + count)
+            kv_bytes += cost.reads.bytes(sequence.computed)
+            if load := sequence.load:
+                seconds += load.step_cost_s
+                if load.mode is not LoadMode.ASYNC and sequence.computed == load.end:
+                    loads.append(load)
         if tokens:
-            seconds += model.seconds(tokens, batch.size + len(chunks), len(chunks), flops, kv_bytes)
+            seconds += cost.seconds(tokens, decoding.size + len(chunks), len(chunks), flops, kv_bytes)
         self._step_s, self._flops, self._kv_bytes = seconds, flops, kv_bytes
-        if gated:
-            self._timer = self._env.all_of([gate(seconds) for gate in gated])
+        if loads:
+            self._timer = self._env.all_of([self._env.process(self._layer_by_layer(load, seconds)) for load in loads])
             self._timer.callbacks.append(self._end_step)
         else:
             self._set_timer(seconds, self._end_step)
 
+    def _layer_by_layer(self, load: Load, step_s: float) -> Generator[simpy.Event, object, None]:
+        """The whole step waits for the first layer's KV at its start, and for the last layer's before its end."""
+        started_s, layers = self._env.now, self._cost.layers
+        yield load.arrived
+        load_s = self._env.now - started_s
+        yield self._env.timeout(max(load_s / layers + step_s - load_s, step_s / layers))
+
     def _end_step(self, _: simpy.Event) -> None:
-        now, step_s = self._env.now, self._step_s
-        if self._context.log_steps:
-            self._log(1)
+        step_s = self._step_s
+        self._log(1)
         self.prefill_s += step_s
-        for job in self._batch.advance(1):
-            self._finish(job)
-        stalled_s = now - (self._started_s + step_s)
-        for job, count in self._chunks:
-            job.computed += count
-            if not job.generated:
-                job.compute_s += step_s
-                job.load_s += stalled_s
-            if job.computed == job.stop:
-                self._prefilling.remove(job)
-                self._end_prefill(job)
+        for sequence in self._decoding.advance(1):
+            self._finish(sequence)
+        stalled_s = self._env.now - (self._started_s + step_s)
+        for sequence, count in self._chunks:
+            if not sequence.generated:
+                sequence.record.compute_s += step_s
+            sequence.delayed_by_load(stalled_s)
+            if self._scheduler.advance(sequence, count):
+                self._prefilled(sequence)
         self._changed = True
         self._plan()
 
-    def _end_prefill(self, job: Job) -> None:
-        if job.on_stop:
-            del self.running[job]
-            job.on_stop()
-            return
-        job.generated += 1
-        job.tokens += 1
-        self.keeper.prefilled(job)
-        if job.generated == 1:
-            job.first_token_s = self._env.now
-            self.on_first_token(job)
-        if job.generated == job.request.output_tokens:
-            self._finish(job)
+    def _prefilled(self, sequence: Sequence) -> None:
+        listener = self._shared.listener
+        if sequence.generated == 1:
+            sequence.record.first_token_s = self._env.now
+            listener.first_token(sequence)
+        if sequence.generated == sequence.request.output_tokens:
+            self._finish(sequence)
+        elif self._decodes:
+            self._decoding.add(sequence)
         else:
-            self.start_decoding(job)
+            del self.queues.running[sequence]
+            listener.hand_off(sequence, self.kv.detach(sequence))
 
-    def start_decoding(self, job: Job) -> None:
-        self._batch.add(job)
-
-    def _finish(self, job: Job) -> None:
-        del self.running[job]
-        job.finished_s = self._env.now
-        self.keeper.release(job)
+    def _finish(self, sequence: Sequence) -> None:
+        sequence.record.finished_s = self._env.now
+        self._scheduler.retire(sequence)
         self._changed = True
-        self.on_finish(job)
+        self._shared.listener.finished(sequence)
 
     def _start_jump(self) -> None:
         """Decode steps lengthen evenly, so one timeout covers all of them up to the next change."""
-        batch = self._batch
-        steps = 1 if self._changed or self._context.stepwise else batch.steps_to_change()
-        if (steps - 1) * batch.growth_bytes > (free_bytes := self.hbm.free_bytes):
-            steps = 1 + free_bytes // batch.growth_bytes
-        self._flops, self._kv_bytes = 0, batch.read_bytes + batch.read_growth_bytes
-        self._step_s = batch.extra_step_s + self._model.seconds(batch.size, batch.size, 0, 0, self._kv_bytes)
-        self._slope_s = self._model.decode_slope_s(batch.size, batch.read_growth_bytes)
+        decoding = self._decoding
+        steps = 1 if self._changed or self._shared.stepwise else decoding.steps_to_change()
+        if (steps - 1) * decoding.growth_bytes > (free_bytes := self.kv.hbm.free_bytes):
+            steps = 1 + free_bytes // decoding.growth_bytes
+        self._flops, self._kv_bytes = 0, decoding.read_bytes + decoding.read_growth_bytes
+        self._step_s = decoding.step_cost_s + self._cost.seconds(decoding.size, decoding.size, 0, 0, self._kv_bytes)
+        self._slope_s = self._cost.decode_slope_s(decoding.size, decoding.read_growth_bytes)
         self._jump_steps = steps
-        self._set_timer(steps * (self._step_s + self._slope_s * (steps - 1) / 2), self._end_jump)
+        self._set_timer(self._jump_s(steps), self._end_jump)
+
+    def _jump_s(self, steps: int) -> float:
+        return steps * (self._step_s + self._slope_s * (steps - 1) / 2)
 
     def _cut_jump(self) -> None:
         """End the jump with the step that is running now."""
@@ -241,32 +182,25 @@ class Replica:
         steps = int(2 * elapsed_s / (linear_s + math.sqrt(linear_s * linear_s + 2 * slope_s * elapsed_s))) + 1
         if steps < self._jump_steps:
             self._jump_steps = steps
-            left_s = steps * (self._step_s + slope_s * (steps - 1) / 2) - elapsed_s
-            self._set_timer(max(left_s, 0.0), self._end_jump)
+            self._set_timer(max(self._jump_s(steps) - elapsed_s, 0.0), self._end_jump)
 
     def _end_jump(self, timer: simpy.Event) -> None:
         if timer is not self._timer:
             return
         steps, self._jump_steps = self._jump_steps, 0
-        if self._context.log_steps:
-            self._log(steps)
-        self.hbm.private_bytes += (steps - 1) * self._batch.growth_bytes
-        for job in self._batch.advance(steps):
-            self._finish(job)
+        self._log(steps)
+        self.kv.hbm.private_bytes += (steps - 1) * self._decoding.growth_bytes
+        for sequence in self._decoding.advance(steps):
+            self._finish(sequence)
         while self._deferred:
             self._deferred.popleft()()
         self._plan()
 
     def _log(self, steps: int) -> None:
-        assert self._context.log_steps
-        batch, prefills = self._batch, len(self._chunks)
-        tokens = batch.size + sum(count for _, count in self._chunks)
-        shape = (
-            tokens,
-            batch.size + prefills,
-            prefills,
-            self._flops,
-            self._kv_bytes,
-            batch.read_growth_bytes,
-        )
-        self._context.log_steps(Steps(self.number, self._started_s, self._env.now, steps, *shape))
+        if timeline := self._shared.timeline:
+            decoding, prefills = self._decoding, len(self._chunks)
+            tokens = decoding.size + sum([count for _, count in self._chunks])
+            shape = (tokens, decoding.size + prefills, prefills, self._flops, self._kv_bytes)
+            timeline.steps.append(
+                Steps(self.number, self._started_s, self._env.now, steps, *shape, decoding.read_growth_bytes)
+            )

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from sim.errors import BadKey
 from sim.physics.kv import KvLayout, kv_copies, stored_layout
 from sim.physics.weights import weight_bytes
-from sim.spec.errors import BadKey
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
 from sim.spec.serving import Serving
-from sim.spec.units import SIZE
+from sim.units import SIZE
 
 # The reserve follows what vLLM's start-up profiling sets aside; docs/accuracy.md checks it.
 _SAMPLER_BYTES_PER_LOGIT = 30  # 32-bit logits, probabilities, and a sort with 64-bit indices

@@ -1,52 +1,80 @@
 """Load or recompute: what a request does about a prefix that HBM lacks and another source has."""
 
+from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import ClassVar
 
-from sim.cache.index import Holder, Leg
-from sim.spec.serving import Policy
-
-
-class Quoting(Holder, Protocol):
-    def seconds(self, kv_bytes: int) -> float:
-        """How long a load would take if the crowd on its links stayed as it is."""
-
-    def delay_s(self, kv_bytes: int) -> float:
-        """The waiting that a load would cause, its own and that of others."""
-
-
-Q = TypeVar("Q", bound=Quoting)
+from sim.cache.index import Extent
+from sim.spec.plugins import RESTORE_POLICY, Plugin
 
 
 @dataclass(slots=True)
-class Choice(Generic[Q]):
-    """What a scheduler knows at the moment: the offer and the queues, and nothing of the future."""
+class Plan:
+    """A request computes up to the first extent while the extents load, and then computes the rest."""
 
-    legs: list[Leg[Q]]
-    hit: int  # tokens already in HBM
+    extents: Sequence[Extent]
+    overlap: bool  # whether to compute each layer as soon as its KV is in
+
+
+@dataclass(slots=True)
+class Offer:
+    """What could be loaded for one request, and what its scheduler knows at that moment."""
+
+    extents: list[Extent]  # they follow each other from `cached_tokens` on, each from one source
+    cached_tokens: int  # already in HBM
     tokens: int  # that must have KV before the next token comes out
-    block: int
-    prefill_s: Callable[[int, int], float]
+    block_tokens: int
+    prefill_s: Callable[[int, int], float]  # the time to compute the positions from one to the other, alone
+    may_overlap: bool  # the policy's `overlap` key
     queued: int  # other requests that wait for this replica
     running: int
+    notice_s: float | None  # set for a prefetch: the time until the request reaches the engine
+    # The rest is internal.
     delayed: int  # requests that a longer prefill would hurt, by the scenario's objective
     loads_due_s: list[float]  # until each load into this replica is expected to end
-    usual_prefills: float  # how many have been queued or prefilling here lately
+    usual_prefills: float  # how many requests have been queued or prefilling here lately
     memory_share: float  # of KV memory that this request holds while it waits
-    notice_s: float  # until an announced request arrives
+
+    def recompute(self) -> Plan:
+        """Load nothing."""
+        return Plan((), False)
+
+    def load(self, count: int | None = None, *, start: int = 0, overlap: bool | None = None) -> Plan:
+        """Load the first `count` extents, by default all. Tokens before `start` are computed meanwhile."""
+        extents = self.extents[:count]
+        if start > self.cached_tokens:
+            start -= start % self.block_tokens
+            extents = [extent.after(start) for extent in extents if extent.end > start]
+        return Plan(extents, self.may_overlap if overlap is None else overlap)
+
+    def load_s(self, plan: Plan) -> float:
+        """Return how long a plan's loads would take if the links stayed as busy as they are now."""
+        return max([extent.source.seconds(extent.bytes) for extent in plan.extents], default=0.0)
 
 
-@dataclass(slots=True)
-class Plan(Generic[Q]):
-    """Compute up to the first leg's start while the legs load, then compute the rest."""
+class RestorePolicy(Plugin, ABC):
+    """Chooses for each request between loading and recomputing. Each replica has an instance of its own."""
 
-    legs: Sequence[Leg[Q]] = ()
-    overlap: bool = False
+    role: ClassVar[str] = RESTORE_POLICY
+
+    @abstractmethod
+    def choose(self, offer: Offer) -> Plan:
+        """Return `offer.load()` or `offer.recompute()`. A request that finds no room is offered again later."""
+
+    def shares_load(self, wait_s: float, recompute_s: float) -> bool:
+        """Return whether to wait for a load of the same prefix that another request has started."""
+        return True
+
+
+class AlwaysLoad(RestorePolicy):
+    def choose(self, offer: Offer) -> Plan:
+        return offer.load()
 
 
 def congestion(present: int, usual: float) -> float:
-    """Seconds of delay, summed over everyone, that one more second of work on a server causes.
+    """Return the seconds of delay, summed over everyone, that one more second of work on a server causes.
 
     It holds up those present and lengthens the busy period for those to come. In an M/M/1 queue that is
     (1 + present) / (1 - utilization), and 1 / (1 - utilization) is one more than the usual number present.
@@ -55,59 +83,38 @@ def congestion(present: int, usual: float) -> float:
     return (1 + present) * (1 + usual)
 
 
-class AlwaysLoad:
-    def __init__(self, spec: Policy) -> None:
-        self._overlap = spec.overlap
-
-    def plan(self, choice: Choice[Q]) -> Plan[Q]:
-        return Plan(choice.legs, self._overlap)
-
-    def plan_ahead(self, choice: Choice[Q]) -> Plan[Q]:
-        """What to prefetch, with no compute to go with it."""
-        return self.plan(choice)
-
-    def shares_load(self, wait_s: float, recompute_s: float) -> bool:
-        """Whether to wait for a load that another request has started."""
-        return True
-
-    def _hides(self, choice: Choice[Q], legs: Sequence[Leg[Q]]) -> bool:
-        """Whether overlapping these would leave no one else stalled."""
-        if not self._overlap or not legs:
-            return False
-        alone = not choice.queued and not choice.running
-        return alone or _load_s(legs) <= choice.prefill_s(legs[-1].end, choice.tokens)
+def _prefill_delay_s(offer: Offer, start: int) -> float:
+    """Return the waiting that computing from `start` causes. A request whose load ends meanwhile waits too."""
+    seconds = offer.prefill_s(start, offer.tokens)
+    returning_s = sum([seconds - max(due_s, 0.0) for due_s in offer.loads_due_s if due_s < seconds])
+    return seconds * congestion(offer.delayed, offer.usual_prefills) + returning_s
 
 
-def _load_s(legs: Sequence[Leg[Q]]) -> float:
-    return max([leg.source.seconds(leg.bytes) for leg in legs], default=0.0)
+def _hides(offer: Offer, plan: Plan) -> bool:
+    """Return whether overlapping this load with compute would leave no one else stalled."""
+    if not offer.may_overlap or not plan.extents:
+        return False
+    alone = not offer.queued and not offer.running
+    return alone or offer.load_s(plan) <= offer.prefill_s(plan.extents[-1].end, offer.tokens)
 
 
-def _prefill_delay_s(choice: Choice[Q], start: int) -> float:
-    """The waiting that computing from `start` causes. A request whose load ends meanwhile waits for the rest."""
-    seconds = choice.prefill_s(start, choice.tokens)
-    returning_s = sum([seconds - max(due_s, 0) for due_s in choice.loads_due_s if due_s < seconds])
-    return seconds * congestion(choice.delayed, choice.usual_prefills) + returning_s
+class Adaptive(RestorePolicy):
+    """Loads as many extents as makes the delay to everyone least."""
 
-
-class Adaptive(AlwaysLoad):
-    """Loads as many legs as makes the delay to everyone least."""
-
-    def plan(self, choice: Choice[Q]) -> Plan[Q]:
-        least, kept, load_delay_s = _prefill_delay_s(choice, choice.hit), 0, 0.0
-        for count, leg in enumerate(choice.legs, 1):
-            load_delay_s += leg.source.delay_s(leg.bytes)
-            if choice.queued:  # the memory that it holds while it loads keeps others out
-                load_delay_s += leg.source.seconds(leg.bytes) * choice.memory_share * choice.queued
-            delay_s = load_delay_s + _prefill_delay_s(choice, leg.end)
+    def choose(self, offer: Offer) -> Plan:
+        if offer.notice_s is not None and offer.load_s(offer.load()) <= offer.notice_s:
+            return offer.load()
+        least, kept, load_delay_s = _prefill_delay_s(offer, offer.cached_tokens), 0, 0.0
+        for count, extent in enumerate(offer.extents, 1):
+            load_delay_s += extent.source.delay_s(extent.bytes)
+            if offer.queued:  # the memory that it holds while it loads keeps others out
+                load_delay_s += extent.source.seconds(extent.bytes) * offer.memory_share * offer.queued
+            delay_s = load_delay_s + _prefill_delay_s(offer, extent.end)
             if delay_s < least:
                 least, kept = delay_s, count
-        legs = choice.legs[:kept]
-        return Plan(legs, self._hides(choice, legs))
-
-    def plan_ahead(self, choice: Choice[Q]) -> Plan[Q]:
-        if _load_s(choice.legs) <= choice.notice_s:
-            return Plan(choice.legs)
-        return Adaptive.plan(self, choice)
+        plan = offer.load(kept)
+        plan.overlap = _hides(offer, plan)
+        return plan
 
     def shares_load(self, wait_s: float, recompute_s: float) -> bool:
         return wait_s <= recompute_s
@@ -116,34 +123,23 @@ class Adaptive(AlwaysLoad):
 class Hybrid(Adaptive):
     """Computes from the front while it loads from the back, split so that both end together (Cake, ICML 2025)."""
 
-    def plan(self, choice: Choice[Q]) -> Plan[Q]:
-        block, end = choice.block, choice.legs[-1].end
+    def choose(self, offer: Offer) -> Plan:
+        if offer.notice_s is not None:  # a prefetch has no compute to go with it
+            return super().choose(offer)
+        cached, end = offer.cached_tokens, offer.extents[-1].end
 
-        def back(split: int) -> list[Leg[Q]]:
-            return [leg.after(split) for leg in choice.legs if leg.end > split]
+        def loads_first(split: int) -> bool:
+            return offer.prefill_s(cached, split) >= offer.load_s(offer.load(start=split))
 
         def seconds(split: int) -> float:
             if split == end:
-                return choice.prefill_s(choice.hit, choice.tokens)
-            legs, rest_s = back(split), choice.prefill_s(end, choice.tokens)
-            if split == choice.hit and self._hides(choice, legs):
-                return max(_load_s(legs), rest_s)
-            return max(choice.prefill_s(choice.hit, split), _load_s(legs)) + rest_s
+                return offer.prefill_s(cached, offer.tokens)
+            plan, rest_s = offer.load(start=split), offer.prefill_s(end, offer.tokens)
+            if split == cached and _hides(offer, plan):
+                return max(offer.load_s(plan), rest_s)
+            return max(offer.prefill_s(cached, split), offer.load_s(plan)) + rest_s
 
-        low, high = choice.hit, end
-        while high - low > block:
-            middle = (low + high) // (2 * block) * block
-            compute_first = choice.prefill_s(choice.hit, middle) < _load_s(back(middle))
-            low, high = (middle, high) if compute_first else (low, middle)
-        split = min((choice.hit, low, high, end), key=seconds)
-        return Plan(back(split), split == choice.hit and self._hides(choice, choice.legs))
-
-
-# `recompute` and `hbm` differ from `load` only in having nothing to load from.
-RESTORE_RULES: dict[str, type[AlwaysLoad]] = {
-    "recompute": AlwaysLoad,
-    "hbm": AlwaysLoad,
-    "load": AlwaysLoad,
-    "adaptive": Adaptive,
-    "hybrid": Hybrid,
-}
+        splits = range(cached, end + 1, offer.block_tokens)
+        even = bisect_left(splits, True, 1, len(splits) - 1, key=loads_first)
+        split = min((cached, splits[even - 1], splits[even], end), key=seconds)
+        return offer.load(start=split, overlap=split == cached and _hides(offer, offer.load()))

@@ -2,123 +2,115 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import ClassVar
 
-import numpy as np
-
-from sim.cache.tree import Node, NodePath
-
-# For one replica: the prefill, in tokens, that a prompt of this path and length would cost there.
-WorkEstimate = Callable[[NodePath, int], float]
+from sim.cache.tree import Node
+from sim.policy.views import FleetView, RequestView
+from sim.spec.plugins import ROUTER, Plugin
 
 
-class Router(ABC):
-    def __init__(self, replicas: Sequence[WorkEstimate], stream: np.random.Generator) -> None:
-        self.active = [0] * len(replicas)  # requests sent and not finished
-        self._replicas = replicas
-        self._stream = stream
-        self._last = -1
+class Router(Plugin, ABC):
+    """Sends each request to a replica. It is not asked where there is only one."""
+
+    role: ClassVar[str] = ROUTER
 
     @abstractmethod
-    def choose(self, index: int, path: NodePath, prompt_tokens: int) -> int: ...
+    def choose(self, request: RequestView, fleet: FleetView) -> int:
+        """Return a position in `fleet.replicas`."""
 
-    def route(self, index: int, path: NodePath, prompt_tokens: int) -> int:
-        replica = self.choose(index, path, prompt_tokens) if len(self.active) > 1 else 0
-        self.active[replica] += 1
-        return replica
-
-    def prefilled(self, index: int, replica: int) -> None:  # noqa: B027 - only some routers track prefill
+    def prefilled(self, request: RequestView, replica: int) -> None:
         """The request's first token is out."""
 
-    def finished(self, replica: int) -> None:
-        self.active[replica] -= 1
+    def finished(self, request: RequestView, replica: int) -> None:
+        """The request has left the replica."""
 
-    def _emptiest(self) -> int:
-        """Ties go round, so that an idle fleet still spreads its prefixes."""
-        fewest = min(self.active)
-        try:
-            return self.active.index(fewest, self._last + 1)
-        except ValueError:
-            return self.active.index(fewest)
+
+def emptiest(loads: Sequence[float], last: int) -> int:
+    """Return the least loaded replica. Ties go round from `last`, so that an idle fleet still spreads its prefixes."""
+    fewest = min(loads)
+    try:
+        return loads.index(fewest, last + 1)
+    except ValueError:
+        return loads.index(fewest)
 
 
 class RoundRobin(Router):
-    def choose(self, index: int, path: NodePath, prompt_tokens: int) -> int:
-        self._last = (self._last + 1) % len(self.active)
+    def __init__(self) -> None:
+        self._last = -1
+
+    def choose(self, request: RequestView, fleet: FleetView) -> int:
+        self._last = (self._last + 1) % len(fleet.replicas)
         return self._last
 
 
 class Random(Router):
-    def choose(self, index: int, path: NodePath, prompt_tokens: int) -> int:
-        return int(self._stream.integers(len(self.active)))
+    def choose(self, request: RequestView, fleet: FleetView) -> int:
+        return int(fleet.random.integers(len(fleet.replicas)))
 
 
 class LeastLoaded(Router):
-    def choose(self, index: int, path: NodePath, prompt_tokens: int) -> int:
-        self._last = self._emptiest()
+    def __init__(self) -> None:
+        self._last = -1
+
+    def choose(self, request: RequestView, fleet: FleetView) -> int:
+        self._last = emptiest(fleet.active, self._last)
         return self._last
 
 
 class PrefixAware(Router):
-    """Least (prefill queued there + prefill this request needs there) x (requests that it would delay).
+    """Takes the least (prefill queued there + prefill that this request needs there) x (requests it would delay).
 
     The candidates are the replicas that were sent the longest known part of the prompt, and the emptiest.
     A prefix with more than one replica's share of the traffic, such as a system prompt, attracts nothing:
     it belongs everywhere.
     """
 
-    def __init__(self, replicas: Sequence[WorkEstimate], stream: np.random.Generator) -> None:
-        super().__init__(replicas, stream)
-        self._backlog = [0.0] * len(replicas)
+    def __init__(self) -> None:
+        self._last = -1
+        self._backlog: dict[int, float] = defaultdict(float)
         self._unprefilled: dict[int, float] = {}
-        self._homes: dict[Node, dict[int, int]] = {}  # replica, and the last request sent there
+        self._homes: dict[Node, dict[int, int]] = {}  # the replicas that were sent a node, and by which request last
         self._uses: dict[Node, int] = {}
         self._routed = 0
 
-    def choose(self, index: int, path: NodePath, prompt_tokens: int) -> int:
-        uses, homes, active, backlog = self._uses, self._homes, self.active, self._backlog
+    def choose(self, request: RequestView, fleet: FleetView) -> int:
+        uses, homes, active, backlog = self._uses, self._homes, fleet.active, self._backlog
         known = None
-        for node in path:
+        for node in request.path:
             if node not in uses:
                 break
             known = node
-        best = emptiest = self._emptiest()
-        work = self._replicas[best](path, prompt_tokens)
-        if known and not self._is_common(uses[known]):
+        best = idlest = emptiest(active, self._last)
+        work = fleet.replicas[best].prefill_tokens(request)
+        if known and not self._is_common(uses[known], len(active)):
             least = (backlog[best] + work) * (active[best] + 1)
             for replica, last_sent in homes[known].items():
-                there = self._replicas[replica](path, prompt_tokens)
+                there = fleet.replicas[replica].prefill_tokens(request)
                 if last_sent in self._unprefilled:  # not cached yet, but about to be
-                    there = min(there, max(prompt_tokens - known.end, 1))
+                    there = min(there, max(request.prompt_tokens - known.end, 1))
                 score = (backlog[replica] + there) * (active[replica] + 1)
                 if score < least:
                     best, least, work = replica, score, there
-        if best == emptiest:
+        if best == idlest:
             self._last = best
         self._routed += 1
         backlog[best] += work
-        self._unprefilled[index] = work
-        for node in path:
+        self._unprefilled[request.number] = work
+        for node in request.path:
             if node in uses:
                 uses[node] += 1
-                homes[node][best] = index
+                homes[node][best] = request.number
             else:
                 uses[node] = 1
-                homes[node] = {best: index}
+                homes[node] = {best: request.number}
         return best
 
-    def _is_common(self, uses: int) -> bool:
-        """Over a fair share by more than chance would put it."""
-        fair = self._routed / len(self.active)
+    def _is_common(self, uses: int, replicas: int) -> bool:
+        """Return whether this is over a fair share by more than chance would put it."""
+        fair = self._routed / replicas
         return uses > fair + 3 * math.sqrt(fair)
 
-    def prefilled(self, index: int, replica: int) -> None:
-        self._backlog[replica] -= self._unprefilled.pop(index, 0.0)
-
-
-ROUTERS: dict[str, type[Router]] = {
-    "round_robin": RoundRobin,
-    "random": Random,
-    "least_loaded": LeastLoaded,
-    "prefix_aware": PrefixAware,
-}
+    def prefilled(self, request: RequestView, replica: int) -> None:
+        self._backlog[replica] -= self._unprefilled.pop(request.number, 0.0)

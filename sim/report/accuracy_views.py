@@ -4,7 +4,7 @@ from typing import Any
 
 from sim.report.text import to_yaml
 from sim.report.view import Table, View, rate, seconds, share
-from sim.spec.units import COMPUTE
+from sim.units import COMPUTE
 
 _MOST_ROWS = 20
 

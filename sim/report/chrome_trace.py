@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from sim.engine.simulation import Timeline
+from sim.engine.log import Timeline
 
 
 def chrome_trace(timelines: dict[str, Timeline]) -> str:

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from sim.spec.errors import InputError
+from sim.errors import InputError
 
 Files = Mapping[str, str | bytes]
 

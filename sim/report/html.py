@@ -23,9 +23,13 @@ def _assumptions(scenario: Scenario) -> Iterator[tuple[str, str, str]]:
     for name, section in scenario.hardware:
         if isinstance(section, Section):
             yield name, listed(section.to_dict()), section.source
-    for name, tier in scenario.cache.tiers.items():
+    tiers = {f"tier {name}": tier for name, tier in scenario.cache.tiers.items()}
+    for policy in scenario.policies:
+        own = policy.cache.tiers if policy.cache else None
+        tiers |= {f"tier {name} of {policy.name}": tier for name, tier in (own or {}).items()}
+    for name, tier in tiers.items():
         yield (
-            f"tier {name}",
+            name,
             listed(tier.to_dict()),
             "the scenario; unset keys come from the hardware profile",
         )

@@ -1,13 +1,15 @@
 """What `run`, `breakeven`, `sweep` and `plan` say."""
 
+from operator import itemgetter
 from typing import Any
 
-from sim.analysis.breakeven import BreakevenResult
-from sim.analysis.cautions import hardware_cautions
-from sim.analysis.planning.plan import PlanResult
-from sim.analysis.run import RunResult
-from sim.analysis.sweeps.result import SweepResult, value_text, values_text
+from sim.measure.types import Metrics
 from sim.report.view import NONE, Table, View, dollars, number, rate, seconds, share, size
+from sim.studies.breakeven import BreakevenResult
+from sim.studies.cautions import hardware_cautions
+from sim.studies.plan import PlanResult
+from sim.studies.run import RunResult
+from sim.studies.sweep.result import SweepResult, value_text, values_text
 
 # For each objective: its name, its value in a policy's figures, and how to show that.
 MEASURES: dict[str, tuple[str, Any, Any]] = {
@@ -49,9 +51,9 @@ def _links(result: RunResult) -> Table:
 
 
 def _tiers(result: RunResult) -> Table:
-    sizes = ("capacity_bytes", "peak_bytes", "read_bytes", "written_bytes", "dropped_bytes")
+    sizes = itemgetter("capacity_bytes", "peak_bytes", "read_bytes", "written_bytes", "dropped_bytes")
     rows = [
-        [policy, name, *(size(tier[key]) for key in sizes), dollars(tier["usd_per_hour"])]
+        [policy, name, *map(size, sizes(tier)), dollars(tier["usd_per_hour"])]
         for policy, figures in result.policies.items()
         for name, tier in figures["tiers"].items()
         if tier["capacity_bytes"]
@@ -110,7 +112,7 @@ def breakeven_view(result: BreakevenResult) -> View:
     return View(breakeven_headline(result), [table], points, hardware_cautions(result.scenario.hardware))
 
 
-def _objective_cell(figures: dict[str, Any] | None, objective: str) -> str:
+def _objective_cell(figures: Metrics | None, objective: str) -> str:
     if figures is None:
         return NONE
     _, measure, show = MEASURES[objective]
@@ -133,10 +135,10 @@ def sweep_view(result: SweepResult) -> View:
     header = [*(axis.name for axis in result.axes), "best", *names]
     failures = list(dict.fromkeys(point["error"] for point in result.points if point["error"]))
     points = [f"Cannot run: {error}" for error in failures[:5]]
-    firsts = {point["verdict"]["best"]: point for point in reversed(result.ran)}
-    for best, point in firsts.items():
-        where = values_text(point["values"])
-        points.append(f"Where '{best}' is best, as at {where}: {' '.join(point['verdict']['reasons'][:3])}")
+    firsts = {p["verdict"]["best"]: (p["values"], p["verdict"]) for p in reversed(result.points) if p["verdict"]}
+    for best, (values, verdict) in firsts.items():
+        where = values_text(values)
+        points.append(f"Where '{best}' is best, as at {where}: {' '.join(verdict['reasons'][:3])}")
     warnings = list(dict.fromkeys(warning for point in result.points for warning in point["warnings"]))
     return View(result.text, [Table(header, rows, f"{title}:", len(result.axes) + 1)], points, warnings[:5])
 

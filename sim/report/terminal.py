@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from sim.analysis.progress import Progress, silent
+from sim.experiment.progress import Progress, silent
 from sim.report.text import plain
 from sim.report.view import Table, View
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from sim.spec.units import BANDWIDTH, DURATION, SIZE
+from sim.units import BANDWIDTH, DURATION, SIZE
 
 NONE = "-"
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from sim.errors import InputError, missing_extra, quoted, suggest
 from sim.spec.document import Document
-from sim.spec.errors import InputError, missing_extra, quoted, suggest
 from sim.spec.hardware import Hardware
 from sim.spec.hf_config import read_config
 from sim.spec.hf_quantization import SIDE_FILE

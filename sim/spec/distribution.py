@@ -5,9 +5,9 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, SerializerFunctionWrapHandler, WrapSerializer, model_validator
 
-from sim.spec.errors import BadKey
+from sim.errors import BadKey
 from sim.spec.fields import MAX_TOKENS, Seconds, Spec, within
-from sim.spec.units import DURATION, parse_count, parse_number
+from sim.units import DURATION, parse_count, parse_number
 
 Q = TypeVar("Q", bound=float)
 _NEEDS = {

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from sim.spec.errors import BadKey, InputError, KeyPath, quoted
+from sim.errors import BadKey, InputError, KeyPath, quoted
+from sim.files.text import read_text
+from sim.files.yaml_reader import MAX_YAML_CHARS, normal_key, parse_yaml
 from sim.spec.fields import Spec
-from sim.spec.text import read_text
-from sim.spec.yaml_reader import MAX_YAML_CHARS, normal_key, parse_yaml
 
 S = TypeVar("S", bound=Spec)
 
@@ -107,7 +107,7 @@ def _as_mapping(value: Any, path: KeyPath) -> Any:
     """Open up a short form, so that `hardware.hbm.capacity=...` works on `hardware: h100-sxm`."""
     if isinstance(value, str) and path in (("model",), ("hardware",)):
         return {"base": value}
-    if isinstance(value, str) and path[0] == "policies":
+    if isinstance(value, str) and (path[:-1] == ("policies",) or path[-1] in ("routing", "eviction")):
         return {"kind": value}
     return {} if value is None else value
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema, model_validator
 
-from sim.spec import units
-from sim.spec.errors import BadKey, quoted, suggest
+from sim import units
+from sim.errors import BadKey, quoted, suggest
 
 MAX_TOKENS = 100_000_000
 MAX_REQUESTS = 5_000_000
@@ -30,7 +30,7 @@ class Spec(BaseModel):
                 raise BadKey((key,), f"unknown key; {suggest(key, fields)}")
             choices = _choices(fields[key].annotation)
             if choices and value is not None:
-                checked[key] = {_bare(choice): choice for choice in choices}.get(_bare(value))
+                checked[key] = {bare_word(choice): choice for choice in choices}.get(bare_word(value))
                 if checked[key] is None:
                     raise BadKey((key,), f"{quoted(value)} is not a choice; {suggest(value, choices)}")
         return checked
@@ -40,7 +40,7 @@ class Spec(BaseModel):
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
-def _bare(word: object) -> str:
+def bare_word(word: object) -> str:
     """S3-FIFO is s3fifo, and float16 is fp16."""
     return re.sub(r"[\s_-]", "", str(word).lower()).replace("bfloat", "bf").replace("float", "fp")
 

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from sim.spec.errors import BadKey, InputError, quoted
+from sim.errors import BadKey, InputError, quoted
+from sim.files.text import read_text
 from sim.spec.hf_layers import Config, layer_plan, nemotron_pattern
 from sim.spec.hf_quantization import SIDE_FILE, dtypes_of, weight_dtype
-from sim.spec.text import read_text
 
 MAX_CONFIG_CHARS = 4_000_000
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from sim.spec.errors import BadKey, quoted
+from sim.errors import BadKey, quoted
 
 MAX_LAYERS = 4096
 FULL, WINDOW, RECURRENT, MLP = "full", "window", "recurrent", "mlp"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sim.spec.errors import BadKey, quoted
+from sim.errors import BadKey, quoted
 from sim.spec.fields import DTYPE_BYTES
 from sim.spec.hf_layers import Config
 

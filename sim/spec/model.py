@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from sim.spec.errors import BadKey
+from sim.errors import BadKey
 from sim.spec.fields import BigCount, Bytes, Count, CountOrZero, Devices, Dtype, Spec
 
 

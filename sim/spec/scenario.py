@@ -1,23 +1,37 @@
 """A whole question: model, hardware, traffic and the policies to compare."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
+from sim.errors import BadKey, InputError, KeyPath, quoted, suggest
 from sim.spec import catalog
+from sim.spec.choice import Choice
 from sim.spec.document import Document
-from sim.spec.errors import BadKey, InputError, quoted, suggest
 from sim.spec.fields import BigCount, Seconds, Share, Spec, within
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
-from sim.spec.serving import Policy, Serving, serving_defaults
-from sim.spec.tier import Cache, with_tier_defaults
-from sim.spec.units import parse_number
+from sim.spec.plugins import (
+    EVICTION_RULE,
+    RESTORE_POLICY,
+    ROUTER,
+    Plugins,
+    PluginSources,
+    check_options,
+    find_plugin,
+    load_plugins,
+)
+from sim.spec.policy import POLICY_KINDS, Policy
+from sim.spec.serving import ROUTER_NAMES, Serving, serving_defaults
+from sim.spec.tier import EVICTION_NAMES, Cache, with_tier_defaults
 from sim.spec.workload import WorkloadSpec
+from sim.units import parse_number
 
 FORMAT_VERSION = 1
+_BUILT_IN = {ROUTER: ROUTER_NAMES, EVICTION_RULE: EVICTION_NAMES, RESTORE_POLICY: POLICY_KINDS}
 _PATH_KEYS = {"model", "model.base", "hardware", "hardware.base", "workload.path", "workload.tokenizer"}
 
 
@@ -48,15 +62,45 @@ class Scenario(Spec):
     sweep: dict[str, Any] | None = Field(None, description="What `sweep` varies: paths, and values or ranges.")
 
     _document: Document = PrivateAttr()
+    _plugins: Plugins = PrivateAttr(default_factory=dict)
 
     @property
     def document(self) -> Document:
         """Internal: what the user wrote, for errors that name its lines."""
         return self._document
 
+    @property
+    def plugins(self) -> Plugins:
+        """Internal: the plug-ins that this scenario uses, by name."""
+        used = {choice.kind for _, _, choice in _choices(self)}
+        return {name: plugin for name, plugin in self._plugins.items() if name in used}
+
+    @property
+    def caches(self) -> list[Cache]:
+        """Internal: the scenario's cache, and then that of each policy."""
+        return [self.cache, *map(self.cache_of, self.policies)]
+
+    @property
+    def tier_names(self) -> list[str]:
+        """Internal: the tiers of the scenario and of its policies."""
+        return list(dict.fromkeys(name for cache in self.caches for name in cache.tiers))
+
+    def cache_of(self, policy: Policy) -> Cache:
+        """Internal: the cache that a policy is given, which is its own where it brings one."""
+        return policy.cache.over(self.cache) if policy.cache else self.cache
+
+    def only(self, policy: Policy) -> "Scenario":
+        """Internal: this scenario reduced to one policy and to the tiers that it uses."""
+        cache = self.cache_of(policy)
+        return self.tuned(
+            policies=(policy.model_copy(update={"name": policy.kind, "cache": None}),),
+            cache=cache if policy.loads else cache.model_copy(update={"tiers": {}}),
+            sweep=None,
+        )
+
     def with_overrides(self, overrides: Mapping[str, Any]) -> "Scenario":
         """This scenario as if its file said `overrides`. Defaults follow the changed values."""
-        return _resolve(_overridden(self._document, overrides))
+        return _with_plugins(_resolve(_overridden(self._document, overrides)), self._plugins)
 
     def tuned(self, **changes: Any) -> "Scenario":
         """Internal: a copy with whole sections replaced by specs that are valid already."""
@@ -71,16 +115,64 @@ class Scenario(Spec):
         return self
 
 
-def load_scenario(source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Scenario:
+@contextmanager
+def located(scenario: Scenario) -> Iterator[None]:
+    """Give a fault at a key the file and line of that key."""
+    try:
+        yield
+    except BadKey as error:
+        raise scenario.document.error(error.path, str(error)) from None
+
+
+def load_scenario(
+    source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None, *, plugins: PluginSources = ()
+) -> Scenario:
     """A scenario from a YAML file, the name of a shipped one, or a mapping.
 
-    `overrides` maps dotted paths such as `workload.rate` to values.
+    `overrides` maps dotted paths such as `workload.rate` to values. `plugins` are classes, Python files or module
+    names that hold the routers, eviction rules and restore policies which the scenario may then name.
     """
+    return _with_plugins(read_scenario(source, overrides), load_plugins(plugins))
+
+
+def read_scenario(source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Scenario:
+    """Read a scenario without looking for the plug-ins that it names, as a stored result needs it."""
     if isinstance(source, Mapping):
         document = Document(dict(source), "scenario", Path.cwd())
     else:
         document = Document.read(_find(Path(source)))
     return _resolve(_overridden(document, overrides or {}))
+
+
+def _choices(scenario: Scenario) -> Iterator[tuple[KeyPath, str, Choice]]:
+    """Yield every place where a plug-in may be named: its key, its role, and what stands there."""
+    yield ("serving", "routing"), ROUTER, scenario.serving.routing
+    caches: dict[KeyPath, Any] = {("cache",): scenario.cache}
+    for i, policy in enumerate(scenario.policies):
+        yield ("policies", i), RESTORE_POLICY, Choice(policy.kind, policy.options or {})
+        if policy.cache:
+            caches["policies", i, "cache"] = policy.cache
+    for at, cache in caches.items():
+        holders = {at: cache} | {(*at, "tiers", name): tier for name, tier in (cache.tiers or {}).items()}
+        yield from (((*key, "eviction"), EVICTION_RULE, h.eviction) for key, h in holders.items() if h.eviction)
+
+
+def _with_plugins(scenario: Scenario, given: Plugins) -> Scenario:
+    scenario._plugins = dict(given)
+    for at, role, (name, options) in _choices(scenario):
+        options_at = (*at, "options") if role == RESTORE_POLICY else at
+        if name in _BUILT_IN[role] and (name not in given or given[name].role != role):
+            if options:
+                raise scenario.document.error((*options_at, *list(options)[:1]), f"'{name}' takes no options")
+            continue
+        try:
+            scenario._plugins[name] = find_plugin(name, role, _BUILT_IN[role], given, installed=True)
+            check_options(name, scenario._plugins[name], options)
+        except BadKey as error:
+            raise scenario.document.error((*options_at, *error.path), str(error)) from None
+        except ValueError as error:
+            raise scenario.document.error(at, str(error)) from None
+    return scenario
 
 
 def _find(path: Path) -> Path:
@@ -125,10 +217,14 @@ def _resolve(document: Document) -> Scenario:
     if isinstance(given, dict):
         given = serving_defaults(model, hardware) | {k: v for k, v in given.items() if v is not None}
     serving = data["serving"] = document.child("serving").validate(Serving, given)
-    try:
-        data["cache"] = _cache(data.get("cache", {}), hardware, serving)
-    except BadKey as error:
-        raise document.error(error.path, str(error)) from None
+    data["cache"] = _cache(data.get("cache", {}), document, ("cache",), hardware, serving)
+    if isinstance(data.get("policies"), list | tuple):
+        data["policies"] = [
+            policy | {"cache": _cache(policy["cache"], document, ("policies", i, "cache"), hardware, serving)}
+            if isinstance(policy, dict) and "cache" in policy
+            else policy
+            for i, policy in enumerate(data["policies"])
+        ]
     if isinstance(data.get("workload"), dict):
         data["workload"] = _with_full_paths(data["workload"], document.folder)
         if str(data["workload"].get("kind")).lower() == "batch":
@@ -138,8 +234,8 @@ def _resolve(document: Document) -> Scenario:
     return scenario
 
 
-def _cache(cache: Any, hardware: Hardware, serving: Serving) -> Any:
-    tiers = (cache.get("tiers") or {}) if isinstance(cache, dict) else None
+def _cache(cache: Any, document: Document, at: KeyPath, hardware: Hardware, serving: Serving) -> Any:
+    tiers = (cache["tiers"] or {}) if isinstance(cache, dict) and "tiers" in cache else None
     if not isinstance(tiers, dict):
         return cache
     ranks = serving.tensor_parallel
@@ -148,10 +244,13 @@ def _cache(cache: Any, hardware: Hardware, serving: Serving) -> Any:
         "node": max(ranks, hardware.accelerators_per_node),
         "cluster": ranks * serving.replicas,
     }
-    filled = {
-        name: with_tier_defaults(name, tier or {}, hardware, sizes) if isinstance(tier, dict | None) else tier
-        for name, tier in tiers.items()
-    }
+    try:
+        filled = {
+            name: with_tier_defaults(name, tier or {}, hardware, sizes) if isinstance(tier, dict | None) else tier
+            for name, tier in tiers.items()
+        }
+    except BadKey as error:
+        raise document.error((*at, *error.path), str(error)) from None
     return cache | {"tiers": filled}
 
 

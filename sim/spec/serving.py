@@ -1,15 +1,17 @@
-"""How the model is served: the engine's settings and the caching policies to compare."""
+"""How the model is served: the engine's settings."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from sim.spec.errors import BadKey
-from sim.spec.fields import BigCount, Count, CountOrZero, Devices, Dtype, Efficiency, Seconds, Spec
+from sim.errors import BadKey
+from sim.spec.choice import Choice, choice_schema, one_of
+from sim.spec.fields import BigCount, Count, CountOrZero, Devices, Dtype, Efficiency, Spec
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
 
-PolicyKind = Literal["recompute", "hbm", "load", "adaptive", "hybrid"]
+ROUTER_NAMES = ("round_robin", "random", "least_loaded", "prefix_aware")
+Routing = Annotated[Choice, one_of(ROUTER_NAMES), choice_schema(ROUTER_NAMES)]
 
 
 class Serving(Spec):
@@ -25,7 +27,7 @@ class Serving(Spec):
     max_num_batched_tokens: Count = Field(2048, description="As in vLLM: 8192 with 70 GiB of HBM or more.")
     block_size: Count = 16
     checkpoint_tokens: Count = Field(2048, description="How often the state of recurrent layers is kept.")
-    routing: Literal["round_robin", "random", "least_loaded", "prefix_aware"] = "prefix_aware"
+    routing: Routing = Field("prefix_aware", validate_default=True)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -40,44 +42,3 @@ def serving_defaults(model: Model, hardware: Hardware | None) -> dict[str, Any]:
     large = hardware is not None and hardware.hbm.capacity_bytes >= 70 * 2**30
     limits = {"max_num_seqs": 1024, "max_num_batched_tokens": 8192} if large else {}
     return {"weight_dtype": model.weight_dtype, **limits}
-
-
-class Policy(Spec):
-    name: str = Field(description="Default: the kind.")
-    kind: PolicyKind = Field(description="Default: the name.")
-    prefetch: bool = Field(False, description="Start loads while a request queues.")
-    lookahead_s: Seconds = Field(0, alias="lookahead", description="Requests are known this long ahead; prefetches.")
-    prefetch_share: Efficiency = Field(0.25, description="Share of KV memory that prefetched KV may take.")
-    overlap: bool = Field(False, description="Compute each layer as soon as its KV is in.")
-    peers: bool = Field(False, description="Load from other replicas' HBM too.")
-    read_residual: bool = Field(True, description="false: serve a lossy base without its residual.")
-
-    @property
-    def caches(self) -> bool:
-        return self.kind != "recompute"
-
-    @property
-    def loads(self) -> bool:
-        return self.kind not in ("recompute", "hbm")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, data: Any) -> Any:
-        if isinstance(data, str):
-            data = {"kind": data}
-        if isinstance(data, dict) and ("kind" in data or "name" in data):
-            data = {"kind": data.get("name"), "name": str(data.get("kind")).strip().lower()} | data
-        return data
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        asked = {
-            "prefetch": self.prefetch,
-            "lookahead": self.lookahead_s,
-            "overlap": self.overlap,
-            "peers": self.peers,
-        }
-        for key, value in asked.items():
-            if value and not self.loads:
-                raise BadKey(key, f"'{self.kind}' never loads; use kind load, adaptive or hybrid")
-        return self

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pydantic import Field
 
+from sim.errors import InputError, quoted, suggest
 from sim.spec import catalog
 from sim.spec.document import Document
-from sim.spec.errors import InputError, quoted, suggest
 from sim.spec.fields import Amount, Count, CountOrZero, Seconds, Spec
 
 

@@ -1,10 +1,12 @@
 """The cache: HBM's eviction rule and the tiers below it."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from sim.spec.errors import BadKey, quoted, suggest
+from sim.errors import BadKey, quoted, suggest
+from sim.files.yaml_reader import MEDIUM_NAMES
+from sim.spec.choice import Choice, choice_schema, one_of
 from sim.spec.fields import (
     Amount,
     BandwidthLimit,
@@ -18,10 +20,10 @@ from sim.spec.fields import (
     Spec,
 )
 from sim.spec.hardware import Hardware
-from sim.spec.units import BANDWIDTH, SIZE, UNLIMITED
-from sim.spec.yaml_reader import MEDIUM_NAMES
+from sim.units import BANDWIDTH, SIZE, UNLIMITED
 
-EvictionRule = Literal["lru", "lfu", "fifo", "s3fifo", "cost", "clairvoyant"]
+EVICTION_NAMES = ("lru", "lfu", "fifo", "s3fifo", "cost", "clairvoyant")
+EvictionRule = Annotated[Choice, one_of(EVICTION_NAMES), choice_schema(EVICTION_NAMES)]
 PEER = "peer"
 # Results list these beside the tiers' names.
 _RESERVED = ("prompt", "recomputed", "hbm", "output", "lossy", "declined", "reusable", PEER)
@@ -110,7 +112,7 @@ class Tier(Spec):
 
 
 class Cache(Spec):
-    eviction: EvictionRule = "lru"
+    eviction: EvictionRule = Field("lru", validate_default=True)
     tiers: dict[str, Tier] = Field(default_factory=dict, description="Below HBM, nearest first.")
 
     @property
@@ -125,17 +127,36 @@ class Cache(Spec):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        order = list(self.tiers)
-        for name in order:
-            if name.lower() in _RESERVED or not name:
-                raise BadKey(("tiers", name), "results use this name for something else; choose another")
-        for holder, base in self.residual_tiers.items():
-            at = ("tiers", base, "compression", "residual", "tier")
-            if holder not in order[order.index(base) + 1 :]:
-                raise BadKey(at, f"{quoted(holder)} is not a tier below '{base}'; add it, or remove this key")
-            if self.tiers[holder].compression or self.tiers[holder].in_place or self.tiers[base].in_place:
-                raise BadKey(at, "a tier of residuals takes no compression, and neither tier is read in place")
+        _check_tiers(self)
         return self
+
+
+class OwnCache(Spec):
+    """A policy's own cache, so that one run compares sizes or products."""
+
+    eviction: EvictionRule | None = Field(None, description="Default: the scenario's.")
+    tiers: dict[str, Tier] | None = Field(None, description="These replace all of the scenario's tiers.")
+
+    def over(self, cache: Cache) -> Cache:
+        return cache.model_copy(update={key: value for key, value in self if value is not None})
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _check_tiers(Cache.model_construct(tiers=self.tiers or {}))
+        return self
+
+
+def _check_tiers(cache: Cache) -> None:
+    order = list(cache.tiers)
+    for name in order:
+        if name.lower() in _RESERVED or not name:
+            raise BadKey(("tiers", name), "results use this name for something else; choose another")
+    for holder, base in cache.residual_tiers.items():
+        at = ("tiers", base, "compression", "residual", "tier")
+        if holder not in order[order.index(base) + 1 :]:
+            raise BadKey(at, f"{quoted(holder)} is not a tier below '{base}'; add it, or remove this key")
+        if cache.tiers[holder].compression or cache.tiers[holder].in_place or cache.tiers[base].in_place:
+            raise BadKey(at, "a tier of residuals takes no compression, and neither tier is read in place")
 
 
 def with_tier_defaults(name: str, given: dict[str, Any], hardware: Hardware, accelerators: dict[str, int]) -> Any:
@@ -143,7 +164,7 @@ def with_tier_defaults(name: str, given: dict[str, Any], hardware: Hardware, acc
     named = name in MEDIUM_NAMES
     if not named and "medium" not in given and "read_bandwidth" not in given:
         hint = f"{suggest(name, MEDIUM_NAMES)}"
-        raise BadKey(("cache", "tiers", name), f"a tier of your own needs medium or read_bandwidth; or {hint}")
+        raise BadKey(("tiers", name), f"a tier of your own needs medium or read_bandwidth; or {hint}")
     medium = str(given.get("medium", name if named else "dram")).lower()
     scope = str(given.get("scope", "cluster" if medium == "remote" else "replica")).lower()
     nodes = accelerators.get(scope, 1) / hardware.accelerators_per_node

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from sim.errors import BadKey, quoted, suggest
 from sim.spec.distribution import Pause, SomeTokens, Tokens
-from sim.spec.errors import BadKey, quoted, suggest
 from sim.spec.fields import Amount, Count, CountOrZero, Devices, Factor, Rate, Requests, Share, Spec
 
 

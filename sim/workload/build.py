@@ -1,15 +1,17 @@
 """From a workload spec to requests."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from sim.spec.errors import BadKey
-from sim.spec.workload import Mix, WorkloadSpec
-from sim.workload import multi_turn, single_turn
+from sim.errors import BadKey
+from sim.spec.workload import Agent, Batch, Chat, Mix, Trace, WorkloadSpec
+from sim.workload.content import multi_turn, single_turn
 from sim.workload.request import Workload
 from sim.workload.sampling import Streams
 from sim.workload.traces.replay import replay
 
+_TRACE_BYTES_PER_REQUEST = 200
 GENERATORS: dict[str, Callable[[Any, Streams], Workload]] = {
     "shared_prefix": single_turn.shared_prefix,
     "batch": single_turn.batch,
@@ -40,3 +42,21 @@ def _generate(spec: WorkloadSpec, streams: Streams, at: tuple[str | int, ...]) -
         return GENERATORS[spec.kind](spec, streams)
     except BadKey as error:
         raise BadKey((*at, *error.path), str(error)) from None
+
+
+def expected_requests(spec: WorkloadSpec) -> int:
+    """Return about how many requests a workload has, without making them."""
+    match spec:
+        case Mix():
+            return sum(map(expected_requests, spec.parts))
+        case Chat():
+            return round(spec.conversations * spec.turns.typical)
+        case Agent():
+            return round(spec.tasks * spec.steps.typical)
+        case Batch():
+            return spec.items * spec.questions
+        case Trace():
+            path = Path(spec.path)
+            return spec.limit or (path.stat().st_size // _TRACE_BYTES_PER_REQUEST if path.is_file() else 0)
+        case _:
+            return spec.requests

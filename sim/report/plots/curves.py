@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from sim.analysis.breakeven import BreakevenResult
-from sim.analysis.idle import IdleReplica
-from sim.analysis.sizing import TEXT_BYTES_PER_TOKEN, SizeResult
-from sim.analysis.traffic import TraceResult
+from sim.lookup.size import TEXT_BYTES_PER_TOKEN, SizeResult
+from sim.lookup.trace import TraceResult
+from sim.physics.lone_request import LoneRequest
 from sim.report.lookup_views import capacity_text, trace_finding
 from sim.report.plots.style import (
     GREY,
@@ -20,6 +19,7 @@ from sim.report.plots.style import (
 )
 from sim.report.simulation_views import breakeven_headline
 from sim.report.view import number, seconds, share, size
+from sim.studies.breakeven import BreakevenResult
 
 
 def size_plot(result: SizeResult) -> Plot:
@@ -48,7 +48,7 @@ def size_plot(result: SizeResult) -> Plot:
 
 def breakeven_plot(result: BreakevenResult) -> Plot:
     figure, (axes,) = canvas()
-    idle = IdleReplica(result.scenario)
+    idle = LoneRequest(result.scenario)
     lengths = [
         int(n) * idle.grain
         for n in np.unique(np.geomspace(1, max(2, result.longest_tokens // idle.grain), 120).astype(int))

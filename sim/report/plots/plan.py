@@ -2,9 +2,9 @@
 
 from matplotlib.lines import Line2D
 
-from sim.analysis.planning.plan import PlanResult
 from sim.report.plots.style import GREY, Plot, canvas, finish, literal, policy_colours, ticks
 from sim.report.view import dollars, seconds
+from sim.studies.plan import PlanResult
 
 
 def plan_plots(result: PlanResult) -> dict[str, Plot]:

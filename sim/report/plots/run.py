@@ -3,8 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from sim.analysis.records import TTFT_PARTS
-from sim.analysis.run import RunResult
+from sim.measure.types import TTFT_PARTS
 from sim.report.plots.style import (
     DASHES,
     OTHER_COLOURS,
@@ -18,6 +17,7 @@ from sim.report.plots.style import (
 )
 from sim.report.plots.timelines import timelines
 from sim.report.view import seconds, share
+from sim.studies.run import RunResult
 
 _PART_COLOURS = dict(zip(TTFT_PARTS, ("#882255", "#44AA99", "#332288", "#BBBBBB"), strict=True))
 
@@ -70,7 +70,7 @@ def split(result: RunResult) -> Plot:
     axes.set(xlabel="mean time to first token", xlim=(0, totals.max() * 1.12))
     ticks(axes.xaxis, seconds)
     best = policies[result.verdict.best]
-    largest = max(TTFT_PARTS, key=best["ttft_split_s"].get)
+    largest = max(TTFT_PARTS, key=best["ttft_split_s"].__getitem__)
     portion = best["ttft_split_s"][largest] / best["ttft_s"]["mean"]
     return finish(figure, f"With '{result.verdict.best}', the largest part of TTFT is {largest} ({portion:.0%})")
 

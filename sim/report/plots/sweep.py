@@ -10,12 +10,13 @@ from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from sim.analysis.sweeps.axes import Axis
-from sim.analysis.sweeps.result import SweepResult, log_ratio, value_text, values_text
-from sim.analysis.verdict import MARGIN, advantage
+from sim.measure.types import Policies
 from sim.report.plots.style import DASHES, GREY, Plot, canvas, finish, literal, nth, policy_colours, ticks
 from sim.report.plots.timelines import timelines
 from sim.report.simulation_views import MEASURES
+from sim.studies.sweep.axes import Axis
+from sim.studies.sweep.result import Point, SweepResult, log_ratio, value_text, values_text
+from sim.studies.verdict import MARGIN, advantage
 
 _BACKING = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
 _MOST_MAPS = 12
@@ -63,7 +64,7 @@ def curves(result: SweepResult) -> Plot:
         unbounded = [figures["overloaded"] for _, figures in runs]
         axes.plot(np.compress(unbounded, xs), np.compress(unbounded, ys), "o", color="white", markersize=3.5)
         values += ys
-    if any(figures["overloaded"] for point in result.ran for figures in point["policies"].values()):
+    if any(figures["overloaded"] for point in result.ran for figures in (point["policies"] or {}).values()):
         handles.append(
             Line2D([], [], marker="o", linestyle="", color=GREY, markerfacecolor="white", label="overloaded")
         )
@@ -99,13 +100,12 @@ def curves(result: SweepResult) -> Plot:
     return finish(figure, result.finding)
 
 
-def _contest(result: SweepResult, point: dict[str, Any]) -> tuple[float, float]:
+def _contest(result: SweepResult, policies: Policies, best: str) -> tuple[float, float]:
     """The winner's lead over the best policy of another sort, and always-loading's over not loading."""
-    policies, objective = point["policies"], result.scenario.objective
+    objective = result.scenario.objective
     kinds = {policy.name: policy.kind for policy in result.scenario.policies}
     baselines = [name for name in policies if kinds.get(name, name) in ("recompute", "hbm")]
     loaders = [name for name in policies if name not in baselines]
-    best = point["verdict"]["best"]
     rivals = baselines if best in loaders else [name for name in policies if name != best]
 
     def lead(name: str, others: list[str]) -> float:
@@ -118,7 +118,7 @@ def _contest(result: SweepResult, point: dict[str, Any]) -> tuple[float, float]:
     return lead(best, rivals or [best]), tiers
 
 
-def winner_map(result: SweepResult, points: list[dict[str, Any]]) -> Plot:
+def winner_map(result: SweepResult, points: list[Point]) -> Plot:
     figure, (axes,) = canvas(height=5.4)
     across, up = result.axes[-2:]
     colours = policy_colours(result.policy_names)
@@ -127,8 +127,8 @@ def winner_map(result: SweepResult, points: list[dict[str, Any]]) -> Plot:
     for i, point in enumerate(points):
         x, y = divmod(i, len(up.values))
         text = "cannot\nrun"
-        if point["policies"]:
-            lead, tiers = _contest(result, point)
+        if point["policies"] and point["verdict"]:
+            lead, tiers = _contest(result, point["policies"], point["verdict"]["best"])
             gains[y, x] = log_ratio(tiers - MARGIN) if tiers == tiers else np.nan
             image[y, x] = to_rgba(colours[point["verdict"]["best"]], 0.3 + 0.5 * min(max(lead, 0), 1))
             text = f"{lead:.0%}" if lead > MARGIN else "tie"

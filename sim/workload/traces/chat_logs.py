@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from sim.spec.errors import InputError, missing_extra, quoted
+from sim.errors import InputError, missing_extra, quoted
+from sim.files.records import Record, Records, normalized
 from sim.spec.fields import MAX_TOKENS
-from sim.spec.records import Record, Records, normalized
 from sim.spec.workload import Trace
 from sim.workload.request import Segment
 from sim.workload.traces.chains import Chains, text_id

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from itertools import chain
 from pathlib import Path
 
-from sim.spec.errors import InputError
+from sim.errors import InputError
+from sim.files.records import Records
 from sim.spec.fields import MAX_REQUESTS
-from sim.spec.records import Records
 from sim.spec.workload import Trace
 from sim.workload.traces.chat_logs import OpenAi, ShareGpt
 from sim.workload.traces.reader import Reader, Row

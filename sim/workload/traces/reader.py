@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import ClassVar, NamedTuple
 
-from sim.spec.records import Record, Records
+from sim.files.records import Record, Records
 from sim.spec.workload import Trace
 from sim.workload.request import Segment
 from sim.workload.traces.times import Time

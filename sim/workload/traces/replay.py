@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
-from sim.spec.errors import BadKey
+from sim.errors import BadKey
 from sim.spec.workload import Reuse, Trace
-from sim.workload.multi_turn import follow, schedule
+from sim.workload.content.multi_turn import follow, schedule
 from sim.workload.request import Request, Segment, Workload
 from sim.workload.sampling import Streams
 from sim.workload.traces.formats import read_rows

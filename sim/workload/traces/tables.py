@@ -6,9 +6,9 @@ from array import array
 from collections.abc import Collection, Iterable
 from typing import Any, ClassVar
 
-from sim.spec.errors import quoted
+from sim.errors import quoted
+from sim.files.records import Record, Records, field_name
 from sim.spec.fields import MAX_TOKENS
-from sim.spec.records import Record, Records, field_name
 from sim.spec.workload import Columns, Trace
 from sim.workload.traces.chains import Chains, text_id
 from sim.workload.traces.reader import Reader, Row

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 from dateutil import parser
 
-from sim.spec.errors import InputError, quoted
-from sim.spec.records import Record, Records, field_name
+from sim.errors import InputError, quoted
+from sim.files.records import Record, Records, field_name
 
 Time = float | timedelta  # a number in a unit not yet known, or a date as time since the epoch
 

@@ -1,1 +1,0 @@
-"""From records to figures, verdicts, sweeps, plans and fitted profiles."""

@@ -1,1 +1,0 @@
-"""Holding the simulator against real runs, and fitting it to them."""

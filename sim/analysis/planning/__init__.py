@@ -1,1 +1,0 @@
-"""Searching for the highest rate and the cheapest fleet that meet the SLO."""

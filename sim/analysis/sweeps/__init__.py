@@ -1,1 +1,0 @@
-"""Many runs: sweeps over scenario keys, on this machine or a cluster."""

@@ -1,0 +1,1 @@
+"""Holding the simulator against measured runs, and fitting it to them."""

@@ -1,0 +1,114 @@
+"""Fitting the step-time constants of one accelerator to measured runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import least_squares
+
+from sim.calibration.measurements import Measured
+from sim.calibration.replay import Replay
+from sim.spec.hardware import Performance
+
+Floats = NDArray[np.float64]
+
+# What is expected of any accelerator before a measurement: a value, and the deviation of its logarithm.
+PRIORS: dict[str, tuple[float, float]] = {
+    "linear_flops_share": (0.7, 0.2),
+    "narrow_flops_share": (0.6, 0.25),
+    "linear_bandwidth_share": (0.85, 0.15),
+    "attention_flops_share": (0.55, 0.3),
+    "attention_bandwidth_share": (0.85, 0.2),
+    "narrow_attention_bandwidth_share": (0.7, 0.3),
+    "narrow_expert_share": (0.5, 0.5),
+    "expert_spread": (0.7, 0.3),
+    "elementwise_passes": (20, 0.7),
+    "allreduce_bandwidth_share": (0.6, 0.35),
+    "allreduce_s": (4e-6, 0.7),
+    "layer_s": (50e-6, 0.7),
+    "expert_layer_s": (20e-6, 0.7),
+    "launch_s": (400e-6, 0.7),
+    "sequence_s": (10e-6, 1.0),
+    "request_s": (15e-3, 0.7),
+    "tokenize_s": (2e-6, 1.0),
+}
+_NOISE = 0.05  # of a measurement, as a share; errors beyond it count less and less
+_ROUNDS = 3  # of recording the runs in the engine and fitting to the recordings
+_DIFFERENCE = 0.02
+
+
+@dataclass(frozen=True)
+class Fit:
+    performance: Performance
+    fitted: list[str]  # the other constants were left alone
+
+
+def from_priors(like: Performance) -> Performance:
+    return like.model_copy(update={name: value for name, (value, _) in PRIORS.items()})
+
+
+def fit(runs: Sequence[Measured], start: Performance) -> Fit:
+    """`start` is the centre of the prior, and gives the constants that the runs do not determine."""
+    result = Fit(start, [])
+    for _ in range(_ROUNDS):
+        replays = [Replay(run, result.performance) for run in runs]
+        result = _fit_recordings(replays, start, result.performance)
+    return result
+
+
+def _fit_recordings(replays: Sequence[Replay], start: Performance, guess: Performance) -> Fit:
+    names = list(PRIORS)
+    centre = np.array([getattr(start, name) or PRIORS[name][0] for name in names])
+    spread = np.array([deviation for _, deviation in PRIORS.values()])
+    ceiling = np.array([1.0 if name.endswith(("_share", "_spread")) else np.inf for name in names])
+
+    def constants(free: list[int], z: Floats) -> Performance:
+        values = np.minimum(centre[free] * np.exp(z * spread[free]), ceiling[free])
+        return start.model_copy(update={names[i]: float(v) for i, v in zip(free, values, strict=True)})
+
+    everything = list(range(len(names)))
+    at = np.log(np.array([getattr(guess, name) or PRIORS[name][0] for name in names]) / centre) / spread
+    free = _determined(_jacobian(lambda z: _errors(replays, constants(everything, z)), at, spread))
+    if not free:
+        return Fit(start, [])
+
+    def residuals(z: Floats) -> Floats:
+        errors = _errors(replays, constants(free, z))
+        return np.concatenate((np.sign(errors) * np.sqrt(2 * np.log1p(errors**2)), z))  # a Cauchy loss
+
+    upper = np.log(ceiling[free] / centre[free]) / spread[free]
+    best = least_squares(
+        residuals,
+        np.minimum(at[free], upper - 1e-9),
+        jac=lambda z: _jacobian(residuals, z, spread[free]),
+        bounds=(-np.inf, upper),
+        ftol=1e-3,
+        max_nfev=20,
+    )
+    rounded = {names[i]: float(f"{getattr(constants(free, best.x), names[i]):.3g}") for i in free}
+    return Fit(start.model_copy(update=rounded), list(rounded))
+
+
+def _errors(replays: Sequence[Replay], performance: Performance) -> Floats:
+    return np.log([ratio for replay in replays for ratio in replay.ratios(performance)]) / _NOISE
+
+
+def _jacobian(function: Callable[[Floats], Floats], at: Floats, spread: Floats) -> Floats:
+    """Downwards, since shares stop at 1, and in steps wide enough to pass over the engine's small jumps."""
+    here = function(at)
+    steps = np.diag(_DIFFERENCE / spread)
+    return np.column_stack([(here - function(at - step)) / step[i] for i, step in enumerate(steps)])
+
+
+def _determined(jacobian: Floats) -> list[int]:
+    """Constants of which the runs say more than the prior does, beyond what the others explain."""
+    information = jacobian.T @ jacobian
+    chosen: list[int] = []
+    while len(chosen) < len(information):
+        best = max(set(range(len(information))) - set(chosen), key=lambda i: information[i, i])
+        if information[best, best] < 1:
+            break
+        chosen.append(best)
+        information = information - np.outer(information[best], information[best]) / (1 + information[best, best])
+    return sorted(chosen)

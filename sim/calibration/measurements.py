@@ -1,0 +1,214 @@
+"""Measured serving runs, read from files and set up so that the engine can replay them."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from sim.errors import BadKey, InputError
+from sim.files.records import Record, Records, field_name
+from sim.spec import catalog
+from sim.spec.fields import MAX_TOKENS
+from sim.spec.scenario import Scenario, load_scenario
+from sim.workload.build import build_workload
+from sim.workload.request import Request, Workload
+
+MAX_RUNS = 5000
+_REQUESTS_PER_CLIENT = 10
+# Protocol A does not record the KV type. Its script says FP8; on the H100 the runs fill memory where
+# 16-bit KV would, and on these two where FP8 would.
+_PROTOCOL_A_FP8_KV = {("llama-3.1-70b", "h200"), ("llama-3.1-70b", "b200")}
+_LAYOUTS = (
+    "expected a CSV of runs (model, hardware, tensor_parallel, input_tokens, output_tokens, concurrency, ttft_ms, "
+    "tpot_ms), a CSV of requests (arrival_s, input_tokens, output_tokens, ttft_s, e2e_s), "
+    "or the JSON of `vllm bench serve --save-result`"
+)
+
+
+@dataclass
+class Measured:
+    place: str
+    scenario: Scenario
+    workload: Workload
+    ttft_s: float
+    tpot_s: float
+    ttft_comparable: bool = True  # False where its protocol is not known, or its scheduler is not vLLM's
+    requests: list[tuple[float, float]] = field(default_factory=list)  # TTFT and end-to-end, where given
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        scenario, requests = self.scenario, self.workload.requests
+        return {
+            "place": self.place,
+            "model": scenario.model.name,
+            "hardware": scenario.hardware.name,
+            "tensor_parallel": scenario.serving.tensor_parallel,
+            "kv_dtype": scenario.serving.kv_dtype,
+            "input_tokens": round(fmean(request.prompt_tokens for request in requests)),
+            "output_tokens": round(fmean(request.output_tokens for request in requests)),
+            "concurrency": self.workload.concurrency,
+        }
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the user adds to a file. `hardware` also selects its own rows from a file with several."""
+
+    model: str | None = None
+    hardware: str | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+
+def read_measurements(paths: Sequence[str | Path], setup: Setup) -> list[Measured]:
+    runs = [run for path in paths for run in _read_file(Path(path), setup)]
+    if not runs:
+        raise InputError(f"{paths[0] if paths else 'measurements'}: no run is on this hardware; check --hardware")
+    return runs
+
+
+def _layout(names: Collection[str]) -> str | None:
+    layouts = {"meantpotms": "vllm", "tpotms": "runs", "arrivals": "requests"}
+    return next((layout for name, layout in layouts.items() if name in names), None)
+
+
+def _read_file(path: Path, setup: Setup) -> list[Measured]:
+    records = Records(path, lambda names: len(names) > 1 and _layout(names) is not None, _LAYOUTS)
+    rows = []
+    for record in records:
+        rows.append((records.line, record))
+        layout = _layout(rows[0][1])
+        if layout is None:
+            raise records.error(_LAYOUTS)
+        if len(rows) > MAX_RUNS * (200 if layout == "requests" else 1):
+            raise records.error(f"past the limit of {len(rows) - 1:,} rows; split the file")
+    if not rows:
+        raise InputError(f"{path}: holds no rows")
+    if layout == "requests":
+        return [_from_requests(records, rows, setup)]
+    if setup.hardware and len({str(row.get("hardware")).lower() for _, row in rows}) > 1:
+        name = catalog.load_hardware(setup.hardware).name
+        rows = [(line, row) for line, row in rows if str(row.get("hardware")).lower() == name]
+    runs = []
+    for records.line, row in rows:
+        runs.append(_from_vllm(records, row, setup) if layout == "vllm" else _from_row(records, row, setup))
+    return runs
+
+
+def _scenario(records: Records, row: Record, setup: Setup, serving: dict[str, Any], workload: Any) -> Scenario:
+    for key in ("tensor_parallel", "weight_dtype", "kv_dtype", "max_num_seqs", "max_num_batched_tokens"):
+        if row.get(field_name(key)) not in (None, ""):
+            serving[key] = row[field_name(key)]
+    data = {
+        "model": setup.model or row.get("model") or _guess(records, catalog.MODELS, "model", row.get("modelid")),
+        "hardware": setup.hardware or row.get("hardware") or _guess(records, catalog.HARDWARE, "hardware", None),
+        "serving": serving,
+        "workload": {"kind": "shared_prefix", "prefix_tokens": 0, **workload},
+        "policies": ["recompute"],
+        "warmup": 0,
+    }
+    try:
+        return load_scenario(data, setup.overrides)
+    except InputError as error:
+        raise records.error(re.sub(r"^scenario[:,] ", "", str(error))) from None
+
+
+def _guess(records: Records, kind: str, what: str, named: Any) -> str:
+    """The one catalog entry that a hub name, or else the file's name, points to."""
+    text = field_name(str(named or records.path.stem))
+    words = {name: name.split("-") for name in catalog.names(kind)}
+    fits = [name for name in words if field_name(name) in text]
+    fits = fits or [name for name, parts in words.items() if not named and parts[0] + parts[-1] in text]
+    if len(fits) != 1:
+        raise records.error(f"the file does not say which catalog {what} ran; name it with --{what}")
+    return fits[0]
+
+
+def _measured(records: Records, scenario: Scenario, row: Record, ttft: str, tpot: str) -> Measured:
+    ttft_s, tpot_s = records.number(row, ttft) / 1e3, records.number(row, tpot) / 1e3
+    if not ttft_s or not tpot_s:
+        raise records.error(f"{ttft} and {tpot} must be above zero; remove a run that failed")
+    try:
+        workload = build_workload(scenario.workload, scenario.seed)
+    except BadKey as error:
+        raise records.error(str(error)) from None
+    return Measured(f"{records.path}, line {records.line}", scenario, workload, ttft_s, tpot_s)
+
+
+def _from_row(records: Records, row: Record, setup: Setup) -> Measured:
+    protocol = str(row.get("protocol", "")).upper()
+    clients = records.count(row, "concurrency")
+
+    def length(name: str) -> Any:
+        tokens = records.count(row, name)
+        return {"dist": "uniform", "min": round(0.8 * tokens), "max": tokens} if protocol == "A" else tokens
+
+    serving: dict[str, Any] = {"max_num_seqs": max(clients, 1)}
+    if protocol == "A" and (str(row.get("model")).lower(), str(row.get("hardware")).lower()) in _PROTOCOL_A_FP8_KV:
+        serving["kv_dtype"] = "fp8"
+    workload = {
+        "suffix_tokens": length("input_tokens"),
+        "output_tokens": length("output_tokens"),
+        "concurrency": clients,
+        "requests": records.count(row, "requests") if row.get("requests") else _REQUESTS_PER_CLIENT * max(clients, 1),
+    }
+    run = _measured(records, _scenario(records, row, setup, serving, workload), row, "ttft_ms", "tpot_ms")
+    run.ttft_comparable = protocol != "B" and "vllm" in str(row.get("engine") or "vllm").lower()
+    return run
+
+
+def _from_vllm(records: Records, row: Record, setup: Setup) -> Measured:
+    count = records.count(row, "completed" if "completed" in row else "num_prompts")
+    if not count:
+        raise records.error("no request of this run completed; remove it")
+    workload: dict[str, Any] = {
+        "suffix_tokens": round(records.count(row, "total_input_tokens") / count),
+        "output_tokens": round(records.count(row, "total_output_tokens") / count),
+        "requests": count,
+    }
+    clients = records.count(row, "max_concurrency") if row.get("maxconcurrency") else count
+    rate = None if "inf" in str(row.get("requestrate", "inf")).lower() else records.number(row, "request_rate")
+    e2e_s = (
+        records.number(row, "mean_ttft_ms") + records.number(row, "mean_tpot_ms") * workload["output_tokens"]
+    ) / 1e3
+    if rate and (rate * e2e_s < clients or clients == count):  # by Little's law, the cap on clients did not bind
+        workload |= {"rate": rate, "burstiness": row.get("burstiness") or 1}
+    else:
+        workload["concurrency"] = clients
+    ranks = row.get("tensorparallelsize") or row.get("tp")
+    scenario = _scenario(records, row, setup, {"tensor_parallel": ranks} if ranks else {}, workload)
+    run = _measured(records, scenario, row, "mean_ttft_ms", "mean_tpot_ms")
+    inputs, outputs = row.get("inputlens"), row.get("outputlens")
+    if isinstance(inputs, list) and isinstance(outputs, list):
+        answered = [pair for pair in zip(inputs, outputs, strict=False) if pair[1]]
+        for request, pair in zip(run.workload.requests, answered, strict=False):
+            lengths = {"inputtokens": pair[0], "outputtokens": pair[1]}
+            request.prompt_tokens, request.output_tokens = _lengths(records, lengths)
+    return run
+
+
+def _lengths(records: Records, row: Record) -> tuple[int, int]:
+    prompt, output = records.count(row, "input_tokens"), records.count(row, "output_tokens")
+    if not (0 < prompt <= MAX_TOKENS and 0 < output <= MAX_TOKENS):
+        raise records.error(f"a request has 1 to {MAX_TOKENS:,} input and output tokens; remove one that failed")
+    return prompt, output
+
+
+def _from_requests(records: Records, rows: list[tuple[int, Record]], setup: Setup) -> Measured:
+    timed = []
+    for records.line, row in rows:
+        ttft_s, e2e_s = records.number(row, "ttft_s"), records.number(row, "e2e_s")
+        if not 0 < ttft_s <= e2e_s:
+            raise records.error("ttft_s must be above zero and at most e2e_s; correct or remove the row")
+        timed.append((records.number(row, "arrival_s"), ttft_s, e2e_s, *_lengths(records, row)))
+    timed.sort()
+    records.line, first = rows[0]
+    tpots = [(e2e_s - ttft_s) / (output - 1) for _, ttft_s, e2e_s, _, output in timed if output > 1]
+    if not any(tpots):
+        raise records.error("no request has a second token, so there is no TPOT to compare")
+    requests = [Request(row[0] - timed[0][0], row[3], row[4], session=i) for i, row in enumerate(timed)]
+    scenario = _scenario(records, first, setup, {}, {"suffix_tokens": 1, "rate": 1})
+    latencies = [(ttft_s, e2e_s) for _, ttft_s, e2e_s, _, _ in timed]
+    mean_ttft_s = fmean(ttft_s for ttft_s, _ in latencies)
+    return Measured(str(records.path), scenario, Workload(requests), mean_ttft_s, fmean(tpots), requests=latencies)

@@ -1,0 +1,80 @@
+"""The requests that are decoding, kept as sums so that a step costs the same for any number of them."""
+
+import heapq
+
+from sim.engine.sequence import Sequence
+from sim.physics.kv import KvLayout
+
+
+class DecodeBatch:
+    def __init__(self, stored: KvLayout, reads: KvLayout) -> None:
+        self.size = 0
+        self.growth_bytes = 0  # of memory, in the next step
+        self.read_bytes = 0  # by the last step
+        self.read_growth_bytes = 0
+        self.step_cost_s = 0.0
+        self._stored, self._reads = stored, reads
+        self._step = 0
+        self._joined: dict[Sequence, int] = {}  # the step at which each began to decode
+        self._finishes: list[tuple[int, int, Sequence]] = []
+        self._window_fills: list[tuple[int, int, Sequence]] = []
+
+    def steps_to_change(self) -> int:
+        """Until a request finishes or a window fills; up to then every step grows by the same amount."""
+        step = self._finishes[0][0]
+        if self._window_fills and self._window_fills[0][0] < step:
+            step = self._window_fills[0][0]
+        return step - self._step
+
+    def add(self, sequence: Sequence) -> None:
+        stored, reads = self._stored, self._reads
+        steps = sequence.request.output_tokens - sequence.generated
+        self._joined[sequence] = self._step
+        heapq.heappush(self._finishes, (self._step + steps, sequence.index, sequence))
+        self.size += 1
+        self.step_cost_s += sequence.step_cost_s
+        self.read_bytes += reads.bytes(sequence.computed)
+        self.growth_bytes += stored.growth_bytes
+        self.read_growth_bytes += reads.growth_bytes
+        if (room := stored.window_tokens - sequence.computed) > 0:
+            self._count_window(+1)
+            if room <= steps:
+                heapq.heappush(self._window_fills, (self._step + room, sequence.index, sequence))
+
+    def advance(self, steps: int) -> list[Sequence]:
+        """Run `steps`, at most `steps_to_change()`, and return those that finish."""
+        self._step += steps
+        self.read_bytes += steps * self.read_growth_bytes
+        while self._window_fills and self._window_fills[0][0] == self._step:
+            heapq.heappop(self._window_fills)
+            self._count_window(-1)
+        finished = []
+        while self._finishes and self._finishes[0][0] == self._step:
+            finished.append(self._settle(heapq.heappop(self._finishes)[2]))
+        return finished
+
+    def remove(self, sequence: Sequence) -> None:
+        for heap in (self._finishes, self._window_fills):
+            heap[:] = [entry for entry in heap if entry[2] is not sequence]
+            heapq.heapify(heap)
+        self._settle(sequence)
+
+    def _count_window(self, sign: int) -> None:
+        self.growth_bytes += sign * self._stored.window_token_bytes
+        self.read_growth_bytes += sign * self._reads.window_token_bytes
+
+    def _settle(self, sequence: Sequence) -> Sequence:
+        """Take a request out of the sums, and bring its own counters up to date."""
+        stored, steps = self._stored, self._step - self._joined.pop(sequence)
+        sequence.allocation.private_bytes += stored.bytes(sequence.computed + steps) - stored.bytes(sequence.computed)
+        sequence.computed += steps
+        sequence.generated += steps
+        sequence.tokens += steps
+        self.size -= 1
+        self.step_cost_s = self.step_cost_s - sequence.step_cost_s if self.size else 0.0
+        self.read_bytes -= self._reads.bytes(sequence.computed)
+        self.growth_bytes -= stored.growth_bytes
+        self.read_growth_bytes -= self._reads.growth_bytes
+        if sequence.computed < stored.window_tokens:
+            self._count_window(-1)
+        return sequence

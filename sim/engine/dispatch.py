@@ -1,0 +1,69 @@
+"""A router in front of a pool of replicas, and the views that it is given of them."""
+
+import numpy as np
+import simpy
+
+from sim.engine.replica import Replica
+from sim.engine.sequence import Sequence
+from sim.errors import BadKey, quoted
+from sim.policy.routing import Router
+from sim.policy.views import FleetView, ReplicaView, RequestView
+
+
+class _LiveView(ReplicaView):
+    def __init__(self, replica: Replica) -> None:
+        self._queues, self._kv = replica.queues, replica.kv
+
+    @property
+    def queued(self) -> int:
+        return len(self._queues.waiting)
+
+    @property
+    def running(self) -> int:
+        return len(self._queues.running)
+
+    @property
+    def kv_usage(self) -> float:
+        return 1 - self._kv.hbm.available_bytes / self._kv.hbm.capacity_bytes
+
+    def cached_tokens(self, request: RequestView) -> int:
+        return self._kv.prefixes.hit(request.path, request.prompt_tokens)
+
+    def prefill_tokens(self, request: RequestView) -> float:
+        return self._kv.connector.prefill_tokens(request.path, self.cached_tokens(request), request.prompt_tokens)
+
+
+class Pool:
+    def __init__(
+        self, env: simpy.Environment, replicas: list[Replica], router: Router, stream: np.random.Generator
+    ) -> None:
+        self.replicas = replicas
+        self._env, self._router, self._stream = env, router, stream
+        self._views = tuple(_LiveView(replica) for replica in replicas)
+        self._active = [0] * len(replicas)
+        self._routed: dict[Sequence, tuple[RequestView, int]] = {}
+
+    def route(self, sequence: Sequence) -> Replica:
+        if len(self.replicas) == 1:
+            return self.replicas[0]
+        request = RequestView(sequence.index, sequence.request.session, sequence.tokens, sequence.path)
+        answer: object = self._router.choose(
+            request, FleetView(self._views, tuple(self._active), self._stream, self._env.now)
+        )
+        if not isinstance(answer, int | np.integer) or not 0 <= answer < len(self.replicas):
+            wanted = f"a replica's number, from 0 to {len(self.replicas) - 1}"
+            raise BadKey("serving.routing", f"the router returned {quoted(answer)}; it must return {wanted}")
+        chosen = int(answer)
+        self._active[chosen] += 1
+        self._routed[sequence] = (request, chosen)
+        return self.replicas[chosen]
+
+    def prefilled(self, sequence: Sequence) -> None:
+        if routed := self._routed.get(sequence):
+            self._router.prefilled(*routed)
+
+    def left(self, sequence: Sequence) -> None:
+        """The sequence is no longer with this pool, if it ever was."""
+        if routed := self._routed.pop(sequence, None):
+            self._active[routed[1]] -= 1
+            self._router.finished(*routed)

@@ -1,0 +1,76 @@
+"""What a run leaves behind. It is plain data, with no reference to the cluster that made it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from typing_extensions import TypedDict
+
+from sim.transfer.context import Counters
+
+
+@dataclass(slots=True)
+class RequestRecord:
+    """What is reported about one request. Each group of fields has one writer."""
+
+    measured: bool
+    # The clients write these.
+    arrival_s: float = math.nan
+    overhead_s: float = 0.0
+    # The cluster writes this.
+    replica: int = 0
+    # The KV manager writes these. The token counts are those of the first admission.
+    admitted_s: float = math.nan
+    hbm_tokens: int = 0
+    loaded_tokens: list[tuple[str, int]] | None = None  # by source
+    declined_tokens: int = 0
+    lossy_tokens: int = 0
+    # `Sequence.delayed_by_load` writes this.
+    load_s: float = 0.0
+    # The scheduler writes this.
+    preemptions: int = 0
+    # The replica writes these.
+    compute_s: float = 0.0
+    first_token_s: float = math.nan
+    finished_s: float = math.nan
+
+
+class Steps(NamedTuple):
+    """One step with prefill, or a run of decode steps. The batch figures are those of its first step."""
+
+    replica: int
+    start_s: float
+    end_s: float
+    steps: int
+    tokens: int
+    sequences: int
+    prefills: int
+    attention_flops: int
+    kv_bytes: int
+    kv_growth_bytes: int
+
+
+@dataclass
+class Timeline:
+    steps: list[Steps] = field(default_factory=list)
+    transfers: list[tuple[str, float, float, int]] = field(default_factory=list)  # route, start, end, bytes
+
+
+class Sample(TypedDict):
+    """The state of the whole cluster at one moment."""
+
+    time_s: float
+    measured: bool
+    queued_requests: int
+    cached_bytes: float
+    link_busy: float
+
+
+@dataclass
+class RunLog:
+    records: list[RequestRecord]  # in the order of the workload
+    counters: Counters
+    tier_peak_bytes: dict[str, list[float]]  # of each instance
+    link_busy_s: dict[str, float]  # of the busiest instance of each kind of link
+    prefill_busy_s: float  # of the busiest replica
+    last_transfer_s: float

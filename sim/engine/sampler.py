@@ -1,0 +1,42 @@
+"""Queue, cache and link use over the course of a run."""
+
+from collections.abc import Callable
+
+from sim.engine.cluster import Cluster
+from sim.engine.log import Sample
+from sim.transfer.context import Context
+
+_SAMPLES = 100
+
+
+class Sampler:
+    """It is called after each request, and looks at the cluster about a hundred times in all."""
+
+    def __init__(self, requests: int, report: Callable[[float], None]) -> None:
+        """`report` is told what share of the requests has finished."""
+        self.samples: list[Sample] = []
+        self._requests, self._every, self._report = requests, max(1, requests // _SAMPLES), report
+        self._finished = 0
+        self._busy_s: dict[str, float] = {}
+        self._last_s = 0.0
+
+    def __call__(self, cluster: Cluster, context: Context) -> None:
+        self._finished += 1
+        if self._finished % self._every:
+            return
+        self._report(self._finished / self._requests)
+        now, busy_s = context.env.now, context.fabric.busy_s()
+        if now <= self._last_s:
+            return
+        shares = [(seconds - self._busy_s.get(name, 0)) / (now - self._last_s) for name, seconds in busy_s.items()]
+        self._busy_s, self._last_s = busy_s, now
+        in_hbm = sum(replica.kv.hbm.cached_bytes for replica in cluster.replicas)
+        self.samples.append(
+            {
+                "time_s": now,
+                "measured": context.counters.measuring,
+                "queued_requests": sum(len(replica.queues.waiting) for replica in cluster.replicas),
+                "cached_bytes": in_hbm + cluster.storage.used_bytes(),
+                "link_busy": min(1.0, max(shares, default=0.0)),  # a transfer counts when it ends
+            }
+        )

@@ -1,0 +1,95 @@
+"""What each step of a replica computes, after vLLM V1: one token budget, and running sequences first."""
+
+import heapq
+
+from sim.engine.decode import DecodeBatch
+from sim.engine.kv_manager import Admission, KvManager
+from sim.engine.sequence import Queues, Sequence
+from sim.spec.serving import Serving
+
+Chunk = tuple[Sequence, int]  # a sequence, and how many of its tokens a step prefills
+
+
+class Scheduler:
+    def __init__(self, serving: Serving, queues: Queues, kv: KvManager, decoding: DecodeBatch) -> None:
+        self._queues, self._kv, self._decoding = queues, kv, decoding
+        self._budget = serving.max_num_batched_tokens
+        self._max_seqs = min(serving.max_num_seqs, self._budget)
+        self._prefilling: list[Sequence] = []
+
+    def schedule(self, changed: bool) -> list[Chunk]:
+        """Plan a step: a token for every decoding sequence, and the returned chunks of prefill.
+
+        Unless something has `changed` since the last step, whatever did not fit then does not fit now.
+        """
+        queues, decoding = self._queues, self._decoding
+        preempted = False
+        if decoding.size:
+            while decoding.growth_bytes > self._kv.hbm.available_bytes:
+                self._preempt(next(sequence for sequence in reversed(queues.running) if not sequence.awaits_load))
+                preempted = True
+            if decoding.size:
+                self._kv.grow(decoding.growth_bytes, decoding.steps_to_change(), changed)
+        if self._prefilling or (changed and (queues.waiting or queues.loaded)):
+            return self._chunks(self._budget - decoding.size, may_admit=not preempted)
+        return []
+
+    def _chunks(self, budget: int, may_admit: bool) -> list[Chunk]:
+        chunks: list[Chunk] = []
+        while budget > 0 and (len(chunks) < len(self._prefilling) or (may_admit and self._admit_next())):
+            sequence = self._prefilling[len(chunks)]
+            tokens = min(sequence.computable, budget)
+            chunks.append((sequence, tokens))
+            budget -= tokens
+        return chunks
+
+    def _admit_next(self) -> bool:
+        """Start the prefill of one more sequence, and return whether there was one that fits."""
+        queues = self._queues
+        while len(queues.running) < self._max_seqs:
+            if queues.loaded:
+                sequence = queues.loaded.popleft()
+            elif queues.waiting:
+                sequence = heapq.heappop(queues.waiting)[1]
+                admission = self._kv.admit(sequence)
+                if admission is Admission.NO_ROOM:
+                    heapq.heappush(queues.waiting, (sequence.order, sequence))
+                    return False
+                if admission is Admission.WAITS:
+                    continue
+            else:
+                return False
+            queues.running[sequence] = None
+            self._prefilling.append(sequence)
+            return True
+        return False
+
+    def _preempt(self, sequence: Sequence) -> None:
+        if sequence in self._prefilling:
+            self._prefilling.remove(sequence)
+        else:
+            self._decoding.remove(sequence)
+        sequence.record.preemptions += 1
+        self.retire(sequence)
+        self._queues.add(sequence)
+
+    def advance(self, sequence: Sequence, tokens: int) -> bool:
+        """A chunk has been computed. Return whether that gave the sequence its next token."""
+        waits_for_load, complete = sequence.awaits_load, tokens == sequence.computable
+        sequence.computed += tokens
+        if not complete:
+            return False
+        self._prefilling.remove(sequence)
+        if waits_for_load:
+            del self._queues.running[sequence]
+            self._kv.await_load(sequence)
+            return False
+        sequence.generated += 1
+        sequence.tokens += 1
+        self._kv.prefilled(sequence)
+        return True
+
+    def retire(self, sequence: Sequence) -> None:
+        """Take a sequence out of the batch and free its memory."""
+        del self._queues.running[sequence]
+        self._kv.release(sequence)

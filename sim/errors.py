@@ -1,0 +1,38 @@
+"""The one error that bad input raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+KeyPath = tuple[str | int, ...]
+
+
+class InputError(Exception):
+    """Input that cannot be used. The message says where, what is wrong and what would be right."""
+
+
+class BadKey(ValueError):
+    """A fault at a key, raised by code that does not know which file and line the key came from."""
+
+    def __init__(self, path: KeyPath | str, problem: str) -> None:
+        super().__init__(problem)
+        self.path: KeyPath = tuple(path.split(".")) if isinstance(path, str) else path
+
+    def __reduce__(self) -> tuple[type["BadKey"], tuple[KeyPath, str]]:
+        return BadKey, (self.path, str(self))
+
+
+def quoted(value: object) -> str:
+    """A user's value, short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The nearest valid word, or all of them when none is near."""
+    options = list(choices)
+    near = get_close_matches(str(word)[:100].lower(), options, n=1, cutoff=0.6)
+    return f"did you mean '{near[0]}'?" if near else f"choose from: {', '.join(options)}"
+
+
+def missing_extra(purpose: str, extra: str) -> InputError:
+    return InputError(f"{purpose} needs the '{extra}' extra; in a checkout: pip install '.[{extra}]'")

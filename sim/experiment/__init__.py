@@ -1,0 +1,1 @@
+"""The one runner, its store of finished runs, and the one search."""

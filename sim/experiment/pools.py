@@ -1,0 +1,85 @@
+"""Worker processes on this machine."""
+
+import gc
+import os
+import pickle
+import signal
+import threading
+import time
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from typing import Any
+
+from sim.errors import InputError
+from sim.experiment.prepared import Workbench
+from sim.experiment.shipping import dumps
+from sim.experiment.task import Call, Task, perform
+
+_thread = threading.local()
+
+
+class WorkerPool(ABC):
+    slots: int  # how much work to hand it at once
+
+    @abstractmethod
+    def submit(self, work: Task | Call, traffic_key: str) -> "Future[Any]": ...
+
+    @abstractmethod
+    def result(self, future: "Future[Any]") -> Any:
+        """Return a finished future's result. The loss of its worker becomes an `InputError`."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Stop at once, whatever is still running."""
+
+
+def packed(work: Task | Call) -> bytes:
+    return dumps(work, work.scenario.plugins.values() if isinstance(work, Task) else ())
+
+
+def in_worker(work: Task | Call, traffic_key: str) -> Any:
+    if isinstance(work, Call):
+        return work.function(*work.arguments)
+    if not hasattr(_thread, "bench"):
+        _thread.bench = Workbench()
+    return perform(work, traffic_key, _thread.bench, lambda share: None)
+
+
+def _unpack_and_run(payload: bytes, traffic_key: str) -> Any:
+    return in_worker(pickle.loads(payload), traffic_key)
+
+
+def _start_worker(parent: int) -> None:
+    """The parent handles Ctrl-C. If it is killed, its workers would otherwise idle for ever."""
+
+    def exit_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+class ProcessPool(WorkerPool):
+    def __init__(self, workers: int) -> None:
+        from loky import ProcessPoolExecutor
+
+        self.slots = 2 * workers
+        self._executor = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(),))
+
+    def submit(self, work: Task | Call, traffic_key: str) -> "Future[Any]":
+        future: Future[Any] = self._executor.submit(_unpack_and_run, packed(work), traffic_key)
+        return future
+
+    def result(self, future: "Future[Any]") -> Any:
+        from loky.process_executor import TerminatedWorkerError
+
+        try:
+            return future.result()
+        except TerminatedWorkerError:
+            raise InputError("a worker process was killed, probably for lack of memory; lower --jobs") from None
+
+    def close(self) -> None:
+        self._executor.shutdown(wait=True, kill_workers=True)

@@ -1,0 +1,34 @@
+"""How a study asks for runs.
+
+A study is a generator, like a SimPy process. It yields what it needs and is resumed with the answer, so it reads as
+plain sequential code while the runner works on many studies at once.
+"""
+
+from collections.abc import Callable, Generator, Iterable
+from typing import Any, TypeVar
+
+from sim.experiment.task import Call, Outcome, Task
+from sim.spec.policy import Policy
+from sim.spec.scenario import Scenario
+
+T = TypeVar("T")
+
+Study = Generator[Any, Any, T]
+
+
+def simulate(scenario: Scenario, policy: Policy, *, detail: bool = False, timeline: bool = False) -> Study[Outcome]:
+    """Run one policy. Raises `BadKey` or `InputError` where the scenario cannot run."""
+    outcome: Outcome = yield Task(scenario.only(policy), detail, timeline)
+    return outcome
+
+
+def call(function: Callable[..., T], *arguments: Any) -> Study[T]:
+    """Run a function on a free core."""
+    result: T = yield Call(function, arguments)
+    return result
+
+
+def together(studies: Iterable[Study[T]]) -> Study[list[T]]:
+    """Run studies side by side, and return their results in order. If any fails, raise the error of the first."""
+    results: list[T] = yield list(studies)
+    return results

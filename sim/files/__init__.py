@@ -1,0 +1,1 @@
+"""Bytes to text, YAML and rows."""

@@ -1,0 +1,1 @@
+"""Answers that need no engine: sizes, reuse and providers' prices."""

@@ -1,0 +1,1 @@
+"""From the log of a run to its metrics: the window, latency, cost and stability."""

@@ -1,0 +1,106 @@
+"""The metrics of one policy, from the log of its run."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.engine.log import RunLog
+from sim.measure.money import accelerator_usd_per_hour, tier_bill
+from sim.measure.records import Columns, select, source_names
+from sim.measure.stability import is_overloaded
+from sim.measure.types import TTFT_PARTS, Metrics, MissedTokens, Spread, SpreadOrUnknown, TierMetrics
+from sim.spec.scenario import Scenario
+from sim.spec.tier import Tier
+from sim.transfer.context import TierCounters
+from sim.workload.request import Workload
+
+
+def _spread(values: NDArray[Any]) -> Spread:
+    p50, p90, p99 = np.percentile(values, (50, 90, 99)).tolist()
+    return {"mean": float(values.mean()), "p50": p50, "p90": p90, "p99": p99}
+
+
+def _spread_of_known(values: NDArray[Any]) -> SpreadOrUnknown:
+    known = values[~np.isnan(values)]
+    return {**_spread(known)} if len(known) else {"mean": None, "p50": None, "p90": None, "p99": None}
+
+
+def measure(
+    log: RunLog, everything: Columns, scenario: Scenario, workload: Workload, reusable: NDArray[Any]
+) -> Metrics:
+    """`reusable` has, for each request, the tokens that an unlimited cache would have."""
+    rows, counters = select(everything, everything["measured"]), log.counters
+    count = len(rows["request"])
+    # From the first admission, not the first arrival: a backlog of warm-up requests is not their time.
+    duration_s = float(rows["finished_s"].max() - (rows["admitted_s"] - rows["overhead_s"]).min())
+    sources = ("prompt", "recomputed", "hbm", *source_names(scenario))
+    tokens = {name: int(rows[f"{name}_tokens"].sum()) for name in sources}
+    tiers = {
+        name: _tier(spec, counters.tiers[name], log.tier_peak_bytes[name], duration_s)
+        for name, spec in scenario.cache.tiers.items()
+    }
+    usd_per_hour = accelerator_usd_per_hour(scenario) + sum(tier["usd_per_hour"] for tier in tiers.values())
+    met = (rows["ttft_s"] <= scenario.slo.ttft_s) & ~(rows["tpot_s"] > scenario.slo.tpot_s)
+    first_s = float(everything["arrival_s"].min())
+    makespan_s = float(everything["finished_s"].max()) - first_s
+    active_s = max(makespan_s, log.last_transfer_s - first_s)
+    return {
+        "requests": count,
+        "duration_s": duration_s,
+        "makespan_s": makespan_s,
+        "overloaded": is_overloaded(everything, workload),
+        "ttft_s": _spread(rows["ttft_s"]),
+        "tpot_s": _spread_of_known(rows["tpot_s"]),
+        "e2e_s": _spread(rows["e2e_s"]),
+        "ttft_split_s": {part: float(rows[f"{part}_s"].mean()) for part in TTFT_PARTS},
+        "requests_per_s": count / duration_s,
+        "output_tokens_per_s": int(rows["output_tokens"].sum()) / duration_s,
+        "slo_attainment": float(met.mean()),
+        "hit_rate": 1 - tokens["recomputed"] / tokens["prompt"],
+        "tokens": tokens,
+        "missed_tokens": _misses(rows, reusable[everything["measured"]]),
+        "lossy_share": int(rows["lossy_tokens"].sum()) / tokens["prompt"],
+        "tiers": tiers,
+        "prefetch": {"bytes": counters.prefetched_bytes, "wasted_bytes": counters.wasted_prefetch_bytes},
+        "peer_bytes": counters.peer_bytes,
+        "handoff_bytes": counters.handoff_bytes,
+        "link_busy": {name: busy_s / active_s for name, busy_s in log.link_busy_s.items() if busy_s},
+        "prefill_busy": log.prefill_busy_s / active_s,
+        "preemptions": int(rows["preemptions"].sum()),
+        "usd_per_hour": usd_per_hour,
+        "usd": usd_per_hour * duration_s / 3600,
+        "usd_per_million_requests": usd_per_hour * duration_s / 3600 / count * 1e6,
+    }
+
+
+def _tier(spec: Tier, counters: TierCounters, peak_bytes: list[float], duration_s: float) -> TierMetrics:
+    return {
+        "read_bytes": counters.read_bytes,
+        "written_bytes": counters.written_bytes,
+        "dropped_stores": counters.dropped_stores,
+        "dropped_bytes": counters.dropped_bytes,
+        "bank_switches": counters.bank_switches,
+        **tier_bill(spec, peak_bytes, counters.written_bytes / duration_s),
+    }
+
+
+def _misses(rows: Columns, reusable: NDArray[Any]) -> MissedTokens:
+    """Split the recomputed tokens by cause: never seen before, on offer but declined, or no longer held."""
+    recomputed, declined = rows["recomputed_tokens"], rows["declined_tokens"]
+    new = np.minimum(rows["prompt_tokens"] - reusable, recomputed - declined)
+    return {
+        "new": int(new.sum()),
+        "declined": int(declined.sum()),
+        "not_held": int((recomputed - declined - new).sum()),
+    }
+
+
+def beside_others(metrics: Metrics, scenario: Scenario) -> Metrics:
+    """Return the metrics with an empty entry for each tier and source that only other policies have."""
+    specs = {name: tier for cache in reversed(scenario.caches) for name, tier in cache.tiers.items()}
+    tiers = {
+        name: metrics["tiers"].get(name) or _tier(specs[name], TierCounters(), [], 1.0) for name in scenario.tier_names
+    }
+    sources = ("prompt", "recomputed", "hbm", *source_names(scenario))
+    return metrics | {"tokens": {name: metrics["tokens"].get(name, 0) for name in sources}, "tiers": tiers}

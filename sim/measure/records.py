@@ -1,0 +1,62 @@
+"""One row for each request of a run, as columns of NumPy arrays."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.engine.log import RunLog
+from sim.spec.scenario import Scenario
+from sim.spec.tier import PEER
+from sim.workload.request import Workload
+
+Columns = dict[str, NDArray[Any]]
+
+_TIMES = ("arrival_s", "admitted_s", "first_token_s", "finished_s", "load_s", "compute_s", "overhead_s")
+_COUNTS = ("replica", "preemptions", "declined_tokens", "lossy_tokens", "hbm_tokens")
+_DERIVED = ("recomputed_tokens", "ttft_s", "queue_s", "tpot_s", "e2e_s")
+
+
+def source_names(scenario: Scenario) -> list[str]:
+    """Return where the loaded tokens of any policy can come from."""
+    return [*scenario.tier_names, *([PEER] if any(policy.peers for policy in scenario.policies) else [])]
+
+
+def request_columns(log: RunLog, workload: Workload, sources: Iterable[str]) -> Columns:
+    count = len(log.records)
+
+    def column(rows: Iterable[object], field: str, kind: type) -> NDArray[Any]:
+        return np.fromiter(map(attrgetter(field), rows), kind, count)
+
+    loaded = {name: np.zeros(count, int) for name in sources}
+    for i, record in enumerate(log.records):
+        for name, tokens in record.loaded_tokens or ():
+            loaded[name][i] += tokens
+    rows = {
+        "request": np.arange(count),
+        "measured": column(log.records, "measured", bool),
+        **{name: column(workload.requests, name, int) for name in ("session", "prompt_tokens", "output_tokens")},
+        **{name: column(log.records, name, float) for name in _TIMES},
+        **{name: column(log.records, name, int) for name in _COUNTS},
+        **{f"{name}_tokens": tokens for name, tokens in loaded.items()},
+    }
+    gaps = np.where(rows["output_tokens"] > 1, rows["output_tokens"] - 1, np.nan)
+    rows["recomputed_tokens"] = rows["prompt_tokens"] - sum(loaded.values(), rows["hbm_tokens"])
+    rows["ttft_s"] = rows["first_token_s"] - rows["arrival_s"]
+    rows["queue_s"] = (rows["ttft_s"] - rows["load_s"] - rows["compute_s"] - rows["overhead_s"]).clip(min=0)
+    rows["tpot_s"] = (rows["finished_s"] - rows["first_token_s"]) / gaps
+    rows["e2e_s"] = rows["finished_s"] - rows["arrival_s"]
+    return rows
+
+
+def select(rows: Columns, mask: NDArray[np.bool_]) -> Columns:
+    return {name: values[mask] for name, values in rows.items()}
+
+
+def with_sources(rows: Columns, sources: Iterable[str]) -> Columns:
+    """Return the rows with a column for each of `sources`, including those that this policy does not have."""
+    loaded = {f"{name}_tokens": rows.get(f"{name}_tokens", np.zeros_like(rows["request"])) for name in sources}
+    front = {name: values for name, values in rows.items() if name not in loaded and name not in _DERIVED}
+    return front | loaded | {name: rows[name] for name in _DERIVED}

@@ -1,0 +1,45 @@
+"""How much of a workload could be reused, whatever serves it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.cache.reuse import Reuses, find_reuses
+from sim.cache.tree import NodePath
+from sim.measure.types import TrafficFacts
+from sim.physics.kv import KvLayout
+from sim.workload.request import Workload
+
+
+@dataclass(frozen=True)
+class Reusable:
+    reuses: Reuses
+    prompt_tokens: NDArray[np.int64]
+    tokens: NDArray[np.int64]  # of each request, those that an unlimited cache would have
+    working_set_tokens: int
+
+    @classmethod
+    def of(cls, workload: Workload, paths: list[NodePath], block: int) -> "Reusable":
+        prompts = np.array([request.prompt_tokens for request in workload.requests])
+        reuses = find_reuses(paths, (prompts - 1).tolist(), block)  # the last token of a prompt is always computed
+        tokens = np.bincount(reuses.request, reuses.tokens, len(prompts)).astype(np.int64)
+        return cls(reuses, prompts, tokens, reuses.capacity_for(0.9))
+
+
+def traffic_facts(
+    workload: Workload, reusable: Reusable, measured: NDArray[np.bool_], layout: KvLayout
+) -> TrafficFacts:
+    tokens = reusable.tokens[measured]
+    typical = int(np.median(tokens[tokens > 0])) if tokens.any() else 0
+    # Windows and states are kept once for each prefix, so their share of the bytes depends on its length.
+    token_bytes = layout.bytes(typical) / typical if typical else layout.token_bytes
+    return {
+        "requests": len(workload.requests),
+        "longest_prompt_tokens": int(reusable.prompt_tokens.max()),
+        "reuse_known": workload.reuse_known,
+        "ideal_hit_rate": float(tokens.sum() / reusable.prompt_tokens[measured].sum()),
+        "working_set_bytes": round(reusable.working_set_tokens * token_bytes),
+        "typical_prefix_tokens": typical,
+        "notes": workload.notes,
+    }

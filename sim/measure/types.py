@@ -1,0 +1,92 @@
+"""The metrics of one policy, as they stand in the JSON. docs/commands.md says what each means."""
+
+from typing_extensions import TypedDict
+
+
+class Spread(TypedDict):
+    mean: float
+    p50: float
+    p90: float
+    p99: float
+
+
+class SpreadOrUnknown(TypedDict):
+    mean: float | None
+    p50: float | None
+    p90: float | None
+    p99: float | None
+
+
+class MissedTokens(TypedDict):
+    new: int
+    declined: int
+    not_held: int
+
+
+class TierBill(TypedDict):
+    capacity_bytes: float
+    peak_bytes: int
+    fullest_bytes: int
+    lifetime_years: float | None
+    usd_per_hour: float
+
+
+class TierTraffic(TypedDict):
+    read_bytes: int
+    written_bytes: int
+    dropped_stores: int
+    dropped_bytes: int
+    bank_switches: int
+
+
+class TierMetrics(TierTraffic, TierBill):
+    pass
+
+
+class Prefetched(TypedDict):
+    bytes: int
+    wasted_bytes: int
+
+
+class Metrics(TypedDict):
+    requests: int
+    duration_s: float
+    makespan_s: float
+    overloaded: bool
+    ttft_s: Spread
+    tpot_s: SpreadOrUnknown
+    e2e_s: Spread
+    ttft_split_s: dict[str, float]
+    requests_per_s: float
+    output_tokens_per_s: float
+    slo_attainment: float
+    hit_rate: float
+    tokens: dict[str, int]
+    missed_tokens: MissedTokens
+    lossy_share: float
+    tiers: dict[str, TierMetrics]
+    prefetch: Prefetched
+    peer_bytes: int
+    handoff_bytes: int
+    link_busy: dict[str, float]
+    prefill_busy: float
+    preemptions: int
+    usd_per_hour: float
+    usd: float
+    usd_per_million_requests: float
+
+
+class TrafficFacts(TypedDict):
+    """What holds for the measured requests under any policy."""
+
+    requests: int
+    longest_prompt_tokens: int
+    reuse_known: bool
+    ideal_hit_rate: float
+    working_set_bytes: int  # an LRU of this size gets 90% of the possible hits
+    typical_prefix_tokens: int
+    notes: list[str]
+
+
+Policies = dict[str, Metrics]
+TTFT_PARTS = ("queue", "load", "compute", "overhead")

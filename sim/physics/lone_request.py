@@ -1,0 +1,72 @@
+"""Loading against recomputing for a lone request, in closed form.
+
+The request is a prefix and one new token, so that these are the TTFTs that `run` gives on an idle system.
+"""
+
+import math
+from bisect import bisect_left
+
+from sim.physics.kv import stored_layout
+from sim.physics.step import StepModel
+from sim.physics.topology import Topology
+from sim.spec.scenario import Scenario
+
+LONGEST_TOKENS = 2**20  # searched, where the model states no context
+
+
+class LoneRequest:
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.layout = stored_layout(scenario.model, scenario.serving.kv_dtype)
+        self.tiers = [name for name in scenario.cache.tiers if name not in scenario.cache.residual_tiers]
+        self._step = StepModel(scenario.model, scenario.hardware, scenario.serving)
+        self._topology = Topology(scenario)
+        block = scenario.serving.block_size
+        self.grain = self.layout.checkpoint_interval(scenario.serving.checkpoint_tokens, block) or block
+
+    def reusable(self, tokens: int) -> int:
+        return tokens // self.grain * self.grain
+
+    def recompute_s(self, tokens: int) -> float:
+        return float(self._step.request_s(tokens + 1)) + self._step.prefill_s(0, tokens + 1)
+
+    def hit_s(self, tokens: int) -> float:
+        """With the prefix in HBM."""
+        return float(self._step.request_s(tokens + 1)) + self._step.prefill_s(self.reusable(tokens), tokens + 1)
+
+    def transfer_s(self, name: str, tokens: int) -> float:
+        if not self.reusable(tokens):
+            return 0.0
+        cache, size = self.scenario.cache, self.layout.bytes(self.reusable(tokens))
+        tier = cache.tiers[name]
+        seconds = max(self._topology.read(part, 0).seconds(size) for part in cache.with_residuals(name))
+        if tier.in_place:
+            return seconds - size * self._step.kv_byte_s
+        switch_s = tier.banks.switch_s * (1 - 1 / tier.banks.count) if tier.banks else 0.0
+        return max(seconds + switch_s, size * self._topology.stored_share(name) / tier.copy_bytes_per_s)
+
+    def load_s(self, name: str, tokens: int) -> float:
+        return self.hit_s(tokens) + self.transfer_s(name, tokens)
+
+    def bytes_per_s(self, name: str) -> float:
+        """Raw KV bytes a second from a tier."""
+        return self._topology.read(name, 0).bytes_per_s
+
+    def tie_bytes_per_s(self, tokens: int) -> float | None:
+        """The rate of a link without latency at which both take equally long."""
+        saved_s = self.recompute_s(tokens) - self.hit_s(tokens)
+        return self.layout.bytes(self.reusable(tokens)) / saved_s if saved_s > 0 else None
+
+    def breakeven_tokens(self, name: str, longest: int) -> int | None:
+        """The shortest prefix from which loading wins at every length up to `longest`."""
+
+        def wins(units: int) -> bool:
+            return self.load_s(name, units * self.grain) < self.recompute_s(units * self.grain)
+
+        high = max(1, longest // self.grain)
+        if not wins(high):
+            return None
+        low = high
+        while low and wins(low):
+            high, low = low, min(low - 1, math.floor(low * 0.9))
+        return bisect_left(range(high), True, low + 1, key=wins) * self.grain

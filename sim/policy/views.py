@@ -1,0 +1,50 @@
+"""What a router may look at. Looking changes nothing."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.cache.tree import NodePath
+
+
+class RequestView(NamedTuple):
+    number: int  # its place in the workload
+    session: int  # the same for every turn of a conversation
+    prompt_tokens: int
+    path: NodePath  # its KV as nodes; requests that begin alike have the same leading nodes
+
+
+class ReplicaView(ABC):
+    """The present state of one replica."""
+
+    @property
+    @abstractmethod
+    def queued(self) -> int:
+        """The requests that wait to be admitted."""
+
+    @property
+    @abstractmethod
+    def running(self) -> int:
+        """The requests that are prefilling or decoding."""
+
+    @property
+    @abstractmethod
+    def kv_usage(self) -> float:
+        """The share of KV memory that requests hold, which leaves out what is only cached."""
+
+    @abstractmethod
+    def cached_tokens(self, request: RequestView) -> int:
+        """Return how many leading tokens of the prompt are in this replica's HBM."""
+
+    @abstractmethod
+    def prefill_tokens(self, request: RequestView) -> float:
+        """Return the prefill that the prompt would cost here, with loads counted at the time that they save."""
+
+
+class FleetView(NamedTuple):
+    replicas: Sequence[ReplicaView]
+    active: Sequence[int]  # for each replica, the requests that were sent to it and have not finished
+    random: np.random.Generator  # seeded by the scenario
+    now_s: float

@@ -1,0 +1,40 @@
+"""Every policy of a scenario on the same requests."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from sim.experiment.study import Study, simulate, together
+from sim.experiment.task import Outcome
+from sim.measure.metrics import beside_others
+from sim.measure.types import Policies
+from sim.spec.policy import Policy
+from sim.spec.scenario import Scenario
+
+Outcomes = dict[str, Outcome]
+
+
+def compare(scenario: Scenario, policies: Iterable[Policy] | None = None, **options: bool) -> Study[Outcomes]:
+    """Run `policies`, by default all of the scenario's, with the options of `simulate`."""
+    chosen = list(scenario.policies if policies is None else policies)
+    outcomes = yield from together(simulate(scenario, policy, **options) for policy in chosen)
+    return {policy.name: outcome for policy, outcome in zip(chosen, outcomes, strict=True)}
+
+
+def metrics_of(outcomes: Outcomes, scenario: Scenario) -> Policies:
+    return {name: beside_others(outcome.metrics, scenario) for name, outcome in outcomes.items()}
+
+
+def history_of(outcomes: Outcomes) -> pd.DataFrame:
+    rows: list[dict[str, Any]] = [
+        {"policy": name, **sample} for name, outcome in outcomes.items() for sample in outcome.summary["samples"]
+    ]
+    return pd.DataFrame(rows)
+
+
+def summary_table(policies: Policies) -> pd.DataFrame:
+    """Return one row for each policy, with nested metrics as columns such as `ttft_s_mean`."""
+    table = pd.json_normalize(list(policies.values()), sep="_")
+    table.index = pd.Index(list(policies), name="policy")
+    return table

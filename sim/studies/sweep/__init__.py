@@ -1,0 +1,1 @@
+"""Running a scenario over a grid of values."""

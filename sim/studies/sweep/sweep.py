@@ -1,0 +1,126 @@
+"""Running a scenario over a grid of values."""
+
+import math
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from sim.errors import BadKey, InputError
+from sim.experiment.progress import Progress, Tally, silent
+from sim.experiment.runner import Runner
+from sim.experiment.study import Study, together
+from sim.spec.scenario import Scenario
+from sim.studies.cautions import cautions
+from sim.studies.compare import compare, history_of, metrics_of
+from sim.studies.run import judge
+from sim.studies.sweep.axes import MAX_POINTS, Axis, as_counts, make_axis
+from sim.studies.sweep.result import Point, SweepResult
+from sim.studies.verdict import rank
+
+Values = dict[str, Any]
+
+
+def sweep(
+    scenario: Scenario,
+    vary: Mapping[str, Any] | None = None,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    keep: str | Path | None = None,
+    progress: Progress = silent,
+) -> SweepResult:
+    """`vary` maps dotted paths to lists or ranges; by default it is the scenario's `sweep` block.
+
+    Runs go to `jobs` cores (default: all) or to a Dask `scheduler`. Finished ones are kept in the folder `keep`
+    and are not made again. `progress` counts points.
+    """
+    axes = _axes(scenario, vary)
+    paths = [axis.path for axis in axes]
+    grid = [dict(zip(paths, values, strict=True)) for values in product(*(axis.values for axis in axes))]
+    resolved = _resolve(scenario, axes, grid)
+    return Runner(jobs, scheduler, keep).drive(_sweep(scenario, axes, grid, resolved, Tally(progress, len(grid))))
+
+
+def _sweep(
+    scenario: Scenario, axes: list[Axis], grid: list[Values], resolved: list[Scenario | InputError], tally: Tally
+) -> Study[SweepResult]:
+    def counted(values: Values, there: Scenario | InputError) -> Study[Point]:
+        point = yield from _point(values, there)
+        tally()
+        return point
+
+    tally(0)
+    points = yield from together(map(counted, grid, resolved))
+    result = SweepResult(scenario, axes, points)
+    offsets = map(sum, product(*([abs(i - len(axis.values) // 2) for i in range(len(axis.values))] for axis in axes)))
+    ran = [(offset, i) for i, offset in enumerate(offsets) if points[i]["policies"]]
+    if ran and isinstance(middle := resolved[min(ran)[1]], Scenario):
+        history = history_of((yield from compare(middle, detail=True)))
+        result.timeline = {"values": grid[min(ran)[1]], "history": history.to_dict("list")}
+    return result
+
+
+def _point(values: Values, scenario: Scenario | InputError) -> Study[Point]:
+    def failure(problem: str) -> Point:
+        return {"values": values, "verdict": None, "policies": None, "error": problem, "warnings": []}
+
+    if isinstance(scenario, InputError):
+        return failure(str(scenario).removeprefix("scenario: "))
+    try:
+        outcomes = yield from compare(scenario)
+    except BadKey as error:
+        return failure(f"{'.'.join(map(str, error.path))}: {error}")
+    except InputError as error:
+        return failure(str(error))
+    policies, traffic = metrics_of(outcomes, scenario), next(iter(outcomes.values())).traffic
+    verdict, _ = judge(scenario, traffic, policies, rank(scenario, policies))
+    warnings = list(cautions(scenario, traffic["longest_prompt_tokens"], traffic["notes"]))
+    return {"values": values, "verdict": dict(verdict), "policies": policies, "error": None, "warnings": warnings}
+
+
+def _axes(scenario: Scenario, vary: Mapping[str, Any] | None) -> list[Axis]:
+    given = vary or scenario.sweep
+    if not given:
+        raise scenario.document.error((), "nothing to vary; give --vary path=a,b,c or add a sweep block")
+    axes = []
+    for path, values in given.items():
+        try:
+            axis = make_axis(path, values)
+        except ValueError as error:
+            raise scenario.document.error(("sweep", path), str(error)) from None
+        is_range = isinstance(values, str | dict)
+        axes.append(as_counts(axis) if is_range and _wants_counts(scenario, axis) else axis)
+    if (size := math.prod(len(axis.values) for axis in axes)) > MAX_POINTS:
+        raise InputError(f"the sweep has {size:,} points, past the limit of {MAX_POINTS:,}; vary fewer values")
+    return axes
+
+
+def _wants_counts(scenario: Scenario, axis: Axis) -> bool:
+    fraction = next((value for value in axis.values if isinstance(value, float)), None)
+    try:
+        if fraction is not None:
+            scenario.with_overrides({axis.path: fraction})
+    except InputError as error:
+        return "whole number" in str(error)
+    return False
+
+
+def _resolve(scenario: Scenario, axes: list[Axis], grid: list[dict[str, Any]]) -> list[Scenario | InputError]:
+    """A value that is wrong with every other is bad input. One that is wrong only with some marks those points."""
+    resolved: list[Scenario | InputError] = []
+    for values in grid:
+        try:
+            resolved.append(scenario.with_overrides(values))
+        except InputError as error:
+            resolved.append(error)
+    workable = {
+        (path, repr(value))
+        for values, point in zip(grid, resolved, strict=True)
+        if isinstance(point, Scenario)
+        for path, value in values.items()
+    }
+    for values, point in zip(grid, resolved, strict=True):
+        if isinstance(point, InputError) and any((axis.path, repr(values[axis.path])) not in workable for axis in axes):
+            raise point
+    return resolved

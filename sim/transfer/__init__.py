@@ -1,0 +1,1 @@
+"""Moving KV: the links, the connector, and everything below HBM."""

@@ -1,0 +1,75 @@
+"""What the parts of one simulation share."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sized
+from dataclasses import dataclass, field
+
+import simpy
+
+from sim.cache.index import BlockIndex
+from sim.cache.prefix_cache import PrefixCache
+from sim.physics.kv import KvLayout
+from sim.physics.step import StepModel
+from sim.physics.topology import Topology
+from sim.spec.plugins import Plugins
+from sim.spec.policy import Policy
+from sim.spec.serving import Serving
+from sim.spec.tier import Cache
+from sim.transfer.links import Fabric
+
+
+@dataclass(slots=True)
+class TierCounters:
+    """Bytes are counted as the tier stores them."""
+
+    read_bytes: int = 0
+    written_bytes: int = 0
+    dropped_stores: int = 0
+    dropped_bytes: int = 0
+    bank_switches: int = 0
+
+
+@dataclass
+class Counters:
+    """The KV that was moved while the run was being measured."""
+
+    measuring: bool = False
+    tiers: dict[str, TierCounters] = field(default_factory=lambda: defaultdict(TierCounters))
+    prefetched_bytes: int = 0
+    wasted_prefetch_bytes: int = 0
+    peer_bytes: int = 0
+    handoff_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Context:
+    serving: Serving
+    cache: Cache
+    policy: Policy
+    plugins: Plugins
+    objective: str
+    env: simpy.Environment
+    fabric: Fabric
+    topology: Topology
+    layout: KvLayout
+    step: StepModel
+    index: BlockIndex
+    counters: Counters
+
+
+Action = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Host:
+    """The replica that a connector serves, as far as the connector may know it.
+
+    KV memory is out of date while a replica jumps over decode steps. So a connector pins and unpins blocks from
+    outside a step only through `wake`, which runs the action at the next step boundary and then plans again.
+    """
+
+    number: int
+    prefixes: PrefixCache
+    waiting: Sized
+    running: Sized
+    wake: Callable[[Action | None], None]

@@ -1,0 +1,203 @@
+"""Transfers over shared links, with max-min fair rates. Nothing ticks: a route holds one timeout."""
+
+import heapq
+import math
+from collections.abc import Callable
+from itertools import count
+
+import simpy
+
+from sim.physics.topology import Path
+from sim.policy.restore import congestion
+from sim.transfer.meter import CrowdMeter
+
+_SLACK = 1 + 1e-9  # rounding must not make a link that is exactly full look oversubscribed
+_UNLIMITED_BYTES_PER_S = 1e21
+
+Done = Callable[[simpy.Event], None]
+TransferLog = list[tuple[str, float, float, int]]  # route, start, end, bytes
+
+
+class Link:
+    __slots__ = ("bytes_per_s", "demand", "full", "meter", "name", "routes")
+
+    def __init__(self, name: str, bytes_per_s: float) -> None:
+        self.name = name
+        self.bytes_per_s = bytes_per_s
+        self.full = bytes_per_s * _SLACK
+        self.routes: dict[Route, float] = {}  # those with transfers, and their load on it
+        self.demand = 0.0  # what those would take if each were alone
+        self.meter = CrowdMeter()
+
+
+class Route:
+    """A path and the transfers on it. They all move at one rate, so one counter tracks them."""
+
+    def __init__(self, fabric: "Fabric", name: str, path: Path) -> None:
+        self.name = name
+        self.latency_s = path.latency_s
+        self.hops = [(fabric.link(hop.link, hop.instance, hop.bytes_per_s), hop.load) for hop in path.hops]
+        self.peak = min([_UNLIMITED_BYTES_PER_S, *(link.bytes_per_s / load for link, load in self.hops)])
+        self.limit = min(self.peak, path.transfer_limit_bytes_per_s)  # for one transfer
+        self.queued_bytes = 0
+        self.moved_bytes = 0
+        self.transfers: list[tuple[float, int, int, float, Done]] = []  # by the progress at which each ends
+        self._fabric, self._env = fabric, fabric.env
+        self._rate = self._progress = self._updated_s = 0.0
+        self._timer: simpy.Event | None = None
+
+    def send(self, kv_bytes: int, done: Done) -> None:
+        now = self._env.now
+        if self.transfers:
+            self._progress += self._rate * (now - self._updated_s)
+            crowded = self._crowded()
+        else:
+            self._progress, crowded = 0.0, []
+            for link, load in self.hops:
+                link.routes[self] = load
+                link.demand += self.peak * load
+                if link.demand > link.full:
+                    crowded.append(link)
+        self._updated_s = now
+        self.queued_bytes += kv_bytes
+        heapq.heappush(self.transfers, (self._progress + kv_bytes, next(self._fabric.order), kv_bytes, now, done))
+        self._rebalance(crowded)
+
+    def load(self, kv_bytes: int) -> simpy.Event:
+        """Send, as something that requests wait for and that later quotes take into account."""
+        for link, load in self.hops:
+            link.meter.add(self._env.now, kv_bytes * load / link.bytes_per_s * (1 + _crowd(link)))
+        arrived = self._env.event()
+        self.send(kv_bytes, arrived.trigger)
+        return arrived
+
+    def seconds(self, kv_bytes: int) -> float:
+        slowest = kv_bytes / self.limit
+        for link, load in self.hops:
+            slowest = max(slowest, kv_bytes * load / link.bytes_per_s * (1 + _crowd(link)))
+        return self.latency_s + slowest
+
+    def delay_s(self, kv_bytes: int) -> float:
+        worst = kv_bytes / self.limit
+        for link, load in self.hops:
+            weight = congestion(_crowd(link), link.meter.mean(self._env.now))
+            worst = max(worst, kv_bytes * load / link.bytes_per_s * weight)
+        return self.latency_s + worst
+
+    def set_rate(self, rate: float, *, changed: bool) -> None:
+        if rate == self._rate and not changed:
+            return
+        now = self._env.now
+        self._progress += self._rate * (now - self._updated_s)
+        self._rate, self._updated_s = rate, now
+        self._set_timer()
+
+    def _set_timer(self) -> None:
+        left = self.transfers[0][0] - self._progress
+        self._timer = timer = self._env.timeout(left / self._rate if left > 0 else 0)
+        timer.callbacks.append(self._drained)
+
+    def _drained(self, timer: simpy.Event) -> None:
+        if timer is not self._timer:
+            return
+        now, transfers = self._env.now, self.transfers
+        self._progress, _, kv_bytes, started_s, done = heapq.heappop(transfers)
+        self._updated_s = now
+        self.queued_bytes -= kv_bytes
+        self.moved_bytes += kv_bytes
+        self._fabric.last_s = now
+        if self._fabric.log is not None:
+            self._fabric.log.append((self.name, started_s, now + self.latency_s, kv_bytes))
+        if transfers:
+            self._rebalance(self._crowded())
+        else:
+            self._leave()
+        self._env.timeout(self.latency_s).callbacks.append(done)
+
+    def _leave(self) -> None:
+        relieved = []
+        for link, load in self.hops:
+            del link.routes[self]
+            if link.demand > link.full:
+                relieved.append(link)
+            link.demand = link.demand - self.peak * load if link.routes else 0.0
+        if relieved:
+            self._rebalance(relieved)
+
+    def _crowded(self) -> list[Link]:
+        return [link for link, _ in self.hops if link.demand > link.full]
+
+    def ceiling(self) -> float:
+        """Each transfer's rate if no other route were in the way."""
+        rate = self.peak / len(self.transfers)
+        return rate if rate < self.limit else self.limit
+
+    def _rebalance(self, crowded: list[Link]) -> None:
+        if crowded:
+            for route, rate in _fair_rates(crowded).items():
+                route.set_rate(rate, changed=route is self)
+        else:
+            self._rate = self.ceiling()
+            self._set_timer()
+
+
+def _crowd(link: Link) -> int:
+    return sum([len(route.transfers) for route in link.routes]) if link.routes else 0
+
+
+def _fair_rates(links: list[Link]) -> dict[Route, float]:
+    """Max-min fair rates for every route that `links` affect: raise all together until a link fills."""
+    ceilings: dict[Route, float] = {}
+    spare = {link: link.bytes_per_s for link in links}
+    for link in links:  # grows while it is walked
+        for route in link.routes:
+            if route not in ceilings:
+                ceilings[route] = route.ceiling()
+                for other, _ in route.hops:
+                    if other not in spare and other.demand > other.full:
+                        spare[other] = other.bytes_per_s
+                        links.append(other)
+    rates: dict[Route, float] = {}
+    while ceilings:
+        level, full = math.inf, None
+        for link in links:
+            weight = sum([load * len(route.transfers) for route, load in link.routes.items() if route in ceilings])
+            if weight and spare[link] / weight < level:
+                level, full = spare[link] / weight, link
+        settled = [route for route, ceiling in ceilings.items() if ceiling <= level]
+        for route in settled or [route for route in full.routes if route in ceilings] if full else list(ceilings):
+            rates[route] = min(level, ceilings.pop(route))
+            for link, load in route.hops:
+                if link in spare:
+                    spare[link] -= rates[route] * load * len(route.transfers)
+    return rates
+
+
+class Fabric:
+    def __init__(self, env: simpy.Environment, log: TransferLog | None = None) -> None:
+        self.env = env
+        self.log = log
+        self.order = count()
+        self.last_s = -math.inf  # when the last transfer drained
+        self._links: dict[tuple[str, int], Link] = {}
+        self._routes: list[Route] = []
+
+    def link(self, name: str, instance: int, bytes_per_s: float) -> Link:
+        if (name, instance) not in self._links:
+            self._links[name, instance] = Link(name, bytes_per_s)
+        return self._links[name, instance]
+
+    def route(self, name: str, path: Path) -> Route:
+        self._routes.append(Route(self, name, path))
+        return self._routes[-1]
+
+    def busy_s(self) -> dict[str, float]:
+        """For each kind of link, how long its busiest instance would take for what it has carried."""
+        seconds = dict.fromkeys(self._links.values(), 0.0)
+        for route in self._routes:
+            for link, load in route.hops:
+                seconds[link] += route.moved_bytes * load / link.bytes_per_s
+        busiest: dict[str, float] = {}
+        for link, busy_s in seconds.items():
+            busiest[link.name] = max(busiest.get(link.name, 0.0), busy_s)
+        return busiest

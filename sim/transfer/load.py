@@ -1,0 +1,68 @@
+"""A request as a connector knows it, the sources that supply its KV, and the handle of a load."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import cast
+
+import simpy
+
+from sim.cache.index import Extent, Source
+from sim.cache.tree import NodePath
+
+
+@dataclass(slots=True, eq=False)
+class KvRequest:
+    index: int  # its place in the workload
+    path: NodePath
+    tokens: int  # that must have KV before its next token comes out
+    measured: bool
+
+
+class Supplier(Source):
+    """A source together with the means to read it, which policies are not shown."""
+
+    saving: float  # the share of a token's recompute time that an idle load saves
+
+    @abstractmethod
+    def read(self, extent: Extent, request: KvRequest) -> simpy.Event:
+        """Start moving `extent` into HBM, and return the event of its arrival."""
+
+    def step_cost_s(self, kv_bytes: int) -> float:
+        """Return what this much KV adds to every step of its request. Only KV that is read in place adds anything."""
+        return 0.0
+
+
+def supplier_of(extent: Extent) -> Supplier:
+    return cast("Supplier", extent.source)
+
+
+class LoadMode(Enum):
+    ASYNC = "async"  # the request waits outside the batch
+    LAYERWISE = "layerwise"  # the request's first step runs each layer as soon as its KV is in
+
+
+class Load:
+    """The KV of one request on its way into HBM. Making one starts the transfers."""
+
+    __slots__ = ("arrived", "due_s", "end", "extents", "mode", "start", "step_cost_s")
+
+    def __init__(self, env: simpy.Environment, request: KvRequest, extents: Sequence[Extent], mode: LoadMode) -> None:
+        self.extents, self.mode = extents, mode
+        self.start, self.end = extents[0].start, extents[-1].end
+        self.due_s = self.step_cost_s = 0.0
+        arrivals: list[simpy.Event] = []
+        for extent in extents:
+            supplier = supplier_of(extent)
+            due_s = env.now + supplier.seconds(extent.bytes)
+            self.due_s = max(self.due_s, due_s) if arrivals else due_s
+            if supplier.in_place:
+                self.step_cost_s += supplier.step_cost_s(extent.bytes)
+            arrivals.append(supplier.read(extent, request))
+        self.arrived: simpy.Event = arrivals[0] if len(arrivals) == 1 else env.all_of(arrivals)
+
+
+def bytes_in_place(extents: Sequence[Extent]) -> int:
+    """Return how much of these extents stays where it is and so takes no HBM."""
+    return sum([extent.bytes for extent in extents if extent.source.in_place])

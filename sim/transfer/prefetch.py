@@ -1,0 +1,77 @@
+"""Loading the KV of queued and announced requests into HBM before their turn."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+
+from sim.cache.hbm import Allocation
+from sim.cache.index import Extent
+from sim.transfer.context import Context, Host
+from sim.transfer.in_flight import InFlight
+from sim.transfer.load import KvRequest, Load, LoadMode, bytes_in_place
+
+# Given a request, its hit in HBM and the time until it reaches the engine, this says what to prefetch.
+Planner = Callable[[KvRequest, int, float], Sequence[Extent]]
+
+
+class Prefetcher:
+    """Prefetched KV is ordinary cache once it has arrived: it evicts other entries and can be evicted."""
+
+    def __init__(self, context: Context, host: Host, in_flight: InFlight, plan: Planner) -> None:
+        self._context, self._host, self._in_flight, self._plan = context, host, in_flight, plan
+        self._budget_bytes = context.policy.prefetch_share * host.prefixes.hbm.capacity_bytes
+        self._ahead_bytes = 0  # fetched for requests that have not been admitted
+        self._pending: OrderedDict[KvRequest, float] = OrderedDict()  # with the time at which each enters
+        self._fetched: dict[KvRequest, Sequence[Extent]] = {}
+
+    def expect(self, request: KvRequest, enters_s: float) -> None:
+        self._pending[request] = enters_s
+        # An idle replica's scheduler sees a request that has arrived first, and prefetches afterwards.
+        self._host.wake(self.pump if len(self._host.running) else None)
+
+    def pump(self) -> None:
+        """Start prefetches in order of arrival until one has to wait for room."""
+        while self._pending and self._start(*next(iter(self._pending.items()))):
+            self._pending.popitem(last=False)
+
+    def _start(self, request: KvRequest, enters_s: float) -> bool:
+        """Prefetch for one request if there is anything to fetch. Return False if it has to wait for room."""
+        context, prefixes = self._context, self._host.prefixes
+        resident, hit, missing = prefixes.look_up(request.path, request.tokens)
+        if missing is None or missing in self._in_flight.claims:
+            return True
+        extents = self._plan(request, hit, enters_s - context.env.now)
+        if not extents or bytes_in_place(extents):
+            return True
+        size, end, allocation = sum([extent.bytes for extent in extents]), extents[-1].end, Allocation(request.path)
+        if self._ahead_bytes and self._ahead_bytes + size > self._budget_bytes:
+            return False
+        if not prefixes.hbm.admit(allocation, min(resident, end), context.layout.bytes(end)):
+            return False
+        self._ahead_bytes += size
+        self._fetched[request] = extents
+
+        def publish() -> None:
+            prefixes.publish(allocation, end, end, then_release=True)
+            self._in_flight.settle(missing)
+
+        load = Load(context.env, request, extents, LoadMode.ASYNC)
+        load.arrived.callbacks.append(lambda _: self._host.wake(publish))
+        self._in_flight.claim(missing, request.path, load)
+        return True
+
+    def extents_of(self, request: KvRequest) -> Sequence[Extent]:
+        return self._fetched.get(request, ())
+
+    def settle(self, request: KvRequest, hit: int) -> list[Extent]:
+        """Return the prefetched extents that an admitted request has hit. The rest was wasted."""
+        self._pending.pop(request, None)
+        counters, used = self._context.counters, []
+        for extent in self._fetched.pop(request, ()):
+            self._ahead_bytes -= extent.bytes
+            wasted = 0 if hit >= extent.end else extent.after(hit).bytes
+            if hit > extent.start:
+                used.append(Extent(extent.source, extent.start, min(hit, extent.end), extent.bytes - wasted))
+            if request.measured:
+                counters.prefetched_bytes += extent.bytes
+                counters.wasted_prefetch_bytes += wasted
+        return used

@@ -1,0 +1,96 @@
+"""The tiers of a whole fleet, and each replica's clients of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sim.cache.eviction import CacheView, EvictionPolicy
+from sim.cache.hbm import Hbm
+from sim.cache.oracle import Oracle
+from sim.cache.tier import TierCache
+from sim.policy.registry import make_eviction
+from sim.spec.choice import Choice
+from sim.transfer.context import Context, Host
+from sim.transfer.load import Supplier
+from sim.transfer.progressive import BaseClient, ResidualClient
+from sim.transfer.tier_client import TierClient
+from sim.transfer.tier_instance import TierInstance
+
+
+@dataclass(frozen=True)
+class ReplicaTiers:
+    clients: list[TierClient]  # of every tier, nearest first
+    sources: list[Supplier]  # those that can be loaded from
+    takes_evictions: TierClient | None  # the one that HBM writes back to
+    lossy: bool
+
+
+class Storage:
+    def __init__(self, context: Context, oracle: Oracle) -> None:
+        self.instances: dict[str, dict[int, TierInstance]] = {name: {} for name in context.cache.tiers}
+        self.memories: list[Hbm] = []  # of every replica, for those that load from peers
+        self._context, self._oracle = context, oracle
+        self._recompute_s: dict[int, float] = {}
+
+    def eviction(self, rule: Choice | None, capacity_bytes: float) -> EvictionPolicy:
+        """Make the eviction rule of one cache. Without a rule of its own, a cache gets the scenario's."""
+        view = CacheView(capacity_bytes, self._prefix_recompute_s, self._oracle)
+        return make_eviction(rule or self._context.cache.eviction, view, self._context.plugins)
+
+    def _prefix_recompute_s(self, tokens: int) -> float:
+        if tokens not in self._recompute_s:
+            self._recompute_s[tokens] = self._context.step.prefill_s(0, tokens)
+        return self._recompute_s[tokens]
+
+    def used_bytes(self) -> float:
+        """Return what all tiers hold, as they store it."""
+        share = self._context.topology.stored_share
+        return sum(
+            instance.cache.used_bytes * share(name)
+            for name, instances in self.instances.items()
+            for instance in instances.values()
+        )
+
+    def peak_bytes(self) -> dict[str, list[float]]:
+        """Return the most that each instance of each tier has held, as it stores it."""
+        share = self._context.topology.stored_share
+        return {
+            name: [instance.cache.peak_bytes * share(name) for instance in instances.values()]
+            for name, instances in self.instances.items()
+        }
+
+    def attach(self, host: Host, hold_step: Callable[[float], None]) -> ReplicaTiers:
+        """Give a replica its clients. They are built from the bottom up, since each may hand evictions down."""
+        context = self._context
+        self.memories.append(host.prefixes.hbm)
+        tiers, bases = context.cache.tiers, context.cache.residual_tiers
+        chain = [name for name in tiers if name not in bases]
+        above = dict(zip(chain, [None, *chain], strict=False))
+        below = {upper: name for name, upper in above.items() if tiers[name].writes_back}
+        residuals = {base: holder for holder, base in bases.items()}
+        ends = {name: self._instance(name, host.number).connect(host.number, above.get(name)) for name in tiers}
+        clients: dict[str, TierClient] = {}
+        for name in reversed(tiers):
+            lower = clients[below[name]] if name in below else None
+            if name in bases:
+                clients[name] = ResidualClient(context, ends[name], lower, hold_step)
+            elif name in residuals:
+                clients[name] = BaseClient(context, ends[name], lower, hold_step, clients[residuals[name]])
+            else:
+                clients[name] = TierClient(context, ends[name], lower, hold_step)
+        return ReplicaTiers(
+            [clients[name] for name in tiers],
+            [clients[name] for name in chain],
+            clients[below[None]] if None in below else None,
+            any(tier.compression and tier.compression.lossy for tier in tiers.values()),
+        )
+
+    def _instance(self, name: str, replica: int) -> TierInstance:
+        context, instances = self._context, self.instances[name]
+        spec = context.cache.tiers[name]
+        number = context.topology.instance(spec, replica)
+        if number not in instances:
+            capacity = spec.capacity_bytes / context.topology.stored_share(name)
+            eviction = self.eviction(spec.eviction, capacity)
+            cache = TierCache(capacity, eviction, second_use=spec.admission == "second_use", ttl_s=spec.ttl_s)
+            instances[number] = TierInstance(context, name, replica, cache)
+        return instances[number]

@@ -1,0 +1,41 @@
+"""One instance of a tier, which several replicas may share, and the routes between it and each of them."""
+
+from dataclasses import dataclass
+
+from sim.cache.tier import TierCache
+from sim.transfer.banks import BankSwitch
+from sim.transfer.context import Context
+from sim.transfer.links import Route
+from sim.transfer.write_buffer import WriteBuffer
+
+
+class TierInstance:
+    def __init__(self, context: Context, name: str, replica: int, cache: TierCache) -> None:
+        self.name, self.spec, self.cache = name, context.cache.tiers[name], cache
+        self.banks = BankSwitch(context, name, self.spec.banks) if self.spec.banks else None
+        self.buffer = WriteBuffer(context, name, replica, self.spec.write_buffer) if self.spec.write_buffer else None
+        self.reads_residual = context.policy.read_residual or name in context.cache.residual_tiers
+        self._context = context
+
+    def connect(self, replica: int, above: str | None) -> "Connection":
+        """Lay a replica's routes. `above` is the tier before this one, or None for HBM."""
+        fabric, topology, name = self._context.fabric, self._context.topology, self.name
+        upper = above if self.spec.writes_back else None
+
+        def write_route(*, buffered: bool) -> Route:
+            if upper:
+                return fabric.route(f"{upper} to {name}", topology.demote(upper, name, replica, buffered=buffered))
+            return fabric.route(f"replica {replica} to {name}", topology.write(name, replica, buffered=buffered))
+
+        read_path = topology.read(name, replica, with_residual=self.reads_residual)
+        reads, writes = fabric.route(f"{name} to replica {replica}", read_path), write_route(buffered=False)
+        return Connection(self, reads, writes, write_route(buffered=True) if self.buffer else writes, upper is None)
+
+
+@dataclass(frozen=True)
+class Connection:
+    instance: TierInstance
+    reads: Route
+    writes: Route
+    buffered_writes: Route
+    written_from_hbm: bool

@@ -1,0 +1,1 @@
+"""What sessions say: one generator for each kind of workload."""

@@ -1,0 +1,96 @@
+"""Generators whose requests do not wait for each other."""
+
+import numpy as np
+
+from sim.errors import BadKey
+from sim.spec.fields import MAX_REQUESTS
+from sim.spec.workload import Batch, Rag, SharedPrefix
+from sim.workload.request import Request, Segment, Workload
+from sim.workload.sampling import Streams, zipf_weights
+
+
+def check_size(requests: int, key: str) -> None:
+    if requests > MAX_REQUESTS:
+        raise BadKey(key, f"makes {requests:,} requests, past the limit of {MAX_REQUESTS:,}; lower it")
+
+
+def _requests(times: list[float], contents: list[Segment], suffixes: list[int], outputs: list[int]) -> list[Request]:
+    rows = enumerate(zip(times, contents, suffixes, outputs, strict=True))
+    return [
+        Request(time, max(1, content.end + suffix), output, content, i) for i, (time, content, suffix, output) in rows
+    ]
+
+
+def shared_prefix(spec: SharedPrefix, streams: Streams) -> Workload:
+    if spec.prefix_tokens.typical + spec.suffix_tokens.typical == 0:
+        raise BadKey("suffix_tokens", "with no prefix either, the prompts are empty; give one a length")
+    size = spec.requests
+    if spec.order == "cyclic":
+        picks = np.arange(size) % spec.prefixes
+    else:
+        weights = zipf_weights(spec.prefixes, spec.zipf_exponent) if spec.order == "zipf" else None
+        picks = streams.stream("order").choice(spec.prefixes, size, p=weights)
+    lengths = streams.counts("prefix", spec.prefix_tokens, spec.prefixes)
+    prefixes = {pick: Segment(None, lengths[pick]) for pick in set(picks.tolist())}
+    requests = _requests(
+        streams.arrivals(spec, size),
+        [prefixes[pick] for pick in picks.tolist()],
+        streams.counts("suffix", spec.suffix_tokens, size),
+        streams.counts("output", spec.output_tokens, size, least=1),
+    )
+    return Workload(requests, spec.concurrency)
+
+
+def batch(spec: Batch, streams: Streams) -> Workload:
+    size = spec.items * spec.questions
+    check_size(size, "items")
+    core = Segment(None, streams.counts("core", spec.core_tokens, 1)[0])
+    items = [Segment(core, tokens) for tokens in streams.counts("item", spec.item_tokens, spec.items, least=1)]
+    requests = _requests(
+        [0.0] * size,
+        [items[i // spec.questions] for i in range(size)],
+        streams.counts("question", spec.question_tokens, size),
+        streams.counts("output", spec.output_tokens, size, least=1),
+    )
+    if spec.order == "random":
+        requests = [requests[i] for i in streams.stream("order").permutation(size).tolist()]
+    return Workload(requests)
+
+
+def rag(spec: Rag, streams: Streams) -> Workload:
+    size = spec.requests
+    if size * spec.documents_per_request > 4 * MAX_REQUESTS:
+        raise BadKey("requests", f"retrieves more than the limit of {4 * MAX_REQUESTS:,} documents in all; lower it")
+    system = Segment(None, streams.counts("system", spec.system_tokens, 1)[0])
+    lengths = streams.counts("document", spec.document_tokens, spec.documents, least=1)
+    chains: dict[tuple[Segment, int], Segment] = {}
+    contents = []
+    for picks in _retrievals(spec, streams):
+        content = system
+        for document in picks:
+            if (content, document) not in chains:
+                chains[content, document] = Segment(content, lengths[document])
+            content = chains[content, document]
+        contents.append(content)
+    requests = _requests(
+        streams.arrivals(spec, size),
+        contents,
+        streams.counts("question", spec.question_tokens, size, least=1),
+        streams.counts("output", spec.output_tokens, size, least=1),
+    )
+    return Workload(requests, spec.concurrency)
+
+
+def _retrievals(spec: Rag, streams: Streams) -> list[list[int]]:
+    """Distinct documents for each request. A repeated draw takes the next document in popularity."""
+    weights = zipf_weights(spec.documents, spec.zipf_exponent)
+    draws = streams.stream("retrieval").choice(spec.documents, (spec.requests, spec.documents_per_request), p=weights)
+    retrievals = []
+    for row in draws.tolist():
+        picks: dict[int, None] = {}
+        for document in row:
+            while document in picks:
+                document = (document + 1) % spec.documents
+            picks[document] = None
+        retrievals.append(list(picks))
+    return retrievals

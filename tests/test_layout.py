@@ -1,0 +1,23 @@
+"""The shape of the source. import-linter orders the packages; these hold what it cannot."""
+
+from collections import Counter
+from graphlib import TopologicalSorter
+
+import grimp
+
+from tests.conftest import ROOT
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = grimp.build_graph("sim", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    order = list(TopologicalSorter(imports).static_order())  # raises CycleError, which names the files
+    assert order.index("sim.engine.scheduler") < order.index("sim.engine.replica")
+
+
+def test_no_package_is_over_a_fifth_of_the_source():
+    lines = Counter()
+    for path in (ROOT / "sim").rglob("*.py"):
+        lines[path.relative_to(ROOT / "sim").parts[0]] += len(path.read_text().splitlines())
+    package, most = lines.most_common(1)[0]
+    assert most <= lines.total() / 5, package
