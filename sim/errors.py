@@ -10,6 +10,10 @@ class InputError(Exception):
     """Input that cannot be used. The message says where, what is wrong and what would be right."""
 
 
+class InternalError(RuntimeError):
+    """A fault of this program, which no input should be able to cause."""
+
+
 class BadKey(ValueError):
     """A fault at a key, raised by code that does not know which file and line the key came from."""
 

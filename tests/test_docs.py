@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 
 import pytest
 import yaml
@@ -10,7 +11,7 @@ import sim
 from sim.spec import catalog
 from tests.conftest import ROOT
 from tools.findings import FINDINGS
-from tools.make_results import QUOTE, key_tables, main_job, with_block, with_figures
+from tools.make_results import QUOTE, key_tables, main_job, with_block, with_examples, with_figures
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 STALE = "run `make results`, and check that the text around the figures still holds"
@@ -35,6 +36,11 @@ def test_the_readme_opens_with_todays_output(tmp_path):
     assert with_block(text, "main job", main_job(tmp_path)) == text, STALE
 
 
+def test_the_plug_ins_in_the_docs_are_the_examples():
+    text = (ROOT / "docs" / "plugins.md").read_text()
+    assert with_examples(text) == text, STALE
+
+
 def test_the_key_reference_is_the_schema():
     text = (ROOT / "docs" / "keys.md").read_text()
     assert with_block(text, "keys", key_tables()) == text, STALE
@@ -44,6 +50,7 @@ def test_the_key_reference_is_the_schema():
     "block", [block for block in blocks("sh") if block.startswith("kvworth")], ids=lambda b: b[8:30]
 )
 def test_the_commands_run(cli, block):
+    shutil.copytree(ROOT / "examples", "examples")
     for line in block.splitlines():
         done = cli(*shlex.split(line)[1:])
         assert done.stdout or done.stderr

@@ -78,6 +78,13 @@ def _meaning(field: dict[str, Any]) -> str:
     return f"{options}{'. ' if options and 'description' in field else ''}{field.get('description', '')}"
 
 
+def with_examples(text: str) -> str:
+    """Fill each block that is named after a file of `examples/` with that file."""
+    for name in re.findall(r"<!--(examples/\S+)-->", text):
+        text = with_block(text, name, f"```py\n{(ROOT / name).read_text()}```\n")
+    return text
+
+
 def main() -> None:
     findings, readme, keys = (ROOT / name for name in ("docs/findings.md", "README.md", "docs/keys.md"))
     text, pictures = findings.read_text(), {}
@@ -91,6 +98,7 @@ def main() -> None:
     write_files(ROOT / "results" / "findings", pictures)
     findings.write_text(text)
     readme.write_text(with_block(readme.read_text(), "main job", printed))
+    (plugins := ROOT / "docs/plugins.md").write_text(with_examples(plugins.read_text()))
     keys.write_text(with_block(keys.read_text(), "keys", key_tables()))
 
 

@@ -23,6 +23,10 @@ class Source(Holder):
     def delay_s(self, kv_bytes: int) -> float:
         """Return the waiting that a load would cause, its own and that of others."""
 
+    def step_cost_s(self, kv_bytes: int) -> float:
+        """Return what this much KV adds to every step of its request. Only KV that is read in place adds anything."""
+        return 0.0
+
 
 @dataclass(slots=True)
 class Extent:
@@ -40,6 +44,11 @@ class Extent:
             return self
         blocks = (self.bytes - self.snapshot_bytes) * (self.end - position) // (self.end - self.start)
         return Extent(self.source, position, self.end, blocks + self.snapshot_bytes, self.snapshot_bytes)
+
+    def within(self, start: int, end: int) -> "Extent":
+        """Return the part between two positions that lie in it."""
+        size = self.after(start).bytes - (self.after(end).bytes if end < self.end else 0)
+        return Extent(self.source, start, end, size, lossy=self.lossy)
 
 
 class BlockIndex:

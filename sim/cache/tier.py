@@ -59,17 +59,21 @@ class TierCache:
         for node, low, high in pieces:
             writing[node] = _joined(low, high, writing[node]) if node in writing else (low, high)
 
+    def abandon_write(self, pieces: list[Piece], size: int) -> None:
+        """These pieces are no longer on their way."""
+        self.writing_bytes -= size
+        for node, low, high in pieces:
+            sent = self._writing.pop(node, None)
+            if sent and (sent[0] < low or high < sent[1]):  # another store of this node is still on its way
+                self._writing[node] = _outside(sent[0], sent[1], (low, high))
+
     def finish_write(self, pieces: list[Piece], size: int, used: list[Node], now_s: float) -> list[Piece]:
         """Add `pieces`, mark `used` (which has their nodes) as recent, and return what that evicts."""
-        self.writing_bytes -= size
+        self.abandon_write(pieces, size)
         if self._used_at is not None:
             self._expire(now_s)
-        spans, writing = self.spans, self._writing
+        spans = self.spans
         for node, low, high in pieces:
-            if node in writing:
-                sent = writing.pop(node)
-                if sent[0] < low or high < sent[1]:  # another store of this node is still on its way
-                    writing[node] = _outside(*sent, (low, high))
             if old := spans.get(node):
                 low, high = _joined(low, high, old)
                 self.used_bytes -= (old[1] - old[0]) * node.token_bytes

@@ -61,7 +61,7 @@ class KvManager:
         waits = load is not None and load.mode is LoadMode.ASYNC and load.start == hit
         if waits:
             self.await_load(sequence)
-        if missing and not offloaded and self._in_flight.claim(missing, path, load):
+        if missing and not offloaded and self._in_flight.claim(missing, sequence, sequence.allocation, load):
             self._claimed[sequence] = missing
         if math.isnan(sequence.record.admitted_s):
             self._record_admission(sequence, hit, match.declined_tokens if match else 0)
@@ -70,16 +70,13 @@ class KvManager:
     def _follow(self, sequence: Sequence, missing: Node, hit: int) -> bool:
         """Park a sequence until another has brought in the node that it lacks, if its policy agrees."""
         claim, since_s = self._in_flight.claims[missing], self._env.now
-        if not self.connector.shares(claim, sequence, hit):
-            return False
 
         def look_again() -> None:
             if claim.load:
                 sequence.delayed_by_load(self._env.now - since_s)
             self._queues.add(sequence)
 
-        claim.followers.append(look_again)
-        return True
+        return self.connector.follow(sequence, missing, hit, look_again)
 
     def _record_admission(self, sequence: Sequence, hit: int, declined_tokens: int) -> None:
         record, provenance = sequence.record, self.connector.admitted(sequence, hit, sequence.load)
@@ -95,6 +92,8 @@ class KvManager:
         """The sequence has computed all that it can without its load. It returns once that has arrived."""
         assert sequence.load
         arrived, since_s = sequence.load.arrived, self._env.now
+        if missing := self._claimed.get(sequence):
+            self._in_flight.reached(missing, self._in_flight.claims[missing], sequence.computed)
 
         def resume(_: simpy.Event) -> None:
             sequence.delayed_by_load(self._env.now - since_s)

@@ -85,6 +85,13 @@ class Replica:
         self._chunks = self._scheduler.schedule(changed)
         if changed:
             self.kv.connector.scheduled()
+        if room := self.kv.connector.room():
+            self._timer = room
+            room.callbacks.append(self._start)
+        else:
+            self._start()
+
+    def _start(self, _: simpy.Event | None = None) -> None:
         self._started_s = self._env.now
         held_s = self.kv.connector.take_held_s()
         if self._chunks or held_s:

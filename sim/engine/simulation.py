@@ -11,7 +11,7 @@ from sim.engine.clients import Clients
 from sim.engine.cluster import Cluster
 from sim.engine.log import RunLog, Timeline
 from sim.engine.sequence import Sequence
-from sim.errors import BadKey
+from sim.errors import InternalError
 from sim.physics.kv import stored_layout
 from sim.physics.ledger import memory_ledger
 from sim.physics.step import StepModel
@@ -31,6 +31,7 @@ class Simulation:
         workload: Workload,
         paths: list[NodePath],
         *,
+        link_speed: float = 1.0,
         observer: Observer | None = None,
         timeline: Timeline | None = None,
         stepwise: bool = False,
@@ -44,9 +45,10 @@ class Simulation:
             policy,
             scenario.plugins,
             scenario.objective,
+            sum([request.output_tokens for request in workload.requests]) / len(paths),
             env,
             Fabric(env, timeline.transfers if timeline else None),
-            Topology(scenario),
+            Topology(scenario, link_speed),
             layout,
             StepModel(model, scenario.hardware, serving),
             index_for(layout),
@@ -79,9 +81,10 @@ class Simulation:
     def run(self) -> RunLog:
         context = self.context
         context.env.run()
-        if any(sequence.generated < sequence.request.output_tokens for sequence in self._sequences):
-            raise BadKey(
-                "workload", "its longest requests fill KV memory so exactly that they cannot go on; shorten them"
+        if stuck := [each.index for each in self._sequences if each.generated < each.request.output_tokens]:
+            raise InternalError(
+                f"the simulation stopped at {context.env.now:g} s with {len(stuck)} requests unfinished, the first "
+                f"being number {stuck[0]}; this is a bug in kvworth, so please report it with the scenario"
             )
         return RunLog(
             [sequence.record for sequence in self._sequences],

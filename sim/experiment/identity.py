@@ -72,4 +72,15 @@ class Identities:
             self._plugins[plugin] = _plugin_digest(plugin)
         traffic = _hash([data["workload"], data["seed"], [self._files[path] for path in paths]])
         plugins = {name: self._plugins[plugin] for name, plugin in scenario.plugins.items()}
-        return Keys(_hash([program_version(), data, traffic, plugins, task.detail, task.timeline]), traffic)
+        return Keys(
+            _hash(
+                [
+                    program_version(),
+                    data,
+                    traffic,
+                    plugins,
+                    [value for key, value in vars(task).items() if key != "scenario"],
+                ]
+            ),
+            traffic,
+        )

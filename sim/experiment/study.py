@@ -16,9 +16,9 @@ T = TypeVar("T")
 Study = Generator[Any, Any, T]
 
 
-def simulate(scenario: Scenario, policy: Policy, *, detail: bool = False, timeline: bool = False) -> Study[Outcome]:
-    """Run one policy. Raises `BadKey` or `InputError` where the scenario cannot run."""
-    outcome: Outcome = yield Task(scenario.only(policy), detail, timeline)
+def simulate(scenario: Scenario, policy: Policy, **options: Any) -> Study[Outcome]:
+    """Run one policy with the options of a `Task`. Raises `BadKey` or `InputError` where the scenario cannot run."""
+    outcome: Outcome = yield Task(scenario.only(policy), **options)
     return outcome
 
 

@@ -23,6 +23,7 @@ class Task:
     scenario: Scenario  # of one policy, as `Scenario.only` gives it
     detail: bool = False  # whether to keep the row of each request, and samples of the cluster
     timeline: bool = False  # whether to keep every step and transfer
+    link_speed: float = 1.0  # times the rate of every link that carries KV
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,9 @@ def perform(task: Task, traffic_key: str, bench: Workbench, report: Callable[[fl
         prepared = bench.prepare(scenario, traffic_key)
         workload, reusable = prepared.workload, prepared.reusable
         sampler = Sampler(len(workload.requests), report) if task.detail else None
-        log = Simulation(scenario, workload, prepared.paths, observer=sampler, timeline=timeline).run()
+        log = Simulation(
+            scenario, workload, prepared.paths, link_speed=task.link_speed, observer=sampler, timeline=timeline
+        ).run()
         rows = request_columns(log, workload, source_names(scenario))
         summary: Summary = {
             "metrics": measure(log, rows, scenario, workload, reusable.tokens),

@@ -129,7 +129,6 @@ def _spread(values: "np.ndarray", weights: "np.ndarray | None" = None) -> dict[s
     weights = np.ones(len(values)) if weights is None else weights
     if not weights.sum():
         return None
-    order = np.argsort(values)
-    ranks = np.searchsorted(np.cumsum(weights[order]), np.array([0.5, 0.9, 0.99, 1]) * weights.sum())
-    quantiles = dict(zip(("p50", "p90", "p99", "max"), values[order][ranks].astype(float).tolist(), strict=True))
+    found = np.quantile(values, (0.5, 0.9, 0.99, 1), weights=weights, method="inverted_cdf")
+    quantiles = dict(zip(("p50", "p90", "p99", "max"), found.astype(float).tolist(), strict=True))
     return {"mean": float(np.average(values, weights=weights)), **quantiles}

@@ -32,21 +32,22 @@ class Path:
         return self.latency_s + kv_bytes / self.bytes_per_s
 
 
-def _path(hops: list[Hop], latency_s: float, limit: float = math.inf) -> Path:
-    merged: dict[tuple[str, int], Hop] = {}
-    for hop in hops:
-        if math.isfinite(hop.bytes_per_s):
-            same = merged.get((hop.link, hop.instance))
-            load = hop.load + (same.load if same else 0)
-            merged[hop.link, hop.instance] = Hop(hop.link, hop.instance, hop.bytes_per_s, load)
-    return Path(tuple(merged.values()), latency_s, limit)
-
-
 class Topology:
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, link_speed: float = 1.0) -> None:
+        """Every link that carries KV runs at `link_speed` times its stated rate."""
+        self._speed = link_speed
         self._hardware, self._serving, self._cache = scenario.hardware, scenario.serving, scenario.cache
         self._ranks = scenario.serving.tensor_parallel
         self._copies = kv_copies(scenario.model, scenario.serving)
+
+    def _path(self, hops: list[Hop], latency_s: float, limit: float = math.inf) -> Path:
+        merged: dict[tuple[str, int], Hop] = {}
+        for hop in hops:
+            if math.isfinite(hop.bytes_per_s):
+                same = merged.get((hop.link, hop.instance))
+                load = hop.load + (same.load if same else 0)
+                merged[hop.link, hop.instance] = Hop(hop.link, hop.instance, hop.bytes_per_s * self._speed, load)
+        return Path(tuple(merged.values()), latency_s, limit * self._speed)
 
     def instance(self, tier: Tier, replica: int) -> int:
         """Which instance of the tier a replica uses."""
@@ -86,11 +87,11 @@ class Topology:
         hops += self._host_memory(replica, written)
         if source.medium == "direct":
             hops += self._pcie(replica, read, "out")
-        return _path(hops, source.latency_s + target.latency_s)
+        return self._path(hops, source.latency_s + target.latency_s)
 
     def drain(self, name: str, replica: int) -> Path:
         """From a tier's write buffer into the tier."""
-        return _path([self._device(name, replica, "write", self.stored_share(name))], 0)
+        return self._path([self._device(name, replica, "write", self.stored_share(name))], 0)
 
     def peer(self, source: int, target: int) -> Path:
         """From one replica's HBM to another's."""
@@ -103,12 +104,12 @@ class Topology:
             rate = hardware.interconnect.bytes_per_s * hardware.performance.allreduce_bandwidth_share
         else:
             hops = self._pcie(source, self._copies, "out") + self._pcie(target, self._copies, "in")
-            return _path(hops, hardware.pcie.latency_s, self._one_rank(hardware.pcie.achieved_bytes_per_s))
+            return self._path(hops, hardware.pcie.latency_s, self._one_rank(hardware.pcie.achieved_bytes_per_s))
         hops = [
             Hop(f"{name} out", source, rate * self._ranks, self._copies),
             Hop(f"{name} in", target, rate * self._ranks, self._copies),
         ]
-        return _path(hops, latency_s, self._one_rank(rate))
+        return self._path(hops, latency_s, self._one_rank(rate))
 
     def _one_rank(self, bytes_per_s: float) -> float:
         """With data-parallel attention, a sequence's KV has one accelerator's link to itself, not all."""
@@ -118,11 +119,11 @@ class Topology:
         tier, pcie = self._cache.tiers[name], self._hardware.pcie
         hops = [device, *self._codec(tier, name, replica, way)]
         if tier.medium == "direct":
-            return _path(hops, tier.latency_s, self._hardware.hbm.bytes_per_s * self._ranks / self._copies)
+            return self._path(hops, tier.latency_s, self._hardware.hbm.bytes_per_s * self._ranks / self._copies)
         crossing = share * (self._copies if way == "in" else 1)  # every copy is loaded; one is stored
         hops += self._pcie(replica, crossing, way) + self._host_memory(replica, crossing)
         hops += self._host_side(tier, replica, share, way)
-        return _path(hops, tier.latency_s + pcie.latency_s, self._one_rank(pcie.achieved_bytes_per_s / share))
+        return self._path(hops, tier.latency_s + pcie.latency_s, self._one_rank(pcie.achieved_bytes_per_s / share))
 
     def _device(self, name: str, replica: int, access: str, share: float) -> Hop:
         tier = self._cache.tiers[name]

@@ -31,6 +31,7 @@ class Offer:
     queued: int  # other requests that wait for this replica
     running: int
     notice_s: float | None  # set for a prefetch: the time until the request reaches the engine
+    decode_steps: float  # how many steps a request takes here on average
     # The rest is internal.
     delayed: int  # requests that a longer prefill would hurt, by the scenario's objective
     loads_due_s: list[float]  # until each load into this replica is expected to end
@@ -109,6 +110,9 @@ class Adaptive(RestorePolicy):
             load_delay_s += extent.source.delay_s(extent.bytes)
             if offer.queued:  # the memory that it holds while it loads keeps others out
                 load_delay_s += extent.source.seconds(extent.bytes) * offer.memory_share * offer.queued
+            if extent.source.in_place:  # every step that the request is part of takes longer
+                steps_s = extent.source.step_cost_s(extent.bytes) * offer.decode_steps
+                load_delay_s += steps_s * congestion(offer.delayed, offer.usual_prefills)
             delay_s = load_delay_s + _prefill_delay_s(offer, extent.end)
             if delay_s < least:
                 least, kept = delay_s, count
@@ -124,7 +128,8 @@ class Hybrid(Adaptive):
     """Computes from the front while it loads from the back, split so that both end together (Cake, ICML 2025)."""
 
     def choose(self, offer: Offer) -> Plan:
-        if offer.notice_s is not None:  # a prefetch has no compute to go with it
+        # A prefetch has no compute to go with it, and KV that is read in place has no load to hide.
+        if offer.notice_s is not None or any(extent.source.in_place for extent in offer.extents):
             return super().choose(offer)
         cached, end = offer.cached_tokens, offer.extents[-1].end
 

@@ -77,8 +77,21 @@ class Document:
             result._set(dotted, value.item() if hasattr(value, "item") else copy.deepcopy(value))
         return result
 
+    def _words(self, dotted: str) -> list[str]:
+        """Split a path at its dots, except those in the name of a tier that exists, such as `cxl2.0`."""
+        policies = self.data.get("policies")
+        holders = [self.data, *(policies if isinstance(policies, list) else [])]
+        caches = [holder.get("cache") for holder in holders if isinstance(holder, dict)]
+        tiers = [cache.get("tiers") for cache in caches if isinstance(cache, dict)]
+        names = [str(name) for each in tiers if isinstance(each, dict) for name in each]
+        before, marker, after = dotted.partition("tiers.")
+        name = max((name for name in names if f"{after}.".startswith(f"{name}.")), key=len, default=None)
+        if not marker or name is None:
+            return dotted.split(".")
+        return [*f"{before}tiers".split("."), name, *after.removeprefix(name).split(".")[1:]]
+
     def _set(self, dotted: str, value: Any) -> None:
-        words = dotted.split(".")
+        words = self._words(dotted)
         place = f"{self.name}, override {dotted}"
         holder = self.data
         path: KeyPath = ()

@@ -15,7 +15,7 @@ from sim.spec.scenario import Scenario
 Outcomes = dict[str, Outcome]
 
 
-def compare(scenario: Scenario, policies: Iterable[Policy] | None = None, **options: bool) -> Study[Outcomes]:
+def compare(scenario: Scenario, policies: Iterable[Policy] | None = None, **options: Any) -> Study[Outcomes]:
     """Run `policies`, by default all of the scenario's, with the options of `simulate`."""
     chosen = list(scenario.policies if policies is None else policies)
     outcomes = yield from together(simulate(scenario, policy, **options) for policy in chosen)

@@ -8,18 +8,18 @@ from typing import Any
 from sim.experiment.study import Study, together
 from sim.measure.types import Metrics, Policies
 from sim.spec.hardware import Performance
+from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
-from sim.studies.compare import compare, metrics_of
+from sim.studies.compare import Outcomes, compare, metrics_of
 from sim.studies.verdict import MARGIN, Ranking, advantage, objective_value, rank
 
 
 def interval(values: list[float]) -> dict[str, float]:
     """The mean, with its 95% confidence interval."""
-    from scipy.special import stdtrit
+    from scipy.stats import ttest_1samp
 
-    mean = fmean(values)
-    half = float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / len(values) ** 0.5
-    return {"mean": mean, "low": mean - half, "high": mean + half}
+    low, high = ttest_1samp(values, 0).confidence_interval() if stdev(values) else (values[0], values[0])
+    return {"mean": fmean(values), "low": float(low), "high": float(high)}
 
 
 def over_seeds(scenario: Scenario, runs: list[Policies], ranking: Ranking) -> dict[str, Any]:
@@ -60,23 +60,12 @@ class Perturbation:
     quantity: str  # compute or bandwidth
     factor: float  # on its speed
 
-    def apply(self, scenario: Scenario) -> Scenario:
-        hardware = scenario.hardware
-        if self.quantity == "compute":
-            return scenario.tuned(
-                hardware=hardware.model_copy(update={"performance": _faster(hardware.performance, self.factor)})
-            )
-        sections = {
-            name: _scaled(getattr(hardware, name), self.factor, "bytes_per_s")
-            for name in ("pcie", "network", "host_memory")
-        }
-        tiers = {
-            name: _scaled(tier, self.factor, "read_bytes_per_s", "write_bytes_per_s")
-            for name, tier in scenario.cache.tiers.items()
-        }
-        return scenario.tuned(
-            hardware=hardware.model_copy(update=sections),
-            cache=scenario.cache.model_copy(update={"tiers": tiers}),
+    def run(self, scenario: Scenario, policies: list[Policy]) -> Study[Outcomes]:
+        if self.quantity == "bandwidth":
+            return compare(scenario, policies, link_speed=self.factor)
+        performance = _faster(scenario.hardware.performance, self.factor)
+        return compare(
+            scenario.tuned(hardware=scenario.hardware.model_copy(update={"performance": performance})), policies
         )
 
 
@@ -110,9 +99,9 @@ def stress(scenario: Scenario, policies: Policies, ranking: Ranking) -> Study[li
     deciding = tuple(p for p in scenario.policies if p.name in (ranking.uncached, ranking.hbm, ranking.tiered))
 
     def check(change: Perturbation) -> Study[dict[str, Any]]:
-        other = change.apply(scenario).tuned(policies=deciding)
+        other = scenario.tuned(policies=deciding)
         affects_all = change.quantity != "bandwidth" or scenario.serving.prefill_replicas
-        outcomes = yield from compare(other, [policy for policy in deciding if policy.loads or affects_all])
+        outcomes = yield from change.run(other, [policy for policy in deciding if policy.loads or affects_all])
         again = rank(other, policies | metrics_of(outcomes, scenario))
         return {
             "quantity": change.quantity,

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import simpy
+
 from sim.cache.index import Extent
-from sim.cache.tree import NodePath, Piece
+from sim.cache.tree import Node, NodePath, Piece
 from sim.policy.registry import make_restore_policy
 from sim.policy.restore import Offer, Plan
 from sim.transfer.context import Action, Context, Host
 from sim.transfer.handoff import Handoffs
-from sim.transfer.in_flight import Claim, InFlight
+from sim.transfer.in_flight import InFlight
 from sim.transfer.load import KvRequest, Load, LoadMode, supplier_of
 from sim.transfer.meter import CrowdMeter
 from sim.transfer.peers import Peers
+from sim.transfer.pending_store import PendingStore
 from sim.transfer.prefetch import Prefetcher
 from sim.transfer.progressive import LossLedger
 from sim.transfer.storage import Storage
@@ -38,11 +41,13 @@ class Provenance:
 class Connector:
     def __init__(self, context: Context, host: Host, storage: Storage) -> None:
         policy = context.policy
-        self.in_flight = InFlight()
+        self.in_flight = InFlight(context, host)
         self._context, self._host, self._env = context, host, context.env
         self._prefixes, self._index, self._block = host.prefixes, context.index, context.serving.block_size
         self._rule = make_restore_policy(policy, context.plugins)
         self._held_s = 0.0
+        self._leaving: list[PendingStore] = []
+        self._followed: dict[KvRequest, list[Extent]] = {}  # parts of other requests' loads that each has waited for
         self._prefills = CrowdMeter()
         self._tiers = storage.attach(host, self._hold_step)
         self._peers = Peers(context, storage.memories, host.number) if policy.peers else None
@@ -88,6 +93,7 @@ class Connector:
                 delayed=queued + (0 if context.objective == "ttft" else running),
                 loads_due_s=self.in_flight.loads_due_s(now),
                 usual_prefills=self._prefills.mean(now),
+                decode_steps=context.mean_output_tokens,
                 memory_share=context.layout.bytes(request.tokens) / hbm.capacity_bytes,
             )
         )
@@ -99,13 +105,20 @@ class Connector:
         extents = match.plan.extents if match else ()
         return extents if extents and extents[0].start == hit else ()  # a prefetch has no compute to fill a gap
 
-    def shares(self, claim: Claim, request: KvRequest, hit: int) -> bool:
-        """Return whether a request should wait for the prefix that another is bringing in."""
-        if claim.load is None:
-            return True
-        common = max(mine.end for mine, theirs in zip(request.path, claim.path, strict=False) if mine is theirs)
-        recompute_s = self._context.step.prefill_s(hit, min(common, claim.load.end))
-        return self._rule.shares_load(claim.load.due_s - self._env.now, recompute_s)
+    def follow(self, request: KvRequest, missing: Node, hit: int, then: Action) -> bool:
+        """Return whether the request waits for another to bring in its missing node. If so, `then` is called later."""
+        claim = self.in_flight.claims[missing]
+        load, position = claim.load, min(claim.common_tokens(request.path), self._prefixes.limit(request.tokens))
+        if load:
+            position = min(position, load.end)
+            share = max(position - load.start, 0) / max(load.end - load.start, 1)
+            wait_s = load.started_s + share * (load.due_s - load.started_s) - self._env.now
+            if not self._rule.shares_load(wait_s, self._context.step.prefill_s(hit, position)):
+                return False
+            if claim.owner is not request:
+                self._followed.setdefault(request, []).extend(load.extents)
+        self.in_flight.follow(missing, position, then)
+        return True
 
     def begin_load(self, request: KvRequest, plan: Plan, hit: int) -> Load:
         """Start the plan's transfers. The request has its room in HBM already."""
@@ -117,9 +130,11 @@ class Connector:
         loaded = load.extents if load else ()
         prefetched = self._prefetcher.extents_of(request) if self._prefetcher else ()
         lossy_tokens = self._losses.lossy_tokens(request.path, hit, loaded, prefetched) if self._losses else 0
-        if not self._prefetcher:
+        if self._prefetcher:
+            self._prefetcher.settle(request, hit)
+        if not prefetched and request not in self._followed:
             return Provenance(hit, loaded, lossy_tokens)
-        used = self._prefetcher.settle(request, hit)
+        used = _parts_that_hit([*prefetched, *self._followed.pop(request, ())], hit)
         return Provenance(hit - sum([extent.end - extent.start for extent in used]), [*used, *loaded], lossy_tokens)
 
     def scheduled(self) -> None:
@@ -146,9 +161,18 @@ class Connector:
             client.computed(pieces)
 
     def evicted(self, pieces: list[Piece]) -> None:
-        """HBM has given these up. A tier that takes evictions stores them."""
+        """HBM wants the room of these pieces. It gets it once they have been copied wherever they are going."""
+        for client in self._tiers.clients:
+            self._leaving += client.evicted(pieces)
         if self._tiers.takes_evictions:
-            self._tiers.takes_evictions.store(pieces)
+            self._leaving += self._tiers.takes_evictions.store(pieces)
+
+    def room(self) -> simpy.Event | None:
+        """Return the event that the next step must wait for, if it needs blocks that are still being copied out."""
+        if not self._leaving:
+            return None
+        pending, self._leaving = [store.released(self._env) for store in self._leaving if not store.is_released], []
+        return self._env.all_of(pending) if pending else None
 
     def _hold_step(self, seconds: float) -> None:
         self._held_s += seconds
@@ -166,3 +190,14 @@ class Connector:
             for extent in self._index.extents(self._prefixes.hbm, path, hit, limit, self._tiers.sources):
                 work -= (extent.end - extent.start) * supplier_of(extent).saving
         return work
+
+
+def _parts_that_hit(extents: list[Extent], hit: int) -> list[Extent]:
+    """KV that a request waited for, or that was fetched for it, counts for its source and not as a hit in HBM."""
+    parts, position = [], 0
+    for extent in sorted(extents, key=lambda extent: extent.start):
+        start, end = max(extent.start, position), min(extent.end, hit)
+        if start < end:
+            parts.append(extent.within(start, end))
+            position = end
+    return parts

@@ -48,6 +48,7 @@ class Context:
     policy: Policy
     plugins: Plugins
     objective: str
+    mean_output_tokens: float  # a scheduler knows this of its traffic, but not the length of any one answer
     env: simpy.Environment
     fabric: Fabric
     topology: Topology

@@ -15,6 +15,8 @@ _SLACK = 1 + 1e-9  # rounding must not make a link that is exactly full look ove
 _UNLIMITED_BYTES_PER_S = 1e21
 
 Done = Callable[[simpy.Event], None]
+# A transfer is the progress of its route at which it ends, a tie-breaker, its bytes, its start, and who is told.
+Transfer = tuple[float, int, int, float, Done]
 TransferLog = list[tuple[str, float, float, int]]  # route, start, end, bytes
 
 
@@ -41,12 +43,13 @@ class Route:
         self.limit = min(self.peak, path.transfer_limit_bytes_per_s)  # for one transfer
         self.queued_bytes = 0
         self.moved_bytes = 0
-        self.transfers: list[tuple[float, int, int, float, Done]] = []  # by the progress at which each ends
+        self.transfers: list[Transfer] = []  # a heap
+        self._marks: list[tuple[float, int, simpy.Event]] = []  # a heap of the progress that someone waits for
         self._fabric, self._env = fabric, fabric.env
         self._rate = self._progress = self._updated_s = 0.0
         self._timer: simpy.Event | None = None
 
-    def send(self, kv_bytes: int, done: Done) -> None:
+    def send(self, kv_bytes: int, done: Done) -> Transfer:
         now = self._env.now
         if self.transfers:
             self._progress += self._rate * (now - self._updated_s)
@@ -60,8 +63,37 @@ class Route:
                     crowded.append(link)
         self._updated_s = now
         self.queued_bytes += kv_bytes
-        heapq.heappush(self.transfers, (self._progress + kv_bytes, next(self._fabric.order), kv_bytes, now, done))
+        transfer = (self._progress + kv_bytes, next(self._fabric.order), kv_bytes, now, done)
+        heapq.heappush(self.transfers, transfer)
         self._rebalance(crowded)
+        return transfer
+
+    def cancel(self, transfer: Transfer) -> bool:
+        """Stop a transfer, and return whether it still had bytes to move."""
+        if transfer not in self.transfers:
+            return False
+        self._catch_up()
+        self.transfers.remove(transfer)
+        heapq.heapify(self.transfers)
+        self._ended(transfer[2], transfer[2] - round(transfer[0] - self._progress))
+        return True
+
+    def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
+        """Return the event at which the first `kv_bytes` of the load that ends with `arrived` are in."""
+        transfer = next((each for each in self.transfers if each[4] == arrived.trigger), None)
+        if transfer is None or kv_bytes >= transfer[2]:
+            return arrived
+        self._catch_up()
+        reached = self._env.event()
+        progress = max(self._progress, transfer[0] - transfer[2] + kv_bytes)
+        heapq.heappush(self._marks, (progress, next(self._fabric.order), reached))
+        self._set_timer()
+        return reached
+
+    def _catch_up(self) -> None:
+        now = self._env.now
+        self._progress += self._rate * (now - self._updated_s)
+        self._updated_s = now
 
     def load(self, kv_bytes: int) -> simpy.Event:
         """Send, as something that requests wait for and that later quotes take into account."""
@@ -87,32 +119,40 @@ class Route:
     def set_rate(self, rate: float, *, changed: bool) -> None:
         if rate == self._rate and not changed:
             return
-        now = self._env.now
-        self._progress += self._rate * (now - self._updated_s)
-        self._rate, self._updated_s = rate, now
+        self._catch_up()
+        self._rate = rate
         self._set_timer()
 
     def _set_timer(self) -> None:
-        left = self.transfers[0][0] - self._progress
+        target = self.transfers[0][0]
+        left = (min(target, self._marks[0][0]) if self._marks else target) - self._progress
         self._timer = timer = self._env.timeout(left / self._rate if left > 0 else 0)
         timer.callbacks.append(self._drained)
 
     def _drained(self, timer: simpy.Event) -> None:
         if timer is not self._timer:
             return
-        now, transfers = self._env.now, self.transfers
-        self._progress, _, kv_bytes, started_s, done = heapq.heappop(transfers)
-        self._updated_s = now
-        self.queued_bytes -= kv_bytes
-        self.moved_bytes += kv_bytes
-        self._fabric.last_s = now
+        self._updated_s = now = self._env.now
+        if self._marks and self._marks[0][0] <= self.transfers[0][0]:
+            self._progress, _, reached = heapq.heappop(self._marks)
+            self._env.timeout(self.latency_s).callbacks.append(reached.trigger)
+            self._set_timer()
+            return
+        self._progress, _, kv_bytes, started_s, done = heapq.heappop(self.transfers)
         if self._fabric.log is not None:
             self._fabric.log.append((self.name, started_s, now + self.latency_s, kv_bytes))
-        if transfers:
+        self._ended(kv_bytes, kv_bytes)
+        self._env.timeout(self.latency_s).callbacks.append(done)
+
+    def _ended(self, kv_bytes: int, moved_bytes: int) -> None:
+        self.queued_bytes -= kv_bytes
+        self.moved_bytes += moved_bytes
+        self._fabric.last_s = self._env.now
+        if self.transfers:
             self._rebalance(self._crowded())
         else:
+            self._timer = None
             self._leave()
-        self._env.timeout(self.latency_s).callbacks.append(done)
 
     def _leave(self) -> None:
         relieved = []

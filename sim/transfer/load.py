@@ -29,9 +29,9 @@ class Supplier(Source):
     def read(self, extent: Extent, request: KvRequest) -> simpy.Event:
         """Start moving `extent` into HBM, and return the event of its arrival."""
 
-    def step_cost_s(self, kv_bytes: int) -> float:
-        """Return what this much KV adds to every step of its request. Only KV that is read in place adds anything."""
-        return 0.0
+    @abstractmethod
+    def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
+        """Return the event at which the first `kv_bytes` of the read that ends with `arrived` can be used."""
 
 
 def supplier_of(extent: Extent) -> Supplier:
@@ -46,21 +46,32 @@ class LoadMode(Enum):
 class Load:
     """The KV of one request on its way into HBM. Making one starts the transfers."""
 
-    __slots__ = ("arrived", "due_s", "end", "extents", "mode", "start", "step_cost_s")
+    __slots__ = ("_arrivals", "arrived", "due_s", "end", "extents", "mode", "start", "started_s", "step_cost_s")
 
     def __init__(self, env: simpy.Environment, request: KvRequest, extents: Sequence[Extent], mode: LoadMode) -> None:
         self.extents, self.mode = extents, mode
         self.start, self.end = extents[0].start, extents[-1].end
-        self.due_s = self.step_cost_s = 0.0
+        self.started_s = self.due_s = env.now
+        self.step_cost_s = 0.0
         arrivals: list[simpy.Event] = []
         for extent in extents:
             supplier = supplier_of(extent)
-            due_s = env.now + supplier.seconds(extent.bytes)
-            self.due_s = max(self.due_s, due_s) if arrivals else due_s
+            self.due_s = max(self.due_s, env.now + supplier.seconds(extent.bytes))
             if supplier.in_place:
                 self.step_cost_s += supplier.step_cost_s(extent.bytes)
             arrivals.append(supplier.read(extent, request))
         self.arrived: simpy.Event = arrivals[0] if len(arrivals) == 1 else env.all_of(arrivals)
+        self._arrivals = arrivals
+
+    def reaches(self, env: simpy.Environment, position: int) -> simpy.Event:
+        """Return the event at which the tokens before `position` are in. Each extent arrives front first."""
+        events = []
+        for extent, arrived in zip(self.extents, self._arrivals, strict=True):
+            if extent.start < position < extent.end:
+                events.append(supplier_of(extent).partway(arrived, extent.bytes - extent.after(position).bytes))
+            elif extent.start < position:
+                events.append(arrived)
+        return env.all_of(events)
 
 
 def bytes_in_place(extents: Sequence[Extent]) -> int:

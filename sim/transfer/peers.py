@@ -28,6 +28,9 @@ class ReplicaLink(Supplier):
     def delay_s(self, kv_bytes: int) -> float:
         return self._route.delay_s(kv_bytes)
 
+    def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
+        return self._route.partway(arrived, kv_bytes)
+
 
 class Peer(ReplicaLink):
     def __init__(self, context: Context, hbm: Hbm, source: int, target: int) -> None:

@@ -56,22 +56,19 @@ class Prefetcher:
 
         load = Load(context.env, request, extents, LoadMode.ASYNC)
         load.arrived.callbacks.append(lambda _: self._host.wake(publish))
-        self._in_flight.claim(missing, request.path, load)
+        self._in_flight.claim(missing, request, allocation, load)
         return True
 
     def extents_of(self, request: KvRequest) -> Sequence[Extent]:
         return self._fetched.get(request, ())
 
-    def settle(self, request: KvRequest, hit: int) -> list[Extent]:
-        """Return the prefetched extents that an admitted request has hit. The rest was wasted."""
+    def settle(self, request: KvRequest, hit: int) -> None:
+        """A request has been admitted. What was prefetched for it and is not part of its hit was wasted."""
         self._pending.pop(request, None)
-        counters, used = self._context.counters, []
+        counters = self._context.counters
         for extent in self._fetched.pop(request, ()):
             self._ahead_bytes -= extent.bytes
             wasted = 0 if hit >= extent.end else extent.after(hit).bytes
-            if hit > extent.start:
-                used.append(Extent(extent.source, extent.start, min(hit, extent.end), extent.bytes - wasted))
             if request.measured:
                 counters.prefetched_bytes += extent.bytes
                 counters.wasted_prefetch_bytes += wasted
-        return used

@@ -8,6 +8,7 @@ from sim.cache.index import Extent
 from sim.cache.tree import Node, NodePath, Piece
 from sim.transfer.context import Context
 from sim.transfer.load import KvRequest
+from sim.transfer.pending_store import PendingStore
 from sim.transfer.tier_client import TierClient
 from sim.transfer.tier_instance import Connection
 
@@ -41,14 +42,17 @@ class BaseClient(TierClient):
         extent.lossy = not exact
         return self._env.all_of(arrivals)
 
+    def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
+        """A base and its residual are usable only together."""
+        return arrived
+
     def _has_residual(self, node: Node, extent: Extent) -> bool:
         span = self._residuals.span(node)
         low, high = max(extent.start, node.start) - node.start, min(extent.end, node.end) - node.start
         return span is not None and span[0] <= low and high <= span[1]
 
-    def store(self, pieces: list[Piece]) -> None:
-        super().store(pieces)
-        self._residuals.store(pieces)
+    def store(self, pieces: list[Piece]) -> list[PendingStore]:
+        return super().store(pieces) + self._residuals.store(pieces)
 
 
 class ResidualClient(TierClient):

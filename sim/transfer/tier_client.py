@@ -8,7 +8,9 @@ import simpy
 from sim.cache.index import Extent
 from sim.cache.tree import Node, Piece
 from sim.transfer.context import Context
+from sim.transfer.links import Route
 from sim.transfer.load import KvRequest, Supplier
+from sim.transfer.pending_store import PendingStore
 from sim.transfer.tier_instance import Connection
 
 
@@ -24,6 +26,7 @@ class TierClient(Supplier):
         self._connection, self._reads, self._below, self._hold_step = connection, connection.reads, below, hold_step
         self._banks, self._buffer = instance.banks, instance.buffer
         self._writes_back, self._counters = spec.writes_back, context.counters.tiers[name]
+        self._copying: dict[Node, PendingStore] = {}  # the nodes in HBM that stores have yet to finish reading
         self._expires = math.isfinite(spec.ttl_s)
         compression = spec.compression
         self._lossy = bool(compression and compression.lossy and not (compression.residual and instance.reads_residual))
@@ -61,6 +64,9 @@ class TierClient(Supplier):
         self._charge_copy(extent.bytes * self._read_share)
         return self._banks.read(request.path, extent, self._reads) if self._banks else self._reads.load(extent.bytes)
 
+    def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
+        return self._reads.partway(arrived, kv_bytes)
+
     def computed(self, pieces: list[Piece]) -> None:
         """These pieces are in HBM now."""
         if not self._writes_back:
@@ -68,41 +74,85 @@ class TierClient(Supplier):
         elif self._spec.placement == "exclusive":
             self.cache.discard(pieces)
 
-    def store(self, pieces: list[Piece]) -> None:
-        cache, buffer, now = self.cache, self._buffer, self._env.now
+    def store(self, pieces: list[Piece]) -> list[PendingStore]:
+        """Start writing what the tier lacks of `pieces`, unless it is too far behind."""
+        cache, buffer = self.cache, self._buffer
         nodes = [piece[0] for piece in pieces]
-        missing, size = cache.lacking(pieces, now)
+        missing, size = cache.lacking(pieces, self._env.now)
         buffered = buffer is not None and bool(missing) and buffer.reserve(size)
-        if not missing or (not buffered and cache.writing_bytes and self._is_behind(size)):
-            cache.touch(nodes, now)
-            return
+        # The source of a write-back is wanted at once, so there the store's own time counts as well.
+        if missing and not buffered and self._is_behind(size if self._writes_back else 0):
+            self._count_dropped(size)
+            missing = []
+        if not missing:
+            cache.touch(nodes, self._env.now)
+            return []
+        store = PendingStore(missing, size, nodes, buffered, self._context.counters.measuring)
         cache.begin_write(missing, size)
-        if self._context.counters.measuring:
+        if store.counted:
             self._counters.written_bytes += round(size * self._stored_share)
         if self._connection.written_from_hbm:
             self._charge_copy(size * self._stored_share)
+        if not self._writes_back:
+            for piece in missing:
+                self._copying[piece[0]] = store
+        store.in_transit = self._route_of(store).send(size, lambda _: self._written(store))
+        return [store]
 
-        def written(_: simpy.Event) -> None:
-            evicted = cache.finish_write(missing, size, nodes, self._env.now)
-            if buffer and buffered:
-                buffer.drain(size)
-            if self._banks:
-                self._banks.place([piece[0] for piece in missing])
-            if evicted and self._below:
-                self._below.store(evicted)
+    def _route_of(self, store: PendingStore) -> Route:
+        return self._connection.buffered_writes if store.buffered else self._connection.writes
 
-        (self._connection.buffered_writes if buffered else self._connection.writes).send(size, written)
+    def _written(self, store: PendingStore) -> None:
+        store.in_transit = None
+        evicted = self.cache.finish_write(store.missing, store.size, store.nodes, self._env.now)
+        if self._buffer and store.buffered:
+            self._buffer.drain(store.size)
+        if self._banks:
+            self._banks.place([piece[0] for piece in store.missing])
+        if evicted and self._below and (demotions := self._below.store(evicted)):
+            room = self._env.all_of([demotion.released(self._env) for demotion in demotions])
+            room.callbacks.append(lambda _: self._release(store))
+        else:
+            self._release(store)
 
-    def _is_behind(self, size: int) -> bool:
-        """Return whether the writes under way would take too long to drain. If so, count the store as dropped."""
-        spec, writes = self._spec, self._connection.writes
-        tier_s = self.cache.writing_bytes * self._stored_share / spec.write_bytes_per_s
-        if tier_s <= spec.backlog_s and writes.queued_bytes <= spec.backlog_s * writes.peak:
+    def _release(self, store: PendingStore) -> None:
+        for piece in store.missing:
+            if self._copying.get(piece[0]) is store:
+                del self._copying[piece[0]]
+        store.release()
+
+    def evicted(self, pieces: list[Piece]) -> list[PendingStore]:
+        """HBM wants the room of these pieces. Return the stores that are still reading them and must end first.
+
+        A store that would hold HBM up for longer than the tier's backlog allows is dropped instead.
+        """
+        if not self._copying:
+            return []
+        stores = list(dict.fromkeys(self._copying[node] for node, _, _ in pieces if node in self._copying))
+        if not stores or not self._is_behind(0):
+            return stores
+        return [store for store in stores if not self._abort(store)]
+
+    def _abort(self, store: PendingStore) -> bool:
+        if store.buffered or not store.in_transit or not self._route_of(store).cancel(store.in_transit):
             return False
+        self.cache.abandon_write(store.missing, store.size)
+        if store.counted:
+            self._counters.written_bytes -= round(store.size * self._stored_share)
+        self._count_dropped(store.size)
+        self._release(store)
+        return True
+
+    def _is_behind(self, more_bytes: int) -> bool:
+        """Return whether the writes under way, and `more_bytes`, would take too long to drain."""
+        spec, writes = self._spec, self._connection.writes
+        tier_s = (self.cache.writing_bytes + more_bytes) * self._stored_share / spec.write_bytes_per_s
+        return tier_s > spec.backlog_s or writes.queued_bytes + more_bytes > spec.backlog_s * writes.peak
+
+    def _count_dropped(self, size: int) -> None:
         if self._context.counters.measuring:
             self._counters.dropped_stores += 1
             self._counters.dropped_bytes += round(size * self._stored_share)
-        return True
 
     def _charge_copy(self, stored_bytes: float) -> None:
         if seconds := stored_bytes / self._spec.copy_bytes_per_s:

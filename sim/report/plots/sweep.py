@@ -1,5 +1,6 @@
 """A sweep over one key as curves, and over two as a map of the winner."""
 
+import math
 from collections import Counter
 from typing import Any
 
@@ -15,7 +16,7 @@ from sim.report.plots.style import DASHES, GREY, Plot, canvas, finish, literal, 
 from sim.report.plots.timelines import timelines
 from sim.report.simulation_views import MEASURES
 from sim.studies.sweep.axes import Axis
-from sim.studies.sweep.result import Point, SweepResult, log_ratio, value_text, values_text
+from sim.studies.sweep.result import Point, SweepResult, value_text, values_text
 from sim.studies.verdict import MARGIN, advantage
 
 _BACKING = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
@@ -118,6 +119,11 @@ def _contest(result: SweepResult, policies: Policies, best: str) -> tuple[float,
     return lead(best, rivals or [best]), tiers
 
 
+def _log_ratio(gain: float, objective: str) -> float:
+    """Put a gain on a scale on which twice as good and twice as bad are equally far from even."""
+    return math.log(max(1 + gain, 1e-3)) if objective == "throughput" else -math.log(max(1 - gain, 1e-3))
+
+
 def winner_map(result: SweepResult, points: list[Point]) -> Plot:
     figure, (axes,) = canvas(height=5.4)
     across, up = result.axes[-2:]
@@ -129,7 +135,7 @@ def winner_map(result: SweepResult, points: list[Point]) -> Plot:
         text = "cannot\nrun"
         if point["policies"] and point["verdict"]:
             lead, tiers = _contest(result, point["policies"], point["verdict"]["best"])
-            gains[y, x] = log_ratio(tiers - MARGIN) if tiers == tiers else np.nan
+            gains[y, x] = _log_ratio(tiers - MARGIN, result.scenario.objective) if tiers == tiers else np.nan
             image[y, x] = to_rgba(colours[point["verdict"]["best"]], 0.3 + 0.5 * min(max(lead, 0), 1))
             text = f"{lead:.0%}" if lead > MARGIN else "tie"
         if len(points) <= _MOST_LABELLED_CELLS:

@@ -10,6 +10,7 @@ import numpy as np
 from sim import units
 from sim.errors import InputError, quoted
 from sim.spec.document import parse_assignment
+from sim.spec.scenario import Scenario
 
 MAX_POINTS = 10_000
 _RANGE = re.compile(r"([^,]+?)\.\.([^,:]+):(\d{1,9})(?::(log|lin|linear))?")
@@ -39,9 +40,31 @@ class Axis:
         gaps = np.diff(sorted(numbers))
         return bool(max(numbers) >= 8 * min(numbers) and len(gaps) > 1 and gaps[-1] > 2 * gaps[0])
 
+    @property
+    def dimension(self) -> units.Dimension | None:
+        return next((m[1] for m in map(quantity, self.values) if m and m[1]), None)
+
+    def written(self, number: float) -> Any:
+        """Return a number on this axis as a scenario would state it."""
+        return self.dimension.exact(number) if self.dimension else number
+
+    def takes_counts(self, scenario: Scenario) -> bool:
+        """Return whether the key takes whole numbers only: it accepts one, and refuses it with a half added."""
+        if self.dimension or not self.numbers:
+            return False
+
+        def accepts(number: float) -> bool:
+            try:
+                return bool(scenario.with_overrides({self.path: number}))
+            except InputError:
+                return False
+
+        wholes = {round(min(self.numbers)), round(max(self.numbers))}
+        return any(accepts(whole) for whole in wholes) and not any(accepts(whole + 0.5) for whole in wholes)
+
     def label(self, number: float) -> str:
         """A number on this axis, with its unit."""
-        dimension = next((m[1] for m in map(quantity, self.values) if m and m[1]), None)
+        dimension = self.dimension
         return dimension.short(number) if dimension else f"{number:,.0f}" if number >= 1000 else f"{number:.3g}"
 
 

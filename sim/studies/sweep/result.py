@@ -1,11 +1,10 @@
 """What a sweep found."""
 
 import json
-import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations, groupby, pairwise
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NotRequired
 
@@ -19,7 +18,6 @@ from sim.result_types import checked
 from sim.spec.scenario import FORMAT_VERSION, Scenario, read_scenario
 from sim.studies.compare import summary_table
 from sim.studies.sweep.axes import Axis
-from sim.studies.verdict import MARGIN, advantage
 
 
 class Point(TypedDict):
@@ -28,6 +26,12 @@ class Point(TypedDict):
     policies: Policies | None
     error: str | None
     warnings: list[str]
+
+
+class Crossing(TypedDict):
+    value: float
+    below: str
+    above: str
 
 
 class History(TypedDict):
@@ -49,6 +53,7 @@ class StoredSweep(TypedDict):
     scenario: dict[str, Any]
     axes: dict[str, list[Any]]
     points: list[Point]
+    crossings: NotRequired[list[Crossing]]
     timeline: NotRequired[PointTimeline | None]
 
 
@@ -58,6 +63,7 @@ class SweepResult:
     axes: list[Axis]
     points: list[Point]  # the last axis changes fastest
     timeline: PointTimeline | None = None  # of the point that is nearest the middle
+    crossings: list[Crossing] = field(default_factory=list)  # on one numeric axis, where a policy overtakes another
 
     @property
     def ran(self) -> list[Point]:
@@ -83,34 +89,8 @@ class SweepResult:
             parts += [front | row | back for row in part.to_dict("records")]
         return pd.DataFrame(parts)
 
-    @cached_property
-    def crossings(self) -> list[dict[str, Any]]:
-        """On one numeric axis, where one policy overtakes another; interpolated between points."""
-        numbers = self.axes[0].numbers
-        if len(self.axes) > 1 or not numbers:
-            return []
-        scale, unscale = (math.log, math.exp) if self.axes[0].logarithmic else (float, float)
-        ordered = sorted(zip(numbers, self.points, strict=True), key=lambda pair: pair[0])
-        found = []
-        for first, second in combinations(self.policy_names, 2):
-            gains = [
-                (scale(x), advantage(p["policies"][second], p["policies"][first], self.scenario.objective))
-                for x, p in ordered
-                if p["policies"] and {first, second} <= p["policies"].keys()
-            ]
-            clear = [i for i, (_, gain) in enumerate(gains) if abs(gain) > MARGIN]
-            for i, j in pairwise(clear):
-                if gains[i][1] * gains[j][1] < 0:
-                    (x0, g0), (x1, g1) = next(
-                        pair for pair in pairwise(gains[i : j + 1]) if pair[1][1] * gains[i][1] <= 0
-                    )
-                    y0, y1 = log_ratio(g0), log_ratio(g1)
-                    below, above = (first, second) if g0 < 0 else (second, first)
-                    found.append({"value": unscale(x0 + (x1 - x0) * y0 / (y0 - y1)), "below": below, "above": above})
-        return found
-
     @property
-    def break_evens(self) -> list[dict[str, Any]]:
+    def break_evens(self) -> list[Crossing]:
         """The crossings that involve the strongest baseline."""
         baselines = [policy.name for policy in self.scenario.policies if policy.kind == "hbm"]
         return [c for c in self.crossings if not baselines or baselines[0] in (c["below"], c["above"])]
@@ -154,11 +134,6 @@ class SweepResult:
         }
 
 
-def log_ratio(gain: float) -> float:
-    """A gain on a scale on which twice as good and twice as bad are equally far from even."""
-    return -math.log(max(1 - gain, 1e-3))
-
-
 def value_text(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, dict | list) else value
 
@@ -174,7 +149,9 @@ def load_sweep(path: str | Path) -> SweepResult:
         with open_text(path) as file:
             data = checked(StoredSweep, json.loads(file.read().removeprefix("\ufeff")))
         axes = [Axis(*item) for item in data["axes"].items()]
-        result = SweepResult(read_scenario(data["scenario"]), axes, data["points"], data.get("timeline"))
+        result = SweepResult(
+            read_scenario(data["scenario"]), axes, data["points"], data.get("timeline"), data.get("crossings", [])
+        )
         if timeline := result.timeline:
             pd.DataFrame(timeline["history"]).iloc[0]  # raises if its columns are empty or differ in length
         if data["version"] == FORMAT_VERSION and len(result.table) and result.text:

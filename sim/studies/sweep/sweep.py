@@ -15,6 +15,7 @@ from sim.studies.cautions import cautions
 from sim.studies.compare import compare, history_of, metrics_of
 from sim.studies.run import judge
 from sim.studies.sweep.axes import MAX_POINTS, Axis, as_counts, make_axis
+from sim.studies.sweep.crossings import find_crossings
 from sim.studies.sweep.result import Point, SweepResult
 from sim.studies.verdict import rank
 
@@ -53,6 +54,8 @@ def _sweep(
     tally(0)
     points = yield from together(map(counted, grid, resolved))
     result = SweepResult(scenario, axes, points)
+    if len(axes) == 1:
+        result.crossings = yield from find_crossings(scenario, axes[0], points)
     offsets = map(sum, product(*([abs(i - len(axis.values) // 2) for i in range(len(axis.values))] for axis in axes)))
     ran = [(offset, i) for i, offset in enumerate(offsets) if points[i]["policies"]]
     if ran and isinstance(middle := resolved[min(ran)[1]], Scenario):
@@ -90,20 +93,10 @@ def _axes(scenario: Scenario, vary: Mapping[str, Any] | None) -> list[Axis]:
         except ValueError as error:
             raise scenario.document.error(("sweep", path), str(error)) from None
         is_range = isinstance(values, str | dict)
-        axes.append(as_counts(axis) if is_range and _wants_counts(scenario, axis) else axis)
+        axes.append(as_counts(axis) if is_range and axis.takes_counts(scenario) else axis)
     if (size := math.prod(len(axis.values) for axis in axes)) > MAX_POINTS:
         raise InputError(f"the sweep has {size:,} points, past the limit of {MAX_POINTS:,}; vary fewer values")
     return axes
-
-
-def _wants_counts(scenario: Scenario, axis: Axis) -> bool:
-    fraction = next((value for value in axis.values if isinstance(value, float)), None)
-    try:
-        if fraction is not None:
-            scenario.with_overrides({axis.path: fraction})
-    except InputError as error:
-        return "whole number" in str(error)
-    return False
 
 
 def _resolve(scenario: Scenario, axes: list[Axis], grid: list[dict[str, Any]]) -> list[Scenario | InputError]:
