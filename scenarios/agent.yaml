@@ -19,3 +19,4 @@ workload:
   fan_out_every: 8
   compact_at_tokens: 40k
   rate: 0.03
+warmup: auto

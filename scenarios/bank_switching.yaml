@@ -24,6 +24,6 @@ policies:
   - hbm
   - load
   - {name: lookahead, kind: load, lookahead: 5 s}
-warmup: 0.4
+warmup: auto
 sweep:
   cache.tiers.banked.banks.switch_time: [20 ms, 100 ms, 500 ms, 3 s]

@@ -27,6 +27,6 @@ policies:
   - hbm
   - {name: exact, kind: load}
   - {name: lossy, kind: load, read_residual: false}
-warmup: 0.4
+warmup: auto
 sweep:
   cache.tiers.remote.compression.residual.ratio: [1, 1.33, 2, 4]

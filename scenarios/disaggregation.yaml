@@ -16,6 +16,6 @@ workload:
   requests: 1000
   rate: 2.5
 policies: [recompute, hbm, adaptive]
-warmup: 0.4
+warmup: auto
 sweep:
   serving.prefill_replicas: [0, 2, 3]

@@ -16,6 +16,6 @@ workload:
   requests: 1500
   rate: 0.8
 policies: [recompute, hbm]
-warmup: 0.4
+warmup: auto
 sweep:
   cache.eviction: [fifo, lru, s3fifo, lfu, cost, clairvoyant]

@@ -17,6 +17,6 @@ workload:
   requests: 1500
   rate: 0.8
 policies: [recompute, hbm, adaptive]
-warmup: 0.4
+warmup: auto
 sweep:
   cache.tiers.nvme.admission: [always, second_use]

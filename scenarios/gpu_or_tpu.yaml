@@ -17,6 +17,6 @@ workload:
   requests: 1200
   rate: 0.8
 policies: [recompute, hbm, load]
-warmup: 0.5
+warmup: auto
 sweep:
   hardware: [h100-sxm, tpu-v5p, tpu-v6e]

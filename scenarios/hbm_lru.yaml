@@ -16,6 +16,6 @@ workload:
   requests: 800
   rate: 0.8
 policies: [recompute, hbm, load]
-warmup: 0.5
+warmup: auto
 sweep:
   workload.prefixes: [10, 50, 100, 300]

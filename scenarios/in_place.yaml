@@ -16,6 +16,6 @@ workload:
   requests: 600
   rate: 0.8
 policies: [recompute, hbm, load]
-warmup: 0.4
+warmup: auto
 sweep:
   cache.tiers.near.read_bandwidth: [100 GB/s, 500 GB/s, 2 TB/s]

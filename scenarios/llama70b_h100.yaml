@@ -24,4 +24,4 @@ workload:
   rate: 2
 policies: [recompute, hbm, load, adaptive]
 slo: {ttft: 2 s, tpot: 50 ms}
-warmup: 0.25  # a cache this large takes a while to fill
+warmup: auto  # measure once the caches have filled

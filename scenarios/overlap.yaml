@@ -22,4 +22,4 @@ policies:
   - load
   - {name: overlap, kind: load, overlap: true}
   - hybrid
-warmup: 0.4
+warmup: auto

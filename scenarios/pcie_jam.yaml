@@ -17,6 +17,6 @@ workload:
   requests: 800
   rate: 8
 policies: [hbm, load, adaptive]
-warmup: 0.4
+warmup: auto
 sweep:
   hardware.pcie.accelerators_per_switch: [1, 2, 4, 8]

@@ -16,4 +16,4 @@ policies:
   - recompute
   - hbm
   - {name: peers, kind: adaptive, peers: true}
-warmup: 0.4
+warmup: auto

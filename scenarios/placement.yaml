@@ -17,6 +17,6 @@ workload:
   requests: 600
   rate: 0.8
 policies: [recompute, hbm, load]
-warmup: 0.4
+warmup: auto
 sweep:
   cache.tiers.dram.placement: [inclusive, exclusive]

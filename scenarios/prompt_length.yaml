@@ -17,4 +17,4 @@ workload:
   output_tokens: 100
   requests: 600
   rate: 0.8
-warmup: 0.4
+warmup: auto

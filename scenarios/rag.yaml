@@ -16,3 +16,4 @@ workload:
   system_tokens: 300
   requests: 1500
   rate: 1
+warmup: auto

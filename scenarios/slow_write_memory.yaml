@@ -25,6 +25,6 @@ policies:
   - hbm
   - load
   - {name: lookahead, kind: load, lookahead: 5 s}
-warmup: 0.4
+warmup: auto
 sweep:
   cache.tiers.big.write_bandwidth: [20 MB/s, 100 MB/s, 500 MB/s, 2.5 GB/s]

@@ -24,5 +24,5 @@ workload:
 policies: [recompute, hbm, load, adaptive]
 slo: {ttft: 2 s, tpot: 50 ms}
 objective: ttft  # ttft | throughput | cost
-warmup: 0.1  # share of the requests left out of the figures
+warmup: auto  # measure once caches and sessions have settled; or a share of the requests to leave out
 seed: 0

@@ -138,7 +138,7 @@ def only_policy(data):
 
 def simulated(scenario, **options):
     prepared = Workbench().prepare(scenario, "")
-    simulation = Simulation(scenario, prepared.workload, prepared.paths, **options)
+    simulation = Simulation(scenario, prepared.workload, prepared.paths, prepared.window(scenario, 0), **options)
     return simulation, pd.DataFrame(request_columns(simulation.run(), prepared.workload, source_names(scenario)))
 
 

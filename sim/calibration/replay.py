@@ -10,6 +10,7 @@ from sim.experiment.prepared import check_fit
 from sim.physics.step import StepModel
 from sim.spec.hardware import Performance
 from sim.spec.scenario import Scenario
+from sim.workload.window import window_of
 
 _PARTS = 10
 
@@ -27,10 +28,18 @@ class Replay:
         self.run = run
         scenario, timeline = _with(run.scenario, performance), Timeline()
         try:
-            check_fit(scenario, run.workload)
+            check_fit(scenario, run.workload.requests)
             uncached = scenario.only(scenario.policies[0])
             records = (
-                Simulation(uncached, run.workload, [()] * len(run.workload.requests), timeline=timeline).run().records
+                Simulation(
+                    uncached,
+                    run.workload,
+                    [()] * len(run.workload.requests),
+                    window_of(run.workload, 0),
+                    timeline=timeline,
+                )
+                .run()
+                .records
             )
         except BadKey as error:
             raise InputError(f"{run.place}: {error} (give settings with --set serving.KEY=VALUE)") from None

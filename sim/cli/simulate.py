@@ -32,6 +32,12 @@ if TYPE_CHECKING:
 def run(
     path: ScenarioPath,
     sets: Sets = None,
+    capacity: Annotated[
+        bool | None,
+        typer.Option(
+            help="Search for the rate that each policy sustains, and so its cost. Default: not on a long trace."
+        ),
+    ] = None,
     seeds: Annotated[int, typer.Option(help="Run this many seeds, for intervals.")] = 1,
     stress: Annotated[
         bool | None,
@@ -58,6 +64,7 @@ def run(
     with progress_bar("Simulating") as progress:
         result = sim.run(
             scenario,
+            capacity=capacity,
             seeds=seeds,
             stress=stress,
             timeline=bool(timeline),
@@ -125,6 +132,7 @@ def sweep(
         list[str] | None,
         typer.Option(metavar="PATH=VALUES", help="a,b,c or from..to:points[:log]; repeatable."),
     ] = None,
+    capacity: Annotated[bool, typer.Option("--capacity", help="Also find each point's cheapest policy.")] = False,
     replot: Annotated[
         bool, typer.Option("--replot", help="SCENARIO is a finished sweep's folder: plot it again.")
     ] = False,
@@ -143,8 +151,8 @@ def sweep(
     from sim.studies.sweep.axes import parse_vary
 
     if replot:
-        if vary or sets:
-            raise InputError("--replot runs nothing, so it takes no --vary or --set")
+        if vary or sets or capacity:
+            raise InputError("--replot runs nothing, so it takes no --vary, --set or --capacity")
         result = sim.load_sweep(path)
         home = Path(path) if Path(path).is_dir() else Path(path).parent
         delivery = Delivery.to(as_json, out or (None if as_json else home), None)
@@ -155,7 +163,9 @@ def sweep(
             raise InputError("--vary names one key twice; list its values once")
         keep = keep or (delivery.folder and delivery.folder / "points")
         with progress_bar("Sweeping") as progress:
-            result = sim.sweep(scenario, axes, jobs=jobs, scheduler=scheduler, keep=keep, progress=progress)
+            result = sim.sweep(
+                scenario, axes, capacity=capacity, jobs=jobs, scheduler=scheduler, keep=keep, progress=progress
+            )
     view = sweep_view(result)
 
     def files() -> "Files":
@@ -173,7 +183,9 @@ def plan(
     tensor_parallel: Annotated[
         str | None, typer.Option(metavar="A,B,...", help="Default: the three smallest that fit.")
     ] = None,
-    tier_scales: Annotated[str, typer.Option(metavar="A,B,...", help="Times each tier's capacity.")] = "0.25,0.5,1,2",
+    tier_scales: Annotated[
+        str, typer.Option(metavar="A,B,...", help="Times each tier's capacity; 0 is none.")
+    ] = "0,0.25,0.5,1,2",
     max_replicas: int = 64,
     seeds: Annotated[int, typer.Option(help="A set-up must meet the SLO with this many seeds.")] = 3,
     sets: Sets = None,
@@ -211,7 +223,12 @@ def plan(
         plots = plan_plots(result)
         if result.best:
             chosen = sim.run(
-                scenario.with_overrides(result.policies[result.best]["cheapest"]["overrides"]), stress=False
+                scenario.with_overrides(result.policies[result.best]["cheapest"]["overrides"]),
+                capacity=False,
+                stress=False,
+                jobs=jobs,
+                scheduler=scheduler,
+                keep=keep,
             )
             plots["timelines.png"] = timelines(chosen.history)
             view.details.append(replace(run_view(chosen).tables[0], title="Every policy on the chosen fleet:"))

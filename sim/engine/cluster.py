@@ -4,14 +4,18 @@ from collections.abc import Callable
 from itertools import count
 
 from sim.cache.oracle import Oracle
+from sim.cache.tree import NodePath
 from sim.engine.dispatch import Pool
 from sim.engine.log import Timeline
 from sim.engine.replica import Listener, Replica, Shared
 from sim.engine.sequence import Sequence
+from sim.engine.window_meter import WindowMeter
 from sim.policy.registry import make_router
 from sim.policy.routing import LeastLoaded
+from sim.policy.views import RequestView
 from sim.transfer.context import Action, Context
 from sim.transfer.storage import Storage
+from sim.workload.request import Request
 from sim.workload.sampling import Streams
 
 
@@ -22,19 +26,30 @@ class Cluster(Listener):
         oracle: Oracle,
         capacity_bytes: int,
         seed: int,
+        meter: WindowMeter,
         on_finish: Callable[[Sequence], None],
         *,
         timeline: Timeline | None,
         stepwise: bool,
     ) -> None:
         serving, prefills = context.serving, context.serving.prefill_replicas
-        self.storage = Storage(context, oracle)
+        self.storage, self.oracle = Storage(context, oracle), oracle
         self._on_finish, self._order = on_finish, count()
-        shared = Shared(context, self.storage, oracle, self, timeline, stepwise)
+        shared = Shared(context, self.storage, oracle, meter, self, timeline, stepwise)
         self.replicas = [Replica(n, shared, capacity_bytes, decodes=n >= prefills) for n in range(serving.replicas)]
         entries, stream = self.replicas[:prefills] or self.replicas, Streams(seed).stream("routing")
         self._entries = Pool(context.env, entries, make_router(serving.routing, context.plugins), stream)
         self._decoders = Pool(context.env, self.replicas[len(entries) :], LeastLoaded(), stream)
+
+    def fill(self, index: int, request: Request, path: NodePath) -> None:
+        """Leave in the router and the caches what serving a request would leave, in no time."""
+        view = RequestView(index, request.session, request.prompt_tokens, path)
+        entry, tokens = self._entries.pass_through(view), request.prompt_tokens + request.output_tokens - 1
+        self.oracle.serve(index)
+        if self._decoders.replicas:
+            entry.kv.fill(path, request.prompt_tokens, request.prompt_tokens)
+            entry = self._decoders.pass_through(view)
+        entry.kv.fill(path, request.prompt_tokens, tokens)
 
     def announce(self, sequence: Sequence) -> None:
         """Route a request that has become known. It may not have arrived yet."""

@@ -47,16 +47,27 @@ class Pool:
         if len(self.replicas) == 1:
             return self.replicas[0]
         request = RequestView(sequence.index, sequence.request.session, sequence.tokens, sequence.path)
-        answer: object = self._router.choose(
-            request, FleetView(self._views, tuple(self._active), self._stream, self._env.now)
-        )
-        if not isinstance(answer, int | np.integer) or not 0 <= answer < len(self.replicas):
-            wanted = f"a replica's number, from 0 to {len(self.replicas) - 1}"
-            raise BadKey("serving.routing", f"the router returned {quoted(answer)}; it must return {wanted}")
-        chosen = int(answer)
+        chosen = self._choose(request)
         self._active[chosen] += 1
         self._routed[sequence] = (request, chosen)
         return self.replicas[chosen]
+
+    def pass_through(self, request: RequestView) -> Replica:
+        """Route a request that is over as soon as it arrives."""
+        if len(self.replicas) == 1:
+            return self.replicas[0]
+        chosen = self._choose(request)
+        self._router.prefilled(request, chosen)
+        self._router.finished(request, chosen)
+        return self.replicas[chosen]
+
+    def _choose(self, request: RequestView) -> int:
+        fleet = FleetView(self._views, tuple(self._active), self._stream, self._env.now)
+        answer: object = self._router.choose(request, fleet)
+        if not isinstance(answer, (int, np.integer)) or not 0 <= answer < len(self.replicas):
+            wanted = f"a replica's number, from 0 to {len(self.replicas) - 1}"
+            raise BadKey("serving.routing", f"the router returned {quoted(answer)}; it must return {wanted}")
+        return int(answer)
 
     def prefilled(self, sequence: Sequence) -> None:
         if routed := self._routed.get(sequence):

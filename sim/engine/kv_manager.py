@@ -8,8 +8,9 @@ import simpy
 from sim.cache.hbm import Allocation, Hbm
 from sim.cache.oracle import Oracle
 from sim.cache.prefix_cache import PrefixCache
-from sim.cache.tree import Node, Piece
+from sim.cache.tree import Node, NodePath, Piece
 from sim.engine.sequence import Queues, Sequence
+from sim.engine.window_meter import WindowMeter
 from sim.transfer.connector import Connector
 from sim.transfer.context import Action, Context, Host
 from sim.transfer.load import LoadMode, bytes_in_place
@@ -27,20 +28,36 @@ class Admission(Enum):
 
 class KvManager:
     def __init__(
-        self, number: int, context: Context, capacity_bytes: int, queues: Queues, storage: Storage, oracle: Oracle
+        self,
+        number: int,
+        context: Context,
+        capacity_bytes: int,
+        queues: Queues,
+        storage: Storage,
+        oracle: Oracle,
+        meter: WindowMeter,
     ) -> None:
         eviction = storage.eviction(None, capacity_bytes)
         self.hbm = Hbm(capacity_bytes, context.layout.growth_bytes, eviction, self._evicted)
         self.prefixes = PrefixCache(self.hbm, context.index, context.serving.block_size)
         host = Host(number, self.prefixes, queues.waiting, queues.running, queues.wake)
         self.connector = Connector(context, host, storage)
-        self._context, self._env, self._layout = context, context.env, context.layout
+        self._env, self._layout = context.env, context.layout
         self._queues, self._oracle, self._in_flight = queues, oracle, self.connector.in_flight
+        self._meter = meter
         self._evict_ahead_bytes = int(capacity_bytes * _EVICT_AHEAD_SHARE)
         self._claimed: dict[Sequence, Node] = {}  # the missing node that others may be waiting on each for
 
     def _evicted(self, pieces: list[Piece]) -> None:
         self.connector.evicted(pieces)
+
+    def fill(self, path: NodePath, prompt_tokens: int, tokens: int) -> None:
+        """Leave in HBM and the tiers what a request that ends with `tokens` of KV would leave."""
+        allocation = Allocation(path)
+        resident, hit, _ = self.prefixes.look_up(path, prompt_tokens)
+        if self.hbm.admit(allocation, resident, self._layout.bytes(tokens)):
+            self.prefixes.publish(allocation, hit, tokens, then_release=True)
+            self.connector.computed(path, hit, tokens, new_use=True)
 
     def admit(self, sequence: Sequence) -> Admission:
         """Find the sequence's cached prefix, reserve room for all its tokens, and start what it has to load."""
@@ -54,6 +71,7 @@ class KvManager:
         extents = match.plan.extents if match else ()
         offloaded = bytes_in_place(extents) if extents else 0
         if not self.hbm.admit(sequence.allocation, resident, self._layout.bytes(sequence.tokens) - offloaded):
+            sequence.record.lacked_memory = True
             return Admission.NO_ROOM
         sequence.load = load = connector.begin_load(sequence, match.plan, hit) if match and extents else None
         sequence.resumed = load.end if load else hit
@@ -85,7 +103,7 @@ class KvManager:
         if provenance.loaded:
             record.loaded_tokens = [(extent.source.name, extent.end - extent.start) for extent in provenance.loaded]
         if sequence.measured:
-            self._context.counters.measuring = True
+            self._meter.admitted(sequence)
         self._oracle.serve(sequence.index)
 
     def await_load(self, sequence: Sequence) -> None:

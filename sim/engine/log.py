@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from sim.transfer.context import Counters
+from sim.transfer.context import Counters, TierCounters
 
 
 @dataclass(slots=True)
@@ -25,6 +25,7 @@ class RequestRecord:
     loaded_tokens: list[tuple[str, int]] | None = None  # by source
     declined_tokens: int = 0
     lossy_tokens: int = 0
+    lacked_memory: bool = False  # whether it was ever kept waiting for KV memory
     # `Sequence.delayed_by_load` writes this.
     load_s: float = 0.0
     # The scheduler writes this.
@@ -66,11 +67,21 @@ class Sample(TypedDict):
     link_busy: float
 
 
+class Usage(NamedTuple):
+    """Totals from the start of the run to one moment."""
+
+    time_s: float
+    link_s: dict[tuple[str, int], float]  # that each instance of each kind of link has been busy
+    prefill_s: list[float]  # of each replica
+    tiers: dict[str, TierCounters]
+
+
 @dataclass
 class RunLog:
-    records: list[RequestRecord]  # in the order of the workload
+    records: list[RequestRecord]  # of the timed requests, in the order of the workload
     counters: Counters
     tier_peak_bytes: dict[str, list[float]]  # of each instance
-    link_busy_s: dict[str, float]  # of the busiest instance of each kind of link
-    prefill_busy_s: float  # of the busiest replica
+    at_end: Usage
+    at_opening: Usage | None
+    at_closing: Usage | None  # None where the window runs to the end
     last_transfer_s: float

@@ -14,6 +14,7 @@ from sim.engine.kv_manager import KvManager
 from sim.engine.log import Steps, Timeline
 from sim.engine.scheduler import Chunk, Scheduler
 from sim.engine.sequence import Queues, Sequence
+from sim.engine.window_meter import WindowMeter
 from sim.transfer.context import Action, Context
 from sim.transfer.load import Load, LoadMode
 from sim.transfer.storage import Storage
@@ -40,6 +41,7 @@ class Shared:
     context: Context
     storage: Storage
     oracle: Oracle
+    meter: WindowMeter
     listener: Listener
     timeline: Timeline | None
     stepwise: bool  # no decode jumps, which must give the same records
@@ -49,7 +51,6 @@ class Replica:
     def __init__(self, number: int, shared: Shared, capacity_bytes: int, *, decodes: bool) -> None:
         context = shared.context
         self.number = number
-        self.prefill_s = 0.0  # spent in steps with prefill
         self._shared, self._env, self._cost, self._decodes = shared, context.env, context.step, decodes
         self._changed = False  # since the last step was planned
         self._deferred: deque[Action] = deque()
@@ -60,7 +61,7 @@ class Replica:
         self._jump_steps = 0  # 0 unless it is in a run of steps that only decode
         self._decoding = DecodeBatch(context.layout, context.step.reads)
         self.queues = Queues(self.wake)
-        self.kv = KvManager(number, context, capacity_bytes, self.queues, shared.storage, shared.oracle)
+        self.kv = KvManager(number, context, capacity_bytes, self.queues, shared.storage, shared.oracle, shared.meter)
         self._scheduler = Scheduler(context.serving, self.queues, self.kv, self._decoding)
 
     def wake(self, action: Action | None) -> None:
@@ -135,7 +136,7 @@ class Replica:
     def _end_step(self, _: simpy.Event) -> None:
         step_s = self._step_s
         self._log(1)
-        self.prefill_s += step_s
+        self._shared.meter.prefill_s[self.number] += step_s
         for sequence in self._decoding.advance(1):
             self._finish(sequence)
         stalled_s = self._env.now - (self._started_s + step_s)

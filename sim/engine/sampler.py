@@ -5,6 +5,7 @@ from collections.abc import Callable
 from sim.engine.cluster import Cluster
 from sim.engine.log import Sample
 from sim.transfer.context import Context
+from sim.transfer.links import busiest
 
 _SAMPLES = 100
 
@@ -12,23 +13,23 @@ _SAMPLES = 100
 class Sampler:
     """It is called after each request, and looks at the cluster about a hundred times in all."""
 
-    def __init__(self, requests: int, report: Callable[[float], None]) -> None:
+    def __init__(self, requests: int, start_s: float, report: Callable[[float], None]) -> None:
         """`report` is told what share of the requests has finished."""
         self.samples: list[Sample] = []
         self._requests, self._every, self._report = requests, max(1, requests // _SAMPLES), report
         self._finished = 0
-        self._busy_s: dict[str, float] = {}
-        self._last_s = 0.0
+        self._busy_s: dict[tuple[str, int], float] = {}
+        self._last_s = start_s
 
     def __call__(self, cluster: Cluster, context: Context) -> None:
         self._finished += 1
         if self._finished % self._every:
             return
         self._report(self._finished / self._requests)
-        now, busy_s = context.env.now, context.fabric.busy_s()
+        now, busy_s = context.env.now, context.fabric.link_seconds()
         if now <= self._last_s:
             return
-        shares = [(seconds - self._busy_s.get(name, 0)) / (now - self._last_s) for name, seconds in busy_s.items()]
+        shares = [seconds / (now - self._last_s) for seconds in busiest(busy_s, self._busy_s).values()]
         self._busy_s, self._last_s = busy_s, now
         in_hbm = sum(replica.kv.hbm.cached_bytes for replica in cluster.replicas)
         self.samples.append(

@@ -1,17 +1,20 @@
 """Running one policy on one workload."""
 
 from collections.abc import Callable
+from statistics import fmean
 
 import simpy
 
 from sim.cache.index import index_for
 from sim.cache.oracle import Oracle
-from sim.cache.tree import NodePath
+from sim.cache.tree import Node, NodePath
 from sim.engine.clients import Clients
 from sim.engine.cluster import Cluster
 from sim.engine.log import RunLog, Timeline
 from sim.engine.sequence import Sequence
+from sim.engine.window_meter import WindowMeter
 from sim.errors import InternalError
+from sim.physics.cache_size import tokens_to_settle
 from sim.physics.kv import stored_layout
 from sim.physics.ledger import memory_ledger
 from sim.physics.step import StepModel
@@ -19,7 +22,8 @@ from sim.physics.topology import Topology
 from sim.spec.scenario import Scenario
 from sim.transfer.context import Context, Counters
 from sim.transfer.links import Fabric
-from sim.workload.request import Workload
+from sim.workload.request import Request, Workload
+from sim.workload.window import Window
 
 Observer = Callable[[Cluster, Context], None]
 
@@ -30,6 +34,7 @@ class Simulation:
         scenario: Scenario,
         workload: Workload,
         paths: list[NodePath],
+        window: Window,
         *,
         link_speed: float = 1.0,
         observer: Observer | None = None,
@@ -38,14 +43,15 @@ class Simulation:
     ) -> None:
         """The scenario is that of one policy, as `Scenario.only` gives it. `observer` is called after each request."""
         model, serving, (policy,) = scenario.model, scenario.serving, scenario.policies
-        env, layout = simpy.Environment(-policy.lookahead_s), stored_layout(model, serving.kv_dtype)
+        requests, layout = workload.requests, stored_layout(model, serving.kv_dtype)
+        env = simpy.Environment(min(0.0, requests[0].arrival_s) - policy.lookahead_s)
         self.context = Context(
             serving,
             scenario.cache,
             policy,
             scenario.plugins,
             scenario.objective,
-            sum([request.output_tokens for request in workload.requests]) / len(paths),
+            fmean([request.output_tokens for request in requests[window.first : window.stop]]),
             env,
             Fabric(env, timeline.transfers if timeline else None),
             Topology(scenario, link_speed),
@@ -56,22 +62,44 @@ class Simulation:
         )
         self._observer = observer
         paths = paths if policy.caches else [()] * len(paths)
-        warmup = int(len(paths) * scenario.warmup)
         self._sequences = [
-            Sequence(i, request, path, i >= warmup)
-            for i, (request, path) in enumerate(zip(workload.requests, paths, strict=True))
+            Sequence(i, requests[i], paths[i], window.first <= i < window.stop) for i in range(window.timed, len(paths))
         ]
+        self._meter = WindowMeter(self.context, self._sequences, window.closes)
         capacity_bytes = memory_ledger(model, scenario.hardware, serving).capacity_bytes
         self.cluster = Cluster(
             self.context,
             Oracle(paths),
             capacity_bytes,
             scenario.seed,
+            self._meter,
             self._finished,
             timeline=timeline,
             stepwise=stepwise,
         )
+        if window.timed and policy.caches:
+            self._fill(requests, paths, window.timed, tokens_to_settle(scenario))
         self._clients = Clients(self.context, self._sequences, workload.concurrency, self.cluster)
+
+    def _fill(self, requests: list[Request], paths: list[NodePath], timed: int, cache_tokens: float) -> None:
+        """Pass the requests before `timed` through the router and the caches, as far back as leaves a trace there."""
+        first, seen, env = timed, set[Node](), self.context.env
+        while first and cache_tokens > 0:
+            first -= 1
+            for node in reversed(paths[first]):
+                if node in seen:
+                    break
+                seen.add(node)
+                cache_tokens -= node.tokens
+        for index in range(first):
+            self.cluster.oracle.serve(index)
+        self.context.counters.filling = True
+        for index in range(first, timed):
+            request = requests[index]
+            if (known_s := request.arrival_s - self.context.policy.lookahead_s) > env.now:
+                env.run(known_s)
+            self.cluster.fill(index, request, paths[index])
+        self.context.counters.filling = False
 
     def _finished(self, sequence: Sequence) -> None:
         self._clients.finished(sequence)
@@ -90,7 +118,8 @@ class Simulation:
             [sequence.record for sequence in self._sequences],
             context.counters,
             self.cluster.storage.peak_bytes(),
-            context.fabric.busy_s(),
-            max(replica.prefill_s for replica in self.cluster.replicas),
+            self._meter.usage(),
+            self._meter.opened,
+            self._meter.closed,
             context.fabric.last_s,
         )

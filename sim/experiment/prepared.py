@@ -2,22 +2,30 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from sim.cache.tree import NodePath, build_paths
 from sim.errors import BadKey
+from sim.measure.settling import auto_window
 from sim.measure.traffic import Reusable
+from sim.physics.cache_size import tokens_to_settle
 from sim.physics.kv import KvLayout, stored_layout
 from sim.physics.ledger import memory_ledger
-from sim.spec.scenario import Scenario
+from sim.spec.scenario import AUTO, Scenario
+from sim.spec.workload import endless_parts
 from sim.units import SIZE
 from sim.workload.build import build_workload
-from sim.workload.request import Workload
+from sim.workload.endless import MAX_LEAD_IN_REQUESTS, EndlessTraffic
+from sim.workload.request import Request, Workload
+from sim.workload.window import Window, is_open_loop, window_of
 
 T = TypeVar("T")
 
 MAX_PREFILL_STEPS = 10_000_000
+# The least and the most requests of the past that are generated for the caches' sake. A run goes further back than
+# its caches need, so that the working set which it reports is that of a long run too.
+_RUN_HISTORY, _PROBE_HISTORY = (16_000, MAX_LEAD_IN_REQUESTS), (0, 30_000)
 _KEPT_REQUESTS = 200_000  # beyond the traffic that was used last
 
 
@@ -28,12 +36,19 @@ class PreparedScenario:
     paths: list[NodePath]
     reusable: Reusable
 
+    def window(self, scenario: Scenario, cache_tokens: float) -> Window:
+        if scenario.warmup != "auto":
+            return window_of(self.workload, scenario.warmup)
+        if self.workload.cut or not (self.workload.concurrency or is_open_loop(self.workload)):
+            return window_of(self.workload, 0)
+        return auto_window(self.workload, self.reusable, cache_tokens)
 
-def check_fit(scenario: Scenario, workload: Workload) -> None:
+
+def check_fit(scenario: Scenario, requests: list[Request]) -> None:
     """Raise `BadKey` where a request does not fit KV memory, or the run would take too many steps."""
     serving = scenario.serving
     ledger = memory_ledger(scenario.model, scenario.hardware, serving)
-    longest = max(workload.requests, key=lambda request: request.prompt_tokens + request.output_tokens)
+    longest = max(requests, key=lambda request: request.prompt_tokens + request.output_tokens)
     needed = stored_layout(scenario.model, serving.kv_dtype).bytes(longest.prompt_tokens + longest.output_tokens - 1)
     if needed > ledger.sequence_limit_bytes:
         raise BadKey(
@@ -44,7 +59,7 @@ def check_fit(scenario: Scenario, workload: Workload) -> None:
             "raise serving.tensor_parallel, or use serving.kv_dtype: fp8",
         )
     budget = serving.max_num_batched_tokens
-    chunks = sum([request.prompt_tokens for request in workload.requests]) // budget
+    chunks = sum([request.prompt_tokens for request in requests]) // budget
     if chunks > MAX_PREFILL_STEPS:
         raise BadKey(
             "serving.max_num_batched_tokens",
@@ -58,20 +73,30 @@ class Workbench:
     def __init__(self) -> None:
         self._recent: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
 
-    def prepare(self, scenario: Scenario, traffic_key: str) -> PreparedScenario:
+    def prepare(self, scenario: Scenario, traffic_key: str, *, probe: bool = False) -> PreparedScenario:
         """Scenarios with the same `traffic_key` have the same requests. Raises `BadKey` for one that cannot run."""
-        serving = scenario.serving
-        memory_ledger(scenario.model, scenario.hardware, serving)  # so that it fails before a long trace is read
-        workload = self._kept(traffic_key, lambda: build_workload(scenario.workload, scenario.seed), _size)
-        check_fit(scenario, workload)
+        serving, spec = scenario.serving, scenario.workload
+        ledger = memory_ledger(scenario.model, scenario.hardware, serving)  # it fails before a long trace is read
         layout, block = stored_layout(scenario.model, serving.kv_dtype), serving.block_size
+        key: Hashable = traffic_key
+        if scenario.warmup == AUTO and endless_parts(spec):
+            traffic = self._kept((key, AUTO), lambda: EndlessTraffic(spec, scenario.seed), len)
+            history = traffic.history_for(tokens_to_settle(scenario), *(_PROBE_HISTORY if probe else _RUN_HISTORY))
+            workload = traffic.workload(*history)
+            if not probe:
+                window = window_of(workload, 0)
+                check_fit(scenario, workload.requests[window.first : window.stop])
+            workload = _fitting(workload, layout, ledger.sequence_limit_bytes)
+            key = (key, history, len(workload.requests))
+        else:
+            workload = self._kept(key, lambda: build_workload(spec, scenario.seed), _size)
+            check_fit(scenario, workload.requests)
 
         def index() -> PreparedScenario:
             paths = build_paths(workload.requests, layout, block, serving.checkpoint_tokens)
             return PreparedScenario(workload, layout, paths, Reusable.of(workload, paths, block))
 
-        key = (traffic_key, layout, block, serving.checkpoint_tokens)
-        return self._kept(key, index, lambda prepared: _size(prepared.workload))
+        return self._kept((key, layout, block, serving.checkpoint_tokens), index, lambda made: _size(made.workload))
 
     def _kept(self, key: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:
         if key not in self._recent:
@@ -86,3 +111,18 @@ class Workbench:
 
 def _size(workload: Workload) -> int:
     return len(workload.requests)
+
+
+def _fitting(workload: Workload, layout: KvLayout, limit_bytes: int) -> Workload:
+    """Leave out what a server would refuse as too long, and the rest of such a session."""
+    longest = max([request.prompt_tokens + request.output_tokens for request in workload.requests])
+    if layout.bytes(longest - 1) <= limit_bytes:
+        return workload
+    refused: set[Request] = set()
+    for request in workload.requests:
+        too_long = layout.bytes(request.prompt_tokens + request.output_tokens - 1) > limit_bytes
+        if too_long or not refused.isdisjoint(request.after):
+            refused.add(request)
+    if len(refused) > len(workload.requests) / 2:
+        raise BadKey("workload", "most requests are too long for a replica's KV memory; shorten the prompts")
+    return replace(workload, requests=[request for request in workload.requests if request not in refused])

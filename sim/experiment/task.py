@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from typing_extensions import TypedDict
 
 from sim.collector import collector_paused
@@ -12,9 +13,12 @@ from sim.engine.sampler import Sampler
 from sim.engine.simulation import Simulation
 from sim.experiment.prepared import Workbench
 from sim.measure.metrics import measure
-from sim.measure.records import Columns, request_columns, source_names
+from sim.measure.records import Columns, request_columns, select, source_names
+from sim.measure.settling import Cause, unsettled
+from sim.measure.strain import strain_of
 from sim.measure.traffic import traffic_facts
-from sim.measure.types import Metrics, TrafficFacts
+from sim.measure.types import Metrics, Strain, TrafficFacts
+from sim.physics.cache_size import cache_tokens
 from sim.spec.scenario import Scenario
 
 
@@ -24,6 +28,8 @@ class Task:
     detail: bool = False  # whether to keep the row of each request, and samples of the cluster
     timeline: bool = False  # whether to keep every step and transfer
     link_speed: float = 1.0  # times the rate of every link that carries KV
+    probe: bool = False  # a search has written this traffic, so a request too long for KV memory is left out
+    settle_tokens: float = 0.0  # the size of cache that `warmup: auto` waits for, where it exceeds this policy's
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,8 @@ class Call:
 
 class Summary(TypedDict):
     metrics: Metrics
+    strain: Strain
+    unsettled: list[Cause]
     traffic: TrafficFacts
     samples: list[Sample]
 
@@ -51,6 +59,10 @@ class Outcome:
         return self.summary["metrics"]
 
     @property
+    def strain(self) -> Strain:
+        return self.summary["strain"]
+
+    @property
     def traffic(self) -> TrafficFacts:
         return self.summary["traffic"]
 
@@ -59,16 +71,24 @@ def perform(task: Task, traffic_key: str, bench: Workbench, report: Callable[[fl
     """Run a task here. `report` is told now and then what share of it is done."""
     scenario, timeline = task.scenario, Timeline() if task.timeline else None
     with collector_paused():
-        prepared = bench.prepare(scenario, traffic_key)
+        prepared, held_tokens = bench.prepare(scenario, traffic_key, probe=task.probe), cache_tokens(scenario)
         workload, reusable = prepared.workload, prepared.reusable
-        sampler = Sampler(len(workload.requests), report) if task.detail else None
+        window = prepared.window(scenario, max(held_tokens, task.settle_tokens))
+        timed = workload.requests[window.timed :]
+        sampler = Sampler(len(timed), min(0.0, timed[0].arrival_s), report) if task.detail else None
         log = Simulation(
-            scenario, workload, prepared.paths, link_speed=task.link_speed, observer=sampler, timeline=timeline
+            scenario, workload, prepared.paths, window, link_speed=task.link_speed, observer=sampler, timeline=timeline
         ).run()
         rows = request_columns(log, workload, source_names(scenario))
+        causes = unsettled(rows, workload, window, reusable, held_tokens)
+        metrics = measure(log, rows, scenario, workload, reusable.tokens[window.first : window.stop], not causes)
         summary: Summary = {
-            "metrics": measure(log, rows, scenario, workload, reusable.tokens),
-            "traffic": traffic_facts(workload, reusable, rows["measured"], prepared.layout),
+            "metrics": metrics,
+            "strain": strain_of(log, rows, metrics, scenario),
+            "unsettled": causes,
+            "traffic": traffic_facts(workload, reusable, window, prepared.layout),
             "samples": sampler.samples if sampler else [],
         }
+    if task.detail and workload.cut:
+        rows = select(rows, rows["measured"]) | {"request": np.arange(metrics["requests"])}
     return Outcome(summary, rows if task.detail else None, timeline)

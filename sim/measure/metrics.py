@@ -1,5 +1,6 @@
 """The metrics of one policy, from the log of its run."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from sim.engine.log import RunLog
 from sim.measure.money import accelerator_usd_per_hour, tier_bill
+from sim.measure.pace import pace_of
 from sim.measure.records import Columns, select, source_names
 from sim.measure.stability import is_overloaded
 from sim.measure.types import TTFT_PARTS, Metrics, MissedTokens, Spread, SpreadOrUnknown, TierMetrics
@@ -27,46 +29,50 @@ def _spread_of_known(values: NDArray[Any]) -> SpreadOrUnknown:
 
 
 def measure(
-    log: RunLog, everything: Columns, scenario: Scenario, workload: Workload, reusable: NDArray[Any]
+    log: RunLog, timed: Columns, scenario: Scenario, workload: Workload, reusable: NDArray[Any], settled: bool
 ) -> Metrics:
-    """`reusable` has, for each request, the tokens that an unlimited cache would have."""
-    rows, counters = select(everything, everything["measured"]), log.counters
-    count = len(rows["request"])
-    # From the first admission, not the first arrival: a backlog of warm-up requests is not their time.
-    duration_s = float(rows["finished_s"].max() - (rows["admitted_s"] - rows["overhead_s"]).min())
+    """`reusable` has, for each measured request, the tokens that an unlimited cache would have."""
+    rows, counters = select(timed, timed["measured"]), log.counters
+    count, overloaded = len(rows["request"]), is_overloaded(timed, workload)
+    pace = pace_of(log, timed, overloaded)
+    duration_s = count / pace.requests_per_s
     sources = ("prompt", "recomputed", "hbm", *source_names(scenario))
     tokens = {name: int(rows[f"{name}_tokens"].sum()) for name in sources}
     tiers = {
-        name: _tier(spec, counters.tiers[name], log.tier_peak_bytes[name], duration_s)
+        name: _tier(
+            spec,
+            replace(pace.tiers[name], read_bytes=counters.tiers[name].read_bytes),
+            log.tier_peak_bytes[name],
+            duration_s,
+        )
         for name, spec in scenario.cache.tiers.items()
     }
     usd_per_hour = accelerator_usd_per_hour(scenario) + sum(tier["usd_per_hour"] for tier in tiers.values())
     met = (rows["ttft_s"] <= scenario.slo.ttft_s) & ~(rows["tpot_s"] > scenario.slo.tpot_s)
-    first_s = float(everything["arrival_s"].min())
-    makespan_s = float(everything["finished_s"].max()) - first_s
-    active_s = max(makespan_s, log.last_transfer_s - first_s)
+    listed = rows if workload.cut else timed
     return {
         "requests": count,
         "duration_s": duration_s,
-        "makespan_s": makespan_s,
-        "overloaded": is_overloaded(everything, workload),
+        "makespan_s": float(listed["finished_s"].max() - listed["arrival_s"].min()),
+        "overloaded": overloaded,
+        "steady": settled and not overloaded,
         "ttft_s": _spread(rows["ttft_s"]),
         "tpot_s": _spread_of_known(rows["tpot_s"]),
         "e2e_s": _spread(rows["e2e_s"]),
         "ttft_split_s": {part: float(rows[f"{part}_s"].mean()) for part in TTFT_PARTS},
-        "requests_per_s": count / duration_s,
+        "requests_per_s": pace.requests_per_s,
         "output_tokens_per_s": int(rows["output_tokens"].sum()) / duration_s,
         "slo_attainment": float(met.mean()),
         "hit_rate": 1 - tokens["recomputed"] / tokens["prompt"],
         "tokens": tokens,
-        "missed_tokens": _misses(rows, reusable[everything["measured"]]),
+        "missed_tokens": _misses(rows, reusable),
         "lossy_share": int(rows["lossy_tokens"].sum()) / tokens["prompt"],
         "tiers": tiers,
         "prefetch": {"bytes": counters.prefetched_bytes, "wasted_bytes": counters.wasted_prefetch_bytes},
         "peer_bytes": counters.peer_bytes,
         "handoff_bytes": counters.handoff_bytes,
-        "link_busy": {name: busy_s / active_s for name, busy_s in log.link_busy_s.items() if busy_s},
-        "prefill_busy": log.prefill_busy_s / active_s,
+        "link_busy": pace.link_busy,
+        "prefill_busy": pace.prefill_busy,
         "preemptions": int(rows["preemptions"].sum()),
         "usd_per_hour": usd_per_hour,
         "usd": usd_per_hour * duration_s / 3600,

@@ -20,11 +20,17 @@ def accelerator_usd_per_hour(scenario: Scenario) -> float:
 def listed_usd_per_hour(scenario: Scenario, policy: Policy) -> float:
     """What is known before a run: no wear, and nothing for an unlimited tier."""
     topology = Topology(scenario)
-    tiers = [
-        tier for tier in scenario.cache_of(policy).tiers.values() if policy.loads and math.isfinite(tier.capacity_bytes)
-    ]
-    usd_per_month = sum(tier.capacity_bytes * topology.instances(tier) / 1e9 * tier.usd_per_gb_month for tier in tiers)
+    usd_per_month = 0.0
+    for tier in scenario.only(policy).cache.tiers.values():
+        usd_per_month += tier.usd_per_month or 0
+        if math.isfinite(tier.capacity_bytes):
+            usd_per_month += tier.capacity_bytes * topology.instances(tier) / 1e9 * tier.usd_per_gb_month
     return accelerator_usd_per_hour(scenario) + usd_per_month / HOURS_PER_MONTH
+
+
+def rebuying(lifetime_years: float | None) -> float:
+    """Return how many times over a tier is paid for, since drives that die early are bought again."""
+    return max(1.0, _RATED_YEARS / lifetime_years) if lifetime_years else 1.0
 
 
 def tier_bill(spec: Tier, peaks: list[float], written_bytes_per_s: float) -> TierBill:
@@ -36,7 +42,9 @@ def tier_bill(spec: Tier, peaks: list[float], written_bytes_per_s: float) -> Tie
     if spec.endurance_dwpd and written_bytes_per_s and bought_bytes:
         wear = written_bytes_per_s * _DAY_S / (bought_bytes * spec.endurance_dwpd)
         lifetime_years = _RATED_YEARS / wear
-        usd_per_month *= max(1.0, wear)  # drives that die early are bought again
+    usd_per_month *= rebuying(lifetime_years)
+    if peaks:
+        usd_per_month += spec.usd_per_month or 0
     if buffer := spec.write_buffer:
         usd_per_month += buffer.capacity_bytes * len(peaks) / 1e9 * buffer.usd_per_gb_month
     return {

@@ -26,6 +26,7 @@ def source_names(scenario: Scenario) -> list[str]:
 
 def request_columns(log: RunLog, workload: Workload, sources: Iterable[str]) -> Columns:
     count = len(log.records)
+    requests = workload.requests[-count:]
 
     def column(rows: Iterable[object], field: str, kind: type) -> NDArray[Any]:
         return np.fromiter(map(attrgetter(field), rows), kind, count)
@@ -37,7 +38,7 @@ def request_columns(log: RunLog, workload: Workload, sources: Iterable[str]) -> 
     rows = {
         "request": np.arange(count),
         "measured": column(log.records, "measured", bool),
-        **{name: column(workload.requests, name, int) for name in ("session", "prompt_tokens", "output_tokens")},
+        **{name: column(requests, name, int) for name in ("session", "prompt_tokens", "output_tokens")},
         **{name: column(log.records, name, float) for name in _TIMES},
         **{name: column(log.records, name, int) for name in _COUNTS},
         **{f"{name}_tokens": tokens for name, tokens in loaded.items()},

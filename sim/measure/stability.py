@@ -1,24 +1,52 @@
-"""Whether a system keeps up with its arrivals."""
+"""Whether a system keeps up with its arrivals. It does if the work in it, queued and running, has no trend."""
+
+import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.measure.records import Columns, select
 from sim.workload.request import Workload
+from sim.workload.window import usual_session_s
 
-# A queue is growing without bound if waits rise through the whole run, by this share of the time that passed,
-_GROWTH = 0.02
-# and end up this many times the work that a request needs, which a stable queue's swings seldom do.
-_BACKLOG = 5
+_GROWTH = 0.02  # a backlog that takes less than this share of the arrivals is no trend
+_SWINGS = 4  # nor is one within this many standard deviations of a Poisson count
+_BACKLOG = 5  # a stable queue's waits seldom swing to this many times the work that a request needs
+_LOOKS = 200
 
 
 def is_overloaded(rows: Columns, workload: Workload) -> bool:
-    """This is judged on the requests that arrive whatever the system does. A closed loop or a batch has none."""
-    arriving = select(rows, np.array([not request.after for request in workload.requests]))
-    if workload.concurrency or len(arriving["request"]) < 8 or not np.ptp(arriving["arrival_s"]):
+    """`rows` are those of the timed requests. A closed loop or a batch is never overloaded."""
+    opens = np.array([not request.after for request in workload.requests[-len(rows["request"]) :]])
+    starts_s = np.sort(rows["arrival_s"][opens])
+    if workload.concurrency or len(starts_s) < 8 or starts_s[0] == starts_s[-1]:
         return False
-    waits = np.array([np.median(part) for part in np.array_split(arriving["ttft_s"], 4)])
-    times = np.array([np.median(part) for part in np.array_split(arriving["arrival_s"], 4)])
-    rise = np.diff(waits)
-    steady = rise[-1] > 0 and rise[-2] > 0 and rise[0] > -0.1 * waits[-1]
-    backed_up = waits[-1] > _BACKLOG * float(rows["compute_s"].mean()) and waits[-1] > 2 * waits[0]
-    return bool(steady and backed_up and waits[-1] - waits[0] > _GROWTH * (times[-1] - times[0]))
+    # Even an idle system holds more and more until its first requests end, and until its first sessions do.
+    answered_s = float(np.median(rows["finished_s"][: max(5, len(opens) // 50)]))
+    ramp_ends_s = max(answered_s, 0.0 if workload.cut else starts_s[0] + usual_session_s(workload))
+    return _work_grows(rows, starts_s[starts_s >= ramp_ends_s]) or _waits_grow(select(rows, opens), rows["compute_s"])
+
+
+def _rises(quarters: NDArray[Any]) -> bool:
+    steps = np.diff(quarters)
+    return bool(steps[2] > 0 and steps[1] > 0 and steps[0] > -0.1 * quarters[-1])
+
+
+def _work_grows(rows: Columns, starts_s: NDArray[Any]) -> bool:
+    """Count the requests in the system through the time in which the sessions of `starts_s` arrive."""
+    if len(starts_s) < 8:
+        return False
+    times_s = np.linspace(starts_s[0], starts_s[-1], _LOOKS)
+    arrived, left = (np.searchsorted(np.sort(rows[name]), times_s) for name in ("arrival_s", "finished_s"))
+    present = (arrived - left).reshape(4, -1).mean(axis=1)
+    least = max(_GROWTH * len(starts_s) * 3 / 4, _SWINGS * math.sqrt(present[0] + 1), present[0] / 4)
+    return _rises(present) and bool(present[-1] - present[0] > least)
+
+
+def _waits_grow(openers: Columns, compute_s: NDArray[Any]) -> bool:
+    """This still sees a queue where the arrivals are over before the first answers are."""
+    waits = np.array([np.median(part) for part in np.array_split(openers["ttft_s"], 4)])
+    times = np.array([np.median(part) for part in np.array_split(openers["arrival_s"], 4)])
+    backed_up = waits[-1] > _BACKLOG * float(compute_s.mean()) and waits[-1] > 2 * waits[0]
+    return _rises(waits) and bool(backed_up and waits[-1] - waits[0] > _GROWTH * (times[-1] - times[0]))

@@ -10,6 +10,7 @@ from sim.cache.tree import NodePath
 from sim.measure.types import TrafficFacts
 from sim.physics.kv import KvLayout
 from sim.workload.request import Workload
+from sim.workload.window import Window, is_open_loop
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,18 @@ class Reusable:
         return cls(reuses, prompts, tokens, reuses.capacity_for(0.9))
 
 
-def traffic_facts(
-    workload: Workload, reusable: Reusable, measured: NDArray[np.bool_], layout: KvLayout
-) -> TrafficFacts:
+def traffic_facts(workload: Workload, reusable: Reusable, window: Window, layout: KvLayout) -> TrafficFacts:
+    measured = slice(window.first, window.stop)
     tokens = reusable.tokens[measured]
-    typical = int(np.median(tokens[tokens > 0])) if tokens.any() else 0
+    # Half of all reused tokens are in longer prefixes than this. A plain median would give the system prompt.
+    typical = int(np.quantile(tokens, 0.5, weights=tokens, method="inverted_cdf")) if tokens.any() else 0
     # Windows and states are kept once for each prefix, so their share of the bytes depends on its length.
     token_bytes = layout.bytes(typical) / typical if typical else layout.token_bytes
     return {
-        "requests": len(workload.requests),
-        "longest_prompt_tokens": int(reusable.prompt_tokens.max()),
+        "requests": window.stop - window.first if workload.cut else len(workload.requests),
+        "history_requests": window.first,
+        "open_loop": is_open_loop(workload),
+        "longest_prompt_tokens": int(reusable.prompt_tokens[measured if workload.cut else slice(None)].max()),
         "reuse_known": workload.reuse_known,
         "ideal_hit_rate": float(tokens.sum() / reusable.prompt_tokens[measured].sum()),
         "working_set_bytes": round(reusable.working_set_tokens * token_bytes),

@@ -1,5 +1,7 @@
 """The metrics of one policy, as they stand in the JSON. docs/commands.md says what each means."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 
@@ -53,6 +55,7 @@ class Metrics(TypedDict):
     duration_s: float
     makespan_s: float
     overloaded: bool
+    steady: NotRequired[bool]  # absent in results that were stored before it was measured
     ttft_s: Spread
     tpot_s: SpreadOrUnknown
     e2e_s: Spread
@@ -76,10 +79,23 @@ class Metrics(TypedDict):
     usd_per_million_requests: float
 
 
+class Strain(TypedDict):
+    """The latencies here are those that `slo.attainment` of the requests stay within."""
+
+    slo_ratio: float  # to the nearer limit of the SLO, which is met up to 1
+    slo_ratio_error: float  # the standard error of its logarithm
+    ttft_s: float
+    tpot_s: float
+    busy: float  # the share of the time that prefill or the busiest link takes
+    limited_by: str
+
+
 class TrafficFacts(TypedDict):
     """What holds for the measured requests under any policy."""
 
-    requests: int
+    requests: int  # that the scenario asks for
+    history_requests: int  # before the measured ones
+    open_loop: bool
     longest_prompt_tokens: int
     reuse_known: bool
     ideal_hit_rate: float

@@ -41,7 +41,7 @@ def report(view: View, plots: dict[str, "Plot"], scenario: Scenario, command: st
     return environment.get_template("report.html").render(
         view=view,
         subject=f"{scenario.model.name} on {serving.replicas} x {serving.tensor_parallel} {scenario.hardware.name}",
-        figures=[(plot.title, base64.b64encode(plot.png).decode()) for plot in plots.values()],
+        figures={name: (plot.title, base64.b64encode(plot.png).decode()) for name, plot in plots.items()},
         assumptions=list(_assumptions(scenario)),
         scenario=to_yaml(scenario.to_dict()),
         command=command,

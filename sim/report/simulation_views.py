@@ -1,14 +1,16 @@
 """What `run`, `breakeven`, `sweep` and `plan` say."""
 
+import shlex
 from operator import itemgetter
 from typing import Any
 
 from sim.measure.types import Metrics
+from sim.report.money_views import brief, capacity_table, size_tables
 from sim.report.view import NONE, Table, View, dollars, number, rate, seconds, share, size
 from sim.studies.breakeven import BreakevenResult
-from sim.studies.cautions import hardware_cautions
 from sim.studies.plan import PlanResult
 from sim.studies.run import RunResult
+from sim.studies.slo_check import HEADROOM
 from sim.studies.sweep.result import SweepResult, value_text, values_text
 
 # For each objective: its name, its value in a policy's figures, and how to show that.
@@ -36,10 +38,16 @@ def run_view(result: RunResult) -> View:
     ]
     table = Table(["policy", "TTFT", "p99", "TPOT", "req/s", "tok/s", "hits", "in SLO", "$/M req"], rows)
     view = View(result.verdict.text, [table], [*result.verdict.reasons, *_certainty(result)], result.warnings)
+    view.brief = brief(result, table)
+    if result.capacity:
+        # On a fleet with room to spare, the cost of a request says only how much room there is.
+        latencies = Table(table.header[:-1], [row[:-1] for row in rows], "At this load, on the scenario's own fleet:")
+        view.tables = [capacity_table(result.capacity), latencies]
     if result.scenario.workload.kind == "batch":
         batch = [[name, seconds(f["makespan_s"]), dollars(f["usd"])] for name, f in result.policies.items()]
         view.tables.append(Table(["policy", "makespan", "cost"], batch))
-    view.details = [table for table in (_links(result), _tiers(result)) if table.rows]
+    details = [*size_tables(result.details["tier_values"] or {}), _links(result), _tiers(result)]
+    view.details = [table for table in details if table.rows]
     return view
 
 
@@ -63,14 +71,11 @@ def _tiers(result: RunResult) -> Table:
 
 def _certainty(result: RunResult) -> list[str]:
     stress, seeds = (result.details["uncertainty"][key] for key in ("stress", "seeds"))
-    points = []
-    if stress and all(check["holds"] for check in stress):
-        errors = {check["quantity"]: f"{check['factor'] - 1:.0%}" for check in stress if check["factor"] > 1}
-        points.append(
-            f"The verdict holds with {' or '.join(f'{what} off by {error}' for what, error in errors.items())}."
-        )
+    confidence, points = result.details["confidence"], [result.details["confidence"]["text"]]
+    if stress and all(check["holds"] for check in stress) and confidence["compute_error"] is not None:
+        points[0] += " The ranking at this load holds with steps that far off."
     elif stress is None and result.verdict.worth_it is not None:
-        points.append("The verdict was not tested against the profile's error; --stress does that.")
+        points[0] += " The ranking at this load was not tested against such errors; --stress does that."
     for key, what in (("caching_gain", "caching"), ("tier_gain", "the tiers")):
         if seeds and (gain := seeds[key]):
             points.append(
@@ -109,7 +114,7 @@ def breakeven_view(result: BreakevenResult) -> View:
             tie = rate(tier["loaded_breakeven_bytes_per_s"])
             text += f"; under the scenario's load, always loading ties with HBM alone at {tie}"
         points.append(f"{text}.")
-    return View(breakeven_headline(result), [table], points, hardware_cautions(result.scenario.hardware))
+    return View(breakeven_headline(result), [table], points, result.warnings)
 
 
 def _objective_cell(figures: Metrics | None, objective: str) -> str:
@@ -125,6 +130,7 @@ def sweep_view(result: SweepResult) -> View:
         [
             *(str(value_text(value)) for value in point["values"].values()),
             point["verdict"]["best"] if point["verdict"] else "cannot run",
+            *([(point["verdict"] or {}).get("cheapest") or NONE] if result.searched else []),
             *(_objective_cell((point["policies"] or {}).get(name), objective) for name in names),
         ]
         for point in result.points[:_MOST_SWEEP_ROWS]
@@ -132,7 +138,7 @@ def sweep_view(result: SweepResult) -> View:
     title = {"ttft": "Mean TTFT", "throughput": "Requests a second", "cost": "Cost of a million requests"}[objective]
     if len(rows) < len(result.points):
         title += f" at the first {len(rows)} points (sweep.csv has all)"
-    header = [*(axis.name for axis in result.axes), "best", *names]
+    header = [*(axis.name for axis in result.axes), "best", *(["cheapest"] if result.searched else []), *names]
     failures = list(dict.fromkeys(point["error"] for point in result.points if point["error"]))
     points = [f"Cannot run: {error}" for error in failures[:5]]
     firsts = {p["verdict"]["best"]: (p["values"], p["verdict"]) for p in reversed(result.points) if p["verdict"]}
@@ -140,7 +146,11 @@ def sweep_view(result: SweepResult) -> View:
         where = values_text(values)
         points.append(f"Where '{best}' is best, as at {where}: {' '.join(verdict['reasons'][:3])}")
     warnings = list(dict.fromkeys(warning for point in result.points for warning in point["warnings"]))
-    return View(result.text, [Table(header, rows, f"{title}:", len(result.axes) + 1)], points, warnings[:5])
+    return View(result.text, [Table(header, rows, f"{title}:", len(header) - len(names))], points, warnings[:5])
+
+
+def _set_flag(path: str, value: object) -> str:
+    return "--set " + shlex.quote(f"{path}={'null' if value is None else str(value).replace(' ', '')}")
 
 
 def plan_view(result: PlanResult) -> View:
@@ -148,25 +158,25 @@ def plan_view(result: PlanResult) -> View:
     for name, entry in result.policies.items():
         row = [name, number(entry["max_requests_per_s"])]
         if setup := entry["cheapest"]:
-            tiers = ", ".join(f"{tier} {size(held)}" for tier, held in setup["tier_capacity_bytes"].items())
+            tiers = ", ".join(f"{tier} {size(held)}" for tier, held in setup["tier_capacity_bytes"].items() if held)
             row += [f"{setup['replicas']} x {setup['tensor_parallel']}", tiers or NONE]
             row += [
-                seconds(setup["ttft_s"]["p90"]),
+                seconds(setup["strain"]["ttft_s"]),
+                seconds(setup["strain"]["tpot_s"] or None),
                 share(setup["slo_attainment"]),
                 dollars(setup["usd_per_month"]),
             ]
-        rows.append(row + [NONE] * (7 - len(row)))
+        rows.append(row + [NONE] * (8 - len(row)))
     slo, serving = result.scenario.slo, result.scenario.serving
     points = [
         f"The SLO: {slo.attainment:.0%} of requests within {seconds(slo.ttft_s)} of TTFT "
-        f"and {seconds(slo.tpot_s)} of TPOT.",
+        f"and {seconds(slo.tpot_s)} of TPOT. The table's latencies are for that share, with {HEADROOM - 1:.0%} more "
+        "traffic than the scenario's.",
         f"'max req/s' is the most that the scenario's own {serving.replicas} x {serving.tensor_parallel} "
         "accelerators sustain. The other columns are the cheapest replicas x tensor parallelism for its traffic.",
     ]
     if result.best:
         overrides = result.policies[result.best]["cheapest"]["overrides"]
-        points.append(
-            "To run it: " + " ".join(f"--set {path}={str(value).replace(' ', '')}" for path, value in overrides.items())
-        )
-    table = Table(["policy", "max req/s", "fleet", "tiers", "p90 TTFT", "in SLO", "a month"], rows)
+        points.append("To run it: " + " ".join(map(_set_flag, overrides, overrides.values())))
+    table = Table(["policy", "max req/s", "fleet", "tiers", "TTFT", "TPOT", "in SLO", "a month"], rows)
     return View(result.text, [table], points, result.warnings)

@@ -16,12 +16,25 @@ class Table:
 
 
 @dataclass
+class Brief:
+    """The report's first page, for the person who pays."""
+
+    recommendation: str
+    saving: str
+    table: Table
+    plot: str  # the name of its file
+    assumptions: list[str]
+    caveats: list[str]
+
+
+@dataclass
 class View:
     headline: str
     tables: list[Table] = field(default_factory=list)
     points: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     details: list[Table] = field(default_factory=list)  # for the report only: the terminal keeps to one screen
+    brief: Brief | None = None
 
 
 def seconds(value: float | None) -> str:
@@ -47,4 +60,6 @@ def number(value: float | None) -> str:
 def dollars(value: float | None) -> str:
     if value is None:
         return NONE
-    return f"${value:,.0f}" if abs(value) >= 100 else f"${value:.2f}" if abs(value) >= 0.1 else f"${value:.2g}"
+    if value < 0:
+        return f"-{dollars(-value)}"
+    return f"${value:,.0f}" if value >= 100 else f"${value:.2f}" if value >= 0.1 else f"${value:.2g}"

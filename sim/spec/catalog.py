@@ -132,6 +132,8 @@ def _on_base(document: Document, depth: int, resolve: Callable[[Document, int], 
     if "base" not in document.data:
         return changes
     base = resolve(document.child("base"), depth + 1).to_dict()
+    if changes.keys() & {"flops", "performance"} and "checked" in base:
+        base.pop("checked")  # those errors were measured with other constants
     if changes:
         changes.setdefault("name", f"{base['name']} (changed)")
     return _merged(base, changes)

@@ -11,6 +11,7 @@ from sim.spec.fields import (
     BandwidthLimit,
     Bytes,
     Capacity,
+    Count,
     Devices,
     Efficiency,
     Factor,
@@ -121,6 +122,20 @@ class Performance(Section):
     bandwidth_error: Share = Field(description="How far transfer rates may be off.")
 
 
+class Measured(Spec):
+    error: Amount = Field(description="Four in five runs were predicted within it, by a fit that had not seen them.")
+    prompt_tokens: Count = Field(description="The longest prompt in those runs.")
+
+
+class Checked(Section):
+    """The error of step times for each kind of model. A kind that is left out is unchecked."""
+
+    dense: Measured | None = None
+    experts: Measured | None = None
+    latent: Measured | None = None
+    recurrent: Measured | None = None
+
+
 class Hardware(Spec):
     name: str = "custom"
     description: str = ""
@@ -135,6 +150,7 @@ class Hardware(Spec):
     remote: Remote = Field(default_factory=lambda: Remote.model_validate({}))
     price: Price = Field(default_factory=lambda: Price.model_validate({}))
     performance: Performance
+    checked: Checked | None = Field(None, description="Default: `performance.compute_error` holds for every model.")
 
     @property
     def unchecked(self) -> bool:

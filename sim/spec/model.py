@@ -62,6 +62,11 @@ class Model(Spec):
     recurrent: Recurrent | None = None
 
     @property
+    def kind(self) -> str:
+        """Internal: the trait that most decides how far its step times have been checked."""
+        return "recurrent" if self.recurrent else "latent" if self.latent else "experts" if self.experts else "dense"
+
+    @property
     def attention_count(self) -> int:
         if self.attention_layers is not None:
             return self.attention_layers

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema, model_validator
 
 from sim.errors import BadKey, InputError, KeyPath, quoted, suggest
 from sim.spec import catalog
 from sim.spec.choice import Choice
 from sim.spec.document import Document
-from sim.spec.fields import BigCount, Seconds, Share, Spec, within
+from sim.spec.fields import BigCount, Seconds, Share, Spec, bare_word
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
 from sim.spec.plugins import (
@@ -31,14 +31,34 @@ from sim.spec.workload import WorkloadSpec
 from sim.units import parse_number
 
 FORMAT_VERSION = 1
+AUTO = "auto"
 _BUILT_IN = {ROUTER: ROUTER_NAMES, EVICTION_RULE: EVICTION_NAMES, RESTORE_POLICY: POLICY_KINDS}
 _PATH_KEYS = {"model", "model.base", "hardware", "hardware.base", "workload.path", "workload.tokenizer"}
+
+
+def _read_warmup(value: Any) -> float | str:
+    if bare_word(value) == AUTO:
+        return AUTO
+    try:
+        share = parse_number(value)
+    except ValueError:
+        raise ValueError(f"expected auto or a share such as 0.1, found {quoted(value)}") from None
+    if not 0 <= share <= 0.999:
+        raise ValueError(f"must be from 0 up to, but not, 1, found {quoted(value)}")
+    return share
+
+
+Warmup = Annotated[
+    float | Literal["auto"], BeforeValidator(_read_warmup), WithJsonSchema({"type": ["number", "string"]})
+]
 
 
 class Slo(Spec):
     ttft_s: Seconds = Field(2, alias="ttft")
     tpot_s: Seconds = Field(0.05, alias="tpot")
-    attainment: Share = Field(0.9, description="Share of requests that must meet both, for `plan`.")
+    attainment: Share = Field(
+        0.9, description="Share of requests that must meet both, for a rate to count as sustained."
+    )
 
 
 class Scenario(Spec):
@@ -55,8 +75,10 @@ class Scenario(Spec):
     )
     slo: Slo = Field(default_factory=lambda: Slo.model_validate({}))
     objective: Literal["ttft", "throughput", "cost"] = Field("ttft", description="Default for a batch: throughput.")
-    warmup: Annotated[float, within(parse_number, 0, 0.999, "from 0 up to, but not, 1")] = Field(
-        0.1, description="Share of the requests left out of the figures. Default for a batch: 0."
+    warmup: Warmup = Field(
+        0.1,
+        description="`auto` measures once the caches and the sessions have settled. A share leaves out that many of "
+        "the first requests, and 0 counts the whole run, as a benchmark does. Default for a batch: 0.",
     )
     seed: BigCount = 0
     sweep: dict[str, Any] | None = Field(None, description="What `sweep` varies: paths, and values or ranges.")

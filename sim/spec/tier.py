@@ -90,7 +90,9 @@ class Tier(Spec):
     compression: Compression | None = None
     write_buffer: WriteBuffer | None = None
     banks: Banks | None = None
-    usd_per_gb_month: Amount
+    usd_per_gb_month: Amount = Field(description="Default: the profile's, or 0 beside either of the next two keys.")
+    usd_per_month: Amount | None = Field(None, description="A flat price for the whole tier, whatever its size.")
+    comes_with_node: bool = Field(False, description="It is paid for with the accelerators, and so costs nothing.")
     endurance_dwpd: Factor | None = Field(None, description="Drive writes a day that it bears for five years.")
 
     @property
@@ -102,6 +104,8 @@ class Tier(Spec):
     def _check(self) -> Self:
         if self.placement == "exclusive" and self.write == "through":
             raise BadKey("write", "an exclusive tier takes evictions only; remove write, or make it inclusive")
+        if self.comes_with_node and (self.usd_per_gb_month or self.usd_per_month):
+            raise BadKey("comes_with_node", "such a tier has no price of its own; remove this key or the price")
         if self.in_place and (self.writes_back or self.banks or self.scope != "replica"):
             raise BadKey(
                 "in_place",
@@ -181,6 +185,8 @@ def with_tier_defaults(name: str, given: dict[str, Any], hardware: Hardware, acc
     elif medium == "dram":
         defaults["capacity"] = SIZE.exact(hardware.host_memory.capacity_bytes * nodes)
         defaults["read_bandwidth"] = UNLIMITED
+    if given.get("comes_with_node") is True or given.get("usd_per_month") is not None:
+        defaults["usd_per_gb_month"] = 0
     tier = defaults | given
     if "read_bandwidth" in tier:
         tier.setdefault("write_bandwidth", tier["read_bandwidth"])

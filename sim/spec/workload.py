@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from sim.errors import BadKey, quoted, suggest
 from sim.spec.distribution import Pause, SomeTokens, Tokens
-from sim.spec.fields import Amount, Count, CountOrZero, Devices, Factor, Rate, Requests, Share, Spec
+from sim.spec.fields import Amount, Count, CountOrZero, Devices, Factor, Rate, Requests, Share, Spec, ranged
 
 
 def _default(value: Any, description: str | None = None) -> Any:
@@ -130,6 +130,9 @@ class Trace(Arrivals):
     path: str
     format: TraceFormat | None = Field(None, description="Default: detected from the content.")
     speed: Factor = 1
+    copies: Annotated[float, ranged(1e-3, 1e4)] = Field(
+        1, description="Overlay this many copies, each with content of its own. A fraction keeps whole conversations."
+    )
     limit: Requests | None = Field(None, description="Keep this many of the earliest requests.")
     columns: Columns | None = None
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
@@ -187,3 +190,30 @@ WorkloadSpec = Annotated[_Single | Annotated[Mix, Tag("kind=mix")], Discriminato
 
 def parts_of(workload: WorkloadSpec) -> tuple[WorkloadSpec, ...]:
     return workload.parts if isinstance(workload, Mix) else (workload,)
+
+
+Generated = SharedPrefix | Chat | Rag | Agent
+SingleWorkload = Generated | Batch | Trace
+
+
+def session_key(spec: Generated) -> str:
+    """Return the key that says how many sessions there are. A request that waits for no other is a session."""
+    return {"chat": "conversations", "agent": "tasks"}.get(spec.kind, "requests")
+
+
+def session_count(spec: Generated) -> int:
+    count: int = getattr(spec, session_key(spec))
+    return count
+
+
+def requests_per_session(spec: Generated) -> float:
+    """This is an estimate, which leaves out clipping and fan-out."""
+    return max(
+        1.0, spec.turns.typical if isinstance(spec, Chat) else spec.steps.typical if isinstance(spec, Agent) else 1
+    )
+
+
+def endless_parts(workload: WorkloadSpec) -> list[Generated]:
+    """Return the parts of a workload if more of each can be generated at its rate, and otherwise none."""
+    parts = [part for part in parts_of(workload) if isinstance(part, Generated) and part.rate]
+    return parts if len(parts) == len(parts_of(workload)) else []

@@ -1,6 +1,7 @@
 """From what prefix length and bandwidth loading wins: on an idle replica, and under the scenario's load."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +13,13 @@ from sim.experiment.runner import Runner
 from sim.experiment.search import by_ratio, narrow
 from sim.experiment.study import Study, simulate, together
 from sim.measure.types import Metrics
+from sim.physics.kv import stored_layout
 from sim.physics.ledger import memory_ledger
 from sim.physics.lone_request import LONGEST_TOKENS, LoneRequest
 from sim.spec.fields import MAX_TOKENS
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario, located
+from sim.studies.cautions import replica_cautions
 from sim.studies.verdict import advantage
 
 DEFAULT_TOKENS = (256, 1024, 4096, 16384, 65536)
@@ -50,8 +53,17 @@ class BreakevenResult:
     tiers: dict[str, TierBreakeven]
     longest_tokens: int
 
+    @property
+    def warnings(self) -> list[str]:
+        return list(replica_cautions(self.scenario))
+
     def to_dict(self) -> dict[str, Any]:
-        return {"prefixes": self.prefixes, "tiers": self.tiers, "longest_tokens": self.longest_tokens}
+        return {
+            "prefixes": self.prefixes,
+            "tiers": self.tiers,
+            "longest_tokens": self.longest_tokens,
+            "warnings": self.warnings,
+        }
 
 
 def breakeven(
@@ -70,6 +82,13 @@ def breakeven(
     most = min(MAX_TOKENS, MAX_CHUNKS * scenario.serving.max_num_batched_tokens)
     if tokens is not None and not all(1 <= count <= most for count in tokens):
         raise InputError(f"tokens: each must be from 1 to {most:,}")
+    layout = stored_layout(scenario.model, scenario.serving.kv_dtype)
+    fitting = bisect_right(range(most + 1), ledger.sequence_limit_bytes, key=lambda count: layout.bytes(count + 1)) - 1
+    if tokens and max(tokens) > fitting:
+        raise InputError(
+            f"tokens: a prefix of {max(tokens):,} does not fit a replica's KV memory, which holds one of {fitting:,}; "
+            "shorten it, or raise serving.tensor_parallel"
+        )
     if not scenario.cache.tiers and scenario.tier_names:
         scenario = scenario.tuned(cache=next(cache for cache in scenario.caches if cache.tiers))
     elif not scenario.cache.tiers:
@@ -78,7 +97,7 @@ def breakeven(
     # People ask "what if" past the trained context, so the search goes on to what KV memory holds.
     longest = min(
         max(scenario.model.context_tokens or 0, min(ledger.capacity_tokens, LONGEST_TOKENS), *(tokens or ())),
-        most,
+        max(fitting, 1),
     )
     prefixes: list[PrefixTimes] = [
         {

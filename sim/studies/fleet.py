@@ -9,22 +9,41 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+from typing_extensions import TypedDict
+
+from sim.errors import InputError
 from sim.experiment.search import narrow, whole_numbers
 from sim.experiment.study import Study
-from sim.measure.money import listed_usd_per_hour
+from sim.measure.money import HOURS_PER_MONTH, listed_usd_per_hour
+from sim.measure.types import Spread, SpreadOrUnknown, Strain
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
+from sim.studies.baselines import tiers_of, with_tiers
 from sim.studies.cautions import host_memory_shortfall
 from sim.studies.slo_check import SloCheck
 from sim.units import SIZE
 
-Setup = dict[str, Any]
+
+class Setup(TypedDict):
+    replicas: int
+    tensor_parallel: int
+    accelerators: int
+    tier_capacity_bytes: dict[str, float]
+    meets_slo: bool
+    usd_per_hour: float
+    usd_per_month: float
+    slo_attainment: float
+    overloaded: bool
+    ttft_s: Spread
+    tpot_s: SpreadOrUnknown
+    strain: Strain
+    overrides: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Space:
     tensor_parallel: tuple[int, ...]
-    tier_scales: tuple[float, ...]  # times each tier's capacity in the scenario
+    tier_scales: tuple[float, ...]  # times each tier's capacity in the scenario; 0 leaves it out
     max_replicas: int
 
 
@@ -33,24 +52,31 @@ class FleetSearch:
         self.tried: list[Setup] = []
         self.best: Setup | None = None
         self._scenario, self._policy, self._space, self._check = scenario, policy, space, check
-        tiers = scenario.cache.tiers if policy.loads else {}
-        self._capacities = {name: t.capacity_bytes for name, t in tiers.items() if math.isfinite(t.capacity_bytes)}
+        self._capacities = {name: tier.capacity_bytes for name, tier in tiers_of(scenario, policy).items()}
+        self._position = scenario.policies.index(policy)
+        self._at = f"policies.{self._position}.cache" if policy.cache and policy.cache.tiers is not None else "cache"
 
     def run(self) -> Study[None]:
         own = self._scenario.serving.tensor_parallel
-        largest_first = sorted(self._space.tier_scales, reverse=True)
+        largest_first = sorted(set(self._space.tier_scales), reverse=True)
+        # An unlimited tier is either there or not.
+        unlimited = list(dict.fromkeys(min(math.ceil(scale), 1) for scale in largest_first))
+        choices = [largest_first if math.isfinite(size) else unlimited for size in self._capacities.values()]
         for ranks in sorted(self._space.tensor_parallel, key=lambda ranks: abs(math.log(ranks / own))):
             too_few: dict[tuple[float, ...], int] = {}
-            for scales in product(largest_first, repeat=len(self._capacities)):
+            for scales in product(*choices):
                 larger = [n for other, n in too_few.items() if all(o >= s for o, s in zip(other, scales, strict=True))]
-                too_few[scales] = yield from self._bisect(
-                    ranks, scales, max(larger, default=self._scenario.serving.prefill_replicas)
-                )
+                least = max(larger, default=self._scenario.serving.prefill_replicas)
+                too_few[scales] = yield from self._bisect(ranks, scales, least)
 
     def _overrides(self, ranks: int, scales: tuple[float, ...], replicas: int) -> dict[str, Any]:
-        sizes = zip(self._capacities.items(), scales, strict=True)
-        tiers = {f"cache.tiers.{name}.capacity": SIZE.exact(size * scale) for (name, size), scale in sizes}
-        return {"serving.replicas": replicas, "serving.tensor_parallel": ranks, **tiers}
+        overrides: dict[str, Any] = {"serving.replicas": replicas, "serving.tensor_parallel": ranks}
+        for (name, size), scale in zip(self._capacities.items(), scales, strict=True):
+            if not scale:
+                overrides[f"{self._at}.tiers.{name}"] = None
+            elif math.isfinite(size):
+                overrides[f"{self._at}.tiers.{name}.capacity"] = SIZE.exact(size * scale)
+        return overrides
 
     def _bisect(self, ranks: int, scales: tuple[float, ...], too_few: int) -> Study[int]:
         """Returns the most replicas known to be too few."""
@@ -61,13 +87,16 @@ class FleetSearch:
         def passes(replicas: int) -> Study[bool]:
             return self._try(candidate(replicas), self._overrides(ranks, scales, replicas))
 
-        if self._capacities and self._overfills_host(ranks, scales):
+        try:
+            if self._overfills_host(ranks, scales):
+                return too_few
+        except InputError:  # a base cannot do without the tier of its residuals
             return too_few
         most = self._space.max_replicas
         if self.best:
             limit = self.best["usd_per_hour"]
             most = min(most, int(limit / (ranks * self._scenario.hardware.price.usd_per_hour or 1e-9)))
-            while most > too_few and listed_usd_per_hour(candidate(most), self._policy) >= limit:
+            while most > too_few and self._listed(candidate(most)) >= limit:
                 most -= 1
         if most <= too_few:
             return too_few
@@ -78,26 +107,44 @@ class FleetSearch:
             too_few, high = high, min(most, 2 * high)
         return (yield from narrow(passes, high, too_few, whole_numbers))[1]
 
+    def _listed(self, scenario: Scenario) -> float:
+        return listed_usd_per_hour(scenario, scenario.policies[self._position])
+
     def _overfills_host(self, ranks: int, scales: tuple[float, ...]) -> bool:
         """Judged on full nodes. The smallest size always stays in, as does what the user asked for."""
         replicas = max(1, self._scenario.hardware.accelerators_per_node // ranks)
         full_node = self._overrides(ranks, scales, replicas) | {"serving.prefill_replicas": 0}
-        asked = ranks == self._scenario.serving.tensor_parallel and max(scales) <= 1
-        smallest = max(scales) == min(self._space.tier_scales)
-        return not (asked or smallest) and host_memory_shortfall(self._scenario.with_overrides(full_node)) is not None
+        scenario, largest = self._scenario.with_overrides(full_node), max(scales, default=0)
+        asked = ranks == self._scenario.serving.tensor_parallel and largest <= 1
+        smallest = largest <= min(filter(None, self._space.tier_scales), default=0)
+        return not (asked or smallest) and bool(host_memory_shortfall(scenario.only(scenario.policies[self._position])))
 
     def _try(self, scenario: Scenario, overrides: dict[str, Any]) -> Study[bool]:
-        passed, metrics = yield from self._check(scenario)
-        if metrics is None:
+        serving, policy = scenario.serving, scenario.policies[self._position]
+        tiers = tiers_of(scenario, policy)
+        passed, outcome = yield from self._check(
+            scenario, policy if tiers or not policy.loads else with_tiers(scenario, policy, {})
+        )
+        if outcome is None:
             return False
-        serving = scenario.serving
+        metrics = outcome.metrics
         setup: Setup = {
             "replicas": serving.replicas,
             "tensor_parallel": serving.tensor_parallel,
             "accelerators": serving.replicas * serving.tensor_parallel,
-            "tier_capacity_bytes": {name: scenario.cache.tiers[name].capacity_bytes for name in self._capacities},
+            "tier_capacity_bytes": {
+                name: tiers[name].capacity_bytes if name in tiers else 0
+                for name, size in self._capacities.items()
+                if math.isfinite(size)
+            },
             "meets_slo": passed,
-            **{key: dict(metrics)[key] for key in ("usd_per_hour", "slo_attainment", "overloaded", "ttft_s", "tpot_s")},
+            "usd_per_hour": metrics["usd_per_hour"],
+            "usd_per_month": metrics["usd_per_hour"] * HOURS_PER_MONTH,
+            "slo_attainment": metrics["slo_attainment"],
+            "overloaded": metrics["overloaded"],
+            "ttft_s": metrics["ttft_s"],
+            "tpot_s": metrics["tpot_s"],
+            "strain": outcome.strain,
             "overrides": overrides,
         }
         self.tried.append(setup)

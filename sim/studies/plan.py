@@ -1,25 +1,26 @@
 """From a scenario to a purchase: what each policy sustains, what it needs, and what caching is worth."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sim.errors import InputError
+from sim.errors import BadKey, InputError
 from sim.experiment.progress import Progress, silent
 from sim.experiment.runner import Runner
 from sim.experiment.study import Study, together
 from sim.lookup.trace import scenario_workload
-from sim.measure.money import HOURS_PER_MONTH
 from sim.physics.ledger import smallest_tensor_parallel
 from sim.spec.policy import Policy
 from sim.spec.scenario import FORMAT_VERSION, Scenario
+from sim.studies.capacity import Capacity, CapacitySearch
 from sim.studies.cautions import cautions
 from sim.studies.fleet import FleetSearch, Space
-from sim.studies.slo_check import MAX_FACTOR, SloCheck, highest_factor
-from sim.workload.request import Workload
+from sim.studies.offered import LEAST_TRACE_REQUESTS, OfferedLoad, RecordedLoad, offered_load
+from sim.studies.slo_check import SloCheck
 
-DEFAULT_TIER_SCALES = (0.25, 0.5, 1, 2)
+DEFAULT_TIER_SCALES = (0, 0.25, 0.5, 1, 2)
 
 
 @dataclass
@@ -48,14 +49,23 @@ def plan(
     keep: str | Path | None = None,
     progress: Progress = silent,
 ) -> PlanResult:
-    """A set-up meets the SLO if `slo.attainment` of its requests do, with each of `seeds` seeds."""
+    """A fleet must meet the SLO at steady state, with 5% more traffic than the scenario's and each of `seeds` seeds."""
     ranks = tuple(tensor_parallel or _parallelisms(scenario))
-    if not (0 < min(*ranks, max_replicas, seeds) <= max(*ranks, max_replicas, seeds) <= 4096 and min(tier_scales) > 0):
-        raise InputError("tensor parallelism, replicas and seeds must be from 1 to 4096, and tier scales above zero")
+    if not (
+        0 < min(*ranks, max_replicas, seeds) <= max(*ranks, max_replicas, seeds) <= 4096
+        and 0 <= min(tier_scales, default=-1) <= max(tier_scales) < math.inf
+    ):
+        raise InputError("tensor parallelism, replicas and seeds must be from 1 to 4096, and tier scales 0 or more")
     workload = scenario_workload(scenario)
-    offered = _requests_per_s(scenario, workload)
+    load = offered_load(scenario)
+    if load is None:
+        problem = "a plan is for traffic that arrives at a rate, not a closed loop or a batch; give workload.rate"
+        raise scenario.document.error(("workload",), problem)
     space = Space(ranks, tuple(tier_scales), max_replicas)
-    searches = together(_plan_policy(scenario, policy, space, seeds, offered) for policy in scenario.policies)
+    searches = together(
+        _plan_policy(scenario, policy, space, load, SloCheck(load, workload.requests, seeds))
+        for policy in scenario.policies
+    )
     entries = Runner(jobs, scheduler, keep, progress).drive(searches)
     policies = {policy.name: entry for policy, entry in zip(scenario.policies, entries, strict=True)}
     costs = {name: entry["cheapest"]["usd_per_month"] for name, entry in policies.items() if entry["cheapest"]}
@@ -68,7 +78,11 @@ def plan(
     }
     warnings = [
         *cautions(scenario, max(r.prompt_tokens for r in workload.requests), workload.notes),
-        *_short_run(workload, policies),
+        *(
+            f"The runs of '{name}' had not settled, so a long run may differ; use a longer trace."
+            for name, entry in policies.items()
+            if entry["steady"] is False and isinstance(load, RecordedLoad)
+        ),
     ]
     return PlanResult(scenario, policies, best, savings, _text(scenario, policies, best, savings, space), warnings)
 
@@ -81,49 +95,38 @@ def _parallelisms(scenario: Scenario) -> list[int]:
     return sorted({scenario.serving.tensor_parallel, *([] if scenario.serving.kv_capacity_tokens else doubled)})
 
 
-def _requests_per_s(scenario: Scenario, workload: Workload) -> float:
-    starts = [request.arrival_s for request in workload.requests if not request.after]
-    if workload.concurrency or starts[-1] == starts[0]:
-        problem = "a plan is for traffic that arrives at a rate, not a closed loop or a batch; give workload.rate"
-        raise scenario.document.error(("workload",), problem)
-    rate = getattr(scenario.workload, "rate", None) or (len(starts) - 1) / (starts[-1] - starts[0])
-    return rate * len(workload.requests) / len(starts)
-
-
-def _plan_policy(scenario: Scenario, policy: Policy, space: Space, seeds: int, offered: float) -> Study[dict[str, Any]]:
-    check = SloCheck(policy, seeds)
+def _plan_policy(
+    scenario: Scenario, policy: Policy, space: Space, load: OfferedLoad, check: SloCheck
+) -> Study[dict[str, Any]]:
     search = FleetSearch(scenario, policy, space, check)
-    yield from search.run()
-    factor = yield from highest_factor(scenario, check)
-    rate = getattr(scenario.workload, "rate", None)
-    for setup in search.tried:
-        setup["usd_per_month"] = setup["usd_per_hour"] * HOURS_PER_MONTH
+    studies: list[Study[Any]] = [search.run(), _own_capacity(scenario, policy, load)]
+    _, capacity = yield from together(studies)
+    sustains = capacity and capacity.rate
     return {
-        "max_load_factor": factor,
-        "max_requests_per_s": factor and factor * offered,
-        "max_rate": factor and rate and factor * rate,
+        "max_load_factor": capacity.rate / load.rate if sustains else None,
+        "max_requests_per_s": capacity.requests_per_s if sustains else None,
+        "max_rate": capacity.rate if sustains else None,
+        "error": capacity.error if sustains else None,
+        "limited_by": capacity and capacity.limited_by,
+        "steady": capacity and not capacity.nearest.summary["unsettled"],
         "cheapest": search.best,
         "tried": search.tried,
-        "runs": check.runs,
+        "runs": check.runs + (len(capacity.probes) if capacity else 0),
     }
+
+
+def _own_capacity(scenario: Scenario, policy: Policy, load: OfferedLoad) -> Study[Capacity | None]:
+    """Return None where the scenario's own fleet cannot run, which a plan may be meant to put right."""
+    if isinstance(load, RecordedLoad) and load.requests < LEAST_TRACE_REQUESTS:
+        return None
+    try:
+        return (yield from CapacitySearch(scenario, policy, load).run())
+    except BadKey:
+        return None
 
 
 def _saving(best: dict[str, Any], baseline: dict[str, Any]) -> dict[str, Any]:
     return {key: baseline[key] - best[key] for key in ("accelerators", "usd_per_month")}
-
-
-def _short_run(workload: Workload, policies: dict[str, dict[str, Any]]) -> list[str]:
-    factor = max((entry["max_load_factor"] or 0 for entry in policies.values()), default=0)
-    starts = {request.session: request.arrival_s for request in reversed(workload.requests)}
-    ends = {request.session: request.arrival_s for request in workload.requests}
-    session_s = sum(ends[session] - start_s for session, start_s in starts.items()) / len(starts)
-    span_s = max(starts.values()) - min(starts.values())
-    if factor >= MAX_FACTOR or (factor and span_s / factor < session_s):
-        return [
-            "At the highest rates the arrivals end before the load has built up, so those rates are too high; "
-            "lengthen the workload."
-        ]
-    return []
 
 
 def _text(scenario: Scenario, policies: dict[str, Any], best: str | None, savings: dict[str, Any], space: Space) -> str:

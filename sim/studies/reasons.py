@@ -4,17 +4,19 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sim.measure.strain import JAMMED, carries_loads
 from sim.measure.types import Metrics
 from sim.physics.lone_request import LoneRequest
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
 from sim.studies.verdict import MARGIN, Ranking
+from sim.studies.worth import Worth
 from sim.units import BANDWIDTH, DURATION, SIZE
 
 _LITTLE = 0.1  # a share of prompt tokens that is hardly worth a cache
 _MOST = 0.9  # of the possible hits
-_JAMMED = 0.7  # busy share from which queues on a link grow steeply
+_NEARLY = 1.25  # times HBM, up to which a working set nearly fits
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Evidence:
     scenario: Scenario
     policies: dict[str, Metrics]
     ranking: Ranking
+    worth: Worth | None
     ideal_hit_rate: float
     working_set_bytes: int  # an LRU of this size gets 90% of the possible hits
     hbm_bytes: int  # all replicas together
@@ -70,17 +73,29 @@ def _working_set(evidence: Evidence) -> Iterator[str]:
     hits = f"{ideal:.0%} of prompt tokens are reusable"
     if hit_rate is not None:
         hits += f", and HBM alone hits {hit_rate:.0%}"
-    fits = evidence.working_set_bytes <= evidence.hbm_bytes
-    if fits if hit_rate is None else hit_rate >= _MOST * ideal:
-        rest = "the few misses are long enough to matter" if ranking.tiers_worth_it else "a tier has little to add"
-        yield f"The working set {'fits' if fits else 'nearly fits'} in HBM ({sizes}): {hits}; {rest}."
-    elif fits:
+    ratio = evidence.working_set_bytes / evidence.hbm_bytes
+    if ratio > _NEARLY or (ratio > 1 and (hit_rate or 0) < _MOST * ideal):
+        yield f"The working set outgrows HBM ({sizes}): {hits}."
+    elif hit_rate is not None and hit_rate < _MOST * ideal:
         yield (
             f"HBM is as large as the working set ({sizes}), but running requests take its room or the routing "
             f"scatters each prefix over the replicas: {hits}."
         )
+    elif (
+        ranking.hbm and ranking.tiered and _collapses(evidence.policies[ranking.hbm], evidence.policies[ranking.tiered])
+    ):
+        yield f"HBM is about as large as the working set ({sizes}), yet its misses are enough to swamp it: {hits}."
     else:
-        yield f"The working set outgrows HBM ({sizes}): {hits}."
+        rest = "a tier has little to add"
+        if ranking.tiers_worth_it:
+            rest = "the few misses are long enough to matter"
+        elif evidence.worth and evidence.worth.tiers_pay:
+            rest = "a tier adds little at this load, and pays at the higher one that the fleet can carry"
+        yield f"The working set {'fits' if ratio <= 1 else 'nearly fits'} in HBM ({sizes}): {hits}; {rest}."
+
+
+def _collapses(hbm: Metrics, tiered: Metrics) -> bool:
+    return (hbm["overloaded"] and not tiered["overloaded"]) or hbm["slo_attainment"] < tiered["slo_attainment"] / 2
 
 
 def _tier_size(evidence: Evidence) -> Iterator[str]:
@@ -103,11 +118,17 @@ def _tier_size(evidence: Evidence) -> Iterator[str]:
         math.isfinite(spec.capacity_bytes) and tiers[name]["fullest_bytes"] > _MOST * spec.capacity_bytes
         for name, spec in cache.tiers.items()
     )
-    if full and lost > (1 - _MOST) * evidence.ideal_hit_rate:
-        total = SIZE.short(sum(tier["capacity_bytes"] for tier in tiers.values()))
+    if not full or lost <= (1 - _MOST) * evidence.ideal_hit_rate:
+        return
+    holding = {name: spec for name, spec in cache.tiers.items() if name not in cache.residual_tiers}
+    room_bytes = sum(tiers[name]["capacity_bytes"] * _ratio(spec) for name, spec in holding.items())
+    sizes = f"room for {SIZE.short(room_bytes)} of KV against {SIZE.short(evidence.working_set_bytes)}"
+    if room_bytes < evidence.working_set_bytes:
+        yield f"The tier is too small for the working set ({sizes}): {lost:.0%} of prompt tokens were evicted early."
+    elif evidence.scenario.serving.replicas > 1 and any(spec.scope != "cluster" for spec in holding.values()):
         yield (
-            f"The tier is too small for the working set ({total} against {SIZE.short(evidence.working_set_bytes)}): "
-            f"{lost:.0%} of prompt tokens were evicted before their reuse."
+            f"The tiers together are as large as the working set ({sizes}), but a replica reaches only its own: "
+            f"{lost:.0%} of prompt tokens were not held where they were reused."
         )
 
 
@@ -134,15 +155,15 @@ def _links(evidence: Evidence) -> Iterator[str]:
     metrics = evidence.tiered
     if metrics is None or not (busy := metrics["link_busy"]):
         return
-    inward = [name for name in busy if not name.endswith((" write", " out", " encoder", " buffer"))]
+    inward = [name for name in busy if carries_loads(name)]
     busiest, busiest_in = max(busy, key=busy.__getitem__), max(inward, key=busy.__getitem__, default=None)
     load_s, ttft_s = metrics["ttft_split_s"]["load"], metrics["ttft_s"]["mean"]
-    if busiest_in and (load_s > ttft_s / 2 or busy[busiest_in] > _JAMMED):
+    if busiest_in and (load_s > ttft_s / 2 or busy[busiest_in] > JAMMED):
         yield (
             f"The link is the bottleneck: a request waits {DURATION.short(load_s)} for loads, {load_s / ttft_s:.0%} of "
             f"its TTFT, and '{busiest_in}' is busy {busy[busiest_in]:.1%} of the time."
         )
-    elif busy[busiest] > _JAMMED:
+    elif busy[busiest] > JAMMED:
         yield f"Outgoing KV is the bottleneck: '{busiest}' is busy {busy[busiest]:.0%} of the time."
     else:
         yield f"No link is crowded: the busiest, '{busiest}', is busy {busy[busiest]:.1%} of the time."
@@ -191,9 +212,10 @@ def _objective(evidence: Evidence) -> Iterator[str]:
     if (
         scenario.objective != "ttft"
         and arrivals_set_it
+        and evidence.worth is None
         and not any(f["overloaded"] for f in evidence.policies.values())
     ):
         yield (
             "Every policy keeps up with the arrivals, so on this fixed fleet they set throughput and cost. "
-            "`plan` finds how many accelerators caching saves."
+            "The search for capacity finds how many accelerators caching saves."
         )

@@ -13,16 +13,19 @@ from sim.experiment.progress import Progress, silent
 from sim.experiment.runner import Runner
 from sim.experiment.study import Study, together
 from sim.measure.records import source_names, with_sources
-from sim.measure.types import Policies, TrafficFacts
-from sim.physics.kv import stored_layout
-from sim.physics.ledger import memory_ledger
+from sim.measure.types import Policies
 from sim.spec.scenario import FORMAT_VERSION, Scenario, located
+from sim.spec.workload import endless_parts
 from sim.studies import uncertainty
-from sim.studies.cautions import cautions
-from sim.studies.compare import compare, history_of, metrics_of, summary_table
-from sim.studies.reasons import Evidence, reasons
-from sim.studies.verdict import Ranking, Verdict, rank, verdict_text
-from sim.workload.traces.replay import NO_PREFIXES
+from sim.studies.assess import Compared, assess, compare_all
+from sim.studies.assumptions import main_assumptions
+from sim.studies.capacity import RUNS_PER_SEARCH
+from sim.studies.compare import history_of, summary_table
+from sim.studies.confidence import confidence, stress_error
+from sim.studies.money import find_money
+from sim.studies.money_types import CapacityFigures
+from sim.studies.tier_size import RUNS_PER_CURVE
+from sim.studies.verdict import Verdict
 
 MAX_SEEDS = 1000
 # Up to this many requests the verdict is stress-tested unasked; that takes up to three times the run itself.
@@ -45,6 +48,12 @@ class RunResult:
         """One row for each policy."""
         return summary_table(self.policies)
 
+    @property
+    def capacity(self) -> CapacityFigures | None:
+        """What each policy sustains and costs, and what each tier is worth. It is None if that was not searched."""
+        figures: CapacityFigures | None = self.details["capacity"]
+        return figures
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "version": FORMAT_VERSION,
@@ -59,6 +68,7 @@ class RunResult:
 def run(
     scenario: Scenario,
     *,
+    capacity: bool | None = None,
     seeds: int = 1,
     stress: bool | None = None,
     timeline: bool = False,
@@ -69,79 +79,62 @@ def run(
 ) -> RunResult:
     """Simulate every policy of the scenario.
 
-    The figures are those of the scenario's own seed. More `seeds` add intervals. `stress` repeats the deciding
-    policies with compute and bandwidth off by the profile's error; by default it does up to 5,000 requests.
+    `capacity` searches for the highest rate that each policy sustains, which says whether caching pays. By default it
+    does, except on a long trace. The figures are those of the scenario's own seed; more `seeds` add intervals. `stress`
+    repeats the deciding policies with compute and bandwidth off by their errors; by default it does up to 5,000
+    requests.
     """
     if not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"seeds: must be from 1 to {MAX_SEEDS}, found {seeds}")
+    expected = len(scenario.policies) * seeds
+    if capacity is not False and endless_parts(scenario.workload):
+        expected += RUNS_PER_SEARCH * len(scenario.policies) + RUNS_PER_CURVE * len(scenario.tier_names)
     with located(scenario):
-        return Runner(jobs, scheduler, keep, progress).drive(_run(scenario, seeds, stress, timeline))
+        return Runner(jobs, scheduler, keep, progress).drive(
+            _run(scenario, capacity, seeds, stress, timeline), expected
+        )
 
 
-def _run(scenario: Scenario, seeds: int, stress: bool | None, timeline: bool) -> Study[RunResult]:
+def _run(
+    scenario: Scenario, capacity: bool | None, seeds: int, stress: bool | None, timeline: bool
+) -> Study[RunResult]:
     others = [scenario.tuned(seed=seed) for seed in range(scenario.seed + 1, scenario.seed + seeds)]
-    outcomes, *more = yield from together([compare(scenario, detail=True, timeline=timeline), *map(compare, others)])
-    policies, traffic = metrics_of(outcomes, scenario), next(iter(outcomes.values())).traffic
+    runs = yield from together([compare_all(scenario, detail=True, timeline=timeline), *map(compare_all, others)])
+    compared = runs[0]
+    outcomes, traffic = compared.outcomes, compared.traffic
     stress = traffic["requests"] <= STRESS_REQUESTS if stress is None else stress
-    ranking = rank(scenario, policies)
-    verdict, details = judge(scenario, traffic, policies, ranking)
-    decided = verdict["worth_it"] is not None or verdict["tiers_worth_it"] is not None
-    stressed = (yield from uncertainty.stress(scenario, policies, ranking)) if stress and decided else None
-    runs = [policies, *(metrics_of(each, scenario) for each in more)]
-    intervals = uncertainty.over_seeds(scenario, runs, ranking) if more else None
-    details["uncertainty"] = {"stress": stressed, "seeds": intervals}
-    doubt = uncertainty.stress_doubt(scenario, stressed or [], ranking) or (
-        intervals and uncertainty.seed_doubt(intervals)
-    )
-    if decided and (stressed is not None or intervals):
-        verdict["robust"] = not doubt
-        if doubt:
-            verdict["text"] = f"Too close to call: {doubt}. As simulated: {verdict['text']}"
+    studies: list[Study[Any]] = [
+        find_money(scenario, compared.policies, traffic, capacity, in_full=True),
+        _uncertainty(runs, stress),
+    ]
+    money, (spread, robust, doubt) = yield from together(studies)
+    found = assess(compared, money, doubt)
+    found.verdict["robust"] = robust
+    details = found.details | {
+        "uncertainty": spread,
+        "confidence": confidence(scenario, traffic["longest_prompt_tokens"]),
+        "assumptions": [] if isinstance(money, str) else main_assumptions(money, traffic),
+    }
     sources = source_names(scenario)
     tables = [pd.DataFrame({"policy": name, **with_sources(o.rows, sources)}) for name, o in outcomes.items() if o.rows]
     timelines = {name: outcome.timeline for name, outcome in outcomes.items() if outcome.timeline}
-    requests, warnings = (
-        pd.concat(tables, ignore_index=True),
-        list(cautions(scenario, traffic["longest_prompt_tokens"], traffic["notes"])),
-    )
-    return RunResult(scenario, verdict, policies, requests, history_of(outcomes), warnings, details, timelines)
+    requests, history = pd.concat(tables, ignore_index=True), history_of(outcomes)
+    return RunResult(scenario, found.verdict, compared.policies, requests, history, found.warnings, details, timelines)
 
 
-def judge(
-    scenario: Scenario, traffic: TrafficFacts, policies: Policies, ranking: Ranking
-) -> tuple[Verdict, dict[str, Any]]:
-    """Return the verdict, and the figures of the whole scenario that its reasons rest on."""
-    serving = scenario.serving
-    layout, ledger = (
-        stored_layout(scenario.model, serving.kv_dtype),
-        memory_ledger(scenario.model, scenario.hardware, serving),
-    )
-    evidence = Evidence(
-        scenario,
-        policies,
-        ranking,
-        ideal_hit_rate=traffic["ideal_hit_rate"],
-        working_set_bytes=traffic["working_set_bytes"],
-        hbm_bytes=ledger.capacity_bytes * (serving.prefill_replicas or serving.replicas),
-        typical_prefix_tokens=traffic["typical_prefix_tokens"],
-    )
-    verdict = Verdict(
-        worth_it=ranking.worth_it,
-        tiers_worth_it=ranking.tiers_worth_it,
-        best=ranking.best,
-        text=verdict_text(scenario, policies, ranking),
-        reasons=reasons(evidence),
-        caching_gain=ranking.caching_gain,
-        tier_gain=ranking.tier_gain,
-        robust=None,
-    )
-    known = traffic["reuse_known"]
-    if not known and not ranking.worth_it:
-        verdict.update(worth_it=None, tiers_worth_it=None, text=f"No verdict. {NO_PREFIXES}", reasons=[NO_PREFIXES])
-    details = {
-        "kv_bytes_per_token": layout.growth_bytes,
-        "kv_capacity_tokens": ledger.capacity_tokens,
-        "ideal_hit_rate": evidence.ideal_hit_rate if known else None,
-        "working_set_bytes": evidence.working_set_bytes if known else None,
-    }
-    return verdict, details
+def _uncertainty(runs: list[Compared], stress: bool) -> Study[tuple[dict[str, Any], bool | None, str | None]]:
+    """Return the verdict at this load under other seeds and errors, whether it holds, and what puts it in doubt."""
+    scenario, ranking, traffic = runs[0].scenario, runs[0].ranking, runs[0].traffic
+    judged = ranking.worth_it is not None or ranking.tiers_worth_it is not None
+    decided = judged and bool(traffic["reuse_known"] or ranking.worth_it)
+    stressed = None
+    if stress and decided:
+        error = stress_error(scenario, traffic["longest_prompt_tokens"])
+        stressed = yield from uncertainty.stress(scenario, runs[0].with_bare, ranking, error)
+    intervals = uncertainty.over_seeds(scenario, [each.with_bare for each in runs], ranking) if len(runs) > 1 else None
+    spread = {"stress": stressed, "seeds": intervals}
+    if not decided or (stressed is None and intervals is None):
+        return spread, None, None
+    doubt = uncertainty.stress_doubt(scenario, stressed or [], ranking)
+    doubt = doubt or (uncertainty.seed_doubt(intervals) if intervals else None)
+    return spread, not doubt, doubt

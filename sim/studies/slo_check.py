@@ -1,88 +1,44 @@
-"""Whether a set-up meets the SLO."""
-
-from statistics import fmean, stdev
-
-from scipy.special import stdtrit
+"""Whether a fleet carries a scenario's traffic for good, by the same runs that measure capacity."""
 
 from sim.errors import BadKey
-from sim.experiment.search import by_ratio, narrow
+from sim.experiment.prepared import check_fit
 from sim.experiment.study import Study, simulate
-from sim.measure.types import Metrics
+from sim.experiment.task import Outcome
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
-from sim.spec.workload import Arrivals, Mix, Trace, WorkloadSpec
+from sim.studies.capacity import meets_slo
+from sim.studies.offered import LONG, SHORT, OfferedLoad
+from sim.workload.request import Request
 
-MAX_FACTOR = 256
-_CONFIDENCE = 0.975  # that the next seed meets the SLO too
-_MOST_SEEDS_FACTOR = 4
+HEADROOM = 1.05  # times the traffic. The cheapest of many fleets is also the luckiest, so it must have some to spare.
+_HOPELESS = 1.25  # times the SLO, in a short run
 
 
 class SloCheck:
-    """A search for the cheapest set-up finds the one that was luckiest, so one draw of requests is not enough."""
-
-    def __init__(self, policy: Policy, seeds: int) -> None:
+    def __init__(self, load: OfferedLoad, requests: list[Request], seeds: int) -> None:
+        """A fleet must have room for each of `requests`, and pass with each of `seeds` seeds."""
         self.runs = 0
-        self._policy, self._seeds = policy, seeds
+        self._load, self._seeds = load, seeds
+        self._longest = max(requests, key=lambda request: request.prompt_tokens + request.output_tokens)
 
-    def __call__(self, scenario: Scenario, *, with_margin: bool = True) -> Study[tuple[bool, Metrics | None]]:
-        """Whether it passes, and its figures with the first seed; None if it cannot run.
-
-        It must pass with every seed. `with_margin` adds seeds until they also predict that another would pass.
-        """
-        first, attainments = None, []
-        for seed in range(scenario.seed, scenario.seed + _MOST_SEEDS_FACTOR * self._seeds):
-            metrics = yield from self._run(scenario.tuned(seed=seed))
-            first = first or metrics
-            if metrics is None or metrics["overloaded"] or metrics["slo_attainment"] < scenario.slo.attainment:
-                break
-            attainments.append(metrics["slo_attainment"])
-            if len(attainments) >= self._seeds and not (
-                with_margin and _next_at_least(attainments) < scenario.slo.attainment
-            ):
-                return True, first
-        return False, first
-
-    def _run(self, scenario: Scenario) -> Study[Metrics | None]:
+    def __call__(self, scenario: Scenario, policy: Policy) -> Study[tuple[bool, Outcome | None]]:
+        """Return whether it passes, and the run that decides that. There is none if the fleet cannot run at all."""
         try:
-            outcome = yield from simulate(scenario, self._policy)
+            check_fit(scenario, [self._longest])
+            outcome = yield from self._run(scenario, policy, SHORT)
+            if outcome.metrics["overloaded"] or outcome.strain["slo_ratio"] > _HOPELESS:
+                return False, outcome
+            outcomes = []
+            for seed in range(scenario.seed, scenario.seed + self._seeds):
+                outcomes.append((yield from self._run(scenario.tuned(seed=seed), policy, LONG)))
+                if not meets_slo(outcomes[-1]):
+                    return False, outcomes[-1]
         except BadKey:  # the model or a request does not fit; `plan` has checked everything else
-            return None
+            return False, None
+        return True, outcomes[0]
+
+    def _run(self, scenario: Scenario, policy: Policy, requests: int) -> Study[Outcome]:
+        loaded = self._load.at(scenario, self._load.rate * HEADROOM, requests) or scenario
+        outcome = yield from simulate(loaded, policy, probe=True)
         self.runs += 1
-        return outcome.metrics
-
-
-def _next_at_least(values: list[float]) -> float:
-    """The lower prediction bound for one more value. One value alone is taken as it is."""
-    count = len(values)
-    if count == 1:
-        return values[0]
-    return fmean(values) - float(stdtrit(count - 1, _CONFIDENCE)) * stdev(values) * float((1 + 1 / count) ** 0.5)
-
-
-def scaled(workload: WorkloadSpec, factor: float) -> WorkloadSpec:
-    """The same requests, arriving `factor` times as fast."""
-    if isinstance(workload, Mix):
-        return workload.model_copy(update={"parts": tuple(scaled(part, factor) for part in workload.parts)})
-    if isinstance(workload, Arrivals) and workload.rate:
-        return workload.model_copy(update={"rate": workload.rate * factor})
-    return workload.model_copy(update={"speed": workload.speed * factor}) if isinstance(workload, Trace) else workload
-
-
-def highest_factor(scenario: Scenario, check: SloCheck) -> Study[float | None]:
-    """Times the scenario's own load, to within 3%. None if even the lightest load fails."""
-
-    def passes(factor: float) -> Study[bool]:
-        return (yield from check(scenario.tuned(workload=scaled(scenario.workload, factor)), with_margin=False))[0]
-
-    low = high = 1.0
-    if (yield from passes(1)):
-        while (yield from passes(high := low * 2)):
-            low = high
-            if low >= MAX_FACTOR:
-                return low
-    else:
-        while not (yield from passes(low := high / 4)):
-            high = low
-            if high <= 1 / MAX_FACTOR:
-                return None
-    return (yield from narrow(passes, low, high, by_ratio(1.03)))[0]
+        return outcome

@@ -10,6 +10,7 @@ from sim.measure.types import Metrics, Policies
 from sim.spec.hardware import Performance
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
+from sim.studies.baselines import bare_policies
 from sim.studies.compare import Outcomes, compare, metrics_of
 from sim.studies.verdict import MARGIN, Ranking, advantage, objective_value, rank
 
@@ -30,7 +31,7 @@ def over_seeds(scenario: Scenario, runs: list[Policies], ranking: Ranking) -> di
         "hit_rate": lambda metrics: metrics["hit_rate"],
         "usd_per_million_requests": lambda metrics: metrics["usd_per_million_requests"],
     }
-    pairs = {"caching_gain": (ranking.cached, ranking.uncached), "tier_gain": (ranking.tiered, ranking.hbm)}
+    pairs = {"caching_gain": (ranking.cached, ranking.uncached), "tier_gain": (ranking.tiered, ranking.tier_baseline)}
     gains = {
         key: interval([advantage(run[name], run[baseline], scenario.objective) for run in runs])
         if name and baseline
@@ -39,7 +40,7 @@ def over_seeds(scenario: Scenario, runs: list[Policies], ranking: Ranking) -> di
     }
     by_policy = {
         name: {key: interval([measure(run[name]) for run in runs]) for key, measure in measures.items()}
-        for name in runs[0]
+        for name in (policy.name for policy in scenario.policies)
     }
     return {"seeds": len(runs), **gains, "policies": by_policy}
 
@@ -81,12 +82,12 @@ def _faster(performance: Performance, factor: float) -> Any:
     return _scaled(_scaled(performance, factor, *rates), 1 / factor, *times)
 
 
-def perturbations(scenario: Scenario) -> Iterator[Perturbation]:
+def perturbations(scenario: Scenario, compute_error: float) -> Iterator[Perturbation]:
     performance = scenario.hardware.performance
     moves_kv = bool(scenario.tier_names or scenario.serving.prefill_replicas) or any(p.peers for p in scenario.policies)
     errors = {
         "bandwidth": performance.bandwidth_error if moves_kv else 0,
-        "compute": performance.compute_error,
+        "compute": compute_error,
     }
     for quantity, error in errors.items():
         if error:
@@ -94,14 +95,18 @@ def perturbations(scenario: Scenario) -> Iterator[Perturbation]:
             yield Perturbation(quantity, 1 + error)
 
 
-def stress(scenario: Scenario, policies: Policies, ranking: Ranking) -> Study[list[dict[str, Any]]]:
-    """Find the verdict again with compute, and then bandwidth, off by the profile's error either way."""
+def stress(
+    scenario: Scenario, policies: Policies, ranking: Ranking, compute_error: float
+) -> Study[list[dict[str, Any]]]:
+    """Find the verdict again with compute, and then bandwidth, off by its error either way."""
     deciding = tuple(p for p in scenario.policies if p.name in (ranking.uncached, ranking.hbm, ranking.tiered))
 
     def check(change: Perturbation) -> Study[dict[str, Any]]:
         other = scenario.tuned(policies=deciding)
         affects_all = change.quantity != "bandwidth" or scenario.serving.prefill_replicas
-        outcomes = yield from change.run(other, [policy for policy in deciding if policy.loads or affects_all])
+        outcomes = yield from change.run(
+            other, [policy for policy in (*deciding, *bare_policies(other)) if policy.loads or affects_all]
+        )
         again = rank(other, policies | metrics_of(outcomes, scenario))
         return {
             "quantity": change.quantity,
@@ -111,7 +116,7 @@ def stress(scenario: Scenario, policies: Policies, ranking: Ranking) -> Study[li
             "holds": (again.worth_it, again.tiers_worth_it) == (ranking.worth_it, ranking.tiers_worth_it),
         }
 
-    return (yield from together(map(check, perturbations(scenario))))
+    return (yield from together(map(check, perturbations(scenario, compute_error))))
 
 
 def stress_doubt(scenario: Scenario, results: list[dict[str, Any]], ranking: Ranking) -> str | None:

@@ -5,9 +5,11 @@ from typing import Any
 
 from sim.measure.types import Metrics
 from sim.spec.scenario import Scenario
+from sim.studies.baselines import bare_name
 from sim.units import DURATION
 
 MARGIN = 0.02  # to beat is to be better by more than this
+MEASURE_NAMES = {"ttft": "mean TTFT", "throughput": "throughput", "cost": "cost"}
 
 
 class Verdict(dict[str, Any]):
@@ -48,6 +50,7 @@ class Ranking:
     tiered: str | None  # the best that loads
     caching_gain: float | None
     tier_gain: float | None
+    tier_baseline: str | None  # `hbm`, or the tiered policy without its tiers where that is the stronger
 
     @property
     def worth_it(self) -> bool | None:
@@ -61,6 +64,8 @@ class Ranking:
 
 
 def rank(scenario: Scenario, policies: dict[str, Metrics]) -> Ranking:
+    """Beside the scenario's own, `policies` may have those of `bare_policies`."""
+
     def gain(name: str | None, baseline: str | None) -> float | None:
         return advantage(policies[name], policies[baseline], scenario.objective) if name and baseline else None
 
@@ -78,44 +83,46 @@ def rank(scenario: Scenario, policies: dict[str, Metrics]) -> Ranking:
     # The simpler set-up keeps the title unless it is beaten.
     best = best_of([name for name in (uncached, hbm, tiered) if name], MARGIN)
     assert best
-    return Ranking(best, uncached, hbm, cached, tiered, gain(cached, uncached), gain(tiered, hbm))
+    # What a policy gains without its tiers, by routing ahead for one, is not the tiers' gain.
+    rivals = [name for name in (hbm, bare_name(tiered or "")) if hbm and tiered and name in policies]
+    baseline = min(rivals, key=lambda name: gain(tiered, name) or 0, default=None)
+    tier_gain = gain(tiered, baseline)
+    return Ranking(best, uncached, hbm, cached, tiered, gain(cached, uncached), tier_gain, baseline)
 
 
-def verdict_text(scenario: Scenario, policies: dict[str, Metrics], ranking: Ranking) -> str:
+def comparison_text(scenario: Scenario, policies: dict[str, Metrics], ranking: Ranking) -> str:
     subject = ranking.tiered if ranking.tiers_worth_it else ranking.best
     assert subject
     best, objective = policies[subject], scenario.objective
-    others = {"with no cache": ranking.uncached, "with the HBM cache alone": ranking.hbm}
+    others = {"with no cache": ranking.uncached, "with HBM alone": ranking.hbm}
     if ranking.tiered:
         others[f"with '{ranking.tiered}'"] = ranking.tiered
     against = [
         f"{_figure(policies[name], objective)} {how}" for how, name in others.items() if name and name != subject
     ]
-    measure = {"ttft": "mean TTFT", "throughput": "throughput", "cost": "cost"}[objective]
     comparison = f", against {' and '.join(against)}" if against else ""
-    cost = f"It costs ${best['usd_per_million_requests']:,.0f} a million requests"
-    baseline = policies.get(ranking.hbm or ranking.uncached or "")
-    if baseline and baseline["usd_per_hour"] and best["usd_per_hour"] > baseline["usd_per_hour"]:
-        cost += f"; the tiers add {best['usd_per_hour'] / baseline['usd_per_hour'] - 1:.1%} to the hourly bill"
-    return (
-        f"{_headline(scenario, ranking)} With '{subject}', {measure} is {_figure(best, objective)}{comparison}. {cost}."
-    )
+    return f"At this load, {MEASURE_NAMES[objective]} with '{subject}' is {_figure(best, objective)}{comparison}."
 
 
-def _headline(scenario: Scenario, ranking: Ranking) -> str:
+def speed_headline(scenario: Scenario, ranking: Ranking) -> str:
+    """Return the finding at the scenario's own load, which stands first only where there is none in money."""
+    if ranking.caching_gain is None and ranking.tier_gain is None:
+        return "These policies cannot say whether caching is worth it: run 'recompute' beside one that caches."
+    return f"{_finding(scenario, ranking)}, judged on {MEASURE_NAMES[scenario.objective]} at this load."
+
+
+def _finding(scenario: Scenario, ranking: Ranking) -> str:
     has_tiers = bool(scenario.tier_names) or any(policy.peers for policy in scenario.policies)
     tier_gain = ranking.tier_gain if has_tiers else None
     if ranking.caching_gain is None:
-        if tier_gain is None:
-            return "These policies cannot say whether caching is worth it: run 'recompute' beside one that caches."
-        return f"Loading from the tiers {_outcome(tier_gain)}, next to HBM alone."
+        return f"Next to HBM alone, loading from the tiers {_outcome(tier_gain or 0)}"
     if not ranking.worth_it:
-        return f"Caching is not worth it: it {_outcome(ranking.caching_gain)}."
+        return f"Caching is not worth it: it {_outcome(ranking.caching_gain)}"
     if tier_gain is None:
-        return "Caching is worth it."
+        return "Caching is worth it"
     if ranking.tiers_worth_it:
-        return "Caching is worth it, and so are the tiers below HBM."
-    return f"Caching is worth it, but only in HBM: loading from the tiers {_outcome(tier_gain)}."
+        return "Caching is worth it, and so are the tiers below HBM"
+    return f"Caching is worth it, but only in HBM: loading from the tiers {_outcome(tier_gain)}"
 
 
 def _outcome(gain: float) -> str:

@@ -33,6 +33,7 @@ class TierCounters:
 class Counters:
     """The KV that was moved while the run was being measured."""
 
+    filling: bool = False  # the caches are being filled before the run, and transfers take no time
     measuring: bool = False
     tiers: dict[str, TierCounters] = field(default_factory=lambda: defaultdict(TierCounters))
     prefetched_bytes: int = 0

@@ -231,13 +231,18 @@ class Fabric:
         self._routes.append(Route(self, name, path))
         return self._routes[-1]
 
-    def busy_s(self) -> dict[str, float]:
-        """For each kind of link, how long its busiest instance would take for what it has carried."""
+    def link_seconds(self) -> dict[tuple[str, int], float]:
+        """Return, by kind and instance, how long each link would take for what it has carried."""
         seconds = dict.fromkeys(self._links.values(), 0.0)
         for route in self._routes:
             for link, load in route.hops:
                 seconds[link] += route.moved_bytes * load / link.bytes_per_s
-        busiest: dict[str, float] = {}
-        for link, busy_s in seconds.items():
-            busiest[link.name] = max(busiest.get(link.name, 0.0), busy_s)
-        return busiest
+        return {key: seconds[link] for key, link in self._links.items()}
+
+
+def busiest(now: dict[tuple[str, int], float], before: dict[tuple[str, int], float]) -> dict[str, float]:
+    """Return, for each kind of link, how long its busiest instance was busy between two `link_seconds`."""
+    kinds: dict[str, float] = {}
+    for link, seconds in now.items():
+        kinds[link[0]] = max(kinds.get(link[0], 0.0), seconds - before.get(link, 0.0))
+    return kinds

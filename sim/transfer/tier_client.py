@@ -79,6 +79,9 @@ class TierClient(Supplier):
         cache, buffer = self.cache, self._buffer
         nodes = [piece[0] for piece in pieces]
         missing, size = cache.lacking(pieces, self._env.now)
+        if self._context.counters.filling:
+            self._store_at_once(missing, size, nodes)
+            return []
         buffered = buffer is not None and bool(missing) and buffer.reserve(size)
         # The source of a write-back is wanted at once, so there the store's own time counts as well.
         if missing and not buffered and self._is_behind(size if self._writes_back else 0):
@@ -98,6 +101,21 @@ class TierClient(Supplier):
                 self._copying[piece[0]] = store
         store.in_transit = self._route_of(store).send(size, lambda _: self._written(store))
         return [store]
+
+    def _store_at_once(self, missing: list[Piece], size: int, nodes: list[Node]) -> None:
+        """The store takes no time, but a tier still takes in no more than its write rate allows."""
+        instance, now = self._connection.instance, self._env.now
+        backlog_s = max(0.0, instance.filled_until_s - now)
+        if not missing or backlog_s > self._spec.backlog_s:
+            self.cache.touch(nodes, now)
+            return
+        instance.filled_until_s = now + backlog_s + size * self._stored_share / self._spec.write_bytes_per_s
+        self.cache.begin_write(missing, size)
+        evicted = self.cache.finish_write(missing, size, nodes, now)
+        if self._banks:
+            self._banks.place([piece[0] for piece in missing])
+        if evicted and self._below:
+            self._below.store(evicted)
 
     def _route_of(self, store: PendingStore) -> Route:
         return self._connection.buffered_writes if store.buffered else self._connection.writes

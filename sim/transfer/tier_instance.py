@@ -1,5 +1,6 @@
 """One instance of a tier, which several replicas may share, and the routes between it and each of them."""
 
+import math
 from dataclasses import dataclass
 
 from sim.cache.tier import TierCache
@@ -15,6 +16,7 @@ class TierInstance:
         self.banks = BankSwitch(context, name, self.spec.banks) if self.spec.banks else None
         self.buffer = WriteBuffer(context, name, replica, self.spec.write_buffer) if self.spec.write_buffer else None
         self.reads_residual = context.policy.read_residual or name in context.cache.residual_tiers
+        self.filled_until_s = -math.inf  # when the stores that filled it before the run would have ended
         self._context = context
 
     def connect(self, replica: int, above: str | None) -> "Connection":

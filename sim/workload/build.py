@@ -1,32 +1,39 @@
 """From a workload spec to requests."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from sim.errors import BadKey
-from sim.spec.workload import Agent, Batch, Chat, Mix, Trace, WorkloadSpec
+from sim.errors import BadKey, KeyPath
+from sim.spec.workload import (
+    Agent,
+    Batch,
+    Chat,
+    Mix,
+    Rag,
+    SharedPrefix,
+    SingleWorkload,
+    Trace,
+    WorkloadSpec,
+    requests_per_session,
+    session_count,
+)
 from sim.workload.content import multi_turn, single_turn
+from sim.workload.content.common import CommonText
 from sim.workload.request import Workload
 from sim.workload.sampling import Streams
+from sim.workload.traces.overlay import overlaid
 from sim.workload.traces.replay import replay
 
 _TRACE_BYTES_PER_REQUEST = 200
-GENERATORS: dict[str, Callable[[Any, Streams], Workload]] = {
-    "shared_prefix": single_turn.shared_prefix,
-    "batch": single_turn.batch,
-    "rag": single_turn.rag,
-    "chat": multi_turn.chat,
-    "agent": multi_turn.agent,
-    "trace": replay,
-}
 
 
 def build_workload(spec: WorkloadSpec, seed: int) -> Workload:
-    """Raises `BadKey` with a path from the scenario's root."""
+    """Return the requests as the scenario writes them. Raises `BadKey` with a path from the scenario's root."""
     if not isinstance(spec, Mix):
-        return _generate(spec, Streams(seed), ("workload",))
-    parts = [_generate(part, Streams(seed, i), ("workload", "parts", i)) for i, part in enumerate(spec.parts)]
+        return generate(spec, Streams(seed), CommonText(Streams(seed)), ("workload",))
+    parts = [
+        generate(part, Streams(seed, i), CommonText(Streams(seed, i)), ("workload", "parts", i))
+        for i, part in enumerate(spec.parts)
+    ]
     for i, part in enumerate(parts):
         for request in part.requests:
             request.session = request.session * len(parts) + i
@@ -37,9 +44,22 @@ def build_workload(spec: WorkloadSpec, seed: int) -> Workload:
     )
 
 
-def _generate(spec: WorkloadSpec, streams: Streams, at: tuple[str | int, ...]) -> Workload:
+def generate(spec: SingleWorkload, streams: Streams, common: CommonText, at: KeyPath) -> Workload:
+    """Return the requests of one kind of workload. `at` is where it stands in the scenario."""
     try:
-        return GENERATORS[spec.kind](spec, streams)
+        match spec:
+            case SharedPrefix():
+                return single_turn.shared_prefix(spec, streams, common)
+            case Rag():
+                return single_turn.rag(spec, streams, common)
+            case Batch():
+                return single_turn.batch(spec, streams)
+            case Chat():
+                return multi_turn.chat(spec, streams, common)
+            case Agent():
+                return multi_turn.agent(spec, streams, common)
+            case Trace():
+                return overlaid(replay(spec, streams), spec.copies, streams)
     except BadKey as error:
         raise BadKey((*at, *error.path), str(error)) from None
 
@@ -49,14 +69,11 @@ def expected_requests(spec: WorkloadSpec) -> int:
     match spec:
         case Mix():
             return sum(map(expected_requests, spec.parts))
-        case Chat():
-            return round(spec.conversations * spec.turns.typical)
-        case Agent():
-            return round(spec.tasks * spec.steps.typical)
         case Batch():
             return spec.items * spec.questions
         case Trace():
             path = Path(spec.path)
-            return spec.limit or (path.stat().st_size // _TRACE_BYTES_PER_REQUEST if path.is_file() else 0)
+            requests = spec.limit or (path.stat().st_size // _TRACE_BYTES_PER_REQUEST if path.is_file() else 0)
+            return round(requests * spec.copies)
         case _:
-            return spec.requests
+            return round(session_count(spec) * requests_per_session(spec))

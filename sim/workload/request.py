@@ -1,6 +1,11 @@
 """Requests, and the content that they share."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+# The time of an output token before the engine has timed it. It orders requests and sizes a warm-up.
+NOMINAL_TOKEN_S = 0.03
 
 
 class Segment:
@@ -11,6 +16,17 @@ class Segment:
     def __init__(self, parent: "Segment | None", tokens: int) -> None:
         self.parent = parent
         self.end: int = tokens + (parent.end if parent else 0)
+
+    @property
+    def tokens(self) -> int:
+        return self.end - (self.parent.end if self.parent else 0)
+
+
+def lineage(segment: Segment | None) -> Iterator[Segment]:
+    """Yield a segment and then each one before it."""
+    while segment is not None:
+        yield segment
+        segment = segment.parent
 
 
 @dataclass(slots=True, eq=False)
@@ -24,6 +40,15 @@ class Request:
     think_s: float = 0.0
 
 
+class Cut(NamedTuple):
+    """Where a stretch of endless traffic is timed and measured. The measured part starts at time 0."""
+
+    timed_from_s: float  # earlier requests only fill the caches
+    measured_until_s: float
+    fills_caches: bool  # whether it starts early enough for the caches to have settled
+    fills_sessions: bool  # and for the sessions that are open at time 0 to be all there
+
+
 @dataclass
 class Workload:
     requests: list[Request]  # by `arrival_s`
@@ -31,6 +56,17 @@ class Workload:
     block_tokens: int | None = None  # the grain of a trace's prefix information
     reuse_known: bool = True
     notes: list[str] = field(default_factory=list)  # assumptions made and rows left out
+    cut: Cut | None = None
 
     def __post_init__(self) -> None:
         self.requests.sort(key=lambda request: request.arrival_s)
+
+
+def session_lengths_s(requests: Iterable[Request]) -> list[float]:
+    """Return the nominal time from each session's first request to its last. They must be in order of arrival."""
+    starts: dict[int, float] = {}
+    ends: dict[int, float] = {}
+    for request in requests:
+        starts.setdefault(request.session, request.arrival_s)
+        ends[request.session] = request.arrival_s
+    return [ends[session] - start_s for session, start_s in starts.items()]

@@ -12,8 +12,10 @@ from sim.spec.workload import Arrivals
 
 
 class Streams:
-    def __init__(self, seed: int, part: int = 0) -> None:
-        self._key = [seed, part]
+    def __init__(self, seed: int, part: int = 0, first: int | None = None) -> None:
+        """`first` is the number of the first session, where these streams draw one batch of endless traffic."""
+        self._key = [seed, part, abs(first), int(first < 0)] if first else [seed, part]
+        self.first = first
 
     def stream(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([*self._key, zlib.crc32(purpose.encode())])
@@ -29,8 +31,12 @@ class Streams:
         """When each session starts. In a closed loop that is only an order: waves, `session_s` apart."""
         if spec.rate is None:
             return [i // (spec.concurrency or 1) * session_s for i in range(size)]
-        gaps = self.stream("arrivals").gamma(spec.burstiness, 1 / spec.burstiness, size)
-        return list((np.cumsum(gaps) / spec.rate).tolist())
+        ends = np.cumsum(self.stream("arrivals").gamma(spec.burstiness, 1 / spec.burstiness, size + 1))
+        if self.first is None:
+            return list((ends[:-1] / spec.rate).tolist())
+        # A batch is fitted to its stretch of time, so that the traffic has exactly its stated rate.
+        shares = np.minimum(ends[:-1] / (ends[-1] or 1), 1 - 1e-9)
+        return list(((self.first + size * shares) / spec.rate).tolist())
 
     def _draw(self, purpose: str, spec: Counts | Durations, size: int) -> NDArray[np.float64]:
         stream, mean, std = self.stream(purpose), spec.typical, spec.std or 0.0

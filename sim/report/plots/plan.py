@@ -1,4 +1,4 @@
-"""Cost against latency for the set-ups that a plan tried."""
+"""Cost against each limit of the SLO, for the set-ups that a plan tried."""
 
 from matplotlib.lines import Line2D
 
@@ -11,41 +11,31 @@ def plan_plots(result: PlanResult) -> dict[str, Plot]:
     tried = [(name, setup) for name, entry in result.policies.items() for setup in entry["tried"]]
     if not tried:
         return {}
-    figure, (axes,) = canvas()
-    colours = policy_colours(result.policies)
-    for name, setup in tried:
-        fill = colours[name] if setup["meets_slo"] else "none"
-        axes.plot(
-            setup["usd_per_month"],
-            setup["ttft_s"]["p90"],
-            "o",
-            color=colours[name],
-            markerfacecolor=fill,
-            markersize=7,
-        )
-    frontier: list[tuple[float, float]] = []
-    for cost, ttft_s in sorted((s["usd_per_month"], s["ttft_s"]["p90"]) for _, s in tried if not s["overloaded"]):
-        if not frontier or ttft_s < frontier[-1][1]:
-            frontier.append((cost, ttft_s))
-    handles = [
-        Line2D([], [], marker="o", linestyle="", color=colours[name], label=literal(name)) for name in result.policies
+    slo, colours = result.scenario.slo, policy_colours(result.policies)
+    limits = {"ttft_s": ("TTFT", slo.ttft_s), "tpot_s": ("TPOT", slo.tpot_s)}
+    limits = {key: limit for key, limit in limits.items() if all(setup["strain"][key] for _, setup in tried)}
+    choice = result.policies[result.best]["cheapest"] if result.best else None
+    binding = choice and max(limits, key=lambda key: choice["strain"][key] / max(limits[key][1], 1e-9))
+    figure, panels = canvas(1, len(limits), sharex=True)
+    for axes, (key, (label, limit_s)) in zip(panels, limits.items(), strict=True):
+        for name, setup in tried:
+            fill = colours[name] if setup["meets_slo"] else "none"
+            axes.plot(setup["usd_per_month"], setup["strain"][key], "o", color=colours[name], markerfacecolor=fill)
+        axes.axhline(limit_s, color=GREY, linestyle="--")
+        if choice:
+            point = (choice["usd_per_month"], choice["strain"][key])
+            axes.plot(*point, "s", color="black", markerfacecolor="none", markersize=14)
+        nearer = ": the limit that binds" if key == binding else ""
+        axes.set_title(f"{label} for {slo.attainment:.0%} of requests{nearer}", fontsize=9, loc="left")
+        axes.set(yscale="log", xlabel="cost a month", xlim=(0, None))
+        axes.locator_params("x", nbins=4)
+        ticks(axes.xaxis, dollars)
+        ticks(axes.yaxis, seconds)
+    handles = [Line2D([], [], marker="o", linestyle="", color=c, label=literal(name)) for name, c in colours.items()]
+    handles += [
+        Line2D([], [], marker="o", linestyle="", color=GREY, markerfacecolor="none", label="misses the SLO"),
+        Line2D([], [], linestyle="--", color=GREY, label="the SLO"),
+        Line2D([], [], marker="s", linestyle="", color="black", markerfacecolor="none", label="the choice"),
     ]
-    handles.append(Line2D([], [], marker="o", linestyle="", color=GREY, markerfacecolor="none", label="misses the SLO"))
-    handles += axes.step(
-        [c for c, _ in frontier],
-        [t for _, t in frontier],
-        where="post",
-        color="black",
-        linewidth=1,
-        label="frontier",
-    )
-    handles.append(axes.axhline(result.scenario.slo.ttft_s, color=GREY, linestyle="--", label="TTFT of the SLO"))
-    if result.best:
-        choice = result.policies[result.best]["cheapest"]
-        point = (choice["usd_per_month"], choice["ttft_s"]["p90"])
-        handles += axes.plot(*point, "s", color="black", markerfacecolor="none", markersize=14, label="the choice")
-    axes.set(yscale="log", xlabel="cost a month", ylabel="90th percentile of TTFT", xlim=(0, None))
-    ticks(axes.xaxis, dollars)
-    ticks(axes.yaxis, seconds)
-    figure.legend(handles=handles, loc="outside right center", frameon=False)
+    figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
     return {"plan.png": finish(figure, result.text.split(". ")[0].removesuffix("."))}

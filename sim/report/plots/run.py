@@ -4,6 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from sim.measure.types import TTFT_PARTS
+from sim.report.money_views import LOAD_CURVES, TIER_SIZES
+from sim.report.plots.money import load_curves, tier_sizes
 from sim.report.plots.style import (
     DASHES,
     OTHER_COLOURS,
@@ -23,7 +25,12 @@ _PART_COLOURS = dict(zip(TTFT_PARTS, ("#882255", "#44AA99", "#332288", "#BBBBBB"
 
 
 def run_plots(result: RunResult) -> dict[str, Plot]:
-    plots = {"ttft.png": distribution(result), "ttft_split.png": split(result), "tokens.png": tokens(result)}
+    plots: dict[str, Plot] = {}
+    if result.capacity:
+        plots[LOAD_CURVES] = load_curves(result.capacity, result.scenario.slo)
+    if sizes := tier_sizes(result.details["tier_values"] or {}):
+        plots[TIER_SIZES] = sizes
+    plots |= {"ttft.png": distribution(result), "ttft_split.png": split(result), "tokens.png": tokens(result)}
     return plots | {"timelines.png": timelines(result.history)}
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis as PlotAxis
 from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
@@ -15,6 +16,7 @@ from sim.measure.types import Policies
 from sim.report.plots.style import DASHES, GREY, Plot, canvas, finish, literal, nth, policy_colours, ticks
 from sim.report.plots.timelines import timelines
 from sim.report.simulation_views import MEASURES
+from sim.report.view import dollars
 from sim.studies.sweep.axes import Axis
 from sim.studies.sweep.result import Point, SweepResult, value_text, values_text
 from sim.studies.verdict import MARGIN, advantage
@@ -26,6 +28,8 @@ _MOST_LABELLED_CELLS = 150
 
 def sweep_plots(result: SweepResult) -> dict[str, Plot]:
     plots = _grid_plots(result)
+    if result.searched and len(result.axes) <= 2:
+        plots = {"cheapest.png": cheapest_curves(result) if len(result.axes) == 1 else cheapest_map(result)} | plots
     if timeline := result.timeline:
         plots["timelines.png"] = timelines(pd.DataFrame(timeline["history"]), values_text(timeline["values"]))
     return plots
@@ -48,6 +52,14 @@ def _name_values(plot_axis: PlotAxis, axis: Axis) -> None:
     labels = [axis.label(n) for n in axis.numbers] if axis.numbers else [value_text(value) for value in axis.values]
     plot_axis.set_ticks(range(0, len(labels), step), [literal(label, 22) for label in labels[::step]], fontsize=8)
     plot_axis.set_label_text(literal(axis.path, 70))
+
+
+def _lay_out(axes: Axes, axis: Axis) -> None:
+    if axis.numbers:
+        axes.set(xscale="log" if axis.logarithmic else "linear", xlabel=literal(axis.path, 70))
+        ticks(axes.xaxis, axis.label)
+    else:
+        _name_values(axes.xaxis, axis)
 
 
 def curves(result: SweepResult) -> Plot:
@@ -91,11 +103,7 @@ def curves(result: SweepResult) -> Plot:
             bbox=_BACKING,
         )
     axes.set(yscale="log" if max(values) > 5 * min(values) > 0 else "linear", ylabel=label)
-    if axis.numbers:
-        axes.set(xscale="log" if axis.logarithmic else "linear", xlabel=literal(axis.path, 70))
-        ticks(axes.xaxis, axis.label)
-    else:
-        _name_values(axes.xaxis, axis)
+    _lay_out(axes, axis)
     ticks(axes.yaxis, show)
     figure.legend(handles=handles, loc="outside right center", frameon=False)
     return finish(figure, result.finding)
@@ -157,3 +165,43 @@ def winner_map(result: SweepResult, points: list[Point]) -> Plot:
         figure,
         f"{tally} of {len(points)} points; each cell gives the lead in {measure}{fixed}",
     )
+
+
+def _monthly_usd(point: Point, name: str | None) -> float | None:
+    capacity = point.get("capacity")
+    return capacity["policies"][name]["usd_per_month"] if capacity and name in capacity["policies"] else None
+
+
+def cheapest_curves(result: SweepResult) -> Plot:
+    figure, (axes,) = canvas()
+    axis, colours = result.axes[0], policy_colours(result.policy_names)
+    ordered = sorted(zip(axis.numbers or range(len(axis.values)), result.points, strict=True), key=lambda pair: pair[0])
+    for i, name in enumerate(result.policy_names):
+        costs = np.array([_monthly_usd(point, name) for _, point in ordered], float)
+        dashes = nth(DASHES, i) if axis.numbers else ""
+        axes.plot([x for x, _ in ordered], costs, dashes + "o", color=colours[name], linewidth=2, label=literal(name))
+    axes.set(ylabel="cost a month, within the SLO", ylim=(0, None))
+    _lay_out(axes, axis)
+    ticks(axes.yaxis, dollars)
+    figure.legend(loc="outside right center", frameon=False)
+    return finish(figure, result.where("cheapest"))
+
+
+def cheapest_map(result: SweepResult) -> Plot:
+    figure, (axes,) = canvas(height=5.4)
+    (across, up), colours = result.axes, policy_colours(result.policy_names)
+    image = np.full((len(up.values), len(across.values), 4), to_rgba("#EEEEEE"))
+    winners = [(point["verdict"] or {}).get("cheapest") for point in result.points]
+    for i, (point, name) in enumerate(zip(result.points, winners, strict=True)):
+        x, y = divmod(i, len(up.values))
+        if name:
+            image[y, x] = to_rgba(colours[name], 0.7)
+        if len(result.points) <= _MOST_LABELLED_CELLS:
+            axes.text(x, y, literal(dollars(_monthly_usd(point, name))), ha="center", va="center", fontsize=8)
+    axes.imshow(image, origin="lower", aspect="auto")
+    axes.grid(False)
+    _name_values(axes.xaxis, across)
+    _name_values(axes.yaxis, up)
+    handles = [Patch(color=colours[name], alpha=0.7, label=literal(name)) for name in dict.fromkeys(winners) if name]
+    figure.legend(handles=handles, loc="outside lower center", ncols=5, frameon=False)
+    return finish(figure, f"{result.where('cheapest')}; each cell gives its cost a month")

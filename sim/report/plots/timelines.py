@@ -25,7 +25,7 @@ def timelines(history: pd.DataFrame, where: str = "") -> Plot:
     warmup = history[~history.measured].groupby("policy").time_s.max()
     if len(warmup):
         for axes in panels:
-            axes.axvspan(0, warmup.min(), color=GREY, alpha=0.12, linewidth=0)
+            axes.axvspan(min(0, history.time_s.min()), warmup.min(), color=GREY, alpha=0.12, linewidth=0)
     panels[-1].set_xlabel("simulated time (s); the warm-up is shaded" if len(warmup) else "simulated time (s)")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     peak = history.loc[history.queued_requests.idxmax()]

@@ -17,13 +17,17 @@ from sim.measure.types import Policies
 from sim.result_types import checked
 from sim.spec.scenario import FORMAT_VERSION, Scenario, read_scenario
 from sim.studies.compare import summary_table
+from sim.studies.money_types import CapacityFigures
 from sim.studies.sweep.axes import Axis
+
+_VERDICT_COLUMNS = ("worth_it", "tiers_worth_it", "best", "pays", "tiers_pay", "cheapest")
 
 
 class Point(TypedDict):
     values: dict[str, Any]
     verdict: dict[str, Any] | None
     policies: Policies | None
+    capacity: NotRequired[CapacityFigures | None]
     error: str | None
     warnings: list[str]
 
@@ -85,8 +89,13 @@ class SweepResult:
             )
             verdict = point["verdict"] or {}
             front = {path: value_text(value) for path, value in point["values"].items()}
-            back = {key: verdict.get(key) for key in ("worth_it", "tiers_worth_it", "best")} | {"error": point["error"]}
-            parts += [front | row | back for row in part.to_dict("records")]
+            back = {key: verdict.get(key) for key in _VERDICT_COLUMNS} | {"error": point["error"]}
+            sustained = capacity["policies"] if (capacity := point.get("capacity")) else {}
+            for row in part.to_dict("records"):
+                figures = dict(sustained.get(row["policy"], {}))
+                parts.append(
+                    front | row | back | {f"capacity_{key}": figures[key] for key in figures if key != "curve"}
+                )
         return pd.DataFrame(parts)
 
     @property
@@ -96,23 +105,33 @@ class SweepResult:
         return [c for c in self.crossings if not baselines or baselines[0] in (c["below"], c["above"])]
 
     @property
+    def searched(self) -> bool:
+        """Whether its points have their capacities."""
+        return any(point.get("capacity") for point in self.points)
+
+    @property
     def finding(self) -> str:
         """Which policy is best where."""
-        wins = Counter(point["verdict"]["best"] for point in self.points if point["verdict"])
+        return self.where("best")
+
+    def where(self, title: str) -> str:
+        """Say which policy holds a title of the verdict, `best` or `cheapest`, at which points."""
+        winners = [(point["verdict"] or {}).get(title) for point in self.points]
+        wins = Counter(filter(None, winners))
         if len(wins) < 2:
-            where = f"at all {len(self.ran)} points{' that can run' if len(self.ran) < len(self.points) else ''}"
-            return f"'{next(iter(wins))}' is best {where}" if wins else "No point can run"
+            count = wins.total()
+            where = f"at all {count} points{' that can run' if count < len(self.points) else ''}"
+            return f"'{next(iter(wins))}' is {title} {where}" if wins else "No point can run"
         if len(self.axes) > 1 or not self.axes[0].numbers:
             tally = ", ".join(f"'{name}' at {count}" for name, count in wins.most_common())
-            return f"Of {len(self.points)} points, the best policy is {tally}"
+            return f"Of {len(self.points)} points, the {title} policy is {tally}"
         axis = self.axes[0]
-        pairs = zip(axis.numbers or (), self.points, strict=True)
-        ordered = sorted((x, point["verdict"]["best"]) for x, point in pairs if point["verdict"])
+        ordered = sorted((x, name) for x, name in zip(axis.numbers or (), winners, strict=True) if name)
         stretches = []
         for name, group in groupby(ordered, key=lambda pair: pair[1]):
             labels = [axis.label(x) for x, _ in group]
             stretches.append(f"'{name}' at {' to '.join(dict.fromkeys((labels[0], labels[-1])))}")
-        return f"By {axis.name}, the best policy is {', then '.join(stretches)}"
+        return f"By {axis.name}, the {title} policy is {', then '.join(stretches)}"
 
     @property
     def text(self) -> str:
@@ -120,7 +139,8 @@ class SweepResult:
         passes = [
             f" Above about {label(c['value'])}, '{c['above']}' beats '{c['below']}'." for c in self.break_evens[:3]
         ]
-        return f"{self.finding}.{''.join(passes)}"
+        cheapest = f"{self.where('cheapest')}. " if self.searched else ""
+        return f"{cheapest}{self.finding}.{''.join(passes)}"
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -11,13 +11,12 @@ from sim.experiment.progress import Progress, Tally, silent
 from sim.experiment.runner import Runner
 from sim.experiment.study import Study, together
 from sim.spec.scenario import Scenario
-from sim.studies.cautions import cautions
-from sim.studies.compare import compare, history_of, metrics_of
-from sim.studies.run import judge
+from sim.studies.assess import assess, compare_all
+from sim.studies.compare import compare, history_of
+from sim.studies.money import find_money
 from sim.studies.sweep.axes import MAX_POINTS, Axis, as_counts, make_axis
 from sim.studies.sweep.crossings import find_crossings
 from sim.studies.sweep.result import Point, SweepResult
-from sim.studies.verdict import rank
 
 Values = dict[str, Any]
 
@@ -26,6 +25,7 @@ def sweep(
     scenario: Scenario,
     vary: Mapping[str, Any] | None = None,
     *,
+    capacity: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
     keep: str | Path | None = None,
@@ -33,6 +33,7 @@ def sweep(
 ) -> SweepResult:
     """`vary` maps dotted paths to lists or ranges; by default it is the scenario's `sweep` block.
 
+    `capacity` searches each point for what its policies sustain, and so for the cheapest.
     Runs go to `jobs` cores (default: all) or to a Dask `scheduler`. Finished ones are kept in the folder `keep`
     and are not made again. `progress` counts points.
     """
@@ -40,14 +41,21 @@ def sweep(
     paths = [axis.path for axis in axes]
     grid = [dict(zip(paths, values, strict=True)) for values in product(*(axis.values for axis in axes))]
     resolved = _resolve(scenario, axes, grid)
-    return Runner(jobs, scheduler, keep).drive(_sweep(scenario, axes, grid, resolved, Tally(progress, len(grid))))
+    return Runner(jobs, scheduler, keep).drive(
+        _sweep(scenario, axes, grid, resolved, Tally(progress, len(grid)), capacity)
+    )
 
 
 def _sweep(
-    scenario: Scenario, axes: list[Axis], grid: list[Values], resolved: list[Scenario | InputError], tally: Tally
+    scenario: Scenario,
+    axes: list[Axis],
+    grid: list[Values],
+    resolved: list[Scenario | InputError],
+    tally: Tally,
+    capacity: bool,
 ) -> Study[SweepResult]:
     def counted(values: Values, there: Scenario | InputError) -> Study[Point]:
-        point = yield from _point(values, there)
+        point = yield from _point(values, there, capacity)
         tally()
         return point
 
@@ -64,22 +72,28 @@ def _sweep(
     return result
 
 
-def _point(values: Values, scenario: Scenario | InputError) -> Study[Point]:
+def _point(values: Values, scenario: Scenario | InputError, capacity: bool) -> Study[Point]:
     def failure(problem: str) -> Point:
         return {"values": values, "verdict": None, "policies": None, "error": problem, "warnings": []}
 
     if isinstance(scenario, InputError):
         return failure(str(scenario).removeprefix("scenario: "))
     try:
-        outcomes = yield from compare(scenario)
+        compared = yield from compare_all(scenario)
+        money = yield from find_money(scenario, compared.policies, compared.traffic, capacity, in_full=False)
     except BadKey as error:
         return failure(f"{'.'.join(map(str, error.path))}: {error}")
     except InputError as error:
         return failure(str(error))
-    policies, traffic = metrics_of(outcomes, scenario), next(iter(outcomes.values())).traffic
-    verdict, _ = judge(scenario, traffic, policies, rank(scenario, policies))
-    warnings = list(cautions(scenario, traffic["longest_prompt_tokens"], traffic["notes"]))
-    return {"values": values, "verdict": dict(verdict), "policies": policies, "error": None, "warnings": warnings}
+    found = assess(compared, money)
+    return {
+        "values": values,
+        "verdict": dict(found.verdict),
+        "policies": compared.policies,
+        "capacity": found.details["capacity"],
+        "error": None,
+        "warnings": found.warnings,
+    }
 
 
 def _axes(scenario: Scenario, vary: Mapping[str, Any] | None) -> list[Axis]:

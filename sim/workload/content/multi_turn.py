@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from sim.errors import BadKey
 from sim.spec.workload import Agent, Arrivals, Chat
+from sim.workload.content.common import CommonText
 from sim.workload.content.single_turn import check_size
-from sim.workload.request import Request, Segment, Workload
+from sim.workload.request import NOMINAL_TOKEN_S, Request, Segment, Workload
 from sim.workload.sampling import Streams
 
 MAX_TURNS = 2000
-# Only to put requests in their likely order before the engine has timed them.
-_NOMINAL_TOKEN_S = 0.03
 
 
 def follow(
@@ -23,13 +22,13 @@ def follow(
     """A request that is sent `think_s` after `earlier` have been answered, timed from its session's start."""
     if not earlier:
         return Request(0.0, prompt_tokens, output_tokens, content)
-    answered_s = max(request.arrival_s + request.output_tokens * _NOMINAL_TOKEN_S for request in earlier)
+    answered_s = max(request.arrival_s + request.output_tokens * NOMINAL_TOKEN_S for request in earlier)
     return Request(answered_s + think_s, prompt_tokens, output_tokens, content, 0, earlier, think_s)
 
 
 def schedule(sessions: list[list[Request]], spec: Arrivals, streams: Streams) -> Workload:
     """Give each session its start."""
-    session_s = sum(session[-1].arrival_s for session in sessions) / len(sessions) + _NOMINAL_TOKEN_S
+    session_s = sum(session[-1].arrival_s for session in sessions) / len(sessions) + NOMINAL_TOKEN_S
     starts = streams.arrivals(spec, len(sessions), session_s)
     for number, (session, start_s) in enumerate(zip(sessions, starts, strict=True)):
         for request in session:
@@ -45,10 +44,10 @@ def _checked(lengths: list[int], key: str, width: int = 1) -> int:
     return sum(lengths) * width
 
 
-def chat(spec: Chat, streams: Streams) -> Workload:
+def chat(spec: Chat, streams: Streams, common: CommonText) -> Workload:
     turns = streams.counts("turns", spec.turns, spec.conversations, least=1)
     size = _checked(turns, "turns")
-    system = Segment(None, streams.counts("system", spec.system_tokens, 1)[0])
+    system = common.system_prompt(spec.system_tokens)
     user = iter(streams.counts("user", spec.user_tokens, size, least=1))
     outputs = iter(streams.counts("output", spec.output_tokens, size, least=1))
     pauses = iter(streams.durations("think", spec.think_time, size))
@@ -64,10 +63,10 @@ def chat(spec: Chat, streams: Streams) -> Workload:
     return schedule(sessions, spec, streams)
 
 
-def agent(spec: Agent, streams: Streams) -> Workload:
+def agent(spec: Agent, streams: Streams, common: CommonText) -> Workload:
     steps = streams.counts("steps", spec.steps, spec.tasks, least=1)
     size = _checked(steps, "steps", spec.fan_out)
-    system = Segment(None, streams.counts("system", spec.system_tokens, 1)[0])
+    system = common.system_prompt(spec.system_tokens)
     draws = zip(
         streams.counts("tool", spec.tool_tokens, size, least=1),
         streams.counts("output", spec.output_tokens, size, least=1),

@@ -5,6 +5,7 @@ import numpy as np
 from sim.errors import BadKey
 from sim.spec.fields import MAX_REQUESTS
 from sim.spec.workload import Batch, Rag, SharedPrefix
+from sim.workload.content.common import CommonText
 from sim.workload.request import Request, Segment, Workload
 from sim.workload.sampling import Streams, zipf_weights
 
@@ -21,17 +22,17 @@ def _requests(times: list[float], contents: list[Segment], suffixes: list[int], 
     ]
 
 
-def shared_prefix(spec: SharedPrefix, streams: Streams) -> Workload:
+def shared_prefix(spec: SharedPrefix, streams: Streams, common: CommonText) -> Workload:
     if spec.prefix_tokens.typical + spec.suffix_tokens.typical == 0:
         raise BadKey("suffix_tokens", "with no prefix either, the prompts are empty; give one a length")
     size = spec.requests
     if spec.order == "cyclic":
-        picks = np.arange(size) % spec.prefixes
+        picks = (np.arange(size) + (streams.first or 0)) % spec.prefixes
     else:
         weights = zipf_weights(spec.prefixes, spec.zipf_exponent) if spec.order == "zipf" else None
         picks = streams.stream("order").choice(spec.prefixes, size, p=weights)
-    lengths = streams.counts("prefix", spec.prefix_tokens, spec.prefixes)
-    prefixes = {pick: Segment(None, lengths[pick]) for pick in set(picks.tolist())}
+    lengths = common.lengths("prefix", spec.prefix_tokens, spec.prefixes)
+    prefixes = {pick: common.text(None, pick, lengths[pick]) for pick in set(picks.tolist())}
     requests = _requests(
         streams.arrivals(spec, size),
         [prefixes[pick] for pick in picks.tolist()],
@@ -57,20 +58,17 @@ def batch(spec: Batch, streams: Streams) -> Workload:
     return Workload(requests)
 
 
-def rag(spec: Rag, streams: Streams) -> Workload:
+def rag(spec: Rag, streams: Streams, common: CommonText) -> Workload:
     size = spec.requests
     if size * spec.documents_per_request > 4 * MAX_REQUESTS:
         raise BadKey("requests", f"retrieves more than the limit of {4 * MAX_REQUESTS:,} documents in all; lower it")
-    system = Segment(None, streams.counts("system", spec.system_tokens, 1)[0])
-    lengths = streams.counts("document", spec.document_tokens, spec.documents, least=1)
-    chains: dict[tuple[Segment, int], Segment] = {}
+    system = common.system_prompt(spec.system_tokens)
+    lengths = common.lengths("document", spec.document_tokens, spec.documents, least=1)
     contents = []
     for picks in _retrievals(spec, streams):
         content = system
         for document in picks:
-            if (content, document) not in chains:
-                chains[content, document] = Segment(content, lengths[document])
-            content = chains[content, document]
+            content = common.text(content, document, lengths[document])
         contents.append(content)
     requests = _requests(
         streams.arrivals(spec, size),

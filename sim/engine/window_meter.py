@@ -1,0 +1,33 @@
+"""What the links, the tiers and the replicas have done when the measuring window opens and when it closes."""
+
+from dataclasses import replace
+
+from sim.engine.log import Usage
+from sim.engine.sequence import Sequence
+from sim.transfer.context import Context
+
+
+class WindowMeter:
+    """The window runs from the admission of the first measured session to that of the last."""
+
+    def __init__(self, context: Context, sequences: list[Sequence], closes: bool) -> None:
+        self.opened: Usage | None = None
+        self.closed: Usage | None = None
+        self.prefill_s = [0.0] * context.serving.replicas  # that each replica has spent in steps with prefill
+        self._context = context
+        self._to_come = sum([each.measured and not each.request.after for each in sequences]) if closes else 0
+
+    def admitted(self, sequence: Sequence) -> None:
+        """A measured sequence has been admitted for the first time."""
+        if self.opened is None:
+            self._context.counters.measuring = True
+            self.opened = self.usage()
+        if self._to_come and not sequence.request.after:
+            self._to_come -= 1
+            if not self._to_come:
+                self.closed = self.usage()
+
+    def usage(self) -> Usage:
+        context = self._context
+        tiers = {name: replace(counters) for name, counters in context.counters.tiers.items()}
+        return Usage(context.env.now, context.fabric.link_seconds(), list(self.prefill_s), tiers)

@@ -1,0 +1,31 @@
+"""How much KV the caches of a whole fleet hold."""
+
+from sim.physics.kv import stored_layout
+from sim.physics.ledger import memory_ledger
+from sim.physics.topology import Topology
+from sim.spec.scenario import Scenario
+
+
+def cache_tokens(scenario: Scenario) -> float:
+    """Return the tokens that HBM and the tiers have room for. The scenario is that of one policy."""
+    if not scenario.policies[0].caches:
+        return 0.0
+    serving, topology = scenario.serving, Topology(scenario)
+    layout = stored_layout(scenario.model, serving.kv_dtype)
+    held_bytes: float = memory_ledger(scenario.model, scenario.hardware, serving).capacity_bytes * serving.replicas
+    for name, tier in scenario.cache.tiers.items():
+        held_bytes += tier.capacity_bytes * topology.instances(tier) / topology.stored_share(name)
+    return held_bytes / (layout.growth_bytes or layout.token_bytes)
+
+
+def tokens_to_settle(scenario: Scenario) -> float:
+    """Return how many distinct tokens must have come by before the caches have forgotten that they started empty.
+
+    An LRU forgets once it has been filled. A rule that counts uses needs several times as much.
+    """
+    cache = scenario.cache
+    rules = [cache.eviction, *(tier.eviction for tier in cache.tiers.values() if tier.eviction)]
+    counts_uses = any(rule.kind != "lru" for rule in rules) or any(
+        t.admission != "always" for t in cache.tiers.values()
+    )
+    return cache_tokens(scenario) * (6 if counts_uses else 1.5)
