@@ -29,12 +29,20 @@ def main() -> None:
         scenario = sim.load_scenario(name, {"policies": ["recompute", "hbm", "load"]})
         (point,) = sim.sweep(scenario, {"seed": [0]}, capacity=True).points
         for policy, found in point["capacity"]["policies"].items():
+            if not found["max_rate"]:
+                print(f"{name:15}{policy:10} no rate meets the SLO")
+                continue
             runs = [
-                plain_run(scenario, policy, f * found["max_load_factor"], options.requests / (f * found["max_requests_per_s"]))
+                plain_run(
+                    scenario, policy, f * found["max_load_factor"], options.requests / (f * found["max_requests_per_s"])
+                )
                 for f in FACTORS
             ]
             shares = "  ".join(f"{run['slo_attainment']:6.1%}{' (overloaded)' * run['overloaded']}" for run in runs)
-            print(f"{name:15}{policy:10} {found['max_rate']:8.3g} {found['error']:6.1%}  {shares}  {found['limited_by']}", flush=True)
+            print(
+                f"{name:15}{policy:10} {found['max_rate']:8.3g} {found['error']:6.1%}  {shares}  {found['limited_by']}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from pytest import approx
 
 import sim
 from sim.report.text import to_yaml
+from tests.toy import at_load
 
 HEADER = "model,hardware,tensor_parallel,input_tokens,output_tokens,concurrency,ttft_ms,tpot_ms\n"
 TRUTH = {"linear_flops_share": 0.42, "linear_bandwidth_share": 0.66, "layer_time": "80 us", "request_time": "30 ms"}
@@ -32,7 +33,7 @@ def simulated_runs(folder, name, noise, constants=TRUTH):
                     "hardware": {"base": "h100-sxm", "performance": constants},
                     "serving": {"tensor_parallel": ranks},
                 }
-                figures = sim.run(
+                figures = at_load(
                     sim.load_scenario(data | {"workload": workload, "warmup": 0, "policies": ["recompute"]})
                 ).policies["recompute"]
                 ttft, tpot = (figures[key]["mean"] * 1e3 * rng.lognormal(0, noise) for key in ("ttft_s", "tpot_s"))
@@ -83,7 +84,7 @@ def test_the_json_of_vllm_bench_serve(tmp_path, arrivals):
         "requests": 40,
         **loop,
     }
-    ran = sim.run(
+    ran = at_load(
         sim.load_scenario({"model": "llama-3.1-8b", "hardware": "h200", "workload": workload, "warmup": 0})
     ).policies["recompute"]
     assert (row["predicted_ttft_s"], row["tpot_error"]) == approx(

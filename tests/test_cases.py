@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import sim
-from tests.toy import play, scenario
+from tests.toy import at_load, play, scenario
 
 
 def real(model, workload, tiers, serving=None, hardware="h100-sxm", **sections):
@@ -17,7 +17,7 @@ def real(model, workload, tiers, serving=None, hardware="h100-sxm", **sections):
         "cache": {"tiers": tiers},
         "workload": workload,
     }
-    return sim.run(sim.load_scenario(data | {"warmup": 0} | sections), stress=False)
+    return at_load(sim.load_scenario(data | {"warmup": 0} | sections), stress=False)
 
 
 def prefixes(count, tokens, requests, **rest):
@@ -57,7 +57,7 @@ def test_a_working_set_that_fits_hbm_leaves_the_tier_unread():  # LMCache issues
 
 
 def test_without_reuse_a_tier_only_costs():  # LMCache PR 912: 8 to 21%
-    result = sim.run(sim.load_scenario("copy_overhead"), stress=False)
+    result = at_load(sim.load_scenario("copy_overhead"), stress=False)
     assert -0.21 < result.verdict.tier_gain < -0.08
     assert result.verdict.worth_it is False and because(result, "little reuse")
 
@@ -66,7 +66,7 @@ def test_a_small_written_through_tier_only_duplicates_hbm():  # SGLang PR 29049
     def run(capacity, placement):
         tiers = {"dram": {"capacity": capacity, "placement": placement}}
         workload = prefixes(100, 1000, 600, order="zipf", concurrency=1)
-        return sim.run(
+        return at_load(
             scenario(
                 workload, {"serving.kv_capacity_tokens": 12_000}, cache={"tiers": tiers}, policies=["hbm", "load"]
             ),
@@ -128,7 +128,7 @@ def test_second_use_spares_the_drive():  # LMCache issue 2739
         sim.load_scenario("flash_wear", {"cache.tiers.nvme.admission": a, "policies": ["load"]})
         for a in ("always", "second_use")
     ]
-    always, second_use = (sim.run(s).policies["load"]["tiers"]["nvme"]["lifetime_years"] for s in scenarios)
+    always, second_use = (at_load(s).policies["load"]["tiers"]["nvme"]["lifetime_years"] for s in scenarios)
     assert always < 1 and second_use > 4 * always
 
 
@@ -145,7 +145,7 @@ def test_recurrent_state_resumes_only_at_checkpoints(tmp_path):  # llama.cpp iss
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_overload_is_reported_with_its_throughput(rate, overloaded, seed):
     workload = prefixes(1, 0, 1500, rate=rate) | {"suffix_tokens": 1000, "output_tokens": 1}
-    result = sim.run(scenario(workload, policies=["recompute"], warmup=0.1, seed=seed))
+    result = at_load(scenario(workload, policies=["recompute"], warmup=0.1, seed=seed))
     figures = result.policies["recompute"]
     assert figures["overloaded"] == because(result, "overloaded") == overloaded
     assert figures["requests_per_s"] == approx(min(rate, 1), rel=0.06)
@@ -155,17 +155,17 @@ def test_overload_is_reported_with_its_throughput(rate, overloaded, seed):
 @pytest.mark.parametrize(("rate", "robust"), [("1.1 GB/s", False), ("10 GB/s", True)])
 def test_a_verdict_within_the_profiles_error_is_too_close_to_call(rate, robust):
     workload = prefixes(10, 1000, 100, rate=0.01)
-    verdict = sim.run(
+    verdict = at_load(
         scenario(workload, {"serving.kv_capacity_tokens": 2100}, cache={"tiers": {"dram": {"read_bandwidth": rate}}})
     ).verdict
-    assert verdict.robust == robust != verdict.text.startswith("Too close to call")
+    assert verdict.robust == robust != ("Too close to call" in verdict.text)
     assert robust or "measure the read bandwidth of 'dram'" in verdict.text
 
 
 def test_seeds_give_paired_intervals():
     base = scenario(prefixes(10, 1000, 100, rate=0.3), policies=["recompute", "hbm"])
-    gain = sim.run(base, seeds=3).details["uncertainty"]["seeds"]["caching_gain"]
-    gains = [sim.run(base.with_overrides({"seed": seed})).verdict.caching_gain for seed in range(3)]
+    gain = at_load(base, seeds=3).details["uncertainty"]["seeds"]["caching_gain"]
+    gains = [at_load(base.with_overrides({"seed": seed})).verdict.caching_gain for seed in range(3)]
     mean = sum(gains) / 3
     half = 4.303 * (sum((g - mean) ** 2 for g in gains) / 2 / 3) ** 0.5
     assert (gain["low"], gain["high"]) == approx((mean - half, mean + half), rel=1e-3)

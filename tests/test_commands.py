@@ -16,13 +16,14 @@ from pytest import approx
 import sim
 from sim.report.folder import write_files
 from tests.conftest import ROOT
+from tests.toy import at_load
 
 SMALL = ("llama70b_h100", "--set", "workload.requests=150")
 NASTY = "=<script>document.title='x'</script>[red]$\\a$\x1b[2J"
 
 
 def test_json_follows_the_contract_and_writes_nothing(cli, tmp_path):
-    found = cli("run", *SMALL, "--set", "workload.output_tokens=1", "--json")
+    found = cli("run", "--no-capacity", *SMALL, "--set", "workload.output_tokens=1", "--json")
     assert not list(tmp_path.iterdir())
     assert found["verdict"].keys() >= {"worth_it", "tiers_worth_it", "best", "text", "reasons"}
     assert (found["kv_bytes_per_token"], list(found["policies"])) == (327_680, ["recompute", "hbm", "load", "adaptive"])
@@ -30,14 +31,14 @@ def test_json_follows_the_contract_and_writes_nothing(cli, tmp_path):
         assert sum(figures["ttft_split_s"].values()) == approx(figures["ttft_s"]["mean"])
         assert sum(figures["tokens"].values()) == 2 * figures["tokens"]["prompt"]
         assert figures["tpot_s"]["p99"] is None and figures["tiers"]["dram"].keys() >= {"read_bytes", "written_bytes"}
-    again = sim.run(sim.load_scenario(found["scenario"]))
+    again = at_load(sim.load_scenario(found["scenario"]))
     assert (again.policies, again.verdict) == (found["policies"], found["verdict"])
     assert (len(again.summary), len(again.requests)) == (4, 600)
 
 
 def test_the_same_seed_gives_the_same_bytes_and_a_timeline(cli, tmp_path):
-    cli("run", *SMALL, fresh=True)
-    cli("run", *SMALL, "--out", "again", "--timeline", "steps.json")
+    cli("run", "--no-capacity", *SMALL, fresh=True)
+    cli("run", "--no-capacity", *SMALL, "--out", "again", "--timeline", "steps.json")
     first, again = (
         {p.name: p.read_bytes() for p in (tmp_path / folder).iterdir()} for folder in ("results/llama70b_h100", "again")
     )
@@ -114,7 +115,8 @@ def page():
 @pytest.mark.parametrize(
     "command",
     [
-        ["run"],
+        ["run", "--no-capacity"],
+        ["run", "--set", "cache.tiers.dram.capacity=1 kB"],
         ["sweep", "--vary", "workload.rate=1,2", "--jobs", "1"],
         ["plan", "--tensor-parallel", "4", "--tier-scales", "1", "--seeds", "1", "--jobs", "1"],
     ],
@@ -144,7 +146,16 @@ def test_a_built_wheel_runs_the_main_job_from_another_folder(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     code = "import sim, sim.cli.app as a; print(sim.__file__); a.main()"
-    command = [sys.executable, "-c", code, "run", "scenarios/llama70b_h100.yaml", "--set", "workload.requests=50"]
+    command = [
+        sys.executable,
+        "-c",
+        code,
+        "run",
+        "scenarios/llama70b_h100.yaml",
+        "--set",
+        "workload.requests=50",
+        "--no-capacity",
+    ]
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     printed = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True).stdout
     assert printed.startswith(str(tmp_path / "site")) and (tmp_path / "results/llama70b_h100/report.html").exists()

@@ -7,7 +7,7 @@ from pytest import approx
 import sim
 from sim.physics.topology import Hop, Path
 from sim.transfer.links import Fabric
-from tests.toy import play, scenario
+from tests.toy import at_load, play, scenario
 
 REUSE = [(0, "AA"), (10, "BB"), (20, "AA")]  # B pushes A out of HBM
 
@@ -25,7 +25,7 @@ def test_lone_recompute_on_an_h100_equals_the_hand_calculation():
     elementwise = 80 * 4000 * 16384 * p.elementwise_passes / 3350e9
     allreduce = 160 * (2 * p.allreduce_s + 4000 * 16384 / (450e9 * p.allreduce_bandwidth_share))
     step = 80 * p.layer_s + (multiply**4 + read**4) ** 0.25 + attention + elementwise + allreduce + p.sequence_s
-    ttft_s = sim.run(real).policies["recompute"]["ttft_s"]["mean"]
+    ttft_s = at_load(real).policies["recompute"]["ttft_s"]["mean"]
     assert ttft_s == approx(p.request_s + 4000 * p.tokenize_s + step, rel=1e-9)
 
 
@@ -75,7 +75,7 @@ def test_single_request_queueing_is_md1(load):
         "requests": 20_000,
         "rate": load,
     }
-    figures = sim.run(scenario(workload, {"serving.max_num_seqs": 1}, policies=["recompute"])).policies["recompute"]
+    figures = at_load(scenario(workload, {"serving.max_num_seqs": 1}, policies=["recompute"])).policies["recompute"]
     assert figures["ttft_split_s"]["queue"] == approx(load / (2 * (1 - load)), rel=0.06)
     assert not figures["overloaded"]
 
@@ -129,7 +129,7 @@ def test_a_closed_loop_keeps_its_concurrency():
         "requests": 30,
         "concurrency": 3,
     }
-    rows = sim.run(scenario(workload, policies=["hbm"])).requests
+    rows = at_load(scenario(workload, policies=["hbm"])).requests
     assert max(((rows.arrival_s <= t) & (rows.finished_s > t)).sum() for t in rows.arrival_s) == 3
     assert sorted(rows.arrival_s[3:]) == approx(sorted(rows.finished_s)[:-3])
 
@@ -145,7 +145,7 @@ def routed(routing, prefixes, rate=0.2):
         "rate": rate,
     }
     serving = {"serving.replicas": 4, "serving.routing": routing, "serving.kv_capacity_tokens": 30_000}
-    return sim.run(scenario(workload, serving, policies=["hbm"]), stress=False)
+    return at_load(scenario(workload, serving, policies=["hbm"]), stress=False)
 
 
 def test_prefix_aware_routing_pools_the_caches():
@@ -175,7 +175,7 @@ def test_adaptive_is_near_the_better_of_hbm_and_load(gb_per_s, rate):
         "policies": ["hbm", "load", "adaptive"],
         "cache": {"tiers": {"remote": {"read_bandwidth": f"{gb_per_s} GB/s"}}},
     }
-    ttft_s = sim.run(sim.load_scenario(data), stress=False).summary.ttft_s_mean
+    ttft_s = at_load(sim.load_scenario(data), stress=False).summary.ttft_s_mean
     assert ttft_s["adaptive"] <= 1.05 * min(ttft_s["hbm"], ttft_s["load"])
 
 

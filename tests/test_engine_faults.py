@@ -6,7 +6,7 @@ from pytest import approx
 import sim
 from sim.engine.sequence import Queues
 from sim.errors import InternalError
-from tests.toy import play, scenario
+from tests.toy import at_load, play, scenario
 
 REUSE = [(0, "AA"), (10, "BB"), (20, "AA")]
 PREFIXES = {"kind": "shared_prefix", "prefixes": 20, "prefix_tokens": 1000, "suffix_tokens": 10, "output_tokens": 2, "requests": 100}  # fmt: skip
@@ -43,7 +43,7 @@ def test_choosing_counts_what_reading_in_place_costs_each_step(kind):
     data = {"model": "llama-3.1-8b", "hardware": "h100-sxm", "serving": {"kv_capacity_tokens": 20_000}}
     data |= {"cache": {"tiers": {"dram": {"in_place": True}}}, "policies": ["hbm", "load", kind]}
     data["workload"] = {"kind": "batch", "core_tokens": 0, "items": 30, "item_tokens": 4000, "questions": 5}
-    served = sim.run(sim.load_scenario(data), stress=False).summary.requests_per_s
+    served = at_load(sim.load_scenario(data), stress=False).summary.requests_per_s
     assert served["load"] < 0.5 * served["hbm"] and served[kind] == approx(served["hbm"], rel=0.02)
 
 
@@ -63,7 +63,7 @@ def test_the_name_of_a_tier_is_only_a_name(name):
             PREFIXES | {"rate": 0.5}, changes, cache={"tiers": {tier: {"medium": "dram", "capacity": "9 GB"}}}
         )
 
-    named, plain = (sim.run(with_tier(tier), stress=False).policies["load"] for tier in (name, "plain"))
+    named, plain = (at_load(with_tier(tier), stress=False).policies["load"] for tier in (name, "plain"))
     assert named["tiers"][name] == plain["tiers"]["plain"] and named["tiers"][name]["read_bytes"] > 0
     assert (named["handoff_bytes"], named["prefetch"]["bytes"]) == (0, 0)
     larger = with_tier(name).with_overrides({f"cache.tiers.{name}.capacity": "20 GB"})
@@ -90,6 +90,6 @@ def test_the_bandwidth_stress_reaches_the_links_between_replicas():
         "hardware.interconnect": {"bandwidth": "4 GB/s"},
     }
     peers = scenario(PREFIXES | {"rate": 0.1}, changes, policies=["hbm", {"kind": "load", "peers": True}])
-    result = sim.run(peers)
+    result = at_load(peers)
     slower, faster = (c["tier_gain"] for c in result.details["uncertainty"]["stress"] if c["quantity"] == "bandwidth")
     assert slower + 0.005 < result.verdict.tier_gain < faster - 0.005

@@ -12,6 +12,7 @@ from sim.report.text import to_yaml
 from sim.spec import catalog
 from sim.spec.hardware import Section
 from sim.spec.schema import scenario_schema
+from tests.toy import at_load
 
 GOOD = """\
 model: llama-3.1-8b
@@ -86,7 +87,7 @@ def test_bad_input_names_file_line_and_remedy(tmp_path, old, new, line, words):
     path = tmp_path / "s.yaml"
     path.write_text(GOOD.replace(old, new))
     with pytest.raises(sim.InputError) as error:
-        sim.run(sim.load_scenario(path))
+        at_load(sim.load_scenario(path))
     assert f"s.yaml, line {line}:" in str(error.value)
     assert words in str(error.value)
 
@@ -143,7 +144,7 @@ def test_defaults_follow_overrides():
 def test_paths_are_relative_to_the_scenario_and_an_accelerator_is_a_few_lines(tmp_path):
     (tmp_path / "mine.yaml").write_text("flops: {bf16: 500 TFLOP/s}\nhbm: {capacity: 64 GB, bandwidth: 2 TB/s}\n")
     (tmp_path / "s.yaml").write_text(GOOD.replace("h100-sxm", "mine.yaml"))
-    assert "unchecked: inherited from h100-sxm" in sim.run(sim.load_scenario(tmp_path / "s.yaml")).warnings[0]
+    assert "unchecked: inherited from h100-sxm" in " ".join(at_load(sim.load_scenario(tmp_path / "s.yaml")).warnings)
     (tmp_path / "mine.yaml").write_text("base: mine.yaml\n")
     with pytest.raises(sim.InputError, match="circle"):
         sim.load_scenario(tmp_path / "s.yaml")
@@ -167,4 +168,4 @@ def test_a_path_in_an_override_may_start_from_the_working_folder(tmp_path, monke
 
 def test_a_run_of_too_many_steps_is_refused():
     with pytest.raises(sim.InputError, match="max_num_batched_tokens: at 1 the prompts take 12,400,000 steps"):
-        sim.run(sim.load_scenario("starter", {"serving.max_num_batched_tokens": 1}))
+        at_load(sim.load_scenario("starter", {"serving.max_num_batched_tokens": 1}))

@@ -11,7 +11,7 @@ import sim
 from sim.policy.registry import ROUTERS
 from sim.report.text import to_yaml
 from tests.conftest import ROOT
-from tests.toy import play, scenario, script
+from tests.toy import at_load, play, scenario, script
 
 EXAMPLES = ROOT / "examples"
 PREFIXES = {"kind": "shared_prefix", "prefixes": 30, "prefix_tokens": 1000, "suffix_tokens": 10, "output_tokens": 2, "requests": 150, "rate": 2}  # fmt: skip
@@ -28,15 +28,15 @@ def test_a_router_in_a_file_gives_the_same_figures_in_a_run_in_workers_and_on_a_
     shutil.copy(EXAMPLES / "sticky_router.py", "mine.py")
     (tmp_path / "s.yaml").write_text(to_yaml(fleet()))
     given = ["s.yaml", "--plugin", "mine.py", "--set", "serving.routing={kind: sticky, slack: 1}", "--json"]
-    ran = cli("run", *given, "--jobs", 1)["policies"]
-    assert ran != cli("run", "s.yaml", "--json")["policies"]
+    ran = cli("run", "--no-capacity", *given, "--jobs", 1)["policies"]
+    assert ran != cli("run", "--no-capacity", "s.yaml", "--json")["policies"]
     assert cli("sweep", *given, "--vary", "seed=0,1", "--jobs", 2, "--out", "grid")["points"][0]["policies"] == ran
     options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**options) as cluster:
         mine = sim.load_scenario("s.yaml", STICKY, plugins=["mine.py"])
         (tmp_path / "mine.py").unlink()
         assert sim.sweep(mine, {"seed": [0, 1]}, scheduler=cluster.scheduler_address).points[0]["policies"] == ran
-        assert sim.run(mine, scheduler=cluster.scheduler_address).policies == ran
+        assert at_load(mine, scheduler=cluster.scheduler_address).policies == ran
     assert cli("sweep", "--replot", "grid", "--json")["points"][0]["policies"] == ran  # without the plug-in
 
 
@@ -50,7 +50,7 @@ def always(number):
 
 def test_a_class_replaces_a_built_in_router_in_workers_and_in_kept_runs(tmp_path):
     def replicas_used(plugins):
-        result = sim.run(sim.load_scenario(fleet(), plugins=plugins), jobs=2, keep=tmp_path, stress=False)
+        result = at_load(sim.load_scenario(fleet(), plugins=plugins), jobs=2, keep=tmp_path, stress=False)
         return set(result.requests.replica)
 
     assert [replicas_used(plugins) for plugins in ({}, {"prefix_aware": always(1)}, {"prefix_aware": always(2)})] == [
@@ -88,7 +88,7 @@ def test_an_installed_plug_in_needs_no_flag(tmp_path):
     (tmp_path / "s.yaml").write_text(to_yaml(fleet() | {"serving": fleet()["serving"] | {"routing": "sticky"}}))
     command = [sys.executable, "-m", "sim", "run", "s.yaml", "--json"]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
-    by_file = sim.run(sim.load_scenario(tmp_path / "s.yaml", plugins=[EXAMPLES / "sticky_router.py"]))
+    by_file = at_load(sim.load_scenario(tmp_path / "s.yaml", plugins=[EXAMPLES / "sticky_router.py"]))
     assert json.loads(printed)["policies"] == by_file.policies
 
 
@@ -109,7 +109,7 @@ def test_the_eviction_example_protects_what_was_used_again(tmp_path, uses, hits)
         requests, {"serving.block_size": 500, "serving.kv_capacity_tokens": 1001}, policies=["hbm"]
     ).to_dict()
     rule = {"cache.eviction": {"kind": "once_first", "uses": uses}}
-    result = sim.run(sim.load_scenario(data, rule, plugins=[EXAMPLES / "once_first_eviction.py"]))
+    result = at_load(sim.load_scenario(data, rule, plugins=[EXAMPLES / "once_first_eviction.py"]))
     assert result.requests.hbm_tokens.sum() == 500 * hits
 
 
@@ -128,7 +128,7 @@ def test_an_eviction_rule_hears_of_every_node_that_enters_and_leaves(tmp_path):
             heard.append(-node.tokens)
 
     data = scenario(script(tmp_path, (0, "AA"), (9, "BB")), {"serving.kv_capacity_tokens": 1001}, policies=["hbm"])
-    sim.run(sim.load_scenario(data.to_dict(), {"cache.eviction": "listening"}, plugins=[Listening]), jobs=1)
+    at_load(sim.load_scenario(data.to_dict(), {"cache.eviction": "listening"}, plugins=[Listening]), jobs=1)
     assert heard == [1000, -1000, 1000]
 
 
@@ -137,7 +137,7 @@ def test_the_policy_example_loads_from_its_threshold(tmp_path, min_tokens, loade
     requests = script(tmp_path, (0, "AA"), (10, "BB"), (20, "AA"))
     data = scenario(requests, {"serving.kv_capacity_tokens": 1001}, cache={"tiers": {"dram": {}}}).to_dict()
     policies = {"policies": [{"kind": "threshold", "options": {"min_tokens": min_tokens}}]}
-    rows = sim.run(sim.load_scenario(data, policies, plugins=[EXAMPLES / "threshold_policy.py"])).requests
+    rows = at_load(sim.load_scenario(data, policies, plugins=[EXAMPLES / "threshold_policy.py"])).requests
     assert (rows.dram_tokens[2], rows.declined_tokens[2]) == (loaded, 1000 - loaded)
 
 
@@ -156,7 +156,7 @@ def test_the_policy_example_loads_from_its_threshold(tmp_path, min_tokens, loade
 def test_a_wrong_plug_in_names_its_cause(monkeypatch, changes, plugins, words):
     monkeypatch.chdir(EXAMPLES)
     with pytest.raises(sim.InputError, match=words):
-        sim.run(sim.load_scenario(fleet(), changes, plugins=plugins))
+        at_load(sim.load_scenario(fleet(), changes, plugins=plugins))
 
 
 def test_policies_with_their_own_tiers_equal_separate_runs(tmp_path):
@@ -164,7 +164,7 @@ def test_policies_with_their_own_tiers_equal_separate_runs(tmp_path):
     sizes = {"small": "1 GB", "big": "9 GB"}
     policies = [{"name": n, "kind": "load", "cache": {"tiers": {"dram": {"capacity": c}}}} for n, c in sizes.items()]
     policies.append({"name": "far", "kind": "load", "cache": {"tiers": {"remote": {}}}})
-    both = sim.run(scenario(script(tmp_path, *requests), {"serving.kv_capacity_tokens": 1010}, policies=policies))
+    both = at_load(scenario(script(tmp_path, *requests), {"serving.kv_capacity_tokens": 1010}, policies=policies))
     assert [metrics["tokens"]["dram"] for metrics in both.policies.values()] == [0, 1000, 0]
     assert both.policies["far"]["tokens"]["remote"] == both.requests.remote_tokens.sum() == 1000
     for name, capacity in sizes.items():

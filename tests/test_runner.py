@@ -11,11 +11,11 @@ import pytest
 
 import sim
 from sim.experiment import runner
-from tests.toy import scenario
+from tests.toy import at_load, scenario
 
 PREFIXES = {"kind": "shared_prefix", "prefixes": 20, "prefix_tokens": 1000, "suffix_tokens": 10, "output_tokens": 2, "requests": 100, "rate": 0.3}  # fmt: skip
 STUDIES = {
-    "run": lambda toy, **options: sim.run(toy, seeds=2, **options),
+    "run": lambda toy, **options: at_load(toy, seeds=2, **options),
     "breakeven": sim.breakeven,
     "plan": lambda toy, **options: sim.plan(toy, tensor_parallel=[1], tier_scales=[1], seeds=1, **options),
     "sweep": lambda toy, **options: sim.sweep(toy, {"workload.rate": [0.1, 0.2]}, **options),
@@ -47,8 +47,8 @@ def test_a_baseline_that_an_axis_cannot_change_runs_once(monkeypatch):
 def test_threads_that_run_at_once_do_not_disturb_each_other():
     scenarios = [toy(seed=seed) for seed in range(4)]
     with ThreadPoolExecutor(4) as threads:
-        together = list(threads.map(lambda each: sim.run(each, jobs=1).policies, scenarios))
-    assert together == [sim.run(each, jobs=1).policies for each in scenarios]
+        together = list(threads.map(lambda each: at_load(each, jobs=1).policies, scenarios))
+    assert together == [at_load(each, jobs=1).policies for each in scenarios]
 
 
 def test_ctrl_c_stops_the_workers_quietly_and_writes_no_results(tmp_path):

@@ -5,6 +5,7 @@ import pytest
 import sim
 from sim.spec.hardware import Performance
 from sim.spec.schema import scenario_schema
+from tests.toy import at_load
 
 DOCUMENTS = {"kind": "shared_prefix", "prefixes": 12, "prefix_tokens": 1500, "suffix_tokens": 600, "output_tokens": 30, "requests": 50, "rate": 25, "order": "zipf"}  # fmt: skip
 BASE = {
@@ -40,7 +41,7 @@ CASES = [
     ("Policy", "policies.1.", TIGHT | {"policies.1.lookahead": 0.2}, {"prefetch_share": 0.01}),
     ("Policy", "policies.1.", LOSSY, {"read_residual": False}),
     ("Cache", "cache.", TIGHT, {"eviction": "fifo", "tiers": {}}),
-    ("Tier", "cache.tiers.dram.", TIGHT, {"medium": "remote", "scope": "node", "capacity": "9 GB", "read_bandwidth": "1 GB/s", "write_bandwidth": "1 GB/s", "latency": 0.01, "placement": "exclusive", "write": "back", "admission": "second_use", "eviction": "lfu", "ttl": 0.1, "copy_bandwidth": "9 GB/s", "usd_per_gb_month": 9, "endurance_dwpd": 1, "compression": {"ratio": 2}, "write_buffer": {"capacity": "1 GB"}, "banks": {"count": 2, "switch_time": 1}}),
+    ("Tier", "cache.tiers.dram.", TIGHT, {"medium": "remote", "scope": "node", "capacity": "9 GB", "read_bandwidth": "1 GB/s", "write_bandwidth": "1 GB/s", "latency": 0.01, "placement": "exclusive", "write": "back", "admission": "second_use", "eviction": "lfu", "ttl": 0.1, "copy_bandwidth": "9 GB/s", "usd_per_gb_month": 9, "usd_per_month": 9, "comes_with_node": True, "endurance_dwpd": 1, "compression": {"ratio": 2}, "write_buffer": {"capacity": "1 GB"}, "banks": {"count": 2, "switch_time": 1}}),
     ("Tier", "cache.tiers.dram.", TIGHT | {"cache.tiers.dram.capacity": "9 GB"}, {"in_place": True}),
     ("Tier", "cache.tiers.nvme.", BUFFER, {"write_backlog": 1000}),
     ("WriteBuffer", "cache.tiers.nvme.write_buffer.", BUFFER, {"capacity": "3 GB", "write_bandwidth": "1 GB/s", "usd_per_gb_month": 9}),
@@ -66,6 +67,8 @@ CASES = [
     ("Nvme", "hardware.nvme.", TIGHT, {"capacity": "1 GB", "read_bandwidth": "1 GB/s", "write_bandwidth": "1 GB/s", "latency": 0.01, "endurance_dwpd": 9, "usd_per_gb_month": 9}),
     ("Remote", "hardware.remote.", TIGHT | {"cache.tiers": {"remote": {}}}, {"capacity": "1 GB", "read_bandwidth": "1 GB/s", "latency": 0.01, "usd_per_gb_month": 9}),
     ("Network", "hardware.network.", {"hardware.accelerators_per_node": 2, "policies.1.peers": True}, {"bandwidth": "1 GB/s", "latency": 0.01}),
+    ("Checked", "hardware.checked.", {}, {"dense": {"error": 0.5, "prompt_tokens": 9999}}),
+    ("Measured", "hardware.checked.dense.", {"hardware.checked.dense": {"error": 0.5, "prompt_tokens": 9999}}, {"error": 0.4, "prompt_tokens": 9}),
     ("Price", "hardware.price.", {}, {"usd_per_hour": 9}),
     ("Performance", "hardware.performance.", EXPERTS, dict.fromkeys([f.alias or n for n, f in Performance.model_fields.items() if n not in ("source", "narrow_flops_share", "narrow_attention_bandwidth_share")], 0.01)),
     ("Performance", "hardware.performance.", {"serving.weight_dtype": "fp8", "serving.kv_dtype": "fp8"}, {"narrow_flops_share": 0.1, "narrow_attention_bandwidth_share": 0.1}),
@@ -81,7 +84,7 @@ def output(*overrides, stress=False):
     scenario = sim.load_scenario(BASE)
     for changes in overrides:
         scenario = scenario.with_overrides(changes)
-    return sim.run(scenario, stress=stress).to_dict() | {"scenario": None}
+    return at_load(scenario, stress=stress).to_dict() | {"scenario": None}
 
 
 @pytest.mark.parametrize(("prefix", "needs", "changes"), [case[1:] for case in CASES], ids=[case[0] for case in CASES])

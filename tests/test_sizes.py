@@ -8,7 +8,7 @@ from pytest import approx
 
 import sim
 from sim.spec import catalog
-from tests.toy import scenario
+from tests.toy import at_load, scenario
 
 # The makers' configs: growth in bytes, and published parameters and active parameters in billions.
 PUBLISHED = {
@@ -222,7 +222,7 @@ def test_breakeven_agrees_with_an_idle_run(model, tokens):
         "warmup": 0.5,
     }
     idle = sim.breakeven(sim.load_scenario(data), [tokens], loaded=False).prefixes[0]
-    ran = sim.run(sim.load_scenario(data), stress=False).requests.groupby("policy").ttft_s.last()
+    ran = at_load(sim.load_scenario(data), stress=False).requests.groupby("policy").ttft_s.last()
     assert (idle["recompute_s"], idle["load_s"]["remote"]) == approx((ran["recompute"], ran["load"]), rel=0.01)
 
 

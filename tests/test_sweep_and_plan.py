@@ -2,18 +2,14 @@ import json
 import subprocess
 import sys
 import time
-from itertools import product
 
 import pytest
 from pytest import approx
 
 import sim
-from sim.experiment.runner import Runner
-from sim.report.plots.plan import plan_plots
 from sim.report.text import to_yaml
-from sim.studies.slo_check import SloCheck
 from sim.studies.sweep.axes import make_axis, parse_vary
-from tests.toy import scenario, script
+from tests.toy import at_load, scenario, script
 
 DOCUMENTS = {
     "kind": "shared_prefix",
@@ -50,7 +46,7 @@ def test_the_crossing_is_where_loading_ties():
     assert [(c["below"], c["above"], c["value"]) for c in result.break_evens] == [
         ("hbm", "load", approx(1e9, rel=0.06))
     ]
-    last = sim.run(toy({BANDWIDTH: "8 GB/s"}), stress=False)
+    last = at_load(toy({BANDWIDTH: "8 GB/s"}), stress=False)
     assert (result.points[-1]["policies"], result.points[-1]["verdict"]) == (last.policies, last.verdict)
 
 
@@ -69,7 +65,7 @@ def test_the_timeline_is_that_of_the_middle_point_or_the_nearest_that_runs():
     timeline = sim.sweep(toy(), {path: [4100, 500, 600, 2100, 700, 800]}, jobs=1).timeline
     assert timeline["values"] == {path: 2100}
     timeline = sim.sweep(toy(), {path: [4100, 500, 600]}, jobs=1).timeline
-    assert timeline == {"values": {path: 4100}, "history": sim.run(toy({path: 4100})).history.to_dict("list")}
+    assert timeline == {"values": {path: 4100}, "history": at_load(toy({path: 4100})).history.to_dict("list")}
 
 
 def test_a_stored_sweep_with_a_damaged_timeline_is_refused(tmp_path):
@@ -150,43 +146,3 @@ def test_a_cluster_gives_the_same_results_without_the_files_and_with_a_worker_ki
             for worker in workers:
                 worker.kill()
                 worker.wait()
-
-
-def test_the_plan_equals_brute_force_and_holds_with_another_seed():
-    changes = {"workload.rate": 3, "workload.requests": 300, "warmup": 0.3, "slo.ttft": 2.5, "slo.tpot": 100}
-    changes |= {
-        "policies": ["recompute", "load"],
-        "cache.tiers.dram.usd_per_gb_month": 20,
-        "cache.tiers.dram.scope": "cluster",
-    }
-    base = toy(changes)
-    result = sim.plan(base, tensor_parallel=[1, 2], tier_scales=[0.25, 1, 2], max_replicas=5, seeds=3, jobs=1)
-
-    def cost_if_met(policy, overrides, seeds):
-        for seed in seeds:
-            figures = sim.run(base.with_overrides(overrides | {"seed": seed, "policies": [policy]})).policies[policy]
-            if figures["slo_attainment"] < 0.9 or figures["overloaded"]:
-                return 1e9
-        return figures["usd_per_hour"]
-
-    for policy, entry in result.policies.items():
-        grid = list(product(range(1, 6), (1, 2), ("5 GB", "20 GB", "40 GB") if policy == "load" else ("5 GB",)))
-        keys = ("serving.replicas", "serving.tensor_parallel", "cache.tiers.dram.capacity")
-        assert entry["cheapest"]["usd_per_hour"] == min(
-            cost_if_met(policy, dict(zip(keys, g, strict=True)), (0, 1, 2)) for g in grid
-        )
-        assert len(entry["tried"]) < len(grid) and cost_if_met(policy, entry["cheapest"]["overrides"], (7,)) < 1e9
-        rate = entry["max_rate"]
-        assert cost_if_met(policy, {"workload.rate": rate}, (0, 1, 2)) < cost_if_met(
-            policy, {"workload.rate": 1.2 * rate}, (0, 1, 2)
-        )
-    assert result.best == "load" and result.savings["recompute"]["accelerators"] > 0
-    assert "'load'" in plan_plots(result)["plan.png"].title
-
-
-def test_the_plan_does_not_buy_a_fleet_that_passed_by_luck():
-    """One replica with 250 GB meets this SLO with seeds 0 to 2, and with few others."""
-    base = sim.load_scenario("llama70b_h100", {"policies": ["load"], "serving.replicas": 1})
-    check = SloCheck(base.policies[0], seeds=3)
-    lucky = base.with_overrides({"cache.tiers.dram.capacity": "250 GB"})
-    assert Runner().drive(check(lucky, with_margin=False))[0] and not Runner().drive(check(lucky))[0]

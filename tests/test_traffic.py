@@ -11,7 +11,7 @@ from pytest import approx
 import sim
 from sim.lookup.trace import scenario_workload
 from sim.workload.traces.export import export_lines
-from tests.toy import scenario, script
+from tests.toy import at_load, scenario, script
 
 AZURE = "TIMESTAMP,ContextTokens,GeneratedTokens\n2024-03-01 10:00:00.5,1200,10\n2024-03-01 10:00:02.0,300,20\n2024-03-01 10:00:04.25,50,5\n"
 
@@ -154,9 +154,9 @@ def test_a_real_tokenizer_replaces_the_estimate(tmp_path):
 def test_a_trace_without_prefixes_gets_no_verdict_until_reuse_is_assumed(tmp_path):
     rows = "".join(f"{1.7e9 + 10 * i},1600,2\n" for i in range(40))
     workload = {"kind": "trace", "path": str(saved(tmp_path, AZURE.splitlines()[0] + "\n" + rows))}
-    verdict = sim.run(scenario(workload)).verdict
+    verdict = at_load(scenario(workload)).verdict
     assert verdict.worth_it is None and "no prefix information" in verdict.text
-    assumed = sim.run(scenario(workload | {"reuse": {"share": 0.5}, "limit": 20, "speed": 2}))
+    assumed = at_load(scenario(workload | {"reuse": {"share": 0.5}, "limit": 20, "speed": 2}))
     assert assumed.policies["hbm"]["hit_rate"] == approx(0.5 * 19 / 20)
     assert assumed.requests.arrival_s.max() == 95
 
@@ -180,7 +180,7 @@ def test_ordering_a_batch_by_prefix_shortens_it():
         "output_tokens": 1,
     }
     runs = [
-        sim.run(scenario(batch | {"order": o}, {"serving.kv_capacity_tokens": 3000}, policies=["hbm"]))
+        at_load(scenario(batch | {"order": o}, {"serving.kv_capacity_tokens": 3000}, policies=["hbm"]))
         for o in ("prefix", "random")
     ]
     ordered, shuffled = (run.policies["hbm"]["makespan_s"] for run in runs)
@@ -214,7 +214,7 @@ def test_an_agent_grows_fans_out_and_compacts():
         "rate": 1,
     }
     agent |= {"fan_out": 2, "fan_out_every": 2, "compact_at_tokens": 300, "summary_tokens": 20}
-    rows = sim.run(scenario(agent, policies=["hbm"])).requests
+    rows = at_load(scenario(agent, policies=["hbm"])).requests
     assert list(rows.prompt_tokens) == [150, 260, 370, 370, 390, 170, 170]
     assert rows.arrival_s[4] == approx(rows.finished_s[2:4].max() + 2)
 

@@ -74,5 +74,10 @@ def play(folder, requests, policy="load", tier=None, overrides=None, capacity=10
     if tier is not None:
         sections["cache"] = {"tiers": {"dram": {"capacity": "1 TB", **tier}}}
     changes = {"serving.kv_capacity_tokens": capacity, **(overrides or {})}
-    result = sim.run(scenario(script(folder, *requests), changes, policies=[policy], **sections), stress=False)
+    result = at_load(scenario(script(folder, *requests), changes, policies=[policy], **sections), stress=False)
     return result.requests, next(iter(result.policies.values()))
+
+
+def at_load(scenario, **options):
+    """A run at the scenario's own load, without the search for capacity."""
+    return sim.run(scenario, capacity=False, **options)

@@ -23,6 +23,13 @@ class Reuses:
     block: int
     distinct_tokens: int
 
+    def since(self, request: int) -> "Reuses":
+        """Return the reuses by the requests from this one on."""
+        kept = self.request >= request
+        arrays = (self.request, self.earlier_request, self.tokens, self.distance_tokens)
+        requests, earlier, tokens, distances = (values[kept] for values in arrays)
+        return Reuses(requests, earlier, tokens, distances, self.block, self.distinct_tokens)
+
     def hit_tokens(self, capacity_tokens: float) -> int:
         capacity = min(capacity_tokens, self.distinct_tokens) // self.block * self.block
         return int(np.clip(capacity - self.distance_tokens, 0, self.tokens).sum())

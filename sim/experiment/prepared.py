@@ -37,7 +37,7 @@ class PreparedScenario:
     reusable: Reusable
 
     def window(self, scenario: Scenario, cache_tokens: float) -> Window:
-        if scenario.warmup != "auto":
+        if not isinstance(scenario.warmup, str):
             return window_of(self.workload, scenario.warmup)
         if self.workload.cut or not (self.workload.concurrency or is_open_loop(self.workload)):
             return window_of(self.workload, 0)

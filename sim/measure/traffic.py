@@ -10,7 +10,7 @@ from sim.cache.tree import NodePath
 from sim.measure.types import TrafficFacts
 from sim.physics.kv import KvLayout
 from sim.workload.request import Workload
-from sim.workload.window import Window, is_open_loop
+from sim.workload.window import Window, is_open_loop, window_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,9 @@ class Reusable:
         prompts = np.array([request.prompt_tokens for request in workload.requests])
         reuses = find_reuses(paths, (prompts - 1).tolist(), block)  # the last token of a prompt is always computed
         tokens = np.bincount(reuses.request, reuses.tokens, len(prompts)).astype(np.int64)
-        return cls(reuses, prompts, tokens, reuses.capacity_for(0.9))
+        # The first part of a generated past is cold, and sees only the reuses that come soon.
+        warm = reuses.since(window_of(workload, 0).first * 2 // 3) if workload.cut else reuses
+        return cls(reuses, prompts, tokens, warm.capacity_for(0.9))
 
 
 def traffic_facts(workload: Workload, reusable: Reusable, window: Window, layout: KvLayout) -> TrafficFacts:

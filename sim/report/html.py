@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader
+from markupsafe import Markup
 
 from sim.report.text import plain, to_yaml
 from sim.report.view import View
@@ -35,8 +36,13 @@ def _assumptions(scenario: Scenario) -> Iterator[tuple[str, str, str]]:
         )
 
 
+def _shown(value: object) -> str:
+    """The template's own macros give markup. Everything else is text, and is escaped afterwards."""
+    return value if isinstance(value, Markup) else plain(value)
+
+
 def report(view: View, plots: dict[str, "Plot"], scenario: Scenario, command: str) -> str:
-    environment = Environment(loader=PackageLoader("sim.report", "."), autoescape=True, finalize=plain)
+    environment = Environment(loader=PackageLoader("sim.report", "."), autoescape=True, finalize=_shown)
     serving = scenario.serving
     return environment.get_template("report.html").render(
         view=view,

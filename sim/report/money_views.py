@@ -88,9 +88,10 @@ def _recommendation(result: RunResult, cheapest: str) -> str:
         each = "" if tier.scope == "cluster" else f" a {tier.scope}"
         text = f"{size(tier.capacity_bytes)} of '{name}'{each}"
         if knee is not None and knee != tier.capacity_bytes:
-            text += f" ({size(knee) if knee else 'none'} would do at least as well)"
+            better = "would save more still" if knee > tier.capacity_bytes else "would do as well"
+            text += f"; {size(knee) if knee else 'none'} {better}"
         purchases.append(text)
-    return f"Cache KV with policy '{cheapest}', on {' and '.join(purchases)}."
+    return f"Cache KV with policy '{cheapest}', on {', and on '.join(purchases)}."
 
 
 def _saving(result: RunResult, cheapest: str) -> str:

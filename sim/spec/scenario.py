@@ -48,9 +48,7 @@ def _read_warmup(value: Any) -> float | str:
     return share
 
 
-Warmup = Annotated[
-    float | Literal["auto"], BeforeValidator(_read_warmup), WithJsonSchema({"type": ["number", "string"]})
-]
+Warmup = Annotated[float | str, BeforeValidator(_read_warmup), WithJsonSchema({"type": ["number", "string"]})]
 
 
 class Slo(Spec):

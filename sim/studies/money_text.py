@@ -10,7 +10,7 @@ from sim.units import SIZE
 
 def usd(value: float) -> str:
     """Three digits are more than any search here can tell apart."""
-    return f"${float(f'{value:.3g}'):,.0f}" if value >= 100 else f"${value:.2f}" if value >= 0.1 else f"${value:.2g}"
+    return f"${float(f'{value:.3g}'):,.0f}" if value >= 10 else f"${value:.2f}" if value >= 0.1 else f"${value:.2g}"
 
 
 def _count(value: float) -> str:

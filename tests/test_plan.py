@@ -1,0 +1,54 @@
+"""`plan`: the cheapest fleet that carries the traffic for good."""
+
+from itertools import product
+
+import sim
+from sim.report.plots.plan import plan_plots
+from tests.test_capacity import PRICE, documents
+from tests.toy import at_load
+
+SMALL_MODEL = {"model": "llama-3.1-8b", "hardware": "h100-sxm", "policies": ["hbm"]}
+
+
+def holds(loaded, overrides):
+    (figures,) = at_load(
+        loaded.with_overrides({"warmup": "auto", "seed": 9} | overrides), stress=False
+    ).policies.values()
+    return figures["slo_attainment"] >= 0.9 and not figures["overloaded"], figures["usd_per_hour"]
+
+
+def test_the_plan_equals_brute_force_on_longer_runs():
+    base = documents({"workload.rate": 2, PRICE: 20, "cache.tiers.dram.scope": "cluster", "policies": ["load"]})
+    result = sim.plan(base, tensor_parallel=[1], tier_scales=[0, 0.25, 2], max_replicas=3, seeds=1, jobs=1)
+    grid = product((1, 2, 3), ("0 GB", "15 GB", "120 GB"))
+    runs = [
+        holds(base, {"serving.replicas": n, "cache.tiers.dram.capacity": size, "workload.requests": 2000})
+        for n, size in grid
+    ]
+    entry = result.policies["load"]
+    assert entry["cheapest"]["usd_per_hour"] == min(cost for met, cost in runs if met) and len(entry["tried"]) < len(
+        runs
+    )
+
+
+def test_no_tier_is_a_candidate_and_a_policy_may_bring_its_own():
+    own = {"name": "own", "kind": "load", "cache": {"tiers": {"dram": {"capacity": "60 GB"}}}}
+    base = documents({"policies": [own]})
+    choice = sim.plan(base, tensor_parallel=[1], tier_scales=[0, 1], seeds=1, jobs=1).policies["own"]["cheapest"]
+    assert choice["tier_capacity_bytes"] == {"dram": 0} and choice["usd_per_hour"] == 3.6
+    assert holds(base, choice["overrides"]) == (True, 3.6)
+
+
+def test_the_fleet_holds_where_the_backlog_would_be_among_the_running_requests():
+    workload = {"kind": "shared_prefix", "prefixes": 5, "prefix_tokens": 4000, "suffix_tokens": 100, "output_tokens": 500, "rate": 30}  # fmt: skip
+    base = sim.load_scenario(SMALL_MODEL | {"workload": workload, "slo": {"tpot": "100 ms"}})
+    result = sim.plan(base, tensor_parallel=[1], seeds=1, jobs=1)
+    choice = result.policies["hbm"]["cheapest"]
+    assert choice["replicas"] > 3 and holds(base, choice["overrides"] | {"workload.requests": 10_000})[0]
+    assert "'hbm'" in plan_plots(result)["plan.png"].title
+
+
+def test_few_conversations_do_not_make_a_small_fleet():
+    workload = {"kind": "chat", "conversations": 100, "turns": 8, "user_tokens": 1000, "think_time": 20, "rate": 5}
+    result = sim.plan(sim.load_scenario(SMALL_MODEL | {"workload": workload}), tensor_parallel=[1], seeds=1, jobs=1)
+    assert 9 <= result.policies["hbm"]["cheapest"]["replicas"] <= 12
