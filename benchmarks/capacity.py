@@ -3,7 +3,7 @@
 import argparse
 
 import sim
-from sim.spec.workload import endless_parts, session_key
+from sim.spec.workload import endless_parts
 
 SCENARIOS = ("llama70b_h100", "chat", "rag", "agent", "mix")
 FACTORS = (0.9, 1.2)
@@ -15,7 +15,7 @@ def plain_run(scenario: sim.Scenario, policy: str, load_factor: float, seconds: 
     for i, part in enumerate(endless_parts(scenario.workload)):
         at = f"workload.parts.{i}" if scenario.workload.kind == "mix" else "workload"
         rate = part.rate * load_factor
-        overrides |= {f"{at}.rate": rate, f"{at}.{session_key(part)}": round(rate * seconds)}
+        overrides |= {f"{at}.rate": rate, f"{at}.{part.session_key}": round(rate * seconds)}
     return sim.run(scenario.with_overrides(overrides), capacity=False, stress=False).policies[policy]
 
 

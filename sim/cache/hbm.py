@@ -54,7 +54,7 @@ class Hbm(Holder):
                 return node.start + tokens
         return path[-1].end if path else 0
 
-    def admit(self, allocation: Allocation, shared_tokens: int, total_bytes: int) -> bool:
+    def admit(self, allocation: Allocation, shared_tokens: int, total_bytes: int, spare_bytes: int = 0) -> bool:
         """Pin the first `shared_tokens`, which are here, and reserve the rest of `total_bytes`, if it fits."""
         held, pins = self.held, self._pins
         private_bytes = total_bytes - shared_tokens * self._growth_bytes
@@ -65,7 +65,7 @@ class Hbm(Holder):
             depth += 1
             if node not in pins:
                 newly_pinned += held[node] * node.token_bytes
-        if private_bytes + newly_pinned > self.capacity_bytes - self.private_bytes - self.pinned_bytes:
+        if private_bytes + newly_pinned + spare_bytes > self.capacity_bytes - self.private_bytes - self.pinned_bytes:
             return False
         nodes = allocation.path[:depth]
         for node in nodes:

@@ -9,8 +9,16 @@ from sim.cache.tree import Node, NodePath, Piece
 
 class TierCache:
     def __init__(
-        self, capacity_bytes: float, eviction: EvictionPolicy, *, second_use: bool = False, ttl_s: float = math.inf
+        self,
+        capacity_bytes: float,
+        eviction: EvictionPolicy,
+        *,
+        second_use: bool = False,
+        ttl_s: float = math.inf,
+        evicted_share: float = 0.0,
     ) -> None:
+        """When it is full it evicts `evicted_share` of what it holds, or with 0 only as much as it must."""
+        self._kept_bytes = capacity_bytes * (1 - evicted_share) if evicted_share else capacity_bytes
         self.capacity_bytes = capacity_bytes
         self.used_bytes = 0
         self.peak_bytes = 0
@@ -82,7 +90,11 @@ class TierCache:
             spans[node] = (low, high)
             self.used_bytes += (high - low) * node.token_bytes
         self.touch(used, now_s)
-        evicted = self._evict() if self.used_bytes > self.capacity_bytes else []
+        evicted = []
+        if self.used_bytes > self.capacity_bytes:
+            if self._kept_bytes < self.capacity_bytes:
+                self.peak_bytes = int(self.capacity_bytes)
+            evicted = self._evict()
         if self.used_bytes > self.peak_bytes:
             self.peak_bytes = self.used_bytes
         return evicted
@@ -124,7 +136,7 @@ class TierCache:
 
     def _evict(self) -> list[Piece]:
         evicted = []
-        while (over := self.used_bytes - self.capacity_bytes) > 0:
+        while (over := self.used_bytes - self._kept_bytes) > 0:
             node = self._eviction.victim()
             low, high = self.spans[node]
             cut = low

@@ -6,6 +6,7 @@ holds a count of tokens for each node, which keeps its cost in step with request
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sim.physics.kv import KvLayout
 from sim.workload.request import Request, Segment
@@ -39,27 +40,39 @@ class Holder(ABC):
         """Return the tokens of `node` that it has, counted from the node's start."""
 
 
+class Resumes(NamedTuple):
+    """Where a model with windows or recurrent layers keeps what it takes to resume a prefix."""
+
+    checkpoint_tokens: int = 0  # between the points at which recurrent state is kept; 0 is never
+    state_at_ends: bool = False  # whether it is also kept wherever a window is: where sequences end and part
+    at_prompt_ends: bool = False  # whether the end of a prompt counts as such a place
+
+
 def build_paths(
     requests: Sequence[Request],
     layout: KvLayout,
     block: int,
-    checkpoint: int = 0,
+    resumes: Resumes | None = None,
     *,
     with_outputs: bool = True,
 ) -> list[NodePath]:
     """For each request, the nodes that its KV consists of."""
-    builder = _Builder(requests, layout, block, checkpoint)
+    builder = _Builder(requests, layout, block, resumes or Resumes())
     # The last output token is never fed back, so it has no KV.
     return [
-        builder.extend(builder.shared(r.content), r.prompt_tokens + (r.output_tokens - 1 if with_outputs else 0))
+        builder.extend(
+            builder.shared(r.content), r.prompt_tokens + (r.output_tokens - 1 if with_outputs else 0), r.prompt_tokens
+        )
         for r in requests
     ]
 
 
 class _Builder:
-    def __init__(self, requests: Sequence[Request], layout: KvLayout, block: int, checkpoint: int) -> None:
+    def __init__(self, requests: Sequence[Request], layout: KvLayout, block: int, resumes: Resumes) -> None:
         self._layout, self._block = layout, block
-        self._checkpoint = layout.checkpoint_interval(checkpoint, block)
+        self._checkpoint = layout.checkpoint_interval(resumes.checkpoint_tokens, block)
+        self._resumes = resumes
+        self._prompt_ends = {r.content: r.prompt_tokens for r in requests} if resumes.at_prompt_ends else {}
         self._paths: dict[Segment, NodePath] = {}
         self._forks: set[Segment] = set()  # where requests part ways
         seen: set[Segment] = set()
@@ -80,10 +93,10 @@ class _Builder:
             segment = segment.parent
         path = () if segment is None else self._paths[segment]
         for fork in reversed(forks):
-            path = self._paths[fork] = self.extend(path, fork.end)
+            path = self._paths[fork] = self.extend(path, fork.end, self._prompt_ends.get(fork, 0))
         return path
 
-    def extend(self, path: NodePath, tokens: int) -> NodePath:
+    def extend(self, path: NodePath, tokens: int, prompt_end: int) -> NodePath:
         last = path[-1] if path else None
         start, end = last.end if last else 0, tokens - tokens % self._block
         if end <= start:
@@ -91,7 +104,12 @@ class _Builder:
         if not self._layout.needs_snapshots:
             return (*path, Node(last, start, end, self._layout.growth_bytes, self._block))
         # A sequence that ends on a block boundary never has its last block as a hit, so it resumes one earlier.
-        cuts = {end, end - self._block if end == tokens and self._layout.window_tokens else end}
+        cuts = {
+            end,
+            end - self._block if end == tokens and (self._layout.window_tokens or self._resumes.state_at_ends) else end,
+        }
+        if self._resumes.at_prompt_ends and 0 < prompt_end <= tokens:
+            cuts.add(min(end, (prompt_end - 1) // self._block * self._block))
         if self._checkpoint:
             cuts.update(range(start - start % self._checkpoint, end, self._checkpoint))
         nodes = []
@@ -105,7 +123,7 @@ class _Builder:
     def _with_snapshot(self, node: Node) -> Node:
         layout = self._layout
         size = min(node.tokens, layout.window_tokens) * layout.window_token_bytes
-        if self._checkpoint and node.end % self._checkpoint == 0:
+        if self._resumes.state_at_ends or (self._checkpoint and node.end % self._checkpoint == 0):
             size += layout.state_bytes
         if size:
             node.snapshot = Node(node, node.end - 1, node.end, size, 1)

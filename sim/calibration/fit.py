@@ -1,5 +1,7 @@
 """Fitting the step-time constants of one accelerator to measured runs."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -22,6 +24,9 @@ PRIORS: dict[str, tuple[float, float]] = {
     "attention_bandwidth_share": (0.85, 0.2),
     "narrow_attention_bandwidth_share": (0.7, 0.3),
     "narrow_expert_share": (0.5, 0.5),
+    "wide_expert_share": (0.7, 0.4),
+    "fp4_expert_share": (0.5, 0.5),
+    "current_expert_gain": (1.5, 0.5),
     "expert_spread": (0.7, 0.3),
     "elementwise_passes": (20, 0.7),
     "allreduce_bandwidth_share": (0.6, 0.35),
@@ -33,7 +38,6 @@ PRIORS: dict[str, tuple[float, float]] = {
     "request_s": (15e-3, 0.7),
     "tokenize_s": (2e-6, 1.0),
 }
-_NOISE = 0.05  # of a measurement, as a share; errors beyond it count less and less
 _ROUNDS = 3  # of recording the runs in the engine and fitting to the recordings
 _DIFFERENCE = 0.02
 
@@ -45,7 +49,16 @@ class Fit:
 
 
 def from_priors(like: Performance) -> Performance:
-    return like.model_copy(update={name: value for name, (value, _) in PRIORS.items()})
+    """A constant that may be left unset stays so until a run determines it."""
+    required = {name for name, field in Performance.model_fields.items() if field.is_required()}
+    return like.model_copy(update={name: value if name in required else None for name, (value, _) in PRIORS.items()})
+
+
+def by_hardware(runs: Sequence[Measured]) -> list[list[Measured]]:
+    grouped = defaultdict(list)
+    for run in runs:
+        grouped[run.scenario.hardware.name].append(run)
+    return list(grouped.values())
 
 
 def fit(runs: Sequence[Measured], start: Performance) -> Fit:
@@ -61,7 +74,7 @@ def _fit_recordings(replays: Sequence[Replay], start: Performance, guess: Perfor
     names = list(PRIORS)
     centre = np.array([getattr(start, name) or PRIORS[name][0] for name in names])
     spread = np.array([deviation for _, deviation in PRIORS.values()])
-    ceiling = np.array([1.0 if name.endswith(("_share", "_spread")) else np.inf for name in names])
+    ceiling = np.array([1.0 if is_share(name) else np.inf for name in names])
 
     def constants(free: list[int], z: Floats) -> Performance:
         values = np.minimum(centre[free] * np.exp(z * spread[free]), ceiling[free])
@@ -69,13 +82,12 @@ def _fit_recordings(replays: Sequence[Replay], start: Performance, guess: Perfor
 
     everything = list(range(len(names)))
     at = np.log(np.array([getattr(guess, name) or PRIORS[name][0] for name in names]) / centre) / spread
-    free = _determined(_jacobian(lambda z: _errors(replays, constants(everything, z)), at, spread))
+    free = determined(_jacobian(lambda z: _errors(replays, constants(everything, z)), at, spread))
     if not free:
         return Fit(start, [])
 
     def residuals(z: Floats) -> Floats:
-        errors = _errors(replays, constants(free, z))
-        return np.concatenate((np.sign(errors) * np.sqrt(2 * np.log1p(errors**2)), z))  # a Cauchy loss
+        return np.concatenate((robust(_errors(replays, constants(free, z))), z))
 
     upper = np.log(ceiling[free] / centre[free]) / spread[free]
     best = least_squares(
@@ -90,8 +102,28 @@ def _fit_recordings(replays: Sequence[Replay], start: Performance, guess: Perfor
     return Fit(start.model_copy(update=rounded), list(rounded))
 
 
+def is_share(name: str) -> bool:
+    return name.endswith(("_share", "_spread", "_stall"))
+
+
+def robust(errors: Floats) -> Floats:
+    """Return residuals whose squares are a Cauchy loss."""
+    return np.asarray(np.sign(errors) * np.sqrt(2 * np.log1p(errors**2)))
+
+
+def linearized(runs: Sequence[Measured], performance: Performance) -> tuple[Floats, Floats]:
+    """Return the runs' errors in units of their noise, and the slopes of those by the logarithm of each constant."""
+    replays = [Replay(run, performance) for run in runs]
+    here, slopes = _errors(replays, performance), []
+    for name in PRIORS:
+        value = getattr(performance, name)
+        lower = performance.model_copy(update={name: value and value / math.exp(_DIFFERENCE)})
+        slopes.append((here - _errors(replays, lower)) / _DIFFERENCE)
+    return here, np.column_stack(slopes)
+
+
 def _errors(replays: Sequence[Replay], performance: Performance) -> Floats:
-    return np.log([ratio for replay in replays for ratio in replay.ratios(performance)]) / _NOISE
+    return np.array([math.log(ratio) / replay.run.noise for replay in replays for ratio in replay.ratios(performance)])
 
 
 def _jacobian(function: Callable[[Floats], Floats], at: Floats, spread: Floats) -> Floats:
@@ -101,7 +133,7 @@ def _jacobian(function: Callable[[Floats], Floats], at: Floats, spread: Floats) 
     return np.column_stack([(here - function(at - step)) / step[i] for i, step in enumerate(steps)])
 
 
-def _determined(jacobian: Floats) -> list[int]:
+def determined(jacobian: Floats) -> list[int]:
     """Constants of which the runs say more than the prior does, beyond what the others explain."""
     information = jacobian.T @ jacobian
     chosen: list[int] = []

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from sim.errors import BadKey, InputError
+from sim.errors import BadKey, InputError, quoted
 from sim.files.records import Record, Records, field_name
 from sim.spec import catalog
 from sim.spec.fields import MAX_TOKENS
@@ -20,10 +20,17 @@ _REQUESTS_PER_CLIENT = 10
 # Protocol A does not record the KV type. Its script says FP8; on the H100 the runs fill memory where
 # 16-bit KV would, and on these two where FP8 would.
 _PROTOCOL_A_FP8_KV = {("llama-3.1-70b", "h200"), ("llama-3.1-70b", "b200")}
+_SPELLINGS = {"a100-sxm": "a100-80gb", "mxfp4": "fp4"}
+_OLD_VLLM = re.compile(r"0\.(\d|1[0-3])\b")  # the releases of 2025, with their defaults and kernels
+_FLAGS = {
+    "gpu-memory-utilization": "memory_utilization",
+    "max-num-batched-tokens": "max_num_batched_tokens",
+    "max-num-seqs": "max_num_seqs",
+}
 _LAYOUTS = (
     "expected a CSV of runs (model, hardware, tensor_parallel, input_tokens, output_tokens, concurrency, ttft_ms, "
     "tpot_ms), a CSV of requests (arrival_s, input_tokens, output_tokens, ttft_s, e2e_s), "
-    "or the JSON of `vllm bench serve --save-result`"
+    "the JSON of `vllm bench serve --save-result`, or a YAML file of caching studies"
 )
 
 
@@ -33,8 +40,9 @@ class Measured:
     scenario: Scenario
     workload: Workload
     ttft_s: float
-    tpot_s: float
+    tpot_s: float | None
     ttft_comparable: bool = True  # False where its protocol is not known, or its scheduler is not vLLM's
+    noise: float = 0.05  # of its figures, as a share; in a fit, errors beyond it count less and less
     requests: list[tuple[float, float]] = field(default_factory=list)  # TTFT and end-to-end, where given
 
     @property
@@ -92,7 +100,12 @@ def _read_file(path: Path, setup: Setup) -> list[Measured]:
         rows = [(line, row) for line, row in rows if str(row.get("hardware")).lower() == name]
     runs = []
     for records.line, row in rows:
-        runs.append(_from_vllm(records, row, setup) if layout == "vllm" else _from_row(records, row, setup))
+        if layout == "vllm":
+            runs.append(_from_vllm(records, row, setup))
+        elif "arrival" not in row:
+            runs.append(_from_row(records, row, setup))
+        else:
+            runs.append(_from_prefills(records, row, setup))
     return runs
 
 
@@ -125,10 +138,10 @@ def _guess(records: Records, kind: str, what: str, named: Any) -> str:
     return fits[0]
 
 
-def _measured(records: Records, scenario: Scenario, row: Record, ttft: str, tpot: str) -> Measured:
-    ttft_s, tpot_s = records.number(row, ttft) / 1e3, records.number(row, tpot) / 1e3
-    if not ttft_s or not tpot_s:
-        raise records.error(f"{ttft} and {tpot} must be above zero; remove a run that failed")
+def _measured(records: Records, scenario: Scenario, row: Record, ttft: str, tpot: str | None) -> Measured:
+    ttft_s, tpot_s = records.number(row, ttft) / 1e3, records.number(row, tpot) / 1e3 if tpot else None
+    if not ttft_s or tpot_s == 0:
+        raise records.error("a latency must be above zero; remove a run that failed")
     try:
         workload = build_workload(scenario.workload, scenario.seed)
     except BadKey as error:
@@ -145,6 +158,8 @@ def _from_row(records: Records, row: Record, setup: Setup) -> Measured:
         return {"dist": "uniform", "min": round(0.8 * tokens), "max": tokens} if protocol == "A" else tokens
 
     serving: dict[str, Any] = {"max_num_seqs": max(clients, 1)}
+    if str(row.get("engine")).lower().startswith("sglang"):
+        serving["engine"] = "sglang"
     if protocol == "A" and (str(row.get("model")).lower(), str(row.get("hardware")).lower()) in _PROTOCOL_A_FP8_KV:
         serving["kv_dtype"] = "fp8"
     workload = {
@@ -156,6 +171,42 @@ def _from_row(records: Records, row: Record, setup: Setup) -> Measured:
     run = _measured(records, _scenario(records, row, setup, serving, workload), row, "ttft_ms", "tpot_ms")
     run.ttft_comparable = protocol != "B" and "vllm" in str(row.get("engine") or "vllm").lower()
     return run
+
+
+def _from_prefills(records: Records, row: Record, setup: Setup) -> Measured:
+    """A run that mostly measures prefill: its prompts are sent one at a time, or all at once."""
+    arrival = field_name(str(row["arrival"]))
+    if arrival not in ("oneatatime", "allatonce"):
+        raise records.error(f"arrival is one_at_a_time or all_at_once, found {quoted(row['arrival'])}")
+    alone, engine, options = (
+        arrival == "oneatatime",
+        str(row.get("engine") or "vllm").lower(),
+        str(row.get("options") or ""),
+    )
+    count = 1 if alone else records.count(row, "requests")
+    workload = {
+        "suffix_tokens": records.count(row, "input_tokens"),
+        "output_tokens": 1 if alone else records.count(row, "output_tokens"),
+        "requests": count,
+        "concurrency": count,
+    }
+    row = row | {key: _SPELLINGS.get(str(row[key]), row[key]) for key in ("hardware", "weightdtype") if key in row}
+    serving: dict[str, Any] = {
+        "tensor_parallel": row.get("gpus") or 1,
+        "data_parallel_attention": "dp-attention" in options,
+    }
+    if engine == "sglang" or (engine == "vllm" and not _OLD_VLLM.match(str(row.get("engineversion")))):
+        serving["engine"] = engine
+    else:
+        on_a100 = "a100" in str(row.get("hardware")).lower()
+        serving |= {"max_num_seqs": min(count, 256), "max_num_batched_tokens": 2048 if on_a100 else 8192}
+    for flag, value in re.findall(r"--([\w-]+)[ =]([\d.]+)", options):
+        serving |= {_FLAGS[flag]: value} if flag in _FLAGS else {}
+    scenario = _scenario(records, row, setup, serving, workload)
+    # Another engine's batches are not those that are simulated, so only the time to get through the prompts compares.
+    return _measured(
+        records, scenario, row, "ttft_ms", None if alone or engine not in ("vllm", "sglang") else "tpot_ms"
+    )
 
 
 def _from_vllm(records: Records, row: Record, setup: Setup) -> Measured:

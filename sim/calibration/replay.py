@@ -1,5 +1,7 @@
 """A measured run in the engine, and the same run timed again under other constants."""
 
+import math
+
 import numpy as np
 
 from sim.calibration.measurements import Measured
@@ -56,6 +58,8 @@ class Replay:
 
     def _mean_tpot_s(self, decode_s: "np.ndarray") -> float:
         several = self._gaps > 0
+        if self.run.tpot_s is None:
+            return math.nan
         if not several.any():
             raise InputError(f"{self.run.place}: no request has a second token, so there is no TPOT to compare")
         return float((decode_s[several] / self._gaps[several]).mean())
@@ -70,7 +74,7 @@ class Replay:
             ttft_s, tpot_s = again.ttft_s, again.tpot_s
             if run.requests:
                 return again._ratios_by_part()
-        return [tpot_s / run.tpot_s, *([ttft_s / run.ttft_s] if run.ttft_comparable else [])]
+        return [*([tpot_s / run.tpot_s] if run.tpot_s else []), *([ttft_s / run.ttft_s] if run.ttft_comparable else [])]
 
     def _ratios_by_part(self) -> list[float]:
         """The parts of a run differ in their mix of prefill and decode, which tells the two apart."""

@@ -2,29 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
 
-from sim.calibration.fit import fit, from_priors
+from sim.calibration.caching import CachingRow, caching_figures, predict, with_speedups
+from sim.calibration.caching_runs import Arm, is_study_file, read_arms
+from sim.calibration.fit import by_hardware, fit, from_priors
+from sim.calibration.joint_fit import Constants, find_planes, solve, starting_constants
 from sim.calibration.measurements import Measured, Setup, read_measurements
 from sim.calibration.replay import Replay
 from sim.errors import InputError, suggest
 from sim.experiment.progress import Progress, Tally, silent
 from sim.experiment.runner import Runner
-from sim.experiment.study import call, together
+from sim.experiment.study import Study, call, together
 
 Row = dict[str, Any]
-LEAVE_OUT = ("tensor_parallel", "model")
+LEAVE_OUT = ("tensor_parallel", "model", "study")
 
 
 @dataclass
 class ValidationResult:
     rows: list[Row]
     leave_out: str | None
+    caching_rows: list[CachingRow] = field(default_factory=list)
 
     @property
     def groups(self) -> list[dict[str, Any]]:
@@ -45,6 +49,7 @@ class ValidationResult:
             "models": models,
             "groups": self.groups,
             "rows": self.rows,
+            "caching": caching_figures(self.caching_rows) if self.caching_rows else None,
         }
 
 
@@ -55,8 +60,8 @@ def compare(replay: Replay) -> Row:
         "predicted_ttft_s": replay.ttft_s,
         "ttft_error": replay.ttft_s / run.ttft_s - 1 if run.ttft_comparable else None,
         "measured_tpot_s": run.tpot_s,
-        "predicted_tpot_s": replay.tpot_s,
-        "tpot_error": replay.tpot_s / run.tpot_s - 1,
+        "predicted_tpot_s": run.tpot_s and replay.tpot_s,
+        "tpot_error": run.tpot_s and replay.tpot_s / run.tpot_s - 1,
     }
     if run.requests:
         ttfts_s, e2es_s = np.array(run.requests).T
@@ -77,13 +82,6 @@ def errors(rows: Sequence[Row]) -> dict[str, Any]:
     return summary
 
 
-def by_hardware(runs: Sequence[Measured]) -> list[list[Measured]]:
-    grouped = defaultdict(list)
-    for run in runs:
-        grouped[run.scenario.hardware.name].append(run)
-    return list(grouped.values())
-
-
 def validate(
     *paths: str | Path,
     model: str | None = None,
@@ -95,22 +93,31 @@ def validate(
     """Replay measured runs in the engine with the profiles as they are.
 
     With `leave_out` (`tensor_parallel` or `model`) each run is instead predicted by constants fitted afresh, from
-    the priors, to the runs on its accelerator that differ from it in that.
+    the priors, to the runs on its accelerator that differ from it in that. With `study`, each caching study is
+    predicted by accelerators and connectors fitted afresh to all other files and studies.
     """
     if leave_out not in (None, *LEAVE_OUT):
         raise InputError(f"leave_out: cannot leave out '{leave_out}'; {suggest(leave_out, LEAVE_OUT)}")
-    runs = read_measurements(paths, Setup(model, hardware, overrides or {}))
+    runs, arms = read_all(paths, Setup(model, hardware, overrides or {}))
+    if (leave_out == "study") != bool(arms) and leave_out:
+        raise InputError(
+            "leave_out: `study` is for files of caching studies, and the others are for step-time runs alone"
+        )
+    if leave_out == "study":
+        return ValidationResult([], leave_out, Runner(progress=progress).drive(unseen_studies(arms, runs)))
     tally, rows = Tally(progress, len(runs)), []
     if leave_out is None:
         for run in runs:
             rows.append(compare(Replay(run, run.scenario.hardware.performance)))
             tally()
-        return ValidationResult(rows, None)
-    groups = Runner(progress=progress).drive(together(call(_unseen, group, leave_out) for group in by_hardware(runs)))
+        return ValidationResult(rows, None, Runner(progress=progress).drive(predict_all(arms, None)))
+    groups = Runner(progress=progress).drive(
+        together(call(unseen_runs, group, leave_out) for group in by_hardware(runs))
+    )
     return ValidationResult([row for group in groups for row in group], leave_out)
 
 
-def _unseen(runs: list[Measured], key: str) -> list[Row]:
+def unseen_runs(runs: list[Measured], key: str) -> list[Row]:
     priors = from_priors(runs[0].scenario.hardware.performance)
     values = [run.labels[key] for run in runs]
     rows = []
@@ -119,3 +126,31 @@ def _unseen(runs: list[Measured], key: str) -> list[Row]:
         constants = fit(seen, priors).performance if seen else priors
         rows += [compare(Replay(run, constants)) for run, its in zip(runs, values, strict=True) if its == value]
     return rows
+
+
+def read_all(paths: Sequence[str | Path], setup: Setup) -> tuple[list[Measured], list[Arm]]:
+    """Return the step-time runs of the files, and the arms of their caching studies."""
+    tables, studies = ([path for path in paths if is_study_file(path) == kind] for kind in (False, True))
+    named = {key: value for key, value in (("model", setup.model), ("hardware", setup.hardware)) if value}
+    return read_measurements(tables, setup) if tables or not studies else [], read_arms(
+        studies, {**named, **setup.overrides}
+    )
+
+
+def predict_all(arms: Sequence[Arm], constants: Constants | None) -> Study[list[CachingRow]]:
+    parts = yield from together(
+        predict(arm, constants.in_scenario(arm.scenario) if constants else None) for arm in arms
+    )
+    return with_speedups([row for part in parts for row in part])
+
+
+def unseen_studies(arms: list[Arm], runs: list[Measured]) -> Study[list[CachingRow]]:
+    start = yield from starting_constants(arms, runs, afresh=True)
+    planes = yield from find_planes(arms, runs, start)
+
+    def unseen(source: str) -> Study[list[CachingRow]]:
+        constants = start.changed(solve([plane for plane in planes if plane.source != source], start))
+        return predict_all([arm for arm in arms if arm.source == source], constants)
+
+    parts = yield from together(map(unseen, dict.fromkeys(arm.source for arm in arms)))
+    return [row for part in parts for row in part]

@@ -21,6 +21,7 @@ def list_catalog(as_json: Json = False) -> None:
         "models": catalog.MODELS,
         "scenarios": catalog.SCENARIOS,
         "terms": catalog.TERMS,
+        "connectors": catalog.CONNECTORS,
     }
     names = {key: catalog.names(kind) for key, kind in kinds.items()}
     hardware = [
@@ -43,6 +44,7 @@ def list_catalog(as_json: Json = False) -> None:
     ]
     points = [
         f"Models: {', '.join(names['models'])}; or any config.json.",
+        f"Connectors: {', '.join(names['connectors'])}.",
         f"Providers' terms: {', '.join(names['terms'])}.",
     ]
     Delivery(as_json, None).deliver(names, View("These names work wherever a file does.", tables, points))

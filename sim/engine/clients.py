@@ -1,5 +1,6 @@
 """The clients: they send each request at its time, after the answers that it waits for, or in a closed loop."""
 
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 
@@ -7,37 +8,64 @@ import simpy
 
 from sim.engine.cluster import Cluster
 from sim.engine.sequence import Sequence
+from sim.engine.window_meter import WindowMeter
 from sim.transfer.context import Context
-from sim.workload.request import Request
+from sim.workload.request import Phase, Request, Workload
 
 
 class Clients:
-    def __init__(self, context: Context, sequences: list[Sequence], concurrency: int | None, cluster: Cluster) -> None:
+    """A plain workload is one phase. Each phase of a benchmark starts when the one before has drained."""
+
+    def __init__(
+        self, context: Context, workload: Workload, sequences: list[Sequence], cluster: Cluster, meter: WindowMeter
+    ) -> None:
         self._env, self._step, self._lookahead_s = context.env, context.step, context.policy.lookahead_s
-        self._cluster = cluster
+        self._sequences, self._cluster, self._meter = sequences, cluster, meter
         self._followers: dict[Request, list[Sequence]] = defaultdict(list)
         self._unanswered: dict[Sequence, int] = {}
-        openers = []
         for sequence in sequences:
             if sequence.request.after:
                 self._unanswered[sequence] = len(sequence.request.after)
                 for earlier in sequence.request.after:
                     self._followers[earlier].append(sequence)
-            else:
-                openers.append(sequence)
-        self._session_left = Counter(sequence.request.session for sequence in sequences) if concurrency else None
-        if concurrency:
-            self._unsent = deque(openers[concurrency:])
-            for sequence in openers[:concurrency]:
-                self._send(sequence, 0.0)
+        self._phases = deque(workload.phases or [Phase(0, len(sequences), 0.0, workload.concurrency)])
+        self._unsent: deque[Sequence] = deque()  # the phase's sessions that have not started
+        self._session_left: Counter[int] | None = None  # requests, in a closed loop
+        self._unfinished = 0  # of the phase's requests that have been given a time
+        self._limit_s = math.inf
+        self._free_slots = workload.max_in_flight
+        self._held: deque[Sequence] = deque()  # for want of a slot
+        self._begin_phase(0.0)
+
+    def _begin_phase(self, now_s: float) -> None:
+        phase = self._phases.popleft()
+        start_s, sequences = now_s + phase.pause_s, self._sequences[phase.first : phase.stop]
+        openers = [sequence for sequence in sequences if not sequence.request.after]
+        self._limit_s, self._session_left = start_s + phase.limit_s, None
+        if phase.concurrency:
+            self._session_left = Counter(sequence.request.session for sequence in sequences)
+            self._unsent = deque(openers[phase.concurrency :])
+            for sequence in openers[: phase.concurrency]:
+                self._send(sequence, start_s)
+        elif self._free_slots is not None:
+            for sequence in openers:
+                self._send(sequence, sequence.request.arrival_s - phase.start_s + start_s)
         else:
             for sequence in openers:
-                self._stamp(sequence, sequence.request.arrival_s)
+                self._stamp(sequence, sequence.request.arrival_s - phase.start_s + start_s)
+            self._unfinished += len(openers)
             self._unsent = deque(sorted(openers, key=self._known_s))
             self._send_due()
 
     def finished(self, sequence: Sequence) -> None:
         now = self._env.now
+        self._unfinished -= 1
+        if self._free_slots is not None:
+            self._free_slots += 1
+            if self._held:
+                self._take_slot(self._held.popleft())
+        if now > self._limit_s:
+            sequence.record.measured = False
         for follower in self._followers.get(sequence.request, ()):
             self._unanswered[follower] -= 1
             if not self._unanswered[follower]:
@@ -46,22 +74,36 @@ class Clients:
             self._session_left[sequence.request.session] -= 1
             if not self._session_left[sequence.request.session] and self._unsent:
                 self._send(self._unsent.popleft(), now)
+        if not self._unfinished:
+            self._meter.phase_ended()
+            if self._phases:
+                self._begin_phase(now)
 
     def _stamp(self, sequence: Sequence, arrival_s: float) -> None:
-        sequence.record.arrival_s, sequence.record.overhead_s = (
-            arrival_s,
-            self._step.request_s(sequence.request.prompt_tokens),
-        )
+        record = sequence.record
+        record.arrival_s = arrival_s
+        record.overhead_s = self._cluster.tokenizations * self._step.request_s(sequence.request.prompt_tokens)
 
     def _known_s(self, sequence: Sequence) -> float:
-        return (
-            sequence.record.arrival_s - self._lookahead_s
-            if self._lookahead_s
-            else sequence.record.arrival_s + sequence.record.overhead_s
-        )
+        record = sequence.record
+        return record.arrival_s - self._lookahead_s if self._lookahead_s else record.arrival_s + record.overhead_s
 
     def _send(self, sequence: Sequence, arrival_s: float) -> None:
-        self._stamp(sequence, arrival_s)
+        if arrival_s >= self._limit_s:
+            return
+        self._unfinished += 1
+        if self._free_slots is None:
+            self._stamp(sequence, arrival_s)
+            self._at(self._known_s(sequence), lambda _: self._know(sequence))
+        else:
+            self._at(arrival_s, lambda _: self._take_slot(sequence))
+
+    def _take_slot(self, sequence: Sequence) -> None:
+        if not self._free_slots:
+            self._held.append(sequence)
+            return
+        self._free_slots -= 1
+        self._stamp(sequence, self._env.now)
         self._at(self._known_s(sequence), lambda _: self._know(sequence))
 
     def _send_due(self, timer: simpy.Event | None = None) -> None:

@@ -38,7 +38,9 @@ class Cluster(Listener):
         shared = Shared(context, self.storage, oracle, meter, self, timeline, stepwise)
         self.replicas = [Replica(n, shared, capacity_bytes, decodes=n >= prefills) for n in range(serving.replicas)]
         entries, stream = self.replicas[:prefills] or self.replicas, Streams(seed).stream("routing")
-        self._entries = Pool(context.env, entries, make_router(serving.routing, context.plugins), stream)
+        router = make_router(serving.routing, context.plugins)
+        self.tokenizations = 2 if router.tokenizes and len(entries) > 1 else 1  # of each prompt
+        self._entries = Pool(context.env, entries, router, stream)
         self._decoders = Pool(context.env, self.replicas[len(entries) :], LeastLoaded(), stream)
 
     def fill(self, index: int, request: Request, path: NodePath) -> None:

@@ -14,7 +14,7 @@ class DecodeBatch:
         self.read_growth_bytes = 0
         self.step_cost_s = 0.0
         self._stored, self._reads = stored, reads
-        self._step = 0
+        self.step = 0
         self._joined: dict[Sequence, int] = {}  # the step at which each began to decode
         self._finishes: list[tuple[int, int, Sequence]] = []
         self._window_fills: list[tuple[int, int, Sequence]] = []
@@ -24,13 +24,17 @@ class DecodeBatch:
         step = self._finishes[0][0]
         if self._window_fills and self._window_fills[0][0] < step:
             step = self._window_fills[0][0]
-        return step - self._step
+        return step - self.step
+
+    def generated(self, sequence: Sequence) -> int:
+        """Return the length of its answer so far. A sequence's own count is out of date while it decodes."""
+        return sequence.generated + self.step - self._joined.get(sequence, self.step)
 
     def add(self, sequence: Sequence) -> None:
         stored, reads = self._stored, self._reads
         steps = sequence.request.output_tokens - sequence.generated
-        self._joined[sequence] = self._step
-        heapq.heappush(self._finishes, (self._step + steps, sequence.index, sequence))
+        self._joined[sequence] = self.step
+        heapq.heappush(self._finishes, (self.step + steps, sequence.index, sequence))
         self.size += 1
         self.step_cost_s += sequence.step_cost_s
         self.read_bytes += reads.bytes(sequence.computed)
@@ -39,17 +43,17 @@ class DecodeBatch:
         if (room := stored.window_tokens - sequence.computed) > 0:
             self._count_window(+1)
             if room <= steps:
-                heapq.heappush(self._window_fills, (self._step + room, sequence.index, sequence))
+                heapq.heappush(self._window_fills, (self.step + room, sequence.index, sequence))
 
     def advance(self, steps: int) -> list[Sequence]:
         """Run `steps`, at most `steps_to_change()`, and return those that finish."""
-        self._step += steps
+        self.step += steps
         self.read_bytes += steps * self.read_growth_bytes
-        while self._window_fills and self._window_fills[0][0] == self._step:
+        while self._window_fills and self._window_fills[0][0] == self.step:
             heapq.heappop(self._window_fills)
             self._count_window(-1)
         finished = []
-        while self._finishes and self._finishes[0][0] == self._step:
+        while self._finishes and self._finishes[0][0] == self.step:
             finished.append(self._settle(heapq.heappop(self._finishes)[2]))
         return finished
 
@@ -65,7 +69,7 @@ class DecodeBatch:
 
     def _settle(self, sequence: Sequence) -> Sequence:
         """Take a request out of the sums, and bring its own counters up to date."""
-        stored, steps = self._stored, self._step - self._joined.pop(sequence)
+        stored, steps = self._stored, self.step - self._joined.pop(sequence)
         sequence.allocation.private_bytes += stored.bytes(sequence.computed + steps) - stored.bytes(sequence.computed)
         sequence.computed += steps
         sequence.generated += steps

@@ -29,6 +29,13 @@ class _LiveView(ReplicaView):
     def cached_tokens(self, request: RequestView) -> int:
         return self._kv.prefixes.hit(request.path, request.prompt_tokens)
 
+    def offloaded_tokens(self, request: RequestView) -> tuple[int, int]:
+        return self._kv.connector.offloaded_tokens(request.path, self.cached_tokens(request), request.prompt_tokens)
+
+    @property
+    def capacity_tokens(self) -> tuple[float, float]:
+        return self._kv.connector.capacity_tokens()
+
     def prefill_tokens(self, request: RequestView) -> float:
         return self._kv.connector.prefill_tokens(request.path, self.cached_tokens(request), request.prompt_tokens)
 

@@ -57,10 +57,14 @@ class KvManager:
         resident, hit, _ = self.prefixes.look_up(path, prompt_tokens)
         if self.hbm.admit(allocation, resident, self._layout.bytes(tokens)):
             self.prefixes.publish(allocation, hit, tokens, then_release=True)
-            self.connector.computed(path, hit, tokens, new_use=True)
+            stored = tokens if self.connector.stores_outputs else prompt_tokens
+            self.connector.prefilled(path, hit, stored, None, new_use=True)
 
-    def admit(self, sequence: Sequence) -> Admission:
-        """Find the sequence's cached prefix, reserve room for all its tokens, and start what it has to load."""
+    def admit(self, sequence: Sequence, spare_tokens: int) -> Admission:
+        """Find the sequence's cached prefix, reserve room for all its tokens, and start what it has to load.
+
+        It is admitted only if that leaves room for `spare_tokens` more.
+        """
         connector, path = self.connector, sequence.path
         resident, hit, missing = self.prefixes.look_up(path, sequence.tokens) if path else (0, 0, None)
         match = connector.match_handoff(sequence, resident, hit) if sequence.generated else None
@@ -70,7 +74,8 @@ class KvManager:
             match = connector.match(sequence, hit) if connector.can_load else None
         extents = match.plan.extents if match else ()
         offloaded = bytes_in_place(extents) if extents else 0
-        if not self.hbm.admit(sequence.allocation, resident, self._layout.bytes(sequence.tokens) - offloaded):
+        size, spare_bytes = self._layout.bytes(sequence.tokens) - offloaded, spare_tokens * self._layout.growth_bytes
+        if not self.hbm.admit(sequence.allocation, resident, size, spare_bytes):
             sequence.record.lacked_memory = True
             return Admission.NO_ROOM
         sequence.load = load = connector.begin_load(sequence, match.plan, hit) if match and extents else None
@@ -144,13 +149,14 @@ class KvManager:
         record, first = sequence.record, sequence.generated == 1
         if first:
             self.connector.first_token(self._env.now - record.arrival_s - record.overhead_s - record.load_s)
-        self.connector.computed(sequence.path, sequence.resumed, sequence.computed, new_use=first)
+        stored = sequence.computed if self.connector.stores_outputs else sequence.request.prompt_tokens
+        self.connector.prefilled(sequence.path, sequence.resumed, stored, sequence.load, new_use=first)
 
     def release(self, sequence: Sequence) -> None:
         """The sequence has finished or is preempted. What it computed stays as cache."""
         self._share(sequence)
-        if sequence.computed > sequence.request.prompt_tokens:
-            self.connector.computed(sequence.path, sequence.resumed, sequence.computed, new_use=False)
+        if self.connector.stores_outputs and sequence.computed > sequence.request.prompt_tokens:
+            self.connector.computed(sequence.path, sequence.resumed, sequence.computed, sequence.load)
         self.hbm.release(sequence.allocation)
         sequence.load = None
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from sim.transfer.context import Counters, TierCounters
+from sim.transfer.context import Counters
 
 
 @dataclass(slots=True)
@@ -73,15 +73,15 @@ class Usage(NamedTuple):
     time_s: float
     link_s: dict[tuple[str, int], float]  # that each instance of each kind of link has been busy
     prefill_s: list[float]  # of each replica
-    tiers: dict[str, TierCounters]
+    counters: Counters
 
 
 @dataclass
 class RunLog:
     records: list[RequestRecord]  # of the timed requests, in the order of the workload
-    counters: Counters
     tier_peak_bytes: dict[str, list[float]]  # of each instance
     at_end: Usage
     at_opening: Usage | None
     at_closing: Usage | None  # None where the window runs to the end
+    after_phases: list[Usage]
     last_transfer_s: float

@@ -14,6 +14,7 @@ from sim.engine.kv_manager import KvManager
 from sim.engine.log import Steps, Timeline
 from sim.engine.scheduler import Chunk, Scheduler
 from sim.engine.sequence import Queues, Sequence
+from sim.engine.sglang_scheduler import SglangScheduler
 from sim.engine.window_meter import WindowMeter
 from sim.transfer.context import Action, Context
 from sim.transfer.load import Load, LoadMode
@@ -60,9 +61,12 @@ class Replica:
         self._flops = self._kv_bytes = 0
         self._jump_steps = 0  # 0 unless it is in a run of steps that only decode
         self._decoding = DecodeBatch(context.layout, context.step.reads)
+        self._nobody = DecodeBatch(context.layout, context.step.reads)
+        self._in_step = self._decoding  # those that decode in the present step
         self.queues = Queues(self.wake)
         self.kv = KvManager(number, context, capacity_bytes, self.queues, shared.storage, shared.oracle, shared.meter)
-        self._scheduler = Scheduler(context.serving, self.queues, self.kv, self._decoding)
+        scheduler = SglangScheduler if context.serving.engine == "sglang" else Scheduler
+        self._scheduler = scheduler(context.serving, self.queues, self.kv, self._decoding)
 
     def wake(self, action: Action | None) -> None:
         """Plan again at the next step boundary. An `action` runs as soon as KV memory is up to date."""
@@ -105,7 +109,8 @@ class Replica:
             self._timer = None
 
     def _start_step(self, held_s: float) -> None:
-        cost, decoding, chunks = self._cost, self._decoding, self._chunks
+        cost, chunks = self._cost, self._chunks
+        decoding = self._in_step = self._decoding if self._scheduler.mixes or not chunks else self._nobody
         tokens, flops, kv_bytes = decoding.size, 0, decoding.read_bytes + decoding.read_growth_bytes
         seconds = held_s + decoding.step_cost_s
         loads = []
@@ -121,14 +126,17 @@ class Replica:
             seconds += cost.seconds(tokens, decoding.size + len(chunks), len(chunks), flops, kv_bytes)
         self._step_s, self._flops, self._kv_bytes = seconds, flops, kv_bytes
         if loads:
-            self._timer = self._env.all_of([self._env.process(self._layer_by_layer(load, seconds)) for load in loads])
+            self._timer = self._env.all_of([self._env.process(self._with_load(load, seconds)) for load in loads])
             self._timer.callbacks.append(self._end_step)
         else:
             self._set_timer(seconds, self._end_step)
 
-    def _layer_by_layer(self, load: Load, step_s: float) -> Generator[simpy.Event, object, None]:
-        """The whole step waits for the first layer's KV at its start, and for the last layer's before its end."""
-        started_s, layers = self._env.now, self._cost.layers
+    def _with_load(self, load: Load, step_s: float) -> Generator[simpy.Event, object, None]:
+        """The whole step waits for the first layer's KV at its start, and for the last layer's before its end.
+
+        A blocking load is one layer.
+        """
+        started_s, layers = self._env.now, self._cost.layers if load.mode is LoadMode.LAYERWISE else 1
         yield load.arrived
         load_s = self._env.now - started_s
         yield self._env.timeout(max(load_s / layers + step_s - load_s, step_s / layers))
@@ -137,16 +145,33 @@ class Replica:
         step_s = self._step_s
         self._log(1)
         self._shared.meter.prefill_s[self.number] += step_s
-        for sequence in self._decoding.advance(1):
+        for sequence in self._in_step.advance(1):
             self._finish(sequence)
         stalled_s = self._env.now - (self._started_s + step_s)
+        blocks, held_back = self.kv.connector.blocks_on_stores, []
         for sequence, count in self._chunks:
             if not sequence.generated:
                 sequence.record.compute_s += step_s
             sequence.delayed_by_load(stalled_s)
-            if self._scheduler.advance(sequence, count):
+            if not self._scheduler.advance(sequence, count):
+                continue
+            if blocks:
+                held_back.append(sequence)
+            else:
                 self._prefilled(sequence)
         self._changed = True
+        if held_back:
+            store_s = self.kv.connector.take_held_s()
+            self._set_timer(store_s, lambda _: self._after_stores(held_back, store_s))
+        else:
+            self._plan()
+
+    def _after_stores(self, sequences: list[Sequence], store_s: float) -> None:
+        """With blocking stores, a step gives out its tokens only once its prompts have been copied."""
+        for sequence in sequences:
+            if sequence.generated == 1:
+                sequence.record.load_s += store_s
+            self._prefilled(sequence)
         self._plan()
 
     def _prefilled(self, sequence: Sequence) -> None:
@@ -170,7 +195,7 @@ class Replica:
 
     def _start_jump(self) -> None:
         """Decode steps lengthen evenly, so one timeout covers all of them up to the next change."""
-        decoding = self._decoding
+        decoding = self._in_step = self._decoding
         steps = 1 if self._changed or self._shared.stepwise else decoding.steps_to_change()
         if (steps - 1) * decoding.growth_bytes > (free_bytes := self.kv.hbm.free_bytes):
             steps = 1 + free_bytes // decoding.growth_bytes
@@ -206,7 +231,7 @@ class Replica:
 
     def _log(self, steps: int) -> None:
         if timeline := self._shared.timeline:
-            decoding, prefills = self._decoding, len(self._chunks)
+            decoding, prefills = self._in_step, len(self._chunks)
             tokens = decoding.size + sum([count for _, count in self._chunks])
             shape = (tokens, decoding.size + prefills, prefills, self._flops, self._kv_bytes)
             timeline.steps.append(

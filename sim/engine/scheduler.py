@@ -11,6 +11,8 @@ Chunk = tuple[Sequence, int]  # a sequence, and how many of its tokens a step pr
 
 
 class Scheduler:
+    mixes = True  # whether sequences decode in a step that prefills
+
     def __init__(self, serving: Serving, queues: Queues, kv: KvManager, decoding: DecodeBatch) -> None:
         self._queues, self._kv, self._decoding = queues, kv, decoding
         self._budget = serving.max_num_batched_tokens
@@ -23,16 +25,27 @@ class Scheduler:
         Unless something has `changed` since the last step, whatever did not fit then does not fit now.
         """
         queues, decoding = self._queues, self._decoding
-        preempted = False
-        if decoding.size:
-            while decoding.growth_bytes > self._kv.hbm.available_bytes:
-                self._preempt(next(sequence for sequence in reversed(queues.running) if not sequence.awaits_load))
-                preempted = True
-            if decoding.size:
-                self._kv.grow(decoding.growth_bytes, decoding.steps_to_change(), changed)
+        preempted = self._make_room_to_decode(changed) if decoding.size else False
         if self._prefilling or (changed and (queues.waiting or queues.loaded)):
             return self._chunks(self._budget - decoding.size, may_admit=not preempted)
         return []
+
+    def _make_room_to_decode(self, changed: bool) -> bool:
+        """Return whether a sequence had to be preempted for that."""
+        decoding, preempted = self._decoding, False
+        while decoding.growth_bytes > self._kv.hbm.available_bytes:
+            self._preempt(self._victim())
+            preempted = True
+        if decoding.size:
+            self._kv.grow(decoding.growth_bytes, decoding.steps_to_change(), changed)
+        return preempted
+
+    def _victim(self) -> Sequence:
+        return next(sequence for sequence in reversed(self._queues.running) if not sequence.awaits_load)
+
+    def _spare_tokens(self, sequence: Sequence) -> int:
+        """Return the room that must be left after this sequence is admitted. vLLM keeps none for answers."""
+        return 0
 
     def _chunks(self, budget: int, may_admit: bool) -> list[Chunk]:
         chunks: list[Chunk] = []
@@ -51,7 +64,7 @@ class Scheduler:
                 sequence = queues.loaded.popleft()
             elif queues.waiting:
                 sequence = heapq.heappop(queues.waiting)[1]
-                admission = self._kv.admit(sequence)
+                admission = self._kv.admit(sequence, self._spare_tokens(sequence))
                 if admission is Admission.NO_ROOM:
                     heapq.heappush(queues.waiting, (sequence.order, sequence))
                     return False

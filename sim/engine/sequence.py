@@ -19,7 +19,7 @@ class Sequence(KvRequest):
         super().__init__(index, path, request.prompt_tokens, measured)
         self.request = request
         self.record = RequestRecord(measured)
-        self.order = 0  # in which it reached the cluster; queues are served by it
+        self.order = 0.0  # in which it reached the cluster; queues are served by it
         self.computed = 0  # tokens that have KV: the one progress counter
         self.generated = 0
         self.allocation = Allocation(path)
@@ -49,7 +49,7 @@ class Queues:
     """Where a replica's sequences are. One that waits for a load or for another sequence is in none of them."""
 
     def __init__(self, wake: Callable[[Action | None], None]) -> None:
-        self.waiting: list[tuple[int, Sequence]] = []  # a heap, by order
+        self.waiting: list[tuple[float, Sequence]] = []  # a heap, by order
         self.loaded: deque[Sequence] = deque()  # these hold their memory and need only a place in the batch
         self.running: dict[Sequence, None] = {}  # in order of admission
         self.wake = wake

@@ -1,5 +1,6 @@
 """Running one policy on one workload."""
 
+import math
 from collections.abc import Callable
 from statistics import fmean
 
@@ -15,7 +16,7 @@ from sim.engine.sequence import Sequence
 from sim.engine.window_meter import WindowMeter
 from sim.errors import InternalError
 from sim.physics.cache_size import tokens_to_settle
-from sim.physics.kv import stored_layout
+from sim.physics.kv import engine_layout
 from sim.physics.ledger import memory_ledger
 from sim.physics.step import StepModel
 from sim.physics.topology import Topology
@@ -43,7 +44,7 @@ class Simulation:
     ) -> None:
         """The scenario is that of one policy, as `Scenario.only` gives it. `observer` is called after each request."""
         model, serving, (policy,) = scenario.model, scenario.serving, scenario.policies
-        requests, layout = workload.requests, stored_layout(model, serving.kv_dtype)
+        requests, layout = workload.requests, engine_layout(scenario)
         env = simpy.Environment(min(0.0, requests[0].arrival_s) - policy.lookahead_s)
         self.context = Context(
             serving,
@@ -79,7 +80,7 @@ class Simulation:
         )
         if window.timed and policy.caches:
             self._fill(requests, paths, window.timed, tokens_to_settle(scenario))
-        self._clients = Clients(self.context, self._sequences, workload.concurrency, self.cluster)
+        self._clients = Clients(self.context, workload, self._sequences, self.cluster, self._meter)
 
     def _fill(self, requests: list[Request], paths: list[NodePath], timed: int, cache_tokens: float) -> None:
         """Pass the requests before `timed` through the router and the caches, as far back as leaves a trace there."""
@@ -109,17 +110,18 @@ class Simulation:
     def run(self) -> RunLog:
         context = self.context
         context.env.run()
-        if stuck := [each.index for each in self._sequences if each.generated < each.request.output_tokens]:
+        sent = [each for each in self._sequences if not math.isnan(each.record.arrival_s)]  # all, without a time limit
+        if stuck := [each.index for each in sent if each.generated < each.request.output_tokens]:
             raise InternalError(
                 f"the simulation stopped at {context.env.now:g} s with {len(stuck)} requests unfinished, the first "
                 f"being number {stuck[0]}; this is a bug in kvworth, so please report it with the scenario"
             )
         return RunLog(
             [sequence.record for sequence in self._sequences],
-            context.counters,
             self.cluster.storage.peak_bytes(),
             self._meter.usage(),
             self._meter.opened,
             self._meter.closed,
+            self._meter.after_phases,
             context.fabric.last_s,
         )

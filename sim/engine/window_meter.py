@@ -1,6 +1,6 @@
 """What the links, the tiers and the replicas have done when the measuring window opens and when it closes."""
 
-from dataclasses import replace
+from copy import deepcopy
 
 from sim.engine.log import Usage
 from sim.engine.sequence import Sequence
@@ -13,6 +13,7 @@ class WindowMeter:
     def __init__(self, context: Context, sequences: list[Sequence], closes: bool) -> None:
         self.opened: Usage | None = None
         self.closed: Usage | None = None
+        self.after_phases: list[Usage] = []
         self.prefill_s = [0.0] * context.serving.replicas  # that each replica has spent in steps with prefill
         self._context = context
         self._to_come = sum([each.measured and not each.request.after for each in sequences]) if closes else 0
@@ -27,7 +28,9 @@ class WindowMeter:
             if not self._to_come:
                 self.closed = self.usage()
 
+    def phase_ended(self) -> None:
+        self.after_phases.append(self.usage())
+
     def usage(self) -> Usage:
         context = self._context
-        tiers = {name: replace(counters) for name, counters in context.counters.tiers.items()}
-        return Usage(context.env.now, context.fabric.link_seconds(), list(self.prefill_s), tiers)
+        return Usage(context.env.now, context.fabric.link_seconds(), list(self.prefill_s), deepcopy(context.counters))

@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from sim.cache.tree import NodePath, build_paths
+from sim.cache.tree import NodePath, Resumes, build_paths
 from sim.errors import BadKey
 from sim.measure.settling import auto_window
 from sim.measure.traffic import Reusable
 from sim.physics.cache_size import tokens_to_settle
-from sim.physics.kv import KvLayout, stored_layout
+from sim.physics.kv import KvLayout, engine_layout
 from sim.physics.ledger import memory_ledger
 from sim.spec.scenario import AUTO, Scenario
 from sim.spec.workload import endless_parts
@@ -49,7 +49,7 @@ def check_fit(scenario: Scenario, requests: list[Request]) -> None:
     serving = scenario.serving
     ledger = memory_ledger(scenario.model, scenario.hardware, serving)
     longest = max(requests, key=lambda request: request.prompt_tokens + request.output_tokens)
-    needed = stored_layout(scenario.model, serving.kv_dtype).bytes(longest.prompt_tokens + longest.output_tokens - 1)
+    needed = engine_layout(scenario).bytes(longest.prompt_tokens + longest.output_tokens - 1)
     if needed > ledger.sequence_limit_bytes:
         raise BadKey(
             "workload",
@@ -77,7 +77,7 @@ class Workbench:
         """Scenarios with the same `traffic_key` have the same requests. Raises `BadKey` for one that cannot run."""
         serving, spec = scenario.serving, scenario.workload
         ledger = memory_ledger(scenario.model, scenario.hardware, serving)  # it fails before a long trace is read
-        layout, block = stored_layout(scenario.model, serving.kv_dtype), serving.block_size
+        layout, block = engine_layout(scenario), serving.block_size
         key: Hashable = traffic_key
         if scenario.warmup == AUTO and endless_parts(spec):
             traffic = self._kept((key, AUTO), lambda: EndlessTraffic(spec, scenario.seed), len)
@@ -92,11 +92,15 @@ class Workbench:
             workload = self._kept(key, lambda: build_workload(spec, scenario.seed), _size)
             check_fit(scenario, workload.requests)
 
+        stores_prompts = not scenario.cache.connector_in_use.stores_outputs
+        resumes = Resumes(serving.checkpoint_tokens, bool(serving.engine), bool(serving.engine) or stores_prompts)
+        resumes = resumes if layout.needs_snapshots else Resumes()
+
         def index() -> PreparedScenario:
-            paths = build_paths(workload.requests, layout, block, serving.checkpoint_tokens)
+            paths = build_paths(workload.requests, layout, block, resumes)
             return PreparedScenario(workload, layout, paths, Reusable.of(workload, paths, block))
 
-        return self._kept((key, layout, block, serving.checkpoint_tokens), index, lambda made: _size(made.workload))
+        return self._kept((key, layout, block, resumes), index, lambda made: _size(made.workload))
 
     def _kept(self, key: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:
         if key not in self._recent:

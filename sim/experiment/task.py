@@ -81,7 +81,7 @@ def perform(task: Task, traffic_key: str, bench: Workbench, report: Callable[[fl
         ).run()
         rows = request_columns(log, workload, source_names(scenario))
         causes = unsettled(rows, workload, window, reusable, held_tokens)
-        metrics = measure(log, rows, scenario, workload, reusable.tokens[window.first : window.stop], not causes)
+        metrics = measure(log, rows, scenario, workload, reusable.tokens, not causes)
         summary: Summary = {
             "metrics": metrics,
             "strain": strain_of(log, rows, metrics, scenario),

@@ -14,7 +14,7 @@ from sim.spec.document import Document
 from sim.spec.fields import DTYPE_BYTES, MAX_TOKENS
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
-from sim.spec.serving import Serving, serving_defaults
+from sim.spec.serving import Serving, with_serving_defaults
 
 TEXT_BYTES_PER_TOKEN = 4  # an estimate, for English
 
@@ -61,7 +61,7 @@ def size(
 
 
 def _serving(model: Model, hardware: Hardware | None, given: Mapping[str, Any]) -> Serving:
-    data = serving_defaults(model, hardware) | dict(given)
+    data = with_serving_defaults(given, model, hardware)
     serving = Document(data, "size", Path()).validate(Serving, data)
     if hardware and "tensor_parallel" not in given:
         return serving.model_copy(update={"tensor_parallel": smallest_tensor_parallel(model, hardware, serving) or 1})

@@ -1,16 +1,16 @@
 """The metrics of one policy, from the log of its run."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sim.engine.log import RunLog
+from sim.errors import BadKey
 from sim.measure.money import accelerator_usd_per_hour, tier_bill
-from sim.measure.pace import pace_of
+from sim.measure.pace import Pace, pace_of, pace_of_phase
 from sim.measure.records import Columns, select, source_names
-from sim.measure.stability import is_overloaded
+from sim.measure.stability import is_overloaded, stage_is_overloaded
 from sim.measure.types import TTFT_PARTS, Metrics, MissedTokens, Spread, SpreadOrUnknown, TierMetrics
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
@@ -31,25 +31,45 @@ def _spread_of_known(values: NDArray[Any]) -> SpreadOrUnknown:
 def measure(
     log: RunLog, timed: Columns, scenario: Scenario, workload: Workload, reusable: NDArray[Any], settled: bool
 ) -> Metrics:
-    """`reusable` has, for each measured request, the tokens that an unlimited cache would have."""
-    rows, counters = select(timed, timed["measured"]), log.counters
-    count, overloaded = len(rows["request"]), is_overloaded(timed, workload)
-    pace = pace_of(log, timed, overloaded)
+    """`reusable` has, for each request of the workload, the tokens that an unlimited cache would have."""
+    rows, overloaded = select(timed, timed["measured"]), is_overloaded(timed, workload)
+    if not len(rows["request"]):
+        raise BadKey(("workload", "stages"), "no measured request is answered within its time limit; lengthen it")
+    stages: list[Metrics | None] = []
+    for number, phase in enumerate(workload.phases):
+        part = select(rows, (rows["request"] >= phase.first) & (rows["request"] < phase.stop))
+        if len(part["request"]):
+            swamped = not phase.concurrency and not workload.max_in_flight and stage_is_overloaded(part)
+            stages.append(
+                _metrics(log, part, part, scenario, reusable, pace_of_phase(log, number, phase, part), swamped, True)
+            )
+        else:
+            stages.append(None)
+    listed, pace = rows if workload.cut else timed, pace_of(log, timed, overloaded)
+    return _metrics(log, rows, listed, scenario, reusable, pace, overloaded, settled) | {"stages": stages}
+
+
+def _metrics(
+    log: RunLog,
+    rows: Columns,
+    listed: Columns,
+    scenario: Scenario,
+    reusable: NDArray[Any],
+    pace: Pace,
+    overloaded: bool,
+    settled: bool,
+) -> Metrics:
+    """`rows` are the measured requests, and `listed` those that the makespan covers."""
+    count, counters = len(rows["request"]), pace.counters
     duration_s = count / pace.requests_per_s
     sources = ("prompt", "recomputed", "hbm", *source_names(scenario))
     tokens = {name: int(rows[f"{name}_tokens"].sum()) for name in sources}
     tiers = {
-        name: _tier(
-            spec,
-            replace(pace.tiers[name], read_bytes=counters.tiers[name].read_bytes),
-            log.tier_peak_bytes[name],
-            duration_s,
-        )
+        name: _tier(spec, counters.tiers[name], log.tier_peak_bytes[name], duration_s)
         for name, spec in scenario.cache.tiers.items()
     }
     usd_per_hour = accelerator_usd_per_hour(scenario) + sum(tier["usd_per_hour"] for tier in tiers.values())
     met = (rows["ttft_s"] <= scenario.slo.ttft_s) & ~(rows["tpot_s"] > scenario.slo.tpot_s)
-    listed = rows if workload.cut else timed
     return {
         "requests": count,
         "duration_s": duration_s,
@@ -65,7 +85,7 @@ def measure(
         "slo_attainment": float(met.mean()),
         "hit_rate": 1 - tokens["recomputed"] / tokens["prompt"],
         "tokens": tokens,
-        "missed_tokens": _misses(rows, reusable),
+        "missed_tokens": _misses(rows, reusable[rows["request"]]),
         "lossy_share": int(rows["lossy_tokens"].sum()) / tokens["prompt"],
         "tiers": tiers,
         "prefetch": {"bytes": counters.prefetched_bytes, "wasted_bytes": counters.wasted_prefetch_bytes},
@@ -109,4 +129,6 @@ def beside_others(metrics: Metrics, scenario: Scenario) -> Metrics:
         name: metrics["tiers"].get(name) or _tier(specs[name], TierCounters(), [], 1.0) for name in scenario.tier_names
     }
     sources = ("prompt", "recomputed", "hbm", *source_names(scenario))
+    if stages := metrics.get("stages"):
+        metrics = metrics | {"stages": [stage and beside_others(stage, scenario) for stage in stages]}
     return metrics | {"tokens": {name: metrics["tokens"].get(name, 0) for name in sources}, "tiers": tiers}

@@ -1,13 +1,14 @@
 """How fast a run served its requests, and how busy that kept its links and replicas."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sim.engine.log import RunLog, Usage
 from sim.measure.records import Columns, select
-from sim.transfer.context import TierCounters
+from sim.transfer.context import Counters, counted_between
 from sim.transfer.links import busiest
+from sim.workload.request import Phase
 
 _LEAST_REQUESTS = 10  # in a stretch of time from which a rate is taken
 
@@ -17,7 +18,7 @@ class Pace:
     requests_per_s: float
     link_busy: dict[str, float]
     prefill_busy: float
-    tiers: dict[str, TierCounters]  # for what is counted by time, and not by request
+    counters: Counters
 
 
 def pace_of(log: RunLog, rows: Columns, overloaded: bool) -> Pace:
@@ -26,19 +27,37 @@ def pace_of(log: RunLog, rows: Columns, overloaded: bool) -> Pace:
     if opening and closing and (rate := _rate_between(rows, opening.time_s, closing.time_s, overloaded)):
         seconds = closing.time_s - opening.time_s
         prefill_s = max(np.subtract(closing.prefill_s, opening.prefill_s).tolist())
-        return _pace(rate, busiest(closing.link_s, opening.link_s), prefill_s, seconds, closing)
+        # Reads and the like are counted for the measured requests, and writes for the time of the window.
+        counters = log.at_end.counters
+        tiers = {
+            name: replace(t, read_bytes=counters.tiers[name].read_bytes) for name, t in closing.counters.tiers.items()
+        }
+        return _pace(rate, busiest(closing.link_s, opening.link_s), prefill_s, seconds, replace(counters, tiers=tiers))
     measured = select(rows, rows["measured"])
     # From the first admission, not the first arrival: a backlog of warm-up requests is not their time.
     duration_s = float(measured["finished_s"].max() - (measured["admitted_s"] - measured["overhead_s"]).min())
     active_s = max(float(rows["finished_s"].max()), log.last_transfer_s) - float(rows["arrival_s"].min())
     end = log.at_end
-    return _pace(len(measured["request"]) / duration_s, busiest(end.link_s, {}), max(end.prefill_s), active_s, end)
+    return _pace(
+        len(measured["request"]) / duration_s, busiest(end.link_s, {}), max(end.prefill_s), active_s, end.counters
+    )
 
 
-def _pace(rate: float, link_s: dict[str, float], prefill_s: float, seconds: float, usage: Usage) -> Pace:
+def pace_of_phase(log: RunLog, number: int, phase: Phase, rows: Columns) -> Pace:
+    """A phase runs from its first request to its last answer, or to its time limit. `rows` are its measured ones."""
+    after = log.after_phases[number]
+    before = log.after_phases[number - 1] if number else Usage(0, {}, [0.0] * len(after.prefill_s), Counters())
+    start_s = float(rows["arrival_s"].min())
+    seconds = min(after.time_s - start_s, phase.limit_s)
+    prefill_s = max(np.subtract(after.prefill_s, before.prefill_s).tolist())
+    counters = counted_between(before.counters, after.counters)
+    return _pace(len(rows["request"]) / seconds, busiest(after.link_s, before.link_s), prefill_s, seconds, counters)
+
+
+def _pace(rate: float, link_s: dict[str, float], prefill_s: float, seconds: float, counters: Counters) -> Pace:
     # A step or a transfer counts when it ends, so one that began before the window can take a share past 1.
     links = {name: min(1.0, busy_s / seconds) for name, busy_s in link_s.items() if busy_s}
-    return Pace(rate, links, min(1.0, prefill_s / seconds), usage.tiers)
+    return Pace(rate, links, min(1.0, prefill_s / seconds), counters)
 
 
 def _rate_between(rows: Columns, start_s: float, end_s: float, overloaded: bool) -> float | None:

@@ -26,7 +26,8 @@ def source_names(scenario: Scenario) -> list[str]:
 
 def request_columns(log: RunLog, workload: Workload, sources: Iterable[str]) -> Columns:
     count = len(log.records)
-    requests = workload.requests[-count:]
+    first = len(workload.requests) - count
+    requests = workload.requests[first:]
 
     def column(rows: Iterable[object], field: str, kind: type) -> NDArray[Any]:
         return np.fromiter(map(attrgetter(field), rows), kind, count)
@@ -36,7 +37,7 @@ def request_columns(log: RunLog, workload: Workload, sources: Iterable[str]) -> 
         for name, tokens in record.loaded_tokens or ():
             loaded[name][i] += tokens
     rows = {
-        "request": np.arange(count),
+        "request": np.arange(first, first + count),
         "measured": column(log.records, "measured", bool),
         **{name: column(requests, name, int) for name in ("session", "prompt_tokens", "output_tokens")},
         **{name: column(log.records, name, float) for name in _TIMES},
@@ -49,7 +50,8 @@ def request_columns(log: RunLog, workload: Workload, sources: Iterable[str]) -> 
     rows["queue_s"] = (rows["ttft_s"] - rows["load_s"] - rows["compute_s"] - rows["overhead_s"]).clip(min=0)
     rows["tpot_s"] = (rows["finished_s"] - rows["first_token_s"]) / gaps
     rows["e2e_s"] = rows["finished_s"] - rows["arrival_s"]
-    return rows
+    sent = ~np.isnan(rows["arrival_s"])  # a time limit leaves the last requests of its stage unsent
+    return rows if sent.all() else select(rows, sent)
 
 
 def select(rows: Columns, mask: NDArray[np.bool_]) -> Columns:

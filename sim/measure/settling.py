@@ -39,7 +39,7 @@ def auto_window(workload: Workload, reusable: Reusable, cache_tokens: float) -> 
 def unsettled(
     rows: Columns, workload: Workload, window: Window, reusable: Reusable, cache_tokens: float
 ) -> list[Cause]:
-    """Return what was still building up while the run was measured. A batch is a whole job, and has no such thing."""
+    """Return what was still building up while the run was measured. A batch or a benchmark has no such thing."""
     open_loop = is_open_loop(workload)
     if not open_loop and not workload.concurrency:
         return []
@@ -53,7 +53,7 @@ def unsettled(
         causes.append("caches")
     if not window.sessions_settled:
         causes.append("sessions")
-    if open_loop and not workload.cut and _starts_empty(rows, window):
+    if open_loop and not workload.cut and _starts_empty(rows):
         causes.append("requests")
     return causes
 
@@ -69,7 +69,7 @@ def _hits_drift(rows: Columns) -> bool:
     return bool(-slope > max(5 * _COLD_SHARE, 5 * scatter))
 
 
-def _starts_empty(rows: Columns, window: Window) -> bool:
+def _starts_empty(rows: Columns) -> bool:
     """Return whether over a tenth of the measured requests came before the first answers had ended."""
-    arrivals_s = rows["arrival_s"][window.first : window.stop]
+    arrivals_s = rows["arrival_s"][rows["measured"]]
     return bool((arrivals_s < np.median(rows["finished_s"][:5])).mean() > 0.1)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sim.measure.records import Columns, select
 from sim.workload.request import Workload
-from sim.workload.window import usual_session_s
+from sim.workload.window import is_open_loop, usual_session_s
 
 _GROWTH = 0.02  # a backlog that takes less than this share of the arrivals is no trend
 _SWINGS = 4  # nor is one within this many standard deviations of a Poisson count
@@ -17,15 +17,26 @@ _LOOKS = 200
 
 
 def is_overloaded(rows: Columns, workload: Workload) -> bool:
-    """`rows` are those of the timed requests. A closed loop or a batch is never overloaded."""
+    """`rows` are those of the timed requests. Only an open loop can be overloaded."""
+    if not is_open_loop(workload):
+        return False
     opens = np.array([not request.after for request in workload.requests[-len(rows["request"]) :]])
     starts_s = np.sort(rows["arrival_s"][opens])
-    if workload.concurrency or len(starts_s) < 8 or starts_s[0] == starts_s[-1]:
+    if len(starts_s) < 8 or starts_s[0] == starts_s[-1]:
         return False
     # Even an idle system holds more and more until its first requests end, and until its first sessions do.
     answered_s = float(np.median(rows["finished_s"][: max(5, len(opens) // 50)]))
     ramp_ends_s = max(answered_s, 0.0 if workload.cut else starts_s[0] + usual_session_s(workload))
     return _work_grows(rows, starts_s[starts_s >= ramp_ends_s]) or _waits_grow(select(rows, opens), rows["compute_s"])
+
+
+def stage_is_overloaded(rows: Columns) -> bool:
+    """`rows` are those of a stage that has a rate. It starts empty, so only its later part is looked at."""
+    starts_s = np.sort(rows["arrival_s"])
+    answered_s = float(np.median(rows["finished_s"][:5]))
+    return len(starts_s) >= 8 and (
+        _work_grows(rows, starts_s[starts_s >= answered_s]) or _waits_grow(rows, rows["compute_s"])
+    )
 
 
 def _rises(quarters: NDArray[Any]) -> bool:

@@ -29,7 +29,9 @@ def strain_of(log: RunLog, rows: Columns, metrics: Metrics, scenario: Scenario) 
 
     # Neighbouring requests share their queue, so the scatter is taken between long batches of them.
     logs = [math.log(attained(part)) for part in np.array_split(ratios, min(_BATCHES, len(ratios)))]
-    lacked = np.array([record.lacked_memory or record.preemptions > 0 for record in log.records])[rows["measured"]]
+    lacked = np.array(
+        [r.lacked_memory or r.preemptions > 0 for r in log.records if r.measured and not math.isnan(r.arrival_s)]
+    )
     prefill_share = _prefill_share(measured, metrics, scenario)
     worst = ratios >= attained(ratios)
     return {
@@ -67,9 +69,18 @@ def _limit(worst: Columns, lacked_memory: float, prefill_share: float, metrics: 
         return link
     if lacked_memory > 1 / 4:
         return KV_MEMORY
-    if ttft_binds and worst["compute_s"].mean() > worst["queue_s"].mean():
-        return PREFILL
-    return PREFILL if prefill_share > 1 / 3 and (ttft_binds or not scenario.serving.prefill_replicas) else DECODE
+    if ttft_binds:
+        return PREFILL if prefill_share > 1 / 3 or worst["compute_s"].mean() > worst["queue_s"].mean() else DECODE
+    interrupted = not scenario.serving.prefill_replicas and _decode_step_s(worst, metrics, scenario) < tpot_s * 2 / 3
+    return PREFILL if interrupted else DECODE
+
+
+def _decode_step_s(rows: Columns, metrics: Metrics, scenario: Scenario) -> float:
+    """Return what a step would take with the usual number of sequences decoding, and no prefill."""
+    step = StepModel(scenario.model, scenario.hardware, scenario.serving)
+    decoding_s = metrics["e2e_s"]["mean"] - metrics["ttft_s"]["mean"]
+    batch = max(1, round(metrics["requests_per_s"] * decoding_s / scenario.serving.replicas))
+    return float(step.seconds(batch, batch, 0, 0, batch * step.reads.bytes(int(rows["prompt_tokens"].mean()))))
 
 
 def carries_loads(link: str) -> bool:

@@ -77,6 +77,7 @@ class Metrics(TypedDict):
     usd_per_hour: float
     usd: float
     usd_per_million_requests: float
+    stages: NotRequired[list["Metrics | None"]]  # None for a stage that has no measured request
 
 
 class Strain(TypedDict):

@@ -1,6 +1,6 @@
 """How much KV the caches of a whole fleet hold."""
 
-from sim.physics.kv import stored_layout
+from sim.physics.kv import engine_layout
 from sim.physics.ledger import memory_ledger
 from sim.physics.topology import Topology
 from sim.spec.scenario import Scenario
@@ -11,10 +11,10 @@ def cache_tokens(scenario: Scenario) -> float:
     if not scenario.policies[0].caches:
         return 0.0
     serving, topology = scenario.serving, Topology(scenario)
-    layout = stored_layout(scenario.model, serving.kv_dtype)
+    layout = engine_layout(scenario)
     held_bytes: float = memory_ledger(scenario.model, scenario.hardware, serving).capacity_bytes * serving.replicas
     for name, tier in scenario.cache.tiers.items():
-        held_bytes += tier.capacity_bytes * topology.instances(tier) / topology.stored_share(name)
+        held_bytes += tier.capacity_bytes * topology.instances(tier) / topology.room_share(name)
     return held_bytes / (layout.growth_bytes or layout.token_bytes)
 
 

@@ -1,10 +1,11 @@
 """How many bytes of KV a sequence has."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sim.spec.fields import DTYPE_BYTES
 from sim.spec.model import Model
+from sim.spec.scenario import Scenario
 from sim.spec.serving import Serving
 
 
@@ -52,6 +53,14 @@ def stored_layout(model: Model, kv_dtype: str) -> KvLayout:
         model.window_count - model.shared_window_layers,
     )
     return _layout(model, kv_dtype, full, windowed, state_passes=1)
+
+
+def engine_layout(scenario: Scenario) -> KvLayout:
+    """The KV that takes room under the scenario's connector, which may make windowed layers keep every token."""
+    layout = stored_layout(scenario.model, scenario.serving.kv_dtype)
+    if scenario.cache.connector_in_use.state == "whole_windows":
+        return replace(layout, growth_bytes=layout.token_bytes, window_token_bytes=0)
+    return layout
 
 
 def read_layout(model: Model, kv_dtype: str) -> KvLayout:

@@ -6,7 +6,7 @@ The request is a prefix and one new token, so that these are the TTFTs that `run
 import math
 from bisect import bisect_left
 
-from sim.physics.kv import stored_layout
+from sim.physics.kv import engine_layout
 from sim.physics.step import StepModel
 from sim.physics.topology import Topology
 from sim.spec.scenario import Scenario
@@ -17,12 +17,15 @@ LONGEST_TOKENS = 2**20  # searched, where the model states no context
 class LoneRequest:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
-        self.layout = stored_layout(scenario.model, scenario.serving.kv_dtype)
+        self.layout = engine_layout(scenario)
         self.tiers = [name for name in scenario.cache.tiers if name not in scenario.cache.residual_tiers]
+        self._connector = scenario.cache.connector_in_use
         self._step = StepModel(scenario.model, scenario.hardware, scenario.serving)
         self._topology = Topology(scenario)
         block = scenario.serving.block_size
-        self.grain = self.layout.checkpoint_interval(scenario.serving.checkpoint_tokens, block) or block
+        checkpoint = 0 if scenario.serving.engine else scenario.serving.checkpoint_tokens
+        chunk = 0 if self.layout.needs_snapshots else self._connector.chunk_tokens
+        self.grain = self.layout.checkpoint_interval(checkpoint, block) or max(block, chunk - chunk % block)
 
     def reusable(self, tokens: int) -> int:
         return tokens // self.grain * self.grain
@@ -46,7 +49,18 @@ class LoneRequest:
         return max(seconds + switch_s, size * self._topology.stored_share(name) / tier.copy_bytes_per_s)
 
     def load_s(self, name: str, tokens: int) -> float:
-        return self.hit_s(tokens) + self.transfer_s(name, tokens)
+        connector, transfer_s = self._connector, self.transfer_s(name, tokens)
+        lookup_s, hit_s = connector.lookup_token_s * (tokens + 1), self.hit_s(tokens)
+        if self.reusable(tokens) < connector.least_load_tokens:
+            return self.recompute_s(tokens) + lookup_s
+        if connector.load == "blocking":
+            return hit_s + lookup_s + transfer_s
+        if connector.load == "layerwise" and self.scenario.cache.tiers[name].medium == "dram":
+            step_s, layers = lookup_s + self._step.prefill_s(self.reusable(tokens), tokens + 1), self._step.layers
+            return float(self._step.request_s(tokens + 1)) + max(
+                transfer_s / layers + step_s, transfer_s + step_s / layers
+            )
+        return hit_s + max(lookup_s, transfer_s)
 
     def bytes_per_s(self, name: str) -> float:
         """Raw KV bytes a second from a tier."""

@@ -8,7 +8,7 @@ from typing import Any
 from sim.physics.kv import kv_copies, layer_token_bytes, read_layout
 from sim.physics.weights import count_parameters, dense_dtype, weight_bytes
 from sim.spec.fields import DTYPE_BYTES
-from sim.spec.hardware import Hardware
+from sim.spec.hardware import Hardware, Performance
 from sim.spec.model import Model
 from sim.spec.serving import Serving
 
@@ -28,6 +28,15 @@ def _achieved_flops(hardware: Hardware, dtype: str) -> float:
     return flops.bf16 * performance.linear_flops_share / (2 if dtype == "fp32" else 1)
 
 
+def _expert_share(performance: Performance, serving: Serving) -> float:
+    """Return the speed of the experts' kernels beside dense ones. Each type of weight has its own kernel."""
+    width = DTYPE_BYTES[serving.weight_dtype]
+    if width >= 2:
+        return performance.wide_expert_share or 1.0
+    share = (performance.fp4_expert_share if width < 1 else None) or performance.narrow_expert_share
+    return share * ((serving.engine and performance.current_expert_gain) or 1.0)
+
+
 class StepModel:
     def __init__(self, model: Model, hardware: Hardware, serving: Serving) -> None:
         self.reads = read_layout(model, serving.kv_dtype)
@@ -36,7 +45,8 @@ class StepModel:
         self._attention_ranks = serving.tensor_parallel if serving.data_parallel_attention else 1
         self._by_tokens: dict[int, float] = {}
         performance = hardware.performance
-        self._sequence_s = performance.sequence_s
+        # Current engines prepare the next step on the CPU while this one runs, which hides that work.
+        self._sequence_s = 0.0 if serving.engine else performance.sequence_s
         self._launch_s = model.layers * performance.launch_s
         self._request_s, self._tokenize_s = performance.request_s, performance.tokenize_s
         self._init_linear(model, hardware, serving)
@@ -48,9 +58,7 @@ class StepModel:
         counts, weights = count_parameters(model), weight_bytes(model, serving)
         bandwidth = ranks * hardware.hbm.bytes_per_s * performance.linear_bandwidth_share
         dense_rate = ranks * _achieved_flops(hardware, dense_dtype(model, serving))
-        expert_rate = ranks * _achieved_flops(hardware, serving.weight_dtype)
-        if DTYPE_BYTES[serving.weight_dtype] < 2:  # kernels for quantized experts are far slower than dense ones
-            expert_rate *= performance.narrow_expert_share
+        expert_rate = ranks * _achieved_flops(hardware, serving.weight_dtype) * _expert_share(performance, serving)
         self._dense_token_s = 2 * (counts.attention + counts.mlp) / dense_rate
         self._dense_read_s = weights.dense / bandwidth
         self._expert_token_s = 2 * counts.experts * counts.expert_share / expert_rate

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from sim.physics.kv import kv_copies
+from sim.physics.kv import engine_layout, kv_copies
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
 
@@ -39,6 +39,11 @@ class Topology:
         self._hardware, self._serving, self._cache = scenario.hardware, scenario.serving, scenario.cache
         self._ranks = scenario.serving.tensor_parallel
         self._copies = kv_copies(scenario.model, scenario.serving)
+        self._connector = connector = scenario.cache.connector_in_use
+        self._host_copies = connector.latent_copies if scenario.model.latent else connector.copies
+        chunk_bytes = engine_layout(scenario).token_bytes * max(connector.chunk_tokens, scenario.serving.block_size)
+        self._rank_chunk_bytes = chunk_bytes * self._copies / self._ranks
+        self._layers = scenario.model.layers
 
     def _path(self, hops: list[Hop], latency_s: float, limit: float = math.inf) -> Path:
         merged: dict[tuple[str, int], Hop] = {}
@@ -60,6 +65,19 @@ class Topology:
 
     def stored_share(self, name: str, *, with_residual: bool = True) -> float:
         """Bytes in the tier for each raw byte of KV."""
+        return self._compressed_share(name, with_residual) * self._stored_copies(name)
+
+    def room_share(self, name: str) -> float:
+        """Bytes of the tier's capacity that a raw byte of KV uses up, with those that the connector leaves idle."""
+        if self._cache.tiers[name].medium != "dram":
+            return self.stored_share(name)
+        idle_ranks = self._copies if self._host_copies == "first_rank" else 1
+        return self.stored_share(name) * idle_ranks / self._connector.high_watermark
+
+    def _stored_copies(self, name: str) -> float:
+        return self._copies if self._host_copies == "each_rank" and self._cache.tiers[name].medium == "dram" else 1
+
+    def _compressed_share(self, name: str, with_residual: bool) -> float:
         base_name = self._cache.residual_tiers.get(name, name)
         compression = self._cache.tiers[base_name].compression
         if compression is None:
@@ -120,10 +138,36 @@ class Topology:
         hops = [device, *self._codec(tier, name, replica, way)]
         if tier.medium == "direct":
             return self._path(hops, tier.latency_s, self._hardware.hbm.bytes_per_s * self._ranks / self._copies)
-        crossing = share * (self._copies if way == "in" else 1)  # every copy is loaded; one is stored
-        hops += self._pcie(replica, crossing, way) + self._host_memory(replica, crossing)
-        hops += self._host_side(tier, replica, share, way)
-        return self._path(hops, tier.latency_s + pcie.latency_s, self._one_rank(pcie.achieved_bytes_per_s / share))
+        # Every copy is loaded, and those that the tier keeps are stored.
+        crossing = share * self._copies / self._stored_copies(name) if way == "in" else share
+        near = self._pcie(replica, crossing, way) + self._host_memory(replica, crossing)
+        near += self._copy_engine(replica, crossing, way)
+        far = self._host_side(tier, replica, share, way)
+        limit = self._one_rank(pcie.achieved_bytes_per_s / share)
+        if self._host_copies == "first_rank":
+            limit = self._rank_bytes_per_s(way) / share
+        if self._connector.staged and tier.medium != "dram" and way == "in":
+            limit = min(limit, 1 / sum(max(hop.load / hop.bytes_per_s for hop in leg) for leg in (hops + far, near)))
+        latency_s = tier.latency_s + pcie.latency_s + (self._connector.load_s if way == "in" else 0)
+        return self._path(hops + near + far, latency_s, limit)
+
+    def _rank_bytes_per_s(self, way: str) -> float:
+        """What the connector's copies achieve over one accelerator's host link, with the cost of each piece."""
+        connector = self._connector
+        share = connector.load_share if way == "in" else connector.store_share
+        pieces = self._layers if connector.load == "layerwise" and way == "in" else 1
+        byte_s = 1 / (share * self._hardware.pcie.achieved_bytes_per_s)
+        return 1 / (byte_s + pieces * connector.piece_s / self._rank_chunk_bytes)
+
+    def _copy_engine(self, replica: int, load: float, way: str) -> list[Hop]:
+        rate = self._rank_bytes_per_s(way)
+        slower = rate < 0.999 * self._hardware.pcie.achieved_bytes_per_s
+        return [Hop(f"connector {way}", replica, rate * self._ranks, load)] if slower else []
+
+    def store_byte_s(self, name: str) -> float:
+        """Return how long the copy out of HBM takes for each raw byte that is stored, whatever the tier does then."""
+        ranks = 1 if self._host_copies == "first_rank" or self._serving.data_parallel_attention else self._ranks
+        return self.stored_share(name) / (self._rank_bytes_per_s("out") * ranks * self._speed)
 
     def _device(self, name: str, replica: int, access: str, share: float) -> Hop:
         tier = self._cache.tiers[name]

@@ -6,6 +6,7 @@ from typing import Any
 
 from sim.cache.eviction import CacheView, EvictionPolicy
 from sim.policy.eviction import Clairvoyant, CostAware, Fifo, Lfu, Lru
+from sim.policy.real_routers import Dynamo, LlmD, LlmDAffinity, Sglang
 from sim.policy.restore import Adaptive, AlwaysLoad, Hybrid, RestorePolicy
 from sim.policy.routing import LeastLoaded, PrefixAware, Random, RoundRobin, Router
 from sim.policy.s3fifo import S3Fifo
@@ -16,7 +17,16 @@ from sim.spec.policy import Policy
 # These are read-only because a change would reach neither worker processes nor the keys of stored runs.
 # To replace a built-in rule, pass a plug-in of the same name.
 ROUTERS: Mapping[str, type[Router]] = MappingProxyType(
-    {"round_robin": RoundRobin, "random": Random, "least_loaded": LeastLoaded, "prefix_aware": PrefixAware}
+    {
+        "round_robin": RoundRobin,
+        "random": Random,
+        "least_loaded": LeastLoaded,
+        "prefix_aware": PrefixAware,
+        "llm_d": LlmD,
+        "llm_d_affinity": LlmDAffinity,
+        "dynamo": Dynamo,
+        "sglang": Sglang,
+    }
 )
 EVICTION_RULES: Mapping[str, type[EvictionPolicy]] = MappingProxyType(
     {"lru": Lru, "lfu": Lfu, "fifo": Fifo, "s3fifo": S3Fifo, "cost": CostAware, "clairvoyant": Clairvoyant}

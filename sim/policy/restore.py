@@ -36,6 +36,7 @@ class Offer:
     delayed: int  # requests that a longer prefill would hurt, by the scenario's objective
     loads_due_s: list[float]  # until each load into this replica is expected to end
     usual_prefills: float  # how many requests have been queued or prefilling here lately
+    load_blocks: bool  # whether a load holds up the replica's step, as a prefill does
     memory_share: float  # of KV memory that this request holds while it waits
 
     def recompute(self) -> Plan:
@@ -108,6 +109,10 @@ class Adaptive(RestorePolicy):
         least, kept, load_delay_s = _prefill_delay_s(offer, offer.cached_tokens), 0, 0.0
         for count, extent in enumerate(offer.extents, 1):
             load_delay_s += extent.source.delay_s(extent.bytes)
+            if offer.load_blocks:
+                load_delay_s += extent.source.seconds(extent.bytes) * (
+                    congestion(offer.delayed, offer.usual_prefills) - 1
+                )
             if offer.queued:  # the memory that it holds while it loads keeps others out
                 load_delay_s += extent.source.seconds(extent.bytes) * offer.memory_share * offer.queued
             if extent.source.in_place:  # every step that the request is part of takes longer

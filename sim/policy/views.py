@@ -39,6 +39,15 @@ class ReplicaView(ABC):
         """Return how many leading tokens of the prompt are in this replica's HBM."""
 
     @abstractmethod
+    def offloaded_tokens(self, request: RequestView) -> tuple[int, int]:
+        """Return how many more of them follow in its host memory, and how many on disk or across the network."""
+
+    @property
+    @abstractmethod
+    def capacity_tokens(self) -> tuple[float, float]:
+        """The tokens that its HBM has room for, and those that its part of the tiers has."""
+
+    @abstractmethod
     def prefill_tokens(self, request: RequestView) -> float:
         """Return the prefill that the prompt would cost here, with loads counted at the time that they save."""
 

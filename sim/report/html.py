@@ -24,6 +24,8 @@ def _assumptions(scenario: Scenario) -> Iterator[tuple[str, str, str]]:
     for name, section in scenario.hardware:
         if isinstance(section, Section):
             yield name, listed(section.to_dict()), section.source
+    for connector in {c.connector.name: c.connector for c in scenario.caches if c.connector}.values():
+        yield f"connector {connector.name}", listed(connector.to_dict()), connector.source
     tiers = {f"tier {name}": tier for name, tier in scenario.cache.tiers.items()}
     for policy in scenario.policies:
         own = policy.cache.tiers if policy.cache else None

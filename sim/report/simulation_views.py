@@ -46,9 +46,25 @@ def run_view(result: RunResult) -> View:
     if result.scenario.workload.kind == "batch":
         batch = [[name, seconds(f["makespan_s"]), dollars(f["usd"])] for name, f in result.policies.items()]
         view.tables.append(Table(["policy", "makespan", "cost"], batch))
+    if stages := _stages(result):
+        view.tables.append(stages)
     details = [*size_tables(result.details["tier_values"] or {}), _links(result), _tiers(result)]
     view.details = [table for table in details if table.rows]
     return view
+
+
+def _stages(result: RunResult) -> Table | None:
+    by_policy = [figures.get("stages", []) for figures in result.policies.values()]
+    rows = [
+        [
+            str(position),
+            *(f"{seconds(s['ttft_s']['mean'])}, {number(s['output_tokens_per_s'])}" if s else NONE for s in stages),
+        ]
+        for position, stages in enumerate(zip(*by_policy, strict=True), 1)
+    ]
+    return (
+        Table(["stage", *result.policies], rows, "Mean TTFT, and output tokens a second, by stage:") if rows else None
+    )
 
 
 def _links(result: RunResult) -> Table:

@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from sim.errors import InputError, missing_extra, quoted, suggest
+from sim.spec.connector import ConnectorSpec
 from sim.spec.document import Document
+from sim.spec.fields import Spec
 from sim.spec.hardware import Hardware
 from sim.spec.hf_config import read_config
 from sim.spec.hf_quantization import SIDE_FILE
 from sim.spec.model import Model
 
 HARDWARE, MODELS, SCENARIOS, TERMS = "hardware_profiles", "model_specs", "scenarios", "provider_terms"
+CONNECTORS = "connectors"
 MAX_BASES = 8
 DEFAULT_PERFORMANCE = "h100-sxm"
 INHERITED_ERROR = 0.25  # an assumption: nothing has been measured on such a profile
@@ -84,6 +87,17 @@ def resolve_hardware(document: Document, depth: int = 0) -> Hardware:
     return document.validate(Hardware, data)
 
 
+def load_connector(reference: Reference) -> ConnectorSpec:
+    """A connector by catalog name, YAML path or mapping."""
+    return resolve_connector(Document(reference, "connector", Path()))
+
+
+def resolve_connector(document: Document, depth: int = 0) -> ConnectorSpec:
+    if isinstance(document.data, str | Path):
+        document = _open(document, CONNECTORS, lambda reference, folder: None)
+    return document.validate(ConnectorSpec, _on_base(document, depth, resolve_connector))
+
+
 def _open(document: Document, kind: str, elsewhere: Callable[[str, Path], Path | None]) -> Document:
     reference = str(document.data)
     path = locate(kind, reference, document.folder) or elsewhere(reference, document.folder)
@@ -123,7 +137,7 @@ def _model_file(reference: str, folder: Path) -> Path | None:
         ) from None
 
 
-def _on_base(document: Document, depth: int, resolve: Callable[[Document, int], Model | Hardware]) -> dict[str, Any]:
+def _on_base(document: Document, depth: int, resolve: Callable[[Document, int], Spec]) -> dict[str, Any]:
     if not isinstance(document.data, dict):
         raise document.error((), f"expected a name, a path or a mapping, found {quoted(document.data)}")
     if depth > MAX_BASES:
@@ -134,6 +148,8 @@ def _on_base(document: Document, depth: int, resolve: Callable[[Document, int], 
     base = resolve(document.child("base"), depth + 1).to_dict()
     if changes.keys() & {"flops", "performance"} and "checked" in base:
         base.pop("checked")  # those errors were measured with other constants
+    if changes.keys() - {"name", "description"}:
+        base.pop("error", None)
     if changes:
         changes.setdefault("name", f"{base['name']} (changed)")
     return _merged(base, changes)

@@ -44,7 +44,10 @@ class Document:
         return cls(data, str(path), path.absolute().parent, places)
 
     def child(self, key: str) -> "Document":
-        return Document(self.data.get(key), self.name, self.folder, self.places, (*self.prefix, key))
+        return self.part((key,), self.data.get(key))
+
+    def part(self, path: KeyPath, data: Any) -> "Document":
+        return Document(data, self.name, self.folder, self.places, (*self.prefix, *path))
 
     def error(self, path: KeyPath, problem: str) -> InputError:
         path = (*self.prefix, *path)
@@ -118,7 +121,7 @@ class Document:
 
 def _as_mapping(value: Any, path: KeyPath) -> Any:
     """Open up a short form, so that `hardware.hbm.capacity=...` works on `hardware: h100-sxm`."""
-    if isinstance(value, str) and path in (("model",), ("hardware",)):
+    if isinstance(value, str) and (path in (("model",), ("hardware",)) or path[-2:] == ("cache", "connector")):
         return {"base": value}
     if isinstance(value, str) and (path[:-1] == ("policies",) or path[-1] in ("routing", "eviction")):
         return {"kind": value}

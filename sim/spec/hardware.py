@@ -108,6 +108,12 @@ class Performance(Section):
     attention_bandwidth_share: Efficiency
     narrow_attention_bandwidth_share: Efficiency
     narrow_expert_share: Efficiency
+    wide_expert_share: Efficiency | None = Field(None, description="Of 16-bit experts. Default: 1.")
+    fp4_expert_share: Efficiency | None = Field(None, description="Default: `narrow_expert_share`.")
+    current_expert_gain: Factor | None = Field(
+        None,
+        description="How much faster quantized experts run with the kernels of 2026, which `serving.engine` brings.",
+    )
     expert_spread: Efficiency
     elementwise_passes: Amount
     allreduce_bandwidth_share: Efficiency

@@ -54,6 +54,7 @@ class Policy(Spec):
             "overlap": self.overlap,
             "peers": self.peers,
             "cache.tiers": self.cache and self.cache.tiers,
+            "cache.connector": self.cache and self.cache.connector,
         }
         for key, value in asked.items():
             if value and not self.loads:

@@ -25,15 +25,24 @@ from sim.spec.plugins import (
     load_plugins,
 )
 from sim.spec.policy import POLICY_KINDS, Policy
-from sim.spec.serving import ROUTER_NAMES, Serving, serving_defaults
+from sim.spec.routers import ROUTER_OPTIONS
+from sim.spec.serving import ROUTER_NAMES, Serving, with_serving_defaults
 from sim.spec.tier import EVICTION_NAMES, Cache, with_tier_defaults
-from sim.spec.workload import WorkloadSpec
+from sim.spec.workload import WorkloadSpec, is_benchmark
 from sim.units import parse_number
 
 FORMAT_VERSION = 1
 AUTO = "auto"
 _BUILT_IN = {ROUTER: ROUTER_NAMES, EVICTION_RULE: EVICTION_NAMES, RESTORE_POLICY: POLICY_KINDS}
-_PATH_KEYS = {"model", "model.base", "hardware", "hardware.base", "workload.path", "workload.tokenizer"}
+_PATH_KEYS = {
+    "model",
+    "model.base",
+    "hardware",
+    "hardware.base",
+    "workload.path",
+    "workload.tokenizer",
+    "cache.connector",
+}
 
 
 def _read_warmup(value: Any) -> float | str:
@@ -76,7 +85,7 @@ class Scenario(Spec):
     warmup: Warmup = Field(
         0.1,
         description="`auto` measures once the caches and the sessions have settled. A share leaves out that many of "
-        "the first requests, and 0 counts the whole run, as a benchmark does. Default for a batch: 0.",
+        "the first requests, and 0 counts the whole run, as a benchmark does. A batch, stages or rounds have 0.",
     )
     seed: BigCount = 0
     sweep: dict[str, Any] | None = Field(None, description="What `sweep` varies: paths, and values or ranges.")
@@ -114,7 +123,7 @@ class Scenario(Spec):
         cache = self.cache_of(policy)
         return self.tuned(
             policies=(policy.model_copy(update={"name": policy.kind, "cache": None}),),
-            cache=cache if policy.loads else cache.model_copy(update={"tiers": {}}),
+            cache=cache if policy.loads and cache.tiers else cache.model_copy(update={"tiers": {}, "connector": None}),
             sweep=None,
         )
 
@@ -132,6 +141,8 @@ class Scenario(Spec):
         for i, name in enumerate(names):
             if name in names[:i]:
                 raise BadKey(("policies", i), f"two policies are named {quoted(name)}; give each its own name")
+        if self.warmup == AUTO and is_benchmark(self.workload):
+            raise BadKey("warmup", "a benchmark's stages or rounds count as they are; remove it, or give a share")
         return self
 
 
@@ -153,6 +164,13 @@ def load_scenario(
     names that hold the routers, eviction rules and restore policies which the scenario may then name.
     """
     return _with_plugins(read_scenario(source, overrides), load_plugins(plugins))
+
+
+def scenario_in(document: Document) -> Scenario:
+    """Read a scenario that is part of another file."""
+    prefix = document.prefix
+    places = {key[len(prefix) :]: place for key, place in document.places.items() if key[: len(prefix)] == prefix}
+    return _with_plugins(_resolve(Document(document.data, document.name, document.folder, places)), {})
 
 
 def read_scenario(source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Scenario:
@@ -182,7 +200,9 @@ def _with_plugins(scenario: Scenario, given: Plugins) -> Scenario:
     for at, role, (name, options) in _choices(scenario):
         options_at = (*at, "options") if role == RESTORE_POLICY else at
         if name in _BUILT_IN[role] and (name not in given or given[name].role != role):
-            if options:
+            if role == ROUTER and name in ROUTER_OPTIONS:
+                scenario.document.part(at, options).validate(ROUTER_OPTIONS[name], options)
+            elif options:
                 raise scenario.document.error((*options_at, *list(options)[:1]), f"'{name}' takes no options")
             continue
         try:
@@ -211,6 +231,8 @@ def _overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
     for key, other in (("workload.rate", "workload.concurrency"), ("workload.concurrency", "workload.rate")):
         if overrides.get(key) is not None and other not in overrides:
             implied[other] = None
+    if overrides.get("workload.stages"):
+        implied |= {f"workload.{key}": None for key in ("rate", "concurrency", "requests", "conversations", "tasks")}
     changes = {**implied, **overrides}
     for key in _PATH_KEYS & changes.keys():
         name = str(changes[key])
@@ -235,7 +257,7 @@ def _resolve(document: Document) -> Scenario:
     hardware = data["hardware"] = catalog.resolve_hardware(document.child("hardware"))
     given = data.get("serving", {})
     if isinstance(given, dict):
-        given = serving_defaults(model, hardware) | {k: v for k, v in given.items() if v is not None}
+        given = with_serving_defaults(given, model, hardware)
     serving = data["serving"] = document.child("serving").validate(Serving, given)
     data["cache"] = _cache(data.get("cache", {}), document, ("cache",), hardware, serving)
     if isinstance(data.get("policies"), list | tuple):
@@ -249,12 +271,16 @@ def _resolve(document: Document) -> Scenario:
         data["workload"] = _with_full_paths(data["workload"], document.folder)
         if str(data["workload"].get("kind")).lower() == "batch":
             data = {"warmup": 0, "objective": "throughput"} | data
+        elif data["workload"].get("stages") or data["workload"].get("lockstep") is True:
+            data = {"warmup": 0} | data
     scenario = document.validate(Scenario, data)
     scenario._document = document
     return scenario
 
 
 def _cache(cache: Any, document: Document, at: KeyPath, hardware: Hardware, serving: Serving) -> Any:
+    if isinstance(cache, dict) and cache.get("connector") is not None:
+        cache = cache | {"connector": catalog.resolve_connector(document.part((*at, "connector"), cache["connector"]))}
     tiers = (cache["tiers"] or {}) if isinstance(cache, dict) and "tiers" in cache else None
     if not isinstance(tiers, dict):
         return cache

@@ -21,6 +21,7 @@ _FILLED_IN = (
     "Interconnect",
     "Latent",
     "Experts",
+    "Measured",
     "Recurrent",
 )
 
@@ -40,9 +41,9 @@ def scenario_schema() -> dict[str, Any]:
         definitions[name].pop("required", None)
     for name, types in _SHORT_FORMS.items():
         definitions[name]["type"] = ["object", *types]
-    for name in ("Model", "Hardware", "Performance"):
+    for name in ("Model", "Hardware", "Performance", "ConnectorSpec"):
         definitions[name]["type"] = ["object", "string"]
-    for name in ("Model", "Hardware"):
+    for name in ("Model", "Hardware", "ConnectorSpec"):
         definitions[name]["properties"]["base"] = {
             "$ref": f"#/$defs/{name}",
             "description": "What the other keys change.",

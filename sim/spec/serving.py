@@ -1,20 +1,27 @@
 """How the model is served: the engine's settings."""
 
-from typing import Annotated, Any, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from sim.errors import BadKey
 from sim.spec.choice import Choice, choice_schema, one_of
-from sim.spec.fields import BigCount, Count, CountOrZero, Devices, Dtype, Efficiency, Spec
+from sim.spec.fields import BigCount, Count, CountOrZero, Devices, Dtype, Efficiency, Spec, bare_word
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
+from sim.spec.routers import ROUTER_OPTIONS
 
-ROUTER_NAMES = ("round_robin", "random", "least_loaded", "prefix_aware")
+ROUTER_NAMES = ("round_robin", "random", "least_loaded", "prefix_aware", *ROUTER_OPTIONS)
 Routing = Annotated[Choice, one_of(ROUTER_NAMES), choice_schema(ROUTER_NAMES)]
+_GIB = 2**30
+_VLLM_TPU_TOKENS = {"tpu-v5p": 256, "tpu-v5e": 512, "tpu-v6e": 1024}
 
 
 class Serving(Spec):
+    engine: Literal["vllm", "sglang"] | None = Field(
+        None, description="Its scheduler and its current defaults. Unset: vLLM's scheduler, with the defaults below."
+    )
     replicas: Devices = 1
     tensor_parallel: Devices = 1
     data_parallel_attention: bool = Field(False, description="Each rank keeps whole sequences; KV is not copied.")
@@ -26,19 +33,69 @@ class Serving(Spec):
     max_num_seqs: Count = Field(256, description="As in vLLM: 1024 with 70 GiB of HBM or more.")
     max_num_batched_tokens: Count = Field(2048, description="As in vLLM: 8192 with 70 GiB of HBM or more.")
     block_size: Count = 16
-    checkpoint_tokens: Count = Field(2048, description="How often the state of recurrent layers is kept.")
+    checkpoint_tokens: CountOrZero = Field(
+        2048,
+        description="How often recurrent state is kept. An `engine` keeps it where prompts end and part.",
+    )
     routing: Routing = Field("prefix_aware", validate_default=True)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.prefill_replicas >= self.replicas:
             raise BadKey("prefill_replicas", f"leaves none of the {self.replicas} replicas to decode; lower it")
+        if not self.checkpoint_tokens and not self.engine:
+            raise BadKey(
+                "checkpoint_tokens", "0 keeps state only where an engine does; name serving.engine, or raise it"
+            )
         if self.kv_capacity_tokens == 0:
             raise BadKey("kv_capacity_tokens", "must be above zero; remove it to use the ledger's figure")
         return self
 
 
-def serving_defaults(model: Model, hardware: Hardware | None) -> dict[str, Any]:
-    large = hardware is not None and hardware.hbm.capacity_bytes >= 70 * 2**30
-    limits = {"max_num_seqs": 1024, "max_num_batched_tokens": 8192} if large else {}
-    return {"weight_dtype": model.weight_dtype, **limits}
+def with_serving_defaults(given: Mapping[str, Any], model: Model, hardware: Hardware | None) -> dict[str, Any]:
+    """Fill in what follows from the model, the engine and the device."""
+    given = {key: value for key, value in given.items() if value is not None}
+    defaults: dict[str, Any] = {"weight_dtype": model.weight_dtype}
+    if hardware is None:
+        return defaults | given
+    engine = bare_word(given.get("engine"))
+    if engine == "vllm":
+        defaults |= _vllm_defaults(hardware)
+    elif engine == "sglang":
+        defaults |= _sglang_defaults(hardware, given)
+    elif hardware.hbm.capacity_bytes >= 70 * _GIB:
+        defaults |= {"max_num_seqs": 1024, "max_num_batched_tokens": 8192}
+    return defaults | given
+
+
+def _vllm_defaults(hardware: Hardware) -> dict[str, Any]:
+    """These are from vLLM 0.35: engine/arg_utils.py and config/cache.py."""
+    memory, name = hardware.hbm.capacity_bytes / _GIB, hardware.name.lower()
+    sequences, tokens = (256, 2048) if memory < 70 or "a100" in name else (1024, 8192 if memory < 160 else 16384)
+    for tpu, its_tokens in _VLLM_TPU_TOKENS.items():
+        if tpu in name:
+            sequences, tokens = 256, its_tokens
+    return {
+        "max_num_seqs": sequences,
+        "max_num_batched_tokens": tokens,
+        "block_size": 64,
+        "memory_utilization": 0.92 if "tpu" in name else 1.0,
+        "checkpoint_tokens": 0,
+    }
+
+
+def _sglang_defaults(hardware: Hardware, given: Mapping[str, Any]) -> dict[str, Any]:
+    """These are from SGLang 1.0: arg_groups/memory_hook.py. The 1 GiB for captured graphs is an assumption."""
+    memory = hardware.hbm.capacity_bytes / _GIB
+    chunk = 2048 if memory < 20 else 4096 if memory < 60 else 8192 if memory < 160 else 16384
+    tokens, ranks = (given.get(key) for key in ("max_num_batched_tokens", "tensor_parallel"))
+    reserve = (
+        512 + 1.5 * (tokens if type(tokens) is int else chunk) + 128 * (ranks if type(ranks) is int else 1)
+    ) / 1024 + 1
+    return {
+        "max_num_seqs": 2048,
+        "max_num_batched_tokens": chunk,
+        "block_size": 1,
+        "memory_utilization": max(0.1, round(1 - max(reserve, 10 if memory > 60 else 0) / memory, 3)),
+        "checkpoint_tokens": 0,
+    }

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from sim.errors import BadKey, quoted, suggest
 from sim.files.yaml_reader import MEDIUM_NAMES
 from sim.spec.choice import Choice, choice_schema, one_of
+from sim.spec.connector import IDEAL, ConnectorSpec
 from sim.spec.fields import (
     Amount,
     BandwidthLimit,
@@ -118,6 +119,13 @@ class Tier(Spec):
 class Cache(Spec):
     eviction: EvictionRule = Field("lru", validate_default=True)
     tiers: dict[str, Tier] = Field(default_factory=dict, description="Below HBM, nearest first.")
+    connector: ConnectorSpec | None = Field(
+        None, description="A name, a file, or changes to a `base`. Default: `ideal`."
+    )
+
+    @property
+    def connector_in_use(self) -> ConnectorSpec:
+        return self.connector if self.connector and self.tiers else IDEAL
 
     @property
     def residual_tiers(self) -> dict[str, str]:
@@ -140,6 +148,7 @@ class OwnCache(Spec):
 
     eviction: EvictionRule | None = Field(None, description="Default: the scenario's.")
     tiers: dict[str, Tier] | None = Field(None, description="These replace all of the scenario's tiers.")
+    connector: ConnectorSpec | None = Field(None, description="Default: the scenario's.")
 
     def over(self, cache: Cache) -> Cache:
         return cache.model_copy(update={key: value for key, value in self if value is not None})

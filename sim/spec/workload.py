@@ -1,57 +1,143 @@
 """The traffic: one spec for each kind of workload."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from sim.errors import BadKey, quoted, suggest
 from sim.spec.distribution import Pause, SomeTokens, Tokens
-from sim.spec.fields import Amount, Count, CountOrZero, Devices, Factor, Rate, Requests, Share, Spec, ranged
+from sim.spec.fields import Amount, Count, CountOrZero, Devices, Factor, Rate, Requests, Seconds, Share, Spec, ranged
+
+MAX_STAGES = 1000
 
 
 def _default(value: Any, description: str | None = None) -> Any:
     return Field(value, validate_default=True, description=description)
 
 
+class Stage(Spec):
+    """One part of a benchmark. It starts when the one before has drained, and the caches keep what they have."""
+
+    rate: Rate | None = None
+    concurrency: Requests | None = None
+    requests: Requests | None = Field(None, description="Sessions, for a chat or an agent. Default: rate x duration.")
+    duration_s: Seconds | None = Field(
+        None, alias="duration", description="A closed loop stops then, and counts only what has been answered."
+    )
+    pause_s: Seconds = Field(0, alias="pause", description="Before it starts.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.rate is None) == (self.concurrency is None):
+            raise BadKey("rate", "give a stage a rate or a concurrency, and not both")
+        if not self.requests and not self.duration_s:
+            raise BadKey("requests", "give a stage its requests, or a duration above zero")
+        if self.rate and self.requests and self.duration_s:
+            raise BadKey("requests", "follows from rate and duration; remove one of the three")
+        return self
+
+
 class Arrivals(Spec):
     rate: Rate | None = Field(None, description="Open loop: arrivals a second.")
     concurrency: Requests | None = Field(None, description="Closed loop: how many run at once.")
     burstiness: Factor = Field(1, description="Gamma shape of the gaps, as in vLLM: 1 is Poisson, less is burstier.")
+    max_in_flight: Requests | None = Field(
+        None, description="The client holds further requests back, and times each from when it is sent."
+    )
 
     @model_validator(mode="after")
     def _check_arrivals(self) -> Self:
         if self.rate is not None and self.concurrency is not None:
             raise BadKey("concurrency", "give rate (open loop) or concurrency (closed loop), not both")
-        if self.rate is None and self.concurrency is None and not isinstance(self, Trace):
+        stages = self.stages if isinstance(self, Staged) else None
+        if stages and (self.rate or self.concurrency):
+            raise BadKey("stages", "each stage has its own rate or concurrency; remove the workload's")
+        if self.rate is None and self.concurrency is None and not stages and not isinstance(self, Trace):
             raise BadKey("rate", "give rate (arrivals a second) or concurrency (a closed loop)")
-        if self.rate is None and self.burstiness != 1:
+        if self.burstiness != 1 and not any(part.rate for part in stages or [self]):
             raise BadKey("burstiness", "shapes the gaps of rate; give a rate, or remove it")
         return self
 
 
-class SharedPrefix(Arrivals):
+class Staged(Arrivals):
+    """Generated traffic. It has a number of sessions, or stages that have theirs."""
+
+    session_key: ClassVar[str] = "requests"
+    default_sessions: ClassVar[int | None] = 1000
+
+    stages: tuple[Stage, ...] | None = Field(
+        None,
+        min_length=1,
+        max_length=MAX_STAGES,
+        description="In place of the number of sessions, rate and concurrency.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count_sessions(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        given = data.get(cls.session_key)
+        if data.get("stages") and given is not None:
+            raise BadKey(cls.session_key, "each stage has its own number; remove this one")
+        return data if data.get("stages") or given is not None else data | {cls.session_key: cls.default_sessions}
+
+    @model_validator(mode="after")
+    def _check_sessions(self) -> Self:
+        if not self.stages and not self.sessions:
+            raise BadKey(self.session_key, "this key is required; add it")
+        return self
+
+    @property
+    def sessions(self) -> int:
+        """A request that waits for no other is a session. With stages there are none here."""
+        return getattr(self, self.session_key) or 0
+
+    def with_sessions(self, count: int, **changes: Any) -> Self:
+        return self.model_copy(update={self.session_key: count, **changes})
+
+
+class SharedPrefix(Staged):
     """Each prompt is one of a set of prefixes and a suffix of its own."""
 
     kind: Literal["shared_prefix"]
-    requests: Requests = 1000
+    requests: Requests | None = Field(None, description="Default: 1000.")
     prefixes: Requests = 1
     prefix_tokens: Tokens
     suffix_tokens: Tokens = _default(0)
     output_tokens: SomeTokens = _default(200)
-    order: Literal["random", "cyclic", "zipf"] = "random"
+    prompts_per_prefix: Requests | None = Field(
+        None, description="A fixed pool of prompts, which repeat whole. Default: every suffix is new."
+    )
+    order: Literal["random", "cyclic", "zipf", "shuffled"] = Field(
+        "random", description="`cyclic` goes round the pool and `shuffled` mixes it once first; each stage starts anew."
+    )
     zipf_exponent: Amount = Field(1, description="With order: zipf.")
 
 
-class Chat(Arrivals):
+class Chat(Staged):
     """Conversations. A turn starts after the last answer, and its prompt is the whole history."""
 
+    session_key: ClassVar[str] = "conversations"
+    default_sessions: ClassVar[int | None] = None
+
     kind: Literal["chat"]
-    conversations: Requests
+    conversations: Requests | None = Field(None, description="Required, unless there are stages.")
     turns: SomeTokens
-    system_tokens: Tokens = _default(0, "Drawn once; all conversations share it.")
+    system_tokens: Tokens = _default(0, "Drawn once for each system prompt.")
+    system_prompts: Requests = Field(1, description="With more than one, each conversation takes one at random.")
     user_tokens: SomeTokens
     output_tokens: SomeTokens = _default(200)
     think_time: Pause = _default(0)
+    lockstep: bool = Field(
+        False, description="A round of turns starts when the one before has ended. `rate` then counts requests."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.lockstep and self.stages:
+            raise BadKey("lockstep", "its rounds are the stages; remove one of the two")
+        return self
 
 
 class Batch(Spec):
@@ -67,11 +153,11 @@ class Batch(Spec):
     order: Literal["random", "prefix"] = Field("random", description="prefix: an item's questions together.")
 
 
-class Rag(Arrivals):
+class Rag(Staged):
     """Retrieved documents, then a question. Only a leading run of the same documents is reusable."""
 
     kind: Literal["rag"]
-    requests: Requests = 1000
+    requests: Requests | None = Field(None, description="Default: 1000.")
     documents: Requests
     document_tokens: SomeTokens
     documents_per_request: Devices = 3
@@ -87,11 +173,14 @@ class Rag(Arrivals):
         return self
 
 
-class Agent(Arrivals):
+class Agent(Staged):
     """Tasks whose context grows with each tool call."""
 
+    session_key: ClassVar[str] = "tasks"
+    default_sessions: ClassVar[int | None] = None
+
     kind: Literal["agent"]
-    tasks: Requests
+    tasks: Requests | None = Field(None, description="Required, unless there are stages.")
     steps: SomeTokens
     system_tokens: Tokens = _default(0)
     tool_tokens: SomeTokens = Field(description="What the task, and then each tool result, adds.")
@@ -182,6 +271,8 @@ class Mix(Spec):
         for i, part in enumerate(self.parts):
             if isinstance(part, Arrivals) and part.concurrency:
                 raise BadKey(("parts", i, "concurrency"), "the parts of a mix are open loop; give a rate")
+            if is_benchmark(part):
+                raise BadKey(("parts", i), "the parts of a mix take no stages, lockstep or max_in_flight")
         return self
 
 
@@ -196,14 +287,9 @@ Generated = SharedPrefix | Chat | Rag | Agent
 SingleWorkload = Generated | Batch | Trace
 
 
-def session_key(spec: Generated) -> str:
-    """Return the key that says how many sessions there are. A request that waits for no other is a session."""
-    return {"chat": "conversations", "agent": "tasks"}.get(spec.kind, "requests")
-
-
-def session_count(spec: Generated) -> int:
-    count: int = getattr(spec, session_key(spec))
-    return count
+def is_benchmark(spec: WorkloadSpec) -> bool:
+    """Return whether its client shapes the load, so that there is no one rate to raise."""
+    return any(getattr(spec, key, None) for key in ("stages", "lockstep", "max_in_flight"))
 
 
 def requests_per_session(spec: Generated) -> float:
@@ -215,5 +301,7 @@ def requests_per_session(spec: Generated) -> float:
 
 def endless_parts(workload: WorkloadSpec) -> list[Generated]:
     """Return the parts of a workload if more of each can be generated at its rate, and otherwise none."""
-    parts = [part for part in parts_of(workload) if isinstance(part, Generated) and part.rate]
+    parts = [
+        part for part in parts_of(workload) if isinstance(part, Generated) and part.rate and not is_benchmark(part)
+    ]
     return parts if len(parts) == len(parts_of(workload)) else []

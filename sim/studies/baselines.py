@@ -13,7 +13,8 @@ def tiers_of(scenario: Scenario, policy: Policy) -> dict[str, Tier]:
 
 def with_tiers(scenario: Scenario, policy: Policy, tiers: dict[str, Tier]) -> Policy:
     """Return the policy with these tiers. One that has nothing left to load from, or to route by, is `hbm`."""
-    cache = OwnCache.model_construct(eviction=scenario.cache_of(policy).eviction, tiers=tiers)
+    own = scenario.cache_of(policy)
+    cache = OwnCache.model_construct(eviction=own.eviction, tiers=tiers, connector=own.connector)
     loads = tiers or policy.peers or policy.lookahead_s
     return (policy if loads else _HBM).model_copy(update={"cache": cache})
 

@@ -8,7 +8,7 @@ from sim.experiment.study import Study, simulate, together
 from sim.experiment.task import Outcome
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
-from sim.studies.offered import LONG, SHORT, GeneratedLoad, OfferedLoad
+from sim.studies.offered import LONG, SHORT, VERY_LONG, GeneratedLoad, OfferedLoad
 
 # Rates are tried on one scale, whatever the scenario's own, so that searches share their traffic and their runs.
 _STEPS_PER_DOUBLING = 12
@@ -16,6 +16,8 @@ _COARSE_STEPS = 3  # how far short runs narrow the edge down
 _LONGEST_STRIDE = 2 * _STEPS_PER_DOUBLING
 _IDLE_REQUESTS = 0.05  # in a replica at a time: at a lower rate than that, no request is served any sooner
 _LEAST_ERROR, _MOST_ERROR = 0.02, 0.2  # the first is a third of a step
+_BLURRED = 0.04  # as an error
+_CLIFF = 1.5  # times the latency, within one step
 RUNS_PER_SEARCH = 9  # about
 
 
@@ -64,16 +66,30 @@ class CapacitySearch:
     def run(self, *, near: float | None = None, with_curve: bool = False) -> Study[Capacity]:
         """`near` is a guess that saves the short runs. `with_curve` adds two at lighter loads, for the plot."""
         if near:
-            below, above = yield from self._edge(_step_of(near), 1, 1, LONG)
-            return self._capacity(below, above)
+            return self._capacity(*(yield from self._decided(_step_of(near))))
         below, above = yield from self._edge(_step_of(self._load.rate), _STEPS_PER_DOUBLING, _COARSE_STEPS, SHORT)
         if below:
             guess = _step_of(_crossing(below, above))
-            below, above = yield from self._edge(guess, 1, 1, LONG)
+            below, above = yield from self._decided(guess)
             lighter = [guess - n * _STEPS_PER_DOUBLING for n in (1, 2)] if with_curve and below else []
             wanted = [step for step in lighter if all(abs(step - tried) > 4 for tried in self._probes)]
             yield from together(self._probe(step, SHORT) for step in wanted)
         return self._capacity(below, above)
+
+    def _decided(self, step: int) -> Study[tuple[Probe | None, Probe | None]]:
+        """An edge that is blurred, or a cliff, rests on rare events, so a very long run must confirm its lower side.
+
+        A cache is such a cliff: a burst evicts it, the misses slow the fleet, and it never recovers.
+        """
+        below, above = yield from self._edge(step, 1, 1, LONG)
+        if below is None or above is None or not isinstance(self._load, GeneratedLoad):
+            return below, above
+        if _error(below, above) < _BLURRED and above.log_ratio - below.log_ratio < math.log(_CLIFF):
+            return below, above
+        longer = yield from self._probe(_step_of(below.rate), VERY_LONG)
+        if longer and meets_slo(longer.outcome):
+            return longer, above
+        return (yield from self._edge(_step_of(below.rate), 1, 1, VERY_LONG))
 
     def _probe(self, step: int, requests: int) -> Study[Probe | None]:
         rate = 2 ** (step / _STEPS_PER_DOUBLING)
@@ -129,10 +145,7 @@ class CapacitySearch:
         probes = [self._probes[step] for step in sorted(self._probes)]
         if below is None:
             return Capacity(0.0, 0.0, 0.0, None, above, probes)
-        rate, error = _crossing(below, above), _MOST_ERROR
-        if above:
-            slope = (above.log_ratio - below.log_ratio) / math.log(above.rate / below.rate)
-            error = min(math.hypot(_LEAST_ERROR, below.outcome.strain["slo_ratio_error"] / slope), _MOST_ERROR)
+        rate, error = _crossing(below, above), _error(below, above) if above else _MOST_ERROR
         requests_per_session = self._load.requests_per_s / self._load.rate
         if "sessions" in below.outcome.summary["unsettled"] and isinstance(self._load, GeneratedLoad):
             # Sessions too long for the run to have them all open: it proves only the requests that it served.
@@ -142,6 +155,12 @@ class CapacitySearch:
 
 def _step_of(rate: float) -> int:
     return math.floor(math.log2(rate) * _STEPS_PER_DOUBLING + 1e-9)
+
+
+def _error(below: Probe, above: Probe) -> float:
+    """Turn the scatter of the latency within a run into one of the rate, by the slope between the two runs."""
+    slope = (above.log_ratio - below.log_ratio) / math.log(above.rate / below.rate)
+    return min(math.hypot(_LEAST_ERROR, below.outcome.strain["slo_ratio_error"] / slope), _MOST_ERROR)
 
 
 def _crossing(below: Probe, above: Probe | None) -> float:

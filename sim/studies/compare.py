@@ -45,6 +45,6 @@ def history_of(outcomes: Outcomes) -> pd.DataFrame:
 
 def summary_table(policies: Policies) -> pd.DataFrame:
     """Return one row for each policy, with nested metrics as columns such as `ttft_s_mean`."""
-    table = pd.json_normalize(list(policies.values()), sep="_")
+    table = pd.json_normalize(list(policies.values()), sep="_").drop(columns="stages", errors="ignore")
     table.index = pd.Index(list(policies), name="policy")
     return table

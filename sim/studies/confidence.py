@@ -2,6 +2,7 @@
 
 from typing_extensions import TypedDict
 
+from sim.spec.connector import ConnectorSpec
 from sim.spec.hardware import Measured
 from sim.spec.scenario import Scenario
 from sim.studies.baselines import tiers_of
@@ -20,7 +21,7 @@ class Confidence(TypedDict):
     """An error is None where it is unchecked."""
 
     compute_error: float | None
-    transfer_error: float | None
+    connector_error: float | None
     text: str
 
 
@@ -48,6 +49,19 @@ def stress_error(scenario: Scenario, longest_prompt_tokens: int) -> float:
 
 def confidence(scenario: Scenario, longest_prompt_tokens: int) -> Confidence:
     error, text = compute_error(scenario, longest_prompt_tokens)
-    if any(tiers_of(scenario, policy) for policy in scenario.policies):
-        text += "; transfers are unchecked, and cost no more than their links, so a tier's gain is an upper bound"
-    return {"compute_error": error, "transfer_error": None, "text": f"{text[0].upper()}{text[1:]}."}
+    caches = [scenario.only(policy).cache for policy in scenario.policies if tiers_of(scenario, policy)]
+    connectors = {cache.connector_in_use.name: cache.connector_in_use for cache in caches}
+    errors = [connector.error for connector in connectors.values()]
+    text = "; ".join([text, *map(_connector_clause, connectors.values())])
+    worst = None if None in errors else max(filter(None, errors), default=None)
+    return {"compute_error": error, "connector_error": worst, "text": f"{text[0].upper()}{text[1:]}."}
+
+
+def _connector_clause(connector: ConnectorSpec) -> str:
+    if connector.is_ideal:
+        return (
+            "the `ideal` connector is unchecked and costs nothing beyond its links, so a tier's gain is an upper bound"
+        )
+    if connector.error is None:
+        return f"the connector `{connector.name}` is unchecked"
+    return f"speed-ups with `{connector.name}` were off by {connector.error:.0%} in the median"

@@ -7,7 +7,7 @@ from sim.experiment.study import Study, together
 from sim.measure.money import HOURS_PER_MONTH
 from sim.measure.types import Policies, TrafficFacts
 from sim.spec.scenario import Scenario
-from sim.spec.workload import endless_parts
+from sim.spec.workload import WorkloadSpec, endless_parts, is_benchmark
 from sim.studies.money_types import CapacityFigures, PolicyCapacity, TierValue
 from sim.studies.offered import LEAST_TRACE_REQUESTS, GeneratedLoad, OfferedLoad, offered_load
 from sim.studies.tier_size import SizeCurve, size_curve
@@ -108,6 +108,8 @@ def find_money(
     `search` says whether to search for an open loop's capacity. By default that is done unless it would take long.
     """
     load = None
+    if _is_paced(scenario.workload):
+        return "this benchmark sets its own pace; give the workload one rate, and no stages or max_in_flight"
     if not traffic["open_loop"]:
         price = run_pricer(scenario)
         worth = yield from find_worth(scenario, price, {name: Cost.as_run(each) for name, each in policies.items()})
@@ -123,6 +125,13 @@ def find_money(
     sized = [name for name, tier in worth.tiers.items() if tier.cost.requests_per_s] if in_full else []
     curves = yield from together(size_curve(scenario, name, worth.tiers[name], price) for name in sized)
     return Money(scenario, worth, load, dict(zip(sized, curves, strict=True)))
+
+
+def _is_paced(spec: WorkloadSpec) -> bool:
+    """Return whether a benchmark sends at rates of its own, which leave the fleet idle whatever the policy."""
+    if not is_benchmark(spec) or getattr(spec, "lockstep", False):
+        return False
+    return not all(part.concurrency for part in getattr(spec, "stages", None) or [spec])
 
 
 def _why_not(scenario: Scenario, traffic: TrafficFacts, search: bool | None) -> str | None:

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sim.spec.scenario import AUTO, Scenario
-from sim.spec.workload import Generated, Mix, Trace, WorkloadSpec, endless_parts, parts_of, session_count, session_key
+from sim.spec.workload import Generated, Mix, Trace, WorkloadSpec, endless_parts, parts_of
 from sim.workload.build import build_workload
 from sim.workload.endless import Shape, shape_of
 from sim.workload.window import is_open_loop
 
-# The requests that a run measures. A short one finds the neighbourhood of an answer, and a long one decides it.
-SHORT, LONG = 1200, 6000
+# The requests that a run measures. A short one finds the neighbourhood of an answer, a long one decides it, and a very
+# long one confirms it where it rests on rare events.
+SHORT, LONG, VERY_LONG = 1200, 6000, 18_000
+_REQUESTS_PER_DRAW = 15  # where sessions are longer than this, a run grows, up to twice, so as to have enough of them
 _LONGEST_FACTOR = 5  # times those, where the traffic is so dense that they would pass too quickly
 _LEAST_SHARE = 0.25  # of those, where each request takes many steps to simulate
 LEAST_TRACE_REQUESTS, MOST_TRACE_REQUESTS = 100, 100_000
@@ -45,9 +47,10 @@ class GeneratedLoad(OfferedLoad):
         if not all(_RATES[0] <= (part.rate or 0) * factor <= _RATES[1] for part in parts):
             return None
         requests_per_s = self.requests_per_s * factor
-        least = requests * max(_LEAST_SHARE, 1 / self.effort(scenario))
+        growth = min(max(self.requests_per_s / self.rate / _REQUESTS_PER_DRAW, 1), 2)
+        least = requests * growth * max(_LEAST_SHARE, 1 / self.effort(scenario))
         lasting = requests_per_s * max(8 * shape.request_s, 1.5 * shape.session_s) * requests / LONG
-        seconds = min(max(least, lasting), _LONGEST_FACTOR * least) / requests_per_s
+        seconds = min(max(least, lasting), max(least, _LONGEST_FACTOR * min(least, LONG))) / requests_per_s
         scaled = [_generated(part, factor, (part.rate or 0) * factor * seconds) for part in parts]
         return scenario.tuned(workload=_with_parts(scenario.workload, scaled), warmup=AUTO)
 
@@ -67,7 +70,7 @@ class RecordedLoad(OfferedLoad):
             if isinstance(part, Trace):
                 part = part.model_copy(update={"copies": _rounded(part.copies * factor)})
             elif isinstance(part, Generated):
-                part = _generated(part, factor, session_count(part) * factor)
+                part = _generated(part, factor, part.sessions * factor)
             scaled.append(part)
         return scenario.tuned(workload=_with_parts(scenario.workload, scaled))
 
@@ -78,8 +81,7 @@ def _rounded(value: float) -> float:
 
 
 def _generated(part: Generated, factor: float, sessions: float) -> Generated:
-    changes = {"rate": _rounded((part.rate or 0) * factor), session_key(part): max(1, round(sessions))}
-    return part.model_copy(update=changes)
+    return part.with_sessions(max(1, round(sessions)), rate=_rounded((part.rate or 0) * factor))
 
 
 def _with_parts(workload: WorkloadSpec, parts: Sequence[WorkloadSpec]) -> WorkloadSpec:

@@ -59,7 +59,9 @@ def plan(
     workload = scenario_workload(scenario)
     load = offered_load(scenario)
     if load is None:
-        problem = "a plan is for traffic that arrives at a rate, not a closed loop or a batch; give workload.rate"
+        problem = (
+            "a plan is for traffic that arrives at a rate, not a closed loop, a batch or stages; give workload.rate"
+        )
         raise scenario.document.error(("workload",), problem)
     space = Space(ranks, tuple(tier_scales), max_replicas)
     searches = together(

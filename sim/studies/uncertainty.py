@@ -77,7 +77,7 @@ def _scaled(spec: Any, factor: float, *names: str) -> Any:
 def _faster(performance: Performance, factor: float) -> Any:
     names = list(Performance.model_fields)
     # The experts' share of FLOP/s multiplies another share, so it is scaled already.
-    rates = [name for name in names if name.endswith("_share") and name != "narrow_expert_share"]
+    rates = [name for name in names if name.endswith("_share") and not name.endswith("_expert_share")]
     times = [name for name in names if name.endswith(("_s", "_passes"))]
     return _scaled(_scaled(performance, factor, *rates), 1 / factor, *times)
 

@@ -1,5 +1,6 @@
 """One replica's access to everything below its HBM, after the KV connectors of vLLM."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -44,6 +45,11 @@ class Connector:
         self.in_flight = InFlight(context, host)
         self._context, self._host, self._env = context, host, context.env
         self._prefixes, self._index, self._block = host.prefixes, context.index, context.serving.block_size
+        self._spec = spec = context.cache.connector_in_use
+        self._chunk = max(self._block, spec.chunk_tokens - spec.chunk_tokens % self._block)
+        self._trims_offers = self._chunk > self._block or spec.least_load_tokens or math.isfinite(spec.staging_s)
+        self.stores_outputs = spec.stores_outputs and bool(context.cache.tiers)
+        self.blocks_on_stores = spec.store == "blocking"
         self._rule = make_restore_policy(policy, context.plugins)
         self._held_s = 0.0
         self._leaving: list[PendingStore] = []
@@ -76,6 +82,8 @@ class Connector:
         sources = self._peers.with_best(request.path, hit, self._tiers.sources) if self._peers else self._tiers.sources
         hbm = self._prefixes.hbm
         extents = self._index.extents(hbm, request.path, hit, self._prefixes.limit(request.tokens), sources)
+        if extents and self._trims_offers:
+            extents = self._usable(extents, hit, request.tokens)
         if not extents:
             return None
         queued, running = len(host.waiting), len(host.running)
@@ -94,11 +102,27 @@ class Connector:
                 loads_due_s=self.in_flight.loads_due_s(now),
                 usual_prefills=self._prefills.mean(now),
                 decode_steps=context.mean_output_tokens,
+                load_blocks=self._spec.load == "blocking" and notice_s is None,
                 memory_share=context.layout.bytes(request.tokens) / hbm.capacity_bytes,
             )
         )
         taken = plan.extents[-1].end - plan.extents[0].start if plan.extents else 0
         return Match(plan, extents[-1].end - hit - taken)
+
+    def _usable(self, extents: list[Extent], hit: int, tokens: int) -> list[Extent]:
+        """Cut what the tiers hold down to what this connector would find and wait for."""
+        spec, end = self._spec, extents[-1].end
+        if not self._context.layout.needs_snapshots:
+            for extent in (extent for extent in extents if supplier_of(extent).below_host):
+                length = extent.end - extent.start
+                in_time = (spec.staging_s + spec.staging_token_s * length) / extent.source.seconds(extent.bytes)
+                if in_time < 1:
+                    end = min(end, extent.start + int(length * in_time))
+            # A prompt that ends with a chunk finds all of it, though its last token is computed again.
+            if tokens % self._chunk or end < self._prefixes.limit(tokens):
+                end -= end % self._chunk
+            extents = [e if e.end <= end else e.within(e.start, end) for e in extents if e.start < end]
+        return extents if end - hit >= spec.least_load_tokens else []
 
     def _plan_ahead(self, request: KvRequest, hit: int, notice_s: float) -> Sequence[Extent]:
         match = self.match(request, hit, notice_s)
@@ -122,11 +146,22 @@ class Connector:
 
     def begin_load(self, request: KvRequest, plan: Plan, hit: int) -> Load:
         """Start the plan's transfers. The request has its room in HBM already."""
-        layerwise = plan.overlap and plan.extents[0].start == hit
-        return Load(self._env, request, plan.extents, LoadMode.LAYERWISE if layerwise else LoadMode.ASYNC)
+        return Load(self._env, request, plan.extents, self._mode(plan, hit))
+
+    def _mode(self, plan: Plan, hit: int) -> LoadMode:
+        if plan.extents[0].start != hit:  # it comes in while the front is computed
+            return LoadMode.ASYNC
+        if plan.overlap:
+            return LoadMode.LAYERWISE
+        mode, supplier = LoadMode(self._spec.load), supplier_of(plan.extents[-1])
+        # Only host memory is read layer by layer; what lies further away is fetched while the request queues.
+        if supplier not in self._tiers.sources or (mode is LoadMode.LAYERWISE and supplier.below_host):
+            return LoadMode.ASYNC
+        return mode
 
     def admitted(self, request: KvRequest, hit: int, load: Load | None) -> Provenance:
         """The request has been admitted for the first time."""
+        self._held_s += self._spec.lookup_token_s * request.tokens
         loaded = load.extents if load else ()
         prefetched = self._prefetcher.extents_of(request) if self._prefetcher else ()
         lossy_tokens = self._losses.lossy_tokens(request.path, hit, loaded, prefetched) if self._losses else 0
@@ -147,18 +182,39 @@ class Connector:
         if self.can_load:
             self._prefills.add(self._env.now, busy_s)
 
-    def computed(self, path: NodePath, resumed: int, tokens: int, *, new_use: bool) -> None:
+    def computed(self, path: NodePath, resumed: int, tokens: int, load: Load | None) -> None:
         """The first `tokens` of `path` are in HBM, computed from `resumed` on. Tiers may store them."""
+        spec, pieces = self._spec, self._pieces(path, resumed, tokens)
+        for client in self._tiers.clients:
+            if spec.keeps_staged or client.below_host or load is None:
+                client.computed(pieces)
+            else:
+                staged = [extent for extent in load.extents if supplier_of(extent).below_host]
+                client.computed([p for p in pieces if not any(e.start <= p[0].start < e.end for e in staged)])
+
+    def _pieces(self, path: NodePath, resumed: int, tokens: int) -> list[Piece]:
+        layout = self._context.layout
+        if not layout.needs_snapshots:
+            return self._index.pieces(path, resumed, tokens - tokens % self._chunk)
+        pieces = self._index.pieces(path, resumed, tokens - tokens % self._block)
+        if self._spec.state == "step_ends" and layout.state_bytes:
+            budget, last = self._context.serving.max_num_batched_tokens, self._prefixes.limit(tokens)
+            passed = {
+                s for s in self._index.snapshots(path, resumed, tokens) if s.end < last and (s.end - resumed) % budget
+            }
+            return [piece for piece in pieces if piece[0] not in passed]
+        return pieces
+
+    def prefilled(self, path: NodePath, resumed: int, tokens: int, load: Load | None, *, new_use: bool) -> None:
+        """A prompt is in HBM. It is no `new_use` where a request computes it again after a preemption."""
         clients = self._tiers.clients
         if not clients:
             return
-        pieces = self._index.pieces(path, resumed, tokens - tokens % self._block)
         if new_use and path:
             used = (*path, *self._index.snapshots(path, resumed, path[-1].end))
             for client in clients:
                 client.cache.count_use(used)
-        for client in clients:
-            client.computed(pieces)
+        self.computed(path, resumed, tokens, load)
 
     def evicted(self, pieces: list[Piece]) -> None:
         """HBM wants the room of these pieces. It gets it once they have been copied wherever they are going."""
@@ -182,6 +238,21 @@ class Connector:
         """Return the time that copies have taken from the accelerators since the last call."""
         held_s, self._held_s = self._held_s, 0.0
         return held_s
+
+    def capacity_tokens(self) -> tuple[float, float]:
+        """Return the room in HBM, and that in the largest tier which is this replica's own."""
+        specs, layout = self._context.cache.tiers, self._context.layout
+        own = [client.cache.capacity_bytes for client in self._tiers.clients if specs[client.name].scope == "replica"]
+        token_bytes = layout.growth_bytes or layout.token_bytes
+        return self._prefixes.hbm.capacity_bytes / token_bytes, max(own, default=0) / token_bytes
+
+    def offloaded_tokens(self, path: NodePath, hit: int, tokens: int) -> tuple[int, int]:
+        """Return how many of a prompt's tokens after `hit` are in host memory, and how many below it."""
+        found, limit = [0, 0], self._prefixes.limit(tokens)
+        if self._tiers.sources and hit < limit:
+            for extent in self._index.extents(self._prefixes.hbm, path, hit, limit, self._tiers.sources):
+                found[supplier_of(extent).below_host] += extent.end - extent.start
+        return found[0], found[1]
 
     def prefill_tokens(self, path: NodePath, hit: int, tokens: int) -> float:
         """Return the prefill that a prompt would cost after `hit`, with loads counted at what they save."""

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import simpy
 
@@ -40,6 +41,14 @@ class Counters:
     wasted_prefetch_bytes: int = 0
     peer_bytes: int = 0
     handoff_bytes: int = 0
+
+
+def counted_between(before: Counters, after: Counters) -> Counters:
+    def less(mine: Any, theirs: Any) -> dict[str, int]:
+        return {f.name: getattr(mine, f.name) - getattr(theirs, f.name) for f in fields(mine) if f.type is int}
+
+    tiers = {name: TierCounters(**less(tier, before.tiers[name])) for name, tier in after.tiers.items()}
+    return replace(after, tiers=tiers, **less(after, before))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

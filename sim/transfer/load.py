@@ -23,6 +23,7 @@ class KvRequest:
 class Supplier(Source):
     """A source together with the means to read it, which policies are not shown."""
 
+    below_host: bool = False  # whether it is a disk or a store across the network
     saving: float  # the share of a token's recompute time that an idle load saves
 
     @abstractmethod
@@ -40,6 +41,7 @@ def supplier_of(extent: Extent) -> Supplier:
 
 class LoadMode(Enum):
     ASYNC = "async"  # the request waits outside the batch
+    BLOCKING = "blocking"  # the request's first step, and so its whole batch, waits for it
     LAYERWISE = "layerwise"  # the request's first step runs each layer as soon as its KV is in
 
 

@@ -51,8 +51,8 @@ class Storage:
         )
 
     def peak_bytes(self) -> dict[str, list[float]]:
-        """Return the most that each instance of each tier has held, as it stores it."""
-        share = self._context.topology.stored_share
+        """Return the most that each instance of each tier has held, in bytes of its capacity."""
+        share = self._context.topology.room_share
         return {
             name: [instance.cache.peak_bytes * share(name) for instance in instances.values()]
             for name, instances in self.instances.items()
@@ -89,8 +89,14 @@ class Storage:
         spec = context.cache.tiers[name]
         number = context.topology.instance(spec, replica)
         if number not in instances:
-            capacity = spec.capacity_bytes / context.topology.stored_share(name)
+            capacity = spec.capacity_bytes / context.topology.room_share(name)
             eviction = self.eviction(spec.eviction, capacity)
-            cache = TierCache(capacity, eviction, second_use=spec.admission == "second_use", ttl_s=spec.ttl_s)
+            cache = TierCache(
+                capacity,
+                eviction,
+                second_use=spec.admission == "second_use",
+                ttl_s=spec.ttl_s,
+                evicted_share=context.cache.connector_in_use.evicted_share if spec.medium == "dram" else 0,
+            )
             instances[number] = TierInstance(context, name, replica, cache)
         return instances[number]

@@ -28,6 +28,12 @@ class TierClient(Supplier):
         self._writes_back, self._counters = spec.writes_back, context.counters.tiers[name]
         self._copying: dict[Node, PendingStore] = {}  # the nodes in HBM that stores have yet to finish reading
         self._expires = math.isfinite(spec.ttl_s)
+        self.below_host = spec.medium in ("nvme", "remote")
+        connector = context.cache.connector_in_use
+        # One copy out of HBM serves every tier that is written at the same moment, so only the first pays for it.
+        alike = (other for other, tier in context.cache.tiers.items() if tier.writes_back == spec.writes_back)
+        stall = (1.0 if connector.store == "blocking" else connector.store_stall) if name == next(alike) else 0.0
+        self._store_byte_s = stall * topology.store_byte_s(name) + topology.stored_share(name) / spec.copy_bytes_per_s
         compression = spec.compression
         self._lossy = bool(compression and compression.lossy and not (compression.residual and instance.reads_residual))
         self._read_share = topology.stored_share(name, with_residual=instance.reads_residual)
@@ -61,7 +67,8 @@ class TierClient(Supplier):
             self._counters.read_bytes += round(extent.bytes * self._read_share)
         if self.in_place:
             return self._env.timeout(0)
-        self._charge_copy(extent.bytes * self._read_share)
+        if copy_s := extent.bytes * self._read_share / self._spec.copy_bytes_per_s:
+            self._hold_step(copy_s)
         return self._banks.read(request.path, extent, self._reads) if self._banks else self._reads.load(extent.bytes)
 
     def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
@@ -94,8 +101,8 @@ class TierClient(Supplier):
         cache.begin_write(missing, size)
         if store.counted:
             self._counters.written_bytes += round(size * self._stored_share)
-        if self._connection.written_from_hbm:
-            self._charge_copy(size * self._stored_share)
+        if self._store_byte_s and self._connection.written_from_hbm:
+            self._hold_step(size * self._store_byte_s)
         if not self._writes_back:
             for piece in missing:
                 self._copying[piece[0]] = store
@@ -171,7 +178,3 @@ class TierClient(Supplier):
         if self._context.counters.measuring:
             self._counters.dropped_stores += 1
             self._counters.dropped_bytes += round(size * self._stored_share)
-
-    def _charge_copy(self, stored_bytes: float) -> None:
-        if seconds := stored_bytes / self._spec.copy_bytes_per_s:
-            self._hold_step(seconds)

@@ -7,6 +7,7 @@ from sim.spec.workload import (
     Agent,
     Batch,
     Chat,
+    Generated,
     Mix,
     Rag,
     SharedPrefix,
@@ -14,10 +15,10 @@ from sim.spec.workload import (
     Trace,
     WorkloadSpec,
     requests_per_session,
-    session_count,
 )
 from sim.workload.content import multi_turn, single_turn
 from sim.workload.content.common import CommonText
+from sim.workload.phases import in_stages, stage_sessions
 from sim.workload.request import Workload
 from sim.workload.sampling import Streams
 from sim.workload.traces.overlay import overlaid
@@ -29,7 +30,7 @@ _TRACE_BYTES_PER_REQUEST = 200
 def build_workload(spec: WorkloadSpec, seed: int) -> Workload:
     """Return the requests as the scenario writes them. Raises `BadKey` with a path from the scenario's root."""
     if not isinstance(spec, Mix):
-        return generate(spec, Streams(seed), CommonText(Streams(seed)), ("workload",))
+        return _single(spec, seed)
     parts = [
         generate(part, Streams(seed, i), CommonText(Streams(seed, i)), ("workload", "parts", i))
         for i, part in enumerate(spec.parts)
@@ -42,6 +43,20 @@ def build_workload(spec: WorkloadSpec, seed: int) -> Workload:
         reuse_known=all(part.reuse_known for part in parts),
         notes=[note for part in parts for note in part.notes],
     )
+
+
+def _single(spec: SingleWorkload, seed: int) -> Workload:
+    common, at = CommonText(Streams(seed)), ("workload",)
+    if isinstance(spec, Generated) and spec.stages:
+        try:
+            workload = in_stages(spec, lambda alone, number: generate(alone, Streams(seed, 0, 0, number), common, ()))
+        except BadKey as error:
+            raise BadKey((*at, *error.path), str(error)) from None
+    else:
+        workload = generate(spec, Streams(seed), common, at)
+    caps = (workload.max_in_flight, getattr(spec, "max_in_flight", None))
+    workload.max_in_flight = min(filter(None, caps), default=None)
+    return workload
 
 
 def generate(spec: SingleWorkload, streams: Streams, common: CommonText, at: KeyPath) -> Workload:
@@ -76,4 +91,5 @@ def expected_requests(spec: WorkloadSpec) -> int:
             requests = spec.limit or (path.stat().st_size // _TRACE_BYTES_PER_REQUEST if path.is_file() else 0)
             return round(requests * spec.copies)
         case _:
-            return round(session_count(spec) * requests_per_session(spec))
+            sessions = spec.sessions + sum(stage_sessions(spec, stage) for stage in spec.stages or ())
+            return round(sessions * requests_per_session(spec))

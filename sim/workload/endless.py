@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.errors import KeyPath
-from sim.spec.workload import Generated, WorkloadSpec, endless_parts, requests_per_session, session_count, session_key
+from sim.spec.workload import Generated, WorkloadSpec, endless_parts, requests_per_session
 from sim.workload.build import generate
 from sim.workload.content.common import CommonText
 from sim.workload.content.single_turn import check_size
@@ -63,7 +63,7 @@ class _Part:
         self._earliest = self._next = 0
 
     def sessions(self, first: int, count: int) -> list[Request]:
-        spec = self.spec.model_copy(update={session_key(self.spec): count})
+        spec = self.spec.with_sessions(count)
         requests = generate(spec, Streams(self._seed, self._number, first), self.common, self._at).requests
         for request in requests:
             request.session = (request.session + first) * self._parts + self._number
@@ -122,7 +122,7 @@ class EndlessTraffic:
     def __init__(self, spec: WorkloadSpec, seed: int) -> None:
         self._parts, self._shape = _parts(spec, seed), shape_of(spec, seed)
         shape = self._shape
-        self._measured_s = max(session_count(part.spec) / part.rate for part in self._parts)
+        self._measured_s = max(part.spec.sessions / part.rate for part in self._parts)
         settling_s = max(4 * shape.request_s, 3 * shape.serving_s)
         affordable_s = MAX_LEAD_IN_REQUESTS / 4 / shape.requests_per_s
         self._timed_from_s = -min(max(_TIMED_SHARE * self._measured_s, settling_s), affordable_s)
@@ -134,7 +134,7 @@ class EndlessTraffic:
         self._common_uses: Counter[Segment] = Counter()
         self._batches: list[list[Request]] = []
         self._totals: list[_Totals] = []
-        present = [request for part in self._parts for request in part.onwards(session_count(part.spec))]
+        present = [request for part in self._parts for request in part.onwards(part.spec.sessions)]
         self._note_common_text(present)
         self._prompt_tokens = sum([request.prompt_tokens for request in present])
         later = [request for part in self._parts for request in part.until(self._end_s)]

@@ -1,5 +1,6 @@
 """Requests, and the content that they share."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -49,6 +50,17 @@ class Cut(NamedTuple):
     fills_sessions: bool  # and for the sessions that are open at time 0 to be all there
 
 
+class Phase(NamedTuple):
+    """A stage or a round: requests that start once all earlier ones have been answered."""
+
+    first: int  # positions in the workload's requests
+    stop: int
+    start_s: float  # what their `arrival_s` counts from
+    concurrency: int | None
+    pause_s: float = 0.0
+    limit_s: float = math.inf
+
+
 @dataclass
 class Workload:
     requests: list[Request]  # by `arrival_s`
@@ -57,6 +69,8 @@ class Workload:
     reuse_known: bool = True
     notes: list[str] = field(default_factory=list)  # assumptions made and rows left out
     cut: Cut | None = None
+    phases: list[Phase] = field(default_factory=list)
+    max_in_flight: int | None = None
 
     def __post_init__(self) -> None:
         self.requests.sort(key=lambda request: request.arrival_s)

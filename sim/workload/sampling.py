@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +13,9 @@ from sim.spec.workload import Arrivals
 
 
 class Streams:
-    def __init__(self, seed: int, part: int = 0, first: int | None = None) -> None:
-        """`first` is the number of the first session, where these streams draw one batch of endless traffic."""
-        self._key = [seed, part, abs(first), int(first < 0)] if first else [seed, part]
+    def __init__(self, seed: int, part: int = 0, first: int | None = None, stage: int = 0) -> None:
+        """`first` is the number of the first session, where these draw one batch of endless traffic or one stage."""
+        self._key = [seed, part, abs(first or 0), int((first or 0) < 0), stage] if first or stage else [seed, part]
         self.first = first
 
     def stream(self, purpose: str) -> np.random.Generator:
@@ -54,6 +55,7 @@ class Streams:
         return np.clip(values, low, high)
 
 
+@lru_cache(1)
 def zipf_weights(size: int, exponent: float) -> NDArray[np.float64]:
     weights = np.arange(1.0, size + 1) ** -exponent
     return np.asarray(weights / weights.sum())

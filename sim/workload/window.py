@@ -23,9 +23,10 @@ class Window:
 
 
 def is_open_loop(workload: Workload) -> bool:
-    """Return whether sessions start at times of their own, unlike those of a closed loop or a batch."""
+    """Return whether sessions start at times of their own, unlike those of a closed loop, a batch or a benchmark."""
     starts = (request.arrival_s for request in workload.requests if not request.after)
-    return not workload.concurrency and any(start_s > workload.requests[0].arrival_s for start_s in starts)
+    shaped = workload.concurrency or workload.phases or workload.max_in_flight
+    return not shaped and any(start_s > workload.requests[0].arrival_s for start_s in starts)
 
 
 def usual_session_s(workload: Workload) -> float:

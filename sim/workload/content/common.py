@@ -2,6 +2,9 @@
 
 from collections.abc import Hashable
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sim.spec.distribution import Counts
 from sim.workload.request import Segment
 from sim.workload.sampling import Streams
@@ -20,6 +23,10 @@ class CommonText:
         if purpose not in self._lengths:
             self._lengths[purpose] = self._streams.counts(purpose, spec, size, least)
         return self._lengths[purpose]
+
+    def shuffle(self, size: int) -> NDArray[np.int64]:
+        """Return the one order in which a pool of this size is sent."""
+        return self._streams.stream("shuffle").permutation(size)
 
     def text(self, parent: Segment | None, name: Hashable, tokens: int) -> Segment:
         """Return the one segment in which the text of this name follows `parent`."""

@@ -6,6 +6,7 @@ from sim.errors import BadKey
 from sim.spec.workload import Agent, Arrivals, Chat
 from sim.workload.content.common import CommonText
 from sim.workload.content.single_turn import check_size
+from sim.workload.phases import in_rounds
 from sim.workload.request import NOMINAL_TOKEN_S, Request, Segment, Workload
 from sim.workload.sampling import Streams
 
@@ -45,26 +46,27 @@ def _checked(lengths: list[int], key: str, width: int = 1) -> int:
 
 
 def chat(spec: Chat, streams: Streams, common: CommonText) -> Workload:
-    turns = streams.counts("turns", spec.turns, spec.conversations, least=1)
+    turns = streams.counts("turns", spec.turns, spec.sessions, least=1)
     size = _checked(turns, "turns")
-    system = common.system_prompt(spec.system_tokens)
+    lengths = common.lengths("system", spec.system_tokens, spec.system_prompts)
+    picks = streams.stream("system prompt").integers(spec.system_prompts, size=len(turns)).tolist()
     user = iter(streams.counts("user", spec.user_tokens, size, least=1))
     outputs = iter(streams.counts("output", spec.output_tokens, size, least=1))
     pauses = iter(streams.durations("think", spec.think_time, size))
     sessions = []
-    for count in turns:
+    for count, pick in zip(turns, picks, strict=True):
         session: list[Request] = []
-        history = system
+        history = common.text(None, pick, lengths[pick])
         for _ in range(count):
             asked, output = next(user), next(outputs)
             history = Segment(history, asked + output)
             session.append(follow(tuple(session[-1:]), next(pauses), history.end - output, output, history))
         sessions.append(session)
-    return schedule(sessions, spec, streams)
+    return in_rounds(sessions, spec, streams) if spec.lockstep else schedule(sessions, spec, streams)
 
 
 def agent(spec: Agent, streams: Streams, common: CommonText) -> Workload:
-    steps = streams.counts("steps", spec.steps, spec.tasks, least=1)
+    steps = streams.counts("steps", spec.steps, spec.sessions, least=1)
     size = _checked(steps, "steps", spec.fan_out)
     system = common.system_prompt(spec.system_tokens)
     draws = zip(

@@ -25,21 +25,32 @@ def _requests(times: list[float], contents: list[Segment], suffixes: list[int], 
 def shared_prefix(spec: SharedPrefix, streams: Streams, common: CommonText) -> Workload:
     if spec.prefix_tokens.typical + spec.suffix_tokens.typical == 0:
         raise BadKey("suffix_tokens", "with no prefix either, the prompts are empty; give one a length")
-    size = spec.requests
-    if spec.order == "cyclic":
-        picks = (np.arange(size) + (streams.first or 0)) % spec.prefixes
-    else:
-        weights = zipf_weights(spec.prefixes, spec.zipf_exponent) if spec.order == "zipf" else None
-        picks = streams.stream("order").choice(spec.prefixes, size, p=weights)
-    lengths = common.lengths("prefix", spec.prefix_tokens, spec.prefixes)
-    prefixes = {pick: common.text(None, pick, lengths[pick]) for pick in set(picks.tolist())}
+    size, each = spec.sessions, spec.prompts_per_prefix or 1
+    if spec.prefixes * each > MAX_REQUESTS:
+        raise BadKey("prompts_per_prefix", f"makes a pool past the limit of {MAX_REQUESTS:,} prompts; lower it")
+    picks, lengths = _picks(spec, streams, common), common.lengths("prefix", spec.prefix_tokens, spec.prefixes)
+    contents = [common.text(None, pick // each, lengths[pick // each]) for pick in picks]
+    if spec.prompts_per_prefix:
+        questions = common.lengths("suffix", spec.suffix_tokens, spec.prefixes * each)
+        contents = [common.text(prefix, pick, questions[pick]) for prefix, pick in zip(contents, picks, strict=True)]
     requests = _requests(
         streams.arrivals(spec, size),
-        [prefixes[pick] for pick in picks.tolist()],
-        streams.counts("suffix", spec.suffix_tokens, size),
+        contents,
+        [0] * size if spec.prompts_per_prefix else streams.counts("suffix", spec.suffix_tokens, size),
         streams.counts("output", spec.output_tokens, size, least=1),
     )
     return Workload(requests, spec.concurrency)
+
+
+def _picks(spec: SharedPrefix, streams: Streams, common: CommonText) -> list[int]:
+    """Return each request's place in the pool, in which the prompts of one prefix follow each other."""
+    size, each = spec.sessions, spec.prompts_per_prefix or 1
+    if spec.order in ("cyclic", "shuffled"):
+        picks = (np.arange(size) + (streams.first or 0)) % (spec.prefixes * each)
+        return list((common.shuffle(spec.prefixes * each)[picks] if spec.order == "shuffled" else picks).tolist())
+    weights = zipf_weights(spec.prefixes, spec.zipf_exponent) if spec.order == "zipf" else None
+    prefixes = streams.stream("order").choice(spec.prefixes, size, p=weights)
+    return list((prefixes * each + streams.stream("question").integers(each, size=size)).tolist())
 
 
 def batch(spec: Batch, streams: Streams) -> Workload:
@@ -59,7 +70,7 @@ def batch(spec: Batch, streams: Streams) -> Workload:
 
 
 def rag(spec: Rag, streams: Streams, common: CommonText) -> Workload:
-    size = spec.requests
+    size = spec.sessions
     if size * spec.documents_per_request > 4 * MAX_REQUESTS:
         raise BadKey("requests", f"retrieves more than the limit of {4 * MAX_REQUESTS:,} documents in all; lower it")
     system = common.system_prompt(spec.system_tokens)
@@ -82,7 +93,7 @@ def rag(spec: Rag, streams: Streams, common: CommonText) -> Workload:
 def _retrievals(spec: Rag, streams: Streams) -> list[list[int]]:
     """Distinct documents for each request. A repeated draw takes the next document in popularity."""
     weights = zipf_weights(spec.documents, spec.zipf_exponent)
-    draws = streams.stream("retrieval").choice(spec.documents, (spec.requests, spec.documents_per_request), p=weights)
+    draws = streams.stream("retrieval").choice(spec.documents, (spec.sessions, spec.documents_per_request), p=weights)
     retrievals = []
     for row in draws.tolist():
         picks: dict[int, None] = {}

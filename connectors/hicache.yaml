@@ -1,0 +1,20 @@
+description: SGLang's HiCache; use it with serving.engine sglang
+# Behaviour, from mem_cache/ and arg_groups/fields/memory.py of SGLang 1.0.
+chunk_tokens: 0  # one page
+stores_outputs: true
+load: layerwise
+store: async
+least_load_tokens: 10
+copies: each_rank
+latent_copies: each_rank
+staged: true  # while the request queues
+keeps_staged: true
+staging_timeout: 1 s
+staging_timeout_per_token: 244 us  # 0.25 s for 1,024 tokens
+state: as_engine
+# Costs. A kernel gathers all the pages of a layer, so a piece costs nothing of its own.
+load_time: 2 ms
+load_share: 0.9
+store_share: 0.9
+store_stall: 0.1
+source: "behaviour: SGLang 1.0; costs: assumptions"

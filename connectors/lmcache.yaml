@@ -1,0 +1,18 @@
+description: LMCache inside vLLM's process (LMCacheConnectorV1)
+# Behaviour, from inprocess/ of LMCache 0.5.7: v1/config.py, v1/cache_engine.py and integration/vllm/.
+chunk_tokens: 256
+stores_outputs: false  # save_decode_cache
+load: blocking  # use_layerwise and enable_async_loading are off
+store: blocking  # after each prefill step
+copies: each_rank
+latent_copies: first_rank
+staged: true
+keeps_staged: true
+state: whole_windows  # it lacks support for the hybrid allocator; this consequence is unconfirmed
+# Costs.
+lookup_time_per_token: 0.5 us
+load_time: 5 ms
+piece_time: 100 us
+load_share: 0.8
+store_share: 0.8
+source: "behaviour: LMCache 0.5.7; costs: assumptions"

@@ -1,0 +1,21 @@
+description: LMCache as a server of its own (LMCacheMPConnector)
+# Behaviour, from integration/vllm/lmcache_mp_connector.py and v1/distributed/ of LMCache 0.5.7.
+chunk_tokens: 256
+stores_outputs: false  # lmcache.mp.save_decode_cache
+load: async
+store: async
+copies: each_rank
+latent_copies: one  # for each server
+high_watermark: 0.8
+evicted_share: 0.2
+staged: true
+keeps_staged: false  # the default prefetch policy discards it after use
+state: step_ends
+# Costs. No measured run has this product, so they are those of `lmcache`, whose copy kernels it shares.
+lookup_time_per_token: 0  # the server looks up, beside the steps
+load_time: 20 ms
+piece_time: 100 us
+load_share: 0.8
+store_share: 0.8
+store_stall: 0.1
+source: "behaviour: LMCache 0.5.7; costs: assumptions"

@@ -1,0 +1,19 @@
+description: vLLM's OffloadingConnector
+# Behaviour, from v1/kv_offload/ and distributed/kv_transfer/kv_connector/v1/offloading/ of vLLM 0.35.
+chunk_tokens: 0  # one GPU block
+stores_outputs: false  # offload_prompt_only
+load: async  # the request holds its GPU blocks while it waits
+store: async
+copies: each_rank
+latent_copies: one  # for each host, with plain tensor parallelism on CUDA
+staged: true  # TieringOffloadingSpec promotes what it reads into host memory
+keeps_staged: true
+state: as_engine
+# Costs.
+lookup_time_per_token: 0.2 us
+load_time: 5 ms
+piece_time: 3 us
+load_share: 0.9
+store_share: 0.9
+store_stall: 0.1
+source: "behaviour: vLLM 0.35; costs: assumptions"

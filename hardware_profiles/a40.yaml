@@ -1,0 +1,39 @@
+# FLOP/s are dense peaks and link rates are one direction, for one accelerator.
+# host_memory and nvme are for one node.
+description: NVIDIA A40 48 GB, no NVLink
+accelerators_per_node: 8
+flops:
+  bf16: 149.7 TFLOP/s
+  int8: 299.3 TFLOP/s
+  source: "NVIDIA's figures as quoted by hmc-tech.com"
+hbm:
+  capacity: 46068 MiB
+  bandwidth: 696 GB/s
+  source: "bandwidth: NVIDIA's figure as resellers quote it; that 45 of the 48 GiB are visible with ECC, as on the L40S, is an assumption"
+pcie:
+  bandwidth: 32 GB/s
+  efficiency: 0.8
+  latency: 50 us
+  source: "peak: PCIe 4 x16; 24 to 27 GB/s achieved on an RTX 4090: NVIDIA/nvbandwidth issue 15; latency and unshared switches: assumptions"
+host_memory:
+  capacity: 1 TB
+  bandwidth: 280 GB/s
+  usd_per_gb_month: 0.30
+  source: "assumption (a typical node; the price is about $11 a GB over three years, December 2026)"
+nvme:
+  capacity: 7.68 TB
+  read_bandwidth: 14 GB/s
+  write_bandwidth: 8 GB/s
+  latency: 200 us
+  endurance_dwpd: 1
+  usd_per_gb_month: 0.01
+  source: "assumption (2 x 3.84 TB PCIe 4 drive; price of December 2026)"
+network:
+  bandwidth: 50 Gb/s
+  latency: 100 us
+  source: "assumption"
+price:
+  usd_per_hour: 0.5
+  source: "assumption (a rental price of December 2026); set your own"
+# Unchecked: there are no measurements, so the step-time constants are those of the nearest profile.
+performance: a100-80gb

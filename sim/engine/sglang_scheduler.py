@@ -1,0 +1,48 @@
+"""SGLang's scheduler: prefill comes first and stalls decoding, and admission keeps room for the answers."""
+
+import math
+
+from sim.engine.scheduler import Chunk, Scheduler
+from sim.engine.sequence import Sequence
+
+_MOST_RESERVED_TOKENS = 4096  # of one answer
+# Running requests reserve a share of what they may still write. It falls with each decode step, and starts again when
+# the replica has been idle.
+_FIRST_RATIO, _LEAST_RATIO, _DECAY_STEPS = 0.7, 0.098, 600
+_RETRACT_STEPS = 20  # after a retraction the share is what the running requests will have written this much later
+
+
+class SglangScheduler(Scheduler):
+    """A request's `max_new_tokens` is taken to be the length of its answer."""
+
+    mixes = False
+    _ratio, _ratio_step = _FIRST_RATIO, 0
+
+    def schedule(self, changed: bool) -> list[Chunk]:
+        queues = self._queues
+        if not queues.running:
+            self._ratio, self._ratio_step = _FIRST_RATIO, self._decoding.step
+        may_prefill = self._prefilling or (changed and (queues.waiting or queues.loaded))
+        chunks = self._chunks(self._budget, may_admit=True) if may_prefill else []
+        if not chunks and self._decoding.size and self._make_room_to_decode(changed) and queues.running:
+            written = sum([self._decoding.generated(each) + _RETRACT_STEPS for each in queues.running])
+            allowed = sum([each.request.output_tokens for each in queues.running])
+            self._ratio, self._ratio_step = min(1.0, written / allowed), self._decoding.step
+        return chunks
+
+    def _victim(self) -> Sequence:
+        """It retracts the shortest answer so far, and of those the longest prompt, to the back of the queue."""
+        generated = self._decoding.generated
+        victim = min(self._queues.running, key=lambda sequence: (generated(sequence), -sequence.request.prompt_tokens))
+        last = max([victim.order, *(order for order, _ in self._queues.waiting)])
+        victim.order = math.nextafter(last, math.inf)
+        return victim
+
+    def _spare_tokens(self, sequence: Sequence) -> int:
+        decayed = (self._decoding.step - self._ratio_step) * (_FIRST_RATIO - _LEAST_RATIO) / _DECAY_STEPS
+        others = sum(map(self._may_still_write, self._queues.running))
+        return self._may_still_write(sequence) + int(others * max(self._ratio - decayed, _LEAST_RATIO))
+
+    def _may_still_write(self, sequence: Sequence) -> int:
+        """The last token of an answer has no KV."""
+        return min(sequence.request.output_tokens - self._decoding.generated(sequence) - 1, _MOST_RESERVED_TOKENS)

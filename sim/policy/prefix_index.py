@@ -1,0 +1,71 @@
+"""What a real router believes each replica to hold."""
+
+from collections import OrderedDict
+
+from sim.cache.tree import Node
+from sim.policy.views import FleetView, RequestView
+from sim.spec.routers import Indexed
+
+_HOST_WEIGHT = 0.8  # of a block in a tier, beside one in HBM, in llm-d's precise index
+
+
+class SentPrompts:
+    """An LRU of the prompts that were sent to one replica. It cannot see what the replica really evicts."""
+
+    def __init__(self, capacity_tokens: float) -> None:
+        self._free_tokens = capacity_tokens
+        self._held: OrderedDict[Node, int] = OrderedDict()
+
+    def matched(self, request: RequestView) -> int:
+        matched = 0
+        for node in request.path:
+            matched += (tokens := self._held.get(node, 0))
+            if tokens < node.tokens:
+                break
+        return min(matched, request.prompt_tokens)
+
+    def add(self, request: RequestView) -> None:
+        held = self._held
+        for node in reversed(request.path):
+            if node.start < request.prompt_tokens:
+                had = held.pop(node, 0)
+                held[node] = max(had, min(node.end, request.prompt_tokens) - node.start)
+                self._free_tokens -= held[node] - had
+        while self._free_tokens < 0:
+            self._free_tokens += held.popitem(last=False)[1]
+
+
+class PrefixIndex:
+    """A precise one follows the engines' cache events. An approximate one remembers its own choices.
+
+    Where replicas have a tier, llm-d's guides add a second approximate index of that size; the two count equally.
+    """
+
+    def __init__(self, options: Indexed) -> None:
+        self._options = options
+        self._sent: list[list[SentPrompts]] = []
+
+    def shares(self, request: RequestView, fleet: FleetView) -> list[float]:
+        """Return the share of the prompt that each replica is believed to have."""
+        if self._options.index == "precise":
+            held = [r.cached_tokens(request) + _HOST_WEIGHT * sum(r.offloaded_tokens(request)) for r in fleet.replicas]
+            return [tokens / request.prompt_tokens for tokens in held]
+        if not self._sent:
+            stated = self._options.index_tokens
+            sizes = [[stated] if stated else list(filter(None, replica.capacity_tokens)) for replica in fleet.replicas]
+            self._sent = [[SentPrompts(size) for size in each] for each in sizes]
+        seen = self._seen(request)
+        return [sum([sent.matched(seen) for sent in each]) / len(each) / seen.prompt_tokens for each in self._sent]
+
+    def in_any_hbm(self, request: RequestView, fleet: FleetView) -> bool:
+        if self._options.index == "precise":
+            return any(replica.cached_tokens(request) for replica in fleet.replicas)
+        return any(each[0].matched(request) for each in self._sent)
+
+    def sent(self, request: RequestView, replica: int) -> None:
+        for sent in self._sent[replica] if self._sent else ():
+            sent.add(self._seen(request))
+
+    def _seen(self, request: RequestView) -> RequestView:
+        most = self._options.match_tokens
+        return request if request.prompt_tokens <= most else request._replace(prompt_tokens=most)

@@ -1,0 +1,143 @@
+"""The routers of llm-d, Dynamo and SGLang. Their defaults are in spec/routers.py."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from operator import add
+from typing import Any
+
+from sim.cache.tree import Node
+from sim.policy.prefix_index import PrefixIndex, SentPrompts
+from sim.policy.routing import Router
+from sim.policy.views import FleetView, RequestView
+from sim.spec.routers import AffinityOptions, DynamoOptions, LlmDOptions, SglangOptions
+
+_SGLANG_TREE_TOKENS = 2**24  # its tree keeps 2^26 characters
+
+
+def _least(costs: Sequence[float], fleet: FleetView, among: Sequence[int] | None = None) -> int:
+    """Return the replica of least cost. Ties fall at random."""
+    among = range(len(costs)) if among is None else among
+    least = min([costs[replica] for replica in among])
+    tied = [replica for replica in among if costs[replica] <= least + 1e-12]
+    return tied[0] if len(tied) == 1 else tied[int(fleet.random.integers(len(tied)))]
+
+
+class LlmD(Router):
+    """Takes the highest weighted sum of scores from 0 to 1, for the prefix, the queue and the free KV memory."""
+
+    def __init__(self, **options: Any) -> None:
+        self._weights = LlmDOptions.model_validate(options)
+        self._index, self.tokenizes = PrefixIndex(self._weights), self._weights.index == "precise"
+        self._by_last_miss: list[int] = []  # the replica that has gone longest without a complete miss is first
+
+    def choose(self, request: RequestView, fleet: FleetView) -> int:
+        weights, shares = self._weights, self._index.shares(request, fleet)
+        queues = [replica.queued for replica in fleet.replicas]
+        longest, spread = max(queues), max(queues) - min(queues) or 1
+        scores = [
+            weights.prefix * share + weights.queue * (longest - queued) / spread + weights.kv * (1 - replica.kv_usage)
+            for share, queued, replica in zip(shares, queues, fleet.replicas, strict=True)
+        ]
+        misses = weights.no_hit and not self._index.in_any_hbm(request, fleet)
+        if misses:
+            self._by_last_miss = self._by_last_miss or list(range(len(scores)))
+            for rank, replica in enumerate(self._by_last_miss):
+                scores[replica] += weights.no_hit * (1 - rank / (len(scores) - 1))
+        chosen = _least([-score for score in scores], fleet)
+        if misses:
+            self._by_last_miss.remove(chosen)
+            self._by_last_miss.append(chosen)
+        self._index.sent(request, chosen)
+        return chosen
+
+
+class _CountsPrefill(Router):
+    """Keeps, for each replica, the uncached prompt tokens that it has been sent and has not prefilled."""
+
+    def __init__(self) -> None:
+        self._pending: dict[int, float] = defaultdict(float)
+        self._tokens: dict[int, float] = {}
+
+    def _count(self, request: RequestView, replica: int, tokens: float) -> None:
+        self._tokens[request.number] = round(tokens)
+        self._pending[replica] += round(tokens)
+
+    def prefilled(self, request: RequestView, replica: int) -> None:
+        self._pending[replica] -= self._tokens.pop(request.number, 0)
+
+
+class LlmDAffinity(_CountsPrefill):
+    """Keeps to the replicas that have most of the prompt unless they are far behind, and takes the least busy."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self._options = AffinityOptions.model_validate(options)
+        self._index, self.tokenizes = PrefixIndex(self._options), self._options.index == "precise"
+
+    def choose(self, request: RequestView, fleet: FleetView) -> int:
+        options, shares = self._options, self._index.shares(request, fleet)
+        pending = [self._pending[replica] for replica in range(len(shares))]
+        sticky = [replica for replica, share in enumerate(shares) if share >= options.threshold]
+        behind = min([pending[replica] for replica in sticky], default=math.inf) - min(pending)
+        keeps = sticky and behind <= options.max_wait_s * options.prefill_tokens_per_s
+        uncached = [request.prompt_tokens * (1 - share) for share in shares]
+        chosen = _least(list(map(add, pending, uncached)), fleet, sticky if keeps else None)
+        self._count(request, chosen, uncached[chosen])
+        self._index.sent(request, chosen)
+        return chosen
+
+
+class Dynamo(_CountsPrefill):
+    """Takes the least prefill still to do, this prompt's included, plus the KV of the requests that are there."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self._options = DynamoOptions.model_validate(options)
+        self._users: Counter[tuple[int, Node]] = Counter()  # the active requests of a replica that have a node
+        self._active_tokens: dict[int, int] = defaultdict(int)
+
+    def choose(self, request: RequestView, fleet: FleetView) -> int:
+        options, costs, uncached = self._options, [], []
+        for number, replica in enumerate(fleet.replicas):
+            host, disk = replica.offloaded_tokens(request)
+            credit = replica.cached_tokens(request) + options.host_credit * host + options.disk_credit * disk
+            uncached.append(request.prompt_tokens - credit)
+            costs.append(options.prefill_scale * (self._pending[number] + uncached[-1]) + self._active_tokens[number])
+        chosen = _least(costs, fleet)
+        self._count(request, chosen, uncached[chosen])
+        self._hold(request, chosen, +1)
+        return chosen
+
+    def finished(self, request: RequestView, replica: int) -> None:
+        self._hold(request, replica, -1)
+
+    def _hold(self, request: RequestView, replica: int, change: int) -> None:
+        """Whole nodes count once however many requests share them. The rest of a prompt counts for each."""
+        shared = [node for node in request.path if node.end <= request.prompt_tokens]
+        tokens = request.prompt_tokens - (shared[-1].end if shared else 0)
+        for node in shared:
+            had = self._users.pop((replica, node), 0)
+            if had + change:
+                self._users[replica, node] = had + change
+            if not had or not had + change:
+                tokens += node.tokens
+        self._active_tokens[replica] += change * tokens
+
+
+class Sglang(Router):
+    """Takes the best match among what it has sent, unless that is poor or the load is out of balance."""
+
+    def __init__(self, **options: Any) -> None:
+        self._options = SglangOptions.model_validate(options)
+        self._sent: dict[int, SentPrompts] = defaultdict(lambda: SentPrompts(_SGLANG_TREE_TOKENS))
+
+    def choose(self, request: RequestView, fleet: FleetView) -> int:
+        options, active = self._options, fleet.active
+        matched = [self._sent[replica].matched(request) for replica in range(len(active))]
+        most, fewest, best = max(active), min(active), max(matched)
+        unbalanced = most - fewest > options.balance_requests and most > options.balance_ratio * fewest
+        follows = not unbalanced and best > options.threshold * request.prompt_tokens
+        chosen = _least(active, fleet, [r for r, tokens in enumerate(matched) if tokens == best] if follows else None)
+        self._sent[chosen].add(request)
+        return chosen
