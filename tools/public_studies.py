@@ -300,6 +300,9 @@ ROUTING_SERVING: dict[str, dict[str, Any]] = {
     "qwen-2025": {"kv_capacity_tokens": 307_328},
     "qwen-vllm-scorers": {"engine": "vllm", "memory_utilization": 0.95},
     "qwen-vllm-affinity": {"engine": "vllm", "memory_utilization": 0.95},
+    # The fraction is that of the guide's manifest for SGLang.
+    "qwen-sglang-precise": {"engine": "sglang", "memory_utilization": 0.9},
+    "qwen-sglang-approximate": {"engine": "sglang", "memory_utilization": 0.9},
     "gptoss-vllm-approximate": {"engine": "vllm", "memory_utilization": 0.95},
 }
 
@@ -320,7 +323,7 @@ def routing_studies(path: Path) -> Iterator[Study]:
             {"rate": 15, "duration": 50},
             *({"rate": int(r["rate_per_s"]), "duration": int(r["stage_s"])} for r in rows),
         ]
-        serving = {"block_size": 64} | ROUTING_SERVING.get(name, {"engine": "sglang"})
+        serving = {"block_size": 64} | ROUTING_SERVING[name]
         yield study(f"llm-d-{name}", pool_scenario(rows[0], serving, stages), arms)
 
 

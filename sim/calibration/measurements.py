@@ -204,9 +204,9 @@ def _from_prefills(records: Records, row: Record, setup: Setup) -> Measured:
         serving |= {_FLAGS[flag]: value} if flag in _FLAGS else {}
     scenario = _scenario(records, row, setup, serving, workload)
     # Another engine's batches are not those that are simulated, so only the time to get through the prompts compares.
-    return _measured(
-        records, scenario, row, "ttft_ms", None if alone or engine not in ("vllm", "sglang") else "tpot_ms"
-    )
+    run = _measured(records, scenario, row, "ttft_ms", None if alone or engine not in ("vllm", "sglang") else "tpot_ms")
+    run.noise *= 2  # two published series of the same prefills differ by 10 to 22%
+    return run
 
 
 def _from_vllm(records: Records, row: Record, setup: Setup) -> Measured:
