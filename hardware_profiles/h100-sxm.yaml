@@ -48,6 +48,7 @@ performance:
   attention_bandwidth_share: 0.962
   narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
   narrow_expert_share: 0.253
+  current_expert_gain: 2.1
   expert_spread: 0.803
   elementwise_passes: 13.3
   allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it

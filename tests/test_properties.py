@@ -37,7 +37,9 @@ def tokens(low, high):
 
 
 def workload(kind, **keys):
-    arrivals = pick([{"rate": 3}, {"rate": 60}, {"concurrency": 2}, {"concurrency": 12}])
+    arrivals = pick(
+        [{"rate": 3}, {"rate": 60}, {"concurrency": 2}, {"concurrency": 12}, {"rate": 60, "max_in_flight": 5}]
+    )
     body = st.fixed_dictionaries({"kind": st.just(kind), "output_tokens": tokens(1, 150), **keys})
     return st.builds(lambda a, b: a | b, body, st.just({}) if kind == "batch" else arrivals)
 
@@ -45,6 +47,8 @@ def workload(kind, **keys):
 WORKLOADS = st.one_of(
     workload("shared_prefix", requests=st.just(40), prefixes=pick([1, 5, 12]), prefix_tokens=tokens(64, 1500), suffix_tokens=tokens(0, 300)),
     workload("chat", conversations=st.just(10), turns=tokens(1, 5), system_tokens=tokens(0, 400), user_tokens=tokens(1, 250), think_time=pick([0, 0.7])),
+    workload("chat", conversations=st.just(8), turns=tokens(1, 4), user_tokens=tokens(1, 400), lockstep=st.just(True)),
+    st.just({"kind": "shared_prefix", "prefixes": 4, "prompts_per_prefix": 3, "order": "shuffled", "prefix_tokens": 1024, "suffix_tokens": 256, "output_tokens": 20, "stages": [{"rate": 20, "duration": 1}, {"concurrency": 5, "requests": 20}]}),
     workload("agent", tasks=st.just(5), steps=st.just(5), tool_tokens=tokens(1, 300), fan_out=st.just(3), fan_out_every=st.just(2), compact_at_tokens=pick([0, 600])),
     workload("rag", requests=st.just(40), documents=st.just(6), document_tokens=tokens(50, 500)),
     workload("batch", core_tokens=tokens(0, 900), items=st.just(10), item_tokens=tokens(1, 900), questions=st.just(3)),
@@ -117,11 +121,33 @@ SCENARIOS = st.fixed_dictionaries(
                 block_size=pick([1, 64]),
                 max_num_seqs=st.just(3),
                 max_num_batched_tokens=st.just(300),
-                routing=pick(["random", "least_loaded"]),
+                routing=pick(
+                    [
+                        "random",
+                        "least_loaded",
+                        "llm_d",
+                        "llm_d_affinity",
+                        "dynamo",
+                        "sglang",
+                        {"kind": "llm_d", "index": "precise", "no_hit": 1},
+                    ]
+                ),
+                engine=pick(["vllm", "sglang"]),
             ),
         ).map(lambda serving: {"kv_capacity_tokens": 3300, "checkpoint_tokens": 256} | serving),
         "cache": st.fixed_dictionaries(
-            {"eviction": pick(RULES), "tiers": some(dram=TIERS, nvme=TIERS, remote=TIERS) | st.just(PROGRESSIVE)}
+            {"eviction": pick(RULES), "tiers": some(dram=TIERS, nvme=TIERS, remote=TIERS) | st.just(PROGRESSIVE)},
+            optional={
+                "connector": pick(
+                    [
+                        "vllm",
+                        "lmcache",
+                        "lmcache_server",
+                        "hicache",
+                        {"base": "hicache", "staging_timeout": 0.02, "staging_timeout_per_token": 0},
+                    ]
+                )
+            },
         ),
         "workload": WORKLOADS,
         "policies": st.lists(LOADERS | pick(["recompute", "hbm"]), min_size=1, max_size=1),

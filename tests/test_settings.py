@@ -24,9 +24,9 @@ WINDOW = {"model.sliding_window": 256, "model.window_layers": 16}
 LOSSY = TIGHT | {"cache.tiers.dram.compression": {"ratio": 3, "lossy": True, "residual": {"ratio": 3}}}
 BANKS = TIGHT | {"cache.tiers.dram.banks": {"count": 2, "switch_time": 0.1}}
 BUFFER = TIGHT | {"cache.tiers.nvme": {"write_bandwidth": "100 MB/s", "write_buffer": {"capacity": "1 GB"}}}
-CHAT = {"workload": {"kind": "chat", "conversations": 5, "turns": 3, "user_tokens": 100, "rate": 1}}
+CHAT = {"workload": {"kind": "chat", "conversations": 5, "turns": 3, "user_tokens": 100, "rate": 2}}
 BATCH = {"workload": {"kind": "batch", "core_tokens": 500, "items": 9, "item_tokens": 900, "questions": 2}}
-RAG = {"workload": {"kind": "rag", "documents": 9, "document_tokens": 200, "requests": 20, "rate": 1}}
+RAG = {"workload": {"kind": "rag", "documents": 9, "document_tokens": 200, "requests": 20, "rate": 2}}
 AGENT = {"workload": {"kind": "agent", "tasks": 2, "steps": 7, "tool_tokens": 300, "fan_out": 2, "compact_at_tokens": 1500, "rate": 1}}  # fmt: skip
 
 # A section of the schema: where it stands, what it needs to matter, and a new value for each key.
@@ -34,7 +34,7 @@ AGENT = {"workload": {"kind": "agent", "tasks": 2, "steps": 7, "tool_tokens": 30
 CASES = [
     ("Scenario", "", {}, {"warmup": 0.5, "seed": 1, "objective": "cost", "policies": ["load"]}),
     ("Slo", "slo.", {}, {"ttft": 0.06, "tpot": 0.005}),
-    ("Serving", "serving.", {}, {"replicas": 3, "tensor_parallel": 1, "data_parallel_attention": True, "prefill_replicas": 1, "weight_dtype": "fp8", "kv_dtype": "fp8", "memory_utilization": 0.5, "kv_capacity_tokens": 7000, "max_num_seqs": 1, "max_num_batched_tokens": 512, "block_size": 256, "routing": "random"}),
+    ("Serving", "serving.", {}, {"replicas": 3, "tensor_parallel": 1, "data_parallel_attention": True, "prefill_replicas": 1, "weight_dtype": "fp8", "kv_dtype": "fp8", "memory_utilization": 0.5, "kv_capacity_tokens": 7000, "max_num_seqs": 1, "max_num_batched_tokens": 512, "block_size": 256, "routing": "random", "engine": "sglang"}),
     ("Serving", "serving.", RECURRENT, {"checkpoint_tokens": 1024}),
     ("Policy", "policies.1.", TIGHT, {"kind": "hybrid", "prefetch": True, "lookahead": 0.05, "overlap": True, "peers": True, "cache": {"tiers": {}}}),
     ("OwnCache", "policies.1.cache.", TIGHT, {"eviction": "fifo", "tiers": {"dram": {}}}),
@@ -49,11 +49,12 @@ CASES = [
     ("Compression", "cache.tiers.dram.compression.", LOSSY, {"ratio": 9, "encode_bandwidth": "1 GB/s", "decode_bandwidth": "1 GB/s", "residual": None}),
     ("Compression", "cache.tiers.dram.compression.", TIGHT | {"cache.tiers.dram.compression": {"ratio": 2}}, {"lossy": True}),
     ("Residual", "cache.tiers.dram.compression.residual.", LOSSY, {"ratio": 9, "tier": "nvme"}),
-    ("SharedPrefix", "workload.", {}, {"rate": 1, "concurrency": 2, "burstiness": 0.2, "requests": 9, "prefixes": 2, "prefix_tokens": 99, "suffix_tokens": 9, "output_tokens": 9, "order": "cyclic", "zipf_exponent": 3}),
-    ("Chat", "workload.", CHAT, {"rate": 9, "concurrency": 2, "burstiness": 0.2, "conversations": 2, "turns": 2, "system_tokens": 99, "user_tokens": 9, "output_tokens": 9, "think_time": 9}),
+    ("SharedPrefix", "workload.", {}, {"rate": 1, "concurrency": 2, "burstiness": 0.2, "requests": 9, "prefixes": 2, "prefix_tokens": 99, "suffix_tokens": 9, "output_tokens": 9, "order": "cyclic", "zipf_exponent": 3, "prompts_per_prefix": 1, "max_in_flight": 1}),
+    ("Chat", "workload.", CHAT, {"rate": 9, "concurrency": 2, "burstiness": 0.2, "conversations": 2, "turns": 2, "system_tokens": 99, "user_tokens": 9, "output_tokens": 9, "think_time": 9, "lockstep": True, "max_in_flight": 1}),
     ("Batch", "workload.", BATCH, {"core_tokens": 9, "items": 3, "item_tokens": 9, "questions": 3, "question_tokens": 9, "output_tokens": 9, "order": "prefix"}),
-    ("Rag", "workload.", RAG, {"rate": 9, "concurrency": 2, "burstiness": 0.2, "requests": 9, "documents": 4, "document_tokens": 9, "documents_per_request": 1, "zipf_exponent": 3, "system_tokens": 99, "question_tokens": 9, "output_tokens": 9}),
-    ("Agent", "workload.", AGENT, {"rate": 9, "concurrency": 1, "burstiness": 0.2, "tasks": 3, "steps": 2, "system_tokens": 99, "tool_tokens": 9, "output_tokens": 9, "tool_time": 9, "fan_out": 3, "fan_out_every": 2, "compact_at_tokens": 0, "summary_tokens": 9}),
+    ("Rag", "workload.", RAG, {"rate": 9, "concurrency": 2, "burstiness": 0.2, "requests": 9, "documents": 4, "document_tokens": 9, "documents_per_request": 1, "zipf_exponent": 3, "system_tokens": 99, "question_tokens": 9, "output_tokens": 9, "max_in_flight": 1}),
+    ("Chat", "workload.", CHAT | {"workload.system_tokens": 99}, {"system_prompts": 9}),
+    ("Agent", "workload.", AGENT, {"rate": 9, "concurrency": 1, "burstiness": 0.2, "tasks": 3, "steps": 2, "system_tokens": 99, "tool_tokens": 9, "output_tokens": 9, "tool_time": 9, "fan_out": 3, "fan_out_every": 2, "compact_at_tokens": 0, "summary_tokens": 9, "max_in_flight": 1}),
     ("Model", "model.", {}, {"layers": 9, "hidden_size": 999, "attention_heads": 16, "kv_heads": 2, "head_dim": 64, "intermediate_size": 999, "vocab_size": 999, "context_tokens": 99, "weight_dtype": "int4", "tied_embeddings": True, "gated_mlp": False, "gated_attention": True, "attention_layers": 9, "mlp_layers": 9, "sliding_window": 99, "shared_kv_layers": 9}),
     ("Model", "model.", WINDOW, {"window_layers": 9, "shared_window_layers": 9}),
     ("Recurrent", "model.recurrent.", RECURRENT, {"layers": 9, "state": "9 MB", "parameters": 1e8}),
@@ -70,14 +71,28 @@ CASES = [
     ("Checked", "hardware.checked.", {}, {"dense": {"error": 0.5, "prompt_tokens": 9999}}),
     ("Measured", "hardware.checked.dense.", {"hardware.checked.dense": {"error": 0.5, "prompt_tokens": 9999}}, {"error": 0.4, "prompt_tokens": 9}),
     ("Price", "hardware.price.", {}, {"usd_per_hour": 9}),
-    ("Performance", "hardware.performance.", EXPERTS, dict.fromkeys([f.alias or n for n, f in Performance.model_fields.items() if n not in ("source", "narrow_flops_share", "narrow_attention_bandwidth_share")], 0.01)),
+    ("Performance", "hardware.performance.", EXPERTS, dict.fromkeys([f.alias or n for n, f in Performance.model_fields.items() if n not in ("source", "narrow_flops_share", "narrow_attention_bandwidth_share", "narrow_expert_share", "wide_expert_share", "current_expert_gain")], 0.01)),
     ("Performance", "hardware.performance.", {"serving.weight_dtype": "fp8", "serving.kv_dtype": "fp8"}, {"narrow_flops_share": 0.1, "narrow_attention_bandwidth_share": 0.1}),
+    ("Performance", "hardware.performance.", {"model": "mixtral-8x7b"}, {"wide_expert_share": 0.1}),
+    ("Performance", "hardware.performance.", {"model": "mixtral-8x7b", "serving.weight_dtype": "fp8", "serving.engine": "vllm"}, {"narrow_expert_share": 0.01, "current_expert_gain": 0.01}),
     *[("Compute", "hardware.flops.", {"serving.weight_dtype": dtype}, {dtype: "99 TFLOP/s"}) for dtype in ("bf16", "fp8", "int8", "fp4")],
 ]
 # fmt: on
 LABELS = {"name", "source", "description", "kind", "base", "version"}
-# Shown by the tests of traces, distributions, sweeps, plans and plug-ins.
-ELSEWHERE = {"Trace", "Reuse", "Columns", "Mix", "Counts", "Durations", "sweep", "attainment", "options"}
+# Shown by the tests of traces, distributions, sweeps, plans, plug-ins, connectors and benchmark loads.
+ELSEWHERE = {
+    "Trace",
+    "Reuse",
+    "Columns",
+    "Mix",
+    "Counts",
+    "Durations",
+    "ConnectorSpec",
+    "Stage",
+    "sweep",
+    "attainment",
+    "options",
+}
 
 
 def output(*overrides, stress=False):

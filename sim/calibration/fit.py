@@ -49,9 +49,13 @@ class Fit:
 
 
 def from_priors(like: Performance) -> Performance:
-    """A constant that may be left unset stays so until a run determines it."""
+    """A constant that may be left unset stays so until a run determines it.
+
+    The gain of newer kernels is kept, since it comes with the software and is no trait of the accelerator.
+    """
     required = {name for name, field in Performance.model_fields.items() if field.is_required()}
-    return like.model_copy(update={name: value if name in required else None for name, (value, _) in PRIORS.items()})
+    priors = {name: value if name in required else None for name, (value, _) in PRIORS.items()}
+    return like.model_copy(update=priors | {"current_expert_gain": like.current_expert_gain})
 
 
 def by_hardware(runs: Sequence[Measured]) -> list[list[Measured]]:

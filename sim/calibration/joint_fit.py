@@ -19,7 +19,6 @@ from sim.calibration.fit import PRIORS, Floats, by_hardware, determined, fit, fr
 from sim.calibration.measurements import Measured
 from sim.experiment.study import Study, call, together
 from sim.spec.connector import ConnectorSpec
-from sim.spec.fields import DTYPE_BYTES
 from sim.spec.hardware import Hardware, Performance
 from sim.spec.scenario import Scenario
 
@@ -106,8 +105,7 @@ def starting_constants(arms: Sequence[Arm], runs: Sequence[Measured], *, afresh:
     groups = by_hardware(runs)
     fits = yield from together(call(fit, group, hardware[group[0].scenario.hardware.name]) for group in groups)
     fitted = {group[0].scenario.hardware.name: each.performance for group, each in zip(groups, fits, strict=True)}
-    start = Constants(hardware | fitted, connectors)
-    return start.changed({constant: start[constant] for arm in arms for constant in _constants_of(arm)})
+    return Constants(hardware | fitted, connectors)
 
 
 @dataclass(frozen=True)
@@ -124,8 +122,6 @@ def _constants_of(arm: Arm) -> list[Constant]:
     names = list(_HARDWARE_CONSTANTS)
     if scenario.serving.tensor_parallel > 1 and not scenario.hardware.interconnect:
         names.append("allreduce_bandwidth_share")
-    if scenario.model.experts and scenario.serving.engine and DTYPE_BYTES[scenario.serving.weight_dtype] < 2:
-        names.append("current_expert_gain")
     costs = [] if connector.is_ideal else [name for name in CONNECTOR_PRIORS if getattr(connector, name)]
     return [
         *(Constant(scenario.hardware.name, n) for n in names),
@@ -191,7 +187,11 @@ def solve(planes: Sequence[Plane], start: Constants) -> dict[Constant, float]:
     """Return the constants that the planes determine, by a Cauchy loss with log-normal priors around `start`."""
     from scipy.optimize import least_squares
 
-    constants = list(dict.fromkeys(constant for plane in planes for constant in plane.slopes))
+    # A plane is true only near its origin, so the step-time runs move no further constants but the experts' shares,
+    # which multiply one that the caching runs move.
+    constants = list(
+        dict.fromkeys(c for plane in planes for c in plane.slopes if plane.source or c.name.endswith("_expert_share"))
+    )
     if not constants:
         return {}
     sizes = Counter(plane.source for plane in planes)

@@ -82,7 +82,7 @@ class Clients:
     def _stamp(self, sequence: Sequence, arrival_s: float) -> None:
         record = sequence.record
         record.arrival_s = arrival_s
-        record.overhead_s = self._cluster.tokenizations * self._step.request_s(sequence.request.prompt_tokens)
+        record.overhead_s = self._step.request_s(sequence.tokens) + self._cluster.routing_token_s * sequence.tokens
 
     def _known_s(self, sequence: Sequence) -> float:
         record = sequence.record

@@ -39,7 +39,7 @@ class Cluster(Listener):
         self.replicas = [Replica(n, shared, capacity_bytes, decodes=n >= prefills) for n in range(serving.replicas)]
         entries, stream = self.replicas[:prefills] or self.replicas, Streams(seed).stream("routing")
         router = make_router(serving.routing, context.plugins)
-        self.tokenizations = 2 if router.tokenizes and len(entries) > 1 else 1  # of each prompt
+        self.routing_token_s = context.step.tokenize_s if router.tokenizes and len(entries) > 1 else 0.0
         self._entries = Pool(context.env, entries, router, stream)
         self._decoders = Pool(context.env, self.replicas[len(entries) :], LeastLoaded(), stream)
 
@@ -61,7 +61,7 @@ class Cluster(Listener):
 
     def enter(self, sequence: Sequence) -> None:
         sequence.order = next(self._order)
-        self.replicas[sequence.record.replica].queues.add(sequence)
+        self.replicas[sequence.record.replica].enter(sequence)
 
     def first_token(self, sequence: Sequence) -> None:
         self._entries.prefilled(sequence)

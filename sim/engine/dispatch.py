@@ -12,7 +12,7 @@ from sim.policy.views import FleetView, ReplicaView, RequestView
 
 class _LiveView(ReplicaView):
     def __init__(self, replica: Replica) -> None:
-        self._queues, self._kv = replica.queues, replica.kv
+        self._replica, self._queues, self._kv = replica, replica.queues, replica.kv
 
     @property
     def queued(self) -> int:
@@ -24,7 +24,11 @@ class _LiveView(ReplicaView):
 
     @property
     def kv_usage(self) -> float:
-        return 1 - self._kv.hbm.available_bytes / self._kv.hbm.capacity_bytes
+        return self._replica.kv_usage()
+
+    @property
+    def reported(self) -> tuple[int, float]:
+        return self._replica.reported()
 
     def cached_tokens(self, request: RequestView) -> int:
         return self._kv.prefixes.hit(request.path, request.prompt_tokens)

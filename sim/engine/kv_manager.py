@@ -9,6 +9,7 @@ from sim.cache.hbm import Allocation, Hbm
 from sim.cache.oracle import Oracle
 from sim.cache.prefix_cache import PrefixCache
 from sim.cache.tree import Node, NodePath, Piece
+from sim.engine.decode import DecodeBatch
 from sim.engine.sequence import Queues, Sequence
 from sim.engine.window_meter import WindowMeter
 from sim.transfer.connector import Connector
@@ -129,13 +130,18 @@ class KvManager:
         else:
             arrived.callbacks.append(resume)
 
-    def grow(self, step_bytes: int, steps: int, changed: bool) -> None:
-        """Reserve what one decode step adds, of a run of `steps` like it."""
-        hbm = self.hbm
-        if step_bytes and (changed or step_bytes > hbm.free_bytes):
-            ahead = step_bytes * steps
+    def grow(self, decoding: DecodeBatch, changed: bool) -> bool:
+        """Reserve what the batch's next step adds, and return whether there was room for it."""
+        hbm, step_bytes = self.hbm, decoding.growth_bytes
+        unheld_bytes = hbm.capacity_bytes - hbm.private_bytes
+        if step_bytes > unheld_bytes - hbm.pinned_bytes:
+            return False
+        free_bytes = unheld_bytes - hbm.cached_bytes
+        if step_bytes > free_bytes or (changed and step_bytes and free_bytes < self._evict_ahead_bytes):
+            ahead = step_bytes * decoding.steps_to_change()
             hbm.make_free(ahead if ahead < self._evict_ahead_bytes else max(step_bytes, self._evict_ahead_bytes))
         hbm.private_bytes += step_bytes
+        return True
 
     def _share(self, sequence: Sequence) -> None:
         """Make what the sequence has a hit for others, and let those go on that were waiting for it."""
@@ -147,6 +153,8 @@ class KvManager:
     def prefilled(self, sequence: Sequence) -> None:
         self._share(sequence)
         record, first = sequence.record, sequence.generated == 1
+        if not self.connector.can_load:
+            return
         if first:
             self.connector.first_token(self._env.now - record.arrival_s - record.overhead_s - record.load_s)
         stored = sequence.computed if self.connector.stores_outputs else sequence.request.prompt_tokens

@@ -53,6 +53,10 @@ class Replica:
         context = shared.context
         self.number = number
         self._shared, self._env, self._cost, self._decodes = shared, context.env, context.step, decodes
+        self._plans_ahead = context.serving.engine is not None
+        self._arrived: list[Sequence] = []  # too late for the step after the present one
+        self._unscheduled = 0  # left in the queue by the last plan
+        self._reported = (0, 0)  # the queue and the bytes that requests held, when the last step ended
         self._changed = False  # since the last step was planned
         self._deferred: deque[Action] = deque()
         self._timer: simpy.Event | None = None  # None while it is idle
@@ -67,6 +71,14 @@ class Replica:
         self.kv = KvManager(number, context, capacity_bytes, self.queues, shared.storage, shared.oracle, shared.meter)
         scheduler = SglangScheduler if context.serving.engine == "sglang" else Scheduler
         self._scheduler = scheduler(context.serving, self.queues, self.kv, self._decoding)
+
+    def enter(self, sequence: Sequence) -> None:
+        """A current engine plans each step while the one before runs, so a newcomer to a busy one misses the next."""
+        if self._plans_ahead and (self._jump_steps or self._chunks):
+            self._arrived.append(sequence)
+            self.wake(None)
+        else:
+            self.queues.add(sequence)
 
     def wake(self, action: Action | None) -> None:
         """Plan again at the next step boundary. An `action` runs as soon as KV memory is up to date."""
@@ -87,10 +99,15 @@ class Replica:
 
     def _plan(self, _: simpy.Event | None = None) -> None:
         changed, self._changed = self._changed, False
+        connector, hbm = self.kv.connector, self.kv.hbm
+        self._reported = (self._unscheduled, hbm.private_bytes + hbm.pinned_bytes)
         self._chunks = self._scheduler.schedule(changed)
-        if changed:
-            self.kv.connector.scheduled()
-        if room := self.kv.connector.room():
+        self._unscheduled = len(self.queues.waiting)
+        while self._arrived:
+            self.queues.add(self._arrived.pop())
+        if changed and connector.prefetcher:
+            connector.prefetcher.pump()  # the memory that is left may take prefetches
+        if connector.leaving and (room := connector.room()):
             self._timer = room
             room.callbacks.append(self._start)
         else:
@@ -98,9 +115,8 @@ class Replica:
 
     def _start(self, _: simpy.Event | None = None) -> None:
         self._started_s = self._env.now
-        held_s = self.kv.connector.take_held_s()
-        if self._chunks or held_s:
-            self._start_step(held_s)
+        if self._chunks or self.kv.connector.held_s:
+            self._start_step()
         elif self._decoding.size:
             self._start_jump()
         elif self._changed:
@@ -108,11 +124,13 @@ class Replica:
         else:
             self._timer = None
 
-    def _start_step(self, held_s: float) -> None:
+    def _start_step(self) -> None:
         cost, chunks = self._cost, self._chunks
         decoding = self._in_step = self._decoding if self._scheduler.mixes or not chunks else self._nobody
         tokens, flops, kv_bytes = decoding.size, 0, decoding.read_bytes + decoding.read_growth_bytes
-        seconds = held_s + decoding.step_cost_s
+        seconds = decoding.step_cost_s
+        if self.kv.connector.held_s:
+            seconds += self.kv.connector.take_held_s()
         loads = []
         for sequence, count in chunks:
             tokens += count
@@ -143,7 +161,8 @@ class Replica:
 
     def _end_step(self, _: simpy.Event) -> None:
         step_s = self._step_s
-        self._log(1)
+        if self._shared.timeline:
+            self._log(self._shared.timeline, 1)
         self._shared.meter.prefill_s[self.number] += step_s
         for sequence in self._in_step.advance(1):
             self._finish(sequence)
@@ -152,7 +171,8 @@ class Replica:
         for sequence, count in self._chunks:
             if not sequence.generated:
                 sequence.record.compute_s += step_s
-            sequence.delayed_by_load(stalled_s)
+            if stalled_s > 0:
+                sequence.delayed_by_load(stalled_s)
             if not self._scheduler.advance(sequence, count):
                 continue
             if blocks:
@@ -208,20 +228,40 @@ class Replica:
     def _jump_s(self, steps: int) -> float:
         return steps * (self._step_s + self._slope_s * (steps - 1) / 2)
 
-    def _cut_jump(self) -> None:
-        """End the jump with the step that is running now."""
+    def _steps_ended(self) -> int:
+        """Return how many steps of the present jump lie behind."""
         elapsed_s, slope_s = self._env.now - self._started_s, self._slope_s
         linear_s = self._step_s - slope_s / 2
-        steps = int(2 * elapsed_s / (linear_s + math.sqrt(linear_s * linear_s + 2 * slope_s * elapsed_s))) + 1
+        return int(2 * elapsed_s / (linear_s + math.sqrt(linear_s * linear_s + 2 * slope_s * elapsed_s)))
+
+    def _cut_jump(self) -> None:
+        """End the jump with the step that is running now."""
+        steps = self._steps_ended() + 1
         if steps < self._jump_steps:
             self._jump_steps = steps
-            self._set_timer(max(self._jump_s(steps) - elapsed_s, 0.0), self._end_jump)
+            self._set_timer(max(self._jump_s(steps) - (self._env.now - self._started_s), 0.0), self._end_jump)
+
+    def kv_usage(self, *, ended: bool = False) -> float:
+        """Return the share of KV memory that requests hold, with what a jump has added so far.
+
+        `ended` leaves out what the present step of the jump has reserved.
+        """
+        steps = min(self._steps_ended(), self._jump_steps - 1) - ended if self._jump_steps else 0
+        hbm = self.kv.hbm
+        return 1 - (hbm.available_bytes - steps * self._decoding.growth_bytes) / hbm.capacity_bytes
+
+    def reported(self) -> tuple[int, float]:
+        """Return the queue and the KV usage in the engine's metrics, which change only when a step ends."""
+        if self._chunks or (self._jump_steps and not self._steps_ended()):
+            return self._reported[0], self._reported[1] / self.kv.hbm.capacity_bytes
+        return self._unscheduled, self.kv_usage(ended=True)
 
     def _end_jump(self, timer: simpy.Event) -> None:
         if timer is not self._timer:
             return
         steps, self._jump_steps = self._jump_steps, 0
-        self._log(steps)
+        if self._shared.timeline:
+            self._log(self._shared.timeline, steps)
         self.kv.hbm.private_bytes += (steps - 1) * self._decoding.growth_bytes
         for sequence in self._decoding.advance(steps):
             self._finish(sequence)
@@ -229,11 +269,10 @@ class Replica:
             self._deferred.popleft()()
         self._plan()
 
-    def _log(self, steps: int) -> None:
-        if timeline := self._shared.timeline:
-            decoding, prefills = self._in_step, len(self._chunks)
-            tokens = decoding.size + sum([count for _, count in self._chunks])
-            shape = (tokens, decoding.size + prefills, prefills, self._flops, self._kv_bytes)
-            timeline.steps.append(
-                Steps(self.number, self._started_s, self._env.now, steps, *shape, decoding.read_growth_bytes)
-            )
+    def _log(self, timeline: Timeline, steps: int) -> None:
+        decoding, prefills = self._in_step, len(self._chunks)
+        tokens = decoding.size + sum([count for _, count in self._chunks])
+        shape = (tokens, decoding.size + prefills, prefills, self._flops, self._kv_bytes)
+        timeline.steps.append(
+            Steps(self.number, self._started_s, self._env.now, steps, *shape, decoding.read_growth_bytes)
+        )

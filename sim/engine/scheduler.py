@@ -25,20 +25,18 @@ class Scheduler:
         Unless something has `changed` since the last step, whatever did not fit then does not fit now.
         """
         queues, decoding = self._queues, self._decoding
-        preempted = self._make_room_to_decode(changed) if decoding.size else False
+        preempted = decoding.size > 0 and not self._kv.grow(decoding, changed)
+        if preempted:
+            self._make_room(changed)
         if self._prefilling or (changed and (queues.waiting or queues.loaded)):
             return self._chunks(self._budget - decoding.size, may_admit=not preempted)
         return []
 
-    def _make_room_to_decode(self, changed: bool) -> bool:
-        """Return whether a sequence had to be preempted for that."""
-        decoding, preempted = self._decoding, False
-        while decoding.growth_bytes > self._kv.hbm.available_bytes:
+    def _make_room(self, changed: bool) -> None:
+        """Preempt sequences until those that are left can decode."""
+        self._preempt(self._victim())
+        while not self._kv.grow(self._decoding, changed):
             self._preempt(self._victim())
-            preempted = True
-        if decoding.size:
-            self._kv.grow(decoding.growth_bytes, decoding.steps_to_change(), changed)
-        return preempted
 
     def _victim(self) -> Sequence:
         return next(sequence for sequence in reversed(self._queues.running) if not sequence.awaits_load)

@@ -24,10 +24,11 @@ class SglangScheduler(Scheduler):
             self._ratio, self._ratio_step = _FIRST_RATIO, self._decoding.step
         may_prefill = self._prefilling or (changed and (queues.waiting or queues.loaded))
         chunks = self._chunks(self._budget, may_admit=True) if may_prefill else []
-        if not chunks and self._decoding.size and self._make_room_to_decode(changed) and queues.running:
+        if not chunks and self._decoding.size and not self._kv.grow(self._decoding, changed):
+            self._make_room(changed)
             written = sum([self._decoding.generated(each) + _RETRACT_STEPS for each in queues.running])
             allowed = sum([each.request.output_tokens for each in queues.running])
-            self._ratio, self._ratio_step = min(1.0, written / allowed), self._decoding.step
+            self._ratio, self._ratio_step = min(1.0, written / (allowed or 1)), self._decoding.step
         return chunks
 
     def _victim(self) -> Sequence:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from operator import attrgetter
 from statistics import fmean
 
 import simpy
@@ -29,6 +30,12 @@ from sim.workload.window import Window
 Observer = Callable[[Cluster, Context], None]
 
 
+class _Environment(simpy.Environment):
+    """The time is read dozens of times for each request, which this getter does without a call into Python."""
+
+    now = property(attrgetter("_now"))
+
+
 class Simulation:
     def __init__(
         self,
@@ -45,7 +52,7 @@ class Simulation:
         """The scenario is that of one policy, as `Scenario.only` gives it. `observer` is called after each request."""
         model, serving, (policy,) = scenario.model, scenario.serving, scenario.policies
         requests, layout = workload.requests, engine_layout(scenario)
-        env = simpy.Environment(min(0.0, requests[0].arrival_s) - policy.lookahead_s)
+        env = _Environment(min(0.0, requests[0].arrival_s) - policy.lookahead_s)
         self.context = Context(
             serving,
             scenario.cache,

@@ -48,7 +48,7 @@ class StepModel:
         # Current engines prepare the next step on the CPU while this one runs, which hides that work.
         self._sequence_s = 0.0 if serving.engine else performance.sequence_s
         self._launch_s = model.layers * performance.launch_s
-        self._request_s, self._tokenize_s = performance.request_s, performance.tokenize_s
+        self._request_s, self.tokenize_s = performance.request_s, performance.tokenize_s
         self._init_linear(model, hardware, serving)
         self._init_attention(model, hardware, serving)
         self._init_overheads(model, hardware, serving)
@@ -98,7 +98,7 @@ class StepModel:
 
     def request_s(self, prompt_tokens: Any) -> Any:
         """Time outside the engine: HTTP, tokenizing, and passing between processes."""
-        return self._request_s + self._tokenize_s * prompt_tokens
+        return self._request_s + self.tokenize_s * prompt_tokens
 
     def attention_flops(self, start: int, end: int) -> int:
         """Of prefilling positions `start` to `end`, each attending to all before it."""

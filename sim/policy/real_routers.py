@@ -33,11 +33,11 @@ class LlmD(Router):
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
         weights, shares = self._weights, self._index.shares(request, fleet)
-        queues = [replica.queued for replica in fleet.replicas]
+        queues, usages = zip(*[replica.reported for replica in fleet.replicas], strict=True)
         longest, spread = max(queues), max(queues) - min(queues) or 1
         scores = [
-            weights.prefix * share + weights.queue * (longest - queued) / spread + weights.kv * (1 - replica.kv_usage)
-            for share, queued, replica in zip(shares, queues, fleet.replicas, strict=True)
+            weights.prefix * share + weights.queue * (longest - queued) / spread + weights.kv * (1 - usage)
+            for share, queued, usage in zip(shares, queues, usages, strict=True)
         ]
         misses = weights.no_hit and not self._index.in_any_hbm(request, fleet)
         if misses:

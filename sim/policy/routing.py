@@ -15,7 +15,7 @@ class Router(Plugin, ABC):
     """Sends each request to a replica. It is not asked where there is only one."""
 
     role: ClassVar[str] = ROUTER
-    tokenizes = False  # whether it has each prompt tokenized for itself, which takes a request's overhead once more
+    tokenizes = False  # whether it has each prompt tokenized for itself, which then happens twice
 
     @abstractmethod
     def choose(self, request: RequestView, fleet: FleetView) -> int:

@@ -34,6 +34,11 @@ class ReplicaView(ABC):
     def kv_usage(self) -> float:
         """The share of KV memory that requests hold, which leaves out what is only cached."""
 
+    @property
+    @abstractmethod
+    def reported(self) -> tuple[int, float]:
+        """`queued` and `kv_usage` as the engine's metrics have them. Those stand still during a step, however long."""
+
     @abstractmethod
     def cached_tokens(self, request: RequestView) -> int:
         """Return how many leading tokens of the prompt are in this replica's HBM."""

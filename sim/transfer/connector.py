@@ -51,8 +51,8 @@ class Connector:
         self.stores_outputs = spec.stores_outputs and bool(context.cache.tiers)
         self.blocks_on_stores = spec.store == "blocking"
         self._rule = make_restore_policy(policy, context.plugins)
-        self._held_s = 0.0
-        self._leaving: list[PendingStore] = []
+        self.held_s = 0.0  # that copies and look-ups have taken from the accelerators, and no step has made up for
+        self.leaving: list[PendingStore] = []  # the stores whose blocks HBM wants back
         self._followed: dict[KvRequest, list[Extent]] = {}  # parts of other requests' loads that each has waited for
         self._prefills = CrowdMeter()
         self._tiers = storage.attach(host, self._hold_step)
@@ -60,13 +60,13 @@ class Connector:
         self._handoffs = Handoffs(context, host.number)
         self._losses = LossLedger() if self._tiers.lossy else None
         prefetches = policy.prefetch or policy.lookahead_s
-        self._prefetcher = Prefetcher(context, host, self.in_flight, self._plan_ahead) if prefetches else None
+        self.prefetcher = Prefetcher(context, host, self.in_flight, self._plan_ahead) if prefetches else None
         self.can_load = bool(self._tiers.sources or self._peers)
 
     def announce(self, request: KvRequest, enters_s: float) -> None:
         """The request has been routed here and will reach the scheduler at `enters_s`."""
-        if self._prefetcher:
-            self._prefetcher.expect(request, enters_s)
+        if self.prefetcher:
+            self.prefetcher.expect(request, enters_s)
 
     def expect_handoff(self, request: KvRequest, source: int, on_arrival: Action) -> None:
         """The request's KV lies in the replica `source`, which keeps it until `on_arrival`."""
@@ -161,26 +161,20 @@ class Connector:
 
     def admitted(self, request: KvRequest, hit: int, load: Load | None) -> Provenance:
         """The request has been admitted for the first time."""
-        self._held_s += self._spec.lookup_token_s * request.tokens
+        self.held_s += self._spec.lookup_token_s * request.tokens
         loaded = load.extents if load else ()
-        prefetched = self._prefetcher.extents_of(request) if self._prefetcher else ()
+        prefetched = self.prefetcher.extents_of(request) if self.prefetcher else ()
         lossy_tokens = self._losses.lossy_tokens(request.path, hit, loaded, prefetched) if self._losses else 0
-        if self._prefetcher:
-            self._prefetcher.settle(request, hit)
+        if self.prefetcher:
+            self.prefetcher.settle(request, hit)
         if not prefetched and request not in self._followed:
             return Provenance(hit, loaded, lossy_tokens)
         used = _parts_that_hit([*prefetched, *self._followed.pop(request, ())], hit)
         return Provenance(hit - sum([extent.end - extent.start for extent in used]), [*used, *loaded], lossy_tokens)
 
-    def scheduled(self) -> None:
-        """A step has been planned after the queues changed, so the memory that is left may take prefetches."""
-        if self._prefetcher:
-            self._prefetcher.pump()
-
     def first_token(self, busy_s: float) -> None:
         """A request has its first token, after queueing and computing here for `busy_s`."""
-        if self.can_load:
-            self._prefills.add(self._env.now, busy_s)
+        self._prefills.add(self._env.now, busy_s)
 
     def computed(self, path: NodePath, resumed: int, tokens: int, load: Load | None) -> None:
         """The first `tokens` of `path` are in HBM, computed from `resumed` on. Tiers may store them."""
@@ -219,24 +213,23 @@ class Connector:
     def evicted(self, pieces: list[Piece]) -> None:
         """HBM wants the room of these pieces. It gets it once they have been copied wherever they are going."""
         for client in self._tiers.clients:
-            self._leaving += client.evicted(pieces)
+            if client.copying:
+                self.leaving += client.evicted(pieces)
         if self._tiers.takes_evictions:
-            self._leaving += self._tiers.takes_evictions.store(pieces)
+            self.leaving += self._tiers.takes_evictions.store(pieces)
 
     def room(self) -> simpy.Event | None:
         """Return the event that the next step must wait for, if it needs blocks that are still being copied out."""
-        if not self._leaving:
-            return None
-        pending, self._leaving = [store.released(self._env) for store in self._leaving if not store.is_released], []
+        pending, self.leaving = [store.released(self._env) for store in self.leaving if not store.is_released], []
         return self._env.all_of(pending) if pending else None
 
     def _hold_step(self, seconds: float) -> None:
-        self._held_s += seconds
+        self.held_s += seconds
         self._host.wake(None)
 
     def take_held_s(self) -> float:
         """Return the time that copies have taken from the accelerators since the last call."""
-        held_s, self._held_s = self._held_s, 0.0
+        held_s, self.held_s = self.held_s, 0.0
         return held_s
 
     def capacity_tokens(self) -> tuple[float, float]:

@@ -26,7 +26,7 @@ class TierClient(Supplier):
         self._connection, self._reads, self._below, self._hold_step = connection, connection.reads, below, hold_step
         self._banks, self._buffer = instance.banks, instance.buffer
         self._writes_back, self._counters = spec.writes_back, context.counters.tiers[name]
-        self._copying: dict[Node, PendingStore] = {}  # the nodes in HBM that stores have yet to finish reading
+        self.copying: dict[Node, PendingStore] = {}  # the nodes in HBM that stores have yet to finish reading
         self._expires = math.isfinite(spec.ttl_s)
         self.below_host = spec.medium in ("nvme", "remote")
         connector = context.cache.connector_in_use
@@ -105,7 +105,7 @@ class TierClient(Supplier):
             self._hold_step(size * self._store_byte_s)
         if not self._writes_back:
             for piece in missing:
-                self._copying[piece[0]] = store
+                self.copying[piece[0]] = store
         store.in_transit = self._route_of(store).send(size, lambda _: self._written(store))
         return [store]
 
@@ -142,8 +142,8 @@ class TierClient(Supplier):
 
     def _release(self, store: PendingStore) -> None:
         for piece in store.missing:
-            if self._copying.get(piece[0]) is store:
-                del self._copying[piece[0]]
+            if self.copying.get(piece[0]) is store:
+                del self.copying[piece[0]]
         store.release()
 
     def evicted(self, pieces: list[Piece]) -> list[PendingStore]:
@@ -151,9 +151,7 @@ class TierClient(Supplier):
 
         A store that would hold HBM up for longer than the tier's backlog allows is dropped instead.
         """
-        if not self._copying:
-            return []
-        stores = list(dict.fromkeys(self._copying[node] for node, _, _ in pieces if node in self._copying))
+        stores = list(dict.fromkeys(self.copying[node] for node, _, _ in pieces if node in self.copying))
         if not stores or not self._is_behind(0):
             return stores
         return [store for store in stores if not self._abort(store)]
