@@ -17,4 +17,5 @@ load_time: 2 ms
 load_share: 0.9
 store_share: 0.9
 store_stall: 0.1
-source: "behaviour: SGLang 1.0; costs: assumptions"
+error: 0.5  # the median error of its speed-ups, with each study left out of the fit
+source: "behaviour: SGLang 1.0; costs: fitted by tools/refit.py to the public runs of docs/accuracy.md"

@@ -15,4 +15,5 @@ load_time: 5 ms
 piece_time: 100 us
 load_share: 0.8
 store_share: 0.8
-source: "behaviour: LMCache 0.5.7; costs: assumptions"
+error: 0.5  # the median error of its speed-ups, with each study left out of the fit
+source: "behaviour: LMCache 0.5.7; costs: fitted by tools/refit.py to the public runs of docs/accuracy.md; piece_time: assumption"

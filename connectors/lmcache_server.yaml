@@ -11,7 +11,7 @@ evicted_share: 0.2
 staged: true
 keeps_staged: false  # the default prefetch policy discards it after use
 state: step_ends
-# Costs. No measured run has this product, so they are those of `lmcache`, whose copy kernels it shares.
+# Costs. No measured run has this product, so they are assumptions. The rates of its copies are those of `lmcache`.
 lookup_time_per_token: 0  # the server looks up, beside the steps
 load_time: 20 ms
 piece_time: 100 us

@@ -16,4 +16,5 @@ piece_time: 3 us
 load_share: 0.9
 store_share: 0.9
 store_stall: 0.1
-source: "behaviour: vLLM 0.35; costs: assumptions"
+error: 0.5  # the median error of its speed-ups, with each study left out of the fit
+source: "behaviour: vLLM 0.35; costs: fitted by tools/refit.py to the public runs of docs/accuracy.md; piece_time: assumption"

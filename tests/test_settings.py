@@ -36,6 +36,7 @@ CASES = [
     ("Slo", "slo.", {}, {"ttft": 0.06, "tpot": 0.005}),
     ("Serving", "serving.", {}, {"replicas": 3, "tensor_parallel": 1, "data_parallel_attention": True, "prefill_replicas": 1, "weight_dtype": "fp8", "kv_dtype": "fp8", "memory_utilization": 0.5, "kv_capacity_tokens": 7000, "max_num_seqs": 1, "max_num_batched_tokens": 512, "block_size": 256, "routing": "random", "engine": "sglang"}),
     ("Serving", "serving.", RECURRENT, {"checkpoint_tokens": 1024}),
+    ("Serving", "serving.", WINDOW, {"whole_windows": True}),
     ("Policy", "policies.1.", TIGHT, {"kind": "hybrid", "prefetch": True, "lookahead": 0.05, "overlap": True, "peers": True, "cache": {"tiers": {}}}),
     ("OwnCache", "policies.1.cache.", TIGHT, {"eviction": "fifo", "tiers": {"dram": {}}}),
     ("Policy", "policies.1.", TIGHT | {"policies.1.lookahead": 0.2}, {"prefetch_share": 0.01}),

@@ -1,7 +1,7 @@
 """The set-ups of the published caching runs in docs/accuracy.md, as a file of studies for `validate` and `calibrate`.
 
 The measured figures are read from the public data, which is not part of this project. What is here is how each run is
-written as a scenario. Where a report leaves something out, a comment says what was assumed; none of it was tuned.
+written as a scenario. Where a report leaves something out, a comment says what was assumed.
 """
 
 import argparse
@@ -29,6 +29,10 @@ RTX_5070_TI = {
     "flops": {"bf16": "87.9 TFLOP/s"},
     "hbm": {"capacity": "15.5 GiB", "bandwidth": "896 GB/s"},
 }
+# Until late 2026 vLLM left all of a prompt's window blocks in the cache. Whole windows take the same room there.
+OLD_WINDOWS = {"whole_windows": True}
+# The approximate index of 2025 had a fixed size, and looked 256 blocks into a prompt.
+OLD_INDEX = {"match_tokens": 4096, "index_tokens": 500_000}
 SMALL_BATCHES = {"max_num_seqs": 256, "max_num_batched_tokens": 2048}  # vLLM's defaults on an A100
 
 
@@ -237,8 +241,12 @@ def offload_studies(path: Path) -> Iterator[Study]:
         if first["hbm_kv_tokens_per_replica"].isdecimal():
             serving["kv_capacity_tokens"] = int(first["hbm_kv_tokens_per_replica"])
         else:
-            serving |= {"max_num_seqs": 512, "memory_utilization": 0.95}
-        weights = {"prefix": 2, "queue": 2, "kv": 2} if closed else {"prefix": 2, "queue": 1, "kv": 1, "no_hit": 1}
+            serving |= {"max_num_seqs": 512, "memory_utilization": 0.92, **OLD_WINDOWS}
+        weights = (
+            {"prefix": 2, "queue": 2, "kv": 2, **OLD_INDEX}
+            if closed
+            else {"prefix": 2, "queue": 1, "kv": 1, "no_hit": 1}
+        )
         if closed:
             stages = [{"concurrency": 45, "requests": 450}] * 2
         else:
@@ -287,14 +295,7 @@ ROUTERS: dict[str, Any] = {
 }
 ROUTERS_2025 = ROUTERS | {
     "precise-scorers": {"kind": "llm_d", "index": "precise"},
-    "approximate-scorers": {
-        "kind": "llm_d",
-        "prefix": 1,
-        "queue": 1,
-        "kv": 1,
-        "match_tokens": 4096,
-        "index_tokens": 500_000,
-    },
+    "approximate-scorers": {"kind": "llm_d", "prefix": 1, "queue": 1, "kv": 1, **OLD_INDEX},
 }
 ROUTING_SERVING: dict[str, dict[str, Any]] = {
     "qwen-2025": {"kv_capacity_tokens": 307_328},
@@ -303,7 +304,7 @@ ROUTING_SERVING: dict[str, dict[str, Any]] = {
     # The fraction is that of the guide's manifest for SGLang.
     "qwen-sglang-precise": {"engine": "sglang", "memory_utilization": 0.9},
     "qwen-sglang-approximate": {"engine": "sglang", "memory_utilization": 0.9},
-    "gptoss-vllm-approximate": {"engine": "vllm", "memory_utilization": 0.95},
+    "gptoss-vllm-approximate": {"engine": "vllm", "memory_utilization": 0.95, **OLD_WINDOWS},
 }
 
 

@@ -118,7 +118,7 @@ def validate(
 
 
 def unseen_runs(runs: list[Measured], key: str) -> list[Row]:
-    priors = from_priors(runs[0].scenario.hardware.performance)
+    priors = from_priors(runs[0].scenario.hardware.performance).model_copy(update={"current_expert_gain": None})
     values = [run.labels[key] for run in runs]
     rows = []
     for value in dict.fromkeys(values):

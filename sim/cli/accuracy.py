@@ -12,7 +12,10 @@ from sim.cli.common import Delivery, Hardware, Json, Model, Out, Sets, overrides
 if TYPE_CHECKING:
     from sim.report.folder import Files
 
-Measurements = Annotated[list[Path], typer.Argument(metavar="FILE...", help="CSV of runs or requests, or vLLM's JSON.")]
+Measurements = Annotated[
+    list[Path],
+    typer.Argument(metavar="FILE...", help="CSV of runs or requests, vLLM's JSON, or YAML of caching studies."),
+]
 
 
 def validate(
@@ -21,7 +24,7 @@ def validate(
     hardware: Hardware = None,
     leave_out: Annotated[
         str | None,
-        typer.Option(metavar="tensor_parallel|model", help="Predict each run from a fit that did not see it."),
+        typer.Option(metavar="tensor_parallel|model|study", help="Predict each run from a fit that did not see it."),
     ] = None,
     sets: Sets = None,
     out: Out = None,
@@ -44,9 +47,10 @@ def validate(
     figures = result.to_dict()
 
     def files() -> "Files":
-        from sim.report.plots.accuracy import validation_plot
+        from sim.report.plots.accuracy import caching_plot, validation_plot
 
-        return {"validate.png": validation_plot(figures).png}
+        plots = {"validate.png": (validation_plot, figures["rows"]), "caching.png": (caching_plot, figures["caching"])}
+        return {name: plot(figures).png for name, (plot, has_runs) in plots.items() if has_runs}
 
     delivery.deliver(figures, validation_view(figures), files)
 
@@ -62,7 +66,7 @@ def calibrate(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Fit a hardware profile to my measurements."""
+    """Fit a hardware profile, or a connector, to my measurements."""
     from sim.report.accuracy_views import calibration_view, profile_text
     from sim.report.terminal import progress_bar
 
@@ -76,10 +80,10 @@ def calibrate(
             from_priors=from_priors,
             progress=progress,
         )
-    files = {
-        re.sub(r"[^\w-]+", "_", entry["hardware"])[:100] + ".yaml": profile_text(entry) for entry in result.profiles
-    }
-    delivery.deliver(result.to_dict(), calibration_view(result.profiles), lambda: files)
+    entries = {entry["hardware"]: entry for entry in result.profiles}
+    entries |= {f"{entry['connector']}-connector": entry for entry in result.connectors}
+    files = {re.sub(r"[^\w-]+", "_", name)[:100] + ".yaml": profile_text(entry) for name, entry in entries.items()}
+    delivery.deliver(result.to_dict(), calibration_view(result.to_dict()), lambda: files)
 
 
 def probe(

@@ -56,9 +56,9 @@ def stored_layout(model: Model, kv_dtype: str) -> KvLayout:
 
 
 def engine_layout(scenario: Scenario) -> KvLayout:
-    """The KV that takes room under the scenario's connector, which may make windowed layers keep every token."""
+    """The KV that takes room in this scenario, whose engine or connector may make windowed layers keep every token."""
     layout = stored_layout(scenario.model, scenario.serving.kv_dtype)
-    if scenario.cache.connector_in_use.state == "whole_windows":
+    if scenario.serving.whole_windows or scenario.cache.connector_in_use.state == "whole_windows":
         return replace(layout, growth_bytes=layout.token_bytes, window_token_bytes=0)
     return layout
 

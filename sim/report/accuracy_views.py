@@ -1,9 +1,10 @@
 """What `validate`, `calibrate` and `probe` say."""
 
+from collections.abc import Callable
 from typing import Any
 
 from sim.report.text import to_yaml
-from sim.report.view import Table, View, rate, seconds, share
+from sim.report.view import NONE, Table, View, number, rate, seconds, share
 from sim.units import COMPUTE
 
 _MOST_ROWS = 20
@@ -20,7 +21,67 @@ def validation_finding(figures: dict[str, Any]) -> str:
     return f"Over {figures['runs']} run{'s' * (figures['runs'] > 1)}{unseen}, the median error is {errors}."
 
 
+def caching_finding(figures: dict[str, Any]) -> str:
+    caching = figures["caching"]
+    names = {"ttft_error": "TTFT", "speedup_error": "the speed-up", "throughput_error": "saturated throughput"}
+    errors = [
+        f"{caching[key]['median']:.0%} in {name}" for key, name in names.items() if caching[key]["median"] is not None
+    ]
+    unseen = ", each study left out of the fit" if figures["leave_out"] else ""
+    return f"Over {caching['runs']} caching runs{unseen}, the median error is {', '.join(errors)}."
+
+
+def caching_table(caching: dict[str, Any]) -> Table:
+    groups = caching["sources"] | ({"all": caching} if len(caching["sources"]) > 1 else {})
+    rows = [[name, str(errors["runs"]), *_caching_cells(errors)] for name, errors in groups.items()]
+    return Table(["study", "runs", "TTFT", "speed-up", "throughput", "winners right"], rows, "Median errors:")
+
+
+def _caching_cells(errors: dict[str, Any]) -> list[str]:
+    winners = f"{errors['right_winners']} of {errors['clear_winners']}" if errors["clear_winners"] else NONE
+    return [*(share(errors[key]["median"]) for key in ("ttft_error", "speedup_error", "throughput_error")), winners]
+
+
+def _caching_view(figures: dict[str, Any]) -> View:
+    def pair(compared: dict[str, float] | None, show: Callable[[float], str]) -> list[str]:
+        return [show(compared[side]) if compared else NONE for side in ("measured", "predicted")]
+
+    caching = figures["caching"]
+    view = View(caching_finding(figures), [caching_table(caching)])
+    if caching["runs"] <= _MOST_ROWS:
+        rows = [
+            [
+                row["study"],
+                row["arm"],
+                str(row["stage"] or "all"),
+                *pair(row["ttft_s"], seconds),
+                *pair(row["speedup"], number),
+            ]
+            for row in caching["rows"]
+        ]
+        view.tables.append(
+            Table(["study", "arm", "stage", "TTFT", "predicted", "speed-up", "predicted"], rows, text_columns=3)
+        )
+    if not figures["leave_out"]:
+        view.points.append(
+            "The constants may have been fitted to these studies; --leave-out study gives unseen errors."
+        )
+    return view
+
+
 def validation_view(figures: dict[str, Any]) -> View:
+    views = [
+        *([_step_view(figures)] if figures["rows"] else []),
+        *([_caching_view(figures)] if figures["caching"] else []),
+    ]
+    tables, points = (
+        [table for view in views for table in view.tables],
+        [point for view in views for point in view.points],
+    )
+    return View(" ".join(view.headline for view in views), tables, points)
+
+
+def _step_view(figures: dict[str, Any]) -> View:
     groups = [[g["model"], g["hardware"], str(g["runs"]), *_error_cells(g)] for g in figures["groups"]]
     tables = [
         Table(
@@ -30,7 +91,7 @@ def validation_view(figures: dict[str, Any]) -> View:
         )
     ]
     shown = (
-        sorted(figures["rows"], key=lambda row: -abs(row["tpot_error"]))[:5]
+        sorted(figures["rows"], key=lambda row: -abs(row["tpot_error"] or 0))[:5]
         if figures["runs"] > _MOST_ROWS
         else figures["rows"]
     )
@@ -53,21 +114,31 @@ def validation_view(figures: dict[str, Any]) -> View:
     return View(validation_finding(figures), tables, points)
 
 
-def calibration_view(profiles: list[dict[str, Any]]) -> View:
+def calibration_view(figures: dict[str, Any]) -> View:
+    profiles, connectors = figures["profiles"], figures["connectors"]
     rows = [
         [p["hardware"], when, str(p[when]["runs"]), *_error_cells(p[when])]
         for p in profiles
         for when in ("before", "after")
+        if p[when]["runs"]
     ]
     points = [
-        f"{p['hardware']}: the runs cannot determine {', '.join(p['undetermined'])}; those were left alone."
-        for p in profiles
+        f"{p.get('hardware') or p['connector']}: the runs cannot determine {', '.join(p['undetermined'])}; those were left alone."
+        for p in (*profiles, *connectors)
         if p["undetermined"]
     ]
     points.append("These are errors on the fitted runs; `validate --leave-out` gives them on unseen ones.")
-    counts = ", ".join(f"{len(p['fitted'])} constants of {p['hardware']}" for p in profiles)
+    counts = ", ".join(
+        f"{len(p['fitted'])} constants of {p.get('hardware') or p['connector']}" for p in (*profiles, *connectors)
+    )
     table = Table(["hardware", "", "runs", "TTFT median", "worst", "TPOT median", "worst"], rows, text_columns=2)
-    return View(f"Fitted {counts}.", [table], points)
+    tables = [table] if rows else []
+    if caching := figures["caching"]:
+        cells = [[when, *_caching_cells(errors)] for when, errors in caching.items()]
+        tables.append(
+            Table(["", "TTFT", "speed-up", "throughput", "winners right"], cells, "Median errors of the caching runs:")
+        )
+    return View(f"Fitted {counts}.", tables, points)
 
 
 def probe_view(figures: dict[str, Any]) -> View:
@@ -87,6 +158,7 @@ def profile_text(entry: dict[str, Any]) -> str:
         f"{when}: median error {share(entry[when]['ttft_error']['median'], 1)} in TTFT "
         f"and {share(entry[when]['tpot_error']['median'], 1)} in TPOT"
         for when in ("before", "after")
+        if entry.get(when, {}).get("runs")
     ]
     lines.append(f"left alone, as the runs cannot determine them: {', '.join(entry['undetermined']) or 'none'}")
     return "".join(f"# {line}\n" for line in lines) + to_yaml(entry["profile"])

@@ -37,6 +37,9 @@ class Serving(Spec):
         2048,
         description="How often recurrent state is kept. An `engine` keeps it where prompts end and part.",
     )
+    whole_windows: bool = Field(
+        False, description="Windowed layers keep every token, as with vLLM's --disable-hybrid-kv-cache-manager."
+    )
     routing: Routing = Field("prefix_aware", validate_default=True)
 
     @model_validator(mode="after")

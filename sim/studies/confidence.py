@@ -29,9 +29,9 @@ def compute_error(scenario: Scenario, longest_prompt_tokens: int) -> tuple[float
     """Return the error of step times, and a clause that says what it rests on."""
     hardware, kind = scenario.hardware, scenario.model.kind
     subject = f"step times of {_KIND_NAMES[kind]} on {hardware.name}"
+    if hardware.unchecked:
+        return None, f"{subject} are unchecked"
     if hardware.checked is None:
-        if hardware.unchecked:
-            return None, f"{subject} are unchecked"
         error = hardware.performance.compute_error
         return error, f"the profile of {hardware.name} states an error of {error:.0%} in step times"
     measured: Measured | None = getattr(hardware.checked, kind)

@@ -1,0 +1,195 @@
+"""Fit the shipped profiles and connectors to the public runs again, and remake the errors in docs/accuracy.md.
+
+It takes about ten minutes on two cores. Run `make results` afterwards.
+"""
+
+import argparse
+import csv
+import re
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sim.calibration.caching import caching_figures
+from sim.calibration.caching_runs import Arm
+from sim.calibration.fit import PRIORS, by_hardware
+from sim.calibration.joint_fit import CONNECTOR_PRIORS, Constants, find_planes, solve, starting_constants
+from sim.calibration.measurements import Measured, Setup
+from sim.calibration.replay import Replay
+from sim.calibration.validate import Row, compare, errors, read_all, unseen_runs, unseen_studies
+from sim.experiment.runner import Runner
+from sim.experiment.study import Study, call, together
+from sim.report.accuracy_views import caching_table
+from sim.report.plots.accuracy import caching_plot
+from sim.report.text import to_yaml
+from sim.report.view import share
+from sim.spec import catalog
+from sim.spec.connector import ConnectorSpec
+from sim.spec.hardware import Performance
+from tools.make_results import ROOT, with_block
+from tools.public_studies import public_studies
+
+# The others keep what they have. The runs on the GH200 and the 40 GB A100 have dummy weights or a slow attention backend.
+FITTED = ("h100-sxm", "h200", "a100-80gb", "l40s", "a40")
+CHECKED = ("h100-sxm", "h200", "b200", "a100-80gb")
+SOURCE = "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+UNSEEN = "measured by tools/refit.py on runs whose tensor parallelism, or study, the fit did not see"
+
+
+def long_prompts(folder: Path, target: Path, *, doubted: bool) -> Path:
+    """Keep the rows of catalog models. One H100 ran dense models a third slower than any other, and is not fitted to."""
+    with (folder / "long_prompts.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["model"] in catalog.names(catalog.MODELS)]
+    rows = [
+        row
+        for row in rows
+        if (row["hardware"] == "h100-sxm" and not catalog.load_model(row["model"]).experts) == doubted
+    ]
+    with target.open("w") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return target
+
+
+def fit_all(runs: list[Measured], arms: list[Arm]) -> Study[dict[str, Any]]:
+    start = yield from starting_constants(arms, runs, afresh=True)
+    values = solve((yield from find_planes(arms, runs, start)), start)
+    found: dict[str, Any] = {"constants": start.changed(values), "caching": (yield from unseen_studies(arms, runs))}
+    for key in ("tensor_parallel", "model"):
+        groups = yield from together(call(unseen_runs, group, key) for group in by_hardware(runs) if len(group) > 1)
+        found[key] = [row for group in groups for row in group]
+    return found
+
+
+def checked_errors(unseen: list[Row], caching: list[Any], arms: list[Arm]) -> dict[str, dict[str, Any]]:
+    """Return, for each accelerator and kind of model, the error that four in five unseen figures stay within."""
+    pools: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
+    for row in unseen:
+        sizes = [abs(row[key]) for key in ("ttft_error", "tpot_error") if row[key] is not None]
+        pools[row["hardware"], catalog.load_model(row["model"]).kind] += [(size, row["input_tokens"]) for size in sizes]
+    scenarios = {arm.study: arm.scenario for arm in arms}
+    for row in caching:
+        scenario, rate = scenarios[row["study"]], row["output_tokens_per_s"]
+        if row["saturated"] and rate:
+            workload = scenario.workload
+            prompt = workload.prefix_tokens.typical + workload.suffix_tokens.typical
+            pools[row["hardware"], scenario.model.kind].append((abs(rate["error"]), prompt))
+    checked: dict[str, dict[str, Any]] = defaultdict(dict)
+    for (hardware, kind), pool in pools.items():
+        sizes, prompts = zip(*pool, strict=True)
+        checked[hardware][kind] = {
+            "error": round(float(np.percentile(sizes, 80)), 2),
+            "prompt_tokens": round(max(prompts)),
+        }
+    return checked
+
+
+def write_profile(name: str, constants: Constants, checked: dict[str, Any] | None) -> None:
+    path = ROOT / catalog.HARDWARE / f"{name}.yaml"
+    text = path.read_text().partition("\nchecked:")[0].rstrip("\n") + "\n"
+    if name in FITTED:
+        performance = constants.hardware[name]
+        error = (checked or {}).get("dense", {}).get("error", catalog.INHERITED_ERROR)
+        written = performance.model_copy(update={"compute_error": error, "bandwidth_error": 0.2}).to_dict()
+        priors = {
+            Performance.model_fields[key].alias or key for key in PRIORS if getattr(performance, key) == PRIORS[key][0]
+        }
+        notes = dict.fromkeys(priors, "  # prior: the runs do not determine it")
+        notes |= {"current_expert_gain": "  # assumption: the H200's"} if name == "h100-sxm" else {}
+        lines = [f"  {key}: {value}{notes.get(key, '')}\n" for key, value in written.items() if key != "source"]
+        text = re.split(r"^(?:# Unchecked.*\n)?performance:", text, flags=re.MULTILINE)[0]
+        text += f'performance:\n{"".join(lines)}  source: "{SOURCE}"\n'
+    kinds = [
+        f"  {kind}: {{error: {each['error']}, prompt_tokens: {each['prompt_tokens']}}}\n"
+        for kind, each in (checked or {}).items()
+    ]
+    path.write_text(
+        f'{text}checked:\n{"".join(kinds)}  source: "{UNSEEN if checked else "no run is left over to check the fit"}"\n'
+    )
+
+
+def write_connector(name: str, fitted: ConnectorSpec, error: float | None) -> None:
+    """Replace the values of the costs that the file has, and leave its comments."""
+    path, values = ROOT / catalog.CONNECTORS / f"{name}.yaml", fitted.to_dict() | {"error": error}
+    text = path.read_text()
+    keys = [ConnectorSpec.model_fields[cost].alias or cost for cost in CONNECTOR_PRIORS if getattr(fitted, cost)]
+    for key in [*keys, *(["error"] if error else [])]:
+        text = re.sub(rf"^{key}: [^#\n]*?( *#.*)?$", rf"{key}: {values[key]}\1", text, flags=re.MULTILINE)
+    path.write_text(text)
+
+
+def markdown(header: list[str], rows: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+
+
+def error_cell(rows: list[Row], key: str) -> str:
+    found = errors(rows)[key]
+    return "" if found["median"] is None else f"{share(found['median'], 1)} ({share(found['worst'])})"
+
+
+def step_table(columns: dict[str, list[Row]], file: str, group: Any) -> str:
+    columns = {name: [row for row in rows if file in row["place"]] for name, rows in columns.items()}
+    first = next(iter(columns.values()))
+    header = ["", "runs", *(text for name in columns for text in (f"{name}: TPOT", "TTFT"))]
+    lines = []
+    for label in dict.fromkeys(map(group, first)):
+        parts = [[row for row in rows if group(row) == label] for rows in columns.values()]
+        lines.append(
+            [
+                label,
+                str(len(parts[0])),
+                *(error_cell(part, key) for part in parts for key in ("tpot_error", "ttft_error")),
+            ]
+        )
+    return markdown(header, lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the public measurements are")
+    folder = parser.parse_args().folder
+    with tempfile.TemporaryDirectory() as name:
+        (studies := Path(name) / "studies.yaml").write_text(to_yaml({"studies": public_studies(folder)}))
+        tables = [folder / "closed_loop.csv", long_prompts(folder, Path(name) / "long_prompts.csv", doubted=False)]
+        runs, arms = read_all([*tables, folder / "rtx4090_llama8b_requests.csv", studies], Setup())
+        found = Runner().drive(fit_all(runs, arms))
+        constants, caching = found["constants"], caching_figures(found["caching"])
+        checked = checked_errors(found["tensor_parallel"], found["caching"], arms)
+        for hardware in {*FITTED, *CHECKED}:
+            write_profile(hardware, constants, checked[hardware] if hardware in CHECKED else None)
+        for connector, fitted in constants.connectors.items():
+            write_connector(connector, fitted, round(caching["connectors"][connector]["speedup_error"]["median"], 2))
+        copies = {key: getattr(constants.connectors["lmcache"], key) for key in ("load_share", "store_share")}
+        write_connector("lmcache_server", catalog.load_connector("lmcache_server").model_copy(update=copies), None)
+        runs, _ = read_all(
+            [*tables, long_prompts(folder, Path(name) / "long_prompts_doubted.csv", doubted=True)], Setup()
+        )
+        shipped = {"shipped profiles": [compare(Replay(run, run.scenario.hardware.performance)) for run in runs]}
+
+    unseen = {"parallelism left out": found["tensor_parallel"], "model left out": found["model"]}
+    table, page = caching_table(caching), ROOT / "docs" / "accuracy.md"
+    blocks = {
+        "caching": markdown(table.header, table.rows),
+        "closed loop": step_table(shipped | unseen, "closed_loop", lambda row: row["model"]),
+        "long prompts": step_table(
+            shipped | {"model left out": found["model"]},
+            "long_prompts",
+            lambda row: f"{row['model']}, {row['hardware']}",
+        ),
+    }
+    for name, block in blocks.items():
+        page.write_text(with_block(page.read_text(), name, block))
+    (ROOT / "results" / "findings" / "accuracy.png").write_bytes(
+        caching_plot({"caching": caching, "leave_out": "study"}).png
+    )
+    for row in caching["rows"]:
+        if row["winner_right"] is False:
+            print(f"wrong winner: {row['study']}, {row['arm']}, stage {row['stage']}")
+
+
+if __name__ == "__main__":
+    main()
