@@ -10,6 +10,7 @@ serving:
   tensor_parallel: 4
   routing: prefix_aware
 cache:
+  connector: vllm
   tiers:
     dram: {capacity: 500 GB}  # for each replica: half of the node's 2 TB
 workload:

@@ -4,14 +4,16 @@ version: 1
 model: llama-3.1-70b  # or a config.json, or {base: llama-3.1-70b, kv_heads: 64}
 hardware: h100-sxm  # or your own YAML, or {base: h100-sxm, price: {usd_per_hour: 2}}
 serving:
+  # engine: vllm  # or sglang: its scheduler and its current defaults
   replicas: 2
   tensor_parallel: 4
   kv_dtype: bf16
-  routing: prefix_aware  # round_robin | random | least_loaded | prefix_aware
+  routing: prefix_aware  # round_robin | random | least_loaded | prefix_aware | llm_d | dynamo | sglang
 cache:
+  connector: vllm  # the product that moves the KV: vllm | lmcache | lmcache_server | hicache | ideal
   eviction: lru
   tiers:  # below HBM, nearest first; unset keys come from the hardware profile
-    dram: {capacity: 500 GB}
+    dram: {capacity: 500 GB}  # its price: usd_per_gb_month, a flat usd_per_month, or comes_with_node: true
     # remote: {capacity: 100 TB, read_bandwidth: 25 Gb/s, latency: 2 ms}
 workload:
   kind: shared_prefix  # or chat, batch, rag, agent, mix, trace

@@ -131,6 +131,18 @@ def residual() -> Finding:
     return figures | {"lossy_share": share(points[2]["lossy"]["lossy_share"])}, plots
 
 
+def products() -> Finding:
+    points, plots = _sweep("products")
+    figures: Figures = {}
+    for count, policies in points.items():
+        gains = {
+            name: each["requests_per_s"] / policies["hbm"]["requests_per_s"] - 1 for name, each in policies.items()
+        }
+        figures |= {f"{name}_{count}": f"{gain:+.0%}".replace("-0%", "+0%") for name, gain in gains.items()}
+        figures |= {f"{name}_share_{count}": share(gain / (gains["ideal"] or 1)) for name, gain in gains.items()}
+    return figures, plots
+
+
 def growth() -> Finding:
     sizes = sim.size("llama-2-7b", "llama-3.1-8b", "mistral-7b", "gemma-3-27b", tokens=32768)
     figures = {model["name"]: size(model["kv_bytes"]) for model in sizes.models}
@@ -139,5 +151,19 @@ def growth() -> Finding:
 
 FINDINGS = {
     finding.__name__: finding
-    for finding in (book, heads, prefetch, accelerators, length, lru, batch, memory, jam, chat, residual, growth)
+    for finding in (
+        book,
+        heads,
+        prefetch,
+        accelerators,
+        length,
+        lru,
+        batch,
+        memory,
+        jam,
+        chat,
+        residual,
+        growth,
+        products,
+    )
 }

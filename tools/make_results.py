@@ -94,7 +94,7 @@ def main() -> None:
         pictures |= {f"{stem}.png": plot().png for stem, plot in plots.items()}
     with tempfile.TemporaryDirectory() as folder:
         printed = main_job(Path(folder))
-        pictures["llama70b_h100.png"] = (Path(folder) / "ttft.png").read_bytes()
+        pictures["llama70b_h100.png"] = (Path(folder) / "load_curves.png").read_bytes()
     write_files(ROOT / "results" / "findings", pictures)
     findings.write_text(text)
     readme.write_text(with_block(readme.read_text(), "main job", printed))

@@ -32,7 +32,8 @@ from sim.spec.hardware import Performance
 from tools.make_results import ROOT, with_block
 from tools.public_studies import public_studies
 
-# The others keep what they have. The runs on the GH200 and the 40 GB A100 have dummy weights or a slow attention backend.
+# The others keep what they have. The one study on the GH200 has dummy weights, and that on the 40 GB A100 a slow
+# attention backend.
 FITTED = ("h100-sxm", "h200", "a100-80gb", "l40s", "a40")
 CHECKED = ("h100-sxm", "h200", "b200", "a100-80gb")
 SOURCE = "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
@@ -40,7 +41,7 @@ UNSEEN = "measured by tools/refit.py on runs whose tensor parallelism, or study,
 
 
 def long_prompts(folder: Path, target: Path, *, doubted: bool) -> Path:
-    """Keep the rows of catalog models. One H100 ran dense models a third slower than any other, and is not fitted to."""
+    """Keep the rows of catalog models. Those of dense models on an H100 are doubted: no other run is so slow."""
     with (folder / "long_prompts.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["model"] in catalog.names(catalog.MODELS)]
     rows = [

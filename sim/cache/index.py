@@ -54,6 +54,8 @@ class Extent:
 class BlockIndex:
     """For models with full attention only: a prefix can be resumed at any block."""
 
+    has_snapshots = False
+
     def hit(self, hbm: Hbm, path: NodePath, resident: int, limit: int) -> int:
         """Tokens that need neither compute nor a load, where HBM has blocks up to `resident`."""
         return resident if resident < limit else limit
@@ -96,6 +98,8 @@ class BlockIndex:
 
 class SnapshotIndex(BlockIndex):
     """With windowed or recurrent layers, a prefix resumes only where their last window and state were kept."""
+
+    has_snapshots = True
 
     def __init__(self, layout: KvLayout) -> None:
         self._layout = layout

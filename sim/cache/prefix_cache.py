@@ -40,5 +40,5 @@ class PrefixCache:
         self.hbm.publish(allocation, tokens)
         if then_release:
             self.hbm.release(allocation)
-        if snapshots := self._index.snapshots(allocation.path, resumed, tokens):
-            self.hbm.keep(snapshots)
+        if self._index.has_snapshots:
+            self.hbm.keep(self._index.snapshots(allocation.path, resumed, tokens))

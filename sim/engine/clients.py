@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
+from operator import itemgetter
 
 import simpy
 
@@ -29,7 +30,8 @@ class Clients:
                 for earlier in sequence.request.after:
                     self._followers[earlier].append(sequence)
         self._phases = deque(workload.phases or [Phase(0, len(sequences), 0.0, workload.concurrency)])
-        self._unsent: deque[Sequence] = deque()  # the phase's sessions that have not started
+        self._unsent: deque[Sequence] = deque()  # a closed loop's sessions that have not started
+        self._timetable: list[tuple[float, Sequence]] = []  # an open loop's, with when each is known; the next is last
         self._session_left: Counter[int] | None = None  # requests, in a closed loop
         self._unfinished = 0  # of the phase's requests that have been given a time
         self._limit_s = math.inf
@@ -54,8 +56,8 @@ class Clients:
             for sequence in openers:
                 self._stamp(sequence, sequence.request.arrival_s - phase.start_s + start_s)
             self._unfinished += len(openers)
-            self._unsent = deque(sorted(openers, key=self._known_s))
-            self._send_due()
+            self._timetable = sorted(zip(map(self._known_s, openers), openers, strict=True), key=itemgetter(0))[::-1]
+            self._at(self._timetable[-1][0], self._send_due)
 
     def finished(self, sequence: Sequence) -> None:
         now = self._env.now
@@ -106,18 +108,14 @@ class Clients:
         self._stamp(sequence, self._env.now)
         self._at(self._known_s(sequence), lambda _: self._know(sequence))
 
-    def _send_due(self, timer: simpy.Event | None = None) -> None:
+    def _send_due(self, _: simpy.Event) -> None:
         """An open loop keeps one timeout pending, however many requests are to come."""
-        unsent = self._unsent
-        due_s = self._known_s(unsent[0])
-        if timer is not None:
-            self._know(unsent.popleft())
-            while unsent and (next_s := self._known_s(unsent[0])) <= due_s:
-                self._know(unsent.popleft())
-            if not unsent:
-                return
-            due_s = next_s
-        self._at(due_s, self._send_due)
+        timetable = self._timetable
+        due_s = timetable[-1][0]
+        while timetable and timetable[-1][0] <= due_s:
+            self._know(timetable.pop()[1])
+        if timetable:
+            self._at(timetable[-1][0], self._send_due)
 
     def _know(self, sequence: Sequence) -> None:
         self._cluster.announce(sequence)
@@ -127,4 +125,5 @@ class Clients:
             self._cluster.enter(sequence)
 
     def _at(self, time_s: float, then: Callable[[simpy.Event], None]) -> None:
-        self._env.timeout(max(0.0, time_s - self._env.now)).callbacks.append(then)
+        delay_s = time_s - self._env.now
+        self._env.after(delay_s if delay_s > 0 else 0.0, then)

@@ -74,5 +74,6 @@ class Cluster(Listener):
 
     def finished(self, sequence: Sequence) -> None:
         self._entries.left(sequence)
-        self._decoders.left(sequence)
+        if self._decoders.replicas:
+            self._decoders.left(sequence)
         self._on_finish(sequence)

@@ -36,7 +36,8 @@ class DecodeBatch:
         self._joined[sequence] = self.step
         heapq.heappush(self._finishes, (self.step + steps, sequence.index, sequence))
         self.size += 1
-        self.step_cost_s += sequence.step_cost_s
+        if sequence.load:
+            self.step_cost_s += sequence.load.step_cost_s
         self.read_bytes += reads.bytes(sequence.computed)
         self.growth_bytes += stored.growth_bytes
         self.read_growth_bytes += reads.growth_bytes
@@ -75,7 +76,8 @@ class DecodeBatch:
         sequence.generated += steps
         sequence.tokens += steps
         self.size -= 1
-        self.step_cost_s = self.step_cost_s - sequence.step_cost_s if self.size else 0.0
+        if sequence.load:
+            self.step_cost_s = self.step_cost_s - sequence.load.step_cost_s if self.size else 0.0
         self.read_bytes -= self._reads.bytes(sequence.computed)
         self.growth_bytes -= stored.growth_bytes
         self.read_growth_bytes -= self._reads.growth_bytes

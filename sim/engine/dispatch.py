@@ -9,6 +9,8 @@ from sim.errors import BadKey, quoted
 from sim.policy.routing import Router
 from sim.policy.views import FleetView, ReplicaView, RequestView
 
+_WHOLE_NUMBERS = (int, np.integer)
+
 
 class _LiveView(ReplicaView):
     def __init__(self, replica: Replica) -> None:
@@ -41,7 +43,8 @@ class _LiveView(ReplicaView):
         return self._kv.connector.capacity_tokens()
 
     def prefill_tokens(self, request: RequestView) -> float:
-        return self._kv.connector.prefill_tokens(request.path, self.cached_tokens(request), request.prompt_tokens)
+        _, _, tokens, path = request
+        return self._kv.connector.prefill_tokens(path, self._kv.prefixes.hit(path, tokens), tokens) if path else tokens
 
 
 class Pool:
@@ -75,7 +78,7 @@ class Pool:
     def _choose(self, request: RequestView) -> int:
         fleet = FleetView(self._views, tuple(self._active), self._stream, self._env.now)
         answer: object = self._router.choose(request, fleet)
-        if not isinstance(answer, (int, np.integer)) or not 0 <= answer < len(self.replicas):
+        if not isinstance(answer, _WHOLE_NUMBERS) or not 0 <= answer < len(self.replicas):
             wanted = f"a replica's number, from 0 to {len(self.replicas) - 1}"
             raise BadKey("serving.routing", f"the router returned {quoted(answer)}; it must return {wanted}")
         return int(answer)

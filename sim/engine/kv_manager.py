@@ -27,6 +27,9 @@ class Admission(Enum):
     NO_ROOM = "no room"
 
 
+RUNS, WAITS, NO_ROOM = Admission
+
+
 class KvManager:
     def __init__(
         self,
@@ -71,17 +74,18 @@ class KvManager:
         match = connector.match_handoff(sequence, resident, hit) if sequence.generated else None
         if missing and not match:
             if missing in self._in_flight.claims and self._follow(sequence, missing, hit):
-                return Admission.WAITS
+                return WAITS
             match = connector.match(sequence, hit) if connector.can_load else None
         extents = match.plan.extents if match else ()
         offloaded = bytes_in_place(extents) if extents else 0
         size, spare_bytes = self._layout.bytes(sequence.tokens) - offloaded, spare_tokens * self._layout.growth_bytes
         if not self.hbm.admit(sequence.allocation, resident, size, spare_bytes):
             sequence.record.lacked_memory = True
-            return Admission.NO_ROOM
+            return NO_ROOM
         sequence.load = load = connector.begin_load(sequence, match.plan, hit) if match and extents else None
         sequence.resumed = load.end if load else hit
         sequence.computed = load.end if load and load.mode is not LoadMode.ASYNC else hit
+        sequence.stop = load.start if load and load.mode is LoadMode.ASYNC else sequence.tokens
         waits = load is not None and load.mode is LoadMode.ASYNC and load.start == hit
         if waits:
             self.await_load(sequence)
@@ -89,7 +93,7 @@ class KvManager:
             self._claimed[sequence] = missing
         if math.isnan(sequence.record.admitted_s):
             self._record_admission(sequence, hit, match.declined_tokens if match else 0)
-        return Admission.WAITS if waits else Admission.RUNS
+        return WAITS if waits else RUNS
 
     def _follow(self, sequence: Sequence, missing: Node, hit: int) -> bool:
         """Park a sequence until another has brought in the node that it lacks, if its policy agrees."""
@@ -103,11 +107,13 @@ class KvManager:
         return self.connector.follow(sequence, missing, hit, look_again)
 
     def _record_admission(self, sequence: Sequence, hit: int, declined_tokens: int) -> None:
-        record, provenance = sequence.record, self.connector.admitted(sequence, hit, sequence.load)
-        record.admitted_s, record.declined_tokens = self._env.now, declined_tokens
-        record.hbm_tokens, record.lossy_tokens = provenance.hbm_tokens, provenance.lossy_tokens
-        if provenance.loaded:
+        record = sequence.record
+        record.admitted_s, record.hbm_tokens = self._env.now, hit
+        if self.connector.can_load or self.connector.prefetcher:
+            provenance = self.connector.admitted(sequence, hit, sequence.load)
+            record.hbm_tokens, record.lossy_tokens = provenance.hbm_tokens, provenance.lossy_tokens
             record.loaded_tokens = [(extent.source.name, extent.end - extent.start) for extent in provenance.loaded]
+            record.declined_tokens = declined_tokens
         if sequence.measured:
             self._meter.admitted(sequence)
         self._oracle.serve(sequence.index)
@@ -121,7 +127,7 @@ class KvManager:
 
         def resume(_: simpy.Event) -> None:
             sequence.delayed_by_load(self._env.now - since_s)
-            sequence.computed = sequence.resumed
+            sequence.computed, sequence.stop = sequence.resumed, sequence.tokens
             self._queues.wake(lambda: self._share(sequence))
             self._queues.resume(sequence)
 
@@ -147,14 +153,15 @@ class KvManager:
         """Make what the sequence has a hit for others, and let those go on that were waiting for it."""
         if sequence.path and not (sequence.load and bytes_in_place(sequence.load.extents)):
             self.prefixes.publish(sequence.allocation, sequence.resumed, sequence.computed)
-        if missing := self._claimed.pop(sequence, None):
+        if self._claimed and (missing := self._claimed.pop(sequence, None)):
             self._in_flight.settle(missing)
 
     def prefilled(self, sequence: Sequence) -> None:
-        self._share(sequence)
-        record, first = sequence.record, sequence.generated == 1
+        if sequence.path:
+            self._share(sequence)
         if not self.connector.can_load:
             return
+        record, first = sequence.record, sequence.generated == 1
         if first:
             self.connector.first_token(self._env.now - record.arrival_s - record.overhead_s - record.load_s)
         stored = sequence.computed if self.connector.stores_outputs else sequence.request.prompt_tokens
@@ -162,7 +169,8 @@ class KvManager:
 
     def release(self, sequence: Sequence) -> None:
         """The sequence has finished or is preempted. What it computed stays as cache."""
-        self._share(sequence)
+        if sequence.path:
+            self._share(sequence)
         if self.connector.stores_outputs and sequence.computed > sequence.request.prompt_tokens:
             self.connector.computed(sequence.path, sequence.resumed, sequence.computed, sequence.load)
         self.hbm.release(sequence.allocation)

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass
 
 import simpy
@@ -89,13 +89,9 @@ class Replica:
                 action()
         self._changed = True
         if self._timer is None:
-            self._set_timer(0, self._plan)
+            self._timer = self._env.after(0, self._plan)
         elif self._jump_steps > 1:
             self._cut_jump()
-
-    def _set_timer(self, delay_s: float, then: Callable[[simpy.Event], None]) -> None:
-        self._timer = timer = self._env.timeout(delay_s)
-        timer.callbacks.append(then)
 
     def _plan(self, _: simpy.Event | None = None) -> None:
         changed, self._changed = self._changed, False
@@ -147,7 +143,7 @@ class Replica:
             self._timer = self._env.all_of([self._env.process(self._with_load(load, seconds)) for load in loads])
             self._timer.callbacks.append(self._end_step)
         else:
-            self._set_timer(seconds, self._end_step)
+            self._timer = self._env.after(seconds, self._end_step)
 
     def _with_load(self, load: Load, step_s: float) -> Generator[simpy.Event, object, None]:
         """The whole step waits for the first layer's KV at its start, and for the last layer's before its end.
@@ -182,7 +178,7 @@ class Replica:
         self._changed = True
         if held_back:
             store_s = self.kv.connector.take_held_s()
-            self._set_timer(store_s, lambda _: self._after_stores(held_back, store_s))
+            self._timer = self._env.after(store_s, lambda _: self._after_stores(held_back, store_s))
         else:
             self._plan()
 
@@ -220,10 +216,10 @@ class Replica:
         if (steps - 1) * decoding.growth_bytes > (free_bytes := self.kv.hbm.free_bytes):
             steps = 1 + free_bytes // decoding.growth_bytes
         self._flops, self._kv_bytes = 0, decoding.read_bytes + decoding.read_growth_bytes
-        self._step_s = decoding.step_cost_s + self._cost.seconds(decoding.size, decoding.size, 0, 0, self._kv_bytes)
+        self._step_s = decoding.step_cost_s + self._cost.decode_s(decoding.size, self._kv_bytes)
         self._slope_s = self._cost.decode_slope_s(decoding.size, decoding.read_growth_bytes)
         self._jump_steps = steps
-        self._set_timer(self._jump_s(steps), self._end_jump)
+        self._timer = self._env.after(self._jump_s(steps), self._end_jump)
 
     def _jump_s(self, steps: int) -> float:
         return steps * (self._step_s + self._slope_s * (steps - 1) / 2)
@@ -239,7 +235,9 @@ class Replica:
         steps = self._steps_ended() + 1
         if steps < self._jump_steps:
             self._jump_steps = steps
-            self._set_timer(max(self._jump_s(steps) - (self._env.now - self._started_s), 0.0), self._end_jump)
+            self._timer = self._env.after(
+                max(self._jump_s(steps) - (self._env.now - self._started_s), 0.0), self._end_jump
+            )
 
     def kv_usage(self, *, ended: bool = False) -> float:
         """Return the share of KV memory that requests hold, with what a jump has added so far.

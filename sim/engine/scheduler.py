@@ -3,7 +3,7 @@
 import heapq
 
 from sim.engine.decode import DecodeBatch
-from sim.engine.kv_manager import Admission, KvManager
+from sim.engine.kv_manager import NO_ROOM, WAITS, KvManager
 from sim.engine.sequence import Queues, Sequence
 from sim.spec.serving import Serving
 
@@ -49,7 +49,8 @@ class Scheduler:
         chunks: list[Chunk] = []
         while budget > 0 and (len(chunks) < len(self._prefilling) or (may_admit and self._admit_next())):
             sequence = self._prefilling[len(chunks)]
-            tokens = min(sequence.computable, budget)
+            tokens = sequence.stop - sequence.computed
+            tokens = tokens if tokens < budget else budget
             chunks.append((sequence, tokens))
             budget -= tokens
         return chunks
@@ -63,10 +64,10 @@ class Scheduler:
             elif queues.waiting:
                 sequence = heapq.heappop(queues.waiting)[1]
                 admission = self._kv.admit(sequence, self._spare_tokens(sequence))
-                if admission is Admission.NO_ROOM:
+                if admission is NO_ROOM:
                     heapq.heappush(queues.waiting, (sequence.order, sequence))
                     return False
-                if admission is Admission.WAITS:
+                if admission is WAITS:
                     continue
             else:
                 return False
@@ -86,12 +87,11 @@ class Scheduler:
 
     def advance(self, sequence: Sequence, tokens: int) -> bool:
         """A chunk has been computed. Return whether that gave the sequence its next token."""
-        waits_for_load, complete = sequence.awaits_load, tokens == sequence.computable
         sequence.computed += tokens
-        if not complete:
+        if sequence.computed < sequence.stop:
             return False
         self._prefilling.remove(sequence)
-        if waits_for_load:
+        if sequence.stop < sequence.tokens:
             del self._queues.running[sequence]
             self._kv.await_load(sequence)
             return False

@@ -13,10 +13,10 @@ from sim.workload.request import Request
 
 
 class Sequence(KvRequest):
-    __slots__ = ("allocation", "computed", "generated", "load", "order", "record", "request", "resumed")
+    __slots__ = ("allocation", "computed", "generated", "load", "order", "record", "request", "resumed", "stop")
 
     def __init__(self, index: int, request: Request, path: NodePath, measured: bool) -> None:
-        super().__init__(index, path, request.prompt_tokens, measured)
+        self.index, self.path, self.tokens, self.measured = index, path, request.prompt_tokens, measured
         self.request = request
         self.record = RequestRecord(measured)
         self.order = 0.0  # in which it reached the cluster; queues are served by it
@@ -25,20 +25,11 @@ class Sequence(KvRequest):
         self.allocation = Allocation(path)
         self.load: Load | None = None  # of its present admission
         self.resumed = 0  # where that admission's hits and loads end
+        self.stop = 0  # how far it can compute before it has a next token or needs its load
 
     @property
     def awaits_load(self) -> bool:
         return self.computed < self.resumed
-
-    @property
-    def computable(self) -> int:
-        """How many more tokens it can compute before it has a next token or needs its load."""
-        load = self.load
-        return (load.start if load and self.computed < self.resumed else self.tokens) - self.computed
-
-    @property
-    def step_cost_s(self) -> float:
-        return self.load.step_cost_s if self.load else 0.0
 
     def delayed_by_load(self, seconds: float) -> None:
         if not self.generated:

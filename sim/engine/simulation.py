@@ -2,10 +2,7 @@
 
 import math
 from collections.abc import Callable
-from operator import attrgetter
 from statistics import fmean
-
-import simpy
 
 from sim.cache.index import index_for
 from sim.cache.oracle import Oracle
@@ -22,18 +19,13 @@ from sim.physics.ledger import memory_ledger
 from sim.physics.step import StepModel
 from sim.physics.topology import Topology
 from sim.spec.scenario import Scenario
+from sim.transfer.clock import Clock
 from sim.transfer.context import Context, Counters
 from sim.transfer.links import Fabric
 from sim.workload.request import Request, Workload
 from sim.workload.window import Window
 
 Observer = Callable[[Cluster, Context], None]
-
-
-class _Environment(simpy.Environment):
-    """The time is read dozens of times for each request, which this getter does without a call into Python."""
-
-    now = property(attrgetter("_now"))
 
 
 class Simulation:
@@ -52,7 +44,7 @@ class Simulation:
         """The scenario is that of one policy, as `Scenario.only` gives it. `observer` is called after each request."""
         model, serving, (policy,) = scenario.model, scenario.serving, scenario.policies
         requests, layout = workload.requests, engine_layout(scenario)
-        env = _Environment(min(0.0, requests[0].arrival_s) - policy.lookahead_s)
+        env = Clock(min(0.0, requests[0].arrival_s) - policy.lookahead_s)
         self.context = Context(
             serving,
             scenario.cache,
@@ -117,8 +109,9 @@ class Simulation:
     def run(self) -> RunLog:
         context = self.context
         context.env.run()
-        sent = [each for each in self._sequences if not math.isnan(each.record.arrival_s)]  # all, without a time limit
-        if stuck := [each.index for each in sent if each.generated < each.request.output_tokens]:
+        unfinished = [each for each in self._sequences if each.generated < each.request.output_tokens]
+        # A time limit leaves some unsent.
+        if stuck := [each.index for each in unfinished if not math.isnan(each.record.arrival_s)]:
             raise InternalError(
                 f"the simulation stopped at {context.env.now:g} s with {len(stuck)} requests unfinished, the first "
                 f"being number {stuck[0]}; this is a bug in kvworth, so please report it with the scenario"

@@ -29,19 +29,20 @@ def request_columns(log: RunLog, workload: Workload, sources: Iterable[str]) -> 
     first = len(workload.requests) - count
     requests = workload.requests[first:]
 
-    def column(rows: Iterable[object], field: str, kind: type) -> NDArray[Any]:
-        return np.fromiter(map(attrgetter(field), rows), kind, count)
+    def columns(rows: Iterable[object], kinds: dict[str, type]) -> Columns:
+        table = np.fromiter(map(attrgetter(*kinds), rows), np.dtype(list(kinds.items())), count)
+        return {name: np.ascontiguousarray(table[name]) for name in kinds}
 
     loaded = {name: np.zeros(count, int) for name in sources}
     for i, record in enumerate(log.records):
         for name, tokens in record.loaded_tokens or ():
             loaded[name][i] += tokens
+    recorded = columns(log.records, {"measured": bool} | dict.fromkeys(_TIMES, float) | dict.fromkeys(_COUNTS, int))
     rows = {
         "request": np.arange(first, first + count),
-        "measured": column(log.records, "measured", bool),
-        **{name: column(requests, name, int) for name in ("session", "prompt_tokens", "output_tokens")},
-        **{name: column(log.records, name, float) for name in _TIMES},
-        **{name: column(log.records, name, int) for name in _COUNTS},
+        "measured": recorded.pop("measured"),
+        **columns(requests, dict.fromkeys(("session", "prompt_tokens", "output_tokens"), int)),
+        **recorded,
         **{f"{name}_tokens": tokens for name, tokens in loaded.items()},
     }
     gaps = np.where(rows["output_tokens"] > 1, rows["output_tokens"] - 1, np.nan)

@@ -80,7 +80,7 @@ def _decode_step_s(rows: Columns, metrics: Metrics, scenario: Scenario) -> float
     step = StepModel(scenario.model, scenario.hardware, scenario.serving)
     decoding_s = metrics["e2e_s"]["mean"] - metrics["ttft_s"]["mean"]
     batch = max(1, round(metrics["requests_per_s"] * decoding_s / scenario.serving.replicas))
-    return float(step.seconds(batch, batch, 0, 0, batch * step.reads.bytes(int(rows["prompt_tokens"].mean()))))
+    return step.decode_s(batch, batch * step.reads.bytes(int(rows["prompt_tokens"].mean())))
 
 
 def carries_loads(link: str) -> bool:

@@ -119,6 +119,12 @@ class StepModel:
             seconds = seconds + _smooth_max(tokens * self._expert_token_s, touched * self._expert_read_s)
         return seconds
 
+    def decode_s(self, sequences: int, kv_bytes: int) -> float:
+        """One step that only decodes. It is `seconds` with no prefill, for the engine's most frequent question."""
+        if self._attention_ranks > 1 or (seconds := self._by_tokens.get(sequences)) is None:
+            return float(self.seconds(sequences, sequences, 0, 0, kv_bytes))
+        return seconds + sequences * self._sequence_s + kv_bytes * self.kv_byte_s
+
     def _imbalance(self, sequences: Any) -> Any:
         """Data-parallel attention leaves ranks idle when there are fewer sequences than ranks."""
         ranks = self._attention_ranks
@@ -138,6 +144,8 @@ class StepModel:
             return seconds
         # Launching runs ahead of the accelerator, so it costs only what it takes longer.
         late_s = self._launch_s - seconds
+        if type(late_s) is float and late_s <= 0:
+            return seconds
         return seconds + late_s * ((late_s > 0) & (tokens > _GRAPH_TOKENS) & (prefills > 0))
 
     def decode_slope_s(self, sequences: Any, growth_bytes: Any) -> Any:

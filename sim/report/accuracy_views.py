@@ -114,6 +114,10 @@ def _step_view(figures: dict[str, Any]) -> View:
     return View(validation_finding(figures), tables, points)
 
 
+def _name(entry: dict[str, Any]) -> str:
+    return str(entry.get("hardware") or entry["connector"])
+
+
 def calibration_view(figures: dict[str, Any]) -> View:
     profiles, connectors = figures["profiles"], figures["connectors"]
     rows = [
@@ -123,14 +127,12 @@ def calibration_view(figures: dict[str, Any]) -> View:
         if p[when]["runs"]
     ]
     points = [
-        f"{p.get('hardware') or p['connector']}: the runs cannot determine {', '.join(p['undetermined'])}; those were left alone."
+        f"{_name(p)}: the runs cannot determine {', '.join(p['undetermined'])}; those were left alone."
         for p in (*profiles, *connectors)
         if p["undetermined"]
     ]
     points.append("These are errors on the fitted runs; `validate --leave-out` gives them on unseen ones.")
-    counts = ", ".join(
-        f"{len(p['fitted'])} constants of {p.get('hardware') or p['connector']}" for p in (*profiles, *connectors)
-    )
+    counts = ", ".join(f"{len(p['fitted'])} constants of {_name(p)}" for p in (*profiles, *connectors))
     table = Table(["hardware", "", "runs", "TTFT median", "worst", "TPOT median", "worst"], rows, text_columns=2)
     tables = [table] if rows else []
     if caching := figures["caching"]:

@@ -178,7 +178,11 @@ class Connector:
 
     def computed(self, path: NodePath, resumed: int, tokens: int, load: Load | None) -> None:
         """The first `tokens` of `path` are in HBM, computed from `resumed` on. Tiers may store them."""
-        spec, pieces = self._spec, self._pieces(path, resumed, tokens)
+        spec, index = self._spec, self._index
+        if index.has_snapshots:
+            pieces = self._with_snapshots(path, resumed, tokens)
+        else:
+            pieces = index.pieces(path, resumed, tokens - tokens % self._chunk)
         for client in self._tiers.clients:
             if spec.keeps_staged or client.below_host or load is None:
                 client.computed(pieces)
@@ -186,12 +190,9 @@ class Connector:
                 staged = [extent for extent in load.extents if supplier_of(extent).below_host]
                 client.computed([p for p in pieces if not any(e.start <= p[0].start < e.end for e in staged)])
 
-    def _pieces(self, path: NodePath, resumed: int, tokens: int) -> list[Piece]:
-        layout = self._context.layout
-        if not layout.needs_snapshots:
-            return self._index.pieces(path, resumed, tokens - tokens % self._chunk)
+    def _with_snapshots(self, path: NodePath, resumed: int, tokens: int) -> list[Piece]:
         pieces = self._index.pieces(path, resumed, tokens - tokens % self._block)
-        if self._spec.state == "step_ends" and layout.state_bytes:
+        if self._spec.state == "step_ends" and self._context.layout.state_bytes:
             budget, last = self._context.serving.max_num_batched_tokens, self._prefixes.limit(tokens)
             passed = {
                 s for s in self._index.snapshots(path, resumed, tokens) if s.end < last and (s.end - resumed) % budget
@@ -205,7 +206,7 @@ class Connector:
         if not clients:
             return
         if new_use and path:
-            used = (*path, *self._index.snapshots(path, resumed, path[-1].end))
+            used = (*path, *self._index.snapshots(path, resumed, path[-1].end)) if self._index.has_snapshots else path
             for client in clients:
                 client.cache.count_use(used)
         self.computed(path, resumed, tokens, load)

@@ -5,8 +5,6 @@ from collections.abc import Callable, Sized
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-import simpy
-
 from sim.cache.index import BlockIndex
 from sim.cache.prefix_cache import PrefixCache
 from sim.physics.kv import KvLayout
@@ -16,6 +14,7 @@ from sim.spec.plugins import Plugins
 from sim.spec.policy import Policy
 from sim.spec.serving import Serving
 from sim.spec.tier import Cache
+from sim.transfer.clock import Clock
 from sim.transfer.links import Fabric
 
 
@@ -59,7 +58,7 @@ class Context:
     plugins: Plugins
     objective: str
     mean_output_tokens: float  # a scheduler knows this of its traffic, but not the length of any one answer
-    env: simpy.Environment
+    env: Clock
     fabric: Fabric
     topology: Topology
     layout: KvLayout

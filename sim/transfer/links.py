@@ -9,6 +9,7 @@ import simpy
 
 from sim.physics.topology import Path
 from sim.policy.restore import congestion
+from sim.transfer.clock import Clock
 from sim.transfer.meter import CrowdMeter
 
 _SLACK = 1 + 1e-9  # rounding must not make a link that is exactly full look oversubscribed
@@ -126,8 +127,7 @@ class Route:
     def _set_timer(self) -> None:
         target = self.transfers[0][0]
         left = (min(target, self._marks[0][0]) if self._marks else target) - self._progress
-        self._timer = timer = self._env.timeout(left / self._rate if left > 0 else 0)
-        timer.callbacks.append(self._drained)
+        self._timer = self._env.after(left / self._rate if left > 0 else 0, self._drained)
 
     def _drained(self, timer: simpy.Event) -> None:
         if timer is not self._timer:
@@ -135,14 +135,14 @@ class Route:
         self._updated_s = now = self._env.now
         if self._marks and self._marks[0][0] <= self.transfers[0][0]:
             self._progress, _, reached = heapq.heappop(self._marks)
-            self._env.timeout(self.latency_s).callbacks.append(reached.trigger)
+            self._env.after(self.latency_s, reached.trigger)
             self._set_timer()
             return
         self._progress, _, kv_bytes, started_s, done = heapq.heappop(self.transfers)
         if self._fabric.log is not None:
             self._fabric.log.append((self.name, started_s, now + self.latency_s, kv_bytes))
         self._ended(kv_bytes, kv_bytes)
-        self._env.timeout(self.latency_s).callbacks.append(done)
+        self._env.after(self.latency_s, done)
 
     def _ended(self, kv_bytes: int, moved_bytes: int) -> None:
         self.queued_bytes -= kv_bytes
@@ -214,7 +214,7 @@ def _fair_rates(links: list[Link]) -> dict[Route, float]:
 
 
 class Fabric:
-    def __init__(self, env: simpy.Environment, log: TransferLog | None = None) -> None:
+    def __init__(self, env: Clock, log: TransferLog | None = None) -> None:
         self.env = env
         self.log = log
         self.order = count()
