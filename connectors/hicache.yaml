@@ -13,9 +13,9 @@ staging_timeout: 1 s
 staging_timeout_per_token: 244 us  # 0.25 s for 1,024 tokens
 state: as_engine
 # Costs. A kernel gathers all the pages of a layer, so a piece costs nothing of its own.
-load_time: 2 ms
-load_share: 0.9
-store_share: 0.9
+load_time: 5 ms
+load_share: 0.979
+store_share: 1.0
 store_stall: 0.1
-error: 0.5  # the median error of its speed-ups, with each study left out of the fit
+error: 0.48  # the median error of its speed-ups, with each study left out of the fit
 source: "behaviour: SGLang 1.0; costs: fitted by tools/refit.py to the public runs of docs/accuracy.md"

@@ -35,5 +35,26 @@ network:
 price:
   usd_per_hour: 0.5
   source: "assumption (a rental price of December 2026); set your own"
-# Unchecked: there are no measurements, so the step-time constants are those of the nearest profile.
-performance: a100-80gb
+performance:
+  linear_flops_share: 0.705
+  narrow_flops_share: 0.6  # prior: the runs do not determine it
+  linear_bandwidth_share: 0.801
+  attention_flops_share: 0.55  # prior: the runs do not determine it
+  attention_bandwidth_share: 0.85  # prior: the runs do not determine it
+  narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
+  narrow_expert_share: 0.5  # prior: the runs do not determine it
+  expert_spread: 0.7  # prior: the runs do not determine it
+  elementwise_passes: 20.0  # prior: the runs do not determine it
+  allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it
+  allreduce_time: 4 us  # prior: the runs do not determine it
+  layer_time: 50 us  # prior: the runs do not determine it
+  expert_layer_time: 20 us  # prior: the runs do not determine it
+  launch_time: 400 us  # prior: the runs do not determine it
+  sequence_time: 10 us  # prior: the runs do not determine it
+  request_time: 15 ms  # prior: the runs do not determine it
+  tokenize_time: 2 us  # prior: the runs do not determine it
+  compute_error: 0.25
+  bandwidth_error: 0.2
+  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+checked:
+  source: "no run is left over to check the fit"

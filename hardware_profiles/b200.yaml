@@ -62,3 +62,6 @@ performance:
   compute_error: 0.06
   bandwidth_error: 0.2
   source: "fitted by `calibrate --from-priors` to 45 runs from silicon_sample.csv of ai-dynamo/aiconfigurator (Apache 2.0); priors and bandwidth_error: assumptions"
+checked:
+  dense: {error: 0.12, prompt_tokens: 7471}
+  source: "measured by tools/refit.py on runs whose tensor parallelism, or study, the fit did not see"

@@ -41,24 +41,30 @@ price:
   usd_per_hour: 2.5
   source: "assumption (a rental price of December 2026); set your own"
 performance:
-  linear_flops_share: 0.56
-  narrow_flops_share: 0.573
-  linear_bandwidth_share: 0.795
-  attention_flops_share: 0.55  # prior: the runs do not determine it
-  attention_bandwidth_share: 0.962
+  linear_flops_share: 0.581
+  narrow_flops_share: 0.594
+  linear_bandwidth_share: 0.799
+  attention_flops_share: 0.576
+  attention_bandwidth_share: 0.925
   narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
-  narrow_expert_share: 0.253
-  current_expert_gain: 2.1
-  expert_spread: 0.803
-  elementwise_passes: 13.3
+  narrow_expert_share: 0.5  # prior: the runs do not determine it
+  wide_expert_share: 0.397
+  fp4_expert_share: 0.316
+  current_expert_gain: 2.1  # assumption: the H200's
+  expert_spread: 0.821
+  elementwise_passes: 11.6
   allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it
-  allreduce_time: 4.1 us
-  layer_time: 46.2 us
-  expert_layer_time: 12.7 us
-  launch_time: 482 us
-  sequence_time: 50.6 us
-  request_time: 17.9 ms
-  tokenize_time: 2.74 us
-  compute_error: 0.09
+  allreduce_time: 3.98 us
+  layer_time: 47.1 us
+  expert_layer_time: 13.6 us
+  launch_time: 304 us
+  sequence_time: 51.4 us
+  request_time: 24.3 ms
+  tokenize_time: 3.08 us
+  compute_error: 0.11
   bandwidth_error: 0.2
-  source: "fitted by `calibrate --from-priors` to 118 runs from silicon_sample.csv of ai-dynamo/aiconfigurator (Apache 2.0); priors and bandwidth_error: assumptions"
+  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+checked:
+  experts: {error: 0.21, prompt_tokens: 32000}
+  dense: {error: 0.11, prompt_tokens: 70256}
+  source: "measured by tools/refit.py on runs whose tensor parallelism, or study, the fit did not see"

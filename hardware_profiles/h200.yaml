@@ -41,23 +41,30 @@ price:
   usd_per_hour: 3.5
   source: "assumption (a rental price of December 2026); set your own"
 performance:
-  linear_flops_share: 0.637
-  narrow_flops_share: 0.538
-  linear_bandwidth_share: 0.811
-  attention_flops_share: 0.756
-  attention_bandwidth_share: 0.85  # prior: the runs do not determine it
-  narrow_attention_bandwidth_share: 0.479
-  narrow_expert_share: 0.282
+  linear_flops_share: 0.7  # prior: the runs do not determine it
+  narrow_flops_share: 0.534
+  linear_bandwidth_share: 0.795
+  attention_flops_share: 0.825
+  attention_bandwidth_share: 0.851
+  narrow_attention_bandwidth_share: 0.474
+  narrow_expert_share: 0.143
+  fp4_expert_share: 0.252
+  current_expert_gain: 2.3
   expert_spread: 1.0
   elementwise_passes: 20.0  # prior: the runs do not determine it
-  allreduce_bandwidth_share: 0.609
-  allreduce_time: 2.72 us
-  layer_time: 51.3 us
-  expert_layer_time: 28.7 us
-  launch_time: 272 us
-  sequence_time: 20 us
-  request_time: 27.3 ms
-  tokenize_time: 3.12 us
-  compute_error: 0.09
+  allreduce_bandwidth_share: 0.611
+  allreduce_time: 3.23 us
+  layer_time: 48 us
+  expert_layer_time: 31.4 us
+  launch_time: 296 us
+  sequence_time: 17 us
+  request_time: 26.1 ms
+  tokenize_time: 3.19 us
+  compute_error: 0.08
   bandwidth_error: 0.2
-  source: "fitted by `calibrate --from-priors` to 96 runs from silicon_sample.csv of ai-dynamo/aiconfigurator (Apache 2.0); priors and bandwidth_error: assumptions"
+  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+checked:
+  latent: {error: 0.41, prompt_tokens: 31999}
+  experts: {error: 0.24, prompt_tokens: 49152}
+  dense: {error: 0.08, prompt_tokens: 7471}
+  source: "measured by tools/refit.py on runs whose tensor parallelism, or study, the fit did not see"

@@ -20,7 +20,11 @@ class Allocation:
 
 class Hbm(Holder):
     def __init__(
-        self, capacity_bytes: int, growth_bytes: int, eviction: EvictionPolicy, on_evict: Callable[[list[Piece]], None]
+        self,
+        capacity_bytes: int,
+        growth_bytes: int,
+        eviction: EvictionPolicy,
+        on_evict: Callable[[list[Piece]], None] | None,
     ) -> None:
         self.capacity_bytes = capacity_bytes
         self.private_bytes = 0
@@ -163,5 +167,5 @@ class Hbm(Holder):
             short -= freed
             self.cached_bytes -= freed
             evicted.append((node, left, have))
-        if evicted:
+        if evicted and self._on_evict:
             self._on_evict(evicted)

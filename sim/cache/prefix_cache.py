@@ -16,7 +16,10 @@ class PrefixCache:
 
     def hit(self, path: NodePath, tokens: int) -> int:
         """Return how many of a prompt's `tokens` need neither compute nor a load."""
-        return self._index.hit(self.hbm, path, self.hbm.cached_tokens(path), self.limit(tokens))
+        resident = self.hbm.cached_tokens(path)
+        if resident < tokens and not self._index.has_snapshots:
+            return resident
+        return self._index.hit(self.hbm, path, resident, self.limit(tokens))
 
     def look_up(self, path: NodePath, tokens: int) -> tuple[int, int, Node | None]:
         """Return the tokens that HBM has blocks for, those that are a hit, and the first node that is missing.

@@ -23,11 +23,12 @@ from sim.spec.hardware import Hardware, Performance
 from sim.spec.scenario import Scenario
 
 # For each cost of a connector: what is expected where the connector has it at all, and the deviation of its logarithm.
+# HiSim (alibaba/tair-kvcache) measured SGLang's copies at 85% of the link.
 CONNECTOR_PRIORS: dict[str, tuple[float, float]] = {
     "lookup_token_s": (0.3e-6, 1.0),
     "load_s": (5e-3, 1.0),
-    "load_share": (0.8, 0.4),
-    "store_share": (0.8, 0.4),
+    "load_share": (0.85, 0.2),
+    "store_share": (0.85, 0.2),
     "store_stall": (0.1, 1.0),
 }
 # The step-time constants that long prompts and full batches bring out. The others follow the step-time runs alone.

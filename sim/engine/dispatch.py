@@ -44,7 +44,8 @@ class _LiveView(ReplicaView):
 
     def prefill_tokens(self, request: RequestView) -> float:
         _, _, tokens, path = request
-        return self._kv.connector.prefill_tokens(path, self._kv.prefixes.hit(path, tokens), tokens) if path else tokens
+        hit, connector = self._kv.prefixes.hit(path, tokens) if path else 0, self._kv.connector
+        return connector.prefill_tokens(path, hit, tokens) if connector.can_load else tokens - hit
 
 
 class Pool:

@@ -42,7 +42,9 @@ class KvManager:
         meter: WindowMeter,
     ) -> None:
         eviction = storage.eviction(None, capacity_bytes)
-        self.hbm = Hbm(capacity_bytes, context.layout.growth_bytes, eviction, self._evicted)
+        self.hbm = Hbm(
+            capacity_bytes, context.layout.growth_bytes, eviction, self._evicted if context.cache.tiers else None
+        )
         self.prefixes = PrefixCache(self.hbm, context.index, context.serving.block_size)
         host = Host(number, self.prefixes, queues.waiting, queues.running, queues.wake)
         self.connector = Connector(context, host, storage)
@@ -112,7 +114,8 @@ class KvManager:
         if self.connector.can_load or self.connector.prefetcher:
             provenance = self.connector.admitted(sequence, hit, sequence.load)
             record.hbm_tokens, record.lossy_tokens = provenance.hbm_tokens, provenance.lossy_tokens
-            record.loaded_tokens = [(extent.source.name, extent.end - extent.start) for extent in provenance.loaded]
+            if loaded := provenance.loaded:
+                record.loaded_tokens = [(extent.source.name, extent.end - extent.start) for extent in loaded]
             record.declined_tokens = declined_tokens
         if sequence.measured:
             self._meter.admitted(sequence)

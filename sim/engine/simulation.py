@@ -116,8 +116,10 @@ class Simulation:
                 f"the simulation stopped at {context.env.now:g} s with {len(stuck)} requests unfinished, the first "
                 f"being number {stuck[0]}; this is a bug in kvworth, so please report it with the scenario"
             )
+        records = [sequence.record for sequence in self._sequences]
+        self._sequences.clear()  # the cluster's parts refer to each other, and would keep them until a collection
         return RunLog(
-            [sequence.record for sequence in self._sequences],
+            records,
             self.cluster.storage.peak_bytes(),
             self._meter.usage(),
             self._meter.opened,

@@ -69,26 +69,30 @@ class Outcome:
 
 def perform(task: Task, traffic_key: str, bench: Workbench, report: Callable[[float], None]) -> Outcome:
     """Run a task here. `report` is told now and then what share of it is done."""
+    with collector_paused():  # around a call, so that the run's objects are gone before the collector looks again
+        return _perform(task, traffic_key, bench, report)
+
+
+def _perform(task: Task, traffic_key: str, bench: Workbench, report: Callable[[float], None]) -> Outcome:
     scenario, timeline = task.scenario, Timeline() if task.timeline else None
-    with collector_paused():
-        prepared, held_tokens = bench.prepare(scenario, traffic_key, probe=task.probe), cache_tokens(scenario)
-        workload, reusable = prepared.workload, prepared.reusable
-        window = prepared.window(scenario, max(held_tokens, task.settle_tokens))
-        timed = workload.requests[window.timed :]
-        sampler = Sampler(len(timed), min(0.0, timed[0].arrival_s), report) if task.detail else None
-        log = Simulation(
-            scenario, workload, prepared.paths, window, link_speed=task.link_speed, observer=sampler, timeline=timeline
-        ).run()
-        rows = request_columns(log, workload, source_names(scenario))
-        causes = unsettled(rows, workload, window, reusable, held_tokens)
-        metrics = measure(log, rows, scenario, workload, reusable.tokens, not causes)
-        summary: Summary = {
-            "metrics": metrics,
-            "strain": strain_of(log, rows, metrics, scenario),
-            "unsettled": causes,
-            "traffic": traffic_facts(workload, reusable, window, prepared.layout),
-            "samples": sampler.samples if sampler else [],
-        }
+    prepared, held_tokens = bench.prepare(scenario, traffic_key, probe=task.probe), cache_tokens(scenario)
+    workload, reusable = prepared.workload, prepared.reusable
+    window = prepared.window(scenario, max(held_tokens, task.settle_tokens))
+    timed = workload.requests[window.timed :]
+    sampler = Sampler(len(timed), min(0.0, timed[0].arrival_s), report) if task.detail else None
+    log = Simulation(
+        scenario, workload, prepared.paths, window, link_speed=task.link_speed, observer=sampler, timeline=timeline
+    ).run()
+    rows = request_columns(log, workload, source_names(scenario))
+    causes = unsettled(rows, workload, window, reusable, held_tokens)
+    metrics = measure(log, rows, scenario, workload, reusable.tokens, not causes)
+    summary: Summary = {
+        "metrics": metrics,
+        "strain": strain_of(log, rows, metrics, scenario),
+        "unsettled": causes,
+        "traffic": traffic_facts(workload, reusable, window, prepared.layout),
+        "samples": sampler.samples if sampler else [],
+    }
     if task.detail and workload.cut:
         rows = select(rows, rows["measured"]) | {"request": np.arange(metrics["requests"])}
     return Outcome(summary, rows if task.detail else None, timeline)

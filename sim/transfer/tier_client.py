@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import simpy
 
@@ -91,7 +92,12 @@ class TierClient(Supplier):
             return []
         buffered = buffer is not None and bool(missing) and buffer.reserve(size)
         # The source of a write-back is wanted at once, so there the store's own time counts as well.
-        if missing and not buffered and self._is_behind(size if self._writes_back else 0):
+        if (
+            missing
+            and not buffered
+            and (cache.writing_bytes or self._writes_back)
+            and self._is_behind(size if self._writes_back else 0)
+        ):
             self._count_dropped(size)
             missing = []
         if not missing:
@@ -106,7 +112,7 @@ class TierClient(Supplier):
         if not self._writes_back:
             for piece in missing:
                 self.copying[piece[0]] = store
-        store.in_transit = self._route_of(store).send(size, lambda _: self._written(store))
+        store.in_transit = self._route_of(store).send(size, partial(self._written, store))
         return [store]
 
     def _store_at_once(self, missing: list[Piece], size: int, nodes: list[Node]) -> None:
@@ -127,7 +133,7 @@ class TierClient(Supplier):
     def _route_of(self, store: PendingStore) -> Route:
         return self._connection.buffered_writes if store.buffered else self._connection.writes
 
-    def _written(self, store: PendingStore) -> None:
+    def _written(self, store: PendingStore, _: simpy.Event) -> None:
         store.in_transit = None
         evicted = self.cache.finish_write(store.missing, store.size, store.nodes, self._env.now)
         if self._buffer and store.buffered:
