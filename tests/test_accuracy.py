@@ -9,7 +9,9 @@ from pytest import approx
 
 import sim
 from sim.report.text import to_yaml
+from tests.conftest import ROOT
 from tests.toy import at_load
+from tools.public_studies import public_studies
 
 HEADER = "model,hardware,tensor_parallel,input_tokens,output_tokens,concurrency,ttft_ms,tpot_ms\n"
 TRUTH = {"linear_flops_share": 0.42, "linear_bandwidth_share": 0.66, "layer_time": "80 us", "request_time": "30 ms"}
@@ -117,3 +119,94 @@ def test_probe_without_torch_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(sim.InputError, match=r"\[probe\]"):
         sim.probe()
+
+
+def public_study(public, folder, name):
+    studies = [study for study in public_studies(public("measurements")) if study["name"] == name]
+    (folder / "studies.yaml").write_text(to_yaml({"studies": studies}))
+    return {(row["arm"], row["stage"]): row for row in sim.validate(folder / "studies.yaml").caching_rows}
+
+
+def test_an_undersized_tier_gains_nothing_and_costs_a_little(public, tmp_path):
+    assert 0.97 < public_study(public, tmp_path, "lmcache-70b-undersized")["with", 2]["speedup"]["predicted"] < 1
+
+
+def test_storing_costs_the_first_pass_what_was_measured():
+    rows = sim.validate(ROOT / "examples" / "studies.yaml").caching_rows
+    first, second = (row["speedup"] for row in rows if row["arm"] == "load")
+    assert first["predicted"] == approx(first["measured"], abs=0.04) and abs(second["error"]) < 0.15
+
+
+def test_scorers_on_stale_metrics_herd_and_lose_to_random_routing(public, tmp_path):
+    (study,) = [study for study in public_studies(public("measurements")) if study["name"] == "llm-d-qwen-2025"]
+    del study["scenario"]["workload"]["stages"][4:]
+    study["arms"] = [
+        arm | {"stages": arm["stages"][:4]} for arm in study["arms"] if arm["name"] in ("random", "load-scorers")
+    ]
+    (tmp_path / "studies.yaml").write_text(to_yaml({"studies": [study]}))
+    assert [row["winner_right"] for row in sim.validate(tmp_path / "studies.yaml").caching_rows[3:]] == [True] * 3
+
+
+def simulated_studies(path, connector, scale=1):
+    """Two passes over documents of two lengths, as that connector would serve them. `scale` spoils the second study."""
+    studies = []
+    for tokens in (3000, 9000):
+        workload = {
+            "kind": "shared_prefix",
+            "prefixes": 12,
+            "prefix_tokens": tokens,
+            "output_tokens": 20,
+            "order": "cyclic",
+        }
+        data = {"model": "llama-3.1-8b", "hardware": "h100-sxm", "serving": {"kv_capacity_tokens": 4 * tokens}}
+        data |= {
+            "workload": workload | {"stages": [{"concurrency": 2, "requests": 12}] * 2},
+            "policies": ["hbm", "load"],
+        }
+        data["cache"] = {"connector": "lmcache", "tiers": {"dram": {}}}
+        truth = at_load(sim.load_scenario(data, {"cache.connector": connector}), stress=False).policies
+        factor = scale if tokens == 9000 else 1
+        arms = [
+            {
+                "name": name,
+                "stages": [
+                    {"ttft": s["ttft_s"]["mean"] * factor, "duration": s["duration_s"]} for s in figures["stages"]
+                ],
+            }
+            for name, figures in truth.items()
+        ]
+        studies.append({"name": f"{tokens} tokens", "scenario": data, "arms": arms})
+    path.write_text(to_yaml({"studies": studies}))
+    return path
+
+
+def test_calibrate_finds_a_slower_connector_and_writes_one_that_loads(tmp_path, cli):
+    path = simulated_studies(tmp_path / "s.yaml", {"base": "lmcache", "load_share": 0.45, "store_share": 0.5})
+    found = cli("calibrate", path, "--out", "fit", "--json")
+    before, after = (found["caching"][when]["speedup_error"]["worst"] for when in ("before", "after"))
+    assert after < before / 2 and "load_share" in found["connectors"][0]["fitted"]
+    again = cli("validate", path, "--set", "cache.connector=fit/lmcache-connector.yaml", "--out", "plot", "--json")
+    assert again["caching"]["speedup_error"]["worst"] < before / 2 and (tmp_path / "plot" / "caching.png").exists()
+
+
+def test_a_study_that_is_left_out_is_unseen(tmp_path):
+    predicted = []
+    for scale in (1, 1.2):
+        rows = sim.validate(simulated_studies(tmp_path / "s.yaml", "lmcache", scale), leave_out="study").caching_rows
+        predicted.append([row["ttft_s"]["predicted"] for row in rows])
+    assert predicted[0][4:] == predicted[1][4:] and predicted[0][:4] != predicted[1][:4]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("name: load", "name: lod", "line 19: studies.0.arms.1.name: .*did you mean 'load'"),
+        ("prefixes: 51", "prefixs: 51", "line 11: workload.prefixs"),
+        ("ttft: 751 ms", "ttft: 0", "must be above zero"),
+        ("14.6 s}]", "14.6 s}, {ttft: 1}]", "no measured stage 3"),
+    ],
+)
+def test_a_fault_in_a_file_of_studies_is_named(tmp_path, old, new, words):
+    (tmp_path / "s.yaml").write_text((ROOT / "examples" / "studies.yaml").read_text().replace(old, new))
+    with pytest.raises(sim.InputError, match=words):
+        sim.validate(tmp_path / "s.yaml")

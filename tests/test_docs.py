@@ -36,8 +36,9 @@ def test_the_readme_opens_with_todays_output(tmp_path):
     assert with_block(text, "main job", main_job(tmp_path)) == text, STALE
 
 
-def test_the_plug_ins_in_the_docs_are_the_examples():
-    text = (ROOT / "docs" / "plugins.md").read_text()
+@pytest.mark.parametrize("page", ["plugins.md", "accuracy.md"])
+def test_the_files_in_the_docs_are_the_examples(page):
+    text = (ROOT / "docs" / page).read_text()
     assert with_examples(text) == text, STALE
 
 

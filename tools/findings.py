@@ -15,7 +15,7 @@ Finding = tuple[Figures, dict[str, Callable[[], Plot]]]
 
 
 def _run(name: str, overrides: dict[str, Any] | None = None) -> dict[str, Any]:
-    return sim.run(sim.load_scenario(name, overrides), capacity=False, stress=False).policies
+    return sim.run(sim.load_scenario(name, overrides), capacity=False, stress=False, jobs=1).policies
 
 
 def _sweep(name: str) -> tuple[dict[Any, dict[str, Any]], dict[str, Callable[[], Plot]]]:

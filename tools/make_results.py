@@ -9,6 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from sim.experiment.runner import Runner
+from sim.experiment.study import call, together
 from sim.report.folder import write_files
 from sim.spec.schema import scenario_schema
 from tools.findings import FINDINGS, Figures
@@ -81,24 +83,30 @@ def _meaning(field: dict[str, Any]) -> str:
 def with_examples(text: str) -> str:
     """Fill each block that is named after a file of `examples/` with that file."""
     for name in re.findall(r"<!--(examples/\S+)-->", text):
-        text = with_block(text, name, f"```py\n{(ROOT / name).read_text()}```\n")
+        text = with_block(text, name, f"```{'py' if name.endswith('.py') else 'yml'}\n{(ROOT / name).read_text()}```\n")
     return text
+
+
+def _drawn(name: str) -> tuple[Figures, dict[str, bytes]]:
+    figures, plots = FINDINGS[name]()
+    return figures, {f"{stem}.png": plot().png for stem, plot in plots.items()}
 
 
 def main() -> None:
     findings, readme, keys = (ROOT / name for name in ("docs/findings.md", "README.md", "docs/keys.md"))
     text, pictures = findings.read_text(), {}
-    for name, finding in FINDINGS.items():
-        figures, plots = finding()
-        text = with_figures(text, name, figures)
-        pictures |= {f"{stem}.png": plot().png for stem, plot in plots.items()}
+    for name, (figures, drawn) in zip(
+        FINDINGS, Runner().drive(together(call(_drawn, name) for name in FINDINGS)), strict=True
+    ):
+        text, pictures = with_figures(text, name, figures), pictures | drawn
     with tempfile.TemporaryDirectory() as folder:
         printed = main_job(Path(folder))
         pictures["llama70b_h100.png"] = (Path(folder) / "load_curves.png").read_bytes()
     write_files(ROOT / "results" / "findings", pictures)
     findings.write_text(text)
     readme.write_text(with_block(readme.read_text(), "main job", printed))
-    (plugins := ROOT / "docs/plugins.md").write_text(with_examples(plugins.read_text()))
+    for page in (ROOT / "docs/plugins.md", ROOT / "docs/accuracy.md"):
+        page.write_text(with_examples(page.read_text()))
     keys.write_text(with_block(keys.read_text(), "keys", key_tables()))
 
 

@@ -158,4 +158,4 @@ def _joined(low: int, high: int, span: tuple[int, int]) -> tuple[int, int]:
     """One range from two. Where there is a gap only the earlier stays, as the later could not be hit."""
     if low > span[1] or span[0] > high:
         return min((low, high), span)
-    return min(low, span[0]), max(high, span[1])
+    return low if low < span[0] else span[0], high if high > span[1] else span[1]

@@ -2,12 +2,22 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sim.cli.common import Delivery, Json, Out
 from sim.errors import InputError
+
+if TYPE_CHECKING:
+    from sim.spec.hardware import Hardware
+
+
+def _checked_on(hardware: "Hardware") -> str:
+    if hardware.unchecked:
+        return "unchecked"
+    kinds = [f"{kind} {each.error:.0%}" for kind, each in hardware.checked or () if kind != "source" and each]
+    return ", ".join(kinds) or "its own fit only"
 
 
 def list_catalog(as_json: Json = False) -> None:
@@ -30,7 +40,7 @@ def list_catalog(as_json: Json = False) -> None:
             COMPUTE.short(h.flops.bf16),
             size(h.hbm.capacity_bytes),
             rate(h.hbm.bytes_per_s),
-            "unchecked" if h.unchecked else "fitted",
+            _checked_on(h),
         ]
         for h in map(catalog.load_hardware, names["hardware"])
     ]
@@ -39,7 +49,7 @@ def list_catalog(as_json: Json = False) -> None:
         [name, (shelf / f"{name}.yaml").read_text().partition("\n")[0].lstrip("# ")] for name in names["scenarios"]
     ]
     tables = [
-        Table(["hardware", "16-bit, dense", "HBM", "bandwidth", "step times"], hardware),
+        Table(["hardware", "16-bit, dense", "HBM", "bandwidth", "step times checked on"], hardware),
         Table(["scenario", "question"], questions, text_columns=2),
     ]
     points = [

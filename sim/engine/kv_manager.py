@@ -110,13 +110,10 @@ class KvManager:
 
     def _record_admission(self, sequence: Sequence, hit: int, declined_tokens: int) -> None:
         record = sequence.record
-        record.admitted_s, record.hbm_tokens = self._env.now, hit
-        if self.connector.can_load or self.connector.prefetcher:
-            provenance = self.connector.admitted(sequence, hit, sequence.load)
+        record.admitted_s, record.hbm_tokens, record.declined_tokens = self._env.now, hit, declined_tokens
+        if provenance := self.connector.admitted(sequence, hit, sequence.load):
             record.hbm_tokens, record.lossy_tokens = provenance.hbm_tokens, provenance.lossy_tokens
-            if loaded := provenance.loaded:
-                record.loaded_tokens = [(extent.source.name, extent.end - extent.start) for extent in loaded]
-            record.declined_tokens = declined_tokens
+            record.loaded_tokens = [(extent.source.name, extent.end - extent.start) for extent in provenance.loaded]
         if sequence.measured:
             self._meter.admitted(sequence)
         self._oracle.serve(sequence.index)
@@ -148,7 +145,8 @@ class KvManager:
         free_bytes = unheld_bytes - hbm.cached_bytes
         if step_bytes > free_bytes or (changed and step_bytes and free_bytes < self._evict_ahead_bytes):
             ahead = step_bytes * decoding.steps_to_change()
-            hbm.make_free(ahead if ahead < self._evict_ahead_bytes else max(step_bytes, self._evict_ahead_bytes))
+            if ahead > free_bytes:
+                hbm.make_free(ahead if ahead < self._evict_ahead_bytes else max(step_bytes, self._evict_ahead_bytes))
         hbm.private_bytes += step_bytes
         return True
 

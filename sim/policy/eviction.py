@@ -18,8 +18,10 @@ class Lru(EvictionPolicy):
     def unpinned(self, nodes: Iterable[Node]) -> None:
         order = self._order
         for node in nodes:
-            order[node] = None
-            order.move_to_end(node)
+            if node in order:
+                order.move_to_end(node)
+            else:
+                order[node] = None
 
     def removed(self, node: Node) -> None:
         self._order.pop(node, None)

@@ -99,13 +99,14 @@ class PrefixAware(Router):
         self._routed += 1
         backlog[best] += work
         self._unprefilled[request.number] = work
+        number = request.number
         for node in request.path:
             if node in uses:
                 uses[node] += 1
-                homes[node][best] = request.number
+                homes[node][best] = number
             else:
                 uses[node] = 1
-                homes[node] = {best: request.number}
+                homes[node] = {best: number}
         return best
 
     def _is_common(self, uses: int, replicas: int) -> bool:

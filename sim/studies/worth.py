@@ -95,7 +95,11 @@ def find_worth(scenario: Scenario, price: Pricer, known: dict[str, Cost] | None 
     costs = known or dict(zip(policies, (yield from together(price(p, None) for p in policies.values())), strict=True))
 
     def cheapest_of(chosen: Iterable[Policy]) -> str | None:
-        return min((policy.name for policy in chosen), key=lambda name: costs[name].usd_per_request, default=None)
+        """The one that is listed first keeps the title unless it is beaten."""
+        cheapest = None
+        for name in (policy.name for policy in chosen):
+            cheapest = name if cheapest is None or costs[name].beats(costs[cheapest]) else cheapest
+        return cheapest
 
     def cost_of(policy: Policy) -> Study[Cost]:
         same = (name for name, other in policies.items() if scenario.only(other) == scenario.only(policy))

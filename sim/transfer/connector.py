@@ -49,6 +49,7 @@ class Connector:
         self._chunk = max(self._block, spec.chunk_tokens - spec.chunk_tokens % self._block)
         self._trims_offers = self._chunk > self._block or spec.least_load_tokens or math.isfinite(spec.staging_s)
         self.stores_outputs = spec.stores_outputs and bool(context.cache.tiers)
+        self._lookup_token_s, self._keeps_staged = spec.lookup_token_s, spec.keeps_staged
         self.blocks_on_stores = spec.store == "blocking"
         self._rule = make_restore_policy(policy, context.plugins)
         self.held_s = 0.0  # that copies and look-ups have taken from the accelerators, and no step has made up for
@@ -159,9 +160,11 @@ class Connector:
             return LoadMode.ASYNC
         return mode
 
-    def admitted(self, request: KvRequest, hit: int, load: Load | None) -> Provenance:
-        """The request has been admitted for the first time."""
-        self.held_s += self._spec.lookup_token_s * request.tokens
+    def admitted(self, request: KvRequest, hit: int, load: Load | None) -> Provenance | None:
+        """The request has been admitted for the first time. Return None if all that it hit was in HBM all along."""
+        self.held_s += self._lookup_token_s * request.tokens
+        if not (load or self.prefetcher or self._losses or self._followed):
+            return None
         loaded = load.extents if load else ()
         prefetched = self.prefetcher.extents_of(request) if self.prefetcher else ()
         lossy_tokens = self._losses.lossy_tokens(request.path, hit, loaded, prefetched) if self._losses else 0
@@ -178,13 +181,13 @@ class Connector:
 
     def computed(self, path: NodePath, resumed: int, tokens: int, load: Load | None) -> None:
         """The first `tokens` of `path` are in HBM, computed from `resumed` on. Tiers may store them."""
-        spec, index = self._spec, self._index
+        index = self._index
         if index.has_snapshots:
             pieces = self._with_snapshots(path, resumed, tokens)
         else:
             pieces = index.pieces(path, resumed, tokens - tokens % self._chunk)
         for client in self._tiers.clients:
-            if spec.keeps_staged or client.below_host or load is None:
+            if self._keeps_staged or client.below_host or load is None:
                 client.computed(pieces)
             else:
                 staged = [extent for extent in load.extents if supplier_of(extent).below_host]

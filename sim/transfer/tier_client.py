@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 
 import simpy
 
@@ -13,6 +14,8 @@ from sim.transfer.links import Route
 from sim.transfer.load import KvRequest, Supplier
 from sim.transfer.pending_store import PendingStore
 from sim.transfer.tier_instance import Connection
+
+_NODE = itemgetter(0)  # of a piece
 
 
 class TierClient(Supplier):
@@ -85,7 +88,7 @@ class TierClient(Supplier):
     def store(self, pieces: list[Piece]) -> list[PendingStore]:
         """Start writing what the tier lacks of `pieces`, unless it is too far behind."""
         cache, buffer = self.cache, self._buffer
-        nodes = [piece[0] for piece in pieces]
+        nodes = list(map(_NODE, pieces))
         missing, size = cache.lacking(pieces, self._env.now)
         if self._context.counters.filling:
             self._store_at_once(missing, size, nodes)
@@ -157,7 +160,10 @@ class TierClient(Supplier):
 
         A store that would hold HBM up for longer than the tier's backlog allows is dropped instead.
         """
-        stores = list(dict.fromkeys(self.copying[node] for node, _, _ in pieces if node in self.copying))
+        stores = []
+        for node, _, _ in pieces:
+            if node in self.copying and self.copying[node] not in stores:
+                stores.append(self.copying[node])
         if not stores or not self._is_behind(0):
             return stores
         return [store for store in stores if not self._abort(store)]
