@@ -57,7 +57,15 @@ def test_capacity_does_not_depend_on_the_requests_or_the_rate_that_were_written_
     ("changes", "limit"),
     [
         ({"cache.tiers.dram.read_bandwidth": "2 GB/s", "cache.tiers.dram.write_bandwidth": "1 TB/s"}, "dram read"),
-        ({"workload.output_tokens": 300, "serving.kv_capacity_tokens": 10**6, "slo.tpot": "10 ms"}, "decode"),
+        (
+            {
+                "workload.output_tokens": 300,
+                "workload.suffix_tokens": 1,
+                "serving.kv_capacity_tokens": 10**6,
+                "slo.tpot": "3 ms",
+            },
+            "decode",
+        ),
         (
             {
                 "workload.output_tokens": 50,

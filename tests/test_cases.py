@@ -202,7 +202,7 @@ def test_a_floor_on_every_pull_makes_short_prefixes_recompute():  # llm-d blog: 
 
 
 def test_prefix_aware_routing_sustains_what_random_routing_cannot():  # llm-d blog, September 2025
-    workload = prefixes(150, 6000, 2000, rate=20) | {"suffix_tokens": 1200, "output_tokens": 250}
+    workload = prefixes(150, 6000, 2000, rate=22) | {"suffix_tokens": 1200, "output_tokens": 250}
     serving = {"replicas": 8, "tensor_parallel": 2, "kv_capacity_tokens": 307_328}
     aware, random = (
         real("qwen3-32b", workload, {}, serving | {"routing": routing}, policies=["hbm"], warmup=0.3).policies["hbm"]

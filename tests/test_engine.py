@@ -1,11 +1,11 @@
 """The scheduler and the links, against hand calculations and queueing theory."""
 
 import pytest
-import simpy
 from pytest import approx
 
 import sim
 from sim.physics.topology import Hop, Path
+from sim.transfer.clock import Clock
 from sim.transfer.links import Fabric
 from tests.toy import at_load, play, scenario
 
@@ -38,7 +38,7 @@ def test_lone_load_pays_latency_bytes_and_the_last_token(tmp_path):
 
 def finish_times(transfers):
     """For (start, bytes, {link: rate}) on routes of their own."""
-    env, ends = simpy.Environment(), {}
+    env, ends = Clock(0), {}
     fabric = Fabric(env)
     for i, (start_s, size, links) in enumerate(transfers):
         route = fabric.route(str(i), Path(tuple(Hop(name, 0, rate, 1) for name, rate in links.items()), 0))

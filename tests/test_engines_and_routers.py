@@ -12,8 +12,9 @@ SGLANG = {"serving.engine": "sglang", "serving.max_num_batched_tokens": 500}
 def test_sglang_stalls_decoding_for_a_whole_prefill_and_vllm_mixes_them(tmp_path):
     requests = [(0, "A", 3), (0.5005, "BBBB")]
     stalled, mixed = (play(tmp_path, requests, "hbm", overrides=SGLANG | {"serving.engine": e}, capacity=9000)[0] for e in ("sglang", "vllm"))  # fmt: skip
-    assert (stalled.e2e_s[0], stalled.first_token_s[1]) == approx((0.501 + 2.001 + 0.002, 0.501 + 2.001))
-    assert mixed.e2e_s[0] == approx(0.501 + 2 * 0.5)
+    # The newcomer misses the step that was planned already, which decodes one token.
+    assert (stalled.e2e_s[0], stalled.first_token_s[1]) == approx((0.502 + 2.001 + 0.001, 0.502 + 2.001))
+    assert mixed.e2e_s[0] == approx(0.502 + 0.5)
 
 
 def test_sglang_keeps_room_for_answers_where_vllm_preempts(tmp_path):
@@ -102,7 +103,7 @@ def test_only_a_precise_index_sees_an_eviction(tmp_path):
 def test_complete_misses_go_round_and_a_queue_repels(tmp_path):
     misses = [(5 * i, letter) for i, letter in enumerate("ABCDEF")]
     assert replicas(tmp_path, misses, {"kind": "llm_d", "no_hit": 1}, count=3) == [0, 1, 2, 0, 1, 2]
-    burst = [(0.01 * i, "AAAA" + letter) for i, letter in enumerate("BCDEFG")]
+    burst = [(0.1 * i, "AAAA" + chr(0x100 + i)) for i in range(50)]
     assert [len(set(replicas(tmp_path, burst, {"kind": "llm_d", "queue": queue}))) for queue in (0, 9)] == [1, 2]
 
 

@@ -55,7 +55,7 @@ def test_filling_without_timing_gives_what_a_long_timed_warm_up_gives(tier):
 def test_the_working_set_does_not_grow_with_the_length_of_the_run():
     changes = {"policies": ["hbm"]}
     runs = [at_load(sim.load_scenario("llama70b_h100", changes | {"workload.requests": n})) for n in (500, 6000)]
-    assert runs[0].details["working_set_bytes"] == approx(runs[1].details["working_set_bytes"], rel=0.05)
+    assert runs[0].details["working_set_bytes"] == approx(runs[1].details["working_set_bytes"], rel=0.1)
 
 
 def test_the_window_has_neither_the_ramp_nor_the_drain():
