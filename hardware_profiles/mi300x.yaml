@@ -1,6 +1,6 @@
 # FLOP/s are dense peaks and link rates are one direction, for one accelerator.
 # host_memory and nvme are for one node.
-description: AMD Instinct MI300X 192 GB
+description: AMD Instinct MI300X 192 GiB
 accelerators_per_node: 8
 flops:
   bf16: 1307 TFLOP/s
@@ -8,9 +8,9 @@ flops:
   int8: 2615 TFLOP/s
   source: "the specification as quoted in alpharomercoma/MI300X-vs-H200; int8: assumption"
 hbm:
-  capacity: 192 GB
+  capacity: 192 GiB
   bandwidth: 5300 GB/s
-  source: "the specification as quoted in alpharomercoma/MI300X-vs-H200"
+  source: "capacity: ROCm's documentation; bandwidth: the specification as quoted in alpharomercoma/MI300X-vs-H200"
 interconnect:
   bandwidth: 448 GB/s
   source: "assumption (seven Infinity Fabric links)"

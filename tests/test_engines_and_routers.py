@@ -103,7 +103,7 @@ def test_only_a_precise_index_sees_an_eviction(tmp_path):
 def test_complete_misses_go_round_and_a_queue_repels(tmp_path):
     misses = [(5 * i, letter) for i, letter in enumerate("ABCDEF")]
     assert replicas(tmp_path, misses, {"kind": "llm_d", "no_hit": 1}, count=3) == [0, 1, 2, 0, 1, 2]
-    burst = [(0.1 * i, "AAAA" + chr(0x100 + i)) for i in range(50)]
+    burst = [(0.1 * i, "AAAA" + chr(0x100 + i)) for i in range(150)]
     assert [len(set(replicas(tmp_path, burst, {"kind": "llm_d", "queue": queue}))) for queue in (0, 9)] == [1, 2]
 
 

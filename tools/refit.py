@@ -17,7 +17,8 @@ from sim.calibration.caching import caching_figures
 from sim.calibration.caching_runs import Arm
 from sim.calibration.fit import PRIORS, by_hardware
 from sim.calibration.joint_fit import CONNECTOR_PRIORS, Constants, find_planes, solve, starting_constants
-from sim.calibration.measurements import Measured, Setup
+from sim.calibration.measured import Measured
+from sim.calibration.measurements import Setup
 from sim.calibration.replay import Replay
 from sim.calibration.validate import Row, compare, errors, read_all, unseen_runs, unseen_studies
 from sim.experiment.runner import Runner

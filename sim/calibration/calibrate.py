@@ -11,9 +11,10 @@ from sim.calibration import fit as fitting
 from sim.calibration.caching import caching_errors
 from sim.calibration.caching_runs import Arm
 from sim.calibration.joint_fit import CONNECTOR_PRIORS, Constant, find_planes, profiles_of, solve, starting_constants
-from sim.calibration.measurements import Measured, Setup
+from sim.calibration.measured import Measured
+from sim.calibration.measurements import Setup
 from sim.calibration.replay import Replay
-from sim.calibration.validate import compare, errors, predict_all, read_all
+from sim.calibration.validate import ERROR_KEYS, compare, errors, predict_all, read_all
 from sim.experiment.progress import Progress, silent
 from sim.experiment.runner import Runner
 from sim.experiment.study import Study, call, together
@@ -74,7 +75,7 @@ def _profile(
     hardware: Hardware, runs: list[Measured], start: Performance, fitted: Performance, origin: str
 ) -> dict[str, Any]:
     before, after = ([compare(Replay(run, constants)) for run in runs] for constants in (start, fitted))
-    sizes = [abs(row[key]) for row in after for key in ("ttft_error", "tpot_error") if row[key] is not None]
+    sizes = [abs(row[key]) for row in after for key in ERROR_KEYS if row[key] is not None and not row["doubt"]]
     least = _LEAST_ERROR if len(runs) >= _ENOUGH_RUNS else start.compute_error
     stated = {
         "compute_error": round(min(1.0, max(least, float(np.percentile(sizes or 0, _ERROR_QUANTILE)))), 2),

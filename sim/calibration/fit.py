@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from sim.calibration.measurements import Measured
-from sim.calibration.replay import Replay
+from sim.calibration.measured import Measured
+from sim.calibration.replay import Recording, record
 from sim.spec.hardware import Performance
 
 Floats = NDArray[np.float64]
@@ -33,6 +33,8 @@ PRIORS: dict[str, tuple[float, float]] = {
     "allreduce_s": (4e-6, 0.7),
     "layer_s": (50e-6, 0.7),
     "expert_layer_s": (20e-6, 0.7),
+    "latent_layer_s": (30e-6, 0.7),
+    "all_to_all_s": (6e-6, 0.7),
     "launch_s": (400e-6, 0.7),
     "sequence_s": (10e-6, 1.0),
     "request_s": (15e-3, 0.7),
@@ -68,13 +70,13 @@ def by_hardware(runs: Sequence[Measured]) -> list[list[Measured]]:
 def fit(runs: Sequence[Measured], start: Performance) -> Fit:
     """`start` is the centre of the prior, and gives the constants that the runs do not determine."""
     result = Fit(start, [])
-    for _ in range(_ROUNDS):
-        replays = [Replay(run, result.performance) for run in runs]
+    for _ in range(_ROUNDS if any(not run.doubt for run in runs) else 0):
+        replays = [record(run, result.performance) for run in runs if not run.doubt]
         result = _fit_recordings(replays, start, result.performance)
     return result
 
 
-def _fit_recordings(replays: Sequence[Replay], start: Performance, guess: Performance) -> Fit:
+def _fit_recordings(replays: Sequence[Recording], start: Performance, guess: Performance) -> Fit:
     names = list(PRIORS)
     centre = np.array([getattr(start, name) or PRIORS[name][0] for name in names])
     spread = np.array([deviation for _, deviation in PRIORS.values()])
@@ -117,7 +119,7 @@ def robust(errors: Floats) -> Floats:
 
 def linearized(runs: Sequence[Measured], performance: Performance) -> tuple[Floats, Floats]:
     """Return the runs' errors in units of their noise, and the slopes of those by the logarithm of each constant."""
-    replays = [Replay(run, performance) for run in runs]
+    replays = [record(run, performance) for run in runs if not run.doubt]
     here, slopes = _errors(replays, performance), []
     for name in PRIORS:
         value = getattr(performance, name)
@@ -126,7 +128,7 @@ def linearized(runs: Sequence[Measured], performance: Performance) -> tuple[Floa
     return here, np.column_stack(slopes)
 
 
-def _errors(replays: Sequence[Replay], performance: Performance) -> Floats:
+def _errors(replays: Sequence[Recording], performance: Performance) -> Floats:
     return np.array([math.log(ratio) / replay.run.noise for replay in replays for ratio in replay.ratios(performance)])
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from sim.calibration.caching import CachingRow, connector_name, predict, with_speedups
 from sim.calibration.caching_runs import Arm
 from sim.calibration.fit import PRIORS, Floats, by_hardware, determined, fit, from_priors, is_share, linearized, robust
-from sim.calibration.measurements import Measured
+from sim.calibration.measured import Measured
 from sim.experiment.study import Study, call, together
 from sim.spec.connector import ConnectorSpec
 from sim.spec.hardware import Hardware, Performance

@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from sim.calibration.measured import Measured
+from sim.calibration.run_rows import doubt_of, serving_of, stated
 from sim.errors import BadKey, InputError, quoted
 from sim.files.records import Record, Records, field_name
 from sim.spec import catalog
@@ -17,9 +19,7 @@ from sim.workload.request import Request, Workload
 
 MAX_RUNS = 5000
 _REQUESTS_PER_CLIENT = 10
-# Protocol A does not record the KV type. Its script says FP8; on the H100 the runs fill memory where
-# 16-bit KV would, and on these two where FP8 would.
-_PROTOCOL_A_FP8_KV = {("llama-3.1-70b", "h200"), ("llama-3.1-70b", "b200")}
+_MOST_DISAGGREGATED_REQUESTS = 3000  # but three for each client at least
 _SPELLINGS = {"a100-sxm": "a100-80gb", "mxfp4": "fp4"}
 _OLD_VLLM = re.compile(r"0\.(\d|1[0-3])\b")  # the releases of 2025, with their defaults and kernels
 _FLAGS = {
@@ -32,32 +32,6 @@ _LAYOUTS = (
     "tpot_ms), a CSV of requests (arrival_s, input_tokens, output_tokens, ttft_s, e2e_s), "
     "the JSON of `vllm bench serve --save-result`, or a YAML file of caching studies"
 )
-
-
-@dataclass
-class Measured:
-    place: str
-    scenario: Scenario
-    workload: Workload
-    ttft_s: float
-    tpot_s: float | None
-    ttft_comparable: bool = True  # False where its protocol is not known, or its scheduler is not vLLM's
-    noise: float = 0.05  # of its figures, as a share; in a fit, errors beyond it count less and less
-    requests: list[tuple[float, float]] = field(default_factory=list)  # TTFT and end-to-end, where given
-
-    @property
-    def labels(self) -> dict[str, Any]:
-        scenario, requests = self.scenario, self.workload.requests
-        return {
-            "place": self.place,
-            "model": scenario.model.name,
-            "hardware": scenario.hardware.name,
-            "tensor_parallel": scenario.serving.tensor_parallel,
-            "kv_dtype": scenario.serving.kv_dtype,
-            "input_tokens": round(fmean(request.prompt_tokens for request in requests)),
-            "output_tokens": round(fmean(request.output_tokens for request in requests)),
-            "concurrency": self.workload.concurrency,
-        }
 
 
 @dataclass(frozen=True)
@@ -111,7 +85,7 @@ def _read_file(path: Path, setup: Setup) -> list[Measured]:
 
 def _scenario(records: Records, row: Record, setup: Setup, serving: dict[str, Any], workload: Any) -> Scenario:
     for key in ("tensor_parallel", "weight_dtype", "kv_dtype", "max_num_seqs", "max_num_batched_tokens"):
-        if row.get(field_name(key)) not in (None, ""):
+        if stated(row, field_name(key)) and not (key == "tensor_parallel" and serving.get("data_parallel_attention")):
             serving[key] = row[field_name(key)]
     data = {
         "model": setup.model or row.get("model") or _guess(records, catalog.MODELS, "model", row.get("modelid")),
@@ -138,9 +112,9 @@ def _guess(records: Records, kind: str, what: str, named: Any) -> str:
     return fits[0]
 
 
-def _measured(records: Records, scenario: Scenario, row: Record, ttft: str, tpot: str | None) -> Measured:
-    ttft_s, tpot_s = records.number(row, ttft) / 1e3, records.number(row, tpot) / 1e3 if tpot else None
-    if not ttft_s or tpot_s == 0:
+def _measured(records: Records, scenario: Scenario, row: Record, ttft: str | None, tpot: str | None) -> Measured:
+    ttft_s, tpot_s = (records.number(row, column) / 1e3 if column else None for column in (ttft, tpot))
+    if 0 in (ttft_s, tpot_s):
         raise records.error("a latency must be above zero; remove a run that failed")
     try:
         workload = build_workload(scenario.workload, scenario.seed)
@@ -150,26 +124,39 @@ def _measured(records: Records, scenario: Scenario, row: Record, ttft: str, tpot
 
 
 def _from_row(records: Records, row: Record, setup: Setup) -> Measured:
-    protocol = str(row.get("protocol", "")).upper()
+    protocol, engine = str(row.get("protocol", "")).upper(), str(row.get("engine") or "vllm").lower()
     clients = records.count(row, "concurrency")
+    shortest = (
+        records.number(row, "min_length_share") if stated(row, "minlengthshare") else 0.8 if protocol == "A" else 1
+    )
 
     def length(name: str) -> Any:
         tokens = records.count(row, name)
-        return {"dist": "uniform", "min": round(0.8 * tokens), "max": tokens} if protocol == "A" else tokens
+        return {"dist": "uniform", "min": max(1, round(shortest * tokens)), "max": tokens} if shortest < 1 else tokens
 
-    serving: dict[str, Any] = {"max_num_seqs": max(clients, 1)}
-    if str(row.get("engine")).lower().startswith("sglang"):
-        serving["engine"] = "sglang"
-    if protocol == "A" and (str(row.get("model")).lower(), str(row.get("hardware")).lower()) in _PROTOCOL_A_FP8_KV:
-        serving["kv_dtype"] = "fp8"
+    serving = serving_of(records, row, clients)
+    requests = _REQUESTS_PER_CLIENT * max(clients, 1)
+    if "prefill" in serving:
+        requests = min(requests, max(_MOST_DISAGGREGATED_REQUESTS, 3 * clients))
     workload = {
         "suffix_tokens": length("input_tokens"),
         "output_tokens": length("output_tokens"),
         "concurrency": clients,
-        "requests": records.count(row, "requests") if row.get("requests") else _REQUESTS_PER_CLIENT * max(clients, 1),
+        "requests": records.count(row, "requests") if row.get("requests") else requests,
     }
-    run = _measured(records, _scenario(records, row, setup, serving, workload), row, "ttft_ms", "tpot_ms")
-    run.ttft_comparable = protocol != "B" and "vllm" in str(row.get("engine") or "vllm").lower()
+    # Where a table has throughputs, a row may leave its latencies out.
+    columns = [
+        name if "outputtokenspers" not in row or stated(row, field_name(name)) else None
+        for name in ("ttft_ms", "tpot_ms")
+    ]
+    run = _measured(records, _scenario(records, row, setup, serving, workload), row, *columns)
+    if stated(row, "outputtokenspers"):
+        run.output_tokens_per_s = records.number(row, "output_tokens_per_s")
+    if not (run.ttft_s or run.tpot_s or run.output_tokens_per_s):
+        raise records.error("gives no ttft_ms, tpot_ms or output_tokens_per_s above zero; remove a run that failed")
+    run.ttft_comparable = protocol != "B" and ("vllm" in engine or engine == "sglang-jax") and "prefill" not in serving
+    run.doubt = doubt_of(row)
+    run.noise *= 2 if "mode" in row else 1  # their KV type and their drafts are assumed
     return run
 
 

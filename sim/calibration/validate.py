@@ -13,7 +13,8 @@ from sim.calibration.caching import CachingRow, caching_figures, predict, with_s
 from sim.calibration.caching_runs import Arm, is_study_file, read_arms
 from sim.calibration.fit import by_hardware, fit, from_priors
 from sim.calibration.joint_fit import Constants, find_planes, solve, starting_constants
-from sim.calibration.measurements import Measured, Setup, read_measurements
+from sim.calibration.measured import Measured
+from sim.calibration.measurements import Setup, read_measurements
 from sim.calibration.replay import Replay
 from sim.errors import InputError, suggest
 from sim.experiment.progress import Progress, Tally, silent
@@ -21,6 +22,7 @@ from sim.experiment.runner import Runner
 from sim.experiment.study import Study, call, together
 
 Row = dict[str, Any]
+ERROR_KEYS = ("ttft_error", "tpot_error", "throughput_error")
 LEAVE_OUT = ("tensor_parallel", "model", "study")
 
 
@@ -58,10 +60,13 @@ def compare(replay: Replay) -> Row:
     row = run.labels | {
         "measured_ttft_s": run.ttft_s,
         "predicted_ttft_s": replay.ttft_s,
-        "ttft_error": replay.ttft_s / run.ttft_s - 1 if run.ttft_comparable else None,
+        "ttft_error": replay.ttft_s / run.ttft_s - 1 if run.ttft_s and run.ttft_comparable else None,
         "measured_tpot_s": run.tpot_s,
         "predicted_tpot_s": run.tpot_s and replay.tpot_s,
         "tpot_error": run.tpot_s and replay.tpot_s / run.tpot_s - 1,
+        "measured_output_tokens_per_s": run.output_tokens_per_s,
+        "predicted_output_tokens_per_s": replay.output_tokens_per_s,
+        "throughput_error": run.output_tokens_per_s and replay.output_tokens_per_s / run.output_tokens_per_s - 1,
     }
     if run.requests:
         ttfts_s, e2es_s = np.array(run.requests).T
@@ -75,9 +80,9 @@ def compare(replay: Replay) -> Row:
 
 
 def errors(rows: Sequence[Row]) -> dict[str, Any]:
-    summary: dict[str, Any] = {"runs": len(rows)}
-    for key in ("ttft_error", "tpot_error"):
-        sizes = [abs(row[key]) for row in rows if row[key] is not None]
+    summary: dict[str, Any] = {"runs": len(rows), "doubted": sum(bool(row["doubt"]) for row in rows)}
+    for key in ERROR_KEYS:
+        sizes = [abs(row[key]) for row in rows if row[key] is not None and not row["doubt"]]
         summary[key] = {"median": median(sizes) if sizes else None, "worst": max(sizes, default=None)}
     return summary
 

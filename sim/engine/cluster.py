@@ -7,13 +7,13 @@ from sim.cache.oracle import Oracle
 from sim.cache.tree import NodePath
 from sim.engine.dispatch import Pool
 from sim.engine.log import Timeline
-from sim.engine.replica import Listener, Replica, Shared
+from sim.engine.replica import Listener, Replica, ReplicaKind, Shared
 from sim.engine.sequence import Sequence
 from sim.engine.window_meter import WindowMeter
 from sim.policy.registry import make_router
 from sim.policy.routing import LeastLoaded
 from sim.policy.views import RequestView
-from sim.transfer.context import Action, Context
+from sim.transfer.context import Action
 from sim.transfer.storage import Storage
 from sim.workload.request import Request
 from sim.workload.sampling import Streams
@@ -22,9 +22,9 @@ from sim.workload.sampling import Streams
 class Cluster(Listener):
     def __init__(
         self,
-        context: Context,
+        entry: ReplicaKind,
+        decoder: ReplicaKind,
         oracle: Oracle,
-        capacity_bytes: int,
         seed: int,
         meter: WindowMeter,
         on_finish: Callable[[Sequence], None],
@@ -32,12 +32,14 @@ class Cluster(Listener):
         timeline: Timeline | None,
         stepwise: bool,
     ) -> None:
-        serving, prefills = context.serving, context.serving.prefill_replicas
+        context, serving = entry.context, entry.context.serving
         self.storage, self.oracle = Storage(context, oracle), oracle
         self._on_finish, self._order = on_finish, count()
-        shared = Shared(context, self.storage, oracle, meter, self, timeline, stepwise)
-        self.replicas = [Replica(n, shared, capacity_bytes, decodes=n >= prefills) for n in range(serving.replicas)]
-        entries, stream = self.replicas[:prefills] or self.replicas, Streams(seed).stream("routing")
+        shared = Shared(self.storage, oracle, meter, self, timeline, stepwise)
+        self.replicas = [
+            Replica(n, entry if n < serving.entry_replicas else decoder, shared) for n in range(serving.fleet_replicas)
+        ]
+        entries, stream = self.replicas[: serving.entry_replicas], Streams(seed).stream("routing")
         router = make_router(serving.routing, context.plugins)
         self.routing_token_s = context.step.tokenize_s if router.tokenizes and len(entries) > 1 else 0.0
         self._entries = Pool(context.env, entries, router, stream)

@@ -17,7 +17,9 @@ class DecodeBatch:
         self.step = 0
         self._joined: dict[Sequence, int] = {}  # the step at which each began to decode
         self._finishes: list[tuple[int, int, Sequence]] = []
-        self._window_fills: list[tuple[int, int, Sequence]] = []
+        self._window_fills: list[tuple[int, int, Sequence, int]] = []  # the last is the window's length
+        # Sparse attention stops reading more of a context whose KV goes on growing, so the two windows may differ.
+        self._windows = sorted({stored.window_tokens, reads.window_tokens} - {0})
 
     def steps_to_change(self) -> int:
         """Until a request finishes or a window fills; up to then every step grows by the same amount."""
@@ -41,32 +43,35 @@ class DecodeBatch:
         self.read_bytes += reads.bytes(sequence.computed)
         self.growth_bytes += stored.growth_bytes
         self.read_growth_bytes += reads.growth_bytes
-        if (room := stored.window_tokens - sequence.computed) > 0:
-            self._count_window(+1)
-            if room <= steps:
-                heapq.heappush(self._window_fills, (self.step + room, sequence.index, sequence))
+        for window in self._windows:
+            if (room := window - sequence.computed) > 0:
+                self._count_window(window, +1)
+                if room <= steps:
+                    heapq.heappush(self._window_fills, (self.step + room, sequence.index, sequence, window))
 
     def advance(self, steps: int) -> list[Sequence]:
         """Run `steps`, at most `steps_to_change()`, and return those that finish."""
         self.step += steps
         self.read_bytes += steps * self.read_growth_bytes
         while self._window_fills and self._window_fills[0][0] == self.step:
-            heapq.heappop(self._window_fills)
-            self._count_window(-1)
+            self._count_window(heapq.heappop(self._window_fills)[3], -1)
         finished = []
         while self._finishes and self._finishes[0][0] == self.step:
             finished.append(self._settle(heapq.heappop(self._finishes)[2]))
         return finished
 
     def remove(self, sequence: Sequence) -> None:
-        for heap in (self._finishes, self._window_fills):
-            heap[:] = [entry for entry in heap if entry[2] is not sequence]
-            heapq.heapify(heap)
+        self._finishes = [entry for entry in self._finishes if entry[2] is not sequence]
+        self._window_fills = [entry for entry in self._window_fills if entry[2] is not sequence]
+        heapq.heapify(self._finishes)
+        heapq.heapify(self._window_fills)
         self._settle(sequence)
 
-    def _count_window(self, sign: int) -> None:
-        self.growth_bytes += sign * self._stored.window_token_bytes
-        self.read_growth_bytes += sign * self._reads.window_token_bytes
+    def _count_window(self, window: int, sign: int) -> None:
+        if window == self._stored.window_tokens:
+            self.growth_bytes += sign * self._stored.window_token_bytes
+        if window == self._reads.window_tokens:
+            self.read_growth_bytes += sign * self._reads.window_token_bytes
 
     def _settle(self, sequence: Sequence) -> Sequence:
         """Take a request out of the sums, and bring its own counters up to date."""
@@ -81,6 +86,7 @@ class DecodeBatch:
         self.read_bytes -= self._reads.bytes(sequence.computed)
         self.growth_bytes -= stored.growth_bytes
         self.read_growth_bytes -= self._reads.growth_bytes
-        if sequence.computed < stored.window_tokens:
-            self._count_window(-1)
+        for window in self._windows:
+            if sequence.computed < window:
+                self._count_window(window, -1)
         return sequence

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import simpy
 
@@ -39,7 +40,6 @@ class Listener(ABC):
 class Shared:
     """What all replicas of a cluster are built from."""
 
-    context: Context
     storage: Storage
     oracle: Oracle
     meter: WindowMeter
@@ -48,9 +48,17 @@ class Shared:
     stepwise: bool  # no decode jumps, which must give the same records
 
 
+class ReplicaKind(NamedTuple):
+    """What the replicas of one pool have in common."""
+
+    context: Context
+    capacity_bytes: int
+    decodes: bool
+
+
 class Replica:
-    def __init__(self, number: int, shared: Shared, capacity_bytes: int, *, decodes: bool) -> None:
-        context = shared.context
+    def __init__(self, number: int, kind: ReplicaKind, shared: Shared) -> None:
+        context, capacity_bytes, decodes = kind
         self.number = number
         self._shared, self._env, self._cost, self._decodes = shared, context.env, context.step, decodes
         self._plans_ahead = context.serving.engine is not None
@@ -63,6 +71,7 @@ class Replica:
         self._chunks: list[Chunk] = []
         self._started_s = self._step_s = self._slope_s = 0.0
         self._flops = self._kv_bytes = 0
+        self._accepted = 0.0  # drafts that steps with prefill have accepted, and the batch has yet to move on by
         self._jump_steps = 0  # 0 unless it is in a run of steps that only decode
         self._decoding = DecodeBatch(context.layout, context.step.reads)
         self._nobody = DecodeBatch(context.layout, context.step.reads)
@@ -162,6 +171,8 @@ class Replica:
         self._shared.meter.prefill_s[self.number] += step_s
         for sequence in self._in_step.advance(1):
             self._finish(sequence)
+        if self._cost.drafted and self._chunks and self._in_step.size:
+            self._accept_drafts()
         stalled_s = self._env.now - (self._started_s + step_s)
         blocks, held_back = self.kv.connector.blocks_on_stores, []
         for sequence, count in self._chunks:
@@ -171,6 +182,9 @@ class Replica:
                 sequence.delayed_by_load(stalled_s)
             if not self._scheduler.advance(sequence, count):
                 continue
+            if self._cost.stages > 1 and sequence.generated == 1:
+                sequence.lag_s = self._cost.drain_s(sequence.computed - count, sequence.computed)
+                sequence.record.compute_s += sequence.lag_s
             if blocks:
                 held_back.append(sequence)
             else:
@@ -181,6 +195,14 @@ class Replica:
             self._timer = self._env.after(store_s, lambda _: self._after_stores(held_back, store_s))
         else:
             self._plan()
+
+    def _accept_drafts(self) -> None:
+        """A step with prefill gives the decoding sequences their mean gain too, in whole tokens."""
+        tokens, self._accepted = divmod(self._accepted + self._cost.gain - 1, 1)
+        for _ in range(int(tokens)):
+            if self._decoding.size and self.kv.grow(self._decoding, False):
+                for sequence in self._decoding.advance(1):
+                    self._finish(sequence)
 
     def _after_stores(self, sequences: list[Sequence], store_s: float) -> None:
         """With blocking stores, a step gives out its tokens only once its prompts have been copied."""
@@ -193,7 +215,7 @@ class Replica:
     def _prefilled(self, sequence: Sequence) -> None:
         listener = self._shared.listener
         if sequence.generated == 1:
-            sequence.record.first_token_s = self._env.now
+            sequence.record.first_token_s = self._env.now + sequence.lag_s
             listener.first_token(sequence)
         if sequence.generated == sequence.request.output_tokens:
             self._finish(sequence)
@@ -201,13 +223,21 @@ class Replica:
             self._decoding.add(sequence)
         else:
             del self.queues.running[sequence]
-            listener.hand_off(sequence, self.kv.detach(sequence))
+            on_arrival = self.kv.detach(sequence)
+            if sequence.lag_s:
+                self._env.after(sequence.lag_s, lambda _: listener.hand_off(sequence, on_arrival))
+                sequence.lag_s = 0.0
+            else:
+                listener.hand_off(sequence, on_arrival)
 
     def _finish(self, sequence: Sequence) -> None:
-        sequence.record.finished_s = self._env.now
+        sequence.record.finished_s = self._env.now + sequence.lag_s
         self._scheduler.retire(sequence)
         self._changed = True
-        self._shared.listener.finished(sequence)
+        if sequence.lag_s:
+            self._env.after(sequence.lag_s, lambda _: self._shared.listener.finished(sequence))
+        else:
+            self._shared.listener.finished(sequence)
 
     def _start_jump(self) -> None:
         """Decode steps lengthen evenly, so one timeout covers all of them up to the next change."""

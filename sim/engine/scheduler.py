@@ -15,8 +15,10 @@ class Scheduler:
 
     def __init__(self, serving: Serving, queues: Queues, kv: KvManager, decoding: DecodeBatch) -> None:
         self._queues, self._kv, self._decoding = queues, kv, decoding
-        self._budget = serving.max_num_batched_tokens
-        self._max_seqs = min(serving.max_num_seqs, self._budget)
+        self._budget = serving.step_tokens
+        self._decode_tokens = 1 + (serving.speculative.tokens if serving.speculative else 0)
+        batches = serving.schedulers * serving.pipeline_parallel
+        self._max_seqs = min(serving.max_num_seqs * batches, self._budget // self._decode_tokens)
         self._prefilling: list[Sequence] = []
 
     def schedule(self, changed: bool) -> list[Chunk]:
@@ -29,7 +31,7 @@ class Scheduler:
         if preempted:
             self._make_room(changed)
         if self._prefilling or (changed and (queues.waiting or queues.loaded)):
-            return self._chunks(self._budget - decoding.size, may_admit=not preempted)
+            return self._chunks(self._budget - decoding.size * self._decode_tokens, may_admit=not preempted)
         return []
 
     def _make_room(self, changed: bool) -> None:

@@ -13,7 +13,18 @@ from sim.workload.request import Request
 
 
 class Sequence(KvRequest):
-    __slots__ = ("allocation", "computed", "generated", "load", "order", "record", "request", "resumed", "stop")
+    __slots__ = (
+        "allocation",
+        "computed",
+        "generated",
+        "lag_s",
+        "load",
+        "order",
+        "record",
+        "request",
+        "resumed",
+        "stop",
+    )
 
     def __init__(self, index: int, request: Request, path: NodePath, measured: bool) -> None:
         self.index, self.path, self.tokens, self.measured = index, path, request.prompt_tokens, measured
@@ -22,6 +33,7 @@ class Sequence(KvRequest):
         self.order = 0.0  # in which it reached the cluster; queues are served by it
         self.computed = 0  # tokens that have KV: the one progress counter
         self.generated = 0
+        self.lag_s = 0.0  # how long after their steps its tokens leave a pipeline
         self.allocation = Allocation(path)
         self.load: Load | None = None  # of its present admission
         self.resumed = 0  # where that admission's hits and loads end

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import fmean
 
 from sim.cache.index import index_for
@@ -10,12 +11,13 @@ from sim.cache.tree import Node, NodePath
 from sim.engine.clients import Clients
 from sim.engine.cluster import Cluster
 from sim.engine.log import RunLog, Timeline
+from sim.engine.replica import ReplicaKind
 from sim.engine.sequence import Sequence
 from sim.engine.window_meter import WindowMeter
 from sim.errors import InternalError
 from sim.physics.cache_size import tokens_to_settle
 from sim.physics.kv import engine_layout
-from sim.physics.ledger import memory_ledger
+from sim.physics.ledger import pool_ledgers
 from sim.physics.step import StepModel
 from sim.physics.topology import Topology
 from sim.spec.scenario import Scenario
@@ -46,7 +48,7 @@ class Simulation:
         requests, layout = workload.requests, engine_layout(scenario)
         env = Clock(min(0.0, requests[0].arrival_s) - policy.lookahead_s)
         self.context = Context(
-            serving,
+            serving.entry,
             scenario.cache,
             policy,
             scenario.plugins,
@@ -56,7 +58,7 @@ class Simulation:
             Fabric(env, timeline.transfers if timeline else None),
             Topology(scenario, link_speed),
             layout,
-            StepModel(model, scenario.hardware, serving),
+            StepModel(model, scenario.hardware, serving.entry),
             index_for(layout),
             Counters(),
         )
@@ -66,11 +68,15 @@ class Simulation:
             Sequence(i, requests[i], paths[i], window.first <= i < window.stop) for i in range(window.timed, len(paths))
         ]
         self._meter = WindowMeter(self.context, self._sequences, window.closes)
-        capacity_bytes = memory_ledger(model, scenario.hardware, serving).capacity_bytes
+        decoding = self.context
+        if serving.prefill:
+            topology, step = Topology(scenario, link_speed, decoding=True), StepModel(model, scenario.hardware, serving)
+            decoding = replace(self.context, serving=serving, topology=topology, step=step)
+        entry_ledger, ledger = pool_ledgers(scenario)
         self.cluster = Cluster(
-            self.context,
+            ReplicaKind(self.context, entry_ledger.capacity_bytes, decodes=not serving.prefilling_replicas),
+            ReplicaKind(decoding, ledger.capacity_bytes, decodes=True),
             Oracle(paths),
-            capacity_bytes,
             scenario.seed,
             self._meter,
             self._finished,

@@ -14,7 +14,7 @@ class WindowMeter:
         self.opened: Usage | None = None
         self.closed: Usage | None = None
         self.after_phases: list[Usage] = []
-        self.prefill_s = [0.0] * context.serving.replicas  # that each replica has spent in steps with prefill
+        self.prefill_s = [0.0] * context.serving.fleet_replicas  # that each replica has spent in steps with prefill
         self._context = context
         self._to_come = sum([each.measured and not each.request.after for each in sequences]) if closes else 0
 

@@ -11,7 +11,7 @@ from sim.measure.settling import auto_window
 from sim.measure.traffic import Reusable
 from sim.physics.cache_size import tokens_to_settle
 from sim.physics.kv import KvLayout, engine_layout
-from sim.physics.ledger import memory_ledger
+from sim.physics.ledger import Ledger, pool_ledgers
 from sim.spec.scenario import AUTO, Scenario
 from sim.spec.workload import endless_parts
 from sim.units import SIZE
@@ -44,10 +44,14 @@ class PreparedScenario:
         return auto_window(self.workload, self.reusable, cache_tokens)
 
 
+def _tightest_ledger(scenario: Scenario) -> Ledger:
+    return min(pool_ledgers(scenario), key=lambda ledger: ledger.sequence_limit_bytes)
+
+
 def check_fit(scenario: Scenario, requests: list[Request]) -> None:
     """Raise `BadKey` where a request does not fit KV memory, or the run would take too many steps."""
     serving = scenario.serving
-    ledger = memory_ledger(scenario.model, scenario.hardware, serving)
+    ledger = _tightest_ledger(scenario)
     longest = max(requests, key=lambda request: request.prompt_tokens + request.output_tokens)
     needed = engine_layout(scenario).bytes(longest.prompt_tokens + longest.output_tokens - 1)
     if needed > ledger.sequence_limit_bytes:
@@ -58,7 +62,7 @@ def check_fit(scenario: Scenario, requests: list[Request]) -> None:
             f"for it ({ledger.capacity_tokens:,} tokens in all); shorten the prompts, "
             "raise serving.tensor_parallel, or use serving.kv_dtype: fp8",
         )
-    budget = serving.max_num_batched_tokens
+    budget = serving.entry.max_num_batched_tokens
     chunks = sum([request.prompt_tokens for request in requests]) // budget
     if chunks > MAX_PREFILL_STEPS:
         raise BadKey(
@@ -76,7 +80,7 @@ class Workbench:
     def prepare(self, scenario: Scenario, traffic_key: str, *, probe: bool = False) -> PreparedScenario:
         """Scenarios with the same `traffic_key` have the same requests. Raises `BadKey` for one that cannot run."""
         serving, spec = scenario.serving, scenario.workload
-        ledger = memory_ledger(scenario.model, scenario.hardware, serving)  # it fails before a long trace is read
+        ledger = _tightest_ledger(scenario)  # it fails before a long trace is read
         layout, block = engine_layout(scenario), serving.block_size
         key: Hashable = traffic_key
         if scenario.warmup == AUTO and endless_parts(spec):

@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from sim.errors import BadKey, InputError
-from sim.physics.kv import KvLayout, layer_token_bytes, stored_layout
+from sim.physics.attention import kv_parts
+from sim.physics.kv import KvLayout, stored_layout
 from sim.physics.ledger import memory_ledger, smallest_tensor_parallel
 from sim.physics.weights import count_parameters, weight_bytes
 from sim.spec import catalog
 from sim.spec.document import Document
-from sim.spec.fields import DTYPE_BYTES, MAX_TOKENS
+from sim.spec.fields import MAX_TOKENS
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
-from sim.spec.serving import Serving, with_serving_defaults
+from sim.spec.parallelism import Parallelism
+from sim.spec.serving import Serving, check_split, with_serving_defaults
 
 TEXT_BYTES_PER_TOKEN = 4  # an estimate, for English
 
@@ -42,17 +44,20 @@ def size(
     for reference in models:
         model = catalog.load_model(reference)
         settings = _serving(model, profile, {key: value for key, value in serving.items() if value is not None})
-        layout, counts = stored_layout(model, settings.kv_dtype), count_parameters(model)
+        layout, counts = stored_layout(model, settings), count_parameters(model)
         entry = {
             "name": model.name,
             "tokens": tokens,
             "kv_bytes": layout.bytes(tokens),
             "kv_bytes_per_token": layout.growth_bytes,
             "times_text": layout.bytes(tokens) / (tokens * TEXT_BYTES_PER_TOKEN),
-            "formula": _formula(model, settings.kv_dtype, layout, tokens),
+            "formula": _formula(model, settings, tokens),
             "parameters": counts.total,
             "active_parameters": counts.active,
-            "weight_bytes": weight_bytes(model, settings.model_copy(update={"data_parallel_attention": False})).total,
+            "weight_bytes": weight_bytes(
+                model, settings.model_copy(update=Parallelism.model_validate({}).shape())
+            ).total,
+            "kv_dtype": settings.kv_dtype,
             "kv_capacity_tokens": None,
         }
         result.models.append(entry | (_fit(model, profile, settings, layout, tokens) if profile else {}))
@@ -63,6 +68,10 @@ def size(
 def _serving(model: Model, hardware: Hardware | None, given: Mapping[str, Any]) -> Serving:
     data = with_serving_defaults(given, model, hardware)
     serving = Document(data, "size", Path()).validate(Serving, data)
+    try:
+        check_split(model, serving)
+    except BadKey as error:
+        raise InputError(f"{error.path[-1]}: {error}") from None
     if hardware and "tensor_parallel" not in given:
         return serving.model_copy(update={"tensor_parallel": smallest_tensor_parallel(model, hardware, serving) or 1})
     return serving
@@ -79,6 +88,7 @@ def _fit(model: Model, hardware: Hardware, serving: Serving, layout: KvLayout, t
         "ledger": {
             "hardware": hardware.name,
             "tensor_parallel": serving.tensor_parallel,
+            "accelerators": serving.accelerators,
             "memory_utilization": serving.memory_utilization,
             "hbm_bytes": ledger.hbm_bytes,
             "usable_bytes": ledger.usable_bytes,
@@ -90,19 +100,17 @@ def _fit(model: Model, hardware: Hardware, serving: Serving, layout: KvLayout, t
     }
 
 
-def _formula(model: Model, kv_dtype: str, layout: KvLayout, tokens: int) -> list[str]:
-    width = f"{DTYPE_BYTES[kv_dtype]:g} B"
-    if latent := model.latent:
-        values = f"({latent.kv_rank} latent + {latent.rope_dim} rope) x {width}"
-    else:
-        values = f"2 x {model.kv_heads} KV heads x {model.head_dim} x {width}"
-    per_layer = layer_token_bytes(model, kv_dtype)
+def _formula(model: Model, serving: Serving, tokens: int) -> list[str]:
     lines = []
-    if growth := layout.growth_bytes:
-        lines.append(f"{growth // per_layer} layers x {values} = {growth:,} B a token, x {tokens:,} tokens")
-    if windowed := layout.window_token_bytes:
-        kept = f"{min(tokens, layout.window_tokens):,} tokens (window {layout.window_tokens:,})"
-        lines.append(f"{windowed // per_layer} windowed layers x {values} = {windowed:,} B a token, x {kept}")
+    for part in kv_parts(model, serving):
+        each = f" / {part.tokens_per_entry} tokens an entry" if part.tokens_per_entry > 1 else ""
+        kept = f"{tokens:,} tokens"
+        if window := part.kept_tokens:
+            kept = f"{min(tokens, window):,} tokens (window {window:,})"
+        entry = f"{part.storing_layers} {part.name} x {part.formula}{each}"
+        lines.append(f"{entry} = {part.stored_token_bytes:,.0f} B a token, x {kept}")
+    if serving.speculative and serving.speculative.draft_layers:
+        lines.append(f"{serving.speculative.draft_layers} draft layers, each with the KV of the mean layer")
     if model.recurrent:
         lines.append(f"{model.recurrent.layers} recurrent layers x {model.recurrent.state_bytes:,.0f} B of state")
     return lines

@@ -59,15 +59,15 @@ def trace(
         workload, spec, serving = scenario_workload(source), source.model, source.serving
     else:
         workload, spec, serving = _read(str(source), options), None, Serving.model_validate({})
-    if kv_dtype:
-        serving = Document(None, "trace", Path()).validate(Serving, {"kv_dtype": kv_dtype})
     spec = catalog.load_model(model) if model else spec
+    if kv_dtype := kv_dtype or (spec.kv_dtype if spec and model else None):
+        serving = Document(None, "trace", Path()).validate(Serving, {"kv_dtype": kv_dtype})
     block = workload.block_tokens or serving.block_size
     figures: dict[str, Any] = _totals(workload) | {"block_tokens": block, "model": spec.name if spec else None}
     if not workload.reuse_known:
         return TraceResult(figures | {"ideal_hit_rate": None, "curve": []}, [], workload)
     typical = max(1, round(figures["prompt_length_tokens"]["mean"]))
-    token_bytes = stored_layout(spec, serving.kv_dtype).bytes(typical) / typical if spec else None
+    token_bytes = stored_layout(spec, serving).bytes(typical) / typical if spec else None
     reuses = workload_reuses(workload, block)
 
     def point(capacity: int) -> dict[str, Any]:

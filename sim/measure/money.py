@@ -14,7 +14,7 @@ _DAY_S = 86400
 
 
 def accelerator_usd_per_hour(scenario: Scenario) -> float:
-    return scenario.serving.replicas * scenario.serving.tensor_parallel * scenario.hardware.price.usd_per_hour
+    return scenario.serving.fleet_accelerators * scenario.hardware.price.usd_per_hour
 
 
 def listed_usd_per_hour(scenario: Scenario, policy: Policy) -> float:

@@ -46,14 +46,14 @@ def strain_of(log: RunLog, rows: Columns, metrics: Metrics, scenario: Scenario) 
 
 def _prefill_share(rows: Columns, metrics: Metrics, scenario: Scenario) -> float:
     """Return the share of the accelerators' time that prefill adds to steps, from a sample of the requests."""
-    serving, every = scenario.serving, max(1, len(rows["request"]) // _SAMPLED_REQUESTS)
+    serving, every = scenario.serving.entry, max(1, len(rows["request"]) // _SAMPLED_REQUESTS)
     step = StepModel(scenario.model, scenario.hardware, serving)
     prompts, recomputed = rows["prompt_tokens"][::every].tolist(), rows["recomputed_tokens"][::every].tolist()
     added_s = [
         step.prefill_s(prompt - tokens, prompt) - step.prefill_s(prompt - 1, prompt)
         for prompt, tokens in zip(prompts, recomputed, strict=True)
     ]
-    return fmean(added_s) * metrics["requests_per_s"] / (serving.prefill_replicas or serving.replicas)
+    return fmean(added_s) * metrics["requests_per_s"] / scenario.serving.entry_replicas
 
 
 def _limit(worst: Columns, lacked_memory: float, prefill_share: float, metrics: Metrics, scenario: Scenario) -> str:
@@ -71,8 +71,10 @@ def _limit(worst: Columns, lacked_memory: float, prefill_share: float, metrics: 
         return KV_MEMORY
     if ttft_binds:
         return PREFILL if prefill_share > 1 / 3 or worst["compute_s"].mean() > worst["queue_s"].mean() else DECODE
-    interrupted = not scenario.serving.prefill_replicas and _decode_step_s(worst, metrics, scenario) < tpot_s * 2 / 3
-    return PREFILL if interrupted else DECODE
+    # Prefills slow an answer down where they are common, or where one of them outlasts much of it.
+    long_enough = prefill_share > 1 / 10 or worst["compute_s"].mean() > tpot_s * worst["output_tokens"].mean() / 3
+    interrupted = long_enough and not scenario.serving.prefilling_replicas
+    return PREFILL if interrupted and _decode_step_s(worst, metrics, scenario) < tpot_s * 2 / 3 else DECODE
 
 
 def _decode_step_s(rows: Columns, metrics: Metrics, scenario: Scenario) -> float:

@@ -1,7 +1,7 @@
 """How much KV the caches of a whole fleet hold."""
 
 from sim.physics.kv import engine_layout
-from sim.physics.ledger import memory_ledger
+from sim.physics.ledger import pool_ledgers
 from sim.physics.topology import Topology
 from sim.spec.scenario import Scenario
 
@@ -12,7 +12,9 @@ def cache_tokens(scenario: Scenario) -> float:
         return 0.0
     serving, topology = scenario.serving, Topology(scenario)
     layout = engine_layout(scenario)
-    held_bytes: float = memory_ledger(scenario.model, scenario.hardware, serving).capacity_bytes * serving.replicas
+    entry, ledger = pool_ledgers(scenario)
+    held_bytes: float = ledger.capacity_bytes * serving.replicas
+    held_bytes += entry.capacity_bytes * serving.prefill.replicas if serving.prefill else 0
     for name, tier in scenario.cache.tiers.items():
         held_bytes += tier.capacity_bytes * topology.instances(tier) / topology.room_share(name)
     return held_bytes / (layout.growth_bytes or layout.token_bytes)

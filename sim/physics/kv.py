@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 
-from sim.spec.fields import DTYPE_BYTES
+from sim.physics.attention import KvPart, kv_parts
 from sim.spec.model import Model
 from sim.spec.scenario import Scenario
 from sim.spec.serving import Serving
+
+_TYPICAL_TOKENS = 16_384  # where the parts of the KV have different numbers of copies, they are weighed at this length
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,44 +42,63 @@ class KvLayout:
         return tokens * self.growth_bytes + windowed * self.window_token_bytes + self.state_bytes
 
 
-def layer_token_bytes(model: Model, kv_dtype: str) -> int:
-    latent = model.latent
-    values = latent.kv_rank + latent.rope_dim if latent else 2 * model.kv_heads * model.head_dim
-    return math.ceil(values * DTYPE_BYTES[kv_dtype])
+def draft_share(model: Model, serving: Serving) -> float:
+    """Return the layers that draft for speculation, as a share of the model's own."""
+    return serving.speculative.draft_layers / model.layers if serving.speculative else 0.0
 
 
-def stored_layout(model: Model, kv_dtype: str) -> KvLayout:
-    """The KV that takes room. Layers that share another's add nothing."""
-    full, windowed = (
-        model.full_count - model.shared_kv_layers,
-        model.window_count - model.shared_window_layers,
-    )
-    return _layout(model, kv_dtype, full, windowed, state_passes=1)
+def _state_bytes(model: Model) -> int:
+    return round(model.recurrent.layers * model.recurrent.state_bytes) if model.recurrent else 0
+
+
+def stored_layout(model: Model, serving: Serving) -> KvLayout:
+    """The KV that takes room. Layers that share another's add nothing, and a draft layer adds as much as the mean."""
+    parts = kv_parts(model, serving)
+    drafts = 1 + (serving.speculative.draft_layers / model.attention_count if serving.speculative else 0)
+    growth = sum(part.stored_token_bytes for part in parts if not part.kept_tokens)
+    windowed = sum(part.stored_token_bytes for part in parts if part.kept_tokens)
+    window = max(part.kept_tokens for part in parts)
+    return KvLayout(math.ceil(growth * drafts), math.ceil(windowed * drafts), window, _state_bytes(model))
 
 
 def engine_layout(scenario: Scenario) -> KvLayout:
     """The KV that takes room in this scenario, whose engine or connector may make windowed layers keep every token."""
-    layout = stored_layout(scenario.model, scenario.serving.kv_dtype)
+    layout = stored_layout(scenario.model, scenario.serving)
     if scenario.serving.whole_windows or scenario.cache.connector_in_use.state == "whole_windows":
         return replace(layout, growth_bytes=layout.token_bytes, window_token_bytes=0)
     return layout
 
 
-def read_layout(model: Model, kv_dtype: str) -> KvLayout:
-    """The bytes that one decode step moves: every layer reads, and a state is read and written."""
-    return _layout(model, kv_dtype, model.full_count, model.window_count, state_passes=2)
+def read_layout(model: Model, serving: Serving) -> KvLayout:
+    """The bytes that one decode step moves: every layer reads, and a state is read and written.
 
-
-def _layout(model: Model, kv_dtype: str, full: int, windowed: int, state_passes: int) -> KvLayout:
-    per_layer = layer_token_bytes(model, kv_dtype)
-    state = round(model.recurrent.layers * model.recurrent.state_bytes) if model.recurrent else 0
-    window = (model.sliding_window or 0) if windowed else 0
-    return KvLayout(full * per_layer, windowed * per_layer, window, state * state_passes)
+    Sparse attention reads like a window. Where there are several lengths, all but the longest count as full.
+    """
+    parts = kv_parts(model, serving)
+    window = max(part.read_tokens for part in parts)
+    growth = sum(part.read_token_bytes for part in parts if not part.read_tokens)
+    windowed = sum(part.read_token_bytes for part in parts if 0 < part.read_tokens == window)
+    full = sum(part.read_token_bytes * part.read_tokens for part in parts if part.read_tokens < window)
+    return KvLayout(math.ceil(growth), math.ceil(windowed), window, round(full) + 2 * _state_bytes(model))
 
 
 def kv_copies(model: Model, serving: Serving) -> float:
     """How many copies of the KV a replica's accelerators hold between them."""
-    if serving.data_parallel_attention:
-        return 1.0
-    heads = 1 if model.latent else model.kv_heads
-    return math.ceil(heads / serving.tensor_parallel) * serving.tensor_parallel / heads
+    sizes = [(part, part.stored_token_bytes * _typical(part.kept_tokens)) for part in kv_parts(model, serving)]
+    return _mean_copies(sizes, _state_bytes(model), serving.attention_ranks)
+
+
+def read_copies(model: Model, serving: Serving) -> float:
+    """How many times a decode step reads each byte of KV, over all accelerators."""
+    sizes = [(part, part.read_token_bytes * _typical(part.read_tokens)) for part in kv_parts(model, serving)]
+    return _mean_copies(sizes, 2 * _state_bytes(model), serving.attention_ranks)
+
+
+def _typical(limit_tokens: int) -> int:
+    return min(limit_tokens or _TYPICAL_TOKENS, _TYPICAL_TOKENS)
+
+
+def _mean_copies(sizes: list[tuple[KvPart, float]], state_bytes: int, ranks: int) -> float:
+    """Ranks split KV by its heads and copy what they cannot split. Recurrent state has heads enough."""
+    copied = sum(size * math.ceil(part.heads / ranks) * ranks / part.heads for part, size in sizes)
+    return (copied + state_bytes) / (sum(size for _, size in sizes) + state_bytes)

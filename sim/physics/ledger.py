@@ -7,6 +7,8 @@ from sim.physics.kv import KvLayout, kv_copies, stored_layout
 from sim.physics.weights import weight_bytes
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
+from sim.spec.parallelism import shape_text
+from sim.spec.scenario import Scenario
 from sim.spec.serving import Serving
 from sim.units import SIZE
 
@@ -41,7 +43,14 @@ class Ledger:
         return pools * (self.sequence_limit_bytes // layout.bytes(tokens))
 
 
-def memory_ledger(model: Model, hardware: Hardware, serving: Serving) -> Ledger:
+def pool_ledgers(scenario: Scenario) -> tuple[Ledger, Ledger]:
+    """Return the ledgers of a replica that prefills and of one that decodes."""
+    model, hardware, serving = scenario.model, scenario.hardware, scenario.serving
+    ledger = memory_ledger(model, hardware, serving)
+    return memory_ledger(model, hardware, serving.entry, "serving.prefill") if serving.prefill else ledger, ledger
+
+
+def memory_ledger(model: Model, hardware: Hardware, serving: Serving, at: str = "serving") -> Ledger:
     """Raises `BadKey` where the model does not fit."""
     ledger = _draw_up(model, hardware, serving)
     logged = serving.kv_capacity_tokens is not None and ledger.weight_bytes < ledger.usable_bytes
@@ -54,8 +63,8 @@ def memory_ledger(model: Model, hardware: Hardware, serving: Serving) -> Ledger:
         else "no tensor_parallel fits; lower max_num_seqs and max_num_batched_tokens, or raise memory_utilization"
     )
     raise BadKey(
-        "serving.tensor_parallel",
-        f"{model.name} does not fit on {serving.tensor_parallel} x {hardware.name}: each has "
+        f"{at}.tensor_parallel",
+        f"{model.name} does not fit on {shape_text(serving)} x {hardware.name}: each has "
         f"{SIZE.short(ledger.usable_bytes)} to use and needs {SIZE.short(ledger.weight_bytes)} for weights and "
         f"{SIZE.short(ledger.reserve_bytes)} for activations; {remedy}",
     )
@@ -72,28 +81,28 @@ def smallest_tensor_parallel(model: Model, hardware: Hardware, serving: Serving)
 
 
 def _draw_up(model: Model, hardware: Hardware, serving: Serving) -> Ledger:
-    ranks, hbm = serving.tensor_parallel, hardware.hbm.capacity_bytes
+    ranks, hbm, stage = serving.ranks, hardware.hbm.capacity_bytes, serving.stage_share(model.layers)
     usable = hbm * serving.memory_utilization
-    weights = weight_bytes(model, serving).total / ranks
-    reserve = _activation_bytes(model, serving) + (hbm * _COLLECTIVE_SHARE if ranks > 1 else 0)
+    weights = weight_bytes(model, serving).total * stage / ranks
+    reserve = _activation_bytes(model, serving) + (hbm * _COLLECTIVE_SHARE if serving.accelerators > 1 else 0)
     if serving.engine == "vllm":
         usable = min(usable, hbm - _VLLM_MARGIN_BYTES)
     elif serving.engine == "sglang":
         reserve = 0  # its fraction is for weights and KV alone
     copies = kv_copies(model, serving)
-    token_bytes = stored_layout(model, serving.kv_dtype).token_bytes
+    token_bytes = stored_layout(model, serving).token_bytes
     tokens = serving.kv_capacity_tokens
     if tokens is None:
-        blocks = (usable - weights - reserve) * ranks / copies // (token_bytes * serving.block_size)
+        blocks = (usable - weights - reserve) * ranks / stage / copies // (token_bytes * serving.block_size)
         tokens = max(0, int(blocks)) * serving.block_size
     capacity = tokens * token_bytes
-    limit = capacity // ranks if serving.data_parallel_attention else capacity
+    limit = capacity // serving.attention_groups
     return Ledger(hbm, usable, weights, reserve, copies, capacity, tokens, limit)
 
 
 def _activation_bytes(model: Model, serving: Serving) -> float:
     experts = model.experts
     inner = experts.active * experts.intermediate_size + experts.shared_size if experts else model.intermediate_size
-    values_per_token = 3 * inner / serving.tensor_parallel + 4 * model.hidden_size
+    values_per_token = 3 * inner * serving.schedulers / serving.ranks + 4 * model.hidden_size
     sampler = serving.max_num_seqs * model.vocab_size * _SAMPLER_BYTES_PER_LOGIT
     return 2 * values_per_token * serving.max_num_batched_tokens + sampler

@@ -20,7 +20,7 @@ class LoneRequest:
         self.layout = engine_layout(scenario)
         self.tiers = [name for name in scenario.cache.tiers if name not in scenario.cache.residual_tiers]
         self._connector = scenario.cache.connector_in_use
-        self._step = StepModel(scenario.model, scenario.hardware, scenario.serving)
+        self._step = StepModel(scenario.model, scenario.hardware, scenario.serving.entry)
         self._topology = Topology(scenario)
         block = scenario.serving.block_size
         checkpoint = 0 if scenario.serving.engine else scenario.serving.checkpoint_tokens

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from sim.physics.kv import engine_layout, kv_copies
+from sim.spec.parallelism import Parallelism
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
 
@@ -33,12 +34,16 @@ class Path:
 
 
 class Topology:
-    def __init__(self, scenario: Scenario, link_speed: float = 1.0) -> None:
-        """Every link that carries KV runs at `link_speed` times its stated rate."""
+    def __init__(self, scenario: Scenario, link_speed: float = 1.0, *, decoding: bool = False) -> None:
+        """Every link that carries KV runs at `link_speed` times its stated rate.
+
+        Paths and shares are those of a replica that prefills, or with `decoding` of one that decodes.
+        """
         self._speed = link_speed
         self._hardware, self._serving, self._cache = scenario.hardware, scenario.serving, scenario.cache
-        self._ranks = scenario.serving.tensor_parallel
-        self._copies = kv_copies(scenario.model, scenario.serving)
+        self._shape = shape = scenario.serving if decoding else scenario.serving.entry
+        self._ranks = shape.accelerators
+        self._copies = kv_copies(scenario.model, shape)
         self._connector = connector = scenario.cache.connector_in_use
         self._host_copies = connector.latent_copies if scenario.model.latent else connector.copies
         chunk_bytes = engine_layout(scenario).token_bytes * max(connector.chunk_tokens, scenario.serving.block_size)
@@ -54,14 +59,27 @@ class Topology:
                 merged[hop.link, hop.instance] = Hop(hop.link, hop.instance, hop.bytes_per_s * self._speed, load)
         return Path(tuple(merged.values()), latency_s, limit * self._speed)
 
+    def _shape_of(self, replica: int) -> Parallelism:
+        pool = self._serving.prefill
+        return pool if pool and replica < pool.replicas else self._serving
+
+    def _accelerators(self, replica: int) -> range:
+        """A pool with a shape of its own comes first, and the next starts where its replicas do not straddle nodes."""
+        pool, size = self._serving.prefill, self._shape_of(replica).accelerators
+        if pool is None or replica < pool.replicas:
+            return range(replica * size, (replica + 1) * size)
+        grain = math.gcd(size, self._hardware.accelerators_per_node)
+        first = math.ceil(pool.replicas * pool.accelerators / grain) * grain + (replica - pool.replicas) * size
+        return range(first, first + size)
+
     def instance(self, tier: Tier, replica: int) -> int:
         """Which instance of the tier a replica uses."""
         if tier.scope == "node":
-            return replica * self._ranks // self._hardware.accelerators_per_node
+            return self._accelerators(replica).start // self._hardware.accelerators_per_node
         return replica if tier.scope == "replica" else 0
 
     def instances(self, tier: Tier) -> int:
-        return len({self.instance(tier, replica) for replica in range(self._serving.replicas)})
+        return len({self.instance(tier, replica) for replica in range(self._serving.fleet_replicas)})
 
     def stored_share(self, name: str, *, with_residual: bool = True) -> float:
         """Bytes in the tier for each raw byte of KV."""
@@ -112,9 +130,9 @@ class Topology:
         return self._path([self._device(name, replica, "write", self.stored_share(name))], 0)
 
     def peer(self, source: int, target: int) -> Path:
-        """From one replica's HBM to another's."""
+        """From another replica's HBM to that of `target`, which needs all of its copies."""
         hardware = self._hardware
-        first, last = min(source, target) * self._ranks, (max(source, target) + 1) * self._ranks - 1
+        first, last = self._accelerators(min(source, target))[0], self._accelerators(max(source, target))[-1]
         if first // hardware.domain != last // hardware.domain:
             name, rate, latency_s = "network", hardware.network.bytes_per_s, hardware.network.latency_s
         elif hardware.interconnect:
@@ -122,16 +140,20 @@ class Topology:
             rate = hardware.interconnect.bytes_per_s * hardware.performance.allreduce_bandwidth_share
         else:
             hops = self._pcie(source, self._copies, "out") + self._pcie(target, self._copies, "in")
-            return self._path(hops, hardware.pcie.latency_s, self._one_rank(hardware.pcie.achieved_bytes_per_s))
+            return self._path(
+                hops, hardware.pcie.latency_s, self._one_group(hardware.pcie.achieved_bytes_per_s, source)
+            )
         hops = [
-            Hop(f"{name} out", source, rate * self._ranks, self._copies),
+            Hop(f"{name} out", source, rate * self._shape_of(source).accelerators, self._copies),
             Hop(f"{name} in", target, rate * self._ranks, self._copies),
         ]
-        return self._path(hops, latency_s, self._one_rank(rate))
+        return self._path(hops, latency_s, self._one_group(rate, source))
 
-    def _one_rank(self, bytes_per_s: float) -> float:
-        """With data-parallel attention, a sequence's KV has one accelerator's link to itself, not all."""
-        return bytes_per_s if self._serving.data_parallel_attention else math.inf
+    def _one_group(self, bytes_per_s: float, other: int) -> float:
+        """With data-parallel attention, at either end, a sequence's KV has only the links of its own group."""
+        shapes = [shape for shape in (self._shape, self._shape_of(other)) if shape.attention_groups > 1]
+        links = min((shape.attention_ranks * shape.pipeline_parallel for shape in shapes), default=math.inf)
+        return bytes_per_s * links / self._copies
 
     def _between_hbm_and(self, name: str, replica: int, share: float, device: Hop, way: str) -> Path:
         tier, pcie = self._cache.tiers[name], self._hardware.pcie
@@ -143,9 +165,9 @@ class Topology:
         near = self._pcie(replica, crossing, way) + self._host_memory(replica, crossing)
         near += self._copy_engine(replica, crossing, way)
         far = self._host_side(tier, replica, share, way)
-        limit = self._one_rank(pcie.achieved_bytes_per_s / share)
+        limit = self._one_group(pcie.achieved_bytes_per_s / share, replica)
         if self._host_copies == "first_rank":
-            limit = self._rank_bytes_per_s(way) / share
+            limit = self._rank_bytes_per_s(way) * self._shape.pipeline_parallel / share
         if self._connector.staged and tier.medium != "dram" and way == "in":
             limit = min(limit, 1 / sum(max(hop.load / hop.bytes_per_s for hop in leg) for leg in (hops + far, near)))
         latency_s = tier.latency_s + pcie.latency_s + (self._connector.load_s if way == "in" else 0)
@@ -166,7 +188,9 @@ class Topology:
 
     def store_byte_s(self, name: str) -> float:
         """Return how long the copy out of HBM takes for each raw byte that is stored, whatever the tier does then."""
-        ranks = 1 if self._host_copies == "first_rank" or self._serving.data_parallel_attention else self._ranks
+        ranks = self._shape.pipeline_parallel * (
+            1 if self._host_copies == "first_rank" else self._shape.attention_ranks
+        )
         return self.stored_share(name) / (self._rank_bytes_per_s("out") * ranks * self._speed)
 
     def _device(self, name: str, replica: int, access: str, share: float) -> Hop:
@@ -189,8 +213,8 @@ class Topology:
 
     def _host_side(self, tier: Tier, replica: int, share: float, way: str) -> list[Hop]:
         """What lies between a tier and this replica's host memory."""
-        nodes = self._serving.replicas * self._ranks / self._hardware.accelerators_per_node
-        far = tier.medium == "remote" or (tier.scope == "cluster" and nodes > 1 and self._serving.replicas > 1)
+        nodes = self._serving.fleet_accelerators / self._hardware.accelerators_per_node
+        far = tier.medium == "remote" or (tier.scope == "cluster" and nodes > 1 and self._serving.fleet_replicas > 1)
         hops = self._host_memory(replica, share) if far or tier.medium == "nvme" else []
         if far:
             hops.append(Hop(f"network {way}", replica, self._hardware.network.bytes_per_s * self._ranks, share))
@@ -205,12 +229,12 @@ class Topology:
     def _pcie(self, replica: int, load: float, way: str) -> list[Hop]:
         pcie = self._hardware.pcie
         rate = pcie.achieved_bytes_per_s
-        hops = [Hop(f"pcie {way}", replica, rate * self._ranks, load)]
+        hops = [Hop(f"pcie {way}", replica, rate * self._shape_of(replica).accelerators, load)]
         if pcie.accelerators_per_switch > 1:
             hops += self._shared(f"pcie switch {way}", replica, pcie.accelerators_per_switch, rate, load)
         return hops + self._shared(f"pcie root {way}", replica, pcie.accelerators_per_root, pcie.root_bytes_per_s, load)
 
     def _shared(self, link: str, replica: int, group: int, bytes_per_s: float, load: float) -> list[Hop]:
         """A link that each `group` of accelerators shares; the replica loads each by its ranks there."""
-        ranks = Counter(rank // group for rank in range(replica * self._ranks, (replica + 1) * self._ranks))
-        return [Hop(link, instance, bytes_per_s, load * count / self._ranks) for instance, count in ranks.items()]
+        ranks = Counter(rank // group for rank in self._accelerators(replica))
+        return [Hop(link, instance, bytes_per_s, load * count / ranks.total()) for instance, count in ranks.items()]

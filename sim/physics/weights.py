@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from sim.physics.kv import draft_share
+from sim.spec.attention import AttentionGroup
 from sim.spec.fields import DTYPE_BYTES
 from sim.spec.model import Model
 from sim.spec.serving import Serving
@@ -31,7 +33,7 @@ class Parameters:
 
 
 def count_parameters(model: Model) -> Parameters:
-    attention = model.attention_count * _attention_layer(model)
+    attention = sum(_attention_parameters(model, group) for group in model.groups)
     if model.recurrent:
         attention += model.recurrent.layers * model.recurrent.parameters
     per_unit = model.hidden_size * (3 if model.gated_mlp else 2)
@@ -49,46 +51,59 @@ def count_parameters(model: Model) -> Parameters:
     return Parameters(attention, mlp, routed, table, 0 if model.tied_embeddings else table, share)
 
 
-def _attention_layer(model: Model) -> int:
-    hidden, heads = model.hidden_size, model.attention_heads
+def _attention_parameters(model: Model, group: AttentionGroup) -> int:
+    parameters = group.layers * (group.parameters or _attention_layer(model, group))
+    if indexer := group.indexer:
+        query_input = (model.latent and model.latent.q_rank) or model.hidden_size
+        each = (query_input * indexer.heads + model.hidden_size) * indexer.dim
+        parameters += 0 if group.parameters else (indexer.layers or group.layers) * each
+    return parameters
+
+
+def _attention_layer(model: Model, group: AttentionGroup) -> int:
+    hidden, heads, outputs = model.hidden_size, model.attention_heads, 2 if model.gated_attention else 1
     if latent := model.latent:
         query = heads * (latent.nope_dim + latent.rope_dim)
         query = latent.q_rank * (hidden + query) if latent.q_rank else hidden * query
         down = hidden * (latent.kv_rank + latent.rope_dim)
         up = latent.kv_rank * heads * (latent.nope_dim + latent.value_dim)
-        return query + down + up + heads * latent.value_dim * hidden
-    return hidden * model.head_dim * (heads * (3 if model.gated_attention else 2) + 2 * model.kv_heads)
+        return query + down + up + outputs * heads * latent.value_dim * hidden
+    vectors = (1 if group.keys_are_values else 2) * (group.kv_heads or model.kv_heads)
+    return hidden * (group.head_dim or model.head_dim) * (heads * (1 + outputs) + vectors)
 
 
-def dense_dtype(model: Model, serving: Serving) -> str:
-    """The type of the weights that are not routed experts."""
-    spared = model.experts and model.experts.quantized_alone and serving.weight_dtype == model.weight_dtype
-    return "bf16" if spared else serving.weight_dtype
+def part_dtypes(model: Model, serving: Serving) -> tuple[str, str]:
+    """Return the types of the attention weights and of the MLPs outside the routed experts."""
+    if DTYPE_BYTES[serving.weight_dtype] != DTYPE_BYTES[model.weight_dtype]:  # all of it is quantized afresh
+        return serving.weight_dtype, serving.weight_dtype
+    usual = "bf16" if model.experts and model.experts.quantized_alone else serving.weight_dtype
+    return model.attention_dtype or usual, model.mlp_dtype or usual
 
 
 @dataclass(frozen=True)
 class WeightBytes:
     """Over all the accelerators of a replica."""
 
-    dense: float  # read at every step
+    dense: float  # read at every step, the head included
+    head: float
     experts: float
     embedding: float
+    draft: float
 
     @property
     def total(self) -> int:
-        return round(self.dense + self.experts + self.embedding)
+        return round(self.dense + self.experts + self.embedding + self.draft)
 
 
 def weight_bytes(model: Model, serving: Serving) -> WeightBytes:
-    counts = count_parameters(model)
-    attention_copies = serving.tensor_parallel if serving.data_parallel_attention else 1
-    dense = (counts.attention * attention_copies + counts.mlp) * _bytes_each(dense_dtype(model, serving))
-    table_bytes = max(2.0, DTYPE_BYTES[serving.weight_dtype])  # quantization spares the embeddings
-    return WeightBytes(
-        dense + counts.head * table_bytes,
-        counts.experts * _bytes_each(serving.weight_dtype),
-        counts.embedding * table_bytes,
-    )
+    """Each group of attention has its own copy of those weights, and with expert parallelism of all but the experts."""
+    counts, copies = count_parameters(model), serving.schedulers
+    attention_bytes, mlp_bytes = map(_bytes_each, part_dtypes(model, serving))
+    layers = counts.attention * serving.attention_groups * attention_bytes + counts.mlp * copies * mlp_bytes
+    experts = counts.experts * _bytes_each(serving.weight_dtype)
+    table_bytes = max(2.0, DTYPE_BYTES[serving.weight_dtype]) * copies  # quantization spares the embeddings
+    head, draft = counts.head * table_bytes, (layers + experts) * draft_share(model, serving)
+    return WeightBytes(layers + head, head, experts, counts.embedding * table_bytes, draft)
 
 
 def _bytes_each(dtype: str) -> float:

@@ -11,6 +11,7 @@ from sim.report.text import plain, to_yaml
 from sim.report.view import View
 from sim.spec.hardware import Section
 from sim.spec.scenario import Scenario
+from sim.spec.serving import fleet_text
 
 if TYPE_CHECKING:
     from sim.report.plots.style import Plot
@@ -48,7 +49,7 @@ def report(view: View, plots: dict[str, "Plot"], scenario: Scenario, command: st
     serving = scenario.serving
     return environment.get_template("report.html").render(
         view=view,
-        subject=f"{scenario.model.name} on {serving.replicas} x {serving.tensor_parallel} {scenario.hardware.name}",
+        subject=f"{scenario.model.name} on {fleet_text(serving)} {scenario.hardware.name}",
         figures={name: (plot.title, base64.b64encode(plot.png).decode()) for name, plot in plots.items()},
         assumptions=list(_assumptions(scenario)),
         scenario=to_yaml(scenario.to_dict()),

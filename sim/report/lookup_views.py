@@ -47,7 +47,7 @@ def _ledger(models: list[dict[str, Any]]) -> Table:
     }
     rows = [[label, *(f"{m['ledger'][key] / 2**30:,.2f} GiB" for m in models)] for label, key in lines.items()]
     rows += [
-        ["accelerators a replica", *(str(m["ledger"]["tensor_parallel"]) for m in models)],
+        ["accelerators a replica", *(str(m["ledger"]["accelerators"]) for m in models)],
         ["tokens a replica", *(f"{m['kv_capacity_tokens']:,}" for m in models)],
         [f"conversations of {first['tokens']:,}", *(f"{m['conversations']:,}" for m in models)],
     ]

@@ -1,5 +1,6 @@
 """What `run`, `breakeven`, `sweep` and `plan` say."""
 
+import json
 import shlex
 from operator import itemgetter
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from sim.measure.types import Metrics
 from sim.report.money_views import brief, capacity_table, size_tables
 from sim.report.view import NONE, Table, View, dollars, number, rate, seconds, share, size
+from sim.spec.serving import fleet_text
 from sim.studies.breakeven import BreakevenResult
 from sim.studies.plan import PlanResult
 from sim.studies.run import RunResult
@@ -166,7 +168,8 @@ def sweep_view(result: SweepResult) -> View:
 
 
 def _set_flag(path: str, value: object) -> str:
-    return "--set " + shlex.quote(f"{path}={'null' if value is None else str(value).replace(' ', '')}")
+    text = value.replace(" ", "") if isinstance(value, str) else json.dumps(value)
+    return "--set " + shlex.quote(f"{path}={text}")
 
 
 def plan_view(result: PlanResult) -> View:
@@ -175,7 +178,7 @@ def plan_view(result: PlanResult) -> View:
         row = [name, number(entry["max_requests_per_s"])]
         if setup := entry["cheapest"]:
             tiers = ", ".join(f"{tier} {size(held)}" for tier, held in setup["tier_capacity_bytes"].items() if held)
-            row += [f"{setup['replicas']} x {setup['tensor_parallel']}", tiers or NONE]
+            row += [setup["fleet"], tiers or NONE]
             row += [
                 seconds(setup["strain"]["ttft_s"]),
                 seconds(setup["strain"]["tpot_s"] or None),
@@ -188,8 +191,8 @@ def plan_view(result: PlanResult) -> View:
         f"The SLO: {slo.attainment:.0%} of requests within {seconds(slo.ttft_s)} of TTFT "
         f"and {seconds(slo.tpot_s)} of TPOT. The table's latencies are for that share, with {HEADROOM - 1:.0%} more "
         "traffic than the scenario's.",
-        f"'max req/s' is the most that the scenario's own {serving.replicas} x {serving.tensor_parallel} "
-        "accelerators sustain. The other columns are the cheapest replicas x tensor parallelism for its traffic.",
+        f"'max req/s' is the most that the scenario's own {fleet_text(serving)} "
+        "accelerators sustain. The other columns are the cheapest replicas x accelerators for its traffic.",
     ]
     if result.best:
         overrides = result.policies[result.best]["cheapest"]["overrides"]

@@ -120,6 +120,10 @@ class Performance(Section):
     allreduce_s: Seconds = Field(alias="allreduce_time")
     layer_s: Seconds = Field(alias="layer_time")
     expert_layer_s: Seconds = Field(alias="expert_layer_time")
+    latent_layer_s: Seconds | None = Field(
+        None, alias="latent_layer_time", description="Of the further kernels of latent attention. Default: 0."
+    )
+    all_to_all_s: Seconds | None = Field(None, alias="all_to_all_time", description="Default: `allreduce_time`.")
     launch_s: Seconds = Field(alias="launch_time")
     sequence_s: Seconds = Field(alias="sequence_time")
     request_s: Seconds = Field(alias="request_time")
@@ -140,6 +144,7 @@ class Checked(Section):
     experts: Measured | None = None
     latent: Measured | None = None
     recurrent: Measured | None = None
+    sparse: Measured | None = None
 
 
 class Hardware(Spec):

@@ -48,6 +48,19 @@ class Config:
             raise BadKey(name, f"expected a list, found {quoted(value)}")
         return value
 
+    def per_layer(self, name: str, choices: tuple[Any, ...]) -> list[Any]:
+        values = self.listed(name)
+        if len(values) != self.layers or any(value not in choices for value in values):
+            raise BadKey(name, f"expected {' or '.join(map(str, choices))} for each of the {self.layers} layers")
+        return values
+
+    def nested(self, name: str) -> "Config":
+        """Return the section of that name, with the model's number of layers."""
+        section = self.keys.get(name)
+        if not isinstance(section, dict):
+            raise BadKey(name, f"expected an object, found {quoted(section)}")
+        return Config(self.family, section | {"num_hidden_layers": self.layers})
+
     @property
     def layers(self) -> int:
         listed = len(self.listed("layers_block_type") or self.listed("layer_types"))
@@ -59,7 +72,7 @@ class Config:
 
 def layer_plan(config: Config) -> dict[str, Any]:
     """The model spec's keys that count layers."""
-    kinds = _kinds(config)
+    kinds = layer_kinds(config)
     sharing = kinds[len(kinds) - config.get("num_kv_shared_layers") :]
     plan: dict[str, Any] = {
         "shared_kv_layers": sharing.count(FULL),
@@ -69,7 +82,8 @@ def layer_plan(config: Config) -> dict[str, Any]:
         plan["sliding_window"] = config.need("sliding_window", "attention_chunk_size")
         plan["window_layers"] = kinds.count(WINDOW)
     if RECURRENT in kinds:
-        state, parameters = _mamba2(config) if config.family == "nemotron_h" else _gated_delta_net(config)
+        sizer = {"nemotron_h": _mamba2, "kimi_linear": _kimi_delta}.get(config.family, _gated_delta_net)
+        state, parameters = sizer(config)
         plan["recurrent"] = {
             "layers": kinds.count(RECURRENT),
             "state": f"{state} B",
@@ -87,9 +101,12 @@ def nemotron_pattern(config: Config) -> list[str]:
     return list(str(config.keys.get("hybrid_override_pattern", ""))) or spelled
 
 
-def _kinds(config: Config) -> list[str]:
+def layer_kinds(config: Config) -> list[str]:
     if config.family == "nemotron_h":
         return _translate(config, "hybrid_override_pattern", nemotron_pattern(config), _PATTERN)
+    if config.family == "kimi_linear":  # it numbers its layers from 1
+        recurrent = config.nested("linear_attn_config").listed("kda_layers")
+        return [RECURRENT if layer + 1 in recurrent else FULL for layer in range(config.layers)]
     if "layer_types" in config.keys:
         return _translate(config, "layer_types", config.listed("layer_types"), _LAYER_TYPES)
     if config.listed("no_rope_layers") and config.family == "llama4":
@@ -138,3 +155,13 @@ def _gated_delta_net(config: Config) -> tuple[int, int]:
     channels = 2 * config.need("linear_num_key_heads") * key_dim + values
     size = _state_bytes(config, values * key_dim, channels * (config.need("linear_conv_kernel_dim") - 1))
     return size, config.need("hidden_size") * (channels + 2 * values + 2 * heads)
+
+
+def _kimi_delta(config: Config) -> tuple[int, int]:
+    """State bytes and parameters of one layer."""
+    linear, hidden = config.nested("linear_attn_config"), config.need("hidden_size")
+    dim = linear.need("head_dim")
+    width = linear.need("num_heads") * dim
+    size = _state_bytes(config, width * dim, 3 * width * (linear.need("short_conv_kernel_size") - 1))
+    low_rank = (hidden + width) * dim
+    return size, 4 * hidden * width + low_rank + (hidden * width if linear.keys.get("use_full_rank_gate") else low_rank)

@@ -1,10 +1,11 @@
 """What a model is made of, as far as memory and time depend on it."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from sim.errors import BadKey
+from sim.spec.attention import AttentionGroup
 from sim.spec.fields import BigCount, Bytes, Count, CountOrZero, Devices, Dtype, Spec
 
 
@@ -48,6 +49,11 @@ class Model(Spec):
     vocab_size: Count
     context_tokens: Count | None = Field(None, description="The trained context; a longer prompt is a warning.")
     weight_dtype: Dtype = "bf16"
+    attention_dtype: Dtype | None = Field(
+        None, description="Of attention and recurrent weights. Default: `weight_dtype`."
+    )
+    mlp_dtype: Dtype | None = Field(None, description="Of MLPs outside the routed experts. Default: `weight_dtype`.")
+    kv_dtype: Dtype | None = Field(None, description="What the checkpoint declares; the default of `serving.kv_dtype`.")
     tied_embeddings: bool = False
     gated_mlp: bool = True
     gated_attention: bool = False
@@ -57,6 +63,12 @@ class Model(Spec):
     window_layers: CountOrZero | None = Field(None, description="Default: every attention layer.")
     shared_kv_layers: CountOrZero = Field(0, description="Full-attention layers that read another's KV.")
     shared_window_layers: CountOrZero = Field(0, description="Windowed layers that read another's KV.")
+    attention: tuple[AttentionGroup, ...] | None = Field(
+        None,
+        min_length=1,
+        max_length=64,
+        description="Its attention layers in groups, in place of the keys for windows and sharing.",
+    )
     latent: Latent | None = None
     experts: Experts | None = None
     recurrent: Recurrent | None = None
@@ -64,10 +76,26 @@ class Model(Spec):
     @property
     def kind(self) -> str:
         """Internal: the trait that most decides how far its step times have been checked."""
+        if any(group.indexer or group.compression for group in self.groups):
+            return "sparse"
         return "recurrent" if self.recurrent else "latent" if self.latent else "experts" if self.experts else "dense"
 
     @property
+    def groups(self) -> tuple[AttentionGroup, ...]:
+        """Internal: its attention layers, however they were written down."""
+        full = {"layers": self.full_count, "shared_layers": self.shared_kv_layers}
+        windowed = {
+            "layers": self.window_count,
+            "shared_layers": self.shared_window_layers,
+            "window": self.sliding_window,
+        }
+        both: list[dict[str, Any]] = [full, windowed]
+        return self.attention or tuple(AttentionGroup.model_construct(**keys) for keys in both if keys["layers"])
+
+    @property
     def attention_count(self) -> int:
+        if self.attention:
+            return sum(group.layers for group in self.attention)
         if self.attention_layers is not None:
             return self.attention_layers
         return self.layers - (self.recurrent.layers if self.recurrent else 0)
@@ -75,7 +103,7 @@ class Model(Spec):
     @property
     def window_count(self) -> int:
         if self.sliding_window is None:
-            return 0
+            return sum(group.layers for group in self.attention or () if not group.keeps_context)
         return self.attention_count if self.window_layers is None else self.window_layers
 
     @property
@@ -92,10 +120,12 @@ class Model(Spec):
 
     @model_validator(mode="after")
     def _check_counts(self) -> Self:
+        if self.attention:
+            self._check_groups(self.attention)
         limits = [
             ("kv_heads", self.kv_heads, self.attention_heads, "attention heads"),
             ("recurrent.layers", self.recurrent.layers if self.recurrent else 0, self.layers, "layers"),
-            ("attention_layers", self.attention_count, self.layers, "layers"),
+            ("attention" if self.attention else "attention_layers", self.attention_count, self.layers, "layers"),
             ("mlp_layers", self.mlp_count, self.layers, "layers"),
             ("window_layers", self.window_count, self.attention_count, "attention layers"),
             ("shared_kv_layers", self.shared_kv_layers, max(self.full_count - 1, 0), "layers that can share"),
@@ -117,3 +147,15 @@ class Model(Spec):
         if self.attention_count == 0:
             raise BadKey("attention_layers", "a model without attention has no KV cache to size")
         return self
+
+    def _check_groups(self, groups: tuple[AttentionGroup, ...]) -> None:
+        for key in ("attention_layers", "sliding_window", "window_layers", "shared_kv_layers", "shared_window_layers"):
+            if getattr(self, key):
+                raise BadKey(key, "says what the groups in `attention` say; remove one of the two")
+        if len({group.window for group in groups} - {None}) > 1:
+            raise BadKey("attention", "windows of different lengths are not modelled; give them all the longest")
+        for i, group in enumerate(groups):
+            if self.latent and (group.kv_heads or group.head_dim or group.keys_are_values):
+                raise BadKey(("attention", i), "with latent attention a group has no head shapes of its own")
+            if (group.kv_heads or 0) > self.attention_heads:
+                raise BadKey(("attention", i, "kv_heads"), f"is more than the {self.attention_heads} attention heads")

@@ -26,7 +26,7 @@ from sim.spec.plugins import (
 )
 from sim.spec.policy import POLICY_KINDS, Policy
 from sim.spec.routers import ROUTER_OPTIONS
-from sim.spec.serving import ROUTER_NAMES, Serving, with_serving_defaults
+from sim.spec.serving import ROUTER_NAMES, Serving, check_split, with_serving_defaults
 from sim.spec.tier import EVICTION_NAMES, Cache, with_tier_defaults
 from sim.spec.workload import WorkloadSpec, is_benchmark
 from sim.units import parse_number
@@ -141,6 +141,7 @@ class Scenario(Spec):
         for i, name in enumerate(names):
             if name in names[:i]:
                 raise BadKey(("policies", i), f"two policies are named {quoted(name)}; give each its own name")
+        check_split(self.model, self.serving)
         if self.warmup == AUTO and is_benchmark(self.workload):
             raise BadKey("warmup", "a benchmark's stages or rounds count as they are; remove it, or give a share")
         return self
@@ -284,11 +285,11 @@ def _cache(cache: Any, document: Document, at: KeyPath, hardware: Hardware, serv
     tiers = (cache["tiers"] or {}) if isinstance(cache, dict) and "tiers" in cache else None
     if not isinstance(tiers, dict):
         return cache
-    ranks = serving.tensor_parallel
+    ranks = min(serving.accelerators, serving.entry.accelerators)
     sizes = {
         "replica": ranks,
         "node": max(ranks, hardware.accelerators_per_node),
-        "cluster": ranks * serving.replicas,
+        "cluster": serving.fleet_accelerators,
     }
     try:
         filled = {

@@ -7,9 +7,10 @@ from pydantic import Field, model_validator
 
 from sim.errors import BadKey
 from sim.spec.choice import Choice, choice_schema, one_of
-from sim.spec.fields import BigCount, Count, CountOrZero, Devices, Dtype, Efficiency, Spec, bare_word
+from sim.spec.fields import BigCount, Count, CountOrZero, Devices, Dtype, Efficiency, Share, Spec, bare_word, counted
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
+from sim.spec.parallelism import Parallelism, shape_text
 from sim.spec.routers import ROUTER_OPTIONS
 
 ROUTER_NAMES = ("round_robin", "random", "least_loaded", "prefix_aware", *ROUTER_OPTIONS)
@@ -18,16 +19,39 @@ _GIB = 2**30
 _VLLM_TPU_TOKENS = {"tpu-v5p": 256, "tpu-v5e": 512, "tpu-v6e": 1024}
 
 
-class Serving(Spec):
+class Speculative(Spec):
+    tokens: Annotated[int, counted(1, 64)] = Field(description="Drafted in each step.")
+    acceptance: Share = Field(description="The chance that each is kept, given that those before it were.")
+    draft_layers: Annotated[int, counted(0, 256)] = Field(
+        1, description="Layers like the model's own that draft: 1 for MTP or EAGLE, 0 for n-gram look-up."
+    )
+
+    @property
+    def tokens_per_step(self) -> float:
+        """Internal: what a sequence gains on average, with the token that the model itself adds."""
+        return float(sum(self.acceptance**kept for kept in range(self.tokens + 1)))
+
+
+class PrefillPool(Parallelism):
+    """Replicas that only prefill. Without any key of parallelism they have the shape of those that decode."""
+
+    replicas: Devices = 1
+    max_num_batched_tokens: Count | None = Field(None, description="Default: that of the others.")
+    kv_capacity_tokens: Annotated[int, counted(1, 10**18)] | None = Field(
+        None, description="Default: that of the others if the shape is theirs, and otherwise the ledger's."
+    )
+
+
+class Serving(Parallelism):
     engine: Literal["vllm", "sglang"] | None = Field(
         None, description="Its scheduler and its current defaults. Unset: vLLM's scheduler, with the defaults below."
     )
     replicas: Devices = 1
-    tensor_parallel: Devices = 1
-    data_parallel_attention: bool = Field(False, description="Each rank keeps whole sequences; KV is not copied.")
     prefill_replicas: CountOrZero = Field(0, description="Of `replicas`, those that only prefill.")
+    prefill: PrefillPool | None = Field(None, description="A pool beside `replicas`, which then only decode.")
+    speculative: Speculative | None = None
     weight_dtype: Dtype = Field("bf16", description="Default: the model's own.")
-    kv_dtype: Dtype = "bf16"
+    kv_dtype: Dtype = Field("bf16", description="Default: what the checkpoint declares, or else bf16.")
     memory_utilization: Efficiency = 0.9
     kv_capacity_tokens: BigCount | None = Field(None, description="A replica's; replaces the ledger's figure.")
     max_num_seqs: Count = Field(256, description="As in vLLM: 1024 with 70 GiB of HBM or more.")
@@ -42,8 +66,46 @@ class Serving(Spec):
     )
     routing: Routing = Field("prefix_aware", validate_default=True)
 
+    @property
+    def prefilling_replicas(self) -> int:
+        """Internal: the replicas that only prefill. They have the first numbers."""
+        return self.prefill.replicas if self.prefill else self.prefill_replicas
+
+    @property
+    def entry_replicas(self) -> int:
+        """Internal: the replicas that requests are routed to."""
+        return self.prefilling_replicas or self.replicas
+
+    @property
+    def fleet_replicas(self) -> int:
+        """Internal: the replicas of both pools."""
+        return self.replicas + (self.prefill.replicas if self.prefill else 0)
+
+    @property
+    def fleet_accelerators(self) -> int:
+        """Internal: the accelerators of both pools."""
+        return sum(pool.replicas * pool.accelerators for pool in (self, self.prefill) if pool)
+
+    @property
+    def entry(self) -> "Serving":
+        """Internal: the settings of a replica that prefills."""
+        if self.prefill is None:
+            return self
+        own = {key: value for key, value in self.prefill if value is not None and key != "replicas"}
+        logged = self.kv_capacity_tokens if self.prefill.shape() == self.shape() else None
+        return self.model_copy(update={"kv_capacity_tokens": logged} | own)
+
+    @property
+    def step_tokens(self) -> int:
+        """Internal: the budget of a step, over all of a replica's schedulers and micro-batches."""
+        return self.max_num_batched_tokens * self.schedulers * self.pipeline_parallel
+
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.prefill and self.prefill_replicas:
+            raise BadKey("prefill_replicas", "says what `prefill` says; remove one of the two")
+        if self.speculative and self.speculative.tokens >= self.max_num_batched_tokens:
+            raise BadKey("speculative.tokens", "leaves no room in a step; raise max_num_batched_tokens")
         if self.prefill_replicas >= self.replicas:
             raise BadKey("prefill_replicas", f"leaves none of the {self.replicas} replicas to decode; lower it")
         if not self.checkpoint_tokens and not self.engine:
@@ -55,10 +117,18 @@ class Serving(Spec):
         return self
 
 
+def fleet_text(serving: Serving) -> str:
+    """Return replicas x accelerators, for each pool."""
+    pools = [f"{pool.replicas} x {shape_text(pool)}" for pool in (serving.prefill, serving) if pool]
+    return " + ".join(pools)
+
+
 def with_serving_defaults(given: Mapping[str, Any], model: Model, hardware: Hardware | None) -> dict[str, Any]:
     """Fill in what follows from the model, the engine and the device."""
     given = {key: value for key, value in given.items() if value is not None}
-    defaults: dict[str, Any] = {"weight_dtype": model.weight_dtype}
+    defaults: dict[str, Any] = {"weight_dtype": model.weight_dtype, "kv_dtype": model.kv_dtype or "bf16"}
+    if isinstance(pool := given.get("prefill"), dict) and Parallelism.model_fields.keys().isdisjoint(pool):
+        given["prefill"] = {key: given[key] for key in Parallelism.model_fields if key in given} | pool
     if hardware is None:
         return defaults | given
     engine = bare_word(given.get("engine"))
@@ -69,6 +139,19 @@ def with_serving_defaults(given: Mapping[str, Any], model: Model, hardware: Hard
     elif hardware.hbm.capacity_bytes >= 70 * _GIB:
         defaults |= {"max_num_seqs": 1024, "max_num_batched_tokens": 8192}
     return defaults | given
+
+
+def check_split(model: Model, serving: Serving) -> None:
+    """Raise `BadKey` where the model cannot be split as `serving` says."""
+    pools: dict[tuple[str, ...], Parallelism | None] = {("serving",): serving, ("serving", "prefill"): serving.prefill}
+    for at, pool in pools.items():
+        if pool and pool.expert_parallel > (model.experts.count if model.experts else 1):
+            experts = model.experts.count if model.experts else "no"
+            raise BadKey((*at, "expert_parallel"), f"{model.name} has {experts} experts to deal out; lower it")
+        if pool and pool.pipeline_parallel > model.layers:
+            raise BadKey(
+                (*at, "pipeline_parallel"), f"is more than the {model.layers} layers of {model.name}; lower it"
+            )
 
 
 def _vllm_defaults(hardware: Hardware) -> dict[str, Any]:

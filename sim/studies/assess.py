@@ -8,7 +8,7 @@ from sim.experiment.study import Study, together
 from sim.measure.settling import Cause
 from sim.measure.types import Policies, TrafficFacts
 from sim.physics.kv import stored_layout
-from sim.physics.ledger import memory_ledger
+from sim.physics.ledger import pool_ledgers
 from sim.spec.scenario import AUTO, Scenario
 from sim.spec.workload import endless_parts
 from sim.studies.baselines import bare_policies
@@ -62,7 +62,7 @@ def assess(compared: Compared, money: Money | str, doubt: str | None = None) -> 
     """`money` is the answer in money, or why there is none. `doubt` is what could turn the verdict at this load."""
     scenario, ranking, policies, traffic = compared.scenario, compared.ranking, compared.policies, compared.traffic
     serving, known = scenario.serving, traffic["reuse_known"]
-    ledger = memory_ledger(scenario.model, scenario.hardware, serving)
+    ledger = pool_ledgers(scenario)[0]
     found = None if isinstance(money, str) else money
     worth = found.worth if found else None
     evidence = Evidence(
@@ -72,7 +72,7 @@ def assess(compared: Compared, money: Money | str, doubt: str | None = None) -> 
         worth,
         ideal_hit_rate=traffic["ideal_hit_rate"],
         working_set_bytes=traffic["working_set_bytes"],
-        hbm_bytes=ledger.capacity_bytes * (serving.prefill_replicas or serving.replicas),
+        hbm_bytes=ledger.capacity_bytes * serving.entry_replicas,
         typical_prefix_tokens=traffic["typical_prefix_tokens"],
     )
     unsettled = _unsettled_text(compared)
@@ -93,7 +93,7 @@ def assess(compared: Compared, money: Money | str, doubt: str | None = None) -> 
         verdict.update(dict.fromkeys(("worth_it", "tiers_worth_it", "pays", "tiers_pay", "cheapest")))
         verdict.update(text=f"No verdict. {NO_PREFIXES}", reasons=[NO_PREFIXES])
     details = {
-        "kv_bytes_per_token": stored_layout(scenario.model, serving.kv_dtype).growth_bytes,
+        "kv_bytes_per_token": stored_layout(scenario.model, serving).growth_bytes,
         "kv_capacity_tokens": ledger.capacity_tokens,
         "ideal_hit_rate": evidence.ideal_hit_rate if known else None,
         "working_set_bytes": evidence.working_set_bytes if known else None,

@@ -14,7 +14,7 @@ from sim.experiment.search import by_ratio, narrow
 from sim.experiment.study import Study, simulate, together
 from sim.measure.types import Metrics
 from sim.physics.kv import stored_layout
-from sim.physics.ledger import memory_ledger
+from sim.physics.ledger import pool_ledgers
 from sim.physics.lone_request import LONGEST_TOKENS, LoneRequest
 from sim.spec.fields import MAX_TOKENS
 from sim.spec.policy import Policy
@@ -78,11 +78,11 @@ def breakeven(
 ) -> BreakevenResult:
     """Times are TTFTs of a prefix plus one token. `loaded` also searches, by simulation, for the tie under load."""
     with located(scenario):
-        ledger = memory_ledger(scenario.model, scenario.hardware, scenario.serving)
+        ledger = pool_ledgers(scenario)[0]
     most = min(MAX_TOKENS, MAX_CHUNKS * scenario.serving.max_num_batched_tokens)
     if tokens is not None and not all(1 <= count <= most for count in tokens):
         raise InputError(f"tokens: each must be from 1 to {most:,}")
-    layout = stored_layout(scenario.model, scenario.serving.kv_dtype)
+    layout = stored_layout(scenario.model, scenario.serving)
     fitting = bisect_right(range(most + 1), ledger.sequence_limit_bytes, key=lambda count: layout.bytes(count + 1)) - 1
     if tokens and max(tokens) > fitting:
         raise InputError(

@@ -139,7 +139,7 @@ class CapacitySearch:
     def _is_idle(self, outcome: Outcome) -> bool:
         metrics = outcome.metrics
         present = metrics["requests_per_s"] * metrics["e2e_s"]["mean"]
-        return not metrics["overloaded"] and present < _IDLE_REQUESTS * self._scenario.serving.replicas
+        return not metrics["overloaded"] and present < _IDLE_REQUESTS * self._scenario.serving.fleet_replicas
 
     def _capacity(self, below: Probe | None, above: Probe | None) -> Capacity:
         probes = [self._probes[step] for step in sorted(self._probes)]

@@ -17,7 +17,7 @@ def cautions(scenario: Scenario, longest: int, notes: list[str]) -> Iterator[str
     model, serving = scenario.model, scenario.serving
     if model.context_tokens and longest > model.context_tokens:
         yield f"Prompts reach {longest:,} tokens, past the {model.context_tokens:,} of {model.name}'s trained context."
-    if model.attention_heads % serving.tensor_parallel and not serving.data_parallel_attention:
+    if model.attention_heads % serving.attention_ranks or model.attention_heads % serving.entry.attention_ranks:
         yield f"Real engines need tensor_parallel to divide the {model.attention_heads} attention heads."
     if shortfall := host_memory_shortfall(scenario):
         wanted, have = map(SIZE.short, shortfall)
@@ -27,7 +27,7 @@ def cautions(scenario: Scenario, longest: int, notes: list[str]) -> Iterator[str
 
 
 def replica_cautions(scenario: Scenario) -> Iterator[str]:
-    hardware, ranks = scenario.hardware, scenario.serving.tensor_parallel
+    hardware, ranks = scenario.hardware, max(scenario.serving.ranks, scenario.serving.entry.ranks)
     if ranks > hardware.domain:
         machines = -(-ranks // hardware.accelerators_per_node)
         yield (
@@ -60,7 +60,7 @@ def hardware_cautions(hardware: Hardware) -> list[str]:
 def host_memory_shortfall(scenario: Scenario) -> tuple[float, float] | None:
     """The bytes that the tiers want and that the nodes have, if they want more."""
     serving, hardware, topology = scenario.serving, scenario.hardware, Topology(scenario)
-    nodes = -(-serving.replicas * serving.tensor_parallel // hardware.accelerators_per_node)
+    nodes = -(-serving.fleet_accelerators // hardware.accelerators_per_node)
     wanted = max(
         sum(t.capacity_bytes * topology.instances(t) for t in cache.tiers.values() if t.medium == "dram")
         for cache in scenario.caches

@@ -13,6 +13,7 @@ _KIND_NAMES = {
     "dense": "dense models",
     "experts": "models with experts",
     "latent": "models with latent attention",
+    "sparse": "models with sparse or compressed attention",
     "recurrent": "models with recurrent layers",
 }
 

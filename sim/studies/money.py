@@ -59,7 +59,7 @@ class Money:
             "limited_by": capacity.limited_by,
             "steady": not capacity.nearest.summary["unsettled"],
             "usd_per_million_requests": _finite(cost.usd_per_request * 1e6),
-            "accelerators": replicas and replicas * serving.tensor_parallel,
+            "accelerators": replicas and replicas / serving.replicas * serving.fleet_accelerators,
             "replicas": math.ceil(replicas) if replicas else None,
             "usd_per_month": _finite(self.usd_per_month(cost)),
             "curve": [

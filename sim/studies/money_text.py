@@ -54,9 +54,7 @@ def _bills(money: Money) -> str:
         cost = worth.costs[name]
         if money.load is None:
             return usd(cost.usd_per_request * 1e6) + (" a million requests" if with_units else "")
-        accelerators = _count(
-            serving.replicas * serving.tensor_parallel * money.load.requests_per_s / cost.requests_per_s
-        )
+        accelerators = _count(serving.fleet_accelerators * money.load.requests_per_s / cost.requests_per_s)
         month = usd(money.usd_per_month(cost))
         return f"{accelerators} accelerators and {month} a month" if with_units else f"{accelerators} and {month}"
 

@@ -11,13 +11,14 @@ from sim.experiment.progress import Progress, silent
 from sim.experiment.runner import Runner
 from sim.experiment.study import Study, together
 from sim.lookup.trace import scenario_workload
-from sim.physics.ledger import smallest_tensor_parallel
+from sim.spec.parallelism import shape_text
 from sim.spec.policy import Policy
 from sim.spec.scenario import FORMAT_VERSION, Scenario
 from sim.studies.capacity import Capacity, CapacitySearch
 from sim.studies.cautions import cautions
 from sim.studies.fleet import FleetSearch, Space
 from sim.studies.offered import LEAST_TRACE_REQUESTS, OfferedLoad, RecordedLoad, offered_load
+from sim.studies.shapes import shapes_to_try
 from sim.studies.slo_check import SloCheck
 
 DEFAULT_TIER_SCALES = (0, 0.25, 0.5, 1, 2)
@@ -50,7 +51,7 @@ def plan(
     progress: Progress = silent,
 ) -> PlanResult:
     """A fleet must meet the SLO at steady state, with 5% more traffic than the scenario's and each of `seeds` seeds."""
-    ranks = tuple(tensor_parallel or _parallelisms(scenario))
+    ranks = tuple(tensor_parallel or ())
     if not (
         0 < min(*ranks, max_replicas, seeds) <= max(*ranks, max_replicas, seeds) <= 4096
         and 0 <= min(tier_scales, default=-1) <= max(tier_scales) < math.inf
@@ -63,7 +64,7 @@ def plan(
             "a plan is for traffic that arrives at a rate, not a closed loop, a batch or stages; give workload.rate"
         )
         raise scenario.document.error(("workload",), problem)
-    space = Space(ranks, tuple(tier_scales), max_replicas)
+    space = Space(tuple(shapes_to_try(scenario, ranks)), tuple(tier_scales), max_replicas)
     searches = together(
         _plan_policy(scenario, policy, space, load, SloCheck(load, workload.requests, seeds))
         for policy in scenario.policies
@@ -87,14 +88,6 @@ def plan(
         ),
     ]
     return PlanResult(scenario, policies, best, savings, _text(scenario, policies, best, savings, space), warnings)
-
-
-def _parallelisms(scenario: Scenario) -> list[int]:
-    smallest = smallest_tensor_parallel(scenario.model, scenario.hardware, scenario.serving) or 1
-    most = max(smallest, min(scenario.hardware.domain, 4 * smallest))
-    doubled = [smallest << shift for shift in range(3) if smallest << shift <= most]
-    # A logged capacity holds for the scenario's own parallelism only.
-    return sorted({scenario.serving.tensor_parallel, *([] if scenario.serving.kv_capacity_tokens else doubled)})
 
 
 def _plan_policy(
@@ -133,11 +126,11 @@ def _saving(best: dict[str, Any], baseline: dict[str, Any]) -> dict[str, Any]:
 
 def _text(scenario: Scenario, policies: dict[str, Any], best: str | None, savings: dict[str, Any], space: Space) -> str:
     if best is None:
-        tried = ", ".join(map(str, space.tensor_parallel))
-        return f"No set-up of up to {space.max_replicas} replicas at tensor parallelism {tried} meets the SLO."
+        tried = ", ".join(map(shape_text, space.shapes))
+        return f"No set-up of up to {space.max_replicas} replicas of {tried} accelerators meets the SLO."
     choice = policies[best]["cheapest"]
     text = (
-        f"The cheapest set-up that meets the SLO is '{best}' on {choice['replicas']} x {choice['tensor_parallel']} "
+        f"The cheapest set-up that meets the SLO is '{best}' on {choice['fleet']} "
         f"{scenario.hardware.name}, at ${choice['usd_per_month']:,.0f} a month."
     )
     for name, saving in savings.items():

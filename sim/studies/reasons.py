@@ -125,7 +125,7 @@ def _tier_size(evidence: Evidence) -> Iterator[str]:
     sizes = f"room for {SIZE.short(room_bytes)} of KV against {SIZE.short(evidence.working_set_bytes)}"
     if room_bytes < evidence.working_set_bytes:
         yield f"The tier is too small for the working set ({sizes}): {lost:.0%} of prompt tokens were evicted early."
-    elif evidence.scenario.serving.replicas > 1 and any(spec.scope != "cluster" for spec in holding.values()):
+    elif evidence.scenario.serving.fleet_replicas > 1 and any(spec.scope != "cluster" for spec in holding.values()):
         yield (
             f"The tiers together are as large as the working set ({sizes}), but a replica reaches only its own: "
             f"{lost:.0%} of prompt tokens were not held where they were reused."

@@ -84,7 +84,9 @@ def _faster(performance: Performance, factor: float) -> Any:
 
 def perturbations(scenario: Scenario, compute_error: float) -> Iterator[Perturbation]:
     performance = scenario.hardware.performance
-    moves_kv = bool(scenario.tier_names or scenario.serving.prefill_replicas) or any(p.peers for p in scenario.policies)
+    moves_kv = bool(scenario.tier_names or scenario.serving.prefilling_replicas) or any(
+        p.peers for p in scenario.policies
+    )
     errors = {
         "bandwidth": performance.bandwidth_error if moves_kv else 0,
         "compute": compute_error,
@@ -103,7 +105,7 @@ def stress(
 
     def check(change: Perturbation) -> Study[dict[str, Any]]:
         other = scenario.tuned(policies=deciding)
-        affects_all = change.quantity != "bandwidth" or scenario.serving.prefill_replicas
+        affects_all = change.quantity != "bandwidth" or scenario.serving.prefilling_replicas
         outcomes = yield from change.run(
             other, [policy for policy in (*deciding, *bare_policies(other)) if policy.loads or affects_all]
         )

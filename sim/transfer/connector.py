@@ -56,7 +56,7 @@ class Connector:
         self.leaving: list[PendingStore] = []  # the stores whose blocks HBM wants back
         self._followed: dict[KvRequest, list[Extent]] = {}  # parts of other requests' loads that each has waited for
         self._prefills = CrowdMeter()
-        self._tiers = storage.attach(host, self._hold_step)
+        self._tiers = storage.attach(context, host, self._hold_step)
         self._peers = Peers(context, storage.memories, host.number) if policy.peers else None
         self._handoffs = Handoffs(context, host.number)
         self._losses = LossLedger() if self._tiers.lossy else None
@@ -196,7 +196,7 @@ class Connector:
     def _with_snapshots(self, path: NodePath, resumed: int, tokens: int) -> list[Piece]:
         pieces = self._index.pieces(path, resumed, tokens - tokens % self._block)
         if self._spec.state == "step_ends" and self._context.layout.state_bytes:
-            budget, last = self._context.serving.max_num_batched_tokens, self._prefixes.limit(tokens)
+            budget, last = self._context.serving.step_tokens, self._prefixes.limit(tokens)
             passed = {
                 s for s in self._index.snapshots(path, resumed, tokens) if s.end < last and (s.end - resumed) % budget
             }

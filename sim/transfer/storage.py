@@ -43,31 +43,31 @@ class Storage:
 
     def used_bytes(self) -> float:
         """Return what all tiers hold, as they store it."""
-        share = self._context.topology.stored_share
         return sum(
-            instance.cache.used_bytes * share(name)
-            for name, instances in self.instances.items()
+            instance.cache.used_bytes * instance.stored_share
+            for instances in self.instances.values()
             for instance in instances.values()
         )
 
     def peak_bytes(self) -> dict[str, list[float]]:
         """Return the most that each instance of each tier has held, in bytes of its capacity."""
-        share = self._context.topology.room_share
         return {
-            name: [instance.cache.peak_bytes * share(name) for instance in instances.values()]
+            name: [instance.cache.peak_bytes * instance.room_share for instance in instances.values()]
             for name, instances in self.instances.items()
         }
 
-    def attach(self, host: Host, hold_step: Callable[[float], None]) -> ReplicaTiers:
+    def attach(self, context: Context, host: Host, hold_step: Callable[[float], None]) -> ReplicaTiers:
         """Give a replica its clients. They are built from the bottom up, since each may hand evictions down."""
-        context = self._context
         self.memories.append(host.prefixes.hbm)
         tiers, bases = context.cache.tiers, context.cache.residual_tiers
         chain = [name for name in tiers if name not in bases]
         above = dict(zip(chain, [None, *chain], strict=False))
         below = {upper: name for name, upper in above.items() if tiers[name].writes_back}
         residuals = {base: holder for holder, base in bases.items()}
-        ends = {name: self._instance(name, host.number).connect(host.number, above.get(name)) for name in tiers}
+        ends = {
+            name: self._instance(context, name, host.number).connect(context.topology, host.number, above.get(name))
+            for name in tiers
+        }
         clients: dict[str, TierClient] = {}
         for name in reversed(tiers):
             lower = clients[below[name]] if name in below else None
@@ -84,8 +84,8 @@ class Storage:
             any(tier.compression and tier.compression.lossy for tier in tiers.values()),
         )
 
-    def _instance(self, name: str, replica: int) -> TierInstance:
-        context, instances = self._context, self.instances[name]
+    def _instance(self, context: Context, name: str, replica: int) -> TierInstance:
+        instances = self.instances[name]
         spec = context.cache.tiers[name]
         number = context.topology.instance(spec, replica)
         if number not in instances:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from sim.cache.tier import TierCache
+from sim.physics.topology import Topology
 from sim.transfer.banks import BankSwitch
 from sim.transfer.context import Context
 from sim.transfer.links import Route
@@ -17,11 +18,12 @@ class TierInstance:
         self.buffer = WriteBuffer(context, name, replica, self.spec.write_buffer) if self.spec.write_buffer else None
         self.reads_residual = context.policy.read_residual or name in context.cache.residual_tiers
         self.filled_until_s = -math.inf  # when the stores that filled it before the run would have ended
+        self.stored_share, self.room_share = context.topology.stored_share(name), context.topology.room_share(name)
         self._context = context
 
-    def connect(self, replica: int, above: str | None) -> "Connection":
+    def connect(self, topology: Topology, replica: int, above: str | None) -> "Connection":
         """Lay a replica's routes. `above` is the tier before this one, or None for HBM."""
-        fabric, topology, name = self._context.fabric, self._context.topology, self.name
+        fabric, name = self._context.fabric, self.name
         upper = above if self.spec.writes_back else None
 
         def write_route(*, buffered: bool) -> Route:

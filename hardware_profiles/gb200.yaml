@@ -1,0 +1,45 @@
+# FLOP/s are dense peaks and link rates are one direction, for one accelerator.
+# host_memory and nvme are for one node.
+description: NVIDIA GB200 NVL72, with NVLink-C2C to its host memory
+accelerators_per_node: 4
+flops:
+  bf16: 2500 TFLOP/s
+  fp8: 5000 TFLOP/s
+  fp4: 10000 TFLOP/s
+  source: "NVIDIA AIConfigurator system files (ai-dynamo/aiconfigurator)"
+hbm:
+  capacity: 198674743296 B
+  bandwidth: 8000 GB/s
+  source: "NVIDIA AIConfigurator system files (ai-dynamo/aiconfigurator); the capacity is what the driver reports"
+interconnect:
+  bandwidth: 900 GB/s
+  domain: 72
+  reduces_in_switch: true
+  source: "NVLink 5: NVIDIA AIConfigurator system files (ai-dynamo/aiconfigurator); in-switch reduction: assumption"
+pcie:
+  bandwidth: 225 GB/s
+  efficiency: 0.8
+  latency: 20 us
+  source: "assumption: NVLink-C2C carries 450 GB/s each way for a Grace CPU, which two GPUs share"
+host_memory:
+  capacity: 960 GB
+  bandwidth: 760 GB/s
+  usd_per_gb_month: 0.30
+  source: "assumption (two Grace CPUs, each as in the GH200; the price is about $11 a GB over three years, December 2026)"
+nvme:
+  capacity: 15.36 TB
+  read_bandwidth: 52 GB/s
+  write_bandwidth: 28 GB/s
+  latency: 200 us
+  endurance_dwpd: 1
+  usd_per_gb_month: 0.01
+  source: "assumption (4 x 3.84 TB PCIe 5 drive; price of December 2026)"
+network:
+  bandwidth: 400 Gb/s
+  latency: 100 us
+  source: "assumption"
+price:
+  usd_per_hour: 7
+  source: "assumption (a rental price of December 2026); set your own"
+# Unchecked: there are no measurements, so the step-time constants are those of the nearest profile.
+performance: b200

@@ -1,0 +1,40 @@
+# FLOP/s are dense peaks and link rates are one direction, for one accelerator.
+# host_memory and nvme are for one node.
+description: NVIDIA RTX PRO 6000 Blackwell Server Edition 96 GB
+accelerators_per_node: 8
+flops:
+  bf16: 467.8 TFLOP/s
+  fp8: 935.6 TFLOP/s
+  fp4: 1871.2 TFLOP/s
+  source: "NVIDIA AIConfigurator system files (ai-dynamo/aiconfigurator), at the observed 2,430 MHz"
+hbm:
+  capacity: 102641958912 B
+  bandwidth: 1597 GB/s
+  source: "capacity: NVIDIA AIConfigurator system files (ai-dynamo/aiconfigurator); bandwidth: NVIDIA's specification, as third parties quote it"
+pcie:
+  bandwidth: 64 GB/s
+  efficiency: 0.78
+  latency: 50 us
+  source: "assumption (PCIe 5 x16, as efficient as on the H100)"
+host_memory:
+  capacity: 1 TB
+  bandwidth: 400 GB/s
+  usd_per_gb_month: 0.30
+  source: "assumption (a typical node; the price is about $11 a GB over three years, December 2026)"
+nvme:
+  capacity: 15.36 TB
+  read_bandwidth: 52 GB/s
+  write_bandwidth: 28 GB/s
+  latency: 200 us
+  endurance_dwpd: 1
+  usd_per_gb_month: 0.01
+  source: "assumption (4 x 3.84 TB PCIe 5 drive; price of December 2026)"
+network:
+  bandwidth: 200 Gb/s
+  latency: 100 us
+  source: "assumption"
+price:
+  usd_per_hour: 1.8
+  source: "assumption (a rental price of December 2026); set your own"
+# Unchecked: there are no measurements, so the step-time constants are those of the nearest profile.
+performance: l40s
