@@ -50,7 +50,7 @@ performance:
   narrow_expert_share: 0.5  # prior: the runs do not determine it
   wide_expert_share: 0.397
   fp4_expert_share: 0.316
-  current_expert_gain: 2.1  # assumption: the H200's
+  current_expert_gain: 2.1
   expert_spread: 0.821
   elementwise_passes: 11.6
   allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it

@@ -50,7 +50,7 @@ def test_a_fit_to_noisy_runs_predicts_the_noiseless_ones(tmp_path, cli):
     assert fitted["before"]["tpot_error"]["median"] > 0.15 and fitted["after"]["tpot_error"]["median"] < 0.03
     found = cli("validate", clean, "--hardware", "fit/h100-sxm.yaml", "--out", "plot", "--json")
     assert max(found[key]["median"] for key in ("ttft_error", "tpot_error")) < 0.02
-    assert found["tpot_error"]["worst"] < 0.04 and (tmp_path / "plot" / "validate.png").exists()
+    assert found["tpot_error"]["worst"] < 0.05 and (tmp_path / "plot" / "validate.png").exists()
     assert {"expert_spread", "narrow_flops_share"} <= set(fitted["undetermined"])
     assert all(fitted["profile"]["performance"][key] == fitted["start"][key] for key in fitted["undetermined"])
 

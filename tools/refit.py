@@ -1,6 +1,6 @@
 """Fit the shipped profiles and connectors to the public runs again, and remake the errors in docs/accuracy.md.
 
-It takes about ten minutes on two cores. Run `make results` afterwards.
+It takes about twenty minutes on two cores. Run `make results` afterwards.
 """
 
 import argparse
@@ -14,13 +14,20 @@ from typing import Any
 import numpy as np
 
 from sim.calibration.caching import caching_figures
-from sim.calibration.caching_runs import Arm
-from sim.calibration.fit import PRIORS, by_hardware
+from sim.calibration.caching_runs import Arm, read_arms
+from sim.calibration.fit import PRIORS, by_hardware, fit, from_priors
 from sim.calibration.joint_fit import CONNECTOR_PRIORS, Constants, find_planes, solve, starting_constants
 from sim.calibration.measured import Measured
-from sim.calibration.measurements import Setup
+from sim.calibration.measurements import Setup, read_measurements
 from sim.calibration.replay import Replay
-from sim.calibration.validate import Row, compare, errors, read_all, unseen_runs, unseen_studies
+from sim.calibration.validate import (
+    ERROR_KEYS,
+    Row,
+    compare,
+    errors,
+    studies_left_out,
+    unseen_runs,
+)
 from sim.experiment.runner import Runner
 from sim.experiment.study import Study, call, together
 from sim.report.accuracy_views import caching_table
@@ -36,9 +43,13 @@ from tools.public_studies import public_studies
 # The others keep what they have. The one study on the GH200 has dummy weights, and that on the 40 GB A100 a slow
 # attention backend.
 FITTED = ("h100-sxm", "h200", "a100-80gb", "l40s", "a40")
-CHECKED = ("h100-sxm", "h200", "b200", "a100-80gb")
+# These have no caching runs. The accelerators of a family share their kernels, and one set of constants.
+FAMILIES = (("b200", "gb200", "gb300"), ("tpu-v6e",), ("tpu-v7",))
+IN_FAMILIES = tuple(name for family in FAMILIES for name in family)
+CHECKED = ("h100-sxm", "h200", "a100-80gb", *IN_FAMILIES)
+REPLACED_TPU_BACKEND = "5931b7e5"  # vLLM of September 2025. Its release 0.12 is half as fast again on the same chips.
 SOURCE = "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
-UNSEEN = "measured by tools/refit.py on runs whose tensor parallelism, or study, the fit did not see"
+UNSEEN = "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"
 
 
 def long_prompts(folder: Path, target: Path, *, doubted: bool) -> Path:
@@ -57,21 +68,59 @@ def long_prompts(folder: Path, target: Path, *, doubted: bool) -> Path:
     return target
 
 
+def read_runs(folder: Path, long_prompts_file: Path) -> list[Measured]:
+    """Return the step-time runs that are fitted to."""
+    names = ("closed_loop.csv", "moe_closed_loop.csv", "tpu_closed_loop.csv", "rtx4090_llama8b_requests.csv")
+    runs = read_measurements([*(folder / name for name in names), long_prompts_file], Setup())
+    lines = (folder / "tpu_closed_loop.csv").read_text().splitlines()
+    replaced = tuple(
+        f"tpu_closed_loop.csv, line {n}" for n, line in enumerate(lines, 1) if REPLACED_TPU_BACKEND in line
+    )
+    return [run for run in runs if not run.doubt and not run.place.endswith(replaced)]
+
+
 def fit_all(runs: list[Measured], arms: list[Arm]) -> Study[dict[str, Any]]:
-    start = yield from starting_constants(arms, runs, afresh=True)
-    values = solve((yield from find_planes(arms, runs, start)), start)
-    found: dict[str, Any] = {"constants": start.changed(values), "caching": (yield from unseen_studies(arms, runs))}
-    for key in ("tensor_parallel", "model"):
-        groups = yield from together(call(unseen_runs, group, key) for group in by_hardware(runs) if len(group) > 1)
-        found[key] = [row for group in groups for row in group]
-    return found
+    families = [[run for run in runs if run.scenario.hardware.name in family] for family in FAMILIES]
+    others = [run for run in runs if run.scenario.hardware.name not in IN_FAMILIES]
+    plain = [group for group in by_hardware([run for run in runs if "_closed_loop" not in run.place]) if len(group) > 1]
+    priors = from_priors(runs[0].scenario.hardware.performance).model_copy(update={"current_expert_gain": None})
+
+    def with_caching() -> Study[tuple[Constants, list[Any]]]:
+        start = yield from starting_constants(arms, others, afresh=True)
+        planes = yield from find_planes(arms, others, start)
+        return start.changed(solve(planes, start)), (yield from studies_left_out(arms, start, planes))
+
+    studies: list[Study[Any]] = [
+        with_caching(),
+        together(call(fit, family, priors) for family in families),
+        together(unseen_runs(group, "tensor_parallel") for group in plain),
+        together(
+            unseen_runs(group, "hardware", "model") for group in (*by_hardware(others), *families) if len(group) > 1
+        ),
+        unseen_runs(families[1], "input_tokens"),
+    ]
+    (constants, caching), fits, by_ranks, by_pair, by_length = yield from together(studies)
+    constants.hardware.update(
+        {name: each.performance for family, each in zip(FAMILIES, fits, strict=True) for name in family}
+    )
+    return {
+        "constants": constants,
+        "caching": caching,
+        "tensor_parallel": [row for rows in by_ranks for row in rows],
+        "model": [row for rows in by_pair for row in rows],
+        "length": by_length,
+    }
+
+
+def replayed(runs: list[Measured]) -> list[Row]:
+    return [compare(Replay(run, run.scenario.hardware.performance)) for run in runs]
 
 
 def checked_errors(unseen: list[Row], caching: list[Any], arms: list[Arm]) -> dict[str, dict[str, Any]]:
     """Return, for each accelerator and kind of model, the error that four in five unseen figures stay within."""
     pools: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
     for row in unseen:
-        sizes = [abs(row[key]) for key in ("ttft_error", "tpot_error") if row[key] is not None]
+        sizes = [abs(row[key]) for key in ERROR_KEYS if row[key] is not None]
         pools[row["hardware"], catalog.load_model(row["model"]).kind] += [(size, row["input_tokens"]) for size in sizes]
     scenarios = {arm.study: arm.scenario for arm in arms}
     for row in caching:
@@ -93,7 +142,7 @@ def checked_errors(unseen: list[Row], caching: list[Any], arms: list[Arm]) -> di
 def write_profile(name: str, constants: Constants, checked: dict[str, Any] | None) -> None:
     path = ROOT / catalog.HARDWARE / f"{name}.yaml"
     text = path.read_text().partition("\nchecked:")[0].rstrip("\n") + "\n"
-    if name in FITTED:
+    if name in (*FITTED, *IN_FAMILIES):
         performance = constants.hardware[name]
         error = (checked or {}).get("dense", {}).get("error", catalog.INHERITED_ERROR)
         written = performance.model_copy(update={"compute_error": error, "bandwidth_error": 0.2}).to_dict()
@@ -101,7 +150,7 @@ def write_profile(name: str, constants: Constants, checked: dict[str, Any] | Non
             Performance.model_fields[key].alias or key for key in PRIORS if getattr(performance, key) == PRIORS[key][0]
         }
         notes = dict.fromkeys(priors, "  # prior: the runs do not determine it")
-        notes |= {"current_expert_gain": "  # assumption: the H200's"} if name == "h100-sxm" else {}
+        notes |= {"current_expert_gain": "  # its prior is near the H200's"} if name == "h100-sxm" else {}
         lines = [f"  {key}: {value}{notes.get(key, '')}\n" for key, value in written.items() if key != "source"]
         text = re.split(r"^(?:# Unchecked.*\n)?performance:", text, flags=re.MULTILINE)[0]
         text += f'performance:\n{"".join(lines)}  source: "{SOURCE}"\n'
@@ -133,21 +182,36 @@ def error_cell(rows: list[Row], key: str) -> str:
     return "" if found["median"] is None else f"{share(found['median'], 1)} ({share(found['worst'])})"
 
 
-def step_table(columns: dict[str, list[Row]], file: str, group: Any) -> str:
-    columns = {name: [row for row in rows if file in row["place"]] for name, rows in columns.items()}
+def step_table(
+    columns: dict[str, list[Row]], file: str, group: Any, figures: tuple[str, ...] = ("TPOT", "TTFT")
+) -> str:
+    """`group` gives the lines that a row counts in."""
+    columns = {name: [row for row in rows if f"/{file}" in row["place"]] for name, rows in columns.items()}
     first = next(iter(columns.values()))
-    header = ["", "runs", *(text for name in columns for text in (f"{name}: TPOT", "TTFT"))]
+    header = ["", "runs", *(text for name in columns for text in (f"{name}: {figures[0]}", *figures[1:]))]
+    keys = [f"{figure.lower()}_error" for figure in figures]
     lines = []
-    for label in dict.fromkeys(map(group, first)):
-        parts = [[row for row in rows if group(row) == label] for rows in columns.values()]
+    for label in sorted(
+        {label for row in first for label in group(row)}, key=lambda label: (label.startswith("all"), label)
+    ):
+        parts = [[row for row in rows if label in group(row)] for rows in columns.values()]
         lines.append(
             [
                 label,
                 str(len(parts[0])),
-                *(error_cell(part, key) for part in parts for key in ("tpot_error", "ttft_error")),
+                *(error_cell(part, key) for part in parts for key in keys),
             ]
         )
     return markdown(header, lines)
+
+
+def expert_lines(row: Row) -> list[str]:
+    mode = "disaggregated" if row["disaggregated"] else "aggregated"
+    return [f"{row['model']}, {row['hardware']}, {mode}", f"all {mode}"]
+
+
+def tpu_lines(row: Row) -> list[str]:
+    return [f"{row['model']}, {row['hardware']}", f"all on {row['hardware']}"]
 
 
 def main() -> None:
@@ -156,31 +220,41 @@ def main() -> None:
     folder = parser.parse_args().folder
     with tempfile.TemporaryDirectory() as name:
         (studies := Path(name) / "studies.yaml").write_text(to_yaml({"studies": public_studies(folder)}))
-        tables = [folder / "closed_loop.csv", long_prompts(folder, Path(name) / "long_prompts.csv", doubted=False)]
-        runs, arms = read_all([*tables, folder / "rtx4090_llama8b_requests.csv", studies], Setup())
-        found = Runner().drive(fit_all(runs, arms))
+        fitted_prompts = long_prompts(folder, Path(name) / "long_prompts.csv", doubted=False)
+        arms = read_arms([studies], {})
+        found = Runner().drive(fit_all(read_runs(folder, fitted_prompts), arms))
         constants, caching = found["constants"], caching_figures(found["caching"])
-        checked = checked_errors(found["tensor_parallel"], found["caching"], arms)
+        newer = [row for row in found["model"] if "_closed_loop" in row["place"]]
+        checked = checked_errors([*found["tensor_parallel"], *newer], found["caching"], arms)
         for hardware in {*FITTED, *CHECKED}:
             write_profile(hardware, constants, checked[hardware] if hardware in CHECKED else None)
         for connector, fitted in constants.connectors.items():
             write_connector(connector, fitted, round(caching["connectors"][connector]["speedup_error"]["median"], 2))
         copies = {key: getattr(constants.connectors["lmcache"], key) for key in ("load_share", "store_share")}
         write_connector("lmcache_server", catalog.load_connector("lmcache_server").model_copy(update=copies), None)
-        runs, _ = read_all(
-            [*tables, long_prompts(folder, Path(name) / "long_prompts_doubted.csv", doubted=True)], Setup()
+        doubted = read_measurements(
+            [long_prompts(folder, Path(name) / "long_prompts_doubted.csv", doubted=True)], Setup()
         )
-        shipped = {"shipped profiles": [compare(Replay(run, run.scenario.hardware.performance)) for run in runs]}
+        groups = by_hardware([*read_runs(folder, fitted_prompts), *doubted])
+        parts = Runner().drive(together(call(replayed, group) for group in groups))
+        shipped = {"shipped profiles": [row for part in parts for row in part]}
 
     unseen = {"parallelism left out": found["tensor_parallel"], "model left out": found["model"]}
     table, page = caching_table(caching), ROOT / "docs" / "accuracy.md"
     blocks = {
         "caching": markdown(table.header, table.rows),
-        "closed loop": step_table(shipped | unseen, "closed_loop", lambda row: row["model"]),
+        "closed loop": step_table(shipped | unseen, "closed_loop", lambda row: [row["model"]]),
         "long prompts": step_table(
             shipped | {"model left out": found["model"]},
             "long_prompts",
-            lambda row: f"{row['model']}, {row['hardware']}",
+            lambda row: [f"{row['model']}, {row['hardware']}"],
+        ),
+        "experts": step_table(shipped | {"pair left out": found["model"]}, "moe_closed_loop", expert_lines, ("TPOT",)),
+        "tpus": step_table(
+            shipped | {"length left out": found["length"], "model left out": found["model"]},
+            "tpu_closed_loop",
+            tpu_lines,
+            ("TTFT", "throughput"),
         ),
     }
     for name, block in blocks.items():

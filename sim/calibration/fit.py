@@ -33,14 +33,16 @@ PRIORS: dict[str, tuple[float, float]] = {
     "allreduce_s": (4e-6, 0.7),
     "layer_s": (50e-6, 0.7),
     "expert_layer_s": (20e-6, 0.7),
-    "latent_layer_s": (30e-6, 0.7),
+    "extra_kernels_s": (30e-6, 0.7),
     "all_to_all_s": (6e-6, 0.7),
     "launch_s": (400e-6, 0.7),
     "sequence_s": (10e-6, 1.0),
     "request_s": (15e-3, 0.7),
     "tokenize_s": (2e-6, 1.0),
 }
-_ROUNDS = 3  # of recording the runs in the engine and fitting to the recordings
+# Each round records the runs in the engine and fits to the recordings, with their noise taken this many times over.
+# A loss that forgives outliers from the start would give up on runs that are merely far from the priors.
+_ROUNDS = (4, 2, 1)
 _DIFFERENCE = 0.02
 
 
@@ -70,13 +72,13 @@ def by_hardware(runs: Sequence[Measured]) -> list[list[Measured]]:
 def fit(runs: Sequence[Measured], start: Performance) -> Fit:
     """`start` is the centre of the prior, and gives the constants that the runs do not determine."""
     result = Fit(start, [])
-    for _ in range(_ROUNDS if any(not run.doubt for run in runs) else 0):
+    for blur in _ROUNDS if any(not run.doubt for run in runs) else ():
         replays = [record(run, result.performance) for run in runs if not run.doubt]
-        result = _fit_recordings(replays, start, result.performance)
+        result = _fit_recordings(replays, start, result.performance, blur)
     return result
 
 
-def _fit_recordings(replays: Sequence[Recording], start: Performance, guess: Performance) -> Fit:
+def _fit_recordings(replays: Sequence[Recording], start: Performance, guess: Performance, blur: float) -> Fit:
     names = list(PRIORS)
     centre = np.array([getattr(start, name) or PRIORS[name][0] for name in names])
     spread = np.array([deviation for _, deviation in PRIORS.values()])
@@ -88,12 +90,18 @@ def _fit_recordings(replays: Sequence[Recording], start: Performance, guess: Per
 
     everything = list(range(len(names)))
     at = np.log(np.array([getattr(guess, name) or PRIORS[name][0] for name in names]) / centre) / spread
-    free = determined(_jacobian(lambda z: _errors(replays, constants(everything, z)), at, spread))
+    slopes = _jacobian(lambda z: _errors(replays, constants(everything, z)), at, spread)
+    free = determined(slopes)
+    if guess is not start:
+        # A constant that says little near its prior is still freed if the errors that are left pull hard at it.
+        left = _errors(replays, constants(everything, at))
+        pulls = np.abs(slopes.T @ (2 * left / (1 + left**2)))
+        free = sorted({*free, *np.flatnonzero((pulls > 1) | (np.abs(at) > 1)).tolist()})
     if not free:
         return Fit(start, [])
 
     def residuals(z: Floats) -> Floats:
-        return np.concatenate((robust(_errors(replays, constants(free, z))), z))
+        return np.concatenate((blur * robust(_errors(replays, constants(free, z)) / blur), z))
 
     upper = np.log(ceiling[free] / centre[free]) / spread[free]
     best = least_squares(

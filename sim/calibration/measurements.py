@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from sim.calibration.measured import Measured
-from sim.calibration.run_rows import doubt_of, serving_of, stated
+from sim.calibration.run_rows import doubt_of, is_old_vllm, serving_of, stated
 from sim.errors import BadKey, InputError, quoted
 from sim.files.records import Record, Records, field_name
 from sim.spec import catalog
@@ -21,7 +21,6 @@ MAX_RUNS = 5000
 _REQUESTS_PER_CLIENT = 10
 _MOST_DISAGGREGATED_REQUESTS = 3000  # but three for each client at least
 _SPELLINGS = {"a100-sxm": "a100-80gb", "mxfp4": "fp4"}
-_OLD_VLLM = re.compile(r"0\.(\d|1[0-3])\b")  # the releases of 2025, with their defaults and kernels
 _FLAGS = {
     "gpu-memory-utilization": "memory_utilization",
     "max-num-batched-tokens": "max_num_batched_tokens",
@@ -182,7 +181,7 @@ def _from_prefills(records: Records, row: Record, setup: Setup) -> Measured:
         "tensor_parallel": row.get("gpus") or 1,
         "data_parallel_attention": "dp-attention" in options,
     }
-    if engine == "sglang" or (engine == "vllm" and not _OLD_VLLM.match(str(row.get("engineversion")))):
+    if engine == "sglang" or (engine == "vllm" and not is_old_vllm(row)):
         serving["engine"] = engine
     else:
         on_a100 = "a100" in str(row.get("hardware")).lower()

@@ -10,16 +10,22 @@ from sim.files.records import Record, Records
 # 16-bit KV would, and on these two where FP8 would.
 _PROTOCOL_A_FP8_KV = {("llama-3.1-70b", "h200"), ("llama-3.1-70b", "b200")}
 _HARMLESS_FLAGS = re.compile(r"source_says_\d+_gpus|mean_input_\d+_output_\d+")
-# An assumption: DeepSeek's report on V3 has 85 to 90% for the first draft, and later ones are kept less often.
-_MTP_ACCEPTANCE = 0.8
+# An assumption, for random prompts. DeepSeek's report on V3 has 85 to 90% for a first draft on real text.
+_MTP_ACCEPTANCE = 0.7
+_TRTLLM_HOLD_STEPS = 60  # an assumption, after the `timeout_iters` of its attention_dp_config
 
 
 def stated(row: Record, key: str) -> bool:
     return str(row.get(key) or "").lower() not in ("", "unknown", "default")
 
 
+def is_old_vllm(row: Record) -> bool:
+    """Return whether it ran a release of 2025, with the defaults and the kernels of that time."""
+    return bool(re.match(r"0\.(\d|1[0-3])\b", str(row.get("engineversion"))))
+
+
 def serving_of(records: Records, row: Record, clients: int) -> dict[str, Any]:
-    """An engine that is neither vLLM nor SGLang is replayed with the default scheduler."""
+    """vLLM under a protocol's own settings, and any engine but it and SGLang, get the default scheduler."""
     serving = _pool(records, row, "")
     groups = serving["tensor_parallel"] if serving.get("data_parallel_attention") else 1
     serving["max_num_seqs"] = max(
@@ -29,6 +35,10 @@ def serving_of(records: Records, row: Record, clients: int) -> dict[str, Any]:
         serving["prefill"] = _pool(records, row, "prefill_")
     if str(row.get("engine")).lower().startswith("sglang"):
         serving["engine"] = "sglang"
+    elif str(row.get("engine")).lower() == "vllm" and stated(row, "engineversion") and not stated(row, "protocol"):
+        serving["engine"] = None if is_old_vllm(row) else "vllm"
+    elif str(row.get("engine")).lower() == "trtllm" and groups > 1 and "expert_parallel" in serving:
+        serving["hold_prefill_steps"] = 0 if "prefill" in serving else _TRTLLM_HOLD_STEPS
     pair = (str(row.get("model")).lower(), str(row.get("hardware")).lower())
     if str(row.get("protocol")).upper() == "A" and (pair in _PROTOCOL_A_FP8_KV or "mode" in row):
         serving["kv_dtype"] = "fp8"

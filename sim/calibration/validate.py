@@ -12,7 +12,7 @@ import numpy as np
 from sim.calibration.caching import CachingRow, caching_figures, predict, with_speedups
 from sim.calibration.caching_runs import Arm, is_study_file, read_arms
 from sim.calibration.fit import by_hardware, fit, from_priors
-from sim.calibration.joint_fit import Constants, find_planes, solve, starting_constants
+from sim.calibration.joint_fit import Constants, Plane, find_planes, solve, starting_constants
 from sim.calibration.measured import Measured
 from sim.calibration.measurements import Setup, read_measurements
 from sim.calibration.replay import Replay
@@ -20,6 +20,7 @@ from sim.errors import InputError, suggest
 from sim.experiment.progress import Progress, Tally, silent
 from sim.experiment.runner import Runner
 from sim.experiment.study import Study, call, together
+from sim.spec.hardware import Performance
 
 Row = dict[str, Any]
 ERROR_KEYS = ("ttft_error", "tpot_error", "throughput_error")
@@ -116,21 +117,26 @@ def validate(
             rows.append(compare(Replay(run, run.scenario.hardware.performance)))
             tally()
         return ValidationResult(rows, None, Runner(progress=progress).drive(predict_all(arms, None)))
-    groups = Runner(progress=progress).drive(
-        together(call(unseen_runs, group, leave_out) for group in by_hardware(runs))
-    )
+    groups = Runner(progress=progress).drive(together(unseen_runs(group, leave_out) for group in by_hardware(runs)))
     return ValidationResult([row for group in groups for row in group], leave_out)
 
 
-def unseen_runs(runs: list[Measured], key: str) -> list[Row]:
+def unseen_runs(runs: list[Measured], *keys: str) -> Study[list[Row]]:
+    """Predict each run by a fit to those that differ from it in the labels `keys`."""
     priors = from_priors(runs[0].scenario.hardware.performance).model_copy(update={"current_expert_gain": None})
-    values = [run.labels[key] for run in runs]
-    rows = []
-    for value in dict.fromkeys(values):
+    values = [tuple(labels[key] for key in keys) for labels in (run.labels for run in runs)]
+
+    def unseen(value: Any) -> Study[list[Row]]:
         seen = [run for run, its in zip(runs, values, strict=True) if its != value]
-        constants = fit(seen, priors).performance if seen else priors
-        rows += [compare(Replay(run, constants)) for run, its in zip(runs, values, strict=True) if its == value]
-    return rows
+        return call(_predicted, seen, [run for run, its in zip(runs, values, strict=True) if its == value], priors)
+
+    parts = yield from together(map(unseen, dict.fromkeys(values)))
+    return [row for part in parts for row in part]
+
+
+def _predicted(seen: list[Measured], unseen: list[Measured], priors: Performance) -> list[Row]:
+    constants = fit(seen, priors).performance
+    return [compare(Replay(run, constants)) for run in unseen]
 
 
 def read_all(paths: Sequence[str | Path], setup: Setup) -> tuple[list[Measured], list[Arm]]:
@@ -151,8 +157,10 @@ def predict_all(arms: Sequence[Arm], constants: Constants | None) -> Study[list[
 
 def unseen_studies(arms: list[Arm], runs: list[Measured]) -> Study[list[CachingRow]]:
     start = yield from starting_constants(arms, runs, afresh=True)
-    planes = yield from find_planes(arms, runs, start)
+    return (yield from studies_left_out(arms, start, (yield from find_planes(arms, runs, start))))
 
+
+def studies_left_out(arms: list[Arm], start: Constants, planes: list[Plane]) -> Study[list[CachingRow]]:
     def unseen(source: str) -> Study[list[CachingRow]]:
         constants = start.changed(solve([plane for plane in planes if plane.source != source], start))
         return predict_all([arm for arm in arms if arm.source == source], constants)

@@ -5,6 +5,8 @@ import heapq
 from sim.engine.sequence import Sequence
 from sim.physics.kv import KvLayout
 
+COUNTED_ANSWER_TOKENS = 4096  # SGLang keeps room for no more than this of one answer
+
 
 class DecodeBatch:
     def __init__(self, stored: KvLayout, reads: KvLayout) -> None:
@@ -18,6 +20,8 @@ class DecodeBatch:
         self._joined: dict[Sequence, int] = {}  # the step at which each began to decode
         self._finishes: list[tuple[int, int, Sequence]] = []
         self._window_fills: list[tuple[int, int, Sequence, int]] = []  # the last is the window's length
+        self._finish_sum = self._far_sum = 0
+        self._far_finishes: list[int] = []  # a heap of those that were over COUNTED_ANSWER_TOKENS away, when last seen
         # Sparse attention stops reading more of a context whose KV goes on growing, so the two windows may differ.
         self._windows = sorted({stored.window_tokens, reads.window_tokens} - {0})
 
@@ -32,12 +36,23 @@ class DecodeBatch:
         """Return the length of its answer so far. A sequence's own count is out of date while it decodes."""
         return sequence.generated + self.step - self._joined.get(sequence, self.step)
 
+    def tokens_to_write(self) -> int:
+        """Return the tokens of KV that the batch will still add, with at most COUNTED_ANSWER_TOKENS for each."""
+        horizon, far = self.step + 1 + COUNTED_ANSWER_TOKENS, self._far_finishes
+        while far and far[0] <= horizon:
+            self._far_sum -= heapq.heappop(far)
+        return self._finish_sum - self.size * (self.step + 1) - (self._far_sum - len(far) * horizon)
+
     def add(self, sequence: Sequence) -> None:
         stored, reads = self._stored, self._reads
         steps = sequence.request.output_tokens - sequence.generated
         self._joined[sequence] = self.step
         heapq.heappush(self._finishes, (self.step + steps, sequence.index, sequence))
         self.size += 1
+        self._finish_sum += self.step + steps
+        if steps > COUNTED_ANSWER_TOKENS:
+            heapq.heappush(self._far_finishes, self.step + steps)
+            self._far_sum += self.step + steps
         if sequence.load:
             self.step_cost_s += sequence.load.step_cost_s
         self.read_bytes += reads.bytes(sequence.computed)
@@ -63,6 +78,8 @@ class DecodeBatch:
     def remove(self, sequence: Sequence) -> None:
         self._finishes = [entry for entry in self._finishes if entry[2] is not sequence]
         self._window_fills = [entry for entry in self._window_fills if entry[2] is not sequence]
+        self._far_finishes = sorted(step for step, _, _ in self._finishes if step - self.step > COUNTED_ANSWER_TOKENS)
+        self._far_sum = sum(self._far_finishes)
         heapq.heapify(self._finishes)
         heapq.heapify(self._window_fills)
         self._settle(sequence)
@@ -81,6 +98,7 @@ class DecodeBatch:
         sequence.generated += steps
         sequence.tokens += steps
         self.size -= 1
+        self._finish_sum -= self.step + sequence.request.output_tokens - sequence.generated
         if sequence.load:
             self.step_cost_s = self.step_cost_s - sequence.load.step_cost_s if self.size else 0.0
         self.read_bytes -= self._reads.bytes(sequence.computed)

@@ -20,6 +20,8 @@ class Scheduler:
         batches = serving.schedulers * serving.pipeline_parallel
         self._max_seqs = min(serving.max_num_seqs * batches, self._budget // self._decode_tokens)
         self._prefilling: list[Sequence] = []
+        self._groups, self._hold_steps = serving.schedulers, serving.hold_prefill_steps
+        self._held_since: int | None = None
 
     def schedule(self, changed: bool) -> list[Chunk]:
         """Plan a step: a token for every decoding sequence, and the returned chunks of prefill.
@@ -31,8 +33,21 @@ class Scheduler:
         if preempted:
             self._make_room(changed)
         if self._prefilling or (changed and (queues.waiting or queues.loaded)):
+            if self._hold_steps and self._holds():
+                return []
             return self._chunks(self._budget - decoding.size * self._decode_tokens, may_admit=not preempted)
         return []
+
+    def _holds(self) -> bool:
+        """Every group waits for the slowest, so a lone prefill is held back until others can run beside it."""
+        queues, step = self._queues, self._decoding.step
+        since = step if self._held_since is None else self._held_since
+        too_few = len(queues.waiting) + len(queues.loaded) < self._groups and not self._prefilling
+        holds = too_few and self._decoding.size > 0 and step - since < self._hold_steps
+        self._held_since = since if holds else None
+        if holds:
+            queues.wake(None)
+        return holds
 
     def _make_room(self, changed: bool) -> None:
         """Preempt sequences until those that are left can decode."""

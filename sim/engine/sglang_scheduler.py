@@ -2,10 +2,10 @@
 
 import math
 
+from sim.engine.decode import COUNTED_ANSWER_TOKENS
 from sim.engine.scheduler import Chunk, Scheduler
 from sim.engine.sequence import Sequence
 
-_MOST_RESERVED_TOKENS = 4096  # of one answer
 # Running requests reserve a share of what they may still write. It falls with each decode step, and starts again when
 # the replica has been idle.
 _FIRST_RATIO, _LEAST_RATIO, _DECAY_STEPS = 0.7, 0.098, 600
@@ -41,9 +41,9 @@ class SglangScheduler(Scheduler):
 
     def _spare_tokens(self, sequence: Sequence) -> int:
         decayed = (self._decoding.step - self._ratio_step) * (_FIRST_RATIO - _LEAST_RATIO) / _DECAY_STEPS
-        others = sum(map(self._may_still_write, self._queues.running))
+        others = self._decoding.tokens_to_write() + sum(map(self._may_still_write, self._prefilling))
         return self._may_still_write(sequence) + int(others * max(self._ratio - decayed, _LEAST_RATIO))
 
     def _may_still_write(self, sequence: Sequence) -> int:
         """The last token of an answer has no KV."""
-        return min(sequence.request.output_tokens - self._decoding.generated(sequence) - 1, _MOST_RESERVED_TOKENS)
+        return min(sequence.request.output_tokens - sequence.generated - 1, COUNTED_ANSWER_TOKENS)

@@ -58,13 +58,16 @@ class ForwardPass:
 
     def _init_overheads(self, model: Model, hardware: Hardware, serving: Serving) -> None:
         performance, groups = hardware.performance, serving.schedulers
-        sublayers = model.attention_count + model.mlp_count + (model.recurrent.layers if model.recurrent else 0)
+        recurrent = model.recurrent.layers if model.recurrent else 0
+        sublayers = model.attention_count + model.mlp_count + recurrent
         exchanges, exchange = 0, Cost()
         if model.experts and groups > 1:
             exchanges, exchange = model.expert_layer_count, all_to_all(model, model.experts, hardware, serving)
         reduce, stages = all_reduce(model, hardware, serving.ranks // groups), between_stages(model, hardware, serving)
         self._fixed_s = sublayers / 2 * performance.layer_s + model.expert_layer_count * performance.expert_layer_s
-        self._fixed_s += model.attention_count * (performance.latent_layer_s or 0) if model.latent else 0
+        self._fixed_s += (recurrent + (model.attention_count if model.latent else 0)) * (
+            performance.extra_kernels_s or 0
+        )
         self._fixed_s += sublayers * reduce.fixed_s + exchanges * exchange.fixed_s + stages.fixed_s
         # Norms and residuals are not split between the ranks of a group: each does them all.
         elementwise_s = sublayers * model.hidden_size * performance.elementwise_passes / hardware.hbm.bytes_per_s

@@ -120,8 +120,8 @@ class Performance(Section):
     allreduce_s: Seconds = Field(alias="allreduce_time")
     layer_s: Seconds = Field(alias="layer_time")
     expert_layer_s: Seconds = Field(alias="expert_layer_time")
-    latent_layer_s: Seconds | None = Field(
-        None, alias="latent_layer_time", description="Of the further kernels of latent attention. Default: 0."
+    extra_kernels_s: Seconds | None = Field(
+        None, alias="extra_kernels_time", description="Of each latent or recurrent layer. Default: 0."
     )
     all_to_all_s: Seconds | None = Field(None, alias="all_to_all_time", description="Default: `allreduce_time`.")
     launch_s: Seconds = Field(alias="launch_time")

@@ -50,6 +50,10 @@ class Serving(Parallelism):
     prefill_replicas: CountOrZero = Field(0, description="Of `replicas`, those that only prefill.")
     prefill: PrefillPool | None = Field(None, description="A pool beside `replicas`, which then only decode.")
     speculative: Speculative | None = None
+    hold_prefill_steps: Annotated[int, counted(0, 10_000)] = Field(
+        0,
+        description="With `expert_parallel`, how long prefills wait until each group of attention has one.",
+    )
     weight_dtype: Dtype = Field("bf16", description="Default: the model's own.")
     kv_dtype: Dtype = Field("bf16", description="Default: what the checkpoint declares, or else bf16.")
     memory_utilization: Efficiency = 0.9
@@ -104,6 +108,8 @@ class Serving(Parallelism):
     def _check(self) -> Self:
         if self.prefill and self.prefill_replicas:
             raise BadKey("prefill_replicas", "says what `prefill` says; remove one of the two")
+        if self.hold_prefill_steps and self.engine == "sglang":
+            raise BadKey("hold_prefill_steps", "is not modelled for SGLang's scheduler; remove one of the two")
         if self.speculative and self.speculative.tokens >= self.max_num_batched_tokens:
             raise BadKey("speculative.tokens", "leaves no room in a step; raise max_num_batched_tokens")
         if self.prefill_replicas >= self.replicas:

@@ -71,7 +71,7 @@ class Perturbation:
 
 
 def _scaled(spec: Any, factor: float, *names: str) -> Any:
-    return spec.model_copy(update={name: getattr(spec, name) * factor for name in names})
+    return spec.model_copy(update={name: getattr(spec, name) * factor for name in names if getattr(spec, name)})
 
 
 def _faster(performance: Performance, factor: float) -> Any:
