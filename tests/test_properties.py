@@ -83,13 +83,16 @@ PROGRESSIVE = {
     "dram": {"compression": {"ratio": 4, "lossy": True, "residual": {"ratio": 2, "tier": "nvme"}}},
     "nvme": {"capacity": "200 MB"},
 }
+EXPERTS = {"count": 4, "active": 2, "intermediate_size": 2048, "layers": 8}
 MODELS = [
     {},
     {},
     {"sliding_window": 300},
     {"sliding_window": 128, "window_layers": 16, "shared_kv_layers": 4},
     {"recurrent": {"layers": 16, "state": "200 kB", "parameters": 1000}},
-]
+    {"attention": [{"layers": 32, "indexer": {"heads": 4, "dim": 64, "top_k": 400}}]},
+    {"attention": [{"layers": 8, "window": 128}, {"layers": 24, "window": 128, "compression": 2, "indexer": {"heads": 4, "dim": 64, "top_k": 300}}]},
+]  # fmt: skip
 LOADERS = st.builds(
     lambda kind, options: {"kind": kind, **options},
     pick(["load", "adaptive", "hybrid"]),
@@ -103,7 +106,7 @@ LOADERS = st.builds(
 )
 SCENARIOS = st.fixed_dictionaries(
     {
-        "model": pick(MODELS).map(lambda changes: {"base": "llama-3.1-8b", **changes}),
+        "model": pick(MODELS).map(lambda changes: {"base": "llama-3.1-8b", "experts": EXPERTS, **changes}),
         "hardware": pick(
             ["h100-sxm", {"base": "l40s", "accelerators_per_node": 2, "pcie": {"accelerators_per_switch": 2}}]
         ),
@@ -115,11 +118,15 @@ SCENARIOS = st.fixed_dictionaries(
                     {"replicas": 3},
                     {"replicas": 3, "prefill_replicas": 1},
                     {"tensor_parallel": 2, "data_parallel_attention": True, "kv_capacity_tokens": 9000},
+                    {"pipeline_parallel": 3},
+                    {"expert_parallel": 2, "kv_capacity_tokens": 9000},
+                    {"replicas": 2, "prefill": {"replicas": 2, "pipeline_parallel": 2, "kv_capacity_tokens": 4000}},
                 ]
             ),
             some(
                 block_size=pick([1, 64]),
                 max_num_seqs=st.just(3),
+                speculative=st.just({"tokens": 2, "acceptance": 0.6}),
                 max_num_batched_tokens=st.just(300),
                 routing=pick(
                     [
@@ -197,7 +204,9 @@ def test_tokens_and_bytes_are_conserved_and_nothing_overfills(data):
     # The steps that ran are those that the records account for; only preemption adds work.
     stepped = sum(step.tokens * step.steps for step in timeline.steps)
     needed = rows.recomputed_tokens.sum() + (rows.output_tokens - 1).sum()
-    assert stepped >= needed if rows.preemptions.any() else stepped == needed
+    if scenario.serving.speculative:  # a step with prefill gains tokens that it does not list
+        needed = rows.recomputed_tokens.sum()
+    assert stepped >= needed if rows.preemptions.any() or scenario.serving.speculative else stepped == needed
     for name, tier in scenario.cache.tiers.items():
         counters, share = context.counters.tiers[name], context.topology.stored_share(name)
         moved = [(route.split(" to "), size) for route, _, _, size in timeline.transfers]
@@ -208,7 +217,8 @@ def test_tokens_and_bytes_are_conserved_and_nothing_overfills(data):
             assert counters.read_bytes == sum(
                 size for (source, target), size in moved if source == name and "replica" in target
             )
-        if plain and not context.layout.needs_snapshots:
+        # Requests that wait for one load all count its tokens, and those of a pool of prompts often do.
+        if plain and not context.layout.needs_snapshots and "prompts_per_prefix" not in data["workload"]:
             assert counters.read_bytes >= rows[f"{name}_tokens"].sum() * context.layout.growth_bytes
 
 

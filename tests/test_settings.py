@@ -18,6 +18,7 @@ BASE = {
 }
 TIGHT = {"serving.kv_capacity_tokens": 7000}
 EXPERTS = {"model": "gpt-oss-120b"}
+DEALT_OUT = EXPERTS | {"serving.expert_parallel": 4}
 LATENT = {"model": "deepseek-v3", "hardware": "b200", "serving.tensor_parallel": 8}
 RECURRENT = {"model.recurrent": {"layers": 8, "state": "1 MB", "parameters": 1e7}, "serving.checkpoint_tokens": 512}
 WINDOW = {"model.sliding_window": 256, "model.window_layers": 16}
@@ -35,6 +36,14 @@ CASES = [
     ("Scenario", "", {}, {"warmup": 0.5, "seed": 1, "objective": "cost", "policies": ["load"]}),
     ("Slo", "slo.", {}, {"ttft": 0.06, "tpot": 0.005}),
     ("Serving", "serving.", {}, {"replicas": 3, "tensor_parallel": 1, "data_parallel_attention": True, "prefill_replicas": 1, "weight_dtype": "fp8", "kv_dtype": "fp8", "memory_utilization": 0.5, "kv_capacity_tokens": 7000, "max_num_seqs": 1, "max_num_batched_tokens": 512, "block_size": 256, "routing": "random", "engine": "sglang"}),
+    ("Serving", "serving.", EXPERTS, {"expert_parallel": 2, "pipeline_parallel": 2}),
+    ("Serving", "serving.", DEALT_OUT, {"hold_prefill_steps": 9}),
+    ("Speculative", "serving.speculative.", {"serving.speculative": {"tokens": 2, "acceptance": 0.5}}, {"tokens": 3, "acceptance": 0.9, "draft_layers": 0}),
+    ("PrefillPool", "serving.prefill.", EXPERTS | {"serving.prefill": {"tensor_parallel": 2}}, {"replicas": 2, "tensor_parallel": 4, "expert_parallel": 2, "pipeline_parallel": 2, "data_parallel_attention": True, "max_num_batched_tokens": 512, "kv_capacity_tokens": 7000}),
+    ("AttentionGroup", "model.attention.0.", {"model.attention": [{"layers": 32}], "serving.kv_dtype": "fp8"}, {"layers": 9, "kv_heads": 2, "head_dim": 64, "window": 99, "compression": 4, "shared_layers": 9, "keys_are_values": True, "fp8_entry_bytes": 99, "parameters": 99}),
+    ("Indexer", "model.attention.0.indexer.", {"model.attention": [{"layers": 32, "indexer": {"heads": 4, "dim": 64, "top_k": 512}}]}, {"heads": 9, "dim": 99, "top_k": 99, "layers": 9}),
+    ("Performance", "hardware.performance.", DEALT_OUT, {"all_to_all_time": 0.01}),
+    ("Performance", "hardware.performance.", RECURRENT, {"extra_kernels_time": 0.01}),
     ("Serving", "serving.", RECURRENT, {"checkpoint_tokens": 1024}),
     ("Serving", "serving.", WINDOW, {"whole_windows": True}),
     ("Policy", "policies.1.", TIGHT, {"kind": "hybrid", "prefetch": True, "lookahead": 0.05, "overlap": True, "peers": True, "cache": {"tiers": {}}}),
@@ -56,7 +65,7 @@ CASES = [
     ("Rag", "workload.", RAG, {"rate": 9, "concurrency": 2, "burstiness": 0.2, "requests": 9, "documents": 4, "document_tokens": 9, "documents_per_request": 1, "zipf_exponent": 3, "system_tokens": 99, "question_tokens": 9, "output_tokens": 9, "max_in_flight": 1}),
     ("Chat", "workload.", CHAT | {"workload.system_tokens": 99}, {"system_prompts": 9}),
     ("Agent", "workload.", AGENT, {"rate": 9, "concurrency": 1, "burstiness": 0.2, "tasks": 3, "steps": 2, "system_tokens": 99, "tool_tokens": 9, "output_tokens": 9, "tool_time": 9, "fan_out": 3, "fan_out_every": 2, "compact_at_tokens": 0, "summary_tokens": 9, "max_in_flight": 1}),
-    ("Model", "model.", {}, {"layers": 9, "hidden_size": 999, "attention_heads": 16, "kv_heads": 2, "head_dim": 64, "intermediate_size": 999, "vocab_size": 999, "context_tokens": 99, "weight_dtype": "int4", "tied_embeddings": True, "gated_mlp": False, "gated_attention": True, "attention_layers": 9, "mlp_layers": 9, "sliding_window": 99, "shared_kv_layers": 9}),
+    ("Model", "model.", {}, {"layers": 9, "hidden_size": 999, "attention_heads": 16, "kv_heads": 2, "head_dim": 64, "intermediate_size": 999, "vocab_size": 999, "context_tokens": 99, "weight_dtype": "int4", "attention_dtype": "fp8", "mlp_dtype": "fp8", "kv_dtype": "fp8", "tied_embeddings": True, "gated_mlp": False, "gated_attention": True, "attention_layers": 9, "mlp_layers": 9, "sliding_window": 99, "shared_kv_layers": 9}),
     ("Model", "model.", WINDOW, {"window_layers": 9, "shared_window_layers": 9}),
     ("Recurrent", "model.recurrent.", RECURRENT, {"layers": 9, "state": "9 MB", "parameters": 1e8}),
     ("Experts", "model.experts.", EXPERTS, {"count": 9, "active": 2, "intermediate_size": 999, "shared_size": 999, "layers": 9, "input_size": 99, "quantized_alone": False}),
@@ -72,7 +81,7 @@ CASES = [
     ("Checked", "hardware.checked.", {}, {"dense": {"error": 0.5, "prompt_tokens": 9999}}),
     ("Measured", "hardware.checked.dense.", {"hardware.checked.dense": {"error": 0.5, "prompt_tokens": 9999}}, {"error": 0.4, "prompt_tokens": 9}),
     ("Price", "hardware.price.", {}, {"usd_per_hour": 9}),
-    ("Performance", "hardware.performance.", EXPERTS, dict.fromkeys([f.alias or n for n, f in Performance.model_fields.items() if n not in ("source", "narrow_flops_share", "narrow_attention_bandwidth_share", "narrow_expert_share", "wide_expert_share", "current_expert_gain")], 0.01)),
+    ("Performance", "hardware.performance.", EXPERTS, dict.fromkeys([f.alias or n for n, f in Performance.model_fields.items() if n not in ("source", "narrow_flops_share", "narrow_attention_bandwidth_share", "narrow_expert_share", "wide_expert_share", "current_expert_gain", "all_to_all_s", "extra_kernels_s")], 0.01)),
     ("Performance", "hardware.performance.", {"serving.weight_dtype": "fp8", "serving.kv_dtype": "fp8"}, {"narrow_flops_share": 0.1, "narrow_attention_bandwidth_share": 0.1}),
     ("Performance", "hardware.performance.", {"model": "mixtral-8x7b"}, {"wide_expert_share": 0.1}),
     ("Performance", "hardware.performance.", {"model": "mixtral-8x7b", "serving.weight_dtype": "fp8", "serving.engine": "vllm"}, {"narrow_expert_share": 0.01, "current_expert_gain": 0.01}),

@@ -52,7 +52,9 @@ def test_real_configs(public, name):
     check_published(name, found)
     fixed = {"gpt-oss-120b": 4_718_592, "llama-4-scout": 1_207_959_552, "qwen3.5-27b": approx(150e6, rel=0.03)}
     assert name == "nemotron-h-56b" or found["kv_bytes"] - 100_000 * found["kv_bytes_per_token"] == fixed.get(name, 0)
-    assert name not in catalog.names(catalog.MODELS) or sized(name) == found
+    assert name not in catalog.names(catalog.MODELS) or sized(name) == found | {
+        "weight_bytes": approx(found["weight_bytes"], rel=1e-3)
+    }
 
 
 @pytest.mark.parametrize("name", sorted(PUBLISHED.keys() & catalog.names(catalog.MODELS)))

@@ -9,6 +9,7 @@ from sim.report.plots.style import Plot
 from sim.report.plots.sweep import sweep_plots
 from sim.report.view import dollars, number, rate, seconds, share, size
 from sim.studies.sweep.result import SweepResult
+from tools.architectures import ties, ties_plot
 
 Figures = dict[str, str]
 Finding = tuple[Figures, dict[str, Callable[[], Plot]]]
@@ -143,6 +144,16 @@ def products() -> Finding:
     return figures, plots
 
 
+def architectures() -> Finding:
+    found, figures = ties(), {}
+    for (kind, hardware), prefix in found.items():
+        figures[f"{kind}_kv"] = size(prefix["kv_bytes"])
+        figures[f"{kind}_{hardware}"] = (
+            f"{rate(prefix['breakeven_bytes_per_s'])}, {dollars(prefix['usd_per_gb_month'])}"
+        )
+    return figures, {"architectures": lambda: ties_plot(found)}
+
+
 def growth() -> Finding:
     sizes = sim.size("llama-2-7b", "llama-3.1-8b", "mistral-7b", "gemma-3-27b", tokens=32768)
     figures = {model["name"]: size(model["kv_bytes"]) for model in sizes.models}
@@ -165,5 +176,6 @@ FINDINGS = {
         residual,
         growth,
         products,
+        architectures,
     )
 }

@@ -50,7 +50,7 @@ def _prefill_share(rows: Columns, metrics: Metrics, scenario: Scenario) -> float
     step = StepModel(scenario.model, scenario.hardware, serving)
     prompts, recomputed = rows["prompt_tokens"][::every].tolist(), rows["recomputed_tokens"][::every].tolist()
     added_s = [
-        step.prefill_s(prompt - tokens, prompt) - step.prefill_s(prompt - 1, prompt)
+        step.busy_s(prompt - tokens, prompt) - step.busy_s(prompt - 1, prompt)
         for prompt, tokens in zip(prompts, recomputed, strict=True)
     ]
     return fmean(added_s) * metrics["requests_per_s"] / scenario.serving.entry_replicas

@@ -71,6 +71,15 @@ class LoneRequest:
         saved_s = self.recompute_s(tokens) - self.hit_s(tokens)
         return self.layout.bytes(self.reusable(tokens)) / saved_s if saved_s > 0 else None
 
+    def saved_usd_per_gb(self, tokens: int) -> float:
+        """Return what one reuse of a gigabyte saves, at the price of the accelerators that would have recomputed it."""
+        scenario, reused = self.scenario, self.reusable(tokens)
+        saved_s = self._step.busy_s(0, tokens + 1) - self._step.busy_s(reused, tokens + 1)
+        # A lone prompt keeps one group of attention at work, and others could prefill beside it.
+        accelerators = scenario.serving.entry.accelerators / scenario.serving.entry.schedulers
+        saved_usd = saved_s / 3600 * accelerators * scenario.hardware.price.usd_per_hour
+        return saved_usd / (self.layout.bytes(reused) / 1e9) if reused else 0.0
+
     def breakeven_tokens(self, name: str, longest: int) -> int | None:
         """The shortest prefix from which loading wins at every length up to `longest`."""
 

@@ -149,13 +149,17 @@ class StepModel:
         step_s = self.seconds(end - start, 1, 1, flops, kv_bytes)
         return float(max(0.0, through_s * (chunks + stages - 1) / stages - step_s))
 
-    def prefill_s(self, start: int, end: int) -> float:
-        """Of a lone request, chunk by chunk."""
+    def busy_s(self, start: int, end: int) -> float:
+        """Return the time of the steps that prefill a lone request, chunk by chunk."""
         seconds = 0.0
         while start < end:
             stop = min(end, start + self._budget)
             seconds += self.seconds(stop - start, 1, 1, self.attention_flops(start, stop), self.reads.bytes(start))
-            if stop == end and self.stages > 1:
-                seconds += self.drain_s(start, stop)
             start = stop
         return seconds
+
+    def prefill_s(self, start: int, end: int) -> float:
+        """Return how long a lone request takes to its first token."""
+        if self.stages == 1 or start >= end:
+            return self.busy_s(start, end)
+        return self.busy_s(start, end) + self.drain_s(end - 1 - (end - 1 - start) % self._budget, end)

@@ -15,10 +15,13 @@ def _error_cells(errors: dict[str, Any]) -> list[str]:
 
 
 def validation_finding(figures: dict[str, Any]) -> str:
-    medians = {"TPOT": figures["tpot_error"]["median"], "TTFT": figures["ttft_error"]["median"]}
+    medians = {name: figures[f"{name.lower()}_error"]["median"] for name in ("TPOT", "TTFT", "throughput")}
     errors = " and ".join(f"{error:.1%} in {name}" for name, error in medians.items() if error is not None)
     unseen = f" whose {figures['leave_out']} the fit did not see" if figures["leave_out"] else ""
-    return f"Over {figures['runs']} run{'s' * (figures['runs'] > 1)}{unseen}, the median error is {errors}."
+    counted = figures["runs"] - figures["doubted"]
+    if not counted:
+        return "Every run is flagged as doubtful, so there is no error to give."
+    return f"Over {counted} run{'s' * (counted > 1)}{unseen}, the median error is {errors}."
 
 
 def caching_finding(figures: dict[str, Any]) -> str:
@@ -82,22 +85,25 @@ def validation_view(figures: dict[str, Any]) -> View:
 
 
 def _step_view(figures: dict[str, Any]) -> View:
-    groups = [[g["model"], g["hardware"], str(g["runs"]), *_error_cells(g)] for g in figures["groups"]]
+    groups = [
+        [g["model"], g["hardware"], str(g["runs"]), *_error_cells(g), share(g["throughput_error"]["median"], 1)]
+        for g in figures["groups"]
+    ]
     tables = [
         Table(
-            ["model", "hardware", "runs", "TTFT median", "worst", "TPOT median", "worst"],
+            ["model", "hardware", "runs", "TTFT median", "worst", "TPOT median", "worst", "throughput"],
             groups,
             text_columns=2,
         )
     ]
     shown = (
-        sorted(figures["rows"], key=lambda row: -abs(row["tpot_error"] or 0))[:5]
+        sorted(figures["rows"], key=lambda row: (bool(row["doubt"]), -abs(row["tpot_error"] or 0)))[:5]
         if figures["runs"] > _MOST_ROWS
         else figures["rows"]
     )
     rows = [
         [
-            f"{row['model']}, {row['tensor_parallel']} x {row['hardware']}, {row['concurrency'] or 'open'}",
+            f"{row['model']}, {row['fleet']} {row['hardware']}, {row['concurrency'] or 'open'}",
             *(seconds(row[f"{side}_{key}_s"]) for key in ("ttft", "tpot") for side in ("measured", "predicted")),
         ]
         for row in shown
@@ -108,7 +114,11 @@ def _step_view(figures: dict[str, Any]) -> View:
     if not figures["leave_out"]:
         points.append("The profile may have been fitted to these runs; --leave-out gives the error on unseen ones.")
     if any(row["ttft_error"] is None for row in figures["rows"]):
-        points.append("TTFT is not compared where the protocol is unknown or the engine is not vLLM.")
+        points.append(
+            "TTFT is not compared for an unknown protocol, a prefill pool, or SGLang and TensorRT-LLM on GPUs."
+        )
+    if doubts := sorted({row["doubt"] for row in figures["rows"] if row["doubt"]}):
+        points.append(f"{figures['doubted']} runs are neither counted nor fitted to: {', '.join(doubts)}.")
     if narrow := sorted({f"{r['model']} on {r['hardware']}" for r in figures["rows"] if r["kv_dtype"] != "bf16"}):
         points.append(f"KV is taken as 16-bit except for {', '.join(narrow)}; a kv_dtype column overrides that.")
     return View(validation_finding(figures), tables, points)

@@ -37,6 +37,7 @@ class PrefixTimes(TypedDict):
     load_s: dict[str, float]
     transfer_s: dict[str, float]
     breakeven_bytes_per_s: float | None
+    saved_usd_per_gb: float
 
 
 class TierBreakeven(TypedDict):
@@ -108,6 +109,7 @@ def breakeven(
             "load_s": {name: idle.load_s(name, count) for name in idle.tiers},
             "transfer_s": {name: idle.transfer_s(name, count) for name in idle.tiers},
             "breakeven_bytes_per_s": idle.tie_bytes_per_s(count),
+            "saved_usd_per_gb": idle.saved_usd_per_gb(count),
         }
         for count in tokens or [count for count in DEFAULT_TOKENS if count <= longest] or [longest]
     ]

@@ -52,7 +52,8 @@ def validation_plot(figures: dict[str, Any]) -> Plot:
     for axes, key in zip(panels, ("ttft", "tpot"), strict=True):
         values = []
         for i, model in enumerate(figures["models"]):
-            rows = [row for row in figures["rows"] if row["model"] == model and row[f"{key}_error"] is not None]
+            rows = [row for row in figures["rows"] if row["model"] == model and not row["doubt"]]
+            rows = [row for row in rows if row[f"{key}_error"] is not None]
             measured, predicted = ([row[f"{side}_{key}_s"] for row in rows] for side in ("measured", "predicted"))
             style: dict[str, Any] = {
                 "color": nth(OTHER_COLOURS, i),
