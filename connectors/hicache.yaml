@@ -14,8 +14,8 @@ staging_timeout_per_token: 244 us  # 0.25 s for 1,024 tokens
 state: as_engine
 # Costs. A kernel gathers all the pages of a layer, so a piece costs nothing of its own.
 load_time: 5 ms
-load_share: 0.979
-store_share: 1.0
+load_share: 1.0
+store_share: 0.85
 store_stall: 0.1
-error: 0.48  # the median error of its speed-ups, with each study left out of the fit
+error: 0.45  # the median error of its speed-ups, with each study left out of the fit
 source: "behaviour: SGLang 1.0; costs: fitted by tools/refit.py to the public runs of docs/accuracy.md"

@@ -43,25 +43,31 @@ price:
   source: "assumption (a rental price of December 2026); set your own"
 performance:
   linear_flops_share: 0.7  # prior: the runs do not determine it
-  narrow_flops_share: 0.467
-  linear_bandwidth_share: 0.703
-  attention_flops_share: 0.55  # prior: the runs do not determine it
+  narrow_flops_share: 0.452
+  linear_bandwidth_share: 0.595
+  attention_flops_share: 0.684
   attention_bandwidth_share: 0.85  # prior: the runs do not determine it
-  narrow_attention_bandwidth_share: 0.956
-  narrow_expert_share: 0.5  # prior: the runs do not determine it
-  expert_spread: 0.7  # prior: the runs do not determine it
-  elementwise_passes: 67.3
-  allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it
-  allreduce_time: 3.78 us
-  layer_time: 34.2 us
-  expert_layer_time: 20 us  # prior: the runs do not determine it
-  launch_time: 870 us
-  sequence_time: 18.6 us
-  request_time: 17.2 ms
-  tokenize_time: 1.79 us
-  compute_error: 0.06
+  narrow_attention_bandwidth_share: 0.95
+  narrow_expert_share: 0.353
+  fp4_expert_share: 0.405
+  current_expert_gain: 0.903
+  expert_spread: 0.904
+  elementwise_passes: 68.7
+  allreduce_bandwidth_share: 0.52
+  allreduce_time: 6.99 us
+  layer_time: 12.4 us
+  expert_layer_time: 15.8 us
+  extra_kernels_time: 24.9 us
+  all_to_all_time: 10.2 us
+  launch_time: 945 us
+  sequence_time: 8.22 us
+  request_time: 15.4 ms
+  tokenize_time: 2 us  # prior: the runs do not determine it
+  compute_error: 0.12
   bandwidth_error: 0.2
-  source: "fitted by `calibrate --from-priors` to 45 runs from silicon_sample.csv of ai-dynamo/aiconfigurator (Apache 2.0); priors and bandwidth_error: assumptions"
+  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
   dense: {error: 0.12, prompt_tokens: 7471}
-  source: "measured by tools/refit.py on runs whose tensor parallelism, or study, the fit did not see"
+  latent: {error: 0.27, prompt_tokens: 7725}
+  experts: {error: 0.2, prompt_tokens: 921}
+  source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"

@@ -41,5 +41,31 @@ network:
 price:
   usd_per_hour: 8.5
   source: "assumption (a rental price of December 2026); set your own"
-# Unchecked: there are no measurements, so the step-time constants are those of the nearest profile.
-performance: b200
+performance:
+  linear_flops_share: 0.7  # prior: the runs do not determine it
+  narrow_flops_share: 0.452
+  linear_bandwidth_share: 0.595
+  attention_flops_share: 0.684
+  attention_bandwidth_share: 0.85  # prior: the runs do not determine it
+  narrow_attention_bandwidth_share: 0.95
+  narrow_expert_share: 0.353
+  fp4_expert_share: 0.405
+  current_expert_gain: 0.903
+  expert_spread: 0.904
+  elementwise_passes: 68.7
+  allreduce_bandwidth_share: 0.52
+  allreduce_time: 6.99 us
+  layer_time: 12.4 us
+  expert_layer_time: 15.8 us
+  extra_kernels_time: 24.9 us
+  all_to_all_time: 10.2 us
+  launch_time: 945 us
+  sequence_time: 8.22 us
+  request_time: 15.4 ms
+  tokenize_time: 2 us  # prior: the runs do not determine it
+  compute_error: 0.25
+  bandwidth_error: 0.2
+  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+checked:
+  latent: {error: 0.26, prompt_tokens: 7471}
+  source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"

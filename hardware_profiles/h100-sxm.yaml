@@ -41,30 +41,31 @@ price:
   usd_per_hour: 2.5
   source: "assumption (a rental price of December 2026); set your own"
 performance:
-  linear_flops_share: 0.581
-  narrow_flops_share: 0.594
-  linear_bandwidth_share: 0.799
-  attention_flops_share: 0.576
-  attention_bandwidth_share: 0.925
+  linear_flops_share: 0.56
+  narrow_flops_share: 0.589
+  linear_bandwidth_share: 0.857
+  attention_flops_share: 0.742
+  attention_bandwidth_share: 0.975
   narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
-  narrow_expert_share: 0.5  # prior: the runs do not determine it
-  wide_expert_share: 0.397
-  fp4_expert_share: 0.316
-  current_expert_gain: 2.1
-  expert_spread: 0.821
-  elementwise_passes: 11.6
-  allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it
-  allreduce_time: 3.98 us
-  layer_time: 47.1 us
-  expert_layer_time: 13.6 us
-  launch_time: 304 us
-  sequence_time: 51.4 us
-  request_time: 24.3 ms
-  tokenize_time: 3.08 us
-  compute_error: 0.11
+  narrow_expert_share: 0.0844
+  wide_expert_share: 0.367
+  fp4_expert_share: 0.303
+  current_expert_gain: 2.1  # its prior is near the H200's
+  expert_spread: 0.791
+  elementwise_passes: 8.85
+  allreduce_bandwidth_share: 0.528
+  allreduce_time: 1.48 us
+  layer_time: 64.5 us
+  expert_layer_time: 11.1 us
+  launch_time: 337 us
+  sequence_time: 53.3 us
+  request_time: 22.7 ms
+  tokenize_time: 2.82 us
+  compute_error: 0.17
   bandwidth_error: 0.2
   source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
-  experts: {error: 0.21, prompt_tokens: 32000}
-  dense: {error: 0.11, prompt_tokens: 70256}
-  source: "measured by tools/refit.py on runs whose tensor parallelism, or study, the fit did not see"
+  experts: {error: 0.17, prompt_tokens: 32000}
+  dense: {error: 0.17, prompt_tokens: 70256}
+  latent: {error: 0.62, prompt_tokens: 7356}
+  source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"

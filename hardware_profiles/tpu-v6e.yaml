@@ -39,5 +39,27 @@ network:
 price:
   usd_per_hour: 2.7
   source: "assumption (a rental price of December 2026); set your own"
-# Unchecked: there are no measurements, so the step-time constants are those of the nearest profile.
-performance: h100-sxm
+performance:
+  linear_flops_share: 0.656
+  narrow_flops_share: 0.6  # prior: the runs do not determine it
+  linear_bandwidth_share: 1.0
+  attention_flops_share: 0.129
+  attention_bandwidth_share: 0.482
+  narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
+  narrow_expert_share: 0.5  # prior: the runs do not determine it
+  expert_spread: 0.7  # prior: the runs do not determine it
+  elementwise_passes: 23.1
+  allreduce_bandwidth_share: 0.49
+  allreduce_time: 3.02 us
+  layer_time: 67 us
+  expert_layer_time: 20 us  # prior: the runs do not determine it
+  launch_time: 400 us  # prior: the runs do not determine it
+  sequence_time: 5.24 us
+  request_time: 9.67 ms
+  tokenize_time: 2 us  # prior: the runs do not determine it
+  compute_error: 0.44
+  bandwidth_error: 0.2
+  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+checked:
+  dense: {error: 0.44, prompt_tokens: 8192}
+  source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"

@@ -40,5 +40,28 @@ network:
 price:
   usd_per_hour: 3
   source: "assumption (a rental price of December 2026); set your own"
-# Unchecked: there are no measurements, so the step-time constants are those of the nearest profile.
-performance: tpu-v6e
+performance:
+  linear_flops_share: 0.7  # prior: the runs do not determine it
+  narrow_flops_share: 0.457
+  linear_bandwidth_share: 0.927
+  attention_flops_share: 0.55  # prior: the runs do not determine it
+  attention_bandwidth_share: 0.85  # prior: the runs do not determine it
+  narrow_attention_bandwidth_share: 0.795
+  narrow_expert_share: 0.5  # prior: the runs do not determine it
+  expert_spread: 0.524
+  elementwise_passes: 20.0  # prior: the runs do not determine it
+  allreduce_bandwidth_share: 0.461
+  allreduce_time: 29.6 us
+  layer_time: 78.3 us
+  expert_layer_time: 20 us  # prior: the runs do not determine it
+  launch_time: 1.16 ms
+  sequence_time: 10 us  # prior: the runs do not determine it
+  request_time: 15 ms  # prior: the runs do not determine it
+  tokenize_time: 2 us  # prior: the runs do not determine it
+  compute_error: 0.44
+  bandwidth_error: 0.2
+  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+checked:
+  dense: {error: 0.44, prompt_tokens: 7394}
+  experts: {error: 0.41, prompt_tokens: 7394}
+  source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"

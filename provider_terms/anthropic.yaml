@@ -1,4 +1,4 @@
-# Paid writes: a write costs more than plain input, and each hit renews the lifetime for free.
+# Claude 4: a write costs more than plain input, and each hit renews the lifetime for free.
 date: 2026-12-25
 source: "Claude Sonnet 4 prices and multipliers as quoted in the docs of the synaps crate; renewal and minimum from Portkey's prompt-caching page. Second-hand: check them before you buy"
 input_usd_per_million: 3

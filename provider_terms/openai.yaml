@@ -1,11 +1,12 @@
-# Automatic: writes are free, and an idle prefix is dropped after some minutes.
+# GPT-5.6 and later: caching is automatic, and writes are paid for.
 date: 2026-12-25
-source: "free writes, the minimum and a read price of 0.1 to 0.5 by model from OpenRouter's Prompt Caching page; token prices, 0.1, the lifetime and the step are assumptions"
+source: "multiples second-hand, from the price table of litellm 1.114.2; lifetimes and minimum from OpenAI's prompt-caching guide; token prices, renewal and the step are assumptions"
 input_usd_per_million: 1.25
 output_usd_per_million: 10
 read: 0.1
 lifetimes:
-  - {ttl: 5 min}
+  - {ttl: 30 min, write: 1.25}
+  - {ttl: 12 h, write: 2.5}
 refresh: true
 min_tokens: 1024
 block_tokens: 128

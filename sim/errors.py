@@ -34,7 +34,9 @@ def quoted(value: object) -> str:
 def suggest(word: object, choices: Iterable[str]) -> str:
     """The nearest valid word, or all of them when none is near."""
     options = list(choices)
-    near = get_close_matches(str(word)[:100].lower(), options, n=1, cutoff=0.6)
+    typed = str(word)[:100].lower()
+    longer = [option for option in options if option.startswith(f"{typed}-")]  # h100 is an h100-sxm, not an h200
+    near = get_close_matches(typed, longer or options, n=1, cutoff=0 if longer else 0.6)
     return f"did you mean '{near[0]}'?" if near else f"choose from: {', '.join(options)}"
 
 

@@ -78,6 +78,11 @@ def parse_rate(value: object) -> float:
     return parse_number(value)
 
 
+def three_digits(number: float) -> str:
+    """Write a number for people: 1,030 and not 1.03e+03."""
+    return f"{number:,.0f}" if abs(number) >= 999.5 else f"{number:.3g}"
+
+
 def _size_factor(unit: str) -> float | None:
     match = re.fullmatch(r"([kmgtp]i?)?(?:b|bytes?)", unit.lower())
     return _PREFIXES[match[1] or ""] if match else None
@@ -142,8 +147,7 @@ class Dimension:
         if amount == 0:
             return f"0 {next(unit for unit in units if self.parse(f'1 {unit}') == 1)}"
         unit = next((u for u in units if abs(amount) >= 0.9995 * self.parse(f"1 {u}")), units[-1])
-        number = amount / self.parse(f"1 {unit}")
-        return f"{number:,.0f} {unit}" if abs(number) >= 999.5 else f"{number:.3g} {unit}"
+        return f"{three_digits(amount / self.parse(f'1 {unit}'))} {unit}"
 
 
 SIZE = Dimension("size", "80 GB or 1 TiB", ("PB", "TB", "GB", "GiB", "MB", "MiB", "kB", "B"))

@@ -1,6 +1,6 @@
 """Fit the shipped profiles and connectors to the public runs again, and remake the errors in docs/accuracy.md.
 
-It takes about twenty minutes on two cores. Run `make results` afterwards.
+It takes about a quarter of an hour on two cores. Run `make results` afterwards.
 """
 
 import argparse
@@ -47,6 +47,7 @@ FITTED = ("h100-sxm", "h200", "a100-80gb", "l40s", "a40")
 FAMILIES = (("b200", "gb200", "gb300"), ("tpu-v6e",), ("tpu-v7",))
 IN_FAMILIES = tuple(name for family in FAMILIES for name in family)
 CHECKED = ("h100-sxm", "h200", "a100-80gb", *IN_FAMILIES)
+BORROWED = ("narrow_expert_share", "extra_kernels_s")  # the H100 takes these from the H200, which is the same chip
 REPLACED_TPU_BACKEND = "5931b7e5"  # vLLM of September 2025. Its release 0.12 is half as fast again on the same chips.
 SOURCE = "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 UNSEEN = "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"
@@ -83,11 +84,13 @@ def fit_all(runs: list[Measured], arms: list[Arm]) -> Study[dict[str, Any]]:
     families = [[run for run in runs if run.scenario.hardware.name in family] for family in FAMILIES]
     others = [run for run in runs if run.scenario.hardware.name not in IN_FAMILIES]
     plain = [group for group in by_hardware([run for run in runs if "_closed_loop" not in run.place]) if len(group) > 1]
+    # The H100's runs with experts do not say how attention was split, so they only check the fit.
+    fitted = [run for run in others if run.scenario.hardware.name != "h100-sxm" or "moe_closed_loop" not in run.place]
     priors = from_priors(runs[0].scenario.hardware.performance).model_copy(update={"current_expert_gain": None})
 
     def with_caching() -> Study[tuple[Constants, list[Any]]]:
-        start = yield from starting_constants(arms, others, afresh=True)
-        planes = yield from find_planes(arms, others, start)
+        start = yield from starting_constants(arms, fitted, afresh=True)
+        planes = yield from find_planes(arms, fitted, start)
         return start.changed(solve(planes, start)), (yield from studies_left_out(arms, start, planes))
 
     studies: list[Study[Any]] = [
@@ -103,6 +106,8 @@ def fit_all(runs: list[Measured], arms: list[Arm]) -> Study[dict[str, Any]]:
     constants.hardware.update(
         {name: each.performance for family, each in zip(FAMILIES, fits, strict=True) for name in family}
     )
+    borrowed = {name: getattr(constants.hardware["h200"], name) for name in BORROWED}
+    constants.hardware["h100-sxm"] = constants.hardware["h100-sxm"].model_copy(update=borrowed)
     return {
         "constants": constants,
         "caching": caching,
@@ -150,7 +155,11 @@ def write_profile(name: str, constants: Constants, checked: dict[str, Any] | Non
             Performance.model_fields[key].alias or key for key in PRIORS if getattr(performance, key) == PRIORS[key][0]
         }
         notes = dict.fromkeys(priors, "  # prior: the runs do not determine it")
-        notes |= {"current_expert_gain": "  # its prior is near the H200's"} if name == "h100-sxm" else {}
+        if name == "h100-sxm":
+            keys = [Performance.model_fields[key].alias or key for key in BORROWED]
+            notes |= dict.fromkeys(keys, "  # assumption: the H200's") | {
+                "current_expert_gain": "  # assumption: near the H200's"
+            }
         lines = [f"  {key}: {value}{notes.get(key, '')}\n" for key, value in written.items() if key != "source"]
         text = re.split(r"^(?:# Unchecked.*\n)?performance:", text, flags=re.MULTILINE)[0]
         text += f'performance:\n{"".join(lines)}  source: "{SOURCE}"\n'

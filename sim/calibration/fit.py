@@ -44,6 +44,8 @@ PRIORS: dict[str, tuple[float, float]] = {
 # A loss that forgives outliers from the start would give up on runs that are merely far from the priors.
 _ROUNDS = (4, 2, 1)
 _DIFFERENCE = 0.02
+_HARD_PULL = 3  # the slope of the loss, for one deviation of a prior
+_MOST_FLOPS_SHARE = 0.85  # an assumption: kernels do not sustain more of a data sheet's peak
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def _fit_recordings(replays: Sequence[Recording], start: Performance, guess: Per
     names = list(PRIORS)
     centre = np.array([getattr(start, name) or PRIORS[name][0] for name in names])
     spread = np.array([deviation for _, deviation in PRIORS.values()])
-    ceiling = np.array([1.0 if is_share(name) else np.inf for name in names])
+    ceiling = np.maximum([_ceiling(name) for name in names], centre)
 
     def constants(free: list[int], z: Floats) -> Performance:
         values = np.minimum(centre[free] * np.exp(z * spread[free]), ceiling[free])
@@ -96,7 +98,7 @@ def _fit_recordings(replays: Sequence[Recording], start: Performance, guess: Per
         # A constant that says little near its prior is still freed if the errors that are left pull hard at it.
         left = _errors(replays, constants(everything, at))
         pulls = np.abs(slopes.T @ (2 * left / (1 + left**2)))
-        free = sorted({*free, *np.flatnonzero((pulls > 1) | (np.abs(at) > 1)).tolist()})
+        free = sorted({*free, *np.flatnonzero((pulls > _HARD_PULL) | (np.abs(at) > 1)).tolist()})
     if not free:
         return Fit(start, [])
 
@@ -114,6 +116,10 @@ def _fit_recordings(replays: Sequence[Recording], start: Performance, guess: Per
     )
     rounded = {names[i]: float(f"{getattr(constants(free, best.x), names[i]):.3g}") for i in free}
     return Fit(start.model_copy(update=rounded), list(rounded))
+
+
+def _ceiling(name: str) -> float:
+    return _MOST_FLOPS_SHARE if name.endswith("_flops_share") else 1.0 if is_share(name) else math.inf
 
 
 def is_share(name: str) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import sim
-from sim.cli.common import Delivery, Hardware, Json, Model, Out, Sets, overrides
+from sim.cli.common import Delivery, Hardware, Json, Model, Out, Sets, overrides, reference
 
 if TYPE_CHECKING:
     from sim.report.folder import Files
@@ -38,8 +38,8 @@ def validate(
     with progress_bar("Replaying") as progress:
         result = sim.validate(
             *paths,
-            model=model,
-            hardware=hardware,
+            model=reference(model, "--model"),
+            hardware=reference(hardware, "--hardware"),
             overrides=overrides(sets),
             leave_out=leave_out,
             progress=progress,
@@ -74,8 +74,8 @@ def calibrate(
     with progress_bar("Fitting") as progress:
         result = sim.calibrate(
             *paths,
-            model=model,
-            hardware=hardware,
+            model=reference(model, "--model"),
+            hardware=reference(hardware, "--hardware"),
             overrides=overrides(sets),
             from_priors=from_priors,
             progress=progress,

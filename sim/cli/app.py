@@ -10,6 +10,7 @@ import typer
 import sim
 from sim.cli import accuracy, look_up, simulate, start
 from sim.errors import InputError
+from sim.files.inputs import guarding_inputs
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _command in (
@@ -50,7 +51,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal's encoding lacks
     gc.set_threshold(100_000)  # imports and runs make many objects that stay; rescanning them is a tenth of the time
     try:
-        app(prog_name="kvworth")
+        with guarding_inputs():
+            app(prog_name="kvworth")
     except InputError as error:
         from sim.report.terminal import tell
 

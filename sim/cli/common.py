@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from sim.errors import InputError
+from sim.files.inputs import note_input, refuse_input
 
 if TYPE_CHECKING:
     from sim.report.folder import Files
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from sim.spec.scenario import Scenario
 
 T = TypeVar("T")
+
+REPORT_FILES = ("scenario.yaml", "report.html")
 
 ScenarioPath = Annotated[str, typer.Argument(metavar="SCENARIO", help="A scenario file, or a shipped one's name.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document. Files are written only with --out.")]
@@ -31,7 +34,7 @@ Plugins = Annotated[
     typer.Option("--plugin", metavar="FILE.py|MODULE", help="Load routers, eviction rules or policies; repeatable."),
 ]
 Model = Annotated[str | None, typer.Option(help="A catalog name, YAML or config.json.")]
-Hardware = Annotated[str | None, typer.Option(help="A catalog name or YAML profile.")]
+Hardware = Annotated[str | None, typer.Option(help="A catalog name, YAML profile or {base: ...}.")]
 
 
 def overrides(sets: list[str] | None) -> dict[str, Any]:
@@ -42,8 +45,19 @@ def overrides(sets: list[str] | None) -> dict[str, Any]:
 
 def read_scenario(path: str, sets: list[str] | None, plugins: list[str] | None) -> "Scenario":
     from sim.spec.scenario import load_scenario
+    from sim.spec.workload import Trace, parts_of
 
-    return load_scenario(path, overrides(sets), plugins=plugins or ())
+    scenario = load_scenario(path, overrides(sets), plugins=plugins or ())
+    for file in [*(plugins or ()), *(part.path for part in parts_of(scenario.workload) if isinstance(part, Trace))]:
+        note_input(Path(file))  # worker processes may be the only ones to read it
+    return scenario
+
+
+def reference(text: str | None, flag: str) -> Any:
+    """Return a name or a path as it is, and `{base: NAME, key: value}` as a mapping."""
+    from sim.files.yaml_reader import parse_yaml
+
+    return parse_yaml(text, flag)[0] if text and text.lstrip().startswith("{") else text
 
 
 def parsed(text: str, flag: str, parse: Callable[[str], T]) -> T:
@@ -80,12 +94,15 @@ class Delivery:
     folder: Path | None
 
     @classmethod
-    def to(cls, as_json: bool, out: Path | None, default_name: str | None) -> "Delivery":
+    def to(cls, as_json: bool, out: Path | None, default_name: str | None, *names: str) -> "Delivery":
+        """`names` are files that it will write, so that it can refuse before a long job to replace an input."""
         from sim.report.folder import check_writable
 
         folder = out or (None if as_json or default_name is None else Path("results") / default_name)
         if folder:
             check_writable(folder)
+            for name in ("summary.json", *names):
+                refuse_input(folder / name)
         return cls(as_json, folder)
 
     def deliver(self, data: Any, view: "View", files: Callable[[], "Files"] = dict) -> None:

@@ -13,12 +13,11 @@ from sim.cli.common import (
     Model,
     Out,
     Plugins,
-    ScenarioPath,
     Sets,
     counts,
     overrides,
     parsed,
-    read_scenario,
+    reference,
 )
 from sim.errors import InputError
 
@@ -45,7 +44,6 @@ def size(
     as_json: Json = False,
 ) -> None:
     """How big is the KV cache, and how much fits."""
-    from sim.files.yaml_reader import parse_yaml
     from sim.report.lookup_views import size_view
     from sim.units import parse_count
 
@@ -63,8 +61,13 @@ def size(
                 f"--set {path}: size takes serving.KEY only; to change a model, write '{{base: NAME, KEY: VALUE}}'"
             )
         serving[path.removeprefix("serving.")] = value
-    references = [parse_yaml(model, "MODEL")[0] if model.lstrip().startswith("{") else model for model in models]
-    result = sim.size(*references, tokens=parsed(tokens, "--tokens", parse_count), hardware=hardware, **serving)
+    references = [reference(model, "MODEL") for model in models]
+    result = sim.size(
+        *references,
+        tokens=parsed(tokens, "--tokens", parse_count),
+        hardware=reference(hardware, "--hardware"),
+        **serving,
+    )
 
     def files() -> "Files":
         from sim.report.plots.curves import size_plot
@@ -72,6 +75,18 @@ def size(
         return {"size.png": size_plot(result).png}
 
     Delivery.to(as_json, out, None).deliver(result.to_dict(), size_view(result.models), files)
+
+
+def _traffic(path: str, changes: dict[str, Any], plugins: list[str] | None) -> tuple[Any, dict[str, Any]]:
+    """Return a scenario, or the path of a trace with the keys of its workload."""
+    from sim.spec import catalog
+    from sim.spec.document import Document
+
+    if path.lower().endswith((".yaml", ".yml")) or path in catalog.names(catalog.SCENARIOS):
+        return sim.load_scenario(path, changes, plugins=plugins or ()), {}
+    if not all(key.startswith("workload.") for key in changes):
+        raise InputError("--set: for a trace file, only workload.KEY can be set")
+    return path, Document({"workload": {}}, path, Path()).overridden(changes).data["workload"]
 
 
 def trace(
@@ -97,8 +112,6 @@ def trace(
     from sim.report.folder import write_files
     from sim.report.lookup_views import trace_view
     from sim.report.terminal import progress_bar
-    from sim.spec import catalog
-    from sim.spec.document import Document
     from sim.workload.traces.export import export_lines
 
     delivery = Delivery.to(as_json, out, f"{Path(path).stem}-trace")
@@ -112,17 +125,14 @@ def trace(
     }
     flags |= {f"columns.{role}": name for role, _, name in (text.partition("=") for text in column or [])}
     changes = {f"workload.{key}": value for key, value in flags.items() if value is not None} | overrides(sets)
-    source: Any = path
-    options = {}
-    if path.lower().endswith((".yaml", ".yml")) or path in catalog.names(catalog.SCENARIOS):
-        source = sim.load_scenario(path, changes, plugins=plugins or ())
-    elif all(key.startswith("workload.") for key in changes):
-        options = Document({"workload": {}}, path, Path()).overridden(changes).data["workload"]
-    else:
-        raise InputError("--set: for a trace file, only workload.KEY can be set")
+    source, options = _traffic(path, changes, plugins)
     with progress_bar("Reading"):
         result = sim.trace(
-            source, counts(capacity_tokens, "--capacity-tokens"), model=model, kv_dtype=kv_dtype, **options
+            source,
+            counts(capacity_tokens, "--capacity-tokens"),
+            model=reference(model, "--model"),
+            kv_dtype=kv_dtype,
+            **options,
         )
     if export:
         if not result.workload.reuse_known:
@@ -143,7 +153,7 @@ def trace(
 
 
 def price(
-    path: ScenarioPath,
+    path: Annotated[str, typer.Argument(metavar="FILE", help="A trace, or a scenario.")],
     terms: Annotated[
         list[str] | None, typer.Option(help="A name or YAML file; repeatable. Default: all shipped.")
     ] = None,
@@ -153,8 +163,8 @@ def price(
     as_json: Json = False,
 ) -> None:
     """Does a provider's prompt caching pay."""
-    scenario, delivery = read_scenario(path, sets, plugins), Delivery.to(as_json, out, None)
     from sim.report.lookup_views import price_view
 
-    figures = sim.price(scenario, terms).to_dict()
+    (source, options), delivery = _traffic(path, overrides(sets), plugins), Delivery.to(as_json, out, None)
+    figures = sim.price(source, terms, **options).to_dict()
     delivery.deliver(figures, price_view(figures))

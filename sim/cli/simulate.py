@@ -8,10 +8,13 @@ import typer
 
 import sim
 from sim.cli.common import (
+    REPORT_FILES,
     Delivery,
+    Hardware,
     Jobs,
     Json,
     Keep,
+    Model,
     Out,
     Plugins,
     ScenarioPath,
@@ -19,11 +22,14 @@ from sim.cli.common import (
     Sets,
     command_line,
     counts,
+    overrides,
     parsed,
     read_scenario,
+    reference,
     report_files,
 )
 from sim.errors import InputError
+from sim.files.inputs import guarding_inputs, refuse_input
 
 if TYPE_CHECKING:
     from sim.report.folder import Files
@@ -52,7 +58,10 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Is caching worth it here, and why."""
-    scenario, delivery = read_scenario(path, sets, plugins), Delivery.to(as_json, out, Path(path).stem)
+    scenario, delivery = (
+        read_scenario(path, sets, plugins),
+        Delivery.to(as_json, out, Path(path).stem, "requests.csv", *REPORT_FILES),
+    )
     from sim.report.chrome_trace import chrome_trace
     from sim.report.folder import check_writable, write_files
     from sim.report.simulation_views import run_view
@@ -61,6 +70,7 @@ def run(
 
     if timeline:
         check_writable(timeline.parent)
+        refuse_input(timeline)
     with progress_bar("Simulating") as progress:
         result = sim.run(
             scenario,
@@ -89,7 +99,10 @@ def run(
 
 
 def breakeven(
-    path: ScenarioPath,
+    path: Annotated[str | None, typer.Argument(metavar="[SCENARIO]", help="Or give --model and --hardware.")] = None,
+    model: Model = None,
+    hardware: Hardware = None,
+    tensor_parallel: Annotated[int | None, typer.Option(help="Default: the smallest that fits.")] = None,
     tokens: Annotated[str | None, typer.Option(metavar="A,B,...", help="Prefix lengths for the table.")] = None,
     loaded: Annotated[
         bool, typer.Option("--loaded/--idle", help="Also find the tie under the scenario's load.")
@@ -103,7 +116,19 @@ def breakeven(
     as_json: Json = False,
 ) -> None:
     """From what prefix length and bandwidth does loading win."""
-    scenario, delivery = read_scenario(path, sets, plugins), Delivery.to(as_json, out, f"{Path(path).stem}-breakeven")
+    named = {"model": reference(model, "--model"), "hardware": reference(hardware, "--hardware")}
+    changes = {
+        key: value for key, value in (named | {"serving.tensor_parallel": tensor_parallel}).items() if value is not None
+    }
+    if path:
+        scenario = read_scenario(path, sets, plugins).with_overrides(changes)
+    elif model and hardware:
+        from sim.studies.breakeven import idle_scenario
+
+        scenario, loaded = idle_scenario(changes | overrides(sets)), False
+    else:
+        raise InputError("name a scenario, or give both --model and --hardware")
+    delivery = Delivery.to(as_json, out, path and f"{Path(path).stem}-breakeven")
     from sim.report.simulation_views import breakeven_view
     from sim.report.terminal import progress_bar
 
@@ -153,11 +178,15 @@ def sweep(
     if replot:
         if vary or sets or capacity:
             raise InputError("--replot runs nothing, so it takes no --vary, --set or --capacity")
-        result = sim.load_sweep(path)
+        with guarding_inputs():  # of its own, since the summary is written again
+            result = sim.load_sweep(path)
         home = Path(path) if Path(path).is_dir() else Path(path).parent
         delivery = Delivery.to(as_json, out or (None if as_json else home), None)
     else:
-        scenario, delivery = read_scenario(path, sets, plugins), Delivery.to(as_json, out, f"{Path(path).stem}-sweep")
+        scenario, delivery = (
+            read_scenario(path, sets, plugins),
+            Delivery.to(as_json, out, f"{Path(path).stem}-sweep", "sweep.csv", *REPORT_FILES),
+        )
         axes = dict(map(parse_vary, vary or []))
         if len(axes) < len(vary or []):
             raise InputError("--vary names one key twice; list its values once")
@@ -197,7 +226,10 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """The cheapest set-up that meets the SLO."""
-    scenario, delivery = read_scenario(path, sets, plugins), Delivery.to(as_json, out, f"{Path(path).stem}-plan")
+    scenario, delivery = (
+        read_scenario(path, sets, plugins),
+        Delivery.to(as_json, out, f"{Path(path).stem}-plan", *REPORT_FILES),
+    )
     from sim.report.simulation_views import plan_view, run_view
     from sim.report.terminal import progress_bar
     from sim.units import parse_number

@@ -9,6 +9,7 @@ import cloudpickle
 from sim.errors import InputError
 from sim.spec.plugins import Plugin
 from sim.spec.workload import Mix, Trace, WorkloadSpec, parts_of
+from sim.workload.traces.formats import trace_files
 
 
 def dumps(value: object, plugins: Iterable[type[Plugin]]) -> bytes:
@@ -36,7 +37,7 @@ def files_at(path: str) -> list[Path]:
     place = Path(path)
     if (place / "tokenizer.json").is_file():
         return [place / "tokenizer.json"]
-    return [place] if place.is_file() else []
+    return trace_files(place) if place.exists() else []
 
 
 def with_paths(workload: WorkloadSpec, moved: Mapping[str, str]) -> WorkloadSpec:

@@ -31,6 +31,17 @@ def normalized(record: dict[str, Any]) -> Record:
     return dict(zip(map(field_name, record), record.values(), strict=True))
 
 
+def section(record: Record, *names: str) -> Record:
+    """Return the first of the fields `names` that holds an object, or else nothing."""
+    return next((normalized(record[name]) for name in names if isinstance(record.get(name), dict)), {})
+
+
+def items(record: Record, name: str) -> list[Record]:
+    """Return the objects in the list that a field holds, or else nothing."""
+    listed = record.get(name)
+    return [normalized(item) for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+
+
 class Records:
     """Iterates over rows. `line` is that of the current row, for errors."""
 
@@ -40,6 +51,13 @@ class Records:
         self.line = 0
         self.decimal_comma = False
         self._is_header, self._remedy = is_header, remedy
+        self._spellings: Collection[str] = ()  # the header, or the latest object
+
+    def spelled(self, name: str) -> str:
+        """Return a field's name as the file writes it, in the current record or an object directly inside it."""
+        inner = self._spellings.values() if isinstance(self._spellings, dict) else ()
+        names = chain(self._spellings, *(value for value in inner if isinstance(value, dict)))
+        return next((each.strip(' "\n') for each in names if field_name(each) == name), name)
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.line}: {problem}")
@@ -56,6 +74,7 @@ class Records:
                 for delimiter in ",;\t|":
                     names = [field_name(name) for name in text.split(delimiter)]
                     if self._is_header(names):
+                        self._spellings = text.split(delimiter)
                         yield from self._csv(names, delimiter, file)
                         return
                 first = first or text.strip()
@@ -110,7 +129,7 @@ class Records:
     def _csv(self, names: list[str], delimiter: str, file: TextIO) -> Iterator[Record]:
         self.decimal_comma = delimiter == ";"
         if twice := [name for name in names if name and names.count(name) > 1]:
-            raise self.error(f"two columns are named {quoted(twice[0])}; rename one")
+            raise self.error(f"two columns are named {quoted(self.spelled(twice[0]))}; rename one")
         try:
             for raw in csv.reader(self._lines(file), delimiter=delimiter, skipinitialspace=True):
                 cells = [cell.strip(" \t\u00a0\x1a\ufeff") for cell in raw]
@@ -133,11 +152,12 @@ class Records:
         return first.startswith(("# ", "```")) or first == "#" or [field_name(cell) for cell in cells] == names
 
     def _json(self, first: str, file: TextIO) -> Iterator[Record]:
-        one_a_line = first.lstrip().startswith("{") and first.strip() != "{" and first.endswith("\n")
+        one_a_line = first.lstrip().startswith("{") and first.strip()[-1] not in "{[" and first.endswith("\n")
         try:
             for value in self._json_lines(first, file) if one_a_line else self._json_values(first, file):
                 if not isinstance(value, dict):
                     raise self.error(f"expected a JSON object, found {quoted(value)}; correct or remove it")
+                self._spellings = value
                 yield normalized(value)
         except RecursionError:
             raise self.error("nested too deeply to be a record") from None

@@ -11,6 +11,7 @@ from typing import TextIO
 from charset_normalizer import from_bytes
 
 from sim.errors import InputError
+from sim.files.inputs import note_input
 from sim.units import SIZE
 
 # Left to choose among all code pages, the library reads the "µ" of "5 µs" as half of a Chinese character.
@@ -22,6 +23,7 @@ _SAMPLE_BYTES = 1 << 18
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
     """Open the file as text with `\\n` line ends. A fault while reading it becomes an `InputError`."""
+    note_input(path)
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: this is not a regular file; name a file")

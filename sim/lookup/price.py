@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from sim.cache.tree import Node, NodePath, build_paths
-from sim.lookup.trace import scenario_workload
+from sim.lookup.trace import read_trace, scenario_workload
 from sim.physics.kv import KvLayout
 from sim.spec import catalog
+from sim.spec.document import Document
 from sim.spec.scenario import Scenario
 from sim.spec.terms import Lifetime, Terms, load_terms
-from sim.workload.request import Request
+from sim.workload.request import Billed, Request
 from sim.workload.traces.replay import NO_PREFIXES
 
 
@@ -31,12 +32,16 @@ class _Usage:
     token_seconds: float = 0.0
 
 
-def price(scenario: Scenario, terms: Sequence[str | Path] | None = None) -> PriceResult:
-    """Replay the whole workload against each set of terms: names or paths, by default all that are shipped."""
+def price(scenario: Scenario | str | Path, terms: Sequence[str | Path] | None = None, **options: Any) -> PriceResult:
+    """Replay a scenario's workload, or the trace at a path, against each set of terms.
+
+    `terms` are names or paths, by default all that are shipped. `options` are those of a trace workload.
+    """
     offers = [load_terms(reference) for reference in terms or catalog.names(catalog.TERMS)]
-    workload = scenario_workload(scenario)
-    if not workload.reuse_known:
-        raise scenario.document.error(("workload",), NO_PREFIXES)
+    workload = scenario_workload(scenario) if isinstance(scenario, Scenario) else read_trace(str(scenario), options)
+    if not workload.reuse_known and not workload.billed:
+        document = scenario.document if isinstance(scenario, Scenario) else Document(None, str(scenario), Path())
+        raise document.error(("workload",), NO_PREFIXES)
     requests = workload.requests
     totals = {
         "requests": len(requests),
@@ -47,7 +52,22 @@ def price(scenario: Scenario, terms: Sequence[str | Path] | None = None) -> Pric
     if workload.concurrency:
         warnings.append("A closed loop has no times of its own, so lifetimes are judged on estimated ones.")
     providers = {offer.name: _quote(offer, requests, totals) for offer in offers}
-    return PriceResult({**totals, "providers": providers, "warnings": warnings})
+    billed = workload.billed
+    for offer in offers:
+        quote = providers[offer.name]
+        quote["recorded_usd"] = billed and quote["uncached_usd"] + _recorded_change_usd(offer, billed)
+        if not workload.reuse_known:
+            quote |= dict.fromkeys(("cached_usd", "saving", "worth_it", "best_ttl_s", "hit_rate")) | {"lifetimes": []}
+    recorded = billed and billed._asdict() | {"hit_rate": billed.read_tokens / totals["prompt_tokens"]}
+    return PriceResult({**totals, "recorded": recorded, "providers": providers, "warnings": warnings})
+
+
+def _recorded_change_usd(terms: Terms, billed: Billed) -> float:
+    """Return what the reads and writes in a log add to the plain bill. A log does not record rent."""
+    lifetimes = sorted(terms.lifetimes, key=lambda lifetime: lifetime.ttl_s)
+    hour = next((lifetime for lifetime in lifetimes if lifetime.ttl_s >= 3600), lifetimes[-1])
+    premium = billed.written_tokens * (lifetimes[0].write - 1) + billed.written_for_an_hour_tokens * (hour.write - 1)
+    return (premium - billed.read_tokens * (1 - terms.read)) * terms.input_usd_per_million / 1e6
 
 
 def _quote(terms: Terms, requests: list[Request], totals: dict[str, int]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What traffic is like, and how much of it a cache of each size could hit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +27,8 @@ _SHARES = (0.5, 0.9, 0.99)
 @dataclass
 class TraceResult:
     figures: dict[str, Any]
-    full_curve: list[dict[str, Any]]  # over all sizes, whichever were asked for
-    workload: Workload
+    full_curve: list[dict[str, Any]] = field(repr=False)  # over all sizes, whichever were asked for
+    workload: Workload = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         return self.figures
@@ -58,7 +58,7 @@ def trace(
     if isinstance(source, Scenario):
         workload, spec, serving = scenario_workload(source), source.model, source.serving
     else:
-        workload, spec, serving = _read(str(source), options), None, Serving.model_validate({})
+        workload, spec, serving = read_trace(str(source), options), None, Serving.model_validate({})
     spec = catalog.load_model(model) if model else spec
     if kv_dtype := kv_dtype or (spec.kv_dtype if spec and model else None):
         serving = Document(None, "trace", Path()).validate(Serving, {"kv_dtype": kv_dtype})
@@ -100,6 +100,7 @@ def _totals(workload: Workload) -> dict[str, Any]:
         "requests_per_s": len(requests) / duration_s if duration_s and not workload.concurrency else None,
         "prompt_length_tokens": _spread(prompts),
         "output_length_tokens": _spread(outputs),
+        "recorded_hit_rate": workload.billed and workload.billed.read_tokens / int(prompts.sum()),
         "warnings": workload.notes,
     }
 
@@ -115,7 +116,7 @@ def _distances(workload: Workload, reuses: Reuses, token_bytes: float | None) ->
     }
 
 
-def _read(path: str, options: dict[str, Any]) -> Workload:
+def read_trace(path: str, options: dict[str, Any]) -> Workload:
     data = {"kind": "trace", "path": path} | {key: value for key, value in options.items() if value is not None}
     document = Document(data, path, Path())
     try:

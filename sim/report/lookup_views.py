@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sim.report.view import Table, View, dollars, number, seconds, share, size
+from sim.report.view import NONE, Table, View, dollars, number, seconds, share, size
 
 
 def size_view(models: list[dict[str, Any]]) -> View:
@@ -13,8 +13,8 @@ def size_view(models: list[dict[str, Any]]) -> View:
             size(m["kv_bytes_per_token"]),
             size(m["kv_bytes"]),
             f"{m['times_text']:,.0f}x",
-            f"{m['parameters'] / 1e9:.3g} B",
-            f"{m['active_parameters'] / 1e9:.3g} B",
+            f"{number(m['parameters'] / 1e9)} B",
+            f"{number(m['active_parameters'] / 1e9)} B",
             size(m["weight_bytes"]),
         ]
         for m in models
@@ -106,14 +106,15 @@ def trace_view(figures: dict[str, Any], asked: bool) -> View:
 
 
 def price_view(figures: dict[str, Any]) -> View:
-    providers = figures["providers"]
+    providers, recorded = figures["providers"], figures["recorded"]
     rows = [
         [
             name,
             dollars(p["uncached_usd"]),
+            *([dollars(p["recorded_usd"])] if recorded else []),
             dollars(p["cached_usd"]),
             share(p["saving"]),
-            f"{p['best_ttl_s'] / 60:,.3g} min",
+            f"{number(p['best_ttl_s'] / 60)} min" if p["best_ttl_s"] is not None else NONE,
             share(p["hit_rate"]),
             share(p["breakeven_hit_rate"]),
         ]
@@ -121,11 +122,26 @@ def price_view(figures: dict[str, Any]) -> View:
     ]
     paying = [f"{name} ({p['saving']:.0%} off)" for name, p in providers.items() if p["worth_it"]]
     finding = f"pays with {', '.join(paying)}" if paying else "pays with none of these terms"
+    if all(p["worth_it"] is None for p in providers.values()):
+        finding = "cannot be judged beyond what the log records"
+    as_it_was = f"The log records {recorded['hit_rate']:.0%} of prompt tokens as read from a cache." if recorded else ""
     points = [
+        *filter(None, [as_it_was]),
         "'even at' is the share of cached tokens that must be reads, not writes, for caching to pay.",
         *(f"{name} ({p['date']}): {p['source']}" for name, p in providers.items()),
     ]
-    table = Table(["terms", "no caching", "caching", "saves", "best TTL", "hits", "even at"], rows)
+    table = Table(
+        [
+            "terms",
+            "no caching",
+            *(["as it was", "at best"] if recorded else ["caching"]),
+            "saves",
+            "best TTL",
+            "hits",
+            "even at",
+        ],
+        rows,
+    )
     return View(
         f"For these {figures['requests']:,} requests, prompt caching {finding}.",
         [table],

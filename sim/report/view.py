@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from sim.units import BANDWIDTH, DURATION, SIZE
+from sim.units import BANDWIDTH, DURATION, SIZE, three_digits
 
 NONE = "-"
 
@@ -54,7 +54,7 @@ def share(value: float | None, digits: int = 0) -> str:
 
 
 def number(value: float | None) -> str:
-    return NONE if value is None else f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+    return NONE if value is None else three_digits(value)
 
 
 def dollars(value: float | None) -> str:

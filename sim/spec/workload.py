@@ -209,14 +209,28 @@ class Columns(Spec):
     hash_ids: str | None = Field(None, description="A list with an id for each block of the prompt.")
 
 
-TraceFormat = Literal["mooncake", "bailian", "azure", "burstgpt", "columns", "openai", "sharegpt"]
+TraceFormat = Literal[
+    "mooncake",
+    "bailian",
+    "azure",
+    "burstgpt",
+    "columns",
+    "openai",
+    "anthropic",
+    "responses",
+    "sharegpt",
+    "claude_code",
+    "weka",
+    "otel",
+    "guidellm",
+]
 
 
 class Trace(Arrivals):
     """Recorded traffic. `rate` or `concurrency` replaces its own times."""
 
     kind: Literal["trace"]
-    path: str
+    path: str = Field(description="A file, or a folder of them.")
     format: TraceFormat | None = Field(None, description="Default: detected from the content.")
     speed: Factor = 1
     copies: Annotated[float, ranged(1e-3, 1e4)] = Field(

@@ -2,8 +2,8 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -14,11 +14,11 @@ from sim.experiment.search import by_ratio, narrow
 from sim.experiment.study import Study, simulate, together
 from sim.measure.types import Metrics
 from sim.physics.kv import stored_layout
-from sim.physics.ledger import pool_ledgers
+from sim.physics.ledger import pool_ledgers, smallest_tensor_parallel
 from sim.physics.lone_request import LONGEST_TOKENS, LoneRequest
 from sim.spec.fields import MAX_TOKENS
 from sim.spec.policy import Policy
-from sim.spec.scenario import Scenario, located
+from sim.spec.scenario import Scenario, load_scenario, located
 from sim.studies.cautions import replica_cautions
 from sim.studies.verdict import advantage
 
@@ -49,7 +49,7 @@ class TierBreakeven(TypedDict):
 
 @dataclass
 class BreakevenResult:
-    scenario: Scenario
+    scenario: Scenario = field(repr=False)
     prefixes: list[PrefixTimes]
     tiers: dict[str, TierBreakeven]
     longest_tokens: int
@@ -127,6 +127,15 @@ def breakeven(
         for entry, tie in zip(tiers.values(), ties, strict=True):
             entry["loaded_breakeven_bytes_per_s"], entry["loaded_note"] = tie
     return BreakevenResult(scenario, prefixes, tiers, longest)
+
+
+def idle_scenario(overrides: Mapping[str, Any]) -> Scenario:
+    """Return a scenario for a model and hardware alone, by default at the smallest tensor parallelism that fits."""
+    scenario = load_scenario({"workload": {"kind": "shared_prefix", "prefix_tokens": 1, "rate": 1}}, overrides)
+    if "serving.tensor_parallel" in overrides:
+        return scenario
+    ranks = smallest_tensor_parallel(scenario.model, scenario.hardware, scenario.serving)
+    return scenario.with_overrides({"serving.tensor_parallel": ranks or 1})
 
 
 def _tie_under_load(scenario: Scenario, name: str) -> Study[tuple[float | None, str | None]]:

@@ -8,6 +8,7 @@ from sim.physics.topology import Topology
 from sim.spec.hardware import Hardware
 from sim.spec.scenario import Scenario
 from sim.studies.baselines import tiers_of
+from sim.studies.slips import slips
 from sim.units import SIZE
 
 _UNFILLED = 0.5
@@ -23,6 +24,7 @@ def cautions(scenario: Scenario, longest: int, notes: list[str]) -> Iterator[str
         wanted, have = map(SIZE.short, shortfall)
         yield f"The tiers in host memory ({wanted}) are larger than the {have} that the nodes have."
     yield from replica_cautions(scenario)
+    yield from slips(scenario)
     yield from notes
 
 

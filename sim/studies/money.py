@@ -7,11 +7,12 @@ from sim.experiment.study import Study, together
 from sim.measure.money import HOURS_PER_MONTH
 from sim.measure.types import Policies, TrafficFacts
 from sim.spec.scenario import Scenario
-from sim.spec.workload import WorkloadSpec, endless_parts, is_benchmark
+from sim.spec.workload import Trace, WorkloadSpec, endless_parts, is_benchmark
 from sim.studies.money_types import CapacityFigures, PolicyCapacity, TierValue
 from sim.studies.offered import LEAST_TRACE_REQUESTS, GeneratedLoad, OfferedLoad, offered_load
 from sim.studies.tier_size import SizeCurve, size_curve
 from sim.studies.worth import MONTH_S, Cost, Worth, capacity_pricer, find_worth, run_pricer
+from sim.workload.build import build_workload
 
 LONG_TRACE_REQUESTS = 5000
 _MOST_EFFORT = 10
@@ -110,6 +111,8 @@ def find_money(
     load = None
     if _is_paced(scenario.workload):
         return "this benchmark sets its own pace; give the workload one rate, and no stages or max_in_flight"
+    if not traffic["open_loop"] and _only_waits(scenario):
+        return "the fleet idles while these sessions think; give the workload a rate or a concurrency"
     if not traffic["open_loop"]:
         price = run_pricer(scenario)
         worth = yield from find_worth(scenario, price, {name: Cost.as_run(each) for name, each in policies.items()})
@@ -132,6 +135,13 @@ def _is_paced(spec: WorkloadSpec) -> bool:
     if not is_benchmark(spec) or getattr(spec, "lockstep", False):
         return False
     return not all(part.concurrency for part in getattr(spec, "stages", None) or [spec])
+
+
+def _only_waits(scenario: Scenario) -> bool:
+    """Return whether a trace's sessions all start at once, and then last as long as their pauses."""
+    spec = scenario.workload
+    unpaced = isinstance(spec, Trace) and not spec.concurrency
+    return unpaced and any(request.think_s for request in build_workload(spec, scenario.seed).requests)
 
 
 def _why_not(scenario: Scenario, traffic: TrafficFacts, search: bool | None) -> str | None:

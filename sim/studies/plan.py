@@ -33,6 +33,9 @@ class PlanResult:
     text: str
     warnings: list[str]
 
+    def __repr__(self) -> str:
+        return self.text
+
     def to_dict(self) -> dict[str, Any]:
         fields = {key: getattr(self, key) for key in ("text", "best", "savings", "policies", "warnings")}
         return {"version": FORMAT_VERSION, "scenario": self.scenario.to_dict(), **fields}

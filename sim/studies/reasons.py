@@ -12,7 +12,7 @@ from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
 from sim.studies.verdict import MARGIN, Ranking
 from sim.studies.worth import Worth
-from sim.units import BANDWIDTH, DURATION, SIZE
+from sim.units import BANDWIDTH, DURATION, SIZE, three_digits
 
 _LITTLE = 0.1  # a share of prompt tokens that is hardly worth a cache
 _MOST = 0.9  # of the possible hits
@@ -53,7 +53,9 @@ def reasons(evidence: Evidence) -> list[str]:
 
 
 def _overload(evidence: Evidence) -> Iterator[str]:
-    rates = [f"'{name}' {f['requests_per_s']:,.3g}" for name, f in evidence.policies.items() if f["overloaded"]]
+    rates = [
+        f"'{name}' {three_digits(f['requests_per_s'])}" for name, f in evidence.policies.items() if f["overloaded"]
+    ]
     if rates:
         yield (
             "The system is overloaded: the queue grows without bound, so latency only reflects the length of the "

@@ -1,5 +1,6 @@
 """The main job: every policy on the same requests, and a verdict."""
 
+import textwrap
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -53,6 +54,17 @@ class RunResult:
         """What each policy sustains and costs, and what each tier is worth. It is None if that was not searched."""
         figures: CapacityFigures | None = self.details["capacity"]
         return figures
+
+    def __repr__(self) -> str:
+        shown = [
+            "ttft_s_mean",
+            "tpot_s_mean",
+            "requests_per_s",
+            "hit_rate",
+            "slo_attainment",
+            "usd_per_million_requests",
+        ]
+        return f"{textwrap.fill(self.verdict.text, 110)}\n\n{self.summary[shown].round(4).to_string()}"
 
     def to_dict(self) -> dict[str, Any]:
         return {

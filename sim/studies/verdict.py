@@ -6,7 +6,7 @@ from typing import Any
 from sim.measure.types import Metrics
 from sim.spec.scenario import Scenario
 from sim.studies.baselines import bare_name
-from sim.units import DURATION
+from sim.units import DURATION, three_digits
 
 MARGIN = 0.02  # to beat is to be better by more than this
 MEASURE_NAMES = {"ttft": "mean TTFT", "throughput": "throughput", "cost": "cost"}
@@ -130,7 +130,7 @@ def _outcome(gain: float) -> str:
 
 
 def _figure(metrics: Metrics, objective: str) -> str:
-    throughput = f"{metrics['requests_per_s']:,.3g} requests/s"
+    throughput = f"{three_digits(metrics['requests_per_s'])} requests/s"
     if objective == "ttft":
         return (
             f"unbounded (overloaded at {throughput})"

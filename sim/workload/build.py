@@ -21,6 +21,7 @@ from sim.workload.content.common import CommonText
 from sim.workload.phases import in_stages, stage_sessions
 from sim.workload.request import Workload
 from sim.workload.sampling import Streams
+from sim.workload.traces.formats import trace_files
 from sim.workload.traces.overlay import overlaid
 from sim.workload.traces.replay import replay
 
@@ -88,7 +89,8 @@ def expected_requests(spec: WorkloadSpec) -> int:
             return spec.items * spec.questions
         case Trace():
             path = Path(spec.path)
-            requests = spec.limit or (path.stat().st_size // _TRACE_BYTES_PER_REQUEST if path.is_file() else 0)
+            size = sum(file.stat().st_size for file in trace_files(path) if file.is_file())
+            requests = spec.limit or size // _TRACE_BYTES_PER_REQUEST
             return round(requests * spec.copies)
         case _:
             sessions = spec.sessions + sum(stage_sessions(spec, stage) for stage in spec.stages or ())

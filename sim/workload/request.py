@@ -41,6 +41,14 @@ class Request:
     think_s: float = 0.0
 
 
+class Billed(NamedTuple):
+    """What a provider's log says that its cache did with prompt tokens."""
+
+    read_tokens: int
+    written_tokens: int
+    written_for_an_hour_tokens: int
+
+
 class Cut(NamedTuple):
     """Where a stretch of endless traffic is timed and measured. The measured part starts at time 0."""
 
@@ -71,6 +79,7 @@ class Workload:
     cut: Cut | None = None
     phases: list[Phase] = field(default_factory=list)
     max_in_flight: int | None = None
+    billed: Billed | None = None  # over all requests
 
     def __post_init__(self) -> None:
         self.requests.sort(key=lambda request: request.arrival_s)

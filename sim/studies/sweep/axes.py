@@ -13,7 +13,7 @@ from sim.spec.document import parse_assignment
 from sim.spec.scenario import Scenario
 
 MAX_POINTS = 10_000
-_RANGE = re.compile(r"([^,]+?)\.\.([^,:]+):(\d{1,9})(?::(log|lin|linear))?")
+_RANGE = re.compile(r"([^,]+?)\.\.([^,:]+):(\d{1,100})(?::(log|lin|linear))?")
 _DIMENSIONS = (units.SIZE, units.BANDWIDTH, units.COMPUTE, units.DURATION)
 
 
@@ -65,7 +65,7 @@ class Axis:
     def label(self, number: float) -> str:
         """A number on this axis, with its unit."""
         dimension = self.dimension
-        return dimension.short(number) if dimension else f"{number:,.0f}" if number >= 1000 else f"{number:.3g}"
+        return dimension.short(number) if dimension else units.three_digits(number)
 
 
 def quantity(value: Any) -> tuple[float, units.Dimension | None] | None:

@@ -69,6 +69,9 @@ class SweepResult:
     timeline: PointTimeline | None = None  # of the point that is nearest the middle
     crossings: list[Crossing] = field(default_factory=list)  # on one numeric axis, where a policy overtakes another
 
+    def __repr__(self) -> str:
+        return f"A sweep of {len(self.points)} points; `table` has its figures. {self.text}"
+
     @property
     def ran(self) -> list[Point]:
         return [point for point in self.points if point["policies"]]

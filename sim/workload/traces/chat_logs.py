@@ -1,142 +1,202 @@
 """Formats that hold the text of chats. Shared prefixes are found from the text itself."""
 
-import json
 from array import array
-from collections.abc import Callable, Collection, Iterable
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from sim.errors import InputError, missing_extra, quoted
-from sim.files.records import Record, Records, normalized
+from sim.errors import quoted
+from sim.files.records import Record, Records, field_name, section
 from sim.spec.fields import MAX_TOKENS
 from sim.spec.workload import Trace
 from sim.workload.request import Segment
-from sim.workload.traces.chains import Chains, text_id
+from sim.workload.traces.chains import Chains
+from sim.workload.traces.chat_text import ASSISTANT, TOKEN_BYTES, ChatText, Message, as_json
 from sim.workload.traces.reader import Reader, Row
-from sim.workload.traces.times import read_time
+from sim.workload.traces.rescale import Counted, rescaled
+from sim.workload.traces.times import Time, read_time
+from sim.workload.traces.usage import Usage, read_usage
 
-TOKEN_BYTES = 4  # the estimate, in UTF-8; also the width of a real token's id
 DEFAULT_OUTPUT_TOKENS = 200
-_ASSISTANT = ("assistant", "gpt", "chatgpt", "bing", "bard", "model")
 _TIME_FIELDS = ("timestamp", "created", "createdat", "time", "ts", "starttime")
+_ENVELOPES = ("body", "request", "requestbody", "params")
+_READ = {
+    *_ENVELOPES,
+    *("messages", "input", "system", "instructions", "tools", "functions", "response", "responsebody"),
+}
+_READ |= {"choices", "content", "output", "usage", "metadata", "headers"}
+# These add to the prompt or the answer whatever their size. Any other field is reported once it is long.
+_UNCOUNTED = {"prompt", "documents", "mcpservers", "contextmanagement", "chattemplate", "cachedcontent"}
+_LONG_CHARS = 400
 
 
-def _estimate(text: str) -> bytes:
-    encoded = text.encode("utf-8", "replace")
-    return encoded + b" " * (-len(encoded) % TOKEN_BYTES)
-
-
-def _encoder(name: str) -> Callable[[str], bytes]:
-    try:
-        from tokenizers import Tokenizer
-    except ImportError:
-        raise missing_extra("a tokenizer", "tokenizer") from None
-    try:
-        path = Path(name) / "tokenizer.json" if Path(name).is_dir() else Path(name)
-        tokenizer = Tokenizer.from_file(str(path)) if path.exists() else Tokenizer.from_pretrained(name)
-        tokenizer.truncation = tokenizer.padding = None
-        compiled = tokenizer.compile()
-    except Exception as error:  # the library raises plain `Exception`
-        raise InputError(
-            f"tokenizer {quoted(name)}: cannot load it ({quoted(str(error))}); give a tokenizer.json or a hub name"
-        ) from None
-
-    def encode(text: str) -> bytes:
-        clean = text.encode("utf-8", "replace").decode()
-        return array("I", compiled.encode(clean, add_special_tokens=False).ids).tobytes()
-
-    return encode
-
-
-class _ChatLog(Reader):
+class TextLog(Reader):
     def __init__(self, spec: Trace, records: Records, first: Record) -> None:
         super().__init__(spec, records, first)
         self.block_tokens = spec.block_tokens or 16
+        self.text = ChatText(spec.tokenizer)
         self._chains = Chains(self.block_tokens)
-        # Each turn repeats the messages before it.
-        self._encode = lru_cache(maxsize=4096)(_encoder(spec.tokenizer) if spec.tokenizer else _estimate)
+        self._counts: list[tuple[int, int]] = []  # of each row's prompt: by its text, and by the log or else 0
+
+    def messages(self, value: Any) -> list[Message]:
+        try:
+            return self.text.messages(value)
+        except ValueError as error:
+            raise self.records.error(str(error)) from None
+
+    def row(self, time: Time | None, prompt: bytes, answer: bytes, usage: Usage, session: str | None = None) -> Row:
+        estimated, output = len(prompt) // TOKEN_BYTES, usage.output_tokens or len(answer) // TOKEN_BYTES
+        if not usage.prompt_tokens:
+            self.notes.update(self.text.doubts)
+            if not self.spec.tokenizer:
+                self.notes[
+                    f"counted at an estimate of {TOKEN_BYTES} bytes a token; name a tokenizer for exact counts"
+                ] += 1
+        self.text.doubts.clear()
+        self._counts.append((estimated, usage.prompt_tokens))
+        return Row(
+            time,
+            estimated,
+            output,
+            self._content(prompt + answer[: output * TOKEN_BYTES]),
+            session,
+            billed=usage.billed,
+        )
 
     def _content(self, tokens: bytes) -> Segment | None:
-        if not self.spec.tokenizer:
-            self.notes[f"counted at an estimate of {TOKEN_BYTES} bytes a token; name a tokenizer for exact counts"] += 1
         step = self._chains.block_tokens * TOKEN_BYTES
         return self._chains.add(array("q", [hash(tokens[i - step : i]) for i in range(step, len(tokens) + 1, step)]))
 
-    def _message(self, message: Any) -> tuple[str, bytes]:
-        """Its role, and its tokens without the role's marker."""
-        if not isinstance(message, dict):
-            raise self.records.error(f"a message is an object with a role and content, not {quoted(message)}")
-        fields = normalized(message)
-        role = str(fields.get("role", fields.get("from", "user"))).lower()
-        content = fields.get("content", fields.get("value")) or ""
-        parts = [*(content if isinstance(content, list) else [content]), fields.get("toolcalls") or ""]
-        return ("assistant" if role in _ASSISTANT else role), self._encode("".join(map(self._text, parts)))
-
-    def _text(self, part: Any) -> str:
-        if isinstance(part, dict) and isinstance(part.get("text"), str):
-            return str(part["text"])
-        if isinstance(part, dict) and part.get("type") in ("image_url", "image", "input_audio", "file"):
-            self.notes["images, sounds or files, each counted as a few tokens"] += 1
-            return f"{abs(text_id(json.dumps(part, sort_keys=True))):020d}"
-        return part if isinstance(part, str) else json.dumps(part, sort_keys=True, ensure_ascii=False)
-
-    def _marker(self, role: str) -> bytes:
-        return self._encode(f"\n{role}:")
-
-    def _messages(self, value: Any) -> list[tuple[str, bytes]]:
-        if not isinstance(value, list):
-            raise self.records.error(f"expected a list of messages, found {quoted(value)}; correct or remove it")
-        return [self._message(message) for message in value]
+    def finish(self, rows: list[Row]) -> list[Row]:
+        """A log's own counts beat the estimate."""
+        if not any(counted for _, counted in self._counts):
+            return rows
+        counts = [Counted(row.content, *each, row.output_tokens) for row, each in zip(rows, self._counts, strict=True)]
+        pairs = zip(rows, rescaled(counts), strict=True)
+        return [row._replace(content=content, prompt_tokens=tokens) for row, (content, tokens) in pairs]
 
 
-def _inner(record: Record, *names: str) -> Record:
-    return next((normalized(record[name]) for name in names if isinstance(record.get(name), dict)), {})
+class ApiLog(TextLog):
+    """Calls of OpenAI's Chat Completions or Responses, or of Anthropic's Messages.
 
+    A request is bare or in an envelope. Its response stands beside it, under `response`, or in the next record.
+    """
 
-class OpenAi(_ChatLog):
-    """One chat-completions request a record, bare or under `body` or `request`, perhaps with its response."""
+    fields = "messages, or input"
 
-    fields = "messages"
+    def __init__(self, spec: Trace, records: Records, first: Record) -> None:
+        super().__init__(spec, records, first)
+        self._unanswered: Record | None = None
+        self._histories: dict[str, tuple[list[Message], str]] = {}  # by response or conversation, with the session
 
     @classmethod
     def recognizes(cls, names: Collection[str], spec: Trace) -> bool:
-        return any(name in names for name in ("messages", "body", "request"))
+        calls = "input" in names and any(
+            name in names for name in ("model", "instructions", "previousresponseid", "usage", "response")
+        )
+        return (
+            calls
+            or any(name in names for name in ("messages", *_ENVELOPES))
+            or {"object", "output", "usage"} <= {*names}
+        )
 
     def rows(self, record: Record) -> Iterable[Row]:
-        response = _inner(record, "response")
-        fields = _inner(response, "body") | response | _inner(record, "body", "request") | record
-        messages = self._messages(fields.get("messages"))
-        if fields.get("tools"):
-            messages.insert(0, ("tools", self._encode(self._text(fields["tools"]))))
+        response = section(record, "response", "responsebody")
+        response = section(response, "body") | response
+        fields = response | section(record, *_ENVELOPES) | record
+        fields["id"] = response.get("id", fields.get("id"))
+        asks = "messages" in fields or "input" in fields
+        answers = any(fields.get(name) for name in ("usage", "choices", "output", "content", "response"))
+        waiting, self._unanswered = self._unanswered, None
+        if waiting and answers and not asks:
+            return [self._call(fields | waiting | {"id": fields["id"]})]
+        if asks and not answers:
+            self._unanswered = fields
+            self._check(fields)
+            return [self._call(waiting)] if waiting else []
+        return [*([self._call(waiting)] if waiting else []), self._call(fields)]
+
+    def _check(self, fields: Record) -> None:
+        """Raise now, while the line that an error names is still this record's."""
+        if "messages" in fields and not (
+            isinstance(fields["messages"], list) and all(type(m) is dict for m in fields["messages"])
+        ):
+            self.messages(fields["messages"])
+        self._time(fields)
+
+    def finish(self, rows: list[Row]) -> list[Row]:
+        return super().finish([*rows, *([self._call(self._unanswered)] if self._unanswered else [])])
+
+    def _time(self, fields: Record) -> Time | None:
+        return next((read_time(self.records, fields, name) for name in _TIME_FIELDS if name in fields), None)
+
+    def _call(self, fields: Record) -> Row:
+        usage = read_usage(self.records, fields | section(fields, "usage"))
+        messages, session = self._history(fields, usage)
         answer = self._answer(fields)
-        if not answer and len(messages) > 1 and messages[-1][0] == "assistant":
-            answer = messages.pop()[1]
-        prompt = b"".join(self._marker(role) + text for role, text in messages) + self._marker("assistant")
-        time = next((read_time(self.records, fields, name) for name in _TIME_FIELDS if name in fields), None)
-        output = self._output_tokens(fields, len(answer) // TOKEN_BYTES)
-        content = self._content(prompt + answer[: output * TOKEN_BYTES])
-        return (Row(time, len(prompt) // TOKEN_BYTES, output, content),)
+        if not answer and len(messages) > 1 and messages[-1].role == ASSISTANT and session is None:
+            answer = messages.pop().tokens
+        if session is not None:
+            self.keeps_sessions = True
+            for key in filter(None, (fields.get("id"), _conversation(fields))):
+                self._histories[str(key)] = ([*messages, Message(ASSISTANT, answer)], session)
+        self._note_unread(fields)
+        tools, system = (
+            fields.get("tools") or fields.get("functions"),
+            fields.get("system") or fields.get("instructions"),
+        )
+        preamble = [("tools", as_json(tools) if tools else ""), ("system", self.text.text(system))]
+        prompt = self.text.joined(
+            [*(Message(role, self.text.encode(text)) for role, text in preamble if text), *messages]
+        )
+        usage = usage._replace(output_tokens=usage.output_tokens or self._assumed_output(fields, answer))
+        return self.row(self._time(fields), prompt + self.text.marker(ASSISTANT), answer, usage, session)
+
+    def _history(self, fields: Record, usage: Usage) -> tuple[list[Message], str | None]:
+        """The Responses API keeps a history for its caller, without the instructions. It is rebuilt here."""
+        if "messages" in fields or not ("input" in fields or usage.prompt_tokens):
+            return self.messages(fields.get("messages")), None
+        own_name, given = f"call {len(self._counts)}", fields.get("input")
+        if given is None:  # only the response was logged
+            self.notes["without their input, taken to share no more than instructions and an earlier response"] += 1
+            given = own_name.ljust(16 * TOKEN_BYTES * (self.block_tokens or 1))
+        earlier = fields.get("previousresponseid") or _conversation(fields)
+        if fields.get("previousresponseid") and str(earlier) not in self._histories:
+            self.notes["whose previous_response_id is not earlier in the log, so that their history is unknown"] += 1
+        history, session = self._histories.get(str(earlier), ([], own_name))
+        return [*history, *self.messages([{"content": given}] if isinstance(given, str) else given)], session
 
     def _answer(self, fields: Record) -> bytes:
         choices = fields.get("choices")
         if isinstance(choices, list) and choices and isinstance(choices[0], dict) and choices[0].get("message"):
-            return self._message(choices[0]["message"])[1]
-        return self._encode(fields["response"]) if isinstance(fields.get("response"), str) else b""
+            return self.messages([choices[0]["message"]])[0].tokens
+        if isinstance(fields.get("output"), list):
+            return b"".join(message.tokens for message in self.messages(fields["output"]))
+        said = fields["response"] if isinstance(fields.get("response"), str) else fields.get("content")
+        return self.text.encode(self.text.text(said))
 
-    def _output_tokens(self, fields: Record, answered: int) -> int:
-        counts = fields | _inner(fields, "usage")
-        for name in ("completiontokens", "outputtokens", "maxcompletiontokens", "maxtokens"):
-            if counts.get(name) and not (answered and name.startswith("max")):
-                if name.startswith("max"):
-                    self.notes["with no answer, given their max_tokens of output"] += 1
-                return min(max(1, self.records.count(counts, name)), MAX_TOKENS)
-        if not answered:
-            self.notes[f"with no answer, given {DEFAULT_OUTPUT_TOKENS} output tokens"] += 1
-        return answered or DEFAULT_OUTPUT_TOKENS
+    def _assumed_output(self, fields: Record, answer: bytes) -> int:
+        if answer:
+            return max(1, len(answer) // TOKEN_BYTES)
+        for name in ("max_completion_tokens", "max_output_tokens", "max_tokens"):
+            if fields.get(field_name(name)):
+                self.notes["with no answer, given their max_tokens of output"] += 1
+                return min(max(1, self.records.count(fields, name)), MAX_TOKENS)
+        self.notes[f"with no answer, given {DEFAULT_OUTPUT_TOKENS} output tokens"] += 1
+        return DEFAULT_OUTPUT_TOKENS
+
+    def _note_unread(self, fields: Record) -> None:
+        for name, value in fields.items():
+            unread = name not in _READ and value and (name in _UNCOUNTED or len(str(value)) > _LONG_CHARS)
+            if unread or (name == "n" and value not in (1, None)):
+                self.text.doubts[f"with the field {quoted(self.records.spelled(name))}, which is not counted"] += 1
 
 
-class ShareGpt(_ChatLog):
+def _conversation(fields: Record) -> Any:
+    conversation = fields.get("conversation")
+    return conversation.get("id") if isinstance(conversation, dict) else conversation
+
+
+class ShareGpt(TextLog):
     """One conversation a record. Each answer in it was a request."""
 
     fields = "conversations"
@@ -144,14 +204,13 @@ class ShareGpt(_ChatLog):
 
     @classmethod
     def recognizes(cls, names: Collection[str], spec: Trace) -> bool:
-        return "conversations" in names or "conversation" in names
+        return "conversations" in names or ("conversation" in names and not ApiLog.recognizes(names, spec))
 
     def rows(self, record: Record) -> Iterable[Row]:
         self._conversations += 1
         history = b""
-        for role, text in self._messages(record.get("conversations", record.get("conversation"))):
-            asked = bool(history)
-            history += self._marker(role) + text
-            if role == "assistant" and asked and text:
-                prompt, output = (len(history) - len(text)) // TOKEN_BYTES, len(text) // TOKEN_BYTES
-                yield Row(None, prompt, output, self._content(history), str(self._conversations))
+        for role, tokens in self.messages(record.get("conversations", record.get("conversation"))):
+            prompt = history + self.text.marker(role)
+            if role == ASSISTANT and history and tokens:
+                yield self.row(None, prompt, tokens, Usage(), str(self._conversations))
+            history = prompt + tokens

@@ -1,17 +1,20 @@
-"""The trace formats by name, and reading a file in whichever it is."""
+"""The trace formats by name, and reading a file or a folder in whichever it is."""
 
 from collections.abc import Collection
 from itertools import chain
 from pathlib import Path
 
 from sim.errors import InputError
-from sim.files.records import Records
+from sim.files.records import Record, Records
 from sim.spec.fields import MAX_REQUESTS
 from sim.spec.workload import Trace
-from sim.workload.traces.chat_logs import OpenAi, ShareGpt
+from sim.workload.traces.agents import ClaudeCode, Weka
+from sim.workload.traces.chat_logs import ApiLog, ShareGpt
 from sim.workload.traces.reader import Reader, Row
 from sim.workload.traces.tables import Azure, Bailian, BurstGpt, Mooncake, Table
+from sim.workload.traces.telemetry import GuideLlm, Spans
 
+MAX_FILES = 20_000
 # In the order in which they are tried.
 FORMATS: dict[str, type[Reader]] = {
     "columns": Table,
@@ -19,9 +22,36 @@ FORMATS: dict[str, type[Reader]] = {
     "mooncake": Mooncake,
     "azure": Azure,
     "burstgpt": BurstGpt,
+    "weka": Weka,
+    "claude_code": ClaudeCode,
+    "otel": Spans,
+    "guidellm": GuideLlm,
     "sharegpt": ShareGpt,
-    "openai": OpenAi,
+    "openai": ApiLog,
+    "anthropic": ApiLog,
+    "responses": ApiLog,
 }
+
+
+def trace_files(path: Path) -> list[Path]:
+    """A folder stands for its JSONL files at any depth, or if it has none for its JSON files, or else its CSV files."""
+    if not path.is_dir():
+        return [path]
+    for suffix in (".jsonl", ".json", ".csv"):
+        files: list[Path] = []
+        for file in path.rglob("*"):
+            if (
+                file.name.lower().removesuffix(".gz").endswith(suffix)
+                and file.name[0] != "."
+                and file.is_file()
+                and file.stat().st_size
+            ):
+                files.append(file)
+            if len(files) > MAX_FILES:
+                raise InputError(f"{path}: holds more than the limit of {MAX_FILES:,} files; name a smaller folder")
+        if files:
+            return sorted(files)
+    raise InputError(f"{path}: this folder holds no .jsonl, .json or .csv file; name a trace")
 
 
 def read_rows(spec: Trace) -> tuple[Reader, list[Row]]:
@@ -33,25 +63,43 @@ def read_rows(spec: Trace) -> tuple[Reader, list[Row]]:
             return Bailian
         return next((reader for reader in candidates.values() if reader.recognizes(names, spec)), None)
 
-    known = "; ".join(f"{name}: {reader.fields}" for name, reader in candidates.items() if reader is not Table)
-    wanted = ", ".join(spec.columns.to_dict().values()) if spec.columns else known
+    known = {reader.fields: name for name, reader in reversed(candidates.items()) if reader is not Table}
+    listed = "; ".join(f"{name}: {fields}" for fields, name in reversed(known.items()))
+    wanted = ", ".join(spec.columns.to_dict().values()) if spec.columns else listed
     remedy = f"expected the fields ({wanted}); name other ones with columns (--column prompt_tokens=NAME)"
-    records = Records(Path(spec.path), lambda names: len(names) > 1 and detect(names) is not None, remedy)
-    stream = iter(records)
-    first = next(stream, None)
-    if first is None:
+    reader, rows = None, list[Row]()
+    for path in trace_files(Path(spec.path)):
+        records = Records(path, lambda names: len(names) > 1 and detect(names) is not None, remedy)
+        stream = iter(records)
+        if (first := next(stream, None)) is None:
+            continue
+        if reader is None:
+            if (kind := detect(first)) is None:
+                found = ", ".join(map(records.spelled, list(first)[:8]))
+                raise records.error(f"its fields ({found}) match no format; {remedy}")
+            reader = kind(spec, records, first)
+        reader.records = records
+        for record in chain([first], stream):
+            _take(reader, record, rows)
+    if reader is None:
         raise InputError(f"{spec.path}: holds no requests")
-    kind = detect(first)
-    if kind is None:
-        raise records.error(f"its fields ({', '.join(list(first)[:8])}) match no format; {remedy}")
-    reader = kind(spec, records, first)
-    rows: list[Row] = []
-    for record in chain([first], stream):
-        rows += reader.rows(record)
-        if rows and (rows[-1].time is None) != (rows[0].time is None):
-            raise records.error("some records have a time and some do not; give all of them one, or none")
-        if len(rows) > MAX_REQUESTS:
-            raise records.error(f"past the limit of {MAX_REQUESTS:,} requests; split the file")
-    if not rows:
+    if not (rows := reader.finish(rows)):
         raise InputError(f"{spec.path}: holds no requests that were answered")
+    _check(reader, rows)
     return reader, rows
+
+
+def _take(reader: Reader, record: Record, rows: list[Row]) -> None:
+    try:
+        rows += reader.rows(record)
+    except RecursionError:
+        raise reader.records.error("nested too deeply to be a record") from None
+    if rows:
+        _check(reader, rows)
+
+
+def _check(reader: Reader, rows: list[Row]) -> None:
+    if (rows[-1].time is None) != (rows[0].time is None):
+        raise reader.records.error("some records have a time and some do not; give all of them one, or none")
+    if len(rows) > MAX_REQUESTS:
+        raise reader.records.error(f"past the limit of {MAX_REQUESTS:,} requests; split the file")

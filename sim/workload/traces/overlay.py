@@ -32,7 +32,7 @@ def overlaid(trace: Workload, copies: float, streams: Streams) -> Workload:
         result += _copy([request for request in kept if request.session not in late], delay_s, number * sessions)
     if not result:
         raise BadKey("copies", "leaves none of the trace's requests; raise it")
-    return replace(trace, requests=result)
+    return replace(trace, requests=result, billed=None)
 
 
 def _copy(requests: list[Request], delay_s: float, first_session: int) -> list[Request]:

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 from sim.files.records import Record, Records
 from sim.spec.workload import Trace
-from sim.workload.request import Segment
+from sim.workload.request import Billed, Segment
 from sim.workload.traces.times import Time
 
 
@@ -18,15 +18,19 @@ class Row(NamedTuple):
     content: Segment | None = None
     session: str | None = None  # rows of one conversation
     tie: int = 0  # orders rows with one time, in a file that is out of order
+    think_s: float | None = None  # since its session's last answer, where the log says
+    duration_s: float | None = None  # until its own answer had ended
+    billed: Billed | None = None
 
 
 class Reader(ABC):
     time_unit: str | None = None  # of times that are plain numbers
     block_tokens: int | None = None  # None: the format has no prefix information
+    keeps_sessions = False  # whether a request waits for its session's last answer, even at the log's own times
     fields: ClassVar[str]  # for the message that lists the formats
 
     def __init__(self, spec: Trace, records: Records, first: Record) -> None:
-        self.spec, self.records = spec, records
+        self.spec, self.records = spec, records  # in a folder, `records` moves on from file to file
         self.notes: Counter[str] = Counter()  # what was assumed or left out, and for how many rows
 
     @classmethod
@@ -36,3 +40,7 @@ class Reader(ABC):
 
     @abstractmethod
     def rows(self, record: Record) -> Iterable[Row]: ...
+
+    def finish(self, rows: list[Row]) -> list[Row]:
+        """Return the rows as they stand once every record has been read."""
+        return rows

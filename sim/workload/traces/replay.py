@@ -5,11 +5,12 @@ from itertools import pairwise
 from sim.errors import BadKey
 from sim.spec.workload import Reuse, Trace
 from sim.workload.content.multi_turn import follow, schedule
-from sim.workload.request import Request, Segment, Workload
+from sim.workload.request import NOMINAL_TOKEN_S, Billed, Request, Segment, Workload
 from sim.workload.sampling import Streams
 from sim.workload.traces.formats import read_rows
 from sim.workload.traces.reader import Reader, Row
 from sim.workload.traces.times import offsets_s
+from sim.workload.window import is_open_loop
 
 NO_PREFIXES = (
     "The trace has no prefix information, so how much of it could be cached is unknown. "
@@ -32,7 +33,13 @@ def replay(spec: Trace, streams: Streams) -> Workload:
             notes.append(f"Assumed: {spec.reuse.share:.0%} of each prompt is one of {spec.reuse.prefixes:,} prefixes.")
     elif spec.reuse:
         raise BadKey("reuse", "this trace has its own prefix information; remove the assumption")
-    if timed and not spec.rate and not spec.concurrency:
+    if timed and reader.keeps_sessions and has_sessions:
+        workload = _sessions(spec, times, rows, streams)
+        if not workload.concurrency and not is_open_loop(workload) and len({row.session for row in rows}) > 1:
+            notes.append(
+                "The sessions have no starts of their own, so all start at once; give a rate or a concurrency."
+            )
+    elif timed and not spec.rate and not spec.concurrency:
         numbered = enumerate(zip(times, rows, strict=False))
         workload = Workload(
             [Request(t / spec.speed, row.prompt_tokens, row.output_tokens, row.content, i) for i, (t, row) in numbered]
@@ -41,6 +48,8 @@ def replay(spec: Trace, streams: Streams) -> Workload:
         workload = _retimed(spec, rows, streams)
         if not spec.rate and not spec.concurrency:
             notes.append("The trace has no times, so all of it starts at once; give a rate or a concurrency.")
+    if bills := [row.billed for row in rows if row.billed]:
+        workload.billed = Billed(*map(sum, zip(*bills, strict=True)))
     workload.block_tokens = reader.block_tokens
     workload.reuse_known = bool(reader.block_tokens or spec.reuse or has_sessions)
     workload.notes = notes if workload.reuse_known else [*notes, NO_PREFIXES]
@@ -54,6 +63,27 @@ def _in_order(spec: Trace, reader: Reader, rows: list[Row]) -> tuple[list[float]
     # Published traces number their blocks as they first appear, which recovers the order within a time.
     order = sorted(range(len(rows)), key=lambda i: (times[i], rows[i].tie))
     return [times[i] for i in order], [rows[i] for i in order]
+
+
+def _sessions(spec: Trace, times: list[float], rows: list[Row], streams: Streams) -> Workload:
+    """Each request waits for its session's last answer, and then for as long as its caller took in the log."""
+    sessions: dict[str | int, list[Request]] = {}
+    answered_s: dict[str | int, float] = {}
+    for i, (time_s, row) in enumerate(zip(times, rows, strict=False)):
+        key = i if row.session is None else row.session
+        session = sessions.setdefault(key, [])
+        think_s = max(0.0, time_s - answered_s.get(key, time_s)) if row.think_s is None else row.think_s
+        request = Request(time_s / spec.speed, row.prompt_tokens, row.output_tokens, row.content)
+        request.after, request.think_s = tuple(session[-1:]), think_s / spec.speed if session else 0.0
+        session.append(request)
+        answered_s[key] = time_s + (row.duration_s or row.output_tokens * NOMINAL_TOKEN_S)
+    for number, session in enumerate(sessions.values()):
+        start_s = session[0].arrival_s if spec.rate or spec.concurrency else 0.0
+        for request in session:
+            request.session, request.arrival_s = number, request.arrival_s - start_s
+    if spec.rate or spec.concurrency:
+        return schedule(list(sessions.values()), spec, streams)
+    return Workload([request for session in sessions.values() for request in session])
 
 
 def _retimed(spec: Trace, rows: list[Row], streams: Streams) -> Workload:

@@ -62,25 +62,13 @@ class Table(Reader):
         session = record.get(field_name(columns.session)) if columns.session else None
         content, tie = None, 0
         if self._chains and columns.hash_ids:
-            ids = self._ids(record.get(field_name(columns.hash_ids)), columns.hash_ids)
+            ids = block_ids(records, record.get(field_name(columns.hash_ids)), columns.hash_ids)
             tie = ids[-1] if ids else 0
             ids = self._whole_blocks(ids, prompt, self._chains.block_tokens)
             if "answerids" in record:
-                ids += self._ids(record["answerids"], "answer_ids")
+                ids += block_ids(records, record["answerids"], "answer_ids")
             content = self._chains.add(ids)
         return (Row(time, prompt, output or 1, content, None if session in (None, "") else str(session), tie),)
-
-    def _ids(self, value: Any, name: str) -> "array[int]":
-        if isinstance(value, str):
-            value = re.findall(r"[^\s,;|\[\]'\"]+", value)
-        if not isinstance(value, list):
-            raise self.records.error(f"{name}: expected a list of block ids, found {quoted(value)}")
-        try:
-            return array("q", value)
-        except (TypeError, OverflowError):
-            if not all(isinstance(item, str | int | float) for item in value):
-                raise self.records.error(f"{name}: an id is a number or text, not {quoted(value)}") from None
-            return array("q", [_as_id(item) for item in value])
 
     def _whole_blocks(self, ids: "array[int]", prompt: int, block: int) -> "array[int]":
         if len(ids) not in (prompt // block, -(-prompt // block)):
@@ -90,6 +78,19 @@ class Table(Reader):
                 "set block_tokens (--block-tokens), or correct the row"
             )
         return ids[: prompt // block]
+
+
+def block_ids(records: Records, value: Any, name: str) -> "array[int]":
+    if isinstance(value, str):
+        value = re.findall(r"[^\s,;|\[\]'\"]+", value)
+    if not isinstance(value, list):
+        raise records.error(f"{name}: expected a list of block ids, found {quoted(value)}")
+    try:
+        return array("q", value)
+    except (TypeError, OverflowError):
+        if not all(isinstance(item, str | int | float) for item in value):
+            raise records.error(f"{name}: an id is a number or text, not {quoted(value)}") from None
+        return array("q", [_as_id(item) for item in value])
 
 
 def _as_id(item: str | float) -> int:

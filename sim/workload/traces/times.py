@@ -46,6 +46,14 @@ def _readings(text: str) -> set[datetime]:
         return set()
 
 
+def seconds_between(start: Time, end: Time | None, unit: str) -> float | None:
+    if isinstance(start, timedelta) and isinstance(end, timedelta):
+        return (end - start).total_seconds()
+    if isinstance(start, timedelta) or isinstance(end, timedelta) or end is None:
+        return None
+    return (end - start) * _MICROSECONDS[unit] / 1e6
+
+
 def offsets_s(times: Sequence[Time], given: str | None, usual: str | None, where: str) -> list[float]:
     """Seconds from the earliest, to the microsecond. `given` is the user's unit and `usual` the format's."""
     dates = [time // timedelta(microseconds=1) for time in times if isinstance(time, timedelta)]
@@ -56,7 +64,9 @@ def offsets_s(times: Sequence[Time], given: str | None, usual: str | None, where
         earliest = min(numbers)
         low, high = _EPOCH_RANGE_S
         epoch = next((unit for unit, scale in _MICROSECONDS.items() if low <= earliest * scale / 1e6 < high), None)
-        unit = given or epoch or usual
+        # A format's own unit beats the guess, unless it would put the trace past the year 2100.
+        stated = usual if usual and earliest * _MICROSECONDS[usual] / 1e6 < high else None
+        unit = given or stated or epoch or usual
         if unit is None:
             raise InputError(
                 f"{where}: its times, from {earliest:g}, could be seconds or milliseconds; "
