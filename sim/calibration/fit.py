@@ -20,7 +20,7 @@ PRIORS: dict[str, tuple[float, float]] = {
     "linear_flops_share": (0.7, 0.2),
     "narrow_flops_share": (0.6, 0.25),
     "linear_bandwidth_share": (0.85, 0.15),
-    "attention_flops_share": (0.55, 0.3),
+    "attention_flops_share": (0.55, 0.5),
     "attention_bandwidth_share": (0.85, 0.2),
     "narrow_attention_bandwidth_share": (0.7, 0.3),
     "narrow_expert_share": (0.5, 0.5),
@@ -44,7 +44,6 @@ PRIORS: dict[str, tuple[float, float]] = {
 # A loss that forgives outliers from the start would give up on runs that are merely far from the priors.
 _ROUNDS = (4, 2, 1)
 _DIFFERENCE = 0.02
-_HARD_PULL = 3  # the slope of the loss, for one deviation of a prior
 _MOST_FLOPS_SHARE = 0.85  # an assumption: kernels do not sustain more of a data sheet's peak
 
 
@@ -92,13 +91,7 @@ def _fit_recordings(replays: Sequence[Recording], start: Performance, guess: Per
 
     everything = list(range(len(names)))
     at = np.log(np.array([getattr(guess, name) or PRIORS[name][0] for name in names]) / centre) / spread
-    slopes = _jacobian(lambda z: _errors(replays, constants(everything, z)), at, spread)
-    free = determined(slopes)
-    if guess is not start:
-        # A constant that says little near its prior is still freed if the errors that are left pull hard at it.
-        left = _errors(replays, constants(everything, at))
-        pulls = np.abs(slopes.T @ (2 * left / (1 + left**2)))
-        free = sorted({*free, *np.flatnonzero((pulls > _HARD_PULL) | (np.abs(at) > 1)).tolist()})
+    free = determined(_jacobian(lambda z: _errors(replays, constants(everything, z)), at, spread))
     if not free:
         return Fit(start, [])
 
