@@ -10,10 +10,10 @@ staged: true
 keeps_staged: true
 state: whole_windows  # it lacks support for the hybrid allocator; this consequence is unconfirmed
 # Costs.
-lookup_time_per_token: 7.84e-07 s
-load_time: 3.57 ms
+lookup_time_per_token: 6.31e-07 s
+load_time: 5.39 ms
 piece_time: 100 us
-load_share: 0.718
+load_share: 0.684
 store_share: 0.85
-error: 0.04  # the median error of its speed-ups, with each study left out of the fit
+error: 0.05  # the median error of its speed-ups, with each study left out of the fit
 source: "behaviour: LMCache 0.5.7; costs: fitted by tools/refit.py to the public runs of docs/accuracy.md; piece_time: assumption"

@@ -15,7 +15,7 @@ state: step_ends
 lookup_time_per_token: 0  # the server looks up, beside the steps
 load_time: 20 ms
 piece_time: 100 us
-load_share: 0.718
+load_share: 0.684
 store_share: 0.85
 store_stall: 0.1
 source: "behaviour: LMCache 0.5.7; costs: assumptions"

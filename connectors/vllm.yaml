@@ -10,11 +10,11 @@ staged: true  # TieringOffloadingSpec promotes what it reads into host memory
 keeps_staged: true
 state: as_engine
 # Costs.
-lookup_time_per_token: 8.7e-07 s
-load_time: 5.71 ms
+lookup_time_per_token: 1.36e-07 s
+load_time: 3.1 ms
 piece_time: 3 us
-load_share: 0.702
+load_share: 0.85
 store_share: 0.85
-store_stall: 0.226
+store_stall: 0.182
 error: 0.29  # the median error of its speed-ups, with each study left out of the fit
 source: "behaviour: vLLM 0.35; costs: fitted by tools/refit.py to the public runs of docs/accuracy.md; piece_time: assumption"

@@ -36,9 +36,9 @@ price:
   usd_per_hour: 0.5
   source: "assumption (a rental price of December 2026); set your own"
 performance:
-  linear_flops_share: 0.706
+  linear_flops_share: 0.705
   narrow_flops_share: 0.6  # prior: the runs do not determine it
-  linear_bandwidth_share: 0.798
+  linear_bandwidth_share: 0.8
   attention_flops_share: 0.55  # prior: the runs do not determine it
   attention_bandwidth_share: 0.85  # prior: the runs do not determine it
   narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it

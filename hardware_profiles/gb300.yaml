@@ -43,26 +43,26 @@ price:
   source: "assumption (a rental price of December 2026); set your own"
 performance:
   linear_flops_share: 0.7  # prior: the runs do not determine it
-  narrow_flops_share: 0.452
-  linear_bandwidth_share: 0.595
-  attention_flops_share: 0.684
+  narrow_flops_share: 0.455
+  linear_bandwidth_share: 0.597
+  attention_flops_share: 0.738
   attention_bandwidth_share: 0.85  # prior: the runs do not determine it
-  narrow_attention_bandwidth_share: 0.95
-  narrow_expert_share: 0.353
-  fp4_expert_share: 0.405
-  current_expert_gain: 0.903
+  narrow_attention_bandwidth_share: 0.953
+  narrow_expert_share: 0.351
+  fp4_expert_share: 0.372
+  current_expert_gain: 0.869
   expert_spread: 0.904
-  elementwise_passes: 68.7
-  allreduce_bandwidth_share: 0.52
-  allreduce_time: 6.99 us
-  layer_time: 12.4 us
-  expert_layer_time: 15.8 us
-  extra_kernels_time: 24.9 us
-  all_to_all_time: 10.2 us
-  launch_time: 945 us
-  sequence_time: 8.22 us
-  request_time: 15.4 ms
-  tokenize_time: 2 us  # prior: the runs do not determine it
+  elementwise_passes: 71.7
+  allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it
+  allreduce_time: 6.93 us
+  layer_time: 13.1 us
+  expert_layer_time: 20 us  # prior: the runs do not determine it
+  extra_kernels_time: 20.8 us
+  all_to_all_time: 10.4 us
+  launch_time: 881 us
+  sequence_time: 9.83 us
+  request_time: 17.8 ms
+  tokenize_time: 1.38 us
   compute_error: 0.25
   bandwidth_error: 0.2
   source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"

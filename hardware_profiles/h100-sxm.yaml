@@ -41,31 +41,32 @@ price:
   usd_per_hour: 2.5
   source: "assumption (a rental price of December 2026); set your own"
 performance:
-  linear_flops_share: 0.56
-  narrow_flops_share: 0.589
-  linear_bandwidth_share: 0.857
-  attention_flops_share: 0.742
-  attention_bandwidth_share: 0.975
+  linear_flops_share: 0.564
+  narrow_flops_share: 0.587
+  linear_bandwidth_share: 0.801
+  attention_flops_share: 0.739
+  attention_bandwidth_share: 0.943
   narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
-  narrow_expert_share: 0.0844
-  wide_expert_share: 0.367
-  fp4_expert_share: 0.303
-  current_expert_gain: 2.1  # its prior is near the H200's
-  expert_spread: 0.791
-  elementwise_passes: 8.85
-  allreduce_bandwidth_share: 0.528
-  allreduce_time: 1.48 us
-  layer_time: 64.5 us
-  expert_layer_time: 11.1 us
-  launch_time: 337 us
-  sequence_time: 53.3 us
-  request_time: 22.7 ms
-  tokenize_time: 2.82 us
-  compute_error: 0.17
+  narrow_expert_share: 0.136  # assumption: the H200's
+  wide_expert_share: 0.371
+  fp4_expert_share: 0.311
+  current_expert_gain: 2.1  # assumption: near the H200's
+  expert_spread: 0.818
+  elementwise_passes: 11.8
+  allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it
+  allreduce_time: 3.77 us
+  layer_time: 48.7 us
+  expert_layer_time: 13.3 us
+  extra_kernels_time: 24.8 us  # assumption: the H200's
+  launch_time: 296 us
+  sequence_time: 51 us
+  request_time: 22.8 ms
+  tokenize_time: 3.11 us
+  compute_error: 0.12
   bandwidth_error: 0.2
   source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
-  experts: {error: 0.17, prompt_tokens: 32000}
-  dense: {error: 0.17, prompt_tokens: 70256}
-  latent: {error: 0.62, prompt_tokens: 7356}
+  experts: {error: 0.2, prompt_tokens: 32000}
+  dense: {error: 0.12, prompt_tokens: 70256}
+  latent: {error: 0.6, prompt_tokens: 7356}
   source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"

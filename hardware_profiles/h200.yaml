@@ -41,32 +41,32 @@ price:
   usd_per_hour: 3.5
   source: "assumption (a rental price of December 2026); set your own"
 performance:
-  linear_flops_share: 0.619
-  narrow_flops_share: 0.523
-  linear_bandwidth_share: 0.82
-  attention_flops_share: 0.998
+  linear_flops_share: 0.7  # prior: the runs do not determine it
+  narrow_flops_share: 0.528
+  linear_bandwidth_share: 0.821
+  attention_flops_share: 0.85
   attention_bandwidth_share: 0.998
-  narrow_attention_bandwidth_share: 0.472
-  narrow_expert_share: 0.134
-  fp4_expert_share: 0.282
-  current_expert_gain: 2.29
-  expert_spread: 0.976
-  elementwise_passes: 14.8
-  allreduce_bandwidth_share: 0.559
-  allreduce_time: 2.57 us
-  layer_time: 52.2 us
-  expert_layer_time: 30.3 us
-  extra_kernels_time: 24.6 us
+  narrow_attention_bandwidth_share: 0.474
+  narrow_expert_share: 0.136
+  fp4_expert_share: 0.248
+  current_expert_gain: 2.32
+  expert_spread: 0.977
+  elementwise_passes: 15.0
+  allreduce_bandwidth_share: 0.562
+  allreduce_time: 2.55 us
+  layer_time: 52.3 us
+  expert_layer_time: 30.2 us
+  extra_kernels_time: 24.8 us
   launch_time: 290 us
-  sequence_time: 24 us
-  request_time: 25.2 ms
-  tokenize_time: 3.22 us
+  sequence_time: 24.4 us
+  request_time: 25.7 ms
+  tokenize_time: 3.12 us
   compute_error: 0.08
   bandwidth_error: 0.2
   source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
   latent: {error: 0.34, prompt_tokens: 31999}
-  experts: {error: 0.23, prompt_tokens: 49152}
+  experts: {error: 0.24, prompt_tokens: 49152}
   dense: {error: 0.08, prompt_tokens: 7471}
   sparse: {error: 0.66, prompt_tokens: 32000}
   recurrent: {error: 0.28, prompt_tokens: 7471}

@@ -37,16 +37,16 @@ price:
   usd_per_hour: 1.0
   source: "assumption (a rental price of December 2026); set your own"
 performance:
-  linear_flops_share: 0.409
+  linear_flops_share: 0.424
   narrow_flops_share: 0.6  # prior: the runs do not determine it
   linear_bandwidth_share: 0.85  # prior: the runs do not determine it
-  attention_flops_share: 0.366
-  attention_bandwidth_share: 0.786
+  attention_flops_share: 0.351
+  attention_bandwidth_share: 0.806
   narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
   narrow_expert_share: 0.5  # prior: the runs do not determine it
   expert_spread: 0.7  # prior: the runs do not determine it
   elementwise_passes: 20.0  # prior: the runs do not determine it
-  allreduce_bandwidth_share: 0.445
+  allreduce_bandwidth_share: 0.432
   allreduce_time: 4 us  # prior: the runs do not determine it
   layer_time: 50 us  # prior: the runs do not determine it
   expert_layer_time: 20 us  # prior: the runs do not determine it

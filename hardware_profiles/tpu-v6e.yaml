@@ -40,22 +40,22 @@ price:
   usd_per_hour: 2.7
   source: "assumption (a rental price of December 2026); set your own"
 performance:
-  linear_flops_share: 0.656
+  linear_flops_share: 0.7  # prior: the runs do not determine it
   narrow_flops_share: 0.6  # prior: the runs do not determine it
   linear_bandwidth_share: 1.0
-  attention_flops_share: 0.129
-  attention_bandwidth_share: 0.482
+  attention_flops_share: 0.116
+  attention_bandwidth_share: 0.485
   narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
   narrow_expert_share: 0.5  # prior: the runs do not determine it
   expert_spread: 0.7  # prior: the runs do not determine it
-  elementwise_passes: 23.1
-  allreduce_bandwidth_share: 0.49
-  allreduce_time: 3.02 us
-  layer_time: 67 us
+  elementwise_passes: 28.6
+  allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it
+  allreduce_time: 4 us  # prior: the runs do not determine it
+  layer_time: 63.4 us
   expert_layer_time: 20 us  # prior: the runs do not determine it
   launch_time: 400 us  # prior: the runs do not determine it
-  sequence_time: 5.24 us
-  request_time: 9.67 ms
+  sequence_time: 10 us  # prior: the runs do not determine it
+  request_time: 8.47 ms
   tokenize_time: 2 us  # prior: the runs do not determine it
   compute_error: 0.44
   bandwidth_error: 0.2

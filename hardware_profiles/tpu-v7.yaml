@@ -42,26 +42,26 @@ price:
   source: "assumption (a rental price of December 2026); set your own"
 performance:
   linear_flops_share: 0.7  # prior: the runs do not determine it
-  narrow_flops_share: 0.457
-  linear_bandwidth_share: 0.927
+  narrow_flops_share: 0.462
+  linear_bandwidth_share: 0.85  # prior: the runs do not determine it
   attention_flops_share: 0.55  # prior: the runs do not determine it
   attention_bandwidth_share: 0.85  # prior: the runs do not determine it
-  narrow_attention_bandwidth_share: 0.795
+  narrow_attention_bandwidth_share: 0.855
   narrow_expert_share: 0.5  # prior: the runs do not determine it
-  expert_spread: 0.524
+  expert_spread: 0.527
   elementwise_passes: 20.0  # prior: the runs do not determine it
-  allreduce_bandwidth_share: 0.461
-  allreduce_time: 29.6 us
-  layer_time: 78.3 us
-  expert_layer_time: 20 us  # prior: the runs do not determine it
+  allreduce_bandwidth_share: 0.415
+  allreduce_time: 4 us  # prior: the runs do not determine it
+  layer_time: 135 us
+  expert_layer_time: 106 us
   launch_time: 1.16 ms
   sequence_time: 10 us  # prior: the runs do not determine it
   request_time: 15 ms  # prior: the runs do not determine it
   tokenize_time: 2 us  # prior: the runs do not determine it
-  compute_error: 0.44
+  compute_error: 0.43
   bandwidth_error: 0.2
   source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
-  dense: {error: 0.44, prompt_tokens: 7394}
+  dense: {error: 0.43, prompt_tokens: 7394}
   experts: {error: 0.41, prompt_tokens: 7394}
   source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sim.calibration.calibrate import calibrate
     from sim.calibration.probe import probe
     from sim.calibration.validate import validate
+    from sim.deploy.launch import export
     from sim.errors import InputError
     from sim.lookup.price import price
     from sim.lookup.size import size
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from sim.policy.routing import Router
     from sim.policy.views import FleetView, ReplicaView, RequestView
     from sim.spec.scenario import Scenario, load_scenario
+    from sim.studies.adopt import import_deployment
     from sim.studies.breakeven import breakeven
     from sim.studies.plan import plan
     from sim.studies.run import RunResult, run
@@ -48,6 +50,8 @@ __all__ = [
     "Scenario",
     "breakeven",
     "calibrate",
+    "export",
+    "import_deployment",
     "load_scenario",
     "load_sweep",
     "plan",
@@ -77,6 +81,8 @@ _HOMES = {
     "Scenario": "spec.scenario",
     "breakeven": "studies.breakeven",
     "calibrate": "calibration.calibrate",
+    "export": "deploy.launch",
+    "import_deployment": "studies.adopt",
     "load_scenario": "spec.scenario",
     "load_sweep": "studies.sweep.result",
     "plan": "studies.plan",

@@ -7,13 +7,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from sim.calibration.benchmark_reports import Report, guidellm_reports, inference_perf_report, vllm_serving
 from sim.calibration.measured import Measured
-from sim.calibration.run_rows import doubt_of, is_old_vllm, serving_of, stated
+from sim.calibration.run_rows import doubt_of, serving_of, stated
+from sim.deploy.hub_names import catalog_model, weight_dtype_in
 from sim.errors import BadKey, InputError, quoted
 from sim.files.records import Record, Records, field_name
 from sim.spec import catalog
 from sim.spec.fields import MAX_TOKENS
 from sim.spec.scenario import Scenario, load_scenario
+from sim.spec.serving import is_vllm_of_2025
 from sim.workload.build import build_workload
 from sim.workload.request import Request, Workload
 
@@ -29,7 +32,7 @@ _FLAGS = {
 _LAYOUTS = (
     "expected a CSV of runs (model, hardware, tensor_parallel, input_tokens, output_tokens, concurrency, ttft_ms, "
     "tpot_ms), a CSV of requests (arrival_s, input_tokens, output_tokens, ttft_s, e2e_s), "
-    "the JSON of `vllm bench serve --save-result`, or a YAML file of caching studies"
+    "the JSON of `vllm bench serve`, GuideLLM or a stage of inference-perf, or a YAML file of caching studies"
 )
 
 
@@ -50,7 +53,13 @@ def read_measurements(paths: Sequence[str | Path], setup: Setup) -> list[Measure
 
 
 def _layout(names: Collection[str]) -> str | None:
-    layouts = {"meantpotms": "vllm", "tpotms": "runs", "arrivals": "requests"}
+    layouts = {
+        "benchmarks": "guidellm",
+        "successes": "inference-perf",
+        "meantpotms": "vllm",
+        "tpotms": "runs",
+        "arrivals": "requests",
+    }
     return next((layout for name, layout in layouts.items() if name in names), None)
 
 
@@ -75,6 +84,10 @@ def _read_file(path: Path, setup: Setup) -> list[Measured]:
     for records.line, row in rows:
         if layout == "vllm":
             runs.append(_from_vllm(records, row, setup))
+        elif layout == "guidellm":
+            runs += [_from_report(records, report, setup) for report in guidellm_reports(records, row)]
+        elif layout == "inference-perf":
+            runs.append(_from_report(records, inference_perf_report(records, row), setup))
         elif "arrival" not in row:
             runs.append(_from_row(records, row, setup))
         else:
@@ -86,12 +99,14 @@ def _scenario(records: Records, row: Record, setup: Setup, serving: dict[str, An
     for key in ("tensor_parallel", "weight_dtype", "kv_dtype", "max_num_seqs", "max_num_batched_tokens"):
         if stated(row, field_name(key)) and not (key == "tensor_parallel" and serving.get("data_parallel_attention")):
             serving[key] = row[field_name(key)]
+    if dtype := weight_dtype_in(str(row.get("modelid") or "")):
+        serving.setdefault("weight_dtype", dtype)
     data = {
         "model": setup.model or row.get("model") or _guess(records, catalog.MODELS, "model", row.get("modelid")),
         "hardware": setup.hardware or row.get("hardware") or _guess(records, catalog.HARDWARE, "hardware", None),
         "serving": serving,
         "workload": {"kind": "shared_prefix", "prefix_tokens": 0, **workload},
-        "policies": ["recompute"],
+        "policies": ["hbm" if workload.get("prefix_tokens") else "recompute"],
         "warmup": 0,
     }
     try:
@@ -102,6 +117,8 @@ def _scenario(records: Records, row: Record, setup: Setup, serving: dict[str, An
 
 def _guess(records: Records, kind: str, what: str, named: Any) -> str:
     """The one catalog entry that a hub name, or else the file's name, points to."""
+    if named and (model := catalog_model(str(named))):
+        return model
     text = field_name(str(named or records.path.stem))
     words = {name: name.split("-") for name in catalog.names(kind)}
     fits = [name for name in words if field_name(name) in text]
@@ -181,7 +198,7 @@ def _from_prefills(records: Records, row: Record, setup: Setup) -> Measured:
         "tensor_parallel": row.get("gpus") or 1,
         "data_parallel_attention": "dp-attention" in options,
     }
-    if engine == "sglang" or (engine == "vllm" and not is_old_vllm(row)):
+    if engine == "sglang" or (engine == "vllm" and not is_vllm_of_2025(str(row.get("engineversion")))):
         serving["engine"] = engine
     else:
         on_a100 = "a100" in str(row.get("hardware")).lower()
@@ -193,6 +210,20 @@ def _from_prefills(records: Records, row: Record, setup: Setup) -> Measured:
     run = _measured(records, scenario, row, "ttft_ms", None if alone or engine not in ("vllm", "sglang") else "tpot_ms")
     run.noise *= 2  # two published series of the same prefills differ by 10 to 22%
     return run
+
+
+def _from_report(records: Records, report: Report, setup: Setup) -> Measured:
+    """What the report says was cached is replayed as one prefix that all prompts share."""
+    prompt = max(1, round(report.prompt_tokens))
+    cached = min(round(report.cached_tokens), prompt - 1)
+    lengths = {
+        "prefix_tokens": cached,
+        "suffix_tokens": prompt - cached,
+        "output_tokens": max(1, round(report.output_tokens)),
+    }
+    row = {"modelid": report.model, "ttftms": report.ttft_ms, "tpotms": report.tpot_ms}
+    scenario = _scenario(records, row, setup, {}, {**lengths, "requests": report.requests, **report.arrivals})
+    return _measured(records, scenario, row, "ttft_ms", "tpot_ms" if report.tpot_ms else None)
 
 
 def _from_vllm(records: Records, row: Record, setup: Setup) -> Measured:
@@ -213,8 +244,7 @@ def _from_vllm(records: Records, row: Record, setup: Setup) -> Measured:
         workload |= {"rate": rate, "burstiness": row.get("burstiness") or 1}
     else:
         workload["concurrency"] = clients
-    ranks = row.get("tensorparallelsize") or row.get("tp")
-    scenario = _scenario(records, row, setup, {"tensor_parallel": ranks} if ranks else {}, workload)
+    scenario = _scenario(records, row, setup, vllm_serving(records, row), workload)
     run = _measured(records, scenario, row, "mean_ttft_ms", "mean_tpot_ms")
     inputs, outputs = row.get("inputlens"), row.get("outputlens")
     if isinstance(inputs, list) and isinstance(outputs, list):

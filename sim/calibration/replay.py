@@ -9,7 +9,7 @@ from sim.calibration.measured import Measured
 from sim.engine.log import Timeline
 from sim.engine.simulation import Simulation
 from sim.errors import BadKey, InputError
-from sim.experiment.prepared import check_fit
+from sim.experiment.prepared import Workbench, check_fit
 from sim.physics.step import StepModel
 from sim.spec.hardware import Performance
 from sim.spec.scenario import Scenario
@@ -46,12 +46,15 @@ class Replay:
         scenario, timeline = _with(run.scenario, performance), Timeline()
         try:
             check_fit(scenario, run.workload.requests)
-            uncached = scenario.only(scenario.policies[0])
+            alone = scenario.only(scenario.policies[0])
+            paths = (
+                Workbench().prepare(alone, "").paths if alone.policies[0].caches else [()] * len(run.workload.requests)
+            )
             records = (
                 Simulation(
-                    uncached,
+                    alone,
                     run.workload,
-                    [()] * len(run.workload.requests),
+                    list(paths),
                     window_of(run.workload, 0),
                     timeline=timeline,
                 )

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from sim.files.records import Record, Records
+from sim.spec.serving import is_vllm_of_2025
 
 # Protocol A does not record the KV type. Its script says FP8; on the H100 the runs fill memory where
 # 16-bit KV would, and on these two where FP8 would.
@@ -19,11 +20,6 @@ def stated(row: Record, key: str) -> bool:
     return str(row.get(key) or "").lower() not in ("", "unknown", "default")
 
 
-def is_old_vllm(row: Record) -> bool:
-    """Return whether it ran a release of 2025, with the defaults and the kernels of that time."""
-    return bool(re.match(r"0\.(\d|1[0-3])\b", str(row.get("engineversion"))))
-
-
 def serving_of(records: Records, row: Record, clients: int) -> dict[str, Any]:
     """vLLM under a protocol's own settings, and any engine but it and SGLang, get the default scheduler."""
     serving = _pool(records, row, "")
@@ -36,7 +32,7 @@ def serving_of(records: Records, row: Record, clients: int) -> dict[str, Any]:
     if str(row.get("engine")).lower().startswith("sglang"):
         serving["engine"] = "sglang"
     elif str(row.get("engine")).lower() == "vllm" and stated(row, "engineversion") and not stated(row, "protocol"):
-        serving["engine"] = None if is_old_vllm(row) else "vllm"
+        serving["engine"] = None if is_vllm_of_2025(str(row.get("engineversion"))) else "vllm"
     elif str(row.get("engine")).lower() == "trtllm" and groups > 1 and "expert_parallel" in serving:
         serving["hold_prefill_steps"] = 0 if "prefill" in serving else _TRTLLM_HOLD_STEPS
     pair = (str(row.get("model")).lower(), str(row.get("hardware")).lower())

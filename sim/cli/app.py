@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import sim
-from sim.cli import accuracy, look_up, simulate, start
+from sim.cli import accuracy, deploy, look_up, simulate, start
 from sim.errors import InputError
 from sim.files.inputs import guarding_inputs
 
@@ -21,6 +21,7 @@ for _command in (
     simulate.sweep,
     simulate.plan,
     look_up.price,
+    deploy.export,
     accuracy.validate,
     accuracy.calibrate,
     accuracy.probe,
@@ -28,6 +29,7 @@ for _command in (
     start.schema,
 ):
     app.command()(_command)
+app.command("import")(deploy.import_deployment)
 app.command("list")(start.list_catalog)
 
 

@@ -198,4 +198,4 @@ def plan_view(result: PlanResult) -> View:
         overrides = result.policies[result.best]["cheapest"]["overrides"]
         points.append("To run it: " + " ".join(map(_set_flag, overrides, overrides.values())))
     table = Table(["policy", "max req/s", "fleet", "tiers", "TTFT", "TPOT", "in SLO", "a month"], rows)
-    return View(result.text, [table], points, result.warnings)
+    return View(result.text, [table], points, result.warnings, launch=result.launch)

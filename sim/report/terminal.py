@@ -43,6 +43,11 @@ def show(view: View) -> None:
         for point in view.points:
             bullets.add_row("-", Text(plain(point)))
         console.print(bullets)
+    if view.launch:
+        console.print(f"\nTo launch '{plain(view.launch.policy)}':")
+        console.print(plain(view.launch.command), soft_wrap=True)
+        for note in view.launch.notes:
+            console.print(f"- {plain(note)}")
 
 
 def tell(message: str) -> None:

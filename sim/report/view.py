@@ -1,8 +1,12 @@
 """What a command says, apart from how it is shown: the terminal and the HTML report render the same view."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from sim.units import BANDWIDTH, DURATION, SIZE, three_digits
+
+if TYPE_CHECKING:
+    from sim.deploy.launch import ExportResult
 
 NONE = "-"
 
@@ -35,6 +39,7 @@ class View:
     warnings: list[str] = field(default_factory=list)
     details: list[Table] = field(default_factory=list)  # for the report only: the terminal keeps to one screen
     brief: Brief | None = None
+    launch: "ExportResult | None" = None  # of what is recommended
 
 
 def seconds(value: float | None) -> str:

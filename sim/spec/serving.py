@@ -1,5 +1,6 @@
 """How the model is served: the engine's settings."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -121,6 +122,11 @@ class Serving(Parallelism):
         if self.kv_capacity_tokens == 0:
             raise BadKey("kv_capacity_tokens", "must be above zero; remove it to use the ledger's figure")
         return self
+
+
+def is_vllm_of_2025(version: str) -> bool:
+    """Return whether a release has the defaults and the kernels that leaving `engine` unset stands for."""
+    return bool(re.match(r"0\.(\d|1[0-3])\b", version))
 
 
 def fleet_text(serving: Serving) -> str:

@@ -15,6 +15,9 @@ def _default(value: Any, description: str | None = None) -> Any:
     return Field(value, validate_default=True, description=description)
 
 
+CONSTANT_BURSTINESS = 1000  # the gaps between arrivals are then as good as equal
+
+
 class Stage(Spec):
     """One part of a benchmark. It starts when the one before has drained, and the caches keep what they have."""
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sim.deploy.launch import ExportResult, export
 from sim.errors import BadKey, InputError
 from sim.experiment.progress import Progress, silent
 from sim.experiment.runner import Runner
@@ -33,12 +34,24 @@ class PlanResult:
     text: str
     warnings: list[str]
 
+    @property
+    def launch(self) -> ExportResult | None:
+        """The launch command of the cheapest set-up."""
+        if self.best is None:
+            return None
+        return export(self.scenario.with_overrides(self.policies[self.best]["cheapest"]["overrides"]), self.best)
+
     def __repr__(self) -> str:
         return self.text
 
     def to_dict(self) -> dict[str, Any]:
         fields = {key: getattr(self, key) for key in ("text", "best", "savings", "policies", "warnings")}
-        return {"version": FORMAT_VERSION, "scenario": self.scenario.to_dict(), **fields}
+        return {
+            "version": FORMAT_VERSION,
+            "scenario": self.scenario.to_dict(),
+            **fields,
+            "launch": self.launch and self.launch.to_dict(),
+        }
 
 
 def plan(

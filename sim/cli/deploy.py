@@ -1,0 +1,74 @@
+"""The commands that start from a running deployment, and end with one."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import sim
+from sim.cli.common import Hardware, Json, Model, Plugins, ScenarioPath, Sets, parsed, read_scenario, reference
+from sim.errors import InputError
+
+
+def import_deployment(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...", help="Scripts, manifests, start-up logs, metrics or an inference-perf config."
+        ),
+    ],
+    hardware: Hardware = None,
+    model: Model = None,
+    interval: Annotated[str | None, typer.Option(metavar="TIME", help="That the metrics' counters cover.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.yaml|DIR", help="Default: print it.")] = None,
+    as_json: Json = False,
+) -> None:
+    """A commented scenario from what I already run."""
+    from sim.report.folder import write_files
+    from sim.report.terminal import tell
+    from sim.report.text import to_json
+    from sim.units import DURATION
+
+    target = out and (out if out.suffix.lower() in (".yaml", ".yml") else out / "scenario.yaml")
+    if target and target.exists():
+        raise InputError(f"{target}: exists already; name a new file")
+    interval_s = None if interval is None else parsed(interval, "--interval", DURATION.parse)
+    if interval_s is not None and not 0 < interval_s < 1e9:
+        raise InputError("--interval: must be a time above zero, such as 60 s")
+    result = sim.import_deployment(
+        *paths, model=reference(model, "--model"), hardware=reference(hardware, "--hardware"), interval_s=interval_s
+    )
+    if target:
+        write_files(target.parent, {target.name: result.text})
+    if as_json:
+        sys.stdout.write(to_json(result.to_dict()))
+    elif target:
+        for line in [
+            *result.comparison,
+            *(f"assumed: {text}" for text in result.assumed),
+            *(f"ignored: {text}" for text in result.ignored),
+        ]:
+            tell(line)
+        tell(f"Wrote {target}; next: kvworth run {target}")
+    else:
+        sys.stdout.write(result.text)
+
+
+def export(
+    path: ScenarioPath,
+    policy: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the first with the scenario's tiers.")
+    ] = None,
+    sets: Sets = None,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """The launch command for a policy."""
+    from sim.report.terminal import tell
+    from sim.report.text import plain, to_json
+
+    result = sim.export(read_scenario(path, sets, plugins), policy)
+    sys.stdout.write(to_json(result.to_dict()) if as_json else plain(result.command) + "\n")
+    for note in () if as_json else result.notes:
+        tell(f"note: {note}")

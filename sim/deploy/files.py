@@ -1,0 +1,87 @@
+"""Telling the files of a deployment apart by their content, and reading each into the evidence."""
+
+import re
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from sim.deploy.commands import read_commands, read_manifest
+from sim.deploy.evidence import BESIDE, STATED, Evidence, Given
+from sim.deploy.flags import canonical, set_flag
+from sim.deploy.hub_names import hardware_in
+from sim.deploy.load_config import read_load_config
+from sim.deploy.metrics import read_scrape
+from sim.deploy.shell import Shell
+from sim.deploy.startup_log import read_log
+from sim.errors import InputError
+from sim.files.text import read_text
+from sim.files.yaml_reader import MAX_YAML_CHARS, parse_yaml
+
+MAX_LOG_CHARS = 16_000_000
+_YAML_START = re.compile(r"\A(?:[ \t]*(?:#.*|---)?\n)*[ \t]*(?:\{|[\w-]+:(?:[ \t]|$))", re.MULTILINE)
+_LMCACHE_KEYS = {"chunk_size", "local_cpu", "max_local_cpu_size", "local_disk", "max_local_disk_size", "remote_url"}
+_KEYS_BESIDE = re.compile(
+    r"(hardware|serving\.(?:replicas|routing|speculative\.acceptance|weight_dtype)|cache\.tiers\.(?:dram|nvme|remote)\.(?:capacity|scope))=([\w.+-]+)"
+)
+_KINDS = "a launch command, a manifest, LMCache's settings, a start-up log, metrics or an inference-perf config"
+
+
+def read_file(path: Path, evidence: Evidence) -> None:
+    text, file, before = read_text(path, MAX_LOG_CHARS), path.name, deepcopy(evidence)
+    if read_scrape(text, path, evidence):
+        return
+    if not read_log(text, file, evidence):
+        if len(text) > MAX_YAML_CHARS:
+            raise InputError(
+                f"{path}: no log or metrics, and past the limit of {MAX_YAML_CHARS:,} characters for other files"
+            )
+        if _YAML_START.match(text) or path.suffix.lower() in (".yaml", ".yml", ".json"):
+            documents = [parse_yaml(part, str(path))[0] for part in _documents(text)]
+            replicas = sum(_read_yaml(document, file, evidence) for document in documents)
+        else:
+            replicas = read_commands(Shell(file).commands(text), file, evidence)
+        if not replicas and evidence == before:
+            raise InputError(f"{path}: found nothing of vLLM, SGLang or LMCache in it; give {_KINDS}")
+        if replicas > 1:
+            evidence.keys["serving.replicas"] = Given(replicas, f"{file}: the engines that it starts")
+        for line in re.findall(rf"{re.escape(BESIDE)}.*", text):
+            evidence.keys |= {
+                key: Given(parse_yaml(value, file)[0], f"{file}: {STATED}") for key, value in _KEYS_BESIDE.findall(line)
+            }
+        text = re.sub(r"(?m)(^|\s)#.*", "", text)
+    if hardware := hardware_in(text):
+        evidence.hardware_hint = Given(hardware, file)
+
+
+def _documents(text: str) -> list[str]:
+    """Each keeps its place among the lines, for errors."""
+    parts, lines = [], 0
+    for part in re.split(r"(?m)^---[ \t]*(?:#.*)?$", text):
+        parts += ["\n" * lines + part] if part.strip() else []
+        lines += part.count("\n")
+    return parts
+
+
+def _read_yaml(data: Any, file: str, evidence: Evidence) -> int:
+    """Return how many replicas it starts."""
+    keys = data.keys() if isinstance(data, dict) else set()
+    if {"load", "data"} <= keys:
+        read_load_config(data, file, evidence)
+    elif keys & _LMCACHE_KEYS:
+        evidence.lmcache_file |= {
+            key: Given(value, f"{file}: {key}") for key, value in data.items() if value is not None
+        }
+    elif "kind" in keys and data["kind"] == "ConfigMap" and isinstance(data.get("data"), dict):
+        for name, value in data["data"].items():
+            if name.startswith("lmcache_") and not name.endswith((".yaml", ".yml")):
+                evidence.lmcache[name.removeprefix("lmcache_")] = Given(value, f"{file}: {name.upper()}")
+            elif name.endswith((".yaml", ".yml")) and isinstance(value, str):
+                _read_yaml(parse_yaml(value, f"{file}, {name}")[0], file, evidence)
+    elif "tensor-parallel-size" in map(canonical, keys):  # what `vllm serve --config` takes
+        own: dict[str, Given] = {}
+        for key, value in data.items():
+            set_flag(own, canonical(key), Given(value, f"{file}: {key}"))
+        evidence.configured |= own
+    else:
+        return read_manifest(data, file, evidence)
+    return 0
