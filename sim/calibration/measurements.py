@@ -172,7 +172,7 @@ def _from_row(records: Records, row: Record, setup: Setup) -> Measured:
         raise records.error("gives no ttft_ms, tpot_ms or output_tokens_per_s above zero; remove a run that failed")
     run.ttft_comparable = protocol != "B" and ("vllm" in engine or engine == "sglang-jax") and "prefill" not in serving
     run.doubt = doubt_of(row)
-    run.noise *= 2 if "mode" in row else 1  # their KV type and their drafts are assumed
+    run.noise *= 3 if "mode" in row else 1  # such rows mix engines and releases, and their KV type is assumed
     return run
 
 
@@ -196,7 +196,8 @@ def _from_prefills(records: Records, row: Record, setup: Setup) -> Measured:
     row = row | {key: _SPELLINGS.get(str(row[key]), row[key]) for key in ("hardware", "weightdtype") if key in row}
     serving: dict[str, Any] = {
         "tensor_parallel": row.get("gpus") or 1,
-        "data_parallel_attention": "dp-attention" in options,
+        "data_parallel_attention": "dp-attention" in options
+        and "--dp" in options,  # the flag does nothing without --dp-size
     }
     if engine == "sglang" or (engine == "vllm" and not is_vllm_of_2025(str(row.get("engineversion")))):
         serving["engine"] = engine
