@@ -44,6 +44,7 @@ def list_catalog(as_json: Json = False) -> None:
         ]
         for h in map(catalog.load_hardware, names["hardware"])
     ]
+    checked = {row[0]: row[-1] for row in hardware}
     shelf = catalog.shelf(catalog.SCENARIOS)
     questions = [
         [name, (shelf / f"{name}.yaml").read_text().partition("\n")[0].lstrip("# ")] for name in names["scenarios"]
@@ -56,8 +57,11 @@ def list_catalog(as_json: Json = False) -> None:
         f"Models: {', '.join(names['models'])}; or any config.json.",
         f"Connectors: {', '.join(names['connectors'])}.",
         f"Providers' terms: {', '.join(names['terms'])}.",
+        "Beside a kind of model stands the error that four in five unseen runs stayed within.",
     ]
-    Delivery(as_json, None).deliver(names, View("These names work wherever a file does.", tables, points))
+    Delivery(as_json, None).deliver(
+        names | {"checked": checked}, View("These names work wherever a file does.", tables, points)
+    )
 
 
 def init(

@@ -28,7 +28,7 @@ def size_view(models: list[dict[str, Any]]) -> View:
     if "ledger" in first:
         view.tables.append(_ledger(models))
         view.points += [
-            f"{m['name']}: the ranks hold {m['ledger']['kv_copies']:g} copies of its KV; "
+            f"{m['name']}: the ranks hold {number(m['ledger']['kv_copies'])} copies of its KV; "
             "data-parallel attention (--data-parallel-attention) keeps one."
             for m in models
             if m["ledger"]["kv_copies"] > 1
