@@ -41,24 +41,33 @@ class Reuses:
         return sizes[bisect_left(sizes, wanted, hi=len(sizes) - 1, key=self.hit_tokens)]
 
 
-def find_reuses(paths: Sequence[NodePath], prompt_tokens: Sequence[int], block: int) -> Reuses:
-    """Requests are taken in order, with no timing, and each touches its blocks tail first."""
+def find_reuses(
+    paths: Sequence[NodePath], prompt_tokens: Sequence[int], block: int, end_tokens: Sequence[int] | None = None
+) -> Reuses:
+    """Requests are taken in order, with no timing, and each touches its blocks tail first.
+
+    `end_tokens` says how far each reaches, where that may be short of the end of its last node.
+    """
     depths = np.fromiter(map(len, paths), np.int64, len(paths))
     total = int(depths.sum())
     weight = np.fromiter((node.tokens for path in paths for node in reversed(path)), np.int64, total)
     previous = np.fromiter(_previous_touches(paths), np.int64, total)
     request = np.repeat(np.arange(len(paths)), depths)
     ends = np.cumsum(depths)
+    if end_tokens is not None:
+        path_ends = np.fromiter((path[-1].end if path else 0 for path in paths), np.int64, len(paths))
+        short = np.flatnonzero(path_ends > end_tokens)
+        weight[(ends - depths)[short]] -= (path_ends - np.asarray(end_tokens) // block * block)[short]
     touched = np.concatenate(([0], np.cumsum(weight)))
     again = np.flatnonzero(previous >= 0)
     user, since = request[again], previous[again]
     lookup = (ends - depths)[user]
     # All touches between the last use and this lookup, less those that repeat another in that span.
-    repeats = _weight_above(since, weight[again], np.searchsorted(again, lookup), since)
+    repeats = _weight_above(since, weight[since], np.searchsorted(again, lookup), since)
     distance = touched[lookup] - touched[since + 1] - repeats
     start = touched[ends[user]] - touched[again + 1]
-    usable = np.clip(np.asarray(prompt_tokens, np.int64)[user] // block * block - start, 0, weight[again])
-    return Reuses(user, request[since], usable, distance, block, int(weight[previous < 0].sum()))
+    usable = np.clip(np.asarray(prompt_tokens, np.int64)[user] // block * block - start, 0, weight[since])
+    return Reuses(user, request[since], usable, distance, block, int(weight.sum() - weight[since].sum()))
 
 
 def _previous_touches(paths: Sequence[NodePath]) -> Iterator[int]:

@@ -11,6 +11,9 @@ from typing import NamedTuple
 from sim.physics.kv import KvLayout
 from sim.workload.request import Request, Segment
 
+# Past this many turns, a node of a session may take in further turns until it is this share of the context before it.
+_SEPARATE_TURNS, _MERGED_SHARE = 32, 1 / 8
+
 
 class Node:
     """Tokens `start` to `end` of every prompt that passes through it."""
@@ -55,13 +58,21 @@ def build_paths(
     resumes: Resumes | None = None,
     *,
     with_outputs: bool = True,
+    merges_turns: bool = False,
 ) -> list[NodePath]:
-    """For each request, the nodes that its KV consists of."""
+    """For each request, the nodes that its KV consists of.
+
+    With `merges_turns` the late turns of a long session share nodes, of which each uses only the leading tokens. That
+    keeps paths short, and changes nothing in an LRU, which holds a node's leading tokens anyway.
+    """
     builder = _Builder(requests, layout, block, resumes or Resumes())
+    merged = builder.merge_turns(requests) if merges_turns else {}
     # The last output token is never fed back, so it has no KV.
     return [
         builder.extend(
-            builder.shared(r.content), r.prompt_tokens + (r.output_tokens - 1 if with_outputs else 0), r.prompt_tokens
+            builder.shared(merged.get(r.content, r.content)),
+            r.prompt_tokens + (r.output_tokens - 1 if with_outputs else 0),
+            r.prompt_tokens,
         )
         for r in requests
     ]
@@ -75,6 +86,7 @@ class _Builder:
         self._prompt_ends = {r.content: r.prompt_tokens for r in requests} if resumes.at_prompt_ends else {}
         self._paths: dict[Segment, NodePath] = {}
         self._forks: set[Segment] = set()  # where requests part ways
+        self._crowded: set[Segment] = set()  # where more than two do
         seen: set[Segment] = set()
         for request in requests:
             segment = request.content
@@ -82,7 +94,25 @@ class _Builder:
                 seen.add(segment)
                 segment = segment.parent
             if segment is not None:
-                self._forks.add(segment)
+                (self._crowded if segment in self._forks else self._forks).add(segment)
+
+    def merge_turns(self, requests: Sequence[Request]) -> dict[Segment | None, Segment | None]:
+        """Drop forks at which only one session goes on. Return, for each, the later fork that stands in for it."""
+        latest: dict[int, tuple[Request, int, int]] = {}  # of a session: with its turn, and the last fork that is kept
+        onward: dict[Segment | None, Segment | None] = {}
+        for request in requests:
+            before, turn, kept_end = latest.get(request.session, (request, 0, 0))
+            fork, content = before.content, request.content
+            if turn > _SEPARATE_TURNS and fork and content and content.parent is fork and fork not in self._crowded:
+                whole = before.prompt_tokens + before.output_tokens <= fork.end + 1
+                if whole and fork.end < kept_end * (1 + _MERGED_SHARE):
+                    onward[fork] = content
+            kept_end = fork.end if fork and fork not in onward else kept_end
+            latest[request.session] = (request, turn + 1, kept_end)
+        for fork in reversed(onward):
+            onward[fork] = onward.get(onward[fork], onward[fork])
+        self._forks = {fork for fork in (*self._forks, *onward.values()) if fork and fork not in onward}
+        return onward
 
     def shared(self, segment: Segment | None) -> NodePath:
         """The path to the last fork at or above `segment`."""

@@ -1,8 +1,9 @@
 """A scenario's requests and their prefix tree, which runs of the same traffic share."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from sim.cache.tree import NodePath, Resumes, build_paths
@@ -13,9 +14,9 @@ from sim.physics.cache_size import tokens_to_settle
 from sim.physics.kv import KvLayout, engine_layout
 from sim.physics.ledger import Ledger, pool_ledgers
 from sim.spec.scenario import AUTO, Scenario
-from sim.spec.workload import endless_parts
+from sim.spec.workload import Generated, endless_parts
 from sim.units import SIZE
-from sim.workload.build import build_workload
+from sim.workload.build import build_workload, expected_requests
 from sim.workload.endless import MAX_LEAD_IN_REQUESTS, EndlessTraffic
 from sim.workload.request import Request, Workload
 from sim.workload.window import Window, is_open_loop, window_of
@@ -26,6 +27,8 @@ MAX_PREFILL_STEPS = 10_000_000
 # The least and the most requests of the past that are generated for the caches' sake. A run goes further back than
 # its caches need, so that the working set which it reports is that of a long run too.
 _RUN_HISTORY, _PROBE_HISTORY = (16_000, MAX_LEAD_IN_REQUESTS), (0, 30_000)
+_LONG_SESSION_REQUESTS = 64
+_LARGE_REQUESTS = 100_000
 _KEPT_REQUESTS = 200_000  # beyond the traffic that was used last
 
 
@@ -83,6 +86,8 @@ class Workbench:
         ledger = _tightest_ledger(scenario)  # it fails before a long trace is read
         layout, block = engine_layout(scenario), serving.block_size
         key: Hashable = traffic_key
+        if not probe:
+            _check_a_sample(scenario)
         if scenario.warmup == AUTO and endless_parts(spec):
             traffic = self._kept((key, AUTO), lambda: EndlessTraffic(spec, scenario.seed), len)
             history = traffic.history_for(tokens_to_settle(scenario), *(_PROBE_HISTORY if probe else _RUN_HISTORY))
@@ -99,12 +104,13 @@ class Workbench:
         stores_prompts = not scenario.cache.connector_in_use.stores_outputs
         resumes = Resumes(serving.checkpoint_tokens, bool(serving.engine), bool(serving.engine) or stores_prompts)
         resumes = resumes if layout.needs_snapshots else Resumes()
+        merges = not layout.needs_snapshots and _only_lrus(scenario) and _has_long_sessions(workload)
 
         def index() -> PreparedScenario:
-            paths = build_paths(workload.requests, layout, block, resumes)
+            paths = build_paths(workload.requests, layout, block, resumes, merges_turns=merges)
             return PreparedScenario(workload, layout, paths, Reusable.of(workload, paths, block))
 
-        return self._kept((key, layout, block, resumes), index, lambda made: _size(made.workload))
+        return self._kept((key, layout, block, resumes, merges), index, lambda made: _size(made.workload))
 
     def _kept(self, key: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:
         if key not in self._recent:
@@ -115,6 +121,30 @@ class Workbench:
         self._recent.move_to_end(key)
         value: T = self._recent[key][0]
         return value
+
+
+def _only_lrus(scenario: Scenario) -> bool:
+    """Return whether no cache or policy tells one node from two."""
+    cache = scenario.cache
+    rules = [cache.eviction, *(tier.eviction for tier in cache.tiers.values() if tier.eviction)]
+    plain = all(
+        tier.admission == "always" and not (tier.writes_back or tier.banks or tier.compression or tier.in_place)
+        for tier in cache.tiers.values()
+    )
+    prefetches = any(policy.prefetch or policy.lookahead_s for policy in scenario.policies)
+    return plain and not prefetches and not scenario.plugins and all(rule.kind == "lru" for rule in rules)
+
+
+def _has_long_sessions(workload: Workload) -> bool:
+    return max(Counter(map(attrgetter("session"), workload.requests)).values()) > _LONG_SESSION_REQUESTS
+
+
+def _check_a_sample(scenario: Scenario) -> None:
+    """Refuse a large workload whose sessions do not fit before it is generated."""
+    spec = scenario.workload
+    if isinstance(spec, Generated) and spec.sessions and expected_requests(spec) > _LARGE_REQUESTS:
+        sample = spec.with_sessions(max(1, spec.sessions // 500))
+        check_fit(scenario, build_workload(sample, scenario.seed).requests)
 
 
 def _size(workload: Workload) -> int:

@@ -23,7 +23,10 @@ class Reusable:
     @classmethod
     def of(cls, workload: Workload, paths: list[NodePath], block: int) -> "Reusable":
         prompts = np.array([request.prompt_tokens for request in workload.requests])
-        reuses = find_reuses(paths, (prompts - 1).tolist(), block)  # the last token of a prompt is always computed
+        ends = [max(r.content.end if r.content else 0, r.prompt_tokens + r.output_tokens) for r in workload.requests]
+        reuses = find_reuses(
+            paths, (prompts - 1).tolist(), block, ends
+        )  # the last token of a prompt is always computed
         tokens = np.bincount(reuses.request, reuses.tokens, len(prompts)).astype(np.int64)
         # The first part of a generated past is cold, and sees only the reuses that come soon.
         warm = reuses.since(window_of(workload, 0).first * 2 // 3) if workload.cut else reuses

@@ -102,7 +102,7 @@ class PrefixAware(Router):
         number = request.number
         for node in request.path:
             if node in uses:
-                uses[node] += 1
+                uses[node] += node.end <= request.prompt_tokens  # the turns that merely fill a node do not share it
                 homes[node][best] = number
             else:
                 uses[node] = 1

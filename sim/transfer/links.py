@@ -15,6 +15,9 @@ from sim.transfer.meter import CrowdMeter
 _SLACK = 1 + 1e-9  # rounding must not make a link that is exactly full look oversubscribed
 _UNLIMITED_BYTES_PER_S = 1e21
 
+# On a link with more routes than this, rates are shared out anew only once its transfers have changed by this share.
+_MANY_ROUTES, _DRIFT = 16, 0.005
+
 Done = Callable[[simpy.Event], None]
 # A transfer is the progress of its route at which it ends, a tie-breaker, its bytes, its start, and who is told.
 Transfer = tuple[float, int, int, float, Done]
@@ -22,7 +25,7 @@ TransferLog = list[tuple[str, float, float, int]]  # route, start, end, bytes
 
 
 class Link:
-    __slots__ = ("bytes_per_s", "demand", "full", "meter", "name", "routes")
+    __slots__ = ("bytes_per_s", "demand", "full", "level", "meter", "name", "routes", "shared_among", "transfers")
 
     def __init__(self, name: str, bytes_per_s: float) -> None:
         self.name = name
@@ -30,7 +33,18 @@ class Link:
         self.full = bytes_per_s * _SLACK
         self.routes: dict[Route, float] = {}  # those with transfers, and their load on it
         self.demand = 0.0  # what those would take if each were alone
+        self.transfers = 0
+        self.level = math.inf  # the rate of each transfer that it held back, when rates were last shared out
+        self.shared_among = 0  # the transfers that it had then
         self.meter = CrowdMeter()
+
+    @property
+    def is_settled(self) -> bool:
+        return (
+            len(self.routes) > _MANY_ROUTES
+            and abs(self.transfers - self.shared_among) <= 1 + _DRIFT * self.transfers
+            and self.level < math.inf
+        )
 
 
 class Route:
@@ -62,6 +76,8 @@ class Route:
                 link.demand += self.peak * load
                 if link.demand > link.full:
                     crowded.append(link)
+        for link, _ in self.hops:
+            link.transfers += 1
         self._updated_s = now
         self.queued_bytes += kv_bytes
         transfer = (self._progress + kv_bytes, next(self._fabric.order), kv_bytes, now, done)
@@ -99,7 +115,7 @@ class Route:
     def load(self, kv_bytes: int) -> simpy.Event:
         """Send, as something that requests wait for and that later quotes take into account."""
         for link, load in self.hops:
-            link.meter.add(self._env.now, kv_bytes * load / link.bytes_per_s * (1 + _crowd(link)))
+            link.meter.add(self._env.now, kv_bytes * load / link.bytes_per_s * (1 + link.transfers))
         arrived = self._env.event()
         self.send(kv_bytes, arrived.trigger)
         return arrived
@@ -107,13 +123,13 @@ class Route:
     def seconds(self, kv_bytes: int) -> float:
         slowest = kv_bytes / self.limit
         for link, load in self.hops:
-            slowest = max(slowest, kv_bytes * load / link.bytes_per_s * (1 + _crowd(link)))
+            slowest = max(slowest, kv_bytes * load / link.bytes_per_s * (1 + link.transfers))
         return self.latency_s + slowest
 
     def delay_s(self, kv_bytes: int) -> float:
         worst = kv_bytes / self.limit
         for link, load in self.hops:
-            weight = congestion(_crowd(link), link.meter.mean(self._env.now))
+            weight = congestion(link.transfers, link.meter.mean(self._env.now))
             worst = max(worst, kv_bytes * load / link.bytes_per_s * weight)
         return self.latency_s + worst
 
@@ -148,6 +164,8 @@ class Route:
         self.queued_bytes -= kv_bytes
         self.moved_bytes += moved_bytes
         self._fabric.last_s = self._env.now
+        for link, _ in self.hops:
+            link.transfers -= 1
         if self.transfers:
             self._rebalance(self._crowded())
         else:
@@ -161,7 +179,7 @@ class Route:
             if link.demand > link.full:
                 relieved.append(link)
             link.demand = link.demand - self.peak * load if link.routes else 0.0
-        if relieved:
+        if relieved and not _one_settled(relieved):
             self._rebalance(relieved)
 
     def _crowded(self) -> list[Link]:
@@ -173,16 +191,18 @@ class Route:
         return rate if rate < self.limit else self.limit
 
     def _rebalance(self, crowded: list[Link]) -> None:
-        if crowded:
-            for route, rate in _fair_rates(crowded).items():
-                route.set_rate(rate, changed=route is self)
-        else:
+        if not crowded:
             self._rate = self.ceiling()
             self._set_timer()
+        elif _one_settled(crowded):
+            self.set_rate(min(crowded[0].level, self.ceiling()), changed=True)
+        else:
+            for route, rate in _fair_rates(crowded).items():
+                route.set_rate(rate, changed=route is self)
 
 
-def _crowd(link: Link) -> int:
-    return sum([len(route.transfers) for route in link.routes]) if link.routes else 0
+def _one_settled(links: list[Link]) -> bool:
+    return len(links) == 1 and links[0].is_settled
 
 
 def _fair_rates(links: list[Link]) -> dict[Route, float]:
@@ -197,6 +217,8 @@ def _fair_rates(links: list[Link]) -> dict[Route, float]:
                     if other not in spare and other.demand > other.full:
                         spare[other] = other.bytes_per_s
                         links.append(other)
+    for link in links:
+        link.level, link.shared_among = math.inf, link.transfers
     rates: dict[Route, float] = {}
     while ceilings:
         level, full = math.inf, None
@@ -205,6 +227,8 @@ def _fair_rates(links: list[Link]) -> dict[Route, float]:
             if weight and spare[link] / weight < level:
                 level, full = spare[link] / weight, link
         settled = [route for route, ceiling in ceilings.items() if ceiling <= level]
+        if full and not settled:
+            full.level = level
         for route in settled or [route for route in full.routes if route in ceilings] if full else list(ceilings):
             rates[route] = min(level, ceilings.pop(route))
             for link, load in route.hops:

@@ -1,0 +1,78 @@
+"""Each short cut gives what the long way gives."""
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+
+import sim
+from sim.experiment.prepared import Workbench
+from sim.physics.topology import Hop, Path
+from sim.transfer.clock import Clock
+from sim.transfer.links import Fabric
+from tests.toy import at_load
+
+pick = st.sampled_from
+LONG_CHATS = {"kind": "chat", "conversations": 4, "turns": 90, "system_tokens": 100, "user_tokens": {"dist": "uniform", "min": 1, "max": 60}, "output_tokens": 9, "think_time": {"dist": "exponential", "mean": 0.2}, "rate": 1}  # fmt: skip
+LONG_TASKS = {"kind": "agent", "tasks": 3, "steps": 90, "tool_tokens": 40, "output_tokens": 9, "fan_out": 2, "fan_out_every": 25, "concurrency": 3}  # fmt: skip
+
+
+def scenario(workload, serving=None, cache=None, policy="load"):
+    data = {"model": "llama-3.1-8b", "hardware": "h100-sxm", "serving": serving or {}, "cache": cache or {}}
+    return sim.load_scenario(data | {"workload": workload, "policies": [policy], "warmup": 0})
+
+
+@settings(max_examples=20)
+@given(pick([LONG_CHATS, LONG_TASKS]), pick([1, 2]), pick(["200 MB", "1 GB"]), pick(["ideal", "vllm", "lmcache", "hicache"]), pick(["hbm", "load", "adaptive"]))  # fmt: skip
+def test_merged_turns_give_the_records_of_separate_ones(workload, replicas, size, connector, policy):
+    serving = {"kv_capacity_tokens": 6000, "replicas": replicas, "routing": "least_loaded"}
+    long = scenario(workload, serving, {"connector": connector, "tiers": {"dram": {"capacity": size}}}, policy)
+    merged = at_load(long, stress=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sim.experiment.prepared._only_lrus", lambda _: False)
+        separate = at_load(long, stress=False)
+    pd.testing.assert_frame_equal(merged.requests, separate.requests)
+    assert merged.details["ideal_hit_rate"] == separate.details["ideal_hit_rate"]
+    assert merged.details["working_set_bytes"] == approx(separate.details["working_set_bytes"], rel=0.01)
+
+
+def test_the_path_of_a_long_session_stays_short():
+    paths = Workbench().prepare(scenario(LONG_CHATS | {"conversations": 1, "turns": 2000}), "").paths
+    assert max(map(len, paths)) < 80
+
+
+def test_a_link_with_many_routes_is_shared_out_nearly_exactly():
+    """The store is too slow for its 48 replicas. A link whose every transfer has one rate is processor sharing."""
+    transfers = [(0.4 * i, 50.0 + 37 * i % 101) for i in range(1500)]
+    env, ends = Clock(0), {}
+    fabric = Fabric(env)
+    routes = [fabric.route(str(i), Path((Hop("store", 0, 200, 1),), 0)) for i in range(48)]
+    for i, (start_s, size) in enumerate(transfers):
+        env.after(start_s, lambda _, i=i, n=int(size): routes[i % 48].send(n, lambda _: ends.update({i: env.now})))
+    env.run()
+
+    left, exact, now, coming = {}, {}, 0.0, list(enumerate(transfers))[::-1]
+    while left or coming:
+        to_end = min(left.values()) * len(left) / 200 if left else float("inf")
+        step_s = min(to_end, coming[-1][1][0] - now if coming else float("inf"))
+        now += step_s
+        left = {i: size - 200 * step_s / len(left) for i, size in left.items()}
+        exact |= {i: now for i, size in left.items() if size < 1e-6}
+        left = {i: size for i, size in left.items() if i not in exact}
+        if coming and coming[-1][1][0] <= now + 1e-9:
+            i, (_, size) = coming.pop()
+            left[i] = size
+    taken, due = ([times[i] - start_s for i, (start_s, _) in enumerate(transfers)] for times in (ends, exact))
+    assert taken == approx(due, rel=0.03) and sum(taken) == approx(sum(due), rel=0.02)
+
+
+def test_a_large_workload_that_cannot_fit_is_refused_before_it_is_generated(monkeypatch):
+    made, build = [], sim.experiment.prepared.build_workload
+    monkeypatch.setattr(
+        "sim.experiment.prepared.build_workload", lambda spec, seed: made.append(spec.sessions) or build(spec, seed)
+    )
+    huge = {"kind": "chat", "conversations": 20_000, "turns": 200, "user_tokens": 1000, "rate": 1}
+    with pytest.raises(sim.InputError, match="of KV memory"):
+        at_load(scenario(huge, {"kv_capacity_tokens": 20_000}), jobs=1)
+    assert max(made) < 100
