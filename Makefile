@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # On every core and without the libraries' own tests, which takes a fraction of the time that pip would.
 COMPILE := -$(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib sim
+COMPILED_TESTS := engine engine_faults engines_and_routers connectors parallelism properties plugins short_cuts
 
-.PHONY: run test results benchmarks
+.PHONY: run test compiled test-compiled results benchmarks
 
 run: .venv/.run
 	$(BIN)/python -m sim run scenarios/llama70b_h100.yaml
@@ -14,6 +15,20 @@ test: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal
+
+# mypyc writes beside the source, so it is given a copy.
+compiled: .venv/.dev
+	rm -rf build dist && mkdir build
+	cp -r pyproject.toml README.md sim connectors hardware_profiles model_specs provider_terms scenarios build
+	cd build && HATCH_BUILD_HOOKS_ENABLE=1 ../$(BIN)/hatchling build --target wheel --directory ../dist
+	rm -rf build
+
+# The tests run beside the unpacked wheel, where they import it in place of the source.
+test-compiled: compiled
+	$(BIN)/python -m zipfile --extract dist/*.whl build
+	cp -r tests examples pyproject.toml build
+	cd build && ../$(BIN)/python -c "import sim.engine.replica as module; assert not module.__file__.endswith('.py')"
+	cd build && PYTHONPATH=$$PWD ../$(BIN)/python -m pytest -n auto --dist worksteal $(COMPILED_TESTS:%=tests/test_%.py)
 
 results: .venv/.run
 	$(BIN)/python -m tools.make_results

@@ -47,7 +47,7 @@ performance:
   attention_flops_share: 0.739
   attention_bandwidth_share: 0.943
   narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
-  narrow_expert_share: 0.136  # assumption: the H200's
+  narrow_expert_share: 0.13  # assumption: the H200's
   wide_expert_share: 0.371
   fp4_expert_share: 0.311
   current_expert_gain: 2.1  # assumption: near the H200's
@@ -57,7 +57,7 @@ performance:
   allreduce_time: 3.77 us
   layer_time: 48.7 us
   expert_layer_time: 13.3 us
-  extra_kernels_time: 24.8 us  # assumption: the H200's
+  extra_kernels_time: 22.6 us  # assumption: the H200's
   launch_time: 296 us
   sequence_time: 51 us
   request_time: 22.8 ms
@@ -68,5 +68,5 @@ performance:
 checked:
   experts: {error: 0.2, prompt_tokens: 32000}
   dense: {error: 0.12, prompt_tokens: 70256}
-  latent: {error: 0.6, prompt_tokens: 7356}
+  latent: {error: 0.4, prompt_tokens: 7356}
   source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"

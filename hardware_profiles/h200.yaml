@@ -42,31 +42,31 @@ price:
   source: "assumption (a rental price of December 2026); set your own"
 performance:
   linear_flops_share: 0.7  # prior: the runs do not determine it
-  narrow_flops_share: 0.528
-  linear_bandwidth_share: 0.821
+  narrow_flops_share: 0.526
+  linear_bandwidth_share: 0.841
   attention_flops_share: 0.85
-  attention_bandwidth_share: 0.998
-  narrow_attention_bandwidth_share: 0.474
-  narrow_expert_share: 0.136
+  attention_bandwidth_share: 0.943
+  narrow_attention_bandwidth_share: 0.468
+  narrow_expert_share: 0.13
   fp4_expert_share: 0.248
-  current_expert_gain: 2.32
-  expert_spread: 0.977
-  elementwise_passes: 15.0
-  allreduce_bandwidth_share: 0.562
-  allreduce_time: 2.55 us
-  layer_time: 52.3 us
-  expert_layer_time: 30.2 us
-  extra_kernels_time: 24.8 us
+  current_expert_gain: 2.17
+  expert_spread: 0.998
+  elementwise_passes: 13.3
+  allreduce_bandwidth_share: 0.546
+  allreduce_time: 2.19 us
+  layer_time: 55.2 us
+  expert_layer_time: 27.7 us
+  extra_kernels_time: 22.6 us
   launch_time: 290 us
-  sequence_time: 24.4 us
-  request_time: 25.7 ms
-  tokenize_time: 3.12 us
+  sequence_time: 23.5 us
+  request_time: 26.2 ms
+  tokenize_time: 2.77 us
   compute_error: 0.08
   bandwidth_error: 0.2
   source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
-  latent: {error: 0.34, prompt_tokens: 31999}
-  experts: {error: 0.24, prompt_tokens: 49152}
+  latent: {error: 0.3, prompt_tokens: 31999}
+  experts: {error: 0.26, prompt_tokens: 49152}
   dense: {error: 0.08, prompt_tokens: 7471}
   sparse: {error: 0.66, prompt_tokens: 32000}
   recurrent: {error: 0.28, prompt_tokens: 7471}

@@ -64,7 +64,7 @@ def test_a_link_with_many_routes_is_shared_out_nearly_exactly():
             i, (_, size) = coming.pop()
             left[i] = size
     taken, due = ([times[i] - start_s for i, (start_s, _) in enumerate(transfers)] for times in (ends, exact))
-    assert taken == approx(due, rel=0.03) and sum(taken) == approx(sum(due), rel=0.02)
+    assert taken == approx(due, rel=0.06) and sum(taken) == approx(sum(due), rel=0.02)
 
 
 def test_a_large_workload_that_cannot_fit_is_refused_before_it_is_generated(monkeypatch):

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import count
 from typing import ClassVar
 
+from mypy_extensions import mypyc_attr
+
 from sim.cache.oracle import Oracle
 from sim.cache.tree import Node
 from sim.spec.plugins import EVICTION_RULE, Plugin
@@ -21,6 +23,7 @@ class CacheView:
     oracle: Oracle  # internal: the requests to come
 
 
+@mypyc_attr(native_class=False)
 class EvictionPolicy(Plugin, ABC):
     """Decides which node a full cache takes blocks from. Nodes of one prompt are always reported tail first."""
 
@@ -52,6 +55,7 @@ class EvictionPolicy(Plugin, ABC):
         """Return the unpinned node to take blocks from next. It stays a candidate until it is removed."""
 
 
+@mypyc_attr(native_class=False)
 class RankedEviction(EvictionPolicy):
     """Evicts the node of lowest `rank`, and among equals the one that was used longest ago."""
 

@@ -62,7 +62,7 @@ class Cluster(Listener):
         replica.kv.connector.announce(sequence, record.arrival_s + record.overhead_s)
 
     def enter(self, sequence: Sequence) -> None:
-        sequence.order = next(self._order)
+        sequence.order = float(next(self._order))
         self.replicas[sequence.record.replica].enter(sequence)
 
     def first_token(self, sequence: Sequence) -> None:

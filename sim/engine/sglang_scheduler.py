@@ -16,7 +16,8 @@ class SglangScheduler(Scheduler):
     """A request's `max_new_tokens` is taken to be the length of its answer."""
 
     mixes = False
-    _ratio, _ratio_step = _FIRST_RATIO, 0
+    _ratio = _FIRST_RATIO
+    _ratio_step = 0
 
     def schedule(self, changed: bool) -> list[Chunk]:
         queues = self._queues

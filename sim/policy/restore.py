@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from mypy_extensions import mypyc_attr
+
 from sim.cache.index import Extent
 from sim.spec.plugins import RESTORE_POLICY, Plugin
 
@@ -56,6 +58,7 @@ class Offer:
         return max([extent.source.seconds(extent.bytes) for extent in plan.extents], default=0.0)
 
 
+@mypyc_attr(native_class=False)
 class RestorePolicy(Plugin, ABC):
     """Chooses for each request between loading and recomputing. Each replica has an instance of its own."""
 
@@ -70,6 +73,7 @@ class RestorePolicy(Plugin, ABC):
         return True
 
 
+@mypyc_attr(native_class=False)
 class AlwaysLoad(RestorePolicy):
     def choose(self, offer: Offer) -> Plan:
         return offer.load()
@@ -100,6 +104,7 @@ def _hides(offer: Offer, plan: Plan) -> bool:
     return alone or offer.load_s(plan) <= offer.prefill_s(plan.extents[-1].end, offer.tokens)
 
 
+@mypyc_attr(native_class=False)
 class Adaptive(RestorePolicy):
     """Loads as many extents as makes the delay to everyone least."""
 
@@ -129,6 +134,7 @@ class Adaptive(RestorePolicy):
         return wait_s <= recompute_s
 
 
+@mypyc_attr(native_class=False)
 class Hybrid(Adaptive):
     """Computes from the front while it loads from the back, split so that both end together (Cake, ICML 2025)."""
 

@@ -6,11 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import ClassVar
 
+from mypy_extensions import mypyc_attr
+
 from sim.cache.tree import Node
 from sim.policy.views import FleetView, RequestView
 from sim.spec.plugins import ROUTER, Plugin
 
 
+@mypyc_attr(native_class=False)
 class Router(Plugin, ABC):
     """Sends each request to a replica. It is not asked where there is only one."""
 
@@ -37,6 +40,7 @@ def emptiest(loads: Sequence[float], last: int) -> int:
         return loads.index(fewest)
 
 
+@mypyc_attr(native_class=False)
 class RoundRobin(Router):
     def __init__(self) -> None:
         self._last = -1
@@ -46,11 +50,13 @@ class RoundRobin(Router):
         return self._last
 
 
+@mypyc_attr(native_class=False)
 class Random(Router):
     def choose(self, request: RequestView, fleet: FleetView) -> int:
         return int(fleet.random.integers(len(fleet.replicas)))
 
 
+@mypyc_attr(native_class=False)
 class LeastLoaded(Router):
     def __init__(self) -> None:
         self._last = -1
@@ -60,6 +66,7 @@ class LeastLoaded(Router):
         return self._last
 
 
+@mypyc_attr(native_class=False)
 class PrefixAware(Router):
     """Takes the least (prefill queued there + prefill that this request needs there) x (requests it would delay).
 

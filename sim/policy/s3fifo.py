@@ -3,6 +3,8 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 
+from mypy_extensions import mypyc_attr
+
 from sim.cache.eviction import CacheView, EvictionPolicy
 from sim.cache.tree import Node
 
@@ -30,6 +32,7 @@ class _Queue:
         return next(iter(self.nodes))
 
 
+@mypyc_attr(native_class=False)
 class S3Fifo(EvictionPolicy):
     def __init__(self, cache: CacheView) -> None:
         super().__init__(cache)
