@@ -8,7 +8,10 @@ from pytest import approx
 
 import sim
 from sim.experiment.prepared import Workbench
+from sim.experiment.runner import Runner
 from sim.physics.topology import Hop, Path
+from sim.studies.capacity import CapacitySearch
+from sim.studies.offered import offered_load
 from sim.transfer.clock import Clock
 from sim.transfer.links import Fabric
 from tests.toy import at_load
@@ -76,3 +79,34 @@ def test_a_large_workload_that_cannot_fit_is_refused_before_it_is_generated(monk
     with pytest.raises(sim.InputError, match="of KV memory"):
         at_load(scenario(huge, {"kv_capacity_tokens": 20_000}), jobs=1)
     assert max(made) < 100
+
+
+DOCUMENTS = {
+    "kind": "shared_prefix",
+    "prefixes": 30,
+    "prefix_tokens": 3000,
+    "output_tokens": 20,
+    "requests": 150,
+    "rate": 3,
+}
+
+
+@pytest.mark.parametrize(("bandwidth", "runs"), [("100 GB/s", 1), ("2 GB/s", 2)])
+def test_load_is_not_run_again_where_adaptive_always_loaded(monkeypatch, bandwidth, runs):
+    alone = scenario(DOCUMENTS, {"kv_capacity_tokens": 20_000}, {"tiers": {"dram": {"read_bandwidth": bandwidth}}})
+    expected, made, perform = at_load(alone, stress=False), [], sim.experiment.runner.perform
+    monkeypatch.setattr("sim.experiment.runner.perform", lambda task, *rest: made.append(task) or perform(task, *rest))
+    both = at_load(alone.with_overrides({"policies": ["load", "adaptive"]}), stress=False, jobs=1)
+    assert len(made) == runs and both.policies["load"] == expected.policies["load"]
+
+
+def test_aimed_probes_find_the_edge_that_single_steps_find(monkeypatch):
+    base = scenario(DOCUMENTS | {"prefix_tokens": 500}, policy="recompute").with_overrides({"slo.ttft": 0.2})
+
+    def search():
+        return Runner(jobs=1).drive(CapacitySearch(base, base.policies[0], offered_load(base)).run(near=25))
+
+    aimed = search()
+    monkeypatch.setattr("sim.studies.capacity._steps_to_edge", lambda *_: 1)
+    stepped = search()
+    assert aimed.rate == stepped.rate and len(aimed.probes) < len(stepped.probes)

@@ -14,7 +14,7 @@ from sim.experiment.prepared import Workbench
 from sim.experiment.progress import Progress, silent
 from sim.experiment.store import Store
 from sim.experiment.study import Study
-from sim.experiment.task import Call, Task, perform
+from sim.experiment.task import Call, Outcome, Task, perform
 from sim.workload.build import expected_requests
 
 T = TypeVar("T")
@@ -52,6 +52,7 @@ class Runner:
         )
         self._pool: WorkerPool | None = None
         self._resumable: deque[Callable[[], None]] = deque()
+        self._asked: deque[tuple[Keys, Task | Call]] = deque()
         self._queued: deque[tuple[Keys, Task | Call]] = deque()
         self._running: dict[Future[Any], tuple[Keys, Task | Call]] = {}
         self._askers: dict[str, list[_Answer]] = {}
@@ -123,12 +124,34 @@ class Runner:
             answer(self._results[keys.run])
             return
         if keys.run not in self._askers:
-            self._queued.append((keys, work))
+            self._asked.append((keys, work))
             self._asked_requests += requests
         self._askers.setdefault(keys.run, []).append(answer)
 
+    def _queue_asked(self) -> None:
+        """A run under `load` first waits for the same one under `adaptive`, if that is wanted too."""
+        while self._asked:
+            keys, work = self._asked.popleft()
+            choosier = work.choosier if isinstance(work, Task) else None
+            other = self._identities.keys(choosier).run if choosier else None
+            if other in self._results:
+                self._share_or_queue(keys, work, self._results[other])
+            elif other in self._askers:
+                self._askers[other].append(partial(self._share_or_queue, keys, work))
+            else:
+                self._queued.append((keys, work))
+
+    def _share_or_queue(self, keys: Keys, work: Task | Call, other: Any) -> None:
+        if isinstance(other, Outcome) and other.summary["always_loaded"]:
+            self._settle(keys, work, lambda: other)
+        else:
+            self._queued.append((keys, work))
+
     def _work(self) -> None:
         self._report()
+        self._queue_asked()
+        if self._resumable:
+            return
         pool = self._pool = self._pool or self._start_pool()
         if pool is None:
             keys, work = self._queued.popleft()

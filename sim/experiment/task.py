@@ -1,7 +1,7 @@
 """One run of one policy: the unit that the runner schedules, stores and sends to workers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,15 @@ class Task:
     probe: bool = False  # a search has written this traffic, so a request too long for KV memory is left out
     settle_tokens: float = 0.0  # the size of cache that `warmup: auto` waits for, where it exceeds this policy's
 
+    @property
+    def choosier(self) -> "Task | None":
+        """The same run under `adaptive`, if this one is under `load`. Where that declines nothing, the two are one."""
+        (policy,) = self.scenario.policies
+        if policy.kind != "load" or self.scenario.plugins:
+            return None
+        adaptive = policy.model_copy(update={"kind": "adaptive", "name": "adaptive"})
+        return replace(self, scenario=self.scenario.tuned(policies=(adaptive,)))
+
 
 @dataclass(frozen=True)
 class Call:
@@ -46,6 +55,7 @@ class Summary(TypedDict):
     unsettled: list[Cause]
     traffic: TrafficFacts
     samples: list[Sample]
+    always_loaded: bool
 
 
 @dataclass(frozen=True)
@@ -92,6 +102,7 @@ def _perform(task: Task, traffic_key: str, bench: Workbench, report: Callable[[f
         "unsettled": causes,
         "traffic": traffic_facts(workload, reusable, window, prepared.layout),
         "samples": sampler.samples if sampler else [],
+        "always_loaded": log.at_end.counters.always_loaded,
     }
     if task.detail and workload.cut:
         rows = select(rows, rows["measured"]) | {"request": np.arange(metrics["requests"])}

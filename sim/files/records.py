@@ -166,10 +166,12 @@ class Records:
             raise self.error(f"not valid JSON ({problem}); correct or remove the record") from None
 
     def _json_lines(self, first: str, file: TextIO) -> Iterator[Any]:
+        decode = json.JSONDecoder().raw_decode
         for line in chain([first], self._lines(file)):
             text = line.strip(" \t\n,\u00a0\x1a\ufeff")
             if text and not text.startswith(("#", "```")):
-                yield json.loads(text)
+                value, end = decode(text)
+                yield value if end == len(text) else json.loads(text)  # which then names what is left over
 
     def _json_values(self, buffer: str, file: TextIO) -> Iterator[Any]:
         """The items of an array, or values one after another, however they are laid out on lines."""

@@ -55,8 +55,8 @@ def stored_layout(model: Model, serving: Serving) -> KvLayout:
     """The KV that takes room. Layers that share another's add nothing, and a draft layer adds as much as the mean."""
     parts = kv_parts(model, serving)
     drafts = 1 + (serving.speculative.draft_layers / model.attention_count if serving.speculative else 0)
-    growth = sum(part.stored_token_bytes for part in parts if not part.kept_tokens)
-    windowed = sum(part.stored_token_bytes for part in parts if part.kept_tokens)
+    growth = sum([part.stored_token_bytes for part in parts if not part.kept_tokens], 0.0)
+    windowed = sum([part.stored_token_bytes for part in parts if part.kept_tokens], 0.0)
     window = max(part.kept_tokens for part in parts)
     return KvLayout(math.ceil(growth * drafts), math.ceil(windowed * drafts), window, _state_bytes(model))
 
@@ -76,9 +76,9 @@ def read_layout(model: Model, serving: Serving) -> KvLayout:
     """
     parts = kv_parts(model, serving)
     window = max(part.read_tokens for part in parts)
-    growth = sum(part.read_token_bytes for part in parts if not part.read_tokens)
-    windowed = sum(part.read_token_bytes for part in parts if 0 < part.read_tokens == window)
-    full = sum(part.read_token_bytes * part.read_tokens for part in parts if part.read_tokens < window)
+    growth = sum([part.read_token_bytes for part in parts if not part.read_tokens], 0.0)
+    windowed = sum([part.read_token_bytes for part in parts if 0 < part.read_tokens == window], 0.0)
+    full = sum([part.read_token_bytes * part.read_tokens for part in parts if part.read_tokens < window], 0.0)
     return KvLayout(math.ceil(growth), math.ceil(windowed), window, round(full) + 2 * _state_bytes(model))
 
 
@@ -100,5 +100,5 @@ def _typical(limit_tokens: int) -> int:
 
 def _mean_copies(sizes: list[tuple[KvPart, float]], state_bytes: int, ranks: int) -> float:
     """Ranks split KV by its heads and copy what they cannot split. Recurrent state has heads enough."""
-    copied = sum(size * math.ceil(part.heads / ranks) * ranks / part.heads for part, size in sizes)
-    return (copied + state_bytes) / (sum(size for _, size in sizes) + state_bytes)
+    copied = sum([size * math.ceil(part.heads / ranks) * ranks / part.heads for part, size in sizes], 0.0)
+    return (copied + state_bytes) / (sum([size for _, size in sizes], 0.0) + state_bytes)

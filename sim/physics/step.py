@@ -57,8 +57,8 @@ class StepModel:
         self._flop_s = 1 / rate
         # Long contexts are what makes reading costly, so the parts that grow with them set the rate.
         growing = [part for part in parts if not part.read_tokens] or parts
-        flops = sum(part.layers * part.decode_flops / part.tokens_per_entry for part in growing)
-        flops_per_byte = flops / sum(part.read_token_bytes for part in growing)
+        flops = sum([part.layers * part.decode_flops / part.tokens_per_entry for part in growing], 0.0)
+        flops_per_byte = flops / sum([part.read_token_bytes for part in growing], 0.0)
         self.kv_byte_s = max(read_copies(model, serving) / bandwidth, (1 + self.drafted) * flops_per_byte / rate)
 
     def request_s(self, prompt_tokens: Any) -> Any:

@@ -92,7 +92,7 @@ def congestion(present: int, usual: float) -> float:
 def _prefill_delay_s(offer: Offer, start: int) -> float:
     """Return the waiting that computing from `start` causes. A request whose load ends meanwhile waits too."""
     seconds = offer.prefill_s(start, offer.tokens)
-    returning_s = sum([seconds - max(due_s, 0.0) for due_s in offer.loads_due_s if due_s < seconds])
+    returning_s = sum([seconds - max(due_s, 0.0) for due_s in offer.loads_due_s if due_s < seconds], 0.0)
     return seconds * congestion(offer.delayed, offer.usual_prefills) + returning_s
 
 

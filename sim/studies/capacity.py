@@ -18,6 +18,7 @@ _IDLE_REQUESTS = 0.05  # in a replica at a time: at a lower rate than that, no r
 _LEAST_ERROR, _MOST_ERROR = 0.02, 0.2  # the first is a third of a step
 _BLURRED = 0.04  # as an error
 _CLIFF = 1.5  # times the latency, within one step
+_USUAL_SLOPES = (1.5, 3.0)  # of latency by rate on logarithmic scales, below the SLO and above it; they only aim a run
 RUNS_PER_SEARCH = 9  # about
 
 
@@ -104,18 +105,21 @@ class CapacitySearch:
         last = yield from self._probe(step, requests)
         if last is None:  # the lowest rate that a scenario may have lies between two steps
             return (yield from self._edge(step + 1, stride, gap, requests))
-        met = meets_slo(last.outcome)
+        met, before, aims = meets_slo(last.outcome), None, stride == 1
         while True:
             if not met and self._is_idle(last.outcome):
                 return None, last
-            there = step + (self._stride_up(last, stride) if met else -stride)
+            length = self._stride_up(last, stride) if met else stride
+            there = step + (1 if met else -1) * (
+                _steps_to_edge(last, before) if stride < _STEPS_PER_DOUBLING and aims else length
+            )
             probe = yield from self._probe(there, requests)
             if probe is None and abs(there - step) == 1:
                 return (last, None) if met else (None, last)
             if probe is None:
-                stride = max(1, stride // 4)
+                stride, aims = max(1, stride // 4), False
             elif meets_slo(probe.outcome) == met:
-                step, last, stride = there, probe, min(2 * stride, _LONGEST_STRIDE)
+                step, last, before, stride = there, probe, last, min(2 * stride, _LONGEST_STRIDE)
             else:
                 break
 
@@ -124,7 +128,11 @@ class CapacitySearch:
             return probe is not None and meets_slo(probe.outcome)
 
         def between(low: int, high: int) -> int | None:
-            return (low + high) // 2 if high - low > gap else None
+            if high - low <= gap:
+                return None
+            aimed = _step_of(_crossing(self._probes[low], self._probes[high]))
+            margin = max(1, (high - low) // 4)  # so that a bent curve cannot make it creep
+            return min(max(aimed, low + margin), high - margin)
 
         low, high = yield from narrow(holds, min(step, there), max(step, there), between)
         return self._probes[low], self._probes[high]
@@ -155,6 +163,15 @@ class CapacitySearch:
 
 def _step_of(rate: float) -> int:
     return math.floor(math.log2(rate) * _STEPS_PER_DOUBLING + 1e-9)
+
+
+def _steps_to_edge(last: Probe, before: Probe | None) -> int:
+    """Return how far the SLO seems to be, by the slope of the load curve between two runs or else by a usual one."""
+    slope = _USUAL_SLOPES[last.log_ratio > 0]
+    if before:
+        slope = max((last.log_ratio - before.log_ratio) / math.log(last.rate / before.rate), _USUAL_SLOPES[0])
+    steps = abs(last.log_ratio) / slope / math.log(2) * _STEPS_PER_DOUBLING
+    return min(max(1, math.ceil(steps)), _STEPS_PER_DOUBLING)
 
 
 def _error(below: Probe, above: Probe) -> float:

@@ -108,6 +108,12 @@ class Connector:
             )
         )
         taken = plan.extents[-1].end - plan.extents[0].start if plan.extents else 0
+        if (
+            len(plan.extents) != len(extents)
+            or taken != extents[-1].end - extents[0].start
+            or plan.overlap != context.policy.overlap
+        ):
+            context.counters.always_loaded = False
         return Match(plan, extents[-1].end - hit - taken)
 
     def _usable(self, extents: list[Extent], hit: int, tokens: int) -> list[Extent]:
@@ -139,6 +145,7 @@ class Connector:
             share = max(position - load.start, 0) / max(load.end - load.start, 1)
             wait_s = load.started_s + share * (load.due_s - load.started_s) - self._env.now
             if not self._rule.shares_load(wait_s, self._context.step.prefill_s(hit, position)):
+                self._context.counters.always_loaded = False
                 return False
             if claim.owner is not request:
                 self._followed.setdefault(request, []).extend(load.extents)

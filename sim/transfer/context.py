@@ -35,6 +35,7 @@ class Counters:
 
     filling: bool = False  # the caches are being filled before the run, and transfers take no time
     measuring: bool = False
+    always_loaded: bool = True  # whether the restore policy has chosen as `load` would, at any time
     tiers: dict[str, TierCounters] = field(default_factory=lambda: defaultdict(TierCounters))
     prefetched_bytes: int = 0
     wasted_prefetch_bytes: int = 0

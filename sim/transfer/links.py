@@ -223,7 +223,7 @@ def _fair_rates(links: list[Link]) -> dict[Route, float]:
     while ceilings:
         level, full = math.inf, None
         for link in links:
-            weight = sum([load * len(route.transfers) for route, load in link.routes.items() if route in ceilings])
+            weight = sum([load * len(route.transfers) for route, load in link.routes.items() if route in ceilings], 0.0)
             if weight and spare[link] / weight < level:
                 level, full = spare[link] / weight, link
         settled = [route for route, ceiling in ceilings.items() if ceiling <= level]

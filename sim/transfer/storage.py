@@ -43,11 +43,8 @@ class Storage:
 
     def used_bytes(self) -> float:
         """Return what all tiers hold, as they store it."""
-        return sum(
-            instance.cache.used_bytes * instance.stored_share
-            for instances in self.instances.values()
-            for instance in instances.values()
-        )
+        instances = [instance for each in self.instances.values() for instance in each.values()]
+        return sum([instance.cache.used_bytes * instance.stored_share for instance in instances], 0.0)
 
     def peak_bytes(self) -> dict[str, list[float]]:
         """Return the most that each instance of each tier has held, in bytes of its capacity."""
