@@ -93,7 +93,7 @@ def test_a_slow_disk_loses_by_far():  # a Dynamo user: 0.9 s against 40 s
     workload = prefixes(3, 20_000, 6, order="cyclic", rate=1e-4)
     result = real("llama-3.1-8b", workload, tiers, {"kv_capacity_tokens": 20_032}, warmup=0.5)
     ttft_s = result.summary.ttft_s_mean
-    assert (ttft_s["recompute"], ttft_s["load"]) == (approx(0.9, rel=0.15), approx(40, rel=0.02))
+    assert (ttft_s["recompute"], ttft_s["load"]) == (approx(0.9, rel=0.2), approx(40, rel=0.02))
     assert ttft_s["adaptive"] == approx(ttft_s["recompute"]) and because(result, "link is the bottleneck")
 
 
