@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from sim.lookup.price import price
     from sim.lookup.size import size
     from sim.lookup.trace import trace
-    from sim.policy.restore import Offer, Plan, RestorePolicy
-    from sim.policy.routing import Router
+    from sim.policy.interfaces import RestorePolicy, Router
+    from sim.policy.offer import Offer, Plan
     from sim.policy.views import FleetView, ReplicaView, RequestView
     from sim.spec.scenario import Scenario, load_scenario
     from sim.studies.adopt import import_deployment
@@ -65,13 +65,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Router": "policy.routing",
+    "Router": "policy.interfaces",
     "RequestView": "policy.views",
     "ReplicaView": "policy.views",
     "FleetView": "policy.views",
-    "RestorePolicy": "policy.restore",
-    "Offer": "policy.restore",
-    "Plan": "policy.restore",
+    "RestorePolicy": "policy.interfaces",
+    "Offer": "policy.offer",
+    "Plan": "policy.offer",
     "EvictionPolicy": "cache.eviction",
     "RankedEviction": "cache.eviction",
     "CacheView": "cache.eviction",

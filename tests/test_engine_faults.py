@@ -1,5 +1,7 @@
 """Wrong answers that the engine once gave, each with the right one."""
 
+import inspect
+
 import pytest
 from pytest import approx
 
@@ -47,6 +49,7 @@ def test_choosing_counts_what_reading_in_place_costs_each_step(kind):
     assert served["load"] < 0.5 * served["hbm"] and served[kind] == approx(served["hbm"], rel=0.02)
 
 
+@pytest.mark.skipif(not inspect.isfunction(Queues.resume), reason="compiled code cannot be patched")
 def test_a_lost_wake_up_is_an_internal_error_even_in_a_plan(monkeypatch):
     monkeypatch.setattr(Queues, "resume", lambda self, sequence: None)
     tiered = scenario(PREFIXES | {"rate": 0.5}, {"serving.kv_capacity_tokens": 3100}, cache={"tiers": {"dram": {}}})

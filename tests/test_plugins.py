@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import sim
@@ -53,7 +54,9 @@ def test_a_class_replaces_a_built_in_router_in_workers_and_in_kept_runs(tmp_path
         result = at_load(sim.load_scenario(fleet(), plugins=plugins), jobs=2, keep=tmp_path, stress=False)
         return set(result.requests.replica)
 
-    assert [replicas_used(plugins) for plugins in ({}, {"prefix_aware": always(1)}, {"prefix_aware": always(2)})] == [
+    assert [
+        replicas_used(plugins) for plugins in ({}, {"prefix_aware": always(1)}, {"prefix_aware": always(np.int64(2))})
+    ] == [
         {0, 1, 2},
         {1},
         {2},

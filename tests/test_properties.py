@@ -10,8 +10,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import sim
+from sim.cache.eviction import CacheView
 from sim.cache.hbm import Allocation, Hbm
 from sim.cache.index import BlockIndex
+from sim.cache.oracle import Oracle
 from sim.cache.reuse import find_reuses
 from sim.cache.tier import TierCache
 from sim.cache.tree import build_paths
@@ -257,10 +259,13 @@ def paths_of(prompts):
 PROMPTS = st.lists(st.lists(pick([0, 0, 0, 1, 2]), min_size=1, max_size=9), min_size=1, max_size=40)
 
 
+NO_VIEW = CacheView(0.0, float, Oracle([]))  # LRU looks at none of it
+
+
 @settings(max_examples=300)
 @given(PROMPTS, st.integers(9, 40))
 def test_hbm_equals_a_block_lru(prompts, capacity):
-    hbm, hits = Hbm(4 * capacity, 1, Lru(None), lambda pieces: None), []
+    hbm, hits = Hbm(4 * capacity, 1, Lru(NO_VIEW), lambda pieces: None), []
     for path in paths_of(prompts):
         allocation, cached = Allocation(path), hbm.cached_tokens(path)
         assert hbm.admit(allocation, cached, path[-1].end)
@@ -273,7 +278,7 @@ def test_hbm_equals_a_block_lru(prompts, capacity):
 @settings(max_examples=300)
 @given(PROMPTS, st.integers(0, 40))
 def test_a_tier_equals_a_block_lru(prompts, capacity):
-    tier, index, hits = TierCache(4 * capacity, Lru(None)), BlockIndex(), []
+    tier, index, hits = TierCache(4 * capacity, Lru(NO_VIEW)), BlockIndex(), []
     holder = type("Holder", (), {"span": staticmethod(tier.spans.get)})()
     for path in paths_of(prompts):
         hits.append(sum(extent.bytes for extent in index.extents(None, path, 0, path[-1].end, [holder])) // 4)

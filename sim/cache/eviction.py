@@ -1,4 +1,7 @@
-"""What a cache asks of its eviction rule. HBM and the tiers use the same interface."""
+"""What a cache asks of its eviction rule. HBM and the tiers use the same interface.
+
+The compiled build leaves this plain, so that plug-ins can extend it.
+"""
 
 import heapq
 from abc import ABC, abstractmethod
@@ -6,8 +9,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
 from typing import ClassVar
-
-from mypy_extensions import mypyc_attr
 
 from sim.cache.oracle import Oracle
 from sim.cache.tree import Node
@@ -23,7 +24,6 @@ class CacheView:
     oracle: Oracle  # internal: the requests to come
 
 
-@mypyc_attr(native_class=False)
 class EvictionPolicy(Plugin, ABC):
     """Decides which node a full cache takes blocks from. Nodes of one prompt are always reported tail first."""
 
@@ -55,7 +55,6 @@ class EvictionPolicy(Plugin, ABC):
         """Return the unpinned node to take blocks from next. It stays a candidate until it is removed."""
 
 
-@mypyc_attr(native_class=False)
 class RankedEviction(EvictionPolicy):
     """Evicts the node of lowest `rank`, and among equals the one that was used longest ago."""
 

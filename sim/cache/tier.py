@@ -103,9 +103,10 @@ class TierCache:
         if self._used_at is not None:
             self._expire(now_s)
         spans = self.spans
-        self._eviction.unpinned(filter(spans.__contains__, nodes))
+        held = [node for node in nodes if node in spans]
+        self._eviction.unpinned(held)
         if self._used_at is not None:
-            for node in filter(spans.__contains__, nodes):
+            for node in held:
                 self._used_at[node] = now_s
                 self._used_at.move_to_end(node)
 

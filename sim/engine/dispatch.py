@@ -1,12 +1,14 @@
 """A router in front of a pool of replicas, and the views that it is given of them."""
 
+from typing import Any
+
 import numpy as np
 import simpy
 
 from sim.engine.replica import Replica
 from sim.engine.sequence import Sequence
 from sim.errors import BadKey, quoted
-from sim.policy.routing import Router
+from sim.policy.interfaces import Router
 from sim.policy.views import FleetView, ReplicaView, RequestView
 
 _WHOLE_NUMBERS = (int, np.integer)
@@ -78,7 +80,8 @@ class Pool:
 
     def _choose(self, request: RequestView) -> int:
         fleet = FleetView(self._views, tuple(self._active), self._stream, self._env.now)
-        answer: object = self._router.choose(request, fleet)
+        router: Any = self._router  # compiled code would refuse a NumPy integer, with an error of its own
+        answer = router.choose(request, fleet)
         if not isinstance(answer, _WHOLE_NUMBERS) or not 0 <= answer < len(self.replicas):
             wanted = f"a replica's number, from 0 to {len(self.replicas) - 1}"
             raise BadKey("serving.routing", f"the router returned {quoted(answer)}; it must return {wanted}")

@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from typing_extensions import TypedDict
-
 from sim.transfer.context import Counters
 
 
@@ -55,16 +53,6 @@ class Steps(NamedTuple):
 class Timeline:
     steps: list[Steps] = field(default_factory=list)
     transfers: list[tuple[str, float, float, int]] = field(default_factory=list)  # route, start, end, bytes
-
-
-class Sample(TypedDict):
-    """The state of the whole cluster at one moment."""
-
-    time_s: float
-    measured: bool
-    queued_requests: int
-    cached_bytes: float
-    link_busy: float
 
 
 class Usage(NamedTuple):

@@ -2,12 +2,23 @@
 
 from collections.abc import Callable
 
+from typing_extensions import TypedDict
+
 from sim.engine.cluster import Cluster
-from sim.engine.log import Sample
 from sim.transfer.context import Context
 from sim.transfer.links import busiest
 
 _SAMPLES = 100
+
+
+class Sample(TypedDict):
+    """The state of the whole cluster at one moment."""
+
+    time_s: float
+    measured: bool
+    queued_requests: int
+    cached_bytes: float
+    link_busy: float
 
 
 class Sampler:

@@ -8,8 +8,8 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from sim.collector import collector_paused
-from sim.engine.log import Sample, Timeline
-from sim.engine.sampler import Sampler
+from sim.engine.log import Timeline
+from sim.engine.sampler import Sample, Sampler
 from sim.engine.simulation import Simulation
 from sim.experiment.prepared import Workbench
 from sim.measure.metrics import measure

@@ -3,13 +3,10 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from mypy_extensions import mypyc_attr
-
 from sim.cache.eviction import CacheView, EvictionPolicy, RankedEviction
 from sim.cache.tree import Node
 
 
-@mypyc_attr(native_class=False)
 class Lru(EvictionPolicy):
     def __init__(self, cache: CacheView) -> None:
         super().__init__(cache)
@@ -33,13 +30,11 @@ class Lru(EvictionPolicy):
         return next(iter(self._order))
 
 
-@mypyc_attr(native_class=False)
 class Lfu(RankedEviction):
     def rank(self, node: Node, uses: int) -> float:
         return uses
 
 
-@mypyc_attr(native_class=False)
 class Fifo(RankedEviction):
     def __init__(self, cache: CacheView) -> None:
         super().__init__(cache)
@@ -53,7 +48,6 @@ class Fifo(RankedEviction):
         self._entered.pop(node, None)
 
 
-@mypyc_attr(native_class=False)
 class CostAware(RankedEviction):
     """GreedyDual-Size-Frequency (Cherkasova, 1998) ranks by uses times recompute seconds for each byte, aged."""
 
@@ -77,7 +71,6 @@ class CostAware(RankedEviction):
         return node
 
 
-@mypyc_attr(native_class=False)
 class Clairvoyant(RankedEviction):
     """Belady's rule evicts what is needed latest. It is only a reference, since it knows the requests to come."""
 

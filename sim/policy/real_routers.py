@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from operator import add
 from typing import Any
 
-from mypy_extensions import mypyc_attr
-
 from sim.cache.tree import Node
+from sim.policy.interfaces import Router
 from sim.policy.prefix_index import PrefixIndex, SentPrompts
-from sim.policy.routing import Router
 from sim.policy.views import FleetView, RequestView
 from sim.spec.routers import AffinityOptions, DynamoOptions, LlmDOptions, SglangOptions
 
@@ -25,7 +23,6 @@ def _least(costs: Sequence[float], fleet: FleetView, among: Sequence[int] | None
     return tied[0] if len(tied) == 1 else tied[int(fleet.random.integers(len(tied)))]
 
 
-@mypyc_attr(native_class=False)
 class LlmD(Router):
     """Takes the highest weighted sum of scores from 0 to 1, for the prefix, the queue and the free KV memory."""
 
@@ -55,7 +52,6 @@ class LlmD(Router):
         return chosen
 
 
-@mypyc_attr(native_class=False)
 class _CountsPrefill(Router):
     """Keeps, for each replica, the uncached prompt tokens that it has been sent and has not prefilled."""
 
@@ -71,7 +67,6 @@ class _CountsPrefill(Router):
         self._pending[replica] -= self._tokens.pop(request.number, 0)
 
 
-@mypyc_attr(native_class=False)
 class LlmDAffinity(_CountsPrefill):
     """Keeps to the replicas that have most of the prompt unless they are far behind, and takes the least busy."""
 
@@ -93,7 +88,6 @@ class LlmDAffinity(_CountsPrefill):
         return chosen
 
 
-@mypyc_attr(native_class=False)
 class Dynamo(_CountsPrefill):
     """Takes the least prefill still to do, this prompt's included, plus the KV of the requests that are there."""
 
@@ -131,7 +125,6 @@ class Dynamo(_CountsPrefill):
         self._active_tokens[replica] += change * tokens
 
 
-@mypyc_attr(native_class=False)
 class Sglang(Router):
     """Takes the best match among what it has sent, unless that is poor or the load is out of balance."""
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from sim.cache.eviction import CacheView, EvictionPolicy
 from sim.policy.eviction import Clairvoyant, CostAware, Fifo, Lfu, Lru
+from sim.policy.interfaces import RestorePolicy, Router
 from sim.policy.real_routers import Dynamo, LlmD, LlmDAffinity, Sglang
-from sim.policy.restore import Adaptive, AlwaysLoad, Hybrid, RestorePolicy
-from sim.policy.routing import LeastLoaded, PrefixAware, Random, RoundRobin, Router
+from sim.policy.restore import Adaptive, AlwaysLoad, Hybrid
+from sim.policy.routing import LeastLoaded, PrefixAware, Random, RoundRobin
 from sim.policy.s3fifo import S3Fifo
 from sim.spec.choice import Choice
 from sim.spec.plugins import EVICTION_RULE, RESTORE_POLICY, ROUTER, Plugins

@@ -1,79 +1,11 @@
 """Load or recompute: what a request does about a prefix that HBM lacks and another source has."""
 
-from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar
 
-from mypy_extensions import mypyc_attr
-
-from sim.cache.index import Extent
-from sim.spec.plugins import RESTORE_POLICY, Plugin
+from sim.policy.interfaces import RestorePolicy
+from sim.policy.offer import Offer, Plan
 
 
-@dataclass(slots=True)
-class Plan:
-    """A request computes up to the first extent while the extents load, and then computes the rest."""
-
-    extents: Sequence[Extent]
-    overlap: bool  # whether to compute each layer as soon as its KV is in
-
-
-@dataclass(slots=True)
-class Offer:
-    """What could be loaded for one request, and what its scheduler knows at that moment."""
-
-    extents: list[Extent]  # they follow each other from `cached_tokens` on, each from one source
-    cached_tokens: int  # already in HBM
-    tokens: int  # that must have KV before the next token comes out
-    block_tokens: int
-    prefill_s: Callable[[int, int], float]  # the time to compute the positions from one to the other, alone
-    may_overlap: bool  # the policy's `overlap` key
-    queued: int  # other requests that wait for this replica
-    running: int
-    notice_s: float | None  # set for a prefetch: the time until the request reaches the engine
-    decode_steps: float  # how many steps a request takes here on average
-    # The rest is internal.
-    delayed: int  # requests that a longer prefill would hurt, by the scenario's objective
-    loads_due_s: list[float]  # until each load into this replica is expected to end
-    usual_prefills: float  # how many requests have been queued or prefilling here lately
-    load_blocks: bool  # whether a load holds up the replica's step, as a prefill does
-    memory_share: float  # of KV memory that this request holds while it waits
-
-    def recompute(self) -> Plan:
-        """Load nothing."""
-        return Plan((), False)
-
-    def load(self, count: int | None = None, *, start: int = 0, overlap: bool | None = None) -> Plan:
-        """Load the first `count` extents, by default all. Tokens before `start` are computed meanwhile."""
-        extents = self.extents[:count]
-        if start > self.cached_tokens:
-            start -= start % self.block_tokens
-            extents = [extent.after(start) for extent in extents if extent.end > start]
-        return Plan(extents, self.may_overlap if overlap is None else overlap)
-
-    def load_s(self, plan: Plan) -> float:
-        """Return how long a plan's loads would take if the links stayed as busy as they are now."""
-        return max([extent.source.seconds(extent.bytes) for extent in plan.extents], default=0.0)
-
-
-@mypyc_attr(native_class=False)
-class RestorePolicy(Plugin, ABC):
-    """Chooses for each request between loading and recomputing. Each replica has an instance of its own."""
-
-    role: ClassVar[str] = RESTORE_POLICY
-
-    @abstractmethod
-    def choose(self, offer: Offer) -> Plan:
-        """Return `offer.load()` or `offer.recompute()`. A request that finds no room is offered again later."""
-
-    def shares_load(self, wait_s: float, recompute_s: float) -> bool:
-        """Return whether to wait for a load of the same prefix that another request has started."""
-        return True
-
-
-@mypyc_attr(native_class=False)
 class AlwaysLoad(RestorePolicy):
     def choose(self, offer: Offer) -> Plan:
         return offer.load()
@@ -104,7 +36,6 @@ def _hides(offer: Offer, plan: Plan) -> bool:
     return alone or offer.load_s(plan) <= offer.prefill_s(plan.extents[-1].end, offer.tokens)
 
 
-@mypyc_attr(native_class=False)
 class Adaptive(RestorePolicy):
     """Loads as many extents as makes the delay to everyone least."""
 
@@ -134,7 +65,6 @@ class Adaptive(RestorePolicy):
         return wait_s <= recompute_s
 
 
-@mypyc_attr(native_class=False)
 class Hybrid(Adaptive):
     """Computes from the front while it loads from the back, split so that both end together (Cake, ICML 2025)."""
 

@@ -1,34 +1,12 @@
 """Which replica a request goes to."""
 
 import math
-from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import ClassVar
-
-from mypy_extensions import mypyc_attr
 
 from sim.cache.tree import Node
+from sim.policy.interfaces import Router
 from sim.policy.views import FleetView, RequestView
-from sim.spec.plugins import ROUTER, Plugin
-
-
-@mypyc_attr(native_class=False)
-class Router(Plugin, ABC):
-    """Sends each request to a replica. It is not asked where there is only one."""
-
-    role: ClassVar[str] = ROUTER
-    tokenizes = False  # whether it has each prompt tokenized for itself, which then happens twice
-
-    @abstractmethod
-    def choose(self, request: RequestView, fleet: FleetView) -> int:
-        """Return a position in `fleet.replicas`."""
-
-    def prefilled(self, request: RequestView, replica: int) -> None:
-        """The request's first token is out."""
-
-    def finished(self, request: RequestView, replica: int) -> None:
-        """The request has left the replica."""
 
 
 def emptiest(loads: Sequence[float], last: int) -> int:
@@ -40,7 +18,6 @@ def emptiest(loads: Sequence[float], last: int) -> int:
         return loads.index(fewest)
 
 
-@mypyc_attr(native_class=False)
 class RoundRobin(Router):
     def __init__(self) -> None:
         self._last = -1
@@ -50,13 +27,11 @@ class RoundRobin(Router):
         return self._last
 
 
-@mypyc_attr(native_class=False)
 class Random(Router):
     def choose(self, request: RequestView, fleet: FleetView) -> int:
         return int(fleet.random.integers(len(fleet.replicas)))
 
 
-@mypyc_attr(native_class=False)
 class LeastLoaded(Router):
     def __init__(self) -> None:
         self._last = -1
@@ -66,7 +41,6 @@ class LeastLoaded(Router):
         return self._last
 
 
-@mypyc_attr(native_class=False)
 class PrefixAware(Router):
     """Takes the least (prefill queued there + prefill that this request needs there) x (requests it would delay).
 

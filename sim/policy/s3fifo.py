@@ -3,8 +3,6 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from mypy_extensions import mypyc_attr
-
 from sim.cache.eviction import CacheView, EvictionPolicy
 from sim.cache.tree import Node
 
@@ -32,7 +30,6 @@ class _Queue:
         return next(iter(self.nodes))
 
 
-@mypyc_attr(native_class=False)
 class S3Fifo(EvictionPolicy):
     def __init__(self, cache: CacheView) -> None:
         super().__init__(cache)

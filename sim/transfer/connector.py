@@ -8,8 +8,8 @@ import simpy
 
 from sim.cache.index import Extent
 from sim.cache.tree import Node, NodePath, Piece
+from sim.policy.offer import Offer, Plan
 from sim.policy.registry import make_restore_policy
-from sim.policy.restore import Offer, Plan
 from sim.transfer.context import Action, Context, Host
 from sim.transfer.handoff import Handoffs
 from sim.transfer.in_flight import InFlight

@@ -69,15 +69,16 @@ class Route:
         if self.transfers:
             self._progress += self._rate * (now - self._updated_s)
             crowded = self._crowded()
+            for link, _ in self.hops:
+                link.transfers += 1
         else:
             self._progress, crowded = 0.0, []
             for link, load in self.hops:
+                link.transfers += 1
                 link.routes[self] = load
                 link.demand += self.peak * load
                 if link.demand > link.full:
                     crowded.append(link)
-        for link, _ in self.hops:
-            link.transfers += 1
         self._updated_s = now
         self.queued_bytes += kv_bytes
         transfer = (self._progress + kv_bytes, next(self._fabric.order), kv_bytes, now, done)
@@ -158,15 +159,15 @@ class Route:
         if self._fabric.log is not None:
             self._fabric.log.append((self.name, started_s, now + self.latency_s, kv_bytes))
         self._ended(kv_bytes, kv_bytes)
-        self._env.after(self.latency_s, done)
+        self._env.end_with(self.latency_s, done, timer)
 
     def _ended(self, kv_bytes: int, moved_bytes: int) -> None:
         self.queued_bytes -= kv_bytes
         self.moved_bytes += moved_bytes
         self._fabric.last_s = self._env.now
-        for link, _ in self.hops:
-            link.transfers -= 1
         if self.transfers:
+            for link, _ in self.hops:
+                link.transfers -= 1
             self._rebalance(self._crowded())
         else:
             self._timer = None
@@ -175,6 +176,7 @@ class Route:
     def _leave(self) -> None:
         relieved = []
         for link, load in self.hops:
+            link.transfers -= 1
             del link.routes[self]
             if link.demand > link.full:
                 relieved.append(link)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from operator import itemgetter
 
 import simpy
 
@@ -14,8 +13,6 @@ from sim.transfer.links import Route
 from sim.transfer.load import KvRequest, Supplier
 from sim.transfer.pending_store import PendingStore
 from sim.transfer.tier_instance import Connection
-
-_NODE = itemgetter(0)  # of a piece
 
 
 class TierClient(Supplier):
@@ -88,7 +85,7 @@ class TierClient(Supplier):
     def store(self, pieces: list[Piece]) -> list[PendingStore]:
         """Start writing what the tier lacks of `pieces`, unless it is too far behind."""
         cache, buffer = self.cache, self._buffer
-        nodes = list(map(_NODE, pieces))
+        nodes = [piece[0] for piece in pieces]
         missing, size = cache.lacking(pieces, self._env.now)
         if self._context.counters.filling:
             self._store_at_once(missing, size, nodes)
