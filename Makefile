@@ -33,10 +33,10 @@ test-compiled: compiled
 results: .venv/.run
 	$(BIN)/python -m tools.make_results
 
-benchmarks: .venv/.run
-	$(BIN)/python -m benchmarks.replay $(TRACE)
+benchmarks: compiled
+	$(BIN)/python -m benchmarks.compare $(TRACE) $(if $(AISIMULATE),--aisimulate $(AISIMULATE))
+	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.scaling
-	$(BIN)/python -m benchmarks.commands $(TRACE)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -275,6 +276,7 @@ def test_hbm_equals_a_block_lru(prompts, capacity):
     assert hits == block_lru(prompts, capacity)
 
 
+@pytest.mark.skipif(not sim.cache.index.__file__.endswith(".py"), reason="compiled code takes no stand-ins")
 @settings(max_examples=300)
 @given(PROMPTS, st.integers(0, 40))
 def test_a_tier_equals_a_block_lru(prompts, capacity):

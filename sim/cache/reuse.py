@@ -3,6 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,8 +52,8 @@ def find_reuses(
     """
     depths = np.fromiter(map(len, paths), np.int64, len(paths))
     total = int(depths.sum())
-    weight = np.fromiter((node.tokens for path in paths for node in reversed(path)), np.int64, total)
-    previous = np.fromiter(_previous_touches(paths), np.int64, total)
+    weight = np.fromiter(map(attrgetter("tokens"), _touches(paths)), np.int64, total)
+    previous = _previous_of_equal(np.fromiter(map(id, _touches(paths)), np.int64, total))
     request = np.repeat(np.arange(len(paths)), depths)
     ends = np.cumsum(depths)
     if end_tokens is not None:
@@ -61,20 +63,35 @@ def find_reuses(
     touched = np.concatenate(([0], np.cumsum(weight)))
     again = np.flatnonzero(previous >= 0)
     user, since = request[again], previous[again]
+    earlier = request[since]
+    del request, previous  # on a long trace, these set the peak of memory
     lookup = (ends - depths)[user]
     # All touches between the last use and this lookup, less those that repeat another in that span.
-    repeats = _weight_above(since, weight[since], np.searchsorted(again, lookup), since)
+    repeats = _repeats(again, since, user, lookup, weight[since])
     distance = touched[lookup] - touched[since + 1] - repeats
     start = touched[ends[user]] - touched[again + 1]
     usable = np.clip(np.asarray(prompt_tokens, np.int64)[user] // block * block - start, 0, weight[since])
-    return Reuses(user, request[since], usable, distance, block, int(weight.sum() - weight[since].sum()))
+    return Reuses(user, earlier, usable, distance, block, int(weight.sum() - weight[since].sum()))
 
 
-def _previous_touches(paths: Sequence[NodePath]) -> Iterator[int]:
-    last: dict[Node, int] = {}
-    for position, node in enumerate(node for path in paths for node in reversed(path)):
-        yield last.get(node, -1)
-        last[node] = position
+def _repeats(again: Ints, since: Ints, user: Ints, lookup: Ints, weights: Ints) -> Ints:
+    """Touches of one request that repeat adjacent ones have the same answer, so each such run is counted once."""
+    firsts = np.flatnonzero((np.diff(since, prepend=-2) != 1) | (np.diff(user, prepend=-1) != 0))
+    stops = np.searchsorted(again[firsts], lookup[firsts])
+    above = _weight_above(since[firsts], np.add.reduceat(weights, firsts), stops, since[firsts])
+    return np.repeat(above, np.diff(firsts, append=len(since)))
+
+
+def _touches(paths: Sequence[NodePath]) -> Iterator[Node]:
+    return chain.from_iterable(map(reversed, paths))
+
+
+def _previous_of_equal(values: Ints) -> Ints:
+    """Return, for each value, the last position before it that has the same one, or -1."""
+    order, previous = np.argsort(values, kind="stable"), np.full(len(values), -1)
+    repeated = np.diff(values[order]) == 0
+    previous[order[1:][repeated]] = order[:-1][repeated]
+    return previous
 
 
 def _weight_above(values: Ints, weights: Ints, stops: Ints, bounds: Ints) -> Ints:

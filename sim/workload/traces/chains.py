@@ -12,37 +12,46 @@ def text_id(text: str) -> int:
 
 
 class _Edge(Segment):
-    __slots__ = ("children", "ids")
+    __slots__ = ("first",)
 
-    def __init__(self, parent: "_Edge | None", ids: "array[int]", block_tokens: int) -> None:
-        super().__init__(parent, len(ids) * block_tokens)
-        self.ids = ids
-        self.children: dict[int, _Edge] | None = None
+    def __init__(self, parent: "_Edge | None", first: int, tokens: int) -> None:
+        super().__init__(parent, tokens)
+        self.first = first  # where its ids begin among those of its tree
 
 
 class Chains:
-    """A radix tree. An id is matched only after the same ids, so it need not stand for its whole prefix."""
+    """A radix tree. An id is matched only after the same ids, so it need not stand for its whole prefix.
+
+    The ids and the links to children are kept here and not in the segments, which outlive the reading of a trace.
+    """
 
     def __init__(self, block_tokens: int) -> None:
         self.block_tokens = block_tokens
-        self._root = _Edge(None, array("q"), block_tokens)
+        self._root = _Edge(None, 0, 0)
+        self._ids = array("q")
+        self._children: dict[tuple[_Edge, int], _Edge] = {}
 
     def add(self, ids: "array[int]") -> Segment | None:
-        """The segment that ends with the last of `ids`. It stays valid as more are added."""
-        edge, position = self._root, 0
-        while position < len(ids):
-            if edge.children is None:
-                edge.children = {}
-            children = edge.children
-            child = children.get(ids[position])
+        """Return the segment that ends with the last of `ids`. It stays valid as more are added."""
+        edge, position, count = self._root, 0, len(ids)
+        children, known, block = self._children, self._ids, self.block_tokens
+        while position < count:
+            key = (edge, ids[position])
+            child = children.get(key)
             if child is None:
-                child = children[ids[position]] = _Edge(edge, ids[position:], self.block_tokens)
-            elif (rest := ids[position : position + len(child.ids)]) != child.ids:
-                pairs = enumerate(zip(rest, child.ids, strict=False))
-                common = next((i for i, (mine, theirs) in pairs if mine != theirs), len(rest))
-                upper = children[ids[position]] = _Edge(edge, child.ids[:common], self.block_tokens)
-                child.parent, child.ids = upper, child.ids[common:]
-                upper.children = {child.ids[0]: child}
-                child = upper
-            edge, position = child, position + len(child.ids)
+                child = children[key] = _Edge(edge, len(known), (count - position) * block)
+                known.extend(ids[position:])
+                return child
+            length = child.end // block - position
+            if length > 1:
+                mine, theirs = ids[position : position + length], known[child.first : child.first + length]
+                if mine != theirs:
+                    length = 1
+                    while length < len(mine) and mine[length] == theirs[length]:
+                        length += 1
+                    upper = children[key] = _Edge(edge, child.first, length * block)
+                    child.parent, child.first = upper, child.first + length
+                    children[upper, theirs[length]] = child
+                    child = upper
+            edge, position = child, position + length
         return edge if position else None

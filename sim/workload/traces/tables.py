@@ -70,6 +70,10 @@ class Table(Reader):
             content = self._chains.add(ids)
         return (Row(time, prompt, output or 1, content, None if session in (None, "") else str(session), tie),)
 
+    def finish(self, rows: list[Row]) -> list[Row]:
+        self._chains = None  # its ids take more memory than the requests
+        return rows
+
     def _whole_blocks(self, ids: "array[int]", prompt: int, block: int) -> "array[int]":
         if len(ids) not in (prompt // block, -(-prompt // block)):
             guess = f"; these suggest {2 ** math.ceil(math.log2(max(1, prompt / len(ids))))}" if ids else ""

@@ -1,0 +1,79 @@
+"""The replay, the main job, a sweep and `trace`, in the last release and in both builds of this source."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from benchmarks import aisimulate
+from benchmarks.builds import Build, set_up
+from benchmarks.measure import repeat_trace, replay_scenario
+
+GRID = ("--vary", "workload.rate=0.5..5:10", "--vary", "cache.tiers.dram.read_bandwidth=1GB/s..100GB/s:10:log")
+TIME_POLICIES = (
+    "import json, sys; from benchmarks.measure import policy_seconds;"
+    "print(json.dumps(policy_seconds(json.loads(sys.argv[1]), 2)))"
+)
+Builds = tuple[Build, Build, Build]
+
+
+def replay(builds: Builds, trace: Path, folder: Path, other: str | None) -> None:
+    """The builds take turns, so that a noisy minute falls on all of them, and each keeps its best time."""
+    scenario, requests = json.dumps(replay_scenario(trace)), len(trace.read_text().splitlines())
+    rounds = [[json.loads(build.run("-c", TIME_POLICIES, scenario).printed) for build in builds] for _ in range(5)]
+    best = [{name: min(run[name] for run in runs) for name in runs[0]} for runs in zip(*rounds, strict=True)]
+    other_s = aisimulate.replay_seconds(other, trace, folder) if other else None
+    print("The replay, in requests a CPU-second:")
+    for build, seconds in zip(builds, best, strict=True):
+        rates = (f"{name} {requests / s:,.0f} ({best[0][name] / s:.2f}x)" for name, s in seconds.items())
+        print(f"  {build.name}: {', '.join(rates)}")
+        if other_s:
+            print(f"    with reading, `load` is {other_s / (seconds['load'] + seconds['reading']):.0f}x AISimulate")
+    if other_s:
+        print(f"  AISimulate: {requests / other_s:,.0f}")
+    (folder / "replay.yaml").write_text(scenario)
+    plain, compiled = (build.command("run", folder / "replay.yaml", "--no-capacity", "--json") for build in builds[1:])
+    print(f"  The compiled build's figures are {'the same' if plain.printed == compiled.printed else 'DIFFERENT'}.")
+
+
+def main_job(builds: Builds) -> None:
+    """The release needed `plan` beside `run` to say what a fleet sustains."""
+    print("The main job, with its plots and report (the best of two):")
+    for build in builds:
+        commands = [("run",), ("plan",)] if build is builds[0] else [("run", "--jobs", "1")]
+        cpu_s = sum(min(build.command(*each, "llama70b_h100").cpu_s for _ in range(2)) for each in commands)
+        wall_s = min(build.command("run", "llama70b_h100").wall_s for _ in range(2))
+        print(f"  {build.name}: {cpu_s:.1f} s of CPU; `run` on all cores takes {wall_s:.1f} s")
+
+
+def sweep(builds: Builds) -> None:
+    print("A 10 by 10 sweep of the release's main scenario, on all cores:")
+    for build in builds:
+        usage = build.command("sweep", builds[0].folder / "scenarios" / "llama70b_h100.yaml", *GRID)
+        print(f"  {build.name}: {usage.wall_s:.1f} s")
+
+
+def long_trace(builds: Builds, trace: Path, folder: Path) -> None:
+    print("`trace` on a million requests:")
+    million = repeat_trace(trace, folder / "million.jsonl", 10**6)
+    for build in builds:
+        usage = build.command("trace", million)
+        print(f"  {build.name}: {usage.wall_s:.1f} s and {usage.megabytes:,.0f} MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trace", type=Path, help="conversation_trace.jsonl of kvcache-ai/Mooncake")
+    parser.add_argument("--aisimulate", metavar="PROGRAM", help="the path of an installed `aisimulate`")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder, trace = Path(name), options.trace.resolve()
+        builds = set_up(folder)
+        replay(builds, trace, folder, options.aisimulate)
+        main_job(builds)
+        sweep(builds)
+        long_trace(builds, trace, folder)
+
+
+if __name__ == "__main__":
+    main()
