@@ -9,6 +9,10 @@ KeyPath = tuple[str | int, ...]
 class InputError(Exception):
     """Input that cannot be used. The message says where, what is wrong and what would be right."""
 
+    # Internal: where the fault is at a key of a document, its dotted path and the message without its place.
+    key = ""
+    problem = ""
+
 
 class InternalError(RuntimeError):
     """A fault of this program, which no input should be able to cause."""

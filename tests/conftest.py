@@ -47,3 +47,17 @@ def cli(tmp_path, monkeypatch, capsys):
         return json.loads(done.stdout) if "--json" in arguments and not status else done
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    from tools.screenshot import CHROMIUM
+
+    if not CHROMIUM:
+        pytest.skip("no chromium on PATH or in $CHROMIUM")
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
+        yield launched
+        launched.close()

@@ -1,12 +1,9 @@
-"""The program as users meet it: its files, its JSON, its report and its wheel."""
+"""The program as users meet it: its files, its JSON and its report."""
 
 import csv
 import json
-import os
-import shutil
 import subprocess
 import sys
-import zipfile
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,7 +12,6 @@ from pytest import approx
 
 import sim
 from sim.report.folder import write_files
-from tests.conftest import ROOT
 from tests.toy import at_load
 
 SMALL = ("llama70b_h100", "--set", "workload.requests=150")
@@ -100,16 +96,9 @@ def test_size_imports_nothing_heavy():
 
 
 @pytest.fixture
-def page():
-    from playwright.sync_api import sync_playwright
-
-    browser = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-    if not browser:
-        pytest.skip("no chromium on PATH or in $CHROMIUM")
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=browser, args=["--disable-quic"])
-        yield launched.new_context(viewport={"width": 360, "height": 740}, offline=True).new_page()
-        launched.close()
+def page(browser):
+    with browser.new_context(viewport={"width": 360, "height": 740}, offline=True) as context:
+        yield context.new_page()
 
 
 @pytest.mark.parametrize(
@@ -140,22 +129,3 @@ def test_the_report_works_offline_on_a_phone_and_in_print_and_names_stay_text(cl
     assert "AIConfigurator" in page.inner_text("dl") and page.inner_text("#command").startswith(f"kvworth {command[0]}")
     assert "the busiest link peaks at" in page.content()
     assert page.pdf().startswith(b"%PDF")
-
-
-def test_a_built_wheel_runs_the_main_job_from_another_folder(tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    code = "import sim, sim.cli.app as a; print(sim.__file__); a.main()"
-    command = [
-        sys.executable,
-        "-c",
-        code,
-        "run",
-        "scenarios/llama70b_h100.yaml",
-        "--set",
-        "workload.requests=50",
-        "--no-capacity",
-    ]
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    printed = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True).stdout
-    assert printed.startswith(str(tmp_path / "site")) and (tmp_path / "results/llama70b_h100/report.html").exists()

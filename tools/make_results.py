@@ -1,19 +1,17 @@
 """Remake the plots in results/findings, and the figures that README.md and docs/ quote. Run by `make results`."""
 
-import json
 import os
 import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from sim.experiment.runner import Runner
 from sim.experiment.study import call, together
 from sim.report.folder import write_files
-from sim.spec.schema import scenario_schema
 from tools.findings import FINDINGS, Figures
+from tools.key_reference import key_tables
 
 ROOT = Path(__file__).resolve().parent.parent
 MAIN_JOB = ("-m", "sim", "run", "scenarios/llama70b_h100.yaml")
@@ -43,43 +41,6 @@ def main_job(out: Path) -> str:
     return "```text\n" + "".join(line.rstrip() + "\n" for line in printed.splitlines()) + "```\n"
 
 
-def key_tables() -> str:
-    """Every key of a scenario, from the schema."""
-    schema = scenario_schema()
-    text = ""
-    for name, section in {"Scenario": schema, **schema["$defs"]}.items():
-        about = " ".join(section.get("description", "").split())
-        text += f"\n### {name}\n\n{about}\n\n" if about else f"\n### {name}\n\n"
-        text += "| key | default | meaning |\n|---|---|---|\n"
-        for key, field in section["properties"].items():
-            default = "required" if key in section.get("required", ()) else _shown(field.get("default"))
-            text += f"| `{key}` | {default} | {_meaning(field)} |\n"
-    return text
-
-
-def _shown(default: Any) -> str:
-    return (
-        ""
-        if default is None
-        else f"`{default:g}`"
-        if type(default) is float
-        else f"`{json.dumps(default).replace(chr(34), '')}`"
-    )
-
-
-def _meaning(field: dict[str, Any]) -> str:
-    nested = json.dumps(field)
-    links = [f"[{name}](#{name.lower()})" for name in dict.fromkeys(re.findall(r"#/\$defs/(\w+)", nested))]
-    words = [
-        word
-        for part in (field, *field.get("anyOf", ()))
-        for word in part.get("enum", [part["const"]] if "const" in part else [])
-    ]
-    kinds = re.findall(r'"\$comment": "([^"]+)"', nested)
-    options = ", ".join([*links, *kinds, *(f"`{word}`" for word in words)])
-    return f"{options}{'. ' if options and 'description' in field else ''}{field.get('description', '')}"
-
-
 def with_examples(text: str) -> str:
     """Fill each block that is named after a file of `examples/` with that file."""
     for name in re.findall(r"<!--(examples/\S+)-->", text):
@@ -105,7 +66,7 @@ def main() -> None:
     write_files(ROOT / "results" / "findings", pictures)
     findings.write_text(text)
     readme.write_text(with_block(readme.read_text(), "main job", printed))
-    for page in (ROOT / "docs/plugins.md", ROOT / "docs/accuracy.md"):
+    for page in (ROOT / "docs").rglob("*.md"):
         page.write_text(with_examples(page.read_text()))
     keys.write_text(with_block(keys.read_text(), "keys", key_tables()))
 

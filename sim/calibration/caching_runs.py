@@ -1,4 +1,4 @@
-"""Measured runs with and without a cache, as a YAML file of studies. docs/accuracy.md gives the layout."""
+"""Measured runs with and without a cache, as a YAML file of studies. docs/calibration.md gives the layout."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 import sim
-from sim.cli import accuracy, deploy, look_up, simulate, start
+from sim.cli import accuracy, deploy, explore, look_up, simulate, start
 from sim.errors import InputError
 from sim.files.inputs import guarding_inputs
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _command in (
     simulate.run,
+    explore.serve,
     look_up.size,
     simulate.breakeven,
     look_up.trace,

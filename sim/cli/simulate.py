@@ -88,7 +88,7 @@ def run(
     def files() -> "Files":
         from sim.report.plots.run import run_plots
 
-        recommended = result.verdict.cheapest or result.verdict.best  # the terminal keeps to one screen without it
+        recommended = result.recommended  # the terminal keeps to one screen without it
         launched = replace(view, launch=sim.export(scenario, recommended) if recommended else None)
         return {
             "requests.csv": to_csv(result.requests),

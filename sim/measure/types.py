@@ -1,4 +1,4 @@
-"""The metrics of one policy, as they stand in the JSON. docs/commands.md says what each means."""
+"""The metrics of one policy, as they stand in the JSON. docs/api.md says what each means."""
 
 from typing import NotRequired
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sim.errors import InputError, missing_extra, quoted, suggest
+from sim.files.confinement import current_confinement
 from sim.spec.connector import ConnectorSpec
 from sim.spec.document import Document
 from sim.spec.fields import Spec
@@ -41,6 +42,17 @@ def locate(kind: str, reference: str, folder: Path) -> Path | None:
 
 
 def existing_path(reference: str, folder: Path) -> Path | None:
+    """Every name of a file in a scenario is looked up here, so this is where a confinement holds."""
+    confinement = current_confinement()
+    if confinement and not confinement.learning:
+        return confinement.files.get(reference)
+    path = _on_disk(reference, folder)
+    if confinement and path:
+        confinement.files[reference] = path.resolve()
+    return path
+
+
+def _on_disk(reference: str, folder: Path) -> Path | None:
     try:
         for spelling in (reference, reference.replace("\\", "/")):
             path = folder / Path(spelling).expanduser()
@@ -102,7 +114,8 @@ def _open(document: Document, kind: str, elsewhere: Callable[[str, Path], Path |
     reference = str(document.data)
     path = locate(kind, reference, document.folder) or elsewhere(reference, document.folder)
     if path is None:
-        problem = f"{quoted(reference)} is neither in the catalog nor a file"
+        file = "a file that the explorer was given" if current_confinement() else "a file"
+        problem = f"{quoted(reference)} is neither in the catalog nor {file}"
         raise document.error((), f"{problem}; {suggest(reference, names(kind))}")
     if kind == MODELS and (path.is_dir() or path.suffix.lower() == ".json"):
         path = path / "config.json" if path.is_dir() else path
@@ -117,6 +130,8 @@ def _open(document: Document, kind: str, elsewhere: Callable[[str, Path], Path |
 
 def _model_file(reference: str, folder: Path) -> Path | None:
     """The `config.json` of a hub name such as Qwen/Qwen3-8B."""
+    if current_confinement():
+        return None
     is_path = reference.lower().endswith((".json", ".yaml", ".yml")) or (folder / reference).parent.is_dir()
     if is_path or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", reference):
         return None

@@ -9,10 +9,13 @@ from sim.spec.fields import Amount, CountOrZero, Efficiency, Seconds, SecondsLim
 
 
 class ConnectorSpec(Spec):
-    """The defaults are those of `ideal`, which costs nothing beyond the links and so gives an upper bound."""
+    """A connector is the product that moves KV between HBM and the tiers.
 
-    name: str = "ideal"
-    description: str = ""
+    The defaults are those of `ideal`, which costs nothing beyond the links and so gives an upper bound.
+    """
+
+    name: str = Field("ideal", description="What results call it.")
+    description: str = Field("", description="A note for readers.")
     source: str = Field("assumption", description="Where its behaviour and its costs come from.")
 
     chunk_tokens: CountOrZero = Field(0, description="It stores and finds whole chunks of this length; 0 is a block.")
@@ -22,7 +25,9 @@ class ConnectorSpec(Spec):
     )
     store: Literal["async", "blocking"] = Field("async", description="A blocking store holds up the step that made it.")
     least_load_tokens: CountOrZero = Field(0, description="A shorter hit is recomputed.")
-    copies: Literal["one", "each_rank"] = Field("one", description="Of KV heads that several ranks hold.")
+    copies: Literal["one", "each_rank"] = Field(
+        "one", description="Whether KV heads that several ranks hold are stored once or for each rank."
+    )
     latent_copies: Literal["one", "each_rank", "first_rank"] = Field(
         "one", description="The same for latent attention. With `first_rank` only that rank's memory and link are used."
     )
@@ -33,18 +38,28 @@ class ConnectorSpec(Spec):
     staging_s: SecondsLimit = Field(
         math.inf, alias="staging_timeout", description="What is not in by then is recomputed."
     )
-    staging_token_s: Seconds = Field(0, alias="staging_timeout_per_token")
+    staging_token_s: Seconds = Field(
+        0, alias="staging_timeout_per_token", description="What each token adds to that timeout."
+    )
     state: Literal["as_engine", "step_ends", "whole_windows"] = Field(
         "as_engine",
         description="Window and recurrent state is stored wherever HBM keeps it; or recurrent state only where a "
         "prefill step ends; or windowed layers keep every token, in HBM too.",
     )
 
-    lookup_token_s: Seconds = Field(0, alias="lookup_time_per_token", description="Of each prompt; it holds up a step.")
-    load_s: Seconds = Field(0, alias="load_time", description="Added to each load.")
-    piece_s: Seconds = Field(0, alias="piece_time", description="For each chunk on each rank, or each layer of one.")
-    load_share: Efficiency = Field(1, description="Of the rate that large copies achieve over the host link.")
-    store_share: Efficiency = 1
+    lookup_token_s: Seconds = Field(
+        0, alias="lookup_time_per_token", description="The time to look up one token of a prompt. It holds up a step."
+    )
+    load_s: Seconds = Field(0, alias="load_time", description="The time that is added to each load.")
+    piece_s: Seconds = Field(
+        0,
+        alias="piece_time",
+        description="The time to copy each chunk on each rank, or each layer of one, on top of its bytes.",
+    )
+    load_share: Efficiency = Field(
+        1, description="The share of the host link's rate for large copies that loads achieve."
+    )
+    store_share: Efficiency = Field(1, description="The same share for stores.")
     store_stall: Share = Field(0, description="Of an asynchronous store's time, what the steps beside it lose.")
     error: Amount | None = Field(
         None, description="The median error of its speed-ups in studies that the fit did not see."

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, SerializerFunctionWrapHandler, WrapSerializer, model_validator
+from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, WrapSerializer, model_validator
 
 from sim.errors import BadKey
 from sim.spec.fields import MAX_TOKENS, Seconds, Spec, within
@@ -20,11 +20,14 @@ _NEEDS = {
 
 
 class Distribution(Spec, Generic[Q]):
-    dist: Literal["constant", "uniform", "normal", "lognormal", "exponential"]
-    mean: Q | None = None
-    std: Q | None = None
-    min: Q | None = None
-    max: Q | None = None
+    dist: Literal["constant", "uniform", "normal", "lognormal", "exponential"] = Field(
+        description="Its shape. `uniform` needs `min` and `max`, `normal` and `lognormal` need `mean` and `std`, and "
+        "the others `mean`."
+    )
+    mean: Q | None = Field(None, description="The mean, before `min` and `max` clip it.")
+    std: Q | None = Field(None, description="The standard deviation.")
+    min: Q | None = Field(None, description="The least value; smaller draws are raised to it.")
+    max: Q | None = Field(None, description="The greatest value; larger draws are lowered to it.")
 
     @property
     def typical(self) -> float:

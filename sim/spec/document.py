@@ -36,12 +36,15 @@ class Document:
 
     @classmethod
     def read(cls, path: Path) -> "Document":
-        data, lines = parse_yaml(read_text(path, MAX_YAML_CHARS), str(path))
+        return cls.parse(read_text(path, MAX_YAML_CHARS), str(path), path.absolute().parent)
+
+    @classmethod
+    def parse(cls, text: str, name: str, folder: Path) -> "Document":
+        data, lines = parse_yaml(text, name)
         if not isinstance(data, dict):
             found = "an empty file" if data is None else quoted(data)
-            raise InputError(f"{path}, line 1: expected lines of 'key: value', found {found}")
-        places = {key: f"{path}, line {line}" for key, line in lines.items()}
-        return cls(data, str(path), path.absolute().parent, places)
+            raise InputError(f"{name}, line 1: expected lines of 'key: value', found {found}")
+        return cls(data, name, folder, {key: f"{name}, line {line}" for key, line in lines.items()})
 
     def child(self, key: str) -> "Document":
         return self.part((key,), self.data.get(key))
@@ -52,8 +55,10 @@ class Document:
     def error(self, path: KeyPath, problem: str) -> InputError:
         path = (*self.prefix, *path)
         known = (self.places[path[:n]] for n in range(len(path), -1, -1) if path[:n] in self.places)
-        key = f" {'.'.join(map(str, path))}:" if path else ""
-        return InputError(f"{next(known, self.name)}:{key} {problem}")
+        place, key = next(known, self.name), ".".join(map(str, path))
+        error = InputError(f"{place}: {key}: {problem}" if path else f"{place}: {problem}")
+        error.key, error.problem = key, problem
+        return error
 
     def validate(self, spec: type[S], data: Any) -> S:
         """`data`, which is this document's own with defaults and references filled in, as a `spec`."""

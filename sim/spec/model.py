@@ -12,55 +12,67 @@ from sim.spec.fields import BigCount, Bytes, Count, CountOrZero, Devices, Dtype,
 class Latent(Spec):
     """Latent attention (MLA): a token's KV is one compressed vector that all heads share."""
 
-    kv_rank: Count
-    rope_dim: Count
-    nope_dim: Count
-    value_dim: Count
-    q_rank: CountOrZero = 0
+    kv_rank: Count = Field(description="The length of that vector (`kv_lora_rank`).")
+    rope_dim: Count = Field(description="The rotary part of a key, which is stored beside it.")
+    nope_dim: Count = Field(description="The rest of one head's key.")
+    value_dim: Count = Field(description="The length of one head's value.")
+    q_rank: CountOrZero = Field(0, description="The length that queries are compressed to; 0 is not at all.")
 
 
 class Experts(Spec):
-    count: Count
+    """In a mixture of experts, each token passes through a few of many MLPs."""
+
+    count: Count = Field(description="The routed experts in a layer.")
     active: Count = Field(description="Experts that one token is routed to.")
-    intermediate_size: Count
+    intermediate_size: Count = Field(description="The inner width of one expert.")
     shared_size: CountOrZero = Field(0, description="Intermediate size of the experts that every token uses.")
     layers: Devices | None = Field(None, description="Layers with experts; default: every MLP layer.")
-    input_size: Count | None = Field(None, description="If routed experts work on less than the hidden size.")
+    input_size: Count | None = Field(
+        None, description="The width that routed experts work on, if it is less than the hidden size."
+    )
     quantized_alone: bool = Field(False, description="Weights other than routed experts stay 16-bit.")
 
 
 class Recurrent(Spec):
     """Mamba or linear-attention layers: a state of fixed size in place of KV."""
 
-    layers: Devices
-    state_bytes: Bytes = Field(alias="state", description="Of one layer, for one sequence.")
-    parameters: BigCount = Field(description="Of one layer, without its MLP.")
+    layers: Devices = Field(description="How many such layers there are.")
+    state_bytes: Bytes = Field(alias="state", description="The state of one layer, for one sequence.")
+    parameters: BigCount = Field(description="The parameters of one layer, without its MLP.")
 
 
 class Model(Spec):
-    name: str = "custom"
-    source: str = "given by the user"
-    layers: Devices
-    hidden_size: Count
-    attention_heads: Count
-    kv_heads: Count
-    head_dim: Count
-    intermediate_size: CountOrZero
-    vocab_size: Count
+    """The shape of a model, as far as memory and time depend on it."""
+
+    name: str = Field("custom", description="What results call it.")
+    source: str = Field("given by the user", description="Where these figures come from.")
+    layers: Devices = Field(description="How many layers it has.")
+    hidden_size: Count = Field(description="The width of a token's activations.")
+    attention_heads: Count = Field(description="The query heads in a layer.")
+    kv_heads: Count = Field(description="The key and value heads in a layer. Default: `attention_heads`.")
+    head_dim: Count = Field(description="The width of one head. Default: `hidden_size` over `attention_heads`.")
+    intermediate_size: CountOrZero = Field(description="The inner width of a dense MLP.")
+    vocab_size: Count = Field(description="The tokens in its vocabulary.")
     context_tokens: Count | None = Field(None, description="The trained context; a longer prompt is a warning.")
-    weight_dtype: Dtype = "bf16"
+    weight_dtype: Dtype = Field("bf16", description="The type of the checkpoint's weights.")
     attention_dtype: Dtype | None = Field(
-        None, description="Of attention and recurrent weights. Default: `weight_dtype`."
+        None, description="The type of attention and recurrent weights. Default: `weight_dtype`."
     )
-    mlp_dtype: Dtype | None = Field(None, description="Of MLPs outside the routed experts. Default: `weight_dtype`.")
+    mlp_dtype: Dtype | None = Field(
+        None, description="The type of MLPs outside the routed experts. Default: `weight_dtype`."
+    )
     kv_dtype: Dtype | None = Field(None, description="What the checkpoint declares; the default of `serving.kv_dtype`.")
-    tied_embeddings: bool = False
-    gated_mlp: bool = True
-    gated_attention: bool = False
-    attention_layers: CountOrZero | None = Field(None, description="Default: all that are not recurrent.")
-    mlp_layers: CountOrZero | None = Field(None, description="Default: every layer.")
-    sliding_window: Count | None = None
-    window_layers: CountOrZero | None = Field(None, description="Default: every attention layer.")
+    tied_embeddings: bool = Field(False, description="Whether the output head shares the embedding table.")
+    gated_mlp: bool = Field(True, description="Whether an MLP has three matrices, as with SwiGLU, or two.")
+    gated_attention: bool = Field(False, description="Whether attention has a gate on its output, which adds a matrix.")
+    attention_layers: CountOrZero | None = Field(
+        None, description="The layers with attention. Default: all that are not recurrent."
+    )
+    mlp_layers: CountOrZero | None = Field(None, description="The layers with an MLP or experts. Default: every layer.")
+    sliding_window: Count | None = Field(None, description="The latest tokens that a windowed layer keeps.")
+    window_layers: CountOrZero | None = Field(
+        None, description="The layers that have that window. Default: every attention layer."
+    )
     shared_kv_layers: CountOrZero = Field(0, description="Full-attention layers that read another's KV.")
     shared_window_layers: CountOrZero = Field(0, description="Windowed layers that read another's KV.")
     attention: tuple[AttentionGroup, ...] | None = Field(
@@ -69,9 +81,9 @@ class Model(Spec):
         max_length=64,
         description="Its attention layers in groups, in place of the keys for windows and sharing.",
     )
-    latent: Latent | None = None
-    experts: Experts | None = None
-    recurrent: Recurrent | None = None
+    latent: Latent | None = Field(None, description="It makes its attention latent.")
+    experts: Experts | None = Field(None, description="It makes it a mixture of experts.")
+    recurrent: Recurrent | None = Field(None, description="Its recurrent layers, if it has any.")
 
     @property
     def kind(self) -> str:

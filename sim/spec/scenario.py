@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema, model_validator
 
 from sim.errors import BadKey, InputError, KeyPath, quoted, suggest
+from sim.files.confinement import current_confinement
 from sim.spec import catalog
 from sim.spec.choice import Choice
 from sim.spec.document import Document
@@ -28,7 +29,7 @@ from sim.spec.policy import POLICY_KINDS, Policy
 from sim.spec.routers import ROUTER_OPTIONS
 from sim.spec.serving import ROUTER_NAMES, Serving, check_split, with_serving_defaults
 from sim.spec.tier import EVICTION_NAMES, Cache, with_tier_defaults
-from sim.spec.workload import WorkloadSpec, is_benchmark
+from sim.spec.workload import Mix, WorkloadSpec, is_benchmark, parts_of
 from sim.units import parse_number
 
 FORMAT_VERSION = 1
@@ -61,33 +62,47 @@ Warmup = Annotated[float | str, BeforeValidator(_read_warmup), WithJsonSchema({"
 
 
 class Slo(Spec):
-    ttft_s: Seconds = Field(2, alias="ttft")
-    tpot_s: Seconds = Field(0.05, alias="tpot")
+    """The service-level objective: the latencies that a request must meet.
+
+    Capacity is the highest rate that meets it.
+    """
+
+    ttft_s: Seconds = Field(2, alias="ttft", description="The longest time to the first token.")
+    tpot_s: Seconds = Field(0.05, alias="tpot", description="The longest mean time for each later token.")
     attainment: Share = Field(
-        0.9, description="Share of requests that must meet both, for a rate to count as sustained."
+        0.9, description="The share of requests that must meet both, for a rate to count as sustained."
     )
 
 
 class Scenario(Spec):
-    version: Literal[1] = 1
-    model: Model
-    hardware: Hardware
-    serving: Serving
-    cache: Cache
-    workload: WorkloadSpec
+    """One question: a model on a fleet, its traffic, and the policies to compare."""
+
+    version: Literal[1] = Field(1, description="The format of this file.")
+    model: Model = Field(description="What is served: a catalog name, a path, or changes to a `base`.")
+    hardware: Hardware = Field(
+        description="The accelerator and its node: a catalog name, a path, or changes to a `base`."
+    )
+    serving: Serving = Field(description="The fleet and the engine's settings.")
+    cache: Cache = Field(description="Where KV is kept once HBM is full, and what moves it.")
+    workload: WorkloadSpec = Field(description="The traffic. Its `kind` decides which keys it takes.")
     policies: tuple[Policy, ...] = Field(
         ("recompute", "hbm", "load", "adaptive"),
         validate_default=True,
         min_length=1,
+        description="The set-ups to compare. Each gets the same requests.",
     )
-    slo: Slo = Field(default_factory=lambda: Slo.model_validate({}))
-    objective: Literal["ttft", "throughput", "cost"] = Field("ttft", description="Default for a batch: throughput.")
+    slo: Slo = Field(
+        default_factory=lambda: Slo.model_validate({}), description="The latencies that count as good enough."
+    )
+    objective: Literal["ttft", "throughput", "cost"] = Field(
+        "ttft", description="What ranks the policies at the scenario's own load. A batch defaults to `throughput`."
+    )
     warmup: Warmup = Field(
         0.1,
         description="`auto` measures once the caches and the sessions have settled. A share leaves out that many of "
         "the first requests, and 0 counts the whole run, as a benchmark does. A batch, stages or rounds have 0.",
     )
-    seed: BigCount = 0
+    seed: BigCount = Field(0, description="It fixes every random draw, so that a run can be repeated.")
     sweep: dict[str, Any] | None = Field(None, description="What `sweep` varies: paths, and values or ranges.")
 
     _document: Document = PrivateAttr()
@@ -129,7 +144,7 @@ class Scenario(Spec):
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> "Scenario":
         """This scenario as if its file said `overrides`. Defaults follow the changed values."""
-        return _with_plugins(_resolve(_overridden(self._document, overrides)), self._plugins)
+        return _with_plugins(_resolve(overridden(self._document, overrides)), self._plugins)
 
     def tuned(self, **changes: Any) -> "Scenario":
         """Internal: a copy with whole sections replaced by specs that are valid already."""
@@ -179,8 +194,8 @@ def read_scenario(source: str | Path | Mapping[str, Any], overrides: Mapping[str
     if isinstance(source, Mapping):
         document = Document(dict(source), "scenario", Path.cwd())
     else:
-        document = Document.read(_find(Path(source)))
-    return _resolve(_overridden(document, overrides or {}))
+        document = Document.read(find_scenario(Path(source)))
+    return _resolve(overridden(document, overrides or {}))
 
 
 def _choices(scenario: Scenario) -> Iterator[tuple[KeyPath, str, Choice]]:
@@ -207,7 +222,9 @@ def _with_plugins(scenario: Scenario, given: Plugins) -> Scenario:
                 raise scenario.document.error((*options_at, *list(options)[:1]), f"'{name}' takes no options")
             continue
         try:
-            scenario._plugins[name] = find_plugin(name, role, _BUILT_IN[role], given, installed=True)
+            scenario._plugins[name] = find_plugin(
+                name, role, _BUILT_IN[role], given, installed=not current_confinement()
+            )
             check_options(name, scenario._plugins[name], options)
         except BadKey as error:
             raise scenario.document.error((*options_at, *error.path), str(error)) from None
@@ -216,7 +233,7 @@ def _with_plugins(scenario: Scenario, given: Plugins) -> Scenario:
     return scenario
 
 
-def _find(path: Path) -> Path:
+def find_scenario(path: Path) -> Path:
     if catalog.existing_path(str(path), Path()):
         return path.expanduser()
     shipped = catalog.names(catalog.SCENARIOS)
@@ -226,7 +243,7 @@ def _find(path: Path) -> Path:
     raise InputError(f"{path}: no such file, nor a shipped scenario; {suggest(name, shipped)}")
 
 
-def _overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
+def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
     """A rate replaces a concurrency, and the other way round. A path may also start from the working folder."""
     implied: dict[str, Any] = {}
     for key, other in (("workload.rate", "workload.concurrency"), ("workload.concurrency", "workload.rate")):
@@ -276,7 +293,20 @@ def _resolve(document: Document) -> Scenario:
             data = {"warmup": 0} | data
     scenario = document.validate(Scenario, data)
     scenario._document = document
+    _check_confinement(scenario)
     return scenario
+
+
+def _check_confinement(scenario: Scenario) -> None:
+    """A workload's files are opened only when it runs, and by then the name has become a path."""
+    if (confinement := current_confinement()) is None:
+        return
+    for position, part in enumerate(parts_of(scenario.workload)):
+        at = ("workload", "parts", position) if isinstance(scenario.workload, Mix) else ("workload",)
+        for key in ("path", "tokenizer"):
+            if (path := getattr(part, key, None)) is not None and not confinement.allows(path):
+                problem = "names no file that the explorer was given; upload it, or name it in the scenario for `serve`"
+                raise scenario.document.error((*at, key), problem)
 
 
 def _cache(cache: Any, document: Document, at: KeyPath, hardware: Hardware, serving: Serving) -> Any:

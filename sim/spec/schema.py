@@ -46,7 +46,7 @@ def scenario_schema() -> dict[str, Any]:
     for name in ("Model", "Hardware", "ConnectorSpec"):
         definitions[name]["properties"]["base"] = {
             "$ref": f"#/$defs/{name}",
-            "description": "What the other keys change.",
+            "description": "The name or path of one to start from; the other keys change it.",
         }
     definitions["Tier"]["type"] = ["object", "null"]
     return {"$schema": _Generator.schema_dialect, **schema, "required": ["model", "hardware", "workload"]}

@@ -21,7 +21,9 @@ _VLLM_TPU_TOKENS = {"tpu-v5p": 256, "tpu-v5e": 512, "tpu-v6e": 1024}
 
 
 class Speculative(Spec):
-    tokens: Annotated[int, counted(1, 64)] = Field(description="Drafted in each step.")
+    """Speculative decoding drafts several tokens, and the model checks them in one step."""
+
+    tokens: Annotated[int, counted(1, 64)] = Field(description="The tokens that are drafted in each step.")
     acceptance: Share = Field(description="The chance that each is kept, given that those before it were.")
     draft_layers: Annotated[int, counted(0, 256)] = Field(
         1, description="Layers like the model's own that draft: 1 for MTP or EAGLE, 0 for n-gram look-up."
@@ -36,40 +38,70 @@ class Speculative(Spec):
 class PrefillPool(Parallelism):
     """Replicas that only prefill. Without any key of parallelism they have the shape of those that decode."""
 
-    replicas: Devices = 1
-    max_num_batched_tokens: Count | None = Field(None, description="Default: that of the others.")
+    replicas: Devices = Field(1, description="How many replicas the pool has.")
+    max_num_batched_tokens: Count | None = Field(
+        None, description="The token budget of one step. Default: that of the others."
+    )
     kv_capacity_tokens: Annotated[int, counted(1, 10**18)] | None = Field(
-        None, description="Default: that of the others if the shape is theirs, and otherwise the ledger's."
+        None,
+        description="The tokens of KV that one replica holds. Default: that of the others if the shape is theirs, and "
+        "otherwise worked out from its memory.",
     )
 
 
 class Serving(Parallelism):
+    """A fleet is a number of replicas.
+
+    Each is one engine with its own copy of the model, on one or more accelerators.
+    """
+
     engine: Literal["vllm", "sglang"] | None = Field(
-        None, description="Its scheduler and its current defaults. Unset: vLLM's scheduler, with the defaults below."
+        None,
+        description="It brings that engine's scheduler and its current defaults. Unset, it is vLLM of 2025, with the "
+        "defaults below.",
     )
-    replicas: Devices = 1
-    prefill_replicas: CountOrZero = Field(0, description="Of `replicas`, those that only prefill.")
+    replicas: Devices = Field(1, description="How many copies of the model serve the traffic.")
+    prefill_replicas: CountOrZero = Field(0, description="How many of `replicas` only prefill.")
     prefill: PrefillPool | None = Field(None, description="A pool beside `replicas`, which then only decode.")
-    speculative: Speculative | None = None
+    speculative: Speculative | None = Field(None, description="It turns speculative decoding on.")
     hold_prefill_steps: Annotated[int, counted(0, 10_000)] = Field(
         0,
         description="With `expert_parallel`, how long prefills wait until each group of attention has one.",
     )
-    weight_dtype: Dtype = Field("bf16", description="Default: the model's own.")
-    kv_dtype: Dtype = Field("bf16", description="Default: what the checkpoint declares, or else bf16.")
-    memory_utilization: Efficiency = 0.9
-    kv_capacity_tokens: BigCount | None = Field(None, description="A replica's; replaces the ledger's figure.")
-    max_num_seqs: Count = Field(256, description="As in vLLM: 1024 with 70 GiB of HBM or more.")
-    max_num_batched_tokens: Count = Field(2048, description="As in vLLM: 8192 with 70 GiB of HBM or more.")
-    block_size: Count = 16
+    weight_dtype: Dtype = Field(
+        "bf16", description="The type that the weights are served in. Default: the model's own."
+    )
+    kv_dtype: Dtype = Field(
+        "bf16", description="The type that KV is stored in. Default: what the checkpoint declares, or else bf16."
+    )
+    memory_utilization: Efficiency = Field(
+        0.9, description="The share of HBM that the engine may use, as vLLM's --gpu-memory-utilization."
+    )
+    kv_capacity_tokens: BigCount | None = Field(
+        None,
+        description="The tokens of KV that one replica holds, as its engine logs them. Default: worked out from its "
+        "memory.",
+    )
+    max_num_seqs: Count = Field(
+        256, description="The most requests in one batch. As in vLLM, it is 1024 with 70 GiB of HBM or more."
+    )
+    max_num_batched_tokens: Count = Field(
+        2048, description="The token budget of one step. As in vLLM, it is 8192 with 70 GiB of HBM or more."
+    )
+    block_size: Count = Field(16, description="The tokens in a block of KV. Only whole blocks are cached.")
     checkpoint_tokens: CountOrZero = Field(
         2048,
-        description="How often recurrent state is kept. An `engine` keeps it where prompts end and part.",
+        description="The tokens between the points at which recurrent state is kept. An `engine` keeps it where prompts"
+        " end and part.",
     )
     whole_windows: bool = Field(
         False, description="Windowed layers keep every token, as with vLLM's --disable-hybrid-kv-cache-manager."
     )
-    routing: Routing = Field("prefix_aware", validate_default=True)
+    routing: Routing = Field(
+        "prefix_aware",
+        validate_default=True,
+        description="What chooses the replica for each request. Options stand beside `kind`.",
+    )
 
     @property
     def prefilling_replicas(self) -> int:

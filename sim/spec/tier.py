@@ -35,15 +35,25 @@ class Residual(Spec):
     """What a lossy base lacks. Base and residual together are exact."""
 
     ratio: Ratio = Field(description="Raw bytes over the residual's bytes.")
-    tier: str | None = Field(None, description="A tier below, which then holds only residuals.")
+    tier: str | None = Field(
+        None, description="The name of a tier below, which then holds only residuals. Default: the same tier."
+    )
 
 
 class Compression(Spec):
+    """Compressed KV takes less room and less bandwidth, and takes time to encode and decode."""
+
     ratio: Ratio = Field(description="Raw bytes over stored bytes.")
-    encode_bytes_per_s: BandwidthLimit = Field(_INF, alias="encode_bandwidth", description="Raw, per replica.")
-    decode_bytes_per_s: BandwidthLimit = Field(_INF, alias="decode_bandwidth", description="Raw, per replica.")
-    lossy: bool = False
-    residual: Residual | None = None
+    encode_bytes_per_s: BandwidthLimit = Field(
+        _INF, alias="encode_bandwidth", description="The raw bytes a second that one replica can compress."
+    )
+    decode_bytes_per_s: BandwidthLimit = Field(
+        _INF, alias="decode_bandwidth", description="The raw bytes a second that one replica can restore."
+    )
+    lossy: bool = Field(
+        False, description="Whether what is restored differs from what was stored. Results report the share of such KV."
+    )
+    residual: Residual | None = Field(None, description="It also stores what makes a lossy copy exact.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -55,43 +65,74 @@ class Compression(Spec):
 class WriteBuffer(Spec):
     """A small fast-write memory that takes stores and drains into its tier."""
 
-    capacity_bytes: Bytes = Field(alias="capacity")
-    write_bytes_per_s: BandwidthLimit = Field(_INF, alias="write_bandwidth")
-    usd_per_gb_month: Amount = Field(description="Default: the price of host memory.")
+    capacity_bytes: Bytes = Field(alias="capacity", description="How much it holds.")
+    write_bytes_per_s: BandwidthLimit = Field(_INF, alias="write_bandwidth", description="How fast stores land in it.")
+    usd_per_gb_month: Amount = Field(description="Its price. Default: that of host memory.")
 
 
 class Banks(Spec):
-    """Only the selected bank can be read."""
+    """A memory in banks, of which only the selected one can be read."""
 
-    count: Devices
-    switch_s: Seconds = Field(alias="switch_time")
+    count: Devices = Field(description="How many banks there are.")
+    switch_s: Seconds = Field(alias="switch_time", description="The time that it takes to select another.")
 
 
 class Tier(Spec):
+    """A tier is memory or storage below HBM that keeps KV.
+
+    Its size and rates are those of one instance. Keys that are left out come from the hardware profile.
+    """
+
     medium: Literal["dram", "nvme", "remote", "direct"] = Field(
-        description="Sets the route and the defaults. Default: the tier's name, or dram."
+        description="It sets the route to HBM and the defaults. Default: the tier's name, or dram."
     )
-    scope: Literal["replica", "node", "cluster"] = Field(description="Default: cluster if remote, else replica.")
-    capacity_bytes: Capacity = Field(alias="capacity", description="Of one instance.")
-    read_bytes_per_s: BandwidthLimit = Field(alias="read_bandwidth", description="Achieved, by one instance.")
-    write_bytes_per_s: BandwidthLimit = Field(alias="write_bandwidth")
-    latency_s: Seconds = Field(alias="latency")
-    placement: Literal["inclusive", "exclusive"] = "inclusive"
-    write: Literal["through", "back"] | None = Field(None, description="Default: through, unless exclusive.")
-    admission: Literal["always", "second_use"] = "always"
-    eviction: EvictionRule | None = Field(None, description="Default: cache.eviction.")
-    ttl_s: SecondsLimit = Field(_INF, alias="ttl", description="Since an entry's last use.")
+    scope: Literal["replica", "node", "cluster"] = Field(
+        description="Who shares one instance. Default: cluster if remote, else replica."
+    )
+    capacity_bytes: Capacity = Field(
+        alias="capacity", description="The raw size of one instance, for all ranks together."
+    )
+    read_bytes_per_s: BandwidthLimit = Field(
+        alias="read_bandwidth",
+        description="The read rate that one instance achieves. The links on its route apply as well.",
+    )
+    write_bytes_per_s: BandwidthLimit = Field(
+        alias="write_bandwidth",
+        description="The write rate that one instance achieves. Default: the read rate, or for NVMe the profile's.",
+    )
+    latency_s: Seconds = Field(alias="latency", description="The time that each transfer takes on top of its bytes.")
+    placement: Literal["inclusive", "exclusive"] = Field(
+        "inclusive",
+        description="An inclusive tier keeps a copy of what HBM has. An exclusive one gives it up when HBM has it "
+        "again.",
+    )
+    write: Literal["through", "back"] | None = Field(
+        None,
+        description="Whether it is written when KV is computed (`through`) or evicted (`back`). Default: through, "
+        "unless exclusive.",
+    )
+    admission: Literal["always", "second_use"] = Field(
+        "always", description="Whether it stores KV at once, or only when it is used a second time."
+    )
+    eviction: EvictionRule | None = Field(
+        None, description="What it gives up when it is full. Default: `cache.eviction`."
+    )
+    ttl_s: SecondsLimit = Field(_INF, alias="ttl", description="How long an entry stays after its last use.")
     backlog_s: SecondsLimit = Field(
         10, alias="write_backlog", description="Stores are dropped while writes are this far behind."
     )
     copy_bytes_per_s: BandwidthLimit = Field(
-        _INF, alias="copy_bandwidth", description="Copy kernels stall the replica for bytes moved over this."
+        _INF,
+        alias="copy_bandwidth",
+        description="The rate of the copy kernels, which stall the replica while they run.",
     )
     in_place: bool = Field(False, description="Attention reads it without a copy into HBM.")
-    compression: Compression | None = None
-    write_buffer: WriteBuffer | None = None
-    banks: Banks | None = None
-    usd_per_gb_month: Amount = Field(description="Default: the profile's, or 0 beside either of the next two keys.")
+    compression: Compression | None = Field(None, description="It stores KV compressed.")
+    write_buffer: WriteBuffer | None = Field(None, description="It puts a fast buffer in front of slow writes.")
+    banks: Banks | None = Field(None, description="It splits the tier into banks that take turns.")
+    usd_per_gb_month: Amount = Field(
+        description="Its price by size. Default: the profile's, or 0 beside either of the next two keys."
+    )
     usd_per_month: Amount | None = Field(None, description="A flat price for the whole tier, whatever its size.")
     comes_with_node: bool = Field(False, description="It is paid for with the accelerators, and so costs nothing.")
     endurance_dwpd: Factor | None = Field(None, description="Drive writes a day that it bears for five years.")
@@ -117,10 +158,12 @@ class Tier(Spec):
 
 
 class Cache(Spec):
-    eviction: EvictionRule = Field("lru", validate_default=True)
-    tiers: dict[str, Tier] = Field(default_factory=dict, description="Below HBM, nearest first.")
+    """The cache is whatever HBM running requests leave free, and the tiers below it."""
+
+    eviction: EvictionRule = Field("lru", validate_default=True, description="What a full cache gives up first.")
+    tiers: dict[str, Tier] = Field(default_factory=dict, description="The tiers below HBM by name, nearest first.")
     connector: ConnectorSpec | None = Field(
-        None, description="A name, a file, or changes to a `base`. Default: `ideal`."
+        None, description="The product that moves the KV: a name, a file, or changes to a `base`. Default: `ideal`."
     )
 
     @property
@@ -146,9 +189,11 @@ class Cache(Spec):
 class OwnCache(Spec):
     """A policy's own cache, so that one run compares sizes or products."""
 
-    eviction: EvictionRule | None = Field(None, description="Default: the scenario's.")
+    eviction: EvictionRule | None = Field(
+        None, description="What a full cache gives up first. Default: the scenario's rule."
+    )
     tiers: dict[str, Tier] | None = Field(None, description="These replace all of the scenario's tiers.")
-    connector: ConnectorSpec | None = Field(None, description="Default: the scenario's.")
+    connector: ConnectorSpec | None = Field(None, description="The product that moves the KV. Default: the scenario's.")
 
     def over(self, cache: Cache) -> Cache:
         return cache.model_copy(update={key: value for key, value in self if value is not None})

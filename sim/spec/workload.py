@@ -11,7 +11,7 @@ from sim.spec.fields import Amount, Count, CountOrZero, Devices, Factor, Rate, R
 MAX_STAGES = 1000
 
 
-def _default(value: Any, description: str | None = None) -> Any:
+def _default(value: Any, description: str) -> Any:
     return Field(value, validate_default=True, description=description)
 
 
@@ -21,13 +21,17 @@ CONSTANT_BURSTINESS = 1000  # the gaps between arrivals are then as good as equa
 class Stage(Spec):
     """One part of a benchmark. It starts when the one before has drained, and the caches keep what they have."""
 
-    rate: Rate | None = None
-    concurrency: Requests | None = None
-    requests: Requests | None = Field(None, description="Sessions, for a chat or an agent. Default: rate x duration.")
-    duration_s: Seconds | None = Field(
-        None, alias="duration", description="A closed loop stops then, and counts only what has been answered."
+    rate: Rate | None = Field(None, description="Arrivals a second, for an open loop.")
+    concurrency: Requests | None = Field(None, description="How many run at once, for a closed loop.")
+    requests: Requests | None = Field(
+        None, description="How many are sent; sessions, for a chat or an agent. Default: rate x duration."
     )
-    pause_s: Seconds = Field(0, alias="pause", description="Before it starts.")
+    duration_s: Seconds | None = Field(
+        None,
+        alias="duration",
+        description="How long it lasts. A closed loop stops then, and counts only what has been answered.",
+    )
+    pause_s: Seconds = Field(0, alias="pause", description="The idle time before it starts.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -41,9 +45,15 @@ class Stage(Spec):
 
 
 class Arrivals(Spec):
-    rate: Rate | None = Field(None, description="Open loop: arrivals a second.")
-    concurrency: Requests | None = Field(None, description="Closed loop: how many run at once.")
-    burstiness: Factor = Field(1, description="Gamma shape of the gaps, as in vLLM: 1 is Poisson, less is burstier.")
+    rate: Rate | None = Field(
+        None, description="Arrivals a second, whatever the fleet does (an open loop). Chats and agents count sessions."
+    )
+    concurrency: Requests | None = Field(
+        None, description="How many run at once, each followed by the next (a closed loop)."
+    )
+    burstiness: Factor = Field(
+        1, description="The gamma shape of the gaps, as in vLLM: 1 is Poisson, and less is burstier."
+    )
     max_in_flight: Requests | None = Field(
         None, description="The client holds further requests back, and times each from when it is sent."
     )
@@ -72,7 +82,7 @@ class Staged(Arrivals):
         None,
         min_length=1,
         max_length=MAX_STAGES,
-        description="In place of the number of sessions, rate and concurrency.",
+        description="The parts of a benchmark, in place of the number of sessions, the rate and the concurrency.",
     )
 
     @model_validator(mode="before")
@@ -104,18 +114,20 @@ class SharedPrefix(Staged):
     """Each prompt is one of a set of prefixes and a suffix of its own."""
 
     kind: Literal["shared_prefix"]
-    requests: Requests | None = Field(None, description="Default: 1000.")
-    prefixes: Requests = 1
-    prefix_tokens: Tokens
-    suffix_tokens: Tokens = _default(0)
-    output_tokens: SomeTokens = _default(200)
+    requests: Requests | None = Field(None, description="How many are sent. Default: 1000.")
+    prefixes: Requests = Field(1, description="How many different prefixes there are.")
+    prefix_tokens: Tokens = Field(description="The length of a prefix, drawn once for each.")
+    suffix_tokens: Tokens = _default(0, "The length of what follows the prefix.")
+    output_tokens: SomeTokens = _default(200, "The length of an answer.")
     prompts_per_prefix: Requests | None = Field(
         None, description="A fixed pool of prompts, which repeat whole. Default: every suffix is new."
     )
     order: Literal["random", "cyclic", "zipf", "shuffled"] = Field(
-        "random", description="`cyclic` goes round the pool and `shuffled` mixes it once first; each stage starts anew."
+        "random",
+        description="How the next prefix is picked. `zipf` makes a few popular, `cyclic` goes round the pool, and "
+        "`shuffled` mixes it once first; each stage starts anew.",
     )
-    zipf_exponent: Amount = Field(1, description="With order: zipf.")
+    zipf_exponent: Amount = Field(1, description="The skew of popularity with `order: zipf`; 0 is none.")
 
 
 class Chat(Staged):
@@ -125,13 +137,17 @@ class Chat(Staged):
     default_sessions: ClassVar[int | None] = None
 
     kind: Literal["chat"]
-    conversations: Requests | None = Field(None, description="Required, unless there are stages.")
-    turns: SomeTokens
-    system_tokens: Tokens = _default(0, "Drawn once for each system prompt.")
-    system_prompts: Requests = Field(1, description="With more than one, each conversation takes one at random.")
-    user_tokens: SomeTokens
-    output_tokens: SomeTokens = _default(200)
-    think_time: Pause = _default(0)
+    conversations: Requests | None = Field(
+        None, description="How many are held. It is required, unless there are stages."
+    )
+    turns: SomeTokens = Field(description="The questions in a conversation.")
+    system_tokens: Tokens = _default(0, "The length of a system prompt, drawn once for each.")
+    system_prompts: Requests = Field(
+        1, description="How many different ones there are. Each conversation takes one at random."
+    )
+    user_tokens: SomeTokens = Field(description="The length of a question.")
+    output_tokens: SomeTokens = _default(200, "The length of an answer.")
+    think_time: Pause = _default(0, "The pause between an answer and the next question.")
     lockstep: bool = Field(
         False, description="A round of turns starts when the one before has ended. `rate` then counts requests."
     )
@@ -147,27 +163,29 @@ class Batch(Spec):
     """One core prompt over many items, each asked some questions, all submitted at once."""
 
     kind: Literal["batch"]
-    core_tokens: Tokens
-    items: Requests
-    item_tokens: SomeTokens
-    questions: Requests = Field(1, description="Requests for each item.")
-    question_tokens: Tokens = _default(0)
-    output_tokens: SomeTokens = _default(200)
-    order: Literal["random", "prefix"] = Field("random", description="prefix: an item's questions together.")
+    core_tokens: Tokens = Field(description="The length of the prompt that all requests begin with.")
+    items: Requests = Field(description="How many items there are.")
+    item_tokens: SomeTokens = Field(description="The length of an item.")
+    questions: Requests = Field(1, description="The requests for each item.")
+    question_tokens: Tokens = _default(0, "The length of a question.")
+    output_tokens: SomeTokens = _default(200, "The length of an answer.")
+    order: Literal["random", "prefix"] = Field(
+        "random", description="With `prefix`, an item's questions are submitted together."
+    )
 
 
 class Rag(Staged):
     """Retrieved documents, then a question. Only a leading run of the same documents is reusable."""
 
     kind: Literal["rag"]
-    requests: Requests | None = Field(None, description="Default: 1000.")
-    documents: Requests
-    document_tokens: SomeTokens
-    documents_per_request: Devices = 3
-    zipf_exponent: Amount = Field(1, description="Skew of popularity; 0 is none.")
-    system_tokens: Tokens = _default(0)
-    question_tokens: SomeTokens = _default(100)
-    output_tokens: SomeTokens = _default(200)
+    requests: Requests | None = Field(None, description="How many are sent. Default: 1000.")
+    documents: Requests = Field(description="How many documents there are to retrieve.")
+    document_tokens: SomeTokens = Field(description="The length of a document.")
+    documents_per_request: Devices = Field(3, description="How many go into one prompt.")
+    zipf_exponent: Amount = Field(1, description="The skew of their popularity; 0 is none.")
+    system_tokens: Tokens = _default(0, "The length of the system prompt that all share.")
+    question_tokens: SomeTokens = _default(100, "The length of the question.")
+    output_tokens: SomeTokens = _default(200, "The length of an answer.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -183,16 +201,16 @@ class Agent(Staged):
     default_sessions: ClassVar[int | None] = None
 
     kind: Literal["agent"]
-    tasks: Requests | None = Field(None, description="Required, unless there are stages.")
-    steps: SomeTokens
-    system_tokens: Tokens = _default(0)
+    tasks: Requests | None = Field(None, description="How many are run. It is required, unless there are stages.")
+    steps: SomeTokens = Field(description="The calls to the model in a task.")
+    system_tokens: Tokens = _default(0, "The length of the system prompt that all share.")
     tool_tokens: SomeTokens = Field(description="What the task, and then each tool result, adds.")
-    output_tokens: SomeTokens = _default(200)
-    tool_time: Pause = _default(0)
+    output_tokens: SomeTokens = _default(200, "The length of an answer.")
+    tool_time: Pause = _default(0, "The pause while a tool runs.")
     fan_out: Devices = Field(1, description="Parallel calls on the same context at a fan-out step.")
     fan_out_every: Count = Field(5, description="Steps from one fan-out to the next.")
     compact_at_tokens: CountOrZero = Field(0, description="A longer context becomes a summary; 0 is never.")
-    summary_tokens: Count = 1000
+    summary_tokens: Count = Field(1000, description="The length of that summary.")
 
 
 class Reuse(Spec):
@@ -205,11 +223,11 @@ class Reuse(Spec):
 class Columns(Spec):
     """The names of the fields in a CSV or JSONL file."""
 
-    time: str | None = None
-    prompt_tokens: str
-    output_tokens: str
-    session: str | None = Field(None, description="Rows with one value are one conversation.")
-    hash_ids: str | None = Field(None, description="A list with an id for each block of the prompt.")
+    time: str | None = Field(None, description="The field with the time of arrival.")
+    prompt_tokens: str = Field(description="The field with the length of the prompt.")
+    output_tokens: str = Field(description="The field with the length of the answer.")
+    session: str | None = Field(None, description="A field whose value is the same throughout one conversation.")
+    hash_ids: str | None = Field(None, description="A field that lists an id for each block of the prompt.")
 
 
 TraceFormat = Literal[
@@ -234,18 +252,24 @@ class Trace(Arrivals):
 
     kind: Literal["trace"]
     path: str = Field(description="A file, or a folder of them.")
-    format: TraceFormat | None = Field(None, description="Default: detected from the content.")
-    speed: Factor = 1
+    format: TraceFormat | None = Field(None, description="The layout of the file. Default: detected from the content.")
+    speed: Factor = Field(
+        1, description="It plays the trace this many times as fast, which also shortens the times between reuses."
+    )
     copies: Annotated[float, ranged(1e-3, 1e4)] = Field(
         1, description="Overlay this many copies, each with content of its own. A fraction keeps whole conversations."
     )
     limit: Requests | None = Field(None, description="Keep this many of the earliest requests.")
-    columns: Columns | None = None
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    columns: Columns | None = Field(None, description="The names of the fields, for a layout of your own.")
+    time_unit: Literal["s", "ms", "us", "ns"] | None = Field(
+        None,
+        description="The unit of the times. Default: what the format or the column's name says, or else a guess from "
+        "their size.",
+    )
     block_tokens: Count | None = Field(None, description="Tokens that one hash id stands for.")
-    reuse: Reuse | None = None
+    reuse: Reuse | None = Field(None, description="The reuse to assume where the trace has no prefix information.")
     tokenizer: str | None = Field(None, description="A tokenizer.json or hub name, for logs of text.")
-    think_time: Pause = _default(0, "Between the turns of a conversation that has no times.")
+    think_time: Pause = _default(0, "The pause between the turns of a conversation that has no times.")
 
 
 KINDS = ("shared_prefix", "chat", "batch", "rag", "agent", "trace", "mix")
@@ -281,7 +305,9 @@ class Mix(Spec):
     """Several open-loop workloads at once. They share no content."""
 
     kind: Literal["mix"]
-    parts: tuple[Annotated[_Single, Discriminator(_tag), BeforeValidator(_check_kind)], ...] = Field(min_length=1)
+    parts: tuple[Annotated[_Single, Discriminator(_tag), BeforeValidator(_check_kind)], ...] = Field(
+        min_length=1, description="The workloads, each written as it would be alone."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,6 +1,7 @@
 """Costs of a request, turned into accelerators and dollars a month for the scenario's traffic."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from sim.experiment.study import Study, together
@@ -102,7 +103,13 @@ class Money:
 
 
 def find_money(
-    scenario: Scenario, policies: Policies, traffic: TrafficFacts, search: bool | None, *, in_full: bool
+    scenario: Scenario,
+    policies: Policies,
+    traffic: TrafficFacts,
+    search: bool | None,
+    *,
+    in_full: bool,
+    before_sizes: Callable[[Money], None] | None = None,
 ) -> Study[Money | str]:
     """Return the answer in money, or why there is none. `in_full` adds the load curves and the tiers' other sizes.
 
@@ -126,6 +133,8 @@ def find_money(
         price = capacity_pricer(scenario, load, with_curves=in_full)
         worth = yield from find_worth(scenario, price)
     sized = [name for name, tier in worth.tiers.items() if tier.cost.requests_per_s] if in_full else []
+    if sized and before_sizes:
+        before_sizes(Money(scenario, worth, load, {}))
     curves = yield from together(size_curve(scenario, name, worth.tiers[name], price) for name in sized)
     return Money(scenario, worth, load, dict(zip(sized, curves, strict=True)))
 

@@ -1,4 +1,4 @@
-"""Capacity and money as they stand in the JSON. docs/commands.md says what each field means."""
+"""Capacity and money as they stand in the JSON. docs/api.md says what each field means."""
 
 from typing import Literal, NotRequired
 

@@ -1,6 +1,7 @@
 """The main job: every policy on the same requests, and a verdict."""
 
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -23,7 +24,7 @@ from sim.studies.assumptions import main_assumptions
 from sim.studies.capacity import RUNS_PER_SEARCH
 from sim.studies.compare import history_of, summary_table
 from sim.studies.confidence import confidence, stress_error
-from sim.studies.money import find_money
+from sim.studies.money import Money, find_money
 from sim.studies.money_types import CapacityFigures
 from sim.studies.tier_size import RUNS_PER_CURVE
 from sim.studies.verdict import Verdict
@@ -54,6 +55,12 @@ class RunResult:
         """What each policy sustains and costs, and what each tier is worth. It is None if that was not searched."""
         figures: CapacityFigures | None = self.details["capacity"]
         return figures
+
+    @property
+    def recommended(self) -> str | None:
+        """Internal: the cheapest policy, or where that is not known the best at this load."""
+        name: str | None = self.verdict.cheapest or self.verdict.best
+        return name
 
     def __repr__(self) -> str:
         shown = [
@@ -88,13 +95,15 @@ def run(
     scheduler: str | None = None,
     keep: str | Path | None = None,
     progress: Progress = silent,
+    so_far: Callable[[RunResult], None] | None = None,
 ) -> RunResult:
     """Simulate every policy of the scenario.
 
     `capacity` searches for the highest rate that each policy sustains, which says whether caching pays. By default it
     does, except on a long trace. The figures are those of the scenario's own seed; more `seeds` add intervals. `stress`
     repeats the deciding policies with compute and bandwidth off by their errors; by default it does up to 5,000
-    requests.
+    requests. `so_far` is given the result as it grows: with the latencies, and then with the costs but not yet the
+    tiers' other sizes.
     """
     if not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"seeds: must be from 1 to {MAX_SEEDS}, found {seeds}")
@@ -103,23 +112,40 @@ def run(
         expected += RUNS_PER_SEARCH * len(scenario.policies) + RUNS_PER_CURVE * len(scenario.tier_names)
     with located(scenario):
         return Runner(jobs, scheduler, keep, progress).drive(
-            _run(scenario, capacity, seeds, stress, timeline), expected
+            _run(scenario, capacity, seeds, stress, timeline, so_far), expected
         )
 
 
 def _run(
-    scenario: Scenario, capacity: bool | None, seeds: int, stress: bool | None, timeline: bool
+    scenario: Scenario,
+    capacity: bool | None,
+    seeds: int,
+    stress: bool | None,
+    timeline: bool,
+    so_far: Callable[[RunResult], None] | None,
 ) -> Study[RunResult]:
     others = [scenario.tuned(seed=seed) for seed in range(scenario.seed + 1, scenario.seed + seeds)]
     runs = yield from together([compare_all(scenario, detail=True, timeline=timeline), *map(compare_all, others)])
     compared = runs[0]
-    outcomes, traffic = compared.outcomes, compared.traffic
-    stress = traffic["requests"] <= STRESS_REQUESTS if stress is None else stress
+    stress = compared.traffic["requests"] <= STRESS_REQUESTS if stress is None else stress
+
+    def tell(money: Money | str) -> None:
+        if so_far:
+            so_far(_result(compared, money, {"stress": None, "seeds": None}, None, None))
+
+    tell("that is still being worked out")
     studies: list[Study[Any]] = [
-        find_money(scenario, compared.policies, traffic, capacity, in_full=True),
+        find_money(scenario, compared.policies, compared.traffic, capacity, in_full=True, before_sizes=tell),
         _uncertainty(runs, stress),
     ]
     money, (spread, robust, doubt) = yield from together(studies)
+    return _result(compared, money, spread, robust, doubt)
+
+
+def _result(
+    compared: Compared, money: Money | str, spread: dict[str, Any], robust: bool | None, doubt: str | None
+) -> RunResult:
+    scenario, outcomes, traffic = compared.scenario, compared.outcomes, compared.traffic
     found = assess(compared, money, doubt)
     found.verdict["robust"] = robust
     details = found.details | {

@@ -1,0 +1,68 @@
+"""The explorer's HTTP interface. It is internal: only its own page may rely on it."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Body, FastAPI, Form, Request, UploadFile
+from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.staticfiles import StaticFiles
+
+from sim.errors import InputError
+from sim.explorer import starts
+from sim.explorer.answers import idle_answer, refusal
+from sim.explorer.controls import controls, flattened
+from sim.explorer.editing import edited
+from sim.explorer.guard import Guard
+from sim.explorer.job import Jobs
+from sim.explorer.workspace import MAX_UPLOAD_BYTES, Workspace
+
+Text = Annotated[str, Body()]
+
+
+def create_app(workspace: Workspace, jobs: Jobs, first_text: str) -> Guard:
+    app = FastAPI(openapi_url=None)
+
+    @app.exception_handler(InputError)
+    def refuse(request: Request, error: InputError) -> JSONResponse:
+        return JSONResponse({"error": refusal(error, workspace)}, 400)
+
+    @app.get("/api/start")
+    def start() -> dict[str, Any]:
+        return {"text": first_text, "shipped": starts.shipped_scenarios(), "upload_bytes": MAX_UPLOAD_BYTES}
+
+    @app.post("/api/scenario")
+    def scenario(text: Text, changes: Annotated[dict[str, str], Body()]) -> dict[str, Any]:
+        return _described(workspace, text, changes)
+
+    @app.post("/api/command")
+    def command(command: Text, fleet_of: Annotated[str | None, Body()] = None) -> dict[str, str]:
+        return {"text": starts.from_command(workspace, command, fleet_of)}
+
+    @app.post("/api/upload")
+    def upload(file: UploadFile, text: Annotated[str, Form()] = "") -> dict[str, str]:
+        text = text.replace("\r\n", "\n")  # a form's line ends
+        return {"text": starts.from_upload(workspace, file.filename or "", file.file.read(), text)}
+
+    @app.post("/api/run")
+    def run(text: Text, capacity: Annotated[bool | None, Body()] = None) -> StreamingResponse:
+        workspace.check_size(workspace.scenario(text))
+        return StreamingResponse(jobs.events(text, capacity), media_type="application/x-ndjson")
+
+    app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
+    return Guard(app)
+
+
+def _described(workspace: Workspace, text: str, changes: dict[str, str]) -> dict[str, Any]:
+    """Return as much as can be said before a fault, so that a model which does not fit still has its controls."""
+    answer: dict[str, Any] = {}
+    try:
+        with workspace.confining():
+            text = answer["text"] = edited(text, workspace.document(text), changes)
+            scenario = workspace.scenario(text)
+            answer["controls"] = [control._asdict() for control in controls(scenario)]
+            answer["settings"] = flattened(scenario.document.data)
+            answer["idle"] = idle_answer(scenario)
+            workspace.check_size(scenario)
+    except InputError as error:
+        answer["error"] = refusal(error, workspace)
+    return answer

@@ -1,0 +1,213 @@
+"""What the explorer's server takes, refuses and does to a scenario's text."""
+
+import asyncio
+import gzip
+import http.client
+import json
+import signal
+import socket
+from importlib.metadata import EntryPoint
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+import yaml
+
+import sim
+from sim.explorer import starts
+from sim.explorer.controls import controls
+from sim.explorer.editing import edited
+from sim.explorer.job import Jobs
+from sim.explorer.workspace import MAX_UPLOAD_BYTES, MAX_UPLOADS, Workspace
+from tools.screenshot import serving
+
+BASE = {"model": "qwen3-8b", "hardware": "h200", "workload": {"kind": "shared_prefix", "prefix_tokens": 500, "rate": 1}}
+TEXT = yaml.safe_dump(BASE)
+ROW = b'{"timestamp": 0, "input_length": 512, "output_length": 1, "hash_ids": [0]}\n'
+SHIPPED = starts.shipped_scenarios()
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    (tmp_path / "work").mkdir()
+    return Workspace(tmp_path / "work")
+
+
+def call(address, method, path, body=None, **headers):
+    connection = http.client.HTTPConnection(urlsplit(address).netloc, timeout=60)
+    connection.request(
+        method,
+        path,
+        body and json.dumps(body),
+        {"content-type": "application/json"} | {k.replace("_", "-"): v for k, v in headers.items()},
+    )
+    return connection.getresponse()
+
+
+def test_the_server_refuses_strangers_and_leaves_nothing_behind_when_interrupted(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with serving() as (address, process):
+        port = urlsplit(address).port
+        assert [c.laddr.ip for c in psutil.Process(process.pid).net_connections() if c.status == "LISTEN"] == [
+            "127.0.0.1"
+        ]
+        for headers, status in [
+            ({}, 200),
+            ({"host": "localhost:9000", "origin": "http://localhost:9000"}, 200),
+            ({"host": f"rebound.example:{port}"}, 403),
+            ({"host": f"127.0.0.1.example:{port}"}, 403),
+            ({"origin": "http://127.0.0.1:1"}, 403),
+            ({"origin": "null"}, 403),
+            ({"sec_fetch_site": "same-site"}, 403),
+            ({"content_length": "3000000"}, 413),
+            ({"transfer_encoding": "chunked"}, 411),
+        ]:
+            assert call(address, "GET", "/api/start", **headers).status == status, headers
+        assert call(address, "POST", "/api/upload", content_length=str(2 * MAX_UPLOAD_BYTES)).status == 413
+        assert call(address, "GET", "/../app.py").status == 404
+        assert call(address, "POST", "/api/run", {"text": TEXT + "serving: {replicas: 300}"}).status == 400
+        first = call(address, "POST", "/api/run", {"text": SHIPPED["llama70b_h100"]})
+        first.readline()
+        second = call(address, "POST", "/api/run", {"text": SHIPPED["llama70b_h100"]})
+        assert b"another page started one" in first.read()
+        next(line for line in second if b'"answer"' in line)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 0
+    alive = psutil.wait_procs(children, 2)[1]
+    assert children and not [each for each in alive if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+    assert not list(tmp_path.glob("kvworth-*"))
+
+
+def test_a_port_in_use_is_named(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "is in use" in cli("serve", "--port", taken.getsockname()[1], "--no-browser", status=2).stderr
+
+
+def test_a_run_past_the_time_limit_is_stopped(workspace):
+    async def events():
+        return [json.loads(line) async for line in Jobs(workspace, 0.3).events(SHIPPED["llama70b_h100"], None)]
+
+    assert "passed the limit of 0.3 s" in asyncio.run(events())[-1]["stopped"]
+
+
+def test_partial_results_grow_into_the_result():
+    scenario, seen = sim.load_scenario("placement", {"workload.concurrency": 4, "workload.requests": 200}), []
+    result = sim.run(scenario, jobs=1, stress=False, so_far=seen.append)
+    assert [each.verdict.cheapest for each in seen] == [None, result.verdict.cheapest]
+    assert all(each.policies == result.policies for each in seen)
+    assert [any("sizes" in value for value in each.details["tier_values"].values()) for each in (seen[1], result)] == [
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "overrides"),
+    [
+        ("base: qwen3-8b", lambda path: {"model": path}),
+        ("base: qwen3-8b", lambda path: {"model": {"base": {"base": path}}}),
+        ("base: h200", lambda path: {"hardware": path}),
+        ("base: h200", lambda path: {"hardware": {"base": "h200", "performance": path}}),
+        ("base: vllm", lambda path: {"cache": {"connector": path}}),
+        ("base: vllm", lambda path: {"policies": [{"kind": "load", "cache": {"connector": {"base": path}}}]}),
+        (ROW.decode(), lambda path: {"workload": {"kind": "trace", "path": path}}),
+        (ROW.decode(), lambda path: {"workload": {"kind": "mix", "parts": [{"kind": "trace", "path": path}]}}),
+        ("{}", lambda path: {"workload": {"kind": "trace", "path": "log.jsonl", "tokenizer": path}}),
+    ],
+)
+def test_the_page_names_no_file_and_learns_nothing_of_one(workspace, tmp_path, monkeypatch, content, overrides):
+    monkeypatch.chdir(tmp_path)
+    starts.from_upload(workspace, "log.jsonl", ROW, TEXT)
+
+    def refusal(path):
+        with pytest.raises(sim.InputError, match="that the explorer was given") as raised:
+            workspace.scenario(json.dumps(BASE | overrides(path)))
+        return str(raised.value)
+
+    spellings = [str(tmp_path / "7"), "7", "../../7", "./7", "acme/model"]
+    absent = list(map(refusal, spellings))
+    Path("7").write_text(content)
+    assert sim.load_scenario(BASE | overrides("7")) and list(map(refusal, spellings)) == absent
+
+
+def test_neither_a_number_nor_a_command_reaches_a_file(workspace, tmp_path):
+    with pytest.raises(sim.InputError, match="that the explorer was given"):
+        workspace.scenario(json.dumps(BASE | {"workload": {"kind": "trace", "path": 7}}))
+    (tmp_path / "config.json").write_text("not even JSON")
+    with pytest.raises(sim.InputError, match="is no catalog model"):
+        starts.from_command(workspace, f"vllm serve {tmp_path}", None)
+
+
+def test_an_installed_plug_in_is_out_of_reach(workspace, monkeypatch):
+    entry = EntryPoint("sticky", "examples.sticky_router:Sticky", "kvworth.plugins")
+    monkeypatch.setattr("importlib.metadata.entry_points", lambda group: [entry])
+    data = BASE | {"serving": {"routing": "sticky"}}
+    assert sim.load_scenario(data).plugins
+    with pytest.raises(sim.InputError, match="is not a choice"):
+        workspace.scenario(json.dumps(data))
+
+
+def test_the_files_of_the_first_scenario_may_be_named(workspace, tmp_path):
+    (tmp_path / "card.yaml").write_text("base: h200")
+    (tmp_path / "log.jsonl").write_bytes(ROW)
+    (tmp_path / "mine.yaml").write_text(
+        "model: qwen3-8b\nhardware: card.yaml\nworkload: {kind: trace, path: log.jsonl}"
+    )
+    scenario = workspace.scenario(workspace.open_first(str(tmp_path / "mine.yaml")))
+    assert scenario.to_dict() == sim.load_scenario(tmp_path / "mine.yaml").to_dict()
+
+
+def test_uploads_have_limits_and_a_refused_one_leaves_nothing(workspace):
+    for name, content, problem in [
+        ("../up.jsonl", ROW, "not a plain file name"),
+        ("empty.csv", b"\n", "is empty"),
+        ("bomb.jsonl.gz", gzip.compress(b"a" * (MAX_UPLOAD_BYTES + 1), 1), "^bomb.jsonl.gz: larger than the limit"),
+    ]:
+        with pytest.raises(sim.InputError, match=problem):
+            starts.from_upload(workspace, name, content, TEXT)
+    assert not list(workspace.folder.iterdir())
+    with pytest.raises(sim.InputError, match="over the explorer's limit"):
+        workspace.check_size(workspace.scenario(starts.from_upload(workspace, "0.csv", b"1,2\n" * 250_000, TEXT)))
+    with pytest.raises(sim.InputError, match="holds its limit"):
+        for number in range(MAX_UPLOADS + 1):
+            starts.from_upload(workspace, f"{number}.csv", ROW, TEXT)
+    assert len(workspace.files) == MAX_UPLOADS
+
+
+def changed(workspace, text, **typed):
+    return edited(text, workspace.document(text), {key.replace("__", "."): words for key, words in typed.items()})
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_every_control_of_a_shipped_scenario_reads_back_and_keeps_the_comments(workspace, name):
+    text = SHIPPED[name]
+    scenario = workspace.scenario(text)
+    workspace.check_size(scenario)
+    shown = [control for control in controls(scenario) if control.value and not control.value.endswith("(changed)")]
+    text = changed(
+        workspace, text, seed="7", **{control.key: control.value for control in shown if not control.choices}
+    )
+    assert [c.value for c in controls(workspace.scenario(text)) if not c.choices] == [
+        c.value for c in controls(scenario) if not c.choices
+    ]
+    assert all(line.partition("# ")[2] in text for line in SHIPPED[name].splitlines())
+
+
+def test_a_control_keeps_the_rest_of_the_scenario_true(workspace):
+    text = changed(workspace, SHIPPED["llama70b_h100"], workload__prefix_tokens="9k")
+    assert "prefix_tokens: {dist: lognormal, mean: 9000, std: 3000, max: 14000}" in text
+    assert "serving: {}" in changed(workspace, TEXT + "serving: {kv_capacity_tokens: 9000}", hardware="b200")
+    text = changed(workspace, TEXT + "policies: [hbm]", cache__tiers__dram__capacity="1 TB")
+    assert yaml.safe_load(text)["policies"] == ["hbm", "load"]
+    text = changed(
+        workspace, TEXT + "cache: {tiers: {dram: {comes_with_node: true}}}", cache__tiers__dram__usd_per_gb_month="2"
+    )
+    assert workspace.scenario(text).cache.tiers["dram"].usd_per_gb_month == 2
+
+
+def test_a_value_under_an_anchor_or_in_capitals_changes_alone(workspace):
+    text = TEXT + "Cache:\n  TIERS: {dram: &same {capacity: 1 TB}, nvme: *same}\n"
+    tiers = workspace.scenario(changed(workspace, text, cache__tiers__dram__capacity="2 TB")).cache.tiers
+    assert [tier.capacity_bytes for tier in tiers.values()] == [2e12, 1e12]
