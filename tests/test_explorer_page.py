@@ -95,14 +95,14 @@ def test_a_control_changes_the_yaml_and_the_verdict_and_a_pinned_result_is_compa
 
 def test_a_run_shows_its_progress_and_ends_on_cancel_or_on_the_next_change(page):
     page.select_option("#shipped", "llama70b_h100")
-    expect(page.locator("#status")).to_have_text("Searching for what each policy sustains.")
+    expect(page.locator("#status")).to_have_text("Searching for capacity.")
     expect(page.locator("#evidence")).to_contain_text("adaptive")
     assert 0 < page.locator("#progress").evaluate("bar => bar.value") < 1
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#status")).to_have_text("Cancelled.")
     expect(page.get_by_role("button", name="Pin to compare")).to_be_disabled()
     page.get_by_role("button", name="Run again").click()
-    expect(page.locator("#status")).to_have_text("Searching for what each policy sustains.")
+    expect(page.locator("#status")).to_have_text("Searching for capacity.")
     with page.expect_event("requestfailed", lambda request: request.url.endswith("/run")):
         page.fill("#yaml", QUICK)
     finished(page)

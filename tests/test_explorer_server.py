@@ -40,12 +40,15 @@ def call(address, method, path, body=None, **headers):
         method,
         path,
         body and json.dumps(body),
-        {"content-type": "application/json"} | {k.replace("_", "-"): v for k, v in headers.items()},
+        {"content-type": "application/json", "connection": "close"}
+        | {k.replace("_", "-"): v for k, v in headers.items()},
     )
     return connection.getresponse()
 
 
-def test_the_server_refuses_strangers_and_leaves_nothing_behind_when_interrupted(tmp_path, monkeypatch):
+def test_the_server_refuses_strangers_ends_abandoned_runs_and_leaves_nothing_behind_when_interrupted(
+    tmp_path, monkeypatch
+):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     with serving() as (address, process):
         port = urlsplit(address).port
@@ -71,7 +74,12 @@ def test_the_server_refuses_strangers_and_leaves_nothing_behind_when_interrupted
         first.readline()
         second = call(address, "POST", "/api/run", {"text": SHIPPED["llama70b_h100"]})
         assert b"another page started one" in first.read()
-        next(line for line in second if b'"answer"' in line)
+        next(line for line in second if json.loads(line).get("progress", 0) > 0.15)
+        (job,) = [each for helper in psutil.Process(process.pid).children() for each in helper.children()]
+        second.close()
+        job.wait(5)  # the whole run would take much longer
+        third = call(address, "POST", "/api/run", {"text": SHIPPED["llama70b_h100"]})
+        next(line for line in third if b'"answer"' in line)
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0

@@ -69,6 +69,6 @@ def _policy_figures(result: RunResult, name: str) -> list[Figure]:
     return [
         ("Cost a month", NONE if capacity["usd_per_month"] is None else usd(capacity["usd_per_month"])),
         ("Accelerators needed", number(capacity["accelerators"] and round(capacity["accelerators"], 2))),
-        ("Most requests a second", number(capacity["max_requests_per_s"])),
+        ("This fleet's max req/s", number(capacity["max_requests_per_s"])),
         ttft,
     ]

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import Body, FastAPI, Form, Request, UploadFile
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse, Response, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 
 from sim.errors import InputError
@@ -44,8 +45,10 @@ def create_app(workspace: Workspace, jobs: Jobs, first_text: str) -> Guard:
         return {"text": starts.from_upload(workspace, file.filename or "", file.file.read(), text)}
 
     @app.post("/api/run")
-    def run(text: Text, capacity: Annotated[bool | None, Body()] = None) -> StreamingResponse:
-        workspace.check_size(workspace.scenario(text))
+    async def run(request: Request, text: Text, capacity: Annotated[bool | None, Body()] = None) -> Response:
+        await run_in_threadpool(lambda: workspace.check_size(workspace.scenario(text)))
+        if await request.is_disconnected():  # a run that was cancelled on its way must not end the one after it
+            return Response(status_code=204)
         return StreamingResponse(jobs.events(text, capacity), media_type="application/x-ndjson")
 
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))

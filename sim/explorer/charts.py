@@ -40,6 +40,7 @@ def _load_curves(capacity: CapacityFigures, slo: Slo) -> Iterator[Chart]:
                     {
                         "x": point["requests_per_s"],
                         "y": min(point[key], top_s),
+                        "clipped": point[key] > top_s,
                         "text": f"{name}: {seconds(point[key])} at {number(point['requests_per_s'])} req/s, "
                         + ("overloaded" if point["overloaded"] else f"{share(point['slo_attainment'])} in the SLO"),
                     }
@@ -79,7 +80,7 @@ def _savings(name: str, value: TierValue) -> Iterator[Chart]:
             "title": f"What '{name}' saves a month, after its price",
             "x": {"unit": "bytes", "log": False, "label": "size of one instance"},
             "y": {"unit": "dollars", "log": False},
-            "x_mark": {"at": value["knee_bytes"], "label": "best buy"} if value["knee_bytes"] else None,
+            "x_mark": {"at": value["knee_bytes"], "label": "the knee"} if value["knee_bytes"] else None,
             "y_mark": None,
             "series": [{"name": value["policy"], "colour": OTHER_COLOURS[0], "points": points}],
         }

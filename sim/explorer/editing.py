@@ -58,7 +58,7 @@ def _implied(data: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
     if name == "usd_per_gb_month" and _at(data, f"{parent}.comes_with_node"):
         changes[f"{parent}.comes_with_node"] = None
     if parent == "workload" and isinstance(spread := _at(data, key), dict):
-        with suppress(ValueError, KeyError, ZeroDivisionError):  # a mean that cannot be read is refused later
+        with suppress(ValueError, KeyError, ArithmeticError):  # a mean that cannot be read is refused later
             changes[key] = _scaled(spread, value, is_time=name.endswith("_time"))
     policies = data.get("policies")
     if parent == "cache.tiers.dram" and isinstance(policies, list) and all(p in ("recompute", "hbm") for p in policies):

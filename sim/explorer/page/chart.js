@@ -76,7 +76,9 @@ function line(series, x, y) {
       const [y1, y2] = [y.place(point.y - point.error), y.place(point.y + point.error)];
       parts.push(svg("line", { x1: cx, x2: cx, y1, y2, stroke: series.colour }));
     }
-    parts.push(svg("circle", { cx, cy, r: 2.6, fill: series.colour }));
+    const fill = series.colour;
+    const arrow = `M${cx} ${cy - 7}l4.5 8h-9z`; // the true value lies above the chart
+    parts.push(point.clipped ? svg("path", { d: arrow, fill }) : svg("circle", { cx, cy, r: 2.6, fill }));
   }
   return parts;
 }

@@ -30,10 +30,9 @@ function field({ label, key, choices }, position, changed) {
   const input = choices.length
     ? html("select", attributes)
     : html("input", { ...attributes, type: "text", autocomplete: "off", spellcheck: false });
-  if (key.endsWith(".capacity")) input.placeholder = "500 GB";
   whenEdited(input, () => changed(key, input.value));
   const error = html("p", { id: `${id}-error`, class: "error", role: "alert" });
-  return html("div", { class: "field" }, html("label", { for: id }, label), input, error);
+  return [html("div", { class: "field" }, html("label", { for: id }, label), input), error];
 }
 
 function build(controls, changed) {
@@ -41,24 +40,25 @@ function build(controls, changed) {
   const groups = new Map();
   controls.forEach((control, position) => {
     if (!groups.has(control.group)) groups.set(control.group, html("fieldset", {}, html("legend", {}, control.group)));
-    groups.get(control.group).append(field(control, position, changed));
+    groups.get(control.group).append(...field(control, position, changed));
   });
   fill("controls", ...groups.values());
   inputs().find((input) => input.dataset.key === focused)?.focus();
 }
 
-// A field that someone is typing in keeps its text.
-export function showControls(controls, changed) {
+// A field that someone is typing in keeps its text, and an empty one shows its default.
+export function showControls(controls, changed, lastKey) {
   const layout = JSON.stringify(controls.map(({ group, label, key }) => [group, label, key]));
   const rebuilt = layout !== shownLayout;
   if (rebuilt) build(controls, changed);
   shownLayout = layout;
   inputs().forEach((input, position) => {
-    const { value, choices } = controls[position];
+    const { key, value, choices } = controls[position];
     if (choices.length && String(choices) !== String([...input.options].map((option) => option.value))) {
       input.replaceChildren(...choices.map((choice) => new Option(choice, choice)));
     }
-    const inUse = "typing" in input.dataset || (input === document.activeElement && !choices.length);
+    const inUse = "typing" in input.dataset || (input === document.activeElement && key === lastKey && !choices.length);
+    input.placeholder = value || "such as 500 GB";
     if (rebuilt || !inUse) input.value = value;
   });
 }

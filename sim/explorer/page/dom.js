@@ -24,9 +24,9 @@ export function table({ title, header, rows, text_columns: textColumns }) {
   const row = (tag) => (cells) =>
     html("tr", {}, ...cells.map((text, i) => html(tag, i < textColumns ? {} : { class: "number" }, text)));
   const body = html("tbody", {}, ...rows.map(row("td")));
-  const caption = title && html("caption", {}, title.replace(/:$/, ""));
-  const whole = html("table", {}, caption, html("thead", {}, row("th")(header)), body);
-  return html("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": title || "Table" }, whole);
+  const whole = html("table", {}, html("thead", {}, row("th")(header)), body);
+  const scrolling = html("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": title || "Table" }, whole);
+  return html("div", { class: "titled" }, title && html("p", { class: "quiet" }, title), scrolling);
 }
 
 export function download(name, text, type) {

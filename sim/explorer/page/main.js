@@ -15,7 +15,7 @@ let lastRun = null;
 function refuse(error) {
   lastRun = null;
   showError(error, lastKey);
-  stopRun("refused", `No answer for this scenario: ${error.problem ?? error.message}`);
+  stopRun("refused", error.key ? "There is no answer until the marked setting is corrected." : error.message);
 }
 
 async function update() {
@@ -28,7 +28,7 @@ async function update() {
   }
   const capacity = byId("capacity").value;
   history.replaceState(null, "", `#${new URLSearchParams({ scenario: yaml.value, ...(capacity && { capacity }) })}`);
-  if (answer.controls) showControls(answer.controls, changeControl);
+  if (answer.controls) showControls(answer.controls, changeControl, lastKey);
   if (answer.idle) showIdle(answer.idle);
   byId("idle").classList.toggle("stale", !answer.idle);
   if (answer.error) return refuse(answer.error);

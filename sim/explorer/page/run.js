@@ -40,12 +40,13 @@ export async function startRun(body, settings, refused) {
   byId("progress").removeAttribute("value");
   showState("running", "Simulating your traffic.");
   for await (const event of runEvents(body, signal)) {
+    if (signal.aborted) return;
     if ("progress" in event) {
       byId("progress").value = Math.max(byId("progress").value, event.progress);
     } else if (event.answer) {
       shown = { answer: event.answer, settings };
       showResult();
-      const next = event.answer.recommendation ? "Trying other tier sizes." : "Searching for what each policy sustains.";
+      const next = event.answer.recommendation ? "Trying other tier sizes." : "Searching for capacity.";
       showState(event.final ? "done" : "partial", event.final ? "Done." : next);
     } else if (event.report) {
       report = event.report;

@@ -23,7 +23,7 @@ export async function ask(path, body) {
   }
 }
 
-// Yields the events of a run, and nothing more once `signal` has aborted it.
+// Yields the events of a run. Aborting `signal` ends the run.
 export async function* runEvents(body, signal) {
   try {
     const response = await request("run", body, signal);
@@ -36,9 +36,9 @@ export async function* runEvents(body, signal) {
     for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
       const lines = (unfinished + chunk.value).split("\n");
       unfinished = lines.pop();
-      for (const line of lines) if (!signal.aborted) yield JSON.parse(line);
+      for (const line of lines) yield JSON.parse(line);
     }
   } catch {
-    if (!signal.aborted) yield UNREACHABLE;
+    yield UNREACHABLE;
   }
 }
