@@ -1,8 +1,6 @@
 """The README and docs say what the program does."""
 
 import re
-import shlex
-import shutil
 
 import pytest
 import yaml
@@ -10,15 +8,17 @@ import yaml
 import sim
 from sim.spec import catalog
 from tests.conftest import ROOT
+from tests.manual import LESSONS, PAGES, blocks, follow
 from tools.findings import FINDINGS
-from tools.make_results import QUOTE, key_tables, main_job, with_block, with_examples, with_figures
+from tools.key_reference import HEADINGS, key_tables, sections
+from tools.make_results import QUOTE, main_job, with_block, with_examples, with_figures, with_main_job
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = [page for page in PAGES if page not in LESSONS]
 STALE = "run `make results`, and check that the text around the figures still holds"
 
 
-def blocks(language):
-    found = [block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+def written_in(language):
+    found = [text for page in REFERENCE for _, its_language, text in blocks(page) if its_language == language]
     assert found
     return found
 
@@ -33,13 +33,21 @@ def test_the_findings_quote_todays_figures(name):
 
 def test_the_readme_opens_with_todays_output(tmp_path):
     text = (ROOT / "README.md").read_text()
-    assert with_block(text, "main job", main_job(tmp_path)) == text, STALE
+    assert with_main_job(text, main_job(tmp_path)) == text, STALE
 
 
-@pytest.mark.parametrize("page", ["plugins.md", "accuracy.md"])
-def test_the_files_in_the_docs_are_the_examples(page):
-    text = (ROOT / "docs" / page).read_text()
-    assert with_examples(text) == text, STALE
+def test_the_files_in_the_docs_are_the_examples():
+    assert [page.name for page in PAGES if with_examples(page.read_text()) != page.read_text()] == [], STALE
+
+
+def test_every_key_has_a_meaning_in_a_sentence():
+    assert sections().keys() == HEADINGS.keys()
+    meanings = {
+        (name, key): field.get("description", "")
+        for name, part in sections().items()
+        for key, field in part["properties"].items()
+    }
+    assert [at for at, meaning in meanings.items() if not meaning.endswith(".") or meaning.startswith("Default")] == []
 
 
 def test_the_key_reference_is_the_schema():
@@ -48,22 +56,19 @@ def test_the_key_reference_is_the_schema():
 
 
 @pytest.mark.parametrize(
-    "block", [block for block in blocks("sh") if block.startswith("kvworth")], ids=lambda b: b[8:30]
+    "page", [page for page in REFERENCE if "```sh\n" in page.read_text()], ids=lambda page: page.stem
 )
-def test_the_commands_run(cli, block):
-    shutil.copytree(ROOT / "examples", "examples")
-    for line in block.splitlines():
-        done = cli(*shlex.split(line)[1:])
-        assert done.stdout or done.stderr
+def test_the_commands_run_in_an_empty_folder(cli, page):
+    follow(page, cli)
 
 
-@pytest.mark.parametrize("block", blocks("python"))
+@pytest.mark.parametrize("block", written_in("python"))
 def test_the_python_runs(block, capsys):
     exec(block, {})
     assert "worth it" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("block", blocks("yaml"))
+@pytest.mark.parametrize("block", written_in("yaml"))
 def test_the_yaml_loads(block):
     data = yaml.safe_load(block)
     assert (sim.load_scenario if "workload" in data else catalog.load_hardware)(data).to_dict()
@@ -71,5 +76,9 @@ def test_the_yaml_loads(block):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

@@ -85,3 +85,23 @@ def test_breakeven_refuses_a_prefix_that_does_not_fit_and_warns_of_a_replica_acr
     assert any("spans 4 machines" in warning for warning in sim.breakeven(loaded, loaded=False).to_dict()["warnings"])
     with pytest.raises(sim.InputError, match="does not fit a replica's KV memory"):
         sim.breakeven(loaded, [2_000_000], loaded=False)
+
+
+@pytest.mark.parametrize(
+    ("price", "counted"),
+    [({"usd_per_gb_month": 1}, True), ({"usd_per_month": 40}, False), ({"comes_with_node": True}, False)],
+)
+def test_wear_is_said_to_be_counted_only_where_it_raises_the_bill(price, counted):
+    overrides = {
+        "workload.requests": 100,
+        "warmup": 0,
+        "policies": ["load"],
+        "cache.tiers": {"nvme": {"capacity": "40 GB"} | price},
+    }
+    result = sim.run(sim.load_scenario("placement", overrides), capacity=False, stress=False)
+    (wear,) = [reason for reason in result.verdict.reasons if "wear out" in reason]
+    assert (
+        ("the cost counts that" in wear)
+        == counted
+        == (result.policies["load"]["tiers"]["nvme"]["usd_per_hour"] * 730 > 41)
+    )

@@ -41,10 +41,17 @@ def main_job(out: Path) -> str:
     return "```text\n" + "".join(line.rstrip() + "\n" for line in printed.splitlines()) + "```\n"
 
 
+def with_main_job(readme: str, printed: str) -> str:
+    """The README opens with the verdict, and has the rest of the output further down."""
+    verdict, _, rest = printed.partition("\n\n")
+    return with_block(with_block(readme, "answer", f"{verdict}\n```\n"), "main job", f"```text\n{rest}")
+
+
 def with_examples(text: str) -> str:
     """Fill each block that is named after a file of `examples/` with that file."""
     for name in re.findall(r"<!--(examples/\S+)-->", text):
-        text = with_block(text, name, f"```{'py' if name.endswith('.py') else 'yml'}\n{(ROOT / name).read_text()}```\n")
+        language = {".py": "py", ".sh": "shell", ".yaml": "yml"}[Path(name).suffix]
+        text = with_block(text, name, f"```{language}\n{(ROOT / name).read_text()}```\n")
     return text
 
 
@@ -62,10 +69,9 @@ def main() -> None:
         text, pictures = with_figures(text, name, figures), pictures | drawn
     with tempfile.TemporaryDirectory() as folder:
         printed = main_job(Path(folder))
-        pictures["llama70b_h100.png"] = (Path(folder) / "load_curves.png").read_bytes()
     write_files(ROOT / "results" / "findings", pictures)
     findings.write_text(text)
-    readme.write_text(with_block(readme.read_text(), "main job", printed))
+    readme.write_text(with_main_job(readme.read_text(), printed))
     for page in (ROOT / "docs").rglob("*.md"):
         page.write_text(with_examples(page.read_text()))
     keys.write_text(with_block(keys.read_text(), "keys", key_tables()))

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from sim.errors import InputError, KeyPath
-from sim.files.yaml_reader import normal_key, parse_yaml
+from sim.files.yaml_reader import normal_key, parse_yaml, tidied
 from sim.report.text import to_yaml
 from sim.spec.document import Document, parse_assignment
 from sim.spec.scenario import overridden
@@ -79,7 +79,7 @@ def _rewritten(text: str, old: dict[str, Any], new: dict[str, Any]) -> str:
     yaml, written = YAML(), io.StringIO()
     yaml.preserve_quotes, yaml.width = True, 4096
     yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump(_updated(yaml.load(text), old, new, ()), written)
+    yaml.dump(_updated(yaml.load(tidied(text)), old, new, ()), written)
     return written.getvalue()
 
 

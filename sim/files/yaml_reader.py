@@ -23,10 +23,15 @@ def normal_key(key: str, parent: KeyPath) -> str:
     return key if own else key.lower()
 
 
+def tidied(text: str) -> str:
+    """Text that was pasted from a web page has spaces which YAML does not take for spaces."""
+    text = re.sub(r"(?m)^[\u00a0 ]+", lambda indent: " " * len(indent[0]), text.rstrip("\x1a"))
+    return re.sub(r"(?m)[ \t\u00a0]+$", "", text).replace(":\u00a0", ": ")
+
+
 def parse_yaml(text: str, name: str, at: KeyPath = ()) -> tuple[Any, dict[KeyPath, int]]:
     """The data in `text`, and the line of each key in it."""
-    text = re.sub(r"(?m)^[\u00a0 ]+", lambda indent: " " * len(indent[0]), text.rstrip("\x1a"))
-    text = re.sub(r"(?m)[ \t\u00a0]+$", "", text).replace(":\u00a0", ": ")
+    text = tidied(text)
     try:
         _check_depth(text, name)
         root = yaml.compose(text, Loader=_Loader)

@@ -120,7 +120,7 @@ def _step_view(figures: dict[str, Any]) -> View:
     if doubts := sorted({row["doubt"] for row in figures["rows"] if row["doubt"]}):
         points.append(f"{figures['doubted']} runs are neither counted nor fitted to: {', '.join(doubts)}.")
     if narrow := sorted({f"{r['model']} on {r['hardware']}" for r in figures["rows"] if r["kv_dtype"] != "bf16"}):
-        points.append(f"KV is taken as 16-bit except for {', '.join(narrow)}; a kv_dtype column overrides that.")
+        points.append(f"KV is narrower than 16 bits for {', '.join(narrow)}; a kv_dtype column sets its type.")
     return View(validation_finding(figures), tables, points)
 
 
@@ -142,7 +142,7 @@ def calibration_view(figures: dict[str, Any]) -> View:
         if p["undetermined"]
     ]
     points.append("These are errors on the fitted runs; `validate --leave-out` gives them on unseen ones.")
-    counts = ", ".join(f"{len(p['fitted'])} constants of {_name(p)}" for p in (*profiles, *connectors))
+    counts = ", ".join(f"{len(p['fitted'])} of the constants of {_name(p)}" for p in (*profiles, *connectors))
     table = Table(["hardware", "", "runs", "TTFT median", "worst", "TPOT median", "worst"], rows, text_columns=2)
     tables = [table] if rows else []
     if caching := figures["caching"]:

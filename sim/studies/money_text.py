@@ -56,7 +56,8 @@ def _bills(money: Money) -> str:
             return usd(cost.usd_per_request * 1e6) + (" a million requests" if with_units else "")
         accelerators = _count(serving.fleet_accelerators * money.load.requests_per_s / cost.requests_per_s)
         month = usd(money.usd_per_month(cost))
-        return f"{accelerators} accelerators and {month} a month" if with_units else f"{accelerators} and {month}"
+        unit = "accelerator" if accelerators == "1" else "accelerators"
+        return f"{accelerators} {unit} and {month} a month" if with_units else f"{accelerators} and {month}"
 
     others = {worth.uncached: "with no cache", worth.hbm: "with HBM alone", worth.tiered: f"with '{worth.tiered}'"}
     rivals = {name: how for name, how in others.items() if name and name != worth.cheapest}

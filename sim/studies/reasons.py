@@ -196,7 +196,9 @@ def _writes(evidence: Evidence) -> Iterator[str]:
                 if years >= 1
                 else f"{years * 365:.3g} days"
             )
-            yield f"At this write rate the drives of '{name}' wear out in {life}; the cost counts that."
+            by_size = evidence.setup.cache.tiers[name].usd_per_gb_month
+            cost = "the cost counts that" if by_size else "its price is not by size, so new ones are not counted"
+            yield f"At this write rate the drives of '{name}' wear out in {life}; {cost}."
 
 
 def _side_effects(evidence: Evidence) -> Iterator[str]:

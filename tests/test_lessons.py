@@ -1,0 +1,11 @@
+"""The tutorial and the guides, word for word. Their searches take minutes, so `make test-compiled` runs these."""
+
+import pytest
+
+from tests.manual import LESSONS, follow
+
+
+@pytest.mark.parametrize("page", LESSONS, ids=lambda page: page.stem)
+def test_a_lesson_can_be_followed_in_an_empty_folder(cli, page, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    follow(page, cli)
