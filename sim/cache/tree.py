@@ -12,7 +12,7 @@ from sim.physics.kv import KvLayout
 from sim.workload.request import Request, Segment
 
 # Past this many turns, a node of a session may take in further turns until it is this share of the context before it.
-_SEPARATE_TURNS, _MERGED_SHARE = 32, 1 / 8
+_SEPARATE_TURNS, _MERGED_SHARE = 32, 1 / 4
 
 
 class Node:
