@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # On every core and without the libraries' own tests, which takes a fraction of the time that pip would.
 COMPILE := -$(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib sim
-COMPILED_TESTS := lessons engine engine_faults engines_and_routers connectors parallelism properties plugins short_cuts
+TESTED_ON_BOTH := engine engine_faults engines_and_routers connectors parallelism properties plugins short_cuts
 
 .PHONY: run test compiled test-compiled results benchmarks
 
@@ -14,7 +14,7 @@ test: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal --ignore tests/test_lessons.py
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal -m "not compiled_only"
 
 # mypyc writes beside the source, so it is given a copy.
 compiled: .venv/.dev
@@ -26,9 +26,10 @@ compiled: .venv/.dev
 # The tests run beside the unpacked wheel, where they import it in place of the source.
 test-compiled: compiled
 	$(BIN)/python -m zipfile --extract dist/*.whl build
-	cp -r tests docs examples pyproject.toml build
+	cp -r tests tools docs examples scenarios README.md pyproject.toml build
 	cd build && ../$(BIN)/python -c "import sim.engine.replica as module; assert not module.__file__.endswith('.py')"
-	cd build && PYTHONPATH=$$PWD ../$(BIN)/python -m pytest -n auto --dist worksteal $(COMPILED_TESTS:%=tests/test_%.py)
+	cd build && PYTHONPATH=$$PWD ../$(BIN)/python -m pytest -n auto --dist worksteal \
+		-k "compiled_only $(TESTED_ON_BOTH:%=or test_%.py)"
 
 results: .venv/.run
 	$(BIN)/python -m tools.make_results

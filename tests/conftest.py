@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from sim.cli.app import main
+from sim.studies.offered import GeneratedLoad
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -27,6 +28,13 @@ def public():
         return path
 
     return find
+
+
+@pytest.fixture
+def rough_search(monkeypatch):
+    """Shortens the runs of every search, for a test that does not rest on their precision."""
+    at = GeneratedLoad.at
+    monkeypatch.setattr(GeneratedLoad, "at", lambda self, scenario, rate, n: at(self, scenario, rate, n // 6))
 
 
 @pytest.fixture

@@ -76,6 +76,7 @@ def test_capacity_does_not_depend_on_the_requests_or_the_rate_that_were_written_
         ),
     ],
 )
+@pytest.mark.usefixtures("rough_search")
 def test_it_names_what_limits_a_set_up(changes, limit):
     assert capacity(documents({"policies": ["load"]} | changes)).limited_by == limit
 
@@ -99,6 +100,7 @@ def test_the_knee_is_where_the_tier_holds_the_working_set(answer):
     assert len(run_view(answer).brief.assumptions) == 3
 
 
+@pytest.mark.usefixtures("rough_search")
 def test_a_tier_that_is_far_too_large_is_warned_of_and_a_smaller_one_suggested():
     result = sim.run(documents({"cache.tiers.dram.capacity": "20 TB", "policies": ["hbm", "load"]}), stress=False)
     assert any("'dram' is at most" in warning and "full" in warning for warning in result.warnings)
@@ -132,6 +134,7 @@ def test_a_flat_price_and_memory_that_comes_with_the_node():
         tier_usd_per_month(comes_with_node=True, usd_per_month=1)
 
 
+@pytest.mark.usefixtures("rough_search")
 def test_a_tier_gets_no_credit_for_what_routing_ahead_gains():
     ahead = {"name": "ahead", "kind": "load", "lookahead": "5 s"}
     workload = DOCUMENTS | {"rate": 2.5, "requests": 600}
@@ -140,6 +143,7 @@ def test_a_tier_gets_no_credit_for_what_routing_ahead_gains():
     assert (verdict["tiers_worth_it"], verdict["tiers_pay"]) == (False, False) and verdict["tier_gain"] <= 1e-6
 
 
+@pytest.mark.usefixtures("rough_search")
 def test_where_no_rate_meets_the_slo():
     some, none = (swept(documents({"slo.ttft": limit})) for limit in (0.5, 0.01))
     assert some["capacity"]["policies"]["recompute"]["max_rate"] == 0

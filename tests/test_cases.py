@@ -123,6 +123,7 @@ def test_a_link_that_wins_when_idle_loses_under_load():  # llm-d-router PR 2833
     assert busy["adaptive"] < 1.2 * busy["recompute"]
 
 
+@pytest.mark.compiled_only
 def test_second_use_spares_the_drive():  # LMCache issue 2739
     scenarios = [
         sim.load_scenario("flash_wear", {"cache.tiers.nvme.admission": a, "policies": ["load"]})

@@ -110,6 +110,7 @@ def page(browser):
         ["plan", "--tensor-parallel", "4", "--tier-scales", "1", "--seeds", "1", "--jobs", "1"],
     ],
 )
+@pytest.mark.usefixtures("rough_search")
 def test_the_report_works_offline_on_a_phone_and_in_print_and_names_stay_text(cli, tmp_path, page, command):
     policies = json.dumps(["recompute", {"name": NASTY, "kind": "load"}])
     done = cli(

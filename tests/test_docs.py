@@ -24,6 +24,7 @@ def written_in(language):
 
 
 @pytest.mark.parametrize("name", FINDINGS)
+@pytest.mark.compiled_only
 def test_the_findings_quote_todays_figures(name):
     text = (ROOT / "docs" / "findings.md").read_text()
     figures = FINDINGS[name]()[0]
@@ -31,6 +32,7 @@ def test_the_findings_quote_todays_figures(name):
     assert with_figures(text, name, figures) == text, STALE
 
 
+@pytest.mark.compiled_only
 def test_the_readme_opens_with_todays_output(tmp_path):
     text = (ROOT / "README.md").read_text()
     assert with_main_job(text, main_job(tmp_path)) == text, STALE
@@ -58,11 +60,13 @@ def test_the_key_reference_is_the_schema():
 @pytest.mark.parametrize(
     "page", [page for page in REFERENCE if "```sh\n" in page.read_text()], ids=lambda page: page.stem
 )
+@pytest.mark.compiled_only
 def test_the_commands_run_in_an_empty_folder(cli, page):
     follow(page, cli)
 
 
 @pytest.mark.parametrize("block", written_in("python"))
+@pytest.mark.compiled_only
 def test_the_python_runs(block, capsys):
     exec(block, {})
     assert "worth it" in capsys.readouterr().out

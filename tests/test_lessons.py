@@ -1,4 +1,4 @@
-"""The tutorial and the guides, word for word. Their searches take minutes, so `make test-compiled` runs these."""
+"""The tutorial and the guides, word for word."""
 
 import pytest
 
@@ -6,6 +6,7 @@ from tests.manual import LESSONS, follow
 
 
 @pytest.mark.parametrize("page", LESSONS, ids=lambda page: page.stem)
+@pytest.mark.compiled_only
 def test_a_lesson_can_be_followed_in_an_empty_folder(cli, page, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
     follow(page, cli)

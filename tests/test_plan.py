@@ -2,6 +2,8 @@
 
 from itertools import product
 
+import pytest
+
 import sim
 from sim.report.plots.plan import plan_plots
 from tests.test_capacity import PRICE, documents
@@ -31,6 +33,7 @@ def test_the_plan_equals_brute_force_on_longer_runs():
     )
 
 
+@pytest.mark.usefixtures("rough_search")
 def test_no_tier_is_a_candidate_and_a_policy_may_bring_its_own():
     own = {"name": "own", "kind": "load", "cache": {"tiers": {"dram": {"capacity": "60 GB"}}}}
     base = documents({"policies": [own]})
@@ -39,6 +42,7 @@ def test_no_tier_is_a_candidate_and_a_policy_may_bring_its_own():
     assert holds(base, choice["overrides"]) == (True, 3.6)
 
 
+@pytest.mark.compiled_only
 def test_the_fleet_holds_where_the_backlog_would_be_among_the_running_requests():
     workload = {"kind": "shared_prefix", "prefixes": 5, "prefix_tokens": 4000, "suffix_tokens": 100, "output_tokens": 500, "rate": 30}  # fmt: skip
     base = sim.load_scenario(SMALL_MODEL | {"workload": workload, "slo": {"tpot": "100 ms"}})
@@ -48,6 +52,7 @@ def test_the_fleet_holds_where_the_backlog_would_be_among_the_running_requests()
     assert "'hbm'" in plan_plots(result)["plan.png"].title
 
 
+@pytest.mark.compiled_only
 def test_few_conversations_do_not_make_a_small_fleet():
     workload = {"kind": "chat", "conversations": 100, "turns": 8, "user_tokens": 1000, "think_time": 20, "rate": 5}
     result = sim.plan(sim.load_scenario(SMALL_MODEL | {"workload": workload}), tensor_parallel=[1], seeds=1, jobs=1)

@@ -89,7 +89,7 @@ def test_an_installed_plug_in_needs_no_flag(tmp_path):
         "[kvworth.plugins]\nsticky = sticky_router:Sticky\n"
     )
     (tmp_path / "s.yaml").write_text(to_yaml(fleet() | {"serving": fleet()["serving"] | {"routing": "sticky"}}))
-    command = [sys.executable, "-m", "sim", "run", "s.yaml", "--json"]
+    command = [sys.executable, "-m", "sim", "run", "s.yaml", "--no-capacity", "--json"]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
     by_file = at_load(sim.load_scenario(tmp_path / "s.yaml", plugins=[EXAMPLES / "sticky_router.py"]))
     assert json.loads(printed)["policies"] == by_file.policies

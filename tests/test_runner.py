@@ -28,6 +28,7 @@ def toy(**changes):
 
 
 @pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
+@pytest.mark.usefixtures("rough_search")
 def test_every_study_gives_one_result_on_one_core_on_two_and_from_the_store(tmp_path, monkeypatch, study):
     seen = []
     alone = study(toy(), jobs=1, progress=lambda done, total: seen.append((done, total))).to_dict()
@@ -52,7 +53,7 @@ def test_threads_that_run_at_once_do_not_disturb_each_other():
 
 
 def test_ctrl_c_stops_the_workers_quietly_and_writes_no_results(tmp_path):
-    command = [sys.executable, "-m", "sim", "run", "starter", "--seeds", "500", "--jobs", "2", "--keep", "kept"]
+    command = [sys.executable, "-m", "sim", "run", "starter", "--seeds", "40", "--jobs", "2", "--keep", "kept"]
     # A shell's background job inherits an ignored SIGINT, which a terminal's does not.
     as_in_a_terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, **as_in_a_terminal) as process:
