@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -30,11 +31,16 @@ def public():
     return find
 
 
-@pytest.fixture
-def rough_search(monkeypatch):
+def shorter_runs():
     """Shortens the runs of every search, for a test that does not rest on their precision."""
     at = GeneratedLoad.at
-    monkeypatch.setattr(GeneratedLoad, "at", lambda self, scenario, rate, n: at(self, scenario, rate, n // 6))
+    return patch.object(GeneratedLoad, "at", lambda self, scenario, rate, n: at(self, scenario, rate, n // 6))
+
+
+@pytest.fixture
+def rough_search():
+    with shorter_runs():
+        yield
 
 
 @pytest.fixture

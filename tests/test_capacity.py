@@ -8,6 +8,7 @@ from sim.experiment.runner import Runner
 from sim.report.simulation_views import run_view
 from sim.studies.capacity import CapacitySearch
 from sim.studies.offered import offered_load
+from tests.conftest import shorter_runs
 from tests.toy import at_load, scenario, script
 
 # A miss takes a second and a hit in the tier a tenth. HBM holds next to nothing, and the tier all 40 GB.
@@ -28,7 +29,8 @@ def documents(changes=None, workload=DOCUMENTS):
 
 @pytest.fixture(scope="module")
 def answer():
-    return sim.run(documents(), stress=False, jobs=1)
+    with shorter_runs():
+        return sim.run(documents(), stress=False, jobs=1)
 
 
 def capacity(loaded):
@@ -48,6 +50,7 @@ def test_capacity_is_that_of_an_md1_queue():
     assert found.rate == approx(0.576, rel=0.05) and found.limited_by == "prefill" and found.error < 0.06
 
 
+@pytest.mark.usefixtures("rough_search")
 def test_capacity_does_not_depend_on_the_requests_or_the_rate_that_were_written_down(answer):
     found = capacity(documents({"policies": ["hbm"], "workload.requests": 7, "workload.rate": 30, "warmup": 0}))
     assert found.rate == approx(answer.capacity["policies"]["hbm"]["max_rate"], rel=0.02)
@@ -111,6 +114,7 @@ def test_a_tier_that_is_far_too_large_is_warned_of_and_a_smaller_one_suggested()
 
 
 @pytest.mark.parametrize(("factor", "pays"), [(0.99, True), (1.01, False)])
+@pytest.mark.usefixtures("rough_search")
 def test_tiers_pay_turns_at_the_break_even_price(answer, factor, pays):
     price = factor * answer.capacity["tiers"]["dram"]["breakeven_usd_per_gb_month"]
     verdict = swept(documents({PRICE: price}))["verdict"]

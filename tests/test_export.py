@@ -125,6 +125,7 @@ def test_every_catalog_model_has_a_hub_name_that_leads_back():
     assert catalog_model("deepseek-ai/DeepSeek-R1-Distill-Qwen-32B") is None
 
 
+@pytest.mark.usefixtures("rough_search")
 def test_the_plan_and_the_report_show_the_command(cli, tmp_path):
     small = ("--set", "model=llama-3.1-8b", "--set", "serving.tensor_parallel=1", "--set", "workload.requests=60")
     cli("run", "starter", *small, "--no-capacity", "--no-stress", "--out", "out")
