@@ -122,6 +122,8 @@ class Dimension:
     def parse(self, value: object) -> float:
         if isinstance(value, str) and value.strip().lower() == UNLIMITED:
             return math.inf
+        if isinstance(value, str) and not _QUANTITY.fullmatch(value.strip()):
+            raise ValueError(f"expected a {self.name} such as {self.example}, found {quoted(value)}")
         number, unit = split_quantity(value)
         factor = _FACTORS[self.name](unit)
         if factor is None:

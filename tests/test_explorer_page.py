@@ -179,7 +179,7 @@ def test_a_pasted_command_becomes_a_scenario_whose_tier_has_controls(page):
 
 def test_bad_input_stays_as_typed_with_its_error_beside_it(page):
     enter(page, "Size", "lots")
-    expect(page.get_by_label("Size")).to_have_accessible_description(re.compile("'lots'"))
+    expect(page.get_by_label("Size")).to_have_accessible_description(re.compile("a size such as .*'lots'"))
     enter(page, "Replicas", "2")
     expect(page.locator("#yaml")).to_have_value(re.compile("replicas: 2"))
     expect(page.get_by_label("Size")).to_have_value("lots")

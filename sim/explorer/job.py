@@ -56,7 +56,7 @@ class Jobs:
                     return
             yield _line(stopped=f"The run passed the limit of {self._limit_s:g} s; {USE_THE_COMMAND_LINE}.")
         except (EOFError, OSError):
-            cause = "it may have run out of memory" if self._latest is process else "another page started one"
+            cause = "memory ran out, or the server quit" if self._latest is process else "another page started one"
             yield _line(stopped=f"The run was stopped: {cause}.")
         finally:
             process.terminate()

@@ -68,7 +68,7 @@ def _rate_factor(cost: Cost, slo_factor: float) -> float:
     """Read off the load curve by how much the rate falls under an SLO that is `slo_factor` times as long."""
     if cost.capacity is None:
         return 1.0
-    probes = cost.capacity.probes
+    probes = cost.capacity.curve
     ratios = np.maximum.accumulate([probe.log_ratio for probe in probes])
     at_limit, at_other = np.interp([0, math.log(slo_factor)], ratios, [math.log(probe.rate) for probe in probes])
     return math.exp(at_other - at_limit)

@@ -53,6 +53,12 @@ class Capacity:
         return probe.outcome
 
     @property
+    def curve(self) -> list[Probe]:
+        """The runs that agree with the edge. Near a cliff, a shorter run can last where a longer one collapsed."""
+        met_up_to = self.below.rate if self.below else 0.0
+        return [probe for probe in self.probes if meets_slo(probe.outcome) == (probe.rate <= met_up_to)]
+
+    @property
     def limited_by(self) -> str | None:
         return self.above.outcome.strain["limited_by"] if self.above else None
 

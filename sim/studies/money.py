@@ -73,7 +73,7 @@ class Money:
                     "slo_attainment": probe.outcome.metrics["slo_attainment"],
                     "overloaded": probe.outcome.metrics["overloaded"],
                 }
-                for probe in capacity.probes
+                for probe in capacity.curve
             ],
         }
 

@@ -85,7 +85,8 @@ def tier_sizes(values: dict[str, TierValue]) -> Plot | None:
         if knee is not None:
             point = (knee, float(np.interp(knee, sizes, savings)))
             axes.plot(*point, "s", color="black", markerfacecolor="none", markersize=15)
-            axes.annotate("the knee", point, xytext=(0, -22), textcoords="offset points", ha="center")
+            axes.annotate("the knee", point, xytext=(0, 12), textcoords="offset points", ha="center")
+            axes.margins(y=0.12)
             knees.append(f"'{name}' saves no more past {size(knee)}" if knee else f"'{name}' saves nothing")
             if knee == max(sizes):
                 knees[-1] = f"'{name}' saves most at {size(knee)}, the largest size tried"
