@@ -46,13 +46,18 @@ def page(browser, address):
         page.on("dialog", lambda dialog: faults.append(dialog.message))
         page.on("request", lambda request: address in request.url or faults.append(request.url))
         page.goto(f"{address}#{urlencode({'scenario': QUICK})}")
-        expect(page.get_by_label("Size")).to_have_value("100 GB")
+        expect(control(page, "Size")).to_have_value("100 GB")
         yield page
         assert not faults
 
 
+def control(page, label):
+    """The label must match whole, since a table of results that arrives later may have the same word in its own."""
+    return page.get_by_label(label, exact=True)
+
+
 def enter(page, label, text):
-    page.get_by_label(label, exact=True).fill(text)
+    control(page, label).fill(text)
     page.keyboard.press("Enter")
 
 
@@ -87,7 +92,7 @@ def test_a_control_changes_the_yaml_and_the_verdict_and_a_pinned_result_is_compa
     assert ["cache.tiers.dram.read_bandwidth", "-", "200 MB/s"] in rows and ["Policy to use", "load", "hbm"] in rows
     assert ["Mean TTFT with 'load'", *(seconds(r.policies["load"]["ttft_s"]["mean"]) for r in (before, after))] in rows
     page.reload()
-    expect(page.get_by_label("Read speed")).to_have_value("200 MB/s")
+    expect(control(page, "Read speed")).to_have_value("200 MB/s")
     expect(page.locator("#differences")).to_contain_text("200 MB/s")
     page.get_by_role("button", name="Unpin").click()
     expect(page.locator("#comparison")).to_be_hidden()
@@ -109,6 +114,7 @@ def test_a_run_shows_its_progress_and_ends_on_cancel_or_on_the_next_change(page)
     expect(page.locator("#evidence")).not_to_contain_text("adaptive")
 
 
+@pytest.mark.compiled_only
 def test_the_load_curves_and_the_saving_by_size_are_read_by_pointer_and_keyboard_on_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 740})
     page.fill("#yaml", QUICK.replace("concurrency: 4", "rate: 5").replace("recompute, ", "").replace("100 GB", "4 GB"))
@@ -143,7 +149,7 @@ def test_downloads_and_the_launch_command_are_those_of_the_command_line_and_name
 
 def test_a_scenario_a_config_and_a_trace_are_uploaded(page):
     upload(page, "mine.yaml", QUICK.replace("h100-sxm", "h200").replace("\n", "\r\n"))
-    expect(page.get_by_label("Accelerator", exact=True)).to_have_value("h200")
+    expect(control(page, "Accelerator")).to_have_value("h200")
     config = {
         "model_type": "llama",
         "num_hidden_layers": 10,
@@ -156,7 +162,7 @@ def test_a_scenario_a_config_and_a_trace_are_uploaded(page):
     expect(page.locator("#idle")).to_contain_text("168 MB")  # 4,096 tokens x 10 layers x 2 x 1,024 values x 2 bytes
     rows = [{"timestamp": 100 * i, "input_length": 1024, "output_length": 2, "hash_ids": [0, i + 1]} for i in range(50)]
     upload(page, "my log.jsonl", "\n".join(map(json.dumps, rows)))
-    expect(page.get_by_label("Copies of the trace")).to_have_value("1")
+    expect(control(page, "Copies of the trace")).to_have_value("1")
     expect(page.locator("#verdict")).to_contain_text("50%")
     assert "path: my log.jsonl" in page.input_value("#yaml") and "must survive" in page.input_value("#yaml")
     upload(page, "config.json", json.dumps(config | {"model_type": NASTY}))
@@ -172,21 +178,21 @@ def test_a_pasted_command_becomes_a_scenario_whose_tier_has_controls(page):
     expect(page.locator("#command-error")).to_contain_text("'private' is no catalog model; choose or upload")
     page.get_by_label("Keep the model").check()
     page.get_by_role("button", name="Read it").click()
-    expect(page.get_by_label("Tensor parallel")).to_have_value("2")
+    expect(control(page, "Tensor parallel")).to_have_value("2")
     enter(page, "Size", "77 GB")
     expect(page.locator("#yaml")).to_have_value(re.compile("name: with_dram.*77 GB"))
 
 
 def test_bad_input_stays_as_typed_with_its_error_beside_it(page):
     enter(page, "Size", "lots")
-    expect(page.get_by_label("Size")).to_have_accessible_description(re.compile("a size such as .*'lots'"))
+    expect(control(page, "Size")).to_have_accessible_description(re.compile("a size such as .*'lots'"))
     enter(page, "Replicas", "2")
     expect(page.locator("#yaml")).to_have_value(re.compile("replicas: 2"))
-    expect(page.get_by_label("Size")).to_have_value("lots")
-    expect(page.get_by_label("Size")).to_have_attribute("aria-invalid", "true")
+    expect(control(page, "Size")).to_have_value("lots")
+    expect(control(page, "Size")).to_have_attribute("aria-invalid", "true")
     enter(page, "Size", "50 GB")
-    page.get_by_label("Model", exact=True).select_option("llama-3.1-70b")
-    expect(page.get_by_label("Tensor parallel")).to_have_accessible_description(re.compile("does not fit"))
+    control(page, "Model").select_option("llama-3.1-70b")
+    expect(control(page, "Tensor parallel")).to_have_accessible_description(re.compile("does not fit"))
     enter(page, "Tensor parallel", "4")
     expect(page.locator("[aria-invalid]")).to_have_count(0)
     page.fill("#yaml", "model: [oops")
