@@ -46,6 +46,7 @@ def workload_reuses(workload: Workload, block: int) -> Reuses:
         return find_reuses(paths, [request.prompt_tokens for request in workload.requests], block)
 
 
+@collector_paused()  # or it would scan every request again between the stages
 def trace(
     source: Scenario | str | Path,
     capacity_tokens: Sequence[int] | None = None,
