@@ -41,9 +41,8 @@ def scenario_workload(scenario: Scenario) -> Workload:
 
 def workload_reuses(workload: Workload, block: int) -> Reuses:
     """Answers take room only where a later prompt could use them."""
-    with collector_paused():
-        paths = build_paths(workload.requests, KvLayout(1), block, with_outputs=False)
-        return find_reuses(paths, [request.prompt_tokens for request in workload.requests], block)
+    paths = build_paths(workload.requests, KvLayout(1), block, with_outputs=False)
+    return find_reuses(paths, [request.prompt_tokens for request in workload.requests], block)
 
 
 @collector_paused()  # or it would scan every request again between the stages
