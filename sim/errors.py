@@ -14,6 +14,10 @@ class InputError(Exception):
     problem = ""
 
 
+class WorkerLost(InputError):
+    """A worker died. That is no fault of the run it had, so it ends the whole command."""
+
+
 class InternalError(RuntimeError):
     """A fault of this program, which no input should be able to cause."""
 

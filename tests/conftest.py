@@ -31,6 +31,10 @@ def public():
     return find
 
 
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def shorter_runs():
     """Shortens the runs of every search, for a test that does not rest on their precision."""
     at = GeneratedLoad.at

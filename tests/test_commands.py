@@ -11,7 +11,8 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.report.folder import write_files
+from sim.report.folder import write_result
+from tests.conftest import contents
 from tests.toy import at_load
 
 SMALL = ("llama70b_h100", "--set", "workload.requests=150")
@@ -38,7 +39,7 @@ def test_the_same_seed_gives_the_same_bytes_and_a_timeline(cli, tmp_path):
     first, again = (
         {p.name: p.read_bytes() for p in (tmp_path / folder).iterdir()} for folder in ("results/llama70b_h100", "again")
     )
-    assert first == again and len(first) == 8
+    assert first == again and len(first) == 9
     spans = [event for event in json.loads((tmp_path / "steps.json").read_text())["traceEvents"] if event["ph"] == "X"]
     assert {span["cat"] for span in spans} == {"step", "transfer"}
     for earlier, later in pairwise(sorted((s["pid"], s["tid"], s["ts"], s["dur"]) for s in spans)):
@@ -70,7 +71,8 @@ def test_init_keeps_an_existing_file(cli, tmp_path):
 
 
 def test_a_failed_write_leaves_the_old_results(tmp_path, monkeypatch):
-    write_files(tmp_path / "out", {"a": "old", "b": "old"})
+    write_result(tmp_path / "out", {"a": "old", "b": "old"})
+    before = contents(tmp_path)
     write = Path.write_bytes
 
     def full_disk(path, content):
@@ -81,12 +83,8 @@ def test_a_failed_write_leaves_the_old_results(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", full_disk)
     for folder in ("out", "new"):
         with pytest.raises(sim.InputError, match="No space left"):
-            write_files(tmp_path / folder, {"a": "new", "b": "new"})
-    assert {str(p.relative_to(tmp_path)): p.is_dir() or p.read_text() for p in tmp_path.rglob("*")} == {
-        "out": True,
-        "out/a": "old",
-        "out/b": "old",
-    }
+            write_result(tmp_path / folder, {"a": "new", "b": "new"})
+    assert contents(tmp_path) == before and not (tmp_path / "new").exists()
 
 
 def test_size_imports_nothing_heavy():

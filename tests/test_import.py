@@ -178,7 +178,7 @@ def test_nothing_is_run_and_no_secret_is_copied(cli, tmp_path):
         ([COMMAND, SGLANG], "import one deployment"),
         ([COMMAND, scrape(5), scrape(5)], "no requests between the two pages"),
         (["A=xx\n" + "A=$A$A\n" * 60], "expand past the limit"),
-        (["echo\n" * 60_000], "limit of 256,000 characters"),
+        (["echo\n" * 60_000], "limit of 256,000 bytes"),
     ],
 )  # fmt: skip
 def test_bad_input_names_its_cause(imported, texts, told):

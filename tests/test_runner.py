@@ -57,7 +57,7 @@ def test_ctrl_c_stops_the_workers_quietly_and_writes_no_results(tmp_path):
     # A shell's background job inherits an ignored SIGINT, which a terminal's does not.
     as_in_a_terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, **as_in_a_terminal) as process:
-        while process.poll() is None and len(list(tmp_path.glob("kept/*.json"))) < 6:
+        while process.poll() is None and len(list(tmp_path.glob("kept/*.run"))) < 6:
             time.sleep(0.05)
         os.killpg(process.pid, signal.SIGINT)
         told = process.communicate(timeout=60)[1]  # it ends only once every worker has closed its standard error

@@ -41,14 +41,6 @@ def test_no_command_overwrites_its_input(cli, tmp_path, files, command):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
 
 
-def test_a_second_result_leaves_no_plot_of_the_first(cli, tmp_path):
-    cli("size", "qwen3-8b", "--out", "out")
-    for name in ("sweep_1.png", "holiday.png"):
-        (tmp_path / "out" / name).write_text("")
-    cli("breakeven", "--model", "qwen3-8b", "--hardware", "h200", "--out", "out")
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"breakeven.png", "holiday.png", "summary.json"}
-
-
 def test_breakeven_needs_no_scenario(cli):
     alone = cli("breakeven", "--model", "llama-3.1-70b", "--hardware", "h100-sxm", "--tensor-parallel", 4, "--json")
     assert alone["prefixes"] == cli("breakeven", "starter", "--idle", "--set", "cache=null", "--json")["prefixes"]

@@ -111,7 +111,7 @@ def test_a_killed_sweep_resumes_to_the_same_csv_and_replots(tmp_path, cli):
     ]
     cli(*arguments, "--out", "whole", "--jobs", "1")
     with subprocess.Popen([sys.executable, "-m", "sim", *arguments, "--out", "cut"], cwd=tmp_path) as process:
-        wait_for(lambda: len(list(tmp_path.glob("cut/points/*.json"))) >= 3)
+        wait_for(lambda: len(list(tmp_path.glob("cut/points/*.run"))) >= 3)
         process.kill()
     assert not (tmp_path / "cut" / "sweep.csv").exists()
     cli(*arguments, "--out", "cut")

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from sim.experiment.runner import Runner
 from sim.experiment.study import call, together
-from sim.report.folder import write_files
 from tools.findings import FINDINGS, Figures
 from tools.key_reference import key_tables
 
@@ -69,7 +68,8 @@ def main() -> None:
         text, pictures = with_figures(text, name, figures), pictures | drawn
     with tempfile.TemporaryDirectory() as folder:
         printed = main_job(Path(folder))
-    write_files(ROOT / "results" / "findings", pictures)
+    for name, png in pictures.items():
+        (ROOT / "results" / "findings" / name).write_bytes(png)
     findings.write_text(text)
     readme.write_text(with_main_job(readme.read_text(), printed))
     for page in (ROOT / "docs").rglob("*.md"):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from sim.errors import InputError
-from sim.files.inputs import note_input, refuse_input
+from sim.files.inputs import note_input
 
 if TYPE_CHECKING:
     from sim.report.folder import Files
@@ -95,23 +95,21 @@ class Delivery:
 
     @classmethod
     def to(cls, as_json: bool, out: Path | None, default_name: str | None, *names: str) -> "Delivery":
-        """`names` are files that it will write, so that it can refuse before a long job to replace an input."""
-        from sim.report.folder import check_writable
+        """`names` are files that it will write, so that it can refuse before a long job to replace one."""
+        from sim.report.folder import check_replaceable
 
         folder = out or (None if as_json or default_name is None else Path("results") / default_name)
         if folder:
-            check_writable(folder)
-            for name in ("summary.json", *names):
-                refuse_input(folder / name)
+            check_replaceable(folder, ["summary.json", *names])
         return cls(as_json, folder)
 
     def deliver(self, data: Any, view: "View", files: Callable[[], "Files"] = dict) -> None:
         from sim.report import terminal
-        from sim.report.folder import write_files
+        from sim.report.folder import write_result
         from sim.report.text import to_json
 
         if self.folder:
-            write_files(self.folder, {**files(), "summary.json": to_json(data)})
+            write_result(self.folder, {**files(), "summary.json": to_json(data)})
         if self.as_json:
             sys.stdout.write(to_json(data))
         else:

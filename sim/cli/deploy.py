@@ -25,14 +25,14 @@ def import_deployment(
     as_json: Json = False,
 ) -> None:
     """A commented scenario from what I already run."""
-    from sim.report.folder import write_files
+    from sim.report.folder import check_new, write_new_file
     from sim.report.terminal import tell
     from sim.report.text import to_json
     from sim.units import DURATION
 
     target = out and (out if out.suffix.lower() in (".yaml", ".yml") else out / "scenario.yaml")
-    if target and target.exists():
-        raise InputError(f"{target}: exists already; name a new file")
+    if target:
+        check_new(target)
     interval_s = None if interval is None else parsed(interval, "--interval", DURATION.parse)
     if interval_s is not None and not 0 < interval_s < 1e9:
         raise InputError("--interval: must be a time above zero, such as 60 s")
@@ -40,7 +40,7 @@ def import_deployment(
         *paths, model=reference(model, "--model"), hardware=reference(hardware, "--hardware"), interval_s=interval_s
     )
     if target:
-        write_files(target.parent, {target.name: result.text})
+        write_new_file(target, result.text)
     if as_json:
         sys.stdout.write(to_json(result.to_dict()))
     elif target:

@@ -109,7 +109,7 @@ def trace(
     as_json: Json = False,
 ) -> None:
     """How much reuse does my traffic hold, at each cache size."""
-    from sim.report.folder import write_files
+    from sim.report.folder import write_file
     from sim.report.lookup_views import trace_view
     from sim.report.terminal import progress_bar
     from sim.workload.traces.export import export_lines
@@ -139,10 +139,7 @@ def trace(
             raise InputError(
                 "--export: this trace has no prefix information, and an export would say that it has no reuse"
             )
-        write_files(
-            export.parent,
-            {export.name: "".join(export_lines(result.workload, result.figures["block_tokens"]))},
-        )
+        write_file(export, "".join(export_lines(result.workload, result.figures["block_tokens"])))
 
     def files() -> "Files":
         from sim.report.plots.curves import hit_rate_plot

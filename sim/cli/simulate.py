@@ -29,7 +29,7 @@ from sim.cli.common import (
     report_files,
 )
 from sim.errors import InputError
-from sim.files.inputs import guarding_inputs, refuse_input
+from sim.files.inputs import guarding_inputs
 
 if TYPE_CHECKING:
     from sim.report.folder import Files
@@ -63,14 +63,13 @@ def run(
         Delivery.to(as_json, out, Path(path).stem, "requests.csv", *REPORT_FILES),
     )
     from sim.report.chrome_trace import chrome_trace
-    from sim.report.folder import check_writable, write_files
+    from sim.report.folder import check_replaceable, write_file
     from sim.report.simulation_views import run_view
     from sim.report.terminal import progress_bar
     from sim.report.text import to_csv
 
     if timeline:
-        check_writable(timeline.parent)
-        refuse_input(timeline)
+        check_replaceable(timeline.parent, [timeline.name])
     with progress_bar("Simulating") as progress:
         result = sim.run(
             scenario,
@@ -96,7 +95,7 @@ def run(
         }
 
     if timeline:
-        write_files(timeline.parent, {timeline.name: chrome_trace(result.timelines)})
+        write_file(timeline, chrome_trace(result.timelines))
     delivery.deliver(result.to_dict(), view, files)
 
 

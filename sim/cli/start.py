@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sim.cli.common import Delivery, Json, Out
-from sim.errors import InputError
 
 if TYPE_CHECKING:
     from sim.spec.hardware import Hardware
@@ -47,7 +46,8 @@ def list_catalog(as_json: Json = False) -> None:
     checked = {row[0]: row[-1] for row in hardware}
     shelf = catalog.shelf(catalog.SCENARIOS)
     questions = [
-        [name, (shelf / f"{name}.yaml").read_text().partition("\n")[0].lstrip("# ")] for name in names["scenarios"]
+        [name, (shelf / f"{name}.yaml").read_text("utf-8").partition("\n")[0].lstrip("# ")]
+        for name in names["scenarios"]
     ]
     tables = [
         Table(["hardware", "16-bit, dense", "HBM", "bandwidth", "step times checked on"], hardware),
@@ -70,17 +70,15 @@ def init(
     as_json: Json = False,
 ) -> None:
     """A commented starter scenario."""
-    from sim.report.folder import write_files
+    from sim.report.folder import write_new_file
     from sim.report.terminal import tell
     from sim.report.text import to_json
     from sim.spec import catalog
 
-    text = (catalog.shelf(catalog.SCENARIOS) / "starter.yaml").read_text()
+    text = (catalog.shelf(catalog.SCENARIOS) / "starter.yaml").read_text("utf-8")
     path = out / (path or "scenario.yaml") if out else path
     if path:
-        if path.exists():
-            raise InputError(f"{path}: exists already; name a new file")
-        write_files(path.parent, {path.name: text})
+        write_new_file(path, text)
     if as_json:
         sys.stdout.write(to_json({"path": path and str(path), "text": text}))
     elif path:

@@ -15,9 +15,9 @@ from sim.deploy.shell import Shell
 from sim.deploy.startup_log import read_log
 from sim.errors import InputError
 from sim.files.text import read_text
-from sim.files.yaml_reader import MAX_YAML_CHARS, parse_yaml
+from sim.files.yaml_reader import MAX_YAML_BYTES, parse_yaml
 
-MAX_LOG_CHARS = 16_000_000
+MAX_LOG_BYTES = 16_000_000
 _YAML_START = re.compile(r"\A(?:[ \t]*(?:#.*|---)?\n)*[ \t]*(?:\{|[\w-]+:(?:[ \t]|$))", re.MULTILINE)
 _LMCACHE_KEYS = {"chunk_size", "local_cpu", "max_local_cpu_size", "local_disk", "max_local_disk_size", "remote_url"}
 _KEYS_BESIDE = re.compile(
@@ -27,13 +27,13 @@ _KINDS = "a launch command, a manifest, LMCache's settings, a start-up log, metr
 
 
 def read_file(path: Path, evidence: Evidence) -> None:
-    text, file, before = read_text(path, MAX_LOG_CHARS), path.name, deepcopy(evidence)
+    text, file, before = read_text(path, MAX_LOG_BYTES), path.name, deepcopy(evidence)
     if read_scrape(text, path, evidence):
         return
     if not read_log(text, file, evidence):
-        if len(text) > MAX_YAML_CHARS:
+        if len(text.encode(errors="replace")) > MAX_YAML_BYTES:
             raise InputError(
-                f"{path}: no log or metrics, and past the limit of {MAX_YAML_CHARS:,} characters for other files"
+                f"{path}: no log or metrics, and past the limit of {MAX_YAML_BYTES:,} bytes for other files"
             )
         if _YAML_START.match(text) or path.suffix.lower() in (".yaml", ".yml", ".json"):
             documents = [parse_yaml(part, str(path))[0] for part in _documents(text)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sim.errors import InputError
 
 MAX_EXPANDED_CHARS = 1_000_000
+MAX_NESTED_SHELLS = 8
 _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
 _COMMENT = re.compile(rf"({_QUOTED})|^[ \t]*#[^\n]*\n?|(?<=\s)#[^\n]*|`#[^`\n]*`", re.MULTILINE | re.DOTALL)
 _HERE_DOCUMENT = re.compile(r"<<-?[ \t]*['\"]?(\w+)['\"]?([^\n]*)\n(?:[^\n]*\n){0,500}?[ \t]*\1$", re.MULTILINE)
@@ -28,6 +29,7 @@ class Shell:
     def __init__(self, file: str, variables: dict[str, str] | None = None) -> None:
         self._file, self.variables = file, dict(variables or {})
         self._room = MAX_EXPANDED_CHARS
+        self._depth = 0
 
     def commands(self, text: str) -> Iterator[Command]:
         text = _COMMENT.sub(lambda match: match[1] or "", _HERE_DOCUMENT.sub(r"\2", text.replace("\u00a0", " ")))
@@ -49,7 +51,7 @@ class Shell:
             if re.fullmatch(r"\d?[<>].*", word):
                 break
             if words and re.fullmatch(r"-[a-z]*c", words[-1]) and any(w.endswith("sh") for w in words[-3:]):
-                yield from self.commands(" ".join(written[position:]))
+                yield from self._nested(" ".join(written[position:]))
                 return
             expanded = self._expanded(word)
             if assignment := _ASSIGNMENT.fullmatch(expanded):
@@ -58,6 +60,13 @@ class Shell:
             words += self.words(expanded) if holds_words else [expanded]
         if words:
             yield Command(words, self.variables)
+
+    def _nested(self, script: str) -> Iterator[Command]:
+        if self._depth == MAX_NESTED_SHELLS:
+            raise InputError(f"{self._file}: `sh -c` is nested past the limit of {MAX_NESTED_SHELLS} levels")
+        self._depth += 1
+        yield from self.commands(script)
+        self._depth -= 1
 
     def words(self, text: str) -> list[str]:
         return self._split(shlex.shlex(text, posix=True))

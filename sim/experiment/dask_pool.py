@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sim.errors import InputError, missing_extra
+from sim.errors import InputError, WorkerLost, missing_extra
 from sim.experiment.identity import program_version
 from sim.experiment.pools import WorkerPool, in_worker, packed
 from sim.experiment.shipping import files_at, input_paths, with_paths
@@ -60,7 +60,7 @@ class DaskPool(WorkerPool):
         try:
             return future.result()
         except KilledWorker:
-            raise InputError(f"{self._address}: a run keeps killing its worker; give the workers more memory") from None
+            raise WorkerLost(f"{self._address}: a run keeps killing its worker; give the workers more memory") from None
 
     def close(self) -> None:
         self._executor.shutdown(wait=False)

@@ -7,10 +7,12 @@ import signal
 import threading
 import time
 from abc import ABC, abstractmethod
-from concurrent.futures import Future
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
 from typing import Any
 
-from sim.errors import InputError
+from sim.errors import WorkerLost
 from sim.experiment.prepared import Workbench
 from sim.experiment.shipping import dumps
 from sim.experiment.task import Call, Task, perform
@@ -26,7 +28,7 @@ class WorkerPool(ABC):
 
     @abstractmethod
     def result(self, future: "Future[Any]") -> Any:
-        """Return a finished future's result. The loss of its worker becomes an `InputError`."""
+        """Return a finished future's result. The loss of its worker raises `WorkerLost`."""
 
     @abstractmethod
     def close(self) -> None:
@@ -62,6 +64,14 @@ def _start_worker(parent: int) -> None:
     threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
+@contextmanager
+def _noticing_loss() -> Iterator[None]:
+    try:
+        yield
+    except BrokenExecutor:
+        raise WorkerLost("a worker process was killed, probably for lack of memory; lower --jobs") from None
+
+
 class ProcessPool(WorkerPool):
     def __init__(self, workers: int) -> None:
         from loky import ProcessPoolExecutor
@@ -70,16 +80,13 @@ class ProcessPool(WorkerPool):
         self._executor = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(),))
 
     def submit(self, work: Task | Call, traffic_key: str) -> "Future[Any]":
-        future: Future[Any] = self._executor.submit(_unpack_and_run, packed(work), traffic_key)
+        with _noticing_loss():
+            future: Future[Any] = self._executor.submit(_unpack_and_run, packed(work), traffic_key)
         return future
 
     def result(self, future: "Future[Any]") -> Any:
-        from loky.process_executor import TerminatedWorkerError
-
-        try:
+        with _noticing_loss():
             return future.result()
-        except TerminatedWorkerError:
-            raise InputError("a worker process was killed, probably for lack of memory; lower --jobs") from None
 
     def close(self) -> None:
         self._executor.shutdown(wait=True, kill_workers=True)

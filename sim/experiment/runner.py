@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sim.errors import BadKey, InputError
+from sim.errors import BadKey, InputError, WorkerLost
 from sim.experiment.identity import Identities, Keys
 from sim.experiment.pools import ProcessPool, WorkerPool
 from sim.experiment.prepared import Workbench
@@ -181,6 +181,8 @@ class Runner:
     def _settle(self, keys: Keys, work: Task | Call, get: Callable[[], Any]) -> None:
         try:
             result = get()
+        except WorkerLost:
+            raise
         except (InputError, BadKey) as error:
             result = error
         else:

@@ -4,17 +4,22 @@ import io
 import json
 import uuid
 import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
 
 from sim.errors import InputError
-from sim.experiment.task import Outcome, Summary, Task
-from sim.result_types import checked
+from sim.experiment.task import Outcome, Task
+
+_SUMMARY = "summary.json"
 
 
 class Store:
-    """Without a folder it keeps nothing. A run with a timeline is never kept."""
+    """Without a folder it keeps nothing. A run with a timeline is never kept.
+
+    A run is one zip file, whose checksums show any change.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
@@ -23,33 +28,34 @@ class Store:
         if self._folder is None or task.timeline:
             return None
         try:
-            summary = checked(Summary, json.loads((self._folder / f"{key}.json").read_bytes()))
-            if not task.detail:
-                return Outcome(summary)
-            with np.load(self._folder / f"{key}.npz") as rows:
-                return Outcome(summary, dict(zip(rows["names"].tolist(), _columns(rows), strict=True)))
-        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):  # absent or damaged: run it again
-            return None
+            with zipfile.ZipFile(self._folder / f"{key}.run") as archive:
+                stored = json.loads(archive.read(_SUMMARY))
+                rows = {name: np.load(io.BytesIO(archive.read(f"{i}.npy"))) for i, name in enumerate(stored["columns"])}
+        except (OSError, ValueError, EOFError, KeyError, RuntimeError, zlib.error, zipfile.BadZipFile):
+            return None  # it is absent or damaged, and is run again
+        return Outcome(stored["summary"], rows or None)
 
     def put(self, key: str, outcome: Outcome) -> None:
         if self._folder is None or outcome.timeline:
             return
-        if outcome.rows:
-            arrays = io.BytesIO()
-            np.savez(arrays, *outcome.rows.values(), names=list(outcome.rows))
-            _write_whole(self._folder / f"{key}.npz", arrays.getvalue())
-        _write_whole(self._folder / f"{key}.json", json.dumps(outcome.summary).encode())
-
-
-def _columns(rows: "np.lib.npyio.NpzFile") -> list["np.ndarray"]:
-    return [rows[f"arr_{i}"] for i in range(len(rows) - 1)]
+        rows = outcome.rows or {}
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w") as archive:
+            archive.writestr(_SUMMARY, json.dumps({"summary": outcome.summary, "columns": list(rows)}))
+            for i, column in enumerate(rows.values()):
+                with archive.open(f"{i}.npy", "w") as member:
+                    np.save(member, column)
+        _write_whole(self._folder / f"{key}.run", content.getvalue())
 
 
 def _write_whole(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{uuid.uuid4().hex}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(content)
-        partial.replace(path)
+        try:
+            partial.write_bytes(content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path.parent}: cannot write there ({error.strerror}); choose another folder") from None

@@ -10,7 +10,7 @@ from pathlib import Path
 from sim.errors import InputError, quoted
 from sim.files.confinement import Confinement, confined
 from sim.files.text import read_text
-from sim.files.yaml_reader import MAX_YAML_CHARS
+from sim.files.yaml_reader import MAX_YAML_BYTES
 from sim.spec.document import Document
 from sim.spec.scenario import Scenario, find_scenario, load_scenario, scenario_in
 from sim.spec.workload import Trace, WorkloadSpec, parts_of
@@ -40,7 +40,7 @@ class Workspace:
         path = find_scenario(Path(source))
         with confined(Confinement(self.files, learning=True)):
             load_scenario(path)
-        return read_text(path, MAX_YAML_CHARS)
+        return read_text(path, MAX_YAML_BYTES)
 
     @contextmanager
     def confining(self) -> Iterator[None]:
@@ -48,8 +48,8 @@ class Workspace:
             yield
 
     def document(self, text: str) -> Document:
-        if len(text) > MAX_YAML_CHARS:
-            raise InputError(f"scenario: longer than the limit of {MAX_YAML_CHARS:,} characters")
+        if len(text.encode(errors="replace")) > MAX_YAML_BYTES:
+            raise InputError(f"scenario: longer than the limit of {MAX_YAML_BYTES:,} bytes")
         return Document.parse(text, "scenario", self.uploads)
 
     def scenario(self, text: str) -> Scenario:

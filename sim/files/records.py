@@ -1,25 +1,29 @@
-"""Rows of a CSV, JSONL or JSON file, streamed, with field names that ignore case and punctuation."""
+"""Rows of a CSV, JSONL or JSON file, with field names that ignore case and punctuation."""
 
 import csv
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from sim.errors import InputError, quoted
-from sim.files.text import open_text
+from sim.files.text import read_text
 from sim.units import parse_count, parse_number
 
+MAX_FILE_BYTES = 2 * 10**9
 MAX_RECORD_CHARS = 16_000_000
 MAX_TITLE_LINES = 30
-_CHUNK_CHARS = 1 << 20
-_BETWEEN_VALUES = re.compile(r"[\s,\[\]\x1a]*")
+_FILLED = re.compile(r"\S")
+_JSON_START = re.compile(r"\s*(\{|\[\s*(\{|$))")
+_JSON_LINE = re.compile(r"\s*\{.*[^\s{\[][ \t]*\n")  # an object that is not laid out over several lines
+_VALUE_START = re.compile(r"[^\s,\[\]\x1a]")
 _DOT_GROUPED = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 
 Record = dict[str, Any]
+Span = tuple[int, int]  # where a line starts and ends
 
 
 @lru_cache(maxsize=1024)
@@ -63,22 +67,21 @@ class Records:
         return InputError(f"{self.path}, line {self.line}: {problem}")
 
     def __iter__(self) -> Iterator[Record]:
-        with open_text(self.path) as file:
-            first, titles = "", 0
-            while titles < MAX_TITLE_LINES and (text := file.readline(_CHUNK_CHARS)):
-                self.line += 1
-                text = text.lstrip("\ufeff")
-                if re.match(r"\s*(\{|\[\s*(\{|$))", text):
-                    yield from self._json(text, file)
+        text = read_text(self.path, MAX_FILE_BYTES)
+        lines = self._lines(text)
+        first = ""
+        for start, end in islice(lines, MAX_TITLE_LINES):
+            if _JSON_START.match(text, start, end):
+                yield from self._json(text, start, end, lines)
+                return
+            line = self._record_text(text, start, end).lstrip("\ufeff")
+            for delimiter in ",;\t|":
+                names = [field_name(name) for name in line.split(delimiter)]
+                if self._is_header(names):
+                    self._spellings = line.split(delimiter)
+                    yield from self._csv(names, delimiter, (self._record_text(text, *span) for span in lines))
                     return
-                for delimiter in ",;\t|":
-                    names = [field_name(name) for name in text.split(delimiter)]
-                    if self._is_header(names):
-                        self._spellings = text.split(delimiter)
-                        yield from self._csv(names, delimiter, file)
-                        return
-                first = first or text.strip()
-                titles += bool(text.strip())
+            first = first or line.strip()
         found = f"no known header in {quoted(first)}" if first else "the file is empty"
         raise InputError(f"{self.path}, line 1: {found}; {self._remedy}")
 
@@ -119,19 +122,31 @@ class Records:
             raise self.error(f"{name}: {quoted(value)} is negative; correct it or remove the row")
         return number
 
-    def _lines(self, file: TextIO) -> Iterator[str]:
-        while text := file.readline(MAX_RECORD_CHARS):
-            self.line += 1
-            if len(text) == MAX_RECORD_CHARS:
-                raise self.error(f"longer than the limit of {MAX_RECORD_CHARS:,} characters for a record")
-            yield text
+    def _lines(self, text: str) -> Iterator[Span]:
+        """Yield where each line that is not blank starts and ends."""
+        self.line = 1
+        counted = end = 0
+        while filled := _FILLED.search(text, end):
+            start = text.rfind("\n", 0, filled.start()) + 1
+            end = text.find("\n", filled.start()) + 1 or len(text)
+            self.line += text.count("\n", counted, start)
+            counted = start
+            yield start, end
 
-    def _csv(self, names: list[str], delimiter: str, file: TextIO) -> Iterator[Record]:
+    def _check_length(self, characters: int) -> None:
+        if characters > MAX_RECORD_CHARS:
+            raise self.error(f"longer than the limit of {MAX_RECORD_CHARS:,} characters for a record")
+
+    def _record_text(self, text: str, start: int, end: int) -> str:
+        self._check_length(end - start)
+        return text[start:end]
+
+    def _csv(self, names: list[str], delimiter: str, lines: Iterator[str]) -> Iterator[Record]:
         self.decimal_comma = delimiter == ";"
         if twice := [name for name in names if name and names.count(name) > 1]:
             raise self.error(f"two columns are named {quoted(self.spelled(twice[0]))}; rename one")
         try:
-            for raw in csv.reader(self._lines(file), delimiter=delimiter, skipinitialspace=True):
+            for raw in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
                 cells = [cell.strip(" \t\u00a0\x1a\ufeff") for cell in raw]
                 if not any(cells) or self._is_remark(cells, names):
                     continue
@@ -151,10 +166,13 @@ class Records:
             return False
         return first.startswith(("# ", "```")) or first == "#" or [field_name(cell) for cell in cells] == names
 
-    def _json(self, first: str, file: TextIO) -> Iterator[Record]:
-        one_a_line = first.lstrip().startswith("{") and first.strip()[-1] not in "{[" and first.endswith("\n")
+    def _json(self, text: str, start: int, end: int, later_lines: Iterator[Span]) -> Iterator[Record]:
+        if _JSON_LINE.fullmatch(text, start, end):
+            values = self._json_lines(text, chain([(start, end)], later_lines))
+        else:
+            values = self._json_values(text, start)
         try:
-            for value in self._json_lines(first, file) if one_a_line else self._json_values(first, file):
+            for value in values:
                 if not isinstance(value, dict):
                     raise self.error(f"expected a JSON object, found {quoted(value)}; correct or remove it")
                 self._spellings = value
@@ -165,32 +183,21 @@ class Records:
             problem = error.msg if isinstance(error, json.JSONDecodeError) else "a number is too long"
             raise self.error(f"not valid JSON ({problem}); correct or remove the record") from None
 
-    def _json_lines(self, first: str, file: TextIO) -> Iterator[Any]:
+    def _json_lines(self, text: str, lines: Iterator[Span]) -> Iterator[Any]:
         decode = json.JSONDecoder().raw_decode
-        for line in chain([first], self._lines(file)):
-            text = line.strip(" \t\n,\u00a0\x1a\ufeff")
-            if text and not text.startswith(("#", "```")):
-                value, end = decode(text)
-                yield value if end == len(text) else json.loads(text)  # which then names what is left over
+        for start, end in lines:
+            line = self._record_text(text, start, end).strip(" \t\n,\u00a0\x1a\ufeff")
+            if line and not line.startswith(("#", "```")):
+                value, length = decode(line)
+                yield value if length == len(line) else json.loads(line)  # which then names what is left over
 
-    def _json_values(self, buffer: str, file: TextIO) -> Iterator[Any]:
-        """The items of an array, or values one after another, however they are laid out on lines."""
-        decoder, position, ended = json.JSONDecoder(), 0, False
-        while True:
-            gap = _BETWEEN_VALUES.match(buffer, position)
-            assert gap
-            self.line += buffer.count("\n", position, gap.end())
-            position = gap.end()
-            try:
-                value, end = decoder.raw_decode(buffer, position)
-            except json.JSONDecodeError:
-                if ended and position == len(buffer):
-                    return
-                if ended or len(buffer) - position > MAX_RECORD_CHARS:
-                    raise
-                more = file.read(_CHUNK_CHARS)
-                buffer, position, ended = buffer[position:] + more, 0, not more
-                continue
+    def _json_values(self, text: str, start: int) -> Iterator[Any]:
+        """Yield the items of an array, or values one after another, however they are laid out on lines."""
+        decode = json.JSONDecoder().raw_decode
+        end = start
+        while found := _VALUE_START.search(text, end):
+            self.line += text.count("\n", start, found.start())
+            start = found.start()
+            value, end = decode(text, start)
+            self._check_length(end - start)
             yield value
-            self.line += buffer.count("\n", position, end)
-            position = end

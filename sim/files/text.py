@@ -1,40 +1,45 @@
-"""Text files as people save them: gzipped or not, in UTF-8, UTF-16 or a Windows code page."""
+"""Text files as people save them: gzipped or not, in UTF-8, UTF-16 or the Windows code page."""
 
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
 
-from charset_normalizer import from_bytes
+from ftfy import guess_bytes
 
 from sim.errors import InputError
 from sim.files.inputs import note_input
 from sim.units import SIZE
 
-# Left to choose among all code pages, the library reads the "µ" of "5 µs" as half of a Chinese character.
-# cp1256 is here because it gives every byte a letter, so a comment in any other code page does no harm.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp1256"]
-_SAMPLE_BYTES = 1 << 18
+MAX_EXPANSION = 200  # of a gzip. Only a file of one repeated line shrinks further.
+_BLOCK_BYTES = 1 << 24
 
 
-@contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """Open the file as text with `\\n` line ends. A fault while reading it becomes an `InputError`."""
+def read_text(path: Path, limit_bytes: int) -> str:
+    """Return the file's text, with `\\n` line ends. The limit holds after unzipping."""
+    content = _read_bytes(path, limit_bytes)
+    try:
+        text, _ = guess_bytes(content)
+    except UnicodeError:
+        raise InputError(f"{path}: its UTF-16 is damaged or cut short; save it again as UTF-8") from None
+    if "\0" in text[:16]:
+        raise InputError(f"{path}: this is not a text file; save it as UTF-8 text")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _check_size(path: Path, size_bytes: int, limit_bytes: int) -> None:
+    if size_bytes > limit_bytes:
+        raise InputError(f"{path}: larger than the limit of {SIZE.short(limit_bytes)} for this kind of file")
+
+
+def _read_bytes(path: Path, limit_bytes: int) -> bytes:
     note_input(path)
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: this is not a regular file; name a file")
-        with path.open("rb") as raw:
-            binary = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-            match = from_bytes(_sample(binary), cp_isolation=_ENCODINGS, threshold=0.9).best()
-            if match is None:
-                raise InputError(f"{path}: this is not a text file; save it as UTF-8 text")
-            binary.seek(0)
-            with io.TextIOWrapper(binary, encoding=match.encoding, errors="replace") as text:
-                yield text
+        _check_size(path, path.stat().st_size, limit_bytes)
+        with path.open("rb") as file:
+            return _unzipped(path, file, limit_bytes) if file.peek(2).startswith(b"\x1f\x8b") else file.read()
     except FileNotFoundError:
         raise InputError(f"{path}: no such file; check the path") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -43,17 +48,12 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
 
 
-def _sample(binary: io.BufferedIOBase) -> bytes:
-    """Traces are streamed, so only their start is looked at. It must not end inside a character."""
-    sample = binary.read(_SAMPLE_BYTES)
-    while not sample[-2:].isascii() and (more := binary.read(4)):
-        sample += more
-    return sample
-
-
-def read_text(path: Path, limit_chars: int) -> str:
-    with open_text(path) as file:
-        text = file.read(limit_chars + 1)
-    if len(text) > limit_chars:
-        raise InputError(f"{path}: larger than the limit of {SIZE.short(limit_chars)} for this kind of file")
-    return text.removeprefix("\ufeff")
+def _unzipped(path: Path, file: io.BufferedReader, limit_bytes: int) -> bytes:
+    zipped = gzip.GzipFile(fileobj=file)
+    content = io.BytesIO()
+    while block := zipped.read(_BLOCK_BYTES):
+        content.write(block)
+        _check_size(path, content.tell(), limit_bytes)
+        if content.tell() > max(_BLOCK_BYTES, MAX_EXPANSION * file.tell()):
+            raise InputError(f"{path}: it unzips to more than the limit of {MAX_EXPANSION} times its size")
+    return content.getvalue()

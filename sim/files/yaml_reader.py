@@ -7,7 +7,7 @@ import yaml
 
 from sim.errors import InputError, KeyPath, quoted
 
-MAX_YAML_CHARS = 256_000
+MAX_YAML_BYTES = 256_000
 MAX_DEPTH = 20
 MAX_VALUES = 20_000  # with aliases expanded
 MEDIUM_NAMES = ("dram", "nvme", "remote")
@@ -24,7 +24,8 @@ def normal_key(key: str, parent: KeyPath) -> str:
 
 
 def tidied(text: str) -> str:
-    """Text that was pasted from a web page has spaces which YAML does not take for spaces."""
+    """Mend what YAML would refuse: the spaces of a web page, and control characters in a comment."""
+    text = re.sub(r"#.*", lambda comment: re.sub(r"[\x80-\x9f]", "", comment[0]), text)
     text = re.sub(r"(?m)^[\u00a0 ]+", lambda indent: " " * len(indent[0]), text.rstrip("\x1a"))
     return re.sub(r"(?m)[ \t\u00a0]+$", "", text).replace(":\u00a0", ": ")
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from sim.errors import BadKey, InputError, KeyPath, quoted
 from sim.files.text import read_text
-from sim.files.yaml_reader import MAX_YAML_CHARS, normal_key, parse_yaml
+from sim.files.yaml_reader import MAX_YAML_BYTES, normal_key, parse_yaml
 from sim.spec.fields import Spec
 
 S = TypeVar("S", bound=Spec)
@@ -36,7 +36,7 @@ class Document:
 
     @classmethod
     def read(cls, path: Path) -> "Document":
-        return cls.parse(read_text(path, MAX_YAML_CHARS), str(path), path.absolute().parent)
+        return cls.parse(read_text(path, MAX_YAML_BYTES), str(path), path.absolute().parent)
 
     @classmethod
     def parse(cls, text: str, name: str, folder: Path) -> "Document":

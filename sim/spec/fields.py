@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, Wi
 
 from sim import units
 from sim.errors import BadKey, quoted, suggest
+from sim.signals import signals_deferred
 
 MAX_TOKENS = 100_000_000
 MAX_REQUESTS = 5_000_000
@@ -37,7 +38,8 @@ class Spec(BaseModel):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, with units, that reads back as an equal spec."""
-        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+        with signals_deferred():  # pydantic would swallow a Ctrl-C, or wrap it in an error of its own
+            return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
 def bare_word(word: object) -> str:

@@ -10,7 +10,7 @@ from sim.spec.hf_groups import attention_groups
 from sim.spec.hf_layers import Config, layer_plan, nemotron_pattern
 from sim.spec.hf_quantization import ATTENTION, EXPERTS, MLP, SIDE_FILE, declared_kv_dtype, general_dtype, part_dtypes
 
-MAX_CONFIG_CHARS = 4_000_000
+MAX_CONFIG_BYTES = 4_000_000
 
 # Those whose attention is fully described by the keys that `layer_plan` and `attention_groups` read.
 FAMILIES = frozenset(
@@ -88,7 +88,7 @@ def _side_quantization(path: Path) -> dict[str, Any] | None:
 
 
 def _read_object(path: Path) -> tuple[str, dict[str, Any]]:
-    text = read_text(path, MAX_CONFIG_CHARS)
+    text = read_text(path, MAX_CONFIG_BYTES)
     try:
         outer = json.loads(text)
     except json.JSONDecodeError as error:

@@ -12,7 +12,8 @@ import pandas as pd
 from typing_extensions import TypedDict
 
 from sim.errors import InputError
-from sim.files.text import open_text
+from sim.files.records import MAX_FILE_BYTES
+from sim.files.text import read_text
 from sim.measure.types import Policies
 from sim.result_types import checked
 from sim.spec.scenario import FORMAT_VERSION, Scenario, read_scenario
@@ -169,8 +170,7 @@ def load_sweep(path: str | Path) -> SweepResult:
     """A sweep's results, from its folder or its `summary.json`."""
     path = Path(path) / "summary.json" if Path(path).is_dir() else Path(path)
     try:
-        with open_text(path) as file:
-            data = checked(StoredSweep, json.loads(file.read().removeprefix("\ufeff")))
+        data = checked(StoredSweep, json.loads(read_text(path, MAX_FILE_BYTES)))
         axes = [Axis(*item) for item in data["axes"].items()]
         result = SweepResult(
             read_scenario(data["scenario"]), axes, data["points"], data.get("timeline"), data.get("crossings", [])
