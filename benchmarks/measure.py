@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import sim
-from sim.experiment.prepared import Workbench
+from sim.experiment.prepared import WorkloadCache
 from sim.experiment.task import Task, perform
 
 
@@ -39,12 +39,12 @@ def repeat_trace(source: Path, target: Path, requests: int) -> Path:
 def policy_seconds(data: dict[str, Any], repeats: int) -> dict[str, float]:
     """The least CPU seconds of each policy, from requests to summary, and of reading and indexing the workload."""
     scenario, started = sim.load_scenario(data), time.process_time()
-    bench = Workbench()
-    bench.prepare(scenario, "")
+    workloads = WorkloadCache()
+    workloads.prepare(scenario, "")
     seconds = {"reading": time.process_time() - started}
     for policy in scenario.policies * repeats:
         started = time.process_time()
-        perform(Task(scenario.only(policy)), "", bench, lambda share: None)
+        perform(Task(scenario.only(policy)), "", workloads, lambda share: None)
         seconds[policy.name] = min(time.process_time() - started, seconds.get(policy.name, float("inf")))
     return seconds
 

@@ -20,4 +20,3 @@ workload:
   compact_at_tokens: 40k
   rate: 0.03
 slo: {ttft: 5 s}  # a whole context takes 4 s to recompute
-warmup: auto

@@ -3,7 +3,7 @@
 # Every model gets the same sixteen accelerators, which the largest need, and a store across the network.
 model: deepseek-v3.2
 hardware: h100-sxm
-serving: {engine: vllm, tensor_parallel: 8, pipeline_parallel: 2}
+serving: {tensor_parallel: 8, pipeline_parallel: 2}
 cache:
   tiers:
     remote: {capacity: 20 TB, read_bandwidth: 4 GB/s}
@@ -16,7 +16,6 @@ workload:
   requests: 100
   rate: 0.1
 policies: [recompute, load]
-warmup: auto
 sweep:
   model:
     - {base: llama-3.1-70b, name: llama-70b-with-mha, kv_heads: 64}

@@ -5,6 +5,7 @@ model: llama-3.1-70b
 hardware: h100-sxm
 serving: {tensor_parallel: 4}
 cache:
+  connector: ideal  # no product drives such a memory
   tiers:
     banked:
       medium: direct
@@ -24,6 +25,5 @@ policies:
   - hbm
   - load
   - {name: lookahead, kind: load, lookahead: 5 s}
-warmup: auto
 sweep:
   cache.tiers.banked.banks.switch_time: [20 ms, 100 ms, 500 ms, 3 s]

@@ -15,4 +15,3 @@ workload:
   output_tokens: 100
   requests: 100
   rate: 0.01
-warmup: 0.4

@@ -18,6 +18,5 @@ workload:
   think_time: {dist: exponential, mean: 2 min}
   rate: 0.2  # new conversations a second
 policies: [recompute, hbm, load]
-warmup: auto
 sweep:
   workload.think_time.mean: [10 s, 40 s, 120 s, 600 s]

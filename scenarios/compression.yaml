@@ -27,6 +27,5 @@ policies:
   - hbm
   - {name: exact, kind: load}
   - {name: lossy, kind: load, read_residual: false}
-warmup: auto
 sweep:
   cache.tiers.remote.compression.residual.ratio: [1, 1.33, 2, 4]

@@ -5,6 +5,7 @@ model: llama-3.1-70b
 hardware: h100-sxm
 serving: {tensor_parallel: 4}
 cache:
+  connector: ideal  # so that the copy kernels are the only cost
   tiers:
     dram: {capacity: 500 GB, copy_bandwidth: 25 GB/s}
 workload:

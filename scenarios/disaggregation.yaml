@@ -16,6 +16,5 @@ workload:
   requests: 1000
   rate: 2.5
 policies: [recompute, hbm, adaptive]
-warmup: auto
 sweep:
   serving.prefill_replicas: [0, 2, 3]

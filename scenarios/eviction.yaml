@@ -16,6 +16,5 @@ workload:
   requests: 1500
   rate: 0.8
 policies: [recompute, hbm]
-warmup: auto
 sweep:
   cache.eviction: [fifo, lru, s3fifo, lfu, cost, clairvoyant]

@@ -17,6 +17,5 @@ workload:
   requests: 1500
   rate: 0.8
 policies: [recompute, hbm, adaptive]
-warmup: auto
 sweep:
   cache.tiers.nvme.admission: [always, second_use]

@@ -17,6 +17,5 @@ workload:
   requests: 1200
   rate: 0.8
 policies: [recompute, hbm, load]
-warmup: auto
 sweep:
   hardware: [h100-sxm, tpu-v5p, tpu-v6e]

@@ -16,6 +16,5 @@ workload:
   requests: 800
   rate: 0.8
 policies: [recompute, hbm, load]
-warmup: auto
 sweep:
   workload.prefixes: [10, 50, 100, 300]

@@ -5,6 +5,7 @@ model: llama-3.1-70b
 hardware: h100-sxm
 serving: {tensor_parallel: 4}
 cache:
+  connector: ideal  # no product drives such a memory
   tiers:
     near: {medium: direct, capacity: 2 TB, read_bandwidth: 2 TB/s, in_place: true}
 workload:
@@ -16,6 +17,5 @@ workload:
   requests: 600
   rate: 0.8
 policies: [recompute, hbm, load]
-warmup: auto
 sweep:
   cache.tiers.near.read_bandwidth: [100 GB/s, 500 GB/s, 2 TB/s]

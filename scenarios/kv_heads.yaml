@@ -16,7 +16,6 @@ workload:
   requests: 150
   rate: 0.02
 policies: [hbm, load]
-warmup: auto
 sweep:
   cache.tiers.remote.read_bandwidth: 1 GB/s..128 GB/s:8:log
   model.kv_heads: [4, 8, 16, 32, 64]

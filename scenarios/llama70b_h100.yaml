@@ -8,11 +8,9 @@ hardware: h100-sxm
 serving:
   replicas: 2
   tensor_parallel: 4
-  routing: prefix_aware
 cache:
-  connector: vllm
   tiers:
-    dram: {capacity: 500 GB}  # for each replica: half of the node's 2 TB
+    dram: {capacity: 500 GB}  # for each replica; `run` also tries other sizes
 workload:
   kind: shared_prefix
   prefixes: 1000
@@ -25,4 +23,3 @@ workload:
   rate: 2
 policies: [recompute, hbm, load, adaptive]
 slo: {ttft: 2 s, tpot: 50 ms}
-warmup: auto  # measure once the caches have filled

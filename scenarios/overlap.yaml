@@ -6,6 +6,7 @@ model: llama-3.1-70b
 hardware: h100-sxm
 serving: {tensor_parallel: 4}
 cache:
+  connector: ideal  # so that only the policy decides what overlaps
   tiers:
     remote: {read_bandwidth: 5 GB/s}
 workload:
@@ -22,4 +23,3 @@ policies:
   - load
   - {name: overlap, kind: load, overlap: true}
   - hybrid
-warmup: auto

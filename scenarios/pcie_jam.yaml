@@ -17,6 +17,5 @@ workload:
   requests: 800
   rate: 8
 policies: [hbm, load, adaptive]
-warmup: auto
 sweep:
   hardware.pcie.accelerators_per_switch: [1, 2, 4, 8]

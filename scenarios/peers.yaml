@@ -16,4 +16,3 @@ policies:
   - recompute
   - hbm
   - {name: peers, kind: adaptive, peers: true}
-warmup: auto

@@ -17,6 +17,5 @@ workload:
   requests: 600
   rate: 0.8
 policies: [recompute, hbm, load]
-warmup: auto
 sweep:
   cache.tiers.dram.placement: [inclusive, exclusive]

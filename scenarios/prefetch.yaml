@@ -22,6 +22,5 @@ policies:
   - load
   - {name: prefetch, kind: load, prefetch: true}
   - {name: lookahead, kind: load, lookahead: 5 s}
-warmup: auto
 sweep:
   cache.tiers.remote.read_bandwidth: [1 GB/s, 3 GB/s, 10 GB/s, 30 GB/s]

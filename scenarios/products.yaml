@@ -16,12 +16,11 @@ workload:
   concurrency: 16
 policies:
   - hbm
-  - {name: ideal, kind: load}
+  - {name: ideal, kind: load, cache: {connector: ideal}}
   - {name: vllm, kind: load, cache: {connector: vllm}}
   - {name: lmcache, kind: load, cache: {connector: lmcache}}
   - {name: lmcache_server, kind: load, cache: {connector: lmcache_server}}
   - {name: hicache, kind: load, cache: {connector: hicache}}
 objective: throughput
-warmup: 0.5
 sweep:
   workload.prefixes: [30, 120, 220, 10000]

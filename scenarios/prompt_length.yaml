@@ -17,4 +17,3 @@ workload:
   output_tokens: 100
   requests: 600
   rate: 0.8
-warmup: auto

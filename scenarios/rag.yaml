@@ -16,4 +16,3 @@ workload:
   system_tokens: 300
   requests: 1500
   rate: 1
-warmup: auto

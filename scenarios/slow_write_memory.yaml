@@ -5,6 +5,7 @@ model: llama-3.1-70b
 hardware: h100-sxm
 serving: {tensor_parallel: 4}
 cache:
+  connector: ideal  # no product drives such a memory
   tiers:
     big:
       medium: direct  # beside the accelerators, not across PCIe
@@ -25,6 +26,5 @@ policies:
   - hbm
   - load
   - {name: lookahead, kind: load, lookahead: 5 s}
-warmup: auto
 sweep:
   cache.tiers.big.write_bandwidth: [20 MB/s, 100 MB/s, 500 MB/s, 2.5 GB/s]

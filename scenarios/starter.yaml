@@ -4,11 +4,11 @@ version: 1
 model: llama-3.1-70b  # or a config.json, or {base: llama-3.1-70b, kv_heads: 64}
 hardware: h100-sxm  # or your own YAML, or {base: h100-sxm, price: {usd_per_hour: 2}}
 serving:
-  # engine: vllm  # or sglang: its scheduler and its current defaults
-  replicas: 2
+  engine: vllm  # or sglang, or vllm-2025: its scheduler and its defaults
+  replicas: 2  # what you run today; `run` finds how many you need
   tensor_parallel: 4
   kv_dtype: bf16
-  routing: prefix_aware  # round_robin | random | least_loaded | prefix_aware | llm_d | dynamo | sglang
+  routing: llm_d  # llm_d | dynamo | sglang | round_robin | random | least_loaded | prefix_aware
 cache:
   connector: vllm  # the product that moves the KV: vllm | lmcache | lmcache_server | hicache | ideal
   eviction: lru

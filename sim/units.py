@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from sim.errors import quoted
 
@@ -83,6 +84,14 @@ def three_digits(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 999.5 else f"{number:.3g}"
 
 
+def usd_text(usd: float) -> str:
+    if usd < 0:
+        return f"-{usd_text(-usd)}"
+    if usd >= 100 or (usd >= 10 and round(usd, 2) % 1 == 0) or usd == 0:
+        return f"${usd:,.0f}"
+    return f"${usd:.2f}" if usd >= 0.1 else f"${usd:.2g}"
+
+
 def _size_factor(unit: str) -> float | None:
     match = re.fullmatch(r"([kmgtp]i?)?(?:b|bytes?)", unit.lower())
     return _PREFIXES[match[1] or ""] if match else None
@@ -133,6 +142,7 @@ class Dimension:
             raise ValueError(f"{quoted(value)} {fault}; write a {self.name} such as {self.example}")
         return number if factor == 1 else float(f"{number * factor:.15g}")  # without the product's rounding
 
+    @lru_cache(maxsize=1024)  # noqa: B019 - there are only four dimensions, and they last
     def exact(self, amount: float) -> str:
         if math.isinf(amount):
             return UNLIMITED

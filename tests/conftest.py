@@ -6,9 +6,9 @@ from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
+from sim.studies.offered import GeneratedLoad
 
 from sim.cli.app import main
-from sim.studies.offered import GeneratedLoad
 
 ROOT = Path(__file__).resolve().parent.parent
 

@@ -2,13 +2,13 @@
 
 import pytest
 from pytest import approx
+from sim.report.simulation_views import run_view
+from sim.studies.capacity import Capacity, CapacitySearch, Probe
+from sim.studies.offered import offered_load
 
 import sim
 from sim.experiment.runner import Runner
 from sim.experiment.task import Outcome
-from sim.report.simulation_views import run_view
-from sim.studies.capacity import Capacity, CapacitySearch, Probe
-from sim.studies.offered import offered_load
 from tests.conftest import shorter_runs
 from tests.toy import at_load, scenario, script
 
@@ -87,7 +87,7 @@ def test_it_names_what_limits_a_set_up(changes, limit):
 
 def test_the_load_curve_leaves_out_a_run_that_lasted_past_the_edge():
     def probe(rate, slo_ratio):
-        return Probe(rate, Outcome({"strain": {"slo_ratio": slo_ratio}, "metrics": {"overloaded": False}}))
+        return Probe(rate, Outcome({"slo_margin": {"slo_ratio": slo_ratio}, "metrics": {"overloaded": False}}))
 
     light, below, above, _lucky, heavy = runs = list(map(probe, (1, 8, 9, 10, 20), (0.1, 0.8, 30, 0.9, 50)))
     assert Capacity(8.1, 8.1, 0.02, below, above, runs).curve == [light, below, above, heavy]

@@ -2,11 +2,11 @@
 
 import pytest
 from pytest import approx
+from sim.studies.shapes import shapes_to_try
 
 import sim
 from sim.physics.step import StepModel
 from sim.physics.topology import Topology
-from sim.studies.shapes import shapes_to_try
 from tests.toy import at_load, play
 
 DOCUMENTS = {"kind": "shared_prefix", "prefixes": 30, "prefix_tokens": 3000, "suffix_tokens": 100, "output_tokens": {"dist": "uniform", "min": 50, "max": 150}, "requests": 120, "concurrency": 16}  # fmt: skip

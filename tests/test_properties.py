@@ -20,7 +20,7 @@ from sim.cache.tier import TierCache
 from sim.cache.tree import build_paths
 from sim.engine.log import Timeline
 from sim.engine.simulation import Simulation
-from sim.experiment.prepared import Workbench
+from sim.experiment.prepared import WorkloadCache
 from sim.measure.records import request_columns, source_names
 from sim.physics.kv import KvLayout
 from sim.policy.eviction import Lru
@@ -173,7 +173,7 @@ def only_policy(data):
 
 
 def simulated(scenario, **options):
-    prepared = Workbench().prepare(scenario, "")
+    prepared = WorkloadCache().prepare(scenario, "")
     simulation = Simulation(scenario, prepared.workload, prepared.paths, prepared.window(scenario, 0), **options)
     return simulation, pd.DataFrame(request_columns(simulation.run(), prepared.workload, source_names(scenario)))
 

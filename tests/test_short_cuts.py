@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
-
-import sim
-from sim.experiment.prepared import Workbench
-from sim.experiment.runner import Runner
-from sim.physics.topology import Hop, Path
 from sim.studies.capacity import CapacitySearch
 from sim.studies.offered import offered_load
+
+import sim
+from sim.experiment.prepared import WorkloadCache
+from sim.experiment.runner import Runner
+from sim.physics.topology import Hop, Path
 from sim.transfer.clock import Clock
 from sim.transfer.links import Fabric
 from tests.toy import at_load
@@ -41,7 +41,7 @@ def test_merged_turns_give_the_records_of_separate_ones(workload, replicas, size
 
 
 def test_the_path_of_a_long_session_stays_short():
-    paths = Workbench().prepare(scenario(LONG_CHATS | {"conversations": 1, "turns": 2000}), "").paths
+    paths = WorkloadCache().prepare(scenario(LONG_CHATS | {"conversations": 1, "turns": 2000}), "").paths
     assert max(map(len, paths)) < 80
 
 

@@ -46,6 +46,8 @@ def scenario(workload, overrides=None, **sections):
         "model": MODEL,
         "hardware": HARDWARE,
         "serving": {
+            "engine": "vllm-2025",  # which plans no step ahead
+            "routing": "prefix_aware",
             "kv_capacity_tokens": 100_000,
             "block_size": 10,
             "max_num_batched_tokens": 8000,
@@ -55,6 +57,7 @@ def scenario(workload, overrides=None, **sections):
         "warmup": 0,
         **sections,
     }
+    data["cache"] = {"connector": "ideal"} | data.get("cache", {})
     return sim.load_scenario(data, overrides)
 
 

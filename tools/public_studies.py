@@ -41,6 +41,8 @@ def offload(connector: str, **tiers: dict[str, Any]) -> dict[str, Any]:
 
 
 def study(name: str, scenario: dict[str, Any], arms: list[dict[str, Any]]) -> Study:
+    """A run is of vLLM of 2025 unless its scenario names another engine."""
+    scenario = scenario | {"serving": {"engine": "vllm-2025"} | scenario["serving"]}
     return {"name": name, "source": name.partition("/")[0], "scenario": scenario | {"policies": ["hbm"]}, "arms": arms}
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from sim.calibration.caching import caching_figures
 from sim.calibration.caching_runs import Arm, read_arms
 from sim.calibration.fit import PRIORS, by_hardware, fit, from_priors
-from sim.calibration.joint_fit import CONNECTOR_PRIORS, Constants, find_planes, solve, starting_constants
+from sim.calibration.joint_fit import CONNECTOR_PRIORS, Constants, linearize, solve, starting_constants
 from sim.calibration.measured import Measured
 from sim.calibration.measurements import Setup, read_measurements
 from sim.calibration.replay import Replay
@@ -90,8 +90,8 @@ def fit_all(runs: list[Measured], arms: list[Arm]) -> Study[dict[str, Any]]:
 
     def with_caching() -> Study[tuple[Constants, list[Any]]]:
         start = yield from starting_constants(arms, fitted, afresh=True)
-        planes = yield from find_planes(arms, fitted, start)
-        return start.changed(solve(planes, start)), (yield from studies_left_out(arms, start, planes))
+        linearizations = yield from linearize(arms, fitted, start)
+        return start.changed(solve(linearizations, start)), (yield from studies_left_out(arms, start, linearizations))
 
     studies: list[Study[Any]] = [
         with_caching(),

@@ -9,10 +9,10 @@ from typing_extensions import TypedDict
 from sim.calibration.caching_runs import Arm, Figures
 from sim.errors import BadKey
 from sim.experiment.study import Study, simulate
+from sim.measure.objective import MARGIN
 from sim.measure.types import Metrics
 from sim.spec.connector import ConnectorSpec
 from sim.spec.scenario import Scenario
-from sim.studies.verdict import MARGIN
 
 CLEAR_DIFFERENCE = 0.15  # between two arms, beyond which the measured winner is no matter of chance
 _BACKED_UP = 0.1  # of a stage's duration: a mean TTFT above this means that the fleet was saturated

@@ -10,7 +10,7 @@ import numpy as np
 from sim.calibration import fit as fitting
 from sim.calibration.caching import caching_errors
 from sim.calibration.caching_runs import Arm
-from sim.calibration.joint_fit import CONNECTOR_PRIORS, Constant, find_planes, profiles_of, solve, starting_constants
+from sim.calibration.joint_fit import CONNECTOR_PRIORS, Constant, linearize, profiles_of, solve, starting_constants
 from sim.calibration.measured import Measured
 from sim.calibration.measurements import Setup
 from sim.calibration.replay import Replay
@@ -55,7 +55,7 @@ def calibrate(
 def _calibrate(runs: list[Measured], arms: list[Arm], afresh: bool, origin: str) -> Study[CalibrationResult]:
     own = yield from starting_constants(arms, [], afresh=afresh)
     start = yield from starting_constants(arms, runs, afresh=afresh)
-    values = solve((yield from find_planes(arms, runs, start)), start)
+    values = solve((yield from linearize(arms, runs, start)), start)
     fitted = start.changed(values)
     profiles = profiles_of(arms, runs)
     entries = []

@@ -1,8 +1,8 @@
 """Fitting connectors, and the accelerators under them, to caching runs.
 
 A caching run is too slow to search over and too rough to differentiate finely. So each is run once with the starting
-constants and once with each of them moved, and the fit is to the planes that those runs span, on logarithmic scales.
-The planes do not depend on what was measured, so a fit that leaves a study out has seen nothing of it.
+constants and once with each of them moved, and the fit is to the linearization that those runs give, on
+logarithmic scales. That does not depend on what was measured, so a fit that leaves a study out has seen nothing of it.
 """
 
 import math
@@ -110,7 +110,7 @@ def starting_constants(arms: Sequence[Arm], runs: Sequence[Measured], *, afresh:
 
 
 @dataclass(frozen=True)
-class Plane:
+class Linearization:
     """One figure's error in units of its noise, and how that changes with the logarithm of each constant."""
 
     source: str | None  # None for a step-time run
@@ -140,7 +140,7 @@ def _log_errors(rows: list[CachingRow]) -> list[tuple[str, float, float]]:
     return errors
 
 
-def _study_planes(arms: list[Arm], start: Constants) -> Study[list[Plane]]:
+def _linearize_study(arms: list[Arm], start: Constants) -> Study[list[Linearization]]:
     def errors_with(constants: Constants) -> Study[list[CachingRow]]:
         parts = yield from together(predict(arm, constants.in_scenario(arm.scenario)) for arm in arms)
         return [row for part in parts for row in part]
@@ -152,54 +152,74 @@ def _study_planes(arms: list[Arm], start: Constants) -> Study[list[Plane]]:
     for rows in elsewhere:  # so that the same figures count in each
         for row, first in zip(rows, here, strict=True):
             row["saturated"] = first["saturated"]
-    planes = []
+    linearizations = []
     for (source, error, noise), *others in zip(*map(_log_errors, [here, *elsewhere]), strict=True):
         slopes = [(error - other[1]) / step for other, step in zip(others, steps, strict=True)]
         if max(map(abs, slopes)) <= _STEEPEST:
-            planes.append(
-                Plane(source, error / noise, dict(zip(constants, np.divide(slopes, noise).tolist(), strict=True)))
+            linearizations.append(
+                Linearization(
+                    source, error / noise, dict(zip(constants, np.divide(slopes, noise).tolist(), strict=True))
+                )
             )
-    return planes
+    return linearizations
 
 
-def _step_planes(runs: list[Measured], performance: Performance) -> list[Plane]:
+def _linearize_steps(runs: list[Measured], performance: Performance) -> list[Linearization]:
     owner, (errors, slopes) = runs[0].scenario.hardware.name, linearized(runs, performance)
     constants = [Constant(owner, name) for name in PRIORS]
     return [
-        Plane(None, error, dict(zip(constants, row, strict=True)))
+        Linearization(None, error, dict(zip(constants, row, strict=True)))
         for error, row in zip(errors.tolist(), slopes.tolist(), strict=True)
     ]
 
 
-def find_planes(arms: Sequence[Arm], runs: Sequence[Measured], start: Constants) -> Study[list[Plane]]:
+def linearize(arms: Sequence[Arm], runs: Sequence[Measured], start: Constants) -> Study[list[Linearization]]:
     studies = [[arm for arm in arms if arm.study == name] for name in dict.fromkeys(arm.study for arm in arms)]
     used = {arm.scenario.hardware.name for arm in arms}
     groups = {name: group for group in by_hardware(runs) if (name := group[0].scenario.hardware.name) in used}
     parts = yield from together(
         [
-            *(_study_planes(study, start) for study in studies),
-            *(call(_step_planes, group, start.hardware[name]) for name, group in groups.items()),
+            *(_linearize_study(study, start) for study in studies),
+            *(call(_linearize_steps, group, start.hardware[name]) for name, group in groups.items()),
         ]
     )
-    return [plane for part in parts for plane in part]
+    return [linearization for part in parts for linearization in part]
 
 
-def solve(planes: Sequence[Plane], start: Constants) -> dict[Constant, float]:
-    """Return the constants that the planes determine, by a Cauchy loss with log-normal priors around `start`."""
+def solve(linearizations: Sequence[Linearization], start: Constants) -> dict[Constant, float]:
+    """Return the constants that the runs determine, by a Cauchy loss with log-normal priors around `start`."""
     from scipy.optimize import least_squares
 
-    # A plane is true only near its origin, so the step-time runs move no further constants but the experts' shares,
-    # which multiply one that the caching runs move.
+    # The linearization holds only near the point where it was made. So the step-time runs move no further constants
+    # but the experts' shares, which multiply one that the caching runs move.
     constants = list(
-        dict.fromkeys(c for plane in planes for c in plane.slopes if plane.source or c.name.endswith("_expert_share"))
+        dict.fromkeys(
+            c
+            for linearization in linearizations
+            for c in linearization.slopes
+            if linearization.source or c.name.endswith("_expert_share")
+        )
     )
     if not constants:
         return {}
-    sizes = Counter(plane.source for plane in planes)
-    weights = np.sqrt([min(1, _MOST_WEIGHT / sizes[plane.source]) if plane.source else 1 for plane in planes])
+    sizes = Counter(linearization.source for linearization in linearizations)
+    weights = np.sqrt(
+        [
+            min(1, _MOST_WEIGHT / sizes[linearization.source]) if linearization.source else 1
+            for linearization in linearizations
+        ]
+    )
     spreads = np.array([constant.prior[1] for constant in constants])
-    slopes = np.array([[plane.slopes.get(constant, 0) for constant in constants] for plane in planes]) * spreads
-    errors, free = np.array([plane.error for plane in planes]), determined(slopes * weights[:, None])
+    slopes = (
+        np.array(
+            [[linearization.slopes.get(constant, 0) for constant in constants] for linearization in linearizations]
+        )
+        * spreads
+    )
+    errors, free = (
+        np.array([linearization.error for linearization in linearizations]),
+        determined(slopes * weights[:, None]),
+    )
     if not free:
         return {}
 

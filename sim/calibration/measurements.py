@@ -16,7 +16,7 @@ from sim.files.records import Record, Records, field_name
 from sim.spec import catalog
 from sim.spec.fields import MAX_TOKENS
 from sim.spec.scenario import Scenario, load_scenario
-from sim.spec.serving import is_vllm_of_2025
+from sim.spec.serving import VLLM_2025, is_vllm_of_2025
 from sim.workload.build import build_workload
 from sim.workload.request import Request, Workload
 
@@ -104,7 +104,8 @@ def _scenario(records: Records, row: Record, setup: Setup, serving: dict[str, An
     data = {
         "model": setup.model or row.get("model") or _guess(records, catalog.MODELS, "model", row.get("modelid")),
         "hardware": setup.hardware or row.get("hardware") or _guess(records, catalog.HARDWARE, "hardware", None),
-        "serving": serving,
+        # A benchmark spreads its clients evenly, and most published tables are older than the current engines.
+        "serving": {"engine": VLLM_2025, "routing": "prefix_aware"} | serving,
         "workload": {"kind": "shared_prefix", "prefix_tokens": 0, **workload},
         "policies": ["hbm" if workload.get("prefix_tokens") else "recompute"],
         "warmup": 0,

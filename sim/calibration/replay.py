@@ -9,7 +9,7 @@ from sim.calibration.measured import Measured
 from sim.engine.log import Timeline
 from sim.engine.simulation import Simulation
 from sim.errors import BadKey, InputError
-from sim.experiment.prepared import Workbench, check_fit
+from sim.experiment.prepared import WorkloadCache, check_fit
 from sim.physics.step import StepModel
 from sim.spec.hardware import Performance
 from sim.spec.scenario import Scenario
@@ -48,7 +48,9 @@ class Replay:
             check_fit(scenario, run.workload.requests)
             alone = scenario.only(scenario.policies[0])
             paths = (
-                Workbench().prepare(alone, "").paths if alone.policies[0].caches else [()] * len(run.workload.requests)
+                WorkloadCache().prepare(alone, "").paths
+                if alone.policies[0].caches
+                else [()] * len(run.workload.requests)
             )
             records = (
                 Simulation(

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from sim.files.records import Record, Records
-from sim.spec.serving import is_vllm_of_2025
+from sim.spec.serving import VLLM_2025, is_vllm_of_2025
 
 # Protocol A does not record the KV type. Its script says FP8; on the H100 the runs fill memory where
 # 16-bit KV would, and on these two where FP8 would.
@@ -21,7 +21,7 @@ def stated(row: Record, key: str) -> bool:
 
 
 def serving_of(records: Records, row: Record, clients: int) -> dict[str, Any]:
-    """vLLM under a protocol's own settings, and any engine but it and SGLang, get the default scheduler."""
+    """vLLM under a protocol's own settings, and any engine but it and SGLang, count as vLLM of 2025."""
     serving = _pool(records, row, "")
     groups = serving["tensor_parallel"] if serving.get("data_parallel_attention") else 1
     serving["max_num_seqs"] = max(
@@ -32,7 +32,7 @@ def serving_of(records: Records, row: Record, clients: int) -> dict[str, Any]:
     if str(row.get("engine")).lower().startswith("sglang"):
         serving["engine"] = "sglang"
     elif str(row.get("engine")).lower() == "vllm" and stated(row, "engineversion") and not stated(row, "protocol"):
-        serving["engine"] = None if is_vllm_of_2025(str(row.get("engineversion"))) else "vllm"
+        serving["engine"] = VLLM_2025 if is_vllm_of_2025(str(row.get("engineversion"))) else "vllm"
     elif str(row.get("engine")).lower() == "trtllm" and groups > 1 and "expert_parallel" in serving:
         serving["hold_prefill_steps"] = 0 if "prefill" in serving else _TRTLLM_HOLD_STEPS
     pair = (str(row.get("model")).lower(), str(row.get("hardware")).lower())

@@ -12,7 +12,7 @@ import numpy as np
 from sim.calibration.caching import CachingRow, caching_figures, predict, with_speedups
 from sim.calibration.caching_runs import Arm, is_study_file, read_arms
 from sim.calibration.fit import by_hardware, fit, from_priors
-from sim.calibration.joint_fit import Constants, Plane, find_planes, solve, starting_constants
+from sim.calibration.joint_fit import Constants, Linearization, linearize, solve, starting_constants
 from sim.calibration.measured import Measured
 from sim.calibration.measurements import Setup, read_measurements
 from sim.calibration.replay import Replay
@@ -157,12 +157,14 @@ def predict_all(arms: Sequence[Arm], constants: Constants | None) -> Study[list[
 
 def unseen_studies(arms: list[Arm], runs: list[Measured]) -> Study[list[CachingRow]]:
     start = yield from starting_constants(arms, runs, afresh=True)
-    return (yield from studies_left_out(arms, start, (yield from find_planes(arms, runs, start))))
+    return (yield from studies_left_out(arms, start, (yield from linearize(arms, runs, start))))
 
 
-def studies_left_out(arms: list[Arm], start: Constants, planes: list[Plane]) -> Study[list[CachingRow]]:
+def studies_left_out(arms: list[Arm], start: Constants, linearizations: list[Linearization]) -> Study[list[CachingRow]]:
     def unseen(source: str) -> Study[list[CachingRow]]:
-        constants = start.changed(solve([plane for plane in planes if plane.source != source], start))
+        constants = start.changed(
+            solve([linearization for linearization in linearizations if linearization.source != source], start)
+        )
         return predict_all([arm for arm in arms if arm.source == source], constants)
 
     parts = yield from together(map(unseen, dict.fromkeys(arm.source for arm in arms)))

@@ -40,14 +40,12 @@ def run(
     sets: Sets = None,
     capacity: Annotated[
         bool | None,
-        typer.Option(
-            help="Search for the rate that each policy sustains, and so its cost. Default: not on a long trace."
-        ),
+        typer.Option(help="Size a fleet for each policy, and so say what to rent. Default: not on a long trace."),
     ] = None,
     seeds: Annotated[int, typer.Option(help="Run this many seeds, for intervals.")] = 1,
     stress: Annotated[
         bool | None,
-        typer.Option(help="Test the verdict against the profile's error. Default: up to 5,000 requests."),
+        typer.Option(help="Test the verdict against the simulator's errors. Default: yes, but for long runs."),
     ] = None,
     timeline: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Chrome trace for Perfetto.")] = None,
     plugins: Plugins = None,
@@ -57,14 +55,14 @@ def run(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Is caching worth it here, and why."""
+    """Is caching worth it here, what should I rent, and why."""
     scenario, delivery = (
         read_scenario(path, sets, plugins),
         Delivery.to(as_json, out, Path(path).stem, "requests.csv", *REPORT_FILES),
     )
     from sim.report.chrome_trace import chrome_trace
     from sim.report.folder import check_replaceable, write_file
-    from sim.report.simulation_views import run_view
+    from sim.report.run_view import run_view
     from sim.report.terminal import progress_bar
     from sim.report.text import to_csv
 
@@ -87,8 +85,7 @@ def run(
     def files() -> "Files":
         from sim.report.plots.run import run_plots
 
-        recommended = result.recommended  # the terminal keeps to one screen without it
-        launched = replace(view, launch=sim.export(scenario, recommended) if recommended else None)
+        launched = replace(view, launch=result.launch)  # the terminal keeps to one screen without it
         return {
             "requests.csv": to_csv(result.requests),
             **report_files(launched, run_plots(result), scenario, command_line()),
@@ -130,7 +127,7 @@ def breakeven(
     else:
         raise InputError("name a scenario, or give both --model and --hardware")
     delivery = Delivery.to(as_json, out, path and f"{Path(path).stem}-breakeven")
-    from sim.report.simulation_views import breakeven_view
+    from sim.report.breakeven_view import breakeven_view
     from sim.report.terminal import progress_bar
 
     with progress_bar("Searching") as progress:
@@ -158,7 +155,7 @@ def sweep(
         list[str] | None,
         typer.Option(metavar="PATH=VALUES", help="a,b,c or from..to:points[:log]; repeatable."),
     ] = None,
-    capacity: Annotated[bool, typer.Option("--capacity", help="Also find each point's cheapest policy.")] = False,
+    capacity: Annotated[bool, typer.Option("--capacity", help="Also find each point's cheapest fleet.")] = False,
     replot: Annotated[
         bool, typer.Option("--replot", help="SCENARIO is a finished sweep's folder: plot it again.")
     ] = False,
@@ -171,7 +168,7 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """How does the answer change. A sweep that was stopped resumes."""
-    from sim.report.simulation_views import sweep_view
+    from sim.report.sweep_view import sweep_view
     from sim.report.terminal import progress_bar
     from sim.report.text import to_csv
     from sim.studies.sweep.axes import parse_vary
@@ -214,10 +211,10 @@ def plan(
         str | None, typer.Option(metavar="A,B,...", help="Default: the three smallest that fit.")
     ] = None,
     tier_scales: Annotated[
-        str, typer.Option(metavar="A,B,...", help="Times each tier's capacity; 0 is none.")
-    ] = "0,0.25,0.5,1,2",
-    max_replicas: int = 64,
-    seeds: Annotated[int, typer.Option(help="A set-up must meet the SLO with this many seeds.")] = 3,
+        str | None, typer.Option(metavar="A,B,...", help="Times each tier's capacity; 0 is none. Default: searched.")
+    ] = None,
+    max_replicas: int = 4096,
+    seeds: Annotated[int, typer.Option(help="A set-up must meet the SLO with this many seeds, and at least 3.")] = 3,
     sets: Sets = None,
     plugins: Plugins = None,
     jobs: Jobs = None,
@@ -226,20 +223,23 @@ def plan(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """The cheapest set-up that meets the SLO."""
+    """The same as run, over shapes of replicas too."""
     scenario, delivery = (
         read_scenario(path, sets, plugins),
         Delivery.to(as_json, out, f"{Path(path).stem}-plan", *REPORT_FILES),
     )
-    from sim.report.simulation_views import plan_view, run_view
+    from sim.report.decision_views import plan_view
     from sim.report.terminal import progress_bar
     from sim.units import parse_number
 
+    scales = None
+    if tier_scales is not None:
+        scales = [parsed(part, "--tier-scales", parse_number) for part in tier_scales.split(",")]
     with progress_bar("Planning") as progress:
         result = sim.plan(
             scenario,
             tensor_parallel=counts(tensor_parallel, "--tensor-parallel"),
-            tier_scales=[parsed(part, "--tier-scales", parse_number) for part in tier_scales.split(",")],
+            tier_scales=scales,
             max_replicas=max_replicas,
             seeds=seeds,
             jobs=jobs,
@@ -252,11 +252,12 @@ def plan(
     def files() -> "Files":
         from sim.report.plots.plan import plan_plots
         from sim.report.plots.timelines import timelines
+        from sim.report.run_view import run_view
 
         plots = plan_plots(result)
-        if result.best:
+        if option := result.sizing.decision.recommended:
             chosen = sim.run(
-                scenario.with_overrides(result.policies[result.best]["cheapest"]["overrides"]),
+                scenario.with_overrides(option.candidate.overrides),
                 capacity=False,
                 stress=False,
                 jobs=jobs,

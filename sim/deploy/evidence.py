@@ -39,6 +39,8 @@ class Evidence:
     keys: dict[str, Given] = field(default_factory=dict)  # of the scenario, by their dotted paths
     model_hints: list[Given] = field(default_factory=list)
     hardware_hint: Given | None = None
+    router_hint: Given | None = None
+    has_service: bool = False  # a Kubernetes Service
     scrapes: list[Scrape] = field(default_factory=list)
     workload: Given | None = None
     assumed: list[str] = field(default_factory=list)

@@ -19,10 +19,16 @@ from sim.files.yaml_reader import MAX_YAML_BYTES, parse_yaml
 
 MAX_LOG_BYTES = 16_000_000
 _YAML_START = re.compile(r"\A(?:[ \t]*(?:#.*|---)?\n)*[ \t]*(?:\{|[\w-]+:(?:[ \t]|$))", re.MULTILINE)
+_COMMENT = r"(?m)(^|\s)#.*"
 _LMCACHE_KEYS = {"chunk_size", "local_cpu", "max_local_cpu_size", "local_disk", "max_local_disk_size", "remote_url"}
 _KEYS_BESIDE = re.compile(
     r"(hardware|serving\.(?:replicas|routing|speculative\.acceptance|weight_dtype)|cache\.tiers\.(?:dram|nvme|remote)\.(?:capacity|scope))=([\w.+-]+)"
 )
+_ROUTER_MARKS = {
+    "llm_d": r"\bkind:\s*(InferencePool|EndpointPickerConfig)\b",
+    "dynamo": r"--router-mode[\s=\"',-]+kv\b",
+    "sglang": r"\bsglang_router\.launch",
+}
 _KINDS = "a launch command, a manifest, LMCache's settings, a start-up log, metrics or an inference-perf config"
 
 
@@ -40,6 +46,7 @@ def read_file(path: Path, evidence: Evidence) -> None:
             replicas = sum(_read_yaml(document, file, evidence) for document in documents)
         else:
             replicas = read_commands(Shell(file).commands(text), file, evidence)
+        _note_router(re.sub(_COMMENT, "", text), file, evidence)
         if not replicas and evidence == before:
             raise InputError(f"{path}: found nothing of vLLM, SGLang or LMCache in it; give {_KINDS}")
         if replicas > 1:
@@ -48,9 +55,17 @@ def read_file(path: Path, evidence: Evidence) -> None:
             evidence.keys |= {
                 key: Given(parse_yaml(value, file)[0], f"{file}: {STATED}") for key, value in _KEYS_BESIDE.findall(line)
             }
-        text = re.sub(r"(?m)(^|\s)#.*", "", text)
+        text = re.sub(_COMMENT, "", text)
     if hardware := hardware_in(text):
         evidence.hardware_hint = Given(hardware, file)
+
+
+def _note_router(text: str, file: str, evidence: Evidence) -> None:
+    if re.search(r"""\bkind["']?:\s*["']?Service\b""", text):
+        evidence.has_service = True
+    for router, mark in _ROUTER_MARKS.items():
+        if re.search(mark, text):
+            evidence.router_hint = Given(router, file)
 
 
 def _documents(text: str) -> list[str]:

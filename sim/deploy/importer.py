@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sim.deploy.draft import Draft, Settings, count
-from sim.deploy.evidence import SGLANG, Evidence, Given
+from sim.deploy.evidence import Evidence, Given
 from sim.deploy.files import read_file
 from sim.deploy.hub_names import HUB_NAMES, catalog_model, weight_dtype_in
 from sim.deploy.metrics import Observed, observed_traffic
@@ -65,6 +65,7 @@ def import_files(
     deployed = _choose_policies(flags, evidence, draft)
     if "serving.replicas" not in draft.values:
         draft.assumed.append("There is one replica.")
+    _choose_router(evidence, draft)
     draft.assumed += [
         "Prices are those of the hardware profile, and the SLO is 2 s of TTFT and 50 ms of TPOT.",
         *evidence.assumed,
@@ -126,6 +127,18 @@ def _choose_hardware(hardware: catalog.Reference | None, evidence: Evidence, dra
         )
 
 
+def _choose_router(evidence: Evidence, draft: Draft) -> None:
+    """It matters even to a lone replica, since the decision may add others."""
+    if "serving.routing" in draft.values:
+        return
+    if hint := evidence.router_hint:
+        draft.assume("serving.routing", hint.value, f"The router is {hint.value}, since {hint.source} mentions it.")
+    elif evidence.has_service or "serving.replicas" in draft.values:
+        draft.assume("serving.routing", "random", "Requests are routed at random, as a plain Service routes them.")
+    else:
+        draft.assumed.append("Further replicas would stand behind llm-d's router; serving.routing names another.")
+
+
 def _order_tiers(draft: Draft) -> None:
     """A scenario lists its tiers nearest first."""
     for medium in ("dram", "nvme", "remote"):
@@ -150,7 +163,7 @@ def _choose_policies(flags: Settings, evidence: Evidence, draft: Draft) -> str:
         * _CANDIDATE_SHARE
     )
     cache = {
-        "connector": "hicache" if scenario.serving.engine == SGLANG else "vllm",
+        "connector": scenario.serving.own_connector,
         "tiers": {"dram": {"capacity": SIZE.short(size)}},
     }
     policies = ["recompute", "hbm", {"name": CANDIDATE, "kind": "load", "cache": cache}]

@@ -36,13 +36,8 @@ def export(scenario: Scenario, policy: str | None = None) -> ExportResult:
     own = scenario.only(chosen)
     own = own.tuned(serving=own.serving.entry)
     product = re.sub(r" \(changed\)$", "", own.cache.connector_in_use.name) if own.cache.tiers else None
-    engine = (
-        SGLANG
-        if product == "hicache"
-        else VLLM
-        if product in ("vllm", "lmcache_server")
-        else own.serving.engine or VLLM
-    )
+    simulated = SGLANG if own.serving.engine == SGLANG else VLLM
+    engine = SGLANG if product == "hicache" else VLLM if product in ("vllm", "lmcache_server") else simulated
     launch = Launch(engine)
     if own.serving.engine != engine:
         launch.notes.append(

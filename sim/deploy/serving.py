@@ -8,7 +8,7 @@ from sim.deploy.hub_names import weight_dtype_in
 from sim.errors import InputError
 from sim.physics.kv import engine_layout, kv_copies
 from sim.spec.scenario import Scenario
-from sim.spec.serving import is_vllm_of_2025
+from sim.spec.serving import VLLM_2025, is_vllm_of_2025
 from sim.units import parse_number
 
 _ACCEPTANCE = 0.7
@@ -18,9 +18,7 @@ _KV_DTYPES = {"fp8": "fp8", "fp4": "fp4", "int8": "int8", "bf16|bfloat16": "bf16
 def read_serving(flags: Settings, evidence: Evidence, draft: Draft) -> None:
     sglang = evidence.engine is not None and evidence.engine.value == SGLANG
     if evidence.version and is_vllm_of_2025(evidence.version.value):
-        draft.assumed.append(
-            f"serving.engine is left unset, which means vLLM as it was in 2025 ({evidence.version.source})."
-        )
+        draft.set("serving.engine", evidence.version, lambda _: VLLM_2025)
     elif evidence.engine:
         draft.set("serving.engine", evidence.engine)
     else:

@@ -30,7 +30,7 @@ class Clients:
                 for earlier in sequence.request.after:
                     self._followers[earlier].append(sequence)
         self._phases = deque(workload.phases or [Phase(0, len(sequences), 0.0, workload.concurrency)])
-        self._unsent: deque[Sequence] = deque()  # a closed loop's sessions that have not started
+        self._unsent: deque[list[Sequence]] = deque()  # the first requests of a closed loop's sessions to come
         self._timetable: list[tuple[float, Sequence]] = []  # an open loop's, with when each is known; the next is last
         self._session_left: Counter[int] | None = None  # requests, in a closed loop
         self._unfinished = 0  # of the phase's requests that have been given a time
@@ -46,9 +46,13 @@ class Clients:
         self._limit_s, self._session_left = start_s + phase.limit_s, None
         if phase.concurrency:
             self._session_left = Counter(sequence.request.session for sequence in sequences)
-            self._unsent = deque(openers[phase.concurrency :])
-            for sequence in openers[: phase.concurrency]:
-                self._send(sequence, start_s)
+            # A session that is taken up at a fan-out starts with several requests.
+            sessions: dict[int, list[Sequence]] = defaultdict(list)
+            for sequence in openers:
+                sessions[sequence.request.session].append(sequence)
+            self._unsent = deque(sessions.values())
+            for _ in range(min(phase.concurrency, len(sessions))):
+                self._start_session(start_s)
         elif self._free_slots is not None:
             for sequence in openers:
                 self._send(sequence, sequence.request.arrival_s - phase.start_s + start_s)
@@ -75,11 +79,15 @@ class Clients:
         if self._session_left is not None:
             self._session_left[sequence.request.session] -= 1
             if not self._session_left[sequence.request.session] and self._unsent:
-                self._send(self._unsent.popleft(), now)
+                self._start_session(now)
         if not self._unfinished:
             self._meter.phase_ended()
             if self._phases:
                 self._begin_phase(now)
+
+    def _start_session(self, start_s: float) -> None:
+        for sequence in self._unsent.popleft():
+            self._send(sequence, start_s)
 
     def _stamp(self, sequence: Sequence, arrival_s: float) -> None:
         record = sequence.record

@@ -1,5 +1,6 @@
 """A router in front of a pool of replicas, and the views that it is given of them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,39 @@ from sim.policy.interfaces import Router
 from sim.policy.views import FleetView, ReplicaView, RequestView
 
 _WHOLE_NUMBERS = (int, np.integer)
+_CHANCE_DEVIATIONS = 3
+
+
+class _UntimedLoad:
+    """The load of each replica while the caches are filled.
+
+    Those requests take no time, so no queue ever forms. A router that leaves a prefix's replica only when that one is
+    busy would then send a common system prompt to one replica for ever, whereas in service some burst spreads it. So a
+    replica counts as saturated while it has had more than its share of the requests, by more than chance.
+    """
+
+    def __init__(self, replicas: int) -> None:
+        self.applies = False
+        self._requests = [0] * replicas
+        self._fair_share = 0.0
+        self._most_by_chance = 0.0
+
+    def add(self, replica: int) -> None:
+        self._requests[replica] += 1
+        self._fair_share += 1 / len(self._requests)
+        self._most_by_chance = self._fair_share + _CHANCE_DEVIATIONS * math.sqrt(self._fair_share)
+
+    def reported(self, replica: int) -> tuple[int, float]:
+        return (1, 1.0) if self._requests[replica] > self._most_by_chance else (0, 0.0)
 
 
 class _LiveView(ReplicaView):
-    def __init__(self, replica: Replica) -> None:
-        self._replica, self._queues, self._kv = replica, replica.queues, replica.kv
+    def __init__(self, replica: Replica, position: int, untimed: _UntimedLoad) -> None:
+        self._replica = replica
+        self._queues = replica.queues
+        self._kv = replica.kv
+        self._position = position
+        self._untimed = untimed
 
     @property
     def queued(self) -> int:
@@ -32,7 +61,7 @@ class _LiveView(ReplicaView):
 
     @property
     def reported(self) -> tuple[int, float]:
-        return self._replica.reported()
+        return self._untimed.reported(self._position) if self._untimed.applies else self._replica.reported()
 
     def cached_tokens(self, request: RequestView) -> int:
         return self._kv.prefixes.hit(request.path, request.prompt_tokens)
@@ -56,7 +85,8 @@ class Pool:
     ) -> None:
         self.replicas = replicas
         self._env, self._router, self._stream = env, router, stream
-        self._views = tuple(_LiveView(replica) for replica in replicas)
+        self._untimed = _UntimedLoad(len(replicas))
+        self._views = tuple(_LiveView(replica, position, self._untimed) for position, replica in enumerate(replicas))
         self._active = [0] * len(replicas)
         self._routed: dict[Sequence, tuple[RequestView, int]] = {}
 
@@ -73,7 +103,10 @@ class Pool:
         """Route a request that is over as soon as it arrives."""
         if len(self.replicas) == 1:
             return self.replicas[0]
+        self._untimed.applies = True
         chosen = self._choose(request)
+        self._untimed.applies = False
+        self._untimed.add(chosen)
         self._router.prefilled(request, chosen)
         self._router.finished(request, chosen)
         return self.replicas[chosen]

@@ -61,7 +61,7 @@ class Replica:
         context, capacity_bytes, decodes = kind
         self.number = number
         self._shared, self._env, self._cost, self._decodes = shared, context.env, context.step, decodes
-        self._plans_ahead = context.serving.engine is not None
+        self._plans_ahead = context.serving.is_current
         self._arrived: list[Sequence] = []  # too late for the step after the present one
         self._unscheduled = 0  # left in the queue by the last plan
         self._reported = (0, 0)  # the queue and the bytes that requests held, when the last step ended

@@ -1,4 +1,4 @@
-"""What makes two runs the same: the scenario, the contents of its files, its plug-ins, and this program."""
+"""What makes two runs the same: the scenario but for its prices, its files and plug-ins, and this program."""
 
 import hashlib
 import json
@@ -15,6 +15,7 @@ from sim.experiment.task import Task
 from sim.spec.plugins import Plugin
 from sim.version import VERSION
 
+_PRICE_KEYS = {"usd_per_hour", "usd_per_gb_month", "usd_per_month", "comes_with_node", "source"}
 _CLASS_TRACKING_ID = re.compile(r"[0-9a-f]{32}")  # cloudpickle draws one at random for each class
 
 
@@ -72,15 +73,18 @@ class Identities:
             self._plugins[plugin] = _plugin_digest(plugin)
         traffic = _hash([data["workload"], data["seed"], [self._files[path] for path in paths]])
         plugins = {name: self._plugins[plugin] for name, plugin in scenario.plugins.items()}
-        return Keys(
-            _hash(
-                [
-                    program_version(),
-                    data,
-                    traffic,
-                    plugins,
-                    [value for key, value in vars(task).items() if key != "scenario"],
-                ]
-            ),
-            traffic,
-        )
+        options = [value for key, value in vars(task).items() if key != "scenario"]
+        return Keys(_hash([program_version(), _without_prices(data), traffic, plugins, options]), traffic)
+
+
+def _without_prices(scenario: dict[str, Any]) -> dict[str, Any]:
+    """Leave out what only the bill depends on, and the labels that change when a user sets a price."""
+
+    def unpriced(section: Any) -> Any:
+        if not isinstance(section, dict):
+            return section
+        return {key: value for key, value in section.items() if key not in _PRICE_KEYS}
+
+    hardware = {key: unpriced(section) for key, section in scenario["hardware"].items() if key != "name"}
+    tiers = {name: unpriced(tier) for name, tier in scenario["cache"]["tiers"].items()}
+    return scenario | {"hardware": hardware, "cache": scenario["cache"] | {"tiers": tiers}}

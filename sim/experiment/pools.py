@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sim.errors import WorkerLost
-from sim.experiment.prepared import Workbench
+from sim.experiment.prepared import WorkloadCache
 from sim.experiment.shipping import dumps
 from sim.experiment.task import Call, Task, perform
 
@@ -42,9 +42,9 @@ def packed(work: Task | Call) -> bytes:
 def in_worker(work: Task | Call, traffic_key: str) -> Any:
     if isinstance(work, Call):
         return work.function(*work.arguments)
-    if not hasattr(_thread, "bench"):
-        _thread.bench = Workbench()
-    return perform(work, traffic_key, _thread.bench, lambda share: None)
+    if not hasattr(_thread, "workloads"):
+        _thread.workloads = WorkloadCache()
+    return perform(work, traffic_key, _thread.workloads, lambda share: None)
 
 
 def _unpack_and_run(payload: bytes, traffic_key: str) -> Any:

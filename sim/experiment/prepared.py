@@ -1,10 +1,12 @@
 """A scenario's requests and their prefix tree, which runs of the same traffic share."""
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from cachetools import LRUCache
 
 from sim.cache.tree import NodePath, Resumes, build_paths
 from sim.errors import BadKey
@@ -14,22 +16,24 @@ from sim.physics.cache_size import tokens_to_settle
 from sim.physics.kv import KvLayout, engine_layout
 from sim.physics.ledger import Ledger, pool_ledgers
 from sim.spec.scenario import AUTO, Scenario
-from sim.spec.workload import Generated, endless_parts
+from sim.spec.workload import Generated, Trace, parts_of
 from sim.units import SIZE
 from sim.workload.build import build_workload, expected_requests
-from sim.workload.endless import MAX_LEAD_IN_REQUESTS, EndlessTraffic
 from sim.workload.request import Request, Workload
-from sim.workload.window import Window, is_open_loop, window_of
+from sim.workload.steady_state import MAX_LEAD_IN_REQUESTS, SteadyStateTraffic, session_sources
+from sim.workload.traces.sample import LEAST_REQUESTS, LEAST_SESSIONS
+from sim.workload.window import Window, is_batch, window_of
 
 T = TypeVar("T")
 
 MAX_PREFILL_STEPS = 10_000_000
 # The least and the most requests of the past that are generated for the caches' sake. A run goes further back than
 # its caches need, so that the working set which it reports is that of a long run too.
-_RUN_HISTORY, _PROBE_HISTORY = (16_000, MAX_LEAD_IN_REQUESTS), (0, 30_000)
+_RUN_HISTORY = (16_000, MAX_LEAD_IN_REQUESTS)
+_SEARCH_HISTORY = (0, 30_000)
 _LONG_SESSION_REQUESTS = 64
 _LARGE_REQUESTS = 100_000
-_KEPT_REQUESTS = 200_000  # beyond the traffic that was used last
+_KEPT_REQUESTS = 300_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class PreparedScenario:
     def window(self, scenario: Scenario, cache_tokens: float) -> Window:
         if not isinstance(scenario.warmup, str):
             return window_of(self.workload, scenario.warmup)
-        if self.workload.cut or not (self.workload.concurrency or is_open_loop(self.workload)):
+        if self.workload.measuring or is_batch(self.workload):
             return window_of(self.workload, 0)
         return auto_window(self.workload, self.reusable, cache_tokens)
 
@@ -74,53 +78,79 @@ def check_fit(scenario: Scenario, requests: list[Request]) -> None:
         )
 
 
-class Workbench:
+class _Kept(NamedTuple):
+    value: Any
+    requests: int
+
+
+class WorkloadCache:
     """The traffic that one thread has prepared lately. No two threads share one."""
 
     def __init__(self) -> None:
-        self._recent: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._recent: LRUCache[Hashable, _Kept] = LRUCache(_KEPT_REQUESTS, getsizeof=attrgetter("requests"))
 
-    def prepare(self, scenario: Scenario, traffic_key: str, *, probe: bool = False) -> PreparedScenario:
+    def prepare(self, scenario: Scenario, traffic_key: str, *, in_search: bool = False) -> PreparedScenario:
         """Scenarios with the same `traffic_key` have the same requests. Raises `BadKey` for one that cannot run."""
-        serving, spec = scenario.serving, scenario.workload
-        ledger = _tightest_ledger(scenario)  # it fails before a long trace is read
-        layout, block = engine_layout(scenario), serving.block_size
-        key: Hashable = traffic_key
-        if not probe:
-            _check_a_sample(scenario)
-        if scenario.warmup == AUTO and endless_parts(spec):
-            traffic = self._kept((key, AUTO), lambda: EndlessTraffic(spec, scenario.seed), len)
-            history = traffic.history_for(tokens_to_settle(scenario), *(_PROBE_HISTORY if probe else _RUN_HISTORY))
-            workload = traffic.workload(*history)
-            if not probe:
-                window = window_of(workload, 0)
-                check_fit(scenario, workload.requests[window.first : window.stop])
-            workload = _fitting(workload, layout, ledger.sequence_limit_bytes)
-            key = (key, history, len(workload.requests))
-        else:
-            workload = self._kept(key, lambda: build_workload(spec, scenario.seed), _size)
-            check_fit(scenario, workload.requests)
-
-        stores_prompts = not scenario.cache.connector_in_use.stores_outputs
-        resumes = Resumes(serving.checkpoint_tokens, bool(serving.engine), bool(serving.engine) or stores_prompts)
-        resumes = resumes if layout.needs_snapshots else Resumes()
+        workload, workload_key = self._workload(scenario, traffic_key, in_search)
+        layout = engine_layout(scenario)
+        block = scenario.serving.block_size
+        resumes = _resumes(scenario) if layout.needs_snapshots else Resumes()
         merges = not layout.needs_snapshots and _only_lrus(scenario) and _has_long_sessions(workload)
 
         def index() -> PreparedScenario:
             paths = build_paths(workload.requests, layout, block, resumes, merges_turns=merges)
             return PreparedScenario(workload, layout, paths, Reusable.of(workload, paths, block))
 
-        return self._kept((key, layout, block, resumes, merges), index, lambda made: _size(made.workload))
+        return self._kept((workload_key, layout, block, resumes, merges), index, lambda _: _size(workload))
 
-    def _kept(self, key: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:
+    def _workload(self, scenario: Scenario, traffic_key: str, in_search: bool) -> tuple[Workload, Hashable]:
+        """Return the requests, and a key that is equal where they are."""
+        ledger = _tightest_ledger(scenario)  # it fails before a long trace is read
+        if not in_search:
+            _check_a_sample(scenario)
+        traffic = None
+        if scenario.warmup == AUTO:
+            traffic = self._kept((traffic_key, AUTO), lambda: _steady_state(scenario), lambda made: len(made or ()))
+        if traffic is None:
+            _refuse_drawing(scenario)
+            workload = self._kept(traffic_key, lambda: build_workload(scenario.workload, scenario.seed), _size)
+            check_fit(scenario, workload.requests)
+            return workload, traffic_key
+        history = traffic.history_for(tokens_to_settle(scenario), *(_SEARCH_HISTORY if in_search else _RUN_HISTORY))
+        workload = traffic.workload(*history)
+        if not in_search:
+            window = window_of(workload, 0)
+            check_fit(scenario, workload.requests[window.first : window.stop])
+        workload = _fitting(workload, engine_layout(scenario), ledger.sequence_limit_bytes)
+        return workload, (traffic_key, history, len(workload.requests))
+
+    def _kept(self, key: Hashable, make: Callable[[], T], requests: Callable[[T], int]) -> T:
         if key not in self._recent:
-            while len(self._recent) > 1 and sum(count for _, count in self._recent.values()) > _KEPT_REQUESTS:
-                self._recent.popitem(last=False)
             made = make()
-            self._recent[key] = (made, size(made))
-        self._recent.move_to_end(key)
-        value: T = self._recent[key][0]
+            # However long a workload is, it stays beside its index.
+            self._recent[key] = _Kept(made, min(requests(made), _KEPT_REQUESTS // 2))
+        value: T = self._recent[key].value
         return value
+
+
+def _steady_state(scenario: Scenario) -> SteadyStateTraffic | None:
+    sources = session_sources(scenario.workload, scenario.seed)
+    return SteadyStateTraffic(sources, getattr(scenario.workload, "concurrency", None)) if sources else None
+
+
+def _refuse_drawing(scenario: Scenario) -> None:
+    if any(isinstance(part, Trace) and part.sessions for part in parts_of(scenario.workload)):
+        raise BadKey(
+            "workload.sessions",
+            f"sessions are drawn only with `warmup: auto`, from a trace of at least {LEAST_SESSIONS} sessions and "
+            f"{LEAST_REQUESTS} requests; remove this key",
+        )
+
+
+def _resumes(scenario: Scenario) -> Resumes:
+    serving = scenario.serving
+    stores_prompts = not scenario.cache.connector_in_use.stores_outputs
+    return Resumes(serving.checkpoint_tokens, serving.is_current, serving.is_current or stores_prompts)
 
 
 def _only_lrus(scenario: Scenario) -> bool:

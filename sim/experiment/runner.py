@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from sim.errors import BadKey, InputError, WorkerLost
 from sim.experiment.identity import Identities, Keys
 from sim.experiment.pools import ProcessPool, WorkerPool
-from sim.experiment.prepared import Workbench
+from sim.experiment.prepared import WorkloadCache
 from sim.experiment.progress import Progress, silent
 from sim.experiment.store import Store
 from sim.experiment.study import Study
@@ -45,10 +45,10 @@ class Runner:
         if jobs is not None and jobs < 1:
             raise InputError(f"jobs: must be 1 or more, found {jobs}")
         self._jobs, self._scheduler, self._progress = jobs, scheduler, progress
-        self._store, self._identities, self._bench = (
+        self._store, self._identities, self._workloads = (
             Store(None if keep is None else Path(keep)),
             Identities(),
-            Workbench(),
+            WorkloadCache(),
         )
         self._pool: WorkerPool | None = None
         self._resumable: deque[Callable[[], None]] = deque()
@@ -132,8 +132,8 @@ class Runner:
         """A run under `load` first waits for the same one under `adaptive`, if that is wanted too."""
         while self._asked:
             keys, work = self._asked.popleft()
-            choosier = work.choosier if isinstance(work, Task) else None
-            other = self._identities.keys(choosier).run if choosier else None
+            adaptive = work.under_adaptive if isinstance(work, Task) else None
+            other = self._identities.keys(adaptive).run if adaptive else None
             if other in self._results:
                 self._share_or_queue(keys, work, self._results[other])
             elif other in self._askers:
@@ -158,7 +158,7 @@ class Runner:
             if isinstance(work, Call):
                 self._settle(keys, work, partial(work.function, *work.arguments))
             else:
-                self._settle(keys, work, partial(perform, work, keys.traffic, self._bench, self._report))
+                self._settle(keys, work, partial(perform, work, keys.traffic, self._workloads, self._report))
             return
         while self._queued and len(self._running) < pool.slots:
             keys, work = self._queued.popleft()

@@ -5,27 +5,37 @@ plain sequential code while the runner works on many studies at once.
 """
 
 from collections.abc import Callable, Generator, Iterable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from sim.experiment.task import Call, Outcome, Task
+from sim.measure.money import priced
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 Study = Generator[Any, Any, T]
 
 
 def simulate(scenario: Scenario, policy: Policy, **options: Any) -> Study[Outcome]:
     """Run one policy with the options of a `Task`. Raises `BadKey` or `InputError` where the scenario cannot run."""
-    outcome: Outcome = yield Task(scenario.only(policy), **options)
-    return outcome
+    alone = scenario.only(policy)
+    outcome: Outcome = yield Task(alone, **options)
+    return replace(outcome, summary=outcome.summary | {"metrics": priced(outcome.metrics, alone)})
 
 
 def call(function: Callable[..., T], *arguments: Any) -> Study[T]:
     """Run a function on a free core."""
     result: T = yield Call(function, arguments)
     return result
+
+
+def both(one: Study[T], other: Study[U]) -> Study[tuple[T, U]]:
+    """Run two studies of different kinds side by side."""
+    first, second = yield [one, other]
+    return first, second
 
 
 def together(studies: Iterable[Study[T]]) -> Study[list[T]]:

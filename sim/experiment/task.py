@@ -11,13 +11,13 @@ from sim.collector import collector_paused
 from sim.engine.log import Timeline
 from sim.engine.sampler import Sample, Sampler
 from sim.engine.simulation import Simulation
-from sim.experiment.prepared import Workbench
+from sim.experiment.prepared import WorkloadCache
 from sim.measure.metrics import measure
 from sim.measure.records import Columns, request_columns, select, source_names
 from sim.measure.settling import Cause, unsettled
-from sim.measure.strain import strain_of
+from sim.measure.slo_margin import slo_margin_of
 from sim.measure.traffic import traffic_facts
-from sim.measure.types import Metrics, Strain, TrafficFacts
+from sim.measure.types import Metrics, SloMargin, TrafficFacts
 from sim.physics.cache_size import cache_tokens
 from sim.spec.scenario import Scenario
 
@@ -28,11 +28,11 @@ class Task:
     detail: bool = False  # whether to keep the row of each request, and samples of the cluster
     timeline: bool = False  # whether to keep every step and transfer
     link_speed: float = 1.0  # times the rate of every link that carries KV
-    probe: bool = False  # a search has written this traffic, so a request too long for KV memory is left out
+    in_search: bool = False  # a search has written this traffic, so a request too long for KV memory is left out
     settle_tokens: float = 0.0  # the size of cache that `warmup: auto` waits for, where it exceeds this policy's
 
     @property
-    def choosier(self) -> "Task | None":
+    def under_adaptive(self) -> "Task | None":
         """The same run under `adaptive`, if this one is under `load`. Where that declines nothing, the two are one."""
         (policy,) = self.scenario.policies
         if policy.kind != "load" or self.scenario.plugins:
@@ -51,7 +51,7 @@ class Call:
 
 class Summary(TypedDict):
     metrics: Metrics
-    strain: Strain
+    slo_margin: SloMargin
     unsettled: list[Cause]
     traffic: TrafficFacts
     samples: list[Sample]
@@ -69,23 +69,23 @@ class Outcome:
         return self.summary["metrics"]
 
     @property
-    def strain(self) -> Strain:
-        return self.summary["strain"]
+    def slo_margin(self) -> SloMargin:
+        return self.summary["slo_margin"]
 
     @property
     def traffic(self) -> TrafficFacts:
         return self.summary["traffic"]
 
 
-def perform(task: Task, traffic_key: str, bench: Workbench, report: Callable[[float], None]) -> Outcome:
+def perform(task: Task, traffic_key: str, workloads: WorkloadCache, report: Callable[[float], None]) -> Outcome:
     """Run a task here. `report` is told now and then what share of it is done."""
     with collector_paused():  # around a call, so that the run's objects are gone before the collector looks again
-        return _perform(task, traffic_key, bench, report)
+        return _perform(task, traffic_key, workloads, report)
 
 
-def _perform(task: Task, traffic_key: str, bench: Workbench, report: Callable[[float], None]) -> Outcome:
+def _perform(task: Task, traffic_key: str, workloads: WorkloadCache, report: Callable[[float], None]) -> Outcome:
     scenario, timeline = task.scenario, Timeline() if task.timeline else None
-    prepared, held_tokens = bench.prepare(scenario, traffic_key, probe=task.probe), cache_tokens(scenario)
+    prepared, held_tokens = workloads.prepare(scenario, traffic_key, in_search=task.in_search), cache_tokens(scenario)
     workload, reusable = prepared.workload, prepared.reusable
     window = prepared.window(scenario, max(held_tokens, task.settle_tokens))
     timed = workload.requests[window.timed :]
@@ -98,12 +98,12 @@ def _perform(task: Task, traffic_key: str, bench: Workbench, report: Callable[[f
     metrics = measure(log, rows, scenario, workload, reusable.tokens, not causes)
     summary: Summary = {
         "metrics": metrics,
-        "strain": strain_of(log, rows, metrics, scenario),
+        "slo_margin": slo_margin_of(log, rows, metrics, scenario),
         "unsettled": causes,
         "traffic": traffic_facts(workload, reusable, window, prepared.layout),
         "samples": sampler.samples if sampler else [],
         "always_loaded": log.at_end.counters.always_loaded,
     }
-    if task.detail and workload.cut:
+    if task.detail and workload.measuring:
         rows = select(rows, rows["measured"]) | {"request": np.arange(metrics["requests"])}
     return Outcome(summary, rows if task.detail else None, timeline)

@@ -7,10 +7,12 @@ import sim
 from sim.errors import InputError
 from sim.explorer.charts import charts
 from sim.explorer.workspace import Workspace
-from sim.report.simulation_views import breakeven_view, run_view
-from sim.report.view import NONE, number, rate, seconds, share, size
+from sim.report.breakeven_view import breakeven_view
+from sim.report.decision_views import tiers_cell
+from sim.report.run_view import run_view
+from sim.report.view import NONE, dollars, number, rate, seconds, share, size
 from sim.spec.scenario import Scenario
-from sim.studies.money_text import usd
+from sim.spec.serving import fleet_text
 from sim.studies.run import RunResult
 
 Figure = tuple[str, str]  # its label, and its value
@@ -41,34 +43,35 @@ def idle_answer(scenario: Scenario) -> dict[str, Any]:
 def run_answer(result: RunResult) -> dict[str, Any]:
     view = run_view(result)
     return {
-        "verdict": view.headline,
-        "recommendation": f"{view.brief.recommendation} {view.brief.saving}" if view.brief else None,
+        "verdict": view.headline.split("\n"),
+        "decided": view.brief is not None,
         "policies": {name: _policy_figures(result, name) for name in result.policies},
-        "chosen": result.recommended,
+        "chosen": result.verdict.cheapest or result.verdict.best,
         "charts": charts(result),
         "tables": [asdict(table) for table in view.tables],
         "details": [asdict(table) for table in view.details],
-        "reasons": view.points,
+        "reasons": [*view.points, *view.more_points],
         "warnings": view.warnings,
-        "launch": sim.export(result.scenario, result.recommended).to_dict() if result.recommended else None,
+        "launch": result.launch and result.launch.to_dict(),
     }
 
 
 def _policy_figures(result: RunResult, name: str) -> list[Figure]:
-    metrics = result.policies[name]
-    ttft = ("Mean TTFT", "overloaded" if metrics["overloaded"] else seconds(metrics["ttft_s"]["mean"]))
-    if result.capacity is None:
-        served = ("Requests a second", number(metrics["requests_per_s"]))
+    sizing = result.findings.sizing
+    if sizing is None:
+        metrics = result.policies[name]
         return [
-            ttft,
+            ("Mean TTFT", "overloaded" if metrics["overloaded"] else seconds(metrics["ttft_s"]["mean"])),
             ("Hit rate", share(metrics["hit_rate"])),
             ("Within the SLO", share(metrics["slo_attainment"])),
-            served,
+            ("Requests a second", number(metrics["requests_per_s"])),
         ]
-    capacity = result.capacity["policies"][name]
+    option = sizing.decision.recommended if name == result.verdict.cheapest else sizing.decision.options[name]
+    if option is None:
+        return [("Cost a month", NONE)]
     return [
-        ("Cost a month", NONE if capacity["usd_per_month"] is None else usd(capacity["usd_per_month"])),
-        ("Accelerators needed", number(capacity["accelerators"] and round(capacity["accelerators"], 2))),
-        ("This fleet's max req/s", number(capacity["max_requests_per_s"])),
-        ttft,
+        ("Cost a month", dollars(option.usd_per_month)),
+        ("Replicas x accelerators", fleet_text(option.candidate.scenario.serving)),
+        ("Tier", tiers_cell(option.tier_bytes)),
+        ("Mean TTFT", seconds(option.outcome.metrics["ttft_s"]["mean"])),
     ]

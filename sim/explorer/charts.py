@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from sim.report.plots.load_curves import SHOWN_RATIO
 from sim.report.plots.style import OTHER_COLOURS, policy_colours
 from sim.report.view import dollars, number, seconds, share, size
 from sim.spec.scenario import Slo
-from sim.studies.money_types import CapacityFigures, TierValue
+from sim.studies.json_types import CapacityJson, TierValueJson
 from sim.studies.run import RunResult
 
 Chart = dict[str, Any]
-_SHOWN_RATIO = 4  # times the SLO: a run that is further off is drawn at the top edge
 
 
 def charts(result: RunResult) -> list[Chart]:
     found = list(_load_curves(result.capacity, result.scenario.slo)) if result.capacity else []
-    for name, value in (result.details["tier_values"] or {}).items():
+    for name, value in (result.tier_values or {}).items():
         found += _savings(name, value)
     return found
 
 
-def _load_curves(capacity: CapacityFigures, slo: Slo) -> Iterator[Chart]:
+def _load_curves(capacity: CapacityJson, slo: Slo) -> Iterator[Chart]:
     curves = {name: figures["curve"] for name, figures in capacity["policies"].items()}
     colours = policy_colours(curves)
     limits: list[tuple[str, Literal["ttft_s", "tpot_s"], float]] = [
@@ -31,7 +31,7 @@ def _load_curves(capacity: CapacityFigures, slo: Slo) -> Iterator[Chart]:
         latencies = [point[key] for curve in curves.values() for point in curve]
         if not limit_s or not all(latencies):  # a logarithmic axis has no zero
             continue
-        top_s = _SHOWN_RATIO * max(limit_s, min(latencies))
+        top_s = SHOWN_RATIO * max(limit_s, min(latencies))
         series = [
             {
                 "name": name,
@@ -40,7 +40,7 @@ def _load_curves(capacity: CapacityFigures, slo: Slo) -> Iterator[Chart]:
                     {
                         "x": point["requests_per_s"],
                         "y": min(point[key], top_s),
-                        "clipped": point[key] > top_s,
+                        "clipped": point[key] > top_s or point["overloaded"],
                         "text": f"{name}: {seconds(point[key])} at {number(point['requests_per_s'])} req/s, "
                         + ("overloaded" if point["overloaded"] else f"{share(point['slo_attainment'])} in the SLO"),
                     }
@@ -60,21 +60,20 @@ def _load_curves(capacity: CapacityFigures, slo: Slo) -> Iterator[Chart]:
         }
 
 
-def _savings(name: str, value: TierValue) -> Iterator[Chart]:
+def _savings(name: str, value: TierValueJson) -> Iterator[Chart]:
     points = [
         {
             "x": point["capacity_bytes"],
             "y": point["saves_usd_per_month"],
             "error": point["error_usd_per_month"] if point["capacity_bytes"] else 0,
-            "text": f"{size(point['capacity_bytes'])} saves {dollars(point['saves_usd_per_month'])} a month, "
-            f"+/- {dollars(point['error_usd_per_month'])}"
+            "text": f"{size(point['capacity_bytes'])} saves {dollars(point['saves_usd_per_month'])} a month"
             if point["capacity_bytes"]
             else "Without the tier",
         }
         for point in value.get("sizes", ())
         if point["capacity_bytes"] is not None and point["saves_usd_per_month"] is not None
     ]
-    if len(points) > 1:
+    if len(points) > 2:
         yield {
             "id": f"sizes of {name}",
             "title": f"What '{name}' saves a month, after its price",

@@ -19,7 +19,7 @@ from sim.explorer.answers import refusal, run_answer
 from sim.explorer.workspace import MAX_RUN_S, USE_THE_COMMAND_LINE, Workspace
 from sim.report.html import report
 from sim.report.plots.run import run_plots
-from sim.report.simulation_views import run_view
+from sim.report.run_view import run_view
 from sim.report.text import finite
 from sim.studies.run import RunResult
 
@@ -107,9 +107,8 @@ def _run(workspace: Workspace, text: str, capacity: bool | None, sender: Connect
 
     result = sim.run(scenario, capacity=capacity, keep=workspace.folder / "runs", progress=progress, so_far=show)
     show(result, final=True)
-    launch = sim.export(scenario, result.recommended) if result.recommended else None
     command = "kvworth run scenario.yaml" + {None: "", True: " --capacity", False: " --no-capacity"}[capacity]
-    html = report(replace(run_view(result), launch=launch), run_plots(result), scenario, command)
+    html = report(replace(run_view(result), launch=result.launch), run_plots(result), scenario, command)
     sender.send(_line(report=html.replace(f"{workspace.uploads}{os.sep}", "")))
 
 

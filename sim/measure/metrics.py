@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from sim.engine.log import RunLog
 from sim.errors import BadKey
-from sim.measure.money import accelerator_usd_per_hour, tier_bill
-from sim.measure.pace import Pace, pace_of, pace_of_phase
+from sim.measure.money import tier_use
+from sim.measure.rates import Rates, rates_of, rates_of_phase
 from sim.measure.records import Columns, select, source_names
 from sim.measure.stability import is_overloaded, stage_is_overloaded
 from sim.measure.types import TTFT_PARTS, Metrics, MissedTokens, Spread, SpreadOrUnknown, TierMetrics
@@ -41,12 +41,20 @@ def measure(
         if len(part["request"]):
             swamped = not phase.concurrency and not workload.max_in_flight and stage_is_overloaded(part)
             stages.append(
-                _metrics(log, part, part, scenario, reusable, pace_of_phase(log, number, phase, part), swamped, True)
+                _metrics(log, part, part, scenario, reusable, rates_of_phase(log, number, phase, part), swamped, True)
             )
         else:
             stages.append(None)
-    listed, pace = rows if workload.cut else timed, pace_of(log, timed, overloaded)
-    return _metrics(log, rows, listed, scenario, reusable, pace, overloaded, settled) | {"stages": stages}
+    listed = rows if workload.measuring else timed
+    rates = rates_of(log, timed, overloaded, closed_loop=bool(workload.concurrency))
+    metrics = _metrics(log, rows, listed, scenario, reusable, rates, overloaded, settled)
+    return metrics | {"stages": stages, "throughput_error": _throughput_error(rows) if workload.concurrency else None}
+
+
+def _throughput_error(rows: Columns) -> float:
+    """By Little's law, a closed loop's throughput is as uncertain as the mean time of its requests."""
+    times_s = rows["e2e_s"]
+    return float(times_s.std() / times_s.mean() / np.sqrt(len(times_s)))
 
 
 def _metrics(
@@ -55,20 +63,19 @@ def _metrics(
     listed: Columns,
     scenario: Scenario,
     reusable: NDArray[Any],
-    pace: Pace,
+    rates: Rates,
     overloaded: bool,
     settled: bool,
 ) -> Metrics:
     """`rows` are the measured requests, and `listed` those that the makespan covers."""
-    count, counters = len(rows["request"]), pace.counters
-    duration_s = count / pace.requests_per_s
+    count, counters = len(rows["request"]), rates.counters
+    duration_s = count / rates.requests_per_s
     sources = ("prompt", "recomputed", "hbm", *source_names(scenario))
     tokens = {name: int(rows[f"{name}_tokens"].sum()) for name in sources}
     tiers = {
         name: _tier(spec, counters.tiers[name], log.tier_peak_bytes[name], duration_s)
         for name, spec in scenario.cache.tiers.items()
     }
-    usd_per_hour = accelerator_usd_per_hour(scenario) + sum(tier["usd_per_hour"] for tier in tiers.values())
     met = (rows["ttft_s"] <= scenario.slo.ttft_s) & ~(rows["tpot_s"] > scenario.slo.tpot_s)
     return {
         "requests": count,
@@ -80,7 +87,7 @@ def _metrics(
         "tpot_s": _spread_of_known(rows["tpot_s"]),
         "e2e_s": _spread(rows["e2e_s"]),
         "ttft_split_s": {part: float(rows[f"{part}_s"].mean()) for part in TTFT_PARTS},
-        "requests_per_s": pace.requests_per_s,
+        "requests_per_s": rates.requests_per_s,
         "output_tokens_per_s": int(rows["output_tokens"].sum()) / duration_s,
         "slo_attainment": float(met.mean()),
         "hit_rate": 1 - tokens["recomputed"] / tokens["prompt"],
@@ -91,12 +98,13 @@ def _metrics(
         "prefetch": {"bytes": counters.prefetched_bytes, "wasted_bytes": counters.wasted_prefetch_bytes},
         "peer_bytes": counters.peer_bytes,
         "handoff_bytes": counters.handoff_bytes,
-        "link_busy": pace.link_busy,
-        "prefill_busy": pace.prefill_busy,
+        "link_busy": rates.link_busy,
+        "prefill_busy": rates.prefill_busy,
         "preemptions": int(rows["preemptions"].sum()),
-        "usd_per_hour": usd_per_hour,
-        "usd": usd_per_hour * duration_s / 3600,
-        "usd_per_million_requests": usd_per_hour * duration_s / 3600 / count * 1e6,
+        # `money.priced` fills these in.
+        "usd_per_hour": 0.0,
+        "usd": 0.0,
+        "usd_per_million_requests": 0.0,
     }
 
 
@@ -107,7 +115,8 @@ def _tier(spec: Tier, counters: TierCounters, peak_bytes: list[float], duration_
         "dropped_stores": counters.dropped_stores,
         "dropped_bytes": counters.dropped_bytes,
         "bank_switches": counters.bank_switches,
-        **tier_bill(spec, peak_bytes, counters.written_bytes / duration_s),
+        **tier_use(spec, peak_bytes, counters.written_bytes / duration_s),
+        "usd_per_hour": 0.0,
     }
 
 

@@ -2,55 +2,65 @@
 
 import math
 
-from sim.measure.types import TierBill
+from sim.measure.types import Metrics, TierMetrics, TierUse
 from sim.physics.topology import Topology
-from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
 
 HOURS_PER_MONTH = 730
-_RATED_YEARS = 5
+RATED_YEARS = 5
 _DAY_S = 86400
+
+
+def tier_use(spec: Tier, peaks: list[float], written_bytes_per_s: float) -> TierUse:
+    """`peaks` has the most that each instance has held. An unlimited tier is bought as large as those."""
+    peak_bytes = sum(peaks)
+    bought_bytes = spec.capacity_bytes * len(peaks) if math.isfinite(spec.capacity_bytes) else peak_bytes
+    lifetime_years = None
+    if spec.endurance_dwpd and written_bytes_per_s and bought_bytes:
+        wear = written_bytes_per_s * _DAY_S / (bought_bytes * spec.endurance_dwpd)
+        lifetime_years = RATED_YEARS / wear
+    return {
+        "capacity_bytes": bought_bytes,
+        "peak_bytes": round(peak_bytes),
+        "fullest_bytes": round(max(peaks, default=0)),
+        "lifetime_years": lifetime_years,
+    }
+
+
+def billed_gb(use: TierUse) -> float:
+    """Drives that die early are bought again."""
+    purchases = max(1.0, RATED_YEARS / use["lifetime_years"]) if use["lifetime_years"] else 1.0
+    return use["capacity_bytes"] / 1e9 * purchases
+
+
+def buffer_usd_per_month(spec: Tier, instances: int) -> float:
+    buffer = spec.write_buffer
+    return buffer.capacity_bytes * instances / 1e9 * buffer.usd_per_gb_month if buffer else 0.0
+
+
+def tier_usd_per_month(spec: Tier, gb: float, instances: int) -> float:
+    return gb * spec.usd_per_gb_month + (spec.usd_per_month or 0) + buffer_usd_per_month(spec, instances)
 
 
 def accelerator_usd_per_hour(scenario: Scenario) -> float:
     return scenario.serving.fleet_accelerators * scenario.hardware.price.usd_per_hour
 
 
-def listed_usd_per_hour(scenario: Scenario, policy: Policy) -> float:
-    """What is known before a run: no wear, and nothing for an unlimited tier."""
+def priced(metrics: Metrics, scenario: Scenario) -> Metrics:
+    """Return a run's metrics at the prices of its scenario, which has one policy. A run itself knows no price."""
     topology = Topology(scenario)
-    usd_per_month = 0.0
-    for tier in scenario.only(policy).cache.tiers.values():
-        usd_per_month += tier.usd_per_month or 0
-        if math.isfinite(tier.capacity_bytes):
-            usd_per_month += tier.capacity_bytes * topology.instances(tier) / 1e9 * tier.usd_per_gb_month
-    return accelerator_usd_per_hour(scenario) + usd_per_month / HOURS_PER_MONTH
-
-
-def rebuying(lifetime_years: float | None) -> float:
-    """Return how many times over a tier is paid for, since drives that die early are bought again."""
-    return max(1.0, _RATED_YEARS / lifetime_years) if lifetime_years else 1.0
-
-
-def tier_bill(spec: Tier, peaks: list[float], written_bytes_per_s: float) -> TierBill:
-    """`peaks` has the most that each instance has held. An unlimited tier is billed by those."""
-    peak_bytes = sum(peaks)
-    bought_bytes = spec.capacity_bytes * len(peaks) if math.isfinite(spec.capacity_bytes) else peak_bytes
-    usd_per_month = bought_bytes / 1e9 * spec.usd_per_gb_month
-    lifetime_years = None
-    if spec.endurance_dwpd and written_bytes_per_s and bought_bytes:
-        wear = written_bytes_per_s * _DAY_S / (bought_bytes * spec.endurance_dwpd)
-        lifetime_years = _RATED_YEARS / wear
-    usd_per_month *= rebuying(lifetime_years)
-    if peaks:
-        usd_per_month += spec.usd_per_month or 0
-    if buffer := spec.write_buffer:
-        usd_per_month += buffer.capacity_bytes * len(peaks) / 1e9 * buffer.usd_per_gb_month
-    return {
-        "capacity_bytes": bought_bytes,
-        "peak_bytes": round(peak_bytes),
-        "fullest_bytes": round(max(peaks, default=0)),
-        "lifetime_years": lifetime_years,
-        "usd_per_hour": usd_per_month / HOURS_PER_MONTH,
+    tiers: dict[str, TierMetrics] = {}
+    for name, spec in scenario.cache.tiers.items():
+        usd_per_month = tier_usd_per_month(spec, billed_gb(metrics["tiers"][name]), topology.instances(spec))
+        tiers[name] = metrics["tiers"][name] | {"usd_per_hour": usd_per_month / HOURS_PER_MONTH}
+    usd_per_hour = accelerator_usd_per_hour(scenario) + sum(tier["usd_per_hour"] for tier in tiers.values())
+    usd = usd_per_hour * metrics["duration_s"] / 3600
+    if stages := metrics.get("stages"):
+        metrics = metrics | {"stages": [stage and priced(stage, scenario) for stage in stages]}
+    return metrics | {
+        "tiers": tiers,
+        "usd_per_hour": usd_per_hour,
+        "usd": usd,
+        "usd_per_million_requests": usd / metrics["requests"] * 1e6,
     }

@@ -7,7 +7,7 @@ import numpy as np
 from sim.measure.records import Columns, select
 from sim.measure.traffic import Reusable
 from sim.workload.request import Workload
-from sim.workload.window import Window, is_open_loop, window_of
+from sim.workload.window import Window, full_loop_window, is_open_loop, window_of
 
 Cause = Literal["caches", "sessions", "requests"]
 _COLD_SHARE = 0.02  # of the prompt tokens: a cold start that costs fewer hits than this does not matter
@@ -30,7 +30,7 @@ def cold_share(reusable: Reusable, first: int, cache_tokens: float) -> float:
 def auto_window(workload: Workload, reusable: Reusable, cache_tokens: float) -> Window:
     """Return the longest window that has settled, for traffic that cannot be lengthened. It is at least half of it."""
     for share in _AUTO_SHARES:
-        window = window_of(workload, share)
+        window = full_loop_window(workload, share) if workload.concurrency else window_of(workload, share)
         if window.sessions_settled and cold_share(reusable, window.first, cache_tokens) <= _COLD_SHARE:
             break
     return window
@@ -45,15 +45,15 @@ def unsettled(
         return []
     causes: list[Cause] = []
     cold = (
-        not workload.cut.fills_caches
-        if workload.cut
+        not workload.measuring.fills_caches
+        if workload.measuring
         else cold_share(reusable, window.first, cache_tokens) > _COLD_SHARE
     )
     if cache_tokens and (cold or _hits_drift(select(rows, rows["measured"]))):
         causes.append("caches")
     if not window.sessions_settled:
         causes.append("sessions")
-    if open_loop and not workload.cut and _starts_empty(rows):
+    if open_loop and not workload.measuring and _starts_empty(rows):
         causes.append("requests")
     return causes
 

@@ -26,7 +26,7 @@ def is_overloaded(rows: Columns, workload: Workload) -> bool:
         return False
     # Even an idle system holds more and more until its first requests end, and until its first sessions do.
     answered_s = float(np.median(rows["finished_s"][: max(5, len(opens) // 50)]))
-    ramp_ends_s = max(answered_s, 0.0 if workload.cut else starts_s[0] + usual_session_s(workload))
+    ramp_ends_s = max(answered_s, 0.0 if workload.measuring else starts_s[0] + usual_session_s(workload))
     return _work_grows(rows, starts_s[starts_s >= ramp_ends_s]) or _waits_grow(select(rows, opens), rows["compute_s"])
 
 

@@ -29,7 +29,7 @@ class Reusable:
         )  # the last token of a prompt is always computed
         tokens = np.bincount(reuses.request, reuses.tokens, len(prompts)).astype(np.int64)
         # The first part of a generated past is cold, and sees only the reuses that come soon.
-        warm = reuses.since(window_of(workload, 0).first * 2 // 3) if workload.cut else reuses
+        warm = reuses.since(window_of(workload, 0).first * 2 // 3) if workload.measuring else reuses
         return cls(reuses, prompts, tokens, warm.capacity_for(0.9))
 
 
@@ -41,10 +41,11 @@ def traffic_facts(workload: Workload, reusable: Reusable, window: Window, layout
     # Windows and states are kept once for each prefix, so their share of the bytes depends on its length.
     token_bytes = layout.bytes(typical) / typical if typical else layout.token_bytes
     return {
-        "requests": window.stop - window.first if workload.cut else len(workload.requests),
+        "requests": window.stop - window.first if workload.measuring else len(workload.requests),
         "history_requests": window.first,
         "open_loop": is_open_loop(workload),
-        "longest_prompt_tokens": int(reusable.prompt_tokens[measured if workload.cut else slice(None)].max()),
+        "steady_state": workload.measuring is not None,
+        "longest_prompt_tokens": int(reusable.prompt_tokens[measured if workload.measuring else slice(None)].max()),
         "reuse_known": workload.reuse_known,
         "ideal_hit_rate": float(tokens.sum() / reusable.prompt_tokens[measured].sum()),
         "working_set_bytes": round(reusable.working_set_tokens * token_bytes),

@@ -25,12 +25,11 @@ class MissedTokens(TypedDict):
     not_held: int
 
 
-class TierBill(TypedDict):
+class TierUse(TypedDict):
     capacity_bytes: float
     peak_bytes: int
     fullest_bytes: int
     lifetime_years: float | None
-    usd_per_hour: float
 
 
 class TierTraffic(TypedDict):
@@ -41,8 +40,8 @@ class TierTraffic(TypedDict):
     bank_switches: int
 
 
-class TierMetrics(TierTraffic, TierBill):
-    pass
+class TierMetrics(TierTraffic, TierUse):
+    usd_per_hour: float
 
 
 class Prefetched(TypedDict):
@@ -77,10 +76,11 @@ class Metrics(TypedDict):
     usd_per_hour: float
     usd: float
     usd_per_million_requests: float
+    throughput_error: NotRequired[float | None]  # of a closed loop, as a share; it is also that of its costs
     stages: NotRequired[list["Metrics | None"]]  # None for a stage that has no measured request
 
 
-class Strain(TypedDict):
+class SloMargin(TypedDict):
     """The latencies here are those that `slo.attainment` of the requests stay within."""
 
     slo_ratio: float  # to the nearer limit of the SLO, which is met up to 1
@@ -97,6 +97,7 @@ class TrafficFacts(TypedDict):
     requests: int  # that the scenario asks for
     history_requests: int  # before the measured ones
     open_loop: bool
+    steady_state: bool  # whether a past was made for it
     longest_prompt_tokens: int
     reuse_known: bool
     ideal_hit_rate: float

@@ -83,7 +83,7 @@ class Topology:
 
     def stored_share(self, name: str, *, with_residual: bool = True) -> float:
         """Bytes in the tier for each raw byte of KV."""
-        return self._compressed_share(name, with_residual) * self._stored_copies(name)
+        return self._compressed_share(name, with_residual) * self.stored_copies(name)
 
     def room_share(self, name: str) -> float:
         """Bytes of the tier's capacity that a raw byte of KV uses up, with those that the connector leaves idle."""
@@ -92,7 +92,7 @@ class Topology:
         idle_ranks = self._copies if self._host_copies == "first_rank" else 1
         return self.stored_share(name) * idle_ranks / self._connector.high_watermark
 
-    def _stored_copies(self, name: str) -> float:
+    def stored_copies(self, name: str) -> float:
         return self._copies if self._host_copies == "each_rank" and self._cache.tiers[name].medium == "dram" else 1
 
     def _compressed_share(self, name: str, with_residual: bool) -> float:
@@ -161,7 +161,7 @@ class Topology:
         if tier.medium == "direct":
             return self._path(hops, tier.latency_s, self._hardware.hbm.bytes_per_s * self._ranks / self._copies)
         # Every copy is loaded, and those that the tier keeps are stored.
-        crossing = share * self._copies / self._stored_copies(name) if way == "in" else share
+        crossing = share * self._copies / self.stored_copies(name) if way == "in" else share
         near = self._pcie(replica, crossing, way) + self._host_memory(replica, crossing)
         near += self._copy_engine(replica, crossing, way)
         far = self._host_side(tier, replica, share, way)

@@ -11,7 +11,6 @@ from sim.report.text import plain, to_yaml
 from sim.report.view import View
 from sim.spec.hardware import Section
 from sim.spec.scenario import Scenario
-from sim.spec.serving import fleet_text
 
 if TYPE_CHECKING:
     from sim.report.plots.style import Plot
@@ -25,7 +24,7 @@ def _assumptions(scenario: Scenario) -> Iterator[tuple[str, str, str]]:
     for name, section in scenario.hardware:
         if isinstance(section, Section):
             yield name, listed(section.to_dict()), section.source
-    for connector in {c.connector.name: c.connector for c in scenario.caches if c.connector}.values():
+    for connector in {c.connector.name: c.connector for c in scenario.caches if c.connector and c.tiers}.values():
         yield f"connector {connector.name}", listed(connector.to_dict()), connector.source
     tiers = {f"tier {name}": tier for name, tier in scenario.cache.tiers.items()}
     for policy in scenario.policies:
@@ -46,10 +45,9 @@ def _shown(value: object) -> str:
 
 def report(view: View, plots: dict[str, "Plot"], scenario: Scenario, command: str) -> str:
     environment = Environment(loader=PackageLoader("sim.report", "."), autoescape=True, finalize=_shown)
-    serving = scenario.serving
     return environment.get_template("report.html").render(
         view=view,
-        subject=f"{scenario.model.name} on {fleet_text(serving)} {scenario.hardware.name}",
+        subject=f"{scenario.model.name} on {scenario.hardware.name}",
         figures={name: (plot.title, base64.b64encode(plot.png).decode()) for name, plot in plots.items()},
         assumptions=list(_assumptions(scenario)),
         scenario=to_yaml(scenario.to_dict()),

@@ -29,7 +29,10 @@ def _table(table: Table) -> RichTable:
 
 def show(view: View) -> None:
     console = _console()
-    console.print(Text(plain(view.headline), style="bold"))
+    first, *rest = plain(view.headline).split("\n")
+    console.print(Text(first, style="bold"))
+    for line in rest:
+        console.print(Text(line))
     for table in view.tables:
         console.print()
         if table.title:

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from sim.units import BANDWIDTH, DURATION, SIZE, three_digits
+from sim.units import BANDWIDTH, DURATION, SIZE, three_digits, usd_text
 
 if TYPE_CHECKING:
     from sim.deploy.launch import ExportResult
 
 NONE = "-"
+SHOWN_REASONS = 4  # on the terminal, which keeps to one screen
 
 
 @dataclass
@@ -23,12 +24,11 @@ class Table:
 class Brief:
     """The report's first page, for the person who pays."""
 
-    recommendation: str
-    saving: str
+    headline: list[str]
     table: Table
     plot: str  # the name of its file
     assumptions: list[str]
-    caveats: list[str]
+    confidence: str
 
 
 @dataclass
@@ -37,7 +37,9 @@ class View:
     tables: list[Table] = field(default_factory=list)
     points: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    details: list[Table] = field(default_factory=list)  # for the report only: the terminal keeps to one screen
+    # These two are for the report only.
+    details: list[Table] = field(default_factory=list)
+    more_points: list[str] = field(default_factory=list)
     brief: Brief | None = None
     launch: "ExportResult | None" = None  # of what is recommended
 
@@ -63,8 +65,4 @@ def number(value: float | None) -> str:
 
 
 def dollars(value: float | None) -> str:
-    if value is None:
-        return NONE
-    if value < 0:
-        return f"-{dollars(-value)}"
-    return f"${value:,.0f}" if value >= 100 else f"${value:.2f}" if value >= 0.1 else f"${value:.2g}"
+    return NONE if value is None else usd_text(value)

@@ -132,7 +132,7 @@ class Performance(Section):
     )
     current_expert_gain: Factor | None = Field(
         None,
-        description="How much faster quantized experts run with the kernels of 2026, which `serving.engine` brings.",
+        description="How much faster quantized experts run with the kernels of 2026, which `vllm-2025` lacks.",
     )
     expert_spread: Efficiency = Field(
         description="How evenly a batch's tokens spread over the experts; 1 is at random."

@@ -29,7 +29,7 @@ from sim.spec.policy import POLICY_KINDS, Policy
 from sim.spec.routers import ROUTER_OPTIONS
 from sim.spec.serving import ROUTER_NAMES, Serving, check_split, with_serving_defaults
 from sim.spec.tier import EVICTION_NAMES, Cache, with_tier_defaults
-from sim.spec.workload import Mix, WorkloadSpec, is_benchmark, parts_of
+from sim.spec.workload import Mix, WorkloadSpec, has_phases, parts_of
 from sim.units import parse_number
 
 FORMAT_VERSION = 1
@@ -98,7 +98,7 @@ class Scenario(Spec):
         "ttft", description="What ranks the policies at the scenario's own load. A batch defaults to `throughput`."
     )
     warmup: Warmup = Field(
-        0.1,
+        AUTO,
         description="`auto` measures once the caches and the sessions have settled. A share leaves out that many of "
         "the first requests, and 0 counts the whole run, as a benchmark does. A batch, stages or rounds have 0.",
     )
@@ -157,7 +157,7 @@ class Scenario(Spec):
             if name in names[:i]:
                 raise BadKey(("policies", i), f"two policies are named {quoted(name)}; give each its own name")
         check_split(self.model, self.serving)
-        if self.warmup == AUTO and is_benchmark(self.workload):
+        if self.warmup == AUTO and has_phases(self.workload):
             raise BadKey("warmup", "a benchmark's stages or rounds count as they are; remove it, or give a share")
         return self
 
@@ -277,7 +277,10 @@ def _resolve(document: Document) -> Scenario:
     if isinstance(given, dict):
         given = with_serving_defaults(given, model, hardware)
     serving = data["serving"] = document.child("serving").validate(Serving, given)
-    data["cache"] = _cache(data.get("cache", {}), document, ("cache",), hardware, serving)
+    cache = data.get("cache", {})
+    if isinstance(cache, dict) and cache.get("connector") is None:
+        cache = cache | {"connector": serving.own_connector}
+    data["cache"] = _cache(cache, document, ("cache",), hardware, serving)
     if isinstance(data.get("policies"), list | tuple):
         data["policies"] = [
             policy | {"cache": _cache(policy["cache"], document, ("policies", i, "cache"), hardware, serving)}

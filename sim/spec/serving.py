@@ -16,6 +16,7 @@ from sim.spec.routers import ROUTER_OPTIONS
 
 ROUTER_NAMES = ("round_robin", "random", "least_loaded", "prefix_aware", *ROUTER_OPTIONS)
 Routing = Annotated[Choice, one_of(ROUTER_NAMES), choice_schema(ROUTER_NAMES)]
+VLLM_2025 = "vllm-2025"
 _GIB = 2**30
 _VLLM_TPU_TOKENS = {"tpu-v5p": 256, "tpu-v5e": 512, "tpu-v6e": 1024}
 
@@ -55,12 +56,12 @@ class Serving(Parallelism):
     Each is one engine with its own copy of the model, on one or more accelerators.
     """
 
-    engine: Literal["vllm", "sglang"] | None = Field(
-        None,
-        description="It brings that engine's scheduler and its current defaults. Unset, it is vLLM of 2025, with the "
-        "defaults below.",
+    engine: Literal["vllm", "vllm-2025", "sglang"] = Field(
+        "vllm",
+        description="It brings that engine's scheduler, kernels and defaults. `vllm-2025` is vLLM before 0.14.",
     )
     replicas: Devices = Field(1, description="How many copies of the model serve the traffic.")
+    min_replicas: Devices = Field(1, description="The fewest replicas that may be recommended.")
     prefill_replicas: CountOrZero = Field(0, description="How many of `replicas` only prefill.")
     prefill: PrefillPool | None = Field(None, description="A pool beside `replicas`, which then only decode.")
     speculative: Speculative | None = Field(None, description="It turns speculative decoding on.")
@@ -75,7 +76,9 @@ class Serving(Parallelism):
         "bf16", description="The type that KV is stored in. Default: what the checkpoint declares, or else bf16."
     )
     memory_utilization: Efficiency = Field(
-        0.9, description="The share of HBM that the engine may use, as vLLM's --gpu-memory-utilization."
+        0.9,
+        description="The share of HBM that the engine may use, as vLLM's --gpu-memory-utilization. Default: the "
+        "engine's.",
     )
     kv_capacity_tokens: BigCount | None = Field(
         None,
@@ -83,25 +86,37 @@ class Serving(Parallelism):
         "memory.",
     )
     max_num_seqs: Count = Field(
-        256, description="The most requests in one batch. As in vLLM, it is 1024 with 70 GiB of HBM or more."
+        256, description="The most requests in one batch. Default: the engine's, for this accelerator."
     )
     max_num_batched_tokens: Count = Field(
-        2048, description="The token budget of one step. As in vLLM, it is 8192 with 70 GiB of HBM or more."
+        2048, description="The token budget of one step. Default: the engine's, for this accelerator."
     )
-    block_size: Count = Field(16, description="The tokens in a block of KV. Only whole blocks are cached.")
+    block_size: Count = Field(
+        16, description="The tokens in a block of KV. Only whole blocks are cached. Default: the engine's."
+    )
     checkpoint_tokens: CountOrZero = Field(
         2048,
-        description="The tokens between the points at which recurrent state is kept. An `engine` keeps it where prompts"
-        " end and part.",
+        description="The tokens between the points at which recurrent state is kept. A current engine also keeps it "
+        "where prompts end and part. Default: 0, or 2048 with `vllm-2025`.",
     )
     whole_windows: bool = Field(
         False, description="Windowed layers keep every token, as with vLLM's --disable-hybrid-kv-cache-manager."
     )
     routing: Routing = Field(
-        "prefix_aware",
+        "llm_d",
         validate_default=True,
         description="What chooses the replica for each request. Options stand beside `kind`.",
     )
+
+    @property
+    def is_current(self) -> bool:
+        """Internal: whether the engine is a release of 2026."""
+        return self.engine != VLLM_2025
+
+    @property
+    def own_connector(self) -> str:
+        """Internal: the connector that comes with the engine."""
+        return "hicache" if self.engine == "sglang" else "vllm"
 
     @property
     def prefilling_replicas(self) -> int:
@@ -147,17 +162,15 @@ class Serving(Parallelism):
             raise BadKey("speculative.tokens", "leaves no room in a step; raise max_num_batched_tokens")
         if self.prefill_replicas >= self.replicas:
             raise BadKey("prefill_replicas", f"leaves none of the {self.replicas} replicas to decode; lower it")
-        if not self.checkpoint_tokens and not self.engine:
-            raise BadKey(
-                "checkpoint_tokens", "0 keeps state only where an engine does; name serving.engine, or raise it"
-            )
+        if not self.checkpoint_tokens and not self.is_current:
+            raise BadKey("checkpoint_tokens", f"{VLLM_2025} keeps state only at checkpoints; raise it above 0")
         if self.kv_capacity_tokens == 0:
             raise BadKey("kv_capacity_tokens", "must be above zero; remove it to use the ledger's figure")
         return self
 
 
 def is_vllm_of_2025(version: str) -> bool:
-    """Return whether a release has the defaults and the kernels that leaving `engine` unset stands for."""
+    """Return whether a release has the defaults and the kernels of `vllm-2025`."""
     return bool(re.match(r"0\.(\d|1[0-3])\b", version))
 
 
@@ -175,7 +188,7 @@ def with_serving_defaults(given: Mapping[str, Any], model: Model, hardware: Hard
         given["prefill"] = {key: given[key] for key in Parallelism.model_fields if key in given} | pool
     if hardware is None:
         return defaults | given
-    engine = bare_word(given.get("engine"))
+    engine = bare_word(given.get("engine", "vllm"))
     if engine == "vllm":
         defaults |= _vllm_defaults(hardware)
     elif engine == "sglang":

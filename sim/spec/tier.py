@@ -27,7 +27,7 @@ EVICTION_NAMES = ("lru", "lfu", "fifo", "s3fifo", "cost", "clairvoyant")
 EvictionRule = Annotated[Choice, one_of(EVICTION_NAMES), choice_schema(EVICTION_NAMES)]
 PEER = "peer"
 # Results list these beside the tiers' names.
-_RESERVED = ("prompt", "recomputed", "hbm", "output", "lossy", "declined", "reusable", PEER)
+_RESERVED = ("prompt", "recomputed", "hbm", "output", "lossy", "declined", "reusable", "accelerators", PEER)
 _INF = float("inf")
 
 
@@ -138,6 +138,10 @@ class Tier(Spec):
     endurance_dwpd: Factor | None = Field(None, description="Drive writes a day that it bears for five years.")
 
     @property
+    def is_unlimited(self) -> bool:
+        return self.capacity_bytes == _INF
+
+    @property
     def writes_back(self) -> bool:
         """Whether it takes what the level above evicts, and not what is computed."""
         return self.write == "back" or self.placement == "exclusive"
@@ -163,7 +167,8 @@ class Cache(Spec):
     eviction: EvictionRule = Field("lru", validate_default=True, description="What a full cache gives up first.")
     tiers: dict[str, Tier] = Field(default_factory=dict, description="The tiers below HBM by name, nearest first.")
     connector: ConnectorSpec | None = Field(
-        None, description="The product that moves the KV: a name, a file, or changes to a `base`. Default: `ideal`."
+        None,
+        description="The product that moves the KV: a name, a file, or changes to a `base`. Default: the engine's own.",
     )
 
     @property

@@ -259,6 +259,11 @@ class Trace(Arrivals):
     copies: Annotated[float, ranged(1e-3, 1e4)] = Field(
         1, description="Overlay this many copies, each with content of its own. A fraction keeps whole conversations."
     )
+    sessions: Requests | None = Field(
+        None,
+        description="With a `rate` and `warmup: auto`, how many sessions are drawn from the trace and measured. "
+        "Default: as many as it has.",
+    )
     limit: Requests | None = Field(None, description="Keep this many of the earliest requests.")
     columns: Columns | None = Field(None, description="The names of the fields, for a layout of your own.")
     time_unit: Literal["s", "ms", "us", "ns"] | None = Field(
@@ -270,6 +275,12 @@ class Trace(Arrivals):
     reuse: Reuse | None = Field(None, description="The reuse to assume where the trace has no prefix information.")
     tokenizer: str | None = Field(None, description="A tokenizer.json or hub name, for logs of text.")
     think_time: Pause = _default(0, "The pause between the turns of a conversation that has no times.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.sessions and not self.rate:
+            raise BadKey("sessions", "sessions are drawn at a rate; give one, or remove this key")
+        return self
 
 
 KINDS = ("shared_prefix", "chat", "batch", "rag", "agent", "trace", "mix")
@@ -322,17 +333,22 @@ class Mix(Spec):
 WorkloadSpec = Annotated[_Single | Annotated[Mix, Tag("kind=mix")], Discriminator(_tag), BeforeValidator(_check_kind)]
 
 
-def parts_of(workload: WorkloadSpec) -> tuple[WorkloadSpec, ...]:
-    return workload.parts if isinstance(workload, Mix) else (workload,)
-
-
 Generated = SharedPrefix | Chat | Rag | Agent
 SingleWorkload = Generated | Batch | Trace
 
 
+def parts_of(workload: WorkloadSpec) -> tuple[SingleWorkload, ...]:
+    return workload.parts if isinstance(workload, Mix) else (workload,)
+
+
+def has_phases(spec: WorkloadSpec) -> bool:
+    """Return whether it runs in stages or rounds, each of which drains before the next."""
+    return bool(getattr(spec, "stages", None) or getattr(spec, "lockstep", None))
+
+
 def is_benchmark(spec: WorkloadSpec) -> bool:
     """Return whether its client shapes the load, so that there is no one rate to raise."""
-    return any(getattr(spec, key, None) for key in ("stages", "lockstep", "max_in_flight"))
+    return has_phases(spec) or bool(getattr(spec, "max_in_flight", None))
 
 
 def requests_per_session(spec: Generated) -> float:
@@ -340,11 +356,3 @@ def requests_per_session(spec: Generated) -> float:
     return max(
         1.0, spec.turns.typical if isinstance(spec, Chat) else spec.steps.typical if isinstance(spec, Agent) else 1
     )
-
-
-def endless_parts(workload: WorkloadSpec) -> list[Generated]:
-    """Return the parts of a workload if more of each can be generated at its rate, and otherwise none."""
-    parts = [
-        part for part in parts_of(workload) if isinstance(part, Generated) and part.rate and not is_benchmark(part)
-    ]
-    return parts if len(parts) == len(parts_of(workload)) else []

@@ -1,1 +1,1 @@
-"""Questions that take several runs to answer."""
+"""One thin module for each command that simulates."""

@@ -10,17 +10,17 @@ from typing import Any, NotRequired, TypedDict
 from sim.errors import InputError
 from sim.experiment.progress import Progress, silent
 from sim.experiment.runner import Runner
-from sim.experiment.search import by_ratio, narrow
 from sim.experiment.study import Study, simulate, together
+from sim.explain.warnings import replica_warnings
+from sim.measure.objective import advantage
 from sim.measure.types import Metrics
 from sim.physics.kv import stored_layout
 from sim.physics.ledger import pool_ledgers, smallest_tensor_parallel
 from sim.physics.lone_request import LONGEST_TOKENS, LoneRequest
+from sim.search.bracket import by_ratio, narrow
 from sim.spec.fields import MAX_TOKENS
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario, load_scenario, located
-from sim.studies.cautions import replica_cautions
-from sim.studies.verdict import advantage
 
 DEFAULT_TOKENS = (256, 1024, 4096, 16384, 65536)
 MAX_CHUNKS = 10_000  # of a prefix's prefill
@@ -56,7 +56,7 @@ class BreakevenResult:
 
     @property
     def warnings(self) -> list[str]:
-        return list(replica_cautions(self.scenario))
+        return list(replica_warnings(self.scenario))
 
     def to_dict(self) -> dict[str, Any]:
         return {

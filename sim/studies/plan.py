@@ -1,55 +1,139 @@
-"""From a scenario to a purchase: what each policy sustains, what it needs, and what caching is worth."""
+"""The same decision as `run`, over shapes of replicas too."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from sim.decision.bill import Option, bill_of
+from sim.decision.candidates import MAX_REPLICAS, Candidate, Limits, Space
+from sim.decision.findings import load_obstacle, replica_obstacle
+from sim.decision.shapes import shapes_to_try
+from sim.decision.sizing import Sizing, examine, own_goodputs, size_fleet
+from sim.decision.tiers import tiers_of
 from sim.deploy.launch import ExportResult, export
 from sim.errors import BadKey, InputError
+from sim.experiment.prepared import check_fit
 from sim.experiment.progress import Progress, silent
 from sim.experiment.runner import Runner
-from sim.experiment.study import Study, together
+from sim.experiment.study import Study, both
+from sim.experiment.task import Outcome
+from sim.explain.headline import sizing_headline
+from sim.explain.obstacles import obstacle_text
+from sim.explain.warnings import scenario_warnings, unsettled_searches
 from sim.lookup.trace import scenario_workload
-from sim.spec.parallelism import shape_text
-from sim.spec.policy import Policy
-from sim.spec.scenario import FORMAT_VERSION, Scenario
-from sim.studies.capacity import Capacity, CapacitySearch
-from sim.studies.cautions import cautions
-from sim.studies.fleet import FleetSearch, Space
-from sim.studies.offered import LEAST_TRACE_REQUESTS, OfferedLoad, RecordedLoad, offered_load
-from sim.studies.shapes import shapes_to_try
-from sim.studies.slo_check import SloCheck
+from sim.measure.money import HOURS_PER_MONTH
+from sim.search.goodput import Goodput
+from sim.search.offered_load import OfferedLoad, offered_load
+from sim.search.slo_test import SEEDS
+from sim.spec.scenario import FORMAT_VERSION, Scenario, located
+from sim.spec.serving import fleet_text
+from sim.studies.json_types import DecisionJson
+from sim.studies.to_json import decision_json
+from sim.workload.request import Request
 
-DEFAULT_TIER_SCALES = (0, 0.25, 0.5, 1, 2)
+_MOST = 4096  # ranks, replicas or seeds
 
 
-@dataclass
+@dataclass(frozen=True, repr=False)
 class PlanResult:
-    scenario: Scenario
-    policies: dict[str, dict[str, Any]]
-    best: str | None
-    savings: dict[str, dict[str, Any]]  # of the best, against each baseline
-    text: str
+    """Its properties are the parts of the JSON that have their names."""
+
+    sizing: Sizing  # internal
     warnings: list[str]
 
     @property
+    def scenario(self) -> Scenario:
+        return self.sizing.scenario
+
+    @property
+    def text(self) -> str:
+        return " ".join(sizing_headline(self.sizing))
+
+    @cached_property
+    def decision(self) -> DecisionJson:
+        return decision_json(self.sizing)
+
+    @property
+    def best(self) -> str | None:
+        recommended = self.sizing.decision.recommended
+        return recommended.name if recommended else None
+
+    @property
+    def savings(self) -> dict[str, dict[str, float]]:
+        """Those of the best, against each policy that never loads."""
+        best = self.sizing.decision.recommended
+        baselines = [policy.name for policy in self.scenario.policies if not policy.loads and policy.name != self.best]
+        return {
+            name: {
+                "accelerators": option.candidate.accelerators - best.candidate.accelerators,
+                "usd_per_month": option.usd_per_month - best.usd_per_month,
+            }
+            for name in baselines
+            if best and (option := self.sizing.decision.options[name])
+        }
+
+    @cached_property
+    def policies(self) -> dict[str, dict[str, Any]]:
+        return {name: self._policy_json(name, option) for name, option in self.sizing.decision.options.items()}
+
+    @property
     def launch(self) -> ExportResult | None:
-        """The launch command of the cheapest set-up."""
-        if self.best is None:
-            return None
-        return export(self.scenario.with_overrides(self.policies[self.best]["cheapest"]["overrides"]), self.best)
+        recommended = self.sizing.decision.recommended
+        return export(recommended.candidate.scenario) if recommended else None
+
+    def _policy_json(self, name: str, option: Option | None) -> dict[str, Any]:
+        goodput = self.sizing.goodputs.get(name)
+        sustained = goodput if goodput and goodput.rate else None
+        tried = self.sizing.tried(name)
+        return {
+            "max_load_factor": sustained and sustained.rate / self.sizing.load.rate,
+            "max_requests_per_s": sustained and sustained.requests_per_s,
+            "max_rate": sustained and sustained.rate,
+            "error": sustained and sustained.error,
+            "limited_by": goodput and goodput.limited_by,
+            "steady": goodput and not goodput.nearest.summary["unsettled"],
+            "cheapest": option and self._setup_json(option.candidate, option.outcome, passed=True),
+            "tried": [self._setup_json(each.candidate, each.trial.outcome, each.trial.passed) for each in tried],
+        }
+
+    def _setup_json(self, candidate: Candidate, outcome: Outcome, passed: bool) -> dict[str, Any]:
+        serving = candidate.scenario.serving
+        policy = next(policy for policy in self.scenario.policies if policy.name == candidate.policy.name)
+        sizes = dict.fromkeys(tiers_of(self.scenario, policy), 0.0) | Option(candidate, outcome).tier_bytes
+        usd_per_month = bill_of(candidate, outcome).total
+        return {
+            "replicas": serving.replicas,
+            **serving.shape(),
+            "fleet": fleet_text(serving),
+            "accelerators": candidate.accelerators,
+            "tier_capacity_bytes": sizes,
+            "meets_slo": passed,
+            "usd_per_hour": usd_per_month / HOURS_PER_MONTH,
+            "usd_per_month": usd_per_month,
+            "slo_attainment": outcome.metrics["slo_attainment"],
+            "overloaded": outcome.metrics["overloaded"],
+            "ttft_s": outcome.metrics["ttft_s"],
+            "tpot_s": outcome.metrics["tpot_s"],
+            "slo_margin": outcome.slo_margin,
+            "overrides": candidate.overrides,
+        }
 
     def __repr__(self) -> str:
         return self.text
 
     def to_dict(self) -> dict[str, Any]:
-        fields = {key: getattr(self, key) for key in ("text", "best", "savings", "policies", "warnings")}
         return {
             "version": FORMAT_VERSION,
             "scenario": self.scenario.to_dict(),
-            **fields,
+            "text": self.text,
+            "decision": self.decision,
+            "best": self.best,
+            "savings": self.savings,
+            "policies": self.policies,
+            "warnings": self.warnings,
             "launch": self.launch and self.launch.to_dict(),
         }
 
@@ -58,99 +142,77 @@ def plan(
     scenario: Scenario,
     *,
     tensor_parallel: Sequence[int] | None = None,
-    tier_scales: Sequence[float] = DEFAULT_TIER_SCALES,
-    max_replicas: int = 64,
-    seeds: int = 3,
+    tier_scales: Sequence[float] | None = None,
+    max_replicas: int = MAX_REPLICAS,
+    seeds: int = SEEDS,
     jobs: int | None = None,
     scheduler: str | None = None,
     keep: str | Path | None = None,
     progress: Progress = silent,
 ) -> PlanResult:
-    """A fleet must meet the SLO at steady state, with 5% more traffic than the scenario's and each of `seeds` seeds."""
+    """`tier_scales` replaces the search for each tier's size. A fleet must pass with `seeds` seeds, and at least 3."""
     ranks = tuple(tensor_parallel or ())
-    if not (
-        0 < min(*ranks, max_replicas, seeds) <= max(*ranks, max_replicas, seeds) <= 4096
-        and 0 <= min(tier_scales, default=-1) <= max(tier_scales) < math.inf
-    ):
-        raise InputError("tensor parallelism, replicas and seeds must be from 1 to 4096, and tier scales 0 or more")
+    if not all(1 <= count <= _MOST for count in (*ranks, max_replicas, seeds)):
+        raise InputError(f"tensor parallelism, replicas and seeds must be from 1 to {_MOST}")
+    if tier_scales is not None and not (tier_scales and all(0 <= scale < math.inf for scale in tier_scales)):
+        raise InputError("tier scales must be 0 or more")
     workload = scenario_workload(scenario)
+    longest = max(workload.requests, key=lambda request: request.prompt_tokens + request.output_tokens)
+    with located(scenario):
+        load = _load_to_plan_for(scenario)
+        spaces = _spaces(scenario, ranks, Limits(max_replicas, tier_scales), longest)
+        sizing = Runner(jobs, scheduler, keep, progress).drive(_plan(scenario, spaces, load, max(seeds, SEEDS)))
+    recommended = sizing.decision.recommended
+    chosen = recommended.candidate.scenario if recommended else spaces[0].scenario
+    warnings = [*unsettled_searches(sizing), *scenario_warnings(chosen, longest.prompt_tokens, workload.notes)]
+    return PlanResult(sizing, warnings)
+
+
+def _load_to_plan_for(scenario: Scenario) -> OfferedLoad:
     load = offered_load(scenario)
     if load is None:
-        problem = (
-            "a plan is for traffic that arrives at a rate, not a closed loop, a batch or stages; give workload.rate"
+        raise BadKey(
+            "workload",
+            "a plan is for traffic that arrives at a rate, not a closed loop, a batch or stages; give workload.rate",
         )
-        raise scenario.document.error(("workload",), problem)
-    space = Space(tuple(shapes_to_try(scenario, ranks)), tuple(tier_scales), max_replicas)
-    searches = together(
-        _plan_policy(scenario, policy, space, load, SloCheck(load, workload.requests, seeds))
-        for policy in scenario.policies
-    )
-    entries = Runner(jobs, scheduler, keep, progress).drive(searches)
-    policies = {policy.name: entry for policy, entry in zip(scenario.policies, entries, strict=True)}
-    costs = {name: entry["cheapest"]["usd_per_month"] for name, entry in policies.items() if entry["cheapest"]}
-    best = min(costs, key=lambda name: costs[name], default=None)
-    baselines = [policy.name for policy in scenario.policies if not policy.loads and policy.name in costs]
-    savings = {
-        name: _saving(policies[best]["cheapest"], policies[name]["cheapest"])
-        for name in baselines
-        if best and name != best
-    }
-    warnings = [
-        *cautions(scenario, max(r.prompt_tokens for r in workload.requests), workload.notes),
-        *(
-            f"The runs of '{name}' had not settled, so a long run may differ; use a longer trace."
-            for name, entry in policies.items()
-            if entry["steady"] is False and isinstance(load, RecordedLoad)
-        ),
-    ]
-    return PlanResult(scenario, policies, best, savings, _text(scenario, policies, best, savings, space), warnings)
+    if obstacle := load_obstacle(scenario, load, asked=True):
+        raise BadKey("workload", obstacle_text(obstacle, scenario))
+    return load
 
 
-def _plan_policy(
-    scenario: Scenario, policy: Policy, space: Space, load: OfferedLoad, check: SloCheck
-) -> Study[dict[str, Any]]:
-    search = FleetSearch(scenario, policy, space, check)
-    studies: list[Study[Any]] = [search.run(), _own_capacity(scenario, policy, load)]
-    _, capacity = yield from together(studies)
-    sustains = capacity and capacity.rate
-    return {
-        "max_load_factor": capacity.rate / load.rate if sustains else None,
-        "max_requests_per_s": capacity.requests_per_s if sustains else None,
-        "max_rate": capacity.rate if sustains else None,
-        "error": capacity.error if sustains else None,
-        "limited_by": capacity and capacity.limited_by,
-        "steady": capacity and not capacity.nearest.summary["unsettled"],
-        "cheapest": search.best,
-        "tried": search.tried,
-        "runs": check.runs + (len(capacity.probes) if capacity else 0),
-    }
+def _spaces(scenario: Scenario, ranks: Sequence[int], limits: Limits, longest: Request) -> list[Space]:
+    """Leave out the shapes that cannot run. If none can, raise the error of the first."""
+    spaces: list[Space] = []
+    errors: list[BadKey] = []
+    for shape in shapes_to_try(scenario, ranks):
+        changed = {key: value for key, value in shape.shape().items() if value != getattr(scenario.serving, key)}
+        overrides = {
+            f"serving.{key}": value for key, value in {"tensor_parallel": shape.tensor_parallel, **changed}.items()
+        }
+        shaped = scenario.with_overrides(overrides)
+        try:
+            check_fit(shaped, [longest])
+            if obstacle := replica_obstacle(shaped):
+                raise BadKey("serving", obstacle_text(obstacle, shaped))
+        except BadKey as error:
+            errors.append(error)
+        else:
+            spaces += [Space(shaped, policy, limits, overrides) for policy in shaped.policies]
+    if not spaces:
+        raise errors[0]
+    return spaces
 
 
-def _own_capacity(scenario: Scenario, policy: Policy, load: OfferedLoad) -> Study[Capacity | None]:
-    """Return None where the scenario's own fleet cannot run, which a plan may be meant to put right."""
-    if isinstance(load, RecordedLoad) and load.requests < LEAST_TRACE_REQUESTS:
-        return None
-    try:
-        return (yield from CapacitySearch(scenario, policy, load).run())
-    except BadKey:
-        return None
+def _plan(scenario: Scenario, spaces: list[Space], load: OfferedLoad, seeds: int) -> Study[Sizing]:
+    def decide() -> Study[Sizing]:
+        sizing = yield from size_fleet(scenario, spaces, load, seeds)
+        return (yield from examine(sizing, stress=True, headroom=True))
 
+    def own_fleet() -> Study[dict[str, Goodput]]:
+        try:
+            return (yield from own_goodputs(scenario, load, with_curves=False))
+        except BadKey:  # the scenario's own fleet cannot run, which a plan may be meant to put right
+            return {}
 
-def _saving(best: dict[str, Any], baseline: dict[str, Any]) -> dict[str, Any]:
-    return {key: baseline[key] - best[key] for key in ("accelerators", "usd_per_month")}
-
-
-def _text(scenario: Scenario, policies: dict[str, Any], best: str | None, savings: dict[str, Any], space: Space) -> str:
-    if best is None:
-        tried = ", ".join(map(shape_text, space.shapes))
-        return f"No set-up of up to {space.max_replicas} replicas of {tried} accelerators meets the SLO."
-    choice = policies[best]["cheapest"]
-    text = (
-        f"The cheapest set-up that meets the SLO is '{best}' on {choice['fleet']} "
-        f"{scenario.hardware.name}, at ${choice['usd_per_month']:,.0f} a month."
-    )
-    for name, saving in savings.items():
-        saved = f"{saving['accelerators']} accelerators and ${saving['usd_per_month']:,.0f} a month"
-        text += f" Against '{name}' it saves {saved}."
-    failed = [f"'{name}'" for name, entry in policies.items() if not entry["cheapest"]]
-    return text + (f" No set-up tried meets it with {' or '.join(failed)}." if failed else "")
+    sizing, goodputs = yield from both(decide(), own_fleet())
+    return replace(sizing, goodputs=goodputs)

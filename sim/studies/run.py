@@ -1,83 +1,125 @@
-"""The main job: every policy on the same requests, and a verdict."""
+"""The main job: what to rent for a scenario's traffic, and every policy on the scenario's own fleet."""
 
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from sim.decision.findings import Depth, Findings, find
+from sim.decision.fit import shortfalls
+from sim.deploy.launch import ExportResult, export
 from sim.engine.log import Timeline
 from sim.errors import InputError
 from sim.experiment.progress import Progress, silent
 from sim.experiment.runner import Runner
-from sim.experiment.study import Study, together
-from sim.measure.records import source_names, with_sources
+from sim.explain.confidence import confidence_text
+from sim.explain.headline import headline
+from sim.explain.warnings import warnings_of
 from sim.measure.types import Policies
+from sim.physics.kv import stored_layout
+from sim.physics.ledger import pool_ledgers
 from sim.spec.scenario import FORMAT_VERSION, Scenario, located
-from sim.spec.workload import endless_parts
-from sim.studies import uncertainty
-from sim.studies.assess import Compared, assess, compare_all
-from sim.studies.assumptions import main_assumptions
-from sim.studies.capacity import RUNS_PER_SEARCH
-from sim.studies.compare import history_of, summary_table
-from sim.studies.confidence import confidence, stress_error
-from sim.studies.money import Money, find_money
-from sim.studies.money_types import CapacityFigures
-from sim.studies.tier_size import RUNS_PER_CURVE
-from sim.studies.verdict import Verdict
+from sim.studies import to_json
+from sim.studies.json_types import CapacityJson, DecisionJson, TierValueJson, Verdict
+from sim.studies.tables import history_table, request_table, summary_table
 
 MAX_SEEDS = 1000
-# Up to this many requests the verdict is stress-tested unasked; that takes up to three times the run itself.
-STRESS_REQUESTS = 5000
+_SEARCH_RUNS_PER_POLICY = 22  # about, for the progress that is reported
+_SHOWN = ["ttft_s_mean", "tpot_s_mean", "requests_per_s", "hit_rate", "slo_attainment", "usd_per_million_requests"]
 
 
-@dataclass
+@dataclass(frozen=True, repr=False)
 class RunResult:
-    scenario: Scenario
-    verdict: Verdict
-    policies: Policies
-    requests: pd.DataFrame  # one row for each request and policy, warm-up included
-    history: pd.DataFrame  # queue, cache and link use over time
-    warnings: list[str]
-    details: dict[str, Any]
-    timelines: dict[str, Timeline] = field(default_factory=dict, repr=False)
+    """Its properties are the parts of the JSON that have their names, but for the DataFrames."""
+
+    findings: Findings  # internal
+
+    @property
+    def scenario(self) -> Scenario:
+        return self.findings.scenario
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return to_json.verdict_json(self.findings)
+
+    @cached_property
+    def decision(self) -> DecisionJson | None:
+        return to_json.decision_json(self.findings.sizing) if self.findings.sizing else None
+
+    @cached_property
+    def capacity(self) -> CapacityJson | None:
+        sizing = self.findings.sizing
+        return to_json.capacity_json(sizing, self.findings.tier_values) if sizing and sizing.goodputs else None
+
+    @cached_property
+    def tier_values(self) -> dict[str, TierValueJson] | None:
+        return to_json.tier_values_json(self.findings.tier_values) if self.findings.decision else None
+
+    @cached_property
+    def policies(self) -> Policies:
+        return self.findings.at_load.policies
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return warnings_of(self.findings)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         """One row for each policy."""
         return summary_table(self.policies)
 
-    @property
-    def capacity(self) -> CapacityFigures | None:
-        """What each policy sustains and costs, and what each tier is worth. It is None if that was not searched."""
-        figures: CapacityFigures | None = self.details["capacity"]
-        return figures
+    @cached_property
+    def requests(self) -> pd.DataFrame:
+        """One row for each request and policy."""
+        return request_table(self.findings.at_load.outcomes, self.scenario)
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        """Queue, cache and link use over time."""
+        return history_table(self.findings.at_load.outcomes)
 
     @property
-    def recommended(self) -> str | None:
-        """Internal: the cheapest policy, or where that is not known the best at this load."""
-        name: str | None = self.verdict.cheapest or self.verdict.best
-        return name
+    def timelines(self) -> dict[str, Timeline]:
+        return {name: each.timeline for name, each in self.findings.at_load.outcomes.items() if each.timeline}
+
+    @property
+    def launch(self) -> ExportResult | None:
+        """The command that starts what is recommended, or else what is best at this load if that can be rented."""
+        if decision := self.findings.decision:
+            return export(decision.recommended.candidate.scenario) if decision.recommended else None
+        best = next(policy for policy in self.scenario.policies if policy.name == self.verdict.best)
+        return None if shortfalls(self.scenario.only(best)) else export(self.scenario, best.name)
 
     def __repr__(self) -> str:
-        shown = [
-            "ttft_s_mean",
-            "tpot_s_mean",
-            "requests_per_s",
-            "hit_rate",
-            "slo_attainment",
-            "usd_per_million_requests",
-        ]
-        return f"{textwrap.fill(self.verdict.text, 110)}\n\n{self.summary[shown].round(4).to_string()}"
+        lines = [textwrap.fill(line, 110) for line in headline(self.findings)]
+        return "\n".join([*lines, "", self.summary[_SHOWN].round(4).to_string()])
 
     def to_dict(self) -> dict[str, Any]:
+        findings = self.findings
+        traffic = findings.at_load.traffic
+        staircases = findings.sizing.staircases() if findings.sizing else None
         return {
             "version": FORMAT_VERSION,
             "scenario": self.scenario.to_dict(),
-            **self.details,
+            "kv_bytes_per_token": stored_layout(self.scenario.model, self.scenario.serving).growth_bytes,
+            "kv_capacity_tokens": pool_ledgers(self.scenario)[0].capacity_tokens,
+            "ideal_hit_rate": traffic["ideal_hit_rate"] if traffic["reuse_known"] else None,
+            "working_set_bytes": traffic["working_set_bytes"] if traffic["reuse_known"] else None,
+            "decision": self.decision,
+            "staircase": staircases and {name: list(map(asdict, steps)) for name, steps in staircases.items()},
+            "capacity": self.capacity,
+            "tier_values": self.tier_values,
+            "uncertainty": to_json.uncertainty_json(findings),
+            "confidence": {
+                "compute_error": findings.errors.compute_error,
+                "connector_error": findings.errors.connector_error,
+                "text": confidence_text(self.scenario, findings.errors),
+            },
+            "assumptions": to_json.assumptions_json(findings.swings),
             "verdict": dict(self.verdict),
             "policies": self.policies,
             "warnings": self.warnings,
@@ -97,82 +139,21 @@ def run(
     progress: Progress = silent,
     so_far: Callable[[RunResult], None] | None = None,
 ) -> RunResult:
-    """Simulate every policy of the scenario.
+    """Decide what to rent, and simulate every policy on the scenario's own fleet.
 
-    `capacity` searches for the highest rate that each policy sustains, which says whether caching pays. By default it
-    does, except on a long trace. The figures are those of the scenario's own seed; more `seeds` add intervals. `stress`
-    repeats the deciding policies with compute and bandwidth off by their errors; by default it does up to 5,000
-    requests. `so_far` is given the result as it grows: with the latencies, and then with the costs but not yet the
-    tiers' other sizes.
+    `capacity` says whether to size a fleet. By default one is sized, except on a long trace. More `seeds` add intervals
+    to the figures at the scenario's load. `stress` says whether to test the verdict against the simulator's errors. By
+    default a decision is, and a ranking at this load up to 5,000 requests. `so_far` is given the result as
+    it grows: with the latencies, and then with the decision before it has been stressed.
     """
     if not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"seeds: must be from 1 to {MAX_SEEDS}, found {seeds}")
-    expected = len(scenario.policies) * seeds
-    if capacity is not False and endless_parts(scenario.workload):
-        expected += RUNS_PER_SEARCH * len(scenario.policies) + RUNS_PER_CURVE * len(scenario.tier_names)
-    with located(scenario):
-        return Runner(jobs, scheduler, keep, progress).drive(
-            _run(scenario, capacity, seeds, stress, timeline, so_far), expected
-        )
+    depth = Depth(capacity, stress, stress_decision=stress is not False, seeds=seeds, in_full=True, timeline=timeline)
 
-
-def _run(
-    scenario: Scenario,
-    capacity: bool | None,
-    seeds: int,
-    stress: bool | None,
-    timeline: bool,
-    so_far: Callable[[RunResult], None] | None,
-) -> Study[RunResult]:
-    others = [scenario.tuned(seed=seed) for seed in range(scenario.seed + 1, scenario.seed + seeds)]
-    runs = yield from together([compare_all(scenario, detail=True, timeline=timeline), *map(compare_all, others)])
-    compared = runs[0]
-    stress = compared.traffic["requests"] <= STRESS_REQUESTS if stress is None else stress
-
-    def tell(money: Money | str) -> None:
+    def tell(findings: Findings) -> None:
         if so_far:
-            so_far(_result(compared, money, {"stress": None, "seeds": None}, None, None))
+            so_far(RunResult(findings))
 
-    tell("that is still being worked out")
-    studies: list[Study[Any]] = [
-        find_money(scenario, compared.policies, compared.traffic, capacity, in_full=True, before_sizes=tell),
-        _uncertainty(runs, stress),
-    ]
-    money, (spread, robust, doubt) = yield from together(studies)
-    return _result(compared, money, spread, robust, doubt)
-
-
-def _result(
-    compared: Compared, money: Money | str, spread: dict[str, Any], robust: bool | None, doubt: str | None
-) -> RunResult:
-    scenario, outcomes, traffic = compared.scenario, compared.outcomes, compared.traffic
-    found = assess(compared, money, doubt)
-    found.verdict["robust"] = robust
-    details = found.details | {
-        "uncertainty": spread,
-        "confidence": confidence(scenario, traffic["longest_prompt_tokens"]),
-        "assumptions": [] if isinstance(money, str) else main_assumptions(money, traffic),
-    }
-    sources = source_names(scenario)
-    tables = [pd.DataFrame({"policy": name, **with_sources(o.rows, sources)}) for name, o in outcomes.items() if o.rows]
-    timelines = {name: outcome.timeline for name, outcome in outcomes.items() if outcome.timeline}
-    requests, history = pd.concat(tables, ignore_index=True), history_of(outcomes)
-    return RunResult(scenario, found.verdict, compared.policies, requests, history, found.warnings, details, timelines)
-
-
-def _uncertainty(runs: list[Compared], stress: bool) -> Study[tuple[dict[str, Any], bool | None, str | None]]:
-    """Return the verdict at this load under other seeds and errors, whether it holds, and what puts it in doubt."""
-    scenario, ranking, traffic = runs[0].scenario, runs[0].ranking, runs[0].traffic
-    judged = ranking.worth_it is not None or ranking.tiers_worth_it is not None
-    decided = judged and bool(traffic["reuse_known"] or ranking.worth_it)
-    stressed = None
-    if stress and decided:
-        error = stress_error(scenario, traffic["longest_prompt_tokens"])
-        stressed = yield from uncertainty.stress(scenario, runs[0].with_bare, ranking, error)
-    intervals = uncertainty.over_seeds(scenario, [each.with_bare for each in runs], ranking) if len(runs) > 1 else None
-    spread = {"stress": stressed, "seeds": intervals}
-    if not decided or (stressed is None and intervals is None):
-        return spread, None, None
-    doubt = uncertainty.stress_doubt(scenario, stressed or [], ranking)
-    doubt = doubt or (uncertainty.seed_doubt(intervals) if intervals else None)
-    return spread, not doubt, doubt
+    expected_runs = len(scenario.policies) * (seeds + (0 if capacity is False else _SEARCH_RUNS_PER_POLICY))
+    with located(scenario):
+        return RunResult(Runner(jobs, scheduler, keep, progress).drive(find(scenario, depth, tell), expected_runs))

@@ -42,6 +42,7 @@ def build_workload(spec: WorkloadSpec, seed: int) -> Workload:
     return Workload(
         [request for part in parts for request in part.requests],
         reuse_known=all(part.reuse_known for part in parts),
+        recorded=any(part.recorded for part in parts),
         notes=[note for part in parts for note in part.notes],
     )
 

@@ -49,8 +49,8 @@ class Billed(NamedTuple):
     written_for_an_hour_tokens: int
 
 
-class Cut(NamedTuple):
-    """Where a stretch of endless traffic is timed and measured. The measured part starts at time 0."""
+class MeasuringWindow(NamedTuple):
+    """Where a stretch of steady-state traffic is timed and measured. The measured part starts at time 0."""
 
     timed_from_s: float  # earlier requests only fill the caches
     measured_until_s: float
@@ -75,8 +75,10 @@ class Workload:
     concurrency: int | None = None
     block_tokens: int | None = None  # the grain of a trace's prefix information
     reuse_known: bool = True
+    recorded: bool = False  # whether it is a trace, or has one
+    shares_across_sessions: bool = True  # False where a trace says that each session's text is its own
     notes: list[str] = field(default_factory=list)  # assumptions made and rows left out
-    cut: Cut | None = None
+    measuring: MeasuringWindow | None = None  # of steady-state traffic
     phases: list[Phase] = field(default_factory=list)
     max_in_flight: int | None = None
     billed: Billed | None = None  # over all requests

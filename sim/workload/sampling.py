@@ -14,7 +14,7 @@ from sim.spec.workload import Arrivals
 
 class Streams:
     def __init__(self, seed: int, part: int = 0, first: int | None = None, stage: int = 0) -> None:
-        """`first` is the number of the first session, where these draw one batch of endless traffic or one stage."""
+        """`first` is the number of the first session, where these draw one batch of steady-state traffic."""
         self._key = [seed, part, abs(first or 0), int((first or 0) < 0), stage] if first or stage else [seed, part]
         self.first = first
 

@@ -18,16 +18,15 @@ export function showIdle(idle) {
 }
 
 function showVerdict(answer) {
-  const [, first, rest] = answer.verdict.match(/^(.*?\.)(?: (.*))?$/s) ?? [, answer.verdict];
+  const [first, ...rest] = answer.verdict;
   fill(
     "verdict",
     html("h2", { class: first.length > 90 ? "long" : "" }, first),
-    html("p", { class: "lead" }, answer.recommendation ?? rest),
+    html("p", { class: "lead" }, rest.join(" ")),
     answer.chosen && html("p", { class: "quiet" }, `With policy '${answer.chosen}':`),
     answer.chosen && figures(answer.policies[answer.chosen]),
     list(answer.warnings, { class: "warnings", "aria-label": "Warnings" }),
   );
-  return answer.recommendation && rest;
 }
 
 function showLaunch(launch) {
@@ -45,15 +44,14 @@ function pinnedSeries(chart, pinned) {
 }
 
 export function showAnswer(answer, pinned) {
-  const restOfVerdict = showVerdict(answer);
+  showVerdict(answer);
   fill("charts", ...answer.charts.map((chart) => drawChart(chart, pinnedSeries(chart, pinned))));
   fill(
     "evidence",
     html("h2", {}, "Why"),
-    restOfVerdict && html("p", {}, restOfVerdict),
     list(answer.reasons),
     ...answer.tables.map(table),
-    answer.details.length && folded("run-more", "Tiers and links in detail", ...answer.details.map(table)),
+    answer.details.length && folded("run-more", "Your own fleet, and its tiers and links", ...answer.details.map(table)),
   );
   showLaunch(answer.launch);
 }

@@ -46,7 +46,7 @@ export async function startRun(body, settings, refused) {
     } else if (event.answer) {
       shown = { answer: event.answer, settings };
       showResult();
-      const next = event.answer.recommendation ? "Trying other tier sizes." : "Searching for capacity.";
+      const next = event.answer.decided ? "Testing how sure it is." : "Sizing the fleet.";
       showState(event.final ? "done" : "partial", event.final ? "Done." : next);
     } else if (event.report) {
       report = event.report;

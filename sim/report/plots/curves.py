@@ -5,6 +5,7 @@ import numpy as np
 from sim.lookup.size import TEXT_BYTES_PER_TOKEN, SizeResult
 from sim.lookup.trace import TraceResult
 from sim.physics.lone_request import LoneRequest
+from sim.report.breakeven_view import breakeven_headline
 from sim.report.lookup_views import capacity_text, trace_finding
 from sim.report.plots.style import (
     GREY,
@@ -17,7 +18,6 @@ from sim.report.plots.style import (
     policy_colours,
     ticks,
 )
-from sim.report.simulation_views import breakeven_headline
 from sim.report.view import number, seconds, share, size
 from sim.studies.breakeven import BreakevenResult
 

@@ -1,96 +1,89 @@
-"""The load curve of each policy against the SLO, and what a tier saves by its size."""
+"""Each policy's bill against traffic, and what a tier saves by its size."""
 
-from operator import itemgetter
-from typing import Any
-
-import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from sim.report.plots.style import (
-    DASHES,
-    GREY,
-    OTHER_COLOURS,
-    Plot,
-    canvas,
-    finish,
-    literal,
-    nth,
-    policy_colours,
-    ticks,
-)
-from sim.report.view import dollars, number, seconds, size
-from sim.spec.scenario import Slo
-from sim.studies.money_types import CapacityFigures, TierValue
+from sim.decision.sizing import Sizing
+from sim.decision.staircase import SHOWN_TRAFFIC, Step
+from sim.decision.tier_value import TierValue
+from sim.explain.words import capitalized, replicas_text, setup_text, tier_name
+from sim.report.plots.style import GREY, OTHER_COLOURS, Plot, canvas, finish, literal, policy_colours, ticks
+from sim.report.view import dollars, number, size
 
-_SHOWN_RATIO = 4  # times the SLO: a run that is further off is drawn at the top edge
+_THINNEST_LINE = 1.5
+_LINE_STEP = 1.3  # each line is thinner than the one under it, so that equal bills all show
 
 
-def load_curves(capacity: CapacityFigures, slo: Slo) -> Plot:
-    policies, colours = capacity["policies"], policy_colours(capacity["policies"])
-    has_tpot = any(point["tpot_s"] for figures in policies.values() for point in figures["curve"])
-    limits = [("time to first token", slo.ttft_s, itemgetter("ttft_s"))]
-    limits += [("time for each later token", slo.tpot_s, itemgetter("tpot_s"))] if has_tpot else []
-    figure, panels = canvas(1, len(limits), height=3.9, sharex=True)
-    for axes, (label, limit_s, latency) in zip(panels, limits, strict=True):
-        lowest_s = min(latency(point) for figures in policies.values() for point in figures["curve"])
-        top_s = _SHOWN_RATIO * max(limit_s, lowest_s)
-        for i, (name, figures) in enumerate(policies.items()):
-            curve = figures["curve"]
-            rates, latencies = [p["requests_per_s"] for p in curve], [min(latency(p), top_s) for p in curve]
-            axes.plot(
-                rates, latencies, nth(DASHES, i), marker="o", markersize=3.5, color=colours[name], label=literal(name)
-            )
-            if figures["max_rate"]:
-                edge: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False, "markersize": 8}
-                axes.plot(figures["max_requests_per_s"], 0, "^", color=colours[name], **edge)
-        axes.axhline(limit_s, color="black", linestyle="--", linewidth=1, label="the SLO")
-        axes.axvline(capacity["requests_per_s"], color=GREY, linestyle=":", label="this traffic")
-        axes.set(xscale="log", yscale="log", xlabel="requests a second", ylim=(None, top_s * 1.1))
-        axes.set_title(f"{label}, for {slo.attainment:.0%} of requests", fontsize=9, loc="left")
-        ticks(axes.xaxis, number)
-        ticks(axes.yaxis, seconds)
-    handles = [
-        *panels[0].get_legend_handles_labels()[0],
-        Line2D([], [], marker="^", linestyle="", color=GREY, label="capacity"),
+def staircase_plot(sizing: Sizing) -> Plot:
+    option = sizing.decision.recommended
+    assert option
+    staircases = sizing.staircases()
+    colours = policy_colours(sizing.decision.options)
+    traffic = sizing.load.requests_per_s
+    figure, (axes,) = canvas(height=4.2)
+    for i, (name, steps) in enumerate(staircases.items()):
+        _draw_steps(axes, steps, colours[name], _THINNEST_LINE + _LINE_STEP * min(len(staircases) - 1 - i, 4))
+    axes.axvline(traffic, color=GREY, linewidth=1)
+    axes.plot(traffic, option.usd_per_month, "o", color="black", markerfacecolor="none", markersize=13, zorder=5)
+    axes.set(xlabel="requests a second", ylabel="bill a month", xlim=(0, SHOWN_TRAFFIC * traffic), ylim=(0, None))
+    ticks(axes.xaxis, number)
+    ticks(axes.yaxis, dollars)
+    handles = [Line2D([], [], color=colours[name], linewidth=3, label=literal(name)) for name in staircases]
+    handles += [
+        Line2D([], [], color="black", linewidth=2, label="simulated"),
+        Line2D([], [], color="black", linewidth=2, linestyle=":", label="inferred"),
+        Line2D([], [], color="black", marker="o", markerfacecolor="none", linestyle="", label="recommended"),
     ]
-    figure.legend(handles=handles, loc="outside lower center", ncols=min(len(handles), 7), frameon=False, fontsize=9)
-    ordered = sorted(policies, key=lambda name: -policies[name]["max_requests_per_s"])
-    rates_text = [f"{number(policies[name]['max_requests_per_s'])} with '{name}'" for name in (ordered[0], ordered[-1])]
-    return finish(figure, f"Requests a second within the SLO: {', against '.join(dict.fromkeys(rates_text))}")
+    figure.legend(handles=handles, loc="outside right center", frameon=False)
+    bill = dollars(option.usd_per_month)
+    return finish(
+        figure, f"At {number(traffic)} requests a second, the cheapest is {setup_text(option)}: {bill} a month"
+    )
+
+
+def _draw_steps(axes: Axes, steps: list[Step], colour: str, width: float) -> None:
+    start_per_s = 0.0
+    last_usd = None
+    for step in steps:
+        style = "-" if step.simulated else ":"
+        rates = [start_per_s, step.requests_per_s]
+        axes.plot(rates, [step.usd_per_month] * 2, style, color=colour, linewidth=width, solid_capstyle="butt")
+        if last_usd is not None:
+            axes.plot([start_per_s] * 2, [last_usd, step.usd_per_month], color=colour, linewidth=0.6)
+        start_per_s = step.requests_per_s
+        last_usd = step.usd_per_month
 
 
 def tier_sizes(values: dict[str, TierValue]) -> Plot | None:
-    curves = {
-        name: [
-            p
-            for p in value.get("sizes", ())
-            if p["capacity_bytes"] is not None and p["saves_usd_per_month"] is not None
-        ]
-        for name, value in values.items()
-    }
-    curves = {name: points for name, points in curves.items() if len(points) > 1}
-    if not curves:
+    shown = [value for value in values.values() if value.rival and len(value.by_size) > 1]
+    if not shown:
         return None
-    figure, panels = canvas(len(curves), height=1 + 3 * len(curves))
-    knees = []
-    for axes, (name, points) in zip(panels, curves.items(), strict=True):
-        sizes, savings, errors = (
-            np.array([dict(point)[key] for point in points], float)
-            for key in ("capacity_bytes", "saves_usd_per_month", "error_usd_per_month")
-        )
-        errors[0] = 0
-        axes.errorbar(sizes, savings, errors, marker="o", color=OTHER_COLOURS[0], capsize=3)
-        axes.axhline(0, color=GREY, linewidth=1)
-        knee = values[name]["knee_bytes"]
-        if knee is not None:
-            point = (knee, float(np.interp(knee, sizes, savings)))
+    figure, panels = canvas(len(shown), height=1 + 3 * len(shown))
+    findings = [_draw_sizes(axes, value) for axes, value in zip(panels, shown, strict=True)]
+    return finish(figure, capitalized("; ".join(findings)))
+
+
+def _draw_sizes(axes: Axes, value: TierValue) -> str:
+    """Return what the panel shows. Only sizes that met the SLO have a saving, so no line joins them."""
+    name = tier_name(value.name, value.best.candidate.tiers[value.name])
+    last_fleet = None
+    for held, option in value.by_size.items():
+        point = (held, value.saving_of(option) or 0.0)
+        axes.plot(*point, "o", color=OTHER_COLOURS[0])
+        fleet = replicas_text(option.candidate.scenario)
+        if fleet != last_fleet:
+            axes.annotate(fleet, point, xytext=(0, -20), textcoords="offset points", ha="center", fontsize=8)
+        last_fleet = fleet
+        if held == value.knee_bytes:
             axes.plot(*point, "s", color="black", markerfacecolor="none", markersize=15)
             axes.annotate("the knee", point, xytext=(0, 12), textcoords="offset points", ha="center")
-            axes.margins(y=0.12)
-            knees.append(f"'{name}' saves no more past {size(knee)}" if knee else f"'{name}' saves nothing")
-            if knee == max(sizes):
-                knees[-1] = f"'{name}' saves most at {size(knee)}, the largest size tried"
-        axes.set(xlabel=f"size of one instance of {literal(name)}", ylabel="saving a month, after its price")
-        ticks(axes.xaxis, size)
-        ticks(axes.yaxis, dollars)
-    return finish(figure, "; ".join(knees) or "What each tier saves, by its size")
+    axes.axhline(0, color=GREY, linewidth=1)
+    axes.margins(x=0.1, y=0.2)
+    axes.set(
+        xlabel=f"size of one instance of {literal(name)}", ylabel="saving a month, after its price", xlim=(0, None)
+    )
+    ticks(axes.xaxis, size)
+    ticks(axes.yaxis, dollars)
+    if value.knee_bytes is None:
+        return f"{name} saves most at {size(max(value.by_size))}, the largest size tried"
+    return f"{name} saves most at {size(value.knee_bytes)}" if value.knee_bytes else f"no size of {name} pays"

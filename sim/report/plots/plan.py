@@ -1,41 +1,46 @@
-"""Cost against each limit of the SLO, for the set-ups that a plan tried."""
+"""The bill of each policy's cheapest fleet on each shape of replica that a plan tried."""
 
-from matplotlib.lines import Line2D
-
-from sim.report.plots.style import GREY, Plot, canvas, finish, literal, policy_colours, ticks
+from sim.decision.bill import Option
+from sim.decision.sizing import Sizing
+from sim.explain.words import fleet_text
+from sim.report.decision_views import STAIRCASE, tiers_cell
+from sim.report.plots.money import staircase_plot
+from sim.report.plots.style import Plot, canvas, finish, literal, policy_colours, ticks
 from sim.report.view import dollars, seconds
+from sim.spec import serving
 from sim.studies.plan import PlanResult
+
+_MOST_BARS = 24
+_BAR_INCHES = 0.3
 
 
 def plan_plots(result: PlanResult) -> dict[str, Plot]:
-    tried = [(name, setup) for name, entry in result.policies.items() for setup in entry["tried"]]
-    if not tried:
+    if result.best is None:
         return {}
-    slo, colours = result.scenario.slo, policy_colours(result.policies)
-    limits = {"ttft_s": ("TTFT", slo.ttft_s), "tpot_s": ("TPOT", slo.tpot_s)}
-    limits = {key: limit for key, limit in limits.items() if all(setup["strain"][key] for _, setup in tried)}
-    choice = result.policies[result.best]["cheapest"] if result.best else None
-    binding = choice and max(limits, key=lambda key: choice["strain"][key] / max(limits[key][1], 1e-9))
-    figure, panels = canvas(1, len(limits), sharex=True)
-    for axes, (key, (label, limit_s)) in zip(panels, limits.items(), strict=True):
-        for name, setup in tried:
-            fill = colours[name] if setup["meets_slo"] else "none"
-            axes.plot(setup["usd_per_month"], setup["strain"][key], "o", color=colours[name], markerfacecolor=fill)
-        axes.axhline(limit_s, color=GREY, linestyle="--")
-        if choice:
-            point = (choice["usd_per_month"], choice["strain"][key])
-            axes.plot(*point, "s", color="black", markerfacecolor="none", markersize=14)
-        nearer = ": the limit that binds" if key == binding else ""
-        axes.set_title(f"{label} for {slo.attainment:.0%} of requests{nearer}", fontsize=9, loc="left")
-        axes.set(yscale="log", xlabel="cost a month", xlim=(0, None))
-        axes.locator_params("x", nbins=4)
-        ticks(axes.xaxis, dollars)
-        ticks(axes.yaxis, seconds)
-    handles = [Line2D([], [], marker="o", linestyle="", color=c, label=literal(name)) for name, c in colours.items()]
-    handles += [
-        Line2D([], [], marker="o", linestyle="", color=GREY, markerfacecolor="none", label="misses the SLO"),
-        Line2D([], [], linestyle="--", color=GREY, label="the SLO"),
-        Line2D([], [], marker="s", linestyle="", color="black", markerfacecolor="none", label="the choice"),
-    ]
-    figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
-    return {"plan.png": finish(figure, result.text.split(". ")[0].removesuffix("."))}
+    return {STAIRCASE: staircase_plot(result.sizing), "plan.png": _bills(result.sizing)}
+
+
+def _bills(sizing: Sizing) -> Plot:
+    decision = sizing.decision
+    assert decision.recommended
+    cheapest = filter(None, (decision.cheapest(frontier.options) for frontier in sizing.frontiers))
+    options = sorted(cheapest, key=lambda option: option.usd_per_month)[:_MOST_BARS] or [decision.recommended]
+    colours = policy_colours(decision.options)
+    figure, (axes,) = canvas(height=1.6 + _BAR_INCHES * len(options))
+    bills = [option.usd_per_month for option in options]
+    bars = axes.barh(range(len(options)), bills, color=[colours[option.name] for option in options], height=0.7)
+    notes = [f"{dollars(each.usd_per_month)}, TTFT {seconds(each.outcome.slo_margin['ttft_s'])}" for each in options]
+    axes.bar_label(bars, list(map(literal, notes)), padding=4, fontsize=8)
+    axes.set_yticks(range(len(options)), [literal(_label(option), 60) for option in options], fontsize=9)
+    axes.invert_yaxis()
+    axes.grid(False, axis="y")
+    axes.set(xlabel="bill a month", xlim=(0, 1.4 * max(bills) or 1))
+    axes.locator_params("x", nbins=5)
+    ticks(axes.xaxis, dollars)
+    fleet = fleet_text(decision.recommended.candidate.scenario)
+    return finish(figure, f"The cheapest set-up that meets the SLO is '{decision.recommended.name}' on {fleet}")
+
+
+def _label(option: Option) -> str:
+    tiers = f", {tiers_cell(option.tier_bytes)}" if option.candidate.tiers else ""
+    return f"{option.name} on {serving.fleet_text(option.candidate.scenario.serving)}{tiers}"

@@ -4,8 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from sim.measure.types import TTFT_PARTS
-from sim.report.money_views import LOAD_CURVES, TIER_SIZES
-from sim.report.plots.money import load_curves, tier_sizes
+from sim.report.decision_views import STAIRCASE
+from sim.report.plots.load_curves import load_curves
+from sim.report.plots.money import staircase_plot, tier_sizes
 from sim.report.plots.style import (
     DASHES,
     OTHER_COLOURS,
@@ -26,10 +27,12 @@ _PART_COLOURS = dict(zip(TTFT_PARTS, ("#882255", "#44AA99", "#332288", "#BBBBBB"
 
 def run_plots(result: RunResult) -> dict[str, Plot]:
     plots: dict[str, Plot] = {}
+    if (sizing := result.findings.sizing) and sizing.decision.recommended:
+        plots[STAIRCASE] = staircase_plot(sizing)
     if result.capacity:
-        plots[LOAD_CURVES] = load_curves(result.capacity, result.scenario.slo)
-    if sizes := tier_sizes(result.details["tier_values"] or {}):
-        plots[TIER_SIZES] = sizes
+        plots["load_curves.png"] = load_curves(result.capacity, result.scenario.slo)
+    if sizes := tier_sizes(result.findings.tier_values):
+        plots["tier_sizes.png"] = sizes
     plots |= {"ttft.png": distribution(result), "ttft_split.png": split(result), "tokens.png": tokens(result)}
     return plots | {"timelines.png": timelines(result.history)}
 

@@ -12,14 +12,14 @@ from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from sim.measure.objective import MARGIN, advantage
 from sim.measure.types import Policies
 from sim.report.plots.style import DASHES, GREY, Plot, canvas, finish, literal, nth, policy_colours, ticks
 from sim.report.plots.timelines import timelines
-from sim.report.simulation_views import MEASURES
+from sim.report.sweep_view import MEASURES
 from sim.report.view import dollars
 from sim.studies.sweep.axes import Axis
 from sim.studies.sweep.result import Point, SweepResult, value_text, values_text
-from sim.studies.verdict import MARGIN, advantage
 
 _BACKING = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
 _MOST_MAPS = 12

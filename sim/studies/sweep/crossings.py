@@ -3,14 +3,14 @@
 import math
 from itertools import combinations, pairwise
 
+from sim.decision.at_load import compare
 from sim.errors import BadKey, InputError
-from sim.experiment.search import narrow
 from sim.experiment.study import Study, together
+from sim.measure.objective import MARGIN, advantage
+from sim.search.bracket import narrow
 from sim.spec.scenario import Scenario
-from sim.studies.compare import compare
 from sim.studies.sweep.axes import Axis
 from sim.studies.sweep.result import Crossing, Point
-from sim.studies.verdict import MARGIN, advantage
 
 _PRECISION = 0.03  # of the value; the middle of the last gap is within half of that
 

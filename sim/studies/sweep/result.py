@@ -17,10 +17,13 @@ from sim.files.text import read_text
 from sim.measure.types import Policies
 from sim.result_types import checked
 from sim.spec.scenario import FORMAT_VERSION, Scenario, read_scenario
-from sim.studies.compare import summary_table
-from sim.studies.money_types import CapacityFigures
+from sim.spec.serving import VLLM_2025
+from sim.studies.json_types import CapacityJson, DecisionJson, OptionJson
 from sim.studies.sweep.axes import Axis
+from sim.studies.tables import summary_table
+from sim.units import usd_text
 
+_NO_WINNER = {"best": "No point can run", "cheapest": "No point has a fleet that meets the SLO"}
 _VERDICT_COLUMNS = ("worth_it", "tiers_worth_it", "best", "pays", "tiers_pay", "cheapest")
 
 
@@ -28,7 +31,8 @@ class Point(TypedDict):
     values: dict[str, Any]
     verdict: dict[str, Any] | None
     policies: Policies | None
-    capacity: NotRequired[CapacityFigures | None]
+    decision: NotRequired[DecisionJson | None]
+    capacity: NotRequired[CapacityJson | None]
     error: str | None
     warnings: list[str]
 
@@ -125,7 +129,7 @@ class SweepResult:
         if len(wins) < 2:
             count = wins.total()
             where = f"at all {count} points{' that can run' if count < len(self.points) else ''}"
-            return f"'{next(iter(wins))}' is {title} {where}" if wins else "No point can run"
+            return f"'{next(iter(wins))}' is {title} {where}" if wins else _NO_WINNER[title]
         if len(self.axes) > 1 or not self.axes[0].numbers:
             tally = ", ".join(f"'{name}' at {count}" for name, count in wins.most_common())
             return f"Of {len(self.points)} points, the {title} policy is {tally}"
@@ -143,8 +147,18 @@ class SweepResult:
         passes = [
             f" Above about {label(c['value'])}, '{c['above']}' beats '{c['below']}'." for c in self.break_evens[:3]
         ]
-        cheapest = f"{self.where('cheapest')}. " if self.searched else ""
-        return f"{cheapest}{self.finding}.{''.join(passes)}"
+        at_load = f"{self.finding}.{''.join(passes)}"
+        if point := self.cheapest_point:
+            option = recommended_at(point)
+            assert option
+            bill = f"{usd_text(option['usd_per_month'])} a month"
+            return f"The cheapest point is {values_text(point['values'])}, at {bill}. {self.where('cheapest')}."
+        return f"{self.where('cheapest')}. {at_load}" if self.searched else at_load
+
+    @property
+    def cheapest_point(self) -> Point | None:
+        bills = [(option["usd_per_month"], i) for i, p in enumerate(self.points) if (option := recommended_at(p))]
+        return self.points[min(bills)[1]] if bills else None
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -158,12 +172,24 @@ class SweepResult:
         }
 
 
+def recommended_at(point: Point) -> OptionJson | None:
+    decision = point.get("decision")
+    return decision["recommended"] if decision else None
+
+
 def value_text(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, dict | list) else value
 
 
 def values_text(values: dict[str, Any]) -> str:
     return ", ".join(f"{path} = {value_text(value)}" for path, value in values.items())
+
+
+def _as_it_was_run(stored: dict[str, Any]) -> dict[str, Any]:
+    """A stored scenario that names no engine or no connector was run with vLLM of 2025, or with `ideal`."""
+    serving = {"engine": VLLM_2025} | stored["serving"]
+    cache = {"connector": "ideal"} | stored["cache"]
+    return stored | {"serving": serving, "cache": cache}
 
 
 def load_sweep(path: str | Path) -> SweepResult:
@@ -173,7 +199,11 @@ def load_sweep(path: str | Path) -> SweepResult:
         data = checked(StoredSweep, json.loads(read_text(path, MAX_FILE_BYTES)))
         axes = [Axis(*item) for item in data["axes"].items()]
         result = SweepResult(
-            read_scenario(data["scenario"]), axes, data["points"], data.get("timeline"), data.get("crossings", [])
+            read_scenario(_as_it_was_run(data["scenario"])),
+            axes,
+            data["points"],
+            data.get("timeline"),
+            data.get("crossings", []),
         )
         if timeline := result.timeline:
             pd.DataFrame(timeline["history"]).iloc[0]  # raises if its columns are empty or differ in length

@@ -6,17 +6,18 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from sim.decision.at_load import compare
+from sim.decision.findings import Depth, find
 from sim.errors import BadKey, InputError
 from sim.experiment.progress import Progress, Tally, silent
 from sim.experiment.runner import Runner
 from sim.experiment.study import Study, together
 from sim.spec.scenario import Scenario
-from sim.studies.assess import assess, compare_all
-from sim.studies.compare import compare, history_of
-from sim.studies.money import find_money
+from sim.studies.run import RunResult
 from sim.studies.sweep.axes import MAX_POINTS, Axis, as_counts, make_axis
 from sim.studies.sweep.crossings import find_crossings
 from sim.studies.sweep.result import Point, SweepResult
+from sim.studies.tables import history_table
 
 Values = dict[str, Any]
 
@@ -33,7 +34,7 @@ def sweep(
 ) -> SweepResult:
     """`vary` maps dotted paths to lists or ranges; by default it is the scenario's `sweep` block.
 
-    `capacity` searches each point for what its policies sustain, and so for the cheapest.
+    `capacity` sizes a fleet at each point, as `run` does.
     Runs go to `jobs` cores (default: all) or to a Dask `scheduler`. Finished ones are kept in the folder `keep`
     and are not made again. `progress` counts points.
     """
@@ -67,7 +68,7 @@ def _sweep(
     offsets = map(sum, product(*([abs(i - len(axis.values) // 2) for i in range(len(axis.values))] for axis in axes)))
     ran = [(offset, i) for i, offset in enumerate(offsets) if points[i]["policies"]]
     if ran and isinstance(middle := resolved[min(ran)[1]], Scenario):
-        history = history_of((yield from compare(middle, detail=True)))
+        history = history_table((yield from compare(middle, detail=True)))
         result.timeline = {"values": grid[min(ran)[1]], "history": history.to_dict("list")}
     return result
 
@@ -79,20 +80,19 @@ def _point(values: Values, scenario: Scenario | InputError, capacity: bool) -> S
     if isinstance(scenario, InputError):
         return failure(str(scenario).removeprefix("scenario: "))
     try:
-        compared = yield from compare_all(scenario)
-        money = yield from find_money(scenario, compared.policies, compared.traffic, capacity, in_full=False)
+        result = RunResult((yield from find(scenario, Depth(capacity, stress_ranking=False, stress_decision=True))))
     except BadKey as error:
         return failure(f"{'.'.join(map(str, error.path))}: {error}")
     except InputError as error:
         return failure(str(error))
-    found = assess(compared, money)
     return {
         "values": values,
-        "verdict": dict(found.verdict),
-        "policies": compared.policies,
-        "capacity": found.details["capacity"],
+        "verdict": dict(result.verdict),
+        "policies": result.policies,
+        "decision": result.decision,
+        "capacity": result.capacity,
         "error": None,
-        "warnings": found.warnings,
+        "warnings": result.warnings,
     }
 
 

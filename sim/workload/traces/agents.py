@@ -83,6 +83,7 @@ class Weka(Reader):
             raise records.error("block_size must be a number of tokens above zero; correct it")
         self._chains, self._shared = Chains(self.block_tokens), Chains(self.block_tokens)
         self._sessions = 0
+        self.shares_across_sessions = False
 
     @classmethod
     def recognizes(cls, names: Collection[str], spec: Trace) -> bool:
@@ -96,6 +97,7 @@ class Weka(Reader):
             raise self.records.error(
                 f"block_size differs from the first session's {self.block_tokens}; split the trace"
             )
+        self.shares_across_sessions |= scope == "global"
         self._chains = self._shared if scope == "global" else Chains(self._shared.block_tokens)
         return list(self._session(record.get("requests"), 0.0))
 

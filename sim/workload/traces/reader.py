@@ -27,6 +27,7 @@ class Reader(ABC):
     time_unit: str | None = None  # of times that are plain numbers
     block_tokens: int | None = None  # None: the format has no prefix information
     keeps_sessions = False  # whether a request waits for its session's last answer, even at the log's own times
+    shares_across_sessions = True  # False where the file says that the ids of each session are its own
     fields: ClassVar[str]  # for the message that lists the formats
 
     def __init__(self, spec: Trace, records: Records, first: Record) -> None:

@@ -50,7 +50,9 @@ def replay(spec: Trace, streams: Streams) -> Workload:
             notes.append("The trace has no times, so all of it starts at once; give a rate or a concurrency.")
     if bills := [row.billed for row in rows if row.billed]:
         workload.billed = Billed(*map(sum, zip(*bills, strict=True)))
+    workload.recorded = True
     workload.block_tokens = reader.block_tokens
+    workload.shares_across_sessions = reader.shares_across_sessions
     workload.reuse_known = bool(reader.block_tokens or spec.reuse or has_sessions)
     workload.notes = notes if workload.reuse_known else [*notes, NO_PREFIXES]
     return workload

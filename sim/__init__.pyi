@@ -1,0 +1,30 @@
+from .cache.eviction import CacheView as CacheView
+from .cache.eviction import EvictionPolicy as EvictionPolicy
+from .cache.eviction import RankedEviction as RankedEviction
+from .cache.tree import Node as Node
+from .calibration.calibrate import calibrate as calibrate
+from .calibration.probe import probe as probe
+from .calibration.validate import validate as validate
+from .deploy.launch import export as export
+from .errors import InputError as InputError
+from .lookup.price import price as price
+from .lookup.size import size as size
+from .lookup.trace import trace as trace
+from .policy.interfaces import RestorePolicy as RestorePolicy
+from .policy.interfaces import Router as Router
+from .policy.offer import Offer as Offer
+from .policy.offer import Plan as Plan
+from .policy.views import FleetView as FleetView
+from .policy.views import ReplicaView as ReplicaView
+from .policy.views import RequestView as RequestView
+from .spec.scenario import Scenario as Scenario
+from .spec.scenario import load_scenario as load_scenario
+from .studies.breakeven import breakeven as breakeven
+from .studies.import_deployment import import_deployment as import_deployment
+from .studies.plan import plan as plan
+from .studies.run import RunResult as RunResult
+from .studies.run import run as run
+from .studies.sweep.result import load_sweep as load_sweep
+from .studies.sweep.sweep import sweep as sweep
+
+__version__: str

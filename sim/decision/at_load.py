@@ -1,0 +1,72 @@
+"""Every policy of a scenario on the same requests, on the scenario's own fleet."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from sim.decision.ranking import Ranking, rank
+from sim.decision.tiers import baselines
+from sim.experiment.study import Study, simulate, together
+from sim.experiment.task import Outcome
+from sim.measure.metrics import beside_others
+from sim.measure.types import Policies, TrafficFacts
+from sim.physics.cache_size import cache_tokens
+from sim.search.perturbation import Perturbation
+from sim.spec.policy import Policy
+from sim.spec.scenario import AUTO, Scenario
+from sim.spec.workload import Generated, is_benchmark, parts_of
+
+Outcomes = dict[str, Outcome]
+
+
+@dataclass(frozen=True)
+class AtLoad:
+    scenario: Scenario
+    outcomes: Outcomes  # of the scenario's policies
+    with_baselines: Policies  # their metrics, and those of the same policies without their tiers
+    ranking: Ranking
+
+    @property
+    def policies(self) -> Policies:
+        return {name: self.with_baselines[name] for name in self.outcomes}
+
+    @property
+    def traffic(self) -> TrafficFacts:
+        """The facts from the run with the longest past, which knows best what could be reused."""
+        return max((each.traffic for each in self.outcomes.values()), key=lambda traffic: traffic["history_requests"])
+
+
+def compare_at_load(scenario: Scenario, **options: Any) -> Study[AtLoad]:
+    """`options` are those of `simulate`."""
+    own, others = yield from together([compare(scenario, **options), compare(scenario, baselines(scenario))])
+    metrics = metrics_of(others | own, scenario)
+    return AtLoad(scenario, own, metrics, rank(scenario, metrics))
+
+
+def shared_window(scenario: Scenario) -> dict[str, Any]:
+    """Return the options of `simulate` with which every policy leaves out the same requests.
+
+    Traffic that cannot be lengthened gives up its start, as much of it as the largest cache needs.
+    """
+    generated = all(isinstance(part, Generated) for part in parts_of(scenario.workload))
+    if scenario.warmup != AUTO or (generated and not is_benchmark(scenario.workload)):
+        return {}
+    return {"settle_tokens": max(cache_tokens(scenario.only(policy)) for policy in scenario.policies)}
+
+
+def compare(
+    scenario: Scenario,
+    policies: Iterable[Policy] | None = None,
+    perturbation: Perturbation | None = None,
+    **options: Any,
+) -> Study[Outcomes]:
+    """Run `policies`, by default all of the scenario's."""
+    chosen = list(scenario.policies if policies is None else policies)
+    run = perturbation.simulate if perturbation else simulate
+    options |= shared_window(scenario)
+    outcomes = yield from together(run(scenario, policy, **options) for policy in chosen)
+    return {policy.name: outcome for policy, outcome in zip(chosen, outcomes, strict=True)}
+
+
+def metrics_of(outcomes: Outcomes, scenario: Scenario) -> Policies:
+    return {name: beside_others(outcome.metrics, scenario) for name, outcome in outcomes.items()}

@@ -1,0 +1,206 @@
+"""Everything that is found about one scenario, for `run` and for each point of a sweep."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import cached_property
+
+from sim.decision.at_load import AtLoad, compare_at_load, shared_window
+from sim.decision.candidates import Space
+from sim.decision.decide import Decision
+from sim.decision.errors import Errors, known_errors
+from sim.decision.fit import exceeded_kv_limit, splits_heads_evenly
+from sim.decision.full_load import decide_at_full_load
+from sim.decision.ranking_sensitivity import RankingSensitivity, over_seeds, stress_ranking
+from sim.decision.sizing import Sizing, examine, own_goodputs, size_fleet
+from sim.decision.swings import Swing, main_swings
+from sim.decision.tier_value import TierValue, tier_values
+from sim.decision.tiers import tiers_of
+from sim.experiment.study import Study, both, together
+from sim.search.offered_load import LEAST_TRACE_REQUESTS, DrawnLoad, OfferedLoad, ReplayedLoad, offered_load
+from sim.spec.scenario import Scenario
+from sim.spec.workload import Trace, WorkloadSpec, is_benchmark
+from sim.workload.build import build_workload
+
+LONG_TRACE_REQUESTS = 5000  # a longer trace is replayed in a search only when that is asked for
+STRESS_REQUESTS = 5000  # up to this many, the ranking is stressed unasked, which takes up to three times its runs
+_MOST_EFFORT = 10  # of a request, up to which a search is made unasked
+
+
+class Obstacle(Enum):
+    """Why there is no answer in money."""
+
+    PENDING = auto()
+    NOT_ASKED = auto()
+    PACED_BENCHMARK = auto()
+    IDLE_SESSIONS = auto()
+    UNKNOWN_REUSE = auto()
+    SHORT_TRACE = auto()
+    FEW_SESSIONS = auto()
+    LONG_TRACE = auto()
+    LONG_SESSIONS = auto()
+    UNEVEN_HEADS = auto()
+    TOO_MUCH_KV = auto()
+
+
+@dataclass(frozen=True)
+class Depth:
+    """How much to find out. None leaves it to the size of the job."""
+
+    search: bool | None
+    stress_ranking: bool | None
+    stress_decision: bool
+    seeds: int = 1
+    in_full: bool = False  # whether to keep each request, and to find load curves and headroom
+    timeline: bool = False
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Exactly one of `obstacle`, `sizing` and `full_load` is set."""
+
+    at_load: AtLoad
+    sensitivity: RankingSensitivity = field(default_factory=RankingSensitivity)
+    obstacle: Obstacle | None = None
+    sizing: Sizing | None = None
+    full_load: Decision | None = None
+
+    @property
+    def scenario(self) -> Scenario:
+        return self.at_load.scenario
+
+    @property
+    def has_verdict(self) -> bool:
+        """A trace that does not say what could be reused gives none, unless caching wins even so."""
+        return self.at_load.traffic["reuse_known"] or bool(self.at_load.ranking.worth_it)
+
+    @property
+    def decision(self) -> Decision | None:
+        """The decision on a fleet, or else the one at full load."""
+        return self.sizing.decision if self.sizing else self.full_load
+
+    @property
+    def pays(self) -> bool | None:
+        caches = {policy.caches for policy in self.scenario.policies}
+        if self.decision is None or self.decision.recommended is None or len(caches) < 2:
+            return None
+        return self.decision.caching_wins
+
+    @property
+    def tiers_pay(self) -> bool | None:
+        has_tiers = any(tiers_of(self.scenario, policy) for policy in self.scenario.policies)
+        if self.decision is None or self.decision.recommended is None or not has_tiers:
+            return None
+        return self.decision.tiers_win
+
+    @property
+    def robust(self) -> bool | None:
+        """Whether the verdict held in every test that was made, of the decision or of the ranking."""
+        tests = [self.sensitivity.robust, self.sizing.sure if self.sizing else None]
+        return None if tests == [None, None] else False not in tests
+
+    @cached_property
+    def tier_values(self) -> dict[str, TierValue]:
+        return tier_values(self.decision) if self.decision else {}
+
+    @property
+    def swings(self) -> list[Swing]:
+        stressed = self.sizing.stressed if self.sizing else None
+        return main_swings(self.decision, stressed or []) if self.decision else []
+
+    @cached_property
+    def errors(self) -> Errors:
+        of_decision = self.sizing.errors if self.sizing else None
+        return of_decision or known_errors(self.scenario, self.at_load.traffic["longest_prompt_tokens"])
+
+
+def find(scenario: Scenario, depth: Depth, tell: Callable[[Findings], None] = lambda _: None) -> Study[Findings]:
+    """`tell` is given the latencies, and then the decision before it has been stressed."""
+    others = [scenario.tuned(seed=scenario.seed + offset) for offset in range(1, depth.seeds)]
+    first = compare_at_load(scenario, detail=depth.in_full, timeline=depth.timeline)
+    runs = yield from together([first, *map(compare_at_load, others)])
+    pending = Findings(runs[0], obstacle=Obstacle.PENDING)
+    tell(pending)
+    findings = yield from _in_money(pending, depth, tell)
+    return replace(findings, sensitivity=(yield from _sensitivity(findings, runs, depth)))
+
+
+def _sensitivity(findings: Findings, runs: list[AtLoad], depth: Depth) -> Study[RankingSensitivity]:
+    at_load = findings.at_load
+    wanted = at_load.traffic["requests"] <= STRESS_REQUESTS if depth.stress_ranking is None else depth.stress_ranking
+    is_judged = at_load.ranking.worth_it is not None or at_load.ranking.tiers_worth_it is not None
+    leads = findings.sizing is None or not findings.sizing.offers_tiers  # only the verdict that leads is stressed
+    under_errors = None
+    if wanted and leads and is_judged and findings.has_verdict:
+        under_errors = yield from stress_ranking(at_load, findings.errors.assumed_compute_error)
+    return RankingSensitivity(under_errors, over_seeds(runs) if len(runs) > 1 else None)
+
+
+def _in_money(pending: Findings, depth: Depth, tell: Callable[[Findings], None]) -> Study[Findings]:
+    at_load = pending.at_load
+    scenario = at_load.scenario
+    if obstacle := _obstacle(pending, depth.search):
+        return Findings(at_load, obstacle=obstacle)
+    if not at_load.traffic["open_loop"]:
+        run_options = shared_window(scenario) | {"detail": depth.in_full, "timeline": depth.timeline}
+        decision = yield from decide_at_full_load(scenario, run_options, other_sizes=depth.search is not False)
+        return Findings(at_load, full_load=decision)
+    load = offered_load(scenario)
+    assert load
+    if obstacle := load_obstacle(scenario, load, asked=bool(depth.search)):
+        return Findings(at_load, obstacle=obstacle)
+
+    def decide() -> Study[Sizing]:
+        sizing = yield from size_fleet(scenario, [Space(scenario, policy) for policy in scenario.policies], load)
+        tell(Findings(at_load, sizing=sizing))
+        return (yield from examine(sizing, stress=depth.stress_decision, headroom=depth.in_full))
+
+    sizing, goodputs = yield from both(decide(), own_goodputs(scenario, load, with_curves=depth.in_full))
+    return Findings(at_load, sizing=replace(sizing, goodputs=goodputs))
+
+
+def _obstacle(findings: Findings, search: bool | None) -> Obstacle | None:
+    scenario = findings.scenario
+    open_loop = findings.at_load.traffic["open_loop"]
+    if _is_paced(scenario.workload):
+        return Obstacle.PACED_BENCHMARK
+    if not findings.has_verdict:
+        return Obstacle.UNKNOWN_REUSE
+    if not open_loop:
+        return Obstacle.IDLE_SESSIONS if _only_waits(scenario) else None
+    if search is False:
+        return Obstacle.NOT_ASKED
+    return replica_obstacle(scenario)
+
+
+def replica_obstacle(scenario: Scenario) -> Obstacle | None:
+    if not splits_heads_evenly(scenario):
+        return Obstacle.UNEVEN_HEADS
+    return Obstacle.TOO_MUCH_KV if exceeded_kv_limit(scenario) is not None else None
+
+
+def load_obstacle(scenario: Scenario, load: OfferedLoad, *, asked: bool) -> Obstacle | None:
+    if isinstance(load, ReplayedLoad):
+        if load.requests < LEAST_TRACE_REQUESTS:
+            return Obstacle.SHORT_TRACE
+        if not load.settles:
+            return Obstacle.FEW_SESSIONS
+        if load.requests > LONG_TRACE_REQUESTS and not asked:
+            return Obstacle.LONG_TRACE
+    if isinstance(load, DrawnLoad) and load.effort(scenario) > _MOST_EFFORT and not asked:
+        return Obstacle.LONG_SESSIONS
+    return None
+
+
+def _is_paced(spec: WorkloadSpec) -> bool:
+    """Return whether a benchmark sends at rates of its own, which leave the fleet idle whatever the policy."""
+    if not is_benchmark(spec) or getattr(spec, "lockstep", False):
+        return False
+    return not all(part.concurrency for part in getattr(spec, "stages", None) or [spec])
+
+
+def _only_waits(scenario: Scenario) -> bool:
+    """Return whether a trace's sessions all start at once, and then last as long as their pauses."""
+    spec = scenario.workload
+    unpaced = isinstance(spec, Trace) and not spec.concurrency
+    return unpaced and any(request.think_s for request in build_workload(spec, scenario.seed).requests)

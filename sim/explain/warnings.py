@@ -1,0 +1,91 @@
+"""Things that do not stop a run, but that its reader should know."""
+
+from collections.abc import Iterator
+
+from sim.decision.at_load import AtLoad
+from sim.decision.findings import Findings, replica_obstacle
+from sim.decision.fit import shortfalls
+from sim.decision.sizing import Sizing
+from sim.explain.lint import lint
+from sim.explain.obstacles import obstacle_text
+from sim.explain.words import MEDIA, capitalized
+from sim.measure.settling import Cause
+from sim.search.offered_load import ReplayedLoad
+from sim.spec.hardware import Hardware
+from sim.spec.scenario import AUTO, Scenario
+from sim.spec.workload import Trace, parts_of
+from sim.units import SIZE
+
+_CAUSES: dict[Cause, str] = {
+    "caches": "the caches were still filling",
+    "sessions": "the sessions were still building up",
+    "requests": "the run is short beside one request",
+}
+
+
+def warnings_of(findings: Findings) -> list[str]:
+    traffic = findings.at_load.traffic
+    return [
+        *filter(None, [unsettled_text(findings.at_load)]),
+        *(unsettled_searches(findings.sizing) if findings.sizing else ()),
+        *scenario_warnings(findings.scenario, traffic["longest_prompt_tokens"], traffic["notes"]),
+    ]
+
+
+def unsettled_text(at_load: AtLoad) -> str | None:
+    found = {cause for outcome in at_load.outcomes.values() for cause in outcome.summary["unsettled"]}
+    if not found:
+        return None
+    if at_load.scenario.warmup != AUTO:
+        remedy = "set `warmup: auto`"
+    elif at_load.traffic["steady_state"]:
+        remedy = "the longest warm-up was not enough, so try a smaller fleet, rate or tier in proportion"
+    elif any(isinstance(part, Trace) for part in parts_of(at_load.scenario.workload)):
+        remedy = "use a longer trace, or give a trace of sessions a `rate`"
+    else:
+        remedy = "use more requests"
+    what = " and ".join(text for cause, text in _CAUSES.items() if cause in found)
+    return f"This run has not settled: {what}, so its latencies and hits are not those of a long run; {remedy}."
+
+
+def unsettled_searches(sizing: Sizing) -> Iterator[str]:
+    options = sizing.decision.options
+    if cold := [f"'{name}'" for name, option in options.items() if option and option.outcome.summary["unsettled"]]:
+        remedy = "; use a longer trace" if isinstance(sizing.load, ReplayedLoad) else ""
+        yield f"The fleet of {', '.join(cold)} comes from runs that had not settled, so a long run may differ{remedy}."
+
+
+def scenario_warnings(scenario: Scenario, longest: int, notes: list[str]) -> Iterator[str]:
+    """`longest` is the length of the longest prompt, and `notes` are what the reader of a trace assumed."""
+    model = scenario.model
+    if model.context_tokens and longest > model.context_tokens:
+        yield f"Prompts reach {longest:,} tokens, past the {model.context_tokens:,} of {model.name}'s trained context."
+    if obstacle := replica_obstacle(scenario):
+        yield f"This replica cannot run: {obstacle_text(obstacle, scenario)}."
+    yield from oversized_tiers(scenario)
+    yield from replica_warnings(scenario)
+    yield from lint(scenario)
+    yield from notes
+
+
+def oversized_tiers(scenario: Scenario) -> Iterator[str]:
+    found = [shortfall for policy in scenario.policies for shortfall in shortfalls(scenario.only(policy))]
+    for shortfall in dict.fromkeys(found):
+        tiers = f"the tiers in {MEDIA[shortfall.medium]} ({SIZE.short(shortfall.wanted_bytes)})"
+        yield capitalized(f"{tiers} are larger than the {SIZE.short(shortfall.available_bytes)} that the nodes have.")
+
+
+def replica_warnings(scenario: Scenario) -> Iterator[str]:
+    hardware = scenario.hardware
+    ranks = max(scenario.serving.ranks, scenario.serving.entry.ranks)
+    if ranks > hardware.domain:
+        machines = -(-ranks // hardware.accelerators_per_node)
+        yield (
+            f"A replica of {ranks} x {hardware.name} spans {machines} machines, so every layer waits for the network; "
+            "set hardware.accelerators_per_node if they share one."
+        )
+    yield from hardware_warnings(hardware)
+
+
+def hardware_warnings(hardware: Hardware) -> list[str]:
+    return [f"Step times on {hardware.name} are {hardware.performance.source}."] if hardware.unchecked else []

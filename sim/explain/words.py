@@ -1,0 +1,83 @@
+"""Fleets, tiers and errors in the reader's words."""
+
+from sim.decision.bill import Option
+from sim.measure.slo_margin import DECODE, KV_MEMORY, PREFILL
+from sim.search.perturbation import Perturbation
+from sim.spec.parallelism import Parallelism, shape_text
+from sim.spec.scenario import Scenario
+from sim.spec.tier import Tier
+from sim.units import SIZE
+
+MEDIA = {"dram": "host memory", "nvme": "NVMe", "remote": "remote storage"}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def tier_name(name: str, tier: Tier) -> str:
+    return MEDIA[name] if name in MEDIA and name == tier.medium else f"'{name}'"
+
+
+def tiers_text(option: Option) -> str:
+    """As in "500 GB of host memory on each replica"."""
+    several = option.candidate.scenario.serving.fleet_replicas > 1
+    places = {"replica": " on each replica" if several else "", "node": " on each node", "cluster": ""}
+    return " and ".join(
+        f"{SIZE.short(option.tier_bytes[name])} of {tier_name(name, tier)}{places[tier.scope]}"
+        for name, tier in option.candidate.tiers.items()
+    )
+
+
+def replicas_text(scenario: Scenario) -> str:
+    serving = scenario.serving
+    if prefilling := serving.prefilling_replicas:
+        return f"{prefilling} prefill and {counted(serving.fleet_replicas - prefilling, 'decode replica')}"
+    return counted(serving.replicas, "replica")
+
+
+def fleet_text(scenario: Scenario) -> str:
+    """As in "2 replicas of 4 x h100-sxm"."""
+    serving = scenario.serving
+
+    def shape(pool: Parallelism) -> str:
+        return f"{shape_text(pool)} x {scenario.hardware.name}"
+
+    if serving.prefill and serving.prefill.shape() != serving.shape():
+        prefill = f"{counted(serving.prefill.replicas, 'prefill replica')} of {shape(serving.prefill)}"
+        return f"{prefill} and {counted(serving.replicas, 'decode replica')} of {shape(serving)}"
+    return f"{replicas_text(scenario)} of {shape(serving)}"
+
+
+def setup_text(option: Option, beside: Option | None = None) -> str:
+    """The shape of its replicas is named only if the option that it stands `beside` has another."""
+    scenario = option.candidate.scenario
+    differs = beside is not None and beside.candidate.scenario.serving.shape() != scenario.serving.shape()
+    fleet = fleet_text(scenario) if differs else replicas_text(scenario)
+    return f"{fleet} with {tiers_text(option) or 'no tier'}"
+
+
+def limit_text(limited_by: str) -> str:
+    return limited_by if limited_by in (PREFILL, DECODE, KV_MEMORY) else f"the link '{limited_by}'"
+
+
+def perturbation_text(perturbation: Perturbation) -> str:
+    """As in "steps 12% slower"."""
+    what = "steps" if perturbation.quantity == "compute" else "loads"
+    faster = perturbation.factor > 1
+    times = perturbation.factor if faster else 1 / perturbation.factor
+    if times >= 2:
+        return f"{what} {times:.2g} times as {'fast' if faster else 'slow'}"
+    return f"{what} {times - 1:.0%} {'faster' if faster else 'slower'}"
+
+
+def what_to_measure(perturbation: Perturbation, scenario: Scenario) -> str:
+    if perturbation.quantity == "compute":
+        return "measure step times (`vllm bench serve`, then `calibrate`)"
+    tiers = {name: tier for cache in scenario.caches for name, tier in cache.tiers.items()}
+    source = " and ".join(map(tier_name, tiers, tiers.values())) or "another replica"
+    return f"measure loads from {source} (`probe`, then `calibrate`)"

@@ -1,0 +1,109 @@
+"""The tables of a decision, the first page of a report, and what `plan` says."""
+
+import json
+import shlex
+
+from sim.decision.bill import Option
+from sim.decision.sizing import Sizing
+from sim.decision.swings import Swing, main_swings
+from sim.decision.tier_value import TierValue, tier_values
+from sim.explain.assumptions import assumption_text
+from sim.explain.confidence import confidence_text
+from sim.explain.headline import sizing_headline
+from sim.explain.purchase import purchase_reasons
+from sim.explain.words import limit_text
+from sim.report.view import NONE, SHOWN_REASONS, Brief, Table, View, dollars, number, seconds, share, size
+from sim.search.goodput import Goodput
+from sim.search.slo_test import HEADROOM
+from sim.spec.serving import fleet_text
+from sim.studies.plan import PlanResult
+
+STAIRCASE = "staircase.png"
+
+
+def tiers_cell(tier_bytes: dict[str, float]) -> str:
+    return ", ".join(f"{name} {size(held)}" for name, held in tier_bytes.items()) or "none"
+
+
+def options_table(sizing: Sizing) -> Table:
+    def row(name: str, option: Option | None) -> list[str]:
+        if option is None:
+            return [name, "none meets the SLO", *[NONE] * 5]
+        margin = option.outcome.slo_margin
+        return [
+            name,
+            fleet_text(option.candidate.scenario.serving),
+            tiers_cell(option.tier_bytes),
+            seconds(margin["ttft_s"]),
+            seconds(margin["tpot_s"] or None),
+            share(option.outcome.metrics["slo_attainment"]),
+            dollars(option.usd_per_month),
+        ]
+
+    decision = sizing.decision
+    rows = [row(name, option) for name, option in decision.options.items()]
+    plain = decision.without_tiers
+    shown = [each for each in decision.options.values() if each and not each.candidate.tiers]
+    if plain and all(each.usd_per_month > plain.usd_per_month for each in shown):
+        rows.insert(0, row(plain.name, plain))
+    percentile = f"p{100 * sizing.scenario.slo.attainment:g}"
+    header = ["policy", "fleet", "tier", f"{percentile} TTFT", f"{percentile} TPOT", "in SLO", "a month"]
+    traffic = f"{number(sizing.load.requests_per_s)} req/s"
+    title = f"Each policy's cheapest fleet for {traffic}, with {HEADROOM - 1:.0%} to spare:"
+    return Table(header, rows, title, 3)
+
+
+def goodput_table(sizing: Sizing) -> Table:
+    def sustained(goodput: Goodput) -> str:
+        if not goodput.rate:
+            return "none"
+        rate = number(goodput.requests_per_s)
+        return f"{rate} +/- {goodput.error:.0%}" if goodput.limited_by else f"over {rate}"
+
+    rows = [
+        [name, limit_text(goodput.limited_by) if goodput.limited_by else NONE, sustained(goodput)]
+        for name, goodput in sizing.goodputs.items()
+    ]
+    copies = ", with copies of the trace overlaid" if sizing.load.scaled_by == "copies" else ""
+    title = f"What the scenario's own fleet of {fleet_text(sizing.scenario.serving)} sustains within the SLO{copies}:"
+    return Table(["policy", "limited by", "max req/s"], rows, title, 2)
+
+
+def size_tables(values: dict[str, TierValue]) -> list[Table]:
+    return [
+        Table(
+            ["size", "fleet", "saves a month"],
+            [
+                [size(held), fleet_text(option.candidate.scenario.serving), dollars(value.saving_of(option))]
+                for held, option in value.by_size.items()
+            ],
+            f"What '{name}' saves after its price, by the size of one instance:",
+            0,
+        )
+        for name, value in values.items()
+    ]
+
+
+def brief(headline: list[str], table: Table, plot: str, swings: list[Swing], confidence: str) -> Brief:
+    return Brief(headline, table, plot, [assumption_text(swing) for swing in swings], confidence)
+
+
+def plan_view(result: PlanResult) -> View:
+    sizing = result.sizing
+    headline = sizing_headline(sizing)
+    options = options_table(sizing)
+    values = tier_values(sizing.decision)
+    reasons = purchase_reasons(sizing, values)
+    view = View("\n".join(headline), [options], reasons[: SHOWN_REASONS - 1], result.warnings, launch=result.launch)
+    view.more_points = reasons[SHOWN_REASONS - 1 :]
+    view.details = [table for table in (goodput_table(sizing), *size_tables(values)) if table.rows]
+    if (option := sizing.decision.recommended) and sizing.errors:
+        view.points.append("To run it: " + " ".join(_set_flag(*each) for each in option.candidate.overrides.items()))
+        swings = main_swings(sizing.decision, sizing.stressed or [])
+        view.brief = brief(headline, options, STAIRCASE, swings, confidence_text(sizing.scenario, sizing.errors))
+    return view
+
+
+def _set_flag(path: str, value: object) -> str:
+    text = value.replace(" ", "") if isinstance(value, str) else json.dumps(value)
+    return "--set " + shlex.quote(f"{path}={text}")

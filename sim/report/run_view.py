@@ -1,0 +1,97 @@
+"""What `run` says."""
+
+from operator import itemgetter
+
+from sim.explain.at_load import seed_intervals
+from sim.explain.confidence import confidence_text
+from sim.explain.headline import headline
+from sim.measure.types import Metrics
+from sim.report.decision_views import STAIRCASE, brief, goodput_table, options_table, size_tables
+from sim.report.view import NONE, SHOWN_REASONS, Table, View, dollars, number, seconds, share, size
+from sim.spec.serving import fleet_text
+from sim.studies.run import RunResult
+
+
+def run_view(result: RunResult) -> View:
+    findings = result.findings
+    lines = headline(findings)
+    confidence = confidence_text(result.scenario, findings.errors)
+    at_load = [table for table in (_at_load(result), _batch(result), _stages(result)) if table]
+    details = [*size_tables(findings.tier_values), _links(result), _tiers(result)]
+    if findings.sizing:
+        tables = [options_table(findings.sizing)]
+        details = [goodput_table(findings.sizing), *at_load, *details]
+    else:
+        tables = at_load
+    # Intervals were asked for, so they are shown whatever else there is to say.
+    intervals = seed_intervals(findings)
+    reasons = result.verdict.reasons
+    shown = SHOWN_REASONS - len(intervals)
+    has_brief = findings.decision and findings.decision.recommended
+    plot = STAIRCASE if findings.sizing else "ttft.png"
+    return View(
+        "\n".join(lines),
+        tables,
+        [*reasons[:shown], *intervals],
+        result.warnings,
+        details=[table for table in details if table.rows],
+        more_points=[*reasons[shown:], confidence],
+        brief=brief(lines, tables[0], plot, findings.swings, confidence) if has_brief else None,
+    )
+
+
+def _at_load(result: RunResult) -> Table:
+    def row(name: str, metrics: Metrics) -> list[str]:
+        ttft_s = metrics["ttft_s"]
+        error = metrics.get("throughput_error")
+        return [
+            name,
+            *(["overloaded", NONE] if metrics["overloaded"] else [seconds(ttft_s["mean"]), seconds(ttft_s["p99"])]),
+            seconds(metrics["tpot_s"]["mean"]),
+            number(metrics["requests_per_s"]),
+            number(metrics["output_tokens_per_s"]),
+            share(metrics["hit_rate"]),
+            share(metrics["slo_attainment"]),
+            dollars(metrics["usd_per_million_requests"]) + (f" +/- {error:.0%}" if error and error >= 0.005 else ""),
+        ]
+
+    header = ["policy", "TTFT", "p99", "TPOT", "req/s", "tok/s", "hits", "in SLO", "$/M req"]
+    title = f"At this load, on the scenario's own fleet of {fleet_text(result.scenario.serving)}:"
+    return Table(header, [row(*each) for each in result.policies.items()], title)
+
+
+def _batch(result: RunResult) -> Table | None:
+    rows = [[name, seconds(each["makespan_s"]), dollars(each["usd"])] for name, each in result.policies.items()]
+    return Table(["policy", "makespan", "cost"], rows) if result.scenario.workload.kind == "batch" else None
+
+
+def _stages(result: RunResult) -> Table | None:
+    by_policy = [figures.get("stages", []) for figures in result.policies.values()]
+    rows = [
+        [
+            str(position),
+            *(f"{seconds(s['ttft_s']['mean'])}, {number(s['output_tokens_per_s'])}" if s else NONE for s in stages),
+        ]
+        for position, stages in enumerate(zip(*by_policy, strict=True), 1)
+    ]
+    return (
+        Table(["stage", *result.policies], rows, "Mean TTFT, and output tokens a second, by stage:") if rows else None
+    )
+
+
+def _links(result: RunResult) -> Table:
+    busy = {name: figures["link_busy"] for name, figures in result.policies.items() if figures["link_busy"]}
+    links = dict.fromkeys(link for shares in busy.values() for link in shares)
+    rows = [[link, *(share(shares.get(link), 1) for shares in busy.values())] for link in links]
+    return Table(["link", *busy], rows, "Share of the time that each kind of link is busy, at its busiest:")
+
+
+def _tiers(result: RunResult) -> Table:
+    sizes = itemgetter("capacity_bytes", "peak_bytes", "read_bytes", "written_bytes", "dropped_bytes")
+    rows = [
+        [policy, name, *map(size, sizes(tier)), dollars(tier["usd_per_hour"])]
+        for policy, figures in result.policies.items()
+        for name, tier in figures["tiers"].items()
+        if tier["capacity_bytes"]
+    ]
+    return Table(["policy", "tier", "size", "peak", "read", "written", "dropped", "an hour"], rows, "The tiers:", 2)

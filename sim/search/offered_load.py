@@ -1,0 +1,168 @@
+"""A scenario's traffic at other rates, in runs of a length that the search chooses."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from sim.spec.scenario import AUTO, Scenario
+from sim.spec.workload import Generated, Mix, SingleWorkload, Trace, WorkloadSpec, parts_of
+from sim.workload.build import build_workload
+from sim.workload.request import Workload
+from sim.workload.steady_state import TrafficShape, session_sources
+from sim.workload.window import is_open_loop, usual_session_s
+
+# The requests that a run measures. A short one finds the neighbourhood of an answer, and a long one decides it.
+SHORT = 1200
+LONG = 6000
+LEAST_TRACE_REQUESTS = 100
+_MOST_TRACE_REQUESTS = 100_000
+_MOST_TRACE_GROWTH = 8  # times a trace that is longer than that
+_LOWEST_RATE = 1e-6  # as a scenario may write them
+_HIGHEST_RATE = 1e9
+
+# A run with sessions of more than this many requests grows, up to twice, so as to have enough of them.
+_REQUESTS_PER_DRAW = 15
+_MOST_GROWTH = 2
+_LEAST_SHARE = 0.25  # of its length, where each request takes many steps to simulate
+# A long run lasts at least this many times a request and a session, unless that makes it too many times as long.
+_LASTING_REQUESTS = 8
+_LASTING_SESSIONS = 1.5
+_MOST_LENGTHENING = 5
+# What a request costs to simulate, in prefill steps: a fixed part, and a part for each turn of its session's history.
+_FIXED_STEPS = 8
+_STEPS_PER_TURN = 0.25
+_PLAIN_REQUEST_STEPS = 12
+
+_REPLAYED_SESSION_SHARE = 0.25  # of a trace's time: with longer sessions, a replay is mostly their building up
+
+
+@dataclass(frozen=True)
+class OfferedLoad(ABC):
+    scaled_by: ClassVar[Literal["sessions", "copies"]]
+
+    workload: WorkloadSpec
+    rate: float  # sessions a second, in the unit of the workload's `rate`
+    requests_per_s: float
+
+    @property
+    @abstractmethod
+    def factors(self) -> tuple[float, float]:
+        """The least and the most times its own rate that the traffic can be given."""
+
+    @abstractmethod
+    def at(self, scenario: Scenario, factor: float, requests: int) -> Scenario:
+        """Return the scenario with `factor` times this traffic, in a run of about so many requests."""
+
+    def _with_parts(self, parts: list[SingleWorkload]) -> WorkloadSpec:
+        return self.workload.model_copy(update={"parts": tuple(parts)}) if isinstance(self.workload, Mix) else parts[0]
+
+
+@dataclass(frozen=True)
+class DrawnLoad(OfferedLoad):
+    """Sessions are generated or drawn from a sample, so the number that the scenario asks for plays no part."""
+
+    scaled_by = "sessions"
+
+    shape: TrafficShape
+
+    @property
+    def factors(self) -> tuple[float, float]:
+        rates = [_rate_of(part) for part in parts_of(self.workload)]
+        return _LOWEST_RATE / min(rates), _HIGHEST_RATE / max(rates)
+
+    def effort(self, scenario: Scenario) -> float:
+        """Return about how many plain requests one of these is to simulate."""
+        prefill_steps = self.shape.prompt_tokens / scenario.serving.max_num_batched_tokens
+        turns = self.requests_per_s / self.rate
+        return max(1.0, (_FIXED_STEPS + prefill_steps + _STEPS_PER_TURN * turns) / _PLAIN_REQUEST_STEPS)
+
+    def at(self, scenario: Scenario, factor: float, requests: int) -> Scenario:
+        seconds = self._length(scenario, factor, requests) / (factor * self.requests_per_s)
+        parts = [_scaled(part, factor, factor * _rate_of(part) * seconds) for part in parts_of(self.workload)]
+        return scenario.tuned(workload=self._with_parts(parts), warmup=AUTO)
+
+    def _length(self, scenario: Scenario, factor: float, requests: int) -> float:
+        turns = self.requests_per_s / self.rate
+        growth = min(max(turns / _REQUESTS_PER_DRAW, 1), _MOST_GROWTH)
+        least = requests * growth * max(_LEAST_SHARE, 1 / self.effort(scenario))
+        most = max(least, _MOST_LENGTHENING * min(least, LONG))
+        lasting_s = max(_LASTING_REQUESTS * self.shape.request_s, _LASTING_SESSIONS * self.shape.session_s)
+        lasting = factor * self.requests_per_s * lasting_s * requests / LONG
+        return min(max(least, lasting), most)
+
+
+@dataclass(frozen=True)
+class ReplayedLoad(OfferedLoad):
+    """A trace at its own times cannot be lengthened. Copies of it are overlaid, or some conversations left out."""
+
+    scaled_by = "copies"
+
+    requests: int
+    settles: bool  # whether its sessions are short beside its length
+
+    @property
+    def factors(self) -> tuple[float, float]:
+        return LEAST_TRACE_REQUESTS / 2 / self.requests, max(_MOST_TRACE_REQUESTS / self.requests, _MOST_TRACE_GROWTH)
+
+    def at(self, scenario: Scenario, factor: float, requests: int) -> Scenario:
+        parts: list[SingleWorkload] = []
+        for part in parts_of(self.workload):
+            if isinstance(part, Trace):
+                part = part.model_copy(update={"copies": _rounded(part.copies * factor)})
+            elif isinstance(part, Generated):
+                part = _scaled(part, factor, part.sessions * factor)
+            parts.append(part)
+        return scenario.tuned(workload=self._with_parts(parts), warmup=AUTO)
+
+
+def _rate_of(part: SingleWorkload) -> float:
+    return float(getattr(part, "rate", 0) * getattr(part, "copies", 1))
+
+
+def _rounded(value: float) -> float:
+    """Searches that reach one rate by different sums then ask for the same run."""
+    return float(f"{value:.9g}")
+
+
+def _scaled(part: SingleWorkload, factor: float, sessions: float) -> SingleWorkload:
+    rate = _rounded(_rate_of(part) * factor)
+    count = max(1, round(sessions))
+    if isinstance(part, Generated):
+        return part.with_sessions(count, rate=rate)
+    return part.model_copy(update={"rate": rate, "sessions": count, "copies": 1.0})
+
+
+def offered_load(scenario: Scenario) -> OfferedLoad | None:
+    """Return None for a closed loop, a batch or a benchmark, which have no one rate."""
+    spec = scenario.workload
+    if getattr(spec, "concurrency", None):
+        return None
+    if drawn := _drawn_load(spec, scenario.seed):
+        return drawn
+    workload = build_workload(spec, scenario.seed)
+    if not is_open_loop(workload):
+        return None
+    starts_s = [request.arrival_s for request in workload.requests if not request.after]
+    duration_s = starts_s[-1] - starts_s[0]
+    rate = _rate_of(spec) if isinstance(spec, Trace) and spec.rate else (len(starts_s) - 1) / duration_s
+    settles = usual_session_s(workload) <= _REPLAYED_SESSION_SHARE * duration_s
+    if isinstance(spec, Trace) and not settles and (drawn := _drawn_load(_at_own_rate(spec, workload), scenario.seed)):
+        return drawn
+    requests = len(workload.requests)
+    return ReplayedLoad(spec, rate, rate * requests / len(starts_s), requests, settles)
+
+
+def _drawn_load(spec: WorkloadSpec, seed: int) -> DrawnLoad | None:
+    if not (sources := session_sources(spec, seed)):
+        return None
+    shape = TrafficShape.of(sources)
+    return DrawnLoad(spec, shape.rate, shape.requests_per_s, shape)
+
+
+def _at_own_rate(spec: Trace, workload: Workload) -> Trace:
+    """Return the trace with its sessions starting as often as they did, and at least as unevenly."""
+    gaps_s = np.diff([request.arrival_s for request in workload.requests if not request.after])
+    burstiness = min(1.0, float(gaps_s.mean() ** 2 / gaps_s.var())) if gaps_s.var() else 1.0
+    return spec.model_copy(update={"rate": 1 / float(gaps_s.mean()), "burstiness": burstiness, "copies": 1.0})

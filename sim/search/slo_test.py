@@ -1,0 +1,95 @@
+"""The one test: does a set-up meet the SLO for good, with a little headroom?"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+from sim.experiment.study import Study, simulate
+from sim.experiment.task import Outcome
+from sim.search.offered_load import LONG, SHORT, OfferedLoad
+from sim.search.perturbation import Perturbation
+from sim.spec.scenario import Scenario
+
+# These are times the traffic. The cheapest of many fleets is also the luckiest, so it must have some to spare.
+HEADROOM = 1.05
+# A cache can make a cliff: a burst evicts it, the misses slow the fleet, and it never recovers. Over months a rarer
+# burst comes than any in a run, and in runs ten times as long collapses began at rates an eighth lower.
+CLIFF_HEADROOM = 1.2
+SEEDS = 3
+
+_KEPT_HITS = 0.75  # of its hit rate: a cache that keeps less under more traffic has collapsed
+_LEAST_HITS = 0.1  # a fleet that hits less does not depend on its cache
+_HOPELESS_RATIO = 1.25  # to the SLO, in a short run, beyond twice its error
+_COMFORTABLE_RATIO = 0.85  # to the SLO: below it, a run with more traffic is likely to pass too
+
+
+def meets_slo(outcome: Outcome) -> bool:
+    return outcome.slo_margin["slo_ratio"] <= 1 and not outcome.metrics["overloaded"]
+
+
+def has_collapsed(heavier: Outcome, lighter: Outcome) -> bool:
+    """Return whether more traffic has made a fleet lose its cache, and the SLO with it."""
+    hit_rate = lighter.metrics["hit_rate"]
+    return hit_rate >= _LEAST_HITS and heavier.metrics["hit_rate"] < _KEPT_HITS * hit_rate and not meets_slo(heavier)
+
+
+def _is_hopeless(short: Outcome) -> bool:
+    margin = short.slo_margin
+    least_ratio = margin["slo_ratio"] * math.exp(-2 * margin["slo_ratio_error"])
+    return short.metrics["overloaded"] or least_ratio > _HOPELESS_RATIO
+
+
+@dataclass(frozen=True)
+class Trial:
+    passed: bool
+    outcome: Outcome  # of a run with `HEADROOM`: one that missed the SLO, if any did
+    at_cliff: bool = False  # it met the SLO, and collapsed with `CLIFF_HEADROOM`
+
+
+@dataclass(frozen=True)
+class SloTest:
+    """Each method takes a scenario of one policy.
+
+    Under a perturbation it uses one seed and fewer long runs, since the errors are larger than chance.
+    """
+
+    load: OfferedLoad
+    seeds: int = SEEDS
+    perturbation: Perturbation | None = None
+
+    def screen(self, scenario: Scenario) -> Study[Outcome]:
+        """Make the short run with which a trial starts. A search aims by it."""
+        return self._run(scenario, HEADROOM, SHORT)
+
+    def trial(self, scenario: Scenario) -> Study[Trial]:
+        """Far from the limit a few runs settle it. Near the limit, a long run with each seed must meet the SLO."""
+        short = yield from self.screen(scenario)
+        if _is_hopeless(short):
+            return Trial(False, short)
+        if short.slo_margin["slo_ratio"] <= _COMFORTABLE_RATIO:
+            heavier = yield from self._heavier(scenario)
+            if has_collapsed(heavier, short):
+                return Trial(False, short, at_cliff=True)
+            if meets_slo(heavier) and (trial := (yield from self._with_each_seed(scenario, SHORT))).passed:
+                return trial
+        trial = yield from self._with_each_seed(scenario, LONG)
+        depends_on_hits = trial.outcome.metrics["hit_rate"] >= _LEAST_HITS
+        if trial.passed and depends_on_hits and has_collapsed((yield from self._heavier(scenario)), trial.outcome):
+            return Trial(False, trial.outcome, at_cliff=True)
+        return trial
+
+    def _heavier(self, scenario: Scenario) -> Study[Outcome]:
+        return self._run(scenario, CLIFF_HEADROOM, SHORT if self.perturbation else LONG)
+
+    def _with_each_seed(self, scenario: Scenario, requests: int) -> Study[Trial]:
+        outcomes = []
+        for seed in range(scenario.seed, scenario.seed + (1 if self.perturbation else self.seeds)):
+            outcome = yield from self._run(scenario.tuned(seed=seed), HEADROOM, requests)
+            if not meets_slo(outcome):
+                return Trial(False, outcome)
+            outcomes.append(outcome)
+        return Trial(True, outcomes[0])
+
+    def _run(self, scenario: Scenario, factor: float, requests: int) -> Study[Outcome]:
+        run = partial(self.perturbation.simulate if self.perturbation else simulate, in_search=True)
+        return run(self.load.at(scenario, factor, requests), scenario.policies[0])

@@ -1,0 +1,92 @@
+"""The parts of the JSON that are about money. docs/api.md says what each field means."""
+
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+
+class LoadPoint(TypedDict):
+    rate: float
+    requests_per_s: float
+    ttft_s: float
+    tpot_s: float
+    slo_attainment: float
+    overloaded: bool
+
+
+class PolicyCapacity(TypedDict):
+    max_rate: float
+    max_requests_per_s: float
+    max_load_factor: float
+    error: float
+    limited_by: str | None
+    steady: bool
+    usd_per_million_requests: float | None
+    accelerators: float | None
+    replicas: int | None
+    usd_per_month: float | None
+    curve: list[LoadPoint]
+
+
+class SizePoint(TypedDict):
+    capacity_bytes: float | None  # None if unlimited
+    replicas: NotRequired[int | None]
+    saves_usd_per_month: float | None
+    error_usd_per_month: float | None
+
+
+class TierValueJson(TypedDict):
+    policy: str
+    usd_per_month: float
+    saves_usd_per_month: float | None
+    breakeven_usd_per_gb_month: float | None
+    knee_bytes: NotRequired[float | None]
+    sizes: NotRequired[list[SizePoint]]
+
+
+class CapacityJson(TypedDict):
+    rate: float
+    requests_per_s: float
+    scaled_by: Literal["sessions", "copies"]
+    policies: dict[str, PolicyCapacity]
+    tiers: dict[str, TierValueJson]
+
+
+class OptionJson(TypedDict):
+    policy: str
+    replicas: int
+    accelerators: int
+    tiers: dict[str, float]
+    slo_attainment: float
+    ttft_s: float
+    tpot_s: float
+    hit_rate: float
+    usd_per_month: float
+    bill: dict[str, float]
+    scenario: dict[str, Any]
+
+
+class StressJson(TypedDict):
+    quantity: str
+    factor: float
+    holds: bool
+    saves_usd_per_month: float | None
+
+
+class DecisionJson(TypedDict):
+    recommended: OptionJson | None
+    without_tiers: OptionJson | None
+    options: dict[str, OptionJson | None]
+    saves_usd_per_month: float | None
+    sure: bool | None
+    stress: list[StressJson] | None
+
+
+class Verdict(dict[str, Any]):
+    """As in the JSON; its keys are attributes too."""
+
+    def __getattr__(self, key: str) -> Any:
+        try:
+            return self[key]
+        except KeyError:
+            raise AttributeError(key) from None

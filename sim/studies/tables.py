@@ -1,0 +1,31 @@
+"""Results as DataFrames."""
+
+import pandas as pd
+
+from sim.decision.at_load import Outcomes
+from sim.measure.records import source_names, with_sources
+from sim.measure.types import Policies
+from sim.spec.scenario import Scenario
+
+
+def summary_table(policies: Policies) -> pd.DataFrame:
+    """Return one row for each policy, with nested metrics as columns such as `ttft_s_mean`."""
+    table = pd.json_normalize(list(policies.values()), sep="_").drop(columns="stages", errors="ignore")
+    table.index = pd.Index(list(policies), name="policy")
+    return table
+
+
+def request_table(outcomes: Outcomes, scenario: Scenario) -> pd.DataFrame:
+    sources = source_names(scenario)
+    tables = [
+        pd.DataFrame({"policy": name, **with_sources(outcome.rows, sources)})
+        for name, outcome in outcomes.items()
+        if outcome.rows
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def history_table(outcomes: Outcomes) -> pd.DataFrame:
+    return pd.DataFrame(
+        [{"policy": name, **sample} for name, outcome in outcomes.items() for sample in outcome.summary["samples"]]
+    )

@@ -1,0 +1,187 @@
+"""Findings as they stand in the JSON. docs/api.md says what each field means."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+from sim.decision.bill import Option
+from sim.decision.findings import Findings
+from sim.decision.sizing import Sizing
+from sim.decision.swings import Swing
+from sim.decision.tier_value import TierValue
+from sim.explain.assumptions import assumption_text
+from sim.explain.headline import headline
+from sim.explain.reasons import reasons
+from sim.search.goodput import Goodput
+from sim.search.offered_load import OfferedLoad
+from sim.studies.json_types import (
+    CapacityJson,
+    DecisionJson,
+    LoadPoint,
+    OptionJson,
+    PolicyCapacity,
+    SizePoint,
+    StressJson,
+    TierValueJson,
+    Verdict,
+)
+
+
+def verdict_json(findings: Findings) -> Verdict:
+    ranking = findings.at_load.ranking
+    recommended = findings.decision.recommended if findings.decision else None
+    return Verdict(
+        pays=findings.pays,
+        tiers_pay=findings.tiers_pay,
+        cheapest=recommended.name if recommended else None,
+        worth_it=ranking.worth_it if findings.has_verdict else None,
+        tiers_worth_it=ranking.tiers_worth_it if findings.has_verdict else None,
+        best=ranking.best,
+        text=" ".join(headline(findings)),
+        reasons=reasons(findings),
+        caching_gain=ranking.caching_gain,
+        tier_gain=ranking.tier_gain,
+        robust=findings.robust,
+    )
+
+
+def option_json(option: Option | None) -> OptionJson | None:
+    if option is None:
+        return None
+    scenario = option.candidate.scenario
+    return {
+        "policy": option.name,
+        "replicas": scenario.serving.replicas,
+        "accelerators": option.candidate.accelerators,
+        "tiers": option.tier_bytes,
+        "slo_attainment": option.outcome.metrics["slo_attainment"],
+        "ttft_s": option.outcome.slo_margin["ttft_s"],
+        "tpot_s": option.outcome.slo_margin["tpot_s"],
+        "hit_rate": option.outcome.metrics["hit_rate"],
+        "usd_per_month": option.usd_per_month,
+        "bill": {"accelerators": option.bill.accelerators, **option.bill.tiers},
+        "scenario": scenario.to_dict(),
+    }
+
+
+def decision_json(sizing: Sizing) -> DecisionJson:
+    decision = sizing.decision
+    return {
+        "recommended": option_json(decision.recommended),
+        "without_tiers": option_json(decision.without_tiers),
+        "options": {name: option_json(option) for name, option in decision.options.items()},
+        "saves_usd_per_month": decision.saves_usd_per_month,
+        "sure": sizing.sure,
+        "stress": _stress(sizing),
+    }
+
+
+def _stress(sizing: Sizing) -> list[StressJson] | None:
+    if sizing.stressed is None:
+        return None
+    return [
+        {
+            "quantity": each.perturbation.quantity,
+            "factor": each.perturbation.factor,
+            "holds": each.holds,
+            "saves_usd_per_month": each.saves_usd_per_month,
+        }
+        for each in sizing.stressed
+    ]
+
+
+def capacity_json(sizing: Sizing, values: dict[str, TierValue]) -> CapacityJson:
+    load = sizing.load
+    options = sizing.decision.options
+    return {
+        "rate": load.rate,
+        "requests_per_s": load.requests_per_s,
+        "scaled_by": load.scaled_by,
+        "policies": {name: _policy_capacity(each, options[name], load) for name, each in sizing.goodputs.items()},
+        "tiers": tier_values_json(values),
+    }
+
+
+def _policy_capacity(goodput: Goodput, option: Option | None, load: OfferedLoad) -> PolicyCapacity:
+    requests_per_hour = goodput.requests_per_s * 3600
+    return {
+        "max_rate": goodput.rate,
+        "max_requests_per_s": goodput.requests_per_s,
+        "max_load_factor": goodput.rate / load.rate,
+        "error": goodput.error,
+        "limited_by": goodput.limited_by,
+        "steady": not goodput.nearest.summary["unsettled"],
+        "usd_per_million_requests": (
+            goodput.nearest.metrics["usd_per_hour"] / requests_per_hour * 1e6 if requests_per_hour else None
+        ),
+        "accelerators": option.candidate.accelerators if option else None,
+        "replicas": option.candidate.scenario.serving.replicas if option else None,
+        "usd_per_month": option.usd_per_month if option else None,
+        "curve": _curve(goodput, load),
+    }
+
+
+def _curve(goodput: Goodput, load: OfferedLoad) -> list[LoadPoint]:
+    return [
+        {
+            "rate": run.rate,
+            "requests_per_s": run.rate * load.requests_per_s / load.rate,
+            "ttft_s": run.outcome.slo_margin["ttft_s"],
+            "tpot_s": run.outcome.slo_margin["tpot_s"],
+            "slo_attainment": run.outcome.metrics["slo_attainment"],
+            "overloaded": run.outcome.metrics["overloaded"],
+        }
+        for run in goodput.curve
+    ]
+
+
+def tier_values_json(values: dict[str, TierValue]) -> dict[str, TierValueJson]:
+    return {
+        name: {
+            "policy": value.best.name,
+            "usd_per_month": value.best.bill.tiers[name],
+            "saves_usd_per_month": value.saving_of(value.best),
+            "breakeven_usd_per_gb_month": value.breakeven_usd_per_gb_month,
+            "knee_bytes": value.knee_bytes,
+            "sizes": _sizes(value),
+        }
+        for name, value in values.items()
+    }
+
+
+def _sizes(value: TierValue) -> list[SizePoint]:
+    def point(size_bytes: float, option: Option | None) -> SizePoint:
+        return {
+            "capacity_bytes": size_bytes if math.isfinite(size_bytes) else None,
+            "replicas": option.candidate.scenario.serving.replicas if option else None,
+            "saves_usd_per_month": value.saving_of(option) if option else None,
+            "error_usd_per_month": option.usd_per_month * value.margin if option else None,
+        }
+
+    return [point(0.0, value.rival), *map(point, value.by_size, value.by_size.values())]
+
+
+def uncertainty_json(findings: Findings) -> dict[str, Any]:
+    sensitivity = findings.sensitivity
+    of_decision = _stress(findings.sizing) if findings.sizing else None
+    of_ranking = [
+        {
+            **asdict(each.perturbation),
+            "caching_gain": each.ranking.caching_gain,
+            "tier_gain": each.ranking.tier_gain,
+            "holds": each.holds,
+        }
+        for each in sensitivity.stressed or ()
+    ]
+    return {"stress": of_ranking or of_decision, "seeds": asdict(sensitivity.seeds) if sensitivity.seeds else None}
+
+
+def assumptions_json(swings: list[Swing]) -> list[dict[str, Any]]:
+    return [
+        {
+            "text": assumption_text(swing),
+            "swing_usd_per_month": abs(swing.change_usd),
+            "change_usd_per_month": swing.change_usd,
+        }
+        for swing in swings
+    ]

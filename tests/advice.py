@@ -1,0 +1,130 @@
+"""Generated scenarios of every open-loop kind, and doing what the decision on each advises."""
+
+import json
+import random
+from typing import NamedTuple
+
+import sim
+from sim.decision.candidates import Space
+from sim.decision.sizing import size_fleet
+from sim.experiment.runner import Runner
+from sim.search.offered_load import offered_load
+from sim.studies.to_json import decision_json
+
+KINDS = ("shared_prefix", "chat", "rag", "agent", "mix", "sessions", "replay")
+OTHER_SEEDS = (101, 102)
+REQUESTS = 12_000  # twice those of the decision's longest runs
+
+
+def _answers(draw):
+    return {"dist": "lognormal", "mean": draw.choice([60, 150]), "std": 40}
+
+
+def _documents(draw, load):
+    lengths = {"prefix_tokens": {"dist": "uniform", "min": 3000, "max": 9000}, "suffix_tokens": 200}
+    pool = {"prefixes": draw.choice([100, 400]), "order": draw.choice(["random", "zipf"])}
+    return {"kind": "shared_prefix", **pool, **lengths, "output_tokens": _answers(draw), "rate": round(9 * load, 2)}
+
+
+def _chats(draw, load):
+    turns = {
+        "turns": {"dist": "uniform", "min": 2, "max": 8},
+        "system_tokens": draw.choice([0, 1000]),
+        "user_tokens": 1200,
+    }
+    pause = {"think_time": {"dist": "exponential", "mean": draw.choice([15, 40])}}
+    return {"kind": "chat", "conversations": 100, **turns, **pause, "output_tokens": _answers(draw), "rate": round(2.5 * load, 2)}  # fmt: skip
+
+
+def _session_log(draw, path):
+    with path.open("w") as file:
+        for _ in range(40):
+            requests, time_s = [], 0.0
+            for turn in range(1, draw.randint(3, 10)):
+                pause_s = draw.expovariate(1 / 20)
+                time_s += pause_s + 3
+                requests.append({"t": time_s, "in": 1500 * turn, "out": 100, "hash_ids": list(range(3 * turn)), "think_time": pause_s})  # fmt: skip
+            file.write(json.dumps({"block_size": 500, "requests": requests}) + "\n")
+    return {"kind": "trace", "path": str(path)}
+
+
+def _request_log(draw, path, load):
+    with path.open("w") as file:
+        time_s = 0.0
+        for number in range(4000):
+            time_s += draw.expovariate(9 * load)
+            first = 10 * (number // 40 + draw.randrange(60))  # documents come into use and go out of it
+            row = {"timestamp": time_s * 1000, "input_length": 5200, "output_length": 80, "hash_ids": [*range(first, first + 10), -1 - number]}  # fmt: skip
+            file.write(json.dumps(row) + "\n")
+    return {"kind": "trace", "path": str(path)}
+
+
+def generated(kind, number, folder):
+    draw = random.Random(f"{kind} {number}")
+    load = draw.uniform(0.7, 1.6)
+    workloads = {
+        "shared_prefix": lambda: _documents(draw, load),
+        "chat": lambda: _chats(draw, load),
+        "rag": lambda: {"kind": "rag", "documents": 300, "document_tokens": 2500, "documents_per_request": 2, "zipf_exponent": 1.2, "output_tokens": _answers(draw), "rate": round(10 * load, 2)},
+        "agent": lambda: {"kind": "agent", "tasks": 30, "steps": 8, "system_tokens": 2000, "tool_tokens": 1500, "tool_time": {"dist": "exponential", "mean": 20}, "output_tokens": _answers(draw), "rate": round(load, 2)},
+        "mix": lambda: {"kind": "mix", "parts": [_documents(draw, load / 2), _chats(draw, load / 2)]},
+        "sessions": lambda: _session_log(draw, folder / "sessions.jsonl") | {"rate": round(2 * load, 2)},
+        "replay": lambda: _request_log(draw, folder / "requests.jsonl", load),
+    }  # fmt: skip
+    data = {
+        "model": "llama-3.1-8b",
+        "hardware": "h100-sxm",
+        "serving": {
+            "memory_utilization": draw.choice([0.5, 0.9]),
+            "routing": draw.choice(["llm_d", "llm_d", "random"]),
+        },
+        "cache": {"tiers": {"dram": {"usd_per_gb_month": draw.choice([0.3, 3, 30])}}},
+        "workload": workloads[kind](),
+        "policies": ["hbm", "load"],
+        "slo": {"ttft": draw.choice([1, 2]), "tpot": "40 ms"},
+    }
+    return sim.load_scenario(data)
+
+
+def decide(scenario, jobs=1):
+    """The decision alone, without the searches that `run` makes beside it."""
+    spaces = [Space(scenario, policy) for policy in scenario.policies]
+    return decision_json(Runner(jobs).drive(size_fleet(scenario, spaces, offered_load(scenario))))
+
+
+def _longer(part, factor, share):
+    """Written as a user would, and not by the search's own code."""
+    if part["kind"] == "trace" and "rate" not in part:
+        return part | {"copies": factor}
+    key, turns = {"chat": ("conversations", 5), "agent": ("tasks", 8), "trace": ("sessions", 5.5)}.get(part["kind"], ("requests", 1))  # fmt: skip
+    return part | {"rate": part["rate"] * factor, key: round(REQUESTS * share / turns)}
+
+
+def holds(option, *, factor=1.0, fewer=0):
+    """Whether an option meets the SLO on each other seed, in a longer run, with `factor` times the traffic."""
+    data = option["scenario"]
+    workload = data["workload"]
+    if workload["kind"] == "mix":
+        rates = [part["rate"] * (5 if part["kind"] == "chat" else 1) for part in workload["parts"]]
+        workload = workload | {"parts": [_longer(part, factor, rate / sum(rates)) for part, rate in zip(workload["parts"], rates, strict=True)]}  # fmt: skip
+    else:
+        workload = _longer(workload, factor, 1)
+    for seed in OTHER_SEEDS:
+        scenario = sim.load_scenario(data | {"workload": workload, "seed": seed}, {"serving.replicas": option["replicas"] - fewer})  # fmt: skip
+        (figures,) = sim.run(scenario, capacity=False, stress=False, jobs=1).policies.values()
+        if figures["overloaded"] or figures["slo_attainment"] < scenario.slo.attainment:
+            return False
+    return True
+
+
+class Followed(NamedTuple):
+    holds: bool
+    fewer_fails_at: float | None  # the least of `FACTORS` at which a replica fewer misses the SLO; 0 for one replica
+
+
+FACTORS = (1.0, 1.1, 1.25)  # the traffic itself; past the usual headroom; past that at a cliff
+
+
+def follow(option):
+    failing = (factor for factor in FACTORS if not holds(option, factor=factor, fewer=1))
+    return Followed(holds(option), next(failing, None) if option["replicas"] > 1 else 0)
