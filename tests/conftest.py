@@ -6,9 +6,9 @@ from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
-from sim.studies.offered import GeneratedLoad
 
 from sim.cli.app import main
+from sim.search.offered_load import DrawnLoad
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -37,8 +37,8 @@ def contents(folder):
 
 def shorter_runs():
     """Shortens the runs of every search, for a test that does not rest on their precision."""
-    at = GeneratedLoad.at
-    return patch.object(GeneratedLoad, "at", lambda self, scenario, rate, n: at(self, scenario, rate, n // 6))
+    at = DrawnLoad.at
+    return patch.object(DrawnLoad, "at", lambda self, scenario, factor, n: at(self, scenario, factor, n // 6))
 
 
 @pytest.fixture

@@ -101,7 +101,9 @@ def test_the_shipped_profiles_against_public_runs(public):
     limits = {"llama-3.1-70b": 0.06, "qwen3-32b": 0.12, "gpt-oss-120b": 0.2, "deepseek-v3": 0.2}
     assert all(models[name]["tpot_error"]["median"] <= limit for name, limit in limits.items())
     assert models["llama-3.1-70b"]["ttft_error"]["median"] <= 0.1
-    (row,) = sim.validate(public("measurements/rtx4090_llama8b_requests.csv")).rows
+    (row,) = sim.validate(
+        public("measurements/rtx4090_llama8b_requests.csv"), overrides={"serving.engine": "vllm-2025"}
+    ).rows
     assert (row["predicted_ttft_s"], row["predicted_tpot_s"]) == approx((65.46, 0.0324), rel=0.1)
 
 

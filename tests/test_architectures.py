@@ -55,7 +55,7 @@ def on_b200(model, **serving):
 
 
 def step(model):
-    scenario = on_b200(model)
+    scenario = on_b200(model, engine="vllm-2025")
     return StepModel(scenario.model, scenario.hardware, scenario.serving)
 
 
@@ -77,7 +77,7 @@ def test_the_cost_of_one_query_at_a_long_context_by_hand():
 
 
 def test_only_what_ranks_cannot_split_is_copied():
-    scenarios = [on_b200(name) for name in ("deepseek-v3.2", "minimax-m3", "kimi-k3")]
+    scenarios = [on_b200(name, engine="vllm-2025") for name in ("deepseek-v3.2", "minimax-m3", "kimi-k3")]
     latent, state = 24 * 1152 * 16_384, 449_372_160
     expected = [8, (60 * 2048 * 2 + 57 * 256 * 8) / (60 * 2048 + 57 * 256), (8 * latent + state) / (latent + state)]
     assert [kv_copies(each.model, each.serving) for each in scenarios] == approx(expected)

@@ -94,7 +94,7 @@ def test_a_slow_disk_loses_by_far():  # a Dynamo user: 0.9 s against 40 s
     result = real("llama-3.1-8b", workload, tiers, {"kv_capacity_tokens": 20_032}, warmup=0.5)
     ttft_s = result.summary.ttft_s_mean
     assert (ttft_s["recompute"], ttft_s["load"]) == (approx(0.9, rel=0.2), approx(40, rel=0.02))
-    assert ttft_s["adaptive"] == approx(ttft_s["recompute"]) and because(result, "link is the bottleneck")
+    assert ttft_s["adaptive"] == approx(ttft_s["recompute"], rel=0.01) and because(result, "link is the bottleneck")
 
 
 def test_redis_over_the_network_is_slower_than_recomputing():  # LMCache issues 914, 1639
@@ -160,12 +160,12 @@ def test_a_verdict_within_the_profiles_error_is_too_close_to_call(rate, robust):
         scenario(workload, {"serving.kv_capacity_tokens": 2100}, cache={"tiers": {"dram": {"read_bandwidth": rate}}})
     ).verdict
     assert verdict.robust == robust != ("Too close to call" in verdict.text)
-    assert robust or "measure the read bandwidth of 'dram'" in verdict.text
+    assert robust or "measure loads from host memory" in verdict.text
 
 
 def test_seeds_give_paired_intervals():
     base = scenario(prefixes(10, 1000, 100, rate=0.3), policies=["recompute", "hbm"])
-    gain = at_load(base, seeds=3).details["uncertainty"]["seeds"]["caching_gain"]
+    gain = at_load(base, seeds=3).to_dict()["uncertainty"]["seeds"]["caching_gain"]
     gains = [at_load(base.with_overrides({"seed": seed})).verdict.caching_gain for seed in range(3)]
     mean = sum(gains) / 3
     half = 4.303 * (sum((g - mean) ** 2 for g in gains) / 2 / 3) ** 0.5

@@ -26,7 +26,9 @@ def test_a_stored_scenario_with_its_model_and_profile():
 
 def test_a_stored_sweep_opens_and_new_results_have_its_keys():
     stored = json.loads((STORED / "summary.json").read_text())["points"]
-    assert sim.load_sweep(STORED).points == stored
+    opened = sim.load_sweep(STORED)
+    assert opened.points == stored
+    assert (opened.scenario.serving.engine, opened.scenario.cache.connector.name) == ("vllm-2025", "ideal")
     (point,) = sim.sweep(sim.load_scenario(STORED / "scenario.yaml")).points
     assert point["verdict"].keys() >= stored[0]["verdict"].keys()
     assert point["policies"]["early"].keys() >= stored[0]["policies"]["early"].keys()

@@ -125,7 +125,7 @@ def test_a_tier_of_prompts_alone_serves_a_chat_up_to_the_last_prompt(model):
     rows = at_load(
         sim.load_scenario(data | {"policies": ["load"], "cache": {"connector": "vllm", "tiers": {"dram": {}}}})
     ).requests
-    assert rows.dram_tokens[12:].median() == 4000
+    assert rows.dram_tokens[12:].median() == 3968  # the whole blocks of 64
 
 
 @pytest.mark.parametrize("connector", ["vllm", "lmcache", "lmcache_server", "hicache"])
@@ -155,8 +155,8 @@ def test_a_policy_brings_its_own_connector_and_ideal_says_that_it_is_a_bound(tmp
     ttfts = result.requests.query("request == 2").ttft_s.tolist()
     assert ttfts[0] < 0.1 < 1 < ttfts[1]
     assert (
-        "upper bound" in result.details["confidence"]["text"]
-        and "`lmcache (changed)` is unchecked" in result.details["confidence"]["text"]
+        "upper bound" in result.to_dict()["confidence"]["text"]
+        and "`lmcache (changed)` is unchecked" in result.to_dict()["confidence"]["text"]
     )
 
 

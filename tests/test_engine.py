@@ -15,7 +15,8 @@ REUSE = [(0, "AA"), (10, "BB"), (20, "AA")]  # B pushes A out of HBM
 def test_lone_recompute_on_an_h100_equals_the_hand_calculation():
     workload = {"kind": "shared_prefix", "prefix_tokens": 0, "suffix_tokens": 4000, "requests": 1, "rate": 1}
     real = sim.load_scenario(
-        {"model": "llama-3.1-70b", "hardware": "h100-sxm", "serving": {"tensor_parallel": 4}, "workload": workload}
+        {"model": "llama-3.1-70b", "hardware": "h100-sxm", "serving": {"tensor_parallel": 4}, "workload": workload},
+        {"serving.engine": "vllm-2025", "warmup": 0},
     )
     p = real.hardware.performance
     weights = 80 * (2 * 8192 * 8192 + 2 * 8192 * 1024 + 3 * 8192 * 28672)

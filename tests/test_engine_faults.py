@@ -95,5 +95,5 @@ def test_the_bandwidth_stress_reaches_the_links_between_replicas():
     }
     peers = scenario(PREFIXES | {"rate": 0.1}, changes, policies=["hbm", {"kind": "load", "peers": True}])
     result = at_load(peers)
-    slower, faster = (c["tier_gain"] for c in result.details["uncertainty"]["stress"] if c["quantity"] == "bandwidth")
+    slower, faster = (c["tier_gain"] for c in result.to_dict()["uncertainty"]["stress"] if c["quantity"] == "bandwidth")
     assert slower + 0.005 < result.verdict.tier_gain < faster - 0.005

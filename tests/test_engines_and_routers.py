@@ -39,7 +39,8 @@ def test_sglang_retracts_the_shortest_answer_to_the_back_of_the_queue(tmp_path):
         ("vllm", "tpu-v6e", (256, 1024, 64)),
         ("sglang", "l40s", (2048, 4096, 1)),
         ("sglang", "b200", (2048, 16384, 1)),
-        (None, "a100-80gb", (1024, 8192, 16)),
+        ("vllm-2025", "a100-80gb", (1024, 8192, 16)),
+        (None, "h100-sxm", (1024, 8192, 64)),
     ],
 )
 def test_each_engine_has_its_defaults_by_device(engine, hardware, limits):

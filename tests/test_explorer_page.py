@@ -77,7 +77,7 @@ def upload(page, name, text):
 
 def test_a_control_changes_the_yaml_and_the_verdict_and_a_pinned_result_is_compared(page):
     finished(page)
-    expect(page.locator("#verdict h2")).to_contain_text("and so is the tier")
+    expect(page.locator("#verdict h2")).to_contain_text("A tier is worth it")
     before = sim.run(scenario_on(page), jobs=1)
     page.get_by_role("button", name="Pin to compare").click()
     enter(page, "Read speed", "200 MB/s")
@@ -87,7 +87,7 @@ def test_a_control_changes_the_yaml_and_the_verdict_and_a_pinned_result_is_compa
     assert not after.verdict.tiers_pay
     expect(page.locator("#verdict h2")).to_have_text(after.verdict.text.split(". ")[0] + ".")
     finished(page)
-    expect(page.locator("#evidence")).to_contain_text(after.verdict.text.partition(". ")[2])
+    expect(page.locator("#verdict")).to_contain_text(after.verdict.text.partition(". ")[2])
     rows = [row.split("\t") for row in page.locator("#differences tbody tr").all_inner_texts()]
     assert ["cache.tiers.dram.read_bandwidth", "-", "200 MB/s"] in rows and ["Policy to use", "load", "hbm"] in rows
     assert ["Mean TTFT with 'load'", *(seconds(r.policies["load"]["ttft_s"]["mean"]) for r in (before, after))] in rows
@@ -100,14 +100,14 @@ def test_a_control_changes_the_yaml_and_the_verdict_and_a_pinned_result_is_compa
 
 def test_a_run_shows_its_progress_and_ends_on_cancel_or_on_the_next_change(page):
     page.select_option("#shipped", "llama70b_h100")
-    expect(page.locator("#status")).to_have_text("Searching for capacity.")
+    expect(page.locator("#status")).to_have_text("Sizing the fleet.")
     expect(page.locator("#evidence")).to_contain_text("adaptive")
     assert 0 < page.locator("#progress").evaluate("bar => bar.value") < 1
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#status")).to_have_text("Cancelled.")
     expect(page.get_by_role("button", name="Pin to compare")).to_be_disabled()
     page.get_by_role("button", name="Run again").click()
-    expect(page.locator("#status")).to_have_text("Searching for capacity.")
+    expect(page.locator("#status")).to_have_text("Sizing the fleet.")
     with page.expect_event("requestfailed", lambda request: request.url.endswith("/run")):
         page.fill("#yaml", QUICK)
     finished(page)
@@ -125,7 +125,7 @@ def test_the_load_curves_and_the_saving_by_size_are_read_by_pointer_and_keyboard
     expect(curve.locator(".readout")).to_have_text(re.compile(r"load: [\d.]+ m?s at [\d.]+ req/s, \d+% in the SLO"))
     sizes = page.locator("figure", has_text="saves a month")
     sizes.locator("circle:not(.cursor)").last.hover()
-    expect(sizes.locator(".readout")).to_have_text(re.compile(r"8 GB saves \$[\d,.]+ a month"))
+    expect(sizes.locator(".readout")).to_have_text(re.compile(r"[\d.]+ GB saves \$[\d,.]+ a month"))
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert page.evaluate(
         "[...document.querySelectorAll('input, select, textarea')].every(e => e.hidden || e.labels.length || e.ariaLabel)"
@@ -143,7 +143,7 @@ def test_downloads_and_the_launch_command_are_those_of_the_command_line_and_name
     cli("run", "scenario.yaml", "--jobs", "1", "--out", "out")
     assert (tmp_path / "report.html").read_text() == (tmp_path / "out/report.html").read_text()
     page.get_by_role("button", name="Copy command").click()
-    assert page.evaluate("navigator.clipboard.readText()") == cli("export", "scenario.yaml", "--json")["command"]
+    assert page.evaluate("navigator.clipboard.readText()") == sim.run(scenario_on(page), jobs=1).launch.command
     assert page.locator("img").count() == 0
 
 

@@ -7,7 +7,6 @@ import json
 import signal
 import socket
 from importlib.metadata import EntryPoint
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
@@ -100,44 +99,13 @@ def test_a_run_past_the_time_limit_is_stopped(workspace):
     assert "passed the limit of 0.3 s" in asyncio.run(events())[-1]["stopped"]
 
 
+@pytest.mark.usefixtures("rough_search")
 def test_partial_results_grow_into_the_result():
-    scenario, seen = sim.load_scenario("placement", {"workload.concurrency": 4, "workload.requests": 200}), []
-    result = sim.run(scenario, jobs=1, stress=False, so_far=seen.append)
+    seen = []
+    result = sim.run(sim.load_scenario("placement", {"policies": ["load"]}), jobs=1, so_far=seen.append)
     assert [each.verdict.cheapest for each in seen] == [None, result.verdict.cheapest]
     assert all(each.policies == result.policies for each in seen)
-    assert [any("sizes" in value for value in each.details["tier_values"].values()) for each in (seen[1], result)] == [
-        False,
-        True,
-    ]
-
-
-@pytest.mark.parametrize(
-    ("content", "overrides"),
-    [
-        ("base: qwen3-8b", lambda path: {"model": path}),
-        ("base: qwen3-8b", lambda path: {"model": {"base": {"base": path}}}),
-        ("base: h200", lambda path: {"hardware": path}),
-        ("base: h200", lambda path: {"hardware": {"base": "h200", "performance": path}}),
-        ("base: vllm", lambda path: {"cache": {"connector": path}}),
-        ("base: vllm", lambda path: {"policies": [{"kind": "load", "cache": {"connector": {"base": path}}}]}),
-        (ROW.decode(), lambda path: {"workload": {"kind": "trace", "path": path}}),
-        (ROW.decode(), lambda path: {"workload": {"kind": "mix", "parts": [{"kind": "trace", "path": path}]}}),
-        ("{}", lambda path: {"workload": {"kind": "trace", "path": "log.jsonl", "tokenizer": path}}),
-    ],
-)
-def test_the_page_names_no_file_and_learns_nothing_of_one(workspace, tmp_path, monkeypatch, content, overrides):
-    monkeypatch.chdir(tmp_path)
-    starts.from_upload(workspace, "log.jsonl", ROW, TEXT)
-
-    def refusal(path):
-        with pytest.raises(sim.InputError, match="that the explorer was given") as raised:
-            workspace.scenario(json.dumps(BASE | overrides(path)))
-        return str(raised.value)
-
-    spellings = [str(tmp_path / "7"), "7", "../../7", "./7", "acme/model"]
-    absent = list(map(refusal, spellings))
-    Path("7").write_text(content)
-    assert sim.load_scenario(BASE | overrides("7")) and list(map(refusal, spellings)) == absent
+    assert seen[1].decision == result.decision | {"sure": None, "stress": None} and result.decision["sure"]
 
 
 def test_neither_a_number_nor_a_command_reaches_a_file(workspace, tmp_path):

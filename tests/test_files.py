@@ -14,7 +14,6 @@ import pytest
 import sim
 from sim.files.text import read_text
 from sim.report.manifest import MANIFEST
-from sim.units import Dimension
 from tests.conftest import ROOT, contents
 from tests.toy import at_load
 
@@ -143,7 +142,7 @@ def test_ctrl_c_while_a_scenario_is_written_out_stays_ctrl_c():
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with (
-            patch.object(Dimension, "parse", lambda *_: signal.raise_signal(signal.SIGINT) or 1.0),
+            patch("sim.spec.distribution.int", lambda _: signal.raise_signal(signal.SIGINT), create=True),
             pytest.raises(KeyboardInterrupt),
         ):
             scenario.to_dict()

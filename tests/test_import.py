@@ -59,7 +59,18 @@ SAME = {
 
 @pytest.mark.parametrize("form", SAME)
 def test_every_form_gives_the_same_scenario(imported, form):
-    assert imported(SAME[form]).scenario.to_dict() == imported(COMMAND).scenario.to_dict()
+    routed_alike = imported(SAME[form]).scenario.with_overrides({"serving.routing": None})
+    assert routed_alike.to_dict() == imported(COMMAND).scenario.to_dict()
+
+
+@pytest.mark.parametrize(
+    ("beside", "router"),
+    [([], "llm_d"), (["kind: Service"], "random"), (["kind: Service", "kind: InferencePool"], "llm_d")],
+)
+def test_a_plain_service_routes_at_random_and_that_is_listed_as_assumed(imported, beside, router):
+    result = imported(COMMAND, *beside)
+    assert result.scenario.serving.routing.kind == router
+    assert any(("at random" in text) is (router == "random") for text in result.assumed if "rout" in text)
 
 
 def test_a_manifest_gives_replicas_and_hardware(imported):
@@ -67,7 +78,7 @@ def test_a_manifest_gives_replicas_and_hardware(imported):
     scenario = imported(
         yaml.safe_dump({"kind": "Deployment", "spec": {"replicas": 3, "template": {"spec": pod}}})
     ).scenario
-    assert (scenario.serving.replicas, scenario.hardware.name, scenario.serving.engine) == (3, "h200", None)
+    assert (scenario.serving.replicas, scenario.hardware.name, scenario.serving.engine) == (3, "h200", "vllm-2025")
 
 
 LMCACHE = f"""vllm serve {MODEL} -tp 4 --kv-transfer-config '{{"kv_connector":"LMCacheConnectorV1"}}'"""

@@ -72,7 +72,7 @@ def test_quantities_read_back_exactly(amount, dimension):
         ("1.5", "1.5\n  concurrency: 2", 11, "not both"),
         ("20", "1e12", 9, "must be from 1 to 5,000,000"),
         ("llama-3.1-8b", "lama-3.1-8b", 1, "did you mean 'llama-3.1-8b'"),
-        ("llama-3.1-8b", "llama-3.1-70b", 1, "the smallest tensor_parallel that fits is 4"),
+        ("llama-3.1-8b", "llama-3.1-70b", 1, "the smallest tensor_parallel that fits is 2"),
         ("llama-3.1-8b", "{base: llama-3.1-8b, kv_heads: 64}", 1, "more than the model's 32 attention heads"),
         ("1000", "1e6", 6, "of KV memory"),
         ("  kind", "\tkind", 7, "spaces, not tabs"),

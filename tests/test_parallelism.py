@@ -2,9 +2,9 @@
 
 import pytest
 from pytest import approx
-from sim.studies.shapes import shapes_to_try
 
 import sim
+from sim.decision.shapes import shapes_to_try
 from sim.physics.step import StepModel
 from sim.physics.topology import Topology
 from tests.toy import at_load, play
@@ -131,7 +131,7 @@ def test_each_pool_runs_and_is_billed_at_its_own_shape(tmp_path):
 
 def test_a_sequence_loads_over_the_links_of_its_own_group():
     def rate(serving):
-        scenario = served(serving, model="qwen3-235b-a22b", cache={"tiers": {"dram": {}}})
+        scenario = served(serving, model="qwen3-235b-a22b", cache={"connector": "ideal", "tiers": {"dram": {}}})
         return Topology(scenario).read("dram", 0).bytes_per_s / scenario.hardware.pcie.achieved_bytes_per_s
 
     assert rate({"tensor_parallel": 4}) == rate({"tensor_parallel": 4, "expert_parallel": 8}) == approx(4)

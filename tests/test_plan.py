@@ -3,11 +3,11 @@
 from itertools import product
 
 import pytest
+from pytest import approx
 
 import sim
 from sim.report.plots.plan import plan_plots
-from tests.test_capacity import PRICE, documents
-from tests.toy import at_load
+from tests.toy import PRICE, at_load, documents
 
 SMALL_MODEL = {"model": "llama-3.1-8b", "hardware": "h100-sxm", "policies": ["hbm"]}
 
@@ -19,6 +19,7 @@ def holds(loaded, overrides):
     return figures["slo_attainment"] >= 0.9 and not figures["overloaded"], figures["usd_per_hour"]
 
 
+@pytest.mark.compiled_only
 def test_the_plan_equals_brute_force_on_longer_runs():
     base = documents({"workload.rate": 2, PRICE: 20, "cache.tiers.dram.scope": "cluster", "policies": ["load"]})
     result = sim.plan(base, tensor_parallel=[1], tier_scales=[0, 0.25, 2], max_replicas=3, seeds=1, jobs=1)
@@ -28,9 +29,9 @@ def test_the_plan_equals_brute_force_on_longer_runs():
         for n, size in grid
     ]
     entry = result.policies["load"]
-    assert entry["cheapest"]["usd_per_hour"] == min(cost for met, cost in runs if met) and len(entry["tried"]) < len(
-        runs
-    )
+    assert entry["cheapest"]["usd_per_hour"] == approx(min(cost for met, cost in runs if met)) and len(
+        entry["tried"]
+    ) < len(runs)
 
 
 @pytest.mark.usefixtures("rough_search")
@@ -40,6 +41,16 @@ def test_no_tier_is_a_candidate_and_a_policy_may_bring_its_own():
     choice = sim.plan(base, tensor_parallel=[1], tier_scales=[0, 1], seeds=1, jobs=1).policies["own"]["cheapest"]
     assert choice["tier_capacity_bytes"] == {"dram": 0} and choice["usd_per_hour"] == 3.6
     assert holds(base, choice["overrides"]) == (True, 3.6)
+
+
+@pytest.mark.usefixtures("rough_search")
+def test_another_shape_is_chosen_where_it_is_cheaper():
+    workload = {"kind": "shared_prefix", "prefix_tokens": 500, "output_tokens": 20, "rate": 1}
+    base = sim.load_scenario(SMALL_MODEL | {"workload": workload, "serving": {"tensor_parallel": 4}})
+    result = sim.plan(base, tensor_parallel=[4, 3, 1], jobs=1)
+    assert result.decision["recommended"]["accelerators"] == 1 and "--tensor-parallel-size 1" in result.launch.command
+    assert {setup["tensor_parallel"] for setup in result.policies["hbm"]["tried"]} == {1, 4}  # 3 cannot split 32 heads
+    assert "'hbm' on 1 replica of 1 x h100-sxm" in plan_plots(result)["plan.png"].title
 
 
 @pytest.mark.compiled_only

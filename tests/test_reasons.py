@@ -36,7 +36,7 @@ def sizes(reason):
 def test_every_reason_holds(changes):
     workload = {"kind": "shared_prefix", "prefix_tokens": 1000, "suffix_tokens": 50, "requests": 150, "rate": 1}
     result = at_load(scenario(workload, changes | {"warmup": 0.3}, policies=["hbm", "load"]), stress=False)
-    hbm, load, ideal = result.policies["hbm"], result.policies["load"], result.details["ideal_hit_rate"]
+    hbm, load, ideal = result.policies["hbm"], result.policies["load"], result.to_dict()["ideal_hit_rate"]
     dram, busiest = load["tiers"]["dram"], max(load["link_busy"].values(), default=0)
     claims = {
         "is overloaded": lambda _: hbm["overloaded"] or load["overloaded"],
@@ -45,14 +45,12 @@ def test_every_reason_holds(changes):
         "set fits in HBM": lambda text: sizes(text)[0] <= sizes(text)[1],
         "nearly fits": lambda text: sizes(text)[1] <= sizes(text)[0] <= 1.3 * sizes(text)[1],
         "fits in HBM": lambda _: hbm["hit_rate"] >= 0.9 * ideal and (load["overloaded"] or not hbm["overloaded"]),
-        "little to add": lambda _: not result.verdict.tiers_worth_it,
         "HBM is as large": lambda text: sizes(text)[0] <= sizes(text)[1] and hbm["hit_rate"] < 0.9 * ideal,
         "too small": lambda text: sizes(text)[0] <= sizes(text)[1] and load["missed_tokens"]["not_held"] > 0,
         "together are as large": lambda text: sizes(text)[0] >= sizes(text)[1] and changes["serving.replicas"] > 1,
         "only duplicates": lambda _: load["tokens"]["dram"] < 0.02 * load["tokens"]["prompt"],
         "never read": lambda _: dram["written_bytes"] and not dram["read_bytes"],
         "cannot keep up": lambda _: dram["dropped_bytes"],
-        "No link is crowded": lambda _: busiest <= 0.7,
         "The link is the bottleneck": lambda _: (
             busiest > 0.7 or load["ttft_split_s"]["load"] > load["ttft_s"]["mean"] / 2
         ),
@@ -75,7 +73,7 @@ def test_every_reason_holds(changes):
 def test_a_margin_is_stated_only_where_one_was_measured(changes, checked):
     workload = {"kind": "shared_prefix", "prefix_tokens": 4000, "requests": 5, "rate": 0.01}
     loaded = sim.load_scenario({"model": "llama-3.1-8b", "hardware": "h100-sxm", "workload": workload}, changes)
-    confidence = at_load(loaded, stress=False).details["confidence"]
+    confidence = at_load(loaded, stress=False).to_dict()["confidence"]
     assert (confidence["compute_error"] is not None, "unchecked" not in confidence["text"]) == (checked, checked)
 
 
@@ -105,3 +103,11 @@ def test_wear_is_said_to_be_counted_only_where_it_raises_the_bill(price, counted
         == counted
         == (result.policies["load"]["tiers"]["nvme"]["usd_per_hour"] * 730 > 41)
     )
+
+
+def test_the_room_of_a_tier_counts_the_copy_on_each_rank():
+    workload = {"kind": "shared_prefix", "prefixes": 50, "prefix_tokens": 4000, "requests": 50, "rate": 1}
+    serving = {"engine": "sglang", "replicas": 4, "tensor_parallel": 8}
+    data = {"model": "deepseek-v3", "hardware": "h200", "serving": serving, "workload": workload, "policies": ["load"]}
+    reasons = at_load(sim.load_scenario(data, {"cache.tiers.dram.capacity": "1.6 TB"})).verdict.reasons
+    assert any("room for 800 GB of KV, because each rank keeps a copy" in reason for reason in reasons)

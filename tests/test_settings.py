@@ -15,6 +15,7 @@ BASE = {
     "cache": {"tiers": {"dram": {"capacity": "600 MB"}, "nvme": {}, "remote": {}}},
     "workload": DOCUMENTS,
     "policies": ["hbm", {"kind": "load"}],
+    "warmup": 0.1,
 }
 TIGHT = {"serving.kv_capacity_tokens": 7000}
 EXPERTS = {"model": "gpt-oss-120b"}
@@ -53,7 +54,7 @@ CASES = [
     ("Cache", "cache.", TIGHT, {"eviction": "fifo", "tiers": {}}),
     ("Tier", "cache.tiers.dram.", TIGHT, {"medium": "remote", "scope": "node", "capacity": "9 GB", "read_bandwidth": "1 GB/s", "write_bandwidth": "1 GB/s", "latency": 0.01, "placement": "exclusive", "write": "back", "admission": "second_use", "eviction": "lfu", "ttl": 0.1, "copy_bandwidth": "9 GB/s", "usd_per_gb_month": 9, "usd_per_month": 9, "comes_with_node": True, "endurance_dwpd": 1, "compression": {"ratio": 2}, "write_buffer": {"capacity": "1 GB"}, "banks": {"count": 2, "switch_time": 1}}),
     ("Tier", "cache.tiers.dram.", TIGHT | {"cache.tiers.dram.capacity": "9 GB"}, {"in_place": True}),
-    ("Tier", "cache.tiers.nvme.", BUFFER, {"write_backlog": 1000}),
+    ("Tier", "cache.tiers.nvme.", BUFFER, {"write_backlog": 0.1}),
     ("WriteBuffer", "cache.tiers.nvme.write_buffer.", BUFFER, {"capacity": "3 GB", "write_bandwidth": "1 GB/s", "usd_per_gb_month": 9}),
     ("Banks", "cache.tiers.dram.banks.", BANKS, {"count": 1, "switch_time": 1}),
     ("Compression", "cache.tiers.dram.compression.", LOSSY, {"ratio": 9, "encode_bandwidth": "1 GB/s", "decode_bandwidth": "1 GB/s", "residual": None}),
@@ -101,6 +102,7 @@ ELSEWHERE = {
     "Stage",
     "sweep",
     "attainment",
+    "min_replicas",
     "options",
 }
 

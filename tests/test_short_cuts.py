@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
-from sim.studies.capacity import CapacitySearch
-from sim.studies.offered import offered_load
 
 import sim
 from sim.experiment.prepared import WorkloadCache
 from sim.experiment.runner import Runner
 from sim.physics.topology import Hop, Path
+from sim.search.goodput import GoodputSearch
+from sim.search.offered_load import offered_load
 from sim.transfer.clock import Clock
 from sim.transfer.links import Fabric
 from tests.toy import at_load
@@ -36,8 +36,8 @@ def test_merged_turns_give_the_records_of_separate_ones(workload, replicas, size
         patch.setattr("sim.experiment.prepared._only_lrus", lambda _: False)
         separate = at_load(long, stress=False)
     pd.testing.assert_frame_equal(merged.requests, separate.requests)
-    assert merged.details["ideal_hit_rate"] == separate.details["ideal_hit_rate"]
-    assert merged.details["working_set_bytes"] == approx(separate.details["working_set_bytes"], rel=0.01)
+    assert merged.to_dict()["ideal_hit_rate"] == separate.to_dict()["ideal_hit_rate"]
+    assert merged.to_dict()["working_set_bytes"] == approx(separate.to_dict()["working_set_bytes"], rel=0.01)
 
 
 def test_the_path_of_a_long_session_stays_short():
@@ -100,13 +100,14 @@ def test_load_is_not_run_again_where_adaptive_always_loaded(monkeypatch, bandwid
     assert len(made) == runs and both.policies["load"] == expected.policies["load"]
 
 
-def test_aimed_probes_find_the_edge_that_single_steps_find(monkeypatch):
+def test_aimed_runs_find_the_edge_that_single_steps_find(monkeypatch):
     base = scenario(DOCUMENTS | {"prefix_tokens": 500}, policy="recompute").with_overrides({"slo.ttft": 0.2})
 
     def search():
-        return Runner(jobs=1).drive(CapacitySearch(base, base.policies[0], offered_load(base)).run(near=25))
+        return Runner(jobs=1).drive(GoodputSearch(base, base.policies[0], offered_load(base)).run())
 
     aimed = search()
-    monkeypatch.setattr("sim.studies.capacity._steps_to_edge", lambda *_: 1)
+    monkeypatch.setattr("sim.search.goodput._aimed_stride", lambda *_: 1)
+    monkeypatch.setattr("sim.search.goodput._coarse_stride", lambda *_: 1)
     stepped = search()
-    assert aimed.rate == stepped.rate and len(aimed.probes) < len(stepped.probes)
+    assert aimed.rate == stepped.rate and len(aimed.runs) < len(stepped.runs)

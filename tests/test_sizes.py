@@ -180,7 +180,7 @@ def test_size_is_linear_up_to_the_window():
     ],
 )
 def test_the_ledger_matches_what_vllm_logs(model, hardware, ranks, logged):
-    found = sized(model, 10_000, hardware=hardware, tensor_parallel=ranks)
+    found = sized(model, 10_000, hardware=hardware, tensor_parallel=ranks, engine="vllm-2025")
     assert found["kv_capacity_tokens"] == approx(logged, rel=0.03)
     assert found["conversations"] == found["kv_capacity_tokens"] // 10_000
 

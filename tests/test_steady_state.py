@@ -55,7 +55,7 @@ def test_filling_without_timing_gives_what_a_long_timed_warm_up_gives(tier):
 def test_the_working_set_does_not_grow_with_the_length_of_the_run():
     changes = {"policies": ["hbm"]}
     runs = [at_load(sim.load_scenario("llama70b_h100", changes | {"workload.requests": n})) for n in (500, 6000)]
-    assert runs[0].details["working_set_bytes"] == approx(runs[1].details["working_set_bytes"], rel=0.1)
+    assert runs[0].to_dict()["working_set_bytes"] == approx(runs[1].to_dict()["working_set_bytes"], rel=0.1)
 
 
 def test_the_window_has_neither_the_ramp_nor_the_drain():
@@ -95,10 +95,47 @@ def test_copies_of_a_trace_change_its_rate_and_not_its_reuse(tmp_path, copies):
     runs = [at_load(scenario(script(tmp_path, *prompts) | {"copies": n}, policies=["hbm"])) for n in (1, copies)]
     once, scaled = (run.policies["hbm"] for run in runs)
     assert scaled["requests_per_s"] == approx(copies * once["requests_per_s"], rel=0.06)
-    assert runs[1].details["ideal_hit_rate"] == approx(runs[0].details["ideal_hit_rate"], abs=0.01)
+    assert runs[1].to_dict()["ideal_hit_rate"] == approx(runs[0].to_dict()["ideal_hit_rate"], abs=0.01)
 
 
 def test_a_typical_prefix_is_weighted_by_the_tokens_reused(tmp_path):
     prompts = [(20 * i, "." + chr(200 + i // 2) * 9 if i < 20 else "." + chr(200 + i)) for i in range(50)]
     reasons = at_load(scenario(script(tmp_path, *prompts)), stress=False).verdict.reasons
     assert any("a typical prefix (5,000 tokens)" in reason for reason in reasons)
+
+
+def test_a_short_closed_loop_is_measured_while_it_is_full_and_has_an_error_bar():
+    outputs = {"dist": "lognormal", "mean": 300, "std": 400}
+    workload = {"kind": "shared_prefix", "prefix_tokens": 2000, "output_tokens": outputs, "concurrency": 32}
+    base = sim.load_scenario(SMALL_MODEL | {"workload": workload})
+    usd = figures(base.with_overrides({"workload.requests": 8000}), "hbm")["usd_per_million_requests"]
+    for seed in range(6):
+        run = figures(base.with_overrides({"workload.requests": 200, "seed": seed}), "hbm")
+        assert run["usd_per_million_requests"] == approx(usd, rel=2.5 * run["throughput_error"])
+        assert run["requests"] == 200 and run["throughput_error"] < 0.12
+
+
+def test_a_closed_loop_of_agents_keeps_all_its_clients_through_the_warm_up():
+    workload = {"kind": "agent", "steps": 12, "tool_tokens": 50, "fan_out": 3, "fan_out_every": 2, "tool_time": {"dist": "uniform", "min": 1, "max": 3}, "concurrency": 16}  # fmt: skip
+    short, long = (
+        figures(sim.load_scenario(SMALL_MODEL | {"workload": workload | {"tasks": tasks}, "warmup": warmup}), "hbm")
+        for tasks, warmup in ((20, "auto"), (480, 0))
+    )
+    assert short["requests_per_s"] == approx(long["requests_per_s"], rel=0.05)
+
+
+def test_the_past_spreads_a_common_system_prompt_as_a_long_timed_run_does():
+    workload = {"kind": "rag", "documents": 2000, "document_tokens": 1000, "documents_per_request": 4, "system_tokens": 300, "rate": 5}  # fmt: skip
+    data = {"model": "llama-3.1-70b", "hardware": "h100-sxm", "serving": {"replicas": 4, "tensor_parallel": 4}}
+    rows = at_load(sim.load_scenario(data | {"workload": workload, "policies": ["hbm"]})).requests
+    assert rows.replica.value_counts(normalize=True).min() > 0.2
+
+
+def test_a_scenario_that_says_little_gets_what_its_user_most_likely_runs():
+    data = SMALL_MODEL | {"workload": DOCUMENTS}
+    for engine, connector in ((None, "vllm"), ("vllm-2025", "vllm"), ("sglang", "hicache")):
+        resolved = sim.load_scenario(data, {"serving.engine": engine}).to_dict()
+        assert (resolved["serving"]["engine"], resolved["cache"]["connector"]["name"]) == (engine or "vllm", connector)
+        assert (resolved["serving"]["routing"], resolved["warmup"]) == ("llm_d", "auto")
+    sized = sim.size("llama-3.1-8b", tokens=1, hardware="h100-sxm").models[0]
+    assert sized["kv_capacity_tokens"] == at_load(sim.load_scenario(data)).to_dict()["kv_capacity_tokens"]

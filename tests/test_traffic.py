@@ -164,7 +164,9 @@ def test_a_trace_without_prefixes_gets_no_verdict_until_reuse_is_assumed(tmp_pat
 @pytest.mark.parametrize("name", ["chat", "agent", "rag", "mix", "batch"])
 def test_an_export_has_the_same_reuse(tmp_path, name):
     original = sim.trace(sim.load_scenario(name), [1e5, 1e6])
-    again = sim.trace(saved(tmp_path, "".join(export_lines(original.workload, 16))), [1e5, 1e6]).figures
+    again = sim.trace(
+        saved(tmp_path, "".join(export_lines(original.workload, original.figures["block_tokens"]))), [1e5, 1e6]
+    ).figures
     assert totals(again) == approx(totals(original.figures))
     assert [p["hit_rate"] for p in again["curve"]] == [p["hit_rate"] for p in original.figures["curve"]]
 

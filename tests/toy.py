@@ -84,3 +84,19 @@ def play(folder, requests, policy="load", tier=None, overrides=None, capacity=10
 def at_load(scenario, **options):
     """A run at the scenario's own load, without the search for capacity."""
     return sim.run(scenario, capacity=False, **options)
+
+
+# A miss takes a second and a hit in the tier a tenth. HBM holds next to nothing, and the tier all 40 GB.
+DOCUMENTS = {"kind": "shared_prefix", "prefixes": 40, "prefix_tokens": 1000, "suffix_tokens": 100, "output_tokens": 1, "requests": 200, "rate": 0.2}  # fmt: skip
+TIER = {"capacity": "60 GB", "read_bandwidth": "100 GB/s", "usd_per_gb_month": 1}
+PRICE = "cache.tiers.dram.usd_per_gb_month"
+
+
+def documents(changes=None, workload=DOCUMENTS):
+    settings = {
+        "serving.kv_capacity_tokens": 12_000,
+        "warmup": "auto",
+        "slo.ttft": 4,
+        "policies": ["recompute", "hbm", "load"],
+    }
+    return scenario(workload, settings | (changes or {}), cache={"tiers": {"dram": TIER}})

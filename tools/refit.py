@@ -71,8 +71,11 @@ def long_prompts(folder: Path, target: Path, *, doubted: bool) -> Path:
 
 def read_runs(folder: Path, long_prompts_file: Path) -> list[Measured]:
     """Return the step-time runs that are fitted to."""
-    names = ("closed_loop.csv", "moe_closed_loop.csv", "tpu_closed_loop.csv", "rtx4090_llama8b_requests.csv")
+    names = ("closed_loop.csv", "moe_closed_loop.csv", "tpu_closed_loop.csv")
     runs = read_measurements([*(folder / name for name in names), long_prompts_file], Setup())
+    runs += read_measurements(
+        [folder / "rtx4090_llama8b_requests.csv"], Setup(overrides={"serving.engine": "vllm-2025"})
+    )
     lines = (folder / "tpu_closed_loop.csv").read_text().splitlines()
     replaced = tuple(
         f"tpu_closed_loop.csv, line {n}" for n, line in enumerate(lines, 1) if REPLACED_TPU_BACKEND in line

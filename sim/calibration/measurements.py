@@ -104,8 +104,7 @@ def _scenario(records: Records, row: Record, setup: Setup, serving: dict[str, An
     data = {
         "model": setup.model or row.get("model") or _guess(records, catalog.MODELS, "model", row.get("modelid")),
         "hardware": setup.hardware or row.get("hardware") or _guess(records, catalog.HARDWARE, "hardware", None),
-        # A benchmark spreads its clients evenly, and most published tables are older than the current engines.
-        "serving": {"engine": VLLM_2025, "routing": "prefix_aware"} | serving,
+        "serving": {"routing": "prefix_aware"} | serving,  # which spreads a benchmark's clients evenly
         "workload": {"kind": "shared_prefix", "prefix_tokens": 0, **workload},
         "policies": ["hbm" if workload.get("prefix_tokens") else "recompute"],
         "warmup": 0,
@@ -203,6 +202,7 @@ def _from_prefills(records: Records, row: Record, setup: Setup) -> Measured:
     if engine == "sglang" or (engine == "vllm" and not is_vllm_of_2025(str(row.get("engineversion")))):
         serving["engine"] = engine
     else:
+        serving["engine"] = VLLM_2025
         on_a100 = "a100" in str(row.get("hardware")).lower()
         serving |= {"max_num_seqs": min(count, 256), "max_num_batched_tokens": 2048 if on_a100 else 8192}
     for flag, value in re.findall(r"--([\w-]+)[ =]([\d.]+)", options):

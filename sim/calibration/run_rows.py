@@ -21,7 +21,7 @@ def stated(row: Record, key: str) -> bool:
 
 
 def serving_of(records: Records, row: Record, clients: int) -> dict[str, Any]:
-    """vLLM under a protocol's own settings, and any engine but it and SGLang, count as vLLM of 2025."""
+    """vLLM of no stated release or under a protocol, and any engine but it and SGLang, count as vLLM of 2025."""
     serving = _pool(records, row, "")
     groups = serving["tensor_parallel"] if serving.get("data_parallel_attention") else 1
     serving["max_num_seqs"] = max(
@@ -29,6 +29,8 @@ def serving_of(records: Records, row: Record, clients: int) -> dict[str, Any]:
     )
     if stated(row, "prefillreplicas"):
         serving["prefill"] = _pool(records, row, "prefill_")
+    if stated(row, "engine") or stated(row, "protocol"):
+        serving["engine"] = VLLM_2025
     if str(row.get("engine")).lower().startswith("sglang"):
         serving["engine"] = "sglang"
     elif str(row.get("engine")).lower() == "vllm" and stated(row, "engineversion") and not stated(row, "protocol"):

@@ -79,6 +79,7 @@ class Space:
     policy: Policy
     limits: Limits = Limits()
     shape: dict[str, Any] = field(default_factory=dict)  # the overrides that gave it its shape
+    most_accelerators: int | None = None  # beyond which another shape is known to be cheaper
 
     @property
     def tiers(self) -> dict[str, Tier]:
@@ -128,6 +129,13 @@ class Space:
     def accelerators(self, replicas: Replicas) -> int:
         serving = self.scenario.serving
         return replicas.decode * serving.accelerators + replicas.prefill * serving.entry.accelerators
+
+    @property
+    def max_replicas(self) -> int:
+        if self.most_accelerators is None:
+            return self.limits.max_replicas
+        smallest_replica = min(self.scenario.serving.accelerators, self.scenario.serving.entry.accelerators)
+        return min(self.limits.max_replicas, self.most_accelerators // smallest_replica)
 
     def candidate(self, replicas: Replicas, sizes: Sizes) -> Candidate:
         overrides = self._fleet_overrides(replicas) | self._tier_overrides(self._fitted(sizes, replicas))

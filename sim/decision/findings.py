@@ -105,8 +105,9 @@ class Findings:
 
     @property
     def swings(self) -> list[Swing]:
-        stressed = self.sizing.stressed if self.sizing else None
-        return main_swings(self.decision, stressed or []) if self.decision else []
+        if self.sizing:
+            return self.sizing.swings
+        return main_swings(self.full_load, []) if self.full_load else []
 
     @cached_property
     def errors(self) -> Errors:
@@ -153,7 +154,7 @@ def _in_money(pending: Findings, depth: Depth, tell: Callable[[Findings], None])
     def decide() -> Study[Sizing]:
         sizing = yield from size_fleet(scenario, [Space(scenario, policy) for policy in scenario.policies], load)
         tell(Findings(at_load, sizing=sizing))
-        return (yield from examine(sizing, stress=depth.stress_decision, headroom=depth.in_full))
+        return (yield from examine(sizing, stress=depth.stress_decision, in_full=depth.in_full))
 
     sizing, goodputs = yield from both(decide(), own_goodputs(scenario, load, with_curves=depth.in_full))
     return Findings(at_load, sizing=replace(sizing, goodputs=goodputs))

@@ -74,7 +74,7 @@ class FleetSearch:
         return (yield from self.option(replicas, sizes))
 
     def _one_pool(self, sizes: Sizes, near: Replicas | None, under: int | None) -> Study[Replicas | None]:
-        most = self.space.limits.max_replicas
+        most = self.space.max_replicas
         if under is not None:
             most = min(most, (under - 1) // self.space.accelerators(Replicas(1)))
         choices = range(self.space.smallest_fleet.decode, most + 1)
@@ -93,7 +93,7 @@ class FleetSearch:
         def grown(count: int) -> Replicas:
             return Replicas(base.decode + count - 1, base.prefill + count - 1)
 
-        choices = range(1, self.space.limits.max_replicas - sum(base) + 2)
+        choices = range(1, self.space.max_replicas - sum(base) + 2)
         choices = choices[: (len(choices) + 1) // 2]  # each step adds two
         tests = self._tests(lambda count: (grown(count), sizes))
         growth = yield from fewest_replicas(*tests, choices, self.test.load.requests_per_s, None)

@@ -13,6 +13,8 @@ from sim.experiment.study import Study, together
 from sim.physics.lone_request import LoneRequest
 from sim.search.perturbation import Perturbation
 
+_LESS_REUSE = Perturbation("reuse", 0.75)  # an assumption, since nothing measures how well a user knows the traffic
+
 
 @dataclass(frozen=True)
 class StressedDecision:
@@ -34,12 +36,18 @@ class StressedDecision:
         return self.without_tiers.usd_per_month - self.choice.usd_per_month
 
 
-def stress_decision(decision: Decision, frontiers: list[Frontier], errors: Errors) -> Study[list[StressedDecision]]:
-    """Only the two deciding policies are searched again."""
+def _deciding(decision: Decision, frontiers: list[Frontier]) -> tuple[Frontier, Frontier | None]:
+    """Return those of the best policy without tiers and of the best with them. Only these are searched again."""
     tiered = frontier_of(decision.with_tiers, frontiers) or next((each for each in frontiers if each.scales), None)
-    plain = frontier_of(decision.without_tiers, frontiers) or tiered
-    if plain is None or decision.recommended is None:
-        return []
+    return frontier_of(decision.without_tiers, frontiers) or tiered or frontiers[0], tiered
+
+
+def with_less_reuse(decision: Decision, frontiers: list[Frontier]) -> Study[StressedDecision]:
+    return _under(_LESS_REUSE, decision, *_deciding(decision, frontiers))
+
+
+def stress_decision(decision: Decision, frontiers: list[Frontier], errors: Errors) -> Study[list[StressedDecision]]:
+    plain, tiered = _deciding(decision, frontiers)
     error = errors.assumed_compute_error
     perturbations = [Perturbation("compute", 1 / (1 + error))] if error else []
     if tiered and error:
@@ -69,14 +77,16 @@ def _load_slowdown(decision: Decision, tiered: Frontier) -> float:
 
 def _perturbed(frontier: Frontier, perturbation: Perturbation) -> FleetSearch:
     search = frontier.search
-    return FleetSearch(search.space, replace(search.test, perturbation=perturbation), search)
+    return FleetSearch(
+        replace(search.space, most_accelerators=None), replace(search.test, perturbation=perturbation), search
+    )
 
 
 def _under(
     perturbation: Perturbation, decision: Decision, plain: Frontier, tiered: Frontier | None
 ) -> Study[StressedDecision]:
     without = decision.without_tiers
-    if perturbation.quantity == "compute":
+    if perturbation.quantity != "bandwidth":
         near = without.candidate.replicas if without else None
         without = yield from _perturbed(plain, perturbation).fewest({}, near)
     cheaper = None
@@ -115,5 +125,5 @@ def _accelerators_that_lose(search: FleetSearch, sizes: Sizes, near: Replicas, r
     def loses(count: int) -> bool:
         return bill_of(search.candidate(near.with_entry(count), sizes), None).total >= rival.usd_per_month
 
-    counts = range(1, min(rival.candidate.accelerators, search.space.limits.max_replicas - sum(near)) + 1)
+    counts = range(1, min(rival.candidate.accelerators, search.space.max_replicas - sum(near)) + 1)
     return search.space.accelerators(near.with_entry(1 + bisect_left(counts, True, key=loses)))

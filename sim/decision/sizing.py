@@ -1,6 +1,7 @@
 """Sizing a fleet for traffic that arrives at a rate. `run`, `plan` and sweeps differ only in the spaces they offer."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sim.decision.bill import Option, bill_of
 from sim.decision.candidates import Space
@@ -10,9 +11,10 @@ from sim.decision.fit import shortfalls
 from sim.decision.fleet_search import FleetSearch, Tried
 from sim.decision.frontier import Frontier, find_frontier, frontier_of
 from sim.decision.headroom import Headroom, find_headroom
-from sim.decision.sensitivity import StressedDecision, stress_decision
+from sim.decision.sensitivity import StressedDecision, stress_decision, with_less_reuse
 from sim.decision.staircase import Reach, Step, staircase
-from sim.experiment.study import Study, both, together
+from sim.decision.swings import Swing, main_swings
+from sim.experiment.study import Study, together
 from sim.search.goodput import Goodput, GoodputSearch
 from sim.search.offered_load import OfferedLoad
 from sim.search.slo_test import SEEDS, SloTest
@@ -26,6 +28,7 @@ class Sizing:
     frontiers: list[Frontier]
     decision: Decision
     stressed: list[StressedDecision] | None = None
+    less_reuse: StressedDecision | None = None
     goodputs: dict[str, Goodput] = field(default_factory=dict)  # of the scenario's own fleet
     headroom: Headroom | None = None
 
@@ -45,9 +48,19 @@ class Sizing:
             return None
         return known_errors(self.scenario, option.outcome.traffic["longest_prompt_tokens"])
 
+    @property
+    def swings(self) -> list[Swing]:
+        return main_swings(self.decision, [*(self.stressed or ()), *filter(None, [self.less_reuse])])
+
     def tried(self, name: str) -> list[Tried]:
         searches = [frontier.search for frontier in self.frontiers if frontier.search.space.policy.name == name]
         return [tried for search in searches for tried in search.tried]
+
+    def missed_sizes(self, tier: str) -> list[float]:
+        """Return the sizes of a tier that were too small for any fleet that would have spared a replica."""
+        tried = [each for frontier in self.frontiers for each in frontier.search.tried if tier in each.candidate.tiers]
+        passed = {each.candidate.tiers[tier].capacity_bytes for each in tried if each.trial.passed}
+        return sorted({each.candidate.tiers[tier].capacity_bytes for each in tried} - passed)
 
     def same_fleet_without_tiers(self, option: Option) -> Tried | None:
         """Return the trial that shows what an option's replicas do with HBM alone, if one was made."""
@@ -82,7 +95,8 @@ class Sizing:
 
 def size_fleet(scenario: Scenario, spaces: list[Space], load: OfferedLoad, seeds: int = SEEDS) -> Study[Sizing]:
     test = SloTest(load, seeds)
-    frontiers = yield from together(find_frontier(FleetSearch(space, test)) for space in spaces)
+    by_policy = [[space for space in spaces if space.policy.name == policy.name] for policy in scenario.policies]
+    frontiers = [each for found in (yield from together(_frontiers(own, test) for own in by_policy)) for each in found]
     found: dict[str, list[Option]] = {policy.name: [] for policy in scenario.policies}
     for frontier in frontiers:
         found[frontier.search.space.policy.name] += frontier.options
@@ -90,18 +104,27 @@ def size_fleet(scenario: Scenario, spaces: list[Space], load: OfferedLoad, seeds
     return Sizing(scenario, load, frontiers, Decision(found, baselines))
 
 
-def examine(sizing: Sizing, *, stress: bool, headroom: bool) -> Study[Sizing]:
-    """Add how sure the decision is, and how much more traffic its fleet could carry."""
+def _frontiers(spaces: list[Space], test: SloTest) -> Study[list[Frontier]]:
+    """Search the shapes of one policy. None needs more accelerators than the first shape does without a tier."""
+    first = yield from find_frontier(FleetSearch(spaces[0], test))
+    most = first.baseline.candidate.accelerators if first.baseline else None
+    others = [replace(space, most_accelerators=most) for space in spaces[1:]]
+    return [first, *(yield from together(find_frontier(FleetSearch(space, test)) for space in others))]
 
-    def stressed() -> Study[list[StressedDecision] | None]:
-        errors = sizing.errors
-        return (yield from stress_decision(sizing.decision, sizing.frontiers, errors)) if stress and errors else None
 
-    def room() -> Study[Headroom | None]:
-        return (yield from find_headroom(sizing.decision, sizing.frontiers)) if headroom else None
-
-    under_errors, found_headroom = yield from both(stressed(), room())
-    return replace(sizing, stressed=under_errors, headroom=found_headroom)
+def examine(sizing: Sizing, *, stress: bool, in_full: bool) -> Study[Sizing]:
+    """Add how sure the decision is. `in_full` adds its headroom, and what less reuse would do to it."""
+    decision = sizing.decision
+    if (errors := sizing.errors) is None:
+        return sizing
+    studies: dict[str, Study[Any]] = {}
+    if stress:
+        studies["stressed"] = stress_decision(decision, sizing.frontiers, errors)
+    if stress and in_full:
+        studies["less_reuse"] = with_less_reuse(decision, sizing.frontiers)
+    if in_full:
+        studies["headroom"] = find_headroom(decision, sizing.frontiers)
+    return replace(sizing, **dict(zip(studies, (yield from together(studies.values())), strict=True)))
 
 
 def own_goodputs(scenario: Scenario, load: OfferedLoad, *, with_curves: bool) -> Study[dict[str, Goodput]]:

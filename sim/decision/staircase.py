@@ -1,7 +1,7 @@
 """Each policy's bill against traffic. It climbs in steps, since replicas come whole."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sim.decision.bill import Bill, Option
 from sim.decision.candidates import MAX_REPLICAS, Candidate
@@ -9,6 +9,9 @@ from sim.search.goodput import Goodput
 from sim.search.slo_test import HEADROOM
 
 SHOWN_TRAFFIC = 3  # times the scenario's own
+_NEARLY = 0.9
+_SPARE_STEPS = 3  # times as many steps as seem to be needed, since they may be corrected downwards
+_CENT = 0.01
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,16 @@ class Step:
 
 def staircase(option: Option, requests_per_s: float, reaches: list[Reach]) -> list[Step]:
     """`option` is the policy's cheapest at `requests_per_s`, and `reaches` are its other simulated fleets."""
-    simulated = [Reach(option.candidate, option.bill, requests_per_s), *(r for r in reaches if r.requests_per_s)]
     most_per_s = SHOWN_TRAFFIC * requests_per_s
-    steps = [step for reach in simulated for step in _in_proportion(reach, most_per_s)]
-    # The search has shown that nothing cheaper than the option carries this traffic.
-    steps = [s for s in steps if s.usd_per_month >= option.usd_per_month or s.requests_per_s < requests_per_s]
+    own = Reach(option.candidate, option.bill, requests_per_s)
+    known = [reach for reach in reaches if reach.requests_per_s]
+    steps = [Step(requests_per_s, option.candidate.scenario.serving.fleet_replicas, option.usd_per_month, True)]
+    for reach in known or [own]:
+        scaled = _in_line_with(own, _in_proportion(reach, most_per_s))
+        steps += [step for step in scaled if step.simulated or not _is_known(step, known)]
     cheapest: list[Step] = []
     for step in sorted(
-        steps, key=lambda step: (round(step.usd_per_month, 2), -step.requests_per_s, not step.simulated)
+        steps, key=lambda each: (round(each.usd_per_month, 2), not each.simulated, -each.requests_per_s)
     ):
         reached_per_s = cheapest[-1].requests_per_s if cheapest else 0.0
         if reached_per_s < min(step.requests_per_s, most_per_s):
@@ -52,12 +57,38 @@ def staircase(option: Option, requests_per_s: float, reaches: list[Reach]) -> li
     return cheapest
 
 
+def _is_known(inferred: Step, known: list[Reach]) -> bool:
+    """Return whether as many replicas were simulated, and carried about as much."""
+    return any(
+        reach.candidate.scenario.serving.fleet_replicas == inferred.replicas
+        and reach.requests_per_s >= _NEARLY * inferred.requests_per_s
+        for reach in known
+    )
+
+
+def _in_line_with(option: Reach, steps: list[Step]) -> list[Step]:
+    """The search has shown that nothing cheaper than the option carries the traffic, so no step may say otherwise."""
+    anchor = next((step.replicas for step in steps if step.simulated), 0)
+    limit_per_s = _NEARLY * option.requests_per_s
+    cheaper = [step for step in steps if step.usd_per_month < option.bill.total - _CENT]
+    carried_per_s = max([step.requests_per_s for step in cheaper if not step.simulated], default=0.0)
+    share = limit_per_s / carried_per_s if carried_per_s > option.requests_per_s else 1.0
+
+    def corrected(step: Step) -> Step:
+        is_beyond = step.replicas > anchor >= option.candidate.scenario.serving.fleet_replicas
+        rate = step.requests_per_s if step.simulated or is_beyond else share * step.requests_per_s
+        contradicts = step in cheaper and rate >= option.requests_per_s
+        return replace(step, requests_per_s=limit_per_s if contradicts else rate)
+
+    return list(map(corrected, steps))
+
+
 def _in_proportion(reach: Reach, most_per_s: float) -> list[Step]:
     serving = reach.candidate.scenario.serving
     own = serving.fleet_replicas
     shared_usd = sum(usd for name, usd in reach.bill.tiers.items() if reach.candidate.tiers[name].usd_per_month)
     least = max(serving.min_replicas, 2 if serving.prefilling_replicas else 1)
-    most = max(own, math.ceil(own * most_per_s / reach.requests_per_s))
+    most = max(own, math.ceil(_SPARE_STEPS * own * most_per_s / reach.requests_per_s))
     return [
         Step(
             requests_per_s=reach.requests_per_s * count / own,

@@ -107,7 +107,9 @@ def _add_vllm(scenario: Scenario, launch: Launch) -> None:
             launch.notes.append(
                 f"vLLM deals the experts out over all {serving.ranks} ranks, not {serving.expert_parallel}."
             )
-    launch.add("--gpu-memory-utilization", serving.memory_utilization, "--block-size", serving.block_size)
+    if serving.memory_utilization < 1:  # 1 is the default, which vLLM refuses beside --kv-cache-memory-bytes
+        launch.add("--gpu-memory-utilization", serving.memory_utilization)
+    launch.add("--block-size", serving.block_size)
     launch.add("--max-num-seqs", serving.max_num_seqs, "--max-num-batched-tokens", serving.max_num_batched_tokens)
     if serving.kv_capacity_tokens:
         launch.add("--kv-cache-memory-bytes", math.ceil(serving.kv_capacity_tokens * rank_token_bytes(scenario)))

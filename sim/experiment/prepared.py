@@ -20,6 +20,7 @@ from sim.spec.workload import Generated, Trace, parts_of
 from sim.units import SIZE
 from sim.workload.build import build_workload, expected_requests
 from sim.workload.request import Request, Workload
+from sim.workload.sampling import Streams
 from sim.workload.steady_state import MAX_LEAD_IN_REQUESTS, SteadyStateTraffic, session_sources
 from sim.workload.traces.sample import LEAST_REQUESTS, LEAST_SESSIONS
 from sim.workload.window import Window, is_batch, window_of
@@ -89,7 +90,9 @@ class WorkloadCache:
     def __init__(self) -> None:
         self._recent: LRUCache[Hashable, _Kept] = LRUCache(_KEPT_REQUESTS, getsizeof=attrgetter("requests"))
 
-    def prepare(self, scenario: Scenario, traffic_key: str, *, in_search: bool = False) -> PreparedScenario:
+    def prepare(
+        self, scenario: Scenario, traffic_key: str, *, in_search: bool = False, reuse_share: float = 1.0
+    ) -> PreparedScenario:
         """Scenarios with the same `traffic_key` have the same requests. Raises `BadKey` for one that cannot run."""
         workload, workload_key = self._workload(scenario, traffic_key, in_search)
         layout = engine_layout(scenario)
@@ -98,10 +101,11 @@ class WorkloadCache:
         merges = not layout.needs_snapshots and _only_lrus(scenario) and _has_long_sessions(workload)
 
         def index() -> PreparedScenario:
-            paths = build_paths(workload.requests, layout, block, resumes, merges_turns=merges)
+            requests = workload.requests if reuse_share == 1 else _with_less_reuse(workload.requests, reuse_share)
+            paths = build_paths(requests, layout, block, resumes, merges_turns=merges)
             return PreparedScenario(workload, layout, paths, Reusable.of(workload, paths, block))
 
-        return self._kept((workload_key, layout, block, resumes, merges), index, lambda _: _size(workload))
+        return self._kept((workload_key, layout, block, resumes, merges, reuse_share), index, lambda _: _size(workload))
 
     def _workload(self, scenario: Scenario, traffic_key: str, in_search: bool) -> tuple[Workload, Hashable]:
         """Return the requests, and a key that is equal where they are."""
@@ -145,6 +149,13 @@ def _refuse_drawing(scenario: Scenario) -> None:
             f"sessions are drawn only with `warmup: auto`, from a trace of at least {LEAST_SESSIONS} sessions and "
             f"{LEAST_REQUESTS} requests; remove this key",
         )
+
+
+def _with_less_reuse(requests: list[Request], share: float) -> list[Request]:
+    draws = Streams(0).stream("less reuse").random(len(requests))
+    # The last requests are the same however far back the past goes.
+    keeps = (draws[::-1] < share).tolist()
+    return [request if keep else replace(request, content=None) for request, keep in zip(requests, keeps, strict=True)]
 
 
 def _resumes(scenario: Scenario) -> Resumes:

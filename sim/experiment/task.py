@@ -28,6 +28,7 @@ class Task:
     detail: bool = False  # whether to keep the row of each request, and samples of the cluster
     timeline: bool = False  # whether to keep every step and transfer
     link_speed: float = 1.0  # times the rate of every link that carries KV
+    reuse_share: float = 1.0  # of the requests; the others are given prompts that share nothing
     in_search: bool = False  # a search has written this traffic, so a request too long for KV memory is left out
     settle_tokens: float = 0.0  # the size of cache that `warmup: auto` waits for, where it exceeds this policy's
 
@@ -85,7 +86,10 @@ def perform(task: Task, traffic_key: str, workloads: WorkloadCache, report: Call
 
 def _perform(task: Task, traffic_key: str, workloads: WorkloadCache, report: Callable[[float], None]) -> Outcome:
     scenario, timeline = task.scenario, Timeline() if task.timeline else None
-    prepared, held_tokens = workloads.prepare(scenario, traffic_key, in_search=task.in_search), cache_tokens(scenario)
+    prepared, held_tokens = (
+        workloads.prepare(scenario, traffic_key, in_search=task.in_search, reuse_share=task.reuse_share),
+        cache_tokens(scenario),
+    )
     workload, reusable = prepared.workload, prepared.reusable
     window = prepared.window(scenario, max(held_tokens, task.settle_tokens))
     timed = workload.requests[window.timed :]

@@ -50,7 +50,8 @@ def reasons(findings: Findings) -> list[str]:
     reuse = []
     if runs.traffic["ideal_hit_rate"] >= _LITTLE:
         # Where sizes were searched, advice on size comes from the search alone.
-        too_small = [] if findings.decision else [*_duplicates_hbm(runs), *_too_small(runs)]
+        searched = findings.sizing or any(len(value.by_size) > 1 for value in values.values())
+        too_small = [] if searched else [*_duplicates_hbm(runs), *_too_small(runs)]
         reuse = [*_working_set(runs), *_copies(runs), *too_small, *_breakeven(runs), *_declined(runs)]
     if findings.sizing:
         return [*troubles, *about_money[:2], *bottlenecks, *reuse[:1], *about_money[2:], *reuse[1:], *_wasted(runs)]
@@ -65,6 +66,8 @@ def _runs_of_options(findings: Findings) -> _Runs | None:
     decision = findings.decision
     if decision is None or (option := decision.recommended) is None:
         return None
+    if decision.with_tiers is None and findings.scenario.tier_names:
+        return None  # no option shows what the tiers do
     tiered = decision.with_tiers or (option if option.candidate.policy.loads else None)
     hbm = decision.cheapest(each for each in decision.eligible if each.candidate.policy.kind == "hbm")
     if findings.sizing and tiered:  # hit rates compare only on equal fleets

@@ -67,6 +67,8 @@ def limit_text(limited_by: str) -> str:
 
 def perturbation_text(perturbation: Perturbation) -> str:
     """As in "steps 12% slower"."""
+    if perturbation.quantity == "reuse":
+        return f"{1 - perturbation.factor:.0%} less reuse"
     what = "steps" if perturbation.quantity == "compute" else "loads"
     faster = perturbation.factor > 1
     times = perturbation.factor if faster else 1 / perturbation.factor

@@ -48,7 +48,8 @@ def measure(
     listed = rows if workload.measuring else timed
     rates = rates_of(log, timed, overloaded, closed_loop=bool(workload.concurrency))
     metrics = _metrics(log, rows, listed, scenario, reusable, rates, overloaded, settled)
-    return metrics | {"stages": stages, "throughput_error": _throughput_error(rows) if workload.concurrency else None}
+    error = _throughput_error(rows) if workload.concurrency else None
+    return metrics | {"stages": stages, "throughput_error": error}
 
 
 def _throughput_error(rows: Columns) -> float:
@@ -88,6 +89,7 @@ def _metrics(
         "e2e_s": _spread(rows["e2e_s"]),
         "ttft_split_s": {part: float(rows[f"{part}_s"].mean()) for part in TTFT_PARTS},
         "requests_per_s": rates.requests_per_s,
+        "throughput_error": None,
         "output_tokens_per_s": int(rows["output_tokens"].sum()) / duration_s,
         "slo_attainment": float(met.mean()),
         "hit_rate": 1 - tokens["recomputed"] / tokens["prompt"],

@@ -26,13 +26,18 @@ class SentPrompts:
 
     def add(self, request: RequestView) -> None:
         held = self._held
+        prompt_tokens = request.prompt_tokens
+        free_tokens = self._free_tokens
         for node in reversed(request.path):
-            if node.start < request.prompt_tokens:
+            tokens = node.tokens if node.end <= prompt_tokens else prompt_tokens - node.start
+            if tokens > 0:
                 had = held.pop(node, 0)
-                held[node] = max(had, min(node.end, request.prompt_tokens) - node.start)
-                self._free_tokens -= held[node] - had
-        while self._free_tokens < 0:
-            self._free_tokens += held.popitem(last=False)[1]
+                held[node] = tokens if tokens > had else had
+                if tokens > had:
+                    free_tokens -= tokens - had
+        while free_tokens < 0:
+            free_tokens += held.popitem(last=False)[1]
+        self._free_tokens = free_tokens
 
 
 class PrefixIndex:
@@ -63,8 +68,9 @@ class PrefixIndex:
         return any(each[0].matched(request) for each in self._sent)
 
     def sent(self, request: RequestView, replica: int) -> None:
+        seen = self._seen(request)
         for sent in self._sent[replica] if self._sent else ():
-            sent.add(self._seen(request))
+            sent.add(seen)
 
     def _seen(self, request: RequestView) -> RequestView:
         most = self._options.match_tokens

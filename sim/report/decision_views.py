@@ -5,7 +5,7 @@ import shlex
 
 from sim.decision.bill import Option
 from sim.decision.sizing import Sizing
-from sim.decision.swings import Swing, main_swings
+from sim.decision.swings import Swing
 from sim.decision.tier_value import TierValue, tier_values
 from sim.explain.assumptions import assumption_text
 from sim.explain.confidence import confidence_text
@@ -99,8 +99,7 @@ def plan_view(result: PlanResult) -> View:
     view.details = [table for table in (goodput_table(sizing), *size_tables(values)) if table.rows]
     if (option := sizing.decision.recommended) and sizing.errors:
         view.points.append("To run it: " + " ".join(_set_flag(*each) for each in option.candidate.overrides.items()))
-        swings = main_swings(sizing.decision, sizing.stressed or [])
-        view.brief = brief(headline, options, STAIRCASE, swings, confidence_text(sizing.scenario, sizing.errors))
+        view.brief = brief(headline, options, STAIRCASE, sizing.swings, confidence_text(sizing.scenario, sizing.errors))
     return view
 
 

@@ -8,7 +8,7 @@ from sim.experiment.study import Study, simulate, together
 from sim.experiment.task import Outcome
 from sim.search.bracket import bracket
 from sim.search.offered_load import LONG, SHORT, DrawnLoad, OfferedLoad
-from sim.search.slo_test import CLIFF_HEADROOM, SEEDS, has_collapsed, meets_slo
+from sim.search.slo_test import CLIFF_HEADROOM, FLOOD, RECOVERY_HEADROOM, SEEDS, has_collapsed, meets_slo
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
 
@@ -17,6 +17,7 @@ _STEPS_PER_DOUBLING = 12
 _COARSE_STEPS = 4  # how far short runs narrow the edge down
 _LONGEST_STRIDE = 2 * _STEPS_PER_DOUBLING
 _CLIFF_STEPS = round(_STEPS_PER_DOUBLING * math.log2(CLIFF_HEADROOM))
+_FLOOD_STEPS = round(_STEPS_PER_DOUBLING * math.log2(FLOOD / CLIFF_HEADROOM))  # beyond a collapse
 _CURVE_GAP_STEPS = 4  # a lighter run is added to the load curve where there is none this near
 _IDLE_REQUESTS = 0.05  # in a replica at a time: at a lower rate than that, no request is served any sooner
 _BUSY_SHARE = 0.25  # from a fleet that is nearly idle, the search goes straight to where it would be this busy
@@ -155,8 +156,9 @@ class GoodputSearch:
         if above is None:
             return rate, _MOST_ERROR
         if (collapse := (yield from self._collapse_near(below))) is not None:
-            # The cliff lies between that step and the one before.
-            return min(rate, 2 ** ((collapse - 0.5) / _STEPS_PER_DOUBLING) / CLIFF_HEADROOM), _CLIFF_ERROR
+            safe_rate = yield from self._safe_rate(collapse)
+            if safe_rate < rate:
+                return safe_rate, _CLIFF_ERROR
         low, high = self._runs[below], self._runs[above]
         slope = (high.log_ratio - low.log_ratio) / math.log(high.rate / low.rate)
         error = math.hypot(_LEAST_ERROR, low.outcome.slo_margin["slo_ratio_error"] / slope)
@@ -167,6 +169,13 @@ class GoodputSearch:
         others = yield from together(self._simulate(below, LONG, seed) for seed in seeds)
         shifts = [(low.log_ratio - run.log_ratio) / max(slope, _SLOPE_BELOW_SLO) for run in (low, *others)]
         return rate * math.exp(fmean(shifts)), min(max(error, stdev(shifts)), _MOST_ERROR)
+
+    def _safe_rate(self, collapse: int) -> Study[float]:
+        """Return the highest rate that is well below a collapse, or from which the fleet would recover."""
+        flooded = yield from self._simulate(self._within_scale(collapse + _FLOOD_STEPS), LONG, self._scenario.seed)
+        served_rate = flooded.outcome.metrics["requests_per_s"] * self._load.rate / self._load.requests_per_s
+        recovers_at = served_rate / RECOVERY_HEADROOM
+        return float(max(recovers_at, 2 ** ((collapse - 1 - _CLIFF_STEPS) / _STEPS_PER_DOUBLING)))
 
     def _collapse_near(self, below: int) -> Study[int | None]:
         """Return the first step at which the cache collapses, if the edge is too near it."""

@@ -15,7 +15,7 @@ from sim.workload.window import is_open_loop, usual_session_s
 
 # The requests that a run measures. A short one finds the neighbourhood of an answer, and a long one decides it.
 SHORT = 1200
-LONG = 6000
+LONG = 5000
 LEAST_TRACE_REQUESTS = 100
 _MOST_TRACE_REQUESTS = 100_000
 _MOST_TRACE_GROWTH = 8  # times a trace that is longer than that

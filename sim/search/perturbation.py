@@ -1,4 +1,4 @@
-"""A machine that is faster or slower than its profile says."""
+"""A machine that is faster or slower than its profile says, or traffic with less reuse than its scenario says."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -12,16 +12,18 @@ from sim.spec.scenario import Scenario
 
 @dataclass(frozen=True)
 class Perturbation:
-    quantity: Literal["compute", "bandwidth"]
-    factor: float  # on its speed
+    quantity: Literal["compute", "bandwidth", "reuse"]
+    factor: float  # on its speed, or on the share of requests that may hit
 
     def affects(self, scenario: Scenario, policy: Policy) -> bool:
         loads = policy.loads and (policy.peers or scenario.cache_of(policy).tiers)
-        return self.quantity == "compute" or bool(loads or scenario.serving.prefilling_replicas)
+        return self.quantity != "bandwidth" or bool(loads or scenario.serving.prefilling_replicas)
 
     def simulate(self, scenario: Scenario, policy: Policy, **options: Any) -> Study[Outcome]:
         if self.quantity == "bandwidth":
             return simulate(scenario, policy, link_speed=self.factor, **options)
+        if self.quantity == "reuse":
+            return simulate(scenario, policy, reuse_share=self.factor, **options)
         performance = _faster(scenario.hardware.performance, self.factor)
         hardware = scenario.hardware.model_copy(update={"performance": performance})
         return simulate(scenario.tuned(hardware=hardware), policy, **options)

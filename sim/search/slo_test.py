@@ -15,10 +15,14 @@ HEADROOM = 1.05
 # A cache can make a cliff: a burst evicts it, the misses slow the fleet, and it never recovers. Over months a rarer
 # burst comes than any in a run, and in runs ten times as long collapses began at rates an eighth lower.
 CLIFF_HEADROOM = 1.2
+# A fleet needs no such headroom if it would recover: if in a flood it still serves the traffic, and some of a backlog.
+FLOOD = 1.5
+RECOVERY_HEADROOM = 1.1
 SEEDS = 3
 
-_KEPT_HITS = 0.75  # of its hit rate: a cache that keeps less under more traffic has collapsed
+_KEPT_HITS = 0.9  # of its hit rate: a cache that keeps less under more traffic has collapsed
 _LEAST_HITS = 0.1  # a fleet that hits less does not depend on its cache
+_SWAMPED_RATIO = 3  # to the SLO: a run that collapsed late shows this, though its backlog has no trend yet
 _HOPELESS_RATIO = 1.25  # to the SLO, in a short run, beyond twice its error
 _COMFORTABLE_RATIO = 0.85  # to the SLO: below it, a run with more traffic is likely to pass too
 
@@ -28,9 +32,10 @@ def meets_slo(outcome: Outcome) -> bool:
 
 
 def has_collapsed(heavier: Outcome, lighter: Outcome) -> bool:
-    """Return whether more traffic has made a fleet lose its cache, and the SLO with it."""
+    """Return whether more traffic has swamped a fleet and cost it much of its cache."""
     hit_rate = lighter.metrics["hit_rate"]
-    return hit_rate >= _LEAST_HITS and heavier.metrics["hit_rate"] < _KEPT_HITS * hit_rate and not meets_slo(heavier)
+    lost_hits = hit_rate >= _LEAST_HITS and heavier.metrics["hit_rate"] < _KEPT_HITS * hit_rate
+    return lost_hits and (heavier.metrics["overloaded"] or heavier.slo_margin["slo_ratio"] > _SWAMPED_RATIO)
 
 
 def _is_hopeless(short: Outcome) -> bool:
@@ -68,15 +73,22 @@ class SloTest:
             return Trial(False, short)
         if short.slo_margin["slo_ratio"] <= _COMFORTABLE_RATIO:
             heavier = yield from self._heavier(scenario)
-            if has_collapsed(heavier, short):
+            if (yield from self._is_at_cliff(scenario, short)):
                 return Trial(False, short, at_cliff=True)
             if meets_slo(heavier) and (trial := (yield from self._with_each_seed(scenario, SHORT))).passed:
                 return trial
         trial = yield from self._with_each_seed(scenario, LONG)
-        depends_on_hits = trial.outcome.metrics["hit_rate"] >= _LEAST_HITS
-        if trial.passed and depends_on_hits and has_collapsed((yield from self._heavier(scenario)), trial.outcome):
+        if trial.passed and (yield from self._is_at_cliff(scenario, trial.outcome)):
             return Trial(False, trial.outcome, at_cliff=True)
         return trial
+
+    def _is_at_cliff(self, scenario: Scenario, passing: Outcome) -> Study[bool]:
+        if passing.metrics["hit_rate"] < _LEAST_HITS or not has_collapsed(
+            (yield from self._heavier(scenario)), passing
+        ):
+            return False
+        flooded = yield from self._run(scenario, FLOOD, LONG)
+        return flooded.metrics["requests_per_s"] < RECOVERY_HEADROOM * self.load.requests_per_s
 
     def _heavier(self, scenario: Scenario) -> Study[Outcome]:
         return self._run(scenario, CLIFF_HEADROOM, SHORT if self.perturbation else LONG)

@@ -206,7 +206,7 @@ def _spaces(scenario: Scenario, ranks: Sequence[int], limits: Limits, longest: R
 def _plan(scenario: Scenario, spaces: list[Space], load: OfferedLoad, seeds: int) -> Study[Sizing]:
     def decide() -> Study[Sizing]:
         sizing = yield from size_fleet(scenario, spaces, load, seeds)
-        return (yield from examine(sizing, stress=True, headroom=True))
+        return (yield from examine(sizing, stress=True, in_full=True))
 
     def own_fleet() -> Study[dict[str, Goodput]]:
         try:

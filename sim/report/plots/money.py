@@ -35,10 +35,7 @@ def staircase_plot(sizing: Sizing) -> Plot:
         Line2D([], [], color="black", marker="o", markerfacecolor="none", linestyle="", label="recommended"),
     ]
     figure.legend(handles=handles, loc="outside right center", frameon=False)
-    bill = dollars(option.usd_per_month)
-    return finish(
-        figure, f"At {number(traffic)} requests a second, the cheapest is {setup_text(option)}: {bill} a month"
-    )
+    return finish(figure, f"This traffic takes {setup_text(option)}, at {dollars(option.usd_per_month)} a month")
 
 
 def _draw_steps(axes: Axes, steps: list[Step], colour: str, width: float) -> None:
@@ -54,16 +51,19 @@ def _draw_steps(axes: Axes, steps: list[Step], colour: str, width: float) -> Non
         last_usd = step.usd_per_month
 
 
-def tier_sizes(values: dict[str, TierValue]) -> Plot | None:
+def tier_sizes(values: dict[str, TierValue], sizing: Sizing | None) -> Plot | None:
     shown = [value for value in values.values() if value.rival and len(value.by_size) > 1]
     if not shown:
         return None
     figure, panels = canvas(len(shown), height=1 + 3 * len(shown))
-    findings = [_draw_sizes(axes, value) for axes, value in zip(panels, shown, strict=True)]
+    findings = [
+        _draw_sizes(axes, value, sizing.missed_sizes(value.name) if sizing else [])
+        for axes, value in zip(panels, shown, strict=True)
+    ]
     return finish(figure, capitalized("; ".join(findings)))
 
 
-def _draw_sizes(axes: Axes, value: TierValue) -> str:
+def _draw_sizes(axes: Axes, value: TierValue, missed_sizes: list[float]) -> str:
     """Return what the panel shows. Only sizes that met the SLO have a saving, so no line joins them."""
     name = tier_name(value.name, value.best.candidate.tiers[value.name])
     last_fleet = None
@@ -77,6 +77,9 @@ def _draw_sizes(axes: Axes, value: TierValue) -> str:
         if held == value.knee_bytes:
             axes.plot(*point, "s", color="black", markerfacecolor="none", markersize=15)
             axes.annotate("the knee", point, xytext=(0, 12), textcoords="offset points", ha="center")
+    if missed_sizes:
+        axes.plot(missed_sizes, [0] * len(missed_sizes), "x", color="black", label="too small to spare a replica")
+        axes.legend(loc="center right")
     axes.axhline(0, color=GREY, linewidth=1)
     axes.margins(x=0.1, y=0.2)
     axes.set(

@@ -31,7 +31,7 @@ def run_plots(result: RunResult) -> dict[str, Plot]:
         plots[STAIRCASE] = staircase_plot(sizing)
     if result.capacity:
         plots["load_curves.png"] = load_curves(result.capacity, result.scenario.slo)
-    if sizes := tier_sizes(result.findings.tier_values):
+    if sizes := tier_sizes(result.findings.tier_values, sizing):
         plots["tier_sizes.png"] = sizes
     plots |= {"ttft.png": distribution(result), "ttft_split.png": split(result), "tokens.png": tokens(result)}
     return plots | {"timelines.png": timelines(result.history)}

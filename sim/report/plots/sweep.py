@@ -179,7 +179,10 @@ def cheapest_curves(result: SweepResult) -> Plot:
     for i, name in enumerate(result.policy_names):
         costs = np.array([_monthly_usd(point, name) for _, point in ordered], float)
         dashes = nth(DASHES, i) if axis.numbers else ""
-        axes.plot([x for x, _ in ordered], costs, dashes + "o", color=colours[name], linewidth=2, label=literal(name))
+        shift = 0 if axis.numbers else 0.09 * (i - (len(colours) - 1) / 2)
+        xs = [x + shift for x, _ in ordered]
+        axes.plot(xs, costs, dashes + "o", color=colours[name], linewidth=2, label=literal(name))
+    axes.margins(y=0.15)
     axes.set(ylabel="cost a month, within the SLO", ylim=(0, None))
     _lay_out(axes, axis)
     ticks(axes.yaxis, dollars)

@@ -66,7 +66,7 @@ def test_a_stated_unit_beats_a_guess(tmp_path):
         ({"workload.zipf_exponent": 2}, "without order: zipf"),
         ({"workload.prefix_tokens": 4.000}, "if thousands were meant, write 4000"),
         ({"warmup": 0.999}, "leaves about 1 of the requests"),
-        ({"cache.tiers.nvme.capacity": "500 TB"}, "nvme tiers (500 TB) are larger"),
+        ({"cache.tiers.nvme.capacity": "500 TB"}, "tiers in NVMe (500 TB) are larger"),
         ({"serving.kv_capacity_tokens": "100M"}, "kv_capacity_tokens is more than"),
     ],
 )
