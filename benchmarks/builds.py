@@ -11,7 +11,7 @@ from shutil import copytree, unpack_archive
 from typing import NamedTuple
 
 ROOT = Path(__file__).parent.parent
-RELEASED_COMMIT = "afac55803bc6f82c329a3caa538a424e784b3a41"
+RELEASED_COMMIT = "8ac8ee5b6698e923695a6866aa024d9ebd1a6aac"
 
 
 class Usage(NamedTuple):

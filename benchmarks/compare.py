@@ -37,11 +37,9 @@ def replay(builds: Builds, trace: Path, folder: Path, other: str | None) -> None
 
 
 def main_job(builds: Builds) -> None:
-    """The release needed `plan` beside `run` to say what a fleet sustains."""
     print("The main job, with its plots and report (the best of two):")
     for build in builds:
-        commands = [("run",), ("plan",)] if build is builds[0] else [("run", "--jobs", "1")]
-        cpu_s = sum(min(build.command(*each, "llama70b_h100").cpu_s for _ in range(2)) for each in commands)
+        cpu_s = min(build.command("run", "llama70b_h100", "--jobs", "1").cpu_s for _ in range(2))
         wall_s = min(build.command("run", "llama70b_h100").wall_s for _ in range(2))
         print(f"  {build.name}: {cpu_s:.1f} s of CPU; `run` on all cores takes {wall_s:.1f} s")
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from benchmarks.measure import in_fresh_process, policy_seconds
 
-FLEET = {"model": "llama-3.1-8b", "hardware": "h200", "cache": {"tiers": {"dram": {"capacity": "200 GB"}}}}
+FLEET = {"model": "llama-3.1-8b", "hardware": "h200", "cache": {"tiers": {"dram": {"capacity": "200 GB"}}}, "warmup": 0}
 DOCUMENTS = {"kind": "shared_prefix", "prefix_tokens": 4000, "suffix_tokens": 100, "output_tokens": 50}
 
 

@@ -15,12 +15,14 @@ from sim.experiment.task import Task, perform
 
 
 def replay_scenario(trace: Path) -> dict[str, Any]:
+    """It names what has a default, so that every build simulates the same system."""
     return {
         "model": "llama-3.1-70b",
         "hardware": "h100-sxm",
-        "serving": {"replicas": 8, "tensor_parallel": 4},
-        "cache": {"tiers": {"dram": {"capacity": "1 TB"}}},
+        "serving": {"replicas": 8, "tensor_parallel": 4, "engine": "vllm", "routing": "llm_d"},
+        "cache": {"connector": "vllm", "tiers": {"dram": {"capacity": "1 TB"}}},
         "workload": {"kind": "trace", "path": str(trace)},
+        "warmup": 0.1,
     }
 
 

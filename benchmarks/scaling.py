@@ -31,6 +31,7 @@ def scenario(requests: int, replicas: int, prompt: int, output: int) -> dict[str
         "cache": {"tiers": {"dram": {"capacity": "1 TB"}}},
         "workload": workload,
         "policies": ["adaptive"],
+        "warmup": 0,  # so that it simulates just the requests that it counts
     }
 
 

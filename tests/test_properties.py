@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import sim
 from sim.cache.eviction import CacheView
-from sim.cache.hbm import Allocation, Hbm
+from sim.cache.hbm import Allocation, HbmPool
 from sim.cache.index import BlockIndex
 from sim.cache.oracle import Oracle
 from sim.cache.reuse import find_reuses
@@ -266,7 +266,7 @@ NO_VIEW = CacheView(0.0, float, Oracle([]))  # LRU looks at none of it
 @settings(max_examples=300)
 @given(PROMPTS, st.integers(9, 40))
 def test_hbm_equals_a_block_lru(prompts, capacity):
-    hbm, hits = Hbm(4 * capacity, 1, Lru(NO_VIEW), lambda pieces: None), []
+    hbm, hits = HbmPool(4 * capacity, 1, Lru(NO_VIEW), lambda pieces: None), []
     for path in paths_of(prompts):
         allocation, cached = Allocation(path), hbm.cached_tokens(path)
         assert hbm.admit(allocation, cached, path[-1].end)

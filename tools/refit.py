@@ -17,7 +17,7 @@ from sim.calibration.caching import caching_figures
 from sim.calibration.caching_runs import Arm, read_arms
 from sim.calibration.fit import PRIORS, by_hardware, fit, from_priors
 from sim.calibration.joint_fit import CONNECTOR_PRIORS, Constants, linearize, solve, starting_constants
-from sim.calibration.measured import Measured
+from sim.calibration.measured import MeasuredRun
 from sim.calibration.measurements import Setup, read_measurements
 from sim.calibration.replay import Replay
 from sim.calibration.validate import (
@@ -69,7 +69,7 @@ def long_prompts(folder: Path, target: Path, *, doubted: bool) -> Path:
     return target
 
 
-def read_runs(folder: Path, long_prompts_file: Path) -> list[Measured]:
+def read_runs(folder: Path, long_prompts_file: Path) -> list[MeasuredRun]:
     """Return the step-time runs that are fitted to."""
     names = ("closed_loop.csv", "moe_closed_loop.csv", "tpu_closed_loop.csv")
     runs = read_measurements([*(folder / name for name in names), long_prompts_file], Setup())
@@ -83,7 +83,7 @@ def read_runs(folder: Path, long_prompts_file: Path) -> list[Measured]:
     return [run for run in runs if not run.doubt and not run.place.endswith(replaced)]
 
 
-def fit_all(runs: list[Measured], arms: list[Arm]) -> Study[dict[str, Any]]:
+def fit_all(runs: list[MeasuredRun], arms: list[Arm]) -> Study[dict[str, Any]]:
     families = [[run for run in runs if run.scenario.hardware.name in family] for family in FAMILIES]
     others = [run for run in runs if run.scenario.hardware.name not in IN_FAMILIES]
     plain = [group for group in by_hardware([run for run in runs if "_closed_loop" not in run.place]) if len(group) > 1]
@@ -120,7 +120,7 @@ def fit_all(runs: list[Measured], arms: list[Arm]) -> Study[dict[str, Any]]:
     }
 
 
-def replayed(runs: list[Measured]) -> list[Row]:
+def replayed(runs: list[MeasuredRun]) -> list[Row]:
     return [compare(Replay(run, run.scenario.hardware.performance)) for run in runs]
 
 

@@ -18,7 +18,7 @@ class Allocation:
         self.private_bytes = 0
 
 
-class Hbm(Holder):
+class HbmPool(Holder):
     def __init__(
         self,
         capacity_bytes: int,

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sim.cache.hbm import Hbm
+from sim.cache.hbm import HbmPool
 from sim.cache.tree import Holder, Node, NodePath, Piece
 from sim.physics.kv import KvLayout
 
@@ -56,11 +56,11 @@ class BlockIndex:
 
     has_snapshots = False
 
-    def hit(self, hbm: Hbm, path: NodePath, resident: int, limit: int) -> int:
+    def hit(self, hbm: HbmPool, path: NodePath, resident: int, limit: int) -> int:
         """Tokens that need neither compute nor a load, where HBM has blocks up to `resident`."""
         return resident if resident < limit else limit
 
-    def extents(self, hbm: Hbm, path: NodePath, hit: int, limit: int, sources: Sequence[Source]) -> list[Extent]:
+    def extents(self, hbm: HbmPool, path: NodePath, hit: int, limit: int, sources: Sequence[Source]) -> list[Extent]:
         """The longest gapless run after `hit`, each part from the first source that has it."""
         extents: list[Extent] = []
         position = hit
@@ -104,10 +104,10 @@ class SnapshotIndex(BlockIndex):
     def __init__(self, layout: KvLayout) -> None:
         self._layout = layout
 
-    def hit(self, hbm: Hbm, path: NodePath, resident: int, limit: int) -> int:
+    def hit(self, hbm: HbmPool, path: NodePath, resident: int, limit: int) -> int:
         return self._last_resumable(path, min(resident, limit), (hbm,))
 
-    def extents(self, hbm: Hbm, path: NodePath, hit: int, limit: int, sources: Sequence[Source]) -> list[Extent]:
+    def extents(self, hbm: HbmPool, path: NodePath, hit: int, limit: int, sources: Sequence[Source]) -> list[Extent]:
         """One extent, from the source that resumes furthest."""
         best: list[Extent] = []
         resident = min(hbm.cached_tokens(path), limit)

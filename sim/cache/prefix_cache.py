@@ -1,12 +1,12 @@
 """HBM seen as a prefix cache: what a prompt hits there, and making computed KV a hit for others."""
 
-from sim.cache.hbm import Allocation, Hbm
+from sim.cache.hbm import Allocation, HbmPool
 from sim.cache.index import BlockIndex
 from sim.cache.tree import Node, NodePath
 
 
 class PrefixCache:
-    def __init__(self, hbm: Hbm, index: BlockIndex, block_tokens: int) -> None:
+    def __init__(self, hbm: HbmPool, index: BlockIndex, block_tokens: int) -> None:
         self.hbm = hbm
         self._index, self._block = index, block_tokens
 

@@ -11,7 +11,7 @@ from sim.calibration import fit as fitting
 from sim.calibration.caching import caching_errors
 from sim.calibration.caching_runs import Arm
 from sim.calibration.joint_fit import CONNECTOR_PRIORS, Constant, linearize, profiles_of, solve, starting_constants
-from sim.calibration.measured import Measured
+from sim.calibration.measured import MeasuredRun
 from sim.calibration.measurements import Setup
 from sim.calibration.replay import Replay
 from sim.calibration.validate import ERROR_KEYS, compare, errors, predict_all, read_all
@@ -52,7 +52,7 @@ def calibrate(
     return Runner(progress=progress).drive(_calibrate(runs, arms, from_priors, origin))
 
 
-def _calibrate(runs: list[Measured], arms: list[Arm], afresh: bool, origin: str) -> Study[CalibrationResult]:
+def _calibrate(runs: list[MeasuredRun], arms: list[Arm], afresh: bool, origin: str) -> Study[CalibrationResult]:
     own = yield from starting_constants(arms, [], afresh=afresh)
     start = yield from starting_constants(arms, runs, afresh=afresh)
     values = solve((yield from linearize(arms, runs, start)), start)
@@ -72,7 +72,7 @@ def _calibrate(runs: list[Measured], arms: list[Arm], afresh: bool, origin: str)
 
 
 def _profile(
-    hardware: Hardware, runs: list[Measured], start: Performance, fitted: Performance, origin: str
+    hardware: Hardware, runs: list[MeasuredRun], start: Performance, fitted: Performance, origin: str
 ) -> dict[str, Any]:
     before, after = ([compare(Replay(run, constants)) for run in runs] for constants in (start, fitted))
     sizes = [abs(row[key]) for row in after for key in ERROR_KEYS if row[key] is not None and not row["doubt"]]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from sim.calibration.measured import Measured
+from sim.calibration.measured import MeasuredRun
 from sim.calibration.replay import Recording, record
 from sim.spec.hardware import Performance
 
@@ -63,14 +63,14 @@ def from_priors(like: Performance) -> Performance:
     return like.model_copy(update=priors | {"current_expert_gain": like.current_expert_gain})
 
 
-def by_hardware(runs: Sequence[Measured]) -> list[list[Measured]]:
+def by_hardware(runs: Sequence[MeasuredRun]) -> list[list[MeasuredRun]]:
     grouped = defaultdict(list)
     for run in runs:
         grouped[run.scenario.hardware.name].append(run)
     return list(grouped.values())
 
 
-def fit(runs: Sequence[Measured], start: Performance) -> Fit:
+def fit(runs: Sequence[MeasuredRun], start: Performance) -> Fit:
     """`start` is the centre of the prior, and gives the constants that the runs do not determine."""
     result = Fit(start, [])
     for blur in _ROUNDS if any(not run.doubt for run in runs) else ():
@@ -124,7 +124,7 @@ def robust(errors: Floats) -> Floats:
     return np.asarray(np.sign(errors) * np.sqrt(2 * np.log1p(errors**2)))
 
 
-def linearized(runs: Sequence[Measured], performance: Performance) -> tuple[Floats, Floats]:
+def linearized(runs: Sequence[MeasuredRun], performance: Performance) -> tuple[Floats, Floats]:
     """Return the runs' errors in units of their noise, and the slopes of those by the logarithm of each constant."""
     replays = [record(run, performance) for run in runs if not run.doubt]
     here, slopes = _errors(replays, performance), []

@@ -16,7 +16,7 @@ import numpy as np
 from sim.calibration.caching import CachingRow, connector_name, predict, with_speedups
 from sim.calibration.caching_runs import Arm
 from sim.calibration.fit import PRIORS, Floats, by_hardware, determined, fit, from_priors, is_share, linearized, robust
-from sim.calibration.measured import Measured
+from sim.calibration.measured import MeasuredRun
 from sim.experiment.study import Study, call, together
 from sim.spec.connector import ConnectorSpec
 from sim.spec.hardware import Hardware, Performance
@@ -83,13 +83,13 @@ class Constants:
         return scenario.tuned(hardware=hardware.model_copy(update={"performance": performance}), cache=cache)
 
 
-def profiles_of(arms: Sequence[Arm], runs: Sequence[Measured]) -> dict[str, Hardware]:
+def profiles_of(arms: Sequence[Arm], runs: Sequence[MeasuredRun]) -> dict[str, Hardware]:
     """Return each accelerator's profile as the first run on it has it."""
     profiles = [*(run.scenario.hardware for run in runs), *(arm.scenario.hardware for arm in arms)]
     return {name: next(p for p in profiles if p.name == name) for name in dict.fromkeys(p.name for p in profiles)}
 
 
-def starting_constants(arms: Sequence[Arm], runs: Sequence[Measured], *, afresh: bool) -> Study[Constants]:
+def starting_constants(arms: Sequence[Arm], runs: Sequence[MeasuredRun], *, afresh: bool) -> Study[Constants]:
     """Take the profiles' and the connectors' own, or `afresh` the priors, and fit them to any step-time runs."""
     hardware = {name: profile.performance for name, profile in profiles_of(arms, runs).items()}
     connectors = {
@@ -164,7 +164,7 @@ def _linearize_study(arms: list[Arm], start: Constants) -> Study[list[Linearizat
     return linearizations
 
 
-def _linearize_steps(runs: list[Measured], performance: Performance) -> list[Linearization]:
+def _linearize_steps(runs: list[MeasuredRun], performance: Performance) -> list[Linearization]:
     owner, (errors, slopes) = runs[0].scenario.hardware.name, linearized(runs, performance)
     constants = [Constant(owner, name) for name in PRIORS]
     return [
@@ -173,7 +173,7 @@ def _linearize_steps(runs: list[Measured], performance: Performance) -> list[Lin
     ]
 
 
-def linearize(arms: Sequence[Arm], runs: Sequence[Measured], start: Constants) -> Study[list[Linearization]]:
+def linearize(arms: Sequence[Arm], runs: Sequence[MeasuredRun], start: Constants) -> Study[list[Linearization]]:
     studies = [[arm for arm in arms if arm.study == name] for name in dict.fromkeys(arm.study for arm in arms)]
     used = {arm.scenario.hardware.name for arm in arms}
     groups = {name: group for group in by_hardware(runs) if (name := group[0].scenario.hardware.name) in used}

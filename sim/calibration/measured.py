@@ -10,7 +10,7 @@ from sim.workload.request import Workload
 
 
 @dataclass
-class Measured:
+class MeasuredRun:
     place: str
     scenario: Scenario
     workload: Workload

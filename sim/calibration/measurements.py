@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from sim.calibration.benchmark_reports import Report, guidellm_reports, inference_perf_report, vllm_serving
-from sim.calibration.measured import Measured
+from sim.calibration.measured import MeasuredRun
 from sim.calibration.run_rows import doubt_of, serving_of, stated
 from sim.deploy.hub_names import catalog_model, weight_dtype_in
 from sim.errors import BadKey, InputError, quoted
@@ -45,7 +45,7 @@ class Setup:
     overrides: Mapping[str, Any] = field(default_factory=dict)
 
 
-def read_measurements(paths: Sequence[str | Path], setup: Setup) -> list[Measured]:
+def read_measurements(paths: Sequence[str | Path], setup: Setup) -> list[MeasuredRun]:
     runs = [run for path in paths for run in _read_file(Path(path), setup)]
     if not runs:
         raise InputError(f"{paths[0] if paths else 'measurements'}: no run is on this hardware; check --hardware")
@@ -63,7 +63,7 @@ def _layout(names: Collection[str]) -> str | None:
     return next((layout for name, layout in layouts.items() if name in names), None)
 
 
-def _read_file(path: Path, setup: Setup) -> list[Measured]:
+def _read_file(path: Path, setup: Setup) -> list[MeasuredRun]:
     records = Records(path, lambda names: len(names) > 1 and _layout(names) is not None, _LAYOUTS)
     rows = []
     for record in records:
@@ -128,7 +128,7 @@ def _guess(records: Records, kind: str, what: str, named: Any) -> str:
     return fits[0]
 
 
-def _measured(records: Records, scenario: Scenario, row: Record, ttft: str | None, tpot: str | None) -> Measured:
+def _measured(records: Records, scenario: Scenario, row: Record, ttft: str | None, tpot: str | None) -> MeasuredRun:
     ttft_s, tpot_s = (records.number(row, column) / 1e3 if column else None for column in (ttft, tpot))
     if 0 in (ttft_s, tpot_s):
         raise records.error("a latency must be above zero; remove a run that failed")
@@ -136,10 +136,10 @@ def _measured(records: Records, scenario: Scenario, row: Record, ttft: str | Non
         workload = build_workload(scenario.workload, scenario.seed)
     except BadKey as error:
         raise records.error(str(error)) from None
-    return Measured(f"{records.path}, line {records.line}", scenario, workload, ttft_s, tpot_s)
+    return MeasuredRun(f"{records.path}, line {records.line}", scenario, workload, ttft_s, tpot_s)
 
 
-def _from_row(records: Records, row: Record, setup: Setup) -> Measured:
+def _from_row(records: Records, row: Record, setup: Setup) -> MeasuredRun:
     protocol, engine = str(row.get("protocol", "")).upper(), str(row.get("engine") or "vllm").lower()
     clients = records.count(row, "concurrency")
     shortest = (
@@ -176,7 +176,7 @@ def _from_row(records: Records, row: Record, setup: Setup) -> Measured:
     return run
 
 
-def _from_prefills(records: Records, row: Record, setup: Setup) -> Measured:
+def _from_prefills(records: Records, row: Record, setup: Setup) -> MeasuredRun:
     """A run that mostly measures prefill: its prompts are sent one at a time, or all at once."""
     arrival = field_name(str(row["arrival"]))
     if arrival not in ("oneatatime", "allatonce"):
@@ -214,7 +214,7 @@ def _from_prefills(records: Records, row: Record, setup: Setup) -> Measured:
     return run
 
 
-def _from_report(records: Records, report: Report, setup: Setup) -> Measured:
+def _from_report(records: Records, report: Report, setup: Setup) -> MeasuredRun:
     """What the report says was cached is replayed as one prefix that all prompts share."""
     prompt = max(1, round(report.prompt_tokens))
     cached = min(round(report.cached_tokens), prompt - 1)
@@ -228,7 +228,7 @@ def _from_report(records: Records, report: Report, setup: Setup) -> Measured:
     return _measured(records, scenario, row, "ttft_ms", "tpot_ms" if report.tpot_ms else None)
 
 
-def _from_vllm(records: Records, row: Record, setup: Setup) -> Measured:
+def _from_vllm(records: Records, row: Record, setup: Setup) -> MeasuredRun:
     count = records.count(row, "completed" if "completed" in row else "num_prompts")
     if not count:
         raise records.error("no request of this run completed; remove it")
@@ -264,7 +264,7 @@ def _lengths(records: Records, row: Record) -> tuple[int, int]:
     return prompt, output
 
 
-def _from_requests(records: Records, rows: list[tuple[int, Record]], setup: Setup) -> Measured:
+def _from_requests(records: Records, rows: list[tuple[int, Record]], setup: Setup) -> MeasuredRun:
     timed = []
     for records.line, row in rows:
         ttft_s, e2e_s = records.number(row, "ttft_s"), records.number(row, "e2e_s")
@@ -280,4 +280,4 @@ def _from_requests(records: Records, rows: list[tuple[int, Record]], setup: Setu
     scenario = _scenario(records, first, setup, {}, {"suffix_tokens": 1, "rate": 1})
     latencies = [(ttft_s, e2e_s) for _, ttft_s, e2e_s, _, _ in timed]
     mean_ttft_s = fmean(ttft_s for ttft_s, _ in latencies)
-    return Measured(str(records.path), scenario, Workload(requests), mean_ttft_s, fmean(tpots), requests=latencies)
+    return MeasuredRun(str(records.path), scenario, Workload(requests), mean_ttft_s, fmean(tpots), requests=latencies)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sim.calibration.measured import Measured
+from sim.calibration.measured import MeasuredRun
 from sim.engine.log import Timeline
 from sim.engine.simulation import Simulation
 from sim.errors import BadKey, InputError
@@ -23,7 +23,7 @@ def _with(scenario: Scenario, performance: Performance) -> Scenario:
     return scenario.tuned(hardware=scenario.hardware.model_copy(update={"performance": performance}))
 
 
-def _step_model(run: Measured, performance: Performance) -> StepModel:
+def _step_model(run: MeasuredRun, performance: Performance) -> StepModel:
     scenario = run.scenario
     return StepModel(
         scenario.model, scenario.hardware.model_copy(update={"performance": performance}), scenario.serving
@@ -41,7 +41,7 @@ class Replay:
     and prices them with NumPy, hundreds of times faster than the engine, and records again when it has moved.
     """
 
-    def __init__(self, run: Measured, performance: Performance) -> None:
+    def __init__(self, run: MeasuredRun, performance: Performance) -> None:
         self.run = run
         scenario, timeline = _with(run.scenario, performance), Timeline()
         try:
@@ -147,7 +147,7 @@ class Replay:
 class DecodeStep:
     """A disaggregated closed loop as a fit sees it: one decode step, whose batch follows from Little's law."""
 
-    def __init__(self, run: Measured, ttft_s: float, tpot_s: float) -> None:
+    def __init__(self, run: MeasuredRun, ttft_s: float, tpot_s: float) -> None:
         self.run, self._tpot_s = run, tpot_s
         labels, serving = run.labels, run.scenario.serving
         decode_s = tpot_s * labels["output_tokens"]
@@ -163,7 +163,7 @@ class DecodeStep:
 Recording = Replay | DecodeStep
 
 
-def record(run: Measured, performance: Performance) -> Recording:
+def record(run: MeasuredRun, performance: Performance) -> Recording:
     """Return the run in the form that is quickest to time again under other constants."""
     if run.scenario.serving.prefilling_replicas and run.workload.concurrency and run.ttft_s and run.tpot_s:
         return DecodeStep(run, run.ttft_s, run.tpot_s)

@@ -13,7 +13,7 @@ from sim.calibration.caching import CachingRow, caching_figures, predict, with_s
 from sim.calibration.caching_runs import Arm, is_study_file, read_arms
 from sim.calibration.fit import by_hardware, fit, from_priors
 from sim.calibration.joint_fit import Constants, Linearization, linearize, solve, starting_constants
-from sim.calibration.measured import Measured
+from sim.calibration.measured import MeasuredRun
 from sim.calibration.measurements import Setup, read_measurements
 from sim.calibration.replay import Replay
 from sim.errors import InputError, suggest
@@ -121,7 +121,7 @@ def validate(
     return ValidationResult([row for group in groups for row in group], leave_out)
 
 
-def unseen_runs(runs: list[Measured], *keys: str) -> Study[list[Row]]:
+def unseen_runs(runs: list[MeasuredRun], *keys: str) -> Study[list[Row]]:
     """Predict each run by a fit to those that differ from it in the labels `keys`."""
     priors = from_priors(runs[0].scenario.hardware.performance).model_copy(update={"current_expert_gain": None})
     values = [tuple(labels[key] for key in keys) for labels in (run.labels for run in runs)]
@@ -134,12 +134,12 @@ def unseen_runs(runs: list[Measured], *keys: str) -> Study[list[Row]]:
     return [row for part in parts for row in part]
 
 
-def _predicted(seen: list[Measured], unseen: list[Measured], priors: Performance) -> list[Row]:
+def _predicted(seen: list[MeasuredRun], unseen: list[MeasuredRun], priors: Performance) -> list[Row]:
     constants = fit(seen, priors).performance
     return [compare(Replay(run, constants)) for run in unseen]
 
 
-def read_all(paths: Sequence[str | Path], setup: Setup) -> tuple[list[Measured], list[Arm]]:
+def read_all(paths: Sequence[str | Path], setup: Setup) -> tuple[list[MeasuredRun], list[Arm]]:
     """Return the step-time runs of the files, and the arms of their caching studies."""
     tables, studies = ([path for path in paths if is_study_file(path) == kind] for kind in (False, True))
     named = {key: value for key, value in (("model", setup.model), ("hardware", setup.hardware)) if value}
@@ -155,7 +155,7 @@ def predict_all(arms: Sequence[Arm], constants: Constants | None) -> Study[list[
     return with_speedups([row for part in parts for row in part])
 
 
-def unseen_studies(arms: list[Arm], runs: list[Measured]) -> Study[list[CachingRow]]:
+def unseen_studies(arms: list[Arm], runs: list[MeasuredRun]) -> Study[list[CachingRow]]:
     start = yield from starting_constants(arms, runs, afresh=True)
     return (yield from studies_left_out(arms, start, (yield from linearize(arms, runs, start))))
 

@@ -5,7 +5,7 @@ from enum import Enum
 
 import simpy
 
-from sim.cache.hbm import Allocation, Hbm
+from sim.cache.hbm import Allocation, HbmPool
 from sim.cache.oracle import Oracle
 from sim.cache.prefix_cache import PrefixCache
 from sim.cache.tree import Node, NodePath, Piece
@@ -42,7 +42,7 @@ class KvManager:
         meter: WindowMeter,
     ) -> None:
         eviction = storage.eviction(None, capacity_bytes)
-        self.hbm = Hbm(
+        self.hbm = HbmPool(
             capacity_bytes, context.layout.growth_bytes, eviction, self._evicted if context.cache.tiers else None
         )
         self.prefixes = PrefixCache(self.hbm, context.index, context.serving.block_size)

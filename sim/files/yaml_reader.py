@@ -44,7 +44,7 @@ def parse_yaml(text: str, name: str, at: KeyPath = ()) -> tuple[Any, dict[KeyPat
         raise InputError(f"{name}, line {line + 1}: not valid YAML ({error.problem}); {remedy}") from None
     except (yaml.YAMLError, UnicodeError):
         raise InputError(f"{name}: holds a control character that YAML forbids; remove it") from None
-    builder = _Builder(name)
+    builder = _DocumentBuilder(name)
     return (None if root is None else builder.build(root, at)), builder.lines
 
 
@@ -72,7 +72,7 @@ def _scalar(node: yaml.ScalarNode) -> Any:
     return text
 
 
-class _Builder:
+class _DocumentBuilder:
     def __init__(self, name: str) -> None:
         self.name = name
         self.lines: dict[KeyPath, int] = {}

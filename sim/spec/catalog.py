@@ -12,8 +12,8 @@ from sim.spec.connector import ConnectorSpec
 from sim.spec.document import Document
 from sim.spec.fields import Spec
 from sim.spec.hardware import Hardware
-from sim.spec.hf_config import read_config
-from sim.spec.hf_quantization import SIDE_FILE
+from sim.spec.huggingface.config import read_config
+from sim.spec.huggingface.quantization import SIDE_FILE
 from sim.spec.model import Model
 
 HARDWARE, MODELS, SCENARIOS, TERMS = "hardware_profiles", "model_specs", "scenarios", "provider_terms"

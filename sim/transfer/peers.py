@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import simpy
 
-from sim.cache.hbm import Hbm
+from sim.cache.hbm import HbmPool
 from sim.cache.index import Extent
 from sim.cache.tree import Node, NodePath
 from sim.spec.tier import PEER
@@ -33,7 +33,7 @@ class ReplicaLink(Supplier):
 
 
 class Peer(ReplicaLink):
-    def __init__(self, context: Context, hbm: Hbm, source: int, target: int) -> None:
+    def __init__(self, context: Context, hbm: HbmPool, source: int, target: int) -> None:
         super().__init__(context, source, target)
         self._hbm = hbm
 
@@ -49,7 +49,7 @@ class Peer(ReplicaLink):
 class Peers:
     """One replica's view of the others. Routes to them are laid when they are first needed."""
 
-    def __init__(self, context: Context, memories: Sequence[Hbm], own: int) -> None:
+    def __init__(self, context: Context, memories: Sequence[HbmPool], own: int) -> None:
         self._context, self._memories, self._own = context, memories, own
         self._peers: dict[int, Peer] = {}
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from sim.cache.eviction import CacheView, EvictionPolicy
-from sim.cache.hbm import Hbm
+from sim.cache.hbm import HbmPool
 from sim.cache.oracle import Oracle
 from sim.cache.tier import TierCache
 from sim.policy.registry import make_eviction
@@ -27,7 +27,7 @@ class ReplicaTiers:
 class Storage:
     def __init__(self, context: Context, oracle: Oracle) -> None:
         self.instances: dict[str, dict[int, TierInstance]] = {name: {} for name in context.cache.tiers}
-        self.memories: list[Hbm] = []  # of every replica, for those that load from peers
+        self.memories: list[HbmPool] = []  # of every replica, for those that load from peers
         self._context, self._oracle = context, oracle
         self._recompute_s: dict[int, float] = {}
 

@@ -8,14 +8,14 @@ from sim.physics.topology import Topology
 from sim.transfer.banks import BankSwitch
 from sim.transfer.context import Context
 from sim.transfer.links import Route
-from sim.transfer.write_buffer import WriteBuffer
+from sim.transfer.write_buffer import BufferedWrites
 
 
 class TierInstance:
     def __init__(self, context: Context, name: str, replica: int, cache: TierCache) -> None:
         self.name, self.spec, self.cache = name, context.cache.tiers[name], cache
         self.banks = BankSwitch(context, name, self.spec.banks) if self.spec.banks else None
-        self.buffer = WriteBuffer(context, name, replica, self.spec.write_buffer) if self.spec.write_buffer else None
+        self.buffer = BufferedWrites(context, name, replica, self.spec.write_buffer) if self.spec.write_buffer else None
         self.reads_residual = context.policy.read_residual or name in context.cache.residual_tiers
         self.filled_until_s = -math.inf  # when the stores that filled it before the run would have ended
         self.stored_share, self.room_share = context.topology.stored_share(name), context.topology.room_share(name)

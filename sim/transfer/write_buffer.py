@@ -6,7 +6,7 @@ from sim.spec import tier
 from sim.transfer.context import Context
 
 
-class WriteBuffer:
+class BufferedWrites:
     def __init__(self, context: Context, name: str, replica: int, spec: tier.WriteBuffer) -> None:
         self._free_bytes = spec.capacity_bytes / context.topology.stored_share(name)
         self._drain = context.fabric.route(f"{name} buffer to {name}", context.topology.drain(name, replica))

@@ -14,7 +14,7 @@ from sim.workload.traces.chat_text import ASSISTANT, TOKEN_BYTES, ChatText, Mess
 from sim.workload.traces.reader import Reader, Row
 from sim.workload.traces.rescale import Counted, rescaled
 from sim.workload.traces.times import Time, read_time
-from sim.workload.traces.usage import Usage, read_usage
+from sim.workload.traces.usage import TokenUsage, read_usage
 
 DEFAULT_OUTPUT_TOKENS = 200
 _TIME_FIELDS = ("timestamp", "created", "createdat", "time", "ts", "starttime")
@@ -43,7 +43,9 @@ class TextLog(Reader):
         except ValueError as error:
             raise self.records.error(str(error)) from None
 
-    def row(self, time: Time | None, prompt: bytes, answer: bytes, usage: Usage, session: str | None = None) -> Row:
+    def row(
+        self, time: Time | None, prompt: bytes, answer: bytes, usage: TokenUsage, session: str | None = None
+    ) -> Row:
         estimated, output = len(prompt) // TOKEN_BYTES, usage.output_tokens or len(answer) // TOKEN_BYTES
         if not usage.prompt_tokens:
             self.notes.update(self.text.doubts)
@@ -151,7 +153,7 @@ class ApiLog(TextLog):
         usage = usage._replace(output_tokens=usage.output_tokens or self._assumed_output(fields, answer))
         return self.row(self._time(fields), prompt + self.text.marker(ASSISTANT), answer, usage, session)
 
-    def _history(self, fields: Record, usage: Usage) -> tuple[list[Message], str | None]:
+    def _history(self, fields: Record, usage: TokenUsage) -> tuple[list[Message], str | None]:
         """The Responses API keeps a history for its caller, without the instructions. It is rebuilt here."""
         if "messages" in fields or not ("input" in fields or usage.prompt_tokens):
             return self.messages(fields.get("messages")), None
@@ -212,5 +214,5 @@ class ShareGpt(TextLog):
         for role, tokens in self.messages(record.get("conversations", record.get("conversation"))):
             prompt = history + self.text.marker(role)
             if role == ASSISTANT and history and tokens:
-                yield self.row(None, prompt, tokens, Usage(), str(self._conversations))
+                yield self.row(None, prompt, tokens, TokenUsage(), str(self._conversations))
             history = prompt + tokens

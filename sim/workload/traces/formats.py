@@ -11,13 +11,13 @@ from sim.spec.workload import Trace
 from sim.workload.traces.agents import ClaudeCode, Weka
 from sim.workload.traces.chat_logs import ApiLog, ShareGpt
 from sim.workload.traces.reader import Reader, Row
-from sim.workload.traces.tables import Azure, Bailian, BurstGpt, Mooncake, Table
+from sim.workload.traces.tables import Azure, Bailian, BurstGpt, Mooncake, TableReader
 from sim.workload.traces.telemetry import GuideLlm, Spans
 
 MAX_FILES = 20_000
 # In the order in which they are tried.
 FORMATS: dict[str, type[Reader]] = {
-    "columns": Table,
+    "columns": TableReader,
     "bailian": Bailian,
     "mooncake": Mooncake,
     "azure": Azure,
@@ -63,7 +63,7 @@ def read_rows(spec: Trace) -> tuple[Reader, list[Row]]:
             return Bailian
         return next((reader for reader in candidates.values() if reader.recognizes(names, spec)), None)
 
-    known = {reader.fields: name for name, reader in reversed(candidates.items()) if reader is not Table}
+    known = {reader.fields: name for name, reader in reversed(candidates.items()) if reader is not TableReader}
     listed = "; ".join(f"{name}: {fields}" for fields, name in reversed(known.items()))
     wanted = ", ".join(spec.columns.to_dict().values()) if spec.columns else listed
     remedy = f"expected the fields ({wanted}); name other ones with columns (--column prompt_tokens=NAME)"

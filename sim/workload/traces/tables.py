@@ -15,7 +15,7 @@ from sim.workload.traces.reader import Reader, Row
 from sim.workload.traces.times import read_time
 
 
-class Table(Reader):
+class TableReader(Reader):
     """Any CSV or JSONL, by the user's `columns`. The published formats are fixed columns."""
 
     fields = "any, with a column mapping"
@@ -102,7 +102,7 @@ def _as_id(item: str | float) -> int:
     return int(text) if re.fullmatch(r"-?\d{1,18}", text) else text_id(text)
 
 
-class Mooncake(Table):
+class Mooncake(TableReader):
     fields = "timestamp, input_length, output_length, hash_ids"
     names: ClassVar = {
         "time": "timestamp",
@@ -128,7 +128,7 @@ class Bailian(Mooncake):
         return "chatid" in names and super().recognizes(names, spec)
 
 
-class Azure(Table):
+class Azure(TableReader):
     fields = "TIMESTAMP, ContextTokens, GeneratedTokens"
     names: ClassVar = {
         "time": "TIMESTAMP",
@@ -137,7 +137,7 @@ class Azure(Table):
     }
 
 
-class BurstGpt(Table):
+class BurstGpt(TableReader):
     fields = "Timestamp, Request tokens, Response tokens"
     names: ClassVar = {
         "time": "Timestamp",

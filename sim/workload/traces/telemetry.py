@@ -12,7 +12,7 @@ from sim.workload.traces.chat_logs import TextLog
 from sim.workload.traces.chat_text import ASSISTANT, Message, as_json
 from sim.workload.traces.reader import Reader, Row
 from sim.workload.traces.times import read_time, seconds_between
-from sim.workload.traces.usage import Usage, read_usage
+from sim.workload.traces.usage import TokenUsage, read_usage
 
 _CALLS = (None, "chat", "text_completion", "generate_content")  # an agent's span repeats the totals of its calls
 
@@ -66,7 +66,7 @@ class Spans(TextLog):
                 self._seen.add(identity)
                 yield self._call(span, fields, usage)
 
-    def _usage(self, fields: Record) -> Usage:
+    def _usage(self, fields: Record) -> TokenUsage:
         names = {
             "prompt_tokens": ("inputtokens", "prompttokens"),
             "output_tokens": ("outputtokens", "completiontokens"),
@@ -82,7 +82,7 @@ class Spans(TextLog):
         usage = read_usage(self.records, found)
         return usage._replace(output_tokens=max(1, usage.output_tokens))
 
-    def _call(self, span: Record, fields: Record, usage: Usage) -> Row:
+    def _call(self, span: Record, fields: Record, usage: TokenUsage) -> Row:
         suffix = "_unix_nano" if "starttimeunixnano" in span else ""
         start = read_time(self.records, span, f"start_time{suffix}")
         end = read_time(self.records, span, f"end_time{suffix}") if span.get(field_name(f"end_time{suffix}")) else None

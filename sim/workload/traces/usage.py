@@ -7,7 +7,7 @@ from sim.spec.fields import MAX_TOKENS
 from sim.workload.request import Billed
 
 
-class Usage(NamedTuple):
+class TokenUsage(NamedTuple):
     """A count is 0 where the log has none."""
 
     prompt_tokens: int = 0
@@ -15,7 +15,7 @@ class Usage(NamedTuple):
     billed: Billed | None = None
 
 
-def read_usage(records: Records, usage: Record) -> Usage:
+def read_usage(records: Records, usage: Record) -> TokenUsage:
     def count(within: Record, *names: str) -> int | None:
         name = next((name for name in names if within.get(field_name(name)) is not None), None)
         found = records.count(within, name) if name else None
@@ -34,4 +34,4 @@ def read_usage(records: Records, usage: Record) -> Usage:
         raise records.error(f"more tokens are cached than the {prompt:,} of the prompt; correct the record")
     for_an_hour = min(count(section(usage, "cachecreation"), "ephemeral_1h_input_tokens") or 0, written or 0)
     billed = None if read is None and written is None else Billed(read or 0, (written or 0) - for_an_hour, for_an_hour)
-    return Usage(prompt, count(usage, "completion_tokens", "output_tokens") or 0, billed)
+    return TokenUsage(prompt, count(usage, "completion_tokens", "output_tokens") or 0, billed)

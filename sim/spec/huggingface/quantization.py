@@ -6,7 +6,7 @@ from typing import Any
 
 from sim.errors import BadKey, quoted
 from sim.spec.fields import DTYPE_BYTES
-from sim.spec.hf_layers import Config
+from sim.spec.huggingface.layers import Config
 
 # NVIDIA's ModelOpt often leaves config.json as it was, and describes the quantization in this file beside it.
 SIDE_FILE = "hf_quant_config.json"

@@ -6,9 +6,17 @@ from typing import Any
 
 from sim.errors import BadKey, InputError, quoted
 from sim.files.text import read_text
-from sim.spec.hf_groups import attention_groups
-from sim.spec.hf_layers import Config, layer_plan, nemotron_pattern
-from sim.spec.hf_quantization import ATTENTION, EXPERTS, MLP, SIDE_FILE, declared_kv_dtype, general_dtype, part_dtypes
+from sim.spec.huggingface.groups import attention_groups
+from sim.spec.huggingface.layers import Config, layer_plan, nemotron_pattern
+from sim.spec.huggingface.quantization import (
+    ATTENTION,
+    EXPERTS,
+    MLP,
+    SIDE_FILE,
+    declared_kv_dtype,
+    general_dtype,
+    part_dtypes,
+)
 
 MAX_CONFIG_BYTES = 4_000_000
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sim.errors import BadKey, quoted
-from sim.spec.hf_layers import FULL, WINDOW, Config, layer_kinds
+from sim.spec.huggingface.layers import FULL, WINDOW, Config, layer_kinds
 
 Groups = list[dict[str, Any]]
 
