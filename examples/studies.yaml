@@ -4,7 +4,7 @@ studies:
     scenario:
       model: llama-3.1-8b
       hardware: h100-sxm
-      serving: {kv_capacity_tokens: 420928}
+      serving: {engine: vllm-2025, kv_capacity_tokens: 420928}
       cache: {connector: lmcache, tiers: {dram: {capacity: 66 GiB}}}
       workload:
         kind: shared_prefix

@@ -1,9 +1,12 @@
 """The one decision: a fleet that can be rented, its bill, and how sure that is."""
 
+from dataclasses import replace
+
 import pytest
 from pytest import approx
 
 import sim
+from sim.explain.purchase import purchase_reasons
 from sim.report.plots.run import run_plots
 from sim.report.run_view import run_view
 from sim.report.terminal import show
@@ -166,6 +169,29 @@ def test_a_flat_price_and_a_policys_own_tier_keep_their_sizes():
     options = decide(documents(BUSY | {"cache.tiers.dram": flat, "policies": ["load", own]}))["options"]
     assert [options[name]["tiers"] for name in ("load", "own")] == [{"dram": 66e9}, {"dram": 77e9}]
     assert options["load"]["bill"]["dram"] == 500
+
+
+def test_a_no_from_one_size_says_how_to_have_others_tried():
+    small = {"name": "small", "kind": "load", "cache": {"tiers": {"dram": {"capacity": "4 GB"}}}}
+    kept_size, searched = (
+        sim.run(documents(BUSY | {"policies": [policy]}), stress=False).verdict for policy in (small, "load")
+    )
+    assert (kept_size.tiers_pay, searched.tiers_pay) == (False, True)
+    assert "Only the sizes that you wrote" in " ".join(kept_size.reasons)
+    assert "Only the sizes" not in " ".join(searched.reasons)
+
+
+def test_an_unread_tier_is_explained_by_the_recommended_fleet_and_not_by_the_one_that_was_written():
+    few = {"workload.prefixes": 3, "serving.replicas": 8, "policies": ["hbm", "load"]}
+    verdict = sim.run(documents(few), stress=False).verdict
+    assert "A tier would never be read" in verdict.text and "against 12 GB" in " ".join(verdict.reasons)
+
+
+def test_a_few_cents_more_for_the_same_fleet_on_a_slower_machine_is_no_miss(busy):
+    sizing = busy.findings.sizing
+    worn = replace(sizing.decision.recommended, fleets=1.0001)
+    stressed = [replace(sizing.stressed[0], with_tiers=worn)]
+    assert "misses the SLO" not in " ".join(purchase_reasons(replace(sizing, stressed=stressed), {}))
 
 
 def test_of_two_tiers_only_the_cheaper_is_bought_where_it_does_as_well():

@@ -105,13 +105,15 @@ def _lines(found: dict[str, Schema]) -> Iterator[str]:
             yield f"\n### {heading}\n\n{' '.join(section['description'].split())}\n"
             yield "| key | meaning | takes | default |\n|---|---|---|---|"
             for key, field in section["properties"].items():
-                default = "required" if key in section.get("required", ()) else _shown(field.get("default"))
+                default = "required" if key in section.get("required", ()) else _default(field)
                 takes = "" if name == "Counts" and key != "dist" else _takes(field)
                 yield f"| `{key}` | {field['description']} | {takes} | {default} |"
 
 
-def _shown(default: Any) -> str:
-    if default is None:
+def _default(field: Schema) -> str:
+    """A default that depends on other keys is in the description."""
+    default = field.get("default")
+    if default is None or "Default:" in field["description"]:
         return ""
     return f"`{default:g}`" if type(default) is float else "`" + json.dumps(default).replace('"', "") + "`"
 

@@ -54,6 +54,10 @@ class Decision:
         return self.cheapest(option for option in self.eligible if option.candidate.tiers)
 
     @cached_property
+    def with_unread_tiers(self) -> Option | None:
+        return self.cheapest(each for options in self.found.values() for each in options if not each.uses_what_it_buys)
+
+    @cached_property
     def uncached(self) -> Option | None:
         return self.cheapest(option for option in self.eligible if not option.candidate.policy.caches)
 

@@ -77,8 +77,10 @@ def _what_it_costs(sizing: Sizing, option: Option) -> str:
         if tiered.candidate.accelerators == option.candidate.accelerators:
             return f"{costs}. The same fleet does either way, so a tier would only add {extra}."
         return f"{costs}. With a tier it would take {replicas_text(tiered.candidate.scenario)}, and {extra} more."
+    if decision.with_unread_tiers:
+        return f"{costs}. A tier would never be read."
     if sizing.offers_tiers:
-        return f"{costs}. No tier that was tried both supplied KV and met the SLO."
+        return f"{costs}. No fleet with a tier that was tried meets the SLO."
     uncached = decision.uncached
     if uncached and decision.caching_wins:
         saving = usd_text(uncached.usd_per_month - option.usd_per_month)

@@ -25,6 +25,7 @@ def purchase_reasons(sizing: Sizing, values: dict[str, TierValue]) -> list[str]:
         return []
     return [
         *_tie(sizing, option),
+        *_only_one_size(sizing),
         *_why_no_fewer(sizing, option),
         *_on_a_slower_machine(sizing, option),
         *breakeven_prices(values),
@@ -55,6 +56,19 @@ def _from_what_traffic(headroom: Headroom, tiered: Option, tier_usd: float) -> s
     if tier_usd >= tiered.bill.accelerators / tiered.candidate.scenario.serving.fleet_replicas:
         return f"{carries}. Even so, another replica costs less."
     return f"{carries}. So the tier pays from about {least} a second, where it spares a replica."
+
+
+def _only_one_size(sizing: Sizing) -> Iterator[str]:
+    """A no says less where no size was searched, unless the smallest fleet does without a tier."""
+    spaces = [frontier.search.space for frontier in sizing.frontiers if frontier.scales]
+    plain = sizing.decision.without_tiers
+    if not spaces or plain is None or sizing.decision.tiers_win or plain.candidate.replicas == spaces[0].smallest_fleet:
+        return
+    if all(space.limits.tier_scales is None and space.keeps_size(name) for space in spaces for name in space.tiers):
+        yield (
+            "Only the sizes that you wrote were tried. To have a tier's size searched, list it under the scenario's "
+            "`cache.tiers` with a price for each GB."
+        )
 
 
 def _why_no_fewer(sizing: Sizing, option: Option) -> Iterator[str]:
@@ -107,7 +121,8 @@ def _on_a_slower_machine(sizing: Sizing, option: Option) -> Iterator[str]:
     slower = next((each for each in sizing.stressed or () if each.perturbation.quantity == "compute"), None)
     if slower is None or slower.choice is None or not sizing.offers_tiers:
         return
-    if slower.choice.usd_per_month > option.usd_per_month:
+    is_other = not slower.choice.candidate.is_same_as(option.candidate)  # wear alone can move the bill of one fleet
+    if is_other and slower.choice.usd_per_month > option.usd_per_month:
         change = perturbation_text(slower.perturbation)
         bill = usd_text(slower.choice.usd_per_month)
         yield f"With {change} this fleet misses the SLO, and {setup_text(slower.choice, option)} ({bill}) meets it."

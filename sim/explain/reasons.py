@@ -66,9 +66,11 @@ def _runs_of_options(findings: Findings) -> _Runs | None:
     decision = findings.decision
     if decision is None or (option := decision.recommended) is None:
         return None
-    if decision.with_tiers is None and findings.scenario.tier_names:
+    tiered = decision.with_tiers or decision.with_unread_tiers
+    if tiered is None and findings.scenario.tier_names:
         return None  # no option shows what the tiers do
-    tiered = decision.with_tiers or (option if option.candidate.policy.loads else None)
+    if tiered is None and option.candidate.policy.loads:
+        tiered = option
     hbm = decision.cheapest(each for each in decision.eligible if each.candidate.policy.kind == "hbm")
     if findings.sizing and tiered:  # hit rates compare only on equal fleets
         same_fleet = findings.sizing.same_fleet_without_tiers(tiered)

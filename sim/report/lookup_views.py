@@ -40,7 +40,7 @@ def _ledger(models: list[dict[str, Any]]) -> Table:
     first = models[0]
     lines = {
         "HBM": "hbm_bytes",
-        f"x {first['ledger']['memory_utilization']:g} utilization": "usable_bytes",
+        f"usable (utilization {first['ledger']['memory_utilization']:g})": "usable_bytes",
         "less weights": "weight_bytes",
         "less activation reserve": "reserve_bytes",
         "= KV memory": "kv_bytes",

@@ -1,10 +1,8 @@
 """What a sweep found."""
 
 import json
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 from typing import Any, NotRequired
 
@@ -12,6 +10,7 @@ import pandas as pd
 from typing_extensions import TypedDict
 
 from sim.errors import InputError
+from sim.explain.sweep import cheapest_point_text, crossing_text, stretches_text, wins_text
 from sim.files.records import MAX_FILE_BYTES
 from sim.files.text import read_text
 from sim.measure.types import Policies
@@ -21,9 +20,7 @@ from sim.spec.serving import VLLM_2025
 from sim.studies.json_types import CapacityJson, DecisionJson, OptionJson
 from sim.studies.sweep.axes import Axis
 from sim.studies.tables import summary_table
-from sim.units import usd_text
 
-_NO_WINNER = {"best": "No point can run", "cheapest": "No point has a fleet that meets the SLO"}
 _VERDICT_COLUMNS = ("worth_it", "tiers_worth_it", "best", "pays", "tiers_pay", "cheapest")
 
 
@@ -125,34 +122,20 @@ class SweepResult:
     def where(self, title: str) -> str:
         """Say which policy holds a title of the verdict, `best` or `cheapest`, at which points."""
         winners = [(point["verdict"] or {}).get(title) for point in self.points]
-        wins = Counter(filter(None, winners))
-        if len(wins) < 2:
-            count = wins.total()
-            where = f"at all {count} points{' that can run' if count < len(self.points) else ''}"
-            return f"'{next(iter(wins))}' is {title} {where}" if wins else _NO_WINNER[title]
-        if len(self.axes) > 1 or not self.axes[0].numbers:
-            tally = ", ".join(f"'{name}' at {count}" for name, count in wins.most_common())
-            return f"Of {len(self.points)} points, the {title} policy is {tally}"
         axis = self.axes[0]
-        ordered = sorted((x, name) for x, name in zip(axis.numbers or (), winners, strict=True) if name)
-        stretches = []
-        for name, group in groupby(ordered, key=lambda pair: pair[1]):
-            labels = [axis.label(x) for x, _ in group]
-            stretches.append(f"'{name}' at {' to '.join(dict.fromkeys((labels[0], labels[-1])))}")
-        return f"By {axis.name}, the {title} policy is {', then '.join(stretches)}"
+        if len(self.axes) > 1 or not axis.numbers or len(set(filter(None, winners))) < 2:
+            return wins_text(title, winners)
+        ordered = sorted((x, name) for x, name in zip(axis.numbers, winners, strict=True) if name)
+        return stretches_text(title, axis.name, [(axis.label(x), name) for x, name in ordered])
 
     @property
     def text(self) -> str:
+        if (point := self.cheapest_point) and (option := recommended_at(point)):
+            cheapest = cheapest_point_text(values_text(point["values"]), option["usd_per_month"])
+            return f"{cheapest} {self.where('cheapest')}."
         label = self.axes[0].label
-        passes = [
-            f" Above about {label(c['value'])}, '{c['above']}' beats '{c['below']}'." for c in self.break_evens[:3]
-        ]
-        at_load = f"{self.finding}.{''.join(passes)}"
-        if point := self.cheapest_point:
-            option = recommended_at(point)
-            assert option
-            bill = f"{usd_text(option['usd_per_month'])} a month"
-            return f"The cheapest point is {values_text(point['values'])}, at {bill}. {self.where('cheapest')}."
+        crossings = [crossing_text(label(c["value"]), c["above"], c["below"]) for c in self.break_evens[:3]]
+        at_load = " ".join([f"{self.finding}.", *crossings])
         return f"{self.where('cheapest')}. {at_load}" if self.searched else at_load
 
     @property

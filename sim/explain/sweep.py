@@ -1,0 +1,38 @@
+"""Which policy wins where in a sweep. A title is `best` or `cheapest`, as in the verdict."""
+
+from collections import Counter
+from itertools import groupby
+from operator import itemgetter
+
+from sim.units import usd_text
+
+_NO_WINNER = {"best": "No point can run", "cheapest": "No point has a fleet that meets the SLO"}
+
+
+def wins_text(title: str, winners: list[str | None]) -> str:
+    """`winners` has a policy's name for each point, or None where the point has no winner."""
+    wins = Counter(filter(None, winners))
+    if not wins:
+        return _NO_WINNER[title]
+    if len(wins) == 1:
+        which = " that can run" if wins.total() < len(winners) else ""
+        return f"'{next(iter(wins))}' is {title} at all {wins.total()} points{which}"
+    tally = ", ".join(f"'{name}' at {count}" for name, count in wins.most_common())
+    return f"Of {len(winners)} points, the {title} policy is {tally}"
+
+
+def stretches_text(title: str, axis_name: str, winners: list[tuple[str, str]]) -> str:
+    """`winners` has the label and the winner of each point, in the order of the axis."""
+    stretches = []
+    for name, points in groupby(winners, key=itemgetter(1)):
+        labels = [label for label, _ in points]
+        stretches.append(f"'{name}' at {' to '.join(dict.fromkeys((labels[0], labels[-1])))}")
+    return f"By {axis_name}, the {title} policy is {', then '.join(stretches)}"
+
+
+def crossing_text(value: str, winner: str, loser: str) -> str:
+    return f"Above about {value}, '{winner}' beats '{loser}'."
+
+
+def cheapest_point_text(values: str, usd_per_month: float) -> str:
+    return f"The cheapest point is {values}, at {usd_text(usd_per_month)} a month."
