@@ -8,7 +8,6 @@ from sim.errors import InputError
 from sim.explorer.charts import charts
 from sim.explorer.workspace import Workspace
 from sim.report.breakeven_view import breakeven_view
-from sim.report.decision_views import tiers_cell
 from sim.report.run_view import run_view
 from sim.report.view import NONE, dollars, number, rate, seconds, share, size
 from sim.spec.scenario import Scenario
@@ -72,6 +71,6 @@ def _policy_figures(result: RunResult, name: str) -> list[Figure]:
     return [
         ("Cost a month", dollars(option.usd_per_month)),
         ("Replicas x accelerators", fleet_text(option.candidate.scenario.serving)),
-        ("Tier", tiers_cell(option.tier_bytes)),
+        ("Tier", " + ".join(map(size, option.tier_bytes.values())) or "none"),
         ("Mean TTFT", seconds(option.outcome.metrics["ttft_s"]["mean"])),
     ]

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from sim.decision.sizing import Sizing
+from sim.decision.staircase import SHOWN_TRAFFIC, Step
 from sim.report.plots.load_curves import SHOWN_RATIO
 from sim.report.plots.style import OTHER_COLOURS, policy_colours
 from sim.report.view import dollars, number, seconds, share, size
@@ -14,10 +16,43 @@ Chart = dict[str, Any]
 
 
 def charts(result: RunResult) -> list[Chart]:
-    found = list(_load_curves(result.capacity, result.scenario.slo)) if result.capacity else []
+    sizing = result.findings.sizing
+    found = list(_staircase(sizing)) if sizing else []
+    if result.capacity:
+        found += _load_curves(result.capacity, result.scenario.slo)
     for name, value in (result.tier_values or {}).items():
         found += _savings(name, value)
     return found
+
+
+def _staircase(sizing: Sizing) -> Iterator[Chart]:
+    colours = policy_colours(sizing.decision.options)
+    requests_per_s = sizing.load.requests_per_s
+
+    def point(name: str, step: Step) -> dict[str, Any]:
+        fleet = f"{step.replicas} replicas" if step.replicas > 1 else "1 replica"
+        reach = f"up to {number(step.requests_per_s)} req/s, {'simulated' if step.simulated else 'inferred'}"
+        return {
+            "x": min(step.requests_per_s, SHOWN_TRAFFIC * requests_per_s),
+            "y": step.usd_per_month,
+            "inferred": not step.simulated,
+            "text": f"{name}: {dollars(step.usd_per_month)} a month on {fleet}, {reach}",
+        }
+
+    series = [
+        {"name": name, "colour": colours[name], "stairs": True, "points": [point(name, step) for step in steps]}
+        for name, steps in sizing.staircases().items()
+    ]
+    if series:
+        yield {
+            "id": "staircase",
+            "title": "The bill a month; dotted steps are inferred",
+            "x": {"unit": "count", "log": False, "from_zero": True, "label": "requests a second"},
+            "y": {"unit": "dollars", "log": False, "from_zero": True},
+            "x_mark": {"at": requests_per_s, "label": "your traffic"},
+            "y_mark": None,
+            "series": series,
+        }
 
 
 def _load_curves(capacity: CapacityJson, slo: Slo) -> Iterator[Chart]:

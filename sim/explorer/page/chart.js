@@ -34,7 +34,8 @@ function ticks(low, high, log) {
   return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step || 0);
 }
 
-function axis({ unit, log }, values, from, to) {
+function axis({ unit, log, from_zero: fromZero }, shown, from, to) {
+  const values = fromZero ? [0, ...shown] : shown;
   const [forth, back] = log ? [Math.log, Math.exp] : [Number, Number];
   const [least, most] = [forth(Math.min(...values)), forth(Math.max(...values))];
   const margin = (most - least || 1) * 0.05;
@@ -67,9 +68,22 @@ function frame(chart, x, y) {
 
 const stroke = ({ colour, dashes }) => ({ stroke: colour, "stroke-dasharray": dashes, class: "line" });
 
+function polyline(corners, style, x, y) {
+  const points = corners.map((corner) => `${x.place(corner.x)},${y.place(corner.y)}`).join(" ");
+  return svg("polyline", { points, ...stroke(style) });
+}
+
+// Each point is the right-hand end of its step.
+function stairs({ points, colour }, x, y) {
+  return points.map((point, i) => {
+    const before = points[i - 1] ?? { x: 0, y: point.y };
+    const corners = [before, { x: before.x, y: point.y }, point];
+    return polyline(corners, { colour, dashes: point.inferred ? "2 3" : "" }, x, y);
+  });
+}
+
 function line(series, x, y) {
-  const corners = series.points.map((point) => `${x.place(point.x)},${y.place(point.y)}`);
-  const parts = [svg("polyline", { points: corners.join(" "), ...stroke(series) })];
+  const parts = series.stairs ? stairs(series, x, y) : [polyline(series.points, series, x, y)];
   for (const point of series.points) {
     const [cx, cy] = [x.place(point.x), y.place(point.y)];
     if (point.error) {
@@ -119,10 +133,10 @@ function makeReadable(picture, readout, allSeries, x, y) {
 
 // `pinned` is a series of an earlier result, which is drawn in grey behind the others.
 export function drawChart(chart, pinned) {
-  const allSeries = chart.series.map((series, i) => ({ ...series, dashes: DASHES[i % DASHES.length] }));
+  const allSeries = chart.series.map((series, i) => ({ ...series, dashes: series.stairs ? "" : DASHES[i % DASHES.length] }));
   if (pinned) {
     const points = pinned.points.map((point) => ({ ...point, text: `Pinned, ${point.text}` }));
-    allSeries.unshift({ name: `pinned ${pinned.name}`, colour: "#8a939c", dashes: "2 3", points });
+    allSeries.unshift({ ...pinned, name: `pinned ${pinned.name}`, colour: "#8a939c", dashes: "2 3", points });
   }
   const points = allSeries.flatMap((series) => series.points);
   const withMark = (values, mark) => (mark ? [...values, mark.at] : values);
