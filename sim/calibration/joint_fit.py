@@ -156,11 +156,8 @@ def _linearize_study(arms: list[Arm], start: Constants) -> Study[list[Linearizat
     for (source, error, noise), *others in zip(*map(_log_errors, [here, *elsewhere]), strict=True):
         slopes = [(error - other[1]) / step for other, step in zip(others, steps, strict=True)]
         if max(map(abs, slopes)) <= _STEEPEST:
-            linearizations.append(
-                Linearization(
-                    source, error / noise, dict(zip(constants, np.divide(slopes, noise).tolist(), strict=True))
-                )
-            )
+            by_constant = dict(zip(constants, np.divide(slopes, noise).tolist(), strict=True))
+            linearizations.append(Linearization(source, error / noise, by_constant))
     return linearizations
 
 
@@ -192,34 +189,16 @@ def solve(linearizations: Sequence[Linearization], start: Constants) -> dict[Con
 
     # The linearization holds only near the point where it was made. So the step-time runs move no further constants
     # but the experts' shares, which multiply one that the caching runs move.
-    constants = list(
-        dict.fromkeys(
-            c
-            for linearization in linearizations
-            for c in linearization.slopes
-            if linearization.source or c.name.endswith("_expert_share")
-        )
-    )
+    moved = [c for each in linearizations for c in each.slopes if each.source or c.name.endswith("_expert_share")]
+    constants = list(dict.fromkeys(moved))
     if not constants:
         return {}
-    sizes = Counter(linearization.source for linearization in linearizations)
-    weights = np.sqrt(
-        [
-            min(1, _MOST_WEIGHT / sizes[linearization.source]) if linearization.source else 1
-            for linearization in linearizations
-        ]
-    )
+    sizes = Counter(each.source for each in linearizations)
+    weights = np.sqrt([min(1, _MOST_WEIGHT / sizes[each.source]) if each.source else 1 for each in linearizations])
     spreads = np.array([constant.prior[1] for constant in constants])
-    slopes = (
-        np.array(
-            [[linearization.slopes.get(constant, 0) for constant in constants] for linearization in linearizations]
-        )
-        * spreads
-    )
-    errors, free = (
-        np.array([linearization.error for linearization in linearizations]),
-        determined(slopes * weights[:, None]),
-    )
+    slopes = np.array([[each.slopes.get(constant, 0) for constant in constants] for each in linearizations]) * spreads
+    errors = np.array([each.error for each in linearizations])
+    free = determined(slopes * weights[:, None])
     if not free:
         return {}
 

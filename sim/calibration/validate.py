@@ -162,9 +162,8 @@ def unseen_studies(arms: list[Arm], runs: list[MeasuredRun]) -> Study[list[Cachi
 
 def studies_left_out(arms: list[Arm], start: Constants, linearizations: list[Linearization]) -> Study[list[CachingRow]]:
     def unseen(source: str) -> Study[list[CachingRow]]:
-        constants = start.changed(
-            solve([linearization for linearization in linearizations if linearization.source != source], start)
-        )
+        seen = [each for each in linearizations if each.source != source]
+        constants = start.changed(solve(seen, start))
         return predict_all([arm for arm in arms if arm.source == source], constants)
 
     parts = yield from together(map(unseen, dict.fromkeys(arm.source for arm in arms)))

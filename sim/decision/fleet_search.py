@@ -16,6 +16,10 @@ _Key = tuple[Replicas, frozenset[tuple[str, float]]]
 _Setting = Callable[[int], tuple[Replicas, Sizes]]
 
 
+def _key(replicas: Replicas, sizes: Sizes) -> _Key:
+    return replicas, frozenset(sizes.items())
+
+
 @dataclass(frozen=True)
 class Tried:
     candidate: Candidate
@@ -38,7 +42,7 @@ class FleetSearch:
         return list(self._tried.values())
 
     def candidate(self, replicas: Replicas, sizes: Sizes) -> Candidate:
-        key = (replicas, frozenset(sizes.items()))
+        key = _key(replicas, sizes)
         if key not in self._candidates:
             self._candidates[key] = self.space.candidate(replicas, sizes)
         return self._candidates[key]
@@ -52,12 +56,12 @@ class FleetSearch:
         """Return None if the candidate does not pass."""
         candidate = self.candidate(replicas, sizes)
         trial = self._settled(replicas, sizes) or (yield from self.test.trial(candidate.scenario))
-        self._tried[replicas, frozenset(sizes.items())] = Tried(candidate, trial)
+        self._tried[_key(replicas, sizes)] = Tried(candidate, trial)
         return Option(candidate, trial.outcome) if trial.passed else None
 
     def _settled(self, replicas: Replicas, sizes: Sizes) -> Trial | None:
         """What passed also passes on a faster machine, and what failed also fails on a slower one."""
-        key = (replicas, frozenset(sizes.items()))
+        key = _key(replicas, sizes)
         if key in self._tried:
             return self._tried[key].trial
         perturbation = self.test.perturbation

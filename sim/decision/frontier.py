@@ -70,7 +70,7 @@ def up_to_filled(sizes: list[float], filled_bytes: float) -> list[float]:
     return sizes[: 1 + sum(size < _SPARE_ROOM * filled_bytes for size in sizes)]
 
 
-def _largest(scales: Scales) -> Sizes:
+def largest_sizes(scales: Scales) -> Sizes:
     return {name: sizes[-1] for name, sizes in scales.items()}
 
 
@@ -78,7 +78,7 @@ def _walk(search: FleetSearch, scales: Scales, baseline: Option | None) -> Study
     """From the largest tiers down, find each fleet that is smaller than the baseline, with the least that it needs."""
     under = baseline.candidate.accelerators if baseline else None
     near = baseline.candidate.replicas if baseline else None
-    option = yield from search.fewest(_largest(scales), near, under)
+    option = yield from search.fewest(largest_sizes(scales), near, under)
     if option is None and baseline:
         scales, option = yield from _below_the_jam(search, scales, baseline)
     if option is None:
@@ -87,7 +87,7 @@ def _walk(search: FleetSearch, scales: Scales, baseline: Option | None) -> Study
     while option:
         found.append(option)
         replicas = option.candidate.replicas
-        sizes = _largest(scales)
+        sizes = largest_sizes(scales)
         for name, choices in scales.items():
             droppable = len(sizes) > 1 and search.space.may_drop_tiers
             sizes = yield from search.smallest_size(replicas, sizes, name, [0.0] * droppable + choices)
@@ -98,7 +98,7 @@ def _walk(search: FleetSearch, scales: Scales, baseline: Option | None) -> Study
         scales = scales | {nearest: smaller}
         if baseline is None:
             under = _dearer_than(min(found, key=lambda each: each.usd_per_month))
-        option = yield from search.fewest(_largest(scales), replicas.with_entry(replicas.entry + 1), under)
+        option = yield from search.fewest(largest_sizes(scales), replicas.with_entry(replicas.entry + 1), under)
     return found
 
 

@@ -8,7 +8,7 @@ from sim.decision.candidates import Replicas, Sizes
 from sim.decision.decide import Decision
 from sim.decision.errors import Errors
 from sim.decision.fleet_search import FleetSearch
-from sim.decision.frontier import Frontier, frontier_of
+from sim.decision.frontier import Frontier, frontier_of, largest_sizes
 from sim.experiment.study import Study, together
 from sim.physics.lone_request import LoneRequest
 from sim.search.perturbation import Perturbation
@@ -101,7 +101,7 @@ def _cheaper_with_tiers(
     """Try the tiers that were chosen, and then each larger set that leaves the bill below the rival's."""
     near = nominal.candidate.replicas if nominal else search.space.smallest_fleet
     chosen = [nominal.candidate.sizes] if nominal else []
-    largest = {name: sizes[-1] for name, sizes in frontier.scales.items()}
+    largest = largest_sizes(frontier.scales)
     alone = [{name: size} for name, sizes in frontier.scales.items() for size in reversed(sizes)]
     failed: list[tuple[Sizes, int | None]] = []
     for sizes in [*chosen, largest, *(alone if search.space.may_drop_tiers else ())]:

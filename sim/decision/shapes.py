@@ -15,7 +15,8 @@ def shapes_to_try(scenario: Scenario, tensor_parallel: Sequence[int]) -> list[Pa
     """Return the scenario's shape at each `tensor_parallel`, or else that shape and others that may be better."""
     own = scenario.serving.shape()
     if tensor_parallel:
-        possible = [shape for ranks in tensor_parallel if _divides(shape := own | {"tensor_parallel": ranks})]
+        shapes = [own | {"tensor_parallel": ranks} for ranks in tensor_parallel]
+        possible = [shape for shape in shapes if _divides(shape)]
         if not possible:
             raise InputError(f"tensor_parallel: none goes with an expert_parallel of {own['expert_parallel']}")
     elif scenario.serving.kv_capacity_tokens:  # a logged capacity holds for the scenario's own shape only

@@ -1,6 +1,7 @@
 """Sizing a fleet for traffic that arrives at a rate. `run`, `plan` and sweeps differ only in the spaces they offer."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from sim.decision.bill import Option, bill_of
@@ -69,6 +70,7 @@ class Sizing:
         same = (each for each in tried if each.candidate.replicas == option.candidate.replicas)
         return next((each for each in same if not each.candidate.tiers), None)
 
+    @cached_property
     def staircases(self) -> dict[str, list[Step]]:
         return {
             name: staircase(option, self.load.requests_per_s, self._reaches(name))
@@ -78,7 +80,7 @@ class Sizing:
 
     def _reaches(self, name: str) -> list[Reach]:
         """Return the fleets of one policy whose goodput is known."""
-        space = Space(self.scenario, next(policy for policy in self.scenario.policies if policy.name == name))
+        space = Space(self.scenario, self.scenario.policy_named(name))
         reaches = []
         if goodput := self.goodputs.get(name):
             own = space.as_written()

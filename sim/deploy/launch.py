@@ -64,7 +64,7 @@ def _policy(scenario: Scenario, name: str | None) -> Policy:
     names = [policy.name for policy in scenario.policies]
     if name not in names:
         raise InputError(f"policy: the scenario has none named {quoted(name)}; {suggest(name, names)}")
-    return scenario.policies[names.index(name)]
+    return scenario.policy_named(name)
 
 
 def _add_model(scenario: Scenario, launch: Launch) -> None:

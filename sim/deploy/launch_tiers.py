@@ -78,7 +78,7 @@ class _Tiers:
     def replica_bytes(self, medium: str) -> float:
         """Return one replica's share of a tier."""
         tier = self.by_medium[medium]
-        if math.isinf(tier.capacity_bytes):
+        if tier.is_unlimited:
             hardware = self.scenario.hardware
             self.launch.notes.append(
                 f"An unlimited {medium} tier cannot be launched, so it is given the replica's share of a node's."
@@ -179,7 +179,7 @@ def _lmcache(tiers: _Tiers, launch: Launch) -> None:
 
 def _lmcache_server(tiers: _Tiers, launch: Launch) -> None:
     host = tiers.by_medium.get("dram")
-    size = host.capacity_bytes if host and math.isfinite(host.capacity_bytes) else tiers.staging_bytes()
+    size = host.capacity_bytes if host and not host.is_unlimited else tiers.staging_bytes()
     launch.server = ["lmcache", "server", "--l1-size-gb", _gib(size), "--eviction-policy", "LRU"]
     launch.beside["cache.tiers.dram.scope"] = scope = host.scope if host else "replica"
     launch.notes.append(

@@ -86,10 +86,8 @@ def perform(task: Task, traffic_key: str, workloads: WorkloadCache, report: Call
 
 def _perform(task: Task, traffic_key: str, workloads: WorkloadCache, report: Callable[[float], None]) -> Outcome:
     scenario, timeline = task.scenario, Timeline() if task.timeline else None
-    prepared, held_tokens = (
-        workloads.prepare(scenario, traffic_key, in_search=task.in_search, reuse_share=task.reuse_share),
-        cache_tokens(scenario),
-    )
+    prepared = workloads.prepare(scenario, traffic_key, in_search=task.in_search, reuse_share=task.reuse_share)
+    held_tokens = cache_tokens(scenario)
     workload, reusable = prepared.workload, prepared.reusable
     window = prepared.window(scenario, max(held_tokens, task.settle_tokens))
     timed = workload.requests[window.timed :]

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from sim.decision.sizing import Sizing
 from sim.decision.staircase import SHOWN_TRAFFIC, Step
+from sim.explain.words import counted
 from sim.report.plots.load_curves import SHOWN_RATIO
 from sim.report.plots.style import OTHER_COLOURS, policy_colours
 from sim.report.view import dollars, number, seconds, share, size
@@ -30,7 +31,7 @@ def _staircase(sizing: Sizing) -> Iterator[Chart]:
     requests_per_s = sizing.load.requests_per_s
 
     def point(name: str, step: Step) -> dict[str, Any]:
-        fleet = f"{step.replicas} replicas" if step.replicas > 1 else "1 replica"
+        fleet = counted(step.replicas, "replica")
         reach = f"up to {number(step.requests_per_s)} req/s, {'simulated' if step.simulated else 'inferred'}"
         return {
             "x": min(step.requests_per_s, SHOWN_TRAFFIC * requests_per_s),
@@ -41,7 +42,7 @@ def _staircase(sizing: Sizing) -> Iterator[Chart]:
 
     series = [
         {"name": name, "colour": colours[name], "stairs": True, "points": [point(name, step) for step in steps]}
-        for name, steps in sizing.staircases().items()
+        for name, steps in sizing.staircases.items()
     ]
     if series:
         yield {

@@ -1,7 +1,5 @@
 """What a set-up costs an hour: its accelerators, its tiers, and the flash that it wears out."""
 
-import math
-
 from sim.measure.types import Metrics, TierMetrics, TierUse
 from sim.physics.topology import Topology
 from sim.spec.scenario import Scenario
@@ -15,7 +13,7 @@ _DAY_S = 86400
 def tier_use(spec: Tier, peaks: list[float], written_bytes_per_s: float) -> TierUse:
     """`peaks` has the most that each instance has held. An unlimited tier is bought as large as those."""
     peak_bytes = sum(peaks)
-    bought_bytes = spec.capacity_bytes * len(peaks) if math.isfinite(spec.capacity_bytes) else peak_bytes
+    bought_bytes = peak_bytes if spec.is_unlimited else spec.capacity_bytes * len(peaks)
     lifetime_years = None
     if spec.endurance_dwpd and written_bytes_per_s and bought_bytes:
         wear = written_bytes_per_s * _DAY_S / (bought_bytes * spec.endurance_dwpd)

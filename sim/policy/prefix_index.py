@@ -32,9 +32,9 @@ class SentPrompts:
             tokens = node.tokens if node.end <= prompt_tokens else prompt_tokens - node.start
             if tokens > 0:
                 had = held.pop(node, 0)
-                held[node] = tokens if tokens > had else had
-                if tokens > had:
-                    free_tokens -= tokens - had
+                kept = tokens if tokens > had else had
+                held[node] = kept
+                free_tokens -= kept - had
         while free_tokens < 0:
             free_tokens += held.popitem(last=False)[1]
         self._free_tokens = free_tokens

@@ -14,8 +14,8 @@ from sim.report.manifest import MANIFEST, Manifest, digests
 Files = Mapping[str, str | bytes]
 
 
-def check_replaceable(folder: Path, names: Iterable[str]) -> None:
-    """Raise `InputError` unless each file is absent, or is still as this program wrote it."""
+def check_replaceable(folder: Path, names: Iterable[str]) -> Manifest:
+    """Return the folder's manifest. Raises `InputError` unless each file is absent, or as this program wrote it."""
     with _writing_to(folder):
         _check_writable(folder)
         manifest = Manifest.of(folder)
@@ -27,6 +27,7 @@ def check_replaceable(folder: Path, names: Iterable[str]) -> None:
             if os.path.lexists(path) and not manifest.is_unchanged(path):
                 cause = "was changed after kvworth wrote it" if name in manifest.files else "is no result of kvworth"
                 raise InputError(f"{path}: this would overwrite a file that {cause}; move it, or write elsewhere")
+    return manifest
 
 
 def check_new(path: Path) -> None:
@@ -36,10 +37,9 @@ def check_new(path: Path) -> None:
 
 def write_result(folder: Path, files: Files) -> None:
     """Replace the folder's earlier result. Those of its files that the new one lacks go, unless they were changed."""
-    check_replaceable(folder, files)
+    earlier = check_replaceable(folder, files)
     contents = _encoded(files)
     with _writing_to(folder):
-        earlier = Manifest.of(folder)
         left_over = [folder / name for name in earlier.result if name not in files]
         stale = [path for path in left_over if earlier.is_unchanged(path) and not is_input(path)]
         manifest = Manifest(digests(contents), earlier.others)
@@ -50,10 +50,9 @@ def write_result(folder: Path, files: Files) -> None:
 
 def write_file(path: Path, text: str) -> None:
     """Write a file that stands by itself, such as a timeline. A later command may replace it."""
-    check_replaceable(path.parent, [path.name])
+    earlier = check_replaceable(path.parent, [path.name])
     contents = _encoded({path.name: text})
     with _writing_to(path.parent):
-        earlier = Manifest.of(path.parent)
         manifest = Manifest(earlier.result, earlier.others | digests(contents))
         _put(path.parent, contents | {MANIFEST: manifest.to_bytes()})
 

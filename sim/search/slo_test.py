@@ -83,9 +83,10 @@ class SloTest:
         return trial
 
     def _is_at_cliff(self, scenario: Scenario, passing: Outcome) -> Study[bool]:
-        if passing.metrics["hit_rate"] < _LEAST_HITS or not has_collapsed(
-            (yield from self._heavier(scenario)), passing
-        ):
+        if passing.metrics["hit_rate"] < _LEAST_HITS:
+            return False
+        heavier = yield from self._heavier(scenario)
+        if not has_collapsed(heavier, passing):
             return False
         flooded = yield from self._run(scenario, FLOOD, LONG)
         return flooded.metrics["requests_per_s"] < RECOVERY_HEADROOM * self.load.requests_per_s

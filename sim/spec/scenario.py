@@ -129,6 +129,10 @@ class Scenario(Spec):
         """Internal: the tiers of the scenario and of its policies."""
         return list(dict.fromkeys(name for cache in self.caches for name in cache.tiers))
 
+    def policy_named(self, name: str) -> Policy:
+        """Internal: the policy of this name, which must be one of the scenario's."""
+        return next(policy for policy in self.policies if policy.name == name)
+
     def cache_of(self, policy: Policy) -> Cache:
         """Internal: the cache that a policy is given, which is its own where it brings one."""
         return policy.cache.over(self.cache) if policy.cache else self.cache

@@ -45,7 +45,7 @@ def import_deployment(
     found = import_files(paths, model, hardware, interval_s)
     scenario, simulated, comparison = found.draft.scenario(), None, []
     if observed := found.observed:
-        policy = next(policy for policy in scenario.policies if policy.name == found.deployed)
+        policy = scenario.policy_named(found.deployed)
         with located(scenario):
             metrics = Runner(jobs=1).drive(simulate(scenario, policy)).metrics
         simulated = {"hit_rate": metrics["hit_rate"], "ttft_s": metrics["ttft_s"]["mean"]}

@@ -29,7 +29,7 @@ class PolicyCapacity(TypedDict):
 
 
 class SizePoint(TypedDict):
-    capacity_bytes: float | None  # None if unlimited
+    capacity_bytes: float | None  # None for an unlimited tier in a stored sweep
     replicas: NotRequired[int | None]
     saves_usd_per_month: float | None
     error_usd_per_month: float | None

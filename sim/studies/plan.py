@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sim.decision.bill import Option, bill_of
+from sim.decision.bill import Option
 from sim.decision.candidates import MAX_REPLICAS, Candidate, Limits, Space
 from sim.decision.findings import load_obstacle, replica_obstacle
 from sim.decision.shapes import shapes_to_try
@@ -101,9 +101,9 @@ class PlanResult:
 
     def _setup_json(self, candidate: Candidate, outcome: Outcome, passed: bool) -> dict[str, Any]:
         serving = candidate.scenario.serving
-        policy = next(policy for policy in self.scenario.policies if policy.name == candidate.policy.name)
-        sizes = dict.fromkeys(tiers_of(self.scenario, policy), 0.0) | Option(candidate, outcome).tier_bytes
-        usd_per_month = bill_of(candidate, outcome).total
+        policy = self.scenario.policy_named(candidate.policy.name)
+        option = Option(candidate, outcome)
+        sizes = dict.fromkeys(tiers_of(self.scenario, policy), 0.0) | option.tier_bytes
         return {
             "replicas": serving.replicas,
             **serving.shape(),
@@ -111,8 +111,8 @@ class PlanResult:
             "accelerators": candidate.accelerators,
             "tier_capacity_bytes": sizes,
             "meets_slo": passed,
-            "usd_per_hour": usd_per_month / HOURS_PER_MONTH,
-            "usd_per_month": usd_per_month,
+            "usd_per_hour": option.usd_per_month / HOURS_PER_MONTH,
+            "usd_per_month": option.usd_per_month,
             "slo_attainment": outcome.metrics["slo_attainment"],
             "overloaded": outcome.metrics["overloaded"],
             "ttft_s": outcome.metrics["ttft_s"],

@@ -91,7 +91,7 @@ class RunResult:
         """The command that starts what is recommended, or else what is best at this load if that can be rented."""
         if decision := self.findings.decision:
             return export(decision.recommended.candidate.scenario) if decision.recommended else None
-        best = next(policy for policy in self.scenario.policies if policy.name == self.verdict.best)
+        best = self.scenario.policy_named(self.verdict.best)
         return None if shortfalls(self.scenario.only(best)) else export(self.scenario, best.name)
 
     def __repr__(self) -> str:
@@ -101,7 +101,7 @@ class RunResult:
     def to_dict(self) -> dict[str, Any]:
         findings = self.findings
         traffic = findings.at_load.traffic
-        staircases = findings.sizing.staircases() if findings.sizing else None
+        staircases = findings.sizing.staircases if findings.sizing else None
         return {
             "version": FORMAT_VERSION,
             "scenario": self.scenario.to_dict(),

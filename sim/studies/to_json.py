@@ -1,6 +1,5 @@
 """Findings as they stand in the JSON. docs/api.md says what each field means."""
 
-import math
 from dataclasses import asdict
 from typing import Any
 
@@ -152,7 +151,7 @@ def tier_values_json(values: dict[str, TierValue]) -> dict[str, TierValueJson]:
 def _sizes(value: TierValue) -> list[SizePoint]:
     def point(size_bytes: float, option: Option | None) -> SizePoint:
         return {
-            "capacity_bytes": size_bytes if math.isfinite(size_bytes) else None,
+            "capacity_bytes": size_bytes,
             "replicas": option.candidate.scenario.serving.replicas if option else None,
             "saves_usd_per_month": value.saving_of(option) if option else None,
             "error_usd_per_month": option.usd_per_month * value.margin if option else None,

@@ -17,7 +17,7 @@ _LINE_STEP = 1.3  # each line is thinner than the one under it, so that equal bi
 def staircase_plot(sizing: Sizing) -> Plot:
     option = sizing.decision.recommended
     assert option
-    staircases = sizing.staircases()
+    staircases = sizing.staircases
     colours = policy_colours(sizing.decision.options)
     traffic = sizing.load.requests_per_s
     figure, (axes,) = canvas(height=4.2)

@@ -13,7 +13,7 @@ import numpy as np
 
 from sim.errors import BadKey, KeyPath
 from sim.spec.workload import Trace
-from sim.workload.request import Request, Segment
+from sim.workload.request import Request, Segment, lineage
 from sim.workload.sampling import Streams
 from sim.workload.sources import BATCH_REQUESTS, SessionShape, SessionSource
 from sim.workload.traces.formats import trace_files
@@ -71,10 +71,10 @@ def _common_text(sessions: list[list[Request]]) -> set[Segment]:
     for session in sessions:
         used: set[Segment] = set()
         for request in session:
-            segment = request.content
-            while segment is not None and segment not in used:
+            for segment in lineage(request.content):
+                if segment in used:
+                    break
                 used.add(segment)
-                segment = segment.parent
         users.update(used)
     return {segment for segment, count in users.items() if count > 1}
 
