@@ -29,6 +29,7 @@ def test_a_built_wheel_has_the_main_job_every_catalog_and_the_explorer(tmp_path)
         "models": catalog.MODELS,
         "scenarios": catalog.SCENARIOS,
         "terms": catalog.TERMS,
+        "engines": catalog.ENGINES,
         "connectors": catalog.CONNECTORS,
     }
     assert {key: listed[key] for key in folders} == {key: catalog.names(kind) for key, kind in folders.items()}

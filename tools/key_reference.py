@@ -18,6 +18,8 @@ CHAPTERS = {
         "Serving": "serving",
         "PrefillPool": "serving.prefill",
         "Speculative": "serving.speculative",
+        "EngineSpec": "An engine",
+        "DeviceDefaults": "An engine's defaults",
         "LlmDOptions": "routing: llm_d",
         "AffinityOptions": "routing: llm_d_affinity",
         "DynamoOptions": "routing: dynamo",

@@ -30,6 +30,7 @@ def list_catalog(as_json: Json = False) -> None:
         "models": catalog.MODELS,
         "scenarios": catalog.SCENARIOS,
         "terms": catalog.TERMS,
+        "engines": catalog.ENGINES,
         "connectors": catalog.CONNECTORS,
     }
     names = {key: catalog.names(kind) for key, kind in kinds.items()}
@@ -55,6 +56,7 @@ def list_catalog(as_json: Json = False) -> None:
     ]
     points = [
         f"Models: {', '.join(names['models'])}; or any config.json.",
+        f"Engines: {', '.join(names['engines'])}.",
         f"Connectors: {', '.join(names['connectors'])}.",
         f"Providers' terms: {', '.join(names['terms'])}.",
         "Beside a kind of model stands the error that four in five unseen runs stayed within.",

@@ -163,7 +163,7 @@ def _choose_policies(flags: Settings, evidence: Evidence, draft: Draft) -> str:
         * _CANDIDATE_SHARE
     )
     cache = {
-        "connector": scenario.serving.own_connector,
+        "connector": scenario.serving.traits.connector,
         "tiers": {"dram": {"capacity": SIZE.short(size)}},
     }
     policies = ["recompute", "hbm", {"name": CANDIDATE, "kind": "load", "cache": cache}]

@@ -36,7 +36,7 @@ def export(scenario: Scenario, policy: str | None = None) -> ExportResult:
     own = scenario.only(chosen)
     own = own.tuned(serving=own.serving.entry)
     product = re.sub(r" \(changed\)$", "", own.cache.connector_in_use.name) if own.cache.tiers else None
-    simulated = SGLANG if own.serving.engine == SGLANG else VLLM
+    simulated = own.serving.traits.program or VLLM
     engine = SGLANG if product == "hicache" else VLLM if product in ("vllm", "lmcache_server") else simulated
     launch = Launch(engine)
     if own.serving.engine != engine:

@@ -61,7 +61,7 @@ class Replica:
         context, capacity_bytes, decodes = kind
         self.number = number
         self._shared, self._env, self._cost, self._decodes = shared, context.env, context.step, decodes
-        self._plans_ahead = context.serving.is_current
+        self._plans_ahead = context.serving.traits.plans_ahead
         self._arrived: list[Sequence] = []  # too late for the step after the present one
         self._unscheduled = 0  # left in the queue by the last plan
         self._reported = (0, 0)  # the queue and the bytes that requests held, when the last step ended
@@ -78,7 +78,7 @@ class Replica:
         self._in_step = self._decoding  # those that decode in the present step
         self.queues = Queues(self.wake)
         self.kv = KvManager(number, context, capacity_bytes, self.queues, shared.storage, shared.oracle, shared.meter)
-        scheduler = SglangScheduler if context.serving.engine == "sglang" else Scheduler
+        scheduler = SglangScheduler if context.serving.traits.scheduler == "prefill_first" else Scheduler
         self._scheduler = scheduler(context.serving, self.queues, self.kv, self._decoding)
 
     def enter(self, sequence: Sequence) -> None:

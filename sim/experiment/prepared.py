@@ -161,7 +161,9 @@ def _with_less_reuse(requests: list[Request], share: float) -> list[Request]:
 def _resumes(scenario: Scenario) -> Resumes:
     serving = scenario.serving
     stores_prompts = not scenario.cache.connector_in_use.stores_outputs
-    return Resumes(serving.checkpoint_tokens, serving.is_current, serving.is_current or stores_prompts)
+    return Resumes(
+        serving.checkpoint_tokens, serving.traits.state_at_ends, serving.traits.state_at_ends or stores_prompts
+    )
 
 
 def _only_lrus(scenario: Scenario) -> bool:

@@ -16,7 +16,7 @@ from sim.spec.fields import MAX_TOKENS
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
 from sim.spec.parallelism import Parallelism
-from sim.spec.serving import VLLM_2025, Serving, check_split, with_serving_defaults
+from sim.spec.serving import DEFAULT_ENGINE, Serving, check_split, with_serving_defaults
 
 TEXT_BYTES_PER_TOKEN = 4  # an estimate, for English
 
@@ -66,9 +66,10 @@ def size(
 
 
 def _serving(model: Model, hardware: Hardware | None, given: Mapping[str, Any]) -> Serving:
-    # Without a machine the question is about the model itself, whose KV `vllm-2025` keeps as it is.
-    data = with_serving_defaults(given if hardware else {"engine": VLLM_2025, **given}, model, hardware)
-    serving = Document(data, "size", Path()).validate(Serving, data)
+    if not hardware:  # the question is about the model itself, whose keys no engine has narrowed
+        given = {"engine": {"base": DEFAULT_ENGINE, "narrow_index_keys": False}, **given}
+    document = Document(dict(given), "size", Path())
+    serving = document.validate(Serving, with_serving_defaults(document, model, hardware))
     try:
         check_split(model, serving)
     except BadKey as error:

@@ -55,8 +55,7 @@ def kv_parts(model: Model, serving: Serving) -> list[KvPart]:
         ratio, indexer = group.compression or 1, group.indexer
         parts.append(replace(entries, tokens_per_entry=ratio, read_tokens=indexer.top_k * ratio if indexer else 0))
         if indexer:
-            # vLLM keeps these keys in 8 bits even beside 16-bit KV.
-            if serving.is_current or DTYPE_BYTES[serving.kv_dtype] < 2:
+            if serving.traits.narrow_index_keys or DTYPE_BYTES[serving.kv_dtype] < 2:
                 size, formula = indexer.dim + _INDEX_SCALE_BYTES, f"({indexer.dim} + {_INDEX_SCALE_BYTES}) B"
             else:
                 size, formula = 2 * indexer.dim, f"{indexer.dim} x 2 B"

@@ -30,7 +30,7 @@ def _expert_share(performance: Performance, serving: Serving) -> float:
     if width >= 2:
         return performance.wide_expert_share or 1.0
     share = (performance.fp4_expert_share if width < 1 else None) or performance.narrow_expert_share
-    return share * ((serving.is_current and performance.current_expert_gain) or 1.0)
+    return share * ((serving.traits.current_kernels and performance.current_expert_gain) or 1.0)
 
 
 class ForwardPass:

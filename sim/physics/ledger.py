@@ -15,8 +15,6 @@ from sim.units import SIZE
 # The reserve follows what vLLM's start-up profiling sets aside; docs/accuracy.md checks it.
 _SAMPLER_BYTES_PER_LOGIT = 30  # 32-bit logits, probabilities, and a sort with 64-bit indices
 _COLLECTIVE_SHARE = 0.025  # of HBM: communication buffers, once a replica has several accelerators
-# vLLM now takes the memory that is free, less a margin of 1 GiB. The other GiB, for graphs and the driver, is assumed.
-_VLLM_MARGIN_BYTES = 2 * 2**30
 _MAX_TENSOR_PARALLEL = 1024
 
 
@@ -85,10 +83,13 @@ def _draw_up(model: Model, hardware: Hardware, serving: Serving) -> Ledger:
     usable = hbm * serving.memory_utilization
     weights = weight_bytes(model, serving).total * stage / ranks
     reserve = _activation_bytes(model, serving) + (hbm * _COLLECTIVE_SHARE if serving.accelerators > 1 else 0)
-    if serving.engine == "vllm":
-        usable = min(usable, hbm - _VLLM_MARGIN_BYTES)
-    elif serving.engine == "sglang":
-        reserve = 0  # its fraction is for weights and KV alone
+    engine = serving.traits
+    if engine.utilization_of == "weights_and_kv":
+        reserve = 0
+    elif engine.utilization_of == "free":
+        free = max(0.0, hbm - weights - reserve)
+        usable = hbm - free * (1 - serving.memory_utilization)
+    usable = min(usable, hbm - engine.memory_margin_bytes)
     copies = kv_copies(model, serving)
     token_bytes = stored_layout(model, serving).token_bytes
     tokens = serving.kv_capacity_tokens

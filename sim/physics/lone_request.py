@@ -23,7 +23,7 @@ class LoneRequest:
         self._step = StepModel(scenario.model, scenario.hardware, scenario.serving.entry)
         self._topology = Topology(scenario)
         block = scenario.serving.block_size
-        checkpoint = 0 if scenario.serving.is_current else scenario.serving.checkpoint_tokens
+        checkpoint = 0 if scenario.serving.traits.state_at_ends else scenario.serving.checkpoint_tokens
         chunk = 0 if self.layout.needs_snapshots else self._connector.chunk_tokens
         self.grain = self.layout.checkpoint_interval(checkpoint, block) or max(block, chunk - chunk % block)
 

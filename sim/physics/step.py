@@ -37,8 +37,8 @@ class StepModel:
         self._forward = ForwardPass(model, hardware, serving)
         self._by_tokens: dict[int, float] = {}
         self._decode_lines: dict[int, tuple[float, float]] = {}  # a batch's time without KV, and for each byte
-        # Current engines prepare the next step on the CPU while this one runs, which hides that work.
-        self._sequence_s = 0.0 if serving.is_current else performance.sequence_s / serving.schedulers
+        # An engine that plans ahead does its work on the CPU while the step before runs.
+        self._sequence_s = 0.0 if serving.traits.plans_ahead else performance.sequence_s / serving.schedulers
         self._launch_s = model.layers * performance.launch_s
         self._request_s, self.tokenize_s = performance.request_s, performance.tokenize_s
         self._init_attention(model, hardware, serving)

@@ -1,8 +1,9 @@
-"""Models and hardware by catalog name, by path, or as changes to another."""
+"""Models, hardware, engines and connectors by catalog name, by path, or as changes to another."""
 
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,15 @@ from sim.errors import InputError, missing_extra, quoted, suggest
 from sim.files.confinement import current_confinement
 from sim.spec.connector import ConnectorSpec
 from sim.spec.document import Document
-from sim.spec.fields import Spec
+from sim.spec.engine import EngineSpec
+from sim.spec.fields import Spec, bare_word
 from sim.spec.hardware import Hardware
 from sim.spec.huggingface.config import read_config
 from sim.spec.huggingface.quantization import SIDE_FILE
 from sim.spec.model import Model
 
 HARDWARE, MODELS, SCENARIOS, TERMS = "hardware_profiles", "model_specs", "scenarios", "provider_terms"
-CONNECTORS = "connectors"
+CONNECTORS, ENGINES = "connectors", "engines"
 MAX_BASES = 8
 DEFAULT_PERFORMANCE = "h100-sxm"
 INHERITED_ERROR = 0.25  # an assumption: nothing has been measured on such a profile
@@ -108,6 +110,34 @@ def resolve_connector(document: Document, depth: int = 0) -> ConnectorSpec:
     if isinstance(document.data, str | Path):
         document = _open(document, CONNECTORS, lambda reference, folder: None)
     return document.validate(ConnectorSpec, _on_base(document, depth, resolve_connector))
+
+
+def load_engine(reference: Reference) -> EngineSpec:
+    """An engine by catalog name, YAML path or mapping."""
+    return resolve_engine(Document(reference, "engine", Path()))
+
+
+@cache
+def shipped_engine(name: str) -> EngineSpec | None:
+    """Return the engine of this name in the catalog, if there is one."""
+    for stem in names(ENGINES):
+        if bare_word(stem) == bare_word(name):
+            document = Document.read(shelf(ENGINES) / f"{stem}.yaml")
+            document.data["name"] = stem
+            return resolve_engine(document)
+    return None
+
+
+def resolve_engine(document: Document, depth: int = 0) -> EngineSpec:
+    if isinstance(document.data, str | Path):
+        if shipped := shipped_engine(str(document.data)):
+            return shipped
+        document = _open(document, ENGINES, lambda reference, folder: None)
+    engine = document.validate(EngineSpec, _on_base(document, depth, resolve_engine))
+    if engine.connector not in names(CONNECTORS):
+        problem = f"{quoted(engine.connector)} is not in the catalog; {suggest(engine.connector, names(CONNECTORS))}"
+        raise document.error(("connector",), problem)
+    return engine
 
 
 def _open(document: Document, kind: str, elsewhere: Callable[[str, Path], Path | None]) -> Document:

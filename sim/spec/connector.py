@@ -20,6 +20,9 @@ class ConnectorSpec(Spec):
 
     chunk_tokens: CountOrZero = Field(0, description="It stores and finds whole chunks of this length; 0 is a block.")
     stores_outputs: bool = Field(True, description="Whether it stores an answer's KV as well as the prompt's.")
+    host_placement: Literal["inclusive", "exclusive"] = Field(
+        "inclusive", description="With `exclusive`, a host tier that sets no `write` has that `placement`."
+    )
     load: Literal["async", "blocking", "layerwise"] = Field(
         "async", description="A load runs beside the steps, holds up the step, or overlaps it layer by layer."
     )

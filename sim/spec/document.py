@@ -124,9 +124,12 @@ class Document:
         self.places[path] = place
 
 
+_WITH_BASES = (("model",), ("hardware",), ("serving", "engine"))
+
+
 def _as_mapping(value: Any, path: KeyPath) -> Any:
     """Open up a short form, so that `hardware.hbm.capacity=...` works on `hardware: h100-sxm`."""
-    if isinstance(value, str) and (path in (("model",), ("hardware",)) or path[-2:] == ("cache", "connector")):
+    if isinstance(value, str) and (path in _WITH_BASES or path[-2:] == ("cache", "connector")):
         return {"base": value}
     if isinstance(value, str) and (path[:-1] == ("policies",) or path[-1] in ("routing", "eviction")):
         return {"kind": value}

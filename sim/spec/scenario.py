@@ -42,6 +42,8 @@ _PATH_KEYS = {
     "hardware.base",
     "workload.path",
     "workload.tokenizer",
+    "serving.engine",
+    "serving.engine.base",
     "cache.connector",
 }
 
@@ -139,7 +141,7 @@ class Scenario(Spec):
 
     def only(self, policy: Policy) -> "Scenario":
         """Internal: this scenario reduced to one policy and to the tiers that it uses."""
-        cache = self.cache_of(policy)
+        cache = self.cache_of(policy).as_placed()
         return self.tuned(
             policies=(policy.model_copy(update={"name": policy.kind, "cache": None}),),
             cache=cache if policy.loads and cache.tiers else cache.model_copy(update={"tiers": {}, "connector": None}),
@@ -279,11 +281,11 @@ def _resolve(document: Document) -> Scenario:
     hardware = data["hardware"] = catalog.resolve_hardware(document.child("hardware"))
     given = data.get("serving", {})
     if isinstance(given, dict):
-        given = with_serving_defaults(given, model, hardware)
+        given = with_serving_defaults(document.part(("serving",), given), model, hardware)
     serving = data["serving"] = document.child("serving").validate(Serving, given)
     cache = data.get("cache", {})
     if isinstance(cache, dict) and cache.get("connector") is None:
-        cache = cache | {"connector": serving.own_connector}
+        cache = cache | {"connector": serving.traits.connector}
     data["cache"] = _cache(cache, document, ("cache",), hardware, serving)
     if isinstance(data.get("policies"), list | tuple):
         data["policies"] = [

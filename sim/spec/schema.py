@@ -41,9 +41,9 @@ def scenario_schema() -> dict[str, Any]:
         definitions[name].pop("required", None)
     for name, types in _SHORT_FORMS.items():
         definitions[name]["type"] = ["object", *types]
-    for name in ("Model", "Hardware", "Performance", "ConnectorSpec"):
+    for name in ("Model", "Hardware", "Performance", "EngineSpec", "ConnectorSpec"):
         definitions[name]["type"] = ["object", "string"]
-    for name in ("Model", "Hardware", "ConnectorSpec"):
+    for name in ("Model", "Hardware", "EngineSpec", "ConnectorSpec"):
         definitions[name]["properties"]["base"] = {
             "$ref": f"#/$defs/{name}",
             "description": "The name or path of one to start from; the other keys change it.",

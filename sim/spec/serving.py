@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from sim.errors import BadKey
+from sim.spec.catalog import load_engine, resolve_engine, shipped_engine
 from sim.spec.choice import Choice, choice_schema, one_of
-from sim.spec.fields import BigCount, Count, CountOrZero, Devices, Dtype, Efficiency, Share, Spec, bare_word, counted
+from sim.spec.document import Document
+from sim.spec.engine import EngineSpec
+from sim.spec.fields import BigCount, Count, CountOrZero, Devices, Dtype, Efficiency, Share, Spec, counted
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
 from sim.spec.parallelism import Parallelism, shape_text
@@ -17,8 +20,8 @@ from sim.spec.routers import ROUTER_OPTIONS
 ROUTER_NAMES = ("round_robin", "random", "least_loaded", "prefix_aware", *ROUTER_OPTIONS)
 Routing = Annotated[Choice, one_of(ROUTER_NAMES), choice_schema(ROUTER_NAMES)]
 VLLM_2025 = "vllm-2025"
-_GIB = 2**30
-_VLLM_TPU_TOKENS = {"tpu-v5p": 256, "tpu-v5e": 512, "tpu-v6e": 1024}
+DEFAULT_ENGINE = "vllm"
+_DEVICE_KEYS = {"max_num_seqs", "max_num_batched_tokens", "block_size", "checkpoint_tokens"}
 
 
 class Speculative(Spec):
@@ -56,9 +59,10 @@ class Serving(Parallelism):
     Each is one engine with its own copy of the model, on one or more accelerators.
     """
 
-    engine: Literal["vllm", "vllm-2025", "sglang"] = Field(
-        "vllm",
-        description="It brings that engine's scheduler, kernels and defaults. `vllm-2025` is vLLM before 0.14.",
+    engine: str | EngineSpec = Field(
+        DEFAULT_ENGINE,
+        description="What schedules and caches: `vllm`, `vllm-2025`, `sglang`, `trtllm`, a file, or changes to a "
+        "`base`.",
     )
     replicas: Devices = Field(1, description="How many copies of the model serve the traffic.")
     min_replicas: Devices = Field(1, description="The fewest replicas that may be recommended.")
@@ -96,8 +100,8 @@ class Serving(Parallelism):
     )
     checkpoint_tokens: CountOrZero = Field(
         2048,
-        description="The tokens between the points at which recurrent state is kept. A current engine also keeps it "
-        "where prompts end and part. Default: 0, or 2048 with `vllm-2025`.",
+        description="The tokens between the points at which recurrent state is kept. An engine with "
+        "`state_at_ends` has further points. Default: the engine's.",
     )
     whole_windows: bool = Field(
         False, description="Windowed layers keep every token, as with vLLM's --disable-hybrid-kv-cache-manager."
@@ -109,14 +113,9 @@ class Serving(Parallelism):
     )
 
     @property
-    def is_current(self) -> bool:
-        """Internal: whether the engine is a release of 2026."""
-        return self.engine != VLLM_2025
-
-    @property
-    def own_connector(self) -> str:
-        """Internal: the connector that comes with the engine."""
-        return "hicache" if self.engine == "sglang" else "vllm"
+    def traits(self) -> EngineSpec:
+        """Internal: the engine's profile. One from the catalog stands in `engine` by its name."""
+        return load_engine(self.engine) if isinstance(self.engine, str) else self.engine
 
     @property
     def prefilling_replicas(self) -> int:
@@ -156,14 +155,12 @@ class Serving(Parallelism):
     def _check(self) -> Self:
         if self.prefill and self.prefill_replicas:
             raise BadKey("prefill_replicas", "says what `prefill` says; remove one of the two")
-        if self.hold_prefill_steps and self.engine == "sglang":
-            raise BadKey("hold_prefill_steps", "is not modelled for SGLang's scheduler; remove one of the two")
         if self.speculative and self.speculative.tokens >= self.max_num_batched_tokens:
             raise BadKey("speculative.tokens", "leaves no room in a step; raise max_num_batched_tokens")
         if self.prefill_replicas >= self.replicas:
             raise BadKey("prefill_replicas", f"leaves none of the {self.replicas} replicas to decode; lower it")
-        if not self.checkpoint_tokens and not self.is_current:
-            raise BadKey("checkpoint_tokens", f"{VLLM_2025} keeps state only at checkpoints; raise it above 0")
+        if not self.checkpoint_tokens and not self.traits.state_at_ends:
+            raise BadKey("checkpoint_tokens", f"{self.traits.name} keeps state only at checkpoints; raise it above 0")
         if self.kv_capacity_tokens == 0:
             raise BadKey("kv_capacity_tokens", "must be above zero; remove it to use the ledger's figure")
         return self
@@ -180,22 +177,18 @@ def fleet_text(serving: Serving) -> str:
     return " + ".join(pools)
 
 
-def with_serving_defaults(given: Mapping[str, Any], model: Model, hardware: Hardware | None) -> dict[str, Any]:
-    """Fill in what follows from the model, the engine and the device."""
-    given = {key: value for key, value in given.items() if value is not None}
+def with_serving_defaults(document: Document, model: Model, hardware: Hardware | None) -> dict[str, Any]:
+    """Return the `serving` in `document`, with what follows from the model, the engine and the device filled in."""
+    given = {key: value for key, value in (document.data or {}).items() if value is not None}
+    engine = resolve_engine(document.part(("engine",), given.get("engine", DEFAULT_ENGINE)))
     defaults: dict[str, Any] = {"weight_dtype": model.weight_dtype, "kv_dtype": model.kv_dtype or "bf16"}
     if isinstance(pool := given.get("prefill"), dict) and Parallelism.model_fields.keys().isdisjoint(pool):
         given["prefill"] = {key: given[key] for key in Parallelism.model_fields if key in given} | pool
-    if hardware is None:
-        return defaults | given
-    engine = bare_word(given.get("engine", "vllm"))
-    if engine == "vllm":
-        defaults |= _vllm_defaults(hardware)
-    elif engine == "sglang":
-        defaults |= _sglang_defaults(hardware, given)
-    elif hardware.hbm.capacity_bytes >= 70 * _GIB:
-        defaults |= {"max_num_seqs": 1024, "max_num_batched_tokens": 8192}
-    return defaults | given
+    if hardware:
+        defaults |= _device_defaults(engine, hardware, given)
+    if "prefill" in defaults:
+        given["prefill"] = defaults["prefill"]
+    return defaults | given | {"engine": engine.name if engine is shipped_engine(engine.name) else engine}
 
 
 def check_split(model: Model, serving: Serving) -> None:
@@ -211,34 +204,25 @@ def check_split(model: Model, serving: Serving) -> None:
             )
 
 
-def _vllm_defaults(hardware: Hardware) -> dict[str, Any]:
-    """These are from vLLM 0.35: engine/arg_utils.py and config/cache.py."""
-    memory, name = hardware.hbm.capacity_bytes / _GIB, hardware.name.lower()
-    sequences, tokens = (256, 2048) if memory < 70 or "a100" in name else (1024, 8192 if memory < 160 else 16384)
-    for tpu, its_tokens in _VLLM_TPU_TOKENS.items():
-        if tpu in name:
-            sequences, tokens = 256, its_tokens
-    return {
-        "max_num_seqs": sequences,
-        "max_num_batched_tokens": tokens,
-        "block_size": 64,
-        "memory_utilization": 0.92 if "tpu" in name else 1.0,
-        "checkpoint_tokens": 0,
-    }
+def _device_defaults(engine: EngineSpec, hardware: Hardware, given: Mapping[str, Any]) -> dict[str, Any]:
+    rule, shape = engine.defaults_on(hardware), _shape_in(given)
+    defaults = rule.model_dump(include=_DEVICE_KEYS, exclude_none=True)
+    tokens = given.get("max_num_batched_tokens")
+    if type(tokens) is not int:
+        tokens = rule.max_num_batched_tokens or 0
+    if utilization := rule.utilization(hardware.hbm.capacity_bytes, tokens, shape.tensor_parallel):
+        defaults["memory_utilization"] = utilization
+    if engine.splits_token_budget and (budget := rule.max_num_batched_tokens):
+        defaults["max_num_batched_tokens"] = max(1, budget // shape.schedulers)
+        pool = given.get("prefill")
+        if isinstance(pool, dict) and "max_num_batched_tokens" not in given:
+            defaults["prefill"] = {"max_num_batched_tokens": max(1, budget // _shape_in(pool).schedulers)} | pool
+    return defaults
 
 
-def _sglang_defaults(hardware: Hardware, given: Mapping[str, Any]) -> dict[str, Any]:
-    """These are from SGLang 1.0: arg_groups/memory_hook.py. The 1 GiB for captured graphs is an assumption."""
-    memory = hardware.hbm.capacity_bytes / _GIB
-    chunk = 2048 if memory < 20 else 4096 if memory < 60 else 8192 if memory < 160 else 16384
-    tokens, ranks = (given.get(key) for key in ("max_num_batched_tokens", "tensor_parallel"))
-    reserve = (
-        512 + 1.5 * (tokens if type(tokens) is int else chunk) + 128 * (ranks if type(ranks) is int else 1)
-    ) / 1024 + 1
-    return {
-        "max_num_seqs": 2048,
-        "max_num_batched_tokens": chunk,
-        "block_size": 1,
-        "memory_utilization": max(0.1, round(1 - max(reserve, 10 if memory > 60 else 0) / memory, 3)),
-        "checkpoint_tokens": 0,
-    }
+def _shape_in(given: Mapping[str, Any]) -> Parallelism:
+    """A shape that is wrong counts as one accelerator here. It is refused later, with its line."""
+    try:
+        return Parallelism.model_validate({key: given[key] for key in Parallelism.model_fields if key in given})
+    except ValidationError:
+        return Parallelism.model_validate({})

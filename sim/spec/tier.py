@@ -175,6 +175,16 @@ class Cache(Spec):
     def connector_in_use(self) -> ConnectorSpec:
         return self.connector if self.connector and self.tiers else IDEAL
 
+    def as_placed(self) -> "Cache":
+        """Return this cache with the connector's placement for each host tier that has no way of writing set."""
+        if self.connector_in_use.host_placement == "inclusive":
+            return self
+        tiers = dict(self.tiers)
+        for name, tier in self.tiers.items():
+            if tier.medium == "dram" and tier.write is None and not tier.in_place:
+                tiers[name] = tier.model_copy(update={"placement": "exclusive"})
+        return self.model_copy(update={"tiers": tiers})
+
     @property
     def residual_tiers(self) -> dict[str, str]:
         """For each tier that holds only residuals, the tier that holds their bases."""
