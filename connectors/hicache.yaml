@@ -7,6 +7,8 @@ store: async
 least_load_tokens: 10
 copies: each_rank
 latent_copies: each_rank
+keeps_what_hbm_has: true  # only the leaves that HBM has evicted can leave the host
+least_staged_tokens: 256  # prefetch_threshold
 staged: true  # while the request queues
 keeps_staged: true
 staging_timeout: 1 s

@@ -1,11 +1,14 @@
 description: vLLM's OffloadingConnector
-# Behaviour, from v1/kv_offload/ and distributed/kv_transfer/kv_connector/v1/offloading/ of vLLM 0.35.
+# Behaviour, from v1/kv_offload/ and distributed/kv_transfer/kv_connector/v1/offloading/ of vLLM 0.36.
 chunk_tokens: 0  # one GPU block
 stores_outputs: false  # offload_prompt_only
 load: async  # the request holds its GPU blocks while it waits
 store: async
 copies: each_rank
 latent_copies: one  # for each host, with plain tensor parallelism on CUDA
+refreshes: own_part  # store_triggers/on_compute.py and cpu/policies/lru.py
+pending_store: wait  # HIT_PENDING
+shared_load: whole  # it is deferred while any of its chunks is being loaded
 staged: true  # TieringOffloadingSpec promotes what it reads into host memory
 keeps_staged: true
 state: as_engine
@@ -17,4 +20,4 @@ load_share: 0.85
 store_share: 0.85
 store_stall: 0.182
 error: 0.29  # the median error of its speed-ups, with each study left out of the fit
-source: "behaviour: vLLM 0.35; costs: fitted by tools/refit.py to the public runs of docs/accuracy.md; piece_time: assumption"
+source: "behaviour: vLLM 0.36; costs: fitted by tools/refit.py to the public runs of docs/accuracy.md; piece_time: assumption"

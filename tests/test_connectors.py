@@ -112,7 +112,7 @@ def test_where_window_and_recurrent_state_is_stored():
     recurrent = {
         "model": model,
         "hardware": "h200",
-        "serving": {"checkpoint_tokens": 1024, "max_num_batched_tokens": 2048},
+        "serving": {"engine": "sglang", "block_size": 64, "checkpoint_tokens": 1024, "max_num_batched_tokens": 2048},
     }
     sizes = [one_prompt(recurrent, {"state": state})["written_bytes"] for state in ("as_engine", "step_ends")]
     assert sizes[0] - sizes[1] == 2 * 10e6  # the states at 1,024 and 3,072 lie inside a step

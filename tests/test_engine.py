@@ -61,8 +61,8 @@ def test_what_a_slow_transfer_cannot_use_goes_to_the_others():
 
 
 def test_two_loads_share_a_tier(tmp_path):
-    requests = [(0, "A"), (5, "B"), (10, "CC"), (20, "A"), (20, "B")]
-    rows, _ = play(tmp_path, requests, tier={"read_bandwidth": "1 GB/s"})
+    requests = [(0, "A"), (5, "B"), (10, "CC", 20), (20, "A"), (20, "B")]
+    rows, _ = play(tmp_path, requests, tier={"read_bandwidth": "1 GB/s"}, capacity=1020)
     assert list(rows.load_s[3:]) == approx([1, 1], abs=1e-5)
 
 
@@ -94,10 +94,10 @@ def test_chunked_prefill_shares_the_budget_with_decode(tmp_path):
 
 
 def test_the_newest_request_is_preempted_and_recomputes(tmp_path):
-    rows, _ = play(tmp_path, [(0, "A", 300), (0, "B", 300)], "recompute", capacity=1202)
+    rows, _ = play(tmp_path, [(0, "A", 300), (0, "B", 300)], "recompute", capacity=1200)
     assert list(rows.preemptions) == [0, 1]
-    # Both prefill and decode 100 steps; A ends alone; B recomputes 602 tokens and decodes its last 198.
-    assert list(rows.finished_s) == approx([1.002 + 0.2 + 0.199, 1.401 + 0.602 + 0.198], abs=1e-6)
+    # Both prefill and decode 99 steps; A ends alone; B recomputes 601 tokens and decodes its last 199.
+    assert list(rows.finished_s) == approx([1.002 + 0.198 + 0.2, 1.4 + 0.601 + 0.199], abs=1e-6)
 
 
 def test_a_load_blocks_no_one_and_is_shared(tmp_path):
@@ -195,7 +195,7 @@ def test_a_windowed_sequence_stops_taking_memory_at_its_window(tmp_path):
         [(0, "AAAA", 500), (0, "BBBB", 500)],
         "recompute",
         overrides={"model.sliding_window": 100},
-        capacity=200,
+        capacity=220,  # a window reaches into 11 blocks
     )
     assert list(rows.preemptions) == [0, 0]
     assert rows.first_token_s[0] == rows.first_token_s[1]

@@ -109,7 +109,7 @@ def test_a_scenario_alone_imports_nothing(tmp_path, monkeypatch, name):
 def test_the_eviction_example_protects_what_was_used_again(tmp_path, uses, hits):
     requests = script(tmp_path, *[(10 * i, letter) for i, letter in enumerate("AABCA")])
     data = scenario(
-        requests, {"serving.block_size": 500, "serving.kv_capacity_tokens": 1001}, policies=["hbm"]
+        requests, {"serving.block_size": 500, "serving.kv_capacity_tokens": 1500}, policies=["hbm"]
     ).to_dict()
     rule = {"cache.eviction": {"kind": "once_first", "uses": uses}}
     result = at_load(sim.load_scenario(data, rule, plugins=[EXAMPLES / "once_first_eviction.py"]))

@@ -144,9 +144,9 @@ def test_a_time_to_live_frees_room_and_loses_late_reuse(tmp_path, ttl, hit, peak
 )
 def test_eviction_rules_on_a_cache_of_two(tmp_path, rule, order, hits, lru_hits):
     requests = [(10 * i, letter) for i, letter in enumerate(order)]
-    changes = {"serving.block_size": 500}
+    changes = {"serving.block_size": 500}  # the last token of a running prompt takes the third block
     counts = [
-        play(tmp_path, requests, "hbm", None, changes, 1001, cache={"eviction": r})[0].hbm_tokens.sum() / 500
+        play(tmp_path, requests, "hbm", None, changes, 1500, cache={"eviction": r})[0].hbm_tokens.sum() / 500
         for r in (rule, "lru")
     ]
     assert counts == [hits, lru_hits]
@@ -156,7 +156,7 @@ def test_cost_eviction_keeps_the_prefix_that_is_dearer_to_recompute(tmp_path):
     quadratic = {"hardware.flops.bf16": "0.1 TFLOP/s", "serving.block_size": 500}
     requests = [(0, "AAAA"), (100, "B"), (200, "C"), (300, "AAAA")]
     kept = [
-        play(tmp_path, requests, "hbm", None, quadratic, 2501, cache={"eviction": r})[0].hbm_tokens[3]
+        play(tmp_path, requests, "hbm", None, quadratic, 3000, cache={"eviction": r})[0].hbm_tokens[3]
         for r in ("cost", "lru")
     ]
     assert kept == [2000, 1500]

@@ -26,18 +26,32 @@ def scenario(workload, serving=None, cache=None, policy="load"):
     return sim.load_scenario(data | {"workload": workload, "policies": [policy], "warmup": 0})
 
 
-@settings(max_examples=20)
-@given(pick([LONG_CHATS, LONG_TASKS]), pick([1, 2]), pick(["200 MB", "1 GB"]), pick(["ideal", "vllm", "lmcache", "hicache"]), pick(["hbm", "load", "adaptive"]))  # fmt: skip
-def test_merged_turns_give_the_records_of_separate_ones(workload, replicas, size, connector, policy):
-    serving = {"kv_capacity_tokens": 6000, "replicas": replicas, "routing": "least_loaded"}
-    long = scenario(workload, serving, {"connector": connector, "tiers": {"dram": {"capacity": size}}}, policy)
+def merged_and_separate(long):
     merged = at_load(long, stress=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sim.experiment.prepared._only_lrus", lambda _: False)
-        separate = at_load(long, stress=False)
+        return merged, at_load(long, stress=False)
+
+
+@settings(max_examples=20)
+@given(pick([LONG_CHATS, LONG_TASKS]), pick([1, 2]), pick(["200 MB", "3 GB"]), pick(["ideal", "vllm", "lmcache", "hicache"]), pick(["hbm", "load", "adaptive"]))  # fmt: skip
+def test_merged_turns_give_the_records_of_separate_ones(workload, replicas, size, connector, policy):
+    serving = {"kv_capacity_tokens": 6000, "replicas": replicas, "routing": "least_loaded"}
+    long = scenario(workload, serving, {"connector": connector, "tiers": {"dram": {"capacity": size}}}, policy)
+    merged, separate = merged_and_separate(long)
     pd.testing.assert_frame_equal(merged.requests, separate.requests)
     assert merged.to_dict()["ideal_hit_rate"] == separate.to_dict()["ideal_hit_rate"]
     assert merged.to_dict()["working_set_bytes"] == approx(separate.to_dict()["working_set_bytes"], rel=0.01)
+
+
+def test_merged_turns_hit_nearly_as_often_in_a_tier_that_evicts_parts_of_sessions():
+    """A tier spares and refreshes whole nodes, so there the two ways part by a few blocks."""
+    long = scenario(LONG_CHATS, {"kv_capacity_tokens": 6000}, {"tiers": {"dram": {"capacity": "1 GB"}}})
+    pairs = [merged_and_separate(long.with_overrides({"seed": seed})) for seed in range(5)]
+    merged, separate = (
+        sum(each.policies["load"]["hit_rate"] for each in side) / 5 for side in zip(*pairs, strict=True)
+    )
+    assert merged == approx(separate, abs=0.01) and separate < 0.8
 
 
 def test_the_path_of_a_long_session_stays_short():

@@ -1,6 +1,6 @@
 """A replica's KV memory. What running requests do not pin is the first cache tier."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from sim.cache.eviction import EvictionPolicy
 from sim.cache.tree import Holder, Node, NodePath, Piece
@@ -13,12 +13,14 @@ class Allocation:
 
     def __init__(self, path: NodePath) -> None:
         self.path = path
-        self.depth = 0
+        self.depth = 0  # how many nodes it has pinned
         self.shared_tokens = 0
         self.private_bytes = 0
 
 
 class HbmPool(Holder):
+    """Decoding adds to `private_bytes` without evicting, so `free_bytes` can be negative until `make_free`."""
+
     def __init__(
         self,
         capacity_bytes: int,
@@ -30,6 +32,7 @@ class HbmPool(Holder):
         self.private_bytes = 0
         self.cached_bytes = 0
         self.pinned_bytes = 0  # part of `cached_bytes`
+        self.allocations = 0
         self.held: dict[Node, int] = {}  # leading tokens of each node
         self._on_evict = on_evict
         self._growth_bytes = growth_bytes
@@ -58,114 +61,152 @@ class HbmPool(Holder):
                 return node.start + tokens
         return path[-1].end if path else 0
 
-    def admit(self, allocation: Allocation, shared_tokens: int, total_bytes: int, spare_bytes: int = 0) -> bool:
-        """Pin the first `shared_tokens`, which are here, and reserve the rest of `total_bytes`, if it fits."""
-        held, pins = self.held, self._pins
-        private_bytes = total_bytes - shared_tokens * self._growth_bytes
-        newly_pinned = depth = 0
-        for node in allocation.path:
-            if node.start >= shared_tokens:
-                break
-            depth += 1
-            if node not in pins:
-                newly_pinned += held[node] * node.token_bytes
-        if private_bytes + newly_pinned + spare_bytes > self.capacity_bytes - self.private_bytes - self.pinned_bytes:
+    def admit(
+        self,
+        allocation: Allocation,
+        shared_tokens: int,
+        private_bytes: int,
+        spare_bytes: int = 0,
+        snapshots: Sequence[Node] = (),
+    ) -> bool:
+        """Pin the first `shared_tokens` and the `snapshots`, and reserve `private_bytes`, if that leaves `spare_bytes`.
+
+        A request that has the pool to itself always fits, since those that are too long never reach an engine.
+        """
+        shared = [node for node in allocation.path if node.start < shared_tokens]
+        needed_bytes = private_bytes + spare_bytes
+        for node in (*shared, *snapshots):
+            if node not in self._pins:
+                needed_bytes += self.held[node] * node.token_bytes
+        if self.allocations and needed_bytes > self.available_bytes:
             return False
-        nodes = allocation.path[:depth]
-        for node in nodes:
-            if node in pins:
-                pins[node] += 1
-            else:
-                pins[node] = 1
-                self._eviction.pinned(node)
-        self._eviction.accessed(nodes)
-        self.pinned_bytes += newly_pinned
-        allocation.depth, allocation.shared_tokens, allocation.private_bytes = depth, shared_tokens, private_bytes
-        self.private_bytes += private_bytes
-        if self.private_bytes + self.cached_bytes > self.capacity_bytes:
-            self.make_free(0)
+        self.allocations += 1
+        for node in (*shared, *snapshots):
+            self._pin(node)
+        self._eviction.accessed(shared)
+        allocation.depth = len(shared)
+        allocation.shared_tokens = shared_tokens
+        self.resize(allocation, private_bytes)
         return True
 
+    def resize(self, allocation: Allocation, more_bytes: int) -> None:
+        """Give the allocation more bytes of its own, or fewer."""
+        allocation.private_bytes += more_bytes
+        self.private_bytes += more_bytes
+        if self.private_bytes + self.cached_bytes > self.capacity_bytes:
+            self.make_free(0)
+
     def publish(self, allocation: Allocation, tokens: int) -> None:
-        """The allocation's first `tokens`, in whole blocks, exist now; others may share them."""
+        """Let others share the allocation's first `tokens`, which are whole blocks."""
         if tokens <= allocation.shared_tokens:
             return
-        held, pins, path = self.held, self._pins, allocation.path
-        for i in range(allocation.depth and allocation.depth - 1, len(path)):
-            node = path[i]
+        path = allocation.path
+        for depth in range(max(allocation.depth - 1, 0), len(path)):
+            node = path[depth]
             if node.start >= tokens:
                 break
-            have = held.get(node, 0)
-            if i == allocation.depth:
+            if depth == allocation.depth:
                 allocation.depth += 1
-                if node in pins:
-                    pins[node] += 1
-                else:
-                    pins[node] = 1
-                    if have:
-                        self._eviction.pinned(node)
-                        self.pinned_bytes += have * node.token_bytes
-            want = node.tokens if node.end <= tokens else tokens - node.start
-            if want > have:
-                if not have:
-                    self._eviction.inserted(node)
-                held[node] = want
-                added = (want - have) * node.token_bytes
-                self.cached_bytes += added
-                self.pinned_bytes += added
-        moved = (tokens - allocation.shared_tokens) * self._growth_bytes
+                self._pin(node)
+            self.pinned_bytes += self._hold(node, node.tokens if node.end <= tokens else tokens - node.start)
+        shared_bytes = (tokens - allocation.shared_tokens) * self._growth_bytes
         allocation.shared_tokens = tokens
-        allocation.private_bytes -= moved
-        self.private_bytes -= moved
-
-    def keep(self, snapshots: list[Node]) -> None:
-        """Cache these, never pinned, as far as there is room."""
-        self._eviction.accessed(snapshots)
-        for snapshot in snapshots:
-            if snapshot not in self.held and snapshot.token_bytes <= self.available_bytes:
-                self.make_free(snapshot.token_bytes)
-                self.held[snapshot] = 1
-                self._eviction.inserted(snapshot)
-                self.cached_bytes += snapshot.token_bytes
-            if snapshot in self.held:
-                self._eviction.unpinned((snapshot,))
+        allocation.private_bytes -= shared_bytes
+        self.private_bytes -= shared_bytes
 
     def release(self, allocation: Allocation) -> None:
+        """What the allocation shared stays as cache."""
+        if self.private_bytes + self.cached_bytes > self.capacity_bytes:
+            self.make_free(0)
+        if allocation.depth:
+            self.unpin(allocation.path[allocation.depth - 1 :: -1])
+        self.private_bytes -= allocation.private_bytes
+        self.allocations -= 1
+        allocation.depth = allocation.shared_tokens = allocation.private_bytes = 0
+
+    def pin_snapshot(self, snapshot: Node) -> None:
+        """Cache a snapshot that a running request still reads. The caller gives up as many private bytes."""
+        self._pin(snapshot)
+        self.pinned_bytes += self._hold(snapshot, snapshot.tokens)
+
+    def keep(self, pieces: list[Piece]) -> None:
+        """Cache these snapshots without a pin, or mark them as just used, as far as there is room."""
+        self._eviction.accessed([node for node, _, _ in pieces])
+        for node, _, tokens in pieces:
+            missing_bytes = (tokens - self.held.get(node, 0)) * node.token_bytes
+            fits = missing_bytes <= self.available_bytes - self.held.get(node, 0) * node.token_bytes
+            if missing_bytes > 0 and not fits:
+                continue
+            self._pin(node)
+            self.make_free(max(missing_bytes, 0))
+            self.pinned_bytes += self._hold(node, tokens)
+            self.unpin((node,))
+
+    def drop(self, node: Node) -> None:
+        """Evict a node out of turn, unless it is in use."""
+        if node in self.held and node not in self._pins:
+            piece = self._shrink(node, self.held[node] * node.token_bytes)
+            if self._on_evict:
+                self._on_evict([piece])
+
+    def _hold(self, node: Node, tokens: int) -> int:
+        """Hold at least the leading `tokens` of a node, and return the bytes that this adds."""
+        had = self.held.get(node, 0)
+        if tokens <= had:
+            return 0
+        if not had:
+            self._eviction.inserted(node)
+        self.held[node] = tokens
+        added_bytes = (tokens - had) * node.token_bytes
+        self.cached_bytes += added_bytes
+        return added_bytes
+
+    def _pin(self, node: Node) -> None:
+        if node in self._pins:
+            self._pins[node] += 1
+            return
+        self._pins[node] = 1
+        if node in self.held:
+            self._eviction.pinned(node)
+            self.pinned_bytes += self.held[node] * node.token_bytes
+
+    def unpin(self, nodes: Sequence[Node]) -> None:
+        """The nodes come tail first."""
         pins = self._pins
-        unpinned = []
-        for node in reversed(allocation.path[: allocation.depth]):
+        evictable = []
+        for node in nodes:
             if pins[node] > 1:
                 pins[node] -= 1
             else:
                 del pins[node]
                 self.pinned_bytes -= self.held[node] * node.token_bytes
-                unpinned.append(node)
-        self._eviction.unpinned(unpinned)
-        self.private_bytes -= allocation.private_bytes
-        allocation.depth = allocation.shared_tokens = allocation.private_bytes = 0
+                evictable.append(node)
+        self._eviction.unpinned(evictable)
 
     def make_free(self, wanted_bytes: int) -> None:
         """Evict until `wanted_bytes` are free, or nothing more can go."""
-        short = wanted_bytes - (self.capacity_bytes - self.private_bytes - self.cached_bytes)
-        if short <= 0:
-            return
-        held, eviction = self.held, self._eviction
+        most_cached_bytes = max(self.capacity_bytes - self.private_bytes - wanted_bytes, self.pinned_bytes)
         evicted = []
-        while short > 0 and self.cached_bytes > self.pinned_bytes:
-            node = eviction.victim()
-            have = held[node]
-            if have * node.token_bytes <= short:
-                left = 0
-            else:
-                left = have + short // -(node.token_bytes * node.grain) * node.grain
-            if left:
-                held[node] = left
-            else:
-                del held[node]
-                eviction.removed(node)
-            freed = (have - left) * node.token_bytes
-            short -= freed
-            self.cached_bytes -= freed
-            evicted.append((node, left, have))
+        while self.cached_bytes > most_cached_bytes:
+            if piece := self._evict_next(self.cached_bytes - most_cached_bytes):
+                evicted.append(piece)
         if evicted and self._on_evict:
             self._on_evict(evicted)
+
+    def _evict_next(self, excess_bytes: int) -> Piece | None:
+        return self._shrink(self._eviction.victim(), excess_bytes)
+
+    def _shrink(self, node: Node, excess_bytes: int) -> Piece:
+        """Take whole blocks from the tail of a node, until they make `excess_bytes` or it is gone."""
+        had = self.held[node]
+        left = 0
+        if had * node.token_bytes > excess_bytes:
+            blocks = -(-excess_bytes // (node.token_bytes * node.grain))
+            left = had - blocks * node.grain
+        if left:
+            self.held[node] = left
+        else:
+            del self.held[node]
+            self._eviction.removed(node)
+        self.cached_bytes -= (had - left) * node.token_bytes
+        return node, left, had

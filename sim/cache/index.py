@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sim.cache.hbm import HbmPool
-from sim.cache.tree import Holder, Node, NodePath, Piece
-from sim.physics.kv import KvLayout
+from sim.cache.tree import Holder, NodePath, Piece, pieces_of
 
 
 class Source(Holder):
@@ -54,99 +53,38 @@ class Extent:
 class BlockIndex:
     """For models with full attention only: a prefix can be resumed at any block."""
 
-    has_snapshots = False
-
-    def hit(self, hbm: HbmPool, path: NodePath, resident: int, limit: int) -> int:
-        """Tokens that need neither compute nor a load, where HBM has blocks up to `resident`."""
-        return resident if resident < limit else limit
+    def resumable(self, hbm: Holder, path: NodePath, resident: int) -> int:
+        """Return the tokens that need neither compute nor a load, where HBM has blocks up to `resident`."""
+        return resident
 
     def extents(self, hbm: HbmPool, path: NodePath, hit: int, limit: int, sources: Sequence[Source]) -> list[Extent]:
-        """The longest gapless run after `hit`, each part from the first source that has it."""
-        extents: list[Extent] = []
-        position = hit
-        for node in path:
-            while position < node.end:
-                offset = position - node.start
-                for source in sources:
-                    span = source.span(node)
-                    if span and span[0] <= offset < span[1]:
-                        break
-                else:
-                    return extents
-                end = min(node.start + span[1], limit)
-                if not extents or extents[-1].source is not source:
-                    extents.append(Extent(source, position, position, 0))
-                extents[-1].end = end
-                extents[-1].bytes += (end - position) * node.token_bytes
-                position = end
-                if position == limit:
-                    return extents
-        return extents
+        """Return the longest gapless run after `hit`, each part from the first source that has it."""
+        return gapless_run(path, hit, limit, sources)
 
-    def snapshots(self, path: NodePath, resumed: int, tokens: int) -> list[Node]:
-        """Those that a request has seen if it resumed at `resumed` and computed to `tokens`."""
-        return []
-
-    def pieces(self, path: NodePath, resumed: int, tokens: int) -> list[Piece]:
-        """All that such a request can store, tail first."""
-        pieces = []
-        for node in reversed(path):
-            if node.start < tokens:
-                pieces.append((node, 0, node.tokens) if node.end <= tokens else (node, 0, tokens - node.start))
-        return pieces
+    def pieces(self, path: NodePath, extent: Extent) -> list[Piece]:
+        """Return what a load of `extent` reads, tail first."""
+        return pieces_of(path, extent.start, extent.end)
 
 
-class SnapshotIndex(BlockIndex):
-    """With windowed or recurrent layers, a prefix resumes only where their last window and state were kept."""
-
-    has_snapshots = True
-
-    def __init__(self, layout: KvLayout) -> None:
-        self._layout = layout
-
-    def hit(self, hbm: HbmPool, path: NodePath, resident: int, limit: int) -> int:
-        return self._last_resumable(path, min(resident, limit), (hbm,))
-
-    def extents(self, hbm: HbmPool, path: NodePath, hit: int, limit: int, sources: Sequence[Source]) -> list[Extent]:
-        """One extent, from the source that resumes furthest."""
-        best: list[Extent] = []
-        resident = min(hbm.cached_tokens(path), limit)
-        for source in sources:
-            blocks = super().extents(hbm, path, resident, limit, [source]) if resident < limit else []
-            end = self._last_resumable(path, blocks[0].end if blocks else resident, (hbm, source))
-            if end > (best[0].end if best else hit):
-                snapshot = self._layout.snapshot_bytes(end)
-                best = [
-                    Extent(source, hit, end, max(0, end - resident) * self._layout.growth_bytes + snapshot, snapshot)
-                ]
-        return best
-
-    def snapshots(self, path: NodePath, resumed: int, tokens: int) -> list[Node]:
-        earliest = resumed - max(self._layout.window_tokens, 1)
-        return [node.snapshot for node in path if node.snapshot and earliest < node.end <= tokens]
-
-    def pieces(self, path: NodePath, resumed: int, tokens: int) -> list[Piece]:
-        seen = [(snapshot, 0, 1) for snapshot in self.snapshots(path, resumed, tokens)]
-        return seen + super().pieces(path, resumed, tokens)
-
-    def _last_resumable(self, path: NodePath, limit: int, holders: Sequence[Holder]) -> int:
-        for node in reversed(path):
-            if node.end <= limit and self._resumable(node, holders):
-                return node.end
-        return 0
-
-    def _resumable(self, last: Node, holders: Sequence[Holder]) -> bool:
-        layout = self._layout
-        window_part = min(last.tokens, layout.window_tokens) * layout.window_token_bytes
-        if last.snapshot is None or last.snapshot.token_bytes < window_part + layout.state_bytes:
-            return False
-        node: Node | None = last
-        while node and (node is last or node.end > last.end - layout.window_tokens):
-            if not any(node.snapshot and holder.span(node.snapshot) for holder in holders):
-                return False
-            node = node.parent
-        return True
-
-
-def index_for(layout: KvLayout) -> BlockIndex:
-    return SnapshotIndex(layout) if layout.needs_snapshots else BlockIndex()
+def gapless_run(path: NodePath, start: int, limit: int, sources: Sequence[Source]) -> list[Extent]:
+    """Return the blocks that follow `start` without a gap, each part from the first source that has it."""
+    extents: list[Extent] = []
+    position = start
+    for node in path:
+        while position < node.end:
+            offset = position - node.start
+            for source in sources:
+                span = source.span(node)
+                if span and span[0] <= offset < span[1]:
+                    break
+            else:
+                return extents
+            end = min(node.start + span[1], limit)
+            if not extents or extents[-1].source is not source:
+                extents.append(Extent(source, position, position, 0))
+            extents[-1].end = end
+            extents[-1].bytes += (end - position) * node.token_bytes
+            position = end
+            if position == limit:
+                return extents
+    return extents

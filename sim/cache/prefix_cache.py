@@ -1,47 +1,70 @@
-"""HBM seen as a prefix cache: what a prompt hits there, and making computed KV a hit for others."""
+"""HBM seen as a prefix cache: what a prompt hits there, the room that it takes, and what it leaves for others."""
+
+from dataclasses import dataclass
 
 from sim.cache.hbm import Allocation, HbmPool
-from sim.cache.index import BlockIndex
-from sim.cache.tree import Node, NodePath
+from sim.cache.tree import NodePath, Piece
+
+
+@dataclass(slots=True)
+class Reservation:
+    """What a request needs of HBM. A look-up fills in the first fields, and the connector may change the last three."""
+
+    tokens: int  # that must have KV before its next token comes out
+    prompt_tokens: int
+    resident: int  # leading tokens that HBM has blocks for
+    hit: int  # of those, as far as it also has the window and the state to go on from
+    resumed: int  # where its hit and its loads end
+    junction: int = 0  # the end of cached blocks that lack a window or a state to go on from; 0 for none
+    in_place_bytes: int = 0  # that attention reads from a tier, and that take no HBM
 
 
 class PrefixCache:
-    def __init__(self, hbm: HbmPool, index: BlockIndex, block_tokens: int) -> None:
+    """This one serves models with full attention only."""
+
+    def __init__(self, hbm: HbmPool, block_tokens: int, growth_bytes: int) -> None:
         self.hbm = hbm
-        self._index, self._block = index, block_tokens
+        self._block = block_tokens
+        self._growth_bytes = growth_bytes
 
     def limit(self, tokens: int) -> int:
         """Return the most of `tokens` that can be a hit. The last token is always computed."""
         return (tokens - 1) // self._block * self._block
 
+    def look_up(self, path: NodePath, tokens: int, prompt_tokens: int) -> Reservation:
+        resident = self.hbm.cached_tokens(path) if path else 0
+        if resident >= tokens:
+            resident = self.limit(tokens)
+        return Reservation(tokens, prompt_tokens, resident, resident, resident)
+
     def hit(self, path: NodePath, tokens: int) -> int:
         """Return how many of a prompt's `tokens` need neither compute nor a load."""
         resident = self.hbm.cached_tokens(path)
-        if resident < tokens and not self._index.has_snapshots:
-            return resident
-        return self._index.hit(self.hbm, path, resident, self.limit(tokens))
+        return resident if resident < tokens else self.limit(tokens)
 
-    def look_up(self, path: NodePath, tokens: int) -> tuple[int, int, Node | None]:
-        """Return the tokens that HBM has blocks for, those that are a hit, and the first node that is missing.
+    def admit(self, allocation: Allocation, reservation: Reservation, spare_bytes: int = 0) -> bool:
+        """Take whole blocks for all the request's tokens, if that leaves `spare_bytes`."""
+        return self.hbm.admit(allocation, reservation.resident, self._new_block_bytes(reservation), spare_bytes)
 
-        The first two differ where the model also needs a window or a recurrent state to resume.
-        """
-        limit = self.limit(tokens)
-        resident = self.hbm.cached_tokens(path)
-        hit = self._index.hit(self.hbm, path, resident, limit)
-        if resident > limit:
-            resident = min(resident, tokens // self._block * self._block)
-        if hit < limit:
-            for node in path:
-                if node.end > hit:
-                    return resident, hit, node
-        return resident, hit, None
+    def _new_block_bytes(self, reservation: Reservation) -> int:
+        whole_blocks = reservation.tokens + -reservation.tokens % self._block
+        return (whole_blocks - reservation.resident) * self._growth_bytes - reservation.in_place_bytes
 
-    def publish(self, allocation: Allocation, resumed: int, computed: int, *, then_release: bool = False) -> None:
-        """Make the whole blocks of an allocation a hit for others. Its compute began at `resumed`."""
-        tokens = computed - computed % self._block
-        self.hbm.publish(allocation, tokens)
-        if then_release:
-            self.hbm.release(allocation)
-        if self._index.has_snapshots:
-            self.hbm.keep(self._index.snapshots(allocation.path, resumed, tokens))
+    def chunk_end(self, allocation: Allocation, start: int, end: int) -> int:
+        """Return where a chunk of prefill ends, if the step has room up to `end`."""
+        return end
+
+    def publish(self, allocation: Allocation, tokens: int) -> None:
+        """Make the whole blocks among the allocation's first `tokens` a hit for others."""
+        self.hbm.publish(allocation, tokens - tokens % self._block)
+
+    def snapshots(self, allocation: Allocation) -> list[Piece]:
+        """Return the windows and states that the allocation has published, tail first."""
+        return []
+
+    def publish_answer(self, allocation: Allocation, tokens: int) -> None:
+        """Publish for the last time."""
+        self.hbm.publish(allocation, tokens - tokens % self._block)
+
+    def release(self, allocation: Allocation) -> None:
+        self.hbm.release(allocation)

@@ -2,11 +2,11 @@
 
 A node is a run of whole blocks that the same requests use, so no cache ever has to split one. A cache
 holds a count of tokens for each node, which keeps its cost in step with requests, not with blocks.
+Where one node ends and the next begins tells a cache nothing: it keeps and evicts by the block.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from sim.physics.kv import KvLayout
 from sim.workload.request import Request, Segment
@@ -18,7 +18,7 @@ _SEPARATE_TURNS, _MERGED_SHARE = 32, 1 / 4
 class Node:
     """Tokens `start` to `end` of every prompt that passes through it."""
 
-    __slots__ = ("end", "grain", "parent", "snapshot", "start", "token_bytes", "tokens")
+    __slots__ = ("end", "grain", "is_snapshot", "parent", "start", "token_bytes", "tokens")
 
     def __init__(self, parent: "Node | None", start: int, end: int, token_bytes: int, grain: int) -> None:
         self.parent = parent
@@ -27,8 +27,7 @@ class Node:
         self.tokens = end - start
         self.token_bytes = token_bytes
         self.grain = grain  # eviction takes this many tokens at a time
-        # The last window and the recurrent state at `end`: cached like a node of one large token.
-        self.snapshot: Node | None = None
+        self.is_snapshot = False  # whether it is windowed KV or recurrent state, which hangs off its parent
 
 
 NodePath = tuple[Node, ...]
@@ -43,19 +42,32 @@ class Holder(ABC):
         """Return the tokens of `node` that it has, counted from the node's start."""
 
 
-class Resumes(NamedTuple):
-    """Where a model with windows or recurrent layers keeps what it takes to resume a prefix."""
+def node_at(path: NodePath, position: int) -> Node | None:
+    """Return the node that has the token after the first `position`."""
+    for node in path:
+        if node.end > position:
+            return node
+    return None
 
-    checkpoint_tokens: int = 0  # between the points at which recurrent state is kept; 0 is never
-    state_at_ends: bool = False  # whether it is also kept wherever a window is: where sequences end and part
-    at_prompt_ends: bool = False  # whether the end of a prompt counts as such a place
+
+def pieces_of(path: NodePath, start: int, end: int) -> list[Piece]:
+    """Return tokens `start` to `end` of a path, tail first."""
+    pieces = []
+    for node in reversed(path):
+        if node.end <= start:
+            break
+        if node.start < end:
+            low = start - node.start if start > node.start else 0
+            high = end - node.start if end < node.end else node.tokens
+            if low < high:
+                pieces.append((node, low, high))
+    return pieces
 
 
 def build_paths(
     requests: Sequence[Request],
     layout: KvLayout,
     block: int,
-    resumes: Resumes | None = None,
     *,
     with_outputs: bool = True,
     merges_turns: bool = False,
@@ -63,27 +75,25 @@ def build_paths(
     """For each request, the nodes that its KV consists of.
 
     With `merges_turns` the late turns of a long session share nodes, of which each uses only the leading tokens. That
-    keeps paths short, and changes nothing in an LRU, which holds a node's leading tokens anyway.
+    keeps paths short, and changes nothing in an LRU, which holds a node's leading tokens anyway. Only a full tier's
+    order can differ by a few blocks, since it spares and refreshes whole nodes.
     """
-    builder = _Builder(requests, layout, block, resumes or Resumes())
+    builder = _Builder(requests, layout.growth_bytes, block)
     merged = builder.merge_turns(requests) if merges_turns else {}
     # The last output token is never fed back, so it has no KV.
     return [
         builder.extend(
             builder.shared(merged.get(r.content, r.content)),
             r.prompt_tokens + (r.output_tokens - 1 if with_outputs else 0),
-            r.prompt_tokens,
         )
         for r in requests
     ]
 
 
 class _Builder:
-    def __init__(self, requests: Sequence[Request], layout: KvLayout, block: int, resumes: Resumes) -> None:
-        self._layout, self._block = layout, block
-        self._checkpoint = layout.checkpoint_interval(resumes.checkpoint_tokens, block)
-        self._resumes = resumes
-        self._prompt_ends = {r.content: r.prompt_tokens for r in requests} if resumes.at_prompt_ends else {}
+    def __init__(self, requests: Sequence[Request], token_bytes: int, block: int) -> None:
+        self._token_bytes = token_bytes
+        self._block = block
         self._paths: dict[Segment, NodePath] = {}
         self._forks: set[Segment] = set()  # where requests part ways
         self._crowded: set[Segment] = set()  # where more than two do
@@ -123,38 +133,13 @@ class _Builder:
             segment = segment.parent
         path = () if segment is None else self._paths[segment]
         for fork in reversed(forks):
-            path = self._paths[fork] = self.extend(path, fork.end, self._prompt_ends.get(fork, 0))
+            path = self._paths[fork] = self.extend(path, fork.end)
         return path
 
-    def extend(self, path: NodePath, tokens: int, prompt_end: int) -> NodePath:
+    def extend(self, path: NodePath, tokens: int) -> NodePath:
         last = path[-1] if path else None
-        start, end = last.end if last else 0, tokens - tokens % self._block
+        start = last.end if last else 0
+        end = tokens - tokens % self._block
         if end <= start:
             return path
-        if not self._layout.needs_snapshots:
-            return (*path, Node(last, start, end, self._layout.growth_bytes, self._block))
-        # A sequence that ends on a block boundary never has its last block as a hit, so it resumes one earlier.
-        cuts = {
-            end,
-            end - self._block if end == tokens and (self._layout.window_tokens or self._resumes.state_at_ends) else end,
-        }
-        if self._resumes.at_prompt_ends and 0 < prompt_end <= tokens:
-            cuts.add(min(end, (prompt_end - 1) // self._block * self._block))
-        if self._checkpoint:
-            cuts.update(range(start - start % self._checkpoint, end, self._checkpoint))
-        nodes = []
-        for cut in sorted(cuts):
-            if cut > start:
-                last = self._with_snapshot(Node(last, start, cut, self._layout.growth_bytes, self._block))
-                nodes.append(last)
-                start = cut
-        return (*path, *nodes)
-
-    def _with_snapshot(self, node: Node) -> Node:
-        layout = self._layout
-        size = min(node.tokens, layout.window_tokens) * layout.window_token_bytes
-        if self._resumes.state_at_ends or (self._checkpoint and node.end % self._checkpoint == 0):
-            size += layout.state_bytes
-        if size:
-            node.snapshot = Node(node, node.end - 1, node.end, size, 1)
-        return node
+        return (*path, Node(last, start, end, self._token_bytes, self._block))

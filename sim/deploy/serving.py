@@ -6,7 +6,7 @@ from sim.deploy.draft import Draft, Settings, count, switch
 from sim.deploy.evidence import SGLANG, Evidence, Given
 from sim.deploy.hub_names import weight_dtype_in
 from sim.errors import InputError
-from sim.physics.kv import engine_layout, kv_copies
+from sim.physics.kv import engine_layout, kv_copies, stored_layout
 from sim.spec.scenario import Scenario
 from sim.spec.serving import VLLM_2025, is_vllm_of_2025
 from sim.units import parse_number
@@ -105,7 +105,7 @@ def rank_token_bytes(scenario: Scenario) -> float:
     """Return what one token of a replica's capacity takes on its fullest accelerator."""
     model, serving = scenario.model, scenario.serving
     return (
-        engine_layout(scenario).token_bytes
+        stored_layout(scenario.model, scenario.serving).token_bytes
         * kv_copies(model, serving)
         * serving.stage_share(model.layers)
         / serving.ranks

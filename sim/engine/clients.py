@@ -2,8 +2,6 @@
 
 import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable
-from operator import itemgetter
 
 import simpy
 
@@ -20,8 +18,11 @@ class Clients:
     def __init__(
         self, context: Context, workload: Workload, sequences: list[Sequence], cluster: Cluster, meter: WindowMeter
     ) -> None:
-        self._env, self._step, self._lookahead_s = context.env, context.step, context.policy.lookahead_s
-        self._sequences, self._cluster, self._meter = sequences, cluster, meter
+        self._env = context.env
+        self._lookahead_s = context.policy.lookahead_s
+        self._sequences = sequences
+        self._cluster = cluster
+        self._meter = meter
         self._followers: dict[Request, list[Sequence]] = defaultdict(list)
         self._unanswered: dict[Sequence, int] = {}
         for sequence in sequences:
@@ -31,7 +32,7 @@ class Clients:
                     self._followers[earlier].append(sequence)
         self._phases = deque(workload.phases or [Phase(0, len(sequences), 0.0, workload.concurrency)])
         self._unsent: deque[list[Sequence]] = deque()  # the first requests of a closed loop's sessions to come
-        self._timetable: list[tuple[float, Sequence]] = []  # an open loop's, with when each is known; the next is last
+        self._timetable: deque[Sequence] = deque()  # the first requests of an open loop's sessions to come
         self._session_left: Counter[int] | None = None  # requests, in a closed loop
         self._unfinished = 0  # of the phase's requests that have been given a time
         self._limit_s = math.inf
@@ -41,27 +42,32 @@ class Clients:
 
     def _begin_phase(self, now_s: float) -> None:
         phase = self._phases.popleft()
-        start_s, sequences = now_s + phase.pause_s, self._sequences[phase.first : phase.stop]
+        start_s = now_s + phase.pause_s
+        sequences = self._sequences[phase.first : phase.stop]
         openers = [sequence for sequence in sequences if not sequence.request.after]
-        self._limit_s, self._session_left = start_s + phase.limit_s, None
+        self._limit_s = start_s + phase.limit_s
+        self._session_left = None
         if phase.concurrency:
             self._session_left = Counter(sequence.request.session for sequence in sequences)
-            # A session that is taken up at a fan-out starts with several requests.
-            sessions: dict[int, list[Sequence]] = defaultdict(list)
-            for sequence in openers:
-                sessions[sequence.request.session].append(sequence)
-            self._unsent = deque(sessions.values())
-            for _ in range(min(phase.concurrency, len(sessions))):
-                self._start_session(start_s)
+            self._open_closed_loop(openers, phase.concurrency, start_s)
         elif self._free_slots is not None:
             for sequence in openers:
                 self._send(sequence, sequence.request.arrival_s - phase.start_s + start_s)
         else:
             for sequence in openers:
-                self._stamp(sequence, sequence.request.arrival_s - phase.start_s + start_s)
+                sequence.record.arrival_s = sequence.request.arrival_s - phase.start_s + start_s
             self._unfinished += len(openers)
-            self._timetable = sorted(zip(map(self._known_s, openers), openers, strict=True), key=itemgetter(0))[::-1]
-            self._at(self._timetable[-1][0], self._send_due)
+            self._timetable = deque(openers)
+            self._env.at(openers[0].record.arrival_s - self._lookahead_s, self._send_due)
+
+    def _open_closed_loop(self, openers: list[Sequence], concurrency: int, start_s: float) -> None:
+        # A session that is taken up at a fan-out starts with several requests.
+        sessions: dict[int, list[Sequence]] = defaultdict(list)
+        for sequence in openers:
+            sessions[sequence.request.session].append(sequence)
+        self._unsent = deque(sessions.values())
+        for _ in range(min(concurrency, len(sessions))):
+            self._start_session(start_s)
 
     def finished(self, sequence: Sequence) -> None:
         now = self._env.now
@@ -89,49 +95,29 @@ class Clients:
         for sequence in self._unsent.popleft():
             self._send(sequence, start_s)
 
-    def _stamp(self, sequence: Sequence, arrival_s: float) -> None:
-        record = sequence.record
-        record.arrival_s = arrival_s
-        record.overhead_s = self._step.request_s(sequence.tokens) + self._cluster.routing_token_s * sequence.tokens
-
-    def _known_s(self, sequence: Sequence) -> float:
-        record = sequence.record
-        return record.arrival_s - self._lookahead_s if self._lookahead_s else record.arrival_s + record.overhead_s
-
     def _send(self, sequence: Sequence, arrival_s: float) -> None:
         if arrival_s >= self._limit_s:
             return
         self._unfinished += 1
         if self._free_slots is None:
-            self._stamp(sequence, arrival_s)
-            self._at(self._known_s(sequence), lambda _: self._know(sequence))
+            sequence.record.arrival_s = arrival_s
+            self._env.at(arrival_s - self._lookahead_s, lambda _: self._cluster.receive(sequence))
         else:
-            self._at(arrival_s, lambda _: self._take_slot(sequence))
+            self._env.at(arrival_s, lambda _: self._take_slot(sequence))
 
     def _take_slot(self, sequence: Sequence) -> None:
         if not self._free_slots:
             self._held.append(sequence)
             return
         self._free_slots -= 1
-        self._stamp(sequence, self._env.now)
-        self._at(self._known_s(sequence), lambda _: self._know(sequence))
+        sequence.record.arrival_s = self._env.now
+        self._env.at(self._env.now, lambda _: self._cluster.receive(sequence))
 
     def _send_due(self, _: simpy.Event) -> None:
         """An open loop keeps one timeout pending, however many requests are to come."""
         timetable = self._timetable
-        due_s = timetable[-1][0]
-        while timetable and timetable[-1][0] <= due_s:
-            self._know(timetable.pop()[1])
+        due_s = timetable[0].record.arrival_s
+        while timetable and timetable[0].record.arrival_s <= due_s:
+            self._cluster.receive(timetable.popleft())
         if timetable:
-            self._at(timetable[-1][0], self._send_due)
-
-    def _know(self, sequence: Sequence) -> None:
-        self._cluster.announce(sequence)
-        if self._lookahead_s:
-            self._at(sequence.record.arrival_s + sequence.record.overhead_s, lambda _: self._cluster.enter(sequence))
-        else:
-            self._cluster.enter(sequence)
-
-    def _at(self, time_s: float, then: Callable[[simpy.Event], None]) -> None:
-        delay_s = time_s - self._env.now
-        self._env.after(delay_s if delay_s > 0 else 0.0, then)
+            self._env.at(timetable[0].record.arrival_s - self._lookahead_s, self._send_due)

@@ -11,6 +11,7 @@ from sim.engine.sequence import Sequence
 from sim.errors import BadKey, quoted
 from sim.policy.interfaces import Router
 from sim.policy.views import FleetView, ReplicaView, RequestView
+from sim.transfer.load import supplier_of
 
 _WHOLE_NUMBERS = (int, np.integer)
 _CHANCE_DEVIATIONS = 3
@@ -67,16 +68,24 @@ class _LiveView(ReplicaView):
         return self._kv.prefixes.hit(request.path, request.prompt_tokens)
 
     def offloaded_tokens(self, request: RequestView) -> tuple[int, int]:
-        return self._kv.connector.offloaded_tokens(request.path, self.cached_tokens(request), request.prompt_tokens)
+        in_host = below_host = 0
+        for extent in self._kv.connector.offloaded(request.path, self.cached_tokens(request), request.prompt_tokens):
+            if supplier_of(extent).below_host:
+                below_host += extent.end - extent.start
+            else:
+                in_host += extent.end - extent.start
+        return in_host, below_host
 
     @property
     def capacity_tokens(self) -> tuple[float, float]:
         return self._kv.connector.capacity_tokens()
 
     def prefill_tokens(self, request: RequestView) -> float:
-        _, _, tokens, path = request
-        hit, connector = self._kv.prefixes.hit(path, tokens) if path else 0, self._kv.connector
-        return connector.prefill_tokens(path, hit, tokens) if connector.can_load else tokens - hit
+        hit = self.cached_tokens(request)
+        work = float(request.prompt_tokens - hit)
+        for extent in self._kv.connector.offloaded(request.path, hit, request.prompt_tokens):
+            work -= (extent.end - extent.start) * supplier_of(extent).saving
+        return work
 
 
 class Pool:
@@ -84,7 +93,9 @@ class Pool:
         self, env: simpy.Environment, replicas: list[Replica], router: Router, stream: np.random.Generator
     ) -> None:
         self.replicas = replicas
-        self._env, self._router, self._stream = env, router, stream
+        self._env = env
+        self._router = router
+        self._stream = stream
         self._untimed = _UntimedLoad(len(replicas))
         self._views = tuple(_LiveView(replica, position, self._untimed) for position, replica in enumerate(replicas))
         self._active = [0] * len(replicas)

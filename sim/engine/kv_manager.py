@@ -1,183 +1,244 @@
 """One replica's KV on behalf of its scheduler: what a sequence hits, loads, holds and leaves behind."""
 
 import math
+from bisect import bisect_right
+from dataclasses import dataclass
 from enum import Enum
-
-import simpy
+from typing import cast
 
 from sim.cache.hbm import Allocation, HbmPool
 from sim.cache.oracle import Oracle
-from sim.cache.prefix_cache import PrefixCache
-from sim.cache.tree import Node, NodePath, Piece
+from sim.cache.prefix_cache import PrefixCache, Reservation
+from sim.cache.tree import NodePath, Piece
 from sim.engine.decode import DecodeBatch
+from sim.engine.growth import BlockGrowth
 from sim.engine.sequence import Queues, Sequence
 from sim.engine.window_meter import WindowMeter
 from sim.transfer.connector import Connector
-from sim.transfer.context import Action, Context, Host
-from sim.transfer.load import LoadMode, bytes_in_place
+from sim.transfer.context import Context, Host
+from sim.transfer.load import Action, KvRequest, Load, LoadMode
+from sim.transfer.offers import Match
 from sim.transfer.storage import Storage
 
-# Decode evicts ahead of need by up to this share of KV memory, so that it can jump with a full cache.
-_EVICT_AHEAD_SHARE = 0.01
+# Decode evicts only when something else happens, or when it is behind by this share of KV memory. So it can jump with
+# a full cache, and yet every admission finds the cache as it would be.
+_OVERDUE_SHARE = 0.01
 
 
 class Admission(Enum):
     RUNS = "runs"
-    WAITS = "waits"  # for a load or for another sequence, and then returns to a queue by itself
+    WAITS = "waits"  # for a transfer, and then returns to a queue by itself
     NO_ROOM = "no room"
 
 
 RUNS, WAITS, NO_ROOM = Admission
 
 
+@dataclass(frozen=True)
+class Commons:
+    """What the KV managers of a cluster share."""
+
+    storage: Storage
+    oracle: Oracle
+    meter: WindowMeter
+
+
 class KvManager:
-    def __init__(
-        self,
-        number: int,
-        context: Context,
-        capacity_bytes: int,
-        queues: Queues,
-        storage: Storage,
-        oracle: Oracle,
-        meter: WindowMeter,
-    ) -> None:
-        eviction = storage.eviction(None, capacity_bytes)
-        self.hbm = HbmPool(
-            capacity_bytes, context.layout.growth_bytes, eviction, self._evicted if context.cache.tiers else None
-        )
-        self.prefixes = PrefixCache(self.hbm, context.index, context.serving.block_size)
-        host = Host(number, self.prefixes, queues.waiting, queues.running, queues.wake)
-        self.connector = Connector(context, host, storage)
-        self._env, self._layout = context.env, context.layout
-        self._queues, self._oracle, self._in_flight = queues, oracle, self.connector.in_flight
-        self._meter = meter
-        self._evict_ahead_bytes = int(capacity_bytes * _EVICT_AHEAD_SHARE)
-        self._claimed: dict[Sequence, Node] = {}  # the missing node that others may be waiting on each for
+    def __init__(self, number: int, context: Context, capacity_bytes: int, queues: Queues, commons: Commons) -> None:
+        self._context = context
+        self._env = context.env
+        self._queues = queues
+        self._commons = commons
+        self._publishes_early = context.serving.traits.publishes == "scheduled"
+        self._overdue_bytes = int(capacity_bytes * _OVERDUE_SHARE)
+        self._blocks = BlockGrowth(context.block_tokens, context.block_tokens * context.layout.growth_bytes)
+        self.prefixes = self._make_cache(capacity_bytes)
+        self.hbm = self.prefixes.hbm
+        self.decoding = self._make_batch()
+        host = Host(number, self.prefixes, queues.waiting, queues.running, queues.wake, queues.report, self._retry)
+        self.connector = Connector(context, host, commons.storage)
+        self._stores = self.connector.stores
+
+    def _make_cache(self, capacity_bytes: int) -> PrefixCache:
+        hbm = self._make_pool(HbmPool, capacity_bytes)
+        return PrefixCache(hbm, self._context.block_tokens, self._context.layout.growth_bytes)
+
+    def _make_pool(self, kind: type[HbmPool], capacity_bytes: int) -> HbmPool:
+        eviction = self._commons.storage.eviction(None, capacity_bytes)
+        on_evict = self._evicted if self._context.cache.tiers else None
+        return kind(capacity_bytes, self._context.layout.growth_bytes, eviction, on_evict)
+
+    def _make_batch(self) -> DecodeBatch:
+        return DecodeBatch(self._blocks, self._context.step.reads)
 
     def _evicted(self, pieces: list[Piece]) -> None:
-        self.connector.evicted(pieces)
+        if self._stores:
+            self._stores.evicted(pieces)
 
-    def fill(self, path: NodePath, prompt_tokens: int, tokens: int) -> None:
-        """Leave in HBM and the tiers what a request that ends with `tokens` of KV would leave."""
-        allocation = Allocation(path)
-        resident, hit, _ = self.prefixes.look_up(path, prompt_tokens)
-        if self.hbm.admit(allocation, resident, self._layout.bytes(tokens)):
-            self.prefixes.publish(allocation, hit, tokens, then_release=True)
-            stored = tokens if self.connector.stores_outputs else prompt_tokens
-            self.connector.prefilled(path, hit, stored, None, new_use=True)
+    # Admission
 
     def admit(self, sequence: Sequence, spare_tokens: int) -> Admission:
-        """Find the sequence's cached prefix, reserve room for all its tokens, and start what it has to load.
+        """Find the sequence's cached prefix, reserve room for all its tokens, and plan what it has to load.
 
         It is admitted only if that leaves room for `spare_tokens` more.
         """
-        connector, path = self.connector, sequence.path
-        resident, hit, missing = self.prefixes.look_up(path, sequence.tokens) if path else (0, 0, None)
-        match = connector.match_handoff(sequence, resident, hit) if sequence.generated else None
-        if missing and not match:
-            if missing in self._in_flight.claims and self._follow(sequence, missing, hit):
-                return WAITS
-            match = connector.match(sequence, hit) if connector.can_load else None
-        extents = match.plan.extents if match else ()
-        offloaded = bytes_in_place(extents) if extents else 0
-        size, spare_bytes = self._layout.bytes(sequence.tokens) - offloaded, spare_tokens * self._layout.growth_bytes
-        if not self.hbm.admit(sequence.allocation, resident, size, spare_bytes):
+        reservation = self.prefixes.look_up(sequence.path, sequence.tokens, sequence.prompt_tokens)
+        match = self.connector.match(sequence, reservation)
+        if match is None:
+            return WAITS
+        if not self.prefixes.admit(sequence.allocation, reservation, spare_tokens * self._context.layout.growth_bytes):
             sequence.record.lacked_memory = True
             return NO_ROOM
-        sequence.load = load = connector.begin_load(sequence, match.plan, hit) if match and extents else None
-        sequence.resumed = load.end if load else hit
-        sequence.computed = load.end if load and load.mode is not LoadMode.ASYNC else hit
-        sequence.stop = load.start if load and load.mode is LoadMode.ASYNC else sequence.tokens
-        waits = load is not None and load.mode is LoadMode.ASYNC and load.start == hit
-        if waits:
-            self.await_load(sequence)
-        if missing and not offloaded and self._in_flight.claim(missing, sequence, sequence.allocation, load):
-            self._claimed[sequence] = missing
-        if math.isnan(sequence.record.admitted_s):
-            self._record_admission(sequence, hit, match.declined_tokens if match else 0)
-        return WAITS if waits else RUNS
+        self._record_admission(sequence, reservation.hit, match)
+        load = sequence.load
+        if load is None or load.mode is not LoadMode.ASYNC:
+            sequence.computed = reservation.resumed
+            return RUNS
+        sequence.computed = reservation.hit
+        if load.start > reservation.hit:  # it computes the front meanwhile
+            return RUNS
+        self.await_load(sequence)
+        return WAITS
 
-    def _follow(self, sequence: Sequence, missing: Node, hit: int) -> bool:
-        """Park a sequence until another has brought in the node that it lacks, if its policy agrees."""
-        claim, since_s = self._in_flight.claims[missing], self._env.now
+    def _record_admission(self, sequence: Sequence, hit: int, match: Match) -> None:
+        record = sequence.record
+        first_time = math.isnan(record.admitted_s)
+        provenance = self.connector.admitted(sequence, hit, match.plan, first_time=first_time)
+        if not first_time:
+            return
+        record.admitted_s = self._env.now
+        record.declined_tokens = match.declined_tokens
+        record.hbm_tokens = hit
+        if provenance:
+            record.hbm_tokens = provenance.hbm_tokens
+            record.loaded_tokens = provenance.loaded_tokens
+            record.lossy_tokens = provenance.lossy_tokens
+        if sequence.measured:
+            self._commons.meter.admitted(sequence)
+        self._commons.oracle.serve(sequence.index)
+
+    def _retry(self, request: KvRequest) -> Action:
+        sequence = cast("Sequence", request)
+        since_s = self._env.now
 
         def look_again() -> None:
-            if claim.load:
-                sequence.delayed_by_load(self._env.now - since_s)
+            sequence.delayed_by_load(self._env.now - since_s)
             self._queues.add(sequence)
 
-        return self.connector.follow(sequence, missing, hit, look_again)
-
-    def _record_admission(self, sequence: Sequence, hit: int, declined_tokens: int) -> None:
-        record = sequence.record
-        record.admitted_s, record.hbm_tokens, record.declined_tokens = self._env.now, hit, declined_tokens
-        if provenance := self.connector.admitted(sequence, hit, sequence.load):
-            record.hbm_tokens, record.lossy_tokens = provenance.hbm_tokens, provenance.lossy_tokens
-            record.loaded_tokens = [(extent.source.name, extent.end - extent.start) for extent in provenance.loaded]
-        if sequence.measured:
-            self._meter.admitted(sequence)
-        self._oracle.serve(sequence.index)
+        return look_again
 
     def await_load(self, sequence: Sequence) -> None:
         """The sequence has computed all that it can without its load. It returns once that has arrived."""
-        assert sequence.load
-        arrived, since_s = sequence.load.arrived, self._env.now
-        if missing := self._claimed.get(sequence):
-            self._in_flight.reached(missing, self._in_flight.claims[missing], sequence.computed)
+        load = cast("Load", sequence.load)
+        since_s = self._env.now
 
-        def resume(_: simpy.Event) -> None:
+        def resume() -> None:
             sequence.delayed_by_load(self._env.now - since_s)
-            sequence.computed, sequence.stop = sequence.resumed, sequence.tokens
-            self._queues.wake(lambda: self._share(sequence))
+            sequence.computed = load.end
+            self._publish(sequence, load.end)
             self._queues.resume(sequence)
 
-        if arrived.processed:
-            resume(arrived)
-        else:
-            arrived.callbacks.append(resume)
+        load.when_over(lambda: self._queues.report(resume))
 
-    def grow(self, decoding: DecodeBatch, changed: bool) -> bool:
-        """Reserve what the batch's next step adds, and return whether there was room for it."""
-        hbm, step_bytes = self.hbm, decoding.growth_bytes
-        unheld_bytes = hbm.capacity_bytes - hbm.private_bytes
-        if step_bytes > unheld_bytes - hbm.pinned_bytes:
-            return False
-        free_bytes = unheld_bytes - hbm.cached_bytes
-        if step_bytes > free_bytes or (changed and step_bytes and free_bytes < self._evict_ahead_bytes):
-            ahead = step_bytes * decoding.steps_to_change()
-            if ahead > free_bytes:
-                hbm.make_free(ahead if ahead < self._evict_ahead_bytes else max(step_bytes, self._evict_ahead_bytes))
-        hbm.private_bytes += step_bytes
-        return True
+    def tokens_to_take(self, held: int, final: int) -> int:
+        """Return the room, in whole blocks, that a sequence takes as it grows from `held` tokens to `final`."""
+        return self._blocks.blocks_taken(held, max(final - held, 0)) * self._context.block_tokens
 
-    def _share(self, sequence: Sequence) -> None:
-        """Make what the sequence has a hit for others, and let those go on that were waiting for it."""
-        if sequence.path and not (sequence.load and bytes_in_place(sequence.load.extents)):
-            self.prefixes.publish(sequence.allocation, sequence.resumed, sequence.computed)
-        if self._claimed and (missing := self._claimed.pop(sequence, None)):
-            self._in_flight.settle(missing)
+    # Prefill
+
+    def schedule_chunk(self, sequence: Sequence, budget: int) -> int:
+        """Return how many of the sequence's tokens the step that is being planned computes."""
+        start = sequence.computed
+        end = self.prefixes.chunk_end(sequence.allocation, start, min(sequence.stop, start + budget))
+        if self._publishes_early and sequence.path:
+            self._publish(sequence, end)
+        return end - start
+
+    def computed(self, sequence: Sequence) -> None:
+        """A chunk of the sequence has been computed."""
+        if not sequence.path:
+            return
+        if not self._publishes_early:
+            self._publish(sequence, sequence.computed)
+        if self._stores:
+            self._stores.computed(sequence, sequence.computed)
+
+    def _publish(self, sequence: Sequence, tokens: int) -> None:
+        """Make the sequence's first `tokens` a hit for others, and let those go on that were waiting for them."""
+        load = sequence.load
+        if load and load.in_place:
+            return
+        self.prefixes.publish(sequence.allocation, tokens)
+        if load and tokens >= load.end and self.connector.in_flight.claims:
+            self.connector.in_flight.settle(sequence, load)
 
     def prefilled(self, sequence: Sequence) -> None:
-        if sequence.path:
-            self._share(sequence)
-        if not self.connector.can_load:
-            return
-        record, first = sequence.record, sequence.generated == 1
-        if first:
-            self.connector.first_token(self._env.now - record.arrival_s - record.overhead_s - record.load_s)
-        stored = sequence.computed if self.connector.stores_outputs else sequence.request.prompt_tokens
-        self.connector.prefilled(sequence.path, sequence.resumed, stored, sequence.load, new_use=first)
+        """The step that gave the sequence its first token since it was admitted has ended."""
+        record = sequence.record
+        if sequence.generated == 1 and self.connector.can_load:
+            self.connector.offers.first_token(self._env.now - record.arrival_s - record.overhead_s - record.load_s)
+
+    # Decode
+
+    def start_decoding(self, sequence: Sequence) -> None:
+        self.decoding.add(sequence)
+
+    def grow(self, changed: bool) -> bool:
+        """Reserve what the batch's next step adds, and return whether there was room for it."""
+        hbm = self.hbm
+        step_bytes = self.decoding.growth_bytes(1)
+        if step_bytes and step_bytes > hbm.available_bytes and hbm.allocations > 1:
+            return False
+        hbm.private_bytes += step_bytes
+        if hbm.free_bytes < (0 if changed else -self._overdue_bytes):
+            hbm.make_free(0)
+        return True
+
+    def steps_that_fit(self, steps: int) -> int:
+        """Return how many of these decode steps need no eviction and no preemption. The first has its room."""
+        decoding = self.decoding
+        room_bytes = min(self.hbm.available_bytes, self.hbm.free_bytes + self._overdue_bytes)
+        most_bytes = max(room_bytes, 0) + decoding.growth_bytes(1)
+        if decoding.growth_bytes(steps) <= most_bytes:
+            return steps
+        return bisect_right(range(1, steps), most_bytes, key=decoding.growth_bytes)
+
+    def jumped_bytes(self, steps: int) -> int:
+        """Return what the first `steps` of a jump take beyond that which `grow` has reserved."""
+        return self.decoding.growth_bytes(steps) - self.decoding.growth_bytes(1)
+
+    # Leaving
 
     def release(self, sequence: Sequence) -> None:
         """The sequence has finished or is preempted. What it computed stays as cache."""
-        if sequence.path:
-            self._share(sequence)
-        if self.connector.stores_outputs and sequence.computed > sequence.request.prompt_tokens:
-            self.connector.computed(sequence.path, sequence.resumed, sequence.computed, sequence.load)
-        self.hbm.release(sequence.allocation)
+        load = sequence.load
+        if sequence.path and not (load and load.in_place):
+            self.prefixes.publish_answer(sequence.allocation, sequence.computed)
+            if load:
+                self.connector.in_flight.settle(sequence, load)
+        if self._stores:
+            self._stores.released(sequence, sequence.computed)
+        self.prefixes.release(sequence.allocation)
         sequence.load = None
 
     def detach(self, sequence: Sequence) -> Action:
         """The sequence leaves for another replica. Its KV stays pinned here until the returned action is called."""
-        allocation, sequence.allocation, sequence.load = sequence.allocation, Allocation(sequence.path), None
-        return lambda: self._queues.wake(lambda: self.hbm.release(allocation))
+        allocation = sequence.allocation
+        sequence.allocation = Allocation(sequence.path)
+        sequence.load = None
+        sequence.offered = 0
+        return lambda: self._queues.wake(lambda: self.prefixes.release(allocation))
+
+    def pass_through(self, path: NodePath, prompt_tokens: int, tokens: int) -> None:
+        """Leave in HBM and the tiers what a request that ends with `tokens` of KV would leave."""
+        request = KvRequest(-1, path, prompt_tokens, False)
+        reservation = self.prefixes.look_up(path, prompt_tokens, prompt_tokens)
+        reservation.tokens = tokens
+        self._pass_through_hbm(request.allocation, reservation)
+        if self._stores:
+            self._stores.computed(request, tokens)
+        self.prefixes.release(request.allocation)
+
+    def _pass_through_hbm(self, allocation: Allocation, reservation: Reservation) -> None:
+        self.prefixes.admit(allocation, reservation)
+        self.prefixes.publish_answer(allocation, reservation.tokens)

@@ -1,25 +1,24 @@
-"""One replica in time: it runs the steps that its scheduler plans, and jumps over those that only decode."""
+"""One replica in time: it plans a step, runs it, and jumps over the steps that only decode.
 
-import math
+An engine that plans ahead makes each plan while the step before runs. Here that plan is made a step later, when it is
+needed, but from what the engine knew then: whatever happened during the last step reaches it only after the plan.
+"""
+
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Generator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import simpy
 
-from sim.cache.oracle import Oracle
-from sim.engine.decode import DecodeBatch
-from sim.engine.kv_manager import KvManager
-from sim.engine.log import Steps, Timeline
-from sim.engine.scheduler import Chunk, Scheduler
+from sim.engine.hybrid_kv_manager import HybridKvManager
+from sim.engine.kv_manager import Commons, KvManager
+from sim.engine.log import Timeline
+from sim.engine.schedulers.base import Chunk
+from sim.engine.schedulers.registry import SCHEDULERS
 from sim.engine.sequence import Queues, Sequence
-from sim.engine.sglang_scheduler import SglangScheduler
-from sim.engine.window_meter import WindowMeter
-from sim.transfer.context import Action, Context
-from sim.transfer.load import Load, LoadMode
-from sim.transfer.storage import Storage
+from sim.engine.steps import DecodeJump, SingleStep
+from sim.transfer.context import Context
+from sim.transfer.load import Action
 
 
 class Listener(ABC):
@@ -40,9 +39,7 @@ class Listener(ABC):
 class Shared:
     """What all replicas of a cluster are built from."""
 
-    storage: Storage
-    oracle: Oracle
-    meter: WindowMeter
+    commons: Commons
     listener: Listener
     timeline: Timeline | None
     stepwise: bool  # no decode jumps, which must give the same records
@@ -58,69 +55,106 @@ class ReplicaKind(NamedTuple):
 
 class Replica:
     def __init__(self, number: int, kind: ReplicaKind, shared: Shared) -> None:
-        context, capacity_bytes, decodes = kind
+        context = kind.context
+        engine = context.serving.traits
         self.number = number
-        self._shared, self._env, self._cost, self._decodes = shared, context.env, context.step, decodes
-        self._plans_ahead = context.serving.traits.plans_ahead
-        self._arrived: list[Sequence] = []  # too late for the step after the present one
-        self._unscheduled = 0  # left in the queue by the last plan
-        self._reported = (0, 0)  # the queue and the bytes that requests held, when the last step ended
-        self._changed = False  # since the last step was planned
-        self._deferred: deque[Action] = deque()
+        self._shared = shared
+        self._env = context.env
+        self._cost = context.step
+        self._decodes = kind.decodes
+        self._plans_ahead = engine.plans_ahead
+
         self._timer: simpy.Event | None = None  # None while it is idle
+        self._changed = False  # since the last step was planned
+        self._is_ahead = False  # whether the engine has made its next plan already
+        self._after_jump: list[Action] = []
+        self._after_plan: list[Action] = []
+        self._arrived: list[Sequence] = []  # too late for the next plan
         self._chunks: list[Chunk] = []
-        self._started_s = self._step_s = self._slope_s = 0.0
-        self._flops = self._kv_bytes = 0
         self._accepted = 0.0  # drafts that steps with prefill have accepted, and the batch has yet to move on by
-        self._jump_steps = 0  # 0 unless it is in a run of steps that only decode
-        self._decoding = DecodeBatch(context.layout, context.step.reads)
-        self._nobody = DecodeBatch(context.layout, context.step.reads)
-        self._in_step = self._decoding  # those that decode in the present step
-        self.queues = Queues(self.wake)
-        self.kv = KvManager(number, context, capacity_bytes, self.queues, shared.storage, shared.oracle, shared.meter)
-        scheduler = SglangScheduler if context.serving.traits.scheduler == "prefill_first" else Scheduler
-        self._scheduler = scheduler(context.serving, self.queues, self.kv, self._decoding)
+        self._unscheduled = 0  # left in the queue by the last plan
+        self._reported = (0, 0.0)  # the queue and the KV usage, when the last step ended
+
+        self.queues = Queues(self.wake, self.report)
+        manager = HybridKvManager if context.layout.needs_snapshots else KvManager
+        self.kv = manager(number, context, kind.capacity_bytes, self.queues, shared.commons)
+        self._decoding = self.kv.decoding
+        self._worker = self.kv.connector.worker
+        self._prefetcher = self.kv.connector.prefetcher
+        self._scheduler = SCHEDULERS[engine.scheduler](context.serving, self.queues, self.kv, self._decoding)
+        self._step = SingleStep(context.step)
+        self._jump = DecodeJump(context.step, self._decoding)
+
+    # What reaches it from outside
+
+    def announce(self, sequence: Sequence, enters_s: float) -> None:
+        """The sequence has been routed here and will reach the scheduler at `enters_s`."""
+        if self._prefetcher:
+            self._prefetcher.expect(sequence, enters_s)
 
     def enter(self, sequence: Sequence) -> None:
-        """A current engine plans each step while the one before runs, so a newcomer to a busy one misses the next."""
-        if self._plans_ahead and (self._jump_steps or self._chunks):
+        if self._is_ahead:
             self._arrived.append(sequence)
             self.wake(None)
         else:
             self.queues.add(sequence)
 
+    def report(self, action: Action) -> None:
+        """Run `action` when the scheduler hears what has happened on the worker."""
+        if self._is_ahead:
+            self._after_plan.append(action)
+            self.wake(None)
+        else:
+            self.wake(action)
+
     def wake(self, action: Action | None) -> None:
         """Plan again at the next step boundary. An `action` runs as soon as KV memory is up to date."""
         if action:
-            if self._jump_steps:
-                self._deferred.append(action)
+            if self._jump.steps:
+                self._after_jump.append(action)
             else:
                 action()
         self._changed = True
         if self._timer is None:
             self._timer = self._env.after(0, self._plan)
-        elif self._jump_steps > 1:
-            self._cut_jump()
+        elif self._jump.steps > 1 and (left_s := self._jump.cut(self._env.now)) is not None:
+            self._timer = self._env.after(left_s, self._end_jump)
+
+    # The loop
 
     def _plan(self, _: simpy.Event | None = None) -> None:
-        changed, self._changed = self._changed, False
-        connector, hbm = self.kv.connector, self.kv.hbm
-        self._reported = (self._unscheduled, hbm.private_bytes + hbm.pinned_bytes)
+        changed = self._changed
+        self._changed = self._is_ahead = False
+        self._reported = (self._unscheduled, self._usage(0))
         self._chunks = self._scheduler.schedule(changed)
         self._unscheduled = len(self.queues.waiting)
-        while self._arrived:
-            self.queues.add(self._arrived.pop())
-        if changed and connector.prefetcher:
-            connector.prefetcher.pump()  # the memory that is left may take prefetches
-        if connector.leaving and (room := connector.room()):
+        if self._arrived or self._after_plan or self.queues.finished:
+            self._catch_up()
+        if changed and self._prefetcher:
+            self._prefetcher.pump()  # the memory that is left may take prefetches
+        self._is_ahead = self._plans_ahead and bool(self._chunks or self._decoding.size)
+        if room := self._worker.room():
             self._timer = room
             room.callbacks.append(self._start)
         else:
             self._start()
 
+    def _catch_up(self) -> None:
+        """Take in what happened during the last step."""
+        queues = self.queues
+        if queues.finished:
+            for sequence in queues.finished:
+                self.kv.release(sequence)
+            queues.finished.clear()
+            if queues.waiting or queues.loaded:
+                self._changed = True
+        while self._after_plan:
+            self.wake(self._after_plan.pop(0))
+        while self._arrived:
+            queues.add(self._arrived.pop())
+
     def _start(self, _: simpy.Event | None = None) -> None:
-        self._started_s = self._env.now
-        if self._chunks or self.kv.connector.held_s:
+        if self._chunks or self._worker.needs_step():
             self._start_step()
         elif self._decoding.size:
             self._start_jump()
@@ -130,177 +164,136 @@ class Replica:
             self._timer = None
 
     def _start_step(self) -> None:
-        cost, chunks = self._cost, self._chunks
-        decoding = self._in_step = self._decoding if self._scheduler.mixes or not chunks else self._nobody
-        tokens, flops, kv_bytes = decoding.size, 0, decoding.read_bytes + decoding.read_growth_bytes
-        seconds = decoding.step_cost_s
-        if self.kv.connector.held_s:
-            seconds += self.kv.connector.take_held_s()
-        loads = []
-        for sequence, count in chunks:
-            tokens += count
-            flops += cost.attention_flops(sequence.computed, sequence.computed + count)
-            kv_bytes += cost.reads.bytes(sequence.computed)
-            if load := sequence.load:
-                seconds += load.step_cost_s
-                if load.mode is not LoadMode.ASYNC and sequence.computed == load.end:
-                    loads.append(load)
-        if tokens:
-            seconds += cost.seconds(tokens, decoding.size + len(chunks), len(chunks), flops, kv_bytes)
-        self._step_s, self._flops, self._kv_bytes = seconds, flops, kv_bytes
-        if loads:
-            self._timer = self._env.all_of([self._env.process(self._with_load(load, seconds)) for load in loads])
-            self._timer.callbacks.append(self._end_step)
-        else:
-            self._timer = self._env.after(seconds, self._end_step)
+        decoding = self._decoding if self._step_decodes() else None
+        self._step.begin(self._env.now, self._chunks, decoding, self._worker.take_held_s())
+        self._timer = self._worker.run_step(self._step.seconds, self._end_step)
 
-    def _with_load(self, load: Load, step_s: float) -> Generator[simpy.Event, object, None]:
-        """The whole step waits for the first layer's KV at its start, and for the last layer's before its end.
-
-        A blocking load is one layer.
-        """
-        started_s, layers = self._env.now, self._cost.layers if load.mode is LoadMode.LAYERWISE else 1
-        yield load.arrived
-        load_s = self._env.now - started_s
-        yield self._env.timeout(max(load_s / layers + step_s - load_s, step_s / layers))
+    def _step_decodes(self) -> bool:
+        return self._scheduler.mixes or not self._chunks
 
     def _end_step(self, _: simpy.Event) -> None:
-        step_s = self._step_s
         if self._shared.timeline:
-            self._log(self._shared.timeline, 1)
-        self._shared.meter.prefill_s[self.number] += step_s
-        for sequence in self._in_step.advance(1):
-            self._finish(sequence)
-        if self._cost.drafted and self._chunks and self._in_step.size:
-            self._accept_drafts()
-        stalled_s = self._env.now - (self._started_s + step_s)
-        blocks, held_back = self.kv.connector.blocks_on_stores, []
-        for sequence, count in self._chunks:
+            self._shared.timeline.steps.append(self._step.logged(self.number, self._env.now))
+        if self._decoding.size and self._step_decodes():
+            self._decode(1)
+            if self._chunks and self._cost.drafted:
+                self._accept_drafts()
+        prefilled = self._end_chunks() if self._chunks else []
+        self._changed = True
+        if store_s := self._worker.end_step():
+            self._timer = self._env.after(store_s, lambda _: self._give_out(prefilled, store_s))
+        else:
+            self._give_out(prefilled, 0.0)
+
+    def _end_chunks(self) -> list[Sequence]:
+        """Return the sequences whose prefill this step has ended."""
+        step = self._step
+        self._shared.commons.meter.prefill_s[self.number] += step.seconds
+        stalled_s = self._env.now - (step.started_s + step.seconds)
+        prefilled = []
+        for sequence, tokens in self._chunks:
             if not sequence.generated:
-                sequence.record.compute_s += step_s
+                sequence.record.compute_s += step.seconds
             if stalled_s > 0:
                 sequence.delayed_by_load(stalled_s)
-            if not self._scheduler.advance(sequence, count):
+            if not self._scheduler.advance(sequence, tokens):
                 continue
+            prefilled.append(sequence)
             if self._cost.stages > 1 and sequence.generated == 1:
-                sequence.lag_s = self._cost.drain_s(sequence.computed - count, sequence.computed)
+                sequence.lag_s = self._cost.drain_s(sequence.computed - tokens, sequence.computed)
                 sequence.record.compute_s += sequence.lag_s
-            if blocks:
-                held_back.append(sequence)
+        return prefilled
+
+    def _give_out(self, prefilled: list[Sequence], store_s: float) -> None:
+        """A step's tokens come out once its blocking stores, which took `store_s`, have ended."""
+        for sequence in prefilled:
+            if sequence.generated == 1:
+                sequence.record.load_s += store_s
+                sequence.record.first_token_s = self._env.now + sequence.lag_s
+                self._shared.listener.first_token(sequence)
+            self.kv.prefilled(sequence)
+            if sequence.generated == sequence.request.output_tokens:
+                self._finish(sequence)
+            elif self._decodes:
+                self.kv.start_decoding(sequence)
             else:
-                self._prefilled(sequence)
-        self._changed = True
-        if held_back:
-            store_s = self.kv.connector.take_held_s()
-            self._timer = self._env.after(store_s, lambda _: self._after_stores(held_back, store_s))
-        else:
-            self._plan()
+                self._hand_off(sequence)
+        self._plan()
 
     def _accept_drafts(self) -> None:
         """A step with prefill gives the decoding sequences their mean gain too, in whole tokens."""
         tokens, self._accepted = divmod(self._accepted + self._cost.gain - 1, 1)
         for _ in range(int(tokens)):
-            if self._decoding.size and self.kv.grow(self._decoding, False):
-                for sequence in self._decoding.advance(1):
-                    self._finish(sequence)
-
-    def _after_stores(self, sequences: list[Sequence], store_s: float) -> None:
-        """With blocking stores, a step gives out its tokens only once its prompts have been copied."""
-        for sequence in sequences:
-            if sequence.generated == 1:
-                sequence.record.load_s += store_s
-            self._prefilled(sequence)
-        self._plan()
-
-    def _prefilled(self, sequence: Sequence) -> None:
-        listener = self._shared.listener
-        if sequence.generated == 1:
-            sequence.record.first_token_s = self._env.now + sequence.lag_s
-            listener.first_token(sequence)
-        if sequence.generated == sequence.request.output_tokens:
-            self._finish(sequence)
-        elif self._decodes:
-            self._decoding.add(sequence)
-        else:
-            del self.queues.running[sequence]
-            on_arrival = self.kv.detach(sequence)
-            if sequence.lag_s:
-                self._env.after(sequence.lag_s, lambda _: listener.hand_off(sequence, on_arrival))
-                sequence.lag_s = 0.0
-            else:
-                listener.hand_off(sequence, on_arrival)
-
-    def _finish(self, sequence: Sequence) -> None:
-        sequence.record.finished_s = self._env.now + sequence.lag_s
-        self._scheduler.retire(sequence)
-        self._changed = True
-        if sequence.lag_s:
-            self._env.after(sequence.lag_s, lambda _: self._shared.listener.finished(sequence))
-        else:
-            self._shared.listener.finished(sequence)
+            if self._decoding.size and self.kv.grow(False):
+                self._decode(1)
 
     def _start_jump(self) -> None:
-        """Decode steps lengthen evenly, so one timeout covers all of them up to the next change."""
-        decoding = self._in_step = self._decoding
-        steps = 1 if self._changed or self._shared.stepwise else decoding.steps_to_change()
-        if (steps - 1) * decoding.growth_bytes > (free_bytes := self.kv.hbm.free_bytes):
-            steps = 1 + free_bytes // decoding.growth_bytes
-        self._flops, self._kv_bytes = 0, decoding.read_bytes + decoding.read_growth_bytes
-        self._step_s = decoding.step_cost_s + self._cost.decode_s(decoding.size, self._kv_bytes)
-        self._slope_s = self._cost.decode_slope_s(decoding.size, decoding.read_growth_bytes)
-        self._jump_steps = steps
-        self._timer = self._env.after(self._jump_s(steps), self._end_jump)
+        steps = 1
+        if not (self._changed or self._shared.stepwise):
+            steps = self.kv.steps_that_fit(self._decoding.steps_to_change())
+        self._timer = self._env.after(self._jump.begin(self._env.now, steps), self._end_jump)
 
-    def _jump_s(self, steps: int) -> float:
-        return steps * (self._step_s + self._slope_s * (steps - 1) / 2)
+    def _end_jump(self, timer: simpy.Event) -> None:
+        if timer is not self._timer:  # the jump was cut short
+            return
+        if self._shared.timeline:
+            self._shared.timeline.steps.append(self._jump.logged(self.number, self._env.now))
+        steps = self._jump.steps
+        self._jump.steps = 0
+        if steps > 1:
+            self.kv.hbm.private_bytes += self.kv.jumped_bytes(steps)
+        self._decode(steps)
+        while self._after_jump:
+            self._after_jump.pop(0)()
+        self._plan()
 
-    def _steps_ended(self) -> int:
-        """Return how many steps of the present jump lie behind."""
-        elapsed_s, slope_s = self._env.now - self._started_s, self._slope_s
-        linear_s = self._step_s - slope_s / 2
-        return int(2 * elapsed_s / (linear_s + math.sqrt(linear_s * linear_s + 2 * slope_s * elapsed_s)))
+    def _decode(self, steps: int) -> None:
+        for sequence in self._decoding.advance(steps):
+            self._finish(sequence)
 
-    def _cut_jump(self) -> None:
-        """End the jump with the step that is running now."""
-        steps = self._steps_ended() + 1
-        if steps < self._jump_steps:
-            self._jump_steps = steps
-            self._timer = self._env.after(
-                max(self._jump_s(steps) - (self._env.now - self._started_s), 0.0), self._end_jump
-            )
+    # What leaves it
 
-    def kv_usage(self, *, ended: bool = False) -> float:
-        """Return the share of KV memory that requests hold, with what a jump has added so far.
+    def _finish(self, sequence: Sequence) -> None:
+        listener = self._shared.listener
+        sequence.record.finished_s = self._env.now + sequence.lag_s
+        del self.queues.running[sequence]
+        if self._plans_ahead:
+            self.queues.finished.append(sequence)
+        else:
+            self.kv.release(sequence)
+        self._changed = True
+        if sequence.lag_s:
+            self._env.after(sequence.lag_s, lambda _: listener.finished(sequence))
+        else:
+            listener.finished(sequence)
 
-        `ended` leaves out what the present step of the jump has reserved.
-        """
-        steps = min(self._steps_ended(), self._jump_steps - 1) - ended if self._jump_steps else 0
+    def _hand_off(self, sequence: Sequence) -> None:
+        listener = self._shared.listener
+        del self.queues.running[sequence]
+        on_arrival = self.kv.detach(sequence)
+        if sequence.lag_s:
+            self._env.after(sequence.lag_s, lambda _: listener.hand_off(sequence, on_arrival))
+            sequence.lag_s = 0.0
+        else:
+            listener.hand_off(sequence, on_arrival)
+
+    # What a router sees
+
+    def _usage(self, jumped_bytes: int) -> float:
         hbm = self.kv.hbm
-        return 1 - (hbm.available_bytes - steps * self._decoding.growth_bytes) / hbm.capacity_bytes
+        return (hbm.private_bytes + hbm.pinned_bytes + jumped_bytes) / hbm.capacity_bytes
+
+    def kv_usage(self) -> float:
+        """Return the share of KV memory that requests hold, with what a jump has added so far."""
+        if not self._jump.steps:
+            return self._usage(0)
+        return self._usage(self.kv.jumped_bytes(self._jump.steps_ended(self._env.now) + 1))
 
     def reported(self) -> tuple[int, float]:
         """Return the queue and the KV usage in the engine's metrics, which change only when a step ends."""
-        if self._chunks or (self._jump_steps and not self._steps_ended()):
-            return self._reported[0], self._reported[1] / self.kv.hbm.capacity_bytes
-        return self._unscheduled, self.kv_usage(ended=True)
-
-    def _end_jump(self, timer: simpy.Event) -> None:
-        if timer is not self._timer:
-            return
-        steps, self._jump_steps = self._jump_steps, 0
-        if self._shared.timeline:
-            self._log(self._shared.timeline, steps)
-        self.kv.hbm.private_bytes += (steps - 1) * self._decoding.growth_bytes
-        for sequence in self._decoding.advance(steps):
-            self._finish(sequence)
-        while self._deferred:
-            self._deferred.popleft()()
-        self._plan()
-
-    def _log(self, timeline: Timeline, steps: int) -> None:
-        decoding, prefills = self._in_step, len(self._chunks)
-        tokens = decoding.size + sum([count for _, count in self._chunks])
-        shape = (tokens, decoding.size + prefills, prefills, self._flops, self._kv_bytes)
-        timeline.steps.append(
-            Steps(self.number, self._started_s, self._env.now, steps, *shape, decoding.read_growth_bytes)
-        )
+        if self._timer is None:
+            return self._unscheduled, self._usage(0)
+        ended = self._jump.steps_ended(self._env.now) if self._jump.steps > 1 else 0
+        if not ended:
+            return self._reported
+        return self._unscheduled, self._usage(self.kv.jumped_bytes(ended))

@@ -4,44 +4,33 @@ import heapq
 from collections import deque
 from collections.abc import Callable
 
-from sim.cache.hbm import Allocation
 from sim.cache.tree import NodePath
 from sim.engine.log import RequestRecord
-from sim.transfer.context import Action
-from sim.transfer.load import KvRequest, Load
+from sim.transfer.load import Action, KvRequest
 from sim.workload.request import Request
 
 
 class Sequence(KvRequest):
-    __slots__ = (
-        "allocation",
-        "computed",
-        "generated",
-        "lag_s",
-        "load",
-        "order",
-        "record",
-        "request",
-        "resumed",
-        "stop",
-    )
+    __slots__ = ("computed", "generated", "lag_s", "order", "record", "request")
 
     def __init__(self, index: int, request: Request, path: NodePath, measured: bool) -> None:
-        self.index, self.path, self.tokens, self.measured = index, path, request.prompt_tokens, measured
+        super().__init__(index, path, request.prompt_tokens, measured)
         self.request = request
         self.record = RequestRecord(measured)
         self.order = 0.0  # in which it reached the cluster; queues are served by it
         self.computed = 0  # tokens that have KV: the one progress counter
         self.generated = 0
         self.lag_s = 0.0  # how long after their steps its tokens leave a pipeline
-        self.allocation = Allocation(path)
-        self.load: Load | None = None  # of its present admission
-        self.resumed = 0  # where that admission's hits and loads end
-        self.stop = 0  # how far it can compute before it has a next token or needs its load
 
     @property
     def awaits_load(self) -> bool:
-        return self.computed < self.resumed
+        return self.load is not None and self.computed < self.load.end
+
+    @property
+    def stop(self) -> int:
+        """How far it can compute before it has a next token or needs its load."""
+        load = self.load
+        return load.start if load and self.computed < load.end else self.tokens
 
     def delayed_by_load(self, seconds: float) -> None:
         if not self.generated:
@@ -49,13 +38,15 @@ class Sequence(KvRequest):
 
 
 class Queues:
-    """Where a replica's sequences are. One that waits for a load or for another sequence is in none of them."""
+    """Where a replica's sequences are. One that waits for a transfer is in none of them."""
 
-    def __init__(self, wake: Callable[[Action | None], None]) -> None:
+    def __init__(self, wake: Callable[[Action | None], None], report: Callable[[Action], None]) -> None:
         self.waiting: list[tuple[float, Sequence]] = []  # a heap, by order
         self.loaded: deque[Sequence] = deque()  # these hold their memory and need only a place in the batch
         self.running: dict[Sequence, None] = {}  # in order of admission
+        self.finished: list[Sequence] = []  # these hold their memory and their place until the next plan is made
         self.wake = wake
+        self.report = report
 
     def add(self, sequence: Sequence) -> None:
         heapq.heappush(self.waiting, (sequence.order, sequence))

@@ -5,25 +5,28 @@ from collections.abc import Callable
 from dataclasses import replace
 from statistics import fmean
 
-from sim.cache.index import index_for
+from sim.cache.index import BlockIndex
 from sim.cache.oracle import Oracle
+from sim.cache.snapshots import Retention, SnapshotIndex
 from sim.cache.tree import Node, NodePath
 from sim.engine.clients import Clients
 from sim.engine.cluster import Cluster
+from sim.engine.kv_manager import Commons
 from sim.engine.log import RunLog, Timeline
 from sim.engine.replica import ReplicaKind
 from sim.engine.sequence import Sequence
 from sim.engine.window_meter import WindowMeter
 from sim.errors import InternalError
 from sim.physics.cache_size import tokens_to_settle
-from sim.physics.kv import engine_layout
-from sim.physics.ledger import pool_ledgers
+from sim.physics.kv import block_tokens, engine_layout
+from sim.physics.ledger import Ledger, pool_ledgers
 from sim.physics.step import StepModel
 from sim.physics.topology import Topology
 from sim.spec.scenario import Scenario
 from sim.transfer.clock import Clock
 from sim.transfer.context import Context, Counters
 from sim.transfer.links import Fabric
+from sim.transfer.storage import Storage
 from sim.workload.request import Request, Workload
 from sim.workload.window import Window
 
@@ -44,52 +47,31 @@ class Simulation:
         stepwise: bool = False,
     ) -> None:
         """The scenario is that of one policy, as `Scenario.only` gives it. `observer` is called after each request."""
-        model, serving, (policy,) = scenario.model, scenario.serving, scenario.policies
-        requests, layout = workload.requests, engine_layout(scenario)
-        env = Clock(min(0.0, requests[0].arrival_s) - policy.lookahead_s)
-        self.context = Context(
-            serving.entry,
-            scenario.cache,
-            policy,
-            scenario.plugins,
-            scenario.objective,
-            fmean([request.output_tokens for request in requests[window.first : window.stop]]),
-            env,
-            Fabric(env, timeline.transfers if timeline else None),
-            Topology(scenario, link_speed),
-            layout,
-            StepModel(model, scenario.hardware, serving.entry),
-            index_for(layout),
-            Counters(),
-        )
+        (policy,) = scenario.policies
+        if not policy.caches:
+            paths = [()] * len(paths)
+        oracle = Oracle(paths)
+        self.context = _context_of(scenario, workload, window, oracle, link_speed, timeline)
         self._observer = observer
-        paths = paths if policy.caches else [()] * len(paths)
         self._sequences = [
-            Sequence(i, requests[i], paths[i], window.first <= i < window.stop) for i in range(window.timed, len(paths))
+            Sequence(index, workload.requests[index], paths[index], window.first <= index < window.stop)
+            for index in range(window.timed, len(paths))
         ]
         self._meter = WindowMeter(self.context, self._sequences, window.closes)
-        decoding = self.context
-        if serving.prefill:
-            topology, step = Topology(scenario, link_speed, decoding=True), StepModel(model, scenario.hardware, serving)
-            decoding = replace(self.context, serving=serving, topology=topology, step=step)
-        entry_ledger, ledger = pool_ledgers(scenario)
+        commons = Commons(Storage(self.context, oracle), oracle, self._meter)
+        entry, decoder = _replica_kinds(scenario, self.context, link_speed)
         self.cluster = Cluster(
-            ReplicaKind(self.context, entry_ledger.capacity_bytes, decodes=not serving.prefilling_replicas),
-            ReplicaKind(decoding, ledger.capacity_bytes, decodes=True),
-            Oracle(paths),
-            scenario.seed,
-            self._meter,
-            self._finished,
-            timeline=timeline,
-            stepwise=stepwise,
+            entry, decoder, commons, scenario.seed, self._finished, timeline=timeline, stepwise=stepwise
         )
         if window.timed and policy.caches:
-            self._fill(requests, paths, window.timed, tokens_to_settle(scenario))
+            self._fill(workload.requests, paths, window.timed, tokens_to_settle(scenario))
         self._clients = Clients(self.context, workload, self._sequences, self.cluster, self._meter)
 
     def _fill(self, requests: list[Request], paths: list[NodePath], timed: int, cache_tokens: float) -> None:
         """Pass the requests before `timed` through the router and the caches, as far back as leaves a trace there."""
-        first, seen, env = timed, set[Node](), self.context.env
+        env = self.context.env
+        seen: set[Node] = set()
+        first = timed
         while first and cache_tokens > 0:
             first -= 1
             for node in reversed(paths[first]):
@@ -133,3 +115,58 @@ class Simulation:
             self._meter.after_phases,
             context.fabric.last_s,
         )
+
+
+def _context_of(
+    scenario: Scenario, workload: Workload, window: Window, oracle: Oracle, link_speed: float, timeline: Timeline | None
+) -> Context:
+    """Return the context of the replicas that requests enter at."""
+    serving = scenario.serving
+    (policy,) = scenario.policies
+    layout = engine_layout(scenario)
+    block = block_tokens(scenario.model, serving)
+    chunk = scenario.cache.connector_in_use.chunk_tokens
+    index = BlockIndex()
+    if layout.needs_snapshots:
+        checkpoint = layout.checkpoint_interval(serving.checkpoint_tokens, block)
+        index = SnapshotIndex(layout, Retention(serving.traits, block, checkpoint, workload.block_tokens or 1), oracle)
+    env = Clock(min(0.0, workload.requests[0].arrival_s) - policy.lookahead_s)
+    return Context(
+        serving=serving.entry,
+        cache=scenario.cache,
+        policy=policy,
+        plugins=scenario.plugins,
+        objective=scenario.objective,
+        mean_output_tokens=fmean([request.output_tokens for request in workload.requests[window.first : window.stop]]),
+        env=env,
+        fabric=Fabric(env, timeline.transfers if timeline else None),
+        topology=Topology(scenario, link_speed),
+        layout=layout,
+        block_tokens=block,
+        chunk_tokens=max(block, chunk - chunk % block),
+        step=StepModel(scenario.model, scenario.hardware, serving.entry),
+        index=index,
+        counters=Counters(),
+    )
+
+
+def _replica_kinds(scenario: Scenario, entry: Context, link_speed: float) -> tuple[ReplicaKind, ReplicaKind]:
+    """Return the kind of replica that requests enter at, and the kind that decodes."""
+    serving = scenario.serving
+    decoding = entry
+    if serving.prefill:
+        topology = Topology(scenario, link_speed, decoding=True)
+        step = StepModel(scenario.model, scenario.hardware, serving)
+        decoding = replace(entry, serving=serving, topology=topology, step=step)
+    entry_ledger, ledger = pool_ledgers(scenario)
+    return (
+        ReplicaKind(entry, _pool_bytes(entry, entry_ledger), decodes=not serving.prefilling_replicas),
+        ReplicaKind(decoding, _pool_bytes(decoding, ledger), decodes=True),
+    )
+
+
+def _pool_bytes(context: Context, ledger: Ledger) -> int:
+    """Return a replica's KV memory without the engine's null blocks."""
+    page_bytes = context.block_tokens * (context.layout.growth_bytes or context.layout.token_bytes)
+    null_bytes = context.serving.traits.null_blocks * context.serving.attention_groups * page_bytes
+    return max(ledger.capacity_bytes - null_bytes, page_bytes)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
-from sim.cache.tree import NodePath, Resumes, build_paths
+from sim.cache.tree import NodePath, build_paths
 from sim.errors import BadKey
 from sim.measure.settling import auto_window
 from sim.measure.traffic import Reusable
 from sim.physics.cache_size import tokens_to_settle
-from sim.physics.kv import KvLayout, engine_layout
+from sim.physics.kv import KvLayout, block_tokens, engine_layout
 from sim.physics.ledger import Ledger, pool_ledgers
 from sim.spec.scenario import AUTO, Scenario
 from sim.spec.workload import Generated, Trace, parts_of
@@ -96,16 +96,15 @@ class WorkloadCache:
         """Scenarios with the same `traffic_key` have the same requests. Raises `BadKey` for one that cannot run."""
         workload, workload_key = self._workload(scenario, traffic_key, in_search)
         layout = engine_layout(scenario)
-        block = scenario.serving.block_size
-        resumes = _resumes(scenario) if layout.needs_snapshots else Resumes()
+        block = block_tokens(scenario.model, scenario.serving)
         merges = not layout.needs_snapshots and _only_lrus(scenario) and _has_long_sessions(workload)
 
         def index() -> PreparedScenario:
             requests = workload.requests if reuse_share == 1 else _with_less_reuse(workload.requests, reuse_share)
-            paths = build_paths(requests, layout, block, resumes, merges_turns=merges)
+            paths = build_paths(requests, layout, block, merges_turns=merges)
             return PreparedScenario(workload, layout, paths, Reusable.of(workload, paths, block))
 
-        return self._kept((workload_key, layout, block, resumes, merges, reuse_share), index, lambda _: _size(workload))
+        return self._kept((workload_key, layout, block, merges, reuse_share), index, lambda _: _size(workload))
 
     def _workload(self, scenario: Scenario, traffic_key: str, in_search: bool) -> tuple[Workload, Hashable]:
         """Return the requests, and a key that is equal where they are."""
@@ -156,14 +155,6 @@ def _with_less_reuse(requests: list[Request], share: float) -> list[Request]:
     # The last requests are the same however far back the past goes.
     keeps = (draws[::-1] < share).tolist()
     return [request if keep else replace(request, content=None) for request, keep in zip(requests, keeps, strict=True)]
-
-
-def _resumes(scenario: Scenario) -> Resumes:
-    serving = scenario.serving
-    stores_prompts = not scenario.cache.connector_in_use.stores_outputs
-    return Resumes(
-        serving.checkpoint_tokens, serving.traits.state_at_ends, serving.traits.state_at_ends or stores_prompts
-    )
 
 
 def _only_lrus(scenario: Scenario) -> bool:

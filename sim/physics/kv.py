@@ -9,6 +9,9 @@ from sim.spec.scenario import Scenario
 from sim.spec.serving import Serving
 
 _TYPICAL_TOKENS = 16_384  # where the parts of the KV have different numbers of copies, they are weighed at this length
+# These two are from vLLM's v1/core/kv_cache_planning.py and platforms/interface.py.
+_ONE_GROUP_RATIO = 1.5  # kinds of layer that are this close in number get one group each
+_LATENT_KERNEL_TOKENS = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +65,49 @@ def stored_layout(model: Model, serving: Serving) -> KvLayout:
 
 
 def engine_layout(scenario: Scenario) -> KvLayout:
-    """The KV that takes room in this scenario, whose engine or connector may make windowed layers keep every token."""
-    layout = stored_layout(scenario.model, scenario.serving)
-    if scenario.serving.whole_windows or scenario.cache.connector_in_use.state == "whole_windows":
-        return replace(layout, growth_bytes=layout.token_bytes, window_token_bytes=0)
-    return layout
+    """The KV that takes room in this scenario, with what its engine and its connector add."""
+    model, serving = scenario.model, scenario.serving
+    layout = stored_layout(model, serving)
+    whole_windows = serving.whole_windows or scenario.cache.connector_in_use.state == "whole_windows"
+    if whole_windows:
+        layout = replace(layout, growth_bytes=layout.token_bytes, window_token_bytes=0)
+    if not (serving.traits.uniform_pages and layout.needs_snapshots):
+        return layout
+    if model.recurrent:
+        page_bytes = block_tokens(model, serving) * _layer_token_bytes(model, serving)
+        layout = replace(layout, state_bytes=round(model.recurrent.layers * page_bytes))
+    if any(group.window and group.keeps_context for group in model.groups):  # such layers are packed, not padded
+        return layout
+    windowed = sum([group.layers - group.shared_layers for group in model.groups if group.window and not whole_windows])
+    full = sum([group.layers - group.shared_layers for group in model.groups]) - windowed
+    growth, window, state = _padding([full, windowed, model.recurrent.layers if model.recurrent else 0])
+    return KvLayout(
+        round(layout.growth_bytes * growth),
+        round(layout.window_token_bytes * window),
+        layout.window_tokens,
+        round(layout.state_bytes * state),
+    )
+
+
+def _padding(layer_counts: list[int]) -> list[float]:
+    """Return how much each kind of layer grows when all are dealt into groups of one size."""
+    fewest, most = min(filter(None, layer_counts)), max(layer_counts)
+    group = most if most < _ONE_GROUP_RATIO * fewest else fewest
+    return [math.ceil(count / group) * group / count if count else 1.0 for count in layer_counts]
+
+
+def _layer_token_bytes(model: Model, serving: Serving) -> float:
+    """Return what a token takes in one attention layer, with the copies that the ranks hold."""
+    part, ranks = kv_parts(model, serving)[0], serving.attention_ranks
+    return part.entry_bytes * math.ceil(part.heads / ranks) * ranks / part.heads
+
+
+def block_tokens(model: Model, serving: Serving) -> int:
+    """Return the tokens in a block. With uniform pages, one layer's block is as large as one layer's state."""
+    if not (model.recurrent and serving.traits.uniform_pages):
+        return serving.block_size
+    step = max(serving.block_size, _LATENT_KERNEL_TOKENS) if model.latent else serving.block_size
+    return step * math.ceil(model.recurrent.state_bytes / _layer_token_bytes(model, serving) / step)
 
 
 def read_layout(model: Model, serving: Serving) -> KvLayout:

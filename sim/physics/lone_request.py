@@ -6,7 +6,7 @@ The request is a prefix and one new token, so that these are the TTFTs that `run
 import math
 from bisect import bisect_left
 
-from sim.physics.kv import engine_layout
+from sim.physics.kv import block_tokens, engine_layout
 from sim.physics.step import StepModel
 from sim.physics.topology import Topology
 from sim.spec.scenario import Scenario
@@ -22,7 +22,7 @@ class LoneRequest:
         self._connector = scenario.cache.connector_in_use
         self._step = StepModel(scenario.model, scenario.hardware, scenario.serving.entry)
         self._topology = Topology(scenario)
-        block = scenario.serving.block_size
+        block = block_tokens(scenario.model, scenario.serving)
         checkpoint = 0 if scenario.serving.traits.state_at_ends else scenario.serving.checkpoint_tokens
         chunk = 0 if self.layout.needs_snapshots else self._connector.chunk_tokens
         self.grain = self.layout.checkpoint_interval(checkpoint, block) or max(block, chunk - chunk % block)
@@ -60,6 +60,8 @@ class LoneRequest:
             return float(self._step.request_s(tokens + 1)) + max(
                 transfer_s / layers + step_s, transfer_s + step_s / layers
             )
+        if self.scenario.serving.traits.load_starts == "after_step":
+            return hit_s + lookup_s + transfer_s
         return hit_s + max(lookup_s, transfer_s)
 
     def bytes_per_s(self, name: str) -> float:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from sim.physics.kv import engine_layout, kv_copies
+from sim.physics.kv import block_tokens, engine_layout, kv_copies
 from sim.spec.parallelism import Parallelism
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
@@ -46,7 +46,9 @@ class Topology:
         self._copies = kv_copies(scenario.model, shape)
         self._connector = connector = scenario.cache.connector_in_use
         self._host_copies = connector.latent_copies if scenario.model.latent else connector.copies
-        chunk_bytes = engine_layout(scenario).token_bytes * max(connector.chunk_tokens, scenario.serving.block_size)
+        chunk_bytes = engine_layout(scenario).token_bytes * max(
+            connector.chunk_tokens, block_tokens(scenario.model, scenario.serving)
+        )
         self._rank_chunk_bytes = chunk_bytes * self._copies / self._ranks
         self._layers = scenario.model.layers
 

@@ -36,8 +36,23 @@ class ConnectorSpec(Spec):
     )
     high_watermark: Efficiency = Field(1, description="The share of host memory at which it starts to evict.")
     evicted_share: Share = Field(0, description="Of what it holds, how much it then evicts at once.")
+    refreshes: Literal["prompt", "own_part"] = Field(
+        "prompt",
+        description="A request marks its whole prompt as used in host memory. Or it leaves out what it hit in HBM "
+        "before a load, and marks the rest again when it finishes.",
+    )
+    keeps_what_hbm_has: bool = Field(False, description="Host memory evicts only what HBM has evicted.")
+    pending_store: Literal["miss", "wait"] = Field(
+        "miss", description="KV that is being written to host memory is a miss, or a hit that waits."
+    )
+    shared_load: Literal["by_parts", "whole"] = Field(
+        "by_parts",
+        description="A request waits for its part of another's load, and counts that for the source. Or it waits for "
+        "the whole load, and then has a hit in HBM.",
+    )
     staged: bool = Field(False, description="A disk or remote tier is read into host memory first, and then copied.")
     keeps_staged: bool = Field(True, description="Whether what it has staged stays in the host tier.")
+    least_staged_tokens: CountOrZero = Field(0, description="A shorter hit on a disk or remote tier is recomputed.")
     staging_s: SecondsLimit = Field(
         math.inf, alias="staging_timeout", description="What is not in by then is recomputed."
     )
@@ -67,6 +82,10 @@ class ConnectorSpec(Spec):
     error: Amount | None = Field(
         None, description="The median error of its speed-ups in studies that the fit did not see."
     )
+
+    def timeout_s(self, tokens: int) -> float:
+        """Return how long it waits for `tokens` from a disk or a remote tier."""
+        return self.staging_s + self.staging_token_s * tokens
 
     @property
     def is_ideal(self) -> bool:

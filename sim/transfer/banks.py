@@ -27,9 +27,9 @@ class BankSwitch:
             if node in self._bank:
                 continue
             parent = node.parent
-            if parent and parent in self._bank and (parent not in self._continued or parent.snapshot is node):
+            if parent and parent in self._bank and (parent not in self._continued or node.is_snapshot):
                 self._bank[node] = self._bank[parent]
-                if parent.snapshot is not node:
+                if not node.is_snapshot:
                     self._continued.add(parent)
             else:
                 self._bank[node] = self._next

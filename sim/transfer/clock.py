@@ -27,6 +27,12 @@ class Clock(simpy.Environment):
         heappush(self._queue, (self.now + delay_s, NORMAL, next(self._eid), alarm))
         return alarm
 
+    def at(self, time_s: float, then: Callback) -> None:
+        """Call `then` at `time_s`, or now if that has passed."""
+        alarm: _Alarm = _Alarm()
+        alarm.callbacks = [then]
+        heappush(self._queue, (time_s if time_s > self.now else self.now, NORMAL, next(self._eid), alarm))
+
     def end_with(self, delay_s: float, then: Callback, alarm: simpy.Event) -> None:
         """Do what `after` does, as the last act of `alarm`. If nothing else is due first, that needs no event."""
         due_s = self.now + delay_s

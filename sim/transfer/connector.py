@@ -1,278 +1,196 @@
-"""One replica's access to everything below its HBM, after the KV connectors of vLLM."""
+"""The scheduler's side of a connector, after those of vLLM: it says when a request may be admitted, and with what."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-import simpy
 
 from sim.cache.index import Extent
-from sim.cache.tree import Node, NodePath, Piece
-from sim.policy.offer import Offer, Plan
-from sim.policy.registry import make_restore_policy
-from sim.transfer.context import Action, Context, Host
+from sim.cache.prefix_cache import Reservation
+from sim.cache.snapshots import SnapshotIndex
+from sim.cache.tree import NodePath, node_at
+from sim.policy.offer import Plan
+from sim.transfer.context import Context, Host
 from sim.transfer.handoff import Handoffs
 from sim.transfer.in_flight import InFlight
-from sim.transfer.load import KvRequest, Load, LoadMode, supplier_of
-from sim.transfer.meter import CrowdMeter
+from sim.transfer.load import Action, KvRequest, Load, LoadMode, bytes_in_place, supplier_of
+from sim.transfer.offers import Match, Offers
 from sim.transfer.peers import Peers
-from sim.transfer.pending_store import PendingStore
 from sim.transfer.prefetch import Prefetcher
 from sim.transfer.progressive import LossLedger
+from sim.transfer.provenance import Provenance, attribute
+from sim.transfer.staging import Staging, staging_tier
 from sim.transfer.storage import Storage
+from sim.transfer.stores import Stores
+from sim.transfer.worker import Worker
 
-
-@dataclass(slots=True)
-class Match:
-    """What a request would load, and how many tokens were on offer that it would compute instead."""
-
-    plan: Plan
-    declined_tokens: int
-
-
-@dataclass(slots=True)
-class Provenance:
-    """Where the cached part of a prompt came from."""
-
-    hbm_tokens: int
-    loaded: Sequence[Extent]
-    lossy_tokens: int
+NO_MATCH = Match(Plan((), False), 0)
 
 
 class Connector:
     def __init__(self, context: Context, host: Host, storage: Storage) -> None:
         policy = context.policy
+        self._context = context
+        self._host = host
+        self._spec = context.cache.connector_in_use
+        self.worker = Worker(context, host)
         self.in_flight = InFlight(context, host)
-        self._context, self._host, self._env = context, host, context.env
-        self._prefixes, self._index, self._block = host.prefixes, context.index, context.serving.block_size
-        self._spec = spec = context.cache.connector_in_use
-        self._chunk = max(self._block, spec.chunk_tokens - spec.chunk_tokens % self._block)
-        self._trims_offers = self._chunk > self._block or spec.least_load_tokens or math.isfinite(spec.staging_s)
-        self.stores_outputs = spec.stores_outputs and bool(context.cache.tiers)
-        self._lookup_token_s, self._keeps_staged = spec.lookup_token_s, spec.keeps_staged
-        self.blocks_on_stores = spec.store == "blocking"
-        self._rule = make_restore_policy(policy, context.plugins)
-        self.held_s = 0.0  # that copies and look-ups have taken from the accelerators, and no step has made up for
-        self.leaving: list[PendingStore] = []  # the stores whose blocks HBM wants back
-        self._followed: dict[KvRequest, list[Extent]] = {}  # parts of other requests' loads that each has waited for
-        self._prefills = CrowdMeter()
-        self._tiers = storage.attach(context, host, self._hold_step)
-        self._peers = Peers(context, storage.memories, host.number) if policy.peers else None
-        self._handoffs = Handoffs(context, host.number)
-        self._losses = LossLedger() if self._tiers.lossy else None
+        self._tiers = tiers = storage.attach(context, host, self.worker.hold_next_step)
+        self.stores = Stores(context, host, tiers, self.worker) if tiers.clients else None
+        peers = Peers(context, storage.memories, host.number) if policy.peers else None
+        self.can_load = bool(tiers.sources or peers)
+        self.offers = Offers(context, host, self.in_flight, peers)
         prefetches = policy.prefetch or policy.lookahead_s
         self.prefetcher = Prefetcher(context, host, self.in_flight, self._plan_ahead) if prefetches else None
-        self.can_load = bool(self._tiers.sources or self._peers)
-
-    def announce(self, request: KvRequest, enters_s: float) -> None:
-        """The request has been routed here and will reach the scheduler at `enters_s`."""
-        if self.prefetcher:
-            self.prefetcher.expect(request, enters_s)
+        self._handoffs = Handoffs(context, host.number)
+        self._losses = LossLedger() if tiers.lossy else None
+        self._staging = None
+        if staging_tier(context.cache):
+            lower = [client for client in tiers.clients if client.below_host]
+            self._staging = Staging(context, host.number, tiers.clients[0], lower)
+        self._near_sources = [source for source in tiers.sources if not source.below_host]
+        waits = self._spec.pending_store == "wait" or self._staging
+        self._awaited = [client for client in tiers.clients if waits and client.is_host_copy]
+        self._followed: dict[KvRequest, list[Extent]] = {}  # parts of other requests' loads that each has waited for
 
     def expect_handoff(self, request: KvRequest, source: int, on_arrival: Action) -> None:
         """The request's KV lies in the replica `source`, which keeps it until `on_arrival`."""
         self._handoffs.expect(request, source, on_arrival)
 
-    def match_handoff(self, request: KvRequest, resident: int, hit: int) -> Match | None:
-        extent = self._handoffs.match(request, resident, hit)
-        return Match(Plan([extent], False), 0) if extent else None
+    def match(self, request: KvRequest, reservation: Reservation) -> Match | None:
+        """Return what the request is to load, and bring that into its reservation.
 
-    def match(self, request: KvRequest, hit: int, notice_s: float | None = None) -> Match | None:
-        """Ask the restore policy what to load after `hit`, or return None if nothing is on offer. This only looks."""
-        context, host, now = self._context, self._host, self._env.now
-        sources = self._peers.with_best(request.path, hit, self._tiers.sources) if self._peers else self._tiers.sources
-        hbm = self._prefixes.hbm
-        extents = self._index.extents(hbm, request.path, hit, self._prefixes.limit(request.tokens), sources)
-        if extents and self._trims_offers:
-            extents = self._usable(extents, hit, request.tokens)
-        if not extents:
+        Return None if it has to wait, without any HBM. The host is then told when to try again.
+        """
+        match = self._match(request, reservation)
+        if match and match.plan.extents:
+            reservation.resumed = match.plan.extents[-1].end
+            reservation.in_place_bytes = bytes_in_place(match.plan.extents)
+        if self.stores:
+            self._find_junction(request.path, reservation)
+        return match
+
+    def _match(self, request: KvRequest, reservation: Reservation) -> Match | None:
+        hit = reservation.hit
+        if handed_off := self._handoffs.match(request, reservation.resident, hit):
+            return Match(Plan([handed_off], False), 0)
+        if not self.can_load or hit >= self._host.prefixes.limit(request.tokens):
+            return NO_MATCH
+        if self.in_flight.claims and self._follows_load(request, hit):
             return None
-        queued, running = len(host.waiting), len(host.running)
-        plan = self._rule.choose(
-            Offer(
-                extents,
-                hit,
-                request.tokens,
-                self._block,
-                context.step.prefill_s,
-                context.policy.overlap,
-                queued,
-                running,
-                notice_s,
-                delayed=queued + (0 if context.objective == "ttft" else running),
-                loads_due_s=self.in_flight.loads_due_s(now),
-                usual_prefills=self._prefills.mean(now),
-                decode_steps=context.mean_output_tokens,
-                load_blocks=self._spec.load == "blocking" and notice_s is None,
-                memory_share=context.layout.bytes(request.tokens) / hbm.capacity_bytes,
-            )
-        )
-        taken = plan.extents[-1].end - plan.extents[0].start if plan.extents else 0
-        if (
-            len(plan.extents) != len(extents)
-            or taken != extents[-1].end - extents[0].start
-            or plan.overlap != context.policy.overlap
-        ):
-            context.counters.always_loaded = False
-        return Match(plan, extents[-1].end - hit - taken)
+        staging = self._staging
+        was_staged = staging is not None and staging.has_tried(request)
+        sources = self._near_sources if was_staged else self._tiers.sources
+        extents = self.offers.find(request, hit, sources, can_time_out=staging is not None)
+        if self._waits_for_store(request, reservation, extents):
+            return None
+        if not extents:
+            return NO_MATCH
+        match = self.offers.choose(request, hit, extents)
+        if staging and not was_staged and self._needs_staging(match.plan, hit):
+            if staging.start(request, match.plan.extents, self._host.retry(request)):
+                return None
+            return self._match(request, reservation)
+        return match
 
-    def _usable(self, extents: list[Extent], hit: int, tokens: int) -> list[Extent]:
-        """Cut what the tiers hold down to what this connector would find and wait for."""
-        spec, end = self._spec, extents[-1].end
-        if not self._context.layout.needs_snapshots:
-            for extent in (extent for extent in extents if supplier_of(extent).below_host):
-                length = extent.end - extent.start
-                in_time = (spec.staging_s + spec.staging_token_s * length) / extent.source.seconds(extent.bytes)
-                if in_time < 1:
-                    end = min(end, extent.start + int(length * in_time))
-            # A prompt that ends with a chunk finds all of it, though its last token is computed again.
-            if tokens % self._chunk or end < self._prefixes.limit(tokens):
-                end -= end % self._chunk
-            extents = [e if e.end <= end else e.within(e.start, end) for e in extents if e.start < end]
-        return extents if end - hit >= spec.least_load_tokens else []
+    def _find_junction(self, path: NodePath, reservation: Reservation) -> None:
+        index = self._context.index
+        if isinstance(index, SnapshotIndex) and index.layout.growth_bytes:
+            limit = self._host.prefixes.limit(reservation.tokens)
+            stored = index.stored_tokens(path, reservation.resident, limit, self._tiers.sources)
+            if stored > reservation.resumed:
+                reservation.junction = stored
 
-    def _plan_ahead(self, request: KvRequest, hit: int, notice_s: float) -> Sequence[Extent]:
-        match = self.match(request, hit, notice_s)
-        extents = match.plan.extents if match else ()
-        return extents if extents and extents[0].start == hit else ()  # a prefetch has no compute to fill a gap
+    def _needs_staging(self, plan: Plan, hit: int) -> bool:
+        """A load that overlaps compute goes straight into HBM."""
+        reads_below = any(supplier_of(extent).below_host for extent in plan.extents)
+        return reads_below and plan.extents[0].start == hit and not plan.overlap
 
-    def follow(self, request: KvRequest, missing: Node, hit: int, then: Action) -> bool:
-        """Return whether the request waits for another to bring in its missing node. If so, `then` is called later."""
-        claim = self.in_flight.claims[missing]
-        load, position = claim.load, min(claim.common_tokens(request.path), self._prefixes.limit(request.tokens))
-        if load:
-            position = min(position, load.end)
-            share = max(position - load.start, 0) / max(load.end - load.start, 1)
-            wait_s = load.started_s + share * (load.due_s - load.started_s) - self._env.now
-            if not self._rule.shares_load(wait_s, self._context.step.prefill_s(hit, position)):
-                self._context.counters.always_loaded = False
-                return False
-            if claim.owner is not request:
-                self._followed.setdefault(request, []).extend(load.extents)
-        self.in_flight.follow(missing, position, then)
+    def _follows_load(self, request: KvRequest, hit: int) -> bool:
+        """Return whether the request waits for another's load of its next node."""
+        node = node_at(request.path, hit)
+        if node is None or node not in self.in_flight.claims:
+            return False
+        claim = self.in_flight.claims[node]
+        position = min(claim.common_tokens(request.path), self._host.prefixes.limit(request.tokens), claim.load.end)
+        by_parts = self._spec.shared_load == "by_parts"
+        wait_s = claim.due_s(position if by_parts else claim.load.end) - self._context.env.now
+        if position <= hit or not self.offers.is_worth_waiting(wait_s, hit, position):
+            return False
+        if by_parts and claim.owner is not request:
+            self._followed.setdefault(request, []).extend(claim.load.extents)
+        self.in_flight.follow(node, position, self._host.retry(request))
         return True
 
-    def begin_load(self, request: KvRequest, plan: Plan, hit: int) -> Load:
-        """Start the plan's transfers. The request has its room in HBM already."""
-        return Load(self._env, request, plan.extents, self._mode(plan, hit))
+    def _waits_for_store(self, request: KvRequest, reservation: Reservation, extents: list[Extent]) -> bool:
+        """Return whether the request waits for blocks that are being written to host memory."""
+        for client in self._awaited:
+            if not client.cache.writing_bytes:
+                continue
+            start = reservation.resident
+            if extents and not supplier_of(extents[-1]).below_host:
+                start = max(start, extents[-1].end)
+            elif extents:
+                start = max(start, next(each.start for each in extents if supplier_of(each).below_host))
+            store = client.store_of(request.path, start)
+            end = min(store.end, self._host.prefixes.limit(request.tokens)) if store else start
+            if store and start < end and self.offers.is_worth_waiting(client.write_s(store), start, end):
+                store.when_released(self._host.retry(request))
+                return True
+        return False
+
+    def admitted(self, request: KvRequest, hit: int, plan: Plan, *, first_time: bool) -> Provenance | None:
+        """The request has its room in HBM, so its load can go ahead.
+
+        The `first_time`, return where its cached tokens came from, unless all were in HBM all along.
+        """
+        if plan.extents:
+            request.load = load = Load(self._context.env, request, plan.extents, self._mode(plan, hit))
+            self.worker.submit(load)
+            if not load.in_place:
+                self.in_flight.claim(request, request.allocation, load)
+        if not self.can_load:
+            return None
+        staged = self._staging.settle(request) if self._staging else []
+        followed = self._followed.pop(request, []) if self._followed else []
+        if not first_time:
+            return None
+        self.worker.hold_planned_step(self._spec.lookup_token_s * request.tokens)
+        prefetched = self.prefetcher.settle(request, hit) if self.prefetcher else ()
+        if not (plan.extents or followed or prefetched or self._losses):
+            return None
+        lossy_tokens = self._losses.lossy_tokens(request.path, hit, plan.extents, prefetched) if self._losses else 0
+        return attribute(hit, [*prefetched, *followed], plan.extents, staged, lossy_tokens)
 
     def _mode(self, plan: Plan, hit: int) -> LoadMode:
         if plan.extents[0].start != hit:  # it comes in while the front is computed
             return LoadMode.ASYNC
         if plan.overlap:
             return LoadMode.LAYERWISE
-        mode, supplier = LoadMode(self._spec.load), supplier_of(plan.extents[-1])
+        mode = LoadMode(self._spec.load)
+        supplier = supplier_of(plan.extents[-1])
         # Only host memory is read layer by layer; what lies further away is fetched while the request queues.
         if supplier not in self._tiers.sources or (mode is LoadMode.LAYERWISE and supplier.below_host):
             return LoadMode.ASYNC
         return mode
 
-    def admitted(self, request: KvRequest, hit: int, load: Load | None) -> Provenance | None:
-        """The request has been admitted for the first time. Return None if all that it hit was in HBM all along."""
-        self.held_s += self._lookup_token_s * request.tokens
-        if not (load or self.prefetcher or self._losses or self._followed):
-            return None
-        loaded = load.extents if load else ()
-        prefetched = self.prefetcher.extents_of(request) if self.prefetcher else ()
-        lossy_tokens = self._losses.lossy_tokens(request.path, hit, loaded, prefetched) if self._losses else 0
-        if self.prefetcher:
-            self.prefetcher.settle(request, hit)
-        if not prefetched and request not in self._followed:
-            return Provenance(hit, loaded, lossy_tokens)
-        used = _parts_that_hit([*prefetched, *self._followed.pop(request, ())], hit)
-        return Provenance(hit - sum([extent.end - extent.start for extent in used]), [*used, *loaded], lossy_tokens)
+    def _plan_ahead(self, request: KvRequest, hit: int, notice_s: float) -> Sequence[Extent]:
+        offered = self.offers.find(request, hit, self._tiers.sources, can_time_out=False)
+        extents = self.offers.choose(request, hit, offered, notice_s).plan.extents if offered else ()
+        return extents if extents and extents[0].start == hit else ()  # a prefetch has no compute to fill a gap
 
-    def first_token(self, busy_s: float) -> None:
-        """A request has its first token, after queueing and computing here for `busy_s`."""
-        self._prefills.add(self._env.now, busy_s)
+    def pass_through(self, path: NodePath, reservation: Reservation) -> None:
+        """Bring into a reservation how far the tiers would take a request that is over as soon as it arrives."""
+        if extents := self.offers.held(path, reservation.hit, reservation.prompt_tokens, self._tiers.sources):
+            reservation.resumed = extents[-1].end
+        self._find_junction(path, reservation)
 
-    def computed(self, path: NodePath, resumed: int, tokens: int, load: Load | None) -> None:
-        """The first `tokens` of `path` are in HBM, computed from `resumed` on. Tiers may store them."""
-        index = self._index
-        if index.has_snapshots:
-            pieces = self._with_snapshots(path, resumed, tokens)
-        else:
-            pieces = index.pieces(path, resumed, tokens - tokens % self._chunk)
-        for client in self._tiers.clients:
-            if self._keeps_staged or client.below_host or load is None:
-                client.computed(pieces)
-            else:
-                staged = [extent for extent in load.extents if supplier_of(extent).below_host]
-                client.computed([p for p in pieces if not any(e.start <= p[0].start < e.end for e in staged)])
-
-    def _with_snapshots(self, path: NodePath, resumed: int, tokens: int) -> list[Piece]:
-        pieces = self._index.pieces(path, resumed, tokens - tokens % self._block)
-        if self._spec.state == "step_ends" and self._context.layout.state_bytes:
-            budget, last = self._context.serving.step_tokens, self._prefixes.limit(tokens)
-            passed = {
-                s for s in self._index.snapshots(path, resumed, tokens) if s.end < last and (s.end - resumed) % budget
-            }
-            return [piece for piece in pieces if piece[0] not in passed]
-        return pieces
-
-    def prefilled(self, path: NodePath, resumed: int, tokens: int, load: Load | None, *, new_use: bool) -> None:
-        """A prompt is in HBM. It is no `new_use` where a request computes it again after a preemption."""
-        clients = self._tiers.clients
-        if not clients:
-            return
-        if new_use and path:
-            used = (*path, *self._index.snapshots(path, resumed, path[-1].end)) if self._index.has_snapshots else path
-            for client in clients:
-                client.cache.count_use(used)
-        self.computed(path, resumed, tokens, load)
-
-    def evicted(self, pieces: list[Piece]) -> None:
-        """HBM wants the room of these pieces. It gets it once they have been copied wherever they are going."""
-        for client in self._tiers.clients:
-            if client.copying:
-                self.leaving += client.evicted(pieces)
-        if self._tiers.takes_evictions:
-            self.leaving += self._tiers.takes_evictions.store(pieces)
-
-    def room(self) -> simpy.Event | None:
-        """Return the event that the next step must wait for, if it needs blocks that are still being copied out."""
-        pending, self.leaving = [store.released(self._env) for store in self.leaving if not store.is_released], []
-        return self._env.all_of(pending) if pending else None
-
-    def _hold_step(self, seconds: float) -> None:
-        self.held_s += seconds
-        self._host.wake(None)
-
-    def take_held_s(self) -> float:
-        """Return the time that copies have taken from the accelerators since the last call."""
-        held_s, self.held_s = self.held_s, 0.0
-        return held_s
+    # Routers ask these.
 
     def capacity_tokens(self) -> tuple[float, float]:
         """Return the room in HBM, and that in the largest tier which is this replica's own."""
         specs, layout = self._context.cache.tiers, self._context.layout
         own = [client.cache.capacity_bytes for client in self._tiers.clients if specs[client.name].scope == "replica"]
         token_bytes = layout.growth_bytes or layout.token_bytes
-        return self._prefixes.hbm.capacity_bytes / token_bytes, max(own, default=0) / token_bytes
+        return self._host.prefixes.hbm.capacity_bytes / token_bytes, max(own, default=0) / token_bytes
 
-    def offloaded_tokens(self, path: NodePath, hit: int, tokens: int) -> tuple[int, int]:
-        """Return how many of a prompt's tokens after `hit` are in host memory, and how many below it."""
-        found, limit = [0, 0], self._prefixes.limit(tokens)
-        if self._tiers.sources and hit < limit:
-            for extent in self._index.extents(self._prefixes.hbm, path, hit, limit, self._tiers.sources):
-                found[supplier_of(extent).below_host] += extent.end - extent.start
-        return found[0], found[1]
-
-    def prefill_tokens(self, path: NodePath, hit: int, tokens: int) -> float:
-        """Return the prefill that a prompt would cost after `hit`, with loads counted at what they save."""
-        work, limit = float(tokens - hit), self._prefixes.limit(tokens)
-        if self._tiers.sources and hit < limit:
-            for extent in self._index.extents(self._prefixes.hbm, path, hit, limit, self._tiers.sources):
-                work -= (extent.end - extent.start) * supplier_of(extent).saving
-        return work
-
-
-def _parts_that_hit(extents: list[Extent], hit: int) -> list[Extent]:
-    """KV that a request waited for, or that was fetched for it, counts for its source and not as a hit in HBM."""
-    parts, position = [], 0
-    for extent in sorted(extents, key=lambda extent: extent.start):
-        start, end = max(extent.start, position), min(extent.end, hit)
-        if start < end:
-            parts.append(extent.within(start, end))
-            position = end
-    return parts
+    def offloaded(self, path: NodePath, hit: int, tokens: int) -> list[Extent]:
+        """Return what the tiers hold of a prompt, after `hit`."""
+        return self.offers.held(path, hit, tokens, self._tiers.sources) if self._tiers.sources else []

@@ -16,6 +16,7 @@ from sim.spec.serving import Serving
 from sim.spec.tier import Cache
 from sim.transfer.clock import Clock
 from sim.transfer.links import Fabric
+from sim.transfer.load import Action, KvRequest
 
 
 @dataclass(slots=True)
@@ -63,12 +64,11 @@ class Context:
     fabric: Fabric
     topology: Topology
     layout: KvLayout
+    block_tokens: int
+    chunk_tokens: int  # the connector's unit, in whole blocks
     step: StepModel
     index: BlockIndex
     counters: Counters
-
-
-Action = Callable[[], None]
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,13 @@ class Host:
     """The replica that a connector serves, as far as the connector may know it.
 
     KV memory is out of date while a replica jumps over decode steps. So a connector pins and unpins blocks from
-    outside a step only through `wake`, which runs the action at the next step boundary and then plans again.
+    outside a step only through `wake` or `report`.
     """
 
     number: int
     prefixes: PrefixCache
     waiting: Sized
     running: Sized
-    wake: Callable[[Action | None], None]
+    wake: Callable[[Action | None], None]  # run this at the next step boundary, and plan again
+    report: Callable[[Action], None]  # the same for news from the worker, which an engine may hear a step late
+    retry: Callable[[KvRequest], Action]  # return what puts a request that has to wait back into the queue

@@ -4,8 +4,8 @@ import simpy
 
 from sim.cache.index import Extent
 from sim.cache.tree import Node
-from sim.transfer.context import Action, Context
-from sim.transfer.load import KvRequest
+from sim.transfer.context import Context
+from sim.transfer.load import Action, KvRequest
 from sim.transfer.peers import ReplicaLink
 
 

@@ -96,9 +96,22 @@ class Route:
         self._ended(transfer[2], transfer[2] - round(transfer[0] - self._progress))
         return True
 
+    def cancel_load(self, arrived: simpy.Event) -> int:
+        """Stop the load that ends with `arrived`, and return the bytes that it had yet to move."""
+        transfer = self._transfer_of(arrived)
+        if transfer is None:
+            return 0
+        self._catch_up()
+        unmoved_bytes = round(transfer[0] - self._progress)
+        self.cancel(transfer)
+        return unmoved_bytes
+
+    def _transfer_of(self, arrived: simpy.Event) -> Transfer | None:
+        return next((each for each in self.transfers if each[4] == arrived.trigger), None)
+
     def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
         """Return the event at which the first `kv_bytes` of the load that ends with `arrived` are in."""
-        transfer = next((each for each in self.transfers if each[4] == arrived.trigger), None)
+        transfer = self._transfer_of(arrived)
         if transfer is None or kv_bytes >= transfer[2]:
             return arrived
         self._catch_up()

@@ -4,27 +4,43 @@ import simpy
 
 from sim.cache.tree import Node, Piece
 from sim.transfer.links import Transfer
+from sim.transfer.load import Action
 
 
 class PendingStore:
-    """Its source cannot be reused until it is released, which is when its KV has room of its own in the tier."""
+    """Its source cannot be reused until it is released, which is when its KV is in the tier or has been given up."""
 
-    __slots__ = ("_released", "buffered", "counted", "in_transit", "is_released", "missing", "nodes", "size")
+    __slots__ = ("_waiters", "after", "buffered", "counted", "in_transit", "is_released", "missing", "nodes", "size")
 
-    def __init__(self, missing: list[Piece], size: int, nodes: list[Node], buffered: bool, counted: bool) -> None:
-        self.missing, self.size = missing, size
+    def __init__(self, missing: list[Piece], size: int, nodes: list[Node], counted: bool) -> None:
+        self.missing = missing
+        self.size = size
         self.nodes = nodes  # all that it marks as recently used, including what the tier has already
-        self.buffered, self.counted = buffered, counted
+        self.counted = counted
+        self.buffered = False
+        self.after: list[PendingStore] = []  # it ends only once these have: earlier parts, and what makes room for it
         self.in_transit: Transfer | None = None
         self.is_released = False
-        self._released: simpy.Event | None = None
+        self._waiters: list[Action] = []
+
+    @property
+    def end(self) -> int:
+        """The position after its last token."""
+        return max([node.start + high for node, _, high in self.missing])
+
+    def when_released(self, action: Action) -> None:
+        self._waiters.append(action)
 
     def released(self, env: simpy.Environment) -> simpy.Event:
-        """Return the event of its release. Few stores are ever waited for, so it is made on demand."""
-        self._released = self._released or env.event()
-        return self._released
+        event = env.event()
+
+        def succeed() -> None:
+            event.succeed()
+
+        self.when_released(succeed)
+        return event
 
     def release(self) -> None:
         self.is_released = True
-        if self._released:
-            self._released.succeed()
+        for action in self._waiters:
+            action()

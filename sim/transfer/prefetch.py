@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 
 from sim.cache.hbm import Allocation
 from sim.cache.index import Extent
+from sim.cache.prefix_cache import Reservation
+from sim.cache.tree import node_at
 from sim.transfer.context import Context, Host
 from sim.transfer.in_flight import InFlight
 from sim.transfer.load import KvRequest, Load, LoadMode, bytes_in_place
@@ -36,39 +38,43 @@ class Prefetcher:
     def _start(self, request: KvRequest, enters_s: float) -> bool:
         """Prefetch for one request if there is anything to fetch. Return False if it has to wait for room."""
         context, prefixes = self._context, self._host.prefixes
-        resident, hit, missing = prefixes.look_up(request.path, request.tokens)
-        if missing is None or missing in self._in_flight.claims:
+        found = prefixes.look_up(request.path, request.tokens, request.prompt_tokens)
+        if node_at(request.path, found.hit) in self._in_flight.claims:
             return True
-        extents = self._plan(request, hit, enters_s - context.env.now)
+        extents = self._plan(request, found.hit, enters_s - context.env.now)
         if not extents or bytes_in_place(extents):
             return True
-        size, end, allocation = sum([extent.bytes for extent in extents]), extents[-1].end, Allocation(request.path)
+        size = sum([extent.bytes for extent in extents])
         if self._ahead_bytes and self._ahead_bytes + size > self._budget_bytes:
             return False
-        if not prefixes.hbm.admit(allocation, min(resident, end), context.layout.bytes(end)):
+        end = extents[-1].end
+        allocation = Allocation(request.path)
+        reservation = Reservation(end, request.prompt_tokens, min(found.resident, end), found.hit, end, junction=end)
+        if not prefixes.admit(allocation, reservation):
             return False
         self._ahead_bytes += size
         self._fetched[request] = extents
+        load = Load(context.env, request, extents, LoadMode.ASYNC)
 
         def publish() -> None:
-            prefixes.publish(allocation, end, end, then_release=True)
-            self._in_flight.settle(missing)
+            prefixes.publish(allocation, end)
+            prefixes.release(allocation)
+            self._in_flight.settle(request, load)
 
-        load = Load(context.env, request, extents, LoadMode.ASYNC)
-        load.arrived.callbacks.append(lambda _: self._host.wake(publish))
-        self._in_flight.claim(missing, request, allocation, load)
+        load.when_over(lambda: self._host.wake(publish))
+        load.begin()
+        self._in_flight.claim(request, allocation, load)
         return True
 
-    def extents_of(self, request: KvRequest) -> Sequence[Extent]:
-        return self._fetched.get(request, ())
-
-    def settle(self, request: KvRequest, hit: int) -> None:
-        """A request has been admitted. What was prefetched for it and is not part of its hit was wasted."""
+    def settle(self, request: KvRequest, hit: int) -> Sequence[Extent]:
+        """A request has been admitted. Return what was fetched for it. What is not part of its hit was wasted."""
         self._pending.pop(request, None)
+        fetched = self._fetched.pop(request, ())
         counters = self._context.counters
-        for extent in self._fetched.pop(request, ()):
+        for extent in fetched:
             self._ahead_bytes -= extent.bytes
             wasted = 0 if hit >= extent.end else extent.after(hit).bytes
             if request.measured:
                 counters.prefetched_bytes += extent.bytes
                 counters.wasted_prefetch_bytes += wasted
+        return fetched

@@ -7,7 +7,7 @@ import simpy
 from sim.cache.index import Extent
 from sim.cache.tree import Node, NodePath, Piece
 from sim.transfer.context import Context
-from sim.transfer.load import KvRequest
+from sim.transfer.load import Action, KvRequest
 from sim.transfer.pending_store import PendingStore
 from sim.transfer.tier_client import TierClient
 from sim.transfer.tier_instance import Connection
@@ -33,13 +33,23 @@ class BaseClient(TierClient):
     def delay_s(self, kv_bytes: int) -> float:
         return max(super().delay_s(kv_bytes), self._residuals.delay_s(kv_bytes) if self._wants_exact else 0.0)
 
-    def read(self, extent: Extent, request: KvRequest) -> simpy.Event:
+    def reserve(self, extent: Extent, request: KvRequest) -> Action | None:
+        release = super().reserve(extent, request)
         wanted = [node for node in request.path if node.start < extent.end and node.end > extent.start]
         exact = self._wants_exact and all(self._has_residual(node, extent) for node in wanted)
-        arrivals = [super().read(extent, request)]
-        if exact:
-            arrivals.append(self._residuals.read(extent, request))
+        releases = [release, self._residuals.reserve(extent, request) if exact else None]
         extent.lossy = not exact
+
+        def release_both() -> None:
+            for each in filter(None, releases):
+                each()
+
+        return release_both
+
+    def read(self, extent: Extent, request: KvRequest) -> simpy.Event:
+        arrivals = [super().read(extent, request)]
+        if not extent.lossy:
+            arrivals.append(self._residuals.read(extent, request))
         return self._env.all_of(arrivals)
 
     def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:

@@ -62,7 +62,7 @@ class Storage:
         below = {upper: name for name, upper in above.items() if tiers[name].writes_back}
         residuals = {base: holder for holder, base in bases.items()}
         ends = {
-            name: self._instance(context, name, host.number).connect(context.topology, host.number, above.get(name))
+            name: self._instance(context, name, host.number).connect(context.topology, host, above.get(name))
             for name in tiers
         }
         clients: dict[str, TierClient] = {}

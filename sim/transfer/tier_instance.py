@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass
 
 from sim.cache.tier import TierCache
+from sim.cache.tree import Holder, Node
 from sim.physics.topology import Topology
 from sim.transfer.banks import BankSwitch
-from sim.transfer.context import Context
+from sim.transfer.context import Context, Host
 from sim.transfer.links import Route
+from sim.transfer.pending_store import PendingStore
 from sim.transfer.write_buffer import BufferedWrites
 
 
@@ -19,11 +21,12 @@ class TierInstance:
         self.reads_residual = context.policy.read_residual or name in context.cache.residual_tiers
         self.filled_until_s = -math.inf  # when the stores that filled it before the run would have ended
         self.stored_share, self.room_share = context.topology.stored_share(name), context.topology.room_share(name)
+        self.writers: dict[Node, PendingStore] = {}  # the latest store under way of each node
         self._context = context
 
-    def connect(self, topology: Topology, replica: int, above: str | None) -> "Connection":
+    def connect(self, topology: Topology, host: Host, above: str | None) -> "Connection":
         """Lay a replica's routes. `above` is the tier before this one, or None for HBM."""
-        fabric, name = self._context.fabric, self.name
+        fabric, name, replica = self._context.fabric, self.name, host.number
         upper = above if self.spec.writes_back else None
 
         def write_route(*, buffered: bool) -> Route:
@@ -33,12 +36,14 @@ class TierInstance:
 
         read_path = topology.read(name, replica, with_residual=self.reads_residual)
         reads, writes = fabric.route(f"{name} to replica {replica}", read_path), write_route(buffered=False)
-        return Connection(self, reads, writes, write_route(buffered=True) if self.buffer else writes, upper is None)
+        buffered_writes = write_route(buffered=True) if self.buffer else writes
+        return Connection(self, host.prefixes.hbm, reads, writes, buffered_writes, upper is None)
 
 
 @dataclass(frozen=True)
 class Connection:
     instance: TierInstance
+    hbm: Holder
     reads: Route
     writes: Route
     buffered_writes: Route

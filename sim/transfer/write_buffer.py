@@ -11,9 +11,12 @@ class BufferedWrites:
         self._free_bytes = spec.capacity_bytes / context.topology.stored_share(name)
         self._drain = context.fabric.route(f"{name} buffer to {name}", context.topology.drain(name, replica))
 
+    def has_room(self, kv_bytes: int) -> bool:
+        return kv_bytes <= self._free_bytes
+
     def reserve(self, kv_bytes: int) -> bool:
         """Take room for a store. One that finds none goes straight to the tier, at the tier's rate."""
-        if kv_bytes > self._free_bytes:
+        if not self.has_room(kv_bytes):
             return False
         self._free_bytes -= kv_bytes
         return True

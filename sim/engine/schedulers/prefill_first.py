@@ -3,16 +3,18 @@
 import math
 
 from sim.engine.decode import COUNTED_ANSWER_TOKENS
-from sim.engine.scheduler import Chunk, Scheduler
+from sim.engine.schedulers.base import Chunk, Scheduler
 from sim.engine.sequence import Sequence
 
 # Running requests reserve a share of what they may still write. It falls with each decode step, and starts again when
 # the replica has been idle.
-_FIRST_RATIO, _LEAST_RATIO, _DECAY_STEPS = 0.7, 0.098, 600
+_FIRST_RATIO = 0.7
+_LEAST_RATIO = 0.098
+_DECAY_STEPS = 600
 _RETRACT_STEPS = 20  # after a retraction the share is what the running requests will have written this much later
 
 
-class SglangScheduler(Scheduler):
+class PrefillFirstScheduler(Scheduler):
     """A request's `max_new_tokens` is taken to be the length of its answer."""
 
     mixes = False
@@ -22,15 +24,19 @@ class SglangScheduler(Scheduler):
     def schedule(self, changed: bool) -> list[Chunk]:
         queues = self._queues
         if not queues.running:
-            self._ratio, self._ratio_step = _FIRST_RATIO, self._decoding.step
+            self._restart_ratio(_FIRST_RATIO)
         may_prefill = self._prefilling or (changed and (queues.waiting or queues.loaded))
         chunks = self._chunks(self._budget, may_admit=True) if may_prefill else []
-        if not chunks and self._decoding.size and not self._kv.grow(self._decoding, changed):
+        if not chunks and self._decoding.size and not self._kv.grow(changed):
             self._make_room(changed)
             written = sum([self._decoding.generated(each) + _RETRACT_STEPS for each in queues.running])
             allowed = sum([each.request.output_tokens for each in queues.running])
-            self._ratio, self._ratio_step = min(1.0, written / (allowed or 1)), self._decoding.step
+            self._restart_ratio(min(1.0, written / (allowed or 1)))
         return chunks
+
+    def _restart_ratio(self, ratio: float) -> None:
+        self._ratio = ratio
+        self._ratio_step = self._decoding.step
 
     def _victim(self) -> Sequence:
         """It retracts the shortest answer so far, and of those the longest prompt, to the back of the queue."""

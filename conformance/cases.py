@@ -1,0 +1,103 @@
+"""The workloads and set-ups on which kvworth is compared with the real products."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import sim
+from sim.physics.kv import stored_layout
+from sim.spec.scenario import Scenario
+
+Data = dict[str, Any]
+
+
+def _lognormal(mean: int, most: int) -> Data:
+    return {"dist": "lognormal", "mean": mean, "std": mean * 2 // 3, "max": most}
+
+
+def chats(rate: float, conversations: int = 60) -> Data:
+    lengths = {"system_tokens": 400, "user_tokens": _lognormal(700, 2400), "output_tokens": _lognormal(180, 600)}
+    think_time = {"dist": "exponential", "mean": "10 s"}
+    return {
+        "kind": "chat",
+        "rate": rate,
+        "conversations": conversations,
+        "turns": 5,
+        "think_time": think_time,
+    } | lengths
+
+
+def documents(rate: float, requests: int = 300) -> Data:
+    lengths = {"prefix_tokens": _lognormal(4000, 12_000), "suffix_tokens": _lognormal(200, 600), "output_tokens": 40}
+    return {"kind": "shared_prefix", "rate": rate, "requests": requests, "prefixes": 50, "order": "zipf"} | lengths
+
+
+def agents(rate: float, tasks: int = 25) -> Data:
+    lengths = {"system_tokens": 2000, "tool_tokens": _lognormal(500, 2000), "output_tokens": _lognormal(80, 300)}
+    shape = {"steps": 8, "fan_out": 3, "fan_out_every": 4, "tool_time": {"dist": "exponential", "mean": "5 s"}}
+    return {"kind": "agent", "rate": rate, "tasks": tasks} | lengths | shape
+
+
+def batch(order: str) -> Data:
+    lengths = {"core_tokens": 300, "item_tokens": _lognormal(2500, 6000), "question_tokens": 60, "output_tokens": 30}
+    return {"kind": "batch", "items": 30, "questions": 6, "order": order} | lengths
+
+
+@dataclass(frozen=True)
+class Case:
+    """Sizes are in tokens, each with the KV of all attention layers."""
+
+    model: str
+    workload: Data
+    hbm: int
+    host: int = 0
+    disk: bool = False  # whether there is one below the host tier. It is never full
+    changes: Data = field(default_factory=dict)
+    saturated: bool = False  # whether requests queue for memory, so that the order of admission is a matter of chance
+
+    def scenario(self, changes: Data | None = None) -> Scenario:
+        data = {"model": self.model, "hardware": "h100-sxm", "workload": self.workload, "warmup": 0}
+        data |= {"serving": {"kv_capacity_tokens": self.hbm}, "policies": ["load" if self.host else "hbm"]}
+        whole = sim.load_scenario(data, self.changes | (changes or {}))
+        token_bytes = stored_layout(whole.model, whole.serving).token_bytes
+        tiers = {"cache.tiers.dram.capacity": f"{self.host * token_bytes} B"} if self.host else {}
+        tiers |= {"cache.tiers.nvme.capacity": "1 PB"} if self.disk else {}
+        whole = whole.with_overrides(tiers)
+        return whole.only(whole.policies[0])
+
+
+FULL, SHORT_WINDOW, LONG_WINDOW, RECURRENT = "llama-3.1-8b", "gpt-oss-20b", "gemma-3-27b", "qwen3.5-27b"
+LATENT = {"base": "deepseek-v3", "layers": 8, "experts": {"layers": 5, "count": 32}, "weight_dtype": "bf16"}
+
+VLLM: dict[str, Case] = {
+    "full, chats": Case(FULL, chats(1), 48_000),
+    "full, chats, host": Case(FULL, chats(1), 48_000, 128_000),
+    "full, chats, disk": Case(FULL, chats(1), 48_000, 64_000, disk=True),
+    "full, documents, host": Case(FULL, documents(5), 48_000, 96_000),
+    "full, agents, host": Case(FULL, agents(0.7), 48_000, 96_000),
+    "full, second use": Case(FULL, chats(1), 48_000, 128_000, changes={"cache.tiers.dram.admission": "second_use"}),
+    "full, answers stored": Case(
+        FULL, chats(1), 48_000, 128_000, changes={"cache.connector": {"base": "vllm", "stores_outputs": True}}
+    ),
+    "full, chunks of 256": Case(
+        FULL, chats(1), 48_000, 128_000, changes={"cache.connector": {"base": "vllm", "chunk_tokens": 256}}
+    ),
+    "full, batch by prefix": Case(FULL, batch("prefix"), 48_000),
+    "full, batch at random": Case(FULL, batch("random"), 48_000),
+    "full, overload": Case(FULL, chats(4), 32_000, saturated=True),
+    "full, overload, host": Case(FULL, chats(6), 32_000, 256_000, saturated=True),
+    "short window, chats": Case(SHORT_WINDOW, chats(2), 48_000),
+    "short window, chats, host": Case(SHORT_WINDOW, chats(2), 32_000, 64_000),
+    "short window, documents": Case(SHORT_WINDOW, documents(5), 48_000),
+    "short window, documents, host": Case(SHORT_WINDOW, documents(5), 32_000, 48_000),
+    "short window, chats, disk": Case(SHORT_WINDOW, chats(2), 32_000, 32_000, disk=True),
+    "long window, chats": Case(LONG_WINDOW, chats(0.3, 40), 40_000),
+    "long window, chats, host": Case(LONG_WINDOW, chats(0.3, 40), 32_000, 64_000),
+    "long window, documents, host": Case(LONG_WINDOW, documents(0.7), 32_000, 64_000),
+    "recurrent, chats": Case(RECURRENT, chats(0.4, 40), 96_000),
+    "recurrent, chats, host": Case(RECURRENT, chats(0.4, 40), 80_000, 256_000),
+    "recurrent, documents, host": Case(RECURRENT, documents(1), 80_000, 160_000),
+    "recurrent, chats, disk": Case(RECURRENT, chats(0.4, 40), 80_000, 96_000, disk=True),
+    "latent, chats": Case(LATENT, chats(2), 48_000),
+    "latent, chats, host": Case(LATENT, chats(2), 48_000, 128_000),
+    "latent, documents, disk": Case(LATENT, documents(5), 48_000, 64_000, disk=True),
+}

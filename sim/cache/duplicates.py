@@ -1,0 +1,82 @@
+"""KV memory that keeps a block twice where a request has computed or loaded it again, as vLLM's does."""
+
+import heapq
+from collections.abc import Callable, Sequence
+from itertools import count
+
+from sim.cache.eviction import EvictionPolicy
+from sim.cache.hbm import HbmPool
+from sim.cache.tree import Node, Piece
+
+
+class DuplicatingPool(HbmPool):
+    """The spare copy of a node serves no hit. It takes room until all that was freed before it has been evicted."""
+
+    def __init__(
+        self,
+        capacity_bytes: int,
+        growth_bytes: int,
+        eviction: EvictionPolicy,
+        on_evict: Callable[[list[Piece]], None] | None,
+    ) -> None:
+        super().__init__(capacity_bytes, growth_bytes, eviction, on_evict)
+        self.duplicate_bytes = 0  # part of `cached_bytes`
+        self._clock = count()
+        self._freed_at: dict[Node, int] = {}  # of the nodes that can be evicted
+        self._duplicates: dict[int, tuple[Node, int]] = {}  # with their bytes, by when they were freed
+        self._oldest: list[int] = []  # a heap of those keys, and of some that have gone
+        self._latest: dict[Node, int] = {}  # the key of each node's duplicate, until the node's next hit
+
+    def freed_at(self, node: Node) -> int:
+        """Return the node's place in the order of freeing. One that is in use comes last."""
+        return self._freed_at[node] if node in self._freed_at else next(self._clock)
+
+    def add_duplicate(self, node: Node, size: int, freed_at: int) -> None:
+        self.cached_bytes += size
+        self.duplicate_bytes += size
+        self._place(node, size, freed_at)
+        self._latest[node] = freed_at
+
+    def _place(self, node: Node, size: int, freed_at: int) -> None:
+        if freed_at in self._duplicates:
+            size += self._duplicates[freed_at][1]
+        self._duplicates[freed_at] = (node, size)
+        heapq.heappush(self._oldest, freed_at)
+
+    def _pin(self, node: Node) -> None:
+        freed_at = self._freed_at.pop(node, None)
+        if freed_at is not None and node in self._latest:
+            # A hit takes the older copy, which leaves the newer one as the spare.
+            self._place(node, self._duplicates.pop(self._latest.pop(node))[1], freed_at)
+        super()._pin(node)
+
+    def unpin(self, nodes: Sequence[Node]) -> None:
+        super().unpin(nodes)
+        for node in nodes:
+            if node not in self._pins:
+                self._freed_at[node] = next(self._clock)
+
+    def _evict_next(self, excess_bytes: int) -> Piece | None:
+        while self._oldest and self._oldest[0] not in self._duplicates:
+            heapq.heappop(self._oldest)
+        victim = self._eviction.victim() if self._freed_at else None
+        if victim and not (self._oldest and self._oldest[0] < self._freed_at[victim]):
+            return self._shrink(victim, excess_bytes)
+        self._shrink_duplicate(self._oldest[0], excess_bytes)
+        return None
+
+    def _shrink_duplicate(self, key: int, excess_bytes: int) -> None:
+        node, size = self._duplicates.pop(key)
+        taken = min(size, excess_bytes)
+        self.cached_bytes -= taken
+        self.duplicate_bytes -= taken
+        if taken < size:
+            self._duplicates[key] = (node, size - taken)
+        elif self._latest.get(node) == key:
+            del self._latest[node]
+
+    def _shrink(self, node: Node, excess_bytes: int) -> Piece:
+        piece = super()._shrink(node, excess_bytes)
+        if node not in self.held:
+            del self._freed_at[node]
+        return piece

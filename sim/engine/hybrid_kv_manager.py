@@ -1,0 +1,60 @@
+"""The KV manager of a model with windows or recurrent layers."""
+
+from functools import partial
+from typing import cast
+
+from sim.cache.duplicates import DuplicatingPool
+from sim.cache.hbm import Allocation, HbmPool
+from sim.cache.hybrid_cache import HybridCache
+from sim.cache.prefix_cache import PrefixCache, Reservation
+from sim.cache.snapshots import SnapshotIndex
+from sim.engine.decode import DecodeBatch, HybridDecodeBatch
+from sim.engine.growth import BlockGrowth
+from sim.engine.kv_manager import KvManager
+from sim.engine.sequence import Sequence
+
+
+class HybridKvManager(KvManager):
+    def _make_cache(self, capacity_bytes: int) -> PrefixCache:
+        serving = self._context.serving
+        hbm = self._make_pool(DuplicatingPool if serving.traits.keeps_duplicates else HbmPool, capacity_bytes)
+        self._cache = HybridCache(hbm, cast("SnapshotIndex", self._context.index), serving.step_tokens)
+        return self._cache
+
+    def _make_batch(self) -> DecodeBatch:
+        layout = self._context.layout
+        block = self._context.block_tokens
+        windows = BlockGrowth(block, block * layout.window_token_bytes)
+        states = BlockGrowth(block, layout.state_bytes)
+        self._batch = HybridDecodeBatch(self._blocks, self._context.step.reads, [windows, states])
+        # With a state for each block, that at the end of the last whole one is kept beside the running one.
+        self._kept_states = 1 if layout.state_bytes and self._context.serving.traits.uniform_pages else 0
+        return self._batch
+
+    def computed(self, sequence: Sequence) -> None:
+        super().computed(sequence)
+        self._cache.step_ended()
+
+    def prefilled(self, sequence: Sequence) -> None:
+        super().prefilled(sequence)
+        if self._cache.prefilled(sequence.allocation, sequence.computed):
+            self._queues.report(partial(self._cache.trim, sequence.allocation))
+
+    def start_decoding(self, sequence: Sequence) -> None:
+        allocation = sequence.allocation
+        self._batch.add(sequence)
+        kept_states = self._kept_states if sequence.path else 0
+        self._batch.set_quotas(sequence, [self._cache.window_blocks_to_come(allocation), kept_states])
+        for steps in self._cache.slides(allocation, sequence.computed):
+            self._batch.after(sequence, steps, partial(self._slide, allocation))
+
+    def _slide(self, allocation: Allocation) -> None:
+        self._cache.slide(allocation)
+        self._queues.wake(None)  # a waiting request may fit now
+
+    def _pass_through_hbm(self, allocation: Allocation, reservation: Reservation) -> None:
+        self.connector.pass_through(allocation.path, reservation)
+        self._cache.admit(allocation, reservation)
+        self._cache.publish(allocation, reservation.prompt_tokens)
+        self._cache.step_ended()
+        self._cache.publish_answer(allocation, reservation.tokens)

@@ -1,0 +1,144 @@
+"""Reading KV from a disk or a remote store into the host tier, while its request waits and holds no HBM."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import simpy
+
+from sim.cache.index import Extent
+from sim.cache.tier import size_of
+from sim.cache.tree import Node, Piece
+from sim.spec.tier import Cache, Tier
+from sim.transfer.context import Context
+from sim.transfer.links import Route
+from sim.transfer.load import Action, KvRequest, Load, LoadMode, Supplier, supplier_of
+from sim.transfer.tier_client import TierClient
+
+
+def staging_tier(cache: Cache) -> str | None:
+    """Return the host tier that the connector stages in. Without one, a load crosses both links in one transfer."""
+    connector = cache.connector_in_use
+    if not (connector.staged and connector.keeps_staged) or connector.load == "blocking":
+        return None
+    tiers = list(cache.tiers.values())
+    if len(tiers) < 2 or tiers[0].medium != "dram" or tiers[0].writes_back or tiers[0].admission != "always":
+        return None
+    return next(iter(cache.tiers)) if all(map(_is_plain, tiers)) else None
+
+
+def _is_plain(tier: Tier) -> bool:
+    return not (tier.compression or tier.banks or tier.in_place or tier.write_buffer)
+
+
+class _StagingLink(Supplier):
+    """The route from a lower tier into the host tier."""
+
+    def __init__(self, lower: TierClient, route: Route) -> None:
+        self.name = lower.name
+        self.in_place = False
+        self.saving = lower.saving
+        self._lower = lower
+        self._route = route
+
+    def span(self, node: Node) -> tuple[int, int] | None:
+        return self._lower.span(node)
+
+    def seconds(self, kv_bytes: int) -> float:
+        return self._route.seconds(kv_bytes)
+
+    def delay_s(self, kv_bytes: int) -> float:
+        return self._route.delay_s(kv_bytes)
+
+    def reserve(self, extent: Extent, request: KvRequest) -> Action | None:
+        return self._lower.reserve(extent, request)
+
+    def read(self, extent: Extent, request: KvRequest) -> simpy.Event:
+        self._lower.count_read(extent.bytes, request)
+        return self._route.load(extent.bytes)
+
+    def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
+        return self._route.partway(arrived, kv_bytes)
+
+    def cancel(self, arrived: simpy.Event) -> int:
+        return self._route.cancel_load(arrived)
+
+
+@dataclass(slots=True)
+class _Staged:
+    pinned: list[Node]  # in the host tier, until the request is admitted
+    extents: list[Extent]  # that have come from below
+
+
+class Staging:
+    def __init__(self, context: Context, replica: int, host_tier: TierClient, lower: Sequence[TierClient]) -> None:
+        self._context = context
+        self._host_tier = host_tier
+        self._links: dict[Supplier, _StagingLink] = {}
+        for tier in lower:
+            path = context.topology.demote(tier.name, host_tier.name, replica)
+            self._links[tier] = _StagingLink(tier, context.fabric.route(f"{tier.name} to {host_tier.name}", path))
+        self._staged: dict[KvRequest, _Staged] = {}
+
+    def has_tried(self, request: KvRequest) -> bool:
+        return request in self._staged
+
+    def start(self, request: KvRequest, extents: Sequence[Extent], then: Action) -> bool:
+        """Fetch what the host tier lacks of `extents`, as far as it has room, and call `then`.
+
+        Return False if there is nothing to wait for.
+        """
+        index, cache = self._context.index, self._host_tier.cache
+        pieces = [piece for extent in reversed(extents) for piece in index.pieces(request.path, extent)]
+        nodes = [node for node, _, _ in pieces]
+        staged = self._staged[request] = _Staged(nodes, [])
+        cache.pin(nodes)
+        cache.discard_before_gaps(pieces)
+        store = self._host_tier.open_store(cache.lacking(pieces, self._context.env.now), nodes)
+        if store is None:
+            return False
+        reads = [read for extent in extents if (read := self._read_of(extent, store.missing))]
+        load = Load(self._context.env, request, reads, LoadMode.ASYNC)
+
+        def finish() -> None:
+            staged.extents = [
+                read.within(read.start, min(read.end, load.end)) for read in reads if read.start < load.end
+            ]
+            self._host_tier.close_store(store, self._before(store.missing, load.end))
+            then()
+
+        load.when_over(finish)
+        load.begin()
+        timeout_s = self._context.cache.connector_in_use.timeout_s(load.end - load.start)
+        if math.isfinite(timeout_s):
+            self._context.env.after(timeout_s, lambda _: load.cancel())
+        return True
+
+    def _read_of(self, extent: Extent, missing: list[Piece]) -> Extent | None:
+        """Return the part of an extent that has to come from its tier."""
+        link = self._links.get(supplier_of(extent))
+        pieces = [(node, low, high) for node, low, high in missing if extent.start < node.start + high]
+        pieces = [(node, low, high) for node, low, high in pieces if node.start + low < extent.end]
+        if link is None or not pieces:
+            return None
+        # A recurrent state stands for all the tokens before it.
+        starts = [
+            extent.start if node.is_snapshot and node.tokens == 1 else node.start + low for node, low, _ in pieces
+        ]
+        start = max(extent.start, min(starts))
+        end = min(extent.end, max([node.start + high for node, _, high in pieces]))
+        return Extent(link, start, end, min(size_of(pieces), extent.bytes))
+
+    def _before(self, pieces: list[Piece], position: int) -> list[Piece]:
+        position -= position % self._context.block_tokens
+        return [
+            (node, low, min(high, position - node.start)) for node, low, high in pieces if node.start + low < position
+        ]
+
+    def settle(self, request: KvRequest) -> list[Extent]:
+        """The request has been admitted. Return what was staged for it."""
+        staged = self._staged.pop(request, None)
+        if staged is None:
+            return []
+        self._host_tier.cache.unpin(staged.pinned, self._context.env.now)
+        return staged.extents
