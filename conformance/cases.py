@@ -1,6 +1,7 @@
 """The workloads and set-ups on which kvworth is compared with the real products."""
 
 from dataclasses import dataclass, field
+from random import Random
 from typing import Any
 
 import sim
@@ -46,7 +47,7 @@ def batch(order: str) -> Data:
 class Case:
     """Sizes are in tokens, each with the KV of all attention layers."""
 
-    model: str
+    model: str | Data
     workload: Data
     hbm: int
     host: int = 0
@@ -67,6 +68,15 @@ class Case:
 
 FULL, SHORT_WINDOW, LONG_WINDOW, RECURRENT = "llama-3.1-8b", "gpt-oss-20b", "gemma-3-27b", "qwen3.5-27b"
 LATENT = {"base": "deepseek-v3", "layers": 8, "experts": {"layers": 5, "count": 32}, "weight_dtype": "bf16"}
+# Each kind's model, the conversations a second that keep it busy, and the tokens of HBM that then hold its requests.
+_KINDS: dict[str, tuple[str | Data, float, int]] = {
+    "full": (FULL, 1, 48_000),
+    "short window": (SHORT_WINDOW, 2, 32_000),
+    "long window": (LONG_WINDOW, 0.3, 32_000),
+    "recurrent": (RECURRENT, 0.3, 128_000),
+    "latent": (LATENT, 1.5, 48_000),
+}
+_DEPTHS = ("", ", host", ", disk")
 
 VLLM: dict[str, Case] = {
     "full, chats": Case(FULL, chats(1), 48_000),
@@ -101,3 +111,24 @@ VLLM: dict[str, Case] = {
     "latent, chats, host": Case(LATENT, chats(2), 48_000, 128_000),
     "latent, documents, disk": Case(LATENT, documents(5), 48_000, 64_000, disk=True),
 }
+
+
+def generated(seed: int) -> tuple[str, Case]:
+    """Draw a case and its name. The seeds go through every kind of model with every depth of tiers."""
+    random = Random(seed)
+    kind, (model, pace, room) = list(_KINDS.items())[seed % len(_KINDS)]
+    depth = seed // len(_KINDS) % len(_DEPTHS)
+    rate = pace * random.uniform(0.5, 1.2)
+    traffic = {"chats": chats(rate, 120), "documents": documents(4 * rate, 600), "agents": agents(rate / 2, 50)}
+    name, workload = random.choice(list(traffic.items()))
+    hbm = round(room * random.uniform(1, 2), -3)
+    host = round(hbm * random.uniform(1.2, 3), -3) if depth else 0
+    changes = {
+        "seed": seed,
+        "serving.block_size": random.choice([16, 32, 64, 128]),
+        "serving.max_num_batched_tokens": random.choice([2048, 4096, 8192]),
+        "serving.max_num_seqs": random.choice([32, 1024]),
+    }
+    return f"seed {seed}: {kind}, {name}{_DEPTHS[depth]}", Case(
+        model, workload, int(hbm), int(host), depth == 2, changes
+    )

@@ -12,7 +12,7 @@ def test_no_files_import_each_other_in_a_circle():
     graph = grimp.build_graph("sim", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     order = list(TopologicalSorter(imports).static_order())  # raises CycleError, which names the files
-    assert order.index("sim.engine.scheduler") < order.index("sim.engine.replica")
+    assert order.index("sim.engine.schedulers.base") < order.index("sim.engine.replica")
 
 
 def test_no_package_is_over_a_fifth_of_the_source():

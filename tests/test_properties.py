@@ -230,8 +230,8 @@ def test_tokens_and_bytes_are_conserved_and_nothing_overfills(data):
             read = sum(size for (source, target), size in moved if source == name and target not in below)
             # What is staged too late is cancelled, and is in no timeline.
             assert counters.read_bytes >= read if times_out else counters.read_bytes == read
-        # Requests that wait for one load all count its tokens, and those of a pool of prompts often do.
-        if plain and not context.layout.needs_snapshots and "prompts_per_prefix" not in data["workload"]:
+        # Requests that wait for their parts of one load all count its tokens.
+        if plain and not context.layout.needs_snapshots and scenario.cache.connector.shared_load == "whole":
             assert counters.read_bytes >= rows[f"{name}_tokens"].sum() * context.layout.growth_bytes
 
 
@@ -276,7 +276,7 @@ NO_VIEW = CacheView(0.0, float, Oracle([]))  # LRU looks at none of it
 @settings(max_examples=300)
 @given(PROMPTS, st.integers(9, 40))
 def test_hbm_equals_a_block_lru(prompts, capacity):
-    hbm, hits = HbmPool(4 * capacity, 1, Lru(NO_VIEW), lambda pieces: None), []
+    hbm, hits = HbmPool(4 * capacity, 1, Lru(NO_VIEW)), []
     for path in paths_of(prompts):
         allocation, cached = Allocation(path), hbm.cached_tokens(path)
         assert hbm.admit(allocation, cached, path[-1].end - cached)

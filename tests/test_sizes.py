@@ -218,7 +218,7 @@ def test_breakeven_agrees_with_an_idle_run(model, tokens):
     data = {
         "model": model,
         "hardware": "h200",
-        "serving": {"kv_capacity_tokens": tokens + 1500},
+        "serving": {"kv_capacity_tokens": tokens + 2000},
         "cache": {"tiers": tiers},
         "workload": workload,
         "warmup": 0.5,

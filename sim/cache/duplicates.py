@@ -1,7 +1,7 @@
 """KV memory that keeps a block twice where a request has computed or loaded it again, as vLLM's does."""
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import count
 
 from sim.cache.eviction import EvictionPolicy
@@ -12,14 +12,8 @@ from sim.cache.tree import Node, Piece
 class DuplicatingPool(HbmPool):
     """The spare copy of a node serves no hit. It takes room until all that was freed before it has been evicted."""
 
-    def __init__(
-        self,
-        capacity_bytes: int,
-        growth_bytes: int,
-        eviction: EvictionPolicy,
-        on_evict: Callable[[list[Piece]], None] | None,
-    ) -> None:
-        super().__init__(capacity_bytes, growth_bytes, eviction, on_evict)
+    def __init__(self, capacity_bytes: int, growth_bytes: int, eviction: EvictionPolicy) -> None:
+        super().__init__(capacity_bytes, growth_bytes, eviction)
         self.duplicate_bytes = 0  # part of `cached_bytes`
         self._clock = count()
         self._freed_at: dict[Node, int] = {}  # of the nodes that can be evicted

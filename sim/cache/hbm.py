@@ -21,20 +21,14 @@ class Allocation:
 class HbmPool(Holder):
     """Decoding adds to `private_bytes` without evicting, so `free_bytes` can be negative until `make_free`."""
 
-    def __init__(
-        self,
-        capacity_bytes: int,
-        growth_bytes: int,
-        eviction: EvictionPolicy,
-        on_evict: Callable[[list[Piece]], None] | None,
-    ) -> None:
+    def __init__(self, capacity_bytes: int, growth_bytes: int, eviction: EvictionPolicy) -> None:
         self.capacity_bytes = capacity_bytes
         self.private_bytes = 0
         self.cached_bytes = 0
         self.pinned_bytes = 0  # part of `cached_bytes`
         self.allocations = 0
         self.held: dict[Node, int] = {}  # leading tokens of each node
-        self._on_evict = on_evict
+        self.on_evict: Callable[[list[Piece]], None] | None = None
         self._growth_bytes = growth_bytes
         self._eviction = eviction
         self._pins: dict[Node, int] = {}
@@ -74,14 +68,15 @@ class HbmPool(Holder):
         A request that has the pool to itself always fits, since those that are too long never reach an engine.
         """
         shared = [node for node in allocation.path if node.start < shared_tokens]
+        hits = [*shared, *snapshots] if snapshots else shared
         needed_bytes = private_bytes + spare_bytes
-        for node in (*shared, *snapshots):
+        for node in hits:
             if node not in self._pins:
                 needed_bytes += self.held[node] * node.token_bytes
         if self.allocations and needed_bytes > self.available_bytes:
             return False
         self.allocations += 1
-        for node in (*shared, *snapshots):
+        for node in hits:
             self._pin(node)
         self._eviction.accessed(shared)
         allocation.depth = len(shared)
@@ -101,14 +96,13 @@ class HbmPool(Holder):
         if tokens <= allocation.shared_tokens:
             return
         path = allocation.path
-        for depth in range(max(allocation.depth - 1, 0), len(path)):
-            node = path[depth]
+        for node in path[allocation.depth - 1 :] if allocation.depth else path:
             if node.start >= tokens:
                 break
-            if depth == allocation.depth:
+            if node.start >= allocation.shared_tokens:
                 allocation.depth += 1
                 self._pin(node)
-            self.pinned_bytes += self._hold(node, node.tokens if node.end <= tokens else tokens - node.start)
+            self._hold(node, node.tokens if node.end <= tokens else tokens - node.start)
         shared_bytes = (tokens - allocation.shared_tokens) * self._growth_bytes
         allocation.shared_tokens = tokens
         allocation.private_bytes -= shared_bytes
@@ -127,7 +121,7 @@ class HbmPool(Holder):
     def pin_snapshot(self, snapshot: Node) -> None:
         """Cache a snapshot that a running request still reads. The caller gives up as many private bytes."""
         self._pin(snapshot)
-        self.pinned_bytes += self._hold(snapshot, snapshot.tokens)
+        self._hold(snapshot, snapshot.tokens)
 
     def keep(self, pieces: list[Piece]) -> None:
         """Cache these snapshots without a pin, or mark them as just used, as far as there is room."""
@@ -139,27 +133,27 @@ class HbmPool(Holder):
                 continue
             self._pin(node)
             self.make_free(max(missing_bytes, 0))
-            self.pinned_bytes += self._hold(node, tokens)
+            self._hold(node, tokens)
             self.unpin((node,))
 
     def drop(self, node: Node) -> None:
         """Evict a node out of turn, unless it is in use."""
         if node in self.held and node not in self._pins:
             piece = self._shrink(node, self.held[node] * node.token_bytes)
-            if self._on_evict:
-                self._on_evict([piece])
+            if self.on_evict:
+                self.on_evict([piece])
 
-    def _hold(self, node: Node, tokens: int) -> int:
-        """Hold at least the leading `tokens` of a node, and return the bytes that this adds."""
+    def _hold(self, node: Node, tokens: int) -> None:
+        """Hold at least the leading `tokens` of a pinned node."""
         had = self.held.get(node, 0)
         if tokens <= had:
-            return 0
+            return
         if not had:
             self._eviction.inserted(node)
         self.held[node] = tokens
         added_bytes = (tokens - had) * node.token_bytes
         self.cached_bytes += added_bytes
-        return added_bytes
+        self.pinned_bytes += added_bytes
 
     def _pin(self, node: Node) -> None:
         if node in self._pins:
@@ -185,13 +179,15 @@ class HbmPool(Holder):
 
     def make_free(self, wanted_bytes: int) -> None:
         """Evict until `wanted_bytes` are free, or nothing more can go."""
-        most_cached_bytes = max(self.capacity_bytes - self.private_bytes - wanted_bytes, self.pinned_bytes)
+        most_cached_bytes = self.capacity_bytes - self.private_bytes - wanted_bytes
+        if most_cached_bytes < self.pinned_bytes:
+            most_cached_bytes = self.pinned_bytes
         evicted = []
         while self.cached_bytes > most_cached_bytes:
             if piece := self._evict_next(self.cached_bytes - most_cached_bytes):
                 evicted.append(piece)
-        if evicted and self._on_evict:
-            self._on_evict(evicted)
+        if evicted and self.on_evict:
+            self.on_evict(evicted)
 
     def _evict_next(self, excess_bytes: int) -> Piece | None:
         return self._shrink(self._eviction.victim(), excess_bytes)

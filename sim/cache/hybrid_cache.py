@@ -57,7 +57,7 @@ class HybridCache(PrefixCache):
         window_bytes = self._prefill_window_bytes(reservation) - self._bytes_of(pinned)
         loaded_state_bytes = self._layout.state_bytes if self._splits_chunks and resumed > hit else 0
         state_bytes = self._layout.state_bytes + loaded_state_bytes
-        private_bytes = self._new_block_bytes(reservation) + window_bytes + state_bytes
+        private_bytes = max(self._new_block_bytes(reservation), 0) + window_bytes + state_bytes
         holding = _Holding(reservation, self._points(reservation), window_bytes, pinned, self._nodes(state))
         holding.surplus_bytes = loaded_state_bytes
         duplicates = self._duplicates(path, reservation)
@@ -119,7 +119,7 @@ class HybridCache(PrefixCache):
 
     def chunk_end(self, allocation: Allocation, start: int, end: int) -> int:
         """A state can be kept only where a chunk ends, or at the last block of the prompt."""
-        if not (self._splits_chunks and allocation.path):
+        if not self._splits_chunks:
             return end
         holding = self._holdings[allocation]
         if start < holding.reservation.junction < end:

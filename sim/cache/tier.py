@@ -122,7 +122,8 @@ class TierCache:
 
     def begin_write(self, pieces: list[Piece], size: int) -> None:
         self.writing_bytes += size
-        self.peak_bytes = max(self.peak_bytes, self.used_bytes + self.writing_bytes)
+        if self.used_bytes + self.writing_bytes > self.peak_bytes:
+            self.peak_bytes = self.used_bytes + self.writing_bytes
         writing = self.writing
         for node, low, high in pieces:
             writing[node] = _joined(low, high, writing[node]) if node in writing else (low, high)
@@ -155,7 +156,7 @@ class TierCache:
         spans = self.spans
         if self._used_at is not None:
             self._expire(now_s)
-        held = [node for node in nodes if node in spans]
+        held = list(filter(spans.__contains__, nodes))
         self._eviction.unpinned(held)
         if self._spared:
             self._spared.difference_update(held)
@@ -197,8 +198,9 @@ class TierCache:
 
     def _shrink(self, node: Node, low: int, high: int) -> None:
         old = self.spans[node]
-        self.used_bytes -= (old[1] - old[0] - max(high - low, 0)) * node.token_bytes
+        self.used_bytes -= (old[1] - old[0]) * node.token_bytes
         if low < high:
+            self.used_bytes += (high - low) * node.token_bytes
             self.spans[node] = (low, high)
             return
         del self.spans[node]
@@ -216,7 +218,10 @@ class TierCache:
 
 
 def size_of(pieces: list[Piece]) -> int:
-    return sum([(high - low) * node.token_bytes for node, low, high in pieces])
+    size = 0
+    for node, low, high in pieces:
+        size += (high - low) * node.token_bytes
+    return size
 
 
 def _outside(low: int, high: int, span: tuple[int, int]) -> tuple[int, int]:

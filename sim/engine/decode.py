@@ -4,7 +4,7 @@ import heapq
 from functools import partial
 from itertools import count
 
-from sim.engine.growth import BlockGrowth
+from sim.engine.growth import BlockGrowth, HybridGrowth
 from sim.engine.sequence import Sequence
 from sim.physics.kv import KvLayout
 from sim.transfer.load import Action
@@ -19,7 +19,7 @@ class DecodeBatch:
         self.read_bytes = 0  # by the last step
         self.read_growth_bytes = 0
         self.step_cost_s = 0.0  # of the KV that is read in place
-        self._blocks = blocks
+        self.blocks = blocks
         self._reads = reads
         self._joined: dict[Sequence, int] = {}  # the step at which each began to decode
         self._finishes: list[tuple[int, int, Sequence]] = []  # a heap, by step
@@ -62,7 +62,7 @@ class DecodeBatch:
             self._far_sum += finish
         if sequence.load:
             self.step_cost_s += sequence.load.step_cost_s
-        self._blocks.add(self.step, sequence.computed)
+        self.blocks.add(self.step, sequence.computed)
         self.read_bytes += reads.bytes(sequence.computed)
         self.read_growth_bytes += reads.growth_bytes
         if sequence.computed < reads.window_tokens:
@@ -99,7 +99,7 @@ class DecodeBatch:
 
     def _settle(self, sequence: Sequence) -> None:
         """Take a request out of the sums, and bring its own counters up to date."""
-        blocks = self._blocks
+        blocks = self.blocks
         steps = self.step - self._joined.pop(sequence)
         sequence.allocation.private_bytes += blocks.blocks_taken(sequence.computed, steps) * blocks.block_bytes
         sequence.computed += steps
@@ -114,22 +114,14 @@ class DecodeBatch:
         self.read_growth_bytes -= self._reads.growth_bytes
         if sequence.computed < self._reads.window_tokens:
             self._window_filled()
-        self._left(sequence, steps)
-
-    def _left(self, sequence: Sequence, steps: int) -> None:
-        pass
-
-    def growth_bytes(self, steps: int) -> int:
-        """Return the KV memory that the next `steps` take."""
-        return self._blocks.bytes(self.step, steps)
 
 
 class HybridDecodeBatch(DecodeBatch):
     """Windows and states take blocks too, but each sequence only a few: then it reuses those that it has left."""
 
-    def __init__(self, blocks: BlockGrowth, reads: KvLayout, capped: list[BlockGrowth]) -> None:
+    def __init__(self, blocks: HybridGrowth, reads: KvLayout) -> None:
         super().__init__(blocks, reads)
-        self._capped = capped
+        self._capped = blocks.capped
         self._quotas: dict[Sequence, list[int]] = {}
 
     def set_quotas(self, sequence: Sequence, quotas: list[int]) -> None:
@@ -141,12 +133,11 @@ class HybridDecodeBatch(DecodeBatch):
                 stop = partial(growth.remove, self.step, sequence.computed)
                 self.after(sequence, growth.steps_to_block(sequence.computed, blocks), stop)
 
-    def _left(self, sequence: Sequence, steps: int) -> None:
+    def _settle(self, sequence: Sequence) -> None:
+        steps = self.step - self._joined[sequence]
+        super()._settle(sequence)
         for growth, quota in zip(self._capped, self._quotas.pop(sequence), strict=True):
             taken = growth.blocks_taken(sequence.computed - steps, steps)
             if taken < quota:
                 growth.remove(self.step, sequence.computed)
             sequence.allocation.private_bytes += min(taken, max(quota, 0)) * growth.block_bytes
-
-    def growth_bytes(self, steps: int) -> int:
-        return sum([growth.bytes(self.step, steps) for growth in (self._blocks, *self._capped)])

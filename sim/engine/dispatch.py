@@ -50,7 +50,7 @@ class _LiveView(ReplicaView):
 
     @property
     def queued(self) -> int:
-        return len(self._queues.waiting)
+        return self._queues.queued
 
     @property
     def running(self) -> int:

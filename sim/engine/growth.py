@@ -2,6 +2,8 @@
 
 from bisect import bisect_right, insort
 
+from sim.physics.kv import KvLayout
+
 
 class BlockGrowth:
     """Every member takes a block of `block_bytes` once in `block_tokens` steps, each at a step of its own."""
@@ -27,10 +29,23 @@ class BlockGrowth:
     def remove(self, step: int, computed: int) -> None:
         self._phases.remove((step + 1 - computed) % self._block_tokens)
 
-    def bytes(self, step: int, steps: int) -> int:
-        """Return what the members take in the `steps` that follow `step`."""
-        block, phases = self._block_tokens, self._phases
-        first = step % block
-        last = first + steps
-        blocks = last // block * len(phases) + bisect_right(phases, last % block) - bisect_right(phases, first)
+    def total(self, step: int) -> int:
+        """Return the bytes that the present members would have taken by the end of `step`. Only differences count."""
+        phases = self._phases
+        blocks = step // self._block_tokens * len(phases) + bisect_right(phases, step % self._block_tokens)
         return blocks * self.block_bytes
+
+
+class HybridGrowth(BlockGrowth):
+    """The blocks of full attention, and with them in its totals those of windows and of states."""
+
+    __slots__ = ("capped",)
+
+    def __init__(self, block_tokens: int, layout: KvLayout) -> None:
+        super().__init__(block_tokens, block_tokens * layout.growth_bytes)
+        windows = BlockGrowth(block_tokens, block_tokens * layout.window_token_bytes)
+        self.capped = (windows, BlockGrowth(block_tokens, layout.state_bytes))
+
+    def total(self, step: int) -> int:
+        windows, states = self.capped
+        return super().total(step) + windows.total(step) + states.total(step)

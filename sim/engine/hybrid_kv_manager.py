@@ -9,7 +9,7 @@ from sim.cache.hybrid_cache import HybridCache
 from sim.cache.prefix_cache import PrefixCache, Reservation
 from sim.cache.snapshots import SnapshotIndex
 from sim.engine.decode import DecodeBatch, HybridDecodeBatch
-from sim.engine.growth import BlockGrowth
+from sim.engine.growth import HybridGrowth
 from sim.engine.kv_manager import KvManager
 from sim.engine.sequence import Sequence
 
@@ -23,10 +23,7 @@ class HybridKvManager(KvManager):
 
     def _make_batch(self) -> DecodeBatch:
         layout = self._context.layout
-        block = self._context.block_tokens
-        windows = BlockGrowth(block, block * layout.window_token_bytes)
-        states = BlockGrowth(block, layout.state_bytes)
-        self._batch = HybridDecodeBatch(self._blocks, self._context.step.reads, [windows, states])
+        self._batch = HybridDecodeBatch(HybridGrowth(self._context.block_tokens, layout), self._context.step.reads)
         # With a state for each block, that at the end of the last whole one is kept beside the running one.
         self._kept_states = 1 if layout.state_bytes and self._context.serving.traits.uniform_pages else 0
         return self._batch

@@ -9,7 +9,7 @@ from typing import cast
 from sim.cache.hbm import Allocation, HbmPool
 from sim.cache.oracle import Oracle
 from sim.cache.prefix_cache import PrefixCache, Reservation
-from sim.cache.tree import NodePath, Piece
+from sim.cache.tree import NodePath
 from sim.engine.decode import DecodeBatch
 from sim.engine.growth import BlockGrowth
 from sim.engine.sequence import Queues, Sequence
@@ -51,13 +51,16 @@ class KvManager:
         self._commons = commons
         self._publishes_early = context.serving.traits.publishes == "scheduled"
         self._overdue_bytes = int(capacity_bytes * _OVERDUE_SHARE)
-        self._blocks = BlockGrowth(context.block_tokens, context.block_tokens * context.layout.growth_bytes)
         self.prefixes = self._make_cache(capacity_bytes)
         self.hbm = self.prefixes.hbm
         self.decoding = self._make_batch()
+        self._blocks = self.decoding.blocks
+        self._reserved_total = 0  # that of `_blocks` at the last step that has its room
         host = Host(number, self.prefixes, queues.waiting, queues.running, queues.wake, queues.report, self._retry)
         self.connector = Connector(context, host, commons.storage)
         self._stores = self.connector.stores
+        if self._stores:
+            self.hbm.on_evict = self._stores.evicted
 
     def _make_cache(self, capacity_bytes: int) -> PrefixCache:
         hbm = self._make_pool(HbmPool, capacity_bytes)
@@ -65,15 +68,11 @@ class KvManager:
 
     def _make_pool(self, kind: type[HbmPool], capacity_bytes: int) -> HbmPool:
         eviction = self._commons.storage.eviction(None, capacity_bytes)
-        on_evict = self._evicted if self._context.cache.tiers else None
-        return kind(capacity_bytes, self._context.layout.growth_bytes, eviction, on_evict)
+        return kind(capacity_bytes, self._context.layout.growth_bytes, eviction)
 
     def _make_batch(self) -> DecodeBatch:
-        return DecodeBatch(self._blocks, self._context.step.reads)
-
-    def _evicted(self, pieces: list[Piece]) -> None:
-        if self._stores:
-            self._stores.evicted(pieces)
+        block = self._context.block_tokens
+        return DecodeBatch(BlockGrowth(block, block * self._context.layout.growth_bytes), self._context.step.reads)
 
     # Admission
 
@@ -149,9 +148,13 @@ class KvManager:
     def schedule_chunk(self, sequence: Sequence, budget: int) -> int:
         """Return how many of the sequence's tokens the step that is being planned computes."""
         start = sequence.computed
-        end = self.prefixes.chunk_end(sequence.allocation, start, min(sequence.stop, start + budget))
-        if self._publishes_early and sequence.path:
-            self._publish(sequence, end)
+        end = sequence.stop
+        if end - start > budget:
+            end = start + budget
+        if sequence.path:
+            end = self.prefixes.chunk_end(sequence.allocation, start, end)
+            if self._publishes_early:
+                self._publish(sequence, end)
         return end - start
 
     def computed(self, sequence: Sequence) -> None:
@@ -186,26 +189,36 @@ class KvManager:
     def grow(self, changed: bool) -> bool:
         """Reserve what the batch's next step adds, and return whether there was room for it."""
         hbm = self.hbm
-        step_bytes = self.decoding.growth_bytes(1)
-        if step_bytes and step_bytes > hbm.available_bytes and hbm.allocations > 1:
-            return False
-        hbm.private_bytes += step_bytes
+        step = self.decoding.step
+        self._reserved_total = self._blocks.total(step + 1)
+        if step_bytes := self._reserved_total - self._blocks.total(step):
+            if step_bytes > hbm.available_bytes and hbm.allocations > 1:
+                return False
+            hbm.private_bytes += step_bytes
         if hbm.free_bytes < (0 if changed else -self._overdue_bytes):
             hbm.make_free(0)
         return True
 
     def steps_that_fit(self, steps: int) -> int:
         """Return how many of these decode steps need no eviction and no preemption. The first has its room."""
-        decoding = self.decoding
-        room_bytes = min(self.hbm.available_bytes, self.hbm.free_bytes + self._overdue_bytes)
-        most_bytes = max(room_bytes, 0) + decoding.growth_bytes(1)
-        if decoding.growth_bytes(steps) <= most_bytes:
+        hbm = self.hbm
+        jumped_bytes = self.jumped_bytes(steps)
+        if jumped_bytes <= hbm.free_bytes + self._overdue_bytes and jumped_bytes <= hbm.available_bytes:
             return steps
-        return bisect_right(range(1, steps), most_bytes, key=decoding.growth_bytes)
+        room_bytes = max(min(hbm.available_bytes, hbm.free_bytes + self._overdue_bytes), 0)
+        return bisect_right(range(1, steps), room_bytes, key=self.jumped_bytes)
 
     def jumped_bytes(self, steps: int) -> int:
         """Return what the first `steps` of a jump take beyond that which `grow` has reserved."""
-        return self.decoding.growth_bytes(steps) - self.decoding.growth_bytes(1)
+        return self._blocks.total(self.decoding.step + steps) - self._reserved_total
+
+    def usage(self, jumped_steps: int) -> float:
+        """Return the share of KV memory that requests hold, once that many steps of a jump have their room."""
+        hbm = self.hbm
+        held_bytes = hbm.private_bytes + hbm.pinned_bytes
+        if jumped_steps:
+            held_bytes += self._blocks.total(self.decoding.step + jumped_steps) - self._reserved_total
+        return held_bytes / hbm.capacity_bytes
 
     # Leaving
 

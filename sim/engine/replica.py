@@ -69,7 +69,6 @@ class Replica:
         self._is_ahead = False  # whether the engine has made its next plan already
         self._after_jump: list[Action] = []
         self._after_plan: list[Action] = []
-        self._arrived: list[Sequence] = []  # too late for the next plan
         self._chunks: list[Chunk] = []
         self._accepted = 0.0  # drafts that steps with prefill have accepted, and the batch has yet to move on by
         self._unscheduled = 0  # left in the queue by the last plan
@@ -93,11 +92,12 @@ class Replica:
             self._prefetcher.expect(sequence, enters_s)
 
     def enter(self, sequence: Sequence) -> None:
-        if self._is_ahead:
-            self._arrived.append(sequence)
-            self.wake(None)
-        else:
+        if not self._is_ahead:
             self.queues.add(sequence)
+            return
+        step = self._jump.steps_ended(self._env.now) + 1 if self._jump.steps else 1
+        self.queues.arrived.append((step, sequence))
+        self._cut_jump(step + 1)
 
     def report(self, action: Action) -> None:
         """Run `action` when the scheduler hears what has happened on the worker."""
@@ -117,7 +117,12 @@ class Replica:
         self._changed = True
         if self._timer is None:
             self._timer = self._env.after(0, self._plan)
-        elif self._jump.steps > 1 and (left_s := self._jump.cut(self._env.now)) is not None:
+        elif self._jump.steps > 1:
+            self._cut_jump(self._jump.steps_ended(self._env.now) + 1)
+
+    def _cut_jump(self, steps: int) -> None:
+        left_s = self._jump.cut(self._env.now, steps)
+        if left_s is not None:
             self._timer = self._env.after(left_s, self._end_jump)
 
     # The loop
@@ -125,10 +130,10 @@ class Replica:
     def _plan(self, _: simpy.Event | None = None) -> None:
         changed = self._changed
         self._changed = self._is_ahead = False
-        self._reported = (self._unscheduled, self._usage(0))
+        self._reported = (self._unscheduled, self.kv.usage(0))
         self._chunks = self._scheduler.schedule(changed)
         self._unscheduled = len(self.queues.waiting)
-        if self._arrived or self._after_plan or self.queues.finished:
+        if self.queues.arrived or self._after_plan or self.queues.finished:
             self._catch_up()
         if changed and self._prefetcher:
             self._prefetcher.pump()  # the memory that is left may take prefetches
@@ -150,11 +155,11 @@ class Replica:
                 self._changed = True
         while self._after_plan:
             self.wake(self._after_plan.pop(0))
-        while self._arrived:
-            queues.add(self._arrived.pop())
+        while queues.arrived:
+            queues.add(queues.arrived.popleft()[1])
 
     def _start(self, _: simpy.Event | None = None) -> None:
-        if self._chunks or self._worker.needs_step():
+        if self._chunks or self._worker.needs_step(self._decoding.size > 0):
             self._start_step()
         elif self._decoding.size:
             self._start_jump()
@@ -162,6 +167,7 @@ class Replica:
             self._plan()
         else:
             self._timer = None
+            self._reported = (self._unscheduled, self.kv.usage(0))
 
     def _start_step(self) -> None:
         decoding = self._decoding if self._step_decodes() else None
@@ -229,9 +235,10 @@ class Replica:
 
     def _start_jump(self) -> None:
         steps = 1
-        if not (self._changed or self._shared.stepwise):
+        if not (self._changed or self.queues.arrived or self._shared.stepwise):
             steps = self.kv.steps_that_fit(self._decoding.steps_to_change())
-        self._timer = self._env.after(self._jump.begin(self._env.now, steps), self._end_jump)
+        seconds = self._jump.begin(self._env.now, steps, self._worker.take_held_s())
+        self._timer = self._env.after(seconds, self._end_jump)
 
     def _end_jump(self, timer: simpy.Event) -> None:
         if timer is not self._timer:  # the jump was cut short
@@ -245,6 +252,9 @@ class Replica:
         self._decode(steps)
         while self._after_jump:
             self._after_jump.pop(0)()
+        arrived = self.queues.arrived
+        while arrived and arrived[0][0] < steps:  # these came before the jump's last step
+            self.queues.add(arrived.popleft()[1])
         self._plan()
 
     def _decode(self, steps: int) -> None:
@@ -279,21 +289,12 @@ class Replica:
 
     # What a router sees
 
-    def _usage(self, jumped_bytes: int) -> float:
-        hbm = self.kv.hbm
-        return (hbm.private_bytes + hbm.pinned_bytes + jumped_bytes) / hbm.capacity_bytes
-
     def kv_usage(self) -> float:
         """Return the share of KV memory that requests hold, with what a jump has added so far."""
-        if not self._jump.steps:
-            return self._usage(0)
-        return self._usage(self.kv.jumped_bytes(self._jump.steps_ended(self._env.now) + 1))
+        return self.kv.usage(self._jump.steps_ended(self._env.now) + 1 if self._jump.steps else 0)
 
     def reported(self) -> tuple[int, float]:
         """Return the queue and the KV usage in the engine's metrics, which change only when a step ends."""
-        if self._timer is None:
-            return self._unscheduled, self._usage(0)
-        ended = self._jump.steps_ended(self._env.now) if self._jump.steps > 1 else 0
-        if not ended:
-            return self._reported
-        return self._unscheduled, self._usage(self.kv.jumped_bytes(ended))
+        if self._jump.steps > 1 and (ended := self._jump.steps_ended(self._env.now)):
+            return self._unscheduled, self.kv.usage(ended)
+        return self._reported

@@ -47,7 +47,7 @@ class Sampler:
             {
                 "time_s": now,
                 "measured": context.counters.measuring,
-                "queued_requests": sum(len(replica.queues.waiting) for replica in cluster.replicas),
+                "queued_requests": sum(replica.queues.queued for replica in cluster.replicas),
                 "cached_bytes": in_hbm + cluster.storage.used_bytes(),
                 "link_busy": min(1.0, max(shares, default=0.0)),  # a transfer counts when it ends
             }

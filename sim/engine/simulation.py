@@ -96,7 +96,7 @@ class Simulation:
 
     def run(self) -> RunLog:
         context = self.context
-        context.env.run()
+        context.env.run_to_end()
         unfinished = [each for each in self._sequences if each.generated < each.request.output_tokens]
         # A time limit leaves some unsent.
         if stuck := [each.index for each in unfinished if not math.isnan(each.record.arrival_s)]:

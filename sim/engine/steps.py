@@ -52,34 +52,37 @@ class DecodeJump:
         self._cost = cost
         self._decoding = decoding
         self._started_s = 0.0
+        self._held_s = 0.0
         self._first_s = 0.0
         self._slope_s = 0.0  # how much longer each step is than the last
 
-    def begin(self, now_s: float, steps: int) -> float:
-        """Return how long the steps take."""
+    def begin(self, now_s: float, steps: int, held_s: float) -> float:
+        """Return how long the steps take, with the time that the connector takes from the first."""
         decoding = self._decoding
         kv_bytes = decoding.read_bytes + decoding.read_growth_bytes
         self.steps = steps
         self._started_s = now_s
+        self._held_s = held_s
         self._first_s = decoding.step_cost_s + self._cost.decode_s(decoding.size, kv_bytes)
         self._slope_s = self._cost.decode_slope_s(decoding.size, decoding.read_growth_bytes)
         return self._seconds()
 
     def _seconds(self) -> float:
-        return self.steps * (self._first_s + self._slope_s * (self.steps - 1) / 2)
+        return self._held_s + self.steps * (self._first_s + self._slope_s * (self.steps - 1) / 2)
 
     def steps_ended(self, now_s: float) -> int:
         """Return how many steps lie behind. The last one counts only once the jump has been ended."""
-        elapsed_s = now_s - self._started_s
+        elapsed_s = now_s - self._started_s - self._held_s
+        if elapsed_s <= 0:
+            return 0
         linear_s = self._first_s - self._slope_s / 2
         # The root of the quadratic in `_seconds`, in the form that holds for a slope of zero too.
         ended = int(2 * elapsed_s / (linear_s + math.sqrt(linear_s * linear_s + 2 * self._slope_s * elapsed_s)))
         return ended if ended < self.steps else self.steps - 1
 
-    def cut(self, now_s: float) -> float | None:
-        """End the jump with the step that is running now. Return the time to its new end, or None if unchanged."""
-        steps = self.steps_ended(now_s) + 1
-        if steps == self.steps:
+    def cut(self, now_s: float, steps: int) -> float | None:
+        """End the jump after `steps` in all. Return the time to its new end, or None if it ends by then anyway."""
+        if steps >= self.steps:
             return None
         self.steps = steps
         return max(self._seconds() - (now_s - self._started_s), 0.0)

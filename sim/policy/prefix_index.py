@@ -17,12 +17,15 @@ class SentPrompts:
         self._held: OrderedDict[Node, int] = OrderedDict()
 
     def matched(self, request: RequestView) -> int:
+        held = self._held
         matched = 0
         for node in request.path:
-            matched += (tokens := self._held.get(node, 0))
-            if tokens < node.tokens:
+            if node not in held:
                 break
-        return min(matched, request.prompt_tokens)
+            matched += held[node]
+            if matched < node.end:
+                break
+        return matched if matched < request.prompt_tokens else request.prompt_tokens
 
     def add(self, request: RequestView) -> None:
         held = self._held
@@ -48,11 +51,12 @@ class PrefixIndex:
 
     def __init__(self, options: Indexed) -> None:
         self._options = options
+        self._is_precise = options.index == "precise"
         self._sent: list[list[SentPrompts]] = []
 
     def shares(self, request: RequestView, fleet: FleetView) -> list[float]:
         """Return the share of the prompt that each replica is believed to have."""
-        if self._options.index == "precise":
+        if self._is_precise:
             held = [r.cached_tokens(request) + _HOST_WEIGHT * sum(r.offloaded_tokens(request)) for r in fleet.replicas]
             return [tokens / request.prompt_tokens for tokens in held]
         if not self._sent:
@@ -60,10 +64,16 @@ class PrefixIndex:
             sizes = [[stated] if stated else list(filter(None, replica.capacity_tokens)) for replica in fleet.replicas]
             self._sent = [[SentPrompts(size) for size in each] for each in sizes]
         seen = self._seen(request)
-        return [sum([sent.matched(seen) for sent in each]) / len(each) / seen.prompt_tokens for each in self._sent]
+        shares = []
+        for indexes in self._sent:
+            matched = 0
+            for index in indexes:
+                matched += index.matched(seen)
+            shares.append(matched / len(indexes) / seen.prompt_tokens)
+        return shares
 
     def in_any_hbm(self, request: RequestView, fleet: FleetView) -> bool:
-        if self._options.index == "precise":
+        if self._is_precise:
             return any(replica.cached_tokens(request) for replica in fleet.replicas)
         return any(each[0].matched(request) for each in self._sent)
 

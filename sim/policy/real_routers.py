@@ -17,9 +17,9 @@ _SGLANG_TREE_TOKENS = 2**24  # its tree keeps 2^26 characters
 
 def _least(costs: Sequence[float], fleet: FleetView, among: Sequence[int] | None = None) -> int:
     """Return the replica of least cost. Ties fall at random."""
-    among = range(len(costs)) if among is None else among
-    least = min([costs[replica] for replica in among])
-    tied = [replica for replica in among if costs[replica] <= least + 1e-12]
+    least = min(costs) if among is None else min([costs[replica] for replica in among])
+    tied_up_to = least + 1e-12
+    tied = [replica for replica in among or range(len(costs)) if costs[replica] <= tied_up_to]
     return tied[0] if len(tied) == 1 else tied[int(fleet.random.integers(len(tied)))]
 
 
@@ -32,19 +32,22 @@ class LlmD(Router):
         self._by_last_miss: list[int] = []  # the replica that has gone longest without a complete miss is first
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
-        weights, shares = self._weights, self._index.shares(request, fleet)
-        queues, usages = zip(*[replica.reported for replica in fleet.replicas], strict=True)
-        longest, spread = max(queues), max(queues) - min(queues) or 1
-        scores = [
-            weights.prefix * share + weights.queue * (longest - queued) / spread + weights.kv * (1 - usage)
-            for share, queued, usage in zip(shares, queues, usages, strict=True)
+        weights = self._weights
+        prefix_weight, queue_weight, kv_weight = weights.prefix, weights.queue, weights.kv
+        shares = self._index.shares(request, fleet)
+        reports = [replica.reported for replica in fleet.replicas]
+        longest = max(reports)[0]
+        spread = longest - min(reports)[0] or 1
+        costs = [
+            -(prefix_weight * share + queue_weight * (longest - queued) / spread + kv_weight * (1 - usage))
+            for share, (queued, usage) in zip(shares, reports, strict=True)
         ]
         misses = weights.no_hit and not self._index.in_any_hbm(request, fleet)
         if misses:
-            self._by_last_miss = self._by_last_miss or list(range(len(scores)))
+            self._by_last_miss = self._by_last_miss or list(range(len(costs)))
             for rank, replica in enumerate(self._by_last_miss):
-                scores[replica] += weights.no_hit * (1 - rank / (len(scores) - 1))
-        chosen = _least([-score for score in scores], fleet)
+                costs[replica] -= weights.no_hit * (1 - rank / (len(costs) - 1))
+        chosen = _least(costs, fleet)
         if misses:
             self._by_last_miss.remove(chosen)
             self._by_last_miss.append(chosen)

@@ -1,7 +1,7 @@
 """SimPy's environment, with short cuts for what a run does most."""
 
 from collections.abc import Callable
-from heapq import heappush
+from heapq import heappop, heappush
 
 import simpy
 from simpy.events import NORMAL
@@ -32,6 +32,18 @@ class Clock(simpy.Environment):
         alarm: _Alarm = _Alarm()
         alarm.callbacks = [then]
         heappush(self._queue, (time_s if time_s > self.now else self.now, NORMAL, next(self._eid), alarm))
+
+    def run_to_end(self) -> None:
+        """Do what `run()` does. Nothing in a simulation stops it early or recovers from an error."""
+        queue = self._queue
+        while queue:
+            self.now, _, _, event = heappop(queue)
+            callbacks = event.callbacks
+            event.callbacks = None  # type: ignore[assignment]
+            for callback in callbacks:
+                callback(event)
+            if not event._ok:
+                raise event._value
 
     def end_with(self, delay_s: float, then: Callback, alarm: simpy.Event) -> None:
         """Do what `after` does, as the last act of `alarm`. If nothing else is due first, that needs no event."""

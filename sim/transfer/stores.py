@@ -1,6 +1,6 @@
 """What a replica offers its tiers as its requests go along, and what it marks there as used."""
 
-from sim.cache.tree import Piece, pieces_of
+from sim.cache.tree import Node, Piece, pieces_of
 from sim.transfer.context import Context, Host
 from sim.transfer.load import KvRequest, Load, supplier_of
 from sim.transfer.storage import ReplicaTiers
@@ -30,20 +30,23 @@ class Stores:
         end = tokens - tokens % self._grain
         pieces = self._pieces(request, 0, end)
         if end > request.offered:
-            self._count_use(request, pieces, end)
+            if self._counts_uses or not request.offered:
+                self._count_use(request, pieces, end)
+            request.offered = end
         for client in self._tiers.clients:
             client.computed(self._offer(client, request, pieces, end) if request.load else pieces)
 
     def _pieces(self, request: KvRequest, start: int, end: int) -> list[Piece]:
         blocks = pieces_of(request.path, start, end)
-        if not self._is_hybrid:
-            return blocks
+        return self._snapshots(request, start, end) + blocks if self._is_hybrid else blocks
+
+    def _snapshots(self, request: KvRequest, start: int, end: int) -> list[Piece]:
         snapshots = []
         for node, low, high in self._prefixes.snapshots(request.allocation):
             high = min(high, end - node.start)
             if low < high and node.start + high > start and not self._is_lost_in_step(request, node.end, node.tokens):
                 snapshots.append((node, low, high))
-        return snapshots + blocks
+        return snapshots
 
     def _is_lost_in_step(self, request: KvRequest, position: int, snapshot_tokens: int) -> bool:
         """Return whether this is a recurrent state inside a step, to a connector that sees only the ends of steps."""
@@ -65,7 +68,6 @@ class Stores:
                 client.cache.accessed(nodes)
         for client in self._counts_uses:
             client.cache.count_use(self._pieces(request, max(request.offered, self._first(client, request.load)), end))
-        request.offered = end
 
     def _first(self, client: TierClient, load: Load | None) -> int:
         """Return the first token that a request offers to a tier."""
@@ -87,11 +89,18 @@ class Stores:
         if self._stores_outputs and tokens > request.prompt_tokens:
             self.computed(request, tokens)
         for client in self._refreshed:
-            first = self._first(client, request.load)
-            pieces = self._pieces(request, first, request.offered)
-            if first and request.load:
-                pieces += self._context.index.pieces(request.path, request.load.extents[0])
-            client.cache.touch([node for node, _, _ in pieces], self._context.env.now)
+            client.cache.touch(self._own_part(client, request), self._context.env.now)
+
+    def _own_part(self, client: TierClient, request: KvRequest) -> list[Node]:
+        """Return the nodes that a request has offered to a tier or loaded from it, tail first."""
+        load = request.load
+        if load is None and not self._is_hybrid:
+            return [node for node in reversed(request.path) if node.start < request.offered]
+        first = self._first(client, load)
+        pieces = self._pieces(request, first, request.offered)
+        if load and first:
+            pieces += self._context.index.pieces(request.path, load.extents[0])
+        return [node for node, _, _ in pieces]
 
     def evicted(self, pieces: list[Piece]) -> None:
         """HBM wants the room of these pieces. It gets it once they have been copied wherever they are going."""

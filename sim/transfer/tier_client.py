@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import simpy
 
@@ -104,7 +105,8 @@ class TierClient(Supplier):
         """Start writing what the tier lacks of `pieces`, unless it is too far behind."""
         nodes = [node for node, _, _ in pieces]
         missing = self.cache.lacking(pieces, self._env.now)
-        if missing and self._drops(size_of(missing)):
+        may_be_behind = self.cache.writing_bytes or self._writes_back or self._context.counters.filling
+        if missing and may_be_behind and self._drops(missing):
             missing = []
         store = self.open_store(missing, nodes)
         if store is None:
@@ -118,16 +120,15 @@ class TierClient(Supplier):
         if not self._writes_back:
             for node, _, _ in store.missing:
                 self._copying[node] = store
-        store.in_transit = self._route_of(store).send(store.size, lambda _: self._written(store))
+        store.in_transit = self._route_of(store).send(store.size, partial(self._written, store))
         return [store]
 
-    def _drops(self, size: int) -> bool:
+    def _drops(self, missing: list[Piece]) -> bool:
         """Return whether a store is dropped because the writes before it are too far behind."""
         if self._context.counters.filling:
             return self._connection.instance.filled_until_s - self._env.now > self._spec.backlog_s
+        size = size_of(missing)
         if self._buffer and self._buffer.has_room(size):
-            return False
-        if not (self._writes_back or self.cache.writing_bytes):
             return False
         # The source of a write-back is wanted at once, so there the store's own time counts as well.
         is_behind = self._is_behind(size if self._writes_back else 0)
@@ -148,7 +149,7 @@ class TierClient(Supplier):
             cache.touch(nodes, self._env.now)
             return None
         store = PendingStore(missing, size, nodes, self._context.counters.measuring)
-        store.after += demotions
+        store.after = demotions
         cache.begin_write(missing, size)
         for node, _, _ in missing:
             if node in self._writers:
@@ -181,12 +182,12 @@ class TierClient(Supplier):
     def _route_of(self, store: PendingStore) -> Route:
         return self._connection.buffered_writes if store.buffered else self._connection.writes
 
-    def _written(self, store: PendingStore) -> None:
+    def _written(self, store: PendingStore, _: simpy.Event | None = None) -> None:
         store.in_transit = None
         while store.after:
             earlier = store.after.pop()
             if not earlier.is_released:
-                earlier.when_released(lambda: self._written(store))
+                earlier.when_released(partial(self._written, store))
                 return
         if self._buffer and store.buffered:
             self._buffer.drain(store.size)

@@ -52,9 +52,9 @@ class Worker:
         self._leaving = []
         return self._env.all_of(pending) if pending else None
 
-    def needs_step(self) -> bool:
-        """Return whether it has work for the next step, even if the scheduler has none."""
-        return bool(self._held_s or self._after_step)
+    def needs_step(self, is_decoding: bool) -> bool:
+        """Return whether it needs a step of its own: to start loads, or to hold up a replica that has no work."""
+        return bool(self._after_step) or (self._held_s > 0 and not is_decoding)
 
     def take_held_s(self) -> float:
         """Return the time that it has taken from the accelerators since the last call."""
