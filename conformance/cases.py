@@ -15,7 +15,7 @@ def _lognormal(mean: int, most: int) -> Data:
     return {"dist": "lognormal", "mean": mean, "std": mean * 2 // 3, "max": most}
 
 
-def chats(rate: float, conversations: int = 60) -> Data:
+def chats(rate: float, conversations: int = 120) -> Data:
     lengths = {"system_tokens": 400, "user_tokens": _lognormal(700, 2400), "output_tokens": _lognormal(180, 600)}
     think_time = {"dist": "exponential", "mean": "10 s"}
     return {
@@ -27,14 +27,14 @@ def chats(rate: float, conversations: int = 60) -> Data:
     } | lengths
 
 
-def documents(rate: float, requests: int = 300) -> Data:
+def documents(rate: float, requests: int = 600) -> Data:
     lengths = {"prefix_tokens": _lognormal(4000, 12_000), "suffix_tokens": _lognormal(200, 600), "output_tokens": 40}
     return {"kind": "shared_prefix", "rate": rate, "requests": requests, "prefixes": 50, "order": "zipf"} | lengths
 
 
-def agents(rate: float, tasks: int = 25) -> Data:
+def agents(rate: float, tasks: int = 50) -> Data:
     lengths = {"system_tokens": 2000, "tool_tokens": _lognormal(500, 2000), "output_tokens": _lognormal(80, 300)}
-    shape = {"steps": 8, "fan_out": 3, "fan_out_every": 4, "tool_time": {"dist": "exponential", "mean": "5 s"}}
+    shape = {"steps": 8, "fan_out": 3, "fan_out_every": 4, "tool_time": {"dist": "exponential", "mean": "20 s"}}
     return {"kind": "agent", "rate": rate, "tasks": tasks} | lengths | shape
 
 
@@ -100,13 +100,15 @@ VLLM: dict[str, Case] = {
     "short window, documents": Case(SHORT_WINDOW, documents(5), 48_000),
     "short window, documents, host": Case(SHORT_WINDOW, documents(5), 32_000, 48_000),
     "short window, chats, disk": Case(SHORT_WINDOW, chats(2), 32_000, 32_000, disk=True),
-    "long window, chats": Case(LONG_WINDOW, chats(0.3, 40), 40_000),
-    "long window, chats, host": Case(LONG_WINDOW, chats(0.3, 40), 32_000, 64_000),
+    "short window, overload": Case(SHORT_WINDOW, chats(6), 24_000, saturated=True),
+    "long window, chats": Case(LONG_WINDOW, chats(0.3), 40_000),
+    "long window, chats, host": Case(LONG_WINDOW, chats(0.3), 32_000, 64_000),
     "long window, documents, host": Case(LONG_WINDOW, documents(0.7), 32_000, 64_000),
-    "recurrent, chats": Case(RECURRENT, chats(0.4, 40), 96_000),
-    "recurrent, chats, host": Case(RECURRENT, chats(0.4, 40), 80_000, 256_000),
+    "recurrent, chats": Case(RECURRENT, chats(0.3), 160_000),
+    "recurrent, chats, host": Case(RECURRENT, chats(0.3), 128_000, 256_000),
     "recurrent, documents, host": Case(RECURRENT, documents(1), 80_000, 160_000),
-    "recurrent, chats, disk": Case(RECURRENT, chats(0.4, 40), 80_000, 96_000, disk=True),
+    "recurrent, chats, disk": Case(RECURRENT, chats(0.3), 128_000, 160_000, disk=True),
+    "recurrent, overload, host": Case(RECURRENT, chats(0.6), 80_000, 512_000, saturated=True),
     "latent, chats": Case(LATENT, chats(2), 48_000),
     "latent, chats, host": Case(LATENT, chats(2), 48_000, 128_000),
     "latent, documents, disk": Case(LATENT, documents(5), 48_000, 64_000, disk=True),
@@ -119,10 +121,10 @@ def generated(seed: int) -> tuple[str, Case]:
     kind, (model, pace, room) = list(_KINDS.items())[seed % len(_KINDS)]
     depth = seed // len(_KINDS) % len(_DEPTHS)
     rate = pace * random.uniform(0.5, 1.2)
-    traffic = {"chats": chats(rate, 120), "documents": documents(4 * rate, 600), "agents": agents(rate / 2, 50)}
+    traffic = {"chats": chats(rate), "documents": documents(4 * rate), "agents": agents(rate / 2)}
     name, workload = random.choice(list(traffic.items()))
     hbm = round(room * random.uniform(1, 2), -3)
-    host = round(hbm * random.uniform(1.2, 3), -3) if depth else 0
+    host = round(hbm * random.uniform(1.2, 3 if depth == 1 else 1.6), -3) if depth else 0
     changes = {
         "seed": seed,
         "serving.block_size": random.choice([16, 32, 64, 128]),

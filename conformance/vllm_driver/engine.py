@@ -85,14 +85,16 @@ def scheduler_of(config: Any, model: Model) -> Any:
     kv_config.hash_block_size = hashed
     alignment = kv_cache_utils.resolve_cache_hit_alignment_tokens(kv_config, config, block, hashed)
     kv_config.cache_hit_alignment_tokens = alignment
-    return config.scheduler_config.get_scheduler_cls()(
-        vllm_config=config,
-        kv_cache_config=kv_config,
-        structured_output_manager=StructuredOutputManager(config),
-        block_size=block,
-        hash_block_size=hashed,
-        collect_stats=True,
-    )
+    with patch("vllm.v1.kv_offload.tiering.spec.SharedOffloadRegion") as host_memory:  # it would hold no KV
+        host_memory().create_kv_memoryview().strides = (kv_config.max_stage_bytes_per_block,)
+        return config.scheduler_config.get_scheduler_cls()(
+            vllm_config=config,
+            kv_cache_config=kv_config,
+            structured_output_manager=StructuredOutputManager(config),
+            block_size=block,
+            hash_block_size=hashed,
+            collect_stats=True,
+        )
 
 
 def _attention_spec(config: Any, model: Model) -> Any:
@@ -125,7 +127,11 @@ def _align_blocks_with_state(config: Any, model: Model) -> None:
         customize_spec = staticmethod(lambda _: replace(_attention_spec(config, model), block_size=1))
         get_supported_kernel_block_sizes = staticmethod(lambda: [16])
 
-    with patch.object(type(registry.ModelRegistry), "resolve_model_cls", return_value=(Recurrent, "")):
+    alignment = "vllm.model_executor.layers.mamba.abstract.get_mamba_prefill_checkpoint_alignment"
+    with (
+        patch.object(type(registry.ModelRegistry), "resolve_model_cls", return_value=(Recurrent, "")),
+        patch(alignment, return_value=_STATE_ALIGNMENT),
+    ):
         _Accelerator._align_hybrid_block_size(config, Backend)
 
 

@@ -22,10 +22,11 @@ class DuplicatingPool(HbmPool):
         self._latest: dict[Node, int] = {}  # the key of each node's duplicate, until the node's next hit
 
     def freed_at(self, node: Node) -> int:
-        """Return the node's place in the order of freeing. One that is in use comes last."""
+        """Return a cached node's place in the order of freeing. One that is in use comes last."""
         return self._freed_at[node] if node in self._freed_at else next(self._clock)
 
     def add_duplicate(self, node: Node, size: int, freed_at: int) -> None:
+        """A request has made `size` bytes of a node again. The copy that was `freed_at` is the spare one for now."""
         self.cached_bytes += size
         self.duplicate_bytes += size
         self._place(node, size, freed_at)
@@ -39,9 +40,10 @@ class DuplicatingPool(HbmPool):
 
     def _pin(self, node: Node) -> None:
         freed_at = self._freed_at.pop(node, None)
-        if freed_at is not None and node in self._latest:
+        if node in self._latest:
             # A hit takes the older copy, which leaves the newer one as the spare.
-            self._place(node, self._duplicates.pop(self._latest.pop(node))[1], freed_at)
+            _, size = self._duplicates.pop(self._latest.pop(node))
+            self._place(node, size, next(self._clock) if freed_at is None else freed_at)
         super()._pin(node)
 
     def unpin(self, nodes: Sequence[Node]) -> None:

@@ -1,13 +1,18 @@
-"""The prefix cache of a model with windows or recurrent layers, after vLLM's hybrid KV cache manager."""
+"""The prefix cache of a model with windows or recurrent layers, after vLLM's hybrid KV cache manager.
+
+A prefill holds the windowed KV of whole chunks, many times its window, and that evicts cache. So here a request takes
+its room chunk by chunk.
+"""
 
 from dataclasses import dataclass, field
 
 from sim.cache.duplicates import DuplicatingPool
 from sim.cache.hbm import Allocation, HbmPool
 from sim.cache.prefix_cache import PrefixCache, Reservation
+from sim.cache.retention import Retention
 from sim.cache.snapshots import SnapshotIndex
 from sim.cache.state_history import StateHistory
-from sim.cache.tree import Node, NodePath, Piece, pieces_of
+from sim.cache.tree import Node, NodePath, Piece, nodes_of, pieces_of
 
 _CHUNKS_IN_FLIGHT = 2  # a chunk's windowed KV is freed only once the next chunk has been planned
 
@@ -17,25 +22,30 @@ class _Holding:
     """What one request holds beside its blocks."""
 
     reservation: Reservation
-    points: list[int]  # at which it leaves a snapshot, the last first
-    window_bytes: int  # of its private bytes
-    window: list[Node]  # the cached blocks of windows that it pins
+    window: list[Node]  # the cached blocks of windows that it pins, the last first
     hit_state: list[Node]  # the state that it resumes from, which it pins while it prefills
-    published: list[Piece] = field(default_factory=list)
+    last_chunk_start: int
+    promised_bytes: int = 0  # that its prefill has yet to take
     surplus_bytes: int = 0  # of its private bytes: what only its prefill needed
+    published: list[Piece] = field(default_factory=list)
+    originals: dict[Node, int] = field(default_factory=dict)  # the cached nodes that it makes again, and their ages
+    duplicated: int = 0  # how far it has come with those
 
 
 class HybridCache(PrefixCache):
-    def __init__(self, hbm: HbmPool, index: SnapshotIndex, step_tokens: int) -> None:
-        super().__init__(hbm, index.retention.block_tokens, index.layout.growth_bytes)
+    def __init__(self, hbm: HbmPool, index: SnapshotIndex, retention: Retention, step_tokens: int) -> None:
+        super().__init__(hbm, index.block_tokens, index.layout.growth_bytes)
         self._index = index
+        self._retention = retention
         self._layout = index.layout
-        self._engine = index.retention.engine
         self._step_tokens = step_tokens
+        self._window_block_bytes = index.block_tokens * index.layout.window_token_bytes
+        # Whether a state is one more block of the request, so that it takes a new one for each chunk.
+        self.pages_states = bool(index.layout.state_bytes) and index.engine.uniform_pages
         self._holdings: dict[Allocation, _Holding] = {}
         self._history = StateHistory()
-        self._unwritten: set[Node] = set()  # states that the step being planned will write
-        self._splits_chunks = bool(self._layout.state_bytes) and self._engine.uniform_pages
+        self._unwritten: list[Node] = []  # states that the present step writes
+        self._duplicating = hbm if isinstance(hbm, DuplicatingPool) else None
 
     def look_up(self, path: NodePath, tokens: int, prompt_tokens: int) -> Reservation:
         reservation = super().look_up(path, tokens, prompt_tokens)
@@ -47,169 +57,163 @@ class HybridCache(PrefixCache):
     def hit(self, path: NodePath, tokens: int) -> int:
         return self._index.resumable(self.hbm, path, super().hit(path, tokens))
 
+    # Prefill
+
     def admit(self, allocation: Allocation, reservation: Reservation, spare_bytes: int = 0) -> bool:
-        path, hit, resumed = allocation.path, reservation.hit, reservation.resumed
-        state = self._index.state(path, hit) if resumed == hit else []
-        if state and state[0][0] in self._unwritten:
+        """Take room up to where the request resumes, if there is room for the rest as well."""
+        path, hit, resumed, tokens = allocation.path, reservation.hit, reservation.resumed, reservation.tokens
+        state = nodes_of(self._index.state(path, hit)) if resumed == hit else []
+        if state and state[0] in self._unwritten:
             return False
         window = self._index.window(path, max(0, resumed - self._index.reach_tokens), hit)
-        pinned = [node for node, _, _ in window] if self._index.sparse_windows else []
-        window_bytes = self._prefill_window_bytes(reservation) - self._bytes_of(pinned)
-        loaded_state_bytes = self._layout.state_bytes if self._splits_chunks and resumed > hit else 0
-        state_bytes = self._layout.state_bytes + loaded_state_bytes
-        private_bytes = max(self._new_block_bytes(reservation), 0) + window_bytes + state_bytes
-        holding = _Holding(reservation, self._points(reservation), window_bytes, pinned, self._nodes(state))
-        holding.surplus_bytes = loaded_state_bytes
-        duplicates = self._duplicates(path, reservation)
-        spare_bytes += sum([size for _, size, _ in duplicates])
-        if path and self._splits_chunks and self.limit(reservation.prompt_tokens) > resumed:
-            spare_bytes += self._layout.state_bytes  # for the state at the prompt's last block
-        if not self.hbm.admit(allocation, reservation.resident, private_bytes, spare_bytes, pinned + holding.hit_state):
+        holding = _Holding(reservation, nodes_of(window) if self._index.sparse_windows else [], state, resumed)
+        private_bytes = self._private_bytes(holding, reservation.resident, resumed, resumed)
+        peak_start = max(resumed, tokens - _CHUNKS_IN_FLIGHT * self._step_tokens)
+        holding.promised_bytes = self._private_bytes(holding, reservation.resident, peak_start, tokens) - private_bytes
+        if path and self.pages_states:
+            holding.promised_bytes += self._copied_state_bytes(holding, resumed) + self._checkpoint_bytes(holding)
+        spare_bytes += holding.promised_bytes
+        if resumed > hit:  # a request that is loading cannot be preempted, so it must leave the others their room
+            spare_bytes += sum([each.promised_bytes for each in self._holdings.values()])
+        if self._duplicating and self._growth_bytes:
+            for node, low, high in pieces_of(path, hit, reservation.resident):
+                holding.originals[node] = self._duplicating.freed_at(node)
+                spare_bytes += (high - low) * node.token_bytes
+        if not self.hbm.admit(allocation, reservation.resident, private_bytes, spare_bytes, holding.window + state):
             return False
-        self._add_duplicates(duplicates)
         self._holdings[allocation] = holding
         return True
 
-    def _nodes(self, pieces: list[Piece]) -> list[Node]:
-        return [node for node, _, _ in pieces]
-
-    def _bytes_of(self, window: list[Node]) -> int:
-        return len(window) * self._block * self._layout.window_token_bytes
+    def _private_bytes(self, holding: _Holding, shared_tokens: int, start: int, end: int) -> int:
+        """Return what a request needs of its own to compute from `start` to `end`."""
+        whole_blocks = end + -end % self._block
+        block_bytes = (whole_blocks - shared_tokens) * self._growth_bytes - holding.reservation.in_place_bytes
+        # Where every window is cached, that of a chunk is counted as cache and not here.
+        first = self._window_start(start if self._index.sparse_windows else end)
+        window_bytes = ((whole_blocks - first) // self._block - len(holding.window)) * self._window_block_bytes
+        return max(block_bytes, 0) + max(window_bytes, 0) + self._layout.state_bytes
 
     def _window_start(self, computed: int) -> int:
         """Return the first token of the first block that the window of the next token reaches into."""
         return max(0, computed - self._layout.window_tokens + 1) // self._block * self._block
 
-    def _window_bytes(self, computed: int, tokens: int) -> int:
-        """Return the windowed KV that it takes to compute from `computed` to `tokens`."""
-        whole_blocks = tokens + -tokens % self._block
-        return (whole_blocks - self._window_start(computed)) * self._layout.window_token_bytes
+    def _copied_state_bytes(self, holding: _Holding, start: int) -> int:
+        """A chunk starts from a copy of the state before it. That is private unless it was a hit."""
+        return self._layout.state_bytes if start > holding.reservation.hit else 0
 
-    def _prefill_window_bytes(self, reservation: Reservation) -> int:
-        """Where every window is cached, that of a chunk is counted as cache and not here."""
-        tokens = reservation.tokens
-        if not self._index.sparse_windows:
-            return self._window_bytes(tokens, tokens)
-        return self._window_bytes(max(reservation.resumed, tokens - _CHUNKS_IN_FLIGHT * self._step_tokens), tokens)
+    def _checkpoint_bytes(self, holding: _Holding) -> int:
+        reservation = holding.reservation
+        return self._layout.state_bytes if self.limit(reservation.prompt_tokens) > reservation.resumed else 0
 
-    def _duplicates(self, path: NodePath, reservation: Reservation) -> list[tuple[Node, int, int]]:
-        """Return the nodes that HBM has and the request cannot use, with their bytes and when they were freed."""
-        if not isinstance(self.hbm, DuplicatingPool) or not self._growth_bytes:
-            return []
-        pieces = pieces_of(path, reservation.hit, reservation.resident)
-        return [(node, (high - low) * node.token_bytes, self.hbm.freed_at(node)) for node, low, high in pieces]
-
-    def _add_duplicates(self, duplicates: list[tuple[Node, int, int]]) -> None:
-        if isinstance(self.hbm, DuplicatingPool):
-            for node, size, freed_at in duplicates:
-                self.hbm.add_duplicate(node, size, freed_at)
-            self.hbm.make_free(0)
-
-    def _points(self, reservation: Reservation) -> list[int]:
-        """A junction shows that prompts part there, so the next one that does can resume."""
-        prompt_tokens = reservation.prompt_tokens
-        junction = reservation.junction
-        points = {junction, self.limit(prompt_tokens)}
-        if (grain := self._index.retention.trace_block_tokens) > self._block:
-            # In truth the next turn has this whole prompt. The trace shows only that it has the whole hashes.
-            points = {junction, self.limit(prompt_tokens - prompt_tokens % grain + 1)}
-        elif prompt_tokens % self._block == 0 and not self._layout.state_bytes:
-            points.add(prompt_tokens)
-        return sorted(points - {0}, reverse=True)
-
-    def chunk_end(self, allocation: Allocation, start: int, end: int) -> int:
-        """A state can be kept only where a chunk ends, or at the last block of the prompt."""
-        if not self._splits_chunks:
-            return end
+    def take_chunk(self, allocation: Allocation, start: int, end: int, *, may_wait: bool) -> int:
+        """Take room for a chunk that ends by `end`, and return its end. That is `start` if it has to wait."""
         holding = self._holdings[allocation]
-        if start < holding.reservation.junction < end:
-            return holding.reservation.junction
-        if end < holding.reservation.tokens and self._block <= self._step_tokens:
+        pages_states = self.pages_states and bool(allocation.path)
+        if pages_states:
+            end = self._state_stop(holding.reservation, start, end)
+        self._leave_window(holding, holding.last_chunk_start)
+        private_bytes = self._private_bytes(holding, allocation.shared_tokens, holding.last_chunk_start, end)
+        if pages_states:
+            private_bytes += self._copied_state_bytes(holding, start)
+            if end == holding.reservation.junction:  # the running state itself is kept
+                private_bytes -= self._layout.state_bytes
+        more_bytes = private_bytes - allocation.private_bytes
+        if end == start or (may_wait and more_bytes > self.hbm.available_bytes):
+            return start
+        self.hbm.resize(allocation, more_bytes)
+        holding.last_chunk_start = start
+        holding.promised_bytes = max(holding.promised_bytes - more_bytes, 0) if end < holding.reservation.tokens else 0
+        return end
+
+    def _state_stop(self, reservation: Reservation, start: int, end: int) -> int:
+        """A state can be kept only where a chunk ends with a block, or at the last block of the prompt."""
+        if start < reservation.junction < end:
+            return reservation.junction
+        if end < reservation.tokens and self._block <= self._step_tokens:
             return max(start, end - end % self._block)
         return end
 
+    def _leave_window(self, holding: _Holding, computed: int) -> None:
+        start = self._window_start(computed)
+        if holding.window and holding.window[-1].end <= start:
+            self.hbm.unpin([node for node in holding.window if node.end <= start])
+            holding.window = [node for node in holding.window if node.end > start]
+
     def publish(self, allocation: Allocation, tokens: int) -> None:
-        super().publish(allocation, tokens)
+        self._publish(allocation, tokens - tokens % self._block, is_answer=False)
+
+    def _publish(self, allocation: Allocation, end: int, *, is_answer: bool) -> None:
+        self.hbm.publish(allocation, end)
         holding = self._holdings[allocation]
-        end = tokens - tokens % self._block
-        new = set(self._nodes(holding.published))
-        windows = self._windows_left(allocation.path, holding, end)
-        states = self._states_left(allocation.path, holding, end)
+        self._duplicate_blocks(allocation.path, holding, end)
+        windows, states = self._retention.left(allocation.path, holding.reservation, end, is_answer=is_answer)
+        old = {*nodes_of(holding.published), *holding.window}
         holding.published = states + windows
         if self._index.sparse_windows:
-            self._pin_windows(allocation, holding, [node for node, _, _ in windows if node not in new])
+            self._pin_windows(allocation, holding, [node for node in nodes_of(windows) if node not in old])
         else:
             self.hbm.keep(windows)
-        states = [piece for piece in states if piece[0] not in new]
-        if self._splits_chunks:
-            self._unwritten.update([node for node, _, _ in states if node.end > holding.reservation.resumed])
-        self.hbm.keep(states)
+        new_states = [piece for piece in states if piece[0] not in old]
+        self.hbm.keep(new_states)
+        if self.pages_states and not is_answer:
+            self._pin_unwritten([node for node in nodes_of(new_states) if node.end > holding.reservation.resumed])
+        self.hbm.make_free(0)
 
-    def _windows_left(self, path: NodePath, holding: _Holding, end: int) -> list[Piece]:
-        reach = self._index.reach_tokens
-        first = max(0, holding.reservation.resumed - reach)
-        first -= first % self._block
-        if not self._index.sparse_windows:
-            return self._index.window(path, first, end)
-        windows = []
-        for point in holding.points:
-            end = min(end, point)
-            start = max(first, point - reach)
-            if start < end:
-                windows += self._index.window(path, start, end)
-                end = start
-        return windows
-
-    def _states_left(self, path: NodePath, holding: _Holding, end: int) -> list[Piece]:
-        if not self._layout.state_bytes:
-            return []
-        positions = set(holding.points) if self._engine.state_at_ends else set()
-        resumed = holding.reservation.resumed
-        if every := self._index.retention.checkpoint_tokens:
-            positions.update(range(resumed - resumed % every, end + 1, every))
-        first = max(resumed, holding.reservation.hit + 1)
-        passed = sorted([position for position in positions if first <= position <= end], reverse=True)
-        return [piece for position in passed for piece in self._index.state(path, position)]
+    def _duplicate_blocks(self, path: NodePath, holding: _Holding, end: int) -> None:
+        """The request has made the blocks up to `end` that HBM had already."""
+        reservation = holding.reservation
+        if self._duplicating and holding.originals:
+            start = max(reservation.hit, holding.duplicated)
+            for node, low, high in pieces_of(path, start, min(end, reservation.resident)):
+                self._duplicating.add_duplicate(node, (high - low) * node.token_bytes, holding.originals[node])
+            holding.duplicated = end
 
     def _pin_windows(self, allocation: Allocation, holding: _Holding, blocks: list[Node]) -> None:
-        blocks = [node for node in blocks if node not in holding.window]
         for node in blocks:
+            freed_at = self._duplicating.freed_at(node) if self._duplicating and node in self.hbm.held else None
             self.hbm.pin_snapshot(node)
+            if self._duplicating and freed_at is not None:
+                self._duplicating.add_duplicate(node, self._window_block_bytes, freed_at)
         holding.window = sorted([*holding.window, *blocks], key=lambda node: -node.end)
-        self._resize_window(allocation, holding, max(0, holding.window_bytes - self._bytes_of(blocks)))
+        self.hbm.resize(allocation, -min(len(blocks) * self._window_block_bytes, allocation.private_bytes))
 
-    def _resize_window(self, allocation: Allocation, holding: _Holding, window_bytes: int) -> None:
-        self.hbm.resize(allocation, window_bytes - holding.window_bytes)
-        holding.window_bytes = window_bytes
+    def _pin_unwritten(self, states: list[Node]) -> None:
+        for node in states:
+            if node in self.hbm.held and node not in self._unwritten:
+                self.hbm.pin_snapshot(node)
+                self._unwritten.append(node)
 
     def step_ended(self) -> None:
-        self._unwritten.clear()
+        if self._unwritten:
+            self.hbm.unpin(self._unwritten)
+            self._unwritten = []
 
     def prefilled(self, allocation: Allocation, computed: int) -> bool:
         """Give up what lies before the window. Return whether anything is left for `trim` to free."""
         holding = self._holdings[allocation]
-        start = self._window_start(computed)
-        self.hbm.unpin([node for node in holding.window if node.end <= start])
-        holding.window = [node for node in holding.window if node.end > start]
-        needed_bytes = self._window_bytes(computed, computed) - self._bytes_of(holding.window)
-        if needed_bytes > holding.window_bytes:
-            self._resize_window(allocation, holding, needed_bytes)
-        holding.surplus_bytes += holding.window_bytes - needed_bytes
-        holding.window_bytes = needed_bytes
-        return holding.surplus_bytes > 0 or bool(holding.hit_state)
+        self._leave_window(holding, computed)
+        last_chunk_bytes = self._private_bytes(holding, allocation.shared_tokens, holding.last_chunk_start, computed)
+        if self._index.sparse_windows and last_chunk_bytes < allocation.private_bytes:
+            self.hbm.resize(allocation, last_chunk_bytes - allocation.private_bytes)
+        needed_bytes = self._private_bytes(holding, allocation.shared_tokens, computed, computed)
+        holding.surplus_bytes = allocation.private_bytes - needed_bytes
+        return bool(holding.surplus_bytes or holding.hit_state)
 
     def trim(self, allocation: Allocation) -> None:
         if holding := self._holdings.get(allocation):
             self.hbm.resize(allocation, -holding.surplus_bytes)
-            holding.surplus_bytes = 0
             self.hbm.unpin(holding.hit_state)
+            holding.surplus_bytes = 0
             holding.hit_state = []
 
-    def window_blocks_to_come(self, allocation: Allocation) -> int:
-        """Return how many more blocks a decoding request's window takes, before it reuses those that it has left."""
+    # Decode
+
+    def window_blocks_to_come(self, allocation: Allocation, computed: int) -> int:
+        """Return how many more blocks a request's window takes, before it reuses those that it has left."""
         if not self._index.reach_tokens:
             return 0
-        private_blocks = self._holdings[allocation].window_bytes // (self._block * self._layout.window_token_bytes)
+        held_blocks = (computed + -computed % self._block - self._window_start(computed)) // self._block
+        private_blocks = held_blocks - len(self._holdings[allocation].window)
         return self._index.reach_tokens // self._block + 1 - private_blocks
 
     def slides(self, allocation: Allocation, computed: int) -> list[int]:
@@ -219,30 +223,32 @@ class HybridCache(PrefixCache):
     def slide(self, allocation: Allocation) -> None:
         self.hbm.unpin((self._holdings[allocation].window.pop(),))
 
+    # Leaving
+
     def snapshots(self, allocation: Allocation) -> list[Piece]:
         return self._holdings[allocation].published
 
     def publish_answer(self, allocation: Allocation, tokens: int) -> None:
-        holding = self._holdings[allocation]
+        end = tokens - tokens % self._block
         self.hbm.make_free(0)
-        self.hbm.publish(allocation, tokens - tokens % self._block)
-        holding.surplus_bytes = 0
+        self.hbm.publish(allocation, end)
         self.hbm.resize(allocation, -allocation.private_bytes)  # the last state is kept in the room that it has
-        if self._engine.state_at_ends and not self._index.sparse_windows:
-            holding.points = sorted({*holding.points, tokens - tokens % self._block}, reverse=True)
-        self.publish(allocation, tokens)
-        self._unwritten.difference_update(self._nodes(holding.published))
-        if self._splits_chunks:
-            self._retire_old_state(allocation.path, holding)
+        self._publish(allocation, end, is_answer=True)
+        if self.pages_states:
+            self._drop_stale_state(allocation.path, self._holdings[allocation])
 
-    def _retire_old_state(self, path: NodePath, holding: _Holding) -> None:
-        states = [node for node, _, _ in holding.published if node.tokens == 1]
-        hit = self._nodes(self._index.state(path, holding.reservation.hit))
-        junction = self._nodes(self._index.state(path, holding.reservation.junction))
-        if stale := self._history.finished(next(iter(hit), None), next(iter(states), None), next(iter(junction), None)):
+    def _drop_stale_state(self, path: NodePath, holding: _Holding) -> None:
+        hit = self._index.state(path, holding.reservation.hit)
+        last = [piece for piece in holding.published if piece[0].tokens == 1]
+        junction = self._index.state(path, holding.reservation.junction)
+        if stale := self._history.finished(_first_node(hit), _first_node(last), _first_node(junction)):
             self.hbm.drop(stale)
 
     def release(self, allocation: Allocation) -> None:
         holding = self._holdings.pop(allocation)
         self.hbm.unpin(holding.hit_state + holding.window)
         self.hbm.release(allocation)
+
+
+def _first_node(pieces: list[Piece]) -> Node | None:
+    return pieces[0][0] if pieces else None

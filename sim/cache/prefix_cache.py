@@ -50,10 +50,6 @@ class PrefixCache:
         whole_blocks = reservation.tokens + -reservation.tokens % self._block
         return (whole_blocks - reservation.resident) * self._growth_bytes - reservation.in_place_bytes
 
-    def chunk_end(self, allocation: Allocation, start: int, end: int) -> int:
-        """Return where a chunk of prefill ends, if the step has room up to `end`."""
-        return end
-
     def publish(self, allocation: Allocation, tokens: int) -> None:
         """Make the whole blocks among the allocation's first `tokens` a hit for others."""
         self.hbm.publish(allocation, tokens - tokens % self._block)

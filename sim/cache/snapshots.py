@@ -4,7 +4,6 @@ Both are cached as snapshots: nodes that hang off the prefix tree. One is made w
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from sim.cache.hbm import HbmPool
 from sim.cache.index import BlockIndex, Extent, Source, gapless_run
@@ -14,26 +13,16 @@ from sim.physics.kv import KvLayout
 from sim.spec.engine import EngineSpec
 
 
-@dataclass(frozen=True)
-class Retention:
-    """Where an engine keeps snapshots."""
-
-    engine: EngineSpec
-    block_tokens: int
-    checkpoint_tokens: int  # between the points at which recurrent state is kept in any case; 0 for none
-    trace_block_tokens: int  # the grain to which the workload tells how prompts begin alike
-
-
 class SnapshotIndex(BlockIndex):
     """A prefix resumes only where its last window and its state were kept."""
 
-    def __init__(self, layout: KvLayout, retention: Retention, oracle: Oracle) -> None:
+    def __init__(self, layout: KvLayout, engine: EngineSpec, block: int, oracle: Oracle) -> None:
         self.layout = layout
-        self.retention = retention
-        block = retention.block_tokens
+        self.engine = engine
+        self.block_tokens = block
         # The whole blocks that the window of the next token reaches into.
         self.reach_tokens = max(1, -(-(layout.window_tokens - 1) // block)) * block if layout.window_token_bytes else 0
-        self.sparse_windows = bool(self.reach_tokens) and retention.engine.windows == "resume_points"
+        self.sparse_windows = bool(self.reach_tokens) and engine.windows == "resume_points"
         self._oracle = oracle
         # For each node of the tree, by their ends. Sparse windows are single blocks, and others as long as the node.
         self._windows: dict[Node, dict[int, Node]] = {}
@@ -53,7 +42,7 @@ class SnapshotIndex(BlockIndex):
                 best, end = source, reached
         if best is None:
             return []
-        first_block = hit if self.retention.engine.keeps_duplicates else min(resident, end)
+        first_block = hit if self.engine.keeps_duplicates else min(resident, end)
         window_bytes = min(end - hit, self.reach_tokens) * self.layout.window_token_bytes
         snapshot_bytes = window_bytes + self.layout.state_bytes
         return [Extent(best, hit, end, (end - first_block) * self.layout.growth_bytes + snapshot_bytes, snapshot_bytes)]
@@ -71,7 +60,7 @@ class SnapshotIndex(BlockIndex):
         """Return the windowed KV of tokens `start` to `end`, tail first."""
         if not self.reach_tokens:
             return []
-        block, token_bytes = self.retention.block_tokens, self.layout.window_token_bytes
+        block, token_bytes = self.block_tokens, self.layout.window_token_bytes
         pieces = []
         for node, low, high in pieces_of(path, start, end):
             if not self.sparse_windows:

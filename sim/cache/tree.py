@@ -50,6 +50,10 @@ def node_at(path: NodePath, position: int) -> Node | None:
     return None
 
 
+def nodes_of(pieces: list[Piece]) -> list[Node]:
+    return [node for node, _, _ in pieces]
+
+
 def pieces_of(path: NodePath, start: int, end: int) -> list[Piece]:
     """Return tokens `start` to `end` of a path, tail first."""
     pieces = []

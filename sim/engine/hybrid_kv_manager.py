@@ -7,6 +7,7 @@ from sim.cache.duplicates import DuplicatingPool
 from sim.cache.hbm import Allocation, HbmPool
 from sim.cache.hybrid_cache import HybridCache
 from sim.cache.prefix_cache import PrefixCache, Reservation
+from sim.cache.retention import Retention
 from sim.cache.snapshots import SnapshotIndex
 from sim.engine.decode import DecodeBatch, HybridDecodeBatch
 from sim.engine.growth import HybridGrowth
@@ -18,15 +19,21 @@ class HybridKvManager(KvManager):
     def _make_cache(self, capacity_bytes: int) -> PrefixCache:
         serving = self._context.serving
         hbm = self._make_pool(DuplicatingPool if serving.traits.keeps_duplicates else HbmPool, capacity_bytes)
-        self._cache = HybridCache(hbm, cast("SnapshotIndex", self._context.index), serving.step_tokens)
+        index = cast("SnapshotIndex", self._context.index)
+        retention = Retention(index, serving.checkpoint_tokens, self._context.trace_block_tokens)
+        self._cache = HybridCache(hbm, index, retention, serving.step_tokens)
         return self._cache
 
     def _make_batch(self) -> DecodeBatch:
         layout = self._context.layout
         self._batch = HybridDecodeBatch(HybridGrowth(self._context.block_tokens, layout), self._context.step.reads)
-        # With a state for each block, that at the end of the last whole one is kept beside the running one.
-        self._kept_states = 1 if layout.state_bytes and self._context.serving.traits.uniform_pages else 0
         return self._batch
+
+    def schedule_chunk(self, sequence: Sequence, budget: int) -> int:
+        start = sequence.computed
+        may_wait = self._batch.size > 0 or bool(self._queues.finished)  # otherwise no room would come free
+        end = self._cache.take_chunk(sequence.allocation, start, min(sequence.stop, start + budget), may_wait=may_wait)
+        return super().schedule_chunk(sequence, end - start) if end > start else 0
 
     def computed(self, sequence: Sequence) -> None:
         super().computed(sequence)
@@ -40,8 +47,11 @@ class HybridKvManager(KvManager):
     def start_decoding(self, sequence: Sequence) -> None:
         allocation = sequence.allocation
         self._batch.add(sequence)
-        kept_states = self._kept_states if sequence.path else 0
-        self._batch.set_quotas(sequence, [self._cache.window_blocks_to_come(allocation), kept_states])
+        # The state at the end of the last whole block is kept beside the running one.
+        kept_states = 1 if self._cache.pages_states and sequence.path else 0
+        self._batch.set_quotas(
+            sequence, [self._cache.window_blocks_to_come(allocation, sequence.computed), kept_states]
+        )
         for steps in self._cache.slides(allocation, sequence.computed):
             self._batch.after(sequence, steps, partial(self._slide, allocation))
 
@@ -51,7 +61,15 @@ class HybridKvManager(KvManager):
 
     def _pass_through_hbm(self, allocation: Allocation, reservation: Reservation) -> None:
         self.connector.pass_through(allocation.path, reservation)
+        answer_tokens = reservation.tokens - reservation.prompt_tokens
+        reservation.tokens = reservation.prompt_tokens
         self._cache.admit(allocation, reservation)
-        self._cache.publish(allocation, reservation.prompt_tokens)
+        start, budget = reservation.resumed, self._context.serving.step_tokens
+        while start < reservation.tokens:
+            start = self._cache.take_chunk(allocation, start, min(reservation.tokens, start + budget), may_wait=False)
+            self._cache.publish(allocation, start)
         self._cache.step_ended()
-        self._cache.publish_answer(allocation, reservation.tokens)
+        self._cache.prefilled(allocation, start)
+        self._cache.trim(allocation)
+        self.hbm.resize(allocation, answer_tokens * self._context.layout.growth_bytes)
+        self._cache.publish_answer(allocation, start + answer_tokens)

@@ -151,10 +151,8 @@ class KvManager:
         end = sequence.stop
         if end - start > budget:
             end = start + budget
-        if sequence.path:
-            end = self.prefixes.chunk_end(sequence.allocation, start, end)
-            if self._publishes_early:
-                self._publish(sequence, end)
+        if sequence.path and self._publishes_early:
+            self._publish(sequence, end)
         return end - start
 
     def computed(self, sequence: Sequence) -> None:

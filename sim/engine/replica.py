@@ -151,7 +151,7 @@ class Replica:
             for sequence in queues.finished:
                 self.kv.release(sequence)
             queues.finished.clear()
-            if queues.waiting or queues.loaded:
+            if queues.waiting or queues.loaded or len(queues.running) > self._decoding.size:
                 self._changed = True
         while self._after_plan:
             self.wake(self._after_plan.pop(0))

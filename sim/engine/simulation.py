@@ -7,7 +7,7 @@ from statistics import fmean
 
 from sim.cache.index import BlockIndex
 from sim.cache.oracle import Oracle
-from sim.cache.snapshots import Retention, SnapshotIndex
+from sim.cache.snapshots import SnapshotIndex
 from sim.cache.tree import Node, NodePath
 from sim.engine.clients import Clients
 from sim.engine.cluster import Cluster
@@ -126,10 +126,7 @@ def _context_of(
     layout = engine_layout(scenario)
     block = block_tokens(scenario.model, serving)
     chunk = scenario.cache.connector_in_use.chunk_tokens
-    index = BlockIndex()
-    if layout.needs_snapshots:
-        checkpoint = layout.checkpoint_interval(serving.checkpoint_tokens, block)
-        index = SnapshotIndex(layout, Retention(serving.traits, block, checkpoint, workload.block_tokens or 1), oracle)
+    index = SnapshotIndex(layout, serving.traits, block, oracle) if layout.needs_snapshots else BlockIndex()
     env = Clock(min(0.0, workload.requests[0].arrival_s) - policy.lookahead_s)
     return Context(
         serving=serving.entry,
@@ -144,6 +141,7 @@ def _context_of(
         layout=layout,
         block_tokens=block,
         chunk_tokens=max(block, chunk - chunk % block),
+        trace_block_tokens=workload.block_tokens or 1,
         step=StepModel(scenario.model, scenario.hardware, serving.entry),
         index=index,
         counters=Counters(),
@@ -166,7 +164,7 @@ def _replica_kinds(scenario: Scenario, entry: Context, link_speed: float) -> tup
 
 
 def _pool_bytes(context: Context, ledger: Ledger) -> int:
-    """Return a replica's KV memory without the engine's null blocks."""
+    """Return a replica's KV memory in whole pages, without the engine's null blocks."""
     page_bytes = context.block_tokens * (context.layout.growth_bytes or context.layout.token_bytes)
-    null_bytes = context.serving.traits.null_blocks * context.serving.attention_groups * page_bytes
-    return max(ledger.capacity_bytes - null_bytes, page_bytes)
+    pages = ledger.capacity_bytes // page_bytes - context.serving.traits.null_blocks * context.serving.attention_groups
+    return max(pages, 1) * page_bytes

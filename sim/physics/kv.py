@@ -9,9 +9,10 @@ from sim.spec.scenario import Scenario
 from sim.spec.serving import Serving
 
 _TYPICAL_TOKENS = 16_384  # where the parts of the KV have different numbers of copies, they are weighed at this length
-# These two are from vLLM's v1/core/kv_cache_planning.py and platforms/interface.py.
+# These are from vLLM's v1/core/kv_cache_planning.py and platforms/interface.py.
 _ONE_GROUP_RATIO = 1.5  # kinds of layer that are this close in number get one group each
 _LATENT_KERNEL_TOKENS = 128
+_STATE_KERNEL_TOKENS = 64  # recurrent kernels can save a state only at multiples of this
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +107,8 @@ def block_tokens(model: Model, serving: Serving) -> int:
     """Return the tokens in a block. With uniform pages, one layer's block is as large as one layer's state."""
     if not (model.recurrent and serving.traits.uniform_pages):
         return serving.block_size
-    step = max(serving.block_size, _LATENT_KERNEL_TOKENS) if model.latent else serving.block_size
+    kernel_tokens = max(serving.block_size, _LATENT_KERNEL_TOKENS) if model.latent else serving.block_size
+    step = math.lcm(kernel_tokens, _STATE_KERNEL_TOKENS)
     return step * math.ceil(model.recurrent.state_bytes / _layer_token_bytes(model, serving) / step)
 
 

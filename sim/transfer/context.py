@@ -66,6 +66,7 @@ class Context:
     layout: KvLayout
     block_tokens: int
     chunk_tokens: int  # the connector's unit, in whole blocks
+    trace_block_tokens: int  # the grain to which the workload tells how prompts begin alike
     step: StepModel
     index: BlockIndex
     counters: Counters

@@ -8,7 +8,7 @@ import simpy
 
 from sim.cache.index import Extent
 from sim.cache.tier import size_of
-from sim.cache.tree import Node, Piece
+from sim.cache.tree import Node, Piece, nodes_of
 from sim.spec.tier import Cache, Tier
 from sim.transfer.context import Context
 from sim.transfer.links import Route
@@ -90,7 +90,7 @@ class Staging:
         """
         index, cache = self._context.index, self._host_tier.cache
         pieces = [piece for extent in reversed(extents) for piece in index.pieces(request.path, extent)]
-        nodes = [node for node, _, _ in pieces]
+        nodes = nodes_of(pieces)
         staged = self._staged[request] = _Staged(nodes, [])
         cache.pin(nodes)
         cache.discard_before_gaps(pieces)

@@ -1,6 +1,6 @@
 """What a replica offers its tiers as its requests go along, and what it marks there as used."""
 
-from sim.cache.tree import Node, Piece, pieces_of
+from sim.cache.tree import Node, Piece, nodes_of, pieces_of
 from sim.transfer.context import Context, Host
 from sim.transfer.load import KvRequest, Load, supplier_of
 from sim.transfer.storage import ReplicaTiers
@@ -100,7 +100,7 @@ class Stores:
         pieces = self._pieces(request, first, request.offered)
         if load and first:
             pieces += self._context.index.pieces(request.path, load.extents[0])
-        return [node for node, _, _ in pieces]
+        return nodes_of(pieces)
 
     def evicted(self, pieces: list[Piece]) -> None:
         """HBM wants the room of these pieces. It gets it once they have been copied wherever they are going."""

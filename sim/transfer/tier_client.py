@@ -8,7 +8,7 @@ import simpy
 
 from sim.cache.index import Extent
 from sim.cache.tier import size_of
-from sim.cache.tree import Node, NodePath, Piece, node_at
+from sim.cache.tree import Node, NodePath, Piece, node_at, nodes_of
 from sim.transfer.context import Context
 from sim.transfer.links import Route
 from sim.transfer.load import Action, KvRequest, Supplier
@@ -74,7 +74,7 @@ class TierClient(Supplier):
 
     def reserve(self, extent: Extent, request: KvRequest) -> Action | None:
         extent.lossy = self._lossy
-        nodes = [node for node, _, _ in self._context.index.pieces(request.path, extent)]
+        nodes = nodes_of(self._context.index.pieces(request.path, extent))
         self.cache.touch(nodes, self._env.now)
         self.cache.pin(nodes)
         return lambda: self.cache.unpin(nodes, self._env.now)
@@ -103,7 +103,7 @@ class TierClient(Supplier):
 
     def store(self, pieces: list[Piece]) -> list[PendingStore]:
         """Start writing what the tier lacks of `pieces`, unless it is too far behind."""
-        nodes = [node for node, _, _ in pieces]
+        nodes = nodes_of(pieces)
         missing = self.cache.lacking(pieces, self._env.now)
         may_be_behind = self.cache.writing_bytes or self._writes_back or self._context.counters.filling
         if missing and may_be_behind and self._drops(missing):
@@ -164,7 +164,7 @@ class TierClient(Supplier):
         if written is not store.missing:
             self._count_written(store, size_of(written) - store.size)
         if self._banks:
-            self._banks.place([node for node, _, _ in written])
+            self._banks.place(nodes_of(written))
         for node, _, _ in store.missing:
             if self._writers.get(node) is store:
                 del self._writers[node]
@@ -211,7 +211,7 @@ class TierClient(Supplier):
         A store that would hold HBM up for longer than the tier's backlog allows is dropped instead.
         """
         if self._spared_hbm:
-            self.cache.unspare([node for node, _, _ in pieces], self._env.now)
+            self.cache.unspare(nodes_of(pieces), self._env.now)
         if not self._copying:
             return []
         stores = list({self._copying[node]: None for node, _, _ in pieces if node in self._copying})

@@ -53,7 +53,6 @@ class Scheduler(ABC):
             sequence = self._prefilling[len(chunks)]
             tokens = self._kv.schedule_chunk(sequence, budget)
             if not tokens:
-                self._queues.wake(None)
                 break
             chunks.append((sequence, tokens))
             budget -= tokens
