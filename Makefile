@@ -2,9 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # On every core and without the libraries' own tests, which takes a fraction of the time that pip would.
 COMPILE := -$(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib sim
-TESTED_ON_BOTH := engine engine_faults engines_and_routers connectors parallelism properties plugins short_cuts
+TESTED_ON_BOTH := conformance engine engine_faults engines_and_routers connectors parallelism properties plugins short_cuts
 
-.PHONY: run test compiled test-compiled results benchmarks
+.PHONY: run test compiled test-compiled results benchmarks conformance
 
 run: .venv/.run
 	$(BIN)/python -m sim run scenarios/llama70b_h100.yaml
@@ -26,7 +26,7 @@ compiled: .venv/.dev
 # The tests run beside the unpacked wheel, where they import it in place of the source.
 test-compiled: compiled
 	$(BIN)/python -m zipfile --extract dist/*.whl build
-	cp -r tests tools docs examples scenarios README.md pyproject.toml build
+	cp -r conformance tests tools docs examples scenarios README.md pyproject.toml build
 	cd build && ../$(BIN)/python -c "import sim.engine.replica as module; assert not module.__file__.endswith('.py')"
 	cd build && PYTHONPATH=$$PWD ../$(BIN)/python -m pytest -n auto --dist worksteal \
 		-k "compiled_only $(TESTED_ON_BOTH:%=or test_%.py)"
@@ -38,6 +38,17 @@ benchmarks: compiled
 	$(BIN)/python -m benchmarks.compare $(TRACE) $(if $(AISIMULATE),--aisimulate $(AISIMULATE))
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.scaling
+
+# The real engines get an environment of their own, with pinned releases.
+conformance: .venv-conformance/.ready
+	.venv-conformance/bin/python -m conformance
+
+.venv-conformance/.ready: conformance/requirements.txt conformance/install.py
+	$(PYTHON) -m venv --clear .venv-conformance
+	.venv-conformance/bin/python -m pip install --quiet torch==2.13.0 --editable .
+	.venv-conformance/bin/python -m pip install --quiet --no-deps --requirement conformance/requirements.txt
+	.venv-conformance/bin/python conformance/install.py
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -114,6 +114,25 @@ VLLM: dict[str, Case] = {
     "latent, documents, disk": Case(LATENT, documents(5), 48_000, 64_000, disk=True),
 }
 
+# These products are driven one request at a time, so the requests come too seldom to overlap.
+_SELDOM_CHATS = chats(1e-5) | {"think_time": {"dist": "exponential", "mean": 1e6}}
+_SELDOM_DOCUMENTS = documents(1e-5)
+_ON_SGLANG = {"serving.engine": "sglang"}
+SGLANG: dict[str, Case] = {
+    "radix cache, chats": Case(FULL, _SELDOM_CHATS, 48_000, changes=_ON_SGLANG),
+    "radix cache, documents": Case(FULL, _SELDOM_DOCUMENTS, 48_000, changes=_ON_SGLANG),
+    "HiCache, chats": Case(FULL, _SELDOM_CHATS, 48_000, 96_000, changes=_ON_SGLANG),
+    "HiCache, documents": Case(FULL, _SELDOM_DOCUMENTS, 48_000, 96_000, changes=_ON_SGLANG),
+    "HiCache no larger than HBM": Case(FULL, _SELDOM_CHATS, 48_000, 48_000, changes=_ON_SGLANG),
+}
+# HBM holds little more than one request, so that nearly every hit is the host tier's.
+_ON_LMCACHE = {"cache.connector": "lmcache"}
+LMCACHE: dict[str, Case] = {
+    "chats": Case(FULL, _SELDOM_CHATS, 13_000, 4_096_000, changes=_ON_LMCACHE),
+    "chats, full tier": Case(FULL, _SELDOM_CHATS, 13_000, 128_000, changes=_ON_LMCACHE),
+    "documents, full tier": Case(FULL, _SELDOM_DOCUMENTS, 13_000, 128_000, changes=_ON_LMCACHE),
+}
+
 
 def generated(seed: int) -> tuple[str, Case]:
     """Draw a case and its name. The seeds go through every kind of model with every depth of tiers."""
@@ -134,3 +153,8 @@ def generated(seed: int) -> tuple[str, Case]:
     return f"seed {seed}: {kind}, {name}{_DEPTHS[depth]}", Case(
         model, workload, int(hbm), int(host), depth == 2, changes
     )
+
+
+# The seeds below 30 were in view while the simulator was being written.
+GENERATED = dict(map(generated, range(30, 60)))
+CASES = {"vllm": VLLM | GENERATED, "sglang": SGLANG, "lmcache": LMCACHE}

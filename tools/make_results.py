@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sim.experiment.runner import Runner
 from sim.experiment.study import call, together
+from tools.blocks import with_block
 from tools.findings import FINDINGS, Figures
 from tools.key_reference import key_tables
 
@@ -23,11 +24,6 @@ def with_figures(text: str, finding: str, figures: Figures) -> str:
         return f"**{figures[quote[2]]}**<!--{finding}:{quote[2]}-->" if quote[1] == finding else quote[0]
 
     return QUOTE.sub(current, text)
-
-
-def with_block(text: str, name: str, block: str) -> str:
-    before, _, rest = text.partition(f"<!--{name}-->\n")
-    return f"{before}<!--{name}-->\n{block}<!--end-->{rest.partition('<!--end-->')[2]}"
 
 
 def main_job(out: Path) -> str:

@@ -45,14 +45,14 @@ class _Accelerator(Platform):
 
 vllm.platforms.current_platform = _Accelerator()  # before the modules that keep a reference to it
 
-from vllm.engine.arg_utils import AsyncEngineArgs  # noqa: E402
-from vllm.model_executor.models import registry  # noqa: E402
-from vllm.usage.usage_lib import UsageContext  # noqa: E402
-from vllm.utils.argparse_utils import FlexibleArgumentParser  # noqa: E402
-from vllm.v1 import kv_cache_interface as specs  # noqa: E402
-from vllm.v1.core import kv_cache_planning, kv_cache_utils  # noqa: E402
-from vllm.v1.core import single_type_kv_cache_manager as managers  # noqa: E402
-from vllm.v1.structured_output import StructuredOutputManager  # noqa: E402
+from vllm.engine.arg_utils import AsyncEngineArgs
+from vllm.model_executor.models import registry
+from vllm.usage.usage_lib import UsageContext
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+from vllm.v1 import kv_cache_interface as specs
+from vllm.v1.core import kv_cache_planning, kv_cache_utils
+from vllm.v1.core import single_type_kv_cache_manager as managers
+from vllm.v1.structured_output import StructuredOutputManager
 
 registry._run_in_subprocess = lambda inspect: inspect()  # another process would not have this platform
 

@@ -125,6 +125,7 @@ class Document:
 
 
 _WITH_BASES = (("model",), ("hardware",), ("serving", "engine"))
+_BASED_ON_DEFAULTS = (("serving", "engine"), ("cache", "connector"))  # a `base` of None stands for the default
 
 
 def _as_mapping(value: Any, path: KeyPath) -> Any:
@@ -133,7 +134,16 @@ def _as_mapping(value: Any, path: KeyPath) -> Any:
         return {"base": value}
     if isinstance(value, str) and (path[:-1] == ("policies",) or path[-1] in ("routing", "eviction")):
         return {"kind": value}
+    if value is None and path in _BASED_ON_DEFAULTS:
+        return {"base": None}
     return {} if value is None else value
+
+
+def or_default(reference: Any, default: str) -> Any:
+    """Put the name `default` in place of a missing reference, or of the base that an override has left open."""
+    if isinstance(reference, dict) and reference.get("base", default) is None:
+        return reference | {"base": default}
+    return default if reference is None else reference
 
 
 def _without_union_tags(location: KeyPath) -> KeyPath:

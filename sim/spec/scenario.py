@@ -11,7 +11,7 @@ from sim.errors import BadKey, InputError, KeyPath, quoted, suggest
 from sim.files.confinement import current_confinement
 from sim.spec import catalog
 from sim.spec.choice import Choice
-from sim.spec.document import Document
+from sim.spec.document import Document, or_default
 from sim.spec.fields import BigCount, Seconds, Share, Spec, bare_word
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
@@ -284,8 +284,8 @@ def _resolve(document: Document) -> Scenario:
         given = with_serving_defaults(document.part(("serving",), given), model, hardware)
     serving = data["serving"] = document.child("serving").validate(Serving, given)
     cache = data.get("cache", {})
-    if isinstance(cache, dict) and cache.get("connector") is None:
-        cache = cache | {"connector": serving.traits.connector}
+    if isinstance(cache, dict):
+        cache = cache | {"connector": or_default(cache.get("connector"), serving.traits.connector)}
     data["cache"] = _cache(cache, document, ("cache",), hardware, serving)
     if isinstance(data.get("policies"), list | tuple):
         data["policies"] = [

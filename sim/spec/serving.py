@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 from sim.errors import BadKey
 from sim.spec.catalog import load_engine, resolve_engine, shipped_engine
 from sim.spec.choice import Choice, choice_schema, one_of
-from sim.spec.document import Document
+from sim.spec.document import Document, or_default
 from sim.spec.engine import EngineSpec
 from sim.spec.fields import BigCount, Count, CountOrZero, Devices, Dtype, Efficiency, Share, Spec, counted
 from sim.spec.hardware import Hardware
@@ -180,7 +180,7 @@ def fleet_text(serving: Serving) -> str:
 def with_serving_defaults(document: Document, model: Model, hardware: Hardware | None) -> dict[str, Any]:
     """Return the `serving` in `document`, with what follows from the model, the engine and the device filled in."""
     given = {key: value for key, value in (document.data or {}).items() if value is not None}
-    engine = resolve_engine(document.part(("engine",), given.get("engine", DEFAULT_ENGINE)))
+    engine = resolve_engine(document.part(("engine",), or_default(given.get("engine"), DEFAULT_ENGINE)))
     defaults: dict[str, Any] = {"weight_dtype": model.weight_dtype, "kv_dtype": model.kv_dtype or "bf16"}
     if isinstance(pool := given.get("prefill"), dict) and Parallelism.model_fields.keys().isdisjoint(pool):
         given["prefill"] = {key: given[key] for key in Parallelism.model_fields if key in given} | pool

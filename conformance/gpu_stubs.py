@@ -1,0 +1,27 @@
+"""Empty stand-ins for the GPU libraries that SGLang and LMCache import, and that their caches never call."""
+
+import sys
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from typing import Any
+from unittest.mock import MagicMock
+
+_PACKAGES = {"sgl_kernel", "torchvision", "torchcodec", "decord", "gguf", "lmcache.lmcache_native"}
+
+
+class _Stubs(MetaPathFinder, Loader):
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if {name, name.split(".")[0]} & _PACKAGES else None
+
+    def create_module(self, spec: ModuleSpec) -> Any:
+        return MagicMock(__spec__=spec, __path__=[], __name__=spec.name)
+
+    def exec_module(self, module: Any) -> None:
+        pass
+
+
+def install() -> None:
+    from transformers.utils import is_torchvision_available
+
+    is_torchvision_available()  # it remembers the answer, and so does not reach for the stand-in
+    sys.meta_path.append(_Stubs())
