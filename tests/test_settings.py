@@ -22,6 +22,7 @@ EXPERTS = {"model": "gpt-oss-120b"}
 DEALT_OUT = EXPERTS | {"serving.expert_parallel": 4}
 LATENT = {"model": "deepseek-v3", "hardware": "b200", "serving.tensor_parallel": 8}
 RECURRENT = {"model.recurrent": {"layers": 8, "state": "1 MB", "parameters": 1e7}, "serving.checkpoint_tokens": 512}
+RULE = {"serving.engine": {"defaults": [{"block_size": 32, "max_num_batched_tokens": 4096, "headroom": "4 GB"}]}}
 WINDOW = {"model.sliding_window": 256, "model.window_layers": 16}
 LOSSY = TIGHT | {"cache.tiers.dram.compression": {"ratio": 3, "lossy": True, "residual": {"ratio": 3}}}
 BANKS = TIGHT | {"cache.tiers.dram.banks": {"count": 2, "switch_time": 0.1}}
@@ -39,6 +40,14 @@ CASES = [
     ("Serving", "serving.", {}, {"replicas": 3, "tensor_parallel": 1, "data_parallel_attention": True, "prefill_replicas": 1, "weight_dtype": "fp8", "kv_dtype": "fp8", "memory_utilization": 0.5, "kv_capacity_tokens": 7000, "max_num_seqs": 1, "max_num_batched_tokens": 512, "block_size": 256, "routing": "random", "engine": "sglang"}),
     ("Serving", "serving.", EXPERTS, {"expert_parallel": 2, "pipeline_parallel": 2}),
     ("Serving", "serving.", DEALT_OUT, {"hold_prefill_steps": 9}),
+    ("EngineSpec", "serving.engine.", TIGHT, {"connector": "lmcache", "scheduler": "prefill_first", "plans_ahead": False, "load_starts": "at_once", "null_blocks": 30}),
+    ("EngineSpec", "serving.engine.", BATCH, {"publishes": "computed", "utilization_of": "weights_and_kv", "memory_margin": "9 GB"}),
+    ("EngineSpec", "serving.engine.", WINDOW | {"serving.kv_capacity_tokens": 12_000}, {"windows": "everywhere", "keeps_duplicates": False}),
+    ("EngineSpec", "serving.engine.", RECURRENT | {"serving.checkpoint_tokens": 8192}, {"state_at_ends": False, "uniform_pages": False}),
+    ("EngineSpec", "serving.engine.", DEALT_OUT | BATCH, {"splits_token_budget": True, "current_kernels": False}),
+    ("EngineSpec", "serving.engine.", {"model.attention": [{"layers": 32, "indexer": {"heads": 4, "dim": 64, "top_k": 512}}]}, {"narrow_index_keys": False}),
+    ("DeviceDefaults", "serving.engine.defaults.0.", RULE, {"min_memory": "1 TB", "device": "tpu", "max_num_seqs": 1, "max_num_batched_tokens": 512, "block_size": 256, "headroom": "20 GB", "headroom_per_token": "1 MB", "headroom_per_rank": "1 GB", "least_headroom": "20 GB"}),
+    ("DeviceDefaults", "serving.engine.defaults.0.", RULE | {"serving.engine.defaults.0.headroom": None, "model.recurrent": RECURRENT["model.recurrent"]}, {"memory_utilization": 0.5, "checkpoint_tokens": 512}),
     ("Speculative", "serving.speculative.", {"serving.speculative": {"tokens": 2, "acceptance": 0.5}}, {"tokens": 3, "acceptance": 0.9, "draft_layers": 0}),
     ("PrefillPool", "serving.prefill.", EXPERTS | {"serving.prefill": {"tensor_parallel": 2}}, {"replicas": 2, "tensor_parallel": 4, "expert_parallel": 2, "pipeline_parallel": 2, "data_parallel_attention": True, "max_num_batched_tokens": 512, "kv_capacity_tokens": 7000}),
     ("AttentionGroup", "model.attention.0.", {"model.attention": [{"layers": 32}], "serving.kv_dtype": "fp8"}, {"layers": 9, "kv_heads": 2, "head_dim": 64, "window": 99, "compression": 4, "shared_layers": 9, "keys_are_values": True, "fp8_entry_bytes": 99, "parameters": 99}),
@@ -49,7 +58,7 @@ CASES = [
     ("Serving", "serving.", WINDOW, {"whole_windows": True}),
     ("Policy", "policies.1.", TIGHT, {"kind": "hybrid", "prefetch": True, "lookahead": 0.05, "overlap": True, "peers": True, "cache": {"tiers": {}}}),
     ("OwnCache", "policies.1.cache.", TIGHT, {"eviction": "fifo", "tiers": {"dram": {}}}),
-    ("Policy", "policies.1.", TIGHT | {"policies.1.lookahead": 0.2}, {"prefetch_share": 0.01}),
+    ("Policy", "policies.1.", {"serving.kv_capacity_tokens": 9000, "policies.1.lookahead": 0.2}, {"prefetch_share": 0.01}),
     ("Policy", "policies.1.", LOSSY, {"read_residual": False}),
     ("Cache", "cache.", TIGHT, {"eviction": "fifo", "tiers": {}}),
     ("Tier", "cache.tiers.dram.", TIGHT, {"medium": "remote", "scope": "node", "capacity": "9 GB", "read_bandwidth": "1 GB/s", "write_bandwidth": "1 GB/s", "latency": 0.01, "placement": "exclusive", "write": "back", "admission": "second_use", "eviction": "lfu", "ttl": 0.1, "copy_bandwidth": "9 GB/s", "usd_per_gb_month": 9, "usd_per_month": 9, "comes_with_node": True, "endurance_dwpd": 1, "compression": {"ratio": 2}, "write_buffer": {"capacity": "1 GB"}, "banks": {"count": 2, "switch_time": 1}}),
@@ -90,7 +99,7 @@ CASES = [
 ]
 # fmt: on
 LABELS = {"name", "source", "description", "kind", "base", "version"}
-# Shown by the tests of traces, distributions, sweeps, plans, plug-ins, connectors and benchmark loads.
+# Shown by the tests of traces, distributions, sweeps, plans, plug-ins, connectors, export and benchmark loads.
 ELSEWHERE = {
     "Trace",
     "Reuse",
@@ -101,6 +110,7 @@ ELSEWHERE = {
     "ConnectorSpec",
     "Stage",
     "sweep",
+    "program",
     "attainment",
     "min_replicas",
     "options",

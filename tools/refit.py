@@ -37,7 +37,8 @@ from sim.report.view import share
 from sim.spec import catalog
 from sim.spec.connector import ConnectorSpec
 from sim.spec.hardware import Performance
-from tools.make_results import ROOT, with_block
+from tools.blocks import with_block
+from tools.make_results import ROOT
 from tools.public_studies import public_studies
 
 # The others keep what they have. The one study on the GH200 has dummy weights, and that on the 40 GB A100 a slow

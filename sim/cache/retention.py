@@ -40,10 +40,10 @@ class Retention:
         return sorted(points - {0}, reverse=True)
 
     def _windows(self, path: NodePath, request: Reservation, points: list[int], end: int) -> list[Piece]:
+        if not self._index.sparse_windows:  # they come and go with the blocks of the same tokens
+            return self._index.window(path, 0, end)
         reach = self._index.reach_tokens
         first = max(0, request.resumed - reach) // self._block * self._block
-        if not self._index.sparse_windows:
-            return self._index.window(path, first, end)
         windows = []
         for point in points:
             start = max(first, point - reach)

@@ -115,7 +115,7 @@ def add_tiers(scenario: Scenario, product: str, launch: Launch) -> None:
     if product not in _PRODUCTS:
         native = "hicache" if launch.engine == SGLANG else "vllm"
         launch.notes.append(
-            f"The connector '{product}' is no product, so the command uses '{native}'; simulate that one too."
+            f"The connector '{product}' cannot be exported, so the command uses '{native}'; simulate that one too."
         )
         product = native
     tiers = _Tiers(scenario, product, launch)

@@ -188,7 +188,7 @@ def with_serving_defaults(document: Document, model: Model, hardware: Hardware |
         defaults |= _device_defaults(engine, hardware, given)
     if "prefill" in defaults:
         given["prefill"] = defaults["prefill"]
-    return defaults | given | {"engine": engine.name if engine is shipped_engine(engine.name) else engine}
+    return defaults | given | {"engine": engine.name if engine == shipped_engine(engine.name) else engine}
 
 
 def check_split(model: Model, serving: Serving) -> None:
