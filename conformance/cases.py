@@ -100,6 +100,7 @@ VLLM: dict[str, Case] = {
     "short window, documents": Case(SHORT_WINDOW, documents(5), 48_000),
     "short window, documents, host": Case(SHORT_WINDOW, documents(5), 32_000, 48_000),
     "short window, chats, disk": Case(SHORT_WINDOW, chats(2), 32_000, 32_000, disk=True),
+    "short window, agents, disk": Case(SHORT_WINDOW, agents(1.2), 32_000, 48_000, disk=True),
     "short window, overload": Case(SHORT_WINDOW, chats(6), 24_000, saturated=True),
     "long window, chats": Case(LONG_WINDOW, chats(0.3), 40_000),
     "long window, chats, host": Case(LONG_WINDOW, chats(0.3), 32_000, 64_000),
@@ -155,6 +156,6 @@ def generated(seed: int) -> tuple[str, Case]:
     )
 
 
-# The seeds below 30 were in view while the simulator was being written.
-GENERATED = dict(map(generated, range(30, 60)))
+# The seeds below 60 were in view while the simulator was being written.
+GENERATED = dict(map(generated, range(60, 90)))
 CASES = {"vllm": VLLM | GENERATED, "sglang": SGLANG, "lmcache": LMCACHE}

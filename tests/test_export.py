@@ -105,7 +105,7 @@ def test_what_has_no_counterpart_is_said():
     )
     for word in (
         "'adaptive' has no counterpart",
-        "'ideal' is no product",
+        "'ideal' cannot be exported",
         "dram.compression",
         "cache.eviction",
         "Start 2",

@@ -19,18 +19,24 @@ class DuplicatingPool(HbmPool):
         self._freed_at: dict[Node, int] = {}  # of the nodes that can be evicted
         self._duplicates: dict[int, tuple[Node, int]] = {}  # with their bytes, by when they were freed
         self._oldest: list[int] = []  # a heap of those keys, and of some that have gone
+        self._in_use: dict[Node, list[int]] = {}  # the bytes of the duplicates that requests still hold
         self._latest: dict[Node, int] = {}  # the key of each node's duplicate, until the node's next hit
 
-    def freed_at(self, node: Node) -> int:
-        """Return a cached node's place in the order of freeing. One that is in use comes last."""
-        return self._freed_at[node] if node in self._freed_at else next(self._clock)
+    def expect_duplicate(self, node: Node) -> int | None:
+        """The next pin of a cached node is no hit. Return when the node was freed, or None if it is in use."""
+        self._latest.pop(node, None)
+        return self._freed_at.get(node)
 
-    def add_duplicate(self, node: Node, size: int, freed_at: int) -> None:
+    def add_duplicate(self, node: Node, size: int, freed_at: int | None) -> None:
         """A request has made `size` bytes of a node again. The copy that was `freed_at` is the spare one for now."""
         self.cached_bytes += size
         self.duplicate_bytes += size
-        self._place(node, size, freed_at)
-        self._latest[node] = freed_at
+        if freed_at is None and self._pins[node] > 1:
+            self.pinned_bytes += size
+            self._in_use.setdefault(node, []).append(size)
+            return
+        self._latest[node] = next(self._clock) if freed_at is None else freed_at
+        self._place(node, size, self._latest[node])
 
     def _place(self, node: Node, size: int, freed_at: int) -> None:
         if freed_at in self._duplicates:
@@ -49,8 +55,20 @@ class DuplicatingPool(HbmPool):
     def unpin(self, nodes: Sequence[Node]) -> None:
         super().unpin(nodes)
         for node in nodes:
+            if node in self._in_use:
+                self._free_duplicates(node)
             if node not in self._pins:
                 self._freed_at[node] = next(self._clock)
+
+    def _free_duplicates(self, node: Node) -> None:
+        """Each request that still pins the node keeps one copy."""
+        sizes = self._in_use.pop(node)
+        kept = max(self._pins.get(node, 0) - 1, 0)
+        for size in sizes[kept:]:
+            self.pinned_bytes -= size
+            self._place(node, size, next(self._clock))
+        if kept:
+            self._in_use[node] = sizes[:kept]
 
     def _evict_next(self, excess_bytes: int) -> Piece | None:
         while self._oldest and self._oldest[0] not in self._duplicates:

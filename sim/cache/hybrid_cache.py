@@ -28,7 +28,7 @@ class _Holding:
     promised_bytes: int = 0  # that its prefill has yet to take
     surplus_bytes: int = 0  # of its private bytes: what only its prefill needed
     published: list[Piece] = field(default_factory=list)
-    originals: dict[Node, int] = field(default_factory=dict)  # the cached nodes that it makes again, and their ages
+    originals: dict[Node, int | None] = field(default_factory=dict)  # the cached nodes that it makes again
     duplicated: int = 0  # how far it has come with those
 
 
@@ -77,7 +77,7 @@ class HybridCache(PrefixCache):
             spare_bytes += sum([each.promised_bytes for each in self._holdings.values()])
         if self._duplicating and self._growth_bytes:
             for node, low, high in pieces_of(path, hit, reservation.resident):
-                holding.originals[node] = self._duplicating.freed_at(node)
+                holding.originals[node] = self._duplicating.expect_duplicate(node)
                 spare_bytes += (high - low) * node.token_bytes
         if not self.hbm.admit(allocation, reservation.resident, private_bytes, spare_bytes, holding.window + state):
             return False
@@ -170,10 +170,12 @@ class HybridCache(PrefixCache):
 
     def _pin_windows(self, allocation: Allocation, holding: _Holding, blocks: list[Node]) -> None:
         for node in blocks:
-            freed_at = self._duplicating.freed_at(node) if self._duplicating and node in self.hbm.held else None
-            self.hbm.pin_snapshot(node)
-            if self._duplicating and freed_at is not None:
+            if self._duplicating and node in self.hbm.held:
+                freed_at = self._duplicating.expect_duplicate(node)
+                self.hbm.pin_snapshot(node)
                 self._duplicating.add_duplicate(node, self._window_block_bytes, freed_at)
+            else:
+                self.hbm.pin_snapshot(node)
         holding.window = sorted([*holding.window, *blocks], key=lambda node: -node.end)
         self.hbm.resize(allocation, -min(len(blocks) * self._window_block_bytes, allocation.private_bytes))
 

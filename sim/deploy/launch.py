@@ -40,7 +40,9 @@ def export(scenario: Scenario, policy: str | None = None) -> ExportResult:
     engine = SGLANG if product == "hicache" else VLLM if product in ("vllm", "lmcache_server") else simulated
     launch = Launch(engine)
     if own.serving.traits.program is None:
-        launch.notes.append(f"No command is written for the engine {own.serving.traits.name}. This one is for {engine}.")
+        launch.notes.append(
+            f"No command is written for the engine {own.serving.traits.name}. This one is for {engine}."
+        )
     elif own.serving.engine != engine:
         launch.notes.append(
             f"The command is for {engine}, and the figures were not simulated with serving.engine: {engine}."

@@ -94,7 +94,8 @@ class Connector:
         index = self._context.index
         if isinstance(index, SnapshotIndex) and index.layout.growth_bytes:
             limit = self._host.prefixes.limit(reservation.tokens)
-            stored = index.stored_tokens(path, reservation.resident, limit, self._tiers.sources)
+            readable = self._near_sources if self._staging else self._tiers.sources
+            stored = index.stored_tokens(path, reservation.resident, limit, readable)
             if stored > reservation.resumed:
                 reservation.junction = stored
 
