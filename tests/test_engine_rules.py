@@ -193,6 +193,14 @@ def test_a_follower_of_a_whole_load_waits_for_all_of_it_and_hits_in_hbm(tmp_path
     assert (rows.hbm_tokens[3], rows.dram_tokens[3], rows.ttft_s[3]) == (500, 0, approx(3.9 + 0.502, abs=1e-4))
 
 
+def test_a_request_that_just_fits_runs_to_its_end_although_its_last_block_does_not(tmp_path):
+    rows, _ = play(tmp_path, [(0, "A", 50)], "hbm", overrides={"serving.block_size": 100}, capacity=550)
+    assert rows.e2e_s[0] == approx(0.501 + 0.049)
+    assert play(tmp_path, [(0, "A", 2)], "hbm", overrides={"serving.block_size": 100}, capacity=550)[0].e2e_s[
+        0
+    ] == approx(0.502)
+
+
 def test_the_last_block_of_a_request_takes_a_whole_block(tmp_path):
     def together(capacity):
         workload = script(tmp_path, (0, "A"), (0, "B"))

@@ -31,7 +31,8 @@ class DuplicatingPool(HbmPool):
         """A request has made `size` bytes of a node again. The copy that was `freed_at` is the spare one for now."""
         self.cached_bytes += size
         self.duplicate_bytes += size
-        if freed_at is None and self._pins[node] > 1:
+        # Both copies are in use. With no room for that, the requests share one, where vLLM would preempt.
+        if freed_at is None and self._pins[node] > 1 and size <= self.available_bytes:
             self.pinned_bytes += size
             self._in_use.setdefault(node, []).append(size)
             return

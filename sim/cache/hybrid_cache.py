@@ -26,6 +26,7 @@ class _Holding:
     hit_state: list[Node]  # the state that it resumes from, which it pins while it prefills
     last_chunk_start: int
     promised_bytes: int = 0  # that its prefill has yet to take
+    is_prefilled: bool = False
     surplus_bytes: int = 0  # of its private bytes: what only its prefill needed
     published: list[Piece] = field(default_factory=list)
     originals: dict[Node, int | None] = field(default_factory=dict)  # the cached nodes that it makes again
@@ -105,7 +106,7 @@ class HybridCache(PrefixCache):
         reservation = holding.reservation
         return self._layout.state_bytes if self.limit(reservation.prompt_tokens) > reservation.resumed else 0
 
-    def take_chunk(self, allocation: Allocation, start: int, end: int, *, may_wait: bool) -> int:
+    def take_chunk(self, allocation: Allocation, start: int, end: int) -> int:
         """Take room for a chunk that ends by `end`, and return its end. That is `start` if it has to wait."""
         holding = self._holdings[allocation]
         pages_states = self.pages_states and bool(allocation.path)
@@ -118,12 +119,16 @@ class HybridCache(PrefixCache):
             if end == holding.reservation.junction:  # the running state itself is kept
                 private_bytes -= self._layout.state_bytes
         more_bytes = private_bytes - allocation.private_bytes
-        if end == start or (may_wait and more_bytes > self.hbm.available_bytes):
+        if end == start or (more_bytes > max(self.hbm.available_bytes, 0) and self._frees_room()):
             return start
         self.hbm.resize(allocation, more_bytes)
         holding.last_chunk_start = start
         holding.promised_bytes = max(holding.promised_bytes - more_bytes, 0) if end < holding.reservation.tokens else 0
         return end
+
+    def _frees_room(self) -> bool:
+        """Return whether room will come free with no prefill going on. If not, a prefill takes more than there is."""
+        return any(holding.is_prefilled for holding in self._holdings.values())
 
     def _state_stop(self, reservation: Reservation, start: int, end: int) -> int:
         """A state can be kept only where a chunk ends with a block, or at the last block of the prompt."""
@@ -193,6 +198,7 @@ class HybridCache(PrefixCache):
     def prefilled(self, allocation: Allocation, computed: int) -> bool:
         """Give up what lies before the window. Return whether anything is left for `trim` to free."""
         holding = self._holdings[allocation]
+        holding.is_prefilled = True
         self._leave_window(holding, computed)
         last_chunk_bytes = self._private_bytes(holding, allocation.shared_tokens, holding.last_chunk_start, computed)
         if self._index.sparse_windows and last_chunk_bytes < allocation.private_bytes:

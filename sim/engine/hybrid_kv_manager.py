@@ -31,8 +31,7 @@ class HybridKvManager(KvManager):
 
     def schedule_chunk(self, sequence: Sequence, budget: int) -> int:
         start = sequence.computed
-        may_wait = self._batch.size > 0 or bool(self._queues.finished)  # otherwise no room would come free
-        end = self._cache.take_chunk(sequence.allocation, start, min(sequence.stop, start + budget), may_wait=may_wait)
+        end = self._cache.take_chunk(sequence.allocation, start, min(sequence.stop, start + budget))
         return super().schedule_chunk(sequence, end - start) if end > start else 0
 
     def computed(self, sequence: Sequence) -> None:
@@ -66,7 +65,7 @@ class HybridKvManager(KvManager):
         self._cache.admit(allocation, reservation)
         start, budget = reservation.resumed, self._context.serving.step_tokens
         while start < reservation.tokens:
-            start = self._cache.take_chunk(allocation, start, min(reservation.tokens, start + budget), may_wait=False)
+            start = self._cache.take_chunk(allocation, start, min(reservation.tokens, start + budget))
             self._cache.publish(allocation, start)
         self._cache.step_ended()
         self._cache.prefilled(allocation, start)

@@ -204,7 +204,7 @@ class KvManager:
         if jumped_bytes <= hbm.free_bytes + self._overdue_bytes and jumped_bytes <= hbm.available_bytes:
             return steps
         room_bytes = max(min(hbm.available_bytes, hbm.free_bytes + self._overdue_bytes), 0)
-        return bisect_right(range(1, steps), room_bytes, key=self.jumped_bytes)
+        return bisect_right(range(1, steps + 1), room_bytes, key=self.jumped_bytes)
 
     def jumped_bytes(self, steps: int) -> int:
         """Return what the first `steps` of a jump take beyond that which `grow` has reserved."""
