@@ -43,6 +43,13 @@ def batch(order: str) -> Data:
     return {"kind": "batch", "items": 30, "questions": 6, "order": order} | lengths
 
 
+# The driver's disk is one stream at the tier's whole rate, and answers a look-up at once.
+_FAKE_DISK = {
+    "cache.tiers.nvme": {"capacity": "1 PB", "file_time": 0, "read_threads": 1},
+    "cache.connector.lower_lookup": "at_once",
+}
+
+
 @dataclass(frozen=True)
 class Case:
     """Sizes are in tokens, each with the KV of all attention layers."""
@@ -61,7 +68,7 @@ class Case:
         whole = sim.load_scenario(data, self.changes | (changes or {}))
         token_bytes = stored_layout(whole.model, whole.serving).token_bytes
         tiers = {"cache.tiers.dram.capacity": f"{self.host * token_bytes} B"} if self.host else {}
-        tiers |= {"cache.tiers.nvme.capacity": "1 PB"} if self.disk else {}
+        tiers |= _FAKE_DISK if self.disk else {}
         whole = whole.with_overrides(tiers)
         return whole.only(whole.policies[0])
 

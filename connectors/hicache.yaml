@@ -13,11 +13,17 @@ staged: true  # while the request queues
 keeps_staged: true
 staging_timeout: 1 s
 staging_timeout_per_token: 244 us  # 0.25 s for 1,024 tokens
+staging_share: 0.5  # prefetch_capacity_limit
+read_threads: 1  # a file is one page of one rank, so a tier of files needs a large serving.block_size
+threads_of: each_rank
+remote_stored_as: memory  # Mooncake is its usual backend
 state: as_engine
 # Costs. A kernel gathers all the pages of a layer, so a piece costs nothing of its own.
 load_time: 5 ms
 load_share: 1.0
 store_share: 0.85
 store_stall: 0.1
+store_time: 0.5 ms  # for each node that is backed up: SGLang PR 40363
+sync_time: 3.2 ms  # an all-reduce on the CPU: SGLang PR 39903 on B200s. It took 0.5 ms on GB300s
 error: 0.45  # the median error of its speed-ups, with each study left out of the fit
 source: "behaviour: SGLang 1.0; costs: fitted by tools/refit.py to the public runs of docs/accuracy.md"

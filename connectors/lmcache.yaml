@@ -8,6 +8,9 @@ copies: each_rank
 latent_copies: first_rank
 staged: true
 keeps_staged: true
+read_threads: 4  # disk_io_threads
+threads_of: each_rank
+splits_loads: true
 state: whole_windows  # it lacks support for the hybrid allocator; this consequence is unconfirmed
 # Costs.
 lookup_time_per_token: 6.31e-07 s

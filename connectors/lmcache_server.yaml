@@ -10,6 +10,7 @@ high_watermark: 0.8
 evicted_share: 0.2
 staged: true
 keeps_staged: false  # the default prefetch policy discards it after use
+read_threads: 16  # an assumption; a load reads its files one after another
 state: step_ends
 # Costs. No measured run has this product, so they are assumptions. The rates of its copies are those of `lmcache`.
 lookup_time_per_token: 0  # the server looks up, beside the steps

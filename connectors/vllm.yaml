@@ -11,6 +11,8 @@ pending_store: wait  # HIT_PENDING
 shared_load: whole  # it is deferred while any of its chunks is being loaded
 staged: true  # TieringOffloadingSpec promotes what it reads into host memory
 keeps_staged: true
+lower_lookup: next_step  # v1/kv_offload/tiering/
+read_threads: 16  # n_read_threads. One thread reads all of a load's files, past the page cache
 state: as_engine
 # Costs.
 lookup_time_per_token: 1.36e-07 s

@@ -1,7 +1,6 @@
 """`validate`, `calibrate` and `probe`."""
 
 import json
-import sys
 
 import numpy as np
 import pytest
@@ -115,12 +114,6 @@ def test_probe_writes_a_profile_that_loads(tmp_path):
     assert sim.size({"base": "llama-3.1-8b", "layers": 1}, tokens=1, hardware=tmp_path / "probed.yaml").models[0][
         "conversations"
     ]
-
-
-def test_probe_without_torch_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(sim.InputError, match=r"\[probe\]"):
-        sim.probe()
 
 
 def public_study(public, folder, name):

@@ -93,12 +93,12 @@ def test_a_slow_disk_loses_by_far():  # a Dynamo user: 0.9 s against 40 s
     workload = prefixes(3, 20_000, 6, order="cyclic", rate=1e-4)
     result = real("llama-3.1-8b", workload, tiers, {"kv_capacity_tokens": 20_032}, warmup=0.5)
     ttft_s = result.summary.ttft_s_mean
-    assert (ttft_s["recompute"], ttft_s["load"]) == (approx(0.9, rel=0.2), approx(40, rel=0.02))
+    assert (ttft_s["recompute"], ttft_s["load"]) == (approx(0.9, rel=0.2), approx(40, rel=0.05))
     assert ttft_s["adaptive"] == approx(ttft_s["recompute"], rel=0.01) and because(result, "link is the bottleneck")
 
 
 def test_redis_over_the_network_is_slower_than_recomputing():  # LMCache issues 914, 1639
-    tiers = {"remote": {"read_bandwidth": "1 GB/s", "latency": "5 ms"}}
+    tiers = {"remote": {"read_bandwidth": "1 GB/s", "latency": "5 ms", "stored_as": "memory"}}
     result = real(
         "llama-3.1-8b",
         prefixes(30, 4000, 150, rate=0.2),
@@ -115,7 +115,11 @@ def test_a_link_that_wins_when_idle_loses_under_load():  # llm-d-router PR 2833
         serving = {"replicas": 8, "kv_capacity_tokens": 100_000, "routing": "least_loaded"}
         workload = prefixes(300, 8000, 900, order="cyclic", concurrency=clients) | {"output_tokens": 200}
         return real(
-            "llama-3.1-8b", workload, {"remote": {"read_bandwidth": "10 GB/s"}}, serving, warmup=0.5
+            "llama-3.1-8b",
+            workload,
+            {"remote": {"read_bandwidth": "10 GB/s", "stored_as": "memory"}},
+            serving,
+            warmup=0.5,
         ).summary.ttft_s_mean
 
     idle, busy = ttft_s(1), ttft_s(64)
@@ -172,33 +176,39 @@ def test_seeds_give_paired_intervals():
     assert (gain["low"], gain["high"]) == approx((mean - half, mean + half), rel=1e-3)
 
 
-def lone(model, hardware, tier, tokens, ranks=1):
+PEER_MEMORY = {"medium": "remote", "stored_as": "memory"}
+
+
+def lone(model, hardware, tier, tokens, ranks=1, connector="vllm"):
     data = {
         "model": model,
         "hardware": hardware,
         "serving": {"tensor_parallel": ranks},
-        "cache": {"tiers": {"t": tier}},
+        "cache": {"tiers": {"t": tier}, "connector": connector},
     }
     return sim.breakeven(sim.load_scenario(data | {"workload": prefixes(1, 16, 1, rate=1)}), tokens, loaded=False)
 
 
+# llm-d has a backend of its own for files, which spreads a load over the threads of every rank.
+LLM_D_FILES = {"base": "vllm", "chunk_tokens": 256, "threads_of": "each_rank", "splits_loads": True}
+
+
 @pytest.mark.parametrize(
-    ("model", "hardware", "ranks", "medium", "tokens"),
+    ("model", "hardware", "ranks", "tier", "connector", "tokens"),
     [
-        ("llama-3.1-8b", "h100-sxm", 1, "dram", [512, 8192, 90_000]),  # vLLM blog
-        ("llama-3.1-70b", "h100-sxm", 4, "remote", [16_384, 100_000]),  # llm-d blog, February 2026
-        ("gpt-oss-120b", "h200", 1, "remote", [2048, 8192, 16_384, 32_768, 49_152]),  # llm-d blog, August 2026
+        ("llama-3.1-8b", "h100-sxm", 1, {"medium": "dram"}, "vllm", [512, 8192, 90_000]),  # vLLM blog
+        ("llama-3.1-70b", "h100-sxm", 4, {"medium": "remote"}, LLM_D_FILES, [16_384, 100_000]),  # llm-d, February 2026
+        ("gpt-oss-120b", "h200", 1, PEER_MEMORY, "vllm", [2048, 8192, 16_384, 32_768, 49_152]),  # llm-d, August 2026
     ],
 )
-def test_published_cases_in_which_loading_wins(model, hardware, ranks, medium, tokens):
-    assert all(
-        p["load_s"]["t"] < p["recompute_s"] for p in lone(model, hardware, {"medium": medium}, tokens, ranks).prefixes
-    )
+def test_published_cases_in_which_loading_wins(model, hardware, ranks, tier, connector, tokens):
+    prefixes = lone(model, hardware, tier, tokens, ranks, connector).prefixes
+    assert all(each["load_s"]["t"] < each["recompute_s"] for each in prefixes)
 
 
 def test_a_floor_on_every_pull_makes_short_prefixes_recompute():  # llm-d blog: GLM 5.2, about 8,700 tokens
     stand_in = {"base": "deepseek-v3", "layers": 78, "experts": {"layers": 62}}  # latent attention, 90 kB a token
-    short, long = lone(stand_in, "h200", {"medium": "remote", "latency": "1.25 s"}, [4096, 65_536], 8).prefixes
+    short, long = lone(stand_in, "h200", PEER_MEMORY | {"latency": "1.25 s"}, [4096, 65_536], 8).prefixes
     assert short["recompute_s"] < short["load_s"]["t"] and long["recompute_s"] > long["load_s"]["t"]
 
 

@@ -24,7 +24,6 @@ from sim.experiment.prepared import WorkloadCache
 from sim.measure.records import request_columns, source_names
 from sim.physics.kv import KvLayout
 from sim.policy.eviction import Lru
-from sim.transfer.staging import staging_tier
 from sim.workload.request import Request
 from sim.workload.traces.chains import Chains
 
@@ -218,7 +217,7 @@ def test_tokens_and_bytes_are_conserved_and_nothing_overfills(data):
     if scenario.serving.speculative:  # a step with prefill gains tokens that it does not list
         needed = rows.recomputed_tokens.sum()
     assert stepped >= needed if rows.preemptions.any() or scenario.serving.speculative else stepped == needed
-    times_out = staging_tier(scenario.cache) and scenario.cache.connector.staging_s < 1e9
+    times_out = scenario.cache.staging_tier and scenario.cache.connector.staging_s < 1e9
     for name, tier in scenario.cache.tiers.items():
         counters, share = context.counters.tiers[name], context.topology.stored_share(name)
         moved = [(route.split(" to "), size) for route, _, _, size in timeline.transfers]

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterable
 
 from sim.cache.eviction import EvictionPolicy
-from sim.cache.tree import Holder, Node, Piece
+from sim.cache.tree import Holder, Node, NodePath, Piece
 
 
 class TierCache:
@@ -40,6 +40,19 @@ class TierCache:
         if self._used_at is not None and now_s - self._used_at.get(node, now_s) > self._ttl_s:
             return None
         return self.spans.get(node)
+
+    def held_until(self, path: NodePath, position: int, now_s: float) -> int:
+        """Return how far it holds a path without a gap, from `position` on."""
+        for node in path:
+            if node.end <= position:
+                continue
+            span = self.span(node, now_s)
+            if span is None or not span[0] <= position - node.start < span[1]:
+                break
+            position = node.start + span[1]
+            if position < node.end:
+                break
+        return position
 
     def accessed(self, nodes: Iterable[Node]) -> None:
         self._eviction.accessed(nodes)

@@ -1,23 +1,22 @@
 """Measuring this machine with torch: on a GPU where there is one, and on the CPU otherwise."""
 
-import mmap
 import os
 import platform
 import shutil
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sim.errors import InputError, missing_extra
+from sim.calibration.probe_folder import time_folder
+from sim.errors import missing_extra
 from sim.spec.catalog import load_hardware
 from sim.units import BANDWIDTH, COMPUTE, DURATION, SIZE
 
 _SETTLE_S = 0.5  # each measurement repeats for this long and keeps its best
 _COPY_BYTES = 512 * 2**20  # far past any cache
-_DISK_BYTES, _DISK_CHUNK_BYTES = 512 * 2**20, 16 * 2**20
+_NO_DIRECT_IO = "This file system has no direct I/O, so the disk's read rates may be those of the page cache."
 _MEASURED = "measured by `probe`"
 # Assumptions: the share of its peak at which an accelerator runs these two tests.
 _MATMUL_SHARE, _COPY_SHARE = 0.7, 0.9
@@ -31,30 +30,40 @@ _BANDWIDTH_SHARES = (
 
 @dataclass
 class ProbeResult:
-    device: str
-    measured: dict[str, float | None]
-    profile: dict[str, Any]
+    device: str | None  # None without torch, which also leaves no profile
+    measured: dict[str, float]
+    profile: dict[str, Any] | None
+    tier: dict[str, str]  # the keys of a tier in the folder
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"device": self.device, **self.measured, "profile": self.profile, "warnings": self.warnings}
+        ends = {"profile": self.profile, "tier": self.tier, "warnings": self.warnings}
+        return {"device": self.device, **self.measured, **ends}
 
 
 def probe(folder: str | Path = ".") -> ProbeResult:
-    """Measure the first accelerator, its host link, and the disk that holds `folder`."""
+    """Measure `folder` as a connector would use it, and with torch the first accelerator and its host link."""
+    rates = time_folder(Path(folder))
+    measured = {
+        "disk_write_bytes_per_s": rates.write_bytes_per_s,
+        "disk_read_bytes_per_s": rates.read_bytes_per_s,
+        "disk_thread_bytes_per_s": rates.thread_bytes_per_s,
+        "disk_file_s": rates.file_s,
+    }
+    warnings = [] if rates.is_direct else [_NO_DIRECT_IO]
     try:
         import torch
     except ImportError:
-        raise missing_extra("probe", "probe") from None
+        warnings.append(f"Only the folder was measured: {missing_extra('probing an accelerator', 'probe')}")
+        return ProbeResult(None, measured, None, rates.tier_keys(), warnings)
     on_gpu = bool(torch.cuda.is_available())
-    measured = _disk(Path(folder)) | _device(torch, on_gpu)
-    warnings = [] if on_gpu else ["No GPU was found, so this is the CPU, and its host link is a copy within memory."]
-    if not measured.pop("disk_direct"):
-        warnings.append("This file system has no direct I/O, so the disk's read rate may be that of the page cache.")
+    measured |= _device(torch, on_gpu)
+    warnings += [] if on_gpu else ["No GPU was found, so this is the CPU, and its host link is a copy within memory."]
     name = torch.cuda.get_device_name(0) if on_gpu else f"CPU ({platform.machine()}, {torch.get_num_threads()} threads)"
     memory_bytes = torch.cuda.get_device_properties(0).total_memory if on_gpu else _host_bytes()
     count = torch.cuda.device_count() if on_gpu else 1
-    return ProbeResult(name, measured, _profile(name, measured, memory_bytes, count, Path(folder)), warnings)
+    profile = _profile(name, measured, memory_bytes, count, Path(folder))
+    return ProbeResult(name, measured, profile, rates.tier_keys(), warnings)
 
 
 def _best_s(work: Callable[[], object], wait: Callable[[], object]) -> float:
@@ -81,37 +90,6 @@ def _device(torch: Any, on_gpu: bool) -> dict[str, Any]:
         "host_to_device_bytes_per_s": _COPY_BYTES / _best_s(lambda: target.copy_(host, non_blocking=True), wait),
         "device_to_host_bytes_per_s": _COPY_BYTES / _best_s(lambda: host.copy_(source, non_blocking=True), wait),
         "host_link_latency_s": _best_s(lambda: target[:16].copy_(host[:16], non_blocking=True), wait),
-    }
-
-
-def _disk(folder: Path) -> dict[str, Any]:
-    chunk = mmap.mmap(-1, _DISK_CHUNK_BYTES)  # page-aligned, as direct I/O needs
-    chunk.write(os.urandom(_DISK_CHUNK_BYTES))
-    chunks = range(_DISK_BYTES // _DISK_CHUNK_BYTES)
-    try:
-        with tempfile.NamedTemporaryFile(dir=folder, prefix=".kvworth-probe-", buffering=0) as file:
-            started = time.perf_counter()
-            for _ in chunks:
-                file.write(chunk)
-            os.fsync(file.fileno())
-            write_s = time.perf_counter() - started
-            try:
-                descriptor, direct = os.open(file.name, os.O_RDONLY | os.O_DIRECT), True
-            except (OSError, AttributeError):
-                descriptor, direct = os.open(file.name, os.O_RDONLY), False
-            with open(descriptor, "rb", buffering=0) as reader:
-                started = time.perf_counter()
-                for _ in chunks:
-                    reader.readinto(chunk)
-                read_s = time.perf_counter() - started
-    except OSError as error:
-        raise InputError(
-            f"{folder}: cannot test the disk there ({error.strerror}); name a folder with --disk"
-        ) from None
-    return {
-        "disk_write_bytes_per_s": _DISK_BYTES / write_s,
-        "disk_read_bytes_per_s": _DISK_BYTES / read_s,
-        "disk_direct": direct,
     }
 
 
@@ -149,7 +127,7 @@ def _profile(name: str, measured: dict[str, Any], memory_bytes: int, count: int,
                 "capacity": SIZE.exact(shutil.disk_usage(folder).total),
                 "read_bandwidth": rates["disk_read_bytes_per_s"],
                 "write_bandwidth": rates["disk_write_bytes_per_s"],
-                "source": f"capacity and rates: {_MEASURED}, with one stream; the rest: assumptions",
+                "source": f"capacity and rates: {_MEASURED}; the rest: assumptions",
             },
         }
     ).to_dict()

@@ -93,7 +93,7 @@ def probe(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Measure this machine and write a profile."""
+    """Measure this machine and a folder for KV."""
     from sim.report.accuracy_views import probe_view
     from sim.report.terminal import progress_bar
     from sim.report.text import to_yaml
@@ -101,4 +101,7 @@ def probe(
     delivery = Delivery.to(as_json, out, "probe")
     with progress_bar("Measuring"):
         figures = sim.probe(disk).to_dict()
-    delivery.deliver(figures, probe_view(figures), lambda: {"probed.yaml": to_yaml(figures["profile"])})
+    found = {"probed.yaml": figures["profile"], "tier.yaml": {"cache": {"tiers": {"nvme": figures["tier"]}}}}
+    delivery.deliver(
+        figures, probe_view(figures), lambda: {name: to_yaml(data) for name, data in found.items() if data}
+    )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from sim.deploy.evidence import SGLANG, VLLM, Evidence, Given
+from sim.deploy.evidence import SGLANG, SIMPLE_OFFLOAD, VLLM, Evidence, Given
 from sim.deploy.flags import read_flags
 from sim.deploy.shell import Command, Shell
 from sim.errors import InputError
@@ -31,6 +31,8 @@ def read_commands(commands: Iterable[Command], file: str, evidence: Evidence) ->
     for name, value in variables.items():
         if name.startswith("LMCACHE_"):
             evidence.lmcache[name.removeprefix("LMCACHE_").lower()] = Given(value, f"{file}: {name}")
+        elif name == SIMPLE_OFFLOAD:
+            evidence.configured[name] = Given(value, f"{file}: {name}")
         elif name.startswith(("VLLM_", "SGLANG_")):
             evidence.ignored.append(f"{file}: {name}")
     return engines

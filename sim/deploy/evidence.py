@@ -7,6 +7,7 @@ from sim.errors import InputError
 
 VLLM, SGLANG = "vllm", "sglang"
 BESIDE = "# Not in the command:"  # `export` ends with this comment, and `import` reads it
+SIMPLE_OFFLOAD = "VLLM_USE_SIMPLE_KV_OFFLOAD"  # a variable that is read as if it were a flag
 STATED = "its closing comment"
 
 

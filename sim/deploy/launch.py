@@ -19,6 +19,8 @@ from sim.spec.serving import ROUTER_NAMES
 
 _QUANTIZATION = {"fp8": "fp8", "fp4": "modelopt_fp4", "int4": "awq"}
 
+_ONLY_IN_VLLM = ("vllm", "vllm_simple", "mooncake", "lmcache_server")
+
 
 @dataclass
 class ExportResult:
@@ -37,7 +39,7 @@ def export(scenario: Scenario, policy: str | None = None) -> ExportResult:
     own = own.tuned(serving=own.serving.entry)
     product = re.sub(r" \(changed\)$", "", own.cache.connector_in_use.name) if own.cache.tiers else None
     simulated = own.serving.traits.program or VLLM
-    engine = SGLANG if product == "hicache" else VLLM if product in ("vllm", "lmcache_server") else simulated
+    engine = SGLANG if product == "hicache" else VLLM if product in _ONLY_IN_VLLM else simulated
     launch = Launch(engine)
     if own.serving.traits.program is None:
         launch.notes.append(

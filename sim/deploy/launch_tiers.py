@@ -7,6 +7,7 @@ from typing import Any
 
 from sim.deploy.evidence import SGLANG
 from sim.deploy.tiers import GIB
+from sim.physics.storage import stored_as
 from sim.physics.topology import Topology
 from sim.spec import catalog
 from sim.spec.scenario import Scenario
@@ -66,12 +67,15 @@ class _Tiers:
                 "write_buffer": None,
                 "banks": None,
                 "ttl_s": math.inf,
+                "read_threads": None,
             }
             self.unsaid |= {
                 f"{tier.medium}.{key.removesuffix('_s')}": getattr(tier, key)
                 for key, value in plain.items()
                 if getattr(tier, key) != value
             }
+            if tier.stored_as and tier.stored_as != stored_as(tier.model_copy(update={"stored_as": None}), usual):
+                self.unsaid[f"{tier.medium}.stored_as"] = tier.stored_as
             self.unsaid |= {f"{tier.medium}.write": "back"} if tier.writes_back else {}
         self.lower = [medium for medium in self.by_medium if medium != "dram"]
 
@@ -145,13 +149,66 @@ def _offloading(tiers: _Tiers, launch: Launch) -> None:
     elif tiers.lower:
         extra |= {
             "spec_name": "TieringOffloadingSpec",
-            "secondary_tiers": [{"type": "fs", "root_dir": _FOLDERS[medium]} for medium in tiers.lower],
+            "secondary_tiers": [_secondary_tier(tiers, medium) for medium in tiers.lower],
         }
     tiers.unsized(tiers.lower if size else tiers.lower[:1])
     if size and not extra:
         launch.add("--kv-offloading-size", _gib(size))
     else:
         launch.add_connector("OffloadingConnector", ({"cpu_bytes_to_use": round(size)} if size else {}) | extra)
+
+
+def _secondary_tier(tiers: _Tiers, medium: str) -> dict[str, Any]:
+    tier = tiers.by_medium[medium]
+    if tier.stored_as == "objects":
+        del tiers.unsaid[f"{medium}.stored_as"]
+        return {"type": "obj", "store_config": {"bucket": "kv", "endpoint_override": "localhost:9000"}}
+    config: dict[str, Any] = {"type": "fs", "root_dir": _FOLDERS[medium]}
+    if threads := tiers.unsaid.pop(f"{medium}.read_threads", None):
+        config |= {"n_read_threads": threads, "n_write_threads": threads}
+    return config
+
+
+def _only_one(tiers: _Tiers, launch: Launch, mediums: tuple[str, ...]) -> str | None:
+    """Return the first of `mediums` that the scenario has, for a product with a single tier."""
+    used = next((medium for medium in mediums if medium in tiers.by_medium), None)
+    launch.notes += [
+        f"The {medium} tier is left out: this product has one tier." for medium in tiers.by_medium if medium != used
+    ]
+    return used
+
+
+def _simple_offloading(tiers: _Tiers, launch: Launch) -> None:
+    if (medium := _only_one(tiers, launch, ("dram", "nvme"))) is None:
+        return
+    rank_bytes = round(tiers.replica_bytes(medium) / tiers.serving.accelerators)
+    extra: dict[str, Any] = {"cpu_bytes_to_use_per_rank": rank_bytes}
+    if medium == "nvme":
+        extra = {"kv_offload_backend": "disk", "disk_path": _FOLDERS[medium], "disk_capacity_bytes": rank_bytes}
+    if tiers.unsaid.pop(f"{medium}.write", None):
+        extra["lazy_offload"] = True
+    launch.add_connector("SimpleCPUOffloadConnector", extra)
+
+
+def _mooncake(tiers: _Tiers, launch: Launch) -> None:
+    if (medium := _only_one(tiers, launch, ("remote", "dram"))) is None:
+        return
+    tier = tiers.by_medium[medium]
+    launch.variables["MOONCAKE_CONFIG_PATH"] = "mooncake.json"
+    launch.beside[f"cache.tiers.{medium}.capacity"] = SIZE.exact(tier.capacity_bytes).replace(" ", "")
+    launch.beside[f"cache.tiers.{medium}.scope"] = tier.scope
+    accelerators = tiers.serving.fleet_accelerators / Topology(tiers.scenario).instances(tier)
+    segment_bytes = (
+        tiers.replica_bytes(medium) / tiers.serving.accelerators
+        if tier.is_unlimited
+        else tier.capacity_bytes / accelerators
+    )
+    launch.notes.append(
+        f"Start one mooncake_master for each {tier.scope}. In mooncake.json give its master_server_address, a "
+        f"metadata_server, and a global_segment_size of {round(segment_bytes)}, which each accelerator's host adds."
+    )
+    stores_outputs = tiers.unsaid.pop("connector.stores_outputs", None)
+    launch.add_connector("MooncakeStoreConnector", {"save_decode_cache": True} if stores_outputs else None)
 
 
 def _lmcache(tiers: _Tiers, launch: Launch) -> None:
@@ -215,4 +272,11 @@ def _hicache(tiers: _Tiers, launch: Launch) -> None:
         ]
 
 
-_PRODUCTS = {"vllm": _offloading, "lmcache": _lmcache, "lmcache_server": _lmcache_server, "hicache": _hicache}
+_PRODUCTS = {
+    "vllm": _offloading,
+    "vllm_simple": _simple_offloading,
+    "mooncake": _mooncake,
+    "lmcache": _lmcache,
+    "lmcache_server": _lmcache_server,
+    "hicache": _hicache,
+}

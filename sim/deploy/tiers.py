@@ -3,7 +3,7 @@
 from typing import Any
 
 from sim.deploy.draft import Draft, Settings, count, switch
-from sim.deploy.evidence import SGLANG, STATED, Evidence, Given
+from sim.deploy.evidence import SGLANG, SIMPLE_OFFLOAD, STATED, Evidence, Given
 from sim.deploy.flags import json_object
 from sim.physics.ledger import memory_ledger
 from sim.spec.catalog import load_connector
@@ -13,6 +13,8 @@ GIB = 2**30
 HOST = "cache.tiers.dram"
 _LMCACHE_HOST_GIB = 5
 _HICACHE_RATIO = 2
+_SIMPLE_HOST_GIB = 8
+_STORED_AS = {"obj": "objects", "p2p": "memory"}  # the types of vLLM's secondary tiers that are not files
 
 
 def read_cache(flags: Settings, evidence: Evidence, draft: Draft) -> None:
@@ -32,6 +34,10 @@ def read_cache(flags: Settings, evidence: Evidence, draft: Draft) -> None:
         or (settings and not evidence.launched and not named)
     ):
         _lmcache(lmcache, named or Given(None, "LMCache's settings"), draft)
+    elif connector == "MooncakeStoreConnector" and named:
+        _mooncake(flags, named, draft)
+    elif connector == "SimpleCPUOffloadConnector" or (not named and flags.is_on(SIMPLE_OFFLOAD)):
+        _simple_offloading(flags, named, draft)
     elif not sglang and connector in ("", "OffloadingConnector"):
         _offloading(flags, named, draft)
     elif named:
@@ -79,7 +85,7 @@ def _offloading(flags: Settings, named: Given | None, draft: Draft) -> None:
         _unsized("dram", named, draft)
     for tier in lower.value if lower and isinstance(lower.value, list) else ():
         assert lower
-        _unsized("nvme" if json_object(lower._replace(value=tier)).get("type") == "fs" else "remote", lower, draft)
+        _secondary_tier(json_object(lower._replace(value=tier)), lower, draft)
     if (threshold := flags.take("store-threshold", count)) and threshold.value > 1 and (size or exact):
         draft.set(f"{HOST}.admission", threshold, lambda _: "second_use")
     prompts_only, blocks = flags.take("offload-prompt-only", switch), flags.take("blocks-per-chunk", count)
@@ -88,6 +94,43 @@ def _offloading(flags: Settings, named: Given | None, draft: Draft) -> None:
         "chunk_tokens": blocks and blocks._replace(value=blocks.value * draft.scenario().serving.block_size),
     }
     _connector("vllm", named or size, draft, changes)
+
+
+def _secondary_tier(config: dict[str, Any], given: Given, draft: Draft) -> None:
+    kind = str(config.get("type"))
+    stated = [name for name in ("nvme", "remote") if f"cache.tiers.{name}.capacity" in draft.values]
+    medium = "remote" if kind != "fs" or stated == ["remote"] else "nvme"
+    _unsized(medium, given, draft)
+    if kind in _STORED_AS:
+        draft.set(f"cache.tiers.{medium}.stored_as", given, lambda _: _STORED_AS[kind])
+    if type(threads := config.get("n_read_threads")) is int:
+        draft.set(f"cache.tiers.{medium}.read_threads", given, lambda _: threads)
+
+
+def _simple_offloading(flags: Settings, named: Given | None, draft: Draft) -> None:
+    serving = draft.scenario().serving
+    size, exact = flags.take("kv-offloading-size", parse_number), flags.take("cpu-bytes-to-use", count)
+    per_rank = flags.take("cpu-bytes-to-use-per-rank", count)
+    if not (size or named):
+        return
+    backend, disk_size = flags.take("kv-offload-backend"), flags.take("disk-capacity-bytes", count)
+    on_disk = backend is not None and backend.value == "disk"
+    tier = "cache.tiers.nvme" if on_disk else HOST
+    if backend and on_disk:
+        draft.set(f"{tier}.capacity", disk_size or backend._replace(value=100 * GIB), _in("B", serving.accelerators))
+    else:
+        default = Given(_SIMPLE_HOST_GIB * GIB, "vLLM's default cpu_bytes_to_use")
+        draft.set(f"{tier}.capacity", exact or default, _in("B", serving.attention_groups))
+        draft.set(f"{tier}.capacity", size, _in("GiB", serving.attention_groups))
+        draft.set(f"{tier}.capacity", per_rank, _in("B", serving.accelerators))
+    draft.set(f"{tier}.write", flags.is_on("lazy-offload"), lambda _: "back")
+    _connector("vllm_simple", named or size, draft, {})
+
+
+def _mooncake(flags: Settings, named: Given, draft: Draft) -> None:
+    if f"{HOST}.capacity" not in draft.values:
+        _unsized("remote", named, draft)
+    _connector("mooncake", named, draft, {"stores_outputs": flags.take("save-decode-cache", switch)})
 
 
 def _lmcache(settings: Settings, named: Given, draft: Draft) -> None:

@@ -142,7 +142,7 @@ def _context_of(
         block_tokens=block,
         chunk_tokens=max(block, chunk - chunk % block),
         trace_block_tokens=workload.block_tokens or 1,
-        step=StepModel(scenario.model, scenario.hardware, serving.entry),
+        step=StepModel(scenario.model, scenario.hardware, serving.entry, scenario.cache.connector_in_use),
         index=index,
         counters=Counters(),
     )
@@ -154,7 +154,7 @@ def _replica_kinds(scenario: Scenario, entry: Context, link_speed: float) -> tup
     decoding = entry
     if serving.prefill:
         topology = Topology(scenario, link_speed, decoding=True)
-        step = StepModel(scenario.model, scenario.hardware, serving)
+        step = StepModel(scenario.model, scenario.hardware, serving, scenario.cache.connector_in_use)
         decoding = replace(entry, serving=serving, topology=topology, step=step)
     entry_ledger, ledger = pool_ledgers(scenario)
     return (

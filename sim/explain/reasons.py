@@ -14,6 +14,7 @@ from sim.measure.slo_margin import JAMMED, carries_loads
 from sim.measure.types import Metrics, Policies, TrafficFacts
 from sim.physics.ledger import pool_ledgers
 from sim.physics.lone_request import LoneRequest
+from sim.physics.storage import file_s
 from sim.physics.topology import Topology
 from sim.spec.scenario import Scenario
 from sim.units import BANDWIDTH, DURATION, SIZE, three_digits
@@ -46,7 +47,7 @@ def reasons(findings: Findings) -> list[str]:
     values = findings.tier_values
     about_money = purchase_reasons(findings.sizing, values) if findings.sizing else list(breakeven_prices(values))
     troubles = [*_overload(runs), *_lossy(runs), *_little_reuse(runs)]
-    bottlenecks = [*_jammed_link(runs), *_writes(runs)]
+    bottlenecks = [*_slow_files(runs), *_jammed_link(runs), *_writes(runs)]
     reuse = []
     if runs.traffic["ideal_hit_rate"] >= _LITTLE:
         # Where sizes were searched, advice on size comes from the search alone.
@@ -219,6 +220,23 @@ def _breakeven(runs: _Runs) -> Iterator[str]:
     yield f"{'; '.join(clauses)}{too_slow}."
 
 
+def _slow_files(runs: _Runs) -> Iterator[str]:
+    """Say why a tier of files is slower than its stated rate, where that makes it slower than recomputing."""
+    cache, tokens = runs.setup.cache, runs.traffic["typical_prefix_tokens"]
+    idle, topology = LoneRequest(runs.setup), Topology(runs.setup)
+    for name in idle.tiers if runs.tiered and idle.reusable(tokens) else ():
+        tier, rate = cache.tiers[name], topology.access(name, "in").transfer_bytes_per_s * topology.stored_share(name)
+        if rate < _MOST * tier.read_bytes_per_s and idle.load_s(name, tokens) > idle.recompute_s(tokens):
+            file_bytes = topology.file_bytes(name)
+            in_files = file_s(tier, cache.connector_in_use) > file_bytes / tier.read_bytes_per_s
+            yield (
+                f"{runs.name(name)} is slower than recomputing: of its {BANDWIDTH.short(tier.read_bytes_per_s)} one "
+                f"load gets {BANDWIDTH.short(rate)}, as the connector reads its files of {SIZE.short(file_bytes)} one "
+                f"after another. {'A larger cache.connector.chunk_tokens makes fewer files, and ' if in_files else ''}"
+                "`kvworth probe --disk FOLDER` measures yours."
+            )
+
+
 def _jammed_link(runs: _Runs) -> Iterator[str]:
     if runs.tiered is None or not (busy := runs.tiered["link_busy"]):
         return
@@ -248,9 +266,15 @@ def _writes(runs: _Runs) -> Iterator[str]:
         if written and not tier["read_bytes"]:
             yield f"{runs.name(name)} is written ({SIZE.short(written)}) and never read, so it can only cost."
         if dropped := tier["dropped_bytes"]:
+            fills_host = runs.setup.cache.staging_tier and runs.setup.cache.tiers[name].backlog_s is None
             yield (
                 f"{runs.name(name)} cannot keep up with writes: {tier['dropped_stores']:,} stores, "
                 f"{dropped / (dropped + written):.0%} of the bytes, were dropped."
+                + (
+                    " What it has yet to write fills host memory, which then takes no more either."
+                    if fills_host
+                    else ""
+                )
             )
         if (years := tier["lifetime_years"]) and years < RATED_YEARS:
             life = f"{years:.1f} years" if years >= 1 else f"{years * 365:.3g} days"

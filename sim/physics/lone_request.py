@@ -21,6 +21,7 @@ class LoneRequest:
         self.tiers = [name for name in scenario.cache.tiers if name not in scenario.cache.residual_tiers]
         self._connector = scenario.cache.connector_in_use
         self._step = StepModel(scenario.model, scenario.hardware, scenario.serving.entry)
+        self._connected = StepModel(scenario.model, scenario.hardware, scenario.serving.entry, self._connector)
         self._topology = Topology(scenario)
         block = block_tokens(scenario.model, scenario.serving)
         checkpoint = 0 if scenario.serving.traits.state_at_ends else scenario.serving.checkpoint_tokens
@@ -50,13 +51,15 @@ class LoneRequest:
 
     def load_s(self, name: str, tokens: int) -> float:
         connector, transfer_s = self._connector, self.transfer_s(name, tokens)
-        lookup_s, hit_s = connector.lookup_token_s * (tokens + 1), self.hit_s(tokens)
-        if self.reusable(tokens) < connector.least_load_tokens:
-            return self.recompute_s(tokens) + lookup_s
+        start = self.reusable(tokens) if self.reusable(tokens) >= connector.least_load_tokens else 0
+        lookup_s, prefill_s = connector.lookup_token_s * (tokens + 1), self._connected.prefill_s(start, tokens + 1)
+        hit_s = float(self._step.request_s(tokens + 1)) + prefill_s
+        if not start:
+            return hit_s + lookup_s
         if connector.load == "blocking":
             return hit_s + lookup_s + transfer_s
         if connector.load == "layerwise" and self.scenario.cache.tiers[name].medium == "dram":
-            step_s, layers = lookup_s + self._step.prefill_s(self.reusable(tokens), tokens + 1), self._step.layers
+            step_s, layers = lookup_s + prefill_s, self._step.layers
             return float(self._step.request_s(tokens + 1)) + max(
                 transfer_s / layers + step_s, transfer_s + step_s / layers
             )

@@ -9,6 +9,7 @@ from typing import Any
 from sim.physics.attention import kv_parts
 from sim.physics.forward import ForwardPass
 from sim.physics.kv import draft_share, read_copies, read_layout
+from sim.spec.connector import IDEAL, ConnectorSpec
 from sim.spec.fields import DTYPE_BYTES
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
@@ -22,7 +23,7 @@ def _least(a: Any, b: Any) -> Any:
 
 
 class StepModel:
-    def __init__(self, model: Model, hardware: Hardware, serving: Serving) -> None:
+    def __init__(self, model: Model, hardware: Hardware, serving: Serving, connector: ConnectorSpec = IDEAL) -> None:
         performance, speculative = hardware.performance, serving.speculative
         self.reads = read_layout(model, serving)
         self.layers = model.layers
@@ -40,7 +41,9 @@ class StepModel:
         # An engine that plans ahead does its work on the CPU while the step before runs.
         self._sequence_s = 0.0 if serving.traits.plans_ahead else performance.sequence_s / serving.schedulers
         self._launch_s = model.layers * performance.launch_s
-        self._request_s, self.tokenize_s = performance.request_s, performance.tokenize_s
+        self._request_s = 0.0 if serving.prompts == "in_process" else performance.request_s
+        self.tokenize_s = performance.tokenize_s if serving.prompts == "text" else 0.0
+        self._connector_s = connector.step_s + (connector.sync_s if self._groups * self.stages > 1 else 0.0)
         self._init_attention(model, hardware, serving)
 
     def _init_attention(self, model: Model, hardware: Hardware, serving: Serving) -> None:
@@ -90,9 +93,9 @@ class StepModel:
             seconds = self._general_s(tokens, sequences, prefills, flops, kv_bytes)
         else:
             if type(tokens) is not int:
-                seconds = self._forward.seconds(tokens, tokens)
+                seconds = self._forward.seconds(tokens, tokens) + self._connector_s
             elif (seconds := self._by_tokens.get(tokens)) is None:
-                seconds = self._by_tokens[tokens] = self._forward.seconds(tokens, tokens)
+                seconds = self._by_tokens[tokens] = self._forward.seconds(tokens, tokens) + self._connector_s
             seconds = seconds + sequences * self._sequence_s + flops * self._flop_s + kv_bytes * self.kv_byte_s
         if type(prefills) is int and not prefills:
             return seconds
@@ -120,7 +123,8 @@ class StepModel:
             head_s, drafting = self._forward.head_s, (decoding + (decoding == 0)) / batches
             again_s = (self._forward.seconds(drafting, drafting) - head_s) * self._draft_share + head_s
             seconds = seconds * (1 + self._draft_share) + (decoding > 0) * (head_s + (self.drafted - 1) * again_s)
-        return (seconds + self._read_s(sequences, batches, kv_bytes)) / (1 + (prefills == 0) * (self.gain - 1))
+        seconds = seconds + self._read_s(sequences, batches, kv_bytes) + self._connector_s
+        return seconds / (1 + (prefills == 0) * (self.gain - 1))
 
     def _micro_batches(self, sequences: Any, prefills: Any) -> Any:
         """Chunks of prefill follow each other down a pipeline, but a decoding sequence is in one stage at a time."""

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from sim.physics.kv import block_tokens, engine_layout, kv_copies
+from sim.physics.storage import Access, access, stored_as
 from sim.spec.parallelism import Parallelism
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
@@ -23,6 +24,7 @@ class Path:
     hops: tuple[Hop, ...]
     latency_s: float
     transfer_limit_bytes_per_s: float = math.inf  # on one transfer, however empty the links
+    transfers: int = 0  # that move at once, while others wait their turn. 0 is any number
 
     @property
     def bytes_per_s(self) -> float:
@@ -46,20 +48,20 @@ class Topology:
         self._copies = kv_copies(scenario.model, shape)
         self._connector = connector = scenario.cache.connector_in_use
         self._host_copies = connector.latent_copies if scenario.model.latent else connector.copies
-        chunk_bytes = engine_layout(scenario).token_bytes * max(
-            connector.chunk_tokens, block_tokens(scenario.model, scenario.serving)
-        )
-        self._rank_chunk_bytes = chunk_bytes * self._copies / self._ranks
+        layout = engine_layout(scenario)
+        chunk_tokens = max(connector.chunk_tokens, block_tokens(scenario.model, scenario.serving))
+        self._rank_chunk_bytes = layout.token_bytes * chunk_tokens * self._copies / self._ranks
+        self._file_bytes = (layout.growth_bytes or layout.token_bytes) * chunk_tokens
         self._layers = scenario.model.layers
 
-    def _path(self, hops: list[Hop], latency_s: float, limit: float = math.inf) -> Path:
+    def _path(self, hops: list[Hop], latency_s: float, limit: float = math.inf, transfers: int = 0) -> Path:
         merged: dict[tuple[str, int], Hop] = {}
         for hop in hops:
             if math.isfinite(hop.bytes_per_s):
                 same = merged.get((hop.link, hop.instance))
                 load = hop.load + (same.load if same else 0)
                 merged[hop.link, hop.instance] = Hop(hop.link, hop.instance, hop.bytes_per_s * self._speed, load)
-        return Path(tuple(merged.values()), latency_s, limit * self._speed)
+        return Path(tuple(merged.values()), latency_s, limit * self._speed, transfers)
 
     def _shape_of(self, replica: int) -> Parallelism:
         pool = self._serving.prefill
@@ -89,10 +91,16 @@ class Topology:
 
     def room_share(self, name: str) -> float:
         """Bytes of the tier's capacity that a raw byte of KV uses up, with those that the connector leaves idle."""
-        if self._cache.tiers[name].medium != "dram":
+        if not self.is_connectors_memory(name):
             return self.stored_share(name)
         idle_ranks = self._copies if self._host_copies == "first_rank" else 1
         return self.stored_share(name) * idle_ranks / self._connector.high_watermark
+
+    def is_connectors_memory(self, name: str) -> bool:
+        """Return whether a tier is host memory, or a pool of it that the connector uses in its place."""
+        tier, connector = self._cache.tiers[name], self._connector
+        is_pool = tier.medium == "remote" and not connector.staged and stored_as(tier, connector) == "memory"
+        return tier.medium == "dram" or is_pool
 
     def stored_copies(self, name: str) -> float:
         return self._copies if self._host_copies == "each_rank" and self._cache.tiers[name].medium == "dram" else 1
@@ -113,7 +121,28 @@ class Topology:
 
     def write(self, name: str, replica: int, *, buffered: bool = False) -> Path:
         share = self.stored_share(name)
-        return self._between_hbm_and(name, replica, share, self._target(name, replica, share, buffered), "out")
+        target = self._target(name, replica, share, buffered)
+        return self._between_hbm_and(name, replica, share, target, "out", by_threads=not buffered)
+
+    def access(self, name: str, way: str) -> Access:
+        """Return what a replica's threads achieve with a tier, in raw bytes of KV."""
+        tier, share = self._cache.tiers[name], self.stored_share(name)
+        readers = self._ranks if self._connector.threads_of == "each_rank" else 1
+        tested = tier.read_bytes_per_s if way == "in" else tier.write_bytes_per_s
+        stored = access(tier, self._connector, tested, self.file_bytes(name), readers)
+        return Access(stored.transfer_bytes_per_s / share, stored.transfers)
+
+    def file_bytes(self, name: str) -> float:
+        readers = self._ranks if self._connector.threads_of == "each_rank" else 1
+        return self._file_bytes * self.stored_share(name) / readers
+
+    def _threads(self, name: str, replica: int, way: str) -> list[Hop]:
+        """They count as a link only where they are slower than the tier, so that results name the real limit."""
+        tier, rate = self._cache.tiers[name], self.access(name, way).bytes_per_s
+        tested = tier.read_bytes_per_s if way == "in" else tier.write_bytes_per_s
+        if rate * self.stored_share(name) >= 0.999 * tested:
+            return []
+        return [Hop(f"{name} threads {way}", replica, rate, 1)]
 
     def demote(self, upper: str, lower: str, replica: int, *, buffered: bool = False) -> Path:
         """From one tier to the next, by way of host memory."""
@@ -125,7 +154,11 @@ class Topology:
         hops += self._host_memory(replica, written)
         if source.medium == "direct":
             hops += self._pcie(replica, read, "out")
-        return self._path(hops, source.latency_s + target.latency_s)
+        ends = [(upper, "in")] if buffered else [(upper, "in"), (lower, "out")]
+        hops += [hop for name, way in ends for hop in self._threads(name, replica, way)]
+        slowest = min((self.access(name, way) for name, way in ends), key=lambda end: end.transfer_bytes_per_s)
+        transfers = slowest.transfers or max(self.access(name, way).transfers for name, way in ends)
+        return self._path(hops, source.latency_s + target.latency_s, slowest.transfer_bytes_per_s, transfers)
 
     def drain(self, name: str, replica: int) -> Path:
         """From a tier's write buffer into the tier."""
@@ -151,29 +184,51 @@ class Topology:
         ]
         return self._path(hops, latency_s, self._one_group(rate, source))
 
+    def peer_host(self, name: str, source: int, target: int) -> Path:
+        """From another replica's instance of a host tier to the HBM of `target`."""
+        hardware, own, share = self._hardware, self.read(name, target), self.stored_share(name)
+        per_node = hardware.accelerators_per_node
+        pull = self._host_memory(source, share) + self._host_memory(target, share)
+        if self._accelerators(source).start // per_node != self._accelerators(target).start // per_node:
+            rate = hardware.network.bytes_per_s * self._ranks
+            pull += [Hop("network out", source, rate, share), Hop("network in", target, rate, share)]
+        pulled = self._path(pull, hardware.network.latency_s)
+        limit = own.transfer_limit_bytes_per_s
+        if self._connector.staged:  # the copy to HBM starts only when the pull has ended
+            limit = 1 / (1 / pulled.bytes_per_s + 1 / own.bytes_per_s)
+        near = [hop for hop in own.hops if hop.link != "host memory"]
+        return Path((*pulled.hops, *near), pulled.latency_s + own.latency_s, limit)
+
     def _one_group(self, bytes_per_s: float, other: int) -> float:
         """With data-parallel attention, at either end, a sequence's KV has only the links of its own group."""
         shapes = [shape for shape in (self._shape, self._shape_of(other)) if shape.attention_groups > 1]
         links = min((shape.attention_ranks * shape.pipeline_parallel for shape in shapes), default=math.inf)
         return bytes_per_s * links / self._copies
 
-    def _between_hbm_and(self, name: str, replica: int, share: float, device: Hop, way: str) -> Path:
+    def _between_hbm_and(
+        self, name: str, replica: int, share: float, device: Hop, way: str, *, by_threads: bool = True
+    ) -> Path:
         tier, pcie = self._cache.tiers[name], self._hardware.pcie
+        threads = self.access(name, way) if by_threads else Access()
         hops = [device, *self._codec(tier, name, replica, way)]
+        hops += self._threads(name, replica, way) if by_threads else []
         if tier.medium == "direct":
-            return self._path(hops, tier.latency_s, self._hardware.hbm.bytes_per_s * self._ranks / self._copies)
+            limit = min(threads.transfer_bytes_per_s, self._hardware.hbm.bytes_per_s * self._ranks / self._copies)
+            return self._path(hops, tier.latency_s, limit, threads.transfers)
         # Every copy is loaded, and those that the tier keeps are stored.
         crossing = share * self._copies / self.stored_copies(name) if way == "in" else share
         near = self._pcie(replica, crossing, way) + self._host_memory(replica, crossing)
         near += self._copy_engine(replica, crossing, way)
-        far = self._host_side(tier, replica, share, way)
+        far = hops + self._host_side(tier, replica, share, way)
         limit = self._one_group(pcie.achieved_bytes_per_s / share, replica)
         if self._host_copies == "first_rank":
             limit = self._rank_bytes_per_s(way) * self._shape.pipeline_parallel / share
+        limit = min(limit, threads.transfer_bytes_per_s)
         if self._connector.staged and tier.medium != "dram" and way == "in":
-            limit = min(limit, 1 / sum(max(hop.load / hop.bytes_per_s for hop in leg) for leg in (hops + far, near)))
+            read_byte_s = max(1 / threads.transfer_bytes_per_s, *(hop.load / hop.bytes_per_s for hop in far))
+            limit = min(limit, 1 / (read_byte_s + max(hop.load / hop.bytes_per_s for hop in near)))
         latency_s = tier.latency_s + pcie.latency_s + (self._connector.load_s if way == "in" else 0)
-        return self._path(hops + near + far, latency_s, limit)
+        return self._path(far + near, latency_s, limit, threads.transfers)
 
     def _rank_bytes_per_s(self, way: str) -> float:
         """What the connector's copies achieve over one accelerator's host link, with the cost of each piece."""

@@ -154,14 +154,23 @@ def calibration_view(figures: dict[str, Any]) -> View:
 
 
 def probe_view(figures: dict[str, Any]) -> View:
-    rows = [["matrix multiply", COMPUTE.short(figures["flops"])]]
+    rows = [["matrix multiply", COMPUTE.short(figures["flops"])]] if figures["device"] else []
     rows += [
         [key.removesuffix("_bytes_per_s").replace("_", " "), rate(value)]
         for key, value in figures.items()
         if key.endswith("per_s")
     ]
-    point = "The interconnect, network, prices and step-time constants are not measured; `calibrate` fits the last."
-    return View(f"Measured {figures['device']}.", [Table(["", "best rate"], rows)], [point], figures["warnings"])
+    rows.append(["disk, each file", seconds(figures["disk_file_s"])])
+    points = [
+        "Copy the keys of tier.yaml into the tier that lies in this folder. The files were fresh and the test was "
+        "short, so a store with a cache or a burst allowance is slower in service."
+    ]
+    if figures["device"]:
+        points.append(
+            "The interconnect, network, prices and step-time constants are not measured; `calibrate` fits the last."
+        )
+    measured = f"{figures['device']} and the folder" if figures["device"] else "the folder"
+    return View(f"Measured {measured}.", [Table(["", "measured"], rows)], points, figures["warnings"])
 
 
 def profile_text(entry: dict[str, Any]) -> str:

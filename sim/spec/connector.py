@@ -52,12 +52,28 @@ class ConnectorSpec(Spec):
     )
     staged: bool = Field(False, description="A disk or remote tier is read into host memory first, and then copied.")
     keeps_staged: bool = Field(True, description="Whether what it has staged stays in the host tier.")
+    staging_share: Efficiency = Field(
+        1, description="While staged KV that waits for HBM takes this share of the host tier, it stages no more."
+    )
     least_staged_tokens: CountOrZero = Field(0, description="A shorter hit on a disk or remote tier is recomputed.")
     staging_s: SecondsLimit = Field(
         math.inf, alias="staging_timeout", description="What is not in by then is recomputed."
     )
     staging_token_s: Seconds = Field(
         0, alias="staging_timeout_per_token", description="What each token adds to that timeout."
+    )
+    lower_lookup: Literal["at_once", "next_step"] = Field(
+        "at_once", description="When a request that the host tier cannot serve learns what the tiers below it hold."
+    )
+    read_threads: CountOrZero = Field(
+        0, description="The threads that read a tier of files. With 0 there is no limit, and files take no time."
+    )
+    threads_of: Literal["replica", "each_rank"] = Field(
+        "replica", description="Whether each rank has those threads, and files of its own."
+    )
+    splits_loads: bool = Field(False, description="A load's files are dealt out to all threads, and not read by one.")
+    remote_stored_as: Literal["files", "objects", "memory"] = Field(
+        "files", description="The default `stored_as` of a remote tier."
     )
     state: Literal["as_engine", "step_ends", "whole_windows"] = Field(
         "as_engine",
@@ -79,8 +95,13 @@ class ConnectorSpec(Spec):
     )
     store_share: Efficiency = Field(1, description="The same share for stores.")
     store_stall: Share = Field(0, description="Of an asynchronous store's time, what the steps beside it lose.")
+    store_s: Seconds = Field(0, alias="store_time", description="The time that each store adds to a step.")
+    step_s: Seconds = Field(0, alias="step_time", description="The time that it adds to every step.")
+    sync_s: Seconds = Field(
+        0, alias="sync_time", description="The same where a pipeline's stages or groups of attention have to agree."
+    )
     error: Amount | None = Field(
-        None, description="The median error of its speed-ups in studies that the fit did not see."
+        None, description="The median error of its speed-ups on fleets that the fit did not see."
     )
 
     def timeout_s(self, tokens: int) -> float:

@@ -1,6 +1,6 @@
 """The set-ups that a scenario compares."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
@@ -28,7 +28,8 @@ class Policy(Spec):
     )
     prefetch_share: Efficiency = Field(0.25, description="The share of KV memory that prefetched KV may take.")
     overlap: bool = Field(False, description="Compute each layer as soon as its KV is in.")
-    peers: bool = Field(False, description="Load from other replicas' HBM too.")
+    peers: bool = Field(False, description="Load from other replicas too.")
+    peer_memory: Literal["hbm", "host"] = Field("hbm", description="Whether from their HBM, or from their host tiers.")
     read_residual: bool = Field(True, description="With false, a lossy base is served without its residual.")
     cache: OwnCache | None = Field(None, description="It replaces the keys of the scenario's `cache` that it names.")
     options: dict[str, Any] | None = Field(None, description="The keyword arguments of a plug-in's class.")
@@ -60,6 +61,8 @@ class Policy(Spec):
             "cache.tiers": self.cache and self.cache.tiers,
             "cache.connector": self.cache and self.cache.connector,
         }
+        if self.peer_memory != "hbm" and not self.peers:
+            raise BadKey("peer_memory", "has no effect alone; add peers: true")
         for key, value in asked.items():
             if value and not self.loads:
                 raise BadKey(key, f"'{self.kind}' never loads; use kind load, adaptive or hybrid")

@@ -162,6 +162,11 @@ class Scenario(Spec):
         for i, name in enumerate(names):
             if name in names[:i]:
                 raise BadKey(("policies", i), f"two policies are named {quoted(name)}; give each its own name")
+        for i, policy in enumerate(self.policies):
+            if policy.peer_memory == "host" and all(
+                tier.medium != "dram" for tier in self.cache_of(policy).tiers.values()
+            ):
+                raise BadKey(("policies", i, "peer_memory"), "the replicas have no host tier to share; add a dram tier")
         check_split(self.model, self.serving)
         if self.warmup == AUTO and has_phases(self.workload):
             raise BadKey("warmup", "a benchmark's stages or rounds count as they are; remove it, or give a share")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -105,6 +105,11 @@ class Serving(Parallelism):
     )
     whole_windows: bool = Field(
         False, description="Windowed layers keep every token, as with vLLM's --disable-hybrid-kv-cache-manager."
+    )
+    prompts: Literal["text", "token_ids", "in_process"] = Field(
+        "text",
+        description="How prompts arrive. Token ids need no tokenizing, and those that a benchmark hands to an engine "
+        "in its own process need no server either.",
     )
     routing: Routing = Field(
         "llm_d",

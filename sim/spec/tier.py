@@ -13,6 +13,7 @@ from sim.spec.fields import (
     BandwidthLimit,
     Bytes,
     Capacity,
+    Count,
     Devices,
     Factor,
     Ratio,
@@ -29,6 +30,7 @@ PEER = "peer"
 # Results list these beside the tiers' names.
 _RESERVED = ("prompt", "recomputed", "hbm", "output", "lossy", "declined", "reusable", "accelerators", PEER)
 _INF = float("inf")
+_OBJECT_LATENCY = "30 ms"  # d-nyamkhuu/kv-tier-bench: 27 to 36 ms more than a load from host memory
 
 
 class Residual(Spec):
@@ -101,6 +103,26 @@ class Tier(Spec):
         description="The write rate that one instance achieves. Default: the read rate, or for NVMe the profile's.",
     )
     latency_s: Seconds = Field(alias="latency", description="The time that each transfer takes on top of its bytes.")
+    stored_as: Literal["files", "objects", "memory"] | None = Field(
+        None,
+        description="A file system, an object store, or other machines' memory. Default: files, or for a remote tier "
+        "the connector's `remote_stored_as`.",
+    )
+    file_s: Seconds | None = Field(
+        None,
+        alias="file_time",
+        description="The time that a thread takes for each chunk on top of its bytes. Default for files: 0.65 ms, or "
+        "8 ms if remote.",
+    )
+    thread_bytes_per_s: BandwidthLimit | None = Field(
+        None,
+        alias="thread_bandwidth",
+        description="The most that one thread reads or writes. Default for files without a `file_time`: that of the "
+        "tier, followed by 3 GiB/s, or by 2.25 GiB/s if remote.",
+    )
+    read_threads: Count | None = Field(
+        None, description="The threads that read it, and as many write it. Default: the connector's, or 1 if not files."
+    )
     placement: Literal["inclusive", "exclusive"] = Field(
         "inclusive",
         description="An inclusive tier keeps a copy of what HBM has. An exclusive one gives it up when HBM has it "
@@ -118,8 +140,11 @@ class Tier(Spec):
         None, description="What it gives up when it is full. Default: `cache.eviction`."
     )
     ttl_s: SecondsLimit = Field(_INF, alias="ttl", description="How long an entry stays after its last use.")
-    backlog_s: SecondsLimit = Field(
-        10, alias="write_backlog", description="Stores are dropped while writes are this far behind."
+    backlog_s: SecondsLimit | None = Field(
+        None,
+        alias="write_backlog",
+        description="Stores are dropped while writes are this far behind. Default: unlimited where the connector "
+        "writes it from a host tier, which then fills up; otherwise 10 s.",
     )
     copy_bytes_per_s: BandwidthLimit = Field(
         _INF,
@@ -142,6 +167,10 @@ class Tier(Spec):
         return self.capacity_bytes == _INF
 
     @property
+    def is_below_host(self) -> bool:
+        return self.medium in ("nvme", "remote")
+
+    @property
     def writes_back(self) -> bool:
         """Whether it takes what the level above evicts, and not what is computed."""
         return self.write == "back" or self.placement == "exclusive"
@@ -152,6 +181,8 @@ class Tier(Spec):
             raise BadKey("write", "an exclusive tier takes evictions only; remove write, or make it inclusive")
         if self.comes_with_node and (self.usd_per_gb_month or self.usd_per_month):
             raise BadKey("comes_with_node", "such a tier has no price of its own; remove this key or the price")
+        if self.stored_as and not self.is_below_host:
+            raise BadKey("stored_as", f"is for an nvme or remote tier, and this one is {self.medium}; remove it")
         if self.in_place and (self.writes_back or self.banks or self.scope != "replica"):
             raise BadKey(
                 "in_place",
@@ -174,6 +205,18 @@ class Cache(Spec):
     @property
     def connector_in_use(self) -> ConnectorSpec:
         return self.connector if self.connector and self.tiers else IDEAL
+
+    @property
+    def staging_tier(self) -> str | None:
+        """The host tier that lower tiers are read into and written from. Without one, a transfer crosses both links."""
+        connector, tiers = self.connector_in_use, list(self.tiers.values())
+        if not connector.staged or connector.load == "blocking" or len(tiers) < 2:
+            return None
+        if tiers[0].medium != "dram" or tiers[0].writes_back or tiers[0].admission != "always":
+            return None
+        if any(tier.compression or tier.banks or tier.in_place or tier.write_buffer for tier in tiers):
+            return None
+        return next(iter(self.tiers))
 
     def as_placed(self) -> "Cache":
         """Return this cache with the connector's placement for each host tier that has no way of writing set."""
@@ -254,6 +297,8 @@ def with_tier_defaults(name: str, given: dict[str, Any], hardware: Hardware, acc
     elif medium == "dram":
         defaults["capacity"] = SIZE.exact(hardware.host_memory.capacity_bytes * nodes)
         defaults["read_bandwidth"] = UNLIMITED
+    if str(given.get("stored_as")).lower() == "objects":
+        defaults["latency"] = _OBJECT_LATENCY
     if given.get("comes_with_node") is True or given.get("usd_per_month") is not None:
         defaults["usd_per_gb_month"] = 0
     tier = defaults | given

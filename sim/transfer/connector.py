@@ -1,6 +1,7 @@
 """The scheduler's side of a connector, after those of vLLM: it says when a request may be admitted, and with what."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from sim.cache.index import Extent
 from sim.cache.prefix_cache import Reservation
@@ -16,7 +17,7 @@ from sim.transfer.peers import Peers
 from sim.transfer.prefetch import Prefetcher
 from sim.transfer.progressive import LossLedger
 from sim.transfer.provenance import Provenance, attribute
-from sim.transfer.staging import Staging, staging_tier
+from sim.transfer.staging import Staging
 from sim.transfer.storage import Storage
 from sim.transfer.stores import Stores
 from sim.transfer.worker import Worker
@@ -34,7 +35,7 @@ class Connector:
         self.in_flight = InFlight(context, host)
         self._tiers = tiers = storage.attach(context, host, self.worker.hold_next_step)
         self.stores = Stores(context, host, tiers, self.worker) if tiers.clients else None
-        peers = Peers(context, storage.memories, host.number) if policy.peers else None
+        peers = Peers(context, storage, host.number) if policy.peers else None
         self.can_load = bool(tiers.sources or peers)
         self.offers = Offers(context, host, self.in_flight, peers)
         prefetches = policy.prefetch or policy.lookahead_s
@@ -42,10 +43,12 @@ class Connector:
         self._handoffs = Handoffs(context, host.number)
         self._losses = LossLedger() if tiers.lossy else None
         self._staging = None
-        if staging_tier(context.cache):
+        if context.cache.staging_tier:
             lower = [client for client in tiers.clients if client.below_host]
             self._staging = Staging(context, host.number, tiers.clients[0], lower)
         self._near_sources = [source for source in tiers.sources if not source.below_host]
+        self._looks_up_late = self._staging is not None and self._spec.lower_lookup == "next_step"
+        self._looked_up: set[KvRequest] = set()
         waits = self._spec.pending_store == "wait" or self._staging
         self._awaited = [client for client in tiers.clients if waits and client.is_host_copy]
         self._followed: dict[KvRequest, list[Extent]] = {}  # parts of other requests' loads that each has waited for
@@ -81,6 +84,8 @@ class Connector:
         extents = self.offers.find(request, hit, sources, can_time_out=staging is not None)
         if self._waits_for_store(request, reservation, extents):
             return None
+        if self._looks_up_late and not was_staged and self._waits_for_lookup(request, hit, extents):
+            return None
         if not extents:
             return NO_MATCH
         match = self.offers.choose(request, hit, extents)
@@ -89,6 +94,17 @@ class Connector:
                 return None
             return self._match(request, reservation)
         return match
+
+    def _waits_for_lookup(self, request: KvRequest, hit: int, extents: list[Extent]) -> bool:
+        """Return whether the request waits a step for the lower tiers to say if they hold what the host tier lacks."""
+        near = takewhile(lambda extent: not supplier_of(extent).below_host, extents)
+        end = max([extent.end for extent in near], default=hit)
+        if request in self._looked_up or end + self._context.chunk_tokens > self._host.prefixes.limit(request.tokens):
+            return False
+        self._looked_up.add(request)
+        retry = self._host.retry(request)
+        self._context.env.after(0, lambda _: retry())
+        return True
 
     def _find_junction(self, path: NodePath, reservation: Reservation) -> None:
         index = self._context.index
@@ -149,7 +165,9 @@ class Connector:
                 self.in_flight.claim(request, request.allocation, load)
         if not self.can_load:
             return None
-        staged = self._staging.settle(request) if self._staging else []
+        request.staged = staged = self._staging.settle(request) if self._staging else []
+        if self._looked_up:
+            self._looked_up.discard(request)
         followed = self._followed.pop(request, []) if self._followed else []
         if not first_time:
             return None

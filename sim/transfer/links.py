@@ -267,8 +267,11 @@ class Fabric:
         return self._links[name, instance]
 
     def route(self, name: str, path: Path) -> Route:
-        self._routes.append(Route(self, name, path))
-        return self._routes[-1]
+        return self.add(Route(self, name, path))
+
+    def add(self, route: Route) -> Route:
+        self._routes.append(route)
+        return route
 
     def link_seconds(self) -> dict[tuple[str, int], float]:
         """Return, by kind and instance, how long each link would take for what it has carried."""

@@ -17,7 +17,7 @@ Action = Callable[[], None]
 class KvRequest:
     """A request as far as a connector knows it."""
 
-    __slots__ = ("allocation", "index", "load", "measured", "offered", "path", "prompt_tokens", "tokens")
+    __slots__ = ("allocation", "index", "load", "measured", "offered", "path", "prompt_tokens", "staged", "tokens")
 
     def __init__(self, index: int, path: NodePath, prompt_tokens: int, measured: bool) -> None:
         self.index = index  # its place in the workload
@@ -27,6 +27,7 @@ class KvRequest:
         self.tokens = prompt_tokens  # that must have KV before its next token comes out
         self.allocation = Allocation(path)
         self.load: Load | None = None  # of its present admission
+        self.staged: Sequence[Extent] = ()  # what that load has from below the host tier
         self.offered = 0  # the leading tokens that it has offered to the tiers
 
 

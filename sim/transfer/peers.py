@@ -1,25 +1,26 @@
-"""Other replicas' HBM as a source of KV."""
-
-from collections.abc import Sequence
+"""Other replicas' HBM or host memory as a source of KV."""
 
 import simpy
 
 from sim.cache.hbm import HbmPool
 from sim.cache.index import Extent
-from sim.cache.tree import Node, NodePath
+from sim.cache.tree import Node, NodePath, nodes_of
+from sim.physics.topology import Path
 from sim.spec.tier import PEER
 from sim.transfer.context import Context
-from sim.transfer.load import KvRequest, Supplier
+from sim.transfer.load import Action, KvRequest, Supplier
+from sim.transfer.storage import Storage
+from sim.transfer.tier_instance import TierInstance
 
 
 class ReplicaLink(Supplier):
-    """The route from one replica's HBM to another's."""
+    """The route from one replica to another's HBM. Without a `path`, it starts in HBM too."""
 
-    def __init__(self, context: Context, source: int, target: int) -> None:
+    def __init__(self, context: Context, source: int, target: int, path: Path | None = None) -> None:
         self.name, self.in_place = PEER, False
         self.saving = 0.0  # the router does not count on other replicas
         self._counters = context.counters
-        path = context.topology.peer(source, target)
+        path = path or context.topology.peer(source, target)
         self._route = context.fabric.route(f"replica {source} to replica {target}", path)
 
     def seconds(self, kv_bytes: int) -> float:
@@ -33,6 +34,13 @@ class ReplicaLink(Supplier):
 
 
 class Peer(ReplicaLink):
+    def read(self, extent: Extent, request: KvRequest) -> simpy.Event:
+        if request.measured:
+            self._counters.peer_bytes += extent.bytes
+        return self._route.load(extent.bytes)
+
+
+class HbmPeer(Peer):
     def __init__(self, context: Context, hbm: HbmPool, source: int, target: int) -> None:
         super().__init__(context, source, target)
         self._hbm = hbm
@@ -40,27 +48,49 @@ class Peer(ReplicaLink):
     def span(self, node: Node) -> tuple[int, int] | None:
         return self._hbm.span(node)
 
-    def read(self, extent: Extent, request: KvRequest) -> simpy.Event:
-        if request.measured:
-            self._counters.peer_bytes += extent.bytes
-        return self._route.load(extent.bytes)
+
+class HostPeer(Peer):
+    def __init__(self, context: Context, tier: TierInstance, source: int, target: int) -> None:
+        super().__init__(context, source, target, context.topology.peer_host(tier.name, source, target))
+        self._context, self._cache = context, tier.cache
+
+    def span(self, node: Node) -> tuple[int, int] | None:
+        return self._cache.span(node, self._context.env.now)
+
+    def reserve(self, extent: Extent, request: KvRequest) -> Action | None:
+        env, nodes = self._context.env, nodes_of(self._context.index.pieces(request.path, extent))
+        self._cache.touch(nodes, env.now)
+        self._cache.pin(nodes)
+        return lambda: self._cache.unpin(nodes, env.now)
 
 
 class Peers:
     """One replica's view of the others. Routes to them are laid when they are first needed."""
 
-    def __init__(self, context: Context, memories: Sequence[HbmPool], own: int) -> None:
-        self._context, self._memories, self._own = context, memories, own
+    def __init__(self, context: Context, storage: Storage, own: int) -> None:
+        self._context, self._memories, self._hosts, self._own = context, storage.memories, storage.hosts, own
+        self._reads_hosts = context.policy.peer_memory == "host"
         self._peers: dict[int, Peer] = {}
 
     def _peer(self, number: int) -> Peer:
         if number not in self._peers:
-            self._peers[number] = Peer(self._context, self._memories[number], number, self._own)
+            if self._reads_hosts and (tier := self._hosts[number]):
+                self._peers[number] = HostPeer(self._context, tier, number, self._own)
+            else:
+                self._peers[number] = HbmPeer(self._context, self._memories[number], number, self._own)
         return self._peers[number]
+
+    def _cached_tokens(self, path: NodePath, hit: int) -> dict[int, int]:
+        """Return how far each of the others can take a prompt that has its first `hit` tokens."""
+        if not self._reads_hosts:
+            return {n: hbm.cached_tokens(path) for n, hbm in enumerate(self._memories) if n != self._own}
+        own, now_s = self._hosts[self._own], self._context.env.now
+        others = {n: tier for n, tier in enumerate(self._hosts) if tier and tier is not own}
+        return {n: tier.cache.held_until(path, hit, now_s) for n, tier in others.items()}
 
     def with_best(self, path: NodePath, hit: int, sources: list[Supplier]) -> list[Supplier]:
         """Return `sources` with the peer that has the longest prefix placed before the first that is slower."""
-        cached = {number: hbm.cached_tokens(path) for number, hbm in enumerate(self._memories) if number != self._own}
+        cached = self._cached_tokens(path, hit)
         longest = max(cached.values(), default=0)
         if longest <= hit:
             return sources

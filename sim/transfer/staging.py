@@ -9,26 +9,11 @@ import simpy
 from sim.cache.index import Extent
 from sim.cache.tier import size_of
 from sim.cache.tree import Node, Piece, nodes_of
-from sim.spec.tier import Cache, Tier
 from sim.transfer.context import Context
 from sim.transfer.links import Route
 from sim.transfer.load import Action, KvRequest, Load, LoadMode, Supplier, supplier_of
+from sim.transfer.queued_route import tier_route
 from sim.transfer.tier_client import TierClient
-
-
-def staging_tier(cache: Cache) -> str | None:
-    """Return the host tier that the connector stages in. Without one, a load crosses both links in one transfer."""
-    connector = cache.connector_in_use
-    if not (connector.staged and connector.keeps_staged) or connector.load == "blocking":
-        return None
-    tiers = list(cache.tiers.values())
-    if len(tiers) < 2 or tiers[0].medium != "dram" or tiers[0].writes_back or tiers[0].admission != "always":
-        return None
-    return next(iter(cache.tiers)) if all(map(_is_plain, tiers)) else None
-
-
-def _is_plain(tier: Tier) -> bool:
-    return not (tier.compression or tier.banks or tier.in_place or tier.write_buffer)
 
 
 class _StagingLink(Supplier):
@@ -68,6 +53,7 @@ class _StagingLink(Supplier):
 class _Staged:
     pinned: list[Node]  # in the host tier, until the request is admitted
     extents: list[Extent]  # that have come from below
+    pieces: list[Piece]  # the same, as the host tier holds them
 
 
 class Staging:
@@ -77,8 +63,10 @@ class Staging:
         self._links: dict[Supplier, _StagingLink] = {}
         for tier in lower:
             path = context.topology.demote(tier.name, host_tier.name, replica)
-            self._links[tier] = _StagingLink(tier, context.fabric.route(f"{tier.name} to {host_tier.name}", path))
+            self._links[tier] = _StagingLink(tier, tier_route(context.fabric, f"{tier.name} to {host_tier.name}", path))
         self._staged: dict[KvRequest, _Staged] = {}
+        self._spec = context.cache.connector_in_use
+        self._free_bytes = self._spec.staging_share * host_tier.cache.capacity_bytes
 
     def has_tried(self, request: KvRequest) -> bool:
         return request in self._staged
@@ -91,12 +79,16 @@ class Staging:
         index, cache = self._context.index, self._host_tier.cache
         pieces = [piece for extent in reversed(extents) for piece in index.pieces(request.path, extent)]
         nodes = nodes_of(pieces)
-        staged = self._staged[request] = _Staged(nodes, [])
+        staged = self._staged[request] = _Staged(nodes, [], [])
         cache.pin(nodes)
+        if self._free_bytes <= 0:
+            return False
         cache.discard_before_gaps(pieces)
         store = self._host_tier.open_store(cache.lacking(pieces, self._context.env.now), nodes)
         if store is None:
             return False
+        staged.pieces = store.missing
+        self._free_bytes -= store.size
         reads = [read for extent in extents if (read := self._read_of(extent, store.missing))]
         load = Load(self._context.env, request, reads, LoadMode.ASYNC)
 
@@ -109,7 +101,7 @@ class Staging:
 
         load.when_over(finish)
         load.begin()
-        timeout_s = self._context.cache.connector_in_use.timeout_s(load.end - load.start)
+        timeout_s = self._spec.timeout_s(load.end - load.start)
         if math.isfinite(timeout_s):
             self._context.env.after(timeout_s, lambda _: load.cancel())
         return True
@@ -141,4 +133,7 @@ class Staging:
         if staged is None:
             return []
         self._host_tier.cache.unpin(staged.pinned, self._context.env.now)
+        self._free_bytes += size_of(staged.pieces)
+        if request.load and not self._spec.keeps_staged:
+            request.load.when_over(lambda: self._host_tier.cache.discard(staged.pieces))
         return staged.extents

@@ -11,6 +11,7 @@ from sim.policy.registry import make_eviction
 from sim.spec.choice import Choice
 from sim.transfer.context import Context, Host
 from sim.transfer.load import Supplier
+from sim.transfer.lower_client import LowerClient
 from sim.transfer.progressive import BaseClient, ResidualClient
 from sim.transfer.tier_client import TierClient
 from sim.transfer.tier_instance import TierInstance
@@ -28,6 +29,7 @@ class Storage:
     def __init__(self, context: Context, oracle: Oracle) -> None:
         self.instances: dict[str, dict[int, TierInstance]] = {name: {} for name in context.cache.tiers}
         self.memories: list[HbmPool] = []  # of every replica, for those that load from peers
+        self.hosts: list[TierInstance | None] = []  # the first host tier of every replica, for the same
         self._context, self._oracle = context, oracle
         self._recompute_s: dict[int, float] = {}
 
@@ -61,10 +63,15 @@ class Storage:
         above = dict(zip(chain, [None, *chain], strict=False))
         below = {upper: name for name, upper in above.items() if tiers[name].writes_back}
         residuals = {base: holder for holder, base in bases.items()}
+        written_from = {name: above.get(name) if tier.writes_back else None for name, tier in tiers.items()}
+        staging = context.cache.staging_tier
+        followers = [name for name, tier in tiers.items() if staging and tier.is_below_host and not tier.writes_back]
+        written_from |= dict.fromkeys(followers, staging)
         ends = {
-            name: self._instance(context, name, host.number).connect(context.topology, host, above.get(name))
+            name: self._instance(context, name, host.number).connect(context.topology, host, written_from[name])
             for name in tiers
         }
+        self.hosts.append(next((ends[name].instance for name, tier in tiers.items() if tier.medium == "dram"), None))
         clients: dict[str, TierClient] = {}
         for name in reversed(tiers):
             lower = clients[below[name]] if name in below else None
@@ -72,6 +79,8 @@ class Storage:
                 clients[name] = ResidualClient(context, ends[name], lower, hold_step)
             elif name in residuals:
                 clients[name] = BaseClient(context, ends[name], lower, hold_step, clients[residuals[name]])
+            elif staging and name in followers:
+                clients[name] = LowerClient(context, ends[name], lower, hold_step, ends[staging].instance)
             else:
                 clients[name] = TierClient(context, ends[name], lower, hold_step)
         return ReplicaTiers(
@@ -88,12 +97,13 @@ class Storage:
         if number not in instances:
             capacity = spec.capacity_bytes / context.topology.room_share(name)
             eviction = self.eviction(spec.eviction, capacity)
+            evicted_share = context.cache.connector_in_use.evicted_share
             cache = TierCache(
                 capacity,
                 eviction,
                 second_use=spec.admission == "second_use",
                 ttl_s=spec.ttl_s,
-                evicted_share=context.cache.connector_in_use.evicted_share if spec.medium == "dram" else 0,
+                evicted_share=evicted_share if context.topology.is_connectors_memory(name) else 0,
             )
             instances[number] = TierInstance(context, name, replica, cache)
         return instances[number]

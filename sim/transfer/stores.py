@@ -81,7 +81,7 @@ class Stores:
             return self._pieces(request, first, end)
         if self._keeps_staged or client.below_host or request.load is None:
             return pieces
-        staged = [extent for extent in request.load.extents if supplier_of(extent).below_host]
+        staged = request.staged or [extent for extent in request.load.extents if supplier_of(extent).below_host]
         return [piece for piece in pieces if not any(each.start <= piece[0].start < each.end for each in staged)]
 
     def released(self, request: KvRequest, tokens: int) -> None:

@@ -15,6 +15,8 @@ from sim.transfer.load import Action, KvRequest, Supplier
 from sim.transfer.pending_store import PendingStore
 from sim.transfer.tier_instance import Connection
 
+_BACKLOG_S = 10.0  # an assumption: how long a store may keep HBM from being reused
+
 
 class TierClient(Supplier):
     def __init__(
@@ -27,7 +29,7 @@ class TierClient(Supplier):
         self.name = name
         self.cache = instance.cache
         self.in_place = spec.in_place
-        self.below_host = spec.medium in ("nvme", "remote")
+        self.below_host = spec.is_below_host
         self.is_host_copy = spec.medium == "dram" and not spec.writes_back
         self._context = context
         self._env = context.env
@@ -40,12 +42,14 @@ class TierClient(Supplier):
         self._buffer = instance.buffer
         self._writers = instance.writers
         self._writes_back = spec.writes_back
+        self._backlog_s = _BACKLOG_S if spec.backlog_s is None else spec.backlog_s
         self._counters = context.counters.tiers[name]
         self._copying: dict[Node, PendingStore] = {}  # the nodes in HBM that stores have yet to finish reading
         self._expires = math.isfinite(spec.ttl_s)
         spares_hbm = self.is_host_copy and context.cache.connector_in_use.keeps_what_hbm_has
         self._spared_hbm = connection.hbm if spares_hbm else None
         self._store_byte_s = _store_stall_byte_s(context, name)
+        self._store_s = context.cache.connector_in_use.store_s if name == next(iter(context.cache.tiers)) else 0.0
         compression = spec.compression
         self._lossy = bool(compression and compression.lossy and not (compression.residual and instance.reads_residual))
         self._read_share = context.topology.stored_share(name, with_residual=instance.reads_residual)
@@ -115,8 +119,8 @@ class TierClient(Supplier):
             self._store_at_once(store)
             return []
         store.buffered = self._buffer is not None and self._buffer.reserve(store.size)
-        if self._store_byte_s and self._connection.written_from_hbm:
-            self._hold_step(store.size * self._store_byte_s)
+        if (self._store_byte_s or self._store_s) and self._connection.written_from_hbm:
+            self._hold_step(self._store_s + store.size * self._store_byte_s)
         if not self._writes_back:
             for node, _, _ in store.missing:
                 self._copying[node] = store
@@ -126,7 +130,7 @@ class TierClient(Supplier):
     def _drops(self, missing: list[Piece]) -> bool:
         """Return whether a store is dropped because the writes before it are too far behind."""
         if self._context.counters.filling:
-            return self._connection.instance.filled_until_s - self._env.now > self._spec.backlog_s
+            return self._connection.instance.filled_until_s - self._env.now > self._backlog_s
         size = size_of(missing)
         if self._buffer and self._buffer.has_room(size):
             return False
@@ -176,6 +180,8 @@ class TierClient(Supplier):
         """The store takes no time, but a tier still takes in no more than its write rate allows."""
         instance = self._connection.instance
         write_s = store.size * self._stored_share / self._spec.write_bytes_per_s
+        if self._spec.scope == "replica":
+            write_s = max(write_s, store.size / self._connection.writes.peak)
         instance.filled_until_s = max(instance.filled_until_s, self._env.now) + write_s
         self.close_store(store, store.missing)
 
@@ -234,7 +240,7 @@ class TierClient(Supplier):
         """Return whether the writes under way, and `more_bytes`, would take too long to drain."""
         spec, writes = self._spec, self._connection.writes
         tier_s = (self.cache.writing_bytes + more_bytes) * self._stored_share / spec.write_bytes_per_s
-        return tier_s > spec.backlog_s or writes.queued_bytes + more_bytes > spec.backlog_s * writes.peak
+        return tier_s > self._backlog_s or writes.queued_bytes + more_bytes > self._backlog_s * writes.peak
 
     def _count_dropped(self, size: int) -> None:
         if self._context.counters.measuring:

@@ -10,6 +10,7 @@ from sim.transfer.banks import BankSwitch
 from sim.transfer.context import Context, Host
 from sim.transfer.links import Route
 from sim.transfer.pending_store import PendingStore
+from sim.transfer.queued_route import tier_route
 from sim.transfer.write_buffer import BufferedWrites
 
 
@@ -25,19 +26,19 @@ class TierInstance:
         self._context = context
 
     def connect(self, topology: Topology, host: Host, above: str | None) -> "Connection":
-        """Lay a replica's routes. `above` is the tier before this one, or None for HBM."""
+        """Lay a replica's routes. `above` is the tier that this one is written from, or None for HBM."""
         fabric, name, replica = self._context.fabric, self.name, host.number
-        upper = above if self.spec.writes_back else None
 
         def write_route(*, buffered: bool) -> Route:
-            if upper:
-                return fabric.route(f"{upper} to {name}", topology.demote(upper, name, replica, buffered=buffered))
-            return fabric.route(f"replica {replica} to {name}", topology.write(name, replica, buffered=buffered))
+            if above:
+                path = topology.demote(above, name, replica, buffered=buffered)
+                return tier_route(fabric, f"{above} to {name}", path)
+            return tier_route(fabric, f"replica {replica} to {name}", topology.write(name, replica, buffered=buffered))
 
         read_path = topology.read(name, replica, with_residual=self.reads_residual)
-        reads, writes = fabric.route(f"{name} to replica {replica}", read_path), write_route(buffered=False)
+        reads, writes = tier_route(fabric, f"{name} to replica {replica}", read_path), write_route(buffered=False)
         buffered_writes = write_route(buffered=True) if self.buffer else writes
-        return Connection(self, host.prefixes.hbm, reads, writes, buffered_writes, upper is None)
+        return Connection(self, host.prefixes.hbm, reads, writes, buffered_writes, above is None)
 
 
 @dataclass(frozen=True)
