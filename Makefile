@@ -2,9 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # On every core and without the libraries' own tests, which takes a fraction of the time that pip would.
 COMPILE := -$(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib sim
-TESTED_ON_BOTH := conformance engine engine_faults engines_and_routers connectors parallelism properties plugins short_cuts
+TESTED_ON_BOTH := conformance engine engine_faults engine_rules engines_and_routers connectors parallelism properties plugins short_cuts storage
 
-.PHONY: run test compiled test-compiled results benchmarks conformance
+.PHONY: run test compiled test-compiled scoreboard test-scoreboard results benchmarks conformance
 
 run: .venv/.run
 	$(BIN)/python -m sim run scenarios/llama70b_h100.yaml
@@ -19,7 +19,7 @@ test: .venv/.dev
 # mypyc writes beside the source, so it is given a copy.
 compiled: .venv/.dev
 	rm -rf build dist && mkdir build
-	cp -r pyproject.toml README.md sim connectors engines hardware_profiles model_specs provider_terms scenarios build
+	cp -r pyproject.toml README.md sim connectors engines hardware_profiles model_specs provider_terms scenarios validation build
 	cd build && HATCH_BUILD_HOOKS_ENABLE=1 ../$(BIN)/hatchling build --target wheel --directory ../dist
 	rm -rf build
 
@@ -30,6 +30,12 @@ test-compiled: compiled
 	cd build && ../$(BIN)/python -c "import sim.engine.replica as module; assert not module.__file__.endswith('.py')"
 	cd build && PYTHONPATH=$$PWD ../$(BIN)/python -m pytest -n auto --dist worksteal \
 		-k "compiled_only $(TESTED_ON_BOTH:%=or test_%.py)"
+
+scoreboard: .venv/.run
+	$(BIN)/python -m tools.scoreboard
+
+test-scoreboard: .venv/.run
+	$(BIN)/python -m tools.scoreboard --check
 
 results: .venv/.run
 	$(BIN)/python -m tools.make_results

@@ -26,4 +26,4 @@ store_stall: 0.1
 store_time: 0.5 ms  # for each node that is backed up: SGLang PR 40363
 sync_time: 3.2 ms  # an all-reduce on the CPU: SGLang PR 39903 on B200s. It took 0.5 ms on GB300s
 error: 0.45  # the median error of its speed-ups, with each study left out of the fit
-source: "behaviour: SGLang 1.0; costs: fitted by tools/refit.py to the public runs of docs/accuracy.md"
+source: "behaviour: SGLang 1.0; costs: as each line says; fits are by tools/refit.py to the runs of docs/accuracy.md"

@@ -15,8 +15,8 @@ state: whole_windows  # it lacks support for the hybrid allocator; this conseque
 # Costs.
 lookup_time_per_token: 6.31e-07 s
 load_time: 5.39 ms
-piece_time: 100 us
+piece_time: 100 us  # assumption
 load_share: 0.684
 store_share: 0.85
 error: 0.05  # the median error of its speed-ups, with each study left out of the fit
-source: "behaviour: LMCache 0.5.7; costs: fitted by tools/refit.py to the public runs of docs/accuracy.md; piece_time: assumption"
+source: "behaviour: LMCache 0.5.7; costs: as each line says; fits are by tools/refit.py to the runs of docs/accuracy.md"

@@ -12,11 +12,11 @@ staged: true
 keeps_staged: false  # the default prefetch policy discards it after use
 read_threads: 16  # an assumption; a load reads its files one after another
 state: step_ends
-# Costs. No measured run has this product, so they are assumptions. The rates of its copies are those of `lmcache`.
+# Costs. No measured run has this product, so they are assumptions. Its loads are about as fast as those of `lmcache`.
 lookup_time_per_token: 0  # the server looks up, beside the steps
 load_time: 20 ms
 piece_time: 100 us
-load_share: 0.684
+load_share: 0.7
 store_share: 0.85
 store_stall: 0.1
 source: "behaviour: LMCache 0.5.7; costs: assumptions"

@@ -12,11 +12,12 @@ staged: false  # it reads straight into HBM
 read_threads: 1  # VLLM_MOONCAKE_LOAD_RECV_THREADS
 remote_stored_as: memory
 state: as_engine
-# Costs.
-lookup_time_per_token: 3e-07 s  # the scheduler waits for the master's answer
+# Costs. The scheduler waits for the master to answer each look-up.
+lookup_time_per_token: 3e-07 s
 load_time: 5 ms
 piece_time: 3 us  # assumption
 load_share: 0.85
 store_share: 0.85
 store_stall: 0.1
-source: "behaviour: vLLM 0.36; costs: as each line says"
+error: 0
+source: "behaviour: vLLM 0.36; costs: as each line says; fits are by tools/refit.py to the runs of docs/accuracy.md"

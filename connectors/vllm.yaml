@@ -17,9 +17,9 @@ state: as_engine
 # Costs.
 lookup_time_per_token: 1.36e-07 s
 load_time: 3.1 ms
-piece_time: 3 us
+piece_time: 3 us  # assumption
 load_share: 0.85
 store_share: 0.85
 store_stall: 0.182
 error: 0.29  # the median error of its speed-ups, with each study left out of the fit
-source: "behaviour: vLLM 0.36; costs: fitted by tools/refit.py to the public runs of docs/accuracy.md; piece_time: assumption"
+source: "behaviour: vLLM 0.36; costs: as each line says; fits are by tools/refit.py to the runs of docs/accuracy.md"

@@ -1,8 +1,6 @@
 """Caching runs, predicted against measured: each arm, and its speed-up over its study's first arm."""
 
-from collections.abc import Sequence
-from statistics import median
-from typing import Any, Literal, cast
+from typing import cast
 
 from typing_extensions import TypedDict
 
@@ -29,6 +27,7 @@ class CachingRow(TypedDict):
 
     study: str
     source: str
+    kind: str  # what the study compares: tiers, routers or other
     arm: str
     stage: int | None
     hardware: str
@@ -80,6 +79,7 @@ def _row(arm: Arm, stage: int | None, figures: Figures, metrics: Metrics) -> Cac
     return {
         "study": arm.study,
         "source": arm.source,
+        "kind": arm.kind,
         "arm": arm.name,
         "stage": stage,
         "hardware": arm.scenario.hardware.name,
@@ -100,7 +100,9 @@ def with_speedups(rows: list[CachingRow]) -> list[CachingRow]:
     baselines = {(row["study"], row["stage"]): row for row in rows if row["arm"] == first_arms[row["study"]]}
     for row in rows:
         baseline = baselines.get((row["study"], row["stage"]))
-        if baseline is None or baseline is row:
+        # Among tiers, an arm without any, such as a hit in HBM, checks TTFT but is no verdict on a tier.
+        has_no_tier = row["kind"] == "tiers" and row["connector"] is None
+        if baseline is None or baseline is row or (has_no_tier and baseline["connector"] is None):
             continue
         if row["ttft_statistic"] == baseline["ttft_statistic"]:
             row["speedup"] = _ratio(baseline["ttft_s"], row["ttft_s"])
@@ -118,28 +120,3 @@ def _ratio(above: Compared | None, below: Compared | None) -> Compared | None:
     if above is None or below is None:
         return None
     return _compared(above["measured"] / below["measured"], above["predicted"] / below["predicted"])
-
-
-def caching_errors(rows: Sequence[CachingRow]) -> dict[str, Any]:
-    """Return the median and the worst size of each error. That of throughput is of the saturated rows alone."""
-    compared = {
-        "ttft_error": [row["ttft_s"] for row in rows],
-        "speedup_error": [row["speedup"] for row in rows],
-        "throughput_error": [row["output_tokens_per_s"] for row in rows if row["saturated"]],
-    }
-    summary: dict[str, Any] = {"runs": len(rows)}
-    for key, figures in compared.items():
-        sizes = [abs(each["error"]) for each in figures if each]
-        summary[key] = {"median": median(sizes) if sizes else None, "worst": max(sizes, default=None)}
-    winners = [row["winner_right"] for row in rows if row["winner_right"] is not None]
-    return summary | {"clear_winners": len(winners), "right_winners": sum(winners)}
-
-
-def caching_figures(rows: Sequence[CachingRow]) -> dict[str, Any]:
-    """Return the errors of all rows, of each source and of each connector, and the rows."""
-
-    def by(key: Literal["source", "connector"]) -> dict[str, Any]:
-        names = dict.fromkeys(filter(None, (row[key] for row in rows)))
-        return {name: caching_errors([row for row in rows if row[key] == name]) for name in names}
-
-    return caching_errors(rows) | {"sources": by("source"), "connectors": by("connector"), "rows": list(rows)}

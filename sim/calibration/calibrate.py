@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from sim.calibration import fit as fitting
-from sim.calibration.caching import caching_errors
 from sim.calibration.caching_runs import Arm
 from sim.calibration.joint_fit import CONNECTOR_PRIORS, Constant, linearize, profiles_of, solve, starting_constants
 from sim.calibration.measured import MeasuredRun
 from sim.calibration.measurements import Setup
 from sim.calibration.replay import Replay
+from sim.calibration.scoreboard import caching_errors
 from sim.calibration.validate import ERROR_KEYS, compare, errors, predict_all, read_all
 from sim.experiment.progress import Progress, silent
 from sim.experiment.runner import Runner

@@ -72,6 +72,14 @@ class Constants:
             {name: spec.model_copy(update=update(name, CONNECTOR_PRIORS)) for name, spec in self.connectors.items()},
         )
 
+    def used_by(self, arms: Sequence[Arm]) -> "Constants":
+        hardware = {arm.scenario.hardware.name for arm in arms}
+        connectors = {connector_name(arm.scenario.cache.connector_in_use) for arm in arms}
+        return Constants(
+            {name: each for name, each in self.hardware.items() if name in hardware},
+            {name: each for name, each in self.connectors.items() if name in connectors},
+        )
+
     def in_scenario(self, scenario: Scenario) -> Scenario:
         """A time that the scenario has set to zero, as for a measurement inside the server, stays so."""
         hardware, cache = scenario.hardware, scenario.cache
@@ -114,8 +122,15 @@ class Linearization:
     """One figure's error in units of its noise, and how that changes with the logarithm of each constant."""
 
     source: str | None  # None for a step-time run
+    fleet: str | None
     error: float
     slopes: dict[Constant, float]
+
+
+def _is_lone(scenario: Scenario) -> bool:
+    """Return whether requests come one at a time. Only then does the time outside the engine show in TTFT."""
+    loads = getattr(scenario.workload, "stages", None) or [scenario.workload]
+    return all(getattr(load, "concurrency", None) == 1 for load in loads)
 
 
 def _constants_of(arm: Arm) -> list[Constant]:
@@ -123,6 +138,8 @@ def _constants_of(arm: Arm) -> list[Constant]:
     names = list(_HARDWARE_CONSTANTS)
     if scenario.serving.tensor_parallel > 1 and not scenario.hardware.interconnect:
         names.append("allreduce_bandwidth_share")
+    if _is_lone(scenario):
+        names += [name for name in ("request_s", "tokenize_s") if getattr(scenario.hardware.performance, name)]
     costs = [] if connector.is_ideal else [name for name in CONNECTOR_PRIORS if getattr(connector, name)]
     return [
         *(Constant(scenario.hardware.name, n) for n in names),
@@ -157,7 +174,7 @@ def _linearize_study(arms: list[Arm], start: Constants) -> Study[list[Linearizat
         slopes = [(error - other[1]) / step for other, step in zip(others, steps, strict=True)]
         if max(map(abs, slopes)) <= _STEEPEST:
             by_constant = dict(zip(constants, np.divide(slopes, noise).tolist(), strict=True))
-            linearizations.append(Linearization(source, error / noise, by_constant))
+            linearizations.append(Linearization(source, arms[0].fleet, error / noise, by_constant))
     return linearizations
 
 
@@ -165,12 +182,13 @@ def _linearize_steps(runs: list[MeasuredRun], performance: Performance) -> list[
     owner, (errors, slopes) = runs[0].scenario.hardware.name, linearized(runs, performance)
     constants = [Constant(owner, name) for name in PRIORS]
     return [
-        Linearization(None, error, dict(zip(constants, row, strict=True)))
+        Linearization(None, None, error, dict(zip(constants, row, strict=True)))
         for error, row in zip(errors.tolist(), slopes.tolist(), strict=True)
     ]
 
 
 def linearize(arms: Sequence[Arm], runs: Sequence[MeasuredRun], start: Constants) -> Study[list[Linearization]]:
+    arms = [arm for arm in arms if arm.is_fitted]
     studies = [[arm for arm in arms if arm.study == name] for name in dict.fromkeys(arm.study for arm in arms)]
     used = {arm.scenario.hardware.name for arm in arms}
     groups = {name: group for group in by_hardware(runs) if (name := group[0].scenario.hardware.name) in used}

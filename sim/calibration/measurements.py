@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from sim.calibration.benchmark_reports import Report, guidellm_reports, inference_perf_report, vllm_serving
 from sim.calibration.measured import MeasuredRun
-from sim.calibration.run_rows import doubt_of, serving_of, stated
+from sim.calibration.run_rows import serving_of, serving_options
+from sim.calibration.table_rules import annotated, stated
 from sim.deploy.hub_names import catalog_model, weight_dtype_in
 from sim.errors import BadKey, InputError, quoted
 from sim.files.records import Record, Records, field_name
@@ -22,13 +23,8 @@ from sim.workload.request import Request, Workload
 
 MAX_RUNS = 5000
 _REQUESTS_PER_CLIENT = 10
+_LEAST_NOISE = 0.001
 _MOST_DISAGGREGATED_REQUESTS = 3000  # but three for each client at least
-_SPELLINGS = {"a100-sxm": "a100-80gb", "mxfp4": "fp4"}
-_FLAGS = {
-    "gpu-memory-utilization": "memory_utilization",
-    "max-num-batched-tokens": "max_num_batched_tokens",
-    "max-num-seqs": "max_num_seqs",
-}
 _LAYOUTS = (
     "expected a CSV of runs (model, hardware, tensor_parallel, input_tokens, output_tokens, concurrency, ttft_ms, "
     "tpot_ms), a CSV of requests (arrival_s, input_tokens, output_tokens, ttft_s, e2e_s), "
@@ -43,6 +39,9 @@ class Setup:
     model: str | None = None
     hardware: str | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
+
+    def after(self, changes: Mapping[str, Any]) -> "Setup":
+        return replace(self, overrides={**changes, **self.overrides})
 
 
 def read_measurements(paths: Sequence[str | Path], setup: Setup) -> list[MeasuredRun]:
@@ -76,23 +75,48 @@ def _read_file(path: Path, setup: Setup) -> list[MeasuredRun]:
     if not rows:
         raise InputError(f"{path}: holds no rows")
     if layout == "requests":
-        return [_from_requests(records, rows, setup)]
-    if setup.hardware and len({str(row.get("hardware")).lower() for _, row in rows}) > 1:
-        name = catalog.load_hardware(setup.hardware).name
-        rows = [(line, row) for line, row in rows if str(row.get("hardware")).lower() == name]
-    runs = []
+        models = dict.fromkeys(row.get("model") for _, row in rows)
+        runs = [[(line, row) for line, row in rows if row.get("model") == model] for model in models]
+        return [_from_requests(records, run, setup) for run in runs]
+    if layout == "runs":
+        return _from_table(records, rows, setup)
+    measured = []
     for records.line, row in rows:
         if layout == "vllm":
-            runs.append(_from_vllm(records, row, setup))
+            measured.append(_from_vllm(records, row, setup))
         elif layout == "guidellm":
-            runs += [_from_report(records, report, setup) for report in guidellm_reports(records, row)]
-        elif layout == "inference-perf":
-            runs.append(_from_report(records, inference_perf_report(records, row), setup))
-        elif "arrival" not in row:
-            runs.append(_from_row(records, row, setup))
+            measured += [_from_report(records, report, setup) for report in guidellm_reports(records, row)]
         else:
-            runs.append(_from_prefills(records, row, setup))
+            measured.append(_from_report(records, inference_perf_report(records, row), setup))
+    return measured
+
+
+def _from_table(records: Records, rows: list[tuple[int, Record]], setup: Setup) -> list[MeasuredRun]:
+    known = [(line, found) for line, row in rows if (found := annotated(row, records.path))]
+    if setup.hardware and len({str(row.get("hardware")).lower() for _, (row, _) in known}) > 1:
+        name = catalog.load_hardware(setup.hardware).name
+        known = [(line, found) for line, found in known if str(found.row.get("hardware")).lower() == name]
+    runs = []
+    for records.line, (row, changes) in known:
+        is_closed_loop = field_name(str(row.get("arrival", "closed_loop"))) == "closedloop"
+        run = (_from_row if is_closed_loop else _from_prefills)(records, row, setup.after(changes))
+        run.columns = row
+        run.doubt = str(row["flag"]) if stated(row, "flag") else None
+        if stated(row, "noise"):
+            run.noise = max(records.number(row, "noise"), _LEAST_NOISE)
+        if stated(row, "comparettft"):
+            _compare_ttft(records, row, run)
+        runs.append(run)
     return runs
+
+
+def _compare_ttft(records: Records, row: Record, run: MeasuredRun) -> None:
+    statistic = str(row["comparettft"]).lower()
+    if statistic not in ("mean", "median", "never"):
+        raise records.error(f"compare_ttft is mean, median or never, found {quoted(row['comparettft'])}")
+    run.ttft_comparable, run.ttft_is_median = statistic != "never", statistic == "median"
+    if run.ttft_is_median:
+        run.ttft_s = records.number(row, "ttft_median_ms") / 1e3
 
 
 def _scenario(records: Records, row: Record, setup: Setup, serving: dict[str, Any], workload: Any) -> Scenario:
@@ -140,11 +164,8 @@ def _measured(records: Records, scenario: Scenario, row: Record, ttft: str | Non
 
 
 def _from_row(records: Records, row: Record, setup: Setup) -> MeasuredRun:
-    protocol, engine = str(row.get("protocol", "")).upper(), str(row.get("engine") or "vllm").lower()
     clients = records.count(row, "concurrency")
-    shortest = (
-        records.number(row, "min_length_share") if stated(row, "minlengthshare") else 0.8 if protocol == "A" else 1
-    )
+    shortest = records.number(row, "min_length_share") if stated(row, "minlengthshare") else 1
 
     def length(name: str) -> Any:
         tokens = records.count(row, name)
@@ -170,9 +191,7 @@ def _from_row(records: Records, row: Record, setup: Setup) -> MeasuredRun:
         run.output_tokens_per_s = records.number(row, "output_tokens_per_s")
     if not (run.ttft_s or run.tpot_s or run.output_tokens_per_s):
         raise records.error("gives no ttft_ms, tpot_ms or output_tokens_per_s above zero; remove a run that failed")
-    run.ttft_comparable = protocol != "B" and ("vllm" in engine or engine == "sglang-jax") and "prefill" not in serving
-    run.doubt = doubt_of(row)
-    run.noise *= 3 if "mode" in row else 1  # such rows mix engines and releases, and their KV type is assumed
+    run.ttft_comparable = "vllm" in str(row.get("engine") or "vllm").lower() and "prefill" not in serving
     return run
 
 
@@ -180,7 +199,7 @@ def _from_prefills(records: Records, row: Record, setup: Setup) -> MeasuredRun:
     """A run that mostly measures prefill: its prompts are sent one at a time, or all at once."""
     arrival = field_name(str(row["arrival"]))
     if arrival not in ("oneatatime", "allatonce"):
-        raise records.error(f"arrival is one_at_a_time or all_at_once, found {quoted(row['arrival'])}")
+        raise records.error(f"arrival is one_at_a_time, all_at_once or closed_loop, found {quoted(row['arrival'])}")
     alone, engine, options = (
         arrival == "oneatatime",
         str(row.get("engine") or "vllm").lower(),
@@ -193,7 +212,6 @@ def _from_prefills(records: Records, row: Record, setup: Setup) -> MeasuredRun:
         "requests": count,
         "concurrency": count,
     }
-    row = row | {key: _SPELLINGS.get(str(row[key]), row[key]) for key in ("hardware", "weightdtype") if key in row}
     serving: dict[str, Any] = {
         "tensor_parallel": row.get("gpus") or 1,
         "data_parallel_attention": "dp-attention" in options
@@ -205,13 +223,16 @@ def _from_prefills(records: Records, row: Record, setup: Setup) -> MeasuredRun:
         serving["engine"] = VLLM_2025
         on_a100 = "a100" in str(row.get("hardware")).lower()
         serving |= {"max_num_seqs": min(count, 256), "max_num_batched_tokens": 2048 if on_a100 else 8192}
-    for flag, value in re.findall(r"--([\w-]+)[ =]([\d.]+)", options):
-        serving |= {_FLAGS[flag]: value} if flag in _FLAGS else {}
-    scenario = _scenario(records, row, setup, serving, workload)
+    scenario = _scenario(records, row, setup, serving | serving_options(row), workload)
+    if stated(row, "durations") and not stated(row, "ttftms"):
+        run = _measured(records, scenario, row, None, None)
+        if not (duration_s := records.number(row, "duration_s")):
+            raise records.error("duration_s must be above zero; remove a run that failed")
+        run.output_tokens_per_s = count * workload["output_tokens"] / duration_s
+        return run
     # Another engine's batches are not those that are simulated, so only the time to get through the prompts compares.
-    run = _measured(records, scenario, row, "ttft_ms", None if alone or engine not in ("vllm", "sglang") else "tpot_ms")
-    run.noise *= 2  # two published series of the same prefills differ by 10 to 22%
-    return run
+    has_tpot = not alone and engine in ("vllm", "sglang")
+    return _measured(records, scenario, row, "ttft_ms", "tpot_ms" if has_tpot else None)
 
 
 def _from_report(records: Records, report: Report, setup: Setup) -> MeasuredRun:
@@ -277,7 +298,8 @@ def _from_requests(records: Records, rows: list[tuple[int, Record]], setup: Setu
     if not any(tpots):
         raise records.error("no request has a second token, so there is no TPOT to compare")
     requests = [Request(row[0] - timed[0][0], row[3], row[4], session=i) for i, row in enumerate(timed)]
-    scenario = _scenario(records, first, setup, {}, {"suffix_tokens": 1, "rate": 1})
+    first, changes = annotated(first, records.path) or (first, {})
+    scenario = _scenario(records, first, setup.after(changes), {}, {"suffix_tokens": 1, "rate": 1})
     latencies = [(ttft_s, e2e_s) for _, ttft_s, e2e_s, _, _ in timed]
     mean_ttft_s = fmean(ttft_s for ttft_s, _ in latencies)
     return MeasuredRun(str(records.path), scenario, Workload(requests), mean_ttft_s, fmean(tpots), requests=latencies)

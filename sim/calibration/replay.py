@@ -73,9 +73,12 @@ class Replay:
         self._steps = np.array(timeline.steps, dtype=float).T
         self.ttfts_s = self._first_s - arrival_s
         self.e2es_s = self._finished_s - arrival_s
-        self.ttft_s = float(self.ttfts_s.mean())
+        self.ttft_s = self._typical_s(self.ttfts_s)
         self.tpot_s = self._mean_tpot_s(self._finished_s - self._first_s)
         self.output_tokens_per_s = self._throughput(self._finished_s)
+
+    def _typical_s(self, ttfts_s: "np.ndarray") -> float:
+        return float(np.median(ttfts_s) if self.run.ttft_is_median else ttfts_s.mean())
 
     def _throughput(self, finished_s: "np.ndarray") -> float:
         return float((self._gaps + 1).sum() / finished_s.max())
@@ -139,9 +142,9 @@ class Replay:
             return np.asarray(times_s + np.interp(times_s, knots_s, shift_s))
 
         first_token_s = moved(self._first_s)
-        ttft_s = (first_token_s - moved(self._entered_s) + model.request_s(self._prompts)).mean()
+        ttft_s = self._typical_s(first_token_s - moved(self._entered_s) + model.request_s(self._prompts))
         finished_s = moved(self._finished_s)
-        return self._mean_tpot_s(finished_s - first_token_s), float(ttft_s), self._throughput(finished_s)
+        return self._mean_tpot_s(finished_s - first_token_s), ttft_s, self._throughput(finished_s)
 
 
 class DecodeStep:

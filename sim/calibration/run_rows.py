@@ -1,27 +1,25 @@
-"""What the columns of a table of closed-loop runs say about the fleet, the engine and the row's worth."""
+"""What the columns of a table of runs say about the fleet and the engine."""
 
 import math
 import re
 from typing import Any
 
+from sim.calibration.table_rules import stated
 from sim.files.records import Record, Records
 from sim.spec.serving import VLLM_2025, is_vllm_of_2025
 
-# Protocol A does not record the KV type. Its script says FP8; on the H100 the runs fill memory where
-# 16-bit KV would, and on these two where FP8 would.
-_PROTOCOL_A_FP8_KV = {("llama-3.1-70b", "h200"), ("llama-3.1-70b", "b200")}
-_HARMLESS_FLAGS = re.compile(r"source_says_\d+_gpus|mean_input_\d+_output_\d+")
-# An assumption, for random prompts. DeepSeek's report on V3 has 85 to 90% for a first draft on real text.
-_MTP_ACCEPTANCE = 0.7
+# Assumptions, for random prompts. DeepSeek's report on V3 has 85 to 90% for a first draft on real text.
+_MTP_DRAFTS, _MTP_ACCEPTANCE = 3, 0.7
 _TRTLLM_HOLD_STEPS = 60  # an assumption, after the `timeout_iters` of its attention_dp_config
-
-
-def stated(row: Record, key: str) -> bool:
-    return str(row.get(key) or "").lower() not in ("", "unknown", "default")
+_FLAGS = {
+    "gpu-memory-utilization": "memory_utilization",
+    "max-num-batched-tokens": "max_num_batched_tokens",
+    "max-num-seqs": "max_num_seqs",
+}
 
 
 def serving_of(records: Records, row: Record, clients: int) -> dict[str, Any]:
-    """vLLM of no stated release or under a protocol, and any engine but it and SGLang, count as vLLM of 2025."""
+    """vLLM of no stated release, and any engine but it and SGLang, count as vLLM of 2025."""
     serving = _pool(records, row, "")
     groups = serving["tensor_parallel"] if serving.get("data_parallel_attention") else 1
     serving["max_num_seqs"] = max(
@@ -29,27 +27,30 @@ def serving_of(records: Records, row: Record, clients: int) -> dict[str, Any]:
     )
     if stated(row, "prefillreplicas"):
         serving["prefill"] = _pool(records, row, "prefill_")
-    if stated(row, "engine") or stated(row, "protocol"):
+    engine = str(row.get("engine")).lower()
+    if stated(row, "engine"):
         serving["engine"] = VLLM_2025
-    if str(row.get("engine")).lower().startswith("sglang"):
+    if engine.startswith("sglang"):
         serving["engine"] = "sglang"
-    elif str(row.get("engine")).lower() == "vllm" and stated(row, "engineversion") and not stated(row, "protocol"):
-        serving["engine"] = VLLM_2025 if is_vllm_of_2025(str(row.get("engineversion"))) else "vllm"
-    elif str(row.get("engine")).lower() == "trtllm" and groups > 1 and "expert_parallel" in serving:
+    elif engine == "vllm" and stated(row, "engineversion") and not is_vllm_of_2025(str(row["engineversion"])):
+        serving["engine"] = "vllm"
+    elif engine == "trtllm" and groups > 1 and "expert_parallel" in serving:
         serving["hold_prefill_steps"] = 0 if "prefill" in serving else _TRTLLM_HOLD_STEPS
-    pair = (str(row.get("model")).lower(), str(row.get("hardware")).lower())
-    if str(row.get("protocol")).upper() == "A" and (pair in _PROTOCOL_A_FP8_KV or "mode" in row):
-        serving["kv_dtype"] = "fp8"
     if str(row.get("speculative")).startswith("mtp"):
-        # These are the draft lengths of InferenceX's scripts.
-        serving["speculative"] = {"tokens": 1 if groups > 1 else 3, "acceptance": _MTP_ACCEPTANCE}
+        serving["speculative"] = {"tokens": row.get("drafttokens") or _MTP_DRAFTS, "acceptance": _MTP_ACCEPTANCE}
     for column, key in (
         ("maxbatchedtokens", "max_num_batched_tokens"),
         ("maxseqs", "max_num_seqs"),
         ("memoryutilization", "memory_utilization"),
     ):
         serving |= {key: row[column]} if stated(row, column) else {}
-    return serving
+    return serving | serving_options(row)
+
+
+def serving_options(row: Record) -> dict[str, str]:
+    """Return the limits among the engine's flags in the column `options`."""
+    flags = re.findall(r"--([\w-]+)[ =]([\d.]+)", str(row.get("options") or ""))
+    return {_FLAGS[flag]: value for flag, value in flags if flag in _FLAGS}
 
 
 def _pool(records: Records, row: Record, prefix: str) -> dict[str, Any]:
@@ -65,10 +66,3 @@ def _pool(records: Records, row: Record, prefix: str) -> dict[str, Any]:
     if count("pipeline_parallel") > 1:
         pool["pipeline_parallel"] = count("pipeline_parallel")
     return pool
-
-
-def doubt_of(row: Record) -> str | None:
-    if stated(row, "flag") and not _HARMLESS_FLAGS.fullmatch(str(row["flag"])):
-        return str(row["flag"])
-    # Half of the published disaggregated set-ups speculate, and few of the others.
-    return "speculation unknown" if row.get("speculative") == "unknown" and stated(row, "prefillreplicas") else None

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from sim.calibration.caching import CachingRow, caching_figures, predict, with_speedups
+from sim.calibration.caching import CachingRow, predict, with_speedups
 from sim.calibration.caching_runs import Arm, is_study_file, read_arms
 from sim.calibration.fit import by_hardware, fit, from_priors
 from sim.calibration.joint_fit import Constants, Linearization, linearize, solve, starting_constants
 from sim.calibration.measured import MeasuredRun
 from sim.calibration.measurements import Setup, read_measurements
+from sim.calibration.published import left_out_constants, published_studies
 from sim.calibration.replay import Replay
+from sim.calibration.scoreboard import caching_figures
 from sim.errors import InputError, suggest
 from sim.experiment.progress import Progress, Tally, silent
 from sim.experiment.runner import Runner
@@ -100,8 +102,15 @@ def validate(
 
     With `leave_out` (`tensor_parallel` or `model`) each run is instead predicted by constants fitted afresh, from
     the priors, to the runs on its accelerator that differ from it in that. With `study`, each caching study is
-    predicted by accelerators and connectors fitted afresh to all other files and studies.
+    predicted by accelerators and connectors fitted afresh to all other files and to the studies of other fleets.
+
+    Without paths it runs the published studies, each with the stored constants of a fit that left its fleet out.
     """
+    if not paths:
+        if model or hardware or overrides or leave_out not in (None, "study"):
+            raise InputError("the published studies are run as they are; name a file, or remove the other options")
+        study = predict_by_fleet(read_arms(published_studies(), {}), left_out_constants())
+        return ValidationResult([], "study", Runner(progress=progress).drive(study))
     if leave_out not in (None, *LEAVE_OUT):
         raise InputError(f"leave_out: cannot leave out '{leave_out}'; {suggest(leave_out, LEAVE_OUT)}")
     runs, arms = read_all(paths, Setup(model, hardware, overrides or {}))
@@ -121,13 +130,14 @@ def validate(
     return ValidationResult([row for group in groups for row in group], leave_out)
 
 
-def unseen_runs(runs: list[MeasuredRun], *keys: str) -> Study[list[Row]]:
-    """Predict each run by a fit to those that differ from it in the labels `keys`."""
+def unseen_runs(runs: list[MeasuredRun], *keys: str, unfitted: Sequence[MeasuredRun] = ()) -> Study[list[Row]]:
+    """Predict each run by a fit to those that differ from it in the labels `keys`, and are not `unfitted`."""
+    left_out = set(map(id, unfitted))
     priors = from_priors(runs[0].scenario.hardware.performance).model_copy(update={"current_expert_gain": None})
     values = [tuple(labels[key] for key in keys) for labels in (run.labels for run in runs)]
 
     def unseen(value: Any) -> Study[list[Row]]:
-        seen = [run for run, its in zip(runs, values, strict=True) if its != value]
+        seen = [run for run, its in zip(runs, values, strict=True) if its != value and id(run) not in left_out]
         return call(_predicted, seen, [run for run, its in zip(runs, values, strict=True) if its == value], priors)
 
     parts = yield from together(map(unseen, dict.fromkeys(values)))
@@ -157,14 +167,20 @@ def predict_all(arms: Sequence[Arm], constants: Constants | None) -> Study[list[
 
 def unseen_studies(arms: list[Arm], runs: list[MeasuredRun]) -> Study[list[CachingRow]]:
     start = yield from starting_constants(arms, runs, afresh=True)
-    return (yield from studies_left_out(arms, start, (yield from linearize(arms, runs, start))))
+    linearizations = yield from linearize(arms, runs, start)
+    return (yield from predict_by_fleet(arms, fits_without_each_fleet(arms, start, linearizations)))
 
 
-def studies_left_out(arms: list[Arm], start: Constants, linearizations: list[Linearization]) -> Study[list[CachingRow]]:
-    def unseen(source: str) -> Study[list[CachingRow]]:
-        seen = [each for each in linearizations if each.source != source]
-        constants = start.changed(solve(seen, start))
-        return predict_all([arm for arm in arms if arm.source == source], constants)
+def fits_without_each_fleet(
+    arms: list[Arm], start: Constants, linearizations: list[Linearization]
+) -> dict[str, Constants]:
+    def without(fleet: str) -> Constants:
+        seen = [each for each in linearizations if each.fleet != fleet]
+        return start.changed(solve(seen, start)).used_by([arm for arm in arms if arm.fleet == fleet])
 
-    parts = yield from together(map(unseen, dict.fromkeys(arm.source for arm in arms)))
-    return [row for part in parts for row in part]
+    return {fleet: without(fleet) for fleet in dict.fromkeys(arm.fleet for arm in arms)}
+
+
+def predict_by_fleet(arms: Sequence[Arm], constants: Mapping[str, Constants]) -> Study[list[CachingRow]]:
+    parts = yield from together(predict(arm, constants[arm.fleet].in_scenario(arm.scenario)) for arm in arms)
+    return with_speedups([row for part in parts for row in part])

@@ -12,14 +12,14 @@ from sim.cli.common import Delivery, Hardware, Json, Model, Out, Sets, overrides
 if TYPE_CHECKING:
     from sim.report.folder import Files
 
-Measurements = Annotated[
-    list[Path],
-    typer.Argument(metavar="FILE...", help="CSV of runs or requests, vLLM's JSON, or YAML of caching studies."),
-]
+_FILES = "CSV of runs or requests, vLLM's JSON, or YAML of caching studies."
 
 
 def validate(
-    paths: Measurements,
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE...]", help=f"{_FILES} Default: the published studies."),
+    ] = None,
     model: Model = None,
     hardware: Hardware = None,
     leave_out: Annotated[
@@ -34,10 +34,10 @@ def validate(
     from sim.report.accuracy_views import validation_view
     from sim.report.terminal import progress_bar
 
-    delivery = Delivery.to(as_json, out, f"{paths[0].stem}-validate")
+    delivery = Delivery.to(as_json, out, f"{paths[0].stem if paths else 'published'}-validate")
     with progress_bar("Replaying") as progress:
         result = sim.validate(
-            *paths,
+            *(paths or ()),
             model=reference(model, "--model"),
             hardware=reference(hardware, "--hardware"),
             overrides=overrides(sets),
@@ -56,7 +56,7 @@ def validate(
 
 
 def calibrate(
-    paths: Measurements,
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help=_FILES)],
     model: Model = None,
     hardware: Hardware = None,
     from_priors: Annotated[

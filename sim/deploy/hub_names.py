@@ -37,6 +37,7 @@ HUB_NAMES = {
     "qwen3-8b": "Qwen/Qwen3-8B",
     "qwen3-coder-480b-a35b": "Qwen/Qwen3-Coder-480B-A35B-Instruct",
     "qwen3.5-27b": "Qwen/Qwen3.5-27B",
+    "qwen3.5-9b": "Qwen/Qwen3.5-9B",
     "qwen3.5-397b-a17b": "Qwen/Qwen3.5-397B-A17B",
 }
 # Other models of the same shape. None marks one that only looks like a catalog model.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sim.errors import BadKey
 from sim.physics.kv import KvLayout, kv_copies, stored_layout
-from sim.physics.weights import weight_bytes
+from sim.physics.weights import padding_bytes, weight_bytes
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
 from sim.spec.parallelism import shape_text
@@ -81,7 +81,7 @@ def smallest_tensor_parallel(model: Model, hardware: Hardware, serving: Serving)
 def _draw_up(model: Model, hardware: Hardware, serving: Serving) -> Ledger:
     ranks, hbm, stage = serving.ranks, hardware.hbm.capacity_bytes, serving.stage_share(model.layers)
     usable = hbm * serving.memory_utilization
-    weights = weight_bytes(model, serving).total * stage / ranks
+    weights = (weight_bytes(model, serving).total + padding_bytes(model, serving)) * stage / ranks
     reserve = _activation_bytes(model, serving) + (hbm * _COLLECTIVE_SHARE if serving.accelerators > 1 else 0)
     engine = serving.traits
     if engine.utilization_of == "weights_and_kv":

@@ -1,5 +1,6 @@
 """Parameter counts and the bytes that they take. Norms and biases, under 0.1%, are left out."""
 
+import math
 from dataclasses import dataclass
 
 from sim.physics.kv import draft_share
@@ -9,6 +10,8 @@ from sim.spec.model import Model
 from sim.spec.serving import Serving
 
 _SCALE_BYTES = 1 / 32  # 4-bit formats keep a one-byte scale for every 32 weights
+# vLLM's fused_moe/oracle/mxfp4.py pads a rank's inner size to 64 at least, and for most kernels the input to 256.
+_INPUT_TILE, _INNER_TILE = 256, 64
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,17 @@ def weight_bytes(model: Model, serving: Serving) -> WeightBytes:
     table_bytes = max(2.0, DTYPE_BYTES[serving.weight_dtype]) * copies  # quantization spares the embeddings
     head, draft = counts.head * table_bytes, (layers + experts) * draft_share(model, serving)
     return WeightBytes(layers + head, head, experts, counts.embedding * table_bytes, draft)
+
+
+def padding_bytes(model: Model, serving: Serving) -> float:
+    """Return what 4-bit experts take beyond their weights, since each rank's part is padded to the kernels' tiles."""
+    experts = model.experts
+    if experts is None or serving.weight_dtype != "fp4":
+        return 0.0
+    inputs = experts.input_size or model.hidden_size
+    inner = experts.intermediate_size * serving.expert_parallel / serving.ranks
+    padded = math.ceil(inputs / _INPUT_TILE) * _INPUT_TILE * math.ceil(inner / _INNER_TILE) * _INNER_TILE
+    return count_parameters(model).experts * _bytes_each("fp4") * (padded / (inputs * inner) - 1)
 
 
 def _bytes_each(dtype: str) -> float:

@@ -24,25 +24,45 @@ def validation_finding(figures: dict[str, Any]) -> str:
     return f"Over {counted} run{'s' * (counted > 1)}{unseen}, the median error is {errors}."
 
 
+_STUDIES = {"tiers": "with tiers", "routers": "that compare routers", "other": "without a tier"}
+_CACHING_HEADER = ["TTFT", "speed-up", "throughput", "losses found", "false alarms"]
+
+
 def caching_finding(figures: dict[str, Any]) -> str:
-    caching = figures["caching"]
+    """It is about tiers, if any study has some."""
+    kinds = figures["caching"]["kinds"]
+    kind = next(kind for kind in _STUDIES if kind in kinds)
+    found = kinds[kind]
     names = {"ttft_error": "TTFT", "speedup_error": "the speed-up", "throughput_error": "saturated throughput"}
     errors = [
-        f"{caching[key]['median']:.0%} in {name}" for key, name in names.items() if caching[key]["median"] is not None
+        f"{found[key]['median']:.0%} in {name}" for key, name in names.items() if found[key]["median"] is not None
     ]
-    unseen = ", each study left out of the fit" if figures["leave_out"] else ""
-    return f"Over {caching['runs']} caching runs{unseen}, the median error is {', '.join(errors)}."
+    unseen = ", each fleet left out of the fit" if figures["leave_out"] else ""
+    text = f"Over {found['runs']} runs of studies {_STUDIES[kind]}{unseen}, the median error is {', '.join(errors)}."
+    if found["losses"]:
+        text += f" It finds {found['losses_found']} of {found['losses']} losses"
+        text += f", and misses {found['false_alarms']} of {found['wins']} wins." if found["wins"] else "."
+    return text
 
 
-def caching_table(caching: dict[str, Any]) -> Table:
-    groups = caching["sources"] | ({"all": caching} if len(caching["sources"]) > 1 else {})
-    rows = [[name, str(errors["runs"]), *_caching_cells(errors)] for name, errors in groups.items()]
-    return Table(["study", "runs", "TTFT", "speed-up", "throughput", "winners right"], rows, "Median errors:")
+def caching_table(kind: str, found: dict[str, Any]) -> Table:
+    rows = [[name, str(errors["runs"]), *_caching_cells(errors)] for name, errors in found["sources"].items()]
+    if len(rows) > 1:
+        guesses = [share(found[key]["guess"]) for key in ("ttft_error", "speedup_error", "throughput_error")]
+        always_yes = _verdict_cells(found | {"losses_found": 0, "false_alarms": 0})
+        rows.append(["all, weighted alike", str(found["runs"]), *_caching_cells(found)])
+        rows.append(["the others' median; always yes", "", *guesses, *always_yes])
+    return Table(["study", "runs", *_CACHING_HEADER], rows, f"Median errors of the studies {_STUDIES[kind]}:")
 
 
 def _caching_cells(errors: dict[str, Any]) -> list[str]:
-    winners = f"{errors['right_winners']} of {errors['clear_winners']}" if errors["clear_winners"] else NONE
-    return [*(share(errors[key]["median"]) for key in ("ttft_error", "speedup_error", "throughput_error")), winners]
+    medians = [share(errors[key]["median"]) for key in ("ttft_error", "speedup_error", "throughput_error")]
+    return [*medians, *_verdict_cells(errors)]
+
+
+def _verdict_cells(errors: dict[str, Any]) -> list[str]:
+    pairs = (("losses_found", "losses"), ("false_alarms", "wins"))
+    return [f"{errors[part]} of {errors[whole]}" if errors[whole] else NONE for part, whole in pairs]
 
 
 def _caching_view(figures: dict[str, Any]) -> View:
@@ -50,7 +70,10 @@ def _caching_view(figures: dict[str, Any]) -> View:
         return [show(compared[side]) if compared else NONE for side in ("measured", "predicted")]
 
     caching = figures["caching"]
-    view = View(caching_finding(figures), [caching_table(caching)])
+    view = View(
+        caching_finding(figures),
+        [caching_table(kind, caching["kinds"][kind]) for kind in _STUDIES if kind in caching["kinds"]],
+    )
     if caching["runs"] <= _MOST_ROWS:
         rows = [
             [
@@ -147,9 +170,7 @@ def calibration_view(figures: dict[str, Any]) -> View:
     tables = [table] if rows else []
     if caching := figures["caching"]:
         cells = [[when, *_caching_cells(errors)] for when, errors in caching.items()]
-        tables.append(
-            Table(["", "TTFT", "speed-up", "throughput", "winners right"], cells, "Median errors of the caching runs:")
-        )
+        tables.append(Table(["", *_CACHING_HEADER], cells, "Median errors of the caching runs:"))
     return View(f"Fitted {counts}.", tables, points)
 
 

@@ -19,7 +19,7 @@ from sim.spec.huggingface.quantization import SIDE_FILE
 from sim.spec.model import Model
 
 HARDWARE, MODELS, SCENARIOS, TERMS = "hardware_profiles", "model_specs", "scenarios", "provider_terms"
-CONNECTORS, ENGINES = "connectors", "engines"
+CONNECTORS, ENGINES, VALIDATION = "connectors", "engines", "validation"
 MAX_BASES = 8
 DEFAULT_PERFORMANCE = "h100-sxm"
 INHERITED_ERROR = 0.25  # an assumption: nothing has been measured on such a profile
