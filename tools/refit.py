@@ -46,7 +46,8 @@ _REPLACED_TPU_BACKEND = "5931b7e5"
 
 
 def read_runs(folder: Path) -> list[MeasuredRun]:
-    return [run for run in read_measurements([folder / f"{name}.csv" for name in TABLES], Setup()) if not run.doubt]
+    runs = read_measurements([folder / f"{name}.csv" for name in TABLES], Setup())
+    return [run for run in runs if not run.doubt] + tier_bench.hits_in_hbm(folder)
 
 
 def is_outlier(run: MeasuredRun) -> bool:

@@ -74,7 +74,7 @@ def _stores_table(rows: list[dict[str, Any]]) -> str:
 def step_blocks(shipped_rows: list[Row], found: dict[str, Any]) -> dict[str, str]:
     shipped, model = {"shipped profiles": shipped_rows}, {"model left out": found["model"]}
     by_ranks, by_length = {"parallelism left out": found["tensor_parallel"]}, {"length left out": found["length"]}
-    cards = ("more_accelerators", "rtxpro6000")
+    cards = ("more_accelerators", "rtxpro6000", "tier_bench")
     return {
         "closed loop": _step_table(shipped | by_ranks | model, ("closed_loop",), lambda row: [row["model"]]),
         "long prompts": _step_table(shipped | model, ("long_prompts",), _pair),

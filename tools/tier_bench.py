@@ -16,6 +16,7 @@ from sim.calibration.measured import MeasuredRun
 from sim.experiment.study import Study, simulate, together
 from sim.physics.kv import engine_layout
 from sim.spec.scenario import load_scenario
+from sim.workload.build import build_workload
 
 Data = dict[str, Any]
 HARDWARE, SOURCE = "rtx-pro-6000", "kv-tier-bench"
@@ -69,8 +70,25 @@ def scenario_of(model: str, tokens: int, batch: int) -> Data:
     return data | {"cache": {"tiers": {"dram": {"capacity": f"{host_tokens * token_bytes // 2**20} MiB"}}}}
 
 
+def hits_in_hbm(folder: Path) -> list[MeasuredRun]:
+    """Return the lone hits as step-time runs. Of three requests with one prefix, the median is a hit."""
+    runs = []
+    for row in read_rows(folder):
+        if (row["tier"], row["batch"]) == ("gpu", "1"):
+            lengths = {"prefix_tokens": row["prefix_tokens"], "suffix_tokens": 1, "output_tokens": 1}
+            workload = {"kind": "shared_prefix", "prefixes": 1, "requests": 3, "concurrency": 1, **lengths}
+            data = {"model": _MODELS[row["model"]], "hardware": HARDWARE, "workload": workload}
+            scenario = load_scenario(data | {"serving": {"max_num_seqs": 32}, "policies": ["hbm"], "warmup": 0})
+            requests = build_workload(scenario.workload, scenario.seed)
+            run = MeasuredRun(str(folder / "tier_bench.csv"), scenario, requests, float(row["batch_s"]), None)
+            run.ttft_is_median, run.columns = True, {"source": SOURCE}
+            runs.append(run)
+    return runs
+
+
 def _batch_s(row: dict[str, str], changes: Data, constants: Constants) -> Study[float]:
-    scenario = load_scenario(scenario_of(row["model"], int(row["prefix_tokens"]), int(row["batch"])), changes)
+    data = scenario_of(row["model"], int(row["prefix_tokens"]), int(row["batch"]))
+    scenario = load_scenario(data, changes | {"serving.tokenizes_in_turn": True})
     scenario = constants.in_scenario(scenario.only(scenario.policies[0]))
     return (yield from simulate(scenario, scenario.policies[0])).metrics["stages"][1]["duration_s"]
 

@@ -102,12 +102,16 @@ def _from_table(records: Records, rows: list[tuple[int, Record]], setup: Setup) 
         run = (_from_row if is_closed_loop else _from_prefills)(records, row, setup.after(changes))
         run.columns = row
         run.doubt = str(row["flag"]) if stated(row, "flag") else None
-        if stated(row, "noise"):
-            run.noise = max(records.number(row, "noise"), _LEAST_NOISE)
+        _read_noise(records, row, run)
         if stated(row, "comparettft"):
             _compare_ttft(records, row, run)
         runs.append(run)
     return runs
+
+
+def _read_noise(records: Records, row: Record, run: MeasuredRun) -> None:
+    if stated(row, "noise"):
+        run.noise = max(records.number(row, "noise"), _LEAST_NOISE)
 
 
 def _compare_ttft(records: Records, row: Record, run: MeasuredRun) -> None:
@@ -302,4 +306,6 @@ def _from_requests(records: Records, rows: list[tuple[int, Record]], setup: Setu
     scenario = _scenario(records, first, setup.after(changes), {}, {"suffix_tokens": 1, "rate": 1})
     latencies = [(ttft_s, e2e_s) for _, ttft_s, e2e_s, _, _ in timed]
     mean_ttft_s = fmean(ttft_s for ttft_s, _ in latencies)
-    return MeasuredRun(str(records.path), scenario, Workload(requests), mean_ttft_s, fmean(tpots), requests=latencies)
+    run = MeasuredRun(str(records.path), scenario, Workload(requests), mean_ttft_s, fmean(tpots), requests=latencies)
+    _read_noise(records, first, run)
+    return run

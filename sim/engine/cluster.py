@@ -49,6 +49,7 @@ class Cluster(Listener):
         self._entries = Pool(context.env, entries, router, stream)
         self._decoders = Pool(context.env, decoders, LeastLoaded(), stream)
         self._router_token_s = context.step.tokenize_s if router.tokenizes and len(entries) > 1 else 0.0
+        self._turn_token_s = context.step.tokenize_s if serving.tokenizes_in_turn else 0.0
         self._lookahead_s = context.policy.lookahead_s
         self._latest = [(-math.inf, -math.inf)] * len(entries)  # when each one's last request arrives, and enters
 
@@ -74,8 +75,9 @@ class Cluster(Listener):
         record.overhead_s = self._context.step.request_s(sequence.tokens) + self._router_token_s * sequence.tokens
         enters_s = record.arrival_s + record.overhead_s
         last_arrival_s, last_enters_s = self._latest[replica.number]
-        if last_arrival_s <= record.arrival_s and enters_s < last_enters_s:
-            enters_s = last_enters_s
+        in_turn_s = last_enters_s + self._turn_token_s * sequence.tokens
+        if last_arrival_s <= record.arrival_s and enters_s < in_turn_s:
+            enters_s = in_turn_s
             record.overhead_s = enters_s - record.arrival_s
         self._latest[replica.number] = (record.arrival_s, enters_s)
         if self._lookahead_s:

@@ -10,10 +10,9 @@ from sim.spec.tier import Tier
 # vLLM PR 49225 read files of 0.56 MiB from an NVMe array at 0.75 GiB/s with one thread, and at 7.25 with sixteen.
 _LOCAL_FILE_S = 0.65e-3
 # The rest is from d-nyamkhuu/kv-tier-bench. A thread does not read ahead, so its own time for each byte adds to the
-# store's. A lone load got 1.19 GiB/s from a disk that tests at 1.94.
-_LOCAL_BYTE_S = 1 / (3 * 2**30)
-# From a shared file system that tests at 8.17 GiB/s, one stream of fio got 1.77 and a load in files of 10 MiB 0.72.
-_REMOTE_BYTE_S = 1 / (2.25 * 2**30)
+# store's. Lone loads got 1.03 to 1.3 GiB/s from a disk that tests at 1.94, and this is the slow end of that.
+_THREAD_BYTE_S = 1 / (2.4 * 2**30)
+# From a shared file system that tests at 8.17 GiB/s, a lone load in files of 10 MiB got 0.72.
 _REMOTE_FILE_S = 8e-3
 
 
@@ -55,7 +54,7 @@ def _thread_bytes_per_s(tier: Tier, connector: ConnectorSpec, tested_bytes_per_s
         return min(tier.thread_bytes_per_s, tested_bytes_per_s)
     if not _has_file_defaults(tier, connector):
         return tested_bytes_per_s
-    return 1 / (1 / tested_bytes_per_s + (_REMOTE_BYTE_S if tier.medium == "remote" else _LOCAL_BYTE_S))
+    return 1 / (1 / tested_bytes_per_s + _THREAD_BYTE_S)
 
 
 def access(tier: Tier, connector: ConnectorSpec, tested_bytes_per_s: float, file_bytes: float, readers: int) -> Access:

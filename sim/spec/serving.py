@@ -111,6 +111,10 @@ class Serving(Parallelism):
         description="How prompts arrive. Token ids need no tokenizing, and those that a benchmark hands to an engine "
         "in its own process need no server either.",
     )
+    tokenizes_in_turn: bool = Field(
+        False,
+        description="A replica's server works on one prompt at a time, so prompts that come together queue for it.",
+    )
     routing: Routing = Field(
         "llm_d",
         validate_default=True,

@@ -117,8 +117,8 @@ class Tier(Spec):
     thread_bytes_per_s: BandwidthLimit | None = Field(
         None,
         alias="thread_bandwidth",
-        description="The most that one thread reads or writes. Default for files without a `file_time`: that of the "
-        "tier, followed by 3 GiB/s, or by 2.25 GiB/s if remote.",
+        description="The most that one thread reads or writes. Default for files without a `file_time`: a byte takes "
+        "its time at the tier's rate, and then again at 2.4 GiB/s.",
     )
     read_threads: Count | None = Field(
         None, description="The threads that read it, and as many write it. Default: the connector's, or 1 if not files."

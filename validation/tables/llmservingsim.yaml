@@ -6,6 +6,9 @@ rules:
   - why: The limits of the runs on the RTX PRO 6000.
     where: {file: rtxpro6000_requests}
     assume: {max_num_seqs: 128, max_num_batched_tokens: 2048}
+  - why: Their KV capacity is not recorded, and the 3 to 8% of tokens that they reuse are replayed as new.
+    where: {file: rtxpro6000_requests}
+    assume: {noise: 0.15}
   - why: It ran on two cards.
     where: {file: rtxpro6000_requests, model: qwen3-32b}
     assume: {tensor_parallel: 2}
