@@ -19,11 +19,11 @@ threads_of: each_rank
 remote_stored_as: memory  # Mooncake is its usual backend
 state: as_engine
 # Costs. A kernel gathers all the pages of a layer, so a piece costs nothing of its own.
-load_time: 5 ms
-load_share: 1.0
-store_share: 0.85
-store_stall: 0.1
+load_time: 5 ms  # prior: the runs do not determine it
+load_share: 1.0  # fitted, and at its bound
+store_share: 0.85  # prior: the runs do not determine it
+store_stall: 0.1  # prior: the runs do not determine it
 store_time: 0.5 ms  # for each node that is backed up: SGLang PR 40363
 sync_time: 3.2 ms  # an all-reduce on the CPU: SGLang PR 39903 on B200s. It took 0.5 ms on GB300s
-error: 0.45  # the median error of its speed-ups, with each study left out of the fit
+error: 0.52  # the median error of its speed-ups, with each fleet left out of the fit
 source: "behaviour: SGLang 1.0; costs: as each line says; fits are by tools/refit.py to the runs of docs/accuracy.md"

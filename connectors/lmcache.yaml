@@ -13,10 +13,10 @@ threads_of: each_rank
 splits_loads: true
 state: whole_windows  # it lacks support for the hybrid allocator; this consequence is unconfirmed
 # Costs.
-lookup_time_per_token: 6.31e-07 s
-load_time: 5.39 ms
+lookup_time_per_token: 1.54e-07 s  # fitted
+load_time: 3.01 ms  # fitted
 piece_time: 100 us  # assumption
-load_share: 0.684
-store_share: 0.85
-error: 0.05  # the median error of its speed-ups, with each study left out of the fit
+load_share: 0.725  # fitted
+store_share: 0.85  # prior: the runs do not determine it
+error: 0.07  # the median error of its speed-ups, with each fleet left out of the fit
 source: "behaviour: LMCache 0.5.7; costs: as each line says; fits are by tools/refit.py to the runs of docs/accuracy.md"

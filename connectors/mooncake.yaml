@@ -13,11 +13,11 @@ read_threads: 1  # VLLM_MOONCAKE_LOAD_RECV_THREADS
 remote_stored_as: memory
 state: as_engine
 # Costs. The scheduler waits for the master to answer each look-up.
-lookup_time_per_token: 3e-07 s
-load_time: 5 ms
+lookup_time_per_token: 3e-07 s  # prior: the runs do not determine it
+load_time: 5 ms  # prior: the runs do not determine it
 piece_time: 3 us  # assumption
-load_share: 0.85
-store_share: 0.85
-store_stall: 0.1
-error: 0
+load_share: 0.85  # prior: the runs do not determine it
+store_share: 0.85  # prior: the runs do not determine it
+store_stall: 0.1  # prior: the runs do not determine it
+error: 0.18  # the median error of its speed-ups, with each fleet left out of the fit
 source: "behaviour: vLLM 0.36; costs: as each line says; fits are by tools/refit.py to the runs of docs/accuracy.md"

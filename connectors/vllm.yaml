@@ -15,11 +15,11 @@ lower_lookup: next_step  # v1/kv_offload/tiering/
 read_threads: 16  # n_read_threads. One thread reads all of a load's files, past the page cache
 state: as_engine
 # Costs.
-lookup_time_per_token: 1.36e-07 s
-load_time: 3.1 ms
+lookup_time_per_token: 1.12e-07 s  # fitted
+load_time: 5.16 ms  # fitted
 piece_time: 3 us  # assumption
-load_share: 0.85
-store_share: 0.85
-store_stall: 0.182
-error: 0.29  # the median error of its speed-ups, with each study left out of the fit
+load_share: 0.924  # fitted
+store_share: 0.825  # fitted
+store_stall: 0.0466  # fitted
+error: 0.28  # the median error of its speed-ups, with each fleet left out of the fit
 source: "behaviour: vLLM 0.36; costs: as each line says; fits are by tools/refit.py to the runs of docs/accuracy.md"

@@ -39,15 +39,15 @@ price:
   usd_per_hour: 1.5
   source: "assumption (a rental price of December 2026); set your own"
 performance:
-  linear_flops_share: 0.787
+  linear_flops_share: 0.867
   narrow_flops_share: 0.6  # prior: the runs do not determine it
-  linear_bandwidth_share: 0.658
-  attention_flops_share: 0.446
+  linear_bandwidth_share: 0.634
+  attention_flops_share: 0.377
   attention_bandwidth_share: 0.85  # prior: the runs do not determine it
   narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
   narrow_expert_share: 0.5  # prior: the runs do not determine it
-  wide_expert_share: 0.202
-  fp4_expert_share: 0.385
+  wide_expert_share: 0.193
+  fp4_expert_share: 0.331
   expert_spread: 0.7  # prior: the runs do not determine it
   elementwise_passes: 20.0  # prior: the runs do not determine it
   allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it
@@ -62,6 +62,6 @@ performance:
   bandwidth_error: 0.2
   source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
-  experts: {error: 0.45, prompt_tokens: 32000}
+  experts: {error: 0.35, prompt_tokens: 32000}
   dense: {error: 0.17, prompt_tokens: 32000}
-  source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"
+  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"

@@ -36,22 +36,27 @@ price:
   usd_per_hour: 0.5
   source: "assumption (a rental price of December 2026); set your own"
 performance:
-  linear_flops_share: 0.705
+  linear_flops_share: 0.682
   narrow_flops_share: 0.6  # prior: the runs do not determine it
-  linear_bandwidth_share: 0.8
-  attention_flops_share: 0.55  # prior: the runs do not determine it
-  attention_bandwidth_share: 0.85  # prior: the runs do not determine it
+  linear_bandwidth_share: 0.78
+  attention_flops_share: 0.665  # prior: the runs do not determine it
+  attention_bandwidth_share: 0.883  # prior: the runs do not determine it
   narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
   narrow_expert_share: 0.5  # prior: the runs do not determine it
-  expert_spread: 0.7  # prior: the runs do not determine it
+  wide_expert_share: 0.399  # prior: the runs do not determine it
+  fp4_expert_share: 0.348  # prior: the runs do not determine it
+  current_expert_gain: 2.1  # prior: the runs do not determine it
+  expert_spread: 0.87  # prior: the runs do not determine it
   elementwise_passes: 20.0  # prior: the runs do not determine it
   allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it
   allreduce_time: 4 us  # prior: the runs do not determine it
-  layer_time: 50 us  # prior: the runs do not determine it
+  layer_time: 49.2 us  # prior: the runs do not determine it
   expert_layer_time: 20 us  # prior: the runs do not determine it
+  extra_kernels_time: 21.3 us  # prior: the runs do not determine it
+  all_to_all_time: 12.4 us  # prior: the runs do not determine it
   launch_time: 400 us  # prior: the runs do not determine it
-  sequence_time: 10 us  # prior: the runs do not determine it
-  request_time: 15 ms  # prior: the runs do not determine it
+  sequence_time: 16.5 us  # prior: the runs do not determine it
+  request_time: 15.2 ms  # prior: the runs do not determine it
   tokenize_time: 2 us  # prior: the runs do not determine it
   compute_error: 0.25
   bandwidth_error: 0.2

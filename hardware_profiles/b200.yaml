@@ -43,31 +43,31 @@ price:
   source: "assumption (a rental price of December 2026); set your own"
 performance:
   linear_flops_share: 0.7  # prior: the runs do not determine it
-  narrow_flops_share: 0.458
-  linear_bandwidth_share: 0.621
-  attention_flops_share: 0.724
+  narrow_flops_share: 0.47
+  linear_bandwidth_share: 0.62
+  attention_flops_share: 0.659
   attention_bandwidth_share: 0.85  # prior: the runs do not determine it
-  narrow_attention_bandwidth_share: 0.933
-  narrow_expert_share: 0.346
-  fp4_expert_share: 0.39
-  current_expert_gain: 0.912
-  expert_spread: 0.924
-  elementwise_passes: 69.5
+  narrow_attention_bandwidth_share: 0.888
+  narrow_expert_share: 0.331
+  fp4_expert_share: 0.387
+  current_expert_gain: 0.939
+  expert_spread: 0.921
+  elementwise_passes: 68.6
   allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it
-  allreduce_time: 6.26 us
-  layer_time: 18.2 us
+  allreduce_time: 6.36 us
+  layer_time: 17.3 us
   expert_layer_time: 20 us  # prior: the runs do not determine it
-  extra_kernels_time: 20.3 us
-  all_to_all_time: 10.4 us
-  launch_time: 796 us
-  sequence_time: 11.7 us
-  request_time: 24.4 ms
-  tokenize_time: 1.24 us
-  compute_error: 0.15
+  extra_kernels_time: 20.6 us
+  all_to_all_time: 10.3 us
+  launch_time: 915 us
+  sequence_time: 9.46 us
+  request_time: 15.3 ms
+  tokenize_time: 1.62 us
+  compute_error: 0.26
   bandwidth_error: 0.2
   source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
-  dense: {error: 0.15, prompt_tokens: 7471}
-  latent: {error: 0.27, prompt_tokens: 7725}
-  experts: {error: 0.2, prompt_tokens: 921}
-  source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"
+  dense: {error: 0.26, prompt_tokens: 7471}
+  latent: {error: 0.36, prompt_tokens: 7725}
+  experts: {error: 0.22, prompt_tokens: 921}
+  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"

@@ -40,5 +40,29 @@ network:
 price:
   usd_per_hour: 7
   source: "assumption (a rental price of December 2026); set your own"
-# Unchecked: there are no measurements, so the step-time constants are those of the nearest profile.
-performance: b200
+performance:
+  linear_flops_share: 0.7
+  narrow_flops_share: 0.531
+  linear_bandwidth_share: 0.712
+  attention_flops_share: 0.66
+  attention_bandwidth_share: 0.858
+  narrow_attention_bandwidth_share: 0.788
+  narrow_expert_share: 0.371
+  wide_expert_share: 0.399
+  fp4_expert_share: 0.363
+  current_expert_gain: 1.4
+  expert_spread: 0.923
+  elementwise_passes: 37.0
+  allreduce_bandwidth_share: 0.596
+  allreduce_time: 5.04 us
+  layer_time: 29.4 us
+  expert_layer_time: 20 us
+  extra_kernels_time: 21.3 us
+  all_to_all_time: 11.3 us
+  launch_time: 605 us
+  sequence_time: 12.5 us
+  request_time: 16.1 ms
+  tokenize_time: 1.8 us
+  compute_error: 0.25
+  bandwidth_error: 0.25
+  source: "unchecked: halfway between b200 and the median of the fitted profiles; the errors are assumptions"

@@ -36,5 +36,29 @@ network:
 price:
   usd_per_hour: 2.5
   source: "assumption (a rental price of December 2026); set your own"
-# Unchecked: there are no measurements, so the step-time constants are those of the nearest profile.
-performance: h200
+performance:
+  linear_flops_share: 0.7
+  narrow_flops_share: 0.568
+  linear_bandwidth_share: 0.828
+  attention_flops_share: 0.75
+  attention_bandwidth_share: 0.898
+  narrow_attention_bandwidth_share: 0.569
+  narrow_expert_share: 0.23
+  wide_expert_share: 0.399
+  fp4_expert_share: 0.294
+  current_expert_gain: 2.13
+  expert_spread: 0.962
+  elementwise_passes: 17.7
+  allreduce_bandwidth_share: 0.589
+  allreduce_time: 3.03 us
+  layer_time: 52.2 us
+  expert_layer_time: 23.7 us
+  extra_kernels_time: 22 us
+  all_to_all_time: 12.4 us
+  launch_time: 332 us
+  sequence_time: 20.2 us
+  request_time: 21.4 ms
+  tokenize_time: 2.46 us
+  compute_error: 0.25
+  bandwidth_error: 0.25
+  source: "unchecked: halfway between h200 and the median of the fitted profiles; the errors are assumptions"

@@ -36,5 +36,29 @@ network:
 price:
   usd_per_hour: 2.0
   source: "assumption (a rental price of December 2026); set your own"
-# Unchecked: there are no measurements, so the step-time constants are those of the nearest profile.
-performance: h100-sxm
+performance:
+  linear_flops_share: 0.63
+  narrow_flops_share: 0.6
+  linear_bandwidth_share: 0.809
+  attention_flops_share: 0.639
+  attention_bandwidth_share: 0.901
+  narrow_attention_bandwidth_share: 0.7
+  narrow_expert_share: 0.23
+  wide_expert_share: 0.391
+  fp4_expert_share: 0.328
+  current_expert_gain: 2.1
+  expert_spread: 0.871
+  elementwise_passes: 14.4
+  allreduce_bandwidth_share: 0.596
+  allreduce_time: 3.92 us
+  layer_time: 49.1 us
+  expert_layer_time: 16.3 us
+  extra_kernels_time: 22 us
+  all_to_all_time: 12.4 us
+  launch_time: 331 us
+  sequence_time: 29 us
+  request_time: 20.1 ms
+  tokenize_time: 2.37 us
+  compute_error: 0.25
+  bandwidth_error: 0.25
+  source: "unchecked: halfway between h100-sxm and the median of the fitted profiles; the errors are assumptions"

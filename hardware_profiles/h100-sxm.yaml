@@ -41,32 +41,32 @@ price:
   usd_per_hour: 2.5
   source: "assumption (a rental price of December 2026); set your own"
 performance:
-  linear_flops_share: 0.564
-  narrow_flops_share: 0.587
-  linear_bandwidth_share: 0.801
-  attention_flops_share: 0.739
-  attention_bandwidth_share: 0.943
+  linear_flops_share: 0.567
+  narrow_flops_share: 0.6  # prior: the runs do not determine it
+  linear_bandwidth_share: 0.8
+  attention_flops_share: 0.616
+  attention_bandwidth_share: 0.937
   narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
-  narrow_expert_share: 0.13  # assumption: the H200's
-  wide_expert_share: 0.371
-  fp4_expert_share: 0.311
+  narrow_expert_share: 0.127  # assumption: the H200's
+  wide_expert_share: 0.384
+  fp4_expert_share: 0.317
   current_expert_gain: 2.1  # assumption: near the H200's
-  expert_spread: 0.818
-  elementwise_passes: 11.8
+  expert_spread: 0.819
+  elementwise_passes: 10.4
   allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it
-  allreduce_time: 3.77 us
-  layer_time: 48.7 us
+  allreduce_time: 3.85 us
+  layer_time: 48.3 us
   expert_layer_time: 13.3 us
-  extra_kernels_time: 22.6 us  # assumption: the H200's
-  launch_time: 296 us
+  extra_kernels_time: 22 us  # assumption: the H200's
+  launch_time: 274 us
   sequence_time: 51 us
-  request_time: 22.8 ms
-  tokenize_time: 3.11 us
-  compute_error: 0.12
+  request_time: 23.8 ms
+  tokenize_time: 2.82 us
+  compute_error: 0.19
   bandwidth_error: 0.2
   source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
-  experts: {error: 0.2, prompt_tokens: 32000}
-  dense: {error: 0.12, prompt_tokens: 70256}
+  experts: {error: 0.24, prompt_tokens: 32000}
+  dense: {error: 0.19, prompt_tokens: 70256}
   latent: {error: 0.4, prompt_tokens: 7356}
-  source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"
+  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"

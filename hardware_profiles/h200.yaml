@@ -42,32 +42,32 @@ price:
   source: "assumption (a rental price of December 2026); set your own"
 performance:
   linear_flops_share: 0.7  # prior: the runs do not determine it
-  narrow_flops_share: 0.526
-  linear_bandwidth_share: 0.841
+  narrow_flops_share: 0.538
+  linear_bandwidth_share: 0.839
   attention_flops_share: 0.85
-  attention_bandwidth_share: 0.943
-  narrow_attention_bandwidth_share: 0.468
-  narrow_expert_share: 0.13
-  fp4_expert_share: 0.248
-  current_expert_gain: 2.17
-  expert_spread: 0.998
-  elementwise_passes: 13.3
-  allreduce_bandwidth_share: 0.546
-  allreduce_time: 2.19 us
-  layer_time: 55.2 us
-  expert_layer_time: 27.7 us
-  extra_kernels_time: 22.6 us
-  launch_time: 290 us
-  sequence_time: 23.5 us
-  request_time: 26.2 ms
-  tokenize_time: 2.77 us
-  compute_error: 0.08
+  attention_bandwidth_share: 0.93
+  narrow_attention_bandwidth_share: 0.462
+  narrow_expert_share: 0.127
+  fp4_expert_share: 0.255
+  current_expert_gain: 2.16
+  expert_spread: 0.999
+  elementwise_passes: 15.6
+  allreduce_bandwidth_share: 0.585
+  allreduce_time: 2.29 us
+  layer_time: 54.6 us
+  expert_layer_time: 28 us
+  extra_kernels_time: 22 us
+  launch_time: 275 us
+  sequence_time: 24.8 us
+  request_time: 27.2 ms
+  tokenize_time: 3.02 us
+  compute_error: 0.39
   bandwidth_error: 0.2
   source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
-  latent: {error: 0.3, prompt_tokens: 31999}
-  experts: {error: 0.26, prompt_tokens: 49152}
-  dense: {error: 0.08, prompt_tokens: 7471}
-  sparse: {error: 0.66, prompt_tokens: 32000}
+  latent: {error: 0.29, prompt_tokens: 31999}
+  experts: {error: 0.47, prompt_tokens: 49152}
+  dense: {error: 0.39, prompt_tokens: 7471}
   recurrent: {error: 0.28, prompt_tokens: 7471}
-  source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"
+  sparse: {error: 0.55, prompt_tokens: 32000}
+  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"

@@ -40,5 +40,33 @@ network:
 price:
   usd_per_hour: 5
   source: "assumption (a rental price of December 2026); set your own"
-# Unchecked: there are no measurements, so the step-time constants are those of the nearest profile.
-performance: b200
+performance:
+  linear_flops_share: 0.7  # prior: the runs do not determine it
+  narrow_flops_share: 0.6  # prior: the runs do not determine it
+  linear_bandwidth_share: 0.818  # prior: the runs do not determine it
+  attention_flops_share: 0.665  # prior: the runs do not determine it
+  attention_bandwidth_share: 0.883  # prior: the runs do not determine it
+  narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
+  narrow_expert_share: 0.244
+  wide_expert_share: 0.399  # prior: the runs do not determine it
+  fp4_expert_share: 0.348  # prior: the runs do not determine it
+  current_expert_gain: 2.1  # prior: the runs do not determine it
+  expert_spread: 1.0
+  elementwise_passes: 20.0  # prior: the runs do not determine it
+  allreduce_bandwidth_share: 0.579
+  allreduce_time: 4 us  # prior: the runs do not determine it
+  layer_time: 57.3 us
+  expert_layer_time: 20 us  # prior: the runs do not determine it
+  extra_kernels_time: 21.3 us  # prior: the runs do not determine it
+  all_to_all_time: 12.4 us  # prior: the runs do not determine it
+  launch_time: 400 us  # prior: the runs do not determine it
+  sequence_time: 5.86 us
+  request_time: 58.5 ms
+  tokenize_time: 2 us  # prior: the runs do not determine it
+  compute_error: 0.25
+  bandwidth_error: 0.2
+  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+checked:
+  latent: {error: 0.48, prompt_tokens: 7471}
+  experts: {error: 0.26, prompt_tokens: 10000}
+  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"

@@ -36,5 +36,29 @@ network:
 price:
   usd_per_hour: 0.7
   source: "assumption (a rental price of December 2026); set your own"
-# Unchecked: there are no measurements, so the step-time constants are those of the nearest profile.
-performance: rtx-4090
+performance:
+  linear_flops_share: 0.794
+  narrow_flops_share: 0.6
+  linear_bandwidth_share: 0.885
+  attention_flops_share: 0.603
+  attention_bandwidth_share: 0.858
+  narrow_attention_bandwidth_share: 0.7
+  narrow_expert_share: 0.456
+  wide_expert_share: 0.399
+  fp4_expert_share: 0.34
+  current_expert_gain: 2.1
+  expert_spread: 0.805
+  elementwise_passes: 20.1
+  allreduce_bandwidth_share: 0.596
+  allreduce_time: 4 us
+  layer_time: 50 us
+  expert_layer_time: 20 us
+  extra_kernels_time: 22 us
+  all_to_all_time: 12.4 us
+  launch_time: 400 us
+  sequence_time: 12.8 us
+  request_time: 15.9 ms
+  tokenize_time: 2 us
+  compute_error: 0.25
+  bandwidth_error: 0.25
+  source: "unchecked: halfway between rtx-4090 and the median of the fitted profiles; the errors are assumptions"

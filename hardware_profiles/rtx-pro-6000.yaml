@@ -36,5 +36,31 @@ network:
 price:
   usd_per_hour: 1.8
   source: "assumption (a rental price of December 2026); set your own"
-# Unchecked: there are no measurements, so the step-time constants are those of the nearest profile.
-performance: l40s
+performance:
+  linear_flops_share: 0.795
+  narrow_flops_share: 0.6  # prior: the runs do not determine it
+  linear_bandwidth_share: 0.856
+  attention_flops_share: 0.677
+  attention_bandwidth_share: 0.831
+  narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
+  narrow_expert_share: 0.5  # prior: the runs do not determine it
+  wide_expert_share: 0.646
+  expert_spread: 0.931
+  elementwise_passes: 22.4
+  allreduce_bandwidth_share: 0.201
+  allreduce_time: 4 us  # prior: the runs do not determine it
+  layer_time: 35.9 us
+  expert_layer_time: 12.9 us
+  all_to_all_time: 14.5 us
+  launch_time: 400 us  # prior: the runs do not determine it
+  sequence_time: 22.9 us
+  request_time: 8.51 ms
+  tokenize_time: 7.61e-07 s
+  compute_error: 0.14
+  bandwidth_error: 0.2
+  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+checked:
+  dense: {error: 0.14, prompt_tokens: 65537}
+  recurrent: {error: 0.05, prompt_tokens: 130881}
+  experts: {error: 0.67, prompt_tokens: 862}
+  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"

@@ -48,18 +48,18 @@ performance:
   narrow_attention_bandwidth_share: 0.7  # prior: the runs do not determine it
   narrow_expert_share: 0.5  # prior: the runs do not determine it
   expert_spread: 0.7  # prior: the runs do not determine it
-  elementwise_passes: 28.6
+  elementwise_passes: 28.7
   allreduce_bandwidth_share: 0.6  # prior: the runs do not determine it
   allreduce_time: 4 us  # prior: the runs do not determine it
   layer_time: 63.4 us
   expert_layer_time: 20 us  # prior: the runs do not determine it
   launch_time: 400 us  # prior: the runs do not determine it
   sequence_time: 10 us  # prior: the runs do not determine it
-  request_time: 8.47 ms
+  request_time: 8.12 ms
   tokenize_time: 2 us  # prior: the runs do not determine it
-  compute_error: 0.44
+  compute_error: 0.48
   bandwidth_error: 0.2
   source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
-  dense: {error: 0.44, prompt_tokens: 8192}
-  source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"
+  dense: {error: 0.48, prompt_tokens: 8192}
+  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"

@@ -42,13 +42,13 @@ price:
   source: "assumption (a rental price of December 2026); set your own"
 performance:
   linear_flops_share: 0.7  # prior: the runs do not determine it
-  narrow_flops_share: 0.462
+  narrow_flops_share: 0.463
   linear_bandwidth_share: 0.85  # prior: the runs do not determine it
   attention_flops_share: 0.55  # prior: the runs do not determine it
   attention_bandwidth_share: 0.85  # prior: the runs do not determine it
-  narrow_attention_bandwidth_share: 0.855
+  narrow_attention_bandwidth_share: 0.848
   narrow_expert_share: 0.5  # prior: the runs do not determine it
-  expert_spread: 0.527
+  expert_spread: 0.526
   elementwise_passes: 20.0  # prior: the runs do not determine it
   allreduce_bandwidth_share: 0.415
   allreduce_time: 4 us  # prior: the runs do not determine it
@@ -64,4 +64,4 @@ performance:
 checked:
   dense: {error: 0.43, prompt_tokens: 7394}
   experts: {error: 0.41, prompt_tokens: 7394}
-  source: "measured by tools/refit.py on runs whose tensor parallelism, model or study the fit did not see"
+  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"

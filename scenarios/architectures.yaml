@@ -6,7 +6,7 @@ hardware: h100-sxm
 serving: {tensor_parallel: 8, pipeline_parallel: 2}
 cache:
   tiers:
-    remote: {capacity: 20 TB, read_bandwidth: 4 GB/s}
+    remote: {stored_as: memory, capacity: 20 TB, read_bandwidth: 4 GB/s}
 workload:
   kind: shared_prefix
   prefixes: 1000

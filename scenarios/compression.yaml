@@ -8,6 +8,7 @@ serving: {tensor_parallel: 4}
 cache:
   tiers:
     remote:
+      stored_as: memory
       read_bandwidth: 4 GB/s
       compression:
         ratio: 4

@@ -6,7 +6,7 @@ hardware: h100-sxm
 serving: {tensor_parallel: 4, kv_capacity_tokens: 50k}
 cache:
   tiers:
-    remote: {read_bandwidth: 3 GB/s, write_bandwidth: 100 GB/s}
+    remote: {stored_as: memory, read_bandwidth: 3 GB/s, write_bandwidth: 100 GB/s}
 workload:
   kind: shared_prefix
   prefixes: 40

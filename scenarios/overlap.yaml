@@ -8,7 +8,7 @@ serving: {tensor_parallel: 4}
 cache:
   connector: ideal  # so that only the policy decides what overlaps
   tiers:
-    remote: {read_bandwidth: 5 GB/s}
+    remote: {stored_as: memory, read_bandwidth: 5 GB/s}
 workload:
   kind: shared_prefix
   prefixes: 200

@@ -7,7 +7,7 @@ hardware: h100-sxm
 serving: {tensor_parallel: 4}
 cache:
   tiers:
-    remote: {read_bandwidth: 3 GB/s, write_bandwidth: 10 GB/s}
+    remote: {stored_as: memory, read_bandwidth: 3 GB/s, write_bandwidth: 10 GB/s}
 workload:
   kind: shared_prefix
   prefixes: 200

@@ -7,8 +7,8 @@ serving: {tensor_parallel: 4}
 cache:
   tiers:
     dram: {capacity: 1 TB}
-    slow: {medium: remote, read_bandwidth: 3 GB/s, latency: 2 ms}
-    far: {medium: remote, read_bandwidth: 20 GB/s, latency: 200 ms}
+    slow: {medium: remote, stored_as: memory, read_bandwidth: 3 GB/s, latency: 2 ms}
+    far: {medium: remote, stored_as: memory, read_bandwidth: 20 GB/s, latency: 200 ms}
 workload:
   kind: shared_prefix
   prefixes: 200

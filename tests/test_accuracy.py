@@ -7,10 +7,10 @@ import pytest
 from pytest import approx
 
 import sim
+from sim.files.yaml_reader import parse_yaml
 from sim.report.text import to_yaml
 from tests.conftest import ROOT
 from tests.toy import at_load
-from tools.public_studies import public_studies
 
 HEADER = "model,hardware,tensor_parallel,input_tokens,output_tokens,concurrency,ttft_ms,tpot_ms\n"
 TRUTH = {"linear_flops_share": 0.42, "linear_bandwidth_share": 0.66, "layer_time": "80 us", "request_time": "30 ms"}
@@ -100,9 +100,7 @@ def test_the_shipped_profiles_against_public_runs(public):
     limits = {"llama-3.1-70b": 0.06, "qwen3-32b": 0.12, "gpt-oss-120b": 0.2, "deepseek-v3": 0.2}
     assert all(models[name]["tpot_error"]["median"] <= limit for name, limit in limits.items())
     assert models["llama-3.1-70b"]["ttft_error"]["median"] <= 0.1
-    (row,) = sim.validate(
-        public("measurements/rtx4090_llama8b_requests.csv"), overrides={"serving.engine": "vllm-2025"}
-    ).rows
+    (row,) = sim.validate(public("measurements/rtx4090_llama8b_requests.csv")).rows
     assert (row["predicted_ttft_s"], row["predicted_tpot_s"]) == approx((65.46, 0.0324), rel=0.1)
 
 
@@ -116,14 +114,9 @@ def test_probe_writes_a_profile_that_loads(tmp_path):
     ]
 
 
-def public_study(public, folder, name):
-    studies = [study for study in public_studies(public("measurements")) if study["name"] == name]
-    (folder / "studies.yaml").write_text(to_yaml({"studies": studies}))
-    return {(row["arm"], row["stage"]): row for row in sim.validate(folder / "studies.yaml").caching_rows}
-
-
-def test_an_undersized_tier_gains_nothing_and_costs_a_little(public, tmp_path):
-    assert 0.97 < public_study(public, tmp_path, "lmcache-70b-undersized")["with", 2]["speedup"]["predicted"] < 1
+def test_an_undersized_tier_gains_nothing_and_costs_a_little():
+    *_, second_pass = sim.validate(ROOT / "validation" / "lmcache-70b-undersized.yaml").caching_rows
+    assert 0.97 < second_pass["speedup"]["predicted"] < 1
 
 
 def test_storing_costs_the_first_pass_what_was_measured():
@@ -132,13 +125,14 @@ def test_storing_costs_the_first_pass_what_was_measured():
     assert first["predicted"] == approx(first["measured"], abs=0.04) and abs(second["error"]) < 0.15
 
 
-def test_scorers_on_stale_metrics_herd_and_lose_to_random_routing(public, tmp_path):
-    (study,) = [study for study in public_studies(public("measurements")) if study["name"] == "llm-d-qwen-2025"]
-    del study["scenario"]["workload"]["stages"][4:]
+def test_scorers_on_stale_metrics_herd_and_lose_to_random_routing(tmp_path):
+    file, _ = parse_yaml((ROOT / "validation" / "llm-d-qwen-2025.yaml").read_text(), "study")
+    (study,) = file["studies"]
+    del file["scenario"]["workload"]["stages"][4:]
     study["arms"] = [
         arm | {"stages": arm["stages"][:4]} for arm in study["arms"] if arm["name"] in ("random", "load-scorers")
     ]
-    (tmp_path / "studies.yaml").write_text(to_yaml({"studies": [study]}))
+    (tmp_path / "studies.yaml").write_text(to_yaml(file))
     assert [row["winner_right"] for row in sim.validate(tmp_path / "studies.yaml").caching_rows[3:]] == [True] * 3
 
 
@@ -182,6 +176,15 @@ def test_calibrate_finds_a_slower_connector_and_writes_one_that_loads(tmp_path, 
     assert after < before / 2 and "load_share" in found["connectors"][0]["fitted"]
     again = cli("validate", path, "--set", "cache.connector=fit/lmcache-connector.yaml", "--out", "plot", "--json")
     assert again["caching"]["speedup_error"]["worst"] < before / 2 and (tmp_path / "plot" / "caching.png").exists()
+
+
+def test_the_studies_of_one_fleet_are_left_out_together(tmp_path):
+    predicted = []
+    for scale in (1, 1.2):
+        path = simulated_studies(tmp_path / "s.yaml", "lmcache", scale)
+        path.write_text("fleet: one\n" + path.read_text())
+        predicted.append([row["ttft_s"]["predicted"] for row in sim.validate(path, leave_out="study").caching_rows])
+    assert predicted[0] == predicted[1]
 
 
 def test_a_study_that_is_left_out_is_unseen(tmp_path):

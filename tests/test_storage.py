@@ -7,6 +7,7 @@ from pytest import approx
 
 import sim
 from sim.calibration.probe_folder import line_through
+from sim.physics.ledger import memory_ledger
 from tests.toy import at_load, play, scenario
 
 REUSE = [(0, "AA"), (10, "BB"), (20, "AA")]
@@ -181,6 +182,19 @@ def test_a_disk_that_tests_at_two_gigabytes_a_second_loses_as_it_did_in_kv_tier_
 def test_the_loads_of_vllms_blog_whose_prompts_were_token_ids_in_the_same_process(tokens, load_s):
     times = idle("llama-3.1-8b", "h100-sxm", tokens, {"dram": {}}, prompts="in_process")
     assert times["load_s"]["dram"] == approx(load_s, rel=0.15)
+
+
+def test_prompts_that_come_together_queue_for_a_server_that_tokenizes_in_turn(tmp_path):
+    def last_ttft_s(in_turn):
+        changes = {"serving.tokenizes_in_turn": in_turn, "hardware.performance.tokenize_time": "1 ms"}
+        return play(tmp_path, [(0, "AA"), *[(9, "AA")] * 3], "hbm", None, changes, 9000)[0].ttft_s[3]
+
+    assert (last_ttft_s(False), last_ttft_s(True)) == approx((1, 3), abs=0.01)
+
+
+def test_padded_experts_take_the_memory_that_vllm_logged_on_an_h100():  # vLLM issue 33155
+    served = sim.load_scenario("starter", {"model": "gpt-oss-120b", "hardware": "h100-sxm", "serving": {}})
+    assert memory_ledger(served.model, served.hardware, served.serving).weight_bytes / 2**30 == approx(64.38, abs=0.3)
 
 
 def test_the_reason_says_why_a_fast_file_system_loses():

@@ -10,6 +10,7 @@ from sim.report.plots.sweep import sweep_plots
 from sim.report.view import dollars, number, rate, seconds, share, size
 from sim.studies.sweep.result import SweepResult
 from tools.architectures import ties, ties_plot
+from tools.loss_map import losing_lengths, loss_plot, speedups
 
 Figures = dict[str, str]
 Finding = tuple[Figures, dict[str, Callable[[], Plot]]]
@@ -154,6 +155,12 @@ def architectures() -> Finding:
     return figures, {"architectures": lambda: ties_plot(found)}
 
 
+def losses() -> Finding:
+    found = speedups()
+    figures = {f"{model}_{store}": losing_lengths(each) for model in found for store, each in found[model].items()}
+    return figures, {"losses": lambda: loss_plot(found)}
+
+
 def growth() -> Finding:
     sizes = sim.size("llama-2-7b", "llama-3.1-8b", "mistral-7b", "gemma-3-27b", tokens=32768)
     figures = {model["name"]: size(model["kv_bytes"]) for model in sizes.models}
@@ -177,5 +184,6 @@ FINDINGS = {
         growth,
         products,
         architectures,
+        losses,
     )
 }
