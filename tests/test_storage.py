@@ -59,6 +59,18 @@ def test_loads_from_files_end_together_and_those_from_objects_in_turn(tmp_path):
     assert (list(files), list(objects)) == (approx([0.4] * 4, abs=0.01), approx([0.1, 0.2, 0.3, 0.4], abs=0.01))
 
 
+def test_a_base_that_is_read_without_its_residual_takes_only_its_own_time(tmp_path):
+    compression = {"ratio": 4, "lossy": True, "residual": {"ratio": 2}}
+    changes = {
+        "cache.tiers": {
+            "nvme": {"read_bandwidth": "1 GB/s", "latency": 0, "stored_as": "memory", "compression": compression}
+        }
+    }
+    changes["cache.connector.read_threads"] = 1
+    rows, _ = play(tmp_path, REUSE, {"kind": "load", "read_residual": False}, {}, changes, 1001)
+    assert rows.ttft_s[2] == approx(0.251, abs=1e-3)
+
+
 def test_a_load_that_times_out_in_the_queue_has_read_nothing(tmp_path):
     connector = {"staged": True, "staging_timeout": 1.65}
     rows, _ = disk(tmp_path, BURST, connector, 4600, "4.5 GB", file_time="10 ms", read_threads=1)
@@ -109,6 +121,12 @@ def test_a_limit_on_the_backlog_protects_the_host_tier(tmp_path):
     for keys, hit in (({}, 0), ({"write_backlog": 1}, 1000)):
         rows, _ = disk(tmp_path, requests, {"staged": True}, host="3 GB", write_bandwidth="10 MB/s", **keys)
         assert rows.dram_tokens[5] == hit
+
+
+def test_a_store_that_would_wait_behind_a_full_write_buffer_is_dropped_and_holds_up_no_step(tmp_path):
+    tier = {"write_bandwidth": "100 MB/s", "write_buffer": {"capacity": "5 GB"}, "write_backlog": 20}
+    rows, metrics = play(tmp_path, [(2 * i, letter * 2) for i, letter in enumerate("ABCDEFGH")], tier=tier)
+    assert max(rows.ttft_s) == approx(1.001, abs=0.01) and metrics["tiers"]["dram"]["dropped_stores"] == 3
 
 
 def test_a_run_at_steady_state_starts_with_the_backlog_of_its_writes():

@@ -25,7 +25,7 @@ MODELS = {
     "gpt-oss-120b": ("h200", 1),
     "deepseek-v3": ("h200", 8),
 }
-LENGTHS = (1024, 4096, 16_384, 32_768, 65_536, 120_000)
+LENGTHS = (1024, 4096, 16_384, 32_768, 65_536, 100_000)
 Speedups = dict[str, dict[str, list[float]]]  # by model, store and length
 
 
@@ -55,7 +55,10 @@ def loss_plot(found: Speedups) -> Plot:
         cells = np.array(list(by_store.values()))
         axes.imshow(cells, cmap="RdBu", norm=LogNorm(1 / 30, 30), aspect="auto")
         for (row, column), speedup in np.ndenumerate(cells):
-            style: dict[str, Any] = {"color": "white" if speedup > 9 else "black", "weight": "bold" if speedup < 1 else None}
+            style: dict[str, Any] = {
+                "color": "white" if speedup > 9 else "black",
+                "weight": "bold" if speedup < 1 else None,
+            }
             text = f"{speedup:.2f}" if speedup < 1 else f"{speedup:.1f}" if speedup < 10 else f"{speedup:.0f}"
             axes.text(column, row, text, ha="center", va="center", size=8, **style)
         hardware, ranks = MODELS[model]

@@ -1,6 +1,6 @@
 """Fit the shipped profiles and connectors to the public runs again, and remake the errors in docs/accuracy.md.
 
-It takes about twenty minutes on two cores. Run `make results` afterwards.
+It takes about 35 minutes on two cores. Run `make results` afterwards.
 """
 
 import argparse

@@ -225,7 +225,7 @@ def _slow_files(runs: _Runs) -> Iterator[str]:
     cache, tokens = runs.setup.cache, runs.traffic["typical_prefix_tokens"]
     idle, topology = LoneRequest(runs.setup), Topology(runs.setup)
     for name in idle.tiers if runs.tiered and idle.reusable(tokens) else ():
-        tier, rate = cache.tiers[name], topology.access(name, "in").transfer_bytes_per_s * topology.stored_share(name)
+        tier, rate = cache.tiers[name], topology.access(name, "in").transfer_bytes_per_s
         if rate < _MOST * tier.read_bytes_per_s and idle.load_s(name, tokens) > idle.recompute_s(tokens):
             file_bytes = topology.file_bytes(name)
             in_files = file_s(tier, cache.connector_in_use) > file_bytes / tier.read_bytes_per_s

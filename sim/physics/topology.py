@@ -125,24 +125,21 @@ class Topology:
         return self._between_hbm_and(name, replica, share, target, "out", by_threads=not buffered)
 
     def access(self, name: str, way: str) -> Access:
-        """Return what a replica's threads achieve with a tier, in raw bytes of KV."""
-        tier, share = self._cache.tiers[name], self.stored_share(name)
+        """Return what a replica's threads achieve with a tier, in bytes as it stores them."""
+        tier = self._cache.tiers[name]
         readers = self._ranks if self._connector.threads_of == "each_rank" else 1
         tested = tier.read_bytes_per_s if way == "in" else tier.write_bytes_per_s
-        stored = access(tier, self._connector, tested, self.file_bytes(name), readers)
-        return Access(stored.transfer_bytes_per_s / share, stored.transfers)
+        return access(tier, self._connector, tested, self.file_bytes(name), readers)
 
     def file_bytes(self, name: str) -> float:
         readers = self._ranks if self._connector.threads_of == "each_rank" else 1
         return self._file_bytes * self.stored_share(name) / readers
 
-    def _threads(self, name: str, replica: int, way: str) -> list[Hop]:
+    def _threads(self, name: str, replica: int, way: str, share: float) -> list[Hop]:
         """They count as a link only where they are slower than the tier, so that results name the real limit."""
         tier, rate = self._cache.tiers[name], self.access(name, way).bytes_per_s
         tested = tier.read_bytes_per_s if way == "in" else tier.write_bytes_per_s
-        if rate * self.stored_share(name) >= 0.999 * tested:
-            return []
-        return [Hop(f"{name} threads {way}", replica, rate, 1)]
+        return [Hop(f"{name} threads {way}", replica, rate, share)] if rate < 0.999 * tested else []
 
     def demote(self, upper: str, lower: str, replica: int, *, buffered: bool = False) -> Path:
         """From one tier to the next, by way of host memory."""
@@ -154,11 +151,11 @@ class Topology:
         hops += self._host_memory(replica, written)
         if source.medium == "direct":
             hops += self._pcie(replica, read, "out")
-        ends = [(upper, "in")] if buffered else [(upper, "in"), (lower, "out")]
-        hops += [hop for name, way in ends for hop in self._threads(name, replica, way)]
-        slowest = min((self.access(name, way) for name, way in ends), key=lambda end: end.transfer_bytes_per_s)
-        transfers = slowest.transfers or max(self.access(name, way).transfers for name, way in ends)
-        return self._path(hops, source.latency_s + target.latency_s, slowest.transfer_bytes_per_s, transfers)
+        ends = [(upper, "in", read)] if buffered else [(upper, "in", read), (lower, "out", written)]
+        hops += [hop for name, way, share in ends for hop in self._threads(name, replica, way, share)]
+        limit = min(self.access(name, way).transfer_bytes_per_s / share for name, way, share in ends)
+        transfers = min(filter(None, (self.access(name, way).transfers for name, way, _ in ends)), default=0)
+        return self._path(hops, source.latency_s + target.latency_s, limit, transfers)
 
     def drain(self, name: str, replica: int) -> Path:
         """From a tier's write buffer into the tier."""
@@ -210,10 +207,11 @@ class Topology:
     ) -> Path:
         tier, pcie = self._cache.tiers[name], self._hardware.pcie
         threads = self.access(name, way) if by_threads else Access()
+        threads_limit = threads.transfer_bytes_per_s / share
         hops = [device, *self._codec(tier, name, replica, way)]
-        hops += self._threads(name, replica, way) if by_threads else []
+        hops += self._threads(name, replica, way, share) if by_threads else []
         if tier.medium == "direct":
-            limit = min(threads.transfer_bytes_per_s, self._hardware.hbm.bytes_per_s * self._ranks / self._copies)
+            limit = min(threads_limit, self._hardware.hbm.bytes_per_s * self._ranks / self._copies)
             return self._path(hops, tier.latency_s, limit, threads.transfers)
         # Every copy is loaded, and those that the tier keeps are stored.
         crossing = share * self._copies / self.stored_copies(name) if way == "in" else share
@@ -223,9 +221,9 @@ class Topology:
         limit = self._one_group(pcie.achieved_bytes_per_s / share, replica)
         if self._host_copies == "first_rank":
             limit = self._rank_bytes_per_s(way) * self._shape.pipeline_parallel / share
-        limit = min(limit, threads.transfer_bytes_per_s)
+        limit = min(limit, threads_limit)
         if self._connector.staged and tier.medium != "dram" and way == "in":
-            read_byte_s = max(1 / threads.transfer_bytes_per_s, *(hop.load / hop.bytes_per_s for hop in far))
+            read_byte_s = max(1 / threads_limit, *(hop.load / hop.bytes_per_s for hop in far))
             limit = min(limit, 1 / (read_byte_s + max(hop.load / hop.bytes_per_s for hop in near)))
         latency_s = tier.latency_s + pcie.latency_s + (self._connector.load_s if way == "in" else 0)
         return self._path(far + near, latency_s, limit, threads.transfers)

@@ -28,11 +28,14 @@ _STUDIES = {"tiers": "with tiers", "routers": "that compare routers", "other": "
 _CACHING_HEADER = ["TTFT", "speed-up", "throughput", "losses found", "false alarms"]
 
 
+def main_kind(caching: dict[str, Any]) -> str:
+    """The headline and the plot are about tiers, if any study has some."""
+    return next(kind for kind in _STUDIES if kind in caching["kinds"])
+
+
 def caching_finding(figures: dict[str, Any]) -> str:
-    """It is about tiers, if any study has some."""
-    kinds = figures["caching"]["kinds"]
-    kind = next(kind for kind in _STUDIES if kind in kinds)
-    found = kinds[kind]
+    kind = main_kind(figures["caching"])
+    found = figures["caching"]["kinds"][kind]
     names = {"ttft_error": "TTFT", "speedup_error": "the speed-up", "throughput_error": "saturated throughput"}
     errors = [
         f"{found[key]['median']:.0%} in {name}" for key, name in names.items() if found[key]["median"] is not None

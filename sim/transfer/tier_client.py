@@ -109,7 +109,7 @@ class TierClient(Supplier):
         """Start writing what the tier lacks of `pieces`, unless it is too far behind."""
         nodes = nodes_of(pieces)
         missing = self.cache.lacking(pieces, self._env.now)
-        may_be_behind = self.cache.writing_bytes or self._writes_back or self._context.counters.filling
+        may_be_behind = self.cache.writing_bytes or self._buffer or self._writes_back or self._context.counters.filling
         if missing and may_be_behind and self._drops(missing):
             missing = []
         store = self.open_store(missing, nodes)
@@ -239,7 +239,8 @@ class TierClient(Supplier):
     def _is_behind(self, more_bytes: int) -> bool:
         """Return whether the writes under way, and `more_bytes`, would take too long to drain."""
         spec, writes = self._spec, self._connection.writes
-        tier_s = (self.cache.writing_bytes + more_bytes) * self._stored_share / spec.write_bytes_per_s
+        draining_bytes = self._buffer.draining_bytes if self._buffer else 0
+        tier_s = (self.cache.writing_bytes + draining_bytes + more_bytes) * self._stored_share / spec.write_bytes_per_s
         return tier_s > self._backlog_s or writes.queued_bytes + more_bytes > self._backlog_s * writes.peak
 
     def _count_dropped(self, size: int) -> None:

@@ -11,6 +11,10 @@ class BufferedWrites:
         self._free_bytes = spec.capacity_bytes / context.topology.stored_share(name)
         self._drain = context.fabric.route(f"{name} buffer to {name}", context.topology.drain(name, replica))
 
+    @property
+    def draining_bytes(self) -> int:
+        return self._drain.queued_bytes
+
     def has_room(self, kv_bytes: int) -> bool:
         return kv_bytes <= self._free_bytes
 

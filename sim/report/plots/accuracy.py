@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from sim.report.accuracy_views import caching_finding, validation_finding
+from sim.report.accuracy_views import caching_finding, main_kind, validation_finding
 from sim.report.plots.style import GREY, OTHER_COLOURS, Plot, canvas, finish, literal, nth, ticks
 from sim.report.view import number, seconds
 
@@ -24,7 +24,8 @@ def _against_measured(axes: Axes, values: list[float], band: float, show: Callab
 
 def caching_plot(figures: dict[str, Any]) -> Plot:
     figure, panels = canvas(2, 2, height=9.4)
-    rows = figures["caching"]["rows"]
+    kind = main_kind(figures["caching"])
+    rows = [row for row in figures["caching"]["rows"] if row["kind"] == kind]
     first_arms = {row["study"]: row["arm"] for row in reversed(rows)}
     views: list[tuple[str, str, Callable[[float], str], list[dict[str, Any]]]] = [
         ("TTFT of the baseline", "ttft_s", seconds, [row for row in rows if row["arm"] == first_arms[row["study"]]]),
@@ -34,7 +35,7 @@ def caching_plot(figures: dict[str, Any]) -> Plot:
     ]
     for axes, (label, key, show, shown) in zip(panels, views, strict=True):
         values = []
-        for i, source in enumerate(figures["caching"]["sources"]):
+        for i, source in enumerate(figures["caching"]["kinds"][kind]["sources"]):
             pairs = [row[key] for row in shown if row["source"] == source and row[key]]
             measured, predicted = ([pair[side] for pair in pairs] for side in ("measured", "predicted"))
             style: dict[str, Any] = {"color": nth(OTHER_COLOURS, i), "marker": nth(("o", "s", "^"), i), "linewidths": 0}
