@@ -105,7 +105,7 @@ def test_partial_results_grow_into_the_result():
     result = sim.run(sim.load_scenario("placement", {"policies": ["load"]}), jobs=1, so_far=seen.append)
     assert [each.verdict.cheapest for each in seen] == [None, result.verdict.cheapest]
     assert all(each.policies == result.policies for each in seen)
-    assert seen[1].decision == result.decision | {"sure": None, "stress": None} and result.decision["sure"]
+    assert seen[1].decision == result.decision | {"sure": None, "stress": None} and result.decision["stress"]
 
 
 def test_neither_a_number_nor_a_command_reaches_a_file(workspace, tmp_path):

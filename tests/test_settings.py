@@ -65,7 +65,7 @@ CASES = [
     ("Tier", "cache.tiers.dram.", TIGHT, {"medium": "remote", "scope": "node", "capacity": "9 GB", "read_bandwidth": "1 GB/s", "write_bandwidth": "1 GB/s", "latency": 0.01, "placement": "exclusive", "write": "back", "admission": "second_use", "eviction": "lfu", "ttl": 0.1, "copy_bandwidth": "9 GB/s", "usd_per_gb_month": 9, "usd_per_month": 9, "comes_with_node": True, "endurance_dwpd": 1, "compression": {"ratio": 2}, "write_buffer": {"capacity": "1 GB"}, "banks": {"count": 2, "switch_time": 1}}),
     ("Tier", "cache.tiers.dram.", TIGHT | {"cache.tiers.dram.capacity": "9 GB"}, {"in_place": True}),
     ("Tier", "cache.tiers.nvme.", TIGHT, {"stored_as": "objects", "file_time": 0.01, "thread_bandwidth": "1 GB/s", "read_threads": 1}),
-    ("Serving", "serving.", {}, {"prompts": "token_ids", "tokenizes_in_turn": True}),
+    ("Serving", "serving.", BATCH, {"prompts": "token_ids", "tokenizes_in_turn": True}),
     ("Tier", "cache.tiers.nvme.", BUFFER, {"write_backlog": 0.1}),
     ("WriteBuffer", "cache.tiers.nvme.write_buffer.", BUFFER, {"capacity": "3 GB", "write_bandwidth": "1 GB/s", "usd_per_gb_month": 9}),
     ("Banks", "cache.tiers.dram.banks.", BANKS, {"count": 1, "switch_time": 1}),
