@@ -47,7 +47,8 @@ def reasons(findings: Findings) -> list[str]:
     values = findings.tier_values
     about_money = purchase_reasons(findings.sizing, values) if findings.sizing else list(breakeven_prices(values))
     troubles = [*_overload(runs), *_lossy(runs), *_little_reuse(runs)]
-    bottlenecks = [*_slow_files(runs), *_jammed_link(runs), *_writes(runs)]
+    slow_files = list(_slow_files(runs))
+    bottlenecks = [*slow_files, *_jammed_link(runs, explained=bool(slow_files)), *_writes(runs)]
     reuse = []
     if runs.traffic["ideal_hit_rate"] >= _LITTLE:
         # Where sizes were searched, advice on size comes from the search alone.
@@ -230,21 +231,22 @@ def _slow_files(runs: _Runs) -> Iterator[str]:
             file_bytes = topology.file_bytes(name)
             in_files = file_s(tier, cache.connector_in_use) > file_bytes / tier.read_bytes_per_s
             yield (
-                f"{runs.name(name)} is slower than recomputing: of its {BANDWIDTH.short(tier.read_bytes_per_s)} one "
-                f"load gets {BANDWIDTH.short(rate)}, as the connector reads its files of {SIZE.short(file_bytes)} one "
+                f"A load from {tier_name(name, tier)} is slower than recomputing: of {BANDWIDTH.short(tier.read_bytes_per_s)} "
+                f"it gets {BANDWIDTH.short(rate)}, as the connector reads its files of {SIZE.short(file_bytes)} one "
                 f"after another. {'A larger cache.connector.chunk_tokens makes fewer files, and ' if in_files else ''}"
                 "`kvworth probe --disk FOLDER` measures yours."
             )
 
 
-def _jammed_link(runs: _Runs) -> Iterator[str]:
+def _jammed_link(runs: _Runs, *, explained: bool) -> Iterator[str]:
+    """Where slow loads are `explained` already, only a link that is full is worth a word."""
     if runs.tiered is None or not (busy := runs.tiered["link_busy"]):
         return
     busiest = max(busy, key=busy.__getitem__)
     inward = max(filter(carries_loads, busy), key=busy.__getitem__, default=None)
     load_s = runs.tiered["ttft_split_s"]["load"]
     load_share = load_s / runs.tiered["ttft_s"]["mean"]
-    if inward and (load_share > 1 / 2 or busy[inward] > JAMMED):
+    if inward and ((load_share > 1 / 2 and not explained) or busy[inward] > JAMMED):
         yield (
             f"The link is the bottleneck: a request waits {DURATION.short(load_s)} for loads, {load_share:.0%} of "
             f"its TTFT, and '{inward}' is busy {busy[inward]:.1%} of the time."
