@@ -229,12 +229,13 @@ def _slow_files(runs: _Runs) -> Iterator[str]:
         tier, rate = cache.tiers[name], topology.access(name, "in").transfer_bytes_per_s
         if rate < _MOST * tier.read_bytes_per_s and idle.load_s(name, tokens) > idle.recompute_s(tokens):
             file_bytes = topology.file_bytes(name)
-            in_files = file_s(tier, cache.connector_in_use) > file_bytes / tier.read_bytes_per_s
+            files_matter = file_s(tier, cache.connector_in_use) > file_bytes / tier.read_bytes_per_s
+            advice = "A larger cache.connector.chunk_tokens makes fewer files, and " if files_matter else ""
             yield (
-                f"A load from {tier_name(name, tier)} is slower than recomputing: of {BANDWIDTH.short(tier.read_bytes_per_s)} "
-                f"it gets {BANDWIDTH.short(rate)}, as the connector reads its files of {SIZE.short(file_bytes)} one "
-                f"after another. {'A larger cache.connector.chunk_tokens makes fewer files, and ' if in_files else ''}"
-                "`kvworth probe --disk FOLDER` measures yours."
+                f"A load from {tier_name(name, tier)} is slower than recomputing: of "
+                f"{BANDWIDTH.short(tier.read_bytes_per_s)} it gets {BANDWIDTH.short(rate)}, as the connector reads its "
+                f"files of {SIZE.short(file_bytes)} one after another. "
+                f"{advice}`kvworth probe --disk FOLDER` measures yours."
             )
 
 
