@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.metadata import version
 from multiprocessing import get_context
 
-from conformance import records, table
+from conformance import commands, records, table
 from conformance.cases import CASES
 
 _DRIVERS = {"vllm": "vllm_driver.run", "sglang": "sglang_cache", "lmcache": "lmcache_chunks"}
@@ -38,7 +38,12 @@ def main() -> None:
         with ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_PROCESSES), get_context("spawn")) as pool:
             jobs = {name: pool.submit(import_module("conformance.__main__").record, product, name) for name in cases}
             records.write(product, version(product), {name: job.result() for name, job in jobs.items()})
-    raise SystemExit(table.main() > 0)
+    refused = []
+    for engine in ("vllm", "sglang"):
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            refused += pool.submit(commands.refused, engine).result()
+    print(*(f"refused: {text}" for text in refused), sep="\n")
+    raise SystemExit(table.main() > 0 or bool(refused))
 
 
 if __name__ == "__main__":

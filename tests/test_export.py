@@ -122,7 +122,24 @@ def test_every_catalog_model_has_a_hub_name_that_leads_back():
     assert {name: catalog_model(hub) for name, hub in HUB_NAMES.items()} == {
         n: n for n in catalog.names(catalog.MODELS)
     }
-    assert catalog_model("deepseek-ai/DeepSeek-R1-Distill-Qwen-32B") is None
+    assert catalog_model("deepseek-ai/DeepSeek-R1-Distill-Qwen-32B") is catalog_model("amd/GLM-5.3-MXFP4") is None
+
+
+@pytest.mark.parametrize(
+    ("changes", "needed", "refused"),
+    [
+        ({"serving__kv_capacity_tokens": 50_000}, "--max-model-len auto", "--gpu-memory-utilization"),
+        ({"serving__kv_dtype": "fp16"}, "vllm serve", "--kv-cache-dtype"),
+        ({"cache__tiers": {"dram": {"admission": "second_use"}, "nvme": {}}}, "secondary_tiers", "store_threshold"),
+        ({"model": "qwen3.5-27b", "serving__checkpoint_tokens": 2048}, "vllm serve", "retention-interval"),
+        ({"cache__connector": "lmcache"}, '"LMCacheConnectorV1Dynamic"', '"LMCacheConnectorV1"'),
+        ({"cache__connector": "lmcache", "cache__tiers__remote": {}}, "PYTHONHASHSEED=0", "--kv-offloading-size"),
+        ({"model": "qwen3-30b-a3b", "serving__engine": "sglang", "cache__connector": "hicache", "serving__data_parallel_attention": True}, "--attn-dp-size 4", "--enable-dp-attention"),
+    ],
+)  # fmt: skip
+def test_a_command_has_what_its_product_needs_and_nothing_that_it_refuses(changes, needed, refused):
+    command = exported(**changes).command
+    assert needed in command and refused not in command
 
 
 @pytest.mark.usefixtures("rough_search")

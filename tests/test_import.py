@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import reduce
 
 import pytest
 import yaml
@@ -110,12 +111,42 @@ def test_each_products_gigabytes(imported, texts, connector, sizes):
         ("vllm serve deepseek-ai/DeepSeek-R1 -dp 8 --enable-expert-parallel", (1, 8, 8, 8)),
         ("vllm serve Qwen/Qwen3-235B-A22B-FP8 -tp 4 -dp 2 --enable-expert-parallel", (1, 8, 2, 8)),
         ("sglang serve --model-path deepseek-ai/DeepSeek-V3.1 --tp 8 --dp 8 --enable-dp-attention", (1, 8, 8, 1)),
+        ("sglang serve --model-path deepseek-ai/DeepSeek-V3 --tp 8 --attn-dp-size 8", (1, 8, 8, 1)),
         ("sglang serve --model-path Qwen/Qwen3-32B --tp 2 --dp 4", (4, 2, 1, 1)),
     ],
 )
 def test_data_parallelism_is_replicas_or_groups_of_attention(imported, command, shape):
     serving = imported(command, hardware="b200").scenario.serving
     assert (serving.replicas, serving.accelerators, serving.attention_groups, serving.expert_parallel) == shape
+
+
+def offloading(**keys):
+    config = {"kv_connector": "OffloadingConnector", "kv_connector_extra_config": keys}
+    return f"vllm serve {MODEL} -tp 4 --kv-transfer-config '{json.dumps(config)}'"
+
+
+@pytest.mark.parametrize(
+    ("command", "path", "value"),
+    [
+        (f"{COMMAND.strip()} --device-memory-utilization 0.8", "serving.memory_utilization", 0.8),
+        (f"{COMMAND.strip()} --performance-mode throughput", "serving.max_num_batched_tokens", 16_384),
+        (f"{COMMAND.strip()} --performance-mode throughput", "serving.max_num_seqs", 96),
+        (f"vllm serve {MODEL} -tp 4 --kv-offloading-backend lmcache", "cache.tiers", {}),
+        (offloading(cpu_bytes_to_use=10**9, block_size=256), "cache.connector.chunk_tokens", 256),
+        (offloading(cpu_bytes_to_use=10**9, block_size=256), "serving.block_size", 64),
+        (SGLANG.replace("hierarchical-cache", "hicache"), "cache.connector.name", "hicache"),
+        (f"{SGLANG} --hicache-storage-backend fast_file", "cache.tiers.nvme.medium", "nvme"),
+        (f"{SGLANG} --hicache-storage-backend file --hicache-host-memory-mode buffer_only", "cache.tiers.dram", None),
+        (f"{SGLANG} --hicache-storage-prefetch-policy wait_complete", "cache.connector.staging_timeout", "unlimited"),
+    ],
+)
+def test_flags_mean_what_they_do_in_the_engines(imported, command, path, value):
+    assert reduce(dict.get, path.split("."), imported(command).scenario.to_dict()) == value
+
+
+def test_a_number_of_host_blocks_is_the_tiers_size(imported):
+    tier = imported(offloading(num_cpu_blocks=1000, block_size=256)).scenario.cache.tiers["dram"]
+    assert tier.capacity_bytes == 1000 * 256 * 327_680
 
 
 LOG = "INFO Available KV cache memory: 30.00 GiB\nINFO GPU KV cache size: 999,936 tokens, Maximum concurrency for 131,072 tokens per request: 7.6x\n"  # fmt: skip

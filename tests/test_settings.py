@@ -35,7 +35,7 @@ AGENT = {"workload": {"kind": "agent", "tasks": 2, "steps": 7, "tool_tokens": 30
 # A section of the schema: where it stands, what it needs to matter, and a new value for each key.
 # fmt: off
 CASES = [
-    ("Scenario", "", {}, {"warmup": 0.5, "seed": 1, "objective": "cost", "policies": ["load"]}),
+    ("Scenario", "", {}, {"warmup": 0.5, "seed": 1, "objective": "cost", "unread": ["a flag"], "policies": ["load"]}),
     ("Slo", "slo.", {}, {"ttft": 0.06, "tpot": 0.005}),
     ("Serving", "serving.", {}, {"replicas": 3, "tensor_parallel": 1, "data_parallel_attention": True, "prefill_replicas": 1, "weight_dtype": "fp8", "kv_dtype": "fp8", "memory_utilization": 0.5, "kv_capacity_tokens": 7000, "max_num_seqs": 1, "max_num_batched_tokens": 512, "block_size": 256, "routing": "random", "engine": "sglang"}),
     ("Serving", "serving.", EXPERTS, {"expert_parallel": 2, "pipeline_parallel": 2}),

@@ -61,7 +61,7 @@ def engine_config(scenario: Scenario, longest_tokens: int, folder: Path) -> Any:
     """The checkpoint in `folder` only has to pass vLLM's checks. The shape of the KV comes from `_layers`."""
     stand_in = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "max_position_embeddings": 2**20}
     (folder / "config.json").write_text(json.dumps(stand_in | {"dtype": "bfloat16", "vocab_size": 2**17}))
-    words = shlex.split(sim.export(scenario).command.splitlines()[0])
+    words = shlex.split(sim.export(scenario).command, comments=True)
     flags = words[words.index("serve") + 2 :]
     flags += ["--model", str(folder), "--skip-tokenizer-init", "--max-model-len", str(longest_tokens)]
     arguments = AsyncEngineArgs.add_cli_args(FlexibleArgumentParser()).parse_args(flags)

@@ -46,6 +46,7 @@ def import_deployment(
     elif target:
         for line in [
             *result.comparison,
+            *(f"unread: {text}" for text in result.unread),
             *(f"assumed: {text}" for text in result.assumed),
             *(f"ignored: {text}" for text in result.ignored),
         ]:

@@ -12,7 +12,7 @@ from sim.spec.scenario import Scenario, load_scenario
 from sim.units import parse_count, parse_number
 
 ASSUMED = "assumed"
-_ORDER = ("model", "hardware", "serving", "cache", "workload", "policies", "slo", "warmup")
+_ORDER = ("unread", "model", "hardware", "serving", "cache", "workload", "policies", "slo", "warmup")
 
 
 class Settings:

@@ -45,6 +45,7 @@ class Evidence:
     scrapes: list[Scrape] = field(default_factory=list)
     workload: Given | None = None
     assumed: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # what may change the answer, and could not be worked out
     ignored: list[str] = field(default_factory=list)  # never with a value, which could be a secret
 
     def runs(self, engine: str, source: str) -> None:

@@ -5,13 +5,13 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from sim.deploy.commands import read_commands, read_manifest
+from sim.deploy.commands import new_script, read_commands
+from sim.deploy.containers import container_in, read_manifests
 from sim.deploy.evidence import BESIDE, STATED, Evidence, Given
 from sim.deploy.flags import canonical, set_flag
 from sim.deploy.hub_names import hardware_in
 from sim.deploy.load_config import read_load_config
 from sim.deploy.metrics import read_scrape
-from sim.deploy.shell import Shell
 from sim.deploy.startup_log import read_log
 from sim.errors import InputError
 from sim.files.text import read_text
@@ -43,9 +43,14 @@ def read_file(path: Path, evidence: Evidence) -> None:
             )
         if _YAML_START.match(text) or path.suffix.lower() in (".yaml", ".yml", ".json"):
             documents = [parse_yaml(part, str(path))[0] for part in _documents(text)]
-            replicas = sum(_read_yaml(document, file, evidence) for document in documents)
+            manifests = [document for document in documents if not _read_settings(document, file, evidence)]
+            replicas = read_manifests(manifests, file, evidence)
+        elif container := container_in(text, file):
+            replicas = read_manifests([container], file, evidence)
         else:
-            replicas = read_commands(Shell(file).commands(text), file, evidence)
+            script = new_script(file)
+            script.read(text)
+            replicas = read_commands(script, file, evidence)
         _note_router(re.sub(_COMMENT, "", text), file, evidence)
         if not replicas and evidence == before:
             raise InputError(f"{path}: found nothing of vLLM, SGLang or LMCache in it; give {_KINDS}")
@@ -77,8 +82,8 @@ def _documents(text: str) -> list[str]:
     return parts
 
 
-def _read_yaml(data: Any, file: str, evidence: Evidence) -> int:
-    """Return how many replicas it starts."""
+def _read_settings(data: Any, file: str, evidence: Evidence) -> bool:
+    """Return whether a YAML document is one of settings, and so starts nothing."""
     keys = data.keys() if isinstance(data, dict) else set()
     if {"load", "data"} <= keys:
         read_load_config(data, file, evidence)
@@ -91,12 +96,12 @@ def _read_yaml(data: Any, file: str, evidence: Evidence) -> int:
             if name.startswith("lmcache_") and not name.endswith((".yaml", ".yml")):
                 evidence.lmcache[name.removeprefix("lmcache_")] = Given(value, f"{file}: {name.upper()}")
             elif name.endswith((".yaml", ".yml")) and isinstance(value, str):
-                _read_yaml(parse_yaml(value, f"{file}, {name}")[0], file, evidence)
+                _read_settings(parse_yaml(value, f"{file}, {name}")[0], file, evidence)
     elif "tensor-parallel-size" in map(canonical, keys):  # what `vllm serve --config` takes
         own: dict[str, Given] = {}
         for key, value in data.items():
             set_flag(own, canonical(key), Given(value, f"{file}: {key}"))
         evidence.configured |= own
     else:
-        return read_manifest(data, file, evidence)
-    return 0
+        return False
+    return True

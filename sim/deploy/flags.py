@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sim.deploy.evidence import Given
+from sim.deploy.shell.variables import unknowns_in
 from sim.errors import InputError
 
 _ALIASES = {
@@ -20,12 +21,18 @@ _ALIASES = {
     "q": "quantization",
     "mem-fraction-static": "gpu-memory-utilization",
     "max-running-requests": "max-num-seqs",
+    "device-memory-utilization": "gpu-memory-utilization",
+    "enable-hicache": "enable-hierarchical-cache",
     "chunked-prefill-size": "max-num-batched-tokens",
     "page-size": "block-size",
     "kv-cache-memory": "kv-cache-memory-bytes",
 }
 _HOLD_JSON = ("kv-transfer-config", "kv-connector-extra-config", "speculative-config")
+_KEYS_IN_JSON = {"model": "draft-model", "block_size": "chunk-tokens"}  # which are not the flags of those names
 _SECRET = re.compile(r"(key|token|secret|password|credentials?)s?$")
+_HARMLESS = {"host", "port", "served-model-name", "download-dir", "chat-template", "master-addr", "dist-init-addr"}
+_SHORT_FLAGS = ("-tp", "-pp", "-dp", "-ep", "-q")
+_TYPOGRAPHIC_DASH = re.compile("[\u2010-\u2015\u2212]")
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]{0,60}(=.*)?", re.DOTALL)
 
 
@@ -44,17 +51,41 @@ def read_flags(words: Sequence[str], file: str) -> dict[str, Given]:
         flags["model"] = Given(rest.pop(), f"{file}: the model's name")
     while rest:
         word = rest.pop()
+        if _TYPOGRAPHIC_DASH.match(word):
+            raise InputError(f"{file}: a flag starts with a typographic dash, as a word processor makes it; type --")
         if not _FLAG.fullmatch(word):
             continue
         spelled, equals, text = word.partition("=")
         name, value = canonical(spelled), text if equals else True
-        is_secret = _SECRET.search(name) and not name.endswith("tokens")
-        if not equals and rest and (not _FLAG.fullmatch(rest[-1]) or (is_secret and not rest[-1].startswith("--"))):
+        while _is_secret(name) and rest and not rest[-1].startswith("--") and rest[-1] not in _SHORT_FLAGS:
+            value = rest.pop()  # there may be several keys, and one may start with a dash
+        if value is True and rest and not _FLAG.fullmatch(rest[-1]) and not _is_dashed_or_open(rest[-1], name):
             value = rest.pop()
         if name.startswith("no-") and value is True:
             name, value = name.removeprefix("no-"), False
         set_flag(flags, name, Given(value, f"{file}: {spelled}"))
     return flags
+
+
+def _is_secret(name: str) -> bool:
+    return bool(_SECRET.search(name)) and not name.endswith("tokens")
+
+
+def _is_dashed_or_open(word: str, flag: str) -> bool:
+    """Return whether a word is no value for a flag: a switch takes none, and unknown text after it is more flags."""
+    is_switch = flag.startswith(("enable-", "disable-", "no-"))
+    return bool(_TYPOGRAPHIC_DASH.match(word) or (is_switch and unknowns_in(word)))
+
+
+def unread_words(words: Sequence[str]) -> list[str]:
+    """Name the unknown text among an engine's words, except in the values of flags that cannot change an answer."""
+    unread = []
+    for before, word in zip(["", *words], words, strict=False):
+        flag = word if _FLAG.fullmatch(word) else before if _FLAG.fullmatch(before) and "=" not in before else ""
+        name = canonical(flag.partition("=")[0])
+        if name not in _HARMLESS and not _is_secret(name):
+            unread += [f"the engine is given {source}, which it does not set" for source in unknowns_in(word)]
+    return unread
 
 
 def set_flag(flags: dict[str, Given], name: str, given: Given) -> None:
@@ -64,9 +95,7 @@ def set_flag(flags: dict[str, Given], name: str, given: Given) -> None:
         return
     for key, value in json_object(given).items():
         if value is not None:
-            set_flag(
-                flags, canonical(key) if key != "model" else "draft-model", Given(value, f"{given.source} {key[:60]}")
-            )
+            set_flag(flags, _KEYS_IN_JSON.get(key) or canonical(key), Given(value, f"{given.source} {key[:60]}"))
 
 
 def json_object(given: Given) -> dict[str, Any]:

@@ -42,6 +42,7 @@ HUB_NAMES = {
 }
 # Other models of the same shape. None marks one that only looks like a catalog model.
 _RELATIVES = {
+    "deepseek-v3.1": "deepseek-v3",
     "deepseek-r1": "deepseek-v3",
     "deepseek-r1-distill": None,
     "deepseek-r1-distill-llama-70b": "llama-3.3-70b",
@@ -76,8 +77,13 @@ _ACCELERATORS = {
 def catalog_model(name: str) -> str | None:
     """Return the catalog model whose name, or a relative's, is the longest within `name`."""
     known: dict[str, str | None] = {model: model for model in HUB_NAMES} | _RELATIVES
-    within = [each for each in known if field_name(each) in field_name(name[-300:])]
+    within = [each for each in known if field_name(each) in field_name(name[-300:]) and not _is_later(name, each)]
     return known[max(within, key=len)] if within else None
+
+
+def _is_later(name: str, model: str) -> bool:
+    """Return whether `name` goes on with a point release, as GLM-5.3 does after glm-5. That may have another shape."""
+    return re.search(rf"{re.escape(model)}\.\d", name[-300:].lower().replace("_", "-")) is not None
 
 
 def weight_dtype_in(name: str) -> str | None:

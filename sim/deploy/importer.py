@@ -70,6 +70,8 @@ def import_files(
         "Prices are those of the hardware profile, and the SLO is 2 s of TTFT and 50 ms of TPOT.",
         *evidence.assumed,
     ]
+    if unread := list(dict.fromkeys(evidence.unread)):
+        draft.set("unread", Given(unread, "settle each of these in the scenario, and then remove it"))
     return Imported(draft, list(dict.fromkeys([*evidence.ignored, *flags.left()])), observed, deployed)
 
 

@@ -12,13 +12,15 @@ from sim.deploy.hub_names import HUB_NAMES
 from sim.deploy.launch_tiers import Launch, add_tiers
 from sim.deploy.serving import rank_token_bytes
 from sim.errors import InputError, quoted, suggest
+from sim.physics.kv import engine_layout
+from sim.physics.ledger import memory_ledger
 from sim.spec import catalog
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
 from sim.spec.serving import ROUTER_NAMES
 
 _QUANTIZATION = {"fp8": "fp8", "fp4": "modelopt_fp4", "int4": "awq"}
-
+_LEDGER_MARGIN = 2  # `auto` does no harm where the whole context fits after all
 _ONLY_IN_VLLM = ("vllm", "vllm_simple", "mooncake", "lmcache_server")
 
 
@@ -90,12 +92,18 @@ def _add_model(scenario: Scenario, launch: Launch) -> None:
             launch.add("--quantization", method)
         else:
             launch.beside["serving.weight_dtype"] = serving.weight_dtype
-        if serving.weight_dtype != "fp8":
+        if serving.weight_dtype == "fp8":
+            launch.notes.append(
+                "The engine quantizes the weights as it starts; name an FP8 checkpoint if you have one."
+            )
+        else:
             launch.notes.append(f"Weights in {serving.weight_dtype} need a checkpoint that has them; name that one.")
     if serving.kv_dtype != (model.kv_dtype or "bf16"):
-        names = {"fp8": "fp8_e4m3" if launch.engine == SGLANG else "fp8", "bf16": "bfloat16", "fp16": "float16"}
+        names = {"fp8": "fp8_e4m3" if launch.engine == SGLANG else "fp8", "bf16": "bfloat16"}
         if serving.kv_dtype in names:
             launch.add("--kv-cache-dtype", names[serving.kv_dtype])
+        elif serving.kv_dtype == "fp16":
+            launch.notes.append("KV keeps the model's own 16-bit type, which has the same size as fp16.")
         else:
             launch.notes.append(f"KV in {serving.kv_dtype} has no flag.")
 
@@ -122,10 +130,19 @@ def _add_vllm(scenario: Scenario, launch: Launch) -> None:
     if serving.whole_windows:
         launch.add("--disable-hybrid-kv-cache-manager")
     if scenario.model.recurrent and serving.checkpoint_tokens:
-        launch.add("--prefix-cache-retention-interval", serving.checkpoint_tokens)
+        launch.notes.append("vLLM keeps no periodic checkpoints of recurrent state; simulate checkpoint_tokens: 0.")
+    _add_longest_context(scenario, launch)
     if drafts := serving.speculative:
         config = {"method": "mtp" if drafts.draft_layers else "ngram", "num_speculative_tokens": drafts.tokens}
         launch.add("--speculative-config", json.dumps(config, separators=(",", ":")))
+
+
+def _add_longest_context(scenario: Scenario, launch: Launch) -> None:
+    """vLLM refuses to start unless one request of the model's whole context fits its KV memory."""
+    context = scenario.model.context_tokens
+    room_bytes = memory_ledger(scenario.model, scenario.hardware, scenario.serving).sequence_limit_bytes
+    if context and engine_layout(scenario).bytes(context) * _LEDGER_MARGIN > room_bytes:
+        launch.add("--max-model-len", "auto")
 
 
 def _add_sglang(scenario: Scenario, launch: Launch) -> None:
@@ -133,13 +150,11 @@ def _add_sglang(scenario: Scenario, launch: Launch) -> None:
     launch.add("--tp-size", serving.ranks)
     launch.add_over_one(
         {
-            "--dp-size": serving.attention_groups,
+            "--attn-dp-size": serving.attention_groups,
             "--ep-size": serving.expert_parallel,
             "--pp-size": serving.pipeline_parallel,
         }
     )
-    if serving.attention_groups > 1:
-        launch.add("--enable-dp-attention")
     launch.add("--mem-fraction-static", serving.memory_utilization, "--page-size", serving.block_size)
     launch.add("--max-running-requests", serving.max_num_seqs * serving.schedulers)
     launch.add("--chunked-prefill-size", serving.max_num_batched_tokens * serving.schedulers)

@@ -34,8 +34,9 @@ class Launch:
     def add_over_one(self, sizes: dict[str, int]) -> None:
         self.add(*(word for flag, size in sizes.items() if size > 1 for word in (flag, size)))
 
-    def add_connector(self, name: str, extra: dict[str, Any] | None = None) -> None:
-        config = {"kv_connector": name, "kv_role": "kv_both", **({"kv_connector_extra_config": extra} if extra else {})}
+    def add_connector(self, name: str, extra: dict[str, Any] | None = None, module: str | None = None) -> None:
+        keys = {"kv_connector_module_path": module, "kv_connector_extra_config": extra}
+        config = {"kv_connector": name, "kv_role": "kv_both"} | {key: value for key, value in keys.items() if value}
         self.add("--kv-transfer-config", json.dumps(config, separators=(",", ":")))
 
 
@@ -135,7 +136,15 @@ def _gib(size_bytes: float) -> str:
 def _offloading(tiers: _Tiers, launch: Launch) -> None:
     extra: dict[str, Any] = {}
     size = tiers.replica_bytes("dram") / tiers.serving.attention_groups if "dram" in tiers.by_medium else None
-    if tiers.unsaid.pop("dram.admission", None):
+    if size:
+        launch.notes.append(
+            f"The host tier lies in /dev/shm, so a container needs a --shm-size above {SIZE.short(size)}."
+        )
+    if tiers.lower:
+        launch.notes.append(
+            "vLLM never evicts from a tier below host memory, so something else has to keep it in size."
+        )
+    elif tiers.unsaid.pop("dram.admission", None):  # it refuses this beside a lower tier
         extra["store_threshold"] = 2
     if tiers.unsaid.pop("connector.stores_outputs", None):
         extra["offload_prompt_only"] = False
@@ -223,15 +232,19 @@ def _lmcache(tiers: _Tiers, launch: Launch) -> None:
         }
     if "remote" in tiers.by_medium:
         variables["LMCACHE_REMOTE_URL"] = f"fs://localhost:0{_FOLDERS['remote']}"
+        variables["PYTHONHASHSEED"] = "0"  # or else each replica hashes chunks in its own way, and none are shared
         tiers.unsized(["remote"])
+    if tiers.scenario.model.recurrent:
+        launch.notes.append("LMCache inside the engine does not start with recurrent layers; use `lmcache_server`.")
     if tiers.unsaid.pop("connector.stores_outputs", None):
         variables["LMCACHE_SAVE_DECODE_CACHE"] = "True"
     if load := tiers.unsaid.pop("connector.load", None):
         variables["LMCACHE_USE_LAYERWISE" if load == "layerwise" else "LMCACHE_ENABLE_ASYNC_LOADING"] = "True"
     if launch.engine == SGLANG:
         launch.add("--enable-lmcache")
+        launch.notes.append("SGLang reaches LMCache through its server: start one, and give its `mp_host`.")
     else:
-        launch.add_connector("LMCacheConnectorV1")
+        launch.add_connector("LMCacheConnectorV1Dynamic", module="lmcache.integration.vllm.lmcache_connector_v1")
 
 
 def _lmcache_server(tiers: _Tiers, launch: Launch) -> None:
@@ -251,6 +264,9 @@ def _lmcache_server(tiers: _Tiers, launch: Launch) -> None:
         ]
     tiers.unsized(tiers.lower)
     launch.add_connector("LMCacheMPConnector")
+    launch.notes.append(
+        "This connector fails to import with vLLM 0.36.0 and LMCache 0.5.7.post1; use releases that match."
+    )
 
 
 def _hicache(tiers: _Tiers, launch: Launch) -> None:
@@ -266,6 +282,10 @@ def _hicache(tiers: _Tiers, launch: Launch) -> None:
         launch.add("--hicache-write-policy", "write_through_selective")
     if tiers.lower:
         launch.add("--hicache-storage-backend", "file" if tiers.lower[0] == "nvme" else "mooncake")
+        if tiers.lower[0] == "remote":
+            launch.notes.append("Start Mooncake's master, and give its address in MOONCAKE_MASTER.")
+        else:
+            launch.notes.append("Files are never evicted unless SGLANG_HICACHE_FILE_BACKEND_MAX_SIZE is set.")
         tiers.unsized(tiers.lower[:1])
         launch.notes += [
             f"The {medium} tier is left out: HiCache has one tier below host memory." for medium in tiers.lower[1:]

@@ -27,7 +27,10 @@ def read_serving(flags: Settings, evidence: Evidence, draft: Draft) -> None:
     _read_parallelism(flags, draft, sglang=sglang)
     # SGLang's limits are for a whole replica, and vLLM's for each of its data-parallel ranks.
     schedulers = draft.scenario().serving.schedulers if sglang else 1
+    mode, defaults = flags.take("performance-mode"), draft.scenario().serving
     for key in ("max_num_seqs", "max_num_batched_tokens"):
+        if mode and mode.value == "throughput":
+            draft.set(f"serving.{key}", mode._replace(value=2 * getattr(defaults, key)))
         if (given := flags.take(key.replace("_", "-"), count)) and given.value == -1:
             evidence.ignored.append(f"{given.source}: prefill without chunks is not modelled")
         else:
@@ -49,6 +52,9 @@ def _read_parallelism(flags: Settings, draft: Draft, *, sglang: bool) -> None:
     draft.set("serving.pipeline_parallel", size("pipeline"))
     ranks, has_experts = draft.get("serving.tensor_parallel", 1), draft.scenario().model.experts is not None
     dealt_out, by_group = flags.is_on("enable-expert-parallel"), flags.is_on("enable-dp-attention")
+    if (attention := flags.take("attn-dp-size", count)) and attention.value != 1:
+        draft.set("serving.replicas", data, lambda copies: copies * draft.get("serving.replicas", 1))
+        data = by_group = attention
     if data and not (by_group if sglang else has_experts):  # these are whole replicas behind one port
         draft.set("serving.replicas", data, lambda copies: copies * draft.get("serving.replicas", 1))
         data = None

@@ -5,6 +5,7 @@ from typing import Any
 from sim.deploy.draft import Draft, Settings, count, switch
 from sim.deploy.evidence import SGLANG, SIMPLE_OFFLOAD, STATED, Evidence, Given
 from sim.deploy.flags import json_object
+from sim.deploy.serving import rank_token_bytes
 from sim.physics.ledger import memory_ledger
 from sim.spec.catalog import load_connector
 from sim.units import parse_number
@@ -20,6 +21,9 @@ _STORED_AS = {"obj": "objects", "p2p": "memory"}  # the types of vLLM's secondar
 def read_cache(flags: Settings, evidence: Evidence, draft: Draft) -> None:
     named, backend = flags.take("kv-connector"), flags.take("kv-offloading-backend")
     flags.take("kv-role")
+    flags.take("kv-connector-module-path")
+    if backend and backend.value == "lmcache" and not flags.take("kv-offloading-size"):
+        backend = None  # vLLM offloads only if it is given a size, though this backend then ignores it
     connector = str(named.value) if named else ""
     sglang = evidence.engine is not None and evidence.engine.value == SGLANG
     settings = evidence.lmcache_file | evidence.lmcache  # its variables beat its file
@@ -41,8 +45,8 @@ def read_cache(flags: Settings, evidence: Evidence, draft: Draft) -> None:
     elif not sglang and connector in ("", "OffloadingConnector"):
         _offloading(flags, named, draft)
     elif named:
-        evidence.ignored.append(
-            f"{named.source}: this connector is not modelled; for disaggregation, set serving.prefill"
+        evidence.unread.append(
+            f"{named.source}: this connector is not modelled; add its tiers, or for disaggregation set serving.prefill"
         )
     evidence.ignored += [*lmcache.left(), *server.left()]
 
@@ -52,9 +56,8 @@ def _in(unit: str, factor: float = 1) -> Any:
 
 
 def _connector(name: str, named: Given | None, draft: Draft, changes: dict[str, Given | None]) -> None:
-    differing = {
-        key: given for key, given in changes.items() if given and given.value != getattr(load_connector(name), key)
-    }
+    usual = load_connector(name).to_dict()
+    differing = {key: given for key, given in changes.items() if given and given.value != usual[key]}
     draft.set("cache.connector.base" if differing else "cache.connector", named, lambda _: name)
     for key, given in differing.items():
         draft.set(f"cache.connector.{key}", given)
@@ -76,6 +79,11 @@ def _offloading(flags: Settings, named: Given | None, draft: Draft) -> None:
     spec, lower = flags.take("spec-name"), flags.take("secondary-tiers")
     if not (size or exact or named):
         return
+    chunk, host_blocks = flags.take("chunk-tokens", count), flags.take("num-cpu-blocks", count)
+    if host_blocks and not (size or exact):  # as releases of 2025 were told the size
+        scenario = draft.scenario()
+        tokens = host_blocks.value * (chunk.value if chunk else scenario.serving.block_size)
+        exact = host_blocks._replace(value=tokens * rank_token_bytes(scenario) * scenario.serving.accelerators / groups)
     draft.set(f"{HOST}.capacity", exact, _in("B", groups))
     draft.set(f"{HOST}.capacity", size, _in("GiB", groups))
     if spec and spec.value == "FSOffloadingSpec":
@@ -91,7 +99,7 @@ def _offloading(flags: Settings, named: Given | None, draft: Draft) -> None:
     prompts_only, blocks = flags.take("offload-prompt-only", switch), flags.take("blocks-per-chunk", count)
     changes = {
         "stores_outputs": prompts_only and prompts_only._replace(value=not prompts_only.value),
-        "chunk_tokens": blocks and blocks._replace(value=blocks.value * draft.scenario().serving.block_size),
+        "chunk_tokens": blocks._replace(value=blocks.value * draft.scenario().serving.block_size) if blocks else chunk,
     }
     _connector("vllm", named or size, draft, changes)
 
@@ -147,6 +155,9 @@ def _lmcache(settings: Settings, named: Given, draft: Draft) -> None:
     disk, disk_size = settings.take("local_disk"), settings.take("max_local_disk_size", parse_number)
     if disk and disk_size and disk_size.value:
         draft.set("cache.tiers.nvme.capacity", disk_size, _in("GiB", ranks))
+        draft.assumed.append(
+            "LMCache's disk is as fast as the node's own drives. For a network volume, give its read_bandwidth."
+        )
     if remote := settings.take("remote_url"):
         _unsized("remote", remote, draft)
     settings.take("config_file")
@@ -191,5 +202,9 @@ def _hicache(flags: Settings, enabled: Given, draft: Draft) -> None:
     elif write and write.value == "write_through_selective":
         draft.set(f"{HOST}.admission", write, lambda _: "second_use")
     if backend := flags.take("hicache-storage-backend"):
-        _unsized("nvme" if backend.value == "file" else "remote", backend, draft)
-    _connector("hicache", enabled, draft, {})
+        _unsized("nvme" if backend.value in ("file", "fast_file") else "remote", backend, draft)
+    if (mode := flags.take("hicache-host-memory-mode")) and mode.value == "buffer_only":
+        draft.values = {path: given for path, given in draft.values.items() if not path.startswith(HOST)}
+    policy = flags.take("hicache-storage-prefetch-policy")
+    waits = policy._replace(value="unlimited") if policy and policy.value == "wait_complete" else None
+    _connector("hicache", enabled, draft, {"staging_timeout": waits})

@@ -9,6 +9,7 @@ from sim.explain.confidence import short_confidence
 from sim.explain.obstacles import obstacle_text
 from sim.explain.warnings import oversized_tiers, unsettled_text
 from sim.explain.words import fleet_text, perturbation_text, replicas_text, setup_text, tiers_text, what_to_measure
+from sim.spec.scenario import Scenario
 from sim.units import DURATION, usd_text
 from sim.workload.traces.replay import NO_PREFIXES
 
@@ -20,14 +21,21 @@ def headline(findings: Findings) -> list[str]:
         return sizing_headline(findings.sizing)
     decision = findings.full_load
     lines = _full_load_headline(findings, decision) if decision else _ranking_headline(findings)
-    return [*filter(None, [unsettled_text(findings.at_load)]), *lines]
+    return [*filter(None, [unsettled_text(findings.at_load)]), *lines, *_unread(findings.scenario)]
 
 
 def sizing_headline(sizing: Sizing) -> list[str]:
     option = sizing.decision.recommended
     if option is None:
-        return _nothing_meets_the_slo(sizing)
-    return [_what_to_rent(option, sizing.offers_tiers), _what_it_costs(sizing, option), _how_sure(sizing, option)]
+        return [*_nothing_meets_the_slo(sizing), *_unread(sizing.scenario)]
+    lines = [_what_to_rent(option, sizing.offers_tiers), _what_it_costs(sizing, option), _how_sure(sizing, option)]
+    return [*lines, *_unread(sizing.scenario)]
+
+
+def _unread(scenario: Scenario) -> list[str]:
+    if not scenario.unread:
+        return []
+    return ["This may be wrong, since `import` could not read all of the deployment; settle the scenario's `unread`."]
 
 
 def _nothing_meets_the_slo(sizing: Sizing) -> list[str]:

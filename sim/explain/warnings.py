@@ -58,6 +58,7 @@ def unsettled_searches(sizing: Sizing) -> Iterator[str]:
 def scenario_warnings(scenario: Scenario, longest: int, notes: list[str]) -> Iterator[str]:
     """`longest` is the length of the longest prompt, and `notes` are what the reader of a trace assumed."""
     model = scenario.model
+    yield from (f"Unread: {text}." for text in scenario.unread or ())
     if model.context_tokens and longest > model.context_tokens:
         yield f"Prompts reach {longest:,} tokens, past the {model.context_tokens:,} of {model.name}'s trained context."
     if obstacle := replica_obstacle(scenario):

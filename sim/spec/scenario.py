@@ -105,6 +105,9 @@ class Scenario(Spec):
         "the first requests, and 0 counts the whole run, as a benchmark does. A batch, stages or rounds have 0.",
     )
     seed: BigCount = Field(0, description="It fixes every random draw, so that a run can be repeated.")
+    unread: tuple[str, ...] | None = Field(
+        None, description="What `import` could not work out. It is shown beside every verdict until you remove it."
+    )
     sweep: dict[str, Any] | None = Field(None, description="What `sweep` varies: paths, and values or ranges.")
 
     _document: Document = PrivateAttr()
@@ -146,6 +149,7 @@ class Scenario(Spec):
             policies=(policy.model_copy(update={"name": policy.kind, "cache": None}),),
             cache=cache if policy.loads and cache.tiers else cache.model_copy(update={"tiers": {}, "connector": None}),
             sweep=None,
+            unread=None,
         )
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> "Scenario":

@@ -24,11 +24,16 @@ class ImportResult:
     simulated: dict[str, float] | None
     comparison: list[str]
 
+    @property
+    def unread(self) -> list[str]:
+        """What may change the answer, and could not be worked out."""
+        return list(self.scenario.unread or ())
+
     def __repr__(self) -> str:
         return self.text
 
     def to_dict(self) -> dict[str, Any]:
-        keys = ("text", "policy", "assumed", "ignored", "observed", "simulated")
+        keys = ("text", "policy", "assumed", "ignored", "unread", "observed", "simulated")
         return {"scenario": self.scenario.to_dict(), **{key: getattr(self, key) for key in keys}}
 
 

@@ -1,0 +1,1 @@
+"""Reading a shell script as bash does, without running any of it."""
