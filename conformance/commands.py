@@ -24,7 +24,8 @@ _TIERS: list[dict[str, Any]] = [
     {"dram": _HOST | {"admission": "second_use"}, "nvme": {"capacity": "2 TB"}},
     {"dram": _HOST, "remote": {"capacity": "20 TB"}},
 ]
-_CONNECTORS = {"vllm": ("vllm", "vllm_simple", "mooncake", "lmcache", "lmcache_server"), "sglang": ("hicache",)}
+# `lmcache_server` does not import with the pinned releases, as `export` says.
+_CONNECTORS = {"vllm": ("vllm", "vllm_simple", "mooncake", "lmcache"), "sglang": ("hicache",)}
 
 
 def _scenarios(engine: str) -> Iterator[Scenario]:
@@ -42,8 +43,7 @@ def _check_vllm(scenario: Scenario) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         transfer = engine_config(scenario, 8192, Path(folder)).kv_transfer_config
-    if transfer.kv_connector != "LMCacheMPConnector":  # which does not import with these releases, as `export` says
-        KVConnectorFactory.get_connector_class(transfer)
+    KVConnectorFactory.get_connector_class(transfer)
 
 
 def _check_sglang(scenario: Scenario) -> None:
