@@ -113,6 +113,11 @@ def test_what_has_no_counterpart_is_said():
         assert word in " ".join(result.notes)
 
 
+def test_a_model_that_does_not_fit_is_exported_with_a_note():
+    result = exported(serving__tensor_parallel=1)
+    assert "vllm serve" in result.command and any("does not fit on 1 x h100-sxm" in note for note in result.notes)
+
+
 def test_a_name_stays_one_word():
     name = "x'; touch ran #$(id)"
     assert shlex.split(exported(model={"base": "llama-3.1-70b", "name": name}).command, comments=True)[2] == name

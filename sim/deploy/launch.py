@@ -11,7 +11,7 @@ from sim.deploy.evidence import BESIDE, SGLANG, VLLM
 from sim.deploy.hub_names import HUB_NAMES
 from sim.deploy.launch_tiers import Launch, add_tiers
 from sim.deploy.serving import rank_token_bytes
-from sim.errors import InputError, quoted, suggest
+from sim.errors import BadKey, InputError, quoted, suggest
 from sim.physics.kv import engine_layout
 from sim.physics.ledger import memory_ledger
 from sim.spec import catalog
@@ -140,7 +140,11 @@ def _add_vllm(scenario: Scenario, launch: Launch) -> None:
 def _add_longest_context(scenario: Scenario, launch: Launch) -> None:
     """vLLM refuses to start unless one request of the model's whole context fits its KV memory."""
     context = scenario.model.context_tokens
-    room_bytes = memory_ledger(scenario.model, scenario.hardware, scenario.serving).sequence_limit_bytes
+    try:
+        room_bytes = memory_ledger(scenario.model, scenario.hardware, scenario.serving).sequence_limit_bytes
+    except BadKey as error:
+        launch.notes.append(f"It will not start, since {error}.")
+        return
     if context and engine_layout(scenario).bytes(context) * _LEDGER_MARGIN > room_bytes:
         launch.add("--max-model-len", "auto")
 
