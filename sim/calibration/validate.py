@@ -159,10 +159,7 @@ def read_all(paths: Sequence[str | Path], setup: Setup) -> tuple[list[MeasuredRu
 
 
 def predict_all(arms: Sequence[Arm], constants: Constants | None) -> Study[list[CachingRow]]:
-    parts = yield from together(
-        predict(arm, constants.in_scenario(arm.scenario) if constants else None) for arm in arms
-    )
-    return with_speedups([row for part in parts for row in part])
+    return predict_by_fleet(arms, {arm.fleet: constants for arm in arms})
 
 
 def unseen_studies(arms: list[Arm], runs: list[MeasuredRun]) -> Study[list[CachingRow]]:
@@ -181,6 +178,9 @@ def fits_without_each_fleet(
     return {fleet: without(fleet) for fleet in dict.fromkeys(arm.fleet for arm in arms)}
 
 
-def predict_by_fleet(arms: Sequence[Arm], constants: Mapping[str, Constants]) -> Study[list[CachingRow]]:
-    parts = yield from together(predict(arm, constants[arm.fleet].in_scenario(arm.scenario)) for arm in arms)
+def predict_by_fleet(arms: Sequence[Arm], constants: Mapping[str, Constants | None]) -> Study[list[CachingRow]]:
+    """A fleet whose constants are None keeps those of its profiles."""
+    parts = yield from together(
+        predict(arm, own.in_scenario(arm.scenario) if (own := constants[arm.fleet]) else None) for arm in arms
+    )
     return with_speedups([row for part in parts for row in part])

@@ -8,13 +8,13 @@ from typing import Any
 
 from sim.deploy.commands import new_script, read_commands
 from sim.deploy.evidence import Evidence
+from sim.deploy.shell.script import RUNS_A_SCRIPT
 from sim.deploy.shell.variables import unknown
 from sim.errors import InputError
 
 MAX_VALUE_CHARS = 100_000
 _REPLICA_KEYS = ("replicas", "scale", "replicacount", "minreplicas")
 _VARIABLE = re.compile(r"\$\$|\$\((\w+)\)|\$(\w+)|\$\{(\w+)(?::?-([^{}]*))?\}")
-_RUNS_A_SCRIPT = re.compile(r"-[a-z]*c")
 _INSTRUCTION = re.compile(r"(?m)^[ \t]*(FROM|ENV|ENTRYPOINT|CMD|ExecStart=|Environment=|EnvironmentFile=)[ \t]*(.*)$")
 
 
@@ -64,7 +64,7 @@ def _engines(container: dict[str, Any], file: str, evidence: Evidence) -> int:
     words = ["run", str(container.get("image"))]
     for part in (container.get(key) for key in ("entrypoint", "command", "args", "extraargs")):
         for item in map(_text, part if isinstance(part, list) else [part] if part else []):
-            if _RUNS_A_SCRIPT.fullmatch(words[-1]):
+            if RUNS_A_SCRIPT.fullmatch(words[-1]):
                 words.append(_filled_for_a_shell(item, environment))
             elif not isinstance(part, list):
                 words += _split(item, environment, file)
@@ -86,7 +86,7 @@ def _split(text: str, environment: dict[str, str], file: str) -> list[str]:
         raise InputError(f"{file}: a quote is never closed; check the quotes of its command") from None
     filled = []
     for before, word in zip(["", *words], words, strict=False):
-        if _RUNS_A_SCRIPT.fullmatch(before):
+        if RUNS_A_SCRIPT.fullmatch(before):
             filled.append(_filled_for_a_shell(word, environment))
         else:
             value = _filled(word, environment)

@@ -105,11 +105,16 @@ class _Tiers:
         )
         return _STAGING_BYTES
 
+    def state_beside(self, medium: str) -> None:
+        """Put a tier's size and scope into the command's closing comment."""
+        tier = self.by_medium[medium]
+        self.launch.beside[f"cache.tiers.{medium}.capacity"] = SIZE.exact(tier.capacity_bytes).replace(" ", "")
+        self.launch.beside[f"cache.tiers.{medium}.scope"] = tier.scope
+
     def unsized(self, mediums: list[str]) -> None:
         for medium in mediums:
             tier = self.by_medium[medium]
-            self.launch.beside[f"cache.tiers.{medium}.capacity"] = SIZE.exact(tier.capacity_bytes).replace(" ", "")
-            self.launch.beside[f"cache.tiers.{medium}.scope"] = tier.scope
+            self.state_beside(medium)
             self.launch.notes.append(
                 f"The {medium} tier's size has no flag, and its place in the command is an example: "
                 f"give it {SIZE.short(tier.capacity_bytes)} for each {tier.scope}."
@@ -204,8 +209,7 @@ def _mooncake(tiers: _Tiers, launch: Launch) -> None:
         return
     tier = tiers.by_medium[medium]
     launch.variables["MOONCAKE_CONFIG_PATH"] = "mooncake.json"
-    launch.beside[f"cache.tiers.{medium}.capacity"] = SIZE.exact(tier.capacity_bytes).replace(" ", "")
-    launch.beside[f"cache.tiers.{medium}.scope"] = tier.scope
+    tiers.state_beside(medium)
     accelerators = tiers.serving.fleet_accelerators / Topology(tiers.scenario).instances(tier)
     segment_bytes = (
         tiers.replica_bytes(medium) / tiers.serving.accelerators

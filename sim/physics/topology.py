@@ -51,6 +51,7 @@ class Topology:
         layout = engine_layout(scenario)
         chunk_tokens = max(connector.chunk_tokens, block_tokens(scenario.model, scenario.serving))
         self._rank_chunk_bytes = layout.token_bytes * chunk_tokens * self._copies / self._ranks
+        self._readers = self._ranks if connector.threads_of == "each_rank" else 1
         self._file_bytes = (layout.growth_bytes or layout.token_bytes) * chunk_tokens
         self._layers = scenario.model.layers
 
@@ -126,19 +127,19 @@ class Topology:
 
     def access(self, name: str, way: str) -> Access:
         """Return what a replica's threads achieve with a tier, in bytes as it stores them."""
-        tier = self._cache.tiers[name]
-        readers = self._ranks if self._connector.threads_of == "each_rank" else 1
-        tested = tier.read_bytes_per_s if way == "in" else tier.write_bytes_per_s
-        return access(tier, self._connector, tested, self.file_bytes(name), readers)
+        tested = self._tested_bytes_per_s(name, way)
+        return access(self._cache.tiers[name], self._connector, tested, self.file_bytes(name), self._readers)
 
     def file_bytes(self, name: str) -> float:
-        readers = self._ranks if self._connector.threads_of == "each_rank" else 1
-        return self._file_bytes * self.stored_share(name) / readers
+        return self._file_bytes * self.stored_share(name) / self._readers
+
+    def _tested_bytes_per_s(self, name: str, way: str) -> float:
+        tier = self._cache.tiers[name]
+        return tier.read_bytes_per_s if way == "in" else tier.write_bytes_per_s
 
     def _threads(self, name: str, replica: int, way: str, share: float) -> list[Hop]:
         """They count as a link only where they are slower than the tier, so that results name the real limit."""
-        tier, rate = self._cache.tiers[name], self.access(name, way).bytes_per_s
-        tested = tier.read_bytes_per_s if way == "in" else tier.write_bytes_per_s
+        rate, tested = self.access(name, way).bytes_per_s, self._tested_bytes_per_s(name, way)
         return [Hop(f"{name} threads {way}", replica, rate, share)] if rate < 0.999 * tested else []
 
     def demote(self, upper: str, lower: str, replica: int, *, buffered: bool = False) -> Path:

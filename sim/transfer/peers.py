@@ -4,7 +4,7 @@ import simpy
 
 from sim.cache.hbm import HbmPool
 from sim.cache.index import Extent
-from sim.cache.tree import Node, NodePath, nodes_of
+from sim.cache.tree import Node, NodePath
 from sim.physics.topology import Path
 from sim.spec.tier import PEER
 from sim.transfer.context import Context
@@ -52,16 +52,13 @@ class HbmPeer(Peer):
 class HostPeer(Peer):
     def __init__(self, context: Context, tier: TierInstance, source: int, target: int) -> None:
         super().__init__(context, source, target, context.topology.peer_host(tier.name, source, target))
-        self._context, self._cache = context, tier.cache
+        self._env, self._tier = context.env, tier
 
     def span(self, node: Node) -> tuple[int, int] | None:
-        return self._cache.span(node, self._context.env.now)
+        return self._tier.cache.span(node, self._env.now)
 
     def reserve(self, extent: Extent, request: KvRequest) -> Action | None:
-        env, nodes = self._context.env, nodes_of(self._context.index.pieces(request.path, extent))
-        self._cache.touch(nodes, env.now)
-        self._cache.pin(nodes)
-        return lambda: self._cache.unpin(nodes, env.now)
+        return self._tier.hold(request.path, extent)
 
 
 class Peers:

@@ -78,10 +78,7 @@ class TierClient(Supplier):
 
     def reserve(self, extent: Extent, request: KvRequest) -> Action | None:
         extent.lossy = self._lossy
-        nodes = nodes_of(self._context.index.pieces(request.path, extent))
-        self.cache.touch(nodes, self._env.now)
-        self.cache.pin(nodes)
-        return lambda: self.cache.unpin(nodes, self._env.now)
+        return self._connection.instance.hold(request.path, extent)
 
     def count_read(self, kv_bytes: int, request: KvRequest) -> None:
         if request.measured:

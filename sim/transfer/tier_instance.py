@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 
+from sim.cache.index import Extent
 from sim.cache.tier import TierCache
-from sim.cache.tree import Holder, Node
+from sim.cache.tree import Holder, Node, NodePath, nodes_of
 from sim.physics.topology import Topology
 from sim.transfer.banks import BankSwitch
 from sim.transfer.context import Context, Host
 from sim.transfer.links import Route
+from sim.transfer.load import Action
 from sim.transfer.pending_store import PendingStore
 from sim.transfer.queued_route import tier_route
 from sim.transfer.write_buffer import BufferedWrites
@@ -24,6 +26,13 @@ class TierInstance:
         self.stored_share, self.room_share = context.topology.stored_share(name), context.topology.room_share(name)
         self.writers: dict[Node, PendingStore] = {}  # the latest store under way of each node
         self._context = context
+
+    def hold(self, path: NodePath, extent: Extent) -> Action:
+        """Mark an extent as used, and keep it while it is being read. Return what lets it go."""
+        env, nodes = self._context.env, nodes_of(self._context.index.pieces(path, extent))
+        self.cache.touch(nodes, env.now)
+        self.cache.pin(nodes)
+        return lambda: self.cache.unpin(nodes, env.now)
 
     def connect(self, topology: Topology, host: Host, above: str | None) -> "Connection":
         """Lay a replica's routes. `above` is the tier that this one is written from, or None for HBM."""

@@ -19,6 +19,7 @@ from sim.errors import InputError
 
 MAX_NESTED_SHELLS = 8
 MAX_STATEMENTS = 20_000
+RUNS_A_SCRIPT = re.compile(r"-[a-z]*c")  # the flag of `sh -c`, alone or as in `bash -lc`
 _ASSIGNMENT = re.compile(r"(?:--env=)?([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _SETS_NO_FLAGS = re.compile(r".*(activate|conda\.sh|bashrc|profile)")
 Branch = Sequence[Node]
@@ -45,6 +46,24 @@ class Script:
         self._doubts: set[str] = set()  # about whatever runs now
         self._in_background = self._exports_all = False
         self._depth = self._statements = 0
+        self._handlers: dict[str, Callable[[Node], Status | None]] = {
+            "command": self._command,
+            "redirected_statement": self._redirected,
+            "variable_assignment": self._assign,
+            "declaration_command": self._declare,
+            "unset_command": self._unset,
+            "function_definition": self._define,
+            "test_command": self._test,
+            "negated_command": self._negated,
+            "list": self._list,
+            "pipeline": self._in_subshell,
+            "subshell": self._in_subshell,
+            "if_statement": self._if,
+            "case_statement": self._case,
+            "for_statement": self._for,
+            "c_style_for_statement": self._count,
+            "while_statement": self._while,
+        }
 
     @property
     def variables(self) -> Variables:
@@ -108,25 +127,7 @@ class Script:
         self._statements += 1
         if self._statements > MAX_STATEMENTS:
             raise InputError(f"{self._file}: it runs past the limit of {MAX_STATEMENTS:,} statements")
-        handlers: dict[str, Callable[[Node], Status | None]] = {
-            "command": self._command,
-            "redirected_statement": self._redirected,
-            "variable_assignment": self._assign,
-            "declaration_command": self._declare,
-            "unset_command": self._unset,
-            "function_definition": self._define,
-            "test_command": self._test,
-            "negated_command": self._negated,
-            "list": self._list,
-            "pipeline": self._in_subshell,
-            "subshell": self._in_subshell,
-            "if_statement": self._if,
-            "case_statement": self._case,
-            "for_statement": self._for,
-            "c_style_for_statement": self._count,
-            "while_statement": self._while,
-        }
-        if handler := handlers.get(node.type):
+        if handler := self._handlers.get(node.type):
             return handler(node) or YES
         if node.children and node.children[0].type == "((":
             values = [self._expander.number(child) for child in node.named_children]
@@ -274,9 +275,7 @@ class Script:
         environment = environment | {found[1]: found[2] for word in words if (found := _ASSIGNMENT.fullmatch(word))}
         doubts = self._doubts | self._expander.doubts
         for position, word in enumerate(words[:-1]):
-            if re.fullmatch(r"-[a-z]*c", word) and any(
-                w.endswith("sh") for w in words[max(0, position - 3) : position]
-            ):
+            if RUNS_A_SCRIPT.fullmatch(word) and any(w.endswith("sh") for w in words[max(0, position - 3) : position]):
                 outer_doubts, self._doubts = self._doubts, doubts
                 with self._subshell(Variables.of(environment)):
                     self._run_text(" ".join(words[position + 1 :]))
@@ -291,7 +290,7 @@ class Script:
         return any(self._engines.search(text_of(node)) for node in self._with_functions(branch))
 
     def _with_functions(self, branch: Branch) -> list[Node]:
-        called = {text_of(node) for part in branch for node in descendants(part) if node.type == "command_name"}
+        called = _command_names(branch)
         return [*branch, *(body for name, body in self._functions.items() if name in called)]
 
     def _one_of(self, branches: Sequence[Branch], what: str) -> Status:
@@ -421,7 +420,9 @@ def _assigned_names(nodes: Branch) -> set[str]:
     return names
 
 
+def _command_names(branch: Branch) -> set[str]:
+    return {text_of(node) for part in branch for node in descendants(part) if node.type == "command_name"}
+
+
 def _calls(branch: Branch, *commands: str) -> bool:
-    return any(
-        node.type == "command_name" and text_of(node) in commands for part in branch for node in descendants(part)
-    )
+    return not _command_names(branch).isdisjoint(commands)
