@@ -1,12 +1,14 @@
 """Drives the real products through every case, records what they did, and compares: `make conformance`."""
 
 import os
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from importlib.metadata import version
 from multiprocessing import get_context
 
-from conformance import commands, records, table
+from conformance import commands, parsers, records, table
 from conformance.cases import CASES
 
 _DRIVERS = {"vllm": "vllm_driver.run", "sglang": "sglang_cache", "lmcache": "lmcache_chunks"}
@@ -39,9 +41,11 @@ def main() -> None:
             jobs = {name: pool.submit(import_module("conformance.__main__").record, product, name) for name in cases}
             records.write(product, version(product), {name: job.result() for name, job in jobs.items()})
     refused = []
-    for engine in ("vllm", "sglang"):
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            refused += pool.submit(commands.refused, engine).result()
+    with ProcessPoolExecutor(min(os.cpu_count() or 1, len(CASES)), get_context("spawn"), max_tasks_per_child=1) as pool:
+        list(pool.map(parsers.write_options, CASES))
+        for found in pool.map(commands.refused, ("vllm", "sglang")):
+            refused += found
+    subprocess.run([sys.executable, "-m", "conformance.vllm_driver.session"], check=True)
     print(*(f"refused: {text}" for text in refused), sep="\n")
     raise SystemExit(table.main() > 0 or bool(refused))
 

@@ -14,7 +14,9 @@ class _Stubs(MetaPathFinder, Loader):
         return ModuleSpec(name, self, is_package=True) if {name, name.split(".")[0]} & _PACKAGES else None
 
     def create_module(self, spec: ModuleSpec) -> Any:
-        return MagicMock(__spec__=spec, __path__=[], __name__=spec.name)
+        module = MagicMock(__spec__=spec, __path__=[], __name__=spec.name)
+        module.TransferDirection.__members__ = {}  # LMCache lists them as it is imported
+        return module
 
     def exec_module(self, module: Any) -> None:
         pass

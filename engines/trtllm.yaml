@@ -1,5 +1,6 @@
 description: TensorRT-LLM's PyTorch backend, with enable_chunked_prefill turned on
 source: "TensorRT-LLM 1.4's documentation, not run; publishes, windows and state_at_ends are assumptions"
+program: trtllm
 connector: trtllm
 scheduler: no_evict  # capacity_scheduler_policy is GUARANTEED_NO_EVICT
 plans_ahead: true  # the overlap scheduler

@@ -5,7 +5,7 @@ from .cache.tree import Node as Node
 from .calibration.calibrate import calibrate as calibrate
 from .calibration.probe import probe as probe
 from .calibration.validate import validate as validate
-from .deploy.launch import export as export
+from .deploy.export import export as export
 from .errors import InputError as InputError
 from .lookup.price import price as price
 from .lookup.size import size as size

@@ -68,8 +68,8 @@ def test_sglang_splits_its_chunk_among_the_groups_of_attention():
 
 
 def test_the_command_for_an_engine_with_no_program_says_that_it_is_for_another():
-    notes = sim.export(sim.load_scenario("starter", {"serving.engine": "trtllm", "cache.connector": "trtllm"})).notes
-    assert "No command is written for the engine trtllm" in notes[0] and "'trtllm' cannot be exported" in notes[1]
+    notes = sim.export(sim.load_scenario("starter", {"serving.engine": {"name": "mine"}})).notes
+    assert "No command is written for the engine mine" in notes[0]
 
 
 def test_trtllm_takes_its_share_of_what_is_free():

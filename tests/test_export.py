@@ -38,6 +38,30 @@ HOST = pick([{"capacity": "400 GB"}, {"capacity": "1.2 TB"}])
 LOWER = pick([{}, {"nvme": {"capacity": "4 TB"}}, {"remote": {"capacity": "50 TB"}}])
 
 
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+def test_two_pools_are_exported_and_imported_again(tmp_path, engine):
+    pools = {"engine": engine, "tensor_parallel": 8, "replicas": 3, "prefill": {"replicas": 2, "tensor_parallel": 4}}
+    before = sim.load_scenario("starter", {"serving": pools, "cache": {"tiers": {"dram": {"capacity": "400 GB"}}}})
+    (tmp_path / "serve.sh").write_text(sim.export(before).command)
+    found = sim.import_deployment(tmp_path / "serve.sh")
+    assert found.scenario.serving.prefill.shape() == before.serving.prefill.shape() and found.unread == []
+    assert (found.scenario.serving.fleet_accelerators, found.scenario.cache) == (32, before.cache)
+
+
+def test_tensorrt_llm_is_exported_with_its_file_and_imported_again(tmp_path):
+    changes = {"serving.engine": "trtllm", "serving.kv_dtype": "fp8", "cache.connector": "trtllm"}
+    result = sim.export(before := sim.load_scenario("starter", changes))
+    for name, text in {"serve.sh": result.command, **result.files}.items():
+        (tmp_path / name).write_text(text)
+    after = sim.import_deployment(*tmp_path.iterdir()).scenario
+    assert (after.serving, after.cache) == (before.serving, before.cache)
+
+
+def test_only_what_differs_from_the_engines_defaults_is_written():
+    assert exported("hbm").command.splitlines()[0].split()[3:] == ["--tensor-parallel-size", "4"]
+    assert "--max-num-seqs 1024" in exported(hardware="a100-80gb", serving__max_num_seqs=1024).command
+
+
 @pytest.mark.parametrize("connector", ["vllm", "lmcache", "lmcache_server", "hicache"])
 @settings(max_examples=25)
 @given(pick(SHAPES), SETTINGS, HOST, LOWER, pick(["h200", "b200"]))
@@ -51,7 +75,7 @@ def test_export_then_import_gives_the_same_deployment(tmp_path, connector, shape
     assert after.cache.connector == before.cache.connector and list(after.cache.tiers) == list(before.cache.tiers)
     for old, new in zip(before.cache.tiers.values(), after.cache.tiers.values(), strict=True):
         assert new.capacity_bytes == approx(old.capacity_bytes, rel=1e-6)
-        assert new.model_copy(update={"capacity_bytes": old.capacity_bytes}) == old
+        assert new.model_copy(update={"capacity_bytes": old.capacity_bytes, "slowest_bytes_per_s": None}) == old
 
 
 def exported(policy=None, **changes):

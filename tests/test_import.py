@@ -60,8 +60,9 @@ SAME = {
 
 @pytest.mark.parametrize("form", SAME)
 def test_every_form_gives_the_same_scenario(imported, form):
-    routed_alike = imported(SAME[form]).scenario.with_overrides({"serving.routing": None})
-    assert routed_alike.to_dict() == imported(COMMAND).scenario.to_dict()
+    alike = {"serving.routing": None, "deployed": None}
+    one, other = (imported(text).scenario.with_overrides(alike).to_dict() for text in (SAME[form], COMMAND))
+    assert one == other
 
 
 @pytest.mark.parametrize(
@@ -134,6 +135,37 @@ def offloading(**keys):
         (f"vllm serve {MODEL} -tp 4 --kv-offloading-backend lmcache", "cache.tiers", {}),
         (offloading(cpu_bytes_to_use=10**9, block_size=256), "cache.connector.chunk_tokens", 256),
         (offloading(cpu_bytes_to_use=10**9, block_size=256), "serving.block_size", 64),
+        (f"vllm serve --trust-remote-code {MODEL} --tensor-par 4 --max-num-seq 7", "serving.max_num_seqs", 7),
+        (
+            f"""TPU_OFFLOAD_NUM_CPU_CHUNKS=1000 vllm serve {MODEL} -tp 4 --kv-transfer-config '{{"kv_connector":"TPUOffloadConnector"}}'""",
+            "cache.tiers.dram.capacity",
+            "20000 MiB",
+        ),
+        (f"trtllm-serve {MODEL} --tp_size 4 --max_batch_size 64", "serving.max_num_seqs", 64),
+        (
+            f"""lmcache server --l1-size-gb 9 --l2-adapter '{{"type":"fs"}}' --l2-adapter '{{"type":"s3"}}' &\nsglang serve --model {MODEL} --tp 4 --enable-lmcache""",
+            "cache.tiers.remote.medium",
+            "remote",
+        ),
+        (
+            f"INFO non-default args: {{'model': '{MODEL}', 'tensor_parallel_size': 4, 'kv_transfer_config': KVTransferConfig(kv_connector='OffloadingConnector', kv_connector_extra_config={{'cpu_bytes_to_use': 1000000000, 'secondary_tiers': [{{'type': 'fs', 'root_dir': '/kv'}}]}})}}",
+            "cache.tiers.nvme.medium",
+            "nvme",
+        ),
+        (
+            "server_args=ServerArgs(model_path='Qwen/Qwen3-30B-A3B', tp_size=8, dp_size=1, attn_dp_size=8)",
+            "serving.data_parallel_attention",
+            True,
+        ),
+        (
+            "server_args=ServerArgs(model_path='openai/gpt-oss-20b')\n"
+            + "".join(
+                f"[TP0] Allocating {pool} hierarchical KV host pool: 8 tokens, {gb} GB host memory.\n"
+                for pool, gb in (("full", 30), ("swa", 12), ("full", 30))
+            ),
+            "cache.tiers.dram.capacity",
+            "42 GB",
+        ),
         (SGLANG.replace("hierarchical-cache", "hicache"), "cache.connector.name", "hicache"),
         (f"{SGLANG} --hicache-storage-backend fast_file", "cache.tiers.nvme.medium", "nvme"),
         (f"{SGLANG} --hicache-storage-backend file --hicache-host-memory-mode buffer_only", "cache.tiers.dram", None),
@@ -142,6 +174,45 @@ def offloading(**keys):
 )
 def test_flags_mean_what_they_do_in_the_engines(imported, command, path, value):
     assert reduce(dict.get, path.split("."), imported(command).scenario.to_dict()) == value
+
+
+def pool(role, ranks, **more):
+    return {"replicas": ranks // 2, "containers": [{"image": "vllm/vllm-openai", "args": [MODEL, "-tp", str(ranks), "--kv-transfer-config", json.dumps({"kv_connector": "NixlConnector", "kv_role": role})], **more}]}  # fmt: skip
+
+
+STACK = [{"repository": "lmcache/vllm-openai", "tag": "latest", "modelURL": MODEL, "replicaCount": ranks // 2, "vllmConfig": {"tensorParallelSize": ranks}, "lmcacheConfig": {"enabled": True, "kvRole": role, "enablePD": True}} for role, ranks in (("kv_producer", 4), ("kv_consumer", 8))]  # fmt: skip
+POOLS = {
+    "roles": [{"kind": "Deployment", "spec": pool("kv_producer", 4)}, {"kind": "Deployment", "spec": pool("kv_consumer", 8)}],
+    "labels": [{"metadata": {"labels": {"llm-d.ai/role": role}}, "spec": pool("kv_both", ranks)} for role, ranks in (("decode", 8), ("prefill", 4))],
+    "llm-d's values": [{"modelArtifacts": {"uri": f"hf://{MODEL}"}} | {role: {"replicas": ranks // 2, "parallelism": {"tensor": ranks}, "containers": [{"image": "x", "modelCommand": "vllmServe"}]} for role, ranks in (("decode", 8), ("prefill", 4))}],
+    "the production stack's values": [{"servingEngineSpec": {"modelSpec": STACK}}],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("form", POOLS)
+def test_two_pools(imported, form):
+    result = imported(yaml.safe_dump_all(POOLS[form]))
+    serving = result.scenario.serving
+    assert (serving.prefill.replicas, serving.prefill.tensor_parallel, serving.replicas, serving.tensor_parallel) == (2, 4, 4, 8)  # fmt: skip
+    assert result.unread == [] and not result.scenario.cache.tiers
+
+
+def test_the_production_stacks_values_give_lmcaches_tier(imported):
+    model = STACK[0] | {"lmcacheConfig": {"enabled": True, "cpuOffloadingBufferSize": "30"}}
+    scenario = imported(yaml.safe_dump({"servingEngineSpec": {"modelSpec": [model]}})).scenario
+    assert (scenario.serving.replicas, scenario.cache.tiers["dram"].capacity_bytes) == (2, 120 * GIB)
+
+
+@pytest.mark.parametrize(
+    ("command", "file"),
+    [
+        (f"vllm serve {MODEL} -tp 4 --config c.yaml", "max-num-seqs: 9"),
+        (f"LMCACHE_CONFIG_FILE=c.yaml {LMCACHE}", "chunk_size: 512"),
+        (LMCACHE.replace("LMCacheConnectorV1", "MooncakeStoreConnector"), '{"global_segment_size": "80GB"}'),
+    ],
+)
+def test_a_file_of_settings_is_unread_until_it_is_given(imported, command, file):
+    assert (len(imported(command).unread), imported(command, file).unread) == (1, [])
 
 
 def test_a_number_of_host_blocks_is_the_tiers_size(imported):

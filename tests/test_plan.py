@@ -48,7 +48,7 @@ def test_another_shape_is_chosen_where_it_is_cheaper():
     workload = {"kind": "shared_prefix", "prefix_tokens": 500, "output_tokens": 20, "rate": 1}
     base = sim.load_scenario(SMALL_MODEL | {"workload": workload, "serving": {"tensor_parallel": 4}})
     result = sim.plan(base, tensor_parallel=[4, 3, 1], jobs=1)
-    assert result.decision["recommended"]["accelerators"] == 1 and "--tensor-parallel-size 1" in result.launch.command
+    assert result.decision["recommended"]["accelerators"] == 1 and "--tensor-parallel-size" not in result.launch.command
     assert {setup["tensor_parallel"] for setup in result.policies["hbm"]["tried"]} == {1, 4}  # 3 cannot split 32 heads
     assert "'hbm' on 1 replica of 1 x h100-sxm" in plan_plots(result)["plan.png"].title
 

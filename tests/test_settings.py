@@ -102,7 +102,7 @@ CASES = [
 ]
 # fmt: on
 LABELS = {"name", "source", "description", "kind", "base", "version"}
-# Shown by the tests of traces, distributions, sweeps, plans, plug-ins, connectors, export and benchmark loads.
+# Shown by the tests of traces, distributions, sweeps, plans, plug-ins, connectors, import, export and benchmark loads.
 ELSEWHERE = {
     "Trace",
     "Reuse",
@@ -112,6 +112,9 @@ ELSEWHERE = {
     "Durations",
     "ConnectorSpec",
     "Stage",
+    "Observed",
+    "Deployed",
+    "slowest_read_bandwidth",
     "sweep",
     "program",
     "attainment",

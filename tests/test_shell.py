@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import sim
-from sim.deploy.commands import new_script
+from sim.deploy.readers.commands import new_script
 from sim.deploy.shell.variables import unknowns_in
 from tests.toy import at_load
 

@@ -250,7 +250,9 @@ def test_each_store_is_exported_and_imported_again(tmp_path, connector, tiers, s
     }
     before = sim.load_scenario("starter", changes)
     (tmp_path / "start.sh").write_text(command := sim.export(before, "load").command)
-    assert says in command and sim.import_deployment(tmp_path / "start.sh").scenario.cache == before.cache
+    after = sim.import_deployment(tmp_path / "start.sh").scenario
+    stated = after.with_overrides({f"cache.tiers.{name}.slowest_read_bandwidth": None for name in tiers})
+    assert says in command and stated.cache == before.cache
 
 
 def test_the_variable_that_selects_the_simple_connector(tmp_path):

@@ -13,7 +13,14 @@ Schema = dict[str, Any]
 
 # The chapters, and in each the heading of every part of the schema.
 CHAPTERS = {
-    "The scenario": {"Scenario": "Top level", "Slo": "slo", "Policy": "A policy", "OwnCache": "A policy's cache"},
+    "The scenario": {
+        "Scenario": "Top level",
+        "Slo": "slo",
+        "Policy": "A policy",
+        "OwnCache": "A policy's cache",
+        "Observed": "observed",
+        "Deployed": "deployed",
+    },
     "The fleet": {
         "Serving": "serving",
         "PrefillPool": "serving.prefill",

@@ -57,26 +57,33 @@ from vllm.v1.structured_output import StructuredOutputManager
 registry._run_in_subprocess = lambda inspect: inspect()  # another process would not have this platform
 
 
-def engine_config(scenario: Scenario, longest_tokens: int, folder: Path) -> Any:
-    """The checkpoint in `folder` only has to pass vLLM's checks. The shape of the KV comes from `_layers`."""
+def write_checkpoint(folder: Path) -> None:
+    """It only has to pass vLLM's checks. The shape of the KV comes from `layer_configs`."""
     stand_in = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "max_position_embeddings": 2**20}
     (folder / "config.json").write_text(json.dumps(stand_in | {"dtype": "bfloat16", "vocab_size": 2**17}))
+
+
+def engine_config(scenario: Scenario, longest_tokens: int, folder: Path) -> Any:
     words = shlex.split(sim.export(scenario).command, comments=True)
-    flags = words[words.index("serve") + 2 :]
-    flags += ["--model", str(folder), "--skip-tokenizer-init", "--max-model-len", str(longest_tokens)]
+    return config_of([*words[words.index("serve") + 2 :], "--max-model-len", str(longest_tokens)], folder)
+
+
+def config_of(flags: list[str], folder: Path) -> Any:
+    write_checkpoint(folder)
+    flags = [*flags, "--model", str(folder), "--skip-tokenizer-init"]
     arguments = AsyncEngineArgs.add_cli_args(FlexibleArgumentParser()).parse_args(flags)
     arguments.quantization = None  # of the weights, which are never loaded
     return AsyncEngineArgs.from_cli_args(arguments).create_engine_config(UsageContext.OPENAI_API_SERVER)
 
 
 def scheduler_of(config: Any, model: Model) -> Any:
-    """Do what vLLM's engine core does at start-up, with `_layers` in place of the workers' answers."""
+    """Do what vLLM's engine core does at start-up, with `layer_configs` in place of the workers' answers."""
     cache = config.cache_config
     cache.kv_cache_layout = "LBNHC"
     if model.recurrent:
         _align_blocks_with_state(config, model)
     workers = config.parallel_config.world_size
-    layers = [_layers(config, model)] * workers
+    layers = [layer_configs(config, model)] * workers
     groups = kv_cache_planning.get_global_kv_cache_groups(config, layers)
     kv_config, _ = kv_cache_planning.plan_kv_cache(config, layers, [cache.kv_cache_memory_bytes] * workers, groups)
     cache.num_gpu_blocks = kv_config.num_blocks
@@ -135,7 +142,7 @@ def _align_blocks_with_state(config: Any, model: Model) -> None:
         _Accelerator._align_hybrid_block_size(config, Backend)
 
 
-def _layers(config: Any, model: Model) -> dict[str, Any]:
+def layer_configs(config: Any, model: Model) -> dict[str, Any]:
     """As in the shipped hybrid models, each layer with full attention follows some that have a window or a state."""
     attention = _attention_spec(config, model)
     full = other = managers.FullAttentionManager.layer_config(attention)

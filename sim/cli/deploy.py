@@ -71,5 +71,6 @@ def export(
 
     result = sim.export(read_scenario(path, sets, plugins), policy)
     sys.stdout.write(to_json(result.to_dict()) if as_json else plain(result.command) + "\n")
-    for note in () if as_json else result.notes:
-        tell(f"note: {note}")
+    if not as_json:
+        for line in [*result.change_lines, *(f"note: {note}" for note in result.notes)]:
+            tell(line)

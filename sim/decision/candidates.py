@@ -150,7 +150,9 @@ class Space:
         if not tiers_of(scenario, policy):
             policy = without_tiers(scenario, policy)
         cache = scenario.cache_of(policy).model_copy(update={"tiers": tiers_of(scenario, policy)})
-        alone = scenario.tuned(policies=(policy.model_copy(update={"cache": None}),), cache=cache, sweep=None)
+        alone = scenario.tuned(
+            policies=(policy.model_copy(update={"cache": None}),), cache=cache, sweep=None, observed=None
+        )
         return Candidate(alone, replicas, self.shape | overrides)
 
     def _fleet_overrides(self, replicas: Replicas) -> dict[str, Any]:

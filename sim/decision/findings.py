@@ -8,6 +8,7 @@ from functools import cached_property
 from sim.decision.at_load import AtLoad, compare_at_load, shared_window
 from sim.decision.candidates import Space
 from sim.decision.decide import Decision
+from sim.decision.diagnosis import Diagnosis, diagnose
 from sim.decision.errors import Errors, known_errors
 from sim.decision.fit import exceeded_kv_limit, splits_heads_evenly
 from sim.decision.full_load import decide_at_full_load
@@ -35,6 +36,7 @@ class Obstacle(Enum):
     PACED_BENCHMARK = auto()
     IDLE_SESSIONS = auto()
     UNKNOWN_REUSE = auto()
+    MISMATCH = auto()
     SHORT_TRACE = auto()
     FEW_SESSIONS = auto()
     LONG_TRACE = auto()
@@ -64,6 +66,7 @@ class Findings:
     obstacle: Obstacle | None = None
     sizing: Sizing | None = None
     full_load: Decision | None = None
+    diagnosis: Diagnosis | None = None  # where the scenario has observed figures
 
     @property
     def scenario(self) -> Scenario:
@@ -72,6 +75,8 @@ class Findings:
     @property
     def has_verdict(self) -> bool:
         """A trace that does not say what could be reused gives none, unless caching wins even so."""
+        if self.diagnosis and self.diagnosis.withholds_verdict:
+            return False
         return self.at_load.traffic["reuse_known"] or bool(self.at_load.ranking.worth_it)
 
     @property
@@ -119,8 +124,8 @@ def find(scenario: Scenario, depth: Depth, tell: Callable[[Findings], None] = la
     """`tell` is given the latencies, and then the decision before it has been stressed."""
     others = [scenario.tuned(seed=scenario.seed + offset) for offset in range(1, depth.seeds)]
     first = compare_at_load(scenario, detail=depth.in_full, timeline=depth.timeline)
-    runs = yield from together([first, *map(compare_at_load, others)])
-    pending = Findings(runs[0], obstacle=Obstacle.PENDING)
+    runs, diagnosis = yield from both(together([first, *map(compare_at_load, others)]), diagnose(scenario))
+    pending = Findings(runs[0], obstacle=Obstacle.PENDING, diagnosis=diagnosis)
     tell(pending)
     findings = yield from _in_money(pending, depth, tell)
     return replace(findings, sensitivity=(yield from _sensitivity(findings, runs, depth)))
@@ -141,28 +146,30 @@ def _in_money(pending: Findings, depth: Depth, tell: Callable[[Findings], None])
     at_load = pending.at_load
     scenario = at_load.scenario
     if obstacle := _obstacle(pending, depth.search):
-        return Findings(at_load, obstacle=obstacle)
+        return replace(pending, obstacle=obstacle)
     if not at_load.traffic["open_loop"]:
         run_options = shared_window(scenario) | {"detail": depth.in_full, "timeline": depth.timeline}
         decision = yield from decide_at_full_load(scenario, run_options, other_sizes=depth.search is not False)
-        return Findings(at_load, full_load=decision)
+        return replace(pending, obstacle=None, full_load=decision)
     load = offered_load(scenario)
     assert load
     if obstacle := load_obstacle(scenario, load, asked=bool(depth.search)):
-        return Findings(at_load, obstacle=obstacle)
+        return replace(pending, obstacle=obstacle)
 
     def decide() -> Study[Sizing]:
         sizing = yield from size_fleet(scenario, [Space(scenario, policy) for policy in scenario.policies], load)
-        tell(Findings(at_load, sizing=sizing))
+        tell(replace(pending, obstacle=None, sizing=sizing))
         return (yield from examine(sizing, stress=depth.stress_decision, in_full=depth.in_full))
 
     sizing, goodputs = yield from both(decide(), own_goodputs(scenario, load, with_curves=depth.in_full))
-    return Findings(at_load, sizing=replace(sizing, goodputs=goodputs))
+    return replace(pending, obstacle=None, sizing=replace(sizing, goodputs=goodputs))
 
 
 def _obstacle(findings: Findings, search: bool | None) -> Obstacle | None:
     scenario = findings.scenario
     open_loop = findings.at_load.traffic["open_loop"]
+    if findings.diagnosis and findings.diagnosis.withholds_verdict:
+        return Obstacle.MISMATCH
     if _is_paced(scenario.workload):
         return Obstacle.PACED_BENCHMARK
     if not findings.has_verdict:

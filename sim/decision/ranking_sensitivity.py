@@ -10,7 +10,7 @@ from sim.decision.tiers import baselines
 from sim.experiment.study import Study, together
 from sim.measure.objective import MARGIN, advantage
 from sim.measure.types import Metrics
-from sim.search.perturbation import Perturbation
+from sim.search.perturbation import SLOWEST_STORE, Perturbation
 
 _MEASURES: dict[str, Callable[[Metrics], float]] = {
     "ttft_s": lambda metrics: metrics["ttft_s"]["mean"],
@@ -96,6 +96,7 @@ def stress_ranking(at_load: AtLoad, compute_error: float) -> Study[list[Stressed
         Perturbation("bandwidth", 1 + bandwidth_error),
         Perturbation("compute", 1 / (1 + compute_error)),
         Perturbation("compute", 1 + compute_error),
+        SLOWEST_STORE,
     ]
     felt = [each for each in perturbations if each.factor != 1 and any(each.affects(scenario, p) for p in policies)]
     return (yield from together(map(under, felt)))

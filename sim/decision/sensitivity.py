@@ -11,7 +11,7 @@ from sim.decision.fleet_search import FleetSearch
 from sim.decision.frontier import Frontier, frontier_of, largest_sizes
 from sim.experiment.study import Study, together
 from sim.physics.lone_request import LoneRequest
-from sim.search.perturbation import Perturbation
+from sim.search.perturbation import SLOWEST_STORE, Perturbation, has_guessed_rate
 
 _LESS_REUSE = Perturbation("reuse", 0.75)  # an assumption, since nothing measures how well a user knows the traffic
 
@@ -55,6 +55,8 @@ def stress_decision(decision: Decision, frontiers: list[Frontier], errors: Error
     if tiered and (slowdown := _load_slowdown(decision, tiered)) > 1:
         # Slower loads can only turn a yes, and faster ones a no.
         perturbations.append(Perturbation("bandwidth", 1 / slowdown if decision.tiers_win else slowdown))
+    if decision.tiers_win and decision.with_tiers and has_guessed_rate(decision.with_tiers.candidate.tiers):
+        perturbations.append(SLOWEST_STORE)
     return (yield from together(_under(each, decision, plain, tiered) for each in perturbations))
 
 
@@ -86,7 +88,7 @@ def _under(
     perturbation: Perturbation, decision: Decision, plain: Frontier, tiered: Frontier | None
 ) -> Study[StressedDecision]:
     without = decision.without_tiers
-    if perturbation.quantity != "bandwidth":
+    if perturbation.quantity not in ("bandwidth", "store"):
         near = without.candidate.replicas if without else None
         without = yield from _perturbed(plain, perturbation).fewest({}, near)
     cheaper = None

@@ -6,13 +6,25 @@ from typing import Any
 
 import yaml
 
-from sim.deploy.evidence import Given
+from sim.deploy.flags import Given
 from sim.errors import InputError
 from sim.spec.scenario import Scenario, load_scenario
 from sim.units import parse_count, parse_number
 
 ASSUMED = "assumed"
-_ORDER = ("unread", "model", "hardware", "serving", "cache", "workload", "policies", "slo", "warmup")
+_ORDER = (
+    "unread",
+    "model",
+    "hardware",
+    "serving",
+    "cache",
+    "workload",
+    "policies",
+    "slo",
+    "warmup",
+    "observed",
+    "deployed",
+)
 
 
 class Settings:
@@ -36,8 +48,11 @@ class Settings:
         given = self.take(name, switch)
         return given if given and given.value else None
 
-    def left(self) -> list[str]:
-        return [given.source for given in self._given.values() if given.spelled_out]
+    def update(self, given: dict[str, Given]) -> None:
+        self._given |= given
+
+    def rest(self) -> dict[str, Given]:
+        return self._given
 
 
 def switch(text: str) -> bool:
@@ -114,7 +129,7 @@ def _lines(tree: dict[str, Any], indent: str) -> Iterator[str]:
 
 
 def _inline(value: Any) -> str:
-    return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=10**6).strip()[1:-1]
+    return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=10**9).strip()[1:-1]
 
 
 def _printable(text: str) -> str:

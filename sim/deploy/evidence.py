@@ -1,42 +1,41 @@
 """What the files of a deployment say, before any of it is turned into a scenario."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from sim.deploy.flags import Given
+from sim.deploy.invocation import Invocation
 from sim.errors import InputError
 
-VLLM, SGLANG = "vllm", "sglang"
+VLLM, SGLANG, TRTLLM, LMCACHE = "vllm", "sglang", "trtllm", "lmcache"
 BESIDE = "# Not in the command:"  # `export` ends with this comment, and `import` reads it
-SIMPLE_OFFLOAD = "VLLM_USE_SIMPLE_KV_OFFLOAD"  # a variable that is read as if it were a flag
+# These variables are read as if they were flags.
+SIMPLE_OFFLOAD, TPU_CHUNKS = "VLLM_USE_SIMPLE_KV_OFFLOAD", "TPU_OFFLOAD_NUM_CPU_CHUNKS"
 STATED = "its closing comment"
 
 
-class Given(NamedTuple):
-    value: Any
-    source: str  # the file, and the flag or line in it
-    spelled_out: bool = True  # False for what a log prints whether or not it was asked for
-
-
 class Scrape(NamedTuple):
-    """One saved metrics page. Each metric is summed over its labels."""
+    """One saved metrics page. Each metric is summed over its labels, and as `name/value` over those that split it."""
 
     file: str
     totals: dict[str, float]
     time_s: float | None  # of its samples
     saved_s: float  # of its file
+    lmcache_workers: int  # each counts every load
 
 
 @dataclass
 class Evidence:
     engine: Given | None = None
-    launched: bool = False  # whether a command that starts it has been read
+    commands: dict[str, Invocation] = field(default_factory=dict)  # by process, with their secrets
     version: Given | None = None
-    flags: dict[str, Given] = field(default_factory=dict)  # the engine's, by the names of `flags.canonical`
+    flags: dict[str, dict[str, Given]] = field(default_factory=dict)  # of each pool, by their canonical names
+    variables: dict[str, Given] = field(default_factory=dict)  # those that are read as flags
     configured: dict[str, Given] = field(default_factory=dict)  # the same from a config file
     logged: dict[str, Given] = field(default_factory=dict)  # the same from a log, and what the engine allocated
     lmcache: dict[str, Given] = field(default_factory=dict)  # its variables, in its config file's spelling
     lmcache_file: dict[str, Given] = field(default_factory=dict)
-    lmcache_server: dict[str, Given] | None = None
+    lmcache_server: dict[str, Given] = field(default_factory=dict)
     keys: dict[str, Given] = field(default_factory=dict)  # of the scenario, by their dotted paths
     model_hints: list[Given] = field(default_factory=list)
     hardware_hint: Given | None = None
@@ -47,6 +46,10 @@ class Evidence:
     assumed: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)  # what may change the answer, and could not be worked out
     ignored: list[str] = field(default_factory=list)  # never with a value, which could be a secret
+
+    @property
+    def product(self) -> str:
+        return str(self.engine.value) if self.engine else VLLM
 
     def runs(self, engine: str, source: str) -> None:
         if self.engine and self.engine.value != engine:

@@ -3,11 +3,13 @@
 import re
 
 from sim.deploy.draft import Draft, Settings, count, switch
-from sim.deploy.evidence import SGLANG, Evidence, Given
+from sim.deploy.evidence import SGLANG, Evidence
+from sim.deploy.flags import Given
 from sim.deploy.hub_names import weight_dtype_in
+from sim.deploy.products.engines import ENGINES
+from sim.deploy.split import over_one, set_split
 from sim.errors import InputError
-from sim.physics.kv import engine_layout, kv_copies, stored_layout
-from sim.spec.scenario import Scenario
+from sim.physics.kv import engine_layout, rank_token_bytes
 from sim.spec.serving import VLLM_2025, is_vllm_of_2025
 from sim.units import parse_number
 
@@ -16,7 +18,6 @@ _KV_DTYPES = {"fp8": "fp8", "fp4": "fp4", "int8": "int8", "bf16|bfloat16": "bf16
 
 
 def read_serving(flags: Settings, evidence: Evidence, draft: Draft) -> None:
-    sglang = evidence.engine is not None and evidence.engine.value == SGLANG
     if evidence.version and is_vllm_of_2025(evidence.version.value):
         draft.set("serving.engine", evidence.version, lambda _: VLLM_2025)
     elif evidence.engine:
@@ -24,9 +25,9 @@ def read_serving(flags: Settings, evidence: Evidence, draft: Draft) -> None:
     else:
         draft.assume("serving.engine", "vllm", "The engine is a current vLLM with its default settings.")
     _read_speculation(flags, draft)
-    _read_parallelism(flags, draft, sglang=sglang)
+    _read_split(flags, "serving", evidence, draft)
     # SGLang's limits are for a whole replica, and vLLM's for each of its data-parallel ranks.
-    schedulers = draft.scenario().serving.schedulers if sglang else 1
+    schedulers = draft.scenario().serving.schedulers if evidence.product == SGLANG else 1
     mode, defaults = flags.take("performance-mode"), draft.scenario().serving
     for key in ("max_num_seqs", "max_num_batched_tokens"):
         if mode and mode.value == "throughput":
@@ -42,39 +43,21 @@ def read_serving(flags: Settings, evidence: Evidence, draft: Draft) -> None:
     _read_dtypes(flags, evidence, draft)
 
 
-def _read_parallelism(flags: Settings, draft: Draft, *, sglang: bool) -> None:
-    def size(name: str) -> Given | None:
-        given = flags.take(f"{name}-parallel-size", count)
-        return given if given and given.value != 1 else None
+def read_prefill_pool(flags: Settings, evidence: Evidence, draft: Draft) -> None:
+    """Only its shape and its token budget may differ from those of the pool that decodes."""
+    draft.values.setdefault("serving.prefill.replicas", Given(1, "the command that prefills"))
+    draft.set("serving.prefill.tensor_parallel", Given(1, "the engine's default"))
+    _read_split(flags, "serving.prefill", evidence, draft)
+    schedulers = draft.scenario().serving.entry.schedulers if evidence.product == SGLANG else 1
+    if (budget := flags.take("max-num-batched-tokens", count)) and budget.value > 0:
+        draft.set("serving.prefill.max_num_batched_tokens", budget, lambda total: max(1, total // schedulers))
 
-    tensor, data, experts = flags.take("tensor-parallel-size", count), size("data"), size("expert")
-    draft.set("serving.tensor_parallel", tensor)
-    draft.set("serving.pipeline_parallel", size("pipeline"))
-    ranks, has_experts = draft.get("serving.tensor_parallel", 1), draft.scenario().model.experts is not None
-    dealt_out, by_group = flags.is_on("enable-expert-parallel"), flags.is_on("enable-dp-attention")
-    if (attention := flags.take("attn-dp-size", count)) and attention.value != 1:
-        draft.set("serving.replicas", data, lambda copies: copies * draft.get("serving.replicas", 1))
-        data = by_group = attention
-    if data and not (by_group if sglang else has_experts):  # these are whole replicas behind one port
-        draft.set("serving.replicas", data, lambda copies: copies * draft.get("serving.replicas", 1))
-        data = None
-    if data and data.value < 1:
-        raise InputError(f"{data.source}: must be 1 or more; correct it")
-    groups = data.value if data else 1
-    whole = ranks if sglang else ranks * groups
-    if has_experts:
-        draft.set("serving.expert_parallel", experts or (dealt_out and dealt_out._replace(value=whole)))
-    if data and groups == whole:
-        draft.set("serving.tensor_parallel", data)
-        draft.set("serving.data_parallel_attention", data, bool)
-    elif data:
-        draft.set("serving.tensor_parallel", data, lambda _: whole // groups)
-        if draft.get("serving.expert_parallel") != whole:
-            draft.assume(
-                "serving.expert_parallel",
-                whole,
-                "The experts are dealt out over all groups of attention, since no other split of them is modelled.",
-            )
+
+def _read_split(flags: Settings, pool: str, evidence: Evidence, draft: Draft) -> None:
+    draft.set(f"{pool}.tensor_parallel", flags.take("tensor-parallel-size", count))
+    draft.set(f"{pool}.pipeline_parallel", over_one(flags, "pipeline-parallel-size"))
+    ranks, has_experts = draft.get(f"{pool}.tensor_parallel", 1), draft.scenario().model.experts is not None
+    set_split(ENGINES[evidence.product].read_split(flags, ranks, has_experts), pool, draft)
 
 
 def _read_dtypes(flags: Settings, evidence: Evidence, draft: Draft) -> None:
@@ -105,17 +88,6 @@ def _read_speculation(flags: Settings, draft: Draft) -> None:
         draft.set("serving.speculative.draft_layers", method._replace(value=0))
     if "serving.speculative.acceptance" not in draft.values:
         draft.assume("serving.speculative.acceptance", _ACCEPTANCE, f"{_ACCEPTANCE:.0%} of the drafts are kept.")
-
-
-def rank_token_bytes(scenario: Scenario) -> float:
-    """Return what one token of a replica's capacity takes on its fullest accelerator."""
-    model, serving = scenario.model, scenario.serving
-    return (
-        stored_layout(scenario.model, scenario.serving).token_bytes
-        * kv_copies(model, serving)
-        * serving.stage_share(model.layers)
-        / serving.ranks
-    )
 
 
 def read_capacity(flags: Settings, evidence: Evidence, draft: Draft) -> None:

@@ -6,6 +6,7 @@ from sim.decision.findings import Findings
 from sim.decision.sizing import Sizing
 from sim.explain.at_load import comparison, ranking_doubt, ranking_finding
 from sim.explain.confidence import short_confidence
+from sim.explain.diagnosis import cause_text, mending_text, mismatch_text
 from sim.explain.obstacles import obstacle_text
 from sim.explain.warnings import oversized_tiers, unsettled_text
 from sim.explain.words import fleet_text, perturbation_text, replicas_text, setup_text, tiers_text, what_to_measure
@@ -15,6 +16,13 @@ from sim.workload.traces.replay import NO_PREFIXES
 
 
 def headline(findings: Findings) -> list[str]:
+    if (diagnosis := findings.diagnosis) is None or (diagnosis.observed.reproduced and not diagnosis.agrees):
+        return _verdict(findings)
+    verdict = mismatch_text(diagnosis) if diagnosis.withholds_verdict else _verdict(findings)
+    return [*filter(None, [cause_text(diagnosis), mending_text(diagnosis)]), *verdict]
+
+
+def _verdict(findings: Findings) -> list[str]:
     if not findings.has_verdict:
         return [f"No verdict. {NO_PREFIXES}"]
     if findings.sizing:

@@ -13,6 +13,7 @@ _TEXTS = {
     "max_in_flight",
     Obstacle.IDLE_SESSIONS: "the fleet idles while these sessions think; give the workload a rate or a concurrency",
     Obstacle.UNKNOWN_REUSE: "the trace does not say what could be reused; state an assumption in workload.reuse",
+    Obstacle.MISMATCH: "the simulation does not match `observed`; `run` says what to measure",
     Obstacle.SHORT_TRACE: f"a trace needs {LEAST_TRACE_REQUESTS} requests to show what a fleet sustains",
     Obstacle.FEW_SESSIONS: f"these sessions outlast much of the trace, and it takes {LEAST_SESSIONS} of them, with a "
     "rate if they are part of a mix, to draw a longer one",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sim.decision.bill import Option
-from sim.decision.findings import Findings
+from sim.decision.findings import Findings, Obstacle
 from sim.explain.purchase import breakeven_prices, purchase_reasons
 from sim.explain.words import capitalized, tier_name
 from sim.measure.money import RATED_YEARS
@@ -42,7 +42,7 @@ class _Runs:
 
 def reasons(findings: Findings) -> list[str]:
     if not findings.has_verdict:
-        return [NO_PREFIXES]
+        return [] if findings.obstacle is Obstacle.MISMATCH else [NO_PREFIXES]
     runs = _runs_of_options(findings) or _runs_at_load(findings)
     values = findings.tier_values
     about_money = purchase_reasons(findings.sizing, values) if findings.sizing else list(breakeven_prices(values))

@@ -69,6 +69,8 @@ def perturbation_text(perturbation: Perturbation) -> str:
     """As in "steps 12% slower"."""
     if perturbation.quantity == "reuse":
         return f"{1 - perturbation.factor:.0%} less reuse"
+    if perturbation.quantity == "store":
+        return "storage as slow as it may be"
     what = "steps" if perturbation.quantity == "compute" else "loads"
     faster = perturbation.factor > 1
     times = perturbation.factor if faster else 1 / perturbation.factor

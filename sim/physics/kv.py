@@ -145,3 +145,10 @@ def _mean_copies(sizes: list[tuple[KvPart, float]], state_bytes: int, ranks: int
     """Ranks split KV by its heads and copy what they cannot split. Recurrent state has heads enough."""
     copied = sum([size * math.ceil(part.heads / ranks) * ranks / part.heads for part, size in sizes], 0.0)
     return (copied + state_bytes) / (sum([size for _, size in sizes], 0.0) + state_bytes)
+
+
+def rank_token_bytes(scenario: Scenario) -> float:
+    """Return what one token of a replica's capacity takes on its fullest accelerator."""
+    model, serving = scenario.model, scenario.serving
+    replica_bytes = stored_layout(model, serving).token_bytes * kv_copies(model, serving)
+    return replica_bytes * serving.stage_share(model.layers) / serving.ranks

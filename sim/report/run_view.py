@@ -7,6 +7,7 @@ from sim.explain.confidence import confidence_text
 from sim.explain.headline import headline
 from sim.measure.types import Metrics
 from sim.report.decision_views import STAIRCASE, brief, goodput_table, options_table, size_tables
+from sim.report.diagnosis_view import diagnosis_tables
 from sim.report.view import NONE, SHOWN_REASONS, Table, View, dollars, number, seconds, share, size
 from sim.spec.serving import fleet_text
 from sim.studies.run import RunResult
@@ -23,6 +24,7 @@ def run_view(result: RunResult) -> View:
         details = [goodput_table(findings.sizing), *at_load, *details]
     else:
         tables = at_load
+    diagnosis = diagnosis_tables(findings.diagnosis) if findings.diagnosis else []
     # Intervals were asked for, so they are shown whatever else there is to say.
     intervals = seed_intervals(findings)
     reasons = result.verdict.reasons
@@ -31,7 +33,7 @@ def run_view(result: RunResult) -> View:
     plot = STAIRCASE if findings.sizing else "ttft.png"
     return View(
         "\n".join(lines),
-        tables,
+        [*diagnosis, *tables],
         [*reasons[:shown], *intervals],
         result.warnings,
         details=[table for table in details if table.rows],

@@ -49,6 +49,8 @@ def show(view: View) -> None:
     if view.launch:
         console.print(f"\nTo launch '{plain(view.launch.policy)}':")
         console.print(plain(view.launch.command), soft_wrap=True)
+        for line in view.launch.change_lines:
+            console.print(plain(line), soft_wrap=True)
         for note in view.launch.notes:
             console.print(f"- {plain(note)}")
 

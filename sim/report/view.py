@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from sim.units import BANDWIDTH, DURATION, SIZE, three_digits, usd_text
 
 if TYPE_CHECKING:
-    from sim.deploy.launch import ExportResult
+    from sim.deploy.export import ExportResult
 
 NONE = "-"
 SHOWN_REASONS = 4  # on the terminal, which keeps to one screen

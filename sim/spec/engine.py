@@ -53,7 +53,9 @@ class EngineSpec(Spec):
     name: str = Field("engine", description="What results call it.")
     description: str = Field("", description="A note for readers.")
     source: str = Field("assumption", description="Where its behaviour comes from.")
-    program: Literal["vllm", "sglang"] | None = Field(None, description="Whose command `export` writes for it.")
+    program: Literal["vllm", "sglang", "trtllm"] | None = Field(
+        None, description="Whose command `export` writes for it."
+    )
     connector: str = Field("ideal", description="The name of the default `cache.connector`.")
 
     scheduler: Literal["mixed", "prefill_first", "no_evict"] = Field(

@@ -48,6 +48,8 @@ def bare_word(word: object) -> str:
 
 
 def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is dict:
+        return []
     literals = [part for part in (annotation, *get_args(annotation)) if get_origin(part) is Literal]
     return [word for literal in literals for word in get_args(literal) if isinstance(word, str)]
 

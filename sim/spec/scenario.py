@@ -11,6 +11,7 @@ from sim.errors import BadKey, InputError, KeyPath, quoted, suggest
 from sim.files.confinement import current_confinement
 from sim.spec import catalog
 from sim.spec.choice import Choice
+from sim.spec.deployed import Deployed, Observed
 from sim.spec.document import Document, or_default
 from sim.spec.fields import BigCount, Seconds, Share, Spec, bare_word
 from sim.spec.hardware import Hardware
@@ -108,6 +109,8 @@ class Scenario(Spec):
     unread: tuple[str, ...] | None = Field(
         None, description="What `import` could not work out. It is shown beside every verdict until you remove it."
     )
+    observed: Observed | None = Field(None, description="The figures that `import` found in the metrics.")
+    deployed: Deployed | None = Field(None, description="The commands that `import` found.")
     sweep: dict[str, Any] | None = Field(None, description="What `sweep` varies: paths, and values or ranges.")
 
     _document: Document = PrivateAttr()
@@ -150,6 +153,8 @@ class Scenario(Spec):
             cache=cache if policy.loads and cache.tiers else cache.model_copy(update={"tiers": {}, "connector": None}),
             sweep=None,
             unread=None,
+            observed=None,
+            deployed=None,
         )
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> "Scenario":

@@ -10,6 +10,7 @@ from sim.spec.choice import Choice, choice_schema, one_of
 from sim.spec.connector import IDEAL, ConnectorSpec
 from sim.spec.fields import (
     Amount,
+    Bandwidth,
     BandwidthLimit,
     Bytes,
     Capacity,
@@ -101,6 +102,11 @@ class Tier(Spec):
     write_bytes_per_s: BandwidthLimit = Field(
         alias="write_bandwidth",
         description="The write rate that one instance achieves. Default: the read rate, or for NVMe the profile's.",
+    )
+    slowest_bytes_per_s: Bandwidth | None = Field(
+        None,
+        alias="slowest_read_bandwidth",
+        description="Where `read_bandwidth` is a guess, the least that it may be. The verdict is stressed with it.",
     )
     latency_s: Seconds = Field(alias="latency", description="The time that each transfer takes on top of its bytes.")
     stored_as: Literal["files", "objects", "memory"] | None = Field(

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sim.decision.diagnosis import compare_with_observed
+from sim.deploy.counters import Traffic
+from sim.deploy.flags import Given
 from sim.deploy.importer import import_files
-from sim.deploy.metrics import Observed
 from sim.experiment.runner import Runner
-from sim.experiment.study import simulate
+from sim.explain.diagnosis import comparison_text
 from sim.spec import catalog
 from sim.spec.scenario import Scenario, located
-from sim.units import DURATION
 
 
 @dataclass
@@ -20,7 +21,7 @@ class ImportResult:
     policy: str  # the one that stands for the deployment as it runs
     assumed: list[str]
     ignored: list[str]
-    observed: Observed | None
+    observed: Traffic | None
     simulated: dict[str, float] | None
     comparison: list[str]
 
@@ -48,23 +49,18 @@ def import_deployment(
     Nothing that is read is run. `interval_s` is the time that the counters of the metrics cover.
     """
     found = import_files(paths, model, hardware, interval_s)
-    scenario, simulated, comparison = found.draft.scenario(), None, []
-    if observed := found.observed:
-        policy = scenario.policy_named(found.deployed)
-        with located(scenario):
-            metrics = Runner(jobs=1).drive(simulate(scenario, policy)).metrics
-        simulated = {"hit_rate": metrics["hit_rate"], "ttft_s": metrics["ttft_s"]["mean"]}
-        hits = "unknown" if observed["hit_rate"] is None else f"{observed['hit_rate']:.1%}"
-        ttft = "unknown" if observed["ttft_s"] is None else DURATION.short(observed["ttft_s"])
-        overloaded = " and overloaded" if metrics["overloaded"] else ""
-        comparison = [
-            f"Hit rate: {hits} observed, {simulated['hit_rate']:.1%} simulated.",
-            f"Mean TTFT: {ttft} observed, {DURATION.short(simulated['ttft_s'])} simulated{overloaded}.",
-        ]
-    sections = {"Against the metrics:": comparison, "Assumed:": found.draft.assumed, "Ignored:": found.ignored}
-    text = "# Is caching worth it for this deployment? Each value says where it came from.\n" + found.draft.text(
-        sections
-    )
+    draft = found.draft
+    scenario = draft.scenario()
+    with located(scenario):
+        diagnosis = Runner(jobs=1).drive(compare_with_observed(scenario))
+    metrics = diagnosis.simulated if diagnosis else None
+    simulated = {"hit_rate": metrics["hit_rate"], "ttft_s": metrics["ttft_s"]["mean"]} if metrics else None
+    if diagnosis and diagnosis.agrees:
+        draft.set("observed.reproduced", Given(True, "the scenario, as imported, gives these figures"))
+        scenario = draft.scenario()
+    comparison = comparison_text(diagnosis) if diagnosis else []
+    sections = {"Against the metrics:": comparison, "Assumed:": draft.assumed, "Ignored:": found.ignored}
+    text = "# Is caching worth it for this deployment? Each value says where it came from.\n" + draft.text(sections)
     return ImportResult(
-        scenario, text, found.deployed, found.draft.assumed, found.ignored, observed, simulated, comparison
+        scenario, text, found.deployed, draft.assumed, found.ignored, found.traffic, simulated, comparison
     )

@@ -9,11 +9,12 @@ from typing import Any
 
 from sim.decision.bill import Option
 from sim.decision.candidates import MAX_REPLICAS, Candidate, Limits, Space
-from sim.decision.findings import load_obstacle, replica_obstacle
+from sim.decision.diagnosis import compare_with_observed
+from sim.decision.findings import Obstacle, load_obstacle, replica_obstacle
 from sim.decision.shapes import shapes_to_try
 from sim.decision.sizing import Sizing, examine, own_goodputs, size_fleet
 from sim.decision.tiers import tiers_of
-from sim.deploy.launch import ExportResult, export
+from sim.deploy.export import ExportResult, export
 from sim.errors import BadKey, InputError
 from sim.experiment.prepared import check_fit
 from sim.experiment.progress import Progress, silent
@@ -204,6 +205,10 @@ def _spaces(scenario: Scenario, ranks: Sequence[int], limits: Limits, longest: R
 
 
 def _plan(scenario: Scenario, spaces: list[Space], load: OfferedLoad, seeds: int) -> Study[Sizing]:
+    diagnosis = yield from compare_with_observed(scenario)
+    if diagnosis and diagnosis.withholds_verdict:
+        raise BadKey("observed", obstacle_text(Obstacle.MISMATCH, scenario))
+
     def decide() -> Study[Sizing]:
         sizing = yield from size_fleet(scenario, spaces, load, seeds)
         return (yield from examine(sizing, stress=True, in_full=True))

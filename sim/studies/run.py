@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from sim.decision.findings import Depth, Findings, find
+from sim.decision.findings import Depth, Findings, Obstacle, find
 from sim.decision.fit import shortfalls
-from sim.deploy.launch import ExportResult, export
+from sim.deploy.export import ExportResult, export
 from sim.engine.log import Timeline
 from sim.errors import InputError
 from sim.experiment.progress import Progress, silent
@@ -91,6 +91,8 @@ class RunResult:
         """The command that starts what is recommended, or else what is best at this load if that can be rented."""
         if decision := self.findings.decision:
             return export(decision.recommended.candidate.scenario) if decision.recommended else None
+        if self.findings.obstacle is Obstacle.MISMATCH:
+            return None
         best = self.scenario.policy_named(self.verdict.best)
         return None if shortfalls(self.scenario.only(best)) else export(self.scenario, best.name)
 
@@ -110,6 +112,7 @@ class RunResult:
             "ideal_hit_rate": traffic["ideal_hit_rate"] if traffic["reuse_known"] else None,
             "working_set_bytes": traffic["working_set_bytes"] if traffic["reuse_known"] else None,
             "decision": self.decision,
+            "diagnosis": findings.diagnosis and to_json.diagnosis_json(findings.diagnosis),
             "staircase": staircases and {name: list(map(asdict, steps)) for name, steps in staircases.items()},
             "capacity": self.capacity,
             "tier_values": self.tier_values,

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sim.decision.bill import Option
+from sim.decision.diagnosis import Diagnosis
 from sim.decision.findings import Findings
 from sim.decision.sizing import Sizing
 from sim.decision.swings import Swing
@@ -11,6 +12,7 @@ from sim.decision.tier_value import TierValue
 from sim.explain.assumptions import assumption_text
 from sim.explain.headline import headline
 from sim.explain.reasons import reasons
+from sim.measure.types import Metrics
 from sim.search.goodput import Goodput
 from sim.search.offered_load import OfferedLoad
 from sim.studies.json_types import (
@@ -184,3 +186,24 @@ def assumptions_json(swings: list[Swing]) -> list[dict[str, Any]]:
         }
         for swing in swings
     ]
+
+
+def diagnosis_json(diagnosis: Diagnosis) -> dict[str, Any]:
+    def figures(metrics: Metrics) -> dict[str, Any]:
+        return {
+            "ttft_s": metrics["ttft_s"]["mean"],
+            "hit_rate": metrics["hit_rate"],
+            "overloaded": metrics["overloaded"],
+        }
+
+    return {
+        "observed": {"ttft_s": diagnosis.observed.ttft_s, "hit_rate": diagnosis.observed.hit_rate},
+        "simulated": figures(diagnosis.simulated),
+        "ttft_error": diagnosis.ttft_error,
+        "agrees": diagnosis.agrees,
+        "slow_tier": diagnosis.slow_tier and asdict(diagnosis.slow_tier),
+        "remedies": [
+            {"kind": each.kind, "change": each.change, "mends": diagnosis.mends(each), **figures(each.metrics)}
+            for each in diagnosis.remedies
+        ],
+    }

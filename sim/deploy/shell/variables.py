@@ -15,6 +15,11 @@ def unknowns_in(text: str) -> list[str]:
     return _UNKNOWN.findall(text)
 
 
+def split_at_unknowns(text: str) -> list[str]:
+    """Return known and unknown parts in turn. The first and the last are known, and may be empty."""
+    return _UNKNOWN.split(text)
+
+
 def without_unknowns(text: str) -> str:
     return _UNKNOWN.sub("", text)
 

@@ -4,10 +4,11 @@ import json
 import re
 import shlex
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from sim.deploy.commands import new_script, read_commands
 from sim.deploy.evidence import Evidence
+from sim.deploy.readers.commands import Replicas, new_script, read_commands
+from sim.deploy.readers.helm import with_containers
 from sim.deploy.shell.script import RUNS_A_SCRIPT
 from sim.deploy.shell.variables import unknown
 from sim.errors import InputError
@@ -18,48 +19,62 @@ _VARIABLE = re.compile(r"\$\$|\$\((\w+)\)|\$(\w+)|\$\{(\w+)(?::?-([^{}]*))?\}")
 _INSTRUCTION = re.compile(r"(?m)^[ \t]*(FROM|ENV|ENTRYPOINT|CMD|ExecStart=|Environment=|EnvironmentFile=)[ \t]*(.*)$")
 
 
-def read_manifests(documents: list[Any], file: str, evidence: Evidence) -> int:
-    """Return how many replicas of the engine their containers are.
+class _Container(NamedTuple):
+    spec: dict[str, Any]
+    replicas: Any
+    is_secondary: bool  # another object owns it, or a Compose profile has to switch it on
+    prefills: bool  # by the name of something that holds it
 
-    What another object owns, or a Compose profile has to switch on, counts only where nothing else starts an engine.
-    """
-    found = list(_containers(documents, 1, is_secondary=False))
+
+def read_manifests(documents: list[Any], file: str, evidence: Evidence) -> Replicas:
+    """Return how many replicas their containers are. A secondary one counts only where no other starts an engine."""
+    found = list(_containers(list(map(with_containers, documents)), _Container({}, 1, False, False)))
+    total = Replicas()
     for secondary in (False, True):
-        counts = [
-            (_engines(container, file, evidence), replicas)
-            for container, replicas, is_it in found
-            if is_it == secondary
-        ]
-        if total := sum(engines * _count(replicas, file, evidence) for engines, replicas in counts if engines):
-            return total
-    return 0
+        for container in (each for each in found if each.is_secondary == secondary):
+            if _count(container.replicas) == 0:
+                continue
+            engines = _engines(container.spec, file, evidence, prefills=container.prefills)
+            if (replicas := _count(container.replicas)) is None and engines:
+                evidence.unread.append(f"{file}: the number of replicas comes from outside it, and is taken as 1")
+            total.update({process: count * (replicas or 1) for process, count in engines.items()})
+        if total:
+            break
+    return total
 
 
-def _count(replicas: Any, file: str, evidence: Evidence) -> int:
-    if re.fullmatch(r"\d{1,9}", text := _filled(str(replicas), {})):
-        return int(text)
-    evidence.unread.append(f"{file}: the number of replicas comes from outside it, and is taken as 1")
-    return 1
+def _count(replicas: Any) -> int | None:
+    return int(text) if re.fullmatch(r"\d{1,9}", text := _filled(str(replicas), {})) else None
 
 
-def _containers(data: Any, replicas: Any, *, is_secondary: bool) -> Iterator[tuple[dict[str, Any], Any, bool]]:
+def _containers(data: Any, outer: _Container) -> Iterator[_Container]:
     if isinstance(data, list):
         for item in data:
-            yield from _containers(item, replicas, is_secondary=is_secondary)
+            yield from _containers(item, outer)
     elif isinstance(data, dict):
         holders = [data, data["deploy"]] if isinstance(data.get("deploy"), dict) else [data]
-        replicas = next((h[key] for h in holders for key in _REPLICA_KEYS if type(h.get(key)) in (int, str)), replicas)
-        is_owned = isinstance(data.get("metadata"), dict) and "ownerreferences" in data["metadata"]
-        is_secondary = is_secondary or is_owned or bool(data.get("profiles"))
+        counts = (holder[key] for holder in holders for key in _REPLICA_KEYS if type(holder.get(key)) in (int, str))
+        metadata = data["metadata"] if isinstance(data.get("metadata"), dict) else {}
+        labels = metadata["labels"] if isinstance(metadata.get("labels"), dict) else {}
+        own = _Container(
+            data,
+            next(counts, outer.replicas),
+            outer.is_secondary or "ownerreferences" in metadata or bool(data.get("profiles")),
+            outer.prefills or _names_prefill(metadata.get("name")) or "prefill" in labels.values(),
+        )
         if data.keys() & {"image", "command", "args"}:
-            yield data, replicas, is_secondary
-        else:
-            skipped = ("initcontainers", "workertemplate")
-            inner = [value for key, value in data.items() if key not in skipped and not key.startswith("x-")]
-            yield from _containers(inner, replicas, is_secondary=is_secondary)
+            yield own
+            return
+        for key, value in data.items():
+            if key not in ("initcontainers", "workertemplate") and not key.startswith("x-"):
+                yield from _containers(value, own._replace(prefills=own.prefills or _names_prefill(key)))
 
 
-def _engines(container: dict[str, Any], file: str, evidence: Evidence) -> int:
+def _names_prefill(name: Any) -> bool:
+    return "prefill" in str(name).lower() and "decode" not in str(name).lower()
+
+
+def _engines(container: dict[str, Any], file: str, evidence: Evidence, *, prefills: bool) -> Replicas:
     environment = _environment(container)
     words = ["run", str(container.get("image"))]
     for part in (container.get(key) for key in ("entrypoint", "command", "args", "extraargs")):
@@ -73,7 +88,7 @@ def _engines(container: dict[str, Any], file: str, evidence: Evidence) -> int:
                 words += filled.split(" ", 1) if re.match(r"--[\w-]+ ", filled) else [filled]
     script = new_script(file, environment)
     script.read_words(words)
-    engines = read_commands(script, file, evidence)
+    engines = read_commands(script, file, evidence, prefills=prefills)
     if engines and container.keys() & {"env_file", "envfrom"}:
         evidence.unread.append(f"{file}: the engine takes variables from another file or object")
     return engines
@@ -125,25 +140,29 @@ def _environment(container: dict[str, Any]) -> dict[str, str]:
             (item.get("name"), item.get("value")) if isinstance(item, dict) else (name, value if equals else None)
         )
     environment: dict[str, str] = {}
-    for name, given_value in ((str(name).upper(), value) for name, value in pairs):
-        text = unknown(f"${name}") if given_value is None else _filled(_text(given_value), environment)
-        environment[name] = text if len(text) <= MAX_VALUE_CHARS else unknown(f"${name}")
+    for name, given_value in pairs:
+        _assign(environment, str(name).upper(), given_value)
     return environment
+
+
+def _assign(environment: dict[str, str], name: str, value: Any) -> None:
+    text = unknown(f"${name}") if value is None else _filled(_text(value), environment)
+    environment[name] = text if len(text) <= MAX_VALUE_CHARS else unknown(f"${name}")
 
 
 def container_in(text: str, file: str) -> dict[str, Any] | None:
     """Return what a Dockerfile or a systemd unit starts, written as a service of Compose."""
     if not re.search(r"(?m)^(FROM\s|\[Service\])", text):
         return None
-    container: dict[str, Any] = {"environment": []}
+    container: dict[str, Any] = {"environment": {}}
     for instruction, rest in _INSTRUCTION.findall(re.sub(r"\\[ \t]*\r?\n", " ", text)):
         if instruction == "FROM":
             container["image"] = next((word for word in rest.split() if not word.startswith("--")), "")
         elif instruction in ("ENV", "Environment="):
-            words = _split(rest, _environment(container), file)
-            container["environment"] += (
-                words if "=" in "".join(words[:1]) else ["=".join([*words[:1], " ".join(words[1:])])]
-            )
+            words = _split(rest, container["environment"], file)
+            for assignment in words if "=" in "".join(words[:1]) else ["=".join([*words[:1], " ".join(words[1:])])]:
+                name, _, value = assignment.partition("=")
+                _assign(container["environment"], name.upper(), value)
         elif instruction == "EnvironmentFile=":
             container["env_file"] = rest
         else:

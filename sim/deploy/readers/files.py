@@ -5,14 +5,17 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from sim.deploy.commands import new_script, read_commands
-from sim.deploy.containers import container_in, read_manifests
-from sim.deploy.evidence import BESIDE, STATED, Evidence, Given
-from sim.deploy.flags import canonical, set_flag
+from sim.deploy.evidence import BESIDE, STATED, Evidence
+from sim.deploy.flags import Given, canonical, set_flag
 from sim.deploy.hub_names import hardware_in
-from sim.deploy.load_config import read_load_config
-from sim.deploy.metrics import read_scrape
-from sim.deploy.startup_log import read_log
+from sim.deploy.launch import ENGINE, PREFILL
+from sim.deploy.products.trtllm import engine as trtllm
+from sim.deploy.products.vllm import mooncake
+from sim.deploy.readers.commands import new_script, read_commands
+from sim.deploy.readers.containers import container_in, read_manifests
+from sim.deploy.readers.load_config import read_load_config
+from sim.deploy.readers.metrics import read_scrape
+from sim.deploy.readers.startup_log import read_log
 from sim.errors import InputError
 from sim.files.text import read_text
 from sim.files.yaml_reader import MAX_YAML_BYTES, parse_yaml
@@ -20,9 +23,18 @@ from sim.files.yaml_reader import MAX_YAML_BYTES, parse_yaml
 MAX_LOG_BYTES = 16_000_000
 _YAML_START = re.compile(r"\A(?:[ \t]*(?:#.*|---)?\n)*[ \t]*(?:\{|[\w-]+:(?:[ \t]|$))", re.MULTILINE)
 _COMMENT = r"(?m)(^|\s)#.*"
-_LMCACHE_KEYS = {"chunk_size", "local_cpu", "max_local_cpu_size", "local_disk", "max_local_disk_size", "remote_url"}
+_LMCACHE_KEYS = {
+    "chunk_size",
+    "local_cpu",
+    "max_local_cpu_size",
+    "local_disk",
+    "max_local_disk_size",
+    "remote_url",
+    "mp_host",
+}
+_ENGINE_KEYS = {"tensor-parallel-size", "gpu-memory-utilization", "max-num-seqs", "max-model-len", "kv-transfer-config"}
 _KEYS_BESIDE = re.compile(
-    r"(hardware|serving\.(?:replicas|routing|speculative\.acceptance|weight_dtype)|cache\.tiers\.(?:dram|nvme|remote)\.(?:capacity|scope))=([\w.+-]+)"
+    r"(hardware|serving\.(?:(?:prefill\.)?replicas|routing|speculative\.acceptance|weight_dtype)|cache\.tiers\.(?:dram|nvme|remote)\.(?:capacity|scope))=([\w.+-]+)"
 )
 _ROUTER_MARKS = {
     "llm_d": r"\bkind:\s*(InferencePool|EndpointPickerConfig)\b",
@@ -53,9 +65,10 @@ def read_file(path: Path, evidence: Evidence) -> None:
             replicas = read_commands(script, file, evidence)
         _note_router(re.sub(_COMMENT, "", text), file, evidence)
         if not replicas and evidence == before:
-            raise InputError(f"{path}: found nothing of vLLM, SGLang or LMCache in it; give {_KINDS}")
-        if replicas > 1:
-            evidence.keys["serving.replicas"] = Given(replicas, f"{file}: the engines that it starts")
+            raise InputError(f"{path}: found nothing of vLLM, SGLang, TensorRT-LLM or LMCache in it; give {_KINDS}")
+        for process, key in ((ENGINE, "serving.replicas"), (PREFILL, "serving.prefill.replicas")):
+            if replicas[process] > 1:
+                evidence.keys[key] = Given(replicas[process], f"{file}: the engines that it starts")
         for line in re.findall(rf"{re.escape(BESIDE)}.*", text):
             evidence.keys |= {
                 key: Given(parse_yaml(value, file)[0], f"{file}: {STATED}") for key, value in _KEYS_BESIDE.findall(line)
@@ -97,7 +110,11 @@ def _read_settings(data: Any, file: str, evidence: Evidence) -> bool:
                 evidence.lmcache[name.removeprefix("lmcache_")] = Given(value, f"{file}: {name.upper()}")
             elif name.endswith((".yaml", ".yml")) and isinstance(value, str):
                 _read_settings(parse_yaml(value, f"{file}, {name}")[0], file, evidence)
-    elif "tensor-parallel-size" in map(canonical, keys):  # what `vllm serve --config` takes
+    elif "global_segment_size" in keys:
+        evidence.variables[mooncake.SEGMENT] = Given(data["global_segment_size"], f"{file}: global_segment_size")
+    elif keys & trtllm.OPTION_KEYS:
+        evidence.configured |= trtllm.read_options(data, file)
+    elif not _ENGINE_KEYS.isdisjoint(map(canonical, keys)):  # what `vllm serve --config` takes
         own: dict[str, Given] = {}
         for key, value in data.items():
             set_flag(own, canonical(key), Given(value, f"{file}: {key}"))

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sim.deploy.evidence import Evidence, Given
+from sim.deploy.evidence import Evidence
+from sim.deploy.flags import Given
 from sim.errors import InputError, quoted
 from sim.spec.workload import CONSTANT_BURSTINESS
 

@@ -1,0 +1,46 @@
+"""The products' own parsers, and the lists of their options that `import` reads."""
+
+import argparse
+import json
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from conformance import gpu_stubs
+
+_PRODUCTS = Path(__file__).parent.parent / "sim" / "deploy" / "products"
+
+
+@cache
+def parser_of(product: str) -> argparse.ArgumentParser:
+    """Call it in a process that has no other engine."""
+    if product == "vllm":
+        import conformance.vllm_driver.engine  # noqa: F401  it sets the platform before anything asks for it
+    gpu_stubs.install()
+    if product == "vllm":
+        from vllm.entrypoints.cli.serve import make_arg_parser
+        from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+        return make_arg_parser(FlexibleArgumentParser())
+    parser = argparse.ArgumentParser()
+    if product == "sglang":
+        from sglang.srt.server_args import ServerArgs
+
+        ServerArgs.add_cli_args(parser)
+    else:
+        from lmcache.cli.commands.server import ServerCommand
+
+        ServerCommand().add_arguments(parser)
+    return parser
+
+
+def write_options(product: str) -> None:
+    options = {}
+    for action in parser_of(product)._actions:
+        takes = {0: "none", "+": "many", "*": "many"}.get(action.nargs, "one")
+        negations = [each for each in action.option_strings[1:] if each.startswith("--no-")]
+        for spellings in ([each for each in action.option_strings if each not in negations], negations):
+            if spellings:
+                options[" ".join(sorted(spellings, key=lambda each: not each.startswith("--")))] = takes
+    data = {"source": f"the parser of {product} {version(product)}", "options": dict(sorted(options.items()))}
+    (_PRODUCTS / product / "flags.json").write_text(json.dumps(data, indent=0) + "\n")

@@ -1,0 +1,1 @@
+"""LMCache, inside the engine or as a server."""

@@ -1,0 +1,1 @@
+"""TensorRT-LLM. It follows its documentation, and has not been checked against the product."""

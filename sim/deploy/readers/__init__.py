@@ -1,0 +1,1 @@
+"""The readers of a deployment's files. Each adds to the evidence, and none runs anything."""
