@@ -36,8 +36,8 @@ network:
   latency: 100 us
   source: "NVIDIA AIConfigurator system files (ai-dynamo/aiconfigurator); latency: assumption"
 price:
-  usd_per_hour: 1.5
-  source: "assumption (a rental price of December 2026); set your own"
+  usd_per_hour: 3.43
+  source: "the lowest list price among the catalog's instances, AWS's on demand; second-hand, of October 2026"
 performance:
   linear_flops_share: 0.867
   narrow_flops_share: 0.6  # prior: the runs do not determine it

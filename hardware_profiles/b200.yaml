@@ -39,8 +39,8 @@ network:
   latency: 100 us
   source: "assumption"
 price:
-  usd_per_hour: 5.5
-  source: "assumption (a rental price of December 2026); set your own"
+  usd_per_hour: 6.69
+  source: "the lowest list price among the catalog's instances, Lambda's on demand; second-hand, of October 2026"
 performance:
   linear_flops_share: 0.7  # prior: the runs do not determine it
   narrow_flops_share: 0.47

@@ -38,8 +38,8 @@ network:
   latency: 100 us
   source: "assumption"
 price:
-  usd_per_hour: 7
-  source: "assumption (a rental price of December 2026); set your own"
+  usd_per_hour: 17.8
+  source: "the lowest list price among the catalog's instances, AWS's on demand; second-hand, of October 2026"
 performance:
   linear_flops_share: 0.7
   narrow_flops_share: 0.531

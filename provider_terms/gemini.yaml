@@ -1,10 +1,8 @@
 # Rented: you create a cache, choose its lifetime, and pay for it by the token-hour.
 # The bill assumes that you create caches only for content that you will send again.
 date: 2026-12-25
-source: "rent and a chosen lifetime from Google's Context caching page; Gemini 2.5 Pro prices as quoted by deploybase.ai; the storage price is 1.5 Pro's, from Google's developer forum; the write price and minimum are assumptions"
-input_usd_per_million: 1.25
-output_usd_per_million: 10
-read: 0.1
+source: "rent and a chosen lifetime: Google's Context caching page; the storage price is 1.5 Pro's, from Google's developer forum; the write price and the minimum: assumptions"
+prices_of: google/gemini-2.5-pro
 storage_usd_per_million_hours: 4.5
 lifetimes:
   - {ttl: 1 min}

@@ -1,12 +1,15 @@
 """`plan`: the cheapest fleet that carries the traffic for good."""
 
+import random
 from itertools import product
 
 import pytest
 from pytest import approx
 
 import sim
+from sim.decision.variants import changed
 from sim.report.plots.plan import plan_plots
+from tests.advice import decide
 from tests.toy import PRICE, at_load, documents
 
 SMALL_MODEL = {"model": "llama-3.1-8b", "hardware": "h100-sxm", "policies": ["hbm"]}
@@ -68,3 +71,52 @@ def test_few_conversations_do_not_make_a_small_fleet():
     workload = {"kind": "chat", "conversations": 100, "turns": 8, "user_tokens": 1000, "think_time": 20, "rate": 5}
     result = sim.plan(sim.load_scenario(SMALL_MODEL | {"workload": workload}), tensor_parallel=[1], seeds=1, jobs=1)
     assert 13 <= result.policies["hbm"]["cheapest"]["replicas"] <= 15  # over 6,000 conversations, 12 collapse
+
+
+def generated_space(number):
+    draw = random.Random(number)
+    changes = {"workload.rate": draw.choice([1.2, 2, 3]), PRICE: draw.choice([1, 20, 80]), "policies": ["hbm", "load"]}
+    axes = {
+        "serving.kv_dtype": ["bf16", "fp8"],
+        "hardware.flops.fp8": ["2 TFLOP/s", f"{draw.choice([1.5, 3])} TFLOP/s"],
+        "hardware.price.usd_per_hour": [3.6, draw.choice([3, 5])],
+        "cache.tiers.dram.read_bandwidth": ["100 GB/s", "1.5 GB/s"],
+    }
+    return documents(changes), dict(draw.sample(sorted(axes.items()), 2)) | {"serving.prefill": [None]}
+
+
+@pytest.mark.usefixtures("rough_search")
+@pytest.mark.parametrize("number", [0, *(pytest.param(n, marks=pytest.mark.compiled_only) for n in range(1, 6))])
+def test_a_plan_finds_what_searching_every_variant_finds(number):
+    base, axes = generated_space(number)
+    result = sim.plan(base, vary=axes, jobs=1)
+    points = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    decisions = [(point, decide(changed(base, point).scenario)) for point in points]
+
+    def lowest(key, keeps=lambda point: True):
+        return approx(min(found[key]["usd_per_month"] for point, found in decisions if keeps(point)))
+
+    assert result.decision["recommended"]["usd_per_month"] == lowest("recommended")
+    assert result.decision["without_tiers"]["usd_per_month"] == lowest("without_tiers")
+    same_quality = result.to_dict()["with_same_quality"]["option"]["usd_per_month"]
+    assert same_quality == lowest("recommended", lambda point: point.get("serving.kv_dtype") != "fp8")
+
+
+@pytest.mark.usefixtures("rough_search")
+def test_a_plan_marks_what_may_lower_quality_and_gives_runners_up_and_a_frontier():
+    base = documents({"workload.rate": 1.2, "serving.kv_capacity_tokens": 24_000, "policies": ["hbm", "load"]})
+    result = sim.plan(base, vary={"serving.kv_dtype": ["bf16", "fp8"]}, jobs=1)
+    found = result.to_dict()
+    assert found["may_lower_quality"] and "8-bit KV, which may lower the quality" in result.text
+    assert "The cheapest without such a change" in result.text and found["with_same_quality"]["option"]["tiers"]
+    bills = [each["option"]["usd_per_month"] for each in found["runners_up"]]
+    assert bills == sorted(bills) and bills[0] >= result.decision["recommended"]["usd_per_month"]
+    ttfts = [each["option"]["ttft_s"] for each in found["frontier"]]
+    assert len(ttfts) > 1 and ttfts == sorted(ttfts, reverse=True)
+
+
+@pytest.mark.usefixtures("rough_search")
+def test_a_plan_changes_a_blind_router_where_that_spares_a_replica():
+    changes = {"serving.routing": "round_robin", "workload.rate": 3, "serving.kv_capacity_tokens": 24_000}
+    found = sim.plan(documents(changes | {"policies": ["hbm"]}), jobs=1).to_dict()
+    assert found["change"]["serving.routing"] != "round_robin" and not found["may_lower_quality"]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -33,6 +33,19 @@ from sim.files.inputs import guarding_inputs
 
 if TYPE_CHECKING:
     from sim.report.folder import Files
+
+Vary = Annotated[
+    list[str] | None, typer.Option(metavar="PATH=VALUES", help="a,b,c or from..to:points[:log]; repeatable.")
+]
+
+
+def _axes(vary: list[str] | None) -> dict[str, Any]:
+    from sim.studies.sweep.axes import parse_vary
+
+    axes = dict(map(parse_vary, vary or []))
+    if len(axes) < len(vary or []):
+        raise InputError("--vary names one key twice; list its values once")
+    return axes
 
 
 def run(
@@ -151,10 +164,7 @@ def breakeven(
 
 def sweep(
     path: ScenarioPath,
-    vary: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATH=VALUES", help="a,b,c or from..to:points[:log]; repeatable."),
-    ] = None,
+    vary: Vary = None,
     capacity: Annotated[bool, typer.Option("--capacity", help="Also find each point's cheapest fleet.")] = False,
     replot: Annotated[
         bool, typer.Option("--replot", help="SCENARIO is a finished sweep's folder: plot it again.")
@@ -171,7 +181,6 @@ def sweep(
     from sim.report.sweep_view import sweep_view
     from sim.report.terminal import progress_bar
     from sim.report.text import to_csv
-    from sim.studies.sweep.axes import parse_vary
 
     if replot:
         if vary or sets or capacity:
@@ -185,9 +194,7 @@ def sweep(
             read_scenario(path, sets, plugins),
             Delivery.to(as_json, out, f"{Path(path).stem}-sweep", "sweep.csv", *REPORT_FILES),
         )
-        axes = dict(map(parse_vary, vary or []))
-        if len(axes) < len(vary or []):
-            raise InputError("--vary names one key twice; list its values once")
+        axes = _axes(vary)
         keep = keep or (delivery.folder and delivery.folder / "points")
         with progress_bar("Sweeping") as progress:
             result = sim.sweep(
@@ -207,6 +214,7 @@ def sweep(
 
 def plan(
     path: ScenarioPath,
+    vary: Vary = None,
     tensor_parallel: Annotated[
         str | None, typer.Option(metavar="A,B,...", help="Default: the three smallest that fit.")
     ] = None,
@@ -223,7 +231,7 @@ def plan(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """The same as run, over shapes of replicas too."""
+    """The cheapest whole set-up: shape, tiers, connector, router, and any key. A plan that was stopped resumes."""
     scenario, delivery = (
         read_scenario(path, sets, plugins),
         Delivery.to(as_json, out, f"{Path(path).stem}-plan", *REPORT_FILES),
@@ -235,9 +243,11 @@ def plan(
     scales = None
     if tier_scales is not None:
         scales = [parsed(part, "--tier-scales", parse_number) for part in tier_scales.split(",")]
+    keep = keep or (delivery.folder and delivery.folder / "points")
     with progress_bar("Planning") as progress:
         result = sim.plan(
             scenario,
+            vary=_axes(vary),
             tensor_parallel=counts(tensor_parallel, "--tensor-parallel"),
             tier_scales=scales,
             max_replicas=max_replicas,

@@ -27,6 +27,8 @@ def list_catalog(as_json: Json = False) -> None:
 
     kinds = {
         "hardware": catalog.HARDWARE,
+        "instances": catalog.INSTANCES,
+        "stores": catalog.STORES,
         "models": catalog.MODELS,
         "scenarios": catalog.SCENARIOS,
         "terms": catalog.TERMS,
@@ -55,6 +57,8 @@ def list_catalog(as_json: Json = False) -> None:
         Table(["scenario", "question"], questions, text_columns=2),
     ]
     points = [
+        f"Instances, rented as whole nodes: {', '.join(names['instances'])}.",
+        f"Stores, for a tier's `base`: {', '.join(names['stores'])}.",
         f"Models: {', '.join(names['models'])}; or any config.json.",
         f"Engines: {', '.join(names['engines'])}.",
         f"Connectors: {', '.join(names['connectors'])}.",

@@ -1,4 +1,4 @@
-"""The set-ups that one policy may be given on one shape of replica: any number of replicas, and tiers of any size."""
+"""The set-ups that one policy may be given in one variant of a scenario: any replicas, and tiers of any size."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from sim.decision.fit import room_bytes
 from sim.decision.tiers import tiers_of, without_tiers
+from sim.measure.money import HOURS_PER_MONTH
 from sim.physics.ledger import pool_ledgers
+from sim.physics.packing import nodes_for
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
@@ -43,6 +45,7 @@ class Candidate:
     scenario: Scenario  # of one policy, with the tiers that it uses
     replicas: Replicas
     overrides: dict[str, Any]  # that turn the user's scenario into it
+    variant: dict[str, Any]  # those of them that are not sizes
 
     @property
     def policy(self) -> Policy:
@@ -75,11 +78,10 @@ class Limits:
 
 @dataclass(frozen=True)
 class Space:
-    scenario: Scenario  # as the user wrote it, but for `shape`
+    scenario: Scenario  # as the user wrote it, but for `variant`
     policy: Policy
     limits: Limits = Limits()
-    shape: dict[str, Any] = field(default_factory=dict)  # the overrides that gave it its shape
-    most_accelerators: int | None = None  # beyond which another shape is known to be cheaper
+    variant: dict[str, Any] = field(default_factory=dict)  # the overrides that made it of the user's scenario
 
     @property
     def tiers(self) -> dict[str, Tier]:
@@ -121,21 +123,27 @@ class Space:
         room = room_bytes(self.scenario, tier, math.inf)
         if self.is_searched(name):
             smallest = pool_ledgers(self.scenario)[0].capacity_bytes * _SMALLEST_SHARE
-            return _scale(smallest, min(room, _LARGEST_BYTES))
+            return sorted(set(map(tier.sold_bytes, _scale(smallest, min(room, _LARGEST_BYTES))))) if room else []
         scales = (1,) if self.limits.tier_scales is None else self.limits.tier_scales
-        scaled = {tier.capacity_bytes * scale for scale in scales if scale}
+        scaled = {tier.sold_bytes(tier.capacity_bytes * scale) for scale in scales if scale}
         return sorted(size for size in scaled if 0 < size <= max(room, tier.capacity_bytes))
 
     def accelerators(self, replicas: Replicas) -> int:
         serving = self.scenario.serving
         return replicas.decode * serving.accelerators + replicas.prefill * serving.entry.accelerators
 
+    def accelerators_usd(self, replicas: Replicas) -> float:
+        """Return a month's rent for a fleet, without its tiers."""
+        hardware, serving = self.scenario.hardware, self.scenario.serving
+        rented = self.accelerators(replicas)
+        if hardware.price.whole_nodes:
+            pools = [(replicas.decode, serving.accelerators), (replicas.prefill, serving.entry.accelerators)]
+            rented = nodes_for(pools, hardware.accelerators_per_node) * hardware.accelerators_per_node
+        return rented * hardware.price.usd_per_hour * HOURS_PER_MONTH
+
     @property
     def max_replicas(self) -> int:
-        if self.most_accelerators is None:
-            return self.limits.max_replicas
-        smallest_replica = min(self.scenario.serving.accelerators, self.scenario.serving.entry.accelerators)
-        return min(self.limits.max_replicas, self.most_accelerators // smallest_replica)
+        return self.limits.max_replicas
 
     def candidate(self, replicas: Replicas, sizes: Sizes) -> Candidate:
         overrides = self._fleet_overrides(replicas) | self._tier_overrides(self._fitted(sizes, replicas))
@@ -153,7 +161,7 @@ class Space:
         alone = scenario.tuned(
             policies=(policy.model_copy(update={"cache": None}),), cache=cache, sweep=None, observed=None
         )
-        return Candidate(alone, replicas, self.shape | overrides)
+        return Candidate(alone, replicas, self.variant | overrides, self.variant)
 
     def _fleet_overrides(self, replicas: Replicas) -> dict[str, Any]:
         serving = self.scenario.serving
@@ -174,7 +182,7 @@ class Space:
             size = min(sizes[name], room * free_share) if self.is_searched(name) else sizes[name]
             if size > 0:
                 fitted[name] = size
-            if math.isfinite(room):
+            if 0 < room < math.inf:
                 free_shares[tier.medium] = free_share - size / room
         return fitted
 

@@ -87,7 +87,7 @@ class Decision:
         return cached is not None and (uncached is None or self.beats(cached.usd_per_month, uncached.usd_per_month))
 
 
-def _complexity(option: Option) -> tuple[int, int, float]:
+def _complexity(option: Option) -> tuple[int, int, int, float]:
     """Engines cache in HBM unless they are told not to, so that is the simplest wherever it hits."""
     policy = option.candidate.policy
     if policy.loads:
@@ -96,4 +96,4 @@ def _complexity(option: Option) -> tuple[int, int, float]:
         effort = 0 if option.outcome.metrics["hit_rate"] >= _USEFUL_HIT_RATE else 2
     else:
         effort = 1
-    return len(option.candidate.tiers), effort, sum(option.tier_bytes.values())
+    return len(option.candidate.tiers), effort, len(option.candidate.variant), sum(option.tier_bytes.values())

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
 from functools import cached_property
 
 from sim.decision.at_load import AtLoad, compare_at_load, shared_window
@@ -10,39 +9,21 @@ from sim.decision.candidates import Space
 from sim.decision.decide import Decision
 from sim.decision.diagnosis import Diagnosis, diagnose
 from sim.decision.errors import Errors, known_errors
-from sim.decision.fit import exceeded_kv_limit, splits_heads_evenly
+from sim.decision.free_changes import try_free_changes
 from sim.decision.full_load import decide_at_full_load
+from sim.decision.obstacles import Obstacle, load_obstacle, replica_obstacle
 from sim.decision.ranking_sensitivity import RankingSensitivity, over_seeds, stress_ranking
 from sim.decision.sizing import Sizing, examine, own_goodputs, size_fleet
 from sim.decision.swings import Swing, main_swings
 from sim.decision.tier_value import TierValue, tier_values
 from sim.decision.tiers import tiers_of
 from sim.experiment.study import Study, both, together
-from sim.search.offered_load import LEAST_TRACE_REQUESTS, DrawnLoad, OfferedLoad, ReplayedLoad, offered_load
+from sim.search.offered_load import offered_load
 from sim.spec.scenario import Scenario
 from sim.spec.workload import Trace, WorkloadSpec, is_benchmark
 from sim.workload.build import build_workload
 
-LONG_TRACE_REQUESTS = 5000  # a longer trace is replayed in a search only when that is asked for
 STRESS_REQUESTS = 5000  # up to this many, the ranking is stressed unasked, which takes up to three times its runs
-_MOST_EFFORT = 10  # of a request, up to which a search is made unasked
-
-
-class Obstacle(Enum):
-    """Why there is no answer in money."""
-
-    PENDING = auto()
-    NOT_ASKED = auto()
-    PACED_BENCHMARK = auto()
-    IDLE_SESSIONS = auto()
-    UNKNOWN_REUSE = auto()
-    MISMATCH = auto()
-    SHORT_TRACE = auto()
-    FEW_SESSIONS = auto()
-    LONG_TRACE = auto()
-    LONG_SESSIONS = auto()
-    UNEVEN_HEADS = auto()
-    TOO_MUCH_KV = auto()
 
 
 @dataclass(frozen=True)
@@ -159,7 +140,11 @@ def _in_money(pending: Findings, depth: Depth, tell: Callable[[Findings], None])
     def decide() -> Study[Sizing]:
         sizing = yield from size_fleet(scenario, [Space(scenario, policy) for policy in scenario.policies], load)
         tell(replace(pending, obstacle=None, sizing=sizing))
-        return (yield from examine(sizing, stress=depth.stress_decision, in_full=depth.in_full))
+        examined = examine(sizing, stress=depth.stress_decision, in_full=depth.in_full)
+        if not depth.in_full:
+            return (yield from examined)
+        sizing, free_changes = yield from both(examined, try_free_changes(sizing.decision, sizing.frontiers))
+        return replace(sizing, free_changes=free_changes)
 
     sizing, goodputs = yield from both(decide(), own_goodputs(scenario, load, with_curves=depth.in_full))
     return replace(pending, obstacle=None, sizing=replace(sizing, goodputs=goodputs))
@@ -179,25 +164,6 @@ def _obstacle(findings: Findings, search: bool | None) -> Obstacle | None:
     if search is False:
         return Obstacle.NOT_ASKED
     return replica_obstacle(scenario)
-
-
-def replica_obstacle(scenario: Scenario) -> Obstacle | None:
-    if not splits_heads_evenly(scenario):
-        return Obstacle.UNEVEN_HEADS
-    return Obstacle.TOO_MUCH_KV if exceeded_kv_limit(scenario) is not None else None
-
-
-def load_obstacle(scenario: Scenario, load: OfferedLoad, *, asked: bool) -> Obstacle | None:
-    if isinstance(load, ReplayedLoad):
-        if load.requests < LEAST_TRACE_REQUESTS:
-            return Obstacle.SHORT_TRACE
-        if not load.settles:
-            return Obstacle.FEW_SESSIONS
-        if load.requests > LONG_TRACE_REQUESTS and not asked:
-            return Obstacle.LONG_TRACE
-    if isinstance(load, DrawnLoad) and load.effort(scenario) > _MOST_EFFORT and not asked:
-        return Obstacle.LONG_SESSIONS
-    return None
 
 
 def _is_paced(spec: WorkloadSpec) -> bool:

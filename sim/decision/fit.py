@@ -1,12 +1,11 @@
 """What the machines have room for, and what an engine can start on."""
 
-import math
 from dataclasses import dataclass
 
 from sim.physics.kv import stored_layout
 from sim.physics.ledger import memory_ledger
+from sim.physics.packing import fleet_nodes
 from sim.physics.topology import Topology
-from sim.spec.hardware import Hardware
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
 
@@ -20,28 +19,25 @@ class Shortfall:
     available_bytes: float
 
 
-def _node_bytes(hardware: Hardware, medium: str) -> float:
-    return {"dram": hardware.host_memory.capacity_bytes, "nvme": hardware.nvme.capacity_bytes}.get(medium, math.inf)
-
-
 def room_bytes(scenario: Scenario, tier: Tier, fleet_accelerators: float) -> float:
     """Return the most that one instance may take: the part of the node that comes with its accelerators."""
     serving = scenario.serving
     per_node = scenario.hardware.accelerators_per_node
     replica = min(serving.accelerators, serving.entry.accelerators)
     accelerators = {"replica": replica, "node": max(replica, per_node), "cluster": fleet_accelerators}[tier.scope]
-    return _node_bytes(scenario.hardware, tier.medium) * accelerators / per_node
+    node_bytes = scenario.hardware.node_bytes(tier.medium)
+    return node_bytes and node_bytes * accelerators / per_node
 
 
 def shortfalls(scenario: Scenario) -> list[Shortfall]:
     """Return each medium of which the tiers of `scenario.cache` want more than the fleet's whole nodes have."""
     topology = Topology(scenario)
-    nodes = math.ceil(scenario.serving.fleet_accelerators / scenario.hardware.accelerators_per_node)
+    nodes = fleet_nodes(scenario)
     found = []
     for medium in ("dram", "nvme"):
         tiers = [tier for tier in scenario.cache.tiers.values() if tier.medium == medium]
         wanted = sum(tier.capacity_bytes * topology.instances(tier) for tier in tiers)
-        available = nodes * _node_bytes(scenario.hardware, medium)
+        available = nodes * scenario.hardware.node_bytes(medium)
         if wanted > available * _ROUNDING:
             found.append(Shortfall(medium, wanted, available))
     return found

@@ -8,7 +8,7 @@ from sim.decision.candidates import SIZES_PER_DOUBLING, Candidate, Replicas, Siz
 from sim.experiment.study import Study
 from sim.experiment.task import Outcome
 from sim.search.fleet_size import Passes, Screen, fewest_replicas, least_passing
-from sim.search.slo_test import SloTest, Trial
+from sim.search.slo_test import HEADROOM, SloTest, Trial
 
 _FIRST_SIZE_STEP = 2 * SIZES_PER_DOUBLING
 
@@ -41,6 +41,12 @@ class FleetSearch:
     def tried(self) -> list[Tried]:
         return list(self._tried.values())
 
+    @property
+    def passed(self) -> list[Option]:
+        return [
+            Option(each.candidate, each.trial.outcome, traffic=HEADROOM) for each in self.tried if each.trial.passed
+        ]
+
     def candidate(self, replicas: Replicas, sizes: Sizes) -> Candidate:
         key = _key(replicas, sizes)
         if key not in self._candidates:
@@ -57,7 +63,7 @@ class FleetSearch:
         candidate = self.candidate(replicas, sizes)
         trial = self._settled(replicas, sizes) or (yield from self.test.trial(candidate.scenario))
         self._tried[_key(replicas, sizes)] = Tried(candidate, trial)
-        return Option(candidate, trial.outcome) if trial.passed else None
+        return Option(candidate, trial.outcome, traffic=HEADROOM) if trial.passed else None
 
     def _settled(self, replicas: Replicas, sizes: Sizes) -> Trial | None:
         """What passed also passes on a faster machine, and what failed also fails on a slower one."""

@@ -12,6 +12,7 @@ from sim.decision.candidates import SIZES_PER_DOUBLING, Replicas, Sizes
 from sim.decision.fit import shortfalls
 from sim.decision.fleet_search import FleetSearch
 from sim.experiment.study import Study, together
+from sim.measure.money import HOURS_PER_MONTH
 from sim.measure.slo_margin import DECODE, KV_MEMORY, PREFILL
 from sim.physics.ledger import pool_ledgers
 from sim.search.slo_test import meets_slo
@@ -33,7 +34,9 @@ class Frontier:
     @property
     def options(self) -> list[Option]:
         """Those that may stand for the policy."""
-        needs_tiers = bool(self.scales) and not self.search.space.may_drop_tiers
+        needs_tiers = not self.search.space.may_drop_tiers and any(
+            map(self.search.space.sizes_of, self.search.space.tiers)
+        )
         return self.tiered if needs_tiers or self.baseline is None else [self.baseline, *self.tiered]
 
 
@@ -45,25 +48,51 @@ def frontier_of(option: Option | None, frontiers: list[Frontier]) -> Frontier | 
 def find_frontier(search: FleetSearch) -> Study[Frontier]:
     baseline = yield from search.fewest({})
     start = baseline.candidate.replicas if baseline else search.space.smallest_fleet
+    scales = yield from _useful_scales(search, start)
+    under = baseline.candidate.accelerators if baseline else None
+    walks = (_walk(search, group, baseline, start if baseline else None, under) for group in _groups(search, scales))
+    return Frontier(search, scales, baseline, _that_fit((yield from together(walks))))
+
+
+def tiered_within(search: FleetSearch, largest: Replicas) -> Study[Frontier]:
+    """Find the cheapest fleet with tiers that is no larger than this one, and look for no baseline."""
+    scales = yield from _useful_scales(search, largest)
+    under = search.space.accelerators(largest) + 1
+    walks = (_walk(search, group, None, largest, under) for group in _groups(search, scales))
+    return Frontier(search, scales, None, _that_fit((yield from together(walks))))
+
+
+def _useful_scales(search: FleetSearch, replicas: Replicas) -> Study[Scales]:
     names = [name for name in search.space.tiers if search.space.sizes_of(name)]
-    scales = dict(zip(names, (yield from together(useful_sizes(search, name, start) for name in names)), strict=True))
-    # Each tier is tried alone, and all of them together.
-    groups = [{name: scales[name]} for name in names] + ([scales] if len(names) > 1 else [])
-    if not search.space.may_drop_tiers:
-        groups = groups[-1:]
-    walks = yield from together(_walk(search, group, baseline) for group in groups)
-    tiered = [option for walk in walks for option in walk if not shortfalls(option.candidate.scenario)]
-    return Frontier(search, scales, baseline, tiered)
+    return dict(zip(names, (yield from together(useful_sizes(search, name, replicas) for name in names)), strict=True))
+
+
+def _groups(search: FleetSearch, scales: Scales) -> list[Scales]:
+    """Each tier is tried alone, and all of them together."""
+    groups = [{name: sizes} for name, sizes in scales.items()] + ([scales] if len(scales) > 1 else [])
+    return groups if search.space.may_drop_tiers else groups[-1:]
+
+
+def _that_fit(walks: list[list[Option]]) -> list[Option]:
+    return [option for walk in walks for option in walk if not shortfalls(option.candidate.scenario)]
 
 
 def useful_sizes(search: FleetSearch, name: str, replicas: Replicas) -> Study[list[float]]:
     """Leave out the sizes that are far more than the traffic fills."""
     sizes = search.space.sizes_of(name)
     kv_bytes = pool_ledgers(search.space.scenario)[0].capacity_bytes
+    if search.space.is_searched(name) and search.space.tiers[name].bytes_per_s_per_tib:
+        return _cheaper_than_the_fleet(search, name, replicas, sizes)  # a larger one is faster, even if it stays empty
     if not search.space.is_searched(name) or sizes[-1] <= _SURELY_USEFUL * kv_bytes:
         return sizes
     outcome = yield from search.screen(replicas, {name: sizes[-1]})
     return up_to_filled(sizes, outcome.metrics["tiers"][name]["peak_bytes"])
+
+
+def _cheaper_than_the_fleet(search: FleetSearch, name: str, replicas: Replicas, sizes: list[float]) -> list[float]:
+    fleet_usd = bill_of(search.candidate(replicas, {}), None).total
+    gb_usd = search.space.tiers[name].usd_per_gb_month
+    return [size for size in sizes if size == sizes[0] or size / 1e9 * gb_usd < fleet_usd]
 
 
 def up_to_filled(sizes: list[float], filled_bytes: float) -> list[float]:
@@ -74,10 +103,10 @@ def largest_sizes(scales: Scales) -> Sizes:
     return {name: sizes[-1] for name, sizes in scales.items()}
 
 
-def _walk(search: FleetSearch, scales: Scales, baseline: Option | None) -> Study[list[Option]]:
-    """From the largest tiers down, find each fleet that is smaller than the baseline, with the least that it needs."""
-    under = baseline.candidate.accelerators if baseline else None
-    near = baseline.candidate.replicas if baseline else None
+def _walk(
+    search: FleetSearch, scales: Scales, baseline: Option | None, near: Replicas | None, under: int | None
+) -> Study[list[Option]]:
+    """From the largest tiers down, find each fleet of fewer accelerators than `under`, with the least that it needs."""
     option = yield from search.fewest(largest_sizes(scales), near, under)
     if option is None and baseline:
         scales, option = yield from _below_the_jam(search, scales, baseline)
@@ -90,9 +119,13 @@ def _walk(search: FleetSearch, scales: Scales, baseline: Option | None) -> Study
         sizes = largest_sizes(scales)
         for name, choices in scales.items():
             droppable = len(sizes) > 1 and search.space.may_drop_tiers
+            if search.space.tiers[name].comes_with_node:  # a smaller one would save nothing, and leave less to spare
+                choices = choices[-1:]
             sizes = yield from search.smallest_size(replicas, sizes, name, [0.0] * droppable + choices)
         found += filter(None, [(yield from search.option(replicas, sizes))])
         nearest = next(name for name in scales if name in sizes)
+        if search.space.tiers[nearest].comes_with_node:
+            break
         if len(sizes) < len(scales) or not (smaller := [size for size in scales[nearest] if size < sizes[nearest]]):
             break  # what is left is the walk of a single tier
         scales = scales | {nearest: smaller}
@@ -104,7 +137,7 @@ def _walk(search: FleetSearch, scales: Scales, baseline: Option | None) -> Study
 
 def _dearer_than(option: Option) -> int:
     """Return the accelerators that alone cost as much as an option."""
-    each_usd = option.bill.accelerators / option.candidate.accelerators
+    each_usd = option.candidate.scenario.hardware.price.usd_per_hour * HOURS_PER_MONTH
     return math.ceil(option.usd_per_month / each_usd) if each_usd else option.candidate.accelerators
 
 

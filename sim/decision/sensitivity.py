@@ -79,9 +79,7 @@ def _load_slowdown(decision: Decision, tiered: Frontier) -> float:
 
 def _perturbed(frontier: Frontier, perturbation: Perturbation) -> FleetSearch:
     search = frontier.search
-    return FleetSearch(
-        replace(search.space, most_accelerators=None), replace(search.test, perturbation=perturbation), search
-    )
+    return FleetSearch(search.space, replace(search.test, perturbation=perturbation), search)
 
 
 def _under(

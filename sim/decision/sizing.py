@@ -10,6 +10,7 @@ from sim.decision.decide import Decision
 from sim.decision.errors import Errors, known_errors
 from sim.decision.fit import shortfalls
 from sim.decision.fleet_search import FleetSearch, Tried
+from sim.decision.free_changes import FreeChanges
 from sim.decision.frontier import Frontier, find_frontier, frontier_of
 from sim.decision.headroom import Headroom, find_headroom
 from sim.decision.sensitivity import StressedDecision, stress_decision, with_less_reuse
@@ -32,6 +33,13 @@ class Sizing:
     less_reuse: StressedDecision | None = None
     goodputs: dict[str, Goodput] = field(default_factory=dict)  # of the scenario's own fleet
     headroom: Headroom | None = None
+    free_changes: FreeChanges | None = None
+
+    @property
+    def chosen_variant(self) -> Scenario:
+        """The scenario, with the changes that a plan made for what it recommends."""
+        frontier = frontier_of(self.decision.recommended, self.frontiers)
+        return frontier.search.space.scenario if frontier else self.scenario
 
     @property
     def offers_tiers(self) -> bool:
@@ -47,14 +55,14 @@ class Sizing:
     def errors(self) -> Errors | None:
         if (option := self.decision.recommended) is None:
             return None
-        return known_errors(self.scenario, option.outcome.traffic["longest_prompt_tokens"])
+        return known_errors(self.chosen_variant, option.outcome.traffic["longest_prompt_tokens"])
 
     @property
     def swings(self) -> list[Swing]:
         return main_swings(self.decision, [*(self.stressed or ()), *filter(None, [self.less_reuse])])
 
     def tried(self, name: str) -> list[Tried]:
-        searches = [frontier.search for frontier in self.frontiers if frontier.search.space.policy.name == name]
+        searches = dict.fromkeys(each.search for each in self.frontiers if each.search.space.policy.name == name)
         return [tried for search in searches for tried in search.tried]
 
     def missed_sizes(self, tier: str) -> list[float]:
@@ -82,7 +90,8 @@ class Sizing:
         """Return the fleets of one policy whose goodput is known."""
         space = Space(self.scenario, self.scenario.policy_named(name))
         reaches = []
-        if goodput := self.goodputs.get(name):
+        option = self.decision.options[name]
+        if (goodput := self.goodputs.get(name)) and not (option and option.candidate.variant):
             own = space.as_written()
             if not shortfalls(own.scenario):
                 reaches.append(Reach.at_goodput(own, bill_of(own, goodput.nearest), goodput))
@@ -97,21 +106,17 @@ class Sizing:
 
 def size_fleet(scenario: Scenario, spaces: list[Space], load: OfferedLoad, seeds: int = SEEDS) -> Study[Sizing]:
     test = SloTest(load, seeds)
-    by_policy = [[space for space in spaces if space.policy.name == policy.name] for policy in scenario.policies]
-    frontiers = [each for found in (yield from together(_frontiers(own, test) for own in by_policy)) for each in found]
+    frontiers = yield from together(find_frontier(FleetSearch(space, test)) for space in spaces)
+    return sizing_of(scenario, load, frontiers)
+
+
+def sizing_of(scenario: Scenario, load: OfferedLoad, frontiers: list[Frontier]) -> Sizing:
+    """Of equal options, that of the earlier frontier is chosen."""
     found: dict[str, list[Option]] = {policy.name: [] for policy in scenario.policies}
     for frontier in frontiers:
         found[frontier.search.space.policy.name] += frontier.options
     baselines = [frontier.baseline for frontier in frontiers if frontier.baseline]
     return Sizing(scenario, load, frontiers, Decision(found, baselines))
-
-
-def _frontiers(spaces: list[Space], test: SloTest) -> Study[list[Frontier]]:
-    """Search the shapes of one policy. None needs more accelerators than the first shape does without a tier."""
-    first = yield from find_frontier(FleetSearch(spaces[0], test))
-    most = first.baseline.candidate.accelerators if first.baseline else None
-    others = [replace(space, most_accelerators=most) for space in spaces[1:]]
-    return [first, *(yield from together(find_frontier(FleetSearch(space, test)) for space in others))]
 
 
 def examine(sizing: Sizing, *, stress: bool, in_full: bool) -> Study[Sizing]:

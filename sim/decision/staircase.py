@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 from sim.decision.bill import Bill, Option
 from sim.decision.candidates import MAX_REPLICAS, Candidate
+from sim.physics.packing import billed_accelerators, fleet_nodes
 from sim.search.goodput import Goodput
 from sim.search.slo_test import HEADROOM
+from sim.spec.tier import Tier
 
 SHOWN_TRAFFIC = 3  # times the scenario's own
 _NEARLY = 0.9
@@ -83,17 +85,32 @@ def _in_line_with(option: Reach, steps: list[Step]) -> list[Step]:
     return list(map(corrected, steps))
 
 
+def _keeps_its_price(tier: Tier) -> bool:
+    return bool(tier.usd_per_month or tier.step_bytes)
+
+
 def _in_proportion(reach: Reach, most_per_s: float) -> list[Step]:
     serving = reach.candidate.scenario.serving
     own = serving.fleet_replicas
-    shared_usd = sum(usd for name, usd in reach.bill.tiers.items() if reach.candidate.tiers[name].usd_per_month)
+    shared_usd = sum(usd for name, usd in reach.bill.tiers.items() if _keeps_its_price(reach.candidate.tiers[name]))
+    scenario = reach.candidate.scenario
+
+    def usd(count: int) -> float:
+        rented = (
+            count / own if serving.prefill else billed_accelerators(scenario, count) / billed_accelerators(scenario)
+        )
+        if serving.prefill and scenario.hardware.price.whole_nodes:
+            rented = math.ceil(round(rented * fleet_nodes(scenario), 9)) / fleet_nodes(scenario)
+        tiers_usd = sum(reach.bill.tiers.values()) - shared_usd
+        return reach.bill.accelerators * rented + shared_usd + tiers_usd * count / own
+
     least = max(serving.min_replicas, 2 if serving.prefilling_replicas else 1)
     most = max(own, math.ceil(_SPARE_STEPS * own * most_per_s / reach.requests_per_s))
     return [
         Step(
             requests_per_s=reach.requests_per_s * count / own,
             replicas=count,
-            usd_per_month=shared_usd + (reach.bill.total - shared_usd) * count / own,
+            usd_per_month=usd(count),
             simulated=count == own,
         )
         for count in range(least, min(most, MAX_REPLICAS) + 1)

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from sim.decision.bill import Option
 from sim.decision.decide import Decision
-from sim.measure.money import billed_gb, buffer_usd_per_month
-from sim.physics.topology import Topology
+from sim.measure.money import billed_gb
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,6 @@ def _value(decision: Decision, name: str, having: list[Option]) -> TierValue:
 def _breakeven(option: Option, name: str, limit_usd: float) -> float:
     """Return the price of a GB-month at which an option's bill reaches the limit."""
     tier = option.candidate.tiers[name]
-    buffer_usd = option.fleets * buffer_usd_per_month(tier, Topology(option.candidate.scenario).instances(tier))
-    rest_usd = option.usd_per_month - option.bill.tiers[name] + buffer_usd
     gb = option.fleets * billed_gb(option.outcome.metrics["tiers"][name])
+    rest_usd = option.usd_per_month - gb * tier.usd_per_gb_month - option.fleets * (tier.usd_per_month or 0)
     return (limit_usd - rest_usd) / gb if gb else 0.0

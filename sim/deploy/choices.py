@@ -94,10 +94,7 @@ def choose_policies(flags: Settings, draft: Draft) -> str:
         return "load"
     hardware, deployed = scenario.hardware, "hbm" if caches else "recompute"
     size = (
-        hardware.host_memory.capacity_bytes
-        * scenario.serving.accelerators
-        / hardware.accelerators_per_node
-        * _CANDIDATE_SHARE
+        hardware.node_bytes("dram") * scenario.serving.accelerators / hardware.accelerators_per_node * _CANDIDATE_SHARE
     )
     cache = {
         "connector": scenario.serving.traits.connector,

@@ -80,7 +80,7 @@ def _checkpoint(scenario: Scenario, remarks: Remarks) -> str:
 
 def _describe_fleet(scenario: Scenario, remarks: Remarks) -> None:
     serving = scenario.serving
-    if scenario.hardware.name in catalog.names(catalog.HARDWARE):
+    if scenario.hardware.name in catalog.hardware_names():
         remarks.beside = {"hardware": scenario.hardware.name, **remarks.beside}
     prefill = serving.prefilling_replicas
     if prefill:

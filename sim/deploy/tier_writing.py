@@ -70,7 +70,7 @@ class Tiers:
             self.launch.note(
                 f"An unlimited {medium} tier cannot be launched, so it is given the replica's share of a node's."
             )
-            node_bytes = hardware.host_memory.capacity_bytes if medium == "dram" else hardware.nvme.capacity_bytes
+            node_bytes = hardware.node_bytes("dram" if medium == "dram" else "nvme")
             return node_bytes * self.serving.accelerators / hardware.accelerators_per_node
         sharing = self.serving.fleet_replicas / Topology(self.scenario).instances(tier)
         if sharing > 1:

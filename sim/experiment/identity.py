@@ -15,7 +15,8 @@ from sim.experiment.task import Task
 from sim.spec.plugins import Plugin
 from sim.version import VERSION
 
-_PRICE_KEYS = {"usd_per_hour", "usd_per_gb_month", "usd_per_month", "comes_with_node", "source"}
+_UNSIMULATED_KEYS = {"whole_nodes", "comes_with_node", "step", "min_capacity", "slowest_read_bandwidth", "source"}
+_LABELS = {"name", "description", "accelerator"}
 _CLASS_TRACKING_ID = re.compile(r"[0-9a-f]{32}")  # cloudpickle draws one at random for each class
 
 
@@ -83,8 +84,10 @@ def _without_prices(scenario: dict[str, Any]) -> dict[str, Any]:
     def unpriced(section: Any) -> Any:
         if not isinstance(section, dict):
             return section
-        return {key: value for key, value in section.items() if key not in _PRICE_KEYS}
+        return {
+            key: value for key, value in section.items() if key not in _UNSIMULATED_KEYS and not key.startswith("usd_")
+        }
 
-    hardware = {key: unpriced(section) for key, section in scenario["hardware"].items() if key != "name"}
+    hardware = {key: unpriced(section) for key, section in scenario["hardware"].items() if key not in _LABELS}
     tiers = {name: unpriced(tier) for name, tier in scenario["cache"]["tiers"].items()}
     return scenario | {"hardware": hardware, "cache": scenario["cache"] | {"tiers": tiers}}

@@ -26,7 +26,7 @@ def short_confidence(errors: Errors) -> str:
 
 
 def _step_times(scenario: Scenario, errors: Errors) -> str:
-    hardware = scenario.hardware.name
+    hardware = scenario.hardware.device
     subject = f"step times of {_KINDS[scenario.model.kind]} on {hardware}"
     if errors.basis == "stated":
         return f"the profile of {hardware} states an error of {errors.assumed_compute_error:.0%} in step times"

@@ -1,10 +1,9 @@
 """Why a running deployment is slow, what would mend it, and why its metrics may leave it without a verdict."""
 
 import re
-import shlex
 
 from sim.decision.diagnosis import Diagnosis, Remedy
-from sim.explain.words import capitalized
+from sim.explain.words import capitalized, set_flags
 from sim.measure.types import Metrics
 from sim.units import BANDWIDTH, DURATION
 
@@ -85,10 +84,7 @@ def remedy_name(remedy: Remedy) -> str:
 
 
 def remedy_flags(remedy: Remedy) -> str:
-    return " ".join(
-        shlex.join(["--set", f"{key}={'null' if value is None else str(value).replace(' ', '')}"])
-        for key, value in remedy.change.items()
-    )
+    return set_flags(remedy.change)
 
 
 def mending_text(diagnosis: Diagnosis) -> str | None:

@@ -4,7 +4,9 @@ from sim.decision.bill import Option
 from sim.decision.decide import Decision
 from sim.decision.findings import Findings
 from sim.decision.sizing import Sizing
+from sim.decision.wide_search import WideSearch
 from sim.explain.at_load import comparison, ranking_doubt, ranking_finding
+from sim.explain.changes import changes_headline, same_quality_text
 from sim.explain.confidence import short_confidence
 from sim.explain.diagnosis import cause_text, mending_text, mismatch_text
 from sim.explain.obstacles import obstacle_text
@@ -35,9 +37,13 @@ def _verdict(findings: Findings) -> list[str]:
 def sizing_headline(sizing: Sizing) -> list[str]:
     option = sizing.decision.recommended
     if option is None:
-        return [*_nothing_meets_the_slo(sizing), *_unread(sizing.scenario)]
+        return [*_nothing_meets_the_slo(sizing), *changes_headline(sizing), *_unread(sizing.scenario)]
     lines = [_what_to_rent(option, sizing.offers_tiers), _what_it_costs(sizing, option), _how_sure(sizing, option)]
-    return [*lines, *_unread(sizing.scenario)]
+    return [*lines, *changes_headline(sizing), *_unread(sizing.scenario)]
+
+
+def plan_headline(found: WideSearch) -> list[str]:
+    return [*sizing_headline(found.sizing), *same_quality_text(found)]
 
 
 def _unread(scenario: Scenario) -> list[str]:
@@ -86,12 +92,14 @@ def _what_it_costs(sizing: Sizing, option: Option) -> str:
         return f"{costs}, and saves {saving} against {setup_text(rival, option)}."
     if tiered := decision.with_tiers:
         extra = usd_text(tiered.usd_per_month - option.usd_per_month)
+        if round(tiered.usd_per_month, 2) == round(option.usd_per_month, 2):
+            return f"{costs}. A tier would cost nothing more, but the bill would be the same."
+        if tiered.bill.accelerators == option.bill.accelerators:
+            return f"{costs}. The same fleet does either way, so a tier would only add {extra}."
         if tiered.candidate.accelerators < option.candidate.accelerators:
             return (
                 f"{costs}. A tier would spare accelerators, but {setup_text(tiered, option)} would cost {extra} more."
             )
-        if tiered.candidate.accelerators == option.candidate.accelerators:
-            return f"{costs}. The same fleet does either way, so a tier would only add {extra}."
         return f"{costs}. With a tier it would take {replicas_text(tiered.candidate.scenario)}, and {extra} more."
     if decision.with_unread_tiers:
         return f"{costs}. A tier would never be read."
@@ -112,7 +120,8 @@ def _how_sure(sizing: Sizing, option: Option) -> str:
     if flip := next((each for each in sizing.stressed if not each.holds), None):
         change = perturbation_text(flip.perturbation)
         outcome = "a tier pays" if flip.with_tiers else "a tier does not pay"
-        return f"Too close to call: with {change} {outcome}, so {what_to_measure(flip.perturbation, sizing.scenario)}."
+        advice = what_to_measure(flip.perturbation, sizing.chosen_variant)
+        return f"Too close to call: with {change} {outcome}, so {advice}."
     unchecked = "" if errors.compute_error is not None else " Step times here are unchecked."
     if sizing.offers_tiers:
         changes = [f"steps {errors.assumed_compute_error:.0%} off either way"]

@@ -1,7 +1,7 @@
 """Why there is no answer in money, and what would give one."""
 
-from sim.decision.findings import LONG_TRACE_REQUESTS, Obstacle
 from sim.decision.fit import exceeded_kv_limit
+from sim.decision.obstacles import LONG_TRACE_REQUESTS, Obstacle
 from sim.search.offered_load import LEAST_TRACE_REQUESTS
 from sim.spec.scenario import Scenario
 from sim.workload.traces.sample import LEAST_SESSIONS

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from sim.decision.bill import Option
+from sim.decision.fit import shortfalls
 from sim.decision.headroom import Headroom
 from sim.decision.sizing import Sizing
 from sim.decision.tier_value import TierValue
+from sim.decision.tiers import tiers_of
 from sim.explain.words import (
     capitalized,
     limit_text,
@@ -29,6 +31,7 @@ def purchase_reasons(sizing: Sizing, values: dict[str, TierValue]) -> list[str]:
         *_why_no_fewer(sizing, option),
         *_on_a_slower_machine(sizing, option),
         *breakeven_prices(values),
+        *_already_paid_for(sizing),
         *_room_to_grow(sizing, option),
     ]
 
@@ -53,6 +56,8 @@ def _from_what_traffic(headroom: Headroom, tiered: Option, tier_usd: float) -> s
     least = three_digits(headroom.without_tiers.requests_per_s)
     most = three_digits(headroom.with_tiers.requests_per_s)
     carries = f"the fleet carries {most} requests a second in place of {least}"
+    if not tier_usd:
+        return f"{carries}."
     if tier_usd >= tiered.bill.accelerators / tiered.candidate.scenario.serving.fleet_replicas:
         return f"{carries}. Even so, another replica costs less."
     return f"{carries}. So the tier pays from about {least} a second, where it spares a replica."
@@ -78,7 +83,7 @@ def _why_no_fewer(sizing: Sizing, option: Option) -> Iterator[str]:
         each
         for each in sizing.tried(plain.name)
         if not each.trial.passed and not each.candidate.tiers
-        if each.candidate.scenario.serving.shape() == plain.candidate.scenario.serving.shape()
+        if each.candidate.variant == plain.candidate.variant
         if each.candidate.accelerators < plain.candidate.accelerators or plain.candidate.tiers
     ]
     if (failure := max(failures, key=lambda each: each.candidate.accelerators, default=None)) is None:
@@ -96,13 +101,27 @@ def _why_no_fewer(sizing: Sizing, option: Option) -> Iterator[str]:
 
 def breakeven_prices(values: dict[str, TierValue]) -> Iterator[str]:
     for name, value in sorted(values.items(), key=lambda item: item[1].best.usd_per_month):
-        if not value.breakeven_usd_per_gb_month:
-            continue
         tier = value.best.candidate.tiers[name]
+        if not value.breakeven_usd_per_gb_month or tier.comes_with_node:
+            continue
         subject = capitalized(tier_name(name, tier))
         limit = f"{usd_text(value.breakeven_usd_per_gb_month)} a GB-month"
         price = "" if tier.usd_per_month is not None else f"; it costs {usd_text(tier.usd_per_gb_month)}"
         yield f"{subject} pays up to {limit}{price}."
+
+
+def _already_paid_for(sizing: Sizing) -> Iterator[str]:
+    """A fleet that is owned or reserved saves nothing by shrinking, so a tier is worth the traffic that it adds."""
+    scenario, rates = sizing.scenario, {name: each.requests_per_s for name, each in sizing.goodputs.items()}
+    known = [policy for policy in scenario.policies if policy.name in rates and not shortfalls(scenario.only(policy))]
+    tiered = [rates[policy.name] for policy in known if tiers_of(scenario, policy)]
+    plain = [rates[policy.name] for policy in known if policy.caches and not tiers_of(scenario, policy)]
+    if tiered and any(plain):
+        more, fewer = three_digits(max(tiered)), three_digits(max(plain))
+        yield (
+            f"If you own or have reserved the scenario's {replicas_text(scenario)}: they serve {more} requests a "
+            f"second with its tiers, and {fewer} without."
+        )
 
 
 def _room_to_grow(sizing: Sizing, option: Option) -> Iterator[str]:

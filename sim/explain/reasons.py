@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sim.decision.bill import Option
-from sim.decision.findings import Findings, Obstacle
+from sim.decision.findings import Findings
+from sim.decision.obstacles import Obstacle
 from sim.explain.purchase import breakeven_prices, purchase_reasons
 from sim.explain.words import capitalized, tier_name
 from sim.measure.money import RATED_YEARS

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from sim.decision.at_load import AtLoad
-from sim.decision.findings import Findings, replica_obstacle
+from sim.decision.findings import Findings
 from sim.decision.fit import shortfalls
+from sim.decision.obstacles import replica_obstacle
 from sim.decision.sizing import Sizing
 from sim.explain.lint import lint
 from sim.explain.obstacles import obstacle_text
@@ -90,3 +91,10 @@ def replica_warnings(scenario: Scenario) -> Iterator[str]:
 
 def hardware_warnings(hardware: Hardware) -> list[str]:
     return [f"Step times on {hardware.name} are {hardware.performance.source}."] if hardware.unchecked else []
+
+
+def unlike_prices(compared: list[Hardware]) -> list[str]:
+    assumed = sorted({each.name for each in compared if each.price.source.startswith("assumption")})
+    if not assumed or all(each.name in assumed for each in compared):
+        return []
+    return [f"The price of {', '.join(assumed)} is an assumption, and the others' are not; set your own quotes."]

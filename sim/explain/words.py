@@ -1,7 +1,13 @@
 """Fleets, tiers and errors in the reader's words."""
 
+import json
+import re
+import shlex
+from typing import Any
+
 from sim.decision.bill import Option
 from sim.measure.slo_margin import DECODE, KV_MEMORY, PREFILL
+from sim.physics.packing import fleet_nodes
 from sim.search.perturbation import Perturbation
 from sim.spec.parallelism import Parallelism, shape_text
 from sim.spec.scenario import Scenario
@@ -41,11 +47,20 @@ def replicas_text(scenario: Scenario) -> str:
 
 
 def fleet_text(scenario: Scenario) -> str:
-    """As in "2 replicas of 4 x h100-sxm"."""
+    """As in "2 replicas of 4 x h100-sxm", or "1 aws-p5 node for 2 replicas of 4 x h100-sxm"."""
+    return f"{_nodes_text(scenario)}{_pools_text(scenario)}"
+
+
+def _nodes_text(scenario: Scenario) -> str:
+    hardware = scenario.hardware
+    return f"{counted(fleet_nodes(scenario), f'{hardware.name} node')} for " if hardware.price.whole_nodes else ""
+
+
+def _pools_text(scenario: Scenario) -> str:
     serving = scenario.serving
 
     def shape(pool: Parallelism) -> str:
-        return f"{shape_text(pool)} x {scenario.hardware.name}"
+        return f"{shape_text(pool)} x {scenario.hardware.device}"
 
     if serving.prefill and serving.prefill.shape() != serving.shape():
         prefill = f"{counted(serving.prefill.replicas, 'prefill replica')} of {shape(serving.prefill)}"
@@ -54,10 +69,12 @@ def fleet_text(scenario: Scenario) -> str:
 
 
 def setup_text(option: Option, beside: Option | None = None) -> str:
-    """The shape of its replicas is named only if the option that it stands `beside` has another."""
-    scenario = option.candidate.scenario
-    differs = beside is not None and beside.candidate.scenario.serving.shape() != scenario.serving.shape()
+    """Its replicas' shape and hardware are named only if the option that it stands `beside` has others."""
+    scenario, other = option.candidate.scenario, (beside or option).candidate.scenario
+    differs = other.serving.shape() != scenario.serving.shape() or other.hardware.name != scenario.hardware.name
     fleet = fleet_text(scenario) if differs else replicas_text(scenario)
+    if scenario.hardware.price.whole_nodes and not differs:
+        fleet += f" on {counted(fleet_nodes(scenario), 'node')}"
     return f"{fleet} with {tiers_text(option) or 'no tier'}"
 
 
@@ -85,3 +102,12 @@ def what_to_measure(perturbation: Perturbation, scenario: Scenario) -> str:
     tiers = {name: tier for cache in scenario.caches for name, tier in cache.tiers.items()}
     source = " and ".join(map(tier_name, tiers, tiers.values())) or "another replica"
     return f"measure loads from {source} (`probe`, then `calibrate`)"
+
+
+def set_flags(overrides: dict[str, Any]) -> str:
+    """Return the `--set` flags that make these changes, quoted for a shell."""
+
+    def written(value: Any) -> str:
+        return re.sub(r"(?<=\d) (?=\S+$)", "", value) if isinstance(value, str) else json.dumps(value)
+
+    return " ".join(f"--set {shlex.quote(f'{path}={written(value)}')}" for path, value in overrides.items())

@@ -34,7 +34,7 @@ def controls(scenario: Scenario) -> list[Control]:
     serving, slo, price = scenario.serving, scenario.slo.to_dict(), scenario.hardware.price.usd_per_hour
     return [
         _choice("Fleet", "Model", "model", scenario.model.name, catalog.names(catalog.MODELS)),
-        _choice("Fleet", "Accelerator", "hardware", scenario.hardware.name, catalog.names(catalog.HARDWARE)),
+        _choice("Fleet", "Accelerator", "hardware", scenario.hardware.name, catalog.hardware_names()),
         Control("Fleet", "Replicas", "serving.replicas", str(serving.replicas)),
         Control("Fleet", "Tensor parallel", "serving.tensor_parallel", str(serving.tensor_parallel)),
         _choice("Fleet", "KV type", "serving.kv_dtype", serving.kv_dtype, ("bf16", "fp8")),

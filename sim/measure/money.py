@@ -1,6 +1,7 @@
 """What a set-up costs an hour: its accelerators, its tiers, and the flash that it wears out."""
 
 from sim.measure.types import Metrics, TierMetrics, TierUse
+from sim.physics.packing import billed_accelerators
 from sim.physics.topology import Topology
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
@@ -41,8 +42,20 @@ def tier_usd_per_month(spec: Tier, gb: float, instances: int) -> float:
     return gb * spec.usd_per_gb_month + (spec.usd_per_month or 0) + buffer_usd_per_month(spec, instances)
 
 
+def fees_usd_per_month(scenario: Scenario, name: str, metrics: Metrics) -> float:
+    """Return what a store charges for a month of a run's reads and writes."""
+    spec, used = scenario.cache.tiers[name], metrics["tiers"][name]
+    ways = [
+        (used["read_bytes"], spec.usd_per_gb_read, spec.usd_per_million_reads),
+        (used["written_bytes"], spec.usd_per_gb_written, spec.usd_per_million_writes),
+    ]
+    usd = sum(size / 1e9 * by_gb for size, by_gb, _ in ways if by_gb)
+    usd += sum(size / Topology(scenario).file_bytes(name) / 1e6 * by_chunk for size, _, by_chunk in ways if by_chunk)
+    return usd / metrics["duration_s"] * 3600 * HOURS_PER_MONTH
+
+
 def accelerator_usd_per_hour(scenario: Scenario) -> float:
-    return scenario.serving.fleet_accelerators * scenario.hardware.price.usd_per_hour
+    return billed_accelerators(scenario) * scenario.hardware.price.usd_per_hour
 
 
 def priced(metrics: Metrics, scenario: Scenario) -> Metrics:
@@ -51,6 +64,7 @@ def priced(metrics: Metrics, scenario: Scenario) -> Metrics:
     tiers: dict[str, TierMetrics] = {}
     for name, spec in scenario.cache.tiers.items():
         usd_per_month = tier_usd_per_month(spec, billed_gb(metrics["tiers"][name]), topology.instances(spec))
+        usd_per_month += fees_usd_per_month(scenario, name, metrics)
         tiers[name] = metrics["tiers"][name] | {"usd_per_hour": usd_per_month / HOURS_PER_MONTH}
     usd_per_hour = accelerator_usd_per_hour(scenario) + sum(tier["usd_per_hour"] for tier in tiers.values())
     usd = usd_per_hour * metrics["duration_s"] / 3600

@@ -1,17 +1,16 @@
 """The tables of a decision, the first page of a report, and what `plan` says."""
 
-import json
-import shlex
-
 from sim.decision.bill import Option
 from sim.decision.sizing import Sizing
 from sim.decision.swings import Swing
 from sim.decision.tier_value import TierValue, tier_values
+from sim.decision.variants import may_lower_quality
 from sim.explain.assumptions import assumption_text
+from sim.explain.changes import changes_text
 from sim.explain.confidence import confidence_text
-from sim.explain.headline import sizing_headline
+from sim.explain.headline import plan_headline
 from sim.explain.purchase import purchase_reasons
-from sim.explain.words import limit_text
+from sim.explain.words import limit_text, set_flags
 from sim.report.view import NONE, SHOWN_REASONS, Brief, Table, View, dollars, number, seconds, share, size
 from sim.search.goodput import Goodput
 from sim.search.slo_test import HEADROOM
@@ -90,19 +89,34 @@ def brief(headline: list[str], table: Table, plot: str, swings: list[Swing], con
 
 def plan_view(result: PlanResult) -> View:
     sizing = result.sizing
-    headline = sizing_headline(sizing)
-    options = options_table(sizing)
+    headline = plan_headline(result.found)
     values = tier_values(sizing.decision)
     reasons = purchase_reasons(sizing, values)
-    view = View("\n".join(headline), [options], reasons[: SHOWN_REASONS - 1], result.warnings, launch=result.launch)
+    tables = [table for table in (_leaders(result), options_table(sizing)) if table.rows]
+    view = View("\n".join(headline), tables[:1], reasons[: SHOWN_REASONS - 1], result.warnings, launch=result.launch)
     view.more_points = reasons[SHOWN_REASONS - 1 :]
-    view.details = [table for table in (goodput_table(sizing), *size_tables(values)) if table.rows]
+    view.details = [table for table in (*tables[1:], goodput_table(sizing), *size_tables(values)) if table.rows]
     if (option := sizing.decision.recommended) and sizing.errors:
-        view.points.append("To run it: " + " ".join(_set_flag(*each) for each in option.candidate.overrides.items()))
-        view.brief = brief(headline, options, STAIRCASE, sizing.swings, confidence_text(sizing.scenario, sizing.errors))
+        view.points.append(f"To run it: {set_flags(option.candidate.overrides)}")
+        confidence = confidence_text(sizing.chosen_variant, sizing.errors)
+        view.brief = brief(headline, tables[0], STAIRCASE, sizing.swings, confidence)
     return view
 
 
-def _set_flag(path: str, value: object) -> str:
-    text = value.replace(" ", "") if isinstance(value, str) else json.dumps(value)
-    return "--set " + shlex.quote(f"{path}={text}")
+def _leaders(result: PlanResult) -> Table:
+    def row(option: Option) -> list[str]:
+        at_risk = may_lower_quality(option.candidate.scenario, result.scenario)
+        return [
+            fleet_text(option.candidate.scenario.serving),
+            tiers_cell(option.tier_bytes),
+            (changes_text(option, with_shape=False) or NONE) + (" *" if at_risk else ""),
+            seconds(option.outcome.slo_margin["ttft_s"]),
+            dollars(option.usd_per_month),
+        ]
+
+    found = result.found
+    options = [found.sizing.decision.recommended, *found.runners_up]
+    rows = [row(option) for option in options if option]
+    header = ["fleet", "tier", "changes", f"p{100 * result.scenario.slo.attainment:g} TTFT", "a month"]
+    marked = " (* may lower the quality of answers)" if any(row[2].endswith(" *") for row in rows) else ""
+    return Table(header, rows, f"The cheapest of {found.setups:,} set-ups, and the runners-up{marked}:", 3)

@@ -38,7 +38,7 @@ def has_collapsed(heavier: Outcome, lighter: Outcome) -> bool:
     return lost_hits and (heavier.metrics["overloaded"] or heavier.slo_margin["slo_ratio"] > _SWAMPED_RATIO)
 
 
-def _is_hopeless(short: Outcome) -> bool:
+def is_hopeless(short: Outcome) -> bool:
     margin = short.slo_margin
     least_ratio = margin["slo_ratio"] * math.exp(-2 * margin["slo_ratio_error"])
     return short.metrics["overloaded"] or least_ratio > _HOPELESS_RATIO
@@ -69,7 +69,7 @@ class SloTest:
     def trial(self, scenario: Scenario) -> Study[Trial]:
         """Far from the limit a few runs settle it. Near the limit, a long run with each seed must meet the SLO."""
         short = yield from self.screen(scenario)
-        if _is_hopeless(short):
+        if is_hopeless(short):
             return Trial(False, short)
         if short.slo_margin["slo_ratio"] <= _COMFORTABLE_RATIO:
             heavier = yield from self._heavier(scenario)

@@ -20,6 +20,7 @@ from sim.spec.model import Model
 
 HARDWARE, MODELS, SCENARIOS, TERMS = "hardware_profiles", "model_specs", "scenarios", "provider_terms"
 CONNECTORS, ENGINES, VALIDATION = "connectors", "engines", "validation"
+INSTANCES, STORES = f"{HARDWARE}/instances", f"{HARDWARE}/stores"
 MAX_BASES = 8
 DEFAULT_PERFORMANCE = "h100-sxm"
 INHERITED_ERROR = 0.25  # an assumption: nothing has been measured on such a profile
@@ -37,7 +38,13 @@ def names(kind: str) -> list[str]:
     return sorted(path.stem for path in shelf(kind).glob("*.yaml"))
 
 
+def hardware_names() -> list[str]:
+    return [*names(HARDWARE), *names(INSTANCES)]
+
+
 def locate(kind: str, reference: str, folder: Path) -> Path | None:
+    if kind == HARDWARE and reference.strip().lower() in names(INSTANCES):
+        kind = INSTANCES
     if reference.strip().lower() in names(kind):
         return shelf(kind) / f"{reference.strip().lower()}.yaml"
     return existing_path(reference, folder)
@@ -98,7 +105,34 @@ def resolve_hardware(document: Document, depth: int = 0) -> Hardware:
             "compute_error": INHERITED_ERROR,
             "bandwidth_error": INHERITED_ERROR,
         }
-    return document.validate(Hardware, data)
+    hardware = document.validate(Hardware, data)
+    return hardware if hardware.price.usd_per_node_hour is None else _as_instance(hardware, document, depth)
+
+
+def _as_instance(hardware: Hardware, document: Document, depth: int) -> Hardware:
+    """A node's price becomes that of its accelerators, so that a change of either key takes effect."""
+    price = hardware.price
+    if "usd_per_hour" in (document.data.get("price") or ()):
+        raise document.error(("price", "usd_per_hour"), "says what usd_per_node_hour says; remove one of the two")
+    each_usd = (price.usd_per_node_hour or 0) / hardware.accelerators_per_node
+    changes: dict[str, Any] = {"usd_per_hour": each_usd, "whole_nodes": True, "usd_per_node_hour": None}
+    device = hardware.accelerator
+    if device is None and "base" in document.data:
+        device = resolve_hardware(document.child("base"), depth + 1).device
+    return hardware.model_copy(update={"price": price.model_copy(update=changes), "accelerator": device})
+
+
+def with_store(document: Document) -> Any:
+    """Return a tier's keys on top of those of the store that its `base` names, if it names one."""
+    given = {"base": document.data} if isinstance(document.data, str) else document.data
+    if not isinstance(given, dict) or "base" not in given:
+        return given
+    store = _open(document.part(("base",), given["base"]), STORES, lambda reference, folder: None).data
+    changes = {key: value for key, value in given.items() if key != "base"}
+    replaced = {"name"} | ({"usd_per_gb_month"} if "usd_per_month" in changes else set())
+    if "read_bandwidth" in changes:
+        replaced |= {"bandwidth_per_tib", "slowest_read_bandwidth"}
+    return {key: value for key, value in store.items() if key not in replaced} | changes
 
 
 def load_connector(reference: Reference) -> ConnectorSpec:
@@ -146,7 +180,9 @@ def _open(document: Document, kind: str, elsewhere: Callable[[str, Path], Path |
     if path is None:
         file = "a file that the explorer was given" if current_confinement() else "a file"
         problem = f"{quoted(reference)} is neither in the catalog nor {file}"
-        raise document.error((), f"{problem}; {suggest(reference, names(kind))}")
+        raise document.error(
+            (), f"{problem}; {suggest(reference, hardware_names() if kind == HARDWARE else names(kind))}"
+        )
     if kind == MODELS and (path.is_dir() or path.suffix.lower() == ".json"):
         path = path / "config.json" if path.is_dir() else path
         opened = Document(read_config(path), str(path), path.parent)

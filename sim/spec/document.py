@@ -130,7 +130,9 @@ _BASED_ON_DEFAULTS = (("serving", "engine"), ("cache", "connector"))  # a `base`
 
 def _as_mapping(value: Any, path: KeyPath) -> Any:
     """Open up a short form, so that `hardware.hbm.capacity=...` works on `hardware: h100-sxm`."""
-    if isinstance(value, str) and (path in _WITH_BASES or path[-2:] == ("cache", "connector")):
+    if isinstance(value, str) and (
+        path in _WITH_BASES or path[-2:] == ("cache", "connector") or path[-2:-1] == ("tiers",)
+    ):
         return {"base": value}
     if isinstance(value, str) and (path[:-1] == ("policies",) or path[-1] in ("routing", "eviction")):
         return {"kind": value}

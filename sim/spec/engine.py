@@ -35,7 +35,7 @@ class DeviceDefaults(Spec):
 
     def applies_to(self, hardware: Hardware) -> bool:
         large_enough = hardware.hbm.capacity_bytes >= (self.min_memory_bytes or 0)
-        return large_enough and (self.device or "").lower() in hardware.name.lower()
+        return large_enough and (self.device or "").lower() in hardware.device.lower()
 
     def utilization(self, hbm_bytes: float, step_tokens: int, ranks: int) -> float | None:
         if self.headroom_bytes is None:

@@ -71,6 +71,7 @@ class HostMemory(Section):
     """The node's DRAM, from which a `dram` tier takes its defaults."""
 
     capacity_bytes: Bytes = Field(1e12, alias="capacity", description="The size of one node's.")
+    usable_share: Efficiency = Field(1, description="The share of it that KV may take.")
     bytes_per_s: Bandwidth = Field(400e9, alias="bandwidth", description="The rate of one node's, both ways together.")
     usd_per_gb_month: Amount = Field(0.30, description="Its price.")
 
@@ -78,7 +79,7 @@ class HostMemory(Section):
 class Nvme(Section):
     """All the drives of one node together."""
 
-    capacity_bytes: Bytes = Field(15e12, alias="capacity", description="Their size.")
+    capacity_bytes: Capacity = Field(15e12, alias="capacity", description="Their size.")
     read_bytes_per_s: Bandwidth = Field(28e9, alias="read_bandwidth", description="The read rate that they achieve.")
     write_bytes_per_s: Bandwidth = Field(16e9, alias="write_bandwidth", description="The write rate that they achieve.")
     latency_s: Seconds = Field(
@@ -114,6 +115,8 @@ class Price(Section):
     """What the accelerators cost."""
 
     usd_per_hour: Amount = Field(2.5, description="The price of one accelerator, without cache tiers.")
+    whole_nodes: bool = Field(False, description="Nodes are rented whole, and their memory and drives come with them.")
+    usd_per_node_hour: Amount | None = Field(None, description="The price of a node. It sets both keys above.")
 
 
 class Performance(Section):
@@ -186,6 +189,7 @@ class Hardware(Spec):
 
     name: str = Field("custom", description="What results call it.")
     description: str = Field("", description="A note for readers.")
+    accelerator: str | None = Field(None, description="What an instance has in it. Default: the name of its `base`.")
     accelerators_per_node: Devices = Field(8, description="How many share one host, with its memory and drives.")
     flops: Compute = Field(description="How fast it computes. It is required.")
     hbm: Hbm = Field(description="Its own memory. It is required.")
@@ -206,6 +210,16 @@ class Hardware(Spec):
     checked: Checked | None = Field(
         None, description="Its measured errors. Default: `performance.compute_error` holds for every model."
     )
+
+    @property
+    def device(self) -> str:
+        """The name of the accelerator."""
+        return self.accelerator or self.name
+
+    def node_bytes(self, medium: str) -> float:
+        """Return how much of a medium one node has for KV."""
+        usable_bytes = self.host_memory.capacity_bytes * self.host_memory.usable_share
+        return {"dram": usable_bytes, "nvme": self.nvme.capacity_bytes}.get(medium, float("inf"))
 
     @property
     def unchecked(self) -> bool:

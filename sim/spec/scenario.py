@@ -344,6 +344,7 @@ def _cache(cache: Any, document: Document, at: KeyPath, hardware: Hardware, serv
         "node": max(ranks, hardware.accelerators_per_node),
         "cluster": serving.fleet_accelerators,
     }
+    tiers = {name: catalog.with_store(document.part((*at, "tiers", name), tier)) for name, tier in tiers.items()}
     try:
         filled = {
             name: with_tier_defaults(name, tier or {}, hardware, sizes) if isinstance(tier, dict | None) else tier

@@ -1,8 +1,9 @@
 """The cache: HBM's eviction rule and the tiers below it."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from sim.errors import BadKey, quoted, suggest
 from sim.files.yaml_reader import MEDIUM_NAMES
@@ -31,6 +32,7 @@ PEER = "peer"
 # Results list these beside the tiers' names.
 _RESERVED = ("prompt", "recomputed", "hbm", "output", "lossy", "declined", "reusable", "accelerators", PEER)
 _INF = float("inf")
+_TIB = 2**40
 _OBJECT_LATENCY = "30 ms"  # d-nyamkhuu/kv-tier-bench: 27 to 36 ms more than a load from host memory
 
 
@@ -103,6 +105,11 @@ class Tier(Spec):
         alias="write_bandwidth",
         description="The write rate that one instance achieves. Default: the read rate, or for NVMe the profile's.",
     )
+    bytes_per_s_per_tib: Bandwidth | None = Field(
+        None, alias="bandwidth_per_tib", description="Both rates follow from its size, unless they are given."
+    )
+    step_bytes: Bytes | None = Field(None, alias="step", description="It is sold in steps, so its size is rounded up.")
+    min_bytes: Bytes | None = Field(None, alias="min_capacity", description="The least that is sold. Default: a step.")
     slowest_bytes_per_s: Bandwidth | None = Field(
         None,
         alias="slowest_read_bandwidth",
@@ -165,8 +172,31 @@ class Tier(Spec):
         description="Its price by size. Default: the profile's, or 0 beside either of the next two keys."
     )
     usd_per_month: Amount | None = Field(None, description="A flat price for the whole tier, whatever its size.")
-    comes_with_node: bool = Field(False, description="It is paid for with the accelerators, and so costs nothing.")
+    comes_with_node: bool = Field(
+        False,
+        description="It is paid for with the accelerators, and so costs nothing. Default: yes for an instance's own "
+        "memory and drives.",
+    )
+    usd_per_gb_read: Amount | None = Field(None, description="A fee for what is read.")
+    usd_per_gb_written: Amount | None = Field(None, description="A fee for what is written.")
+    usd_per_million_reads: Amount | None = Field(None, description="A fee for each million chunks that are read.")
+    usd_per_million_writes: Amount | None = Field(None, description="A fee for each million chunks that are written.")
+    source: str | None = Field(None, description="Where its figures come from.")
     endurance_dwpd: Factor | None = Field(None, description="Drive writes a day that it bears for five years.")
+
+    def sold_bytes(self, wanted_bytes: float) -> float:
+        """Return the least size that can be bought, of those that hold so much."""
+        return _sold_bytes(wanted_bytes, self.step_bytes, self.min_bytes)
+
+    @model_serializer(mode="wrap")
+    def _without_derived_rates(self, write: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        """They then follow the size again when that is changed. A return type would replace the schema."""
+        data = write(self)
+        if self.bytes_per_s_per_tib:
+            derived = self.bytes_per_s_per_tib * self.capacity_bytes / _TIB
+            if math.isclose(self.read_bytes_per_s, derived) and math.isclose(self.write_bytes_per_s, derived):
+                return {key: value for key, value in data.items() if key not in ("read_bandwidth", "write_bandwidth")}
+        return data
 
     @property
     def is_unlimited(self) -> bool:
@@ -301,15 +331,42 @@ def with_tier_defaults(name: str, given: dict[str, Any], hardware: Hardware, acc
     elif medium == "remote":
         defaults |= {key: value for key, value in hardware.remote.to_dict().items() if key != "source"}
     elif medium == "dram":
-        defaults["capacity"] = SIZE.exact(hardware.host_memory.capacity_bytes * nodes)
+        defaults["capacity"] = SIZE.exact(hardware.node_bytes("dram") * nodes)
         defaults["read_bandwidth"] = UNLIMITED
     if str(given.get("stored_as")).lower() == "objects":
         defaults["latency"] = _OBJECT_LATENCY
-    if given.get("comes_with_node") is True or given.get("usd_per_month") is not None:
+    is_priced = given.get("usd_per_gb_month") or given.get("usd_per_month")
+    if hardware.price.whole_nodes and medium in ("dram", "nvme") and not is_priced:
+        defaults["comes_with_node"] = True
+    if (defaults | given).get("comes_with_node") is True or given.get("usd_per_month") is not None:
         defaults["usd_per_gb_month"] = 0
-    tier = defaults | given
+    tier = defaults | _as_sold(name, given, defaults.get("capacity"))
     if "read_bandwidth" in tier:
         tier.setdefault("write_bandwidth", tier["read_bandwidth"])
     if isinstance(tier.get("write_buffer"), dict):
         tier["write_buffer"] = {"usd_per_gb_month": hardware.host_memory.usd_per_gb_month} | tier["write_buffer"]
     return tier
+
+
+def _sold_bytes(wanted_bytes: float, step_bytes: float | None, min_bytes: float | None) -> float:
+    if wanted_bytes <= (min_bytes or 0):
+        return min_bytes if min_bytes and wanted_bytes else 0.0
+    return math.ceil(round(wanted_bytes / step_bytes, 9)) * step_bytes if step_bytes else wanted_bytes
+
+
+def _as_sold(name: str, given: dict[str, Any], usual_capacity: str | None) -> dict[str, Any]:
+    """Return a store's keys with its size in whole steps, and with the rate that follows from that."""
+    if not any(given.get(key) for key in ("step", "min_capacity", "bandwidth_per_tib")):
+        return given
+    try:
+        step, least = (SIZE.parse(given[key]) if given.get(key) else None for key in ("step", "min_capacity"))
+        capacity = given.get("capacity", given.get("min_capacity") or given.get("step") or usual_capacity)
+        wanted = SIZE.parse(capacity)
+        rate = BANDWIDTH.parse(given["bandwidth_per_tib"]) if given.get("bandwidth_per_tib") else None
+    except ValueError:
+        return given  # it is refused later, with its line
+    if not 0 < wanted < _INF:
+        raise BadKey(("tiers", name, "capacity"), "this store is sold by size; give one, or remove the tier")
+    size = _sold_bytes(wanted, step, least)
+    derived = {"read_bandwidth": BANDWIDTH.exact(rate * size / _TIB)} if rate else {}
+    return derived | given | {"capacity": SIZE.exact(size)}

@@ -56,6 +56,7 @@ class OptionJson(TypedDict):
     policy: str
     replicas: int
     accelerators: int
+    nodes: NotRequired[int | None]
     tiers: dict[str, float]
     slo_attainment: float
     ttft_s: float
@@ -73,6 +74,12 @@ class StressJson(TypedDict):
     saves_usd_per_month: float | None
 
 
+class AlternativeJson(TypedDict):
+    change: dict[str, Any]
+    option: OptionJson
+    may_lower_quality: bool
+
+
 class DecisionJson(TypedDict):
     recommended: OptionJson | None
     without_tiers: OptionJson | None
@@ -80,6 +87,8 @@ class DecisionJson(TypedDict):
     saves_usd_per_month: float | None
     sure: bool | None
     stress: list[StressJson] | None
+    alternatives: NotRequired[list[AlternativeJson]]
+    with_node_memory: NotRequired[AlternativeJson | None]
 
 
 class Verdict(dict[str, Any]):

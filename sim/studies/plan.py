@@ -1,40 +1,42 @@
-"""The same decision as `run`, over shapes of replicas too."""
+"""The same decision as `run`, over whole set-ups: shapes, routers, connectors, a prefill pool and any other key."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from sim.decision.bill import Option
-from sim.decision.candidates import MAX_REPLICAS, Candidate, Limits, Space
+from sim.decision.candidates import MAX_REPLICAS, Candidate, Limits
 from sim.decision.diagnosis import compare_with_observed
-from sim.decision.findings import Obstacle, load_obstacle, replica_obstacle
-from sim.decision.shapes import shapes_to_try
-from sim.decision.sizing import Sizing, examine, own_goodputs, size_fleet
+from sim.decision.obstacles import Obstacle, load_obstacle
+from sim.decision.sizing import Sizing, own_goodputs
 from sim.decision.tiers import tiers_of
+from sim.decision.variants import list_variants
+from sim.decision.wide_search import WideSearch, search_widely
 from sim.deploy.export import ExportResult, export
 from sim.errors import BadKey, InputError
-from sim.experiment.prepared import check_fit
 from sim.experiment.progress import Progress, silent
 from sim.experiment.runner import Runner
 from sim.experiment.study import Study, both
 from sim.experiment.task import Outcome
-from sim.explain.headline import sizing_headline
+from sim.explain.headline import plan_headline
 from sim.explain.obstacles import obstacle_text
-from sim.explain.warnings import scenario_warnings, unsettled_searches
+from sim.explain.warnings import scenario_warnings, unlike_prices, unsettled_searches
 from sim.lookup.trace import scenario_workload
 from sim.measure.money import HOURS_PER_MONTH
 from sim.search.goodput import Goodput
 from sim.search.offered_load import OfferedLoad, offered_load
-from sim.search.slo_test import SEEDS
+from sim.search.slo_test import HEADROOM, SEEDS
 from sim.spec.scenario import FORMAT_VERSION, Scenario, located
 from sim.spec.serving import fleet_text
-from sim.studies.json_types import DecisionJson
-from sim.studies.to_json import decision_json
-from sim.workload.request import Request
+from sim.studies.json_types import AlternativeJson, DecisionJson
+from sim.studies.sweep.axes import as_counts, make_axis
+from sim.studies.to_json import changed_json, decision_json
 
+MAX_POINTS = 1000
+_NOT_VARIED = ("policies", "serving.replicas", "sweep")
 _MOST = 4096  # ranks, replicas or seeds
 
 
@@ -42,8 +44,13 @@ _MOST = 4096  # ranks, replicas or seeds
 class PlanResult:
     """Its properties are the parts of the JSON that have their names."""
 
-    sizing: Sizing  # internal
+    found: WideSearch  # internal
     warnings: list[str]
+
+    @property
+    def sizing(self) -> Sizing:
+        """Internal."""
+        return self.found.sizing
 
     @property
     def scenario(self) -> Scenario:
@@ -51,7 +58,7 @@ class PlanResult:
 
     @property
     def text(self) -> str:
-        return " ".join(sizing_headline(self.sizing))
+        return " ".join(plan_headline(self.found))
 
     @cached_property
     def decision(self) -> DecisionJson:
@@ -103,7 +110,7 @@ class PlanResult:
     def _setup_json(self, candidate: Candidate, outcome: Outcome, passed: bool) -> dict[str, Any]:
         serving = candidate.scenario.serving
         policy = self.scenario.policy_named(candidate.policy.name)
-        option = Option(candidate, outcome)
+        option = Option(candidate, outcome, traffic=HEADROOM)
         sizes = dict.fromkeys(tiers_of(self.scenario, policy), 0.0) | option.tier_bytes
         return {
             "replicas": serving.replicas,
@@ -125,12 +132,22 @@ class PlanResult:
     def __repr__(self) -> str:
         return self.text
 
+    def _changed(self, option: Option | None) -> AlternativeJson | None:
+        return changed_json(option, self.scenario) if option else None
+
     def to_dict(self) -> dict[str, Any]:
+        chosen = self._changed(self.sizing.decision.recommended)
         return {
             "version": FORMAT_VERSION,
             "scenario": self.scenario.to_dict(),
             "text": self.text,
             "decision": self.decision,
+            "change": chosen and chosen["change"],
+            "may_lower_quality": chosen and chosen["may_lower_quality"],
+            "with_same_quality": self._changed(self.found.with_same_quality),
+            "runners_up": [self._changed(option) for option in self.found.runners_up],
+            "frontier": [self._changed(option) for option in self.found.cost_and_latency],
+            "setups": self.found.setups,
             "best": self.best,
             "savings": self.savings,
             "policies": self.policies,
@@ -142,6 +159,7 @@ class PlanResult:
 def plan(
     scenario: Scenario,
     *,
+    vary: Mapping[str, Any] | None = None,
     tensor_parallel: Sequence[int] | None = None,
     tier_scales: Sequence[float] | None = None,
     max_replicas: int = MAX_REPLICAS,
@@ -151,7 +169,11 @@ def plan(
     keep: str | Path | None = None,
     progress: Progress = silent,
 ) -> PlanResult:
-    """`tier_scales` replaces the search for each tier's size. A fleet must pass with `seeds` seeds, and at least 3."""
+    """Find the cheapest set-up that meets the SLO.
+
+    `vary` maps keys to values or ranges, as for a sweep. `tier_scales` replaces the search for each tier's size. A
+    fleet must pass with `seeds` seeds, and at least 3.
+    """
     ranks = tuple(tensor_parallel or ())
     if not all(1 <= count <= _MOST for count in (*ranks, max_replicas, seeds)):
         raise InputError(f"tensor parallelism, replicas and seeds must be from 1 to {_MOST}")
@@ -161,12 +183,28 @@ def plan(
     longest = max(workload.requests, key=lambda request: request.prompt_tokens + request.output_tokens)
     with located(scenario):
         load = _load_to_plan_for(scenario)
-        spaces = _spaces(scenario, ranks, Limits(max_replicas, tier_scales), longest)
-        sizing = Runner(jobs, scheduler, keep, progress).drive(_plan(scenario, spaces, load, max(seeds, SEEDS)))
-    recommended = sizing.decision.recommended
-    chosen = recommended.candidate.scenario if recommended else spaces[0].scenario
-    warnings = [*unsettled_searches(sizing), *scenario_warnings(chosen, longest.prompt_tokens, workload.notes)]
-    return PlanResult(sizing, warnings)
+        variants = list_variants(scenario, _axes(scenario, vary or {}), ranks, longest)
+        search = search_widely(scenario, variants, Limits(max_replicas, tier_scales), load, max(seeds, SEEDS))
+        found = Runner(jobs, scheduler, keep, progress).drive(_plan(scenario, search, load), len(variants))
+    recommended = found.sizing.decision.recommended
+    chosen = recommended.candidate.scenario if recommended else variants[0].scenario
+    warnings = [*unsettled_searches(found.sizing), *scenario_warnings(chosen, longest.prompt_tokens, workload.notes)]
+    return PlanResult(found, [*warnings, *unlike_prices([variant.scenario.hardware for variant in variants])])
+
+
+def _axes(scenario: Scenario, vary: Mapping[str, Any]) -> dict[str, list[Any]]:
+    axes = {}
+    for path, given in vary.items():
+        if path.lower().startswith(_NOT_VARIED):
+            raise InputError(f"vary {path}: a plan keeps this the same, or searches it by itself; `sweep` varies it")
+        try:
+            axis = make_axis(path, given)
+        except ValueError as error:
+            raise InputError(f"vary {path}: {error}") from None
+        axes[path] = (as_counts(axis) if axis.takes_counts(scenario) else axis).values
+    if (points := math.prod(map(len, axes.values()))) > MAX_POINTS:
+        raise InputError(f"vary: {points:,} combinations are past the limit of {MAX_POINTS:,}; vary less")
+    return axes
 
 
 def _load_to_plan_for(scenario: Scenario) -> OfferedLoad:
@@ -181,37 +219,10 @@ def _load_to_plan_for(scenario: Scenario) -> OfferedLoad:
     return load
 
 
-def _spaces(scenario: Scenario, ranks: Sequence[int], limits: Limits, longest: Request) -> list[Space]:
-    """Leave out the shapes that cannot run. If none can, raise the error of the first."""
-    spaces: list[Space] = []
-    errors: list[BadKey] = []
-    for shape in shapes_to_try(scenario, ranks):
-        changed = {key: value for key, value in shape.shape().items() if value != getattr(scenario.serving, key)}
-        overrides = {
-            f"serving.{key}": value for key, value in {"tensor_parallel": shape.tensor_parallel, **changed}.items()
-        }
-        shaped = scenario.with_overrides(overrides)
-        try:
-            check_fit(shaped, [longest])
-            if obstacle := replica_obstacle(shaped):
-                raise BadKey("serving", obstacle_text(obstacle, shaped))
-        except BadKey as error:
-            errors.append(error)
-        else:
-            spaces += [Space(shaped, policy, limits, overrides) for policy in shaped.policies]
-    if not spaces:
-        raise errors[0]
-    return spaces
-
-
-def _plan(scenario: Scenario, spaces: list[Space], load: OfferedLoad, seeds: int) -> Study[Sizing]:
+def _plan(scenario: Scenario, search: Study[WideSearch], load: OfferedLoad) -> Study[WideSearch]:
     diagnosis = yield from compare_with_observed(scenario)
     if diagnosis and diagnosis.withholds_verdict:
         raise BadKey("observed", obstacle_text(Obstacle.MISMATCH, scenario))
-
-    def decide() -> Study[Sizing]:
-        sizing = yield from size_fleet(scenario, spaces, load, seeds)
-        return (yield from examine(sizing, stress=True, in_full=True))
 
     def own_fleet() -> Study[dict[str, Goodput]]:
         try:
@@ -219,5 +230,5 @@ def _plan(scenario: Scenario, spaces: list[Space], load: OfferedLoad, seeds: int
         except BadKey:  # the scenario's own fleet cannot run, which a plan may be meant to put right
             return {}
 
-    sizing, goodputs = yield from both(decide(), own_fleet())
-    return replace(sizing, goodputs=goodputs)
+    found, goodputs = yield from both(search, own_fleet())
+    return replace(found, sizing=replace(found.sizing, goodputs=goodputs))

@@ -9,8 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from sim.decision.findings import Depth, Findings, Obstacle, find
+from sim.decision.findings import Depth, Findings, find
 from sim.decision.fit import shortfalls
+from sim.decision.obstacles import Obstacle
 from sim.deploy.export import ExportResult, export
 from sim.engine.log import Timeline
 from sim.errors import InputError

@@ -6,16 +6,21 @@ from typing import Any
 from sim.decision.bill import Option
 from sim.decision.diagnosis import Diagnosis
 from sim.decision.findings import Findings
+from sim.decision.free_changes import FreeChanges
 from sim.decision.sizing import Sizing
 from sim.decision.swings import Swing
 from sim.decision.tier_value import TierValue
+from sim.decision.variants import may_lower_quality
 from sim.explain.assumptions import assumption_text
 from sim.explain.headline import headline
 from sim.explain.reasons import reasons
 from sim.measure.types import Metrics
+from sim.physics.packing import fleet_nodes
 from sim.search.goodput import Goodput
 from sim.search.offered_load import OfferedLoad
+from sim.spec.scenario import Scenario
 from sim.studies.json_types import (
+    AlternativeJson,
     CapacityJson,
     DecisionJson,
     LoadPoint,
@@ -47,13 +52,22 @@ def verdict_json(findings: Findings) -> Verdict:
 
 
 def option_json(option: Option | None) -> OptionJson | None:
-    if option is None:
-        return None
+    return _option(option) if option else None
+
+
+def changed_json(option: Option, scenario: Scenario) -> AlternativeJson:
+    """An option, with what it changes in the user's scenario beside its sizes."""
+    at_risk = may_lower_quality(option.candidate.scenario, scenario)
+    return {"change": option.candidate.variant, "option": _option(option), "may_lower_quality": at_risk}
+
+
+def _option(option: Option) -> OptionJson:
     scenario = option.candidate.scenario
     return {
         "policy": option.name,
         "replicas": scenario.serving.replicas,
         "accelerators": option.candidate.accelerators,
+        "nodes": fleet_nodes(scenario) if scenario.hardware.price.whole_nodes else None,
         "tiers": option.tier_bytes,
         "slo_attainment": option.outcome.metrics["slo_attainment"],
         "ttft_s": option.outcome.slo_margin["ttft_s"],
@@ -66,7 +80,7 @@ def option_json(option: Option | None) -> OptionJson | None:
 
 
 def decision_json(sizing: Sizing) -> DecisionJson:
-    decision = sizing.decision
+    decision, free = sizing.decision, sizing.free_changes or FreeChanges([], None)
     return {
         "recommended": option_json(decision.recommended),
         "without_tiers": option_json(decision.without_tiers),
@@ -74,6 +88,8 @@ def decision_json(sizing: Sizing) -> DecisionJson:
         "saves_usd_per_month": decision.saves_usd_per_month,
         "sure": sizing.sure,
         "stress": _stress(sizing),
+        "alternatives": [changed_json(option, sizing.scenario) for option in free.without_tiers],
+        "with_node_memory": changed_json(free.with_node_memory, sizing.scenario) if free.with_node_memory else None,
     }
 
 

@@ -1,46 +1,54 @@
-"""The bill of each policy's cheapest fleet on each shape of replica that a plan tried."""
+"""What a plan found: the bill against traffic, and what lower latency costs."""
 
 from sim.decision.bill import Option
-from sim.decision.sizing import Sizing
+from sim.decision.variants import may_lower_quality
+from sim.decision.wide_search import WideSearch, ttft_s
+from sim.explain.changes import changes_text
 from sim.explain.words import fleet_text
 from sim.report.decision_views import STAIRCASE, tiers_cell
 from sim.report.plots.money import staircase_plot
-from sim.report.plots.style import Plot, canvas, finish, literal, policy_colours, ticks
+from sim.report.plots.style import GREY, OTHER_COLOURS, Plot, canvas, finish, literal, ticks
 from sim.report.view import dollars, seconds
 from sim.spec import serving
 from sim.studies.plan import PlanResult
 
-_MOST_BARS = 24
-_BAR_INCHES = 0.3
+_MOST_POINTS = 9
+_LINE_INCHES = 0.22
 
 
 def plan_plots(result: PlanResult) -> dict[str, Plot]:
     if result.best is None:
         return {}
-    return {STAIRCASE: staircase_plot(result.sizing), "plan.png": _bills(result.sizing)}
+    return {STAIRCASE: staircase_plot(result.sizing), "plan.png": _cost_and_latency(result.found)}
 
 
-def _bills(sizing: Sizing) -> Plot:
-    decision = sizing.decision
-    assert decision.recommended
-    cheapest = filter(None, (decision.cheapest(frontier.options) for frontier in sizing.frontiers))
-    options = sorted(cheapest, key=lambda option: option.usd_per_month)[:_MOST_BARS] or [decision.recommended]
-    colours = policy_colours(decision.options)
-    figure, (axes,) = canvas(height=1.6 + _BAR_INCHES * len(options))
-    bills = [option.usd_per_month for option in options]
-    bars = axes.barh(range(len(options)), bills, color=[colours[option.name] for option in options], height=0.7)
-    notes = [f"{dollars(each.usd_per_month)}, TTFT {seconds(each.outcome.slo_margin['ttft_s'])}" for each in options]
-    axes.bar_label(bars, list(map(literal, notes)), padding=4, fontsize=8)
-    axes.set_yticks(range(len(options)), [literal(_label(option), 60) for option in options], fontsize=9)
-    axes.invert_yaxis()
-    axes.grid(False, axis="y")
-    axes.set(xlabel="bill a month", xlim=(0, 1.4 * max(bills) or 1))
-    axes.locator_params("x", nbins=5)
+def _cost_and_latency(found: WideSearch) -> Plot:
+    """Points are numbered, since their descriptions would overlap."""
+    scenario, best = found.sizing.scenario, found.sizing.decision.recommended
+    assert best
+    front = found.cost_and_latency
+    others = [option for option in (best, *found.runners_up) if all(_label(option) != _label(each) for each in front)]
+    shown = sorted([*front[: _MOST_POINTS - len(others)], *others], key=lambda option: option.usd_per_month)
+    figure, (axes,) = canvas(height=4 + _LINE_INCHES * len(shown))
+    axes.step([each.usd_per_month for each in front], list(map(ttft_s, front)), where="post", color=GREY, linewidth=1)
+    for place, option in enumerate(shown, 1):
+        at_risk = may_lower_quality(option.candidate.scenario, scenario)
+        point = (option.usd_per_month, ttft_s(option))
+        label = f"{place}  {dollars(point[0])}: {_label(option)}{'; may lower quality' if at_risk else ''}"
+        axes.plot(*point, "^" if at_risk else "o", color=OTHER_COLOURS[at_risk], label=literal(label, 110))
+        axes.annotate(str(place), point, xytext=(4, 4), textcoords="offset points", fontsize=9)
+    axes.axhline(scenario.slo.ttft_s, color=GREY, linestyle=":", label="the SLO")
+    axes.set(xlabel="bill a month", ylabel=f"p{100 * scenario.slo.attainment:g} TTFT", ylim=(0, None))
+    axes.locator_params("x", nbins=6)
     ticks(axes.xaxis, dollars)
-    fleet = fleet_text(decision.recommended.candidate.scenario)
-    return finish(figure, f"The cheapest set-up that meets the SLO is '{decision.recommended.name}' on {fleet}")
+    ticks(axes.yaxis, seconds)
+    figure.legend(loc="outside lower left", frameon=False, fontsize=8)
+    return finish(
+        figure, f"The cheapest set-up that meets the SLO is '{best.name}' on {fleet_text(best.candidate.scenario)}"
+    )
 
 
 def _label(option: Option) -> str:
-    tiers = f", {tiers_cell(option.tier_bytes)}" if option.candidate.tiers else ""
-    return f"{option.name} on {serving.fleet_text(option.candidate.scenario.serving)}{tiers}"
+    tiers = tiers_cell(option.tier_bytes) if option.candidate.tiers else "no tier"
+    parts = [serving.fleet_text(option.candidate.scenario.serving), tiers, changes_text(option, with_shape=False)]
+    return ", ".join(filter(None, parts)).replace("`", "")

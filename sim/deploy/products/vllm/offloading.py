@@ -64,7 +64,7 @@ def _read_secondary_tiers(given: Given, evidence: Evidence, draft: Draft) -> Non
 
 def write(tiers: Tiers) -> None:
     launch = tiers.launch
-    if tiers.scenario.hardware.name.startswith("tpu"):
+    if tiers.scenario.hardware.device.startswith("tpu"):
         tpu.write(tiers)
         return
     extra: dict[str, Any] = {}

@@ -1,0 +1,15 @@
+description: AWS p6-b300.48xlarge
+base: b300
+price:
+  usd_per_node_hour: 142.42
+  source: "on demand in a US region; second-hand, from two transcriptions of the vendor's sheet (September and October 2026)"
+host_memory:
+  capacity: 4096 GiB
+  usable_share: 0.7
+  source: "size: assumption; the share is what two of InferenceX's three H200 clusters can use; rate: assumption"
+nvme:
+  capacity: 30.4 TB
+  source: "size: second-hand, from two transcriptions of the vendor's sheet (September and October 2026); rates: assumptions"
+network:
+  bandwidth: 800 Gb/s
+  source: "6,400 Gb/s a node: second-hand, from two transcriptions of the vendor's sheet (September and October 2026)"

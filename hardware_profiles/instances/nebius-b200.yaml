@@ -1,0 +1,15 @@
+description: Nebius, 8 x B200
+base: b200
+price:
+  usd_per_node_hour: 57.20
+  source: "on demand in a US region; second-hand, from two transcriptions of the vendor's sheet (September and October 2026)"
+host_memory:
+  capacity: 1792 GiB
+  usable_share: 0.7
+  source: "size: second-hand, from two transcriptions of the vendor's sheet (September and October 2026); the share is what two of InferenceX's three H200 clusters can use; rate: assumption"
+nvme:
+  capacity: 0 GB
+  source: "assumption: no local drive is listed"
+network:
+  bandwidth: 400 Gb/s
+  source: "3,200 Gb/s a node: assumption"

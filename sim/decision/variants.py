@@ -1,0 +1,148 @@
+"""The variants of a scenario that a plan tries. Each is the scenario with some keys changed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+from sim.decision.obstacles import replica_obstacle
+from sim.decision.shapes import shapes_to_try
+from sim.errors import BadKey, InputError
+from sim.experiment.prepared import check_fit
+from sim.physics.ledger import memory_ledger
+from sim.spec.catalog import load_connector
+from sim.spec.fields import DTYPE_BYTES
+from sim.spec.parallelism import Parallelism
+from sim.spec.scenario import Scenario
+from sim.spec.serving import ROUTER_NAMES
+from sim.workload.request import Request
+
+ROUTING, CONNECTOR, PREFILL_POOL = "serving.routing", "cache.connector", "serving.prefill"
+KV_TOKENS = "serving.kv_capacity_tokens"
+NODE_MEMORY = "cache.tiers"
+SHAPE_KEYS = tuple(f"serving.{key}" for key in Parallelism.model_fields)
+_CACHE_AWARE_ROUTERS = ("llm_d", "llm_d_affinity", "dynamo")
+# Those that an engine can start with, and whose costs were fitted to measured runs.
+_CONNECTORS = {"vllm": ("vllm", "lmcache"), "sglang": ("hicache",)}
+
+Overrides = dict[str, Any]
+
+
+class Variant(NamedTuple):
+    scenario: Scenario
+    overrides: Overrides
+
+
+def changed(scenario: Scenario, overrides: Overrides) -> Variant:
+    """A logged KV capacity changes in proportion to what the memory holds."""
+    varied = scenario.with_overrides(overrides)
+    if not scenario.serving.kv_capacity_tokens or KV_TOKENS in overrides:
+        return Variant(varied, overrides)
+    tokens = round(scenario.serving.kv_capacity_tokens * _held_tokens(varied) / _held_tokens(scenario))
+    if tokens == scenario.serving.kv_capacity_tokens:
+        return Variant(varied, overrides)
+    return changed(scenario, overrides | {KV_TOKENS: max(1, tokens)})
+
+
+def _held_tokens(scenario: Scenario) -> int:
+    serving = scenario.serving.model_copy(update={"kv_capacity_tokens": None})
+    return max(1, memory_ledger(scenario.model, scenario.hardware, serving).capacity_tokens)
+
+
+def may_lower_quality(setup: Scenario, scenario: Scenario) -> bool:
+    """Return whether a set-up has another model than the scenario, fewer bits, or lossy KV where it had none."""
+
+    def is_narrower(key: str) -> bool:
+        return DTYPE_BYTES[getattr(setup.serving, key)] < DTYPE_BYTES[getattr(scenario.serving, key)]
+
+    def is_lossy(each: Scenario) -> bool:
+        return any(
+            tier.compression and tier.compression.lossy for cache in each.caches for tier in cache.tiers.values()
+        )
+
+    is_other_model = setup.model != scenario.model
+    return (
+        is_other_model or is_narrower("kv_dtype") or is_narrower("weight_dtype") or is_lossy(setup) > is_lossy(scenario)
+    )
+
+
+def with_node_memory(scenario: Scenario) -> Overrides:
+    """Return the change that puts an instance's own memory in front of the tiers, if they do not use it."""
+    tiers = scenario.cache.tiers
+    if not scenario.hardware.price.whole_nodes or "dram" in tiers or any(t.medium == "dram" for t in tiers.values()):
+        return {}
+    written = (scenario.document.data.get("cache") or {}).get("tiers") or {}
+    return {NODE_MEMORY: {"dram": {}, **written}}
+
+
+def list_variants(
+    scenario: Scenario, axes: Mapping[str, list[Any]], ranks: Sequence[int], longest: Request
+) -> list[Variant]:
+    """Leave out those that cannot run. If none can, raise the error of the first. The least changed come first."""
+    variants: list[Variant] = []
+    errors: list[BadKey] = []
+    for values in product(*axes.values()):
+        chosen = dict(zip(axes, values, strict=True))
+        varied = scenario.with_overrides(chosen)
+        if not any(path.startswith("cache.tiers") for path in axes) and any(p.loads for p in varied.policies):
+            chosen = with_node_memory(varied) | chosen
+        for shape in _shapes(varied, axes, ranks):
+            try:
+                shaped = _runnable(changed(scenario, chosen | shape), longest)
+            except BadKey as error:
+                errors.append(error)
+                continue
+            variants += _other_parts(scenario, shaped, axes)
+    if not variants:
+        raise errors[0]
+    return sorted(variants, key=lambda variant: len(variant.overrides))
+
+
+def _shapes(scenario: Scenario, axes: Mapping[str, Any], ranks: Sequence[int]) -> Iterator[Overrides]:
+    if not axes.keys().isdisjoint(SHAPE_KEYS):
+        yield {}
+        return
+    for shape in shapes_to_try(scenario, ranks):
+        yield {
+            f"serving.{key}": value for key, value in shape.shape().items() if value != getattr(scenario.serving, key)
+        }
+
+
+def _runnable(variant: Variant, longest: Request) -> Variant:
+    check_fit(variant.scenario, [longest])
+    if replica_obstacle(variant.scenario):
+        raise BadKey("serving", "no engine starts with this tensor_parallel and this kv_capacity_tokens; change them")
+    return variant
+
+
+def _other_parts(scenario: Scenario, shaped: Variant, axes: Mapping[str, Any]) -> Iterator[Variant]:
+    """Yield it with each router, connector and prefill pool, unless the user varies that part."""
+    parts = {ROUTING: _routers, CONNECTOR: _connectors, PREFILL_POOL: _pools}
+    free = [key for key in parts if not any(path.startswith(key) for path in axes)]
+    for changes in product(*([{}, *parts[key](shaped.scenario)] for key in free)):
+        overrides = shaped.overrides | {path: value for change in changes for path, value in change.items()}
+        try:
+            yield Variant(scenario.with_overrides(overrides), overrides)
+        except InputError:
+            continue  # these parts do not go together
+
+
+def _routers(scenario: Scenario) -> list[Overrides]:
+    """A plug-in or an oracle is what its user wants to study, and so it stays."""
+    own = scenario.serving.routing.kind
+    if own not in ROUTER_NAMES or own == "prefix_aware":
+        return []
+    return [{ROUTING: name} for name in _CACHE_AWARE_ROUTERS if name != own]
+
+
+def _connectors(scenario: Scenario) -> list[Overrides]:
+    own = scenario.cache.connector_in_use
+    if own.is_ideal or own.error is None:
+        return []
+    names = [name for name in _CONNECTORS.get(scenario.serving.traits.program or "", ()) if load_connector(name) != own]
+    return [{CONNECTOR: name} for name in names if not (name == "lmcache" and scenario.model.recurrent)]
+
+
+def _pools(scenario: Scenario) -> list[Overrides]:
+    if scenario.serving.prefilling_replicas:
+        return [{PREFILL_POOL: None} if scenario.serving.prefill else {"serving.prefill_replicas": None}]
+    return [{PREFILL_POOL: {"replicas": 1}}]
