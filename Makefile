@@ -19,7 +19,7 @@ test: .venv/.dev
 # mypyc writes beside the source, so it is given a copy.
 compiled: .venv/.dev
 	rm -rf build dist && mkdir build
-	cp -r pyproject.toml README.md sim connectors engines hardware_profiles model_specs provider_terms scenarios validation build
+	cp -r pyproject.toml README.md sim connectors engines hardware_profiles load_profiles model_specs provider_terms scenarios validation build
 	cd build && HATCH_BUILD_HOOKS_ENABLE=1 ../$(BIN)/hatchling build --target wheel --directory ../dist
 	rm -rf build
 

@@ -8,6 +8,7 @@ copies: each_rank
 latent_copies: one  # for each server
 high_watermark: 0.8
 evicted_share: 0.2
+host_memory_of: server
 staged: true
 keeps_staged: false  # the default prefetch policy discards it after use
 read_threads: 16  # an assumption; a load reads its files one after another

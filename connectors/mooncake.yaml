@@ -8,6 +8,7 @@ copies: one  # ranks that hold the same heads share one entry
 latent_copies: one
 high_watermark: 0.9
 evicted_share: 0.05
+host_memory_of: engines  # the mode `embedded`; with `standalone-store` it is a server
 staged: false  # it reads straight into HBM
 read_threads: 1  # VLLM_MOONCAKE_LOAD_RECV_THREADS
 remote_stored_as: memory

@@ -10,6 +10,7 @@ from .errors import InputError as InputError
 from .lookup.price import price as price
 from .lookup.size import size as size
 from .lookup.trace import trace as trace
+from .policy.interfaces import Autoscaler as Autoscaler
 from .policy.interfaces import RestorePolicy as RestorePolicy
 from .policy.interfaces import Router as Router
 from .policy.offer import Offer as Offer
@@ -17,6 +18,7 @@ from .policy.offer import Plan as Plan
 from .policy.views import FleetView as FleetView
 from .policy.views import ReplicaView as ReplicaView
 from .policy.views import RequestView as RequestView
+from .policy.views import ScalingView as ScalingView
 from .spec.scenario import Scenario as Scenario
 from .spec.scenario import load_scenario as load_scenario
 from .studies.breakeven import breakeven as breakeven

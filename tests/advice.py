@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sim
 from sim.decision.candidates import Space
-from sim.decision.sizing import size_fleet
+from sim.decision.sizing import size_fleet, with_changes
 from sim.experiment.runner import Runner
 from sim.search.offered_load import offered_load
 from sim.studies.to_json import decision_json
@@ -89,7 +89,8 @@ def generated(kind, number, folder):
 def decide(scenario, jobs=1):
     """The decision alone, without the searches that `run` makes beside it."""
     spaces = [Space(scenario, policy) for policy in scenario.policies]
-    return decision_json(Runner(jobs).drive(size_fleet(scenario, spaces, offered_load(scenario))))
+    runner = Runner(jobs)
+    return decision_json(runner.drive(with_changes(runner.drive(size_fleet(scenario, spaces, offered_load(scenario))))))
 
 
 def _longer(part, factor, share):

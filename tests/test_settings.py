@@ -102,7 +102,7 @@ CASES = [
 ]
 # fmt: on
 LABELS = {"name", "source", "description", "kind", "base", "version"}
-# Shown by the tests of traces, distributions, sweeps, plans, plug-ins, connectors, instances, import, export and benchmark loads.
+# Shown by the tests of traces, distributions, sweeps, plans, plug-ins, connectors, instances, changes, import, export and benchmark loads.
 ELSEWHERE = {
     "Trace",
     "Reuse",
@@ -114,6 +114,7 @@ ELSEWHERE = {
     "Stage",
     "Observed",
     "Deployed",
+    *("Autoscaling", "Target", "RateLimit", "Restarts", "Profile"),
     "slowest_read_bandwidth",
     *("whole_nodes", "usd_per_node_hour", "accelerator", "usable_share", "bandwidth_per_tib", "step", "min_capacity"),
     *("usd_per_gb_read", "usd_per_gb_written", "usd_per_million_reads", "usd_per_million_writes"),

@@ -25,6 +25,10 @@ CHAPTERS = {
         "Serving": "serving",
         "PrefillPool": "serving.prefill",
         "Speculative": "serving.speculative",
+        "Autoscaling": "serving.autoscaling",
+        "Target": "target",
+        "RateLimit": "scale_up and scale_down",
+        "Restarts": "serving.restarts",
         "EngineSpec": "An engine",
         "DeviceDefaults": "An engine's defaults",
         "LlmDOptions": "routing: llm_d",
@@ -43,6 +47,7 @@ CHAPTERS = {
     },
     "The traffic": {
         "Staged": "Arrivals",
+        "Profile": "profile",
         "SharedPrefix": "kind: shared_prefix",
         "Chat": "kind: chat",
         "Rag": "kind: rag",

@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from sim.cache.eviction import EvictionPolicy
 from sim.cache.tree import Holder, Node, NodePath, Piece
@@ -26,7 +26,7 @@ class TierCache:
         # A range, since a tier that takes evictions gets a node's tail before its head.
         self.spans: dict[Node, tuple[int, int]] = {}
         self.writing: dict[Node, tuple[int, int]] = {}
-        self._kept_bytes = capacity_bytes * (1 - evicted_share) if evicted_share else capacity_bytes
+        self._kept_share = 1 - evicted_share
         self._eviction = eviction
         self._pins: dict[Node, int] = {}  # of loads
         self._spared: set[Node] = set()  # in use when their turn came, and out of the eviction order since
@@ -94,7 +94,7 @@ class TierCache:
             return []
         evicted = []
         while len(self._spared) < len(self.spans):
-            excess_bytes = self.used_bytes + taken_bytes - self._kept_bytes
+            excess_bytes = self.used_bytes + taken_bytes - self.capacity_bytes * self._kept_share
             if excess_bytes <= 0:
                 break
             node = self._eviction.victim()
@@ -103,7 +103,7 @@ class TierCache:
                 self._spared.add(node)
             else:
                 evicted.append(self._evict(node, excess_bytes))
-        if self._kept_bytes < self.capacity_bytes:
+        if self._kept_share < 1:
             self.peak_bytes = int(self.capacity_bytes)
         return evicted
 
@@ -201,6 +201,12 @@ class TierCache:
             span = self.spans.get(node)
             if span and span[0] < high:
                 self._shrink(node, high, span[1])
+
+    def lose(self, surviving_tokens: Callable[[], int]) -> None:
+        """Cut each node that is not in use down to so many leading tokens."""
+        for node, (low, high) in list(self.spans.items()):
+            if node not in self._pins and node not in self.writing:
+                self._shrink(node, low, min(high, low + surviving_tokens() // node.grain * node.grain))
 
     def discard_before_gaps(self, pieces: list[Piece]) -> None:
         """A node is held as one range, so one that ends before its piece begins has to make way for that."""

@@ -32,6 +32,7 @@ def list_catalog(as_json: Json = False) -> None:
         "models": catalog.MODELS,
         "scenarios": catalog.SCENARIOS,
         "terms": catalog.TERMS,
+        "profiles": catalog.PROFILES,
         "engines": catalog.ENGINES,
         "connectors": catalog.CONNECTORS,
     }
@@ -60,6 +61,7 @@ def list_catalog(as_json: Json = False) -> None:
         f"Instances, rented as whole nodes: {', '.join(names['instances'])}.",
         f"Stores, for a tier's `base`: {', '.join(names['stores'])}.",
         f"Models: {', '.join(names['models'])}; or any config.json.",
+        f"Load profiles: {', '.join(names['profiles'])}.",
         f"Engines: {', '.join(names['engines'])}.",
         f"Connectors: {', '.join(names['connectors'])}.",
         f"Providers' terms: {', '.join(names['terms'])}.",

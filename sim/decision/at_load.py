@@ -11,6 +11,7 @@ from sim.experiment.task import Outcome
 from sim.measure.metrics import beside_others
 from sim.measure.types import Policies, TrafficFacts
 from sim.physics.cache_size import cache_tokens
+from sim.search.period import PERIOD_REQUESTS, at_its_peak, whole_period
 from sim.search.perturbation import Perturbation
 from sim.spec.policy import Policy
 from sim.spec.scenario import AUTO, Scenario
@@ -25,6 +26,8 @@ class AtLoad:
     outcomes: Outcomes  # of the scenario's policies
     with_baselines: Policies  # their metrics, and those of the same policies without their tiers
     ranking: Ranking
+    simulated: Scenario  # with a profile, one period of it, or else its peak
+    is_peak: bool
 
     @property
     def policies(self) -> Policies:
@@ -36,11 +39,13 @@ class AtLoad:
         return max((each.traffic for each in self.outcomes.values()), key=lambda traffic: traffic["history_requests"])
 
 
-def compare_at_load(scenario: Scenario, **options: Any) -> Study[AtLoad]:
-    """`options` are those of `simulate`."""
-    own, others = yield from together([compare(scenario, **options), compare(scenario, baselines(scenario))])
+def compare_at_load(scenario: Scenario, period_requests: int = PERIOD_REQUESTS, **options: Any) -> Study[AtLoad]:
+    """`options` are those of `simulate`. A period of more than `period_requests` gives way to its peak."""
+    period = whole_period(scenario, period_requests)
+    simulated = period or at_its_peak(scenario)
+    own, others = yield from together([compare(simulated, **options), compare(simulated, baselines(scenario))])
     metrics = metrics_of(others | own, scenario)
-    return AtLoad(scenario, own, metrics, rank(scenario, metrics))
+    return AtLoad(scenario, own, metrics, rank(scenario, metrics), simulated, is_peak=period is None)
 
 
 def shared_window(scenario: Scenario) -> dict[str, Any]:

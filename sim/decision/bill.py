@@ -44,7 +44,9 @@ def bill_of(candidate: Candidate, outcome: Outcome | None, traffic: float = 1.0)
         gb = billed_gb(outcome.metrics["tiers"][name]) if outcome else listed_gb
         fees_usd = fees_usd_per_month(candidate.scenario, name, outcome.metrics) / traffic if outcome else 0.0
         tiers[name] = tier_usd_per_month(tier, gb, instances) + fees_usd
-    return Bill(accelerator_usd_per_hour(candidate.scenario) * HOURS_PER_MONTH, tiers)
+    return Bill(
+        accelerator_usd_per_hour(candidate.scenario, outcome.metrics if outcome else None) * HOURS_PER_MONTH, tiers
+    )
 
 
 @dataclass(frozen=True)

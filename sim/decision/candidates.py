@@ -169,7 +169,7 @@ class Space:
             return {"serving.replicas": replicas.decode, "serving.prefill.replicas": replicas.prefill}
         if serving.prefill_replicas:
             return {"serving.replicas": sum(replicas), "serving.prefill_replicas": replicas.prefill}
-        return {"serving.replicas": replicas.decode}
+        return {"serving.replicas": replicas.decode} | ({"serving.autoscaling": None} if serving.autoscaling else {})
 
     def _fitted(self, sizes: Sizes, replicas: Replicas) -> Sizes:
         """Cut the searched sizes down to the room that the fleet has. Tiers of one medium share it."""

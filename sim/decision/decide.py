@@ -54,6 +54,14 @@ class Decision:
         return self.cheapest(option for option in self.eligible if option.candidate.tiers)
 
     @cached_property
+    def cheapest_by_tiers(self) -> list[Option]:
+        """The cheapest with no tier, and with each set of tiers."""
+        by_tiers: dict[tuple[str, ...], list[Option]] = {}
+        for option in self.eligible:
+            by_tiers.setdefault(tuple(option.candidate.tiers), []).append(option)
+        return list(filter(None, (self.cheapest(by_tiers[names]) for names in sorted(by_tiers))))
+
+    @cached_property
     def with_unread_tiers(self) -> Option | None:
         return self.cheapest(each for options in self.found.values() for each in options if not each.uses_what_it_buys)
 
@@ -87,7 +95,7 @@ class Decision:
         return cached is not None and (uncached is None or self.beats(cached.usd_per_month, uncached.usd_per_month))
 
 
-def _complexity(option: Option) -> tuple[int, int, int, float]:
+def _complexity(option: Option) -> tuple[bool, int, int, int, float]:
     """Engines cache in HBM unless they are told not to, so that is the simplest wherever it hits."""
     policy = option.candidate.policy
     if policy.loads:
@@ -96,4 +104,5 @@ def _complexity(option: Option) -> tuple[int, int, int, float]:
         effort = 0 if option.outcome.metrics["hit_rate"] >= _USEFUL_HIT_RATE else 2
     else:
         effort = 1
-    return len(option.candidate.tiers), effort, len(option.candidate.variant), sum(option.tier_bytes.values())
+    scales = option.candidate.scenario.serving.autoscaling is not None
+    return scales, len(option.candidate.tiers), effort, len(option.candidate.variant), sum(option.tier_bytes.values())

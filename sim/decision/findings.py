@@ -13,12 +13,13 @@ from sim.decision.free_changes import try_free_changes
 from sim.decision.full_load import decide_at_full_load
 from sim.decision.obstacles import Obstacle, load_obstacle, replica_obstacle
 from sim.decision.ranking_sensitivity import RankingSensitivity, over_seeds, stress_ranking
-from sim.decision.sizing import Sizing, examine, own_goodputs, size_fleet
+from sim.decision.sizing import Sizing, examine, own_goodputs, size_fleet, with_changes
 from sim.decision.swings import Swing, main_swings
 from sim.decision.tier_value import TierValue, tier_values
 from sim.decision.tiers import tiers_of
 from sim.experiment.study import Study, both, together
 from sim.search.offered_load import offered_load
+from sim.search.period import PERIOD_REQUESTS, PERIOD_REQUESTS_BESIDE_DECISION
 from sim.spec.scenario import Scenario
 from sim.spec.workload import Trace, WorkloadSpec, is_benchmark
 from sim.workload.build import build_workload
@@ -104,8 +105,11 @@ class Findings:
 def find(scenario: Scenario, depth: Depth, tell: Callable[[Findings], None] = lambda _: None) -> Study[Findings]:
     """`tell` is given the latencies, and then the decision before it has been stressed."""
     others = [scenario.tuned(seed=scenario.seed + offset) for offset in range(1, depth.seeds)]
-    first = compare_at_load(scenario, detail=depth.in_full, timeline=depth.timeline)
-    runs, diagnosis = yield from both(together([first, *map(compare_at_load, others)]), diagnose(scenario))
+    most = PERIOD_REQUESTS if depth.search is False else PERIOD_REQUESTS_BESIDE_DECISION
+    first = compare_at_load(scenario, most, detail=depth.in_full, timeline=depth.timeline)
+    runs, diagnosis = yield from both(
+        together([first, *(compare_at_load(other, most) for other in others)]), diagnose(scenario)
+    )
     pending = Findings(runs[0], obstacle=Obstacle.PENDING, diagnosis=diagnosis)
     tell(pending)
     findings = yield from _in_money(pending, depth, tell)
@@ -139,11 +143,12 @@ def _in_money(pending: Findings, depth: Depth, tell: Callable[[Findings], None])
 
     def decide() -> Study[Sizing]:
         sizing = yield from size_fleet(scenario, [Space(scenario, policy) for policy in scenario.policies], load)
+        sizing = yield from with_changes(sizing)
         tell(replace(pending, obstacle=None, sizing=sizing))
         examined = examine(sizing, stress=depth.stress_decision, in_full=depth.in_full)
         if not depth.in_full:
             return (yield from examined)
-        sizing, free_changes = yield from both(examined, try_free_changes(sizing.decision, sizing.frontiers))
+        sizing, free_changes = yield from both(examined, try_free_changes(sizing.steady, sizing.frontiers))
         return replace(sizing, free_changes=free_changes)
 
     sizing, goodputs = yield from both(decide(), own_goodputs(scenario, load, with_curves=depth.in_full))

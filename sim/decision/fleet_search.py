@@ -44,7 +44,9 @@ class FleetSearch:
     @property
     def passed(self) -> list[Option]:
         return [
-            Option(each.candidate, each.trial.outcome, traffic=HEADROOM) for each in self.tried if each.trial.passed
+            Option(each.candidate, each.trial.outcome, traffic=HEADROOM * self.test.load.peak)
+            for each in self.tried
+            if each.trial.passed
         ]
 
     def candidate(self, replicas: Replicas, sizes: Sizes) -> Candidate:
@@ -63,7 +65,7 @@ class FleetSearch:
         candidate = self.candidate(replicas, sizes)
         trial = self._settled(replicas, sizes) or (yield from self.test.trial(candidate.scenario))
         self._tried[_key(replicas, sizes)] = Tried(candidate, trial)
-        return Option(candidate, trial.outcome, traffic=HEADROOM) if trial.passed else None
+        return Option(candidate, trial.outcome, traffic=HEADROOM * self.test.load.peak) if trial.passed else None
 
     def _settled(self, replicas: Replicas, sizes: Sizes) -> Trial | None:
         """What passed also passes on a faster machine, and what failed also fails on a slower one."""

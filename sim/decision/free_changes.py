@@ -27,6 +27,8 @@ class FreeChanges:
 def try_free_changes(decision: Decision, frontiers: list[Frontier]) -> Study[FreeChanges]:
     search, rival = frontiers[0].search, decision.without_tiers
     scenario = search.space.scenario
+    if scenario.serving.changes:  # its bill cannot be set beside that of a fixed fleet; `plan --vary` tries these
+        return FreeChanges([], None)
     if rival and rival.candidate.replicas == search.space.smallest_fleet:
         return FreeChanges([], None)
 

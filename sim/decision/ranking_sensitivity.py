@@ -83,7 +83,7 @@ def stress_ranking(at_load: AtLoad, compute_error: float) -> Study[list[Stressed
 
     def under(perturbation: Perturbation) -> Study[StressedRanking]:
         affected = [policy for policy in policies if perturbation.affects(scenario, policy)]
-        outcomes = yield from compare(at_load.scenario, affected, perturbation)
+        outcomes = yield from compare(at_load.simulated, affected, perturbation)
         ranking = rank(scenario, at_load.with_baselines | metrics_of(outcomes, at_load.scenario))
         holds = ranking.worth_it == nominal.worth_it and ranking.tiers_worth_it == nominal.tiers_worth_it
         caching_swing = abs((ranking.caching_gain or 0) - (nominal.caching_gain or 0))

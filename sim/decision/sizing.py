@@ -6,6 +6,7 @@ from typing import Any
 
 from sim.decision.bill import Option, bill_of
 from sim.decision.candidates import Space
+from sim.decision.changing import Changing, decide_with_changes
 from sim.decision.decide import Decision
 from sim.decision.errors import Errors, known_errors
 from sim.decision.fit import shortfalls
@@ -28,7 +29,8 @@ class Sizing:
     scenario: Scenario
     load: OfferedLoad
     frontiers: list[Frontier]
-    decision: Decision
+    steady: Decision  # among fixed fleets that never restart, which is what is stressed
+    changing: Changing | None = None
     stressed: list[StressedDecision] | None = None
     less_reuse: StressedDecision | None = None
     goodputs: dict[str, Goodput] = field(default_factory=dict)  # of the scenario's own fleet
@@ -36,9 +38,13 @@ class Sizing:
     free_changes: FreeChanges | None = None
 
     @property
+    def decision(self) -> Decision:
+        return self.changing.decision if self.changing else self.steady
+
+    @property
     def chosen_variant(self) -> Scenario:
         """The scenario, with the changes that a plan made for what it recommends."""
-        frontier = frontier_of(self.decision.recommended, self.frontiers)
+        frontier = frontier_of(self.steady.recommended, self.frontiers)
         return frontier.search.space.scenario if frontier else self.scenario
 
     @property
@@ -46,8 +52,15 @@ class Sizing:
         return any(frontier.scales for frontier in self.frontiers)
 
     @property
+    def is_stressed(self) -> bool:
+        """Whether the stress, which is of fixed fleets, bears on what is recommended."""
+        option = self.decision.recommended
+        is_fixed = option is not None and option.candidate.scenario.serving.autoscaling is None
+        return bool(self.stressed) and is_fixed and self.decision.tiers_win == self.steady.tiers_win
+
+    @property
     def sure(self) -> bool | None:
-        if not self.stressed or not self.offers_tiers:
+        if not self.is_stressed or not self.stressed or not self.offers_tiers:
             return None
         return all(each.holds for each in self.stressed)
 
@@ -59,7 +72,8 @@ class Sizing:
 
     @property
     def swings(self) -> list[Swing]:
-        return main_swings(self.decision, [*(self.stressed or ()), *filter(None, [self.less_reuse])])
+        stressed = [] if self.changing else [*(self.stressed or ()), *filter(None, [self.less_reuse])]
+        return main_swings(self.decision, stressed)
 
     def tried(self, name: str) -> list[Tried]:
         searches = dict.fromkeys(each.search for each in self.frontiers if each.search.space.policy.name == name)
@@ -82,7 +96,7 @@ class Sizing:
     def staircases(self) -> dict[str, list[Step]]:
         return {
             name: staircase(option, self.load.requests_per_s, self._reaches(name))
-            for name, option in self.decision.options.items()
+            for name, option in self.steady.options.items()
             if option
         }
 
@@ -90,7 +104,7 @@ class Sizing:
         """Return the fleets of one policy whose goodput is known."""
         space = Space(self.scenario, self.scenario.policy_named(name))
         reaches = []
-        option = self.decision.options[name]
+        option = self.steady.options[name]
         if (goodput := self.goodputs.get(name)) and not (option and option.candidate.variant):
             own = space.as_written()
             if not shortfalls(own.scenario):
@@ -119,9 +133,16 @@ def sizing_of(scenario: Scenario, load: OfferedLoad, frontiers: list[Frontier]) 
     return Sizing(scenario, load, frontiers, Decision(found, baselines))
 
 
+def with_changes(sizing: Sizing) -> Study[Sizing]:
+    """Add what autoscaling and restarts make of the decision, where the scenario has them."""
+    if not any(frontier.search.space.scenario.serving.changes for frontier in sizing.frontiers):
+        return sizing
+    return replace(sizing, changing=(yield from decide_with_changes(sizing.steady, sizing.frontiers)))
+
+
 def examine(sizing: Sizing, *, stress: bool, in_full: bool) -> Study[Sizing]:
     """Add how sure the decision is. `in_full` adds its headroom, and what less reuse would do to it."""
-    decision = sizing.decision
+    decision = sizing.steady
     if (errors := sizing.errors) is None:
         return sizing
     studies: dict[str, Study[Any]] = {}

@@ -15,7 +15,7 @@ from sim.decision.bill import Option, bill_of
 from sim.decision.candidates import Limits, Replicas, Sizes, Space
 from sim.decision.fleet_search import FleetSearch
 from sim.decision.frontier import Frontier, Scales, find_frontier, frontier_of, roomy_sizes, tiered_within
-from sim.decision.sizing import Sizing, examine, sizing_of
+from sim.decision.sizing import Sizing, examine, sizing_of, with_changes
 from sim.decision.variants import CONNECTOR, PREFILL_POOL, ROUTING, Variant, may_lower_quality
 from sim.errors import BadKey
 from sim.experiment.study import Study, both, together
@@ -65,6 +65,7 @@ class WideSearch:
     def cost_and_latency(self) -> list[Option]:
         """Of the fleets that passed, those that no cheaper one matches in TTFT. The cheapest comes first."""
         passed = [option for frontier in self.sizing.frontiers for option in frontier.search.passed] + self.others
+        passed = self.sizing.decision.eligible if self.sizing.changing else passed
         front: list[Option] = []
         for option in sorted(passed, key=lambda each: (round(each.usd_per_month, 2), ttft_s(each))):
             if option.uses_what_it_buys and (not front or ttft_s(option) < ttft_s(front[-1])):
@@ -156,7 +157,9 @@ def search_widely(
         yield from _settle(waiting[:batch], leaders)
         waiting, batch = waiting[batch:], 2 * batch
     sizing = yield from _with_whole_winner(sizing_of(scenario, load, leaders.frontiers), by_variant)
-    sizing, others = yield from both(examine(sizing, stress=True, in_full=True), _alternatives(sizing, lines))
+    changing = yield from with_changes(sizing)
+    shown = _alternatives(sizing, lines) if changing is sizing else together([])  # they are fixed and never restart
+    sizing, others = yield from both(examine(changing, stress=True, in_full=True), shown)
     return WideSearch(sizing, others, len(variants) * len(scenario.policies))
 
 

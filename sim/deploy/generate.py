@@ -93,6 +93,9 @@ def _describe_fleet(scenario: Scenario, remarks: Remarks) -> None:
         is_oracle = serving.routing.kind == "prefix_aware"
         ideal = ", which has perfect knowledge; llm-d's precise index is nearest" if is_oracle else ""
         remarks.notes.append(f"Start {started}, behind a router. The figures are for '{serving.routing.kind}'{ideal}.")
+    if scaling := serving.autoscaling:
+        targets = ", ".join(f"{metric} {target:g}" for metric, target in scaling.target if target)
+        remarks.notes.append(f"Scale from {serving.min_replicas} to {scaling.max_replicas} replicas, on: {targets}.")
     if max(serving.accelerators, serving.entry.accelerators) > scenario.hardware.accelerators_per_node:
         remarks.notes.append(
             "A replica spans nodes, so it needs the flags that give each node its rank and the others' addresses."

@@ -47,6 +47,7 @@ def import_files(
         read_file(Path(path), evidence)
     flags, prefill_flags = _pools(evidence)
     draft.values |= evidence.keys
+    _start_within_limits(draft)
     choose_model(flags, model, evidence, draft)
     choose_hardware(hardware, evidence, draft)
     counters = Counters(evidence) if evidence.scrapes else None
@@ -88,6 +89,13 @@ def _pools(evidence: Evidence) -> tuple[Settings, Settings | None]:
     if (file := flags.take("config")) and not evidence.configured:
         evidence.unread.append(f"{file.source}: it names a file of settings; import that too")
     return flags, Settings(shared | evidence.flags[PREFILL]) if PREFILL in evidence.flags else None
+
+
+def _start_within_limits(draft: Draft) -> None:
+    """An autoscaler overrules the replicas of its Deployment."""
+    least, most = (draft.get(f"serving.{key}") for key in ("min_replicas", "autoscaling.max_replicas"))
+    if type(least) is int and type(most) is int and not least <= (own := draft.get("serving.replicas", 1)) <= most:
+        draft.set("serving.replicas", Given(min(max(own, least), most), "the autoscaler's limits"))
 
 
 def _read_fleet(flags: Settings, prefill_flags: Settings | None, evidence: Evidence, draft: Draft) -> None:

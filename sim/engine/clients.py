@@ -40,6 +40,10 @@ class Clients:
         self._held: deque[Sequence] = deque()  # for want of a slot
         self._begin_phase(0.0)
 
+    def has_more(self) -> bool:
+        """Return whether any request is unanswered or still to come."""
+        return self._unfinished > 0
+
     def _begin_phase(self, now_s: float) -> None:
         phase = self._phases.popleft()
         start_s = now_s + phase.pause_s

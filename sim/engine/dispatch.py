@@ -1,7 +1,8 @@
 """A router in front of a pool of replicas, and the views that it is given of them."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import simpy
@@ -10,11 +11,13 @@ from sim.engine.replica import Replica
 from sim.engine.sequence import Sequence
 from sim.errors import BadKey, quoted
 from sim.policy.interfaces import Router
+from sim.policy.routing import Random
 from sim.policy.views import FleetView, ReplicaView, RequestView
-from sim.transfer.load import supplier_of
+from sim.transfer.load import Action, supplier_of
 
 _WHOLE_NUMBERS = (int, np.integer)
 _CHANCE_DEVIATIONS = 3
+_UNASKED = Random()  # it stands for the router of a lone replica, and keeps nothing
 
 
 class _UntimedLoad:
@@ -45,7 +48,8 @@ class _LiveView(ReplicaView):
         self._replica = replica
         self._queues = replica.queues
         self._kv = replica.kv
-        self._position = position
+        self.position = position  # among those that serve, or -1
+        self.active = 0  # the requests that it was sent and has not finished
         self._untimed = untimed
 
     @property
@@ -62,7 +66,7 @@ class _LiveView(ReplicaView):
 
     @property
     def reported(self) -> tuple[int, float]:
-        return self._untimed.reported(self._position) if self._untimed.applies else self._replica.reported()
+        return self._untimed.reported(self.position) if self._untimed.applies else self._replica.reported()
 
     def cached_tokens(self, request: RequestView) -> int:
         return self._kv.prefixes.hit(request.path, request.prompt_tokens)
@@ -88,43 +92,101 @@ class _LiveView(ReplicaView):
         return work
 
 
+class _Routed(NamedTuple):
+    request: RequestView
+    view: _LiveView
+    router: Router  # that chose
+    position: int  # that it chose
+
+
 class Pool:
+    """The replicas that serve, and the router that chooses among them."""
+
     def __init__(
-        self, env: simpy.Environment, replicas: list[Replica], router: Router, stream: np.random.Generator
+        self,
+        env: simpy.Environment,
+        replicas: list[Replica],
+        new_router: Callable[[], Router],
+        stream: np.random.Generator,
+        changes: bool,
     ) -> None:
         self.replicas = replicas
+        self.router = new_router()
         self._env = env
-        self._router = router
+        self._new_router = new_router
         self._stream = stream
+        self._changes = changes
         self._untimed = _UntimedLoad(len(replicas))
-        self._views = tuple(_LiveView(replica, position, self._untimed) for position, replica in enumerate(replicas))
+        self._view_of = {replica: _LiveView(replica, i, self._untimed) for i, replica in enumerate(replicas)}
+        self._views = tuple(self._view_of.values())
         self._active = [0] * len(replicas)
-        self._routed: dict[Sequence, tuple[RequestView, int]] = {}
+        self._routed: dict[Sequence, _Routed] = {}
+        self._on_idle: dict[_LiveView, Action] = {}
+
+    def add(self, replica: Replica) -> None:
+        self._view_of[replica] = _LiveView(replica, -1, self._untimed)
+        self._serve([*self.replicas, replica])
+
+    def remove(self, replica: Replica, on_idle: Action) -> None:
+        """It gets no more requests. `on_idle` is called once it has none."""
+        self._serve([each for each in self.replicas if each is not replica])
+        view = self._view_of.pop(replica)
+        view.position = -1
+        if view.active:
+            self._on_idle[view] = on_idle
+        else:
+            on_idle()
+
+    def _serve(self, replicas: list[Replica]) -> None:
+        self.replicas = replicas
+        self._views = tuple([self._view_of[replica] for replica in replicas])
+        if self.router.follows_changes:
+            self.router.fleet_changed([view.position if view.position >= 0 else None for view in self._views])
+        else:
+            self.router = self._new_router()
+        for position, view in enumerate(self._views):
+            view.position = position
+        self._active = [view.active for view in self._views]
+
+    @property
+    def active(self) -> int:
+        return sum(self._active)
+
+    def sequences_of(self, replica: Replica) -> list[Sequence]:
+        view = self._view_of[replica]
+        return [sequence for sequence, routed in self._routed.items() if routed.view is view]
+
+    def _asks_router(self) -> bool:
+        """A router that follows changes has to know what a lone replica was sent."""
+        return len(self.replicas) > 1 or (self._changes and self.router.follows_changes)
 
     def route(self, sequence: Sequence) -> Replica:
-        if len(self.replicas) == 1:
+        if len(self.replicas) == 1 and not self._changes:
             return self.replicas[0]
         request = RequestView(sequence.index, sequence.request.session, sequence.tokens, sequence.path)
-        chosen = self._choose(request)
+        is_asked = self._asks_router()
+        chosen = self._choose(request) if is_asked else 0
+        view = self._views[chosen]
+        view.active += 1
         self._active[chosen] += 1
-        self._routed[sequence] = (request, chosen)
+        self._routed[sequence] = _Routed(request, view, self.router if is_asked else _UNASKED, chosen)
         return self.replicas[chosen]
 
     def pass_through(self, request: RequestView) -> Replica:
         """Route a request that is over as soon as it arrives."""
-        if len(self.replicas) == 1:
+        if not self._asks_router():
             return self.replicas[0]
         self._untimed.applies = True
         chosen = self._choose(request)
         self._untimed.applies = False
         self._untimed.add(chosen)
-        self._router.prefilled(request, chosen)
-        self._router.finished(request, chosen)
+        self.router.prefilled(request, chosen)
+        self.router.finished(request, chosen)
         return self.replicas[chosen]
 
     def _choose(self, request: RequestView) -> int:
         fleet = FleetView(self._views, tuple(self._active), self._stream, self._env.now)
-        router: Any = self._router  # compiled code would refuse a NumPy integer, with an error of its own
+        router: Any = self.router  # compiled code would refuse a NumPy integer, with an error of its own
         answer = router.choose(request, fleet)
         if not isinstance(answer, _WHOLE_NUMBERS) or not 0 <= answer < len(self.replicas):
             wanted = f"a replica's number, from 0 to {len(self.replicas) - 1}"
@@ -132,11 +194,23 @@ class Pool:
         return int(answer)
 
     def prefilled(self, sequence: Sequence) -> None:
-        if routed := self._routed.get(sequence):
-            self._router.prefilled(*routed)
+        if (routed := self._routed.get(sequence)) and (position := _position(routed)) >= 0:
+            routed.router.prefilled(routed.request, position)
 
     def left(self, sequence: Sequence) -> None:
         """The sequence is no longer with this pool, if it ever was."""
-        if routed := self._routed.pop(sequence, None):
-            self._active[routed[1]] -= 1
-            self._router.finished(*routed)
+        if (routed := self._routed.pop(sequence, None)) is None:
+            return
+        view = routed.view
+        view.active -= 1
+        if view.position >= 0:
+            self._active[view.position] -= 1
+        if (position := _position(routed)) >= 0:
+            routed.router.finished(routed.request, position)
+        if not view.active and view in self._on_idle:
+            self._on_idle.pop(view)()
+
+
+def _position(routed: _Routed) -> int:
+    """Return the replica's position as the router that chose it knows it, or -1 if it has forgotten it."""
+    return routed.view.position if routed.router.follows_changes else routed.position

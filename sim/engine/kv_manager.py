@@ -232,6 +232,10 @@ class KvManager:
         self.prefixes.release(sequence.allocation)
         sequence.load = None
 
+    def stop_storing(self) -> None:
+        """The replica is lost, so what it still computes reaches no tier."""
+        self._stores = None
+
     def detach(self, sequence: Sequence) -> Action:
         """The sequence leaves for another replica. Its KV stays pinned here until the returned action is called."""
         allocation = sequence.allocation

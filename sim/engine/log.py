@@ -15,8 +15,10 @@ class RequestRecord:
     # The clients write these.
     arrival_s: float = math.nan
     overhead_s: float = 0.0
-    # The cluster writes this.
+    # The cluster writes these.
     replica: int = 0
+    failed: bool = False  # it timed out, found no replica, or was being answered by one that was lost
+    retries: int = 0
     # The KV manager writes these. The token counts are those of the first admission.
     admitted_s: float = math.nan
     hbm_tokens: int = 0
@@ -32,6 +34,14 @@ class RequestRecord:
     compute_s: float = 0.0
     first_token_s: float = math.nan
     finished_s: float = math.nan
+
+    def start_again(self) -> None:
+        """Its replica was lost before its first token, so the time so far counts as queueing."""
+        self.retries += 1
+        self.admitted_s = math.nan
+        self.loaded_tokens = None
+        self.hbm_tokens = self.declined_tokens = self.lossy_tokens = 0
+        self.load_s = self.compute_s = 0.0
 
 
 class Steps(NamedTuple):
@@ -65,6 +75,17 @@ class Usage(NamedTuple):
 
 
 @dataclass
+class Life:
+    """When one replica was asked for, served and ended. A number is used again once its replica has gone."""
+
+    number: int
+    asked_s: float
+    ready_s: float = math.inf
+    draining_s: float = math.inf
+    gone_s: float = math.inf
+
+
+@dataclass
 class RunLog:
     records: list[RequestRecord]  # of the timed requests, in the order of the workload
     tier_peak_bytes: dict[str, list[float]]  # of each instance
@@ -73,3 +94,4 @@ class RunLog:
     at_closing: Usage | None  # None where the window runs to the end
     after_phases: list[Usage]
     last_transfer_s: float
+    lives: list[Life] | None  # where the fleet may change

@@ -42,12 +42,13 @@ class Sampler:
             return
         shares = [seconds / (now - self._last_s) for seconds in busiest(busy_s, self._busy_s).values()]
         self._busy_s, self._last_s = busy_s, now
+        held = cluster.gate.held if cluster.gate else 0
         in_hbm = sum(replica.kv.hbm.cached_bytes for replica in cluster.replicas)
         self.samples.append(
             {
                 "time_s": now,
                 "measured": context.counters.measuring,
-                "queued_requests": sum(replica.queues.queued for replica in cluster.replicas),
+                "queued_requests": sum(replica.queues.queued for replica in cluster.replicas) + held,
                 "cached_bytes": in_hbm + cluster.storage.used_bytes(),
                 "link_busy": min(1.0, max(shares, default=0.0)),  # a transfer counts when it ends
             }

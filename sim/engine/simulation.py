@@ -14,6 +14,8 @@ from sim.engine.cluster import Cluster
 from sim.engine.kv_manager import Commons
 from sim.engine.log import RunLog, Timeline
 from sim.engine.replica import ReplicaKind
+from sim.engine.restarts import Restarter
+from sim.engine.scaling import ScalingLoop
 from sim.engine.sequence import Sequence
 from sim.engine.window_meter import WindowMeter
 from sim.errors import InternalError
@@ -22,6 +24,7 @@ from sim.physics.kv import block_tokens, engine_layout
 from sim.physics.ledger import Ledger, pool_ledgers
 from sim.physics.step import StepModel
 from sim.physics.topology import Topology
+from sim.policy.registry import make_autoscaler
 from sim.spec.scenario import Scenario
 from sim.transfer.clock import Clock
 from sim.transfer.context import Context, Counters
@@ -57,6 +60,7 @@ class Simulation:
             Sequence(index, workload.requests[index], paths[index], window.first <= index < window.stop)
             for index in range(window.timed, len(paths))
         ]
+        self._records = [sequence.record for sequence in self._sequences]  # a retry takes over its record
         self._meter = WindowMeter(self.context, self._sequences, window.closes)
         commons = Commons(Storage(self.context, oracle), oracle, self._meter)
         entry, decoder = _replica_kinds(scenario, self.context, link_speed)
@@ -66,6 +70,12 @@ class Simulation:
         if window.timed and policy.caches:
             self._fill(workload.requests, paths, window.timed, tokens_to_settle(scenario))
         self._clients = Clients(self.context, workload, self._sequences, self.cluster, self._meter)
+        if fleet := self.cluster.fleet:
+            if scaling := scenario.serving.autoscaling:
+                rule = make_autoscaler(scaling.rule, scenario.plugins)
+                ScalingLoop(self.context, fleet, self.cluster.gate, rule, self._clients.has_more)
+            if scenario.serving.restarts:
+                Restarter(self.context, fleet, self._clients.has_more)
 
     def _fill(self, requests: list[Request], paths: list[NodePath], timed: int, cache_tokens: float) -> None:
         """Pass the requests before `timed` through the router and the caches, as far back as leaves a trace there."""
@@ -97,14 +107,14 @@ class Simulation:
     def run(self) -> RunLog:
         context = self.context
         context.env.run_to_end()
-        unfinished = [each for each in self._sequences if each.generated < each.request.output_tokens]
+        records = self._records
         # A time limit leaves some unsent.
-        if stuck := [each.index for each in unfinished if not math.isnan(each.record.arrival_s)]:
+        pairs = zip(self._sequences, records, strict=True)
+        if stuck := [each.index for each, r in pairs if math.isnan(r.finished_s) and not math.isnan(r.arrival_s)]:
             raise InternalError(
                 f"the simulation stopped at {context.env.now:g} s with {len(stuck)} requests unfinished, the first "
                 f"being number {stuck[0]}; this is a bug in kvworth, so please report it with the scenario"
             )
-        records = [sequence.record for sequence in self._sequences]
         self._sequences.clear()  # the cluster's parts refer to each other, and would keep them until a collection
         return RunLog(
             records,
@@ -114,6 +124,7 @@ class Simulation:
             self._meter.closed,
             self._meter.after_phases,
             context.fabric.last_s,
+            self.cluster.fleet.lives if self.cluster.fleet else None,
         )
 
 

@@ -4,7 +4,14 @@ from copy import deepcopy
 
 from sim.engine.log import Usage
 from sim.engine.sequence import Sequence
+from sim.spec.serving import Serving
 from sim.transfer.context import Context
+
+
+def replica_numbers(serving: Serving) -> int:
+    """Return how many are enough, where replicas may start while as many others drain."""
+    most = serving.autoscaling.max_replicas if serving.autoscaling else serving.fleet_replicas
+    return 2 * most if serving.changes else serving.fleet_replicas
 
 
 class WindowMeter:
@@ -14,7 +21,7 @@ class WindowMeter:
         self.opened: Usage | None = None
         self.closed: Usage | None = None
         self.after_phases: list[Usage] = []
-        self.prefill_s = [0.0] * context.serving.fleet_replicas  # that each replica has spent in steps with prefill
+        self.prefill_s = [0.0] * replica_numbers(context.serving)  # that each has spent in steps with prefill
         self._context = context
         self._to_come = sum([each.measured and not each.request.after for each in sequences]) if closes else 0
 
@@ -27,6 +34,11 @@ class WindowMeter:
             self._to_come -= 1
             if not self._to_come:
                 self.closed = self.usage()
+
+    def retried(self, sequence: Sequence) -> None:
+        """A measured sequence that had been admitted will be admitted again."""
+        if self._to_come and not sequence.request.after:
+            self._to_come += 1
 
     def phase_ended(self) -> None:
         self.after_phases.append(self.usage())

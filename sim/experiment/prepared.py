@@ -177,7 +177,7 @@ def _check_a_sample(scenario: Scenario) -> None:
     """Refuse a large workload whose sessions do not fit before it is generated."""
     spec = scenario.workload
     if isinstance(spec, Generated) and spec.sessions and expected_requests(spec) > _LARGE_REQUESTS:
-        sample = spec.with_sessions(max(1, spec.sessions // 500))
+        sample = spec.with_sessions(max(1, spec.sessions // 500), profile=None)
         check_fit(scenario, build_workload(sample, scenario.seed).requests)
 
 

@@ -13,7 +13,7 @@ from sim.engine.sampler import Sample, Sampler
 from sim.engine.simulation import Simulation
 from sim.experiment.prepared import WorkloadCache
 from sim.measure.metrics import measure
-from sim.measure.records import Columns, request_columns, select, source_names
+from sim.measure.records import Columns, answered, request_columns, select, source_names
 from sim.measure.settling import Cause, unsettled
 from sim.measure.slo_margin import slo_margin_of
 from sim.measure.traffic import traffic_facts
@@ -96,7 +96,7 @@ def _perform(task: Task, traffic_key: str, workloads: WorkloadCache, report: Cal
         scenario, workload, prepared.paths, window, link_speed=task.link_speed, observer=sampler, timeline=timeline
     ).run()
     rows = request_columns(log, workload, source_names(scenario))
-    causes = unsettled(rows, workload, window, reusable, held_tokens)
+    causes = unsettled(answered(rows), workload, window, reusable, held_tokens)
     metrics = measure(log, rows, scenario, workload, reusable.tokens, not causes)
     summary: Summary = {
         "metrics": metrics,
@@ -107,5 +107,5 @@ def _perform(task: Task, traffic_key: str, workloads: WorkloadCache, report: Cal
         "always_loaded": log.at_end.counters.always_loaded,
     }
     if task.detail and workload.measuring:
-        rows = select(rows, rows["measured"]) | {"request": np.arange(metrics["requests"])}
+        rows = select(rows, rows["measured"]) | {"request": np.arange(int(rows["measured"].sum()))}
     return Outcome(summary, rows if task.detail else None, timeline)

@@ -7,6 +7,7 @@ from sim.decision.sizing import Sizing
 from sim.decision.wide_search import WideSearch
 from sim.explain.at_load import comparison, ranking_doubt, ranking_finding
 from sim.explain.changes import changes_headline, same_quality_text
+from sim.explain.changing import fixed_or_scaled, is_scaled
 from sim.explain.confidence import short_confidence
 from sim.explain.diagnosis import cause_text, mending_text, mismatch_text
 from sim.explain.obstacles import obstacle_text
@@ -39,6 +40,7 @@ def sizing_headline(sizing: Sizing) -> list[str]:
     if option is None:
         return [*_nothing_meets_the_slo(sizing), *changes_headline(sizing), *_unread(sizing.scenario)]
     lines = [_what_to_rent(option, sizing.offers_tiers), _what_it_costs(sizing, option), _how_sure(sizing, option)]
+    lines += fixed_or_scaled(sizing.changing) if sizing.changing else []
     return [*lines, *changes_headline(sizing), *_unread(sizing.scenario)]
 
 
@@ -53,6 +55,8 @@ def _unread(scenario: Scenario) -> list[str]:
 
 
 def _nothing_meets_the_slo(sizing: Sizing) -> list[str]:
+    if sizing.steady.recommended:
+        return ["No fleet that was tried meets the SLO through a restart.", "Restart faster, or fewer at a time."]
     tried = [each for policy in sizing.scenario.policies for each in sizing.tried(policy.name)]
     nearest = min(tried, key=lambda each: each.trial.outcome.slo_margin["slo_ratio"], default=None)
     if nearest is None or nearest.trial.passed:
@@ -85,6 +89,8 @@ def _what_to_rent(option: Option, offers_tiers: bool) -> str:
 def _what_it_costs(sizing: Sizing, option: Option) -> str:
     decision = sizing.decision
     costs = f"It costs {usd_text(option.usd_per_month)} a month"
+    if is_scaled(option):
+        costs += f" for {option.outcome.metrics['replicas_mean']:.1f} replicas on average"
     if decision.tiers_win:
         if (rival := decision.without_tiers) is None:
             return f"{costs}, and no fleet meets the SLO without a tier."
@@ -96,7 +102,7 @@ def _what_it_costs(sizing: Sizing, option: Option) -> str:
             return f"{costs}. A tier would cost nothing more, but the bill would be the same."
         if tiered.bill.accelerators == option.bill.accelerators:
             return f"{costs}. The same fleet does either way, so a tier would only add {extra}."
-        if tiered.candidate.accelerators < option.candidate.accelerators:
+        if tiered.bill.accelerators < option.bill.accelerators:
             return (
                 f"{costs}. A tier would spare accelerators, but {setup_text(tiered, option)} would cost {extra} more."
             )
@@ -115,7 +121,7 @@ def _what_it_costs(sizing: Sizing, option: Option) -> str:
 def _how_sure(sizing: Sizing, option: Option) -> str:
     errors = sizing.errors
     assert errors
-    if not sizing.stressed:
+    if not (sizing.stressed and sizing.is_stressed):
         return f"This has not been tested against the simulator's errors. {short_confidence(errors)}"
     if flip := next((each for each in sizing.stressed if not each.holds), None):
         change = perturbation_text(flip.perturbation)

@@ -8,6 +8,7 @@ from sim.decision.headroom import Headroom
 from sim.decision.sizing import Sizing
 from sim.decision.tier_value import TierValue
 from sim.decision.tiers import tiers_of
+from sim.explain.changing import changing_reasons
 from sim.explain.words import (
     capitalized,
     limit_text,
@@ -25,6 +26,8 @@ def purchase_reasons(sizing: Sizing, values: dict[str, TierValue]) -> list[str]:
     option = sizing.decision.recommended
     if option is None:
         return []
+    if sizing.changing:  # the other reasons are those of fleets that neither scale nor restart
+        return [*changing_reasons(sizing.changing), *breakeven_prices(values)]
     return [
         *_tie(sizing, option),
         *_only_one_size(sizing),

@@ -12,11 +12,16 @@ from sim.explain.obstacles import obstacle_text
 from sim.explain.words import MEDIA, capitalized
 from sim.measure.settling import Cause
 from sim.search.offered_load import ReplayedLoad
+from sim.search.period import PERIOD_REQUESTS
 from sim.spec.hardware import Hardware
 from sim.spec.scenario import AUTO, Scenario
 from sim.spec.workload import Trace, parts_of
 from sim.units import SIZE
 
+_ONLY_THE_PEAK = (
+    "The figures at this load are those of the profile's peak on a fixed fleet, since a period has too many requests. "
+    f"With --no-capacity, a period of up to {PERIOD_REQUESTS:,} is simulated whole."
+)
 _CAUSES: dict[Cause, str] = {
     "caches": "the caches were still filling",
     "sessions": "the sessions were still building up",
@@ -28,6 +33,7 @@ def warnings_of(findings: Findings) -> list[str]:
     traffic = findings.at_load.traffic
     return [
         *filter(None, [unsettled_text(findings.at_load)]),
+        *([_ONLY_THE_PEAK] if findings.at_load.is_peak else ()),
         *(unsettled_searches(findings.sizing) if findings.sizing else ()),
         *scenario_warnings(findings.scenario, traffic["longest_prompt_tokens"], traffic["notes"]),
     ]

@@ -31,7 +31,7 @@ def tier_name(name: str, tier: Tier) -> str:
 
 def tiers_text(option: Option) -> str:
     """As in "500 GB of host memory on each replica"."""
-    several = option.candidate.scenario.serving.fleet_replicas > 1
+    several = option.candidate.scenario.serving.fleet_replicas > 1 or option.candidate.scenario.serving.autoscaling
     places = {"replica": " on each replica" if several else "", "node": " on each node", "cluster": ""}
     return " and ".join(
         f"{SIZE.short(option.tier_bytes[name])} of {tier_name(name, tier)}{places[tier.scope]}"
@@ -43,6 +43,8 @@ def replicas_text(scenario: Scenario) -> str:
     serving = scenario.serving
     if prefilling := serving.prefilling_replicas:
         return f"{prefilling} prefill and {counted(serving.fleet_replicas - prefilling, 'decode replica')}"
+    if scaling := serving.autoscaling:
+        return f"{serving.min_replicas} to {scaling.max_replicas} autoscaled replicas"
     return counted(serving.replicas, "replica")
 
 
@@ -53,7 +55,10 @@ def fleet_text(scenario: Scenario) -> str:
 
 def _nodes_text(scenario: Scenario) -> str:
     hardware = scenario.hardware
-    return f"{counted(fleet_nodes(scenario), f'{hardware.name} node')} for " if hardware.price.whole_nodes else ""
+    if not hardware.price.whole_nodes:
+        return ""
+    node = f"{hardware.name} node"
+    return f"{node}s for " if scenario.serving.autoscaling else f"{counted(fleet_nodes(scenario), node)} for "
 
 
 def _pools_text(scenario: Scenario) -> str:
@@ -73,7 +78,7 @@ def setup_text(option: Option, beside: Option | None = None) -> str:
     scenario, other = option.candidate.scenario, (beside or option).candidate.scenario
     differs = other.serving.shape() != scenario.serving.shape() or other.hardware.name != scenario.hardware.name
     fleet = fleet_text(scenario) if differs else replicas_text(scenario)
-    if scenario.hardware.price.whole_nodes and not differs:
+    if scenario.hardware.price.whole_nodes and not differs and not scenario.serving.autoscaling:
         fleet += f" on {counted(fleet_nodes(scenario), 'node')}"
     return f"{fleet} with {tiers_text(option) or 'no tier'}"
 

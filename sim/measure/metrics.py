@@ -1,5 +1,6 @@
 """The metrics of one policy, from the log of its run."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ from numpy.typing import NDArray
 from sim.engine.log import RunLog
 from sim.errors import BadKey
 from sim.measure.money import tier_use
+from sim.measure.over_time import Span, fleet_means, mean_instances, periods, recovery_s, span_of, worst_attainment
 from sim.measure.rates import Rates, rates_of, rates_of_phase
-from sim.measure.records import Columns, select, source_names
+from sim.measure.records import Columns, answered, select, source_names
 from sim.measure.stability import is_overloaded, stage_is_overloaded
 from sim.measure.types import TTFT_PARTS, Metrics, MissedTokens, Spread, SpreadOrUnknown, TierMetrics
 from sim.spec.scenario import Scenario
@@ -32,23 +34,33 @@ def measure(
     log: RunLog, timed: Columns, scenario: Scenario, workload: Workload, reusable: NDArray[Any], settled: bool
 ) -> Metrics:
     """`reusable` has, for each request of the workload, the tokens that an unlimited cache would have."""
-    rows, overloaded = select(timed, timed["measured"]), is_overloaded(timed, workload)
+    arrived, timed = select(timed, timed["measured"]), answered(timed)
+    rows = answered(arrived)
+    if not len(rows["request"]) and len(arrived["request"]):
+        raise BadKey("serving", "every measured request fails; add replicas, or restart them less often")
     if not len(rows["request"]):
         raise BadKey(("workload", "stages"), "no measured request is answered within its time limit; lengthen it")
+    overloaded = is_overloaded(timed, workload, changes=log.lives is not None)
     stages: list[Metrics | None] = []
     for number, phase in enumerate(workload.phases):
-        part = select(rows, (rows["request"] >= phase.first) & (rows["request"] < phase.stop))
-        if len(part["request"]):
+        sent = select(arrived, (arrived["request"] >= phase.first) & (arrived["request"] < phase.stop))
+        if len((part := answered(sent))["request"]):
             swamped = not phase.concurrency and not workload.max_in_flight and stage_is_overloaded(part)
-            stages.append(
-                _metrics(log, part, part, scenario, reusable, rates_of_phase(log, number, phase, part), swamped, True)
-            )
+            rates = rates_of_phase(log, number, phase, part)
+            stages.append(_metrics(log, sent, part, scenario, reusable, rates, swamped, True, span_of(sent, None)))
         else:
             stages.append(None)
     listed = rows if workload.measuring else timed
     rates = rates_of(log, timed, overloaded, closed_loop=bool(workload.concurrency))
-    metrics = _metrics(log, rows, listed, scenario, reusable, rates, overloaded, settled)
+    span = span_of(arrived, workload)
+    if workload.until_s and not overloaded and span.seconds:  # its quiet steps count too
+        rates = replace(rates, requests_per_s=len(rows["request"]) / span.seconds)
+    metrics = _metrics(log, arrived, listed, scenario, reusable, rates, overloaded, settled, span)
     error = _throughput_error(rows) if workload.concurrency else None
+    if workload.step_s or log.lives is not None:
+        metrics["over_time"] = periods(log, arrived, scenario, span, workload.step_s)
+        metrics["worst_hour_slo_attainment"] = worst_attainment(metrics["over_time"], workload.step_s)
+        metrics["recovery_s"] = recovery_s(log, rows)
     return metrics | {"stages": stages, "throughput_error": error}
 
 
@@ -60,26 +72,40 @@ def _throughput_error(rows: Columns) -> float:
 
 def _metrics(
     log: RunLog,
-    rows: Columns,
+    arrived: Columns,
     listed: Columns,
     scenario: Scenario,
     reusable: NDArray[Any],
     rates: Rates,
     overloaded: bool,
     settled: bool,
+    span: Span,
 ) -> Metrics:
-    """`rows` are the measured requests, and `listed` those that the makespan covers."""
+    """`arrived` are the measured requests, and `listed` those that the makespan covers."""
+    rows, fleet = answered(arrived), fleet_means(log, scenario, span)
     count, counters = len(rows["request"]), rates.counters
     duration_s = count / rates.requests_per_s
     sources = ("prompt", "recomputed", "hbm", *source_names(scenario))
     tokens = {name: int(rows[f"{name}_tokens"].sum()) for name in sources}
     tiers = {
-        name: _tier(spec, counters.tiers[name], log.tier_peak_bytes[name], duration_s)
+        name: _tier(
+            spec,
+            counters.tiers[name],
+            log.tier_peak_bytes[name],
+            duration_s,
+            mean_instances(spec, scenario, fleet) if log.lives else None,
+        )
         for name, spec in scenario.cache.tiers.items()
     }
     met = (rows["ttft_s"] <= scenario.slo.ttft_s) & ~(rows["tpot_s"] > scenario.slo.tpot_s)
     return {
         "requests": count,
+        "failed_requests": len(arrived["request"]) - count,
+        "replicas_mean": fleet.serving,
+        "rented": None if log.lives is None else {"replicas": fleet.billed, "nodes": fleet.nodes},
+        "recovery_s": None,
+        "over_time": [],
+        "worst_hour_slo_attainment": None,
         "duration_s": duration_s,
         "makespan_s": float(listed["finished_s"].max() - listed["arrival_s"].min()),
         "overloaded": overloaded,
@@ -91,7 +117,7 @@ def _metrics(
         "requests_per_s": rates.requests_per_s,
         "throughput_error": None,
         "output_tokens_per_s": int(rows["output_tokens"].sum()) / duration_s,
-        "slo_attainment": float(met.mean()),
+        "slo_attainment": int(met.sum()) / len(arrived["request"]),
         "hit_rate": 1 - tokens["recomputed"] / tokens["prompt"],
         "tokens": tokens,
         "missed_tokens": _misses(rows, reusable[rows["request"]]),
@@ -110,14 +136,16 @@ def _metrics(
     }
 
 
-def _tier(spec: Tier, counters: TierCounters, peak_bytes: list[float], duration_s: float) -> TierMetrics:
+def _tier(
+    spec: Tier, counters: TierCounters, peak_bytes: list[float], duration_s: float, instances: float | None = None
+) -> TierMetrics:
     return {
         "read_bytes": counters.read_bytes,
         "written_bytes": counters.written_bytes,
         "dropped_stores": counters.dropped_stores,
         "dropped_bytes": counters.dropped_bytes,
         "bank_switches": counters.bank_switches,
-        **tier_use(spec, peak_bytes, counters.written_bytes / duration_s),
+        **tier_use(spec, peak_bytes, counters.written_bytes / duration_s, instances),
         "usd_per_hour": 0.0,
     }
 

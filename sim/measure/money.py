@@ -11,10 +11,15 @@ RATED_YEARS = 5
 _DAY_S = 86400
 
 
-def tier_use(spec: Tier, peaks: list[float], written_bytes_per_s: float) -> TierUse:
-    """`peaks` has the most that each instance has held. An unlimited tier is bought as large as those."""
+def tier_use(spec: Tier, peaks: list[float], written_bytes_per_s: float, instances: float | None) -> TierUse:
+    """`peaks` has the most that each instance has held. An unlimited tier is bought as large as those.
+
+    `instances` is their mean number, where the fleet changes.
+    """
     peak_bytes = sum(peaks)
     bought_bytes = peak_bytes if spec.is_unlimited else spec.capacity_bytes * len(peaks)
+    if instances is not None:
+        bought_bytes *= instances / len(peaks)
     lifetime_years = None
     if spec.endurance_dwpd and written_bytes_per_s and bought_bytes:
         wear = written_bytes_per_s * _DAY_S / (bought_bytes * spec.endurance_dwpd)
@@ -54,8 +59,14 @@ def fees_usd_per_month(scenario: Scenario, name: str, metrics: Metrics) -> float
     return usd / metrics["duration_s"] * 3600 * HOURS_PER_MONTH
 
 
-def accelerator_usd_per_hour(scenario: Scenario) -> float:
-    return billed_accelerators(scenario) * scenario.hardware.price.usd_per_hour
+def accelerator_usd_per_hour(scenario: Scenario, metrics: Metrics | None = None) -> float:
+    """A fleet that changes is billed for what its run has rented."""
+    hardware = scenario.hardware
+    accelerators: float = billed_accelerators(scenario)
+    if rented := metrics.get("rented") if metrics else None:
+        in_nodes = rented["nodes"] * hardware.accelerators_per_node
+        accelerators = in_nodes if hardware.price.whole_nodes else rented["replicas"] * scenario.serving.accelerators
+    return accelerators * hardware.price.usd_per_hour
 
 
 def priced(metrics: Metrics, scenario: Scenario) -> Metrics:
@@ -66,7 +77,7 @@ def priced(metrics: Metrics, scenario: Scenario) -> Metrics:
         usd_per_month = tier_usd_per_month(spec, billed_gb(metrics["tiers"][name]), topology.instances(spec))
         usd_per_month += fees_usd_per_month(scenario, name, metrics)
         tiers[name] = metrics["tiers"][name] | {"usd_per_hour": usd_per_month / HOURS_PER_MONTH}
-    usd_per_hour = accelerator_usd_per_hour(scenario) + sum(tier["usd_per_hour"] for tier in tiers.values())
+    usd_per_hour = accelerator_usd_per_hour(scenario, metrics) + sum(tier["usd_per_hour"] for tier in tiers.values())
     usd = usd_per_hour * metrics["duration_s"] / 3600
     if stages := metrics.get("stages"):
         metrics = metrics | {"stages": [stage and priced(stage, scenario) for stage in stages]}

@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.engine.log import RunLog
-from sim.spec.scenario import Scenario
+from sim.spec.scenario import Scenario, Slo
 from sim.spec.tier import PEER
 from sim.workload.request import Workload
 
 Columns = dict[str, NDArray[Any]]
 
 _TIMES = ("arrival_s", "admitted_s", "first_token_s", "finished_s", "load_s", "compute_s", "overhead_s")
-_COUNTS = ("replica", "preemptions", "declined_tokens", "lossy_tokens", "hbm_tokens")
+_COUNTS = ("replica", "preemptions", "declined_tokens", "lossy_tokens", "hbm_tokens", "retries")
+_FAILED_RATIO = 1000.0
 _DERIVED = ("recomputed_tokens", "ttft_s", "queue_s", "tpot_s", "e2e_s")
 
 
@@ -37,7 +38,9 @@ def request_columns(log: RunLog, workload: Workload, sources: Iterable[str]) -> 
     for i, record in enumerate(log.records):
         for name, tokens in record.loaded_tokens or ():
             loaded[name][i] += tokens
-    recorded = columns(log.records, {"measured": bool} | dict.fromkeys(_TIMES, float) | dict.fromkeys(_COUNTS, int))
+    recorded = columns(
+        log.records, {"measured": bool, "failed": bool} | dict.fromkeys(_TIMES, float) | dict.fromkeys(_COUNTS, int)
+    )
     rows = {
         "request": np.arange(first, first + count),
         "measured": recorded.pop("measured"),
@@ -51,8 +54,20 @@ def request_columns(log: RunLog, workload: Workload, sources: Iterable[str]) -> 
     rows["queue_s"] = (rows["ttft_s"] - rows["load_s"] - rows["compute_s"] - rows["overhead_s"]).clip(min=0)
     rows["tpot_s"] = (rows["finished_s"] - rows["first_token_s"]) / gaps
     rows["e2e_s"] = rows["finished_s"] - rows["arrival_s"]
+    for name in ("ttft_s", "queue_s", "tpot_s", "e2e_s") if rows["failed"].any() else ():
+        rows[name][rows["failed"]] = np.nan
     sent = ~np.isnan(rows["arrival_s"])  # a time limit leaves the last requests of its stage unsent
     return rows if sent.all() else select(rows, sent)
+
+
+def answered(rows: Columns) -> Columns:
+    return select(rows, ~rows["failed"]) if rows["failed"].any() else rows
+
+
+def slo_ratios(rows: Columns, slo: Slo) -> NDArray[np.float64]:
+    """Return how near each request came to the nearer limit of the SLO, which it meets up to 1."""
+    ratios = np.maximum(rows["ttft_s"] / max(slo.ttft_s, 1e-9), np.nan_to_num(rows["tpot_s"]) / max(slo.tpot_s, 1e-9))
+    return np.where(rows["failed"], _FAILED_RATIO, ratios.clip(min=1e-12))
 
 
 def select(rows: Columns, mask: NDArray[np.bool_]) -> Columns:

@@ -49,7 +49,7 @@ def unsettled(
         if workload.measuring
         else cold_share(reusable, window.first, cache_tokens) > _COLD_SHARE
     )
-    if cache_tokens and (cold or _hits_drift(select(rows, rows["measured"]))):
+    if cache_tokens and (cold or (not workload.step_s and _hits_drift(select(rows, rows["measured"])))):
         causes.append("caches")
     if not window.sessions_settled:
         causes.append("sessions")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.engine.log import RunLog
-from sim.measure.records import Columns, select
+from sim.measure.records import Columns, answered, select, slo_ratios
 from sim.measure.types import Metrics, SloMargin
 from sim.physics.step import StepModel
 from sim.spec.scenario import Scenario
@@ -20,9 +20,9 @@ _SAMPLED_REQUESTS = 100
 
 
 def slo_margin_of(log: RunLog, rows: Columns, metrics: Metrics, scenario: Scenario) -> SloMargin:
-    slo, measured = scenario.slo, select(rows, rows["measured"])
+    slo, arrived = scenario.slo, select(rows, rows["measured"])
+    ratios, measured, is_answered = slo_ratios(arrived, slo), answered(arrived), ~arrived["failed"]
     ttfts, tpots = measured["ttft_s"], np.nan_to_num(measured["tpot_s"])
-    ratios = np.maximum(ttfts / max(slo.ttft_s, 1e-9), tpots / max(slo.tpot_s, 1e-9)).clip(min=1e-12)
 
     def attained(values: NDArray[Any]) -> float:
         return float(np.quantile(values, slo.attainment, method="inverted_cdf"))
@@ -31,9 +31,9 @@ def slo_margin_of(log: RunLog, rows: Columns, metrics: Metrics, scenario: Scenar
     logs = [math.log(attained(part)) for part in np.array_split(ratios, min(_BATCHES, len(ratios)))]
     lacked = np.array(
         [r.lacked_memory or r.preemptions > 0 for r in log.records if r.measured and not math.isnan(r.arrival_s)]
-    )
+    )[is_answered]
     prefill_share = _prefill_share(measured, metrics, scenario)
-    worst = ratios >= attained(ratios)
+    worst = ratios[is_answered] >= attained(ratios[is_answered])
     return {
         "slo_ratio": attained(ratios),
         "slo_ratio_error": float(np.std(logs) / math.sqrt(max(len(logs) - 1, 1))),

@@ -49,8 +49,37 @@ class Prefetched(TypedDict):
     wasted_bytes: int
 
 
+class Period(TypedDict):
+    """The requests that arrived in one stretch of a run whose traffic or fleet changes."""
+
+    start_s: float
+    seconds: float
+    requests: int  # with those that failed
+    failed_requests: int
+    replicas_mean: float
+    billed_replicas_mean: float
+    nodes_mean: float
+    slo_attainment: float | None
+    hit_rate: float | None
+    ttft_s: float | None  # the mean
+
+
+class Rented(TypedDict):
+    """The means of a fleet that changes. A replica is billed from when it is asked for."""
+
+    replicas: float
+    nodes: float
+
+
 class Metrics(TypedDict):
-    requests: int
+    requests: int  # that were answered
+    # Results that were stored before fleets changed lack these six.
+    failed_requests: NotRequired[int]
+    replicas_mean: NotRequired[float]  # of those that serve
+    rented: NotRequired[Rented | None]
+    recovery_s: NotRequired[float | None]
+    over_time: NotRequired[list[Period]]
+    worst_hour_slo_attainment: NotRequired[float | None]
     duration_s: float
     makespan_s: float
     overloaded: bool

@@ -1,11 +1,12 @@
-"""What a router and a restore policy must do. The compiled build leaves this plain, so that plug-ins can extend it."""
+"""The interfaces of plug-ins. The compiled build leaves this plain, so that plug-ins can extend it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 from sim.policy.offer import Offer, Plan
-from sim.policy.views import FleetView, RequestView
-from sim.spec.plugins import RESTORE_POLICY, ROUTER, Plugin
+from sim.policy.views import FleetView, RequestView, ScalingView
+from sim.spec.plugins import AUTOSCALER, RESTORE_POLICY, ROUTER, Plugin
 
 
 class Router(Plugin, ABC):
@@ -13,6 +14,10 @@ class Router(Plugin, ABC):
 
     role: ClassVar[str] = ROUTER
     tokenizes = False  # whether it has each prompt tokenized for itself, which then happens twice
+    follows_changes = False  # whether it has `fleet_changed`. If not, each change of the fleet gets a new instance
+
+    def fleet_changed(self, was: Sequence[int | None]) -> None:
+        """Replicas have come or gone. `was` has the former position of each that now serves, or None for a new one."""
 
     @abstractmethod
     def choose(self, request: RequestView, fleet: FleetView) -> int:
@@ -37,3 +42,12 @@ class RestorePolicy(Plugin, ABC):
     def shares_load(self, wait_s: float, recompute_s: float) -> bool:
         """Return whether to wait for a load of the same prefix that another request has started."""
         return True
+
+
+class Autoscaler(Plugin, ABC):
+    """Says how many replicas are wanted. The limits, windows and rates of `serving.autoscaling` then apply."""
+
+    role: ClassVar[str] = AUTOSCALER
+
+    @abstractmethod
+    def wanted(self, fleet: ScalingView) -> int: ...

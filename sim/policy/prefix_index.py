@@ -1,9 +1,11 @@
 """What a real router believes each replica to hold."""
 
 from collections import OrderedDict
+from collections.abc import Sequence
+from itertools import zip_longest
 
 from sim.cache.tree import Node
-from sim.policy.views import FleetView, RequestView
+from sim.policy.views import FleetView, ReplicaView, RequestView
 from sim.spec.routers import Indexed
 
 _HOST_WEIGHT = 0.8  # of a block in a tier, beside one in HBM, in llm-d's precise index
@@ -53,16 +55,27 @@ class PrefixIndex:
         self._options = options
         self._is_precise = options.index == "precise"
         self._sent: list[list[SentPrompts]] = []
+        self._lacks_some = True  # of the replicas
+
+    def fleet_changed(self, was: Sequence[int | None]) -> None:
+        if self._sent:
+            self._sent = [[] if old is None else self._sent[old] for old in was]
+            self._lacks_some = True
+
+    def _new_indexes(self, replica: ReplicaView) -> list[SentPrompts]:
+        stated = self._options.index_tokens
+        return [SentPrompts(stated)] if stated else [SentPrompts(size) for size in replica.capacity_tokens if size]
 
     def shares(self, request: RequestView, fleet: FleetView) -> list[float]:
         """Return the share of the prompt that each replica is believed to have."""
         if self._is_precise:
             held = [r.cached_tokens(request) + _HOST_WEIGHT * sum(r.offloaded_tokens(request)) for r in fleet.replicas]
             return [tokens / request.prompt_tokens for tokens in held]
-        if not self._sent:
-            stated = self._options.index_tokens
-            sizes = [[stated] if stated else list(filter(None, replica.capacity_tokens)) for replica in fleet.replicas]
-            self._sent = [[SentPrompts(size) for size in each] for each in sizes]
+        if self._lacks_some:
+            self._sent = [
+                each or self._new_indexes(replica) for each, replica in zip_longest(self._sent, fleet.replicas)
+            ]
+            self._lacks_some = False
         seen = self._seen(request)
         shares = []
         for indexes in self._sent:

@@ -9,6 +9,7 @@ from typing import Any
 from sim.cache.tree import Node
 from sim.policy.interfaces import Router
 from sim.policy.prefix_index import PrefixIndex, SentPrompts
+from sim.policy.routing import moved
 from sim.policy.views import FleetView, RequestView
 from sim.spec.routers import AffinityOptions, DynamoOptions, LlmDOptions, SglangOptions
 
@@ -30,6 +31,12 @@ class LlmD(Router):
         self._weights = LlmDOptions.model_validate(options)
         self._index, self.tokenizes = PrefixIndex(self._weights), self._weights.index == "precise"
         self._by_last_miss: list[int] = []  # the replica that has gone longest without a complete miss is first
+        self.follows_changes = True
+
+    def fleet_changed(self, was: Sequence[int | None]) -> None:
+        self._index.fleet_changed(was)
+        kept = [was.index(old) for old in self._by_last_miss if old in was]
+        self._by_last_miss = [position for position in range(len(was)) if position not in kept] + kept
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
         weights = self._weights
@@ -46,7 +53,7 @@ class LlmD(Router):
         if misses:
             self._by_last_miss = self._by_last_miss or list(range(len(costs)))
             for rank, replica in enumerate(self._by_last_miss):
-                costs[replica] -= weights.no_hit * (1 - rank / (len(costs) - 1))
+                costs[replica] -= weights.no_hit * (1 - rank / max(len(costs) - 1, 1))
         chosen = _least(costs, fleet)
         if misses:
             self._by_last_miss.remove(chosen)
@@ -61,6 +68,10 @@ class _CountsPrefill(Router):
     def __init__(self) -> None:
         self._pending: dict[int, float] = defaultdict(float)
         self._tokens: dict[int, float] = {}
+        self.follows_changes = True
+
+    def fleet_changed(self, was: Sequence[int | None]) -> None:
+        self._pending = defaultdict(float, moved(self._pending, was))
 
     def _count(self, request: RequestView, replica: int, tokens: float) -> None:
         self._tokens[request.number] = round(tokens)
@@ -77,6 +88,10 @@ class LlmDAffinity(_CountsPrefill):
         super().__init__()
         self._options = AffinityOptions.model_validate(options)
         self._index, self.tokenizes = PrefixIndex(self._options), self._options.index == "precise"
+
+    def fleet_changed(self, was: Sequence[int | None]) -> None:
+        super().fleet_changed(was)
+        self._index.fleet_changed(was)
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
         options, shares = self._options, self._index.shares(request, fleet)
@@ -99,6 +114,11 @@ class Dynamo(_CountsPrefill):
         self._options = DynamoOptions.model_validate(options)
         self._users: Counter[tuple[int, Node]] = Counter()  # the active requests of a replica that have a node
         self._active_tokens: dict[int, int] = defaultdict(int)
+
+    def fleet_changed(self, was: Sequence[int | None]) -> None:
+        super().fleet_changed(was)
+        self._active_tokens = defaultdict(int, moved(self._active_tokens, was))
+        self._users = Counter({(was.index(old), node): n for (old, node), n in self._users.items() if old in was})
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
         options, costs, uncached = self._options, [], []
@@ -134,6 +154,12 @@ class Sglang(Router):
     def __init__(self, **options: Any) -> None:
         self._options = SglangOptions.model_validate(options)
         self._sent: dict[int, SentPrompts] = defaultdict(lambda: SentPrompts(_SGLANG_TREE_TOKENS))
+        self.follows_changes = True
+
+    def fleet_changed(self, was: Sequence[int | None]) -> None:
+        kept = moved(self._sent, was)
+        self._sent.clear()
+        self._sent.update(kept)
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
         options, active = self._options, fleet.active

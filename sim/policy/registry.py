@@ -5,14 +5,15 @@ from types import MappingProxyType
 from typing import Any
 
 from sim.cache.eviction import CacheView, EvictionPolicy
+from sim.policy.autoscaling import Hpa
 from sim.policy.eviction import Clairvoyant, CostAware, Fifo, Lfu, Lru
-from sim.policy.interfaces import RestorePolicy, Router
+from sim.policy.interfaces import Autoscaler, RestorePolicy, Router
 from sim.policy.real_routers import Dynamo, LlmD, LlmDAffinity, Sglang
 from sim.policy.restore import Adaptive, AlwaysLoad, Hybrid
 from sim.policy.routing import LeastLoaded, PrefixAware, Random, RoundRobin
 from sim.policy.s3fifo import S3Fifo
 from sim.spec.choice import Choice
-from sim.spec.plugins import EVICTION_RULE, RESTORE_POLICY, ROUTER, Plugins
+from sim.spec.plugins import AUTOSCALER, EVICTION_RULE, RESTORE_POLICY, ROUTER, Plugins
 from sim.spec.policy import Policy
 
 # These are read-only because a change would reach neither worker processes nor the keys of stored runs.
@@ -46,6 +47,11 @@ def _class_of(name: str, role: str, built_in: Mapping[str, Any], plugins: Plugin
 def make_router(choice: Choice, plugins: Plugins) -> Router:
     router: Router = _class_of(choice.kind, ROUTER, ROUTERS, plugins)(**choice.options)
     return router
+
+
+def make_autoscaler(choice: Choice, plugins: Plugins) -> Autoscaler:
+    rule: Autoscaler = _class_of(choice.kind, AUTOSCALER, {"hpa": Hpa}, plugins)(**choice.options)
+    return rule
 
 
 def make_eviction(choice: Choice, cache: CacheView, plugins: Plugins) -> EvictionPolicy:

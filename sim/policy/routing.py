@@ -3,10 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TypeVar
 
 from sim.cache.tree import Node
 from sim.policy.interfaces import Router
 from sim.policy.views import FleetView, RequestView
+
+T = TypeVar("T")
 
 
 def emptiest(loads: Sequence[float], last: int) -> int:
@@ -18,8 +21,14 @@ def emptiest(loads: Sequence[float], last: int) -> int:
         return loads.index(fewest)
 
 
+def moved(by_position: dict[int, T], was: Sequence[int | None]) -> dict[int, T]:
+    """Return what is known of each replica that still serves, by its new position."""
+    return {now: by_position[old] for now, old in enumerate(was) if old is not None and old in by_position}
+
+
 class RoundRobin(Router):
     def __init__(self) -> None:
+        self.follows_changes = True
         self._last = -1
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
@@ -34,6 +43,7 @@ class Random(Router):
 
 class LeastLoaded(Router):
     def __init__(self) -> None:
+        self.follows_changes = True
         self._last = -1
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
@@ -56,6 +66,11 @@ class PrefixAware(Router):
         self._homes: dict[Node, dict[int, int]] = {}  # the replicas that were sent a node, and by which request last
         self._uses: dict[Node, int] = {}
         self._routed = 0
+        self.follows_changes = True
+
+    def fleet_changed(self, was: Sequence[int | None]) -> None:
+        self._backlog = defaultdict(float, moved(self._backlog, was))
+        self._homes = {node: moved(homes, was) for node, homes in self._homes.items()}
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
         uses, homes, active, backlog = self._uses, self._homes, fleet.active, self._backlog

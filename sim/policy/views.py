@@ -1,4 +1,4 @@
-"""What a router may look at. Looking changes nothing."""
+"""What a router and an autoscaler may look at. Looking changes nothing."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -61,4 +61,17 @@ class FleetView(NamedTuple):
     replicas: Sequence[ReplicaView]
     active: Sequence[int]  # for each replica, the requests that were sent to it and have not finished
     random: np.random.Generator  # seeded by the scenario
+    now_s: float
+
+
+class ScalingView(NamedTuple):
+    """What an autoscaler may look at. The metrics are sums over the replicas that serve, as `Target` has them."""
+
+    replicas: int  # that serve or are starting
+    serving: int
+    running: int
+    queued: int
+    kv_usage: float
+    saturation: float
+    target: dict[str, float]
     now_s: float

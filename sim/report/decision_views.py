@@ -1,6 +1,7 @@
 """The tables of a decision, the first page of a report, and what `plan` says."""
 
 from sim.decision.bill import Option
+from sim.decision.changing import Changing
 from sim.decision.sizing import Sizing
 from sim.decision.swings import Swing
 from sim.decision.tier_value import TierValue, tier_values
@@ -14,6 +15,7 @@ from sim.explain.words import limit_text, set_flags
 from sim.report.view import NONE, SHOWN_REASONS, Brief, Table, View, dollars, number, seconds, share, size
 from sim.search.goodput import Goodput
 from sim.search.slo_test import HEADROOM
+from sim.spec.parallelism import shape_text
 from sim.spec.serving import fleet_text
 from sim.studies.plan import PlanResult
 
@@ -24,7 +26,29 @@ def tiers_cell(tier_bytes: dict[str, float]) -> str:
     return ", ".join(f"{name} {size(held)}" for name, held in tier_bytes.items()) or "none"
 
 
+def _fleet_cell(option: Option) -> str:
+    serving = option.candidate.scenario.serving
+    mean = option.outcome.metrics["replicas_mean"]
+    return f"mean {mean:.1f} x {shape_text(serving)}" if serving.autoscaling else fleet_text(serving)
+
+
+def _changing_table(changing: Changing) -> Table:
+    def row(kind: str, option: Option) -> list[str]:
+        metrics = option.outcome.metrics
+        worst = metrics["worst_hour_slo_attainment"] or metrics["slo_attainment"]
+        figures = [share(worst), seconds(metrics["recovery_s"]), dollars(option.usd_per_month)]
+        return [kind, _fleet_cell(option), tiers_cell(option.tier_bytes), *figures]
+
+    kinds = {"fixed": changing.fixed, "scaled": changing.scaled}
+    rows = [row(kind, option) for kind, found in kinds.items() if found for option in found.cheapest_by_tiers]
+    header = ["", "fleet", "tier", "worst hour in SLO", "cold for", "a month"]
+    return Table(header, rows, "The cheapest fleets that meet the SLO, with and without each tier:", 3)
+
+
 def options_table(sizing: Sizing) -> Table:
+    if sizing.changing:
+        return _changing_table(sizing.changing)
+
     def row(name: str, option: Option | None) -> list[str]:
         if option is None:
             return [name, "none meets the SLO", *[NONE] * 5]
@@ -47,7 +71,7 @@ def options_table(sizing: Sizing) -> Table:
         rows.insert(0, row(plain.name, plain))
     percentile = f"p{100 * sizing.scenario.slo.attainment:g}"
     header = ["policy", "fleet", "tier", f"{percentile} TTFT", f"{percentile} TPOT", "in SLO", "a month"]
-    traffic = f"{number(sizing.load.requests_per_s)} req/s"
+    traffic = f"{'the peak of ' if sizing.load.over_time else ''}{number(sizing.load.requests_per_s)} req/s"
     title = f"Each policy's cheapest fleet for {traffic}, with {HEADROOM - 1:.0%} to spare:"
     return Table(header, rows, title, 3)
 
@@ -73,7 +97,7 @@ def size_tables(values: dict[str, TierValue]) -> list[Table]:
         Table(
             ["size", "fleet", "saves a month"],
             [
-                [size(held), fleet_text(option.candidate.scenario.serving), dollars(value.saving_of(option))]
+                [size(held), _fleet_cell(option), dollars(value.saving_of(option))]
                 for held, option in value.by_size.items()
             ],
             f"What '{name}' saves after its price, by the size of one instance:",
@@ -107,7 +131,7 @@ def _leaders(result: PlanResult) -> Table:
     def row(option: Option) -> list[str]:
         at_risk = may_lower_quality(option.candidate.scenario, result.scenario)
         return [
-            fleet_text(option.candidate.scenario.serving),
+            _fleet_cell(option),
             tiers_cell(option.tier_bytes),
             (changes_text(option, with_shape=False) or NONE) + (" *" if at_risk else ""),
             seconds(option.outcome.slo_margin["ttft_s"]),

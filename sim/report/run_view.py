@@ -17,7 +17,7 @@ def run_view(result: RunResult) -> View:
     findings = result.findings
     lines = headline(findings)
     confidence = confidence_text(result.scenario, findings.errors)
-    at_load = [table for table in (_at_load(result), _batch(result), _stages(result)) if table]
+    at_load = [table for table in (_at_load(result), _changes(result), _batch(result), _stages(result)) if table]
     details = [*size_tables(findings.tier_values), _links(result), _tiers(result)]
     if findings.sizing:
         tables = [options_table(findings.sizing)]
@@ -60,6 +60,21 @@ def _at_load(result: RunResult) -> Table:
     header = ["policy", "TTFT", "p99", "TPOT", "req/s", "tok/s", "hits", "in SLO", "$/M req"]
     title = f"At this load, on the scenario's own fleet of {fleet_text(result.scenario.serving)}:"
     return Table(header, [row(*each) for each in result.policies.items()], title)
+
+
+def _changes(result: RunResult) -> Table | None:
+    rows = [
+        [
+            name,
+            number(m["replicas_mean"]),
+            f"{m['failed_requests']:,}",
+            share(m["worst_hour_slo_attainment"]),
+            seconds(m["recovery_s"]),
+        ]
+        for name, m in result.policies.items()
+        if m["over_time"] or m["failed_requests"]
+    ]
+    return Table(["policy", "mean replicas", "failed", "worst hour in SLO", "cold for"], rows) if rows else None
 
 
 def _batch(result: RunResult) -> Table | None:

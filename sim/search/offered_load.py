@@ -1,14 +1,17 @@
 """A scenario's traffic at other rates, in runs of a length that the search chooses."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 import numpy as np
 
+from sim.search.period import with_fixed_fleet
+from sim.spec.profile import Profile
 from sim.spec.scenario import AUTO, Scenario
-from sim.spec.workload import Generated, Mix, SingleWorkload, Trace, WorkloadSpec, parts_of
+from sim.spec.workload import Generated, SingleWorkload, Trace, WorkloadSpec, parts_of
 from sim.workload.build import build_workload
+from sim.workload.profile import LoadShape, at_level, load_shape, with_parts
 from sim.workload.request import Workload
 from sim.workload.steady_state import TrafficShape, session_sources
 from sim.workload.window import is_open_loop, usual_session_s
@@ -45,6 +48,16 @@ class OfferedLoad(ABC):
     workload: WorkloadSpec
     rate: float  # sessions a second, in the unit of the workload's `rate`
     requests_per_s: float
+    over_time: LoadShape | None = field(default=None, kw_only=True)  # with a profile, the figures above are its peak's
+
+    @property
+    def peak(self) -> float:
+        """Times the mean rate."""
+        return self.over_time.peak if self.over_time else 1.0
+
+    def held_for(self, scenario: Scenario, seconds: float) -> Scenario:
+        """Return the scenario, with its changing fleet, under this traffic for so long if that can be chosen."""
+        return scenario.tuned(workload=self.workload, warmup=AUTO)
 
     @property
     @abstractmethod
@@ -54,9 +67,6 @@ class OfferedLoad(ABC):
     @abstractmethod
     def at(self, scenario: Scenario, factor: float, requests: int) -> Scenario:
         """Return the scenario with `factor` times this traffic, in a run of about so many requests."""
-
-    def _with_parts(self, parts: list[SingleWorkload]) -> WorkloadSpec:
-        return self.workload.model_copy(update={"parts": tuple(parts)}) if isinstance(self.workload, Mix) else parts[0]
 
 
 @dataclass(frozen=True)
@@ -80,8 +90,20 @@ class DrawnLoad(OfferedLoad):
 
     def at(self, scenario: Scenario, factor: float, requests: int) -> Scenario:
         seconds = self._length(scenario, factor, requests) / (factor * self.requests_per_s)
+        return with_fixed_fleet(scenario).tuned(workload=self._steady(factor, seconds), warmup=AUTO)
+
+    def held_for(self, scenario: Scenario, seconds: float) -> Scenario:
+        return scenario.tuned(workload=self._steady(1, seconds), warmup=AUTO)
+
+    def in_steps(self, scenario: Scenario, shape: LoadShape, level: float = 1.0) -> Scenario:
+        """Return the scenario with one period of this shape, around so many times the mean rate."""
+        profile = Profile.model_validate({"step": shape.step_s, "factors": shape.factors})
+        workload = self._steady(level / self.peak, shape.period_s).model_copy(update={"profile": profile})
+        return scenario.tuned(workload=workload, warmup=AUTO)
+
+    def _steady(self, factor: float, seconds: float) -> WorkloadSpec:
         parts = [_scaled(part, factor, factor * _rate_of(part) * seconds) for part in parts_of(self.workload)]
-        return scenario.tuned(workload=self._with_parts(parts), warmup=AUTO)
+        return with_parts(self.workload, parts)
 
     def _length(self, scenario: Scenario, factor: float, requests: int) -> float:
         turns = self.requests_per_s / self.rate
@@ -114,7 +136,7 @@ class ReplayedLoad(OfferedLoad):
             elif isinstance(part, Generated):
                 part = _scaled(part, factor, part.sessions * factor)
             parts.append(part)
-        return scenario.tuned(workload=self._with_parts(parts), warmup=AUTO)
+        return with_fixed_fleet(scenario).tuned(workload=with_parts(self.workload, parts), warmup=AUTO)
 
 
 def _rate_of(part: SingleWorkload) -> float:
@@ -136,6 +158,12 @@ def _scaled(part: SingleWorkload, factor: float, sessions: float) -> SingleWorkl
 
 def offered_load(scenario: Scenario) -> OfferedLoad | None:
     """Return None for a closed loop, a batch or a benchmark, which have no one rate."""
+    shape = load_shape(scenario.workload)
+    load = _steady_load(scenario.tuned(workload=at_level(scenario.workload, shape.peak if shape else 1)))
+    return load and replace(load, over_time=shape)
+
+
+def _steady_load(scenario: Scenario) -> OfferedLoad | None:
     spec = scenario.workload
     if getattr(spec, "concurrency", None):
         return None

@@ -19,7 +19,7 @@ from sim.spec.huggingface.quantization import SIDE_FILE
 from sim.spec.model import Model
 
 HARDWARE, MODELS, SCENARIOS, TERMS = "hardware_profiles", "model_specs", "scenarios", "provider_terms"
-CONNECTORS, ENGINES, VALIDATION = "connectors", "engines", "validation"
+CONNECTORS, ENGINES, PROFILES, VALIDATION = "connectors", "engines", "load_profiles", "validation"
 INSTANCES, STORES = f"{HARDWARE}/instances", f"{HARDWARE}/stores"
 MAX_BASES = 8
 DEFAULT_PERFORMANCE = "h100-sxm"

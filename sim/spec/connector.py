@@ -50,6 +50,11 @@ class ConnectorSpec(Spec):
         description="A request waits for its part of another's load, and counts that for the source. Or it waits for "
         "the whole load, and then has a hit in HBM.",
     )
+    host_memory_of: Literal["engine", "server", "engines"] = Field(
+        "engine",
+        description="A host tier ends with its engine; or outlives it in a server; or is a pool of all engines' "
+        "memory, which loses its part with each.",
+    )
     staged: bool = Field(False, description="A disk or remote tier is read into host memory first, and then copied.")
     keeps_staged: bool = Field(True, description="Whether what it has staged stays in the host tier.")
     staging_share: Efficiency = Field(

@@ -124,7 +124,7 @@ class Document:
         self.places[path] = place
 
 
-_WITH_BASES = (("model",), ("hardware",), ("serving", "engine"))
+_WITH_BASES = (("model",), ("hardware",), ("serving", "engine"), ("workload", "profile"))
 _BASED_ON_DEFAULTS = (("serving", "engine"), ("cache", "connector"))  # a `base` of None stands for the default
 
 
@@ -134,7 +134,7 @@ def _as_mapping(value: Any, path: KeyPath) -> Any:
         path in _WITH_BASES or path[-2:] == ("cache", "connector") or path[-2:-1] == ("tiers",)
     ):
         return {"base": value}
-    if isinstance(value, str) and (path[:-1] == ("policies",) or path[-1] in ("routing", "eviction")):
+    if isinstance(value, str) and (path[:-1] == ("policies",) or path[-1] in ("routing", "eviction", "rule")):
         return {"kind": value}
     if value is None and path in _BASED_ON_DEFAULTS:
         return {"base": None}

@@ -96,6 +96,7 @@ Flops = Annotated[
     _written_as("FLOP/s", bare=False),
 ]
 Seconds = Annotated[float, within(units.DURATION.parse, 0, 1e9, "from 0 s to 30 years"), _duration, _DURATION]
+Interval = Annotated[float, within(units.DURATION.parse, 1, 1e9, "from 1 s to 30 years"), _duration, _DURATION]
 SecondsLimit = Annotated[float, within(units.DURATION.parse, 0, _INF, "zero or more"), _duration, _DURATION]
 Rate = Annotated[float, within(units.parse_rate, 1e-6, 1e9, "above zero (1e-6 to 1e9 a second)"), _NUMBER]
 Share = Annotated[float, ranged(0, 1), _SHARE]

@@ -1,4 +1,4 @@
-"""Plug-ins: routers, eviction rules and restore policies that live outside the package.
+"""Plug-ins: routers, eviction rules, restore policies and autoscalers that live outside the package.
 
 A scenario only names them. Code comes from an installed package's entry point, or from what the caller passes.
 """
@@ -14,11 +14,12 @@ from typing import Any, ClassVar
 from sim.errors import BadKey, InputError, quoted, suggest
 
 ENTRY_POINT_GROUP = "kvworth.plugins"
-ROUTER, EVICTION_RULE, RESTORE_POLICY = "router", "eviction rule", "restore policy"
+ROUTER, EVICTION_RULE, RESTORE_POLICY, AUTOSCALER = "router", "eviction rule", "restore policy", "autoscaler"
+_INTERFACES = "sim.Router, sim.EvictionPolicy, sim.RestorePolicy or sim.Autoscaler"
 
 
 class Plugin:
-    """The base of the three interfaces. A scenario calls a plug-in by its class name in snake case."""
+    """The base of the interfaces. A scenario calls a plug-in by its class name in snake case."""
 
     role: ClassVar[str]
 
@@ -47,9 +48,7 @@ def _is_plugin(value: object) -> bool:
 
 def _checked(value: Any, where: str) -> type[Plugin]:
     if not _is_plugin(value):
-        raise InputError(
-            f"{where}: {quoted(value)} is not a subclass of sim.Router, sim.EvictionPolicy or sim.RestorePolicy"
-        )
+        raise InputError(f"{where}: {quoted(value)} is not a subclass of {_INTERFACES}")
     plugin: type[Plugin] = value
     return plugin
 
@@ -65,9 +64,7 @@ def _defined_in(reference: str) -> list[type[Plugin]]:
         if _is_plugin(value) and not name.startswith("_") and value.__module__.partition(".")[0] != "sim"
     ]
     if not found:
-        raise InputError(
-            f"plug-in {reference}: it defines no subclass of sim.Router, sim.EvictionPolicy or sim.RestorePolicy"
-        )
+        raise InputError(f"plug-in {reference}: it defines no subclass of {_INTERFACES}")
     return list(dict.fromkeys(found))
 
 

@@ -22,7 +22,14 @@ class Indexed(Spec):
     match_tokens: Count = Field(131_072, description="How far into a prompt an approximate index looks.")
 
 
-class LlmDOptions(Indexed):
+class FlowControlled(Indexed):
+    flow_control: bool = Field(False, description="The router holds requests while the pool is saturated.")
+    queue_timeout_s: SecondsLimit = Field(
+        60, alias="queue_timeout", description="A request that it has held for this long fails."
+    )
+
+
+class LlmDOptions(FlowControlled):
     """The weights of the scorers in the default chart of llm-d-router."""
 
     prefix: Amount = Field(3, description="The weight of the share of the prompt that a replica has.")
@@ -31,7 +38,7 @@ class LlmDOptions(Indexed):
     no_hit: Amount = Field(0, description="The weight of a replica's turn, for a prompt that none has.")
 
 
-class AffinityOptions(Indexed):
+class AffinityOptions(FlowControlled):
     """The defaults are those of llm-d's optimized baseline."""
 
     threshold: Share = Field(0.8, description="The share of the prompt that a replica must have to be preferred.")

@@ -17,6 +17,7 @@ from sim.spec.fields import BigCount, Seconds, Share, Spec, bare_word
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
 from sim.spec.plugins import (
+    AUTOSCALER,
     EVICTION_RULE,
     RESTORE_POLICY,
     ROUTER,
@@ -27,7 +28,9 @@ from sim.spec.plugins import (
     load_plugins,
 )
 from sim.spec.policy import POLICY_KINDS, Policy
+from sim.spec.profile import resolve_profile
 from sim.spec.routers import ROUTER_OPTIONS
+from sim.spec.scaling import AUTOSCALER_NAMES
 from sim.spec.serving import ROUTER_NAMES, Serving, check_split, with_serving_defaults
 from sim.spec.tier import EVICTION_NAMES, Cache, with_tier_defaults
 from sim.spec.workload import Mix, WorkloadSpec, has_phases, parts_of
@@ -35,7 +38,12 @@ from sim.units import parse_number
 
 FORMAT_VERSION = 1
 AUTO = "auto"
-_BUILT_IN = {ROUTER: ROUTER_NAMES, EVICTION_RULE: EVICTION_NAMES, RESTORE_POLICY: POLICY_KINDS}
+_BUILT_IN = {
+    ROUTER: ROUTER_NAMES,
+    EVICTION_RULE: EVICTION_NAMES,
+    RESTORE_POLICY: POLICY_KINDS,
+    AUTOSCALER: AUTOSCALER_NAMES,
+}
 _PATH_KEYS = {
     "model",
     "model.base",
@@ -43,6 +51,7 @@ _PATH_KEYS = {
     "hardware.base",
     "workload.path",
     "workload.tokenizer",
+    "workload.profile.path",
     "serving.engine",
     "serving.engine.base",
     "cache.connector",
@@ -221,6 +230,8 @@ def read_scenario(source: str | Path | Mapping[str, Any], overrides: Mapping[str
 def _choices(scenario: Scenario) -> Iterator[tuple[KeyPath, str, Choice]]:
     """Yield every place where a plug-in may be named: its key, its role, and what stands there."""
     yield ("serving", "routing"), ROUTER, scenario.serving.routing
+    if scaling := scenario.serving.autoscaling:
+        yield ("serving", "autoscaling", "rule"), AUTOSCALER, scaling.rule
     caches: dict[KeyPath, Any] = {("cache",): scenario.cache}
     for i, policy in enumerate(scenario.policies):
         yield ("policies", i), RESTORE_POLICY, Choice(policy.kind, policy.options or {})
@@ -310,6 +321,8 @@ def _resolve(document: Document) -> Scenario:
         ]
     if isinstance(data.get("workload"), dict):
         data["workload"] = _with_full_paths(data["workload"], document.folder)
+        if profile := data["workload"].get("profile"):
+            data["workload"]["profile"] = resolve_profile(document.part(("workload", "profile"), profile))
         if str(data["workload"].get("kind")).lower() == "batch":
             data = {"warmup": 0, "objective": "throughput"} | data
         elif data["workload"].get("stages") or data["workload"].get("lockstep") is True:

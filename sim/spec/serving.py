@@ -16,6 +16,7 @@ from sim.spec.hardware import Hardware
 from sim.spec.model import Model
 from sim.spec.parallelism import Parallelism, shape_text
 from sim.spec.routers import ROUTER_OPTIONS
+from sim.spec.scaling import Autoscaling, Restarts
 
 ROUTER_NAMES = ("round_robin", "random", "least_loaded", "prefix_aware", *ROUTER_OPTIONS)
 Routing = Annotated[Choice, one_of(ROUTER_NAMES), choice_schema(ROUTER_NAMES)]
@@ -120,6 +121,14 @@ class Serving(Parallelism):
         validate_default=True,
         description="What chooses the replica for each request. Options stand beside `kind`.",
     )
+    autoscaling: Autoscaling | None = Field(None, description="It lets the number of replicas follow the load.")
+    restarts: Restarts | None = Field(None, description="Rolling updates, and replicas that are lost.")
+
+    @property
+    def changes(self) -> bool:
+        """Internal: whether replicas may come and go."""
+        scaling = self.autoscaling
+        return self.restarts is not None or (scaling is not None and scaling.max_replicas > self.min_replicas)
 
     @property
     def traits(self) -> EngineSpec:
@@ -162,6 +171,10 @@ class Serving(Parallelism):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.prefilling_replicas and (self.autoscaling or self.restarts):
+            raise BadKey("autoscaling" if self.autoscaling else "restarts", "is not modelled beside a prefill pool")
+        if self.autoscaling and not self.min_replicas <= self.replicas <= self.autoscaling.max_replicas:
+            raise BadKey("replicas", "is where autoscaling starts, so it must be from min_replicas to max_replicas")
         if self.prefill and self.prefill_replicas:
             raise BadKey("prefill_replicas", "says what `prefill` says; remove one of the two")
         if self.speculative and self.speculative.tokens >= self.max_num_batched_tokens:

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 from sim.errors import BadKey, quoted, suggest
 from sim.spec.distribution import Pause, SomeTokens, Tokens
 from sim.spec.fields import Amount, Count, CountOrZero, Devices, Factor, Rate, Requests, Seconds, Share, Spec, ranged
+from sim.spec.profile import Profile
 
 MAX_STAGES = 1000
 
@@ -57,9 +58,14 @@ class Arrivals(Spec):
     max_in_flight: Requests | None = Field(
         None, description="The client holds further requests back, and times each from when it is sent."
     )
+    profile: Profile | None = Field(None, description="How the rate changes with time. `rate` is then its mean.")
 
     @model_validator(mode="after")
     def _check_arrivals(self) -> Self:
+        if self.profile and (not self.rate or self.max_in_flight or getattr(self, "lockstep", False)):
+            raise BadKey("profile", "shapes a rate; give one, and no stages, lockstep or max_in_flight")
+        if self.profile and not self.profile.factors and not isinstance(self, Trace):
+            raise BadKey(("profile", "factors"), "only a trace has a shape of its own; give factors, or a path")
         if self.rate is not None and self.concurrency is not None:
             raise BadKey("concurrency", "give rate (open loop) or concurrency (closed loop), not both")
         stages = self.stages if isinstance(self, Staged) else None
@@ -319,10 +325,15 @@ class Mix(Spec):
     parts: tuple[Annotated[_Single, Discriminator(_tag), BeforeValidator(_check_kind)], ...] = Field(
         min_length=1, description="The workloads, each written as it would be alone."
     )
+    profile: Profile | None = Field(None, description="How the rates of all parts change with time.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.profile and not (self.profile.factors and all(getattr(part, "rate", None) for part in self.parts)):
+            raise BadKey("profile", "needs factors or a path, and a rate for every part")
         for i, part in enumerate(self.parts):
+            if getattr(part, "profile", None):
+                raise BadKey(("parts", i, "profile"), "the parts of a mix share one profile; give it to the mix")
             if isinstance(part, Arrivals) and part.concurrency:
                 raise BadKey(("parts", i, "concurrency"), "the parts of a mix are open loop; give a rate")
             if is_benchmark(part):

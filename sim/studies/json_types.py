@@ -57,6 +57,9 @@ class OptionJson(TypedDict):
     replicas: int
     accelerators: int
     nodes: NotRequired[int | None]
+    replicas_mean: NotRequired[float]
+    worst_hour_slo_attainment: NotRequired[float | None]
+    recovery_s: NotRequired[float | None]
     tiers: dict[str, float]
     slo_attainment: float
     ttft_s: float
@@ -80,6 +83,12 @@ class AlternativeJson(TypedDict):
     may_lower_quality: bool
 
 
+class FleetKindJson(TypedDict):
+    with_tiers: OptionJson | None
+    without_tiers: OptionJson | None
+    options: list[OptionJson]
+
+
 class DecisionJson(TypedDict):
     recommended: OptionJson | None
     without_tiers: OptionJson | None
@@ -87,6 +96,8 @@ class DecisionJson(TypedDict):
     saves_usd_per_month: float | None
     sure: bool | None
     stress: list[StressJson] | None
+    fixed: NotRequired[FleetKindJson | None]
+    scaled: NotRequired[FleetKindJson | None]
     alternatives: NotRequired[list[AlternativeJson]]
     with_node_memory: NotRequired[AlternativeJson | None]
 

@@ -28,6 +28,7 @@ from sim.lookup.trace import scenario_workload
 from sim.measure.money import HOURS_PER_MONTH
 from sim.search.goodput import Goodput
 from sim.search.offered_load import OfferedLoad, offered_load
+from sim.search.period import at_its_peak
 from sim.search.slo_test import HEADROOM, SEEDS
 from sim.spec.scenario import FORMAT_VERSION, Scenario, located
 from sim.spec.serving import fleet_text
@@ -110,7 +111,7 @@ class PlanResult:
     def _setup_json(self, candidate: Candidate, outcome: Outcome, passed: bool) -> dict[str, Any]:
         serving = candidate.scenario.serving
         policy = self.scenario.policy_named(candidate.policy.name)
-        option = Option(candidate, outcome, traffic=HEADROOM)
+        option = Option(candidate, outcome, traffic=HEADROOM * self.sizing.load.peak)
         sizes = dict.fromkeys(tiers_of(self.scenario, policy), 0.0) | option.tier_bytes
         return {
             "replicas": serving.replicas,
@@ -179,7 +180,7 @@ def plan(
         raise InputError(f"tensor parallelism, replicas and seeds must be from 1 to {_MOST}")
     if tier_scales is not None and not (tier_scales and all(0 <= scale < math.inf for scale in tier_scales)):
         raise InputError("tier scales must be 0 or more")
-    workload = scenario_workload(scenario)
+    workload = scenario_workload(at_its_peak(scenario))
     longest = max(workload.requests, key=lambda request: request.prompt_tokens + request.output_tokens)
     with located(scenario):
         load = _load_to_plan_for(scenario)

@@ -10,7 +10,7 @@ from sim.spec.scenario import Scenario
 
 def summary_table(policies: Policies) -> pd.DataFrame:
     """Return one row for each policy, with nested metrics as columns such as `ttft_s_mean`."""
-    table = pd.json_normalize(list(policies.values()), sep="_").drop(columns="stages", errors="ignore")
+    table = pd.json_normalize(list(policies.values()), sep="_").drop(columns=["stages", "over_time"], errors="ignore")
     table.index = pd.Index(list(policies), name="policy")
     return table
 

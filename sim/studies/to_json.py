@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sim.decision.bill import Option
+from sim.decision.decide import Decision
 from sim.decision.diagnosis import Diagnosis
 from sim.decision.findings import Findings
 from sim.decision.free_changes import FreeChanges
@@ -23,6 +24,7 @@ from sim.studies.json_types import (
     AlternativeJson,
     CapacityJson,
     DecisionJson,
+    FleetKindJson,
     LoadPoint,
     OptionJson,
     PolicyCapacity,
@@ -68,6 +70,9 @@ def _option(option: Option) -> OptionJson:
         "replicas": scenario.serving.replicas,
         "accelerators": option.candidate.accelerators,
         "nodes": fleet_nodes(scenario) if scenario.hardware.price.whole_nodes else None,
+        "replicas_mean": option.outcome.metrics["replicas_mean"],
+        "worst_hour_slo_attainment": option.outcome.metrics["worst_hour_slo_attainment"],
+        "recovery_s": option.outcome.metrics["recovery_s"],
         "tiers": option.tier_bytes,
         "slo_attainment": option.outcome.metrics["slo_attainment"],
         "ttft_s": option.outcome.slo_margin["ttft_s"],
@@ -88,8 +93,18 @@ def decision_json(sizing: Sizing) -> DecisionJson:
         "saves_usd_per_month": decision.saves_usd_per_month,
         "sure": sizing.sure,
         "stress": _stress(sizing),
+        "fixed": _fleet_kind(sizing.changing.fixed) if sizing.changing else None,
+        "scaled": _fleet_kind(sizing.changing.scaled) if sizing.changing and sizing.changing.scaled else None,
         "alternatives": [changed_json(option, sizing.scenario) for option in free.without_tiers],
         "with_node_memory": changed_json(free.with_node_memory, sizing.scenario) if free.with_node_memory else None,
+    }
+
+
+def _fleet_kind(decision: Decision) -> FleetKindJson:
+    return {
+        "with_tiers": option_json(decision.with_tiers),
+        "without_tiers": option_json(decision.without_tiers),
+        "options": list(map(_option, decision.cheapest_by_tiers)),
     }
 
 

@@ -67,22 +67,23 @@ class Peers:
     def __init__(self, context: Context, storage: Storage, own: int) -> None:
         self._context, self._memories, self._hosts, self._own = context, storage.memories, storage.hosts, own
         self._reads_hosts = context.policy.peer_memory == "host"
-        self._peers: dict[int, Peer] = {}
+        self._peers: dict[HbmPool, Peer] = {}  # by its memory, since a number is used again
 
     def _peer(self, number: int) -> Peer:
-        if number not in self._peers:
+        hbm = self._memories[number]
+        if hbm not in self._peers:
             if self._reads_hosts and (tier := self._hosts[number]):
-                self._peers[number] = HostPeer(self._context, tier, number, self._own)
+                self._peers[hbm] = HostPeer(self._context, tier, number, self._own)
             else:
-                self._peers[number] = HbmPeer(self._context, self._memories[number], number, self._own)
-        return self._peers[number]
+                self._peers[hbm] = HbmPeer(self._context, hbm, number, self._own)
+        return self._peers[hbm]
 
     def _cached_tokens(self, path: NodePath, hit: int) -> dict[int, int]:
         """Return how far each of the others can take a prompt that has its first `hit` tokens."""
         if not self._reads_hosts:
-            return {n: hbm.cached_tokens(path) for n, hbm in enumerate(self._memories) if n != self._own}
-        own, now_s = self._hosts[self._own], self._context.env.now
-        others = {n: tier for n, tier in enumerate(self._hosts) if tier and tier is not own}
+            return {n: hbm.cached_tokens(path) for n, hbm in self._memories.items() if n != self._own}
+        own, now_s = self._hosts.get(self._own), self._context.env.now
+        others = {n: tier for n, tier in self._hosts.items() if tier and tier is not own}
         return {n: tier.cache.held_until(path, hit, now_s) for n, tier in others.items()}
 
     def with_best(self, path: NodePath, hit: int, sources: list[Supplier]) -> list[Supplier]:

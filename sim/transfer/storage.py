@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from sim.cache.eviction import CacheView, EvictionPolicy
 from sim.cache.hbm import HbmPool
 from sim.cache.oracle import Oracle
@@ -28,8 +30,9 @@ class ReplicaTiers:
 class Storage:
     def __init__(self, context: Context, oracle: Oracle) -> None:
         self.instances: dict[str, dict[int, TierInstance]] = {name: {} for name in context.cache.tiers}
-        self.memories: list[HbmPool] = []  # of every replica, for those that load from peers
-        self.hosts: list[TierInstance | None] = []  # the first host tier of every replica, for the same
+        self.memories: dict[int, HbmPool] = {}  # of every replica, for those that load from peers
+        self.hosts: dict[int, TierInstance | None] = {}  # the first host tier of every replica, for the same
+        self._past_peaks: dict[str, dict[int, float]] = {name: {} for name in context.cache.tiers}
         self._context, self._oracle = context, oracle
         self._recompute_s: dict[int, float] = {}
 
@@ -50,14 +53,59 @@ class Storage:
 
     def peak_bytes(self) -> dict[str, list[float]]:
         """Return the most that each instance of each tier has held, in bytes of its capacity."""
-        return {
-            name: [instance.cache.peak_bytes * instance.room_share for instance in instances.values()]
-            for name, instances in self.instances.items()
-        }
+        for name, instances in self.instances.items():
+            for number in instances:
+                self._note_peak(name, number)
+        return {name: list(peaks.values()) for name, peaks in self._past_peaks.items()}
+
+    def _note_peak(self, name: str, number: int) -> None:
+        instance, peaks = self.instances[name][number], self._past_peaks[name]
+        peaks[number] = max(peaks.get(number, 0.0), instance.cache.peak_bytes * instance.room_share)
+
+    def detach(self, replica: int, stream: np.random.Generator) -> None:
+        """A replica's engine has stopped, and what was in its memory goes."""
+        context = self._context
+        del self.memories[replica], self.hosts[replica]
+        for name, spec in context.cache.tiers.items():
+            in_engine = context.cache.connector_in_use.host_memory_of != "server" and spec.medium == "dram"
+            if self._is_pooled(name):
+                self._lose_a_part(self.instances[name][0].cache, 1 / (len(self.memories) + 1), stream)
+            elif in_engine:
+                self._drop_if_unused(name, replica)
+        self.fit_pools()
+
+    def release_node(self, replica: int) -> None:
+        """A replica's place is given back, and so is what lay on its machine and had no other user."""
+        for name in self.instances:
+            self._drop_if_unused(name, replica)
+
+    def _drop_if_unused(self, name: str, replica: int) -> None:
+        spec, topology = self._context.cache.tiers[name], self._context.topology
+        number = topology.instance(spec, replica)
+        is_used = spec.scope == "cluster" or any(topology.instance(spec, other) == number for other in self.memories)
+        if number in self.instances[name] and not is_used:
+            self._note_peak(name, number)
+            del self.instances[name][number]
+
+    def _is_pooled(self, name: str) -> bool:
+        context = self._context
+        is_shared = context.cache.tiers[name].scope == "cluster" and context.topology.is_connectors_memory(name)
+        return is_shared and context.cache.connector_in_use.host_memory_of == "engines"
+
+    def _lose_a_part(self, cache: TierCache, share: float, stream: np.random.Generator) -> None:
+        """Chunks lie on engines at random, and a prefix is of use only up to its first lost chunk."""
+        cache.lose(lambda: (int(stream.geometric(share)) - 1) * self._context.chunk_tokens)
+
+    def fit_pools(self) -> None:
+        """A pool of the engines' memory has its stated size with the scenario's own replicas."""
+        share = max(len(self.memories), 1) / self._context.serving.replicas
+        for name, instances in self.instances.items():
+            for instance in instances.values() if self._is_pooled(name) else ():
+                instance.cache.capacity_bytes = instance.spec.capacity_bytes / instance.room_share * share
 
     def attach(self, context: Context, host: Host, hold_step: Callable[[float], None]) -> ReplicaTiers:
         """Give a replica its clients. They are built from the bottom up, since each may hand evictions down."""
-        self.memories.append(host.prefixes.hbm)
+        self.memories[host.number] = host.prefixes.hbm
         tiers, bases = context.cache.tiers, context.cache.residual_tiers
         chain = [name for name in tiers if name not in bases]
         above = dict(zip(chain, [None, *chain], strict=False))
@@ -71,7 +119,7 @@ class Storage:
             name: self._instance(context, name, host.number).connect(context.topology, host, written_from[name])
             for name in tiers
         }
-        self.hosts.append(next((ends[name].instance for name, tier in tiers.items() if tier.medium == "dram"), None))
+        self.hosts[host.number] = next((ends[name].instance for name in tiers if tiers[name].medium == "dram"), None)
         clients: dict[str, TierClient] = {}
         for name in reversed(tiers):
             lower = clients[below[name]] if name in below else None

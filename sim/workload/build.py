@@ -1,5 +1,6 @@
 """From a workload spec to requests."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from sim.errors import BadKey, KeyPath
@@ -19,6 +20,7 @@ from sim.spec.workload import (
 from sim.workload.content import multi_turn, single_turn
 from sim.workload.content.common import CommonText
 from sim.workload.phases import in_stages, stage_sessions
+from sim.workload.profile import load_shape, move_sessions
 from sim.workload.request import Workload
 from sim.workload.sampling import Streams
 from sim.workload.traces.formats import trace_files
@@ -30,8 +32,15 @@ _TRACE_BYTES_PER_REQUEST = 200
 
 def build_workload(spec: WorkloadSpec, seed: int) -> Workload:
     """Return the requests as the scenario writes them. Raises `BadKey` with a path from the scenario's root."""
-    if not isinstance(spec, Mix):
-        return _single(spec, seed)
+    workload = _mixed(spec, seed) if isinstance(spec, Mix) else _single(spec, seed)
+    if shape := load_shape(spec):
+        until_s = shape.time_at(max(request.arrival_s for request in workload.requests if not request.after))
+        move_sessions(workload.requests, shape.time_at)
+        return replace(workload, step_s=shape.step_s, until_s=until_s)
+    return workload
+
+
+def _mixed(spec: Mix, seed: int) -> Workload:
     parts = [
         generate(part, Streams(seed, i), CommonText(Streams(seed, i)), ("workload", "parts", i))
         for i, part in enumerate(spec.parts)

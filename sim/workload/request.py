@@ -82,6 +82,8 @@ class Workload:
     phases: list[Phase] = field(default_factory=list)
     max_in_flight: int | None = None
     billed: Billed | None = None  # over all requests
+    step_s: float | None = None  # of its load profile
+    until_s: float | None = None  # where that profile's measured time ends
 
     def __post_init__(self) -> None:
         self.requests.sort(key=lambda request: request.arrival_s)

@@ -11,6 +11,7 @@ from sim.errors import KeyPath
 from sim.spec.workload import Generated, requests_per_session
 from sim.workload.build import generate
 from sim.workload.content.common import CommonText
+from sim.workload.profile import LoadShape, move_sessions
 from sim.workload.request import NOMINAL_TOKEN_S, Request, Segment, session_lengths_s
 from sim.workload.sampling import Streams
 
@@ -47,6 +48,14 @@ class SessionSource(ABC):
     pause_s: float = 0.0  # how much further back than `lag_s` a session's own text may have been used last
     reuse_known: bool = True
     notes: tuple[str, ...] = ()
+    step_s: float | None = None  # of a load profile
+
+    @property
+    def measured_s(self) -> float:
+        return self.measured_sessions / self.rate
+
+    def sessions_until(self, time_s: float) -> int:
+        return math.ceil(time_s * self.rate)
 
     @abstractmethod
     def sessions(self, first: int, count: int) -> list[Request]:
@@ -90,3 +99,33 @@ class GeneratedSessions(SessionSource):
         self._earliest -= count
         self.start_s = self._earliest / self.rate
         return self.sessions(self._earliest, count)
+
+
+class ShapedSessions(SessionSource):
+    """Sessions that start as a load profile says. Before time 0 they come at its first rate."""
+
+    def __init__(self, at_first_rate: SessionSource, load: LoadShape) -> None:
+        self._source, self._load = at_first_rate, load
+        self.rate = at_first_rate.rate / load.first_factor
+        self.step_s = load.step_s
+        for name in ("measured_sessions", "shape", "common_text", "pause_s", "reuse_known", "notes"):
+            setattr(self, name, getattr(at_first_rate, name))
+
+    @property
+    def measured_s(self) -> float:
+        """Sessions that fill a period but for rounding fill all of it, with any quiet steps at its end."""
+        is_period = abs(self.measured_sessions - self.rate * self._load.period_s) <= 1
+        return self._load.period_s if is_period else self._load.time_at(self.measured_sessions / self.rate)
+
+    def sessions_until(self, time_s: float) -> int:
+        return math.ceil(self._load.mean_time_at(time_s) * self.rate)
+
+    def sessions(self, first: int, count: int) -> list[Request]:
+        requests = self._source.sessions(first, count)
+        move_sessions(requests, lambda start_s: self._load.time_at(start_s * self._load.first_factor))
+        return requests
+
+    def earlier(self, timed_from_s: float, end_s: float) -> list[Request]:
+        requests = self._source.earlier(timed_from_s, end_s)
+        self.start_s = self._source.start_s
+        return requests

@@ -16,8 +16,9 @@ import numpy as np
 from sim.errors import KeyPath
 from sim.spec.workload import Generated, Mix, Trace, WorkloadSpec, is_benchmark, parts_of
 from sim.workload.content.single_turn import check_size
+from sim.workload.profile import at_level, load_shape
 from sim.workload.request import MeasuringWindow, Request, Segment, Workload, lineage
-from sim.workload.sources import GeneratedSessions, SessionSource
+from sim.workload.sources import GeneratedSessions, SessionSource, ShapedSessions
 from sim.workload.traces.sample import DrawnSessions, session_sample
 
 MAX_LEAD_IN_REQUESTS = 100_000
@@ -65,6 +66,9 @@ def session_sources(spec: WorkloadSpec, seed: int) -> list[SessionSource]:
     """Return a source for each part of a workload if more of every part can be made, and otherwise none."""
     if is_benchmark(spec):
         return []
+    if shape := load_shape(spec):
+        at_the_start = session_sources(at_level(spec, shape.first_factor), seed)
+        return [ShapedSessions(source, shape) for source in at_the_start]
     sources: list[SessionSource] = []
     for number, part in enumerate(parts_of(spec)):
         at: KeyPath = ("workload", "parts", number) if isinstance(spec, Mix) else ("workload",)
@@ -103,12 +107,15 @@ class SteadyStateTraffic:
         self._sources = sources
         self._concurrency = concurrency
         shape = TrafficShape.of(sources)
-        self._measured_s = max(source.measured_sessions / source.rate for source in sources)
+        self._measured_s = max(source.measured_s for source in sources)
+        self._step_s = sources[0].step_s
         check_size(round(shape.requests_per_s * self._measured_s), "workload")
 
         affordable_s = _MOST_TIMED_LEAD_IN_REQUESTS / shape.requests_per_s
         lead_in_s = max(
-            _TIMED_SHARE * self._measured_s, _TIMED_REQUESTS * shape.request_s, _TIMED_SESSIONS * shape.serving_s
+            _TIMED_SHARE * min(self._measured_s, self._step_s or math.inf),
+            _TIMED_REQUESTS * shape.request_s,
+            _TIMED_SESSIONS * shape.serving_s,
         )
         self._timed_from_s = -min(lead_in_s, affordable_s)
         # Traffic goes on after the measured requests, so that the last of them do not have the fleet to themselves.
@@ -134,7 +141,7 @@ class SteadyStateTraffic:
         return self._numbered(source, source.sessions(first, count)) if count > 0 else []
 
     def _later(self, source: SessionSource) -> list[Request]:
-        wanted = math.ceil(self._end_s * source.rate) - source.measured_sessions
+        wanted = source.sessions_until(self._end_s) - source.measured_sessions
         affordable = math.ceil(MAX_LEAD_IN_REQUESTS / source.shape.requests)
         return self._sessions(source, source.measured_sessions, min(wanted, affordable))
 
@@ -204,6 +211,8 @@ class SteadyStateTraffic:
             reuse_known=all(source.reuse_known for source in self._sources),
             notes=[note for source in self._sources for note in source.notes],
             measuring=measuring,
+            step_s=self._step_s,
+            until_s=self._measured_s if self._step_s else None,
         )
 
     def __len__(self) -> int:

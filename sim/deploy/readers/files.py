@@ -11,6 +11,7 @@ from sim.deploy.hub_names import hardware_in
 from sim.deploy.launch import ENGINE, PREFILL
 from sim.deploy.products.trtllm import engine as trtllm
 from sim.deploy.products.vllm import mooncake
+from sim.deploy.readers import autoscalers
 from sim.deploy.readers.commands import new_script, read_commands
 from sim.deploy.readers.containers import container_in, read_manifests
 from sim.deploy.readers.load_config import read_load_config
@@ -100,6 +101,8 @@ def _read_settings(data: Any, file: str, evidence: Evidence) -> bool:
     keys = data.keys() if isinstance(data, dict) else set()
     if {"load", "data"} <= keys:
         read_load_config(data, file, evidence)
+    elif "kind" in keys and data["kind"] in autoscalers.KINDS:
+        autoscalers.read_autoscaler(data, file, evidence)
     elif keys & _LMCACHE_KEYS:
         evidence.lmcache_file |= {
             key: Given(value, f"{file}: {key}") for key, value in data.items() if value is not None

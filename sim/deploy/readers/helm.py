@@ -18,30 +18,30 @@ def with_containers(values: Any) -> Any:
     """Return any other document as it is."""
     if not isinstance(values, dict):
         return values
-    if models := _part(values, "servingenginespec").get("modelspec"):
+    if models := part(values, "servingenginespec").get("modelspec"):
         has_server = bool(values.get("cacheserverspec"))
-        return [_stack_container(model, has_server) for model in _listed(models) if isinstance(model, dict)]
-    if checkpoint := _part(values, "modelartifacts").get("uri"):
-        pools = {role: _part(values, role) for role in ("prefill", "decode")}
+        return [_stack_container(model, has_server) for model in listed(models) if isinstance(model, dict)]
+    if checkpoint := part(values, "modelartifacts").get("uri"):
+        pools = {role: part(values, role) for role in ("prefill", "decode")}
         name = str(checkpoint).removeprefix("hf://")
         return {role: _llm_d_pool(pool, name) for role, pool in pools.items() if pool.get("create", bool(pool))}
     return values
 
 
-def _part(data: dict[str, Any], key: str) -> dict[str, Any]:
+def part(data: dict[str, Any], key: str) -> dict[str, Any]:
     return data[key] if isinstance(data.get(key), dict) else {}
 
 
-def _listed(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value] if value else []
 
 
 def _stack_container(model: dict[str, Any], has_server: bool) -> dict[str, Any]:
-    vllm, lmcache = _part(model, "vllmconfig"), _part(model, "lmcacheconfig")
+    vllm, lmcache = part(model, "vllmconfig"), part(model, "lmcacheconfig")
     arguments = [model.get("modelurl"), *(word for key in _FLAGS if key in vllm for word in (_FLAGS[key], vllm[key]))]
     if vllm and not vllm.get("enableprefixcaching"):  # the chart turns it off unless it is asked for
         arguments.append("--no-enable-prefix-caching")
-    arguments += _listed(vllm.get("extraargs"))
+    arguments += listed(vllm.get("extraargs"))
     variables = {}
     if lmcache.get("enabled"):
         transfer = {"kv_connector": "LMCacheConnectorV1", "kv_role": lmcache.get("kvrole") or "kv_both"}
@@ -58,18 +58,18 @@ def _stack_container(model: dict[str, Any], has_server: bool) -> dict[str, Any]:
         "image": f"{model.get('repository')}:{model.get('tag')}",
         "command": ["vllm", "serve"],
         "args": arguments,
-        "env": [*_listed(model.get("env")), *own],
+        "env": [*listed(model.get("env")), *own],
         "replicas": model.get("replicacount", 1),
     }
 
 
 def _llm_d_pool(pool: dict[str, Any], checkpoint: str) -> dict[str, Any]:
     """In llm-d's modelservice chart, `modelCommand: vllmServe` stands for the program, the model and the split."""
-    sizes = _part(pool, "parallelism")
+    sizes = part(pool, "parallelism")
     split = [word for key in ("tensor", "data") if key in sizes for word in (f"--{key}-parallel-size", sizes[key])]
     containers = [
         each | {"command": ["vllm", "serve", checkpoint, *split]} if each.get("modelcommand") == "vllmServe" else each
-        for each in _listed(pool.get("containers"))
+        for each in listed(pool.get("containers"))
         if isinstance(each, dict)
     ]
     return {"replicas": pool.get("replicas", 1), "containers": containers}

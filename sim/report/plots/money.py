@@ -15,7 +15,7 @@ _LINE_STEP = 1.3  # each line is thinner than the one under it, so that equal bi
 
 
 def staircase_plot(sizing: Sizing) -> Plot:
-    option = sizing.decision.recommended
+    option = sizing.steady.recommended
     assert option
     staircases = sizing.staircases
     colours = policy_colours(sizing.decision.options)
@@ -35,7 +35,9 @@ def staircase_plot(sizing: Sizing) -> Plot:
         Line2D([], [], color="black", marker="o", markerfacecolor="none", linestyle="", label="recommended"),
     ]
     figure.legend(handles=handles, loc="outside right center", frameon=False)
-    return finish(figure, f"This traffic takes {setup_text(option)}, at {dollars(option.usd_per_month)} a month")
+    subject = "The peak" if sizing.load.over_time else "This traffic"
+    subject += ", on a fleet that never changes," if sizing.changing else ""
+    return finish(figure, f"{subject} takes {setup_text(option)}, at {dollars(option.usd_per_month)} a month")
 
 
 def _draw_steps(axes: Axes, steps: list[Step], colour: str, width: float) -> None:

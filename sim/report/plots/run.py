@@ -3,10 +3,12 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from sim.explain.words import tiers_text
 from sim.measure.types import TTFT_PARTS
 from sim.report.decision_views import STAIRCASE
 from sim.report.plots.load_curves import load_curves
 from sim.report.plots.money import staircase_plot, tier_sizes
+from sim.report.plots.over_time import over_time
 from sim.report.plots.style import (
     DASHES,
     OTHER_COLOURS,
@@ -29,6 +31,8 @@ def run_plots(result: RunResult) -> dict[str, Plot]:
     plots: dict[str, Plot] = {}
     if (sizing := result.findings.sizing) and sizing.decision.recommended:
         plots[STAIRCASE] = staircase_plot(sizing)
+    if changes := _over_time(result):
+        plots["over_time.png"] = changes
     if result.capacity:
         plots["load_curves.png"] = load_curves(result.capacity, result.scenario.slo)
     if sizes := tier_sizes(result.findings.tier_values, sizing):
@@ -37,13 +41,26 @@ def run_plots(result: RunResult) -> dict[str, Plot]:
     return plots | {"timelines.png": timelines(result.history)}
 
 
+def _over_time(result: RunResult) -> Plot | None:
+    """A whole period where one was simulated, and otherwise what the decision inferred for its autoscaled fleets."""
+    if whole := {name: each["over_time"] for name, each in result.policies.items() if each["over_time"]}:
+        return over_time(whole, "The scenario's own fleet")
+    sizing = result.findings.sizing
+    options = sizing.changing.scaled.cheapest_by_tiers if sizing and sizing.changing and sizing.changing.scaled else []
+    inferred = {tiers_text(option) or "no tier": option.outcome.metrics["over_time"] for option in options}
+    return over_time(inferred, "As inferred from steady levels, the autoscaled fleet") if inferred else None
+
+
 def _label(result: RunResult, name: str) -> str:
     return literal(name) + (" (overloaded)" if result.policies[name]["overloaded"] else "")
 
 
 def distribution(result: RunResult) -> Plot:
     figure, (axes,) = canvas()
-    colours, measured = policy_colours(result.policies), result.requests[result.requests.measured]
+    colours, measured = (
+        policy_colours(result.policies),
+        result.requests[result.requests.measured & ~result.requests.failed],
+    )
     shares = np.linspace(0, 1, 400)
     for i, name in enumerate(result.policies):
         ttfts = np.quantile(measured.ttft_s[measured.policy == name], shares)
