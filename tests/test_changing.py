@@ -215,13 +215,14 @@ def test_a_fixed_fleet_is_sized_for_the_peak():
 @pytest.mark.compiled_only
 @pytest.mark.parametrize("changes", [{}, {"policies": ["load"], PRICE: 5, "workload.suffix_tokens": 700}])
 def test_the_short_cut_gives_the_bill_of_a_whole_period(changes):
+    scaling = {"max_replicas": 8, "target": {"running": 1}, "start_time": 20}
     with shorter_runs():  # of the fixed fleets alone
-        options = decide(documents(DAY | {"serving.autoscaling": SCALING} | changes))["scaled"]["options"]
+        options = decide(documents(DAY | {"serving.autoscaling": scaling} | changes))["scaled"]["options"]
     assert options
     for option in options:
         (whole,) = at_load(sim.load_scenario(option["scenario"]), stress=False, jobs=1).policies.values()
         assert option["usd_per_month"] == approx(730 * whole["usd_per_hour"], rel=0.05)
-        assert whole["worst_hour_slo_attainment"] >= 0.88
+        assert whole["worst_hour_slo_attainment"] >= 0.9
 
 
 @pytest.mark.usefixtures("rough_search")

@@ -20,7 +20,9 @@ from sim.spec.scaling import Autoscaling
 from sim.spec.scenario import Scenario
 from sim.workload.profile import LoadShape
 
-_MEASURED_S = 600.0  # of each level
+# Each level is measured for as long as this many requests take at the mean rate: a small fleet's size varies most.
+_MEASURED_REQUESTS = 4000
+_LEAST_MEASURED_S, _MOST_MEASURED_S = 600.0, 3600.0
 _MOST_SESSION_LAG_S = 900.0
 _LOWEST_SHARE = 0.02  # of the peak
 _NEAR = 1.15  # levels within this ratio count as one
@@ -34,7 +36,9 @@ def scaled_period(scenario: Scenario, load: DrawnLoad, peak_replicas: int) -> St
     """
     scaling, shape = scenario.serving.autoscaling, load.over_time
     assert scaling
-    hold_s = _settling_s(scaling, peak_replicas) + min(load.shape.session_s, _MOST_SESSION_LAG_S) + _MEASURED_S
+    mean_per_s = load.requests_per_s / load.peak
+    measured_s = min(max(_MEASURED_REQUESTS // mean_per_s, _LEAST_MEASURED_S), _MOST_MEASURED_S)
+    hold_s = _settling_s(scaling, peak_replicas) + min(load.shape.session_s, _MOST_SESSION_LAG_S) + measured_s
     factors = [max(factor, _LOWEST_SHARE * shape.peak) for factor in shape.factors] if shape else [1.0]
     levels, steepest = _levels(factors)
     if shape and shape.period_s <= hold_s * sum(levels):
@@ -43,9 +47,9 @@ def scaled_period(scenario: Scenario, load: DrawnLoad, peak_replicas: int) -> St
     first = starting_for(scenario, levels[0] / levels[-1], peak_replicas)
     stairs = load.in_steps(first, LoadShape(hold_s, levels), fmean(levels))
     outcome = yield from simulate(stairs, scenario.policies[0], in_search=True)
-    day = _Day(outcome.metrics["over_time"], levels, hold_s, steepest)
+    day = _Day(outcome.metrics["over_time"], levels, hold_s, measured_s, steepest)
     step_s = shape.step_s if shape else hold_s
-    over_time = day.periods(factors, step_s, load.requests_per_s / load.peak, scaling)
+    over_time = day.periods(factors, step_s, mean_per_s, scaling)
     metrics = _with_periods(outcome.metrics, over_time, step_s, scenario)
     return replace(outcome, summary=outcome.summary | {"metrics": metrics}), fmean(levels)
 
@@ -79,10 +83,12 @@ def _levels(factors: list[float]) -> tuple[list[float], int | None]:
 class _Day:
     """What the staircase showed, for any level between its own."""
 
-    def __init__(self, stairs: list[Period], levels: list[float], hold_s: float, steepest: int | None) -> None:
+    def __init__(
+        self, stairs: list[Period], levels: list[float], hold_s: float, measured_s: float, steepest: int | None
+    ) -> None:
         start_s = stairs[0]["start_s"]
         steps = [[p for p in stairs if int((p["start_s"] + 1e-6 - start_s) / hold_s) == i] for i in range(len(levels))]
-        tails = [step[-max(1, round(len(step) * _MEASURED_S / hold_s)) :] for step in steps]
+        tails = [step[-max(1, round(len(step) * measured_s / hold_s)) :] for step in steps]
         self._levels = levels
         self._steady = {key: [fmean(_figure(p, key) for p in tail) for tail in tails] for key in _MEANS}
         self._steady |= {key: [_weighted(tail, key) for tail in tails] for key in ("hit_rate", "ttft_s")}
