@@ -5,10 +5,10 @@ import random
 from typing import NamedTuple
 
 import sim
-from sim.decision.candidates import Space
 from sim.decision.sizing import size_fleet, with_changes
 from sim.experiment.runner import Runner
 from sim.search.offered_load import offered_load
+from sim.search.slo_test import SloTest
 from sim.studies.to_json import decision_json
 
 KINDS = ("shared_prefix", "chat", "rag", "agent", "mix", "sessions", "replay")
@@ -86,11 +86,10 @@ def generated(kind, number, folder):
     return sim.load_scenario(data)
 
 
-def decide(scenario, jobs=1):
+def decide(scenario, jobs=1, test=SloTest, runner=None):
     """The decision alone, without the searches that `run` makes beside it."""
-    spaces = [Space(scenario, policy) for policy in scenario.policies]
-    runner = Runner(jobs)
-    return decision_json(runner.drive(with_changes(runner.drive(size_fleet(scenario, spaces, offered_load(scenario))))))
+    runner = runner or Runner(jobs)
+    return decision_json(runner.drive(with_changes(runner.drive(size_fleet(scenario, test(offered_load(scenario)))))))
 
 
 def _longer(part, factor, share):

@@ -103,9 +103,10 @@ def test_a_run_past_the_time_limit_is_stopped(workspace):
 def test_partial_results_grow_into_the_result():
     seen = []
     result = sim.run(sim.load_scenario("placement", {"policies": ["load"]}), jobs=1, so_far=seen.append)
-    assert [each.verdict.cheapest for each in seen] == [None, result.verdict.cheapest]
+    assert [each.decision and each.decision["provisional"] for each in seen] == [None, True, False]
+    assert [each.verdict.text.startswith("Provisional") for each in seen] == [False, True, False]
     assert all(each.policies == result.policies for each in seen)
-    assert seen[1].decision == result.decision | {"sure": None, "stress": None} and result.decision["stress"]
+    assert seen[2].decision == result.decision | {"sure": None, "stress": None} and result.decision["stress"]
 
 
 def test_neither_a_number_nor_a_command_reaches_a_file(workspace, tmp_path):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import sim
+import sim.engine.dispatch
 from sim.experiment.prepared import WorkloadCache
 from sim.experiment.runner import Runner
 from sim.physics.topology import Hop, Path
@@ -125,3 +126,25 @@ def test_aimed_runs_find_the_edge_that_single_steps_find(monkeypatch):
     monkeypatch.setattr("sim.search.goodput._coarse_stride", lambda *_: 1)
     stepped = search()
     assert aimed.rate == stepped.rate and len(aimed.runs) < len(stepped.runs)
+
+
+@pytest.mark.skipif(not sim.engine.dispatch.__file__.endswith(".py"), reason="compiled code takes no stand-ins")
+@settings(max_examples=12)
+@given(pick(["vllm", "vllm-2025", "sglang"]), pick([{"rate": 60}, {"concurrency": 14}]), pick([0, "auto"]), pick([None, {"crash_every": 2, "start_time": 1}]))  # fmt: skip
+def test_scoring_a_pool_in_one_go_routes_as_asking_each_replica_does(engine, pace, warmup, restarts):
+    answers = {"dist": "uniform", "min": 1, "max": 90}
+    workload = {
+        "kind": "shared_prefix",
+        "prefixes": 30,
+        "prefix_tokens": 900,
+        "output_tokens": answers,
+        "requests": 250,
+    }
+    serving = {"replicas": 5, "engine": engine, "kv_capacity_tokens": 5000, "restarts": restarts}
+    fleet = scenario(workload | pace, serving, {"tiers": {"dram": {"capacity": "1 GB"}}}).with_overrides(
+        {"warmup": warmup}
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sim.engine.dispatch._LARGE_POOL", 2)
+        in_one_go = at_load(fleet, stress=False, jobs=1).requests
+    pd.testing.assert_frame_equal(in_one_go, at_load(fleet, stress=False, jobs=1).requests)

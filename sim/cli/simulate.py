@@ -1,5 +1,6 @@
 """The commands that simulate a scenario. Each imports what it needs, which keeps `--help` quick."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -33,6 +34,7 @@ from sim.files.inputs import guarding_inputs
 
 if TYPE_CHECKING:
     from sim.report.folder import Files
+    from sim.studies.run import RunResult
 
 Vary = Annotated[
     list[str] | None, typer.Option(metavar="PATH=VALUES", help="a,b,c or from..to:points[:log]; repeatable.")
@@ -73,6 +75,7 @@ def run(
         read_scenario(path, sets, plugins),
         Delivery.to(as_json, out, Path(path).stem, "requests.csv", *REPORT_FILES),
     )
+    from sim.explain.headline import headline
     from sim.report.chrome_trace import chrome_trace
     from sim.report.folder import check_replaceable, write_file
     from sim.report.run_view import run_view
@@ -81,7 +84,13 @@ def run(
 
     if timeline:
         check_replaceable(timeline.parent, [timeline.name])
-    with progress_bar("Simulating") as progress:
+    answers = [""]
+
+    def show_decision(partial: "RunResult") -> None:
+        if partial.decision:
+            answers.append("\n".join(headline(partial.findings)))
+
+    with progress_bar("Simulating", above=lambda: answers[-1]) as progress:
         result = sim.run(
             scenario,
             capacity=capacity,
@@ -92,6 +101,7 @@ def run(
             scheduler=scheduler,
             keep=keep,
             progress=progress,
+            so_far=show_decision if sys.stderr.isatty() else None,
         )
     view = run_view(result)
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from sim.decision.at_load import AtLoad, compare_at_load, shared_window
-from sim.decision.candidates import Space
 from sim.decision.decide import Decision
 from sim.decision.diagnosis import Diagnosis, diagnose
 from sim.decision.errors import Errors, known_errors
@@ -20,6 +19,7 @@ from sim.decision.tiers import tiers_of
 from sim.experiment.study import Study, both, together
 from sim.search.offered_load import offered_load
 from sim.search.period import PERIOD_REQUESTS, PERIOD_REQUESTS_BESIDE_DECISION
+from sim.search.slo_test import RoughTest, SloTest
 from sim.spec.scenario import Scenario
 from sim.spec.workload import Trace, WorkloadSpec, is_benchmark
 from sim.workload.build import build_workload
@@ -37,6 +37,7 @@ class Depth:
     seeds: int = 1
     in_full: bool = False  # whether to keep each request, and to find load curves and headroom
     timeline: bool = False
+    provisional: bool = False  # whether to decide from short runs first
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Findings:
 
 
 def find(scenario: Scenario, depth: Depth, tell: Callable[[Findings], None] = lambda _: None) -> Study[Findings]:
-    """`tell` is given the latencies, and then the decision before it has been stressed."""
+    """`tell` is given the latencies, any provisional decision, and then the decision before it has been stressed."""
     others = [scenario.tuned(seed=scenario.seed + offset) for offset in range(1, depth.seeds)]
     most = PERIOD_REQUESTS if depth.search is False else PERIOD_REQUESTS_BESIDE_DECISION
     first = compare_at_load(scenario, most, detail=depth.in_full, timeline=depth.timeline)
@@ -140,19 +141,22 @@ def _in_money(pending: Findings, depth: Depth, tell: Callable[[Findings], None])
     assert load
     if obstacle := load_obstacle(scenario, load, asked=bool(depth.search)):
         return replace(pending, obstacle=obstacle)
-
-    def decide() -> Study[Sizing]:
-        sizing = yield from size_fleet(scenario, [Space(scenario, policy) for policy in scenario.policies], load)
-        sizing = yield from with_changes(sizing)
-        tell(replace(pending, obstacle=None, sizing=sizing))
-        examined = examine(sizing, stress=depth.stress_decision, in_full=depth.in_full)
-        if not depth.in_full:
-            return (yield from examined)
-        sizing, free_changes = yield from both(examined, try_free_changes(sizing.steady, sizing.frontiers))
-        return replace(sizing, free_changes=free_changes)
-
-    sizing, goodputs = yield from both(decide(), own_goodputs(scenario, load, with_curves=depth.in_full))
+    if depth.provisional:
+        tell(replace(pending, obstacle=None, sizing=(yield from size_fleet(scenario, RoughTest(load)))))
+    sizing = yield from with_changes((yield from size_fleet(scenario, SloTest(load))))
+    tell(replace(pending, obstacle=None, sizing=sizing))
+    sizing, goodputs = yield from both(
+        _examined(sizing, depth), own_goodputs(scenario, load, with_curves=depth.in_full)
+    )
     return replace(pending, obstacle=None, sizing=replace(sizing, goodputs=goodputs))
+
+
+def _examined(sizing: Sizing, depth: Depth) -> Study[Sizing]:
+    examined = examine(sizing, stress=depth.stress_decision, in_full=depth.in_full)
+    if not depth.in_full:
+        return (yield from examined)
+    sizing, free_changes = yield from both(examined, try_free_changes(sizing.steady, sizing.frontiers))
+    return replace(sizing, free_changes=free_changes)
 
 
 def _obstacle(findings: Findings, search: bool | None) -> Obstacle | None:

@@ -20,7 +20,7 @@ from sim.decision.swings import Swing, main_swings
 from sim.experiment.study import Study, together
 from sim.search.goodput import Goodput, GoodputSearch
 from sim.search.offered_load import OfferedLoad
-from sim.search.slo_test import SEEDS, SloTest
+from sim.search.slo_test import RoughTest, SloTest
 from sim.spec.scenario import Scenario
 
 
@@ -40,6 +40,10 @@ class Sizing:
     @property
     def decision(self) -> Decision:
         return self.changing.decision if self.changing else self.steady
+
+    @property
+    def is_provisional(self) -> bool:
+        return isinstance(self.frontiers[0].search.test, RoughTest)
 
     @property
     def chosen_variant(self) -> Scenario:
@@ -118,10 +122,9 @@ class Sizing:
         return reaches
 
 
-def size_fleet(scenario: Scenario, spaces: list[Space], load: OfferedLoad, seeds: int = SEEDS) -> Study[Sizing]:
-    test = SloTest(load, seeds)
-    frontiers = yield from together(find_frontier(FleetSearch(space, test)) for space in spaces)
-    return sizing_of(scenario, load, frontiers)
+def size_fleet(scenario: Scenario, test: SloTest) -> Study[Sizing]:
+    searches = [FleetSearch(Space(scenario, policy), test) for policy in scenario.policies]
+    return sizing_of(scenario, test.load, (yield from together(map(find_frontier, searches))))
 
 
 def sizing_of(scenario: Scenario, load: OfferedLoad, frontiers: list[Frontier]) -> Sizing:

@@ -6,21 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import simpy
+from numpy.typing import NDArray
 
+from sim.engine.board import LiveBoard
 from sim.engine.replica import Replica
 from sim.engine.sequence import Sequence
 from sim.errors import BadKey, quoted
 from sim.policy.interfaces import Router
 from sim.policy.routing import Random
-from sim.policy.views import FleetView, ReplicaView, RequestView
+from sim.policy.views import FleetView, ReplicaView, ReportBoard, RequestView
 from sim.transfer.load import Action, supplier_of
 
 _WHOLE_NUMBERS = (int, np.integer)
 _CHANCE_DEVIATIONS = 3
+_LARGE_POOL = 32  # replicas, from which arrays are quicker than asking each
 _UNASKED = Random()  # it stands for the router of a lone replica, and keeps nothing
 
 
-class _UntimedLoad:
+class _UntimedLoad(ReportBoard):
     """The load of each replica while the caches are filled.
 
     Those requests take no time, so no queue ever forms. A router that leaves a prefix's replica only when that one is
@@ -41,6 +44,13 @@ class _UntimedLoad:
 
     def reported(self, replica: int) -> tuple[int, float]:
         return (1, 1.0) if self._requests[replica] > self._most_by_chance else (0, 0.0)
+
+    def read(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        saturated = (np.array(self._requests) > self._most_by_chance).astype(float)
+        return saturated, saturated
+
+    def refresh(self, positions: NDArray[np.intp]) -> bool:
+        return False
 
 
 class _LiveView(ReplicaView):
@@ -122,6 +132,7 @@ class Pool:
         self._active = [0] * len(replicas)
         self._routed: dict[Sequence, _Routed] = {}
         self._on_idle: dict[_LiveView, Action] = {}
+        self._board = _board_of(replicas)
 
     def add(self, replica: Replica) -> None:
         self._view_of[replica] = _LiveView(replica, -1, self._untimed)
@@ -132,6 +143,7 @@ class Pool:
         self._serve([each for each in self.replicas if each is not replica])
         view = self._view_of.pop(replica)
         view.position = -1
+        replica.changed_reports = None
         if view.active:
             self._on_idle[view] = on_idle
         else:
@@ -139,6 +151,7 @@ class Pool:
 
     def _serve(self, replicas: list[Replica]) -> None:
         self.replicas = replicas
+        self._board = _board_of(replicas)
         self._views = tuple([self._view_of[replica] for replica in replicas])
         if self.router.follows_changes:
             self.router.fleet_changed([view.position if view.position >= 0 else None for view in self._views])
@@ -185,7 +198,8 @@ class Pool:
         return self.replicas[chosen]
 
     def _choose(self, request: RequestView) -> int:
-        fleet = FleetView(self._views, tuple(self._active), self._stream, self._env.now)
+        board = self._untimed if self._board and self._untimed.applies else self._board
+        fleet = FleetView(self._views, tuple(self._active), self._stream, self._env.now, board)
         router: Any = self.router  # compiled code would refuse a NumPy integer, with an error of its own
         answer = router.choose(request, fleet)
         if not isinstance(answer, _WHOLE_NUMBERS) or not 0 <= answer < len(self.replicas):
@@ -209,6 +223,10 @@ class Pool:
             routed.router.finished(routed.request, position)
         if not view.active and view in self._on_idle:
             self._on_idle.pop(view)()
+
+
+def _board_of(replicas: list[Replica]) -> ReportBoard | None:
+    return LiveBoard(replicas) if len(replicas) >= _LARGE_POOL else None
 
 
 def _position(routed: _Routed) -> int:

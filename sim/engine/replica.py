@@ -73,6 +73,7 @@ class Replica:
         self._accepted = 0.0  # drafts that steps with prefill have accepted, and the batch has yet to move on by
         self._unscheduled = 0  # left in the queue by the last plan
         self._reported = (0, 0.0)  # the queue and the KV usage, when the last step ended
+        self.changed_reports: set[Replica] | None = None  # it adds itself whenever its report may have changed
 
         self.queues = Queues(self.wake, self.report)
         manager = HybridKvManager if context.layout.needs_snapshots else KvManager
@@ -131,6 +132,7 @@ class Replica:
         changed = self._changed
         self._changed = self._is_ahead = False
         self._reported = (self._unscheduled, self.kv.usage(0))
+        self._announce_report()
         self._chunks = self._scheduler.schedule(changed)
         self._unscheduled = len(self.queues.waiting)
         if self.queues.arrived or self._after_plan or self.queues.finished:
@@ -168,6 +170,7 @@ class Replica:
         else:
             self._timer = None
             self._reported = (self._unscheduled, self.kv.usage(0))
+        self._announce_report()
 
     def _start_step(self) -> None:
         decoding = self._decoding if self._step_decodes() else None
@@ -247,6 +250,7 @@ class Replica:
             self._shared.timeline.steps.append(self._jump.logged(self.number, self._env.now))
         steps = self._jump.steps
         self._jump.steps = 0
+        self._announce_report()
         if steps > 1:
             self.kv.hbm.private_bytes += self.kv.jumped_bytes(steps)
         self._decode(steps)
@@ -288,6 +292,18 @@ class Replica:
             listener.hand_off(sequence, on_arrival)
 
     # What a router sees
+
+    def _announce_report(self) -> None:
+        if self.changed_reports is not None:
+            self.changed_reports.add(self)
+
+    @property
+    def is_jumping(self) -> bool:
+        return self._jump.steps > 1
+
+    @property
+    def starts_a_jump(self) -> bool:
+        return self.is_jumping and not self._jump.steps_ended(self._env.now)
 
     def kv_usage(self) -> float:
         """Return the share of KV memory that requests hold, with what a jump has added so far."""

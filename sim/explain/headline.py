@@ -37,11 +37,22 @@ def _verdict(findings: Findings) -> list[str]:
 
 def sizing_headline(sizing: Sizing) -> list[str]:
     option = sizing.decision.recommended
+    if sizing.is_provisional:
+        return _provisional_headline(sizing)
     if option is None:
         return [*_nothing_meets_the_slo(sizing), *changes_headline(sizing), *_unread(sizing.scenario)]
     lines = [_what_to_rent(option, sizing.offers_tiers), _what_it_costs(sizing, option), _how_sure(sizing, option)]
     lines += fixed_or_scaled(sizing.changing) if sizing.changing else []
     return [*lines, *changes_headline(sizing), *_unread(sizing.scenario)]
+
+
+def _provisional_headline(sizing: Sizing) -> list[str]:
+    option = sizing.decision.recommended
+    fleets = " of a fixed fleet" if sizing.scenario.serving.changes else ""
+    caution = f"This rests on short runs{fleets}. Longer ones are under way, and may change it."
+    if option is None:
+        return ["Provisional: no fleet meets the SLO.", caution]
+    return [f"Provisional. {_what_to_rent(option, sizing.offers_tiers)}", _what_it_costs(sizing, option), caution]
 
 
 def plan_headline(found: WideSearch) -> list[str]:

@@ -55,12 +55,15 @@ class PrefixIndex:
         self._options = options
         self._is_precise = options.index == "precise"
         self._sent: list[list[SentPrompts]] = []
+        self._sent_to: dict[Node, set[int]] = {}  # the only replicas that can match a prompt with this first node
         self._lacks_some = True  # of the replicas
 
     def fleet_changed(self, was: Sequence[int | None]) -> None:
         if self._sent:
             self._sent = [[] if old is None else self._sent[old] for old in was]
             self._lacks_some = True
+            now = {old: position for position, old in enumerate(was)}
+            self._sent_to = {node: {now[old] for old in olds if old in now} for node, olds in self._sent_to.items()}
 
     def _new_indexes(self, replica: ReplicaView) -> list[SentPrompts]:
         stated = self._options.index_tokens
@@ -77,12 +80,13 @@ class PrefixIndex:
             ]
             self._lacks_some = False
         seen = self._seen(request)
-        shares = []
-        for indexes in self._sent:
+        shares = [0.0] * len(self._sent)
+        for replica in self._sent_to.get(seen.path[0], ()) if seen.path else ():
+            indexes = self._sent[replica]
             matched = 0
             for index in indexes:
                 matched += index.matched(seen)
-            shares.append(matched / len(indexes) / seen.prompt_tokens)
+            shares[replica] = matched / len(indexes) / seen.prompt_tokens
         return shares
 
     def in_any_hbm(self, request: RequestView, fleet: FleetView) -> bool:
@@ -91,8 +95,11 @@ class PrefixIndex:
         return any(each[0].matched(request) for each in self._sent)
 
     def sent(self, request: RequestView, replica: int) -> None:
+        if not self._sent or not request.path:
+            return
         seen = self._seen(request)
-        for sent in self._sent[replica] if self._sent else ():
+        self._sent_to.setdefault(seen.path[0], set()).add(replica)
+        for sent in self._sent[replica]:
             sent.add(seen)
 
     def _seen(self, request: RequestView) -> RequestView:

@@ -6,21 +6,28 @@ from collections.abc import Sequence
 from operator import add
 from typing import Any
 
+import numpy as np
+
 from sim.cache.tree import Node
 from sim.policy.interfaces import Router
 from sim.policy.prefix_index import PrefixIndex, SentPrompts
 from sim.policy.routing import moved
-from sim.policy.views import FleetView, RequestView
+from sim.policy.views import FleetView, ReportBoard, RequestView
 from sim.spec.routers import AffinityOptions, DynamoOptions, LlmDOptions, SglangOptions
 
 _SGLANG_TREE_TOKENS = 2**24  # its tree keeps 2^26 characters
+_TIE = 1e-12
 
 
 def _least(costs: Sequence[float], fleet: FleetView, among: Sequence[int] | None = None) -> int:
     """Return the replica of least cost. Ties fall at random."""
     least = min(costs) if among is None else min([costs[replica] for replica in among])
-    tied_up_to = least + 1e-12
+    tied_up_to = least + _TIE
     tied = [replica for replica in among or range(len(costs)) if costs[replica] <= tied_up_to]
+    return _any_of(tied, fleet)
+
+
+def _any_of(tied: list[int], fleet: FleetView) -> int:
     return tied[0] if len(tied) == 1 else tied[int(fleet.random.integers(len(tied)))]
 
 
@@ -39,9 +46,31 @@ class LlmD(Router):
         self._by_last_miss = [position for position in range(len(was)) if position not in kept] + kept
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
+        shares = self._index.shares(request, fleet)
+        if fleet.board and not self._weights.no_hit:
+            chosen = _any_of(self._best_on(fleet.board, shares), fleet)
+        else:
+            chosen = self._best_of_each(request, fleet, shares)
+        self._index.sent(request, chosen)
+        return chosen
+
+    def _best_on(self, board: ReportBoard, shares: list[float]) -> list[int]:
+        """A usage that is out of date only flatters its replica, so it is enough to refresh those that lead."""
+        weights = self._weights
+        queued, usage = board.read()
+        longest = queued.max()
+        spread = longest - queued.min() or 1
+        settled = weights.prefix * np.array(shares) + weights.queue * (longest - queued) / spread
+        while True:
+            scores = settled + weights.kv * (1 - usage)
+            leaders = np.flatnonzero(scores >= scores.max() - _TIE)
+            if not board.refresh(leaders):
+                tied: list[int] = leaders.tolist()
+                return tied
+
+    def _best_of_each(self, request: RequestView, fleet: FleetView, shares: list[float]) -> int:
         weights = self._weights
         prefix_weight, queue_weight, kv_weight = weights.prefix, weights.queue, weights.kv
-        shares = self._index.shares(request, fleet)
         reports = [replica.reported for replica in fleet.replicas]
         longest = max(reports)[0]
         spread = longest - min(reports)[0] or 1
@@ -58,7 +87,6 @@ class LlmD(Router):
         if misses:
             self._by_last_miss.remove(chosen)
             self._by_last_miss.append(chosen)
-        self._index.sent(request, chosen)
         return chosen
 
 

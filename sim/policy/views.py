@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.cache.tree import NodePath
 
@@ -57,11 +58,24 @@ class ReplicaView(ABC):
         """Return the prefill that the prompt would cost here, with loads counted at the time that they save."""
 
 
+class ReportBoard(ABC):
+    """What all replicas have `reported`, for a router that scores them in one go."""
+
+    @abstractmethod
+    def read(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return their queues and their KV usages. A usage may be too low until it is refreshed."""
+
+    @abstractmethod
+    def refresh(self, positions: NDArray[np.intp]) -> bool:
+        """Bring these usages up to date, in the array that was read. Return whether any has grown."""
+
+
 class FleetView(NamedTuple):
     replicas: Sequence[ReplicaView]
     active: Sequence[int]  # for each replica, the requests that were sent to it and have not finished
     random: np.random.Generator  # seeded by the scenario
     now_s: float
+    board: ReportBoard | None = None  # of a large pool
 
 
 class ScalingView(NamedTuple):

@@ -1,11 +1,11 @@
 """A view on the terminal, and the progress bar."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, Group
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -61,12 +61,15 @@ def tell(message: str) -> None:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Progress]:
+def progress_bar(label: str, above: Callable[[], str] = str) -> Iterator[Progress]:
+    """`above` gives the text that stands over the bar at each moment. Both are gone once the work is done."""
     if not sys.stderr.isatty():
         yield silent
         return
+    from rich.live import Live
     from rich.progress import Progress as Bar
 
-    with Bar(console=_console(stderr=True), transient=True) as bar:
-        task = bar.add_task(label, total=None)
+    bar = Bar()
+    task = bar.add_task(label, total=None)
+    with Live(console=_console(stderr=True), transient=True, get_renderable=lambda: Group(Text(plain(above())), bar)):
         yield lambda done, total: bar.update(task, completed=done, total=total)

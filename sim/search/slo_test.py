@@ -106,3 +106,12 @@ class SloTest:
     def _run(self, scenario: Scenario, factor: float, requests: int) -> Study[Outcome]:
         run = partial(self.perturbation.simulate if self.perturbation else simulate, in_search=True)
         return run(self.load.at(scenario, factor, requests), scenario.policies[0])
+
+
+class RoughTest(SloTest):
+    """For a provisional decision. It rests on the short run with which the real test starts, so little is wasted."""
+
+    def trial(self, scenario: Scenario) -> Study[Trial]:
+        short = yield from self.screen(scenario)
+        margin = short.slo_margin
+        return Trial(meets_slo(short) and margin["slo_ratio"] * math.exp(margin["slo_ratio_error"]) <= 1, short)

@@ -96,6 +96,7 @@ class DecisionJson(TypedDict):
     saves_usd_per_month: float | None
     sure: bool | None
     stress: list[StressJson] | None
+    provisional: NotRequired[bool]
     fixed: NotRequired[FleetKindJson | None]
     scaled: NotRequired[FleetKindJson | None]
     alternatives: NotRequired[list[AlternativeJson]]

@@ -148,11 +148,13 @@ def run(
     `capacity` says whether to size a fleet. By default one is sized, except on a long trace. More `seeds` add intervals
     to the figures at the scenario's load. `stress` says whether to test the verdict against the simulator's errors. By
     default a decision is, and a ranking at this load up to 5,000 requests. `so_far` is given the result as
-    it grows: with the latencies, and then with the decision before it has been stressed.
+    it grows: with the latencies, with a provisional decision, and with the decision before it has been stressed.
     """
     if not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"seeds: must be from 1 to {MAX_SEEDS}, found {seeds}")
-    depth = Depth(capacity, stress, stress_decision=stress is not False, seeds=seeds, in_full=True, timeline=timeline)
+    depth = Depth(
+        capacity, stress, stress is not False, seeds, in_full=True, timeline=timeline, provisional=bool(so_far)
+    )
 
     def tell(findings: Findings) -> None:
         if so_far:

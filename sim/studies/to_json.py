@@ -91,6 +91,7 @@ def decision_json(sizing: Sizing) -> DecisionJson:
         "without_tiers": option_json(decision.without_tiers),
         "options": {name: option_json(option) for name, option in decision.options.items()},
         "saves_usd_per_month": decision.saves_usd_per_month,
+        "provisional": sizing.is_provisional,
         "sure": sizing.sure,
         "stress": _stress(sizing),
         "fixed": _fleet_kind(sizing.changing.fixed) if sizing.changing else None,
