@@ -9,13 +9,13 @@ serving:
   tensor_parallel: 2
   autoscaling:
     max_replicas: 10
-    target: {running: 6}
+    target: {running: 10}
 cache:
   tiers:
     remote: {capacity: 2 TB, stored_as: memory}
 workload:
   kind: shared_prefix
-  prefixes: 400
+  prefixes: 60
   order: zipf
   zipf_exponent: 0.6
   prefix_tokens: 6000

@@ -120,3 +120,12 @@ def test_a_plan_changes_a_blind_router_where_that_spares_a_replica():
     changes = {"serving.routing": "round_robin", "workload.rate": 3, "serving.kv_capacity_tokens": 24_000}
     found = sim.plan(documents(changes | {"policies": ["hbm"]}), jobs=1).to_dict()
     assert found["change"]["serving.routing"] != "round_robin" and not found["may_lower_quality"]
+
+
+@pytest.mark.usefixtures("rough_search")
+def test_on_a_tie_a_plan_prefers_another_router_to_fewer_bits():
+    changes = {"serving.routing": "round_robin", "workload.rate": 3, "serving.kv_capacity_tokens": 24_000}
+    base = documents(changes | {"policies": ["hbm"], "serving.min_replicas": 2})
+    found = sim.plan(base, vary={"serving.kv_dtype": ["bf16", "fp8"]}, jobs=1).to_dict()
+    assert list(found["change"]) == ["serving.routing"]
+    assert found["runners_up"][0]["option"]["usd_per_month"] == found["decision"]["recommended"]["usd_per_month"]

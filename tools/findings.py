@@ -11,6 +11,7 @@ from sim.report.view import dollars, number, rate, seconds, share, size
 from sim.studies.sweep.result import SweepResult
 from tools.architectures import ties, ties_plot
 from tools.loss_map import losing_lengths, loss_plot, speedups
+from tools.ways_out import bills_plot, fleets, remedies
 
 Figures = dict[str, str]
 Finding = tuple[Figures, dict[str, Callable[[], Plot]]]
@@ -167,6 +168,26 @@ def growth() -> Finding:
     return figures, {"kv_growth": lambda: size_plot(sizes)}
 
 
+def ways() -> Finding:
+    found, figures = remedies(), {}
+    for name, option in found.items():
+        figures |= {f"{name}_replicas": str(option.candidate.replicas.decode), name: dollars(option.usd_per_month)}
+    labels = ["round robin", "llm-d's router", "8-bit KV", "the router and 8-bit KV", "the node's own memory"]
+    title = "On whole nodes, a change saves money only if it empties one"
+    return figures, {"ways_out": lambda: bills_plot(found, labels, title)}
+
+
+def day() -> Finding:
+    found, figures = {prefixes: fleets(prefixes) for prefixes in (60, 100)}, {}
+    for prefixes, options in found.items():
+        for name, option in options.items():
+            replicas = option.outcome.metrics["replicas_mean"]
+            figures[f"{name}_{prefixes}"] = f"{replicas:.1f}, {dollars(option.usd_per_month)}"
+    labels = ["fixed, no tier", "fixed, a shared store", "autoscaled, no tier", "autoscaled, a shared store"]
+    title = "A shared store that a fixed fleet does not need pays once the fleet scales"
+    return figures, {"autoscaling": lambda: bills_plot(found[60], labels, title)}
+
+
 FINDINGS = {
     finding.__name__: finding
     for finding in (
@@ -185,5 +206,7 @@ FINDINGS = {
         products,
         architectures,
         losses,
+        ways,
+        day,
     )
 }

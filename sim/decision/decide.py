@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sim.decision.bill import Option
+from sim.spec.fields import DTYPE_BYTES
 
 _ROUNDING = 1e-9
 _USEFUL_HIT_RATE = 0.02
@@ -95,8 +96,10 @@ class Decision:
         return cached is not None and (uncached is None or self.beats(cached.usd_per_month, uncached.usd_per_month))
 
 
-def _complexity(option: Option) -> tuple[bool, int, int, int, float]:
-    """Engines cache in HBM unless they are told not to, so that is the simplest wherever it hits."""
+def _complexity(option: Option) -> tuple[float, ...]:
+    """What may lower the quality of answers comes last. Engines cache in HBM unless they are told not to, so that is
+    the simplest wherever it hits.
+    """
     policy = option.candidate.policy
     if policy.loads:
         effort = 3
@@ -104,5 +107,13 @@ def _complexity(option: Option) -> tuple[bool, int, int, int, float]:
         effort = 0 if option.outcome.metrics["hit_rate"] >= _USEFUL_HIT_RATE else 2
     else:
         effort = 1
-    scales = option.candidate.scenario.serving.autoscaling is not None
-    return scales, len(option.candidate.tiers), effort, len(option.candidate.variant), sum(option.tier_bytes.values())
+    candidate, serving = option.candidate, option.candidate.scenario.serving
+    is_lossy = any(tier.compression and tier.compression.lossy for tier in candidate.tiers.values())
+    quality = (
+        "model" in candidate.variant,
+        is_lossy,
+        -DTYPE_BYTES[serving.weight_dtype],
+        -DTYPE_BYTES[serving.kv_dtype],
+    )
+    scales = serving.autoscaling is not None
+    return *quality, scales, len(candidate.tiers), effort, len(candidate.variant), sum(option.tier_bytes.values())

@@ -1,6 +1,7 @@
 """The variants of a scenario that a plan tries. Each is the scenario with some keys changed."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -81,7 +82,7 @@ def list_variants(
     variants: list[Variant] = []
     errors: list[BadKey] = []
     for values in product(*axes.values()):
-        chosen = dict(zip(axes, values, strict=True))
+        chosen = _real_changes(scenario, dict(zip(axes, values, strict=True)))
         varied = scenario.with_overrides(chosen)
         if not any(path.startswith("cache.tiers") for path in axes) and any(p.loads for p in varied.policies):
             chosen = with_node_memory(varied) | chosen
@@ -95,6 +96,16 @@ def list_variants(
     if not variants:
         raise errors[0]
     return sorted(variants, key=lambda variant: len(variant.overrides))
+
+
+def _real_changes(scenario: Scenario, overrides: Overrides) -> Overrides:
+    """Leave out the values that the scenario would have anyway."""
+    varied = scenario.with_overrides(overrides).to_dict()
+    for path in list(overrides):
+        others = {key: value for key, value in overrides.items() if key != path}
+        with suppress(InputError):
+            overrides = others if scenario.with_overrides(others).to_dict() == varied else overrides
+    return overrides
 
 
 def _shapes(scenario: Scenario, axes: Mapping[str, Any], ranks: Sequence[int]) -> Iterator[Overrides]:

@@ -1,0 +1,57 @@
+"""The bills of one service with each remedy, and with fleets that are fixed or follow the day."""
+
+from typing import Any
+
+import sim
+from sim.decision.bill import Option
+from sim.decision.sizing import Sizing, size_fleet, with_changes
+from sim.experiment.runner import Runner
+from sim.report.plots.style import OTHER_COLOURS, Plot, canvas, finish, literal, ticks
+from sim.report.view import dollars
+from sim.search.offered_load import offered_load
+from sim.search.slo_test import SloTest
+
+_SERVICE = {"hardware": "aws-p5", "workload.rate": 6, "serving.routing": "round_robin", "policies": ["hbm"]}
+_REMEDIES: dict[str, dict[str, Any]] = {
+    "nothing": {},
+    "router": {"serving.routing": "llm_d"},
+    "fp8": {"serving.kv_dtype": "fp8"},
+    "both": {"serving.routing": "llm_d", "serving.kv_dtype": "fp8"},
+    "memory": {"policies": ["load"], "cache.tiers": {"dram": {}}},
+}
+
+
+def _sizing(scenario: sim.Scenario) -> Sizing:
+    load, runner = offered_load(scenario), Runner(jobs=1)
+    assert load
+    return runner.drive(with_changes(runner.drive(size_fleet(scenario, SloTest(load)))))
+
+
+def remedies() -> dict[str, Option]:
+    service = sim.load_scenario("llama70b_h100", _SERVICE)
+    found = {name: _sizing(service.with_overrides(change)).decision.recommended for name, change in _REMEDIES.items()}
+    return {name: option for name, option in found.items() if option}
+
+
+def fleets(prefixes: int) -> dict[str, Option]:
+    changing = _sizing(sim.load_scenario("autoscaling", {"workload.prefixes": prefixes})).changing
+    assert changing and changing.scaled
+    found = {
+        "fixed_none": changing.fixed.without_tiers,
+        "fixed_tier": changing.fixed.with_tiers,
+        "scaled_none": changing.scaled.without_tiers,
+        "scaled_tier": changing.scaled.with_tiers,
+    }
+    return {name: option for name, option in found.items() if option}
+
+
+def bills_plot(options: dict[str, Option], labels: list[str], title: str) -> Plot:
+    figure, (axes,) = canvas(height=3)
+    bills = [option.usd_per_month for option in options.values()]
+    axes.bar_label(
+        axes.barh(labels, bills, color=OTHER_COLOURS[0]), [literal(dollars(usd)) for usd in bills], padding=4
+    )
+    axes.invert_yaxis()
+    axes.set(xlabel="a month", xlim=(0, 1.15 * max(bills)))
+    ticks(axes.xaxis, dollars)
+    return finish(figure, title)
