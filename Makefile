@@ -44,6 +44,8 @@ benchmarks: compiled
 	$(BIN)/python -m benchmarks.compare $(TRACE) $(if $(AISIMULATE),--aisimulate $(AISIMULATE))
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.provisional
+	$(BIN)/python -m benchmarks.plan
 
 # The real engines get an environment of their own, with pinned releases.
 conformance: .venv-conformance/.ready

@@ -14,6 +14,10 @@ TIME_POLICIES = (
     "import json, sys; from benchmarks.measure import policy_seconds;"
     "print(json.dumps(policy_seconds(json.loads(sys.argv[1]), 2)))"
 )
+FIRST_DECISION = (
+    "import sim, sys;"
+    "sim.run(sim.load_scenario('llama70b_h100'), jobs=1, so_far=lambda result: result.decision and sys.exit())"
+)
 Builds = tuple[Build, Build, Build]
 
 
@@ -44,6 +48,17 @@ def main_job(builds: Builds) -> None:
         print(f"  {build.name}: {cpu_s:.1f} s of CPU; `run` on all cores takes {wall_s:.1f} s")
 
 
+def first_answer_and_new_price(builds: Builds, folder: Path) -> None:
+    """The release has no provisional decision, so both are set beside its whole main job."""
+    print("The main job's first decision, and all of it again at another price, in CPU time:")
+    for build in builds[1:]:
+        first_s = build.run("-c", FIRST_DECISION).cpu_s
+        keep = ("run", "llama70b_h100", "--keep", folder / f"runs of {build.name}")
+        build.command(*keep)
+        again_s = build.command(*keep, "--jobs", "1", "--set", "hardware.price.usd_per_hour=6").cpu_s
+        print(f"  {build.name}: {first_s:.1f} s, and {again_s:.1f} s")
+
+
 def sweep(builds: Builds) -> None:
     print("A 10 by 10 sweep of the release's main scenario, on all cores:")
     for build in builds:
@@ -69,6 +84,7 @@ def main() -> None:
         builds = set_up(folder)
         replay(builds, trace, folder, options.aisimulate)
         main_job(builds)
+        first_answer_and_new_price(builds, folder)
         sweep(builds)
         long_trace(builds, trace, folder)
 

@@ -25,8 +25,14 @@ def replicas(times: int) -> dict[str, Any]:
     return FLEET | {"serving": serving, "cache": {"tiers": {"remote": {}}}, "workload": workload}
 
 
+def routed(times: int) -> dict[str, Any]:
+    """Each has its own tier and the same traffic, behind the default router."""
+    workload = DOCUMENTS | {"requests": 1600 * times, "prefixes": 400 * times, "rate": 64 * times}
+    return FLEET | {"serving": {"replicas": 32 * times}, "workload": workload}
+
+
 def main() -> None:
-    for grown in (requests, turns, replicas):
+    for grown in (requests, turns, routed, replicas):
         runs = [in_fresh_process(policy_seconds, grown(times) | {"policies": ["load"]}, 2)[0] for times in (1, 10)]
         one, ten = (sum(seconds.values()) for seconds in runs)
         print(

@@ -1,15 +1,16 @@
 """The explorer in a real browser, against a real server."""
 
 import json
+import random
 import re
-from urllib.parse import urlencode
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
 import yaml
 from playwright.sync_api import expect
 
 import sim
-from sim.report.view import seconds
+from sim.report.view import dollars
 from tools.screenshot import serving
 
 # A closed loop is priced without a search, so it is answered in a moment.
@@ -47,6 +48,8 @@ def page(browser, address):
         page.on("request", lambda request: address in request.url or faults.append(request.url))
         page.goto(f"{address}#{urlencode({'scenario': QUICK})}")
         expect(control(page, "Size")).to_have_value("100 GB")
+        page.get_by_text("The scenario as YAML").click()
+        page.locator("#more summary").click()
         yield page
         assert not faults
 
@@ -87,10 +90,16 @@ def test_a_control_changes_the_yaml_and_the_verdict_and_a_pinned_result_is_compa
     assert not after.verdict.tiers_pay
     expect(page.locator("#verdict h2")).to_have_text(after.verdict.text.split(". ")[0] + ".")
     finished(page)
-    expect(page.locator("#verdict")).to_contain_text(after.verdict.text.partition(". ")[2])
+    expect(page.locator("#verdict")).to_contain_text(after.verdict.text.split(". ")[1])
     rows = [row.split("\t") for row in page.locator("#differences tbody tr").all_inner_texts()]
-    assert ["cache.tiers.dram.read_bandwidth", "-", "200 MB/s"] in rows and ["Policy to use", "load", "hbm"] in rows
-    assert ["Mean TTFT with 'load'", *(seconds(r.policies["load"]["ttft_s"]["mean"]) for r in (before, after))] in rows
+    assert ["Read speed", "default", "200 MB/s"] in rows and ["Policy to use", "load", "hbm"] in rows
+    was, now = (
+        each.findings.decision.recommended.outcome.metrics["usd_per_million_requests"] for each in (before, after)
+    )
+    assert ["Cost for a million requests", dollars(was), dollars(now)] in rows
+    expect(page.locator(".cheaper")).to_have_text(
+        re.compile(rf"The pinned one is cheaper, by .* \({1 - was / now:.0%}\)")
+    )
     page.reload()
     expect(control(page, "Read speed")).to_have_value("200 MB/s")
     expect(page.locator("#differences")).to_contain_text("200 MB/s")
@@ -99,15 +108,16 @@ def test_a_control_changes_the_yaml_and_the_verdict_and_a_pinned_result_is_compa
 
 
 def test_a_run_shows_its_progress_and_ends_on_cancel_or_on_the_next_change(page):
-    page.select_option("#shipped", "llama70b_h100")
-    expect(page.locator("#status")).to_have_text("Sizing the fleet.")
-    expect(page.locator("#evidence")).to_contain_text("adaptive")
+    page.get_by_role("button", name="Examples").click()
+    page.get_by_role("button", name="llama70b_h100").click()
+    expect(page.locator("#verdict h2")).to_contain_text("Provisional")
+    expect(page.locator("#launch")).to_be_hidden()
     assert 0 < page.locator("#progress").evaluate("bar => bar.value") < 1
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#status")).to_have_text("Cancelled.")
     expect(page.get_by_role("button", name="Pin to compare")).to_be_disabled()
     page.get_by_role("button", name="Run again").click()
-    expect(page.locator("#status")).to_have_text("Sizing the fleet.")
+    expect(page.locator("#status")).to_have_text("Confirming it.")
     with page.expect_event("requestfailed", lambda request: request.url.endswith("/run")):
         page.fill("#yaml", QUICK)
     finished(page)
@@ -123,13 +133,16 @@ def test_the_load_curves_and_the_saving_by_size_are_read_by_pointer_and_keyboard
     finished(page)
     curve.get_by_role("application").press("ArrowDown")
     expect(curve.locator(".readout")).to_have_text(re.compile(r"load: [\d.]+ m?s at [\d.]+ req/s, \d+% in the SLO"))
-    bills = page.locator("figure", has_text="The bill a month")
+    bills = page.locator("figure", has_text="as traffic grows")
     bills.get_by_role("application").focus()
     expect(bills.locator(".readout")).to_have_text(re.compile(r"\$[\d,]+ a month on 1 replica, up to [\d.]+ req/s"))
     sizes = page.locator("figure", has_text="saves a month")
     sizes.locator("circle:not(.cursor)").last.hover()
     expect(sizes.locator(".readout")).to_have_text(re.compile(r"[\d.]+ GB saves \$[\d,.]+ a month"))
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.get_by_role("button", name="Skip to the answer").click()
+    for part in ("#verdict h2", "#status"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
     assert page.evaluate(
         "[...document.querySelectorAll('input, select, textarea')].every(e => e.hidden || e.labels.length || e.ariaLabel)"
     )
@@ -152,7 +165,7 @@ def test_downloads_and_the_launch_command_are_those_of_the_command_line_and_name
 
 def test_a_scenario_a_config_and_a_trace_are_uploaded(page):
     upload(page, "mine.yaml", QUICK.replace("h100-sxm", "h200").replace("\n", "\r\n"))
-    expect(control(page, "Accelerator")).to_have_value("h200")
+    expect(control(page, "Accelerator or instance")).to_have_value("h200")
     config = {
         "model_type": "llama",
         "num_hidden_layers": 10,
@@ -166,7 +179,7 @@ def test_a_scenario_a_config_and_a_trace_are_uploaded(page):
     rows = [{"timestamp": 100 * i, "input_length": 1024, "output_length": 2, "hash_ids": [0, i + 1]} for i in range(50)]
     upload(page, "my log.jsonl", "\n".join(map(json.dumps, rows)))
     expect(control(page, "Copies of the trace")).to_have_value("1")
-    expect(page.locator("#verdict")).to_contain_text("50%")
+    expect(page.locator("#money")).to_contain_text("50%")
     assert "path: my log.jsonl" in page.input_value("#yaml") and "must survive" in page.input_value("#yaml")
     upload(page, "config.json", json.dumps(config | {"model_type": NASTY}))
     expect(page.locator("#upload-error")).to_contain_text(
@@ -179,7 +192,7 @@ def test_a_pasted_command_becomes_a_scenario_whose_tier_has_controls(page):
     page.fill("#command", "vllm serve acme/private -tp 2")
     page.get_by_role("button", name="Read it").click()
     expect(page.locator("#command-error")).to_contain_text("'private' is no catalog model; choose or upload")
-    page.get_by_label("Keep the model").check()
+    page.get_by_label("Use the model on the page").check()
     page.get_by_role("button", name="Read it").click()
     expect(control(page, "Tensor parallel")).to_have_value("2")
     enter(page, "Size", "77 GB")
@@ -189,7 +202,7 @@ def test_a_pasted_command_becomes_a_scenario_whose_tier_has_controls(page):
 def test_bad_input_stays_as_typed_with_its_error_beside_it(page):
     enter(page, "Size", "lots")
     expect(control(page, "Size")).to_have_accessible_description(re.compile("a size such as .*'lots'"))
-    enter(page, "Replicas", "2")
+    enter(page, "Replicas today", "2")
     expect(page.locator("#yaml")).to_have_value(re.compile("replicas: 2"))
     expect(control(page, "Size")).to_have_value("lots")
     expect(control(page, "Size")).to_have_attribute("aria-invalid", "true")
@@ -203,6 +216,7 @@ def test_bad_input_stays_as_typed_with_its_error_beside_it(page):
     page.reload()
     expect(page.locator("#yaml-error")).to_contain_text("not valid YAML")
     expect(page.locator("#yaml")).to_have_value("model: [oops")
+    expect(page.locator("#lines mark")).to_have_text("1")
 
 
 def test_paths_oversized_runs_and_other_origins_are_refused(page, address, tmp_path):
@@ -225,3 +239,97 @@ def test_paths_oversized_runs_and_other_origins_are_refused(page, address, tmp_p
     other.goto(elsewhere)
     other.get_by_role("button").click()
     expect(other.locator("body")).to_contain_text("answers only its own page")
+
+
+# Each reply about the scenario comes late, and a later one may overtake it.
+SLOW_REPLIES = """
+const fetchAtOnce = fetch;
+let replies = 0;
+fetch = async (path, options) => {
+  const reply = await fetchAtOnce(path, options);
+  if (path.endsWith("scenario")) await new Promise((resolve) => setTimeout(resolve, [500, 50, 250][replies++ % 3]));
+  return reply;
+};
+undefined
+"""
+PAUSE_MS = 900  # longer than the page waits for the next key
+
+
+def type_with_pauses(page, label, *parts):
+    control(page, label).fill("")
+    for part in parts:
+        page.wait_for_timeout(PAUSE_MS)
+        if part.startswith("\b"):
+            page.keyboard.press("Backspace")
+        page.keyboard.type(part.lstrip("\b"))
+    page.keyboard.press("Enter")
+
+
+def test_typing_with_pauses_and_slow_replies_loses_nothing_and_is_one_step_to_undo(page):
+    spread = QUICK.replace("prefix_tokens: 4000", "prefix_tokens: {dist: uniform, min: 3000, max: 5000}")
+    page.fill("#yaml", spread)
+    page.evaluate(SLOW_REPLIES)
+    type_with_pauses(page, "Answer length", "5", "0")
+    type_with_pauses(page, "Prefix length (mean)", "1", "x", "\b000")
+    expect(page.locator("#yaml")).to_have_value(re.compile("min: 750, max: 1250}, output_tokens: 50,"))
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator("#yaml")).to_have_value(spread.replace("output_tokens: 5", "output_tokens: 50"))
+    page.go_back()
+    expect(control(page, "Answer length")).to_have_value("5")
+    enter(page, "$ an accelerator-hour", "7")
+    control(page, "Accelerator or instance").select_option("b200")
+    control(page, "$ an accelerator-hour").fill("9")
+    expect(page.get_by_role("button", name="Download report")).to_be_disabled()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download scenario").click()
+    assert yaml.safe_load(download.value.path().read_text())["hardware"] == {
+        "base": "b200",
+        "price": {"usd_per_hour": 9},
+    }
+
+
+def test_the_yaml_that_was_typed_last_wins_and_a_change_outlives_the_server(page):
+    page.fill("#yaml", "model: [oops")
+    enter(page, "Size", "7 GB")
+    expect(page.locator("#yaml-error")).to_contain_text("not valid YAML")
+    page.fill("#yaml", QUICK.replace("100 GB", "30 GB"))
+    expect(control(page, "Size")).to_have_value("30 GB")
+    page.route("**/api/scenario", lambda route: route.abort())
+    enter(page, "Size", "40 GB")
+    expect(page.locator("#status")).to_contain_text("does not answer")
+    page.reload()
+    expect(page.locator("#status")).to_contain_text("does not answer")
+    page.unroute("**/api/scenario")
+    expect(page.locator("#yaml")).to_have_value(QUICK.replace("100 GB", "40 GB"))
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.compiled_only) for seed in (1, 2))])
+def test_after_any_edits_the_controls_the_yaml_the_address_the_download_and_the_answer_agree(page, seed):
+    draw = random.Random(seed)
+    keys = {"Different prefixes": "prefixes", "Answer length": "output_tokens", "Requests at once": "concurrency"}
+    first = {"prefixes": 30, "output_tokens": 5, "concurrency": 4}
+    past = [first]
+    page.evaluate(SLOW_REPLIES)
+    for _ in range(14):
+        action, (label, key), value = draw.random(), draw.choice(sorted(keys.items())), draw.randint(6, 29)
+        if action < 0.55:
+            control(page, label).fill(str(value))
+            page.keyboard.press(draw.choice(["Enter", "Tab"]))
+            past.append(past[-1] | {key: value})
+        elif action < 0.8:
+            past.append(first | {key: value})
+            page.fill("#yaml", QUICK.replace(f"{key}: {first[key]}", f"{key}: {value}"))
+            page.locator("#yaml").blur()
+        elif len(past) > 1:
+            page.get_by_role("button", name="Undo").click()
+            past.pop()
+            page.wait_for_timeout(100)  # the browser goes back in its own time
+        page.wait_for_timeout(draw.choice([0, 0, 100, 400]))
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download scenario").click()
+    finished(page)
+    text = page.input_value("#yaml")
+    assert {key: yaml.safe_load(text)["workload"][key] for key in first} == past[-1]
+    assert {key: int(control(page, label).input_value()) for label, key in keys.items()} == past[-1]
+    assert download.value.path().read_text() == text and parse_qs(urlsplit(page.url).fragment) == {"scenario": [text]}
+    assert page.locator("#verdict .lead").first.inner_text() in sim.run(scenario_on(page), jobs=1).verdict.text

@@ -6,6 +6,7 @@ import http.client
 import json
 import signal
 import socket
+import subprocess
 from importlib.metadata import EntryPoint
 from urllib.parse import urlsplit
 
@@ -15,9 +16,11 @@ import yaml
 
 import sim
 from sim.explorer import starts
+from sim.explorer.assumptions import assumed_keys
 from sim.explorer.controls import controls
-from sim.explorer.editing import edited
+from sim.explorer.editing import Change, edited
 from sim.explorer.job import Jobs
+from sim.explorer.questions import Question, answer
 from sim.explorer.workspace import MAX_UPLOAD_BYTES, MAX_UPLOADS, Workspace
 from tools.screenshot import serving
 
@@ -49,7 +52,7 @@ def test_the_server_refuses_strangers_ends_abandoned_runs_and_leaves_nothing_beh
     tmp_path, monkeypatch
 ):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    with serving() as (address, process):
+    with serving(stderr=subprocess.PIPE) as (address, process):
         port = urlsplit(address).port
         assert [c.laddr.ip for c in psutil.Process(process.pid).net_connections() if c.status == "LISTEN"] == [
             "127.0.0.1"
@@ -69,19 +72,23 @@ def test_the_server_refuses_strangers_ends_abandoned_runs_and_leaves_nothing_beh
         assert call(address, "POST", "/api/upload", content_length=str(2 * MAX_UPLOAD_BYTES)).status == 413
         assert call(address, "GET", "/../app.py").status == 404
         assert call(address, "POST", "/api/run", {"text": TEXT + "serving: {replicas: 300}"}).status == 400
-        first = call(address, "POST", "/api/run", {"text": SHIPPED["llama70b_h100"]})
-        first.readline()
-        second = call(address, "POST", "/api/run", {"text": SHIPPED["llama70b_h100"]})
-        assert b"another page started one" in first.read()
-        next(line for line in second if json.loads(line).get("progress", 0) > 0.15)
+        abandoned = call(address, "POST", "/api/run", {"text": SHIPPED["llama70b_h100"]})
+        abandoned.readline()
         (job,) = [each for helper in psutil.Process(process.pid).children() for each in helper.children()]
-        second.close()
+        other_tab = call(address, "POST", "/api/run", {"text": TEXT, "capacity": False})
+        assert other_tab.read().endswith(b'{"done": true}\n') and job.is_running()
+        abandoned.close()
         job.wait(5)  # the whole run would take much longer
+        descriptors = psutil.Process(process.pid).num_fds()
+        for _ in range(8):
+            with call(address, "POST", "/api/run", {"text": SHIPPED["llama70b_h100"]}) as cancelled:
+                cancelled.readline()
+        assert psutil.Process(process.pid).num_fds() < descriptors + 12
         third = call(address, "POST", "/api/run", {"text": SHIPPED["llama70b_h100"]})
-        next(line for line in third if b'"answer"' in line)
+        next(line for line in third if json.loads(line).get("progress", 0) > 0.03)
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
-        assert process.wait(30) == 0
+        assert process.wait(30) == 0 and "Traceback" not in process.stderr.read()
     alive = psutil.wait_procs(children, 2)[1]
     assert children and not [each for each in alive if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
     assert not list(tmp_path.glob("kvworth-*"))
@@ -94,7 +101,7 @@ def test_a_port_in_use_is_named(cli):
 
 def test_a_run_past_the_time_limit_is_stopped(workspace):
     async def events():
-        return [json.loads(line) async for line in Jobs(workspace, 0.3).events(SHIPPED["llama70b_h100"], None)]
+        return [json.loads(line) async for line in Jobs(workspace, 0.3).events(Question(SHIPPED["llama70b_h100"]))]
 
     assert "passed the limit of 0.3 s" in asyncio.run(events())[-1]["stopped"]
 
@@ -114,7 +121,7 @@ def test_neither_a_number_nor_a_command_reaches_a_file(workspace, tmp_path):
         workspace.scenario(json.dumps(BASE | {"workload": {"kind": "trace", "path": 7}}))
     (tmp_path / "config.json").write_text("not even JSON")
     with pytest.raises(sim.InputError, match="is no catalog model"):
-        starts.from_command(workspace, f"vllm serve {tmp_path}", None)
+        starts.from_command(workspace, f"vllm serve {tmp_path}", None, None)
 
 
 def test_an_installed_plug_in_is_out_of_reach(workspace, monkeypatch):
@@ -140,13 +147,16 @@ def test_uploads_have_limits_and_a_refused_one_leaves_nothing(workspace):
     for name, content, problem in [
         ("../up.jsonl", ROW, "not a plain file name"),
         ("empty.csv", b"\n", "is empty"),
+        ("holiday.csv", b"day,place\n1,Rome\n", "no known header"),
         ("bomb.jsonl.gz", gzip.compress(b"a" * (MAX_UPLOAD_BYTES + 1), 1), "^bomb.jsonl.gz: larger than the limit"),
     ]:
         with pytest.raises(sim.InputError, match=problem):
             starts.from_upload(workspace, name, content, TEXT)
     assert not list(workspace.folder.iterdir())
     with pytest.raises(sim.InputError, match="over the explorer's limit"):
-        workspace.check_size(workspace.scenario(starts.from_upload(workspace, "0.csv", b"1,2\n" * 250_000, TEXT)))
+        workspace.check_size(
+            workspace.scenario(starts.from_upload(workspace, "0.csv", ROW + b"\n" * 250_000, TEXT).text)
+        )
     with pytest.raises(sim.InputError, match="holds its limit"):
         for number in range(MAX_UPLOADS + 1):
             starts.from_upload(workspace, f"{number}.csv", ROW, TEXT)
@@ -154,7 +164,9 @@ def test_uploads_have_limits_and_a_refused_one_leaves_nothing(workspace):
 
 
 def changed(workspace, text, **typed):
-    return edited(text, workspace.document(text), {key.replace("__", "."): words for key, words in typed.items()})
+    return edited(
+        text, workspace.document(text), [Change(key.replace("__", "."), words) for key, words in typed.items()]
+    )
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -188,3 +200,46 @@ def test_a_value_under_an_anchor_or_in_capitals_changes_alone(workspace):
     text = TEXT + "Cache:\n  TIERS: {dram: &same {capacity: 1 TB}, nvme: *same}\n"
     tiers = workspace.scenario(changed(workspace, text, cache__tiers__dram__capacity="2 TB")).cache.tiers
     assert [tier.capacity_bytes for tier in tiers.values()] == [2e12, 1e12]
+
+
+@pytest.mark.parametrize(
+    ("change", "written"),
+    [
+        (Change("hardware.price.usd_per_hour", "$5"), "usd_per_hour: 5\n"),
+        (Change("slo.tpot", "40", "50 ms"), "tpot: 40 ms\n"),
+        (Change("workload.output_tokens", "500", "250", {"dist": "uniform", "min": 200, "max": 300}), "max: 600"),
+        (Change("serving.autoscaling.max_replicas", "8"), "running: 16"),
+        (Change("cache.tiers.remote", "s3-express"), "remote: s3-express"),
+    ],
+)
+def test_what_is_typed_is_read_as_it_is_meant(workspace, change, written):
+    text = edited(TEXT, workspace.document(TEXT), [change])
+    assert written in text and controls(workspace.scenario(text))
+
+
+def test_a_log_that_is_a_trace_is_taken_as_one(workspace):
+    assert "path: requests.log" in starts.from_upload(workspace, "requests.log", ROW, TEXT).text
+
+
+def test_a_command_keeps_its_model_and_its_assumptions_last_until_they_are_changed(workspace):
+    text, assumed = starts.from_command(workspace, "vllm serve Qwen/Qwen3-32B-AWQ", "h200", None)
+    scenario = workspace.scenario(text)
+    assert (scenario.model.name, scenario.hardware.name, scenario.serving.weight_dtype) == ("qwen3-32b", "h200", "int4")
+    assert any("only an example" in each for each in assumed) and "only an example" not in text
+    text = changed(workspace, text, workload__rate="3", model="qwen3-8b")
+    assert "workload.prefixes" in assumed_keys(text) and "workload.rate" not in assumed_keys(text)
+    assert workspace.scenario(text).serving.weight_dtype == "bf16"
+
+
+@pytest.mark.usefixtures("rough_search")
+def test_a_sweep_and_a_plan_are_answered_in_the_pages_words_and_no_verdict_comes_unmarked(workspace):
+    events = []
+    text = TEXT + "policies: [hbm]\nsweep: {workload.rate: [1, 2]}"
+    answer(Question(text, plan=True), workspace, lambda **event: events.append(event))
+    sweep, plan = (next(event[key] for event in events if key in event) for key in ("sweep", "plan"))
+    assert sweep["pictures"] and len(sweep["tables"][0]["rows"]) == 2 and plan["pictures"]
+    answers = [event["answer"] for event in events if "answer" in event]
+    assert [each["provisional"] for each in answers] == [True, False, False] and all(each["bills"] for each in answers)
+    words = json.dumps([[each["verdict"], each["reasons"]] for each in (sweep, plan, *answers)])
+    assert "`" not in words and "--set" not in words
+    assert workspace.scenario(edited(text, workspace.document(text), map(Change._make, ((*each, "", None) for each in plan["offers"][0]["changes"]))))  # fmt: skip

@@ -28,14 +28,16 @@ def purchase_reasons(sizing: Sizing, values: dict[str, TierValue]) -> list[str]:
         return []
     if sizing.changing:  # the other reasons are those of fleets that neither scale nor restart
         return [*changing_reasons(sizing.changing), *breakeven_prices(values)]
+    reserved, is_by_node = list(_already_paid_for(sizing)), sizing.scenario.hardware.price.whole_nodes
     return [
         *_tie(sizing, option),
         *_only_one_size(sizing),
         *_why_no_fewer(sizing, option),
         *_on_a_slower_machine(sizing, option),
         *breakeven_prices(values),
-        *_already_paid_for(sizing),
+        *(reserved if is_by_node else []),
         *_room_to_grow(sizing, option),
+        *([] if is_by_node else reserved),
     ]
 
 
@@ -119,7 +121,7 @@ def _already_paid_for(sizing: Sizing) -> Iterator[str]:
     known = [policy for policy in scenario.policies if policy.name in rates and not shortfalls(scenario.only(policy))]
     tiered = [rates[policy.name] for policy in known if tiers_of(scenario, policy)]
     plain = [rates[policy.name] for policy in known if policy.caches and not tiers_of(scenario, policy)]
-    if tiered and any(plain):
+    if tiered and any(plain) and sizing.decision.with_tiers:
         more, fewer = three_digits(max(tiered)), three_digits(max(plain))
         yield (
             f"If you own or have reserved the scenario's {replicas_text(scenario)}: they serve {more} requests a "

@@ -1,27 +1,36 @@
 """Results as the page shows them. Every figure is put into words here, by the code that the command line uses."""
 
+import base64
+import json
+import re
 from dataclasses import asdict
 from typing import Any
 
 import sim
 from sim.errors import InputError
+from sim.explain.changes import changes_text
 from sim.explorer.charts import charts
+from sim.explorer.words import page_words
 from sim.explorer.workspace import Workspace
 from sim.report.breakeven_view import breakeven_view
+from sim.report.decision_views import fleet_cell
+from sim.report.results import plots_of, view_of
 from sim.report.run_view import run_view
-from sim.report.view import NONE, dollars, number, rate, seconds, share, size
+from sim.report.view import NONE, Bills, View, dollars, number, rate, seconds, share, size
 from sim.spec.scenario import Scenario
-from sim.spec.serving import fleet_text
+from sim.studies.plan import PlanResult
 from sim.studies.run import RunResult
+from sim.studies.sweep.result import SweepResult
 
 Figure = tuple[str, str]  # its label, and its value
 _TYPICAL_TOKENS = 4096
 
 
-def refusal(error: InputError, workspace: Workspace) -> dict[str, str]:
+def refusal(error: InputError, workspace: Workspace) -> dict[str, Any]:
     """`problem` is the message without its place, for where it stands beside the control of `key`."""
-    message, problem = map(workspace.without_paths, (str(error), error.problem or str(error)))
-    return {"message": message, "key": error.key, "problem": problem}
+    message, problem = (page_words(workspace.without_paths(text)) for text in (str(error), error.problem or str(error)))
+    line = re.match(r"scenario, line (\d+)", message)
+    return {"message": message, "key": error.key, "problem": problem, "line": line and int(line[1])}
 
 
 def idle_answer(scenario: Scenario) -> dict[str, Any]:
@@ -39,20 +48,60 @@ def idle_answer(scenario: Scenario) -> dict[str, Any]:
     return {"headline": view.headline, "figures": figures, "table": asdict(view.tables[0]), "points": view.points}
 
 
-def run_answer(result: RunResult) -> dict[str, Any]:
-    view = run_view(result)
-    return {
-        "verdict": view.headline.split("\n"),
-        "decided": view.brief is not None,
+def run_answer(result: RunResult, workspace: Workspace) -> dict[str, Any]:
+    view, sizing = run_view(result), result.findings.sizing
+    free = sizing.free_changes if sizing else None
+    alternatives = filter(None, [*free.without_tiers, free.with_node_memory]) if free else ()
+    is_provisional = bool(sizing and sizing.is_provisional)
+    launch = None if is_provisional else result.launch
+    return _in_words(view, workspace) | {
+        "provisional": is_provisional,
         "policies": {name: _policy_figures(result, name) for name in result.policies},
         "chosen": result.verdict.cheapest or result.verdict.best,
         "charts": charts(result),
-        "tables": [asdict(table) for table in view.tables],
         "details": [asdict(table) for table in view.details],
-        "reasons": [*view.points, *view.more_points],
-        "warnings": view.warnings,
-        "launch": result.launch and result.launch.to_dict(),
+        "offers": [_offer(f"Try {changes_text(each)}", each.candidate.variant) for each in alternatives],
+        "launch": launch and launch.to_dict(),
     }
+
+
+def study_answer(result: SweepResult | PlanResult, workspace: Workspace) -> dict[str, Any]:
+    shown = [plot for name, plot in plots_of(result).items() if name.startswith(("sweep", "plan"))]
+    option = result.sizing.decision.recommended if isinstance(result, PlanResult) else None
+    return _in_words(view_of(result), workspace) | {
+        "pictures": [{"title": plot.title, "png": base64.b64encode(plot.png).decode()} for plot in shown],
+        "offers": [_offer("Use this set-up", option.candidate.overrides)] if option else [],
+    }
+
+
+def _in_words(view: View, workspace: Workspace) -> dict[str, Any]:
+    def worded(texts: list[str]) -> list[str]:
+        return [page_words(workspace.without_paths(text)) for text in texts]
+
+    return {
+        "verdict": worded(view.headline.split("\n")),
+        "bills": view.brief and _bills(view.brief.bills),
+        "tables": [asdict(table) | {"rows": list(map(worded, table.rows))} for table in view.tables],
+        "reasons": worded([*view.points, *view.more_points]),
+        "warnings": worded(view.warnings),
+    }
+
+
+def _bills(bills: Bills) -> dict[str, Any]:
+    rows = [
+        {
+            "label": bill.label,
+            "usd": bill.usd,
+            "text": dollars(bill.usd),
+            "parts": [{"name": name, "usd": usd, "text": dollars(usd)} for name, usd in bill.parts.items()],
+        }
+        for bill in bills.shown
+    ]
+    return {"unit": bills.unit, "rows": rows}
+
+
+def _offer(label: str, overrides: dict[str, Any]) -> dict[str, Any]:
+    return {"label": page_words(label), "changes": [(key, json.dumps(value)) for key, value in overrides.items()]}
 
 
 def _policy_figures(result: RunResult, name: str) -> list[Figure]:
@@ -70,7 +119,7 @@ def _policy_figures(result: RunResult, name: str) -> list[Figure]:
         return [("Cost a month", NONE)]
     return [
         ("Cost a month", dollars(option.usd_per_month)),
-        ("Replicas x accelerators", fleet_text(option.candidate.scenario.serving)),
+        ("Replicas x accelerators", fleet_cell(option)),
         ("Tier", " + ".join(map(size, option.tier_bytes.values())) or "none"),
         ("Mean TTFT", seconds(option.outcome.metrics["ttft_s"]["mean"])),
     ]

@@ -11,13 +11,17 @@ from fastapi.staticfiles import StaticFiles
 from sim.errors import InputError
 from sim.explorer import starts
 from sim.explorer.answers import idle_answer, refusal
+from sim.explorer.assumptions import assumed_keys
 from sim.explorer.controls import controls, flattened
-from sim.explorer.editing import edited
+from sim.explorer.editing import Change, edited
 from sim.explorer.guard import Guard
 from sim.explorer.job import Jobs
+from sim.explorer.questions import Question
 from sim.explorer.workspace import MAX_UPLOAD_BYTES, Workspace
+from sim.spec import catalog
 
 Text = Annotated[str, Body()]
+MaybeText = Annotated[str | None, Body()]
 
 
 def create_app(workspace: Workspace, jobs: Jobs, first_text: str) -> Guard:
@@ -29,33 +33,38 @@ def create_app(workspace: Workspace, jobs: Jobs, first_text: str) -> Guard:
 
     @app.get("/api/start")
     def start() -> dict[str, Any]:
-        return {"text": first_text, "shipped": starts.shipped_scenarios(), "upload_bytes": MAX_UPLOAD_BYTES}
+        return {
+            "text": first_text,
+            "shipped": starts.shipped_scenarios(),
+            "hardware": catalog.hardware_names(),
+            "upload_bytes": MAX_UPLOAD_BYTES,
+        }
 
     @app.post("/api/scenario")
-    def scenario(text: Text, changes: Annotated[dict[str, str], Body()]) -> dict[str, Any]:
+    def scenario(text: Text, changes: Annotated[list[Change], Body()]) -> dict[str, Any]:
         return _described(workspace, text, changes)
 
     @app.post("/api/command")
-    def command(command: Text, fleet_of: Annotated[str | None, Body()] = None) -> dict[str, str]:
-        return {"text": starts.from_command(workspace, command, fleet_of)}
+    def command(command: Text, hardware: MaybeText = None, model_of: MaybeText = None) -> dict[str, Any]:
+        return starts.from_command(workspace, command, hardware, model_of)._asdict()
 
     @app.post("/api/upload")
-    def upload(file: UploadFile, text: Annotated[str, Form()] = "") -> dict[str, str]:
+    def upload(file: UploadFile, text: Annotated[str, Form()] = "") -> dict[str, Any]:
         text = text.replace("\r\n", "\n")  # a form's line ends
-        return {"text": starts.from_upload(workspace, file.filename or "", file.file.read(), text)}
+        return starts.from_upload(workspace, file.filename or "", file.file.read(), text)._asdict()
 
     @app.post("/api/run")
-    async def run(request: Request, text: Text, capacity: Annotated[bool | None, Body()] = None) -> Response:
-        await run_in_threadpool(lambda: workspace.check_size(workspace.scenario(text)))
-        if await request.is_disconnected():  # a run that was cancelled on its way must not end the one after it
+    async def run(request: Request, question: Question) -> Response:
+        await run_in_threadpool(lambda: workspace.check_size(workspace.scenario(question.text)))
+        if await request.is_disconnected():
             return Response(status_code=204)
-        return StreamingResponse(jobs.events(text, capacity), media_type="application/x-ndjson")
+        return StreamingResponse(jobs.events(question), media_type="application/x-ndjson")
 
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
     return Guard(app)
 
 
-def _described(workspace: Workspace, text: str, changes: dict[str, str]) -> dict[str, Any]:
+def _described(workspace: Workspace, text: str, changes: list[Change]) -> dict[str, Any]:
     """Return as much as can be said before a fault, so that a model which does not fit still has its controls."""
     answer: dict[str, Any] = {}
     try:
@@ -64,6 +73,7 @@ def _described(workspace: Workspace, text: str, changes: dict[str, str]) -> dict
             scenario = workspace.scenario(text)
             answer["controls"] = [control._asdict() for control in controls(scenario)]
             answer["settings"] = flattened(scenario.document.data)
+            answer["assumed"] = assumed_keys(text)
             answer["idle"] = idle_answer(scenario)
             workspace.check_size(scenario)
     except InputError as error:

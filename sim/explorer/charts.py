@@ -47,10 +47,10 @@ def _staircase(sizing: Sizing) -> Iterator[Chart]:
     if series:
         yield {
             "id": "staircase",
-            "title": "The bill a month; dotted steps are inferred",
+            "title": "The bill as traffic grows; dotted is inferred",
             "x": {"unit": "count", "log": False, "from_zero": True, "label": "requests a second"},
             "y": {"unit": "dollars", "log": False, "from_zero": True},
-            "x_mark": {"at": requests_per_s, "label": "your traffic"},
+            "x_mark": {"at": requests_per_s, "label": "this traffic"},
             "y_mark": None,
             "series": series,
         }
@@ -90,7 +90,7 @@ def _load_curves(capacity: CapacityJson, slo: Slo) -> Iterator[Chart]:
             "title": f"{title}, for {slo.attainment:.0%} of requests",
             "x": {"unit": "count", "log": True, "label": "requests a second"},
             "y": {"unit": "seconds", "log": True},
-            "x_mark": {"at": capacity["requests_per_s"], "label": "your traffic"},
+            "x_mark": {"at": capacity["requests_per_s"], "label": "this traffic"},
             "y_mark": {"at": limit_s, "label": "SLO"},
             "series": series,
         }

@@ -1,36 +1,61 @@
 """A change of a control, made in the scenario's text so that its comments and layout stay."""
 
 import io
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from sim.errors import InputError, KeyPath
+from sim.explorer.assumptions import as_given
 from sim.files.yaml_reader import normal_key, parse_yaml, tidied
 from sim.report.text import to_yaml
 from sim.spec.document import Document, parse_assignment
 from sim.spec.scenario import overridden
 from sim.units import DURATION, parse_count
 
+NONE = "none"  # the choice that removes a key
 # An engine's logged KV capacity holds only for the replica that logged it.
-_REPLICA_KEYS = ("model", "hardware", "serving.tensor_parallel", "serving.kv_dtype")
+_REPLICA_KEYS = ("model", "hardware", "serving.tensor_parallel", "serving.kv_dtype", "serving.weight_dtype")
 _SPREAD_KEYS = ("mean", "std", "min", "max")
+_MOST_REPLICAS, _RUNNING_TARGET = "serving.autoscaling.max_replicas", "serving.autoscaling.target.running"
+_USUAL_RUNNING = 16  # the target in llm-d's guides
+_BARE_NUMBER = re.compile(r"[\d.,]+")
+_WITH_UNIT = re.compile(r"[\d.,]+ (\S+)")
 
 
-def edited(text: str, document: Document, typed: Mapping[str, str]) -> str:
-    """Return `text`, whose data is `document`, with what was typed at each dotted key. Nothing typed removes a key."""
-    changed = document
-    for key, words in typed.items():
-        changed = overridden(changed, _implied(changed.data, key, _value(key, words)))
+class Change(NamedTuple):
+    key: str
+    typed: str  # nothing removes the key
+    shown: str = ""  # what the control held before
+    spread: dict[str, Any] | None = None  # the distribution whose mean that was
+
+
+def edited(text: str, document: Document, changes: Iterable[Change]) -> str:
+    """Return `text`, whose data is `document`, with the changes made in their order."""
+    changed, keys = document, []
+    for change in changes:
+        changed = overridden(changed, _implied(changed.data, change))
+        keys.append(change.key)
     if changed.data == document.data:
         return text
     with suppress(YAMLError, InputError, KeyError):
         if parse_yaml(kept := _rewritten(text, document.data, changed.data), "scenario")[0] == changed.data:
-            return kept
+            return as_given(kept, keys)
     return to_yaml(changed.data)  # a value under an anchor cannot change alone
+
+
+def _as_meant(change: Change) -> str:
+    """A price may have its dollar sign, and a bare number keeps the unit that stood in its place."""
+    typed = change.typed.strip()
+    if ".usd_" in change.key:
+        return typed.strip("$ ")
+    if _BARE_NUMBER.fullmatch(typed) and (before := _WITH_UNIT.fullmatch(change.shown)):
+        return f"{typed} {before[1]}"
+    return "" if typed == NONE else typed
 
 
 def _value(key: str, words: str) -> Any:
@@ -49,19 +74,29 @@ def _at(data: Any, key: str) -> Any:
     return data
 
 
-def _implied(data: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+def _implied(data: dict[str, Any], change: Change) -> dict[str, Any]:
     """Return a change together with those that keep the rest of the scenario true to it."""
+    key, value = change.key, _value(change.key, _as_meant(change))
     parent, _, name = key.rpartition(".")
+    if key == _MOST_REPLICAS and value is None:
+        return {parent: None}
     changes = {key: value}
+    if key == _MOST_REPLICAS and not _at(data, parent):
+        changes[_RUNNING_TARGET] = _USUAL_RUNNING
+    if key == "model" and _at(data, "serving.weight_dtype"):
+        changes["serving.weight_dtype"] = None
+    if name == "usd_per_node_hour" and _at(data, f"{parent}.usd_per_hour") is not None:
+        changes[f"{parent}.usd_per_hour"] = None
     if key in _REPLICA_KEYS and _at(data, "serving.kv_capacity_tokens"):
         changes["serving.kv_capacity_tokens"] = None
     if name == "usd_per_gb_month" and _at(data, f"{parent}.comes_with_node"):
         changes[f"{parent}.comes_with_node"] = None
-    if parent == "workload" and isinstance(spread := _at(data, key), dict):
+    if parent == "workload" and isinstance(spread := change.spread or _at(data, key), dict):
         with suppress(ValueError, KeyError, ArithmeticError):  # a mean that cannot be read is refused later
             changes[key] = _scaled(spread, value, is_time=name.endswith("_time"))
     policies = data.get("policies")
-    if parent == "cache.tiers.dram" and isinstance(policies, list) and all(p in ("recompute", "hbm") for p in policies):
+    adds_a_tier = key.startswith("cache.tiers.") and value is not None
+    if adds_a_tier and isinstance(policies, list) and all(each in ("recompute", "hbm") for each in policies):
         changes["policies"] = [*policies, "load"]
     return changes
 

@@ -21,7 +21,9 @@ MAX_UPLOADS = 20
 MAX_REQUESTS = 200_000
 MAX_POLICIES = 12
 MAX_REPLICAS = 256
+MAX_SWEEP_POINTS = 200
 MAX_RUN_S = 600
+MAX_RUNS = 4
 USE_THE_COMMAND_LINE = "download the scenario and give it to `kvworth run`"
 
 

@@ -1,10 +1,12 @@
 """The tables of a decision, the first page of a report, and what `plan` says."""
 
+from sim.decision.at_load import AtLoad
 from sim.decision.bill import Option
 from sim.decision.changing import Changing
+from sim.decision.findings import Findings
 from sim.decision.sizing import Sizing
-from sim.decision.swings import Swing
 from sim.decision.tier_value import TierValue, tier_values
+from sim.decision.today import today
 from sim.decision.variants import may_lower_quality
 from sim.explain.assumptions import assumption_text
 from sim.explain.changes import changes_text
@@ -12,6 +14,7 @@ from sim.explain.confidence import confidence_text
 from sim.explain.headline import plan_headline
 from sim.explain.purchase import purchase_reasons
 from sim.explain.words import limit_text, set_flags
+from sim.report.brief import brief, monthly_bills, request_bills
 from sim.report.view import NONE, SHOWN_REASONS, Brief, Table, View, dollars, number, seconds, share, size
 from sim.search.goodput import Goodput
 from sim.search.slo_test import HEADROOM
@@ -26,7 +29,7 @@ def tiers_cell(tier_bytes: dict[str, float]) -> str:
     return ", ".join(f"{name} {size(held)}" for name, held in tier_bytes.items()) or "none"
 
 
-def _fleet_cell(option: Option) -> str:
+def fleet_cell(option: Option) -> str:
     serving = option.candidate.scenario.serving
     mean = option.outcome.metrics["replicas_mean"]
     return f"mean {mean:.1f} x {shape_text(serving)}" if serving.autoscaling else fleet_text(serving)
@@ -37,7 +40,7 @@ def _changing_table(changing: Changing) -> Table:
         metrics = option.outcome.metrics
         worst = metrics["worst_hour_slo_attainment"] or metrics["slo_attainment"]
         figures = [share(worst), seconds(metrics["recovery_s"]), dollars(option.usd_per_month)]
-        return [kind, _fleet_cell(option), tiers_cell(option.tier_bytes), *figures]
+        return [kind, fleet_cell(option), tiers_cell(option.tier_bytes), *figures]
 
     kinds = {"fixed": changing.fixed, "scaled": changing.scaled}
     rows = [row(kind, option) for kind, found in kinds.items() if found for option in found.cheapest_by_tiers]
@@ -97,7 +100,7 @@ def size_tables(values: dict[str, TierValue]) -> list[Table]:
         Table(
             ["size", "fleet", "saves a month"],
             [
-                [size(held), _fleet_cell(option), dollars(value.saving_of(option))]
+                [size(held), fleet_cell(option), dollars(value.saving_of(option))]
                 for held, option in value.by_size.items()
             ],
             f"What '{name}' saves after its price, by the size of one instance:",
@@ -107,8 +110,19 @@ def size_tables(values: dict[str, TierValue]) -> list[Table]:
     ]
 
 
-def brief(headline: list[str], table: Table, plot: str, swings: list[Swing], confidence: str) -> Brief:
-    return Brief(headline, table, plot, [assumption_text(swing) for swing in swings], confidence)
+def sizing_brief(sizing: Sizing, at_load: AtLoad | None = None) -> Brief | None:
+    if sizing.decision.recommended is None:
+        return None
+    bills = monthly_bills(sizing.decision, today(sizing.scenario, at_load))
+    return brief(sizing.scenario, sizing.decision, sizing, bills, sizing.swings)
+
+
+def findings_brief(findings: Findings) -> Brief | None:
+    if findings.sizing:
+        return sizing_brief(findings.sizing, findings.at_load)
+    if (decision := findings.full_load) is None or decision.recommended is None:
+        return None
+    return brief(findings.scenario, decision, None, request_bills(decision), findings.swings)
 
 
 def plan_view(result: PlanResult) -> View:
@@ -122,8 +136,11 @@ def plan_view(result: PlanResult) -> View:
     view.details = [table for table in (*tables[1:], goodput_table(sizing), *size_tables(values)) if table.rows]
     if (option := sizing.decision.recommended) and sizing.errors:
         view.points.append(f"To run it: {set_flags(option.candidate.overrides)}")
-        confidence = confidence_text(sizing.chosen_variant, sizing.errors)
-        view.brief = brief(headline, tables[0], STAIRCASE, sizing.swings, confidence)
+        view.more_points += [
+            *map(assumption_text, sizing.swings),
+            confidence_text(sizing.chosen_variant, sizing.errors),
+        ]
+        view.brief = sizing_brief(sizing)
     return view
 
 
@@ -131,7 +148,7 @@ def _leaders(result: PlanResult) -> Table:
     def row(option: Option) -> list[str]:
         at_risk = may_lower_quality(option.candidate.scenario, result.scenario)
         return [
-            _fleet_cell(option),
+            fleet_cell(option),
             tiers_cell(option.tier_bytes),
             (changes_text(option, with_shape=False) or NONE) + (" *" if at_risk else ""),
             seconds(option.outcome.slo_margin["ttft_s"]),

@@ -2,11 +2,13 @@
 
 import base64
 from collections.abc import Iterator
+from datetime import date
 from typing import TYPE_CHECKING
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, Template
 from markupsafe import Markup
 
+from sim.report.brief import BILL
 from sim.report.text import plain, to_yaml
 from sim.report.view import View
 from sim.spec.hardware import Section
@@ -43,9 +45,19 @@ def _shown(value: object) -> str:
     return value if isinstance(value, Markup) else plain(value)
 
 
+def _template(name: str) -> Template:
+    return Environment(loader=PackageLoader("sim.report", "."), autoescape=True, finalize=_shown).get_template(name)
+
+
+def fragment(view: View) -> str:
+    """Return what the terminal shows, for a notebook."""
+    return _template("fragment.html").render(view=view)
+
+
 def report(view: View, plots: dict[str, "Plot"], scenario: Scenario, command: str) -> str:
-    environment = Environment(loader=PackageLoader("sim.report", "."), autoescape=True, finalize=_shown)
-    return environment.get_template("report.html").render(
+    return _template("report.html").render(
+        date=date.today().isoformat(),
+        bill=BILL,
         view=view,
         subject=f"{scenario.model.name} on {scenario.hardware.name}",
         figures={name: (plot.title, base64.b64encode(plot.png).decode()) for name, plot in plots.items()},

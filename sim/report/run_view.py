@@ -2,11 +2,12 @@
 
 from operator import itemgetter
 
+from sim.explain.assumptions import assumption_text
 from sim.explain.at_load import seed_intervals
 from sim.explain.confidence import confidence_text
 from sim.explain.headline import headline
 from sim.measure.types import Metrics
-from sim.report.decision_views import STAIRCASE, brief, goodput_table, options_table, size_tables
+from sim.report.decision_views import findings_brief, goodput_table, options_table, size_tables
 from sim.report.diagnosis_view import diagnosis_tables
 from sim.report.view import NONE, SHOWN_REASONS, Table, View, dollars, number, seconds, share, size
 from sim.spec.serving import fleet_text
@@ -29,16 +30,14 @@ def run_view(result: RunResult) -> View:
     intervals = seed_intervals(findings)
     reasons = result.verdict.reasons
     shown = SHOWN_REASONS - len(intervals)
-    has_brief = findings.decision and findings.decision.recommended
-    plot = STAIRCASE if findings.sizing else "ttft.png"
     return View(
         "\n".join(lines),
         [*diagnosis, *tables],
         [*reasons[:shown], *intervals],
         result.warnings,
         details=[table for table in details if table.rows],
-        more_points=[*reasons[shown:], confidence],
-        brief=brief(lines, tables[0], plot, findings.swings, confidence) if has_brief else None,
+        more_points=[*reasons[shown:], *map(assumption_text, findings.swings), confidence],
+        brief=findings_brief(findings),
     )
 
 

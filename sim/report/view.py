@@ -21,14 +21,30 @@ class Table:
 
 
 @dataclass
+class ShownBill:
+    label: str
+    parts: dict[str, float]
+
+    @property
+    def usd(self) -> float:
+        return sum(self.parts.values())
+
+
+@dataclass
+class Bills:
+    unit: str  # as in "a month"
+    shown: list[ShownBill]  # the recommended one first
+
+
+@dataclass
 class Brief:
     """The report's first page, for the person who pays."""
 
-    headline: list[str]
-    table: Table
-    plot: str  # the name of its file
-    assumptions: list[str]
-    confidence: str
+    recommendation: str
+    lines: list[str]
+    bills: Bills
+    prices: Table
+    risks: list[str]
 
 
 @dataclass

@@ -25,6 +25,8 @@ _MEASURED_REQUESTS = 4000
 _LEAST_MEASURED_S, _MOST_MEASURED_S = 600.0, 3600.0
 _MOST_SESSION_LAG_S = 900.0
 _LOWEST_SHARE = 0.02  # of the peak
+# A small fleet does worst just before it grows, where one replica is much of it. So every such level is tried.
+_FEW_REPLICAS = 2
 _NEAR = 1.15  # levels within this ratio count as one
 _MEANS = ("replicas_mean", "billed_replicas_mean", "nodes_mean")
 
@@ -40,7 +42,7 @@ def scaled_period(scenario: Scenario, load: DrawnLoad, peak_replicas: int) -> St
     measured_s = min(max(_MEASURED_REQUESTS // mean_per_s, _LEAST_MEASURED_S), _MOST_MEASURED_S)
     hold_s = _settling_s(scaling, peak_replicas) + min(load.shape.session_s, _MOST_SESSION_LAG_S) + measured_s
     factors = [max(factor, _LOWEST_SHARE * shape.peak) for factor in shape.factors] if shape else [1.0]
-    levels, steepest = _levels(factors)
+    levels, steepest = _levels(factors, peak_replicas)
     if shape and shape.period_s <= hold_s * sum(levels):
         whole = load.in_steps(starting_for(scenario, shape.factors[0] / shape.peak, peak_replicas), shape)
         return (yield from simulate(whole, scenario.policies[0], in_search=True)), 1.0
@@ -67,13 +69,14 @@ def _settling_s(scaling: Autoscaling, peak_replicas: int) -> float:
     return 2 * scaling.loop_s + scaling.start_s + scaling.scale_down_after_s + limited_s
 
 
-def _levels(factors: list[float]) -> tuple[list[float], int | None]:
+def _levels(factors: list[float], peak_replicas: int) -> tuple[list[float], int | None]:
     """Return them from the lowest up, and the position of the one that the steepest rise ends at."""
     before, after = max(pairwise([factors[-1], *factors]), key=lambda pair: pair[1] - pair[0])
     if before == after:
         return [after], None
     levels = [before, after]
-    for level in (max(factors), min(factors), 1.0):
+    low = [level for level in sorted(factors) if level / max(factors) * peak_replicas < _FEW_REPLICAS]
+    for level in (max(factors), min(factors), 1.0, *low):
         is_new = all(max(level / other, other / level) > _NEAR for other in levels)
         if (is_new and not before < level < after) or level > max(levels):
             levels.append(level)

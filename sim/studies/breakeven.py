@@ -21,6 +21,7 @@ from sim.search.bracket import by_ratio, narrow
 from sim.spec.fields import MAX_TOKENS
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario, load_scenario, located
+from sim.studies.shown import Shown
 
 DEFAULT_TOKENS = (256, 1024, 4096, 16384, 65536)
 MAX_CHUNKS = 10_000  # of a prefix's prefill
@@ -48,7 +49,7 @@ class TierBreakeven(TypedDict):
 
 
 @dataclass
-class BreakevenResult:
+class BreakevenResult(Shown):
     scenario: Scenario = field(repr=False)
     prefixes: list[PrefixTimes]
     tiers: dict[str, TierBreakeven]

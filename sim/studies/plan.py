@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from sim.decision.bill import Option
 from sim.decision.candidates import MAX_REPLICAS, Candidate, Limits
 from sim.decision.diagnosis import compare_with_observed
@@ -33,7 +35,9 @@ from sim.search.slo_test import HEADROOM, SEEDS
 from sim.spec.scenario import FORMAT_VERSION, Scenario, located
 from sim.spec.serving import fleet_text
 from sim.studies.json_types import AlternativeJson, DecisionJson
+from sim.studies.shown import Shown
 from sim.studies.sweep.axes import as_counts, make_axis
+from sim.studies.tables import options_table
 from sim.studies.to_json import changed_json, decision_json
 
 MAX_POINTS = 1000
@@ -42,7 +46,7 @@ _MOST = 4096  # ranks, replicas or seeds
 
 
 @dataclass(frozen=True, repr=False)
-class PlanResult:
+class PlanResult(Shown):
     """Its properties are the parts of the JSON that have their names."""
 
     found: WideSearch  # internal
@@ -64,6 +68,11 @@ class PlanResult:
     @cached_property
     def decision(self) -> DecisionJson:
         return decision_json(self.sizing)
+
+    @cached_property
+    def options(self) -> pd.DataFrame:
+        """One row for each policy's cheapest fleet."""
+        return options_table(self.decision)
 
     @property
     def best(self) -> str | None:

@@ -26,7 +26,8 @@ from sim.physics.ledger import pool_ledgers
 from sim.spec.scenario import FORMAT_VERSION, Scenario, located
 from sim.studies import to_json
 from sim.studies.json_types import CapacityJson, DecisionJson, TierValueJson, Verdict
-from sim.studies.tables import history_table, request_table, summary_table
+from sim.studies.shown import Shown
+from sim.studies.tables import history_table, options_table, request_table, summary_table
 
 MAX_SEEDS = 1000
 _SEARCH_RUNS_PER_POLICY = 22  # about, for the progress that is reported
@@ -34,7 +35,7 @@ _SHOWN = ["ttft_s_mean", "tpot_s_mean", "requests_per_s", "hit_rate", "slo_attai
 
 
 @dataclass(frozen=True, repr=False)
-class RunResult:
+class RunResult(Shown):
     """Its properties are the parts of the JSON that have their names, but for the DataFrames."""
 
     findings: Findings  # internal
@@ -67,6 +68,11 @@ class RunResult:
     @cached_property
     def warnings(self) -> list[str]:
         return warnings_of(self.findings)
+
+    @cached_property
+    def options(self) -> pd.DataFrame:
+        """One row for each policy's cheapest fleet. It is empty where no fleet was sized."""
+        return options_table(self.decision)
 
     @cached_property
     def summary(self) -> pd.DataFrame:

@@ -1,77 +1,116 @@
-// The controls, and the errors that stand beside them.
+// The controls, and the errors that stand beside them. A text field that has the focus is never written to or moved.
 
-import { byId, fill, html } from "./dom.js";
+import { byId, html } from "./dom.js";
+import { change, endTyping } from "./state.js";
 
-const TYPING_MS = 600;
-const inputs = () => [...byId("controls").querySelectorAll("[data-key]")];
-let shownLayout = "";
+const FOLDED_GROUP = "More settings";
+const fields = new Map(); // by key
+const groups = new Map(); // by name
+let described = []; // the controls of the last scenario that could be read
+let typed = new Map(); // by key, what has been typed since then
+let madeFields = 0;
 
-// Calls `act` when a field is left or Enter is pressed, and also after a pause in typing.
-export function whenEdited(input, act) {
-  let timer;
-  const settle = () => {
-    if (timer === undefined) return;
-    clearTimeout(timer);
-    timer = undefined;
-    delete input.dataset.typing;
-    act();
+const isInUse = (input) => input === document.activeElement && input.type === "text";
+
+function listenTo(field, key) {
+  const { input } = field;
+  const send = (whileTyping) => {
+    typed.set(key, input.value);
+    field.isEmptied = false;
+    change([[key, input.value, field.shown, field.spread]], whileTyping ? key : null);
   };
-  input.addEventListener("input", () => {
-    clearTimeout(timer);
-    timer = setTimeout(settle, TYPING_MS);
-    input.dataset.typing = "";
+  if (input.type !== "text") return input.addEventListener("change", () => send(false));
+  // An empty field goes back to its default, but not while someone is about to type its new value.
+  input.addEventListener("input", () => (input.value.trim() ? send(true) : (field.isEmptied = true)));
+  const end = () => {
+    if (field.isEmptied) send(true);
+    endTyping();
+  };
+  input.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter") return;
+    end();
+    if (input.value.trim().includes(" ")) field.shown = input.value.trim();
   });
-  input.addEventListener("change", settle);
-}
-
-function field({ label, key, choices }, position, changed) {
-  const id = `control-${position}`;
-  const attributes = { id, "data-key": key, "aria-describedby": `${id}-error` };
-  const input = choices.length
-    ? html("select", attributes)
-    : html("input", { ...attributes, type: "text", autocomplete: "off", spellcheck: false });
-  whenEdited(input, () => changed(key, input.value));
-  const error = html("p", { id: `${id}-error`, class: "error", role: "alert" });
-  return [html("div", { class: "field" }, html("label", { for: id }, label), input), error];
-}
-
-function build(controls, changed) {
-  const focused = document.activeElement.dataset.key;
-  const groups = new Map();
-  controls.forEach((control, position) => {
-    if (!groups.has(control.group)) groups.set(control.group, html("fieldset", {}, html("legend", {}, control.group)));
-    groups.get(control.group).append(...field(control, position, changed));
-  });
-  fill("controls", ...groups.values());
-  inputs().find((input) => input.dataset.key === focused)?.focus();
-}
-
-// A field that someone is typing in keeps its text, and an empty one shows its default.
-export function showControls(controls, changed, lastKey) {
-  const layout = JSON.stringify(controls.map(({ group, label, key }) => [group, label, key]));
-  const rebuilt = layout !== shownLayout;
-  if (rebuilt) build(controls, changed);
-  shownLayout = layout;
-  inputs().forEach((input, position) => {
-    const { key, value, choices } = controls[position];
-    if (choices.length && String(choices) !== String([...input.options].map((option) => option.value))) {
-      input.replaceChildren(...choices.map((choice) => new Option(choice, choice)));
-    }
-    const inUse = "typing" in input.dataset || (input === document.activeElement && key === lastKey && !choices.length);
-    input.placeholder = value || "such as 500 GB";
-    if (rebuilt || !inUse) input.value = value;
+  input.addEventListener("blur", () => {
+    end();
+    setTimeout(render); // once the focus has arrived elsewhere
   });
 }
 
-// An error goes beside the control of its key, or else beside the one that was last changed, or else above the YAML.
-export function showError(error, lastKey) {
-  for (const input of [...inputs(), byId("yaml")]) {
-    input.removeAttribute("aria-invalid");
-    byId(`${input.id}-error`).textContent = "";
+function fieldOf({ key, choices }) {
+  if (!fields.has(key)) {
+    const id = `control-${madeFields++}`;
+    const attributes = { id, "data-key": key, "aria-describedby": `${id}-error` };
+    const input = choices.length ? html("select", attributes) : html("input", { ...attributes, type: "text", autocomplete: "off", spellcheck: false });
+    const label = html("label", { for: id });
+    const error = html("p", { id: `${id}-error`, class: "error", role: "alert" });
+    fields.set(key, { input, label, error, node: html("div", { class: "field" }, label, input) });
+    listenTo(fields.get(key), key);
   }
-  if (!error) return;
-  const own = lastKey && inputs().find((input) => input.dataset.key === error.key);
-  const input = own || inputs().find((each) => each.dataset.key === lastKey) || byId("yaml");
-  input.setAttribute("aria-invalid", "true");
-  byId(`${input.id}-error`).textContent = own ? error.problem : error.message;
+  return fields.get(key);
+}
+
+function groupOf(name) {
+  if (!groups.has(name)) groups.set(name, html("fieldset", {}, html("legend", {}, name)));
+  return groups.get(name);
+}
+
+// Nodes that stay are not moved, which would take the focus from them.
+function arrange(parent, nodes) {
+  for (const child of [...parent.children]) if (!nodes.includes(child)) child.remove();
+  nodes.forEach((node, i) => parent.children[i] === node || parent.insertBefore(node, parent.children[i] ?? null));
+}
+
+function layOut() {
+  const names = [...new Set(described.map(({ group }) => group))];
+  for (const name of names) {
+    const own = described.filter(({ group }) => group === name).map(fieldOf);
+    arrange(groupOf(name), [groupOf(name).firstChild, ...own.flatMap(({ node, error }) => [node, error])]);
+  }
+  arrange(byId("controls"), names.filter((name) => name !== FOLDED_GROUP).map(groupOf));
+  arrange(byId("more-controls"), [groupOf(FOLDED_GROUP)]);
+}
+
+function render() {
+  const inUse = [...fields.values()].find(({ input }) => isInUse(input));
+  const staysInPlace = (control) => fieldOf(control) === inUse && groupOf(control.group).contains(inUse.node);
+  if (!inUse || described.some(staysInPlace)) layOut();
+  for (const control of described) {
+    const field = fieldOf(control);
+    const { input } = field;
+    if (isInUse(input)) continue;
+    if (control.choices.length && String(control.choices) !== String([...input.options].map(({ value }) => value))) {
+      input.replaceChildren(...control.choices.map((choice) => new Option(choice, choice)));
+    }
+    field.label.textContent = control.label;
+    input.value = typed.get(control.key) ?? control.value;
+    input.placeholder = control.value;
+    Object.assign(field, { shown: control.value, spread: control.spread });
+  }
+}
+
+export function showControls(controls) {
+  [described, typed] = [controls, new Map()];
+  render();
+}
+
+export function forgetTyping() {
+  typed = new Map();
+  render();
+}
+
+export const labelOf = (key) => described.find((control) => control.key === key)?.label ?? key;
+
+// An error goes beside the control of its key, or else beside the one that was last changed. Returns whether it could.
+export function showControlError(error, lastKey) {
+  for (const field of fields.values()) {
+    field.input.removeAttribute("aria-invalid");
+    field.error.textContent = "";
+  }
+  const field = error && lastKey && [error.key, lastKey].map((key) => fields.get(key)).find((each) => each?.node.isConnected);
+  if (!field) return false;
+  field.input.setAttribute("aria-invalid", "true");
+  field.error.textContent = field === fields.get(error.key) ? error.problem : error.message;
+  field.node.closest("details")?.setAttribute("open", "");
+  return true;
 }

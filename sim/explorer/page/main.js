@@ -1,114 +1,67 @@
-// The scenario's text is the one state. Controls change it, the address holds it, and everything else follows from it.
+// Shows the state: the controls, the YAML and the answer all follow from it.
 
-import { showControls, showError, whenEdited } from "./controls.js";
+import { forgetTyping, showControlError, showControls } from "./controls.js";
 import { byId, download } from "./dom.js";
-import { showIdle } from "./results.js";
+import { showText, showTextError } from "./editor.js";
+import { showAssumed, showIdle } from "./results.js";
 import { startRun, stopRun } from "./run.js";
 import { ask } from "./server.js";
+import { offerStarts } from "./starts.js";
+import { canUndo, retry, setCapacity, settledText, start } from "./state.js";
 
-const yaml = byId("yaml");
-let changes = {}; // what has been typed into controls, and is not yet in the text
 let lastKey = null; // of the control that was changed last; null after any other change
-let latestUpdate = 0;
-let lastRun = null;
 
-function refuse(error) {
-  lastRun = null;
-  showError(error, lastKey);
-  stopRun("refused", error.key ? "There is no answer until the marked setting is corrected." : error.message);
+function showError(error) {
+  showTextError(showControlError(error, lastKey) ? null : error);
 }
 
-async function update() {
-  const [thisUpdate, sent] = [++latestUpdate, yaml.value];
-  const answer = await ask("scenario", { text: sent, changes });
-  if (thisUpdate !== latestUpdate || yaml.value !== sent) return; // a later change has its own update
-  if (answer.text !== undefined) {
-    changes = {};
-    if (answer.text !== sent) yaml.value = answer.text;
+function refuse(error) {
+  if (error.unreachable) {
+    unreachable(error);
+    return retry();
   }
-  const capacity = byId("capacity").value;
-  history.replaceState(null, "", `#${new URLSearchParams({ scenario: yaml.value, ...(capacity && { capacity }) })}`);
-  if (answer.controls) showControls(answer.controls, changeControl, lastKey);
+  showError(error);
+  stopRun("refused", "There is no answer until the marked setting is corrected.");
+}
+
+function unreachable(error) {
+  stopRun("refused", error.message);
+}
+
+function edited(state, field) {
+  if (!state.changes.length) forgetTyping();
+  showText(state.text);
+  byId("capacity").value = state.capacity;
+  byId("undo").disabled = !canUndo();
+  byId("upload-error").textContent = "";
+  stopRun("editing", field ? "Waiting for you to finish typing." : "Reading the scenario.");
+}
+
+function described(state, answer, applied) {
+  lastKey = applied.at(-1)?.[0] ?? null;
+  showText(state.text);
+  if (answer.controls) showControls(answer.controls);
+  else if (!applied.length) forgetTyping();
   if (answer.idle) showIdle(answer.idle);
   byId("idle").classList.toggle("stale", !answer.idle);
   if (answer.error) return refuse(answer.error);
   showError(null);
-  const run = { text: yaml.value, capacity: capacity ? capacity === "true" : null };
-  if (JSON.stringify(run) === lastRun) return;
-  lastRun = JSON.stringify(run);
-  startRun(run, answer.settings, refuse);
+  showAssumed(state.assumed, answer.assumed);
+  startRun({ text: state.text, capacity: state.capacity ? state.capacity === "true" : null }, answer.settings, refuse);
 }
 
-function changeControl(key, value) {
-  changes = { ...changes, [key]: value };
-  lastKey = key;
-  update();
-}
-
-// It runs even if the text is the same, since an upload may have replaced a file that the text names.
-function open(text) {
-  [yaml.value, changes, lastKey, lastRun] = [text, {}, null, null];
-  byId("upload-error").textContent = "";
-  update();
-}
-
-function openAddress(fallback) {
-  const held = new URLSearchParams(location.hash.slice(1));
-  byId("capacity").value = ["true", "false"].includes(held.get("capacity")) ? held.get("capacity") : "";
-  open(held.get("scenario") ?? fallback);
-}
-
-async function upload(file, limitBytes) {
-  const form = new FormData();
-  form.append("file", file);
-  form.append("text", yaml.value);
-  const tooLarge = `${file.name}: larger than the limit of ${limitBytes / 1e6} MB; use a part of it, or the command line`;
-  const answer = file.size > limitBytes ? { error: { message: tooLarge } } : await ask("upload", form);
-  if (answer.error) byId("upload-error").textContent = answer.error.message;
-  else open(answer.text);
-}
-
-async function readCommand() {
-  const body = { command: byId("command").value, fleet_of: byId("keep-fleet").checked ? yaml.value : null };
-  const answer = await ask("command", body);
-  byId("command-error").textContent = answer.error?.message ?? "";
-  if (answer.error) return;
-  byId("command-dialog").close();
-  open(answer.text);
-}
-
-function offerStarts({ shipped, upload_bytes: limitBytes }) {
-  for (const [name, text] of Object.entries(shipped)) {
-    byId("shipped").append(new Option(`${name}: ${text.split("\n")[0].replace(/^# */, "")}`, name));
-  }
-  byId("shipped").addEventListener("change", ({ target }) => target.value && open(shipped[target.value]));
-  byId("upload").addEventListener("click", () => byId("file").click());
-  byId("file").addEventListener("change", async ({ target }) => {
-    if (target.files.length) await upload(target.files[0], limitBytes);
-    target.value = "";
-  });
-  byId("paste").addEventListener("click", () => byId("command-dialog").showModal());
-  byId("close-command").addEventListener("click", () => byId("command-dialog").close());
-  byId("read-command").addEventListener("click", readCommand);
-}
-
-whenEdited(yaml, () => {
-  lastKey = null;
-  update();
+byId("capacity").addEventListener("change", ({ target }) => setCapacity(target.value));
+byId("undo").addEventListener("click", () => history.back());
+byId("skip").addEventListener("click", () => {
+  byId("results").focus({ preventScroll: true });
+  byId("results").scrollIntoView();
 });
-byId("capacity").addEventListener("change", update);
-byId("again").addEventListener("click", () => {
-  lastRun = null;
-  update();
-});
-byId("skip").addEventListener("click", () => byId("results").focus());
-byId("download-scenario").addEventListener("click", () => download("scenario.yaml", yaml.value, "application/yaml"));
+byId("download-scenario").addEventListener("click", async () => download("scenario.yaml", await settledText(), "application/yaml"));
 
-const start = await ask("start");
-if (start.error) {
-  refuse(start.error);
+const first = await ask("start");
+if (first.error) {
+  unreachable(first.error);
 } else {
-  offerStarts(start);
-  addEventListener("hashchange", () => openAddress(start.text));
-  openAddress(start.text);
+  offerStarts(first);
+  start(first.text, { edited, described, unreachable });
 }

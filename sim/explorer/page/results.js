@@ -1,7 +1,9 @@
 // Showing answers. The server has put every figure into words already.
 
 import { drawChart } from "./chart.js";
+import { labelOf } from "./controls.js";
 import { byId, fill, html, list, table } from "./dom.js";
+import { change } from "./state.js";
 
 const figures = (pairs) =>
   html("dl", { class: "figures" }, ...pairs.map(([label, value]) =>
@@ -17,22 +19,71 @@ export function showIdle(idle) {
   fill("idle", html("h2", {}, "One request on an idle replica"), figures(idle.figures), more);
 }
 
+// `sentences` hold only until the next edit, and `keys` for as long as the scenario marks them.
+export function showAssumed(sentences, keys) {
+  const labels = keys.map(labelOf).filter((label) => !label.includes(".")).join(", ").toLowerCase();
+  const remaining = labels ? [`Still made up, and not read from your deployment: ${labels}.`] : [];
+  fill("assumed", list(sentences.length ? sentences : remaining, { class: "warnings", "aria-label": "Assumed" }));
+}
+
+function bills({ unit, rows }) {
+  const most = Math.max(...rows.map(({ usd }) => usd)) || 1;
+  const names = [...new Set(rows.flatMap(({ parts }) => parts.map(({ name }) => name)))];
+  const segment = ({ name, usd }) => {
+    const node = html("span", { class: `part-${names.indexOf(name) % 4}` });
+    node.style.width = `${(100 * usd) / most}%`;
+    return node;
+  };
+  const row = ({ label, text, parts }) => [
+    html("span", {}, label),
+    html("span", { class: "bar", "aria-hidden": true }, ...parts.map(segment)),
+    html("b", { class: "number" }, text),
+  ];
+  const key = ({ name, text }) => html("li", {}, html("i", { class: `part-${names.indexOf(name) % 4}` }), `${name} ${text}`);
+  return html(
+    "figure",
+    { id: "bills" },
+    html("figcaption", {}, `The bill ${unit}`),
+    html("div", { class: "bars" }, ...rows.flatMap(row)),
+    html("ul", { class: "legend" }, html("li", {}, "Recommended:"), ...rows[0].parts.map(key)),
+  );
+}
+
+function offers(offered) {
+  const button = ({ label, changes }) => {
+    const node = html("button", { type: "button" }, label);
+    node.addEventListener("click", () => change(changes));
+    return node;
+  };
+  return offered.length ? html("p", { class: "offers" }, ...offered.map(button)) : null;
+}
+
+function headline([first, ...rest]) {
+  return [html("h2", { class: first.length > 130 ? "answer long" : "answer" }, first), ...rest.map((line) => html("p", { class: "lead" }, line))];
+}
+
 function showVerdict(answer) {
-  const [first, ...rest] = answer.verdict;
   fill(
     "verdict",
-    html("h2", { class: first.length > 90 ? "long" : "" }, first),
-    html("p", { class: "lead" }, rest.join(" ")),
-    answer.chosen && html("p", { class: "quiet" }, `With policy '${answer.chosen}':`),
-    answer.chosen && figures(answer.policies[answer.chosen]),
+    ...headline(answer.verdict),
+    offers(answer.offers),
     list(answer.warnings, { class: "warnings", "aria-label": "Warnings" }),
   );
+  fill("money", answer.bills ? bills(answer.bills) : answer.chosen && figures(answer.policies[answer.chosen]));
+}
+
+export function showStudy(id, study) {
+  if (!study) return fill(id);
+  const pictures = study.pictures.map(({ title, png }) => html("img", { alt: title, src: `data:image/png;base64,${png}` }));
+  const title = html("p", { class: "quiet" }, id === "sweep" ? "Over the scenario's sweep:" : "Among other set-ups:");
+  const more = folded(`${id}-more`, "Figures and reasons", ...study.tables.map(table), list(study.reasons), list(study.warnings));
+  fill(id, title, ...headline(study.verdict), offers(study.offers), ...pictures, more);
 }
 
 function showLaunch(launch) {
   byId("launch").hidden = !launch;
   if (!launch) return;
-  byId("launch-title").textContent = `To start one replica with '${launch.policy}'`;
+  byId("launch-title").textContent = "To start one replica";
   byId("launch-command").textContent = launch.command;
   byId("copy").textContent = "Copy command";
   fill("launch-notes", list(launch.notes, { class: "quiet" }));
@@ -54,29 +105,4 @@ export function showAnswer(answer, pinned) {
     answer.details.length && folded("run-more", "Your own fleet, and its tiers and links", ...answer.details.map(table)),
   );
   showLaunch(answer.launch);
-}
-
-function changedSettings(before, now) {
-  const keys = [...new Set([...Object.keys(before), ...Object.keys(now)])];
-  return keys.filter((key) => before[key] !== now[key]).map((key) => [key, before[key] ?? "-", now[key] ?? "-"]);
-}
-
-// Each result is `{answer, settings}`.
-export function showComparison(pinned, current) {
-  byId("comparison").hidden = !pinned;
-  if (!pinned) return;
-  const changes = current ? changedSettings(pinned.settings, current.settings) : [];
-  if (!changes.length) {
-    fill("differences", html("p", {}, "Pinned. Change a setting to see the two side by side."));
-    return;
-  }
-  const [before, now] = [pinned, current].map(({ answer }) =>
-    new Map([["Policy to use", answer.chosen ?? "-"], ...(answer.policies[answer.chosen] ?? [])]));
-  const rows = [...now].map(([label, value]) => [label, before.get(label) ?? "-", value]);
-  for (const [name, [[label, value]]] of Object.entries(current.answer.policies)) {
-    const earlier = new Map(pinned.answer.policies[name] ?? []).get(label);
-    rows.push([`${label} with '${name}'`, earlier ?? "-", value]);
-  }
-  fill("differences", table({ header: ["", "pinned", "now"], rows: [...changes, ...rows], text_columns: 1 }));
-  byId("differences").querySelectorAll("tbody tr").forEach((row, i) => row.classList.toggle("setting", i < changes.length));
 }

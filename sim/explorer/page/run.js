@@ -1,23 +1,29 @@
-// The run in progress, its result, and the pinned one.
+// The run in progress, its result, and the pinned one. Only a result of the present scenario can be pinned, copied or saved.
 
+import { showComparison } from "./comparison.js";
 import { byId, download } from "./dom.js";
-import { showAnswer, showComparison } from "./results.js";
+import { showAnswer, showStudy } from "./results.js";
 import { runEvents } from "./server.js";
 
 let running = null; // its AbortController
+let asked = null; // the arguments of the last run
 let shown = null; // `{answer, settings}`
+let isCurrent = false; // whether that is of the present scenario
 let report = null;
 let pinned = JSON.parse(sessionStorage.getItem("pinned"));
 
 function showState(state, words) {
-  byId("results").dataset.state = state;
+  Object.assign(byId("results").dataset, { current: isCurrent, provisional: isCurrent && shown.answer.provisional });
+  byId("run").dataset.state = state;
   byId("status").textContent = words;
   const cancelHadFocus = document.activeElement === byId("cancel");
-  byId("progress").hidden = byId("cancel").hidden = !["running", "partial"].includes(state);
+  byId("progress").hidden = byId("cancel").hidden = state !== "running";
   byId("again").hidden = state !== "stopped";
-  byId("pin").disabled = state !== "done";
-  byId("download-report").disabled = state !== "done" || !report;
-  if (cancelHadFocus) byId("again").focus();
+  byId("pin").disabled = byId("download-report").disabled = !(isCurrent && report);
+  byId("plan").disabled = state !== "done" || shown.answer.bills?.unit !== "a month";
+  byId("copy").disabled = !isCurrent;
+  for (const offer of byId("verdict").querySelectorAll("button")) offer.disabled = !isCurrent;
+  if (cancelHadFocus && state === "stopped") byId("again").focus();
 }
 
 function showResult() {
@@ -26,36 +32,36 @@ function showResult() {
   showComparison(pinned, shown);
 }
 
-// What is on the page is marked as out of date until the next run replaces it.
+// After an edit, what is on the page is marked as out of date until the next run replaces it.
 export function stopRun(state, words) {
   running?.abort();
-  running = null;
+  if (state !== "stopped") {
+    [isCurrent, report] = [false, null];
+    showStudy("sweep", null);
+    showStudy("planned", null);
+  }
   showState(state, words);
 }
 
-export async function startRun(body, settings, refused) {
+export async function startRun(question, settings, refused) {
   running?.abort();
   const { signal } = (running = new AbortController());
-  report = null;
-  byId("progress").removeAttribute("value");
-  showState("running", "Simulating your traffic.");
-  for await (const event of runEvents(body, signal)) {
+  asked = [question, settings, refused];
+  showState("running", "Simulating.");
+  for await (const event of runEvents(question, signal)) {
     if (signal.aborted) return;
-    if ("progress" in event) {
-      byId("progress").value = Math.max(byId("progress").value, event.progress);
-    } else if (event.answer) {
-      shown = { answer: event.answer, settings };
+    if (event.error) return refused(event.error);
+    if (event.stopped) return stopRun("stopped", event.stopped);
+    if (event.done) return showState("done", "Done.");
+    if ("progress" in event) byId("progress").value = event.progress;
+    if (event.sweep) showStudy("sweep", event.sweep);
+    if (event.plan) showStudy("planned", event.plan);
+    if (event.answer && !report) {
+      [shown, isCurrent] = [{ answer: event.answer, settings }, true];
       showResult();
-      const next = event.answer.decided ? "Testing how sure it is." : "Sizing the fleet.";
-      showState(event.final ? "done" : "partial", event.final ? "Done." : next);
-    } else if (event.report) {
-      report = event.report;
-      showState("done", "Done.");
-    } else if (event.error) {
-      refused(event.error);
-    } else {
-      stopRun("stopped", event.stopped);
     }
+    report = event.report ?? report;
+    if (event.stage) showState("running", event.stage);
   }
 }
 
@@ -76,6 +82,8 @@ async function copyCommand() {
 }
 
 byId("cancel").addEventListener("click", () => stopRun("stopped", "Cancelled."));
+byId("again").addEventListener("click", () => startRun(...asked));
+byId("plan").addEventListener("click", () => startRun({ ...asked[0], plan: true }, ...asked.slice(1)));
 byId("pin").addEventListener("click", () => pin(shown));
 byId("unpin").addEventListener("click", () => {
   pin(null);

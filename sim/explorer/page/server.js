@@ -1,6 +1,8 @@
 // Calls to the server. Each gives an answer, or `{error}`, and throws nothing.
 
-const UNREACHABLE = { error: { message: "The server does not answer. Start it again with `kvworth serve`." } };
+const UNREACHABLE = {
+  error: { unreachable: true, message: "The server does not answer. Start kvworth serve again; your changes are kept." },
+};
 
 function request(path, body, signal) {
   const options = body instanceof FormData
@@ -39,6 +41,7 @@ export async function* runEvents(body, signal) {
       for (const line of lines) yield JSON.parse(line);
     }
   } catch {
-    yield UNREACHABLE;
+    // A stream that breaks off is like one that ends before its last event.
   }
+  yield UNREACHABLE;
 }

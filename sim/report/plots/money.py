@@ -1,5 +1,6 @@
-"""Each policy's bill against traffic, and what a tier saves by its size."""
+"""The bills side by side, each policy's bill against traffic, and what a tier saves by its size."""
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
@@ -7,11 +8,29 @@ from sim.decision.sizing import Sizing
 from sim.decision.staircase import SHOWN_TRAFFIC, Step
 from sim.decision.tier_value import TierValue
 from sim.explain.words import capitalized, replicas_text, setup_text, tier_name
-from sim.report.plots.style import GREY, OTHER_COLOURS, Plot, canvas, finish, literal, policy_colours, ticks
-from sim.report.view import dollars, number, size
+from sim.report.plots.style import GREY, OTHER_COLOURS, Plot, canvas, finish, literal, nth, policy_colours, ticks
+from sim.report.view import Bills, dollars, number, size
 
+_PART_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#777777")
 _THINNEST_LINE = 1.5
 _LINE_STEP = 1.3  # each line is thinner than the one under it, so that equal bills all show
+
+
+def bills_plot(bills: Bills) -> Plot:
+    figure, (axes,) = canvas(height=1.5 + 0.5 * len(bills.shown))
+    labels, left = [bill.label for bill in bills.shown], np.zeros(len(bills.shown))
+    for i, part in enumerate(dict.fromkeys(part for bill in bills.shown for part in bill.parts)):
+        usd = [bill.parts.get(part, 0.0) for bill in bills.shown]
+        bars = axes.barh(labels, usd, 0.6, left, color=nth(_PART_COLOURS, i), label=part)
+        left += usd
+    axes.bar_label(bars, [literal(dollars(bill.usd)) for bill in bills.shown], padding=5, fontweight="bold")
+    axes.invert_yaxis()
+    axes.grid(False, axis="y")
+    axes.set_xlim(0, 1.15 * left.max() or 1)
+    axes.locator_params("x", nbins=6)
+    ticks(axes.xaxis, dollars)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    return finish(figure, f"The bill {bills.unit}")
 
 
 def staircase_plot(sizing: Sizing) -> Plot:

@@ -5,8 +5,9 @@ from sim.decision.variants import may_lower_quality
 from sim.decision.wide_search import WideSearch, ttft_s
 from sim.explain.changes import changes_text
 from sim.explain.words import fleet_text
-from sim.report.decision_views import STAIRCASE, tiers_cell
-from sim.report.plots.money import staircase_plot
+from sim.report.brief import BILL
+from sim.report.decision_views import STAIRCASE, sizing_brief, tiers_cell
+from sim.report.plots.money import bills_plot, staircase_plot
 from sim.report.plots.style import GREY, OTHER_COLOURS, Plot, canvas, finish, literal, ticks
 from sim.report.view import dollars, seconds
 from sim.spec import serving
@@ -17,9 +18,13 @@ _LINE_INCHES = 0.22
 
 
 def plan_plots(result: PlanResult) -> dict[str, Plot]:
-    if result.best is None:
+    if (brief := sizing_brief(result.sizing)) is None:
         return {}
-    return {STAIRCASE: staircase_plot(result.sizing), "plan.png": _cost_and_latency(result.found)}
+    return {
+        BILL: bills_plot(brief.bills),
+        STAIRCASE: staircase_plot(result.sizing),
+        "plan.png": _cost_and_latency(result.found),
+    }
 
 
 def _cost_and_latency(found: WideSearch) -> Plot:

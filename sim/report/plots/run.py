@@ -5,9 +5,10 @@ from matplotlib.axes import Axes
 
 from sim.explain.words import tiers_text
 from sim.measure.types import TTFT_PARTS
-from sim.report.decision_views import STAIRCASE
+from sim.report.brief import BILL
+from sim.report.decision_views import STAIRCASE, findings_brief
 from sim.report.plots.load_curves import load_curves
-from sim.report.plots.money import staircase_plot, tier_sizes
+from sim.report.plots.money import bills_plot, staircase_plot, tier_sizes
 from sim.report.plots.over_time import over_time
 from sim.report.plots.style import (
     DASHES,
@@ -29,6 +30,8 @@ _PART_COLOURS = dict(zip(TTFT_PARTS, ("#882255", "#44AA99", "#332288", "#BBBBBB"
 
 def run_plots(result: RunResult) -> dict[str, Plot]:
     plots: dict[str, Plot] = {}
+    if brief := findings_brief(result.findings):
+        plots[BILL] = bills_plot(brief.bills)
     if (sizing := result.findings.sizing) and sizing.decision.recommended:
         plots[STAIRCASE] = staircase_plot(sizing)
     if changes := _over_time(result):

@@ -5,7 +5,7 @@ import textwrap
 import warnings
 import zlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -31,7 +31,10 @@ DASHES = ("-", "-", "-", "--", "-.", ":")  # so that a line that lies on another
 @dataclass(frozen=True)
 class Plot:
     title: str
-    png: bytes
+    png: bytes = field(repr=False)
+
+    def _repr_png_(self) -> bytes:
+        return self.png
 
 
 def policy_colours(names: Iterable[str]) -> dict[str, str]:

@@ -18,6 +18,7 @@ from sim.result_types import checked
 from sim.spec.scenario import FORMAT_VERSION, Scenario, read_scenario
 from sim.spec.serving import VLLM_2025
 from sim.studies.json_types import CapacityJson, DecisionJson, OptionJson
+from sim.studies.shown import Shown
 from sim.studies.sweep.axes import Axis
 from sim.studies.tables import summary_table
 
@@ -64,7 +65,7 @@ class StoredSweep(TypedDict):
 
 
 @dataclass
-class SweepResult:
+class SweepResult(Shown):
     scenario: Scenario
     axes: list[Axis]
     points: list[Point]  # the last axis changes fastest

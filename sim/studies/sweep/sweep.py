@@ -38,7 +38,7 @@ def sweep(
     Runs go to `jobs` cores (default: all) or to a Dask `scheduler`. Finished ones are kept in the folder `keep`
     and are not made again. `progress` counts points.
     """
-    axes = _axes(scenario, vary)
+    axes = axes_of(scenario, vary)
     paths = [axis.path for axis in axes]
     grid = [dict(zip(paths, values, strict=True)) for values in product(*(axis.values for axis in axes))]
     resolved = _resolve(scenario, axes, grid)
@@ -96,7 +96,7 @@ def _point(values: Values, scenario: Scenario | InputError, capacity: bool) -> S
     }
 
 
-def _axes(scenario: Scenario, vary: Mapping[str, Any] | None) -> list[Axis]:
+def axes_of(scenario: Scenario, vary: Mapping[str, Any] | None) -> list[Axis]:
     given = vary or scenario.sweep
     if not given:
         raise scenario.document.error((), "nothing to vary; give --vary path=a,b,c or add a sweep block")

@@ -1,0 +1,41 @@
+// The present result beside the pinned one. Each is `{answer, settings}`.
+
+import { labelOf } from "./controls.js";
+import { byId, fill, html, table } from "./dom.js";
+
+function dollars(usd) {
+  return usd.toLocaleString("en-US", { style: "currency", currency: "USD", maximumFractionDigits: usd < 100 ? 2 : 0 });
+}
+
+function whichIsCheaper(before, now) {
+  if (!before || !now || before.unit !== now.unit) return "The two have no bills that can be compared.";
+  const [was, is] = [before.rows[0].usd, now.rows[0].usd];
+  if (dollars(was) === dollars(is)) return "The two cost the same.";
+  const share = Math.round(100 * (1 - Math.min(was, is) / Math.max(was, is)));
+  return `${is < was ? "This one" : "The pinned one"} is cheaper, by ${dollars(Math.abs(was - is))} ${now.unit} (${share}%).`;
+}
+
+function changedSettings(before, now) {
+  const keys = [...new Set([...Object.keys(before), ...Object.keys(now)])].filter((key) => before[key] !== now[key]);
+  return keys.map((key) => [labelOf(key), before[key] ?? "default", now[key] ?? "default"]);
+}
+
+function figuresOf({ answer }) {
+  const cost = answer.bills ? [[`Cost ${answer.bills.unit}`, answer.bills.rows[0].text]] : [];
+  return new Map([["Policy to use", answer.chosen ?? "-"], ...cost, ...(answer.policies[answer.chosen] ?? [])]);
+}
+
+export function showComparison(pinned, current) {
+  byId("comparison").hidden = !pinned;
+  if (!pinned) return;
+  const changes = current ? changedSettings(pinned.settings, current.settings) : [];
+  if (!changes.length) return fill("differences", html("p", {}, "Pinned. Change a setting to see the two side by side."));
+  const [before, now] = [pinned, current].map(figuresOf);
+  const rows = [...now].map(([label, value]) => [label, before.get(label) ?? "-", value]);
+  fill(
+    "differences",
+    html("p", { class: "cheaper" }, whichIsCheaper(pinned.answer.bills, current.answer.bills)),
+    table({ header: ["", "pinned", "now"], rows: [...changes, ...rows], text_columns: 1 }),
+  );
+  byId("differences").querySelectorAll("tbody tr").forEach((row, i) => row.classList.toggle("setting", i < changes.length));
+}

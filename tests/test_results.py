@@ -1,0 +1,60 @@
+"""The report's first page, and results in a notebook."""
+
+import re
+from datetime import date
+
+import pytest
+
+import sim
+from tests.conftest import shorter_runs
+from tests.toy import documents
+
+
+@pytest.fixture(scope="module")
+def result():
+    policies = ["hbm", {"name": "<b>mine", "kind": "load"}]
+    with shorter_runs():
+        return sim.run(documents({"workload.rate": 1.2, "serving.replicas": 3, "policies": policies}), jobs=1)
+
+
+def test_the_first_page_has_one_fleet_in_plain_words_beside_todays_bill_and_fits_one_sheet(result, tmp_path, browser):
+    result.write_report(tmp_path / "report.html")
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto((tmp_path / "report.html").as_uri())
+        text = page.inner_text("#brief")
+        page.evaluate("document.body.replaceChildren(document.getElementById('brief'))")
+        assert len(re.findall(rb"/Type /Page\b", page.pdf())) == 1
+    # Three accelerators at $3.60 an hour, each with 60 GB at $1, are $8,064 a month.
+    saving = 8064 - result.decision["recommended"]["usd_per_month"]
+    assert f"${saving:,.0f} less than today" in text and "$3.60 an hour" in text and str(date.today()) in text
+    assert len(re.findall(r"\d+ \S+ accelerator", text)) == 1
+    assert not re.search(r"KV|HBM|hbm|dram|tier|replica|policy|SLO|TTFT|`", text)
+
+
+def test_a_result_shows_itself_and_has_its_options_and_plots(result):
+    shown = result._repr_html_()
+    assert "A tier is worth it" in shown and "&lt;b&gt;mine" in shown and "<b>mine" not in shown
+    best = result.options.loc[result.verdict.cheapest]
+    assert best.usd_per_month == best.bill_accelerators + best.bill_dram == result.options.usd_per_month.min()
+    assert result.plots()["bill.png"]._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_report_never_replaces_a_file_of_the_users(result, tmp_path):
+    (tmp_path / "mine.html").write_text("mine")
+    with pytest.raises(sim.InputError, match="would overwrite"):
+        result.write_report(tmp_path / "mine.html")
+
+
+def test_the_other_results_show_themselves_too(tmp_path):
+    scenario = documents({"policies": ["hbm"]})
+    with shorter_runs():
+        plan = sim.plan(scenario, vary={"serving.prefill": [None]}, jobs=1)
+    assert list(plan.options.index) == ["hbm"] and sim.run(scenario, capacity=False, jobs=1).options.empty
+    for each in (
+        plan,
+        sim.sweep(scenario, {"workload.rate": [0.1, 0.2]}, jobs=1),
+        sim.breakeven(scenario, loaded=False),
+    ):
+        each.write_report(tmp_path / "report.html")
+        assert "<table>" in each._repr_html_() and "data:image/png" in (tmp_path / "report.html").read_text()
