@@ -2,11 +2,13 @@
 
 import re
 
+import jsonschema
 import pytest
 import yaml
 
 import sim
 from sim.spec import catalog
+from sim.spec.schema import scenario_schema
 from tests.conftest import ROOT
 from tests.manual import LESSONS, PAGES, blocks, follow
 from tools.blocks import with_block
@@ -77,6 +79,8 @@ def test_the_python_runs(block, capsys):
 def test_the_yaml_loads(block):
     data = yaml.safe_load(block)
     assert (sim.load_scenario if "workload" in data else catalog.load_hardware)(data).to_dict()
+    if "workload" in data:
+        jsonschema.validate(data, scenario_schema())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -26,6 +26,9 @@ def test_a_built_wheel_has_the_main_job_every_catalog_and_the_explorer(tmp_path)
     listed = json.loads(printed("list", "--json"))
     folders = {
         "hardware": catalog.HARDWARE,
+        "instances": catalog.INSTANCES,
+        "stores": catalog.STORES,
+        "profiles": catalog.PROFILES,
         "models": catalog.MODELS,
         "scenarios": catalog.SCENARIOS,
         "terms": catalog.TERMS,

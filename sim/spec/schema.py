@@ -11,6 +11,7 @@ _SHORT_FORMS = {"Counts": ["number", "string"], "Durations": ["number", "string"
 # The loader fills these in from the base, the profile or another key.
 _FILLED_IN = (
     "Tier",
+    "Profile",
     "Policy",
     "WriteBuffer",
     "Hardware",
@@ -48,5 +49,10 @@ def scenario_schema() -> dict[str, Any]:
             "$ref": f"#/$defs/{name}",
             "description": "The name or path of one to start from; the other keys change it.",
         }
-    definitions["Tier"]["type"] = ["object", "null"]
+    for name in ("Tier", "Profile"):
+        definitions[name]["type"] = ["object", "string", "null"]
+        definitions[name]["properties"]["base"] = {
+            "type": "string",
+            "description": "The name or path of one to start from; the other keys change it.",
+        }
     return {"$schema": _Generator.schema_dialect, **schema, "required": ["model", "hardware", "workload"]}
