@@ -90,7 +90,7 @@ def test_at_a_cliff_the_error_covers_the_seeds_and_the_rate_lasts():
 def test_a_trace_is_scaled_by_copies_and_a_long_one_only_when_asked(tmp_path, monkeypatch):
     prompts = [(7 * i, chr(200 + i // 3) * 2) for i in range(300)]
     loaded = scenario(script(tmp_path, *prompts), {"slo.ttft": 3}, policies=["recompute", "hbm"])
-    monkeypatch.setattr("sim.decision.findings.LONG_TRACE_REQUESTS", 200)
+    monkeypatch.setattr("sim.decision.obstacles.LONG_TRACE_REQUESTS", 200)
     assert "--capacity" in sim.run(loaded, stress=False).verdict.text
     result = sim.run(loaded, capacity=True, stress=False, jobs=1)
     assert result.capacity["scaled_by"] == "copies"

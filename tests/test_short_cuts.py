@@ -10,9 +10,11 @@ import sim
 import sim.engine.dispatch
 from sim.experiment.prepared import WorkloadCache
 from sim.experiment.runner import Runner
+from sim.experiment.study import simulate, together
 from sim.physics.topology import Hop, Path
 from sim.search.goodput import GoodputSearch
 from sim.search.offered_load import offered_load
+from sim.search.slo_test import meets_slo
 from sim.transfer.clock import Clock
 from sim.transfer.links import Fabric
 from tests.toy import at_load
@@ -148,3 +150,17 @@ def test_scoring_a_pool_in_one_go_routes_as_asking_each_replica_does(engine, pac
         patch.setattr("sim.engine.dispatch._LARGE_POOL", 2)
         in_one_go = at_load(fleet, stress=False, jobs=1).requests
     pd.testing.assert_frame_equal(in_one_go, at_load(fleet, stress=False, jobs=1).requests)
+
+
+@settings(max_examples=16)
+@given(pick([DOCUMENTS | {"requests": 400}, LONG_CHATS | {"conversations": 60, "turns": 6, "user_tokens": 2000}]), pick([1, 4, 7, 12]), pick([0.5, 0.9, 1]), pick(["0.2 s", "1 s"]))  # fmt: skip
+def test_a_run_that_stops_once_the_slo_is_missed_passes_or_fails_as_a_whole_one(workload, rate, attainment, ttft):
+    changes = {"warmup": "auto", "workload.rate": rate, "slo": {"ttft": ttft, "attainment": attainment}}
+    base = scenario(workload, policy="recompute").with_overrides(changes)
+    runs = (simulate(base, base.policies[0], until_missed=stops) for stops in (False, True))
+    whole, stopped = Runner(jobs=1).drive(together(runs))
+    assert meets_slo(stopped) == meets_slo(whole)
+    if meets_slo(whole):
+        assert stopped == whole
+    elif whole.metrics["slo_attainment"] < 0.2 and attainment > 0.5:
+        assert stopped.metrics["requests"] < 0.7 * whole.metrics["requests"]

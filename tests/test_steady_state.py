@@ -17,7 +17,7 @@ def figures(loaded, policy):
 
 def test_a_chat_costs_the_same_however_many_conversations_are_written_down():
     runs = [figures(sim.load_scenario("chat", {"workload.conversations": n}), "hbm") for n in (50, 250, 1000)]
-    offered = 10 / 3600 / (0.2 * 6) * 1e6
+    offered = 4 * 3.85 / 3600 / (0.2 * 6) * 1e6
     assert [run["usd_per_million_requests"] for run in runs] == approx([offered] * 3, rel=0.12)
     assert all(run["steady"] for run in runs)
 

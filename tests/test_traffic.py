@@ -257,3 +257,23 @@ def test_rented_terms(tmp_path, refresh, reads, rented_s):
     rent = {"storage_usd_per_million_hours": 3.6e6, "writes_shared_only": True, "refresh": refresh}
     found = bill(tmp_path, CALLS, lifetimes=[{"ttl": "5 min"}], **rent)
     assert found["cached_usd"] == approx(4012 - reads * 900 + rented_s)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda row: {key.upper(): value for key, value in row.items()},
+        lambda row: {key: str(value) for key, value in row.items()},
+        lambda row: row | {"score": float("nan"), "timestamp": float(row["timestamp"])},
+    ],
+)
+def test_lines_that_need_mending_give_what_plain_ones_do(tmp_path, written):
+    rows = [MOONCAKE | {"timestamp": 9 * i, "hash_ids": [i % 3, i % 5], "answer_ids": [i % 2]} for i in range(40)]
+    rows += [MOONCAKE | {"timestamp": 400, "input_length": 1100, "hash_ids": [0, 0, 7]}]
+    mixed = [written(row) if i % 4 == 1 else row for i, row in enumerate(rows)]
+    assert figures(saved(tmp_path, jsonl(*mixed))) == figures(saved(tmp_path, jsonl(*rows)))
+
+
+def test_an_error_far_into_a_long_file_names_its_line(tmp_path):
+    with pytest.raises(sim.InputError, match="line 40001: input_length is missing"):
+        figures(saved(tmp_path, (jsonl(MOONCAKE) + "\n") * 20_000 + jsonl(MOONCAKE | {"input_length": None})))

@@ -100,16 +100,18 @@ def _weight_above(values: Ints, weights: Ints, stops: Ints, bounds: Ints) -> Int
     A wavelet matrix: one stable partition for each bit of the values answers all queries together.
     """
     result = np.zeros(len(stops), np.int64)
-    low, high = np.zeros_like(stops), stops.copy()
+    low, high = np.zeros_like(stops), stops
+    ones, ones_weight = np.zeros(len(values) + 1, np.int32), np.zeros(len(values) + 1, np.int64)
     for bit in reversed(range(int(values.max(initial=0)).bit_length())):
-        is_one = (values >> bit & 1).astype(bool)
-        ones = np.concatenate(([0], np.cumsum(is_one)))
-        ones_weight = np.concatenate(([0], np.cumsum(weights * is_one)))
+        is_one = (values & 1 << bit) != 0
+        np.cumsum(is_one, out=ones[1:])
+        np.cumsum(weights * is_one, out=ones_weight[1:])
         zeros = len(values) - ones[-1]
-        follows_ones = (bounds >> bit & 1).astype(bool)
-        result += np.where(follows_ones, 0, ones_weight[high] - ones_weight[low])
-        low = np.where(follows_ones, zeros + ones[low], low - ones[low])
-        high = np.where(follows_ones, zeros + ones[high], high - ones[high])
+        follows_ones = (bounds & 1 << bit) != 0
+        result += (ones_weight[high] - ones_weight[low]) * ~follows_ones
+        ones_below_low, ones_below_high = ones[low], ones[high]
+        low = np.where(follows_ones, zeros + ones_below_low, low - ones_below_low)
+        high = np.where(follows_ones, zeros + ones_below_high, high - ones_below_high)
         order = np.argsort(is_one, kind="stable")
         values, weights = values[order], weights[order]
     return result

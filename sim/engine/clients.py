@@ -36,6 +36,7 @@ class Clients:
         self._session_left: Counter[int] | None = None  # requests, in a closed loop
         self._unfinished = 0  # of the phase's requests that have been given a time
         self._limit_s = math.inf
+        self._has_given_up = False
         self._free_slots = workload.max_in_flight
         self._held: deque[Sequence] = deque()  # for want of a slot
         self._begin_phase(0.0)
@@ -43,6 +44,13 @@ class Clients:
     def has_more(self) -> bool:
         """Return whether any request is unanswered or still to come."""
         return self._unfinished > 0
+
+    def give_up(self) -> None:
+        """Send only the requests that have a timer already."""
+        self._has_given_up = True
+        while len(self._timetable) > 1:
+            self._timetable.pop().record.arrival_s = math.nan
+            self._unfinished -= 1
 
     def _begin_phase(self, now_s: float) -> None:
         phase = self._phases.popleft()
@@ -100,7 +108,7 @@ class Clients:
             self._send(sequence, start_s)
 
     def _send(self, sequence: Sequence, arrival_s: float) -> None:
-        if arrival_s >= self._limit_s:
+        if arrival_s >= self._limit_s or self._has_given_up:
             return
         self._unfinished += 1
         if self._free_slots is None:

@@ -13,6 +13,7 @@ from sim.engine.clients import Clients
 from sim.engine.cluster import Cluster
 from sim.engine.kv_manager import Commons
 from sim.engine.log import RunLog, Timeline
+from sim.engine.miss_limit import MissLimit
 from sim.engine.replica import ReplicaKind
 from sim.engine.restarts import Restarter
 from sim.engine.scaling import ScalingLoop
@@ -48,8 +49,12 @@ class Simulation:
         observer: Observer | None = None,
         timeline: Timeline | None = None,
         stepwise: bool = False,
+        until_missed: bool = False,
     ) -> None:
-        """The scenario is that of one policy, as `Scenario.only` gives it. `observer` is called after each request."""
+        """The scenario is that of one policy, as `Scenario.only` gives it. `observer` is called after each request.
+
+        With `until_missed`, an open loop sends no more once it is certain that the SLO is missed.
+        """
         (policy,) = scenario.policies
         if not policy.caches:
             paths = [()] * len(paths)
@@ -62,6 +67,7 @@ class Simulation:
         ]
         self._records = [sequence.record for sequence in self._sequences]  # a retry takes over its record
         self._meter = WindowMeter(self.context, self._sequences, window.closes)
+        self._miss_limit = MissLimit(scenario.slo, self._sequences) if until_missed else None
         commons = Commons(Storage(self.context, oracle), oracle, self._meter)
         entry, decoder = _replica_kinds(scenario, self.context, link_speed)
         self.cluster = Cluster(
@@ -100,6 +106,9 @@ class Simulation:
         self.context.counters.filling = False
 
     def _finished(self, sequence: Sequence) -> None:
+        if self._miss_limit and self._miss_limit.is_exceeded_by(sequence):
+            self._clients.give_up()
+            self._meter.close()
         self._clients.finished(sequence)
         if self._observer:
             self._observer(self.cluster, self.context)
@@ -108,7 +117,7 @@ class Simulation:
         context = self.context
         context.env.run_to_end()
         records = self._records
-        # A time limit leaves some unsent.
+        # A time limit, or clients that give up, leave some unsent.
         pairs = zip(self._sequences, records, strict=True)
         if stuck := [each.index for each, r in pairs if math.isnan(r.finished_s) and not math.isnan(r.arrival_s)]:
             raise InternalError(

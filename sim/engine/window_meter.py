@@ -33,7 +33,10 @@ class WindowMeter:
         if self._to_come and not sequence.request.after:
             self._to_come -= 1
             if not self._to_come:
-                self.closed = self.usage()
+                self.close()
+
+    def close(self) -> None:
+        self.closed = self.closed or self.usage()
 
     def retried(self, sequence: Sequence) -> None:
         """A measured sequence that had been admitted will be admitted again."""

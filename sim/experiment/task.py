@@ -30,6 +30,7 @@ class Task:
     link_speed: float = 1.0  # times the rate of every link that carries KV
     reuse_share: float = 1.0  # of the requests; the others are given prompts that share nothing
     in_search: bool = False  # a search has written this traffic, so a request too long for KV memory is left out
+    until_missed: bool = False  # whether to stop once it is certain that the SLO is missed
     settle_tokens: float = 0.0  # the size of cache that `warmup: auto` waits for, where it exceeds this policy's
 
     @property
@@ -93,7 +94,14 @@ def _perform(task: Task, traffic_key: str, workloads: WorkloadCache, report: Cal
     timed = workload.requests[window.timed :]
     sampler = Sampler(len(timed), min(0.0, timed[0].arrival_s), report) if task.detail else None
     log = Simulation(
-        scenario, workload, prepared.paths, window, link_speed=task.link_speed, observer=sampler, timeline=timeline
+        scenario,
+        workload,
+        prepared.paths,
+        window,
+        link_speed=task.link_speed,
+        observer=sampler,
+        timeline=timeline,
+        until_missed=task.until_missed,
     ).run()
     rows = request_columns(log, workload, source_names(scenario))
     causes = unsettled(answered(rows), workload, window, reusable, held_tokens)

@@ -5,9 +5,11 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from sim.errors import InputError, quoted
 from sim.files.text import read_text
@@ -16,14 +18,14 @@ from sim.units import parse_count, parse_number
 MAX_FILE_BYTES = 2 * 10**9
 MAX_RECORD_CHARS = 16_000_000
 MAX_TITLE_LINES = 30
-_FILLED = re.compile(r"\S")
+_BLOCK = re.compile(r"(.{0,1000000}[^\n]*)\n?", re.DOTALL)  # of whole lines
 _JSON_START = re.compile(r"\s*(\{|\[\s*(\{|$))")
 _JSON_LINE = re.compile(r"\s*\{.*[^\s{\[][ \t]*\n")  # an object that is not laid out over several lines
 _VALUE_START = re.compile(r"[^\s,\[\]\x1a]")
 _DOT_GROUPED = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 
 Record = dict[str, Any]
-Span = tuple[int, int]  # where a line starts and ends
+Lines = Iterator[tuple[int, str]]  # with their numbers
 
 
 @lru_cache(maxsize=1024)
@@ -47,41 +49,46 @@ def items(record: Record, name: str) -> list[Record]:
 
 
 class Records:
-    """Iterates over rows. `line` is that of the current row, for errors."""
+    """Iterates over rows. `line` is that of the current row, for errors.
+
+    A row is a `Record`. Once `typed` is set, a line of JSONL that this decoder accepts comes as its type instead.
+    """
 
     def __init__(self, path: Path, is_header: Callable[[Collection[str]], bool], remedy: str) -> None:
         """`remedy` is what to say of a file in which no line satisfies `is_header`."""
         self.path = path
         self.line = 0
         self.decimal_comma = False
+        self.typed: msgspec.json.Decoder[Any] | None = None
         self._is_header, self._remedy = is_header, remedy
         self._spellings: Collection[str] = ()  # the header, or the latest object
 
-    def spelled(self, name: str) -> str:
+    def spelled(self, name: str, default: str = "") -> str:
         """Return a field's name as the file writes it, in the current record or an object directly inside it."""
         inner = self._spellings.values() if isinstance(self._spellings, dict) else ()
         names = chain(self._spellings, *(value for value in inner if isinstance(value, dict)))
-        return next((each.strip(' "\n') for each in names if field_name(each) == name), name)
+        return next((each.strip(' "\n') for each in names if field_name(each) == name), default or name)
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.line}: {problem}")
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[Any]:
         text = read_text(self.path, MAX_FILE_BYTES)
-        lines = self._lines(text)
+        lines = _filled_lines(text)
         first = ""
-        for start, end in islice(lines, MAX_TITLE_LINES):
-            if _JSON_START.match(text, start, end):
-                yield from self._json(text, start, end, lines)
-                return
-            line = self._record_text(text, start, end).lstrip("\ufeff")
+        for self.line, line in islice(lines, MAX_TITLE_LINES):
+            if _JSON_START.match(line):
+                rest = text.split("\n", self.line - 1)[-1]
+                is_jsonl = _JSON_LINE.match(rest)
+                return self._json_lines(chain([(self.line, line)], lines)) if is_jsonl else self._json_values(rest)
+            self._check_length(len(line))
+            header = line.lstrip("\ufeff")
             for delimiter in ",;\t|":
-                names = [field_name(name) for name in line.split(delimiter)]
+                names = [field_name(name) for name in header.split(delimiter)]
                 if self._is_header(names):
-                    self._spellings = line.split(delimiter)
-                    yield from self._csv(names, delimiter, (self._record_text(text, *span) for span in lines))
-                    return
-            first = first or line.strip()
+                    self._spellings = header.split(delimiter)
+                    return self._csv(names, delimiter, self._csv_lines(lines))
+            first = first or header.strip()
         found = f"no known header in {quoted(first)}" if first else "the file is empty"
         raise InputError(f"{self.path}, line 1: {found}; {self._remedy}")
 
@@ -122,24 +129,14 @@ class Records:
             raise self.error(f"{name}: {quoted(value)} is negative; correct it or remove the row")
         return number
 
-    def _lines(self, text: str) -> Iterator[Span]:
-        """Yield where each line that is not blank starts and ends."""
-        self.line = 1
-        counted = end = 0
-        while filled := _FILLED.search(text, end):
-            start = text.rfind("\n", 0, filled.start()) + 1
-            end = text.find("\n", filled.start()) + 1 or len(text)
-            self.line += text.count("\n", counted, start)
-            counted = start
-            yield start, end
-
     def _check_length(self, characters: int) -> None:
         if characters > MAX_RECORD_CHARS:
             raise self.error(f"longer than the limit of {MAX_RECORD_CHARS:,} characters for a record")
 
-    def _record_text(self, text: str, start: int, end: int) -> str:
-        self._check_length(end - start)
-        return text[start:end]
+    def _csv_lines(self, lines: Lines) -> Iterator[str]:
+        for self.line, line in lines:
+            self._check_length(len(line))
+            yield line + "\n"
 
     def _csv(self, names: list[str], delimiter: str, lines: Iterator[str]) -> Iterator[Record]:
         self.decimal_comma = delimiter == ";"
@@ -166,38 +163,49 @@ class Records:
             return False
         return first.startswith(("# ", "```")) or first == "#" or [field_name(cell) for cell in cells] == names
 
-    def _json(self, text: str, start: int, end: int, later_lines: Iterator[Span]) -> Iterator[Record]:
-        if _JSON_LINE.fullmatch(text, start, end):
-            values = self._json_lines(text, chain([(start, end)], later_lines))
-        else:
-            values = self._json_values(text, start)
+    def _json_lines(self, lines: Lines) -> Iterator[Any]:
+        for self.line, line in lines:
+            if self.typed and len(line) <= MAX_RECORD_CHARS:
+                try:
+                    yield self.typed.decode(line)
+                    continue
+                except (msgspec.DecodeError, UnicodeError, RecursionError):
+                    pass  # it is written in some other way, or has an error that is named below
+            self._check_length(len(line))
+            bare = line.strip(" \t,\u00a0\x1a\ufeff")
+            if bare and not bare.startswith(("#", "```")):
+                yield self._record(self._decoded(json.loads, bare))
+
+    def _json_values(self, text: str) -> Iterator[Record]:
+        """Yield the items of an array, or values one after another, however they are laid out on lines."""
+        decode = json.JSONDecoder().raw_decode
+        start = end = 0
+        while found := _VALUE_START.search(text, end):
+            self.line += text.count("\n", start, found.start())
+            start = found.start()
+            value, end = self._decoded(decode, text, start)
+            self._check_length(end - start)
+            yield self._record(value)
+
+    def _decoded(self, decode: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            for value in values:
-                if not isinstance(value, dict):
-                    raise self.error(f"expected a JSON object, found {quoted(value)}; correct or remove it")
-                self._spellings = value
-                yield normalized(value)
+            return decode(*arguments)
         except RecursionError:
             raise self.error("nested too deeply to be a record") from None
         except ValueError as error:
             problem = error.msg if isinstance(error, json.JSONDecodeError) else "a number is too long"
             raise self.error(f"not valid JSON ({problem}); correct or remove the record") from None
 
-    def _json_lines(self, text: str, lines: Iterator[Span]) -> Iterator[Any]:
-        decode = json.JSONDecoder().raw_decode
-        for start, end in lines:
-            line = self._record_text(text, start, end).strip(" \t\n,\u00a0\x1a\ufeff")
-            if line and not line.startswith(("#", "```")):
-                value, length = decode(line)
-                yield value if length == len(line) else json.loads(line)  # which then names what is left over
+    def _record(self, value: Any) -> Record:
+        if not isinstance(value, dict):
+            raise self.error(f"expected a JSON object, found {quoted(value)}; correct or remove it")
+        self._spellings = value
+        return normalized(value)
 
-    def _json_values(self, text: str, start: int) -> Iterator[Any]:
-        """Yield the items of an array, or values one after another, however they are laid out on lines."""
-        decode = json.JSONDecoder().raw_decode
-        end = start
-        while found := _VALUE_START.search(text, end):
-            self.line += text.count("\n", start, found.start())
-            start = found.start()
-            value, end = decode(text, start)
-            self._check_length(end - start)
-            yield value
+
+def _filled_lines(text: str) -> Lines:
+    number = 1
+    for block in _BLOCK.finditer(text):
+        lines = block[1].split("\n")
+        yield from compress(enumerate(lines, number), map(str.strip, lines))
+        number += len(lines)

@@ -5,7 +5,7 @@ import io
 import zlib
 from pathlib import Path
 
-from ftfy import guess_bytes
+from bs4.dammit import UnicodeDammit
 
 from sim.errors import InputError
 from sim.files.inputs import note_input
@@ -13,17 +13,14 @@ from sim.units import SIZE
 
 MAX_EXPANSION = 200  # of a gzip. Only a file of one repeated line shrinks further.
 _BLOCK_BYTES = 1 << 24
+_ENCODINGS = ("utf-8", "windows-1252", "latin-1")  # where no byte-order mark names one
 
 
 def read_text(path: Path, limit_bytes: int) -> str:
     """Return the file's text, with `\\n` line ends. The limit holds after unzipping."""
-    content = _read_bytes(path, limit_bytes)
-    try:
-        text, _ = guess_bytes(content)
-    except UnicodeError:
-        raise InputError(f"{path}: its UTF-16 is damaged or cut short; save it again as UTF-8") from None
+    text = UnicodeDammit(_read_bytes(path, limit_bytes), user_encodings=_ENCODINGS).unicode_markup or ""
     if "\0" in text[:16]:
-        raise InputError(f"{path}: this is not a text file; save it as UTF-8 text")
+        raise InputError(f"{path}: this is not a text file, or it is cut short; save it as UTF-8 text")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 

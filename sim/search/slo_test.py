@@ -6,7 +6,7 @@ from functools import partial
 
 from sim.experiment.study import Study, simulate
 from sim.experiment.task import Outcome
-from sim.search.offered_load import LONG, SHORT, OfferedLoad
+from sim.search.offered_load import LONG, SHORT, DrawnLoad, OfferedLoad
 from sim.search.perturbation import Perturbation
 from sim.spec.scenario import Scenario
 
@@ -96,16 +96,18 @@ class SloTest:
 
     def _with_each_seed(self, scenario: Scenario, requests: int) -> Study[Trial]:
         outcomes = []
+        # Any other run may be one that a search aims by, and so needs whole.
+        until_missed = requests == LONG and isinstance(self.load, DrawnLoad)
         for seed in range(scenario.seed, scenario.seed + (1 if self.perturbation else self.seeds)):
-            outcome = yield from self._run(scenario.tuned(seed=seed), HEADROOM, requests)
+            outcome = yield from self._run(scenario.tuned(seed=seed), HEADROOM, requests, until_missed=until_missed)
             if not meets_slo(outcome):
                 return Trial(False, outcome)
             outcomes.append(outcome)
         return Trial(True, outcomes[0])
 
-    def _run(self, scenario: Scenario, factor: float, requests: int) -> Study[Outcome]:
+    def _run(self, scenario: Scenario, factor: float, requests: int, *, until_missed: bool = False) -> Study[Outcome]:
         run = partial(self.perturbation.simulate if self.perturbation else simulate, in_search=True)
-        return run(self.load.at(scenario, factor, requests), scenario.policies[0])
+        return run(self.load.at(scenario, factor, requests), scenario.policies[0], until_missed=until_missed)
 
 
 class RoughTest(SloTest):

@@ -48,8 +48,10 @@ class Autoscaling(Spec):
         START_S, alias="start_time", description="From asking for a replica until it serves. That time is billed."
     )
     loop_s: Interval = Field(15, alias="loop", description="The time between two looks at the metrics.")
-    scale_up: RateLimit | None = Field(None, description="Default: double, or add 4, in each 15 s.")
-    scale_down: RateLimit | None = Field(None, description="Default: no limit.")
+    scale_up: RateLimit | None = Field(
+        None, description="How fast it may grow. Default: double, or add 4, in each 15 s."
+    )
+    scale_down: RateLimit | None = Field(None, description="How fast it may shrink. Default: no limit.")
     scale_down_after_s: Seconds = Field(
         300, alias="scale_down_after", description="It keeps as many as were wanted at any moment of this time."
     )

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import timedelta
 from typing import Any
 
+from msgspec.structs import replace
+
 from sim.errors import quoted
 from sim.files.records import Record, Records, normalized, section
 from sim.spec.fields import MAX_TOKENS
@@ -57,7 +59,8 @@ class ClaudeCode(Reader):
         self._compacted.discard(session)
         row = self._calls.get(key) or Row(asked, usage.prompt_tokens, 1, None, session, billed=usage.billed)
         took = written - row.time if isinstance(written, timedelta) and isinstance(row.time, timedelta) else timedelta()
-        self._calls[key] = row._replace(
+        self._calls[key] = replace(
+            row,
             output_tokens=max(row.output_tokens, usage.output_tokens),
             duration_s=max(row.duration_s or 0, took.total_seconds()) or None,
         )

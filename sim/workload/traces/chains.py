@@ -14,8 +14,9 @@ def text_id(text: str) -> int:
 class _Edge(Segment):
     __slots__ = ("first",)
 
-    def __init__(self, parent: "_Edge | None", first: int, tokens: int) -> None:
-        super().__init__(parent, tokens)
+    def __init__(self, parent: "_Edge | None", first: int, end: int) -> None:
+        self.parent = parent
+        self.end = end
         self.first = first  # where its ids begin among those of its tree
 
 
@@ -39,7 +40,7 @@ class Chains:
             key = (edge, ids[position])
             child = children.get(key)
             if child is None:
-                child = children[key] = _Edge(edge, len(known), (count - position) * block)
+                child = children[key] = _Edge(edge, len(known), count * block)
                 known.extend(ids[position:])
                 return child
             length = child.end // block - position
@@ -49,7 +50,7 @@ class Chains:
                     length = 1
                     while length < len(mine) and mine[length] == theirs[length]:
                         length += 1
-                    upper = children[key] = _Edge(edge, child.first, length * block)
+                    upper = children[key] = _Edge(edge, child.first, (position + length) * block)
                     child.parent, child.first = upper, child.first + length
                     children[upper, theirs[length]] = child
                     child = upper

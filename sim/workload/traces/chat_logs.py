@@ -4,6 +4,8 @@ from array import array
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from sim.errors import quoted
 from sim.files.records import Record, Records, field_name, section
 from sim.spec.fields import MAX_TOKENS
@@ -74,7 +76,7 @@ class TextLog(Reader):
             return rows
         counts = [Counted(row.content, *each, row.output_tokens) for row, each in zip(rows, self._counts, strict=True)]
         pairs = zip(rows, rescaled(counts), strict=True)
-        return [row._replace(content=content, prompt_tokens=tokens) for row, (content, tokens) in pairs]
+        return [replace(row, content=content, prompt_tokens=tokens) for row, (content, tokens) in pairs]
 
 
 class ApiLog(TextLog):

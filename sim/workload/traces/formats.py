@@ -1,6 +1,6 @@
 """The trace formats by name, and reading a file or a folder in whichever it is."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import chain
 from pathlib import Path
 
@@ -78,9 +78,8 @@ def read_rows(spec: Trace) -> tuple[Reader, list[Row]]:
                 found = ", ".join(map(records.spelled, list(first)[:8]))
                 raise records.error(f"its fields ({found}) match no format; {remedy}")
             reader = kind(spec, records, first)
-        reader.records = records
-        for record in chain([first], stream):
-            _take(reader, record, rows)
+        reader.records, records.typed = records, reader.typed
+        _take(reader, chain([first], stream), rows)
     if reader is None:
         raise InputError(f"{spec.path}: holds no requests")
     if not (rows := reader.finish(rows)):
@@ -89,13 +88,14 @@ def read_rows(spec: Trace) -> tuple[Reader, list[Row]]:
     return reader, rows
 
 
-def _take(reader: Reader, record: Record, rows: list[Row]) -> None:
+def _take(reader: Reader, stream: Iterable[Record], rows: list[Row]) -> None:
     try:
-        rows += reader.rows(record)
+        for record in stream:
+            rows += reader.rows(record)
+            if rows:
+                _check(reader, rows)
     except RecursionError:
         raise reader.records.error("nested too deeply to be a record") from None
-    if rows:
-        _check(reader, rows)
 
 
 def _check(reader: Reader, rows: list[Row]) -> None:

@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar
+
+import msgspec
 
 from sim.files.records import Record, Records
 from sim.spec.workload import Trace
@@ -11,7 +13,7 @@ from sim.workload.request import Billed, Segment
 from sim.workload.traces.times import Time
 
 
-class Row(NamedTuple):
+class Row(msgspec.Struct, gc=False):
     time: Time | None
     prompt_tokens: int
     output_tokens: int
@@ -28,6 +30,7 @@ class Reader(ABC):
     block_tokens: int | None = None  # None: the format has no prefix information
     keeps_sessions = False  # whether a request waits for its session's last answer, even at the log's own times
     shares_across_sessions = True  # False where the file says that the ids of each session are its own
+    typed: msgspec.json.Decoder[Any] | None = None  # for the lines of JSONL that need no mending
     fields: ClassVar[str]  # for the message that lists the formats
 
     def __init__(self, spec: Trace, records: Records, first: Record) -> None:

@@ -2,6 +2,8 @@
 
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from sim.errors import BadKey
 from sim.spec.workload import Reuse, Trace
 from sim.workload.content.multi_turn import follow, schedule
@@ -111,7 +113,7 @@ def _with_assumed_content(rows: list[Row], reuse: Reuse | None, streams: Streams
             before = history if history and history.end <= row.prompt_tokens else content
             added = row.prompt_tokens + row.output_tokens - (before.end if before else 0)
             content = histories[row.session] = Segment(before, added)
-        result.append(row._replace(content=content) if content else row)
+        result.append(replace(row, content=content) if content else row)
     return result
 
 

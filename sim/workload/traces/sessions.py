@@ -3,6 +3,8 @@
 from array import array
 from itertools import count, islice
 
+from msgspec.structs import replace
+
 from sim.workload.traces.chains import Chains
 from sim.workload.traces.reader import Row
 
@@ -32,5 +34,5 @@ def with_session_content(rows: list[Row], restarts: frozenset[int] = frozenset()
             ids = ids[: min(cached, blocks) if not extends else len(ids) if len(ids) <= blocks else last_prompt]
         ids.extend(islice(fresh, (row.prompt_tokens + row.output_tokens) // BLOCK_TOKENS - len(ids)))
         latest[row.session] = (ids, blocks)
-        result.append(row._replace(content=chains.add(ids)))
+        result.append(replace(row, content=chains.add(ids)))
     return result

@@ -3,16 +3,28 @@
 import math
 import re
 from array import array
-from collections.abc import Collection, Iterable
-from typing import Any, ClassVar
+from collections.abc import Collection, Iterable, Sequence
+from typing import Annotated, Any, ClassVar
 
-from sim.errors import quoted
+import msgspec
+
+from sim.errors import InputError, quoted
 from sim.files.records import Record, Records, field_name
 from sim.spec.fields import MAX_TOKENS
 from sim.spec.workload import Columns, Trace
 from sim.workload.traces.chains import Chains, text_id
 from sim.workload.traces.reader import Reader, Row
-from sim.workload.traces.times import read_time
+from sim.workload.traces.times import Time, read_time
+
+_Id = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+# What each column holds in a line of JSONL that needs no mending.
+_COLUMN_TYPES: dict[str, Any] = {
+    "time": Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | Annotated[float, msgspec.Meta(ge=0)],
+    "prompt_tokens": Annotated[int, msgspec.Meta(gt=0, le=MAX_TOKENS)],
+    "output_tokens": Annotated[int, msgspec.Meta(gt=0, le=MAX_TOKENS)],
+    "session": str | int | None,
+    "hash_ids": list[_Id],
+}
 
 
 class TableReader(Reader):
@@ -35,6 +47,7 @@ class TableReader(Reader):
             if not self.block_tokens:
                 raise records.error("the block size of the hash ids is not known; set block_tokens (--block-tokens)")
             self._chains = Chains(self.block_tokens)
+        self.typed = _decoder(columns, records)
 
     @classmethod
     def _columns_of(cls, spec: Trace) -> Columns | None:
@@ -48,40 +61,69 @@ class TableReader(Reader):
         needed = cls.names.keys() - {"session", "hash_ids"} if cls.names else columns.model_fields_set
         return all(field_name(getattr(columns, key) or "") in names for key in needed if getattr(columns, key))
 
-    def rows(self, record: Record) -> Iterable[Row]:
+    def rows(self, record: Any) -> Iterable[Row]:
+        if isinstance(record, dict):
+            return self._mended_rows(record)
+        time, prompt, output = record.time, record.prompt_tokens, record.output_tokens
+        return (self._row(time, prompt, output, record.session, record.hash_ids, record.answer_ids),)
+
+    def _mended_rows(self, record: Record) -> Iterable[Row]:
         columns, records = self._columns, self.records
-        prompt, output = (
-            records.count(record, columns.prompt_tokens),
-            records.count(record, columns.output_tokens),
-        )
+        prompt = records.count(record, columns.prompt_tokens)
+        output = records.count(record, columns.output_tokens)
         if not 0 < prompt <= MAX_TOKENS or output > MAX_TOKENS:
             raise records.error(f"a prompt has 1 to {MAX_TOKENS:,} tokens, and an answer no more; correct the row")
         if not output:
             self.notes["with no output tokens, given one"] += 1
         time = read_time(records, record, columns.time) if columns.time else None
         session = record.get(field_name(columns.session)) if columns.session else None
-        content, tie = None, 0
-        if self._chains and columns.hash_ids:
+        ids = answer_ids = array("q")
+        if columns.hash_ids:
             ids = block_ids(records, record.get(field_name(columns.hash_ids)), columns.hash_ids)
-            tie = ids[-1] if ids else 0
-            ids = self._whole_blocks(ids, prompt, self._chains.block_tokens)
-            if "answerids" in record:
-                ids += block_ids(records, record["answerids"], "answer_ids")
-            content = self._chains.add(ids)
-        return (Row(time, prompt, output or 1, content, None if session in (None, "") else str(session), tie),)
+            answer_ids = block_ids(records, record.get("answerids", []), "answer_ids")
+        return (self._row(time, prompt, output or 1, session, ids.tolist(), answer_ids),)
+
+    def _row(
+        self, time: Time | None, prompt: int, output: int, session: Any, ids: list[int], answer_ids: Sequence[int]
+    ) -> Row:
+        content = None
+        if self._chains:
+            blocks, rest = divmod(prompt, self._chains.block_tokens)
+            if not blocks <= len(ids) <= blocks + (rest > 0):
+                raise self._misfit(len(ids), prompt)
+            whole = array("q")
+            whole.fromlist(ids)
+            del whole[blocks:]
+            if answer_ids:
+                whole.extend(answer_ids)
+            content = self._chains.add(whole)
+        name = None if session is None or session == "" else str(session)
+        return Row(time, prompt, output, content, name, ids[-1] if ids else 0)
 
     def finish(self, rows: list[Row]) -> list[Row]:
         self._chains = None  # its ids take more memory than the requests
         return rows
 
-    def _whole_blocks(self, ids: "array[int]", prompt: int, block: int) -> "array[int]":
-        if len(ids) not in (prompt // block, -(-prompt // block)):
-            guess = f"; these suggest {2 ** math.ceil(math.log2(max(1, prompt / len(ids))))}" if ids else ""
-            raise self.records.error(
-                f"{len(ids)} hash_ids for {prompt} tokens do not fit a block size of {block}{guess}; "
-                "set block_tokens (--block-tokens), or correct the row"
-            )
-        return ids[: prompt // block]
+    def _misfit(self, ids: int, prompt: int) -> InputError:
+        guess = f"; these suggest {2 ** math.ceil(math.log2(max(1, prompt / ids)))}" if ids else ""
+        return self.records.error(
+            f"{ids} hash_ids for {prompt} tokens do not fit a block size of {self.block_tokens}{guess}; "
+            "set block_tokens (--block-tokens), or correct the row"
+        )
+
+
+def _decoder(columns: Columns, records: Records) -> msgspec.json.Decoder[Any] | None:
+    """Return a decoder of lines that spell the columns as the current one does."""
+    named = [column for column in _COLUMN_TYPES if getattr(columns, column)]
+    spellings = {column: records.spelled(field_name(getattr(columns, column))) for column in named}
+    spellings["answer_ids"] = records.spelled("answerids", "answer_ids")
+    fields: list[Any] = [*((column, _COLUMN_TYPES[column]) for column in named), ("answer_ids", tuple[_Id, ...], ())]
+    unnamed = {column: None for column in _COLUMN_TYPES if column not in named}
+    try:
+        line = msgspec.defstruct("Line", fields, rename=spellings, namespace=unnamed, gc=False)
+    except ValueError:  # two columns are one field, or a name has a quote in it
+        return None
+    return msgspec.json.Decoder(line)
 
 
 def block_ids(records: Records, value: Any, name: str) -> "array[int]":
@@ -147,8 +189,8 @@ class BurstGpt(TableReader):
     }
     time_unit = "s"
 
-    def rows(self, record: Record) -> Iterable[Row]:
+    def _mended_rows(self, record: Record) -> Iterable[Row]:
         if self.records.count(record, "Response tokens") == 0:
             self.notes["with no response tokens, left out as failed requests"] += 1
             return ()
-        return super().rows(record)
+        return super()._mended_rows(record)

@@ -4,6 +4,8 @@ import json
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from sim.errors import quoted
 from sim.files.records import Record, Records, field_name, items, normalized, section
 from sim.spec.workload import Trace
@@ -96,7 +98,7 @@ class Spans(TextLog):
         answer = b"".join(message.tokens for message in self.messages(answered or []))
         session = fields.get("conversationid")
         row = self.row(start, prompt, answer, usage, None if session is None else str(session))
-        return row._replace(duration_s=seconds_between(start, end, "ns"))
+        return replace(row, duration_s=seconds_between(start, end, "ns"))
 
     def _content_of(self, value: Any) -> Any:
         if not (isinstance(value, str) and value.lstrip().startswith("[")):
@@ -111,7 +113,7 @@ class Spans(TextLog):
         rows = super().finish(rows)
         if self._all_have_text:
             return rows
-        rows = sorted((row._replace(content=None) for row in rows), key=lambda row: (type(row.time).__name__, row.time))
+        rows = sorted((replace(row, content=None) for row in rows), key=lambda row: (type(row.time).__name__, row.time))
         if self.spec.reuse or all(row.session is None for row in rows):
             self.block_tokens = None
             return rows

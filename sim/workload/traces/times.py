@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 from dateutil import parser
 
 from sim.errors import InputError, quoted
@@ -56,24 +57,29 @@ def seconds_between(start: Time, end: Time | None, unit: str) -> float | None:
 
 def offsets_s(times: Sequence[Time], given: str | None, usual: str | None, where: str) -> list[float]:
     """Seconds from the earliest, to the microsecond. `given` is the user's unit and `usual` the format's."""
-    dates = [time // timedelta(microseconds=1) for time in times if isinstance(time, timedelta)]
-    numbers = [time for time in times if not isinstance(time, timedelta)]
-    if dates and numbers:
+    kinds = set(map(type, times))
+    if timedelta not in kinds:
+        numbers = np.array(times)
+        earliest = numbers.min()
+        microseconds = np.rint((numbers - earliest) * _MICROSECONDS[given or _unit_of(float(earliest), usual, where)])
+    elif len(kinds) == 1:
+        microseconds = np.array(times, "timedelta64[us]").astype(np.int64)
+    else:
         raise InputError(f"{where}: some times are dates and some are numbers; write them all one way")
-    if numbers:
-        earliest = min(numbers)
-        low, high = _EPOCH_RANGE_S
-        epoch = next((unit for unit, scale in _MICROSECONDS.items() if low <= earliest * scale / 1e6 < high), None)
-        # A format's own unit beats the guess, unless it would put the trace past the year 2100.
-        stated = usual if usual and earliest * _MICROSECONDS[usual] / 1e6 < high else None
-        unit = given or stated or epoch or usual
-        if unit is None:
-            raise InputError(
-                f"{where}: its times, from {earliest:g}, could be seconds or milliseconds; "
-                "set time_unit to s or ms (--time-unit)"
-            )
-        dates = [round((time - earliest) * _MICROSECONDS[unit]) for time in numbers]
-    first = min(dates)
-    if max(dates) - first > 1e15:
+    if np.ptp(microseconds) > 1e15:
         raise InputError(f"{where}: its times span over 30 years; check time_unit, and look for a stray value")
-    return [(date - first) / 1e6 for date in dates]
+    offsets: list[float] = ((microseconds - microseconds.min()) / 1e6).tolist()
+    return offsets
+
+
+def _unit_of(earliest: float, usual: str | None, where: str) -> str:
+    low, high = _EPOCH_RANGE_S
+    epoch = next((unit for unit, scale in _MICROSECONDS.items() if low <= earliest * scale / 1e6 < high), None)
+    # A format's own unit beats the guess, unless it would put the trace past the year 2100.
+    stated = usual if usual and earliest * _MICROSECONDS[usual] / 1e6 < high else None
+    if unit := stated or epoch or usual:
+        return unit
+    raise InputError(
+        f"{where}: its times, from {earliest:g}, could be seconds or milliseconds; "
+        "set time_unit to s or ms (--time-unit)"
+    )
