@@ -1,9 +1,12 @@
 """The scheduler and the links, against hand calculations and queueing theory."""
 
+import pickle
+
 import pytest
 from pytest import approx
 
 import sim
+from sim.lookup.trace import scenario_workload, workload_reuses
 from sim.physics.topology import Hop, Path
 from sim.transfer.clock import Clock
 from sim.transfer.links import Fabric
@@ -207,3 +210,9 @@ def test_copied_kv_crosses_pcie_once_a_copy_and_is_stored_once(tmp_path):
     rows, figures = play(tmp_path, REUSE, tier={}, overrides=changes)
     assert rows.load_s[2] == approx(4 * 40e6 / 400e6)
     assert figures["tiers"]["dram"]["read_bytes"] == 40e6
+
+
+def test_a_workload_that_is_sent_to_a_worker_keeps_what_its_requests_share():
+    workload = scenario_workload(sim.load_scenario("chat", {"workload.conversations": 5}))
+    sent, received = (workload_reuses(each, 16).tokens for each in (workload, pickle.loads(pickle.dumps(workload))))
+    assert sent.any() and sent.tolist() == received.tolist()

@@ -69,7 +69,8 @@ def test_the_fleet_holds_where_the_backlog_would_be_among_the_running_requests()
 @pytest.mark.compiled_only
 def test_few_conversations_do_not_make_a_small_fleet():
     workload = {"kind": "chat", "conversations": 100, "turns": 8, "user_tokens": 1000, "think_time": 20, "rate": 5}
-    result = sim.plan(sim.load_scenario(SMALL_MODEL | {"workload": workload}), tensor_parallel=[1], seeds=1, jobs=1)
+    pinned = {"serving.prefill": [None], "serving.routing": ["llm_d"]}
+    result = sim.plan(sim.load_scenario(SMALL_MODEL | {"workload": workload}), vary=pinned, tensor_parallel=[1], jobs=1)
     assert 13 <= result.policies["hbm"]["cheapest"]["replicas"] <= 15  # over 6,000 conversations, 12 collapse
 
 

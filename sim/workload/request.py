@@ -22,6 +22,10 @@ class Segment:
     def tokens(self) -> int:
         return self.end - (self.parent.end if self.parent else 0)
 
+    def __reduce__(self) -> tuple[type["Segment"], tuple["Segment | None", int]]:
+        """A compiled class cannot be unpickled without its arguments."""
+        return Segment, (self.parent, self.tokens)
+
 
 def lineage(segment: Segment | None) -> Iterator[Segment]:
     """Yield a segment and then each one before it."""
