@@ -23,3 +23,5 @@ policies:
   - load
   - {name: overlap, kind: load, overlap: true}
   - hybrid
+sweep:
+  workload.suffix_tokens: [200, 2000, 6000]  # the compute that a load can hide behind

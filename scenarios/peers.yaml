@@ -16,3 +16,5 @@ policies:
   - recompute
   - hbm
   - {name: peers, kind: adaptive, peers: true}
+sweep:
+  serving.routing: [round_robin, llm_d]

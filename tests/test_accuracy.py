@@ -54,6 +54,7 @@ def test_a_fit_to_noisy_runs_predicts_the_noiseless_ones(tmp_path, cli):
     assert all(fitted["profile"]["performance"][key] == fitted["start"][key] for key in fitted["undetermined"])
 
 
+@pytest.mark.compiled_only
 def test_left_out_runs_are_unseen(tmp_path):
     path = simulated_runs(tmp_path, "runs.csv", 0)
     lines = path.read_text().splitlines()[:9] + path.read_text().splitlines()[9:17:4]

@@ -103,9 +103,11 @@ def page(browser):
     "command",
     [
         ["run", "--no-capacity"],
-        ["run", "--set", "cache.tiers.dram.capacity=1 kB"],
+        ["run", "--set", "cache.tiers.dram.capacity=1 kB", "--jobs", "1"],
         ["sweep", "--vary", "workload.rate=1,2", "--jobs", "1"],
-        ["plan", "--tensor-parallel", "4", "--tier-scales", "1", "--seeds", "1", "--jobs", "1"],
+        pytest.param(
+            ["plan", "--tensor-parallel", "4", "--tier-scales", "1", "--jobs", "1"], marks=pytest.mark.compiled_only
+        ),
     ],
 )
 @pytest.mark.usefixtures("rough_search")

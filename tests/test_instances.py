@@ -107,6 +107,7 @@ def test_the_nodes_own_memory_is_tried_before_a_store():
         ({"serving.kv_capacity_tokens": 24_000, "serving.kv_dtype": "fp8", "serving.routing": "round_robin", "workload.rate": 3, PRICE: 200}, {"serving.routing": "llm_d"}, "The router `llm_d` costs less"),
     ],
 )  # fmt: skip
+@pytest.mark.compiled_only
 def test_a_free_change_is_named_where_it_does_as_well_and_can_be_followed(changes, change, said):
     scenario = documents(BUSY | changes, DOCUMENTS)
     result = sim.run(scenario, stress=False, jobs=1)

@@ -169,6 +169,7 @@ def test_a_plan_tries_pipelines_and_dealt_out_experts_only_where_the_model_needs
     assert [tried(m) for m in ("llama-3.1-70b", "llama-3.1-405b", "deepseek-v3")] == [(False, False), (True, False), (True, True)]  # fmt: skip
 
 
+@pytest.mark.compiled_only
 def test_a_plans_choice_runs_as_it_is_printed():
     light = {"concurrency": None, "rate": 2, "output_tokens": 20}
     scenario = served({"tensor_parallel": 16}, hardware="h100-sxm", workload=light)

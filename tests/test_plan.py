@@ -87,7 +87,8 @@ def generated_space(number):
 
 
 @pytest.mark.usefixtures("rough_search")
-@pytest.mark.parametrize("number", [0, *(pytest.param(n, marks=pytest.mark.compiled_only) for n in range(1, 6))])
+@pytest.mark.parametrize("number", range(6))
+@pytest.mark.compiled_only
 def test_a_plan_finds_what_searching_every_variant_finds(number):
     base, axes = generated_space(number)
     result = sim.plan(base, vary=axes, jobs=1)

@@ -117,6 +117,7 @@ def test_load_is_not_run_again_where_adaptive_always_loaded(monkeypatch, bandwid
     assert len(made) == runs and both.policies["load"] == expected.policies["load"]
 
 
+@pytest.mark.compiled_only
 def test_aimed_runs_find_the_edge_that_single_steps_find(monkeypatch):
     base = scenario(DOCUMENTS | {"prefix_tokens": 500}, policy="recompute").with_overrides({"slo.ttft": 0.2})
 

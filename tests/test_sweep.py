@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import time
@@ -146,3 +147,11 @@ def test_a_cluster_gives_the_same_results_without_the_files_and_with_a_worker_ki
             for worker in workers:
                 worker.kill()
                 worker.wait()
+
+
+def test_where_one_policy_always_wins_the_text_says_which_point_suits_it():
+    changes = {"workload.requests": 200, "policies": ["recompute", "hbm"]}
+    result = sim.sweep(sim.load_scenario("eviction", changes), {"cache.eviction": ["fifo", "clairvoyant"]}, jobs=1)
+    assert re.search(
+        r"all 2 points\. Its mean TTFT is \d+ ms at \S+ = clairvoyant, and \d+ ms at \S+ = fifo\.", result.text
+    )

@@ -1,12 +1,20 @@
 """Which policy wins where in a sweep. A title is `best` or `cheapest`, as in the verdict."""
 
 from collections import Counter
+from collections.abc import Callable
 from itertools import groupby
 from operator import itemgetter
 
-from sim.units import usd_text
+from sim.measure.objective import MARGIN, objective_value
+from sim.measure.types import Metrics
+from sim.units import DURATION, three_digits, usd_text
 
 _NO_WINNER = {"best": "No point can run", "cheapest": "No point has a fleet that meets the SLO"}
+_MEASURES: dict[str, tuple[str, Callable[[Metrics], str]]] = {
+    "ttft": ("mean TTFT", lambda m: "unbounded" if m["overloaded"] else DURATION.short(m["ttft_s"]["mean"])),
+    "throughput": ("throughput", lambda m: f"{three_digits(m['requests_per_s'])} req/s"),
+    "cost": ("cost of a million requests", lambda m: usd_text(m["usd_per_million_requests"])),
+}
 
 
 def wins_text(title: str, winners: list[str | None]) -> str:
@@ -28,6 +36,16 @@ def stretches_text(title: str, axis_name: str, winners: list[tuple[str, str]]) -
         labels = [label for label, _ in points]
         stretches.append(f"'{name}' at {' to '.join(dict.fromkeys((labels[0], labels[-1])))}")
     return f"By {axis_name}, the {title} policy is {', then '.join(stretches)}"
+
+
+def range_text(objective: str, points: list[tuple[str, Metrics]]) -> str | None:
+    """Say where a policy does best and worst. `points` has the label of each point, and the policy's figures there."""
+    ranked = sorted(points, key=lambda point: objective_value(point[1], objective))
+    (best_at, best), (worst_at, worst) = ranked[0], ranked[-1]
+    if objective_value(worst, objective) <= (1 + MARGIN) * objective_value(best, objective):
+        return None
+    name, text_of = _MEASURES[objective]
+    return f"Its {name} is {text_of(best)} at {best_at}, and {text_of(worst)} at {worst_at}."
 
 
 def crossing_text(value: str, winner: str, loser: str) -> str:

@@ -45,7 +45,13 @@ def idle_answer(scenario: Scenario) -> dict[str, Any]:
         ("Break-even bandwidth", rate(prefix["breakeven_bytes_per_s"])),
     ]
     view = breakeven_view(result)
-    return {"headline": view.headline, "figures": figures, "table": asdict(view.tables[0]), "points": view.points}
+    return {
+        "headline": view.headline,
+        "figures": figures,
+        "table": asdict(view.tables[0]),
+        "points": view.points,
+        "compares_tiers": len(scenario.cache.tiers) > 1,
+    }
 
 
 def run_answer(result: RunResult, workspace: Workspace) -> dict[str, Any]:

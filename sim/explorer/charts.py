@@ -9,6 +9,7 @@ from sim.explain.words import counted
 from sim.report.plots.load_curves import SHOWN_RATIO
 from sim.report.plots.style import OTHER_COLOURS, policy_colours
 from sim.report.view import dollars, number, seconds, share, size
+from sim.search.offered_load import OfferedLoad
 from sim.spec.scenario import Slo
 from sim.studies.json_types import CapacityJson, TierValueJson
 from sim.studies.run import RunResult
@@ -19,11 +20,15 @@ Chart = dict[str, Any]
 def charts(result: RunResult) -> list[Chart]:
     sizing = result.findings.sizing
     found = list(_staircase(sizing)) if sizing else []
-    if result.capacity:
-        found += _load_curves(result.capacity, result.scenario.slo)
+    if sizing and result.capacity:
+        found += _load_curves(result.capacity, result.scenario.slo, sizing.load)
     for name, value in (result.tier_values or {}).items():
         found += _savings(name, value)
     return found
+
+
+def _traffic_mark(load: OfferedLoad) -> dict[str, Any]:
+    return {"at": load.requests_per_s, "label": "the peak, on a fixed fleet" if load.over_time else "this traffic"}
 
 
 def _staircase(sizing: Sizing) -> Iterator[Chart]:
@@ -50,13 +55,13 @@ def _staircase(sizing: Sizing) -> Iterator[Chart]:
             "title": "The bill as traffic grows; dotted is inferred",
             "x": {"unit": "count", "log": False, "from_zero": True, "label": "requests a second"},
             "y": {"unit": "dollars", "log": False, "from_zero": True},
-            "x_mark": {"at": requests_per_s, "label": "this traffic"},
+            "x_mark": _traffic_mark(sizing.load),
             "y_mark": None,
             "series": series,
         }
 
 
-def _load_curves(capacity: CapacityJson, slo: Slo) -> Iterator[Chart]:
+def _load_curves(capacity: CapacityJson, slo: Slo, load: OfferedLoad) -> Iterator[Chart]:
     curves = {name: figures["curve"] for name, figures in capacity["policies"].items()}
     colours = policy_colours(curves)
     limits: list[tuple[str, Literal["ttft_s", "tpot_s"], float]] = [
@@ -90,7 +95,7 @@ def _load_curves(capacity: CapacityJson, slo: Slo) -> Iterator[Chart]:
             "title": f"{title}, for {slo.attainment:.0%} of requests",
             "x": {"unit": "count", "log": True, "label": "requests a second"},
             "y": {"unit": "seconds", "log": True},
-            "x_mark": {"at": capacity["requests_per_s"], "label": "this traffic"},
+            "x_mark": _traffic_mark(load),
             "y_mark": {"at": limit_s, "label": "SLO"},
             "series": series,
         }

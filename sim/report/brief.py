@@ -42,7 +42,7 @@ def request_bills(decision: Decision) -> Bills:
 
 def _compared(decision: Decision) -> list[tuple[str, Option]]:
     assert decision.recommended
-    label = "Best with no extra cache" if decision.tiers_win else "Best with an extra cache"
+    label = "Best with no extra cache" if decision.tiers_win else "With an extra cache"
     rival = decision.without_tiers if decision.tiers_win else decision.with_tiers
     return [("Recommended", decision.recommended), *([(label, rival)] if rival else [])]
 

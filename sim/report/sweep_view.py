@@ -28,10 +28,12 @@ def sweep_view(result: SweepResult) -> View:
         view.tables = [_money_table(result)]
         title = "cheapest"
     winners = {(point["verdict"] or {}).get(title): point for point in reversed(result.points)}
-    for name, point in winners.items():
-        if name and point["verdict"]:
-            reasons = " ".join(point["verdict"]["reasons"][:3])
-            view.points.append(f"Where '{name}' is {title}, as at {values_text(point['values'])}: {reasons}")
+    explained = {f"Where '{name}' is {title}, as at": point for name, point in winners.items() if name}
+    if len(explained) == 1 and len(result.ran) > 1:
+        explained = {"At the first point,": result.ran[0], "At the last,": result.ran[-1]}
+    for where, point in explained.items():
+        if point["verdict"]:
+            view.points.append(f"{where} {values_text(point['values'])}: {' '.join(point['verdict']['reasons'][:3])}")
     return view
 
 

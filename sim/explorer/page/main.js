@@ -43,7 +43,7 @@ function described(state, answer, applied) {
   if (answer.controls) showControls(answer.controls);
   else if (!applied.length) forgetTyping();
   if (answer.idle) showIdle(answer.idle);
-  byId("idle").classList.toggle("stale", !answer.idle);
+  for (const id of ["idle", "tier-lengths"]) byId(id).classList.toggle("stale", !answer.idle);
   if (answer.error) return refuse(answer.error);
   showError(null);
   showAssumed(state.assumed, answer.assumed);

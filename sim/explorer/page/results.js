@@ -17,6 +17,7 @@ function folded(id, summary, ...children) {
 export function showIdle(idle) {
   const more = folded("idle-more", idle.headline, table(idle.table), list(idle.points));
   fill("idle", html("h2", {}, "One request on an idle replica"), figures(idle.figures), more);
+  fill("tier-lengths", idle.compares_tiers ? html("p", {}, idle.headline) : null);
 }
 
 // `sentences` hold only until the next edit, and `keys` for as long as the scenario marks them.
@@ -76,8 +77,8 @@ export function showStudy(id, study) {
   if (!study) return fill(id);
   const pictures = study.pictures.map(({ title, png }) => html("img", { alt: title, src: `data:image/png;base64,${png}` }));
   const title = html("p", { class: "quiet" }, id === "sweep" ? "Over the scenario's sweep:" : "Among other set-ups:");
-  const more = folded(`${id}-more`, "Figures and reasons", ...study.tables.map(table), list(study.reasons), list(study.warnings));
-  fill(id, title, ...headline(study.verdict), offers(study.offers), ...pictures, more);
+  const more = folded(`${id}-more`, "Figures", ...study.tables.map(table), list(study.warnings));
+  fill(id, title, ...headline(study.verdict), offers(study.offers), ...pictures, list(study.reasons), more);
 }
 
 function showLaunch(launch) {

@@ -4,6 +4,11 @@ import { byId, fill, html } from "./dom.js";
 import { ask } from "./server.js";
 import { open, settledText } from "./state.js";
 
+function begin(start) {
+  open(start);
+  for (const id of ["settings", "results"]) byId(id).scrollTop = 0;
+}
+
 async function upload(file, limitBytes) {
   const form = new FormData();
   form.append("file", file);
@@ -11,7 +16,7 @@ async function upload(file, limitBytes) {
   const tooLarge = `${file.name}: larger than the limit of ${limitBytes / 1e6} MB; use a part of it, or the command line`;
   const answer = file.size > limitBytes ? { error: { message: tooLarge } } : await ask("upload", form);
   if (answer.error) byId("upload-error").textContent = answer.error.message;
-  else open(answer);
+  else begin(answer);
 }
 
 async function readCommand() {
@@ -23,14 +28,14 @@ async function readCommand() {
   byId("command-error").textContent = answer.error?.message ?? "";
   if (answer.error) return;
   byId("command-dialog").close();
-  open(answer);
+  begin(answer);
 }
 
 function example([name, text]) {
   const button = html("button", { type: "button" }, text.split("\n")[0].replace(/^# */, ""), html("small", {}, name));
   button.addEventListener("click", () => {
     byId("examples-dialog").close();
-    open({ text });
+    begin({ text });
   });
   return html("li", {}, button);
 }

@@ -10,7 +10,7 @@ import pandas as pd
 from typing_extensions import TypedDict
 
 from sim.errors import InputError
-from sim.explain.sweep import cheapest_point_text, crossing_text, stretches_text, wins_text
+from sim.explain.sweep import cheapest_point_text, crossing_text, range_text, stretches_text, wins_text
 from sim.files.records import MAX_FILE_BYTES
 from sim.files.text import read_text
 from sim.measure.types import Policies
@@ -136,8 +136,19 @@ class SweepResult(Shown):
             return f"{cheapest} {self.where('cheapest')}."
         label = self.axes[0].label
         crossings = [crossing_text(label(c["value"]), c["above"], c["below"]) for c in self.break_evens[:3]]
-        at_load = " ".join([f"{self.finding}.", *crossings])
+        at_load = " ".join([f"{self.finding}.", *filter(None, [self._range_of_winner()]), *crossings])
         return f"{self.where('cheapest')}. {at_load}" if self.searched else at_load
+
+    def _range_of_winner(self) -> str | None:
+        """Where one policy is best everywhere, what is left to say is how the axes change its result."""
+        winners = {(point["verdict"] or {}).get("best") for point in self.ran}
+        if len(winners) > 1 or not (name := next(iter(winners), None)):
+            return None
+        points = [(self._label(point), figures[name]) for point in self.points if (figures := point["policies"])]
+        return range_text(self.scenario.objective, points)
+
+    def _label(self, point: Point) -> str:
+        return ", ".join(f"{axis.name} = {value_text(point['values'][axis.path])}" for axis in self.axes)
 
     @property
     def cheapest_point(self) -> Point | None:
