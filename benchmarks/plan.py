@@ -16,7 +16,7 @@ from sim.workload.build import build_workload
 
 AXES = {"hardware": ["h100-sxm", "h200"], "serving.kv_dtype": ["bf16", "fp8"]}
 SHAPES = [4, 8]
-SAMPLE = 6  # variants, since all of them take over half an hour
+SAMPLE = 6  # variants, since all of them take ten minutes
 
 
 def _runs_in(folder: str) -> int:

@@ -33,7 +33,7 @@ def check(name: str, number: int | None) -> tuple[bool, bool, bool] | None:
 
 
 def main() -> None:
-    cases = [*product(KINDS, range(2)), *product(catalog.names(catalog.SCENARIOS), [None])]
+    cases = [*product(KINDS, range(4)), *product(catalog.names(catalog.SCENARIOS), [None])]
     with ProcessPoolExecutor() as pool:
         results = list(filter(None, pool.map(check, *zip(*cases, strict=True))))
     tiers, fleets, sizes = map(sum, zip(*results, strict=True))

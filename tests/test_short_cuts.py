@@ -17,7 +17,8 @@ from sim.search.offered_load import offered_load
 from sim.search.slo_test import meets_slo
 from sim.transfer.clock import Clock
 from sim.transfer.links import Fabric
-from tests.toy import at_load
+from tests.advice import decide
+from tests.toy import at_load, documents
 
 pick = st.sampled_from
 LONG_CHATS = {"kind": "chat", "conversations": 4, "turns": 90, "system_tokens": 100, "user_tokens": {"dist": "uniform", "min": 1, "max": 60}, "output_tokens": 9, "think_time": {"dist": "exponential", "mean": 0.2}, "rate": 1}  # fmt: skip
@@ -165,3 +166,18 @@ def test_a_run_that_stops_once_the_slo_is_missed_passes_or_fails_as_a_whole_one(
         assert stopped == whole
     elif whole.metrics["slo_attainment"] < 0.2 and attainment > 0.5:
         assert stopped.metrics["requests"] < 0.7 * whole.metrics["requests"]
+
+
+@pytest.mark.usefixtures("rough_search")
+def test_the_reuse_curve_leads_in_fewer_runs_to_the_size_that_a_walk_from_the_largest_finds(monkeypatch):
+    base = documents({"workload.rate": 1.2, "serving.kv_capacity_tokens": 24_000, "policies": ["load"]})
+
+    def search():
+        made, perform = [], sim.experiment.task.perform
+        monkeypatch.setattr("sim.experiment.runner.perform", lambda *task: made.append(task) or perform(*task))
+        return decide(base)["recommended"]["tiers"], len(made)
+
+    aimed = search()
+    monkeypatch.setattr("sim.decision.fleet_search.likely_size", lambda held, *_: len(held) - 2)
+    walked = search()
+    assert aimed[0] and aimed[0] == walked[0] and aimed[1] < walked[1]

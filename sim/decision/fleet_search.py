@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from sim.decision.bill import Option
-from sim.decision.candidates import SIZES_PER_DOUBLING, Candidate, Replicas, Sizes, Space
-from sim.experiment.study import Study
+from sim.decision.candidates import Candidate, Replicas, Sizes, Space
+from sim.experiment.study import Study, both
 from sim.experiment.task import Outcome
+from sim.physics.cache_size import cache_tokens
 from sim.search.fleet_size import Passes, Screen, fewest_replicas, least_passing
+from sim.search.likely_size import likely_size
 from sim.search.slo_test import HEADROOM, SloTest, Trial
-
-_FIRST_SIZE_STEP = 2 * SIZES_PER_DOUBLING
 
 _Key = tuple[Replicas, frozenset[tuple[str, float]]]
 _Setting = Callable[[int], tuple[Replicas, Sizes]]
@@ -123,8 +123,13 @@ class FleetSearch:
             return {key: size for key, size in {**sizes, name: choices[position]}.items() if size}
 
         last = len(choices) - 1
-        position = yield from self._trimmed(lambda each: (replicas, resized(each)), 0, last, _FIRST_SIZE_STEP)
-        return resized(position)
+        if not last:
+            return resized(last)
+        without = {key: size for key, size in sizes.items() if key != name}
+        outcomes = yield from both(self.screen(replicas, without), self.screen(replicas, resized(last)))
+        tried = [without, *map(resized, range(last + 1))]
+        likely = likely_size([cache_tokens(self.candidate(replicas, each).scenario) for each in tried], *outcomes)
+        return resized((yield from self._trimmed(lambda each: (replicas, resized(each)), 0, last, last - likely)))
 
     def _trimmed(self, setting: _Setting, least: int, passing: int, first_step: int = 1) -> Study[int]:
         found = yield from least_passing(*self._tests(setting), range(least, passing), passing - first_step)

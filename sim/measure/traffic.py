@@ -12,6 +12,8 @@ from sim.physics.kv import KvLayout
 from sim.workload.request import Workload
 from sim.workload.window import Window, is_open_loop, window_of
 
+_CURVE_POINTS = 48
+
 
 @dataclass(frozen=True)
 class Reusable:
@@ -19,6 +21,7 @@ class Reusable:
     prompt_tokens: NDArray[np.int64]
     tokens: NDArray[np.int64]  # of each request, those that an unlimited cache would have
     working_set_tokens: int
+    curve: list[tuple[int, int]]
 
     @classmethod
     def of(cls, workload: Workload, paths: list[NodePath], block: int) -> "Reusable":
@@ -30,7 +33,8 @@ class Reusable:
         tokens = np.bincount(reuses.request, reuses.tokens, len(prompts)).astype(np.int64)
         # The first part of a generated past is cold, and sees only the reuses that come soon.
         warm = reuses.since(window_of(workload, 0).first * 2 // 3) if workload.measuring else reuses
-        return cls(reuses, prompts, tokens, warm.capacity_for(0.9))
+        sizes = np.geomspace(block, max(block, reuses.distinct_tokens), _CURVE_POINTS).astype(int).tolist()
+        return cls(reuses, prompts, tokens, warm.capacity_for(0.9), [(size, warm.hit_tokens(size)) for size in sizes])
 
 
 def traffic_facts(workload: Workload, reusable: Reusable, window: Window, layout: KvLayout) -> TrafficFacts:
@@ -49,6 +53,7 @@ def traffic_facts(workload: Workload, reusable: Reusable, window: Window, layout
         "reuse_known": workload.reuse_known,
         "ideal_hit_rate": float(tokens.sum() / reusable.prompt_tokens[measured].sum()),
         "working_set_bytes": round(reusable.working_set_tokens * token_bytes),
+        "reuse_curve": reusable.curve,
         "typical_prefix_tokens": typical,
         "notes": workload.notes,
     }

@@ -131,6 +131,7 @@ class TrafficFacts(TypedDict):
     reuse_known: bool
     ideal_hit_rate: float
     working_set_bytes: int  # an LRU of this size gets 90% of the possible hits
+    reuse_curve: list[tuple[int, int]]  # sizes of an LRU in tokens, each with the tokens that would hit in it
     typical_prefix_tokens: int
     notes: list[str]
 

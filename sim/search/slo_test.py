@@ -116,4 +116,4 @@ class RoughTest(SloTest):
     def trial(self, scenario: Scenario) -> Study[Trial]:
         short = yield from self.screen(scenario)
         margin = short.slo_margin
-        return Trial(meets_slo(short) and margin["slo_ratio"] * math.exp(margin["slo_ratio_error"]) <= 1, short)
+        return Trial(meets_slo(short) and margin["slo_ratio"] * math.exp(2 * margin["slo_ratio_error"]) <= 1, short)
