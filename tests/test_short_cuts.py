@@ -178,6 +178,6 @@ def test_the_reuse_curve_leads_in_fewer_runs_to_the_size_that_a_walk_from_the_la
         return decide(base)["recommended"]["tiers"], len(made)
 
     aimed = search()
-    monkeypatch.setattr("sim.decision.fleet_search.likely_size", lambda held, *_: len(held) - 2)
+    monkeypatch.setattr("sim.decision.fleet_search.likely_size", lambda sizes, *_: len(sizes) - 1)
     walked = search()
     assert aimed[0] and aimed[0] == walked[0] and aimed[1] < walked[1]

@@ -34,7 +34,7 @@ class FleetSearch:
         self.space = space
         self.test = test
         self._nominal = nominal
-        self._candidates: dict[_Key, Candidate] = {}
+        self._candidates: dict[_Key, Candidate] = nominal._candidates if nominal else {}
         self._tried: dict[_Key, Tried] = {}
 
     @property
@@ -127,8 +127,8 @@ class FleetSearch:
             return resized(last)
         without = {key: size for key, size in sizes.items() if key != name}
         outcomes = yield from both(self.screen(replicas, without), self.screen(replicas, resized(last)))
-        tried = [without, *map(resized, range(last + 1))]
-        likely = likely_size([cache_tokens(self.candidate(replicas, each).scenario) for each in tried], *outcomes)
+        others, in_all = (cache_tokens(self.candidate(replicas, each).scenario) for each in (without, resized(last)))
+        likely = likely_size([(in_all - others) * size / choices[last] for size in choices], others, *outcomes)
         return resized((yield from self._trimmed(lambda each: (replicas, resized(each)), 0, last, last - likely)))
 
     def _trimmed(self, setting: _Setting, least: int, passing: int, first_step: int = 1) -> Study[int]:

@@ -9,16 +9,15 @@ from sim.experiment.task import Outcome
 _MOST_RATIO = 2  # to the SLO: beyond it, latency says little about how far a fleet is from meeting it
 
 
-def likely_size(held_tokens: list[float], without: Outcome, largest: Outcome) -> int:
+def likely_size(tier_tokens: list[float], other_tokens: float, without: Outcome, largest: Outcome) -> int:
     """Return the position of the smallest size that seems to hit often enough.
 
-    `held_tokens` is what the fleet's caches hold without the tier, and then with each size. It takes the logarithm of
+    The fleet's tiers hold `tier_tokens` at each size, and its other caches `other_tokens`. It takes the logarithm of
     latency to fall in step with the hits, between the run without the tier and the run with the largest.
     """
     sizes, curve = zip(*largest.traffic["reuse_curve"], strict=True)
-    others = held_tokens[0]
     # A tier mostly repeats what the level above it has, so only the larger of the two counts.
-    hits = np.interp([max(others, tokens - others) for tokens in held_tokens], sizes, curve)
+    hits = np.interp(np.maximum([0, *tier_tokens], other_tokens), sizes, curve)
     missed_by, spare = _log_ratio(without), -_log_ratio(largest)
     share = missed_by / (missed_by + max(spare, 0)) if missed_by > 0 else 0
     return int(np.searchsorted(hits[1:], hits[0] + share * (hits[-1] - hits[0])))
