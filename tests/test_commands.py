@@ -33,6 +33,7 @@ def test_json_follows_the_contract_and_writes_nothing(cli, tmp_path):
     assert (len(again.summary), len(again.requests)) == (4, 600)
 
 
+@pytest.mark.compiled_only
 def test_the_same_seed_gives_the_same_bytes_and_a_timeline(cli, tmp_path):
     cli("run", "--no-capacity", *SMALL, fresh=True)
     cli("run", "--no-capacity", *SMALL, "--out", "again", "--timeline", "steps.json")
@@ -103,7 +104,9 @@ def page(browser):
     "command",
     [
         ["run", "--no-capacity"],
-        ["run", "--set", "cache.tiers.dram.capacity=1 kB", "--jobs", "1"],
+        pytest.param(
+            ["run", "--set", "cache.tiers.dram.capacity=1 kB", "--jobs", "1"], marks=pytest.mark.compiled_only
+        ),
         ["sweep", "--vary", "workload.rate=1,2", "--jobs", "1"],
         pytest.param(
             ["plan", "--tensor-parallel", "4", "--tier-scales", "1", "--jobs", "1"], marks=pytest.mark.compiled_only

@@ -19,9 +19,14 @@ REPLICA_USD = 3.6 * 730
 BUSY = {"workload.rate": 1.5, "policies": ["hbm", "load"]}
 
 
+@pytest.fixture
+def whole_runs():
+    """A test that asks for this keeps the searches' runs at their full length."""
+
+
 @pytest.fixture(autouse=True)
-def rough_unless_slow(request):
-    if request.node.get_closest_marker("compiled_only"):
+def rough_unless_asked(request):
+    if "whole_runs" in request.fixturenames:
         yield
     else:
         with shorter_runs():
@@ -40,6 +45,7 @@ def busy(kept):
 
 
 @pytest.mark.compiled_only
+@pytest.mark.usefixtures("whole_runs")
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_fleet_holds_on_other_seeds_in_longer_runs_and_a_replica_fewer_does_not(tmp_path, kind):
     decision = decide(generated(kind, 0, tmp_path))
@@ -129,6 +135,7 @@ def test_the_staircase_passes_through_each_option_and_tells_inferred_steps(busy)
     assert "1 replica with" in run_plots(busy)["staircase.png"].title
 
 
+@pytest.mark.compiled_only
 def test_a_tie_names_the_traffic_from_which_the_tier_pays_and_it_does():
     result = sim.run(documents({"policies": ["recompute", "hbm", "load"]}), jobs=1)
     assert result.decision["recommended"] == result.decision["without_tiers"] == result.decision["options"]["hbm"]
@@ -171,6 +178,7 @@ def test_a_flat_price_and_a_policys_own_tier_keep_their_sizes():
     assert options["load"]["bill"]["dram"] == 500
 
 
+@pytest.mark.compiled_only
 def test_a_no_from_one_size_says_how_to_have_others_tried():
     small = {"name": "small", "kind": "load", "cache": {"tiers": {"dram": {"capacity": "4 GB"}}}}
     kept_size, searched = (
@@ -220,6 +228,7 @@ def test_one_policy_alone_gets_its_fleet_and_no_fewer_than_min_replicas():
     assert result.verdict.text.startswith("Rent 2 replicas") and "$5,256 a month" in result.verdict.text
 
 
+@pytest.mark.compiled_only
 def test_where_no_fleet_meets_the_slo():
     some, none = (sim.run(documents({"slo.ttft": limit}), stress=False) for limit in (0.5, 0.01))
     assert some.decision["options"]["recompute"] is None and some.capacity["policies"]["recompute"]["max_rate"] == 0

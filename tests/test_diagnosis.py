@@ -48,6 +48,7 @@ def test_a_slow_disk_is_the_cause_and_a_gap_that_is_left_withholds_the_verdict(i
         sim.plan(found.scenario, jobs=1)
 
 
+@pytest.mark.compiled_only
 def test_each_remedy_gives_what_it_promised(imported, cli):
     found = imported(DISK, slow_disk(2.2))
     assert found.scenario.observed.reproduced

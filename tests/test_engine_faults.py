@@ -60,6 +60,7 @@ def test_a_lost_wake_up_is_an_internal_error_even_in_a_plan(monkeypatch):
 
 @pytest.mark.parametrize("name", ["handoff", "prefetch", "cxl2.0"])
 @pytest.mark.usefixtures("rough_search")
+@pytest.mark.compiled_only
 def test_the_name_of_a_tier_is_only_a_name(name):
     def with_tier(tier):
         changes = {"serving.kv_capacity_tokens": 3100, "policies": ["load"], "slo.tpot": 9}

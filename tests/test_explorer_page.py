@@ -78,6 +78,7 @@ def upload(page, name, text):
     chooser.value.set_files({"name": name, "mimeType": "text/plain", "buffer": text.encode()})
 
 
+@pytest.mark.compiled_only
 def test_a_control_changes_the_yaml_and_the_verdict_and_a_pinned_result_is_compared(page):
     finished(page)
     expect(page.locator("#verdict h2")).to_contain_text("A tier is worth it")
@@ -107,6 +108,7 @@ def test_a_control_changes_the_yaml_and_the_verdict_and_a_pinned_result_is_compa
     expect(page.locator("#comparison")).to_be_hidden()
 
 
+@pytest.mark.compiled_only
 def test_a_run_shows_its_progress_and_ends_on_cancel_or_on_the_next_change(page):
     page.get_by_role("button", name="Examples").click()
     page.get_by_role("button", name="llama70b_h100").click()
@@ -148,6 +150,7 @@ def test_the_load_curves_and_the_saving_by_size_are_read_by_pointer_and_keyboard
     )
 
 
+@pytest.mark.compiled_only
 def test_downloads_and_the_launch_command_are_those_of_the_command_line_and_names_stay_text(page, cli, tmp_path):
     page.fill("#yaml", QUICK.replace("hbm, load]", f"hbm, {{name: '{NASTY}', kind: load}}]"))
     expect(page.locator("#verdict")).to_contain_text(NASTY)
@@ -265,6 +268,7 @@ def type_with_pauses(page, label, *parts):
     page.keyboard.press("Enter")
 
 
+@pytest.mark.compiled_only
 def test_typing_with_pauses_and_slow_replies_loses_nothing_and_is_one_step_to_undo(page):
     spread = QUICK.replace("prefix_tokens: 4000", "prefix_tokens: {dist: uniform, min: 3000, max: 5000}")
     page.fill("#yaml", spread)
@@ -303,7 +307,8 @@ def test_the_yaml_that_was_typed_last_wins_and_a_change_outlives_the_server(page
     expect(page.locator("#yaml")).to_have_value(QUICK.replace("100 GB", "40 GB"))
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.compiled_only) for seed in (1, 2))])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.compiled_only
 def test_after_any_edits_the_controls_the_yaml_the_address_the_download_and_the_answer_agree(page, seed):
     draw = random.Random(seed)
     keys = {"Different prefixes": "prefixes", "Answer length": "output_tokens", "Requests at once": "concurrency"}

@@ -48,6 +48,7 @@ def call(address, method, path, body=None, **headers):
     return connection.getresponse()
 
 
+@pytest.mark.compiled_only
 def test_the_server_refuses_strangers_ends_abandoned_runs_and_leaves_nothing_behind_when_interrupted(
     tmp_path, monkeypatch
 ):
@@ -107,6 +108,7 @@ def test_a_run_past_the_time_limit_is_stopped(workspace):
 
 
 @pytest.mark.usefixtures("rough_search")
+@pytest.mark.compiled_only
 def test_partial_results_grow_into_the_result():
     seen = []
     result = sim.run(sim.load_scenario("placement", {"policies": ["load"]}), jobs=1, so_far=seen.append)
@@ -232,6 +234,7 @@ def test_a_command_keeps_its_model_and_its_assumptions_last_until_they_are_chang
 
 
 @pytest.mark.usefixtures("rough_search")
+@pytest.mark.compiled_only
 def test_a_sweep_and_a_plan_are_answered_in_the_pages_words_and_no_verdict_comes_unmarked(workspace):
     events = []
     text = TEXT + "policies: [hbm]\nsweep: {workload.rate: [1, 2]}"

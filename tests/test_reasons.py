@@ -33,6 +33,7 @@ def sizes(reason):
 
 @settings(max_examples=120)
 @given(GENERATED)
+@pytest.mark.compiled_only
 def test_every_reason_holds(changes):
     workload = {"kind": "shared_prefix", "prefix_tokens": 1000, "suffix_tokens": 50, "requests": 150, "rate": 1}
     result = at_load(scenario(workload, changes | {"warmup": 0.3}, policies=["hbm", "load"]), stress=False)

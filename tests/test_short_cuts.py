@@ -39,6 +39,7 @@ def merged_and_separate(long):
 
 @settings(max_examples=20)
 @given(pick([LONG_CHATS, LONG_TASKS]), pick([1, 2]), pick(["200 MB", "3 GB"]), pick(["ideal", "vllm", "lmcache", "hicache"]), pick(["hbm", "load", "adaptive"]))  # fmt: skip
+@pytest.mark.compiled_only
 def test_merged_turns_give_the_records_of_separate_ones(workload, replicas, size, connector, policy):
     serving = {"kv_capacity_tokens": 6000, "replicas": replicas, "routing": "least_loaded"}
     long = scenario(workload, serving, {"connector": connector, "tiers": {"dram": {"capacity": size}}}, policy)

@@ -100,6 +100,7 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
+@pytest.mark.compiled_only
 def test_a_killed_sweep_resumes_to_the_same_csv_and_replots(tmp_path, cli):
     (tmp_path / "s.yaml").write_text(to_yaml(toy().to_dict()))
     arguments = [
