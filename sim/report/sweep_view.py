@@ -29,12 +29,14 @@ def sweep_view(result: SweepResult) -> View:
         title = "cheapest"
     winners = {(point["verdict"] or {}).get(title): point for point in reversed(result.points)}
     explained = {f"Where '{name}' is {title}, as at": point for name, point in winners.items() if name}
-    if len(explained) == 1 and len(result.ran) > 1:
+    if len(explained) == 1 and _reasons(result.ran[0]) != _reasons(result.ran[-1]):
         explained = {"At the first point,": result.ran[0], "At the last,": result.ran[-1]}
-    for where, point in explained.items():
-        if point["verdict"]:
-            view.points.append(f"{where} {values_text(point['values'])}: {' '.join(point['verdict']['reasons'][:3])}")
+    view.points += [f"{where} {values_text(point['values'])}: {_reasons(point)}" for where, point in explained.items()]
     return view
+
+
+def _reasons(point: Point) -> str:
+    return " ".join(point["verdict"]["reasons"][:3]) if point["verdict"] else ""
 
 
 def _table(result: SweepResult, title: str, header: list[str], rows: list[list[str]], text_columns: int) -> Table:
