@@ -27,7 +27,7 @@ _MOST_PROCESSES = 8  # each takes over a gigabyte
 
 
 def record(product: str, name: str) -> records.Record:
-    scenario = CASES[product][name].scenario()
+    scenario = CASES[product][name].scenario(records.constants(product, name))
     served = import_module(f"conformance.{_DRIVERS[product]}").serve(scenario)
     print(f"{product}: {name}", flush=True)
     return records.Record.of(scenario, served)

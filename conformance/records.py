@@ -50,6 +50,12 @@ def release(product: str) -> str:
     return str(_read(product)["release"])
 
 
+def constants(product: str, name: str) -> Data:
+    """Return those that a case was recorded with. A new case has none, and gets the shipped ones."""
+    found: Data = _read(product)["cases"].get(name, {}).get("constants", {})
+    return found
+
+
 def recorded_comparison(product: str, name: str, changes: Data | None = None) -> Comparison:
     """Run a case in kvworth, with any `changes`, and compare it with the record."""
     record = _read(product)["cases"][name]
