@@ -123,11 +123,7 @@ def _accelerators_that_lose(search: FleetSearch, sizes: Sizes, near: Replicas, r
     """Return the size of the smallest fleet that, with these tiers, costs at least as much as the rival."""
 
     def loses(count: int) -> bool:
-        replicas, usd = near.with_entry(count), rival.usd_per_month
-        return (
-            search.space.accelerators_usd(replicas) >= usd
-            or bill_of(search.candidate(replicas, sizes), None).total >= usd
-        )
+        return bill_of(search.candidate(near.with_entry(count), sizes), None).total >= rival.usd_per_month
 
     counts = range(1, min(rival.candidate.accelerators, search.space.max_replicas - sum(near)) + 1)
     return search.space.accelerators(near.with_entry(1 + bisect_left(counts, True, key=loses)))

@@ -8,6 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from sim.spec.scenario import Scenario
 
 _SHORT_FORMS = {"Counts": ["number", "string"], "Durations": ["number", "string"], "Policy": ["string"]}
+_BASE = "The name or path of one to start from; the other keys change it."
 # The loader fills these in from the base, the profile or another key.
 _FILLED_IN = (
     "Tier",
@@ -45,14 +46,8 @@ def scenario_schema() -> dict[str, Any]:
     for name in ("Model", "Hardware", "Performance", "EngineSpec", "ConnectorSpec"):
         definitions[name]["type"] = ["object", "string"]
     for name in ("Model", "Hardware", "EngineSpec", "ConnectorSpec"):
-        definitions[name]["properties"]["base"] = {
-            "$ref": f"#/$defs/{name}",
-            "description": "The name or path of one to start from; the other keys change it.",
-        }
+        definitions[name]["properties"]["base"] = {"$ref": f"#/$defs/{name}", "description": _BASE}
     for name in ("Tier", "Profile"):
         definitions[name]["type"] = ["object", "string", "null"]
-        definitions[name]["properties"]["base"] = {
-            "type": "string",
-            "description": "The name or path of one to start from; the other keys change it.",
-        }
+        definitions[name]["properties"]["base"] = {"type": "string", "description": _BASE}
     return {"$schema": _Generator.schema_dialect, **schema, "required": ["model", "hardware", "workload"]}

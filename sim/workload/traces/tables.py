@@ -64,8 +64,10 @@ class TableReader(Reader):
     def rows(self, record: Any) -> Iterable[Row]:
         if isinstance(record, dict):
             return self._mended_rows(record)
+        ids = array("q")
+        ids.fromlist(record.hash_ids or [])  # quicker than giving the list to `array`
         time, prompt, output = record.time, record.prompt_tokens, record.output_tokens
-        return (self._row(time, prompt, output, record.session, record.hash_ids, record.answer_ids),)
+        return (self._row(time, prompt, output, record.session, ids, record.answer_ids),)
 
     def _mended_rows(self, record: Record) -> Iterable[Row]:
         columns, records = self._columns, self.records
@@ -81,19 +83,17 @@ class TableReader(Reader):
         if columns.hash_ids:
             ids = block_ids(records, record.get(field_name(columns.hash_ids)), columns.hash_ids)
             answer_ids = block_ids(records, record.get("answerids", []), "answer_ids")
-        return (self._row(time, prompt, output or 1, session, ids.tolist(), answer_ids),)
+        return (self._row(time, prompt, output or 1, session, ids, answer_ids),)
 
     def _row(
-        self, time: Time | None, prompt: int, output: int, session: Any, ids: list[int], answer_ids: Sequence[int]
+        self, time: Time | None, prompt: int, output: int, session: Any, ids: "array[int]", answer_ids: Sequence[int]
     ) -> Row:
         content = None
         if self._chains:
             blocks, rest = divmod(prompt, self._chains.block_tokens)
             if not blocks <= len(ids) <= blocks + (rest > 0):
                 raise self._misfit(len(ids), prompt)
-            whole = array("q")
-            whole.fromlist(ids)
-            del whole[blocks:]
+            whole = ids[:blocks]
             if answer_ids:
                 whole.extend(answer_ids)
             content = self._chains.add(whole)
