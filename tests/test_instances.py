@@ -118,6 +118,21 @@ def test_a_free_change_is_named_where_it_does_as_well_and_can_be_followed(change
     assert followed["usd_per_month"] == found["option"]["usd_per_month"] < result.decision["without_tiers"]["usd_per_month"]  # fmt: skip
 
 
+@pytest.mark.parametrize(("day", "usd"), [("2026-11-30", 1.25), ("2026-12-25", 0.75), ("2027-01-01", 1.5)])
+def test_listed_prices_are_those_of_the_terms_own_date(tmp_path, day, usd):
+    path = tmp_path / "mine.yaml"
+    path.write_text(f"date: {day}\nprices_of: google/gemini-2.5-pro\nlifetimes: [{{ttl: 5 min}}]")
+    assert load_terms(path).input_usd_per_million == usd
+
+
+def test_undated_terms_get_the_newest_listed_prices(tmp_path):
+    rest = "prices_of: google/gemini-2.5-pro\nlifetimes: [{ttl: 5 min}]"
+    (tmp_path / "undated.yaml").write_text(rest)
+    (tmp_path / "far.yaml").write_text(f"date: 2999-01-01\n{rest}")
+    undated = load_terms(tmp_path / "undated.yaml")
+    assert undated.input_usd_per_million == load_terms(tmp_path / "far.yaml").input_usd_per_million
+
+
 def test_a_providers_prices_come_from_the_library_unless_the_file_has_its_own(tmp_path):
     (tmp_path / "mine.yaml").write_text("prices_of: anthropic/claude-sonnet-4-0\nread: 0.2\nlifetimes: [{ttl: 5 min}]")
     terms = load_terms(tmp_path / "mine.yaml")

@@ -22,7 +22,9 @@ class Lifetime(Spec):
 
 class Terms(Spec):
     name: str
-    date: str = Field("undated", description="When the terms were read.")
+    date: str = Field(
+        "undated", description="When the terms were read. Listed prices are those of this day, written as 2026-12-25."
+    )
     source: str = "assumption"
     prices_of: str | None = Field(None, description="A provider/model, whose listed prices are the defaults.")
     input_usd_per_million: Amount
@@ -49,6 +51,14 @@ def load_terms(reference: str | Path) -> Terms:
     return document.validate(Terms, _with_listed_prices(data, document) if data.get("prices_of") else data)
 
 
+def _pricing_day(data: dict[str, Any]) -> date:
+    """Terms that name no day get the newest listed prices, so that no bill depends on the clock."""
+    try:
+        return date.fromisoformat(str(data.get("date")))
+    except ValueError:
+        return date.max
+
+
 def _with_listed_prices(data: dict[str, Any], document: Document) -> dict[str, Any]:
     """Fill in the prices that the file leaves out from the table that genai-prices ships, which needs no network."""
     from genai_prices.data_snapshot import get_snapshot
@@ -59,7 +69,7 @@ def _with_listed_prices(data: dict[str, Any], document: Document) -> dict[str, A
     except LookupError:
         problem = f"genai-prices has no {quoted(data['prices_of'])}; write provider/model, or upgrade that package"
         raise document.error(("prices_of",), problem) from None
-    prices = model.get_prices(datetime.combine(date.today(), _PEAK_HOUR))
+    prices = model.get_prices(datetime.combine(_pricing_day(data), _PEAK_HOUR))
 
     def usd(key: str) -> float | None:
         price = getattr(prices, f"{key}_mtok", None)

@@ -41,8 +41,10 @@ def _readings(text: str) -> set[datetime]:
     text = re.sub(r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1", text.strip())
     if len(text) > 60 or not re.search(r"\d{4}.*\d:\d\d|\d:\d\d.* \d{4}", text):
         return set()
+    day_orders = (False,) if text[:4].isdigit() else (False, True)
     try:
-        return {parser.parse(text, dayfirst=first) for first in ((False,) if text[:4].isdigit() else (False, True))}
+        # Without a default, dateutil fills a missing part of the date from the clock.
+        return {parser.parse(text, _EPOCH, dayfirst=day_first) for day_first in day_orders}
     except (ValueError, OverflowError):
         return set()
 
