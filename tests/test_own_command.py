@@ -95,6 +95,15 @@ SECRETS = [
     "{} --otlp-traces-endpoint https://SECRET@collector",
     "{} --some-new-flag sk-SECRETSECRET --another 'Authorization: SECRET' --third 9SECRET1234567890abcdefghijkl",
     "{} --model-loader-extra-config.access_key SECRET",
+    """LMCACHE_EXTRA_CONFIG='{{"accessToken": "SECRET", "authToken": "SECRET", "api_keys": ["SECRET"]}}' {}""",
+    "LMCACHE_REMOTE_URL=redis://r:6379,password=SECRET {}",
+    "LMCACHE_REMOTE_URL=user:SECRET@r:6379 {}",
+    "LMCACHE_REMOTE_URL=https://store/SECRET {}",
+    "VLLM_API_KEYS=SECRET VLLM_NEW_THING=SECRET {}",
+    "{} --ssl-passphrase SECRET --unheard-of SECRET --other=SECRET --third -SECRET SECRET",
+    "{} --unheard-of /wJalrSECRET7UtnFEMI7K7MDENG/bPxRfiCY",
+    """{} --additional-config '{{"a": ["SECRET", {{"b": "SECRET"}}], "x9SECRET4Tq7": true}}'""",
+    """{} --additional-config '["SECRET"]' --hf-overrides '{{"broken": SECRET'""",
     """{} --model-loader-extra-config '{{"store": {{"accessKey": "SECRET"}}}}'""",
 ]
 
@@ -104,6 +113,24 @@ def test_no_secret_is_kept(again, tmp_path, form):
     result = again(form.format(SERVE))
     kept = (tmp_path / "saved.yaml").read_text() + json.dumps(result.to_dict())
     assert "SECRET" not in kept.replace("_SECRET_", "") and "--port 8001" in result.command
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--host 0.0.0.0 --dtype bfloat16 --seed 7 --chat-template ./chat.jinja",
+        "--tool-call-parser hermes --reasoning-parser qwen3 --attention-backend FLASH_ATTN",
+        """--compilation-config '{"cudagraph_mode": "PIECEWISE", "sizes": [1, 2]}' -O3""",
+    ],
+)
+def test_values_that_are_known_to_be_safe_are_kept(again, flags):
+    command = f"VLLM_LOGGING_LEVEL=DEBUG CUDA_VISIBLE_DEVICES=0,1,2,3 {SERVE} {flags}"
+    assert shlex.split(again(command).command, comments=True) == shlex.split(command)
+
+
+def test_each_withheld_value_gets_a_variable_of_its_own(again):
+    result = again(f"""{SERVE} --additional-config '{{"a": {{"id": "one"}}, "b": {{"id": "two"}}}}'""")
+    assert "The command starts only if these variables are set: ID_VALUE, ID_2_VALUE." in result.notes
 
 
 def test_the_command_runs_no_other_and_does_not_start_without_its_key(again, tmp_path):

@@ -1,6 +1,7 @@
 """The launch command of one policy. Where a command was imported, it is that one with the scenario's changes."""
 
 import json
+import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
 
 _COPIES = "data-parallel-size"
+_REQUIRED_VARIABLE = re.compile(r"\$\{(\w+):\?\}")
 
 
 @dataclass
@@ -54,8 +56,11 @@ def export(scenario: Scenario, policy: str | None = None) -> ExportResult:
         remarks.notes.append(
             "This is another engine, so nothing of the imported command is kept, not even its API key."
         )
+    script = _script(commands, remarks)
+    if required := dict.fromkeys(_REQUIRED_VARIABLE.findall(script)):
+        remarks.notes.append(f"The command starts only if these variables are set: {', '.join(required)}.")
     notes = [*remarks.notes, *(f"Save this as {name}: {text}" for name, text in remarks.files.items())]
-    return ExportResult(chosen.name, _script(commands, remarks), list(dict.fromkeys(notes)), changes, remarks.files)
+    return ExportResult(chosen.name, script, list(dict.fromkeys(notes)), changes, remarks.files)
 
 
 def _policy(scenario: Scenario, name: str | None) -> Policy:

@@ -39,7 +39,8 @@ _ALIASES = {
 }
 _RETIRED = {"enable-dp-attention"}  # older releases have it, so it abbreviates nothing
 _KEYS_IN_JSON = {"model": "draft-model", "block_size": "chunk-tokens"}  # which are not the flags of those names
-_SECRET = re.compile(r"(key|(?<!per-)(?<!first-)token|secret|password|credential|auth)s?$")
+_SECRET = re.compile(r"(key|(?<!per-)(?<!first-)token|secret|password|passphrase|credential|auth)s?$")
+_MOST_SHORT_FLAG_LETTERS = 3
 _HARMLESS = {"host", "port", "served-model-name", "download-dir", "chat-template", "master-addr", "dist-init-addr"}
 _TYPOGRAPHIC_DASH = re.compile("[\u2010-\u2015\u2212]")
 _FLAG = re.compile(r"--?[A-Za-z][\w.+-]{0,120}(=.*)?", re.DOTALL)
@@ -80,10 +81,24 @@ def canonical(spelled: str) -> str:
 
 
 @cache
-def _options(product: str) -> dict[str, _Option]:
-    """Return the options of a product's parser by each of their spellings. `make conformance` writes the file."""
+def _parser_facts(product: str) -> dict[str, Any]:
+    """Return what a product's own parser accepts. `make conformance` writes the file."""
     path = Path(__file__).parent / "products" / product / "flags.json"
-    listed = json.loads(path.read_text())["options"] if path.exists() else {}
+    facts: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}
+    return facts
+
+
+@cache
+def parser_choices() -> frozenset[str]:
+    """Return the words that any product offers as a setting's value, in lower case."""
+    products = ("vllm", "sglang", "lmcache")
+    return frozenset(word for product in products for word in _parser_facts(product)["choices"])
+
+
+@cache
+def _options(product: str) -> dict[str, _Option]:
+    """Return the options of a product's parser by each of their spellings."""
+    listed = _parser_facts(product).get("options", {})
     options: dict[str, _Option] = {}
     for spellings, takes in listed.items():
         names = [_plain(spelled) for spelled in spellings.split()]
@@ -118,7 +133,7 @@ def split_flags(words: Sequence[str], product: str, file: str) -> list[Flag]:
         word = rest.pop()
         if _TYPOGRAPHIC_DASH.match(word):
             raise InputError(f"{file}: a flag starts with a typographic dash, as a word processor makes it; type --")
-        if not _FLAG.fullmatch(word):
+        if not _is_flag(word, product):
             is_model = not flags or not (unknowns_in(word) or any(flag.name == MODEL for flag in flags))
             flags.append(Flag(MODEL if is_model else "", "", (word,)))
             continue
@@ -130,11 +145,19 @@ def split_flags(words: Sequence[str], product: str, file: str) -> list[Flag]:
     return flags
 
 
+def _is_flag(word: str, product: str) -> bool:
+    """A long word with one dash is a value, such as a password, unless the parser knows it."""
+    if not _FLAG.fullmatch(word):
+        return False
+    name = _plain(re.split(r"[.=]", word)[0])
+    return word.startswith("--") or len(name) <= _MOST_SHORT_FLAG_LETTERS or name in _options(product)
+
+
 def _takes(option: _Option, taken: int, word: str, product: str) -> bool:
     if is_secret(option.name):  # there may be several keys, and one may start with a dash
         is_short_flag = word.startswith("-") and (_plain(word) in _options(product) or _plain(word) in _ALIASES)
         return not word.startswith("--") and not is_short_flag
-    if _FLAG.fullmatch(word) or _TYPOGRAPHIC_DASH.match(word):
+    if _is_flag(word, product) or _TYPOGRAPHIC_DASH.match(word):
         return False
     if option.takes == "none":
         return word.lower() in ("true", "false")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sim.deploy.flags import Flag, canonical, is_secret
 from sim.deploy.shell.variables import split_at_unknowns
 
+WITHHELD = "_VALUE"  # the ending of a variable that stands for a value which `import` did not keep
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*)", re.ASCII)
 
 
@@ -62,6 +63,6 @@ def _quoted(word: str, owner: str) -> str:
             quoted.append(shlex.quote(part) if part else "")
             continue
         name = found[1] if (found := _VARIABLE.fullmatch(part)) else variable_name(owner)
-        is_required = parts[::2] == ["", ""] or is_secret(name.lower())
+        is_required = parts[::2] == ["", ""] or is_secret(name.lower()) or name.endswith(WITHHELD)
         quoted.append(f'"${{{name}{":?" if is_required else ""}}}"')
     return "".join(quoted)

@@ -2,77 +2,98 @@
 
 import re
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from sim.deploy.flags import Flag, compact, is_secret, parsed_object
-from sim.deploy.invocation import Invocation, variable_name
-from sim.deploy.shell.variables import unknown, without_unknowns
+from sim.deploy.invocation import WITHHELD, Invocation, variable_name
+from sim.deploy.safe_values import REMOTE_URL, is_safe, looks_random, names_a_secret
+from sim.deploy.shell.variables import unknown, unknowns_in, without_unknowns
 
-_SECRET_NAME = re.compile(
-    r"(?<![a-z])(token|pass|pwd|pin|pat|dsn|sig|auth)(?![a-z])"
-    r"|key(?![a-z])|secret|passw|passphrase|credential|authoriz|cookie|header|signature|bearer|connection.?string"
+_ENGINE_VARIABLE = re.compile(
+    r"(VLLM|SGLANG|SGL|LMCACHE|MOONCAKE|MC|TRTLLM|TLLM|TPU|NCCL|GLOO|UCX|NIXL|CUDA|NVIDIA|HIP|ROCM"
+    r"|ROCR|HF|TORCH|PYTORCH|TRITON|TRANSFORMERS|OMP|PROMETHEUS|LD)_\w+|PYTHON\w+|PATH"
 )
-_TOKEN = re.compile(r"(?<![A-Za-z\d])(hf_|sk-|gh[pos]_|glpat-|nvapi-|xox.-|AKIA|ASIA|eyJ)[\w-]{8}|\b[Bb]earer\s")
-_RANDOM_TEXT = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{24}")
-_IN_A_URL = re.compile(r"(?<=://)[^\s]*(?=@)|(?<=\?)\S+")  # the user and the password, and the query
-_SETTING_VARIABLE = re.compile(
-    r"(VLLM|SGLANG|SGL|LMCACHE|MOONCAKE|MC|TRTLLM|TLLM|TPU|NCCL|GLOO|UCX|NIXL|CUDA|NVIDIA|HIP|ROCM|ROCR|HF|TORCH"
-    r"|PYTORCH|TRITON|TRANSFORMERS|OMP|PROMETHEUS|LD)_\w+|PYTHON\w+|PATH"
-)
-_PLAIN_VALUE = re.compile(r"\d{0,5}|(?i:true|false)|/[\w./-]*")
-_NAME_SOMETHING = ("revision", "model", "connector", "name", "cls")  # so their values may look random
+_SHORT_VALUE = re.compile(r"\d{0,5}|(?i:true|false)|/.*")
+_USER_IN_URL = re.compile(r"(?<=://)\S*(?=@)")
 
 
 def without_secrets(command: Invocation) -> tuple[Invocation, list[str]]:
-    """Also return the variables that are left out, since nothing tells whether they are secret."""
-    variables, left_out = {}, []
+    """Return the command with only its safe values, and the variables that were left out."""
+    redactor = _Redactor(command)
+    variables = {}
+    left_out = []
     for name, value in command.variables.items():
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             continue
-        if _SECRET_NAME.search(name.lower()) or (name.endswith("_EXTRA_CONFIG") and parsed_object(value) is None):
-            variables[name] = _placeholder(name)
-        elif _SETTING_VARIABLE.fullmatch(name) or _PLAIN_VALUE.fullmatch(value):
-            variables[name] = _hidden(value, name)
+        is_plain = _SHORT_VALUE.fullmatch(value) and is_safe(value, name)
+        if names_a_secret(name) or _ENGINE_VARIABLE.fullmatch(name) or is_plain:
+            variables[name] = redactor.variable(name, value)
         else:
             left_out.append(name)
-    return replace(command, flags=list(map(_flag, command.flags)), variables=variables), left_out
+    flags = [redactor.flag(flag) for flag in command.flags]
+    return replace(command, flags=flags, variables=variables), left_out
 
 
-def _flag(flag: Flag) -> Flag:
-    name = flag.spelled.rpartition(".")[2].lstrip("-") if "." in flag.spelled else flag.name or "argument"
-    is_key_of_json = "." in flag.spelled and _SECRET_NAME.search(name.lower())
-    if not (is_key_of_json or is_secret(name) or name.endswith(("header", "headers"))):
-        return flag._replace(values=tuple(_hidden(value, name) for value in flag.values))
-    names = [f"{name}-{number}" if number > 1 else name for number in range(1, len(flag.values) + 1)]
-    values = [
-        _placeholder(each) if without_unknowns(old) else old for each, old in zip(names, flag.values, strict=True)
-    ]
-    return flag._replace(values=tuple(values))
+class _Redactor:
+    """Replaces the unsafe values of one command, each with a variable of its own."""
 
+    def __init__(self, command: Invocation) -> None:
+        flag_values = [value for flag in command.flags for value in flag.values]
+        texts = [*flag_values, *command.variables.values()]
+        self._taken = {source for text in texts for source in unknowns_in(text)}
 
-def _placeholder(name: str) -> str:
-    suffix = "" if is_secret(name.lower()) or name.isupper() else "_CREDENTIAL"
-    return unknown(f"${variable_name(name)}{suffix}")
+    def variable(self, name: str, value: str) -> str:
+        if names_a_secret(name):
+            return unknown(f"${name}")
+        if name == REMOTE_URL and not is_safe(value, name):
+            # The address says which kind of store it is, so only the login is withheld.
+            value = _USER_IN_URL.sub(self._placeholder(f"{name}_CREDENTIAL"), value)
+        if parsed_object(value) is None and not is_safe(value, name):
+            return unknown(f"${name}")
+        return self._text(value, name)
 
+    def flag(self, flag: Flag) -> Flag:
+        if "." in flag.spelled:  # one key of a JSON object, as in --speculative-config.method
+            name = flag.spelled.rpartition(".")[2]
+            holds_secrets = names_a_secret(name)
+        else:
+            name = flag.name or "argument"
+            holds_secrets = is_secret(name) or name.endswith(("header", "headers", "pin"))
+        redact = self._secret if holds_secrets else self._text
+        return flag._replace(values=tuple(redact(value, name) for value in flag.values))
 
-def _hidden(text: str, name: str) -> str:
-    if (data := parsed_object(text)) is not None:
-        hidden = _hidden_in_json(data, name)
-        return text if hidden == data else compact(hidden)
-    if "://" in text:
-        text = _IN_A_URL.sub(_placeholder(f"{name}_CREDENTIAL"), text)
-    may_be_random = text.startswith("/") or name.endswith(_NAME_SOMETHING)
-    is_assignment_of_one = re.search(r"[=:]", text) and "://" not in text and _SECRET_NAME.search(text.lower())
-    if _TOKEN.search(text) or is_assignment_of_one or (not may_be_random and _RANDOM_TEXT.search(text)):
-        return _placeholder(name)
-    return text
+    def _secret(self, text: str, name: str) -> str:
+        return self._placeholder(name) if without_unknowns(text) else text
 
+    def _text(self, text: str, name: str) -> str:
+        data = parsed_object(text)
+        if data is None:
+            return text if is_safe(text, name) else self._placeholder(name)
+        redacted = self._json(data, name)
+        if isinstance(redacted, str):
+            return redacted
+        return text if redacted == data else compact(redacted)
 
-def _hidden_in_json(value: Any, name: str) -> Any:
-    if _SECRET_NAME.search(name.lower()) and not isinstance(value, bool):
-        return _placeholder(name.lower())
-    if isinstance(value, dict):
-        return {key: _hidden_in_json(item, key) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_hidden_in_json(item, name) for item in value]
-    return _hidden(value, name.lower()) if isinstance(value, str) else value
+    def _json(self, value: Any, name: str) -> Any:
+        if value is None or isinstance(value, bool):
+            return value
+        if names_a_secret(name) and not isinstance(value, list):
+            return self._secret(str(value), name)
+        if isinstance(value, list):
+            return [self._json(item, name) for item in value]
+        if isinstance(value, dict):
+            if any(map(looks_random, value)):
+                return self._placeholder(name)
+            return {key: self._json(item, key) for key, item in value.items()}
+        return self._text(value, name) if isinstance(value, str) else value
+
+    def _placeholder(self, name: str) -> str:
+        """The ending keeps a flag such as --user from picking up the shell's own $USER."""
+        stem = variable_name(name)
+        numbered = (f"{stem}_{number}{WITHHELD}" for number in count(2))
+        variable = stem if is_secret(name.lower()) else f"{stem}{WITHHELD}"
+        while f"${variable}" in self._taken:
+            variable = next(numbered)
+        self._taken.add(f"${variable}")
+        return unknown(f"${variable}")
