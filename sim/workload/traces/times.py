@@ -44,7 +44,7 @@ def _readings(text: str) -> set[datetime]:
     day_orders = (False,) if text[:4].isdigit() else (False, True)
     try:
         # Without a default, dateutil fills a missing part of the date from the clock.
-        return {parser.parse(text, _EPOCH, dayfirst=day_first) for day_first in day_orders}
+        return {parser.parse(text, default=_EPOCH, dayfirst=day_first) for day_first in day_orders}
     except (ValueError, OverflowError):
         return set()
 
