@@ -18,9 +18,22 @@ def replay_seconds(program: str, trace: Path, folder: Path) -> float:
 def _seconds(program: str, trace: Path, folder: Path) -> float:
     """CPU seconds of the same replay: 8 replicas of 4 H100s, with 1 TB of host memory each."""
     host = {"num_host_blocks": 10**12 // (16 * 327_680)}
-    worker = {"parallelism": {"replicas": 8, "tensor": 4}, "kv_cache": {"block_size": 16, "host_offload": host}}
-    engine = {"mode": "aggregated", "model": "meta-llama/Meta-Llama-3.1-70B", "hardware": "h100_sxm", "backend": "vllm"}
-    source = {"type": "trace", "paths": [str(trace.resolve())], "format": "mooncake", "block_size": 512}
+    worker = {
+        "parallelism": {"replicas": 8, "tensor": 4},
+        "kv_cache": {"block_size": 16, "host_offload": host},
+    }
+    engine = {
+        "mode": "aggregated",
+        "model": "meta-llama/Meta-Llama-3.1-70B",
+        "hardware": "h100_sxm",
+        "backend": "vllm",
+    }
+    source = {
+        "type": "trace",
+        "paths": [str(trace.resolve())],
+        "format": "mooncake",
+        "block_size": 512,
+    }
     config = {
         "engine": engine | {"workers": {"aggregated": worker}},
         "traffic": {"source": source, "load": {"type": "trace_timestamps"}},

@@ -32,20 +32,30 @@ class Build(NamedTuple):
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
             started = time.perf_counter()
             command = [self.python, *arguments]
-            process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=subprocess.DEVNULL)
+            process = subprocess.Popen(
+                command, cwd=folder, env=environment, stdout=output, stderr=subprocess.DEVNULL
+            )
             _, status, usage = os.wait4(process.pid, 0)
-            wall_s, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
+            wall_s, process.returncode = (
+                time.perf_counter() - started,
+                os.waitstatus_to_exitcode(status),
+            )
             if process.returncode:
                 raise SystemExit(f"the {self.name} build failed: {arguments}")
             output.seek(0)
-            return Usage(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output.read())
+            return Usage(
+                wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output.read()
+            )
 
     def command(self, *arguments: str | Path) -> Usage:
         return self.run("-m", "sim", *arguments)
 
 
 def set_up(folder: Path) -> tuple[Build, Build, Build]:
-    """Return the released, the plain and the compiled build. The release gets an environment of its own."""
+    """Return the released, the plain and the compiled build.
+
+    The release gets an environment of its own.
+    """
     released, compiled, archive = folder / "released", folder / "compiled", folder / "released.tar"
     subprocess.run(["git", "archive", "--output", archive, RELEASED_COMMIT], cwd=ROOT, check=True)
     unpack_archive(archive, released)

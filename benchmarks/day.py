@@ -1,4 +1,6 @@
-"""The decision over a day beside that at a fixed rate, and its autoscaled bills beside whole simulated days."""
+"""The decision over a day beside that at a fixed rate, and its autoscaled bills beside whole
+simulated days.
+"""
 
 import time
 
@@ -15,9 +17,12 @@ def _timed(scenario: sim.Scenario) -> tuple[RunResult, float]:
 def main() -> None:
     scenario = sim.load_scenario("autoscaling")
     day, day_s = _timed(scenario)
-    _, fixed_s = _timed(scenario.with_overrides({"workload.profile": None, "serving.autoscaling": None}))
+    _, fixed_s = _timed(
+        scenario.with_overrides({"workload.profile": None, "serving.autoscaling": None})
+    )
     print(
-        f"A day takes {day_s:.0f} CPU-seconds, and its mean rate {fixed_s:.0f}: {day_s / fixed_s:.1f} times.",
+        f"A day takes {day_s:.0f} CPU-seconds, and its mean rate {fixed_s:.0f}: "
+        f"{day_s / fixed_s:.1f} times.",
         flush=True,
     )
     for option in day.decision["scaled"]["options"]:
@@ -26,9 +31,10 @@ def main() -> None:
         ).policies.values()
         usd = whole["usd_per_hour"] * HOURS_PER_MONTH
         print(
-            f"Tiers {list(option['tiers'])}: ${option['usd_per_month']:,.0f} against ${usd:,.0f} over "
-            f"{whole['requests']:,} requests ({option['usd_per_month'] / usd - 1:+.1%}); the worst hour has "
-            f"{option['worst_hour_slo_attainment']:.0%} in the SLO against {whole['worst_hour_slo_attainment']:.0%}.",
+            f"Tiers {list(option['tiers'])}: ${option['usd_per_month']:,.0f} against ${usd:,.0f} "
+            f"over {whole['requests']:,} requests ({option['usd_per_month'] / usd - 1:+.1%}); the "
+            f"worst hour has {option['worst_hour_slo_attainment']:.0%} in the SLO against "
+            f"{whole['worst_hour_slo_attainment']:.0%}.",
             flush=True,
         )
 

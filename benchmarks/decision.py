@@ -14,10 +14,13 @@ def check(kind: str, number: int) -> list[Followed]:
     with tempfile.TemporaryDirectory() as folder:
         decision = decide(generated(kind, number, Path(folder)))
         recommended, plain = decision["recommended"], decision["without_tiers"]
-        options = [option for option in (recommended, plain if plain != recommended else None) if option]
+        options = [
+            option for option in (recommended, plain if plain != recommended else None) if option
+        ]
         results = [follow(option) for option in options]
     fleets = (
-        f"{option['replicas']} {option['tiers']} {result}" for option, result in zip(options, results, strict=True)
+        f"{option['replicas']} {option['tiers']} {result}"
+        for option, result in zip(options, results, strict=True)
     )
     print(f"{kind} {number}: {'; '.join(fleets)}", flush=True)
     return results
@@ -28,7 +31,9 @@ def main() -> None:
     parser.add_argument("--each", type=int, default=5, help="scenarios of each kind")
     cases = list(product(KINDS, range(parser.parse_args().each)))
     with ProcessPoolExecutor() as pool:
-        results = [result for found in pool.map(check, *zip(*cases, strict=True)) for result in found]
+        results = [
+            result for found in pool.map(check, *zip(*cases, strict=True)) for result in found
+        ]
     print(f"{sum(result.holds for result in results)} of {len(results)} fleets met the SLO.")
     failing = Counter(result.fewer_fails_at for result in results if result.fewer_fails_at != 0)
     for factor in (*FACTORS, None):

@@ -4,16 +4,35 @@ from typing import Any
 
 from benchmarks.measure import in_fresh_process, policy_seconds
 
-FLEET = {"model": "llama-3.1-8b", "hardware": "h200", "cache": {"tiers": {"dram": {"capacity": "200 GB"}}}, "warmup": 0}
-DOCUMENTS = {"kind": "shared_prefix", "prefix_tokens": 4000, "suffix_tokens": 100, "output_tokens": 50}
+FLEET = {
+    "model": "llama-3.1-8b",
+    "hardware": "h200",
+    "cache": {"tiers": {"dram": {"capacity": "200 GB"}}},
+    "warmup": 0,
+}
+DOCUMENTS = {
+    "kind": "shared_prefix",
+    "prefix_tokens": 4000,
+    "suffix_tokens": 100,
+    "output_tokens": 50,
+}
 
 
 def requests(times: int) -> dict[str, Any]:
-    return FLEET | {"workload": DOCUMENTS | {"requests": 8000 * times, "prefixes": 2000 * times, "concurrency": 8}}
+    return FLEET | {
+        "workload": DOCUMENTS
+        | {"requests": 8000 * times, "prefixes": 2000 * times, "concurrency": 8}
+    }
 
 
 def turns(times: int) -> dict[str, Any]:
-    chats = {"kind": "chat", "conversations": 10, "turns": 200 * times, "user_tokens": 20, "output_tokens": 20}
+    chats = {
+        "kind": "chat",
+        "conversations": 10,
+        "turns": 200 * times,
+        "user_tokens": 20,
+        "output_tokens": 20,
+    }
     return FLEET | {"workload": chats | {"concurrency": 10}}
 
 
@@ -33,10 +52,15 @@ def routed(times: int) -> dict[str, Any]:
 
 def main() -> None:
     for grown in (requests, turns, routed, replicas):
-        runs = [in_fresh_process(policy_seconds, grown(times) | {"policies": ["load"]}, 2)[0] for times in (1, 10)]
+        runs = [
+            in_fresh_process(policy_seconds, grown(times) | {"policies": ["load"]}, 2)[0]
+            for times in (1, 10)
+        ]
         one, ten = (sum(seconds.values()) for seconds in runs)
         print(
-            f"{grown.__name__}: {one:.2f} s, and {ten:.2f} s for ten times as many: {ten / one:.1f} times", flush=True
+            f"{grown.__name__}: {one:.2f} s, and {ten:.2f} s for ten times as many: "
+            f"{ten / one:.1f} times",
+            flush=True,
         )
 
 

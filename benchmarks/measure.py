@@ -1,4 +1,6 @@
-"""What the benchmarks share: the replay scenario, longer traces, and measuring a job in a fresh process."""
+"""What the benchmarks share: the replay scenario, longer traces, and measuring a job in a fresh
+process.
+"""
 
 import json
 import resource
@@ -33,13 +35,18 @@ def repeat_trace(source: Path, target: Path, requests: int) -> Path:
     with target.open("w") as file:
         for i in range(requests):
             lap, row = i // len(rows), rows[i % len(rows)]
-            moved = {"timestamp": row["timestamp"] + lap * span, "hash_ids": [h + lap * ids for h in row["hash_ids"]]}
+            moved = {
+                "timestamp": row["timestamp"] + lap * span,
+                "hash_ids": [h + lap * ids for h in row["hash_ids"]],
+            }
             file.write(json.dumps(row | moved) + "\n")
     return target
 
 
 def policy_seconds(data: dict[str, Any], repeats: int) -> dict[str, float]:
-    """The least CPU seconds of each policy, from requests to summary, and of reading and indexing the workload."""
+    """The least CPU seconds of each policy, from requests to summary, and of reading and indexing
+    the workload.
+    """
     scenario, started = sim.load_scenario(data), time.process_time()
     workloads = WorkloadCache()
     workloads.prepare(scenario, "")
@@ -47,7 +54,9 @@ def policy_seconds(data: dict[str, Any], repeats: int) -> dict[str, float]:
     for policy in scenario.policies * repeats:
         started = time.process_time()
         perform(Task(scenario.only(policy)), "", workloads, lambda share: None)
-        seconds[policy.name] = min(time.process_time() - started, seconds.get(policy.name, float("inf")))
+        seconds[policy.name] = min(
+            time.process_time() - started, seconds.get(policy.name, float("inf"))
+        )
     return seconds
 
 

@@ -38,11 +38,18 @@ def main() -> None:
         result = sim.plan(scenario, vary=AXES, tensor_parallel=SHAPES, keep=folder)
         seconds, runs = time.perf_counter() - started_s, _runs_in(folder)
     print(f"{result.found.setups} set-ups take {runs} runs and {seconds:.0f} s.", flush=True)
-    longest = max(build_workload(scenario.workload, 0).requests, key=lambda each: each.prompt_tokens)
+    longest = max(
+        build_workload(scenario.workload, 0).requests, key=lambda each: each.prompt_tokens
+    )
     variants = list_variants(scenario, AXES, SHAPES, longest)
-    each_runs = fmean(_runs_in_full(variant.scenario) for variant in random.Random(0).sample(variants, SAMPLE))
+    each_runs = fmean(
+        _runs_in_full(variant.scenario) for variant in random.Random(0).sample(variants, SAMPLE)
+    )
     in_full = each_runs * len(variants)
-    print(f"In full they would take about {in_full:.0f}, by a sample of {SAMPLE}: {runs / in_full:.0%} of that.")
+    print(
+        f"In full they would take about {in_full:.0f}, by a sample of {SAMPLE}: "
+        f"{runs / in_full:.0%} of that."
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
-"""How often the provisional decision is the final one, on the shipped scenarios and on generated ones."""
+"""How often the provisional decision is the final one, on the shipped scenarios and on generated
+ones.
+"""
 
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -20,13 +22,19 @@ def _choice(decision: dict[str, Any]) -> tuple[Any, Any]:
 
 
 def check(name: str, number: int | None) -> tuple[bool, bool, bool] | None:
-    """Return whether the two agree on the tiers to have, on the accelerators too, and on the tiers' sizes too."""
+    """Return whether the two agree on the tiers to have, on the accelerators too, and on the tiers'
+    sizes too.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        scenario = sim.load_scenario(name) if number is None else generated(name, number, Path(folder))
+        scenario = (
+            sim.load_scenario(name) if number is None else generated(name, number, Path(folder))
+        )
         if scenario.serving.changes or offered_load(scenario) is None:
             return None
         runner = Runner(jobs=1)
-        first, final = (_choice(decide(scenario, test=test, runner=runner)) for test in (RoughTest, SloTest))
+        first, final = (
+            _choice(decide(scenario, test=test, runner=runner)) for test in (RoughTest, SloTest)
+        )
     print(f"{name} {number}: {first}, and then {final}", flush=True)
     same_tiers = first[1].keys() == final[1].keys()
     return same_tiers, same_tiers and first[0] == final[0], first == final
@@ -38,7 +46,8 @@ def main() -> None:
         results = list(filter(None, pool.map(check, *zip(*cases, strict=True))))
     tiers, fleets, sizes = map(sum, zip(*results, strict=True))
     print(
-        f"Of {len(results)}, {tiers} have the same tiers, {fleets} the same fleet too, and {sizes} the same sizes too."
+        f"Of {len(results)}, {tiers} have the same tiers, {fleets} the same fleet too, and {sizes} "
+        "the same sizes too."
     )
 
 

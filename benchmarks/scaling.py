@@ -41,7 +41,9 @@ def main() -> None:
             settings = BASE | {axis: value}
             seconds, megabytes = in_fresh_process(policy_seconds, scenario(**settings), 1)
             each_us = sum(seconds.values()) / settings["requests"] * 1e6
-            print(f"{axis:9} {value:8,}  {each_us:5.0f} us a request  {megabytes:4.0f} MB", flush=True)
+            print(
+                f"{axis:9} {value:8,}  {each_us:5.0f} us a request  {megabytes:4.0f} MB", flush=True
+            )
 
 
 if __name__ == "__main__":

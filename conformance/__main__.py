@@ -1,4 +1,6 @@
-"""Drives the real products through every case, records what they did, and compares: `make conformance`."""
+"""Drives the real products through every case, records what they did, and compares: `make
+conformance`.
+"""
 
 import os
 import subprocess
@@ -37,11 +39,20 @@ def main() -> None:
     os.environ.update(_ENVIRONMENT)
     for product, cases in CASES.items():
         # Each product gets new processes, since each has other parts of its surroundings faked.
-        with ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_PROCESSES), get_context("spawn")) as pool:
-            jobs = {name: pool.submit(import_module("conformance.__main__").record, product, name) for name in cases}
-            records.write(product, version(product), {name: job.result() for name, job in jobs.items()})
+        with ProcessPoolExecutor(
+            min(os.cpu_count() or 1, _MOST_PROCESSES), get_context("spawn")
+        ) as pool:
+            jobs = {
+                name: pool.submit(import_module("conformance.__main__").record, product, name)
+                for name in cases
+            }
+            records.write(
+                product, version(product), {name: job.result() for name, job in jobs.items()}
+            )
     refused = []
-    with ProcessPoolExecutor(min(os.cpu_count() or 1, len(CASES)), get_context("spawn"), max_tasks_per_child=1) as pool:
+    with ProcessPoolExecutor(
+        min(os.cpu_count() or 1, len(CASES)), get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
         list(pool.map(parsers.write_options, CASES))
         for found in pool.map(commands.refused, ("vllm", "sglang")):
             refused += found

@@ -16,7 +16,11 @@ def _lognormal(mean: int, most: int) -> Data:
 
 
 def chats(rate: float, conversations: int = 120) -> Data:
-    lengths = {"system_tokens": 400, "user_tokens": _lognormal(700, 2400), "output_tokens": _lognormal(180, 600)}
+    lengths = {
+        "system_tokens": 400,
+        "user_tokens": _lognormal(700, 2400),
+        "output_tokens": _lognormal(180, 600),
+    }
     think_time = {"dist": "exponential", "mean": "10 s"}
     return {
         "kind": "chat",
@@ -28,18 +32,42 @@ def chats(rate: float, conversations: int = 120) -> Data:
 
 
 def documents(rate: float, requests: int = 600) -> Data:
-    lengths = {"prefix_tokens": _lognormal(4000, 12_000), "suffix_tokens": _lognormal(200, 600), "output_tokens": 40}
-    return {"kind": "shared_prefix", "rate": rate, "requests": requests, "prefixes": 50, "order": "zipf"} | lengths
+    lengths = {
+        "prefix_tokens": _lognormal(4000, 12_000),
+        "suffix_tokens": _lognormal(200, 600),
+        "output_tokens": 40,
+    }
+    return {
+        "kind": "shared_prefix",
+        "rate": rate,
+        "requests": requests,
+        "prefixes": 50,
+        "order": "zipf",
+    } | lengths
 
 
 def agents(rate: float, tasks: int = 50) -> Data:
-    lengths = {"system_tokens": 2000, "tool_tokens": _lognormal(500, 2000), "output_tokens": _lognormal(80, 300)}
-    shape = {"steps": 8, "fan_out": 3, "fan_out_every": 4, "tool_time": {"dist": "exponential", "mean": "20 s"}}
+    lengths = {
+        "system_tokens": 2000,
+        "tool_tokens": _lognormal(500, 2000),
+        "output_tokens": _lognormal(80, 300),
+    }
+    shape = {
+        "steps": 8,
+        "fan_out": 3,
+        "fan_out_every": 4,
+        "tool_time": {"dist": "exponential", "mean": "20 s"},
+    }
     return {"kind": "agent", "rate": rate, "tasks": tasks} | lengths | shape
 
 
 def batch(order: str) -> Data:
-    lengths = {"core_tokens": 300, "item_tokens": _lognormal(2500, 6000), "question_tokens": 60, "output_tokens": 30}
+    lengths = {
+        "core_tokens": 300,
+        "item_tokens": _lognormal(2500, 6000),
+        "question_tokens": 60,
+        "output_tokens": 30,
+    }
     return {"kind": "batch", "items": 30, "questions": 6, "order": order} | lengths
 
 
@@ -60,11 +88,15 @@ class Case:
     host: int = 0
     disk: bool = False  # whether there is one below the host tier. It is never full
     changes: Data = field(default_factory=dict)
-    saturated: bool = False  # whether requests queue for memory, so that the order of admission is a matter of chance
+    # Whether requests queue for memory, so that the order of admission is a matter of chance.
+    saturated: bool = False
 
     def scenario(self, changes: Data | None = None) -> Scenario:
         data = {"model": self.model, "hardware": "h100-sxm", "workload": self.workload, "warmup": 0}
-        data |= {"serving": {"kv_capacity_tokens": self.hbm}, "policies": ["load" if self.host else "hbm"]}
+        data |= {
+            "serving": {"kv_capacity_tokens": self.hbm},
+            "policies": ["load" if self.host else "hbm"],
+        }
         whole = sim.load_scenario(data, self.changes | (changes or {}))
         token_bytes = stored_layout(whole.model, whole.serving).token_bytes
         tiers = {"cache.tiers.dram.capacity": f"{self.host * token_bytes} B"} if self.host else {}
@@ -73,9 +105,20 @@ class Case:
         return whole.only(whole.policies[0])
 
 
-FULL, SHORT_WINDOW, LONG_WINDOW, RECURRENT = "llama-3.1-8b", "gpt-oss-20b", "gemma-3-27b", "qwen3.5-27b"
-LATENT = {"base": "deepseek-v3", "layers": 8, "experts": {"layers": 5, "count": 32}, "weight_dtype": "bf16"}
-# Each kind's model, the conversations a second that keep it busy, and the tokens of HBM that then hold its requests.
+FULL, SHORT_WINDOW, LONG_WINDOW, RECURRENT = (
+    "llama-3.1-8b",
+    "gpt-oss-20b",
+    "gemma-3-27b",
+    "qwen3.5-27b",
+)
+LATENT = {
+    "base": "deepseek-v3",
+    "layers": 8,
+    "experts": {"layers": 5, "count": 32},
+    "weight_dtype": "bf16",
+}
+# Each kind's model, the conversations a second that keep it busy, and the tokens of HBM that then
+# hold its requests.
 _KINDS: dict[str, tuple[str | Data, float, int]] = {
     "full": (FULL, 1, 48_000),
     "short window": (SHORT_WINDOW, 2, 32_000),
@@ -91,12 +134,22 @@ VLLM: dict[str, Case] = {
     "full, chats, disk": Case(FULL, chats(1), 48_000, 64_000, disk=True),
     "full, documents, host": Case(FULL, documents(5), 48_000, 96_000),
     "full, agents, host": Case(FULL, agents(0.7), 48_000, 96_000),
-    "full, second use": Case(FULL, chats(1), 48_000, 128_000, changes={"cache.tiers.dram.admission": "second_use"}),
+    "full, second use": Case(
+        FULL, chats(1), 48_000, 128_000, changes={"cache.tiers.dram.admission": "second_use"}
+    ),
     "full, answers stored": Case(
-        FULL, chats(1), 48_000, 128_000, changes={"cache.connector": {"base": "vllm", "stores_outputs": True}}
+        FULL,
+        chats(1),
+        48_000,
+        128_000,
+        changes={"cache.connector": {"base": "vllm", "stores_outputs": True}},
     ),
     "full, chunks of 256": Case(
-        FULL, chats(1), 48_000, 128_000, changes={"cache.connector": {"base": "vllm", "chunk_tokens": 256}}
+        FULL,
+        chats(1),
+        48_000,
+        128_000,
+        changes={"cache.connector": {"base": "vllm", "chunk_tokens": 256}},
     ),
     "full, batch by prefix": Case(FULL, batch("prefix"), 48_000),
     "full, batch at random": Case(FULL, batch("random"), 48_000),
@@ -143,7 +196,10 @@ LMCACHE: dict[str, Case] = {
 
 
 def generated(seed: int) -> tuple[str, Case]:
-    """Draw a case and its name. The seeds go through every kind of model with every depth of tiers."""
+    """Draw a case and its name.
+
+    The seeds go through every kind of model with every depth of tiers.
+    """
     random = Random(seed)
     kind, (model, pace, room) = list(_KINDS.items())[seed % len(_KINDS)]
     depth = seed // len(_KINDS) % len(_DEPTHS)

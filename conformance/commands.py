@@ -1,4 +1,6 @@
-"""Gives exported commands to the products' own parsers and checks, and compares what they took with what was meant."""
+"""Gives exported commands to the products' own parsers and checks, and compares what they took with
+what was meant.
+"""
 
 import math
 import os
@@ -24,13 +26,29 @@ _GIB = 2**30
 _SHAPES: list[tuple[str, dict[str, Any]]] = [
     ("llama-3.1-8b", {}),
     ("llama-3.1-8b", {"kv_capacity_tokens": 40_000, "kv_dtype": "fp16"}),
-    ("llama-3.1-70b", {"tensor_parallel": 2, "pipeline_parallel": 2, "weight_dtype": "fp8", "kv_dtype": "fp8"}),
+    (
+        "llama-3.1-70b",
+        {"tensor_parallel": 2, "pipeline_parallel": 2, "weight_dtype": "fp8", "kv_dtype": "fp8"},
+    ),
     ("llama-3.1-70b", {"tensor_parallel": 4, "prefill": {"tensor_parallel": 8, "replicas": 2}}),
     ("qwen3.5-27b", {"checkpoint_tokens": 2048}),
 ]
-_GROUPS = ("qwen3-30b-a3b", {"tensor_parallel": 8, "expert_parallel": 8, "data_parallel_attention": True})
-_SETTINGS = {"memory_utilization": 0.85, "max_num_seqs": 96, "max_num_batched_tokens": 4096, "block_size": 32}
-_LOWER_TIERS: list[dict[str, Any]] = [{}, {}, {"nvme": {"capacity": "2 TB"}}, {"remote": {"capacity": "20 TB"}}]
+_GROUPS = (
+    "qwen3-30b-a3b",
+    {"tensor_parallel": 8, "expert_parallel": 8, "data_parallel_attention": True},
+)
+_SETTINGS = {
+    "memory_utilization": 0.85,
+    "max_num_seqs": 96,
+    "max_num_batched_tokens": 4096,
+    "block_size": 32,
+}
+_LOWER_TIERS: list[dict[str, Any]] = [
+    {},
+    {},
+    {"nvme": {"capacity": "2 TB"}},
+    {"remote": {"capacity": "20 TB"}},
+]
 _CONNECTORS = {
     "vllm": ("vllm", "vllm_simple", "mooncake", "lmcache", "lmcache_server"),
     "sglang": ("hicache", "hicache", "lmcache_server"),
@@ -39,20 +57,33 @@ _CONNECTORS = {
 
 def _scenarios(engine: str) -> Iterator[Scenario]:
     draws = random.Random(0)
-    shapes = [*_SHAPES, _GROUPS] if engine == "sglang" else _SHAPES  # vLLM's stand-in checkpoint has no experts
+    # vLLM's stand-in checkpoint has no experts.
+    shapes = [*_SHAPES, _GROUPS] if engine == "sglang" else _SHAPES
     for _ in range(SCENARIOS):
         model, shape = draws.choice(shapes)
         settings = dict(draws.sample(sorted(_SETTINGS.items()), draws.randrange(4)))
-        host = {"capacity": f"{draws.choice([64, 200])} GB", "admission": draws.choice(["always", "second_use"])}
-        cache = {"connector": draws.choice(_CONNECTORS[engine]), "tiers": {"dram": host, **draws.choice(_LOWER_TIERS)}}
-        data = {"model": model, "hardware": "h100-sxm", "serving": {"engine": engine, **settings, **shape}}
+        host = {
+            "capacity": f"{draws.choice([64, 200])} GB",
+            "admission": draws.choice(["always", "second_use"]),
+        }
+        cache = {
+            "connector": draws.choice(_CONNECTORS[engine]),
+            "tiers": {"dram": host, **draws.choice(_LOWER_TIERS)},
+        }
+        data = {
+            "model": model,
+            "hardware": "h100-sxm",
+            "serving": {"engine": engine, **settings, **shape},
+        }
         workload = {"kind": "shared_prefix", "prefix_tokens": 1000, "rate": 1}
         yield sim.load_scenario(data | {"cache": cache, "workload": workload, "policies": ["load"]})
 
 
 def _commands(script: str) -> Iterator[tuple[dict[str, str], list[str]]]:
     """Yield the variables and the words of each."""
-    for words in filter(None, (shlex.split(line.removesuffix("&"), comments=True) for line in script.splitlines())):
+    for words in filter(
+        None, (shlex.split(line.removesuffix("&"), comments=True) for line in script.splitlines())
+    ):
         assignments = list(takewhile(lambda word: "=" in word, words))
         yield dict(each.split("=", 1) for each in assignments), words[len(assignments) :]
 
@@ -67,14 +98,17 @@ def _check_vllm(words: list[str], serving: Serving, scenario: Scenario) -> None:
 
     from conformance.vllm_driver.engine import config_of
 
-    if any("LMCacheMPConnector" in word for word in words):  # it fails to import in these releases, as `export` says
+    # It fails to import in these releases, as `export` says.
+    if any("LMCacheMPConnector" in word for word in words):
         parser_of("vllm").parse_args(words[2:])
         return
     config = config_of([*words[3:], "--max-model-len", "8192"], Path.cwd())
     _expect("the accelerators", config.parallel_config.world_size, serving.accelerators)
     _expect("the block", config.cache_config.block_size, serving.block_size)
     _expect("the batch", config.scheduler_config.max_num_seqs, serving.max_num_seqs)
-    _expect("the step", config.scheduler_config.max_num_batched_tokens, serving.max_num_batched_tokens)
+    _expect(
+        "the step", config.scheduler_config.max_num_batched_tokens, serving.max_num_batched_tokens
+    )
     transfer = config.kv_transfer_config
     inner = transfer.kv_connector_extra_config.get("connectors", [])
     for each in [transfer, *(type(transfer)(**keys) for keys in inner)]:
@@ -88,19 +122,30 @@ def _check_host_tier(transfer: Any, serving: Serving, scenario: Scenario) -> Non
     if transfer.kv_connector == "OffloadingConnector":
         _expect("the host tier", extra["cpu_bytes_to_use"], host_bytes)
     elif transfer.kv_connector == "SimpleCPUOffloadConnector":
-        _expect("the host tier", extra["cpu_bytes_to_use_per_rank"] * serving.accelerators, host_bytes)
+        _expect(
+            "the host tier", extra["cpu_bytes_to_use_per_rank"] * serving.accelerators, host_bytes
+        )
     elif transfer.kv_connector == "MooncakeStoreConnector":
         from vllm.distributed.mooncake_store import MooncakeStoreConfig
 
-        pool_bytes = MooncakeStoreConfig.load_from_config().global_segment_size * scenario.serving.fleet_accelerators
-        meant = tiers["remote"].capacity_bytes if "remote" in tiers else host_bytes * scenario.serving.fleet_replicas
+        pool_bytes = (
+            MooncakeStoreConfig.load_from_config().global_segment_size
+            * scenario.serving.fleet_accelerators
+        )
+        meant = (
+            tiers["remote"].capacity_bytes
+            if "remote" in tiers
+            else host_bytes * scenario.serving.fleet_replicas
+        )
         _expect("the pool", pool_bytes, meant)
     elif transfer.kv_connector.startswith("LMCacheConnectorV1"):
         from lmcache.inprocess.v1.config import LMCacheEngineConfig
 
         config = LMCacheEngineConfig.from_env()
         config.validate()
-        _expect("the host tier", config.max_local_cpu_size * _GIB * serving.accelerators, host_bytes)
+        _expect(
+            "the host tier", config.max_local_cpu_size * _GIB * serving.accelerators, host_bytes
+        )
         disk_bytes = tiers["nvme"].capacity_bytes if "nvme" in tiers else 0
         _expect("the disk", config.max_local_disk_size * _GIB * serving.accelerators, disk_bytes)
 
@@ -139,26 +184,38 @@ def _check_round_trip(script: str, engine: str) -> None:
     def parsed(text: str) -> list[Any]:
         found = []
         for variables, words in _commands(text):
-            taken = vars(parser_of("lmcache" if words[0] == "lmcache" else engine).parse_args(words[2:]))
-            found.append((variables, re.sub(r"engine_id='[^']*'", "", repr(taken))))  # it is drawn at random
+            taken = vars(
+                parser_of("lmcache" if words[0] == "lmcache" else engine).parse_args(words[2:])
+            )
+            # It is drawn at random.
+            found.append((variables, re.sub(r"engine_id='[^']*'", "", repr(taken))))
         return found
 
     Path("serve.sh").write_text(script)
-    if parsed(sim.export((found := sim.import_deployment("serve.sh")).scenario, found.policy).command) != parsed(
-        script
-    ):
+    if parsed(
+        sim.export((found := sim.import_deployment("serve.sh")).scenario, found.policy).command
+    ) != parsed(script):
         raise ValueError("import and export changed its settings")
 
 
 def refused(engine: str) -> list[str]:
-    """Return the commands that a product refuses or takes otherwise than meant. Call it in a new process."""
+    """Return the commands that a product refuses or takes otherwise than meant.
+
+    Call it in a new process.
+    """
     parser_of(engine)
     checks = [(_check_export, scenario) for scenario in _scenarios(engine)]
     found = []
-    for check, subject in [*checks, *((_check_round_trip, script) for script in USERS_COMMANDS[engine])]:
+    for check, subject in [
+        *checks,
+        *((_check_round_trip, script) for script in USERS_COMMANDS[engine]),
+    ]:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             try:
                 check(subject, engine)
             except (Exception, SystemExit) as error:
-                found.append(f"{subject if isinstance(subject, str) else sim.export(subject).command}\n  {error!r}")
+                found.append(
+                    f"{subject if isinstance(subject, str) else sim.export(subject).command}\n"
+                    f"  {error!r}"
+                )
     return found

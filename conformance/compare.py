@@ -20,7 +20,9 @@ MOST_TTFT_ERROR = 0.05
 def simulate(scenario: Scenario) -> tuple[Served, int]:
     """Return what kvworth makes of each request, and all their prompt tokens."""
     prepared = WorkloadCache().prepare(scenario, "")
-    simulation = Simulation(scenario, prepared.workload, prepared.paths, prepared.window(scenario, 0))
+    simulation = Simulation(
+        scenario, prepared.workload, prepared.paths, prepared.window(scenario, 0)
+    )
     rows = request_columns(simulation.run(), prepared.workload, scenario.cache.tiers)
     context = simulation.context
     stored = {
@@ -59,9 +61,12 @@ class Comparison:
 
     def misses(self, *, saturated: bool) -> list[str]:
         checks = {
-            f"a source's hits differ by {self.hit_gap:.1%} of the prompts": self.hit_gap > MOST_HIT_GAP,
-            f"only {self.identical:.1%} have identical hits": self.identical < LEAST_IDENTICAL and not saturated,
-            f"the mean TTFT is off by {self.ttft_error:.1%}": abs(self.ttft_error) > MOST_TTFT_ERROR,
+            f"a source's hits differ by {self.hit_gap:.1%} of the prompts": self.hit_gap
+            > MOST_HIT_GAP,
+            f"only {self.identical:.1%} have identical hits": self.identical < LEAST_IDENTICAL
+            and not saturated,
+            f"the mean TTFT is off by {self.ttft_error:.1%}": abs(self.ttft_error)
+            > MOST_TTFT_ERROR,
         }
         return [words for words, missed in checks.items() if missed]
 
@@ -79,6 +84,8 @@ def compare(scenario: Scenario, real: Served) -> Comparison:
         float(same.mean()),
         (sum(ours.preemptions), sum(real.preemptions)),
         sum(ours.stored_bytes.values()) / stored - 1 if stored else None,
-        (1 - kendalltau(ours.admission_rank, real.admission_rank).statistic) / 2 if real.admission_rank else None,
+        (1 - kendalltau(ours.admission_rank, real.admission_rank).statistic) / 2
+        if real.admission_rank
+        else None,
         (float(np.mean(ours.ttft_s)), float(np.mean(real.ttft_s))) if real.ttft_s else None,
     )

@@ -1,4 +1,6 @@
-"""Empty stand-ins for the GPU libraries that SGLang and LMCache import, and that their caches never call."""
+"""Empty stand-ins for the GPU libraries that SGLang and LMCache import, and that their caches never
+call.
+"""
 
 import sys
 from importlib.abc import Loader, MetaPathFinder
@@ -11,7 +13,11 @@ _PACKAGES = {"sgl_kernel", "torchvision", "torchcodec", "decord", "gguf", "lmcac
 
 class _Stubs(MetaPathFinder, Loader):
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self, is_package=True) if {name, name.split(".")[0]} & _PACKAGES else None
+        return (
+            ModuleSpec(name, self, is_package=True)
+            if {name, name.split(".")[0]} & _PACKAGES
+            else None
+        )
 
     def create_module(self, spec: ModuleSpec) -> Any:
         module = MagicMock(__spec__=spec, __path__=[], __name__=spec.name)

@@ -1,4 +1,6 @@
-"""Unpacks the products' wheels into this environment, without the compiled kernels that a CPU cannot use."""
+"""Unpacks the products' wheels into this environment, without the compiled kernels that a CPU
+cannot use.
+"""
 
 import subprocess
 import sys

@@ -1,7 +1,8 @@
 """LMCache's real chunking and LRU, under one request at a time.
 
-Its engine needs a GPU, so the look-up and the store that it would make for each request are made here. HBM's hits
-are those of the real vLLM, which a tier does not change while requests come one at a time.
+Its engine needs a GPU, so the look-up and the store that it would make for each request are made
+here. HBM's hits are those of the real vLLM, which a tier does not change while requests come one at
+a time.
 """
 
 from types import SimpleNamespace
@@ -31,7 +32,10 @@ def serve(scenario: Scenario) -> Served:
     requests = requests_of(scenario)
     served = Served({"hbm": in_hbm, "dram": []}, [], [], [], {"dram": 0})
     for request, text, hbm_tokens in zip(requests, token_ids(requests), in_hbm, strict=True):
-        keys = [key for _, _, key in database.process_tokens(text[: request.prompt_tokens], make_key=False)]
+        keys = [
+            key
+            for _, _, key in database.process_tokens(text[: request.prompt_tokens], make_key=False)
+        ]
         found = next((place for place, key in enumerate(keys) if key not in held), len(keys))
         served.hits["dram"].append(max(0, found * config.chunk_size - hbm_tokens))
         for key in reversed(keys[:found]):  # as LocalCPUBackend.touch_cache

@@ -75,9 +75,14 @@ def write_options(product: str) -> None:
     for action in parser_of(product)._actions:
         takes = {0: "none", "+": "many", "*": "many"}.get(action.nargs, "one")
         negations = [each for each in action.option_strings[1:] if each.startswith("--no-")]
-        for spellings in ([each for each in action.option_strings if each not in negations], negations):
+        for spellings in (
+            [each for each in action.option_strings if each not in negations],
+            negations,
+        ):
             if spellings:
-                options[" ".join(sorted(spellings, key=lambda each: not each.startswith("--")))] = takes
+                options[" ".join(sorted(spellings, key=lambda each: not each.startswith("--")))] = (
+                    takes
+                )
     data = {
         "source": f"the parser of {product} {version(product)}",
         "options": dict(sorted(options.items())),

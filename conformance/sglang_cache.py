@@ -1,7 +1,7 @@
 """SGLang's real radix cache, with HiCache's host tier, under one request at a time.
 
-Its scheduler needs a GPU, so the calls that it would make for each request are made here. The memory pools and the
-controller that copies between them only count tokens.
+Its scheduler needs a GPU, so the calls that it would make for each request are made here. The
+memory pools and the controller that copies between them only count tokens.
 """
 
 from array import array
@@ -25,7 +25,10 @@ from sglang.srt.mem_cache.unified_radix_cache import TREE_TOKEN, UnifiedRadixCac
 
 
 class _Pool:
-    """It stands in for the allocator of HBM or for the host's pool. Every slot that it gives out is number 0."""
+    """It stands in for the allocator of HBM or for the host's pool.
+
+    Every slot that it gives out is number 0.
+    """
 
     page_size = 1
     device = "cpu"
@@ -62,7 +65,9 @@ class _Cache(UnifiedRadixCache):
         self.hbm = _Pool(hbm_tokens)
         self.stored_tokens = 0
         slots = (TreeSlot(component="FULL", family=TREE_TOKEN),)
-        super().__init__(CacheInitParams(False, None, self.hbm, 1, tree_slots=slots, tree_core_backend="python"))
+        super().__init__(
+            CacheInitParams(False, None, self.hbm, 1, tree_slots=slots, tree_core_backend="python")
+        )
         (full,) = self.components.values()
         full.storage_and_sub_pool = lambda: (self.hbm, "")
         if host_tokens:
@@ -98,7 +103,9 @@ class _Cache(UnifiedRadixCache):
             self._make_room(end - cached)
             self.hbm.take(end - cached)
             slots = torch.zeros(end, dtype=torch.int64)
-            self.insert(calls.InsertParams(key=_key(text[:end]), value=slots, prev_prefix_len=cached))
+            self.insert(
+                calls.InsertParams(key=_key(text[:end]), value=slots, prev_prefix_len=cached)
+            )
             self._end_writes()
             self.dec_lock_ref(node, lock)
             node, cached = self._match(text[:end]).last_device_node, end
@@ -131,10 +138,14 @@ def _key(tokens: list[int]) -> Any:
 def serve(scenario: Scenario) -> Served:
     token_bytes = stored_layout(scenario.model, scenario.serving).token_bytes
     host = scenario.cache.tiers.get("dram")
-    cache = _Cache(scenario.serving.kv_capacity_tokens or 0, int(host.capacity_bytes) // token_bytes if host else 0)
+    cache = _Cache(
+        scenario.serving.kv_capacity_tokens or 0,
+        int(host.capacity_bytes) // token_bytes if host else 0,
+    )
     requests = requests_of(scenario)
     hits = [
-        cache.serve(text, request.prompt_tokens) for request, text in zip(requests, token_ids(requests), strict=True)
+        cache.serve(text, request.prompt_tokens)
+        for request, text in zip(requests, token_ids(requests), strict=True)
     ]
     served = Served({"hbm": [in_hbm for in_hbm, _ in hits]}, [], [], [])
     if host:

@@ -1,4 +1,7 @@
-"""Writes the tables of docs/accuracy.md from the records: `python -m conformance.table`. It needs no real product."""
+"""Writes the tables of docs/accuracy.md from the records: `python -m conformance.table`.
+
+It needs no real product.
+"""
 
 from collections import defaultdict
 from pathlib import Path
@@ -14,15 +17,26 @@ _SOURCES = ("hbm", "dram", "nvme")
 
 
 def _signed(share: float | None) -> str:
-    return "" if share is None else f"{round(share, 3) + 0:+.1%}".replace("-0.0", "0.0").replace("+0.0", "0.0")
+    return (
+        ""
+        if share is None
+        else f"{round(share, 3) + 0:+.1%}".replace("-0.0", "0.0").replace("+0.0", "0.0")
+    )
 
 
 def row(name: str, found: Comparison) -> str:
     pairs = [found.hit_rates.get(source) for source in _SOURCES]
-    cells = [name, *(f"{pair[0] * 100:.1f} / {pair[1] * 100:.1f}" if pair else "" for pair in pairs)]
+    cells = [
+        name,
+        *(f"{pair[0] * 100:.1f} / {pair[1] * 100:.1f}" if pair else "" for pair in pairs),
+    ]
     cells += [f"{found.identical:.1%}", _signed(found.stored_error)]
     if found.ttft_s:
-        cells += ["{} / {}".format(*found.preemptions), f"{found.swapped:.2%}", _signed(found.ttft_error)]
+        cells += [
+            "{} / {}".format(*found.preemptions),
+            f"{found.swapped:.2%}",
+            _signed(found.ttft_error),
+        ]
     return _line(cells)
 
 
@@ -54,16 +68,29 @@ def _worst_rows(found: dict[str, Comparison]) -> list[str]:
 
 def main() -> int:
     """Return how many cases of vLLM are out of bounds."""
-    found = {product: {name: recorded_comparison(product, name) for name in cases} for product, cases in CASES.items()}
+    found = {
+        product: {name: recorded_comparison(product, name) for name in cases}
+        for product, cases in CASES.items()
+    }
     titles = {product: f"{title} {release(product)}" for product, title in PRODUCTS.items()}
     header = ["HBM hits, %", "host hits, %", "disk hits, %", "identical", "bytes stored"]
     fixed = [row(name, found["vllm"][name]) for name in VLLM]
     others = [
-        row(f"{titles[each]}: {name}", found[each][name]) for each in ("sglang", "lmcache") for name in CASES[each]
+        row(f"{titles[each]}: {name}", found[each][name])
+        for each in ("sglang", "lmcache")
+        for name in CASES[each]
     ]
-    worst = ["generated", "cases", "largest gap in hits, points", "fewest identical", "largest error in mean TTFT"]
+    worst = [
+        "generated",
+        "cases",
+        "largest gap in hits, points",
+        "fewest identical",
+        "largest error in mean TTFT",
+    ]
     tables = {
-        "vllm cases": _table([titles["vllm"], *header, "preemptions", "swapped", "mean TTFT"], fixed),
+        "vllm cases": _table(
+            [titles["vllm"], *header, "preemptions", "swapped", "mean TTFT"], fixed
+        ),
         "generated cases": _table(worst, _worst_rows(found["vllm"])),
         "other products": _table(["", *header], others),
     }
@@ -72,7 +99,10 @@ def main() -> int:
         print(table, end="\n")
         text = with_block(text, block, table)
     PAGE.write_text(text)
-    misses = {name: found["vllm"][name].misses(saturated=case.saturated) for name, case in CASES["vllm"].items()}
+    misses = {
+        name: found["vllm"][name].misses(saturated=case.saturated)
+        for name, case in CASES["vllm"].items()
+    }
     for name, reasons in misses.items():
         for reason in reasons:
             print(f"{name}: {reason}")

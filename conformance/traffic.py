@@ -27,7 +27,9 @@ def requests_of(scenario: Scenario) -> list[Request]:
 
 
 def token_ids(requests: list[Request]) -> list[list[int]]:
-    """Return each request's prompt and answer as random tokens, which are the same wherever its content is."""
+    """Return each request's prompt and answer as random tokens, which are the same wherever its
+    content is.
+    """
     random = np.random.default_rng(0)
 
     def draw(tokens: int) -> list[int]:

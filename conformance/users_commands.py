@@ -1,18 +1,26 @@
-"""Commands as people write them, which must come back from `import` and `export` with the same settings."""
+"""Commands as people write them, which must come back from `import` and `export` with the same
+settings.
+"""
 
 USERS_COMMANDS = {
     "vllm": [
         "vllm serve Qwen/Qwen3-8B --max-num-seq 96 --max_model_len=16K --port 8001 --enforce-eager",
-        "vllm serve /models/Llama-3.1-70B-Instruct-FP8 -tp 2 --served-model-name a b --kv-offloading-size 200",
-        "vllm serve Qwen/Qwen3-32B -tp 2 -dp 2 --performance-mode throughput --no-enable-prefix-caching",
-        "vllm serve Qwen/Qwen3-8B --speculative-config.method ngram --speculative-config.num_speculative_tokens 2",
-        "PYTHONHASHSEED=7 LMCACHE_LOCAL_DISK=/data/kv LMCACHE_MAX_LOCAL_DISK_SIZE=900 vllm serve Qwen/Qwen3-8B "
+        "vllm serve /models/Llama-3.1-70B-Instruct-FP8 -tp 2 --served-model-name a b "
+        "--kv-offloading-size 200",
+        "vllm serve Qwen/Qwen3-32B -tp 2 -dp 2 --performance-mode throughput "
+        "--no-enable-prefix-caching",
+        "vllm serve Qwen/Qwen3-8B --speculative-config.method ngram "
+        "--speculative-config.num_speculative_tokens 2",
+        "PYTHONHASHSEED=7 LMCACHE_LOCAL_DISK=/data/kv LMCACHE_MAX_LOCAL_DISK_SIZE=900 vllm serve "
+        "Qwen/Qwen3-8B "
         """--kv-transfer-config '{"kv_connector": "LMCacheConnectorV1", "kv_role": "kv_both"}'""",
         "lmcache server --l1-size 300 --eviction-policy LRU --port 5556 &\n"
         "vllm serve Qwen/Qwen3-8B --kv-offloading-backend lmcache --kv-offloading-size 1",
     ],
     "sglang": [
-        "sglang serve --model Qwen/Qwen3-8B --enable-hicache --hicache-ratio 3 --context-length 9000 --enable-metrics",
-        "sglang serve --model-path Qwen/Qwen3-30B-A3B --tp-size 4 --attention-data-parallel-size 4 --ep 4",
+        "sglang serve --model Qwen/Qwen3-8B --enable-hicache --hicache-ratio 3 --context-length "
+        "9000 --enable-metrics",
+        "sglang serve --model-path Qwen/Qwen3-30B-A3B --tp-size 4 --attention-data-parallel-size 4 "
+        "--ep 4",
     ],
 }

@@ -2,7 +2,7 @@ import sim
 
 
 class OnceFirst(sim.RankedEviction):
-    """Evicts what has been used fewer than `uses` times before anything else, and otherwise acts like LRU."""
+    """Evicts KV with fewer than `uses` uses first, and otherwise acts like LRU."""
 
     def __init__(self, cache: sim.CacheView, uses: int = 2) -> None:
         super().__init__(cache)

@@ -1,7 +1,7 @@
 """kvworth: is KV caching worth it?
 
-The names in `__init__.pyi` are the public API; everything in the subpackages may change. They are imported on first
-use, so that the light commands start quickly.
+The names in `__init__.pyi` are the public API; everything in the subpackages may change. They are
+imported on first use, so that the light commands start quickly.
 """
 
 from lazy_loader import attach_stub

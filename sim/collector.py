@@ -7,7 +7,9 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """A run makes many long-lived objects and no garbage cycles, so collecting would only rescan them."""
+    """A run makes many long-lived objects and no garbage cycles, so collecting would only rescan
+    them.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -9,7 +9,8 @@ KeyPath = tuple[str | int, ...]
 class InputError(Exception):
     """Input that cannot be used. The message says where, what is wrong and what would be right."""
 
-    # Internal: where the fault is at a key of a document, its dotted path and the message without its place.
+    # Internal: where the fault is at a key of a document, its dotted path and the message without
+    # its place.
     key = ""
     problem = ""
 
@@ -43,10 +44,13 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     """The nearest valid word, or all of them when none is near."""
     options = list(choices)
     typed = str(word)[:100].lower()
-    longer = [option for option in options if option.startswith(f"{typed}-")]  # h100 is an h100-sxm, not an h200
+    # H100 is an h100-sxm, not an h200.
+    longer = [option for option in options if option.startswith(f"{typed}-")]
     near = get_close_matches(typed, longer or options, n=1, cutoff=0 if longer else 0.6)
     return f"did you mean '{near[0]}'?" if near else f"choose from: {', '.join(options)}"
 
 
 def missing_extra(purpose: str, extra: str) -> InputError:
-    return InputError(f"{purpose} needs the '{extra}' extra; in a checkout: pip install '.[{extra}]'")
+    return InputError(
+        f"{purpose} needs the '{extra}' extra; in a checkout: pip install '.[{extra}]'"
+    )

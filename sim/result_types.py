@@ -1,4 +1,6 @@
-"""Results are typed dictionaries, so each is its own JSON, and pydantic checks one that is read back."""
+"""Results are typed dictionaries, so each is its own JSON, and pydantic checks one that is read
+back.
+"""
 
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -14,7 +16,10 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 
 def checked(kind: type[T], data: Any) -> T:
-    """Return `data` unchanged, with any keys that `kind` does not know. Raises `ValueError` if it is no `kind`."""
+    """Return `data` unchanged, with any keys that `kind` does not know.
+
+    Raises `ValueError` if it is no `kind`.
+    """
     _adapter(cast("Any", kind)).validate_python(data)
     result: T = data
     return result

@@ -9,12 +9,18 @@ from contextlib import contextmanager
 @contextmanager
 def signals_deferred() -> Iterator[None]:
     """A signal that comes within this block takes effect at its end."""
-    if threading.current_thread() is not threading.main_thread():  # Python runs no handler in another thread
+    # Python runs no handler in another thread.
+    if threading.current_thread() is not threading.main_thread():
         yield
         return
     received: list[int] = []
-    handled = [number for number in (signal.SIGINT, signal.SIGTERM) if callable(signal.getsignal(number))]
-    handlers = {number: signal.signal(number, lambda number, _: received.append(number)) for number in handled}
+    handled = [
+        number for number in (signal.SIGINT, signal.SIGTERM) if callable(signal.getsignal(number))
+    ]
+    handlers = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in handled
+    }
     try:
         yield
     finally:

@@ -40,7 +40,8 @@ def split_quantity(value: object, *, whole: bool = False) -> tuple[float, str]:
     if _GROUPED.fullmatch(digits):
         if digits.count(",") == 1 and "." not in digits and not whole:
             raise ValueError(
-                f"{quoted(value)} is ambiguous; write {digits.replace(',', '')} or {digits.replace(',', '.')}"
+                f"{quoted(value)} is ambiguous; write {digits.replace(',', '')} or "
+                f"{digits.replace(',', '.')}"
             )
         digits = digits.replace(",", "")
     try:
@@ -132,7 +133,9 @@ class Dimension:
         if isinstance(value, str) and value.strip().lower() == UNLIMITED:
             return math.inf
         if isinstance(value, str) and not _QUANTITY.fullmatch(value.strip()):
-            raise ValueError(f"expected a {self.name} such as {self.example}, found {quoted(value)}")
+            raise ValueError(
+                f"expected a {self.name} such as {self.example}, found {quoted(value)}"
+            )
         number, unit = split_quantity(value)
         factor = _FACTORS[self.name](unit)
         if factor is None:
@@ -140,7 +143,8 @@ class Dimension:
                 return 0.0
             fault = f"has the unknown unit '{unit}'" if unit else "has no unit"
             raise ValueError(f"{quoted(value)} {fault}; write a {self.name} such as {self.example}")
-        return number if factor == 1 else float(f"{number * factor:.15g}")  # without the product's rounding
+        # Without the product's rounding.
+        return number if factor == 1 else float(f"{number * factor:.15g}")
 
     @lru_cache(maxsize=1024)  # noqa: B019 - there are only four dimensions, and they last
     def exact(self, amount: float) -> str:
@@ -148,8 +152,15 @@ class Dimension:
             return UNLIMITED
         scaled = [(amount / self.parse(f"1 {unit}"), unit) for unit in self.spellings]
         texts = [f"{number:.6g} {unit}" for number, unit in scaled if 1 <= number < 1e6]
-        texts += [f"{number!r} {unit}".replace(".0 ", " ") for number, unit in scaled if self.parse(f"1 {unit}") == 1]
-        return min((text for text in texts if self.parse(text) == amount), key=lambda text: len(text.split()[0]))
+        texts += [
+            f"{number!r} {unit}".replace(".0 ", " ")
+            for number, unit in scaled
+            if self.parse(f"1 {unit}") == 1
+        ]
+        return min(
+            (text for text in texts if self.parse(text) == amount),
+            key=lambda text: len(text.split()[0]),
+        )
 
     def short(self, amount: float) -> str:
         """Three significant digits, for people."""

@@ -23,7 +23,13 @@ def _answers(draw):
 def _documents(draw, load):
     lengths = {"prefix_tokens": {"dist": "uniform", "min": 3000, "max": 9000}, "suffix_tokens": 200}
     pool = {"prefixes": draw.choice([100, 400]), "order": draw.choice(["random", "zipf"])}
-    return {"kind": "shared_prefix", **pool, **lengths, "output_tokens": _answers(draw), "rate": round(9 * load, 2)}
+    return {
+        "kind": "shared_prefix",
+        **pool,
+        **lengths,
+        "output_tokens": _answers(draw),
+        "rate": round(9 * load, 2),
+    }
 
 
 def _chats(draw, load):
@@ -33,7 +39,14 @@ def _chats(draw, load):
         "user_tokens": 1200,
     }
     pause = {"think_time": {"dist": "exponential", "mean": draw.choice([15, 40])}}
-    return {"kind": "chat", "conversations": 100, **turns, **pause, "output_tokens": _answers(draw), "rate": round(2.5 * load, 2)}  # fmt: skip
+    return {
+        "kind": "chat",
+        "conversations": 100,
+        **turns,
+        **pause,
+        "output_tokens": _answers(draw),
+        "rate": round(2.5 * load, 2),
+    }
 
 
 def _session_log(draw, path):
@@ -43,7 +56,15 @@ def _session_log(draw, path):
             for turn in range(1, draw.randint(3, 10)):
                 pause_s = draw.expovariate(1 / 20)
                 time_s += pause_s + 3
-                requests.append({"t": time_s, "in": 1500 * turn, "out": 100, "hash_ids": list(range(3 * turn)), "think_time": pause_s})  # fmt: skip
+                requests.append(
+                    {
+                        "t": time_s,
+                        "in": 1500 * turn,
+                        "out": 100,
+                        "hash_ids": list(range(3 * turn)),
+                        "think_time": pause_s,
+                    }
+                )
             file.write(json.dumps({"block_size": 500, "requests": requests}) + "\n")
     return {"kind": "trace", "path": str(path)}
 
@@ -53,8 +74,14 @@ def _request_log(draw, path, load):
         time_s = 0.0
         for number in range(4000):
             time_s += draw.expovariate(9 * load)
-            first = 10 * (number // 40 + draw.randrange(60))  # documents come into use and go out of it
-            row = {"timestamp": time_s * 1000, "input_length": 5200, "output_length": 80, "hash_ids": [*range(first, first + 10), -1 - number]}  # fmt: skip
+            # Documents come into use and go out of it.
+            first = 10 * (number // 40 + draw.randrange(60))
+            row = {
+                "timestamp": time_s * 1000,
+                "input_length": 5200,
+                "output_length": 80,
+                "hash_ids": [*range(first, first + 10), -1 - number],
+            }
             file.write(json.dumps(row) + "\n")
     return {"kind": "trace", "path": str(path)}
 
@@ -65,12 +92,34 @@ def generated(kind, number, folder):
     workloads = {
         "shared_prefix": lambda: _documents(draw, load),
         "chat": lambda: _chats(draw, load),
-        "rag": lambda: {"kind": "rag", "documents": 300, "document_tokens": 2500, "documents_per_request": 2, "zipf_exponent": 1.2, "output_tokens": _answers(draw), "rate": round(10 * load, 2)},
-        "agent": lambda: {"kind": "agent", "tasks": 30, "steps": 8, "system_tokens": 2000, "tool_tokens": 1500, "tool_time": {"dist": "exponential", "mean": 20}, "output_tokens": _answers(draw), "rate": round(load, 2)},
-        "mix": lambda: {"kind": "mix", "parts": [_documents(draw, load / 2), _chats(draw, load / 2)]},
-        "sessions": lambda: _session_log(draw, folder / "sessions.jsonl") | {"rate": round(2 * load, 2)},
+        "rag": lambda: {
+            "kind": "rag",
+            "documents": 300,
+            "document_tokens": 2500,
+            "documents_per_request": 2,
+            "zipf_exponent": 1.2,
+            "output_tokens": _answers(draw),
+            "rate": round(10 * load, 2),
+        },
+        "agent": lambda: {
+            "kind": "agent",
+            "tasks": 30,
+            "steps": 8,
+            "system_tokens": 2000,
+            "tool_tokens": 1500,
+            "tool_time": {"dist": "exponential", "mean": 20},
+            "output_tokens": _answers(draw),
+            "rate": round(load, 2),
+        },
+        "mix": lambda: {
+            "kind": "mix",
+            "parts": [_documents(draw, load / 2), _chats(draw, load / 2)],
+        },
+        "sessions": lambda: (
+            _session_log(draw, folder / "sessions.jsonl") | {"rate": round(2 * load, 2)}
+        ),
         "replay": lambda: _request_log(draw, folder / "requests.jsonl", load),
-    }  # fmt: skip
+    }
     data = {
         "model": "llama-3.1-8b",
         "hardware": "h100-sxm",
@@ -89,28 +138,44 @@ def generated(kind, number, folder):
 def decide(scenario, jobs=1, test=SloTest, runner=None):
     """The decision alone, without the searches that `run` makes beside it."""
     runner = runner or Runner(jobs)
-    return decision_json(runner.drive(with_changes(runner.drive(size_fleet(scenario, test(offered_load(scenario)))))))
+    return decision_json(
+        runner.drive(with_changes(runner.drive(size_fleet(scenario, test(offered_load(scenario))))))
+    )
 
 
 def _longer(part, factor, share):
     """Written as a user would, and not by the search's own code."""
     if part["kind"] == "trace" and "rate" not in part:
         return part | {"copies": factor}
-    key, turns = {"chat": ("conversations", 5), "agent": ("tasks", 8), "trace": ("sessions", 5.5)}.get(part["kind"], ("requests", 1))  # fmt: skip
+    key, turns = {
+        "chat": ("conversations", 5),
+        "agent": ("tasks", 8),
+        "trace": ("sessions", 5.5),
+    }.get(part["kind"], ("requests", 1))
     return part | {"rate": part["rate"] * factor, key: round(REQUESTS * share / turns)}
 
 
 def holds(option, *, factor=1.0, fewer=0):
-    """Whether an option meets the SLO on each other seed, in a longer run, with `factor` times the traffic."""
+    """Whether an option meets the SLO on each other seed, in a longer run, with `factor` times the
+    traffic.
+    """
     data = option["scenario"]
     workload = data["workload"]
     if workload["kind"] == "mix":
         rates = [part["rate"] * (5 if part["kind"] == "chat" else 1) for part in workload["parts"]]
-        workload = workload | {"parts": [_longer(part, factor, rate / sum(rates)) for part, rate in zip(workload["parts"], rates, strict=True)]}  # fmt: skip
+        workload = workload | {
+            "parts": [
+                _longer(part, factor, rate / sum(rates))
+                for part, rate in zip(workload["parts"], rates, strict=True)
+            ]
+        }
     else:
         workload = _longer(workload, factor, 1)
     for seed in OTHER_SEEDS:
-        scenario = sim.load_scenario(data | {"workload": workload, "seed": seed}, {"serving.replicas": option["replicas"] - fewer})  # fmt: skip
+        scenario = sim.load_scenario(
+            data | {"workload": workload, "seed": seed},
+            {"serving.replicas": option["replicas"] - fewer},
+        )
         (figures,) = sim.run(scenario, capacity=False, stress=False, jobs=1).policies.values()
         if figures["overloaded"] or figures["slo_attainment"] < scenario.slo.attainment:
             return False
@@ -119,7 +184,8 @@ def holds(option, *, factor=1.0, fewer=0):
 
 class Followed(NamedTuple):
     holds: bool
-    fewer_fails_at: float | None  # the least of `FACTORS` at which a replica fewer misses the SLO; 0 for one replica
+    # The least of `FACTORS` at which a replica fewer misses the SLO; 0 for one replica.
+    fewer_fails_at: float | None
 
 
 FACTORS = (1.0, 1.1, 1.25)  # the traffic itself; past the usual headroom; past that at a cliff

@@ -13,14 +13,20 @@ from sim.search.offered_load import DrawnLoad
 ROOT = Path(__file__).resolve().parent.parent
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
 
 @pytest.fixture
 def public():
-    """Other people's data, which is not part of the project; docs/accuracy.md says where it is published."""
+    """Other people's data, which is not part of the project; docs/accuracy.md says where it is
+    published.
+    """
 
     def find(name):
         path = ROOT.parent / "shared" / name
@@ -32,13 +38,19 @@ def public():
 
 
 def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        str(path.relative_to(folder)): path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
 
 
 def shorter_runs():
     """Shortens the runs of every search, for a test that does not rest on their precision."""
     at = DrawnLoad.at
-    return patch.object(DrawnLoad, "at", lambda self, scenario, factor, n: at(self, scenario, factor, n // 6))
+    return patch.object(
+        DrawnLoad, "at", lambda self, scenario, factor, n: at(self, scenario, factor, n // 6)
+    )
 
 
 @pytest.fixture
@@ -49,13 +61,17 @@ def rough_search():
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
-    """Runs the program in an empty folder: in this process, which saves its imports, unless `fresh`."""
+    """Runs the program in an empty folder: in this process, which saves its imports, unless
+    `fresh`.
+    """
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, status=0, fresh=False):
         words = list(map(str, arguments))
         if fresh:
-            done = subprocess.run([sys.executable, "-m", "sim", *words], capture_output=True, text=True, timeout=200)
+            done = subprocess.run(
+                [sys.executable, "-m", "sim", *words], capture_output=True, text=True, timeout=200
+            )
         else:
             monkeypatch.setattr(sys, "argv", ["kvworth", *words])
             with pytest.raises(SystemExit) as ended:

@@ -8,16 +8,23 @@ from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 LESSONS = [page for page in PAGES if page.name == "tutorial.md" or page.parent.name == "guides"]
-_BLOCK = re.compile(r"(?:\bas\s`([^`]+)`:\s+(?:<!--\S+-->\n)?)?^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+_BLOCK = re.compile(
+    r"(?:\bas\s`([^`]+)`:\s+(?:<!--\S+-->\n)?)?^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE
+)
 
 
 def blocks(page):
-    """Return the name that the reader is told to save each block under, its language and its text."""
+    """Return the name that the reader is told to save each block under, its language and its
+    text.
+    """
     return _BLOCK.findall(page.read_text())
 
 
 def follow(page, cli):
-    """Save its files and run its commands. A lesson's `text` quotes the last command, with ... for what it leaves out."""
+    """Save its files and run its commands.
+
+    A lesson's `text` quotes the last command, with ... for what it leaves out.
+    """
     printed = ""
     for name, language, text in blocks(page):
         if name:

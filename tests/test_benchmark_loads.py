@@ -6,7 +6,13 @@ from pytest import approx
 import sim
 from tests.toy import at_load, scenario
 
-DOCUMENTS = {"kind": "shared_prefix", "prefixes": 5, "prefix_tokens": 1001, "output_tokens": 1, "order": "cyclic"}
+DOCUMENTS = {
+    "kind": "shared_prefix",
+    "prefixes": 5,
+    "prefix_tokens": 1001,
+    "output_tokens": 1,
+    "order": "cyclic",
+}
 
 
 def ran(workload, policy="hbm", **sections):
@@ -20,7 +26,9 @@ def test_each_stage_drains_before_the_next_and_the_caches_persist():
     rows, metrics = ran(DOCUMENTS | {"stages": stages}, "load", cache={"tiers": {"dram": {}}})
     first, second = metrics["stages"]
     assert (first["requests"], second["requests"], metrics["requests"]) == (5, 20, 25)
-    assert (first["duration_s"], first["hit_rate"], second["hit_rate"]) == approx((5.005, 0, 1000 / 1001))
+    assert (first["duration_s"], first["hit_rate"], second["hit_rate"]) == approx(
+        (5.005, 0, 1000 / 1001)
+    )
     assert rows.arrival_s[5] >= 35.005 and rows.arrival_s.max() < 40.005
     assert [stage["tiers"]["dram"]["written_bytes"] for stage in (first, second)] == [5e9, 0]
     assert first.keys() == metrics.keys() - {"stages"}
@@ -28,8 +36,14 @@ def test_each_stage_drains_before_the_next_and_the_caches_persist():
 
 @pytest.mark.parametrize("order", ["cyclic", "shuffled"])
 def test_a_pool_repeats_whole_prompts_and_each_stage_starts_at_its_first(order):
-    pool = {"prompts_per_prefix": 3, "suffix_tokens": {"dist": "uniform", "min": 100, "max": 900}, "order": order}
-    rows, _ = ran(DOCUMENTS | pool | {"stages": [{"concurrency": 1, "requests": n} for n in (20, 4)]})
+    pool = {
+        "prompts_per_prefix": 3,
+        "suffix_tokens": {"dist": "uniform", "min": 100, "max": 900},
+        "order": order,
+    }
+    rows, _ = ran(
+        DOCUMENTS | pool | {"stages": [{"concurrency": 1, "requests": n} for n in (20, 4)]}
+    )
     lengths = list(rows.prompt_tokens)
     assert len(set(lengths)) == 15 and lengths[15:20] == lengths[:5] and lengths[20:] == lengths[:4]
     assert (rows.recomputed_tokens[15:] <= 10).all()
@@ -50,7 +64,14 @@ def test_a_cap_holds_requests_in_the_client_and_their_wait_is_not_ttft():
 
 
 def test_a_round_starts_when_the_one_before_has_ended():
-    workload = {"kind": "chat", "conversations": 6, "turns": 3, "user_tokens": 500, "output_tokens": 1, "rate": 16}
+    workload = {
+        "kind": "chat",
+        "conversations": 6,
+        "turns": 3,
+        "user_tokens": 500,
+        "output_tokens": 1,
+        "rate": 16,
+    }
     rows, metrics = ran(workload | {"lockstep": True, "max_in_flight": 2})
     rounds = rows.groupby("prompt_tokens")
     assert (rounds.arrival_s.min().values[1:] >= rounds.finished_s.max().values[:-1]).all()
@@ -60,10 +81,14 @@ def test_a_round_starts_when_the_one_before_has_ended():
 
 def test_a_stage_that_is_overloaded_says_so_and_a_paced_benchmark_has_no_verdict_in_money():
     loaded = scenario(
-        DOCUMENTS | {"stages": [{"rate": r, "requests": 100} for r in (0.3, 3)]}, policies=["recompute", "hbm"]
+        DOCUMENTS | {"stages": [{"rate": r, "requests": 100} for r in (0.3, 3)]},
+        policies=["recompute", "hbm"],
     )
     result = sim.run(loaded, stress=False)
-    assert [stage["overloaded"] for stage in result.policies["recompute"]["stages"]] == [False, True]
+    assert [stage["overloaded"] for stage in result.policies["recompute"]["stages"]] == [
+        False,
+        True,
+    ]
     assert result.verdict.pays is None and "sets its own pace" in result.verdict.text
 
 

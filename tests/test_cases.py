@@ -39,7 +39,10 @@ def because(result, words):
 def test_a_cyclic_scan_never_hits():  # LMCache issue 1741
     workload = prefixes(50, 10_000, 100, order="cyclic", concurrency=1)
     result = real(
-        "llama-3.1-70b", workload, {"dram": {"capacity": "60 GB"}}, {"tensor_parallel": 2, "weight_dtype": "fp8"}
+        "llama-3.1-70b",
+        workload,
+        {"dram": {"capacity": "60 GB"}},
+        {"tensor_parallel": 2, "weight_dtype": "fp8"},
     )
     rows = result.requests[result.requests.policy == "load"]
     assert (result.policies["load"]["hit_rate"], result.verdict.worth_it) == (0, False)
@@ -52,7 +55,11 @@ def test_a_working_set_that_fits_hbm_leaves_the_tier_unread():  # LMCache issues
     load, hbm = result.policies["load"], result.policies["hbm"]
     assert load["tiers"]["dram"]["read_bytes"] == 0 < load["tiers"]["dram"]["written_bytes"]
     assert load["usd_per_million_requests"] > hbm["usd_per_million_requests"]
-    assert (result.verdict.worth_it, result.verdict.tiers_worth_it, result.verdict.best) == (True, False, "hbm")
+    assert (result.verdict.worth_it, result.verdict.tiers_worth_it, result.verdict.best) == (
+        True,
+        False,
+        "hbm",
+    )
     assert because(result, "fits in HBM") and because(result, "never read")
 
 
@@ -68,7 +75,10 @@ def test_a_small_written_through_tier_only_duplicates_hbm():  # SGLang PR 29049
         workload = prefixes(100, 1000, 600, order="zipf", concurrency=1)
         return at_load(
             scenario(
-                workload, {"serving.kv_capacity_tokens": 12_000}, cache={"tiers": tiers}, policies=["hbm", "load"]
+                workload,
+                {"serving.kv_capacity_tokens": 12_000},
+                cache={"tiers": tiers},
+                policies=["hbm", "load"],
             ),
             stress=False,
         )
@@ -82,9 +92,18 @@ def test_a_small_written_through_tier_only_duplicates_hbm():  # SGLang PR 29049
 
 
 def test_turns_of_equal_length_hit_k_over_k_plus_one():  # SGLang issue 33984
-    chat = {"kind": "chat", "conversations": 1, "turns": 6, "user_tokens": 1600, "output_tokens": 1, "rate": 1}
+    chat = {
+        "kind": "chat",
+        "conversations": 1,
+        "turns": 6,
+        "user_tokens": 1600,
+        "output_tokens": 1,
+        "rate": 1,
+    }
     rows = real("llama-3.1-8b", chat, {}, policies=["hbm"]).requests
-    assert list(rows.hbm_tokens / rows.prompt_tokens) == approx([k / (k + 1) for k in range(6)], abs=0.003)
+    assert list(rows.hbm_tokens / rows.prompt_tokens) == approx(
+        [k / (k + 1) for k in range(6)], abs=0.003
+    )
     assert list(rows.arrival_s[1:]) == approx(list(rows.finished_s[:-1]))
 
 
@@ -94,7 +113,9 @@ def test_a_slow_disk_loses_by_far():  # a Dynamo user: 0.9 s against 40 s
     result = real("llama-3.1-8b", workload, tiers, {"kv_capacity_tokens": 20_032}, warmup=0.5)
     ttft_s = result.summary.ttft_s_mean
     assert (ttft_s["recompute"], ttft_s["load"]) == (approx(0.9, rel=0.2), approx(40, rel=0.05))
-    assert ttft_s["adaptive"] == approx(ttft_s["recompute"], rel=0.01) and because(result, "link is the bottleneck")
+    assert ttft_s["adaptive"] == approx(ttft_s["recompute"], rel=0.01) and because(
+        result, "link is the bottleneck"
+    )
 
 
 def test_redis_over_the_network_is_slower_than_recomputing():  # LMCache issues 914, 1639
@@ -113,7 +134,9 @@ def test_redis_over_the_network_is_slower_than_recomputing():  # LMCache issues 
 def test_a_link_that_wins_when_idle_loses_under_load():  # llm-d-router PR 2833
     def ttft_s(clients):
         serving = {"replicas": 8, "kv_capacity_tokens": 100_000, "routing": "least_loaded"}
-        workload = prefixes(300, 8000, 900, order="cyclic", concurrency=clients) | {"output_tokens": 200}
+        workload = prefixes(300, 8000, 900, order="cyclic", concurrency=clients) | {
+            "output_tokens": 200
+        }
         return real(
             "llama-3.1-8b",
             workload,
@@ -133,13 +156,20 @@ def test_second_use_spares_the_drive():  # LMCache issue 2739
         sim.load_scenario("flash_wear", {"cache.tiers.nvme.admission": a, "policies": ["load"]})
         for a in ("always", "second_use")
     ]
-    always, second_use = (at_load(s).policies["load"]["tiers"]["nvme"]["lifetime_years"] for s in scenarios)
+    always, second_use = (
+        at_load(s).policies["load"]["tiers"]["nvme"]["lifetime_years"] for s in scenarios
+    )
     assert always < 1 and second_use > 4 * always
 
 
 def test_recurrent_state_resumes_only_at_checkpoints(tmp_path):  # llama.cpp issue 25913
-    changes = {"model.recurrent": {"layers": 5, "state": "1 MB", "parameters": 1e8}, "serving.checkpoint_tokens": 400}
-    assert play(tmp_path, [(0, "AAB"), (9, "AAC"), (19, "AD")], "hbm", None, changes, 9000)[0].hbm_tokens.tolist() == [
+    changes = {
+        "model.recurrent": {"layers": 5, "state": "1 MB", "parameters": 1e8},
+        "serving.checkpoint_tokens": 400,
+    }
+    assert play(tmp_path, [(0, "AAB"), (9, "AAC"), (19, "AD")], "hbm", None, changes, 9000)[
+        0
+    ].hbm_tokens.tolist() == [
         0,
         800,
         400,
@@ -154,14 +184,22 @@ def test_overload_is_reported_with_its_throughput(rate, overloaded, seed):
     figures = result.policies["recompute"]
     assert figures["overloaded"] == because(result, "overloaded") == overloaded
     assert figures["requests_per_s"] == approx(min(rate, 1), rel=0.06)
-    assert (result.verdict.worth_it, result.verdict.tiers_worth_it, figures["requests"]) == (None, None, 1350)
+    assert (result.verdict.worth_it, result.verdict.tiers_worth_it, figures["requests"]) == (
+        None,
+        None,
+        1350,
+    )
 
 
 @pytest.mark.parametrize(("rate", "robust"), [("1.1 GB/s", False), ("10 GB/s", True)])
 def test_a_verdict_within_the_profiles_error_is_too_close_to_call(rate, robust):
     workload = prefixes(10, 1000, 100, rate=0.01)
     verdict = at_load(
-        scenario(workload, {"serving.kv_capacity_tokens": 2100}, cache={"tiers": {"dram": {"read_bandwidth": rate}}})
+        scenario(
+            workload,
+            {"serving.kv_capacity_tokens": 2100},
+            cache={"tiers": {"dram": {"read_bandwidth": rate}}},
+        )
     ).verdict
     assert verdict.robust == robust != ("Too close to call" in verdict.text)
     assert robust or "measure loads from host memory" in verdict.text
@@ -186,7 +224,9 @@ def lone(model, hardware, tier, tokens, ranks=1, connector="vllm"):
         "serving": {"tensor_parallel": ranks},
         "cache": {"tiers": {"t": tier}, "connector": connector},
     }
-    return sim.breakeven(sim.load_scenario(data | {"workload": prefixes(1, 16, 1, rate=1)}), tokens, loaded=False)
+    return sim.breakeven(
+        sim.load_scenario(data | {"workload": prefixes(1, 16, 1, rate=1)}), tokens, loaded=False
+    )
 
 
 # llm-d has a backend of its own for files, which spreads a load over the threads of every rank.
@@ -196,9 +236,12 @@ LLM_D_FILES = {"base": "vllm", "chunk_tokens": 256, "threads_of": "each_rank", "
 @pytest.mark.parametrize(
     ("model", "hardware", "ranks", "tier", "connector", "tokens"),
     [
-        ("llama-3.1-8b", "h100-sxm", 1, {"medium": "dram"}, "vllm", [512, 8192, 90_000]),  # vLLM blog
-        ("llama-3.1-70b", "h100-sxm", 4, {"medium": "remote"}, LLM_D_FILES, [16_384, 100_000]),  # llm-d, February 2026
-        ("gpt-oss-120b", "h200", 1, PEER_MEMORY, "vllm", [2048, 8192, 16_384, 32_768, 49_152]),  # llm-d, August 2026
+        # vLLM blog.
+        ("llama-3.1-8b", "h100-sxm", 1, {"medium": "dram"}, "vllm", [512, 8192, 90_000]),
+        # llm-d, February 2026.
+        ("llama-3.1-70b", "h100-sxm", 4, {"medium": "remote"}, LLM_D_FILES, [16_384, 100_000]),
+        # llm-d, August 2026.
+        ("gpt-oss-120b", "h200", 1, PEER_MEMORY, "vllm", [2048, 8192, 16_384, 32_768, 49_152]),
     ],
 )
 def test_published_cases_in_which_loading_wins(model, hardware, ranks, tier, connector, tokens):
@@ -206,9 +249,13 @@ def test_published_cases_in_which_loading_wins(model, hardware, ranks, tier, con
     assert all(each["load_s"]["t"] < each["recompute_s"] for each in prefixes)
 
 
-def test_a_floor_on_every_pull_makes_short_prefixes_recompute():  # llm-d blog: GLM 5.2, about 8,700 tokens
-    stand_in = {"base": "deepseek-v3", "layers": 78, "experts": {"layers": 62}}  # latent attention, 90 kB a token
-    short, long = lone(stand_in, "h200", PEER_MEMORY | {"latency": "1.25 s"}, [4096, 65_536], 8).prefixes
+# llm-d blog: GLM 5.2, about 8,700 tokens.
+def test_a_floor_on_every_pull_makes_short_prefixes_recompute():
+    # Latent attention, 90 kB a token.
+    stand_in = {"base": "deepseek-v3", "layers": 78, "experts": {"layers": 62}}
+    short, long = lone(
+        stand_in, "h200", PEER_MEMORY | {"latency": "1.25 s"}, [4096, 65_536], 8
+    ).prefixes
     assert short["recompute_s"] < short["load_s"]["t"] and long["recompute_s"] > long["load_s"]["t"]
 
 
@@ -216,7 +263,9 @@ def test_prefix_aware_routing_sustains_what_random_routing_cannot():  # llm-d bl
     workload = prefixes(150, 6000, 2000, rate=22) | {"suffix_tokens": 1200, "output_tokens": 250}
     serving = {"replicas": 8, "tensor_parallel": 2, "kv_capacity_tokens": 307_328}
     aware, random = (
-        real("qwen3-32b", workload, {}, serving | {"routing": routing}, policies=["hbm"], warmup=0.3).policies["hbm"]
+        real(
+            "qwen3-32b", workload, {}, serving | {"routing": routing}, policies=["hbm"], warmup=0.3
+        ).policies["hbm"]
         for routing in ("prefix_aware", "random")
     )
     assert aware["ttft_s"]["p90"] < 1 and random["ttft_s"]["p90"] > 10

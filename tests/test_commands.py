@@ -23,11 +23,17 @@ def test_json_follows_the_contract_and_writes_nothing(cli, tmp_path):
     found = cli("run", "--no-capacity", *SMALL, "--set", "workload.output_tokens=1", "--json")
     assert not list(tmp_path.iterdir())
     assert found["verdict"].keys() >= {"worth_it", "tiers_worth_it", "best", "text", "reasons"}
-    assert (found["kv_bytes_per_token"], list(found["policies"])) == (327_680, ["recompute", "hbm", "load", "adaptive"])
+    assert (found["kv_bytes_per_token"], list(found["policies"])) == (
+        327_680,
+        ["recompute", "hbm", "load", "adaptive"],
+    )
     for figures in found["policies"].values():
         assert sum(figures["ttft_split_s"].values()) == approx(figures["ttft_s"]["mean"])
         assert sum(figures["tokens"].values()) == 2 * figures["tokens"]["prompt"]
-        assert figures["tpot_s"]["p99"] is None and figures["tiers"]["dram"].keys() >= {"read_bytes", "written_bytes"}
+        assert figures["tpot_s"]["p99"] is None and figures["tiers"]["dram"].keys() >= {
+            "read_bytes",
+            "written_bytes",
+        }
     again = at_load(sim.load_scenario(found["scenario"]))
     assert (again.policies, again.verdict) == (found["policies"], found["verdict"])
     assert (len(again.summary), len(again.requests)) == (4, 600)
@@ -38,10 +44,15 @@ def test_the_same_seed_gives_the_same_bytes_and_a_timeline(cli, tmp_path):
     cli("run", "--no-capacity", *SMALL, fresh=True)
     cli("run", "--no-capacity", *SMALL, "--out", "again", "--timeline", "steps.json")
     first, again = (
-        {p.name: p.read_bytes() for p in (tmp_path / folder).iterdir()} for folder in ("results/llama70b_h100", "again")
+        {p.name: p.read_bytes() for p in (tmp_path / folder).iterdir()}
+        for folder in ("results/llama70b_h100", "again")
     )
     assert first == again and len(first) == 9
-    spans = [event for event in json.loads((tmp_path / "steps.json").read_text())["traceEvents"] if event["ph"] == "X"]
+    spans = [
+        event
+        for event in json.loads((tmp_path / "steps.json").read_text())["traceEvents"]
+        if event["ph"] == "X"
+    ]
     assert {span["cat"] for span in spans} == {"step", "transfer"}
     for earlier, later in pairwise(sorted((s["pid"], s["tid"], s["ts"], s["dur"]) for s in spans)):
         assert earlier[:2] != later[:2] or earlier[2] + earlier[3] <= later[2]
@@ -50,10 +61,16 @@ def test_the_same_seed_gives_the_same_bytes_and_a_timeline(cli, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["run", "llama70b_h100", "--set", "workload.rate=-1"], "workload.rate: must be above zero"),
+        (
+            ["run", "llama70b_h100", "--set", "workload.rate=-1"],
+            "workload.rate: must be above zero",
+        ),
         (["run", "llama70b_h100", "--out", "/dev/null/x"], "choose another place"),
         (["run", "nothing.yaml"], "no such file"),
-        (["size", "llama-3.1-405b", "--hardware", "h100-sxm", "--tensor-parallel", "8"], "that fits is 16"),
+        (
+            ["size", "llama-3.1-405b", "--hardware", "h100-sxm", "--tensor-parallel", "8"],
+            "that fits is 16",
+        ),
         (["size", "qwen3-8b", "--tokens", "many"], "--tokens"),
         (["sweep", "starter"], "nothing to vary"),
         (["plan", "batch"], "give workload.rate"),
@@ -89,9 +106,20 @@ def test_a_failed_write_leaves_the_old_results(tmp_path, monkeypatch):
 
 
 def test_size_imports_nothing_heavy():
-    code = "import sys, sim.cli.app as a; a.app(['size', 'qwen3-8b'], standalone_mode=False); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "sim.physics.kv" in loaded and not {"numpy", "pandas", "matplotlib", "simpy", "scipy"} & set(loaded)
+    code = (
+        "import sys, sim.cli.app as a; a.app(['size', 'qwen3-8b'], standalone_mode=False); "
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "sim.physics.kv" in loaded and not {
+        "numpy",
+        "pandas",
+        "matplotlib",
+        "simpy",
+        "scipy",
+    } & set(loaded)
 
 
 @pytest.fixture
@@ -105,31 +133,50 @@ def page(browser):
     [
         ["run", "--no-capacity"],
         pytest.param(
-            ["run", "--set", "cache.tiers.dram.capacity=1 kB", "--jobs", "1"], marks=pytest.mark.compiled_only
+            ["run", "--set", "cache.tiers.dram.capacity=1 kB", "--jobs", "1"],
+            marks=pytest.mark.compiled_only,
         ),
         ["sweep", "--vary", "workload.rate=1,2", "--jobs", "1"],
         pytest.param(
-            ["plan", "--tensor-parallel", "4", "--tier-scales", "1", "--jobs", "1"], marks=pytest.mark.compiled_only
+            ["plan", "--tensor-parallel", "4", "--tier-scales", "1", "--jobs", "1"],
+            marks=pytest.mark.compiled_only,
         ),
     ],
 )
 @pytest.mark.usefixtures("rough_search")
-def test_the_report_works_offline_on_a_phone_and_in_print_and_names_stay_text(cli, tmp_path, page, command):
+def test_the_report_works_offline_on_a_phone_and_in_print_and_names_stay_text(
+    cli, tmp_path, page, command
+):
     policies = json.dumps(["recompute", {"name": NASTY, "kind": "load"}])
     done = cli(
-        *command, *SMALL, "--set", f"policies={policies}", "--set", f"model.name={json.dumps(NASTY)}", "--out", "out"
+        *command,
+        *SMALL,
+        "--set",
+        f"policies={policies}",
+        "--set",
+        f"model.name={json.dumps(NASTY)}",
+        "--out",
+        "out",
     )
     assert "\x1b" not in done.stdout and "[red]" in done.stdout.replace("\n", "")
     for table in (tmp_path / "out").glob("*.csv"):
-        assert not any(cell.startswith("=") for row in csv.reader(table.read_text().splitlines()) for cell in row)
+        assert not any(
+            cell.startswith("=")
+            for row in csv.reader(table.read_text().splitlines())
+            for cell in row
+        )
     fetched = []
     page.on("request", lambda request: fetched.append(request.url))
     page.goto((tmp_path / "out" / "report.html").as_uri())
     assert [url for url in fetched if not url.startswith("data:")] == [page.url]
     assert page.locator("script").count() == 0 and "<script>" in page.inner_text("h1")
     assert page.locator("#verdict").bounding_box()["y"] < 300
-    assert page.evaluate("document.images.length && [...document.images].every(i => i.naturalWidth > 0)")
+    assert page.evaluate(
+        "document.images.length && [...document.images].every(i => i.naturalWidth > 0)"
+    )
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert "AIConfigurator" in page.inner_text("dl") and page.inner_text("#command").startswith(f"kvworth {command[0]}")
+    assert "AIConfigurator" in page.inner_text("dl") and page.inner_text("#command").startswith(
+        f"kvworth {command[0]}"
+    )
     assert "the busiest link peaks at" in page.content()
     assert page.pdf().startswith(b"%PDF")

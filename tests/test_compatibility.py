@@ -1,4 +1,7 @@
-"""Files that format 1 wrote must open, whole, in every later release. Never regenerate tests/format_1."""
+"""Files that format 1 wrote must open, whole, in every later release.
+
+Never regenerate tests/format_1.
+"""
 
 import json
 
@@ -28,7 +31,10 @@ def test_a_stored_sweep_opens_and_new_results_have_its_keys():
     stored = json.loads((STORED / "summary.json").read_text())["points"]
     opened = sim.load_sweep(STORED)
     assert opened.points == stored
-    assert (opened.scenario.serving.engine, opened.scenario.cache.connector.name) == ("vllm-2025", "ideal")
+    assert (opened.scenario.serving.engine, opened.scenario.cache.connector.name) == (
+        "vllm-2025",
+        "ideal",
+    )
     (point,) = sim.sweep(sim.load_scenario(STORED / "scenario.yaml")).points
     assert point["verdict"].keys() >= stored[0]["verdict"].keys()
     assert point["policies"]["early"].keys() >= stored[0]["policies"]["early"].keys()

@@ -19,17 +19,24 @@ def test_hits_and_ttft_are_those_of_vllm(name):
     assert name in GENERATED or table.row(name, found) in PAGE.read_text(), STALE
 
 
-@pytest.mark.parametrize(("product", "name"), [(each, name) for each in ("sglang", "lmcache") for name in CASES[each]])
+@pytest.mark.parametrize(
+    ("product", "name"), [(each, name) for each in ("sglang", "lmcache") for name in CASES[each]]
+)
 def test_hits_are_near_those_of_the_other_products(product, name):
     found = recorded_comparison(product, name)
     assert found.hit_gap < 0.015 and found.identical > 0.95
-    assert table.row(f"{PRODUCTS[product]} {release(product)}: {name}", found) in PAGE.read_text(), STALE
+    assert (
+        table.row(f"{PRODUCTS[product]} {release(product)}: {name}", found) in PAGE.read_text()
+    ), STALE
 
 
 @pytest.mark.parametrize(
     ("name", "changes"),
     [
-        ("full, chats, host", {"serving.engine.plans_ahead": False, "serving.engine.load_starts": "at_once"}),
+        (
+            "full, chats, host",
+            {"serving.engine.plans_ahead": False, "serving.engine.load_starts": "at_once"},
+        ),
         ("full, batch by prefix", {"serving.engine.publishes": "computed"}),
         ("short window, documents", {"serving.engine.windows": "everywhere"}),
         ("short window, documents", {"serving.engine.keeps_duplicates": False}),

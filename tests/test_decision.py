@@ -58,10 +58,23 @@ def test_the_fleet_holds_on_other_seeds_in_longer_runs_and_a_replica_fewer_does_
 def test_every_dollar_is_the_bill_of_whole_replicas_and_the_parts_add_up(busy):
     decision = busy.decision
     best, plain = decision["recommended"], decision["without_tiers"]
-    assert (best["policy"], best["replicas"], plain["policy"], plain["tiers"]) == ("load", 1, "hbm", {})
-    assert best["bill"] == approx({"accelerators": REPLICA_USD, "dram": best["tiers"]["dram"] / 1e9})
-    assert decision["saves_usd_per_month"] == approx(plain["replicas"] * REPLICA_USD - sum(best["bill"].values()))
-    assert (busy.verdict.pays, busy.verdict.tiers_pay, busy.verdict.cheapest) == (None, True, "load")
+    assert (best["policy"], best["replicas"], plain["policy"], plain["tiers"]) == (
+        "load",
+        1,
+        "hbm",
+        {},
+    )
+    assert best["bill"] == approx(
+        {"accelerators": REPLICA_USD, "dram": best["tiers"]["dram"] / 1e9}
+    )
+    assert decision["saves_usd_per_month"] == approx(
+        plain["replicas"] * REPLICA_USD - sum(best["bill"].values())
+    )
+    assert (busy.verdict.pays, busy.verdict.tiers_pay, busy.verdict.cheapest) == (
+        None,
+        True,
+        "load",
+    )
     for name, option in decision["options"].items():
         (figures,) = at_load(sim.load_scenario(option["scenario"])).policies.values()
         assert figures["usd_per_hour"] * 730 == approx(option["usd_per_month"])
@@ -75,7 +88,10 @@ def test_the_decision_is_the_same_from_any_starting_fleet(busy, replicas, size):
 
 
 def test_plan_and_a_sweep_agree_with_run(busy, kept):
-    assert sim.plan(documents(BUSY), tensor_parallel=[1], seeds=1, jobs=1, keep=kept).decision == busy.decision
+    assert (
+        sim.plan(documents(BUSY), tensor_parallel=[1], seeds=1, jobs=1, keep=kept).decision
+        == busy.decision
+    )
     swept = sim.sweep(documents(BUSY), {"seed": [0]}, capacity=True, jobs=1, keep=kept)
     assert swept.points[0]["decision"] == busy.decision
     assert f"${busy.decision['recommended']['usd_per_month']:,.0f} a month" in swept.text
@@ -85,36 +101,56 @@ def test_plan_and_a_sweep_agree_with_run(busy, kept):
 def test_tiers_pay_turns_at_the_break_even_price(busy, kept, factor, pays):
     price = factor * busy.capacity["tiers"]["dram"]["breakeven_usd_per_gb_month"]
     verdict = sim.run(documents(BUSY | {PRICE: price}), stress=False, jobs=1, keep=kept).verdict
-    assert (verdict.tiers_pay, verdict.tiers_worth_it, verdict.text.startswith("Buy no tier")) == (pays, True, not pays)
+    assert (verdict.tiers_pay, verdict.tiers_worth_it, verdict.text.startswith("Buy no tier")) == (
+        pays,
+        True,
+        not pays,
+    )
 
 
 def test_a_dear_tier_is_recommended_at_the_size_that_pays():
-    option = decide(documents(BUSY | {PRICE: 40, "cache.tiers.dram.capacity": "10 TB"}))["recommended"]
+    option = decide(documents(BUSY | {PRICE: 40, "cache.tiers.dram.capacity": "10 TB"}))[
+        "recommended"
+    ]
     assert 0 < option["tiers"]["dram"] < 60e9
 
 
 def test_a_price_is_no_part_of_a_run(monkeypatch, tmp_path):
     first = at_load(documents(), keep=tmp_path).policies["load"]
     monkeypatch.setattr("sim.experiment.runner.perform", None)
-    again = at_load(documents({PRICE: 3, "hardware.price.usd_per_hour": 1}), keep=tmp_path, jobs=1).policies["load"]
+    again = at_load(
+        documents({PRICE: 3, "hardware.price.usd_per_hour": 1}), keep=tmp_path, jobs=1
+    ).policies["load"]
     assert (again["ttft_s"], again["usd_per_hour"]) == (first["ttft_s"], approx(1 + 180 / 730))
 
 
 def test_there_is_a_knee_only_where_a_larger_size_saved_no_more(busy):
     dram = busy.capacity["tiers"]["dram"]
-    assert dram["knee_bytes"] == busy.decision["recommended"]["tiers"]["dram"] < dram["sizes"][-1]["capacity_bytes"]
-    cramped = sim.run(documents(BUSY | {"hardware.host_memory.capacity": f"{4 * dram['knee_bytes']} B"}), stress=False)
+    assert (
+        dram["knee_bytes"]
+        == busy.decision["recommended"]["tiers"]["dram"]
+        < dram["sizes"][-1]["capacity_bytes"]
+    )
+    cramped = sim.run(
+        documents(BUSY | {"hardware.host_memory.capacity": f"{4 * dram['knee_bytes']} B"}),
+        stress=False,
+    )
     assert cramped.capacity["tiers"]["dram"]["knee_bytes"] is None
 
 
 def test_the_assumptions_are_simulated_or_repriced_and_say_which_way(busy):
     saving = busy.decision["saves_usd_per_month"]
-    cheaper = next(each for each in busy.to_dict()["assumptions"] if "accelerators 25% cheaper" in each["text"])
+    cheaper = next(
+        each for each in busy.to_dict()["assumptions"] if "accelerators 25% cheaper" in each["text"]
+    )
     repriced = decide(documents(BUSY | {"hardware.price.usd_per_hour": 2.7}))["saves_usd_per_month"]
-    assert cheaper["change_usd_per_month"] == approx(repriced - saving) and "falls" in cheaper["text"]
+    assert (
+        cheaper["change_usd_per_month"] == approx(repriced - saving) and "falls" in cheaper["text"]
+    )
     less = busy.findings.sizing.less_reuse.choice
     assert (
-        less.usd_per_month > busy.decision["recommended"]["usd_per_month"] and less.outcome.metrics["hit_rate"] < 0.72
+        less.usd_per_month > busy.decision["recommended"]["usd_per_month"]
+        and less.outcome.metrics["hit_rate"] < 0.72
     )
 
 
@@ -129,7 +165,10 @@ def test_the_terminal_answer_fits_one_screen(busy, capsys, monkeypatch):
 def test_the_staircase_passes_through_each_option_and_tells_inferred_steps(busy):
     for name, steps in busy.to_dict()["staircase"].items():
         here = next(step for step in steps if step["requests_per_s"] >= 1.5)
-        assert (here["usd_per_month"], here["simulated"]) == (busy.decision["options"][name]["usd_per_month"], True)
+        assert (here["usd_per_month"], here["simulated"]) == (
+            busy.decision["options"][name]["usd_per_month"],
+            True,
+        )
         assert steps == sorted(steps, key=lambda step: step["usd_per_month"])
     assert not all(step["simulated"] for step in busy.to_dict()["staircase"]["hbm"])
     assert "1 replica with" in run_plots(busy)["staircase.png"].title
@@ -138,12 +177,21 @@ def test_the_staircase_passes_through_each_option_and_tells_inferred_steps(busy)
 @pytest.mark.compiled_only
 def test_a_tie_names_the_traffic_from_which_the_tier_pays_and_it_does():
     result = sim.run(documents({"policies": ["recompute", "hbm", "load"]}), jobs=1)
-    assert result.decision["recommended"] == result.decision["without_tiers"] == result.decision["options"]["hbm"]
-    assert (result.verdict.pays, result.verdict.tiers_pay, result.decision["sure"]) == (False, False, True)
+    assert (
+        result.decision["recommended"]
+        == result.decision["without_tiers"]
+        == result.decision["options"]["hbm"]
+    )
+    assert (result.verdict.pays, result.verdict.tiers_pay, result.decision["sure"]) == (
+        False,
+        False,
+        True,
+    )
     assert "The same fleet does either way" in result.verdict.text
     rate = float(result.verdict.reasons[0].partition("pays from about ")[2].split()[0])
     tiers = [
-        decide(documents(BUSY | {"workload.rate": rate * factor}))["recommended"]["tiers"] for factor in (0.8, 1.2)
+        decide(documents(BUSY | {"workload.rate": rate * factor}))["recommended"]["tiers"]
+        for factor in (0.8, 1.2)
     ]
     assert list(map(bool, tiers)) == [False, True]
 
@@ -152,9 +200,17 @@ def test_a_tie_names_the_traffic_from_which_the_tier_pays_and_it_does():
     ("changes", "advice"),
     [
         ({"workload.rate": 0.85, "hardware.performance.compute_error": 0.4}, "measure step times"),
-        ({"workload.rate": 1.2, "cache.tiers.dram.read_bandwidth": "2 GB/s", "hardware.performance.compute_error": 0, "hardware.performance.bandwidth_error": 1}, "measure loads from host memory"),
+        (
+            {
+                "workload.rate": 1.2,
+                "cache.tiers.dram.read_bandwidth": "2 GB/s",
+                "hardware.performance.compute_error": 0,
+                "hardware.performance.bandwidth_error": 1,
+            },
+            "measure loads from host memory",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_decision_that_an_error_would_turn_names_what_to_measure(changes, advice):
     (point,) = sim.sweep(documents(BUSY | changes), {"seed": [0]}, capacity=True, jobs=1).points
     assert point["decision"]["sure"] is False
@@ -163,7 +219,9 @@ def test_a_decision_that_an_error_would_turn_names_what_to_measure(changes, advi
 
 def test_what_does_not_fit_the_node_is_never_recommended():
     own = {"name": "own", "kind": "load", "cache": {"tiers": {"dram": {"capacity": "200 GB"}}}}
-    loaded = documents(BUSY | {"hardware.host_memory.capacity": "100 GB", "policies": ["load", own]})
+    loaded = documents(
+        BUSY | {"hardware.host_memory.capacity": "100 GB", "policies": ["load", own]}
+    )
     options = decide(loaded)["options"]
     assert options["own"] is None and options["load"]["tiers"].get("dram", 0) <= 25e9
     unsized = at_load(loaded.with_overrides({"policies": [own]}))
@@ -173,7 +231,9 @@ def test_what_does_not_fit_the_node_is_never_recommended():
 def test_a_flat_price_and_a_policys_own_tier_keep_their_sizes():
     own = {"name": "own", "kind": "load", "cache": {"tiers": {"dram": {"capacity": "77 GB"}}}}
     flat = {"capacity": "66 GB", "usd_per_month": 500}
-    options = decide(documents(BUSY | {"cache.tiers.dram": flat, "policies": ["load", own]}))["options"]
+    options = decide(documents(BUSY | {"cache.tiers.dram": flat, "policies": ["load", own]}))[
+        "options"
+    ]
     assert [options[name]["tiers"] for name in ("load", "own")] == [{"dram": 66e9}, {"dram": 77e9}]
     assert options["load"]["bill"]["dram"] == 500
 
@@ -182,7 +242,8 @@ def test_a_flat_price_and_a_policys_own_tier_keep_their_sizes():
 def test_a_no_from_one_size_says_how_to_have_others_tried():
     small = {"name": "small", "kind": "load", "cache": {"tiers": {"dram": {"capacity": "4 GB"}}}}
     kept_size, searched = (
-        sim.run(documents(BUSY | {"policies": [policy]}), stress=False).verdict for policy in (small, "load")
+        sim.run(documents(BUSY | {"policies": [policy]}), stress=False).verdict
+        for policy in (small, "load")
     )
     assert (kept_size.tiers_pay, searched.tiers_pay) == (False, True)
     assert "Only the sizes that you wrote" in " ".join(kept_size.reasons)
@@ -192,31 +253,51 @@ def test_a_no_from_one_size_says_how_to_have_others_tried():
 def test_an_unread_tier_is_explained_by_the_recommended_fleet_and_not_by_the_one_that_was_written():
     few = {"workload.prefixes": 3, "serving.replicas": 8, "policies": ["hbm", "load"]}
     verdict = sim.run(documents(few), stress=False).verdict
-    assert "A tier would never be read" in verdict.text and "against 12 GB" in " ".join(verdict.reasons)
+    assert "A tier would never be read" in verdict.text and "against 12 GB" in " ".join(
+        verdict.reasons
+    )
 
 
 def test_a_few_cents_more_for_the_same_fleet_on_a_slower_machine_is_no_miss(busy):
     sizing = busy.findings.sizing
     worn = replace(sizing.decision.recommended, fleets=1.0001)
     stressed = [replace(sizing.stressed[0], with_tiers=worn)]
-    assert "misses the SLO" not in " ".join(purchase_reasons(replace(sizing, stressed=stressed), {}))
+    assert "misses the SLO" not in " ".join(
+        purchase_reasons(replace(sizing, stressed=stressed), {})
+    )
 
 
 def test_of_two_tiers_only_the_cheaper_is_bought_where_it_does_as_well():
-    tiers = {"dram": {"usd_per_gb_month": 5}, "far": {"medium": "remote", "read_bandwidth": "100 GB/s", "usd_per_gb_month": 1}}  # fmt: skip
-    assert list(decide(documents(BUSY | {"cache.tiers": tiers, "policies": ["load"]}))["recommended"]["tiers"]) == [
-        "far"
-    ]
+    tiers = {
+        "dram": {"usd_per_gb_month": 5},
+        "far": {"medium": "remote", "read_bandwidth": "100 GB/s", "usd_per_gb_month": 1},
+    }
+    assert list(
+        decide(documents(BUSY | {"cache.tiers": tiers, "policies": ["load"]}))["recommended"][
+            "tiers"
+        ]
+    ) == ["far"]
 
 
 def test_a_smaller_tier_is_found_where_a_large_one_jams_its_link():
-    slow = {"workload.rate": 0.9, "slo.ttft": 6, "cache.tiers.dram.read_bandwidth": "0.8 GB/s", "cache.tiers.dram.write_bandwidth": "1 TB/s"}  # fmt: skip
+    slow = {
+        "workload.rate": 0.9,
+        "slo.ttft": 6,
+        "cache.tiers.dram.read_bandwidth": "0.8 GB/s",
+        "cache.tiers.dram.write_bandwidth": "1 TB/s",
+    }
     decision = decide(documents(BUSY | slow | {"serving.kv_capacity_tokens": 8000}))
-    assert decision["recommended"]["replicas"] == 1 and 0 < decision["recommended"]["tiers"]["dram"] < 40e9
+    assert (
+        decision["recommended"]["replicas"] == 1
+        and 0 < decision["recommended"]["tiers"]["dram"] < 40e9
+    )
 
 
 def test_both_pools_are_sized_whatever_their_ratio_was():
-    pools = [{"serving.replicas": 2, "serving.prefill_replicas": 1}, {"serving.replicas": 9, "serving.prefill_replicas": 2}]  # fmt: skip
+    pools = [
+        {"serving.replicas": 2, "serving.prefill_replicas": 1},
+        {"serving.replicas": 9, "serving.prefill_replicas": 2},
+    ]
     changes = BUSY | {"policies": ["recompute"], "workload.output_tokens": 2, "slo.tpot": 9}
     one, other = (decide(documents(changes | pool))["recommended"] for pool in pools)
     serving = one["scenario"]["serving"]
@@ -225,20 +306,31 @@ def test_both_pools_are_sized_whatever_their_ratio_was():
 
 def test_one_policy_alone_gets_its_fleet_and_no_fewer_than_min_replicas():
     result = sim.run(documents({"policies": ["hbm"], "serving.min_replicas": 2}), jobs=1)
-    assert result.verdict.text.startswith("Rent 2 replicas") and "$5,256 a month" in result.verdict.text
+    assert (
+        result.verdict.text.startswith("Rent 2 replicas")
+        and "$5,256 a month" in result.verdict.text
+    )
 
 
 @pytest.mark.compiled_only
 def test_where_no_fleet_meets_the_slo():
     some, none = (sim.run(documents({"slo.ttft": limit}), stress=False) for limit in (0.5, 0.01))
-    assert some.decision["options"]["recompute"] is None and some.capacity["policies"]["recompute"]["max_rate"] == 0
+    assert (
+        some.decision["options"]["recompute"] is None
+        and some.capacity["policies"]["recompute"]["max_rate"] == 0
+    )
     assert (some.verdict.pays, some.verdict.cheapest) == (True, "load")
     assert (none.verdict.pays, none.verdict.tiers_pay, none.verdict.cheapest) == (None, None, None)
     assert none.decision["recommended"] is None and none.verdict.text.startswith("No fleet")
 
 
 def test_a_tier_that_supplies_nothing_gets_no_credit():
-    ahead = {"name": "ahead", "kind": "load", "lookahead": "5 s", "cache": {"tiers": {"dram": {"capacity": "1 kB"}}}}
+    ahead = {
+        "name": "ahead",
+        "kind": "load",
+        "lookahead": "5 s",
+        "cache": {"tiers": {"dram": {"capacity": "1 kB"}}},
+    }
     changes = {"serving.replicas": 4, "policies": ["hbm", ahead]}
     verdict = sim.run(documents(changes, DOCUMENTS | {"rate": 2.5}), stress=False).verdict
     assert (verdict.tiers_worth_it, verdict.tiers_pay) == (False, False) and verdict.tier_gain <= 0
@@ -271,14 +363,22 @@ def test_in_a_closed_loop_the_cost_of_a_request_answers(price, pays):
 
 
 def test_a_gap_within_the_margin_is_too_close_to_call():
-    slow = at_load(documents({"workload.concurrency": 1, "cache.tiers.dram.read_bandwidth": "1 GB/s", PRICE: 0}))
+    slow = at_load(
+        documents(
+            {"workload.concurrency": 1, "cache.tiers.dram.read_bandwidth": "1 GB/s", PRICE: 0}
+        )
+    )
     assert not slow.verdict.tiers_pay and "Too close to call" in slow.verdict.text
 
 
 def test_a_flat_price_and_memory_that_comes_with_the_node():
     def tier_usd_per_month(**price):
         loaded = documents(
-            {"cache.tiers.dram": {"capacity": "60 GB", **price}, "serving.replicas": 2, "policies": ["load"]}
+            {
+                "cache.tiers.dram": {"capacity": "60 GB", **price},
+                "serving.replicas": 2,
+                "policies": ["load"],
+            }
         )
         return at_load(loaded).policies["load"]["tiers"]["dram"]["usd_per_hour"] * 730
 

@@ -21,7 +21,12 @@ STALE = "run `make results`, and check that the text around the figures still ho
 
 
 def written_in(language):
-    found = [text for page in REFERENCE for _, its_language, text in blocks(page) if its_language == language]
+    found = [
+        text
+        for page in REFERENCE
+        for _, its_language, text in blocks(page)
+        if its_language == language
+    ]
     assert found
     return found
 
@@ -42,7 +47,9 @@ def test_the_readme_opens_with_todays_output(tmp_path):
 
 
 def test_the_files_in_the_docs_are_the_examples():
-    assert [page.name for page in PAGES if with_examples(page.read_text()) != page.read_text()] == [], STALE
+    assert [
+        page.name for page in PAGES if with_examples(page.read_text()) != page.read_text()
+    ] == [], STALE
 
 
 def test_every_key_has_a_meaning_in_a_sentence():
@@ -52,7 +59,11 @@ def test_every_key_has_a_meaning_in_a_sentence():
         for name, part in sections().items()
         for key, field in part["properties"].items()
     }
-    assert [at for at, meaning in meanings.items() if not meaning.endswith(".") or meaning.startswith("Default")] == []
+    assert [
+        at
+        for at, meaning in meanings.items()
+        if not meaning.endswith(".") or meaning.startswith("Default")
+    ] == []
 
 
 def test_the_key_reference_is_the_schema():
@@ -61,7 +72,9 @@ def test_the_key_reference_is_the_schema():
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in REFERENCE if "```sh\n" in page.read_text()], ids=lambda page: page.stem
+    "page",
+    [page for page in REFERENCE if "```sh\n" in page.read_text()],
+    ids=lambda page: page.stem,
 )
 @pytest.mark.compiled_only
 def test_the_commands_run_in_an_empty_folder(cli, page):
@@ -90,4 +103,6 @@ def test_links_lead_somewhere(page):
         assert linked.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]

@@ -16,9 +16,20 @@ REUSE = [(0, "AA"), (10, "BB"), (20, "AA")]  # B pushes A out of HBM
 
 
 def test_lone_recompute_on_an_h100_equals_the_hand_calculation():
-    workload = {"kind": "shared_prefix", "prefix_tokens": 0, "suffix_tokens": 4000, "requests": 1, "rate": 1}
+    workload = {
+        "kind": "shared_prefix",
+        "prefix_tokens": 0,
+        "suffix_tokens": 4000,
+        "requests": 1,
+        "rate": 1,
+    }
     real = sim.load_scenario(
-        {"model": "llama-3.1-70b", "hardware": "h100-sxm", "serving": {"tensor_parallel": 4}, "workload": workload},
+        {
+            "model": "llama-3.1-70b",
+            "hardware": "h100-sxm",
+            "serving": {"tensor_parallel": 4},
+            "workload": workload,
+        },
         {"serving.engine": "vllm-2025", "warmup": 0},
     )
     p = real.hardware.performance
@@ -28,7 +39,14 @@ def test_lone_recompute_on_an_h100_equals_the_hand_calculation():
     attention = 80 * 4 * 64 * 128 * (4000 * 4001 / 2) / (4 * 989e12 * p.attention_flops_share)
     elementwise = 80 * 4000 * 16384 * p.elementwise_passes / 3350e9
     allreduce = 160 * (2 * p.allreduce_s + 4000 * 16384 / (450e9 * p.allreduce_bandwidth_share))
-    step = 80 * p.layer_s + (multiply**4 + read**4) ** 0.25 + attention + elementwise + allreduce + p.sequence_s
+    step = (
+        80 * p.layer_s
+        + (multiply**4 + read**4) ** 0.25
+        + attention
+        + elementwise
+        + allreduce
+        + p.sequence_s
+    )
     ttft_s = at_load(real).policies["recompute"]["ttft_s"]["mean"]
     assert ttft_s == approx(p.request_s + 4000 * p.tokenize_s + step, rel=1e-9)
 
@@ -45,7 +63,9 @@ def finish_times(transfers):
     env, ends = Clock(0), {}
     fabric = Fabric(env)
     for i, (start_s, size, links) in enumerate(transfers):
-        route = fabric.route(str(i), Path(tuple(Hop(name, 0, rate, 1) for name, rate in links.items()), 0))
+        route = fabric.route(
+            str(i), Path(tuple(Hop(name, 0, rate, 1) for name, rate in links.items()), 0)
+        )
         env.timeout(start_s).callbacks.append(
             lambda _, i=i, r=route, n=size: r.send(n, lambda _: ends.update({i: env.now}))
         )
@@ -79,7 +99,9 @@ def test_single_request_queueing_is_md1(load):
         "requests": 20_000,
         "rate": load,
     }
-    figures = at_load(scenario(workload, {"serving.max_num_seqs": 1}, policies=["recompute"])).policies["recompute"]
+    figures = at_load(
+        scenario(workload, {"serving.max_num_seqs": 1}, policies=["recompute"])
+    ).policies["recompute"]
     assert figures["ttft_split_s"]["queue"] == approx(load / (2 * (1 - load)), rel=0.06)
     assert not figures["overloaded"]
 
@@ -92,21 +114,26 @@ def test_chunked_prefill_shares_the_budget_with_decode(tmp_path):
         capacity=9000,
         overrides={"serving.max_num_batched_tokens": 101},
     )
-    # It waits half a decode step; its 1,001 tokens then take 11 steps, each with one token of the other's.
+    # It waits half a decode step; its 1,001 tokens then take 11 steps, each with one token of the
+    # other's.
     assert rows.ttft_s[1] == approx(0.0005 + 1.001 + 0.011, abs=1e-6)
 
 
 def test_the_newest_request_is_preempted_and_recomputes(tmp_path):
     rows, _ = play(tmp_path, [(0, "A", 300), (0, "B", 300)], "recompute", capacity=1200)
     assert list(rows.preemptions) == [0, 1]
-    # Both prefill and decode 99 steps; A ends alone; B recomputes 601 tokens and decodes its last 199.
+    # Both prefill and decode 99 steps; A ends alone; B recomputes 601 tokens and decodes its last
+    # 199.
     assert list(rows.finished_s) == approx([1.002 + 0.198 + 0.2, 1.4 + 0.601 + 0.199], abs=1e-6)
 
 
 def test_a_load_blocks_no_one_and_is_shared(tmp_path):
     requests = [(0, "AA"), (10, "BBBB"), (20, "AA"), (21, "AA"), (22, "C")]
     rows, figures = play(
-        tmp_path, requests, tier={"read_bandwidth": "100 MB/s", "write_bandwidth": "1 TB/s"}, capacity=2001
+        tmp_path,
+        requests,
+        tier={"read_bandwidth": "100 MB/s", "write_bandwidth": "1 TB/s"},
+        capacity=2001,
     )
     assert list(rows.ttft_s[2:]) == approx([10.002, 9.002, 0.501], abs=1e-4)
     assert figures["tiers"]["dram"]["read_bytes"] == 1e9
@@ -114,14 +141,19 @@ def test_a_load_blocks_no_one_and_is_shared(tmp_path):
 
 def test_a_prefix_is_not_reusable_before_its_store_ends(tmp_path):
     rows, _ = play(
-        tmp_path, [*REUSE, (200, "CC"), (300, "AA")], tier={"write_bandwidth": "10 MB/s", "write_backlog": 0}
+        tmp_path,
+        [*REUSE, (200, "CC"), (300, "AA")],
+        tier={"write_bandwidth": "10 MB/s", "write_backlog": 0},
     )
     assert list(rows.dram_tokens) == [0, 0, 0, 0, 1000]
 
 
 def test_a_tier_that_cannot_keep_up_drops_stores(tmp_path):
     _, figures = play(tmp_path, REUSE[:2], tier={"write_bandwidth": "10 MB/s"})
-    assert (figures["tiers"]["dram"]["dropped_stores"], figures["tiers"]["dram"]["dropped_bytes"]) == (1, 1e9)
+    assert (
+        figures["tiers"]["dram"]["dropped_stores"],
+        figures["tiers"]["dram"]["dropped_bytes"],
+    ) == (1, 1e9)
 
 
 def test_a_closed_loop_keeps_its_concurrency():
@@ -148,12 +180,19 @@ def routed(routing, prefixes, rate=0.2):
         "requests": 400,
         "rate": rate,
     }
-    serving = {"serving.replicas": 4, "serving.routing": routing, "serving.kv_capacity_tokens": 30_000}
+    serving = {
+        "serving.replicas": 4,
+        "serving.routing": routing,
+        "serving.kv_capacity_tokens": 30_000,
+    }
     return at_load(scenario(workload, serving, policies=["hbm"]), stress=False)
 
 
 def test_prefix_aware_routing_pools_the_caches():
-    blind = [routed(routing, 40).policies["hbm"]["hit_rate"] for routing in ("round_robin", "random", "least_loaded")]
+    blind = [
+        routed(routing, 40).policies["hbm"]["hit_rate"]
+        for routing in ("round_robin", "random", "least_loaded")
+    ]
     assert routed("prefix_aware", 40).policies["hbm"]["hit_rate"] > 2 * max(blind)
 
 
@@ -174,7 +213,12 @@ def test_adaptive_is_near_the_better_of_hbm_and_load(gb_per_s, rate):
         "requests": 600,
         "rate": rate,
     }
-    data = {"model": "llama-3.1-70b", "hardware": "h100-sxm", "serving": {"tensor_parallel": 4}, "workload": workload}
+    data = {
+        "model": "llama-3.1-70b",
+        "hardware": "h100-sxm",
+        "serving": {"tensor_parallel": 4},
+        "workload": workload,
+    }
     data |= {
         "policies": ["hbm", "load", "adaptive"],
         "cache": {"tiers": {"remote": {"read_bandwidth": f"{gb_per_s} GB/s"}}},
@@ -186,7 +230,11 @@ def test_adaptive_is_near_the_better_of_hbm_and_load(gb_per_s, rate):
 def test_a_windowed_hit_moves_only_the_last_window(tmp_path):
     window = {"model.sliding_window": 100, "model.window_layers": 5}
     rows, figures = play(
-        tmp_path, [(0, "AA"), (10, "BB"), (15, "CC"), (20, "AA")], tier={}, overrides=window, capacity=600
+        tmp_path,
+        [(0, "AA"), (10, "BB"), (15, "CC"), (20, "AA")],
+        tier={},
+        overrides=window,
+        capacity=600,
     )
     assert rows.dram_tokens[3] == 1000
     assert figures["tiers"]["dram"]["read_bytes"] == 1000 * 0.5e6 + 100 * 0.5e6
@@ -205,7 +253,11 @@ def test_a_windowed_sequence_stops_taking_memory_at_its_window(tmp_path):
 
 
 def test_copied_kv_crosses_pcie_once_a_copy_and_is_stored_once(tmp_path):
-    changes = {"model.kv_heads": 1, "serving.tensor_parallel": 4, "hardware.pcie.bandwidth": "100 MB/s"}
+    changes = {
+        "model.kv_heads": 1,
+        "serving.tensor_parallel": 4,
+        "hardware.pcie.bandwidth": "100 MB/s",
+    }
     changes["hardware.interconnect"] = {"bandwidth": "1000 TB/s"}
     rows, figures = play(tmp_path, REUSE, tier={}, overrides=changes)
     assert rows.load_s[2] == approx(4 * 40e6 / 400e6)
@@ -214,5 +266,8 @@ def test_copied_kv_crosses_pcie_once_a_copy_and_is_stored_once(tmp_path):
 
 def test_a_workload_that_is_sent_to_a_worker_keeps_what_its_requests_share():
     workload = scenario_workload(sim.load_scenario("chat", {"workload.conversations": 5}))
-    sent, received = (workload_reuses(each, 16).tokens for each in (workload, pickle.loads(pickle.dumps(workload))))
+    sent, received = (
+        workload_reuses(each, 16).tokens
+        for each in (workload, pickle.loads(pickle.dumps(workload)))
+    )
     assert sent.any() and sent.tolist() == received.tolist()

@@ -11,15 +11,23 @@ SGLANG = {"serving.engine": "sglang", "serving.max_num_batched_tokens": 500}
 
 def test_sglang_stalls_decoding_for_a_whole_prefill_and_vllm_mixes_them(tmp_path):
     requests = [(0, "A", 3), (0.5005, "BBBB")]
-    stalled, mixed = (play(tmp_path, requests, "hbm", overrides=SGLANG | {"serving.engine": e}, capacity=9000)[0] for e in ("sglang", "vllm"))  # fmt: skip
+    stalled, mixed = (
+        play(tmp_path, requests, "hbm", overrides=SGLANG | {"serving.engine": e}, capacity=9000)[0]
+        for e in ("sglang", "vllm")
+    )
     # The newcomer misses the step that was planned already, which decodes one token.
-    assert (stalled.e2e_s[0], stalled.first_token_s[1]) == approx((0.502 + 2.001 + 0.001, 0.502 + 2.001))
+    assert (stalled.e2e_s[0], stalled.first_token_s[1]) == approx(
+        (0.502 + 2.001 + 0.001, 0.502 + 2.001)
+    )
     assert mixed.e2e_s[0] == approx(0.502 + 0.5)
 
 
 def test_sglang_keeps_room_for_answers_where_vllm_preempts(tmp_path):
     requests = [(0, "A", 400), (0.1, "B", 400)]
-    kept, preempted = (play(tmp_path, requests, "hbm", overrides=SGLANG | {"serving.engine": e}, capacity=1500)[0] for e in ("sglang", "vllm"))  # fmt: skip
+    kept, preempted = (
+        play(tmp_path, requests, "hbm", overrides=SGLANG | {"serving.engine": e}, capacity=1500)[0]
+        for e in ("sglang", "vllm")
+    )
     assert kept.preemptions.sum() == 0 and kept.admitted_s[1] == approx(kept.finished_s[0])
     assert preempted.preemptions.sum() > 0
 
@@ -53,7 +61,8 @@ def replicas(folder, requests, routing, capacity=50_000, count=2, tier=None):
     return list(play(folder, requests, "load", tier, overrides, capacity)[0].replica)
 
 
-# The second request has all of its prefix on the replica that is still decoding the first, in a tenth of its memory.
+# The second request has all of its prefix on the replica that is still decoding the first, in a
+# tenth of its memory.
 BUSY_HOME = [(0, "AAAAAAAA", 2000), (5, "AAAAAAAAB")]
 
 
@@ -81,9 +90,14 @@ def test_a_router_weighs_a_prefix_against_load(tmp_path, routing, follows):
     assert (first == second) is follows
 
 
-@pytest.mark.parametrize(("options", "follows"), [({}, True), ({"max_wait": 0.1}, False), ({"prefill_tokens_per_s": 100}, False)])  # fmt: skip
+@pytest.mark.parametrize(
+    ("options", "follows"),
+    [({}, True), ({"max_wait": 0.1}, False), ({"prefill_tokens_per_s": 100}, False)],
+)
 def test_affinity_breaks_when_its_replica_is_far_behind(tmp_path, options, follows):
-    first, second = replicas(tmp_path, [(0, "AAAAAAAA"), (0.1, "AAAAAAAAB")], {"kind": "llm_d_affinity", **options})
+    first, second = replicas(
+        tmp_path, [(0, "AAAAAAAA"), (0.1, "AAAAAAAAB")], {"kind": "llm_d_affinity", **options}
+    )
     assert (first == second) is follows
 
 
@@ -105,9 +119,13 @@ def test_complete_misses_go_round_and_a_queue_repels(tmp_path):
     misses = [(5 * i, letter) for i, letter in enumerate("ABCDEF")]
     assert replicas(tmp_path, misses, {"kind": "llm_d", "no_hit": 1}, count=3) == [0, 1, 2, 0, 1, 2]
     burst = [(0.1 * i, "AAAA" + chr(0x100 + i)) for i in range(150)]
-    assert [len(set(replicas(tmp_path, burst, {"kind": "llm_d", "queue": queue}))) for queue in (0, 9)] == [1, 2]
+    assert [
+        len(set(replicas(tmp_path, burst, {"kind": "llm_d", "queue": queue}))) for queue in (0, 9)
+    ] == [1, 2]
 
 
 def test_a_router_takes_only_its_own_options():
-    with pytest.raises(sim.InputError, match=r"serving\.routing\.prefx: unknown key; did you mean 'prefix'"):
+    with pytest.raises(
+        sim.InputError, match=r"serving\.routing\.prefx: unknown key; did you mean 'prefix'"
+    ):
         sim.load_scenario("starter", {"serving.routing": {"kind": "llm_d", "prefx": 1}})

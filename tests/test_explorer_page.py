@@ -22,7 +22,13 @@ serving: {kv_capacity_tokens: 20000}
 cache:
   tiers:
     dram: {capacity: 100 GB}
-workload: {kind: shared_prefix, prefixes: 30, prefix_tokens: 4000, output_tokens: 5, requests: 300, concurrency: 4}
+workload:
+  kind: shared_prefix
+  prefixes: 30
+  prefix_tokens: 4000
+  output_tokens: 5
+  requests: 300
+  concurrency: 4
 policies: [recompute, hbm, load]
 warmup: auto
 """
@@ -55,7 +61,9 @@ def page(browser, address):
 
 
 def control(page, label):
-    """The label must match whole, since a table of results that arrives later may have the same word in its own."""
+    """The label must match whole, since a table of results that arrives later may have the same
+    word in its own.
+    """
     return page.get_by_label(label, exact=True)
 
 
@@ -85,7 +93,9 @@ def test_a_control_changes_the_yaml_and_the_verdict_and_a_pinned_result_is_compa
     before = sim.run(scenario_on(page), jobs=1)
     page.get_by_role("button", name="Pin to compare").click()
     enter(page, "Read speed", "200 MB/s")
-    expect(page.locator("#yaml")).to_have_value(QUICK.replace("100 GB}", "100 GB, read_bandwidth: 200 MB/s}"))
+    expect(page.locator("#yaml")).to_have_value(
+        QUICK.replace("100 GB}", "100 GB, read_bandwidth: 200 MB/s}")
+    )
     expect(page.locator("#idle")).to_contain_text("never from 'dram'")
     after = sim.run(scenario_on(page), jobs=1)
     assert not after.verdict.tiers_pay
@@ -93,9 +103,14 @@ def test_a_control_changes_the_yaml_and_the_verdict_and_a_pinned_result_is_compa
     finished(page)
     expect(page.locator("#verdict")).to_contain_text(after.verdict.text.split(". ")[1])
     rows = [row.split("\t") for row in page.locator("#differences tbody tr").all_inner_texts()]
-    assert ["Read speed", "default", "200 MB/s"] in rows and ["Policy to use", "load", "hbm"] in rows
+    assert ["Read speed", "default", "200 MB/s"] in rows and [
+        "Policy to use",
+        "load",
+        "hbm",
+    ] in rows
     was, now = (
-        each.findings.decision.recommended.outcome.metrics["usd_per_million_requests"] for each in (before, after)
+        each.findings.decision.recommended.outcome.metrics["usd_per_million_requests"]
+        for each in (before, after)
     )
     assert ["Cost for a million requests", dollars(was), dollars(now)] in rows
     expect(page.locator(".cheaper")).to_have_text(
@@ -129,15 +144,24 @@ def test_a_run_shows_its_progress_and_ends_on_cancel_or_on_the_next_change(page)
 @pytest.mark.compiled_only
 def test_the_load_curves_and_the_saving_by_size_are_read_by_pointer_and_keyboard_on_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 740})
-    page.fill("#yaml", QUICK.replace("concurrency: 4", "rate: 5").replace("recompute, ", "").replace("100 GB", "4 GB"))
+    page.fill(
+        "#yaml",
+        QUICK.replace("concurrency: 4", "rate: 5")
+        .replace("recompute, ", "")
+        .replace("100 GB", "4 GB"),
+    )
     curve = page.locator("figure", has_text="Time to first token")
     curve.get_by_role("application").focus()
     finished(page)
     curve.get_by_role("application").press("ArrowDown")
-    expect(curve.locator(".readout")).to_have_text(re.compile(r"load: [\d.]+ m?s at [\d.]+ req/s, \d+% in the SLO"))
+    expect(curve.locator(".readout")).to_have_text(
+        re.compile(r"load: [\d.]+ m?s at [\d.]+ req/s, \d+% in the SLO")
+    )
     bills = page.locator("figure", has_text="as traffic grows")
     bills.get_by_role("application").focus()
-    expect(bills.locator(".readout")).to_have_text(re.compile(r"\$[\d,]+ a month on 1 replica, up to [\d.]+ req/s"))
+    expect(bills.locator(".readout")).to_have_text(
+        re.compile(r"\$[\d,]+ a month on 1 replica, up to [\d.]+ req/s")
+    )
     sizes = page.locator("figure", has_text="saves a month")
     sizes.locator("circle:not(.cursor)").last.hover()
     expect(sizes.locator(".readout")).to_have_text(re.compile(r"[\d.]+ GB saves \$[\d,.]+ a month"))
@@ -146,12 +170,15 @@ def test_the_load_curves_and_the_saving_by_size_are_read_by_pointer_and_keyboard
     for part in ("#verdict h2", "#status"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
     assert page.evaluate(
-        "[...document.querySelectorAll('input, select, textarea')].every(e => e.hidden || e.labels.length || e.ariaLabel)"
+        "[...document.querySelectorAll('input, select, textarea')].every(e => e.hidden || "
+        "e.labels.length || e.ariaLabel)"
     )
 
 
 @pytest.mark.compiled_only
-def test_downloads_and_the_launch_command_are_those_of_the_command_line_and_names_stay_text(page, cli, tmp_path):
+def test_downloads_and_the_launch_command_are_those_of_the_command_line_and_names_stay_text(
+    page, cli, tmp_path
+):
     page.fill("#yaml", QUICK.replace("hbm, load]", f"hbm, {{name: '{NASTY}', kind: load}}]"))
     expect(page.locator("#verdict")).to_contain_text(NASTY)
     for name in ("scenario", "report"):
@@ -162,7 +189,10 @@ def test_downloads_and_the_launch_command_are_those_of_the_command_line_and_name
     cli("run", "scenario.yaml", "--jobs", "1", "--out", "out")
     assert (tmp_path / "report.html").read_text() == (tmp_path / "out/report.html").read_text()
     page.get_by_role("button", name="Copy command").click()
-    assert page.evaluate("navigator.clipboard.readText()") == sim.run(scenario_on(page), jobs=1).launch.command
+    assert (
+        page.evaluate("navigator.clipboard.readText()")
+        == sim.run(scenario_on(page), jobs=1).launch.command
+    )
     assert page.locator("img").count() == 0
 
 
@@ -178,12 +208,18 @@ def test_a_scenario_a_config_and_a_trace_are_uploaded(page):
         "vocab_size": 32000,
     }
     upload(page, "config.json", json.dumps(config))
-    expect(page.locator("#idle")).to_contain_text("168 MB")  # 4,096 tokens x 10 layers x 2 x 1,024 values x 2 bytes
-    rows = [{"timestamp": 100 * i, "input_length": 1024, "output_length": 2, "hash_ids": [0, i + 1]} for i in range(50)]
+    # 4,096 tokens x 10 layers x 2 x 1,024 values x 2 bytes.
+    expect(page.locator("#idle")).to_contain_text("168 MB")
+    rows = [
+        {"timestamp": 100 * i, "input_length": 1024, "output_length": 2, "hash_ids": [0, i + 1]}
+        for i in range(50)
+    ]
     upload(page, "my log.jsonl", "\n".join(map(json.dumps, rows)))
     expect(control(page, "Copies of the trace")).to_have_value("1")
     expect(page.locator("#money")).to_contain_text("50%")
-    assert "path: my log.jsonl" in page.input_value("#yaml") and "must survive" in page.input_value("#yaml")
+    assert "path: my log.jsonl" in page.input_value("#yaml") and "must survive" in page.input_value(
+        "#yaml"
+    )
     upload(page, "config.json", json.dumps(config | {"model_type": NASTY}))
     expect(page.locator("#upload-error")).to_contain_text(
         f"config.json, line 1: model_type: the architecture '{NASTY}'"
@@ -194,7 +230,9 @@ def test_a_pasted_command_becomes_a_scenario_whose_tier_has_controls(page):
     page.get_by_role("button", name="Paste a launch command").click()
     page.fill("#command", "vllm serve acme/private -tp 2")
     page.get_by_role("button", name="Read it").click()
-    expect(page.locator("#command-error")).to_contain_text("'private' is no catalog model; choose or upload")
+    expect(page.locator("#command-error")).to_contain_text(
+        "'private' is no catalog model; choose or upload"
+    )
     page.get_by_label("Use the model on the page").check()
     page.get_by_role("button", name="Read it").click()
     expect(control(page, "Tensor parallel")).to_have_value("2")
@@ -204,14 +242,18 @@ def test_a_pasted_command_becomes_a_scenario_whose_tier_has_controls(page):
 
 def test_bad_input_stays_as_typed_with_its_error_beside_it(page):
     enter(page, "Size", "lots")
-    expect(control(page, "Size")).to_have_accessible_description(re.compile("a size such as .*'lots'"))
+    expect(control(page, "Size")).to_have_accessible_description(
+        re.compile("a size such as .*'lots'")
+    )
     enter(page, "Replicas today", "2")
     expect(page.locator("#yaml")).to_have_value(re.compile("replicas: 2"))
     expect(control(page, "Size")).to_have_value("lots")
     expect(control(page, "Size")).to_have_attribute("aria-invalid", "true")
     enter(page, "Size", "50 GB")
     control(page, "Model").select_option("llama-3.1-70b")
-    expect(control(page, "Tensor parallel")).to_have_accessible_description(re.compile("does not fit"))
+    expect(control(page, "Tensor parallel")).to_have_accessible_description(
+        re.compile("does not fit")
+    )
     enter(page, "Tensor parallel", "4")
     expect(page.locator("[aria-invalid]")).to_have_count(0)
     page.fill("#yaml", "model: [oops")
@@ -231,8 +273,12 @@ def test_paths_oversized_runs_and_other_origins_are_refused(page, address, tmp_p
     ]:
         page.fill("#yaml", QUICK.replace(old, new))
         expect(page.locator("#yaml-error")).to_contain_text(refusal)
-    # To a browser, localhost is another origin than 127.0.0.1. This page has no policy of its own that would stop it.
-    other, elsewhere = page.context.new_page(), address.replace("127.0.0.1", "localhost") + "elsewhere"
+    # To a browser, localhost is another origin than 127.0.0.1. This page has no policy of its own
+    # that would stop it.
+    other, elsewhere = (
+        page.context.new_page(),
+        address.replace("127.0.0.1", "localhost") + "elsewhere",
+    )
     other.route(
         elsewhere,
         lambda route: route.fulfill(
@@ -250,7 +296,8 @@ const fetchAtOnce = fetch;
 let replies = 0;
 fetch = async (path, options) => {
   const reply = await fetchAtOnce(path, options);
-  if (path.endsWith("scenario")) await new Promise((resolve) => setTimeout(resolve, [500, 50, 250][replies++ % 3]));
+  if (path.endsWith("scenario"))
+    await new Promise((resolve) => setTimeout(resolve, [500, 50, 250][replies++ % 3]));
   return reply;
 };
 undefined
@@ -270,14 +317,20 @@ def type_with_pauses(page, label, *parts):
 
 @pytest.mark.compiled_only
 def test_typing_with_pauses_and_slow_replies_loses_nothing_and_is_one_step_to_undo(page):
-    spread = QUICK.replace("prefix_tokens: 4000", "prefix_tokens: {dist: uniform, min: 3000, max: 5000}")
+    spread = QUICK.replace(
+        "prefix_tokens: 4000", "prefix_tokens: {dist: uniform, min: 3000, max: 5000}"
+    )
     page.fill("#yaml", spread)
     page.evaluate(SLOW_REPLIES)
     type_with_pauses(page, "Answer length", "5", "0")
     type_with_pauses(page, "Prefix length (mean)", "1", "x", "\b000")
-    expect(page.locator("#yaml")).to_have_value(re.compile("min: 750, max: 1250}, output_tokens: 50,"))
+    expect(page.locator("#yaml")).to_have_value(
+        re.compile("min: 750, max: 1250}, output_tokens: 50,")
+    )
     page.get_by_role("button", name="Undo").click()
-    expect(page.locator("#yaml")).to_have_value(spread.replace("output_tokens: 5", "output_tokens: 50"))
+    expect(page.locator("#yaml")).to_have_value(
+        spread.replace("output_tokens: 5", "output_tokens: 50")
+    )
     page.go_back()
     expect(control(page, "Answer length")).to_have_value("5")
     enter(page, "$ an accelerator-hour", "7")
@@ -309,14 +362,24 @@ def test_the_yaml_that_was_typed_last_wins_and_a_change_outlives_the_server(page
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.compiled_only
-def test_after_any_edits_the_controls_the_yaml_the_address_the_download_and_the_answer_agree(page, seed):
+def test_after_any_edits_the_controls_the_yaml_the_address_the_download_and_the_answer_agree(
+    page, seed
+):
     draw = random.Random(seed)
-    keys = {"Different prefixes": "prefixes", "Answer length": "output_tokens", "Requests at once": "concurrency"}
+    keys = {
+        "Different prefixes": "prefixes",
+        "Answer length": "output_tokens",
+        "Requests at once": "concurrency",
+    }
     first = {"prefixes": 30, "output_tokens": 5, "concurrency": 4}
     past = [first]
     page.evaluate(SLOW_REPLIES)
     for _ in range(14):
-        action, (label, key), value = draw.random(), draw.choice(sorted(keys.items())), draw.randint(6, 29)
+        action, (label, key), value = (
+            draw.random(),
+            draw.choice(sorted(keys.items())),
+            draw.randint(6, 29),
+        )
         if action < 0.55:
             control(page, label).fill(str(value))
             page.keyboard.press(draw.choice(["Enter", "Tab"]))
@@ -336,5 +399,10 @@ def test_after_any_edits_the_controls_the_yaml_the_address_the_download_and_the_
     text = page.input_value("#yaml")
     assert {key: yaml.safe_load(text)["workload"][key] for key in first} == past[-1]
     assert {key: int(control(page, label).input_value()) for label, key in keys.items()} == past[-1]
-    assert download.value.path().read_text() == text and parse_qs(urlsplit(page.url).fragment) == {"scenario": [text]}
-    assert page.locator("#verdict .lead").first.inner_text() in sim.run(scenario_on(page), jobs=1).verdict.text
+    assert download.value.path().read_text() == text and parse_qs(urlsplit(page.url).fragment) == {
+        "scenario": [text]
+    }
+    assert (
+        page.locator("#verdict .lead").first.inner_text()
+        in sim.run(scenario_on(page), jobs=1).verdict.text
+    )

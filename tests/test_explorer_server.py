@@ -24,7 +24,11 @@ from sim.explorer.questions import Question, answer
 from sim.explorer.workspace import MAX_UPLOAD_BYTES, MAX_UPLOADS, Workspace
 from tools.screenshot import serving
 
-BASE = {"model": "qwen3-8b", "hardware": "h200", "workload": {"kind": "shared_prefix", "prefix_tokens": 500, "rate": 1}}
+BASE = {
+    "model": "qwen3-8b",
+    "hardware": "h200",
+    "workload": {"kind": "shared_prefix", "prefix_tokens": 500, "rate": 1},
+}
 TEXT = yaml.safe_dump(BASE)
 ROW = b'{"timestamp": 0, "input_length": 512, "output_length": 1, "hash_ids": [0]}\n'
 SHIPPED = starts.shipped_scenarios()
@@ -49,15 +53,17 @@ def call(address, method, path, body=None, **headers):
 
 
 @pytest.mark.compiled_only
-def test_the_server_refuses_strangers_ends_abandoned_runs_and_leaves_nothing_behind_when_interrupted(
+def test_the_server_refuses_strangers_ends_abandoned_runs_and_leaves_nothing_when_interrupted(
     tmp_path, monkeypatch
 ):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     with serving(stderr=subprocess.PIPE) as (address, process):
         port = urlsplit(address).port
-        assert [c.laddr.ip for c in psutil.Process(process.pid).net_connections() if c.status == "LISTEN"] == [
-            "127.0.0.1"
-        ]
+        assert [
+            c.laddr.ip
+            for c in psutil.Process(process.pid).net_connections()
+            if c.status == "LISTEN"
+        ] == ["127.0.0.1"]
         for headers, status in [
             ({}, 200),
             ({"host": "localhost:9000", "origin": "http://localhost:9000"}, 200),
@@ -70,12 +76,20 @@ def test_the_server_refuses_strangers_ends_abandoned_runs_and_leaves_nothing_beh
             ({"transfer_encoding": "chunked"}, 411),
         ]:
             assert call(address, "GET", "/api/start", **headers).status == status, headers
-        assert call(address, "POST", "/api/upload", content_length=str(2 * MAX_UPLOAD_BYTES)).status == 413
+        assert (
+            call(address, "POST", "/api/upload", content_length=str(2 * MAX_UPLOAD_BYTES)).status
+            == 413
+        )
         assert call(address, "GET", "/../app.py").status == 404
-        assert call(address, "POST", "/api/run", {"text": TEXT + "serving: {replicas: 300}"}).status == 400
+        assert (
+            call(address, "POST", "/api/run", {"text": TEXT + "serving: {replicas: 300}"}).status
+            == 400
+        )
         abandoned = call(address, "POST", "/api/run", {"text": SHIPPED["llama70b_h100"]})
         abandoned.readline()
-        (job,) = [each for helper in psutil.Process(process.pid).children() for each in helper.children()]
+        (job,) = [
+            each for helper in psutil.Process(process.pid).children() for each in helper.children()
+        ]
         other_tab = call(address, "POST", "/api/run", {"text": TEXT, "capacity": False})
         assert other_tab.read().endswith(b'{"done": true}\n') and job.is_running()
         abandoned.close()
@@ -91,18 +105,26 @@ def test_the_server_refuses_strangers_ends_abandoned_runs_and_leaves_nothing_beh
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0 and "Traceback" not in process.stderr.read()
     alive = psutil.wait_procs(children, 2)[1]
-    assert children and not [each for each in alive if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+    assert children and not [
+        each for each in alive if each.is_running() and each.status() != psutil.STATUS_ZOMBIE
+    ]
     assert not list(tmp_path.glob("kvworth-*"))
 
 
 def test_a_port_in_use_is_named(cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "is in use" in cli("serve", "--port", taken.getsockname()[1], "--no-browser", status=2).stderr
+        assert (
+            "is in use"
+            in cli("serve", "--port", taken.getsockname()[1], "--no-browser", status=2).stderr
+        )
 
 
 def test_a_run_past_the_time_limit_is_stopped(workspace):
     async def events():
-        return [json.loads(line) async for line in Jobs(workspace, 0.3).events(Question(SHIPPED["llama70b_h100"]))]
+        return [
+            json.loads(line)
+            async for line in Jobs(workspace, 0.3).events(Question(SHIPPED["llama70b_h100"]))
+        ]
 
     assert "passed the limit of 0.3 s" in asyncio.run(events())[-1]["stopped"]
 
@@ -111,11 +133,16 @@ def test_a_run_past_the_time_limit_is_stopped(workspace):
 @pytest.mark.compiled_only
 def test_partial_results_grow_into_the_result():
     seen = []
-    result = sim.run(sim.load_scenario("placement", {"policies": ["load"]}), jobs=1, so_far=seen.append)
+    result = sim.run(
+        sim.load_scenario("placement", {"policies": ["load"]}), jobs=1, so_far=seen.append
+    )
     assert [each.decision and each.decision["provisional"] for each in seen] == [None, True, False]
     assert [each.verdict.text.startswith("Provisional") for each in seen] == [False, True, False]
     assert all(each.policies == result.policies for each in seen)
-    assert seen[2].decision == result.decision | {"sure": None, "stress": None} and result.decision["stress"]
+    assert (
+        seen[2].decision == result.decision | {"sure": None, "stress": None}
+        and result.decision["stress"]
+    )
 
 
 def test_neither_a_number_nor_a_command_reaches_a_file(workspace, tmp_path):
@@ -150,14 +177,20 @@ def test_uploads_have_limits_and_a_refused_one_leaves_nothing(workspace):
         ("../up.jsonl", ROW, "not a plain file name"),
         ("empty.csv", b"\n", "is empty"),
         ("holiday.csv", b"day,place\n1,Rome\n", "no known header"),
-        ("bomb.jsonl.gz", gzip.compress(b"a" * (MAX_UPLOAD_BYTES + 1), 1), "^bomb.jsonl.gz: larger than the limit"),
+        (
+            "bomb.jsonl.gz",
+            gzip.compress(b"a" * (MAX_UPLOAD_BYTES + 1), 1),
+            "^bomb.jsonl.gz: larger than the limit",
+        ),
     ]:
         with pytest.raises(sim.InputError, match=problem):
             starts.from_upload(workspace, name, content, TEXT)
     assert not list(workspace.folder.iterdir())
     with pytest.raises(sim.InputError, match="over the explorer's limit"):
         workspace.check_size(
-            workspace.scenario(starts.from_upload(workspace, "0.csv", ROW + b"\n" * 250_000, TEXT).text)
+            workspace.scenario(
+                starts.from_upload(workspace, "0.csv", ROW + b"\n" * 250_000, TEXT).text
+            )
         )
     with pytest.raises(sim.InputError, match="holds its limit"):
         for number in range(MAX_UPLOADS + 1):
@@ -167,7 +200,9 @@ def test_uploads_have_limits_and_a_refused_one_leaves_nothing(workspace):
 
 def changed(workspace, text, **typed):
     return edited(
-        text, workspace.document(text), [Change(key.replace("__", "."), words) for key, words in typed.items()]
+        text,
+        workspace.document(text),
+        [Change(key.replace("__", "."), words) for key, words in typed.items()],
     )
 
 
@@ -176,9 +211,16 @@ def test_every_control_of_a_shipped_scenario_reads_back_and_keeps_the_comments(w
     text = SHIPPED[name]
     scenario = workspace.scenario(text)
     workspace.check_size(scenario)
-    shown = [control for control in controls(scenario) if control.value and not control.value.endswith("(changed)")]
+    shown = [
+        control
+        for control in controls(scenario)
+        if control.value and not control.value.endswith("(changed)")
+    ]
     text = changed(
-        workspace, text, seed="7", **{control.key: control.value for control in shown if not control.choices}
+        workspace,
+        text,
+        seed="7",
+        **{control.key: control.value for control in shown if not control.choices},
     )
     assert [c.value for c in controls(workspace.scenario(text)) if not c.choices] == [
         c.value for c in controls(scenario) if not c.choices
@@ -189,18 +231,24 @@ def test_every_control_of_a_shipped_scenario_reads_back_and_keeps_the_comments(w
 def test_a_control_keeps_the_rest_of_the_scenario_true(workspace):
     text = changed(workspace, SHIPPED["llama70b_h100"], workload__prefix_tokens="9k")
     assert "prefix_tokens: {dist: lognormal, mean: 9000, std: 3000, max: 14000}" in text
-    assert "serving: {}" in changed(workspace, TEXT + "serving: {kv_capacity_tokens: 9000}", hardware="b200")
+    assert "serving: {}" in changed(
+        workspace, TEXT + "serving: {kv_capacity_tokens: 9000}", hardware="b200"
+    )
     text = changed(workspace, TEXT + "policies: [hbm]", cache__tiers__dram__capacity="1 TB")
     assert yaml.safe_load(text)["policies"] == ["hbm", "load"]
     text = changed(
-        workspace, TEXT + "cache: {tiers: {dram: {comes_with_node: true}}}", cache__tiers__dram__usd_per_gb_month="2"
+        workspace,
+        TEXT + "cache: {tiers: {dram: {comes_with_node: true}}}",
+        cache__tiers__dram__usd_per_gb_month="2",
     )
     assert workspace.scenario(text).cache.tiers["dram"].usd_per_gb_month == 2
 
 
 def test_a_value_under_an_anchor_or_in_capitals_changes_alone(workspace):
     text = TEXT + "Cache:\n  TIERS: {dram: &same {capacity: 1 TB}, nvme: *same}\n"
-    tiers = workspace.scenario(changed(workspace, text, cache__tiers__dram__capacity="2 TB")).cache.tiers
+    tiers = workspace.scenario(
+        changed(workspace, text, cache__tiers__dram__capacity="2 TB")
+    ).cache.tiers
     assert [tier.capacity_bytes for tier in tiers.values()] == [2e12, 1e12]
 
 
@@ -209,7 +257,12 @@ def test_a_value_under_an_anchor_or_in_capitals_changes_alone(workspace):
     [
         (Change("hardware.price.usd_per_hour", "$5"), "usd_per_hour: 5\n"),
         (Change("slo.tpot", "40", "50 ms"), "tpot: 40 ms\n"),
-        (Change("workload.output_tokens", "500", "250", {"dist": "uniform", "min": 200, "max": 300}), "max: 600"),
+        (
+            Change(
+                "workload.output_tokens", "500", "250", {"dist": "uniform", "min": 200, "max": 300}
+            ),
+            "max: 600",
+        ),
         (Change("serving.autoscaling.max_replicas", "8"), "running: 16"),
         (Change("cache.tiers.remote", "s3-express"), "remote: s3-express"),
     ],
@@ -226,7 +279,11 @@ def test_a_log_that_is_a_trace_is_taken_as_one(workspace):
 def test_a_command_keeps_its_model_and_its_assumptions_last_until_they_are_changed(workspace):
     text, assumed = starts.from_command(workspace, "vllm serve Qwen/Qwen3-32B-AWQ", "h200", None)
     scenario = workspace.scenario(text)
-    assert (scenario.model.name, scenario.hardware.name, scenario.serving.weight_dtype) == ("qwen3-32b", "h200", "int4")
+    assert (scenario.model.name, scenario.hardware.name, scenario.serving.weight_dtype) == (
+        "qwen3-32b",
+        "h200",
+        "int4",
+    )
     assert any("only an example" in each for each in assumed) and "only an example" not in text
     text = changed(workspace, text, workload__rate="3", model="qwen3-8b")
     assert "workload.prefixes" in assumed_keys(text) and "workload.rate" not in assumed_keys(text)
@@ -235,14 +292,26 @@ def test_a_command_keeps_its_model_and_its_assumptions_last_until_they_are_chang
 
 @pytest.mark.usefixtures("rough_search")
 @pytest.mark.compiled_only
-def test_a_sweep_and_a_plan_are_answered_in_the_pages_words_and_no_verdict_comes_unmarked(workspace):
+def test_a_sweep_and_a_plan_are_answered_in_the_pages_words_and_no_verdict_comes_unmarked(
+    workspace,
+):
     events = []
     text = TEXT + "policies: [hbm]\nsweep: {workload.rate: [1, 2]}"
     answer(Question(text, plan=True), workspace, lambda **event: events.append(event))
-    sweep, plan = (next(event[key] for event in events if key in event) for key in ("sweep", "plan"))
+    sweep, plan = (
+        next(event[key] for event in events if key in event) for key in ("sweep", "plan")
+    )
     assert sweep["pictures"] and len(sweep["tables"][0]["rows"]) == 2 and plan["pictures"]
     answers = [event["answer"] for event in events if "answer" in event]
-    assert [each["provisional"] for each in answers] == [True, False, False] and all(each["bills"] for each in answers)
+    assert [each["provisional"] for each in answers] == [True, False, False] and all(
+        each["bills"] for each in answers
+    )
     words = json.dumps([[each["verdict"], each["reasons"]] for each in (sweep, plan, *answers)])
     assert "`" not in words and "--set" not in words
-    assert workspace.scenario(edited(text, workspace.document(text), map(Change._make, ((*each, "", None) for each in plan["offers"][0]["changes"]))))  # fmt: skip
+    assert workspace.scenario(
+        edited(
+            text,
+            workspace.document(text),
+            map(Change._make, ((*each, "", None) for each in plan["offers"][0]["changes"])),
+        )
+    )

@@ -1,4 +1,6 @@
-"""No file of the user's is lost, text is read as it was saved, and a process that dies leaves one message."""
+"""No file of the user's is lost, text is read as it was saved, and a process that dies leaves one
+message.
+"""
 
 import gzip
 import json
@@ -17,7 +19,13 @@ from sim.report.manifest import MANIFEST
 from tests.conftest import ROOT, contents
 from tests.toy import at_load
 
-WORKLOAD = {"kind": "shared_prefix", "prefix_tokens": 500, "output_tokens": 5, "requests": 50, "rate": 2}
+WORKLOAD = {
+    "kind": "shared_prefix",
+    "prefix_tokens": 500,
+    "output_tokens": 5,
+    "requests": 50,
+    "rate": 2,
+}
 SMALL = {"model": "llama-3.1-8b", "hardware": "h100-sxm", "policies": ["hbm"], "workload": WORKLOAD}
 RUN = ("run", "mine.yaml", "--no-capacity", "--out", "out")
 
@@ -29,7 +37,9 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
-@pytest.mark.parametrize("name", ["scenario.yaml", "requests.csv", "summary.json", "report.html", "ttft.png"])
+@pytest.mark.parametrize(
+    "name", ["scenario.yaml", "requests.csv", "summary.json", "report.html", "ttft.png"]
+)
 def test_a_result_never_replaces_a_file_that_it_did_not_write(cli, out, name):
     (out / name).write_text('{"mine": 1}')
     assert f"{name}: this would overwrite a file that is no result" in cli(*RUN, status=2).stderr
@@ -46,7 +56,13 @@ def test_a_result_replaces_an_earlier_one_but_no_file_that_was_changed_since(cli
     before = contents(out)
     assert "was changed after" in cli(*RUN, status=2).stderr and contents(out) == before
     cli("size", "qwen3-8b", "--out", "out")
-    assert set(contents(out)) == {"size.png", "summary.json", "scenario.yaml", "holiday.png", MANIFEST}
+    assert set(contents(out)) == {
+        "size.png",
+        "summary.json",
+        "scenario.yaml",
+        "holiday.png",
+        MANIFEST,
+    }
 
 
 def test_a_scenario_from_init_is_the_users(cli, out):
@@ -56,11 +72,25 @@ def test_a_scenario_from_init_is_the_users(cli, out):
 
 def test_an_export_replaces_an_earlier_export_and_no_log(cli, out):
     (out / "log.jsonl").write_text("mine")
-    assert "would overwrite" in cli("trace", "mine.yaml", "--export", "out/log.jsonl", status=2).stderr
+    assert (
+        "would overwrite" in cli("trace", "mine.yaml", "--export", "out/log.jsonl", status=2).stderr
+    )
     assert "would overwrite" in cli(*RUN, "--timeline", "out/log.jsonl", status=2).stderr
     for requests in (5, 7):
-        cli("trace", "mine.yaml", "--export", "out/new.jsonl", "--set", f"workload.requests={requests}", "--out", "out")
-    assert ((out / "log.jsonl").read_text(), (out / "new.jsonl").read_text().count("\n")) == ("mine", 7)
+        cli(
+            "trace",
+            "mine.yaml",
+            "--export",
+            "out/new.jsonl",
+            "--set",
+            f"workload.requests={requests}",
+            "--out",
+            "out",
+        )
+    assert ((out / "log.jsonl").read_text(), (out / "new.jsonl").read_text().count("\n")) == (
+        "mine",
+        7,
+    )
 
 
 @pytest.mark.parametrize("edit", ["", "# mine\n"])
@@ -134,7 +164,9 @@ def test_a_killed_worker_ends_a_sweep_with_one_message():
                 os.kill(child.pid, signal.SIGKILL)
 
     with pytest.raises(sim.InputError, match="a worker process was killed"):
-        sim.sweep(sim.load_scenario(SMALL), {"seed": list(range(40))}, jobs=2, progress=kill_the_workers)
+        sim.sweep(
+            sim.load_scenario(SMALL), {"seed": list(range(40))}, jobs=2, progress=kill_the_workers
+        )
 
 
 def test_ctrl_c_while_a_scenario_is_written_out_stays_ctrl_c():
@@ -142,7 +174,11 @@ def test_ctrl_c_while_a_scenario_is_written_out_stays_ctrl_c():
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with (
-            patch("sim.spec.distribution.int", lambda _: signal.raise_signal(signal.SIGINT), create=True),
+            patch(
+                "sim.spec.distribution.int",
+                lambda _: signal.raise_signal(signal.SIGINT),
+                create=True,
+            ),
             pytest.raises(KeyboardInterrupt),
         ):
             scenario.to_dict()

@@ -51,7 +51,10 @@ def test_quantities_read_as_people_mean_them(parse, text, value):
     assert parse(text) == value
 
 
-@given(st.floats(0, 1e20), st.sampled_from([units.SIZE, units.BANDWIDTH, units.DURATION, units.COMPUTE]))
+@given(
+    st.floats(0, 1e20),
+    st.sampled_from([units.SIZE, units.BANDWIDTH, units.DURATION, units.COMPUTE]),
+)
 def test_quantities_read_back_exactly(amount, dimension):
     assert dimension.parse(dimension.exact(amount)) == amount
 
@@ -73,7 +76,12 @@ def test_quantities_read_back_exactly(amount, dimension):
         ("20", "1e12", 9, "must be from 1 to 5,000,000"),
         ("llama-3.1-8b", "lama-3.1-8b", 1, "did you mean 'llama-3.1-8b'"),
         ("llama-3.1-8b", "llama-3.1-70b", 1, "the smallest tensor_parallel that fits is 2"),
-        ("llama-3.1-8b", "{base: llama-3.1-8b, kv_heads: 64}", 1, "more than the model's 32 attention heads"),
+        (
+            "llama-3.1-8b",
+            "{base: llama-3.1-8b, kv_heads: 64}",
+            1,
+            "more than the model's 32 attention heads",
+        ),
         ("1000", "1e6", 6, "of KV memory"),
         ("  kind", "\tkind", 7, "spaces, not tabs"),
         ("model:", "version: 2\nmodel:", 1, "upgrade"),
@@ -93,7 +101,9 @@ def test_bad_input_names_file_line_and_remedy(tmp_path, old, new, line, words):
 
 
 def test_an_alias_bomb_and_a_huge_file_are_refused(tmp_path):
-    bomb = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{', '.join([f'*a{i}'] * 9)}]\n" for i in range(15))
+    bomb = "a0: &a0 [x, x]\n" + "".join(
+        f"a{i + 1}: &a{i + 1} [{', '.join([f'*a{i}'] * 9)}]\n" for i in range(15)
+    )
     for text in (bomb, "#" * 10**6):
         (tmp_path / "s.yaml").write_text(text)
         with pytest.raises(sim.InputError, match="limit"):
@@ -116,7 +126,10 @@ def test_an_alias_bomb_and_a_huge_file_are_refused(tmp_path):
 )
 def test_a_scenario_as_people_save_it(tmp_path, saved):
     (tmp_path / "s.yaml").write_bytes(saved)
-    assert sim.load_scenario(tmp_path / "s.yaml").to_dict() == sim.load_scenario(yaml.safe_load(GOOD)).to_dict()
+    assert (
+        sim.load_scenario(tmp_path / "s.yaml").to_dict()
+        == sim.load_scenario(yaml.safe_load(GOOD)).to_dict()
+    )
 
 
 @pytest.mark.parametrize("name", catalog.names(catalog.SCENARIOS))
@@ -133,17 +146,25 @@ def test_a_shipped_scenario_resolves_to_a_valid_one(tmp_path, name):
 
 
 def test_defaults_follow_overrides():
-    scenario = sim.load_scenario(yaml.safe_load(GOOD), {"cache.tiers.nvme": {}, "workload.concurrency": 4})
-    wider = scenario.with_overrides({"serving.tensor_parallel": 4, "hardware.hbm.capacity": "40 GB"})
+    scenario = sim.load_scenario(
+        yaml.safe_load(GOOD), {"cache.tiers.nvme": {}, "workload.concurrency": 4}
+    )
+    wider = scenario.with_overrides(
+        {"serving.tensor_parallel": 4, "hardware.hbm.capacity": "40 GB"}
+    )
     assert [s.cache.tiers["nvme"].read_bytes_per_s for s in (scenario, wider)] == [7e9, 28e9]
     assert (wider.workload.rate, wider.serving.max_num_seqs) == (None, 256)
     assert wider.hardware.hbm.source.endswith("set by the user: capacity")
 
 
 def test_paths_are_relative_to_the_scenario_and_an_accelerator_is_a_few_lines(tmp_path):
-    (tmp_path / "mine.yaml").write_text("flops: {bf16: 500 TFLOP/s}\nhbm: {capacity: 64 GB, bandwidth: 2 TB/s}\n")
+    (tmp_path / "mine.yaml").write_text(
+        "flops: {bf16: 500 TFLOP/s}\nhbm: {capacity: 64 GB, bandwidth: 2 TB/s}\n"
+    )
     (tmp_path / "s.yaml").write_text(GOOD.replace("h100-sxm", "mine.yaml"))
-    assert "unchecked: inherited from h100-sxm" in " ".join(at_load(sim.load_scenario(tmp_path / "s.yaml")).warnings)
+    assert "unchecked: inherited from h100-sxm" in " ".join(
+        at_load(sim.load_scenario(tmp_path / "s.yaml")).warnings
+    )
     (tmp_path / "mine.yaml").write_text("base: mine.yaml\n")
     with pytest.raises(sim.InputError, match="circle"):
         sim.load_scenario(tmp_path / "s.yaml")
@@ -160,11 +181,18 @@ def test_a_path_in_an_override_may_start_from_the_working_folder(tmp_path, monke
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.yaml").write_text("base: qwen3-8b\nlayers: 3\n")
     scenario = sim.load_scenario(
-        "starter", {"model": "mine.yaml", "cache.eviction": "S3-FIFO", "serving.kv_dtype": "bfloat16"}
+        "starter",
+        {"model": "mine.yaml", "cache.eviction": "S3-FIFO", "serving.kv_dtype": "bfloat16"},
     )
-    assert (scenario.model.layers, scenario.cache.eviction.kind, scenario.serving.kv_dtype) == (3, "s3fifo", "bf16")
+    assert (scenario.model.layers, scenario.cache.eviction.kind, scenario.serving.kv_dtype) == (
+        3,
+        "s3fifo",
+        "bf16",
+    )
 
 
 def test_a_run_of_too_many_steps_is_refused():
-    with pytest.raises(sim.InputError, match="max_num_batched_tokens: at 1 the prompts take 12,400,000 steps"):
+    with pytest.raises(
+        sim.InputError, match="max_num_batched_tokens: at 1 the prompts take 12,400,000 steps"
+    ):
         at_load(sim.load_scenario("starter", {"serving.max_num_batched_tokens": 1}))

@@ -1,4 +1,6 @@
-"""Instances that are rented whole, stores that are sold in steps, and the changes that buy nothing."""
+"""Instances that are rented whole, stores that are sold in steps, and the changes that buy
+nothing.
+"""
 
 from itertools import product
 
@@ -21,13 +23,21 @@ BUSY = {"workload.rate": 2, "policies": ["hbm", "load"]}
 
 
 def bill(changes):
-    scenario = sim.load_scenario("starter", {"policies": ["load"], "workload.requests": 20, "warmup": 0} | changes)
+    scenario = sim.load_scenario(
+        "starter", {"policies": ["load"], "workload.requests": 20, "warmup": 0} | changes
+    )
     return at_load(scenario, stress=False).policies["load"]
 
 
 @pytest.mark.parametrize(("replicas", "nodes"), [(1, 1), (2, 1), (3, 2)])
 def test_an_instance_is_billed_by_the_node_and_its_memory_and_drives_cost_nothing(replicas, nodes):
-    figures = bill({"hardware": "aws-p5", "serving.replicas": replicas, "cache.tiers": {"dram": {}, "nvme": {}}})
+    figures = bill(
+        {
+            "hardware": "aws-p5",
+            "serving.replicas": replicas,
+            "cache.tiers": {"dram": {}, "nvme": {}},
+        }
+    )
     assert figures["usd_per_hour"] == approx(55.04 * nodes)
     assert figures["tiers"]["dram"]["capacity_bytes"] == approx(replicas * 0.7 * 1024 * GIB)
 
@@ -44,9 +54,15 @@ def test_packing_takes_the_nodes_that_placing_each_replica_takes():
 
 
 def test_a_quote_is_a_few_lines_and_either_price_can_be_changed():
-    quote = catalog.load_hardware({"base": "a100-80gb", "name": "mine", "price": {"usd_per_node_hour": 16}})
+    quote = catalog.load_hardware(
+        {"base": "a100-80gb", "name": "mine", "price": {"usd_per_node_hour": 16}}
+    )
     scenario = sim.load_scenario("starter", {"hardware": quote.to_dict()})
-    assert (quote.price.usd_per_hour, quote.price.whole_nodes, scenario.serving.max_num_seqs) == (2, True, 256)
+    assert (quote.price.usd_per_hour, quote.price.whole_nodes, scenario.serving.max_num_seqs) == (
+        2,
+        True,
+        256,
+    )
     for key, usd in (("usd_per_hour", 3), ("usd_per_node_hour", 24)):
         changed = sim.load_scenario("starter", {"hardware": "aws-p5", f"hardware.price.{key}": usd})
         assert changed.hardware.price.usd_per_hour == 3 and changed.hardware.price.whole_nodes
@@ -56,9 +72,17 @@ def test_every_instance_and_store_loads_and_names_its_source():
     for name in catalog.names(catalog.INSTANCES):
         hardware = catalog.load_hardware(name)
         assert "2026" in hardware.price.source and hardware.price.whole_nodes
-        assert hardware.price.usd_per_hour >= catalog.load_hardware(hardware.device).price.usd_per_hour - 0.005
+        assert (
+            hardware.price.usd_per_hour
+            >= catalog.load_hardware(hardware.device).price.usd_per_hour - 0.005
+        )
     for name in catalog.names(catalog.STORES):
-        assert "2026" in sim.load_scenario("starter", {"cache.tiers.shared": name}).cache.tiers["shared"].source
+        assert (
+            "2026"
+            in sim.load_scenario("starter", {"cache.tiers.shared": name})
+            .cache.tiers["shared"]
+            .source
+        )
 
 
 @pytest.mark.parametrize(("wanted", "steps"), [("1 TB", 1), ("9000 GiB", 1), ("20 TB", 3)])
@@ -72,11 +96,20 @@ def test_a_store_comes_in_steps_and_its_rate_follows_its_size(wanted, steps):
 
 
 def test_fees_follow_the_bytes_and_the_chunks():
-    fees = {"usd_per_gb_month": 0, "usd_per_gb_read": 1e-4, "usd_per_gb_written": 2e-4, "usd_per_million_reads": 3}
-    scenario = documents({"policies": ["load"], "warmup": 0} | {f"cache.tiers.dram.{key}": usd for key, usd in fees.items()})  # fmt: skip
+    fees = {
+        "usd_per_gb_month": 0,
+        "usd_per_gb_read": 1e-4,
+        "usd_per_gb_written": 2e-4,
+        "usd_per_million_reads": 3,
+    }
+    scenario = documents(
+        {"policies": ["load"], "warmup": 0}
+        | {f"cache.tiers.dram.{key}": usd for key, usd in fees.items()}
+    )
     figures = at_load(scenario, stress=False).policies["load"]
     used = figures["tiers"]["dram"]
-    usd = used["read_bytes"] * (1e-4 / 1e9 + 3e-6 / 1e7) + used["written_bytes"] * 2e-4 / 1e9  # a block is 10 MB
+    # A block is 10 MB.
+    usd = used["read_bytes"] * (1e-4 / 1e9 + 3e-6 / 1e7) + used["written_bytes"] * 2e-4 / 1e9
     assert used["usd_per_hour"] * figures["duration_s"] / 3600 == approx(usd)
 
 
@@ -85,15 +118,24 @@ def test_a_decision_on_an_instance_is_whole_nodes_and_a_free_tier_is_as_large_as
     result = sim.run(documents(BUSY | {"hardware": NODE, PRICE: None}), stress=False, jobs=1)
     decision = result.decision
     for option in decision["options"].values():
-        assert option["usd_per_month"] == approx(option["nodes"] * 7300) and option["nodes"] == -(-option["replicas"] // 2)  # fmt: skip
-    assert decision["recommended"]["tiers"] == {"dram": 100e9} and decision["saves_usd_per_month"] == approx(7300)
-    assert all(step["usd_per_month"] % 7300 == approx(0) for step in result.to_dict()["staircase"]["hbm"])
+        assert option["usd_per_month"] == approx(option["nodes"] * 7300) and option["nodes"] == -(
+            -option["replicas"] // 2
+        )
+    assert decision["recommended"]["tiers"] == {"dram": 100e9} and decision[
+        "saves_usd_per_month"
+    ] == approx(7300)
+    assert all(
+        step["usd_per_month"] % 7300 == approx(0) for step in result.to_dict()["staircase"]["hbm"]
+    )
     assert any("own or have reserved" in reason for reason in result.verdict.reasons)
 
 
 @pytest.mark.usefixtures("rough_search")
 def test_the_nodes_own_memory_is_tried_before_a_store():
-    store = {"cache.tiers": {"remote": {"capacity": "60 GB", "usd_per_month": 900}}, "hardware": NODE}
+    store = {
+        "cache.tiers": {"remote": {"capacity": "60 GB", "usd_per_month": 900}},
+        "hardware": NODE,
+    }
     result = sim.run(documents(BUSY | store), stress=False, jobs=1)
     assert result.decision["with_node_memory"]["option"]["usd_per_month"] == approx(7300)
     assert "The node's own memory does as well and buys nothing" in result.verdict.text
@@ -103,22 +145,50 @@ def test_the_nodes_own_memory_is_tried_before_a_store():
 @pytest.mark.parametrize(
     ("changes", "change", "said"),
     [
-        ({"serving.kv_capacity_tokens": 24_000, "workload.rate": 1.2}, {"serving.kv_dtype": "fp8", "serving.kv_capacity_tokens": 48_000}, "8-bit KV does as well"),
-        ({"serving.kv_capacity_tokens": 24_000, "serving.kv_dtype": "fp8", "serving.routing": "round_robin", "workload.rate": 3, PRICE: 200}, {"serving.routing": "llm_d"}, "The router `llm_d` costs less"),
+        (
+            {"serving.kv_capacity_tokens": 24_000, "workload.rate": 1.2},
+            {"serving.kv_dtype": "fp8", "serving.kv_capacity_tokens": 48_000},
+            "8-bit KV does as well",
+        ),
+        (
+            {
+                "serving.kv_capacity_tokens": 24_000,
+                "serving.kv_dtype": "fp8",
+                "serving.routing": "round_robin",
+                "workload.rate": 3,
+                PRICE: 200,
+            },
+            {"serving.routing": "llm_d"},
+            "The router `llm_d` costs less",
+        ),
     ],
-)  # fmt: skip
+)
 @pytest.mark.compiled_only
 def test_a_free_change_is_named_where_it_does_as_well_and_can_be_followed(changes, change, said):
     scenario = documents(BUSY | changes, DOCUMENTS)
     result = sim.run(scenario, stress=False, jobs=1)
     (found,) = result.decision["alternatives"]
-    assert found["change"] == change and said in result.verdict.text and found["option"]["tiers"] == {}
-    assert ("may lower the quality" in result.verdict.text) is found["may_lower_quality"] is ("8-bit" in said)
-    followed = sim.run(scenario.with_overrides(change), stress=False, jobs=1).decision["without_tiers"]
-    assert followed["usd_per_month"] == found["option"]["usd_per_month"] < result.decision["without_tiers"]["usd_per_month"]  # fmt: skip
+    assert (
+        found["change"] == change and said in result.verdict.text and found["option"]["tiers"] == {}
+    )
+    assert (
+        ("may lower the quality" in result.verdict.text)
+        is found["may_lower_quality"]
+        is ("8-bit" in said)
+    )
+    followed = sim.run(scenario.with_overrides(change), stress=False, jobs=1).decision[
+        "without_tiers"
+    ]
+    assert (
+        followed["usd_per_month"]
+        == found["option"]["usd_per_month"]
+        < result.decision["without_tiers"]["usd_per_month"]
+    )
 
 
-@pytest.mark.parametrize(("day", "usd"), [("2026-11-30", 1.25), ("2026-12-25", 0.75), ("2027-01-01", 1.5)])
+@pytest.mark.parametrize(
+    ("day", "usd"), [("2026-11-30", 1.25), ("2026-12-25", 0.75), ("2027-01-01", 1.5)]
+)
 def test_listed_prices_are_those_of_the_terms_own_date(tmp_path, day, usd):
     path = tmp_path / "mine.yaml"
     path.write_text(f"date: {day}\nprices_of: google/gemini-2.5-pro\nlifetimes: [{{ttl: 5 min}}]")
@@ -134,7 +204,9 @@ def test_undated_terms_get_the_newest_listed_prices(tmp_path):
 
 
 def test_a_providers_prices_come_from_the_library_unless_the_file_has_its_own(tmp_path):
-    (tmp_path / "mine.yaml").write_text("prices_of: anthropic/claude-sonnet-4-0\nread: 0.2\nlifetimes: [{ttl: 5 min}]")
+    (tmp_path / "mine.yaml").write_text(
+        "prices_of: anthropic/claude-sonnet-4-0\nread: 0.2\nlifetimes: [{ttl: 5 min}]"
+    )
     terms = load_terms(tmp_path / "mine.yaml")
     assert (terms.input_usd_per_million, terms.read, terms.lifetimes[0].write) == (3, 0.2, 1.25)
     (tmp_path / "mine.yaml").write_text("prices_of: anthropic/none")

@@ -11,7 +11,8 @@ from tests.conftest import ROOT
 def test_no_files_import_each_other_in_a_circle():
     graph = grimp.build_graph("sim", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
-    order = list(TopologicalSorter(imports).static_order())  # raises CycleError, which names the files
+    # Raises CycleError, which names the files.
+    order = list(TopologicalSorter(imports).static_order())
     assert order.index("sim.engine.schedulers.base") < order.index("sim.engine.replica")
 
 

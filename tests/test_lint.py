@@ -1,4 +1,6 @@
-"""Slips at the command line and in a scenario: nothing is lost, and nothing odd passes in silence."""
+"""Slips at the command line and in a scenario: nothing is lost, and nothing odd passes in
+silence.
+"""
 
 import json
 
@@ -7,8 +9,21 @@ import pytest
 import sim
 from tests.toy import at_load
 
-TRACE = "TIMESTAMP,ContextTokens,GeneratedTokens\n" + "".join(f"2023-11-16 18:17:{i:02d},500,5\n" for i in range(20))
-SMALL = {"model": "llama-3.1-8b", "hardware": "h100-sxm", "policies": ["hbm", "load"], "workload": {"kind": "shared_prefix", "prefix_tokens": 500, "output_tokens": 5, "requests": 200, "rate": 2}}  # fmt: skip
+TRACE = "TIMESTAMP,ContextTokens,GeneratedTokens\n" + "".join(
+    f"2023-11-16 18:17:{i:02d},500,5\n" for i in range(20)
+)
+SMALL = {
+    "model": "llama-3.1-8b",
+    "hardware": "h100-sxm",
+    "policies": ["hbm", "load"],
+    "workload": {
+        "kind": "shared_prefix",
+        "prefix_tokens": 500,
+        "output_tokens": 5,
+        "requests": 200,
+        "rate": 2,
+    },
+}
 
 
 def scenario_of(path):
@@ -19,21 +34,47 @@ def scenario_of(path):
     ("files", "command"),
     [
         ({"scenario.yaml": json.dumps(SMALL)}, "run scenario.yaml --out ."),
-        ({"mine.yaml": scenario_of("requests.csv"), "requests.csv": TRACE}, "run mine.yaml --out ."),
+        (
+            {"mine.yaml": scenario_of("requests.csv"), "requests.csv": TRACE},
+            "run mine.yaml --out .",
+        ),
         ({"mine.yaml": scenario_of("t.csv"), "t.csv": TRACE}, "run mine.yaml --timeline t.csv"),
-        ({"mine.yaml": scenario_of("sweep.csv"), "sweep.csv": TRACE}, "sweep mine.yaml --vary seed=1,2 --out ."),
+        (
+            {"mine.yaml": scenario_of("sweep.csv"), "sweep.csv": TRACE},
+            "sweep mine.yaml --vary seed=1,2 --out .",
+        ),
         ({"scenario.yaml": json.dumps(SMALL)}, "plan scenario.yaml --out ."),
         ({"summary.json": TRACE}, "trace summary.json --out ."),
         ({"summary.json": TRACE}, "price summary.json --set workload.reuse.share=0.5 --out ."),
         ({"mine.yaml": json.dumps(SMALL)}, "trace mine.yaml --export mine.yaml"),
         ({"summary.json": "base: llama-3.1-8b"}, "size summary.json --out ."),
-        ({"mine.yaml": "{base: h200, name: mine}", "runs.csv": "model,input_tokens,output_tokens,concurrency,ttft_ms,tpot_ms\nqwen3-8b,99,9,1,30,6\n"}, "calibrate runs.csv --hardware mine.yaml --out ."),
+        (
+            {
+                "mine.yaml": "{base: h200, name: mine}",
+                "runs.csv": (
+                    "model,input_tokens,output_tokens,concurrency,ttft_ms,tpot_ms\n"
+                    "qwen3-8b,99,9,1,30,6\n"
+                ),
+            },
+            "calibrate runs.csv --hardware mine.yaml --out .",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
-)  # fmt: skip
+)
 def test_no_command_overwrites_its_input(cli, tmp_path, files, command):
     if command.startswith("size"):
-        files = {"summary.json": json.dumps({"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 8, "num_attention_heads": 1, "intermediate_size": 8, "vocab_size": 8})}  # fmt: skip
+        files = {
+            "summary.json": json.dumps(
+                {
+                    "model_type": "llama",
+                    "num_hidden_layers": 1,
+                    "hidden_size": 8,
+                    "num_attention_heads": 1,
+                    "intermediate_size": 8,
+                    "vocab_size": 8,
+                }
+            )
+        }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     told = cli(*command.split(), status=2).stderr
@@ -42,17 +83,32 @@ def test_no_command_overwrites_its_input(cli, tmp_path, files, command):
 
 
 def test_breakeven_needs_no_scenario(cli):
-    alone = cli("breakeven", "--model", "llama-3.1-70b", "--hardware", "h100-sxm", "--tensor-parallel", 4, "--json")
-    assert alone["prefixes"] == cli("breakeven", "starter", "--idle", "--set", "cache=null", "--json")["prefixes"]
-    assert cli("breakeven", "--model", "llama-3.1-405b", "--hardware", "h200", "--json")["tiers"]["dram"][
-        "breakeven_tokens"
-    ]
+    alone = cli(
+        "breakeven",
+        "--model",
+        "llama-3.1-70b",
+        "--hardware",
+        "h100-sxm",
+        "--tensor-parallel",
+        4,
+        "--json",
+    )
+    assert (
+        alone["prefixes"]
+        == cli("breakeven", "starter", "--idle", "--set", "cache=null", "--json")["prefixes"]
+    )
+    assert cli("breakeven", "--model", "llama-3.1-405b", "--hardware", "h200", "--json")["tiers"][
+        "dram"
+    ]["breakeven_tokens"]
     assert "--model and --hardware" in cli("breakeven", "--model", "qwen3-8b", status=2).stderr
 
 
 def test_a_stated_unit_beats_a_guess(tmp_path):
     (tmp_path / "t.csv").write_text("time_ms,i,o\n1000000000,5,5\n1000001000,5,5\n")
-    lines = [{"timestamp": t, "input_length": 5, "output_length": 5, "hash_ids": [1]} for t in (10**9, 10**9 + 1000)]
+    lines = [
+        {"timestamp": t, "input_length": 5, "output_length": 5, "hash_ids": [1]}
+        for t in (10**9, 10**9 + 1000)
+    ]
     (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, lines)) + "\n")
     columns = {"time": "time_ms", "prompt_tokens": "i", "output_tokens": "o"}
     assert sim.trace(tmp_path / "t.csv", columns=columns).figures["duration_s"] == 1
@@ -62,7 +118,10 @@ def test_a_stated_unit_beats_a_guess(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "warning"),
     [
-        ({"cache.tiers.ssd": {"capacity": "100 GB", "read_bandwidth": "7 GB/s"}}, "'ssd' names no medium"),
+        (
+            {"cache.tiers.ssd": {"capacity": "100 GB", "read_bandwidth": "7 GB/s"}},
+            "'ssd' names no medium",
+        ),
         ({"workload.zipf_exponent": 2}, "without order: zipf"),
         ({"workload.prefix_tokens": 4.000}, "if thousands were meant, write 4000"),
         ({"warmup": 0.999}, "leaves about 1 of the requests"),
@@ -72,20 +131,32 @@ def test_a_stated_unit_beats_a_guess(tmp_path):
 )
 def test_a_likely_slip_is_warned_of(changes, warning):
     for overrides, expected in ((changes, True), ({}, False)):
-        assert (warning in " ".join(at_load(sim.load_scenario(SMALL, overrides), stress=False).warnings)) is expected
+        assert (
+            warning in " ".join(at_load(sim.load_scenario(SMALL, overrides), stress=False).warnings)
+        ) is expected
 
 
 def test_messages_and_figures_read_as_meant(cli):
-    assert "did you mean 'h100-sxm'" in cli("size", "qwen3-8b", "--hardware", "h100", status=2).stderr
-    roomy, usual = (cli("size", "qwen3-8b", "--hardware", each, "--json")["models"][0] for each in ("{base: h200, hbm: {capacity: 300 GB}}", "h200"))  # fmt: skip
+    assert (
+        "did you mean 'h100-sxm'" in cli("size", "qwen3-8b", "--hardware", "h100", status=2).stderr
+    )
+    roomy, usual = (
+        cli("size", "qwen3-8b", "--hardware", each, "--json")["models"][0]
+        for each in ("{base: h200, hbm: {capacity: 300 GB}}", "h200")
+    )
     assert roomy["kv_capacity_tokens"] > 2 * usual["kv_capacity_tokens"]
     assert "1,026 B" in cli("size", "kimi-k2.5").stdout
-    assert "10,000" in cli("sweep", "starter", "--vary", "workload.rate=1..2:1000000000", status=2).stderr
+    assert (
+        "10,000"
+        in cli("sweep", "starter", "--vary", "workload.rate=1..2:1000000000", status=2).stderr
+    )
 
 
 def test_in_a_notebook():
     result = at_load(sim.load_scenario(SMALL), stress=False)
     assert (
-        len(repr(result)) < 1500 and repr(result).startswith(result.verdict["text"][:30]) and "hit_rate" in repr(result)
+        len(repr(result)) < 1500
+        and repr(result).startswith(result.verdict["text"][:30])
+        and "hit_rate" in repr(result)
     )
     assert set(dir(sim)) == {*sim.__all__, "__version__"}

@@ -41,21 +41,71 @@ def tokens(low, high):
 
 def workload(kind, **keys):
     arrivals = pick(
-        [{"rate": 3}, {"rate": 60}, {"concurrency": 2}, {"concurrency": 12}, {"rate": 60, "max_in_flight": 5}]
+        [
+            {"rate": 3},
+            {"rate": 60},
+            {"concurrency": 2},
+            {"concurrency": 12},
+            {"rate": 60, "max_in_flight": 5},
+        ]
     )
     body = st.fixed_dictionaries({"kind": st.just(kind), "output_tokens": tokens(1, 150), **keys})
     return st.builds(lambda a, b: a | b, body, st.just({}) if kind == "batch" else arrivals)
 
 
 WORKLOADS = st.one_of(
-    workload("shared_prefix", requests=st.just(40), prefixes=pick([1, 5, 12]), prefix_tokens=tokens(64, 1500), suffix_tokens=tokens(0, 300)),
-    workload("chat", conversations=st.just(10), turns=tokens(1, 5), system_tokens=tokens(0, 400), user_tokens=tokens(1, 250), think_time=pick([0, 0.7])),
-    workload("chat", conversations=st.just(8), turns=tokens(1, 4), user_tokens=tokens(1, 400), lockstep=st.just(True)),
-    st.just({"kind": "shared_prefix", "prefixes": 4, "prompts_per_prefix": 3, "order": "shuffled", "prefix_tokens": 1024, "suffix_tokens": 256, "output_tokens": 20, "stages": [{"rate": 20, "duration": 1}, {"concurrency": 5, "requests": 20}]}),
-    workload("agent", tasks=st.just(5), steps=st.just(5), tool_tokens=tokens(1, 300), fan_out=st.just(3), fan_out_every=st.just(2), compact_at_tokens=pick([0, 600])),
+    workload(
+        "shared_prefix",
+        requests=st.just(40),
+        prefixes=pick([1, 5, 12]),
+        prefix_tokens=tokens(64, 1500),
+        suffix_tokens=tokens(0, 300),
+    ),
+    workload(
+        "chat",
+        conversations=st.just(10),
+        turns=tokens(1, 5),
+        system_tokens=tokens(0, 400),
+        user_tokens=tokens(1, 250),
+        think_time=pick([0, 0.7]),
+    ),
+    workload(
+        "chat",
+        conversations=st.just(8),
+        turns=tokens(1, 4),
+        user_tokens=tokens(1, 400),
+        lockstep=st.just(True),
+    ),
+    st.just(
+        {
+            "kind": "shared_prefix",
+            "prefixes": 4,
+            "prompts_per_prefix": 3,
+            "order": "shuffled",
+            "prefix_tokens": 1024,
+            "suffix_tokens": 256,
+            "output_tokens": 20,
+            "stages": [{"rate": 20, "duration": 1}, {"concurrency": 5, "requests": 20}],
+        }
+    ),
+    workload(
+        "agent",
+        tasks=st.just(5),
+        steps=st.just(5),
+        tool_tokens=tokens(1, 300),
+        fan_out=st.just(3),
+        fan_out_every=st.just(2),
+        compact_at_tokens=pick([0, 600]),
+    ),
     workload("rag", requests=st.just(40), documents=st.just(6), document_tokens=tokens(50, 500)),
-    workload("batch", core_tokens=tokens(0, 900), items=st.just(10), item_tokens=tokens(1, 900), questions=st.just(3)),
-)  # fmt: skip
+    workload(
+        "batch",
+        core_tokens=tokens(0, 900),
+        items=st.just(10),
+        item_tokens=tokens(1, 900),
+        questions=st.just(3),
+    ),
+)
 PLACEMENTS = [
     {},
     {"placement": "exclusive"},
@@ -77,7 +127,10 @@ TIERS = st.builds(
         copy_bandwidth=st.just("41 GB/s"),
         write_buffer=st.just({"capacity": "300 MB"}),
         compression=pick(
-            [{"ratio": 2, "decode_bandwidth": "3 GB/s"}, {"ratio": 4, "lossy": True, "residual": {"ratio": 2}}]
+            [
+                {"ratio": 2, "decode_bandwidth": "3 GB/s"},
+                {"ratio": 4, "lossy": True, "residual": {"ratio": 2}},
+            ]
         ),
     ),
     pick(PLACEMENTS),
@@ -94,8 +147,18 @@ MODELS = [
     {"sliding_window": 128, "window_layers": 16, "shared_kv_layers": 4},
     {"recurrent": {"layers": 16, "state": "200 kB", "parameters": 1000}},
     {"attention": [{"layers": 32, "indexer": {"heads": 4, "dim": 64, "top_k": 400}}]},
-    {"attention": [{"layers": 8, "window": 128}, {"layers": 24, "window": 128, "compression": 2, "indexer": {"heads": 4, "dim": 64, "top_k": 300}}]},
-]  # fmt: skip
+    {
+        "attention": [
+            {"layers": 8, "window": 128},
+            {
+                "layers": 24,
+                "window": 128,
+                "compression": 2,
+                "indexer": {"heads": 4, "dim": 64, "top_k": 300},
+            },
+        ]
+    },
+]
 LOADERS = st.builds(
     lambda kind, options: {"kind": kind, **options},
     pick(["load", "adaptive", "hybrid"]),
@@ -109,9 +172,18 @@ LOADERS = st.builds(
 )
 SCENARIOS = st.fixed_dictionaries(
     {
-        "model": pick(MODELS).map(lambda changes: {"base": "llama-3.1-8b", "experts": EXPERTS, **changes}),
+        "model": pick(MODELS).map(
+            lambda changes: {"base": "llama-3.1-8b", "experts": EXPERTS, **changes}
+        ),
         "hardware": pick(
-            ["h100-sxm", {"base": "l40s", "accelerators_per_node": 2, "pcie": {"accelerators_per_switch": 2}}]
+            [
+                "h100-sxm",
+                {
+                    "base": "l40s",
+                    "accelerators_per_node": 2,
+                    "pcie": {"accelerators_per_switch": 2},
+                },
+            ]
         ),
         "serving": st.builds(
             lambda *parts: {key: value for part in parts for key, value in part.items()},
@@ -120,10 +192,21 @@ SCENARIOS = st.fixed_dictionaries(
                     {},
                     {"replicas": 3},
                     {"replicas": 3, "prefill_replicas": 1},
-                    {"tensor_parallel": 2, "data_parallel_attention": True, "kv_capacity_tokens": 9000},
+                    {
+                        "tensor_parallel": 2,
+                        "data_parallel_attention": True,
+                        "kv_capacity_tokens": 9000,
+                    },
                     {"pipeline_parallel": 3},
                     {"expert_parallel": 2, "kv_capacity_tokens": 9000},
-                    {"replicas": 2, "prefill": {"replicas": 2, "pipeline_parallel": 2, "kv_capacity_tokens": 4000}},
+                    {
+                        "replicas": 2,
+                        "prefill": {
+                            "replicas": 2,
+                            "pipeline_parallel": 2,
+                            "kv_capacity_tokens": 4000,
+                        },
+                    },
                 ]
             ),
             some(
@@ -146,7 +229,10 @@ SCENARIOS = st.fixed_dictionaries(
             ),
         ).map(lambda serving: {"kv_capacity_tokens": 3300, "checkpoint_tokens": 256} | serving),
         "cache": st.fixed_dictionaries(
-            {"eviction": pick(RULES), "tiers": some(dram=TIERS, nvme=TIERS, remote=TIERS) | st.just(PROGRESSIVE)},
+            {
+                "eviction": pick(RULES),
+                "tiers": some(dram=TIERS, nvme=TIERS, remote=TIERS) | st.just(PROGRESSIVE),
+            },
             optional={
                 "connector": pick(
                     [
@@ -155,7 +241,11 @@ SCENARIOS = st.fixed_dictionaries(
                         "lmcache_server",
                         "hicache",
                         "trtllm",
-                        {"base": "hicache", "staging_timeout": 0.02, "staging_timeout_per_token": 0},
+                        {
+                            "base": "hicache",
+                            "staging_timeout": 0.02,
+                            "staging_timeout_per_token": 0,
+                        },
                     ]
                 )
             },
@@ -175,22 +265,28 @@ def only_policy(data):
 
 def simulated(scenario, **options):
     prepared = WorkloadCache().prepare(scenario, "")
-    simulation = Simulation(scenario, prepared.workload, prepared.paths, prepared.window(scenario, 0), **options)
-    return simulation, pd.DataFrame(request_columns(simulation.run(), prepared.workload, source_names(scenario)))
+    simulation = Simulation(
+        scenario, prepared.workload, prepared.paths, prepared.window(scenario, 0), **options
+    )
+    return simulation, pd.DataFrame(
+        request_columns(simulation.run(), prepared.workload, source_names(scenario))
+    )
 
 
 def check_memory(cluster, context):
     for replica in cluster.replicas:
         hbm = replica.kv.hbm
-        assert hbm.cached_bytes == sum(held * node.token_bytes for node, held in hbm.held.items()) + getattr(
-            hbm, "duplicate_bytes", 0
-        )
+        assert hbm.cached_bytes == sum(
+            held * node.token_bytes for node, held in hbm.held.items()
+        ) + getattr(hbm, "duplicate_bytes", 0)
         assert min(hbm.private_bytes, hbm.pinned_bytes, hbm.cached_bytes - hbm.pinned_bytes) >= 0
         # Decode evicts up to 1% late, and a request that is alone may take more than there is.
         assert hbm.free_bytes >= -0.01 * hbm.capacity_bytes or hbm.allocations <= 1
     for instances in cluster.storage.instances.values():
         for cache in (instance.cache for instance in instances.values()):
-            assert cache.used_bytes == sum((high - low) * node.token_bytes for node, (low, high) in cache.spans.items())
+            assert cache.used_bytes == sum(
+                (high - low) * node.token_bytes for node, (low, high) in cache.spans.items()
+            )
             assert cache.peak_bytes <= cache.capacity_bytes
 
 
@@ -203,7 +299,8 @@ def test_tokens_and_bytes_are_conserved_and_nothing_overfills(data):
     check_memory(simulation.cluster, context)
     for kv in (replica.kv for replica in simulation.cluster.replicas):
         assert (
-            kv.hbm.private_bytes == kv.hbm.pinned_bytes == kv.hbm.allocations == 0 and not kv.connector.in_flight.claims
+            kv.hbm.private_bytes == kv.hbm.pinned_bytes == kv.hbm.allocations == 0
+            and not kv.connector.in_flight.claims
         )
     assert (rows.filter(like="_tokens") >= 0).all().all()
     assert (rows.recomputed_tokens >= 1).all()
@@ -216,21 +313,35 @@ def test_tokens_and_bytes_are_conserved_and_nothing_overfills(data):
     needed = rows.recomputed_tokens.sum() + (rows.output_tokens - 1).sum()
     if scenario.serving.speculative:  # a step with prefill gains tokens that it does not list
         needed = rows.recomputed_tokens.sum()
-    assert stepped >= needed if rows.preemptions.any() or scenario.serving.speculative else stepped == needed
+    assert (
+        stepped >= needed
+        if rows.preemptions.any() or scenario.serving.speculative
+        else stepped == needed
+    )
     times_out = scenario.cache.staging_tier and scenario.cache.connector.staging_s < 1e9
     for name, tier in scenario.cache.tiers.items():
         counters, share = context.counters.tiers[name], context.topology.stored_share(name)
         moved = [(route.split(" to "), size) for route, _, _, size in timeline.transfers]
-        written = sum(size for (source, target), size in moved if target == name and "buffer" not in source)
+        written = sum(
+            size for (source, target), size in moved if target == name and "buffer" not in source
+        )
         assert abs(counters.written_bytes - written * share) <= len(moved) or times_out
         below = list(scenario.cache.tiers)[list(scenario.cache.tiers).index(name) + 1 :]
-        plain = not (tier.compression or tier.in_place or tier.banks or name in scenario.cache.residual_tiers)
+        plain = not (
+            tier.compression or tier.in_place or tier.banks or name in scenario.cache.residual_tiers
+        )
         if plain:
-            read = sum(size for (source, target), size in moved if source == name and target not in below)
+            read = sum(
+                size for (source, target), size in moved if source == name and target not in below
+            )
             # What is staged too late is cancelled, and is in no timeline.
             assert counters.read_bytes >= read if times_out else counters.read_bytes == read
         # Requests that wait for their parts of one load all count its tokens.
-        if plain and not context.layout.needs_snapshots and scenario.cache.connector.shared_load == "whole":
+        if (
+            plain
+            and not context.layout.needs_snapshots
+            and scenario.cache.connector.shared_load == "whole"
+        ):
             assert counters.read_bytes >= rows[f"{name}_tokens"].sum() * context.layout.growth_bytes
 
 
@@ -243,12 +354,19 @@ def test_the_decode_jump_equals_stepping(data):
     assert all(step.steps == 1 for step in timeline.steps)
     # Where replicas end a decode step at the very same instant, either order is right.
     ends = sorted(timeline.steps, key=lambda step: step.end_s)
-    assume(not any(b.end_s - a.end_s < 1e-10 and not (a.prefills and b.prefills) for a, b in pairwise(ends)))
+    assume(
+        not any(
+            b.end_s - a.end_s < 1e-10 and not (a.prefills and b.prefills) for a, b in pairwise(ends)
+        )
+    )
     np.testing.assert_allclose(jumped, stepped, rtol=1e-7, atol=1e-9)
 
 
 def block_lru(prompts, capacity):
-    """The plain reference: each block is keyed by everything up to it. Returns the blocks that each prompt hits."""
+    """The plain reference: each block is keyed by everything up to it.
+
+    Returns the blocks that each prompt hits.
+    """
     cache, hits = OrderedDict(), []
     for prompt in prompts:
         keys = [tuple(prompt[: i + 1]) for i in range(len(prompt))]
@@ -263,7 +381,9 @@ def block_lru(prompts, capacity):
 
 def paths_of(prompts):
     chains = Chains(4)
-    return build_paths([Request(0, 4 * len(p), 1, chains.add(array("q", p))) for p in prompts], KvLayout(1), 4)
+    return build_paths(
+        [Request(0, 4 * len(p), 1, chains.add(array("q", p))) for p in prompts], KvLayout(1), 4
+    )
 
 
 PROMPTS = st.lists(st.lists(pick([0, 0, 0, 1, 2]), min_size=1, max_size=9), min_size=1, max_size=40)
@@ -285,14 +405,19 @@ def test_hbm_equals_a_block_lru(prompts, capacity):
     assert hits == block_lru(prompts, capacity)
 
 
-@pytest.mark.skipif(not sim.cache.index.__file__.endswith(".py"), reason="compiled code takes no stand-ins")
+@pytest.mark.skipif(
+    not sim.cache.index.__file__.endswith(".py"), reason="compiled code takes no stand-ins"
+)
 @settings(max_examples=300)
 @given(PROMPTS, st.integers(0, 40))
 def test_a_tier_equals_a_block_lru(prompts, capacity):
     tier, index, hits = TierCache(4 * capacity, Lru(NO_VIEW)), BlockIndex(), []
     holder = type("Holder", (), {"span": staticmethod(tier.spans.get)})()
     for path in paths_of(prompts):
-        hits.append(sum(extent.bytes for extent in index.extents(None, path, 0, path[-1].end, [holder])) // 4)
+        hits.append(
+            sum(extent.bytes for extent in index.extents(None, path, 0, path[-1].end, [holder]))
+            // 4
+        )
         missing, used = tier.lacking(pieces_of(path, 0, path[-1].end), 0), list(reversed(path))
         tier.make_room(size_of(missing), used, None, 0)
         missing = tier.fitting(missing)

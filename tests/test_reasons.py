@@ -35,9 +35,21 @@ def sizes(reason):
 @given(GENERATED)
 @pytest.mark.compiled_only
 def test_every_reason_holds(changes):
-    workload = {"kind": "shared_prefix", "prefix_tokens": 1000, "suffix_tokens": 50, "requests": 150, "rate": 1}
-    result = at_load(scenario(workload, changes | {"warmup": 0.3}, policies=["hbm", "load"]), stress=False)
-    hbm, load, ideal = result.policies["hbm"], result.policies["load"], result.to_dict()["ideal_hit_rate"]
+    workload = {
+        "kind": "shared_prefix",
+        "prefix_tokens": 1000,
+        "suffix_tokens": 50,
+        "requests": 150,
+        "rate": 1,
+    }
+    result = at_load(
+        scenario(workload, changes | {"warmup": 0.3}, policies=["hbm", "load"]), stress=False
+    )
+    hbm, load, ideal = (
+        result.policies["hbm"],
+        result.policies["load"],
+        result.to_dict()["ideal_hit_rate"],
+    )
     dram, busiest = load["tiers"]["dram"], max(load["link_busy"].values(), default=0)
     claims = {
         "is overloaded": lambda _: hbm["overloaded"] or load["overloaded"],
@@ -45,10 +57,18 @@ def test_every_reason_holds(changes):
         "outgrows HBM": lambda text: sizes(text)[0] >= sizes(text)[1],
         "set fits in HBM": lambda text: sizes(text)[0] <= sizes(text)[1],
         "nearly fits": lambda text: sizes(text)[1] <= sizes(text)[0] <= 1.3 * sizes(text)[1],
-        "fits in HBM": lambda _: hbm["hit_rate"] >= 0.9 * ideal and (load["overloaded"] or not hbm["overloaded"]),
-        "HBM is as large": lambda text: sizes(text)[0] <= sizes(text)[1] and hbm["hit_rate"] < 0.9 * ideal,
-        "too small": lambda text: sizes(text)[0] <= sizes(text)[1] and load["missed_tokens"]["not_held"] > 0,
-        "together are as large": lambda text: sizes(text)[0] >= sizes(text)[1] and changes["serving.replicas"] > 1,
+        "fits in HBM": lambda _: (
+            hbm["hit_rate"] >= 0.9 * ideal and (load["overloaded"] or not hbm["overloaded"])
+        ),
+        "HBM is as large": lambda text: (
+            sizes(text)[0] <= sizes(text)[1] and hbm["hit_rate"] < 0.9 * ideal
+        ),
+        "too small": lambda text: (
+            sizes(text)[0] <= sizes(text)[1] and load["missed_tokens"]["not_held"] > 0
+        ),
+        "together are as large": lambda text: (
+            sizes(text)[0] >= sizes(text)[1] and changes["serving.replicas"] > 1
+        ),
         "only duplicates": lambda _: load["tokens"]["dram"] < 0.02 * load["tokens"]["prompt"],
         "never read": lambda _: dram["written_bytes"] and not dram["read_bytes"],
         "cannot keep up": lambda _: dram["dropped_bytes"],
@@ -73,22 +93,34 @@ def test_every_reason_holds(changes):
 )
 def test_a_margin_is_stated_only_where_one_was_measured(changes, checked):
     workload = {"kind": "shared_prefix", "prefix_tokens": 4000, "requests": 5, "rate": 0.01}
-    loaded = sim.load_scenario({"model": "llama-3.1-8b", "hardware": "h100-sxm", "workload": workload}, changes)
+    loaded = sim.load_scenario(
+        {"model": "llama-3.1-8b", "hardware": "h100-sxm", "workload": workload}, changes
+    )
     confidence = at_load(loaded, stress=False).to_dict()["confidence"]
-    assert (confidence["compute_error"] is not None, "unchecked" not in confidence["text"]) == (checked, checked)
+    assert (confidence["compute_error"] is not None, "unchecked" not in confidence["text"]) == (
+        checked,
+        checked,
+    )
 
 
 def test_breakeven_refuses_a_prefix_that_does_not_fit_and_warns_of_a_replica_across_machines():
     changes = {"model": "llama-3.1-8b", "hardware": "rtx-4090", "serving": {"tensor_parallel": 4}}
     loaded = sim.load_scenario("starter", changes)
-    assert any("spans 4 machines" in warning for warning in sim.breakeven(loaded, loaded=False).to_dict()["warnings"])
+    assert any(
+        "spans 4 machines" in warning
+        for warning in sim.breakeven(loaded, loaded=False).to_dict()["warnings"]
+    )
     with pytest.raises(sim.InputError, match="does not fit a replica's KV memory"):
         sim.breakeven(loaded, [2_000_000], loaded=False)
 
 
 @pytest.mark.parametrize(
     ("price", "counted"),
-    [({"usd_per_gb_month": 1}, True), ({"usd_per_month": 40}, False), ({"comes_with_node": True}, False)],
+    [
+        ({"usd_per_gb_month": 1}, True),
+        ({"usd_per_month": 40}, False),
+        ({"comes_with_node": True}, False),
+    ],
 )
 def test_wear_is_said_to_be_counted_only_where_it_raises_the_bill(price, counted):
     overrides = {
@@ -107,8 +139,24 @@ def test_wear_is_said_to_be_counted_only_where_it_raises_the_bill(price, counted
 
 
 def test_the_room_of_a_tier_counts_the_copy_on_each_rank():
-    workload = {"kind": "shared_prefix", "prefixes": 50, "prefix_tokens": 4000, "requests": 50, "rate": 1}
+    workload = {
+        "kind": "shared_prefix",
+        "prefixes": 50,
+        "prefix_tokens": 4000,
+        "requests": 50,
+        "rate": 1,
+    }
     serving = {"engine": "sglang", "replicas": 4, "tensor_parallel": 8}
-    data = {"model": "deepseek-v3", "hardware": "h200", "serving": serving, "workload": workload, "policies": ["load"]}
-    reasons = at_load(sim.load_scenario(data, {"cache.tiers.dram.capacity": "1.6 TB"})).verdict.reasons
-    assert any("room for 800 GB of KV, because each rank keeps a copy" in reason for reason in reasons)
+    data = {
+        "model": "deepseek-v3",
+        "hardware": "h200",
+        "serving": serving,
+        "workload": workload,
+        "policies": ["load"],
+    }
+    reasons = at_load(
+        sim.load_scenario(data, {"cache.tiers.dram.capacity": "1.6 TB"})
+    ).verdict.reasons
+    assert any(
+        "room for 800 GB of KV, because each rank keeps a copy" in reason for reason in reasons
+    )

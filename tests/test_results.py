@@ -14,10 +14,14 @@ from tests.toy import documents
 def result():
     policies = ["hbm", {"name": "<b>mine", "kind": "load"}]
     with shorter_runs():
-        return sim.run(documents({"workload.rate": 1.2, "serving.replicas": 3, "policies": policies}), jobs=1)
+        return sim.run(
+            documents({"workload.rate": 1.2, "serving.replicas": 3, "policies": policies}), jobs=1
+        )
 
 
-def test_the_first_page_has_one_fleet_in_plain_words_beside_todays_bill_and_fits_one_sheet(result, tmp_path, browser):
+def test_the_first_page_has_one_fleet_in_plain_words_beside_todays_bill_and_fits_one_sheet(
+    result, tmp_path, browser
+):
     result.write_report(tmp_path / "report.html")
     with browser.new_context() as context:
         page = context.new_page()
@@ -27,7 +31,11 @@ def test_the_first_page_has_one_fleet_in_plain_words_beside_todays_bill_and_fits
         assert len(re.findall(rb"/Type /Page\b", page.pdf())) == 1
     # Three accelerators at $3.60 an hour, each with 60 GB at $1, are $8,064 a month.
     saving = 8064 - result.decision["recommended"]["usd_per_month"]
-    assert f"${saving:,.0f} less than today" in text and "$3.60 an hour" in text and str(date.today()) in text
+    assert (
+        f"${saving:,.0f} less than today" in text
+        and "$3.60 an hour" in text
+        and str(date.today()) in text
+    )
     assert len(re.findall(r"\d+ \S+ accelerator", text)) == 1
     assert not re.search(r"KV|HBM|hbm|dram|tier|replica|policy|SLO|TTFT|`", text)
 
@@ -36,7 +44,11 @@ def test_a_result_shows_itself_and_has_its_options_and_plots(result):
     shown = result._repr_html_()
     assert "A tier is worth it" in shown and "&lt;b&gt;mine" in shown and "<b>mine" not in shown
     best = result.options.loc[result.verdict.cheapest]
-    assert best.usd_per_month == best.bill_accelerators + best.bill_dram == result.options.usd_per_month.min()
+    assert (
+        best.usd_per_month
+        == best.bill_accelerators + best.bill_dram
+        == result.options.usd_per_month.min()
+    )
     assert result.plots()["bill.png"]._repr_png_().startswith(b"\x89PNG")
 
 
@@ -50,11 +62,17 @@ def test_the_other_results_show_themselves_too(tmp_path):
     scenario = documents({"policies": ["hbm"]})
     with shorter_runs():
         plan = sim.plan(scenario, vary={"serving.prefill": [None]}, jobs=1)
-    assert list(plan.options.index) == ["hbm"] and sim.run(scenario, capacity=False, jobs=1).options.empty
+    assert (
+        list(plan.options.index) == ["hbm"]
+        and sim.run(scenario, capacity=False, jobs=1).options.empty
+    )
     for each in (
         plan,
         sim.sweep(scenario, {"workload.rate": [0.1, 0.2]}, jobs=1),
         sim.breakeven(scenario, loaded=False),
     ):
         each.write_report(tmp_path / "report.html")
-        assert "<table>" in each._repr_html_() and "data:image/png" in (tmp_path / "report.html").read_text()
+        assert (
+            "<table>" in each._repr_html_()
+            and "data:image/png" in (tmp_path / "report.html").read_text()
+        )

@@ -1,4 +1,6 @@
-"""Scripts and containers: what `import` reads is what the engine would be given, or else it is listed as unread."""
+"""Scripts and containers: what `import` reads is what the engine would be given, or else it is
+listed as unread.
+"""
 
 import json
 import random
@@ -16,15 +18,76 @@ from tests.toy import at_load
 SERVE = "vllm serve Qwen/Qwen3-8B"
 TIER = "--kv-offloading-size 100"
 STATEMENTS = [
-    'A="--a 1"', "A=", "unset A", 'A+=" --b 2"', "B=x", 'B="two words"', 'B=${A:-"--c 3"}', ': "${N:=4}"', "N=2", "N=$((N * 2 + 1))",
-    "L=(--d 4)", 'L+=(--e "$B")', "L=()", 'L+=($A)', "L=($(seq 1 3))", "export B", "readonly R=1", "C=${B}y", "C='$B'", "(A=lost)",
-    'if [ -n "$A" ]; then B=set; else B=empty; fi', '[[ $B == x* ]] && A="--f"', '[ "$N" -gt 2 ] || L+=(--g)', "test -z \"$A\" && N=7",
-    'case "$B" in x|y) A=--h;; *) A=--i;; esac', "for i in 1 2; do L+=(--j$i); done", "for ((i=0; i<2; i++)); do A+=\" $i\"; done",
-    'f() { local B=$1; A="--k $B"; }; f 5', "while [ $N -lt 5 ]; do N=$((N + 1)); done", "if ! [ \"$B\" = x ]; then N=1; elif true; then N=3; fi",
-    '[ -d /none ] && A=--l', "B=$(hostname)", 'if [ "$OUTSIDE" = 1 ]; then L+=(--m); fi', 'eval "A=--n"', "B=${B%x}",
-]  # fmt: skip
-WORDS = ["$A", '"$A"', "$B", '"$B"', "--p=$N", '"${L[@]}"', "${L[@]}", '"${L[*]}"', "${A:+--q}", '${B:+--r "$B"}', "${N:-9}", "'a b'", "a\\ b", '"a $B c $N"', "${#L[@]}", "$C", '""', "> /dev/null", "2>&1", "'{\"k\":'$N'}'", '"{\\"k\\": $N}"', "\\\n"]  # fmt: skip
-LAUNCHES = ["{}", "exec {}", "{} &\nwait", "({} &)", "cd . && {}", "g() {{ {} \"$@\"; }}; g --s", "X=1 {}", "for r in 1 2; do {}; done"]  # fmt: skip
+    'A="--a 1"',
+    "A=",
+    "unset A",
+    'A+=" --b 2"',
+    "B=x",
+    'B="two words"',
+    'B=${A:-"--c 3"}',
+    ': "${N:=4}"',
+    "N=2",
+    "N=$((N * 2 + 1))",
+    "L=(--d 4)",
+    'L+=(--e "$B")',
+    "L=()",
+    "L+=($A)",
+    "L=($(seq 1 3))",
+    "export B",
+    "readonly R=1",
+    "C=${B}y",
+    "C='$B'",
+    "(A=lost)",
+    'if [ -n "$A" ]; then B=set; else B=empty; fi',
+    '[[ $B == x* ]] && A="--f"',
+    '[ "$N" -gt 2 ] || L+=(--g)',
+    'test -z "$A" && N=7',
+    'case "$B" in x|y) A=--h;; *) A=--i;; esac',
+    "for i in 1 2; do L+=(--j$i); done",
+    'for ((i=0; i<2; i++)); do A+=" $i"; done',
+    'f() { local B=$1; A="--k $B"; }; f 5',
+    "while [ $N -lt 5 ]; do N=$((N + 1)); done",
+    'if ! [ "$B" = x ]; then N=1; elif true; then N=3; fi',
+    "[ -d /none ] && A=--l",
+    "B=$(hostname)",
+    'if [ "$OUTSIDE" = 1 ]; then L+=(--m); fi',
+    'eval "A=--n"',
+    "B=${B%x}",
+]
+WORDS = [
+    "$A",
+    '"$A"',
+    "$B",
+    '"$B"',
+    "--p=$N",
+    '"${L[@]}"',
+    "${L[@]}",
+    '"${L[*]}"',
+    "${A:+--q}",
+    '${B:+--r "$B"}',
+    "${N:-9}",
+    "'a b'",
+    "a\\ b",
+    '"a $B c $N"',
+    "${#L[@]}",
+    "$C",
+    '""',
+    "> /dev/null",
+    "2>&1",
+    "'{\"k\":'$N'}'",
+    '"{\\"k\\": $N}"',
+    "\\\n",
+]
+LAUNCHES = [
+    "{}",
+    "exec {}",
+    "{} &\nwait",
+    "({} &)",
+    "cd . && {}",
+    'g() {{ {} "$@"; }}; g --s',
+    "X=1 {}",
+    "for r in 1 2; do {}; done",
+]
 STUB = '#!/bin/bash\nprintf "%s\\0" "$@" >> calls; printf "\\1" >> calls\n'
 
 
@@ -38,8 +101,16 @@ def test_generated_scripts_are_read_as_bash_runs_them_or_are_in_doubt(tmp_path):
         text = "\n".join(["A= B= C= N=0; L=()", *rng.sample(STATEMENTS, 5), launch])
         (tmp_path / "calls").write_text("")
         environment = {"PATH": f"{tmp_path}:/usr/bin:/bin", "OUTSIDE": rng.choice("01")}
-        subprocess.run([shutil.which("bash"), "-c", f"({text}\n) 3>&1 | cat"], cwd=tmp_path, env=environment, capture_output=True, check=False)  # fmt: skip
-        given = [call.split("\0")[:-1] for call in (tmp_path / "calls").read_text().split("\1")[:-1]]
+        subprocess.run(
+            [shutil.which("bash"), "-c", f"({text}\n) 3>&1 | cat"],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            check=False,
+        )
+        given = [
+            call.split("\0")[:-1] for call in (tmp_path / "calls").read_text().split("\1")[:-1]
+        ]
         script = new_script("script")
         script.read(text)
         read = [each for each in script.commands if "vllm" in each.words]
@@ -59,7 +130,11 @@ def imported(tmp_path):
 
 
 def pod(*flags, **container):
-    return {"containers": [{"image": "vllm/vllm-openai", "args": ["Qwen/Qwen3-8B", *flags], **container}]}
+    return {
+        "containers": [
+            {"image": "vllm/vllm-openai", "args": ["Qwen/Qwen3-8B", *flags], **container}
+        ]
+    }
 
 
 SERVICE = {"image": "vllm/vllm-openai", "command": f"Qwen/Qwen3-8B {TIER}"}
@@ -76,23 +151,35 @@ SERVICE = {"image": "vllm/vllm-openai", "command": f"Qwen/Qwen3-8B {TIER}"}
         f'X="--max-num-seqs 1"\nunset X\n{SERVE} $X {TIER}',
         f"{SERVE} {TIER} || {SERVE} {TIER}",
         f': "${{GB:=100}}"\nTP=\n({SERVE} -tp ${{TP:-1}} --kv-offloading-size $GB &)',
-        f'[ -d /models ] || {{ echo no; exit 1; }}\nsource .venv/bin/activate\n{SERVE} {TIER} --port "$PORT" --api-key $KEY',
+        f"[ -d /models ] || {{ echo no; exit 1; }}\nsource .venv/bin/activate\n"
+        f'{SERVE} {TIER} --port "$PORT" --api-key $KEY',
         f"while true; do {SERVE} {TIER}; sleep 5; done",
         f"docker run --entrypoint vllm my/image serve Qwen/Qwen3-8B {TIER}",
-        f"{SERVE} {TIER} --nnodes 2 --node-rank 0 &\n{SERVE} {TIER} --nnodes 2 --node-rank 1 --headless",
-        'FROM vllm/vllm-openai\nENV GB=100\nCMD ["--model", "Qwen/Qwen3-8B", "--kv-offloading-size", "100"]',
+        f"{SERVE} {TIER} --nnodes 2 --node-rank 0 &\n"
+        f"{SERVE} {TIER} --nnodes 2 --node-rank 1 --headless",
+        "FROM vllm/vllm-openai\nENV GB=100\n"
+        'CMD ["--model", "Qwen/Qwen3-8B", "--kv-offloading-size", "100"]',
         f"FROM python\nENV GB 100\nCMD {SERVE} \\\n --kv-offloading-size $GB",
-        f'[Unit]\nDescription=LLM\n[Service]\nEnvironment="GB=100"\nExecStart=/opt/bin/{SERVE} --kv-offloading-size ${{GB}}',
+        '[Unit]\nDescription=LLM\n[Service]\nEnvironment="GB=100"\n'
+        f"ExecStart=/opt/bin/{SERVE} --kv-offloading-size ${{GB}}",
         [{"services": {"llm": SERVICE, "debug": SERVICE | {"profiles": ["debug"]}}}],
-        [{"kind": "Deployment", "spec": pod(TIER)}, {"kind": "ReplicaSet", "metadata": {"ownerReferences": []}, "spec": pod(TIER)}],
+        [
+            {"kind": "Deployment", "spec": pod(TIER)},
+            {"kind": "ReplicaSet", "metadata": {"ownerReferences": []}, "spec": pod(TIER)},
+        ],
         [pod(extraArgs=TIER.split())],
     ],
     ids=str,
-)  # fmt: skip
+)
 def test_one_replica_with_its_tier_and_nothing_unread(imported, text):
     result = imported(text)
     serving, (tier,) = result.scenario.serving, result.scenario.cache.tiers.values()
-    assert (serving.replicas, serving.max_num_seqs, tier.capacity_bytes, result.unread) == (1, 1024, 100 * 2**30, [])
+    assert (serving.replicas, serving.max_num_seqs, tier.capacity_bytes, result.unread) == (
+        1,
+        1024,
+        100 * 2**30,
+        [],
+    )
 
 
 @pytest.mark.parametrize(
@@ -124,7 +211,10 @@ def test_the_replicas_that_it_starts(imported, text, replicas):
         (f"for i in $GPUS; do {SERVE} & done", "loop"),
         (f"[ -d /nvme ] && export LMCACHE_LOCAL_DISK=/nvme\n{SERVE}", "LMCACHE_LOCAL_DISK"),
         (f"LMCACHE_MAX_LOCAL_CPU_SIZE=50\n{SERVE}", "not exported"),
-        (f"""{SERVE} --kv-transfer-config '{{"kv_connector": "FlexKVConnectorV1"}}'""", "connector is not modelled"),
+        (
+            f"""{SERVE} --kv-transfer-config '{{"kv_connector": "FlexKVConnectorV1"}}'""",
+            "connector is not modelled",
+        ),
         ([pod("$(MORE)", env=[{"name": "MORE", "valueFrom": {}}])], "$MORE"),
         ([pod(env=[{"name": "LMCACHE_LOCAL_DISK", "valueFrom": {}}])], "LMCACHE_LOCAL_DISK"),
         ([{"services": {"llm": SERVICE | {"env_file": ".env"}}}], "another file"),
@@ -134,7 +224,10 @@ def test_the_replicas_that_it_starts(imported, text, replicas):
 )
 def test_what_cannot_be_worked_out_is_unread(imported, text, words):
     result = imported(text)
-    assert any(words in each for each in result.unread) and list(result.scenario.unread) == result.unread
+    assert (
+        any(words in each for each in result.unread)
+        and list(result.scenario.unread) == result.unread
+    )
 
 
 def test_what_is_unread_stands_beside_the_verdict_until_it_is_removed(cli, tmp_path):
@@ -142,13 +235,22 @@ def test_what_is_unread_stands_beside_the_verdict_until_it_is_removed(cli, tmp_p
     assert "unread: serve.sh" in cli("import", "serve.sh", "--out", "mine.yaml").stderr
     small = sim.load_scenario(tmp_path / "mine.yaml", {"workload.requests": 20, "warmup": 0})
     result = at_load(small, stress=False)
-    assert "could not read" in result.verdict.text and any("$ARGS" in each for each in result.warnings)
-    assert "could not read" not in at_load(small.with_overrides({"unread": None}), stress=False).verdict.text
+    assert "could not read" in result.verdict.text and any(
+        "$ARGS" in each for each in result.warnings
+    )
+    assert (
+        "could not read"
+        not in at_load(small.with_overrides({"unread": None}), stress=False).verdict.text
+    )
 
 
 def test_no_further_key_and_no_command_is_shown(imported):
-    result = imported(f"{SERVE} --api-key a -SECRET1 --max-num-seqs 9 $(./SECRET2 SECRET3) ${{X:+SECRET4}}")
-    assert "SECRET" not in json.dumps(result.to_dict()) and result.scenario.serving.max_num_seqs == 9
+    result = imported(
+        f"{SERVE} --api-key a -SECRET1 --max-num-seqs 9 $(./SECRET2 SECRET3) ${{X:+SECRET4}}"
+    )
+    assert (
+        "SECRET" not in json.dumps(result.to_dict()) and result.scenario.serving.max_num_seqs == 9
+    )
 
 
 @pytest.mark.parametrize(

@@ -21,12 +21,35 @@ from tests.advice import decide
 from tests.toy import at_load, documents
 
 pick = st.sampled_from
-LONG_CHATS = {"kind": "chat", "conversations": 4, "turns": 90, "system_tokens": 100, "user_tokens": {"dist": "uniform", "min": 1, "max": 60}, "output_tokens": 9, "think_time": {"dist": "exponential", "mean": 0.2}, "rate": 1}  # fmt: skip
-LONG_TASKS = {"kind": "agent", "tasks": 3, "steps": 90, "tool_tokens": 40, "output_tokens": 9, "fan_out": 2, "fan_out_every": 25, "concurrency": 3}  # fmt: skip
+LONG_CHATS = {
+    "kind": "chat",
+    "conversations": 4,
+    "turns": 90,
+    "system_tokens": 100,
+    "user_tokens": {"dist": "uniform", "min": 1, "max": 60},
+    "output_tokens": 9,
+    "think_time": {"dist": "exponential", "mean": 0.2},
+    "rate": 1,
+}
+LONG_TASKS = {
+    "kind": "agent",
+    "tasks": 3,
+    "steps": 90,
+    "tool_tokens": 40,
+    "output_tokens": 9,
+    "fan_out": 2,
+    "fan_out_every": 25,
+    "concurrency": 3,
+}
 
 
 def scenario(workload, serving=None, cache=None, policy="load"):
-    data = {"model": "llama-3.1-8b", "hardware": "h100-sxm", "serving": serving or {}, "cache": cache or {}}
+    data = {
+        "model": "llama-3.1-8b",
+        "hardware": "h100-sxm",
+        "serving": serving or {},
+        "cache": cache or {},
+    }
     return sim.load_scenario(data | {"workload": workload, "policies": [policy], "warmup": 0})
 
 
@@ -38,40 +61,65 @@ def merged_and_separate(long):
 
 
 @settings(max_examples=20)
-@given(pick([LONG_CHATS, LONG_TASKS]), pick([1, 2]), pick(["200 MB", "3 GB"]), pick(["ideal", "vllm", "lmcache", "hicache"]), pick(["hbm", "load", "adaptive"]))  # fmt: skip
+@given(
+    pick([LONG_CHATS, LONG_TASKS]),
+    pick([1, 2]),
+    pick(["200 MB", "3 GB"]),
+    pick(["ideal", "vllm", "lmcache", "hicache"]),
+    pick(["hbm", "load", "adaptive"]),
+)
 @pytest.mark.compiled_only
-def test_merged_turns_give_the_records_of_separate_ones(workload, replicas, size, connector, policy):
+def test_merged_turns_give_the_records_of_separate_ones(
+    workload, replicas, size, connector, policy
+):
     serving = {"kv_capacity_tokens": 6000, "replicas": replicas, "routing": "least_loaded"}
-    long = scenario(workload, serving, {"connector": connector, "tiers": {"dram": {"capacity": size}}}, policy)
+    long = scenario(
+        workload, serving, {"connector": connector, "tiers": {"dram": {"capacity": size}}}, policy
+    )
     merged, separate = merged_and_separate(long)
     pd.testing.assert_frame_equal(merged.requests, separate.requests)
     assert merged.to_dict()["ideal_hit_rate"] == separate.to_dict()["ideal_hit_rate"]
-    assert merged.to_dict()["working_set_bytes"] == approx(separate.to_dict()["working_set_bytes"], rel=0.01)
+    assert merged.to_dict()["working_set_bytes"] == approx(
+        separate.to_dict()["working_set_bytes"], rel=0.01
+    )
 
 
 def test_merged_turns_hit_nearly_as_often_in_a_tier_that_evicts_parts_of_sessions():
     """A tier spares and refreshes whole nodes, so there the two ways part by a few blocks."""
-    long = scenario(LONG_CHATS, {"kv_capacity_tokens": 6000}, {"tiers": {"dram": {"capacity": "1 GB"}}})
+    long = scenario(
+        LONG_CHATS, {"kv_capacity_tokens": 6000}, {"tiers": {"dram": {"capacity": "1 GB"}}}
+    )
     pairs = [merged_and_separate(long.with_overrides({"seed": seed})) for seed in range(5)]
     merged, separate = (
-        sum(each.policies["load"]["hit_rate"] for each in side) / 5 for side in zip(*pairs, strict=True)
+        sum(each.policies["load"]["hit_rate"] for each in side) / 5
+        for side in zip(*pairs, strict=True)
     )
     assert merged == approx(separate, abs=0.01) and separate < 0.8
 
 
 def test_the_path_of_a_long_session_stays_short():
-    paths = WorkloadCache().prepare(scenario(LONG_CHATS | {"conversations": 1, "turns": 2000}), "").paths
+    paths = (
+        WorkloadCache()
+        .prepare(scenario(LONG_CHATS | {"conversations": 1, "turns": 2000}), "")
+        .paths
+    )
     assert max(map(len, paths)) < 80
 
 
 def test_a_link_with_many_routes_is_shared_out_nearly_exactly():
-    """The store is too slow for its 48 replicas. A link whose every transfer has one rate is processor sharing."""
+    """The store is too slow for its 48 replicas.
+
+    A link whose every transfer has one rate is processor sharing.
+    """
     transfers = [(0.4 * i, 50.0 + 37 * i % 101) for i in range(1500)]
     env, ends = Clock(0), {}
     fabric = Fabric(env)
     routes = [fabric.route(str(i), Path((Hop("store", 0, 200, 1),), 0)) for i in range(48)]
     for i, (start_s, size) in enumerate(transfers):
-        env.after(start_s, lambda _, i=i, n=int(size): routes[i % 48].send(n, lambda _: ends.update({i: env.now})))
+        env.after(
+            start_s,
+            lambda _, i=i, n=int(size): routes[i % 48].send(n, lambda _: ends.update({i: env.now})),
+        )
     env.run()
 
     left, exact, now, coming = {}, {}, 0.0, list(enumerate(transfers))[::-1]
@@ -85,14 +133,17 @@ def test_a_link_with_many_routes_is_shared_out_nearly_exactly():
         if coming and coming[-1][1][0] <= now + 1e-9:
             i, (_, size) = coming.pop()
             left[i] = size
-    taken, due = ([times[i] - start_s for i, (start_s, _) in enumerate(transfers)] for times in (ends, exact))
+    taken, due = (
+        [times[i] - start_s for i, (start_s, _) in enumerate(transfers)] for times in (ends, exact)
+    )
     assert taken == approx(due, rel=0.06) and sum(taken) == approx(sum(due), rel=0.02)
 
 
 def test_a_large_workload_that_cannot_fit_is_refused_before_it_is_generated(monkeypatch):
     made, build = [], sim.experiment.prepared.build_workload
     monkeypatch.setattr(
-        "sim.experiment.prepared.build_workload", lambda spec, seed: made.append(spec.sessions) or build(spec, seed)
+        "sim.experiment.prepared.build_workload",
+        lambda spec, seed: made.append(spec.sessions) or build(spec, seed),
     )
     huge = {"kind": "chat", "conversations": 20_000, "turns": 200, "user_tokens": 1000, "rate": 1}
     with pytest.raises(sim.InputError, match="of KV memory"):
@@ -112,16 +163,25 @@ DOCUMENTS = {
 
 @pytest.mark.parametrize(("bandwidth", "runs"), [("100 GB/s", 1), ("2 GB/s", 2)])
 def test_load_is_not_run_again_where_adaptive_always_loaded(monkeypatch, bandwidth, runs):
-    alone = scenario(DOCUMENTS, {"kv_capacity_tokens": 20_000}, {"tiers": {"dram": {"read_bandwidth": bandwidth}}})
+    alone = scenario(
+        DOCUMENTS,
+        {"kv_capacity_tokens": 20_000},
+        {"tiers": {"dram": {"read_bandwidth": bandwidth}}},
+    )
     expected, made, perform = at_load(alone, stress=False), [], sim.experiment.runner.perform
-    monkeypatch.setattr("sim.experiment.runner.perform", lambda task, *rest: made.append(task) or perform(task, *rest))
+    monkeypatch.setattr(
+        "sim.experiment.runner.perform",
+        lambda task, *rest: made.append(task) or perform(task, *rest),
+    )
     both = at_load(alone.with_overrides({"policies": ["load", "adaptive"]}), stress=False, jobs=1)
     assert len(made) == runs and both.policies["load"] == expected.policies["load"]
 
 
 @pytest.mark.compiled_only
 def test_aimed_runs_find_the_edge_that_single_steps_find(monkeypatch):
-    base = scenario(DOCUMENTS | {"prefix_tokens": 500}, policy="recompute").with_overrides({"slo.ttft": 0.2})
+    base = scenario(DOCUMENTS | {"prefix_tokens": 500}, policy="recompute").with_overrides(
+        {"slo.ttft": 0.2}
+    )
 
     def search():
         return Runner(jobs=1).drive(GoodputSearch(base, base.policies[0], offered_load(base)).run())
@@ -133,10 +193,19 @@ def test_aimed_runs_find_the_edge_that_single_steps_find(monkeypatch):
     assert aimed.rate == stepped.rate and len(aimed.runs) < len(stepped.runs)
 
 
-@pytest.mark.skipif(not sim.engine.dispatch.__file__.endswith(".py"), reason="compiled code takes no stand-ins")
+@pytest.mark.skipif(
+    not sim.engine.dispatch.__file__.endswith(".py"), reason="compiled code takes no stand-ins"
+)
 @settings(max_examples=12)
-@given(pick(["vllm", "vllm-2025", "sglang"]), pick([{"rate": 60}, {"concurrency": 14}]), pick([0, "auto"]), pick([None, {"crash_every": 2, "start_time": 1}]))  # fmt: skip
-def test_scoring_a_pool_in_one_go_routes_as_asking_each_replica_does(engine, pace, warmup, restarts):
+@given(
+    pick(["vllm", "vllm-2025", "sglang"]),
+    pick([{"rate": 60}, {"concurrency": 14}]),
+    pick([0, "auto"]),
+    pick([None, {"crash_every": 2, "start_time": 1}]),
+)
+def test_scoring_a_pool_in_one_go_routes_as_asking_each_replica_does(
+    engine, pace, warmup, restarts
+):
     answers = {"dist": "uniform", "min": 1, "max": 90}
     workload = {
         "kind": "shared_prefix",
@@ -146,9 +215,9 @@ def test_scoring_a_pool_in_one_go_routes_as_asking_each_replica_does(engine, pac
         "requests": 250,
     }
     serving = {"replicas": 5, "engine": engine, "kv_capacity_tokens": 5000, "restarts": restarts}
-    fleet = scenario(workload | pace, serving, {"tiers": {"dram": {"capacity": "1 GB"}}}).with_overrides(
-        {"warmup": warmup}
-    )
+    fleet = scenario(
+        workload | pace, serving, {"tiers": {"dram": {"capacity": "1 GB"}}}
+    ).with_overrides({"warmup": warmup})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sim.engine.dispatch._LARGE_POOL", 2)
         in_one_go = at_load(fleet, stress=False, jobs=1).requests
@@ -156,9 +225,25 @@ def test_scoring_a_pool_in_one_go_routes_as_asking_each_replica_does(engine, pac
 
 
 @settings(max_examples=16)
-@given(pick([DOCUMENTS | {"requests": 400}, LONG_CHATS | {"conversations": 60, "turns": 6, "user_tokens": 2000}]), pick([1, 4, 7, 12]), pick([0.5, 0.9, 1]), pick(["0.2 s", "1 s"]))  # fmt: skip
-def test_a_run_that_stops_once_the_slo_is_missed_passes_or_fails_as_a_whole_one(workload, rate, attainment, ttft):
-    changes = {"warmup": "auto", "workload.rate": rate, "slo": {"ttft": ttft, "attainment": attainment}}
+@given(
+    pick(
+        [
+            DOCUMENTS | {"requests": 400},
+            LONG_CHATS | {"conversations": 60, "turns": 6, "user_tokens": 2000},
+        ]
+    ),
+    pick([1, 4, 7, 12]),
+    pick([0.5, 0.9, 1]),
+    pick(["0.2 s", "1 s"]),
+)
+def test_a_run_that_stops_once_the_slo_is_missed_passes_or_fails_as_a_whole_one(
+    workload, rate, attainment, ttft
+):
+    changes = {
+        "warmup": "auto",
+        "workload.rate": rate,
+        "slo": {"ttft": ttft, "attainment": attainment},
+    }
     base = scenario(workload, policy="recompute").with_overrides(changes)
     runs = (simulate(base, base.policies[0], until_missed=stops) for stops in (False, True))
     whole, stopped = Runner(jobs=1).drive(together(runs))
@@ -170,12 +255,18 @@ def test_a_run_that_stops_once_the_slo_is_missed_passes_or_fails_as_a_whole_one(
 
 
 @pytest.mark.usefixtures("rough_search")
-def test_the_reuse_curve_leads_in_fewer_runs_to_the_size_that_a_walk_from_the_largest_finds(monkeypatch):
-    base = documents({"workload.rate": 1.2, "serving.kv_capacity_tokens": 24_000, "policies": ["load"]})
+def test_the_reuse_curve_leads_in_fewer_runs_to_the_size_that_a_walk_from_the_largest_finds(
+    monkeypatch,
+):
+    base = documents(
+        {"workload.rate": 1.2, "serving.kv_capacity_tokens": 24_000, "policies": ["load"]}
+    )
 
     def search():
         made, perform = [], sim.experiment.task.perform
-        monkeypatch.setattr("sim.experiment.runner.perform", lambda *task: made.append(task) or perform(*task))
+        monkeypatch.setattr(
+            "sim.experiment.runner.perform", lambda *task: made.append(task) or perform(*task)
+        )
         return decide(base)["recommended"]["tiers"], len(made)
 
     aimed = search()

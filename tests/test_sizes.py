@@ -31,7 +31,15 @@ PUBLISHED = {
     "qwen3.5-27b": (65_536, 27, None),
     "nemotron-h-56b": (40_960, 56, None),
 }
-SMALL = {"model_type": "llama", "num_hidden_layers": 12, "hidden_size": 512, "num_attention_heads": 8, "num_key_value_heads": 2, "intermediate_size": 1024, "vocab_size": 1000}  # fmt: skip
+SMALL = {
+    "model_type": "llama",
+    "num_hidden_layers": 12,
+    "hidden_size": 512,
+    "num_attention_heads": 8,
+    "num_key_value_heads": 2,
+    "intermediate_size": 1024,
+    "vocab_size": 1000,
+}
 LAYER = 2 * 2 * 64 * 2
 
 
@@ -50,8 +58,14 @@ def check_published(name, found):
 def test_real_configs(public, name):
     found = sized(public(f"model_configs/{name}.json"))
     check_published(name, found)
-    fixed = {"gpt-oss-120b": 4_718_592, "llama-4-scout": 1_207_959_552, "qwen3.5-27b": approx(150e6, rel=0.03)}
-    assert name == "nemotron-h-56b" or found["kv_bytes"] - 100_000 * found["kv_bytes_per_token"] == fixed.get(name, 0)
+    fixed = {
+        "gpt-oss-120b": 4_718_592,
+        "llama-4-scout": 1_207_959_552,
+        "qwen3.5-27b": approx(150e6, rel=0.03),
+    }
+    assert name == "nemotron-h-56b" or found["kv_bytes"] - 100_000 * found[
+        "kv_bytes_per_token"
+    ] == fixed.get(name, 0)
     assert name not in catalog.names(catalog.MODELS) or sized(name) == found | {
         "weight_bytes": approx(found["weight_bytes"], rel=1e-3)
     }
@@ -67,7 +81,13 @@ def config(folder, **changes):
     return folder
 
 
-LINEAR = {"linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_head_dim": 8, "linear_value_head_dim": 8, "linear_conv_kernel_dim": 4}  # fmt: skip
+LINEAR = {
+    "linear_num_key_heads": 1,
+    "linear_num_value_heads": 2,
+    "linear_key_head_dim": 8,
+    "linear_value_head_dim": 8,
+    "linear_conv_kernel_dim": 4,
+}
 
 
 @pytest.mark.parametrize(
@@ -77,16 +97,55 @@ LINEAR = {"linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_he
         ({"num_key_value_heads": None}, 12 * LAYER * 4, 0),
         ({"num_key_value_heads": 1, "head_dim": 128}, 12 * LAYER, 0),
         ({"model_type": "mistral", "sliding_window": 100}, 0, 1200 * LAYER),
-        ({"model_type": "phi3", "sliding_window": 200, "max_position_embeddings": 100}, 12 * LAYER, 0),
+        (
+            {"model_type": "phi3", "sliding_window": 200, "max_position_embeddings": 100},
+            12 * LAYER,
+            0,
+        ),
         ({"model_type": "qwen2", "sliding_window": 100}, 12 * LAYER, 0),
-        ({"model_type": "qwen2", "sliding_window": 100, "use_sliding_window": True, "max_window_layers": 9}, 9 * LAYER, 300 * LAYER),
-        ({"model_type": "gemma3", "text_config": {"model_type": "gemma3_text", "head_dim": 64, "sliding_window": 100}}, 2 * LAYER, 1000 * LAYER),
-        ({"model_type": "gemma3n", "sliding_window": 100, "layer_types": ["sliding_attention", "full_attention"] * 6, "num_kv_shared_layers": 4}, 4 * LAYER, 400 * LAYER),
-        ({"model_type": "deepseek_v3", "kv_lora_rank": 32, "qk_rope_head_dim": 8, "qk_nope_head_dim": 16, "v_head_dim": 16}, 12 * 80, 0),
+        (
+            {
+                "model_type": "qwen2",
+                "sliding_window": 100,
+                "use_sliding_window": True,
+                "max_window_layers": 9,
+            },
+            9 * LAYER,
+            300 * LAYER,
+        ),
+        (
+            {
+                "model_type": "gemma3",
+                "text_config": {"model_type": "gemma3_text", "head_dim": 64, "sliding_window": 100},
+            },
+            2 * LAYER,
+            1000 * LAYER,
+        ),
+        (
+            {
+                "model_type": "gemma3n",
+                "sliding_window": 100,
+                "layer_types": ["sliding_attention", "full_attention"] * 6,
+                "num_kv_shared_layers": 4,
+            },
+            4 * LAYER,
+            400 * LAYER,
+        ),
+        (
+            {
+                "model_type": "deepseek_v3",
+                "kv_lora_rank": 32,
+                "qk_rope_head_dim": 8,
+                "qk_nope_head_dim": 16,
+                "v_head_dim": 16,
+            },
+            12 * 80,
+            0,
+        ),
         ({"model_type": "qwen3_next", **LINEAR}, 3 * LAYER, 9 * 2 * (2 * 8 * 8 + 32 * 3)),
         ({"quantization_config": {"quant_method": "awq", "bits": 4}}, 12 * LAYER, 0),
     ],
-)  # fmt: skip
+)
 def test_each_family_by_its_own_keys(tmp_path, changes, growth, fixed):
     found = sized(config(tmp_path, **changes))
     assert (found["kv_bytes_per_token"], found["kv_bytes"]) == (growth, 100_000 * growth + fixed)
@@ -124,21 +183,40 @@ FLOAT8, FLOAT4 = ({"weights": {"num_bits": bits, "type": "float"}} for bits in (
         ({"quant_algo": "FP8"}, "fp8"),
         ({"quant_algo": "NVFP4"}, "fp4"),
         ({"quant_algo": "W4A8_AWQ"}, "int4"),
-        ({"quant_algo": "MIXED_PRECISION", "config_groups": {"attention": FLOAT8, "mlp": FLOAT4}}, "fp4"),
-        ({"quant_algo": "MIXED_PRECISION", "quantized_layers": {"a": {"quant_algo": "FP8"}, "b": {"quant_algo": "W4A16_NVFP4"}}}, "fp4"),
+        (
+            {
+                "quant_algo": "MIXED_PRECISION",
+                "config_groups": {"attention": FLOAT8, "mlp": FLOAT4},
+            },
+            "fp4",
+        ),
+        (
+            {
+                "quant_algo": "MIXED_PRECISION",
+                "quantized_layers": {
+                    "a": {"quant_algo": "FP8"},
+                    "b": {"quant_algo": "W4A16_NVFP4"},
+                },
+            },
+            "fp4",
+        ),
     ],
-)  # fmt: skip
+)
 def test_quantization_in_the_config_or_in_the_file_beside_it(tmp_path, quantization, dtype):
     plain = str(config(tmp_path))
     expected = sized({"base": plain, "weight_dtype": dtype})["weight_bytes"]
     assert expected < sized(plain)["weight_bytes"]
     assert sized(config(tmp_path, quantization_config=quantization))["weight_bytes"] == expected
-    (config(tmp_path) / "hf_quant_config.json").write_text(json.dumps({"quantization": quantization}))
+    (config(tmp_path) / "hf_quant_config.json").write_text(
+        json.dumps({"quantization": quantization})
+    )
     assert sized(plain)["weight_bytes"] == expected
 
 
 def test_an_unknown_scheme_beside_the_config_is_refused_by_its_file(tmp_path):
-    (config(tmp_path) / "hf_quant_config.json").write_text('{"quantization": {"quant_algo": "ternary"}}')
+    (config(tmp_path) / "hf_quant_config.json").write_text(
+        '{"quantization": {"quant_algo": "ternary"}}'
+    )
     with pytest.raises(sim.InputError, match=r"hf_quant_config.json: quant_algo: 'ternary'"):
         sized(config(tmp_path))
 
@@ -167,8 +245,17 @@ def test_size_is_linear_up_to_the_window():
         "head_dim": 100,
         "sliding_window": 500,
     }
-    assert [sized(model, tokens)["kv_bytes"] for tokens in (100, 400, 500, 9000)] == [200e6, 800e6, 1e9, 1e9]
-    assert [sized(model, 100, kv_dtype=dtype)["kv_bytes"] for dtype in ("fp8", "int8", "int4")] == [100e6, 100e6, 50e6]
+    assert [sized(model, tokens)["kv_bytes"] for tokens in (100, 400, 500, 9000)] == [
+        200e6,
+        800e6,
+        1e9,
+        1e9,
+    ]
+    assert [sized(model, 100, kv_dtype=dtype)["kv_bytes"] for dtype in ("fp8", "int8", "int4")] == [
+        100e6,
+        100e6,
+        50e6,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -185,7 +272,9 @@ def test_the_ledger_matches_what_vllm_logs(model, hardware, ranks, logged):
     assert found["conversations"] == found["kv_capacity_tokens"] // 10_000
 
 
-@pytest.mark.parametrize(("model", "copies"), [("deepseek-v3", 8), ("qwen3-235b-a22b", 2), ("llama-3.1-70b", 1)])
+@pytest.mark.parametrize(
+    ("model", "copies"), [("deepseek-v3", 8), ("qwen3-235b-a22b", 2), ("llama-3.1-70b", 1)]
+)
 def test_kv_is_copied_unless_attention_is_data_parallel(model, copies):
     for split, held in ((False, copies), (True, 1)):
         found = sized(model, hardware="b200", tensor_parallel=8, data_parallel_attention=split)
@@ -225,11 +314,16 @@ def test_breakeven_agrees_with_an_idle_run(model, tokens):
     }
     idle = sim.breakeven(sim.load_scenario(data), [tokens], loaded=False).prefixes[0]
     ran = at_load(sim.load_scenario(data), stress=False).requests.groupby("policy").ttft_s.last()
-    assert (idle["recompute_s"], idle["load_s"]["remote"]) == approx((ran["recompute"], ran["load"]), rel=0.01)
+    assert (idle["recompute_s"], idle["load_s"]["remote"]) == approx(
+        (ran["recompute"], ran["load"]), rel=0.01
+    )
 
 
 def test_the_crossing_and_the_tie_by_hand():
-    tiers = {"far": {"read_bandwidth": "2 GB/s", "latency": "998 ms"}, "slow": {"read_bandwidth": "0.9 GB/s"}}
+    tiers = {
+        "far": {"read_bandwidth": "2 GB/s", "latency": "998 ms"},
+        "slow": {"read_bandwidth": "0.9 GB/s"},
+    }
     workload = {"kind": "shared_prefix", "prefix_tokens": 10, "rate": 1}
     result = sim.breakeven(scenario(workload, cache={"tiers": tiers}), [1000], loaded=False)
     assert [tier["breakeven_tokens"] for tier in result.tiers.values()] == [2000, None]
@@ -248,4 +342,7 @@ def test_a_shared_link_under_load_needs_more_than_the_idle_tie():
     }
     changes = {"serving.replicas": 8, "serving.kv_capacity_tokens": 3100}
     result = sim.breakeven(scenario(workload, changes, cache={"tiers": {"remote": {}}}), [1000])
-    assert result.tiers["remote"]["loaded_breakeven_bytes_per_s"] > 2 * result.prefixes[0]["breakeven_bytes_per_s"]
+    assert (
+        result.tiers["remote"]["loaded_breakeven_bytes_per_s"]
+        > 2 * result.prefixes[0]["breakeven_bytes_per_s"]
+    )

@@ -13,7 +13,10 @@ from sim.lookup.trace import scenario_workload
 from sim.workload.traces.export import export_lines
 from tests.toy import at_load, scenario, script
 
-AZURE = "TIMESTAMP,ContextTokens,GeneratedTokens\n2024-03-01 10:00:00.5,1200,10\n2024-03-01 10:00:02.0,300,20\n2024-03-01 10:00:04.25,50,5\n"
+AZURE = (
+    "TIMESTAMP,ContextTokens,GeneratedTokens\n2024-03-01 10:00:00.5,1200,10\n"
+    "2024-03-01 10:00:02.0,300,20\n2024-03-01 10:00:04.25,50,5\n"
+)
 
 
 def saved(folder, content, name="trace.txt"):
@@ -37,9 +40,16 @@ def test_the_published_figures_of_real_traces(public):
     sizes = [512_000, 2_560_000, 5_120_000, 15_360_000, 25_600_000]
     found = sim.trace(public("traces/mooncake_conversation.jsonl"), sizes).figures
     assert totals(found) == [12_031, 144_793_823, 4_122_048, approx(3537, abs=0.5)]
-    assert [point["hit_rate"] for point in found["curve"]] == approx([0.0459, 0.1209, 0.2193, 0.3371, 0.3632], abs=1e-4)
+    assert [point["hit_rate"] for point in found["curve"]] == approx(
+        [0.0459, 0.1209, 0.2193, 0.3371, 0.3632], abs=1e-4
+    )
     assert found["ideal_hit_rate"] == approx(0.3734, abs=1e-4)
-    assert totals(figures(public("traces/azure_code.csv"))) == [8819, 18_059_974, 245_896, approx(3435.9, abs=0.05)]
+    assert totals(figures(public("traces/azure_code.csv"))) == [
+        8819,
+        18_059_974,
+        245_896,
+        approx(3435.9, abs=0.05),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -54,8 +64,10 @@ def test_the_published_figures_of_real_traces(public):
         AZURE.lower().replace(",", ";").replace(".", ",").replace("1200", "1.200"),
         AZURE.replace(",", "\t").replace(" 10", "T10"),
         AZURE.replace("1200", '"1,200"') + AZURE.splitlines()[0],
-        "Timestamp,ContextTokens,GeneratedTokens\n1709287204250,50,5\n1709287200500,1200,10\n1709287202000,300,20\n",
-        "timestamp;context tokens;generated tokens\n1709287200,500;1200;10\n1709287202;300;20\n1709287204,25;50;5\n",
+        "Timestamp,ContextTokens,GeneratedTokens\n1709287204250,50,5\n1709287200500,1200,10\n"
+        "1709287202000,300,20\n",
+        "timestamp;context tokens;generated tokens\n1709287200,500;1200;10\n1709287202;300;20\n"
+        "1709287204,25;50;5\n",
     ],
 )
 def test_a_trace_as_people_save_it(tmp_path, content):
@@ -70,7 +82,10 @@ MOONCAKE = {"timestamp": 0, "input_length": 600, "output_length": 1, "hash_ids":
     ("content", "words"),
     [
         (jsonl(MOONCAKE) + '{"timestamp": 1, "inp\n', "line 2: not valid JSON"),
-        (jsonl(MOONCAKE, MOONCAKE | {"output_length": -1}), "line 2: output_length: -1 is negative"),
+        (
+            jsonl(MOONCAKE, MOONCAKE | {"output_length": -1}),
+            "line 2: output_length: -1 is negative",
+        ),
         (jsonl(MOONCAKE, MOONCAKE | {"input_length": None}), "line 2: input_length is missing"),
         (jsonl(MOONCAKE | {"input_length": 128}), "these suggest 64; set block_tokens"),
         (jsonl(MOONCAKE) + "[" * 100_000 + "\n", "line 2: nested too deeply"),
@@ -95,18 +110,31 @@ def test_a_broken_trace_names_its_cause(tmp_path, content, words):
 def test_a_bailian_id_after_another_prefix_is_no_hit(tmp_path):
     prompts = [[1, 2, 3], [4, 2, 3], [1, 2, 5]]
     rows = [
-        {"chat_id": i, "timestamp": 1.5 * i, "input_length": 48, "output_length": 2, "hash_ids": ids}
+        {
+            "chat_id": i,
+            "timestamp": 1.5 * i,
+            "input_length": 48,
+            "output_length": 2,
+            "hash_ids": ids,
+        }
         for i, ids in enumerate(prompts)
     ]
     for content in (jsonl(*rows), json.dumps(rows[::-1], indent=2)):
         found = figures(saved(tmp_path, content), model="llama-3.1-8b")
         assert (found["ideal_hit_rate"], found["duration_s"]) == (32 / 144, 3)
-        assert (found["reuse_distance_s"]["p50"], found["reuse_distance_bytes"]["p50"]) == (3, 48 * 131_072)
+        assert (found["reuse_distance_s"]["p50"], found["reuse_distance_bytes"]["p50"]) == (
+            3,
+            48 * 131_072,
+        )
 
 
 def test_burstgpt_sessions_are_conversations_and_failures_are_left_out(tmp_path):
     header = "Timestamp,Session ID,Model,Request tokens,Response tokens\n"
-    found = figures(saved(tmp_path, header + "5,a,GPT-4,100,60\n6,,GPT-4,70,0\n7,,GPT-4,100,9\n9,a,GPT-4,200,5\n"))
+    found = figures(
+        saved(
+            tmp_path, header + "5,a,GPT-4,100,60\n6,,GPT-4,70,0\n7,,GPT-4,100,9\n9,a,GPT-4,200,5\n"
+        )
+    )
     assert (totals(found), found["ideal_hit_rate"]) == ([3, 400, 74, 4], 160 / 400)
 
 
@@ -120,20 +148,30 @@ def test_any_table_with_a_column_mapping(tmp_path):
 
 
 def test_chat_logs_share_prefixes_by_their_text(tmp_path):
-    turns = [("user", "q" * 6400), ("assistant", "a" * 640), ("user", "more" * 160), ("assistant", "b" * 40)]
+    turns = [
+        ("user", "q" * 6400),
+        ("assistant", "a" * 640),
+        ("user", "more" * 160),
+        ("assistant", "b" * 40),
+    ]
     messages = [{"role": role, "content": text} for role, text in turns]
-    log = [{"body": {"messages": messages[:n]}, "response": {"choices": [{"message": messages[n]}]}} for n in (1, 3)]
+    log = [
+        {"body": {"messages": messages[:n]}, "response": {"choices": [{"message": messages[n]}]}}
+        for n in (1, 3)
+    ]
     shared = [
         {
             "conversations": [
-                {"from": {"user": "human", "assistant": "gpt"}[role], "value": text} for role, text in turns
+                {"from": {"user": "human", "assistant": "gpt"}[role], "value": text}
+                for role, text in turns
             ]
         }
     ]
     for content in (jsonl(*log), json.dumps(shared)):
         found = figures(saved(tmp_path, content))
         assert totals(found)[:3] == [2, 1605 + 1930, 170]
-        assert found["ideal_hit_rate"] == 1760 / 3535  # the first prompt and its answer, in whole blocks
+        # The first prompt and its answer, in whole blocks.
+        assert found["ideal_hit_rate"] == 1760 / 3535
         assert "estimate" in " ".join(found["warnings"])
 
 
@@ -165,10 +203,13 @@ def test_a_trace_without_prefixes_gets_no_verdict_until_reuse_is_assumed(tmp_pat
 def test_an_export_has_the_same_reuse(tmp_path, name):
     original = sim.trace(sim.load_scenario(name), [1e5, 1e6])
     again = sim.trace(
-        saved(tmp_path, "".join(export_lines(original.workload, original.figures["block_tokens"]))), [1e5, 1e6]
+        saved(tmp_path, "".join(export_lines(original.workload, original.figures["block_tokens"]))),
+        [1e5, 1e6],
     ).figures
     assert totals(again) == approx(totals(original.figures))
-    assert [p["hit_rate"] for p in again["curve"]] == [p["hit_rate"] for p in original.figures["curve"]]
+    assert [p["hit_rate"] for p in again["curve"]] == [
+        p["hit_rate"] for p in original.figures["curve"]
+    ]
 
 
 def test_ordering_a_batch_by_prefix_shortens_it():
@@ -182,7 +223,9 @@ def test_ordering_a_batch_by_prefix_shortens_it():
         "output_tokens": 1,
     }
     runs = [
-        at_load(scenario(batch | {"order": o}, {"serving.kv_capacity_tokens": 3000}, policies=["hbm"]))
+        at_load(
+            scenario(batch | {"order": o}, {"serving.kv_capacity_tokens": 3000}, policies=["hbm"])
+        )
         for o in ("prefix", "random")
     ]
     ordered, shuffled = (run.policies["hbm"]["makespan_s"] for run in runs)
@@ -223,13 +266,24 @@ def test_an_agent_grows_fans_out_and_compacts():
 
 @pytest.mark.parametrize(("burstiness", "variation"), [(1, 1), (0.25, 2)])
 def test_bursty_arrivals_keep_their_rate(burstiness, variation):
-    workload = {"kind": "shared_prefix", "prefix_tokens": 1, "requests": 20_000, "rate": 4, "burstiness": burstiness}
-    gaps = np.diff([request.arrival_s for request in scenario_workload(scenario(workload)).requests])
+    workload = {
+        "kind": "shared_prefix",
+        "prefix_tokens": 1,
+        "requests": 20_000,
+        "rate": 4,
+        "burstiness": burstiness,
+    }
+    gaps = np.diff(
+        [request.arrival_s for request in scenario_workload(scenario(workload)).requests]
+    )
     assert (gaps.mean(), gaps.std() / gaps.mean()) == approx((0.25, variation), rel=0.05)
 
 
 def bill(folder, requests, **terms):
-    """At a dollar an input token and two an output token. Each prompt here has 1,001 tokens and one of output."""
+    """At a dollar an input token and two an output token.
+
+    Each prompt here has 1,001 tokens and one of output.
+    """
     prices = {"input_usd_per_million": 1e6, "output_usd_per_million": 2e6, "read": 0.1}
     path = saved(folder, yaml.dump(prices | terms), "terms.yaml")
     return sim.price(scenario(script(folder, *requests)), [path]).figures["providers"]["terms"]
@@ -242,14 +296,22 @@ def test_automatic_terms(tmp_path):
     found = bill(tmp_path, CALLS, lifetimes=[{"ttl": "5 min"}], block_tokens=128)
     assert (found["uncached_usd"], found["cached_usd"]) == approx((4012, 4012 - 2 * 896 * 0.9))
     assert found["breakeven_hit_rate"] == 0
-    assert bill(tmp_path, CALLS, lifetimes=[{"ttl": "5 min"}], min_tokens=1024)["cached_usd"] == approx(4012)
+    assert bill(tmp_path, CALLS, lifetimes=[{"ttl": "5 min"}], min_tokens=1024)[
+        "cached_usd"
+    ] == approx(4012)
 
 
 def test_paid_write_terms(tmp_path):
-    found = bill(tmp_path, CALLS, lifetimes=[{"ttl": "5 min", "write": 1.25}, {"ttl": "1 h", "write": 2}])
-    assert [option["usd"] for option in found["lifetimes"]] == approx([2004 * 1.25 + 200 + 8, 1004 * 2 + 300 + 8])
+    found = bill(
+        tmp_path, CALLS, lifetimes=[{"ttl": "5 min", "write": 1.25}, {"ttl": "1 h", "write": 2}]
+    )
+    assert [option["usd"] for option in found["lifetimes"]] == approx(
+        [2004 * 1.25 + 200 + 8, 1004 * 2 + 300 + 8]
+    )
     assert (found["best_ttl_s"], found["breakeven_hit_rate"]) == (3600, approx(1 / 1.9))
-    assert not bill(tmp_path, [(0, "AA"), (1, "BB")], lifetimes=[{"ttl": "5 min", "write": 1.25}])["worth_it"]
+    assert not bill(tmp_path, [(0, "AA"), (1, "BB")], lifetimes=[{"ttl": "5 min", "write": 1.25}])[
+        "worth_it"
+    ]
 
 
 @pytest.mark.parametrize(("refresh", "reads", "rented_s"), [(False, 1, 600), (True, 2, 700)])
@@ -268,7 +330,10 @@ def test_rented_terms(tmp_path, refresh, reads, rented_s):
     ],
 )
 def test_lines_that_need_mending_give_what_plain_ones_do(tmp_path, written):
-    rows = [MOONCAKE | {"timestamp": 9 * i, "hash_ids": [i % 3, i % 5], "answer_ids": [i % 2]} for i in range(40)]
+    rows = [
+        MOONCAKE | {"timestamp": 9 * i, "hash_ids": [i % 3, i % 5], "answer_ids": [i % 2]}
+        for i in range(40)
+    ]
     rows += [MOONCAKE | {"timestamp": 400, "input_length": 1100, "hash_ids": [0, 0, 7]}]
     mixed = [written(row) if i % 4 == 1 else row for i, row in enumerate(rows)]
     assert figures(saved(tmp_path, jsonl(*mixed))) == figures(saved(tmp_path, jsonl(*rows)))
@@ -276,4 +341,9 @@ def test_lines_that_need_mending_give_what_plain_ones_do(tmp_path, written):
 
 def test_an_error_far_into_a_long_file_names_its_line(tmp_path):
     with pytest.raises(sim.InputError, match="line 40001: input_length is missing"):
-        figures(saved(tmp_path, (jsonl(MOONCAKE) + "\n") * 20_000 + jsonl(MOONCAKE | {"input_length": None})))
+        figures(
+            saved(
+                tmp_path,
+                (jsonl(MOONCAKE) + "\n") * 20_000 + jsonl(MOONCAKE | {"input_length": None}),
+            )
+        )

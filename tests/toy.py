@@ -18,7 +18,13 @@ MODEL = {
     "vocab_size": 1,
     "weight_dtype": "fp8",
 }  # 1e9 weights in its layers, and 2 x 25 x 1000 x 2 B x 10 = 1 MB of KV a token
-SHARES = ("linear_flops", "narrow_flops", "linear_bandwidth", "attention_bandwidth", "narrow_attention_bandwidth")
+SHARES = (
+    "linear_flops",
+    "narrow_flops",
+    "linear_bandwidth",
+    "attention_bandwidth",
+    "narrow_attention_bandwidth",
+)
 TIMES = ("allreduce", "layer", "expert_layer", "launch", "sequence", "request", "tokenize")
 HARDWARE = {
     "name": "toy",
@@ -31,7 +37,10 @@ HARDWARE = {
     "network": {"bandwidth": "1000 TB/s", "latency": 0},
     "price": {"usd_per_hour": 3.6},
     "performance": {
-        **{f"{name}_share": 1 for name in (*SHARES, "attention_flops", "narrow_expert", "allreduce_bandwidth")},
+        **{
+            f"{name}_share": 1
+            for name in (*SHARES, "attention_flops", "narrow_expert", "allreduce_bandwidth")
+        },
         **{f"{name}_time": 0 for name in TIMES},
         "expert_spread": 1,
         "elementwise_passes": 0,
@@ -62,10 +71,17 @@ def scenario(workload, overrides=None, **sections):
 
 
 def script(folder, *requests):
-    """A workload from (seconds, prompt[, output]). A prompt such as "AAB" has 500 tokens for each letter, then one more."""
+    """A workload from (seconds, prompt[, output]).
+
+    A prompt such as "AAB" has 500 tokens for each letter, then one more.
+    """
     lines = []
     for time_s, prompt, *output in requests:
-        record = {"timestamp": time_s * 1000, "input_length": 500 * len(prompt) + 1, "output_length": (*output, 1)[0]}
+        record = {
+            "timestamp": time_s * 1000,
+            "input_length": 500 * len(prompt) + 1,
+            "output_length": (*output, 1)[0],
+        }
         lines.append(json.dumps(record | {"hash_ids": [ord(letter) for letter in prompt]}))
     path = folder / f"script{len(list(folder.iterdir()))}.jsonl"
     path.write_text("\n".join(lines) + "\n")
@@ -73,11 +89,16 @@ def script(folder, *requests):
 
 
 def play(folder, requests, policy="load", tier=None, overrides=None, capacity=1010, **sections):
-    """One policy on a script, by default with HBM for one prompt of two letters. Returns its rows and figures."""
+    """One policy on a script, by default with HBM for one prompt of two letters.
+
+    Returns its rows and figures.
+    """
     if tier is not None:
         sections["cache"] = {"tiers": {"dram": {"capacity": "1 TB", **tier}}}
     changes = {"serving.kv_capacity_tokens": capacity, **(overrides or {})}
-    result = at_load(scenario(script(folder, *requests), changes, policies=[policy], **sections), stress=False)
+    result = at_load(
+        scenario(script(folder, *requests), changes, policies=[policy], **sections), stress=False
+    )
     return result.requests, next(iter(result.policies.values()))
 
 
@@ -86,8 +107,17 @@ def at_load(scenario, **options):
     return sim.run(scenario, capacity=False, **options)
 
 
-# A miss takes a second and a hit in the tier a tenth. HBM holds next to nothing, and the tier all 40 GB.
-DOCUMENTS = {"kind": "shared_prefix", "prefixes": 40, "prefix_tokens": 1000, "suffix_tokens": 100, "output_tokens": 1, "requests": 200, "rate": 0.2}  # fmt: skip
+# A miss takes a second and a hit in the tier a tenth. HBM holds next to nothing, and the tier all
+# 40 GB.
+DOCUMENTS = {
+    "kind": "shared_prefix",
+    "prefixes": 40,
+    "prefix_tokens": 1000,
+    "suffix_tokens": 100,
+    "output_tokens": 1,
+    "requests": 200,
+    "rate": 0.2,
+}
 TIER = {"capacity": "60 GB", "read_bandwidth": "100 GB/s", "usd_per_gb_month": 1}
 PRICE = "cache.tiers.dram.usd_per_gb_month"
 

@@ -18,7 +18,9 @@ Finding = tuple[Figures, dict[str, Callable[[], Plot]]]
 
 
 def _run(name: str, overrides: dict[str, Any] | None = None) -> dict[str, Any]:
-    return sim.run(sim.load_scenario(name, overrides), capacity=False, stress=False, jobs=1).policies
+    return sim.run(
+        sim.load_scenario(name, overrides), capacity=False, stress=False, jobs=1
+    ).policies
 
 
 def _sweep(name: str) -> tuple[dict[Any, dict[str, Any]], dict[str, Callable[[], Plot]]]:
@@ -55,7 +57,9 @@ def book() -> Finding:
 
 
 def heads() -> Finding:
-    ties = {n: _idle("kv_heads", 6000, {"model.kv_heads": n})["breakeven_bytes_per_s"] for n in (8, 64)}
+    ties = {
+        n: _idle("kv_heads", 6000, {"model.kv_heads": n})["breakeven_bytes_per_s"] for n in (8, 64)
+    }
     small = _idle("pcie_jam", 6000)["breakeven_bytes_per_s"]
     return {"gqa": rate(ties[8]), "mha": rate(ties[64]), "small_mha": rate(small)}, {
         "kv_heads": lambda: _sweep("kv_heads")[1]["kv_heads"]()
@@ -65,7 +69,9 @@ def heads() -> Finding:
 def prefetch() -> Finding:
     points, plots = _sweep("prefetch")
     figures = _ttfts("", points["3 GB/s"], "hbm", "load", "prefetch", "lookahead")
-    return figures | _ttfts("fast_", points["30 GB/s"], "load") | _ttfts("slow_", points["1 GB/s"], "lookahead"), plots
+    return figures | _ttfts("fast_", points["30 GB/s"], "load") | _ttfts(
+        "slow_", points["1 GB/s"], "lookahead"
+    ), plots
 
 
 def accelerators() -> Finding:
@@ -73,64 +79,100 @@ def accelerators() -> Finding:
     figures: Figures = {}
     for name, policies in points.items():
         figures |= _ttfts(f"{name}_", policies, "hbm", "load")
-        figures[f"{name}_tie"] = rate(_idle("gpu_or_tpu", 6000, {"hardware": name})["breakeven_bytes_per_s"])
+        figures[f"{name}_tie"] = rate(
+            _idle("gpu_or_tpu", 6000, {"hardware": name})["breakeven_bytes_per_s"]
+        )
     return figures, plots
 
 
 def length() -> Finding:
     result = sim.breakeven(sim.load_scenario("prompt_length"), [1024, 131072], loaded=False)
     figures = {name: number(tier["breakeven_tokens"]) for name, tier in result.tiers.items()}
-    figures |= {f"tie_{prefix['tokens']}": rate(prefix["breakeven_bytes_per_s"]) for prefix in result.prefixes}
+    figures |= {
+        f"tie_{prefix['tokens']}": rate(prefix["breakeven_bytes_per_s"])
+        for prefix in result.prefixes
+    }
     return figures, {"prompt_length": lambda: breakeven_plot(result)}
 
 
 def lru() -> Finding:
     points, plots = _sweep("hbm_lru")
-    figures = {f"random_{count}": share(points[count]["hbm"]["hit_rate"]) for count in (50, 100, 300)}
+    figures = {
+        f"random_{count}": share(points[count]["hbm"]["hit_rate"]) for count in (50, 100, 300)
+    }
     for order, count in (("zipf", 300), ("cyclic", 100)):
-        hbm = _run("hbm_lru", {"workload.order": order, "workload.prefixes": count, "policies": ["hbm"]})["hbm"]
+        hbm = _run(
+            "hbm_lru", {"workload.order": order, "workload.prefixes": count, "policies": ["hbm"]}
+        )["hbm"]
         figures[order] = share(hbm["hit_rate"])
     return figures, plots
 
 
 def batch() -> Finding:
     points, plots = _sweep("batch")
-    figures = {f"saving_{n}": share(1 - points[n]["hbm"]["usd"] / points[n]["recompute"]["usd"]) for n in (100, 4000)}
-    return figures | {name: seconds(policy["makespan_s"]) for name, policy in points[4000].items()}, plots
+    figures = {
+        f"saving_{n}": share(1 - points[n]["hbm"]["usd"] / points[n]["recompute"]["usd"])
+        for n in (100, 4000)
+    }
+    return figures | {
+        name: seconds(policy["makespan_s"]) for name, policy in points[4000].items()
+    }, plots
 
 
 def memory() -> Finding:
     slow, slow_plot = _sweep("slow_write_memory")
     banks, bank_plot = _sweep("bank_switching")
-    figures = _ttfts("", slow["500 MB/s"], "hbm", "load", "lookahead") | _ttfts("slowest_", slow["20 MB/s"], "load")
-    figures |= _ttfts("bank_", banks["500 ms"], "load", "lookahead") | _ttfts("slow_bank_", banks["3 s"], "lookahead")
+    figures = _ttfts("", slow["500 MB/s"], "hbm", "load", "lookahead") | _ttfts(
+        "slowest_", slow["20 MB/s"], "load"
+    )
+    figures |= _ttfts("bank_", banks["500 ms"], "load", "lookahead") | _ttfts(
+        "slow_bank_", banks["3 s"], "lookahead"
+    )
     return figures, slow_plot | bank_plot
 
 
 def jam() -> Finding:
     points, plots = _sweep("pcie_jam")
     hardware = sim.load_scenario("pcie_jam").hardware
-    figures = {"hbm_read": size(1e9 * hardware.hbm.bytes_per_s / hardware.pcie.achieved_bytes_per_s)}
-    return figures | _ttfts("own_", points[1], "hbm", "load") | _ttfts("shared_", points[8], "load", "adaptive"), plots
+    figures = {
+        "hbm_read": size(1e9 * hardware.hbm.bytes_per_s / hardware.pcie.achieved_bytes_per_s)
+    }
+    return figures | _ttfts("own_", points[1], "hbm", "load") | _ttfts(
+        "shared_", points[8], "load", "adaptive"
+    ), plots
 
 
 def chat() -> Finding:
     points, plots = _sweep("chat")
     sizes = sim.size("llama-3.1-70b", tokens=5000, hardware="h100-sxm", tensor_parallel=4).models[0]
-    figures = {"in_hbm": number(sizes["conversations"]), "in_host": number(1e12 // sizes["kv_bytes"])}
-    figures |= {f"hits_{think.split()[0]}": share(points[think]["hbm"]["hit_rate"]) for think in ("10 s", "600 s")}
+    figures = {
+        "in_hbm": number(sizes["conversations"]),
+        "in_host": number(1e12 // sizes["kv_bytes"]),
+    }
+    figures |= {
+        f"hits_{think.split()[0]}": share(points[think]["hbm"]["hit_rate"])
+        for think in ("10 s", "600 s")
+    }
     figures |= _ttfts("", points["600 s"], "recompute", "hbm", "load")
     figures["tier"] = dollars(points["600 s"]["load"]["tiers"]["dram"]["usd_per_hour"])
     for label, think in (("quick", "2 min"), ("slow", "2 h")):
-        bills = sim.price(sim.load_scenario("chat", {"workload.think_time.mean": think})).figures["providers"]
+        bills = sim.price(sim.load_scenario("chat", {"workload.think_time.mean": think})).figures[
+            "providers"
+        ]
         figures |= {f"{label}_{name}": share(bill["saving"]) for name, bill in bills.items()}
     return figures, plots
 
 
 def residual() -> Finding:
     points, plots = _sweep("compression")
-    raw = _run("compression", {"cache.tiers.remote.compression": None, "policies": ["load"]})["load"]
-    figures = {"raw": _ttft(raw), **_ttfts("", points[2], "exact", "lossy"), **_ttfts("whole_", points[1], "exact")}
+    raw = _run("compression", {"cache.tiers.remote.compression": None, "policies": ["load"]})[
+        "load"
+    ]
+    figures = {
+        "raw": _ttft(raw),
+        **_ttfts("", points[2], "exact", "lossy"),
+        **_ttfts("whole_", points[1], "exact"),
+    }
     return figures | {"lossy_share": share(points[2]["lossy"]["lossy_share"])}, plots
 
 
@@ -139,10 +181,16 @@ def products() -> Finding:
     figures: Figures = {}
     for count, policies in points.items():
         gains = {
-            name: each["requests_per_s"] / policies["hbm"]["requests_per_s"] - 1 for name, each in policies.items()
+            name: each["requests_per_s"] / policies["hbm"]["requests_per_s"] - 1
+            for name, each in policies.items()
         }
-        figures |= {f"{name}_{count}": f"{gain:+.0%}".replace("-0%", "+0%") for name, gain in gains.items()}
-        figures |= {f"{name}_share_{count}": share(gain / (gains["ideal"] or 1)) for name, gain in gains.items()}
+        figures |= {
+            f"{name}_{count}": f"{gain:+.0%}".replace("-0%", "+0%") for name, gain in gains.items()
+        }
+        figures |= {
+            f"{name}_share_{count}": share(gain / (gains["ideal"] or 1))
+            for name, gain in gains.items()
+        }
     return figures, plots
 
 
@@ -158,7 +206,11 @@ def architectures() -> Finding:
 
 def losses() -> Finding:
     found = speedups()
-    figures = {f"{model}_{store}": losing_lengths(each) for model in found for store, each in found[model].items()}
+    figures = {
+        f"{model}_{store}": losing_lengths(each)
+        for model in found
+        for store, each in found[model].items()
+    }
     return figures, {"losses": lambda: loss_plot(found)}
 
 
@@ -171,8 +223,17 @@ def growth() -> Finding:
 def ways() -> Finding:
     found, figures = remedies(), {}
     for name, option in found.items():
-        figures |= {f"{name}_replicas": str(option.candidate.replicas.decode), name: dollars(option.usd_per_month)}
-    labels = ["round robin", "llm-d's router", "8-bit KV", "the router and 8-bit KV", "the node's own memory"]
+        figures |= {
+            f"{name}_replicas": str(option.candidate.replicas.decode),
+            name: dollars(option.usd_per_month),
+        }
+    labels = [
+        "round robin",
+        "llm-d's router",
+        "8-bit KV",
+        "the router and 8-bit KV",
+        "the node's own memory",
+    ]
     title = "On whole nodes, a change saves money only if it empties one"
     return figures, {"ways_out": lambda: bills_plot(found, labels, title)}
 
@@ -183,7 +244,12 @@ def day() -> Finding:
         for name, option in options.items():
             replicas = option.outcome.metrics["replicas_mean"]
             figures[f"{name}_{prefixes}"] = f"{replicas:.1f}, {dollars(option.usd_per_month)}"
-    labels = ["fixed, no tier", "fixed, a shared store", "autoscaled, no tier", "autoscaled, a shared store"]
+    labels = [
+        "fixed, no tier",
+        "fixed, a shared store",
+        "autoscaled, no tier",
+        "autoscaled, a shared store",
+    ]
     title = "A shared store that a fixed fleet does not need pays once the fleet scales"
     return figures, {"autoscaling": lambda: bills_plot(found[60], labels, title)}
 

@@ -86,7 +86,8 @@ CHAPTERS = {
 }
 HEADINGS = {name: heading for chapter in CHAPTERS.values() for name, heading in chapter.items()}
 _ARRIVALS = (
-    "These keys say when requests come. Every kind but `batch` and `mix` takes them, and `trace` has no `stages`."
+    "These keys say when requests come. Every kind but `batch` and `mix` takes them, and `trace` "
+    "has no `stages`."
 )
 _UNITS = {"Counts": "count", "Durations": "duration"}
 _TYPES = {"boolean": "true or false", "string": "text"}
@@ -95,7 +96,11 @@ _TYPES = {"boolean": "true or false", "string": "text"}
 def sections() -> dict[str, Schema]:
     """Return every part of a scenario, without the keys that another part explains."""
     schema = scenario_schema()
-    found = {"Scenario": schema, **schema["$defs"], "Staged": Staged.model_json_schema() | {"description": _ARRIVALS}}
+    found = {
+        "Scenario": schema,
+        **schema["$defs"],
+        "Staged": Staged.model_json_schema() | {"description": _ARRIVALS},
+    }
     found |= {options.__name__: options.model_json_schema() for options in ROUTER_OPTIONS.values()}
     del found["Durations"]
     found["Counts"]["description"] = "A count or a duration may vary from one request to the next."
@@ -129,15 +134,29 @@ def _default(field: Schema) -> str:
     default = field.get("default")
     if default is None or "Default:" in field["description"]:
         return ""
-    return f"`{default:g}`" if type(default) is float else "`" + json.dumps(default).replace('"', "") + "`"
+    return (
+        f"`{default:g}`"
+        if type(default) is float
+        else "`" + json.dumps(default).replace('"', "") + "`"
+    )
 
 
 def _takes(field: Schema) -> str:
     nested, options = json.dumps(field), [field, *field.get("anyOf", ())]
     links = [_link(name) for name in dict.fromkeys(re.findall(r"#/\$defs/(\w+)", nested))]
-    words = [word for part in options for word in part.get("enum", [part["const"]] if "const" in part else [])]
-    named = [*links, *(f"`{word}`" for word in words), *re.findall(r'"\$comment": "([^"]+)"', nested)]
-    return ", ".join(named or [_TYPES[part["type"]] for part in options if str(part.get("type")) in _TYPES])
+    words = [
+        word
+        for part in options
+        for word in part.get("enum", [part["const"]] if "const" in part else [])
+    ]
+    named = [
+        *links,
+        *(f"`{word}`" for word in words),
+        *re.findall(r'"\$comment": "([^"]+)"', nested),
+    ]
+    return ", ".join(
+        named or [_TYPES[part["type"]] for part in options if str(part.get("type")) in _TYPES]
+    )
 
 
 def _link(name: str) -> str:

@@ -11,9 +11,15 @@ from sim.report.plots.style import Plot, canvas, finish
 # The rates are assumptions, of the kind that a storage test gives.
 STORES: dict[str, tuple[str, dict[str, Any]]] = {
     "host": ("host memory", {"medium": "dram"}),
-    "pool": ("remote memory, 7 GB/s", {"medium": "remote", "stored_as": "memory", "read_bandwidth": "7 GB/s"}),
+    "pool": (
+        "remote memory, 7 GB/s",
+        {"medium": "remote", "stored_as": "memory", "read_bandwidth": "7 GB/s"},
+    ),
     "drive": ("NVMe drive, 7 GB/s", {"medium": "nvme", "read_bandwidth": "7 GB/s"}),
-    "objects": ("object store, 2 GB/s", {"medium": "remote", "stored_as": "objects", "read_bandwidth": "2 GB/s"}),
+    "objects": (
+        "object store, 2 GB/s",
+        {"medium": "remote", "stored_as": "objects", "read_bandwidth": "2 GB/s"},
+    ),
     "disk": ("network disk, 2 GB/s", {"medium": "nvme", "read_bandwidth": "2 GB/s"}),
     "shared": ("shared files, 8 GB/s", {"medium": "remote", "read_bandwidth": "8 GB/s"}),
 }
@@ -40,13 +46,22 @@ def speedups() -> Speedups:
             "workload": {"kind": "shared_prefix", "prefix_tokens": 1, "rate": 1},
         }
         prefixes = sim.breakeven(sim.load_scenario(data), LENGTHS, loaded=False).prefixes
-        found[model] = {store: [each["recompute_s"] / each["load_s"][store] for each in prefixes] for store in STORES}
+        found[model] = {
+            store: [each["recompute_s"] / each["load_s"][store] for each in prefixes]
+            for store in STORES
+        }
     return found
 
 
 def losing_lengths(by_length: list[float]) -> str:
     losing = [tokens for tokens, speedup in zip(LENGTHS, by_length, strict=True) if speedup < 1]
-    return "never" if not losing else "always" if len(losing) == len(LENGTHS) else f"up to {max(losing):,}"
+    return (
+        "never"
+        if not losing
+        else "always"
+        if len(losing) == len(LENGTHS)
+        else f"up to {max(losing):,}"
+    )
 
 
 def loss_plot(found: Speedups) -> Plot:
@@ -59,7 +74,13 @@ def loss_plot(found: Speedups) -> Plot:
                 "color": "white" if speedup > 9 else "black",
                 "weight": "bold" if speedup < 1 else None,
             }
-            text = f"{speedup:.2f}" if speedup < 1 else f"{speedup:.1f}" if speedup < 10 else f"{speedup:.0f}"
+            text = (
+                f"{speedup:.2f}"
+                if speedup < 1
+                else f"{speedup:.1f}"
+                if speedup < 10
+                else f"{speedup:.0f}"
+            )
             axes.text(column, row, text, ha="center", va="center", size=8, **style)
         hardware, ranks = MODELS[model]
         axes.set_title(f"{model}, {ranks} x {hardware}", size=9)

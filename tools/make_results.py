@@ -1,4 +1,7 @@
-"""Remake the plots in results/findings, and the figures that README.md and docs/ quote. Run by `make results`."""
+"""Remake the plots in results/findings, and the figures that README.md and docs/ quote.
+
+Run by `make results`.
+"""
 
 import os
 import re
@@ -21,7 +24,11 @@ QUOTE = re.compile(r"\*\*[^*]*\*\*<!--(\w+):([\w.-]+)-->")
 
 def with_figures(text: str, finding: str, figures: Figures) -> str:
     def current(quote: re.Match[str]) -> str:
-        return f"**{figures[quote[2]]}**<!--{finding}:{quote[2]}-->" if quote[1] == finding else quote[0]
+        return (
+            f"**{figures[quote[2]]}**<!--{finding}:{quote[2]}-->"
+            if quote[1] == finding
+            else quote[0]
+        )
 
     return QUOTE.sub(current, text)
 
@@ -29,7 +36,12 @@ def with_figures(text: str, finding: str, figures: Figures) -> str:
 def main_job(out: Path) -> str:
     """What the main job prints, as a block of Markdown."""
     command = [sys.executable, *MAIN_JOB, "--out", str(out)]
-    environment = os.environ | {"COLUMNS": "100", "PYTHONUTF8": "1", "TTY_COMPATIBLE": "0", "FORCE_COLOR": ""}
+    environment = os.environ | {
+        "COLUMNS": "100",
+        "PYTHONUTF8": "1",
+        "TTY_COMPATIBLE": "0",
+        "FORCE_COLOR": "",
+    }
     printed = subprocess.run(
         command, cwd=ROOT, env=environment, capture_output=True, encoding="utf-8", check=True
     ).stdout
@@ -39,7 +51,9 @@ def main_job(out: Path) -> str:
 def with_main_job(readme: str, printed: str) -> str:
     """The README opens with the verdict, and has the rest of the output further down."""
     verdict, _, rest = printed.partition("\n\n")
-    return with_block(with_block(readme, "answer", f"{verdict}\n```\n"), "main job", f"```text\n{rest}")
+    return with_block(
+        with_block(readme, "answer", f"{verdict}\n```\n"), "main job", f"```text\n{rest}"
+    )
 
 
 def with_examples(text: str) -> str:
@@ -56,7 +70,9 @@ def _drawn(name: str) -> tuple[Figures, dict[str, bytes]]:
 
 
 def main() -> None:
-    findings, readme, keys = (ROOT / name for name in ("docs/findings.md", "README.md", "docs/keys.md"))
+    findings, readme, keys = (
+        ROOT / name for name in ("docs/findings.md", "README.md", "docs/keys.md")
+    )
     text, pictures = findings.read_text(), {}
     for name, (figures, drawn) in zip(
         FINDINGS, Runner().drive(together(call(_drawn, name) for name in FINDINGS)), strict=True

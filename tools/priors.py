@@ -1,4 +1,6 @@
-"""The constants of an accelerator that nobody has measured, and how well that rule does on those that somebody has."""
+"""The constants of an accelerator that nobody has measured, and how well that rule does on those
+that somebody has.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from statistics import geometric_mean, median
@@ -19,7 +21,8 @@ UNCHECKED = {
     "tpu-v5e": "tpu-v6e",
     "tpu-v5p": "tpu-v6e",
 }
-# The GPUs with step-time runs of their own, and the relative that each would have been given without them.
+# The GPUs with step-time runs of their own, and the relative that each would have been given
+# without them.
 MEASURED = {
     "a100-80gb": "h100-sxm",
     "b200": "h200",
@@ -46,14 +49,18 @@ def typical(fitted: Mapping[str, Performance], names: Iterable[str]) -> Performa
 
 
 def prior(name: str, relative: str, fitted: Mapping[str, Performance]) -> Performance:
-    """Return constants halfway between the relative's and the median of all others, on a logarithmic scale."""
+    """Return constants halfway between the relative's and the median of all others, on a
+    logarithmic scale.
+    """
     others = [other for other in (_TPUS if name.startswith("tpu") else MEASURED) if other != name]
     return _combined([fitted[relative], typical(fitted, others)], geometric_mean)
 
 
 def _median_error(runs: list[MeasuredRun], performance: Performance) -> float:
     rows = [compare(Replay(run, performance)) for run in runs]
-    return float(median(abs(row[key]) for row in rows for key in ERROR_KEYS if row[key] is not None))
+    return float(
+        median(abs(row[key]) for row in rows for key in ERROR_KEYS if row[key] is not None)
+    )
 
 
 def with_each_card_left_out(
@@ -62,8 +69,19 @@ def with_each_card_left_out(
     """Return each measured GPU's median error with its relative's constants, and with the prior."""
 
     def errors(name: str, relative: str) -> Study[list[float]]:
-        own = [run for run in runs if run.scenario.hardware.name == name and not run.scenario.serving.prefill]
+        own = [
+            run
+            for run in runs
+            if run.scenario.hardware.name == name and not run.scenario.serving.prefill
+        ]
         sample = own[:: 1 + len(own) // _MOST_RUNS]
-        return together(call(_median_error, sample, each) for each in (fitted[relative], prior(name, relative, fitted)))
+        return together(
+            call(_median_error, sample, each)
+            for each in (fitted[relative], prior(name, relative, fitted))
+        )
 
-    return dict(zip(MEASURED, (yield from together(errors(*pair) for pair in MEASURED.items())), strict=True))
+    return dict(
+        zip(
+            MEASURED, (yield from together(errors(*pair) for pair in MEASURED.items())), strict=True
+        )
+    )

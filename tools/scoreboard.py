@@ -1,4 +1,6 @@
-"""Run the published studies, and write their errors to results/scoreboard.json, the README and docs/accuracy.md."""
+"""Run the published studies, and write their errors to results/scoreboard.json, the README and
+docs/accuracy.md.
+"""
 
 import argparse
 import json
@@ -24,7 +26,11 @@ def rounded(figures: Any) -> Any:
 def _summary(kinds: dict[str, Any]) -> str:
     def line(label: str, found: dict[str, Any], which: str, verdicts: list[int]) -> list[str]:
         errors = [share(found[key][which]) for key in ("ttft_error", "speedup_error")]
-        return [label, *errors, *(f"{n} of {found[key]}" for n, key in zip(verdicts, ("losses", "wins"), strict=True))]
+        return [
+            label,
+            *errors,
+            *(f"{n} of {found[key]}" for n, key in zip(verdicts, ("losses", "wins"), strict=True)),
+        ]
 
     lines = []
     for kind in ("tiers", "routers"):
@@ -58,13 +64,22 @@ def write(caching: dict[str, Any]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="write nothing, and fail if the pages would change")
+    parser.add_argument(
+        "--check", action="store_true", help="write nothing, and fail if the pages would change"
+    )
     check = parser.parse_args().check
     caching = sim.validate().to_dict()["caching"]
     if not check:
         write(caching)
-    elif stale := [path.name for path, text in pages(rounded(caching["kinds"])).items() if text != path.read_text()]:
-        sys.exit(f"{' and '.join(stale)} no longer give the errors of the simulator; run `make scoreboard`")
+    elif stale := [
+        path.name
+        for path, text in pages(rounded(caching["kinds"])).items()
+        if text != path.read_text()
+    ]:
+        sys.exit(
+            f"{' and '.join(stale)} no longer give the errors of the simulator; run `make "
+            "scoreboard`"
+        )
 
 
 if __name__ == "__main__":

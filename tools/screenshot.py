@@ -12,7 +12,9 @@ from typing import Any
 
 from playwright.sync_api import sync_playwright
 
-CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+CHROMIUM = (
+    os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+)
 PICTURE = Path(__file__).resolve().parent.parent / "results" / "explorer.png"
 
 

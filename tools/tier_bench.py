@@ -1,7 +1,7 @@
 """Every row of d-nyamkhuu/kv-tier-bench, predicted by constants that were fitted without its model.
 
-A store has the rate of the report's storage test. The object stores have no test, so they get the rate that suits the
-other models' loads from one best.
+A store has the rate of the report's storage test. The object stores have no test, so they get the
+rate that suits the other models' loads from one best.
 """
 
 import csv
@@ -23,7 +23,11 @@ HARDWARE, SOURCE = "rtx-pro-6000", "kv-tier-bench"
 # The two hybrids kept their state in 16 bits.
 _MODELS: dict[str, Data] = {
     "qwen3-vl-32b": {"base": "qwen3-32b", "name": "qwen3-32b", "context_tokens": 66_000},
-    "qwen3.8-27b": {"base": "qwen3.5-27b", "name": "qwen3.5-27b", "recurrent": {"state": "1634304 B"}},
+    "qwen3.8-27b": {
+        "base": "qwen3.5-27b",
+        "name": "qwen3.5-27b",
+        "recurrent": {"state": "1634304 B"},
+    },
     "qwen3.5-9b": {"base": "qwen3.5-9b", "name": "qwen3.5-9b", "recurrent": {"state": "1097728 B"}},
 }
 _REMOTE = "cache.tiers.remote"
@@ -36,7 +40,10 @@ STORES: dict[str, Data] = {
     "obj-std": {_REMOTE: {"stored_as": "objects"}},
     "p2p": {_REMOTE: {"stored_as": "memory", "read_bandwidth": "27.4 GiB/s"}},
     "store": {
-        "cache": {"connector": "mooncake", "tiers": {"remote": {"read_bandwidth": "7.3 GiB/s", "read_threads": 4}}}
+        "cache": {
+            "connector": "mooncake",
+            "tiers": {"remote": {"read_bandwidth": "7.3 GiB/s", "read_threads": 4}},
+        }
     },
 }
 _OBJECT_RATES_GIB = [2 ** (step / 4) for step in range(4, 16)]
@@ -49,7 +56,8 @@ def read_rows(folder: Path) -> list[dict[str, str]]:
 
 
 def scenario_of(model: str, tokens: int, batch: int) -> Data:
-    """HBM holds one batch, and the host tier two prefixes more, which may still be on their way down.
+    """HBM holds one batch, and the host tier two prefixes more, which may still be on their way
+    down.
 
     The prefixes that are written after the batch push it out of both.
     """
@@ -63,24 +71,49 @@ def scenario_of(model: str, tokens: int, batch: int) -> Data:
         # The link to the other machine carried more than the profile's does.
         "hardware": {"base": HARDWARE, "name": HARDWARE, "network": {"bandwidth": "27.4 GiB/s"}},
         "serving": {"max_num_seqs": 32, "kv_capacity_tokens": room_tokens},
-        "workload": {"kind": "shared_prefix", "prefixes": prefixes, "order": "cyclic", **lengths, "stages": stages},
+        "workload": {
+            "kind": "shared_prefix",
+            "prefixes": prefixes,
+            "order": "cyclic",
+            **lengths,
+            "stages": stages,
+        },
         "policies": ["load"],
     }
     token_bytes = engine_layout(load_scenario(data)).growth_bytes
-    return data | {"cache": {"tiers": {"dram": {"capacity": f"{host_tokens * token_bytes // 2**20} MiB"}}}}
+    return data | {
+        "cache": {"tiers": {"dram": {"capacity": f"{host_tokens * token_bytes // 2**20} MiB"}}}
+    }
 
 
 def hits_in_hbm(folder: Path) -> list[MeasuredRun]:
-    """Return the lone hits as step-time runs. Of three requests with one prefix, the median is a hit."""
+    """Return the lone hits as step-time runs.
+
+    Of three requests with one prefix, the median is a hit.
+    """
     runs = []
     for row in read_rows(folder):
         if (row["tier"], row["batch"]) == ("gpu", "1"):
-            lengths = {"prefix_tokens": row["prefix_tokens"], "suffix_tokens": 1, "output_tokens": 1}
-            workload = {"kind": "shared_prefix", "prefixes": 1, "requests": 3, "concurrency": 1, **lengths}
+            lengths = {
+                "prefix_tokens": row["prefix_tokens"],
+                "suffix_tokens": 1,
+                "output_tokens": 1,
+            }
+            workload = {
+                "kind": "shared_prefix",
+                "prefixes": 1,
+                "requests": 3,
+                "concurrency": 1,
+                **lengths,
+            }
             data = {"model": _MODELS[row["model"]], "hardware": HARDWARE, "workload": workload}
-            scenario = load_scenario(data | {"serving": {"max_num_seqs": 32}, "policies": ["hbm"], "warmup": 0})
+            scenario = load_scenario(
+                data | {"serving": {"max_num_seqs": 32}, "policies": ["hbm"], "warmup": 0}
+            )
             requests = build_workload(scenario.workload, scenario.seed)
-            run = MeasuredRun(str(folder / "tier_bench.csv"), scenario, requests, float(row["batch_s"]), None)
+            run = MeasuredRun(
+                str(folder / "tier_bench.csv"), scenario, requests, float(row["batch_s"]), None
+            )
             run.ttft_is_median, run.columns = True, {"source": SOURCE}
             runs.append(run)
     return runs
@@ -99,13 +132,17 @@ def _object_rate(seen: list[dict[str, str]], constants: Constants) -> Study[str]
     def error(rate: str) -> Study[tuple[float, str]]:
         changes = STORES["obj"] | {f"{_REMOTE}.read_bandwidth": rate}
         times_s = yield from together(_batch_s(row, changes, constants) for row in rows)
-        return median(abs(math.log(s / float(row["batch_s"]))) for s, row in zip(times_s, rows, strict=True)), rate
+        return median(
+            abs(math.log(s / float(row["batch_s"]))) for s, row in zip(times_s, rows, strict=True)
+        ), rate
 
     return min((yield from together(error(f"{rate:.3g} GiB/s") for rate in _OBJECT_RATES_GIB)))[1]
 
 
 def _predicted(row: dict[str, str], object_rate: str, constants: Constants) -> Study[Data]:
-    changes = STORES[row["tier"]] | ({f"{_REMOTE}.read_bandwidth": object_rate} if "obj" in row["tier"] else {})
+    changes = STORES[row["tier"]] | (
+        {f"{_REMOTE}.read_bandwidth": object_rate} if "obj" in row["tier"] else {}
+    )
     load_s, recompute_s = yield from together(
         _batch_s(row, each, constants) for each in (changes, {"policies": ["recompute"]})
     )
@@ -119,16 +156,26 @@ def _predicted(row: dict[str, str], object_rate: str, constants: Constants) -> S
     }
 
 
-def with_each_model_left_out(folder: Path, arms: list[Arm], runs: list[MeasuredRun]) -> Study[list[Data]]:
+def with_each_model_left_out(
+    folder: Path, arms: list[Arm], runs: list[MeasuredRun]
+) -> Study[list[Data]]:
     rows = read_rows(folder)
 
     def unseen(model: str) -> Study[list[Data]]:
         name, own = _MODELS[model]["name"], [arm for arm in arms if arm.source == SOURCE]
         seen_arms = [arm for arm in own if arm.scenario.model.name != name]
-        seen_runs = [run for run in runs if run.scenario.hardware.name == HARDWARE and run.scenario.model.name != name]
+        seen_runs = [
+            run
+            for run in runs
+            if run.scenario.hardware.name == HARDWARE and run.scenario.model.name != name
+        ]
         start = yield from starting_constants(own, seen_runs, afresh=True)
         constants = start.changed(solve((yield from linearize(seen_arms, seen_runs, start)), start))
         rate = yield from _object_rate([row for row in rows if row["model"] != model], constants)
-        return (yield from together(_predicted(row, rate, constants) for row in rows if row["model"] == model))
+        return (
+            yield from together(
+                _predicted(row, rate, constants) for row in rows if row["model"] == model
+            )
+        )
 
     return [row for part in (yield from together(map(unseen, _MODELS))) for row in part]

@@ -11,7 +11,12 @@ from sim.report.view import dollars
 from sim.search.offered_load import offered_load
 from sim.search.slo_test import SloTest
 
-_SERVICE = {"hardware": "aws-p5", "workload.rate": 6, "serving.routing": "round_robin", "policies": ["hbm"]}
+_SERVICE = {
+    "hardware": "aws-p5",
+    "workload.rate": 6,
+    "serving.routing": "round_robin",
+    "policies": ["hbm"],
+}
 _REMEDIES: dict[str, dict[str, Any]] = {
     "nothing": {},
     "router": {"serving.routing": "llm_d"},
@@ -29,7 +34,10 @@ def _sizing(scenario: sim.Scenario) -> Sizing:
 
 def remedies() -> dict[str, Option]:
     service = sim.load_scenario("llama70b_h100", _SERVICE)
-    found = {name: _sizing(service.with_overrides(change)).decision.recommended for name, change in _REMEDIES.items()}
+    found = {
+        name: _sizing(service.with_overrides(change)).decision.recommended
+        for name, change in _REMEDIES.items()
+    }
     return {name: option for name, option in found.items() if option}
 
 
@@ -49,7 +57,9 @@ def bills_plot(options: dict[str, Option], labels: list[str], title: str) -> Plo
     figure, (axes,) = canvas(height=3)
     bills = [option.usd_per_month for option in options.values()]
     axes.bar_label(
-        axes.barh(labels, bills, color=OTHER_COLOURS[0]), [literal(dollars(usd)) for usd in bills], padding=4
+        axes.barh(labels, bills, color=OTHER_COLOURS[0]),
+        [literal(dollars(usd)) for usd in bills],
+        padding=4,
     )
     axes.invert_yaxis()
     axes.set(xlabel="a month", xlim=(0, 1.15 * max(bills)))

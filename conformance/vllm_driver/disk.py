@@ -1,4 +1,7 @@
-"""A lower tier for vLLM's tiering manager. It keeps only the keys, and its jobs take simulated time."""
+"""A lower tier for vLLM's tiering manager.
+
+It keeps only the keys, and its jobs take simulated time.
+"""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -13,7 +16,8 @@ class Disk(ExampleSecondaryTierManager):
 
     medium: ClassVar[Any] = Medium.STORAGE
     now_s: Callable[[], float]
-    read: Callable[[int], float]  # given a number of chunks, it returns when they will have been moved
+    # Given a number of chunks, it returns when they will have been moved.
+    read: Callable[[int], float]
     write: Callable[[int], float]
 
     def __init__(self, *arguments: Any, **options: Any) -> None:

@@ -40,10 +40,14 @@ class _Run:
         self._config = engine_config(scenario, max(map(len, self._texts)) + 1, folder)
         if DISK in scenario.cache.tiers:
             extra = self._config.kv_transfer_config.kv_connector_extra_config
-            extra["secondary_tiers"] = [{"type": "Disk", "module_path": "conformance.vllm_driver.disk"}]
+            extra["secondary_tiers"] = [
+                {"type": "Disk", "module_path": "conformance.vllm_driver.disk"}
+            ]
         self._scheduler = scheduler_of(self._config, scenario.model)
         rank_bytes = self._scheduler.kv_cache_config.max_stage_bytes_per_block
-        self._block_bytes = round(rank_bytes * scenario.serving.ranks / kv_copies(scenario.model, scenario.serving))
+        self._block_bytes = round(
+            rank_bytes * scenario.serving.ranks / kv_copies(scenario.model, scenario.serving)
+        )
         self._worker = Worker(scenario, self._texts, self._block_bytes)
         hash_function = get_hash_fn_by_name("sha256")
         init_none_hash(hash_function)
@@ -51,7 +55,8 @@ class _Run:
 
         self._now_s = 0.0
         self._unsent: list[tuple[float, int]] = []  # a heap of arrivals
-        self._tokenizing: deque[tuple[float, int]] = deque()  # in order of arrival, with when each is ready
+        # In order of arrival, with when each is ready.
+        self._tokenizing: deque[tuple[float, int]] = deque()
         self._followers: dict[Request, list[int]] = defaultdict(list)
         self._unanswered = [len(request.after) for request in self._requests]
         self._live: dict[str, Any] = {}
@@ -126,7 +131,9 @@ class _Run:
         while self._unsent and self._unsent[0][0] <= self._now_s:
             arrival_s, index = heapq.heappop(self._unsent)
             self._arrival_s[index] = arrival_s
-            self._tokenizing.append((arrival_s + self._cost.request_s(self._requests[index].prompt_tokens), index))
+            self._tokenizing.append(
+                (arrival_s + self._cost.request_s(self._requests[index].prompt_tokens), index)
+            )
         if idle:
             self._now_s = max(self._now_s, self._tokenizing[0][0])
         while self._tokenizing and self._tokenizing[0][0] <= self._now_s:
@@ -134,7 +141,9 @@ class _Run:
             request = self._requests[index]
             prompt = self._texts[index][: request.prompt_tokens]
             sampling = SamplingParams(max_tokens=request.output_tokens, ignore_eos=True)
-            real = VllmRequest(str(index), prompt, sampling, None, arrival_time=ready_s, block_hasher=self._hasher)
+            real = VllmRequest(
+                str(index), prompt, sampling, None, arrival_time=ready_s, block_hasher=self._hasher
+            )
             self._live[real.request_id] = real
             self._scheduler.add_request(real)
 
@@ -150,7 +159,9 @@ class _Run:
         for follower in self._followers[self._requests[index]]:
             self._unanswered[follower] -= 1
             if not self._unanswered[follower]:
-                heapq.heappush(self._unsent, (self._now_s + self._requests[follower].think_s, follower))
+                heapq.heappush(
+                    self._unsent, (self._now_s + self._requests[follower].think_s, follower)
+                )
 
     def _totals(self) -> Served:
         served = self._served

@@ -41,7 +41,12 @@ class IdleWorkers(Executor):
         return True
 
     def collective_rpc(
-        self, method: str, timeout: Any = None, args: tuple = (), kwargs: Any = None, non_block: bool = False
+        self,
+        method: str,
+        timeout: Any = None,
+        args: tuple = (),
+        kwargs: Any = None,
+        non_block: bool = False,
     ) -> list[Any]:
         if method == "execute_model":
             self._output = self._step(args[0])
@@ -63,9 +68,14 @@ class IdleWorkers(Executor):
             computed[request.req_id] = request.num_computed_tokens
             self._prompt_tokens[request.req_id] = len(request.prompt_token_ids)
         scheduled = plan.num_scheduled_tokens
-        sampled = [[1] * (computed[name] + scheduled[name] >= self._prompt_tokens[name]) for name in scheduled]
+        sampled = [
+            [1] * (computed[name] + scheduled[name] >= self._prompt_tokens[name])
+            for name in scheduled
+        ]
         transfers = self._transfer(plan.kv_connector_metadata)
-        return ModelRunnerOutput(req_ids=list(scheduled), sampled_token_ids=sampled, kv_connector_output=transfers)
+        return ModelRunnerOutput(
+            req_ids=list(scheduled), sampled_token_ids=sampled, kv_connector_output=transfers
+        )
 
     def _transfer(self, jobs: Any) -> Any:
         finished = OffloadingWorkerMetadata(dict.fromkeys(jobs.load_jobs | jobs.store_jobs, 1))
@@ -78,6 +88,7 @@ class IdleWorkers(Executor):
 
 if __name__ == "__main__":
     Executor.get_class = staticmethod(lambda config: IdleWorkers)
-    os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "fork"  # so that the engine's process has these workers
+    # So that the engine's process has these workers.
+    os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "fork"
     sys.argv[:1] = ["vllm", "serve"]
     main()

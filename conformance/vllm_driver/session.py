@@ -1,4 +1,6 @@
-"""Starts `server` on the loopback, sends it chats, and records its log and its metrics for the tests of `import`."""
+"""Starts `server` on the loopback, sends it chats, and records its log and its metrics for the
+tests of `import`.
+"""
 
 import gzip
 import json
@@ -17,7 +19,10 @@ import httpx
 from conformance.vllm_driver.engine import write_checkpoint
 
 RECORD = Path(__file__).parent.parent / "recorded" / "vllm_serve.json.gz"
-_FLAGS = "--served-model-name meta-llama/Llama-3.1-8B-Instruct --max-model-len 4096 --kv-offloading-size 8"
+_FLAGS = (
+    "--served-model-name meta-llama/Llama-3.1-8B-Instruct --max-model-len 4096 "
+    "--kv-offloading-size 8"
+)
 _CHATS, _TURNS, _TURN_TOKENS = 12, 3, 700
 _MOST_START_S = 300
 
@@ -39,7 +44,9 @@ def _chat(client: httpx.Client) -> dict[str, int]:
     prompts: list[list[int]] = [[] for _ in range(_CHATS)]
     for prompt in prompts * _TURNS:
         prompt += draws.choices(range(100, 10_000), k=_TURN_TOKENS)
-        answer = client.post("/v1/completions", json={"prompt": prompt, "max_tokens": 5, "ignore_eos": True})
+        answer = client.post(
+            "/v1/completions", json={"prompt": prompt, "max_tokens": 5, "ignore_eos": True}
+        )
         usage = answer.raise_for_status().json()["usage"]
         totals["requests"] += 1
         totals["prompt_tokens"] += usage["prompt_tokens"]
@@ -53,7 +60,10 @@ def main() -> None:
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
     with TemporaryDirectory() as folder, (log := Path(folder) / "log").open("w") as output:
         write_checkpoint(Path(folder))
-        flags = f"{_FLAGS} --host 127.0.0.1 --port {port} --skip-tokenizer-init --enable-prompt-tokens-details"
+        flags = (
+            f"{_FLAGS} --host 127.0.0.1 --port {port} --skip-tokenizer-init "
+            "--enable-prompt-tokens-details"
+        )
         command = [sys.executable, "-m", "conformance.vllm_driver.server", folder, *flags.split()]
         server = subprocess.Popen(
             command, stdout=output, stderr=output, env=os.environ | {"VLLM_LOGGING_LEVEL": "INFO"}
@@ -64,7 +74,9 @@ def main() -> None:
         finally:
             server.terminate()
             server.wait()
-    text = json.dumps(record).replace(folder, "/checkpoint").replace(sysconfig.get_path("purelib"), "")
+    text = (
+        json.dumps(record).replace(folder, "/checkpoint").replace(sysconfig.get_path("purelib"), "")
+    )
     RECORD.write_bytes(gzip.compress(text.encode(), mtime=0))
 
 

@@ -1,4 +1,7 @@
-"""Stands in for vLLM's workers. It returns the workload's tokens, and takes kvworth's time for steps and copies."""
+"""Stands in for vLLM's workers.
+
+It returns the workload's tokens, and takes kvworth's time for steps and copies.
+"""
 
 from collections import Counter
 from typing import Any
@@ -37,7 +40,8 @@ class Worker:
         self._cost = StepModel(scenario.model, scenario.hardware, scenario.serving)
         self._free_s = 0.0
         self._held_s = 0.0  # that look-ups and stores take from the next step
-        self._copies: dict[int, tuple[float, str | None]] = {}  # when each job ends, and the request if it is a load
+        # When each job ends, and the request if it is a load.
+        self._copies: dict[int, tuple[float, str | None]] = {}
         self._unsubmitted: dict[int, Any] = {}
         if scenario.cache.tiers:
             topology, connector = Topology(scenario), scenario.cache.connector_in_use
@@ -49,7 +53,10 @@ class Worker:
         self._held_s += seconds
 
     def execute(self, plan: Any, requests: dict[str, Any], now_s: float) -> tuple[float, Any]:
-        """Return when the step ends, and its output. The order is that of v1/worker/gpu/kv_connector.py."""
+        """Return when the step ends, and its output.
+
+        The order is that of v1/worker/gpu/kv_connector.py.
+        """
         start_s = max(now_s, self._free_s)
         jobs = plan.kv_connector_metadata
         if jobs:
@@ -59,7 +66,9 @@ class Worker:
         names = list(plan.num_scheduled_tokens)
         sampled = [self._sample(requests[name]) for name in names]
         transfers = self._after_step(jobs) if jobs else None
-        return self._free_s, ModelRunnerOutput(req_ids=names, sampled_token_ids=sampled, kv_connector_output=transfers)
+        return self._free_s, ModelRunnerOutput(
+            req_ids=names, sampled_token_ids=sampled, kv_connector_output=transfers
+        )
 
     def _step_s(self, plan: Any, requests: dict[str, Any]) -> float:
         cost, totals = self._cost, Counter[str]()
@@ -75,7 +84,9 @@ class Worker:
         tokens, sequences = plan.total_num_scheduled_tokens, len(plan.num_scheduled_tokens)
         if not tokens:
             return 0.0
-        return float(cost.seconds(tokens, sequences, totals["prefills"], totals["flops"], totals["kv_bytes"]))
+        return float(
+            cost.seconds(tokens, sequences, totals["prefills"], totals["flops"], totals["kv_bytes"])
+        )
 
     def _sample(self, request: Any) -> list[int]:
         if request.is_prefill_chunk:
@@ -83,24 +94,39 @@ class Worker:
         return [self._texts[int(request.request_id)][request.num_computed_tokens]]
 
     def _submit_stores(self, jobs: Any, start_s: float) -> float:
-        """A store starts with the step after its own. Return when this step can start, after those that it flushes."""
+        """A store starts with the step after its own.
+
+        Return when this step can start, after those that it flushes.
+        """
         flushed = jobs.jobs_to_flush or set()
-        due = self._unsubmitted | {number: job for number, job in jobs.store_jobs.items() if number in flushed}
-        self._unsubmitted = {number: job for number, job in jobs.store_jobs.items() if number not in flushed}
+        due = self._unsubmitted | {
+            number: job for number, job in jobs.store_jobs.items() if number in flushed
+        }
+        self._unsubmitted = {
+            number: job for number, job in jobs.store_jobs.items() if number not in flushed
+        }
         for number, job in due.items():
             size = len(job.src_spec.block_ids) * self._block_bytes
             self._copies[number] = (self.stores.copy(start_s, size), None)
             self._held_s += size * self._stall_byte_s
-        return max([start_s, *(self._copies[number][0] for number in flushed if number in self._copies)])
+        return max(
+            [start_s, *(self._copies[number][0] for number in flushed if number in self._copies)]
+        )
 
     def _after_step(self, jobs: Any) -> Any:
         for number, job in jobs.load_jobs.items():
             size = len(job.dst_spec.block_ids) * self._block_bytes
             self._copies[number] = (self.loads.copy(self._free_s, size), job.req_id)
-        done = {number: name for number, (ends_s, name) in self._copies.items() if ends_s <= self._free_s}
+        done = {
+            number: name
+            for number, (ends_s, name) in self._copies.items()
+            if ends_s <= self._free_s
+        }
         for number in done:
             del self._copies[number]
         return KVConnectorOutput(
             finished_recving=set(filter(None, done.values())),
-            kv_connector_worker_meta=OffloadingWorkerMetadata(dict.fromkeys(done, self._ranks)) if done else None,
+            kv_connector_worker_meta=OffloadingWorkerMetadata(dict.fromkeys(done, self._ranks))
+            if done
+            else None,
         )

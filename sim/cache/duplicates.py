@@ -1,4 +1,6 @@
-"""KV memory that keeps a block twice where a request has computed or loaded it again, as vLLM's does."""
+"""KV memory that keeps a block twice where a request has computed or loaded it again, as vLLM's
+does.
+"""
 
 import heapq
 from collections.abc import Sequence
@@ -10,28 +12,41 @@ from sim.cache.tree import Node, Piece
 
 
 class DuplicatingPool(HbmPool):
-    """The spare copy of a node serves no hit. It takes room until all that was freed before it has been evicted."""
+    """The spare copy of a node serves no hit.
+
+    It takes room until all that was freed before it has been evicted.
+    """
 
     def __init__(self, capacity_bytes: int, growth_bytes: int, eviction: EvictionPolicy) -> None:
         super().__init__(capacity_bytes, growth_bytes, eviction)
         self.duplicate_bytes = 0  # part of `cached_bytes`
         self._clock = count()
         self._freed_at: dict[Node, int] = {}  # of the nodes that can be evicted
-        self._duplicates: dict[int, tuple[Node, int]] = {}  # with their bytes, by when they were freed
+        # With their bytes, by when they were freed.
+        self._duplicates: dict[int, tuple[Node, int]] = {}
         self._oldest: list[int] = []  # a heap of those keys, and of some that have gone
-        self._in_use: dict[Node, list[int]] = {}  # the bytes of the duplicates that requests still hold
-        self._latest: dict[Node, int] = {}  # the key of each node's duplicate, until the node's next hit
+        # The bytes of the duplicates that requests still hold.
+        self._in_use: dict[Node, list[int]] = {}
+        # The key of each node's duplicate, until the node's next hit.
+        self._latest: dict[Node, int] = {}
 
     def expect_duplicate(self, node: Node) -> int | None:
-        """The next pin of a cached node is no hit. Return when the node was freed, or None if it is in use."""
+        """The next pin of a cached node is no hit.
+
+        Return when the node was freed, or None if it is in use.
+        """
         self._latest.pop(node, None)
         return self._freed_at.get(node)
 
     def add_duplicate(self, node: Node, size: int, freed_at: int | None) -> None:
-        """A request has made `size` bytes of a node again. The copy that was `freed_at` is the spare one for now."""
+        """A request has made `size` bytes of a node again.
+
+        The copy that was `freed_at` is the spare one for now.
+        """
         self.cached_bytes += size
         self.duplicate_bytes += size
-        # Both copies are in use. With no room for that, the requests share one, where vLLM would preempt.
+        # Both copies are in use. With no room for that, the requests share one, where vLLM would
+        # preempt.
         if freed_at is None and self._pins[node] > 1 and size <= self.available_bytes:
             self.pinned_bytes += size
             self._in_use.setdefault(node, []).append(size)

@@ -25,7 +25,10 @@ class CacheView:
 
 
 class EvictionPolicy(Plugin, ABC):
-    """Decides which node a full cache takes blocks from. Nodes of one prompt are always reported tail first."""
+    """Decides which node a full cache takes blocks from.
+
+    Nodes of one prompt are always reported tail first.
+    """
 
     role: ClassVar[str] = EVICTION_RULE
 
@@ -33,7 +36,10 @@ class EvictionPolicy(Plugin, ABC):
         self.cache = cache
 
     def inserted(self, node: Node) -> None:
-        """The cache has begun to hold this node. It cannot be evicted before it has been unpinned."""
+        """The cache has begun to hold this node.
+
+        It cannot be evicted before it has been unpinned.
+        """
 
     def accessed(self, nodes: Iterable[Node]) -> None:
         """One more request uses these nodes, whether or not the cache holds them."""
@@ -44,7 +50,10 @@ class EvictionPolicy(Plugin, ABC):
 
     @abstractmethod
     def unpinned(self, nodes: Iterable[Node]) -> None:
-        """These nodes were just written or used, and may be evicted from now on. They may be unpinned already."""
+        """These nodes were just written or used, and may be evicted from now on.
+
+        They may be unpinned already.
+        """
 
     @abstractmethod
     def removed(self, node: Node) -> None:
@@ -52,7 +61,10 @@ class EvictionPolicy(Plugin, ABC):
 
     @abstractmethod
     def victim(self) -> Node:
-        """Return the unpinned node to take blocks from next. It stays a candidate until it is removed."""
+        """Return the unpinned node to take blocks from next.
+
+        It stays a candidate until it is removed.
+        """
 
 
 class RankedEviction(EvictionPolicy):
@@ -67,7 +79,10 @@ class RankedEviction(EvictionPolicy):
 
     @abstractmethod
     def rank(self, node: Node, uses: int) -> float:
-        """Return the worth of a node that `uses` requests have used while cached. It is asked after each use."""
+        """Return the worth of a node that `uses` requests have used while cached.
+
+        It is asked after each use.
+        """
 
     def accessed(self, nodes: Iterable[Node]) -> None:
         for node in nodes:

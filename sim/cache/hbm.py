@@ -7,7 +7,9 @@ from sim.cache.tree import Holder, Node, NodePath, Piece
 
 
 class Allocation:
-    """What one request holds: the leading nodes of its path, which it shares, and bytes of its own."""
+    """What one request holds: the leading nodes of its path, which it shares, and bytes of its
+    own.
+    """
 
     __slots__ = ("depth", "path", "private_bytes", "shared_tokens")
 
@@ -19,7 +21,9 @@ class Allocation:
 
 
 class HbmPool(Holder):
-    """Decoding adds to `private_bytes` without evicting, so `free_bytes` can be negative until `make_free`."""
+    """Decoding adds to `private_bytes` without evicting, so `free_bytes` can be negative until
+    `make_free`.
+    """
 
     def __init__(self, capacity_bytes: int, growth_bytes: int, eviction: EvictionPolicy) -> None:
         self.capacity_bytes = capacity_bytes
@@ -63,9 +67,11 @@ class HbmPool(Holder):
         spare_bytes: int = 0,
         snapshots: Sequence[Node] = (),
     ) -> bool:
-        """Pin the first `shared_tokens` and the `snapshots`, and reserve `private_bytes`, if that leaves `spare_bytes`.
+        """Pin the first `shared_tokens` and the `snapshots`, and reserve `private_bytes`, if that
+        leaves `spare_bytes`.
 
-        A request that has the pool to itself always fits, since those that are too long never reach an engine.
+        A request that has the pool to itself always fits, since those that are too long never reach
+        an engine.
         """
         shared = [node for node in allocation.path if node.start < shared_tokens]
         hits = [*shared, *snapshots] if snapshots else shared
@@ -119,12 +125,17 @@ class HbmPool(Holder):
         allocation.depth = allocation.shared_tokens = allocation.private_bytes = 0
 
     def pin_snapshot(self, snapshot: Node) -> None:
-        """Cache a snapshot that a running request still reads. The caller gives up as many private bytes."""
+        """Cache a snapshot that a running request still reads.
+
+        The caller gives up as many private bytes.
+        """
         self._pin(snapshot)
         self._hold(snapshot, snapshot.tokens)
 
     def keep(self, pieces: list[Piece]) -> None:
-        """Cache these snapshots without a pin, or mark them as just used, as far as there is room."""
+        """Cache these snapshots without a pin, or mark them as just used, as far as there is
+        room.
+        """
         self._eviction.accessed([node for node, _, _ in pieces])
         for node, _, tokens in pieces:
             missing_bytes = (tokens - self.held.get(node, 0)) * node.token_bytes
@@ -193,7 +204,9 @@ class HbmPool(Holder):
         return self._shrink(self._eviction.victim(), excess_bytes)
 
     def _shrink(self, node: Node, excess_bytes: int) -> Piece:
-        """Take whole blocks from the tail of a node, until they make `excess_bytes` or it is gone."""
+        """Take whole blocks from the tail of a node, until they make `excess_bytes` or it is
+        gone.
+        """
         had = self.held[node]
         left = 0
         if had * node.token_bytes > excess_bytes:

@@ -1,4 +1,7 @@
-"""Where a request can resume from: how far HBM reaches, and what other sources add. Lookups only."""
+"""Where a request can resume from: how far HBM reaches, and what other sources add.
+
+Lookups only.
+"""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -23,7 +26,10 @@ class Source(Holder):
         """Return the waiting that a load would cause, its own and that of others."""
 
     def step_cost_s(self, kv_bytes: int) -> float:
-        """Return what this much KV adds to every step of its request. Only KV that is read in place adds anything."""
+        """Return what this much KV adds to every step of its request.
+
+        Only KV that is read in place adds anything.
+        """
         return 0.0
 
 
@@ -41,8 +47,12 @@ class Extent:
     def after(self, position: int) -> "Extent":
         if position <= self.start:
             return self
-        blocks = (self.bytes - self.snapshot_bytes) * (self.end - position) // (self.end - self.start)
-        return Extent(self.source, position, self.end, blocks + self.snapshot_bytes, self.snapshot_bytes)
+        blocks = (
+            (self.bytes - self.snapshot_bytes) * (self.end - position) // (self.end - self.start)
+        )
+        return Extent(
+            self.source, position, self.end, blocks + self.snapshot_bytes, self.snapshot_bytes
+        )
 
     def within(self, start: int, end: int) -> "Extent":
         """Return the part between two positions that lie in it."""
@@ -54,11 +64,17 @@ class BlockIndex:
     """For models with full attention only: a prefix can be resumed at any block."""
 
     def resumable(self, hbm: Holder, path: NodePath, resident: int) -> int:
-        """Return the tokens that need neither compute nor a load, where HBM has blocks up to `resident`."""
+        """Return the tokens that need neither compute nor a load, where HBM has blocks up to
+        `resident`.
+        """
         return resident
 
-    def extents(self, hbm: HbmPool, path: NodePath, hit: int, limit: int, sources: Sequence[Source]) -> list[Extent]:
-        """Return the longest gapless run after `hit`, each part from the first source that has it."""
+    def extents(
+        self, hbm: HbmPool, path: NodePath, hit: int, limit: int, sources: Sequence[Source]
+    ) -> list[Extent]:
+        """Return the longest gapless run after `hit`, each part from the first source that has
+        it.
+        """
         return gapless_run(path, hit, limit, sources)
 
     def pieces(self, path: NodePath, extent: Extent) -> list[Piece]:
@@ -67,7 +83,9 @@ class BlockIndex:
 
 
 def gapless_run(path: NodePath, start: int, limit: int, sources: Sequence[Source]) -> list[Extent]:
-    """Return the blocks that follow `start` without a gap, each part from the first source that has it."""
+    """Return the blocks that follow `start` without a gap, each part from the first source that has
+    it.
+    """
     extents: list[Extent] = []
     position = start
     for node in path:

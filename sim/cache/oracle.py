@@ -16,7 +16,10 @@ class Oracle:
         self._snapshots: dict[Node, list[Node]] = defaultdict(list)
 
     def watch(self, watcher: Callable[[list[Node]], None]) -> None:
-        """Tell `watcher` of the nodes whose next use changes. Until someone watches, the oracle costs nothing."""
+        """Tell `watcher` of the nodes whose next use changes.
+
+        Until someone watches, the oracle costs nothing.
+        """
         if not self._watchers:
             for index in reversed(range(len(self._paths))):
                 for node in self._paths[index]:
@@ -29,7 +32,9 @@ class Oracle:
             self._snapshots[snapshot.parent].append(snapshot)
 
     def next_use(self, node: Node) -> float:
-        """The position in the workload of the first request that needs `node` and has not started."""
+        """The position in the workload of the first request that needs `node` and has not
+        started.
+        """
         users = self._users[node.parent if node.is_snapshot and node.parent else node]
         return users[-1] if users else math.inf
 

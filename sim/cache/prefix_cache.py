@@ -1,4 +1,6 @@
-"""HBM seen as a prefix cache: what a prompt hits there, the room that it takes, and what it leaves for others."""
+"""HBM seen as a prefix cache: what a prompt hits there, the room that it takes, and what it leaves
+for others.
+"""
 
 from dataclasses import dataclass
 
@@ -8,14 +10,17 @@ from sim.cache.tree import NodePath, Piece
 
 @dataclass(slots=True)
 class Reservation:
-    """What a request needs of HBM. A look-up fills in the first fields, and the connector may change the last three."""
+    """What a request needs of HBM. A look-up fills in the first fields, and the connector may
+    change the last three.
+    """
 
     tokens: int  # that must have KV before its next token comes out
     prompt_tokens: int
     resident: int  # leading tokens that HBM has blocks for
     hit: int  # of those, as far as it also has the window and the state to go on from
     resumed: int  # where its hit and its loads end
-    junction: int = 0  # the end of cached blocks that lack a window or a state to go on from; 0 for none
+    # The end of cached blocks that lack a window or a state to go on from; 0 for none.
+    junction: int = 0
     in_place_bytes: int = 0  # that attention reads from a tier, and that take no HBM
 
 
@@ -44,11 +49,15 @@ class PrefixCache:
 
     def admit(self, allocation: Allocation, reservation: Reservation, spare_bytes: int = 0) -> bool:
         """Take whole blocks for all the request's tokens, if that leaves `spare_bytes`."""
-        return self.hbm.admit(allocation, reservation.resident, self._new_block_bytes(reservation), spare_bytes)
+        return self.hbm.admit(
+            allocation, reservation.resident, self._new_block_bytes(reservation), spare_bytes
+        )
 
     def _new_block_bytes(self, reservation: Reservation) -> int:
         whole_blocks = reservation.tokens + -reservation.tokens % self._block
-        return (whole_blocks - reservation.resident) * self._growth_bytes - reservation.in_place_bytes
+        return (
+            whole_blocks - reservation.resident
+        ) * self._growth_bytes - reservation.in_place_bytes
 
     def publish(self, allocation: Allocation, tokens: int) -> None:
         """Make the whole blocks among the allocation's first `tokens` a hit for others."""

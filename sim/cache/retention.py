@@ -1,4 +1,7 @@
-"""Which windows and states a request leaves in the cache. That depends only on the request and on what it found."""
+"""Which windows and states a request leaves in the cache.
+
+That depends only on the request and on what it found.
+"""
 
 from sim.cache.prefix_cache import Reservation
 from sim.cache.snapshots import SnapshotIndex
@@ -6,11 +9,15 @@ from sim.cache.tree import NodePath, Piece
 
 
 class Retention:
-    def __init__(self, index: SnapshotIndex, checkpoint_tokens: int, trace_block_tokens: int) -> None:
+    def __init__(
+        self, index: SnapshotIndex, checkpoint_tokens: int, trace_block_tokens: int
+    ) -> None:
         """`trace_block_tokens` is the grain to which the workload tells how prompts begin alike."""
         self._index = index
         self._block = index.block_tokens
-        self._checkpoint_tokens = index.layout.checkpoint_interval(checkpoint_tokens, index.block_tokens)
+        self._checkpoint_tokens = index.layout.checkpoint_interval(
+            checkpoint_tokens, index.block_tokens
+        )
         self._trace_block_tokens = trace_block_tokens
 
     def left(
@@ -26,11 +33,14 @@ class Retention:
         return windows, self._states(path, request, points, end)
 
     def _resume_points(self, request: Reservation) -> list[int]:
-        """The next request goes on from the end of this prompt, or parts from it where this one found a junction."""
+        """The next request goes on from the end of this prompt, or parts from it where this one
+        found a junction.
+        """
         block, prompt_tokens = self._block, request.prompt_tokens
         points = {request.junction}
         if self._trace_block_tokens > block:
-            # In truth the next turn has this whole prompt, but the trace shows only the hashes that are complete.
+            # In truth the next turn has this whole prompt, but the trace shows only the hashes that
+            # are complete.
             known_tokens = prompt_tokens - prompt_tokens % self._trace_block_tokens
             points.add(min(known_tokens, prompt_tokens - 1) // block * block)
         else:
@@ -39,7 +49,9 @@ class Retention:
                 points.add(prompt_tokens // block * block)
         return sorted(points - {0}, reverse=True)
 
-    def _windows(self, path: NodePath, request: Reservation, points: list[int], end: int) -> list[Piece]:
+    def _windows(
+        self, path: NodePath, request: Reservation, points: list[int], end: int
+    ) -> list[Piece]:
         if not self._index.sparse_windows:  # they come and go with the blocks of the same tokens
             return self._index.window(path, 0, end)
         reach = self._index.reach_tokens
@@ -53,12 +65,16 @@ class Retention:
                 end = start
         return windows
 
-    def _states(self, path: NodePath, request: Reservation, points: list[int], end: int) -> list[Piece]:
+    def _states(
+        self, path: NodePath, request: Reservation, points: list[int], end: int
+    ) -> list[Piece]:
         if not self._index.layout.state_bytes:
             return []
         first = max(request.resumed, request.hit + 1)
         positions = set(points)
         if every := self._checkpoint_tokens:
             positions.update(range(first - first % every, end + 1, every))
-        passed = sorted([position for position in positions if first <= position <= end], reverse=True)
+        passed = sorted(
+            [position for position in positions if first <= position <= end], reverse=True
+        )
         return [piece for position in passed for piece in self._index.state(path, position)]

@@ -1,4 +1,6 @@
-"""Reuse distances of a whole workload in one pass, which give an LRU's hits at every size (Mattson et al., 1970)."""
+"""Reuse distances of a whole workload in one pass, which give an LRU's hits at every size (Mattson
+et al., 1970).
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -44,7 +46,10 @@ class Reuses:
 
 
 def find_reuses(
-    paths: Sequence[NodePath], prompt_tokens: Sequence[int], block: int, end_tokens: Sequence[int] | None = None
+    paths: Sequence[NodePath],
+    prompt_tokens: Sequence[int],
+    block: int,
+    end_tokens: Sequence[int] | None = None,
 ) -> Reuses:
     """Requests are taken in order, with no timing, and each touches its blocks tail first.
 
@@ -57,9 +62,13 @@ def find_reuses(
     request = np.repeat(np.arange(len(paths)), depths)
     ends = np.cumsum(depths)
     if end_tokens is not None:
-        path_ends = np.fromiter((path[-1].end if path else 0 for path in paths), np.int64, len(paths))
+        path_ends = np.fromiter(
+            (path[-1].end if path else 0 for path in paths), np.int64, len(paths)
+        )
         short = np.flatnonzero(path_ends > end_tokens)
-        weight[(ends - depths)[short]] -= (path_ends - np.asarray(end_tokens) // block * block)[short]
+        weight[(ends - depths)[short]] -= (path_ends - np.asarray(end_tokens) // block * block)[
+            short
+        ]
     touched = np.concatenate(([0], np.cumsum(weight)))
     again = np.flatnonzero(previous >= 0)
     user, since = request[again], previous[again]
@@ -70,12 +79,16 @@ def find_reuses(
     repeats = _repeats(again, since, user, lookup, weight[since])
     distance = touched[lookup] - touched[since + 1] - repeats
     start = touched[ends[user]] - touched[again + 1]
-    usable = np.clip(np.asarray(prompt_tokens, np.int64)[user] // block * block - start, 0, weight[since])
+    usable = np.clip(
+        np.asarray(prompt_tokens, np.int64)[user] // block * block - start, 0, weight[since]
+    )
     return Reuses(user, earlier, usable, distance, block, int(weight.sum() - weight[since].sum()))
 
 
 def _repeats(again: Ints, since: Ints, user: Ints, lookup: Ints, weights: Ints) -> Ints:
-    """Touches of one request that repeat adjacent ones have the same answer, so each such run is counted once."""
+    """Touches of one request that repeat adjacent ones have the same answer, so each such run is
+    counted once.
+    """
     firsts = np.flatnonzero((np.diff(since, prepend=-2) != 1) | (np.diff(user, prepend=-1) != 0))
     stops = np.searchsorted(again[firsts], lookup[firsts])
     above = _weight_above(since[firsts], np.add.reduceat(weights, firsts), stops, since[firsts])

@@ -4,14 +4,20 @@ from sim.cache.tree import Node
 
 
 class StateHistory:
-    """A conversation keeps its two latest states, so that its last turn can still be asked again."""
+    """A conversation keeps its two latest states, so that its last turn can still be asked
+    again.
+    """
 
     def __init__(self) -> None:
-        self._before: dict[Node, Node | None] = {}  # for the last state of each turn, that of the turn before
+        # For the last state of each turn, that of the turn before.
+        self._before: dict[Node, Node | None] = {}
         self._continued: set[Node] = set()  # those that a later turn has resumed from
 
     def finished(self, hit: Node | None, last: Node | None, junction: Node | None) -> Node | None:
-        """A request went from the state `hit` to `last`. Return the state that this has made stale."""
+        """A request went from the state `hit` to `last`.
+
+        Return the state that this has made stale.
+        """
         if junction:
             self._forget(junction)  # several prompts go on from there
         if last is None or last is hit or last is junction:

@@ -18,7 +18,9 @@ class TierCache:
         ttl_s: float = math.inf,
         evicted_share: float = 0.0,
     ) -> None:
-        """When it is full it evicts `evicted_share` of what it holds, or with 0 only as much as it must."""
+        """When it is full it evicts `evicted_share` of what it holds, or with 0 only as much as it
+        must.
+        """
         self.capacity_bytes = capacity_bytes
         self.used_bytes = 0
         self.writing_bytes = 0  # they have their room already
@@ -29,12 +31,15 @@ class TierCache:
         self._kept_share = 1 - evicted_share
         self._eviction = eviction
         self._pins: dict[Node, int] = {}  # of loads
-        self._spared: set[Node] = set()  # in use when their turn came, and out of the eviction order since
+        # In use when their turn came, and out of the eviction order since.
+        self._spared: set[Node] = set()
         self._second_use = second_use
         self._used_once: dict[Node, int] = {}  # leading tokens
         self._used_twice: dict[Node, int] = {}
         self._ttl_s = ttl_s
-        self._used_at: OrderedDict[Node, float] | None = OrderedDict() if math.isfinite(ttl_s) else None
+        self._used_at: OrderedDict[Node, float] | None = (
+            OrderedDict() if math.isfinite(ttl_s) else None
+        )
 
     def span(self, node: Node, now_s: float) -> tuple[int, int] | None:
         if self._used_at is not None and now_s - self._used_at.get(node, now_s) > self._ttl_s:
@@ -82,7 +87,9 @@ class TierCache:
                 missing.append((node, low, high))
         return missing
 
-    def make_room(self, size: int, used: list[Node], hbm: Holder | None, now_s: float) -> list[Piece]:
+    def make_room(
+        self, size: int, used: list[Node], hbm: Holder | None, now_s: float
+    ) -> list[Piece]:
         """Evict for a write of `size` bytes, and return what went.
 
         It spares what is being read or written, the `used` nodes of the writer, and what `hbm` has.
@@ -98,7 +105,12 @@ class TierCache:
             if excess_bytes <= 0:
                 break
             node = self._eviction.victim()
-            if node in self._pins or node in self.writing or node in used or (hbm and self._is_all_in(hbm, node)):
+            if (
+                node in self._pins
+                or node in self.writing
+                or node in used
+                or (hbm and self._is_all_in(hbm, node))
+            ):
                 self._eviction.pinned(node)
                 self._spared.add(node)
             else:
@@ -145,10 +157,13 @@ class TierCache:
         self.writing_bytes -= size
         for node, low, high in pieces:
             sent = self.writing.pop(node, None)
-            if sent and (sent[0] < low or high < sent[1]):  # another store of this node is still on its way
+            # Another store of this node is still on its way.
+            if sent and (sent[0] < low or high < sent[1]):
                 self.writing[node] = _outside(sent[0], sent[1], (low, high))
 
-    def finish_write(self, sent: list[Piece], size: int, arrived: list[Piece], used: list[Node], now_s: float) -> None:
+    def finish_write(
+        self, sent: list[Piece], size: int, arrived: list[Piece], used: list[Node], now_s: float
+    ) -> None:
         """Add what has `arrived` of a write, and mark `used`, which has its nodes, as just used."""
         self._end_write(sent, size)
         if self._used_at is not None:
@@ -206,10 +221,14 @@ class TierCache:
         """Cut each node that is not in use down to so many leading tokens."""
         for node, (low, high) in list(self.spans.items()):
             if node not in self._pins and node not in self.writing:
-                self._shrink(node, low, min(high, low + surviving_tokens() // node.grain * node.grain))
+                self._shrink(
+                    node, low, min(high, low + surviving_tokens() // node.grain * node.grain)
+                )
 
     def discard_before_gaps(self, pieces: list[Piece]) -> None:
-        """A node is held as one range, so one that ends before its piece begins has to make way for that."""
+        """A node is held as one range, so one that ends before its piece begins has to make way for
+        that.
+        """
         for node, low, _ in pieces:
             span = self.spans.get(node)
             if span and span[1] < low:
@@ -251,7 +270,10 @@ def _outside(low: int, high: int, span: tuple[int, int]) -> tuple[int, int]:
 
 
 def _joined(low: int, high: int, span: tuple[int, int]) -> tuple[int, int]:
-    """One range from two. Where there is a gap only the earlier stays, as the later could not be hit."""
+    """One range from two.
+
+    Where there is a gap only the earlier stays, as the later could not be hit.
+    """
     if low > span[1] or span[0] > high:
         return min((low, high), span)
     return low if low < span[0] else span[0], high if high > span[1] else span[1]

@@ -1,8 +1,9 @@
 """The radix tree of a workload's KV, built once and shared by every cache and policy.
 
-A node is a run of whole blocks that the same requests use, so no cache ever has to split one. A cache
-holds a count of tokens for each node, which keeps its cost in step with requests, not with blocks.
-Where one node ends and the next begins tells a cache nothing: it keeps and evicts by the block.
+A node is a run of whole blocks that the same requests use, so no cache ever has to split one. A
+cache holds a count of tokens for each node, which keeps its cost in step with requests, not with
+blocks. Where one node ends and the next begins tells a cache nothing: it keeps and evicts by the
+block.
 """
 
 from abc import ABC, abstractmethod
@@ -11,7 +12,8 @@ from collections.abc import Sequence
 from sim.physics.kv import KvLayout
 from sim.workload.request import Request, Segment
 
-# Past this many turns, a node of a session may take in further turns until it is this share of the context before it.
+# Past this many turns, a node of a session may take in further turns until it is this share of the
+# context before it.
 _SEPARATE_TURNS, _MERGED_SHARE = 32, 1 / 4
 
 
@@ -20,14 +22,17 @@ class Node:
 
     __slots__ = ("end", "grain", "is_snapshot", "parent", "start", "token_bytes", "tokens")
 
-    def __init__(self, parent: "Node | None", start: int, end: int, token_bytes: int, grain: int) -> None:
+    def __init__(
+        self, parent: "Node | None", start: int, end: int, token_bytes: int, grain: int
+    ) -> None:
         self.parent = parent
         self.start = start
         self.end = end
         self.tokens = end - start
         self.token_bytes = token_bytes
         self.grain = grain  # eviction takes this many tokens at a time
-        self.is_snapshot = False  # whether it is windowed KV or recurrent state, which hangs off its parent
+        # Whether it is windowed KV or recurrent state, which hangs off its parent.
+        self.is_snapshot = False
 
 
 NodePath = tuple[Node, ...]
@@ -78,9 +83,10 @@ def build_paths(
 ) -> list[NodePath]:
     """For each request, the nodes that its KV consists of.
 
-    With `merges_turns` the late turns of a long session share nodes, of which each uses only the leading tokens. That
-    keeps paths short, and changes nothing in an LRU, which holds a node's leading tokens anyway. Only a full tier's
-    order can differ by a few blocks, since it spares and refreshes whole nodes.
+    With `merges_turns` the late turns of a long session share nodes, of which each uses only the
+    leading tokens. That keeps paths short, and changes nothing in an LRU, which holds a node's
+    leading tokens anyway. Only a full tier's order can differ by a few blocks, since it spares and
+    refreshes whole nodes.
     """
     builder = _Builder(requests, layout.growth_bytes, block)
     merged = builder.merge_turns(requests) if merges_turns else {}
@@ -111,13 +117,23 @@ class _Builder:
                 (self._crowded if segment in self._forks else self._forks).add(segment)
 
     def merge_turns(self, requests: Sequence[Request]) -> dict[Segment | None, Segment | None]:
-        """Drop forks at which only one session goes on. Return, for each, the later fork that stands in for it."""
-        latest: dict[int, tuple[Request, int, int]] = {}  # of a session: with its turn, and the last fork that is kept
+        """Drop forks at which only one session goes on.
+
+        Return, for each, the later fork that stands in for it.
+        """
+        # Of a session: with its turn, and the last fork that is kept.
+        latest: dict[int, tuple[Request, int, int]] = {}
         onward: dict[Segment | None, Segment | None] = {}
         for request in requests:
             before, turn, kept_end = latest.get(request.session, (request, 0, 0))
             fork, content = before.content, request.content
-            if turn > _SEPARATE_TURNS and fork and content and content.parent is fork and fork not in self._crowded:
+            if (
+                turn > _SEPARATE_TURNS
+                and fork
+                and content
+                and content.parent is fork
+                and fork not in self._crowded
+            ):
                 whole = before.prompt_tokens + before.output_tokens <= fork.end + 1
                 if whole and fork.end < kept_end * (1 + _MERGED_SHARE):
                     onward[fork] = content
@@ -125,7 +141,9 @@ class _Builder:
             latest[request.session] = (request, turn + 1, kept_end)
         for fork in reversed(onward):
             onward[fork] = onward.get(onward[fork], onward[fork])
-        self._forks = {fork for fork in (*self._forks, *onward.values()) if fork and fork not in onward}
+        self._forks = {
+            fork for fork in (*self._forks, *onward.values()) if fork and fork not in onward
+        }
         return onward
 
     def shared(self, segment: Segment | None) -> NodePath:

@@ -1,4 +1,6 @@
-"""The results of GuideLLM, inference-perf and `vllm bench serve`, each reduced to one load and its mean figures."""
+"""The results of GuideLLM, inference-perf and `vllm bench serve`, each reduced to one load and its
+mean figures.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -30,16 +32,22 @@ def _figure(records: Records, record: Record, path: str) -> float | None:
 
 def _needed(records: Records, record: Record, *paths: str) -> float:
     if not (found := next(filter(None, (_figure(records, record, path) for path in paths)), None)):
-        raise records.error(f"{paths[0]} is missing or zero, and the run cannot be replayed without it")
+        raise records.error(
+            f"{paths[0]} is missing or zero, and the run cannot be replayed without it"
+        )
     return found
 
 
 def guidellm_reports(records: Records, record: Record) -> Iterator[Report]:
     for benchmark in items(record, "benchmarks"):
         config, metrics = section(benchmark, "config"), section(benchmark, "metrics")
-        strategy, listed = section(config, "strategy"), items(section(benchmark, "requests"), "successful")
+        strategy, listed = (
+            section(config, "strategy"),
+            items(section(benchmark, "requests"), "successful"),
+        )
         means = {
-            name: sum(_figure(records, request, name) or 0 for request in listed) / max(len(listed), 1)
+            name: sum(_figure(records, request, name) or 0 for request in listed)
+            / max(len(listed), 1)
             for name in ("prompt_tokens", "cached_tokens", "output_tokens")
         }
         figures = normalized(means) | metrics
@@ -58,7 +66,8 @@ def guidellm_reports(records: Records, record: Record) -> Iterator[Report]:
             _needed(records, figures, "output_token_count.successful.mean", "output_tokens"),
             _guidellm_arrivals(records, strategy, int(count)),
             _needed(records, metrics, "time_to_first_token_ms.successful.mean"),
-            # Its time_per_output_token includes the first token, and its inter-token latency is what others call TPOT.
+            # Its time_per_output_token includes the first token, and its inter-token latency is
+            # what others call TPOT.
             _figure(records, metrics, "inter_token_latency_ms.successful.mean"),
         )
 
@@ -75,20 +84,26 @@ def _guidellm_arrivals(records: Records, strategy: Record, requests: int) -> dic
             return {"concurrency": 1}
         case "throughput":
             return {"concurrency": _figure(records, strategy, "max_concurrency") or requests}
-    raise records.error(f"the strategy {quoted(strategy.get('type'))} cannot be replayed; use the report as a trace")
+    raise records.error(
+        f"the strategy {quoted(strategy.get('type'))} cannot be replayed; use the report as a trace"
+    )
 
 
 def inference_perf_report(records: Records, record: Record) -> Report:
     """Its times are in seconds."""
     successes, load = section(record, "successes"), section(record, "loadsummary")
     count = _needed(records, successes, "count")
-    cached, uncached = (_figure(records, successes, f"prompt_tokens.{key}") or 0 for key in ("cached", "uncached"))
+    cached, uncached = (
+        _figure(records, successes, f"prompt_tokens.{key}") or 0 for key in ("cached", "uncached")
+    )
     prompt = (
         _figure(records, successes, "prompt_len.mean")
         or (cached + uncached) / count
         or _needed(records, successes, "prompt_tokens.mean")
     )
-    output = _figure(records, successes, "output_len.mean") or _figure(records, successes, "output_tokens.mean")
+    output = _figure(records, successes, "output_len.mean") or _figure(
+        records, successes, "output_tokens.mean"
+    )
     if not output:
         requests_per_s = _figure(records, successes, "throughput.requests_per_sec") or _needed(
             records, load, "achieved_rate"
@@ -97,19 +112,35 @@ def inference_perf_report(records: Records, record: Record) -> Report:
     clients = _figure(records, load, "concurrency")
     if not clients and not _figure(records, load, "requested_rate"):
         raise records.error(
-            "load_summary has no requested_rate; give a stage's own file, not the summary of all stages"
+            "load_summary has no requested_rate; give a stage's own file, not the summary of all "
+            "stages"
         )
-    arrivals = {"concurrency": clients} if clients else {"rate": _needed(records, load, "requested_rate")}
+    arrivals = (
+        {"concurrency": clients} if clients else {"rate": _needed(records, load, "requested_rate")}
+    )
     tpot_s = _figure(records, successes, "latency.time_per_output_token.mean")
     ttft_s = _needed(records, successes, "latency.time_to_first_token.mean")
-    return Report(None, int(count), prompt, cached / count, output, arrivals, ttft_s * 1e3, tpot_s and tpot_s * 1e3)
+    return Report(
+        None,
+        int(count),
+        prompt,
+        cached / count,
+        output,
+        arrivals,
+        ttft_s * 1e3,
+        tpot_s and tpot_s * 1e3,
+    )
 
 
 def vllm_serving(records: Records, row: Record) -> dict[str, Any]:
-    """Return what a result of `vllm bench serve` says about the engine. A ramp cannot be replayed."""
+    """Return what a result of `vllm bench serve` says about the engine.
+
+    A ramp cannot be replayed.
+    """
     if row.get("rampupstrategy"):
         raise records.error(
-            "ramp_up_strategy changes the rate during the run, which is not replayed; run each rate alone"
+            "ramp_up_strategy changes the rate during the run, which is not replayed; run each "
+            "rate alone"
         )
     serving: dict[str, Any] = {}
     if ranks := row.get("tensorparallelsize") or row.get("tp"):
@@ -122,7 +153,12 @@ def vllm_serving(records: Records, row: Record) -> dict[str, Any]:
             or 1 + (_figure(records, row, "spec_decode_accepted_tokens") or 0) / drafts
         )
         if not 1 <= length <= tokens + 1 or tokens > 64:
-            raise records.error(f"spec_decode_acceptance_length does not fit drafts of {tokens:,} tokens; correct it")
-        acceptance = brentq(lambda chance: sum(chance**kept for kept in range(tokens + 1)) - length, 0, 1)
+            raise records.error(
+                f"spec_decode_acceptance_length does not fit drafts of {tokens:,} tokens; correct "
+                "it"
+            )
+        acceptance = brentq(
+            lambda chance: sum(chance**kept for kept in range(tokens + 1)) - length, 0, 1
+        )
         serving["speculative"] = {"tokens": tokens, "acceptance": round(acceptance, 4)}
     return serving

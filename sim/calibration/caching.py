@@ -1,4 +1,6 @@
-"""Caching runs, predicted against measured: each arm, and its speed-up over its study's first arm."""
+"""Caching runs, predicted against measured: each arm, and its speed-up over its study's first
+arm.
+"""
 
 from typing import cast
 
@@ -51,7 +53,10 @@ def _compared(measured: float, predicted: float) -> Compared:
 
 
 def predict(arm: Arm, scenario: Scenario | None = None) -> Study[list[CachingRow]]:
-    """Run an arm, by default as its own scenario. Its rows are not yet set against another arm's."""
+    """Run an arm, by default as its own scenario.
+
+    Its rows are not yet set against another arm's.
+    """
     scenario = scenario or arm.scenario
     try:
         metrics = (yield from simulate(scenario, scenario.policies[0])).metrics
@@ -62,16 +67,25 @@ def predict(arm: Arm, scenario: Scenario | None = None) -> Study[list[CachingRow
     for stage, figures in arm.figures.items():
         part = metrics if stage is None else stages[stage - 1] if stage <= len(stages) else None
         if part is None:
-            raise arm.document.error(("stages",), f"the scenario's workload has no measured stage {stage}")
+            raise arm.document.error(
+                ("stages",), f"the scenario's workload has no measured stage {stage}"
+            )
         rows.append(_row(arm, stage, figures, part))
     return rows
 
 
 def _row(arm: Arm, stage: int | None, figures: Figures, metrics: Metrics) -> CachingRow:
     statistics = {"mean": figures.ttft_s, "p90": figures.ttft_p90_s, "p50": figures.ttft_p50_s}
-    statistic, ttft_s = next(((name, value) for name, value in statistics.items() if value), (None, None))
-    rate, tokens = metrics["output_tokens_per_s"], metrics["output_tokens_per_s"] * metrics["duration_s"]
-    measured_rate = figures.output_tokens_per_s or (figures.duration_s and tokens / figures.duration_s)
+    statistic, ttft_s = next(
+        ((name, value) for name, value in statistics.items() if value), (None, None)
+    )
+    rate, tokens = (
+        metrics["output_tokens_per_s"],
+        metrics["output_tokens_per_s"] * metrics["duration_s"],
+    )
+    measured_rate = figures.output_tokens_per_s or (
+        figures.duration_s and tokens / figures.duration_s
+    )
     spec, cache = arm.scenario.workload, arm.scenario.cache
     stages = getattr(spec, "stages", None)
     load = stages[stage - 1] if stages and stage else spec
@@ -86,7 +100,9 @@ def _row(arm: Arm, stage: int | None, figures: Figures, metrics: Metrics) -> Cac
         "connector": connector_name(cache.connector_in_use) if cache.tiers else None,
         "saturated": not paced or (ttft_s or 0) > _BACKED_UP * metrics["duration_s"],
         "ttft_statistic": statistic,
-        "ttft_s": _compared(ttft_s, cast("dict[str, float]", metrics["ttft_s"])[statistic or ""]) if ttft_s else None,
+        "ttft_s": _compared(ttft_s, cast("dict[str, float]", metrics["ttft_s"])[statistic or ""])
+        if ttft_s
+        else None,
         "output_tokens_per_s": _compared(measured_rate, rate) if measured_rate else None,
         "speedup": None,
         "throughput_gain": None,
@@ -97,10 +113,13 @@ def _row(arm: Arm, stage: int | None, figures: Figures, metrics: Metrics) -> Cac
 def with_speedups(rows: list[CachingRow]) -> list[CachingRow]:
     """Set each row against that of its study's first arm for the same stage."""
     first_arms = {row["study"]: row["arm"] for row in reversed(rows)}
-    baselines = {(row["study"], row["stage"]): row for row in rows if row["arm"] == first_arms[row["study"]]}
+    baselines = {
+        (row["study"], row["stage"]): row for row in rows if row["arm"] == first_arms[row["study"]]
+    }
     for row in rows:
         baseline = baselines.get((row["study"], row["stage"]))
-        # Among tiers, an arm without any, such as a hit in HBM, checks TTFT but is no verdict on a tier.
+        # Among tiers, an arm without any, such as a hit in HBM, checks TTFT but is no verdict on a
+        # tier.
         has_no_tier = row["kind"] == "tiers" and row["connector"] is None
         if baseline is None or baseline is row or (has_no_tier and baseline["connector"] is None):
             continue
@@ -111,7 +130,9 @@ def with_speedups(rows: list[CachingRow]) -> list[CachingRow]:
         if gain and max(gain["measured"], 1 / gain["measured"]) > 1 + CLEAR_DIFFERENCE:
             # A predicted tie picks no winner, and so is not right.
             row["winner_right"] = (
-                gain["predicted"] > 1 + MARGIN if gain["measured"] > 1 else gain["predicted"] < 1 - MARGIN
+                gain["predicted"] > 1 + MARGIN
+                if gain["measured"] > 1
+                else gain["predicted"] < 1 - MARGIN
             )
     return rows
 

@@ -1,4 +1,6 @@
-"""Measured runs with and without a cache, as a YAML file of studies. docs/calibration.md gives the layout."""
+"""Measured runs with and without a cache, as a YAML file of studies. docs/calibration.md gives the
+layout.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,7 +17,10 @@ from sim.spec.scenario import Scenario, load_scenario, scenario_in
 
 
 class Figures(Spec):
-    """What was measured over a whole run or one stage. Latencies are means unless their name says otherwise."""
+    """What was measured over a whole run or one stage.
+
+    Latencies are means unless their name says otherwise.
+    """
 
     ttft_s: Seconds | None = Field(None, alias="ttft")
     ttft_p50_s: Seconds | None = Field(None, alias="ttft_p50")
@@ -50,12 +55,15 @@ class _Study(Spec):
 
 
 class _File(Spec):
-    """Its `source`, `fleet` and `scenario` hold for each study that has none, and `arms` gives each arm's `set`."""
+    """Its `source`, `fleet` and `scenario` hold for each study that has none, and `arms` gives each
+    arm's `set`.
+    """
 
     published: str = ""
     setup: str = ""
     assumptions: tuple[str, ...] = ()
-    tiers_not_fitted: str | None = None  # why the arms with a tier count in the errors, but in no fit
+    # Why the arms with a tier count in the errors, but in no fit.
+    tiers_not_fitted: str | None = None
     source: str | None = None
     fleet: str | None = None
     scenario: str | dict[str, Any] | None = None
@@ -88,16 +96,23 @@ def read_arms(paths: Iterable[str | Path], overrides: Mapping[str, Any]) -> list
         file = document.validate(_File, document.data)
         for i, study in enumerate(file.studies):
             if any(arm.study == study.name for arm in arms):
-                raise document.error(("studies", i, "name"), f"two studies are named {quoted(study.name)}; rename one")
+                raise document.error(
+                    ("studies", i, "name"),
+                    f"two studies are named {quoted(study.name)}; rename one",
+                )
             arms += _arms(file, i, overrides, document)
     return arms
 
 
 def _arms(file: _File, number: int, overrides: Mapping[str, Any], document: Document) -> list[Arm]:
     study, at = file.studies[number], ("studies", number)
-    given, given_at = (study.scenario, (*at, "scenario")) if study.scenario else (file.scenario, ("scenario",))
+    given, given_at = (
+        (study.scenario, (*at, "scenario")) if study.scenario else (file.scenario, ("scenario",))
+    )
     if given is None:
-        raise document.error(at, "give its `scenario`, or one for all studies at the top of the file")
+        raise document.error(
+            at, "give its `scenario`, or one for all studies at the top of the file"
+        )
     if isinstance(given, str):
         base = load_scenario(catalog.existing_path(given, document.folder) or given)
     else:
@@ -106,7 +121,11 @@ def _arms(file: _File, number: int, overrides: Mapping[str, Any], document: Docu
     shared = {arm.name: arm.changes for arm in file.arms}
     places = [document.part((*at, "arms", j), None) for j in range(len(study.arms))]
     scenarios = [
-        _scenario(arm, _changed(base, {**shared.get(arm.name, {}), **arm.changes, **overrides}, place), place)
+        _scenario(
+            arm,
+            _changed(base, {**shared.get(arm.name, {}), **arm.changes, **overrides}, place),
+            place,
+        )
         for arm, place in zip(study.arms, places, strict=True)
     ]
     source = study.source or file.source or study.name
@@ -127,7 +146,11 @@ def _arms(file: _File, number: int, overrides: Mapping[str, Any], document: Docu
 def _kind(scenarios: list[Scenario]) -> str:
     if any(scenario.cache.tiers for scenario in scenarios):
         return "tiers"
-    return "routers" if any(each.serving.routing != scenarios[0].serving.routing for each in scenarios) else "other"
+    return (
+        "routers"
+        if any(each.serving.routing != scenarios[0].serving.routing for each in scenarios)
+        else "other"
+    )
 
 
 def _changed(base: Scenario, changes: Mapping[str, Any], document: Document) -> Scenario:
@@ -138,10 +161,13 @@ def _changed(base: Scenario, changes: Mapping[str, Any], document: Document) -> 
 
 
 def _scenario(arm: _Arm, scenario: Scenario, document: Document) -> Scenario:
-    policies = [policy for policy in scenario.policies if policy.name == arm.name] or scenario.policies
+    policies = [
+        policy for policy in scenario.policies if policy.name == arm.name
+    ] or scenario.policies
     if len(policies) > 1:
         raise document.error(
-            ("name",), f"name one of the scenario's policies; {suggest(arm.name, [p.name for p in policies])}"
+            ("name",),
+            f"name one of the scenario's policies; {suggest(arm.name, [p.name for p in policies])}",
         )
     # A benchmark reports every request, the first ones too, unless the scenario says otherwise.
     warmup = scenario.warmup if "warmup" in scenario.document.data else 0.0
@@ -149,8 +175,13 @@ def _scenario(arm: _Arm, scenario: Scenario, document: Document) -> Scenario:
 
 
 def _figures(arm: _Arm, document: Document) -> dict[int | None, Figures]:
-    figures: dict[int | None, Figures | None] = {None: arm.measured, **dict(enumerate(arm.stages, 1))}
+    figures: dict[int | None, Figures | None] = {
+        None: arm.measured,
+        **dict(enumerate(arm.stages, 1)),
+    }
     given = {stage: each for stage, each in figures.items() if each and each.to_dict()}
     if not given:
-        raise document.error((), "give its figures, as `measured` for the whole run or as a list of `stages`")
+        raise document.error(
+            (), "give its figures, as `measured` for the whole run or as a list of `stages`"
+        )
     return given

@@ -9,7 +9,14 @@ import numpy as np
 
 from sim.calibration import fit as fitting
 from sim.calibration.caching_runs import Arm
-from sim.calibration.joint_fit import CONNECTOR_PRIORS, Constant, linearize, profiles_of, solve, starting_constants
+from sim.calibration.joint_fit import (
+    CONNECTOR_PRIORS,
+    Constant,
+    linearize,
+    profiles_of,
+    solve,
+    starting_constants,
+)
 from sim.calibration.measured import MeasuredRun
 from sim.calibration.measurements import Setup
 from sim.calibration.replay import Replay
@@ -21,8 +28,8 @@ from sim.experiment.study import Study, call, together
 from sim.spec.connector import ConnectorSpec
 from sim.spec.hardware import Hardware, Performance
 
-# A profile's compute error is what 80% of its runs stay within. With few runs that is only the fit's own
-# residue, so it is never put below this.
+# A profile's compute error is what 80% of its runs stay within. With few runs that is only the
+# fit's own residue, so it is never put below this.
 _ERROR_QUANTILE = 80
 _LEAST_ERROR = 0.05
 _ENOUGH_RUNS = 10
@@ -46,13 +53,17 @@ def calibrate(
     from_priors: bool = False,
     progress: Progress = silent,
 ) -> CalibrationResult:
-    """A profile for each accelerator and connector in the files, starting from its constants or `from_priors`."""
+    """A profile for each accelerator and connector in the files, starting from its constants or
+    `from_priors`.
+    """
     runs, arms = read_all(paths, Setup(model, hardware, overrides or {}))
     origin = ", ".join(Path(path).name for path in paths)
     return Runner(progress=progress).drive(_calibrate(runs, arms, from_priors, origin))
 
 
-def _calibrate(runs: list[MeasuredRun], arms: list[Arm], afresh: bool, origin: str) -> Study[CalibrationResult]:
+def _calibrate(
+    runs: list[MeasuredRun], arms: list[Arm], afresh: bool, origin: str
+) -> Study[CalibrationResult]:
     own = yield from starting_constants(arms, [], afresh=afresh)
     start = yield from starting_constants(arms, runs, afresh=afresh)
     values = solve((yield from linearize(arms, runs, start)), start)
@@ -67,38 +78,69 @@ def _calibrate(runs: list[MeasuredRun], arms: list[Arm], afresh: bool, origin: s
     if arms:
         rows = yield from together([predict_all(arms, own), predict_all(arms, fitted)])
         result.caching = dict(zip(("before", "after"), map(caching_errors, rows), strict=True))
-        result.connectors = [_connector(name, spec, values, origin) for name, spec in fitted.connectors.items()]
+        result.connectors = [
+            _connector(name, spec, values, origin) for name, spec in fitted.connectors.items()
+        ]
     return result
 
 
 def _profile(
-    hardware: Hardware, runs: list[MeasuredRun], start: Performance, fitted: Performance, origin: str
+    hardware: Hardware,
+    runs: list[MeasuredRun],
+    start: Performance,
+    fitted: Performance,
+    origin: str,
 ) -> dict[str, Any]:
-    before, after = ([compare(Replay(run, constants)) for run in runs] for constants in (start, fitted))
-    sizes = [abs(row[key]) for row in after for key in ERROR_KEYS if row[key] is not None and not row["doubt"]]
+    before, after = (
+        [compare(Replay(run, constants)) for run in runs] for constants in (start, fitted)
+    )
+    sizes = [
+        abs(row[key])
+        for row in after
+        for key in ERROR_KEYS
+        if row[key] is not None and not row["doubt"]
+    ]
     least = _LEAST_ERROR if len(runs) >= _ENOUGH_RUNS else start.compute_error
     stated = {
-        "compute_error": round(min(1.0, max(least, float(np.percentile(sizes or 0, _ERROR_QUANTILE)))), 2),
+        "compute_error": round(
+            min(1.0, max(least, float(np.percentile(sizes or 0, _ERROR_QUANTILE)))), 2
+        ),
         "source": f"fitted by `calibrate` to {origin}; bandwidth_error: assumption",
     }
     keys = {name: Performance.model_fields[name].alias or name for name in fitting.PRIORS}
     moved = [name for name in keys if getattr(fitted, name) != getattr(start, name)]
     # The errors that were measured for each kind of model were those of other constants.
-    profile = hardware.model_copy(update={"performance": fitted.model_copy(update=stated), "checked": None})
+    profile = hardware.model_copy(
+        update={"performance": fitted.model_copy(update=stated), "checked": None}
+    )
     return {
         "hardware": hardware.name,
         "before": errors(before),
         "after": errors(after),
         "fitted": [keys[name] for name in moved],
-        "undetermined": [key for name, key in keys.items() if name not in moved and getattr(start, name) is not None],
+        "undetermined": [
+            key
+            for name, key in keys.items()
+            if name not in moved and getattr(start, name) is not None
+        ],
         "start": start.to_dict(),
         "profile": profile.to_dict(),
     }
 
 
-def _connector(name: str, spec: ConnectorSpec, values: Mapping[Constant, float], origin: str) -> dict[str, Any]:
-    keys = {cost: ConnectorSpec.model_fields[cost].alias or cost for cost in CONNECTOR_PRIORS if getattr(spec, cost)}
-    stated = {"name": name, "error": None, "source": f"{spec.source}; costs fitted by `calibrate` to {origin}"}
+def _connector(
+    name: str, spec: ConnectorSpec, values: Mapping[Constant, float], origin: str
+) -> dict[str, Any]:
+    keys = {
+        cost: ConnectorSpec.model_fields[cost].alias or cost
+        for cost in CONNECTOR_PRIORS
+        if getattr(spec, cost)
+    }
+    stated = {
+        "name": name,
+        "error": None,
+        "source": f"{spec.source}; costs fitted by `calibrate` to {origin}",
+    }
     return {
         "connector": name,
         "fitted": [key for cost, key in keys.items() if Constant(name, cost) in values],

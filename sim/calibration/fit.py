@@ -15,7 +15,8 @@ from sim.spec.hardware import Performance
 
 Floats = NDArray[np.float64]
 
-# What is expected of any accelerator before a measurement: a value, and the deviation of its logarithm.
+# What is expected of any accelerator before a measurement: a value, and the deviation of its
+# logarithm.
 PRIORS: dict[str, tuple[float, float]] = {
     "linear_flops_share": (0.7, 0.2),
     "narrow_flops_share": (0.6, 0.25),
@@ -40,8 +41,10 @@ PRIORS: dict[str, tuple[float, float]] = {
     "request_s": (15e-3, 0.7),
     "tokenize_s": (2e-6, 1.0),
 }
-# Each round records the runs in the engine and fits to the recordings, with their noise taken this many times over.
-# A loss that forgives outliers from the start would give up on runs that are merely far from the priors.
+# Each round records the runs in the engine and fits to the recordings, with their noise taken this
+# many times over.
+# A loss that forgives outliers from the start would give up on runs that are merely far from the
+# priors.
 _ROUNDS = (4, 2, 1)
 _DIFFERENCE = 0.02
 _MOST_FLOPS_SHARE = 0.85  # an assumption: kernels do not sustain more of a data sheet's peak
@@ -56,7 +59,8 @@ class Fit:
 def from_priors(like: Performance) -> Performance:
     """A constant that may be left unset stays so until a run determines it.
 
-    The gain of newer kernels is kept, since it comes with the software and is no trait of the accelerator.
+    The gain of newer kernels is kept, since it comes with the software and is no trait of the
+    accelerator.
     """
     required = {name for name, field in Performance.model_fields.items() if field.is_required()}
     priors = {name: value if name in required else None for name, (value, _) in PRIORS.items()}
@@ -71,7 +75,9 @@ def by_hardware(runs: Sequence[MeasuredRun]) -> list[list[MeasuredRun]]:
 
 
 def fit(runs: Sequence[MeasuredRun], start: Performance) -> Fit:
-    """`start` is the centre of the prior, and gives the constants that the runs do not determine."""
+    """`start` is the centre of the prior, and gives the constants that the runs do not
+    determine.
+    """
     result = Fit(start, [])
     for blur in _ROUNDS if any(not run.doubt for run in runs) else ():
         replays = [record(run, result.performance) for run in runs if not run.doubt]
@@ -79,7 +85,9 @@ def fit(runs: Sequence[MeasuredRun], start: Performance) -> Fit:
     return result
 
 
-def _fit_recordings(replays: Sequence[Recording], start: Performance, guess: Performance, blur: float) -> Fit:
+def _fit_recordings(
+    replays: Sequence[Recording], start: Performance, guess: Performance, blur: float
+) -> Fit:
     names = list(PRIORS)
     centre = np.array([getattr(start, name) or PRIORS[name][0] for name in names])
     spread = np.array([deviation for _, deviation in PRIORS.values()])
@@ -87,10 +95,15 @@ def _fit_recordings(replays: Sequence[Recording], start: Performance, guess: Per
 
     def constants(free: list[int], z: Floats) -> Performance:
         values = np.minimum(centre[free] * np.exp(z * spread[free]), ceiling[free])
-        return start.model_copy(update={names[i]: float(v) for i, v in zip(free, values, strict=True)})
+        return start.model_copy(
+            update={names[i]: float(v) for i, v in zip(free, values, strict=True)}
+        )
 
     everything = list(range(len(names)))
-    at = np.log(np.array([getattr(guess, name) or PRIORS[name][0] for name in names]) / centre) / spread
+    at = (
+        np.log(np.array([getattr(guess, name) or PRIORS[name][0] for name in names]) / centre)
+        / spread
+    )
     free = determined(_jacobian(lambda z: _errors(replays, constants(everything, z)), at, spread))
     if not free:
         return Fit(start, [])
@@ -112,7 +125,9 @@ def _fit_recordings(replays: Sequence[Recording], start: Performance, guess: Per
 
 
 def _ceiling(name: str) -> float:
-    return _MOST_FLOPS_SHARE if name.endswith("_flops_share") else 1.0 if is_share(name) else math.inf
+    return (
+        _MOST_FLOPS_SHARE if name.endswith("_flops_share") else 1.0 if is_share(name) else math.inf
+    )
 
 
 def is_share(name: str) -> bool:
@@ -125,7 +140,9 @@ def robust(errors: Floats) -> Floats:
 
 
 def linearized(runs: Sequence[MeasuredRun], performance: Performance) -> tuple[Floats, Floats]:
-    """Return the runs' errors in units of their noise, and the slopes of those by the logarithm of each constant."""
+    """Return the runs' errors in units of their noise, and the slopes of those by the logarithm of
+    each constant.
+    """
     replays = [record(run, performance) for run in runs if not run.doubt]
     here, slopes = _errors(replays, performance), []
     for name in PRIORS:
@@ -136,11 +153,19 @@ def linearized(runs: Sequence[MeasuredRun], performance: Performance) -> tuple[F
 
 
 def _errors(replays: Sequence[Recording], performance: Performance) -> Floats:
-    return np.array([math.log(ratio) / replay.run.noise for replay in replays for ratio in replay.ratios(performance)])
+    return np.array(
+        [
+            math.log(ratio) / replay.run.noise
+            for replay in replays
+            for ratio in replay.ratios(performance)
+        ]
+    )
 
 
 def _jacobian(function: Callable[[Floats], Floats], at: Floats, spread: Floats) -> Floats:
-    """Downwards, since shares stop at 1, and in steps wide enough to pass over the engine's small jumps."""
+    """Downwards, since shares stop at 1, and in steps wide enough to pass over the engine's small
+    jumps.
+    """
     here = function(at)
     steps = np.diag(_DIFFERENCE / spread)
     return np.column_stack([(here - function(at - step)) / step[i] for i, step in enumerate(steps)])
@@ -155,5 +180,7 @@ def determined(jacobian: Floats) -> list[int]:
         if information[best, best] < 1:
             break
         chosen.append(best)
-        information = information - np.outer(information[best], information[best]) / (1 + information[best, best])
+        information = information - np.outer(information[best], information[best]) / (
+            1 + information[best, best]
+        )
     return sorted(chosen)

@@ -16,12 +16,15 @@ class MeasuredRun:
     workload: Workload
     ttft_s: float | None
     tpot_s: float | None
-    ttft_comparable: bool = True  # False where its protocol is not known, or its scheduler is not vLLM's
+    # False where its protocol is not known, or its scheduler is not vLLM's.
+    ttft_comparable: bool = True
     ttft_is_median: bool = False
     output_tokens_per_s: float | None = None
     doubt: str | None = None  # why it is shown, but neither fitted to nor counted in the errors
-    noise: float = 0.05  # of its figures, as a share; in a fit, errors beyond it count less and less
-    requests: list[tuple[float, float]] = field(default_factory=list)  # TTFT and end-to-end, where given
+    # Of its figures, as a share; in a fit, errors beyond it count less and less.
+    noise: float = 0.05
+    # TTFT and end-to-end, where given.
+    requests: list[tuple[float, float]] = field(default_factory=list)
     columns: dict[str, Any] = field(default_factory=dict)  # of its row, if it is from a table
 
     @property

@@ -16,7 +16,9 @@ from sim.units import BANDWIDTH, COMPUTE, DURATION, SIZE
 
 _SETTLE_S = 0.5  # each measurement repeats for this long and keeps its best
 _COPY_BYTES = 512 * 2**20  # far past any cache
-_NO_DIRECT_IO = "This file system has no direct I/O, so the disk's read rates may be those of the page cache."
+_NO_DIRECT_IO = (
+    "This file system has no direct I/O, so the disk's read rates may be those of the page cache."
+)
 _MEASURED = "measured by `probe`"
 # Assumptions: the share of its peak at which an accelerator runs these two tests.
 _MATMUL_SHARE, _COPY_SHARE = 0.7, 0.9
@@ -42,7 +44,9 @@ class ProbeResult:
 
 
 def probe(folder: str | Path = ".") -> ProbeResult:
-    """Measure `folder` as a connector would use it, and with torch the first accelerator and its host link."""
+    """Measure `folder` as a connector would use it, and with torch the first accelerator and its
+    host link.
+    """
     rates = time_folder(Path(folder))
     measured = {
         "disk_write_bytes_per_s": rates.write_bytes_per_s,
@@ -54,12 +58,22 @@ def probe(folder: str | Path = ".") -> ProbeResult:
     try:
         import torch
     except ImportError:
-        warnings.append(f"Only the folder was measured: {missing_extra('probing an accelerator', 'probe')}")
+        warnings.append(
+            f"Only the folder was measured: {missing_extra('probing an accelerator', 'probe')}"
+        )
         return ProbeResult(None, measured, None, rates.tier_keys(), warnings)
     on_gpu = bool(torch.cuda.is_available())
     measured |= _device(torch, on_gpu)
-    warnings += [] if on_gpu else ["No GPU was found, so this is the CPU, and its host link is a copy within memory."]
-    name = torch.cuda.get_device_name(0) if on_gpu else f"CPU ({platform.machine()}, {torch.get_num_threads()} threads)"
+    warnings += (
+        []
+        if on_gpu
+        else ["No GPU was found, so this is the CPU, and its host link is a copy within memory."]
+    )
+    name = (
+        torch.cuda.get_device_name(0)
+        if on_gpu
+        else f"CPU ({platform.machine()}, {torch.get_num_threads()} threads)"
+    )
     memory_bytes = torch.cuda.get_device_properties(0).total_memory if on_gpu else _host_bytes()
     count = torch.cuda.device_count() if on_gpu else 1
     profile = _profile(name, measured, memory_bytes, count, Path(folder))
@@ -79,17 +93,23 @@ def _best_s(work: Callable[[], object], wait: Callable[[], object]) -> float:
 
 def _device(torch: Any, on_gpu: bool) -> dict[str, Any]:
     device, wait = ("cuda", torch.cuda.synchronize) if on_gpu else ("cpu", lambda: None)
-    side, dtype = (8192, torch.bfloat16) if on_gpu else (1536, torch.float32)  # most CPUs only emulate 16 bits
+    # Most CPUs only emulate 16 bits.
+    side, dtype = (8192, torch.bfloat16) if on_gpu else (1536, torch.float32)
     matrix = torch.randn(side, side, device=device, dtype=dtype)
     source = torch.ones(_COPY_BYTES, device=device, dtype=torch.uint8)
     target = torch.ones_like(source)
     host = torch.ones(_COPY_BYTES, dtype=torch.uint8, pin_memory=on_gpu)
     return {
         "flops": 2 * side**3 / _best_s(lambda: matrix @ matrix, wait),
-        "memory_bytes_per_s": 2 * _COPY_BYTES / _best_s(lambda: target.copy_(source), wait),  # read and written
-        "host_to_device_bytes_per_s": _COPY_BYTES / _best_s(lambda: target.copy_(host, non_blocking=True), wait),
-        "device_to_host_bytes_per_s": _COPY_BYTES / _best_s(lambda: host.copy_(source, non_blocking=True), wait),
-        "host_link_latency_s": _best_s(lambda: target[:16].copy_(host[:16], non_blocking=True), wait),
+        # Read and written.
+        "memory_bytes_per_s": 2 * _COPY_BYTES / _best_s(lambda: target.copy_(source), wait),
+        "host_to_device_bytes_per_s": _COPY_BYTES
+        / _best_s(lambda: target.copy_(host, non_blocking=True), wait),
+        "device_to_host_bytes_per_s": _COPY_BYTES
+        / _best_s(lambda: host.copy_(source, non_blocking=True), wait),
+        "host_link_latency_s": _best_s(
+            lambda: target[:16].copy_(host[:16], non_blocking=True), wait
+        ),
     }
 
 
@@ -97,8 +117,14 @@ def _host_bytes() -> int:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
-def _profile(name: str, measured: dict[str, Any], memory_bytes: int, count: int, folder: Path) -> dict[str, Any]:
-    rates = {key: BANDWIDTH.short(value).replace(",", "") for key, value in measured.items() if key.endswith("per_s")}
+def _profile(
+    name: str, measured: dict[str, Any], memory_bytes: int, count: int, folder: Path
+) -> dict[str, Any]:
+    rates = {
+        key: BANDWIDTH.short(value).replace(",", "")
+        for key, value in measured.items()
+        if key.endswith("per_s")
+    }
     profile = load_hardware(
         {
             "name": "probed",
@@ -131,7 +157,8 @@ def _profile(name: str, measured: dict[str, Any], memory_bytes: int, count: int,
             },
         }
     ).to_dict()
-    # The inherited shares are of a data sheet's peaks. These rates are achieved ones, so the shares are larger.
+    # The inherited shares are of a data sheet's peaks. These rates are achieved ones, so the shares
+    # are larger.
     performance = profile["performance"]
     for keys, achieved in ((_FLOPS_SHARES, _MATMUL_SHARE), (_BANDWIDTH_SHARES, _COPY_SHARE)):
         performance |= {key: round(min(1.0, performance[key] / achieved), 3) for key in keys}

@@ -1,4 +1,6 @@
-"""Timing a folder as a connector uses it: one file for each chunk, read past the page cache by a few threads."""
+"""Timing a folder as a connector uses it: one file for each chunk, read past the page cache by a
+few threads.
+"""
 
 import mmap
 import os
@@ -56,11 +58,19 @@ def _time_files(folder: Path) -> FolderRates:
     read_s = _in_threads(lambda paths: _read(paths, flags), large)
     byte_s, file_s = line_through(small_s, large_s)
     total_bytes = _LARGE_BYTES * _LARGE_FILES
-    return FolderRates(max(total_bytes / read_s, 1 / byte_s), total_bytes / write_s, 1 / byte_s, file_s, bool(flags))
+    return FolderRates(
+        max(total_bytes / read_s, 1 / byte_s),
+        total_bytes / write_s,
+        1 / byte_s,
+        file_s,
+        bool(flags),
+    )
 
 
 def line_through(small_s: float, large_s: float) -> tuple[float, float]:
-    """Return the time for each byte and for each file, from the times of a small and of a large file."""
+    """Return the time for each byte and for each file, from the times of a small and of a large
+    file.
+    """
     byte_s = (large_s - small_s) / (_LARGE_BYTES - _SMALL_BYTES)
     file_s = small_s - byte_s * _SMALL_BYTES
     return (byte_s, file_s) if byte_s > 0 and file_s > 0 else (large_s / _LARGE_BYTES, 0.0)

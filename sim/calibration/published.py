@@ -1,4 +1,6 @@
-"""The published studies that kvworth ships, and for each of their fleets the constants of a fit that did not see it."""
+"""The published studies that kvworth ships, and for each of their fleets the constants of a fit
+that did not see it.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -38,8 +40,13 @@ def fits_to_dict(fleets: dict[str, Constants]) -> dict[str, Any]:
     keys = [ConnectorSpec.model_fields[name].alias or name for name in CONNECTOR_PRIORS]
 
     def fit(constants: Constants) -> dict[str, Any]:
-        hardware = {name: each.to_dict() | {"source": "fitted"} for name, each in constants.hardware.items()}
-        connectors = {name: {key: each.to_dict()[key] for key in keys} for name, each in constants.connectors.items()}
+        hardware = {
+            name: each.to_dict() | {"source": "fitted"} for name, each in constants.hardware.items()
+        }
+        connectors = {
+            name: {key: each.to_dict()[key] for key in keys}
+            for name, each in constants.connectors.items()
+        }
         return {"hardware": hardware, "connectors": connectors}
 
     return {"fleets": {name: fit(constants) for name, constants in fleets.items()}}

@@ -8,7 +8,8 @@ from sim.calibration.table_rules import stated
 from sim.files.records import Record, Records
 from sim.spec.serving import VLLM_2025, is_vllm_of_2025
 
-# Assumptions, for random prompts. DeepSeek's report on V3 has 85 to 90% for a first draft on real text.
+# Assumptions, for random prompts. DeepSeek's report on V3 has 85 to 90% for a first draft on real
+# text.
 _MTP_DRAFTS, _MTP_ACCEPTANCE = 3, 0.7
 _TRTLLM_HOLD_STEPS = 60  # an assumption, after the `timeout_iters` of its attention_dp_config
 _FLAGS = {
@@ -23,7 +24,8 @@ def serving_of(records: Records, row: Record, clients: int) -> dict[str, Any]:
     serving = _pool(records, row, "")
     groups = serving["tensor_parallel"] if serving.get("data_parallel_attention") else 1
     serving["max_num_seqs"] = max(
-        1, math.ceil(clients / serving["replicas"] / (groups if "expert_parallel" in serving else 1))
+        1,
+        math.ceil(clients / serving["replicas"] / (groups if "expert_parallel" in serving else 1)),
     )
     if stated(row, "prefillreplicas"):
         serving["prefill"] = _pool(records, row, "prefill_")
@@ -32,12 +34,19 @@ def serving_of(records: Records, row: Record, clients: int) -> dict[str, Any]:
         serving["engine"] = VLLM_2025
     if engine.startswith("sglang"):
         serving["engine"] = "sglang"
-    elif engine == "vllm" and stated(row, "engineversion") and not is_vllm_of_2025(str(row["engineversion"])):
+    elif (
+        engine == "vllm"
+        and stated(row, "engineversion")
+        and not is_vllm_of_2025(str(row["engineversion"]))
+    ):
         serving["engine"] = "vllm"
     elif engine == "trtllm" and groups > 1 and "expert_parallel" in serving:
         serving["hold_prefill_steps"] = 0 if "prefill" in serving else _TRTLLM_HOLD_STEPS
     if str(row.get("speculative")).startswith("mtp"):
-        serving["speculative"] = {"tokens": row.get("drafttokens") or _MTP_DRAFTS, "acceptance": _MTP_ACCEPTANCE}
+        serving["speculative"] = {
+            "tokens": row.get("drafttokens") or _MTP_DRAFTS,
+            "acceptance": _MTP_ACCEPTANCE,
+        }
     for column, key in (
         ("maxbatchedtokens", "max_num_batched_tokens"),
         ("maxseqs", "max_num_seqs"),
@@ -55,9 +64,17 @@ def serving_options(row: Record) -> dict[str, str]:
 
 def _pool(records: Records, row: Record, prefix: str) -> dict[str, Any]:
     def count(column: str) -> int:
-        return max(1, records.count(row, prefix + column)) if stated(row, (prefix + column).replace("_", "")) else 1
+        return (
+            max(1, records.count(row, prefix + column))
+            if stated(row, (prefix + column).replace("_", ""))
+            else 1
+        )
 
-    ranks, groups, experts = count("tensor_parallel"), count("attention_data_parallel"), count("expert_parallel")
+    ranks, groups, experts = (
+        count("tensor_parallel"),
+        count("attention_data_parallel"),
+        count("expert_parallel"),
+    )
     pool: dict[str, Any] = {"replicas": count("replicas"), "tensor_parallel": ranks}
     if groups > 1 and (ranks == 1 or experts != ranks * groups):
         pool |= {"tensor_parallel": ranks * groups, "data_parallel_attention": True}

@@ -1,4 +1,6 @@
-"""The errors of caching runs, with each source weighted alike, beside what a trivial guess scores."""
+"""The errors of caching runs, with each source weighted alike, beside what a trivial guess
+scores.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -37,15 +39,29 @@ def _compared(rows: Sequence[CachingRow], figure: Figure) -> list[tuple[str, Com
 def _guess_error(figures: list[tuple[str, Compared]]) -> float | None:
     """Return the error of guessing the median of what the other sources measured."""
     measured = [(source, figure["measured"]) for source, figure in figures]
-    guesses = {own: weighted_median([each for each in measured if each[0] != own]) for own in dict(measured)}
+    guesses = {
+        own: weighted_median([each for each in measured if each[0] != own])
+        for own in dict(measured)
+    }
     return weighted_median(
-        [(source, abs(guess / value - 1)) for source, value in measured if (guess := guesses[source])]
+        [
+            (source, abs(guess / value - 1))
+            for source, value in measured
+            if (guess := guesses[source])
+        ]
     )
 
 
 def _verdicts(rows: Sequence[CachingRow]) -> dict[str, int]:
-    """A false alarm is a win that was not predicted. Always answering yes finds every win and no loss."""
-    judged = [(gain, row["winner_right"]) for row in rows if (gain := row["speedup"] or row["throughput_gain"])]
+    """A false alarm is a win that was not predicted.
+
+    Always answering yes finds every win and no loss.
+    """
+    judged = [
+        (gain, row["winner_right"])
+        for row in rows
+        if (gain := row["speedup"] or row["throughput_gain"])
+    ]
     wins = [right for gain, right in judged if right is not None and gain["measured"] > 1]
     losses = [right for gain, right in judged if right is not None and gain["measured"] < 1]
     return {
@@ -65,14 +81,22 @@ def caching_errors(rows: Sequence[CachingRow]) -> dict[str, Any]:
         figures = _compared(rows, figure)
         sizes = [(source, abs(each["error"])) for source, each in figures]
         worst = max((size for _, size in sizes), default=None)
-        summary[key] = {"median": weighted_median(sizes), "worst": worst, "guess": _guess_error(figures)}
+        summary[key] = {
+            "median": weighted_median(sizes),
+            "worst": worst,
+            "guess": _guess_error(figures),
+        }
     return summary | _verdicts(rows)
 
 
 def caching_figures(rows: Sequence[CachingRow]) -> dict[str, Any]:
-    """Return the errors of all rows, of each kind of study, of each source and of each connector, and the rows."""
+    """Return the errors of all rows, of each kind of study, of each source and of each connector,
+    and the rows.
+    """
 
-    def by(key: Literal["kind", "source", "connector"], among: Sequence[CachingRow] = rows) -> dict[str, Any]:
+    def by(
+        key: Literal["kind", "source", "connector"], among: Sequence[CachingRow] = rows
+    ) -> dict[str, Any]:
         names = dict.fromkeys(filter(None, (row[key] for row in among)))
         return {name: caching_errors([row for row in among if row[key] == name]) for name in names}
 

@@ -1,4 +1,7 @@
-"""What is known about the rows of published tables beyond their columns. The rules are files in `validation/tables`."""
+"""What is known about the rows of published tables beyond their columns.
+
+The rules are files in `validation/tables`.
+"""
 
 import re
 from functools import cache
@@ -15,7 +18,8 @@ from sim.spec.fields import Spec
 
 class _Rule(Spec):
     why: str
-    where: dict[str, str] = Field(min_length=1)  # a pattern for each column, or for the name of the `file`
+    # A pattern for each column, or for the name of the `file`.
+    where: dict[str, str] = Field(min_length=1)
     assume: dict[str, Any] = Field(default_factory=dict)  # columns that the row leaves open
     replace: dict[str, Any] = Field(default_factory=dict)
     changes: dict[str, Any] = Field(default_factory=dict, alias="set")  # to the scenario
@@ -23,7 +27,10 @@ class _Rule(Spec):
 
     def applies_to(self, row: Record) -> bool:
         patterns = normalized(self.where).items()
-        return all(re.fullmatch(pattern, str(row.get(column) or ""), re.IGNORECASE) for column, pattern in patterns)
+        return all(
+            re.fullmatch(pattern, str(row.get(column) or ""), re.IGNORECASE)
+            for column, pattern in patterns
+        )
 
 
 class _Table(Spec):
@@ -38,8 +45,12 @@ class Annotated(NamedTuple):
 
 @cache
 def _rules() -> list[_Rule]:
-    documents = map(Document.read, sorted((catalog.shelf(catalog.VALIDATION) / "tables").glob("*.yaml")))
-    return [rule for document in documents for rule in document.validate(_Table, document.data).rules]
+    documents = map(
+        Document.read, sorted((catalog.shelf(catalog.VALIDATION) / "tables").glob("*.yaml"))
+    )
+    return [
+        rule for document in documents for rule in document.validate(_Table, document.data).rules
+    ]
 
 
 def stated(row: Record, key: str) -> bool:
@@ -54,7 +65,11 @@ def annotated(row: Record, path: Path) -> Annotated | None:
             continue
         if rule.skip:
             return None
-        row |= {column: value for column, value in normalized(rule.assume).items() if not stated(row, column)}
+        row |= {
+            column: value
+            for column, value in normalized(rule.assume).items()
+            if not stated(row, column)
+        }
         row |= normalized(rule.replace)
         changes |= rule.changes
     return Annotated(row, changes)

@@ -24,7 +24,10 @@ def validate(
     hardware: Hardware = None,
     leave_out: Annotated[
         str | None,
-        typer.Option(metavar="tensor_parallel|model|study", help="Predict each run from a fit that did not see it."),
+        typer.Option(
+            metavar="tensor_parallel|model|study",
+            help="Predict each run from a fit that did not see it.",
+        ),
     ] = None,
     sets: Sets = None,
     out: Out = None,
@@ -49,7 +52,10 @@ def validate(
     def files() -> "Files":
         from sim.report.plots.accuracy import caching_plot, validation_plot
 
-        plots = {"validate.png": (validation_plot, figures["rows"]), "caching.png": (caching_plot, figures["caching"])}
+        plots = {
+            "validate.png": (validation_plot, figures["rows"]),
+            "caching.png": (caching_plot, figures["caching"]),
+        }
         return {name: plot(figures).png for name, (plot, has_runs) in plots.items() if has_runs}
 
     delivery.deliver(figures, validation_view(figures), files)
@@ -82,13 +88,19 @@ def calibrate(
         )
     entries = {entry["hardware"]: entry for entry in result.profiles}
     entries |= {f"{entry['connector']}-connector": entry for entry in result.connectors}
-    files = {re.sub(r"[^\w-]+", "_", name)[:100] + ".yaml": profile_text(entry) for name, entry in entries.items()}
+    files = {
+        re.sub(r"[^\w-]+", "_", name)[:100] + ".yaml": profile_text(entry)
+        for name, entry in entries.items()
+    }
     delivery.deliver(result.to_dict(), calibration_view(result.to_dict()), lambda: files)
 
 
 def probe(
     disk: Annotated[
-        Path, typer.Option(metavar="DIR", help="A folder on the disk to test; takes 512 MiB for a moment.")
+        Path,
+        typer.Option(
+            metavar="DIR", help="A folder on the disk to test; takes 512 MiB for a moment."
+        ),
     ] = Path(),
     out: Out = None,
     as_json: Json = False,
@@ -101,7 +113,12 @@ def probe(
     delivery = Delivery.to(as_json, out, "probe")
     with progress_bar("Measuring"):
         figures = sim.probe(disk).to_dict()
-    found = {"probed.yaml": figures["profile"], "tier.yaml": {"cache": {"tiers": {"nvme": figures["tier"]}}}}
+    found = {
+        "probed.yaml": figures["profile"],
+        "tier.yaml": {"cache": {"tiers": {"nvme": figures["tier"]}}},
+    }
     delivery.deliver(
-        figures, probe_view(figures), lambda: {name: to_yaml(data) for name, data in found.items() if data}
+        figures,
+        probe_view(figures),
+        lambda: {name: to_yaml(data) for name, data in found.items() if data},
     )

@@ -12,7 +12,12 @@ from sim.cli import accuracy, deploy, explore, look_up, simulate, start
 from sim.errors import InputError
 from sim.files.inputs import guarding_inputs
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 for _command in (
     simulate.run,
     explore.serve,
@@ -43,7 +48,10 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
     ] = False,
 ) -> None:
     """Is KV caching worth it for this model, this hardware and this traffic?"""
@@ -51,8 +59,10 @@ def _options(
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal's encoding lacks
-    gc.set_threshold(100_000)  # imports and runs make many objects that stay; rescanning them is a tenth of the time
+        # A name that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports and runs make many objects that stay; rescanning them is a tenth of the time.
+    gc.set_threshold(100_000)
     try:
         with guarding_inputs():
             app(prog_name="kvworth")

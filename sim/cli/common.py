@@ -22,16 +22,30 @@ T = TypeVar("T")
 
 REPORT_FILES = ("scenario.yaml", "report.html")
 
-ScenarioPath = Annotated[str, typer.Argument(metavar="SCENARIO", help="A scenario file, or a shipped one's name.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document. Files are written only with --out.")]
+ScenarioPath = Annotated[
+    str, typer.Argument(metavar="SCENARIO", help="A scenario file, or a shipped one's name.")
+]
+Json = Annotated[
+    bool, typer.Option("--json", help="Print one JSON document. Files are written only with --out.")
+]
 Out = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Where files go.")]
-Sets = Annotated[list[str] | None, typer.Option("--set", metavar="PATH=VALUE", help="Change a key; repeatable.")]
+Sets = Annotated[
+    list[str] | None, typer.Option("--set", metavar="PATH=VALUE", help="Change a key; repeatable.")
+]
 Jobs = Annotated[int | None, typer.Option(min=1, help="Cores to use; default: all.")]
-Scheduler = Annotated[str | None, typer.Option(metavar="tcp://...", help="Run on this Dask scheduler.")]
-Keep = Annotated[Path | None, typer.Option(metavar="DIR", help="Store finished runs here, and reuse them.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="tcp://...", help="Run on this Dask scheduler.")
+]
+Keep = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Store finished runs here, and reuse them.")
+]
 Plugins = Annotated[
     list[str] | None,
-    typer.Option("--plugin", metavar="FILE.py|MODULE", help="Load routers, eviction rules or policies; repeatable."),
+    typer.Option(
+        "--plugin",
+        metavar="FILE.py|MODULE",
+        help="Load routers, eviction rules or policies; repeatable.",
+    ),
 ]
 Model = Annotated[str | None, typer.Option(help="A catalog name, YAML or config.json.")]
 Hardware = Annotated[str | None, typer.Option(help="A catalog name, YAML profile or {base: ...}.")]
@@ -48,7 +62,10 @@ def read_scenario(path: str, sets: list[str] | None, plugins: list[str] | None) 
     from sim.spec.workload import Trace, parts_of
 
     scenario = load_scenario(path, overrides(sets), plugins=plugins or ())
-    for file in [*(plugins or ()), *(part.path for part in parts_of(scenario.workload) if isinstance(part, Trace))]:
+    for file in [
+        *(plugins or ()),
+        *(part.path for part in parts_of(scenario.workload) if isinstance(part, Trace)),
+    ]:
         note_input(Path(file))  # worker processes may be the only ones to read it
     return scenario
 
@@ -94,11 +111,17 @@ class Delivery:
     folder: Path | None
 
     @classmethod
-    def to(cls, as_json: bool, out: Path | None, default_name: str | None, *names: str) -> "Delivery":
-        """`names` are files that it will write, so that it can refuse before a long job to replace one."""
+    def to(
+        cls, as_json: bool, out: Path | None, default_name: str | None, *names: str
+    ) -> "Delivery":
+        """`names` are files that it will write, so that it can refuse before a long job to replace
+        one.
+        """
         from sim.report.folder import check_replaceable
 
-        folder = out or (None if as_json or default_name is None else Path("results") / default_name)
+        folder = out or (
+            None if as_json or default_name is None else Path("results") / default_name
+        )
         if folder:
             check_replaceable(folder, ["summary.json", *names])
         return cls(as_json, folder)
@@ -120,7 +143,9 @@ class Delivery:
             terminal.tell(f"Files are in {self.folder}")
 
 
-def report_files(view: "View", plots: dict[str, "Plot"], scenario: "Scenario", command: str) -> "Files":
+def report_files(
+    view: "View", plots: dict[str, "Plot"], scenario: "Scenario", command: str
+) -> "Files":
     from sim.report.html import report
     from sim.report.text import to_yaml
 

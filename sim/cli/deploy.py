@@ -7,7 +7,17 @@ from typing import Annotated
 import typer
 
 import sim
-from sim.cli.common import Hardware, Json, Model, Plugins, ScenarioPath, Sets, parsed, read_scenario, reference
+from sim.cli.common import (
+    Hardware,
+    Json,
+    Model,
+    Plugins,
+    ScenarioPath,
+    Sets,
+    parsed,
+    read_scenario,
+    reference,
+)
 from sim.errors import InputError
 
 
@@ -15,13 +25,18 @@ def import_deployment(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE...", help="Scripts, manifests, start-up logs, metrics or an inference-perf config."
+            metavar="FILE...",
+            help="Scripts, manifests, start-up logs, metrics or an inference-perf config.",
         ),
     ],
     hardware: Hardware = None,
     model: Model = None,
-    interval: Annotated[str | None, typer.Option(metavar="TIME", help="That the metrics' counters cover.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.yaml|DIR", help="Default: print it.")] = None,
+    interval: Annotated[
+        str | None, typer.Option(metavar="TIME", help="That the metrics' counters cover.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.yaml|DIR", help="Default: print it.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """A commented scenario from what I already run."""
@@ -37,7 +52,10 @@ def import_deployment(
     if interval_s is not None and not 0 < interval_s < 1e9:
         raise InputError("--interval: must be a time above zero, such as 60 s")
     result = sim.import_deployment(
-        *paths, model=reference(model, "--model"), hardware=reference(hardware, "--hardware"), interval_s=interval_s
+        *paths,
+        model=reference(model, "--model"),
+        hardware=reference(hardware, "--hardware"),
+        interval_s=interval_s,
     )
     if target:
         write_new_file(target, result.text)
@@ -59,7 +77,8 @@ def import_deployment(
 def export(
     path: ScenarioPath,
     policy: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: the first with the scenario's tiers.")
+        str | None,
+        typer.Option(metavar="NAME", help="Default: the first with the scenario's tiers."),
     ] = None,
     sets: Sets = None,
     plugins: Plugins = None,

@@ -14,7 +14,10 @@ _LIBRARIES = ("fastapi", "uvicorn", "python_multipart", "ruamel")
 
 def serve(
     scenario: Annotated[
-        str, typer.Argument(metavar="[SCENARIO]", help="A scenario file, or a shipped one's name, to start from.")
+        str,
+        typer.Argument(
+            metavar="[SCENARIO]", help="A scenario file, or a shipped one's name, to start from."
+        ),
     ] = "llama70b_h100",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8731,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
@@ -26,7 +29,8 @@ def serve(
 
     def ready(address: str) -> None:
         print(f"The explorer is at {address} (Ctrl-C stops it)", flush=True)
-        if browser:  # a browser that runs in the terminal would otherwise keep the server from starting
+        # A browser that runs in the terminal would otherwise keep the server from starting.
+        if browser:
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 
     server.serve(scenario, port, ready)

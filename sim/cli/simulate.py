@@ -37,7 +37,8 @@ if TYPE_CHECKING:
     from sim.studies.run import RunResult
 
 Vary = Annotated[
-    list[str] | None, typer.Option(metavar="PATH=VALUES", help="a,b,c or from..to:points[:log]; repeatable.")
+    list[str] | None,
+    typer.Option(metavar="PATH=VALUES", help="a,b,c or from..to:points[:log]; repeatable."),
 ]
 
 
@@ -55,14 +56,23 @@ def run(
     sets: Sets = None,
     capacity: Annotated[
         bool | None,
-        typer.Option(help="Size a fleet for each policy, and so say what to rent. Default: not on a long trace."),
+        typer.Option(
+            help=(
+                "Size a fleet for each policy, and so say what to rent. Default: not on a long "
+                "trace."
+            )
+        ),
     ] = None,
     seeds: Annotated[int, typer.Option(help="Run this many seeds, for intervals.")] = 1,
     stress: Annotated[
         bool | None,
-        typer.Option(help="Test the verdict against the simulator's errors. Default: yes, but for long runs."),
+        typer.Option(
+            help="Test the verdict against the simulator's errors. Default: yes, but for long runs."
+        ),
     ] = None,
-    timeline: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Chrome trace for Perfetto.")] = None,
+    timeline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a Chrome trace for Perfetto.")
+    ] = None,
     plugins: Plugins = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -108,7 +118,8 @@ def run(
     def files() -> "Files":
         from sim.report.plots.run import run_plots
 
-        launched = replace(view, launch=result.launch)  # the terminal keeps to one screen without it
+        # The terminal keeps to one screen without it.
+        launched = replace(view, launch=result.launch)
         return {
             "requests.csv": to_csv(result.requests),
             **report_files(launched, run_plots(result), scenario, command_line()),
@@ -120,11 +131,17 @@ def run(
 
 
 def breakeven(
-    path: Annotated[str | None, typer.Argument(metavar="[SCENARIO]", help="Or give --model and --hardware.")] = None,
+    path: Annotated[
+        str | None, typer.Argument(metavar="[SCENARIO]", help="Or give --model and --hardware.")
+    ] = None,
     model: Model = None,
     hardware: Hardware = None,
-    tensor_parallel: Annotated[int | None, typer.Option(help="Default: the smallest that fits.")] = None,
-    tokens: Annotated[str | None, typer.Option(metavar="A,B,...", help="Prefix lengths for the table.")] = None,
+    tensor_parallel: Annotated[
+        int | None, typer.Option(help="Default: the smallest that fits.")
+    ] = None,
+    tokens: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="Prefix lengths for the table.")
+    ] = None,
     loaded: Annotated[
         bool, typer.Option("--loaded/--idle", help="Also find the tie under the scenario's load.")
     ] = True,
@@ -139,7 +156,9 @@ def breakeven(
     """From what prefix length and bandwidth does loading win."""
     named = {"model": reference(model, "--model"), "hardware": reference(hardware, "--hardware")}
     changes = {
-        key: value for key, value in (named | {"serving.tensor_parallel": tensor_parallel}).items() if value is not None
+        key: value
+        for key, value in (named | {"serving.tensor_parallel": tensor_parallel}).items()
+        if value is not None
     }
     if path:
         scenario = read_scenario(path, sets, plugins).with_overrides(changes)
@@ -175,7 +194,9 @@ def breakeven(
 def sweep(
     path: ScenarioPath,
     vary: Vary = None,
-    capacity: Annotated[bool, typer.Option("--capacity", help="Also find each point's cheapest fleet.")] = False,
+    capacity: Annotated[
+        bool, typer.Option("--capacity", help="Also find each point's cheapest fleet.")
+    ] = False,
     replot: Annotated[
         bool, typer.Option("--replot", help="SCENARIO is a finished sweep's folder: plot it again.")
     ] = False,
@@ -208,7 +229,13 @@ def sweep(
         keep = keep or (delivery.folder and delivery.folder / "points")
         with progress_bar("Sweeping") as progress:
             result = sim.sweep(
-                scenario, axes, capacity=capacity, jobs=jobs, scheduler=scheduler, keep=keep, progress=progress
+                scenario,
+                axes,
+                capacity=capacity,
+                jobs=jobs,
+                scheduler=scheduler,
+                keep=keep,
+                progress=progress,
             )
     view = sweep_view(result)
 
@@ -217,7 +244,10 @@ def sweep(
 
         swept = result.scenario.tuned(sweep={axis.path: axis.values for axis in result.axes})
         command = "kvworth sweep scenario.yaml" if replot else command_line()
-        return {"sweep.csv": to_csv(result.table), **report_files(view, sweep_plots(result), swept, command)}
+        return {
+            "sweep.csv": to_csv(result.table),
+            **report_files(view, sweep_plots(result), swept, command),
+        }
 
     delivery.deliver(result.to_dict(), view, files)
 
@@ -229,10 +259,15 @@ def plan(
         str | None, typer.Option(metavar="A,B,...", help="Default: the three smallest that fit.")
     ] = None,
     tier_scales: Annotated[
-        str | None, typer.Option(metavar="A,B,...", help="Times each tier's capacity; 0 is none. Default: searched.")
+        str | None,
+        typer.Option(
+            metavar="A,B,...", help="Times each tier's capacity; 0 is none. Default: searched."
+        ),
     ] = None,
     max_replicas: int = 4096,
-    seeds: Annotated[int, typer.Option(help="A set-up must meet the SLO with this many seeds, and at least 3.")] = 3,
+    seeds: Annotated[
+        int, typer.Option(help="A set-up must meet the SLO with this many seeds, and at least 3.")
+    ] = 3,
     sets: Sets = None,
     plugins: Plugins = None,
     jobs: Jobs = None,
@@ -241,7 +276,10 @@ def plan(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """The cheapest whole set-up: shape, tiers, connector, router, and any key. A plan that was stopped resumes."""
+    """The cheapest whole set-up: shape, tiers, connector, router, and any key.
+
+    A plan that was stopped resumes.
+    """
     scenario, delivery = (
         read_scenario(path, sets, plugins),
         Delivery.to(as_json, out, f"{Path(path).stem}-plan", *REPORT_FILES),
@@ -285,7 +323,9 @@ def plan(
                 keep=keep,
             )
             plots["timelines.png"] = timelines(chosen.history)
-            view.details.append(replace(run_view(chosen).tables[0], title="Every policy on the chosen fleet:"))
+            view.details.append(
+                replace(run_view(chosen).tables[0], title="Every policy on the chosen fleet:")
+            )
         return report_files(view, plots, scenario, command_line())
 
     delivery.deliver(result.to_dict(), view, files)

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 def _checked_on(hardware: "Hardware") -> str:
     if hardware.unchecked:
         return "unchecked"
-    kinds = [f"{kind} {each.error:.0%}" for kind, each in hardware.checked or () if kind != "source" and each]
+    kinds = [
+        f"{kind} {each.error:.0%}"
+        for kind, each in hardware.checked or ()
+        if kind != "source" and each
+    ]
     return ", ".join(kinds) or "its own fit only"
 
 
@@ -73,7 +77,9 @@ def list_catalog(as_json: Json = False) -> None:
 
 
 def init(
-    path: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Default: print it.")] = None,
+    path: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Default: print it.")
+    ] = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:

@@ -1,1 +1,4 @@
-"""From runs to what to rent: candidates, bills, the verdict and its sensitivity. Typed values, and no English."""
+"""From runs to what to rent: candidates, bills, the verdict and its sensitivity.
+
+Typed values, and no English.
+"""

@@ -36,16 +36,28 @@ class AtLoad:
     @property
     def traffic(self) -> TrafficFacts:
         """The facts from the run with the longest past, which knows best what could be reused."""
-        return max((each.traffic for each in self.outcomes.values()), key=lambda traffic: traffic["history_requests"])
+        return max(
+            (each.traffic for each in self.outcomes.values()),
+            key=lambda traffic: traffic["history_requests"],
+        )
 
 
-def compare_at_load(scenario: Scenario, period_requests: int = PERIOD_REQUESTS, **options: Any) -> Study[AtLoad]:
-    """`options` are those of `simulate`. A period of more than `period_requests` gives way to its peak."""
+def compare_at_load(
+    scenario: Scenario, period_requests: int = PERIOD_REQUESTS, **options: Any
+) -> Study[AtLoad]:
+    """`options` are those of `simulate`.
+
+    A period of more than `period_requests` gives way to its peak.
+    """
     period = whole_period(scenario, period_requests)
     simulated = period or at_its_peak(scenario)
-    own, others = yield from together([compare(simulated, **options), compare(simulated, baselines(scenario))])
+    own, others = yield from together(
+        [compare(simulated, **options), compare(simulated, baselines(scenario))]
+    )
     metrics = metrics_of(others | own, scenario)
-    return AtLoad(scenario, own, metrics, rank(scenario, metrics), simulated, is_peak=period is None)
+    return AtLoad(
+        scenario, own, metrics, rank(scenario, metrics), simulated, is_peak=period is None
+    )
 
 
 def shared_window(scenario: Scenario) -> dict[str, Any]:
@@ -56,7 +68,9 @@ def shared_window(scenario: Scenario) -> dict[str, Any]:
     generated = all(isinstance(part, Generated) for part in parts_of(scenario.workload))
     if scenario.warmup != AUTO or (generated and not is_benchmark(scenario.workload)):
         return {}
-    return {"settle_tokens": max(cache_tokens(scenario.only(policy)) for policy in scenario.policies)}
+    return {
+        "settle_tokens": max(cache_tokens(scenario.only(policy)) for policy in scenario.policies)
+    }
 
 
 def compare(

@@ -28,11 +28,15 @@ class Bill:
         return self.accelerators + sum(self.tiers.values())
 
     def scaled(self, accelerators: float, tiers: float) -> "Bill":
-        return Bill(self.accelerators * accelerators, {name: usd * tiers for name, usd in self.tiers.items()})
+        return Bill(
+            self.accelerators * accelerators,
+            {name: usd * tiers for name, usd in self.tiers.items()},
+        )
 
 
 def bill_of(candidate: Candidate, outcome: Outcome | None, traffic: float = 1.0) -> Bill:
-    """Without a run, it leaves out what follows from usage: fees, wear, and the size of an unlimited tier.
+    """Without a run, it leaves out what follows from usage: fees, wear, and the size of an
+    unlimited tier.
 
     The run had `traffic` times the traffic that is billed.
     """
@@ -42,10 +46,16 @@ def bill_of(candidate: Candidate, outcome: Outcome | None, traffic: float = 1.0)
         instances = topology.instances(tier)
         listed_gb = 0.0 if tier.is_unlimited else tier.capacity_bytes * instances / 1e9
         gb = billed_gb(outcome.metrics["tiers"][name]) if outcome else listed_gb
-        fees_usd = fees_usd_per_month(candidate.scenario, name, outcome.metrics) / traffic if outcome else 0.0
+        fees_usd = (
+            fees_usd_per_month(candidate.scenario, name, outcome.metrics) / traffic
+            if outcome
+            else 0.0
+        )
         tiers[name] = tier_usd_per_month(tier, gb, instances) + fees_usd
     return Bill(
-        accelerator_usd_per_hour(candidate.scenario, outcome.metrics if outcome else None) * HOURS_PER_MONTH, tiers
+        accelerator_usd_per_hour(candidate.scenario, outcome.metrics if outcome else None)
+        * HOURS_PER_MONTH,
+        tiers,
     )
 
 
@@ -55,7 +65,8 @@ class Option:
 
     candidate: Candidate
     outcome: Outcome
-    # A closed loop has no traffic of its own, so there each bill is taken this many times, for equal requests.
+    # A closed loop has no traffic of its own, so there each bill is taken this many times, for
+    # equal requests.
     fleets: float = 1.0
     traffic: float = 1.0  # of its run, in times the scenario's
 
@@ -82,5 +93,7 @@ class Option:
 
     @property
     def uses_what_it_buys(self) -> bool:
-        """A tier that supplied no token gets no credit for what a router, or chance, did beside it."""
+        """A tier that supplied no token gets no credit for what a router, or chance, did beside
+        it.
+        """
         return not self.candidate.tiers or loaded_tokens(self.outcome.metrics) > 0

@@ -1,4 +1,6 @@
-"""The set-ups that one policy may be given in one variant of a scenario: any replicas, and tiers of any size."""
+"""The set-ups that one policy may be given in one variant of a scenario: any replicas, and tiers of
+any size.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,7 +18,8 @@ from sim.spec.tier import Tier
 from sim.units import SIZE
 
 MAX_REPLICAS = 4096
-# Sizes are tried on one scale, so that the size which the user wrote plays no part: 250, 350, 500, 710 GB and so on.
+# Sizes are tried on one scale, so that the size which the user wrote plays no part: 250, 350, 500,
+# 710 GB and so on.
 SIZES_PER_DOUBLING = 2
 _ROUND_SIZE_BYTES = 1e12
 _LARGEST_BYTES = 1e15
@@ -59,7 +62,9 @@ class Candidate:
     def sizes(self) -> Sizes:
         """The tiers of residuals are left out, since they follow their bases."""
         followers = self.scenario.cache.residual_tiers
-        return {name: tier.capacity_bytes for name, tier in self.tiers.items() if name not in followers}
+        return {
+            name: tier.capacity_bytes for name, tier in self.tiers.items() if name not in followers
+        }
 
     @property
     def accelerators(self) -> int:
@@ -67,13 +72,16 @@ class Candidate:
 
     def is_same_as(self, other: "Candidate") -> bool:
         """Return whether the two differ at most in their policies' names."""
-        return self.scenario.only(self.policy).to_dict() == other.scenario.only(other.policy).to_dict()
+        return (
+            self.scenario.only(self.policy).to_dict() == other.scenario.only(other.policy).to_dict()
+        )
 
 
 @dataclass(frozen=True)
 class Limits:
     max_replicas: int = MAX_REPLICAS
-    tier_scales: Sequence[float] | None = None  # times each tier's own size, in place of the search; 0 is no tier
+    # Times each tier's own size, in place of the search; 0 is no tier.
+    tier_scales: Sequence[float] | None = None
 
 
 @dataclass(frozen=True)
@@ -81,13 +89,18 @@ class Space:
     scenario: Scenario  # as the user wrote it, but for `variant`
     policy: Policy
     limits: Limits = Limits()
-    variant: dict[str, Any] = field(default_factory=dict)  # the overrides that made it of the user's scenario
+    # The overrides that made it of the user's scenario.
+    variant: dict[str, Any] = field(default_factory=dict)
 
     @property
     def tiers(self) -> dict[str, Tier]:
         """Those that can be sized. A tier of residuals follows its base."""
         followers = self.scenario.cache_of(self.policy).residual_tiers
-        return {name: tier for name, tier in tiers_of(self.scenario, self.policy).items() if name not in followers}
+        return {
+            name: tier
+            for name, tier in tiers_of(self.scenario, self.policy).items()
+            if name not in followers
+        }
 
     @property
     def brings_tiers(self) -> bool:
@@ -95,7 +108,10 @@ class Space:
 
     @property
     def may_drop_tiers(self) -> bool:
-        """Whether the policy's own option may do without. Tiers that it brings are what it stands for."""
+        """Whether the policy's own option may do without.
+
+        Tiers that it brings are what it stands for.
+        """
         scales = self.limits.tier_scales
         return not self.brings_tiers if scales is None else 0 in scales
 
@@ -123,22 +139,33 @@ class Space:
         room = room_bytes(self.scenario, tier, math.inf)
         if self.is_searched(name):
             smallest = pool_ledgers(self.scenario)[0].capacity_bytes * _SMALLEST_SHARE
-            return sorted(set(map(tier.sold_bytes, _scale(smallest, min(room, _LARGEST_BYTES))))) if room else []
+            return (
+                sorted(set(map(tier.sold_bytes, _scale(smallest, min(room, _LARGEST_BYTES)))))
+                if room
+                else []
+            )
         scales = (1,) if self.limits.tier_scales is None else self.limits.tier_scales
         scaled = {tier.sold_bytes(tier.capacity_bytes * scale) for scale in scales if scale}
         return sorted(size for size in scaled if 0 < size <= max(room, tier.capacity_bytes))
 
     def accelerators(self, replicas: Replicas) -> int:
         serving = self.scenario.serving
-        return replicas.decode * serving.accelerators + replicas.prefill * serving.entry.accelerators
+        return (
+            replicas.decode * serving.accelerators + replicas.prefill * serving.entry.accelerators
+        )
 
     def accelerators_usd(self, replicas: Replicas) -> float:
         """Return a month's rent for a fleet, without its tiers."""
         hardware, serving = self.scenario.hardware, self.scenario.serving
         rented = self.accelerators(replicas)
         if hardware.price.whole_nodes:
-            pools = [(replicas.decode, serving.accelerators), (replicas.prefill, serving.entry.accelerators)]
-            rented = nodes_for(pools, hardware.accelerators_per_node) * hardware.accelerators_per_node
+            pools = [
+                (replicas.decode, serving.accelerators),
+                (replicas.prefill, serving.entry.accelerators),
+            ]
+            rented = (
+                nodes_for(pools, hardware.accelerators_per_node) * hardware.accelerators_per_node
+            )
         return rented * hardware.price.usd_per_hour * HOURS_PER_MONTH
 
     @property
@@ -146,7 +173,9 @@ class Space:
         return self.limits.max_replicas
 
     def candidate(self, replicas: Replicas, sizes: Sizes) -> Candidate:
-        overrides = self._fleet_overrides(replicas) | self._tier_overrides(self._fitted(sizes, replicas))
+        overrides = self._fleet_overrides(replicas) | self._tier_overrides(
+            self._fitted(sizes, replicas)
+        )
         return self._changed(replicas, overrides)
 
     def as_written(self) -> Candidate:
@@ -159,20 +188,31 @@ class Space:
             policy = without_tiers(scenario, policy)
         cache = scenario.cache_of(policy).model_copy(update={"tiers": tiers_of(scenario, policy)})
         alone = scenario.tuned(
-            policies=(policy.model_copy(update={"cache": None}),), cache=cache, sweep=None, observed=None
+            policies=(policy.model_copy(update={"cache": None}),),
+            cache=cache,
+            sweep=None,
+            observed=None,
         )
         return Candidate(alone, replicas, self.variant | overrides, self.variant)
 
     def _fleet_overrides(self, replicas: Replicas) -> dict[str, Any]:
         serving = self.scenario.serving
         if serving.prefill:
-            return {"serving.replicas": replicas.decode, "serving.prefill.replicas": replicas.prefill}
+            return {
+                "serving.replicas": replicas.decode,
+                "serving.prefill.replicas": replicas.prefill,
+            }
         if serving.prefill_replicas:
             return {"serving.replicas": sum(replicas), "serving.prefill_replicas": replicas.prefill}
-        return {"serving.replicas": replicas.decode} | ({"serving.autoscaling": None} if serving.autoscaling else {})
+        return {"serving.replicas": replicas.decode} | (
+            {"serving.autoscaling": None} if serving.autoscaling else {}
+        )
 
     def _fitted(self, sizes: Sizes, replicas: Replicas) -> Sizes:
-        """Cut the searched sizes down to the room that the fleet has. Tiers of one medium share it."""
+        """Cut the searched sizes down to the room that the fleet has.
+
+        Tiers of one medium share it.
+        """
         fitted = {}
         free_shares: dict[str, float] = {}
         for name in sorted(sizes, key=self.is_searched):
@@ -188,13 +228,19 @@ class Space:
 
     def _tier_overrides(self, sizes: Sizes) -> dict[str, Any]:
         cache = self.scenario.cache_of(self.policy)
-        at = f"policies.{self.scenario.policies.index(self.policy)}.cache" if self.brings_tiers else "cache"
+        at = (
+            f"policies.{self.scenario.policies.index(self.policy)}.cache"
+            if self.brings_tiers
+            else "cache"
+        )
         all_sizes = dict(sizes)
         for name, base in cache.residual_tiers.items():
             if base in sizes:
                 keeps = self.keeps_size(base) or cache.tiers[name].usd_per_month is not None
                 all_sizes[name] = (
-                    cache.tiers[name].capacity_bytes if keeps else _residuals(cache.tiers[base], sizes[base])
+                    cache.tiers[name].capacity_bytes
+                    if keeps
+                    else _residuals(cache.tiers[base], sizes[base])
                 )
         overrides: dict[str, Any] = {}
         for name in tiers_of(self.scenario, self.policy):
@@ -207,9 +253,13 @@ class Space:
 
 def _scale(smallest_bytes: float, largest_bytes: float) -> list[float]:
     first, last = (
-        math.floor(SIZES_PER_DOUBLING * math.log2(size / _ROUND_SIZE_BYTES)) for size in (smallest_bytes, largest_bytes)
+        math.floor(SIZES_PER_DOUBLING * math.log2(size / _ROUND_SIZE_BYTES))
+        for size in (smallest_bytes, largest_bytes)
     )
-    sizes = [float(f"{_ROUND_SIZE_BYTES * 2 ** (step / SIZES_PER_DOUBLING):.2g}") for step in range(first, last + 1)]
+    sizes = [
+        float(f"{_ROUND_SIZE_BYTES * 2 ** (step / SIZES_PER_DOUBLING):.2g}")
+        for step in range(first, last + 1)
+    ]
     return [*(size for size in sizes if size < largest_bytes), largest_bytes]
 
 

@@ -1,4 +1,7 @@
-"""The decision for a fleet that changes. Each leading fixed fleet is restarted, and tried with autoscaling."""
+"""The decision for a fleet that changes.
+
+Each leading fixed fleet is restarted, and tried with autoscaling.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -26,7 +29,8 @@ _DRAIN_S = 30.0  # about
 _NEVER_S = 1e9
 _TIGHTENINGS = 2
 _TIGHTER = 0.7  # times the targets, at the least
-# An autoscaler's misses come in bursts. Minutes of each level show fewer than the worst hour of a month.
+# An autoscaler's misses come in bursts. Minutes of each level show fewer than the worst hour of a
+# month.
 _SHARE_OF_ALLOWED_MISSES = 0.5
 
 
@@ -40,13 +44,17 @@ class Changing:
         """On a tie the fixed fleet is chosen."""
         if self.scaled is None:
             return self.fixed
-        found = {name: [*options, *self.scaled.found[name]] for name, options in self.fixed.found.items()}
+        found = {
+            name: [*options, *self.scaled.found[name]] for name, options in self.fixed.found.items()
+        }
         return Decision(found, [*self.fixed.baselines, *self.scaled.baselines])
 
 
 def decide_with_changes(steady: Decision, frontiers: list[Frontier]) -> Study[Changing]:
     leaders = _leaders(steady)
-    searches = [frontier.search for option in leaders if (frontier := frontier_of(option, frontiers))]
+    searches = [
+        frontier.search for option in leaders if (frontier := frontier_of(option, frontiers))
+    ]
     pairs = list(zip(leaders, searches, strict=True))
     fixed, scaled = yield from both(
         together(_fixed(*each) for each in pairs), together(_scaled(*each) for each in pairs)
@@ -57,21 +65,28 @@ def decide_with_changes(steady: Decision, frontiers: list[Frontier]) -> Study[Ch
             pairs = zip(leaders, changed, strict=True)
             return [new for old, new in pairs if new and any(old is option for option in options)]
 
-        return Decision({name: of(options) for name, options in steady.found.items()}, of(steady.baselines))
+        return Decision(
+            {name: of(options) for name, options in steady.found.items()}, of(steady.baselines)
+        )
 
     scales = any(search.space.scenario.serving.autoscaling for search in searches)
     return Changing(decision(fixed), decision(scaled) if scales else None)
 
 
 def _leaders(decision: Decision) -> list[Option]:
-    """Return each policy's cheapest, the cheapest without tiers, and the cheapest with each set of tiers."""
+    """Return each policy's cheapest, the cheapest without tiers, and the cheapest with each set of
+    tiers.
+    """
     leaders = [*decision.options.values(), *decision.cheapest_by_tiers]
     return list({id(option): option for option in leaders if option}.values())
 
 
 def _with_metrics(option: Option, changes: dict[str, Any]) -> Option:
     metrics: Any = {**option.outcome.metrics, **changes}
-    return replace(option, outcome=replace(option.outcome, summary=option.outcome.summary | {"metrics": metrics}))
+    return replace(
+        option,
+        outcome=replace(option.outcome, summary=option.outcome.summary | {"metrics": metrics}),
+    )
 
 
 def _fixed(option: Option, search: FleetSearch) -> Study[Option | None]:
@@ -80,45 +95,72 @@ def _fixed(option: Option, search: FleetSearch) -> Study[Option | None]:
     if restarts is None:
         return option
     least = option.candidate.replicas.decode
-    for count in range(least, min(least + max(restarts.max_unavailable, 1) + 1, search.space.max_replicas) + 1):
+    for count in range(
+        least, min(least + max(restarts.max_unavailable, 1) + 1, search.space.max_replicas) + 1
+    ):
         larger = yield from search.option(Replicas(count), option.candidate.sizes)
         if larger and (
-            restarted := (yield from _through_restarts(larger, larger.candidate.scenario, search.test.load))
+            restarted := (
+                yield from _through_restarts(larger, larger.candidate.scenario, search.test.load)
+            )
         ):
             return restarted
     return None
 
 
 def _through_restarts(option: Option, at_peak: Scenario, load: OfferedLoad) -> Study[Option | None]:
-    """Return the option with what restarts add to its metrics, unless an hour with one then misses the SLO."""
+    """Return the option with what restarts add to its metrics, unless an hour with one then misses
+    the SLO.
+    """
     if (restarts := at_peak.serving.restarts) is None:
         return option
     kinds = [key for key in ("every_s", "crash_every_s") if getattr(restarts, key)]
     runs = yield from together(_one_restart(at_peak, load, restarts, key) for key in kinds)
     steady = option.outcome.metrics
     usual = steady.get("worst_hour_slo_attainment") or steady["slo_attainment"]
-    hours = [_in_its_hour(run, getattr(restarts, key), usual) for key, run in zip(kinds, runs, strict=True)]
+    hours = [
+        _in_its_hour(run, getattr(restarts, key), usual)
+        for key, run in zip(kinds, runs, strict=True)
+    ]
     if min(hours) < at_peak.slo.attainment:
         return None
-    recovery_s = next((run["recovery_s"] for run in runs if run["recovery_s"] is not None), steady.get("recovery_s"))
+    recovery_s = next(
+        (run["recovery_s"] for run in runs if run["recovery_s"] is not None),
+        steady.get("recovery_s"),
+    )
     failed = max(run["failed_requests"] for run in runs)
-    changes = {"worst_hour_slo_attainment": min(usual, *hours), "recovery_s": recovery_s, "failed_requests": failed}
+    changes = {
+        "worst_hour_slo_attainment": min(usual, *hours),
+        "recovery_s": recovery_s,
+        "failed_requests": failed,
+    }
     return _with_metrics(option, changes)
 
 
-def _one_restart(scenario: Scenario, load: OfferedLoad, restarts: Restarts, kind: str) -> Study[Metrics]:
+def _one_restart(
+    scenario: Scenario, load: OfferedLoad, restarts: Restarts, kind: str
+) -> Study[Metrics]:
     serving = scenario.serving
-    once = restarts.model_copy(update={"every_s": None, "crash_every_s": None, kind: _NEVER_S, "first_s": _CALM_S})
-    rounds = math.ceil(serving.replicas / max(restarts.max_unavailable, 1)) if kind == "every_s" else 1
+    once = restarts.model_copy(
+        update={"every_s": None, "crash_every_s": None, kind: _NEVER_S, "first_s": _CALM_S}
+    )
+    rounds = (
+        math.ceil(serving.replicas / max(restarts.max_unavailable, 1)) if kind == "every_s" else 1
+    )
     seconds = min(_CALM_S + rounds * (restart_s(serving) + _DRAIN_S) + _RECOVERY_S, HOUR_S)
-    disturbed = load.held_for(scenario.tuned(serving=serving.model_copy(update={"restarts": once})), seconds)
+    disturbed = load.held_for(
+        scenario.tuned(serving=serving.model_copy(update={"restarts": once})), seconds
+    )
     return (yield from simulate(disturbed, scenario.policies[0], in_search=True)).metrics
 
 
 def _in_its_hour(run: Metrics, every_s: float, usual_attainment: float) -> float:
     """Return the attainment of an hour at the peak that has this run in it as often as it comes."""
     periods = run["over_time"]
-    run_s, requests = sum(period["seconds"] for period in periods), sum(period["requests"] for period in periods)
+    run_s, requests = (
+        sum(period["seconds"] for period in periods),
+        sum(period["requests"] for period in periods),
+    )
     added_misses = max(0.0, sum(map(misses, periods)) - (1 - usual_attainment) * requests)
     return usual_attainment - added_misses / (requests / run_s * min(every_s, HOUR_S))
 
@@ -131,14 +173,21 @@ def _scaled(option: Option, search: FleetSearch) -> Study[Option | None]:
     share, load = 1.0, search.test.load
     targets = {metric: target for metric, target in scaling.target if target}
     for _ in range(1 + _TIGHTENINGS * bool(targets)):
-        tighter = {f"{AUTOSCALING}.target.{key}": float(f"{share * each:.2g}") for key, each in targets.items()}
+        tighter = {
+            f"{AUTOSCALING}.target.{key}": float(f"{share * each:.2g}")
+            for key, each in targets.items()
+        }
         candidate = _autoscaled(option.candidate, search, tighter if share < 1 else {})
         found = yield from _over_the_period(candidate, load, needed)
         metrics = found.outcome.metrics
         most = max(period["replicas_mean"] for period in metrics["over_time"])
         allowed = _SHARE_OF_ALLOWED_MISSES * (1 - candidate.scenario.slo.attainment)
         if 1 - (metrics["worst_hour_slo_attainment"] or 0) <= allowed and not metrics["overloaded"]:
-            return (yield from _through_restarts(found, starting_for(candidate.scenario, 1, round(most)), load))
+            return (
+                yield from _through_restarts(
+                    found, starting_for(candidate.scenario, 1, round(most)), load
+                )
+            )
         share *= min(_TIGHTER, most / (needed + 1))
     return None
 
@@ -150,7 +199,9 @@ def _autoscaled(fixed: Candidate, search: FleetSearch, targets: dict[str, Any]) 
         scenario, shape.factors[0] / shape.peak if shape else 1, fixed.replicas.decode
     ).serving.replicas
     changes = {"serving.replicas": replicas, **targets}
-    overrides = {path: value for path, value in fixed.overrides.items() if path != AUTOSCALING} | changes
+    overrides = {
+        path: value for path, value in fixed.overrides.items() if path != AUTOSCALING
+    } | changes
     own = fixed.scenario.tuned(serving=scenario.with_overrides(changes).serving)
     return Candidate(own, Replicas(replicas), overrides, fixed.variant)
 

@@ -29,14 +29,22 @@ class Decision:
 
     @cached_property
     def eligible(self) -> list[Option]:
-        own = [option for options in self.found.values() for option in options if option.uses_what_it_buys]
+        own = [
+            option
+            for options in self.found.values()
+            for option in options
+            if option.uses_what_it_buys
+        ]
         # Where a policy without its tiers is just `hbm`, the one that the user listed comes first.
-        return sorted([*own, *self.baselines], key=lambda option: option.name != option.candidate.policy.kind)
+        return sorted(
+            [*own, *self.baselines], key=lambda option: option.name != option.candidate.policy.kind
+        )
 
     @cached_property
     def options(self) -> dict[str, Option | None]:
         return {
-            name: self.cheapest(option for option in options if option.uses_what_it_buys) or self.cheapest(options)
+            name: self.cheapest(option for option in options if option.uses_what_it_buys)
+            or self.cheapest(options)
             for name, options in self.found.items()
         }
 
@@ -64,11 +72,18 @@ class Decision:
 
     @cached_property
     def with_unread_tiers(self) -> Option | None:
-        return self.cheapest(each for options in self.found.values() for each in options if not each.uses_what_it_buys)
+        return self.cheapest(
+            each
+            for options in self.found.values()
+            for each in options
+            if not each.uses_what_it_buys
+        )
 
     @cached_property
     def uncached(self) -> Option | None:
-        return self.cheapest(option for option in self.eligible if not option.candidate.policy.caches)
+        return self.cheapest(
+            option for option in self.eligible if not option.candidate.policy.caches
+        )
 
     @property
     def tiers_are_within_margin(self) -> bool:
@@ -91,14 +106,19 @@ class Decision:
     @property
     def caching_wins(self) -> bool:
         """Whether some option that hits costs less than any that caches nothing."""
-        cached = self.cheapest(option for option in self.eligible if option.outcome.metrics["hit_rate"])
+        cached = self.cheapest(
+            option for option in self.eligible if option.outcome.metrics["hit_rate"]
+        )
         uncached = self.uncached
-        return cached is not None and (uncached is None or self.beats(cached.usd_per_month, uncached.usd_per_month))
+        return cached is not None and (
+            uncached is None or self.beats(cached.usd_per_month, uncached.usd_per_month)
+        )
 
 
 def _complexity(option: Option) -> tuple[float, ...]:
-    """What may lower the quality of answers comes last. Engines cache in HBM unless they are told not to, so that is
-    the simplest wherever it hits.
+    """What may lower the quality of answers comes last.
+
+    Engines cache in HBM unless they are told not to, so that is the simplest wherever it hits.
     """
     policy = option.candidate.policy
     if policy.loads:
@@ -116,4 +136,11 @@ def _complexity(option: Option) -> tuple[float, ...]:
         -DTYPE_BYTES[serving.kv_dtype],
     )
     scales = serving.autoscaling is not None
-    return *quality, scales, len(candidate.tiers), effort, len(candidate.variant), sum(option.tier_bytes.values())
+    return (
+        *quality,
+        scales,
+        len(candidate.tiers),
+        effort,
+        len(candidate.variant),
+        sum(option.tier_bytes.values()),
+    )

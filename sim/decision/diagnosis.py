@@ -1,4 +1,6 @@
-"""A deployment's observed figures beside the simulated ones, what is slow in it, and which changes would mend that."""
+"""A deployment's observed figures beside the simulated ones, what is slow in it, and which changes
+would mend that.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -84,13 +86,17 @@ def compare_with_observed(scenario: Scenario) -> Study[Diagnosis | None]:
     outcome = yield from simulate(scenario, policy)
     alone = scenario.only(policy)
     errors = known_errors(alone, outcome.traffic["longest_prompt_tokens"])
-    connector_error = (errors.connector_error or _UNCHECKED_CONNECTOR_ERROR) if alone.cache.tiers else 0.0
+    connector_error = (
+        (errors.connector_error or _UNCHECKED_CONNECTOR_ERROR) if alone.cache.tiers else 0.0
+    )
     ttft_error = (1 + errors.assumed_compute_error) * (1 + connector_error) - 1
     return Diagnosis(observed, outcome.metrics, ttft_error, _slow_tier(alone, observed, outcome))
 
 
 def diagnose(scenario: Scenario) -> Study[Diagnosis | None]:
-    """A deployment with tiers is also simulated with each change that might make it faster, on the same fleet."""
+    """A deployment with tiers is also simulated with each change that might make it faster, on the
+    same fleet.
+    """
     diagnosis = yield from compare_with_observed(scenario)
     if diagnosis is None or diagnosis.observed.policy != "load" or not scenario.cache.tiers:
         return diagnosis
@@ -98,13 +104,22 @@ def diagnose(scenario: Scenario) -> Study[Diagnosis | None]:
         return diagnosis  # this is a what-if already
     changes = _changes_to_try(scenario, diagnosis.observed)
     load = Policy.model_validate("load")
-    outcomes = yield from together(simulate(scenario.with_overrides(change), load) for change in changes.values())
-    remedies = [Remedy(kind, changes[kind], outcome.metrics) for kind, outcome in zip(changes, outcomes, strict=True)]
+    outcomes = yield from together(
+        simulate(scenario.with_overrides(change), load) for change in changes.values()
+    )
+    remedies = [
+        Remedy(kind, changes[kind], outcome.metrics)
+        for kind, outcome in zip(changes, outcomes, strict=True)
+    ]
     return replace(diagnosis, remedies=sorted(remedies, key=lambda remedy: ttft_of(remedy.metrics)))
 
 
 def _slow_tier(scenario: Scenario, observed: Observed, outcome: Outcome) -> SlowTier | None:
-    rates = {name: rate for name, rate in observed.load_bytes_per_s.items() if name in scenario.cache.tiers}
+    rates = {
+        name: rate
+        for name, rate in observed.load_bytes_per_s.items()
+        if name in scenario.cache.tiers
+    }
     breakeven = LoneRequest(scenario).tie_bytes_per_s(outcome.traffic["typical_prefix_tokens"])
     if not rates or breakeven is None:
         return None
@@ -116,12 +131,23 @@ def _slow_tier(scenario: Scenario, observed: Observed, outcome: Outcome) -> Slow
 def _changes_to_try(scenario: Scenario, observed: Observed) -> dict[RemedyKind, dict[str, Any]]:
     tiers = scenario.cache.tiers
     changes: dict[RemedyKind, dict[str, Any]] = {"no tier": {"cache.tiers": {}}}
-    for name in (name for name in observed.load_bytes_per_s if name in tiers and tiers[name].is_below_host):
+    for name in (
+        name for name in observed.load_bytes_per_s if name in tiers and tiers[name].is_below_host
+    ):
         at = f"cache.tiers.{name}"
-        usual = scenario.with_overrides({f"{at}.read_bandwidth": None}).cache.tiers[name].read_bytes_per_s
+        usual = (
+            scenario.with_overrides({f"{at}.read_bandwidth": None})
+            .cache.tiers[name]
+            .read_bytes_per_s
+        )
         if usual > 2 * tiers[name].read_bytes_per_s:
-            changes["faster store"] = {f"{at}.read_bandwidth": BANDWIDTH.short(usual), f"{at}.file_time": None}
-    if scenario.cache.connector_in_use.name.removesuffix(" (changed)") != (own := scenario.serving.traits.connector):
+            changes["faster store"] = {
+                f"{at}.read_bandwidth": BANDWIDTH.short(usual),
+                f"{at}.file_time": None,
+            }
+    if scenario.cache.connector_in_use.name.removesuffix(" (changed)") != (
+        own := scenario.serving.traits.connector
+    ):
         changes["another connector"] = {"cache.connector": own}
     if host := tiers.get("dram"):
         largest = _USABLE_MEMORY * room_bytes(scenario, host, scenario.serving.fleet_accelerators)

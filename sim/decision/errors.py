@@ -1,4 +1,6 @@
-"""How far the simulator has been shown to be right for this kind of model, hardware and connector."""
+"""How far the simulator has been shown to be right for this kind of model, hardware and
+connector.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -31,8 +33,12 @@ class Errors:
 
 def known_errors(scenario: Scenario, longest_prompt_tokens: int) -> Errors:
     hardware = scenario.hardware
-    caches = [scenario.cache_of(policy) for policy in scenario.policies if tiers_of(scenario, policy)]
-    connectors = list({cache.connector_in_use.name: cache.connector_in_use for cache in caches}.values())
+    caches = [
+        scenario.cache_of(policy) for policy in scenario.policies if tiers_of(scenario, policy)
+    ]
+    connectors = list(
+        {cache.connector_in_use.name: cache.connector_in_use for cache in caches}.values()
+    )
     stated_error = hardware.performance.compute_error
     unchecked_error = max(_UNCHECKED_ERROR, stated_error)
     if hardware.unchecked:

@@ -24,7 +24,8 @@ from sim.spec.scenario import Scenario
 from sim.spec.workload import Trace, WorkloadSpec, is_benchmark
 from sim.workload.build import build_workload
 
-STRESS_REQUESTS = 5000  # up to this many, the ranking is stressed unasked, which takes up to three times its runs
+# Up to this many, the ranking is stressed unasked, which takes up to three times its runs.
+STRESS_REQUESTS = 5000
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,9 @@ class Findings:
 
     @property
     def has_verdict(self) -> bool:
-        """A trace that does not say what could be reused gives none, unless caching wins even so."""
+        """A trace that does not say what could be reused gives none, unless caching wins even
+        so.
+        """
         if self.diagnosis and self.diagnosis.withholds_verdict:
             return False
         return self.at_load.traffic["reuse_known"] or bool(self.at_load.ranking.worth_it)
@@ -83,7 +86,9 @@ class Findings:
 
     @property
     def robust(self) -> bool | None:
-        """Whether the verdict held in every test that was made, of the decision or of the ranking."""
+        """Whether the verdict held in every test that was made, of the decision or of the
+        ranking.
+        """
         tests = [self.sensitivity.robust, self.sizing.sure if self.sizing else None]
         return None if tests == [None, None] else False not in tests
 
@@ -100,11 +105,17 @@ class Findings:
     @cached_property
     def errors(self) -> Errors:
         of_decision = self.sizing.errors if self.sizing else None
-        return of_decision or known_errors(self.scenario, self.at_load.traffic["longest_prompt_tokens"])
+        return of_decision or known_errors(
+            self.scenario, self.at_load.traffic["longest_prompt_tokens"]
+        )
 
 
-def find(scenario: Scenario, depth: Depth, tell: Callable[[Findings], None] = lambda _: None) -> Study[Findings]:
-    """`tell` is given the latencies, any provisional decision, and then the decision before it has been stressed."""
+def find(
+    scenario: Scenario, depth: Depth, tell: Callable[[Findings], None] = lambda _: None
+) -> Study[Findings]:
+    """`tell` is given the latencies, any provisional decision, and then the decision before it has
+    been stressed.
+    """
     others = [scenario.tuned(seed=scenario.seed + offset) for offset in range(1, depth.seeds)]
     most = PERIOD_REQUESTS if depth.search is False else PERIOD_REQUESTS_BESIDE_DECISION
     first = compare_at_load(scenario, most, detail=depth.in_full, timeline=depth.timeline)
@@ -119,9 +130,14 @@ def find(scenario: Scenario, depth: Depth, tell: Callable[[Findings], None] = la
 
 def _sensitivity(findings: Findings, runs: list[AtLoad], depth: Depth) -> Study[RankingSensitivity]:
     at_load = findings.at_load
-    wanted = at_load.traffic["requests"] <= STRESS_REQUESTS if depth.stress_ranking is None else depth.stress_ranking
+    wanted = (
+        at_load.traffic["requests"] <= STRESS_REQUESTS
+        if depth.stress_ranking is None
+        else depth.stress_ranking
+    )
     is_judged = at_load.ranking.worth_it is not None or at_load.ranking.tiers_worth_it is not None
-    leads = findings.sizing is None or not findings.sizing.offers_tiers  # only the verdict that leads is stressed
+    # Only the verdict that leads is stressed.
+    leads = findings.sizing is None or not findings.sizing.offers_tiers
     under_errors = None
     if wanted and leads and is_judged and findings.has_verdict:
         under_errors = yield from stress_ranking(at_load, findings.errors.assumed_compute_error)
@@ -134,15 +150,24 @@ def _in_money(pending: Findings, depth: Depth, tell: Callable[[Findings], None])
     if obstacle := _obstacle(pending, depth.search):
         return replace(pending, obstacle=obstacle)
     if not at_load.traffic["open_loop"]:
-        run_options = shared_window(scenario) | {"detail": depth.in_full, "timeline": depth.timeline}
-        decision = yield from decide_at_full_load(scenario, run_options, other_sizes=depth.search is not False)
+        run_options = shared_window(scenario) | {
+            "detail": depth.in_full,
+            "timeline": depth.timeline,
+        }
+        decision = yield from decide_at_full_load(
+            scenario, run_options, other_sizes=depth.search is not False
+        )
         return replace(pending, obstacle=None, full_load=decision)
     load = offered_load(scenario)
     assert load
     if obstacle := load_obstacle(scenario, load, asked=bool(depth.search)):
         return replace(pending, obstacle=obstacle)
     if depth.provisional:
-        tell(replace(pending, obstacle=None, sizing=(yield from size_fleet(scenario, RoughTest(load)))))
+        tell(
+            replace(
+                pending, obstacle=None, sizing=(yield from size_fleet(scenario, RoughTest(load)))
+            )
+        )
     sizing = yield from with_changes((yield from size_fleet(scenario, SloTest(load))))
     tell(replace(pending, obstacle=None, sizing=sizing))
     sizing, goodputs = yield from both(
@@ -155,7 +180,9 @@ def _examined(sizing: Sizing, depth: Depth) -> Study[Sizing]:
     examined = examine(sizing, stress=depth.stress_decision, in_full=depth.in_full)
     if not depth.in_full:
         return (yield from examined)
-    sizing, free_changes = yield from both(examined, try_free_changes(sizing.steady, sizing.frontiers))
+    sizing, free_changes = yield from both(
+        examined, try_free_changes(sizing.steady, sizing.frontiers)
+    )
     return replace(sizing, free_changes=free_changes)
 
 
@@ -176,14 +203,20 @@ def _obstacle(findings: Findings, search: bool | None) -> Obstacle | None:
 
 
 def _is_paced(spec: WorkloadSpec) -> bool:
-    """Return whether a benchmark sends at rates of its own, which leave the fleet idle whatever the policy."""
+    """Return whether a benchmark sends at rates of its own, which leave the fleet idle whatever the
+    policy.
+    """
     if not is_benchmark(spec) or getattr(spec, "lockstep", False):
         return False
     return not all(part.concurrency for part in getattr(spec, "stages", None) or [spec])
 
 
 def _only_waits(scenario: Scenario) -> bool:
-    """Return whether a trace's sessions all start at once, and then last as long as their pauses."""
+    """Return whether a trace's sessions all start at once, and then last as long as their
+    pauses.
+    """
     spec = scenario.workload
     unpaced = isinstance(spec, Trace) and not spec.concurrency
-    return unpaced and any(request.think_s for request in build_workload(spec, scenario.seed).requests)
+    return unpaced and any(
+        request.think_s for request in build_workload(spec, scenario.seed).requests
+    )

@@ -20,17 +20,25 @@ class Shortfall:
 
 
 def room_bytes(scenario: Scenario, tier: Tier, fleet_accelerators: float) -> float:
-    """Return the most that one instance may take: the part of the node that comes with its accelerators."""
+    """Return the most that one instance may take: the part of the node that comes with its
+    accelerators.
+    """
     serving = scenario.serving
     per_node = scenario.hardware.accelerators_per_node
     replica = min(serving.accelerators, serving.entry.accelerators)
-    accelerators = {"replica": replica, "node": max(replica, per_node), "cluster": fleet_accelerators}[tier.scope]
+    accelerators = {
+        "replica": replica,
+        "node": max(replica, per_node),
+        "cluster": fleet_accelerators,
+    }[tier.scope]
     node_bytes = scenario.hardware.node_bytes(tier.medium)
     return node_bytes and node_bytes * accelerators / per_node
 
 
 def shortfalls(scenario: Scenario) -> list[Shortfall]:
-    """Return each medium of which the tiers of `scenario.cache` want more than the fleet's whole nodes have."""
+    """Return each medium of which the tiers of `scenario.cache` want more than the fleet's whole
+    nodes have.
+    """
     topology = Topology(scenario)
     nodes = fleet_nodes(scenario)
     found = []
@@ -50,7 +58,9 @@ def splits_heads_evenly(scenario: Scenario) -> bool:
 
 
 def exceeded_kv_limit(scenario: Scenario) -> int | None:
-    """Return the tokens that all of a replica's HBM holds beside the weights, if `kv_capacity_tokens` is more."""
+    """Return the tokens that all of a replica's HBM holds beside the weights, if
+    `kv_capacity_tokens` is more.
+    """
     serving = scenario.serving
     if not serving.kv_capacity_tokens:
         return None

@@ -27,10 +27,14 @@ class Tried:
 
 
 class FleetSearch:
-    """It starts from nothing that the user wrote, and assumes that another replica never breaks an SLO that was met."""
+    """It starts from nothing that the user wrote, and assumes that another replica never breaks an
+    SLO that was met.
+    """
 
     def __init__(self, space: Space, test: SloTest, nominal: "FleetSearch | None" = None) -> None:
-        """A search under a perturbation is given the `nominal` one, whose trials settle some of its own."""
+        """A search under a perturbation is given the `nominal` one, whose trials settle some of its
+        own.
+        """
         self.space = space
         self.test = test
         self._nominal = nominal
@@ -65,10 +69,16 @@ class FleetSearch:
         candidate = self.candidate(replicas, sizes)
         trial = self._settled(replicas, sizes) or (yield from self.test.trial(candidate.scenario))
         self._tried[_key(replicas, sizes)] = Tried(candidate, trial)
-        return Option(candidate, trial.outcome, traffic=HEADROOM * self.test.load.peak) if trial.passed else None
+        return (
+            Option(candidate, trial.outcome, traffic=HEADROOM * self.test.load.peak)
+            if trial.passed
+            else None
+        )
 
     def _settled(self, replicas: Replicas, sizes: Sizes) -> Trial | None:
-        """What passed also passes on a faster machine, and what failed also fails on a slower one."""
+        """What passed also passes on a faster machine, and what failed also fails on a slower
+        one.
+        """
         key = _key(replicas, sizes)
         if key in self._tried:
             return self._tried[key].trial
@@ -77,15 +87,24 @@ class FleetSearch:
             return known.trial if known.trial.passed == (perturbation.factor > 1) else None
         return None
 
-    def fewest(self, sizes: Sizes, near: Replicas | None = None, under: int | None = None) -> Study[Option | None]:
-        """Return the smallest fleet with these tiers. It must have fewer accelerators than `under`."""
+    def fewest(
+        self, sizes: Sizes, near: Replicas | None = None, under: int | None = None
+    ) -> Study[Option | None]:
+        """Return the smallest fleet with these tiers.
+
+        It must have fewer accelerators than `under`.
+        """
         smallest = self.space.smallest_fleet
-        replicas = yield from (self._two_pools(sizes, near) if smallest.prefill else self._one_pool(sizes, near, under))
+        replicas = yield from (
+            self._two_pools(sizes, near) if smallest.prefill else self._one_pool(sizes, near, under)
+        )
         if replicas is None or (under is not None and self.space.accelerators(replicas) >= under):
             return None
         return (yield from self.option(replicas, sizes))
 
-    def _one_pool(self, sizes: Sizes, near: Replicas | None, under: int | None) -> Study[Replicas | None]:
+    def _one_pool(
+        self, sizes: Sizes, near: Replicas | None, under: int | None
+    ) -> Study[Replicas | None]:
         most = self.space.max_replicas
         if under is not None:
             most = min(most, (under - 1) // self.space.accelerators(Replicas(1)))
@@ -94,7 +113,9 @@ class FleetSearch:
         if under is not None:
             count = yield from least_passing(*tests, choices, near.decode if near else most)
         else:
-            count = yield from fewest_replicas(*tests, choices, self.test.load.requests_per_s, near and near.decode)
+            count = yield from fewest_replicas(
+                *tests, choices, self.test.load.requests_per_s, near and near.decode
+            )
         return None if count is None else Replicas(count)
 
     def _two_pools(self, sizes: Sizes, near: Replicas | None) -> Study[Replicas | None]:
@@ -112,12 +133,21 @@ class FleetSearch:
         if growth is None:
             return None
         ample = grown(growth)
-        prefill = yield from self._trimmed(lambda n: (Replicas(ample.decode, n), sizes), 1, ample.prefill)
-        decode = yield from self._trimmed(lambda n: (Replicas(n, prefill), sizes), smallest.decode, ample.decode)
+        prefill = yield from self._trimmed(
+            lambda n: (Replicas(ample.decode, n), sizes), 1, ample.prefill
+        )
+        decode = yield from self._trimmed(
+            lambda n: (Replicas(n, prefill), sizes), smallest.decode, ample.decode
+        )
         return Replicas(decode, prefill)
 
-    def smallest_size(self, replicas: Replicas, sizes: Sizes, name: str, choices: list[float]) -> Study[Sizes]:
-        """Shrink one tier of a set-up that passes. Its size is the last of `choices`, and 0 among them is no tier."""
+    def smallest_size(
+        self, replicas: Replicas, sizes: Sizes, name: str, choices: list[float]
+    ) -> Study[Sizes]:
+        """Shrink one tier of a set-up that passes.
+
+        Its size is the last of `choices`, and 0 among them is no tier.
+        """
 
         def resized(position: int) -> Sizes:
             return {key: size for key, size in {**sizes, name: choices[position]}.items() if size}
@@ -126,13 +156,30 @@ class FleetSearch:
         if not last:
             return resized(last)
         without = {key: size for key, size in sizes.items() if key != name}
-        outcomes = yield from both(self.screen(replicas, without), self.screen(replicas, resized(last)))
-        others, in_all = (cache_tokens(self.candidate(replicas, each).scenario) for each in (without, resized(last)))
-        likely = likely_size([(in_all - others) * size / choices[last] for size in choices], others, *outcomes)
-        return resized((yield from self._trimmed(lambda each: (replicas, resized(each)), 0, last, last - likely)))
+        outcomes = yield from both(
+            self.screen(replicas, without), self.screen(replicas, resized(last))
+        )
+        others, in_all = (
+            cache_tokens(self.candidate(replicas, each).scenario)
+            for each in (without, resized(last))
+        )
+        likely = likely_size(
+            [(in_all - others) * size / choices[last] for size in choices], others, *outcomes
+        )
+        return resized(
+            (
+                yield from self._trimmed(
+                    lambda each: (replicas, resized(each)), 0, last, last - likely
+                )
+            )
+        )
 
-    def _trimmed(self, setting: _Setting, least: int, passing: int, first_step: int = 1) -> Study[int]:
-        found = yield from least_passing(*self._tests(setting), range(least, passing), passing - first_step)
+    def _trimmed(
+        self, setting: _Setting, least: int, passing: int, first_step: int = 1
+    ) -> Study[int]:
+        found = yield from least_passing(
+            *self._tests(setting), range(least, passing), passing - first_step
+        )
         return passing if found is None else found
 
     def _tests(self, setting: _Setting) -> tuple[Screen, Passes]:

@@ -27,7 +27,8 @@ class FreeChanges:
 def try_free_changes(decision: Decision, frontiers: list[Frontier]) -> Study[FreeChanges]:
     search, rival = frontiers[0].search, decision.without_tiers
     scenario = search.space.scenario
-    if scenario.serving.changes:  # its bill cannot be set beside that of a fixed fleet; `plan --vary` tries these
+    # Its bill cannot be set beside that of a fixed fleet; `plan --vary` tries these.
+    if scenario.serving.changes:
         return FreeChanges([], None)
     if rival and rival.candidate.replicas == search.space.smallest_fleet:
         return FreeChanges([], None)
@@ -37,19 +38,35 @@ def try_free_changes(decision: Decision, frontiers: list[Frontier]) -> Study[Fre
             return None
         varied, overrides = changed(scenario, overrides)
         varied = varied.with_overrides({"policies": [policy]})
-        own = FleetSearch(Space(varied, Policy.model_validate(policy), variant=overrides), search.test)
-        sizes = largest_sizes({name: own.space.sizes_of(name) for name in own.space.tiers if name == "dram"})
-        near, under = (rival.candidate.replicas, rival.candidate.accelerators) if rival else (None, None)
+        own = FleetSearch(
+            Space(varied, Policy.model_validate(policy), variant=overrides), search.test
+        )
+        sizes = largest_sizes(
+            {name: own.space.sizes_of(name) for name in own.space.tiers if name == "dram"}
+        )
+        near, under = (
+            (rival.candidate.replicas, rival.candidate.accelerators) if rival else (None, None)
+        )
         option = yield from own.fewest(sizes, near, under)
-        is_cheaper = option and option.uses_what_it_buys and not (rival and option.usd_per_month >= rival.usd_per_month)
+        is_cheaper = (
+            option
+            and option.uses_what_it_buys
+            and not (rival and option.usd_per_month >= rival.usd_per_month)
+        )
         return option if is_cheaper else None
 
     changes = _changes(scenario)
     memory = with_node_memory(scenario) and {NODE_MEMORY: {"dram": {}}}
-    found, on_node = yield from both(together(cheaper("hbm", each) for each in changes), cheaper("load", memory))
+    found, on_node = yield from both(
+        together(cheaper("hbm", each) for each in changes), cheaper("load", memory)
+    )
     options = list(filter(None, found))
     if len(changes) > 1 and (combined := (yield from cheaper("hbm", changes[0] | changes[1]))):
-        options += [combined] if all(combined.usd_per_month < each.usd_per_month for each in options) else []
+        options += (
+            [combined]
+            if all(combined.usd_per_month < each.usd_per_month for each in options)
+            else []
+        )
     return FreeChanges(sorted(options, key=lambda option: option.usd_per_month), on_node)
 
 

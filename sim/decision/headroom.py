@@ -42,9 +42,12 @@ def find_headroom(decision: Decision, frontiers: list[Frontier]) -> Study[Headro
     sizes = roomy_sizes(search, {name: frontier.scales[name] for name in chosen}, replicas)
     if decision.tiers_win:
         sizes = {name: max(size, chosen[name]) for name, size in sizes.items()}
-    # The trial of these replicas without tiers is for the reasons, which set hit rates side by side.
+    # The trial of these replicas without tiers is for the reasons, which set hit rates side by
+    # side.
     roomy, _ = yield from together([search.option(replicas, sizes), search.option(replicas, {})])
-    without_tiers, with_tiers = yield from together(_reach(option, search.test.load) for option in (plain, roomy))
+    without_tiers, with_tiers = yield from together(
+        _reach(option, search.test.load) for option in (plain, roomy)
+    )
     return Headroom(without_tiers, with_tiers, roomy)
 
 
@@ -55,4 +58,8 @@ def _reach(option: Option | None, load: OfferedLoad) -> Study[Reach | None]:
     goodput = yield from GoodputSearch(candidate.scenario, candidate.policy, load).run()
     reach = Reach.at_goodput(candidate, option.bill, goodput)
     # It has passed at the scenario's own traffic, whatever the search's error.
-    return max(reach, Reach(candidate, option.bill, load.requests_per_s), key=lambda each: each.requests_per_s)
+    return max(
+        reach,
+        Reach(candidate, option.bill, load.requests_per_s),
+        key=lambda each: each.requests_per_s,
+    )

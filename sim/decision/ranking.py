@@ -19,7 +19,8 @@ class Ranking:
     tiered: str | None  # the best that loads
     caching_gain: float | None
     tier_gain: float | None
-    tier_baseline: str | None  # `hbm`, or the tiered policy without its tiers where that is the stronger
+    # `hbm`, or the tiered policy without its tiers where that is the stronger.
+    tier_baseline: str | None
 
     @property
     def worth_it(self) -> bool | None:
@@ -41,7 +42,9 @@ def rank(scenario: Scenario, policies: Policies) -> Ranking:
         if baseline == uncached:
             has_hits = policies[name]["hit_rate"] > 0
         else:
-            has_hits = baseline in loaders or name not in loaders or loaded_tokens(policies[name]) > 0
+            has_hits = (
+                baseline in loaders or name not in loaders or loaded_tokens(policies[name]) > 0
+            )
         return figure if has_hits else min(figure, 0.0)
 
     def best_of(names: list[str | None], margin: float = 0.0) -> str | None:
@@ -56,7 +59,8 @@ def rank(scenario: Scenario, policies: Policies) -> Ranking:
     hbm = best_of([policy.name for policy in scenario.policies if policy.kind == "hbm"])
     tiered = best_of([*loaders])
     cached = best_of([hbm, tiered])
-    best = best_of([uncached, hbm, tiered], MARGIN)  # the simpler set-up keeps the title unless it is beaten
+    # The simpler set-up keeps the title unless it is beaten.
+    best = best_of([uncached, hbm, tiered], MARGIN)
     assert best
     caching_gain = gain(cached, uncached) if cached and uncached else None
     if not (hbm and tiered):
@@ -64,4 +68,6 @@ def rank(scenario: Scenario, policies: Policies) -> Ranking:
     # What a policy gains without its tiers, by routing ahead for one, is not the tiers' gain.
     rivals = [name for name in (hbm, baseline_name(tiered)) if name in policies]
     baseline = min(rivals, key=lambda name: gain(tiered, name))
-    return Ranking(best, uncached, hbm, cached, tiered, caching_gain, gain(tiered, baseline), baseline)
+    return Ranking(
+        best, uncached, hbm, cached, tiered, caching_gain, gain(tiered, baseline), baseline
+    )

@@ -1,4 +1,6 @@
-"""Whether the ranking at the scenario's own load survives other seeds and the profile's known errors."""
+"""Whether the ranking at the scenario's own load survives other seeds and the profile's known
+errors.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,7 +34,11 @@ class Interval:
     def of(cls, values: list[float]) -> "Interval":
         from scipy.stats import ttest_1samp
 
-        low, high = ttest_1samp(values, 0).confidence_interval() if stdev(values) else (values[0], values[0])
+        low, high = (
+            ttest_1samp(values, 0).confidence_interval()
+            if stdev(values)
+            else (values[0], values[0])
+        )
         return cls(fmean(values), float(low), float(high))
 
     @property
@@ -59,11 +65,16 @@ def over_seeds(runs: list[AtLoad]) -> SeedIntervals:
         return Interval.of([advantage(each[name], each[baseline], objective) for each in metrics])
 
     policies = {
-        name: {key: Interval.of([measure(each[name]) for each in metrics]) for key, measure in _MEASURES.items()}
+        name: {
+            key: Interval.of([measure(each[name]) for each in metrics])
+            for key, measure in _MEASURES.items()
+        }
         for name in runs[0].outcomes
     }
     caching_gain = gain(ranking.cached, ranking.uncached)
-    return SeedIntervals(len(runs), caching_gain, gain(ranking.tiered, ranking.tier_baseline), policies)
+    return SeedIntervals(
+        len(runs), caching_gain, gain(ranking.tiered, ranking.tier_baseline), policies
+    )
 
 
 @dataclass(frozen=True)
@@ -75,17 +86,24 @@ class StressedRanking:
 
 
 def stress_ranking(at_load: AtLoad, compute_error: float) -> Study[list[StressedRanking]]:
-    """Rank the deciding policies again with bandwidth, and then compute, off by its error either way."""
+    """Rank the deciding policies again with bandwidth, and then compute, off by its error either
+    way.
+    """
     nominal = at_load.ranking
     names = (nominal.uncached, nominal.hbm, nominal.tiered)
-    scenario = at_load.scenario.tuned(policies=tuple(each for each in at_load.scenario.policies if each.name in names))
+    scenario = at_load.scenario.tuned(
+        policies=tuple(each for each in at_load.scenario.policies if each.name in names)
+    )
     policies = [*scenario.policies, *baselines(scenario)]
 
     def under(perturbation: Perturbation) -> Study[StressedRanking]:
         affected = [policy for policy in policies if perturbation.affects(scenario, policy)]
         outcomes = yield from compare(at_load.simulated, affected, perturbation)
         ranking = rank(scenario, at_load.with_baselines | metrics_of(outcomes, at_load.scenario))
-        holds = ranking.worth_it == nominal.worth_it and ranking.tiers_worth_it == nominal.tiers_worth_it
+        holds = (
+            ranking.worth_it == nominal.worth_it
+            and ranking.tiers_worth_it == nominal.tiers_worth_it
+        )
         caching_swing = abs((ranking.caching_gain or 0) - (nominal.caching_gain or 0))
         tier_swing = abs((ranking.tier_gain or 0) - (nominal.tier_gain or 0))
         return StressedRanking(perturbation, ranking, holds, caching_swing + tier_swing)
@@ -98,7 +116,11 @@ def stress_ranking(at_load: AtLoad, compute_error: float) -> Study[list[Stressed
         Perturbation("compute", 1 + compute_error),
         SLOWEST_STORE,
     ]
-    felt = [each for each in perturbations if each.factor != 1 and any(each.affects(scenario, p) for p in policies)]
+    felt = [
+        each
+        for each in perturbations
+        if each.factor != 1 and any(each.affects(scenario, p) for p in policies)
+    ]
     return (yield from together(map(under, felt)))
 
 
@@ -111,7 +133,11 @@ class RankingSensitivity:
 
     @property
     def worst_flip(self) -> StressedRanking | None:
-        return max((each for each in self.stressed or () if not each.holds), key=lambda each: each.swing, default=None)
+        return max(
+            (each for each in self.stressed or () if not each.holds),
+            key=lambda each: each.swing,
+            default=None,
+        )
 
     @property
     def robust(self) -> bool | None:

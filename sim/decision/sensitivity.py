@@ -13,7 +13,8 @@ from sim.experiment.study import Study, together
 from sim.physics.lone_request import LoneRequest
 from sim.search.perturbation import SLOWEST_STORE, Perturbation, has_guessed_rate
 
-_LESS_REUSE = Perturbation("reuse", 0.75)  # an assumption, since nothing measures how well a user knows the traffic
+# An assumption, since nothing measures how well a user knows the traffic.
+_LESS_REUSE = Perturbation("reuse", 0.75)
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,13 @@ class StressedDecision:
 
 
 def _deciding(decision: Decision, frontiers: list[Frontier]) -> tuple[Frontier, Frontier | None]:
-    """Return those of the best policy without tiers and of the best with them. Only these are searched again."""
-    tiered = frontier_of(decision.with_tiers, frontiers) or next((each for each in frontiers if each.scales), None)
+    """Return those of the best policy without tiers and of the best with them.
+
+    Only these are searched again.
+    """
+    tiered = frontier_of(decision.with_tiers, frontiers) or next(
+        (each for each in frontiers if each.scales), None
+    )
     return frontier_of(decision.without_tiers, frontiers) or tiered or frontiers[0], tiered
 
 
@@ -46,7 +52,9 @@ def with_less_reuse(decision: Decision, frontiers: list[Frontier]) -> Study[Stre
     return _under(_LESS_REUSE, decision, *_deciding(decision, frontiers))
 
 
-def stress_decision(decision: Decision, frontiers: list[Frontier], errors: Errors) -> Study[list[StressedDecision]]:
+def stress_decision(
+    decision: Decision, frontiers: list[Frontier], errors: Errors
+) -> Study[list[StressedDecision]]:
     plain, tiered = _deciding(decision, frontiers)
     error = errors.assumed_compute_error
     perturbations = [Perturbation("compute", 1 / (1 + error))] if error else []
@@ -54,14 +62,22 @@ def stress_decision(decision: Decision, frontiers: list[Frontier], errors: Error
         perturbations.append(Perturbation("compute", 1 + error))
     if tiered and (slowdown := _load_slowdown(decision, tiered)) > 1:
         # Slower loads can only turn a yes, and faster ones a no.
-        perturbations.append(Perturbation("bandwidth", 1 / slowdown if decision.tiers_win else slowdown))
-    if decision.tiers_win and decision.with_tiers and has_guessed_rate(decision.with_tiers.candidate.tiers):
+        perturbations.append(
+            Perturbation("bandwidth", 1 / slowdown if decision.tiers_win else slowdown)
+        )
+    if (
+        decision.tiers_win
+        and decision.with_tiers
+        and has_guessed_rate(decision.with_tiers.candidate.tiers)
+    ):
         perturbations.append(SLOWEST_STORE)
     return (yield from together(_under(each, decision, plain, tiered) for each in perturbations))
 
 
 def _load_slowdown(decision: Decision, tiered: Frontier) -> float:
-    """Return how many times as long loads must take to explain the connector's error in a typical hit's TTFT."""
+    """Return how many times as long loads must take to explain the connector's error in a typical
+    hit's TTFT.
+    """
     space = tiered.search.space
     scenario = space.scenario.only(space.policy)
     least = 1 + scenario.hardware.performance.bandwidth_error
@@ -91,14 +107,20 @@ def _under(
         without = yield from _perturbed(plain, perturbation).fewest({}, near)
     cheaper = None
     if tiered:
-        cheaper = yield from _cheaper_with_tiers(_perturbed(tiered, perturbation), tiered, decision.with_tiers, without)
-    return StressedDecision(perturbation, without, cheaper, holds=(cheaper is not None) == decision.tiers_win)
+        cheaper = yield from _cheaper_with_tiers(
+            _perturbed(tiered, perturbation), tiered, decision.with_tiers, without
+        )
+    return StressedDecision(
+        perturbation, without, cheaper, holds=(cheaper is not None) == decision.tiers_win
+    )
 
 
 def _cheaper_with_tiers(
     search: FleetSearch, frontier: Frontier, nominal: Option | None, rival: Option | None
 ) -> Study[Option | None]:
-    """Try the tiers that were chosen, and then each larger set that leaves the bill below the rival's."""
+    """Try the tiers that were chosen, and then each larger set that leaves the bill below the
+    rival's.
+    """
     near = nominal.candidate.replicas if nominal else search.space.smallest_fleet
     chosen = [nominal.candidate.sizes] if nominal else []
     largest = largest_sizes(frontier.scales)
@@ -109,7 +131,11 @@ def _cheaper_with_tiers(
         if any(_includes(other, sizes) and (under or 0) <= (limit or 0) for other, limit in failed):
             continue
         option = yield from search.fewest(sizes, near, under)
-        if option and option.uses_what_it_buys and (rival is None or option.usd_per_month < rival.usd_per_month):
+        if (
+            option
+            and option.uses_what_it_buys
+            and (rival is None or option.usd_per_month < rival.usd_per_month)
+        ):
             return option
         failed.append((sizes, under))
     return None
@@ -119,11 +145,18 @@ def _includes(larger: Sizes, smaller: Sizes) -> bool:
     return all(larger.get(name, 0) >= size for name, size in smaller.items())
 
 
-def _accelerators_that_lose(search: FleetSearch, sizes: Sizes, near: Replicas, rival: Option) -> int:
-    """Return the size of the smallest fleet that, with these tiers, costs at least as much as the rival."""
+def _accelerators_that_lose(
+    search: FleetSearch, sizes: Sizes, near: Replicas, rival: Option
+) -> int:
+    """Return the size of the smallest fleet that, with these tiers, costs at least as much as the
+    rival.
+    """
 
     def loses(count: int) -> bool:
-        return bill_of(search.candidate(near.with_entry(count), sizes), None).total >= rival.usd_per_month
+        return (
+            bill_of(search.candidate(near.with_entry(count), sizes), None).total
+            >= rival.usd_per_month
+        )
 
     counts = range(1, min(rival.candidate.accelerators, search.space.max_replicas - sum(near)) + 1)
     return search.space.accelerators(near.with_entry(1 + bisect_left(counts, True, key=loses)))

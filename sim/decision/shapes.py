@@ -12,24 +12,41 @@ from sim.spec.serving import check_split
 
 
 def shapes_to_try(scenario: Scenario, tensor_parallel: Sequence[int]) -> list[Parallelism]:
-    """Return the scenario's shape at each `tensor_parallel`, or else that shape and others that may be better."""
+    """Return the scenario's shape at each `tensor_parallel`, or else that shape and others that may
+    be better.
+    """
     own = scenario.serving.shape()
     if tensor_parallel:
         shapes = [own | {"tensor_parallel": ranks} for ranks in tensor_parallel]
         possible = [shape for shape in shapes if _divides(shape)]
         if not possible:
-            raise InputError(f"tensor_parallel: none goes with an expert_parallel of {own['expert_parallel']}")
-    elif scenario.serving.kv_capacity_tokens:  # a logged capacity holds for the scenario's own shape only
+            raise InputError(
+                f"tensor_parallel: none goes with an expert_parallel of {own['expert_parallel']}"
+            )
+    # A logged capacity holds for the scenario's own shape only.
+    elif scenario.serving.kv_capacity_tokens:
         possible = [own]
     else:
-        possible = [own, *(shape for shape in _candidates(scenario) if _divides(shape) and _fits(scenario, shape))]
+        possible = [
+            own,
+            *(
+                shape
+                for shape in _candidates(scenario)
+                if _divides(shape) and _fits(scenario, shape)
+            ),
+        ]
     return list(dict.fromkeys(map(Parallelism.model_validate, possible)))
 
 
 def _candidates(scenario: Scenario) -> Iterator[dict[str, Any]]:
     model, domain = scenario.model, scenario.hardware.domain
     plain = scenario.serving.shape() | {"expert_parallel": 1, "pipeline_parallel": 1}
-    smallest = smallest_tensor_parallel(model, scenario.hardware, scenario.serving.model_copy(update=plain)) or 1
+    smallest = (
+        smallest_tensor_parallel(
+            model, scenario.hardware, scenario.serving.model_copy(update=plain)
+        )
+        or 1
+    )
     sizes = [size for size in (smallest, 2 * smallest, 4 * smallest) if size <= MAX_ACCELERATORS]
     for size in sizes:
         if size <= max(smallest, domain):

@@ -1,4 +1,7 @@
-"""Sizing a fleet for traffic that arrives at a rate. `run`, `plan` and sweeps differ only in the spaces they offer."""
+"""Sizing a fleet for traffic that arrives at a rate.
+
+`run`, `plan` and sweeps differ only in the spaces they offer.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -76,21 +79,34 @@ class Sizing:
 
     @property
     def swings(self) -> list[Swing]:
-        stressed = [] if self.changing else [*(self.stressed or ()), *filter(None, [self.less_reuse])]
+        stressed = (
+            [] if self.changing else [*(self.stressed or ()), *filter(None, [self.less_reuse])]
+        )
         return main_swings(self.decision, stressed)
 
     def tried(self, name: str) -> list[Tried]:
-        searches = dict.fromkeys(each.search for each in self.frontiers if each.search.space.policy.name == name)
+        searches = dict.fromkeys(
+            each.search for each in self.frontiers if each.search.space.policy.name == name
+        )
         return [tried for search in searches for tried in search.tried]
 
     def missed_sizes(self, tier: str) -> list[float]:
-        """Return the sizes of a tier that were too small for any fleet that would have spared a replica."""
-        tried = [each for frontier in self.frontiers for each in frontier.search.tried if tier in each.candidate.tiers]
+        """Return the sizes of a tier that were too small for any fleet that would have spared a
+        replica.
+        """
+        tried = [
+            each
+            for frontier in self.frontiers
+            for each in frontier.search.tried
+            if tier in each.candidate.tiers
+        ]
         passed = {each.candidate.tiers[tier].capacity_bytes for each in tried if each.trial.passed}
         return sorted({each.candidate.tiers[tier].capacity_bytes for each in tried} - passed)
 
     def same_fleet_without_tiers(self, option: Option) -> Tried | None:
-        """Return the trial that shows what an option's replicas do with HBM alone, if one was made."""
+        """Return the trial that shows what an option's replicas do with HBM alone, if one was
+        made.
+        """
         frontier = frontier_of(option, self.frontiers)
         tried = frontier.search.tried if frontier else []
         same = (each for each in tried if each.candidate.replicas == option.candidate.replicas)
@@ -114,7 +130,8 @@ class Sizing:
             if not shortfalls(own.scenario):
                 reaches.append(Reach.at_goodput(own, bill_of(own, goodput.nearest), goodput))
         if self.headroom:
-            # Several policies may come down to one set-up, as `load` without its tiers does to `hbm`.
+            # Several policies may come down to one set-up, as `load` without its tiers does to
+            # `hbm`.
             mine = [tried.candidate for tried in self.tried(name)]
             for reach in filter(None, (self.headroom.without_tiers, self.headroom.with_tiers)):
                 if any(candidate.is_same_as(reach.candidate) for candidate in mine):
@@ -140,11 +157,16 @@ def with_changes(sizing: Sizing) -> Study[Sizing]:
     """Add what autoscaling and restarts make of the decision, where the scenario has them."""
     if not any(frontier.search.space.scenario.serving.changes for frontier in sizing.frontiers):
         return sizing
-    return replace(sizing, changing=(yield from decide_with_changes(sizing.steady, sizing.frontiers)))
+    return replace(
+        sizing, changing=(yield from decide_with_changes(sizing.steady, sizing.frontiers))
+    )
 
 
 def examine(sizing: Sizing, *, stress: bool, in_full: bool) -> Study[Sizing]:
-    """Add how sure the decision is. `in_full` adds its headroom, and what less reuse would do to it."""
+    """Add how sure the decision is.
+
+    `in_full` adds its headroom, and what less reuse would do to it.
+    """
     decision = sizing.steady
     if (errors := sizing.errors) is None:
         return sizing
@@ -155,9 +177,22 @@ def examine(sizing: Sizing, *, stress: bool, in_full: bool) -> Study[Sizing]:
         studies["less_reuse"] = with_less_reuse(decision, sizing.frontiers)
     if in_full:
         studies["headroom"] = find_headroom(decision, sizing.frontiers)
-    return replace(sizing, **dict(zip(studies, (yield from together(studies.values())), strict=True)))
+    return replace(
+        sizing, **dict(zip(studies, (yield from together(studies.values())), strict=True))
+    )
 
 
-def own_goodputs(scenario: Scenario, load: OfferedLoad, *, with_curves: bool) -> Study[dict[str, Goodput]]:
-    searches = [GoodputSearch(scenario, policy, load).run(with_curve=with_curves) for policy in scenario.policies]
-    return dict(zip((policy.name for policy in scenario.policies), (yield from together(searches)), strict=True))
+def own_goodputs(
+    scenario: Scenario, load: OfferedLoad, *, with_curves: bool
+) -> Study[dict[str, Goodput]]:
+    searches = [
+        GoodputSearch(scenario, policy, load).run(with_curve=with_curves)
+        for policy in scenario.policies
+    ]
+    return dict(
+        zip(
+            (policy.name for policy in scenario.policies),
+            (yield from together(searches)),
+            strict=True,
+        )
+    )

@@ -18,7 +18,9 @@ _CENT = 0.01
 
 @dataclass(frozen=True)
 class Reach:
-    """A fleet, and the most traffic with which it was seen to meet the SLO and keep its headroom."""
+    """A fleet, and the most traffic with which it was seen to meet the SLO and keep its
+    headroom.
+    """
 
     candidate: Candidate
     bill: Bill
@@ -41,17 +43,27 @@ class Step:
 
 
 def staircase(option: Option, requests_per_s: float, reaches: list[Reach]) -> list[Step]:
-    """`option` is the policy's cheapest at `requests_per_s`, and `reaches` are its other simulated fleets."""
+    """`option` is the policy's cheapest at `requests_per_s`, and `reaches` are its other simulated
+    fleets.
+    """
     most_per_s = SHOWN_TRAFFIC * requests_per_s
     own = Reach(option.candidate, option.bill, requests_per_s)
     known = [reach for reach in reaches if reach.requests_per_s]
-    steps = [Step(requests_per_s, option.candidate.scenario.serving.fleet_replicas, option.usd_per_month, True)]
+    steps = [
+        Step(
+            requests_per_s,
+            option.candidate.scenario.serving.fleet_replicas,
+            option.usd_per_month,
+            True,
+        )
+    ]
     for reach in known or [own]:
         scaled = _in_line_with(own, _in_proportion(reach, most_per_s))
         steps += [step for step in scaled if step.simulated or not _is_known(step, known)]
     cheapest: list[Step] = []
     for step in sorted(
-        steps, key=lambda each: (round(each.usd_per_month, 2), not each.simulated, -each.requests_per_s)
+        steps,
+        key=lambda each: (round(each.usd_per_month, 2), not each.simulated, -each.requests_per_s),
     ):
         reached_per_s = cheapest[-1].requests_per_s if cheapest else 0.0
         if reached_per_s < min(step.requests_per_s, most_per_s):
@@ -69,11 +81,15 @@ def _is_known(inferred: Step, known: list[Reach]) -> bool:
 
 
 def _in_line_with(option: Reach, steps: list[Step]) -> list[Step]:
-    """The search has shown that nothing cheaper than the option carries the traffic, so no step may say otherwise."""
+    """The search has shown that nothing cheaper than the option carries the traffic, so no step may
+    say otherwise.
+    """
     anchor = next((step.replicas for step in steps if step.simulated), 0)
     limit_per_s = _NEARLY * option.requests_per_s
     cheaper = [step for step in steps if step.usd_per_month < option.bill.total - _CENT]
-    carried_per_s = max([step.requests_per_s for step in cheaper if not step.simulated], default=0.0)
+    carried_per_s = max(
+        [step.requests_per_s for step in cheaper if not step.simulated], default=0.0
+    )
     share = limit_per_s / carried_per_s if carried_per_s > option.requests_per_s else 1.0
 
     def corrected(step: Step) -> Step:
@@ -92,12 +108,18 @@ def _keeps_its_price(tier: Tier) -> bool:
 def _in_proportion(reach: Reach, most_per_s: float) -> list[Step]:
     serving = reach.candidate.scenario.serving
     own = serving.fleet_replicas
-    shared_usd = sum(usd for name, usd in reach.bill.tiers.items() if _keeps_its_price(reach.candidate.tiers[name]))
+    shared_usd = sum(
+        usd
+        for name, usd in reach.bill.tiers.items()
+        if _keeps_its_price(reach.candidate.tiers[name])
+    )
     scenario = reach.candidate.scenario
 
     def usd(count: int) -> float:
         rented = (
-            count / own if serving.prefill else billed_accelerators(scenario, count) / billed_accelerators(scenario)
+            count / own
+            if serving.prefill
+            else billed_accelerators(scenario, count) / billed_accelerators(scenario)
         )
         if serving.prefill and scenario.hardware.price.whole_nodes:
             rented = math.ceil(round(rented * fleet_nodes(scenario), 9)) / fleet_nodes(scenario)

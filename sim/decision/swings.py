@@ -1,4 +1,7 @@
-"""How far the money moves when an assumption is off. Each swing was simulated or repriced, and none is estimated."""
+"""How far the money moves when an assumption is off.
+
+Each swing was simulated or repriced, and none is estimated.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -38,14 +41,22 @@ def main_swings(decision: Decision, stressed: list[StressedDecision]) -> list[Sw
             return option.bill.scaled(accelerators, tiers).total
 
         cheapest = min(map(usd, decision.eligible))
-        return usd(decision.without_tiers) - cheapest if of_saving and decision.without_tiers else cheapest
+        return (
+            usd(decision.without_tiers) - cheapest
+            if of_saving and decision.without_tiers
+            else cheapest
+        )
 
     before = decision.saves_usd_per_month or decision.recommended.usd_per_month
     cheaper = 1 - _PRICE_ERROR
     dearer = 1 + _PRICE_ERROR
-    swings = [Swing(of_saving, before, repriced(cheaper, 1), priced="accelerators", price_factor=cheaper)]
+    swings = [
+        Swing(of_saving, before, repriced(cheaper, 1), priced="accelerators", price_factor=cheaper)
+    ]
     if decision.tiers_win:
-        swings.append(Swing(of_saving, before, repriced(1, dearer), priced="tiers", price_factor=dearer))
+        swings.append(
+            Swing(of_saving, before, repriced(1, dearer), priced="tiers", price_factor=dearer)
+        )
     for each in stressed:
         bill = each.choice.usd_per_month if each.choice else None
         after = each.saves_usd_per_month if of_saving else bill

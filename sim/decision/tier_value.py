@@ -12,7 +12,8 @@ class TierValue:
     name: str
     best: Option  # the cheapest that has the tier
     rival: Option | None  # the cheapest that does not
-    by_size: dict[float, Option]  # the cheapest at each size of one instance that passed, smallest first
+    # The cheapest at each size of one instance that passed, smallest first.
+    by_size: dict[float, Option]
     breakeven_usd_per_gb_month: float | None  # None where nothing meets the SLO without it
     knee_bytes: float | None  # 0 if no size pays, and None if the largest that was tried saves most
     margin: float  # the share of a bill within which two options tie
@@ -24,16 +25,23 @@ class TierValue:
 def tier_values(decision: Decision) -> dict[str, TierValue]:
     found = [option for options in decision.found.values() for option in options]
     names = dict.fromkeys(name for option in found for name in option.candidate.tiers)
-    return {name: _value(decision, name, [each for each in found if name in each.candidate.tiers]) for name in names}
+    return {
+        name: _value(decision, name, [each for each in found if name in each.candidate.tiers])
+        for name in names
+    }
 
 
 def _value(decision: Decision, name: str, having: list[Option]) -> TierValue:
     credited = [option for option in having if option.uses_what_it_buys]
     best = decision.cheapest(credited or having)
     assert best
-    rival = decision.cheapest(option for option in decision.eligible if name not in option.candidate.tiers)
+    rival = decision.cheapest(
+        option for option in decision.eligible if name not in option.candidate.tiers
+    )
     by_size: dict[float, Option] = {}
-    for option in sorted(having, key=lambda option: (option.tier_bytes[name], option.usd_per_month)):
+    for option in sorted(
+        having, key=lambda option: (option.tier_bytes[name], option.usd_per_month)
+    ):
         by_size.setdefault(option.tier_bytes[name], option)
     if rival is None:
         breakeven = None
@@ -51,5 +59,9 @@ def _breakeven(option: Option, name: str, limit_usd: float) -> float:
     """Return the price of a GB-month at which an option's bill reaches the limit."""
     tier = option.candidate.tiers[name]
     gb = option.fleets * billed_gb(option.outcome.metrics["tiers"][name])
-    rest_usd = option.usd_per_month - gb * tier.usd_per_gb_month - option.fleets * (tier.usd_per_month or 0)
+    rest_usd = (
+        option.usd_per_month
+        - gb * tier.usd_per_gb_month
+        - option.fleets * (tier.usd_per_month or 0)
+    )
     return (limit_usd - rest_usd) / gb if gb else 0.0

@@ -1,4 +1,7 @@
-"""A policy's tiers, and the same policy without them. A tier gets credit only for what goes when it goes."""
+"""A policy's tiers, and the same policy without them.
+
+A tier gets credit only for what goes when it goes.
+"""
 
 from sim.measure.types import Metrics
 from sim.spec.policy import Policy
@@ -16,7 +19,9 @@ def without_tiers(scenario: Scenario, policy: Policy) -> Policy:
     """A policy that has nothing left to load from, or to route by, is `hbm`."""
     if not policy.loads:
         return policy
-    cache = OwnCache.model_construct(eviction=scenario.cache_of(policy).eviction, tiers={}, connector=None)
+    cache = OwnCache.model_construct(
+        eviction=scenario.cache_of(policy).eviction, tiers={}, connector=None
+    )
     kept = policy if policy.peers or policy.lookahead_s else _HBM
     return kept.model_copy(update={"name": policy.name, "cache": cache})
 

@@ -20,7 +20,9 @@ def today(scenario: Scenario, at_load: AtLoad | None = None) -> Today | None:
     policy = max(scenario.policies, key=lambda each: (each.cache is None, each.loads, each.caches))
     candidate = Space(scenario, policy).as_written()
     outcome = at_load.outcomes[policy.name] if at_load else None
-    is_billed_by_use = scenario.serving.autoscaling or any(tier.is_unlimited for tier in candidate.tiers.values())
+    is_billed_by_use = scenario.serving.autoscaling or any(
+        tier.is_unlimited for tier in candidate.tiers.values()
+    )
     if is_billed_by_use and (at_load is None or at_load.is_peak):
         return None
     bill = bill_of(candidate, None if at_load and at_load.is_peak else outcome)

@@ -38,7 +38,9 @@ def changed(scenario: Scenario, overrides: Overrides) -> Variant:
     varied = scenario.with_overrides(overrides)
     if not scenario.serving.kv_capacity_tokens or KV_TOKENS in overrides:
         return Variant(varied, overrides)
-    tokens = round(scenario.serving.kv_capacity_tokens * _held_tokens(varied) / _held_tokens(scenario))
+    tokens = round(
+        scenario.serving.kv_capacity_tokens * _held_tokens(varied) / _held_tokens(scenario)
+    )
     if tokens == scenario.serving.kv_capacity_tokens:
         return Variant(varied, overrides)
     return changed(scenario, overrides | {KV_TOKENS: max(1, tokens)})
@@ -50,26 +52,41 @@ def _held_tokens(scenario: Scenario) -> int:
 
 
 def may_lower_quality(setup: Scenario, scenario: Scenario) -> bool:
-    """Return whether a set-up has another model than the scenario, fewer bits, or lossy KV where it had none."""
+    """Return whether a set-up has another model than the scenario, fewer bits, or lossy KV where it
+    had none.
+    """
 
     def is_narrower(key: str) -> bool:
-        return DTYPE_BYTES[getattr(setup.serving, key)] < DTYPE_BYTES[getattr(scenario.serving, key)]
+        return (
+            DTYPE_BYTES[getattr(setup.serving, key)] < DTYPE_BYTES[getattr(scenario.serving, key)]
+        )
 
     def is_lossy(each: Scenario) -> bool:
         return any(
-            tier.compression and tier.compression.lossy for cache in each.caches for tier in cache.tiers.values()
+            tier.compression and tier.compression.lossy
+            for cache in each.caches
+            for tier in cache.tiers.values()
         )
 
     is_other_model = setup.model != scenario.model
     return (
-        is_other_model or is_narrower("kv_dtype") or is_narrower("weight_dtype") or is_lossy(setup) > is_lossy(scenario)
+        is_other_model
+        or is_narrower("kv_dtype")
+        or is_narrower("weight_dtype")
+        or is_lossy(setup) > is_lossy(scenario)
     )
 
 
 def with_node_memory(scenario: Scenario) -> Overrides:
-    """Return the change that puts an instance's own memory in front of the tiers, if they do not use it."""
+    """Return the change that puts an instance's own memory in front of the tiers, if they do not
+    use it.
+    """
     tiers = scenario.cache.tiers
-    if not scenario.hardware.price.whole_nodes or "dram" in tiers or any(t.medium == "dram" for t in tiers.values()):
+    if (
+        not scenario.hardware.price.whole_nodes
+        or "dram" in tiers
+        or any(t.medium == "dram" for t in tiers.values())
+    ):
         return {}
     written = (scenario.document.data.get("cache") or {}).get("tiers") or {}
     return {NODE_MEMORY: {"dram": {}, **written}}
@@ -78,13 +95,18 @@ def with_node_memory(scenario: Scenario) -> Overrides:
 def list_variants(
     scenario: Scenario, axes: Mapping[str, list[Any]], ranks: Sequence[int], longest: Request
 ) -> list[Variant]:
-    """Leave out those that cannot run. If none can, raise the error of the first. The least changed come first."""
+    """Leave out those that cannot run.
+
+    If none can, raise the error of the first. The least changed come first.
+    """
     variants: list[Variant] = []
     errors: list[BadKey] = []
     for values in product(*axes.values()):
         chosen = _real_changes(scenario, dict(zip(axes, values, strict=True)))
         varied = scenario.with_overrides(chosen)
-        if not any(path.startswith("cache.tiers") for path in axes) and any(p.loads for p in varied.policies):
+        if not any(path.startswith("cache.tiers") for path in axes) and any(
+            p.loads for p in varied.policies
+        ):
             chosen = with_node_memory(varied) | chosen
         for shape in _shapes(varied, axes, ranks):
             try:
@@ -108,20 +130,27 @@ def _real_changes(scenario: Scenario, overrides: Overrides) -> Overrides:
     return overrides
 
 
-def _shapes(scenario: Scenario, axes: Mapping[str, Any], ranks: Sequence[int]) -> Iterator[Overrides]:
+def _shapes(
+    scenario: Scenario, axes: Mapping[str, Any], ranks: Sequence[int]
+) -> Iterator[Overrides]:
     if not axes.keys().isdisjoint(SHAPE_KEYS):
         yield {}
         return
     for shape in shapes_to_try(scenario, ranks):
         yield {
-            f"serving.{key}": value for key, value in shape.shape().items() if value != getattr(scenario.serving, key)
+            f"serving.{key}": value
+            for key, value in shape.shape().items()
+            if value != getattr(scenario.serving, key)
         }
 
 
 def _runnable(variant: Variant, longest: Request) -> Variant:
     check_fit(variant.scenario, [longest])
     if replica_obstacle(variant.scenario):
-        raise BadKey("serving", "no engine starts with this tensor_parallel and this kv_capacity_tokens; change them")
+        raise BadKey(
+            "serving",
+            "no engine starts with this tensor_parallel and this kv_capacity_tokens; change them",
+        )
     return variant
 
 
@@ -130,7 +159,9 @@ def _other_parts(scenario: Scenario, shaped: Variant, axes: Mapping[str, Any]) -
     parts = {ROUTING: _routers, CONNECTOR: _connectors, PREFILL_POOL: _pools}
     free = [key for key in parts if not any(path.startswith(key) for path in axes)]
     for changes in product(*([{}, *parts[key](shaped.scenario)] for key in free)):
-        overrides = shaped.overrides | {path: value for change in changes for path, value in change.items()}
+        overrides = shaped.overrides | {
+            path: value for change in changes for path, value in change.items()
+        }
         try:
             yield Variant(scenario.with_overrides(overrides), overrides)
         except InputError:
@@ -149,11 +180,19 @@ def _connectors(scenario: Scenario) -> list[Overrides]:
     own = scenario.cache.connector_in_use
     if own.is_ideal or own.error is None:
         return []
-    names = [name for name in _CONNECTORS.get(scenario.serving.traits.program or "", ()) if load_connector(name) != own]
-    return [{CONNECTOR: name} for name in names if not (name == "lmcache" and scenario.model.recurrent)]
+    names = [
+        name
+        for name in _CONNECTORS.get(scenario.serving.traits.program or "", ())
+        if load_connector(name) != own
+    ]
+    return [
+        {CONNECTOR: name} for name in names if not (name == "lmcache" and scenario.model.recurrent)
+    ]
 
 
 def _pools(scenario: Scenario) -> list[Overrides]:
     if scenario.serving.prefilling_replicas:
-        return [{PREFILL_POOL: None} if scenario.serving.prefill else {"serving.prefill_replicas": None}]
+        return [
+            {PREFILL_POOL: None} if scenario.serving.prefill else {"serving.prefill_replicas": None}
+        ]
     return [{PREFILL_POOL: {"replicas": 1}}]

@@ -1,4 +1,6 @@
-"""What `import` has to choose where the files may not say: the model, the hardware, the router and the policies."""
+"""What `import` has to choose where the files may not say: the model, the hardware, the router and
+the policies.
+"""
 
 import re
 from pathlib import Path
@@ -28,10 +30,22 @@ def _own(reference: catalog.Reference) -> catalog.Reference:
     )
 
 
-def choose_model(flags: Settings, model: catalog.Reference | None, evidence: Evidence, draft: Draft) -> None:
-    names = [*filter(None, (flags.take("model"), flags.take("served-model-name"))), *evidence.model_hints]
+def choose_model(
+    flags: Settings, model: catalog.Reference | None, evidence: Evidence, draft: Draft
+) -> None:
+    names = [
+        *filter(None, (flags.take("model"), flags.take("served-model-name"))),
+        *evidence.model_hints,
+    ]
     named = next((given for given in names if catalog_model(str(given.value))), None)
-    local = next((given for given in names[:1] if catalog.existing_path(f"{given.value}/config.json", Path())), None)
+    local = next(
+        (
+            given
+            for given in names[:1]
+            if catalog.existing_path(f"{given.value}/config.json", Path())
+        ),
+        None,
+    )
     if model:
         draft.set("model", Given(_own(model), "--model"))
     elif local:
@@ -41,15 +55,25 @@ def choose_model(flags: Settings, model: catalog.Reference | None, evidence: Evi
         draft.set("model", named, lambda name: catalog_model(str(name)))
         if str(named.value).lower() != HUB_NAMES[draft.get("model")].lower():
             draft.assumed.append(
-                f"The checkpoint has the shape of {HUB_NAMES[draft.get('model')]} and declares no KV type; "
-                "--model takes its own config.json."
+                f"The checkpoint has the shape of {HUB_NAMES[draft.get('model')]} and declares no "
+                "KV type; --model takes its own config.json."
             )
     else:
         # Only the last part of a name is shown, and not its query: a URL may hold a secret.
-        shown = quoted(re.split(r"[?#]", str(names[0].value))[0].rstrip("/").rpartition("/")[2]) if names else None
-        problem = f"{names[0].source}: {shown} is no catalog model" if names else "no file names the model"
+        shown = (
+            quoted(re.split(r"[?#]", str(names[0].value))[0].rstrip("/").rpartition("/")[2])
+            if names
+            else None
+        )
+        problem = (
+            f"{names[0].source}: {shown} is no catalog model"
+            if names
+            else "no file names the model"
+        )
         raise InputError(f"{problem}; give --model with a catalog name or the model's config.json")
-    dtype = next(((given, found) for given in names if (found := weight_dtype_in(str(given.value)))), None)
+    dtype = next(
+        ((given, found) for given in names if (found := weight_dtype_in(str(given.value)))), None
+    )
     if dtype and "serving.weight_dtype" not in draft.values:
         draft.set("serving.weight_dtype", dtype[0], lambda _: dtype[1])
 
@@ -61,13 +85,15 @@ def choose_hardware(hardware: catalog.Reference | None, evidence: Evidence, draf
         draft.assume(
             "hardware",
             hint.value,
-            f"The accelerator is {hint.value}, since {hint.source} mentions it; --hardware names another.",
+            f"The accelerator is {hint.value}, since {hint.source} mentions it; --hardware names "
+            "another.",
         )
     elif "hardware" not in draft.values:
         draft.assume(
             "hardware",
             _DEFAULT_HARDWARE,
-            f"The accelerator is {_DEFAULT_HARDWARE}, since no file names one; --hardware names another.",
+            f"The accelerator is {_DEFAULT_HARDWARE}, since no file names one; --hardware names "
+            "another.",
         )
 
 
@@ -76,25 +102,41 @@ def choose_router(evidence: Evidence, draft: Draft) -> None:
     if "serving.routing" in draft.values:
         return
     if hint := evidence.router_hint:
-        draft.assume("serving.routing", hint.value, f"The router is {hint.value}, since {hint.source} mentions it.")
+        draft.assume(
+            "serving.routing",
+            hint.value,
+            f"The router is {hint.value}, since {hint.source} mentions it.",
+        )
     elif evidence.has_service or "serving.replicas" in draft.values:
-        draft.assume("serving.routing", "random", "Requests are routed at random, as a plain Service routes them.")
+        draft.assume(
+            "serving.routing",
+            "random",
+            "Requests are routed at random, as a plain Service routes them.",
+        )
     else:
-        draft.assumed.append("Further replicas would stand behind llm-d's router; serving.routing names another.")
+        draft.assumed.append(
+            "Further replicas would stand behind llm-d's router; serving.routing names another."
+        )
 
 
 def choose_policies(flags: Settings, draft: Draft) -> str:
     scenario, caches = draft.scenario(), caches_prefixes(flags)
     if scenario.cache.tiers:
-        draft.set("policies", Given(["recompute", "hbm", "load"], "'load' is the deployment as it runs"))
+        draft.set(
+            "policies", Given(["recompute", "hbm", "load"], "'load' is the deployment as it runs")
+        )
         if not caches:
             draft.assumed.append(
-                "Prefixes are cached in HBM too, though the command turns that off: a tier alone is not modelled."
+                "Prefixes are cached in HBM too, though the command turns that off: a tier alone "
+                "is not modelled."
             )
         return "load"
     hardware, deployed = scenario.hardware, "hbm" if caches else "recompute"
     size = (
-        hardware.node_bytes("dram") * scenario.serving.accelerators / hardware.accelerators_per_node * _CANDIDATE_SHARE
+        hardware.node_bytes("dram")
+        * scenario.serving.accelerators
+        / hardware.accelerators_per_node
+        * _CANDIDATE_SHARE
     )
     cache = {
         "connector": scenario.serving.traits.connector,
@@ -103,6 +145,10 @@ def choose_policies(flags: Settings, draft: Draft) -> str:
     policies = ["recompute", "hbm", {"name": CANDIDATE, "kind": "load", "cache": cache}]
     draft.set(
         "policies",
-        Given(policies, f"'{deployed}' is the deployment as it runs, and '{CANDIDATE}' adds half of the host's memory"),
+        Given(
+            policies,
+            f"'{deployed}' is the deployment as it runs, and '{CANDIDATE}' adds half of the host's "
+            "memory",
+        ),
     )
     return deployed

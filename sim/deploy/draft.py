@@ -28,7 +28,10 @@ _ORDER = (
 
 
 class Settings:
-    """Flags or variables. Each is taken once, so that those which are left are the ones that were ignored."""
+    """Flags or variables.
+
+    Each is taken once, so that those which are left are the ones that were ignored.
+    """
 
     def __init__(self, given: dict[str, Given]) -> None:
         self._given = dict(given)
@@ -38,11 +41,16 @@ class Settings:
         if given is None or parse is None:
             return given
         if "$" in str(given.value):
-            raise InputError(f"{given.source}: its value is a variable that the file does not set; write the value in")
+            raise InputError(
+                f"{given.source}: its value is a variable that the file does not set; write the "
+                "value in"
+            )
         try:
             return given._replace(value=parse(str(given.value)))
         except ValueError:  # the value is not quoted, in case a secret has slipped into its place
-            raise InputError(f"{given.source}: its value is not {_EXPECTED[parse]}; correct it") from None
+            raise InputError(
+                f"{given.source}: its value is not {_EXPECTED[parse]}; correct it"
+            ) from None
 
     def is_on(self, name: str) -> Given | None:
         given = self.take(name, switch)
@@ -66,7 +74,11 @@ def count(text: str) -> int:
     return parse_count(text + "i" if text[-1:] in ("K", "M", "G", "T") else text)
 
 
-_EXPECTED: dict[Any, str] = {switch: "true or false", count: "a whole number", parse_number: "a number"}
+_EXPECTED: dict[Any, str] = {
+    switch: "true or false",
+    count: "a whole number",
+    parse_number: "a number",
+}
 
 
 class Draft:
@@ -74,7 +86,9 @@ class Draft:
         self.values: dict[str, Given] = {}  # by dotted path
         self.assumed: list[str] = []
 
-    def set(self, path: str, given: Given | None, convert: Callable[[Any], Any] = lambda value: value) -> None:
+    def set(
+        self, path: str, given: Given | None, convert: Callable[[Any], Any] = lambda value: value
+    ) -> None:
         if given is not None:
             self.values[path] = given._replace(value=convert(given.value))
 
@@ -93,10 +107,15 @@ class Draft:
             else {"workload": {"kind": "shared_prefix", "prefix_tokens": 1, "rate": 1}}
         )
         try:
-            return load_scenario(stand_in, {path: given.value for path, given in self.values.items()})
+            return load_scenario(
+                stand_in, {path: given.value for path, given in self.values.items()}
+            )
         except InputError as error:
             problem = str(error).split(": ", 1)[1]
-            source = next((given.source for path, given in self.values.items() if problem.startswith(path)), ASSUMED)
+            source = next(
+                (given.source for path, given in self.values.items() if problem.startswith(path)),
+                ASSUMED,
+            )
             raise InputError(problem if source == ASSUMED else f"{source}: {problem}") from None
 
     def text(self, sections: dict[str, list[str]]) -> str:
@@ -105,7 +124,9 @@ class Draft:
         for title, points in sections.items():
             lines += [f"# {title}"] if points else []
             for point in points:
-                lines += textwrap.wrap(_printable(point), 118, initial_indent="# - ", subsequent_indent="#   ")
+                lines += textwrap.wrap(
+                    _printable(point), 118, initial_indent="# - ", subsequent_indent="#   "
+                )
         tree: dict[str, Any] = {}
         for path in sorted(self.values, key=lambda path: _ORDER.index(path.partition(".")[0])):
             *parents, key = path.split(".")
@@ -129,7 +150,9 @@ def _lines(tree: dict[str, Any], indent: str) -> Iterator[str]:
 
 
 def _inline(value: Any) -> str:
-    return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=10**9).strip()[1:-1]
+    return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=10**9).strip()[
+        1:-1
+    ]
 
 
 def _printable(text: str) -> str:

@@ -1,6 +1,7 @@
 """Changing the user's own command only where the scenario has changed since it was imported.
 
-It is a merge of three commands: the user's, and what kvworth writes for the scenario as it was and as it is.
+It is a merge of three commands: the user's, and what kvworth writes for the scenario as it was and
+as it is.
 """
 
 from dataclasses import replace
@@ -25,7 +26,8 @@ _SUPERSEDES = {
 # The beginnings of the flags and variables that go when this one is no longer there.
 _GO_WITH = {"LMCACHE_MAX_LOCAL_CPU_SIZE": "LMCACHE_", "enable-hierarchical-cache": "hicache-"}
 _TURN_CACHING_OFF = ("enable-prefix-caching", "disable-radix-cache")
-_IDENTITY_KEYS = ("kv_connector", "type", "root_dir", "base_path")  # objects that differ in one are not merged
+# Objects that differ in one are not merged.
+_IDENTITY_KEYS = ("kv_connector", "type", "root_dir", "base_path")
 _NAME_A_FILE = ("config", "LMCACHE_CONFIG_FILE")
 
 
@@ -41,10 +43,14 @@ def edited(own: Invocation, before: Invocation, after: Invocation, notes: list[s
     if "quantization" in changed and "quantization" in old and "quantization" not in mine:
         changed.append(MODEL)  # it was the checkpoint that had the type
     if changed:
-        changed += [name for name in _TURN_CACHING_OFF if _turns_caching_off(own, name) and name not in new]
+        changed += [
+            name for name in _TURN_CACHING_OFF if _turns_caching_off(own, name) and name not in new
+        ]
     command = replace(own, flags=list(own.flags), variables=dict(own.variables))
     for name in changed:
-        superseded = [other for other in _SUPERSEDES.get(name, ()) if other != name and other not in new]
+        superseded = [
+            other for other in _SUPERSEDES.get(name, ()) if other != name and other not in new
+        ]
         if name in _GO_WITH and name not in new:
             superseded += [other for other in mine if other.startswith(_GO_WITH[name])]
         for other in superseded:
@@ -65,8 +71,13 @@ def _put(command: Invocation, name: str, value: str | list[Flag] | None) -> None
         command.variables[name] = value
         return
     command.variables.pop(name, None)
-    place = next((i for i, flag in enumerate(command.flags) if flag.name == name), len(command.flags))
-    command.flags[place:] = [*(value or ()), *(flag for flag in command.flags[place:] if flag.name != name)]
+    place = next(
+        (i for i, flag in enumerate(command.flags) if flag.name == name), len(command.flags)
+    )
+    command.flags[place:] = [
+        *(value or ()),
+        *(flag for flag in command.flags[place:] if flag.name != name),
+    ]
 
 
 def _merged_setting(mine: Any, old: Any, new: Any) -> Any:
@@ -92,9 +103,14 @@ def _merged(mine: Any, old: Any, new: Any) -> Any:
     if old == new:
         return mine
     if all(isinstance(each, list) for each in (mine, old, new)) and len(mine) == len(old):
-        pairs = {compact(_identity(earlier)): (own, earlier) for own, earlier in zip(mine, old, strict=True)}
+        pairs = {
+            compact(_identity(earlier)): (own, earlier)
+            for own, earlier in zip(mine, old, strict=True)
+        }
         return [_merged(*pairs.get(compact(_identity(item)), (None, None)), item) for item in new]
-    if not all(isinstance(each, dict) for each in (mine, old, new)) or _identity(old) != _identity(new):
+    if not all(isinstance(each, dict) for each in (mine, old, new)) or _identity(old) != _identity(
+        new
+    ):
         return new
     merged = dict(mine)
     for key in (key for key in old | new if old.get(key) != new.get(key)):
@@ -109,4 +125,7 @@ def differences(own: Invocation | None, command: Invocation | None) -> list[str]
     old, new = ([*each.assignments, *each.arguments] if each else [] for each in (own, command))
     if own is None or command is None:
         return [f"{sign} {each.text}" for sign, each in (("-", own), ("+", command)) if each]
-    return [*(f"- {text}" for text in old if text not in new), *(f"+ {text}" for text in new if text not in old)]
+    return [
+        *(f"- {text}" for text in old if text not in new),
+        *(f"+ {text}" for text in new if text not in old),
+    ]

@@ -15,7 +15,10 @@ STATED = "its closing comment"
 
 
 class Scrape(NamedTuple):
-    """One saved metrics page. Each metric is summed over its labels, and as `name/value` over those that split it."""
+    """One saved metrics page.
+
+    Each metric is summed over its labels, and as `name/value` over those that split it.
+    """
 
     file: str
     totals: dict[str, float]
@@ -29,11 +32,14 @@ class Evidence:
     engine: Given | None = None
     commands: dict[str, Invocation] = field(default_factory=dict)  # by process, with their secrets
     version: Given | None = None
-    flags: dict[str, dict[str, Given]] = field(default_factory=dict)  # of each pool, by their canonical names
+    # Of each pool, by their canonical names.
+    flags: dict[str, dict[str, Given]] = field(default_factory=dict)
     variables: dict[str, Given] = field(default_factory=dict)  # those that are read as flags
     configured: dict[str, Given] = field(default_factory=dict)  # the same from a config file
-    logged: dict[str, Given] = field(default_factory=dict)  # the same from a log, and what the engine allocated
-    lmcache: dict[str, Given] = field(default_factory=dict)  # its variables, in its config file's spelling
+    # The same from a log, and what the engine allocated.
+    logged: dict[str, Given] = field(default_factory=dict)
+    # Its variables, in its config file's spelling.
+    lmcache: dict[str, Given] = field(default_factory=dict)
     lmcache_file: dict[str, Given] = field(default_factory=dict)
     lmcache_server: dict[str, Given] = field(default_factory=dict)
     keys: dict[str, Given] = field(default_factory=dict)  # of the scenario, by their dotted paths
@@ -44,7 +50,8 @@ class Evidence:
     scrapes: list[Scrape] = field(default_factory=list)
     workload: Given | None = None
     assumed: list[str] = field(default_factory=list)
-    unread: list[str] = field(default_factory=list)  # what may change the answer, and could not be worked out
+    # What may change the answer, and could not be worked out.
+    unread: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)  # never with a value, which could be a secret
 
     @property
@@ -54,6 +61,7 @@ class Evidence:
     def runs(self, engine: str, source: str) -> None:
         if self.engine and self.engine.value != engine:
             raise InputError(
-                f"{source} is from {engine} and {self.engine.source} from {self.engine.value}; import one deployment"
+                f"{source} is from {engine} and {self.engine.source} from {self.engine.value}; "
+                "import one deployment"
             )
         self.engine = self.engine or Given(engine, source)

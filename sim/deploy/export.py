@@ -1,4 +1,7 @@
-"""The launch command of one policy. Where a command was imported, it is that one with the scenario's changes."""
+"""The launch command of one policy.
+
+Where a command was imported, it is that one with the scenario's changes.
+"""
 
 import json
 import re
@@ -35,73 +38,111 @@ class ExportResult:
         """Internal: `changes`, under a title."""
         if self.changes is None:
             return []
-        return ["Changes to your command:", *self.changes] if self.changes else ["This is your command, unchanged."]
+        return (
+            ["Changes to your command:", *self.changes]
+            if self.changes
+            else ["This is your command, unchanged."]
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
 
 def export(scenario: Scenario, policy: str | None = None) -> ExportResult:
-    """The command that starts one replica under a policy: by default, the first that has the scenario's tiers."""
+    """The command that starts one replica under a policy: by default, the first that has the
+    scenario's tiers.
+    """
     chosen, deployed = _policy(scenario, policy), scenario.deployed
     own, before = (_parsed(deployed.commands), _parsed(deployed.modelled)) if deployed else ({}, {})
     made = generate(scenario, chosen, own, before)
     commands, remarks, changes = made.commands, made.remarks, None
     if deployed and ENGINE in own and own[ENGINE].product == commands[ENGINE].product:
         commands = _edited(made, own, before, deployed)
-        changes = [line for process in own | commands for line in differences(own.get(process), commands.get(process))]
+        changes = [
+            line
+            for process in own | commands
+            for line in differences(own.get(process), commands.get(process))
+        ]
         if (replicas := scenario.serving.fleet_replicas) != deployed.replicas:
             changes += [f"- replicas: {deployed.replicas}", f"+ replicas: {replicas}"]
     elif own:
         remarks.notes.append(
-            "This is another engine, so nothing of the imported command is kept, not even its API key."
+            "This is another engine, so nothing of the imported command is kept, not even its API "
+            "key."
         )
     script = _script(commands, remarks)
     if required := dict.fromkeys(_REQUIRED_VARIABLE.findall(script)):
-        remarks.notes.append(f"The command starts only if these variables are set: {', '.join(required)}.")
-    notes = [*remarks.notes, *(f"Save this as {name}: {text}" for name, text in remarks.files.items())]
+        remarks.notes.append(
+            f"The command starts only if these variables are set: {', '.join(required)}."
+        )
+    notes = [
+        *remarks.notes,
+        *(f"Save this as {name}: {text}" for name, text in remarks.files.items()),
+    ]
     return ExportResult(chosen.name, script, list(dict.fromkeys(notes)), changes, remarks.files)
 
 
 def _policy(scenario: Scenario, name: str | None) -> Policy:
     if name is None:
         return max(
-            scenario.policies, key=lambda p: (p.cache is None, p.loads and bool(scenario.cache_of(p).tiers), p.caches)
+            scenario.policies,
+            key=lambda p: (p.cache is None, p.loads and bool(scenario.cache_of(p).tiers), p.caches),
         )
     names = [policy.name for policy in scenario.policies]
     if name not in names:
-        raise InputError(f"policy: the scenario has none named {quoted(name)}; {suggest(name, names)}")
+        raise InputError(
+            f"policy: the scenario has none named {quoted(name)}; {suggest(name, names)}"
+        )
     return scenario.policy_named(name)
 
 
 def _parsed(texts: dict[Any, str]) -> dict[str, Invocation]:
     """Secrets are taken out again, since the user may have put one back."""
-    return {process: without_secrets(invocation_in(text, "deployed"))[0] for process, text in texts.items()}
+    return {
+        process: without_secrets(invocation_in(text, "deployed"))[0]
+        for process, text in texts.items()
+    }
 
 
-def _edited(made: Generated, own: Commands, before: Commands, deployed: Deployed) -> dict[str, Invocation]:
+def _edited(
+    made: Generated, own: Commands, before: Commands, deployed: Deployed
+) -> dict[str, Invocation]:
     remarks, commands = made.remarks, {}
     for process, after in made.commands.items():
-        source = process if process in own or process == SERVER else ENGINE  # a new pool starts from the engine's
+        # A new pool starts from the engine's.
+        source = process if process in own or process == SERVER else ENGINE
         if source in own and source in before:
             commands[process] = edited(own[source], before[source], after, remarks.notes)
             _count_copies(commands[process], after, process, remarks)
         elif process != SERVER or after != before.get(SERVER):
             commands[process] = after
     if before[ENGINE].value(MODEL) == made.commands[ENGINE].value(MODEL):
-        remarks.notes = [note for note in remarks.notes if not note.startswith("The model is not in the catalog")]
+        remarks.notes = [
+            note for note in remarks.notes if not note.startswith("The model is not in the catalog")
+        ]
     _keep_own_files(commands, remarks, deployed)
     if deployed.left_out:
         remarks.notes.append(
-            f"Set these variables as before, since they may be secret: {', '.join(deployed.left_out)}."
+            "Set these variables as before, since they may be secret: "
+            f"{', '.join(deployed.left_out)}."
         )
     return commands
 
 
-def _count_copies(command: Invocation, modelled: Invocation, process: str, remarks: Remarks) -> None:
-    """One command may start several whole replicas. It still does, if the fleet is a multiple of those."""
+def _count_copies(
+    command: Invocation, modelled: Invocation, process: str, remarks: Remarks
+) -> None:
+    """One command may start several whole replicas.
+
+    It still does, if the fleet is a multiple of those.
+    """
     copies = command.value(_COPIES) or ""
-    if not copies.isdecimal() or int(copies) < 2 or modelled.named(_COPIES) or command.named("enable-dp-attention"):
+    if (
+        not copies.isdecimal()
+        or int(copies) < 2
+        or modelled.named(_COPIES)
+        or command.named("enable-dp-attention")
+    ):
         return
     key = "serving.prefill.replicas" if process == PREFILL else "serving.replicas"
     commands, rest = divmod(remarks.beside.get(key, 1), int(copies))
@@ -117,22 +158,41 @@ def _keep_own_files(commands: Commands, remarks: Remarks, deployed: Deployed) ->
     for name, text in list(remarks.files.items()):
         if text == deployed.files.get(name):
             del remarks.files[name]
-        elif name in deployed.files and not any(name in command.text for command in commands.values()):
-            old, new = (_flat(json.loads(each)) for each in (deployed.files[name], remarks.files.pop(name)))
-            changes = [f"{key}: {json.dumps(new.get(key))}" for key in old | new if old.get(key) != new.get(key)]
+        elif name in deployed.files and not any(
+            name in command.text for command in commands.values()
+        ):
+            old, new = (
+                _flat(json.loads(each)) for each in (deployed.files[name], remarks.files.pop(name))
+            )
+            changes = [
+                f"{key}: {json.dumps(new.get(key))}"
+                for key in old | new
+                if old.get(key) != new.get(key)
+            ]
             remarks.notes.append(f"In your file of settings, set {', '.join(changes)}.")
 
 
 def _flat(data: dict[str, Any]) -> dict[str, Any]:
-    inner = {f"{key}.{k}": v for key, value in data.items() if isinstance(value, dict) for k, v in value.items()}
+    inner = {
+        f"{key}.{k}": v
+        for key, value in data.items()
+        if isinstance(value, dict)
+        for k, v in value.items()
+    }
     return {key: value for key, value in data.items() if not isinstance(value, dict)} | inner
 
 
 def _script(commands: Commands, remarks: Remarks) -> str:
     lines = [f"{commands[SERVER].text} &"] if SERVER in commands else []
     if PREFILL in commands:
-        lines += ["# On each replica that prefills:", commands[PREFILL].text, "# On each replica that decodes:"]
+        lines += [
+            "# On each replica that prefills:",
+            commands[PREFILL].text,
+            "# On each replica that decodes:",
+        ]
     lines.append(commands[ENGINE].text)
     if remarks.beside:
-        lines.append(f"{BESIDE} {' '.join(f'{key}={value}' for key, value in remarks.beside.items())}")
+        lines.append(
+            f"{BESIDE} {' '.join(f'{key}={value}' for key, value in remarks.beside.items())}"
+        )
     return "\n".join(lines)

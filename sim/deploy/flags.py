@@ -38,10 +38,21 @@ _ALIASES = {
     "kv-cache-memory": "kv-cache-memory-bytes",
 }
 _RETIRED = {"enable-dp-attention"}  # older releases have it, so it abbreviates nothing
-_KEYS_IN_JSON = {"model": "draft-model", "block_size": "chunk-tokens"}  # which are not the flags of those names
-_SECRET = re.compile(r"(key|(?<!per-)(?<!first-)token|secret|password|passphrase|credential|auth)s?$")
+# Which are not the flags of those names.
+_KEYS_IN_JSON = {"model": "draft-model", "block_size": "chunk-tokens"}
+_SECRET = re.compile(
+    r"(key|(?<!per-)(?<!first-)token|secret|password|passphrase|credential|auth)s?$"
+)
 _MOST_SHORT_FLAG_LETTERS = 3
-_HARMLESS = {"host", "port", "served-model-name", "download-dir", "chat-template", "master-addr", "dist-init-addr"}
+_HARMLESS = {
+    "host",
+    "port",
+    "served-model-name",
+    "download-dir",
+    "chat-template",
+    "master-addr",
+    "dist-init-addr",
+}
 _TYPOGRAPHIC_DASH = re.compile("[\u2010-\u2015\u2212]")
 _FLAG = re.compile(r"--?[A-Za-z][\w.+-]{0,120}(=.*)?", re.DOTALL)
 
@@ -55,7 +66,8 @@ class Given(NamedTuple):
 class Flag(NamedTuple):
     """The model's name, or any other word that stands alone, is a flag with no spelling."""
 
-    name: str  # canonical. It is that of `--x` for `--no-x` and for `--x.key` too, and empty for a stray word
+    # Canonical. It is that of `--x` for `--no-x` and for `--x.key` too, and empty for a stray word.
+    name: str
     spelled: str
     values: tuple[str, ...] = ()
     is_joined: bool = False  # as in --flag=value
@@ -119,7 +131,9 @@ def _option(spelled: str, product: str) -> _Option:
         meant = {option for name, option in options.items() if name.startswith(plain)}
         if len(meant) == 1:
             return meant.pop()
-    return _Option(canonical(plain), "none" if plain.startswith(("enable-", "disable-", "no-")) else "one")
+    return _Option(
+        canonical(plain), "none" if plain.startswith(("enable-", "disable-", "no-")) else "one"
+    )
 
 
 def is_secret(name: str) -> bool:
@@ -132,9 +146,14 @@ def split_flags(words: Sequence[str], product: str, file: str) -> list[Flag]:
     while rest:
         word = rest.pop()
         if _TYPOGRAPHIC_DASH.match(word):
-            raise InputError(f"{file}: a flag starts with a typographic dash, as a word processor makes it; type --")
+            raise InputError(
+                f"{file}: a flag starts with a typographic dash, as a word processor makes it; "
+                "type --"
+            )
         if not _is_flag(word, product):
-            is_model = not flags or not (unknowns_in(word) or any(flag.name == MODEL for flag in flags))
+            is_model = not flags or not (
+                unknowns_in(word) or any(flag.name == MODEL for flag in flags)
+            )
             flags.append(Flag(MODEL if is_model else "", "", (word,)))
             continue
         spelled, equals, text = word.partition("=")
@@ -150,12 +169,16 @@ def _is_flag(word: str, product: str) -> bool:
     if not _FLAG.fullmatch(word):
         return False
     name = _plain(re.split(r"[.=]", word)[0])
-    return word.startswith("--") or len(name) <= _MOST_SHORT_FLAG_LETTERS or name in _options(product)
+    return (
+        word.startswith("--") or len(name) <= _MOST_SHORT_FLAG_LETTERS or name in _options(product)
+    )
 
 
 def _takes(option: _Option, taken: int, word: str, product: str) -> bool:
     if is_secret(option.name):  # there may be several keys, and one may start with a dash
-        is_short_flag = word.startswith("-") and (_plain(word) in _options(product) or _plain(word) in _ALIASES)
+        is_short_flag = word.startswith("-") and (
+            _plain(word) in _options(product) or _plain(word) in _ALIASES
+        )
         return not word.startswith("--") and not is_short_flag
     if _is_flag(word, product) or _TYPOGRAPHIC_DASH.match(word):
         return False
@@ -179,7 +202,9 @@ def settings_of(flags: Sequence[Flag], file: str) -> dict[str, Given]:
 
 
 def unread_words(flags: Sequence[Flag]) -> list[str]:
-    """Name the unknown text among the flags, except in the values of those that cannot change an answer."""
+    """Name the unknown text among the flags, except in the values of those that cannot change an
+    answer.
+    """
     weighty = [flag for flag in flags if flag.name not in _HARMLESS and not is_secret(flag.name)]
     sources = [source for flag in weighty for value in flag.values for source in unknowns_in(value)]
     return [f"the engine is given {source}, which it does not set" for source in sources]
@@ -202,7 +227,10 @@ def set_flag(settings: dict[str, Given], name: str, given: Given) -> None:
 def json_object(given: Given) -> dict[str, Any]:
     value = parsed_object(given.value) if isinstance(given.value, str) else given.value
     if not isinstance(value, dict):
-        raise InputError(f"{given.source}: expected a JSON object; check its quotes, and that its variables are set")
+        raise InputError(
+            f"{given.source}: expected a JSON object; check its quotes, and that its variables are "
+            "set"
+        )
     return value
 
 

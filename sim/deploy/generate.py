@@ -25,31 +25,54 @@ class Generated:
 
 
 def generate(scenario: Scenario, policy: Policy, own: Commands, before: Commands) -> Generated:
-    """`own` are the user's commands, if any, and `before` is what this gave for them when they were imported."""
+    """`own` are the user's commands, if any, and `before` is what this gave for them when they were
+    imported.
+    """
     scenario, remarks = scenario.only(policy), Remarks()
-    connector = re.sub(r" \(changed\)$", "", scenario.cache.connector_in_use.name) if scenario.cache.tiers else None
+    connector = (
+        re.sub(r" \(changed\)$", "", scenario.cache.connector_in_use.name)
+        if scenario.cache.tiers
+        else None
+    )
     product = _product(scenario, connector, remarks)
     engine, checkpoint = ENGINES[product], _checkpoint(scenario, remarks)
     if connector and connector not in engine.CONNECTORS:
-        usable = "lmcache_server" if connector == "lmcache" and product == "sglang" else next(iter(engine.CONNECTORS))
+        usable = (
+            "lmcache_server"
+            if connector == "lmcache" and product == "sglang"
+            else next(iter(engine.CONNECTORS))
+        )
         remarks.notes.append(
-            f"The connector '{connector}' cannot be exported, so the command uses '{usable}'; simulate that one too."
+            f"The connector '{connector}' cannot be exported, so the command uses '{usable}'; "
+            "simulate that one too."
         )
         connector = usable
     serving = scenario.serving
-    pools = {PREFILL: (PREFILL, serving.entry), ENGINE: (DECODE, serving)} if serving.prefilling_replicas else {}
+    pools = (
+        {PREFILL: (PREFILL, serving.entry), ENGINE: (DECODE, serving)}
+        if serving.prefilling_replicas
+        else {}
+    )
     commands: dict[str, Invocation] = {}
     for process, (role, pool) in (pools or {ENGINE: ("", serving)}).items():
         earlier = [each for each in (own.get(process), before.get(process)) if each]
-        stated = frozenset(name for each in earlier for name in (*each.variables, *(f.name for f in each.flags)))
+        stated = frozenset(
+            name for each in earlier for name in (*each.variables, *(f.name for f in each.flags))
+        )
         command = Invocation(product, engine.PROGRAM)
-        launch = Launch(scenario.tuned(serving=pool), command, role or None, remarks, own.get(process), stated)
+        launch = Launch(
+            scenario.tuned(serving=pool), command, role or None, remarks, own.get(process), stated
+        )
         engine.write(launch, checkpoint)
         if connector and (tiers := Tiers(launch, connector)).by_medium:
             engine.CONNECTORS[connector](tiers)
-            remarks.notes += [f"The tier or connector setting `{key}` has no counterpart." for key in tiers.unsaid]
+            remarks.notes += [
+                f"The tier or connector setting `{key}` has no counterpart." for key in tiers.unsaid
+            ]
         engine.finish(launch)
-        commands |= {SERVER: launch.server, process: command} if launch.server else {process: command}
+        commands |= (
+            {SERVER: launch.server, process: command} if launch.server else {process: command}
+        )
     _describe_fleet(scenario, remarks)
     _describe_policy(scenario, policy, remarks)
     return Generated(commands, remarks)
@@ -60,12 +83,17 @@ def _product(scenario: Scenario, connector: str | None, remarks: Remarks) -> str
     traits = scenario.serving.traits
     product: str = traits.program or VLLM
     if connector not in (*ENGINES[product].CONNECTORS, "lmcache"):
-        product = next((name for name, engine in ENGINES.items() if connector in engine.CONNECTORS), product)
+        product = next(
+            (name for name, engine in ENGINES.items() if connector in engine.CONNECTORS), product
+        )
     if traits.program is None:
-        remarks.notes.append(f"No command is written for the engine {traits.name}. This one is for {product}.")
+        remarks.notes.append(
+            f"No command is written for the engine {traits.name}. This one is for {product}."
+        )
     elif traits.program != product or not isinstance(scenario.serving.engine, str):
         remarks.notes.append(
-            f"The command is for {product}, and the figures were not simulated with serving.engine: {product}."
+            f"The command is for {product}, and the figures were not simulated with "
+            f"serving.engine: {product}."
         )
     return product
 
@@ -74,7 +102,10 @@ def _checkpoint(scenario: Scenario, remarks: Remarks) -> str:
     name = scenario.model.name
     if name in HUB_NAMES:
         return HUB_NAMES[name]
-    remarks.notes.append("The model is not in the catalog, so put its hub name or its folder in the place of its name.")
+    remarks.notes.append(
+        "The model is not in the catalog, so put its hub name or its folder in the place of its "
+        "name."
+    )
     return f"./{name}" if name.startswith("-") else name
 
 
@@ -89,27 +120,45 @@ def _describe_fleet(scenario: Scenario, remarks: Remarks) -> None:
         remarks.beside["serving.replicas"] = others = serving.fleet_replicas - prefill
         if serving.routing.kind in ROUTER_NAMES:
             remarks.beside["serving.routing"] = serving.routing.kind
-        started = f"{prefill} to prefill and {others} to decode" if prefill else f"{others} replicas in all"
+        started = (
+            f"{prefill} to prefill and {others} to decode"
+            if prefill
+            else f"{others} replicas in all"
+        )
         is_oracle = serving.routing.kind == "prefix_aware"
-        ideal = ", which has perfect knowledge; llm-d's precise index is nearest" if is_oracle else ""
-        remarks.notes.append(f"Start {started}, behind a router. The figures are for '{serving.routing.kind}'{ideal}.")
+        ideal = (
+            ", which has perfect knowledge; llm-d's precise index is nearest" if is_oracle else ""
+        )
+        remarks.notes.append(
+            f"Start {started}, behind a router. The figures are for "
+            f"'{serving.routing.kind}'{ideal}."
+        )
     if scaling := serving.autoscaling:
         targets = ", ".join(f"{metric} {target:g}" for metric, target in scaling.target if target)
-        remarks.notes.append(f"Scale from {serving.min_replicas} to {scaling.max_replicas} replicas, on: {targets}.")
-    if max(serving.accelerators, serving.entry.accelerators) > scenario.hardware.accelerators_per_node:
         remarks.notes.append(
-            "A replica spans nodes, so it needs the flags that give each node its rank and the others' addresses."
+            f"Scale from {serving.min_replicas} to {scaling.max_replicas} replicas, on: {targets}."
+        )
+    if (
+        max(serving.accelerators, serving.entry.accelerators)
+        > scenario.hardware.accelerators_per_node
+    ):
+        remarks.notes.append(
+            "A replica spans nodes, so it needs the flags that give each node its rank and the "
+            "others' addresses."
         )
     if drafts := serving.speculative:
         remarks.beside["serving.speculative.acceptance"] = drafts.acceptance
         if drafts.draft_layers:
-            remarks.notes.append("The drafts come from the model's own MTP layer; without one, name a draft model.")
+            remarks.notes.append(
+                "The drafts come from the model's own MTP layer; without one, name a draft model."
+            )
 
 
 def _describe_policy(scenario: Scenario, policy: Policy, remarks: Remarks) -> None:
     if policy.loads and policy.kind != "load" and scenario.cache.tiers:
         remarks.notes.append(
-            f"The product loads every hit, as the policy 'load' does; '{policy.kind}' has no counterpart."
+            f"The product loads every hit, as the policy 'load' does; '{policy.kind}' has no "
+            "counterpart."
         )
     asked = {
         "prefetch": policy.prefetch,

@@ -1,4 +1,6 @@
-"""Catalog models by their names on the Hugging Face hub, and accelerators by the names that drivers give them."""
+"""Catalog models by their names on the Hugging Face hub, and accelerators by the names that drivers
+give them.
+"""
 
 import re
 
@@ -54,11 +56,28 @@ _RELATIVES = {
     "mistral-7b-instruct-v0.2": None,
     "mistral-7b-instruct-v0.3": None,
 }
-_WEIGHT_MARKS = (("fp4", r"fp4"), ("int4", r"awq|gptq(?!.int8)|int4|w4a\d"), ("fp8", r"fp8"), ("int8", r"int8|w8a\d"))
+_WEIGHT_MARKS = (
+    ("fp4", r"fp4"),
+    ("int4", r"awq|gptq(?!.int8)|int4|w4a\d"),
+    ("fp8", r"fp8"),
+    ("int8", r"int8|w8a\d"),
+)
 _ACCELERATORS = {
     **{
         name: name
-        for name in ("gb300", "gb200", "gh200", "b300", "b200", "h200", "l40s", "a40", "mi300x", "mi325x", "mi355x")
+        for name in (
+            "gb300",
+            "gb200",
+            "gh200",
+            "b300",
+            "b200",
+            "h200",
+            "l40s",
+            "a40",
+            "mi300x",
+            "mi325x",
+            "mi355x",
+        )
     },
     "h100.pcie": "h100-pcie",
     "h100": "h100-sxm",
@@ -77,12 +96,18 @@ _ACCELERATORS = {
 def catalog_model(name: str) -> str | None:
     """Return the catalog model whose name, or a relative's, is the longest within `name`."""
     known: dict[str, str | None] = {model: model for model in HUB_NAMES} | _RELATIVES
-    within = [each for each in known if field_name(each) in field_name(name[-300:]) and not _is_later(name, each)]
+    within = [
+        each
+        for each in known
+        if field_name(each) in field_name(name[-300:]) and not _is_later(name, each)
+    ]
     return known[max(within, key=len)] if within else None
 
 
 def _is_later(name: str, model: str) -> bool:
-    """Return whether `name` goes on with a point release, as GLM-5.3 does after glm-5. That may have another shape."""
+    """Return whether `name` goes on with a point release, as GLM-5.3 does after glm-5. That may
+    have another shape.
+    """
     return re.search(rf"{re.escape(model)}\.\d", name[-300:].lower().replace("_", "-")) is not None
 
 
@@ -94,5 +119,10 @@ def weight_dtype_in(name: str) -> str | None:
 def hardware_in(text: str) -> str | None:
     lowered = text.lower()
     return next(
-        (name for mark, name in _ACCELERATORS.items() if re.search(rf"(?<![a-z\d]){mark}(?![a-z\d])", lowered)), None
+        (
+            name
+            for mark, name in _ACCELERATORS.items()
+            if re.search(rf"(?<![a-z\d]){mark}(?![a-z\d])", lowered)
+        ),
+        None,
     )

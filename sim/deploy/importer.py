@@ -64,7 +64,9 @@ def import_files(
         else:
             set_example_traffic(longest, draft)
     except BadKey as error:
-        raise InputError(f"{error}; name the accelerator with --hardware, or import the launch command too") from None
+        raise InputError(
+            f"{error}; name the accelerator with --hardware, or import the launch command too"
+        ) from None
     assume_other_rates(draft)
     if "serving.replicas" not in draft.values:
         draft.assumed.append("There is one replica.")
@@ -74,18 +76,26 @@ def import_files(
     ]
     _keep_commands(evidence, deployed, draft)
     if unread := list(dict.fromkeys(evidence.unread)):
-        draft.set("unread", Given(unread, "settle each of these in the scenario, and then remove it"))
+        draft.set(
+            "unread", Given(unread, "settle each of these in the scenario, and then remove it")
+        )
     return Imported(draft, _ignored(flags, prefill_flags, evidence), traffic, deployed)
 
 
 def _pools(evidence: Evidence) -> tuple[Settings, Settings | None]:
-    """Return the settings of the engines that decode, and of those that only prefill if there are both."""
+    """Return the settings of the engines that decode, and of those that only prefill if there are
+    both.
+    """
     if ENGINE not in evidence.commands and PREFILL in evidence.commands:
-        evidence.commands[ENGINE], evidence.flags[ENGINE] = evidence.commands.pop(PREFILL), evidence.flags.pop(PREFILL)
+        evidence.commands[ENGINE], evidence.flags[ENGINE] = (
+            evidence.commands.pop(PREFILL),
+            evidence.flags.pop(PREFILL),
+        )
         if replicas := evidence.keys.pop("serving.prefill.replicas", None):
             evidence.keys["serving.replicas"] = replicas
     shared = evidence.configured | evidence.variables
-    flags = Settings(shared | evidence.flags.get(ENGINE, {}) | evidence.logged)  # a log says what it really took
+    # A log says what it really took.
+    flags = Settings(shared | evidence.flags.get(ENGINE, {}) | evidence.logged)
     if (file := flags.take("config")) and not evidence.configured:
         evidence.unread.append(f"{file.source}: it names a file of settings; import that too")
     return flags, Settings(shared | evidence.flags[PREFILL]) if PREFILL in evidence.flags else None
@@ -93,12 +103,20 @@ def _pools(evidence: Evidence) -> tuple[Settings, Settings | None]:
 
 def _start_within_limits(draft: Draft) -> None:
     """An autoscaler overrules the replicas of its Deployment."""
-    least, most = (draft.get(f"serving.{key}") for key in ("min_replicas", "autoscaling.max_replicas"))
-    if type(least) is int and type(most) is int and not least <= (own := draft.get("serving.replicas", 1)) <= most:
+    least, most = (
+        draft.get(f"serving.{key}") for key in ("min_replicas", "autoscaling.max_replicas")
+    )
+    if (
+        type(least) is int
+        and type(most) is int
+        and not least <= (own := draft.get("serving.replicas", 1)) <= most
+    ):
         draft.set("serving.replicas", Given(min(max(own, least), most), "the autoscaler's limits"))
 
 
-def _read_fleet(flags: Settings, prefill_flags: Settings | None, evidence: Evidence, draft: Draft) -> None:
+def _read_fleet(
+    flags: Settings, prefill_flags: Settings | None, evidence: Evidence, draft: Draft
+) -> None:
     read_serving(flags, evidence, draft)
     read_capacity(flags, evidence, draft)
     if prefill_flags:
@@ -110,7 +128,11 @@ def _read_fleet(flags: Settings, prefill_flags: Settings | None, evidence: Evide
 
 def _longest_context(flags: Settings) -> int | None:
     longest = flags.take("max-model-len")
-    return count(str(longest.value)) if longest and re.fullmatch(r"[1-9]\d{0,8}[kK]?", str(longest.value)) else None
+    return (
+        count(str(longest.value))
+        if longest and re.fullmatch(r"[1-9]\d{0,8}[kK]?", str(longest.value))
+        else None
+    )
 
 
 def _ignored(flags: Settings, prefill_flags: Settings | None, evidence: Evidence) -> list[str]:
@@ -118,7 +140,11 @@ def _ignored(flags: Settings, prefill_flags: Settings | None, evidence: Evidence
     left = flags.rest()
     if prefill_flags:
         own, others = evidence.flags[ENGINE], prefill_flags.rest()
-        left = {name: given for name, given in left.items() if name in others or name not in evidence.flags[PREFILL]}
+        left = {
+            name: given
+            for name, given in left.items()
+            if name in others or name not in evidence.flags[PREFILL]
+        }
         left |= {name: given for name, given in others.items() if name not in own}
     rests = (evidence.lmcache_file | evidence.lmcache, evidence.lmcache_server, left)
     sources = [given.source for rest in rests for given in rest.values() if given.spelled_out]
@@ -135,7 +161,9 @@ def _keep_commands(evidence: Evidence, deployed: str, draft: Draft) -> None:
     for process, command in own.items():
         draft.set(f"deployed.commands.{process}", Given(command.text, "what `export` changes"))
     for process, command in made.commands.items():
-        draft.set(f"deployed.modelled.{process}", Given(command.text, "the part of it that is simulated"))
+        draft.set(
+            f"deployed.modelled.{process}", Given(command.text, "the part of it that is simulated")
+        )
     if made.remarks.files:
         draft.set("deployed.files", Given(made.remarks.files, "likewise"))
     draft.set("deployed.replicas", Given(scenario.serving.fleet_replicas, "as imported"))

@@ -19,7 +19,9 @@ class Invocation:
     variables: dict[str, str] = field(default_factory=dict)
 
     def add(self, spelled: str, *values: object) -> None:
-        self.flags.append(Flag(canonical(spelled).removeprefix("no-"), spelled, tuple(map(str, values))))
+        self.flags.append(
+            Flag(canonical(spelled).removeprefix("no-"), spelled, tuple(map(str, values)))
+        )
 
     def named(self, name: str) -> list[Flag]:
         return [flag for flag in self.flags if flag.name == name]
@@ -48,12 +50,16 @@ def variable_name(name: str) -> str:
 
 def _flag_text(flag: Flag) -> str:
     if not flag.name and (parts := split_at_unknowns(flag.values[0]))[::2] == ["", ""]:
-        return parts[1] if _VARIABLE.fullmatch(parts[1]) else ""  # further flags, which the shell splits
+        # Further flags, which the shell splits.
+        return parts[1] if _VARIABLE.fullmatch(parts[1]) else ""
     return " ".join(_quoted(word, flag.name or "argument") for word in flag.words)
 
 
 def _quoted(word: str, owner: str) -> str:
-    """Text that the script did not give is left to a variable, and never to a command. A secret's must be set."""
+    """Text that the script did not give is left to a variable, and never to a command.
+
+    A secret's must be set.
+    """
     parts = split_at_unknowns(word)
     if len(parts) == 1:
         return shlex.quote(word)

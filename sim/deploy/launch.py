@@ -20,7 +20,8 @@ class Remarks:
     """What goes with the commands of a deployment."""
 
     notes: list[str] = field(default_factory=list)
-    beside: dict[str, Any] = field(default_factory=dict)  # keys of the scenario that no flag can carry
+    # Keys of the scenario that no flag can carry.
+    beside: dict[str, Any] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # that a command names, by their names
 
 
@@ -31,7 +32,8 @@ class Launch:
     role: str | None  # PREFILL or DECODE, where there are two pools
     remarks: Remarks
     own: Invocation | None = None  # the user's command, which this one is to change
-    stated: frozenset[str] = frozenset()  # the flags to write even at their defaults, since the user has set them
+    # The flags to write even at their defaults, since the user has set them.
+    stated: frozenset[str] = frozenset()
     server: Invocation | None = None  # a command that starts first
     connectors: list[dict[str, Any]] = field(default_factory=list)  # vLLM's
     options: dict[str, Any] = field(default_factory=dict)  # of TensorRT-LLM's file
@@ -43,16 +45,26 @@ class Launch:
         if value != default or canonical(spelled) in self.stated:
             self.command.add(spelled, value)
 
-    def add_connector(self, name: str, extra: dict[str, Any] | None = None, module: str | None = None) -> None:
+    def add_connector(
+        self, name: str, extra: dict[str, Any] | None = None, module: str | None = None
+    ) -> None:
         keys = {"kv_connector_module_path": module, "kv_connector_extra_config": extra}
         given = {key: value for key, value in keys.items() if value}
         self.connectors.append({"kv_connector": name, "kv_role": "kv_both", **given})
 
     def defaults(self, **given: Any) -> dict[str, Any]:
-        """Return the `serving` that the real engine chooses by itself for this shape and accelerator."""
+        """Return the `serving` that the real engine chooses by itself for this shape and
+        accelerator.
+        """
         serving, product = self.scenario.serving, self.command.product
-        is_shipped = serving.traits.program == product and serving.traits == shipped_engine(serving.traits.name)
-        data = {"engine": serving.traits.name if is_shipped else product, **serving.shape(), **given}
+        is_shipped = serving.traits.program == product and serving.traits == shipped_engine(
+            serving.traits.name
+        )
+        data = {
+            "engine": serving.traits.name if is_shipped else product,
+            **serving.shape(),
+            **given,
+        }
         document = Document(data, "serving", self.scenario.document.folder)
         return with_serving_defaults(document, self.scenario.model, self.scenario.hardware)
 
@@ -65,12 +77,17 @@ class Launch:
         else:
             self.remarks.beside["serving.weight_dtype"] = dtype
         if self.command.value("quantization") == "fp8":
-            self.note("The engine quantizes the weights as it starts, unless the checkpoint has them in FP8.")
+            self.note(
+                "The engine quantizes the weights as it starts, unless the checkpoint has them in "
+                "FP8."
+            )
         else:
             self.note(f"Weights in {dtype} need a checkpoint that has them; name that one.")
 
     def kv_dtype(self, names: dict[str, str]) -> str | None:
-        """Return the product's name for the type of KV, or None where it is to keep the model's own."""
+        """Return the product's name for the type of KV, or None where it is to keep the model's
+        own.
+        """
         dtype = self.scenario.serving.kv_dtype
         if dtype == (self.scenario.model.kv_dtype or "bf16"):
             return None

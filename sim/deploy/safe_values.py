@@ -16,11 +16,17 @@ _SECRET_NAME = re.compile(
 )
 _NUMBER = r"[-+]?\d{1,16}(\.\d{1,16})?(e[-+]?\d{1,3})?( ?[kmgt]i?b?)?"
 _NUMBERS = re.compile(rf"\[?{_NUMBER}(, ?{_NUMBER})*\]?", re.IGNORECASE)
-_LOCAL_ADDRESS = re.compile(r"((https?|tcp)://)?(localhost|\*|::|\d{1,3}(\.\d{1,3}){3})(:\d{1,5})?/?")
-_COMMON_WORDS = frozenset(("", "true", "false", "yes", "no", "on", "off", "none", "null", "spawn", "fork"))
+_LOCAL_ADDRESS = re.compile(
+    r"((https?|tcp)://)?(localhost|\*|::|\d{1,3}(\.\d{1,3}){3})(:\d{1,5})?/?"
+)
+_COMMON_WORDS = frozenset(
+    ("", "true", "false", "yes", "no", "on", "off", "none", "null", "spawn", "fork")
+)
 _PATH = re.compile(r"(file://|~|\.{1,2})?/[\w./' -]*|\w[\w./-]*\.(ya?ml|json|jinja2?|toml|txt|py)")
 # Base64 has slashes too, so a long run of both cases and digits is not part of a path or a key.
-_RANDOM_TEXT = re.compile(r"(?<![^\W_])(?=[^\W_]*\d[A-Za-z])(?=[^\W_]*[a-z])(?=[^\W_]*[A-Z])[^\W_]{12}")
+_RANDOM_TEXT = re.compile(
+    r"(?<![^\W_])(?=[^\W_]*\d[A-Za-z])(?=[^\W_]*[a-z])(?=[^\W_]*[A-Z])[^\W_]{12}"
+)
 _PLAIN_NAME = re.compile(r"[\w./:+-]+")
 _SERVER_URL = re.compile(r"\w+://(:?@)?[\w.-]+(:\d{1,5})?/?|fs://[\w.:-]+/[\w./-]*")
 # kvworth reads these settings, whose values are names of models, classes, folders and rules.

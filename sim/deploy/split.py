@@ -23,7 +23,9 @@ def over_one(flags: Settings, name: str) -> Given | None:
 
 def set_split(split: Split, pool: str, draft: Draft) -> None:
     """`pool` is the path of the keys, which has `tensor_parallel` as the flag gave it."""
-    draft.set(f"{pool}.replicas", split.copies, lambda copies: copies * draft.get(f"{pool}.replicas", 1))
+    draft.set(
+        f"{pool}.replicas", split.copies, lambda copies: copies * draft.get(f"{pool}.replicas", 1)
+    )
     draft.set(f"{pool}.expert_parallel", split.experts)
     if split.groups and split.groups.value == split.ranks:
         draft.set(f"{pool}.tensor_parallel", split.groups)
@@ -34,5 +36,6 @@ def set_split(split: Split, pool: str, draft: Draft) -> None:
             draft.assume(
                 f"{pool}.expert_parallel",
                 split.ranks,
-                "The experts are dealt out over all groups of attention, since no other split of them is modelled.",
+                "The experts are dealt out over all groups of attention, since no other split of "
+                "them is modelled.",
             )

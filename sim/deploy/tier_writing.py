@@ -54,7 +54,9 @@ class Tiers:
                 for key, value in _PLAIN_TIER.items()
                 if getattr(tier, key) != value
             }
-            if tier.stored_as and tier.stored_as != stored_as(tier.model_copy(update={"stored_as": None}), usual):
+            if tier.stored_as and tier.stored_as != stored_as(
+                tier.model_copy(update={"stored_as": None}), usual
+            ):
                 self.unsaid[f"{tier.medium}.stored_as"] = tier.stored_as
             if tier.placement != usual.host_placement:
                 self.unsaid[f"{tier.medium}.placement"] = tier.placement
@@ -68,19 +70,25 @@ class Tiers:
         if tier.is_unlimited:
             hardware = self.scenario.hardware
             self.launch.note(
-                f"An unlimited {medium} tier cannot be launched, so it is given the replica's share of a node's."
+                f"An unlimited {medium} tier cannot be launched, so it is given the replica's "
+                "share of a node's."
             )
             node_bytes = hardware.node_bytes("dram" if medium == "dram" else "nvme")
             return node_bytes * self.serving.accelerators / hardware.accelerators_per_node
         sharing = self.serving.fleet_replicas / Topology(self.scenario).instances(tier)
         if sharing > 1:
-            self.launch.note(f"Replicas cannot share the {medium} tier in this product, so each is given its part.")
+            self.launch.note(
+                f"Replicas cannot share the {medium} tier in this product, so each is given its "
+                "part."
+            )
         return tier.capacity_bytes / sharing
 
     def staging_bytes(self) -> float:
         if "dram" in self.by_medium:
             return self.replica_bytes("dram")
-        self.launch.note(f"The product needs host memory to stage in, and is given {SIZE.exact(_STAGING_BYTES)}.")
+        self.launch.note(
+            f"The product needs host memory to stage in, and is given {SIZE.exact(_STAGING_BYTES)}."
+        )
         return _STAGING_BYTES
 
     def only_one(self, mediums: tuple[str, ...]) -> str | None:
@@ -101,6 +109,6 @@ class Tiers:
             tier = self.by_medium[medium]
             self.state_beside(medium)
             self.launch.note(
-                f"The {medium} tier's size has no flag: give it {SIZE.short(tier.capacity_bytes)} for each "
-                f"{tier.scope}, and check its place in the command."
+                f"The {medium} tier's size has no flag: give it {SIZE.short(tier.capacity_bytes)} "
+                f"for each {tier.scope}, and check its place in the command."
             )

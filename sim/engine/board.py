@@ -1,4 +1,6 @@
-"""The reports of a large pool, kept in arrays so that a router need not ask every replica for every request."""
+"""The reports of a large pool, kept in arrays so that a router need not ask every replica for every
+request.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +10,10 @@ from sim.policy.views import ReportBoard
 
 
 class LiveBoard(ReportBoard):
-    """Replicas say when their reports change. Only the KV usage of a decode jump grows unannounced."""
+    """Replicas say when their reports change.
+
+    Only the KV usage of a decode jump grows unannounced.
+    """
 
     def __init__(self, replicas: list[Replica]) -> None:
         self._replicas = replicas

@@ -1,4 +1,6 @@
-"""The clients: they send each request at its time, after the answers that it waits for, or in a closed loop."""
+"""The clients: they send each request at its time, after the answers that it waits for, or in a
+closed loop.
+"""
 
 import math
 from collections import Counter, defaultdict, deque
@@ -13,10 +15,18 @@ from sim.workload.request import Phase, Request, Workload
 
 
 class Clients:
-    """A plain workload is one phase. Each phase of a benchmark starts when the one before has drained."""
+    """A plain workload is one phase.
+
+    Each phase of a benchmark starts when the one before has drained.
+    """
 
     def __init__(
-        self, context: Context, workload: Workload, sequences: list[Sequence], cluster: Cluster, meter: WindowMeter
+        self,
+        context: Context,
+        workload: Workload,
+        sequences: list[Sequence],
+        cluster: Cluster,
+        meter: WindowMeter,
     ) -> None:
         self._env = context.env
         self._lookahead_s = context.policy.lookahead_s
@@ -30,9 +40,13 @@ class Clients:
                 self._unanswered[sequence] = len(sequence.request.after)
                 for earlier in sequence.request.after:
                     self._followers[earlier].append(sequence)
-        self._phases = deque(workload.phases or [Phase(0, len(sequences), 0.0, workload.concurrency)])
-        self._unsent: deque[list[Sequence]] = deque()  # the first requests of a closed loop's sessions to come
-        self._timetable: deque[Sequence] = deque()  # the first requests of an open loop's sessions to come
+        self._phases = deque(
+            workload.phases or [Phase(0, len(sequences), 0.0, workload.concurrency)]
+        )
+        # The first requests of a closed loop's sessions to come.
+        self._unsent: deque[list[Sequence]] = deque()
+        # The first requests of an open loop's sessions to come.
+        self._timetable: deque[Sequence] = deque()
         self._session_left: Counter[int] | None = None  # requests, in a closed loop
         self._unfinished = 0  # of the phase's requests that have been given a time
         self._limit_s = math.inf

@@ -40,7 +40,10 @@ class Cluster(Listener):
         timeline: Timeline | None,
         stepwise: bool,
     ) -> None:
-        """Requests enter at replicas of the kind `entry`. If those only prefill, the others are `decoder`s."""
+        """Requests enter at replicas of the kind `entry`.
+
+        If those only prefill, the others are `decoder`s.
+        """
         context = entry.context
         serving = context.serving
         self.storage = commons.storage
@@ -49,26 +52,41 @@ class Cluster(Listener):
         self._on_finish = on_finish
         self._order = count()
         self._meter = commons.meter
-        self._lost: set[Sequence] = set()  # their replica is gone, and what it still does with them counts for nothing
+        # Their replica is gone, and what it still does with them counts for nothing.
+        self._lost: set[Sequence] = set()
         shared = Shared(commons, self, timeline, stepwise)
         entries = [Replica(number, entry, shared) for number in range(serving.entry_replicas)]
-        decoders = [Replica(number, decoder, shared) for number in range(len(entries), serving.fleet_replicas)]
+        decoders = [
+            Replica(number, decoder, shared)
+            for number in range(len(entries), serving.fleet_replicas)
+        ]
         stream = Streams(seed).stream("routing")
         flow = _flow_control(serving.routing, context.plugins)
         new_router = partial(make_router, serving.routing, context.plugins)
-        self.entries = Pool(context.env, entries, new_router, stream, serving.changes or flow is not None)
+        self.entries = Pool(
+            context.env, entries, new_router, stream, serving.changes or flow is not None
+        )
         self._decoders = Pool(context.env, decoders, LeastLoaded, stream, False)
         self.gate = (
-            FlowControl(context.env, self.entries, flow.queue_timeout_s, self._send, self._fail) if flow else None
+            FlowControl(context.env, self.entries, flow.queue_timeout_s, self._send, self._fail)
+            if flow
+            else None
         )
         self.fleet: Fleet | None = None
         if serving.changes:
             losses = Streams(seed).stream("losses")
             self.fleet = Fleet(
-                context, self.entries, self.storage, lambda n: Replica(n, entry, shared), self._lose, losses
+                context,
+                self.entries,
+                self.storage,
+                lambda n: Replica(n, entry, shared),
+                self._lose,
+                losses,
             )
         is_routed = len(entries) > 1 or serving.changes
-        self._router_token_s = context.step.tokenize_s if self.entries.router.tokenizes and is_routed else 0.0
+        self._router_token_s = (
+            context.step.tokenize_s if self.entries.router.tokenizes and is_routed else 0.0
+        )
         self._turn_token_s = context.step.tokenize_s if serving.tokenizes_in_turn else 0.0
         self._lookahead_s = context.policy.lookahead_s
         # When each one's last request was sent, and enters.
@@ -87,7 +105,9 @@ class Cluster(Listener):
         if self._decoders.replicas:
             replica.kv.pass_through(path, request.prompt_tokens, request.prompt_tokens)
             replica = self._decoders.pass_through(view)
-        replica.kv.pass_through(path, request.prompt_tokens, request.prompt_tokens + request.output_tokens - 1)
+        replica.kv.pass_through(
+            path, request.prompt_tokens, request.prompt_tokens + request.output_tokens - 1
+        )
 
     def receive(self, sequence: Sequence) -> None:
         """Take a request that has become known, which with look-ahead is before it arrives."""
@@ -99,12 +119,16 @@ class Cluster(Listener):
             self._fail(sequence)
 
     def _send(self, sequence: Sequence) -> None:
-        """A replica's server passes requests on in the order in which they came, however long tokenizing takes."""
+        """A replica's server passes requests on in the order in which they came, however long
+        tokenizing takes.
+        """
         record = sequence.record
         replica = self.entries.route(sequence)
         record.replica = replica.number
         sequence.order = float(next(self._order))
-        record.overhead_s = self._context.step.request_s(sequence.tokens) + self._router_token_s * sequence.tokens
+        record.overhead_s = (
+            self._context.step.request_s(sequence.tokens) + self._router_token_s * sequence.tokens
+        )
         sent_s = max(record.arrival_s, self._context.env.now)
         enters_s = sent_s + record.overhead_s
         last_sent_s, last_enters_s = self._latest[replica.number]
@@ -134,7 +158,10 @@ class Cluster(Listener):
         self._context.env.after(0, lambda _: self._on_finish(sequence))
 
     def _lose(self, sequences: list[Sequence]) -> None:
-        """Their replica is lost. A request that has had no token is sent again, and any other fails."""
+        """Their replica is lost.
+
+        A request that has had no token is sent again, and any other fails.
+        """
         for lost in [each for each in sequences if math.isnan(each.record.finished_s)]:
             record = lost.record
             own = Sequence(lost.index, lost.request, lost.path, lost.measured)

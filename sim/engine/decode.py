@@ -1,4 +1,6 @@
-"""The requests that are decoding, kept as sums so that a step costs the same for any number of them."""
+"""The requests that are decoding, kept as sums so that a step costs the same for any number of
+them.
+"""
 
 import heapq
 from functools import partial
@@ -26,7 +28,8 @@ class DecodeBatch:
         self._changes: list[tuple[int, int, Sequence, Action]] = []  # a heap, by step
         self._order = count()
         self._finish_sum = 0
-        self._far_finishes: list[int] = []  # a heap of those that were over COUNTED_ANSWER_TOKENS away, when last seen
+        # A heap of those that were over COUNTED_ANSWER_TOKENS away, when last seen.
+        self._far_finishes: list[int] = []
         self._far_sum = 0
 
     def steps_to_change(self) -> int:
@@ -37,11 +40,16 @@ class DecodeBatch:
         return step - self.step
 
     def generated(self, sequence: Sequence) -> int:
-        """Return the length of its answer so far. A sequence's own count is out of date while it decodes."""
+        """Return the length of its answer so far.
+
+        A sequence's own count is out of date while it decodes.
+        """
         return sequence.generated + self.step - self._joined.get(sequence, self.step)
 
     def tokens_to_write(self) -> int:
-        """Return the tokens of KV that the batch will still add, with at most COUNTED_ANSWER_TOKENS for each."""
+        """Return the tokens of KV that the batch will still add, with at most COUNTED_ANSWER_TOKENS
+        for each.
+        """
         far = self._far_finishes
         horizon = self.step + 1 + COUNTED_ANSWER_TOKENS
         while far and far[0] <= horizon:
@@ -73,7 +81,9 @@ class DecodeBatch:
         self.read_growth_bytes -= self._reads.window_token_bytes
 
     def after(self, sequence: Sequence, steps: int, action: Action) -> None:
-        """Call `action` when a sequence that has just joined has decoded for `steps`, if it gets that far."""
+        """Call `action` when a sequence that has just joined has decoded for `steps`, if it gets
+        that far.
+        """
         if steps <= sequence.request.output_tokens - sequence.generated:
             heapq.heappush(self._changes, (self.step + steps, next(self._order), sequence, action))
 
@@ -93,7 +103,9 @@ class DecodeBatch:
     def remove(self, sequence: Sequence) -> None:
         self._finishes = sorted([entry for entry in self._finishes if entry[2] is not sequence])
         self._changes = sorted([entry for entry in self._changes if entry[2] is not sequence])
-        self._far_finishes = [step for step, _, _ in self._finishes if step - self.step > COUNTED_ANSWER_TOKENS]
+        self._far_finishes = [
+            step for step, _, _ in self._finishes if step - self.step > COUNTED_ANSWER_TOKENS
+        ]
         self._far_sum = sum(self._far_finishes)
         self._settle(sequence)
 
@@ -101,7 +113,9 @@ class DecodeBatch:
         """Take a request out of the sums, and bring its own counters up to date."""
         blocks = self.blocks
         steps = self.step - self._joined.pop(sequence)
-        sequence.allocation.private_bytes += blocks.blocks_taken(sequence.computed, steps) * blocks.block_bytes
+        sequence.allocation.private_bytes += (
+            blocks.blocks_taken(sequence.computed, steps) * blocks.block_bytes
+        )
         sequence.computed += steps
         sequence.generated += steps
         sequence.tokens += steps
@@ -117,7 +131,9 @@ class DecodeBatch:
 
 
 class HybridDecodeBatch(DecodeBatch):
-    """Windows and states take blocks too, but each sequence only a few: then it reuses those that it has left."""
+    """Windows and states take blocks too, but each sequence only a few: then it reuses those that
+    it has left.
+    """
 
     def __init__(self, blocks: HybridGrowth, reads: KvLayout) -> None:
         super().__init__(blocks, reads)

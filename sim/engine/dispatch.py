@@ -26,9 +26,10 @@ _UNASKED = Random()  # it stands for the router of a lone replica, and keeps not
 class _UntimedLoad(ReportBoard):
     """The load of each replica while the caches are filled.
 
-    Those requests take no time, so no queue ever forms. A router that leaves a prefix's replica only when that one is
-    busy would then send a common system prompt to one replica for ever, whereas in service some burst spreads it. So a
-    replica counts as saturated while it has had more than its share of the requests, by more than chance.
+    Those requests take no time, so no queue ever forms. A router that leaves a prefix's replica
+    only when that one is busy would then send a common system prompt to one replica for ever,
+    whereas in service some burst spreads it. So a replica counts as saturated while it has had more
+    than its share of the requests, by more than chance.
     """
 
     def __init__(self, replicas: int) -> None:
@@ -76,14 +77,20 @@ class _LiveView(ReplicaView):
 
     @property
     def reported(self) -> tuple[int, float]:
-        return self._untimed.reported(self.position) if self._untimed.applies else self._replica.reported()
+        return (
+            self._untimed.reported(self.position)
+            if self._untimed.applies
+            else self._replica.reported()
+        )
 
     def cached_tokens(self, request: RequestView) -> int:
         return self._kv.prefixes.hit(request.path, request.prompt_tokens)
 
     def offloaded_tokens(self, request: RequestView) -> tuple[int, int]:
         in_host = below_host = 0
-        for extent in self._kv.connector.offloaded(request.path, self.cached_tokens(request), request.prompt_tokens):
+        for extent in self._kv.connector.offloaded(
+            request.path, self.cached_tokens(request), request.prompt_tokens
+        ):
             if supplier_of(extent).below_host:
                 below_host += extent.end - extent.start
             else:
@@ -127,7 +134,9 @@ class Pool:
         self._stream = stream
         self._changes = changes
         self._untimed = _UntimedLoad(len(replicas))
-        self._view_of = {replica: _LiveView(replica, i, self._untimed) for i, replica in enumerate(replicas)}
+        self._view_of = {
+            replica: _LiveView(replica, i, self._untimed) for i, replica in enumerate(replicas)
+        }
         self._views = tuple(self._view_of.values())
         self._active = [0] * len(replicas)
         self._routed: dict[Sequence, _Routed] = {}
@@ -154,7 +163,9 @@ class Pool:
         self._board = _board_of(replicas)
         self._views = tuple([self._view_of[replica] for replica in replicas])
         if self.router.follows_changes:
-            self.router.fleet_changed([view.position if view.position >= 0 else None for view in self._views])
+            self.router.fleet_changed(
+                [view.position if view.position >= 0 else None for view in self._views]
+            )
         else:
             self.router = self._new_router()
         for position, view in enumerate(self._views):
@@ -176,13 +187,17 @@ class Pool:
     def route(self, sequence: Sequence) -> Replica:
         if len(self.replicas) == 1 and not self._changes:
             return self.replicas[0]
-        request = RequestView(sequence.index, sequence.request.session, sequence.tokens, sequence.path)
+        request = RequestView(
+            sequence.index, sequence.request.session, sequence.tokens, sequence.path
+        )
         is_asked = self._asks_router()
         chosen = self._choose(request) if is_asked else 0
         view = self._views[chosen]
         view.active += 1
         self._active[chosen] += 1
-        self._routed[sequence] = _Routed(request, view, self.router if is_asked else _UNASKED, chosen)
+        self._routed[sequence] = _Routed(
+            request, view, self.router if is_asked else _UNASKED, chosen
+        )
         return self.replicas[chosen]
 
     def pass_through(self, request: RequestView) -> Replica:
@@ -200,11 +215,14 @@ class Pool:
     def _choose(self, request: RequestView) -> int:
         board = self._untimed if self._board and self._untimed.applies else self._board
         fleet = FleetView(self._views, tuple(self._active), self._stream, self._env.now, board)
-        router: Any = self.router  # compiled code would refuse a NumPy integer, with an error of its own
+        # Compiled code would refuse a NumPy integer, with an error of its own.
+        router: Any = self.router
         answer = router.choose(request, fleet)
         if not isinstance(answer, _WHOLE_NUMBERS) or not 0 <= answer < len(self.replicas):
             wanted = f"a replica's number, from 0 to {len(self.replicas) - 1}"
-            raise BadKey("serving.routing", f"the router returned {quoted(answer)}; it must return {wanted}")
+            raise BadKey(
+                "serving.routing", f"the router returned {quoted(answer)}; it must return {wanted}"
+            )
         return int(answer)
 
     def prefilled(self, sequence: Sequence) -> None:
@@ -230,5 +248,7 @@ def _board_of(replicas: list[Replica]) -> ReportBoard | None:
 
 
 def _position(routed: _Routed) -> int:
-    """Return the replica's position as the router that chose it knows it, or -1 if it has forgotten it."""
+    """Return the replica's position as the router that chose it knows it, or -1 if it has forgotten
+    it.
+    """
     return routed.view.position if routed.router.follows_changes else routed.position

@@ -20,7 +20,9 @@ def _nothing() -> None:
 
 
 class Fleet:
-    """A new replica takes the lowest free number and the highest goes first, so that nodes are filled and freed."""
+    """A new replica takes the lowest free number and the highest goes first, so that nodes are
+    filled and freed.
+    """
 
     def __init__(
         self,
@@ -33,7 +35,8 @@ class Fleet:
     ) -> None:
         self.pool = pool
         self.lives = [Life(replica.number, -math.inf, -math.inf) for replica in pool.replicas]
-        self.size = len(self.lives)  # the replicas that are wanted: those that serve, start or restart
+        # The replicas that are wanted: those that serve, start or restart.
+        self.size = len(self.lives)
         self._env = context.env
         self._storage = storage
         self._new_replica = new_replica
@@ -42,7 +45,8 @@ class Fleet:
         self._numbers = replica_numbers(context.serving)
         self._present = {life.number: life for life in self.lives}
         self._starting: dict[int, Action] = {}  # what is to follow each start
-        self._extra: set[int] = set()  # those of them that are beyond `size`, until another has made way
+        # Those of them that are beyond `size`, until another has made way.
+        self._extra: set[int] = set()
 
     def add(self, start_s: float) -> None:
         if (number := self._free_number()) >= 0:

@@ -1,4 +1,5 @@
-"""llm-d's flow control: the router holds requests while the pool is saturated, and drops those that it holds too long.
+"""llm-d's flow control: the router holds requests while the pool is saturated, and drops those that
+it holds too long.
 
 The constants are the defaults of llm-d-router's utilization detector.
 """

@@ -6,7 +6,9 @@ from sim.physics.kv import KvLayout
 
 
 class BlockGrowth:
-    """Every member takes a block of `block_bytes` once in `block_tokens` steps, each at a step of its own."""
+    """Every member takes a block of `block_bytes` once in `block_tokens` steps, each at a step of
+    its own.
+    """
 
     __slots__ = ("_block_tokens", "_phases", "block_bytes")
 
@@ -16,7 +18,9 @@ class BlockGrowth:
         self._phases: list[int] = []  # sorted: the step of each member, counted within a block
 
     def steps_to_block(self, computed: int, blocks: int) -> int:
-        """Return the step, counted from now, in which a sequence of `computed` tokens takes its `blocks`th block."""
+        """Return the step, counted from now, in which a sequence of `computed` tokens takes its
+        `blocks`th block.
+        """
         return -computed % self._block_tokens + 1 + (blocks - 1) * self._block_tokens
 
     def blocks_taken(self, computed: int, steps: int) -> int:
@@ -30,9 +34,14 @@ class BlockGrowth:
         self._phases.remove((step + 1 - computed) % self._block_tokens)
 
     def total(self, step: int) -> int:
-        """Return the bytes that the present members would have taken by the end of `step`. Only differences count."""
+        """Return the bytes that the present members would have taken by the end of `step`.
+
+        Only differences count.
+        """
         phases = self._phases
-        blocks = step // self._block_tokens * len(phases) + bisect_right(phases, step % self._block_tokens)
+        blocks = step // self._block_tokens * len(phases) + bisect_right(
+            phases, step % self._block_tokens
+        )
         return blocks * self.block_bytes
 
 

@@ -18,7 +18,9 @@ from sim.engine.sequence import Sequence
 class HybridKvManager(KvManager):
     def _make_cache(self, capacity_bytes: int) -> PrefixCache:
         serving = self._context.serving
-        hbm = self._make_pool(DuplicatingPool if serving.traits.keeps_duplicates else HbmPool, capacity_bytes)
+        hbm = self._make_pool(
+            DuplicatingPool if serving.traits.keeps_duplicates else HbmPool, capacity_bytes
+        )
         index = cast("SnapshotIndex", self._context.index)
         retention = Retention(index, serving.checkpoint_tokens, self._context.trace_block_tokens)
         self._cache = HybridCache(hbm, index, retention, serving.step_tokens)
@@ -26,7 +28,9 @@ class HybridKvManager(KvManager):
 
     def _make_batch(self) -> DecodeBatch:
         layout = self._context.layout
-        self._batch = HybridDecodeBatch(HybridGrowth(self._context.block_tokens, layout), self._context.step.reads)
+        self._batch = HybridDecodeBatch(
+            HybridGrowth(self._context.block_tokens, layout), self._context.step.reads
+        )
         return self._batch
 
     def schedule_chunk(self, sequence: Sequence, budget: int) -> int:
@@ -49,7 +53,8 @@ class HybridKvManager(KvManager):
         # The state at the end of the last whole block is kept beside the running one.
         kept_states = 1 if self._cache.pages_states and sequence.path else 0
         self._batch.set_quotas(
-            sequence, [self._cache.window_blocks_to_come(allocation, sequence.computed), kept_states]
+            sequence,
+            [self._cache.window_blocks_to_come(allocation, sequence.computed), kept_states],
         )
         for steps in self._cache.slides(allocation, sequence.computed):
             self._batch.after(sequence, steps, partial(self._slide, allocation))
@@ -65,7 +70,9 @@ class HybridKvManager(KvManager):
         self._cache.admit(allocation, reservation)
         start, budget = reservation.resumed, self._context.serving.step_tokens
         while start < reservation.tokens:
-            start = self._cache.take_chunk(allocation, start, min(reservation.tokens, start + budget))
+            start = self._cache.take_chunk(
+                allocation, start, min(reservation.tokens, start + budget)
+            )
             self._cache.publish(allocation, start)
         self._cache.step_ended()
         self._cache.prefilled(allocation, start)

@@ -1,4 +1,6 @@
-"""One replica's KV on behalf of its scheduler: what a sequence hits, loads, holds and leaves behind."""
+"""One replica's KV on behalf of its scheduler: what a sequence hits, loads, holds and leaves
+behind.
+"""
 
 import math
 from bisect import bisect_right
@@ -20,8 +22,8 @@ from sim.transfer.load import Action, KvRequest, Load, LoadMode
 from sim.transfer.offers import Match
 from sim.transfer.storage import Storage
 
-# Decode evicts only when something else happens, or when it is behind by this share of KV memory. So it can jump with
-# a full cache, and yet every admission finds the cache as it would be.
+# Decode evicts only when something else happens, or when it is behind by this share of KV memory.
+# So it can jump with a full cache, and yet every admission finds the cache as it would be.
 _OVERDUE_SHARE = 0.01
 
 
@@ -44,7 +46,9 @@ class Commons:
 
 
 class KvManager:
-    def __init__(self, number: int, context: Context, capacity_bytes: int, queues: Queues, commons: Commons) -> None:
+    def __init__(
+        self, number: int, context: Context, capacity_bytes: int, queues: Queues, commons: Commons
+    ) -> None:
         self._context = context
         self._env = context.env
         self._queues = queues
@@ -56,7 +60,15 @@ class KvManager:
         self.decoding = self._make_batch()
         self._blocks = self.decoding.blocks
         self._reserved_total = 0  # that of `_blocks` at the last step that has its room
-        host = Host(number, self.prefixes, queues.waiting, queues.running, queues.wake, queues.report, self._retry)
+        host = Host(
+            number,
+            self.prefixes,
+            queues.waiting,
+            queues.running,
+            queues.wake,
+            queues.report,
+            self._retry,
+        )
         self.connector = Connector(context, host, commons.storage)
         self._stores = self.connector.stores
         if self._stores:
@@ -72,12 +84,15 @@ class KvManager:
 
     def _make_batch(self) -> DecodeBatch:
         block = self._context.block_tokens
-        return DecodeBatch(BlockGrowth(block, block * self._context.layout.growth_bytes), self._context.step.reads)
+        return DecodeBatch(
+            BlockGrowth(block, block * self._context.layout.growth_bytes), self._context.step.reads
+        )
 
     # Admission
 
     def admit(self, sequence: Sequence, spare_tokens: int) -> Admission:
-        """Find the sequence's cached prefix, reserve room for all its tokens, and plan what it has to load.
+        """Find the sequence's cached prefix, reserve room for all its tokens, and plan what it has
+        to load.
 
         It is admitted only if that leaves room for `spare_tokens` more.
         """
@@ -85,7 +100,9 @@ class KvManager:
         match = self.connector.match(sequence, reservation)
         if match is None:
             return WAITS
-        if not self.prefixes.admit(sequence.allocation, reservation, spare_tokens * self._context.layout.growth_bytes):
+        if not self.prefixes.admit(
+            sequence.allocation, reservation, spare_tokens * self._context.layout.growth_bytes
+        ):
             sequence.record.lacked_memory = True
             return NO_ROOM
         self._record_admission(sequence, reservation.hit, match)
@@ -127,7 +144,10 @@ class KvManager:
         return look_again
 
     def await_load(self, sequence: Sequence) -> None:
-        """The sequence has computed all that it can without its load. It returns once that has arrived."""
+        """The sequence has computed all that it can without its load.
+
+        It returns once that has arrived.
+        """
         load = cast("Load", sequence.load)
         since_s = self._env.now
 
@@ -140,7 +160,9 @@ class KvManager:
         load.when_over(lambda: self._queues.report(resume))
 
     def tokens_to_take(self, held: int, final: int) -> int:
-        """Return the room, in whole blocks, that a sequence takes as it grows from `held` tokens to `final`."""
+        """Return the room, in whole blocks, that a sequence takes as it grows from `held` tokens to
+        `final`.
+        """
         return self._blocks.blocks_taken(held, max(final - held, 0)) * self._context.block_tokens
 
     # Prefill
@@ -165,7 +187,9 @@ class KvManager:
             self._stores.computed(sequence, sequence.computed)
 
     def _publish(self, sequence: Sequence, tokens: int) -> None:
-        """Make the sequence's first `tokens` a hit for others, and let those go on that were waiting for them."""
+        """Make the sequence's first `tokens` a hit for others, and let those go on that were
+        waiting for them.
+        """
         load = sequence.load
         if load and load.in_place:
             return
@@ -177,7 +201,9 @@ class KvManager:
         """The step that gave the sequence its first token since it was admitted has ended."""
         record = sequence.record
         if sequence.generated == 1 and self.connector.can_load:
-            self.connector.offers.first_token(self._env.now - record.arrival_s - record.overhead_s - record.load_s)
+            self.connector.offers.first_token(
+                self._env.now - record.arrival_s - record.overhead_s - record.load_s
+            )
 
     # Decode
 
@@ -198,10 +224,16 @@ class KvManager:
         return True
 
     def steps_that_fit(self, steps: int) -> int:
-        """Return how many of these decode steps need no eviction and no preemption. The first has its room."""
+        """Return how many of these decode steps need no eviction and no preemption.
+
+        The first has its room.
+        """
         hbm = self.hbm
         jumped_bytes = self.jumped_bytes(steps)
-        if jumped_bytes <= hbm.free_bytes + self._overdue_bytes and jumped_bytes <= hbm.available_bytes:
+        if (
+            jumped_bytes <= hbm.free_bytes + self._overdue_bytes
+            and jumped_bytes <= hbm.available_bytes
+        ):
             return steps
         room_bytes = max(min(hbm.available_bytes, hbm.free_bytes + self._overdue_bytes), 0)
         return bisect_right(range(1, steps + 1), room_bytes, key=self.jumped_bytes)
@@ -211,11 +243,15 @@ class KvManager:
         return self._blocks.total(self.decoding.step + steps) - self._reserved_total
 
     def usage(self, jumped_steps: int) -> float:
-        """Return the share of KV memory that requests hold, once that many steps of a jump have their room."""
+        """Return the share of KV memory that requests hold, once that many steps of a jump have
+        their room.
+        """
         hbm = self.hbm
         held_bytes = hbm.private_bytes + hbm.pinned_bytes
         if jumped_steps:
-            held_bytes += self._blocks.total(self.decoding.step + jumped_steps) - self._reserved_total
+            held_bytes += (
+                self._blocks.total(self.decoding.step + jumped_steps) - self._reserved_total
+            )
         return held_bytes / hbm.capacity_bytes
 
     # Leaving
@@ -237,7 +273,10 @@ class KvManager:
         self._stores = None
 
     def detach(self, sequence: Sequence) -> Action:
-        """The sequence leaves for another replica. Its KV stays pinned here until the returned action is called."""
+        """The sequence leaves for another replica.
+
+        Its KV stays pinned here until the returned action is called.
+        """
         allocation = sequence.allocation
         sequence.allocation = Allocation(sequence.path)
         sequence.load = None

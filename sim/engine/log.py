@@ -17,7 +17,8 @@ class RequestRecord:
     overhead_s: float = 0.0
     # The cluster writes these.
     replica: int = 0
-    failed: bool = False  # it timed out, found no replica, or was being answered by one that was lost
+    # It timed out, found no replica, or was being answered by one that was lost.
+    failed: bool = False
     retries: int = 0
     # The KV manager writes these. The token counts are those of the first admission.
     admitted_s: float = math.nan
@@ -45,7 +46,10 @@ class RequestRecord:
 
 
 class Steps(NamedTuple):
-    """One step with prefill, or a run of decode steps. The batch figures are those of its first step."""
+    """One step with prefill, or a run of decode steps.
+
+    The batch figures are those of its first step.
+    """
 
     replica: int
     start_s: float
@@ -62,7 +66,8 @@ class Steps(NamedTuple):
 @dataclass
 class Timeline:
     steps: list[Steps] = field(default_factory=list)
-    transfers: list[tuple[str, float, float, int]] = field(default_factory=list)  # route, start, end, bytes
+    # Route, start, end, bytes.
+    transfers: list[tuple[str, float, float, int]] = field(default_factory=list)
 
 
 class Usage(NamedTuple):
@@ -76,7 +81,10 @@ class Usage(NamedTuple):
 
 @dataclass
 class Life:
-    """When one replica was asked for, served and ended. A number is used again once its replica has gone."""
+    """When one replica was asked for, served and ended.
+
+    A number is used again once its replica has gone.
+    """
 
     number: int
     asked_s: float

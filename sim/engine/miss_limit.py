@@ -1,4 +1,6 @@
-"""Counting the requests that miss the SLO, so that a run which has only to pass or fail can stop early."""
+"""Counting the requests that miss the SLO, so that a run which has only to pass or fail can stop
+early.
+"""
 
 import math
 
@@ -14,7 +16,10 @@ class MissLimit:
         self._misses_left = measured - math.floor(slo.attainment * measured)
 
     def is_exceeded_by(self, sequence: Sequence) -> bool:
-        """Count a sequence that has ended. Return whether, with it, too many have missed whatever the others do."""
+        """Count a sequence that has ended.
+
+        Return whether, with it, too many have missed whatever the others do.
+        """
         if not sequence.measured or self._is_met(sequence):
             return False
         self._misses_left -= 1

@@ -1,7 +1,8 @@
 """One replica in time: it plans a step, runs it, and jumps over the steps that only decode.
 
-An engine that plans ahead makes each plan while the step before runs. Here that plan is made a step later, when it is
-needed, but from what the engine knew then: whatever happened during the last step reaches it only after the plan.
+An engine that plans ahead makes each plan while the step before runs. Here that plan is made a step
+later, when it is needed, but from what the engine knew then: whatever happened during the last step
+reaches it only after the plan.
 """
 
 from abc import ABC, abstractmethod
@@ -29,7 +30,9 @@ class Listener(ABC):
 
     @abstractmethod
     def hand_off(self, sequence: Sequence, on_arrival: Action) -> None:
-        """A replica that only prefills is done with the sequence, and keeps its KV until `on_arrival`."""
+        """A replica that only prefills is done with the sequence, and keeps its KV until
+        `on_arrival`.
+        """
 
     @abstractmethod
     def finished(self, sequence: Sequence) -> None: ...
@@ -70,10 +73,12 @@ class Replica:
         self._after_jump: list[Action] = []
         self._after_plan: list[Action] = []
         self._chunks: list[Chunk] = []
-        self._accepted = 0.0  # drafts that steps with prefill have accepted, and the batch has yet to move on by
+        # Drafts that steps with prefill have accepted, and the batch has yet to move on by.
+        self._accepted = 0.0
         self._unscheduled = 0  # left in the queue by the last plan
         self._reported = (0, 0.0)  # the queue and the KV usage, when the last step ended
-        self.changed_reports: set[Replica] | None = None  # it adds itself whenever its report may have changed
+        # It adds itself whenever its report may have changed.
+        self.changed_reports: set[Replica] | None = None
 
         self.queues = Queues(self.wake, self.report)
         manager = HybridKvManager if context.layout.needs_snapshots else KvManager
@@ -81,7 +86,9 @@ class Replica:
         self._decoding = self.kv.decoding
         self._worker = self.kv.connector.worker
         self._prefetcher = self.kv.connector.prefetcher
-        self._scheduler = SCHEDULERS[engine.scheduler](context.serving, self.queues, self.kv, self._decoding)
+        self._scheduler = SCHEDULERS[engine.scheduler](
+            context.serving, self.queues, self.kv, self._decoding
+        )
         self._step = SingleStep(context.step)
         self._jump = DecodeJump(context.step, self._decoding)
 
@@ -109,7 +116,10 @@ class Replica:
             self.wake(action)
 
     def wake(self, action: Action | None) -> None:
-        """Plan again at the next step boundary. An `action` runs as soon as KV memory is up to date."""
+        """Plan again at the next step boundary.
+
+        An `action` runs as soon as KV memory is up to date.
+        """
         if action:
             if self._jump.steps:
                 self._after_jump.append(action)
@@ -310,7 +320,9 @@ class Replica:
         return self.kv.usage(self._jump.steps_ended(self._env.now) + 1 if self._jump.steps else 0)
 
     def reported(self) -> tuple[int, float]:
-        """Return the queue and the KV usage in the engine's metrics, which change only when a step ends."""
+        """Return the queue and the KV usage in the engine's metrics, which change only when a step
+        ends.
+        """
         if self._jump.steps > 1 and (ended := self._jump.steps_ended(self._env.now)):
             return self._unscheduled, self.kv.usage(ended)
         return self._reported

@@ -29,7 +29,11 @@ class Restarter:
         self._outdated: deque[Replica] = deque()
         self._under_way = 0
         if spec.every_s:
-            self._repeat(self._update, spec.every_s, spec.every_s / 2 if spec.first_s is None else spec.first_s)
+            self._repeat(
+                self._update,
+                spec.every_s,
+                spec.every_s / 2 if spec.first_s is None else spec.first_s,
+            )
         if spec.crash_every_s:
             first_s = spec.crash_every_s / 2 if spec.first_s is None else spec.first_s
             self._repeat(lambda: fleet.lose_one(self._start_s), spec.crash_every_s, first_s)
@@ -49,7 +53,11 @@ class Restarter:
             self._roll()
 
     def _roll(self) -> None:
-        while self._outdated and self._under_way < max(self._spec.max_unavailable, 1) and self._goes_on():
+        while (
+            self._outdated
+            and self._under_way < max(self._spec.max_unavailable, 1)
+            and self._goes_on()
+        ):
             replica = self._outdated.popleft()
             if replica in self._fleet.pool.replicas:
                 self._under_way += 1

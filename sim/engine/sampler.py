@@ -40,7 +40,9 @@ class Sampler:
         now, busy_s = context.env.now, context.fabric.link_seconds()
         if now <= self._last_s:
             return
-        shares = [seconds / (now - self._last_s) for seconds in busiest(busy_s, self._busy_s).values()]
+        shares = [
+            seconds / (now - self._last_s) for seconds in busiest(busy_s, self._busy_s).values()
+        ]
         self._busy_s, self._last_s = busy_s, now
         held = cluster.gate.held if cluster.gate else 0
         in_hbm = sum(replica.kv.hbm.cached_bytes for replica in cluster.replicas)
@@ -48,7 +50,8 @@ class Sampler:
             {
                 "time_s": now,
                 "measured": context.counters.measuring,
-                "queued_requests": sum(replica.queues.queued for replica in cluster.replicas) + held,
+                "queued_requests": sum(replica.queues.queued for replica in cluster.replicas)
+                + held,
                 "cached_bytes": in_hbm + cluster.storage.used_bytes(),
                 "link_busy": min(1.0, max(shares, default=0.0)),  # a transfer counts when it ends
             }

@@ -21,7 +21,12 @@ _ROUNDING_S = 1e-6
 
 class ScalingLoop:
     def __init__(
-        self, context: Context, fleet: Fleet, gate: FlowControl | None, rule: Autoscaler, goes_on: Callable[[], bool]
+        self,
+        context: Context,
+        fleet: Fleet,
+        gate: FlowControl | None,
+        rule: Autoscaler,
+        goes_on: Callable[[], bool],
     ) -> None:
         assert context.serving.autoscaling
         self._spec = context.serving.autoscaling
@@ -42,7 +47,10 @@ class ScalingLoop:
         now, fleet = self._env.now, self._fleet
         wanted = min(max(self._ask(), self._least), self._spec.max_replicas)
         self._wanted.append((now, wanted))
-        while len(self._wanted) > 1 and self._wanted[0][0] <= now - self._spec.scale_down_after_s + _ROUNDING_S:
+        while (
+            len(self._wanted) > 1
+            and self._wanted[0][0] <= now - self._spec.scale_down_after_s + _ROUNDING_S
+        ):
             self._wanted.popleft()
         before = fleet.size
         for _ in range(min(wanted - before, self._may_add())):
@@ -58,17 +66,23 @@ class ScalingLoop:
         view = ScalingView(
             replicas=self._fleet.size,
             serving=len(pool.replicas),
-            running=pool.active if gate else sum([len(replica.queues.running) for replica in pool.replicas]),
+            running=pool.active
+            if gate
+            else sum([len(replica.queues.running) for replica in pool.replicas]),
             queued=gate.held if gate else sum([replica.reported()[0] for replica in pool.replicas]),
             kv_usage=sum([replica.kv_usage() for replica in pool.replicas], 0.0),
             saturation=saturation(pool),
             target=dict(self._target),
             now_s=self._env.now,
         )
-        rule: Any = self._rule  # compiled code would refuse a NumPy integer, with an error of its own
+        # Compiled code would refuse a NumPy integer, with an error of its own.
+        rule: Any = self._rule
         answer = rule.wanted(view)
         if not isinstance(answer, int | np.integer):
-            raise BadKey("serving.autoscaling.rule", f"it returned {quoted(answer)}; it must return a whole number")
+            raise BadKey(
+                "serving.autoscaling.rule",
+                f"it returned {quoted(answer)}; it must return a whole number",
+            )
         return int(answer)
 
     def _changed_within(self, seconds: float, sign: int) -> int:
@@ -83,4 +97,6 @@ class ScalingLoop:
 
     def _may_remove(self) -> int:
         limit = self._spec.scale_down
-        return limit.replicas - self._changed_within(limit.every_s, -1) if limit else self._fleet.size
+        return (
+            limit.replicas - self._changed_within(limit.every_s, -1) if limit else self._fleet.size
+        )

@@ -40,13 +40,18 @@ class Sequence(KvRequest):
 class Queues:
     """Where a replica's sequences are. One that waits for a transfer is in none of them."""
 
-    def __init__(self, wake: Callable[[Action | None], None], report: Callable[[Action], None]) -> None:
-        # These came too late for the next plan. Each has the step that it came in, counted from the last plan.
+    def __init__(
+        self, wake: Callable[[Action | None], None], report: Callable[[Action], None]
+    ) -> None:
+        # These came too late for the next plan. Each has the step that it came in, counted from the
+        # last plan.
         self.arrived: deque[tuple[int, Sequence]] = deque()
         self.waiting: list[tuple[float, Sequence]] = []  # a heap, by order
-        self.loaded: deque[Sequence] = deque()  # these hold their memory and need only a place in the batch
+        # These hold their memory and need only a place in the batch.
+        self.loaded: deque[Sequence] = deque()
         self.running: dict[Sequence, None] = {}  # in order of admission
-        self.finished: list[Sequence] = []  # these hold their memory and their place until the next plan is made
+        # These hold their memory and their place until the next plan is made.
+        self.finished: list[Sequence] = []
         self.wake = wake
         self.report = report
 

@@ -51,7 +51,9 @@ class Simulation:
         stepwise: bool = False,
         until_missed: bool = False,
     ) -> None:
-        """The scenario is that of one policy, as `Scenario.only` gives it. `observer` is called after each request.
+        """The scenario is that of one policy, as `Scenario.only` gives it.
+
+        `observer` is called after each request.
 
         With `until_missed`, an open loop sends no more once it is certain that the SLO is missed.
         """
@@ -62,16 +64,25 @@ class Simulation:
         self.context = _context_of(scenario, workload, window, oracle, link_speed, timeline)
         self._observer = observer
         self._sequences = [
-            Sequence(index, workload.requests[index], paths[index], window.first <= index < window.stop)
+            Sequence(
+                index, workload.requests[index], paths[index], window.first <= index < window.stop
+            )
             for index in range(window.timed, len(paths))
         ]
-        self._records = [sequence.record for sequence in self._sequences]  # a retry takes over its record
+        # A retry takes over its record.
+        self._records = [sequence.record for sequence in self._sequences]
         self._meter = WindowMeter(self.context, self._sequences, window.closes)
         self._miss_limit = MissLimit(scenario.slo, self._sequences) if until_missed else None
         commons = Commons(Storage(self.context, oracle), oracle, self._meter)
         entry, decoder = _replica_kinds(scenario, self.context, link_speed)
         self.cluster = Cluster(
-            entry, decoder, commons, scenario.seed, self._finished, timeline=timeline, stepwise=stepwise
+            entry,
+            decoder,
+            commons,
+            scenario.seed,
+            self._finished,
+            timeline=timeline,
+            stepwise=stepwise,
         )
         if window.timed and policy.caches:
             self._fill(workload.requests, paths, window.timed, tokens_to_settle(scenario))
@@ -83,8 +94,12 @@ class Simulation:
             if scenario.serving.restarts:
                 Restarter(self.context, fleet, self._clients.has_more)
 
-    def _fill(self, requests: list[Request], paths: list[NodePath], timed: int, cache_tokens: float) -> None:
-        """Pass the requests before `timed` through the router and the caches, as far back as leaves a trace there."""
+    def _fill(
+        self, requests: list[Request], paths: list[NodePath], timed: int, cache_tokens: float
+    ) -> None:
+        """Pass the requests before `timed` through the router and the caches, as far back as leaves
+        a trace there.
+        """
         env = self.context.env
         seen: set[Node] = set()
         first = timed
@@ -119,12 +134,18 @@ class Simulation:
         records = self._records
         # A time limit, or clients that give up, leave some unsent.
         pairs = zip(self._sequences, records, strict=True)
-        if stuck := [each.index for each, r in pairs if math.isnan(r.finished_s) and not math.isnan(r.arrival_s)]:
+        if stuck := [
+            each.index
+            for each, r in pairs
+            if math.isnan(r.finished_s) and not math.isnan(r.arrival_s)
+        ]:
             raise InternalError(
-                f"the simulation stopped at {context.env.now:g} s with {len(stuck)} requests unfinished, the first "
-                f"being number {stuck[0]}; this is a bug in kvworth, so please report it with the scenario"
+                f"the simulation stopped at {context.env.now:g} s with {len(stuck)} requests "
+                f"unfinished, the first being number {stuck[0]}; this is a bug in kvworth, so "
+                "please report it with the scenario"
             )
-        self._sequences.clear()  # the cluster's parts refer to each other, and would keep them until a collection
+        # The cluster's parts refer to each other, and would keep them until a collection.
+        self._sequences.clear()
         return RunLog(
             records,
             self.cluster.storage.peak_bytes(),
@@ -138,7 +159,12 @@ class Simulation:
 
 
 def _context_of(
-    scenario: Scenario, workload: Workload, window: Window, oracle: Oracle, link_speed: float, timeline: Timeline | None
+    scenario: Scenario,
+    workload: Workload,
+    window: Window,
+    oracle: Oracle,
+    link_speed: float,
+    timeline: Timeline | None,
 ) -> Context:
     """Return the context of the replicas that requests enter at."""
     serving = scenario.serving
@@ -146,7 +172,11 @@ def _context_of(
     layout = engine_layout(scenario)
     block = block_tokens(scenario.model, serving)
     chunk = scenario.cache.connector_in_use.chunk_tokens
-    index = SnapshotIndex(layout, serving.traits, block, oracle) if layout.needs_snapshots else BlockIndex()
+    index = (
+        SnapshotIndex(layout, serving.traits, block, oracle)
+        if layout.needs_snapshots
+        else BlockIndex()
+    )
     env = Clock(min(0.0, workload.requests[0].arrival_s) - policy.lookahead_s)
     return Context(
         serving=serving.entry,
@@ -154,7 +184,9 @@ def _context_of(
         policy=policy,
         plugins=scenario.plugins,
         objective=scenario.objective,
-        mean_output_tokens=fmean([request.output_tokens for request in workload.requests[window.first : window.stop]]),
+        mean_output_tokens=fmean(
+            [request.output_tokens for request in workload.requests[window.first : window.stop]]
+        ),
         env=env,
         fabric=Fabric(env, timeline.transfers if timeline else None),
         topology=Topology(scenario, link_speed),
@@ -162,23 +194,31 @@ def _context_of(
         block_tokens=block,
         chunk_tokens=max(block, chunk - chunk % block),
         trace_block_tokens=workload.block_tokens or 1,
-        step=StepModel(scenario.model, scenario.hardware, serving.entry, scenario.cache.connector_in_use),
+        step=StepModel(
+            scenario.model, scenario.hardware, serving.entry, scenario.cache.connector_in_use
+        ),
         index=index,
         counters=Counters(),
     )
 
 
-def _replica_kinds(scenario: Scenario, entry: Context, link_speed: float) -> tuple[ReplicaKind, ReplicaKind]:
+def _replica_kinds(
+    scenario: Scenario, entry: Context, link_speed: float
+) -> tuple[ReplicaKind, ReplicaKind]:
     """Return the kind of replica that requests enter at, and the kind that decodes."""
     serving = scenario.serving
     decoding = entry
     if serving.prefill:
         topology = Topology(scenario, link_speed, decoding=True)
-        step = StepModel(scenario.model, scenario.hardware, serving, scenario.cache.connector_in_use)
+        step = StepModel(
+            scenario.model, scenario.hardware, serving, scenario.cache.connector_in_use
+        )
         decoding = replace(entry, serving=serving, topology=topology, step=step)
     entry_ledger, ledger = pool_ledgers(scenario)
     return (
-        ReplicaKind(entry, _pool_bytes(entry, entry_ledger), decodes=not serving.prefilling_replicas),
+        ReplicaKind(
+            entry, _pool_bytes(entry, entry_ledger), decodes=not serving.prefilling_replicas
+        ),
         ReplicaKind(decoding, _pool_bytes(decoding, ledger), decodes=True),
     )
 
@@ -186,5 +226,8 @@ def _replica_kinds(scenario: Scenario, entry: Context, link_speed: float) -> tup
 def _pool_bytes(context: Context, ledger: Ledger) -> int:
     """Return a replica's KV memory in whole pages, without the engine's null blocks."""
     page_bytes = context.block_tokens * (context.layout.growth_bytes or context.layout.token_bytes)
-    pages = ledger.capacity_bytes // page_bytes - context.serving.traits.null_blocks * context.serving.attention_groups
+    pages = (
+        ledger.capacity_bytes // page_bytes
+        - context.serving.traits.null_blocks * context.serving.attention_groups
+    )
     return max(pages, 1) * page_bytes

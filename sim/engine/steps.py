@@ -1,4 +1,6 @@
-"""How long a replica's planned work takes: one step of any kind, or a run of steps that only decode."""
+"""How long a replica's planned work takes: one step of any kind, or a run of steps that only
+decode.
+"""
 
 import math
 
@@ -17,7 +19,9 @@ class SingleStep:
         self._cost = cost
         self._shape = (0, 0, 0, 0, 0, 0)
 
-    def begin(self, now_s: float, chunks: list[Chunk], decoding: DecodeBatch | None, held_s: float) -> None:
+    def begin(
+        self, now_s: float, chunks: list[Chunk], decoding: DecodeBatch | None, held_s: float
+    ) -> None:
         """`held_s` is the time that the connector takes from this step."""
         cost = self._cost
         seconds = held_s
@@ -71,17 +75,27 @@ class DecodeJump:
         return self._held_s + self.steps * (self._first_s + self._slope_s * (self.steps - 1) / 2)
 
     def steps_ended(self, now_s: float) -> int:
-        """Return how many steps lie behind. The last one counts only once the jump has been ended."""
+        """Return how many steps lie behind.
+
+        The last one counts only once the jump has been ended.
+        """
         elapsed_s = now_s - self._started_s - self._held_s
         if elapsed_s <= 0:
             return 0
         linear_s = self._first_s - self._slope_s / 2
         # The root of the quadratic in `_seconds`, in the form that holds for a slope of zero too.
-        ended = int(2 * elapsed_s / (linear_s + math.sqrt(linear_s * linear_s + 2 * self._slope_s * elapsed_s)))
+        ended = int(
+            2
+            * elapsed_s
+            / (linear_s + math.sqrt(linear_s * linear_s + 2 * self._slope_s * elapsed_s))
+        )
         return ended if ended < self.steps else self.steps - 1
 
     def cut(self, now_s: float, steps: int) -> float | None:
-        """End the jump after `steps` in all. Return the time to its new end, or None if it ends by then anyway."""
+        """End the jump after `steps` in all.
+
+        Return the time to its new end, or None if it ends by then anyway.
+        """
         if steps >= self.steps:
             return None
         self.steps = steps
@@ -90,4 +104,6 @@ class DecodeJump:
     def logged(self, replica: int, now_s: float) -> Steps:
         size, growth_bytes = self._decoding.size, self._decoding.read_growth_bytes
         kv_bytes = self._decoding.read_bytes + growth_bytes
-        return Steps(replica, self._started_s, now_s, self.steps, size, size, 0, 0, kv_bytes, growth_bytes)
+        return Steps(
+            replica, self._started_s, now_s, self.steps, size, size, 0, 0, kv_bytes, growth_bytes
+        )

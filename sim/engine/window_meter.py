@@ -1,4 +1,6 @@
-"""What the links, the tiers and the replicas have done when the measuring window opens and when it closes."""
+"""What the links, the tiers and the replicas have done when the measuring window opens and when it
+closes.
+"""
 
 from copy import deepcopy
 
@@ -21,9 +23,12 @@ class WindowMeter:
         self.opened: Usage | None = None
         self.closed: Usage | None = None
         self.after_phases: list[Usage] = []
-        self.prefill_s = [0.0] * replica_numbers(context.serving)  # that each has spent in steps with prefill
+        # That each has spent in steps with prefill.
+        self.prefill_s = [0.0] * replica_numbers(context.serving)
         self._context = context
-        self._to_come = sum([each.measured and not each.request.after for each in sequences]) if closes else 0
+        self._to_come = (
+            sum([each.measured and not each.request.after for each in sequences]) if closes else 0
+        )
 
     def admitted(self, sequence: Sequence) -> None:
         """A measured sequence has been admitted for the first time."""
@@ -48,4 +53,9 @@ class WindowMeter:
 
     def usage(self) -> Usage:
         context = self._context
-        return Usage(context.env.now, context.fabric.link_seconds(), list(self.prefill_s), deepcopy(context.counters))
+        return Usage(
+            context.env.now,
+            context.fabric.link_seconds(),
+            list(self.prefill_s),
+            deepcopy(context.counters),
+        )

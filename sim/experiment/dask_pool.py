@@ -1,4 +1,7 @@
-"""Workers of a Dask cluster. Trace files travel with the tasks, so the workers need no shared disk."""
+"""Workers of a Dask cluster.
+
+Trace files travel with the tasks, so the workers need no shared disk.
+"""
 
 import pickle
 import tempfile
@@ -46,7 +49,8 @@ class DaskPool(WorkerPool):
         paths = input_paths(work.scenario.workload) if isinstance(work, Task) else []
         for path in set(paths) - self._uploads.keys():
             contents = {str(file.relative_to(path)): file.read_bytes() for file in files_at(path)}
-            # A task, not scattered data: the scheduler can make a task's result again when its worker dies.
+            # A task, not scattered data: the scheduler can make a task's result again when its
+            # worker dies.
             self._uploads[path] = self._client.submit(pickle.loads, pickle.dumps(contents))
         uploads = {path: self._uploads[path] for path in paths}
         future: Future[Any] = self._executor.submit(
@@ -60,27 +64,39 @@ class DaskPool(WorkerPool):
         try:
             return future.result()
         except KilledWorker:
-            raise WorkerLost(f"{self._address}: a run keeps killing its worker; give the workers more memory") from None
+            raise WorkerLost(
+                f"{self._address}: a run keeps killing its worker; give the workers more memory"
+            ) from None
 
     def close(self) -> None:
         self._executor.shutdown(wait=False)
         self._client.close()
 
 
-def _run_remotely(payload: bytes, traffic_key: str, uploads: dict[str, Contents], version: str) -> Any:
+def _run_remotely(
+    payload: bytes, traffic_key: str, uploads: dict[str, Contents], version: str
+) -> Any:
     if version != program_version():
         raise InputError(
-            f"a worker has kvworth {program_version()} and this machine {version}; install the same on both"
+            f"a worker has kvworth {program_version()} and this machine {version}; install the "
+            "same on both"
         )
     work = pickle.loads(payload)
     with tempfile.TemporaryDirectory(prefix="kvworth-") as folder:
-        moved = {path: str(Path(folder) / f"input-{i}") for i, path in enumerate(uploads) if uploads[path]}
+        moved = {
+            path: str(Path(folder) / f"input-{i}")
+            for i, path in enumerate(uploads)
+            if uploads[path]
+        }
         for path, copy in moved.items():
             for name, content in uploads[path].items():
                 Path(copy, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(copy, name).write_bytes(content)
         if moved:
-            work = replace(work, scenario=work.scenario.tuned(workload=with_paths(work.scenario.workload, moved)))
+            work = replace(
+                work,
+                scenario=work.scenario.tuned(workload=with_paths(work.scenario.workload, moved)),
+            )
         try:
             return in_worker(work, traffic_key)
         except InputError as error:

@@ -1,4 +1,6 @@
-"""What makes two runs the same: the scenario but for its prices, its files and plug-ins, and this program."""
+"""What makes two runs the same: the scenario but for its prices, its files and plug-ins, and this
+program.
+"""
 
 import hashlib
 import json
@@ -15,7 +17,14 @@ from sim.experiment.task import Task
 from sim.spec.plugins import Plugin
 from sim.version import VERSION
 
-_UNSIMULATED_KEYS = {"whole_nodes", "comes_with_node", "step", "min_capacity", "slowest_read_bandwidth", "source"}
+_UNSIMULATED_KEYS = {
+    "whole_nodes",
+    "comes_with_node",
+    "step",
+    "min_capacity",
+    "slowest_read_bandwidth",
+    "source",
+}
 _LABELS = {"name", "description", "accelerator"}
 _CLASS_TRACKING_ID = re.compile(r"[0-9a-f]{32}")  # cloudpickle draws one at random for each class
 
@@ -27,7 +36,9 @@ class Keys(NamedTuple):
 
 @cache
 def program_version() -> str:
-    """This changes with any edit of the source, so that a checkout never resumes from stale runs."""
+    """This changes with any edit of the source, so that a checkout never resumes from stale
+    runs.
+    """
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
         digest.update(path.read_bytes())
@@ -47,14 +58,20 @@ def _file_digest(path: Path) -> str:
 
 
 def _plugin_digest(plugin: type[Plugin]) -> str:
-    """Hash a plug-in as it is sent to workers, together with the files and modules that it refers to."""
+    """Hash a plug-in as it is sent to workers, together with the files and modules that it refers
+    to.
+    """
     words = [
-        repr(word) if not isinstance(word, str) else word for _, word, _ in pickletools.genops(dumps(plugin, [plugin]))
+        repr(word) if not isinstance(word, str) else word
+        for _, word, _ in pickletools.genops(dumps(plugin, [plugin]))
     ]
     named = {getattr(sys.modules.get(word), "__file__", None) or word for word in words}
     files = sorted(name for name in named if name.endswith(".py") and Path(name).is_file())
     return _hash(
-        [[word for word in words if not _CLASS_TRACKING_ID.fullmatch(word)], [_file_digest(Path(f)) for f in files]]
+        [
+            [word for word in words if not _CLASS_TRACKING_ID.fullmatch(word)],
+            [_file_digest(Path(f)) for f in files],
+        ]
     )
 
 
@@ -75,19 +92,29 @@ class Identities:
         traffic = _hash([data["workload"], data["seed"], [self._files[path] for path in paths]])
         plugins = {name: self._plugins[plugin] for name, plugin in scenario.plugins.items()}
         options = [value for key, value in vars(task).items() if key != "scenario"]
-        return Keys(_hash([program_version(), _without_prices(data), traffic, plugins, options]), traffic)
+        return Keys(
+            _hash([program_version(), _without_prices(data), traffic, plugins, options]), traffic
+        )
 
 
 def _without_prices(scenario: dict[str, Any]) -> dict[str, Any]:
-    """Leave out what only the bill depends on, and the labels that change when a user sets a price."""
+    """Leave out what only the bill depends on, and the labels that change when a user sets a
+    price.
+    """
 
     def unpriced(section: Any) -> Any:
         if not isinstance(section, dict):
             return section
         return {
-            key: value for key, value in section.items() if key not in _UNSIMULATED_KEYS and not key.startswith("usd_")
+            key: value
+            for key, value in section.items()
+            if key not in _UNSIMULATED_KEYS and not key.startswith("usd_")
         }
 
-    hardware = {key: unpriced(section) for key, section in scenario["hardware"].items() if key not in _LABELS}
+    hardware = {
+        key: unpriced(section)
+        for key, section in scenario["hardware"].items()
+        if key not in _LABELS
+    }
     tiers = {name: unpriced(tier) for name, tier in scenario["cache"]["tiers"].items()}
     return scenario | {"hardware": hardware, "cache": scenario["cache"] | {"tiers": tiers}}

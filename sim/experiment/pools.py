@@ -18,7 +18,8 @@ from sim.experiment.shipping import dumps
 from sim.experiment.task import Call, Task, perform
 
 _thread = threading.local()
-# A worker keeps its recent traffic, which loky would take for a leak: it would restart the worker, and warn.
+# A worker keeps its recent traffic, which loky would take for a leak: it would restart the worker,
+# and warn.
 _ENV = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}
 
 
@@ -71,7 +72,9 @@ def _noticing_loss() -> Iterator[None]:
     try:
         yield
     except BrokenExecutor:
-        raise WorkerLost("a worker process was killed, probably for lack of memory; lower --jobs") from None
+        raise WorkerLost(
+            "a worker process was killed, probably for lack of memory; lower --jobs"
+        ) from None
 
 
 class ProcessPool(WorkerPool):
@@ -79,7 +82,9 @@ class ProcessPool(WorkerPool):
         from loky import ProcessPoolExecutor
 
         self.slots = 2 * workers
-        self._executor = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(),), env=_ENV)
+        self._executor = ProcessPoolExecutor(
+            workers, initializer=_start_worker, initargs=(os.getpid(),), env=_ENV
+        )
 
     def submit(self, work: Task | Call, traffic_key: str) -> "Future[Any]":
         with _noticing_loss():

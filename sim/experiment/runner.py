@@ -1,4 +1,7 @@
-"""The one runner. It gives every study the cores, the store, a Dask cluster, progress and Ctrl-C."""
+"""The one runner.
+
+It gives every study the cores, the store, a Dask cluster, progress and Ctrl-C.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -19,7 +22,8 @@ from sim.workload.build import expected_requests
 
 T = TypeVar("T")
 
-# Starting worker processes takes about as long as simulating this many requests, so less work than this stays here.
+# Starting worker processes takes about as long as simulating this many requests, so less work than
+# this stays here.
 _WORTH_A_POOL_REQUESTS = 6000
 _HEARTBEAT_S = 0.2
 _UNITS_PER_RUN = 100
@@ -29,7 +33,10 @@ _Answer = Callable[[Any], None]  # is given a result, or the error that stands i
 
 
 class Runner:
-    """Equal runs are made once. The results never depend on where or in what order the runs were made."""
+    """Equal runs are made once.
+
+    The results never depend on where or in what order the runs were made.
+    """
 
     def __init__(
         self,
@@ -38,9 +45,12 @@ class Runner:
         keep: str | Path | None = None,
         progress: Progress = silent,
     ) -> None:
-        """Runs go to `jobs` cores, by default all, or to a Dask `scheduler`. They are stored in the folder `keep`.
+        """Runs go to `jobs` cores, by default all, or to a Dask `scheduler`.
 
-        `progress` is called several times a second. An exception from it stops all work and reaches the caller.
+        They are stored in the folder `keep`.
+
+        `progress` is called several times a second. An exception from it stops all work and reaches
+        the caller.
         """
         if jobs is not None and jobs < 1:
             raise InputError(f"jobs: must be 1 or more, found {jobs}")
@@ -129,7 +139,9 @@ class Runner:
         self._askers.setdefault(keys.run, []).append(answer)
 
     def _queue_asked(self) -> None:
-        """A run under `load` first waits for the same one under `adaptive`, if that is wanted too."""
+        """A run under `load` first waits for the same one under `adaptive`, if that is wanted
+        too.
+        """
         while self._asked:
             keys, work = self._asked.popleft()
             adaptive = work.under_adaptive if isinstance(work, Task) else None
@@ -158,7 +170,9 @@ class Runner:
             if isinstance(work, Call):
                 self._settle(keys, work, partial(work.function, *work.arguments))
             else:
-                self._settle(keys, work, partial(perform, work, keys.traffic, self._workloads, self._report))
+                self._settle(
+                    keys, work, partial(perform, work, keys.traffic, self._workloads, self._report)
+                )
             return
         while self._queued and len(self._running) < pool.slots:
             keys, work = self._queued.popleft()
@@ -171,7 +185,9 @@ class Runner:
             from sim.experiment.dask_pool import DaskPool
 
             return DaskPool(self._scheduler)
-        if len(self._queued) < 2 or (self._jobs is None and self._asked_requests < _WORTH_A_POOL_REQUESTS):
+        if len(self._queued) < 2 or (
+            self._jobs is None and self._asked_requests < _WORTH_A_POOL_REQUESTS
+        ):
             return None
         from loky import cpu_count
 
@@ -194,4 +210,6 @@ class Runner:
 
     def _report(self, share_of_one: float = 0.0) -> None:
         total = max(self._expected, len(self._results) + len(self._askers), 1)
-        self._progress(int((len(self._results) + share_of_one) * _UNITS_PER_RUN), total * _UNITS_PER_RUN)
+        self._progress(
+            int((len(self._results) + share_of_one) * _UNITS_PER_RUN), total * _UNITS_PER_RUN
+        )

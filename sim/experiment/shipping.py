@@ -1,4 +1,6 @@
-"""What a worker needs beside a task: the code of its plug-ins, and on another machine the files of its traffic."""
+"""What a worker needs beside a task: the code of its plug-ins, and on another machine the files of
+its traffic.
+"""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -13,17 +15,22 @@ from sim.workload.traces.formats import trace_files
 
 
 def dumps(value: object, plugins: Iterable[type[Plugin]]) -> bytes:
-    """Pickle `value` with the code of these plug-ins in it, since a worker may not be able to import them."""
+    """Pickle `value` with the code of these plug-ins in it, since a worker may not be able to
+    import them.
+    """
     names = []
     for plugin in plugins:
         names.append(plugin.__name__)
-        if (module := sys.modules.get(plugin.__module__)) and plugin.__module__.partition(".")[0] != "sim":
+        if (module := sys.modules.get(plugin.__module__)) and plugin.__module__.partition(".")[
+            0
+        ] != "sim":
             cloudpickle.register_pickle_by_value(module)
     try:
         return bytes(cloudpickle.dumps(value))
     except (TypeError, cloudpickle.pickle.PicklingError) as error:
         raise InputError(
-            f"plug-in {', '.join(names)}: it cannot be sent to a worker ({error}); make that object in __init__"
+            f"plug-in {', '.join(names)}: it cannot be sent to a worker ({error}); make that "
+            "object in __init__"
         ) from None
 
 
@@ -33,7 +40,10 @@ def input_paths(workload: WorkloadSpec) -> list[str]:
 
 
 def files_at(path: str) -> list[Path]:
-    """Return the files that a trace's or a tokenizer's path stands for. A hub name stands for none."""
+    """Return the files that a trace's or a tokenizer's path stands for.
+
+    A hub name stands for none.
+    """
     place = Path(path)
     if (place / "tokenizer.json").is_file():
         return [place / "tokenizer.json"]
@@ -42,9 +52,13 @@ def files_at(path: str) -> list[Path]:
 
 def with_paths(workload: WorkloadSpec, moved: Mapping[str, str]) -> WorkloadSpec:
     if isinstance(workload, Mix):
-        return workload.model_copy(update={"parts": tuple(with_paths(part, moved) for part in workload.parts)})
+        return workload.model_copy(
+            update={"parts": tuple(with_paths(part, moved) for part in workload.parts)}
+        )
     if not isinstance(workload, Trace):
         return workload
     return workload.model_copy(
-        update={key: moved[path] for key, path in workload if isinstance(path, str) and path in moved}
+        update={
+            key: moved[path] for key, path in workload if isinstance(path, str) and path in moved
+        }
     )

@@ -30,8 +30,19 @@ class Store:
         try:
             with zipfile.ZipFile(self._folder / f"{key}.run") as archive:
                 stored = json.loads(archive.read(_SUMMARY))
-                rows = {name: np.load(io.BytesIO(archive.read(f"{i}.npy"))) for i, name in enumerate(stored["columns"])}
-        except (OSError, ValueError, EOFError, KeyError, RuntimeError, zlib.error, zipfile.BadZipFile):
+                rows = {
+                    name: np.load(io.BytesIO(archive.read(f"{i}.npy")))
+                    for i, name in enumerate(stored["columns"])
+                }
+        except (
+            OSError,
+            ValueError,
+            EOFError,
+            KeyError,
+            RuntimeError,
+            zlib.error,
+            zipfile.BadZipFile,
+        ):
             return None  # it is absent or damaged, and is run again
         return Outcome(stored["summary"], rows or None)
 
@@ -41,7 +52,9 @@ class Store:
         rows = outcome.rows or {}
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as archive:
-            archive.writestr(_SUMMARY, json.dumps({"summary": outcome.summary, "columns": list(rows)}))
+            archive.writestr(
+                _SUMMARY, json.dumps({"summary": outcome.summary, "columns": list(rows)})
+            )
             for i, column in enumerate(rows.values()):
                 with archive.open(f"{i}.npy", "w") as member:
                     np.save(member, column)
@@ -58,4 +71,6 @@ def _write_whole(path: Path, content: bytes) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"{path.parent}: cannot write there ({error.strerror}); choose another folder") from None
+        raise InputError(
+            f"{path.parent}: cannot write there ({error.strerror}); choose another folder"
+        ) from None

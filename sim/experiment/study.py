@@ -1,7 +1,7 @@
 """How a study asks for runs.
 
-A study is a generator, like a SimPy process. It yields what it needs and is resumed with the answer, so it reads as
-plain sequential code while the runner works on many studies at once.
+A study is a generator, like a SimPy process. It yields what it needs and is resumed with the
+answer, so it reads as plain sequential code while the runner works on many studies at once.
 """
 
 from collections.abc import Callable, Generator, Iterable
@@ -20,7 +20,10 @@ Study = Generator[Any, Any, T]
 
 
 def simulate(scenario: Scenario, policy: Policy, **options: Any) -> Study[Outcome]:
-    """Run one policy with the options of a `Task`. Raises `BadKey` or `InputError` where the scenario cannot run."""
+    """Run one policy with the options of a `Task`.
+
+    Raises `BadKey` or `InputError` where the scenario cannot run.
+    """
     alone = scenario.only(policy)
     outcome: Outcome = yield Task(alone, **options)
     return replace(outcome, summary=outcome.summary | {"metrics": priced(outcome.metrics, alone)})
@@ -39,6 +42,9 @@ def both(one: Study[T], other: Study[U]) -> Study[tuple[T, U]]:
 
 
 def together(studies: Iterable[Study[T]]) -> Study[list[T]]:
-    """Run studies side by side, and return their results in order. If any fails, raise the error of the first."""
+    """Run studies side by side, and return their results in order.
+
+    If any fails, raise the error of the first.
+    """
     results: list[T] = yield list(studies)
     return results

@@ -29,13 +29,18 @@ class Task:
     timeline: bool = False  # whether to keep every step and transfer
     link_speed: float = 1.0  # times the rate of every link that carries KV
     reuse_share: float = 1.0  # of the requests; the others are given prompts that share nothing
-    in_search: bool = False  # a search has written this traffic, so a request too long for KV memory is left out
+    # A search has written this traffic, so a request too long for KV memory is left out.
+    in_search: bool = False
     until_missed: bool = False  # whether to stop once it is certain that the SLO is missed
-    settle_tokens: float = 0.0  # the size of cache that `warmup: auto` waits for, where it exceeds this policy's
+    # The size of cache that `warmup: auto` waits for, where it exceeds this policy's.
+    settle_tokens: float = 0.0
 
     @property
     def under_adaptive(self) -> "Task | None":
-        """The same run under `adaptive`, if this one is under `load`. Where that declines nothing, the two are one."""
+        """The same run under `adaptive`, if this one is under `load`.
+
+        Where that declines nothing, the two are one.
+        """
         (policy,) = self.scenario.policies
         if policy.kind != "load" or self.scenario.plugins:
             return None
@@ -79,15 +84,22 @@ class Outcome:
         return self.summary["traffic"]
 
 
-def perform(task: Task, traffic_key: str, workloads: WorkloadCache, report: Callable[[float], None]) -> Outcome:
+def perform(
+    task: Task, traffic_key: str, workloads: WorkloadCache, report: Callable[[float], None]
+) -> Outcome:
     """Run a task here. `report` is told now and then what share of it is done."""
-    with collector_paused():  # around a call, so that the run's objects are gone before the collector looks again
+    # Around a call, so that the run's objects are gone before the collector looks again.
+    with collector_paused():
         return _perform(task, traffic_key, workloads, report)
 
 
-def _perform(task: Task, traffic_key: str, workloads: WorkloadCache, report: Callable[[float], None]) -> Outcome:
+def _perform(
+    task: Task, traffic_key: str, workloads: WorkloadCache, report: Callable[[float], None]
+) -> Outcome:
     scenario, timeline = task.scenario, Timeline() if task.timeline else None
-    prepared = workloads.prepare(scenario, traffic_key, in_search=task.in_search, reuse_share=task.reuse_share)
+    prepared = workloads.prepare(
+        scenario, traffic_key, in_search=task.in_search, reuse_share=task.reuse_share
+    )
     held_tokens = cache_tokens(scenario)
     workload, reusable = prepared.workload, prepared.reusable
     window = prepared.window(scenario, max(held_tokens, task.settle_tokens))

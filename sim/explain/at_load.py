@@ -1,4 +1,7 @@
-"""The ranking at the scenario's own load, in words. It stands first only where there is no answer in money."""
+"""The ranking at the scenario's own load, in words.
+
+It stands first only where there is no answer in money.
+"""
 
 from sim.decision.at_load import AtLoad
 from sim.decision.findings import Findings
@@ -13,13 +16,18 @@ _MEASURES = {"ttft": "mean TTFT", "throughput": "throughput", "cost": "cost"}
 def ranking_finding(at_load: AtLoad) -> str:
     ranking = at_load.ranking
     if ranking.caching_gain is None and ranking.tier_gain is None:
-        return "These policies cannot say whether caching is worth it: run 'recompute' beside one that caches."
+        return (
+            "These policies cannot say whether caching is worth it: run 'recompute' beside one "
+            "that caches."
+        )
     return f"{_finding(at_load)}, judged on {_MEASURES[at_load.scenario.objective]} at this load."
 
 
 def _finding(at_load: AtLoad) -> str:
     ranking = at_load.ranking
-    has_tiers = bool(at_load.scenario.tier_names) or any(policy.peers for policy in at_load.scenario.policies)
+    has_tiers = bool(at_load.scenario.tier_names) or any(
+        policy.peers for policy in at_load.scenario.policies
+    )
     tier_gain = ranking.tier_gain if has_tiers else None
     if ranking.caching_gain is None:
         return f"Next to HBM alone, loading from the tiers {_outcome(tier_gain or 0)}"
@@ -77,7 +85,10 @@ def ranking_doubt(findings: Findings) -> str | None:
     for what, gain in (("caching", seeds.caching_gain), ("the tiers", seeds.tier_gain)):
         if gain and gain.includes_margin:
             span = f"between {gain.low:+.1%} and {gain.high:+.1%}"
-            return f"over {seeds.seeds} seeds the gain from {what} lies {span}; run more requests or more seeds"
+            return (
+                f"over {seeds.seeds} seeds the gain from {what} lies {span}; run more requests or "
+                "more seeds"
+            )
     return None
 
 

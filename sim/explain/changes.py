@@ -1,4 +1,6 @@
-"""Changes to a scenario other than its sizes: those that buy nothing, and those that a plan has made."""
+"""Changes to a scenario other than its sizes: those that buy nothing, and those that a plan has
+made.
+"""
 
 from typing import Any
 
@@ -39,8 +41,14 @@ def _change_text(path: str, value: Any, option: Option) -> str | None:
 
 def changes_text(option: Option, *, with_shape: bool = True) -> str:
     """As in "8-bit KV, the router `dynamo`"."""
-    shown = {path: value for path, value in option.candidate.variant.items() if with_shape or path not in SHAPE_KEYS}
-    return ", ".join(filter(None, (_change_text(path, value, option) for path, value in shown.items())))
+    shown = {
+        path: value
+        for path, value in option.candidate.variant.items()
+        if with_shape or path not in SHAPE_KEYS
+    }
+    return ", ".join(
+        filter(None, (_change_text(path, value, option) for path, value in shown.items()))
+    )
 
 
 def changes_headline(sizing: Sizing) -> list[str]:
@@ -49,10 +57,21 @@ def changes_headline(sizing: Sizing) -> list[str]:
         at_risk = may_lower_quality(option.candidate.scenario, sizing.scenario)
         lines.append(f"It takes {changes}{f', which {_QUALITY}' if at_risk else ''}.")
     if free := sizing.free_changes:
-        found = sorted(filter(None, [*free.without_tiers, free.with_node_memory]), key=lambda each: each.usd_per_month)
-        as_good = [each for each in found if option is None or each.usd_per_month <= option.usd_per_month]
-        safe = [each for each in as_good if not may_lower_quality(each.candidate.scenario, sizing.scenario)][:1]
-        better = [each for each in as_good[:1] if not safe or each.usd_per_month < safe[0].usd_per_month]
+        found = sorted(
+            filter(None, [*free.without_tiers, free.with_node_memory]),
+            key=lambda each: each.usd_per_month,
+        )
+        as_good = [
+            each for each in found if option is None or each.usd_per_month <= option.usd_per_month
+        ]
+        safe = [
+            each
+            for each in as_good
+            if not may_lower_quality(each.candidate.scenario, sizing.scenario)
+        ][:1]
+        better = [
+            each for each in as_good[:1] if not safe or each.usd_per_month < safe[0].usd_per_month
+        ]
         lines += [_free_change_text(each, option, sizing) for each in (*safe, *better)]
     return lines
 

@@ -21,13 +21,26 @@ def fixed_or_scaled(changing: Changing) -> Iterator[str]:
     if is_scaled(option) and other:
         fleet = replicas_text(other.candidate.scenario)
         yield f"A fixed fleet for the peak takes {fleet}, at {usd_text(other.usd_per_month)}."
-    elif not is_scaled(option) and option.candidate.replicas.decode <= option.candidate.scenario.serving.min_replicas:
+    elif (
+        not is_scaled(option)
+        and option.candidate.replicas.decode <= option.candidate.scenario.serving.min_replicas
+    ):
         yield "The smallest fleet carries the peak, so there is nothing to scale."
     elif other:
-        yield f"The cheapest autoscaled fleet costs {usd_text(other.usd_per_month)}, so keep the fleet fixed."
+        yield (
+            f"The cheapest autoscaled fleet costs {usd_text(other.usd_per_month)}, so keep the "
+            "fleet fixed."
+        )
     elif not is_scaled(option):
-        yield "With this autoscaler the worst hour misses the SLO, even at tighter targets, so keep the fleet fixed."
-    targets = {path: value for path, value in option.candidate.overrides.items() if path.startswith(f"{AUTOSCALING}.")}
+        yield (
+            "With this autoscaler the worst hour misses the SLO, even at tighter targets, so keep "
+            "the fleet fixed."
+        )
+    targets = {
+        path: value
+        for path, value in option.candidate.overrides.items()
+        if path.startswith(f"{AUTOSCALING}.")
+    }
     if targets:
         yield f"Your targets miss the SLO, and these meet it: {set_flags(targets)}."
 
@@ -45,6 +58,12 @@ def changing_reasons(changing: Changing) -> Iterator[str]:
         if each and (seconds := each.outcome.metrics.get("recovery_s")) is not None
     ]
     if times:
-        yield f"Once it serves, a cold replica reaches nine tenths of the usual hits after {', and '.join(times)}."
+        yield (
+            "Once it serves, a cold replica reaches nine tenths of the usual hits after "
+            f"{', and '.join(times)}."
+        )
     if option.candidate.scenario.serving.restarts and (failed := metrics.get("failed_requests")):
-        yield f"A restart at the peak fails {counted(failed, 'request')}; the hour still meets the SLO."
+        yield (
+            f"A restart at the peak fails {counted(failed, 'request')}; the hour still meets the "
+            "SLO."
+        )

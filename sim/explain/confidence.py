@@ -29,7 +29,10 @@ def _step_times(scenario: Scenario, errors: Errors) -> str:
     hardware = scenario.hardware.device
     subject = f"step times of {_KINDS[scenario.model.kind]} on {hardware}"
     if errors.basis == "stated":
-        return f"the profile of {hardware} states an error of {errors.assumed_compute_error:.0%} in step times"
+        return (
+            f"the profile of {hardware} states an error of {errors.assumed_compute_error:.0%} in "
+            "step times"
+        )
     if errors.measured is None:
         return f"{subject} are unchecked"
     if errors.basis == "longer prompts":
@@ -40,7 +43,8 @@ def _step_times(scenario: Scenario, errors: Errors) -> str:
 def _connector(connector: ConnectorSpec) -> str:
     if connector.is_ideal:
         return (
-            "the `ideal` connector is unchecked and costs nothing beyond its links, so a tier's gain is an upper bound"
+            "the `ideal` connector is unchecked and costs nothing beyond its links, so a tier's "
+            "gain is an upper bound"
         )
     if connector.error is None:
         return f"the connector `{connector.name}` is unchecked"

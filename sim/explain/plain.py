@@ -15,7 +15,12 @@ from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
 from sim.units import DURATION, SIZE, three_digits, usd_text
 
-_PLACES = {"dram": "server memory", "nvme": "local drives", "remote": "shared storage", "direct": "attached memory"}
+_PLACES = {
+    "dram": "server memory",
+    "nvme": "local drives",
+    "remote": "shared storage",
+    "direct": "attached memory",
+}
 
 
 def place(tier: Tier) -> str:
@@ -45,7 +50,10 @@ def recommendation(option: Option) -> str:
 
 
 def why(decision: Decision) -> str:
-    repeats = "Requests often begin with text that the model has read before. A cache keeps that work for next time"
+    repeats = (
+        "Requests often begin with text that the model has read before. A cache keeps that work "
+        "for next time"
+    )
     if decision.tiers_win:
         return f"{repeats}, so that fewer accelerators serve the same traffic."
     if decision.with_tiers or decision.with_unread_tiers:
@@ -55,10 +63,12 @@ def why(decision: Decision) -> str:
 
 def promise(sizing: Sizing) -> str:
     slo = sizing.scenario.slo
-    traffic = f"{'a peak of ' if sizing.load.over_time else ''}{three_digits(sizing.load.requests_per_s)}"
+    traffic = (
+        f"{'a peak of ' if sizing.load.over_time else ''}{three_digits(sizing.load.requests_per_s)}"
+    )
     return (
-        f"It is sized for {traffic} requests a second, of which {slo.attainment:.0%} start their answer within "
-        f"{DURATION.short(slo.ttft_s)}."
+        f"It is sized for {traffic} requests a second, of which {slo.attainment:.0%} start their "
+        f"answer within {DURATION.short(slo.ttft_s)}."
     )
 
 
@@ -70,7 +80,11 @@ def prices(candidate: Candidate) -> Iterator[tuple[str, str, str]]:
         node_usd = price.usd_per_hour * hardware.accelerators_per_node
         yield f"{hardware.name} server", f"{usd_text(node_usd)} an hour", price.source
     else:
-        yield f"{hardware.name} accelerator", f"{usd_text(price.usd_per_hour)} an hour", price.source
+        yield (
+            f"{hardware.name} accelerator",
+            f"{usd_text(price.usd_per_hour)} an hour",
+            price.source,
+        )
     for tier in candidate.tiers.values():
         yield place(tier), _tier_price(tier), tier.source or "the scenario, or else an assumption"
 
@@ -78,7 +92,12 @@ def prices(candidate: Candidate) -> Iterator[tuple[str, str, str]]:
 def _tier_price(tier: Tier) -> str:
     if tier.comes_with_node:
         return "comes with the server"
-    fees = (tier.usd_per_gb_read, tier.usd_per_gb_written, tier.usd_per_million_reads, tier.usd_per_million_writes)
+    fees = (
+        tier.usd_per_gb_read,
+        tier.usd_per_gb_written,
+        tier.usd_per_million_reads,
+        tier.usd_per_million_writes,
+    )
     rent = (
         f"{usd_text(tier.usd_per_month)} a month"
         if tier.usd_per_month
@@ -89,12 +108,20 @@ def _tier_price(tier: Tier) -> str:
 
 def risks(sizing: Sizing | None, swings: list[Swing], scenario: Scenario) -> Iterator[str]:
     if scenario.unread:
-        yield "Part of your deployment could not be read, so all of this may be wrong. The next page says which."
+        yield (
+            "Part of your deployment could not be read, so all of this may be wrong. The next page "
+            "says which."
+        )
     if sizing and sizing.sure is False:
-        yield "Whether the extra cache pays is a close call. Have your engineers measure before you commit."
+        yield (
+            "Whether the extra cache pays is a close call. Have your engineers measure before you "
+            "commit."
+        )
     if sizing and (option := sizing.decision.recommended):
         if may_lower_quality(option.candidate.scenario, scenario):
-            yield "This set-up stores numbers less precisely, which may lower the quality of answers."
+            yield (
+                "This set-up stores numbers less precisely, which may lower the quality of answers."
+            )
         yield from _cheaper_changes(sizing, option)
     yield from map(_swing, swings)
 
@@ -105,7 +132,9 @@ def _cheaper_changes(sizing: Sizing, option: Option) -> Iterator[str]:
     found = filter(None, [*free.without_tiers, free.with_node_memory])
     best = min(found, key=lambda each: each.usd_per_month, default=None)
     if best and best.usd_per_month <= option.usd_per_month:
-        risk = ", but may lower the quality of answers" * may_lower_quality(best.candidate.scenario, sizing.scenario)
+        risk = ", but may lower the quality of answers" * may_lower_quality(
+            best.candidate.scenario, sizing.scenario
+        )
         bill = usd_text(best.usd_per_month)
         yield f"A change of settings, which the next page names, would cost {bill} a month{risk}."
 
@@ -115,11 +144,17 @@ def _swing(swing: Swing) -> str:
         cause = _condition(swing.perturbation)
     else:
         what = "accelerators cost" if swing.priced == "accelerators" else "the cache costs"
-        cause = f"{what} {abs(swing.price_factor - 1):.0%} {'more' if swing.price_factor > 1 else 'less'}"
+        cause = (
+            f"{what} {abs(swing.price_factor - 1):.0%} "
+            f"{'more' if swing.price_factor > 1 else 'less'}"
+        )
     what = "the extra cache saves" if swing.of_saving else "the bill is"
     if round(swing.after_usd) == round(swing.before_usd):
         return capitalized(f"if {cause}, nothing changes.")
-    return capitalized(f"if {cause}, {what} {usd_text(swing.after_usd)} a month, and not {usd_text(swing.before_usd)}.")
+    return capitalized(
+        f"if {cause}, {what} {usd_text(swing.after_usd)} a month, and not "
+        f"{usd_text(swing.before_usd)}."
+    )
 
 
 def _condition(perturbation: Perturbation) -> str:

@@ -1,4 +1,7 @@
-"""Why the verdict is what it is, from the counters of the runs that it rests on. The weightiest come first."""
+"""Why the verdict is what it is, from the counters of the runs that it rests on.
+
+The weightiest come first.
+"""
 
 import math
 from collections.abc import Iterator
@@ -28,7 +31,9 @@ _NEARLY = 1.25  # times HBM, up to which a working set nearly fits
 
 @dataclass(frozen=True)
 class _Runs:
-    """The runs that the reasons are read from: those of the options, or else those of the scenario's own fleet."""
+    """The runs that the reasons are read from: those of the options, or else those of the
+    scenario's own fleet.
+    """
 
     traffic: TrafficFacts
     policies: Policies
@@ -46,7 +51,11 @@ def reasons(findings: Findings) -> list[str]:
         return [] if findings.obstacle is Obstacle.MISMATCH else [NO_PREFIXES]
     runs = _runs_of_options(findings) or _runs_at_load(findings)
     values = findings.tier_values
-    about_money = purchase_reasons(findings.sizing, values) if findings.sizing else list(breakeven_prices(values))
+    about_money = (
+        purchase_reasons(findings.sizing, values)
+        if findings.sizing
+        else list(breakeven_prices(values))
+    )
     troubles = [*_overload(runs), *_lossy(runs), *_little_reuse(runs)]
     slow_files = list(_slow_files(runs))
     bottlenecks = [*slow_files, *_jammed_link(runs, explained=bool(slow_files)), *_writes(runs)]
@@ -55,10 +64,31 @@ def reasons(findings: Findings) -> list[str]:
         # Where sizes were searched, advice on size comes from the search alone.
         searched = findings.sizing or any(len(value.by_size) > 1 for value in values.values())
         too_small = [] if searched else [*_duplicates_hbm(runs), *_too_small(runs)]
-        reuse = [*_working_set(runs), *_copies(runs), *too_small, *_breakeven(runs), *_declined(runs)]
+        reuse = [
+            *_working_set(runs),
+            *_copies(runs),
+            *too_small,
+            *_breakeven(runs),
+            *_declined(runs),
+        ]
     if findings.sizing:
-        return [*troubles, *about_money[:2], *bottlenecks, *reuse[:1], *about_money[2:], *reuse[1:], *_wasted(runs)]
-    return [*troubles, *bottlenecks, *reuse, *about_money, *_wasted(runs), *_set_by_arrivals(findings)]
+        return [
+            *troubles,
+            *about_money[:2],
+            *bottlenecks,
+            *reuse[:1],
+            *about_money[2:],
+            *reuse[1:],
+            *_wasted(runs),
+        ]
+    return [
+        *troubles,
+        *bottlenecks,
+        *reuse,
+        *about_money,
+        *_wasted(runs),
+        *_set_by_arrivals(findings),
+    ]
 
 
 def _hbm_bytes(scenario: Scenario) -> float:
@@ -74,7 +104,9 @@ def _runs_of_options(findings: Findings) -> _Runs | None:
         return None  # no option shows what the tiers do
     if tiered is None and option.candidate.policy.loads:
         tiered = option
-    hbm = decision.cheapest(each for each in decision.eligible if each.candidate.policy.kind == "hbm")
+    hbm = decision.cheapest(
+        each for each in decision.eligible if each.candidate.policy.kind == "hbm"
+    )
     if findings.sizing and tiered:  # hit rates compare only on equal fleets
         same_fleet = findings.sizing.same_fleet_without_tiers(tiered)
         hbm = Option(same_fleet.candidate, same_fleet.trial.outcome) if same_fleet else None
@@ -93,7 +125,9 @@ def _runs_at_load(findings: Findings) -> _Runs:
     at_load = findings.at_load
     scenario = at_load.scenario
     loaders = [policy for policy in scenario.policies if policy.loads]
-    loader = max(loaders, key=lambda policy: at_load.policies[policy.name]["hit_rate"], default=None)
+    loader = max(
+        loaders, key=lambda policy: at_load.policies[policy.name]["hit_rate"], default=None
+    )
     return _Runs(
         at_load.traffic,
         at_load.policies,
@@ -105,18 +139,25 @@ def _runs_at_load(findings: Findings) -> _Runs:
 
 
 def _overload(runs: _Runs) -> Iterator[str]:
-    rates = [f"'{name}' {three_digits(m['requests_per_s'])}" for name, m in runs.policies.items() if m["overloaded"]]
+    rates = [
+        f"'{name}' {three_digits(m['requests_per_s'])}"
+        for name, m in runs.policies.items()
+        if m["overloaded"]
+    ]
     if rates:
         yield (
-            "The system is overloaded: the queue grows without bound, so latency only reflects the length of the "
-            f"run. Compare requests served a second: {', '.join(rates)}."
+            "The system is overloaded: the queue grows without bound, so latency only reflects the "
+            f"length of the run. Compare requests served a second: {', '.join(rates)}."
         )
 
 
 def _lossy(runs: _Runs) -> Iterator[str]:
     for name, metrics in runs.policies.items():
         if lossy := metrics["lossy_share"]:
-            yield f"'{name}' serves {lossy:.0%} of prompt tokens lossy; the effect on quality is not simulated."
+            yield (
+                f"'{name}' serves {lossy:.0%} of prompt tokens lossy; the effect on quality is not "
+                "simulated."
+            )
 
 
 def _little_reuse(runs: _Runs) -> Iterator[str]:
@@ -140,21 +181,28 @@ def _working_set(runs: _Runs) -> Iterator[str]:
         yield f"The working set outgrows HBM ({sizes}): {hits}."
     elif misses_much:
         yield (
-            f"HBM is as large as the working set ({sizes}), but running requests take its room or the routing "
-            f"scatters each prefix over the replicas: {hits}."
+            f"HBM is as large as the working set ({sizes}), but running requests take its room or "
+            f"the routing scatters each prefix over the replicas: {hits}."
         )
     elif runs.hbm and runs.tiered and _is_swamped(runs.hbm, runs.tiered):
-        yield f"HBM is about as large as the working set ({sizes}), yet its misses are enough to swamp it: {hits}."
+        yield (
+            f"HBM is about as large as the working set ({sizes}), yet its misses are enough to "
+            f"swamp it: {hits}."
+        )
     else:
         yield f"The working set {'fits' if ratio <= 1 else 'nearly fits'} in HBM ({sizes}): {hits}."
 
 
 def _is_swamped(hbm: Metrics, tiered: Metrics) -> bool:
-    return (hbm["overloaded"] and not tiered["overloaded"]) or hbm["slo_attainment"] < tiered["slo_attainment"] / 2
+    return (hbm["overloaded"] and not tiered["overloaded"]) or hbm["slo_attainment"] < tiered[
+        "slo_attainment"
+    ] / 2
 
 
 def _kv_room_bytes(runs: _Runs, name: str) -> float:
-    """Return the KV that all instances of a tier hold, after compression and the copies that its connector keeps."""
+    """Return the KV that all instances of a tier hold, after compression and the copies that its
+    connector keeps.
+    """
     assert runs.tiered
     return runs.tiered["tiers"][name]["capacity_bytes"] / Topology(runs.setup).room_share(name)
 
@@ -162,7 +210,12 @@ def _kv_room_bytes(runs: _Runs, name: str) -> float:
 def _duplicates_hbm(runs: _Runs) -> Iterator[str]:
     cache = runs.setup.cache
     for name, tier in cache.tiers.items():
-        if runs.tiered is None or tier.is_unlimited or tier.writes_back or name in cache.residual_tiers:
+        if (
+            runs.tiered is None
+            or tier.is_unlimited
+            or tier.writes_back
+            or name in cache.residual_tiers
+        ):
             continue
         supplied = runs.tiered["tokens"][name] / runs.tiered["tokens"]["prompt"]
         if supplied < MARGIN and (room_bytes := _kv_room_bytes(runs, name)) <= runs.hbm_bytes:
@@ -178,18 +231,32 @@ def _too_small(runs: _Runs) -> Iterator[str]:
         return
     used = runs.tiered["tiers"]
     lost = runs.tiered["missed_tokens"]["not_held"] / runs.tiered["tokens"]["prompt"]
-    fill = min(used[name]["fullest_bytes"] / (tier.capacity_bytes or math.inf) for name, tier in cache.tiers.items())
-    if fill <= _MOST * cache.connector_in_use.high_watermark or lost <= (1 - _MOST) * runs.traffic["ideal_hit_rate"]:
+    fill = min(
+        used[name]["fullest_bytes"] / (tier.capacity_bytes or math.inf)
+        for name, tier in cache.tiers.items()
+    )
+    if (
+        fill <= _MOST * cache.connector_in_use.high_watermark
+        or lost <= (1 - _MOST) * runs.traffic["ideal_hit_rate"]
+    ):
         return
     holding = {name: tier for name, tier in cache.tiers.items() if name not in cache.residual_tiers}
     room_bytes = sum(_kv_room_bytes(runs, name) for name in holding)
-    sizes = f"room for {SIZE.short(room_bytes)} of KV against {SIZE.short(runs.traffic['working_set_bytes'])}"
+    sizes = (
+        f"room for {SIZE.short(room_bytes)} of KV against "
+        f"{SIZE.short(runs.traffic['working_set_bytes'])}"
+    )
     if room_bytes < runs.traffic["working_set_bytes"]:
-        yield f"The tier is too small for the working set ({sizes}): {lost:.0%} of prompt tokens were evicted early."
-    elif runs.setup.serving.fleet_replicas > 1 and any(tier.scope != "cluster" for tier in holding.values()):
         yield (
-            f"The tiers together are as large as the working set ({sizes}), but a replica reaches only its own: "
-            f"{lost:.0%} of prompt tokens were not held where they were reused."
+            f"The tier is too small for the working set ({sizes}): {lost:.0%} of prompt tokens "
+            "were evicted early."
+        )
+    elif runs.setup.serving.fleet_replicas > 1 and any(
+        tier.scope != "cluster" for tier in holding.values()
+    ):
+        yield (
+            f"The tiers together are as large as the working set ({sizes}), but a replica reaches "
+            f"only its own: {lost:.0%} of prompt tokens were not held where they were reused."
         )
 
 
@@ -199,8 +266,9 @@ def _copies(runs: _Runs) -> Iterator[str]:
         if (copies := topology.stored_copies(name)) > 1 and runs.tiered:
             bought = SIZE.short(runs.tiered["tiers"][name]["capacity_bytes"])
             yield (
-                f"{runs.name(name)} of {bought} in all has room for {SIZE.short(_kv_room_bytes(runs, name))} of KV, "
-                f"because each rank keeps a copy ({copies:.3g} in all)."
+                f"{runs.name(name)} of {bought} in all has room for "
+                f"{SIZE.short(_kv_room_bytes(runs, name))} of KV, because each rank keeps a copy "
+                f"({copies:.3g} in all)."
             )
 
 
@@ -212,30 +280,43 @@ def _breakeven(runs: _Runs) -> Iterator[str]:
     recompute_s = idle.recompute_s(tokens)
     loads_s = {name: idle.load_s(name, tokens) for name in idle.tiers}
     clauses = [
-        f"On an idle replica a typical prefix ({tokens:,} tokens) takes {DURATION.short(recompute_s)} to recompute, "
-        f"so the break-even bandwidth is {BANDWIDTH.short(tie)}"
+        f"On an idle replica a typical prefix ({tokens:,} tokens) takes "
+        f"{DURATION.short(recompute_s)} to recompute, so the break-even bandwidth is "
+        f"{BANDWIDTH.short(tie)}"
     ]
     for name, load_s in loads_s.items():
         source = tier_name(name, runs.setup.cache.tiers[name])
-        clauses.append(f"{source} gives {BANDWIDTH.short(idle.bytes_per_s(name))} ({DURATION.short(load_s)})")
-    too_slow = ": the link is the bottleneck" if loads_s and min(loads_s.values()) > recompute_s else ""
+        clauses.append(
+            f"{source} gives {BANDWIDTH.short(idle.bytes_per_s(name))} ({DURATION.short(load_s)})"
+        )
+    too_slow = (
+        ": the link is the bottleneck" if loads_s and min(loads_s.values()) > recompute_s else ""
+    )
     yield f"{'; '.join(clauses)}{too_slow}."
 
 
 def _slow_files(runs: _Runs) -> Iterator[str]:
-    """Say why a tier of files is slower than its stated rate, where that makes it slower than recomputing."""
+    """Say why a tier of files is slower than its stated rate, where that makes it slower than
+    recomputing.
+    """
     cache, tokens = runs.setup.cache, runs.traffic["typical_prefix_tokens"]
     idle, topology = LoneRequest(runs.setup), Topology(runs.setup)
     for name in idle.tiers if runs.tiered and idle.reusable(tokens) else ():
         tier, rate = cache.tiers[name], topology.access(name, "in").transfer_bytes_per_s
-        if rate < _MOST * tier.read_bytes_per_s and idle.load_s(name, tokens) > idle.recompute_s(tokens):
+        if rate < _MOST * tier.read_bytes_per_s and idle.load_s(name, tokens) > idle.recompute_s(
+            tokens
+        ):
             file_bytes = topology.file_bytes(name)
             files_matter = file_s(tier, cache.connector_in_use) > file_bytes / tier.read_bytes_per_s
-            advice = "A larger cache.connector.chunk_tokens makes fewer files, and " if files_matter else ""
+            advice = (
+                "A larger cache.connector.chunk_tokens makes fewer files, and "
+                if files_matter
+                else ""
+            )
             yield (
                 f"A load from {tier_name(name, tier)} is slower than recomputing: of "
-                f"{BANDWIDTH.short(tier.read_bytes_per_s)} it gets {BANDWIDTH.short(rate)}, as the connector reads its "
-                f"files of {SIZE.short(file_bytes)} one after another. "
+                f"{BANDWIDTH.short(tier.read_bytes_per_s)} it gets {BANDWIDTH.short(rate)}, as the "
+                f"connector reads its files of {SIZE.short(file_bytes)} one after another. "
                 f"{advice}`kvworth probe --disk FOLDER` measures yours."
             )
 
@@ -250,8 +331,8 @@ def _jammed_link(runs: _Runs, *, explained: bool) -> Iterator[str]:
     load_share = load_s / runs.tiered["ttft_s"]["mean"]
     if inward and ((load_share > 1 / 2 and not explained) or busy[inward] > JAMMED):
         yield (
-            f"The link is the bottleneck: a request waits {DURATION.short(load_s)} for loads, {load_share:.0%} of "
-            f"its TTFT, and '{inward}' is busy {busy[inward]:.1%} of the time."
+            f"The link is the bottleneck: a request waits {DURATION.short(load_s)} for loads, "
+            f"{load_share:.0%} of its TTFT, and '{inward}' is busy {busy[inward]:.1%} of the time."
         )
     elif busy[busiest] > JAMMED:
         yield f"Outgoing KV is the bottleneck: '{busiest}' is busy {busy[busiest]:.0%} of the time."
@@ -261,16 +342,24 @@ def _declined(runs: _Runs) -> Iterator[str]:
     for name, metrics in runs.policies.items():
         declined = metrics["missed_tokens"]["declined"] / metrics["tokens"]["prompt"]
         if declined > MARGIN:
-            yield f"'{name}' chose to recompute {declined:.0%} of prompt tokens that it could have loaded."
+            yield (
+                f"'{name}' chose to recompute {declined:.0%} of prompt tokens that it could have "
+                "loaded."
+            )
 
 
 def _writes(runs: _Runs) -> Iterator[str]:
     for name, tier in (runs.tiered["tiers"] if runs.tiered else {}).items():
         written = tier["written_bytes"]
         if written and not tier["read_bytes"]:
-            yield f"{runs.name(name)} is written ({SIZE.short(written)}) and never read, so it can only cost."
+            yield (
+                f"{runs.name(name)} is written ({SIZE.short(written)}) and never read, so it can "
+                "only cost."
+            )
         if dropped := tier["dropped_bytes"]:
-            fills_host = runs.setup.cache.staging_tier and runs.setup.cache.tiers[name].backlog_s is None
+            fills_host = (
+                runs.setup.cache.staging_tier and runs.setup.cache.tiers[name].backlog_s is None
+            )
             yield (
                 f"{runs.name(name)} cannot keep up with writes: {tier['dropped_stores']:,} stores, "
                 f"{dropped / (dropped + written):.0%} of the bytes, were dropped."
@@ -283,7 +372,11 @@ def _writes(runs: _Runs) -> Iterator[str]:
         if (years := tier["lifetime_years"]) and years < RATED_YEARS:
             life = f"{years:.1f} years" if years >= 1 else f"{years * 365:.3g} days"
             by_size = runs.setup.cache.tiers[name].usd_per_gb_month
-            cost = "the cost counts that" if by_size else "its price is not by size, so new ones are not counted"
+            cost = (
+                "the cost counts that"
+                if by_size
+                else "its price is not by size, so new ones are not counted"
+            )
             yield f"At this write rate the drives of '{name}' wear out in {life}; {cost}."
 
 
@@ -291,14 +384,19 @@ def _wasted(runs: _Runs) -> Iterator[str]:
     for name, metrics in runs.policies.items():
         if wasted := metrics["prefetch"]["wasted_bytes"]:
             share = wasted / metrics["prefetch"]["bytes"]
-            yield f"'{name}' wasted {share:.0%} of what it prefetched: it was not in HBM when its request ran."
+            yield (
+                f"'{name}' wasted {share:.0%} of what it prefetched: it was not in HBM when its "
+                "request ran."
+            )
 
 
 def _set_by_arrivals(findings: Findings) -> Iterator[str]:
     at_load = findings.at_load
-    keeps_up = at_load.traffic["open_loop"] and not any(each["overloaded"] for each in at_load.policies.values())
+    keeps_up = at_load.traffic["open_loop"] and not any(
+        each["overloaded"] for each in at_load.policies.values()
+    )
     if keeps_up and findings.scenario.objective != "ttft":
         yield (
-            "Every policy keeps up with the arrivals, so on this fixed fleet they set throughput and cost. "
-            "Sizing the fleet finds how many accelerators caching saves."
+            "Every policy keeps up with the arrivals, so on this fixed fleet they set throughput "
+            "and cost. Sizing the fleet finds how many accelerators caching saves."
         )

@@ -11,7 +11,10 @@ from sim.units import DURATION, three_digits, usd_text
 
 _NO_WINNER = {"best": "No point can run", "cheapest": "No point has a fleet that meets the SLO"}
 _MEASURES: dict[str, tuple[str, Callable[[Metrics], str]]] = {
-    "ttft": ("mean TTFT", lambda m: "unbounded" if m["overloaded"] else DURATION.short(m["ttft_s"]["mean"])),
+    "ttft": (
+        "mean TTFT",
+        lambda m: "unbounded" if m["overloaded"] else DURATION.short(m["ttft_s"]["mean"]),
+    ),
     "throughput": ("throughput", lambda m: f"{three_digits(m['requests_per_s'])} req/s"),
     "cost": ("cost of a million requests", lambda m: usd_text(m["usd_per_million_requests"])),
 }
@@ -39,7 +42,10 @@ def stretches_text(title: str, axis_name: str, winners: list[tuple[str, str]]) -
 
 
 def range_text(objective: str, points: list[tuple[str, Metrics]]) -> str | None:
-    """Say where a policy does best and worst. `points` has the label of each point, and the policy's figures there."""
+    """Say where a policy does best and worst.
+
+    `points` has the label of each point, and the policy's figures there.
+    """
     ranked = sorted(points, key=lambda point: objective_value(point[1], objective))
     (best_at, best), (worst_at, worst) = ranked[0], ranked[-1]
     if objective_value(worst, objective) <= (1 + MARGIN) * objective_value(best, objective):

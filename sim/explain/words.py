@@ -31,8 +31,15 @@ def tier_name(name: str, tier: Tier) -> str:
 
 def tiers_text(option: Option) -> str:
     """As in "500 GB of host memory on each replica"."""
-    several = option.candidate.scenario.serving.fleet_replicas > 1 or option.candidate.scenario.serving.autoscaling
-    places = {"replica": " on each replica" if several else "", "node": " on each node", "cluster": ""}
+    several = (
+        option.candidate.scenario.serving.fleet_replicas > 1
+        or option.candidate.scenario.serving.autoscaling
+    )
+    places = {
+        "replica": " on each replica" if several else "",
+        "node": " on each node",
+        "cluster": "",
+    }
     return " and ".join(
         f"{SIZE.short(option.tier_bytes[name])} of {tier_name(name, tier)}{places[tier.scope]}"
         for name, tier in option.candidate.tiers.items()
@@ -42,7 +49,10 @@ def tiers_text(option: Option) -> str:
 def replicas_text(scenario: Scenario) -> str:
     serving = scenario.serving
     if prefilling := serving.prefilling_replicas:
-        return f"{prefilling} prefill and {counted(serving.fleet_replicas - prefilling, 'decode replica')}"
+        return (
+            f"{prefilling} prefill and "
+            f"{counted(serving.fleet_replicas - prefilling, 'decode replica')}"
+        )
     if scaling := serving.autoscaling:
         return f"{serving.min_replicas} to {scaling.max_replicas} autoscaled replicas"
     return counted(serving.replicas, "replica")
@@ -58,7 +68,11 @@ def _nodes_text(scenario: Scenario) -> str:
     if not hardware.price.whole_nodes:
         return ""
     node = f"{hardware.name} node"
-    return f"{node}s for " if scenario.serving.autoscaling else f"{counted(fleet_nodes(scenario), node)} for "
+    return (
+        f"{node}s for "
+        if scenario.serving.autoscaling
+        else f"{counted(fleet_nodes(scenario), node)} for "
+    )
 
 
 def _pools_text(scenario: Scenario) -> str:
@@ -68,15 +82,22 @@ def _pools_text(scenario: Scenario) -> str:
         return f"{shape_text(pool)} x {scenario.hardware.device}"
 
     if serving.prefill and serving.prefill.shape() != serving.shape():
-        prefill = f"{counted(serving.prefill.replicas, 'prefill replica')} of {shape(serving.prefill)}"
+        prefill = (
+            f"{counted(serving.prefill.replicas, 'prefill replica')} of {shape(serving.prefill)}"
+        )
         return f"{prefill} and {counted(serving.replicas, 'decode replica')} of {shape(serving)}"
     return f"{replicas_text(scenario)} of {shape(serving)}"
 
 
 def setup_text(option: Option, beside: Option | None = None) -> str:
-    """Its replicas' shape and hardware are named only if the option that it stands `beside` has others."""
+    """Its replicas' shape and hardware are named only if the option that it stands `beside` has
+    others.
+    """
     scenario, other = option.candidate.scenario, (beside or option).candidate.scenario
-    differs = other.serving.shape() != scenario.serving.shape() or other.hardware.name != scenario.hardware.name
+    differs = (
+        other.serving.shape() != scenario.serving.shape()
+        or other.hardware.name != scenario.hardware.name
+    )
     fleet = fleet_text(scenario) if differs else replicas_text(scenario)
     if scenario.hardware.price.whole_nodes and not differs and not scenario.serving.autoscaling:
         fleet += f" on {counted(fleet_nodes(scenario), 'node')}"
@@ -113,6 +134,10 @@ def set_flags(overrides: dict[str, Any]) -> str:
     """Return the `--set` flags that make these changes, quoted for a shell."""
 
     def written(value: Any) -> str:
-        return re.sub(r"(?<=\d) (?=\S+$)", "", value) if isinstance(value, str) else json.dumps(value)
+        return (
+            re.sub(r"(?<=\d) (?=\S+$)", "", value) if isinstance(value, str) else json.dumps(value)
+        )
 
-    return " ".join(f"--set {shlex.quote(f'{path}={written(value)}')}" for path, value in overrides.items())
+    return " ".join(
+        f"--set {shlex.quote(f'{path}={written(value)}')}" for path, value in overrides.items()
+    )

@@ -1,4 +1,7 @@
-"""Results as the page shows them. Every figure is put into words here, by the code that the command line uses."""
+"""Results as the page shows them.
+
+Every figure is put into words here, by the code that the command line uses.
+"""
 
 import base64
 import json
@@ -27,14 +30,21 @@ _TYPICAL_TOKENS = 4096
 
 
 def refusal(error: InputError, workspace: Workspace) -> dict[str, Any]:
-    """`problem` is the message without its place, for where it stands beside the control of `key`."""
-    message, problem = (page_words(workspace.without_paths(text)) for text in (str(error), error.problem or str(error)))
+    """`problem` is the message without its place, for where it stands beside the control of
+    `key`.
+    """
+    message, problem = (
+        page_words(workspace.without_paths(text))
+        for text in (str(error), error.problem or str(error))
+    )
     line = re.match(r"scenario, line (\d+)", message)
     return {"message": message, "key": error.key, "problem": problem, "line": line and int(line[1])}
 
 
 def idle_answer(scenario: Scenario) -> dict[str, Any]:
-    """Return what needs no simulation: the size of the KV, and the break-even on an idle replica."""
+    """Return what needs no simulation: the size of the KV, and the break-even on an idle
+    replica.
+    """
     result = sim.breakeven(scenario, loaded=False)
     prefix = min(result.prefixes, key=lambda each: abs(each["tokens"] - _TYPICAL_TOKENS))
     tier, load_s = next(iter(prefix["load_s"].items()))
@@ -66,7 +76,9 @@ def run_answer(result: RunResult, workspace: Workspace) -> dict[str, Any]:
         "chosen": result.verdict.cheapest or result.verdict.best,
         "charts": charts(result),
         "details": [asdict(table) for table in view.details],
-        "offers": [_offer(f"Try {changes_text(each)}", each.candidate.variant) for each in alternatives],
+        "offers": [
+            _offer(f"Try {changes_text(each)}", each.candidate.variant) for each in alternatives
+        ],
         "launch": launch and launch.to_dict(),
     }
 
@@ -75,7 +87,9 @@ def study_answer(result: SweepResult | PlanResult, workspace: Workspace) -> dict
     shown = [plot for name, plot in plots_of(result).items() if name.startswith(("sweep", "plan"))]
     option = result.sizing.decision.recommended if isinstance(result, PlanResult) else None
     return _in_words(view_of(result), workspace) | {
-        "pictures": [{"title": plot.title, "png": base64.b64encode(plot.png).decode()} for plot in shown],
+        "pictures": [
+            {"title": plot.title, "png": base64.b64encode(plot.png).decode()} for plot in shown
+        ],
         "offers": [_offer("Use this set-up", option.candidate.overrides)] if option else [],
     }
 
@@ -87,7 +101,9 @@ def _in_words(view: View, workspace: Workspace) -> dict[str, Any]:
     return {
         "verdict": worded(view.headline.split("\n")),
         "bills": view.brief and _bills(view.brief.bills),
-        "tables": [asdict(table) | {"rows": list(map(worded, table.rows))} for table in view.tables],
+        "tables": [
+            asdict(table) | {"rows": list(map(worded, table.rows))} for table in view.tables
+        ],
         "reasons": worded([*view.points, *view.more_points]),
         "warnings": worded(view.warnings),
     }
@@ -99,7 +115,9 @@ def _bills(bills: Bills) -> dict[str, Any]:
             "label": bill.label,
             "usd": bill.usd,
             "text": dollars(bill.usd),
-            "parts": [{"name": name, "usd": usd, "text": dollars(usd)} for name, usd in bill.parts.items()],
+            "parts": [
+                {"name": name, "usd": usd, "text": dollars(usd)} for name, usd in bill.parts.items()
+            ],
         }
         for bill in bills.shown
     ]
@@ -107,7 +125,10 @@ def _bills(bills: Bills) -> dict[str, Any]:
 
 
 def _offer(label: str, overrides: dict[str, Any]) -> dict[str, Any]:
-    return {"label": page_words(label), "changes": [(key, json.dumps(value)) for key, value in overrides.items()]}
+    return {
+        "label": page_words(label),
+        "changes": [(key, json.dumps(value)) for key, value in overrides.items()],
+    }
 
 
 def _policy_figures(result: RunResult, name: str) -> list[Figure]:
@@ -115,12 +136,19 @@ def _policy_figures(result: RunResult, name: str) -> list[Figure]:
     if sizing is None:
         metrics = result.policies[name]
         return [
-            ("Mean TTFT", "overloaded" if metrics["overloaded"] else seconds(metrics["ttft_s"]["mean"])),
+            (
+                "Mean TTFT",
+                "overloaded" if metrics["overloaded"] else seconds(metrics["ttft_s"]["mean"]),
+            ),
             ("Hit rate", share(metrics["hit_rate"])),
             ("Within the SLO", share(metrics["slo_attainment"])),
             ("Requests a second", number(metrics["requests_per_s"])),
         ]
-    option = sizing.decision.recommended if name == result.verdict.cheapest else sizing.decision.options[name]
+    option = (
+        sizing.decision.recommended
+        if name == result.verdict.cheapest
+        else sizing.decision.options[name]
+    )
     if option is None:
         return [("Cost a month", NONE)]
     return [

@@ -45,7 +45,9 @@ def create_app(workspace: Workspace, jobs: Jobs, first_text: str) -> Guard:
         return _described(workspace, text, changes)
 
     @app.post("/api/command")
-    def command(command: Text, hardware: MaybeText = None, model_of: MaybeText = None) -> dict[str, Any]:
+    def command(
+        command: Text, hardware: MaybeText = None, model_of: MaybeText = None
+    ) -> dict[str, Any]:
         return starts.from_command(workspace, command, hardware, model_of)._asdict()
 
     @app.post("/api/upload")
@@ -65,7 +67,9 @@ def create_app(workspace: Workspace, jobs: Jobs, first_text: str) -> Guard:
 
 
 def _described(workspace: Workspace, text: str, changes: list[Change]) -> dict[str, Any]:
-    """Return as much as can be said before a fault, so that a model which does not fit still has its controls."""
+    """Return as much as can be said before a fault, so that a model which does not fit still has
+    its controls.
+    """
     answer: dict[str, Any] = {}
     try:
         with workspace.confining():

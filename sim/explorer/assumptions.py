@@ -1,4 +1,7 @@
-"""The values that `import` had to make up. A comment marks each, for as long as it has not been changed."""
+"""The values that `import` had to make up.
+
+A comment marks each, for as long as it has not been changed.
+"""
 
 from collections.abc import Iterable
 
@@ -9,13 +12,20 @@ _MARK = f"# {ASSUMED}"
 
 
 def _marked_lines(text: str) -> dict[str, int]:
-    """Return the position of the line of each marked key. Of keys on one line, the outermost counts."""
+    """Return the position of the line of each marked key.
+
+    Of keys on one line, the outermost counts.
+    """
     lines = text.split("\n")
-    positions = {path: number - 1 for path, number in parse_yaml(text, "scenario")[1].items() if path}
+    positions = {
+        path: number - 1 for path, number in parse_yaml(text, "scenario")[1].items() if path
+    }
     return {
         ".".join(map(str, path)): position
         for path, position in positions.items()
-        if positions.get(path[:-1]) != position and position < len(lines) and lines[position].rstrip().endswith(_MARK)
+        if positions.get(path[:-1]) != position
+        and position < len(lines)
+        and lines[position].rstrip().endswith(_MARK)
     }
 
 

@@ -28,7 +28,10 @@ def charts(result: RunResult) -> list[Chart]:
 
 
 def _traffic_mark(load: OfferedLoad) -> dict[str, Any]:
-    return {"at": load.requests_per_s, "label": "the peak, on a fixed fleet" if load.over_time else "this traffic"}
+    return {
+        "at": load.requests_per_s,
+        "label": "the peak, on a fixed fleet" if load.over_time else "this traffic",
+    }
 
 
 def _staircase(sizing: Sizing) -> Iterator[Chart]:
@@ -37,7 +40,10 @@ def _staircase(sizing: Sizing) -> Iterator[Chart]:
 
     def point(name: str, step: Step) -> dict[str, Any]:
         fleet = counted(step.replicas, "replica")
-        reach = f"up to {number(step.requests_per_s)} req/s, {'simulated' if step.simulated else 'inferred'}"
+        reach = (
+            f"up to {number(step.requests_per_s)} req/s, "
+            f"{'simulated' if step.simulated else 'inferred'}"
+        )
         return {
             "x": min(step.requests_per_s, SHOWN_TRAFFIC * requests_per_s),
             "y": step.usd_per_month,
@@ -46,7 +52,12 @@ def _staircase(sizing: Sizing) -> Iterator[Chart]:
         }
 
     series = [
-        {"name": name, "colour": colours[name], "stairs": True, "points": [point(name, step) for step in steps]}
+        {
+            "name": name,
+            "colour": colours[name],
+            "stairs": True,
+            "points": [point(name, step) for step in steps],
+        }
         for name, steps in sizing.staircases.items()
     ]
     if series:
@@ -82,8 +93,15 @@ def _load_curves(capacity: CapacityJson, slo: Slo, load: OfferedLoad) -> Iterato
                         "x": point["requests_per_s"],
                         "y": min(point[key], top_s),
                         "clipped": point[key] > top_s or point["overloaded"],
-                        "text": f"{name}: {seconds(point[key])} at {number(point['requests_per_s'])} req/s, "
-                        + ("overloaded" if point["overloaded"] else f"{share(point['slo_attainment'])} in the SLO"),
+                        "text": (
+                            f"{name}: {seconds(point[key])} at {number(point['requests_per_s'])} "
+                            "req/s, "
+                        )
+                        + (
+                            "overloaded"
+                            if point["overloaded"]
+                            else f"{share(point['slo_attainment'])} in the SLO"
+                        ),
                     }
                     for point in curve
                 ],
@@ -107,7 +125,10 @@ def _savings(name: str, value: TierValueJson) -> Iterator[Chart]:
             "x": point["capacity_bytes"],
             "y": point["saves_usd_per_month"],
             "error": point["error_usd_per_month"] if point["capacity_bytes"] else 0,
-            "text": f"{size(point['capacity_bytes'])} saves {dollars(point['saves_usd_per_month'])} a month"
+            "text": (
+                f"{size(point['capacity_bytes'])} saves {dollars(point['saves_usd_per_month'])} a "
+                "month"
+            )
             if point["capacity_bytes"]
             else "Without the tier",
         }
@@ -120,7 +141,9 @@ def _savings(name: str, value: TierValueJson) -> Iterator[Chart]:
             "title": f"What '{name}' saves a month, after its price",
             "x": {"unit": "bytes", "log": False, "label": "size of one instance"},
             "y": {"unit": "dollars", "log": False},
-            "x_mark": {"at": value["knee_bytes"], "label": "the knee"} if value["knee_bytes"] else None,
+            "x_mark": {"at": value["knee_bytes"], "label": "the knee"}
+            if value["knee_bytes"]
+            else None,
             "y_mark": None,
             "series": [{"name": value["policy"], "colour": OTHER_COLOURS[0], "points": points}],
         }

@@ -19,9 +19,18 @@ from sim.units import DURATION, parse_count
 
 NONE = "none"  # the choice that removes a key
 # An engine's logged KV capacity holds only for the replica that logged it.
-_REPLICA_KEYS = ("model", "hardware", "serving.tensor_parallel", "serving.kv_dtype", "serving.weight_dtype")
+_REPLICA_KEYS = (
+    "model",
+    "hardware",
+    "serving.tensor_parallel",
+    "serving.kv_dtype",
+    "serving.weight_dtype",
+)
 _SPREAD_KEYS = ("mean", "std", "min", "max")
-_MOST_REPLICAS, _RUNNING_TARGET = "serving.autoscaling.max_replicas", "serving.autoscaling.target.running"
+_MOST_REPLICAS, _RUNNING_TARGET = (
+    "serving.autoscaling.max_replicas",
+    "serving.autoscaling.target.running",
+)
 _USUAL_RUNNING = 16  # the target in llm-d's guides
 _BARE_NUMBER = re.compile(r"[\d.,]+")
 _WITH_UNIT = re.compile(r"[\d.,]+ (\S+)")
@@ -43,13 +52,18 @@ def edited(text: str, document: Document, changes: Iterable[Change]) -> str:
     if changed.data == document.data:
         return text
     with suppress(YAMLError, InputError, KeyError):
-        if parse_yaml(kept := _rewritten(text, document.data, changed.data), "scenario")[0] == changed.data:
+        if (
+            parse_yaml(kept := _rewritten(text, document.data, changed.data), "scenario")[0]
+            == changed.data
+        ):
             return as_given(kept, keys)
     return to_yaml(changed.data)  # a value under an anchor cannot change alone
 
 
 def _as_meant(change: Change) -> str:
-    """A price may have its dollar sign, and a bare number keeps the unit that stood in its place."""
+    """A price may have its dollar sign, and a bare number keeps the unit that stood in its
+    place.
+    """
     typed = change.typed.strip()
     if ".usd_" in change.key:
         return typed.strip("$ ")
@@ -92,22 +106,35 @@ def _implied(data: dict[str, Any], change: Change) -> dict[str, Any]:
     if name == "usd_per_gb_month" and _at(data, f"{parent}.comes_with_node"):
         changes[f"{parent}.comes_with_node"] = None
     if parent == "workload" and isinstance(spread := change.spread or _at(data, key), dict):
-        with suppress(ValueError, KeyError, ArithmeticError):  # a mean that cannot be read is refused later
+        # A mean that cannot be read is refused later.
+        with suppress(ValueError, KeyError, ArithmeticError):
             changes[key] = _scaled(spread, value, is_time=name.endswith("_time"))
     policies = data.get("policies")
     adds_a_tier = key.startswith("cache.tiers.") and value is not None
-    if adds_a_tier and isinstance(policies, list) and all(each in ("recompute", "hbm") for each in policies):
+    if (
+        adds_a_tier
+        and isinstance(policies, list)
+        and all(each in ("recompute", "hbm") for each in policies)
+    ):
         changes["policies"] = [*policies, "load"]
     return changes
 
 
 def _scaled(spread: dict[str, Any], mean: Any, *, is_time: bool) -> dict[str, Any]:
-    """Stretch a whole distribution to a new mean, since its old `max` would otherwise clip the change away."""
-    parse = DURATION.parse if is_time else lambda count: count if isinstance(count, float) else parse_count(count)
+    """Stretch a whole distribution to a new mean, since its old `max` would otherwise clip the
+    change away.
+    """
+    parse = (
+        DURATION.parse
+        if is_time
+        else lambda count: count if isinstance(count, float) else parse_count(count)
+    )
     old = {key: parse(spread[key]) for key in _SPREAD_KEYS if key in spread}
     factor = parse(mean) / (old["mean"] if "mean" in old else (old["min"] + old["max"]) / 2)
     new = {key: round(value * factor, 3) for key, value in old.items()}
-    return spread | {key: DURATION.exact(value) if is_time else round(value) for key, value in new.items()}
+    return spread | {
+        key: DURATION.exact(value) if is_time else round(value) for key, value in new.items()
+    }
 
 
 def _rewritten(text: str, old: dict[str, Any], new: dict[str, Any]) -> str:

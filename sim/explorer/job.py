@@ -1,4 +1,6 @@
-"""One run, in a process of its own, so that the page stays quick and a cancelled run ends at once."""
+"""One run, in a process of its own, so that the page stays quick and a cancelled run ends at
+once.
+"""
 
 import asyncio
 import gc
@@ -48,9 +50,15 @@ class Jobs:
                     yield line
                 else:
                     return
-            yield _line(stopped=f"The run passed the limit of {self._limit_s:g} s; {USE_THE_COMMAND_LINE}.")
+            yield _line(
+                stopped=f"The run passed the limit of {self._limit_s:g} s; {USE_THE_COMMAND_LINE}."
+            )
         except (EOFError, OSError):
-            cause = "memory ran out, or the server quit" if process in self._running else "too many pages started one"
+            cause = (
+                "memory ran out, or the server quit"
+                if process in self._running
+                else "too many pages started one"
+            )
             yield _line(stopped=f"The run was stopped: {cause}.")
         finally:
             self._running = [each for each in self._running if each is not process]

@@ -40,9 +40,13 @@ def answer(question: Question, workspace: Workspace, send: Callable[..., None]) 
             send(progress=done / total)
 
     def show(result: RunResult) -> None:
-        if result.findings.obstacle is not Obstacle.PENDING:  # its ranking by latency may contradict the decision
+        # Its ranking by latency may contradict the decision.
+        if result.findings.obstacle is not Obstacle.PENDING:
             answer = run_answer(result, workspace)
-            send(answer=answer, stage="Confirming it." if answer["provisional"] else "Testing how sure it is.")
+            send(
+                answer=answer,
+                stage="Confirming it." if answer["provisional"] else "Testing how sure it is.",
+            )
 
     shared: dict[str, Any] = {"keep": workspace.folder / "runs", "progress": progress}
     if scenario.sweep:
@@ -52,9 +56,14 @@ def answer(question: Question, workspace: Workspace, send: Callable[..., None]) 
     send(stage="Sizing the fleet.")
     result = sim.run(scenario, capacity=question.capacity, so_far=show, **shared)
     send(answer=run_answer(result, workspace), stage="Writing the report.")
-    command = "kvworth run scenario.yaml" + {None: "", True: " --capacity", False: " --no-capacity"}[question.capacity]
+    command = (
+        "kvworth run scenario.yaml"
+        + {None: "", True: " --capacity", False: " --no-capacity"}[question.capacity]
+    )
     send(
-        report=report(view_of(result), plots_of(result), scenario, command).replace(f"{workspace.uploads}{os.sep}", "")
+        report=report(view_of(result), plots_of(result), scenario, command).replace(
+            f"{workspace.uploads}{os.sep}", ""
+        )
     )
     if question.plan:
         send(stage="Searching other set-ups.")
@@ -66,10 +75,14 @@ def _check_sweep(scenario: Scenario, workspace: Workspace) -> None:
     axes = axes_of(scenario, None)
     if (points := math.prod(len(axis.values) for axis in axes)) > MAX_SWEEP_POINTS:
         problem = f"{points:,} points are over the explorer's limit of {MAX_SWEEP_POINTS}"
-        raise scenario.document.error(("sweep",), f"{problem}; use fewer, or {USE_THE_COMMAND_LINE}")
+        raise scenario.document.error(
+            ("sweep",), f"{problem}; use fewer, or {USE_THE_COMMAND_LINE}"
+        )
     for values in product(*(axis.values for axis in axes)):
         try:
-            point = scenario.with_overrides({axis.path: value for axis, value in zip(axes, values, strict=True)})
+            point = scenario.with_overrides(
+                {axis.path: value for axis, value in zip(axes, values, strict=True)}
+            )
         except InputError:
             continue  # the sweep marks it
         workspace.check_size(point)

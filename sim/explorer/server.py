@@ -23,7 +23,10 @@ class _Server(uvicorn.Server):
         self._jobs = jobs
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """The server waits for its streams, so their run ends first. The signal is not raised again afterwards."""
+        """The server waits for its streams, so their run ends first.
+
+        The signal is not raised again afterwards.
+        """
         self._jobs.stop()
         self.should_exit = True
 
@@ -36,8 +39,12 @@ def serve(scenario: str, port: int, ready: Callable[[str], None]) -> None:
         try:
             listener = socket.create_server((HOST, port))
         except OSError:
-            raise InputError(f"--port: {port} is in use or not allowed; name another, or 0 for any free one") from None
-        config = uvicorn.Config(create_app(workspace, jobs, first_text), log_level="warning", lifespan="off", ws="none")
+            raise InputError(
+                f"--port: {port} is in use or not allowed; name another, or 0 for any free one"
+            ) from None
+        config = uvicorn.Config(
+            create_app(workspace, jobs, first_text), log_level="warning", lifespan="off", ws="none"
+        )
         with listener, suppress(KeyboardInterrupt):
             ready(f"http://{HOST}:{listener.getsockname()[1]}/")
             _Server(config, jobs).run([listener])

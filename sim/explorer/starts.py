@@ -19,7 +19,8 @@ _DEPLOYMENT_SUFFIXES = (".yaml", ".yml", ".sh", ".log", ".txt", ".env")
 _SCENARIO_KEY = re.compile(r"""(?im)^["']?(workload|hardware)["']?\s*:""")
 _LOG_SUFFIXES = (".log", ".txt")  # an engine's log, or else a trace
 _READING_KEYS = ("columns", "block_tokens", "time_unit")
-_ASSUMED_COMMENTS = re.compile(r"(?m)^# Assumed:\n(# [- ] .*\n)*")  # they would go stale in the text
+# They would go stale in the text.
+_ASSUMED_COMMENTS = re.compile(r"(?m)^# Assumed:\n(# [- ] .*\n)*")
 
 
 class Start(NamedTuple):
@@ -29,10 +30,15 @@ class Start(NamedTuple):
 
 def shipped_scenarios() -> dict[str, str]:
     shelf = catalog.shelf(catalog.SCENARIOS)
-    return {name: (shelf / f"{name}.yaml").read_text("utf-8") for name in catalog.names(catalog.SCENARIOS)}
+    return {
+        name: (shelf / f"{name}.yaml").read_text("utf-8")
+        for name in catalog.names(catalog.SCENARIOS)
+    }
 
 
-def from_command(workspace: Workspace, command: str, hardware: str | None, model_of: str | None) -> Start:
+def from_command(
+    workspace: Workspace, command: str, hardware: str | None, model_of: str | None
+) -> Start:
     """`model_of` is a scenario whose model takes the place of the command's."""
     model = workspace.document(model_of).data.get("model") if model_of else None
     with workspace.received("the command", command.encode(errors="replace")) as path:
@@ -40,7 +46,9 @@ def from_command(workspace: Workspace, command: str, hardware: str | None, model
 
 
 def from_upload(workspace: Workspace, name: str, content: bytes, text: str) -> Start:
-    """Return the scenario that a file holds, or else the scenario `text` with the file as its model or its traffic."""
+    """Return the scenario that a file holds, or else the scenario `text` with the file as its model
+    or its traffic.
+    """
     with workspace.received(name, content) as path:
         uploaded, suffix = read_text(path, MAX_UPLOAD_BYTES), path.suffix.lower()
         if not uploaded.strip():
@@ -91,5 +99,7 @@ def _imported(workspace: Workspace, path: Path, model: Any, hardware: str | None
     except InputError as error:
         remedy = "choose or upload the model on the page first, and tick the box that uses it"
         message = re.sub(r"give --model.*", remedy, str(error))
-        raise InputError(re.sub(r"name the accelerator with --hardware.*", "choose the accelerator", message)) from None
+        raise InputError(
+            re.sub(r"name the accelerator with --hardware.*", "choose the accelerator", message)
+        ) from None
     return Start(_ASSUMED_COMMENTS.sub("", result.text), list(map(page_words, result.assumed)))

@@ -9,7 +9,10 @@ _REPLACED = [
     (r"--capacity does it", 'set "Size a fleet" to "Always"'),
     (r"--no-capacity", '"Size a fleet" at "Never"'),
     (r"; --hardware names another", ""),
-    (r" ?\(--(column|block-tokens|time-unit)[^)]*\)", " in the YAML's workload, and upload it again"),
+    (
+        r" ?\(--(column|block-tokens|time-unit)[^)]*\)",
+        " in the YAML's workload, and upload it again",
+    ),
     (r"`plan` tries", '"Search other set-ups" tries'),
     (r"`(calibrate|probe|import|run|sweep|plan)`", r"kvworth \1"),
     (r"`", ""),

@@ -38,7 +38,10 @@ class Workspace:
         return self.folder / "uploads"
 
     def open_first(self, source: str) -> str:
-        """Return the text of the scenario that the command line names. The page may then name its files too."""
+        """Return the text of the scenario that the command line names.
+
+        The page may then name its files too.
+        """
         path = find_scenario(Path(source))
         with confined(Confinement(self.files, learning=True)):
             load_scenario(path)
@@ -61,7 +64,10 @@ class Workspace:
     @contextmanager
     def received(self, name: str, content: bytes) -> Iterator[Path]:
         """Hold an upload under its own name for as long as it is being read."""
-        if not re.fullmatch(r"[^./\\\x00-\x1f][^/\\:\x00-\x1f]*", name) or len(name.encode(errors="replace")) > 200:
+        if (
+            not re.fullmatch(r"[^./\\\x00-\x1f][^/\\:\x00-\x1f]*", name)
+            or len(name.encode(errors="replace")) > 200
+        ):
             raise InputError(f"{quoted(name)} is not a plain file name; rename the file")
         path = self.folder / uuid.uuid4().hex / name
         path.parent.mkdir()
@@ -78,7 +84,10 @@ class Workspace:
         """Let scenarios name a file that has been received. It replaces one of the same name."""
         kept = self.uploads / path.name
         if str(kept) not in self.uploaded_lines and len(self.uploaded_lines) >= MAX_UPLOADS:
-            raise InputError(f"the explorer holds its limit of {MAX_UPLOADS} traces; start it again to add others")
+            raise InputError(
+                f"the explorer holds its limit of {MAX_UPLOADS} traces; start it again to add "
+                "others"
+            )
         self.uploads.mkdir(exist_ok=True)
         self.files[path.name] = path.replace(kept)
         self.uploaded_lines[str(kept)] = lines
@@ -91,14 +100,20 @@ class Workspace:
 
     def check_size(self, scenario: Scenario) -> None:
         counts = {
-            ("workload",): (sum(map(self._requests, parts_of(scenario.workload))), MAX_REQUESTS, "requests"),
+            ("workload",): (
+                sum(map(self._requests, parts_of(scenario.workload))),
+                MAX_REQUESTS,
+                "requests",
+            ),
             ("policies",): (len(scenario.policies), MAX_POLICIES, "policies"),
             ("serving", "replicas"): (scenario.serving.fleet_replicas, MAX_REPLICAS, "replicas"),
         }
         for key, (count, limit, what) in counts.items():
             if count > limit:
                 problem = f"{count:,} {what} are over the explorer's limit of {limit:,}"
-                raise scenario.document.error(key, f"{problem}; use fewer, or {USE_THE_COMMAND_LINE}")
+                raise scenario.document.error(
+                    key, f"{problem}; use fewer, or {USE_THE_COMMAND_LINE}"
+                )
 
     def _requests(self, part: WorkloadSpec) -> int:
         if isinstance(part, Trace) and part.path in self.uploaded_lines:

@@ -1,4 +1,6 @@
-"""Reading a scenario that may name only certain files, and no plug-in, as one from a browser may."""
+"""Reading a scenario that may name only certain files, and no plug-in, as one from a browser
+may.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -26,9 +26,14 @@ def note_input(path: Path) -> None:
 
 
 def is_input(path: Path) -> bool:
-    return path.is_file() and any(each.exists() and path.samefile(each) for each in _read.get() or ())
+    return path.is_file() and any(
+        each.exists() and path.samefile(each) for each in _read.get() or ()
+    )
 
 
 def refuse_input(path: Path) -> None:
     if is_input(path):
-        raise InputError(f"{path}: this command reads that file and would overwrite it; send its output elsewhere")
+        raise InputError(
+            f"{path}: this command reads that file and would overwrite it; send its output "
+            "elsewhere"
+        )

@@ -20,7 +20,8 @@ MAX_RECORD_CHARS = 16_000_000
 MAX_TITLE_LINES = 30
 _BLOCK = re.compile(r"(.{0,1000000}[^\n]*)\n?", re.DOTALL)  # of whole lines
 _JSON_START = re.compile(r"\s*(\{|\[\s*(\{|$))")
-_JSON_LINE = re.compile(r"\s*\{.*[^\s{\[][ \t]*\n")  # an object that is not laid out over several lines
+# An object that is not laid out over several lines.
+_JSON_LINE = re.compile(r"\s*\{.*[^\s{\[][ \t]*\n")
 _VALUE_START = re.compile(r"[^\s,\[\]\x1a]")
 _DOT_GROUPED = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 
@@ -39,22 +40,31 @@ def normalized(record: dict[str, Any]) -> Record:
 
 def section(record: Record, *names: str) -> Record:
     """Return the first of the fields `names` that holds an object, or else nothing."""
-    return next((normalized(record[name]) for name in names if isinstance(record.get(name), dict)), {})
+    return next(
+        (normalized(record[name]) for name in names if isinstance(record.get(name), dict)), {}
+    )
 
 
 def items(record: Record, name: str) -> list[Record]:
     """Return the objects in the list that a field holds, or else nothing."""
     listed = record.get(name)
-    return [normalized(item) for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+    return (
+        [normalized(item) for item in listed if isinstance(item, dict)]
+        if isinstance(listed, list)
+        else []
+    )
 
 
 class Records:
     """Iterates over rows. `line` is that of the current row, for errors.
 
-    A row is a `Record`. Once `typed` is set, a line of JSONL that this decoder accepts comes as its type instead.
+    A row is a `Record`. Once `typed` is set, a line of JSONL that this decoder accepts comes as its
+    type instead.
     """
 
-    def __init__(self, path: Path, is_header: Callable[[Collection[str]], bool], remedy: str) -> None:
+    def __init__(
+        self, path: Path, is_header: Callable[[Collection[str]], bool], remedy: str
+    ) -> None:
         """`remedy` is what to say of a file in which no line satisfies `is_header`."""
         self.path = path
         self.line = 0
@@ -64,10 +74,14 @@ class Records:
         self._spellings: Collection[str] = ()  # the header, or the latest object
 
     def spelled(self, name: str, default: str = "") -> str:
-        """Return a field's name as the file writes it, in the current record or an object directly inside it."""
+        """Return a field's name as the file writes it, in the current record or an object directly
+        inside it.
+        """
         inner = self._spellings.values() if isinstance(self._spellings, dict) else ()
         names = chain(self._spellings, *(value for value in inner if isinstance(value, dict)))
-        return next((each.strip(' "\n') for each in names if field_name(each) == name), default or name)
+        return next(
+            (each.strip(' "\n') for each in names if field_name(each) == name), default or name
+        )
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.line}: {problem}")
@@ -80,7 +94,11 @@ class Records:
             if _JSON_START.match(line):
                 rest = text.split("\n", self.line - 1)[-1]
                 is_jsonl = _JSON_LINE.match(rest)
-                return self._json_lines(chain([(self.line, line)], lines)) if is_jsonl else self._json_values(rest)
+                return (
+                    self._json_lines(chain([(self.line, line)], lines))
+                    if is_jsonl
+                    else self._json_values(rest)
+                )
             self._check_length(len(line))
             header = line.lstrip("\ufeff")
             for delimiter in ",;\t|":
@@ -103,7 +121,9 @@ class Records:
             value = re.sub(r"[\s'\u2019]", "", value)
             if _DOT_GROUPED.fullmatch(value):
                 if not self.decimal_comma:
-                    raise self.error(f"{name}: {quoted(value)} is ambiguous; write it without separators")
+                    raise self.error(
+                        f"{name}: {quoted(value)} is ambiguous; write it without separators"
+                    )
                 value = value.replace(".", "")
         return int(self._parsed(name, value, parse_count))
 
@@ -113,7 +133,10 @@ class Records:
         if isinstance(value, str):
             value = re.sub(r"[\s'\u2019]", "", value)
             if self.decimal_comma and _DOT_GROUPED.fullmatch(value):
-                raise self.error(f"{name}: {quoted(value)} is ambiguous beside semicolons; write no thousands point")
+                raise self.error(
+                    f"{name}: {quoted(value)} is ambiguous beside semicolons; write no thousands "
+                    "point"
+                )
             if self.decimal_comma and "," in value and value.rfind(",") > value.rfind("."):
                 value = value.replace(".", "").replace(",", ".")
         return self._parsed(name, value, parse_number)
@@ -131,7 +154,9 @@ class Records:
 
     def _check_length(self, characters: int) -> None:
         if characters > MAX_RECORD_CHARS:
-            raise self.error(f"longer than the limit of {MAX_RECORD_CHARS:,} characters for a record")
+            raise self.error(
+                f"longer than the limit of {MAX_RECORD_CHARS:,} characters for a record"
+            )
 
     def _csv_lines(self, lines: Lines) -> Iterator[str]:
         for self.line, line in lines:
@@ -149,7 +174,8 @@ class Records:
                     continue
                 if any(cells[len(names) :]):
                     raise self.error(
-                        f"has {len(cells)} values for {len(names)} columns; quote those with a '{delimiter}'"
+                        f"has {len(cells)} values for {len(names)} columns; quote those with a "
+                        f"'{delimiter}'"
                     )
                 yield dict(zip(names, cells, strict=False))
         except csv.Error as error:
@@ -161,7 +187,11 @@ class Records:
         first = cells[0]
         if first[:1].isdigit():
             return False
-        return first.startswith(("# ", "```")) or first == "#" or [field_name(cell) for cell in cells] == names
+        return (
+            first.startswith(("# ", "```"))
+            or first == "#"
+            or [field_name(cell) for cell in cells] == names
+        )
 
     def _json_lines(self, lines: Lines) -> Iterator[Any]:
         for self.line, line in lines:
@@ -177,7 +207,9 @@ class Records:
                 yield self._record(self._decoded(json.loads, bare))
 
     def _json_values(self, text: str) -> Iterator[Record]:
-        """Yield the items of an array, or values one after another, however they are laid out on lines."""
+        """Yield the items of an array, or values one after another, however they are laid out on
+        lines.
+        """
         decode = json.JSONDecoder().raw_decode
         start = end = 0
         while found := _VALUE_START.search(text, end):
@@ -193,7 +225,9 @@ class Records:
         except RecursionError:
             raise self.error("nested too deeply to be a record") from None
         except ValueError as error:
-            problem = error.msg if isinstance(error, json.JSONDecodeError) else "a number is too long"
+            problem = (
+                error.msg if isinstance(error, json.JSONDecodeError) else "a number is too long"
+            )
             raise self.error(f"not valid JSON ({problem}); correct or remove the record") from None
 
     def _record(self, value: Any) -> Record:

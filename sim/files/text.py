@@ -18,15 +18,22 @@ _ENCODINGS = ("utf-8", "windows-1252", "latin-1")  # where no byte-order mark na
 
 def read_text(path: Path, limit_bytes: int) -> str:
     """Return the file's text, with `\\n` line ends. The limit holds after unzipping."""
-    text = UnicodeDammit(_read_bytes(path, limit_bytes), user_encodings=_ENCODINGS).unicode_markup or ""
+    text = (
+        UnicodeDammit(_read_bytes(path, limit_bytes), user_encodings=_ENCODINGS).unicode_markup
+        or ""
+    )
     if "\0" in text[:16]:
-        raise InputError(f"{path}: this is not a text file, or it is cut short; save it as UTF-8 text")
+        raise InputError(
+            f"{path}: this is not a text file, or it is cut short; save it as UTF-8 text"
+        )
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _check_size(path: Path, size_bytes: int, limit_bytes: int) -> None:
     if size_bytes > limit_bytes:
-        raise InputError(f"{path}: larger than the limit of {SIZE.short(limit_bytes)} for this kind of file")
+        raise InputError(
+            f"{path}: larger than the limit of {SIZE.short(limit_bytes)} for this kind of file"
+        )
 
 
 def _read_bytes(path: Path, limit_bytes: int) -> bytes:
@@ -36,11 +43,17 @@ def _read_bytes(path: Path, limit_bytes: int) -> bytes:
             raise InputError(f"{path}: this is not a regular file; name a file")
         _check_size(path, path.stat().st_size, limit_bytes)
         with path.open("rb") as file:
-            return _unzipped(path, file, limit_bytes) if file.peek(2).startswith(b"\x1f\x8b") else file.read()
+            return (
+                _unzipped(path, file, limit_bytes)
+                if file.peek(2).startswith(b"\x1f\x8b")
+                else file.read()
+            )
     except FileNotFoundError:
         raise InputError(f"{path}: no such file; check the path") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{path}: the gzip data is damaged or cut short; compress it again") from None
+        raise InputError(
+            f"{path}: the gzip data is damaged or cut short; compress it again"
+        ) from None
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
 
@@ -52,5 +65,7 @@ def _unzipped(path: Path, file: io.BufferedReader, limit_bytes: int) -> bytes:
         content.write(block)
         _check_size(path, content.tell(), limit_bytes)
         if content.tell() > max(_BLOCK_BYTES, MAX_EXPANSION * file.tell()):
-            raise InputError(f"{path}: it unzips to more than the limit of {MAX_EXPANSION} times its size")
+            raise InputError(
+                f"{path}: it unzips to more than the limit of {MAX_EXPANSION} times its size"
+            )
     return content.getvalue()

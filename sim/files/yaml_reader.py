@@ -24,7 +24,9 @@ def normal_key(key: str, parent: KeyPath) -> str:
 
 
 def tidied(text: str) -> str:
-    """Mend what YAML would refuse: the spaces of a web page, and control characters in a comment."""
+    """Mend what YAML would refuse: the spaces of a web page, and control characters in a
+    comment.
+    """
     text = re.sub(r"#.*", lambda comment: re.sub(r"[\x80-\x9f]", "", comment[0]), text)
     text = re.sub(r"(?m)^[\u00a0 ]+", lambda indent: " " * len(indent[0]), text.rstrip("\x1a"))
     return re.sub(r"(?m)[ \t\u00a0]+$", "", text).replace(":\u00a0", ": ")
@@ -40,10 +42,18 @@ def parse_yaml(text: str, name: str, at: KeyPath = ()) -> tuple[Any, dict[KeyPat
         mark = error.problem_mark
         line = mark.line if mark else 0
         tabbed = "\t" in "".join(text.split("\n")[line : line + 1])
-        remedy = "indent with spaces, not tabs" if tabbed else "check the indentation, colons and brackets"
-        raise InputError(f"{name}, line {line + 1}: not valid YAML ({error.problem}); {remedy}") from None
+        remedy = (
+            "indent with spaces, not tabs"
+            if tabbed
+            else "check the indentation, colons and brackets"
+        )
+        raise InputError(
+            f"{name}, line {line + 1}: not valid YAML ({error.problem}); {remedy}"
+        ) from None
     except (yaml.YAMLError, UnicodeError):
-        raise InputError(f"{name}: holds a control character that YAML forbids; remove it") from None
+        raise InputError(
+            f"{name}: holds a control character that YAML forbids; remove it"
+        ) from None
     builder = _DocumentBuilder(name)
     return (None if root is None else builder.build(root, at)), builder.lines
 
@@ -52,10 +62,14 @@ def _check_depth(text: str, name: str) -> None:
     # On the event stream, because composing recurses and would overflow the stack first.
     depth = 0
     for event in yaml.parse(text, Loader=_Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
+            event, yaml.CollectionEndEvent
+        )
         if depth > MAX_DEPTH:
             line = event.start_mark.line + 1 if event.start_mark else 1
-            raise InputError(f"{name}, line {line}: nested deeper than the limit of {MAX_DEPTH} levels")
+            raise InputError(
+                f"{name}, line {line}: nested deeper than the limit of {MAX_DEPTH} levels"
+            )
 
 
 def _scalar(node: yaml.ScalarNode) -> Any:
@@ -86,7 +100,8 @@ class _DocumentBuilder:
         if self.values > MAX_VALUES or depth > MAX_DEPTH:
             raise self.fail(
                 node,
-                f"with its aliases expanded it passes the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels",
+                f"with its aliases expanded it passes the limit of {MAX_VALUES:,} values or "
+                f"{MAX_DEPTH} levels",
             )
         self.lines.setdefault(path, node.start_mark.line + 1)
         if isinstance(node, yaml.ScalarNode):
@@ -103,13 +118,17 @@ class _DocumentBuilder:
                 raise self.fail(key_node, "a key must be a plain word")
             key = normal_key(key_node.value, path)
             if key == "<<":
-                for part in value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]:
+                for part in (
+                    value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]
+                ):
                     if not isinstance(part, yaml.MappingNode):
                         raise self.fail(key_node, "'<<' merges mappings only")
                     merged = self.build(part, path, depth) | merged
             elif key in own:
                 first = self.lines[(*path, key)]
-                raise self.fail(key_node, f"duplicate key {quoted(key)}, first given on line {first}; keep one")
+                raise self.fail(
+                    key_node, f"duplicate key {quoted(key)}, first given on line {first}; keep one"
+                )
             else:
                 self.lines[(*path, key)] = key_node.start_mark.line + 1
                 own[key] = self.build(value_node, (*path, key), depth)

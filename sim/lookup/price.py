@@ -32,15 +32,26 @@ class _Usage:
     token_seconds: float = 0.0
 
 
-def price(scenario: Scenario | str | Path, terms: Sequence[str | Path] | None = None, **options: Any) -> PriceResult:
+def price(
+    scenario: Scenario | str | Path, terms: Sequence[str | Path] | None = None, **options: Any
+) -> PriceResult:
     """Replay a scenario's workload, or the trace at a path, against each set of terms.
 
-    `terms` are names or paths, by default all that are shipped. `options` are those of a trace workload.
+    `terms` are names or paths, by default all that are shipped. `options` are those of a trace
+    workload.
     """
     offers = [load_terms(reference) for reference in terms or catalog.names(catalog.TERMS)]
-    workload = scenario_workload(scenario) if isinstance(scenario, Scenario) else read_trace(str(scenario), options)
+    workload = (
+        scenario_workload(scenario)
+        if isinstance(scenario, Scenario)
+        else read_trace(str(scenario), options)
+    )
     if not workload.reuse_known and not workload.billed:
-        document = scenario.document if isinstance(scenario, Scenario) else Document(None, str(scenario), Path())
+        document = (
+            scenario.document
+            if isinstance(scenario, Scenario)
+            else Document(None, str(scenario), Path())
+        )
         raise document.error(("workload",), NO_PREFIXES)
     requests = workload.requests
     totals = {
@@ -50,37 +61,57 @@ def price(scenario: Scenario | str | Path, terms: Sequence[str | Path] | None = 
     }
     warnings = list(workload.notes)
     if workload.concurrency:
-        warnings.append("A closed loop has no times of its own, so lifetimes are judged on estimated ones.")
+        warnings.append(
+            "A closed loop has no times of its own, so lifetimes are judged on estimated ones."
+        )
     providers = {offer.name: _quote(offer, requests, totals) for offer in offers}
     billed = workload.billed
     for offer in offers:
         quote = providers[offer.name]
-        quote["recorded_usd"] = billed and quote["uncached_usd"] + _recorded_change_usd(offer, billed)
+        quote["recorded_usd"] = billed and quote["uncached_usd"] + _recorded_change_usd(
+            offer, billed
+        )
         if not workload.reuse_known:
-            quote |= dict.fromkeys(("cached_usd", "saving", "worth_it", "best_ttl_s", "hit_rate")) | {"lifetimes": []}
-    recorded = billed and billed._asdict() | {"hit_rate": billed.read_tokens / totals["prompt_tokens"]}
-    return PriceResult({**totals, "recorded": recorded, "providers": providers, "warnings": warnings})
+            quote |= dict.fromkeys(
+                ("cached_usd", "saving", "worth_it", "best_ttl_s", "hit_rate")
+            ) | {"lifetimes": []}
+    recorded = billed and billed._asdict() | {
+        "hit_rate": billed.read_tokens / totals["prompt_tokens"]
+    }
+    return PriceResult(
+        {**totals, "recorded": recorded, "providers": providers, "warnings": warnings}
+    )
 
 
 def _recorded_change_usd(terms: Terms, billed: Billed) -> float:
-    """Return what the reads and writes in a log add to the plain bill. A log does not record rent."""
+    """Return what the reads and writes in a log add to the plain bill.
+
+    A log does not record rent.
+    """
     lifetimes = sorted(terms.lifetimes, key=lambda lifetime: lifetime.ttl_s)
     hour = next((lifetime for lifetime in lifetimes if lifetime.ttl_s >= 3600), lifetimes[-1])
-    premium = billed.written_tokens * (lifetimes[0].write - 1) + billed.written_for_an_hour_tokens * (hour.write - 1)
+    premium = billed.written_tokens * (
+        lifetimes[0].write - 1
+    ) + billed.written_for_an_hour_tokens * (hour.write - 1)
     return (premium - billed.read_tokens * (1 - terms.read)) * terms.input_usd_per_million / 1e6
 
 
 def _quote(terms: Terms, requests: list[Request], totals: dict[str, int]) -> dict[str, Any]:
     paths = build_paths(requests, KvLayout(1), terms.block_tokens, with_outputs=False)
     token_usd = terms.input_usd_per_million / 1e6
-    uncached_usd = totals["prompt_tokens"] * token_usd + totals["output_tokens"] * terms.output_usd_per_million / 1e6
+    uncached_usd = (
+        totals["prompt_tokens"] * token_usd
+        + totals["output_tokens"] * terms.output_usd_per_million / 1e6
+    )
     options: list[dict[str, Any]] = []
     for lifetime in terms.lifetimes:
         usage = _replay(terms, lifetime, requests, paths)
         storage_usd = usage.token_seconds / 3600 * terms.storage_usd_per_million_hours / 1e6
         premium_usd = usage.written_tokens * (lifetime.write - 1) * token_usd
         # What one written token costs beyond its input price, and what each read of it gives back.
-        extra_usd = (lifetime.write - 1) * token_usd + lifetime.ttl_s / 3600 * terms.storage_usd_per_million_hours / 1e6
+        extra_usd = (
+            lifetime.write - 1
+        ) * token_usd + lifetime.ttl_s / 3600 * terms.storage_usd_per_million_hours / 1e6
         saving_usd = (1 - terms.read) * token_usd
         reads = max(0.0, extra_usd) / saving_usd if saving_usd > 0 else None
         options.append(
@@ -111,11 +142,14 @@ def _quote(terms: Terms, requests: list[Request], totals: dict[str, int]) -> dic
     }
 
 
-def _replay(terms: Terms, lifetime: Lifetime, requests: list[Request], paths: list[NodePath]) -> _Usage:
+def _replay(
+    terms: Terms, lifetime: Lifetime, requests: list[Request], paths: list[NodePath]
+) -> _Usage:
     """Only prompts are cached: an answer is written when the next prompt repeats it."""
     usage, ttl_s = _Usage(), lifetime.ttl_s
     later_uses = Counter(node for path in paths for node in path)
-    entries: dict[Node, list[tuple[int, float]]] = {}  # runs of a node, front first: where each ends and expires
+    # Runs of a node, front first: where each ends and expires.
+    entries: dict[Node, list[tuple[int, float]]] = {}
     for request, path in zip(requests, paths, strict=True):
         now = request.arrival_s
         later_uses.subtract(path)

@@ -31,11 +31,17 @@ class SizeResult:
 
 
 def size(
-    *models: catalog.Reference, tokens: int, hardware: catalog.Reference | None = None, **serving: Any
+    *models: catalog.Reference,
+    tokens: int,
+    hardware: catalog.Reference | None = None,
+    **serving: Any,
 ) -> SizeResult:
-    """The KV of `tokens` tokens for each model. Further keywords are those of a scenario's `serving`.
+    """The KV of `tokens` tokens for each model.
 
-    With `hardware` it adds the memory ledger, by default at the smallest tensor parallelism that fits.
+    Further keywords are those of a scenario's `serving`.
+
+    With `hardware` it adds the memory ledger, by default at the smallest tensor parallelism that
+    fits.
     """
     if not 1 <= tokens <= MAX_TOKENS:
         raise InputError(f"tokens: must be from 1 to {MAX_TOKENS:,}, found {tokens}")
@@ -43,7 +49,9 @@ def size(
     result = SizeResult([], [])
     for reference in models:
         model = catalog.load_model(reference)
-        settings = _serving(model, profile, {key: value for key, value in serving.items() if value is not None})
+        settings = _serving(
+            model, profile, {key: value for key, value in serving.items() if value is not None}
+        )
         layout, counts = stored_layout(model, settings), count_parameters(model)
         entry = {
             "name": model.name,
@@ -60,7 +68,9 @@ def size(
             "kv_dtype": settings.kv_dtype,
             "kv_capacity_tokens": None,
         }
-        result.models.append(entry | (_fit(model, profile, settings, layout, tokens) if profile else {}))
+        result.models.append(
+            entry | (_fit(model, profile, settings, layout, tokens) if profile else {})
+        )
         result.layouts.append(layout)
     return result
 
@@ -75,11 +85,15 @@ def _serving(model: Model, hardware: Hardware | None, given: Mapping[str, Any]) 
     except BadKey as error:
         raise InputError(f"{error.path[-1]}: {error}") from None
     if hardware and "tensor_parallel" not in given:
-        return serving.model_copy(update={"tensor_parallel": smallest_tensor_parallel(model, hardware, serving) or 1})
+        return serving.model_copy(
+            update={"tensor_parallel": smallest_tensor_parallel(model, hardware, serving) or 1}
+        )
     return serving
 
 
-def _fit(model: Model, hardware: Hardware, serving: Serving, layout: KvLayout, tokens: int) -> dict[str, Any]:
+def _fit(
+    model: Model, hardware: Hardware, serving: Serving, layout: KvLayout, tokens: int
+) -> dict[str, Any]:
     try:
         ledger = memory_ledger(model, hardware, serving)
     except BadKey as error:
@@ -112,7 +126,12 @@ def _formula(model: Model, serving: Serving, tokens: int) -> list[str]:
         entry = f"{part.storing_layers} {part.name} x {part.formula}{each}"
         lines.append(f"{entry} = {part.stored_token_bytes:,.0f} B a token, x {kept}")
     if serving.speculative and serving.speculative.draft_layers:
-        lines.append(f"{serving.speculative.draft_layers} draft layers, each with the KV of the mean layer")
+        lines.append(
+            f"{serving.speculative.draft_layers} draft layers, each with the KV of the mean layer"
+        )
     if model.recurrent:
-        lines.append(f"{model.recurrent.layers} recurrent layers x {model.recurrent.state_bytes:,.0f} B of state")
+        lines.append(
+            f"{model.recurrent.layers} recurrent layers x {model.recurrent.state_bytes:,.0f} B of "
+            "state"
+        )
     return lines

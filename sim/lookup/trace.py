@@ -54,7 +54,9 @@ def trace(
     kv_dtype: str | None = None,
     **options: Any,
 ) -> TraceResult:
-    """Describe a scenario's workload, or the trace at a path, read with the `options` of a trace workload."""
+    """Describe a scenario's workload, or the trace at a path, read with the `options` of a trace
+    workload.
+    """
     if isinstance(source, Scenario):
         workload, spec, serving = scenario_workload(source), source.model, source.serving
     else:
@@ -63,7 +65,10 @@ def trace(
     if kv_dtype := kv_dtype or (spec.kv_dtype if spec and model else None):
         serving = Document(None, "trace", Path()).validate(Serving, {"kv_dtype": kv_dtype})
     block = workload.block_tokens or serving.block_size
-    figures: dict[str, Any] = _totals(workload) | {"block_tokens": block, "model": spec.name if spec else None}
+    figures: dict[str, Any] = _totals(workload) | {
+        "block_tokens": block,
+        "model": spec.name if spec else None,
+    }
     if not workload.reuse_known:
         return TraceResult(figures | {"ideal_hit_rate": None, "curve": []}, [], workload)
     typical = max(1, round(figures["prompt_length_tokens"]["mean"]))
@@ -77,11 +82,17 @@ def trace(
 
     enough = max(reuses.capacity_for(1), 2 * block)
     sizes = np.geomspace(max(block, enough / 3000), enough * 1.5, _CURVE_POINTS)
-    full_curve = [point(capacity) for capacity in sorted({int(size // block) * block for size in sizes})]
+    full_curve = [
+        point(capacity) for capacity in sorted({int(size // block) * block for size in sizes})
+    ]
     figures |= {
         "ideal_hit_rate": int(reuses.tokens.sum()) / figures["prompt_tokens"],
-        "curve": full_curve if capacity_tokens is None else [point(capacity) for capacity in capacity_tokens],
-        "capacity_for": [{"share_of_hits": share, **point(reuses.capacity_for(share))} for share in _SHARES],
+        "curve": full_curve
+        if capacity_tokens is None
+        else [point(capacity) for capacity in capacity_tokens],
+        "capacity_for": [
+            {"share_of_hits": share, **point(reuses.capacity_for(share))} for share in _SHARES
+        ],
         **_distances(workload, reuses, token_bytes),
     }
     return TraceResult(figures, full_curve, workload)
@@ -97,7 +108,9 @@ def _totals(workload: Workload) -> dict[str, Any]:
         "prompt_tokens": int(prompts.sum()),
         "output_tokens": int(outputs.sum()),
         "duration_s": duration_s,
-        "requests_per_s": len(requests) / duration_s if duration_s and not workload.concurrency else None,
+        "requests_per_s": len(requests) / duration_s
+        if duration_s and not workload.concurrency
+        else None,
         "prompt_length_tokens": _spread(prompts),
         "output_length_tokens": _spread(outputs),
         "recorded_hit_rate": workload.billed and workload.billed.read_tokens / int(prompts.sum()),
@@ -110,14 +123,20 @@ def _distances(workload: Workload, reuses: Reuses, token_bytes: float | None) ->
     times = np.array([request.arrival_s for request in workload.requests])
     tokens = _spread(reuses.distance_tokens, reuses.tokens)
     return {
-        "reuse_distance_s": _spread(times[reuses.request] - times[reuses.earlier_request], reuses.tokens),
+        "reuse_distance_s": _spread(
+            times[reuses.request] - times[reuses.earlier_request], reuses.tokens
+        ),
         "reuse_distance_tokens": tokens,
-        "reuse_distance_bytes": {k: v * token_bytes for k, v in tokens.items()} if tokens and token_bytes else None,
+        "reuse_distance_bytes": {k: v * token_bytes for k, v in tokens.items()}
+        if tokens and token_bytes
+        else None,
     }
 
 
 def read_trace(path: str, options: dict[str, Any]) -> Workload:
-    data = {"kind": "trace", "path": path} | {key: value for key, value in options.items() if value is not None}
+    data = {"kind": "trace", "path": path} | {
+        key: value for key, value in options.items() if value is not None
+    }
     document = Document(data, path, Path())
     try:
         with collector_paused():

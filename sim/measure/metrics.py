@@ -9,11 +9,26 @@ from numpy.typing import NDArray
 from sim.engine.log import RunLog
 from sim.errors import BadKey
 from sim.measure.money import tier_use
-from sim.measure.over_time import Span, fleet_means, mean_instances, periods, recovery_s, span_of, worst_attainment
+from sim.measure.over_time import (
+    Span,
+    fleet_means,
+    mean_instances,
+    periods,
+    recovery_s,
+    span_of,
+    worst_attainment,
+)
 from sim.measure.rates import Rates, rates_of, rates_of_phase
 from sim.measure.records import Columns, answered, select, source_names
 from sim.measure.stability import is_overloaded, stage_is_overloaded
-from sim.measure.types import TTFT_PARTS, Metrics, MissedTokens, Spread, SpreadOrUnknown, TierMetrics
+from sim.measure.types import (
+    TTFT_PARTS,
+    Metrics,
+    MissedTokens,
+    Spread,
+    SpreadOrUnknown,
+    TierMetrics,
+)
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
 from sim.transfer.context import TierCounters
@@ -27,27 +42,49 @@ def _spread(values: NDArray[Any]) -> Spread:
 
 def _spread_of_known(values: NDArray[Any]) -> SpreadOrUnknown:
     known = values[~np.isnan(values)]
-    return {**_spread(known)} if len(known) else {"mean": None, "p50": None, "p90": None, "p99": None}
+    return (
+        {**_spread(known)} if len(known) else {"mean": None, "p50": None, "p90": None, "p99": None}
+    )
 
 
 def measure(
-    log: RunLog, timed: Columns, scenario: Scenario, workload: Workload, reusable: NDArray[Any], settled: bool
+    log: RunLog,
+    timed: Columns,
+    scenario: Scenario,
+    workload: Workload,
+    reusable: NDArray[Any],
+    settled: bool,
 ) -> Metrics:
-    """`reusable` has, for each request of the workload, the tokens that an unlimited cache would have."""
+    """`reusable` has, for each request of the workload, the tokens that an unlimited cache would
+    have.
+    """
     arrived, timed = select(timed, timed["measured"]), answered(timed)
     rows = answered(arrived)
     if not len(rows["request"]) and len(arrived["request"]):
-        raise BadKey("serving", "every measured request fails; add replicas, or restart them less often")
+        raise BadKey(
+            "serving", "every measured request fails; add replicas, or restart them less often"
+        )
     if not len(rows["request"]):
-        raise BadKey(("workload", "stages"), "no measured request is answered within its time limit; lengthen it")
+        raise BadKey(
+            ("workload", "stages"),
+            "no measured request is answered within its time limit; lengthen it",
+        )
     overloaded = is_overloaded(timed, workload, changes=log.lives is not None)
     stages: list[Metrics | None] = []
     for number, phase in enumerate(workload.phases):
-        sent = select(arrived, (arrived["request"] >= phase.first) & (arrived["request"] < phase.stop))
+        sent = select(
+            arrived, (arrived["request"] >= phase.first) & (arrived["request"] < phase.stop)
+        )
         if len((part := answered(sent))["request"]):
-            swamped = not phase.concurrency and not workload.max_in_flight and stage_is_overloaded(part)
+            swamped = (
+                not phase.concurrency and not workload.max_in_flight and stage_is_overloaded(part)
+            )
             rates = rates_of_phase(log, number, phase, part)
-            stages.append(_metrics(log, sent, part, scenario, reusable, rates, swamped, True, span_of(sent, None)))
+            stages.append(
+                _metrics(
+                    log, sent, part, scenario, reusable, rates, swamped, True, span_of(sent, None)
+                )
+            )
         else:
             stages.append(None)
     listed = rows if workload.measuring else timed
@@ -59,13 +96,17 @@ def measure(
     error = _throughput_error(rows) if workload.concurrency else None
     if workload.step_s or log.lives is not None:
         metrics["over_time"] = periods(log, arrived, scenario, span, workload.step_s)
-        metrics["worst_hour_slo_attainment"] = worst_attainment(metrics["over_time"], workload.step_s)
+        metrics["worst_hour_slo_attainment"] = worst_attainment(
+            metrics["over_time"], workload.step_s
+        )
         metrics["recovery_s"] = recovery_s(log, rows)
     return metrics | {"stages": stages, "throughput_error": error}
 
 
 def _throughput_error(rows: Columns) -> float:
-    """By Little's law, a closed loop's throughput is as uncertain as the mean time of its requests."""
+    """By Little's law, a closed loop's throughput is as uncertain as the mean time of its
+    requests.
+    """
     times_s = rows["e2e_s"]
     return float(times_s.std() / times_s.mean() / np.sqrt(len(times_s)))
 
@@ -123,7 +164,10 @@ def _metrics(
         "missed_tokens": _misses(rows, reusable[rows["request"]]),
         "lossy_share": int(rows["lossy_tokens"].sum()) / tokens["prompt"],
         "tiers": tiers,
-        "prefetch": {"bytes": counters.prefetched_bytes, "wasted_bytes": counters.wasted_prefetch_bytes},
+        "prefetch": {
+            "bytes": counters.prefetched_bytes,
+            "wasted_bytes": counters.wasted_prefetch_bytes,
+        },
         "peer_bytes": counters.peer_bytes,
         "handoff_bytes": counters.handoff_bytes,
         "link_busy": rates.link_busy,
@@ -137,7 +181,11 @@ def _metrics(
 
 
 def _tier(
-    spec: Tier, counters: TierCounters, peak_bytes: list[float], duration_s: float, instances: float | None = None
+    spec: Tier,
+    counters: TierCounters,
+    peak_bytes: list[float],
+    duration_s: float,
+    instances: float | None = None,
 ) -> TierMetrics:
     return {
         "read_bytes": counters.read_bytes,
@@ -151,7 +199,9 @@ def _tier(
 
 
 def _misses(rows: Columns, reusable: NDArray[Any]) -> MissedTokens:
-    """Split the recomputed tokens by cause: never seen before, on offer but declined, or no longer held."""
+    """Split the recomputed tokens by cause: never seen before, on offer but declined, or no longer
+    held.
+    """
     recomputed, declined = rows["recomputed_tokens"], rows["declined_tokens"]
     new = np.minimum(rows["prompt_tokens"] - reusable, recomputed - declined)
     return {
@@ -162,12 +212,22 @@ def _misses(rows: Columns, reusable: NDArray[Any]) -> MissedTokens:
 
 
 def beside_others(metrics: Metrics, scenario: Scenario) -> Metrics:
-    """Return the metrics with an empty entry for each tier and source that only other policies have."""
-    specs = {name: tier for cache in reversed(scenario.caches) for name, tier in cache.tiers.items()}
+    """Return the metrics with an empty entry for each tier and source that only other policies
+    have.
+    """
+    specs = {
+        name: tier for cache in reversed(scenario.caches) for name, tier in cache.tiers.items()
+    }
     tiers = {
-        name: metrics["tiers"].get(name) or _tier(specs[name], TierCounters(), [], 1.0) for name in scenario.tier_names
+        name: metrics["tiers"].get(name) or _tier(specs[name], TierCounters(), [], 1.0)
+        for name in scenario.tier_names
     }
     sources = ("prompt", "recomputed", "hbm", *source_names(scenario))
     if stages := metrics.get("stages"):
-        metrics = metrics | {"stages": [stage and beside_others(stage, scenario) for stage in stages]}
-    return metrics | {"tokens": {name: metrics["tokens"].get(name, 0) for name in sources}, "tiers": tiers}
+        metrics = metrics | {
+            "stages": [stage and beside_others(stage, scenario) for stage in stages]
+        }
+    return metrics | {
+        "tokens": {name: metrics["tokens"].get(name, 0) for name in sources},
+        "tiers": tiers,
+    }

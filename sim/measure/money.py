@@ -11,8 +11,12 @@ RATED_YEARS = 5
 _DAY_S = 86400
 
 
-def tier_use(spec: Tier, peaks: list[float], written_bytes_per_s: float, instances: float | None) -> TierUse:
-    """`peaks` has the most that each instance has held. An unlimited tier is bought as large as those.
+def tier_use(
+    spec: Tier, peaks: list[float], written_bytes_per_s: float, instances: float | None
+) -> TierUse:
+    """`peaks` has the most that each instance has held.
+
+    An unlimited tier is bought as large as those.
 
     `instances` is their mean number, where the fleet changes.
     """
@@ -44,7 +48,11 @@ def buffer_usd_per_month(spec: Tier, instances: int) -> float:
 
 
 def tier_usd_per_month(spec: Tier, gb: float, instances: int) -> float:
-    return gb * spec.usd_per_gb_month + (spec.usd_per_month or 0) + buffer_usd_per_month(spec, instances)
+    return (
+        gb * spec.usd_per_gb_month
+        + (spec.usd_per_month or 0)
+        + buffer_usd_per_month(spec, instances)
+    )
 
 
 def fees_usd_per_month(scenario: Scenario, name: str, metrics: Metrics) -> float:
@@ -55,7 +63,11 @@ def fees_usd_per_month(scenario: Scenario, name: str, metrics: Metrics) -> float
         (used["written_bytes"], spec.usd_per_gb_written, spec.usd_per_million_writes),
     ]
     usd = sum(size / 1e9 * by_gb for size, by_gb, _ in ways if by_gb)
-    usd += sum(size / Topology(scenario).file_bytes(name) / 1e6 * by_chunk for size, _, by_chunk in ways if by_chunk)
+    usd += sum(
+        size / Topology(scenario).file_bytes(name) / 1e6 * by_chunk
+        for size, _, by_chunk in ways
+        if by_chunk
+    )
     return usd / metrics["duration_s"] * 3600 * HOURS_PER_MONTH
 
 
@@ -65,19 +77,30 @@ def accelerator_usd_per_hour(scenario: Scenario, metrics: Metrics | None = None)
     accelerators: float = billed_accelerators(scenario)
     if rented := metrics.get("rented") if metrics else None:
         in_nodes = rented["nodes"] * hardware.accelerators_per_node
-        accelerators = in_nodes if hardware.price.whole_nodes else rented["replicas"] * scenario.serving.accelerators
+        accelerators = (
+            in_nodes
+            if hardware.price.whole_nodes
+            else rented["replicas"] * scenario.serving.accelerators
+        )
     return accelerators * hardware.price.usd_per_hour
 
 
 def priced(metrics: Metrics, scenario: Scenario) -> Metrics:
-    """Return a run's metrics at the prices of its scenario, which has one policy. A run itself knows no price."""
+    """Return a run's metrics at the prices of its scenario, which has one policy.
+
+    A run itself knows no price.
+    """
     topology = Topology(scenario)
     tiers: dict[str, TierMetrics] = {}
     for name, spec in scenario.cache.tiers.items():
-        usd_per_month = tier_usd_per_month(spec, billed_gb(metrics["tiers"][name]), topology.instances(spec))
+        usd_per_month = tier_usd_per_month(
+            spec, billed_gb(metrics["tiers"][name]), topology.instances(spec)
+        )
         usd_per_month += fees_usd_per_month(scenario, name, metrics)
         tiers[name] = metrics["tiers"][name] | {"usd_per_hour": usd_per_month / HOURS_PER_MONTH}
-    usd_per_hour = accelerator_usd_per_hour(scenario, metrics) + sum(tier["usd_per_hour"] for tier in tiers.values())
+    usd_per_hour = accelerator_usd_per_hour(scenario, metrics) + sum(
+        tier["usd_per_hour"] for tier in tiers.values()
+    )
     usd = usd_per_hour * metrics["duration_s"] / 3600
     if stages := metrics.get("stages"):
         metrics = metrics | {"stages": [stage and priced(stage, scenario) for stage in stages]}

@@ -52,7 +52,9 @@ def span_of(rows: Columns, workload: Workload | None) -> Span:
 
 def fleet_means(log: RunLog, scenario: Scenario, span: Span) -> FleetMeans:
     if log.lives is None:
-        return FleetMeans(scenario.serving.fleet_replicas, scenario.serving.fleet_replicas, fleet_nodes(scenario))
+        return FleetMeans(
+            scenario.serving.fleet_replicas, scenario.serving.fleet_replicas, fleet_nodes(scenario)
+        )
     serving = sum(span.share_of(life.ready_s, life.draining_s) for life in log.lives)
     billed = sum(span.share_of(life.asked_s, life.gone_s) for life in log.lives)
     return FleetMeans(serving, billed, _nodes_mean(log.lives, scenario, span))
@@ -76,18 +78,27 @@ def mean_instances(tier: Tier, scenario: Scenario, fleet: FleetMeans) -> float:
     return {"replica": fleet.billed, "node": fleet.nodes / nodes_each, "cluster": 1.0}[tier.scope]
 
 
-def periods(log: RunLog, rows: Columns, scenario: Scenario, span: Span, step_s: float | None) -> list[Period]:
+def periods(
+    log: RunLog, rows: Columns, scenario: Scenario, span: Span, step_s: float | None
+) -> list[Period]:
     """Each lies within one step of the profile, or is a whole number of them."""
     seconds = span.seconds / _PERIODS or 1.0
     if step_s:
         seconds = (
-            step_s / round(step_s / seconds) if seconds < step_s else step_s * int(min(seconds, HOUR_S) // step_s or 1)
+            step_s / round(step_s / seconds)
+            if seconds < step_s
+            else step_s * int(min(seconds, HOUR_S) // step_s or 1)
         )
     count = max(1, math.ceil(round(span.seconds / seconds, 6)))
     numbers = ((rows["arrival_s"] - span.start_s) // seconds).clip(0, count - 1)
     starts_s = [span.start_s + number * seconds for number in range(count)]
     return [
-        _period(log, select(rows, numbers == number), scenario, Span(start_s, min(start_s + seconds, span.end_s)))
+        _period(
+            log,
+            select(rows, numbers == number),
+            scenario,
+            Span(start_s, min(start_s + seconds, span.end_s)),
+        )
         for number, start_s in enumerate(starts_s)
     ]
 
@@ -118,17 +129,27 @@ def misses(period: Period) -> float:
 
 
 def worst_attainment(over_time: list[Period], step_s: float | None) -> float:
-    """Return that of the worst hour. A profile that is over within an hour has its worst step in place of that."""
+    """Return that of the worst hour.
+
+    A profile that is over within an hour has its worst step in place of that.
+    """
     seconds = sum(period["seconds"] for period in over_time)
     window_s = step_s if step_s and seconds <= HOUR_S else HOUR_S
     width = max(1, round(window_s / (over_time[0]["seconds"] or window_s)))
-    windows = [over_time[first : first + width] for first in range(max(1, len(over_time) - width + 1))]
-    counted = [each for each in windows if sum(period["requests"] for period in each) >= _LEAST_REQUESTS] or [over_time]
-    return min(1 - sum(map(misses, each)) / sum(period["requests"] for period in each) for each in counted)
+    windows = [
+        over_time[first : first + width] for first in range(max(1, len(over_time) - width + 1))
+    ]
+    counted = [
+        each for each in windows if sum(period["requests"] for period in each) >= _LEAST_REQUESTS
+    ] or [over_time]
+    return min(
+        1 - sum(map(misses, each)) / sum(period["requests"] for period in each) for each in counted
+    )
 
 
 def recovery_s(log: RunLog, rows: Columns) -> float | None:
-    """Return how long a new replica serves, in the median, until it hits nearly as often as the fleet did before.
+    """Return how long a new replica serves, in the median, until it hits nearly as often as the
+    fleet did before.
 
     Return None where no replica started, nothing hit, or most did not get there within the run.
     """
@@ -136,15 +157,26 @@ def recovery_s(log: RunLog, rows: Columns) -> float | None:
     for life in (life for life in log.lives or () if math.isfinite(life.ready_s)):
         before = select(rows, rows["arrival_s"] < life.asked_s)
         is_own = (
-            (rows["replica"] == life.number) & (rows["admitted_s"] >= life.ready_s) & (rows["admitted_s"] < life.gone_s)
+            (rows["replica"] == life.number)
+            & (rows["admitted_s"] >= life.ready_s)
+            & (rows["admitted_s"] < life.gone_s)
         )
-        if len(before["request"]) and is_own.sum() >= _RECOVERY_REQUESTS and _hit_rate(before) >= _LEAST_HIT_RATE:
-            times_s.append(_warm_at_s(select(rows, is_own), _RECOVERED_SHARE * _hit_rate(before)) - life.ready_s)
+        if (
+            len(before["request"])
+            and is_own.sum() >= _RECOVERY_REQUESTS
+            and _hit_rate(before) >= _LEAST_HIT_RATE
+        ):
+            times_s.append(
+                _warm_at_s(select(rows, is_own), _RECOVERED_SHARE * _hit_rate(before))
+                - life.ready_s
+            )
     return median(times_s) if times_s and math.isfinite(median(times_s)) else None
 
 
 def _warm_at_s(rows: Columns, hit_rate: float) -> float:
     window = np.ones(_RECOVERY_REQUESTS)
-    missed, asked = (np.convolve(rows[name], window, "valid") for name in ("recomputed_tokens", "prompt_tokens"))
+    missed, asked = (
+        np.convolve(rows[name], window, "valid") for name in ("recomputed_tokens", "prompt_tokens")
+    )
     warm = np.flatnonzero(1 - missed / asked >= hit_rate)
     return float(rows["admitted_s"][warm[0]]) if len(warm) else math.inf

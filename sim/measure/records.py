@@ -14,7 +14,15 @@ from sim.workload.request import Workload
 
 Columns = dict[str, NDArray[Any]]
 
-_TIMES = ("arrival_s", "admitted_s", "first_token_s", "finished_s", "load_s", "compute_s", "overhead_s")
+_TIMES = (
+    "arrival_s",
+    "admitted_s",
+    "first_token_s",
+    "finished_s",
+    "load_s",
+    "compute_s",
+    "overhead_s",
+)
 _COUNTS = ("replica", "preemptions", "declined_tokens", "lossy_tokens", "hbm_tokens", "retries")
 _FAILED_RATIO = 1000.0
 _DERIVED = ("recomputed_tokens", "ttft_s", "queue_s", "tpot_s", "e2e_s")
@@ -22,7 +30,10 @@ _DERIVED = ("recomputed_tokens", "ttft_s", "queue_s", "tpot_s", "e2e_s")
 
 def source_names(scenario: Scenario) -> list[str]:
     """Return where the loaded tokens of any policy can come from."""
-    return [*scenario.tier_names, *([PEER] if any(policy.peers for policy in scenario.policies) else [])]
+    return [
+        *scenario.tier_names,
+        *([PEER] if any(policy.peers for policy in scenario.policies) else []),
+    ]
 
 
 def request_columns(log: RunLog, workload: Workload, sources: Iterable[str]) -> Columns:
@@ -39,7 +50,10 @@ def request_columns(log: RunLog, workload: Workload, sources: Iterable[str]) -> 
         for name, tokens in record.loaded_tokens or ():
             loaded[name][i] += tokens
     recorded = columns(
-        log.records, {"measured": bool, "failed": bool} | dict.fromkeys(_TIMES, float) | dict.fromkeys(_COUNTS, int)
+        log.records,
+        {"measured": bool, "failed": bool}
+        | dict.fromkeys(_TIMES, float)
+        | dict.fromkeys(_COUNTS, int),
     )
     rows = {
         "request": np.arange(first, first + count),
@@ -51,7 +65,9 @@ def request_columns(log: RunLog, workload: Workload, sources: Iterable[str]) -> 
     gaps = np.where(rows["output_tokens"] > 1, rows["output_tokens"] - 1, np.nan)
     rows["recomputed_tokens"] = rows["prompt_tokens"] - sum(loaded.values(), rows["hbm_tokens"])
     rows["ttft_s"] = rows["first_token_s"] - rows["arrival_s"]
-    rows["queue_s"] = (rows["ttft_s"] - rows["load_s"] - rows["compute_s"] - rows["overhead_s"]).clip(min=0)
+    rows["queue_s"] = (
+        rows["ttft_s"] - rows["load_s"] - rows["compute_s"] - rows["overhead_s"]
+    ).clip(min=0)
     rows["tpot_s"] = (rows["finished_s"] - rows["first_token_s"]) / gaps
     rows["e2e_s"] = rows["finished_s"] - rows["arrival_s"]
     for name in ("ttft_s", "queue_s", "tpot_s", "e2e_s") if rows["failed"].any() else ():
@@ -66,7 +82,10 @@ def answered(rows: Columns) -> Columns:
 
 def slo_ratios(rows: Columns, slo: Slo) -> NDArray[np.float64]:
     """Return how near each request came to the nearer limit of the SLO, which it meets up to 1."""
-    ratios = np.maximum(rows["ttft_s"] / max(slo.ttft_s, 1e-9), np.nan_to_num(rows["tpot_s"]) / max(slo.tpot_s, 1e-9))
+    ratios = np.maximum(
+        rows["ttft_s"] / max(slo.ttft_s, 1e-9),
+        np.nan_to_num(rows["tpot_s"]) / max(slo.tpot_s, 1e-9),
+    )
     return np.where(rows["failed"], _FAILED_RATIO, ratios.clip(min=1e-12))
 
 
@@ -75,7 +94,14 @@ def select(rows: Columns, mask: NDArray[np.bool_]) -> Columns:
 
 
 def with_sources(rows: Columns, sources: Iterable[str]) -> Columns:
-    """Return the rows with a column for each of `sources`, including those that this policy does not have."""
-    loaded = {f"{name}_tokens": rows.get(f"{name}_tokens", np.zeros_like(rows["request"])) for name in sources}
-    front = {name: values for name, values in rows.items() if name not in loaded and name not in _DERIVED}
+    """Return the rows with a column for each of `sources`, including those that this policy does
+    not have.
+    """
+    loaded = {
+        f"{name}_tokens": rows.get(f"{name}_tokens", np.zeros_like(rows["request"]))
+        for name in sources
+    }
+    front = {
+        name: values for name, values in rows.items() if name not in loaded and name not in _DERIVED
+    }
     return front | loaded | {name: rows[name] for name in _DERIVED}

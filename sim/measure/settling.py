@@ -10,15 +10,18 @@ from sim.workload.request import Workload
 from sim.workload.window import Window, full_loop_window, is_open_loop, window_of
 
 Cause = Literal["caches", "sessions", "requests"]
-_COLD_SHARE = 0.02  # of the prompt tokens: a cold start that costs fewer hits than this does not matter
+# Of the prompt tokens: a cold start that costs fewer hits than this does not matter.
+_COLD_SHARE = 0.02
 _AUTO_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5)
 
 
 def cold_share(reusable: Reusable, first: int, cache_tokens: float) -> float:
-    """Estimate the share of the measured prompt tokens that miss only because the run started with empty caches.
+    """Estimate the share of the measured prompt tokens that miss only because the run started with
+    empty caches.
 
-    A reuse that comes `gap` requests after the last use can be seen from request `gap` on. The measured requests
-    before that one lack reuses of its kind, which a longer past would have given them.
+    A reuse that comes `gap` requests after the last use can be seen from request `gap` on. The
+    measured requests before that one lack reuses of its kind, which a longer past would have given
+    them.
     """
     reuses, count = reusable.reuses, len(reusable.prompt_tokens)
     gaps = reuses.request - reuses.earlier_request
@@ -28,10 +31,20 @@ def cold_share(reusable: Reusable, first: int, cache_tokens: float) -> float:
 
 
 def auto_window(workload: Workload, reusable: Reusable, cache_tokens: float) -> Window:
-    """Return the longest window that has settled, for traffic that cannot be lengthened. It is at least half of it."""
+    """Return the longest window that has settled, for traffic that cannot be lengthened.
+
+    It is at least half of it.
+    """
     for share in _AUTO_SHARES:
-        window = full_loop_window(workload, share) if workload.concurrency else window_of(workload, share)
-        if window.sessions_settled and cold_share(reusable, window.first, cache_tokens) <= _COLD_SHARE:
+        window = (
+            full_loop_window(workload, share)
+            if workload.concurrency
+            else window_of(workload, share)
+        )
+        if (
+            window.sessions_settled
+            and cold_share(reusable, window.first, cache_tokens) <= _COLD_SHARE
+        ):
             break
     return window
 
@@ -39,7 +52,10 @@ def auto_window(workload: Workload, reusable: Reusable, cache_tokens: float) -> 
 def unsettled(
     rows: Columns, workload: Workload, window: Window, reusable: Reusable, cache_tokens: float
 ) -> list[Cause]:
-    """Return what was still building up while the run was measured. A batch or a benchmark has no such thing."""
+    """Return what was still building up while the run was measured.
+
+    A batch or a benchmark has no such thing.
+    """
     open_loop = is_open_loop(workload)
     if not open_loop and not workload.concurrency:
         return []
@@ -49,7 +65,9 @@ def unsettled(
         if workload.measuring
         else cold_share(reusable, window.first, cache_tokens) > _COLD_SHARE
     )
-    if cache_tokens and (cold or (not workload.step_s and _hits_drift(select(rows, rows["measured"])))):
+    if cache_tokens and (
+        cold or (not workload.step_s and _hits_drift(select(rows, rows["measured"])))
+    ):
         causes.append("caches")
     if not window.sessions_settled:
         causes.append("sessions")
@@ -70,6 +88,8 @@ def _hits_drift(rows: Columns) -> bool:
 
 
 def _starts_empty(rows: Columns) -> bool:
-    """Return whether over a tenth of the measured requests came before the first answers had ended."""
+    """Return whether over a tenth of the measured requests came before the first answers had
+    ended.
+    """
     arrivals_s = rows["arrival_s"][rows["measured"]]
     return bool((arrivals_s < np.median(rows["finished_s"][:5])).mean() > 0.1)

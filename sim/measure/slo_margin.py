@@ -30,7 +30,11 @@ def slo_margin_of(log: RunLog, rows: Columns, metrics: Metrics, scenario: Scenar
     # Neighbouring requests share their queue, so the scatter is taken between long batches of them.
     logs = [math.log(attained(part)) for part in np.array_split(ratios, min(_BATCHES, len(ratios)))]
     lacked = np.array(
-        [r.lacked_memory or r.preemptions > 0 for r in log.records if r.measured and not math.isnan(r.arrival_s)]
+        [
+            r.lacked_memory or r.preemptions > 0
+            for r in log.records
+            if r.measured and not math.isnan(r.arrival_s)
+        ]
     )[is_answered]
     prefill_share = _prefill_share(measured, metrics, scenario)
     worst = ratios[is_answered] >= attained(ratios[is_answered])
@@ -40,15 +44,22 @@ def slo_margin_of(log: RunLog, rows: Columns, metrics: Metrics, scenario: Scenar
         "ttft_s": attained(ttfts),
         "tpot_s": attained(tpots),
         "busy": max([prefill_share, *metrics["link_busy"].values()]),
-        "limited_by": _limit(select(measured, worst), float(lacked[worst].mean()), prefill_share, metrics, scenario),
+        "limited_by": _limit(
+            select(measured, worst), float(lacked[worst].mean()), prefill_share, metrics, scenario
+        ),
     }
 
 
 def _prefill_share(rows: Columns, metrics: Metrics, scenario: Scenario) -> float:
-    """Return the share of the accelerators' time that prefill adds to steps, from a sample of the requests."""
+    """Return the share of the accelerators' time that prefill adds to steps, from a sample of the
+    requests.
+    """
     serving, every = scenario.serving.entry, max(1, len(rows["request"]) // _SAMPLED_REQUESTS)
     step = StepModel(scenario.model, scenario.hardware, serving)
-    prompts, recomputed = rows["prompt_tokens"][::every].tolist(), rows["recomputed_tokens"][::every].tolist()
+    prompts, recomputed = (
+        rows["prompt_tokens"][::every].tolist(),
+        rows["recomputed_tokens"][::every].tolist(),
+    )
     added_s = [
         step.busy_s(prompt - tokens, prompt) - step.busy_s(prompt - 1, prompt)
         for prompt, tokens in zip(prompts, recomputed, strict=True)
@@ -56,8 +67,12 @@ def _prefill_share(rows: Columns, metrics: Metrics, scenario: Scenario) -> float
     return fmean(added_s) * metrics["requests_per_s"] / scenario.serving.entry_replicas
 
 
-def _limit(worst: Columns, lacked_memory: float, prefill_share: float, metrics: Metrics, scenario: Scenario) -> str:
-    """`worst` are the requests that fared worst, and `lacked_memory` is the share of them that waited for memory."""
+def _limit(
+    worst: Columns, lacked_memory: float, prefill_share: float, metrics: Metrics, scenario: Scenario
+) -> str:
+    """`worst` are the requests that fared worst, and `lacked_memory` is the share of them that
+    waited for memory.
+    """
     slo, links = scenario.slo, metrics["link_busy"]
     link = max(links, key=links.__getitem__, default=None)
     inward = max(filter(carries_loads, links), key=links.__getitem__, default=None)
@@ -70,11 +85,22 @@ def _limit(worst: Columns, lacked_memory: float, prefill_share: float, metrics: 
     if lacked_memory > 1 / 4:
         return KV_MEMORY
     if ttft_binds:
-        return PREFILL if prefill_share > 1 / 3 or worst["compute_s"].mean() > worst["queue_s"].mean() else DECODE
+        return (
+            PREFILL
+            if prefill_share > 1 / 3 or worst["compute_s"].mean() > worst["queue_s"].mean()
+            else DECODE
+        )
     # Prefills slow an answer down where they are common, or where one of them outlasts much of it.
-    long_enough = prefill_share > 1 / 10 or worst["compute_s"].mean() > tpot_s * worst["output_tokens"].mean() / 3
+    long_enough = (
+        prefill_share > 1 / 10
+        or worst["compute_s"].mean() > tpot_s * worst["output_tokens"].mean() / 3
+    )
     interrupted = long_enough and not scenario.serving.prefilling_replicas
-    return PREFILL if interrupted and _decode_step_s(worst, metrics, scenario) < tpot_s * 2 / 3 else DECODE
+    return (
+        PREFILL
+        if interrupted and _decode_step_s(worst, metrics, scenario) < tpot_s * 2 / 3
+        else DECODE
+    )
 
 
 def _decode_step_s(rows: Columns, metrics: Metrics, scenario: Scenario) -> float:

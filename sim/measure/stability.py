@@ -1,4 +1,7 @@
-"""Whether a system keeps up with its arrivals. It does if the work in it, queued and running, has no trend."""
+"""Whether a system keeps up with its arrivals.
+
+It does if the work in it, queued and running, has no trend.
+"""
 
 import math
 from typing import Any
@@ -18,7 +21,10 @@ _LOOKS = 200
 
 
 def is_overloaded(rows: Columns, workload: Workload, *, changes: bool) -> bool:
-    """`rows` are those of the timed requests. Only an open loop can be overloaded. `changes` is said of the fleet."""
+    """`rows` are those of the timed requests.
+
+    Only an open loop can be overloaded. `changes` is said of the fleet.
+    """
     if not is_open_loop(workload):
         return False
     if workload.step_s or changes:
@@ -27,14 +33,21 @@ def is_overloaded(rows: Columns, workload: Workload, *, changes: bool) -> bool:
     starts_s = np.sort(rows["arrival_s"][opens])
     if len(starts_s) < 8 or starts_s[0] == starts_s[-1]:
         return False
-    # Even an idle system holds more and more until its first requests end, and until its first sessions do.
+    # Even an idle system holds more and more until its first requests end, and until its first
+    # sessions do.
     answered_s = float(np.median(rows["finished_s"][: max(5, len(opens) // 50)]))
-    ramp_ends_s = max(answered_s, 0.0 if workload.measuring else starts_s[0] + usual_session_s(workload))
-    return _work_grows(rows, starts_s[starts_s >= ramp_ends_s]) or _waits_grow(select(rows, opens), rows["compute_s"])
+    ramp_ends_s = max(
+        answered_s, 0.0 if workload.measuring else starts_s[0] + usual_session_s(workload)
+    )
+    return _work_grows(rows, starts_s[starts_s >= ramp_ends_s]) or _waits_grow(
+        select(rows, opens), rows["compute_s"]
+    )
 
 
 def _stays_behind(rows: Columns, step_s: float | None) -> bool:
-    """A ramp is no overload, so only the waits count, and only in the later half of the busiest step or of the run."""
+    """A ramp is no overload, so only the waits count, and only in the later half of the busiest
+    step or of the run.
+    """
     if step_s:
         steps = (rows["arrival_s"].clip(min=0) // step_s).astype(int)
         counts = np.bincount(steps)
@@ -44,7 +57,10 @@ def _stays_behind(rows: Columns, step_s: float | None) -> bool:
 
 
 def stage_is_overloaded(rows: Columns) -> bool:
-    """`rows` are those of a stage that has a rate. It starts empty, so only its later part is looked at."""
+    """`rows` are those of a stage that has a rate.
+
+    It starts empty, so only its later part is looked at.
+    """
     starts_s = np.sort(rows["arrival_s"])
     answered_s = float(np.median(rows["finished_s"][:5]))
     return len(starts_s) >= 8 and (
@@ -58,13 +74,19 @@ def _rises(quarters: NDArray[Any]) -> bool:
 
 
 def _work_grows(rows: Columns, starts_s: NDArray[Any]) -> bool:
-    """Count the requests in the system through the time in which the sessions of `starts_s` arrive."""
+    """Count the requests in the system through the time in which the sessions of `starts_s`
+    arrive.
+    """
     if len(starts_s) < 8:
         return False
     times_s = np.linspace(starts_s[0], starts_s[-1], _LOOKS)
-    arrived, left = (np.searchsorted(np.sort(rows[name]), times_s) for name in ("arrival_s", "finished_s"))
+    arrived, left = (
+        np.searchsorted(np.sort(rows[name]), times_s) for name in ("arrival_s", "finished_s")
+    )
     present = (arrived - left).reshape(4, -1).mean(axis=1)
-    least = max(_GROWTH * len(starts_s) * 3 / 4, _SWINGS * math.sqrt(present[0] + 1), present[0] / 4)
+    least = max(
+        _GROWTH * len(starts_s) * 3 / 4, _SWINGS * math.sqrt(present[0] + 1), present[0] / 4
+    )
     return _rises(present) and bool(present[-1] - present[0] > least)
 
 
@@ -72,5 +94,9 @@ def _waits_grow(openers: Columns, compute_s: NDArray[Any], least_growth: float =
     """This still sees a queue where the arrivals are over before the first answers are."""
     waits = np.array([np.median(part) for part in np.array_split(openers["ttft_s"], 4)])
     times = np.array([np.median(part) for part in np.array_split(openers["arrival_s"], 4)])
-    backed_up = waits[-1] > _BACKLOG * float(compute_s.mean()) and waits[-1] > least_growth * waits[0]
-    return _rises(waits) and bool(backed_up and waits[-1] - waits[0] > _GROWTH * (times[-1] - times[0]))
+    backed_up = (
+        waits[-1] > _BACKLOG * float(compute_s.mean()) and waits[-1] > least_growth * waits[0]
+    )
+    return _rises(waits) and bool(
+        backed_up and waits[-1] - waits[0] > _GROWTH * (times[-1] - times[0])
+    )

@@ -105,7 +105,8 @@ class Metrics(TypedDict):
     usd_per_hour: float
     usd: float
     usd_per_million_requests: float
-    throughput_error: NotRequired[float | None]  # of a closed loop, as a share; it is also that of its costs
+    # Of a closed loop, as a share; it is also that of its costs.
+    throughput_error: NotRequired[float | None]
     stages: NotRequired[list["Metrics | None"]]  # None for a stage that has no measured request
 
 
@@ -131,7 +132,8 @@ class TrafficFacts(TypedDict):
     reuse_known: bool
     ideal_hit_rate: float
     working_set_bytes: int  # an LRU of this size gets 90% of the possible hits
-    reuse_curve: list[tuple[int, int]]  # sizes of an LRU in tokens, each with the tokens that would hit in it
+    # Sizes of an LRU in tokens, each with the tokens that would hit in it.
+    reuse_curve: list[tuple[int, int]]
     typical_prefix_tokens: int
     notes: list[str]
 

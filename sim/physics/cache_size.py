@@ -7,7 +7,10 @@ from sim.spec.scenario import Scenario
 
 
 def cache_tokens(scenario: Scenario) -> float:
-    """Return the tokens that HBM and the tiers have room for. The scenario is that of one policy."""
+    """Return the tokens that HBM and the tiers have room for.
+
+    The scenario is that of one policy.
+    """
     if not scenario.policies[0].caches:
         return 0.0
     serving, topology = scenario.serving, Topology(scenario)
@@ -21,7 +24,8 @@ def cache_tokens(scenario: Scenario) -> float:
 
 
 def tokens_to_settle(scenario: Scenario) -> float:
-    """Return how many distinct tokens must have come by before the caches have forgotten that they started empty.
+    """Return how many distinct tokens must have come by before the caches have forgotten that they
+    started empty.
 
     An LRU forgets once it has been filled. A rule that counts uses needs several times as much.
     """

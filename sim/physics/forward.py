@@ -1,4 +1,7 @@
-"""How long one pass through all layers takes, apart from attention. It works on NumPy arrays as on floats."""
+"""How long one pass through all layers takes, apart from attention.
+
+It works on NumPy arrays as on floats.
+"""
 
 from typing import Any
 
@@ -25,7 +28,10 @@ def _achieved_flops(hardware: Hardware, dtype: str) -> float:
 
 
 def _expert_share(performance: Performance, serving: Serving) -> float:
-    """Return the speed of the experts' kernels beside dense ones. Each type of weight has its own kernel."""
+    """Return the speed of the experts' kernels beside dense ones.
+
+    Each type of weight has its own kernel.
+    """
     width = DTYPE_BYTES[serving.weight_dtype]
     if width >= 2:
         return performance.wide_expert_share or 1.0
@@ -42,8 +48,14 @@ class ForwardPass:
         ranks, performance = serving.ranks, hardware.performance
         counts, weights = count_parameters(model), weight_bytes(model, serving)
         bandwidth = ranks * hardware.hbm.bytes_per_s * performance.linear_bandwidth_share
-        attention_rate, mlp_rate = (ranks * _achieved_flops(hardware, dtype) for dtype in part_dtypes(model, serving))
-        expert_rate = ranks * _achieved_flops(hardware, serving.weight_dtype) * _expert_share(performance, serving)
+        attention_rate, mlp_rate = (
+            ranks * _achieved_flops(hardware, dtype) for dtype in part_dtypes(model, serving)
+        )
+        expert_rate = (
+            ranks
+            * _achieved_flops(hardware, serving.weight_dtype)
+            * _expert_share(performance, serving)
+        )
         self._dense_token_s = 2 * (counts.attention / attention_rate + counts.mlp / mlp_rate)
         self._dense_read_s = weights.dense / bandwidth
         self.head_s = weights.head / bandwidth
@@ -53,7 +65,9 @@ class ForwardPass:
         self._expert_spread = performance.expert_spread
         dealt_out = serving.expert_parallel > 1
         self._imbalance = (
-            ExpertImbalance(model.experts, serving.expert_parallel) if model.experts and dealt_out else None
+            ExpertImbalance(model.experts, serving.expert_parallel)
+            if model.experts and dealt_out
+            else None
         )
 
     def _init_overheads(self, model: Model, hardware: Hardware, serving: Serving) -> None:
@@ -62,20 +76,36 @@ class ForwardPass:
         sublayers = model.attention_count + model.mlp_count + recurrent
         exchanges, exchange = 0, Cost()
         if model.experts and groups > 1:
-            exchanges, exchange = model.expert_layer_count, all_to_all(model, model.experts, hardware, serving)
-        reduce, stages = all_reduce(model, hardware, serving.ranks // groups), between_stages(model, hardware, serving)
-        self._fixed_s = sublayers / 2 * performance.layer_s + model.expert_layer_count * performance.expert_layer_s
+            exchanges, exchange = (
+                model.expert_layer_count,
+                all_to_all(model, model.experts, hardware, serving),
+            )
+        reduce, stages = (
+            all_reduce(model, hardware, serving.ranks // groups),
+            between_stages(model, hardware, serving),
+        )
+        self._fixed_s = (
+            sublayers / 2 * performance.layer_s
+            + model.expert_layer_count * performance.expert_layer_s
+        )
         self._fixed_s += (recurrent + (model.attention_count if model.latent else 0)) * (
             performance.extra_kernels_s or 0
         )
         self._fixed_s += sublayers * reduce.fixed_s + exchanges * exchange.fixed_s + stages.fixed_s
         # Norms and residuals are not split between the ranks of a group: each does them all.
-        elementwise_s = sublayers * model.hidden_size * performance.elementwise_passes / hardware.hbm.bytes_per_s
+        elementwise_s = (
+            sublayers
+            * model.hidden_size
+            * performance.elementwise_passes
+            / hardware.hbm.bytes_per_s
+        )
         self._group_token_s = (elementwise_s + sublayers * reduce.token_s) / groups
         self._token_s = exchanges * exchange.token_s + stages.token_s
 
     def seconds(self, tokens: Any, padded_tokens: Any) -> Any:
-        """`padded_tokens` is what the batch would have if every group had as many as the busiest."""
+        """`padded_tokens` is what the batch would have if every group had as many as the
+        busiest.
+        """
         seconds = self._fixed_s + tokens * self._token_s + padded_tokens * self._group_token_s
         seconds = seconds + _smooth_max(padded_tokens * self._dense_token_s, self._dense_read_s)
         if not self._expert_read_s:
@@ -83,5 +113,8 @@ class ForwardPass:
         # Routing is skewed, so a batch touches as many experts as a smaller, even one would.
         touched = 1 - self._expert_missed ** (tokens**self._expert_spread)
         if self._imbalance:
-            tokens, touched = tokens * self._imbalance.of_tokens(tokens), self._imbalance.touched(touched)
+            tokens, touched = (
+                tokens * self._imbalance.of_tokens(tokens),
+                self._imbalance.touched(touched),
+            )
         return seconds + _smooth_max(tokens * self._expert_token_s, touched * self._expert_read_s)

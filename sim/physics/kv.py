@@ -8,7 +8,8 @@ from sim.spec.model import Model
 from sim.spec.scenario import Scenario
 from sim.spec.serving import Serving
 
-_TYPICAL_TOKENS = 16_384  # where the parts of the KV have different numbers of copies, they are weighed at this length
+# Where the parts of the KV have different numbers of copies, they are weighed at this length.
+_TYPICAL_TOKENS = 16_384
 # These are from vLLM's v1/core/kv_cache_planning.py and platforms/interface.py.
 _ONE_GROUP_RATIO = 1.5  # kinds of layer that are this close in number get one group each
 _LATENT_KERNEL_TOKENS = 128
@@ -17,7 +18,9 @@ _STATE_KERNEL_TOKENS = 64  # recurrent kernels can save a state only at multiple
 
 @dataclass(frozen=True, slots=True)
 class KvLayout:
-    """One copy of a sequence's KV: a part that grows, a part capped by a window, and a fixed state."""
+    """One copy of a sequence's KV: a part that grows, a part capped by a window, and a fixed
+    state.
+    """
 
     growth_bytes: int  # a token, in the full-attention layers
     window_token_bytes: int = 0  # a token, in the windowed layers
@@ -35,7 +38,9 @@ class KvLayout:
         return bool(self.window_token_bytes or self.state_bytes)
 
     def checkpoint_interval(self, wanted_tokens: int, block: int) -> int:
-        """Tokens between the points at which a recurrent state is kept, in whole blocks; 0 without one."""
+        """Tokens between the points at which a recurrent state is kept, in whole blocks; 0 without
+        one.
+        """
         return -(-wanted_tokens // block) * block if self.state_bytes else 0
 
     def snapshot_bytes(self, tokens: int) -> int:
@@ -56,20 +61,29 @@ def _state_bytes(model: Model) -> int:
 
 
 def stored_layout(model: Model, serving: Serving) -> KvLayout:
-    """The KV that takes room. Layers that share another's add nothing, and a draft layer adds as much as the mean."""
+    """The KV that takes room.
+
+    Layers that share another's add nothing, and a draft layer adds as much as the mean.
+    """
     parts = kv_parts(model, serving)
-    drafts = 1 + (serving.speculative.draft_layers / model.attention_count if serving.speculative else 0)
+    drafts = 1 + (
+        serving.speculative.draft_layers / model.attention_count if serving.speculative else 0
+    )
     growth = sum([part.stored_token_bytes for part in parts if not part.kept_tokens], 0.0)
     windowed = sum([part.stored_token_bytes for part in parts if part.kept_tokens], 0.0)
     window = max(part.kept_tokens for part in parts)
-    return KvLayout(math.ceil(growth * drafts), math.ceil(windowed * drafts), window, _state_bytes(model))
+    return KvLayout(
+        math.ceil(growth * drafts), math.ceil(windowed * drafts), window, _state_bytes(model)
+    )
 
 
 def engine_layout(scenario: Scenario) -> KvLayout:
     """The KV that takes room in this scenario, with what its engine and its connector add."""
     model, serving = scenario.model, scenario.serving
     layout = stored_layout(model, serving)
-    whole_windows = serving.whole_windows or scenario.cache.connector_in_use.state == "whole_windows"
+    whole_windows = (
+        serving.whole_windows or scenario.cache.connector_in_use.state == "whole_windows"
+    )
     if whole_windows:
         layout = replace(layout, growth_bytes=layout.token_bytes, window_token_bytes=0)
     if not (serving.traits.uniform_pages and layout.needs_snapshots):
@@ -77,11 +91,20 @@ def engine_layout(scenario: Scenario) -> KvLayout:
     if model.recurrent:
         page_bytes = block_tokens(model, serving) * _layer_token_bytes(model, serving)
         layout = replace(layout, state_bytes=round(model.recurrent.layers * page_bytes))
-    if any(group.window and group.keeps_context for group in model.groups):  # such layers are packed, not padded
+    # Such layers are packed, not padded.
+    if any(group.window and group.keeps_context for group in model.groups):
         return layout
-    windowed = sum([group.layers - group.shared_layers for group in model.groups if group.window and not whole_windows])
+    windowed = sum(
+        [
+            group.layers - group.shared_layers
+            for group in model.groups
+            if group.window and not whole_windows
+        ]
+    )
     full = sum([group.layers - group.shared_layers for group in model.groups]) - windowed
-    growth, window, state = _padding([full, windowed, model.recurrent.layers if model.recurrent else 0])
+    growth, window, state = _padding(
+        [full, windowed, model.recurrent.layers if model.recurrent else 0]
+    )
     return KvLayout(
         round(layout.growth_bytes * growth),
         round(layout.window_token_bytes * window),
@@ -104,10 +127,15 @@ def _layer_token_bytes(model: Model, serving: Serving) -> float:
 
 
 def block_tokens(model: Model, serving: Serving) -> int:
-    """Return the tokens in a block. With uniform pages, one layer's block is as large as one layer's state."""
+    """Return the tokens in a block.
+
+    With uniform pages, one layer's block is as large as one layer's state.
+    """
     if not (model.recurrent and serving.traits.uniform_pages):
         return serving.block_size
-    kernel_tokens = max(serving.block_size, _LATENT_KERNEL_TOKENS) if model.latent else serving.block_size
+    kernel_tokens = (
+        max(serving.block_size, _LATENT_KERNEL_TOKENS) if model.latent else serving.block_size
+    )
     step = math.lcm(kernel_tokens, _STATE_KERNEL_TOKENS)
     return step * math.ceil(model.recurrent.state_bytes / _layer_token_bytes(model, serving) / step)
 
@@ -115,25 +143,37 @@ def block_tokens(model: Model, serving: Serving) -> int:
 def read_layout(model: Model, serving: Serving) -> KvLayout:
     """The bytes that one decode step moves: every layer reads, and a state is read and written.
 
-    Sparse attention reads like a window. Where there are several lengths, all but the longest count as full.
+    Sparse attention reads like a window. Where there are several lengths, all but the longest count
+    as full.
     """
     parts = kv_parts(model, serving)
     window = max(part.read_tokens for part in parts)
     growth = sum([part.read_token_bytes for part in parts if not part.read_tokens], 0.0)
     windowed = sum([part.read_token_bytes for part in parts if 0 < part.read_tokens == window], 0.0)
-    full = sum([part.read_token_bytes * part.read_tokens for part in parts if part.read_tokens < window], 0.0)
-    return KvLayout(math.ceil(growth), math.ceil(windowed), window, round(full) + 2 * _state_bytes(model))
+    full = sum(
+        [part.read_token_bytes * part.read_tokens for part in parts if part.read_tokens < window],
+        0.0,
+    )
+    return KvLayout(
+        math.ceil(growth), math.ceil(windowed), window, round(full) + 2 * _state_bytes(model)
+    )
 
 
 def kv_copies(model: Model, serving: Serving) -> float:
     """How many copies of the KV a replica's accelerators hold between them."""
-    sizes = [(part, part.stored_token_bytes * _typical(part.kept_tokens)) for part in kv_parts(model, serving)]
+    sizes = [
+        (part, part.stored_token_bytes * _typical(part.kept_tokens))
+        for part in kv_parts(model, serving)
+    ]
     return _mean_copies(sizes, _state_bytes(model), serving.attention_ranks)
 
 
 def read_copies(model: Model, serving: Serving) -> float:
     """How many times a decode step reads each byte of KV, over all accelerators."""
-    sizes = [(part, part.read_token_bytes * _typical(part.read_tokens)) for part in kv_parts(model, serving)]
+    sizes = [
+        (part, part.read_token_bytes * _typical(part.read_tokens))
+        for part in kv_parts(model, serving)
+    ]
     return _mean_copies(sizes, 2 * _state_bytes(model), serving.attention_ranks)
 
 
@@ -142,8 +182,13 @@ def _typical(limit_tokens: int) -> int:
 
 
 def _mean_copies(sizes: list[tuple[KvPart, float]], state_bytes: int, ranks: int) -> float:
-    """Ranks split KV by its heads and copy what they cannot split. Recurrent state has heads enough."""
-    copied = sum([size * math.ceil(part.heads / ranks) * ranks / part.heads for part, size in sizes], 0.0)
+    """Ranks split KV by its heads and copy what they cannot split.
+
+    Recurrent state has heads enough.
+    """
+    copied = sum(
+        [size * math.ceil(part.heads / ranks) * ranks / part.heads for part, size in sizes], 0.0
+    )
     return (copied + state_bytes) / (sum([size for _, size in sizes], 0.0) + state_bytes)
 
 

@@ -20,7 +20,9 @@ _MAX_TENSOR_PARALLEL = 1024
 
 @dataclass(frozen=True)
 class Ledger:
-    """The first four figures are one accelerator's; the capacities are a replica's, for one copy."""
+    """The first four figures are one accelerator's; the capacities are a replica's, for one
+    copy.
+    """
 
     hbm_bytes: float
     usable_bytes: float
@@ -45,10 +47,14 @@ def pool_ledgers(scenario: Scenario) -> tuple[Ledger, Ledger]:
     """Return the ledgers of a replica that prefills and of one that decodes."""
     model, hardware, serving = scenario.model, scenario.hardware, scenario.serving
     ledger = memory_ledger(model, hardware, serving)
-    return memory_ledger(model, hardware, serving.entry, "serving.prefill") if serving.prefill else ledger, ledger
+    return memory_ledger(
+        model, hardware, serving.entry, "serving.prefill"
+    ) if serving.prefill else ledger, ledger
 
 
-def memory_ledger(model: Model, hardware: Hardware, serving: Serving, at: str = "serving") -> Ledger:
+def memory_ledger(
+    model: Model, hardware: Hardware, serving: Serving, at: str = "serving"
+) -> Ledger:
     """Raises `BadKey` where the model does not fit."""
     ledger = _draw_up(model, hardware, serving)
     logged = serving.kv_capacity_tokens is not None and ledger.weight_bytes < ledger.usable_bytes
@@ -58,13 +64,16 @@ def memory_ledger(model: Model, hardware: Hardware, serving: Serving, at: str = 
     remedy = (
         f"the smallest tensor_parallel that fits is {smallest}"
         if smallest
-        else "no tensor_parallel fits; lower max_num_seqs and max_num_batched_tokens, or raise memory_utilization"
+        else (
+            "no tensor_parallel fits; lower max_num_seqs and max_num_batched_tokens, or raise "
+            "memory_utilization"
+        )
     )
     raise BadKey(
         f"{at}.tensor_parallel",
         f"{model.name} does not fit on {shape_text(serving)} x {hardware.name}: each has "
-        f"{SIZE.short(ledger.usable_bytes)} to use and needs {SIZE.short(ledger.weight_bytes)} for weights and "
-        f"{SIZE.short(ledger.reserve_bytes)} for activations; {remedy}",
+        f"{SIZE.short(ledger.usable_bytes)} to use and needs {SIZE.short(ledger.weight_bytes)} for "
+        f"weights and {SIZE.short(ledger.reserve_bytes)} for activations; {remedy}",
     )
 
 
@@ -79,10 +88,16 @@ def smallest_tensor_parallel(model: Model, hardware: Hardware, serving: Serving)
 
 
 def _draw_up(model: Model, hardware: Hardware, serving: Serving) -> Ledger:
-    ranks, hbm, stage = serving.ranks, hardware.hbm.capacity_bytes, serving.stage_share(model.layers)
+    ranks, hbm, stage = (
+        serving.ranks,
+        hardware.hbm.capacity_bytes,
+        serving.stage_share(model.layers),
+    )
     usable = hbm * serving.memory_utilization
     weights = (weight_bytes(model, serving).total + padding_bytes(model, serving)) * stage / ranks
-    reserve = _activation_bytes(model, serving) + (hbm * _COLLECTIVE_SHARE if serving.accelerators > 1 else 0)
+    reserve = _activation_bytes(model, serving) + (
+        hbm * _COLLECTIVE_SHARE if serving.accelerators > 1 else 0
+    )
     engine = serving.traits
     if engine.utilization_of == "weights_and_kv":
         reserve = 0
@@ -94,7 +109,13 @@ def _draw_up(model: Model, hardware: Hardware, serving: Serving) -> Ledger:
     token_bytes = stored_layout(model, serving).token_bytes
     tokens = serving.kv_capacity_tokens
     if tokens is None:
-        blocks = (usable - weights - reserve) * ranks / stage / copies // (token_bytes * serving.block_size)
+        blocks = (
+            (usable - weights - reserve)
+            * ranks
+            / stage
+            / copies
+            // (token_bytes * serving.block_size)
+        )
         tokens = max(0, int(blocks)) * serving.block_size
     capacity = tokens * token_bytes
     limit = capacity // serving.attention_groups
@@ -103,7 +124,11 @@ def _draw_up(model: Model, hardware: Hardware, serving: Serving) -> Ledger:
 
 def _activation_bytes(model: Model, serving: Serving) -> float:
     experts = model.experts
-    inner = experts.active * experts.intermediate_size + experts.shared_size if experts else model.intermediate_size
+    inner = (
+        experts.active * experts.intermediate_size + experts.shared_size
+        if experts
+        else model.intermediate_size
+    )
     values_per_token = 3 * inner * serving.schedulers / serving.ranks + 4 * model.hidden_size
     sampler = serving.max_num_seqs * model.vocab_size * _SAMPLER_BYTES_PER_LOGIT
     return 2 * values_per_token * serving.max_num_batched_tokens + sampler

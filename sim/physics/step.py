@@ -15,7 +15,8 @@ from sim.spec.hardware import Hardware
 from sim.spec.model import Model
 from sim.spec.serving import Serving
 
-_GRAPH_TOKENS = 512  # vLLM replays a captured graph up to this batch; beyond it the CPU launches each kernel
+# vLLM replays a captured graph up to this batch; beyond it the CPU launches each kernel.
+_GRAPH_TOKENS = 512
 
 
 def _least(a: Any, b: Any) -> Any:
@@ -23,7 +24,9 @@ def _least(a: Any, b: Any) -> Any:
 
 
 class StepModel:
-    def __init__(self, model: Model, hardware: Hardware, serving: Serving, connector: ConnectorSpec = IDEAL) -> None:
+    def __init__(
+        self, model: Model, hardware: Hardware, serving: Serving, connector: ConnectorSpec = IDEAL
+    ) -> None:
         performance, speculative = hardware.performance, serving.speculative
         self.reads = read_layout(model, serving)
         self.layers = model.layers
@@ -37,32 +40,48 @@ class StepModel:
         self._plain = self._groups == self.stages == 1 and not self.drafted
         self._forward = ForwardPass(model, hardware, serving)
         self._by_tokens: dict[int, float] = {}
-        self._decode_lines: dict[int, tuple[float, float]] = {}  # a batch's time without KV, and for each byte
+        # A batch's time without KV, and for each byte.
+        self._decode_lines: dict[int, tuple[float, float]] = {}
         # An engine that plans ahead does its work on the CPU while the step before runs.
-        self._sequence_s = 0.0 if serving.traits.plans_ahead else performance.sequence_s / serving.schedulers
+        self._sequence_s = (
+            0.0 if serving.traits.plans_ahead else performance.sequence_s / serving.schedulers
+        )
         self._launch_s = model.layers * performance.launch_s
         self._request_s = 0.0 if serving.prompts == "in_process" else performance.request_s
         self.tokenize_s = performance.tokenize_s if serving.prompts == "text" else 0.0
-        self._connector_s = connector.step_s + (connector.sync_s if self._groups * self.stages > 1 else 0.0)
+        self._connector_s = connector.step_s + (
+            connector.sync_s if self._groups * self.stages > 1 else 0.0
+        )
         self._init_attention(model, hardware, serving)
 
     def _init_attention(self, model: Model, hardware: Hardware, serving: Serving) -> None:
         performance, parts = hardware.performance, kv_parts(model, serving)
         rate = serving.ranks * hardware.flops.bf16 * performance.attention_flops_share
         narrow = DTYPE_BYTES[serving.kv_dtype] < 2
-        share = performance.narrow_attention_bandwidth_share if narrow else performance.attention_bandwidth_share
+        share = (
+            performance.narrow_attention_bandwidth_share
+            if narrow
+            else performance.attention_bandwidth_share
+        )
         bandwidth = serving.ranks * hardware.hbm.bytes_per_s * share
         by_span = Counter[int]()
         for part in parts:
-            by_span[part.prefill_span_tokens] += part.layers * part.prefill_flops // part.tokens_per_entry
+            by_span[part.prefill_span_tokens] += (
+                part.layers * part.prefill_flops // part.tokens_per_entry
+            )
         self._pair_flops = by_span.pop(0, 0)
         self._spanned_pair_flops = list(by_span.items())
         self._flop_s = 1 / rate
-        # Long contexts are what makes reading costly, so the parts that grow with them set the rate.
+        # Long contexts are what makes reading costly, so the parts that grow with them set the
+        # rate.
         growing = [part for part in parts if not part.read_tokens] or parts
-        flops = sum([part.layers * part.decode_flops / part.tokens_per_entry for part in growing], 0.0)
+        flops = sum(
+            [part.layers * part.decode_flops / part.tokens_per_entry for part in growing], 0.0
+        )
         flops_per_byte = flops / sum([part.read_token_bytes for part in growing], 0.0)
-        self.kv_byte_s = max(read_copies(model, serving) / bandwidth, (1 + self.drafted) * flops_per_byte / rate)
+        self.kv_byte_s = max(
+            read_copies(model, serving) / bandwidth, (1 + self.drafted) * flops_per_byte / rate
+        )
 
     def request_s(self, prompt_tokens: Any) -> Any:
         """Time outside the engine: HTTP, tokenizing, and passing between processes."""
@@ -78,16 +97,25 @@ class StepModel:
         return flops
 
     def decode_s(self, sequences: int, kv_bytes: int) -> float:
-        """Return the time for every sequence to gain one token, with no prefill. The engine asks this most often."""
+        """Return the time for every sequence to gain one token, with no prefill.
+
+        The engine asks this most often.
+        """
         if (line := self._decode_lines.get(sequences)) is None:
-            line = float(self.seconds(sequences, sequences, 0, 0, 0)), float(self.decode_slope_s(sequences, 1))
+            line = (
+                float(self.seconds(sequences, sequences, 0, 0, 0)),
+                float(self.decode_slope_s(sequences, 1)),
+            )
             self._decode_lines[sequences] = line
         return line[0] + kv_bytes * line[1]
 
     def seconds(self, tokens: Any, sequences: Any, prefills: Any, flops: Any, kv_bytes: Any) -> Any:
-        """One step. `prefills` of the `sequences` are prefill chunks, whose attention takes `flops`.
+        """One step.
 
-        With speculation, a step without prefill is priced for one token of each sequence, which is 1 / `gain` of it.
+        `prefills` of the `sequences` are prefill chunks, whose attention takes `flops`.
+
+        With speculation, a step without prefill is priced for one token of each sequence, which is
+        1 / `gain` of it.
         """
         if not self._plain:
             seconds = self._general_s(tokens, sequences, prefills, flops, kv_bytes)
@@ -95,8 +123,15 @@ class StepModel:
             if type(tokens) is not int:
                 seconds = self._forward.seconds(tokens, tokens) + self._connector_s
             elif (seconds := self._by_tokens.get(tokens)) is None:
-                seconds = self._by_tokens[tokens] = self._forward.seconds(tokens, tokens) + self._connector_s
-            seconds = seconds + sequences * self._sequence_s + flops * self._flop_s + kv_bytes * self.kv_byte_s
+                seconds = self._by_tokens[tokens] = (
+                    self._forward.seconds(tokens, tokens) + self._connector_s
+                )
+            seconds = (
+                seconds
+                + sequences * self._sequence_s
+                + flops * self._flop_s
+                + kv_bytes * self.kv_byte_s
+            )
         if type(prefills) is int and not prefills:
             return seconds
         # Launching runs ahead of the accelerator, so it costs only what it takes longer.
@@ -105,7 +140,9 @@ class StepModel:
             return seconds
         return seconds + late_s * ((late_s > 0) & (tokens > _GRAPH_TOKENS) & (prefills > 0))
 
-    def _general_s(self, tokens: Any, sequences: Any, prefills: Any, flops: Any, kv_bytes: Any) -> Any:
+    def _general_s(
+        self, tokens: Any, sequences: Any, prefills: Any, flops: Any, kv_bytes: Any
+    ) -> Any:
         """A step with groups of attention, a pipeline or speculation.
 
         In a pipeline it is one round, in which every micro-batch passes through every stage.
@@ -116,22 +153,34 @@ class StepModel:
         crowding = self._crowding(prefills + (prefills == 0))
         padded = verified + prefilled * (crowding if self._pads else 1)
         seconds = self._forward.seconds((verified + prefilled) / batches, padded / batches)
-        seconds = seconds + (sequences * self._sequence_s + flops * crowding * self._flop_s) / batches
+        seconds = (
+            seconds + (sequences * self._sequence_s + flops * crowding * self._flop_s) / batches
+        )
         seconds = seconds * self._stage_stretch
         if self._draft_share:
-            # The draft layers see every token once, and then each sequence once more for each further draft.
+            # The draft layers see every token once, and then each sequence once more for each
+            # further draft.
             head_s, drafting = self._forward.head_s, (decoding + (decoding == 0)) / batches
-            again_s = (self._forward.seconds(drafting, drafting) - head_s) * self._draft_share + head_s
-            seconds = seconds * (1 + self._draft_share) + (decoding > 0) * (head_s + (self.drafted - 1) * again_s)
+            again_s = (
+                self._forward.seconds(drafting, drafting) - head_s
+            ) * self._draft_share + head_s
+            seconds = seconds * (1 + self._draft_share) + (decoding > 0) * (
+                head_s + (self.drafted - 1) * again_s
+            )
         seconds = seconds + self._read_s(sequences, batches, kv_bytes) + self._connector_s
         return seconds / (1 + (prefills == 0) * (self.gain - 1))
 
     def _micro_batches(self, sequences: Any, prefills: Any) -> Any:
-        """Chunks of prefill follow each other down a pipeline, but a decoding sequence is in one stage at a time."""
+        """Chunks of prefill follow each other down a pipeline, but a decoding sequence is in one
+        stage at a time.
+        """
         return _least(sequences + (prefills > 0) * self.stages, self.stages)
 
     def _crowding(self, sequences: Any) -> Any:
-        """Return the busiest group's load over the mean. Groups are idle when there are fewer sequences than groups."""
+        """Return the busiest group's load over the mean.
+
+        Groups are idle when there are fewer sequences than groups.
+        """
         return 1 + (sequences < self._groups) * (self._groups / sequences - 1)
 
     def _read_s(self, sequences: Any, batches: Any, kv_bytes: Any) -> Any:
@@ -148,8 +197,11 @@ class StepModel:
         """Return how long after its step the last chunk of a prompt leaves the pipeline."""
         stages, chunks = self.stages, -(-(end - start) // self._stage_budget)
         flops, kv_bytes = self.attention_flops(start, end), self.reads.bytes(start)
-        # A round of `stages` micro-batches of one chunk's size takes as long as one of them needs from end to end.
-        through_s = self.seconds((end - start) * stages / chunks, 1, 1, flops * stages / chunks, kv_bytes * stages)
+        # A round of `stages` micro-batches of one chunk's size takes as long as one of them needs
+        # from end to end.
+        through_s = self.seconds(
+            (end - start) * stages / chunks, 1, 1, flops * stages / chunks, kv_bytes * stages
+        )
         step_s = self.seconds(end - start, 1, 1, flops, kv_bytes)
         return float(max(0.0, through_s * (chunks + stages - 1) / stages - step_s))
 
@@ -158,7 +210,9 @@ class StepModel:
         seconds = 0.0
         while start < end:
             stop = min(end, start + self._budget)
-            seconds += self.seconds(stop - start, 1, 1, self.attention_flops(start, stop), self.reads.bytes(start))
+            seconds += self.seconds(
+                stop - start, 1, 1, self.attention_flops(start, stop), self.reads.bytes(start)
+            )
             start = stop
         return seconds
 
@@ -166,4 +220,6 @@ class StepModel:
         """Return how long a lone request takes to its first token."""
         if self.stages == 1 or start >= end:
             return self.busy_s(start, end)
-        return self.busy_s(start, end) + self.drain_s(end - 1 - (end - 1 - start) % self._budget, end)
+        return self.busy_s(start, end) + self.drain_s(
+            end - 1 - (end - 1 - start) % self._budget, end
+        )

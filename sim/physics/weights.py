@@ -10,7 +10,8 @@ from sim.spec.model import Model
 from sim.spec.serving import Serving
 
 _SCALE_BYTES = 1 / 32  # 4-bit formats keep a one-byte scale for every 32 weights
-# vLLM's fused_moe/oracle/mxfp4.py pads a rank's inner size to 64 at least, and for most kernels the input to 256.
+# vLLM's fused_moe/oracle/mxfp4.py pads a rank's inner size to 64 at least, and for most kernels the
+# input to 256.
 _INPUT_TILE, _INNER_TILE = 256, 64
 
 
@@ -64,7 +65,11 @@ def _attention_parameters(model: Model, group: AttentionGroup) -> int:
 
 
 def _attention_layer(model: Model, group: AttentionGroup) -> int:
-    hidden, heads, outputs = model.hidden_size, model.attention_heads, 2 if model.gated_attention else 1
+    hidden, heads, outputs = (
+        model.hidden_size,
+        model.attention_heads,
+        2 if model.gated_attention else 1,
+    )
     if latent := model.latent:
         query = heads * (latent.nope_dim + latent.rope_dim)
         query = latent.q_rank * (hidden + query) if latent.q_rank else hidden * query
@@ -77,7 +82,8 @@ def _attention_layer(model: Model, group: AttentionGroup) -> int:
 
 def part_dtypes(model: Model, serving: Serving) -> tuple[str, str]:
     """Return the types of the attention weights and of the MLPs outside the routed experts."""
-    if DTYPE_BYTES[serving.weight_dtype] != DTYPE_BYTES[model.weight_dtype]:  # all of it is quantized afresh
+    # All of it is quantized afresh.
+    if DTYPE_BYTES[serving.weight_dtype] != DTYPE_BYTES[model.weight_dtype]:
         return serving.weight_dtype, serving.weight_dtype
     usual = "bf16" if model.experts and model.experts.quantized_alone else serving.weight_dtype
     return model.attention_dtype or usual, model.mlp_dtype or usual
@@ -99,24 +105,34 @@ class WeightBytes:
 
 
 def weight_bytes(model: Model, serving: Serving) -> WeightBytes:
-    """Each group of attention has its own copy of those weights, and with expert parallelism of all but the experts."""
+    """Each group of attention has its own copy of those weights, and with expert parallelism of all
+    but the experts.
+    """
     counts, copies = count_parameters(model), serving.schedulers
     attention_bytes, mlp_bytes = map(_bytes_each, part_dtypes(model, serving))
-    layers = counts.attention * serving.attention_groups * attention_bytes + counts.mlp * copies * mlp_bytes
+    layers = (
+        counts.attention * serving.attention_groups * attention_bytes
+        + counts.mlp * copies * mlp_bytes
+    )
     experts = counts.experts * _bytes_each(serving.weight_dtype)
-    table_bytes = max(2.0, DTYPE_BYTES[serving.weight_dtype]) * copies  # quantization spares the embeddings
+    # Quantization spares the embeddings.
+    table_bytes = max(2.0, DTYPE_BYTES[serving.weight_dtype]) * copies
     head, draft = counts.head * table_bytes, (layers + experts) * draft_share(model, serving)
     return WeightBytes(layers + head, head, experts, counts.embedding * table_bytes, draft)
 
 
 def padding_bytes(model: Model, serving: Serving) -> float:
-    """Return what 4-bit experts take beyond their weights, since each rank's part is padded to the kernels' tiles."""
+    """Return what 4-bit experts take beyond their weights, since each rank's part is padded to the
+    kernels' tiles.
+    """
     experts = model.experts
     if experts is None or serving.weight_dtype != "fp4":
         return 0.0
     inputs = experts.input_size or model.hidden_size
     inner = experts.intermediate_size * serving.expert_parallel / serving.ranks
-    padded = math.ceil(inputs / _INPUT_TILE) * _INPUT_TILE * math.ceil(inner / _INNER_TILE) * _INNER_TILE
+    padded = (
+        math.ceil(inputs / _INPUT_TILE) * _INPUT_TILE * math.ceil(inner / _INNER_TILE) * _INNER_TILE
+    )
     return count_parameters(model).experts * _bytes_each("fp4") * (padded / (inputs * inner) - 1)
 
 

@@ -49,7 +49,9 @@ class Fifo(RankedEviction):
 
 
 class CostAware(RankedEviction):
-    """GreedyDual-Size-Frequency (Cherkasova, 1998) ranks by uses times recompute seconds for each byte, aged."""
+    """GreedyDual-Size-Frequency (Cherkasova, 1998) ranks by uses times recompute seconds for each
+    byte, aged.
+    """
 
     def __init__(self, cache: CacheView) -> None:
         super().__init__(cache)
@@ -72,7 +74,10 @@ class CostAware(RankedEviction):
 
 
 class Clairvoyant(RankedEviction):
-    """Belady's rule evicts what is needed latest. It is only a reference, since it knows the requests to come."""
+    """Belady's rule evicts what is needed latest.
+
+    It is only a reference, since it knows the requests to come.
+    """
 
     def __init__(self, cache: CacheView) -> None:
         super().__init__(cache)

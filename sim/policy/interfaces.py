@@ -1,4 +1,7 @@
-"""The interfaces of plug-ins. The compiled build leaves this plain, so that plug-ins can extend it."""
+"""The interfaces of plug-ins.
+
+The compiled build leaves this plain, so that plug-ins can extend it.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,10 +17,14 @@ class Router(Plugin, ABC):
 
     role: ClassVar[str] = ROUTER
     tokenizes = False  # whether it has each prompt tokenized for itself, which then happens twice
-    follows_changes = False  # whether it has `fleet_changed`. If not, each change of the fleet gets a new instance
+    # Whether it has `fleet_changed`. If not, each change of the fleet gets a new instance.
+    follows_changes = False
 
     def fleet_changed(self, was: Sequence[int | None]) -> None:
-        """Replicas have come or gone. `was` has the former position of each that now serves, or None for a new one."""
+        """Replicas have come or gone.
+
+        `was` has the former position of each that now serves, or None for a new one.
+        """
 
     @abstractmethod
     def choose(self, request: RequestView, fleet: FleetView) -> int:
@@ -31,13 +38,19 @@ class Router(Plugin, ABC):
 
 
 class RestorePolicy(Plugin, ABC):
-    """Chooses for each request between loading and recomputing. Each replica has an instance of its own."""
+    """Chooses for each request between loading and recomputing.
+
+    Each replica has an instance of its own.
+    """
 
     role: ClassVar[str] = RESTORE_POLICY
 
     @abstractmethod
     def choose(self, offer: Offer) -> Plan:
-        """Return `offer.load()` or `offer.recompute()`. A request that finds no room is offered again later."""
+        """Return `offer.load()` or `offer.recompute()`.
+
+        A request that finds no room is offered again later.
+        """
 
     def shares_load(self, wait_s: float, recompute_s: float) -> bool:
         """Return whether to wait for a load of the same prefix that another request has started."""
@@ -45,7 +58,10 @@ class RestorePolicy(Plugin, ABC):
 
 
 class Autoscaler(Plugin, ABC):
-    """Says how many replicas are wanted. The limits, windows and rates of `serving.autoscaling` then apply."""
+    """Says how many replicas are wanted.
+
+    The limits, windows and rates of `serving.autoscaling` then apply.
+    """
 
     role: ClassVar[str] = AUTOSCALER
 

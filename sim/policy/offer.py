@@ -8,7 +8,9 @@ from sim.cache.index import Extent
 
 @dataclass(slots=True)
 class Plan:
-    """A request computes up to the first extent while the extents load, and then computes the rest."""
+    """A request computes up to the first extent while the extents load, and then computes the
+    rest.
+    """
 
     extents: Sequence[Extent]
     overlap: bool  # whether to compute each layer as soon as its KV is in
@@ -22,7 +24,8 @@ class Offer:
     cached_tokens: int  # already in HBM
     tokens: int  # that must have KV before the next token comes out
     block_tokens: int
-    prefill_s: Callable[[int, int], float]  # the time to compute the positions from one to the other, alone
+    # The time to compute the positions from one to the other, alone.
+    prefill_s: Callable[[int, int], float]
     may_overlap: bool  # the policy's `overlap` key
     queued: int  # other requests that wait for this replica
     running: int
@@ -39,8 +42,13 @@ class Offer:
         """Load nothing."""
         return Plan((), False)
 
-    def load(self, count: int | None = None, *, start: int = 0, overlap: bool | None = None) -> Plan:
-        """Load the first `count` extents, by default all. Tokens before `start` are computed meanwhile."""
+    def load(
+        self, count: int | None = None, *, start: int = 0, overlap: bool | None = None
+    ) -> Plan:
+        """Load the first `count` extents, by default all.
+
+        Tokens before `start` are computed meanwhile.
+        """
         extents = self.extents[:count]
         if start > self.cached_tokens:
             start -= start % self.block_tokens

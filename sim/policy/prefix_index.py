@@ -12,7 +12,10 @@ _HOST_WEIGHT = 0.8  # of a block in a tier, beside one in HBM, in llm-d's precis
 
 
 class SentPrompts:
-    """An LRU of the prompts that were sent to one replica. It cannot see what the replica really evicts."""
+    """An LRU of the prompts that were sent to one replica.
+
+    It cannot see what the replica really evicts.
+    """
 
     def __init__(self, capacity_tokens: float) -> None:
         self._free_tokens = capacity_tokens
@@ -46,16 +49,20 @@ class SentPrompts:
 
 
 class PrefixIndex:
-    """A precise one follows the engines' cache events. An approximate one remembers its own choices.
+    """A precise one follows the engines' cache events.
 
-    Where replicas have a tier, llm-d's guides add a second approximate index of that size; the two count equally.
+    An approximate one remembers its own choices.
+
+    Where replicas have a tier, llm-d's guides add a second approximate index of that size; the two
+    count equally.
     """
 
     def __init__(self, options: Indexed) -> None:
         self._options = options
         self._is_precise = options.index == "precise"
         self._sent: list[list[SentPrompts]] = []
-        self._sent_to: dict[Node, set[int]] = {}  # the only replicas that can match a prompt with this first node
+        # The only replicas that can match a prompt with this first node.
+        self._sent_to: dict[Node, set[int]] = {}
         self._lacks_some = True  # of the replicas
 
     def fleet_changed(self, was: Sequence[int | None]) -> None:
@@ -63,20 +70,31 @@ class PrefixIndex:
             self._sent = [[] if old is None else self._sent[old] for old in was]
             self._lacks_some = True
             now = {old: position for position, old in enumerate(was)}
-            self._sent_to = {node: {now[old] for old in olds if old in now} for node, olds in self._sent_to.items()}
+            self._sent_to = {
+                node: {now[old] for old in olds if old in now}
+                for node, olds in self._sent_to.items()
+            }
 
     def _new_indexes(self, replica: ReplicaView) -> list[SentPrompts]:
         stated = self._options.index_tokens
-        return [SentPrompts(stated)] if stated else [SentPrompts(size) for size in replica.capacity_tokens if size]
+        return (
+            [SentPrompts(stated)]
+            if stated
+            else [SentPrompts(size) for size in replica.capacity_tokens if size]
+        )
 
     def shares(self, request: RequestView, fleet: FleetView) -> list[float]:
         """Return the share of the prompt that each replica is believed to have."""
         if self._is_precise:
-            held = [r.cached_tokens(request) + _HOST_WEIGHT * sum(r.offloaded_tokens(request)) for r in fleet.replicas]
+            held = [
+                r.cached_tokens(request) + _HOST_WEIGHT * sum(r.offloaded_tokens(request))
+                for r in fleet.replicas
+            ]
             return [tokens / request.prompt_tokens for tokens in held]
         if self._lacks_some:
             self._sent = [
-                each or self._new_indexes(replica) for each, replica in zip_longest(self._sent, fleet.replicas)
+                each or self._new_indexes(replica)
+                for each, replica in zip_longest(self._sent, fleet.replicas)
             ]
             self._lacks_some = False
         seen = self._seen(request)

@@ -32,18 +32,23 @@ def _any_of(tied: list[int], fleet: FleetView) -> int:
 
 
 class LlmD(Router):
-    """Takes the highest weighted sum of scores from 0 to 1, for the prefix, the queue and the free KV memory."""
+    """Takes the highest weighted sum of scores from 0 to 1, for the prefix, the queue and the free
+    KV memory.
+    """
 
     def __init__(self, **options: Any) -> None:
         self._weights = LlmDOptions.model_validate(options)
         self._index, self.tokenizes = PrefixIndex(self._weights), self._weights.index == "precise"
-        self._by_last_miss: list[int] = []  # the replica that has gone longest without a complete miss is first
+        # The replica that has gone longest without a complete miss is first.
+        self._by_last_miss: list[int] = []
         self.follows_changes = True
 
     def fleet_changed(self, was: Sequence[int | None]) -> None:
         self._index.fleet_changed(was)
         kept = [was.index(old) for old in self._by_last_miss if old in was]
-        self._by_last_miss = [position for position in range(len(was)) if position not in kept] + kept
+        self._by_last_miss = [
+            position for position in range(len(was)) if position not in kept
+        ] + kept
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
         shares = self._index.shares(request, fleet)
@@ -55,7 +60,9 @@ class LlmD(Router):
         return chosen
 
     def _best_on(self, board: ReportBoard, shares: list[float]) -> list[int]:
-        """A usage that is out of date only flatters its replica, so it is enough to refresh those that lead."""
+        """A usage that is out of date only flatters its replica, so it is enough to refresh those
+        that lead.
+        """
         weights = self._weights
         queued, usage = board.read()
         longest = queued.max()
@@ -75,7 +82,11 @@ class LlmD(Router):
         longest = max(reports)[0]
         spread = longest - min(reports)[0] or 1
         costs = [
-            -(prefix_weight * share + queue_weight * (longest - queued) / spread + kv_weight * (1 - usage))
+            -(
+                prefix_weight * share
+                + queue_weight * (longest - queued) / spread
+                + kv_weight * (1 - usage)
+            )
             for share, (queued, usage) in zip(shares, reports, strict=True)
         ]
         misses = weights.no_hit and not self._index.in_any_hbm(request, fleet)
@@ -91,7 +102,9 @@ class LlmD(Router):
 
 
 class _CountsPrefill(Router):
-    """Keeps, for each replica, the uncached prompt tokens that it has been sent and has not prefilled."""
+    """Keeps, for each replica, the uncached prompt tokens that it has been sent and has not
+    prefilled.
+    """
 
     def __init__(self) -> None:
         self._pending: dict[int, float] = defaultdict(float)
@@ -110,7 +123,9 @@ class _CountsPrefill(Router):
 
 
 class LlmDAffinity(_CountsPrefill):
-    """Keeps to the replicas that have most of the prompt unless they are far behind, and takes the least busy."""
+    """Keeps to the replicas that have most of the prompt unless they are far behind, and takes the
+    least busy.
+    """
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
@@ -135,26 +150,38 @@ class LlmDAffinity(_CountsPrefill):
 
 
 class Dynamo(_CountsPrefill):
-    """Takes the least prefill still to do, this prompt's included, plus the KV of the requests that are there."""
+    """Takes the least prefill still to do, this prompt's included, plus the KV of the requests that
+    are there.
+    """
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
         self._options = DynamoOptions.model_validate(options)
-        self._users: Counter[tuple[int, Node]] = Counter()  # the active requests of a replica that have a node
+        # The active requests of a replica that have a node.
+        self._users: Counter[tuple[int, Node]] = Counter()
         self._active_tokens: dict[int, int] = defaultdict(int)
 
     def fleet_changed(self, was: Sequence[int | None]) -> None:
         super().fleet_changed(was)
         self._active_tokens = defaultdict(int, moved(self._active_tokens, was))
-        self._users = Counter({(was.index(old), node): n for (old, node), n in self._users.items() if old in was})
+        self._users = Counter(
+            {(was.index(old), node): n for (old, node), n in self._users.items() if old in was}
+        )
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
         options, costs, uncached = self._options, [], []
         for number, replica in enumerate(fleet.replicas):
             host, disk = replica.offloaded_tokens(request)
-            credit = replica.cached_tokens(request) + options.host_credit * host + options.disk_credit * disk
+            credit = (
+                replica.cached_tokens(request)
+                + options.host_credit * host
+                + options.disk_credit * disk
+            )
             uncached.append(request.prompt_tokens - credit)
-            costs.append(options.prefill_scale * (self._pending[number] + uncached[-1]) + self._active_tokens[number])
+            costs.append(
+                options.prefill_scale * (self._pending[number] + uncached[-1])
+                + self._active_tokens[number]
+            )
         chosen = _least(costs, fleet)
         self._count(request, chosen, uncached[chosen])
         self._hold(request, chosen, +1)
@@ -164,7 +191,10 @@ class Dynamo(_CountsPrefill):
         self._hold(request, replica, -1)
 
     def _hold(self, request: RequestView, replica: int, change: int) -> None:
-        """Whole nodes count once however many requests share them. The rest of a prompt counts for each."""
+        """Whole nodes count once however many requests share them.
+
+        The rest of a prompt counts for each.
+        """
         shared = [node for node in request.path if node.end <= request.prompt_tokens]
         tokens = request.prompt_tokens - (shared[-1].end if shared else 0)
         for node in shared:
@@ -177,7 +207,9 @@ class Dynamo(_CountsPrefill):
 
 
 class Sglang(Router):
-    """Takes the best match among what it has sent, unless that is poor or the load is out of balance."""
+    """Takes the best match among what it has sent, unless that is poor or the load is out of
+    balance.
+    """
 
     def __init__(self, **options: Any) -> None:
         self._options = SglangOptions.model_validate(options)
@@ -193,8 +225,14 @@ class Sglang(Router):
         options, active = self._options, fleet.active
         matched = [self._sent[replica].matched(request) for replica in range(len(active))]
         most, fewest, best = max(active), min(active), max(matched)
-        unbalanced = most - fewest > options.balance_requests and most > options.balance_ratio * fewest
+        unbalanced = (
+            most - fewest > options.balance_requests and most > options.balance_ratio * fewest
+        )
         follows = not unbalanced and best > options.threshold * request.prompt_tokens
-        chosen = _least(active, fleet, [r for r, tokens in enumerate(matched) if tokens == best] if follows else None)
+        chosen = _least(
+            active,
+            fleet,
+            [r for r, tokens in enumerate(matched) if tokens == best] if follows else None,
+        )
         self._sent[chosen].add(request)
         return chosen

@@ -16,7 +16,8 @@ from sim.spec.choice import Choice
 from sim.spec.plugins import AUTOSCALER, EVICTION_RULE, RESTORE_POLICY, ROUTER, Plugins
 from sim.spec.policy import Policy
 
-# These are read-only because a change would reach neither worker processes nor the keys of stored runs.
+# These are read-only because a change would reach neither worker processes nor the keys of stored
+# runs.
 # To replace a built-in rule, pass a plug-in of the same name.
 ROUTERS: Mapping[str, type[Router]] = MappingProxyType(
     {
@@ -31,11 +32,24 @@ ROUTERS: Mapping[str, type[Router]] = MappingProxyType(
     }
 )
 EVICTION_RULES: Mapping[str, type[EvictionPolicy]] = MappingProxyType(
-    {"lru": Lru, "lfu": Lfu, "fifo": Fifo, "s3fifo": S3Fifo, "cost": CostAware, "clairvoyant": Clairvoyant}
+    {
+        "lru": Lru,
+        "lfu": Lfu,
+        "fifo": Fifo,
+        "s3fifo": S3Fifo,
+        "cost": CostAware,
+        "clairvoyant": Clairvoyant,
+    }
 )
 # `recompute` and `hbm` differ from `load` only in having nothing to load from.
 RESTORE_POLICIES: Mapping[str, type[RestorePolicy]] = MappingProxyType(
-    {"recompute": AlwaysLoad, "hbm": AlwaysLoad, "load": AlwaysLoad, "adaptive": Adaptive, "hybrid": Hybrid}
+    {
+        "recompute": AlwaysLoad,
+        "hbm": AlwaysLoad,
+        "load": AlwaysLoad,
+        "adaptive": Adaptive,
+        "hybrid": Hybrid,
+    }
 )
 
 
@@ -55,10 +69,14 @@ def make_autoscaler(choice: Choice, plugins: Plugins) -> Autoscaler:
 
 
 def make_eviction(choice: Choice, cache: CacheView, plugins: Plugins) -> EvictionPolicy:
-    rule: EvictionPolicy = _class_of(choice.kind, EVICTION_RULE, EVICTION_RULES, plugins)(cache, **choice.options)
+    rule: EvictionPolicy = _class_of(choice.kind, EVICTION_RULE, EVICTION_RULES, plugins)(
+        cache, **choice.options
+    )
     return rule
 
 
 def make_restore_policy(policy: Policy, plugins: Plugins) -> RestorePolicy:
-    rule: RestorePolicy = _class_of(policy.kind, RESTORE_POLICY, RESTORE_POLICIES, plugins)(**policy.options or {})
+    rule: RestorePolicy = _class_of(policy.kind, RESTORE_POLICY, RESTORE_POLICIES, plugins)(
+        **policy.options or {}
+    )
     return rule

@@ -12,19 +12,26 @@ class AlwaysLoad(RestorePolicy):
 
 
 def congestion(present: int, usual: float) -> float:
-    """Return the seconds of delay, summed over everyone, that one more second of work on a server causes.
+    """Return the seconds of delay, summed over everyone, that one more second of work on a server
+    causes.
 
-    It holds up those present and lengthens the busy period for those to come. In an M/M/1 queue that is
-    (1 + present) / (1 - utilization), and 1 / (1 - utilization) is one more than the usual number present.
-    That form stays true to a saturated server, and to a closed loop, whose queue cannot run away.
+    It holds up those present and lengthens the busy period for those to come. In an M/M/1 queue
+    that is (1 + present) / (1 - utilization), and 1 / (1 - utilization) is one more than the usual
+    number present. That form stays true to a saturated server, and to a closed loop, whose queue
+    cannot run away.
     """
     return (1 + present) * (1 + usual)
 
 
 def _prefill_delay_s(offer: Offer, start: int) -> float:
-    """Return the waiting that computing from `start` causes. A request whose load ends meanwhile waits too."""
+    """Return the waiting that computing from `start` causes.
+
+    A request whose load ends meanwhile waits too.
+    """
     seconds = offer.prefill_s(start, offer.tokens)
-    returning_s = sum([seconds - max(due_s, 0.0) for due_s in offer.loads_due_s if due_s < seconds], 0.0)
+    returning_s = sum(
+        [seconds - max(due_s, 0.0) for due_s in offer.loads_due_s if due_s < seconds], 0.0
+    )
     return seconds * congestion(offer.delayed, offer.usual_prefills) + returning_s
 
 
@@ -50,7 +57,9 @@ class Adaptive(RestorePolicy):
                     congestion(offer.delayed, offer.usual_prefills) - 1
                 )
             if offer.queued:  # the memory that it holds while it loads keeps others out
-                load_delay_s += extent.source.seconds(extent.bytes) * offer.memory_share * offer.queued
+                load_delay_s += (
+                    extent.source.seconds(extent.bytes) * offer.memory_share * offer.queued
+                )
             if extent.source.in_place:  # every step that the request is part of takes longer
                 steps_s = extent.source.step_cost_s(extent.bytes) * offer.decode_steps
                 load_delay_s += steps_s * congestion(offer.delayed, offer.usual_prefills)
@@ -66,7 +75,9 @@ class Adaptive(RestorePolicy):
 
 
 class Hybrid(Adaptive):
-    """Computes from the front while it loads from the back, split so that both end together (Cake, ICML 2025)."""
+    """Computes from the front while it loads from the back, split so that both end together (Cake,
+    ICML 2025).
+    """
 
     def choose(self, offer: Offer) -> Plan:
         # A prefetch has no compute to go with it, and KV that is read in place has no load to hide.

@@ -13,7 +13,10 @@ T = TypeVar("T")
 
 
 def emptiest(loads: Sequence[float], last: int) -> int:
-    """Return the least loaded replica. Ties go round from `last`, so that an idle fleet still spreads its prefixes."""
+    """Return the least loaded replica.
+
+    Ties go round from `last`, so that an idle fleet still spreads its prefixes.
+    """
     fewest = min(loads)
     try:
         return loads.index(fewest, last + 1)
@@ -23,7 +26,11 @@ def emptiest(loads: Sequence[float], last: int) -> int:
 
 def moved(by_position: dict[int, T], was: Sequence[int | None]) -> dict[int, T]:
     """Return what is known of each replica that still serves, by its new position."""
-    return {now: by_position[old] for now, old in enumerate(was) if old is not None and old in by_position}
+    return {
+        now: by_position[old]
+        for now, old in enumerate(was)
+        if old is not None and old in by_position
+    }
 
 
 class RoundRobin(Router):
@@ -52,18 +59,20 @@ class LeastLoaded(Router):
 
 
 class PrefixAware(Router):
-    """Takes the least (prefill queued there + prefill that this request needs there) x (requests it would delay).
+    """Takes the least (prefill queued there + prefill that this request needs there) x (requests it
+    would delay).
 
-    The candidates are the replicas that were sent the longest known part of the prompt, and the emptiest.
-    A prefix with more than one replica's share of the traffic, such as a system prompt, attracts nothing:
-    it belongs everywhere.
+    The candidates are the replicas that were sent the longest known part of the prompt, and the
+    emptiest. A prefix with more than one replica's share of the traffic, such as a system prompt,
+    attracts nothing: it belongs everywhere.
     """
 
     def __init__(self) -> None:
         self._last = -1
         self._backlog: dict[int, float] = defaultdict(float)
         self._unprefilled: dict[int, float] = {}
-        self._homes: dict[Node, dict[int, int]] = {}  # the replicas that were sent a node, and by which request last
+        # The replicas that were sent a node, and by which request last.
+        self._homes: dict[Node, dict[int, int]] = {}
         self._uses: dict[Node, int] = {}
         self._routed = 0
         self.follows_changes = True
@@ -98,7 +107,8 @@ class PrefixAware(Router):
         number = request.number
         for node in request.path:
             if node in uses:
-                uses[node] += node.end <= request.prompt_tokens  # the turns that merely fill a node do not share it
+                # The turns that merely fill a node do not share it.
+                uses[node] += node.end <= request.prompt_tokens
                 homes[node][best] = number
             else:
                 uses[node] = 1

@@ -68,7 +68,9 @@ class S3Fifo(EvictionPolicy):
 
     def victim(self) -> Node:
         while True:
-            from_small = self._small.bytes > _SMALL_SHARE * self._capacity_bytes or not self._main.nodes
+            from_small = (
+                self._small.bytes > _SMALL_SHARE * self._capacity_bytes or not self._main.nodes
+            )
             queue = self._small if from_small else self._main
             node = queue.first()
             if node not in self._held and not self._credit[node]:

@@ -38,7 +38,10 @@ class ReplicaView(ABC):
     @property
     @abstractmethod
     def reported(self) -> tuple[int, float]:
-        """`queued` and `kv_usage` as the engine's metrics have them. Those stand still during a step, however long."""
+        """`queued` and `kv_usage` as the engine's metrics have them.
+
+        Those stand still during a step, however long.
+        """
 
     @abstractmethod
     def cached_tokens(self, request: RequestView) -> int:
@@ -46,7 +49,9 @@ class ReplicaView(ABC):
 
     @abstractmethod
     def offloaded_tokens(self, request: RequestView) -> tuple[int, int]:
-        """Return how many more of them follow in its host memory, and how many on disk or across the network."""
+        """Return how many more of them follow in its host memory, and how many on disk or across
+        the network.
+        """
 
     @property
     @abstractmethod
@@ -55,7 +60,9 @@ class ReplicaView(ABC):
 
     @abstractmethod
     def prefill_tokens(self, request: RequestView) -> float:
-        """Return the prefill that the prompt would cost here, with loads counted at the time that they save."""
+        """Return the prefill that the prompt would cost here, with loads counted at the time that
+        they save.
+        """
 
 
 class ReportBoard(ABC):
@@ -67,19 +74,26 @@ class ReportBoard(ABC):
 
     @abstractmethod
     def refresh(self, positions: NDArray[np.intp]) -> bool:
-        """Bring these usages up to date, in the array that was read. Return whether any has grown."""
+        """Bring these usages up to date, in the array that was read.
+
+        Return whether any has grown.
+        """
 
 
 class FleetView(NamedTuple):
     replicas: Sequence[ReplicaView]
-    active: Sequence[int]  # for each replica, the requests that were sent to it and have not finished
+    # For each replica, the requests that were sent to it and have not finished.
+    active: Sequence[int]
     random: np.random.Generator  # seeded by the scenario
     now_s: float
     board: ReportBoard | None = None  # of a large pool
 
 
 class ScalingView(NamedTuple):
-    """What an autoscaler may look at. The metrics are sums over the replicas that serve, as `Target` has them."""
+    """What an autoscaler may look at.
+
+    The metrics are sums over the replicas that serve, as `Target` has them.
+    """
 
     replicas: int  # that serve or are starting
     serving: int

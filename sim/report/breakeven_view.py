@@ -6,7 +6,11 @@ from sim.studies.breakeven import BreakevenResult
 
 def breakeven_headline(result: BreakevenResult) -> str:
     def finding(name: str, tokens: int | None) -> str:
-        return f"never from '{name}'" if tokens is None else f"from '{name}' at {tokens:,} tokens and up"
+        return (
+            f"never from '{name}'"
+            if tokens is None
+            else f"from '{name}' at {tokens:,} tokens and up"
+        )
 
     findings = [finding(name, tier["breakeven_tokens"]) for name, tier in result.tiers.items()]
     return f"On an idle replica, loading wins {'; '.join(findings)}."
@@ -23,7 +27,12 @@ def breakeven_view(result: BreakevenResult) -> View:
         ]
         for prefix in result.prefixes
     ]
-    table = Table(["prefix", "KV", "recompute", *result.tiers, "they tie at"], rows, "TTFT of a lone request:", 0)
+    table = Table(
+        ["prefix", "KV", "recompute", *result.tiers, "they tie at"],
+        rows,
+        "TTFT of a lone request:",
+        0,
+    )
     points = []
     for name, tier in result.tiers.items():
         text = f"'{name}' gives {rate(tier['bytes_per_s'])}"

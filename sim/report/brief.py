@@ -47,14 +47,22 @@ def _compared(decision: Decision) -> list[tuple[str, Option]]:
     return [("Recommended", decision.recommended), *([(label, rival)] if rival else [])]
 
 
-def brief(scenario: Scenario, decision: Decision, sizing: Sizing | None, bills: Bills, swings: list[Swing]) -> Brief:
+def brief(
+    scenario: Scenario, decision: Decision, sizing: Sizing | None, bills: Bills, swings: list[Swing]
+) -> Brief:
     option = decision.recommended
     assert option
     lines = [_cost_text(bills), plain.why(decision), *([plain.promise(sizing)] if sizing else [])]
     priced = (decision.with_tiers if not decision.tiers_win else None) or option
     rows = dict.fromkeys([*plain.prices(option.candidate), *plain.prices(priced.candidate)])
     prices = Table(["", "price", "source"], list(map(list, rows)), text_columns=3)
-    return Brief(plain.recommendation(option), lines, bills, prices, list(plain.risks(sizing, swings, scenario)))
+    return Brief(
+        plain.recommendation(option),
+        lines,
+        bills,
+        prices,
+        list(plain.risks(sizing, swings, scenario)),
+    )
 
 
 def _cost_text(bills: Bills) -> str:
@@ -64,5 +72,7 @@ def _cost_text(bills: Bills) -> str:
         return f"{text}."
     if round(own.usd) == round(chosen.usd):
         return f"{text}, the same as today."
-    difference = f"{dollars(abs(own.usd - chosen.usd))} {'less' if chosen.usd < own.usd else 'more'}"
+    difference = (
+        f"{dollars(abs(own.usd - chosen.usd))} {'less' if chosen.usd < own.usd else 'more'}"
+    )
     return f"{text}, which is {difference} than today."

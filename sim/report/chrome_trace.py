@@ -9,14 +9,17 @@ from sim.engine.log import Timeline
 
 def chrome_trace(timelines: dict[str, Timeline]) -> str:
     """A process for each policy, and a track for each replica and route."""
-    events = [event for pid, item in enumerate(timelines.items(), 1) for event in _events(pid, *item)]
+    events = [
+        event for pid, item in enumerate(timelines.items(), 1) for event in _events(pid, *item)
+    ]
     return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}, separators=(",", ":"))
 
 
 def _events(pid: int, policy: str, timeline: Timeline) -> Iterator[dict[str, Any]]:
     yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": policy}}
     tracks: dict[str, int] = {}
-    origin_s = min([0.0, *(transfer[1] for transfer in timeline.transfers)])  # lookahead starts before time zero
+    # Lookahead starts before time zero.
+    origin_s = min([0.0, *(transfer[1] for transfer in timeline.transfers)])
 
     def span(
         track: str, name: str, category: str, start_s: float, end_s: float, args: dict[str, int]

@@ -15,7 +15,18 @@ from sim.explain.headline import plan_headline
 from sim.explain.purchase import purchase_reasons
 from sim.explain.words import limit_text, set_flags
 from sim.report.brief import brief, monthly_bills, request_bills
-from sim.report.view import NONE, SHOWN_REASONS, Brief, Table, View, dollars, number, seconds, share, size
+from sim.report.view import (
+    NONE,
+    SHOWN_REASONS,
+    Brief,
+    Table,
+    View,
+    dollars,
+    number,
+    seconds,
+    share,
+    size,
+)
 from sim.search.goodput import Goodput
 from sim.search.slo_test import HEADROOM
 from sim.spec.parallelism import shape_text
@@ -32,7 +43,9 @@ def tiers_cell(tier_bytes: dict[str, float]) -> str:
 def fleet_cell(option: Option) -> str:
     serving = option.candidate.scenario.serving
     mean = option.outcome.metrics["replicas_mean"]
-    return f"mean {mean:.1f} x {shape_text(serving)}" if serving.autoscaling else fleet_text(serving)
+    return (
+        f"mean {mean:.1f} x {shape_text(serving)}" if serving.autoscaling else fleet_text(serving)
+    )
 
 
 def _changing_table(changing: Changing) -> Table:
@@ -43,9 +56,16 @@ def _changing_table(changing: Changing) -> Table:
         return [kind, fleet_cell(option), tiers_cell(option.tier_bytes), *figures]
 
     kinds = {"fixed": changing.fixed, "scaled": changing.scaled}
-    rows = [row(kind, option) for kind, found in kinds.items() if found for option in found.cheapest_by_tiers]
+    rows = [
+        row(kind, option)
+        for kind, found in kinds.items()
+        if found
+        for option in found.cheapest_by_tiers
+    ]
     header = ["", "fleet", "tier", "worst hour in SLO", "cold for", "a month"]
-    return Table(header, rows, "The cheapest fleets that meet the SLO, with and without each tier:", 3)
+    return Table(
+        header, rows, "The cheapest fleets that meet the SLO, with and without each tier:", 3
+    )
 
 
 def options_table(sizing: Sizing) -> Table:
@@ -73,8 +93,19 @@ def options_table(sizing: Sizing) -> Table:
     if plain and all(each.usd_per_month > plain.usd_per_month for each in shown):
         rows.insert(0, row(plain.name, plain))
     percentile = f"p{100 * sizing.scenario.slo.attainment:g}"
-    header = ["policy", "fleet", "tier", f"{percentile} TTFT", f"{percentile} TPOT", "in SLO", "a month"]
-    traffic = f"{'the peak of ' if sizing.load.over_time else ''}{number(sizing.load.requests_per_s)} req/s"
+    header = [
+        "policy",
+        "fleet",
+        "tier",
+        f"{percentile} TTFT",
+        f"{percentile} TPOT",
+        "in SLO",
+        "a month",
+    ]
+    traffic = (
+        f"{'the peak of ' if sizing.load.over_time else ''}{number(sizing.load.requests_per_s)} "
+        "req/s"
+    )
     title = f"Each policy's cheapest fleet for {traffic}, with {HEADROOM - 1:.0%} to spare:"
     return Table(header, rows, title, 3)
 
@@ -91,7 +122,10 @@ def goodput_table(sizing: Sizing) -> Table:
         for name, goodput in sizing.goodputs.items()
     ]
     copies = ", with copies of the trace overlaid" if sizing.load.scaled_by == "copies" else ""
-    title = f"What the scenario's own fleet of {fleet_text(sizing.scenario.serving)} sustains within the SLO{copies}:"
+    title = (
+        f"What the scenario's own fleet of {fleet_text(sizing.scenario.serving)} sustains within "
+        f"the SLO{copies}:"
+    )
     return Table(["policy", "limited by", "max req/s"], rows, title, 2)
 
 
@@ -131,9 +165,17 @@ def plan_view(result: PlanResult) -> View:
     values = tier_values(sizing.decision)
     reasons = purchase_reasons(sizing, values)
     tables = [table for table in (_leaders(result), options_table(sizing)) if table.rows]
-    view = View("\n".join(headline), tables[:1], reasons[: SHOWN_REASONS - 1], result.warnings, launch=result.launch)
+    view = View(
+        "\n".join(headline),
+        tables[:1],
+        reasons[: SHOWN_REASONS - 1],
+        result.warnings,
+        launch=result.launch,
+    )
     view.more_points = reasons[SHOWN_REASONS - 1 :]
-    view.details = [table for table in (*tables[1:], goodput_table(sizing), *size_tables(values)) if table.rows]
+    view.details = [
+        table for table in (*tables[1:], goodput_table(sizing), *size_tables(values)) if table.rows
+    ]
     if (option := sizing.decision.recommended) and sizing.errors:
         view.points.append(f"To run it: {set_flags(option.candidate.overrides)}")
         view.more_points += [
@@ -158,6 +200,18 @@ def _leaders(result: PlanResult) -> Table:
     found = result.found
     options = [found.sizing.decision.recommended, *found.runners_up]
     rows = [row(option) for option in options if option]
-    header = ["fleet", "tier", "changes", f"p{100 * result.scenario.slo.attainment:g} TTFT", "a month"]
-    marked = " (* may lower the quality of answers)" if any(row[2].endswith(" *") for row in rows) else ""
-    return Table(header, rows, f"The cheapest of {found.setups:,} set-ups, and the runners-up{marked}:", 3)
+    header = [
+        "fleet",
+        "tier",
+        "changes",
+        f"p{100 * result.scenario.slo.attainment:g} TTFT",
+        "a month",
+    ]
+    marked = (
+        " (* may lower the quality of answers)"
+        if any(row[2].endswith(" *") for row in rows)
+        else ""
+    )
+    return Table(
+        header, rows, f"The cheapest of {found.setups:,} set-ups, and the runners-up{marked}:", 3
+    )

@@ -7,7 +7,12 @@ from sim.report.view import Table, seconds, share
 
 def diagnosis_tables(diagnosis: Diagnosis) -> list[Table]:
     observed, simulated = diagnosis.observed, diagnosis.simulated
-    seen = [seconds(observed.ttft_s), seconds(observed.load_s), share(observed.hit_rate), share(observed.tier_hit_rate)]
+    seen = [
+        seconds(observed.ttft_s),
+        seconds(observed.load_s),
+        share(observed.hit_rate),
+        share(observed.tier_hit_rate),
+    ]
     made = [
         ttft_text(simulated),
         seconds(simulated["ttft_split_s"]["load"]),
@@ -16,8 +21,20 @@ def diagnosis_tables(diagnosis: Diagnosis) -> list[Table]:
     ]
     is_changed = observed.reproduced and not diagnosis.agrees
     rows = [["observed", *seen], ["simulated, as changed" if is_changed else "simulated", *made]]
-    tables = [Table(["", "TTFT", "loads", "hits", "from tiers"], rows, "The deployment as it runs:")]
+    tables = [
+        Table(["", "TTFT", "loads", "hits", "from tiers"], rows, "The deployment as it runs:")
+    ]
     if diagnosis.remedies:
-        tried = [[remedy_name(each), remedy_flags(each), ttft_text(each.metrics)] for each in diagnosis.remedies]
-        tables.append(Table(["with", "to try it", "TTFT"], tried, "The same fleet with one change:", text_columns=2))
+        tried = [
+            [remedy_name(each), remedy_flags(each), ttft_text(each.metrics)]
+            for each in diagnosis.remedies
+        ]
+        tables.append(
+            Table(
+                ["with", "to try it", "TTFT"],
+                tried,
+                "The same fleet with one change:",
+                text_columns=2,
+            )
+        )
     return tables

@@ -15,7 +15,10 @@ Files = Mapping[str, str | bytes]
 
 
 def check_replaceable(folder: Path, names: Iterable[str]) -> Manifest:
-    """Return the folder's manifest. Raises `InputError` unless each file is absent, or as this program wrote it."""
+    """Return the folder's manifest.
+
+    Raises `InputError` unless each file is absent, or as this program wrote it.
+    """
     with _writing_to(folder):
         _check_writable(folder)
         manifest = Manifest.of(folder)
@@ -25,8 +28,14 @@ def check_replaceable(folder: Path, names: Iterable[str]) -> Manifest:
                 raise InputError(f"{path}: a folder is in the way of this file; move it")
             refuse_input(path)
             if os.path.lexists(path) and not manifest.is_unchanged(path):
-                cause = "was changed after kvworth wrote it" if name in manifest.files else "is no result of kvworth"
-                raise InputError(f"{path}: this would overwrite a file that {cause}; move it, or write elsewhere")
+                cause = (
+                    "was changed after kvworth wrote it"
+                    if name in manifest.files
+                    else "is no result of kvworth"
+                )
+                raise InputError(
+                    f"{path}: this would overwrite a file that {cause}; move it, or write elsewhere"
+                )
     return manifest
 
 
@@ -36,7 +45,10 @@ def check_new(path: Path) -> None:
 
 
 def write_result(folder: Path, files: Files) -> None:
-    """Replace the folder's earlier result. Those of its files that the new one lacks go, unless they were changed."""
+    """Replace the folder's earlier result.
+
+    Those of its files that the new one lacks go, unless they were changed.
+    """
     earlier = check_replaceable(folder, files)
     contents = _encoded(files)
     with _writing_to(folder):
@@ -70,17 +82,26 @@ def _writing_to(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{folder}: cannot write there ({error.strerror}); choose another place") from None
+        raise InputError(
+            f"{folder}: cannot write there ({error.strerror}); choose another place"
+        ) from None
 
 
 def _check_writable(folder: Path) -> None:
-    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    existing = next(
+        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
+    )
     if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise InputError(f"{folder}: '{existing}' is not a folder that can be written; choose another place")
+        raise InputError(
+            f"{folder}: '{existing}' is not a folder that can be written; choose another place"
+        )
 
 
 def _encoded(files: Files) -> dict[str, bytes]:
-    return {name: each.encode(errors="replace") if isinstance(each, str) else each for name, each in files.items()}
+    return {
+        name: each.encode(errors="replace") if isinstance(each, str) else each
+        for name, each in files.items()
+    }
 
 
 def _put(folder: Path, contents: Mapping[str, bytes]) -> None:

@@ -26,7 +26,9 @@ def _assumptions(scenario: Scenario) -> Iterator[tuple[str, str, str]]:
     for name, section in scenario.hardware:
         if isinstance(section, Section):
             yield name, listed(section.to_dict()), section.source
-    for connector in {c.connector.name: c.connector for c in scenario.caches if c.connector and c.tiers}.values():
+    for connector in {
+        c.connector.name: c.connector for c in scenario.caches if c.connector and c.tiers
+    }.values():
         yield f"connector {connector.name}", listed(connector.to_dict()), connector.source
     tiers = {f"tier {name}": tier for name, tier in scenario.cache.tiers.items()}
     for policy in scenario.policies:
@@ -46,7 +48,9 @@ def _shown(value: object) -> str:
 
 
 def _template(name: str) -> Template:
-    return Environment(loader=PackageLoader("sim.report", "."), autoescape=True, finalize=_shown).get_template(name)
+    return Environment(
+        loader=PackageLoader("sim.report", "."), autoescape=True, finalize=_shown
+    ).get_template(name)
 
 
 def fragment(view: View) -> str:
@@ -60,7 +64,9 @@ def report(view: View, plots: dict[str, "Plot"], scenario: Scenario, command: st
         bill=BILL,
         view=view,
         subject=f"{scenario.model.name} on {scenario.hardware.name}",
-        figures={name: (plot.title, base64.b64encode(plot.png).decode()) for name, plot in plots.items()},
+        figures={
+            name: (plot.title, base64.b64encode(plot.png).decode()) for name, plot in plots.items()
+        },
         assumptions=list(_assumptions(scenario)),
         scenario=to_yaml(scenario.to_dict()),
         command=command,

@@ -22,7 +22,11 @@ def size_view(models: list[dict[str, Any]]) -> View:
     view = View(
         f"{first['tokens']:,} tokens of {first['name']} take {size(first['kv_bytes'])} of KV, "
         f"{first['times_text']:,.0f} times their text (at 4 bytes a token).",
-        [Table(["model", "growth/token", "KV", "vs text", "parameters", "active", "weights"], rows)],
+        [
+            Table(
+                ["model", "growth/token", "KV", "vs text", "parameters", "active", "weights"], rows
+            )
+        ],
         [f"{m['name']}: {' + '.join(m['formula'])} = {m['kv_bytes']:,} B" for m in models],
     )
     if "ledger" in first:
@@ -45,7 +49,10 @@ def _ledger(models: list[dict[str, Any]]) -> Table:
         "less activation reserve": "reserve_bytes",
         "= KV memory": "kv_bytes",
     }
-    rows = [[label, *(f"{m['ledger'][key] / 2**30:,.2f} GiB" for m in models)] for label, key in lines.items()]
+    rows = [
+        [label, *(f"{m['ledger'][key] / 2**30:,.2f} GiB" for m in models)]
+        for label, key in lines.items()
+    ]
     rows += [
         ["accelerators a replica", *(str(m["ledger"]["accelerators"]) for m in models)],
         ["tokens a replica", *(f"{m['kv_capacity_tokens']:,}" for m in models)],
@@ -55,7 +62,11 @@ def _ledger(models: list[dict[str, Any]]) -> Table:
 
 
 def capacity_text(point: dict[str, Any]) -> str:
-    return f"{point['capacity_tokens']:,} tokens" if point["capacity_bytes"] is None else size(point["capacity_bytes"])
+    return (
+        f"{point['capacity_tokens']:,} tokens"
+        if point["capacity_bytes"] is None
+        else size(point["capacity_bytes"])
+    )
 
 
 def trace_finding(figures: dict[str, Any]) -> str:
@@ -77,7 +88,11 @@ def trace_view(figures: dict[str, Any], asked: bool) -> View:
         "reuse after, tokens": ("reuse_distance_tokens", number),
         "reuse after, KV": ("reuse_distance_bytes", size),
     }
-    rows = [[label, *map(show, figures[key].values())] for label, (key, show) in spreads.items() if figures.get(key)]
+    rows = [
+        [label, *map(show, figures[key].values())]
+        for label, (key, show) in spreads.items()
+        if figures.get(key)
+    ]
     view = View(
         trace_finding(figures),
         [Table(["", "mean", "p50", "p90", "p99", "max"], rows)],
@@ -85,7 +100,10 @@ def trace_view(figures: dict[str, Any], asked: bool) -> View:
     )
     if figures["ideal_hit_rate"] is not None:
         points = figures["curve"] if asked else figures["capacity_for"]
-        curve = [[f"{p['capacity_tokens']:,}", size(p["capacity_bytes"]), share(p["hit_rate"], 1)] for p in points]
+        curve = [
+            [f"{p['capacity_tokens']:,}", size(p["capacity_bytes"]), share(p["hit_rate"], 1)]
+            for p in points
+        ]
         view.tables.append(
             Table(
                 ["LRU cache, tokens", f"KV of {figures['model'] or '--model'}", "hit rate"],
@@ -124,10 +142,15 @@ def price_view(figures: dict[str, Any]) -> View:
     finding = f"pays with {', '.join(paying)}" if paying else "pays with none of these terms"
     if all(p["worth_it"] is None for p in providers.values()):
         finding = "cannot be judged beyond what the log records"
-    as_it_was = f"The log records {recorded['hit_rate']:.0%} of prompt tokens as read from a cache." if recorded else ""
+    as_it_was = (
+        f"The log records {recorded['hit_rate']:.0%} of prompt tokens as read from a cache."
+        if recorded
+        else ""
+    )
     points = [
         *filter(None, [as_it_was]),
-        "'even at' is the share of cached tokens that must be reads, not writes, for caching to pay.",
+        "'even at' is the share of cached tokens that must be reads, not writes, for caching to "
+        "pay.",
         *(f"{name} ({p['date']}): {p['source']}" for name, p in providers.items()),
     ]
     table = Table(

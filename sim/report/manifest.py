@@ -24,7 +24,8 @@ def digests(contents: Mapping[str, bytes]) -> Digests:
 
 @dataclass(frozen=True)
 class Manifest:
-    result: Digests = field(default_factory=dict)  # summary.json, and the files that were written with it
+    # Summary.json, and the files that were written with it.
+    result: Digests = field(default_factory=dict)
     others: Digests = field(default_factory=dict)
 
     @classmethod
@@ -53,8 +54,12 @@ class Manifest:
         return json.dumps({"result": self.result, "others": self.others}, indent=2).encode()
 
 
-# A result of format 1 may have no manifest. Two names in its summary tell its command, and so its other files.
-_REPORT = r"(cheapest|load_curves|plan|sweep(_\d+)?|tier_sizes|timelines|tokens|ttft(_split)?)\.png|report\.html"
+# A result of format 1 may have no manifest. Two names in its summary tell its command, and so its
+# other files.
+_REPORT = (
+    r"(cheapest|load_curves|plan|sweep(_\d+)?|tier_sizes|timelines|tokens|ttft(_split)?)\.png"
+    r"|report\.html"
+)
 _FILES_BY_NAMES = {
     ("axes", "max_num_batched_tokens"): rf"{_REPORT}|sweep\.csv",
     ("savings", "max_load_factor"): _REPORT,
@@ -71,12 +76,18 @@ _WRITING_S = 1  # the files of one result are written within this time
 
 
 def _unrecorded_result(folder: Path) -> Digests:
-    """Return the files of a result without a manifest, as far as they can be told to be unchanged."""
+    """Return the files of a result without a manifest, as far as they can be told to be
+    unchanged.
+    """
     summary_path = folder / "summary.json"
     try:
         text = summary_path.read_text("utf-8")
         scenario = json.loads(text).get("scenario")
-        names = next(files for keys, files in _FILES_BY_NAMES.items() if all(f'"{key}":' in text for key in keys))
+        names = next(
+            files
+            for keys, files in _FILES_BY_NAMES.items()
+            if all(f'"{key}":' in text for key in keys)
+        )
     except (OSError, ValueError, AttributeError, RecursionError, StopIteration):
         return {}
     written_s = summary_path.stat().st_mtime
@@ -92,6 +103,8 @@ def _is_copy_of(scenario: Any, path: Path) -> bool:
     try:
         text = path.read_text("utf-8")
         written = yaml.safe_load(text)
-        return bool(text == to_yaml(written) and written | {"sweep": None} == scenario | {"sweep": None})
+        return bool(
+            text == to_yaml(written) and written | {"sweep": None} == scenario | {"sweep": None}
+        )
     except (OSError, ValueError, TypeError, RecursionError, yaml.YAMLError):
         return False

@@ -21,7 +21,12 @@ from sim.studies.run import RunResult
 from sim.studies.sweep.result import SweepResult
 
 Result = RunResult | PlanResult | SweepResult | BreakevenResult
-_COMMANDS = {RunResult: "run", PlanResult: "plan", SweepResult: "sweep", BreakevenResult: "breakeven"}
+_COMMANDS = {
+    RunResult: "run",
+    PlanResult: "plan",
+    SweepResult: "sweep",
+    BreakevenResult: "breakeven",
+}
 
 
 def view_of(result: Result) -> View:
@@ -37,7 +42,11 @@ def plots_of(result: Result) -> dict[str, Plot]:
         return run_plots(result)
     if isinstance(result, PlanResult):
         return plan_plots(result)
-    return sweep_plots(result) if isinstance(result, SweepResult) else {"breakeven.png": breakeven_plot(result)}
+    return (
+        sweep_plots(result)
+        if isinstance(result, SweepResult)
+        else {"breakeven.png": breakeven_plot(result)}
+    )
 
 
 def fragment_of(result: Result) -> str:

@@ -18,7 +18,11 @@ def run_view(result: RunResult) -> View:
     findings = result.findings
     lines = headline(findings)
     confidence = confidence_text(result.scenario, findings.errors)
-    at_load = [table for table in (_at_load(result), _changes(result), _batch(result), _stages(result)) if table]
+    at_load = [
+        table
+        for table in (_at_load(result), _changes(result), _batch(result), _stages(result))
+        if table
+    ]
     details = [*size_tables(findings.tier_values), _links(result), _tiers(result)]
     if findings.sizing:
         tables = [options_table(findings.sizing)]
@@ -47,13 +51,18 @@ def _at_load(result: RunResult) -> Table:
         error = metrics.get("throughput_error")
         return [
             name,
-            *(["overloaded", NONE] if metrics["overloaded"] else [seconds(ttft_s["mean"]), seconds(ttft_s["p99"])]),
+            *(
+                ["overloaded", NONE]
+                if metrics["overloaded"]
+                else [seconds(ttft_s["mean"]), seconds(ttft_s["p99"])]
+            ),
             seconds(metrics["tpot_s"]["mean"]),
             number(metrics["requests_per_s"]),
             number(metrics["output_tokens_per_s"]),
             share(metrics["hit_rate"]),
             share(metrics["slo_attainment"]),
-            dollars(metrics["usd_per_million_requests"]) + (f" +/- {error:.0%}" if error and error >= 0.005 else ""),
+            dollars(metrics["usd_per_million_requests"])
+            + (f" +/- {error:.0%}" if error and error >= 0.005 else ""),
         ]
 
     header = ["policy", "TTFT", "p99", "TPOT", "req/s", "tok/s", "hits", "in SLO", "$/M req"]
@@ -73,12 +82,23 @@ def _changes(result: RunResult) -> Table | None:
         for name, m in result.policies.items()
         if m["over_time"] or m["failed_requests"]
     ]
-    return Table(["policy", "mean replicas", "failed", "worst hour in SLO", "cold for"], rows) if rows else None
+    return (
+        Table(["policy", "mean replicas", "failed", "worst hour in SLO", "cold for"], rows)
+        if rows
+        else None
+    )
 
 
 def _batch(result: RunResult) -> Table | None:
-    rows = [[name, seconds(each["makespan_s"]), dollars(each["usd"])] for name, each in result.policies.items()]
-    return Table(["policy", "makespan", "cost"], rows) if result.scenario.workload.kind == "batch" else None
+    rows = [
+        [name, seconds(each["makespan_s"]), dollars(each["usd"])]
+        for name, each in result.policies.items()
+    ]
+    return (
+        Table(["policy", "makespan", "cost"], rows)
+        if result.scenario.workload.kind == "batch"
+        else None
+    )
 
 
 def _stages(result: RunResult) -> Table | None:
@@ -86,28 +106,46 @@ def _stages(result: RunResult) -> Table | None:
     rows = [
         [
             str(position),
-            *(f"{seconds(s['ttft_s']['mean'])}, {number(s['output_tokens_per_s'])}" if s else NONE for s in stages),
+            *(
+                f"{seconds(s['ttft_s']['mean'])}, {number(s['output_tokens_per_s'])}" if s else NONE
+                for s in stages
+            ),
         ]
         for position, stages in enumerate(zip(*by_policy, strict=True), 1)
     ]
     return (
-        Table(["stage", *result.policies], rows, "Mean TTFT, and output tokens a second, by stage:") if rows else None
+        Table(["stage", *result.policies], rows, "Mean TTFT, and output tokens a second, by stage:")
+        if rows
+        else None
     )
 
 
 def _links(result: RunResult) -> Table:
-    busy = {name: figures["link_busy"] for name, figures in result.policies.items() if figures["link_busy"]}
+    busy = {
+        name: figures["link_busy"]
+        for name, figures in result.policies.items()
+        if figures["link_busy"]
+    }
     links = dict.fromkeys(link for shares in busy.values() for link in shares)
     rows = [[link, *(share(shares.get(link), 1) for shares in busy.values())] for link in links]
-    return Table(["link", *busy], rows, "Share of the time that each kind of link is busy, at its busiest:")
+    return Table(
+        ["link", *busy], rows, "Share of the time that each kind of link is busy, at its busiest:"
+    )
 
 
 def _tiers(result: RunResult) -> Table:
-    sizes = itemgetter("capacity_bytes", "peak_bytes", "read_bytes", "written_bytes", "dropped_bytes")
+    sizes = itemgetter(
+        "capacity_bytes", "peak_bytes", "read_bytes", "written_bytes", "dropped_bytes"
+    )
     rows = [
         [policy, name, *map(size, sizes(tier)), dollars(tier["usd_per_hour"])]
         for policy, figures in result.policies.items()
         for name, tier in figures["tiers"].items()
         if tier["capacity_bytes"]
     ]
-    return Table(["policy", "tier", "size", "peak", "read", "written", "dropped", "an hour"], rows, "The tiers:", 2)
+    return Table(
+        ["policy", "tier", "size", "peak", "read", "written", "dropped", "an hour"],
+        rows,
+        "The tiers:",
+        2,
+    )

@@ -15,23 +15,39 @@ MEASURES: dict[str, tuple[str, Any, Any]] = {
 }
 _MOST_ROWS = 40
 _MOST_NOTES = 5
-_TITLES = {"ttft": "Mean TTFT", "throughput": "Requests a second", "cost": "Cost of a million requests"}
+_TITLES = {
+    "ttft": "Mean TTFT",
+    "throughput": "Requests a second",
+    "cost": "Cost of a million requests",
+}
 
 
 def sweep_view(result: SweepResult) -> View:
-    failures = dict.fromkeys(f"Cannot run: {point['error']}" for point in result.points if point["error"])
+    failures = dict.fromkeys(
+        f"Cannot run: {point['error']}" for point in result.points if point["error"]
+    )
     warnings = dict.fromkeys(warning for point in result.points for warning in point["warnings"])
-    view = View(result.text, [_objective_table(result)], list(failures)[:_MOST_NOTES], list(warnings)[:_MOST_NOTES])
+    view = View(
+        result.text,
+        [_objective_table(result)],
+        list(failures)[:_MOST_NOTES],
+        list(warnings)[:_MOST_NOTES],
+    )
     title = "best"
     if any(point.get("decision") for point in result.points):
         view.details = view.tables
         view.tables = [_money_table(result)]
         title = "cheapest"
     winners = {(point["verdict"] or {}).get(title): point for point in reversed(result.points)}
-    explained = {f"Where '{name}' is {title}, as at": point for name, point in winners.items() if name}
+    explained = {
+        f"Where '{name}' is {title}, as at": point for name, point in winners.items() if name
+    }
     if len(explained) == 1 and _reasons(result.ran[0]) != _reasons(result.ran[-1]):
         explained = {"At the first point,": result.ran[0], "At the last,": result.ran[-1]}
-    view.points += [f"{where} {values_text(point['values'])}: {_reasons(point)}" for where, point in explained.items()]
+    view.points += [
+        f"{where} {values_text(point['values'])}: {_reasons(point)}"
+        for where, point in explained.items()
+    ]
     return view
 
 
@@ -39,7 +55,9 @@ def _reasons(point: Point) -> str:
     return " ".join(point["verdict"]["reasons"][:3]) if point["verdict"] else ""
 
 
-def _table(result: SweepResult, title: str, header: list[str], rows: list[list[str]], text_columns: int) -> Table:
+def _table(
+    result: SweepResult, title: str, header: list[str], rows: list[list[str]], text_columns: int
+) -> Table:
     """Put the values of each point before its row."""
     if len(rows) > _MOST_ROWS:
         title += f" at the first {_MOST_ROWS} points (sweep.csv has all)"
@@ -47,7 +65,12 @@ def _table(result: SweepResult, title: str, header: list[str], rows: list[list[s
         [*(str(value_text(value)) for value in point["values"].values()), *row]
         for point, row in zip(result.points[:_MOST_ROWS], rows, strict=False)
     ]
-    return Table([*(axis.name for axis in result.axes), *header], named, f"{title}:", len(result.axes) + text_columns)
+    return Table(
+        [*(axis.name for axis in result.axes), *header],
+        named,
+        f"{title}:",
+        len(result.axes) + text_columns,
+    )
 
 
 def _money_table(result: SweepResult) -> Table:
@@ -66,7 +89,9 @@ def _money_table(result: SweepResult) -> Table:
         ]
 
     header = ["policy", "tier", "accelerators", "a month", "tier saves", "sure"]
-    return _table(result, "The cheapest fleet that meets the SLO", header, list(map(row, result.points)), 2)
+    return _table(
+        result, "The cheapest fleet that meets the SLO", header, list(map(row, result.points)), 2
+    )
 
 
 def _objective_table(result: SweepResult) -> Table:
@@ -76,14 +101,22 @@ def _objective_table(result: SweepResult) -> Table:
 
     def row(point: Point) -> list[str]:
         verdict = point["verdict"] or {"best": "cannot run"}
-        figures = [_objective_cell((point["policies"] or {}).get(name), objective) for name in names]
+        figures = [
+            _objective_cell((point["policies"] or {}).get(name), objective) for name in names
+        ]
         return [*(verdict.get(title) or NONE for title in titles), *figures]
 
-    return _table(result, _TITLES[objective], [*titles, *names], list(map(row, result.points)), len(titles))
+    return _table(
+        result, _TITLES[objective], [*titles, *names], list(map(row, result.points)), len(titles)
+    )
 
 
 def _objective_cell(figures: Metrics | None, objective: str) -> str:
     if figures is None:
         return NONE
     _, measure, show = MEASURES[objective]
-    return "overloaded" if objective == "ttft" and figures["overloaded"] else str(show(measure(figures)))
+    return (
+        "overloaded"
+        if objective == "ttft" and figures["overloaded"]
+        else str(show(measure(figures)))
+    )

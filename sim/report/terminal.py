@@ -21,7 +21,11 @@ def _console(stderr: bool = False) -> Console:
 def _table(table: Table) -> RichTable:
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for i, name in enumerate(table.header):
-        shown.add_column(Text(plain(name)), justify="left" if i < table.text_columns else "right", overflow="fold")
+        shown.add_column(
+            Text(plain(name)),
+            justify="left" if i < table.text_columns else "right",
+            overflow="fold",
+        )
     for row in table.rows:
         shown.add_row(*(Text(plain(cell)) for cell in row))
     return shown
@@ -62,7 +66,10 @@ def tell(message: str) -> None:
 
 @contextmanager
 def progress_bar(label: str, above: Callable[[], str] = str) -> Iterator[Progress]:
-    """`above` gives the text that stands over the bar at each moment. Both are gone once the work is done."""
+    """`above` gives the text that stands over the bar at each moment.
+
+    Both are gone once the work is done.
+    """
     if not sys.stderr.isatty():
         yield silent
         return
@@ -71,5 +78,9 @@ def progress_bar(label: str, above: Callable[[], str] = str) -> Iterator[Progres
 
     bar = Bar()
     task = bar.add_task(label, total=None)
-    with Live(console=_console(stderr=True), transient=True, get_renderable=lambda: Group(Text(plain(above())), bar)):
+    with Live(
+        console=_console(stderr=True),
+        transient=True,
+        get_renderable=lambda: Group(Text(plain(above())), bar),
+    ):
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -39,7 +39,9 @@ class _Dumper(yaml.SafeDumper):
 
 def _text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
     # 1e3 is text to this writer and a number to the reader.
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, "'" if re.fullmatch(r"[\d.eE+-]+", text) else None)
+    return dumper.represent_scalar(
+        "tag:yaml.org,2002:str", text, "'" if re.fullmatch(r"[\d.eE+-]+", text) else None
+    )
 
 
 _Dumper.add_representer(str, _text)
@@ -59,5 +61,7 @@ def _cell(value: Any) -> Any:
 def to_csv(table: "pd.DataFrame") -> str:
     table = table.rename(columns=_cell)
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].map({value: _cell(value) for value in table[name].dropna().unique()})
+        table[name] = table[name].map(
+            {value: _cell(value) for value in table[name].dropna().unique()}
+        )
     return str(table.to_csv(index=False, lineterminator="\n", float_format="%.12g"))

@@ -1,4 +1,6 @@
-"""What a command says, apart from how it is shown: the terminal and the HTML report render the same view."""
+"""What a command says, apart from how it is shown: the terminal and the HTML report render the same
+view.
+"""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING

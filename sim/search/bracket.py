@@ -15,10 +15,12 @@ def bracket(
     onward: Callable[[X, bool], X | None],
     between: Callable[[X, X], X | None],
 ) -> Study[tuple[X | None, X | None]]:
-    """Return neighbouring values at which a condition holds and does not hold. One is None if none was found.
+    """Return neighbouring values at which a condition holds and does not hold.
 
-    It steps away from `start` until the outcome changes, and then bisects. `onward` is given a value and its outcome,
-    and returns the one to try next, or None to give up.
+    One is None if none was found.
+
+    It steps away from `start` until the outcome changes, and then bisects. `onward` is given a
+    value and its outcome, and returns the one to try next, or None to give up.
     """
     last = start
     held = yield from holds(start)
@@ -30,8 +32,11 @@ def bracket(
     return (last, None) if held else (None, last)
 
 
-def narrow(holds: Callable[[X], Study[bool]], yes: X, no: X, between: Callable[[X, X], X | None]) -> Study[tuple[X, X]]:
-    """Bisect from a value where a condition holds and one where it does not, and return the last such pair.
+def narrow(
+    holds: Callable[[X], Study[bool]], yes: X, no: X, between: Callable[[X, X], X | None]
+) -> Study[tuple[X, X]]:
+    """Bisect from a value where a condition holds and one where it does not, and return the last
+    such pair.
 
     `between` gives the value to try next, or None once the two are close enough.
     """
@@ -49,4 +54,6 @@ def whole_numbers(one: int, other: int) -> int | None:
 
 def by_ratio(precision: float) -> Callable[[float, float], float | None]:
     """Halve the logarithm of the gap, until the two values are within a factor of `precision`."""
-    return lambda one, other: math.sqrt(one * other) if max(one / other, other / one) > precision else None
+    return lambda one, other: (
+        math.sqrt(one * other) if max(one / other, other / one) > precision else None
+    )

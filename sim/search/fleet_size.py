@@ -11,16 +11,20 @@ from sim.search.slo_test import meets_slo
 Screen = Callable[[int], Study[Outcome]]
 Passes = Callable[[int], Study[bool]]
 
-# More replicas are of no use once this many doublings in a row have brought none of the gains below.
+# More replicas are of no use once this many doublings in a row have brought none of the gains
+# below.
 _USELESS_DOUBLINGS = 2
 _ATTAINMENT_GAIN = 0.01
 _LATENCY_GAIN = 0.9
 _THROUGHPUT_GAIN = 1.1
-_MOST_GROWTH = 8  # in one go, from an overloaded fleet, whose throughput says about how many it takes
+# In one go, from an overloaded fleet, whose throughput says about how many it takes.
+_MOST_GROWTH = 8
 
 
 def least_passing(screen: Screen, passes: Passes, choices: range, start: int) -> Study[int | None]:
-    """Return the least of `choices` that passes. It assumes that a greater one never fails where a lesser one passed.
+    """Return the least of `choices` that passes.
+
+    It assumes that a greater one never fails where a lesser one passed.
 
     Short runs find the neighbourhood, and only `passes` decides.
     """
@@ -32,7 +36,9 @@ def least_passing(screen: Screen, passes: Passes, choices: range, start: int) ->
 
     start = min(max(start, choices[0]), choices[-1])
     guess, _ = yield from bracket(looks_good, start, _galloping(choices), whole_numbers)
-    least, _ = yield from bracket(passes, choices[-1] if guess is None else guess, _galloping(choices), whole_numbers)
+    least, _ = yield from bracket(
+        passes, choices[-1] if guess is None else guess, _galloping(choices), whole_numbers
+    )
     return least
 
 
@@ -41,7 +47,9 @@ def _galloping(choices: range) -> Callable[[int, bool], int | None]:
 
     def onward(choice: int, passed: bool) -> int | None:
         nonlocal stride
-        following = max(choice - stride, choices[0]) if passed else min(choice + stride, choices[-1])
+        following = (
+            max(choice - stride, choices[0]) if passed else min(choice + stride, choices[-1])
+        )
         stride *= 2
         return None if following == choice else following
 
@@ -58,7 +66,11 @@ def fewest_replicas(
     outcome = yield from screen(replicas)
     useless = 0
     while not meets_slo(outcome) and replicas < choices[-1] and useless < _USELESS_DOUBLINGS:
-        shortfall = requests_per_s / outcome.metrics["requests_per_s"] if outcome.metrics["overloaded"] else 1
+        shortfall = (
+            requests_per_s / outcome.metrics["requests_per_s"]
+            if outcome.metrics["overloaded"]
+            else 1
+        )
         replicas = min(math.ceil(replicas * max(2, min(shortfall, _MOST_GROWTH))), choices[-1])
         smaller = outcome
         outcome = yield from screen(replicas)
@@ -71,5 +83,7 @@ def _is_better(larger: Outcome, smaller: Outcome) -> bool:
     if larger.metrics["slo_attainment"] > smaller.metrics["slo_attainment"] + _ATTAINMENT_GAIN:
         return True
     if smaller.metrics["overloaded"] and larger.metrics["overloaded"]:
-        return larger.metrics["requests_per_s"] > _THROUGHPUT_GAIN * smaller.metrics["requests_per_s"]
+        return (
+            larger.metrics["requests_per_s"] > _THROUGHPUT_GAIN * smaller.metrics["requests_per_s"]
+        )
     return larger.slo_margin["slo_ratio"] < _LATENCY_GAIN * smaller.slo_margin["slo_ratio"]

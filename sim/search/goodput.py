@@ -8,19 +8,29 @@ from sim.experiment.study import Study, simulate, together
 from sim.experiment.task import Outcome
 from sim.search.bracket import bracket
 from sim.search.offered_load import LONG, SHORT, DrawnLoad, OfferedLoad
-from sim.search.slo_test import CLIFF_HEADROOM, FLOOD, RECOVERY_HEADROOM, SEEDS, has_collapsed, meets_slo
+from sim.search.slo_test import (
+    CLIFF_HEADROOM,
+    FLOOD,
+    RECOVERY_HEADROOM,
+    SEEDS,
+    has_collapsed,
+    meets_slo,
+)
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
 
-# Rates are tried on one scale, whatever the scenario's own, so that searches share their traffic and their runs.
+# Rates are tried on one scale, whatever the scenario's own, so that searches share their traffic
+# and their runs.
 _STEPS_PER_DOUBLING = 12
 _COARSE_STEPS = 4  # how far short runs narrow the edge down
 _LONGEST_STRIDE = 2 * _STEPS_PER_DOUBLING
 _CLIFF_STEPS = round(_STEPS_PER_DOUBLING * math.log2(CLIFF_HEADROOM))
 _FLOOD_STEPS = round(_STEPS_PER_DOUBLING * math.log2(FLOOD / CLIFF_HEADROOM))  # beyond a collapse
 _CURVE_GAP_STEPS = 4  # a lighter run is added to the load curve where there is none this near
-_IDLE_REQUESTS = 0.05  # in a replica at a time: at a lower rate than that, no request is served any sooner
-_BUSY_SHARE = 0.25  # from a fleet that is nearly idle, the search goes straight to where it would be this busy
+# In a replica at a time: at a lower rate than that, no request is served any sooner.
+_IDLE_REQUESTS = 0.05
+# From a fleet that is nearly idle, the search goes straight to where it would be this busy.
+_BUSY_SHARE = 0.25
 _FAR_ABOVE = math.log(4)  # times the SLO
 _OVERLOAD_RATIO = 2  # to the SLO, which an overload misses however lax it is
 # Slopes of latency by rate, on logarithmic scales. They only aim a run.
@@ -50,7 +60,8 @@ class Goodput:
     rate: float  # 0 if no rate meets the SLO
     requests_per_s: float
     error: float  # as a share of the rate
-    below: LoadRun | None  # the runs on either side of the edge; None where the traffic cannot be scaled that far
+    # The runs on either side of the edge; None where the traffic cannot be scaled that far.
+    below: LoadRun | None
     above: LoadRun | None
     runs: list[LoadRun]  # by rate; the longer run where one rate had two
 
@@ -62,7 +73,10 @@ class Goodput:
 
     @property
     def curve(self) -> list[LoadRun]:
-        """The runs that agree with the edge. Near a cliff, a shorter run can last where a longer one collapsed."""
+        """The runs that agree with the edge.
+
+        Near a cliff, a shorter run can last where a longer one collapsed.
+        """
         met_up_to = self.below.rate if self.below else 0.0
         return [run for run in self.runs if meets_slo(run.outcome) == (run.rate <= met_up_to)]
 
@@ -95,7 +109,9 @@ class GoodputSearch:
         rate, error = yield from self._lasting_rate(below, above)
         if with_curve:
             lighter = [below - _STEPS_PER_DOUBLING, below - 2 * _STEPS_PER_DOUBLING]
-            wanted = [step for step in lighter if step in self._steps and self._is_far_from_all(step)]
+            wanted = [
+                step for step in lighter if step in self._steps and self._is_far_from_all(step)
+            ]
             yield from together(self._try(step, SHORT) for step in wanted)
         return self._goodput(rate, error, below, above)
 
@@ -121,7 +137,9 @@ class GoodputSearch:
             run = self._runs[step]
             if not met and self._is_idle(run.outcome):
                 return None
-            stride = _coarse_stride(run, before) if requests == SHORT else _aimed_stride(run, before)
+            stride = (
+                _coarse_stride(run, before) if requests == SHORT else _aimed_stride(run, before)
+            )
             before = run
             following = self._within_scale(step + stride if met else step - stride)
             return None if following == step else following
@@ -132,7 +150,9 @@ class GoodputSearch:
             margin = max(1, (high - low) // 4)  # so that a bent curve cannot make it creep
             return min(max(_step_of(self._crossing(low, high)), low + margin), high - margin)
 
-        return bracket(lambda step: self._try(step, requests), self._within_scale(start), onward, between)
+        return bracket(
+            lambda step: self._try(step, requests), self._within_scale(start), onward, between
+        )
 
     def _within_scale(self, step: int) -> int:
         return min(max(step, self._steps[0]), self._steps[-1])
@@ -140,15 +160,22 @@ class GoodputSearch:
     def _is_idle(self, outcome: Outcome) -> bool:
         metrics = outcome.metrics
         present = metrics["requests_per_s"] * metrics["e2e_s"]["mean"]
-        return not metrics["overloaded"] and present < _IDLE_REQUESTS * self._scenario.serving.fleet_replicas
+        return (
+            not metrics["overloaded"]
+            and present < _IDLE_REQUESTS * self._scenario.serving.fleet_replicas
+        )
 
     def _crossing(self, below: int, above: int | None) -> float:
-        """Return the rate at which a straight line between two runs, on logarithmic scales, meets the SLO."""
+        """Return the rate at which a straight line between two runs, on logarithmic scales, meets
+        the SLO.
+        """
         low = self._runs[below]
         if above is None:
             return low.rate
         high = self._runs[above]
-        return float(low.rate * (high.rate / low.rate) ** (low.log_ratio / (low.log_ratio - high.log_ratio)))
+        return float(
+            low.rate * (high.rate / low.rate) ** (low.log_ratio / (low.log_ratio - high.log_ratio))
+        )
 
     def _lasting_rate(self, below: int, above: int | None) -> Study[tuple[float, float]]:
         """Return the rate that holds on other seeds and for months, and its error."""
@@ -167,20 +194,30 @@ class GoodputSearch:
         # The edge rests on rare events, so other seeds say where it lies on average.
         seeds = range(self._scenario.seed + 1, self._scenario.seed + SEEDS)
         others = yield from together(self._simulate(below, LONG, seed) for seed in seeds)
-        shifts = [(low.log_ratio - run.log_ratio) / max(slope, _SLOPE_BELOW_SLO) for run in (low, *others)]
+        shifts = [
+            (low.log_ratio - run.log_ratio) / max(slope, _SLOPE_BELOW_SLO) for run in (low, *others)
+        ]
         return rate * math.exp(fmean(shifts)), min(max(error, stdev(shifts)), _MOST_ERROR)
 
     def _safe_rate(self, collapse: int) -> Study[float]:
-        """Return the highest rate that is well below a collapse, or from which the fleet would recover."""
-        flooded = yield from self._simulate(self._within_scale(collapse + _FLOOD_STEPS), LONG, self._scenario.seed)
-        served_rate = flooded.outcome.metrics["requests_per_s"] * self._load.rate / self._load.requests_per_s
+        """Return the highest rate that is well below a collapse, or from which the fleet would
+        recover.
+        """
+        flooded = yield from self._simulate(
+            self._within_scale(collapse + _FLOOD_STEPS), LONG, self._scenario.seed
+        )
+        served_rate = (
+            flooded.outcome.metrics["requests_per_s"] * self._load.rate / self._load.requests_per_s
+        )
         recovers_at = served_rate / RECOVERY_HEADROOM
         return float(max(recovers_at, 2 ** ((collapse - 1 - _CLIFF_STEPS) / _STEPS_PER_DOUBLING)))
 
     def _collapse_near(self, below: int) -> Study[int | None]:
         """Return the first step at which the cache collapses, if the edge is too near it."""
         base = self._runs[below].outcome
-        beyond = [run.outcome for step, run in sorted(self._runs.items()) if step >= below + _CLIFF_STEPS]
+        beyond = [
+            run.outcome for step, run in sorted(self._runs.items()) if step >= below + _CLIFF_STEPS
+        ]
         if base.metrics["hit_rate"] == 0 or (beyond and not has_collapsed(beyond[0], base)):
             return None
         collapse = None
@@ -194,8 +231,13 @@ class GoodputSearch:
     def _goodput(self, rate: float, error: float, below: int | None, above: int | None) -> Goodput:
         low, high = (None if step is None else self._runs[step] for step in (below, above))
         requests_per_session = self._load.requests_per_s / self._load.rate
-        if low and "sessions" in low.outcome.summary["unsettled"] and isinstance(self._load, DrawnLoad):
-            # The sessions are too long for the run to have them all open, so it proves only what it served.
+        if (
+            low
+            and "sessions" in low.outcome.summary["unsettled"]
+            and isinstance(self._load, DrawnLoad)
+        ):
+            # The sessions are too long for the run to have them all open, so it proves only what it
+            # served.
             rate = min(rate, low.outcome.metrics["requests_per_s"] / requests_per_session)
         runs = [self._runs[step] for step in sorted(self._runs)]
         return Goodput(rate, rate * requests_per_session, error, low, high, runs)
@@ -206,18 +248,28 @@ def _step_of(rate: float) -> int:
 
 
 def _coarse_stride(run: LoadRun, before: LoadRun | None) -> int:
-    """Far below the edge, latency says little about where it is, and how busy the fleet is says more."""
+    """Far below the edge, latency says little about where it is, and how busy the fleet is says
+    more.
+    """
     if run.log_ratio > _FAR_ABOVE:
         return _LONGEST_STRIDE if before else _STEPS_PER_DOUBLING
     aimed = max(_aimed_stride(run, before), _COARSE_STEPS)
-    to_busy = _step_of(_BUSY_SHARE / max(run.outcome.slo_margin["busy"], 1e-9)) if run.log_ratio <= 0 else 0
+    to_busy = (
+        _step_of(_BUSY_SHARE / max(run.outcome.slo_margin["busy"], 1e-9))
+        if run.log_ratio <= 0
+        else 0
+    )
     return max(aimed, min(to_busy, 2 * _LONGEST_STRIDE))
 
 
 def _aimed_stride(run: LoadRun, before: LoadRun | None) -> int:
-    """Return how far the SLO seems to be, by the slope of the load curve between two runs or else by a usual one."""
+    """Return how far the SLO seems to be, by the slope of the load curve between two runs or else
+    by a usual one.
+    """
     slope = _SLOPE_ABOVE_SLO if run.log_ratio > 0 else _SLOPE_BELOW_SLO
     if before:
-        slope = max((run.log_ratio - before.log_ratio) / math.log(run.rate / before.rate), _SLOPE_BELOW_SLO)
+        slope = max(
+            (run.log_ratio - before.log_ratio) / math.log(run.rate / before.rate), _SLOPE_BELOW_SLO
+        )
     steps = abs(run.log_ratio) / slope / math.log(2) * _STEPS_PER_DOUBLING
     return min(max(1, math.ceil(steps)), _STEPS_PER_DOUBLING)

@@ -6,14 +6,18 @@ import numpy as np
 
 from sim.experiment.task import Outcome
 
-_MOST_RATIO = 2  # to the SLO: beyond it, latency says little about how far a fleet is from meeting it
+# To the SLO: beyond it, latency says little about how far a fleet is from meeting it.
+_MOST_RATIO = 2
 
 
-def likely_size(tier_tokens: list[float], other_tokens: float, without: Outcome, largest: Outcome) -> int:
+def likely_size(
+    tier_tokens: list[float], other_tokens: float, without: Outcome, largest: Outcome
+) -> int:
     """Return the position of the smallest size that seems to hit often enough.
 
-    The fleet's tiers hold `tier_tokens` at each size, and its other caches `other_tokens`. It takes the logarithm of
-    latency to fall in step with the hits, between the run without the tier and the run with the largest.
+    The fleet's tiers hold `tier_tokens` at each size, and its other caches `other_tokens`. It takes
+    the logarithm of latency to fall in step with the hits, between the run without the tier and the
+    run with the largest.
     """
     sizes, curve = zip(*largest.traffic["reuse_curve"], strict=True)
     # A tier mostly repeats what the level above it has, so only the larger of the two counts.
@@ -24,4 +28,8 @@ def likely_size(tier_tokens: list[float], other_tokens: float, without: Outcome,
 
 
 def _log_ratio(outcome: Outcome) -> float:
-    return math.log(_MOST_RATIO if outcome.metrics["overloaded"] else min(outcome.slo_margin["slo_ratio"], _MOST_RATIO))
+    return math.log(
+        _MOST_RATIO
+        if outcome.metrics["overloaded"]
+        else min(outcome.slo_margin["slo_ratio"], _MOST_RATIO)
+    )

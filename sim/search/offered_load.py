@@ -16,7 +16,8 @@ from sim.workload.request import Workload
 from sim.workload.steady_state import TrafficShape, session_sources
 from sim.workload.window import is_open_loop, usual_session_s
 
-# The requests that a run measures. A short one finds the neighbourhood of an answer, and a long one decides it.
+# The requests that a run measures. A short one finds the neighbourhood of an answer, and a long one
+# decides it.
 SHORT = 1200
 LONG = 5000
 LEAST_TRACE_REQUESTS = 100
@@ -25,20 +26,24 @@ _MOST_TRACE_GROWTH = 8  # times a trace that is longer than that
 _LOWEST_RATE = 1e-6  # as a scenario may write them
 _HIGHEST_RATE = 1e9
 
-# A run with sessions of more than this many requests grows, up to twice, so as to have enough of them.
+# A run with sessions of more than this many requests grows, up to twice, so as to have enough of
+# them.
 _REQUESTS_PER_DRAW = 15
 _MOST_GROWTH = 2
 _LEAST_SHARE = 0.25  # of its length, where each request takes many steps to simulate
-# A long run lasts at least this many times a request and a session, unless that makes it too many times as long.
+# A long run lasts at least this many times a request and a session, unless that makes it too many
+# times as long.
 _LASTING_REQUESTS = 8
 _LASTING_SESSIONS = 1.5
 _MOST_LENGTHENING = 5
-# What a request costs to simulate, in prefill steps: a fixed part, and a part for each turn of its session's history.
+# What a request costs to simulate, in prefill steps: a fixed part, and a part for each turn of its
+# session's history.
 _FIXED_STEPS = 8
 _STEPS_PER_TURN = 0.25
 _PLAIN_REQUEST_STEPS = 12
 
-_REPLAYED_SESSION_SHARE = 0.25  # of a trace's time: with longer sessions, a replay is mostly their building up
+# Of a trace's time: with longer sessions, a replay is mostly their building up.
+_REPLAYED_SESSION_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,8 @@ class OfferedLoad(ABC):
     workload: WorkloadSpec
     rate: float  # sessions a second, in the unit of the workload's `rate`
     requests_per_s: float
-    over_time: LoadShape | None = field(default=None, kw_only=True)  # with a profile, the figures above are its peak's
+    # With a profile, the figures above are its peak's.
+    over_time: LoadShape | None = field(default=None, kw_only=True)
 
     @property
     def peak(self) -> float:
@@ -56,7 +62,9 @@ class OfferedLoad(ABC):
         return self.over_time.peak if self.over_time else 1.0
 
     def held_for(self, scenario: Scenario, seconds: float) -> Scenario:
-        """Return the scenario, with its changing fleet, under this traffic for so long if that can be chosen."""
+        """Return the scenario, with its changing fleet, under this traffic for so long if that can
+        be chosen.
+        """
         return scenario.tuned(workload=self.workload, warmup=AUTO)
 
     @property
@@ -66,12 +74,16 @@ class OfferedLoad(ABC):
 
     @abstractmethod
     def at(self, scenario: Scenario, factor: float, requests: int) -> Scenario:
-        """Return the scenario with `factor` times this traffic, in a run of about so many requests."""
+        """Return the scenario with `factor` times this traffic, in a run of about so many
+        requests.
+        """
 
 
 @dataclass(frozen=True)
 class DrawnLoad(OfferedLoad):
-    """Sessions are generated or drawn from a sample, so the number that the scenario asks for plays no part."""
+    """Sessions are generated or drawn from a sample, so the number that the scenario asks for plays
+    no part.
+    """
 
     scaled_by = "sessions"
 
@@ -86,7 +98,9 @@ class DrawnLoad(OfferedLoad):
         """Return about how many plain requests one of these is to simulate."""
         prefill_steps = self.shape.prompt_tokens / scenario.serving.max_num_batched_tokens
         turns = self.requests_per_s / self.rate
-        return max(1.0, (_FIXED_STEPS + prefill_steps + _STEPS_PER_TURN * turns) / _PLAIN_REQUEST_STEPS)
+        return max(
+            1.0, (_FIXED_STEPS + prefill_steps + _STEPS_PER_TURN * turns) / _PLAIN_REQUEST_STEPS
+        )
 
     def at(self, scenario: Scenario, factor: float, requests: int) -> Scenario:
         seconds = self._length(scenario, factor, requests) / (factor * self.requests_per_s)
@@ -98,11 +112,16 @@ class DrawnLoad(OfferedLoad):
     def in_steps(self, scenario: Scenario, shape: LoadShape, level: float = 1.0) -> Scenario:
         """Return the scenario with one period of this shape, around so many times the mean rate."""
         profile = Profile.model_validate({"step": shape.step_s, "factors": shape.factors})
-        workload = self._steady(level / self.peak, shape.period_s).model_copy(update={"profile": profile})
+        workload = self._steady(level / self.peak, shape.period_s).model_copy(
+            update={"profile": profile}
+        )
         return scenario.tuned(workload=workload, warmup=AUTO)
 
     def _steady(self, factor: float, seconds: float) -> WorkloadSpec:
-        parts = [_scaled(part, factor, factor * _rate_of(part) * seconds) for part in parts_of(self.workload)]
+        parts = [
+            _scaled(part, factor, factor * _rate_of(part) * seconds)
+            for part in parts_of(self.workload)
+        ]
         return with_parts(self.workload, parts)
 
     def _length(self, scenario: Scenario, factor: float, requests: int) -> float:
@@ -110,14 +129,19 @@ class DrawnLoad(OfferedLoad):
         growth = min(max(turns / _REQUESTS_PER_DRAW, 1), _MOST_GROWTH)
         least = requests * growth * max(_LEAST_SHARE, 1 / self.effort(scenario))
         most = max(least, _MOST_LENGTHENING * min(least, LONG))
-        lasting_s = max(_LASTING_REQUESTS * self.shape.request_s, _LASTING_SESSIONS * self.shape.session_s)
+        lasting_s = max(
+            _LASTING_REQUESTS * self.shape.request_s, _LASTING_SESSIONS * self.shape.session_s
+        )
         lasting = factor * self.requests_per_s * lasting_s * requests / LONG
         return min(max(least, lasting), most)
 
 
 @dataclass(frozen=True)
 class ReplayedLoad(OfferedLoad):
-    """A trace at its own times cannot be lengthened. Copies of it are overlaid, or some conversations left out."""
+    """A trace at its own times cannot be lengthened.
+
+    Copies of it are overlaid, or some conversations left out.
+    """
 
     scaled_by = "copies"
 
@@ -126,7 +150,9 @@ class ReplayedLoad(OfferedLoad):
 
     @property
     def factors(self) -> tuple[float, float]:
-        return LEAST_TRACE_REQUESTS / 2 / self.requests, max(_MOST_TRACE_REQUESTS / self.requests, _MOST_TRACE_GROWTH)
+        return LEAST_TRACE_REQUESTS / 2 / self.requests, max(
+            _MOST_TRACE_REQUESTS / self.requests, _MOST_TRACE_GROWTH
+        )
 
     def at(self, scenario: Scenario, factor: float, requests: int) -> Scenario:
         parts: list[SingleWorkload] = []
@@ -136,7 +162,9 @@ class ReplayedLoad(OfferedLoad):
             elif isinstance(part, Generated):
                 part = _scaled(part, factor, part.sessions * factor)
             parts.append(part)
-        return with_fixed_fleet(scenario).tuned(workload=with_parts(self.workload, parts), warmup=AUTO)
+        return with_fixed_fleet(scenario).tuned(
+            workload=with_parts(self.workload, parts), warmup=AUTO
+        )
 
 
 def _rate_of(part: SingleWorkload) -> float:
@@ -159,7 +187,9 @@ def _scaled(part: SingleWorkload, factor: float, sessions: float) -> SingleWorkl
 def offered_load(scenario: Scenario) -> OfferedLoad | None:
     """Return None for a closed loop, a batch or a benchmark, which have no one rate."""
     shape = load_shape(scenario.workload)
-    load = _steady_load(scenario.tuned(workload=at_level(scenario.workload, shape.peak if shape else 1)))
+    load = _steady_load(
+        scenario.tuned(workload=at_level(scenario.workload, shape.peak if shape else 1))
+    )
     return load and replace(load, over_time=shape)
 
 
@@ -174,9 +204,17 @@ def _steady_load(scenario: Scenario) -> OfferedLoad | None:
         return None
     starts_s = [request.arrival_s for request in workload.requests if not request.after]
     duration_s = starts_s[-1] - starts_s[0]
-    rate = _rate_of(spec) if isinstance(spec, Trace) and spec.rate else (len(starts_s) - 1) / duration_s
+    rate = (
+        _rate_of(spec)
+        if isinstance(spec, Trace) and spec.rate
+        else (len(starts_s) - 1) / duration_s
+    )
     settles = usual_session_s(workload) <= _REPLAYED_SESSION_SHARE * duration_s
-    if isinstance(spec, Trace) and not settles and (drawn := _drawn_load(_at_own_rate(spec, workload), scenario.seed)):
+    if (
+        isinstance(spec, Trace)
+        and not settles
+        and (drawn := _drawn_load(_at_own_rate(spec, workload), scenario.seed))
+    ):
         return drawn
     requests = len(workload.requests)
     return ReplayedLoad(spec, rate, rate * requests / len(starts_s), requests, settles)
@@ -190,7 +228,11 @@ def _drawn_load(spec: WorkloadSpec, seed: int) -> DrawnLoad | None:
 
 
 def _at_own_rate(spec: Trace, workload: Workload) -> Trace:
-    """Return the trace with its sessions starting as often as they did, and at least as unevenly."""
+    """Return the trace with its sessions starting as often as they did, and at least as
+    unevenly.
+    """
     gaps_s = np.diff([request.arrival_s for request in workload.requests if not request.after])
     burstiness = min(1.0, float(gaps_s.mean() ** 2 / gaps_s.var())) if gaps_s.var() else 1.0
-    return spec.model_copy(update={"rate": 1 / float(gaps_s.mean()), "burstiness": burstiness, "copies": 1.0})
+    return spec.model_copy(
+        update={"rate": 1 / float(gaps_s.mean()), "burstiness": burstiness, "copies": 1.0}
+    )

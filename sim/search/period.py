@@ -6,7 +6,8 @@ from sim.spec.workload import Generated, parts_of
 from sim.workload.profile import at_level, lasting, load_shape
 from sim.workload.steady_state import TrafficShape, session_sources
 
-# The requests of a period, up to which all of it is simulated for each policy: beside a decision, and without one.
+# The requests of a period, up to which all of it is simulated for each policy: beside a decision,
+# and without one.
 PERIOD_REQUESTS_BESIDE_DECISION = 50_000
 PERIOD_REQUESTS = MAX_REQUESTS // 4
 
@@ -14,11 +15,14 @@ PERIOD_REQUESTS = MAX_REQUESTS // 4
 def with_fixed_fleet(scenario: Scenario) -> Scenario:
     if not (scenario.serving.autoscaling or scenario.serving.restarts):
         return scenario
-    return scenario.tuned(serving=scenario.serving.model_copy(update={"autoscaling": None, "restarts": None}))
+    return scenario.tuned(
+        serving=scenario.serving.model_copy(update={"autoscaling": None, "restarts": None})
+    )
 
 
 def whole_period(scenario: Scenario, most_requests: float) -> Scenario | None:
-    """Return the scenario with the sessions of one period of its profile, or None if those are too many.
+    """Return the scenario with the sessions of one period of its profile, or None if those are too
+    many.
 
     A trace from which no more sessions can be drawn keeps those that it has.
     """
@@ -26,7 +30,9 @@ def whole_period(scenario: Scenario, most_requests: float) -> Scenario | None:
     if (shape := load_shape(spec)) is None:
         return scenario
     sources = session_sources(at_level(spec, 1), scenario.seed)
-    if not sources or not (scenario.warmup == AUTO or all(isinstance(part, Generated) for part in parts_of(spec))):
+    if not sources or not (
+        scenario.warmup == AUTO or all(isinstance(part, Generated) for part in parts_of(spec))
+    ):
         return scenario
     if TrafficShape.of(sources).requests_per_s * shape.period_s > most_requests:
         return None
@@ -35,4 +41,6 @@ def whole_period(scenario: Scenario, most_requests: float) -> Scenario | None:
 
 def at_its_peak(scenario: Scenario) -> Scenario:
     shape = load_shape(scenario.workload)
-    return with_fixed_fleet(scenario).tuned(workload=at_level(scenario.workload, shape.peak if shape else 1))
+    return with_fixed_fleet(scenario).tuned(
+        workload=at_level(scenario.workload, shape.peak if shape else 1)
+    )

@@ -1,4 +1,6 @@
-"""A machine that is faster or slower than its profile says, or traffic with less reuse than its scenario says."""
+"""A machine that is faster or slower than its profile says, or traffic with less reuse than its
+scenario says.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal

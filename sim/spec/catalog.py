@@ -18,7 +18,12 @@ from sim.spec.huggingface.config import read_config
 from sim.spec.huggingface.quantization import SIDE_FILE
 from sim.spec.model import Model
 
-HARDWARE, MODELS, SCENARIOS, TERMS = "hardware_profiles", "model_specs", "scenarios", "provider_terms"
+HARDWARE, MODELS, SCENARIOS, TERMS = (
+    "hardware_profiles",
+    "model_specs",
+    "scenarios",
+    "provider_terms",
+)
 CONNECTORS, ENGINES, PROFILES, VALIDATION = "connectors", "engines", "load_profiles", "validation"
 INSTANCES, STORES = f"{HARDWARE}/instances", f"{HARDWARE}/stores"
 MAX_BASES = 8
@@ -51,7 +56,9 @@ def locate(kind: str, reference: str, folder: Path) -> Path | None:
 
 
 def existing_path(reference: str, folder: Path) -> Path | None:
-    """Every name of a file in a scenario is looked up here, so this is where a confinement holds."""
+    """Every name of a file in a scenario is looked up here, so this is where a confinement
+    holds.
+    """
     confinement = current_confinement()
     if confinement and not confinement.learning:
         return confinement.files.get(reference)
@@ -106,20 +113,34 @@ def resolve_hardware(document: Document, depth: int = 0) -> Hardware:
             "bandwidth_error": INHERITED_ERROR,
         }
     hardware = document.validate(Hardware, data)
-    return hardware if hardware.price.usd_per_node_hour is None else _as_instance(hardware, document, depth)
+    return (
+        hardware
+        if hardware.price.usd_per_node_hour is None
+        else _as_instance(hardware, document, depth)
+    )
 
 
 def _as_instance(hardware: Hardware, document: Document, depth: int) -> Hardware:
-    """A node's price becomes that of its accelerators, so that a change of either key takes effect."""
+    """A node's price becomes that of its accelerators, so that a change of either key takes
+    effect.
+    """
     price = hardware.price
     if "usd_per_hour" in (document.data.get("price") or ()):
-        raise document.error(("price", "usd_per_hour"), "says what usd_per_node_hour says; remove one of the two")
+        raise document.error(
+            ("price", "usd_per_hour"), "says what usd_per_node_hour says; remove one of the two"
+        )
     each_usd = (price.usd_per_node_hour or 0) / hardware.accelerators_per_node
-    changes: dict[str, Any] = {"usd_per_hour": each_usd, "whole_nodes": True, "usd_per_node_hour": None}
+    changes: dict[str, Any] = {
+        "usd_per_hour": each_usd,
+        "whole_nodes": True,
+        "usd_per_node_hour": None,
+    }
     device = hardware.accelerator
     if device is None and "base" in document.data:
         device = resolve_hardware(document.child("base"), depth + 1).device
-    return hardware.model_copy(update={"price": price.model_copy(update=changes), "accelerator": device})
+    return hardware.model_copy(
+        update={"price": price.model_copy(update=changes), "accelerator": device}
+    )
 
 
 def with_store(document: Document) -> Any:
@@ -127,7 +148,9 @@ def with_store(document: Document) -> Any:
     given = {"base": document.data} if isinstance(document.data, str) else document.data
     if not isinstance(given, dict) or "base" not in given:
         return given
-    store = _open(document.part(("base",), given["base"]), STORES, lambda reference, folder: None).data
+    store = _open(
+        document.part(("base",), given["base"]), STORES, lambda reference, folder: None
+    ).data
     changes = {key: value for key, value in given.items() if key != "base"}
     replaced = {"name"} | ({"usd_per_gb_month"} if "usd_per_month" in changes else set())
     if "read_bandwidth" in changes:
@@ -169,7 +192,10 @@ def resolve_engine(document: Document, depth: int = 0) -> EngineSpec:
         document = _open(document, ENGINES, lambda reference, folder: None)
     engine = document.validate(EngineSpec, _on_base(document, depth, resolve_engine))
     if engine.connector not in names(CONNECTORS):
-        problem = f"{quoted(engine.connector)} is not in the catalog; {suggest(engine.connector, names(CONNECTORS))}"
+        problem = (
+            f"{quoted(engine.connector)} is not in the catalog; "
+            f"{suggest(engine.connector, names(CONNECTORS))}"
+        )
         raise document.error(("connector",), problem)
     return engine
 
@@ -181,7 +207,9 @@ def _open(document: Document, kind: str, elsewhere: Callable[[str, Path], Path |
         file = "a file that the explorer was given" if current_confinement() else "a file"
         problem = f"{quoted(reference)} is neither in the catalog nor {file}"
         raise document.error(
-            (), f"{problem}; {suggest(reference, hardware_names() if kind == HARDWARE else names(kind))}"
+            (),
+            f"{problem}; "
+            f"{suggest(reference, hardware_names() if kind == HARDWARE else names(kind))}",
         )
     if kind == MODELS and (path.is_dir() or path.suffix.lower() == ".json"):
         path = path / "config.json" if path.is_dir() else path
@@ -198,14 +226,19 @@ def _model_file(reference: str, folder: Path) -> Path | None:
     """The `config.json` of a hub name such as Qwen/Qwen3-8B."""
     if current_confinement():
         return None
-    is_path = reference.lower().endswith((".json", ".yaml", ".yml")) or (folder / reference).parent.is_dir()
+    is_path = (
+        reference.lower().endswith((".json", ".yaml", ".yml"))
+        or (folder / reference).parent.is_dir()
+    )
     if is_path or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", reference):
         return None
     try:
         from huggingface_hub import hf_hub_download
         from huggingface_hub.errors import EntryNotFoundError
     except ImportError:
-        raise missing_extra(f"{reference} is not a file, and reading it as a hub name", "hub") from None
+        raise missing_extra(
+            f"{reference} is not a file, and reading it as a hub name", "hub"
+        ) from None
     try:
         path = Path(hf_hub_download(reference, "config.json"))
         with suppress(EntryNotFoundError):
@@ -213,14 +246,19 @@ def _model_file(reference: str, folder: Path) -> Path | None:
         return path
     except Exception as error:  # the client raises those of its HTTP library too
         raise InputError(
-            f"{reference}: not a file, and the hub did not give its config.json ({type(error).__name__}); "
-            "check the name, log in if the model is gated, or pass the path of a downloaded config.json"
+            f"{reference}: not a file, and the hub did not give its config.json "
+            f"({type(error).__name__}); check the name, log in if the model is gated, or pass the "
+            "path of a downloaded config.json"
         ) from None
 
 
-def _on_base(document: Document, depth: int, resolve: Callable[[Document, int], Spec]) -> dict[str, Any]:
+def _on_base(
+    document: Document, depth: int, resolve: Callable[[Document, int], Spec]
+) -> dict[str, Any]:
     if not isinstance(document.data, dict):
-        raise document.error((), f"expected a name, a path or a mapping, found {quoted(document.data)}")
+        raise document.error(
+            (), f"expected a name, a path or a mapping, found {quoted(document.data)}"
+        )
     if depth > MAX_BASES:
         raise document.error((), f"its bases go round in a circle, or more than {MAX_BASES} deep")
     changes = {key: value for key, value in document.data.items() if key != "base"}

@@ -19,7 +19,9 @@ class Choice(NamedTuple):
 
 
 def built_in_spelling(word: object, built_in: Sequence[str]) -> str:
-    """Return `word` as the built-in name that it spells, or unchanged, since it may name a plug-in."""
+    """Return `word` as the built-in name that it spells, or unchanged, since it may name a
+    plug-in.
+    """
     if not isinstance(word, str):
         raise ValueError(f"expected a name such as {built_in[0]}, found {quoted(word)}")
     return {bare_word(name): name for name in built_in}.get(bare_word(word), word.strip())
@@ -30,7 +32,9 @@ def name_schema(built_in: Sequence[str]) -> dict[str, Any]:
 
 
 def one_of(built_in: Sequence[str]) -> GetPydanticSchema:
-    """Reads a `Choice` from a name or from a mapping of `kind` and options, and writes it back the same way."""
+    """Reads a `Choice` from a name or from a mapping of `kind` and options, and writes it back the
+    same way.
+    """
 
     def read(value: Any) -> Choice:
         if isinstance(value, Choice):
@@ -41,7 +45,9 @@ def one_of(built_in: Sequence[str]) -> GetPydanticSchema:
         return Choice(built_in_spelling(options.pop("kind"), built_in), options)
 
     write = core_schema.plain_serializer_function_ser_schema(Choice.written)
-    return GetPydanticSchema(lambda *_: core_schema.no_info_plain_validator_function(read, serialization=write))
+    return GetPydanticSchema(
+        lambda *_: core_schema.no_info_plain_validator_function(read, serialization=write)
+    )
 
 
 def choice_schema(built_in: Sequence[str]) -> WithJsonSchema:

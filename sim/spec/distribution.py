@@ -3,7 +3,13 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, WrapSerializer, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    WrapSerializer,
+    model_validator,
+)
 
 from sim.errors import BadKey
 from sim.spec.fields import MAX_TOKENS, Seconds, Spec, within
@@ -21,8 +27,8 @@ _NEEDS = {
 
 class Distribution(Spec, Generic[Q]):
     dist: Literal["constant", "uniform", "normal", "lognormal", "exponential"] = Field(
-        description="Its shape. `uniform` needs `min` and `max`, `normal` and `lognormal` need `mean` and `std`, and "
-        "the others `mean`."
+        description="Its shape. `uniform` needs `min` and `max`, `normal` and `lognormal` need "
+        "`mean` and `std`, and the others `mean`."
     )
     mean: Q | None = Field(None, description="The mean, before `min` and `max` clip it.")
     std: Q | None = Field(None, description="The standard deviation.")
@@ -52,7 +58,9 @@ class Distribution(Spec, Generic[Q]):
 
 def _token_amount(value: Any) -> float:
     # A mean may have a fraction; in text, 1,000 is a thousand.
-    return parse_count(value) if isinstance(value, str) and "." not in value else parse_number(value)
+    return (
+        parse_count(value) if isinstance(value, str) and "." not in value else parse_number(value)
+    )
 
 
 def _or_constant(parse: Callable[[Any], float], least: int) -> BeforeValidator:
@@ -67,7 +75,9 @@ def _or_constant(parse: Callable[[Any], float], least: int) -> BeforeValidator:
 
 
 def _narrow(value: Distribution[Any], dump: SerializerFunctionWrapHandler) -> Any:
-    data = {k: int(v) if isinstance(v, float) and v.is_integer() else v for k, v in dump(value).items()}
+    data = {
+        k: int(v) if isinstance(v, float) and v.is_integer() else v for k, v in dump(value).items()
+    }
     return data["mean"] if value.dist == "constant" else data
 
 

@@ -61,7 +61,9 @@ class Document:
         return error
 
     def validate(self, spec: type[S], data: Any) -> S:
-        """`data`, which is this document's own with defaults and references filled in, as a `spec`."""
+        """`data`, which is this document's own with defaults and references filled in, as a
+        `spec`.
+        """
         try:
             return spec.model_validate(data)
         except ValidationError as failure:
@@ -86,14 +88,18 @@ class Document:
         return result
 
     def _words(self, dotted: str) -> list[str]:
-        """Split a path at its dots, except those in the name of a tier that exists, such as `cxl2.0`."""
+        """Split a path at its dots, except those in the name of a tier that exists, such as
+        `cxl2.0`.
+        """
         policies = self.data.get("policies")
         holders = [self.data, *(policies if isinstance(policies, list) else [])]
         caches = [holder.get("cache") for holder in holders if isinstance(holder, dict)]
         tiers = [cache.get("tiers") for cache in caches if isinstance(cache, dict)]
         names = [str(name) for each in tiers if isinstance(each, dict) for name in each]
         before, marker, after = dotted.partition("tiers.")
-        name = max((name for name in names if f"{after}.".startswith(f"{name}.")), key=len, default=None)
+        name = max(
+            (name for name in names if f"{after}.".startswith(f"{name}.")), key=len, default=None
+        )
         if not marker or name is None:
             return dotted.split(".")
         return [*f"{before}tiers".split("."), name, *after.removeprefix(name).split(".")[1:]]
@@ -108,7 +114,9 @@ class Document:
             if isinstance(holder, list) and word.isdecimal() and int(word) < len(holder):
                 key = int(word)
             elif not isinstance(holder, dict) or not word:
-                raise InputError(f"{place}: '{'.'.join(map(str, path))}' has no entry {quoted(word)}")
+                raise InputError(
+                    f"{place}: '{'.'.join(map(str, path))}' has no entry {quoted(word)}"
+                )
             path = (*path, key)
             if len(path) < len(words):
                 inner = holder[key] if isinstance(key, int) else holder.get(key)
@@ -125,7 +133,8 @@ class Document:
 
 
 _WITH_BASES = (("model",), ("hardware",), ("serving", "engine"), ("workload", "profile"))
-_BASED_ON_DEFAULTS = (("serving", "engine"), ("cache", "connector"))  # a `base` of None stands for the default
+# A `base` of None stands for the default.
+_BASED_ON_DEFAULTS = (("serving", "engine"), ("cache", "connector"))
 
 
 def _as_mapping(value: Any, path: KeyPath) -> Any:
@@ -134,7 +143,9 @@ def _as_mapping(value: Any, path: KeyPath) -> Any:
         path in _WITH_BASES or path[-2:] == ("cache", "connector") or path[-2:-1] == ("tiers",)
     ):
         return {"base": value}
-    if isinstance(value, str) and (path[:-1] == ("policies",) or path[-1] in ("routing", "eviction", "rule")):
+    if isinstance(value, str) and (
+        path[:-1] == ("policies",) or path[-1] in ("routing", "eviction", "rule")
+    ):
         return {"kind": value}
     if value is None and path in _BASED_ON_DEFAULTS:
         return {"base": None}
@@ -142,7 +153,9 @@ def _as_mapping(value: Any, path: KeyPath) -> Any:
 
 
 def or_default(reference: Any, default: str) -> Any:
-    """Put the name `default` in place of a missing reference, or of the base that an override has left open."""
+    """Put the name `default` in place of a missing reference, or of the base that an override has
+    left open.
+    """
     if isinstance(reference, dict) and reference.get("base", default) is None:
         return reference | {"base": default}
     return default if reference is None else reference

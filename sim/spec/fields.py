@@ -4,7 +4,14 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    WithJsonSchema,
+    model_validator,
+)
 
 from sim import units
 from sim.errors import BadKey, quoted, suggest
@@ -17,7 +24,9 @@ MAX_REQUESTS = 5_000_000
 class Spec(BaseModel):
     """Frozen and strict: an unknown key or choice is an error that names the nearest right one."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -31,14 +40,19 @@ class Spec(BaseModel):
                 raise BadKey((key,), f"unknown key; {suggest(key, fields)}")
             choices = _choices(fields[key].annotation)
             if choices and value is not None:
-                checked[key] = {bare_word(choice): choice for choice in choices}.get(bare_word(value))
+                checked[key] = {bare_word(choice): choice for choice in choices}.get(
+                    bare_word(value)
+                )
                 if checked[key] is None:
-                    raise BadKey((key,), f"{quoted(value)} is not a choice; {suggest(value, choices)}")
+                    raise BadKey(
+                        (key,), f"{quoted(value)} is not a choice; {suggest(value, choices)}"
+                    )
         return checked
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, with units, that reads back as an equal spec."""
-        with signals_deferred():  # pydantic would swallow a Ctrl-C, or wrap it in an error of its own
+        # Pydantic would swallow a Ctrl-C, or wrap it in an error of its own.
+        with signals_deferred():
             return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
@@ -87,18 +101,30 @@ _DURATION, _NUMBER, _SHARE, _COUNT = map(_written_as, ("duration", "number", "sh
 
 Bytes = Annotated[float, within(units.SIZE.parse, 1, 1e21, "above zero and finite"), _size, _SIZE]
 Capacity = Annotated[float, within(units.SIZE.parse, 0, _INF, "zero or more"), _size, _SIZE]
-Bandwidth = Annotated[float, within(units.BANDWIDTH.parse, 1, 1e21, "above zero and finite"), _bandwidth, _BANDWIDTH]
-BandwidthLimit = Annotated[float, within(units.BANDWIDTH.parse, 1, _INF, "above zero"), _bandwidth, _BANDWIDTH]
+Bandwidth = Annotated[
+    float, within(units.BANDWIDTH.parse, 1, 1e21, "above zero and finite"), _bandwidth, _BANDWIDTH
+]
+BandwidthLimit = Annotated[
+    float, within(units.BANDWIDTH.parse, 1, _INF, "above zero"), _bandwidth, _BANDWIDTH
+]
 Flops = Annotated[
     float,
     within(units.COMPUTE.parse, 1, 1e24, "above zero"),
     PlainSerializer(units.COMPUTE.exact),
     _written_as("FLOP/s", bare=False),
 ]
-Seconds = Annotated[float, within(units.DURATION.parse, 0, 1e9, "from 0 s to 30 years"), _duration, _DURATION]
-Interval = Annotated[float, within(units.DURATION.parse, 1, 1e9, "from 1 s to 30 years"), _duration, _DURATION]
-SecondsLimit = Annotated[float, within(units.DURATION.parse, 0, _INF, "zero or more"), _duration, _DURATION]
-Rate = Annotated[float, within(units.parse_rate, 1e-6, 1e9, "above zero (1e-6 to 1e9 a second)"), _NUMBER]
+Seconds = Annotated[
+    float, within(units.DURATION.parse, 0, 1e9, "from 0 s to 30 years"), _duration, _DURATION
+]
+Interval = Annotated[
+    float, within(units.DURATION.parse, 1, 1e9, "from 1 s to 30 years"), _duration, _DURATION
+]
+SecondsLimit = Annotated[
+    float, within(units.DURATION.parse, 0, _INF, "zero or more"), _duration, _DURATION
+]
+Rate = Annotated[
+    float, within(units.parse_rate, 1e-6, 1e9, "above zero (1e-6 to 1e9 a second)"), _NUMBER
+]
 Share = Annotated[float, ranged(0, 1), _SHARE]
 Efficiency = Annotated[float, within(units.parse_number, 1e-4, 1, "above 0 and at most 1"), _SHARE]
 Amount = Annotated[float, within(units.parse_number, 0, 1e12, "zero or more"), _NUMBER]

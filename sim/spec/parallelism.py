@@ -11,16 +11,20 @@ MAX_ACCELERATORS = 4096  # of one replica
 
 
 class Parallelism(Spec):
-    tensor_parallel: Devices = Field(1, description="Accelerators that share each layer's attention and weights.")
+    tensor_parallel: Devices = Field(
+        1, description="Accelerators that share each layer's attention and weights."
+    )
     expert_parallel: Devices = Field(
         1,
-        description="Accelerators that the experts are dealt out to. Above `tensor_parallel`, it adds groups of that "
-        "size, each with sequences of its own.",
+        description="Accelerators that the experts are dealt out to. Above `tensor_parallel`, it "
+        "adds groups of that size, each with sequences of its own.",
     )
     pipeline_parallel: Devices = Field(
         1, description="Stages, each with a part of the layers on accelerators of its own."
     )
-    data_parallel_attention: bool = Field(False, description="Each rank keeps whole sequences; KV is not copied.")
+    data_parallel_attention: bool = Field(
+        False, description="Each rank keeps whole sequences; KV is not copied."
+    )
 
     @property
     def ranks(self) -> int:
@@ -29,17 +33,23 @@ class Parallelism(Spec):
 
     @property
     def attention_ranks(self) -> int:
-        """Internal: the accelerators of one stage that a sequence's attention and KV are split over."""
+        """Internal: the accelerators of one stage that a sequence's attention and KV are split
+        over.
+        """
         return 1 if self.data_parallel_attention else self.tensor_parallel
 
     @property
     def attention_groups(self) -> int:
-        """Internal: the groups of `attention_ranks`, each with its own sequences and copy of the attention weights."""
+        """Internal: the groups of `attention_ranks`, each with its own sequences and copy of the
+        attention weights.
+        """
         return self.ranks // self.attention_ranks
 
     @property
     def schedulers(self) -> int:
-        """Internal: the groups that batch for themselves, and meet only in the all-to-alls of the experts."""
+        """Internal: the groups that batch for themselves, and meet only in the all-to-alls of the
+        experts.
+        """
         return self.attention_groups if self.expert_parallel > 1 else 1
 
     @property
@@ -59,17 +69,21 @@ class Parallelism(Spec):
     def _check_shape(self) -> Self:
         if self.ranks % min(self.tensor_parallel, self.expert_parallel):
             raise BadKey(
-                "expert_parallel", f"must divide tensor_parallel ({self.tensor_parallel}), or be a multiple of it"
+                "expert_parallel",
+                f"must divide tensor_parallel ({self.tensor_parallel}), or be a multiple of it",
             )
         if self.accelerators > MAX_ACCELERATORS:
             raise BadKey(
-                "pipeline_parallel", f"makes a replica larger than the limit of {MAX_ACCELERATORS} accelerators"
+                "pipeline_parallel",
+                f"makes a replica larger than the limit of {MAX_ACCELERATORS} accelerators",
             )
         return self
 
 
 def shape_text(shape: Parallelism) -> str:
-    """Return a replica's accelerators, with their split unless it is tensor parallelism alone: "16 (TP 8, PP 2)"."""
+    """Return a replica's accelerators, with their split unless it is tensor parallelism alone: "16
+    (TP 8, PP 2)".
+    """
     if shape.expert_parallel == shape.pipeline_parallel == 1:
         return str(shape.accelerators)
     sizes = {
@@ -78,4 +92,7 @@ def shape_text(shape: Parallelism) -> str:
         "EP": shape.expert_parallel,
         "PP": shape.pipeline_parallel,
     }
-    return f"{shape.accelerators} ({', '.join(f'{name} {size}' for name, size in sizes.items() if size > 1)})"
+    return (
+        f"{shape.accelerators} "
+        f"({', '.join(f'{name} {size}' for name, size in sizes.items() if size > 1)})"
+    )

@@ -1,6 +1,8 @@
-"""Plug-ins: routers, eviction rules, restore policies and autoscalers that live outside the package.
+"""Plug-ins: routers, eviction rules, restore policies and autoscalers that live outside the
+package.
 
-A scenario only names them. Code comes from an installed package's entry point, or from what the caller passes.
+A scenario only names them. Code comes from an installed package's entry point, or from what the
+caller passes.
 """
 
 import inspect
@@ -14,7 +16,12 @@ from typing import Any, ClassVar
 from sim.errors import BadKey, InputError, quoted, suggest
 
 ENTRY_POINT_GROUP = "kvworth.plugins"
-ROUTER, EVICTION_RULE, RESTORE_POLICY, AUTOSCALER = "router", "eviction rule", "restore policy", "autoscaler"
+ROUTER, EVICTION_RULE, RESTORE_POLICY, AUTOSCALER = (
+    "router",
+    "eviction rule",
+    "restore policy",
+    "autoscaler",
+)
 _INTERFACES = "sim.Router, sim.EvictionPolicy, sim.RestorePolicy or sim.Autoscaler"
 
 
@@ -30,12 +37,18 @@ Plugins = dict[str, type[Plugin]]
 
 
 def load_plugins(sources: PluginSources) -> Plugins:
-    """Return plug-ins by name, from classes, Python files and module names, or from a mapping of names to classes."""
+    """Return plug-ins by name, from classes, Python files and module names, or from a mapping of
+    names to classes.
+    """
     if isinstance(sources, Mapping):
         return {name: _checked(plugin, name) for name, plugin in sources.items()}
     plugins: Plugins = {}
     for source in [sources] if isinstance(sources, str | Path | type) else sources:
-        for plugin in _defined_in(str(source)) if isinstance(source, str | Path) else [_checked(source, "plugins")]:
+        for plugin in (
+            _defined_in(str(source))
+            if isinstance(source, str | Path)
+            else [_checked(source, "plugins")]
+        ):
             name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", plugin.__name__).lower()
             if plugins.setdefault(name, plugin) is not plugin:
                 raise InputError(f"two plug-ins are called '{name}'; rename one of the classes")
@@ -55,33 +68,54 @@ def _checked(value: Any, where: str) -> type[Plugin]:
 
 def _defined_in(reference: str) -> list[type[Plugin]]:
     try:
-        names = runpy.run_path(reference) if reference.endswith(".py") else vars(import_module(reference))
+        names = (
+            runpy.run_path(reference)
+            if reference.endswith(".py")
+            else vars(import_module(reference))
+        )
     except Exception as error:  # the user's own code may raise anything
-        raise InputError(f"plug-in {reference}: cannot load it ({type(error).__name__}: {error})") from error
+        raise InputError(
+            f"plug-in {reference}: cannot load it ({type(error).__name__}: {error})"
+        ) from error
     found = [
         value
         for name, value in names.items()
-        if _is_plugin(value) and not name.startswith("_") and value.__module__.partition(".")[0] != "sim"
+        if _is_plugin(value)
+        and not name.startswith("_")
+        and value.__module__.partition(".")[0] != "sim"
     ]
     if not found:
         raise InputError(f"plug-in {reference}: it defines no subclass of {_INTERFACES}")
     return list(dict.fromkeys(found))
 
 
-def find_plugin(name: str, role: str, built_in: Iterable[str], given: Plugins, *, installed: bool) -> type[Plugin]:
-    """Return the plug-in that a scenario names, or raise `ValueError`. With `installed`, entry points count too."""
+def find_plugin(
+    name: str, role: str, built_in: Iterable[str], given: Plugins, *, installed: bool
+) -> type[Plugin]:
+    """Return the plug-in that a scenario names, or raise `ValueError`.
+
+    With `installed`, entry points count too.
+    """
     from importlib.metadata import entry_points
 
-    entries = {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP)} if installed else {}
+    entries = (
+        {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP)} if installed else {}
+    )
     if name in given:
         plugin = given[name]
     elif name in entries:
         try:
             plugin = _checked(entries[name].load(), entries[name].value)
         except Exception as error:  # an installed package may raise anything
-            raise ValueError(f"the installed plug-in '{name}' cannot be loaded ({error})") from error
+            raise ValueError(
+                f"the installed plug-in '{name}' cannot be loaded ({error})"
+            ) from error
     else:
-        known = [*built_in, *(other for other, plugin in given.items() if plugin.role == role), *entries]
+        known = [
+            *built_in,
+            *(other for other, plugin in given.items() if plugin.role == role),
+            *entries,
+        ]
         own = f" (a {role} of your own needs --plugin FILE)" if installed else ""
         raise ValueError(f"{quoted(name)} is not a choice; {suggest(name, known)}{own}")
     if plugin.role != role:
@@ -92,7 +126,10 @@ def find_plugin(name: str, role: str, built_in: Iterable[str], given: Plugins, *
 
 
 def check_options(name: str, plugin: type[Plugin], options: Mapping[str, Any]) -> None:
-    """A plug-in's options are the keyword arguments of its class. Raises `BadKey` for one that it does not take."""
+    """A plug-in's options are the keyword arguments of its class.
+
+    Raises `BadKey` for one that it does not take.
+    """
     parameters = list(inspect.signature(plugin).parameters.values())[plugin.role == EVICTION_RULE :]
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     if len(named) == len(parameters):

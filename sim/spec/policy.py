@@ -18,21 +18,36 @@ PolicyKind = Annotated[
 
 
 class Policy(Spec):
-    """A policy says what a request does about a prefix that was seen before. A bare word is its kind."""
+    """A policy says what a request does about a prefix that was seen before.
+
+    A bare word is its kind.
+    """
 
     name: str = Field(description="What results call it. Default: the kind.")
     kind: PolicyKind = Field(description="Whether it caches, and when it loads. Default: the name.")
     prefetch: bool = Field(False, description="Start loads while a request queues.")
     lookahead_s: Seconds = Field(
-        0, alias="lookahead", description="How long before it arrives a request is known, and its load can start."
+        0,
+        alias="lookahead",
+        description="How long before it arrives a request is known, and its load can start.",
     )
-    prefetch_share: Efficiency = Field(0.25, description="The share of KV memory that prefetched KV may take.")
+    prefetch_share: Efficiency = Field(
+        0.25, description="The share of KV memory that prefetched KV may take."
+    )
     overlap: bool = Field(False, description="Compute each layer as soon as its KV is in.")
     peers: bool = Field(False, description="Load from other replicas too.")
-    peer_memory: Literal["hbm", "host"] = Field("hbm", description="Whether from their HBM, or from their host tiers.")
-    read_residual: bool = Field(True, description="With false, a lossy base is served without its residual.")
-    cache: OwnCache | None = Field(None, description="It replaces the keys of the scenario's `cache` that it names.")
-    options: dict[str, Any] | None = Field(None, description="The keyword arguments of a plug-in's class.")
+    peer_memory: Literal["hbm", "host"] = Field(
+        "hbm", description="Whether from their HBM, or from their host tiers."
+    )
+    read_residual: bool = Field(
+        True, description="With false, a lossy base is served without its residual."
+    )
+    cache: OwnCache | None = Field(
+        None, description="It replaces the keys of the scenario's `cache` that it names."
+    )
+    options: dict[str, Any] | None = Field(
+        None, description="The keyword arguments of a plug-in's class."
+    )
 
     @property
     def caches(self) -> bool:

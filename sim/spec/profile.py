@@ -15,16 +15,24 @@ MAX_STEPS = 15_000
 
 
 class Profile(Spec):
-    """The rate is the workload's `rate` times a factor that changes with each step. A name is a shipped profile."""
+    """The rate is the workload's `rate` times a factor that changes with each step.
+
+    A name is a shipped profile.
+    """
 
     step_s: Seconds = Field(alias="step", description="How long each factor holds.")
     factors: tuple[Amount, ...] | None = Field(
         None,
         min_length=1,
         max_length=MAX_STEPS,
-        description="They are scaled to a mean of 1, and repeated. Default, for a trace: its own sessions' starts.",
+        description=(
+            "They are scaled to a mean of 1, and repeated. Default, for a trace: its own sessions' "
+            "starts."
+        ),
     )
-    path: str | None = Field(None, description="A CSV file with a count for each step, in place of `factors`.")
+    path: str | None = Field(
+        None, description="A CSV file with a count for each step, in place of `factors`."
+    )
     column: str | None = Field(None, description="The column of that file which has the counts.")
 
     @model_validator(mode="after")
@@ -39,7 +47,9 @@ class Profile(Spec):
 
 
 def resolve_profile(document: Document) -> Any:
-    """Return a profile's keys with the factors of its name or of its file, so that the scenario stands alone."""
+    """Return a profile's keys with the factors of its name or of its file, so that the scenario
+    stands alone.
+    """
     if isinstance(document.data, str):
         document = document.part((), {"base": document.data})
     if not isinstance(document.data, dict):
@@ -57,12 +67,16 @@ def resolve_profile(document: Document) -> Any:
     if (file := catalog.existing_path(str(data["path"]), document.folder)) is None:
         raise document.error(("path",), f"{quoted(data['path'])} is not a file; check the name")
     counts = _counts(file, str(data["column"]))
-    return {key: value for key, value in data.items() if key not in ("path", "column")} | {"factors": counts}
+    return {key: value for key, value in data.items() if key not in ("path", "column")} | {
+        "factors": counts
+    }
 
 
 def _counts(path: Path, column: str) -> list[float]:
     """Blanks before and after the counts are outside the record."""
-    records = Records(path, lambda names: field_name(column) in names, f"it needs a column named {quoted(column)}")
+    records = Records(
+        path, lambda names: field_name(column) in names, f"it needs a column named {quoted(column)}"
+    )
     counts: list[float] = []
     has_ended = False
     for record in records:

@@ -70,7 +70,9 @@ def _read_warmup(value: Any) -> float | str:
     return share
 
 
-Warmup = Annotated[float | str, BeforeValidator(_read_warmup), WithJsonSchema({"type": ["number", "string"]})]
+Warmup = Annotated[
+    float | str, BeforeValidator(_read_warmup), WithJsonSchema({"type": ["number", "string"]})
+]
 
 
 class Slo(Spec):
@@ -80,9 +82,12 @@ class Slo(Spec):
     """
 
     ttft_s: Seconds = Field(2, alias="ttft", description="The longest time to the first token.")
-    tpot_s: Seconds = Field(0.05, alias="tpot", description="The longest mean time for each later token.")
+    tpot_s: Seconds = Field(
+        0.05, alias="tpot", description="The longest mean time for each later token."
+    )
     attainment: Share = Field(
-        0.9, description="The share of requests that must meet both, for a rate to count as sustained."
+        0.9,
+        description="The share of requests that must meet both, for a rate to count as sustained.",
     )
 
 
@@ -90,13 +95,17 @@ class Scenario(Spec):
     """One question: a model on a fleet, its traffic, and the policies to compare."""
 
     version: Literal[1] = Field(1, description="The format of this file.")
-    model: Model = Field(description="What is served: a catalog name, a path, or changes to a `base`.")
+    model: Model = Field(
+        description="What is served: a catalog name, a path, or changes to a `base`."
+    )
     hardware: Hardware = Field(
         description="The accelerator and its node: a catalog name, a path, or changes to a `base`."
     )
     serving: Serving = Field(description="The fleet and the engine's settings.")
     cache: Cache = Field(description="Where KV is kept once HBM is full, and what moves it.")
-    workload: WorkloadSpec = Field(description="The traffic. Its `kind` decides which keys it takes.")
+    workload: WorkloadSpec = Field(
+        description="The traffic. Its `kind` decides which keys it takes."
+    )
     policies: tuple[Policy, ...] = Field(
         ("recompute", "hbm", "load", "adaptive"),
         validate_default=True,
@@ -104,23 +113,38 @@ class Scenario(Spec):
         description="The set-ups to compare. Each gets the same requests.",
     )
     slo: Slo = Field(
-        default_factory=lambda: Slo.model_validate({}), description="The latencies that count as good enough."
+        default_factory=lambda: Slo.model_validate({}),
+        description="The latencies that count as good enough.",
     )
     objective: Literal["ttft", "throughput", "cost"] = Field(
-        "ttft", description="What ranks the policies at the scenario's own load. A batch defaults to `throughput`."
+        "ttft",
+        description=(
+            "What ranks the policies at the scenario's own load. A batch defaults to `throughput`."
+        ),
     )
     warmup: Warmup = Field(
         AUTO,
-        description="`auto` measures once the caches and the sessions have settled. A share leaves out that many of "
-        "the first requests, and 0 counts the whole run, as a benchmark does. A batch, stages or rounds have 0.",
+        description="`auto` measures once the caches and the sessions have settled. A share leaves "
+        "out that many of the first requests, and 0 counts the whole run, as a benchmark does. A "
+        "batch, stages or rounds have 0.",
     )
-    seed: BigCount = Field(0, description="It fixes every random draw, so that a run can be repeated.")
+    seed: BigCount = Field(
+        0, description="It fixes every random draw, so that a run can be repeated."
+    )
     unread: tuple[str, ...] | None = Field(
-        None, description="What `import` could not work out. It is shown beside every verdict until you remove it."
+        None,
+        description=(
+            "What `import` could not work out. It is shown beside every verdict until you remove "
+            "it."
+        ),
     )
-    observed: Observed | None = Field(None, description="The figures that `import` found in the metrics.")
+    observed: Observed | None = Field(
+        None, description="The figures that `import` found in the metrics."
+    )
     deployed: Deployed | None = Field(None, description="The commands that `import` found.")
-    sweep: dict[str, Any] | None = Field(None, description="What `sweep` varies: paths, and values or ranges.")
+    sweep: dict[str, Any] | None = Field(
+        None, description="What `sweep` varies: paths, and values or ranges."
+    )
 
     _document: Document = PrivateAttr()
     _plugins: Plugins = PrivateAttr(default_factory=dict)
@@ -159,7 +183,9 @@ class Scenario(Spec):
         cache = self.cache_of(policy).as_placed()
         return self.tuned(
             policies=(policy.model_copy(update={"name": policy.kind, "cache": None}),),
-            cache=cache if policy.loads and cache.tiers else cache.model_copy(update={"tiers": {}, "connector": None}),
+            cache=cache
+            if policy.loads and cache.tiers
+            else cache.model_copy(update={"tiers": {}, "connector": None}),
             sweep=None,
             unread=None,
             observed=None,
@@ -179,15 +205,24 @@ class Scenario(Spec):
         names = [policy.name for policy in self.policies]
         for i, name in enumerate(names):
             if name in names[:i]:
-                raise BadKey(("policies", i), f"two policies are named {quoted(name)}; give each its own name")
+                raise BadKey(
+                    ("policies", i),
+                    f"two policies are named {quoted(name)}; give each its own name",
+                )
         for i, policy in enumerate(self.policies):
             if policy.peer_memory == "host" and all(
                 tier.medium != "dram" for tier in self.cache_of(policy).tiers.values()
             ):
-                raise BadKey(("policies", i, "peer_memory"), "the replicas have no host tier to share; add a dram tier")
+                raise BadKey(
+                    ("policies", i, "peer_memory"),
+                    "the replicas have no host tier to share; add a dram tier",
+                )
         check_split(self.model, self.serving)
         if self.warmup == AUTO and has_phases(self.workload):
-            raise BadKey("warmup", "a benchmark's stages or rounds count as they are; remove it, or give a share")
+            raise BadKey(
+                "warmup",
+                "a benchmark's stages or rounds count as they are; remove it, or give a share",
+            )
         return self
 
 
@@ -201,12 +236,16 @@ def located(scenario: Scenario) -> Iterator[None]:
 
 
 def load_scenario(
-    source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None, *, plugins: PluginSources = ()
+    source: str | Path | Mapping[str, Any],
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    plugins: PluginSources = (),
 ) -> Scenario:
     """A scenario from a YAML file, the name of a shipped one, or a mapping.
 
-    `overrides` maps dotted paths such as `workload.rate` to values. `plugins` are classes, Python files or module
-    names that hold the routers, eviction rules and restore policies which the scenario may then name.
+    `overrides` maps dotted paths such as `workload.rate` to values. `plugins` are classes, Python
+    files or module names that hold the routers, eviction rules and restore policies which the
+    scenario may then name.
     """
     return _with_plugins(read_scenario(source, overrides), load_plugins(plugins))
 
@@ -214,12 +253,22 @@ def load_scenario(
 def scenario_in(document: Document) -> Scenario:
     """Read a scenario that is part of another file."""
     prefix = document.prefix
-    places = {key[len(prefix) :]: place for key, place in document.places.items() if key[: len(prefix)] == prefix}
-    return _with_plugins(_resolve(Document(document.data, document.name, document.folder, places)), {})
+    places = {
+        key[len(prefix) :]: place
+        for key, place in document.places.items()
+        if key[: len(prefix)] == prefix
+    }
+    return _with_plugins(
+        _resolve(Document(document.data, document.name, document.folder, places)), {}
+    )
 
 
-def read_scenario(source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Scenario:
-    """Read a scenario without looking for the plug-ins that it names, as a stored result needs it."""
+def read_scenario(
+    source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+) -> Scenario:
+    """Read a scenario without looking for the plug-ins that it names, as a stored result needs
+    it.
+    """
     if isinstance(source, Mapping):
         document = Document(dict(source), "scenario", Path.cwd())
     else:
@@ -238,8 +287,14 @@ def _choices(scenario: Scenario) -> Iterator[tuple[KeyPath, str, Choice]]:
         if policy.cache:
             caches["policies", i, "cache"] = policy.cache
     for at, cache in caches.items():
-        holders = {at: cache} | {(*at, "tiers", name): tier for name, tier in (cache.tiers or {}).items()}
-        yield from (((*key, "eviction"), EVICTION_RULE, h.eviction) for key, h in holders.items() if h.eviction)
+        holders = {at: cache} | {
+            (*at, "tiers", name): tier for name, tier in (cache.tiers or {}).items()
+        }
+        yield from (
+            ((*key, "eviction"), EVICTION_RULE, h.eviction)
+            for key, h in holders.items()
+            if h.eviction
+        )
 
 
 def _with_plugins(scenario: Scenario, given: Plugins) -> Scenario:
@@ -250,7 +305,9 @@ def _with_plugins(scenario: Scenario, given: Plugins) -> Scenario:
             if role == ROUTER and name in ROUTER_OPTIONS:
                 scenario.document.part(at, options).validate(ROUTER_OPTIONS[name], options)
             elif options:
-                raise scenario.document.error((*options_at, *list(options)[:1]), f"'{name}' takes no options")
+                raise scenario.document.error(
+                    (*options_at, *list(options)[:1]), f"'{name}' takes no options"
+                )
             continue
         try:
             scenario._plugins[name] = find_plugin(
@@ -275,17 +332,28 @@ def find_scenario(path: Path) -> Path:
 
 
 def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
-    """A rate replaces a concurrency, and the other way round. A path may also start from the working folder."""
+    """A rate replaces a concurrency, and the other way round.
+
+    A path may also start from the working folder.
+    """
     implied: dict[str, Any] = {}
-    for key, other in (("workload.rate", "workload.concurrency"), ("workload.concurrency", "workload.rate")):
+    for key, other in (
+        ("workload.rate", "workload.concurrency"),
+        ("workload.concurrency", "workload.rate"),
+    ):
         if overrides.get(key) is not None and other not in overrides:
             implied[other] = None
     if overrides.get("workload.stages"):
-        implied |= {f"workload.{key}": None for key in ("rate", "concurrency", "requests", "conversations", "tasks")}
+        implied |= {
+            f"workload.{key}": None
+            for key in ("rate", "concurrency", "requests", "conversations", "tasks")
+        }
     changes = {**implied, **overrides}
     for key in _PATH_KEYS & changes.keys():
         name = str(changes[key])
-        nearby = catalog.existing_path(name, Path.cwd()) if Path(name).suffix or "/" in name else None
+        nearby = (
+            catalog.existing_path(name, Path.cwd()) if Path(name).suffix or "/" in name else None
+        )
         if nearby and not catalog.existing_path(name, document.folder):
             changes[key] = str(nearby)
     return document.overridden(changes)
@@ -293,8 +361,12 @@ def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
 
 def _resolve(document: Document) -> Scenario:
     data = {key: value for key, value in document.data.items() if value is not None}
-    if str(version := data.pop("version", FORMAT_VERSION)).removesuffix(".0") != str(FORMAT_VERSION):
-        problem = f"this program reads format {FORMAT_VERSION}, not {quoted(version)}; upgrade kvworth"
+    if str(version := data.pop("version", FORMAT_VERSION)).removesuffix(".0") != str(
+        FORMAT_VERSION
+    ):
+        problem = (
+            f"this program reads format {FORMAT_VERSION}, not {quoted(version)}; upgrade kvworth"
+        )
         raise document.error(("version",), problem)
     for key in data:
         if key not in Scenario.model_fields:
@@ -314,7 +386,12 @@ def _resolve(document: Document) -> Scenario:
     data["cache"] = _cache(cache, document, ("cache",), hardware, serving)
     if isinstance(data.get("policies"), list | tuple):
         data["policies"] = [
-            policy | {"cache": _cache(policy["cache"], document, ("policies", i, "cache"), hardware, serving)}
+            policy
+            | {
+                "cache": _cache(
+                    policy["cache"], document, ("policies", i, "cache"), hardware, serving
+                )
+            }
             if isinstance(policy, dict) and "cache" in policy
             else policy
             for i, policy in enumerate(data["policies"])
@@ -322,7 +399,9 @@ def _resolve(document: Document) -> Scenario:
     if isinstance(data.get("workload"), dict):
         data["workload"] = _with_full_paths(data["workload"], document.folder)
         if profile := data["workload"].get("profile"):
-            data["workload"]["profile"] = resolve_profile(document.part(("workload", "profile"), profile))
+            data["workload"]["profile"] = resolve_profile(
+                document.part(("workload", "profile"), profile)
+            )
         if str(data["workload"].get("kind")).lower() == "batch":
             data = {"warmup": 0, "objective": "throughput"} | data
         elif data["workload"].get("stages") or data["workload"].get("lockstep") is True:
@@ -338,16 +417,27 @@ def _check_confinement(scenario: Scenario) -> None:
     if (confinement := current_confinement()) is None:
         return
     for position, part in enumerate(parts_of(scenario.workload)):
-        at = ("workload", "parts", position) if isinstance(scenario.workload, Mix) else ("workload",)
+        at = (
+            ("workload", "parts", position) if isinstance(scenario.workload, Mix) else ("workload",)
+        )
         for key in ("path", "tokenizer"):
             if (path := getattr(part, key, None)) is not None and not confinement.allows(path):
-                problem = "names no file that the explorer was given; upload it, or name it in the scenario for `serve`"
+                problem = (
+                    "names no file that the explorer was given; upload it, or name it in the "
+                    "scenario for `serve`"
+                )
                 raise scenario.document.error((*at, key), problem)
 
 
-def _cache(cache: Any, document: Document, at: KeyPath, hardware: Hardware, serving: Serving) -> Any:
+def _cache(
+    cache: Any, document: Document, at: KeyPath, hardware: Hardware, serving: Serving
+) -> Any:
     if isinstance(cache, dict) and cache.get("connector") is not None:
-        cache = cache | {"connector": catalog.resolve_connector(document.part((*at, "connector"), cache["connector"]))}
+        cache = cache | {
+            "connector": catalog.resolve_connector(
+                document.part((*at, "connector"), cache["connector"])
+            )
+        }
     tiers = (cache["tiers"] or {}) if isinstance(cache, dict) and "tiers" in cache else None
     if not isinstance(tiers, dict):
         return cache
@@ -357,10 +447,15 @@ def _cache(cache: Any, document: Document, at: KeyPath, hardware: Hardware, serv
         "node": max(ranks, hardware.accelerators_per_node),
         "cluster": serving.fleet_accelerators,
     }
-    tiers = {name: catalog.with_store(document.part((*at, "tiers", name), tier)) for name, tier in tiers.items()}
+    tiers = {
+        name: catalog.with_store(document.part((*at, "tiers", name), tier))
+        for name, tier in tiers.items()
+    }
     try:
         filled = {
-            name: with_tier_defaults(name, tier or {}, hardware, sizes) if isinstance(tier, dict | None) else tier
+            name: with_tier_defaults(name, tier or {}, hardware, sizes)
+            if isinstance(tier, dict | None)
+            else tier
             for name, tier in tiers.items()
         }
     except BadKey as error:

@@ -7,7 +7,11 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from sim.spec.scenario import Scenario
 
-_SHORT_FORMS = {"Counts": ["number", "string"], "Durations": ["number", "string"], "Policy": ["string"]}
+_SHORT_FORMS = {
+    "Counts": ["number", "string"],
+    "Durations": ["number", "string"],
+    "Policy": ["string"],
+}
 _BASE = "The name or path of one to start from; the other keys change it."
 # The loader fills these in from the base, the profile or another key.
 _FILLED_IN = (
@@ -33,7 +37,11 @@ class _Generator(GenerateJsonSchema):
         return False
 
     def encode_default(self, default: Any) -> Any:
-        return "unlimited" if isinstance(default, float) and math.isinf(default) else super().encode_default(default)
+        return (
+            "unlimited"
+            if isinstance(default, float) and math.isinf(default)
+            else super().encode_default(default)
+        )
 
 
 def scenario_schema() -> dict[str, Any]:
@@ -50,4 +58,8 @@ def scenario_schema() -> dict[str, Any]:
     for name in ("Tier", "Profile"):
         definitions[name]["type"] = ["object", "string", "null"]
         definitions[name]["properties"]["base"] = {"type": "string", "description": _BASE}
-    return {"$schema": _Generator.schema_dialect, **schema, "required": ["model", "hardware", "workload"]}
+    return {
+        "$schema": _Generator.schema_dialect,
+        **schema,
+        "required": ["model", "hardware", "workload"],
+    }

@@ -30,7 +30,17 @@ EVICTION_NAMES = ("lru", "lfu", "fifo", "s3fifo", "cost", "clairvoyant")
 EvictionRule = Annotated[Choice, one_of(EVICTION_NAMES), choice_schema(EVICTION_NAMES)]
 PEER = "peer"
 # Results list these beside the tiers' names.
-_RESERVED = ("prompt", "recomputed", "hbm", "output", "lossy", "declined", "reusable", "accelerators", PEER)
+_RESERVED = (
+    "prompt",
+    "recomputed",
+    "hbm",
+    "output",
+    "lossy",
+    "declined",
+    "reusable",
+    "accelerators",
+    PEER,
+)
 _INF = float("inf")
 _TIB = 2**40
 _OBJECT_LATENCY = "30 ms"  # d-nyamkhuu/kv-tier-bench: 27 to 36 ms more than a load from host memory
@@ -41,7 +51,10 @@ class Residual(Spec):
 
     ratio: Ratio = Field(description="Raw bytes over the residual's bytes.")
     tier: str | None = Field(
-        None, description="The name of a tier below, which then holds only residuals. Default: the same tier."
+        None,
+        description=(
+            "The name of a tier below, which then holds only residuals. Default: the same tier."
+        ),
     )
 
 
@@ -50,15 +63,25 @@ class Compression(Spec):
 
     ratio: Ratio = Field(description="Raw bytes over stored bytes.")
     encode_bytes_per_s: BandwidthLimit = Field(
-        _INF, alias="encode_bandwidth", description="The raw bytes a second that one replica can compress."
+        _INF,
+        alias="encode_bandwidth",
+        description="The raw bytes a second that one replica can compress.",
     )
     decode_bytes_per_s: BandwidthLimit = Field(
-        _INF, alias="decode_bandwidth", description="The raw bytes a second that one replica can restore."
+        _INF,
+        alias="decode_bandwidth",
+        description="The raw bytes a second that one replica can restore.",
     )
     lossy: bool = Field(
-        False, description="Whether what is restored differs from what was stored. Results report the share of such KV."
+        False,
+        description=(
+            "Whether what is restored differs from what was stored. Results report the share of "
+            "such KV."
+        ),
     )
-    residual: Residual | None = Field(None, description="It also stores what makes a lossy copy exact.")
+    residual: Residual | None = Field(
+        None, description="It also stores what makes a lossy copy exact."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -71,7 +94,9 @@ class WriteBuffer(Spec):
     """A small fast-write memory that takes stores and drains into its tier."""
 
     capacity_bytes: Bytes = Field(alias="capacity", description="How much it holds.")
-    write_bytes_per_s: BandwidthLimit = Field(_INF, alias="write_bandwidth", description="How fast stores land in it.")
+    write_bytes_per_s: BandwidthLimit = Field(
+        _INF, alias="write_bandwidth", description="How fast stores land in it."
+    )
     usd_per_gb_month: Amount = Field(description="Its price. Default: that of host memory.")
 
 
@@ -79,13 +104,16 @@ class Banks(Spec):
     """A memory in banks, of which only the selected one can be read."""
 
     count: Devices = Field(description="How many banks there are.")
-    switch_s: Seconds = Field(alias="switch_time", description="The time that it takes to select another.")
+    switch_s: Seconds = Field(
+        alias="switch_time", description="The time that it takes to select another."
+    )
 
 
 class Tier(Spec):
     """A tier is memory or storage below HBM that keeps KV.
 
-    Its size and rates are those of one instance. Keys that are left out come from the hardware profile.
+    Its size and rates are those of one instance. Keys that are left out come from the hardware
+    profile.
     """
 
     medium: Literal["dram", "nvme", "remote", "direct"] = Field(
@@ -99,52 +127,72 @@ class Tier(Spec):
     )
     read_bytes_per_s: BandwidthLimit = Field(
         alias="read_bandwidth",
-        description="The read rate that one instance achieves. The links on its route apply as well.",
+        description=(
+            "The read rate that one instance achieves. The links on its route apply as well."
+        ),
     )
     write_bytes_per_s: BandwidthLimit = Field(
         alias="write_bandwidth",
-        description="The write rate that one instance achieves. Default: the read rate, or for NVMe the profile's.",
+        description=(
+            "The write rate that one instance achieves. Default: the read rate, or for NVMe the "
+            "profile's."
+        ),
     )
     bytes_per_s_per_tib: Bandwidth | None = Field(
-        None, alias="bandwidth_per_tib", description="Both rates follow from its size, unless they are given."
+        None,
+        alias="bandwidth_per_tib",
+        description="Both rates follow from its size, unless they are given.",
     )
-    step_bytes: Bytes | None = Field(None, alias="step", description="It is sold in steps, so its size is rounded up.")
-    min_bytes: Bytes | None = Field(None, alias="min_capacity", description="The least that is sold. Default: a step.")
+    step_bytes: Bytes | None = Field(
+        None, alias="step", description="It is sold in steps, so its size is rounded up."
+    )
+    min_bytes: Bytes | None = Field(
+        None, alias="min_capacity", description="The least that is sold. Default: a step."
+    )
     slowest_bytes_per_s: Bandwidth | None = Field(
         None,
         alias="slowest_read_bandwidth",
-        description="Where `read_bandwidth` is a guess, the least that it may be. The verdict is stressed with it.",
+        description=(
+            "Where `read_bandwidth` is a guess, the least that it may be. The verdict is stressed "
+            "with it."
+        ),
     )
-    latency_s: Seconds = Field(alias="latency", description="The time that each transfer takes on top of its bytes.")
+    latency_s: Seconds = Field(
+        alias="latency", description="The time that each transfer takes on top of its bytes."
+    )
     stored_as: Literal["files", "objects", "memory"] | None = Field(
         None,
-        description="A file system, an object store, or other machines' memory. Default: files, or for a remote tier "
-        "the connector's `remote_stored_as`.",
+        description="A file system, an object store, or other machines' memory. Default: files, or "
+        "for a remote tier the connector's `remote_stored_as`.",
     )
     file_s: Seconds | None = Field(
         None,
         alias="file_time",
-        description="The time that a thread takes for each chunk on top of its bytes. Default for files: 0.65 ms, or "
-        "8 ms if remote.",
+        description="The time that a thread takes for each chunk on top of its bytes. Default for "
+        "files: 0.65 ms, or 8 ms if remote.",
     )
     thread_bytes_per_s: BandwidthLimit | None = Field(
         None,
         alias="thread_bandwidth",
-        description="The most that one thread reads or writes. Default for files without a `file_time`: a byte takes "
-        "its time at the tier's rate, and then again at 2.4 GiB/s.",
+        description="The most that one thread reads or writes. Default for files without a "
+        "`file_time`: a byte takes its time at the tier's rate, and then again at 2.4 GiB/s.",
     )
     read_threads: Count | None = Field(
-        None, description="The threads that read it, and as many write it. Default: the connector's, or 1 if not files."
+        None,
+        description=(
+            "The threads that read it, and as many write it. Default: the connector's, or 1 if not "
+            "files."
+        ),
     )
     placement: Literal["inclusive", "exclusive"] = Field(
         "inclusive",
-        description="An inclusive tier keeps a copy of what HBM has. An exclusive one gives it up when HBM has it "
-        "again.",
+        description="An inclusive tier keeps a copy of what HBM has. An exclusive one gives it up "
+        "when HBM has it again.",
     )
     write: Literal["through", "back"] | None = Field(
         None,
-        description="Whether it is written when KV is computed (`through`) or evicted (`back`). Default: through, "
-        "unless exclusive.",
+        description="Whether it is written when KV is computed (`through`) or evicted (`back`). "
+        "Default: through, unless exclusive.",
     )
     admission: Literal["always", "second_use"] = Field(
         "always", description="Whether it stores KV at once, or only when it is used a second time."
@@ -152,12 +200,14 @@ class Tier(Spec):
     eviction: EvictionRule | None = Field(
         None, description="What it gives up when it is full. Default: `cache.eviction`."
     )
-    ttl_s: SecondsLimit = Field(_INF, alias="ttl", description="How long an entry stays after its last use.")
+    ttl_s: SecondsLimit = Field(
+        _INF, alias="ttl", description="How long an entry stays after its last use."
+    )
     backlog_s: SecondsLimit | None = Field(
         None,
         alias="write_backlog",
-        description="Stores are dropped while writes are this far behind. Default: unlimited where the connector "
-        "writes it from a host tier, which then fills up; otherwise 10 s.",
+        description="Stores are dropped while writes are this far behind. Default: unlimited where "
+        "the connector writes it from a host tier, which then fills up; otherwise 10 s.",
     )
     copy_bytes_per_s: BandwidthLimit = Field(
         _INF,
@@ -166,23 +216,35 @@ class Tier(Spec):
     )
     in_place: bool = Field(False, description="Attention reads it without a copy into HBM.")
     compression: Compression | None = Field(None, description="It stores KV compressed.")
-    write_buffer: WriteBuffer | None = Field(None, description="It puts a fast buffer in front of slow writes.")
+    write_buffer: WriteBuffer | None = Field(
+        None, description="It puts a fast buffer in front of slow writes."
+    )
     banks: Banks | None = Field(None, description="It splits the tier into banks that take turns.")
     usd_per_gb_month: Amount = Field(
-        description="Its price by size. Default: the profile's, or 0 beside either of the next two keys."
+        description=(
+            "Its price by size. Default: the profile's, or 0 beside either of the next two keys."
+        )
     )
-    usd_per_month: Amount | None = Field(None, description="A flat price for the whole tier, whatever its size.")
+    usd_per_month: Amount | None = Field(
+        None, description="A flat price for the whole tier, whatever its size."
+    )
     comes_with_node: bool = Field(
         False,
-        description="It is paid for with the accelerators, and so costs nothing. Default: yes for an instance's own "
-        "memory and drives.",
+        description="It is paid for with the accelerators, and so costs nothing. Default: yes for "
+        "an instance's own memory and drives.",
     )
     usd_per_gb_read: Amount | None = Field(None, description="A fee for what is read.")
     usd_per_gb_written: Amount | None = Field(None, description="A fee for what is written.")
-    usd_per_million_reads: Amount | None = Field(None, description="A fee for each million chunks that are read.")
-    usd_per_million_writes: Amount | None = Field(None, description="A fee for each million chunks that are written.")
+    usd_per_million_reads: Amount | None = Field(
+        None, description="A fee for each million chunks that are read."
+    )
+    usd_per_million_writes: Amount | None = Field(
+        None, description="A fee for each million chunks that are written."
+    )
     source: str | None = Field(None, description="Where its figures come from.")
-    endurance_dwpd: Factor | None = Field(None, description="Drive writes a day that it bears for five years.")
+    endurance_dwpd: Factor | None = Field(
+        None, description="Drive writes a day that it bears for five years."
+    )
 
     def sold_bytes(self, wanted_bytes: float) -> float:
         """Return the least size that can be bought, of those that hold so much."""
@@ -190,12 +252,21 @@ class Tier(Spec):
 
     @model_serializer(mode="wrap")
     def _without_derived_rates(self, write: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
-        """They then follow the size again when that is changed. A return type would replace the schema."""
+        """They then follow the size again when that is changed.
+
+        A return type would replace the schema.
+        """
         data = write(self)
         if self.bytes_per_s_per_tib:
             derived = self.bytes_per_s_per_tib * self.capacity_bytes / _TIB
-            if math.isclose(self.read_bytes_per_s, derived) and math.isclose(self.write_bytes_per_s, derived):
-                return {key: value for key, value in data.items() if key not in ("read_bandwidth", "write_bandwidth")}
+            if math.isclose(self.read_bytes_per_s, derived) and math.isclose(
+                self.write_bytes_per_s, derived
+            ):
+                return {
+                    key: value
+                    for key, value in data.items()
+                    if key not in ("read_bandwidth", "write_bandwidth")
+                }
         return data
 
     @property
@@ -214,11 +285,20 @@ class Tier(Spec):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.placement == "exclusive" and self.write == "through":
-            raise BadKey("write", "an exclusive tier takes evictions only; remove write, or make it inclusive")
+            raise BadKey(
+                "write",
+                "an exclusive tier takes evictions only; remove write, or make it inclusive",
+            )
         if self.comes_with_node and (self.usd_per_gb_month or self.usd_per_month):
-            raise BadKey("comes_with_node", "such a tier has no price of its own; remove this key or the price")
+            raise BadKey(
+                "comes_with_node",
+                "such a tier has no price of its own; remove this key or the price",
+            )
         if self.stored_as and not self.is_below_host:
-            raise BadKey("stored_as", f"is for an nvme or remote tier, and this one is {self.medium}; remove it")
+            raise BadKey(
+                "stored_as",
+                f"is for an nvme or remote tier, and this one is {self.medium}; remove it",
+            )
         if self.in_place and (self.writes_back or self.banks or self.scope != "replica"):
             raise BadKey(
                 "in_place",
@@ -231,11 +311,18 @@ class Tier(Spec):
 class Cache(Spec):
     """The cache is whatever HBM running requests leave free, and the tiers below it."""
 
-    eviction: EvictionRule = Field("lru", validate_default=True, description="What a full cache gives up first.")
-    tiers: dict[str, Tier] = Field(default_factory=dict, description="The tiers below HBM by name, nearest first.")
+    eviction: EvictionRule = Field(
+        "lru", validate_default=True, description="What a full cache gives up first."
+    )
+    tiers: dict[str, Tier] = Field(
+        default_factory=dict, description="The tiers below HBM by name, nearest first."
+    )
     connector: ConnectorSpec | None = Field(
         None,
-        description="The product that moves the KV: a name, a file, or changes to a `base`. Default: the engine's own.",
+        description=(
+            "The product that moves the KV: a name, a file, or changes to a `base`. Default: the "
+            "engine's own."
+        ),
     )
 
     @property
@@ -244,18 +331,25 @@ class Cache(Spec):
 
     @property
     def staging_tier(self) -> str | None:
-        """The host tier that lower tiers are read into and written from. Without one, a transfer crosses both links."""
+        """The host tier that lower tiers are read into and written from.
+
+        Without one, a transfer crosses both links.
+        """
         connector, tiers = self.connector_in_use, list(self.tiers.values())
         if not connector.staged or connector.load == "blocking" or len(tiers) < 2:
             return None
         if tiers[0].medium != "dram" or tiers[0].writes_back or tiers[0].admission != "always":
             return None
-        if any(tier.compression or tier.banks or tier.in_place or tier.write_buffer for tier in tiers):
+        if any(
+            tier.compression or tier.banks or tier.in_place or tier.write_buffer for tier in tiers
+        ):
             return None
         return next(iter(self.tiers))
 
     def as_placed(self) -> "Cache":
-        """Return this cache with the connector's placement for each host tier that has no way of writing set."""
+        """Return this cache with the connector's placement for each host tier that has no way of
+        writing set.
+        """
         if self.connector_in_use.host_placement == "inclusive":
             return self
         tiers = dict(self.tiers)
@@ -267,7 +361,10 @@ class Cache(Spec):
     @property
     def residual_tiers(self) -> dict[str, str]:
         """For each tier that holds only residuals, the tier that holds their bases."""
-        residuals = {name: tier.compression and tier.compression.residual for name, tier in self.tiers.items()}
+        residuals = {
+            name: tier.compression and tier.compression.residual
+            for name, tier in self.tiers.items()
+        }
         return {r.tier: name for name, r in residuals.items() if r and r.tier and r.tier != name}
 
     def with_residuals(self, name: str) -> list[str]:
@@ -286,8 +383,12 @@ class OwnCache(Spec):
     eviction: EvictionRule | None = Field(
         None, description="What a full cache gives up first. Default: the scenario's rule."
     )
-    tiers: dict[str, Tier] | None = Field(None, description="These replace all of the scenario's tiers.")
-    connector: ConnectorSpec | None = Field(None, description="The product that moves the KV. Default: the scenario's.")
+    tiers: dict[str, Tier] | None = Field(
+        None, description="These replace all of the scenario's tiers."
+    )
+    connector: ConnectorSpec | None = Field(
+        None, description="The product that moves the KV. Default: the scenario's."
+    )
 
     def over(self, cache: Cache) -> Cache:
         return cache.model_copy(update={key: value for key, value in self if value is not None})
@@ -302,21 +403,35 @@ def _check_tiers(cache: Cache) -> None:
     order = list(cache.tiers)
     for name in order:
         if name.lower() in _RESERVED or not name:
-            raise BadKey(("tiers", name), "results use this name for something else; choose another")
+            raise BadKey(
+                ("tiers", name), "results use this name for something else; choose another"
+            )
     for holder, base in cache.residual_tiers.items():
         at = ("tiers", base, "compression", "residual", "tier")
         if holder not in order[order.index(base) + 1 :]:
-            raise BadKey(at, f"{quoted(holder)} is not a tier below '{base}'; add it, or remove this key")
-        if cache.tiers[holder].compression or cache.tiers[holder].in_place or cache.tiers[base].in_place:
-            raise BadKey(at, "a tier of residuals takes no compression, and neither tier is read in place")
+            raise BadKey(
+                at, f"{quoted(holder)} is not a tier below '{base}'; add it, or remove this key"
+            )
+        if (
+            cache.tiers[holder].compression
+            or cache.tiers[holder].in_place
+            or cache.tiers[base].in_place
+        ):
+            raise BadKey(
+                at, "a tier of residuals takes no compression, and neither tier is read in place"
+            )
 
 
-def with_tier_defaults(name: str, given: dict[str, Any], hardware: Hardware, accelerators: dict[str, int]) -> Any:
+def with_tier_defaults(
+    name: str, given: dict[str, Any], hardware: Hardware, accelerators: dict[str, int]
+) -> Any:
     """`given`, with unset keys from the profile. `accelerators` says how many each scope has."""
     named = name in MEDIUM_NAMES
     if not named and "medium" not in given and "read_bandwidth" not in given:
         hint = f"{suggest(name, MEDIUM_NAMES)}"
-        raise BadKey(("tiers", name), f"a tier of your own needs medium or read_bandwidth; or {hint}")
+        raise BadKey(
+            ("tiers", name), f"a tier of your own needs medium or read_bandwidth; or {hint}"
+        )
     medium = str(given.get("medium", name if named else "dram")).lower()
     scope = str(given.get("scope", "cluster" if medium == "remote" else "replica")).lower()
     nodes = accelerators.get(scope, 1) / hardware.accelerators_per_node
@@ -329,7 +444,9 @@ def with_tier_defaults(name: str, given: dict[str, Any], hardware: Hardware, acc
         defaults["read_bandwidth"] = BANDWIDTH.exact(nvme.read_bytes_per_s * nodes)
         defaults["write_bandwidth"] = BANDWIDTH.exact(nvme.write_bytes_per_s * nodes)
     elif medium == "remote":
-        defaults |= {key: value for key, value in hardware.remote.to_dict().items() if key != "source"}
+        defaults |= {
+            key: value for key, value in hardware.remote.to_dict().items() if key != "source"
+        }
     elif medium == "dram":
         defaults["capacity"] = SIZE.exact(hardware.node_bytes("dram") * nodes)
         defaults["read_bandwidth"] = UNLIMITED
@@ -344,29 +461,43 @@ def with_tier_defaults(name: str, given: dict[str, Any], hardware: Hardware, acc
     if "read_bandwidth" in tier:
         tier.setdefault("write_bandwidth", tier["read_bandwidth"])
     if isinstance(tier.get("write_buffer"), dict):
-        tier["write_buffer"] = {"usd_per_gb_month": hardware.host_memory.usd_per_gb_month} | tier["write_buffer"]
+        tier["write_buffer"] = {"usd_per_gb_month": hardware.host_memory.usd_per_gb_month} | tier[
+            "write_buffer"
+        ]
     return tier
 
 
 def _sold_bytes(wanted_bytes: float, step_bytes: float | None, min_bytes: float | None) -> float:
     if wanted_bytes <= (min_bytes or 0):
         return min_bytes if min_bytes and wanted_bytes else 0.0
-    return math.ceil(round(wanted_bytes / step_bytes, 9)) * step_bytes if step_bytes else wanted_bytes
+    return (
+        math.ceil(round(wanted_bytes / step_bytes, 9)) * step_bytes if step_bytes else wanted_bytes
+    )
 
 
 def _as_sold(name: str, given: dict[str, Any], usual_capacity: str | None) -> dict[str, Any]:
-    """Return a store's keys with its size in whole steps, and with the rate that follows from that."""
+    """Return a store's keys with its size in whole steps, and with the rate that follows from
+    that.
+    """
     if not any(given.get(key) for key in ("step", "min_capacity", "bandwidth_per_tib")):
         return given
     try:
-        step, least = (SIZE.parse(given[key]) if given.get(key) else None for key in ("step", "min_capacity"))
-        capacity = given.get("capacity", given.get("min_capacity") or given.get("step") or usual_capacity)
+        step, least = (
+            SIZE.parse(given[key]) if given.get(key) else None for key in ("step", "min_capacity")
+        )
+        capacity = given.get(
+            "capacity", given.get("min_capacity") or given.get("step") or usual_capacity
+        )
         wanted = SIZE.parse(capacity)
-        rate = BANDWIDTH.parse(given["bandwidth_per_tib"]) if given.get("bandwidth_per_tib") else None
+        rate = (
+            BANDWIDTH.parse(given["bandwidth_per_tib"]) if given.get("bandwidth_per_tib") else None
+        )
     except ValueError:
         return given  # it is refused later, with its line
     if not 0 < wanted < _INF:
-        raise BadKey(("tiers", name, "capacity"), "this store is sold by size; give one, or remove the tier")
+        raise BadKey(
+            ("tiers", name, "capacity"), "this store is sold by size; give one, or remove the tier"
+        )
     size = _sold_bytes(wanted, step, least)
     derived = {"read_bandwidth": BANDWIDTH.exact(rate * size / _TIB)} if rate else {}
     return derived | given | {"capacity": SIZE.exact(size)}

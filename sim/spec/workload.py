@@ -6,7 +6,19 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from sim.errors import BadKey, quoted, suggest
 from sim.spec.distribution import Pause, SomeTokens, Tokens
-from sim.spec.fields import Amount, Count, CountOrZero, Devices, Factor, Rate, Requests, Seconds, Share, Spec, ranged
+from sim.spec.fields import (
+    Amount,
+    Count,
+    CountOrZero,
+    Devices,
+    Factor,
+    Rate,
+    Requests,
+    Seconds,
+    Share,
+    Spec,
+    ranged,
+)
 from sim.spec.profile import Profile
 
 MAX_STAGES = 1000
@@ -20,17 +32,27 @@ CONSTANT_BURSTINESS = 1000  # the gaps between arrivals are then as good as equa
 
 
 class Stage(Spec):
-    """One part of a benchmark. It starts when the one before has drained, and the caches keep what they have."""
+    """One part of a benchmark.
+
+    It starts when the one before has drained, and the caches keep what they have.
+    """
 
     rate: Rate | None = Field(None, description="Arrivals a second, for an open loop.")
-    concurrency: Requests | None = Field(None, description="How many run at once, for a closed loop.")
+    concurrency: Requests | None = Field(
+        None, description="How many run at once, for a closed loop."
+    )
     requests: Requests | None = Field(
-        None, description="How many are sent; sessions, for a chat or an agent. Default: rate x duration."
+        None,
+        description=(
+            "How many are sent; sessions, for a chat or an agent. Default: rate x duration."
+        ),
     )
     duration_s: Seconds | None = Field(
         None,
         alias="duration",
-        description="How long it lasts. A closed loop stops then, and counts only what has been answered.",
+        description=(
+            "How long it lasts. A closed loop stops then, and counts only what has been answered."
+        ),
     )
     pause_s: Seconds = Field(0, alias="pause", description="The idle time before it starts.")
 
@@ -47,31 +69,55 @@ class Stage(Spec):
 
 class Arrivals(Spec):
     rate: Rate | None = Field(
-        None, description="Arrivals a second, whatever the fleet does (an open loop). Chats and agents count sessions."
+        None,
+        description=(
+            "Arrivals a second, whatever the fleet does (an open loop). Chats and agents count "
+            "sessions."
+        ),
     )
     concurrency: Requests | None = Field(
         None, description="How many run at once, each followed by the next (a closed loop)."
     )
     burstiness: Factor = Field(
-        1, description="The gamma shape of the gaps, as in vLLM: 1 is Poisson, and less is burstier."
+        1,
+        description="The gamma shape of the gaps, as in vLLM: 1 is Poisson, and less is burstier.",
     )
     max_in_flight: Requests | None = Field(
-        None, description="The client holds further requests back, and times each from when it is sent."
+        None,
+        description="The client holds further requests back, and times each from when it is sent.",
     )
-    profile: Profile | None = Field(None, description="How the rate changes with time. `rate` is then its mean.")
+    profile: Profile | None = Field(
+        None, description="How the rate changes with time. `rate` is then its mean."
+    )
 
     @model_validator(mode="after")
     def _check_arrivals(self) -> Self:
-        if self.profile and (not self.rate or self.max_in_flight or getattr(self, "lockstep", False)):
-            raise BadKey("profile", "shapes a rate; give one, and no stages, lockstep or max_in_flight")
+        if self.profile and (
+            not self.rate or self.max_in_flight or getattr(self, "lockstep", False)
+        ):
+            raise BadKey(
+                "profile", "shapes a rate; give one, and no stages, lockstep or max_in_flight"
+            )
         if self.profile and not self.profile.factors and not isinstance(self, Trace):
-            raise BadKey(("profile", "factors"), "only a trace has a shape of its own; give factors, or a path")
+            raise BadKey(
+                ("profile", "factors"),
+                "only a trace has a shape of its own; give factors, or a path",
+            )
         if self.rate is not None and self.concurrency is not None:
-            raise BadKey("concurrency", "give rate (open loop) or concurrency (closed loop), not both")
+            raise BadKey(
+                "concurrency", "give rate (open loop) or concurrency (closed loop), not both"
+            )
         stages = self.stages if isinstance(self, Staged) else None
         if stages and (self.rate or self.concurrency):
-            raise BadKey("stages", "each stage has its own rate or concurrency; remove the workload's")
-        if self.rate is None and self.concurrency is None and not stages and not isinstance(self, Trace):
+            raise BadKey(
+                "stages", "each stage has its own rate or concurrency; remove the workload's"
+            )
+        if (
+            self.rate is None
+            and self.concurrency is None
+            and not stages
+            and not isinstance(self, Trace)
+        ):
             raise BadKey("rate", "give rate (arrivals a second) or concurrency (a closed loop)")
         if self.burstiness != 1 and not any(part.rate for part in stages or [self]):
             raise BadKey("burstiness", "shapes the gaps of rate; give a rate, or remove it")
@@ -88,7 +134,10 @@ class Staged(Arrivals):
         None,
         min_length=1,
         max_length=MAX_STAGES,
-        description="The parts of a benchmark, in place of the number of sessions, the rate and the concurrency.",
+        description=(
+            "The parts of a benchmark, in place of the number of sessions, the rate and the "
+            "concurrency."
+        ),
     )
 
     @model_validator(mode="before")
@@ -99,7 +148,11 @@ class Staged(Arrivals):
         given = data.get(cls.session_key)
         if data.get("stages") and given is not None:
             raise BadKey(cls.session_key, "each stage has its own number; remove this one")
-        return data if data.get("stages") or given is not None else data | {cls.session_key: cls.default_sessions}
+        return (
+            data
+            if data.get("stages") or given is not None
+            else data | {cls.session_key: cls.default_sessions}
+        )
 
     @model_validator(mode="after")
     def _check_sessions(self) -> Self:
@@ -126,14 +179,17 @@ class SharedPrefix(Staged):
     suffix_tokens: Tokens = _default(0, "The length of what follows the prefix.")
     output_tokens: SomeTokens = _default(200, "The length of an answer.")
     prompts_per_prefix: Requests | None = Field(
-        None, description="A fixed pool of prompts, which repeat whole. Default: every suffix is new."
+        None,
+        description="A fixed pool of prompts, which repeat whole. Default: every suffix is new.",
     )
     order: Literal["random", "cyclic", "zipf", "shuffled"] = Field(
         "random",
-        description="How the next prefix is picked. `zipf` makes a few popular, `cyclic` goes round the pool, and "
-        "`shuffled` mixes it once first; each stage starts anew.",
+        description="How the next prefix is picked. `zipf` makes a few popular, `cyclic` goes "
+        "round the pool, and `shuffled` mixes it once first; each stage starts anew.",
     )
-    zipf_exponent: Amount = Field(1, description="The skew of popularity with `order: zipf`; 0 is none.")
+    zipf_exponent: Amount = Field(
+        1, description="The skew of popularity with `order: zipf`; 0 is none."
+    )
 
 
 class Chat(Staged):
@@ -155,7 +211,10 @@ class Chat(Staged):
     output_tokens: SomeTokens = _default(200, "The length of an answer.")
     think_time: Pause = _default(0, "The pause between an answer and the next question.")
     lockstep: bool = Field(
-        False, description="A round of turns starts when the one before has ended. `rate` then counts requests."
+        False,
+        description=(
+            "A round of turns starts when the one before has ended. `rate` then counts requests."
+        ),
     )
 
     @model_validator(mode="after")
@@ -169,7 +228,9 @@ class Batch(Spec):
     """One core prompt over many items, each asked some questions, all submitted at once."""
 
     kind: Literal["batch"]
-    core_tokens: Tokens = Field(description="The length of the prompt that all requests begin with.")
+    core_tokens: Tokens = Field(
+        description="The length of the prompt that all requests begin with."
+    )
     items: Requests = Field(description="How many items there are.")
     item_tokens: SomeTokens = Field(description="The length of an item.")
     questions: Requests = Field(1, description="The requests for each item.")
@@ -181,7 +242,10 @@ class Batch(Spec):
 
 
 class Rag(Staged):
-    """Retrieved documents, then a question. Only a leading run of the same documents is reusable."""
+    """Retrieved documents, then a question.
+
+    Only a leading run of the same documents is reusable.
+    """
 
     kind: Literal["rag"]
     requests: Requests | None = Field(None, description="How many are sent. Default: 1000.")
@@ -196,7 +260,9 @@ class Rag(Staged):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.documents_per_request > self.documents:
-            raise BadKey("documents_per_request", f"is more than the {self.documents} documents; lower it")
+            raise BadKey(
+                "documents_per_request", f"is more than the {self.documents} documents; lower it"
+            )
         return self
 
 
@@ -207,7 +273,9 @@ class Agent(Staged):
     default_sessions: ClassVar[int | None] = None
 
     kind: Literal["agent"]
-    tasks: Requests | None = Field(None, description="How many are run. It is required, unless there are stages.")
+    tasks: Requests | None = Field(
+        None, description="How many are run. It is required, unless there are stages."
+    )
     steps: SomeTokens = Field(description="The calls to the model in a task.")
     system_tokens: Tokens = _default(0, "The length of the system prompt that all share.")
     tool_tokens: SomeTokens = Field(description="What the task, and then each tool result, adds.")
@@ -215,7 +283,9 @@ class Agent(Staged):
     tool_time: Pause = _default(0, "The pause while a tool runs.")
     fan_out: Devices = Field(1, description="Parallel calls on the same context at a fan-out step.")
     fan_out_every: Count = Field(5, description="Steps from one fan-out to the next.")
-    compact_at_tokens: CountOrZero = Field(0, description="A longer context becomes a summary; 0 is never.")
+    compact_at_tokens: CountOrZero = Field(
+        0, description="A longer context becomes a summary; 0 is never."
+    )
     summary_tokens: Count = Field(1000, description="The length of that summary.")
 
 
@@ -232,8 +302,12 @@ class Columns(Spec):
     time: str | None = Field(None, description="The field with the time of arrival.")
     prompt_tokens: str = Field(description="The field with the length of the prompt.")
     output_tokens: str = Field(description="The field with the length of the answer.")
-    session: str | None = Field(None, description="A field whose value is the same throughout one conversation.")
-    hash_ids: str | None = Field(None, description="A field that lists an id for each block of the prompt.")
+    session: str | None = Field(
+        None, description="A field whose value is the same throughout one conversation."
+    )
+    hash_ids: str | None = Field(
+        None, description="A field that lists an id for each block of the prompt."
+    )
 
 
 TraceFormat = Literal[
@@ -258,29 +332,47 @@ class Trace(Arrivals):
 
     kind: Literal["trace"]
     path: str = Field(description="A file, or a folder of them.")
-    format: TraceFormat | None = Field(None, description="The layout of the file. Default: detected from the content.")
+    format: TraceFormat | None = Field(
+        None, description="The layout of the file. Default: detected from the content."
+    )
     speed: Factor = Field(
-        1, description="It plays the trace this many times as fast, which also shortens the times between reuses."
+        1,
+        description=(
+            "It plays the trace this many times as fast, which also shortens the times between "
+            "reuses."
+        ),
     )
     copies: Annotated[float, ranged(1e-3, 1e4)] = Field(
-        1, description="Overlay this many copies, each with content of its own. A fraction keeps whole conversations."
+        1,
+        description=(
+            "Overlay this many copies, each with content of its own. A fraction keeps whole "
+            "conversations."
+        ),
     )
     sessions: Requests | None = Field(
         None,
-        description="With a `rate` and `warmup: auto`, how many sessions are drawn from the trace and measured. "
-        "Default: as many as it has.",
+        description="With a `rate` and `warmup: auto`, how many sessions are drawn from the trace "
+        "and measured. Default: as many as it has.",
     )
     limit: Requests | None = Field(None, description="Keep this many of the earliest requests.")
-    columns: Columns | None = Field(None, description="The names of the fields, for a layout of your own.")
+    columns: Columns | None = Field(
+        None, description="The names of the fields, for a layout of your own."
+    )
     time_unit: Literal["s", "ms", "us", "ns"] | None = Field(
         None,
-        description="The unit of the times. Default: what the format or the column's name says, or else a guess from "
-        "their size.",
+        description="The unit of the times. Default: what the format or the column's name says, or "
+        "else a guess from their size.",
     )
     block_tokens: Count | None = Field(None, description="Tokens that one hash id stands for.")
-    reuse: Reuse | None = Field(None, description="The reuse to assume where the trace has no prefix information.")
-    tokenizer: str | None = Field(None, description="A tokenizer.json or hub name, for logs of text.")
-    think_time: Pause = _default(0, "The pause between the turns of a conversation that has no times.")
+    reuse: Reuse | None = Field(
+        None, description="The reuse to assume where the trace has no prefix information."
+    )
+    tokenizer: str | None = Field(
+        None, description="A tokenizer.json or hub name, for logs of text."
+    )
+    think_time: Pause = _default(
+        0, "The pause between the turns of a conversation that has no times."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -299,7 +391,11 @@ def _check_kind(data: Any) -> Any:
         raise ValueError(f"expected a mapping with a kind, found {quoted(data)}")
     kind = str(data.get("kind")).strip().lower()
     if kind not in KINDS:
-        problem = f"{quoted(data['kind'])} is not a kind of workload" if "kind" in data else "this key is required"
+        problem = (
+            f"{quoted(data['kind'])} is not a kind of workload"
+            if "kind" in data
+            else "this key is required"
+        )
         raise BadKey("kind", f"{problem}; {suggest(kind, KINDS)}")
     return data | {"kind": kind}
 
@@ -322,26 +418,39 @@ class Mix(Spec):
     """Several open-loop workloads at once. They share no content."""
 
     kind: Literal["mix"]
-    parts: tuple[Annotated[_Single, Discriminator(_tag), BeforeValidator(_check_kind)], ...] = Field(
-        min_length=1, description="The workloads, each written as it would be alone."
+    parts: tuple[Annotated[_Single, Discriminator(_tag), BeforeValidator(_check_kind)], ...] = (
+        Field(min_length=1, description="The workloads, each written as it would be alone.")
     )
-    profile: Profile | None = Field(None, description="How the rates of all parts change with time.")
+    profile: Profile | None = Field(
+        None, description="How the rates of all parts change with time."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.profile and not (self.profile.factors and all(getattr(part, "rate", None) for part in self.parts)):
+        if self.profile and not (
+            self.profile.factors and all(getattr(part, "rate", None) for part in self.parts)
+        ):
             raise BadKey("profile", "needs factors or a path, and a rate for every part")
         for i, part in enumerate(self.parts):
             if getattr(part, "profile", None):
-                raise BadKey(("parts", i, "profile"), "the parts of a mix share one profile; give it to the mix")
+                raise BadKey(
+                    ("parts", i, "profile"),
+                    "the parts of a mix share one profile; give it to the mix",
+                )
             if isinstance(part, Arrivals) and part.concurrency:
-                raise BadKey(("parts", i, "concurrency"), "the parts of a mix are open loop; give a rate")
+                raise BadKey(
+                    ("parts", i, "concurrency"), "the parts of a mix are open loop; give a rate"
+                )
             if is_benchmark(part):
-                raise BadKey(("parts", i), "the parts of a mix take no stages, lockstep or max_in_flight")
+                raise BadKey(
+                    ("parts", i), "the parts of a mix take no stages, lockstep or max_in_flight"
+                )
         return self
 
 
-WorkloadSpec = Annotated[_Single | Annotated[Mix, Tag("kind=mix")], Discriminator(_tag), BeforeValidator(_check_kind)]
+WorkloadSpec = Annotated[
+    _Single | Annotated[Mix, Tag("kind=mix")], Discriminator(_tag), BeforeValidator(_check_kind)
+]
 
 
 Generated = SharedPrefix | Chat | Rag | Agent
@@ -365,5 +474,10 @@ def is_benchmark(spec: WorkloadSpec) -> bool:
 def requests_per_session(spec: Generated) -> float:
     """This is an estimate, which leaves out clipping and fan-out."""
     return max(
-        1.0, spec.turns.typical if isinstance(spec, Chat) else spec.steps.typical if isinstance(spec, Agent) else 1
+        1.0,
+        spec.turns.typical
+        if isinstance(spec, Chat)
+        else spec.steps.typical
+        if isinstance(spec, Agent)
+        else 1,
     )

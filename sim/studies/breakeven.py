@@ -1,4 +1,6 @@
-"""From what prefix length and bandwidth loading wins: on an idle replica, and under the scenario's load."""
+"""From what prefix length and bandwidth loading wins: on an idle replica, and under the scenario's
+load.
+"""
 
 import math
 from bisect import bisect_right
@@ -78,18 +80,26 @@ def breakeven(
     keep: str | Path | None = None,
     progress: Progress = silent,
 ) -> BreakevenResult:
-    """Times are TTFTs of a prefix plus one token. `loaded` also searches, by simulation, for the tie under load."""
+    """Times are TTFTs of a prefix plus one token.
+
+    `loaded` also searches, by simulation, for the tie under load.
+    """
     with located(scenario):
         ledger = pool_ledgers(scenario)[0]
     most = min(MAX_TOKENS, MAX_CHUNKS * scenario.serving.max_num_batched_tokens)
     if tokens is not None and not all(1 <= count <= most for count in tokens):
         raise InputError(f"tokens: each must be from 1 to {most:,}")
     layout = stored_layout(scenario.model, scenario.serving)
-    fitting = bisect_right(range(most + 1), ledger.sequence_limit_bytes, key=lambda count: layout.bytes(count + 1)) - 1
+    fitting = (
+        bisect_right(
+            range(most + 1), ledger.sequence_limit_bytes, key=lambda count: layout.bytes(count + 1)
+        )
+        - 1
+    )
     if tokens and max(tokens) > fitting:
         raise InputError(
-            f"tokens: a prefix of {max(tokens):,} does not fit a replica's KV memory, which holds one of {fitting:,}; "
-            "shorten it, or raise serving.tensor_parallel"
+            f"tokens: a prefix of {max(tokens):,} does not fit a replica's KV memory, which holds "
+            f"one of {fitting:,}; shorten it, or raise serving.tensor_parallel"
         )
     if not scenario.cache.tiers and scenario.tier_names:
         scenario = scenario.tuned(cache=next(cache for cache in scenario.caches if cache.tiers))
@@ -98,7 +108,11 @@ def breakeven(
     idle = LoneRequest(scenario)
     # People ask "what if" past the trained context, so the search goes on to what KV memory holds.
     longest = min(
-        max(scenario.model.context_tokens or 0, min(ledger.capacity_tokens, LONGEST_TOKENS), *(tokens or ())),
+        max(
+            scenario.model.context_tokens or 0,
+            min(ledger.capacity_tokens, LONGEST_TOKENS),
+            *(tokens or ()),
+        ),
         max(fitting, 1),
     )
     prefixes: list[PrefixTimes] = [
@@ -124,15 +138,21 @@ def breakeven(
     if loaded:
         with located(scenario):
             searches = together(_tie_under_load(scenario, name) for name in tiers)
-            ties = Runner(jobs, scheduler, keep, progress).drive(searches, 1 + _RUNS_PER_TIER * len(tiers))
+            ties = Runner(jobs, scheduler, keep, progress).drive(
+                searches, 1 + _RUNS_PER_TIER * len(tiers)
+            )
         for entry, tie in zip(tiers.values(), ties, strict=True):
             entry["loaded_breakeven_bytes_per_s"], entry["loaded_note"] = tie
     return BreakevenResult(scenario, prefixes, tiers, longest)
 
 
 def idle_scenario(overrides: Mapping[str, Any]) -> Scenario:
-    """Return a scenario for a model and hardware alone, by default at the smallest tensor parallelism that fits."""
-    scenario = load_scenario({"workload": {"kind": "shared_prefix", "prefix_tokens": 1, "rate": 1}}, overrides)
+    """Return a scenario for a model and hardware alone, by default at the smallest tensor
+    parallelism that fits.
+    """
+    scenario = load_scenario(
+        {"workload": {"kind": "shared_prefix", "prefix_tokens": 1, "rate": 1}}, overrides
+    )
     if "serving.tensor_parallel" in overrides:
         return scenario
     ranks = smallest_tensor_parallel(scenario.model, scenario.hardware, scenario.serving)
@@ -140,12 +160,16 @@ def idle_scenario(overrides: Mapping[str, Any]) -> Scenario:
 
 
 def _tie_under_load(scenario: Scenario, name: str) -> Study[tuple[float | None, str | None]]:
-    """Find the read bandwidth at which always loading from this tier alone ties with HBM alone, or why none does."""
+    """Find the read bandwidth at which always loading from this tier alone ties with HBM alone, or
+    why none does.
+    """
     tiers = {part: scenario.cache.tiers[part] for part in scenario.cache.with_residuals(name)}
 
     def loading_at(bytes_per_s: float) -> Study[Metrics]:
         tier = tiers[name].model_copy(update={"read_bytes_per_s": bytes_per_s})
-        changed = scenario.tuned(cache=scenario.cache.model_copy(update={"tiers": tiers | {name: tier}}))
+        changed = scenario.tuned(
+            cache=scenario.cache.model_copy(update={"tiers": tiers | {name: tier}})
+        )
         return (yield from simulate(changed, Policy.model_validate("load"))).metrics
 
     def wins(bytes_per_s: float) -> Study[bool]:

@@ -1,4 +1,6 @@
-"""A running deployment as a scenario, with what the simulator makes of it beside what its metrics show."""
+"""A running deployment as a scenario, with what the simulator makes of it beside what its metrics
+show.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,7 +46,8 @@ def import_deployment(
     hardware: catalog.Reference | None = None,
     interval_s: float | None = None,
 ) -> ImportResult:
-    """Write a scenario from launch commands, manifests, start-up logs, metrics and benchmark configs.
+    """Write a scenario from launch commands, manifests, start-up logs, metrics and benchmark
+    configs.
 
     Nothing that is read is run. `interval_s` is the time that the counters of the metrics cover.
     """
@@ -54,13 +57,31 @@ def import_deployment(
     with located(scenario):
         diagnosis = Runner(jobs=1).drive(compare_with_observed(scenario))
     metrics = diagnosis.simulated if diagnosis else None
-    simulated = {"hit_rate": metrics["hit_rate"], "ttft_s": metrics["ttft_s"]["mean"]} if metrics else None
+    simulated = (
+        {"hit_rate": metrics["hit_rate"], "ttft_s": metrics["ttft_s"]["mean"]} if metrics else None
+    )
     if diagnosis and diagnosis.agrees:
-        draft.set("observed.reproduced", Given(True, "the scenario, as imported, gives these figures"))
+        draft.set(
+            "observed.reproduced", Given(True, "the scenario, as imported, gives these figures")
+        )
         scenario = draft.scenario()
     comparison = comparison_text(diagnosis) if diagnosis else []
-    sections = {"Against the metrics:": comparison, "Assumed:": draft.assumed, "Ignored:": found.ignored}
-    text = "# Is caching worth it for this deployment? Each value says where it came from.\n" + draft.text(sections)
+    sections = {
+        "Against the metrics:": comparison,
+        "Assumed:": draft.assumed,
+        "Ignored:": found.ignored,
+    }
+    text = (
+        "# Is caching worth it for this deployment? Each value says where it came from.\n"
+        + draft.text(sections)
+    )
     return ImportResult(
-        scenario, text, found.deployed, draft.assumed, found.ignored, found.traffic, simulated, comparison
+        scenario,
+        text,
+        found.deployed,
+        draft.assumed,
+        found.ignored,
+        found.traffic,
+        simulated,
+        comparison,
     )

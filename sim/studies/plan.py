@@ -1,4 +1,6 @@
-"""The same decision as `run`, over whole set-ups: shapes, routers, connectors, a prefill pool and any other key."""
+"""The same decision as `run`, over whole set-ups: shapes, routers, connectors, a prefill pool and
+any other key.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -83,7 +85,11 @@ class PlanResult(Shown):
     def savings(self) -> dict[str, dict[str, float]]:
         """Those of the best, against each policy that never loads."""
         best = self.sizing.decision.recommended
-        baselines = [policy.name for policy in self.scenario.policies if not policy.loads and policy.name != self.best]
+        baselines = [
+            policy.name
+            for policy in self.scenario.policies
+            if not policy.loads and policy.name != self.best
+        ]
         return {
             name: {
                 "accelerators": option.candidate.accelerators - best.candidate.accelerators,
@@ -95,7 +101,10 @@ class PlanResult(Shown):
 
     @cached_property
     def policies(self) -> dict[str, dict[str, Any]]:
-        return {name: self._policy_json(name, option) for name, option in self.sizing.decision.options.items()}
+        return {
+            name: self._policy_json(name, option)
+            for name, option in self.sizing.decision.options.items()
+        }
 
     @property
     def launch(self) -> ExportResult | None:
@@ -114,7 +123,10 @@ class PlanResult(Shown):
             "limited_by": goodput and goodput.limited_by,
             "steady": goodput and not goodput.nearest.summary["unsettled"],
             "cheapest": option and self._setup_json(option.candidate, option.outcome, passed=True),
-            "tried": [self._setup_json(each.candidate, each.trial.outcome, each.trial.passed) for each in tried],
+            "tried": [
+                self._setup_json(each.candidate, each.trial.outcome, each.trial.passed)
+                for each in tried
+            ],
         }
 
     def _setup_json(self, candidate: Candidate, outcome: Outcome, passed: bool) -> dict[str, Any]:
@@ -181,39 +193,57 @@ def plan(
 ) -> PlanResult:
     """Find the cheapest set-up that meets the SLO.
 
-    `vary` maps keys to values or ranges, as for a sweep. `tier_scales` replaces the search for each tier's size. A
-    fleet must pass with `seeds` seeds, and at least 3.
+    `vary` maps keys to values or ranges, as for a sweep. `tier_scales` replaces the search for each
+    tier's size. A fleet must pass with `seeds` seeds, and at least 3.
     """
     ranks = tuple(tensor_parallel or ())
     if not all(1 <= count <= _MOST for count in (*ranks, max_replicas, seeds)):
         raise InputError(f"tensor parallelism, replicas and seeds must be from 1 to {_MOST}")
-    if tier_scales is not None and not (tier_scales and all(0 <= scale < math.inf for scale in tier_scales)):
+    if tier_scales is not None and not (
+        tier_scales and all(0 <= scale < math.inf for scale in tier_scales)
+    ):
         raise InputError("tier scales must be 0 or more")
     workload = scenario_workload(at_its_peak(scenario))
-    longest = max(workload.requests, key=lambda request: request.prompt_tokens + request.output_tokens)
+    longest = max(
+        workload.requests, key=lambda request: request.prompt_tokens + request.output_tokens
+    )
     with located(scenario):
         load = _load_to_plan_for(scenario)
         variants = list_variants(scenario, _axes(scenario, vary or {}), ranks, longest)
-        search = search_widely(scenario, variants, Limits(max_replicas, tier_scales), load, max(seeds, SEEDS))
-        found = Runner(jobs, scheduler, keep, progress).drive(_plan(scenario, search, load), len(variants))
+        search = search_widely(
+            scenario, variants, Limits(max_replicas, tier_scales), load, max(seeds, SEEDS)
+        )
+        found = Runner(jobs, scheduler, keep, progress).drive(
+            _plan(scenario, search, load), len(variants)
+        )
     recommended = found.sizing.decision.recommended
     chosen = recommended.candidate.scenario if recommended else variants[0].scenario
-    warnings = [*unsettled_searches(found.sizing), *scenario_warnings(chosen, longest.prompt_tokens, workload.notes)]
-    return PlanResult(found, [*warnings, *unlike_prices([variant.scenario.hardware for variant in variants])])
+    warnings = [
+        *unsettled_searches(found.sizing),
+        *scenario_warnings(chosen, longest.prompt_tokens, workload.notes),
+    ]
+    return PlanResult(
+        found, [*warnings, *unlike_prices([variant.scenario.hardware for variant in variants])]
+    )
 
 
 def _axes(scenario: Scenario, vary: Mapping[str, Any]) -> dict[str, list[Any]]:
     axes = {}
     for path, given in vary.items():
         if path.lower().startswith(_NOT_VARIED):
-            raise InputError(f"vary {path}: a plan keeps this the same, or searches it by itself; `sweep` varies it")
+            raise InputError(
+                f"vary {path}: a plan keeps this the same, or searches it by itself; `sweep` "
+                "varies it"
+            )
         try:
             axis = make_axis(path, given)
         except ValueError as error:
             raise InputError(f"vary {path}: {error}") from None
         axes[path] = (as_counts(axis) if axis.takes_counts(scenario) else axis).values
     if (points := math.prod(map(len, axes.values()))) > MAX_POINTS:
-        raise InputError(f"vary: {points:,} combinations are past the limit of {MAX_POINTS:,}; vary less")
+        raise InputError(
+            f"vary: {points:,} combinations are past the limit of {MAX_POINTS:,}; vary less"
+        )
     return axes
 
 
@@ -222,7 +252,8 @@ def _load_to_plan_for(scenario: Scenario) -> OfferedLoad:
     if load is None:
         raise BadKey(
             "workload",
-            "a plan is for traffic that arrives at a rate, not a closed loop, a batch or stages; give workload.rate",
+            "a plan is for traffic that arrives at a rate, not a closed loop, a batch or stages; "
+            "give workload.rate",
         )
     if obstacle := load_obstacle(scenario, load, asked=True):
         raise BadKey("workload", obstacle_text(obstacle, scenario))
@@ -237,7 +268,8 @@ def _plan(scenario: Scenario, search: Study[WideSearch], load: OfferedLoad) -> S
     def own_fleet() -> Study[dict[str, Goodput]]:
         try:
             return (yield from own_goodputs(scenario, load, with_curves=False))
-        except BadKey:  # the scenario's own fleet cannot run, which a plan may be meant to put right
+        # The scenario's own fleet cannot run, which a plan may be meant to put right.
+        except BadKey:
             return {}
 
     found, goodputs = yield from both(search, own_fleet())

@@ -1,4 +1,6 @@
-"""The main job: what to rent for a scenario's traffic, and every policy on the scenario's own fleet."""
+"""The main job: what to rent for a scenario's traffic, and every policy on the scenario's own
+fleet.
+"""
 
 import textwrap
 from collections.abc import Callable
@@ -31,7 +33,14 @@ from sim.studies.tables import history_table, options_table, request_table, summ
 
 MAX_SEEDS = 1000
 _SEARCH_RUNS_PER_POLICY = 22  # about, for the progress that is reported
-_SHOWN = ["ttft_s_mean", "tpot_s_mean", "requests_per_s", "hit_rate", "slo_attainment", "usd_per_million_requests"]
+_SHOWN = [
+    "ttft_s_mean",
+    "tpot_s_mean",
+    "requests_per_s",
+    "hit_rate",
+    "slo_attainment",
+    "usd_per_million_requests",
+]
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,11 +64,17 @@ class RunResult(Shown):
     @cached_property
     def capacity(self) -> CapacityJson | None:
         sizing = self.findings.sizing
-        return to_json.capacity_json(sizing, self.findings.tier_values) if sizing and sizing.goodputs else None
+        return (
+            to_json.capacity_json(sizing, self.findings.tier_values)
+            if sizing and sizing.goodputs
+            else None
+        )
 
     @cached_property
     def tier_values(self) -> dict[str, TierValueJson] | None:
-        return to_json.tier_values_json(self.findings.tier_values) if self.findings.decision else None
+        return (
+            to_json.tier_values_json(self.findings.tier_values) if self.findings.decision else None
+        )
 
     @cached_property
     def policies(self) -> Policies:
@@ -91,11 +106,17 @@ class RunResult(Shown):
 
     @property
     def timelines(self) -> dict[str, Timeline]:
-        return {name: each.timeline for name, each in self.findings.at_load.outcomes.items() if each.timeline}
+        return {
+            name: each.timeline
+            for name, each in self.findings.at_load.outcomes.items()
+            if each.timeline
+        }
 
     @property
     def launch(self) -> ExportResult | None:
-        """The command that starts what is recommended, or else what is best at this load if that can be rented."""
+        """The command that starts what is recommended, or else what is best at this load if that
+        can be rented.
+        """
         if decision := self.findings.decision:
             return export(decision.recommended.candidate.scenario) if decision.recommended else None
         if self.findings.obstacle is Obstacle.MISMATCH:
@@ -114,13 +135,16 @@ class RunResult(Shown):
         return {
             "version": FORMAT_VERSION,
             "scenario": self.scenario.to_dict(),
-            "kv_bytes_per_token": stored_layout(self.scenario.model, self.scenario.serving).growth_bytes,
+            "kv_bytes_per_token": stored_layout(
+                self.scenario.model, self.scenario.serving
+            ).growth_bytes,
             "kv_capacity_tokens": pool_ledgers(self.scenario)[0].capacity_tokens,
             "ideal_hit_rate": traffic["ideal_hit_rate"] if traffic["reuse_known"] else None,
             "working_set_bytes": traffic["working_set_bytes"] if traffic["reuse_known"] else None,
             "decision": self.decision,
             "diagnosis": findings.diagnosis and to_json.diagnosis_json(findings.diagnosis),
-            "staircase": staircases and {name: list(map(asdict, steps)) for name, steps in staircases.items()},
+            "staircase": staircases
+            and {name: list(map(asdict, steps)) for name, steps in staircases.items()},
             "capacity": self.capacity,
             "tier_values": self.tier_values,
             "uncertainty": to_json.uncertainty_json(findings),
@@ -151,21 +175,34 @@ def run(
 ) -> RunResult:
     """Decide what to rent, and simulate every policy on the scenario's own fleet.
 
-    `capacity` says whether to size a fleet. By default one is sized, except on a long trace. More `seeds` add intervals
-    to the figures at the scenario's load. `stress` says whether to test the verdict against the simulator's errors. By
-    default a decision is, and a ranking at this load up to 5,000 requests. `so_far` is given the result as
-    it grows: with the latencies, with a provisional decision, and with the decision before it has been stressed.
+    `capacity` says whether to size a fleet. By default one is sized, except on a long trace. More
+    `seeds` add intervals to the figures at the scenario's load. `stress` says whether to test the
+    verdict against the simulator's errors. By default a decision is, and a ranking at this load up
+    to 5,000 requests. `so_far` is given the result as it grows: with the latencies, with a
+    provisional decision, and with the decision before it has been stressed.
     """
     if not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"seeds: must be from 1 to {MAX_SEEDS}, found {seeds}")
     depth = Depth(
-        capacity, stress, stress is not False, seeds, in_full=True, timeline=timeline, provisional=bool(so_far)
+        capacity,
+        stress,
+        stress is not False,
+        seeds,
+        in_full=True,
+        timeline=timeline,
+        provisional=bool(so_far),
     )
 
     def tell(findings: Findings) -> None:
         if so_far:
             so_far(RunResult(findings))
 
-    expected_runs = len(scenario.policies) * (seeds + (0 if capacity is False else _SEARCH_RUNS_PER_POLICY))
+    expected_runs = len(scenario.policies) * (
+        seeds + (0 if capacity is False else _SEARCH_RUNS_PER_POLICY)
+    )
     with located(scenario):
-        return RunResult(Runner(jobs, scheduler, keep, progress).drive(find(scenario, depth, tell), expected_runs))
+        return RunResult(
+            Runner(jobs, scheduler, keep, progress).drive(
+                find(scenario, depth, tell), expected_runs
+            )
+        )

@@ -12,7 +12,10 @@ def _report() -> Any:
 
 class Shown:
     def plots(self) -> dict[str, Any]:
-        """Return the plots by their files' names. Each shows itself, and has its `title` and its `png`."""
+        """Return the plots by their files' names.
+
+        Each shows itself, and has its `title` and its `png`.
+        """
         plots: dict[str, Any] = _report().plots_of(self)
         return plots
 

@@ -11,16 +11,21 @@ from sim.studies.json_types import DecisionJson
 
 def summary_table(policies: Policies) -> pd.DataFrame:
     """Return one row for each policy, with nested metrics as columns such as `ttft_s_mean`."""
-    table = pd.json_normalize(list(policies.values()), sep="_").drop(columns=["stages", "over_time"], errors="ignore")
+    table = pd.json_normalize(list(policies.values()), sep="_").drop(
+        columns=["stages", "over_time"], errors="ignore"
+    )
     table.index = pd.Index(list(policies), name="policy")
     return table
 
 
 def options_table(decision: DecisionJson | None) -> pd.DataFrame:
     """The parts of a bill and the tiers' bytes are columns such as `bill_dram` and `tiers_dram`."""
-    options = {name: option for name, option in decision["options"].items() if option} if decision else {}
+    options = (
+        {name: option for name, option in decision["options"].items() if option} if decision else {}
+    )
     rows = [
-        {key: value for key, value in each.items() if key not in ("policy", "scenario")} for each in options.values()
+        {key: value for key, value in each.items() if key not in ("policy", "scenario")}
+        for each in options.values()
     ]
     table = pd.json_normalize(rows, sep="_")
     table.index = pd.Index(list(options), name="policy")
@@ -39,5 +44,9 @@ def request_table(outcomes: Outcomes, scenario: Scenario) -> pd.DataFrame:
 
 def history_table(outcomes: Outcomes) -> pd.DataFrame:
     return pd.DataFrame(
-        [{"policy": name, **sample} for name, outcome in outcomes.items() for sample in outcome.summary["samples"]]
+        [
+            {"policy": name, **sample}
+            for name, outcome in outcomes.items()
+            for sample in outcome.summary["samples"]
+        ]
     )

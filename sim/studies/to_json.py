@@ -60,7 +60,11 @@ def option_json(option: Option | None) -> OptionJson | None:
 def changed_json(option: Option, scenario: Scenario) -> AlternativeJson:
     """An option, with what it changes in the user's scenario beside its sizes."""
     at_risk = may_lower_quality(option.candidate.scenario, scenario)
-    return {"change": option.candidate.variant, "option": _option(option), "may_lower_quality": at_risk}
+    return {
+        "change": option.candidate.variant,
+        "option": _option(option),
+        "may_lower_quality": at_risk,
+    }
 
 
 def _option(option: Option) -> OptionJson:
@@ -95,9 +99,13 @@ def decision_json(sizing: Sizing) -> DecisionJson:
         "sure": sizing.sure,
         "stress": _stress(sizing),
         "fixed": _fleet_kind(sizing.changing.fixed) if sizing.changing else None,
-        "scaled": _fleet_kind(sizing.changing.scaled) if sizing.changing and sizing.changing.scaled else None,
+        "scaled": _fleet_kind(sizing.changing.scaled)
+        if sizing.changing and sizing.changing.scaled
+        else None,
         "alternatives": [changed_json(option, sizing.scenario) for option in free.without_tiers],
-        "with_node_memory": changed_json(free.with_node_memory, sizing.scenario) if free.with_node_memory else None,
+        "with_node_memory": changed_json(free.with_node_memory, sizing.scenario)
+        if free.with_node_memory
+        else None,
     }
 
 
@@ -130,7 +138,10 @@ def capacity_json(sizing: Sizing, values: dict[str, TierValue]) -> CapacityJson:
         "rate": load.rate,
         "requests_per_s": load.requests_per_s,
         "scaled_by": load.scaled_by,
-        "policies": {name: _policy_capacity(each, options[name], load) for name, each in sizing.goodputs.items()},
+        "policies": {
+            name: _policy_capacity(each, options[name], load)
+            for name, each in sizing.goodputs.items()
+        },
         "tiers": tier_values_json(values),
     }
 
@@ -145,7 +156,9 @@ def _policy_capacity(goodput: Goodput, option: Option | None, load: OfferedLoad)
         "limited_by": goodput.limited_by,
         "steady": not goodput.nearest.summary["unsettled"],
         "usd_per_million_requests": (
-            goodput.nearest.metrics["usd_per_hour"] / requests_per_hour * 1e6 if requests_per_hour else None
+            goodput.nearest.metrics["usd_per_hour"] / requests_per_hour * 1e6
+            if requests_per_hour
+            else None
         ),
         "accelerators": option.candidate.accelerators if option else None,
         "replicas": option.candidate.scenario.serving.replicas if option else None,
@@ -206,7 +219,10 @@ def uncertainty_json(findings: Findings) -> dict[str, Any]:
         }
         for each in sensitivity.stressed or ()
     ]
-    return {"stress": of_ranking or of_decision, "seeds": asdict(sensitivity.seeds) if sensitivity.seeds else None}
+    return {
+        "stress": of_ranking or of_decision,
+        "seeds": asdict(sensitivity.seeds) if sensitivity.seeds else None,
+    }
 
 
 def assumptions_json(swings: list[Swing]) -> list[dict[str, Any]]:
@@ -235,7 +251,12 @@ def diagnosis_json(diagnosis: Diagnosis) -> dict[str, Any]:
         "agrees": diagnosis.agrees,
         "slow_tier": diagnosis.slow_tier and asdict(diagnosis.slow_tier),
         "remedies": [
-            {"kind": each.kind, "change": each.change, "mends": diagnosis.mends(each), **figures(each.metrics)}
+            {
+                "kind": each.kind,
+                "change": each.change,
+                "mends": diagnosis.mends(each),
+                **figures(each.metrics),
+            }
             for each in diagnosis.remedies
         ],
     }

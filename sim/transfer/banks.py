@@ -27,7 +27,11 @@ class BankSwitch:
             if node in self._bank:
                 continue
             parent = node.parent
-            if parent and parent in self._bank and (parent not in self._continued or node.is_snapshot):
+            if (
+                parent
+                and parent in self._bank
+                and (parent not in self._continued or node.is_snapshot)
+            ):
                 self._bank[node] = self._bank[parent]
                 if not node.is_snapshot:
                     self._continued.add(parent)
@@ -46,10 +50,15 @@ class BankSwitch:
                 tokens[self._bank.get(node, self._selected)] += min(node.end, extent.end) - max(
                     node.start, extent.start
                 )
-        shares = {bank: extent.bytes * count // (extent.end - extent.start) for bank, count in tokens.items()}
+        shares = {
+            bank: extent.bytes * count // (extent.end - extent.start)
+            for bank, count in tokens.items()
+        }
         return self._context.env.process(self._read_in_turn(shares, route))
 
-    def _read_in_turn(self, shares: dict[int, int], route: Route) -> Generator[simpy.Event, object, None]:
+    def _read_in_turn(
+        self, shares: dict[int, int], route: Route
+    ) -> Generator[simpy.Event, object, None]:
         with self._reader.request() as turn:
             yield turn
             for bank in sorted(shares, key=lambda bank: bank != self._selected):

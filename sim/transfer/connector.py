@@ -1,4 +1,6 @@
-"""The scheduler's side of a connector, after those of vLLM: it says when a request may be admitted, and with what."""
+"""The scheduler's side of a connector, after those of vLLM: it says when a request may be admitted,
+and with what.
+"""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -39,7 +41,9 @@ class Connector:
         self.can_load = bool(tiers.sources or peers)
         self.offers = Offers(context, host, self.in_flight, peers)
         prefetches = policy.prefetch or policy.lookahead_s
-        self.prefetcher = Prefetcher(context, host, self.in_flight, self._plan_ahead) if prefetches else None
+        self.prefetcher = (
+            Prefetcher(context, host, self.in_flight, self._plan_ahead) if prefetches else None
+        )
         self._handoffs = Handoffs(context, host.number)
         self._losses = LossLedger() if tiers.lossy else None
         self._staging = None
@@ -51,7 +55,8 @@ class Connector:
         self._looked_up: set[KvRequest] = set()
         waits = self._spec.pending_store == "wait" or self._staging
         self._awaited = [client for client in tiers.clients if waits and client.is_host_copy]
-        self._followed: dict[KvRequest, list[Extent]] = {}  # parts of other requests' loads that each has waited for
+        # Parts of other requests' loads that each has waited for.
+        self._followed: dict[KvRequest, list[Extent]] = {}
 
     def expect_handoff(self, request: KvRequest, source: int, on_arrival: Action) -> None:
         """The request's KV lies in the replica `source`, which keeps it until `on_arrival`."""
@@ -96,10 +101,15 @@ class Connector:
         return match
 
     def _waits_for_lookup(self, request: KvRequest, hit: int, extents: list[Extent]) -> bool:
-        """Return whether the request waits a step for the lower tiers to say if they hold what the host tier lacks."""
+        """Return whether the request waits a step for the lower tiers to say if they hold what the
+        host tier lacks.
+        """
         near = takewhile(lambda extent: not supplier_of(extent).below_host, extents)
         end = max([extent.end for extent in near], default=hit)
-        if request in self._looked_up or end + self._context.chunk_tokens > self._host.prefixes.limit(request.tokens):
+        if (
+            request in self._looked_up
+            or end + self._context.chunk_tokens > self._host.prefixes.limit(request.tokens)
+        ):
             return False
         self._looked_up.add(request)
         retry = self._host.retry(request)
@@ -126,7 +136,11 @@ class Connector:
         if node is None or node not in self.in_flight.claims:
             return False
         claim = self.in_flight.claims[node]
-        position = min(claim.common_tokens(request.path), self._host.prefixes.limit(request.tokens), claim.load.end)
+        position = min(
+            claim.common_tokens(request.path),
+            self._host.prefixes.limit(request.tokens),
+            claim.load.end,
+        )
         by_parts = self._spec.shared_load == "by_parts"
         wait_s = claim.due_s(position if by_parts else claim.load.end) - self._context.env.now
         if position <= hit or not self.offers.is_worth_waiting(wait_s, hit, position):
@@ -136,7 +150,9 @@ class Connector:
         self.in_flight.follow(node, position, self._host.retry(request))
         return True
 
-    def _waits_for_store(self, request: KvRequest, reservation: Reservation, extents: list[Extent]) -> bool:
+    def _waits_for_store(
+        self, request: KvRequest, reservation: Reservation, extents: list[Extent]
+    ) -> bool:
         """Return whether the request waits for blocks that are being written to host memory."""
         for client in self._awaited:
             if not client.cache.writing_bytes:
@@ -145,21 +161,32 @@ class Connector:
             if extents and not supplier_of(extents[-1]).below_host:
                 start = max(start, extents[-1].end)
             elif extents:
-                start = max(start, next(each.start for each in extents if supplier_of(each).below_host))
+                start = max(
+                    start, next(each.start for each in extents if supplier_of(each).below_host)
+                )
             store = client.store_of(request.path, start)
             end = min(store.end, self._host.prefixes.limit(request.tokens)) if store else start
-            if store and start < end and self.offers.is_worth_waiting(client.write_s(store), start, end):
+            if (
+                store
+                and start < end
+                and self.offers.is_worth_waiting(client.write_s(store), start, end)
+            ):
                 store.when_released(self._host.retry(request))
                 return True
         return False
 
-    def admitted(self, request: KvRequest, hit: int, plan: Plan, *, first_time: bool) -> Provenance | None:
+    def admitted(
+        self, request: KvRequest, hit: int, plan: Plan, *, first_time: bool
+    ) -> Provenance | None:
         """The request has its room in HBM, so its load can go ahead.
 
-        The `first_time`, return where its cached tokens came from, unless all were in HBM all along.
+        The `first_time`, return where its cached tokens came from, unless all were in HBM all
+        along.
         """
         if plan.extents:
-            request.load = load = Load(self._context.env, request, plan.extents, self._mode(plan, hit))
+            request.load = load = Load(
+                self._context.env, request, plan.extents, self._mode(plan, hit)
+            )
             self.worker.submit(load)
             if not load.in_place:
                 self.in_flight.claim(request, request.allocation, load)
@@ -175,7 +202,11 @@ class Connector:
         prefetched = self.prefetcher.settle(request, hit) if self.prefetcher else ()
         if not (plan.extents or followed or prefetched or self._losses):
             return None
-        lossy_tokens = self._losses.lossy_tokens(request.path, hit, plan.extents, prefetched) if self._losses else 0
+        lossy_tokens = (
+            self._losses.lossy_tokens(request.path, hit, plan.extents, prefetched)
+            if self._losses
+            else 0
+        )
         return attribute(hit, [*prefetched, *followed], plan.extents, staged, lossy_tokens)
 
     def _mode(self, plan: Plan, hit: int) -> LoadMode:
@@ -185,19 +216,29 @@ class Connector:
             return LoadMode.LAYERWISE
         mode = LoadMode(self._spec.load)
         supplier = supplier_of(plan.extents[-1])
-        # Only host memory is read layer by layer; what lies further away is fetched while the request queues.
-        if supplier not in self._tiers.sources or (mode is LoadMode.LAYERWISE and supplier.below_host):
+        # Only host memory is read layer by layer; what lies further away is fetched while the
+        # request queues.
+        if supplier not in self._tiers.sources or (
+            mode is LoadMode.LAYERWISE and supplier.below_host
+        ):
             return LoadMode.ASYNC
         return mode
 
     def _plan_ahead(self, request: KvRequest, hit: int, notice_s: float) -> Sequence[Extent]:
         offered = self.offers.find(request, hit, self._tiers.sources, can_time_out=False)
-        extents = self.offers.choose(request, hit, offered, notice_s).plan.extents if offered else ()
-        return extents if extents and extents[0].start == hit else ()  # a prefetch has no compute to fill a gap
+        extents = (
+            self.offers.choose(request, hit, offered, notice_s).plan.extents if offered else ()
+        )
+        # A prefetch has no compute to fill a gap.
+        return extents if extents and extents[0].start == hit else ()
 
     def pass_through(self, path: NodePath, reservation: Reservation) -> None:
-        """Bring into a reservation how far the tiers would take a request that is over as soon as it arrives."""
-        if extents := self.offers.held(path, reservation.hit, reservation.prompt_tokens, self._tiers.sources):
+        """Bring into a reservation how far the tiers would take a request that is over as soon as
+        it arrives.
+        """
+        if extents := self.offers.held(
+            path, reservation.hit, reservation.prompt_tokens, self._tiers.sources
+        ):
             reservation.resumed = extents[-1].end
         self._find_junction(path, reservation)
 
@@ -206,10 +247,18 @@ class Connector:
     def capacity_tokens(self) -> tuple[float, float]:
         """Return the room in HBM, and that in the largest tier which is this replica's own."""
         specs, layout = self._context.cache.tiers, self._context.layout
-        own = [client.cache.capacity_bytes for client in self._tiers.clients if specs[client.name].scope == "replica"]
+        own = [
+            client.cache.capacity_bytes
+            for client in self._tiers.clients
+            if specs[client.name].scope == "replica"
+        ]
         token_bytes = layout.growth_bytes or layout.token_bytes
-        return self._host.prefixes.hbm.capacity_bytes / token_bytes, max(own, default=0) / token_bytes
+        return self._host.prefixes.hbm.capacity_bytes / token_bytes, max(
+            own, default=0
+        ) / token_bytes
 
     def offloaded(self, path: NodePath, hit: int, tokens: int) -> list[Extent]:
         """Return what the tiers hold of a prompt, after `hit`."""
-        return self.offers.held(path, hit, tokens, self._tiers.sources) if self._tiers.sources else []
+        return (
+            self.offers.held(path, hit, tokens, self._tiers.sources) if self._tiers.sources else []
+        )

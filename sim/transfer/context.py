@@ -46,9 +46,15 @@ class Counters:
 
 def counted_between(before: Counters, after: Counters) -> Counters:
     def less(mine: Any, theirs: Any) -> dict[str, int]:
-        return {f.name: getattr(mine, f.name) - getattr(theirs, f.name) for f in fields(mine) if f.type is int}
+        return {
+            f.name: getattr(mine, f.name) - getattr(theirs, f.name)
+            for f in fields(mine)
+            if f.type is int
+        }
 
-    tiers = {name: TierCounters(**less(tier, before.tiers[name])) for name, tier in after.tiers.items()}
+    tiers = {
+        name: TierCounters(**less(tier, before.tiers[name])) for name, tier in after.tiers.items()
+    }
     return replace(after, tiers=tiers, **less(after, before))  # type: ignore[arg-type]
 
 
@@ -59,7 +65,8 @@ class Context:
     policy: Policy
     plugins: Plugins
     objective: str
-    mean_output_tokens: float  # a scheduler knows this of its traffic, but not the length of any one answer
+    # A scheduler knows this of its traffic, but not the length of any one answer.
+    mean_output_tokens: float
     env: Clock
     fabric: Fabric
     topology: Topology
@@ -76,8 +83,8 @@ class Context:
 class Host:
     """The replica that a connector serves, as far as the connector may know it.
 
-    KV memory is out of date while a replica jumps over decode steps. So a connector pins and unpins blocks from
-    outside a step only through `wake` or `report`.
+    KV memory is out of date while a replica jumps over decode steps. So a connector pins and unpins
+    blocks from outside a step only through `wake` or `report`.
     """
 
     number: int
@@ -85,5 +92,7 @@ class Host:
     waiting: Sized
     running: Sized
     wake: Callable[[Action | None], None]  # run this at the next step boundary, and plan again
-    report: Callable[[Action], None]  # the same for news from the worker, which an engine may hear a step late
-    retry: Callable[[KvRequest], Action]  # return what puts a request that has to wait back into the queue
+    # The same for news from the worker, which an engine may hear a step late.
+    report: Callable[[Action], None]
+    # Return what puts a request that has to wait back into the queue.
+    retry: Callable[[KvRequest], Action]

@@ -15,7 +15,9 @@ class _HandoffLink(ReplicaLink):
         self._pending = pending
 
     def span(self, node: Node) -> tuple[int, int] | None:
-        """It is never searched: it has the KV of the requests that were sent over it, and of no others."""
+        """It is never searched: it has the KV of the requests that were sent over it, and of no
+        others.
+        """
         return None
 
     def read(self, extent: Extent, request: KvRequest) -> simpy.Event:
@@ -44,7 +46,10 @@ class Handoffs:
         self._pending[request] = (self._links[source], on_arrival)
 
     def match(self, request: KvRequest, resident: int, hit: int) -> Extent | None:
-        """Return what must be fetched for a request, if it was handed off. Blocks that are here need not move."""
+        """Return what must be fetched for a request, if it was handed off.
+
+        Blocks that are here need not move.
+        """
         if request not in self._pending:
             return None
         layout, prefilled = self._context.layout, request.tokens - 1

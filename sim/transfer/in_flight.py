@@ -15,10 +15,13 @@ class Claim:
     owner: KvRequest
     allocation: Allocation  # where it lands
     load: Load
-    followers: list[tuple[int, Action]] = field(default_factory=list)  # with the position that each waits for
+    # With the position that each waits for.
+    followers: list[tuple[int, Action]] = field(default_factory=list)
 
     def common_tokens(self, path: NodePath) -> int:
-        return max(mine.end for mine, theirs in zip(path, self.owner.path, strict=False) if mine is theirs)
+        return max(
+            mine.end for mine, theirs in zip(path, self.owner.path, strict=False) if mine is theirs
+        )
 
     def due_s(self, position: int) -> float:
         """Return when the tokens before `position` are expected."""
@@ -44,10 +47,18 @@ class InFlight:
         claim = self.claims[node]
         claim.followers.append((position, then))
         load = claim.load
-        # A load that starts after what HBM has is waiting for a front to be computed, so it has no usable prefix.
+        # A load that starts after what HBM has is waiting for a front to be computed, so it has no
+        # usable prefix.
         has_its_front = load.start <= claim.allocation.shared_tokens
-        if self._shares_parts and load.mode is LoadMode.ASYNC and has_its_front and position < load.end:
-            load.when_reaches(position, lambda: self._host.report(lambda: self._reached(node, claim, position)))
+        if (
+            self._shares_parts
+            and load.mode is LoadMode.ASYNC
+            and has_its_front
+            and position < load.end
+        ):
+            load.when_reaches(
+                position, lambda: self._host.report(lambda: self._reached(node, claim, position))
+            )
 
     def _reached(self, node: Node, claim: Claim, position: int) -> None:
         """A claim has its tokens up to `position`. Those who need no more than that go on."""

@@ -1,4 +1,7 @@
-"""Transfers over shared links, with max-min fair rates. Nothing ticks: a route holds one timeout."""
+"""Transfers over shared links, with max-min fair rates.
+
+Nothing ticks: a route holds one timeout.
+"""
 
 import heapq
 import math
@@ -15,17 +18,29 @@ from sim.transfer.meter import CrowdMeter
 _SLACK = 1 + 1e-9  # rounding must not make a link that is exactly full look oversubscribed
 _UNLIMITED_BYTES_PER_S = 1e21
 
-# On a link with more routes than this, rates are shared out anew only once its transfers have changed by this share.
+# On a link with more routes than this, rates are shared out anew only once its transfers have
+# changed by this share.
 _MANY_ROUTES, _DRIFT = 16, 0.005
 
 Done = Callable[[simpy.Event], None]
-# A transfer is the progress of its route at which it ends, a tie-breaker, its bytes, its start, and who is told.
+# A transfer is the progress of its route at which it ends, a tie-breaker, its bytes, its start, and
+# who is told.
 Transfer = tuple[float, int, int, float, Done]
 TransferLog = list[tuple[str, float, float, int]]  # route, start, end, bytes
 
 
 class Link:
-    __slots__ = ("bytes_per_s", "demand", "full", "level", "meter", "name", "routes", "shared_among", "transfers")
+    __slots__ = (
+        "bytes_per_s",
+        "demand",
+        "full",
+        "level",
+        "meter",
+        "name",
+        "routes",
+        "shared_among",
+        "transfers",
+    )
 
     def __init__(self, name: str, bytes_per_s: float) -> None:
         self.name = name
@@ -34,7 +49,8 @@ class Link:
         self.routes: dict[Route, float] = {}  # those with transfers, and their load on it
         self.demand = 0.0  # what those would take if each were alone
         self.transfers = 0
-        self.level = math.inf  # the rate of each transfer that it held back, when rates were last shared out
+        # The rate of each transfer that it held back, when rates were last shared out.
+        self.level = math.inf
         self.shared_among = 0  # the transfers that it had then
         self.meter = CrowdMeter()
 
@@ -53,13 +69,18 @@ class Route:
     def __init__(self, fabric: "Fabric", name: str, path: Path) -> None:
         self.name = name
         self.latency_s = path.latency_s
-        self.hops = [(fabric.link(hop.link, hop.instance, hop.bytes_per_s), hop.load) for hop in path.hops]
-        self.peak = min([_UNLIMITED_BYTES_PER_S, *(link.bytes_per_s / load for link, load in self.hops)])
+        self.hops = [
+            (fabric.link(hop.link, hop.instance, hop.bytes_per_s), hop.load) for hop in path.hops
+        ]
+        self.peak = min(
+            [_UNLIMITED_BYTES_PER_S, *(link.bytes_per_s / load for link, load in self.hops)]
+        )
         self.limit = min(self.peak, path.transfer_limit_bytes_per_s)  # for one transfer
         self.queued_bytes = 0
         self.moved_bytes = 0
         self.transfers: list[Transfer] = []  # a heap
-        self._marks: list[tuple[float, int, simpy.Event]] = []  # a heap of the progress that someone waits for
+        # A heap of the progress that someone waits for.
+        self._marks: list[tuple[float, int, simpy.Event]] = []
         self._fabric, self._env = fabric, fabric.env
         self._rate = self._progress = self._updated_s = 0.0
         self._timer: simpy.Event | None = None
@@ -110,7 +131,9 @@ class Route:
         return next((each for each in self.transfers if each[4] == arrived.trigger), None)
 
     def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
-        """Return the event at which the first `kv_bytes` of the load that ends with `arrived` are in."""
+        """Return the event at which the first `kv_bytes` of the load that ends with `arrived` are
+        in.
+        """
         transfer = self._transfer_of(arrived)
         if transfer is None or kv_bytes >= transfer[2]:
             return arrived
@@ -221,7 +244,9 @@ def _one_settled(links: list[Link]) -> bool:
 
 
 def _fair_rates(links: list[Link]) -> dict[Route, float]:
-    """Max-min fair rates for every route that `links` affect: raise all together until a link fills."""
+    """Max-min fair rates for every route that `links` affect: raise all together until a link
+    fills.
+    """
     ceilings: dict[Route, float] = {}
     spare = {link: link.bytes_per_s for link in links}
     for link in links:  # grows while it is walked
@@ -238,13 +263,24 @@ def _fair_rates(links: list[Link]) -> dict[Route, float]:
     while ceilings:
         level, full = math.inf, None
         for link in links:
-            weight = sum([load * len(route.transfers) for route, load in link.routes.items() if route in ceilings], 0.0)
+            weight = sum(
+                [
+                    load * len(route.transfers)
+                    for route, load in link.routes.items()
+                    if route in ceilings
+                ],
+                0.0,
+            )
             if weight and spare[link] / weight < level:
                 level, full = spare[link] / weight, link
         settled = [route for route, ceiling in ceilings.items() if ceiling <= level]
         if full and not settled:
             full.level = level
-        for route in settled or [route for route in full.routes if route in ceilings] if full else list(ceilings):
+        for route in (
+            settled or [route for route in full.routes if route in ceilings]
+            if full
+            else list(ceilings)
+        ):
             rates[route] = min(level, ceilings.pop(route))
             for link, load in route.hops:
                 if link in spare:
@@ -282,8 +318,12 @@ class Fabric:
         return {key: seconds[link] for key, link in self._links.items()}
 
 
-def busiest(now: dict[tuple[str, int], float], before: dict[tuple[str, int], float]) -> dict[str, float]:
-    """Return, for each kind of link, how long its busiest instance was busy between two `link_seconds`."""
+def busiest(
+    now: dict[tuple[str, int], float], before: dict[tuple[str, int], float]
+) -> dict[str, float]:
+    """Return, for each kind of link, how long its busiest instance was busy between two
+    `link_seconds`.
+    """
     kinds: dict[str, float] = {}
     for link, seconds in now.items():
         kinds[link[0]] = max(kinds.get(link[0], 0.0), seconds - before.get(link, 0.0))

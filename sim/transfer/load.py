@@ -17,7 +17,17 @@ Action = Callable[[], None]
 class KvRequest:
     """A request as far as a connector knows it."""
 
-    __slots__ = ("allocation", "index", "load", "measured", "offered", "path", "prompt_tokens", "staged", "tokens")
+    __slots__ = (
+        "allocation",
+        "index",
+        "load",
+        "measured",
+        "offered",
+        "path",
+        "prompt_tokens",
+        "staged",
+        "tokens",
+    )
 
     def __init__(self, index: int, path: NodePath, prompt_tokens: int, measured: bool) -> None:
         self.index = index  # its place in the workload
@@ -47,7 +57,9 @@ class Supplier(Source):
 
     @abstractmethod
     def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
-        """Return the event at which the first `kv_bytes` of the read that ends with `arrived` can be used."""
+        """Return the event at which the first `kv_bytes` of the read that ends with `arrived` can
+        be used.
+        """
 
     def cancel(self, arrived: simpy.Event) -> int:
         """Stop the read that ends with `arrived`, and return the bytes that it has left unread."""
@@ -72,7 +84,10 @@ class LoadState(Enum):
 
 
 class Load:
-    """The KV of one request on its way. It goes from planned to moving, and then arrives or is cancelled."""
+    """The KV of one request on its way.
+
+    It goes from planned to moving, and then arrives or is cancelled.
+    """
 
     __slots__ = (
         "_arrivals",
@@ -91,7 +106,9 @@ class Load:
         "step_cost_s",
     )
 
-    def __init__(self, env: simpy.Environment, request: KvRequest, extents: Sequence[Extent], mode: LoadMode) -> None:
+    def __init__(
+        self, env: simpy.Environment, request: KvRequest, extents: Sequence[Extent], mode: LoadMode
+    ) -> None:
         self.extents = extents
         self.mode = mode
         self.state = LoadState.PLANNED
@@ -116,8 +133,12 @@ class Load:
 
     def begin(self) -> None:
         self.state = LoadState.MOVING
-        self._arrivals = [supplier_of(extent).read(extent, self._request) for extent in self.extents]
-        arrived = self._arrivals[0] if len(self._arrivals) == 1 else self._env.all_of(self._arrivals)
+        self._arrivals = [
+            supplier_of(extent).read(extent, self._request) for extent in self.extents
+        ]
+        arrived = (
+            self._arrivals[0] if len(self._arrivals) == 1 else self._env.all_of(self._arrivals)
+        )
         arrived.callbacks.append(self._arrive)
         for action in self._when_started:
             action()
@@ -132,7 +153,9 @@ class Load:
             return
         for extent, arrived in zip(self.extents, self._arrivals, strict=True):
             if unread_bytes := supplier_of(extent).cancel(arrived):
-                read_tokens = (extent.end - extent.start) * (extent.bytes - unread_bytes) // extent.bytes
+                read_tokens = (
+                    (extent.end - extent.start) * (extent.bytes - unread_bytes) // extent.bytes
+                )
                 self.end = min(self.end, extent.start + read_tokens)
         self._end(LoadState.CANCELLED)
 
@@ -150,14 +173,21 @@ class Load:
             action()
 
     def when_reaches(self, position: int, action: Action) -> None:
-        """Call `action` once the tokens before `position` are in. Each extent arrives front first."""
+        """Call `action` once the tokens before `position` are in.
+
+        Each extent arrives front first.
+        """
         if self.state is LoadState.PLANNED:
             self._when_started.append(lambda: self.when_reaches(position, action))
             return
         events = []
         for extent, arrived in zip(self.extents, self._arrivals, strict=True):
             if extent.start < position < extent.end:
-                events.append(supplier_of(extent).partway(arrived, extent.bytes - extent.after(position).bytes))
+                events.append(
+                    supplier_of(extent).partway(
+                        arrived, extent.bytes - extent.after(position).bytes
+                    )
+                )
             elif extent.start < position:
                 events.append(arrived)
         self._env.all_of(events).callbacks.append(lambda _: action())

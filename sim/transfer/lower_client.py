@@ -1,4 +1,6 @@
-"""A disk or a remote tier that is written from the host tier, which has to keep the KV until that has ended."""
+"""A disk or a remote tier that is written from the host tier, which has to keep the KV until that
+has ended.
+"""
 
 import math
 from collections.abc import Callable
@@ -13,7 +15,9 @@ from sim.transfer.tier_instance import Connection, TierInstance
 
 
 class LowerClient(TierClient):
-    """Writes that fall behind fill the host tier, which then takes in no more than this one does."""
+    """Writes that fall behind fill the host tier, which then takes in no more than this one
+    does.
+    """
 
     def __init__(
         self,
@@ -29,7 +33,9 @@ class LowerClient(TierClient):
             self._backlog_s = math.inf
 
     def store(self, pieces: list[Piece]) -> list[PendingStore]:
-        """It takes its time even while the caches are filled, so that a run starts with the backlog that it has."""
+        """It takes its time even while the caches are filled, so that a run starts with the backlog
+        that it has.
+        """
         lacking = self.cache.lacking(pieces, self._env.now)
         missing = self._in_host(lacking) if lacking and not self._is_behind(0) else []
         if dropped_bytes := size_of(lacking) - size_of(missing):

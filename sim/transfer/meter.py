@@ -6,7 +6,9 @@ _MEMORY_S = 30.0  # long against one prefill or load, short against a change in 
 
 
 class CrowdMeter:
-    """A moving average, by Little's law: the time that requests spent there, over the time that passed."""
+    """A moving average, by Little's law: the time that requests spent there, over the time that
+    passed.
+    """
 
     __slots__ = ("_at_s", "_mean")
 

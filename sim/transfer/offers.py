@@ -16,7 +16,9 @@ from sim.transfer.peers import Peers
 
 @dataclass(slots=True)
 class Match:
-    """What a request would load, and how many tokens were on offer that it would compute instead."""
+    """What a request would load, and how many tokens were on offer that it would compute
+    instead.
+    """
 
     plan: Plan
     declined_tokens: int
@@ -25,7 +27,9 @@ class Match:
 class Offers:
     """Nothing here changes a cache."""
 
-    def __init__(self, context: Context, host: Host, in_flight: InFlight, peers: Peers | None) -> None:
+    def __init__(
+        self, context: Context, host: Host, in_flight: InFlight, peers: Peers | None
+    ) -> None:
         self._context = context
         self._host = host
         self._in_flight = in_flight
@@ -52,8 +56,13 @@ class Offers:
             return []
         return self._context.index.extents(self._prefixes.hbm, path, hit, limit, sources)
 
-    def find(self, request: KvRequest, hit: int, sources: list[Supplier], *, can_time_out: bool) -> list[Extent]:
-        """Return what the connector would find. Unless the load `can_time_out`, that is what can arrive in time."""
+    def find(
+        self, request: KvRequest, hit: int, sources: list[Supplier], *, can_time_out: bool
+    ) -> list[Extent]:
+        """Return what the connector would find.
+
+        Unless the load `can_time_out`, that is what can arrive in time.
+        """
         if self._peers:
             sources = self._peers.with_best(request.path, hit, sources)
         extents = self.held(request.path, hit, request.tokens, sources)
@@ -64,7 +73,11 @@ class Offers:
             end = self._whole_chunks(self._readable_end(extents, can_time_out), request.tokens)
         if end - hit < self._spec.least_load_tokens:
             return []
-        return [each if each.end <= end else each.within(each.start, end) for each in extents if each.start < end]
+        return [
+            each if each.end <= end else each.within(each.start, end)
+            for each in extents
+            if each.start < end
+        ]
 
     def _readable_end(self, extents: list[Extent], can_time_out: bool) -> int:
         spec = self._spec
@@ -84,10 +97,14 @@ class Offers:
     def _whole_chunks(self, end: int, tokens: int) -> int:
         chunk = self._context.chunk_tokens
         if tokens % chunk == 0 and end == self._prefixes.limit(tokens):
-            return end  # a prompt that ends with a chunk finds all of it, though its last token is computed again
+            # A prompt that ends with a chunk finds all of it, though its last token is computed
+            # again.
+            return end
         return end - end % chunk
 
-    def choose(self, request: KvRequest, hit: int, extents: list[Extent], notice_s: float | None = None) -> Match:
+    def choose(
+        self, request: KvRequest, hit: int, extents: list[Extent], notice_s: float | None = None
+    ) -> Match:
         """Ask the restore policy what to load of `extents`."""
         context = self._context
         now = context.env.now
@@ -118,7 +135,9 @@ class Offers:
         return Match(plan, declined)
 
     def is_worth_waiting(self, wait_s: float, start: int, end: int) -> bool:
-        """Ask the restore policy whether to wait for tokens `start` to `end`, which someone else is moving."""
+        """Ask the restore policy whether to wait for tokens `start` to `end`, which someone else is
+        moving.
+        """
         waits = self._rule.shares_load(wait_s, self._context.step.prefill_s(start, end))
         if not waits:
             self._context.counters.always_loaded = False

@@ -16,7 +16,9 @@ from sim.transfer.tier_instance import TierInstance
 class ReplicaLink(Supplier):
     """The route from one replica to another's HBM. Without a `path`, it starts in HBM too."""
 
-    def __init__(self, context: Context, source: int, target: int, path: Path | None = None) -> None:
+    def __init__(
+        self, context: Context, source: int, target: int, path: Path | None = None
+    ) -> None:
         self.name, self.in_place = PEER, False
         self.saving = 0.0  # the router does not count on other replicas
         self._counters = context.counters
@@ -51,7 +53,9 @@ class HbmPeer(Peer):
 
 class HostPeer(Peer):
     def __init__(self, context: Context, tier: TierInstance, source: int, target: int) -> None:
-        super().__init__(context, source, target, context.topology.peer_host(tier.name, source, target))
+        super().__init__(
+            context, source, target, context.topology.peer_host(tier.name, source, target)
+        )
         self._env, self._tier = context.env, tier
 
     def span(self, node: Node) -> tuple[int, int] | None:
@@ -65,7 +69,12 @@ class Peers:
     """One replica's view of the others. Routes to them are laid when they are first needed."""
 
     def __init__(self, context: Context, storage: Storage, own: int) -> None:
-        self._context, self._memories, self._hosts, self._own = context, storage.memories, storage.hosts, own
+        self._context, self._memories, self._hosts, self._own = (
+            context,
+            storage.memories,
+            storage.hosts,
+            own,
+        )
         self._reads_hosts = context.policy.peer_memory == "host"
         self._peers: dict[HbmPool, Peer] = {}  # by its memory, since a number is used again
 
@@ -81,13 +90,17 @@ class Peers:
     def _cached_tokens(self, path: NodePath, hit: int) -> dict[int, int]:
         """Return how far each of the others can take a prompt that has its first `hit` tokens."""
         if not self._reads_hosts:
-            return {n: hbm.cached_tokens(path) for n, hbm in self._memories.items() if n != self._own}
+            return {
+                n: hbm.cached_tokens(path) for n, hbm in self._memories.items() if n != self._own
+            }
         own, now_s = self._hosts.get(self._own), self._context.env.now
         others = {n: tier for n, tier in self._hosts.items() if tier and tier is not own}
         return {n: tier.cache.held_until(path, hit, now_s) for n, tier in others.items()}
 
     def with_best(self, path: NodePath, hit: int, sources: list[Supplier]) -> list[Supplier]:
-        """Return `sources` with the peer that has the longest prefix placed before the first that is slower."""
+        """Return `sources` with the peer that has the longest prefix placed before the first that
+        is slower.
+        """
         cached = self._cached_tokens(path, hit)
         longest = max(cached.values(), default=0)
         if longest <= hit:
@@ -95,5 +108,7 @@ class Peers:
         size = self._context.layout.bytes(longest - hit)
         holders = [self._peer(number) for number, tokens in cached.items() if tokens == longest]
         best = min(holders, key=lambda peer: peer.seconds(size))
-        place = next((i for i, s in enumerate(sources) if s.seconds(size) > best.seconds(size)), len(sources))
+        place = next(
+            (i for i, s in enumerate(sources) if s.seconds(size) > best.seconds(size)), len(sources)
+        )
         return [*sources[:place], best, *sources[place:]]

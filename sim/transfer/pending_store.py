@@ -8,17 +8,31 @@ from sim.transfer.load import Action
 
 
 class PendingStore:
-    """Its source cannot be reused until it is released, which is when its KV is in the tier or has been given up."""
+    """Its source cannot be reused until it is released, which is when its KV is in the tier or has
+    been given up.
+    """
 
-    __slots__ = ("_waiters", "after", "buffered", "counted", "in_transit", "is_released", "missing", "nodes", "size")
+    __slots__ = (
+        "_waiters",
+        "after",
+        "buffered",
+        "counted",
+        "in_transit",
+        "is_released",
+        "missing",
+        "nodes",
+        "size",
+    )
 
     def __init__(self, missing: list[Piece], size: int, nodes: list[Node], counted: bool) -> None:
         self.missing = missing
         self.size = size
-        self.nodes = nodes  # all that it marks as recently used, including what the tier has already
+        # All that it marks as recently used, including what the tier has already.
+        self.nodes = nodes
         self.counted = counted
         self.buffered = False
-        self.after: list[PendingStore] = []  # it ends only once these have: earlier parts, and what makes room for it
+        # It ends only once these have: earlier parts, and what makes room for it.
+        self.after: list[PendingStore] = []
         self.in_transit: Transfer | None = None
         self.is_released = False
         self._waiters: list[Action] = []

@@ -11,23 +11,28 @@ from sim.transfer.context import Context, Host
 from sim.transfer.in_flight import InFlight
 from sim.transfer.load import KvRequest, Load, LoadMode, bytes_in_place
 
-# Given a request, its hit in HBM and the time until it reaches the engine, this says what to prefetch.
+# Given a request, its hit in HBM and the time until it reaches the engine, this says what to
+# prefetch.
 Planner = Callable[[KvRequest, int, float], Sequence[Extent]]
 
 
 class Prefetcher:
-    """Prefetched KV is ordinary cache once it has arrived: it evicts other entries and can be evicted."""
+    """Prefetched KV is ordinary cache once it has arrived: it evicts other entries and can be
+    evicted.
+    """
 
     def __init__(self, context: Context, host: Host, in_flight: InFlight, plan: Planner) -> None:
         self._context, self._host, self._in_flight, self._plan = context, host, in_flight, plan
         self._budget_bytes = context.policy.prefetch_share * host.prefixes.hbm.capacity_bytes
         self._ahead_bytes = 0  # fetched for requests that have not been admitted
-        self._pending: OrderedDict[KvRequest, float] = OrderedDict()  # with the time at which each enters
+        # With the time at which each enters.
+        self._pending: OrderedDict[KvRequest, float] = OrderedDict()
         self._fetched: dict[KvRequest, Sequence[Extent]] = {}
 
     def expect(self, request: KvRequest, enters_s: float) -> None:
         self._pending[request] = enters_s
-        # An idle replica's scheduler sees a request that has arrived first, and prefetches afterwards.
+        # An idle replica's scheduler sees a request that has arrived first, and prefetches
+        # afterwards.
         self._host.wake(self.pump if len(self._host.running) else None)
 
     def pump(self) -> None:
@@ -36,7 +41,10 @@ class Prefetcher:
             self._pending.popitem(last=False)
 
     def _start(self, request: KvRequest, enters_s: float) -> bool:
-        """Prefetch for one request if there is anything to fetch. Return False if it has to wait for room."""
+        """Prefetch for one request if there is anything to fetch.
+
+        Return False if it has to wait for room.
+        """
         context, prefixes = self._context, self._host.prefixes
         found = prefixes.look_up(request.path, request.tokens, request.prompt_tokens)
         if node_at(request.path, found.hit) in self._in_flight.claims:
@@ -49,7 +57,9 @@ class Prefetcher:
             return False
         end = extents[-1].end
         allocation = Allocation(request.path)
-        reservation = Reservation(end, request.prompt_tokens, min(found.resident, end), found.hit, end, junction=end)
+        reservation = Reservation(
+            end, request.prompt_tokens, min(found.resident, end), found.hit, end, junction=end
+        )
         if not prefixes.admit(allocation, reservation):
             return False
         self._ahead_bytes += size
@@ -67,7 +77,10 @@ class Prefetcher:
         return True
 
     def settle(self, request: KvRequest, hit: int) -> Sequence[Extent]:
-        """A request has been admitted. Return what was fetched for it. What is not part of its hit was wasted."""
+        """A request has been admitted.
+
+        Return what was fetched for it. What is not part of its hit was wasted.
+        """
         self._pending.pop(request, None)
         fetched = self._fetched.pop(request, ())
         counters = self._context.counters

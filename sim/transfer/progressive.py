@@ -1,4 +1,6 @@
-"""Lossy KV: a base tier whose residuals lie in another, and the count of tokens that are served lossy."""
+"""Lossy KV: a base tier whose residuals lie in another, and the count of tokens that are served
+lossy.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -14,7 +16,10 @@ from sim.transfer.tier_instance import Connection
 
 
 class BaseClient(TierClient):
-    """Stores go to both tiers. A load is exact if the residuals are there and the policy waits for them."""
+    """Stores go to both tiers.
+
+    A load is exact if the residuals are there and the policy waits for them.
+    """
 
     def __init__(
         self,
@@ -28,14 +33,22 @@ class BaseClient(TierClient):
         self._residuals, self._wants_exact = residuals, context.policy.read_residual
 
     def seconds(self, kv_bytes: int) -> float:
-        return max(super().seconds(kv_bytes), self._residuals.seconds(kv_bytes) if self._wants_exact else 0.0)
+        return max(
+            super().seconds(kv_bytes),
+            self._residuals.seconds(kv_bytes) if self._wants_exact else 0.0,
+        )
 
     def delay_s(self, kv_bytes: int) -> float:
-        return max(super().delay_s(kv_bytes), self._residuals.delay_s(kv_bytes) if self._wants_exact else 0.0)
+        return max(
+            super().delay_s(kv_bytes),
+            self._residuals.delay_s(kv_bytes) if self._wants_exact else 0.0,
+        )
 
     def reserve(self, extent: Extent, request: KvRequest) -> Action | None:
         release = super().reserve(extent, request)
-        wanted = [node for node in request.path if node.start < extent.end and node.end > extent.start]
+        wanted = [
+            node for node in request.path if node.start < extent.end and node.end > extent.start
+        ]
         exact = self._wants_exact and all(self._has_residual(node, extent) for node in wanted)
         releases = [release, self._residuals.reserve(extent, request) if exact else None]
         extent.lossy = not exact
@@ -58,7 +71,10 @@ class BaseClient(TierClient):
 
     def _has_residual(self, node: Node, extent: Extent) -> bool:
         span = self._residuals.span(node)
-        low, high = max(extent.start, node.start) - node.start, min(extent.end, node.end) - node.start
+        low, high = (
+            max(extent.start, node.start) - node.start,
+            min(extent.end, node.end) - node.start,
+        )
         return span is not None and span[0] <= low and high <= span[1]
 
     def store(self, pieces: list[Piece]) -> list[PendingStore]:
@@ -76,14 +92,22 @@ class LossLedger:
     def __init__(self) -> None:
         self._lossy: set[Node] = set()
 
-    def lossy_tokens(self, path: NodePath, hit: int, loaded: Sequence[Extent], prefetched: Sequence[Extent]) -> int:
-        """Note what an admitted request brings into HBM, and return how many of its tokens are lossy."""
+    def lossy_tokens(
+        self, path: NodePath, hit: int, loaded: Sequence[Extent], prefetched: Sequence[Extent]
+    ) -> int:
+        """Note what an admitted request brings into HBM, and return how many of its tokens are
+        lossy.
+        """
         lossy_extents = [extent for extent in (*prefetched, *loaded) if extent.lossy]
         served = [(0, hit), *((extent.start, extent.end) for extent in loaded)]
         total = 0
         for node in path:
-            tokens = sum(max(0, min(node.end, end) - max(node.start, start)) for start, end in served)
-            if tokens and any(extent.start < node.end and node.start < extent.end for extent in lossy_extents):
+            tokens = sum(
+                max(0, min(node.end, end) - max(node.start, start)) for start, end in served
+            )
+            if tokens and any(
+                extent.start < node.end and node.start < extent.end for extent in lossy_extents
+            ):
                 self._lossy.add(node)
             elif node.start >= hit:
                 self._lossy.discard(node)

@@ -18,7 +18,8 @@ def attribute(
 ) -> Provenance:
     """KV counts for the source that it first came from for this request.
 
-    That is so for what was `fetched` into HBM before the request hit it, and what was `staged` before it was `loaded`.
+    That is so for what was `fetched` into HBM before the request hit it, and what was `staged`
+    before it was `loaded`.
     """
     parts = _parts_within(fetched, 0, hit) if fetched else []
     hbm_tokens = hit - sum([tokens for _, tokens in parts])
@@ -31,7 +32,9 @@ def attribute(
 
 
 def _parts_within(extents: list[Extent], first: int, last: int) -> list[tuple[str, int]]:
-    """Return the tokens from `first` to `last` that each extent's source has, counting none twice."""
+    """Return the tokens from `first` to `last` that each extent's source has, counting none
+    twice.
+    """
     parts = []
     position = first
     for extent in sorted(extents, key=lambda extent: extent.start):

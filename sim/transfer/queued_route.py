@@ -58,4 +58,6 @@ class QueuedRoute(Route):
 
 
 def tier_route(fabric: Fabric, name: str, path: Path) -> Route:
-    return fabric.add(QueuedRoute(fabric, name, path)) if path.transfers else fabric.route(name, path)
+    return (
+        fabric.add(QueuedRoute(fabric, name, path)) if path.transfers else fabric.route(name, path)
+    )

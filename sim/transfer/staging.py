@@ -1,4 +1,6 @@
-"""Reading KV from a disk or a remote store into the host tier, while its request waits and holds no HBM."""
+"""Reading KV from a disk or a remote store into the host tier, while its request waits and holds no
+HBM.
+"""
 
 import math
 from collections.abc import Sequence
@@ -57,13 +59,17 @@ class _Staged:
 
 
 class Staging:
-    def __init__(self, context: Context, replica: int, host_tier: TierClient, lower: Sequence[TierClient]) -> None:
+    def __init__(
+        self, context: Context, replica: int, host_tier: TierClient, lower: Sequence[TierClient]
+    ) -> None:
         self._context = context
         self._host_tier = host_tier
         self._links: dict[Supplier, _StagingLink] = {}
         for tier in lower:
             path = context.topology.demote(tier.name, host_tier.name, replica)
-            self._links[tier] = _StagingLink(tier, tier_route(context.fabric, f"{tier.name} to {host_tier.name}", path))
+            self._links[tier] = _StagingLink(
+                tier, tier_route(context.fabric, f"{tier.name} to {host_tier.name}", path)
+            )
         self._staged: dict[KvRequest, _Staged] = {}
         self._spec = context.cache.connector_in_use
         self._free_bytes = self._spec.staging_share * host_tier.cache.capacity_bytes
@@ -77,7 +83,9 @@ class Staging:
         Return False if there is nothing to wait for.
         """
         index, cache = self._context.index, self._host_tier.cache
-        pieces = [piece for extent in reversed(extents) for piece in index.pieces(request.path, extent)]
+        pieces = [
+            piece for extent in reversed(extents) for piece in index.pieces(request.path, extent)
+        ]
         nodes = nodes_of(pieces)
         staged = self._staged[request] = _Staged(nodes, [], [])
         cache.pin(nodes)
@@ -94,7 +102,9 @@ class Staging:
 
         def finish() -> None:
             staged.extents = [
-                read.within(read.start, min(read.end, load.end)) for read in reads if read.start < load.end
+                read.within(read.start, min(read.end, load.end))
+                for read in reads
+                if read.start < load.end
             ]
             self._host_tier.close_store(store, self._before(store.missing, load.end))
             then()
@@ -109,13 +119,16 @@ class Staging:
     def _read_of(self, extent: Extent, missing: list[Piece]) -> Extent | None:
         """Return the part of an extent that has to come from its tier."""
         link = self._links.get(supplier_of(extent))
-        pieces = [(node, low, high) for node, low, high in missing if extent.start < node.start + high]
+        pieces = [
+            (node, low, high) for node, low, high in missing if extent.start < node.start + high
+        ]
         pieces = [(node, low, high) for node, low, high in pieces if node.start + low < extent.end]
         if link is None or not pieces:
             return None
         # A recurrent state stands for all the tokens before it.
         starts = [
-            extent.start if node.is_snapshot and node.tokens == 1 else node.start + low for node, low, _ in pieces
+            extent.start if node.is_snapshot and node.tokens == 1 else node.start + low
+            for node, low, _ in pieces
         ]
         start = max(extent.start, min(starts))
         end = min(extent.end, max([node.start + high for node, _, high in pieces]))
@@ -124,7 +137,9 @@ class Staging:
     def _before(self, pieces: list[Piece], position: int) -> list[Piece]:
         position -= position % self._context.block_tokens
         return [
-            (node, low, min(high, position - node.start)) for node, low, high in pieces if node.start + low < position
+            (node, low, min(high, position - node.start))
+            for node, low, high in pieces
+            if node.start + low < position
         ]
 
     def settle(self, request: KvRequest) -> list[Extent]:

@@ -20,8 +20,12 @@ class Stores:
         self._stores_outputs = spec.stores_outputs
         self._keeps_staged = spec.keeps_staged
         self._states_at_step_ends = spec.state == "step_ends" and context.layout.state_bytes > 0
-        self._counts_uses = [each for each in tiers.clients if context.cache.tiers[each.name].admission != "always"]
-        self._refreshed = [each for each in tiers.clients if spec.refreshes == "own_part" and each.is_host_copy]
+        self._counts_uses = [
+            each for each in tiers.clients if context.cache.tiers[each.name].admission != "always"
+        ]
+        self._refreshed = [
+            each for each in tiers.clients if spec.refreshes == "own_part" and each.is_host_copy
+        ]
 
     def computed(self, request: KvRequest, tokens: int) -> None:
         """The request has its first `tokens` in HBM."""
@@ -44,12 +48,18 @@ class Stores:
         snapshots = []
         for node, low, high in self._prefixes.snapshots(request.allocation):
             high = min(high, end - node.start)
-            if low < high and node.start + high > start and not self._is_lost_in_step(request, node.end, node.tokens):
+            if (
+                low < high
+                and node.start + high > start
+                and not self._is_lost_in_step(request, node.end, node.tokens)
+            ):
                 snapshots.append((node, low, high))
         return snapshots
 
     def _is_lost_in_step(self, request: KvRequest, position: int, snapshot_tokens: int) -> bool:
-        """Return whether this is a recurrent state inside a step, to a connector that sees only the ends of steps."""
+        """Return whether this is a recurrent state inside a step, to a connector that sees only the
+        ends of steps.
+        """
         if not self._states_at_step_ends or snapshot_tokens > 1:
             return False
         resumed = request.load.end if request.load else 0
@@ -67,22 +77,37 @@ class Stores:
             for client in self._tiers.clients:
                 client.cache.accessed(nodes)
         for client in self._counts_uses:
-            client.cache.count_use(self._pieces(request, max(request.offered, self._first(client, request.load)), end))
+            client.cache.count_use(
+                self._pieces(request, max(request.offered, self._first(client, request.load)), end)
+            )
 
     def _first(self, client: TierClient, load: Load | None) -> int:
         """Return the first token that a request offers to a tier."""
-        if load and client in self._refreshed and len(load.extents) == 1 and load.extents[0].source is client:
+        if (
+            load
+            and client in self._refreshed
+            and len(load.extents) == 1
+            and load.extents[0].source is client
+        ):
             return load.end
         return 0
 
-    def _offer(self, client: TierClient, request: KvRequest, pieces: list[Piece], end: int) -> list[Piece]:
+    def _offer(
+        self, client: TierClient, request: KvRequest, pieces: list[Piece], end: int
+    ) -> list[Piece]:
         """Return what a request that has loaded offers of `pieces`."""
         if first := self._first(client, request.load):
             return self._pieces(request, first, end)
         if self._keeps_staged or client.below_host or request.load is None:
             return pieces
-        staged = request.staged or [extent for extent in request.load.extents if supplier_of(extent).below_host]
-        return [piece for piece in pieces if not any(each.start <= piece[0].start < each.end for each in staged)]
+        staged = request.staged or [
+            extent for extent in request.load.extents if supplier_of(extent).below_host
+        ]
+        return [
+            piece
+            for piece in pieces
+            if not any(each.start <= piece[0].start < each.end for each in staged)
+        ]
 
     def released(self, request: KvRequest, tokens: int) -> None:
         """The request has finished or is preempted, with `tokens` of KV."""
@@ -103,7 +128,10 @@ class Stores:
         return nodes_of(pieces)
 
     def evicted(self, pieces: list[Piece]) -> None:
-        """HBM wants the room of these pieces. It gets it once they have been copied wherever they are going."""
+        """HBM wants the room of these pieces.
+
+        It gets it once they have been copied wherever they are going.
+        """
         for client in self._tiers.clients:
             if stores := client.evicted(pieces):
                 self._worker.wait_for(stores)

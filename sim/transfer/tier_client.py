@@ -20,9 +20,16 @@ _BACKLOG_S = 10.0  # an assumption: how long a store may keep HBM from being reu
 
 class TierClient(Supplier):
     def __init__(
-        self, context: Context, connection: Connection, below: "TierClient | None", hold_step: Callable[[float], None]
+        self,
+        context: Context,
+        connection: Connection,
+        below: "TierClient | None",
+        hold_step: Callable[[float], None],
     ) -> None:
-        """`below` takes this tier's evictions. `hold_step` takes time from the replica's accelerators."""
+        """`below` takes this tier's evictions.
+
+        `hold_step` takes time from the replica's accelerators.
+        """
         instance = connection.instance
         name = instance.name
         spec = instance.spec
@@ -44,15 +51,26 @@ class TierClient(Supplier):
         self._writes_back = spec.writes_back
         self._backlog_s = _BACKLOG_S if spec.backlog_s is None else spec.backlog_s
         self._counters = context.counters.tiers[name]
-        self._copying: dict[Node, PendingStore] = {}  # the nodes in HBM that stores have yet to finish reading
+        # The nodes in HBM that stores have yet to finish reading.
+        self._copying: dict[Node, PendingStore] = {}
         self._expires = math.isfinite(spec.ttl_s)
         spares_hbm = self.is_host_copy and context.cache.connector_in_use.keeps_what_hbm_has
         self._spared_hbm = connection.hbm if spares_hbm else None
         self._store_byte_s = _store_stall_byte_s(context, name)
-        self._store_s = context.cache.connector_in_use.store_s if name == next(iter(context.cache.tiers)) else 0.0
+        self._store_s = (
+            context.cache.connector_in_use.store_s
+            if name == next(iter(context.cache.tiers))
+            else 0.0
+        )
         compression = spec.compression
-        self._lossy = bool(compression and compression.lossy and not (compression.residual and instance.reads_residual))
-        self._read_share = context.topology.stored_share(name, with_residual=instance.reads_residual)
+        self._lossy = bool(
+            compression
+            and compression.lossy
+            and not (compression.residual and instance.reads_residual)
+        )
+        self._read_share = context.topology.stored_share(
+            name, with_residual=instance.reads_residual
+        )
         self._stored_share = context.topology.stored_share(name)
         budget = context.serving.max_num_batched_tokens
         load_s = TierClient.seconds(self, context.layout.bytes(budget))
@@ -74,7 +92,9 @@ class TierClient(Supplier):
     def step_cost_s(self, kv_bytes: int) -> float:
         if not self.in_place:
             return 0.0
-        return self._reads.latency_s + kv_bytes * (1 / self._reads.limit - self._context.step.kv_byte_s)
+        return self._reads.latency_s + kv_bytes * (
+            1 / self._reads.limit - self._context.step.kv_byte_s
+        )
 
     def reserve(self, extent: Extent, request: KvRequest) -> Action | None:
         extent.lossy = self._lossy
@@ -90,7 +110,11 @@ class TierClient(Supplier):
             return self._env.timeout(0)
         if copy_s := extent.bytes * self._read_share / self._spec.copy_bytes_per_s:
             self._hold_step(copy_s)
-        return self._banks.read(request.path, extent, self._reads) if self._banks else self._reads.load(extent.bytes)
+        return (
+            self._banks.read(request.path, extent, self._reads)
+            if self._banks
+            else self._reads.load(extent.bytes)
+        )
 
     def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
         return self._reads.partway(arrived, kv_bytes)
@@ -106,7 +130,12 @@ class TierClient(Supplier):
         """Start writing what the tier lacks of `pieces`, unless it is too far behind."""
         nodes = nodes_of(pieces)
         missing = self.cache.lacking(pieces, self._env.now)
-        may_be_behind = self.cache.writing_bytes or self._buffer or self._writes_back or self._context.counters.filling
+        may_be_behind = (
+            self.cache.writing_bytes
+            or self._buffer
+            or self._writes_back
+            or self._context.counters.filling
+        )
         if missing and may_be_behind and self._drops(missing):
             missing = []
         store = self.open_store(missing, nodes)
@@ -131,14 +160,18 @@ class TierClient(Supplier):
         size = size_of(missing)
         if self._buffer and self._buffer.has_room(size):
             return False
-        # The source of a write-back is wanted at once, so there the store's own time counts as well.
+        # The source of a write-back is wanted at once, so there the store's own time counts as
+        # well.
         is_behind = self._is_behind(size if self._writes_back else 0)
         if is_behind:
             self._count_dropped(size)
         return is_behind
 
     def open_store(self, missing: list[Piece], nodes: list[Node]) -> PendingStore | None:
-        """Evict for `missing`, and reserve room for as much as then fits. `nodes` are all that its request uses."""
+        """Evict for `missing`, and reserve room for as much as then fits.
+
+        `nodes` are all that its request uses.
+        """
         cache = self.cache
         size = size_of(missing)
         evicted = cache.make_room(size, nodes, self._spared_hbm, self._env.now) if missing else []
@@ -205,11 +238,15 @@ class TierClient(Supplier):
         return None
 
     def write_s(self, store: PendingStore) -> float:
-        """Return the longest that a store under way can still take, if the links stay as busy as they are now."""
+        """Return the longest that a store under way can still take, if the links stay as busy as
+        they are now.
+        """
         return self._route_of(store).seconds(store.size)
 
     def evicted(self, pieces: list[Piece]) -> list[PendingStore]:
-        """HBM wants the room of these pieces. Return the stores that are still reading them and must end first.
+        """HBM wants the room of these pieces.
+
+        Return the stores that are still reading them and must end first.
 
         A store that would hold HBM up for longer than the tier's backlog allows is dropped instead.
         """
@@ -223,7 +260,11 @@ class TierClient(Supplier):
         return [store for store in stores if not self._abort(store)]
 
     def _abort(self, store: PendingStore) -> bool:
-        if store.buffered or not store.in_transit or not self._route_of(store).cancel(store.in_transit):
+        if (
+            store.buffered
+            or not store.in_transit
+            or not self._route_of(store).cancel(store.in_transit)
+        ):
             return False
         self._count_dropped(store.size)
         self.close_store(store, [])
@@ -237,8 +278,15 @@ class TierClient(Supplier):
         """Return whether the writes under way, and `more_bytes`, would take too long to drain."""
         spec, writes = self._spec, self._connection.writes
         draining_bytes = self._buffer.draining_bytes if self._buffer else 0
-        tier_s = (self.cache.writing_bytes + draining_bytes + more_bytes) * self._stored_share / spec.write_bytes_per_s
-        return tier_s > self._backlog_s or writes.queued_bytes + more_bytes > self._backlog_s * writes.peak
+        tier_s = (
+            (self.cache.writing_bytes + draining_bytes + more_bytes)
+            * self._stored_share
+            / spec.write_bytes_per_s
+        )
+        return (
+            tier_s > self._backlog_s
+            or writes.queued_bytes + more_bytes > self._backlog_s * writes.peak
+        )
 
     def _count_dropped(self, size: int) -> None:
         if self._context.counters.measuring:
@@ -248,9 +296,16 @@ class TierClient(Supplier):
 
 def _store_stall_byte_s(context: Context, name: str) -> float:
     """Return the time that the replica's steps lose for each byte that is stored in a tier."""
-    tiers, connector, topology = context.cache.tiers, context.cache.connector_in_use, context.topology
+    tiers, connector, topology = (
+        context.cache.tiers,
+        context.cache.connector_in_use,
+        context.topology,
+    )
     stall = 1.0 if connector.store == "blocking" else connector.store_stall
-    # One copy out of HBM serves every tier that is written at the same moment, so only the first pays for it.
-    first = next(other for other, tier in tiers.items() if tier.writes_back == tiers[name].writes_back)
+    # One copy out of HBM serves every tier that is written at the same moment, so only the first
+    # pays for it.
+    first = next(
+        other for other, tier in tiers.items() if tier.writes_back == tiers[name].writes_back
+    )
     copy_s = stall * topology.store_byte_s(name) if name == first else 0.0
     return copy_s + topology.stored_share(name) / tiers[name].copy_bytes_per_s

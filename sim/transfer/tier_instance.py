@@ -1,4 +1,6 @@
-"""One instance of a tier, which several replicas may share, and the routes between it and each of them."""
+"""One instance of a tier, which several replicas may share, and the routes between it and each of
+them.
+"""
 
 import math
 from dataclasses import dataclass
@@ -20,10 +22,18 @@ class TierInstance:
     def __init__(self, context: Context, name: str, replica: int, cache: TierCache) -> None:
         self.name, self.spec, self.cache = name, context.cache.tiers[name], cache
         self.banks = BankSwitch(context, name, self.spec.banks) if self.spec.banks else None
-        self.buffer = BufferedWrites(context, name, replica, self.spec.write_buffer) if self.spec.write_buffer else None
+        self.buffer = (
+            BufferedWrites(context, name, replica, self.spec.write_buffer)
+            if self.spec.write_buffer
+            else None
+        )
         self.reads_residual = context.policy.read_residual or name in context.cache.residual_tiers
-        self.filled_until_s = -math.inf  # when the stores that filled it before the run would have ended
-        self.stored_share, self.room_share = context.topology.stored_share(name), context.topology.room_share(name)
+        # When the stores that filled it before the run would have ended.
+        self.filled_until_s = -math.inf
+        self.stored_share, self.room_share = (
+            context.topology.stored_share(name),
+            context.topology.room_share(name),
+        )
         self.writers: dict[Node, PendingStore] = {}  # the latest store under way of each node
         self._context = context
 
@@ -35,17 +45,27 @@ class TierInstance:
         return lambda: self.cache.unpin(nodes, env.now)
 
     def connect(self, topology: Topology, host: Host, above: str | None) -> "Connection":
-        """Lay a replica's routes. `above` is the tier that this one is written from, or None for HBM."""
+        """Lay a replica's routes.
+
+        `above` is the tier that this one is written from, or None for HBM.
+        """
         fabric, name, replica = self._context.fabric, self.name, host.number
 
         def write_route(*, buffered: bool) -> Route:
             if above:
                 path = topology.demote(above, name, replica, buffered=buffered)
                 return tier_route(fabric, f"{above} to {name}", path)
-            return tier_route(fabric, f"replica {replica} to {name}", topology.write(name, replica, buffered=buffered))
+            return tier_route(
+                fabric,
+                f"replica {replica} to {name}",
+                topology.write(name, replica, buffered=buffered),
+            )
 
         read_path = topology.read(name, replica, with_residual=self.reads_residual)
-        reads, writes = tier_route(fabric, f"{name} to replica {replica}", read_path), write_route(buffered=False)
+        reads, writes = (
+            tier_route(fabric, f"{name} to replica {replica}", read_path),
+            write_route(buffered=False),
+        )
         buffered_writes = write_route(buffered=True) if self.buffer else writes
         return Connection(self, host.prefixes.hbm, reads, writes, buffered_writes, above is None)
 

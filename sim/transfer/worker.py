@@ -16,7 +16,8 @@ class Worker:
         self._layers = context.step.layers
         self._loads_wait_for_step = context.serving.traits.load_starts == "after_step"
         self._stores_block = context.cache.connector_in_use.store == "blocking"
-        self._held_s = 0.0  # that copies and look-ups have taken from the accelerators, and no step has made up for
+        # That copies and look-ups have taken from the accelerators, and no step has made up for.
+        self._held_s = 0.0
         self._leaving: list[PendingStore] = []  # the stores whose blocks HBM wants back
         self._in_step: list[Load] = []  # the loads that the planned step waits for
         self._after_step: list[Load] = []  # those that start when it ends
@@ -45,7 +46,9 @@ class Worker:
     # The replica calls these, in this order.
 
     def room(self) -> simpy.Event | None:
-        """Return the event that the planned step must wait for, if it needs blocks that are still being copied out."""
+        """Return the event that the planned step must wait for, if it needs blocks that are still
+        being copied out.
+        """
         if not self._leaving:
             return None
         pending = [store.released(self._env) for store in self._leaving if not store.is_released]
@@ -53,7 +56,9 @@ class Worker:
         return self._env.all_of(pending) if pending else None
 
     def needs_step(self, is_decoding: bool) -> bool:
-        """Return whether it needs a step of its own: to start loads, or to hold up a replica that has no work."""
+        """Return whether it needs a step of its own: to start loads, or to hold up a replica that
+        has no work.
+        """
         return bool(self._after_step) or (self._held_s > 0 and not is_decoding)
 
     def take_held_s(self) -> float:
@@ -66,13 +71,16 @@ class Worker:
         """Call `then` when a step of `step_s` has ended, which its synchronous loads may delay."""
         if not self._in_step:
             return self._env.after(step_s, then)
-        ended = self._env.all_of([self._env.process(self._step_with(load, step_s)) for load in self._in_step])
+        ended = self._env.all_of(
+            [self._env.process(self._step_with(load, step_s)) for load in self._in_step]
+        )
         ended.callbacks.append(then)
         self._in_step = []
         return ended
 
     def _step_with(self, load: Load, step_s: float) -> Generator[simpy.Event, object, None]:
-        """The whole step waits for the first layer's KV at its start, and for the last layer's before its end.
+        """The whole step waits for the first layer's KV at its start, and for the last layer's
+        before its end.
 
         A blocking load is one layer.
         """
@@ -89,7 +97,10 @@ class Worker:
         yield self._env.timeout(max(load_s / layers + step_s - load_s, step_s / layers))
 
     def end_step(self) -> float:
-        """Start the loads that the step carried. Return how long blocking stores hold back its tokens."""
+        """Start the loads that the step carried.
+
+        Return how long blocking stores hold back its tokens.
+        """
         if self._after_step:
             for load in self._after_step:
                 load.begin()

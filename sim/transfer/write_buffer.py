@@ -9,7 +9,9 @@ from sim.transfer.context import Context
 class BufferedWrites:
     def __init__(self, context: Context, name: str, replica: int, spec: tier.WriteBuffer) -> None:
         self._free_bytes = spec.capacity_bytes / context.topology.stored_share(name)
-        self._drain = context.fabric.route(f"{name} buffer to {name}", context.topology.drain(name, replica))
+        self._drain = context.fabric.route(
+            f"{name} buffer to {name}", context.topology.drain(name, replica)
+        )
 
     @property
     def draining_bytes(self) -> int:
@@ -19,7 +21,10 @@ class BufferedWrites:
         return kv_bytes <= self._free_bytes
 
     def reserve(self, kv_bytes: int) -> bool:
-        """Take room for a store. One that finds none goes straight to the tier, at the tier's rate."""
+        """Take room for a store.
+
+        One that finds none goes straight to the tier, at the tier's rate.
+        """
         if not self.has_room(kv_bytes):
             return False
         self._free_bytes -= kv_bytes

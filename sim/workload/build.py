@@ -31,10 +31,15 @@ _TRACE_BYTES_PER_REQUEST = 200
 
 
 def build_workload(spec: WorkloadSpec, seed: int) -> Workload:
-    """Return the requests as the scenario writes them. Raises `BadKey` with a path from the scenario's root."""
+    """Return the requests as the scenario writes them.
+
+    Raises `BadKey` with a path from the scenario's root.
+    """
     workload = _mixed(spec, seed) if isinstance(spec, Mix) else _single(spec, seed)
     if shape := load_shape(spec):
-        until_s = shape.time_at(max(request.arrival_s for request in workload.requests if not request.after))
+        until_s = shape.time_at(
+            max(request.arrival_s for request in workload.requests if not request.after)
+        )
         move_sessions(workload.requests, shape.time_at)
         return replace(workload, step_s=shape.step_s, until_s=until_s)
     return workload
@@ -60,7 +65,9 @@ def _single(spec: SingleWorkload, seed: int) -> Workload:
     common, at = CommonText(Streams(seed)), ("workload",)
     if isinstance(spec, Generated) and spec.stages:
         try:
-            workload = in_stages(spec, lambda alone, number: generate(alone, Streams(seed, 0, 0, number), common, ()))
+            workload = in_stages(
+                spec, lambda alone, number: generate(alone, Streams(seed, 0, 0, number), common, ())
+            )
         except BadKey as error:
             raise BadKey((*at, *error.path), str(error)) from None
     else:
@@ -103,5 +110,7 @@ def expected_requests(spec: WorkloadSpec) -> int:
             requests = spec.limit or size // _TRACE_BYTES_PER_REQUEST
             return round(requests * spec.copies)
         case _:
-            sessions = spec.sessions + sum(stage_sessions(spec, stage) for stage in spec.stages or ())
+            sessions = spec.sessions + sum(
+                stage_sessions(spec, stage) for stage in spec.stages or ()
+            )
             return round(sessions * requests_per_session(spec))

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-# The time of an output token before the engine has timed it. It orders requests and sizes a warm-up.
+# The time of an output token before the engine has timed it. It orders requests and sizes a
+# warm-up.
 NOMINAL_TOKEN_S = 0.03
 
 
@@ -36,10 +37,12 @@ def lineage(segment: Segment | None) -> Iterator[Segment]:
 
 @dataclass(slots=True, eq=False)
 class Request:
-    arrival_s: float  # exact where it starts an open-loop session; otherwise it only orders requests
+    # Exact where it starts an open-loop session; otherwise it only orders requests.
+    arrival_s: float
     prompt_tokens: int
     output_tokens: int
-    content: Segment | None = None  # how it begins, answer included where known; the rest is its own
+    # How it begins, answer included where known; the rest is its own.
+    content: Segment | None = None
     session: int = 0  # a conversation or task; a closed loop runs a fixed number of them at once
     after: tuple["Request", ...] = ()  # it is sent `think_s` after the last of these has finished
     think_s: float = 0.0
@@ -54,7 +57,10 @@ class Billed(NamedTuple):
 
 
 class MeasuringWindow(NamedTuple):
-    """Where a stretch of steady-state traffic is timed and measured. The measured part starts at time 0."""
+    """Where a stretch of steady-state traffic is timed and measured.
+
+    The measured part starts at time 0.
+    """
 
     timed_from_s: float  # earlier requests only fill the caches
     measured_until_s: float
@@ -80,7 +86,8 @@ class Workload:
     block_tokens: int | None = None  # the grain of a trace's prefix information
     reuse_known: bool = True
     recorded: bool = False  # whether it is a trace, or has one
-    shares_across_sessions: bool = True  # False where a trace says that each session's text is its own
+    # False where a trace says that each session's text is its own.
+    shares_across_sessions: bool = True
     notes: list[str] = field(default_factory=list)  # assumptions made and rows left out
     measuring: MeasuringWindow | None = None  # of steady-state traffic
     phases: list[Phase] = field(default_factory=list)
@@ -94,7 +101,10 @@ class Workload:
 
 
 def session_lengths_s(requests: Iterable[Request]) -> list[float]:
-    """Return the nominal time from each session's first request to its last. They must be in order of arrival."""
+    """Return the nominal time from each session's first request to its last.
+
+    They must be in order of arrival.
+    """
     starts: dict[int, float] = {}
     ends: dict[int, float] = {}
     for request in requests:

@@ -1,4 +1,6 @@
-"""Seeded random streams, one for each purpose, so that changing one setting leaves other draws alone."""
+"""Seeded random streams, one for each purpose, so that changing one setting leaves other draws
+alone.
+"""
 
 import math
 import zlib
@@ -14,8 +16,14 @@ from sim.spec.workload import Arrivals
 
 class Streams:
     def __init__(self, seed: int, part: int = 0, first: int | None = None, stage: int = 0) -> None:
-        """`first` is the number of the first session, where these draw one batch of steady-state traffic."""
-        self._key = [seed, part, abs(first or 0), int((first or 0) < 0), stage] if first or stage else [seed, part]
+        """`first` is the number of the first session, where these draw one batch of steady-state
+        traffic.
+        """
+        self._key = (
+            [seed, part, abs(first or 0), int((first or 0) < 0), stage]
+            if first or stage
+            else [seed, part]
+        )
         self.first = first
 
     def stream(self, purpose: str) -> np.random.Generator:
@@ -29,10 +37,15 @@ class Streams:
         return list(self._draw(purpose, spec, size).tolist())
 
     def arrivals(self, spec: Arrivals, size: int, session_s: float = 1.0) -> list[float]:
-        """When each session starts. In a closed loop that is only an order: waves, `session_s` apart."""
+        """When each session starts.
+
+        In a closed loop that is only an order: waves, `session_s` apart.
+        """
         if spec.rate is None:
             return [i // (spec.concurrency or 1) * session_s for i in range(size)]
-        ends = np.cumsum(self.stream("arrivals").gamma(spec.burstiness, 1 / spec.burstiness, size + 1))
+        ends = np.cumsum(
+            self.stream("arrivals").gamma(spec.burstiness, 1 / spec.burstiness, size + 1)
+        )
         if self.first is None:
             return list((ends[:-1] / spec.rate).tolist())
         # A batch is fitted to its stretch of time, so that the traffic has exactly its stated rate.

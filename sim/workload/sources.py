@@ -1,4 +1,6 @@
-"""Where the sessions of steady-state traffic come from: as many as a run needs, forwards and backwards in time."""
+"""Where the sessions of steady-state traffic come from: as many as a run needs, forwards and
+backwards in time.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -22,16 +24,22 @@ _SAMPLE_SINGLES = 500  # and that of single requests
 
 @dataclass(frozen=True)
 class SessionShape:
-    """What sessions are like, whatever their number. The figures are means, and the times are nominal."""
+    """What sessions are like, whatever their number.
+
+    The figures are means, and the times are nominal.
+    """
 
     requests: float
     prompt_tokens: float
     request_s: float
     length_s: float  # from its first request to its last
-    lag_s: float  # how far back sessions must be made for those that are open at some time to be all there
+    # How far back sessions must be made for those that are open at some time to be all there.
+    lag_s: float
 
     @classmethod
-    def of(cls, requests: list[Request], sessions: int, length_s: float, lag_s: float) -> "SessionShape":
+    def of(
+        cls, requests: list[Request], sessions: int, length_s: float, lag_s: float
+    ) -> "SessionShape":
         prompt_tokens = fmean([request.prompt_tokens for request in requests])
         request_s = NOMINAL_TOKEN_S * fmean([request.output_tokens for request in requests])
         return cls(len(requests) / sessions, prompt_tokens, request_s, length_s, lag_s)
@@ -45,7 +53,8 @@ class SessionSource(ABC):
     shape: SessionShape
     common_text: set[Segment]  # what several sessions begin with
     start_s: float = 0.0  # how far back the past has been made
-    pause_s: float = 0.0  # how much further back than `lag_s` a session's own text may have been used last
+    # How much further back than `lag_s` a session's own text may have been used last.
+    pause_s: float = 0.0
     reuse_known: bool = True
     notes: tuple[str, ...] = ()
     step_s: float | None = None  # of a load profile
@@ -63,7 +72,10 @@ class SessionSource(ABC):
 
     @abstractmethod
     def earlier(self, timed_from_s: float, end_s: float) -> list[Request]:
-        """Return the next batch of the past, and move `start_s` back. Requests from `end_s` on may be left out."""
+        """Return the next batch of the past, and move `start_s` back.
+
+        Requests from `end_s` on may be left out.
+        """
 
 
 class GeneratedSessions(SessionSource):
@@ -82,14 +94,22 @@ class GeneratedSessions(SessionSource):
 
     def _sampled_shape(self) -> SessionShape:
         has_turns = self._spec.kind in ("chat", "agent")
-        count = math.ceil(_SAMPLE_REQUESTS / requests_per_session(self._spec)) if has_turns else _SAMPLE_SINGLES
+        count = (
+            math.ceil(_SAMPLE_REQUESTS / requests_per_session(self._spec))
+            if has_turns
+            else _SAMPLE_SINGLES
+        )
         requests = self.sessions(0, count)
         lengths_s = session_lengths_s(requests)
-        return SessionShape.of(requests, count, fmean(lengths_s), float(np.percentile(lengths_s, 99)))
+        return SessionShape.of(
+            requests, count, fmean(lengths_s), float(np.percentile(lengths_s, 99))
+        )
 
     def sessions(self, first: int, count: int) -> list[Request]:
         streams = Streams(self._seed, self._part, first)
-        requests = generate(self._spec.with_sessions(count), streams, self._common, self._at).requests
+        requests = generate(
+            self._spec.with_sessions(count), streams, self._common, self._at
+        ).requests
         for request in requests:
             request.session += first
         return requests
@@ -108,21 +128,36 @@ class ShapedSessions(SessionSource):
         self._source, self._load = at_first_rate, load
         self.rate = at_first_rate.rate / load.first_factor
         self.step_s = load.step_s
-        for name in ("measured_sessions", "shape", "common_text", "pause_s", "reuse_known", "notes"):
+        for name in (
+            "measured_sessions",
+            "shape",
+            "common_text",
+            "pause_s",
+            "reuse_known",
+            "notes",
+        ):
             setattr(self, name, getattr(at_first_rate, name))
 
     @property
     def measured_s(self) -> float:
-        """Sessions that fill a period but for rounding fill all of it, with any quiet steps at its end."""
+        """Sessions that fill a period but for rounding fill all of it, with any quiet steps at its
+        end.
+        """
         is_period = abs(self.measured_sessions - self.rate * self._load.period_s) <= 1
-        return self._load.period_s if is_period else self._load.time_at(self.measured_sessions / self.rate)
+        return (
+            self._load.period_s
+            if is_period
+            else self._load.time_at(self.measured_sessions / self.rate)
+        )
 
     def sessions_until(self, time_s: float) -> int:
         return math.ceil(self._load.mean_time_at(time_s) * self.rate)
 
     def sessions(self, first: int, count: int) -> list[Request]:
         requests = self._source.sessions(first, count)
-        move_sessions(requests, lambda start_s: self._load.time_at(start_s * self._load.first_factor))
+        move_sessions(
+            requests, lambda start_s: self._load.time_at(start_s * self._load.first_factor)
+        )
         return requests
 
     def earlier(self, timed_from_s: float, end_s: float) -> list[Request]:

@@ -1,8 +1,8 @@
 """Traffic as a stretch of a service that has been running for long, for `warmup: auto`.
 
-The sessions that the scenario asks for start from time 0 on, and are measured. Others are made before them, as far
-back as the caches and the sessions need, and a few after them. Each batch has random streams of its own, so the
-measured requests are the same however far back the traffic goes.
+The sessions that the scenario asks for start from time 0 on, and are measured. Others are made
+before them, as far back as the caches and the sessions need, and a few after them. Each batch has
+random streams of its own, so the measured requests are the same however far back the traffic goes.
 """
 
 import math
@@ -22,15 +22,18 @@ from sim.workload.sources import GeneratedSessions, SessionSource, ShapedSession
 from sim.workload.traces.sample import DrawnSessions, session_sample
 
 MAX_LEAD_IN_REQUESTS = 100_000
-# A cache has settled once all but this share of the measured prompt tokens' common text has come by before.
+# A cache has settled once all but this share of the measured prompt tokens' common text has come by
+# before.
 _UNSEEN_SHARE = 0.01
-# Queues near saturation build up slowly, so timing starts the longest of these ahead of the measured requests.
+# Queues near saturation build up slowly, so timing starts the longest of these ahead of the
+# measured requests.
 _TIMED_SHARE = 0.15  # of the measured time
 _TIMED_REQUESTS = 4  # times the length of a request
 _TIMED_SESSIONS = 3  # times the part of a session in which it is being answered
 _MOST_TIMED_LEAD_IN_REQUESTS = MAX_LEAD_IN_REQUESTS / 4
 _LEAST_ROUNDS = 4  # sessions that are measured for each client of a closed loop
-_LATER_ROUNDS = 3  # and those that follow, which keep the loop full until the slowest measured one has ended
+# And those that follow, which keep the loop full until the slowest measured one has ended.
+_LATER_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,9 @@ class TrafficShape:
 
 
 def session_sources(spec: WorkloadSpec, seed: int) -> list[SessionSource]:
-    """Return a source for each part of a workload if more of every part can be made, and otherwise none."""
+    """Return a source for each part of a workload if more of every part can be made, and otherwise
+    none.
+    """
     if is_benchmark(spec):
         return []
     if shape := load_shape(spec):
@@ -73,7 +78,11 @@ def session_sources(spec: WorkloadSpec, seed: int) -> list[SessionSource]:
     for number, part in enumerate(parts_of(spec)):
         at: KeyPath = ("workload", "parts", number) if isinstance(spec, Mix) else ("workload",)
         if isinstance(part, Generated):
-            sources.append(GeneratedSessions(part if part.rate else _at_nominal_rate(part, seed), seed, number, at))
+            sources.append(
+                GeneratedSessions(
+                    part if part.rate else _at_nominal_rate(part, seed), seed, number, at
+                )
+            )
         elif isinstance(part, Trace) and part.rate and (sample := session_sample(part, at)):
             sources.append(DrawnSessions(part, sample, seed, number))
         else:
@@ -82,12 +91,17 @@ def session_sources(spec: WorkloadSpec, seed: int) -> list[SessionSource]:
 
 
 def _at_nominal_rate(closed_loop: Generated, seed: int) -> Generated:
-    """Return the open loop that has as many sessions under way. Its times only put the requests in order."""
+    """Return the open loop that has as many sessions under way.
+
+    Its times only put the requests in order.
+    """
     assert closed_loop.concurrency
     opened = closed_loop.model_copy(update={"concurrency": None, "rate": 1.0})
     shape = GeneratedSessions(opened, seed, 0, ("workload",)).shape
     sessions = max(closed_loop.sessions, _LEAST_ROUNDS * closed_loop.concurrency)
-    return opened.with_sessions(sessions, rate=closed_loop.concurrency / (shape.length_s + shape.request_s))
+    return opened.with_sessions(
+        sessions, rate=closed_loop.concurrency / (shape.length_s + shape.request_s)
+    )
 
 
 class _Past(NamedTuple):
@@ -118,11 +132,20 @@ class SteadyStateTraffic:
             _TIMED_SESSIONS * shape.serving_s,
         )
         self._timed_from_s = -min(lead_in_s, affordable_s)
-        # Traffic goes on after the measured requests, so that the last of them do not have the fleet to themselves.
-        later_s = _LATER_ROUNDS * concurrency / shape.rate if concurrency else shape.request_s + shape.serving_s
+        # Traffic goes on after the measured requests, so that the last of them do not have the
+        # fleet to themselves.
+        later_s = (
+            _LATER_ROUNDS * concurrency / shape.rate
+            if concurrency
+            else shape.request_s + shape.serving_s
+        )
         self._end_s = self._measured_s + min(later_s, affordable_s)
 
-        present = [request for source in sources for request in self._sessions(source, 0, source.measured_sessions)]
+        present = [
+            request
+            for source in sources
+            for request in self._sessions(source, 0, source.measured_sessions)
+        ]
         later = [request for source in sources for request in self._later(source)]
         self._prompt_tokens = sum([request.prompt_tokens for request in present])
         self._common_tokens = self._common_text_of(present)
@@ -156,17 +179,24 @@ class SteadyStateTraffic:
         return tokens
 
     def _trimmed(self, requests: list[Request]) -> list[Request]:
-        """Drop what comes after the end. A session that is under way when timing starts is taken up there."""
+        """Drop what comes after the end.
+
+        A session that is under way when timing starts is taken up there.
+        """
         timed_from_s = self._timed_from_s
         for request in requests:
             if request.after and request.arrival_s >= timed_from_s:
-                request.after = tuple(earlier for earlier in request.after if earlier.arrival_s >= timed_from_s)
+                request.after = tuple(
+                    earlier for earlier in request.after if earlier.arrival_s >= timed_from_s
+                )
         return [request for request in requests if request.arrival_s < self._end_s]
 
     def _go_further_back(self) -> None:
         _, _, requests, distinct_tokens, unseen_tokens = self._pasts[-1]
         source = max(self._sources, key=lambda each: each.start_s)
-        batch = self._trimmed(self._numbered(source, source.earlier(self._timed_from_s, self._end_s)))
+        batch = self._trimmed(
+            self._numbered(source, source.earlier(self._timed_from_s, self._end_s))
+        )
         seen = self._seen
         for request in batch:
             if request.arrival_s >= 0:
@@ -180,29 +210,46 @@ class SteadyStateTraffic:
                 unseen_tokens -= self._common_tokens[segment]
                 segment = segment.parent
         self._batches.append(batch)
-        spare_s = {each: self._timed_from_s - each.shape.lag_s - each.start_s for each in self._sources}
+        spare_s = {
+            each: self._timed_from_s - each.shape.lag_s - each.start_s for each in self._sources
+        }
         has_all_sessions = min(spare_s.values()) >= 0
         spans_pauses = all(seconds >= each.pause_s for each, seconds in spare_s.items())
-        self._pasts.append(_Past(has_all_sessions, spans_pauses, requests + len(batch), distinct_tokens, unseen_tokens))
+        self._pasts.append(
+            _Past(
+                has_all_sessions,
+                spans_pauses,
+                requests + len(batch),
+                distinct_tokens,
+                unseen_tokens,
+            )
+        )
 
-    def history_for(self, cache_tokens: float, least_requests: int, most_requests: int) -> tuple[int, MeasuringWindow]:
-        """Return how many batches of the past it takes for the sessions, and a cache of this size, to settle.
+    def history_for(
+        self, cache_tokens: float, least_requests: int, most_requests: int
+    ) -> tuple[int, MeasuringWindow]:
+        """Return how many batches of the past it takes for the sessions, and a cache of this size,
+        to settle.
 
-        While the past lacks common text that the measured requests use, it goes back at least `least_requests`. It
-        gives up on the cache after `most_requests`.
+        While the past lacks common text that the measured requests use, it goes back at least
+        `least_requests`. It gives up on the cache after `most_requests`.
         """
         for batches in count():
             if batches == len(self._pasts):
                 self._go_further_back()
             past = self._pasts[batches]
-            has_all_text = past.spans_pauses and past.unseen_tokens <= _UNSEEN_SHARE * self._prompt_tokens
+            has_all_text = (
+                past.spans_pauses and past.unseen_tokens <= _UNSEEN_SHARE * self._prompt_tokens
+            )
             fills_caches = has_all_text or past.distinct_tokens >= cache_tokens
             enough = has_all_text or (fills_caches and past.requests >= least_requests)
             if past.requests >= MAX_LEAD_IN_REQUESTS:
                 break
             if past.has_all_sessions and (enough or past.requests >= most_requests):
                 break
-        return batches, MeasuringWindow(self._timed_from_s, self._measured_s, fills_caches, past.has_all_sessions)
+        return batches, MeasuringWindow(
+            self._timed_from_s, self._measured_s, fills_caches, past.has_all_sessions
+        )
 
     def workload(self, batches: int, measuring: MeasuringWindow) -> Workload:
         return Workload(

@@ -25,7 +25,9 @@ class Window:
 
 
 def is_open_loop(workload: Workload) -> bool:
-    """Return whether sessions start at times of their own, unlike those of a closed loop, a batch or a benchmark."""
+    """Return whether sessions start at times of their own, unlike those of a closed loop, a batch
+    or a benchmark.
+    """
     starts = (request.arrival_s for request in workload.requests if not request.after)
     shaped = workload.concurrency or workload.phases or workload.max_in_flight
     return not shaped and any(start_s > workload.requests[0].arrival_s for start_s in starts)
@@ -43,11 +45,16 @@ def usual_session_s(workload: Workload) -> float:
 
 
 def window_of(workload: Workload, warmup: float) -> Window:
-    """`warmup` is the share of the requests to leave out. Steady-state traffic brings its own window."""
+    """`warmup` is the share of the requests to leave out.
+
+    Steady-state traffic brings its own window.
+    """
     requests = workload.requests
     if measuring := workload.measuring:
         times_s = (measuring.timed_from_s, 0, measuring.measured_until_s)
-        timed, first, stop = (bisect_left(requests, time_s, key=attrgetter("arrival_s")) for time_s in times_s)
+        timed, first, stop = (
+            bisect_left(requests, time_s, key=attrgetter("arrival_s")) for time_s in times_s
+        )
         return Window(timed, first, stop, True, measuring.fills_sessions)
     first = int(len(requests) * warmup)
     if not is_open_loop(workload):
@@ -57,13 +64,16 @@ def window_of(workload: Workload, warmup: float) -> Window:
     if warmup and first < stop and requests[stop - 1].arrival_s >= ramp_ends_s:
         return Window(0, first, stop, True, requests[first].arrival_s >= ramp_ends_s)
     if warmup and workload.recorded and stop >= _LEAST_REQUESTS:
-        # A recorded session may pause for hours, which would stretch a window that waited for its end.
+        # A recorded session may pause for hours, which would stretch a window that waited for its
+        # end.
         return Window(0, int(stop * warmup), stop, True, False)
     return Window(0, first, len(requests), False, ramp_ends_s == requests[0].arrival_s)
 
 
 def full_loop_window(workload: Workload, warmup: float) -> Window:
-    """Return the window of a closed loop that ends when the last session starts, after which the loop empties."""
+    """Return the window of a closed loop that ends when the last session starts, after which the
+    loop empties.
+    """
     assert workload.concurrency
     sessions = len({request.session for request in workload.requests})
     if sessions < _LEAST_ROUNDS * workload.concurrency:

@@ -1,1 +1,4 @@
-"""One folder for each product. It reads the product's settings into a scenario, and writes them from one."""
+"""One folder for each product.
+
+It reads the product's settings into a scenario, and writes them from one.
+"""

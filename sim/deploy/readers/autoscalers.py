@@ -28,7 +28,9 @@ def read_autoscaler(document: dict[str, Any], file: str, evidence: Evidence) -> 
         if metric is None or (value := _quantity(target)) is None:
             evidence.unread.append(f"{source} scales on a metric that is not modelled; set {_AT}")
         else:
-            keys[f"{_AT}.target.{metric}"] = value / 100 if metric == "kv_usage" and value > 1 else value
+            keys[f"{_AT}.target.{metric}"] = (
+                value / 100 if metric == "kv_usage" and value > 1 else value
+            )
     if not keys:
         return
     least = spec.get("minreplicas", spec.get("minreplicacount", 1))
@@ -39,15 +41,23 @@ def read_autoscaler(document: dict[str, Any], file: str, evidence: Evidence) -> 
     )
     keys |= {
         "serving.min_replicas": least or 1,
-        f"{_AT}.max_replicas": spec.get("maxreplicas", spec.get("maxreplicacount", _KEDAS_MOST_REPLICAS)),
+        f"{_AT}.max_replicas": spec.get(
+            "maxreplicas", spec.get("maxreplicacount", _KEDAS_MOST_REPLICAS)
+        ),
         f"{_AT}.scale_down_after": part(behaviour, "scaledown").get("stabilizationwindowseconds"),
     }
     for way in ("up", "down"):
         keys[f"{_AT}.scale_{way}"] = _rate_limit(part(behaviour, f"scale{way}"), source, evidence)
     if part(behaviour, "scaleup").get("stabilizationwindowseconds"):
-        evidence.unread.append(f"{source} waits before it scales up, which is not modelled; add that to start_time")
-    evidence.keys |= {path: Given(value, source) for path, value in keys.items() if value is not None}
-    evidence.assumed.append(f"A new replica serves after {START_S} s; {_AT}.start_time corrects that.")
+        evidence.unread.append(
+            f"{source} waits before it scales up, which is not modelled; add that to start_time"
+        )
+    evidence.keys |= {
+        path: Given(value, source) for path, value in keys.items() if value is not None
+    }
+    evidence.assumed.append(
+        f"A new replica serves after {START_S} s; {_AT}.start_time corrects that."
+    )
 
 
 def _targets(spec: dict[str, Any]) -> list[tuple[str, Any]]:
@@ -55,10 +65,20 @@ def _targets(spec: dict[str, Any]) -> list[tuple[str, Any]]:
     found = []
     for metric in (each for each in listed(spec.get("metrics")) if isinstance(each, dict)):
         own = part(metric, str(metric.get("type")).lower())
-        found.append((str(part(own, "metric").get("name")), part(own, "target").get("averagevalue")))
+        found.append(
+            (str(part(own, "metric").get("name")), part(own, "target").get("averagevalue"))
+        )
     for trigger in (each for each in listed(spec.get("triggers")) if isinstance(each, dict)):
-        own, is_average = part(trigger, "metadata"), trigger.get("metrictype", "AverageValue") == "AverageValue"
-        found.append((str(own.get("query") or own.get("metricname")), own.get("threshold") if is_average else None))
+        own, is_average = (
+            part(trigger, "metadata"),
+            trigger.get("metrictype", "AverageValue") == "AverageValue",
+        )
+        found.append(
+            (
+                str(own.get("query") or own.get("metricname")),
+                own.get("threshold") if is_average else None,
+            )
+        )
     return found
 
 
@@ -75,5 +95,11 @@ def _rate_limit(rules: dict[str, Any], source: str, evidence: Evidence) -> dict[
     policies = [each for each in listed(rules.get("policies")) if isinstance(each, dict)]
     in_pods = [each for each in policies if each.get("type") == "Pods"]
     if len(policies) > len(in_pods[:1]) or rules.get("selectpolicy") == "Disabled":
-        evidence.unread.append(f"{source} limits its rate otherwise than by a number of pods; set {_AT}'s limits")
-    return {"replicas": in_pods[0].get("value"), "every": in_pods[0].get("periodseconds")} if in_pods else None
+        evidence.unread.append(
+            f"{source} limits its rate otherwise than by a number of pods; set {_AT}'s limits"
+        )
+    return (
+        {"replicas": in_pods[0].get("value"), "every": in_pods[0].get("periodseconds")}
+        if in_pods
+        else None
+    )

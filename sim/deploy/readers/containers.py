@@ -16,7 +16,9 @@ from sim.errors import InputError
 MAX_VALUE_CHARS = 100_000
 _REPLICA_KEYS = ("replicas", "scale", "replicacount", "minreplicas")
 _VARIABLE = re.compile(r"\$\$|\$\((\w+)\)|\$(\w+)|\$\{(\w+)(?::?-([^{}]*))?\}")
-_INSTRUCTION = re.compile(r"(?m)^[ \t]*(FROM|ENV|ENTRYPOINT|CMD|ExecStart=|Environment=|EnvironmentFile=)[ \t]*(.*)$")
+_INSTRUCTION = re.compile(
+    r"(?m)^[ \t]*(FROM|ENV|ENTRYPOINT|CMD|ExecStart=|Environment=|EnvironmentFile=)[ \t]*(.*)$"
+)
 
 
 class _Container(NamedTuple):
@@ -27,8 +29,13 @@ class _Container(NamedTuple):
 
 
 def read_manifests(documents: list[Any], file: str, evidence: Evidence) -> Replicas:
-    """Return how many replicas their containers are. A secondary one counts only where no other starts an engine."""
-    found = list(_containers(list(map(with_containers, documents)), _Container({}, 1, False, False)))
+    """Return how many replicas their containers are.
+
+    A secondary one counts only where no other starts an engine.
+    """
+    found = list(
+        _containers(list(map(with_containers, documents)), _Container({}, 1, False, False))
+    )
     total = Replicas()
     for secondary in (False, True):
         for container in (each for each in found if each.is_secondary == secondary):
@@ -36,7 +43,9 @@ def read_manifests(documents: list[Any], file: str, evidence: Evidence) -> Repli
                 continue
             engines = _engines(container.spec, file, evidence, prefills=container.prefills)
             if (replicas := _count(container.replicas)) is None and engines:
-                evidence.unread.append(f"{file}: the number of replicas comes from outside it, and is taken as 1")
+                evidence.unread.append(
+                    f"{file}: the number of replicas comes from outside it, and is taken as 1"
+                )
             total.update({process: count * (replicas or 1) for process, count in engines.items()})
         if total:
             break
@@ -53,7 +62,12 @@ def _containers(data: Any, outer: _Container) -> Iterator[_Container]:
             yield from _containers(item, outer)
     elif isinstance(data, dict):
         holders = [data, data["deploy"]] if isinstance(data.get("deploy"), dict) else [data]
-        counts = (holder[key] for holder in holders for key in _REPLICA_KEYS if type(holder.get(key)) in (int, str))
+        counts = (
+            holder[key]
+            for holder in holders
+            for key in _REPLICA_KEYS
+            if type(holder.get(key)) in (int, str)
+        )
         metadata = data["metadata"] if isinstance(data.get("metadata"), dict) else {}
         labels = metadata["labels"] if isinstance(metadata.get("labels"), dict) else {}
         own = _Container(
@@ -67,14 +81,18 @@ def _containers(data: Any, outer: _Container) -> Iterator[_Container]:
             return
         for key, value in data.items():
             if key not in ("initcontainers", "workertemplate") and not key.startswith("x-"):
-                yield from _containers(value, own._replace(prefills=own.prefills or _names_prefill(key)))
+                yield from _containers(
+                    value, own._replace(prefills=own.prefills or _names_prefill(key))
+                )
 
 
 def _names_prefill(name: Any) -> bool:
     return "prefill" in str(name).lower() and "decode" not in str(name).lower()
 
 
-def _engines(container: dict[str, Any], file: str, evidence: Evidence, *, prefills: bool) -> Replicas:
+def _engines(
+    container: dict[str, Any], file: str, evidence: Evidence, *, prefills: bool
+) -> Replicas:
     environment = _environment(container)
     words = ["run", str(container.get("image"))]
     for part in (container.get(key) for key in ("entrypoint", "command", "args", "extraargs")):
@@ -98,14 +116,18 @@ def _split(text: str, environment: dict[str, str], file: str) -> list[str]:
     try:
         words = shlex.split(text.replace("\\\n", " "))
     except ValueError:
-        raise InputError(f"{file}: a quote is never closed; check the quotes of its command") from None
+        raise InputError(
+            f"{file}: a quote is never closed; check the quotes of its command"
+        ) from None
     filled = []
     for before, word in zip(["", *words], words, strict=False):
         if RUNS_A_SCRIPT.fullmatch(before):
             filled.append(_filled_for_a_shell(word, environment))
         else:
             value = _filled(word, environment)
-            filled += value.split() if _VARIABLE.fullmatch(word) and value.startswith("-") else [value]
+            filled += (
+                value.split() if _VARIABLE.fullmatch(word) and value.startswith("-") else [value]
+            )
     return filled
 
 
@@ -121,7 +143,9 @@ def _filled(text: str, environment: dict[str, str]) -> str:
 
 
 def _filled_for_a_shell(script: str, environment: dict[str, str]) -> str:
-    return re.sub(r"\$\((\w+)\)", lambda match: environment.get(match[1], match[0]), script).replace("$$", "$")
+    return re.sub(
+        r"\$\((\w+)\)", lambda match: environment.get(match[1], match[0]), script
+    ).replace("$$", "$")
 
 
 def _text(value: Any) -> str:
@@ -137,7 +161,9 @@ def _environment(container: dict[str, Any]) -> dict[str, str]:
     for item in given if isinstance(given, list) else ():
         name, equals, value = str(item).partition("=")
         pairs.append(
-            (item.get("name"), item.get("value")) if isinstance(item, dict) else (name, value if equals else None)
+            (item.get("name"), item.get("value"))
+            if isinstance(item, dict)
+            else (name, value if equals else None)
         )
     environment: dict[str, str] = {}
     for name, given_value in pairs:
@@ -157,17 +183,23 @@ def container_in(text: str, file: str) -> dict[str, Any] | None:
     container: dict[str, Any] = {"environment": {}}
     for instruction, rest in _INSTRUCTION.findall(re.sub(r"\\[ \t]*\r?\n", " ", text)):
         if instruction == "FROM":
-            container["image"] = next((word for word in rest.split() if not word.startswith("--")), "")
+            container["image"] = next(
+                (word for word in rest.split() if not word.startswith("--")), ""
+            )
         elif instruction in ("ENV", "Environment="):
             words = _split(rest, container["environment"], file)
-            for assignment in words if "=" in "".join(words[:1]) else ["=".join([*words[:1], " ".join(words[1:])])]:
+            for assignment in (
+                words
+                if "=" in "".join(words[:1])
+                else ["=".join([*words[:1], " ".join(words[1:])])]
+            ):
                 name, _, value = assignment.partition("=")
                 _assign(container["environment"], name.upper(), value)
         elif instruction == "EnvironmentFile=":
             container["env_file"] = rest
         else:
-            container["entrypoint" if instruction == "ENTRYPOINT" else "command"] = _instruction_words(
-                instruction, rest
+            container["entrypoint" if instruction == "ENTRYPOINT" else "command"] = (
+                _instruction_words(instruction, rest)
             )
     return container
 

@@ -22,7 +22,9 @@ from sim.files.text import read_text
 from sim.files.yaml_reader import MAX_YAML_BYTES, parse_yaml
 
 MAX_LOG_BYTES = 16_000_000
-_YAML_START = re.compile(r"\A(?:[ \t]*(?:#.*|---)?\n)*[ \t]*(?:\{|[\w-]+:(?:[ \t]|$))", re.MULTILINE)
+_YAML_START = re.compile(
+    r"\A(?:[ \t]*(?:#.*|---)?\n)*[ \t]*(?:\{|[\w-]+:(?:[ \t]|$))", re.MULTILINE
+)
 _COMMENT = r"(?m)(^|\s)#.*"
 _LMCACHE_KEYS = {
     "chunk_size",
@@ -33,16 +35,26 @@ _LMCACHE_KEYS = {
     "remote_url",
     "mp_host",
 }
-_ENGINE_KEYS = {"tensor-parallel-size", "gpu-memory-utilization", "max-num-seqs", "max-model-len", "kv-transfer-config"}
+_ENGINE_KEYS = {
+    "tensor-parallel-size",
+    "gpu-memory-utilization",
+    "max-num-seqs",
+    "max-model-len",
+    "kv-transfer-config",
+}
 _KEYS_BESIDE = re.compile(
-    r"(hardware|serving\.(?:(?:prefill\.)?replicas|routing|speculative\.acceptance|weight_dtype)|cache\.tiers\.(?:dram|nvme|remote)\.(?:capacity|scope))=([\w.+-]+)"
+    r"(hardware|serving\.(?:(?:prefill\.)?replicas|routing|speculative\.acceptance|weight_dtype)"
+    r"|cache\.tiers\.(?:dram|nvme|remote)\.(?:capacity|scope))=([\w.+-]+)"
 )
 _ROUTER_MARKS = {
     "llm_d": r"\bkind:\s*(InferencePool|EndpointPickerConfig)\b",
     "dynamo": r"--router-mode[\s=\"',-]+kv\b",
     "sglang": r"\bsglang_router\.launch",
 }
-_KINDS = "a launch command, a manifest, LMCache's settings, a start-up log, metrics or an inference-perf config"
+_KINDS = (
+    "a launch command, a manifest, LMCache's settings, a start-up log, metrics or an "
+    "inference-perf config"
+)
 
 
 def read_file(path: Path, evidence: Evidence) -> None:
@@ -52,11 +64,14 @@ def read_file(path: Path, evidence: Evidence) -> None:
     if not read_log(text, file, evidence):
         if len(text.encode(errors="replace")) > MAX_YAML_BYTES:
             raise InputError(
-                f"{path}: no log or metrics, and past the limit of {MAX_YAML_BYTES:,} bytes for other files"
+                f"{path}: no log or metrics, and past the limit of {MAX_YAML_BYTES:,} bytes for "
+                "other files"
             )
         if _YAML_START.match(text) or path.suffix.lower() in (".yaml", ".yml", ".json"):
             documents = [parse_yaml(part, str(path))[0] for part in _documents(text)]
-            manifests = [document for document in documents if not _read_settings(document, file, evidence)]
+            manifests = [
+                document for document in documents if not _read_settings(document, file, evidence)
+            ]
             replicas = read_manifests(manifests, file, evidence)
         elif container := container_in(text, file):
             replicas = read_manifests([container], file, evidence)
@@ -66,13 +81,17 @@ def read_file(path: Path, evidence: Evidence) -> None:
             replicas = read_commands(script, file, evidence)
         _note_router(re.sub(_COMMENT, "", text), file, evidence)
         if not replicas and evidence == before:
-            raise InputError(f"{path}: found nothing of vLLM, SGLang, TensorRT-LLM or LMCache in it; give {_KINDS}")
+            raise InputError(
+                f"{path}: found nothing of vLLM, SGLang, TensorRT-LLM or LMCache in it; give "
+                f"{_KINDS}"
+            )
         for process, key in ((ENGINE, "serving.replicas"), (PREFILL, "serving.prefill.replicas")):
             if replicas[process] > 1:
                 evidence.keys[key] = Given(replicas[process], f"{file}: the engines that it starts")
         for line in re.findall(rf"{re.escape(BESIDE)}.*", text):
             evidence.keys |= {
-                key: Given(parse_yaml(value, file)[0], f"{file}: {STATED}") for key, value in _KEYS_BESIDE.findall(line)
+                key: Given(parse_yaml(value, file)[0], f"{file}: {STATED}")
+                for key, value in _KEYS_BESIDE.findall(line)
             }
         text = re.sub(_COMMENT, "", text)
     if hardware := hardware_in(text):
@@ -110,11 +129,15 @@ def _read_settings(data: Any, file: str, evidence: Evidence) -> bool:
     elif "kind" in keys and data["kind"] == "ConfigMap" and isinstance(data.get("data"), dict):
         for name, value in data["data"].items():
             if name.startswith("lmcache_") and not name.endswith((".yaml", ".yml")):
-                evidence.lmcache[name.removeprefix("lmcache_")] = Given(value, f"{file}: {name.upper()}")
+                evidence.lmcache[name.removeprefix("lmcache_")] = Given(
+                    value, f"{file}: {name.upper()}"
+                )
             elif name.endswith((".yaml", ".yml")) and isinstance(value, str):
                 _read_settings(parse_yaml(value, f"{file}, {name}")[0], file, evidence)
     elif "global_segment_size" in keys:
-        evidence.variables[mooncake.SEGMENT] = Given(data["global_segment_size"], f"{file}: global_segment_size")
+        evidence.variables[mooncake.SEGMENT] = Given(
+            data["global_segment_size"], f"{file}: global_segment_size"
+        )
     elif keys & trtllm.OPTION_KEYS:
         evidence.configured |= trtllm.read_options(data, file)
     elif not _ENGINE_KEYS.isdisjoint(map(canonical, keys)):  # what `vllm serve --config` takes

@@ -4,7 +4,8 @@ from typing import Any
 
 from sim.deploy.flags import compact
 
-# The keys of `vllmConfig`, in helm/templates/deployment-vllm-multi.yaml of vllm-project/production-stack.
+# The keys of `vllmConfig`, in helm/templates/deployment-vllm-multi.yaml of
+# vllm-project/production-stack.
 _FLAGS = {
     "maxmodellen": "--max-model-len",
     "dtype": "--dtype",
@@ -20,11 +21,19 @@ def with_containers(values: Any) -> Any:
         return values
     if models := part(values, "servingenginespec").get("modelspec"):
         has_server = bool(values.get("cacheserverspec"))
-        return [_stack_container(model, has_server) for model in listed(models) if isinstance(model, dict)]
+        return [
+            _stack_container(model, has_server)
+            for model in listed(models)
+            if isinstance(model, dict)
+        ]
     if checkpoint := part(values, "modelartifacts").get("uri"):
         pools = {role: part(values, role) for role in ("prefill", "decode")}
         name = str(checkpoint).removeprefix("hf://")
-        return {role: _llm_d_pool(pool, name) for role, pool in pools.items() if pool.get("create", bool(pool))}
+        return {
+            role: _llm_d_pool(pool, name)
+            for role, pool in pools.items()
+            if pool.get("create", bool(pool))
+        }
     return values
 
 
@@ -38,13 +47,20 @@ def listed(value: Any) -> list[Any]:
 
 def _stack_container(model: dict[str, Any], has_server: bool) -> dict[str, Any]:
     vllm, lmcache = part(model, "vllmconfig"), part(model, "lmcacheconfig")
-    arguments = [model.get("modelurl"), *(word for key in _FLAGS if key in vllm for word in (_FLAGS[key], vllm[key]))]
-    if vllm and not vllm.get("enableprefixcaching"):  # the chart turns it off unless it is asked for
+    arguments = [
+        model.get("modelurl"),
+        *(word for key in _FLAGS if key in vllm for word in (_FLAGS[key], vllm[key])),
+    ]
+    # The chart turns it off unless it is asked for.
+    if vllm and not vllm.get("enableprefixcaching"):
         arguments.append("--no-enable-prefix-caching")
     arguments += listed(vllm.get("extraargs"))
     variables = {}
     if lmcache.get("enabled"):
-        transfer = {"kv_connector": "LMCacheConnectorV1", "kv_role": lmcache.get("kvrole") or "kv_both"}
+        transfer = {
+            "kv_connector": "LMCacheConnectorV1",
+            "kv_role": lmcache.get("kvrole") or "kv_both",
+        }
         arguments += ["--kv-transfer-config", compact(transfer)]
         variables = {
             "LMCACHE_LOCAL_CPU": "False" if lmcache.get("enablepd") else None,
@@ -64,11 +80,20 @@ def _stack_container(model: dict[str, Any], has_server: bool) -> dict[str, Any]:
 
 
 def _llm_d_pool(pool: dict[str, Any], checkpoint: str) -> dict[str, Any]:
-    """In llm-d's modelservice chart, `modelCommand: vllmServe` stands for the program, the model and the split."""
+    """In llm-d's modelservice chart, `modelCommand: vllmServe` stands for the program, the model
+    and the split.
+    """
     sizes = part(pool, "parallelism")
-    split = [word for key in ("tensor", "data") if key in sizes for word in (f"--{key}-parallel-size", sizes[key])]
+    split = [
+        word
+        for key in ("tensor", "data")
+        if key in sizes
+        for word in (f"--{key}-parallel-size", sizes[key])
+    ]
     containers = [
-        each | {"command": ["vllm", "serve", checkpoint, *split]} if each.get("modelcommand") == "vllmServe" else each
+        each | {"command": ["vllm", "serve", checkpoint, *split]}
+        if each.get("modelcommand") == "vllmServe"
+        else each
         for each in listed(pool.get("containers"))
         if isinstance(each, dict)
     ]

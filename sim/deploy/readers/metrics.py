@@ -11,7 +11,9 @@ from sim.deploy.evidence import Evidence, Scrape
 from sim.deploy.flags import Given
 from sim.errors import InputError
 
-_LINE = re.compile(r"^[ \t]*((?:vllm|sglang|lmcache):\w+(?:\{.*\})?[ \t]+\S+.*?)[ \t]*$", re.MULTILINE)
+_LINE = re.compile(
+    r"^[ \t]*((?:vllm|sglang|lmcache):\w+(?:\{.*\})?[ \t]+\S+.*?)[ \t]*$", re.MULTILINE
+)
 _SPLITTING_LABELS = ("cache_source", "source", "operation", "tier")
 _CONFIG_LABELS = {
     "block_size": "block-size",
@@ -28,9 +30,15 @@ def read_scrape(text: str, path: Path, evidence: Evidence) -> bool:
     if not (lines := _LINE.findall(text)):
         return False
     try:
-        samples = [sample for family in text_string_to_metric_families("\n".join(lines)) for sample in family.samples]
+        samples = [
+            sample
+            for family in text_string_to_metric_families("\n".join(lines))
+            for sample in family.samples
+        ]
     except (ValueError, IndexError):
-        raise InputError(f"{path}: a line of its metrics cannot be read; save the page again, whole") from None
+        raise InputError(
+            f"{path}: a line of its metrics cannot be read; save the page again, whole"
+        ) from None
     totals: dict[str, float] = defaultdict(float)
     for sample in (sample for sample in samples if math.isfinite(sample.value)):
         product, _, name = sample.name.removesuffix("_total").partition(":")
@@ -46,8 +54,16 @@ def read_scrape(text: str, path: Path, evidence: Evidence) -> bool:
     names = dict.fromkeys(sample.labels.get("model_name") for sample in samples)
     evidence.model_hints += [Given(name, f"{path.name}: model_name") for name in names if name]
     times = [float(sample.timestamp) for sample in samples if sample.timestamp is not None]
-    workers = {sample.labels.get("worker_id") for sample in samples if "time_to_retrieve" in sample.name}
-    scrape = Scrape(path.name, dict(totals), max(times, default=None), path.stat().st_mtime, max(1, len(workers)))
+    workers = {
+        sample.labels.get("worker_id") for sample in samples if "time_to_retrieve" in sample.name
+    }
+    scrape = Scrape(
+        path.name,
+        dict(totals),
+        max(times, default=None),
+        path.stat().st_mtime,
+        max(1, len(workers)),
+    )
     evidence.scrapes.append(scrape)
     return True
 
@@ -55,4 +71,6 @@ def read_scrape(text: str, path: Path, evidence: Evidence) -> bool:
 def _read_cache_config(labels: dict[str, str], file: str, evidence: Evidence) -> None:
     for label, flag in _CONFIG_LABELS.items():
         if labels.get(label, "None") != "None":
-            evidence.logged.setdefault(flag, Given(labels[label], f"{file}: {label}", spelled_out=False))
+            evidence.logged.setdefault(
+                flag, Given(labels[label], f"{file}: {label}", spelled_out=False)
+            )

@@ -11,11 +11,15 @@ from sim.deploy.flags import Given, canonical
 
 _COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|\^\[)\[[\d;]*[A-Za-z]")
 _MARKS = {
-    VLLM: re.compile(r"KV cache size: |Available KV cache memory|non-default args: |LLM engine \(v|API server version"),
+    VLLM: re.compile(
+        r"KV cache size: |Available KV cache memory|non-default args: |LLM engine \(v|API server "
+        r"version"
+    ),
     SGLANG: re.compile(r"max_total_num_tokens=\d|server_args=|hierarchical KV host pool"),
 }
 _SETTINGS_LINE = re.compile(
-    r"(?:non-default args: |args: Namespace\(|with config: |server_args=|max_total_num_tokens=\d+).*"
+    r"(?:non-default args: |args: Namespace\(|with config: "
+    r"|server_args=|max_total_num_tokens=\d+).*"
 )
 _SETTING = re.compile(r"(?<![\w-])([a-z_]{2,40})'?(?:=|: )(?:'([^']*)'|([\w./-]+)(?![\w(]))")
 _FIGURES = {
@@ -41,11 +45,16 @@ def read_log(text: str, file: str, evidence: Evidence) -> bool:
             if (items := _list_at(line[found.end() :])) is None:
                 evidence.unread.append(f"{file}: its {found[1]} cannot be read")
             else:
-                evidence.logged[canonical(found[1])] = Given(items, f"{file}: {found[1]}", spelled_out=False)
-        # Reversed, since a nested setting of the same name, such as a draft's model, comes after the engine's own.
+                evidence.logged[canonical(found[1])] = Given(
+                    items, f"{file}: {found[1]}", spelled_out=False
+                )
+        # Reversed, since a nested setting of the same name, such as a draft's model, comes after
+        # the engine's own.
         for name, quoted_value, bare in reversed(_SETTING.findall(line)):
             if bare != "None" and (name, bare) != ("hicache_size", "0"):
-                evidence.logged[canonical(name)] = Given(quoted_value or bare, f"{file}: {name}", spelled_out=False)
+                evidence.logged[canonical(name)] = Given(
+                    quoted_value or bare, f"{file}: {name}", spelled_out=False
+                )
     for name, pattern in _FIGURES.items():
         if matches := list(re.finditer(pattern, text)):
             evidence.logged[name] = Given(
@@ -53,7 +62,10 @@ def read_log(text: str, file: str, evidence: Evidence) -> bool:
             )
     if pools := dict(_HOST_POOL.findall(text)):  # each rank logs each of its pools
         size = Given(sum(map(float, pools.values())), f"{file}: its host pools", spelled_out=False)
-        evidence.logged |= {"hicache-size": size, "enable-hierarchical-cache": size._replace(value=True)}
+        evidence.logged |= {
+            "hicache-size": size,
+            "enable-hierarchical-cache": size._replace(value=True),
+        }
     if engine == VLLM and (versions := _VERSION.findall(text)):
         evidence.version = Given(versions[-1], f"{file}: the version")
     return True

@@ -11,7 +11,9 @@ from sim.deploy.shell.expansion import Expander
 from sim.deploy.shell.syntax import text_of
 from sim.deploy.shell.variables import unknowns_in, without_unknowns
 
-_COMPARISONS = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+_COMPARISONS = {
+    f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
+}
 _MOST_WILDCARDS = 8
 
 
@@ -29,7 +31,9 @@ def matches(text: str, pattern: Node, expander: Expander) -> Status:
     wanted = expander.string(pattern)
     is_literal = pattern.type in ("string", "raw_string")
     is_plain = is_literal or (
-        pattern.type != "concatenation" and "(" not in wanted and wanted.count("*") < _MOST_WILDCARDS
+        pattern.type != "concatenation"
+        and "(" not in wanted
+        and wanted.count("*") < _MOST_WILDCARDS
     )
     known = without_unknowns(text)
     holds = fnmatchcase(known, wanted) if is_plain and not is_literal else known == wanted
@@ -51,7 +55,9 @@ def holds(node: Node, expander: Expander, *, has_patterns: bool) -> Status:
             return Status(not each[0].holds, each[0].is_sure)
         decisive = YES if name == "||" else NO
         held = (any if name == "||" else all)(status.holds for status in each)
-        return decisive if decisive in each else Status(held, all(status.is_sure for status in each))
+        return (
+            decisive if decisive in each else Status(held, all(status.is_sure for status in each))
+        )
     if any(operand.type.endswith("_expression") for operand in operands):
         return PROBABLY
     if has_patterns and name in ("=", "==", "!=") and len(operands) == 2:
@@ -62,7 +68,10 @@ def holds(node: Node, expander: Expander, *, has_patterns: bool) -> Status:
 
 
 def compared(words: list[str]) -> Status:
-    """Return what `test` says of its arguments. What it would ask of the file system is not known."""
+    """Return what `test` says of its arguments.
+
+    What it would ask of the file system is not known.
+    """
     is_sure = not any(map(unknowns_in, words))
     match [without_unknowns(word) for word in words]:
         case [text] | ["-n", text]:
@@ -73,5 +82,9 @@ def compared(words: list[str]) -> Status:
             return Status((left == right) != (sign == "!="), is_sure)
         case [left, sign, right] if sign in _COMPARISONS:
             numbers = whole_number(left), whole_number(right)
-            return Status(False, False) if None in numbers else Status(_COMPARISONS[sign](*numbers), is_sure)
+            return (
+                Status(False, False)
+                if None in numbers
+                else Status(_COMPARISONS[sign](*numbers), is_sure)
+            )
     return PROBABLY

@@ -24,7 +24,8 @@ class _Part(NamedTuple):
 class Expander:
     def __init__(self, file: str, variables: Variables) -> None:
         self.variables = variables
-        self.doubts: set[str] = set()  # of the variables that have been used since this was last cleared
+        # Of the variables that have been used since this was last cleared.
+        self.doubts: set[str] = set()
         self._file = file
         self._room = MAX_EXPANDED_CHARS
 
@@ -46,13 +47,17 @@ class Expander:
     def _parts(self, node: Node, *, quoted: bool) -> list[_Part]:
         kind, text = node.type, text_of(node)
         if kind in ("concatenation", "command_name"):
-            bare = "".join(text_of(child) if child.type == "word" else "x" for child in node.children)
+            bare = "".join(
+                text_of(child) if child.type == "word" else "x" for child in node.children
+            )
             if not quoted and _BRACES.search(bare):
                 return [_Part(unknown("$(a list in braces)"))]
             return self._joined(node, node.children, quoted=quoted)
         if kind == "string":
             inner = [child for child in node.named_children if child.type != "string_content"]
-            parts = self._around(node, inner, node.start_byte + text.index('"') + 1, node.end_byte - 1)
+            parts = self._around(
+                node, inner, node.start_byte + text.index('"') + 1, node.end_byte - 1
+            )
             return parts if inner else parts or [_Part("")]
         if kind == "raw_string":
             return [_Part(text if quoted else text[1:-1])]
@@ -63,7 +68,9 @@ class Expander:
         if kind in ("command_substitution", "arithmetic_expansion", "process_substitution"):
             return self._counted([_Part(self._substituted(node), not quoted)])
         if kind == "brace_expression":
-            return self._counted([_Part(_range([text_of(end) for end in node.named_children]), True)])
+            return self._counted(
+                [_Part(_range([text_of(end) for end in node.named_children]), True)]
+            )
         return [_Part(re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL))]
 
     def _joined(self, node: Node, children: list[Node], *, quoted: bool) -> list[_Part]:
@@ -73,7 +80,11 @@ class Expander:
             if gap := text_between(node, position, child.start_byte):
                 parts.append(_Part(gap, not quoted))
             is_bare = child.type in ("word", "regex") and "\\" not in text_of(child)
-            parts += [_Part(text_of(child), not quoted)] if is_bare else self._parts(child, quoted=quoted)
+            parts += (
+                [_Part(text_of(child), not quoted)]
+                if is_bare
+                else self._parts(child, quoted=quoted)
+            )
             position = child.end_byte
         return parts
 
@@ -93,7 +104,10 @@ class Expander:
     def _counted(self, parts: list[_Part]) -> list[_Part]:
         self._room -= sum(len(part.text or " ") for part in parts)
         if self._room < 0:
-            raise InputError(f"{self._file}: its variables expand past the limit of {MAX_EXPANDED_CHARS:,} characters")
+            raise InputError(
+                f"{self._file}: its variables expand past the limit of {MAX_EXPANDED_CHARS:,} "
+                "characters"
+            )
         return parts
 
     def _items(self, name: str) -> list[str]:
@@ -108,15 +122,24 @@ class Expander:
         target = node.named_children[0]
         name, index = text_of(target), "0"
         if target.type == "subscript":
-            name, index = text_of(field(target, "name")), self.string(target.child_by_field_name("index"))
+            name, index = (
+                text_of(field(target, "name")),
+                self.string(target.child_by_field_name("index")),
+            )
         elif name in ("@", "*"):
             index = name
         items = self._items(name)
         if index not in ("@", "*") and self.variables.is_known(name):
-            items = items[int(index) : int(index) + 1] if index.isdecimal() else [unknown(f"${name}[...]")]
+            items = (
+                items[int(index) : int(index) + 1]
+                if index.isdecimal()
+                else [unknown(f"${name}[...]")]
+            )
         operators = node.children_by_field_name("operator")
         if operators:
-            rest = [child for child in node.children[:-1] if child.start_byte >= operators[0].end_byte]
+            rest = [
+                child for child in node.children[:-1] if child.start_byte >= operators[0].end_byte
+            ]
             changed = self._operated(node, name, items, text_of(operators[0]), rest, quoted=quoted)
             if changed is not None:
                 return changed
@@ -125,7 +148,14 @@ class Expander:
         return parts or ([_Part("")] if quoted and index != "@" else [])
 
     def _operated(
-        self, node: Node, name: str, items: list[str], operator: str, rest: list[Node], *, quoted: bool
+        self,
+        node: Node,
+        name: str,
+        items: list[str],
+        operator: str,
+        rest: list[Node],
+        *,
+        quoted: bool,
     ) -> list[_Part] | None:
         """Return what an operator makes of a variable, or None for its plain value.
 
@@ -142,8 +172,14 @@ class Expander:
             return parts or [_Part("", not quoted)]
         if is_known and not any(map(unknowns_in, items)):
             if operator in _ALTERNATIVES:
-                return self._joined(node, rest, quoted=quoted) if has_value else [_Part("", not quoted)]
-            if text_of(node).lstrip().startswith("${#") and text_of(node).endswith(("[@]}", "[*]}")):
+                return (
+                    self._joined(node, rest, quoted=quoted)
+                    if has_value
+                    else [_Part("", not quoted)]
+                )
+            if text_of(node).lstrip().startswith("${#") and text_of(node).endswith(
+                ("[@]}", "[*]}")
+            ):
                 return [_Part(str(len(items)))]
         return [_Part(unknown(f"${name[:60]}"))]
 
@@ -153,9 +189,9 @@ class Expander:
         if node.type == "arithmetic_expansion":
             value = self.number(inner[0]) if len(inner) == 1 else None
             return unknown("$((...))") if value is None else str(value)
-        program, *words = (self.words(inner[0].named_children) if [n.type for n in inner] == ["command"] else []) or [
-            ""
-        ]
+        program, *words = (
+            self.words(inner[0].named_children) if [n.type for n in inner] == ["command"] else []
+        ) or [""]
         if program == "seq":
             return _range(words if len(words) > 1 else ["1", *words])
         if program == "echo" and not "".join(words[:1]).startswith(("-n", "-e")):
@@ -167,7 +203,11 @@ def _range(ends: list[str]) -> str:
     if len(ends) != 2 or not all(re.fullmatch(r"0|[1-9]\d{0,8}", end) for end in ends):
         return unknown("$(a range)")
     first, last = map(int, ends)
-    return " ".join(map(str, range(first, last + 1))) if 0 <= last - first < _MOST_IN_A_RANGE else unknown("$(a range)")
+    return (
+        " ".join(map(str, range(first, last + 1)))
+        if 0 <= last - first < _MOST_IN_A_RANGE
+        else unknown("$(a range)")
+    )
 
 
 def _split(parts: list[_Part]) -> list[str]:
@@ -177,7 +217,9 @@ def _split(parts: list[_Part]) -> list[str]:
             words.append(None)
             continue
         pieces = (
-            re.split("[ \t\n]+(?![^\ue000]*\ue001)" if "\ue001" in text else "[ \t\n]+", text) if splits else [text]
+            re.split("[ \t\n]+(?![^\ue000]*\ue001)" if "\ue001" in text else "[ \t\n]+", text)
+            if splits
+            else [text]
         )
         for number, piece in enumerate(pieces):
             if number:

@@ -1,6 +1,7 @@
 """Following a script's statements to the commands that it would run.
 
-Where a branch depends on something outside the script, one is taken, and whatever the others would change is in doubt.
+Where a branch depends on something outside the script, one is taken, and whatever the others would
+change is in doubt.
 """
 
 import re
@@ -74,7 +75,9 @@ class Script:
             with self._ends("exit", "return", "break", "continue"):
                 self._run_text(text)
         except RecursionError:
-            raise InputError(f"{self._file}: its statements or functions are nested too deeply to follow") from None
+            raise InputError(
+                f"{self._file}: its statements or functions are nested too deeply to follow"
+            ) from None
 
     def read_words(self, words: list[str]) -> None:
         """Read a command that no shell has seen, as a container has it."""
@@ -82,7 +85,9 @@ class Script:
 
     def _run_text(self, text: str) -> None:
         if self._depth == MAX_NESTED_SHELLS:
-            raise InputError(f"{self._file}: `sh -c` is nested past the limit of {MAX_NESTED_SHELLS} levels")
+            raise InputError(
+                f"{self._file}: `sh -c` is nested past the limit of {MAX_NESTED_SHELLS} levels"
+            )
         root = parse(text, self._file)
         if root.has_error:
             self._doubts = self._doubts | {"a part of it is not shell syntax that kvworth knows"}
@@ -126,7 +131,9 @@ class Script:
     def _run(self, node: Node) -> Status:
         self._statements += 1
         if self._statements > MAX_STATEMENTS:
-            raise InputError(f"{self._file}: it runs past the limit of {MAX_STATEMENTS:,} statements")
+            raise InputError(
+                f"{self._file}: it runs past the limit of {MAX_STATEMENTS:,} statements"
+            )
         if handler := self._handlers.get(node.type):
             return handler(node) or YES
         if node.children and node.children[0].type == "((":
@@ -142,12 +149,16 @@ class Script:
         name, expander.doubts = text_of(target).partition("[")[0], set()
         is_array = value is not None and value.type == "array"
         if value and is_array:
-            items = expander.words([item for item in value.named_children if item.type != "comment"])
+            items = expander.words(
+                [item for item in value.named_children if item.type != "comment"]
+            )
         else:
             items = [expander.string(value)]
         if any(child.type == "+=" for child in node.children):
             before = variables.values.get(name) or []
-            items = before + items if is_array or not before else [before[0] + items[0], *before[1:]]
+            items = (
+                before + items if is_array or not before else [before[0] + items[0], *before[1:]]
+            )
             expander.doubts |= variables.doubts.get(name, set())
         if target.type == "subscript":
             expander.doubts.add(f"it sets single items of ${name}")
@@ -156,7 +167,9 @@ class Script:
             variables.exported.add(name)
 
     def _declare(self, node: Node) -> None:
-        exports = node.children[0].type == "export" or any(text_of(child) == "-x" for child in node.children)
+        exports = node.children[0].type == "export" or any(
+            text_of(child) == "-x" for child in node.children
+        )
         for child in node.named_children:
             if child.type == "variable_assignment":
                 self._assign(child)
@@ -200,9 +213,13 @@ class Script:
     # Commands
 
     def _redirected(self, node: Node) -> Status:
-        """The grammar takes the words after `> file` for more files, and gives them to the end of a list."""
+        """The grammar takes the words after `> file` for more files, and gives them to the end of a
+        list.
+        """
         redirects = node.children_by_field_name("redirect")
-        later = [word for each in redirects for word in each.children_by_field_name("destination")[1:]]
+        later = [
+            word for each in redirects for word in each.children_by_field_name("destination")[1:]
+        ]
         body = node.child_by_field_name("body")
         if body and body.type == "command":
             return self._command(body, later)
@@ -212,7 +229,9 @@ class Script:
 
     def _command(self, node: Node, later: Branch = ()) -> Status:
         self._expander.doubts = set()
-        words = self._expander.words([field(node, "name"), *node.children_by_field_name("argument"), *later])
+        words = self._expander.words(
+            [field(node, "name"), *node.children_by_field_name("argument"), *later]
+        )
         doubts, outer = self._expander.doubts, self.variables
         self._expander.variables = own = outer.copy()
         for assignment in (child for child in node.children if child.type == "variable_assignment"):
@@ -229,7 +248,11 @@ class Script:
         variables, status, outer_doubts = self.variables, PROBABLY, self._doubts
         declared = [node for node in descendants(body) if node.type == "declaration_command"]
         own = _assigned_names([node for node in declared if node.children[0].type != "export"])
-        own |= {name for name, value in with_prefix.values.items() if value != variables.values.get(name)}
+        own |= {
+            name
+            for name, value in with_prefix.values.items()
+            if value != variables.values.get(name)
+        }
         outer = variables.copy()
         variables.values |= with_prefix.values
         variables.exported |= with_prefix.exported
@@ -264,18 +287,27 @@ class Script:
             self._exports_all = arguments[0].startswith("-")
         elif name in ("source", ".") and not _SETS_NO_FLAGS.fullmatch(" ".join(arguments[:1])):
             self._doubts = self._doubts | {"it takes variables from another file with `source`"}
-        elif name in ("read", "readarray", "mapfile") or (name, arguments[:1]) == ("printf", ["-v"]):
-            variables.values = {key: value for key, value in variables.values.items() if key not in arguments}
+        elif name in ("read", "readarray", "mapfile") or (name, arguments[:1]) == (
+            "printf",
+            ["-v"],
+        ):
+            variables.values = {
+                key: value for key, value in variables.values.items() if key not in arguments
+            }
         else:
             return None
         return PROBABLY
 
     def _external(self, words: list[str], environment: dict[str, str]) -> Status:
         """`env` and `docker run -e` have their variables among the words, and `sh -c` a script."""
-        environment = environment | {found[1]: found[2] for word in words if (found := _ASSIGNMENT.fullmatch(word))}
+        environment = environment | {
+            found[1]: found[2] for word in words if (found := _ASSIGNMENT.fullmatch(word))
+        }
         doubts = self._doubts | self._expander.doubts
         for position, word in enumerate(words[:-1]):
-            if RUNS_A_SCRIPT.fullmatch(word) and any(w.endswith("sh") for w in words[max(0, position - 3) : position]):
+            if RUNS_A_SCRIPT.fullmatch(word) and any(
+                w.endswith("sh") for w in words[max(0, position - 3) : position]
+            ):
                 outer_doubts, self._doubts = self._doubts, doubts
                 with self._subshell(Variables.of(environment)):
                     self._run_text(" ".join(words[position + 1 :]))
@@ -302,9 +334,13 @@ class Script:
         try:
             self._run_all((starting or staying or branches)[0])
         finally:
-            changes_flow = any(_calls(branch, "break", "continue", "shift", "set", "eval") for branch in branches)
+            changes_flow = any(
+                _calls(branch, "break", "continue", "shift", "set", "eval") for branch in branches
+            )
             self._doubts = outer | (self._doubts - reason) | (reason if changes_flow else set())
-            for name in _assigned_names([node for branch in branches for node in self._with_functions(branch)]):
+            for name in _assigned_names(
+                [node for branch in branches for node in self._with_functions(branch)]
+            ):
                 self.variables.doubt(name, reason)
         return PROBABLY
 
@@ -314,11 +350,16 @@ class Script:
         status = self._run(first)
         if status.is_sure:
             return self._run(second) if status.holds == goes_on else status
-        if not goes_on and self._starts_engine([first]):  # the second runs only once the engine has failed
+        # The second runs only once the engine has failed.
+        if not goes_on and self._starts_engine([first]):
             return status
-        return self._one_of([[second], []] if status.holds == goes_on else [[], [second]], "a `&&` or `||`")
+        return self._one_of(
+            [[second], []] if status.holds == goes_on else [[], [second]], "a `&&` or `||`"
+        )
 
-    def _first_that_holds(self, arms: Sequence[tuple[Callable[[], Status], Branch]], what: str) -> Status:
+    def _first_that_holds(
+        self, arms: Sequence[tuple[Callable[[], Status], Branch]], what: str
+    ) -> Status:
         likely: list[Branch] = []
         unlikely: list[Branch] = []
         for test, body in [*arms, (lambda: YES, [])]:
@@ -332,12 +373,16 @@ class Script:
 
     def _if(self, node: Node) -> Status:
         def arm(children: list[Node]) -> tuple[Callable[[], Status], Branch]:
-            then = next((number for number, child in enumerate(children) if child.type == "then"), 0)
+            then = next(
+                (number for number, child in enumerate(children) if child.type == "then"), 0
+            )
             return lambda: self._run_all(children[:then]), children[then:]
 
         clauses = [child for child in node.children if child.type in ("elif_clause", "else_clause")]
         own = [child for child in node.children if child not in clauses]
-        return self._first_that_holds([arm(own), *(arm(clause.children) for clause in clauses)], "an `if`")
+        return self._first_that_holds(
+            [arm(own), *(arm(clause.children) for clause in clauses)], "an `if`"
+        )
 
     def _case(self, node: Node) -> Status:
         self._expander.doubts = set()
@@ -351,7 +396,9 @@ class Script:
             status = Status(any(each.holds for each in found), sure)
             return lambda: status, [child for child in item.children if child not in patterns]
 
-        return self._first_that_holds([arm(item) for item in node.children if item.type == "case_item"], "a `case`")
+        return self._first_that_holds(
+            [arm(item) for item in node.children if item.type == "case_item"], "a `case`"
+        )
 
     def _round(self, body: Node) -> None:
         with self._ends("continue"):
@@ -359,7 +406,10 @@ class Script:
 
     def _unknown_rounds(self, body: Node) -> None:
         """Run a loop once, of which it is not known how often it runs."""
-        outer, self._doubts = self._doubts, self._doubts | {"how often a loop runs depends on something outside it"}
+        outer, self._doubts = (
+            self._doubts,
+            self._doubts | {"how often a loop runs depends on something outside it"},
+        )
         with self._ends("break", "continue"):
             self._one_of([[body], []], "a loop")
         self._doubts = outer
@@ -380,7 +430,11 @@ class Script:
 
     def _count(self, node: Node) -> None:
         def evaluated(part: str) -> list[int | None]:
-            return [self._expander.number(child) for child in node.children_by_field_name(part) if child.is_named]
+            return [
+                self._expander.number(child)
+                for child in node.children_by_field_name(part)
+                if child.is_named
+            ]
 
         evaluated("initializer")
         with self._ends("break"):
@@ -413,15 +467,25 @@ def _assigned_names(nodes: Branch) -> set[str]:
     for node in (each for root in nodes for each in descendants(root)):
         if node.type == "variable_assignment":
             names.add(text_of(field(node, "name")).partition("[")[0])
-        elif node.type in ("unset_command", "declaration_command", "postfix_expression", "for_statement") or any(
-            child.type in (":=", "+=", "-=") for child in node.children
-        ):
-            names |= {text_of(child) for child in node.named_children if child.type == "variable_name"}
+        elif node.type in (
+            "unset_command",
+            "declaration_command",
+            "postfix_expression",
+            "for_statement",
+        ) or any(child.type in (":=", "+=", "-=") for child in node.children):
+            names |= {
+                text_of(child) for child in node.named_children if child.type == "variable_name"
+            }
     return names
 
 
 def _command_names(branch: Branch) -> set[str]:
-    return {text_of(node) for part in branch for node in descendants(part) if node.type == "command_name"}
+    return {
+        text_of(node)
+        for part in branch
+        for node in descendants(part)
+        if node.type == "command_name"
+    }
 
 
 def _calls(branch: Branch, *commands: str) -> bool:

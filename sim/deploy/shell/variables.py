@@ -7,7 +7,9 @@ _UNKNOWN = re.compile("\ue000(.*?)\ue001")
 
 
 def unknown(what: str) -> str:
-    """Return what stands in a word for text that the script does not give, such as that of `$HOME` or `$(nproc)`."""
+    """Return what stands in a word for text that the script does not give, such as that of `$HOME`
+    or `$(nproc)`.
+    """
     return f"\ue000{what}\ue001"
 
 
@@ -16,7 +18,10 @@ def unknowns_in(text: str) -> list[str]:
 
 
 def split_at_unknowns(text: str) -> list[str]:
-    """Return known and unknown parts in turn. The first and the last are known, and may be empty."""
+    """Return known and unknown parts in turn.
+
+    The first and the last are known, and may be empty.
+    """
     return _UNKNOWN.split(text)
 
 
@@ -26,10 +31,13 @@ def without_unknowns(text: str) -> str:
 
 @dataclass
 class Variables:
-    values: dict[str, list[str] | None] = field(default_factory=dict)  # a scalar is an array of one. None is unset
+    # A scalar is an array of one. None is unset.
+    values: dict[str, list[str] | None] = field(default_factory=dict)
     exported: set[str] = field(default_factory=set)
-    doubts: dict[str, set[str]] = field(default_factory=dict)  # why a variable may have another value
-    arguments: list[str] | None = None  # of the function that runs. Those of the script itself are unknown
+    # Why a variable may have another value.
+    doubts: dict[str, set[str]] = field(default_factory=dict)
+    # Of the function that runs. Those of the script itself are unknown.
+    arguments: list[str] | None = None
 
     @classmethod
     def of(cls, environment: dict[str, str]) -> "Variables":

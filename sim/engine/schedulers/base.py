@@ -14,7 +14,9 @@ Chunk = tuple[Sequence, int]  # a sequence, and how many of its tokens a step pr
 class Scheduler(ABC):
     mixes = True  # whether sequences decode in a step that prefills
 
-    def __init__(self, serving: Serving, queues: Queues, kv: KvManager, decoding: DecodeBatch) -> None:
+    def __init__(
+        self, serving: Serving, queues: Queues, kv: KvManager, decoding: DecodeBatch
+    ) -> None:
         self._queues = queues
         self._kv = kv
         self._decoding = decoding
@@ -31,12 +33,15 @@ class Scheduler(ABC):
     def schedule(self, changed: bool) -> list[Chunk]:
         """Plan a step, and return its chunks of prefill.
 
-        Unless something has `changed` since the last step, whatever did not fit then does not fit now.
+        Unless something has `changed` since the last step, whatever did not fit then does not fit
+        now.
         """
 
     def _victim(self) -> Sequence:
         """Return the sequence to preempt: the one that was admitted last."""
-        return next(sequence for sequence in reversed(self._queues.running) if not sequence.awaits_load)
+        return next(
+            sequence for sequence in reversed(self._queues.running) if not sequence.awaits_load
+        )
 
     def _spare_tokens(self, sequence: Sequence) -> int:
         """Return the room that must be left after this sequence is admitted."""
@@ -59,7 +64,9 @@ class Scheduler(ABC):
         return chunks
 
     def _holds(self) -> bool:
-        """Every group waits for the slowest, so a lone prefill is held back until others can run beside it."""
+        """Every group waits for the slowest, so a lone prefill is held back until others can run
+        beside it.
+        """
         queues = self._queues
         step = self._decoding.step
         since = step if self._held_since is None else self._held_since

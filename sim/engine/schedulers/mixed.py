@@ -1,4 +1,6 @@
-"""vLLM's scheduler: running sequences come first, prefills take the rest of the budget, and no room is kept."""
+"""vLLM's scheduler: running sequences come first, prefills take the rest of the budget, and no room
+is kept.
+"""
 
 from sim.engine.schedulers.base import Chunk, Scheduler
 
@@ -11,5 +13,7 @@ class MixedScheduler(Scheduler):
         if preempts:
             self._make_room(changed)
         if self._prefilling or (changed and (queues.waiting or queues.loaded)):
-            return self._chunks(self._budget - decoding.size * self._decode_tokens, may_admit=not preempts)
+            return self._chunks(
+                self._budget - decoding.size * self._decode_tokens, may_admit=not preempts
+            )
         return []

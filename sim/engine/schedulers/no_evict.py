@@ -1,4 +1,6 @@
-"""TensorRT-LLM's GUARANTEED_NO_EVICT: a request is admitted only if every running one can still finish."""
+"""TensorRT-LLM's GUARANTEED_NO_EVICT: a request is admitted only if every running one can still
+finish.
+"""
 
 from sim.engine.schedulers.mixed import MixedScheduler
 from sim.engine.sequence import Sequence
@@ -11,7 +13,10 @@ class NoEvictScheduler(MixedScheduler):
         tokens = 0
         for each in (*self._queues.running, sequence):
             decoded = self._decoding.generated(each) - each.generated
-            # A sequence that prefills has room for all its tokens, and one that decodes for those up to this step's.
+            # A sequence that prefills has room for all its tokens, and one that decodes for those
+            # up to this step's.
             held = each.tokens + decoded
-            tokens += self._kv.tokens_to_take(held, each.prompt_tokens + each.request.output_tokens - 1)
+            tokens += self._kv.tokens_to_take(
+                held, each.prompt_tokens + each.request.output_tokens - 1
+            )
         return tokens

@@ -1,4 +1,6 @@
-"""SGLang's scheduler: prefill comes first and stalls decoding, and admission keeps room for the answers."""
+"""SGLang's scheduler: prefill comes first and stalls decoding, and admission keeps room for the
+answers.
+"""
 
 import math
 
@@ -6,12 +8,13 @@ from sim.engine.decode import COUNTED_ANSWER_TOKENS
 from sim.engine.schedulers.base import Chunk, Scheduler
 from sim.engine.sequence import Sequence
 
-# Running requests reserve a share of what they may still write. It falls with each decode step, and starts again when
-# the replica has been idle.
+# Running requests reserve a share of what they may still write. It falls with each decode step, and
+# starts again when the replica has been idle.
 _FIRST_RATIO = 0.7
 _LEAST_RATIO = 0.098
 _DECAY_STEPS = 600
-_RETRACT_STEPS = 20  # after a retraction the share is what the running requests will have written this much later
+# After a retraction the share is what the running requests will have written this much later.
+_RETRACT_STEPS = 20
 
 
 class PrefillFirstScheduler(Scheduler):
@@ -29,7 +32,9 @@ class PrefillFirstScheduler(Scheduler):
         chunks = self._chunks(self._budget, may_admit=True) if may_prefill else []
         if not chunks and self._decoding.size and not self._kv.grow(changed):
             self._make_room(changed)
-            written = sum([self._decoding.generated(each) + _RETRACT_STEPS for each in queues.running])
+            written = sum(
+                [self._decoding.generated(each) + _RETRACT_STEPS for each in queues.running]
+            )
             allowed = sum([each.request.output_tokens for each in queues.running])
             self._restart_ratio(min(1.0, written / (allowed or 1)))
         return chunks
@@ -39,17 +44,28 @@ class PrefillFirstScheduler(Scheduler):
         self._ratio_step = self._decoding.step
 
     def _victim(self) -> Sequence:
-        """It retracts the shortest answer so far, and of those the longest prompt, to the back of the queue."""
+        """It retracts the shortest answer so far, and of those the longest prompt, to the back of
+        the queue.
+        """
         generated = self._decoding.generated
-        victim = min(self._queues.running, key=lambda sequence: (generated(sequence), -sequence.request.prompt_tokens))
+        victim = min(
+            self._queues.running,
+            key=lambda sequence: (generated(sequence), -sequence.request.prompt_tokens),
+        )
         last = max([victim.order, *(order for order, _ in self._queues.waiting)])
         victim.order = math.nextafter(last, math.inf)
         return victim
 
     def _spare_tokens(self, sequence: Sequence) -> int:
-        decayed = (self._decoding.step - self._ratio_step) * (_FIRST_RATIO - _LEAST_RATIO) / _DECAY_STEPS
-        others = self._decoding.tokens_to_write() + sum(map(self._may_still_write, self._prefilling))
-        return self._may_still_write(sequence) + int(others * max(self._ratio - decayed, _LEAST_RATIO))
+        decayed = (
+            (self._decoding.step - self._ratio_step) * (_FIRST_RATIO - _LEAST_RATIO) / _DECAY_STEPS
+        )
+        others = self._decoding.tokens_to_write() + sum(
+            map(self._may_still_write, self._prefilling)
+        )
+        return self._may_still_write(sequence) + int(
+            others * max(self._ratio - decayed, _LEAST_RATIO)
+        )
 
     def _may_still_write(self, sequence: Sequence) -> int:
         """The last token of an answer has no KV."""

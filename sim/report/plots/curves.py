@@ -51,7 +51,9 @@ def breakeven_plot(result: BreakevenResult) -> Plot:
     idle = LoneRequest(result.scenario)
     lengths = [
         int(n) * idle.grain
-        for n in np.unique(np.geomspace(1, max(2, result.longest_tokens // idle.grain), 120).astype(int))
+        for n in np.unique(
+            np.geomspace(1, max(2, result.longest_tokens // idle.grain), 120).astype(int)
+        )
     ]
     colours = policy_colours(["recompute", "hbm"])
     axes.plot(
@@ -61,7 +63,14 @@ def breakeven_plot(result: BreakevenResult) -> Plot:
         linewidth=2.5,
         label="recompute",
     )
-    axes.plot(lengths, list(map(idle.hit_s, lengths)), ":", color=colours["hbm"], linewidth=2, label="hit in HBM")
+    axes.plot(
+        lengths,
+        list(map(idle.hit_s, lengths)),
+        ":",
+        color=colours["hbm"],
+        linewidth=2,
+        label="hit in HBM",
+    )
     for i, (name, tier) in enumerate(result.tiers.items()):
         colour = nth(OTHER_COLOURS, i)
         axes.plot(
@@ -106,9 +115,20 @@ def hit_rate_plot(result: TraceResult) -> Plot:
         if point[key]:
             axes.plot(point[key], point["hit_rate"], "o", color=OTHER_COLOURS[0])
             text = f"{point['share_of_hits']:.0%} of hits:\n{capacity_text(point)}"
-            axes.annotate(text, (point[key], point["hit_rate"]), xytext=(6, -4), textcoords="offset points", va="top")
+            axes.annotate(
+                text,
+                (point[key], point["hit_rate"]),
+                xytext=(6, -4),
+                textcoords="offset points",
+                va="top",
+            )
     unit = literal(f"KV of {figures['model']}") if figures["model"] else "tokens"
-    axes.set(xscale="log", xlabel=f"cache size ({unit})", ylabel="share of prompt tokens hit", ylim=(0, None))
+    axes.set(
+        xscale="log",
+        xlabel=f"cache size ({unit})",
+        ylabel="share of prompt tokens hit",
+        ylim=(0, None),
+    )
     ticks(axes.xaxis, size if figures["model"] else number)
     ticks(axes.yaxis, share)
     axes.legend(loc="center left")

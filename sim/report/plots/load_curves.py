@@ -5,7 +5,17 @@ from typing import Any, Literal
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from sim.report.plots.style import DASHES, GREY, Plot, canvas, finish, literal, nth, policy_colours, ticks
+from sim.report.plots.style import (
+    DASHES,
+    GREY,
+    Plot,
+    canvas,
+    finish,
+    literal,
+    nth,
+    policy_colours,
+    ticks,
+)
 from sim.report.view import number, seconds
 from sim.spec.scenario import Slo
 from sim.studies.json_types import CapacityJson
@@ -32,14 +42,18 @@ def load_curves(capacity: CapacityJson, slo: Slo) -> Plot:
     figure.legend(handles=handles, loc="outside lower center", ncols=5, frameon=False, fontsize=9)
     ordered = sorted(policies, key=lambda name: -policies[name]["max_requests_per_s"])
     ends = dict.fromkeys((ordered[0], ordered[-1]))
-    rates = ", against ".join(f"{number(policies[name]['max_requests_per_s'])} with '{name}'" for name in ends)
+    rates = ", against ".join(
+        f"{number(policies[name]['max_requests_per_s'])} with '{name}'" for name in ends
+    )
     return finish(figure, f"Requests a second that the scenario's own fleet sustains: {rates}")
 
 
 def _draw(axes: Axes, capacity: CapacityJson, latency: Latency, limit_s: float) -> None:
     policies = capacity["policies"]
     colours = policy_colours(policies)
-    top_s = SHOWN_RATIO * max(limit_s, min(point[latency] for each in policies.values() for point in each["curve"]))
+    top_s = SHOWN_RATIO * max(
+        limit_s, min(point[latency] for each in policies.values() for point in each["curve"])
+    )
     for i, (name, figures) in enumerate(policies.items()):
         rates = [point["requests_per_s"] for point in figures["curve"]]
         shown_s = [min(point[latency], top_s) for point in figures["curve"]]
@@ -48,7 +62,10 @@ def _draw(axes: Axes, capacity: CapacityJson, latency: Latency, limit_s: float) 
             marker = "x" if point["overloaded"] else "^" if point[latency] > top_s else "."
             axes.plot(rate, height_s, marker, color=colours[name], markersize=7)
         if figures["max_rate"]:
-            on_the_axis: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+            on_the_axis: dict[str, Any] = {
+                "transform": axes.get_xaxis_transform(),
+                "clip_on": False,
+            }
             axes.plot(figures["max_requests_per_s"], 0, "s", color=colours[name], **on_the_axis)
     axes.axhline(limit_s, color="black", linestyle="--", linewidth=1, label="the SLO")
     axes.axvline(capacity["requests_per_s"], color=GREY, linestyle=":", label="this traffic")

@@ -20,12 +20,22 @@ def over_time(by_name: dict[str, list[Period]], whose: str) -> Plot:
     """`whose` says which fleet it is."""
     figure, panels = canvas(len(_SERIES), height=7.5, sharex=True)
     colours, first = policy_colours(by_name), next(iter(by_name.values()))
-    unit_s, unit = next((size, name) for least, size, name in _UNITS if first[-1]["start_s"] >= least or not least)
+    unit_s, unit = next(
+        (size, name) for least, size, name in _UNITS if first[-1]["start_s"] >= least or not least
+    )
     for axes, (label, figure_of, show) in zip(panels, _SERIES, strict=True):
         for i, (name, periods) in enumerate(by_name.items()):
-            edges = [*(period["start_s"] for period in periods), periods[-1]["start_s"] + periods[-1]["seconds"]]
+            edges = [
+                *(period["start_s"] for period in periods),
+                periods[-1]["start_s"] + periods[-1]["seconds"],
+            ]
             values = [float("nan") if value is None else value for value in map(figure_of, periods)]
-            style = {"linestyle": nth(DASHES, i), "color": colours[name], "linewidth": 1.6, "label": literal(name)}
+            style = {
+                "linestyle": nth(DASHES, i),
+                "color": colours[name],
+                "linewidth": 1.6,
+                "label": literal(name),
+            }
             axes.stairs(values, [edge / unit_s for edge in edges], baseline=None, **style)  # type: ignore[arg-type]
         if label == "mean TTFT":
             axes.set(ylabel=label, yscale="log")
@@ -33,7 +43,9 @@ def over_time(by_name: dict[str, list[Period]], whose: str) -> Plot:
             axes.set(ylabel=label, ylim=(0, 1.1 * axes.get_ylim()[1]))
         ticks(axes.yaxis, show)
     panels[-1].set_xlabel(unit)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
+    )
     counts = [period["replicas_mean"] for periods in by_name.values() for period in periods]
     least, most = round(min(counts)), round(max(counts))
     return finish(figure, f"{whose} has {least if least == most else f'{least} to {most}'} serving")

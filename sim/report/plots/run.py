@@ -40,18 +40,36 @@ def run_plots(result: RunResult) -> dict[str, Plot]:
         plots["load_curves.png"] = load_curves(result.capacity, result.scenario.slo)
     if sizes := tier_sizes(result.findings.tier_values, sizing):
         plots["tier_sizes.png"] = sizes
-    plots |= {"ttft.png": distribution(result), "ttft_split.png": split(result), "tokens.png": tokens(result)}
+    plots |= {
+        "ttft.png": distribution(result),
+        "ttft_split.png": split(result),
+        "tokens.png": tokens(result),
+    }
     return plots | {"timelines.png": timelines(result.history)}
 
 
 def _over_time(result: RunResult) -> Plot | None:
-    """A whole period where one was simulated, and otherwise what the decision inferred for its autoscaled fleets."""
-    if whole := {name: each["over_time"] for name, each in result.policies.items() if each["over_time"]}:
+    """A whole period where one was simulated, and otherwise what the decision inferred for its
+    autoscaled fleets.
+    """
+    if whole := {
+        name: each["over_time"] for name, each in result.policies.items() if each["over_time"]
+    }:
         return over_time(whole, "The scenario's own fleet")
     sizing = result.findings.sizing
-    options = sizing.changing.scaled.cheapest_by_tiers if sizing and sizing.changing and sizing.changing.scaled else []
-    inferred = {tiers_text(option) or "no tier": option.outcome.metrics["over_time"] for option in options}
-    return over_time(inferred, "As inferred from steady levels, the autoscaled fleet") if inferred else None
+    options = (
+        sizing.changing.scaled.cheapest_by_tiers
+        if sizing and sizing.changing and sizing.changing.scaled
+        else []
+    )
+    inferred = {
+        tiers_text(option) or "no tier": option.outcome.metrics["over_time"] for option in options
+    }
+    return (
+        over_time(inferred, "As inferred from steady levels, the autoscaled fleet")
+        if inferred
+        else None
+    )
 
 
 def _label(result: RunResult, name: str) -> str:
@@ -67,7 +85,14 @@ def distribution(result: RunResult) -> Plot:
     shares = np.linspace(0, 1, 400)
     for i, name in enumerate(result.policies):
         ttfts = np.quantile(measured.ttft_s[measured.policy == name], shares)
-        axes.plot(ttfts, shares, nth(DASHES, i), color=colours[name], linewidth=2, label=_label(result, name))
+        axes.plot(
+            ttfts,
+            shares,
+            nth(DASHES, i),
+            color=colours[name],
+            linewidth=2,
+            label=_label(result, name),
+        )
     axes.set(xscale="log", xlabel="time to first token", ylabel="requests served within it")
     ticks(axes.xaxis, seconds)
     ticks(axes.yaxis, share)
@@ -75,10 +100,14 @@ def distribution(result: RunResult) -> Plot:
     p90s = {name: figures["ttft_s"]["p90"] for name, figures in result.policies.items()}
     best, worst = min(p90s, key=lambda name: p90s[name]), max(p90s, key=lambda name: p90s[name])
     other = f", and within {seconds(p90s[worst])} with '{worst}'" if worst != best else ""
-    return finish(figure, f"Nine in ten requests start within {seconds(p90s[best])} with '{best}'{other}")
+    return finish(
+        figure, f"Nine in ten requests start within {seconds(p90s[best])} with '{best}'{other}"
+    )
 
 
-def _stack(axes: Axes, labels: list[str], parts: dict[str, list[float]], colours: dict[str, str]) -> "np.ndarray":
+def _stack(
+    axes: Axes, labels: list[str], parts: dict[str, list[float]], colours: dict[str, str]
+) -> "np.ndarray":
     left, rows = np.zeros(len(labels)), np.arange(len(labels))
     for part, values in parts.items():
         axes.barh(rows, values, left=left, color=colours[part], label=literal(part), height=0.6)
@@ -93,26 +122,41 @@ def _stack(axes: Axes, labels: list[str], parts: dict[str, list[float]], colours
 def split(result: RunResult) -> Plot:
     policies = result.policies
     figure, (axes,) = canvas(height=1.8 + 0.45 * len(policies))
-    parts = {part: [figures["ttft_split_s"][part] for figures in policies.values()] for part in TTFT_PARTS}
+    parts = {
+        part: [figures["ttft_split_s"][part] for figures in policies.values()]
+        for part in TTFT_PARTS
+    }
     totals = _stack(axes, [_label(result, name) for name in policies], parts, _PART_COLOURS)
     for row, total in enumerate(totals):
-        axes.annotate(seconds(total), (total, row), xytext=(4, 0), textcoords="offset points", va="center")
+        axes.annotate(
+            seconds(total), (total, row), xytext=(4, 0), textcoords="offset points", va="center"
+        )
     axes.set(xlabel="mean time to first token", xlim=(0, totals.max() * 1.12))
     ticks(axes.xaxis, seconds)
     best = policies[result.verdict.best]
     largest = max(TTFT_PARTS, key=best["ttft_split_s"].__getitem__)
     portion = best["ttft_split_s"][largest] / best["ttft_s"]["mean"]
-    return finish(figure, f"With '{result.verdict.best}', the largest part of TTFT is {largest} ({portion:.0%})")
+    return finish(
+        figure,
+        f"With '{result.verdict.best}', the largest part of TTFT is {largest} ({portion:.0%})",
+    )
 
 
 def tokens(result: RunResult) -> Plot:
     policies, best = result.policies, result.verdict.best
     figure, (axes,) = canvas(height=1.8 + 0.45 * len(policies))
     sources = [name for name in policies[best]["tokens"] if name not in ("prompt", "recomputed")]
-    colours = {name: nth(OTHER_COLOURS, i) for i, name in enumerate(sources)} | {"recomputed": "#BBBBBB"}
-    parts = {name: [f["tokens"][name] / f["tokens"]["prompt"] for f in policies.values()] for name in colours}
+    colours = {name: nth(OTHER_COLOURS, i) for i, name in enumerate(sources)} | {
+        "recomputed": "#BBBBBB"
+    }
+    parts = {
+        name: [f["tokens"][name] / f["tokens"]["prompt"] for f in policies.values()]
+        for name in colours
+    }
     _stack(axes, [literal(name) for name in policies], parts, colours)
     axes.set(xlabel="share of prompt tokens, by source", xlim=(0, 1))
     ticks(axes.xaxis, share)
     most = max(policies, key=lambda name: policies[name]["hit_rate"])
-    return finish(figure, f"'{most}' takes {policies[most]['hit_rate']:.0%} of prompt tokens from a cache")
+    return finish(
+        figure, f"'{most}' takes {policies[most]['hit_rate']:.0%} of prompt tokens from a cache"
+    )

@@ -23,7 +23,16 @@ _POLICY_COLOURS = {
     "adaptive": "#0072B2",
     "hybrid": "#009E73",
 }
-OTHER_COLOURS = ("#332288", "#CC79A7", "#44AA99", "#882255", "#999933", "#117733", "#AA4499", "#000000")
+OTHER_COLOURS = (
+    "#332288",
+    "#CC79A7",
+    "#44AA99",
+    "#882255",
+    "#999933",
+    "#117733",
+    "#AA4499",
+    "#000000",
+)
 GREY = "#777777"
 DASHES = ("-", "-", "-", "--", "-.", ":")  # so that a line that lies on another still shows
 
@@ -42,8 +51,12 @@ def policy_colours(names: Iterable[str]) -> dict[str, str]:
     colours: dict[str, str] = {}
     for name in sorted(names):
         start = zlib.crc32(name.encode(errors="replace"))
-        options = [OTHER_COLOURS[(start + i) % len(OTHER_COLOURS)] for i in range(len(OTHER_COLOURS))]
-        colours[name] = _POLICY_COLOURS.get(name) or next((c for c in options if c not in colours.values()), options[0])
+        options = [
+            OTHER_COLOURS[(start + i) % len(OTHER_COLOURS)] for i in range(len(OTHER_COLOURS))
+        ]
+        colours[name] = _POLICY_COLOURS.get(name) or next(
+            (c for c in options if c not in colours.values()), options[0]
+        )
     return colours
 
 
@@ -52,13 +65,17 @@ def nth(options: tuple[str, ...], index: int) -> str:
 
 
 def literal(text: object, width: int = 40) -> str:
-    """A user's text, shortened, that matplotlib will not read as mathematics or hide from a legend."""
+    """A user's text, shortened, that matplotlib will not read as mathematics or hide from a
+    legend.
+    """
     shown = plain(text).replace("\n", " ")
     shown = shown if len(shown) <= width else shown[: width - 3] + "..."
     return (" " if shown.startswith("_") else "") + shown.replace("$", r"\$")
 
 
-def canvas(rows: int = 1, columns: int = 1, height: float = 4.4, **options: Any) -> tuple[Figure, list[Axes]]:
+def canvas(
+    rows: int = 1, columns: int = 1, height: float = 4.4, **options: Any
+) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(8, height), dpi=110, layout="constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for axes in panels:
@@ -72,7 +89,13 @@ def ticks(axis: Axis, show: Callable[[float], str]) -> None:
     """Label an axis in units. Call it after the data is plotted."""
     if axis.get_scale() == "log":
         low, high = axis.get_view_interval()
-        steps = (1.0,) if high > 300 * low else (1.0, 2.0, 5.0) if high > 5 * low else tuple(map(float, range(1, 10)))
+        steps = (
+            (1.0,)
+            if high > 300 * low
+            else (1.0, 2.0, 5.0)
+            if high > 5 * low
+            else tuple(map(float, range(1, 10)))
+        )
         axis.set_major_locator(LogLocator(subs=steps, numticks=12))
         axis.set_minor_formatter(NullFormatter())
     axis.set_major_formatter(FuncFormatter(lambda value, _: literal(show(value))))
@@ -83,6 +106,7 @@ def finish(figure: Figure, title: str) -> Plot:
     figure.suptitle(wrapped, x=0.01, ha="left", fontsize=11, fontweight="bold")
     buffer = io.BytesIO()
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
+        # A name in a script that the font lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(buffer, format="png", metadata={"Software": None})
     return Plot(title, buffer.getvalue())

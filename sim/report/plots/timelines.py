@@ -2,7 +2,17 @@
 
 import pandas as pd
 
-from sim.report.plots.style import DASHES, GREY, Plot, canvas, finish, literal, nth, policy_colours, ticks
+from sim.report.plots.style import (
+    DASHES,
+    GREY,
+    Plot,
+    canvas,
+    finish,
+    literal,
+    nth,
+    policy_colours,
+    ticks,
+)
 from sim.report.view import number, size
 
 
@@ -19,15 +29,23 @@ def timelines(history: pd.DataFrame, where: str = "") -> Plot:
     for axes, (column, label, show) in zip(panels, series, strict=True):
         for i, name in enumerate(names):
             rows = history[history.policy == name]
-            axes.plot(rows.time_s, rows[column], nth(DASHES, i), color=colours[name], label=literal(name))
+            axes.plot(
+                rows.time_s, rows[column], nth(DASHES, i), color=colours[name], label=literal(name)
+            )
         axes.set(ylabel=label, ylim=(0, None if history[column].max() else 1))
         ticks(axes.yaxis, show)
     warmup = history[~history.measured].groupby("policy").time_s.max()
     if len(warmup):
         for axes in panels:
-            axes.axvspan(min(0, history.time_s.min()), warmup.min(), color=GREY, alpha=0.12, linewidth=0)
-    panels[-1].set_xlabel("simulated time (s); the warm-up is shaded" if len(warmup) else "simulated time (s)")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
+            axes.axvspan(
+                min(0, history.time_s.min()), warmup.min(), color=GREY, alpha=0.12, linewidth=0
+            )
+    panels[-1].set_xlabel(
+        "simulated time (s); the warm-up is shaded" if len(warmup) else "simulated time (s)"
+    )
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
+    )
     peak = history.loc[history.queued_requests.idxmax()]
     queue = (
         f"The sampled queue peaks at {peak.queued_requests:,} with '{peak.policy}'"

@@ -20,13 +20,52 @@ from sim.spec.huggingface.quantization import (
 
 MAX_CONFIG_BYTES = 4_000_000
 
-# Those whose attention is fully described by the keys that `layer_plan` and `attention_groups` read.
+# Those whose attention is fully described by the keys that `layer_plan` and `attention_groups`
+# read.
 FAMILIES = frozenset(
     (
-        *("llama", "llama4", "mistral", "ministral", "ministral3", "mixtral", "phi3", "granite", "smollm3"),
-        *("qwen2", "qwen2_moe", "qwen2_vl", "qwen2_5_vl", "qwen3", "qwen3_moe", "qwen3_vl", "qwen3_vl_moe"),
-        *("qwen3_next", "qwen3_5", "qwen3_5_moe", "deepseek_v2", "deepseek_v3", "kimi_k2", "glm4", "glm4_moe"),
-        *("gemma", "gemma2", "gemma3", "gemma3n", "gpt_oss", "nemotron_h", "olmo2", "olmo3", "minimax_m2"),
+        *(
+            "llama",
+            "llama4",
+            "mistral",
+            "ministral",
+            "ministral3",
+            "mixtral",
+            "phi3",
+            "granite",
+            "smollm3",
+        ),
+        *(
+            "qwen2",
+            "qwen2_moe",
+            "qwen2_vl",
+            "qwen2_5_vl",
+            "qwen3",
+            "qwen3_moe",
+            "qwen3_vl",
+            "qwen3_vl_moe",
+        ),
+        *(
+            "qwen3_next",
+            "qwen3_5",
+            "qwen3_5_moe",
+            "deepseek_v2",
+            "deepseek_v3",
+            "kimi_k2",
+            "glm4",
+            "glm4_moe",
+        ),
+        *(
+            "gemma",
+            "gemma2",
+            "gemma3",
+            "gemma3n",
+            "gpt_oss",
+            "nemotron_h",
+            "olmo2",
+            "olmo3",
+            "minimax_m2",
+        ),
         *("deepseek_v32", "deepseek_v4", "glm_moe_dsa", "gemma4", "kimi_linear", "minimax_m3"),
     )
 )
@@ -73,10 +112,18 @@ def read_config(path: Path) -> dict[str, Any]:
     name = path.absolute().parent.name if path.name == "config.json" else path.stem
     if path.name == "config.json" and (beside := _side_quantization(path.with_name(SIDE_FILE))):
         own = outer.get("quantization_config")
-        stated = {key: value for key, value in own.items() if value is not None} if isinstance(own, dict) else {}
+        stated = (
+            {key: value for key, value in own.items() if value is not None}
+            if isinstance(own, dict)
+            else {}
+        )
         outer["quantization_config"] = beside | stated
     try:
-        return {"name": name, "source": f"Hugging Face config {path.name}", **_model(_flatten(outer))}
+        return {
+            "name": name,
+            "source": f"Hugging Face config {path.name}",
+            **_model(_flatten(outer)),
+        }
     except BadKey as error:
         line = text.count("\n", 0, max(text.find(f'"{error.path[0]}"'), 0)) + 1
         raise InputError(f"{path}, line {line}: {error.path[0]}: {error}") from None
@@ -86,7 +133,9 @@ def _side_quantization(path: Path) -> dict[str, Any] | None:
     if not path.is_file():
         return None
     outer = _read_object(path)[1]
-    quantization: dict[str, Any] = outer["quantization"] if isinstance(outer.get("quantization"), dict) else outer
+    quantization: dict[str, Any] = (
+        outer["quantization"] if isinstance(outer.get("quantization"), dict) else outer
+    )
     try:
         if quantization.get("quant_algo") not in (None, "MIXED_PRECISION"):
             general_dtype(quantization)
@@ -113,16 +162,25 @@ def _flatten(outer: dict[str, Any]) -> Config:
         (outer[k] for k in ("text_config", "llm_config") if isinstance(outer.get(k), dict)), {}
     )
     keys = outer | inner
-    family = str(keys.get("model_type", "")).removesuffix("_text").replace("minimax_m3_vl", "minimax_m3")
+    family = (
+        str(keys.get("model_type", "")).removesuffix("_text").replace("minimax_m3_vl", "minimax_m3")
+    )
     remedy = "describe the model in a YAML model spec instead (docs/models.md)"
     for key, families in _SPECIAL_KEYS.items():
         if keys.get(key) and family not in families:
-            raise BadKey(key, f"changes the KV cache of '{family}' in a way that is not modelled; {remedy}")
+            raise BadKey(
+                key, f"changes the KV cache of '{family}' in a way that is not modelled; {remedy}"
+            )
     if not family:
         raise BadKey("model_type", f"is missing; give the model's own config.json, or {remedy}")
     if family not in FAMILIES:
-        raise BadKey("model_type", f"the architecture {quoted(family)} is not one that can be sized; {remedy}")
-    return Config(family, _DEFAULTS.get(family, {}) | {k: v for k, v in keys.items() if v is not None})
+        raise BadKey(
+            "model_type",
+            f"the architecture {quoted(family)} is not one that can be sized; {remedy}",
+        )
+    return Config(
+        family, _DEFAULTS.get(family, {}) | {k: v for k, v in keys.items() if v is not None}
+    )
 
 
 def _model(config: Config) -> dict[str, Any]:
@@ -134,7 +192,9 @@ def _model(config: Config) -> dict[str, Any]:
         "attention_heads": heads,
         "kv_heads": config.get("num_key_value_heads") or heads,
         "head_dim": config.get("head_dim", "attention_head_dim") or hidden // heads,
-        "intermediate_size": config.get("intermediate_size_mlp", "dense_intermediate_size", "intermediate_size"),
+        "intermediate_size": config.get(
+            "intermediate_size_mlp", "dense_intermediate_size", "intermediate_size"
+        ),
         "vocab_size": config.need("vocab_size"),
         "context_tokens": config.get("max_position_embeddings") or None,
         **_dtypes(config, has_experts=experts is not None),
@@ -151,7 +211,10 @@ def _model(config: Config) -> dict[str, Any]:
 
 
 def _dtypes(config: Config, *, has_experts: bool) -> dict[str, str | None]:
-    """The model's own type is that of its bulk. DeepSeek V4 is made for 8-bit KV, though its file does not say so."""
+    """The model's own type is that of its bulk.
+
+    DeepSeek V4 is made for 8-bit KV, though its file does not say so.
+    """
     parts = part_dtypes(config, has_experts=has_experts)
     bulk = parts[EXPERTS if has_experts else MLP]
     others = {f"{part}_dtype": parts[part] for part in (ATTENTION, MLP) if parts[part] != bulk}
@@ -181,7 +244,9 @@ def _experts(config: Config) -> dict[str, Any] | None:
         shared = config.get("intermediate_size")
     return {
         "count": count,
-        "active": config.need("num_experts_per_tok", "experts_per_token", "num_experts_per_token", "top_k_experts"),
+        "active": config.need(
+            "num_experts_per_tok", "experts_per_token", "num_experts_per_token", "top_k_experts"
+        ),
         "intermediate_size": size,
         "shared_size": shared or size * config.get("n_shared_experts", "num_shared_experts"),
         "layers": _expert_layers(config),
@@ -195,5 +260,10 @@ def _expert_layers(config: Config) -> int:
     if isinstance(config.keys.get("moe_layer_freq"), list):
         return config.per_layer("moe_layer_freq", (0, 1)).count(1)
     step = config.get("decoder_sparse_step", "interleave_moe_layer_step", "moe_layer_freq") or 1
-    dense, candidates = config.listed("mlp_only_layers"), range(config.get("first_k_dense_replace"), config.layers)
-    return len(config.listed("moe_layers")) or sum((i + 1) % step == 0 and i not in dense for i in candidates)
+    dense, candidates = (
+        config.listed("mlp_only_layers"),
+        range(config.get("first_k_dense_replace"), config.layers),
+    )
+    return len(config.listed("moe_layers")) or sum(
+        (i + 1) % step == 0 and i not in dense for i in candidates
+    )

@@ -39,7 +39,10 @@ class Config:
     def need(self, *names: str) -> int:
         value = self.get(*names)
         if value == 0:
-            raise BadKey(names[0], f"is missing or zero, and a '{self.family}' model cannot be sized without it")
+            raise BadKey(
+                names[0],
+                f"is missing or zero, and a '{self.family}' model cannot be sized without it",
+            )
         return value
 
     def listed(self, name: str) -> list[Any]:
@@ -51,7 +54,10 @@ class Config:
     def per_layer(self, name: str, choices: tuple[Any, ...]) -> list[Any]:
         values = self.listed(name)
         if len(values) != self.layers or any(value not in choices for value in values):
-            raise BadKey(name, f"expected {' or '.join(map(str, choices))} for each of the {self.layers} layers")
+            raise BadKey(
+                name,
+                f"expected {' or '.join(map(str, choices))} for each of the {self.layers} layers",
+            )
         return values
 
     def nested(self, name: str) -> "Config":
@@ -82,7 +88,9 @@ def layer_plan(config: Config) -> dict[str, Any]:
         plan["sliding_window"] = config.need("sliding_window", "attention_chunk_size")
         plan["window_layers"] = kinds.count(WINDOW)
     if RECURRENT in kinds:
-        sizer = {"nemotron_h": _mamba2, "kimi_linear": _kimi_delta}.get(config.family, _gated_delta_net)
+        sizer = {"nemotron_h": _mamba2, "kimi_linear": _kimi_delta}.get(
+            config.family, _gated_delta_net
+        )
         state, parameters = sizer(config)
         plan["recurrent"] = {
             "layers": kinds.count(RECURRENT),
@@ -110,7 +118,9 @@ def layer_kinds(config: Config) -> list[str]:
     if "layer_types" in config.keys:
         return _translate(config, "layer_types", config.listed("layer_types"), _LAYER_TYPES)
     if config.listed("no_rope_layers") and config.family == "llama4":
-        return _translate(config, "no_rope_layers", config.listed("no_rope_layers"), {"1": WINDOW, "0": FULL})
+        return _translate(
+            config, "no_rope_layers", config.listed("no_rope_layers"), {"1": WINDOW, "0": FULL}
+        )
     for key, between in (
         ("full_attention_interval", RECURRENT),
         ("sliding_window_pattern", WINDOW),
@@ -135,7 +145,10 @@ def _translate(config: Config, key: str, words: list[Any], meanings: dict[str, s
 
 
 def _state_bytes(config: Config, matrix_values: int, convolution_values: int) -> int:
-    wide = "float32" in (config.keys.get("mamba_ssm_dtype"), config.keys.get("mamba_ssm_cache_dtype"))
+    wide = "float32" in (
+        config.keys.get("mamba_ssm_dtype"),
+        config.keys.get("mamba_ssm_cache_dtype"),
+    )
     return matrix_values * (4 if wide else 2) + convolution_values * 2
 
 
@@ -153,7 +166,9 @@ def _gated_delta_net(config: Config) -> tuple[int, int]:
     heads, key_dim = config.need("linear_num_value_heads"), config.need("linear_key_head_dim")
     values = heads * config.need("linear_value_head_dim")
     channels = 2 * config.need("linear_num_key_heads") * key_dim + values
-    size = _state_bytes(config, values * key_dim, channels * (config.need("linear_conv_kernel_dim") - 1))
+    size = _state_bytes(
+        config, values * key_dim, channels * (config.need("linear_conv_kernel_dim") - 1)
+    )
     return size, config.need("hidden_size") * (channels + 2 * values + 2 * heads)
 
 
@@ -162,6 +177,10 @@ def _kimi_delta(config: Config) -> tuple[int, int]:
     linear, hidden = config.nested("linear_attn_config"), config.need("hidden_size")
     dim = linear.need("head_dim")
     width = linear.need("num_heads") * dim
-    size = _state_bytes(config, width * dim, 3 * width * (linear.need("short_conv_kernel_size") - 1))
+    size = _state_bytes(
+        config, width * dim, 3 * width * (linear.need("short_conv_kernel_size") - 1)
+    )
     low_rank = (hidden + width) * dim
-    return size, 4 * hidden * width + low_rank + (hidden * width if linear.keys.get("use_full_rank_gate") else low_rank)
+    return size, 4 * hidden * width + low_rank + (
+        hidden * width if linear.keys.get("use_full_rank_gate") else low_rank
+    )

@@ -8,13 +8,20 @@ from sim.errors import BadKey, quoted
 from sim.spec.fields import DTYPE_BYTES
 from sim.spec.huggingface.layers import Config
 
-# NVIDIA's ModelOpt often leaves config.json as it was, and describes the quantization in this file beside it.
+# NVIDIA's ModelOpt often leaves config.json as it was, and describes the quantization in this file
+# beside it.
 SIDE_FILE = "hf_quant_config.json"
 
 ATTENTION, MLP, EXPERTS = "attention", "mlp", "experts"
-# What a module's name, or a pattern for several, says it is. Routers and towers are too small to count.
+# What a module's name, or a pattern for several, says it is. Routers and towers are too small to
+# count.
 _PARTS = (
-    (None, re.compile(r"vision|visual|audio|mtp|indexer|conv1d|norm|router|in_proj_b?a?\b|(gate|_gate)\W*$")),
+    (
+        None,
+        re.compile(
+            r"vision|visual|audio|mtp|indexer|conv1d|norm|router|in_proj_b?a?\b|(gate|_gate)\W*$"
+        ),
+    ),
     (MLP, re.compile(r"shared_expert")),
     (EXPERTS, re.compile(r"experts")),
     (ATTENTION, re.compile(r"attn|attention|mixer\W+(in|out|[qkvo])_proj")),
@@ -28,7 +35,11 @@ _USUAL_MIX = {ATTENTION: "fp8", MLP: "fp8", EXPERTS: "fp4"}
 def part_dtypes(config: Config, *, has_experts: bool) -> dict[str, str]:
     """Return the type that most of each part's modules have."""
     # Engines serve 32-bit checkpoints at 16 bits.
-    plain = "fp16" if "float16" in (config.keys.get("dtype"), config.keys.get("torch_dtype")) else "bf16"
+    plain = (
+        "fp16"
+        if "float16" in (config.keys.get("dtype"), config.keys.get("torch_dtype"))
+        else "bf16"
+    )
     quantization = config.keys.get("quantization_config")
     if not isinstance(quantization, dict) or quantizes_only_kv(quantization):
         return dict.fromkeys(_USUAL_MIX, plain)
@@ -39,9 +50,12 @@ def part_dtypes(config: Config, *, has_experts: bool) -> dict[str, str]:
     votes: dict[str | None, Counter[str]] = {part: Counter() for part in (*_USUAL_MIX, None)}
     for name, dtype in named:
         votes[_part(name)][dtype] += 1
-    listed = any(votes[part] for part in _USUAL_MIX) and "linear" not in {name.lower() for name, _ in named}
+    listed = any(votes[part] for part in _USUAL_MIX) and "linear" not in {
+        name.lower() for name, _ in named
+    }
     dtypes = {
-        part: votes[part].most_common(1)[0][0] if votes[part] else "bf16" if listed else usual for part in _USUAL_MIX
+        part: votes[part].most_common(1)[0][0] if votes[part] else "bf16" if listed else usual
+        for part in _USUAL_MIX
     }
     for part in (ATTENTION, MLP):
         if _mostly_skipped(quantization, part, config.layers):
@@ -58,8 +72,14 @@ def declared_kv_dtype(config: Config) -> str | None:
         return None
     for key in ("kv_cache_scheme", "kv_cache_quant_algo"):
         if scheme := quantization.get(key):
-            if not (dtype := _by_bits(scheme) if isinstance(scheme, dict) else _by_name(str(scheme).lower())):
-                raise BadKey(key, f"{quoted(scheme)} is not a 4-bit or 8-bit type of KV that is known")
+            if not (
+                dtype := _by_bits(scheme)
+                if isinstance(scheme, dict)
+                else _by_name(str(scheme).lower())
+            ):
+                raise BadKey(
+                    key, f"{quoted(scheme)} is not a 4-bit or 8-bit type of KV that is known"
+                )
             return dtype
     return None
 
@@ -79,7 +99,8 @@ def general_dtype(quantization: dict[str, Any]) -> str:
     )
     if not found:
         raise BadKey(
-            "quantization_config", f"{quoted(_method(quantization))} is not a 4-bit or 8-bit scheme that is known"
+            "quantization_config",
+            f"{quoted(_method(quantization))} is not a 4-bit or 8-bit scheme that is known",
         )
     return min(found, key=lambda dtype: (DTYPE_BYTES[dtype], dtype))
 
@@ -105,9 +126,14 @@ def _named_dtypes(quantization: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def _mostly_skipped(quantization: dict[str, Any], part: str, layers: int) -> bool:
-    """Return whether a part is left unquantized by a pattern for all layers, or by name in over half of them."""
+    """Return whether a part is left unquantized by a pattern for all layers, or by name in over
+    half of them.
+    """
     names = [
-        str(name) for key in _SKIPPED_KEYS if isinstance(quantization.get(key), list) for name in quantization[key]
+        str(name)
+        for key in _SKIPPED_KEYS
+        if isinstance(quantization.get(key), list)
+        for name in quantization[key]
     ]
     numbers = [re.search(r"\.(\d+)\.", name) for name in names if _part(name) == part]
     return None in numbers or len({number[1] for number in numbers if number}) > layers / 2
@@ -130,9 +156,15 @@ def _by_name(algorithm: str) -> str:
 
 def _by_bits(weights: Any) -> str:
     bits = weights.get("num_bits") if isinstance(weights, dict) else None
-    return f"{'fp' if weights.get('type') == 'float' else 'int'}{int(bits)}" if bits and bits in (4, 8) else ""
+    return (
+        f"{'fp' if weights.get('type') == 'float' else 'int'}{int(bits)}"
+        if bits and bits in (4, 8)
+        else ""
+    )
 
 
 def _stated_bits(quantization: dict[str, Any]) -> Any:
-    loaded = 4 if quantization.get("load_in_4bit") else 8 if quantization.get("load_in_8bit") else None
+    loaded = (
+        4 if quantization.get("load_in_4bit") else 8 if quantization.get("load_in_8bit") else None
+    )
     return quantization.get("bits") or loaded

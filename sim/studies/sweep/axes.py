@@ -49,7 +49,9 @@ class Axis:
         return self.dimension.exact(number) if self.dimension else number
 
     def takes_counts(self, scenario: Scenario) -> bool:
-        """Return whether the key takes whole numbers only: it accepts one, and refuses it with a half added."""
+        """Return whether the key takes whole numbers only: it accepts one, and refuses it with a
+        half added.
+        """
         if self.dimension or not self.numbers:
             return False
 
@@ -60,7 +62,9 @@ class Axis:
                 return False
 
         wholes = {round(min(self.numbers)), round(max(self.numbers))}
-        return any(accepts(whole) for whole in wholes) and not any(accepts(whole + 0.5) for whole in wholes)
+        return any(accepts(whole) for whole in wholes) and not any(
+            accepts(whole + 0.5) for whole in wholes
+        )
 
     def label(self, number: float) -> str:
         """A number on this axis, with its unit."""
@@ -82,7 +86,9 @@ def parse_vary(text: str) -> tuple[str, Any]:
     """The path and values of `path=a,b,c` or `path=from..to:points[:log]`."""
     path, equals, values = text.partition("=")
     if not equals or not values.strip():
-        raise InputError(f"--vary {quoted(text)}: expected path=a,b,c or path=from..to:points[:log]")
+        raise InputError(
+            f"--vary {quoted(text)}: expected path=a,b,c or path=from..to:points[:log]"
+        )
     if _RANGE.fullmatch(values.strip()):
         return path.strip(), values.strip()
     return path.strip(), parse_assignment(f"{path}=[{values}]")[1]
@@ -91,7 +97,12 @@ def parse_vary(text: str) -> tuple[str, Any]:
 def make_axis(path: str, given: Any) -> Axis:
     """Raises `ValueError`."""
     if isinstance(given, str) and (match := _RANGE.fullmatch(given.strip())):
-        given = {"from": match[1], "to": match[2], "points": int(match[3]), "scale": match[4] or "linear"}
+        given = {
+            "from": match[1],
+            "to": match[2],
+            "points": int(match[3]),
+            "scale": match[4] or "linear",
+        }
     if isinstance(given, dict):
         return Axis(path, _range(given))
     if isinstance(given, str) or not hasattr(given, "__iter__") or not len(given):
@@ -109,17 +120,25 @@ def _range(given: dict[str, Any]) -> list[Any]:
         given.get("scale", "linear"),
     )
     if not ends[0] or not ends[1] or (ends[0][1] is not ends[1][1] and ends[0][0]):
-        raise ValueError("from and to must be numbers, or quantities of one kind, each with its unit")
+        raise ValueError(
+            "from and to must be numbers, or quantities of one kind, each with its unit"
+        )
     if type(points) is not int or not 2 <= points <= MAX_POINTS:
         raise ValueError(f"points must be from 2 to {MAX_POINTS:,}")
-    if scale not in ("log", "lin", "linear") or (scale == "log" and min(ends[0][0], ends[1][0]) <= 0):
+    if scale not in ("log", "lin", "linear") or (
+        scale == "log" and min(ends[0][0], ends[1][0]) <= 0
+    ):
         raise ValueError("scale is linear or log, and a log range stays above zero")
-    spaced = (np.geomspace if scale == "log" else np.linspace)(ends[0][0], ends[1][0], points).tolist()
+    spaced = (np.geomspace if scale == "log" else np.linspace)(
+        ends[0][0], ends[1][0], points
+    ).tolist()
     if dimension := ends[1][1]:
         return list(dict.fromkeys(dimension.exact(float(f"{number:.4g}")) for number in spaced))
     # Large values are counts, such as tokens, which take no fraction.
     rounded = [round(number) if abs(number) >= 100 else float(f"{number:.4g}") for number in spaced]
-    return list(dict.fromkeys(int(number) if number == int(number) else number for number in rounded))
+    return list(
+        dict.fromkeys(int(number) if number == int(number) else number for number in rounded)
+    )
 
 
 def as_counts(axis: Axis) -> Axis:

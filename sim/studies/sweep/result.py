@@ -10,7 +10,13 @@ import pandas as pd
 from typing_extensions import TypedDict
 
 from sim.errors import InputError
-from sim.explain.sweep import cheapest_point_text, crossing_text, range_text, stretches_text, wins_text
+from sim.explain.sweep import (
+    cheapest_point_text,
+    crossing_text,
+    range_text,
+    stretches_text,
+    wins_text,
+)
 from sim.files.records import MAX_FILE_BYTES
 from sim.files.text import read_text
 from sim.measure.types import Policies
@@ -70,7 +76,8 @@ class SweepResult(Shown):
     axes: list[Axis]
     points: list[Point]  # the last axis changes fastest
     timeline: PointTimeline | None = None  # of the point that is nearest the middle
-    crossings: list[Crossing] = field(default_factory=list)  # on one numeric axis, where a policy overtakes another
+    # On one numeric axis, where a policy overtakes another.
+    crossings: list[Crossing] = field(default_factory=list)
 
     def __repr__(self) -> str:
         return f"A sweep of {len(self.points)} points; `table` has its figures. {self.text}"
@@ -100,7 +107,10 @@ class SweepResult(Shown):
             for row in part.to_dict("records"):
                 figures = dict(sustained.get(row["policy"], {}))
                 parts.append(
-                    front | row | back | {f"capacity_{key}": figures[key] for key in figures if key != "curve"}
+                    front
+                    | row
+                    | back
+                    | {f"capacity_{key}": figures[key] for key in figures if key != "curve"}
                 )
         return pd.DataFrame(parts)
 
@@ -108,7 +118,9 @@ class SweepResult(Shown):
     def break_evens(self) -> list[Crossing]:
         """The crossings that involve the strongest baseline."""
         baselines = [policy.name for policy in self.scenario.policies if policy.kind == "hbm"]
-        return [c for c in self.crossings if not baselines or baselines[0] in (c["below"], c["above"])]
+        return [
+            c for c in self.crossings if not baselines or baselines[0] in (c["below"], c["above"])
+        ]
 
     @property
     def searched(self) -> bool:
@@ -135,24 +147,40 @@ class SweepResult(Shown):
             cheapest = cheapest_point_text(values_text(point["values"]), option["usd_per_month"])
             return f"{cheapest} {self.where('cheapest')}."
         label = self.axes[0].label
-        crossings = [crossing_text(label(c["value"]), c["above"], c["below"]) for c in self.break_evens[:3]]
-        at_load = " ".join([f"{self.finding}.", *filter(None, [self._range_of_winner()]), *crossings])
+        crossings = [
+            crossing_text(label(c["value"]), c["above"], c["below"]) for c in self.break_evens[:3]
+        ]
+        at_load = " ".join(
+            [f"{self.finding}.", *filter(None, [self._range_of_winner()]), *crossings]
+        )
         return f"{self.where('cheapest')}. {at_load}" if self.searched else at_load
 
     def _range_of_winner(self) -> str | None:
-        """Where one policy is best everywhere, what is left to say is how the axes change its result."""
+        """Where one policy is best everywhere, what is left to say is how the axes change its
+        result.
+        """
         winners = {(point["verdict"] or {}).get("best") for point in self.ran}
         if len(winners) > 1 or not (name := next(iter(winners), None)):
             return None
-        points = [(self._label(point), figures[name]) for point in self.points if (figures := point["policies"])]
+        points = [
+            (self._label(point), figures[name])
+            for point in self.points
+            if (figures := point["policies"])
+        ]
         return range_text(self.scenario.objective, points)
 
     def _label(self, point: Point) -> str:
-        return ", ".join(f"{axis.name} = {value_text(point['values'][axis.path])}" for axis in self.axes)
+        return ", ".join(
+            f"{axis.name} = {value_text(point['values'][axis.path])}" for axis in self.axes
+        )
 
     @property
     def cheapest_point(self) -> Point | None:
-        bills = [(option["usd_per_month"], i) for i, p in enumerate(self.points) if (option := recommended_at(p))]
+        bills = [
+            (option["usd_per_month"], i)
+            for i, p in enumerate(self.points)
+            if (option := recommended_at(p))
+        ]
         return self.points[min(bills)[1]] if bills else None
 
     def to_dict(self) -> dict[str, Any]:
@@ -181,7 +209,9 @@ def values_text(values: dict[str, Any]) -> str:
 
 
 def _as_it_was_run(stored: dict[str, Any]) -> dict[str, Any]:
-    """A stored scenario that names no engine or no connector was run with vLLM of 2025, or with `ideal`."""
+    """A stored scenario that names no engine or no connector was run with vLLM of 2025, or with
+    `ideal`.
+    """
     serving = {"engine": VLLM_2025} | stored["serving"]
     cache = {"connector": "ideal"} | stored["cache"]
     return stored | {"serving": serving, "cache": cache}
@@ -201,11 +231,13 @@ def load_sweep(path: str | Path) -> SweepResult:
             data.get("crossings", []),
         )
         if timeline := result.timeline:
-            pd.DataFrame(timeline["history"]).iloc[0]  # raises if its columns are empty or differ in length
+            # Raises if its columns are empty or differ in length.
+            pd.DataFrame(timeline["history"]).iloc[0]
         if data["version"] == FORMAT_VERSION and len(result.table) and result.text:
             return result
     except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError):
         pass
     raise InputError(
-        f"{path}: not the summary of a sweep in format {FORMAT_VERSION}; name the folder that `sweep` wrote"
+        f"{path}: not the summary of a sweep in format {FORMAT_VERSION}; name the folder that "
+        "`sweep` wrote"
     )

@@ -34,13 +34,15 @@ def sweep(
 ) -> SweepResult:
     """`vary` maps dotted paths to lists or ranges; by default it is the scenario's `sweep` block.
 
-    `capacity` sizes a fleet at each point, as `run` does.
-    Runs go to `jobs` cores (default: all) or to a Dask `scheduler`. Finished ones are kept in the folder `keep`
-    and are not made again. `progress` counts points.
+    `capacity` sizes a fleet at each point, as `run` does. Runs go to `jobs` cores (default: all) or
+    to a Dask `scheduler`. Finished ones are kept in the folder `keep` and are not made again.
+    `progress` counts points.
     """
     axes = axes_of(scenario, vary)
     paths = [axis.path for axis in axes]
-    grid = [dict(zip(paths, values, strict=True)) for values in product(*(axis.values for axis in axes))]
+    grid = [
+        dict(zip(paths, values, strict=True)) for values in product(*(axis.values for axis in axes))
+    ]
     resolved = _resolve(scenario, axes, grid)
     return Runner(jobs, scheduler, keep).drive(
         _sweep(scenario, axes, grid, resolved, Tally(progress, len(grid)), capacity)
@@ -65,7 +67,12 @@ def _sweep(
     result = SweepResult(scenario, axes, points)
     if len(axes) == 1:
         result.crossings = yield from find_crossings(scenario, axes[0], points)
-    offsets = map(sum, product(*([abs(i - len(axis.values) // 2) for i in range(len(axis.values))] for axis in axes)))
+    offsets = map(
+        sum,
+        product(
+            *([abs(i - len(axis.values) // 2) for i in range(len(axis.values))] for axis in axes)
+        ),
+    )
     ran = [(offset, i) for i, offset in enumerate(offsets) if points[i]["policies"]]
     if ran and isinstance(middle := resolved[min(ran)[1]], Scenario):
         history = history_table((yield from compare(middle, detail=True)))
@@ -75,12 +82,20 @@ def _sweep(
 
 def _point(values: Values, scenario: Scenario | InputError, capacity: bool) -> Study[Point]:
     def failure(problem: str) -> Point:
-        return {"values": values, "verdict": None, "policies": None, "error": problem, "warnings": []}
+        return {
+            "values": values,
+            "verdict": None,
+            "policies": None,
+            "error": problem,
+            "warnings": [],
+        }
 
     if isinstance(scenario, InputError):
         return failure(str(scenario).removeprefix("scenario: "))
     try:
-        result = RunResult((yield from find(scenario, Depth(capacity, stress_ranking=False, stress_decision=True))))
+        result = RunResult(
+            (yield from find(scenario, Depth(capacity, stress_ranking=False, stress_decision=True)))
+        )
     except BadKey as error:
         return failure(f"{'.'.join(map(str, error.path))}: {error}")
     except InputError as error:
@@ -99,7 +114,9 @@ def _point(values: Values, scenario: Scenario | InputError, capacity: bool) -> S
 def axes_of(scenario: Scenario, vary: Mapping[str, Any] | None) -> list[Axis]:
     given = vary or scenario.sweep
     if not given:
-        raise scenario.document.error((), "nothing to vary; give --vary path=a,b,c or add a sweep block")
+        raise scenario.document.error(
+            (), "nothing to vary; give --vary path=a,b,c or add a sweep block"
+        )
     axes = []
     for path, values in given.items():
         try:
@@ -109,12 +126,19 @@ def axes_of(scenario: Scenario, vary: Mapping[str, Any] | None) -> list[Axis]:
         is_range = isinstance(values, str | dict)
         axes.append(as_counts(axis) if is_range and axis.takes_counts(scenario) else axis)
     if (size := math.prod(len(axis.values) for axis in axes)) > MAX_POINTS:
-        raise InputError(f"the sweep has {size:,} points, past the limit of {MAX_POINTS:,}; vary fewer values")
+        raise InputError(
+            f"the sweep has {size:,} points, past the limit of {MAX_POINTS:,}; vary fewer values"
+        )
     return axes
 
 
-def _resolve(scenario: Scenario, axes: list[Axis], grid: list[dict[str, Any]]) -> list[Scenario | InputError]:
-    """A value that is wrong with every other is bad input. One that is wrong only with some marks those points."""
+def _resolve(
+    scenario: Scenario, axes: list[Axis], grid: list[dict[str, Any]]
+) -> list[Scenario | InputError]:
+    """A value that is wrong with every other is bad input.
+
+    One that is wrong only with some marks those points.
+    """
     resolved: list[Scenario | InputError] = []
     for values in grid:
         try:
@@ -128,6 +152,8 @@ def _resolve(scenario: Scenario, axes: list[Axis], grid: list[dict[str, Any]]) -
         for path, value in values.items()
     }
     for values, point in zip(grid, resolved, strict=True):
-        if isinstance(point, InputError) and any((axis.path, repr(values[axis.path])) not in workable for axis in axes):
+        if isinstance(point, InputError) and any(
+            (axis.path, repr(values[axis.path])) not in workable for axis in axes
+        ):
             raise point
     return resolved

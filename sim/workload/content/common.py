@@ -1,4 +1,6 @@
-"""The text that the sessions of one workload have in common: system prompts, prefixes and documents."""
+"""The text that the sessions of one workload have in common: system prompts, prefixes and
+documents.
+"""
 
 from collections.abc import Hashable
 
@@ -11,7 +13,9 @@ from sim.workload.sampling import Streams
 
 
 class CommonText:
-    """Every batch of a workload's sessions draws on the same one, so that they can hit each other's KV."""
+    """Every batch of a workload's sessions draws on the same one, so that they can hit each other's
+    KV.
+    """
 
     def __init__(self, streams: Streams) -> None:
         self._streams = streams

@@ -20,10 +20,14 @@ def follow(
     output_tokens: int,
     content: Segment | None,
 ) -> Request:
-    """A request that is sent `think_s` after `earlier` have been answered, timed from its session's start."""
+    """A request that is sent `think_s` after `earlier` have been answered, timed from its session's
+    start.
+    """
     if not earlier:
         return Request(0.0, prompt_tokens, output_tokens, content)
-    answered_s = max(request.arrival_s + request.output_tokens * NOMINAL_TOKEN_S for request in earlier)
+    answered_s = max(
+        request.arrival_s + request.output_tokens * NOMINAL_TOKEN_S for request in earlier
+    )
     return Request(answered_s + think_s, prompt_tokens, output_tokens, content, 0, earlier, think_s)
 
 
@@ -40,7 +44,10 @@ def schedule(sessions: list[list[Request]], spec: Arrivals, streams: Streams) ->
 
 def _checked(lengths: list[int], key: str, width: int = 1) -> int:
     if max(lengths) > MAX_TURNS:
-        raise BadKey(key, f"reaches {max(lengths):,}, past the limit of {MAX_TURNS:,} for a session; lower it")
+        raise BadKey(
+            key,
+            f"reaches {max(lengths):,}, past the limit of {MAX_TURNS:,} for a session; lower it",
+        )
     check_size(sum(lengths) * width, key)
     return sum(lengths) * width
 
@@ -60,9 +67,13 @@ def chat(spec: Chat, streams: Streams, common: CommonText) -> Workload:
         for _ in range(count):
             asked, output = next(user), next(outputs)
             history = Segment(history, asked + output)
-            session.append(follow(tuple(session[-1:]), next(pauses), history.end - output, output, history))
+            session.append(
+                follow(tuple(session[-1:]), next(pauses), history.end - output, output, history)
+            )
         sessions.append(session)
-    return in_rounds(sessions, spec, streams) if spec.lockstep else schedule(sessions, spec, streams)
+    return (
+        in_rounds(sessions, spec, streams) if spec.lockstep else schedule(sessions, spec, streams)
+    )
 
 
 def agent(spec: Agent, streams: Streams, common: CommonText) -> Workload:
@@ -78,7 +89,9 @@ def agent(spec: Agent, streams: Streams, common: CommonText) -> Workload:
     return schedule([_task(spec, system, count, draws) for count in steps], spec, streams)
 
 
-def _task(spec: Agent, system: Segment, steps: int, draws: Iterator[tuple[int, int, float]]) -> list[Request]:
+def _task(
+    spec: Agent, system: Segment, steps: int, draws: Iterator[tuple[int, int, float]]
+) -> list[Request]:
     session: list[Request] = []
     context = system
     last: tuple[Request, ...] = ()
@@ -89,7 +102,9 @@ def _task(spec: Agent, system: Segment, steps: int, draws: Iterator[tuple[int, i
         calls = []
         for _ in range(width):
             added, output, pause_s = next(draws)
-            calls.append(follow(last, pause_s, context.end + added, output, Segment(context, added + output)))
+            calls.append(
+                follow(last, pause_s, context.end + added, output, Segment(context, added + output))
+            )
         # Of parallel calls only the answers come back, as new text.
         answers = Segment(context, sum(call.output_tokens for call in calls))
         context = (width == 1 and calls[0].content) or answers

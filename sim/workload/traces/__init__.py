@@ -1,1 +1,3 @@
-"""Recorded traffic: one reader for each format, and the replay that makes requests of their rows."""
+"""Recorded traffic: one reader for each format, and the replay that makes requests of their
+rows.
+"""

@@ -8,7 +8,9 @@ from sim.workload.request import Segment
 
 def text_id(text: str) -> int:
     """An id that is the same in every process."""
-    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True)
+    return int.from_bytes(
+        blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True
+    )
 
 
 class _Edge(Segment):
@@ -21,9 +23,12 @@ class _Edge(Segment):
 
 
 class Chains:
-    """A radix tree. An id is matched only after the same ids, so it need not stand for its whole prefix.
+    """A radix tree.
 
-    The ids and the links to children are kept here and not in the segments, which outlive the reading of a trace.
+    An id is matched only after the same ids, so it need not stand for its whole prefix.
+
+    The ids and the links to children are kept here and not in the segments, which outlive the
+    reading of a trace.
     """
 
     def __init__(self, block_tokens: int) -> None:
@@ -45,7 +50,10 @@ class Chains:
                 return child
             length = child.end // block - position
             if length > 1:
-                mine, theirs = ids[position : position + length], known[child.first : child.first + length]
+                mine, theirs = (
+                    ids[position : position + length],
+                    known[child.first : child.first + length],
+                )
                 if mine != theirs:
                     length = 1
                     while length < len(mine) and mine[length] == theirs[length]:

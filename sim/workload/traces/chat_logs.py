@@ -23,11 +23,28 @@ _TIME_FIELDS = ("timestamp", "created", "createdat", "time", "ts", "starttime")
 _ENVELOPES = ("body", "request", "requestbody", "params")
 _READ = {
     *_ENVELOPES,
-    *("messages", "input", "system", "instructions", "tools", "functions", "response", "responsebody"),
+    *(
+        "messages",
+        "input",
+        "system",
+        "instructions",
+        "tools",
+        "functions",
+        "response",
+        "responsebody",
+    ),
 }
 _READ |= {"choices", "content", "output", "usage", "metadata", "headers"}
-# These add to the prompt or the answer whatever their size. Any other field is reported once it is long.
-_UNCOUNTED = {"prompt", "documents", "mcpservers", "contextmanagement", "chattemplate", "cachedcontent"}
+# These add to the prompt or the answer whatever their size. Any other field is reported once it is
+# long.
+_UNCOUNTED = {
+    "prompt",
+    "documents",
+    "mcpservers",
+    "contextmanagement",
+    "chattemplate",
+    "cachedcontent",
+}
 _LONG_CHARS = 400
 
 
@@ -37,7 +54,8 @@ class TextLog(Reader):
         self.block_tokens = spec.block_tokens or 16
         self.text = ChatText(spec.tokenizer)
         self._chains = Chains(self.block_tokens)
-        self._counts: list[tuple[int, int]] = []  # of each row's prompt: by its text, and by the log or else 0
+        # Of each row's prompt: by its text, and by the log or else 0.
+        self._counts: list[tuple[int, int]] = []
 
     def messages(self, value: Any) -> list[Message]:
         try:
@@ -46,14 +64,25 @@ class TextLog(Reader):
             raise self.records.error(str(error)) from None
 
     def row(
-        self, time: Time | None, prompt: bytes, answer: bytes, usage: TokenUsage, session: str | None = None
+        self,
+        time: Time | None,
+        prompt: bytes,
+        answer: bytes,
+        usage: TokenUsage,
+        session: str | None = None,
     ) -> Row:
-        estimated, output = len(prompt) // TOKEN_BYTES, usage.output_tokens or len(answer) // TOKEN_BYTES
+        estimated, output = (
+            len(prompt) // TOKEN_BYTES,
+            usage.output_tokens or len(answer) // TOKEN_BYTES,
+        )
         if not usage.prompt_tokens:
             self.notes.update(self.text.doubts)
             if not self.spec.tokenizer:
                 self.notes[
-                    f"counted at an estimate of {TOKEN_BYTES} bytes a token; name a tokenizer for exact counts"
+                    (
+                        f"counted at an estimate of {TOKEN_BYTES} bytes a token; name a tokenizer "
+                        "for exact counts"
+                    )
                 ] += 1
         self.text.doubts.clear()
         self._counts.append((estimated, usage.prompt_tokens))
@@ -68,21 +97,29 @@ class TextLog(Reader):
 
     def _content(self, tokens: bytes) -> Segment | None:
         step = self._chains.block_tokens * TOKEN_BYTES
-        return self._chains.add(array("q", [hash(tokens[i - step : i]) for i in range(step, len(tokens) + 1, step)]))
+        return self._chains.add(
+            array("q", [hash(tokens[i - step : i]) for i in range(step, len(tokens) + 1, step)])
+        )
 
     def finish(self, rows: list[Row]) -> list[Row]:
         """A log's own counts beat the estimate."""
         if not any(counted for _, counted in self._counts):
             return rows
-        counts = [Counted(row.content, *each, row.output_tokens) for row, each in zip(rows, self._counts, strict=True)]
+        counts = [
+            Counted(row.content, *each, row.output_tokens)
+            for row, each in zip(rows, self._counts, strict=True)
+        ]
         pairs = zip(rows, rescaled(counts), strict=True)
-        return [replace(row, content=content, prompt_tokens=tokens) for row, (content, tokens) in pairs]
+        return [
+            replace(row, content=content, prompt_tokens=tokens) for row, (content, tokens) in pairs
+        ]
 
 
 class ApiLog(TextLog):
     """Calls of OpenAI's Chat Completions or Responses, or of Anthropic's Messages.
 
-    A request is bare or in an envelope. Its response stands beside it, under `response`, or in the next record.
+    A request is bare or in an envelope. Its response stands beside it, under `response`, or in the
+    next record.
     """
 
     fields = "messages, or input"
@@ -90,12 +127,14 @@ class ApiLog(TextLog):
     def __init__(self, spec: Trace, records: Records, first: Record) -> None:
         super().__init__(spec, records, first)
         self._unanswered: Record | None = None
-        self._histories: dict[str, tuple[list[Message], str]] = {}  # by response or conversation, with the session
+        # By response or conversation, with the session.
+        self._histories: dict[str, tuple[list[Message], str]] = {}
 
     @classmethod
     def recognizes(cls, names: Collection[str], spec: Trace) -> bool:
         calls = "input" in names and any(
-            name in names for name in ("model", "instructions", "previousresponseid", "usage", "response")
+            name in names
+            for name in ("model", "instructions", "previousresponseid", "usage", "response")
         )
         return (
             calls
@@ -109,7 +148,9 @@ class ApiLog(TextLog):
         fields = response | section(record, *_ENVELOPES) | record
         fields["id"] = response.get("id", fields.get("id"))
         asks = "messages" in fields or "input" in fields
-        answers = any(fields.get(name) for name in ("usage", "choices", "output", "content", "response"))
+        answers = any(
+            fields.get(name) for name in ("usage", "choices", "output", "content", "response")
+        )
         waiting, self._unanswered = self._unanswered, None
         if waiting and answers and not asks:
             return [self._call(fields | waiting | {"id": fields["id"]})]
@@ -122,16 +163,21 @@ class ApiLog(TextLog):
     def _check(self, fields: Record) -> None:
         """Raise now, while the line that an error names is still this record's."""
         if "messages" in fields and not (
-            isinstance(fields["messages"], list) and all(type(m) is dict for m in fields["messages"])
+            isinstance(fields["messages"], list)
+            and all(type(m) is dict for m in fields["messages"])
         ):
             self.messages(fields["messages"])
         self._time(fields)
 
     def finish(self, rows: list[Row]) -> list[Row]:
-        return super().finish([*rows, *([self._call(self._unanswered)] if self._unanswered else [])])
+        return super().finish(
+            [*rows, *([self._call(self._unanswered)] if self._unanswered else [])]
+        )
 
     def _time(self, fields: Record) -> Time | None:
-        return next((read_time(self.records, fields, name) for name in _TIME_FIELDS if name in fields), None)
+        return next(
+            (read_time(self.records, fields, name) for name in _TIME_FIELDS if name in fields), None
+        )
 
     def _call(self, fields: Record) -> Row:
         usage = read_usage(self.records, fields | section(fields, "usage"))
@@ -152,30 +198,57 @@ class ApiLog(TextLog):
         prompt = self.text.joined(
             [*(Message(role, self.text.encode(text)) for role, text in preamble if text), *messages]
         )
-        usage = usage._replace(output_tokens=usage.output_tokens or self._assumed_output(fields, answer))
-        return self.row(self._time(fields), prompt + self.text.marker(ASSISTANT), answer, usage, session)
+        usage = usage._replace(
+            output_tokens=usage.output_tokens or self._assumed_output(fields, answer)
+        )
+        return self.row(
+            self._time(fields), prompt + self.text.marker(ASSISTANT), answer, usage, session
+        )
 
     def _history(self, fields: Record, usage: TokenUsage) -> tuple[list[Message], str | None]:
-        """The Responses API keeps a history for its caller, without the instructions. It is rebuilt here."""
+        """The Responses API keeps a history for its caller, without the instructions.
+
+        It is rebuilt here.
+        """
         if "messages" in fields or not ("input" in fields or usage.prompt_tokens):
             return self.messages(fields.get("messages")), None
         own_name, given = f"call {len(self._counts)}", fields.get("input")
         if given is None:  # only the response was logged
-            self.notes["without their input, taken to share no more than instructions and an earlier response"] += 1
+            self.notes[
+                (
+                    "without their input, taken to share no more than instructions and an earlier "
+                    "response"
+                )
+            ] += 1
             given = own_name.ljust(16 * TOKEN_BYTES * (self.block_tokens or 1))
         earlier = fields.get("previousresponseid") or _conversation(fields)
         if fields.get("previousresponseid") and str(earlier) not in self._histories:
-            self.notes["whose previous_response_id is not earlier in the log, so that their history is unknown"] += 1
+            self.notes[
+                (
+                    "whose previous_response_id is not earlier in the log, so that their history "
+                    "is unknown"
+                )
+            ] += 1
         history, session = self._histories.get(str(earlier), ([], own_name))
-        return [*history, *self.messages([{"content": given}] if isinstance(given, str) else given)], session
+        return [
+            *history,
+            *self.messages([{"content": given}] if isinstance(given, str) else given),
+        ], session
 
     def _answer(self, fields: Record) -> bytes:
         choices = fields.get("choices")
-        if isinstance(choices, list) and choices and isinstance(choices[0], dict) and choices[0].get("message"):
+        if (
+            isinstance(choices, list)
+            and choices
+            and isinstance(choices[0], dict)
+            and choices[0].get("message")
+        ):
             return self.messages([choices[0]["message"]])[0].tokens
         if isinstance(fields.get("output"), list):
             return b"".join(message.tokens for message in self.messages(fields["output"]))
-        said = fields["response"] if isinstance(fields.get("response"), str) else fields.get("content")
+        said = (
+            fields["response"] if isinstance(fields.get("response"), str) else fields.get("content")
+        )
         return self.text.encode(self.text.text(said))
 
     def _assumed_output(self, fields: Record, answer: bytes) -> int:
@@ -190,9 +263,15 @@ class ApiLog(TextLog):
 
     def _note_unread(self, fields: Record) -> None:
         for name, value in fields.items():
-            unread = name not in _READ and value and (name in _UNCOUNTED or len(str(value)) > _LONG_CHARS)
+            unread = (
+                name not in _READ
+                and value
+                and (name in _UNCOUNTED or len(str(value)) > _LONG_CHARS)
+            )
             if unread or (name == "n" and value not in (1, None)):
-                self.text.doubts[f"with the field {quoted(self.records.spelled(name))}, which is not counted"] += 1
+                self.text.doubts[
+                    f"with the field {quoted(self.records.spelled(name))}, which is not counted"
+                ] += 1
 
 
 def _conversation(fields: Record) -> Any:
@@ -208,7 +287,9 @@ class ShareGpt(TextLog):
 
     @classmethod
     def recognizes(cls, names: Collection[str], spec: Trace) -> bool:
-        return "conversations" in names or ("conversation" in names and not ApiLog.recognizes(names, spec))
+        return "conversations" in names or (
+            "conversation" in names and not ApiLog.recognizes(names, spec)
+        )
 
     def rows(self, record: Record) -> Iterable[Row]:
         self._conversations += 1

@@ -27,8 +27,16 @@ _MEDIA = (
     "blob",
     "uri",
 )
-_UNSEEN = ("thinking", "redacted_thinking", "reasoning")  # chat templates drop an earlier turn's reasoning
-_CALLS = ("tool_use", "server_tool_use", "function", "function_call", "custom_tool_call", "tool_call")
+# Chat templates drop an earlier turn's reasoning.
+_UNSEEN = ("thinking", "redacted_thinking", "reasoning")
+_CALLS = (
+    "tool_use",
+    "server_tool_use",
+    "function",
+    "function_call",
+    "custom_tool_call",
+    "tool_call",
+)
 _RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output", "tool_call_response")
 
 
@@ -49,12 +57,15 @@ def _encoder(name: str) -> Callable[[str], bytes]:
         raise missing_extra("a tokenizer", "tokenizer") from None
     try:
         path = Path(name) / "tokenizer.json" if Path(name).is_dir() else Path(name)
-        tokenizer = Tokenizer.from_file(str(path)) if path.exists() else Tokenizer.from_pretrained(name)
+        tokenizer = (
+            Tokenizer.from_file(str(path)) if path.exists() else Tokenizer.from_pretrained(name)
+        )
         tokenizer.truncation = tokenizer.padding = None
         compiled = tokenizer.compile()
     except Exception as error:  # the library raises plain `Exception`
         raise InputError(
-            f"tokenizer {quoted(name)}: cannot load it ({quoted(str(error))}); give a tokenizer.json or a hub name"
+            f"tokenizer {quoted(name)}: cannot load it ({quoted(str(error))}); give a "
+            "tokenizer.json or a hub name"
         ) from None
 
     def encode(text: str) -> bytes:
@@ -76,7 +87,8 @@ def as_json(value: Any) -> str:
 
 class ChatText:
     def __init__(self, tokenizer: str | None) -> None:
-        self.doubts: Counter[str] = Counter()  # what the counts may have wrong; a log's own count overrules them
+        # What the counts may have wrong; a log's own count overrules them.
+        self.doubts: Counter[str] = Counter()
         # Each turn repeats the messages before it.
         self.encode = lru_cache(maxsize=4096)(_encoder(tokenizer) if tokenizer else _estimate)
 
@@ -94,15 +106,20 @@ class ChatText:
     def messages(self, value: Any) -> list[Message]:
         """Raises `ValueError`."""
         if not isinstance(value, list):
-            raise ValueError(f"expected a list of messages, found {quoted(value)}; correct or remove it")
+            raise ValueError(
+                f"expected a list of messages, found {quoted(value)}; correct or remove it"
+            )
         return [self.message(item) for item in value]
 
     def message(self, item: Any) -> Message:
         if not isinstance(item, dict):
             raise ValueError(f"a message is an object with a role and content, not {quoted(item)}")
         fields = normalized(item)
-        if "role" not in fields and fields.get("type") not in (None, "message"):  # an item of the Responses API
-            return Message("tool" if fields["type"] in _RESULTS else ASSISTANT, self.encode(self.text(item)))
+        # An item of the Responses API.
+        if "role" not in fields and fields.get("type") not in (None, "message"):
+            return Message(
+                "tool" if fields["type"] in _RESULTS else ASSISTANT, self.encode(self.text(item))
+            )
         role = str(fields.get("role", fields.get("from", "user"))).lower()
         content = fields.get("content", fields.get("value", fields.get("parts")))
         text = self.text([content, fields.get("toolcalls"), fields.get("functioncall")])
@@ -116,17 +133,27 @@ class ChatText:
         kind, source = part.get("type"), part.get("source")
         if kind in _UNSEEN:
             return ""
-        if isinstance(text := part.get("text", part.get("content") if kind == "text" else None), str):
+        if isinstance(
+            text := part.get("text", part.get("content") if kind == "text" else None), str
+        ):
             return text
         if kind in _RESULTS:
-            return self.text(next((part[key] for key in ("content", "output", "response") if key in part), None))
-        if kind == "document" and isinstance(source, dict) and source.get("type") in ("text", "content"):
+            return self.text(
+                next((part[key] for key in ("content", "output", "response") if key in part), None)
+            )
+        if (
+            kind == "document"
+            and isinstance(source, dict)
+            and source.get("type") in ("text", "content")
+        ):
             return self.text(source.get("data", source.get("content")))
         if kind in (*_MEDIA, "document"):
             self.doubts["images, sounds or files, each counted as a few tokens"] += 1
             return f"{abs(text_id(as_json(part))):020d}"
         if kind in _CALLS:
-            return as_json({key: value for key, value in part.items() if key not in ("id", "status")})
+            return as_json(
+                {key: value for key, value in part.items() if key not in ("id", "status")}
+            )
         if kind is not None:
             self.doubts[f"parts of the unknown type {quoted(kind)}, counted as their JSON"] += 1
         return as_json(part)

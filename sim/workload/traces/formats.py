@@ -34,7 +34,9 @@ FORMATS: dict[str, type[Reader]] = {
 
 
 def trace_files(path: Path) -> list[Path]:
-    """A folder stands for its JSONL files at any depth, or if it has none for its JSON files, or else its CSV files."""
+    """A folder stands for its JSONL files at any depth, or if it has none for its JSON files, or
+    else its CSV files.
+    """
     if not path.is_dir():
         return [path]
     for suffix in (".jsonl", ".json", ".csv"):
@@ -48,7 +50,10 @@ def trace_files(path: Path) -> list[Path]:
             ):
                 files.append(file)
             if len(files) > MAX_FILES:
-                raise InputError(f"{path}: holds more than the limit of {MAX_FILES:,} files; name a smaller folder")
+                raise InputError(
+                    f"{path}: holds more than the limit of {MAX_FILES:,} files; name a smaller "
+                    "folder"
+                )
         if files:
             return sorted(files)
     raise InputError(f"{path}: this folder holds no .jsonl, .json or .csv file; name a trace")
@@ -61,12 +66,21 @@ def read_rows(spec: Trace) -> tuple[Reader, list[Row]]:
     def detect(names: Collection[str]) -> type[Reader] | None:
         if chosen == "bailian" and Mooncake.recognizes(names, spec):
             return Bailian
-        return next((reader for reader in candidates.values() if reader.recognizes(names, spec)), None)
+        return next(
+            (reader for reader in candidates.values() if reader.recognizes(names, spec)), None
+        )
 
-    known = {reader.fields: name for name, reader in reversed(candidates.items()) if reader is not TableReader}
+    known = {
+        reader.fields: name
+        for name, reader in reversed(candidates.items())
+        if reader is not TableReader
+    }
     listed = "; ".join(f"{name}: {fields}" for fields, name in reversed(known.items()))
     wanted = ", ".join(spec.columns.to_dict().values()) if spec.columns else listed
-    remedy = f"expected the fields ({wanted}); name other ones with columns (--column prompt_tokens=NAME)"
+    remedy = (
+        f"expected the fields ({wanted}); name other ones with columns (--column "
+        "prompt_tokens=NAME)"
+    )
     reader, rows = None, list[Row]()
     for path in trace_files(Path(spec.path)):
         records = Records(path, lambda names: len(names) > 1 and detect(names) is not None, remedy)
@@ -100,6 +114,8 @@ def _take(reader: Reader, stream: Iterable[Record], rows: list[Row]) -> None:
 
 def _check(reader: Reader, rows: list[Row]) -> None:
     if (rows[-1].time is None) != (rows[0].time is None):
-        raise reader.records.error("some records have a time and some do not; give all of them one, or none")
+        raise reader.records.error(
+            "some records have a time and some do not; give all of them one, or none"
+        )
     if len(rows) > MAX_REQUESTS:
         raise reader.records.error(f"past the limit of {MAX_REQUESTS:,} requests; split the file")

@@ -28,8 +28,10 @@ class Row(msgspec.Struct, gc=False):
 class Reader(ABC):
     time_unit: str | None = None  # of times that are plain numbers
     block_tokens: int | None = None  # None: the format has no prefix information
-    keeps_sessions = False  # whether a request waits for its session's last answer, even at the log's own times
-    shares_across_sessions = True  # False where the file says that the ids of each session are its own
+    # Whether a request waits for its session's last answer, even at the log's own times.
+    keeps_sessions = False
+    # False where the file says that the ids of each session are its own.
+    shares_across_sessions = True
     typed: msgspec.json.Decoder[Any] | None = None  # for the lines of JSONL that need no mending
     fields: ClassVar[str]  # for the message that lists the formats
 
@@ -40,7 +42,9 @@ class Reader(ABC):
     @classmethod
     @abstractmethod
     def recognizes(cls, names: Collection[str], spec: Trace) -> bool:
-        """Whether a record with these field names, as `field_name` gives them, is of this format."""
+        """Whether a record with these field names, as `field_name` gives them, is of this
+        format.
+        """
 
     @abstractmethod
     def rows(self, record: Record) -> Iterable[Row]: ...

@@ -30,26 +30,42 @@ def replay(spec: Trace, streams: Streams) -> Workload:
     if reader.block_tokens is None:
         rows = _with_assumed_content(rows, spec.reuse, streams)
         if has_sessions:
-            notes.append("A session's prompt is assumed to extend its last prompt and answer, where it is longer.")
+            notes.append(
+                "A session's prompt is assumed to extend its last prompt and answer, where it is "
+                "longer."
+            )
         if spec.reuse:
-            notes.append(f"Assumed: {spec.reuse.share:.0%} of each prompt is one of {spec.reuse.prefixes:,} prefixes.")
+            notes.append(
+                f"Assumed: {spec.reuse.share:.0%} of each prompt is one of {spec.reuse.prefixes:,} "
+                "prefixes."
+            )
     elif spec.reuse:
         raise BadKey("reuse", "this trace has its own prefix information; remove the assumption")
     if timed and reader.keeps_sessions and has_sessions:
         workload = _sessions(spec, times, rows, streams)
-        if not workload.concurrency and not is_open_loop(workload) and len({row.session for row in rows}) > 1:
+        if (
+            not workload.concurrency
+            and not is_open_loop(workload)
+            and len({row.session for row in rows}) > 1
+        ):
             notes.append(
-                "The sessions have no starts of their own, so all start at once; give a rate or a concurrency."
+                "The sessions have no starts of their own, so all start at once; give a rate or a "
+                "concurrency."
             )
     elif timed and not spec.rate and not spec.concurrency:
         numbered = enumerate(zip(times, rows, strict=False))
         workload = Workload(
-            [Request(t / spec.speed, row.prompt_tokens, row.output_tokens, row.content, i) for i, (t, row) in numbered]
+            [
+                Request(t / spec.speed, row.prompt_tokens, row.output_tokens, row.content, i)
+                for i, (t, row) in numbered
+            ]
         )
     else:
         workload = _retimed(spec, rows, streams)
         if not spec.rate and not spec.concurrency:
-            notes.append("The trace has no times, so all of it starts at once; give a rate or a concurrency.")
+            notes.append(
+                "The trace has no times, so all of it starts at once; give a rate or a concurrency."
+            )
     if bills := [row.billed for row in rows if row.billed]:
         workload.billed = Billed(*map(sum, zip(*bills, strict=True)))
     workload.recorded = True
@@ -61,24 +77,37 @@ def replay(spec: Trace, streams: Streams) -> Workload:
 
 
 def _in_order(spec: Trace, reader: Reader, rows: list[Row]) -> tuple[list[float], list[Row]]:
-    times = offsets_s([row.time for row in rows if row.time is not None], spec.time_unit, reader.time_unit, spec.path)
+    times = offsets_s(
+        [row.time for row in rows if row.time is not None],
+        spec.time_unit,
+        reader.time_unit,
+        spec.path,
+    )
     if all(earlier <= later for earlier, later in pairwise(times)):
         return times, rows
-    # Published traces number their blocks as they first appear, which recovers the order within a time.
+    # Published traces number their blocks as they first appear, which recovers the order within a
+    # time.
     order = sorted(range(len(rows)), key=lambda i: (times[i], rows[i].tie))
     return [times[i] for i in order], [rows[i] for i in order]
 
 
 def _sessions(spec: Trace, times: list[float], rows: list[Row], streams: Streams) -> Workload:
-    """Each request waits for its session's last answer, and then for as long as its caller took in the log."""
+    """Each request waits for its session's last answer, and then for as long as its caller took in
+    the log.
+    """
     sessions: dict[str | int, list[Request]] = {}
     answered_s: dict[str | int, float] = {}
     for i, (time_s, row) in enumerate(zip(times, rows, strict=False)):
         key = i if row.session is None else row.session
         session = sessions.setdefault(key, [])
-        think_s = max(0.0, time_s - answered_s.get(key, time_s)) if row.think_s is None else row.think_s
+        think_s = (
+            max(0.0, time_s - answered_s.get(key, time_s)) if row.think_s is None else row.think_s
+        )
         request = Request(time_s / spec.speed, row.prompt_tokens, row.output_tokens, row.content)
-        request.after, request.think_s = tuple(session[-1:]), think_s / spec.speed if session else 0.0
+        request.after, request.think_s = (
+            tuple(session[-1:]),
+            think_s / spec.speed if session else 0.0,
+        )
         session.append(request)
         answered_s[key] = time_s + (row.duration_s or row.output_tokens * NOMINAL_TOKEN_S)
     for number, session in enumerate(sessions.values()):
@@ -92,12 +121,16 @@ def _sessions(spec: Trace, times: list[float], rows: list[Row], streams: Streams
 
 def _retimed(spec: Trace, rows: list[Row], streams: Streams) -> Workload:
     if spec.speed != 1:
-        raise BadKey("speed", "scales the trace's own times, which are not used here; change rate instead")
+        raise BadKey(
+            "speed", "scales the trace's own times, which are not used here; change rate instead"
+        )
     sessions: dict[str | int, list[Request]] = {}
     pauses = streams.durations("think", spec.think_time, len(rows))
     for i, (row, pause_s) in enumerate(zip(rows, pauses, strict=True)):
         session = sessions.setdefault(i if row.session is None else row.session, [])
-        session.append(follow(tuple(session[-1:]), pause_s, row.prompt_tokens, row.output_tokens, row.content))
+        session.append(
+            follow(tuple(session[-1:]), pause_s, row.prompt_tokens, row.output_tokens, row.content)
+        )
     if not spec.rate and not spec.concurrency:
         spec = spec.model_copy(update={"concurrency": len(sessions)})
     return schedule(list(sessions.values()), spec, streams)
@@ -120,10 +153,15 @@ def _with_assumed_content(rows: list[Row], reuse: Reuse | None, streams: Streams
 def _assumed_prefixes(rows: list[Row], reuse: Reuse, streams: Streams) -> list[Segment | None]:
     """Each prompt begins with as much of a long shared text as its share asks for."""
     picks = streams.stream("reuse").integers(reuse.prefixes, size=len(rows)).tolist()
-    wanted = [(pick, int(row.prompt_tokens * reuse.share) // 16 * 16) for pick, row in zip(picks, rows, strict=True)]
+    wanted = [
+        (pick, int(row.prompt_tokens * reuse.share) // 16 * 16)
+        for pick, row in zip(picks, rows, strict=True)
+    ]
     segments: dict[tuple[int, int], Segment] = {}
     last: dict[int, Segment] = {}
     for pick, tokens in sorted(set(wanted)):
         parent = last.get(pick)
-        segments[pick, tokens] = last[pick] = Segment(parent, tokens - (parent.end if parent else 0))
+        segments[pick, tokens] = last[pick] = Segment(
+            parent, tokens - (parent.end if parent else 0)
+        )
     return [segments[key] for key in wanted]

@@ -16,15 +16,19 @@ class Counted(NamedTuple):
 def rescaled(requests: Sequence[Counted]) -> list[tuple[Segment | None, int]]:
     """Return each request's content and prompt length in real tokens.
 
-    Shared text must have one length. It takes the rate of the shortest counted prompt that has it, since that has the
-    least other text, and it ends within every such prompt.
+    Shared text must have one length. It takes the rate of the shortest counted prompt that has it,
+    since that has the least other text, and it ends within every such prompt.
     """
     shortest: dict[Segment, Counted] = {}
     room: dict[Segment, int] = {}
-    for request in sorted((each for each in requests if each.prompt_tokens), key=lambda each: each.estimated_tokens):
+    for request in sorted(
+        (each for each in requests if each.prompt_tokens), key=lambda each: each.estimated_tokens
+    ):
         for segment in lineage(request.content):
             shortest.setdefault(segment, request)
-            most = request.prompt_tokens + (request.output_tokens if segment.end > request.estimated_tokens else 0)
+            most = request.prompt_tokens + (
+                request.output_tokens if segment.end > request.estimated_tokens else 0
+            )
             room[segment] = min(most, room.get(segment, most))
 
     real: dict[Segment | None, Segment | None] = {None: None}
@@ -40,9 +44,16 @@ def rescaled(requests: Sequence[Counted]) -> list[tuple[Segment | None, int]]:
                 else start + segment.tokens
             )
             real[segment] = Segment(parent, end - start) if end > start else parent
-        shared = next((segment for segment in chain if segment.end <= request.estimated_tokens), None)
+        shared = next(
+            (segment for segment in chain if segment.end <= request.estimated_tokens), None
+        )
         stretch = (stretched.end - shared.end) if shared and (stretched := real[shared]) else 0
-        found.append((real[request.content], request.prompt_tokens or max(1, request.estimated_tokens + stretch)))
+        found.append(
+            (
+                real[request.content],
+                request.prompt_tokens or max(1, request.estimated_tokens + stretch),
+            )
+        )
     return found
 
 
@@ -50,4 +61,6 @@ def _real_end(segment: Segment, start: int, request: Counted) -> int:
     past_prompt = segment.end - request.estimated_tokens
     if past_prompt >= 0:
         return request.prompt_tokens + past_prompt
-    return start + (request.prompt_tokens - start) * segment.tokens // (segment.tokens - past_prompt)
+    return start + (request.prompt_tokens - start) * segment.tokens // (
+        segment.tokens - past_prompt
+    )

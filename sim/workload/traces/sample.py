@@ -63,7 +63,9 @@ def _read_sample(spec: Trace, file_versions: tuple[tuple[int, int], ...]) -> Ses
         for request in session:
             request.arrival_s -= start_s
     common_text = _common_text(list(sessions.values())) if trace.shares_across_sessions else set()
-    return SessionSample(list(sessions.values()), common_text, trace.reuse_known, tuple(trace.notes))
+    return SessionSample(
+        list(sessions.values()), common_text, trace.reuse_known, tuple(trace.notes)
+    )
 
 
 def _common_text(sessions: list[list[Request]]) -> set[Segment]:
@@ -80,16 +82,20 @@ def _common_text(sessions: list[list[Request]]) -> set[Segment]:
 
 
 class DrawnSessions(SessionSource):
-    """Sessions are drawn in laps. A lap has each of the sample's sessions once, with private text of its own.
+    """Sessions are drawn in laps.
 
-    A session may pause for hours, so the past is made by slices of time and not by whole sessions. A slice has the
-    requests that arrive in it, however long ago their sessions started.
+    A lap has each of the sample's sessions once, with private text of its own.
+
+    A session may pause for hours, so the past is made by slices of time and not by whole sessions.
+    A slice has the requests that arrive in it, however long ago their sessions started.
     """
 
     def __init__(self, spec: Trace, sample: SessionSample, seed: int, part: int) -> None:
         assert spec.rate
         self.rate = spec.rate * spec.copies
-        self.measured_sessions = max(1, round((spec.sessions or len(sample.sessions)) * spec.copies))
+        self.measured_sessions = max(
+            1, round((spec.sessions or len(sample.sessions)) * spec.copies)
+        )
         self.common_text = sample.common_text
         self.reuse_known = sample.reuse_known
         self.notes = sample.notes
@@ -109,11 +115,17 @@ class DrawnSessions(SessionSource):
         self._starts_s = np.empty(0)
         self._ends_s = np.empty(0)
 
-        pauses_s = [later.arrival_s - earlier.arrival_s for each in self._sample for earlier, later in pairwise(each)]
+        pauses_s = [
+            later.arrival_s - earlier.arrival_s
+            for each in self._sample
+            for earlier, later in pairwise(each)
+        ]
         self.pause_s = float(np.percentile(pauses_s, _USUAL_PAUSE_PERCENTILE))
         requests = [request for session in self._sample for request in session]
         lag_s = longest_s - self._reach_s
-        self.shape = SessionShape.of(requests, len(self._sample), float(np.median(self._lengths_s)), lag_s)
+        self.shape = SessionShape.of(
+            requests, len(self._sample), float(np.median(self._lengths_s)), lag_s
+        )
 
     def sessions(self, first: int, count: int) -> list[Request]:
         starts_s = Streams(self._seed, self._part, first).arrivals(self._arrivals, count)
@@ -135,7 +147,9 @@ class DrawnSessions(SessionSource):
             self._draw_earlier_block()
         open_then = np.flatnonzero((self._starts_s < until_s) & (self._ends_s >= from_s)).tolist()
         return [
-            request for i in open_then for request in self._requests(-1 - i, float(self._starts_s[i]), from_s, until_s)
+            request
+            for i in open_then
+            for request in self._requests(-1 - i, float(self._starts_s[i]), from_s, until_s)
         ]
 
     @property
@@ -152,21 +166,30 @@ class DrawnSessions(SessionSource):
 
     def _draw_earlier_block(self) -> None:
         first = -len(self._starts_s) - self._block_sessions
-        starts_s = np.array(Streams(self._seed, self._part, first).arrivals(self._arrivals, self._block_sessions))
+        starts_s = np.array(
+            Streams(self._seed, self._part, first).arrivals(self._arrivals, self._block_sessions)
+        )
         ends_s = starts_s + self._lengths_s[self._order(first // self._block_sessions)]
         self._starts_s = np.append(self._starts_s, starts_s[::-1])
         self._ends_s = np.append(self._ends_s, ends_s[::-1])
 
-    def _requests(self, number: int, start_s: float, from_s: float, until_s: float) -> list[Request]:
+    def _requests(
+        self, number: int, start_s: float, from_s: float, until_s: float
+    ) -> list[Request]:
         """Return those requests of a session that arrive between two times."""
         block, position = divmod(number, self._block_sessions)
         recorded = self._sample[self._order(block)[position]]
-        first, stop = (bisect_left(recorded, s - start_s, key=attrgetter("arrival_s")) for s in (from_s, until_s))
+        first, stop = (
+            bisect_left(recorded, s - start_s, key=attrgetter("arrival_s"))
+            for s in (from_s, until_s)
+        )
         lap = number // len(self._sample)
         requests: list[Request] = []
         for each in recorded[first:stop]:
             content = self._content(each.content, lap)
-            request = Request(start_s + each.arrival_s, each.prompt_tokens, each.output_tokens, content, number)
+            request = Request(
+                start_s + each.arrival_s, each.prompt_tokens, each.output_tokens, content, number
+            )
             request.after = tuple(requests[-1:])
             request.think_s = each.think_s
             requests.append(request)

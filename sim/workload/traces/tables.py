@@ -45,7 +45,9 @@ class TableReader(Reader):
             stated = records.count(first, "block_tokens") if "blocktokens" in first else None
             self.block_tokens = spec.block_tokens or stated or self.block_tokens
             if not self.block_tokens:
-                raise records.error("the block size of the hash ids is not known; set block_tokens (--block-tokens)")
+                raise records.error(
+                    "the block size of the hash ids is not known; set block_tokens (--block-tokens)"
+                )
             self._chains = Chains(self.block_tokens)
         self.typed = _decoder(columns, records)
 
@@ -58,8 +60,14 @@ class TableReader(Reader):
         columns = cls._columns_of(spec)
         if columns is None:
             return False
-        needed = cls.names.keys() - {"session", "hash_ids"} if cls.names else columns.model_fields_set
-        return all(field_name(getattr(columns, key) or "") in names for key in needed if getattr(columns, key))
+        needed = (
+            cls.names.keys() - {"session", "hash_ids"} if cls.names else columns.model_fields_set
+        )
+        return all(
+            field_name(getattr(columns, key) or "") in names
+            for key in needed
+            if getattr(columns, key)
+        )
 
     def rows(self, record: Any) -> Iterable[Row]:
         if isinstance(record, dict):
@@ -74,7 +82,9 @@ class TableReader(Reader):
         prompt = records.count(record, columns.prompt_tokens)
         output = records.count(record, columns.output_tokens)
         if not 0 < prompt <= MAX_TOKENS or output > MAX_TOKENS:
-            raise records.error(f"a prompt has 1 to {MAX_TOKENS:,} tokens, and an answer no more; correct the row")
+            raise records.error(
+                f"a prompt has 1 to {MAX_TOKENS:,} tokens, and an answer no more; correct the row"
+            )
         if not output:
             self.notes["with no output tokens, given one"] += 1
         time = read_time(records, record, columns.time) if columns.time else None
@@ -86,7 +96,13 @@ class TableReader(Reader):
         return (self._row(time, prompt, output or 1, session, ids, answer_ids),)
 
     def _row(
-        self, time: Time | None, prompt: int, output: int, session: Any, ids: "array[int]", answer_ids: Sequence[int]
+        self,
+        time: Time | None,
+        prompt: int,
+        output: int,
+        session: Any,
+        ids: "array[int]",
+        answer_ids: Sequence[int],
     ) -> Row:
         content = None
         if self._chains:
@@ -107,8 +123,8 @@ class TableReader(Reader):
     def _misfit(self, ids: int, prompt: int) -> InputError:
         guess = f"; these suggest {2 ** math.ceil(math.log2(max(1, prompt / ids)))}" if ids else ""
         return self.records.error(
-            f"{ids} hash_ids for {prompt} tokens do not fit a block size of {self.block_tokens}{guess}; "
-            "set block_tokens (--block-tokens), or correct the row"
+            f"{ids} hash_ids for {prompt} tokens do not fit a block size of "
+            f"{self.block_tokens}{guess}; set block_tokens (--block-tokens), or correct the row"
         )
 
 
@@ -117,7 +133,10 @@ def _decoder(columns: Columns, records: Records) -> msgspec.json.Decoder[Any] | 
     named = [column for column in _COLUMN_TYPES if getattr(columns, column)]
     spellings = {column: records.spelled(field_name(getattr(columns, column))) for column in named}
     spellings["answer_ids"] = records.spelled("answerids", "answer_ids")
-    fields: list[Any] = [*((column, _COLUMN_TYPES[column]) for column in named), ("answer_ids", tuple[_Id, ...], ())]
+    fields: list[Any] = [
+        *((column, _COLUMN_TYPES[column]) for column in named),
+        ("answer_ids", tuple[_Id, ...], ()),
+    ]
     unnamed = {column: None for column in _COLUMN_TYPES if column not in named}
     try:
         line = msgspec.defstruct("Line", fields, rename=spellings, namespace=unnamed, gc=False)

@@ -1,4 +1,6 @@
-"""What tools record about the calls that they saw: OpenTelemetry's GenAI spans, and GuideLLM's reports."""
+"""What tools record about the calls that they saw: OpenTelemetry's GenAI spans, and GuideLLM's
+reports.
+"""
 
 import json
 from collections.abc import Collection, Iterable
@@ -16,14 +18,17 @@ from sim.workload.traces.reader import Reader, Row
 from sim.workload.traces.times import read_time, seconds_between
 from sim.workload.traces.usage import TokenUsage, read_usage
 
-_CALLS = (None, "chat", "text_completion", "generate_content")  # an agent's span repeats the totals of its calls
+# An agent's span repeats the totals of its calls.
+_CALLS = (None, "chat", "text_completion", "generate_content")
 
 
 def _plain(value: Any) -> Any:
     """Return an OTLP value without its wrappers, such as {"intValue": "7"}."""
     if isinstance(value, list):
         pairs = [item for item in value if isinstance(item, dict) and "key" in item]
-        return {str(pair["key"]): _plain(pair.get("value")) for pair in pairs} or [_plain(item) for item in value]
+        return {str(pair["key"]): _plain(pair.get("value")) for pair in pairs} or [
+            _plain(item) for item in value
+        ]
     if (
         isinstance(value, dict)
         and len(value) == 1
@@ -34,7 +39,10 @@ def _plain(value: Any) -> Any:
 
 
 class Spans(TextLog):
-    """OTLP's JSON, or one span a record. Reuse comes from the messages if all spans have them, or from sessions."""
+    """OTLP's JSON, or one span a record.
+
+    Reuse comes from the messages if all spans have them, or from sessions.
+    """
 
     fields = "resourceSpans"
     time_unit = "ns"
@@ -52,19 +60,28 @@ class Spans(TextLog):
         )
 
     def rows(self, record: Record) -> Iterable[Row]:
-        scopes = [scope for resource in items(record, "resourcespans") for scope in items(resource, "scopespans")]
+        scopes = [
+            scope
+            for resource in items(record, "resourcespans")
+            for scope in items(resource, "scopespans")
+        ]
         for span in (
-            [span for scope in scopes for span in items(scope, "spans")] if "resourcespans" in record else [record]
+            [span for scope in scopes for span in items(scope, "spans")]
+            if "resourcespans" in record
+            else [record]
         ):
             attributes = _plain(span.get("attributes"))
             fields = {
                 name.removeprefix("genai"): value
-                for name, value in normalized(attributes if isinstance(attributes, dict) else {}).items()
+                for name, value in normalized(
+                    attributes if isinstance(attributes, dict) else {}
+                ).items()
             }
             usage, identity = self._usage(fields), f"{span.get('traceid')}/{span.get('spanid')}"
             if fields.get("operationname") not in _CALLS or not usage.prompt_tokens:
                 self.notes["spans that are no call to a model with its token counts, left out"] += 1
-            elif not span.get("spanid") or identity not in self._seen:  # an exporter may send a batch twice
+            # An exporter may send a batch twice.
+            elif not span.get("spanid") or identity not in self._seen:
                 self._seen.add(identity)
                 yield self._call(span, fields, usage)
 
@@ -87,14 +104,25 @@ class Spans(TextLog):
     def _call(self, span: Record, fields: Record, usage: TokenUsage) -> Row:
         suffix = "_unix_nano" if "starttimeunixnano" in span else ""
         start = read_time(self.records, span, f"start_time{suffix}")
-        end = read_time(self.records, span, f"end_time{suffix}") if span.get(field_name(f"end_time{suffix}")) else None
+        end = (
+            read_time(self.records, span, f"end_time{suffix}")
+            if span.get(field_name(f"end_time{suffix}"))
+            else None
+        )
         asked, answered, system, tools = (
             self._content_of(fields.get(name))
             for name in ("inputmessages", "outputmessages", "systeminstructions", "tooldefinitions")
         )
         self._all_have_text &= bool(asked)
-        preamble = [Message("system", self.text.encode((as_json(tools) if tools else "") + self.text.text(system)))]
-        prompt = self.text.joined(preamble + self.messages(asked or [])) + self.text.marker(ASSISTANT)
+        preamble = [
+            Message(
+                "system",
+                self.text.encode((as_json(tools) if tools else "") + self.text.text(system)),
+            )
+        ]
+        prompt = self.text.joined(preamble + self.messages(asked or [])) + self.text.marker(
+            ASSISTANT
+        )
         answer = b"".join(message.tokens for message in self.messages(answered or []))
         session = fields.get("conversationid")
         row = self.row(start, prompt, answer, usage, None if session is None else str(session))
@@ -113,7 +141,10 @@ class Spans(TextLog):
         rows = super().finish(rows)
         if self._all_have_text:
             return rows
-        rows = sorted((replace(row, content=None) for row in rows), key=lambda row: (type(row.time).__name__, row.time))
+        rows = sorted(
+            (replace(row, content=None) for row in rows),
+            key=lambda row: (type(row.time).__name__, row.time),
+        )
         if self.spec.reuse or all(row.session is None for row in rows):
             self.block_tokens = None
             return rows
@@ -133,12 +164,22 @@ class GuideLlm(Reader):
 
     def rows(self, record: Record) -> Iterable[Row]:
         if not isinstance(record.get("benchmarks"), list):
-            raise self.records.error(f"benchmarks: expected a list, found {quoted(record.get('benchmarks'))}")
+            raise self.records.error(
+                f"benchmarks: expected a list, found {quoted(record.get('benchmarks'))}"
+            )
         for benchmark in items(record, "benchmarks"):
             requests = section(benchmark, "requests")
-            listed, totals = items(requests, "successful"), section(section(benchmark, "metrics"), "requesttotals")
-            if totals.get("successful") and (unlisted := self.records.count(totals, "successful") - len(listed)) > 0:
-                self.notes["that the report counts but does not list, so that the rate is too low"] += unlisted
+            listed, totals = (
+                items(requests, "successful"),
+                section(section(benchmark, "metrics"), "requesttotals"),
+            )
+            if (
+                totals.get("successful")
+                and (unlisted := self.records.count(totals, "successful") - len(listed)) > 0
+            ):
+                self.notes[
+                    "that the report counts but does not list, so that the rate is too low"
+                ] += unlisted
             if failed := len(items(requests, "errored")) + len(items(requests, "incomplete")):
                 self.notes["that failed or did not end, left out"] += failed
             for request in listed:
@@ -146,4 +187,6 @@ class GuideLlm(Reader):
                 if not usage.prompt_tokens:
                     raise self.records.error("a request has no prompt_tokens; correct or remove it")
                 time = read_time(self.records, request, "request_start_time")
-                yield Row(time, usage.prompt_tokens, max(1, usage.output_tokens), billed=usage.billed)
+                yield Row(
+                    time, usage.prompt_tokens, max(1, usage.output_tokens), billed=usage.billed
+                )

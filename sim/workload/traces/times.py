@@ -30,7 +30,8 @@ def read_time(records: Records, record: Record, name: str) -> Time:
         readings = _readings(value)
         if len(readings) != 1:
             raise records.error(
-                f"{name}: {quoted(value)} is not a number or an unambiguous date; write it as 2023-11-16 18:17:03"
+                f"{name}: {quoted(value)} is not a number or an unambiguous date; write it as "
+                "2023-11-16 18:17:03"
             ) from None
         moment = readings.pop()
     return moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
@@ -57,26 +58,40 @@ def seconds_between(start: Time, end: Time | None, unit: str) -> float | None:
     return (end - start) * _MICROSECONDS[unit] / 1e6
 
 
-def offsets_s(times: Sequence[Time], given: str | None, usual: str | None, where: str) -> list[float]:
-    """Seconds from the earliest, to the microsecond. `given` is the user's unit and `usual` the format's."""
+def offsets_s(
+    times: Sequence[Time], given: str | None, usual: str | None, where: str
+) -> list[float]:
+    """Seconds from the earliest, to the microsecond.
+
+    `given` is the user's unit and `usual` the format's.
+    """
     kinds = set(map(type, times))
     if timedelta not in kinds:
         numbers = np.array(times)
         earliest = numbers.min()
-        microseconds = np.rint((numbers - earliest) * _MICROSECONDS[given or _unit_of(float(earliest), usual, where)])
+        microseconds = np.rint(
+            (numbers - earliest) * _MICROSECONDS[given or _unit_of(float(earliest), usual, where)]
+        )
     elif len(kinds) == 1:
         microseconds = np.array(times, "timedelta64[us]").astype(np.int64)
     else:
-        raise InputError(f"{where}: some times are dates and some are numbers; write them all one way")
+        raise InputError(
+            f"{where}: some times are dates and some are numbers; write them all one way"
+        )
     if np.ptp(microseconds) > 1e15:
-        raise InputError(f"{where}: its times span over 30 years; check time_unit, and look for a stray value")
+        raise InputError(
+            f"{where}: its times span over 30 years; check time_unit, and look for a stray value"
+        )
     offsets: list[float] = ((microseconds - microseconds.min()) / 1e6).tolist()
     return offsets
 
 
 def _unit_of(earliest: float, usual: str | None, where: str) -> str:
     low, high = _EPOCH_RANGE_S
-    epoch = next((unit for unit, scale in _MICROSECONDS.items() if low <= earliest * scale / 1e6 < high), None)
+    epoch = next(
+        (unit for unit, scale in _MICROSECONDS.items() if low <= earliest * scale / 1e6 < high),
+        None,
+    )
     # A format's own unit beats the guess, unless it would put the trace past the year 2100.
     stated = usual if usual and earliest * _MICROSECONDS[usual] / 1e6 < high else None
     if unit := stated or epoch or usual:

@@ -15,20 +15,29 @@ _HOST_GIB = 5
 def read(named: Given, evidence: Evidence, draft: Draft) -> None:
     settings = Settings(evidence.lmcache_file | evidence.lmcache)  # its variables beat its file
     ranks = draft.scenario().serving.entry.accelerators
-    on_host, size = settings.take("local_cpu", switch), settings.take("max_local_cpu_size", parse_number)
+    on_host, size = (
+        settings.take("local_cpu", switch),
+        settings.take("max_local_cpu_size", parse_number),
+    )
     if on_host is None or on_host.value:
         if size is None:
             why = f"LMCache has its default of {_HOST_GIB} GiB a rank."
             draft.assume(f"{HOST}.capacity", f"{_HOST_GIB * ranks} GiB", why)
         draft.set(f"{HOST}.capacity", size, in_unit("GiB", ranks))
-    disk, disk_size = settings.take("local_disk"), settings.take("max_local_disk_size", parse_number)
+    disk, disk_size = (
+        settings.take("local_disk"),
+        settings.take("max_local_disk_size", parse_number),
+    )
     if disk and disk_size and disk_size.value:
         draft.set("cache.tiers.nvme.capacity", disk_size, in_unit("GiB", ranks))
     if remote := settings.take("remote_url"):
         add_unsized("remote", remote, draft)
     if (file := settings.take("config_file")) and not evidence.lmcache_file:
         evidence.unread.append(f"{file.source}: it names a file of settings; import that too")
-    layerwise, asynchronous = settings.is_on("use_layerwise"), settings.is_on("enable_async_loading")
+    layerwise, asynchronous = (
+        settings.is_on("use_layerwise"),
+        settings.is_on("enable_async_loading"),
+    )
     load = asynchronous and asynchronous._replace(value="async")
     changes = {
         "chunk_tokens": settings.take("chunk_size", count),
@@ -53,15 +62,22 @@ def write(tiers: Tiers) -> None:
         variables["LMCACHE_MAX_LOCAL_DISK_SIZE"] = gib(tiers.replica_bytes("nvme") / ranks)
     if "remote" in tiers.by_medium:
         variables["LMCACHE_REMOTE_URL"] = f"fs://localhost:0{FOLDERS['remote']}"
-        variables["PYTHONHASHSEED"] = "0"  # or else each replica hashes chunks in its own way, and none are shared
+        # Or else each replica hashes chunks in its own way, and none are shared.
+        variables["PYTHONHASHSEED"] = "0"
         tiers.unsized(["remote"])
     if tiers.scenario.model.recurrent:
-        launch.note("LMCache inside the engine does not start with recurrent layers; use `lmcache_server`.")
+        launch.note(
+            "LMCache inside the engine does not start with recurrent layers; use `lmcache_server`."
+        )
     if tiers.unsaid.pop("connector.stores_outputs", None):
         variables["LMCACHE_SAVE_DECODE_CACHE"] = "True"
     if load := tiers.unsaid.pop("connector.load", None):
-        variables["LMCACHE_USE_LAYERWISE" if load == "layerwise" else "LMCACHE_ENABLE_ASYNC_LOADING"] = "True"
+        variables[
+            "LMCACHE_USE_LAYERWISE" if load == "layerwise" else "LMCACHE_ENABLE_ASYNC_LOADING"
+        ] = "True"
     if tiers.serving.engine == VLLM_2025:
         launch.add_connector("LMCacheConnectorV1")
     else:  # that one no longer imports
-        launch.add_connector("LMCacheConnectorV1Dynamic", module="lmcache.integration.vllm.lmcache_connector_v1")
+        launch.add_connector(
+            "LMCacheConnectorV1Dynamic", module="lmcache.integration.vllm.lmcache_connector_v1"
+        )

@@ -13,7 +13,10 @@ CONNECTORS = {"hicache": hicache.write, "lmcache_server": server.write_for_sglan
 
 def read_split(flags: Settings, tensor_ranks: int, has_experts: bool) -> Split:
     data, groups = over_one(flags, "data-parallel-size"), over_one(flags, "attn-dp-size")
-    experts, dealt_out = over_one(flags, "expert-parallel-size"), flags.is_on("enable-expert-parallel")
+    experts, dealt_out = (
+        over_one(flags, "expert-parallel-size"),
+        flags.is_on("enable-expert-parallel"),
+    )
     if flags.is_on("enable-dp-attention") and not groups:  # as releases before 1.0 were told
         data, groups = None, data
     experts = experts or (dealt_out and dealt_out._replace(value=tensor_ranks))
@@ -21,8 +24,14 @@ def read_split(flags: Settings, tensor_ranks: int, has_experts: bool) -> Split:
 
 
 def read_cache(flags: Settings, evidence: Evidence, draft: Draft) -> None:
-    if (role := flags.take("disaggregation-mode")) and role.value != "null" and PREFILL not in evidence.commands:
-        evidence.unread.append(f"{role.source}: this is one of two pools; import the other too, or set serving.prefill")
+    if (
+        (role := flags.take("disaggregation-mode"))
+        and role.value != "null"
+        and PREFILL not in evidence.commands
+    ):
+        evidence.unread.append(
+            f"{role.source}: this is one of two pools; import the other too, or set serving.prefill"
+        )
     if enabled := flags.is_on("enable-hierarchical-cache"):
         hicache.read(flags, enabled, draft)
     elif enabled := flags.is_on("enable-lmcache"):
@@ -59,20 +68,31 @@ def _write_limits(launch: Launch) -> None:
     serving, defaults = launch.scenario.serving, launch.defaults()
     is_usual_chunk = serving.max_num_batched_tokens == defaults["max_num_batched_tokens"]
     beside_chunk = (
-        defaults if is_usual_chunk else launch.defaults(max_num_batched_tokens=serving.max_num_batched_tokens)
+        defaults
+        if is_usual_chunk
+        else launch.defaults(max_num_batched_tokens=serving.max_num_batched_tokens)
     )
-    launch.add_unless(beside_chunk["memory_utilization"], "--mem-fraction-static", serving.memory_utilization)
+    launch.add_unless(
+        beside_chunk["memory_utilization"], "--mem-fraction-static", serving.memory_utilization
+    )
     launch.add_unless(defaults["block_size"], "--page-size", serving.block_size)
-    for flag, key in (("--max-running-requests", "max_num_seqs"), ("--chunked-prefill-size", "max_num_batched_tokens")):
-        launch.add_unless(defaults[key] * serving.schedulers, flag, getattr(serving, key) * serving.schedulers)
+    for flag, key in (
+        ("--max-running-requests", "max_num_seqs"),
+        ("--chunked-prefill-size", "max_num_batched_tokens"),
+    ):
+        launch.add_unless(
+            defaults[key] * serving.schedulers, flag, getattr(serving, key) * serving.schedulers
+        )
     if serving.kv_capacity_tokens:
-        launch.command.add("--max-total-tokens", serving.kv_capacity_tokens // serving.attention_groups)
+        launch.command.add(
+            "--max-total-tokens", serving.kv_capacity_tokens // serving.attention_groups
+        )
 
 
 def finish(launch: Launch) -> None:
     if launch.role:
         launch.command.add("--disaggregation-mode", launch.role)
         launch.note(
-            "The two pools need the package mooncake-transfer-engine, and SGLang's router with --pd-disaggregation. "
-            "On one machine, give each its own --port."
+            "The two pools need the package mooncake-transfer-engine, and SGLang's router with "
+            "--pd-disaggregation. On one machine, give each its own --port."
         )

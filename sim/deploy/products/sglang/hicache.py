@@ -13,7 +13,10 @@ _RATIO = 2
 
 def read(flags: Settings, enabled: Given, draft: Draft) -> None:
     scenario = draft.scenario()
-    size, ratio = flags.take("hicache-size", parse_number), flags.take("hicache-ratio", parse_number)
+    size, ratio = (
+        flags.take("hicache-size", parse_number),
+        flags.take("hicache-ratio", parse_number),
+    )
     if size and size.value:
         draft.set(f"{HOST}.capacity", size, in_unit("GB", scenario.serving.entry.accelerators))
     else:
@@ -27,9 +30,13 @@ def read(flags: Settings, enabled: Given, draft: Draft) -> None:
     if backend := flags.take("hicache-storage-backend"):
         add_unsized("nvme" if backend.value in ("file", "fast_file") else "remote", backend, draft)
     if (mode := flags.take("hicache-host-memory-mode")) and mode.value == "buffer_only":
-        draft.values = {path: given for path, given in draft.values.items() if not path.startswith(HOST)}
+        draft.values = {
+            path: given for path, given in draft.values.items() if not path.startswith(HOST)
+        }
     policy = flags.take("hicache-storage-prefetch-policy")
-    waits = policy._replace(value="unlimited") if policy and policy.value == "wait_complete" else None
+    waits = (
+        policy._replace(value="unlimited") if policy and policy.value == "wait_complete" else None
+    )
     set_connector("hicache", enabled, draft, {"staging_timeout": waits})
 
 
@@ -42,7 +49,10 @@ def write(tiers: Tiers) -> None:
     command.add("--enable-hierarchical-cache")
     command.add("--hicache-size", whole_gb := max(1, round(rank_gb)))
     if abs(whole_gb - rank_gb) > 1e-6:
-        launch.note(f"--hicache-size takes whole gigabytes for each rank, so {rank_gb:.4g} is rounded to {whole_gb}.")
+        launch.note(
+            f"--hicache-size takes whole gigabytes for each rank, so {rank_gb:.4g} is rounded to "
+            f"{whole_gb}."
+        )
     if tiers.unsaid.pop("dram.write", None):
         command.add("--hicache-write-policy", "write_back")
     elif tiers.unsaid.pop("dram.admission", None):

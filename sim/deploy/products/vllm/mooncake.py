@@ -16,7 +16,9 @@ _FILE = "mooncake.json"
 
 def read(flags: Settings, named: Given, evidence: Evidence, draft: Draft) -> None:
     if segment := flags.take(SEGMENT):  # its GB is 2**30 bytes
-        flags.update({SEGMENT: segment._replace(value=re.sub(r"\s*B$", "", str(segment.value).upper()))})
+        flags.update(
+            {SEGMENT: segment._replace(value=re.sub(r"\s*B$", "", str(segment.value).upper()))}
+        )
     segment = flags.take(SEGMENT, count)
     if f"{HOST}.capacity" not in draft.values and not stated_media(draft):
         if segment and segment.value:
@@ -24,8 +26,12 @@ def read(flags: Settings, named: Given, evidence: Evidence, draft: Draft) -> Non
             draft.set("cache.tiers.remote.capacity", segment, in_unit("B", accelerators))
         else:
             add_unsized("remote", named, draft)
-            evidence.unread.append(f"{named.source}: the pool's size is not known; import its JSON file, or set it")
-    set_connector("mooncake", named, draft, {"stores_outputs": flags.take("save-decode-cache", switch)})
+            evidence.unread.append(
+                f"{named.source}: the pool's size is not known; import its JSON file, or set it"
+            )
+    set_connector(
+        "mooncake", named, draft, {"stores_outputs": flags.take("save-decode-cache", switch)}
+    )
 
 
 def write(tiers: Tiers) -> None:
@@ -47,6 +53,10 @@ def write(tiers: Tiers) -> None:
     }
     launch.command.variables["MOONCAKE_CONFIG_PATH"] = _FILE
     launch.remarks.files[_FILE] = json.dumps(config)
-    launch.note(f"Start one mooncake_master for each {tier.scope}, and give its address in the JSON file.")
+    launch.note(
+        f"Start one mooncake_master for each {tier.scope}, and give its address in the JSON file."
+    )
     stores_outputs = tiers.unsaid.pop("connector.stores_outputs", None)
-    launch.add_connector("MooncakeStoreConnector", {"save_decode_cache": True} if stores_outputs else None)
+    launch.add_connector(
+        "MooncakeStoreConnector", {"save_decode_cache": True} if stores_outputs else None
+    )

@@ -11,21 +11,27 @@ from sim.deploy.tier_writing import FOLDERS, Tiers, gib
 from sim.physics.kv import rank_token_bytes
 from sim.units import SIZE, parse_number
 
-_STORED_AS = {"obj": "objects", "p2p": "memory"}  # the types of its secondary tiers that are not files
+# The types of its secondary tiers that are not files.
+_STORED_AS = {"obj": "objects", "p2p": "memory"}
 
 
 def read(flags: Settings, named: Given | None, evidence: Evidence, draft: Draft) -> None:
     scenario = draft.scenario()
     serving = scenario.serving.entry
     groups = serving.attention_groups  # each has a host tier of its own
-    size, exact = flags.take("kv-offloading-size", parse_number), flags.take("cpu-bytes-to-use", count)
+    size, exact = (
+        flags.take("kv-offloading-size", parse_number),
+        flags.take("cpu-bytes-to-use", count),
+    )
     spec, lower = flags.take("spec-name"), flags.take("secondary-tiers")
     if not (size or exact or named):
         return
     chunk, host_blocks = flags.take("chunk-tokens", count), flags.take("num-cpu-blocks", count)
     if host_blocks and not (size or exact):  # as releases of 2025 were told the size
         tokens = host_blocks.value * (chunk.value if chunk else serving.block_size)
-        exact = host_blocks._replace(value=tokens * rank_token_bytes(scenario) * serving.accelerators / groups)
+        exact = host_blocks._replace(
+            value=tokens * rank_token_bytes(scenario) * serving.accelerators / groups
+        )
     draft.set(f"{HOST}.capacity", exact, in_unit("B", groups))
     draft.set(f"{HOST}.capacity", size, in_unit("GiB", groups))
     if spec and spec.value == "FSOffloadingSpec":
@@ -35,12 +41,21 @@ def read(flags: Settings, named: Given | None, evidence: Evidence, draft: Draft)
         add_unsized("dram", named, draft)
     if lower:
         _read_secondary_tiers(lower, evidence, draft)
-    if (threshold := flags.take("store-threshold", count)) and threshold.value > 1 and (size or exact):
+    if (
+        (threshold := flags.take("store-threshold", count))
+        and threshold.value > 1
+        and (size or exact)
+    ):
         draft.set(f"{HOST}.admission", threshold, lambda _: "second_use")
-    prompts_only, blocks = flags.take("offload-prompt-only", switch), flags.take("blocks-per-chunk", count)
+    prompts_only, blocks = (
+        flags.take("offload-prompt-only", switch),
+        flags.take("blocks-per-chunk", count),
+    )
     changes = {
         "stores_outputs": prompts_only and prompts_only._replace(value=not prompts_only.value),
-        "chunk_tokens": blocks._replace(value=blocks.value * serving.block_size) if blocks else chunk,
+        "chunk_tokens": blocks._replace(value=blocks.value * serving.block_size)
+        if blocks
+        else chunk,
     }
     set_connector("vllm", named or size, draft, changes)
 
@@ -68,11 +83,21 @@ def write(tiers: Tiers) -> None:
         tpu.write(tiers)
         return
     extra: dict[str, Any] = {}
-    size = tiers.replica_bytes("dram") / tiers.serving.attention_groups if "dram" in tiers.by_medium else None
+    size = (
+        tiers.replica_bytes("dram") / tiers.serving.attention_groups
+        if "dram" in tiers.by_medium
+        else None
+    )
     if size:
-        launch.note(f"The host tier lies in /dev/shm, so a container needs a --shm-size above {SIZE.short(size)}.")
+        launch.note(
+            "The host tier lies in /dev/shm, so a container needs a --shm-size above "
+            f"{SIZE.short(size)}."
+        )
     if tiers.lower:
-        launch.note("vLLM never evicts from a tier below host memory, so something else has to keep it in size.")
+        launch.note(
+            "vLLM never evicts from a tier below host memory, so something else has to keep it in "
+            "size."
+        )
     elif tiers.unsaid.pop("dram.admission", None):  # it refuses this beside a lower tier
         extra["store_threshold"] = 2
     if tiers.unsaid.pop("connector.stores_outputs", None):
@@ -90,13 +115,18 @@ def write(tiers: Tiers) -> None:
     if size and not (extra or launch.role or (launch.own and launch.own.named(TRANSFER))):
         launch.command.add("--kv-offloading-size", gib(size))
     else:
-        launch.add_connector("OffloadingConnector", ({"cpu_bytes_to_use": round(size)} if size else {}) | extra)
+        launch.add_connector(
+            "OffloadingConnector", ({"cpu_bytes_to_use": round(size)} if size else {}) | extra
+        )
 
 
 def _secondary_tier(tiers: Tiers, medium: str) -> dict[str, Any]:
     if tiers.by_medium[medium].stored_as == "objects":
         del tiers.unsaid[f"{medium}.stored_as"]
-        return {"type": "obj", "store_config": {"bucket": "kv", "endpoint_override": "localhost:9000"}}
+        return {
+            "type": "obj",
+            "store_config": {"bucket": "kv", "endpoint_override": "localhost:9000"},
+        }
     config: dict[str, Any] = {"type": "fs", "root_dir": FOLDERS[medium]}
     if threads := tiers.unsaid.pop(f"{medium}.read_threads", None):
         config |= {"n_read_threads": threads, "n_write_threads": threads}

@@ -14,7 +14,10 @@ _DISK_GIB = 100
 
 def read(flags: Settings, named: Given | None, draft: Draft) -> None:
     serving = draft.scenario().serving.entry
-    size, exact = flags.take("kv-offloading-size", parse_number), flags.take("cpu-bytes-to-use", count)
+    size, exact = (
+        flags.take("kv-offloading-size", parse_number),
+        flags.take("cpu-bytes-to-use", count),
+    )
     per_rank = flags.take("cpu-bytes-to-use-per-rank", count)
     if not (size or named):
         return
@@ -39,7 +42,11 @@ def write(tiers: Tiers) -> None:
     rank_bytes = round(tiers.replica_bytes(medium) / tiers.serving.accelerators)
     extra: dict[str, Any] = {"cpu_bytes_to_use_per_rank": rank_bytes}
     if medium == "nvme":
-        extra = {"kv_offload_backend": "disk", "disk_path": FOLDERS[medium], "disk_capacity_bytes": rank_bytes}
+        extra = {
+            "kv_offload_backend": "disk",
+            "disk_path": FOLDERS[medium],
+            "disk_capacity_bytes": rank_bytes,
+        }
     if tiers.unsaid.pop(f"{medium}.write", None):
         extra["lazy_offload"] = True
     tiers.launch.add_connector("SimpleCPUOffloadConnector", extra)

@@ -19,7 +19,9 @@ def _chunk_bytes(scenario: Scenario) -> float:
 def read(flags: Settings, named: Given, draft: Draft) -> None:
     chunks = flags.take(TPU_CHUNKS, count) or Given(_DEFAULT_CHUNKS, f"the default of {TPU_CHUNKS}")
     draft.set(f"{HOST}.capacity", chunks, in_unit("B", _chunk_bytes(draft.scenario())))
-    draft.assumed.append(f"{CONNECTOR} behaves as vLLM's own connector does, and each of its chunks is one block.")
+    draft.assumed.append(
+        f"{CONNECTOR} behaves as vLLM's own connector does, and each of its chunks is one block."
+    )
     set_connector("vllm", named, draft, {})
 
 
@@ -28,4 +30,7 @@ def write(tiers: Tiers) -> None:
         chunks = round(tiers.replica_bytes("dram") / _chunk_bytes(tiers.scenario))
         tiers.launch.command.variables[TPU_CHUNKS] = str(max(1, chunks))
         tiers.launch.add_connector(CONNECTOR, module="tpu_inference.offload.tpu_offload_connector")
-        tiers.launch.note(f"{TPU_CHUNKS} counts blocks of {tiers.serving.block_size} tokens; check the engine's log.")
+        tiers.launch.note(
+            f"{TPU_CHUNKS} counts blocks of {tiers.serving.block_size} tokens; check the engine's "
+            "log."
+        )
