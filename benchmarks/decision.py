@@ -17,7 +17,7 @@ def check(kind: str, number: int) -> list[Followed]:
         options = [
             option for option in (recommended, plain if plain != recommended else None) if option
         ]
-        results = [follow(option) for option in options]
+        results = [follow(option, decision["margin"]) for option in options]
     fleets = (
         f"{option['replicas']} {option['tiers']} {result}"
         for option, result in zip(options, results, strict=True)

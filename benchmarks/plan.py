@@ -7,12 +7,10 @@ from pathlib import Path
 from statistics import fmean
 
 import sim
-from sim.decision.sizing import size_fleet
 from sim.decision.variants import list_variants
 from sim.experiment.runner import Runner
-from sim.search.offered_load import offered_load
-from sim.search.slo_test import SloTest
 from sim.workload.build import build_workload
+from tests.advice import sizing_of
 
 AXES = {"hardware": ["h100-sxm", "h200"], "serving.kv_dtype": ["bf16", "fp8"]}
 SHAPES = [4, 8]
@@ -24,10 +22,8 @@ def _runs_in(folder: str) -> int:
 
 
 def _runs_in_full(scenario: sim.Scenario) -> int:
-    load = offered_load(scenario)
-    assert load
     with tempfile.TemporaryDirectory() as folder:
-        Runner(keep=folder).drive(size_fleet(scenario, SloTest(load)))
+        sizing_of(scenario, runner=Runner(keep=folder))
         return _runs_in(folder)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import sim
 from sim.experiment.runner import Runner
 from sim.search.offered_load import offered_load
-from sim.search.slo_test import RoughTest, SloTest
+from sim.search.slo_test import Rigour
 from sim.spec import catalog
 from tests.advice import KINDS, decide, generated
 
@@ -32,9 +32,8 @@ def check(name: str, number: int | None) -> tuple[bool, bool, bool] | None:
         if scenario.serving.changes or offered_load(scenario) is None:
             return None
         runner = Runner(jobs=1)
-        first, final = (
-            _choice(decide(scenario, test=test, runner=runner)) for test in (RoughTest, SloTest)
-        )
+        first = _choice(decide(scenario, Rigour.ROUGH, runner))
+        final = _choice(decide(scenario, Rigour.FULL, runner))
     print(f"{name} {number}: {first}, and then {final}", flush=True)
     same_tiers = first[1].keys() == final[1].keys()
     return same_tiers, same_tiers and first[0] == final[0], first == final

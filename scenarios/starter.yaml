@@ -8,7 +8,7 @@ serving:
   replicas: 2  # what you run today; `run` finds how many you need
   tensor_parallel: 4
   kv_dtype: bf16
-  routing: llm_d  # llm_d | dynamo | sglang | round_robin | random | least_loaded | prefix_aware
+  # routing: llm_d  # yours, if you have one: llm_d | dynamo | sglang | round_robin | random; else `run` advises one
 cache:
   connector: vllm  # the product that moves the KV: vllm | lmcache | lmcache_server | hicache | ideal
   eviction: lru
@@ -24,7 +24,7 @@ workload:
   requests: 2000
   rate: 2  # Poisson arrivals a second; or concurrency: N for a closed loop
 policies: [recompute, hbm, load, adaptive]
-slo: {ttft: 2 s, tpot: 50 ms}
+slo: {ttft: 2 s, tpot: 50 ms, confidence: 0.9}  # the fleet meets it on nine real machines in ten
 objective: ttft  # ttft | throughput | cost
 warmup: auto  # measure once caches and sessions have settled; or a share of the requests to leave out
 seed: 0

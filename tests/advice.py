@@ -2,13 +2,15 @@
 
 import json
 import random
+from dataclasses import replace
 from typing import NamedTuple
 
 import sim
-from sim.decision.sizing import size_fleet, with_changes
+from sim.decision.sizing import size_fleet
+from sim.decision.space import spaces_of
 from sim.experiment.runner import Runner
 from sim.search.offered_load import offered_load
-from sim.search.slo_test import SloTest
+from sim.search.slo_test import Rigour, SloTest
 from sim.studies.to_json import decision_json
 
 KINDS = ("shared_prefix", "chat", "rag", "agent", "mix", "sessions", "replay")
@@ -135,12 +137,19 @@ def generated(kind, number, folder):
     return sim.load_scenario(data)
 
 
-def decide(scenario, jobs=1, test=SloTest, runner=None):
+def sizing_of(scenario, rigour=Rigour.FULL, runner=None):
     """The decision alone, without the searches that `run` makes beside it."""
-    runner = runner or Runner(jobs)
-    return decision_json(
-        runner.drive(with_changes(runner.drive(size_fleet(scenario, test(offered_load(scenario))))))
-    )
+    test = replace(SloTest.at_confidence(scenario, offered_load(scenario)), rigour=rigour)
+    return (runner or Runner(1)).drive(size_fleet(scenario, spaces_of(scenario), test))
+
+
+def decide(scenario, rigour=Rigour.FULL, runner=None):
+    return decision_json(sizing_of(scenario, rigour, runner))
+
+
+def slowed(margin):
+    """The override with which a user makes every step longer by `margin`."""
+    return {"hardware.performance.step_speed": 1 / (1 + margin)}
 
 
 def _longer(part, factor, share):
@@ -155,9 +164,10 @@ def _longer(part, factor, share):
     return part | {"rate": part["rate"] * factor, key: round(REQUESTS * share / turns)}
 
 
-def holds(option, *, factor=1.0, fewer=0):
-    """Whether an option meets the SLO on each other seed, in a longer run, with `factor` times the
-    traffic.
+def holds(option, margin=0.0, *, factor=1.0, fewer=0):
+    """Whether an option meets the SLO on each other seed, in a longer run.
+
+    Steps are longer by `margin`, and there is `factor` times the traffic.
     """
     data = option["scenario"]
     workload = data["workload"]
@@ -174,12 +184,19 @@ def holds(option, *, factor=1.0, fewer=0):
     for seed in OTHER_SEEDS:
         scenario = sim.load_scenario(
             data | {"workload": workload, "seed": seed},
-            {"serving.replicas": option["replicas"] - fewer},
+            {"serving.replicas": option["replicas"] - fewer} | slowed(margin),
         )
         (figures,) = sim.run(scenario, capacity=False, stress=False, jobs=1).policies.values()
         if figures["overloaded"] or figures["slo_attainment"] < scenario.slo.attainment:
             return False
     return True
+
+
+def whole_period(option, seed, margin=0.0):
+    """The figures of an option over one period of its profile, with steps longer by `margin`."""
+    scenario = sim.load_scenario(option["scenario"], {"seed": seed} | slowed(margin))
+    (figures,) = sim.run(scenario, capacity=False, stress=False, jobs=1).policies.values()
+    return figures
 
 
 class Followed(NamedTuple):
@@ -191,6 +208,6 @@ class Followed(NamedTuple):
 FACTORS = (1.0, 1.1, 1.25)  # the traffic itself; past the usual headroom; past that at a cliff
 
 
-def follow(option):
-    failing = (factor for factor in FACTORS if not holds(option, factor=factor, fewer=1))
-    return Followed(holds(option), next(failing, None) if option["replicas"] > 1 else 0)
+def follow(option, margin):
+    failing = (factor for factor in FACTORS if not holds(option, margin, factor=factor, fewer=1))
+    return Followed(holds(option, margin), next(failing, None) if option["replicas"] > 1 else 0)

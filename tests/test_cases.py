@@ -192,7 +192,7 @@ def test_overload_is_reported_with_its_throughput(rate, overloaded, seed):
 
 
 @pytest.mark.parametrize(("rate", "robust"), [("1.1 GB/s", False), ("10 GB/s", True)])
-def test_a_verdict_within_the_profiles_error_is_too_close_to_call(rate, robust):
+def test_a_ranking_that_the_profiles_error_would_turn_says_so(rate, robust):
     workload = prefixes(10, 1000, 100, rate=0.01)
     verdict = at_load(
         scenario(
@@ -201,7 +201,8 @@ def test_a_verdict_within_the_profiles_error_is_too_close_to_call(rate, robust):
             cache={"tiers": {"dram": {"read_bandwidth": rate}}},
         )
     ).verdict
-    assert verdict.robust == robust != ("Too close to call" in verdict.text)
+    assert verdict.robust == robust
+    assert robust != ("The ranking turns" in verdict.text)
     assert robust or "measure loads from host memory" in verdict.text
 
 

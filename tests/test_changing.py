@@ -9,7 +9,7 @@ from pytest import approx
 
 import sim
 from sim.report.plots.run import run_plots
-from tests.advice import decide
+from tests.advice import decide, whole_period
 from tests.conftest import shorter_runs
 from tests.toy import DOCUMENTS, HARDWARE, PRICE, at_load, documents, scenario, script
 from tools.autoscaling import STARTS, STUDIES, mean_figures
@@ -334,23 +334,78 @@ def test_a_fixed_fleet_is_sized_for_the_peak():
     assert one["replicas"] == other["replicas"] > 1 and "profile" in other["scenario"]["workload"]
 
 
+@pytest.mark.usefixtures("rough_search")
+def test_flat_traffic_takes_the_same_fleet_however_finely_it_was_counted():
+    def replicas(step_s):
+        counts = np.random.default_rng(0).poisson(1.2 * step_s, 4 * 3600 // step_s)
+        profile = {"step": step_s, "factors": counts.tolist()}
+        changes = {"workload.rate": 1.2, "workload.profile": profile}
+        return decide(documents(DAY | changes))["recommended"]["replicas"]
+
+    assert replicas(3600) == replicas(60) == replicas(10) > 1
+
+
+@pytest.mark.usefixtures("rough_search")
+def test_a_minutes_burst_is_judged_by_its_hour():
+    def replicas(rate, factors):
+        changes = {"workload.rate": rate, "workload.profile": {"step": 60, "factors": factors}}
+        return decide(documents(DAY | changes))["recommended"]["replicas"]
+
+    with_burst = replicas(1.2, [1] * 90 + [5] + [1] * 89)
+    assert replicas(1.2, [1] * 180) <= with_burst < replicas(5 * 1.2, [1] * 180)
+
+
 @pytest.mark.compiled_only
 @pytest.mark.parametrize(
-    "changes", [{}, {"policies": ["load"], PRICE: 5, "workload.suffix_tokens": 700}]
+    "changes",
+    [
+        {},
+        {"policies": ["load"], PRICE: 5, "workload.suffix_tokens": 700},
+        {"workload.profile.factors": [1, 1, 6, 12, 3], "serving.autoscaling.start_time": 300},
+    ],
 )
-def test_the_short_cut_gives_the_bill_of_a_whole_period(changes):
-    scaling = {"max_replicas": 8, "target": {"running": 1}, "start_time": 20}
+def test_an_autoscaled_fleet_holds_over_a_whole_period_at_the_bill_that_was_promised(changes):
+    scaling = {"max_replicas": 12, "target": {"running": 1}, "start_time": 20}
     with shorter_runs():  # of the fixed fleets alone
-        options = decide(documents(DAY | {"serving.autoscaling": scaling} | changes))["scaled"][
-            "options"
-        ]
-    assert options
+        decision = decide(documents(DAY | {"serving.autoscaling": scaling} | changes))
+    options = decision["scaled"]["options"]
+    assert options or changes.get("serving.autoscaling.start_time")
     for option in options:
-        (whole,) = at_load(
-            sim.load_scenario(option["scenario"]), stress=False, jobs=1
-        ).policies.values()
-        assert option["usd_per_month"] == approx(730 * whole["usd_per_hour"], rel=0.05)
-        assert whole["worst_hour_slo_attainment"] >= 0.9
+        typical = whole_period(option, seed=101)
+        slow = whole_period(option, seed=101, margin=decision["margin"])
+        assert option["usd_per_month"] == approx(730 * typical["usd_per_hour"], rel=0.05)
+        assert typical["worst_hour_slo_attainment"] >= 0.9
+        assert slow["worst_hour_slo_attainment"] >= 0.9
+
+
+@pytest.mark.usefixtures("rough_search")
+def test_a_limit_below_the_peak_is_named_as_what_rules_autoscaling_out():
+    scaling = {"max_replicas": 2, "target": {"running": 1}}
+    result = sim.run(documents(DAY | {"serving.autoscaling": scaling}), stress=False, jobs=1)
+    assert "The limit of 2 replicas in `max_replicas` rules autoscaling out" in result.verdict.text
+
+
+@pytest.mark.usefixtures("rough_search")
+def test_a_fleet_that_surges_in_an_update_has_the_bill_of_its_own_simulation():
+    node = HARDWARE | {"accelerators_per_node": 2, "price": {"usd_per_node_hour": 10}}
+    changes = {
+        "hardware": node,
+        "policies": ["hbm"],
+        "serving.replicas": 2,
+        "serving.min_replicas": 2,
+        "serving.restarts": {"every": "4 h", "max_unavailable": 0, "start_time": 600},
+        "workload.profile": {"step": "2 h", "factors": [1, 1.1]},
+    }
+    result = sim.run(documents(changes), stress=False, jobs=1)
+    simulated_usd = 730 * result.policies["hbm"]["usd_per_hour"]
+    assert 7300 < simulated_usd < 1.1 * 7300
+    assert result.decision["recommended"]["usd_per_month"] == approx(simulated_usd, rel=0.01)
+
+
+def test_a_run_that_ends_before_the_first_restart_gives_no_worst_hour():
+    result = at_load(documents({"serving.restarts": {"every": "24 h"}}), stress=False, jobs=1)
+    assert result.policies["hbm"]["worst_hour_slo_attainment"] is None
+    assert any("ends before the first restart" in warning for warning in result.warnings)
 
 
 @pytest.mark.usefixtures("rough_search")

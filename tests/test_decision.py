@@ -1,12 +1,9 @@
 """The one decision: a fleet that can be rented, its bill, and how sure that is."""
 
-from dataclasses import replace
-
 import pytest
 from pytest import approx
 
 import sim
-from sim.explain.purchase import purchase_reasons
 from sim.report.plots.run import run_plots
 from sim.report.run_view import run_view
 from sim.report.terminal import show
@@ -51,7 +48,7 @@ def test_the_fleet_holds_on_other_seeds_in_longer_runs_and_a_replica_fewer_does_
     decision = decide(generated(kind, 0, tmp_path))
     assert decision["without_tiers"]["replicas"] > 1
     for option in (decision["recommended"], decision["without_tiers"]):
-        followed = follow(option)
+        followed = follow(option, decision["margin"])
         assert followed.holds and followed.fewer_fails_at in (0, 1, 1.1)
 
 
@@ -84,7 +81,8 @@ def test_every_dollar_is_the_bill_of_whole_replicas_and_the_parts_add_up(busy):
 @pytest.mark.parametrize(("replicas", "size"), [(8, "1 GB"), (3, "unlimited")])
 def test_the_decision_is_the_same_from_any_starting_fleet(busy, replicas, size):
     started = documents(BUSY | {"serving.replicas": replicas, "cache.tiers.dram.capacity": size})
-    assert decide(started) == busy.decision | {"sure": None, "stress": None}
+    of_other_machines = dict.fromkeys(["sure", "stress", "typical", "wasted_usd_per_month"])
+    assert decide(started) == busy.decision | of_other_machines
 
 
 def test_plan_and_a_sweep_agree_with_run(busy, kept):
@@ -101,11 +99,12 @@ def test_plan_and_a_sweep_agree_with_run(busy, kept):
 def test_tiers_pay_turns_at_the_break_even_price(busy, kept, factor, pays):
     price = factor * busy.capacity["tiers"]["dram"]["breakeven_usd_per_gb_month"]
     verdict = sim.run(documents(BUSY | {PRICE: price}), stress=False, jobs=1, keep=kept).verdict
-    assert (verdict.tiers_pay, verdict.tiers_worth_it, verdict.text.startswith("Buy no tier")) == (
-        pays,
-        True,
-        not pays,
-    )
+    assert verdict.tiers_pay is pays
+    assert verdict.text.startswith("Buy no tier") is not pays
+    # The tier is faster on the scenario's own fleet at either price, but there is one verdict.
+    assert verdict.best_at_load == "load"
+    assert verdict.tiers_worth_it is pays
+    assert verdict.best == verdict.cheapest == ("load" if pays else "hbm")
 
 
 def test_a_dear_tier_is_recommended_at_the_size_that_pays():
@@ -147,7 +146,7 @@ def test_the_assumptions_are_simulated_or_repriced_and_say_which_way(busy):
     assert (
         cheaper["change_usd_per_month"] == approx(repriced - saving) and "falls" in cheaper["text"]
     )
-    less = busy.findings.sizing.less_reuse.choice
+    less = busy.findings.sizing.less_reuse.decision.recommended
     assert (
         less.usd_per_month > busy.decision["recommended"]["usd_per_month"]
         and less.outcome.metrics["hit_rate"] < 0.72
@@ -196,27 +195,6 @@ def test_a_tie_names_the_traffic_from_which_the_tier_pays_and_it_does():
     assert list(map(bool, tiers)) == [False, True]
 
 
-@pytest.mark.parametrize(
-    ("changes", "advice"),
-    [
-        ({"workload.rate": 0.85, "hardware.performance.compute_error": 0.4}, "measure step times"),
-        (
-            {
-                "workload.rate": 1.2,
-                "cache.tiers.dram.read_bandwidth": "2 GB/s",
-                "hardware.performance.compute_error": 0,
-                "hardware.performance.bandwidth_error": 1,
-            },
-            "measure loads from host memory",
-        ),
-    ],
-)
-def test_a_decision_that_an_error_would_turn_names_what_to_measure(changes, advice):
-    (point,) = sim.sweep(documents(BUSY | changes), {"seed": [0]}, capacity=True, jobs=1).points
-    assert point["decision"]["sure"] is False
-    assert "Too close to call" in point["verdict"]["text"] and advice in point["verdict"]["text"]
-
-
 def test_what_does_not_fit_the_node_is_never_recommended():
     own = {"name": "own", "kind": "load", "cache": {"tiers": {"dram": {"capacity": "200 GB"}}}}
     loaded = documents(
@@ -258,15 +236,6 @@ def test_an_unread_tier_is_explained_by_the_recommended_fleet_and_not_by_the_one
     )
 
 
-def test_a_few_cents_more_for_the_same_fleet_on_a_slower_machine_is_no_miss(busy):
-    sizing = busy.findings.sizing
-    worn = replace(sizing.decision.recommended, fleets=1.0001)
-    stressed = [replace(sizing.stressed[0], with_tiers=worn)]
-    assert "misses the SLO" not in " ".join(
-        purchase_reasons(replace(sizing, stressed=stressed), {})
-    )
-
-
 def test_of_two_tiers_only_the_cheaper_is_bought_where_it_does_as_well():
     tiers = {
         "dram": {"usd_per_gb_month": 5},
@@ -283,6 +252,7 @@ def test_a_smaller_tier_is_found_where_a_large_one_jams_its_link():
     slow = {
         "workload.rate": 0.9,
         "slo.ttft": 6,
+        "slo.confidence": 0.5,
         "cache.tiers.dram.read_bandwidth": "0.8 GB/s",
         "cache.tiers.dram.write_bandwidth": "1 TB/s",
     }
@@ -362,13 +332,14 @@ def test_in_a_closed_loop_the_cost_of_a_request_answers(price, pays):
     assert result.verdict.cheapest == min(costs, key=costs.get)
 
 
-def test_a_gap_within_the_margin_is_too_close_to_call():
+def test_costs_within_the_margin_go_to_the_simpler_set_up():
     slow = at_load(
         documents(
             {"workload.concurrency": 1, "cache.tiers.dram.read_bandwidth": "1 GB/s", PRICE: 0}
         )
     )
-    assert not slow.verdict.tiers_pay and "Too close to call" in slow.verdict.text
+    assert slow.verdict.tiers_pay is False
+    assert "little rests on the choice" in slow.verdict.text
 
 
 def test_a_flat_price_and_memory_that_comes_with_the_node():

@@ -143,7 +143,7 @@ def test_every_form_gives_the_same_scenario(imported, form):
 @pytest.mark.parametrize(
     ("beside", "router"),
     [
-        ([], "llm_d"),
+        ([], "dynamo"),
         (["kind: Service"], "random"),
         (["kind: Service", "kind: InferencePool"], "llm_d"),
     ],

@@ -11,6 +11,7 @@ import sim
 from sim.physics.packing import nodes_for
 from sim.spec import catalog
 from sim.spec.terms import load_terms
+from tests.advice import decide
 from tests.toy import DOCUMENTS, HARDWARE, PRICE, at_load, documents
 
 GIB = 2**30
@@ -114,16 +115,15 @@ def test_fees_follow_the_bytes_and_the_chunks():
 
 
 @pytest.mark.usefixtures("rough_search")
-def test_a_decision_on_an_instance_is_whole_nodes_and_a_free_tier_is_as_large_as_the_node_allows():
+def test_a_decision_on_an_instance_is_whole_nodes_and_a_free_tier_leaves_the_system_some_memory():
     result = sim.run(documents(BUSY | {"hardware": NODE, PRICE: None}), stress=False, jobs=1)
     decision = result.decision
     for option in decision["options"].values():
         assert option["usd_per_month"] == approx(option["nodes"] * 7300) and option["nodes"] == -(
             -option["replicas"] // 2
         )
-    assert decision["recommended"]["tiers"] == {"dram": 100e9} and decision[
-        "saves_usd_per_month"
-    ] == approx(7300)
+    assert decision["recommended"]["tiers"] == {"dram": 70e9}  # of the replica's 100 GB
+    assert decision["saves_usd_per_month"] == approx(7300)
     assert all(
         step["usd_per_month"] % 7300 == approx(0) for step in result.to_dict()["staircase"]["hbm"]
     )
@@ -138,7 +138,7 @@ def test_the_nodes_own_memory_is_tried_before_a_store():
     }
     result = sim.run(documents(BUSY | store), stress=False, jobs=1)
     assert result.decision["with_node_memory"]["option"]["usd_per_month"] == approx(7300)
-    assert "The node's own memory does as well and buys nothing" in result.verdict.text
+    assert "The node's own memory does as well" in result.verdict.text
 
 
 @pytest.mark.usefixtures("rough_search")
@@ -212,3 +212,24 @@ def test_a_providers_prices_come_from_the_library_unless_the_file_has_its_own(tm
     (tmp_path / "mine.yaml").write_text("prices_of: anthropic/none")
     with pytest.raises(sim.InputError, match="genai-prices has no 'anthropic/none'"):
         load_terms(tmp_path / "mine.yaml")
+
+
+def test_a_pool_of_the_engines_memory_is_bounded_and_priced_as_host_memory():
+    changes = {"hardware": "aws-g6e-xlarge", "model": "llama-3.1-8b", "serving.tensor_parallel": 1}
+    changes |= {"serving.replicas": 1, "cache": {"connector": "mooncake", "tiers": {"remote": {}}}}
+    scenario = sim.load_scenario("starter", changes)
+    pool = scenario.cache.tiers["remote"]
+    assert pool.capacity_bytes < 32 * 2**30
+    assert pool.comes_with_node
+    too_large = scenario.with_overrides({"cache.tiers.remote.capacity": "350 GB"})
+    few = {"workload.requests": 5, "warmup": 0}
+    warnings = at_load(too_large.with_overrides(few), stress=False).warnings
+    assert any("host memory (350 GB) are larger" in text for text in warnings)
+
+
+@pytest.mark.usefixtures("rough_search")
+def test_a_disk_with_a_price_of_its_own_is_not_bounded_by_the_nodes_drive():
+    node = NODE | {"nvme": {"capacity": "10 GB", "read_bandwidth": "100 GB/s"}}
+    tiers = {"nvme": {"capacity": "100 GB", "usd_per_month": 200, "read_bandwidth": "100 GB/s"}}
+    decision = decide(documents(BUSY | {"hardware": node, "cache.tiers": tiers}))
+    assert decision["recommended"]["tiers"] == {"nvme": 100e9}

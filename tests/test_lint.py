@@ -118,12 +118,7 @@ def test_a_stated_unit_beats_a_guess(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "warning"),
     [
-        (
-            {"cache.tiers.ssd": {"capacity": "100 GB", "read_bandwidth": "7 GB/s"}},
-            "'ssd' names no medium",
-        ),
-        ({"workload.zipf_exponent": 2}, "without order: zipf"),
-        ({"workload.prefix_tokens": 4.000}, "if thousands were meant, write 4000"),
+        ({"workload.zipf_exponent": 2, "workload.order": "random"}, "no effect with order: random"),
         ({"warmup": 0.999}, "leaves about 1 of the requests"),
         ({"cache.tiers.nvme.capacity": "500 TB"}, "tiers in NVMe (500 TB) are larger"),
         ({"serving.kv_capacity_tokens": "100M"}, "kv_capacity_tokens is more than"),
@@ -134,6 +129,36 @@ def test_a_likely_slip_is_warned_of(changes, warning):
         assert (
             warning in " ".join(at_load(sim.load_scenario(SMALL, overrides), stress=False).warnings)
         ) is expected
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("workload.prefix_tokens=4.000", "4.000 is ambiguous; write 4000 or 4"),
+        ("workload.zipf_exponent=2", "has no effect without `order: zipf`"),
+        ("cache.tiers.weka={capacity: 1 TB, read_bandwidth: 7 GB/s}", "needs a medium"),
+        ("workload.prefix_tokens=200000", "past the 131,072 of llama-3.1-8b's context"),
+    ],
+)
+@pytest.mark.parametrize("command", ["run", "plan"])
+def test_a_slip_that_would_size_a_fleet_for_something_else_is_refused(
+    cli, tmp_path, command, change, cause
+):
+    (tmp_path / "small.yaml").write_text(json.dumps(SMALL))
+    assert cause in cli(command, "small.yaml", "--set", change, status=2).stderr
+
+
+def test_a_thousands_point_in_a_file_is_refused_with_its_line(tmp_path):
+    path = tmp_path / "slip.yaml"
+    path.write_text("model: qwen3-8b\nhardware: h200\nworkload:\n  prefix_tokens: {mean: 4.000}\n")
+    with pytest.raises(sim.InputError, match=r"line 4.*4\.000 is ambiguous"):
+        sim.load_scenario(path)
+
+
+def test_a_tier_from_the_catalog_needs_no_medium():
+    scenario = sim.load_scenario(SMALL, {"cache.tiers.lustre": {"base": "fsx-lustre-125"}})
+    assert scenario.cache.tiers["lustre"].medium == "remote"
+    assert not any("medium" in warning for warning in at_load(scenario, stress=False).warnings)
 
 
 def test_messages_and_figures_read_as_meant(cli):

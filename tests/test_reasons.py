@@ -87,7 +87,14 @@ def test_every_reason_holds(changes):
     [
         ({}, True),
         ({"hardware": "tpu-v5p"}, False),
-        ({"workload.prefix_tokens": 400_000, "serving.tensor_parallel": 4}, False),
+        (
+            {
+                "workload.prefix_tokens": 400_000,
+                "model.context_tokens": 500_000,
+                "serving.tensor_parallel": 4,
+            },
+            False,
+        ),
         ({"model.recurrent": {"layers": 8, "state": "1 MB", "parameters": 1e7}}, False),
     ],
 )

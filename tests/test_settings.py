@@ -409,7 +409,6 @@ CASES = [
             "head_dim": 64,
             "intermediate_size": 999,
             "vocab_size": 999,
-            "context_tokens": 99,
             "weight_dtype": "int4",
             "attention_dtype": "fp8",
             "mlp_dtype": "fp8",
@@ -548,7 +547,7 @@ CASES = [
 ]
 LABELS = {"name", "source", "description", "kind", "base", "version"}
 # Shown by the tests of traces, distributions, sweeps, plans, plug-ins, connectors, instances,
-# changes, import, export and benchmark loads.
+# changes, confidence, users, slips, import, export and benchmark loads.
 ELSEWHERE = {
     "Trace",
     "Reuse",
@@ -575,6 +574,9 @@ ELSEWHERE = {
     "sweep",
     "program",
     "attainment",
+    "confidence",
+    "users",
+    "context_tokens",
     "min_replicas",
     "options",
 }

@@ -14,7 +14,7 @@ from sim.experiment.study import simulate, together
 from sim.physics.topology import Hop, Path
 from sim.search.goodput import GoodputSearch
 from sim.search.offered_load import offered_load
-from sim.search.slo_test import meets_slo
+from sim.search.trial import meets_slo
 from sim.transfer.clock import Clock
 from sim.transfer.links import Fabric
 from tests.advice import decide
@@ -270,6 +270,6 @@ def test_the_reuse_curve_leads_in_fewer_runs_to_the_size_that_a_walk_from_the_la
         return decide(base)["recommended"]["tiers"], len(made)
 
     aimed = search()
-    monkeypatch.setattr("sim.decision.fleet_search.likely_size", lambda sizes, *_: len(sizes) - 1)
+    monkeypatch.setattr("sim.decision.prober.likely_size", lambda sizes, *_: len(sizes) - 1)
     walked = search()
     assert aimed[0] and aimed[0] == walked[0] and aimed[1] < walked[1]

@@ -321,8 +321,8 @@ def test_breakeven_agrees_with_an_idle_run(model, tokens):
 
 def test_the_crossing_and_the_tie_by_hand():
     tiers = {
-        "far": {"read_bandwidth": "2 GB/s", "latency": "998 ms"},
-        "slow": {"read_bandwidth": "0.9 GB/s"},
+        "far": {"medium": "dram", "read_bandwidth": "2 GB/s", "latency": "998 ms"},
+        "slow": {"medium": "dram", "read_bandwidth": "0.9 GB/s"},
     }
     workload = {"kind": "shared_prefix", "prefix_tokens": 10, "rate": 1}
     result = sim.breakeven(scenario(workload, cache={"tiers": tiers}), [1000], loaded=False)

@@ -156,7 +156,7 @@ def test_a_typical_prefix_is_weighted_by_the_tokens_reused(tmp_path):
         (20 * i, "." + chr(200 + i // 2) * 9 if i < 20 else "." + chr(200 + i)) for i in range(50)
     ]
     reasons = at_load(scenario(script(tmp_path, *prompts)), stress=False).verdict.reasons
-    assert any("a typical prefix (5,000 tokens)" in reason for reason in reasons)
+    assert any("A typical prefix of 5,000 tokens" in reason for reason in reasons)
 
 
 def test_a_short_closed_loop_is_measured_while_it_is_full_and_has_an_error_bar():
@@ -225,7 +225,8 @@ def test_a_scenario_that_says_little_gets_what_its_user_most_likely_runs():
             engine or "vllm",
             connector,
         )
-        assert (resolved["serving"]["routing"], resolved["warmup"]) == ("llm_d", "auto")
+        assert resolved["serving"]["routing"] == {"kind": "dynamo", "prefill_scale": 4}
+        assert resolved["warmup"] == "auto"
     sized = sim.size("llama-3.1-8b", tokens=1, hardware="h100-sxm").models[0]
     assert (
         sized["kv_capacity_tokens"]

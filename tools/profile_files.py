@@ -28,6 +28,7 @@ def write_performance(
         Performance.model_fields[key].alias or key: f"  # {note}" for key, note in notes.items()
     }
     values = performance.to_dict() | {"source": f'"{source}"'}
+    del values["step_speed"]  # it is the user's to set, and is never fitted
     lines = [
         f"  {key}: {values[key]}{comments.get(key, '')}\n"
         for key in sorted(values, key=lambda key: key == "source")

@@ -3,13 +3,15 @@
 from typing import Any
 
 import sim
-from sim.decision.bill import Option
-from sim.decision.sizing import Sizing, size_fleet, with_changes
+from sim.decision.option import Option
+from sim.decision.sizing import Sizing, size_fleet
+from sim.decision.space import spaces_of
 from sim.experiment.runner import Runner
 from sim.report.plots.style import OTHER_COLOURS, Plot, canvas, finish, literal, ticks
 from sim.report.view import dollars
 from sim.search.offered_load import offered_load
 from sim.search.slo_test import SloTest
+from sim.spec.serving import DEFAULT_ROUTING
 
 _SERVICE = {
     "hardware": "aws-p5",
@@ -19,17 +21,18 @@ _SERVICE = {
 }
 _REMEDIES: dict[str, dict[str, Any]] = {
     "nothing": {},
-    "router": {"serving.routing": "llm_d"},
+    "router": {"serving.routing": DEFAULT_ROUTING.written()},
     "fp8": {"serving.kv_dtype": "fp8"},
-    "both": {"serving.routing": "llm_d", "serving.kv_dtype": "fp8"},
+    "both": {"serving.routing": DEFAULT_ROUTING.written(), "serving.kv_dtype": "fp8"},
     "memory": {"policies": ["load"], "cache.tiers": {"dram": {}}},
 }
 
 
 def _sizing(scenario: sim.Scenario) -> Sizing:
-    load, runner = offered_load(scenario), Runner(jobs=1)
+    load = offered_load(scenario)
     assert load
-    return runner.drive(with_changes(runner.drive(size_fleet(scenario, SloTest(load)))))
+    test = SloTest.at_confidence(scenario, load)
+    return Runner(jobs=1).drive(size_fleet(scenario, spaces_of(scenario), test))
 
 
 def remedies() -> dict[str, Option]:
@@ -42,13 +45,13 @@ def remedies() -> dict[str, Option]:
 
 
 def fleets(prefixes: int) -> dict[str, Option]:
-    changing = _sizing(sim.load_scenario("autoscaling", {"workload.prefixes": prefixes})).changing
-    assert changing and changing.scaled
+    sizing = _sizing(sim.load_scenario("autoscaling", {"workload.prefixes": prefixes}))
+    assert sizing.scaled
     found = {
-        "fixed_none": changing.fixed.without_tiers,
-        "fixed_tier": changing.fixed.with_tiers,
-        "scaled_none": changing.scaled.without_tiers,
-        "scaled_tier": changing.scaled.with_tiers,
+        "fixed_none": sizing.fixed.without_tiers,
+        "fixed_tier": sizing.fixed.with_tiers,
+        "scaled_none": sizing.scaled.without_tiers,
+        "scaled_tier": sizing.scaled.with_tiers,
     }
     return {name: option for name, option in found.items() if option}
 

@@ -16,7 +16,7 @@ scenario:
     block_size: 128
     max_num_seqs: 512
     memory_utilization: 0.92
-    routing: {kind: llm_d, prefix: 2, queue: 1, kv: 1, no_hit: 1}
+    routing: {kind: llm_d, prefix: 2, queue: 1, kv: 1, no_hit: 1, tier_index: true}
   workload:
     kind: shared_prefix
     order: shuffled

@@ -15,7 +15,7 @@ scenario:
     tensor_parallel: 2
     block_size: 16
     kv_capacity_tokens: 298000
-    routing: {kind: llm_d, prefix: 2, queue: 1, kv: 1, no_hit: 1}
+    routing: {kind: llm_d, prefix: 2, queue: 1, kv: 1, no_hit: 1, tier_index: true}
   workload:
     kind: shared_prefix
     order: shuffled

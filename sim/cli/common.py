@@ -13,6 +13,7 @@ from sim.errors import InputError
 from sim.files.inputs import note_input
 
 if TYPE_CHECKING:
+    from sim.decision.decide import Decision
     from sim.report.folder import Files
     from sim.report.plots.style import Plot
     from sim.report.view import View
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+RECOMMENDED = "recommended.yaml"
 REPORT_FILES = ("scenario.yaml", "report.html")
 
 ScenarioPath = Annotated[
@@ -155,3 +157,12 @@ def report_files(
         "scenario.yaml": to_yaml(scenario.to_dict()),
         "report.html": report(view, plots, scenario, command),
     }
+
+
+def recommended_files(decision: "Decision | None") -> "Files":
+    """Return the recommended fleet as a scenario of its own, which `export` and `run` take."""
+    from sim.report.text import to_yaml
+
+    if decision is None or decision.recommended is None:
+        return {}
+    return {RECOMMENDED: to_yaml(decision.recommended.candidate.scenario.to_dict())}

@@ -89,7 +89,10 @@ def export(
     from sim.report.text import plain, to_json
 
     result = sim.export(read_scenario(path, sets, plugins), policy)
-    sys.stdout.write(to_json(result.to_dict()) if as_json else plain(result.command) + "\n")
-    if not as_json:
-        for line in [*result.change_lines, *(f"note: {note}" for note in result.notes)]:
-            tell(line)
+    if as_json:
+        sys.stdout.write(to_json(result.to_dict()))
+        return
+    sys.stdout.write(plain(result.command) + "\n")
+    notes = [f"note: {note}" for note in result.notes]
+    for line in [*result.change_lines, *notes, *result.file_lines]:
+        tell(line)

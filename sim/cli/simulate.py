@@ -9,6 +9,7 @@ import typer
 
 import sim
 from sim.cli.common import (
+    RECOMMENDED,
     REPORT_FILES,
     Delivery,
     Hardware,
@@ -26,6 +27,7 @@ from sim.cli.common import (
     overrides,
     parsed,
     read_scenario,
+    recommended_files,
     reference,
     report_files,
 )
@@ -83,7 +85,7 @@ def run(
     """Is caching worth it here, what should I rent, and why."""
     scenario, delivery = (
         read_scenario(path, sets, plugins),
-        Delivery.to(as_json, out, Path(path).stem, "requests.csv", *REPORT_FILES),
+        Delivery.to(as_json, out, Path(path).stem, "requests.csv", RECOMMENDED, *REPORT_FILES),
     )
     from sim.explain.headline import headline
     from sim.report.chrome_trace import chrome_trace
@@ -122,6 +124,7 @@ def run(
         launched = replace(view, launch=result.launch)
         return {
             "requests.csv": to_csv(result.requests),
+            **recommended_files(result.findings.decision),
             **report_files(launched, run_plots(result), scenario, command_line()),
         }
 
@@ -282,7 +285,7 @@ def plan(
     """
     scenario, delivery = (
         read_scenario(path, sets, plugins),
-        Delivery.to(as_json, out, f"{Path(path).stem}-plan", *REPORT_FILES),
+        Delivery.to(as_json, out, f"{Path(path).stem}-plan", RECOMMENDED, *REPORT_FILES),
     )
     from sim.report.decision_views import plan_view
     from sim.report.terminal import progress_bar
@@ -326,6 +329,9 @@ def plan(
             view.details.append(
                 replace(run_view(chosen).tables[0], title="Every policy on the chosen fleet:")
             )
-        return report_files(view, plots, scenario, command_line())
+        return {
+            **recommended_files(result.sizing.decision),
+            **report_files(view, plots, scenario, command_line()),
+        }
 
     delivery.deliver(result.to_dict(), view, files)

@@ -1,4 +1,1 @@
-"""From runs to what to rent: candidates, bills, the verdict and its sensitivity.
-
-Typed values, and no English.
-"""
+"""The search for the cheapest fleet, and the decision. It returns typed values, and no English."""

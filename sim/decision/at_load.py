@@ -6,13 +6,14 @@ from typing import Any
 
 from sim.decision.ranking import Ranking, rank
 from sim.decision.tiers import baselines
-from sim.experiment.study import Study, simulate, together
+from sim.experiment.study import Study, together
 from sim.experiment.task import Outcome
 from sim.measure.metrics import beside_others
 from sim.measure.types import Policies, TrafficFacts
 from sim.physics.cache_size import cache_tokens
-from sim.search.period import PERIOD_REQUESTS, at_its_peak, whole_period
-from sim.search.perturbation import Perturbation
+from sim.search.machine import TYPICAL, Machine
+from sim.search.offered_load import at_its_peak
+from sim.search.period import PERIOD_REQUESTS, whole_period
 from sim.spec.policy import Policy
 from sim.spec.scenario import AUTO, Scenario
 from sim.spec.workload import Generated, is_benchmark, parts_of
@@ -76,14 +77,15 @@ def shared_window(scenario: Scenario) -> dict[str, Any]:
 def compare(
     scenario: Scenario,
     policies: Iterable[Policy] | None = None,
-    perturbation: Perturbation | None = None,
+    machine: Machine = TYPICAL,
     **options: Any,
 ) -> Study[Outcomes]:
     """Run `policies`, by default all of the scenario's."""
     chosen = list(scenario.policies if policies is None else policies)
-    run = perturbation.simulate if perturbation else simulate
     options |= shared_window(scenario)
-    outcomes = yield from together(run(scenario, policy, **options) for policy in chosen)
+    outcomes = yield from together(
+        machine.simulate(scenario, policy, **options) for policy in chosen
+    )
     return {policy.name: outcome for policy, outcome in zip(chosen, outcomes, strict=True)}
 
 

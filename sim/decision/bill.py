@@ -1,10 +1,8 @@
 """What a candidate costs a month."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
-from sim.decision.candidates import Candidate
-from sim.decision.tiers import loaded_tokens
+from sim.decision.candidate import Candidate
 from sim.experiment.task import Outcome
 from sim.measure.money import (
     HOURS_PER_MONTH,
@@ -14,6 +12,11 @@ from sim.measure.money import (
     tier_usd_per_month,
 )
 from sim.physics.topology import Topology
+from sim.spec.scenario import Scenario
+
+# Owned accelerators have no price, but one more would have to be bought. So in comparisons each
+# counts for more than any tier could cost. This figure is never shown.
+_OWNED_ACCELERATOR_USD = 1e6
 
 
 @dataclass(frozen=True)
@@ -24,76 +27,48 @@ class Bill:
     tiers: dict[str, float]
 
     @property
+    def tiers_total(self) -> float:
+        return sum(self.tiers.values())
+
+    @property
     def total(self) -> float:
-        return self.accelerators + sum(self.tiers.values())
+        return self.accelerators + self.tiers_total
 
     def scaled(self, accelerators: float, tiers: float) -> "Bill":
-        return Bill(
-            self.accelerators * accelerators,
-            {name: usd * tiers for name, usd in self.tiers.items()},
-        )
+        tier_bills = {name: usd * tiers for name, usd in self.tiers.items()}
+        return Bill(self.accelerators * accelerators, tier_bills)
 
 
-def bill_of(candidate: Candidate, outcome: Outcome | None, traffic: float = 1.0) -> Bill:
-    """Without a run, it leaves out what follows from usage: fees, wear, and the size of an
-    unlimited tier.
+def is_owned(scenario: Scenario) -> bool:
+    return scenario.hardware.price.usd_per_hour == 0
 
-    The run had `traffic` times the traffic that is billed.
+
+def ranking_surcharge(scenario: Scenario, accelerators: int) -> float:
+    """Return what is added to a bill when fleets are compared."""
+    return _OWNED_ACCELERATOR_USD * accelerators if is_owned(scenario) else 0.0
+
+
+def listed_bill(candidate: Candidate) -> Bill:
+    """Return the part of a bill that is known before any run.
+
+    It lacks fees, the wear of drives, and the price of an unlimited tier.
     """
     topology = Topology(candidate.scenario)
     tiers = {}
     for name, tier in candidate.tiers.items():
         instances = topology.instances(tier)
-        listed_gb = 0.0 if tier.is_unlimited else tier.capacity_bytes * instances / 1e9
-        gb = billed_gb(outcome.metrics["tiers"][name]) if outcome else listed_gb
-        fees_usd = (
-            fees_usd_per_month(candidate.scenario, name, outcome.metrics) / traffic
-            if outcome
-            else 0.0
-        )
-        tiers[name] = tier_usd_per_month(tier, gb, instances) + fees_usd
-    return Bill(
-        accelerator_usd_per_hour(candidate.scenario, outcome.metrics if outcome else None)
-        * HOURS_PER_MONTH,
-        tiers,
-    )
+        gb = 0.0 if tier.is_unlimited else tier.capacity_bytes * instances / 1e9
+        tiers[name] = tier_usd_per_month(tier, gb, instances)
+    return Bill(accelerator_usd_per_hour(candidate.scenario) * HOURS_PER_MONTH, tiers)
 
 
-@dataclass(frozen=True)
-class Option:
-    """A candidate that was simulated and passed."""
-
-    candidate: Candidate
-    outcome: Outcome
-    # A closed loop has no traffic of its own, so there each bill is taken this many times, for
-    # equal requests.
-    fleets: float = 1.0
-    traffic: float = 1.0  # of its run, in times the scenario's
-
-    @property
-    def name(self) -> str:
-        return self.candidate.policy.name
-
-    @cached_property
-    def bill(self) -> Bill:
-        return bill_of(self.candidate, self.outcome, self.traffic).scaled(self.fleets, self.fleets)
-
-    @property
-    def usd_per_month(self) -> float:
-        return self.bill.total
-
-    @property
-    def tier_bytes(self) -> dict[str, float]:
-        """Of one instance. An unlimited tier is as large as it got."""
-        used = self.outcome.metrics["tiers"]
-        return {
-            name: used[name]["fullest_bytes"] if tier.is_unlimited else tier.capacity_bytes
-            for name, tier in self.candidate.tiers.items()
-        }
-
-    @property
-    def uses_what_it_buys(self) -> bool:
-        """A tier that supplied no token gets no credit for what a router, or chance, did beside
-        it.
-        """
-        return not self.candidate.tiers or loaded_tokens(self.outcome.metrics) > 0
+def bill_of(candidate: Candidate, outcome: Outcome, traffic: float = 1.0) -> Bill:
+    """The run had `traffic` times the traffic that is billed."""
+    scenario = candidate.scenario
+    topology = Topology(scenario)
+    tiers = {}
+    for name, tier in candidate.tiers.items():
+        gb = billed_gb(outcome.metrics["tiers"][name])
+        fees_usd = fees_usd_per_month(scenario, name, outcome.metrics) / traffic
+        tiers[name] = tier_usd_per_month(tier, gb, topology.instances(tier)) + fees_usd
+    return Bill(accelerator_usd_per_hour(scenario, outcome.metrics) * HOURS_PER_MONTH, tiers)

@@ -1,70 +1,86 @@
-"""The one rule: of the options that were found, take the cheapest, and on a tie the simpler."""
+"""The one rule: of the fleets that passed, take the cheapest, and on a tie the simpler."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from sim.decision.bill import Option
+from sim.decision.fit import shortfalls
+from sim.decision.option import Option, Trials
 from sim.spec.fields import DTYPE_BYTES
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-12
 _USEFUL_HIT_RATE = 0.02
 
 
 @dataclass(frozen=True)
 class Decision:
-    found: dict[str, list[Option]]  # for each policy, the options that may stand for it
-    baselines: list[Option]  # each policy without its tiers
-    margin: float = 0.0  # a share of the bill, within which two options tie
+    trials: Trials
+    policy_names: tuple[str, ...]
+    tie_share: float = 0.0  # two bills that differ by less than this share are equal
+    free_tier: Option | None = None  # a fleet whose tiers cost nothing and add headroom
+
+    def with_trials(self, trials: Iterable[Option]) -> "Decision":
+        """Add the trials of fleets that are not in the table yet."""
+        by_fleet: dict[str, Option] = {}
+        for option in (*self.trials, *trials):
+            by_fleet.setdefault(repr((option.name, option.candidate.overrides)), option)
+        return replace(self, trials=tuple(by_fleet.values()))
+
+    def among(self, is_included: Callable[[Option], bool]) -> "Decision":
+        free_tier = self.free_tier if self.free_tier and is_included(self.free_tier) else None
+        return replace(self, trials=tuple(filter(is_included, self.trials)), free_tier=free_tier)
+
+    def beats(self, option: Option, other: Option) -> bool:
+        return option.ranking_usd * (1 + self.tie_share + _ROUNDING) < other.ranking_usd
 
     def cheapest(self, options: Iterable[Option]) -> Option | None:
         best = None
-        for option in sorted(options, key=_complexity):
-            if best is None or self.beats(option.usd_per_month, best.usd_per_month):
+        for option in sorted(options, key=self._tie_breaker):
+            if best is None or self.beats(option, best):
                 best = option
         return best
 
-    def beats(self, usd: float, other_usd: float) -> bool:
-        return usd * (1 + self.margin + _ROUNDING) < other_usd
+    def _tie_breaker(self, option: Option) -> tuple[object, ...]:
+        # Where a policy without its tiers is just `hbm`, the user's own `hbm` comes first.
+        is_stand_in = option.name != option.candidate.policy.kind
+        return option is not self.free_tier, _complexity(option), is_stand_in
+
+    @cached_property
+    def passed(self) -> list[Option]:
+        """The fleets that passed their test and fit their nodes."""
+        passing = [option for option in self.trials if option.passed]
+        return [option for option in passing if not shortfalls(option.candidate.scenario)]
 
     @cached_property
     def eligible(self) -> list[Option]:
-        own = [
-            option
-            for options in self.found.values()
-            for option in options
-            if option.uses_what_it_buys
-        ]
-        # Where a policy without its tiers is just `hbm`, the one that the user listed comes first.
-        return sorted(
-            [*own, *self.baselines], key=lambda option: option.name != option.candidate.policy.kind
-        )
+        return [option for option in self.passed if option.reads_its_tiers]
 
     @cached_property
     def options(self) -> dict[str, Option | None]:
-        return {
-            name: self.cheapest(option for option in options if option.uses_what_it_buys)
-            or self.cheapest(options)
-            for name, options in self.found.items()
-        }
+        """The cheapest fleet of each policy."""
+        return {name: self._cheapest_of_policy(name) for name in self.policy_names}
 
-    @cached_property
+    def _cheapest_of_policy(self, name: str) -> Option | None:
+        options = [option for option in self.passed if option.name == name]
+        options = [option for option in options if option.has_tiers or not option.space.needs_tiers]
+        readers = [option for option in options if option.reads_its_tiers]
+        return self.cheapest(readers or options)
+
+    @property
     def recommended(self) -> Option | None:
-        if self.tiers_win:
-            return self.with_tiers
-        return self.without_tiers
+        return self.with_tiers if self.tiers_win else self.without_tiers
 
     @cached_property
     def without_tiers(self) -> Option | None:
-        return self.cheapest(option for option in self.eligible if not option.candidate.tiers)
+        return self.cheapest(option for option in self.eligible if not option.has_tiers)
 
     @cached_property
     def with_tiers(self) -> Option | None:
-        return self.cheapest(option for option in self.eligible if option.candidate.tiers)
+        return self.cheapest(option for option in self.eligible if option.has_tiers)
 
     @cached_property
     def cheapest_by_tiers(self) -> list[Option]:
-        """The cheapest with no tier, and with each set of tiers."""
+        """The cheapest fleet with no tier, and with each set of tiers."""
         by_tiers: dict[tuple[str, ...], list[Option]] = {}
         for option in self.eligible:
             by_tiers.setdefault(tuple(option.candidate.tiers), []).append(option)
@@ -72,30 +88,29 @@ class Decision:
 
     @cached_property
     def with_unread_tiers(self) -> Option | None:
-        return self.cheapest(
-            each
-            for options in self.found.values()
-            for each in options
-            if not each.uses_what_it_buys
-        )
+        return self.cheapest(option for option in self.passed if not option.reads_its_tiers)
 
     @cached_property
     def uncached(self) -> Option | None:
-        return self.cheapest(
-            option for option in self.eligible if not option.candidate.policy.caches
-        )
+        uncached = [option for option in self.eligible if not option.candidate.policy.caches]
+        return self.cheapest(uncached)
 
     @property
-    def tiers_are_within_margin(self) -> bool:
-        if self.with_tiers is None or self.without_tiers is None or self.tiers_win:
+    def is_tie(self) -> bool:
+        """Whether the cheapest fleets with and without tiers cost the same."""
+        tiered = self.with_tiers
+        plain = self.without_tiers
+        if tiered is None or plain is None:
             return False
-        return not self.beats(self.without_tiers.usd_per_month, self.with_tiers.usd_per_month)
+        return not self.beats(tiered, plain) and not self.beats(plain, tiered)
 
     @property
     def tiers_win(self) -> bool:
         if self.with_tiers is None or self.without_tiers is None:
             return self.with_tiers is not None
-        return self.beats(self.with_tiers.usd_per_month, self.without_tiers.usd_per_month)
+        if self.is_tie:
+            return self.with_tiers is self.free_tier
+        return self.beats(self.with_tiers, self.without_tiers)
 
     @property
     def saves_usd_per_month(self) -> float | None:
@@ -105,42 +120,40 @@ class Decision:
 
     @property
     def caching_wins(self) -> bool:
-        """Whether some option that hits costs less than any that caches nothing."""
-        cached = self.cheapest(
-            option for option in self.eligible if option.outcome.metrics["hit_rate"]
-        )
-        uncached = self.uncached
-        return cached is not None and (
-            uncached is None or self.beats(cached.usd_per_month, uncached.usd_per_month)
-        )
+        """Whether a tier is recommended, or some fleet that hits beats any that caches nothing."""
+        hitting = [option for option in self.eligible if option.outcome.metrics["hit_rate"]]
+        cached = self.cheapest(hitting)
+        if cached is None:
+            return False
+        if self.uncached is None or self.beats(cached, self.uncached):
+            return True
+        return self.tiers_win
 
 
 def _complexity(option: Option) -> tuple[float, ...]:
-    """What may lower the quality of answers comes last.
-
-    Engines cache in HBM unless they are told not to, so that is the simplest wherever it hits.
-    """
-    policy = option.candidate.policy
-    if policy.loads:
-        effort = 3
-    elif policy.caches:
-        effort = 0 if option.outcome.metrics["hit_rate"] >= _USEFUL_HIT_RATE else 2
-    else:
-        effort = 1
-    candidate, serving = option.candidate, option.candidate.scenario.serving
-    is_lossy = any(tier.compression and tier.compression.lossy for tier in candidate.tiers.values())
-    quality = (
+    """Order equal bills: first by the risk to the quality of answers, and then by effort."""
+    candidate = option.candidate
+    serving = candidate.scenario.serving
+    tiers = candidate.tiers.values()
+    return (
         "model" in candidate.variant,
-        is_lossy,
+        any(tier.compression and tier.compression.lossy for tier in tiers),
         -DTYPE_BYTES[serving.weight_dtype],
         -DTYPE_BYTES[serving.kv_dtype],
-    )
-    scales = serving.autoscaling is not None
-    return (
-        *quality,
-        scales,
-        len(candidate.tiers),
-        effort,
+        option.is_scaled,
+        len(tiers),
+        _caching_effort(option),
         len(candidate.variant),
+        candidate.accelerators,
         sum(option.tier_bytes.values()),
     )
+
+
+def _caching_effort(option: Option) -> int:
+    """Engines cache in HBM unless they are told not to, so that is simplest wherever it hits."""
+    policy = option.candidate.policy
+    if policy.loads:
+        return 3
+    if not policy.caches:
+        return 1
+    return 0 if option.outcome.metrics["hit_rate"] >= _USEFUL_HIT_RATE else 2

@@ -5,7 +5,6 @@ would mend that.
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from sim.decision.errors import known_errors
 from sim.decision.fit import room_bytes
 from sim.decision.tiers import loaded_tokens
 from sim.experiment.study import Study, simulate, together
@@ -13,6 +12,7 @@ from sim.experiment.task import Outcome
 from sim.measure.objective import MARGIN
 from sim.measure.types import Metrics
 from sim.physics.lone_request import LoneRequest
+from sim.search.errors import known_errors
 from sim.spec.deployed import Observed
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
@@ -150,7 +150,9 @@ def _changes_to_try(scenario: Scenario, observed: Observed) -> dict[RemedyKind, 
     ):
         changes["another connector"] = {"cache.connector": own}
     if host := tiers.get("dram"):
-        largest = _USABLE_MEMORY * room_bytes(scenario, host, scenario.serving.fleet_accelerators)
+        largest = _USABLE_MEMORY * room_bytes(
+            scenario, scenario.cache, host, scenario.serving.fleet_accelerators
+        )
         if largest > 1.5 * host.capacity_bytes:
             changes["larger tier"] = {"cache.tiers.dram.capacity": SIZE.short(largest)}
     return changes

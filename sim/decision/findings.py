@@ -5,24 +5,26 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from sim.decision.at_load import AtLoad, compare_at_load, shared_window
+from sim.decision.choice import choose_at_full_load
 from sim.decision.decide import Decision
 from sim.decision.diagnosis import Diagnosis, diagnose
-from sim.decision.errors import Errors, known_errors
-from sim.decision.free_changes import try_free_changes
-from sim.decision.full_load import decide_at_full_load
-from sim.decision.obstacles import Obstacle, load_obstacle, replica_obstacle
+from sim.decision.obstacles import Obstacle, check_context, load_obstacle, replica_obstacle
 from sim.decision.ranking_sensitivity import RankingSensitivity, over_seeds, stress_ranking
-from sim.decision.sizing import Sizing, examine, own_goodputs, size_fleet, with_changes
+from sim.decision.sizing import Sizing, examine, own_goodputs, size_fleet
+from sim.decision.space import spaces_of
 from sim.decision.swings import Swing, main_swings
 from sim.decision.tier_value import TierValue, tier_values
 from sim.decision.tiers import tiers_of
+from sim.decision.users import with_users_as_rate
 from sim.experiment.study import Study, both, together
+from sim.search.errors import Errors, known_errors
 from sim.search.offered_load import offered_load
 from sim.search.period import PERIOD_REQUESTS, PERIOD_REQUESTS_BESIDE_DECISION
-from sim.search.slo_test import RoughTest, SloTest
+from sim.search.slo_test import Rigour, SloTest
 from sim.spec.scenario import Scenario
 from sim.spec.workload import Trace, WorkloadSpec, is_benchmark
 from sim.workload.build import build_workload
+from sim.workload.users import total_users
 
 # Up to this many, the ranking is stressed unasked, which takes up to three times its runs.
 STRESS_REQUESTS = 5000
@@ -45,6 +47,7 @@ class Depth:
 class Findings:
     """Exactly one of `obstacle`, `sizing` and `full_load` is set."""
 
+    written: Scenario  # as the user wrote it; `scenario` has a rate in place of any `users`
     at_load: AtLoad
     sensitivity: RankingSensitivity = field(default_factory=RankingSensitivity)
     obstacle: Obstacle | None = None
@@ -58,10 +61,10 @@ class Findings:
 
     @property
     def has_verdict(self) -> bool:
-        """A trace that does not say what could be reused gives none, unless caching wins even
-        so.
-        """
+        """A trace that does not say what could be reused has none, unless caching wins even so."""
         if self.diagnosis and self.diagnosis.withholds_verdict:
+            return False
+        if self.obstacle is Obstacle.COLD_TIER:
             return False
         return self.at_load.traffic["reuse_known"] or bool(self.at_load.ranking.worth_it)
 
@@ -85,10 +88,31 @@ class Findings:
         return self.decision.tiers_win
 
     @property
+    def cheapest(self) -> str | None:
+        recommended = self.decision.recommended if self.decision else None
+        return recommended.name if recommended else None
+
+    # The next three follow the decision. Only where there is none do they rank the plain runs.
+
+    @property
+    def worth_it(self) -> bool | None:
+        if self.decision:
+            return self.pays
+        return self.at_load.ranking.worth_it if self.has_verdict else None
+
+    @property
+    def tiers_worth_it(self) -> bool | None:
+        if self.decision:
+            return self.tiers_pay
+        return self.at_load.ranking.tiers_worth_it if self.has_verdict else None
+
+    @property
+    def best(self) -> str | None:
+        return self.cheapest if self.decision else self.at_load.ranking.best
+
+    @property
     def robust(self) -> bool | None:
-        """Whether the verdict held in every test that was made, of the decision or of the
-        ranking.
-        """
+        """Whether the decision, or else the ranking, held in every test that was made."""
         tests = [self.sensitivity.robust, self.sizing.sure if self.sizing else None]
         return None if tests == [None, None] else False not in tests
 
@@ -104,86 +128,85 @@ class Findings:
 
     @cached_property
     def errors(self) -> Errors:
-        of_decision = self.sizing.errors if self.sizing else None
-        return of_decision or known_errors(
-            self.scenario, self.at_load.traffic["longest_prompt_tokens"]
-        )
+        if self.sizing:
+            return self.sizing.errors
+        return known_errors(self.scenario, self.at_load.traffic["longest_prompt_tokens"])
 
 
-def find(
-    scenario: Scenario, depth: Depth, tell: Callable[[Findings], None] = lambda _: None
-) -> Study[Findings]:
-    """`tell` is given the latencies, any provisional decision, and then the decision before it has
-    been stressed.
-    """
-    others = [scenario.tuned(seed=scenario.seed + offset) for offset in range(1, depth.seeds)]
-    most = PERIOD_REQUESTS if depth.search is False else PERIOD_REQUESTS_BESIDE_DECISION
-    first = compare_at_load(scenario, most, detail=depth.in_full, timeline=depth.timeline)
-    runs, diagnosis = yield from both(
-        together([first, *(compare_at_load(other, most) for other in others)]), diagnose(scenario)
-    )
-    pending = Findings(runs[0], obstacle=Obstacle.PENDING, diagnosis=diagnosis)
+Tell = Callable[[Findings], None]
+
+
+def find(written: Scenario, depth: Depth, tell: Tell = lambda _: None) -> Study[Findings]:
+    """`tell` gets the latencies, any provisional decision, and then the confirmed decision."""
+    scenario = yield from with_users_as_rate(written, sizes_fleet=depth.search is not False)
+    most_requests = PERIOD_REQUESTS if depth.search is False else PERIOD_REQUESTS_BESIDE_DECISION
+    first = compare_at_load(scenario, most_requests, detail=depth.in_full, timeline=depth.timeline)
+    other_seeds = [
+        compare_at_load(scenario.tuned(seed=scenario.seed + offset), most_requests)
+        for offset in range(1, depth.seeds)
+    ]
+    runs, diagnosis = yield from both(together([first, *other_seeds]), diagnose(scenario))
+    check_context(scenario, runs[0].traffic["longest_prompt_tokens"])
+    pending = Findings(written, runs[0], obstacle=Obstacle.PENDING, diagnosis=diagnosis)
     tell(pending)
     findings = yield from _in_money(pending, depth, tell)
     return replace(findings, sensitivity=(yield from _sensitivity(findings, runs, depth)))
 
 
 def _sensitivity(findings: Findings, runs: list[AtLoad], depth: Depth) -> Study[RankingSensitivity]:
+    """The ranking at this load is stressed only where no fleet was sized."""
     at_load = findings.at_load
-    wanted = (
-        at_load.traffic["requests"] <= STRESS_REQUESTS
-        if depth.stress_ranking is None
-        else depth.stress_ranking
-    )
+    is_wanted = depth.stress_ranking
+    if is_wanted is None:
+        is_wanted = at_load.traffic["requests"] <= STRESS_REQUESTS
     is_judged = at_load.ranking.worth_it is not None or at_load.ranking.tiers_worth_it is not None
-    # Only the verdict that leads is stressed.
-    leads = findings.sizing is None or not findings.sizing.offers_tiers
-    under_errors = None
-    if wanted and leads and is_judged and findings.has_verdict:
-        under_errors = yield from stress_ranking(at_load, findings.errors.assumed_compute_error)
-    return RankingSensitivity(under_errors, over_seeds(runs) if len(runs) > 1 else None)
+    stressed = None
+    if is_wanted and is_judged and findings.sizing is None and findings.has_verdict:
+        stressed = yield from stress_ranking(at_load)
+    return RankingSensitivity(stressed, over_seeds(runs) if len(runs) > 1 else None)
 
 
-def _in_money(pending: Findings, depth: Depth, tell: Callable[[Findings], None]) -> Study[Findings]:
-    at_load = pending.at_load
-    scenario = at_load.scenario
+def _in_money(pending: Findings, depth: Depth, tell: Tell) -> Study[Findings]:
     if obstacle := _obstacle(pending, depth.search):
         return replace(pending, obstacle=obstacle)
-    if not at_load.traffic["open_loop"]:
-        run_options = shared_window(scenario) | {
-            "detail": depth.in_full,
-            "timeline": depth.timeline,
-        }
-        decision = yield from decide_at_full_load(
-            scenario, run_options, other_sizes=depth.search is not False
-        )
-        return replace(pending, obstacle=None, full_load=decision)
+    if pending.at_load.traffic["open_loop"]:
+        return (yield from _with_sized_fleet(pending, depth, tell))
+    run_options = shared_window(pending.scenario)
+    run_options |= {"detail": depth.in_full, "timeline": depth.timeline}
+    decision = yield from choose_at_full_load(
+        pending.scenario, run_options, tries_other_sizes=depth.search is not False
+    )
+    return replace(pending, obstacle=None, full_load=decision)
+
+
+def _with_sized_fleet(pending: Findings, depth: Depth, tell: Tell) -> Study[Findings]:
+    scenario = pending.scenario
     load = offered_load(scenario)
     assert load
     if obstacle := load_obstacle(scenario, load, asked=bool(depth.search)):
         return replace(pending, obstacle=obstacle)
+
+    def findings_of(sizing: Sizing) -> Findings:
+        sizing = replace(sizing, users=total_users(pending.written.workload))
+        return replace(pending, obstacle=None, sizing=sizing)
+
+    spaces = spaces_of(scenario)
+    test = SloTest.at_confidence(scenario, load)
     if depth.provisional:
-        tell(
-            replace(
-                pending, obstacle=None, sizing=(yield from size_fleet(scenario, RoughTest(load)))
-            )
-        )
-    sizing = yield from with_changes((yield from size_fleet(scenario, SloTest(load))))
-    tell(replace(pending, obstacle=None, sizing=sizing))
+        rough = yield from size_fleet(scenario, spaces, replace(test, rigour=Rigour.ROUGH))
+        if not rough.has_cold_rival:
+            tell(findings_of(rough))
+    sizing = yield from size_fleet(scenario, spaces, test)
+    if sizing.has_cold_rival:
+        return replace(pending, obstacle=Obstacle.COLD_TIER)
+    tell(findings_of(sizing))
     sizing, goodputs = yield from both(
-        _examined(sizing, depth), own_goodputs(scenario, load, with_curves=depth.in_full)
+        examine(
+            sizing, stress=depth.stress_decision, in_full=depth.in_full, neighbours=depth.in_full
+        ),
+        own_goodputs(scenario, load, with_curves=depth.in_full),
     )
-    return replace(pending, obstacle=None, sizing=replace(sizing, goodputs=goodputs))
-
-
-def _examined(sizing: Sizing, depth: Depth) -> Study[Sizing]:
-    examined = examine(sizing, stress=depth.stress_decision, in_full=depth.in_full)
-    if not depth.in_full:
-        return (yield from examined)
-    sizing, free_changes = yield from both(
-        examined, try_free_changes(sizing.steady, sizing.frontiers)
-    )
-    return replace(sizing, free_changes=free_changes)
+    return findings_of(replace(sizing, goodputs=goodputs))
 
 
 def _obstacle(findings: Findings, search: bool | None) -> Obstacle | None:
@@ -195,11 +218,11 @@ def _obstacle(findings: Findings, search: bool | None) -> Obstacle | None:
         return Obstacle.PACED_BENCHMARK
     if not findings.has_verdict:
         return Obstacle.UNKNOWN_REUSE
+    if obstacle := replica_obstacle(scenario):
+        return obstacle
     if not open_loop:
         return Obstacle.IDLE_SESSIONS if _only_waits(scenario) else None
-    if search is False:
-        return Obstacle.NOT_ASKED
-    return replica_obstacle(scenario)
+    return Obstacle.NOT_ASKED if search is False else None
 
 
 def _is_paced(spec: WorkloadSpec) -> bool:

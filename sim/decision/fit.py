@@ -1,5 +1,6 @@
 """What the machines have room for, and what an engine can start on."""
 
+import math
 from dataclasses import dataclass
 
 from sim.physics.kv import stored_layout
@@ -7,9 +8,12 @@ from sim.physics.ledger import memory_ledger
 from sim.physics.packing import fleet_nodes
 from sim.physics.topology import Topology
 from sim.spec.scenario import Scenario
-from sim.spec.tier import Tier
+from sim.spec.tier import Cache, Tier
 
 _ROUNDING = 1 + 1e-9
+# A tier that costs nothing is made as large as it can be. Where the profile does not say how much
+# memory the system needs, the tier takes the same share as on the instances of the catalog.
+_FREE_MEMORY_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -19,35 +23,51 @@ class Shortfall:
     available_bytes: float
 
 
-def room_bytes(scenario: Scenario, tier: Tier, fleet_accelerators: float) -> float:
-    """Return the most that one instance may take: the part of the node that comes with its
-    accelerators.
+def node_medium(scenario: Scenario, cache: Cache, tier: Tier) -> str | None:
+    """Return the part of the nodes that a tier takes, `dram` or `nvme`, or None if it takes
+    none.
     """
+    if tier.medium == "dram" or cache.is_engine_pool(tier):
+        return "dram"
+    is_bought_apart = tier.usd_per_month is not None or (
+        scenario.hardware.price.whole_nodes and not tier.comes_with_node
+    )
+    return "nvme" if tier.medium == "nvme" and not is_bought_apart else None
+
+
+def room_bytes(scenario: Scenario, cache: Cache, tier: Tier, fleet_accelerators: float) -> float:
+    """Return the most that one instance may take, which is its accelerators' part of a node."""
+    medium = node_medium(scenario, cache, tier)
+    if medium is None:
+        return math.inf
+    hardware = scenario.hardware
+    node_bytes = hardware.node_bytes(medium)
+    if medium == "dram" and tier.comes_with_node and hardware.host_memory.usable_share == 1:
+        node_bytes *= _FREE_MEMORY_SHARE
     serving = scenario.serving
-    per_node = scenario.hardware.accelerators_per_node
-    replica = min(serving.accelerators, serving.entry.accelerators)
+    replica_accelerators = min(serving.accelerators, serving.entry.accelerators)
     accelerators = {
-        "replica": replica,
-        "node": max(replica, per_node),
+        "replica": replica_accelerators,
+        "node": max(replica_accelerators, hardware.accelerators_per_node),
         "cluster": fleet_accelerators,
     }[tier.scope]
-    node_bytes = scenario.hardware.node_bytes(tier.medium)
-    return node_bytes and node_bytes * accelerators / per_node
+    return node_bytes and node_bytes * accelerators / hardware.accelerators_per_node
 
 
 def shortfalls(scenario: Scenario) -> list[Shortfall]:
-    """Return each medium of which the tiers of `scenario.cache` want more than the fleet's whole
-    nodes have.
-    """
+    """Return each medium of which `scenario.cache` wants more than the fleet's whole nodes have."""
     topology = Topology(scenario)
-    nodes = fleet_nodes(scenario)
+    cache = scenario.cache
     found = []
     for medium in ("dram", "nvme"):
-        tiers = [tier for tier in scenario.cache.tiers.values() if tier.medium == medium]
-        wanted = sum(tier.capacity_bytes * topology.instances(tier) for tier in tiers)
-        available = nodes * scenario.hardware.node_bytes(medium)
-        if wanted > available * _ROUNDING:
-            found.append(Shortfall(medium, wanted, available))
+        wanted_bytes = sum(
+            tier.capacity_bytes * topology.instances(tier)
+            for tier in cache.tiers.values()
+            if node_medium(scenario, cache, tier) == medium
+        )
+        available_bytes = fleet_nodes(scenario) * scenario.hardware.node_bytes(medium)
+        if wanted_bytes > available_bytes * _ROUNDING:
+            found.append(Shortfall(medium, wanted_bytes, available_bytes))
     return found
 
 

@@ -1,79 +1,134 @@
-"""Changes that buy nothing, which are tried before a purchase is advised."""
+"""Changes of settings that buy nothing, and yet give a lower bill than the recommended one."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sim.decision.bill import Option
-from sim.decision.candidates import Space
+from sim.decision.candidate import Overrides
 from sim.decision.decide import Decision
-from sim.decision.fleet_search import FleetSearch
-from sim.decision.frontier import Frontier, largest_sizes
-from sim.decision.variants import NODE_MEMORY, ROUTING, Overrides, changed, with_node_memory
-from sim.experiment.study import Study, both, together
+from sim.decision.option import Option
+from sim.decision.other_machines import leading_spaces
+from sim.decision.router_choice import LEAST_SAVING
+from sim.decision.search import Rules, search, with_and_without_tiers
+from sim.decision.shapes import neighbouring_shapes
+from sim.decision.space import Fleets, Space
+from sim.decision.variants import (
+    NODE_MEMORY,
+    ROUTING,
+    SHAPE_KEYS,
+    changed,
+    holds_prompts,
+    other_routers,
+    shape_overrides,
+    with_node_memory,
+)
+from sim.errors import BadKey, InputError
+from sim.experiment.study import Study
+from sim.search.slo_test import SloTest
 from sim.spec.fields import DTYPE_BYTES
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
+from sim.spec.serving import BLIND_ROUTERS, DEFAULT_ROUTING
 
-_BLIND_ROUTERS = ("round_robin", "random", "least_loaded")
+_ANY_SAVING = 0.01  # of the bill; fees and restarts alone move it by less
+_NARROW_KV = {"serving.kv_dtype": "fp8"}
 
 
 @dataclass(frozen=True)
 class FreeChanges:
-    """Each option costs less than the scenario's cheapest without a tier."""
-
-    without_tiers: list[Option]  # the cheapest first
+    settings: list[Option]  # the cheapest first
     with_node_memory: Option | None
 
+    @property
+    def all(self) -> list[Option]:
+        options = filter(None, [*self.settings, self.with_node_memory])
+        return sorted(options, key=lambda option: option.ranking_usd)
 
-def try_free_changes(decision: Decision, frontiers: list[Frontier]) -> Study[FreeChanges]:
-    search, rival = frontiers[0].search, decision.without_tiers
-    scenario = search.space.scenario
-    # Its bill cannot be set beside that of a fixed fleet; `plan --vary` tries these.
-    if scenario.serving.changes:
+
+def try_free_changes(spaces: Sequence[Space], test: SloTest, sized: Decision) -> Study[FreeChanges]:
+    """Screen each change under the recommended bill, and confirm those that seem to beat it."""
+    recommended = sized.recommended
+    if (
+        recommended and recommended.is_scaled
+    ):  # a fixed fleet's bill would not compare with its bill
         return FreeChanges([], None)
-    if rival and rival.candidate.replicas == search.space.smallest_fleet:
-        return FreeChanges([], None)
+    plain, tiered = leading_spaces(spaces, sized)
+    leader = recommended.space if recommended and recommended.space.scales else tiered or plain
+    bill_usd = recommended.ranking_usd if recommended else float("inf")
 
-    def cheaper(policy: str, overrides: Overrides) -> Study[Option | None]:
-        if not overrides:
-            return None
-        varied, overrides = changed(scenario, overrides)
-        varied = varied.with_overrides({"policies": [policy]})
-        own = FleetSearch(
-            Space(varied, Policy.model_validate(policy), variant=overrides), search.test
-        )
-        sizes = largest_sizes(
-            {name: own.space.sizes_of(name) for name in own.space.tiers if name == "dram"}
-        )
-        near, under = (
-            (rival.candidate.replicas, rival.candidate.accelerators) if rival else (None, None)
-        )
-        option = yield from own.fewest(sizes, near, under)
-        is_cheaper = (
-            option
-            and option.uses_what_it_buys
-            and not (rival and option.usd_per_month >= rival.usd_per_month)
-        )
-        return option if is_cheaper else None
+    def bound_usd(space: Space, lowest_usd: float) -> float:
+        least_saving = _least_saving(leader.scenario, space)
+        if not sized.tiers_win:
+            least_saving = max(least_saving, _ANY_SAVING)
+        return min(lowest_usd, bill_usd * (1 - least_saving))
 
-    changes = _changes(scenario)
-    memory = with_node_memory(scenario) and {NODE_MEMORY: {"dram": {}}}
-    found, on_node = yield from both(
-        together(cheaper("hbm", each) for each in changes), cheaper("load", memory)
-    )
-    options = list(filter(None, found))
-    if len(changes) > 1 and (combined := (yield from cheaper("hbm", changes[0] | changes[1]))):
-        options += (
-            [combined]
-            if all(combined.usd_per_month < each.usd_per_month for each in options)
-            else []
-        )
-    return FreeChanges(sorted(options, key=lambda option: option.usd_per_month), on_node)
+    neighbours = list(_neighbours(leader, test))
+    rules = Rules(lambda space, has_tiers: [repr(space.variant)], bound_usd)
+    trials = yield from search(test, [], neighbours, rules)
+
+    decision = Decision(trials, ())
+    cheaper: dict[str, list[Option]] = {}
+    for option in decision.eligible:
+        if option.ranking_usd < bound_usd(option.space, bill_usd):
+            cheaper.setdefault(repr(option.candidate.variant), []).append(option)
+    return _free_changes(list(filter(None, map(decision.cheapest, cheaper.values()))))
 
 
-def _changes(scenario: Scenario) -> list[Overrides]:
-    serving, changes = scenario.serving, []
-    if serving.routing.kind in _BLIND_ROUTERS:
-        changes.append({ROUTING: "llm_d"})
+def _least_saving(scenario: Scenario, space: Space) -> float:
+    """A change that does away with a bought tier is worth naming for any saving."""
+    if NODE_MEMORY in space.variant:
+        return 0.0
+    changes_shape = not space.variant.keys().isdisjoint(SHAPE_KEYS)
+    swaps_router = ROUTING in space.variant and scenario.serving.routing.kind not in BLIND_ROUTERS
+    if changes_shape or swaps_router or space.fleets is Fleets.WITH_TIERS:
+        return LEAST_SAVING
+    return 0.0
+
+
+def _neighbours(leader: Space, test: SloTest) -> Iterator[Space]:
+    scenario = leader.scenario
+    for overrides in _changes(scenario):
+        if space := _variant_of(leader, overrides, test):
+            yield from with_and_without_tiers(space)
+    if leader.policy.caches and with_node_memory(scenario):
+        variant: Overrides = {NODE_MEMORY: {"dram": {}}}
+        varied = scenario.with_overrides(variant | {"policies": ["load"]})
+        policy = Policy.model_validate("load")
+        yield Space(varied, policy, leader.limits, variant, Fleets.WITH_TIERS)
+
+
+def _changes(scenario: Scenario) -> Iterator[Overrides]:
+    serving = scenario.serving
+    is_blind = serving.routing.kind in BLIND_ROUTERS
+    yield from other_routers(scenario)
     if DTYPE_BYTES[serving.kv_dtype] > DTYPE_BYTES["fp8"]:
-        changes.append({"serving.kv_dtype": "fp8"})
-    return changes
+        yield _NARROW_KV
+        if is_blind:
+            yield {ROUTING: DEFAULT_ROUTING.written()} | _NARROW_KV
+    for shape in neighbouring_shapes(scenario):
+        yield shape_overrides(scenario, shape)
+
+
+def _variant_of(leader: Space, overrides: Overrides, test: SloTest) -> Space | None:
+    """Return None if the change cannot run, or leaves too little memory for the longest prompt."""
+    try:
+        varied, overrides = changed(leader.scenario, overrides)
+        if not holds_prompts(varied, test.load.longest_prompt_tokens):
+            return None
+    except (InputError, BadKey):
+        return None
+    return Space(varied, varied.policy_named(leader.policy.name), leader.limits, overrides)
+
+
+def _free_changes(winners: list[Option]) -> FreeChanges:
+    def adds_nothing(option: Option) -> bool:
+        """Return whether a part of its change does as well alone."""
+        variant = option.candidate.variant
+        return any(
+            other.candidate.variant.keys() < variant.keys()
+            and other.ranking_usd <= option.ranking_usd
+            for other in winners
+        )
+
+    on_node = next((option for option in winners if NODE_MEMORY in option.candidate.variant), None)
+    settings = [option for option in winners if option is not on_node and not adds_nothing(option)]
+    return FreeChanges(sorted(settings, key=lambda option: option.ranking_usd), on_node)

@@ -1,90 +1,62 @@
-"""The options of a closed loop or a batch.
-
-It keeps the fleet as busy as it can, so the cost of a request decides.
-"""
+"""The tier sizes of a closed loop or a batch, whose fleet stays as the user wrote it."""
 
 from dataclasses import replace
-from typing import Any
 
-from sim.decision.bill import Option
-from sim.decision.candidates import SIZES_PER_DOUBLING, Sizes, Space
-from sim.decision.decide import Decision
-from sim.decision.fit import room_bytes, shortfalls
-from sim.decision.frontier import up_to_filled
-from sim.experiment.study import Study, simulate, together
+from sim.decision.candidate import Sizes
+from sim.decision.option import Option, Trials, try_fleet
+from sim.decision.space import SIZES_PER_DOUBLING, Space
+from sim.decision.tier_sizes import up_to_filled
+from sim.experiment.study import Study, both, together
 from sim.measure.objective import MARGIN
-from sim.spec.scenario import Scenario
+from sim.search.full_load_test import FullLoadTest
 
 
-def decide_at_full_load(
-    scenario: Scenario, run_options: dict[str, Any], *, other_sizes: bool
-) -> Study[Decision]:
-    """Every bill is for as many requests as the scenario's own fleet serves with the cheapest
-    option.
-    """
-    spaces = [Space(scenario, policy) for policy in scenario.policies]
-    searches = [_FullLoadSearch(space, run_options) for space in spaces]
-    baselines = yield from together(search.option({}) for search in searches)
-    found = yield from together(search.options(other_sizes) for search in searches)
-
-    def for_equal_requests(requests_per_s: float) -> Decision:
-        def scaled(options: list[Option]) -> list[Option]:
-            return [
-                replace(each, fleets=requests_per_s / each.outcome.metrics["requests_per_s"])
-                for each in options
-            ]
-
-        by_policy = {
-            space.policy.name: scaled(options) for space, options in zip(spaces, found, strict=True)
-        }
-        return Decision(by_policy, scaled(baselines), MARGIN)
-
-    cheapest = for_equal_requests(1).recommended
-    assert cheapest
-    return for_equal_requests(cheapest.outcome.metrics["requests_per_s"])
+def sizes_at_full_load(space: Space, test: FullLoadTest) -> Study[Trials]:
+    """Try the tiers as written, without each in turn, without any, and at other sizes."""
+    written = {name: tier.capacity_bytes for name, tier in space.tiers.items()}
+    all_sizes = [written, *(_without(written, name) for name in written)]
+    if len(written) > 1:
+        all_sizes.append({})
+    options = yield from together(_option(space, test, sizes) for sizes in all_sizes)
+    if test.tries_other_sizes:
+        searched = filter(space.is_searched, written)
+        walks = yield from together(_other_sizes(space, test, written, name) for name in searched)
+        options += [option for walk in walks for option in walk]
+    return tuple(options)
 
 
-class _FullLoadSearch:
-    def __init__(self, space: Space, run_options: dict[str, Any]) -> None:
-        self._space = space
-        self._run_options = run_options
+def for_equal_requests(trials: Trials, requests_per_s: float) -> Trials:
+    """Take each fleet as many times as it needs to serve this many requests."""
+    return tuple(replace(option, fleets=requests_per_s / throughput(option)) for option in trials)
 
-    def option(self, sizes: Sizes) -> Study[Option]:
-        candidate = self._space.candidate(self._space.own_fleet, sizes)
-        return Option(
-            candidate,
-            (yield from simulate(candidate.scenario, candidate.policy, **self._run_options)),
-        )
 
-    def options(self, other_sizes: bool) -> Study[list[Option]]:
-        own = {name: tier.capacity_bytes for name, tier in self._space.tiers.items()}
-        lacking = (
-            [{key: size for key, size in own.items() if key != name} for name in own]
-            if len(own) > 1
-            else []
-        )
-        found = yield from together(map(self.option, [own, *lacking]))
-        searched = [name for name in own if self._space.is_searched(name)] if other_sizes else []
-        for options in (yield from together(self._other_sizes(own, name) for name in searched)):
-            found += options
-        return [option for option in found if not shortfalls(option.candidate.scenario)]
+def throughput(option: Option) -> float:
+    return option.outcome.metrics["requests_per_s"]
 
-    def _other_sizes(self, own: Sizes, name: str) -> Study[list[Option]]:
-        """Halve one tier from the largest that is useful, until it is no faster than none."""
-        space = self._space
-        room = room_bytes(space.scenario, space.tiers[name], space.accelerators(space.own_fleet))
-        sizes = [size for size in space.sizes_of(name) if size <= room] or [room]
-        others = {key: size for key, size in own.items() if key != name}
-        largest, without = yield from together(
-            [self.option({name: sizes[-1], **others}), self.option(others)]
-        )
-        filled_bytes = largest.outcome.metrics["tiers"][name]["fullest_bytes"]
-        found = []
-        for size in up_to_filled(sizes, filled_bytes)[::-SIZES_PER_DOUBLING]:
-            found.append((yield from self.option({name: size, **others})))
-            if (
-                found[-1].outcome.metrics["requests_per_s"]
-                < (1 + MARGIN) * without.outcome.metrics["requests_per_s"]
-            ):
-                break
-        return found
+
+def _without(sizes: Sizes, name: str) -> Sizes:
+    return {other: size for other, size in sizes.items() if other != name}
+
+
+def _option(space: Space, test: FullLoadTest, sizes: Sizes) -> Study[Option]:
+    return try_fleet(space, test, space.own_fleet, sizes)
+
+
+def _other_sizes(
+    space: Space, test: FullLoadTest, written: Sizes, name: str
+) -> Study[list[Option]]:
+    """Halve one tier from the largest that is useful, until the fleet is no faster than without."""
+    room = space.room_bytes(name, space.accelerators(space.own_fleet))
+    sizes = [size for size in space.scales.get(name, ()) if size <= room] or [room]
+    other_sizes = _without(written, name)
+    with_largest, without_tier = yield from both(
+        _option(space, test, {name: sizes[-1], **other_sizes}), _option(space, test, other_sizes)
+    )
+    filled_bytes = with_largest.outcome.metrics["tiers"][name]["fullest_bytes"]
+    options = []
+    for size in up_to_filled(sizes, filled_bytes)[::-SIZES_PER_DOUBLING]:
+        option = yield from _option(space, test, {name: size, **other_sizes})
+        options.append(option)
+        if throughput(option) < (1 + MARGIN) * throughput(without_tier):
+            break
+    return options

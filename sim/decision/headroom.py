@@ -1,65 +1,78 @@
-"""How much more traffic the recommended replicas could carry, with and without tiers."""
+"""How much traffic a fleet carries, and how much more it would with tiers."""
 
 import math
 from dataclasses import dataclass
 
-from sim.decision.bill import Option
 from sim.decision.decide import Decision
-from sim.decision.frontier import Frontier, frontier_of, roomy_sizes
-from sim.decision.staircase import Reach
-from sim.experiment.study import Study, together
+from sim.decision.option import Option, test_in, try_fleet
+from sim.decision.prober import Prober
+from sim.decision.tier_sizes import largest_affordable_sizes, useful_scales
+from sim.experiment.study import Study, both
 from sim.search.goodput import GoodputSearch
-from sim.search.offered_load import OfferedLoad
+from sim.search.offered_load import HEADROOM
+from sim.search.slo_test import SloTest
+
+
+@dataclass(frozen=True)
+class Reach:
+    """A fixed fleet, and the most traffic for which it could be recommended."""
+
+    option: Option
+    requests_per_s: float
+    error: float = 0.0  # as a share of that
 
 
 @dataclass(frozen=True)
 class Headroom:
-    """A reach is None where that fleet does not even carry the scenario's traffic."""
+    """One number of replicas, with tiers as large as is sensible and with none."""
 
-    without_tiers: Reach | None
-    with_tiers: Reach | None  # as large as is sensible
-    option: Option | None  # the fleet with those tiers, at the scenario's traffic
+    with_tiers: Reach
+    without_tiers: Reach | None  # None if these replicas need their tiers
 
     @property
     def tiers_add_some(self) -> bool:
-        """Whether the fleet carries more with tiers, by more than the error of the two searches."""
-        if self.without_tiers is None or self.with_tiers is None:
+        """Whether the tiers add more than the error of the two searches."""
+        if self.without_tiers is None:
             return False
         error = math.hypot(self.without_tiers.error, self.with_tiers.error)
         return self.with_tiers.requests_per_s > (1 + error) * self.without_tiers.requests_per_s
 
 
-def find_headroom(decision: Decision, frontiers: list[Frontier]) -> Study[Headroom | None]:
-    frontier = frontier_of(decision.with_tiers, frontiers)
-    if frontier is None or decision.with_tiers is None:
-        return None
-    search = frontier.search
-    plain = None if decision.tiers_win else frontier.baseline
-    if plain and decision.with_tiers.candidate.accelerators < plain.candidate.accelerators:
-        return None  # this is no tie: the tiers spare accelerators, and cost more than those
-    replicas = (plain or decision.with_tiers).candidate.replicas
-    chosen = decision.with_tiers.candidate.sizes
-    sizes = roomy_sizes(search, {name: frontier.scales[name] for name in chosen}, replicas)
-    if decision.tiers_win:
-        sizes = {name: max(size, chosen[name]) for name, size in sizes.items()}
-    # The trial of these replicas without tiers is for the reasons, which set hit rates side by
-    # side.
-    roomy, _ = yield from together([search.option(replicas, sizes), search.option(replicas, {})])
-    without_tiers, with_tiers = yield from together(
-        _reach(option, search.test.load) for option in (plain, roomy)
-    )
-    return Headroom(without_tiers, with_tiers, roomy)
-
-
-def _reach(option: Option | None, load: OfferedLoad) -> Study[Reach | None]:
-    if option is None:
-        return None
+def reach_of(option: Option, test: SloTest) -> Study[Reach]:
+    test = test_in(option.space, test)
     candidate = option.candidate
-    goodput = yield from GoodputSearch(candidate.scenario, candidate.policy, load).run()
-    reach = Reach.at_goodput(candidate, option.bill, goodput)
-    # It has passed at the scenario's own traffic, whatever the search's error.
-    return max(
-        reach,
-        Reach(candidate, option.bill, load.requests_per_s),
-        key=lambda each: each.requests_per_s,
-    )
+    search = GoodputSearch(candidate.scenario, candidate.policy, test.load, test.machine)
+    goodput = yield from search.run()
+    # The fleet has passed at the scenario's own traffic, whatever this search's error.
+    requests_per_s = max(goodput.requests_per_s / HEADROOM, test.load.requests_per_s)
+    return Reach(option, requests_per_s, goodput.error)
+
+
+def find_headroom(fixed: Decision, test: SloTest) -> Study[Headroom | None]:
+    """Give the recommended replicas roomy tiers. Return None where that has nothing to show."""
+    tiered = fixed.with_tiers
+    plain = fixed.without_tiers
+    if tiered is None:
+        return None
+    if plain is None or fixed.beats(tiered, plain):
+        roomy = yield from _with_roomy_tiers(tiered, tiered, test)
+        return Headroom((yield from reach_of(roomy, test)), None) if roomy.passed else None
+    if tiered.candidate.accelerators < plain.candidate.accelerators and not fixed.is_tie:
+        return None  # the tiers spare accelerators, and cost more than those
+    roomy = yield from _with_roomy_tiers(tiered, plain, test)
+    if not roomy.passed:
+        return None
+    return Headroom(*(yield from both(reach_of(roomy, test), reach_of(plain, test))))
+
+
+def _with_roomy_tiers(tiered: Option, fleet: Option, test: SloTest) -> Study[Option]:
+    """Try the replicas of `fleet` with the tiers of `tiered`, enlarged while they are cheap."""
+    space = tiered.space
+    test = test_in(space, test)
+    replicas = fleet.candidate.replicas
+    chosen = tiered.candidate.sizes
+    scales = yield from useful_scales(Prober(space, test), replicas)
+    sizes = largest_affordable_sizes(space, {name: scales[name] for name in chosen}, replicas)
+    if fleet is tiered:
+        sizes = {name: max(size, chosen[name]) for name, size in sizes.items()}
+    return (yield from try_fleet(space, test, replicas, sizes))

@@ -12,7 +12,7 @@ from sim.decision.tiers import baselines
 from sim.experiment.study import Study, together
 from sim.measure.objective import MARGIN, advantage
 from sim.measure.types import Metrics
-from sim.search.perturbation import SLOWEST_STORE, Perturbation
+from sim.search.machine import Machine, moves_kv
 
 _MEASURES: dict[str, Callable[[Metrics], float]] = {
     "ttft_s": lambda metrics: metrics["ttft_s"]["mean"],
@@ -79,49 +79,37 @@ def over_seeds(runs: list[AtLoad]) -> SeedIntervals:
 
 @dataclass(frozen=True)
 class StressedRanking:
-    perturbation: Perturbation
+    machine: Machine
     ranking: Ranking
     holds: bool
     swing: float  # how far its gains have moved
 
 
-def stress_ranking(at_load: AtLoad, compute_error: float) -> Study[list[StressedRanking]]:
-    """Rank the deciding policies again with bandwidth, and then compute, off by its error either
-    way.
-    """
+def stress_ranking(at_load: AtLoad) -> Study[list[StressedRanking]]:
+    """Rank the deciding policies again with loads, and then steps, off by their error each way."""
     nominal = at_load.ranking
     names = (nominal.uncached, nominal.hbm, nominal.tiered)
-    scenario = at_load.scenario.tuned(
-        policies=tuple(each for each in at_load.scenario.policies if each.name in names)
-    )
-    policies = [*scenario.policies, *baselines(scenario)]
+    deciding = tuple(policy for policy in at_load.scenario.policies if policy.name in names)
+    scenario = at_load.scenario.tuned(policies=deciding)
+    policies = [*deciding, *baselines(scenario)]
+    moving_kv = [policy for policy in policies if moves_kv(scenario.only(policy))]
 
-    def under(perturbation: Perturbation) -> Study[StressedRanking]:
-        affected = [policy for policy in policies if perturbation.affects(scenario, policy)]
-        outcomes = yield from compare(at_load.simulated, affected, perturbation)
+    def on(machine: Machine) -> Study[StressedRanking]:
+        affected = policies if machine.step_errors else moving_kv
+        outcomes = yield from compare(at_load.simulated, affected, machine)
         ranking = rank(scenario, at_load.with_baselines | metrics_of(outcomes, at_load.scenario))
-        holds = (
-            ranking.worth_it == nominal.worth_it
-            and ranking.tiers_worth_it == nominal.tiers_worth_it
-        )
+        same_for_caching = ranking.worth_it == nominal.worth_it
+        same_for_tiers = ranking.tiers_worth_it == nominal.tiers_worth_it
         caching_swing = abs((ranking.caching_gain or 0) - (nominal.caching_gain or 0))
         tier_swing = abs((ranking.tier_gain or 0) - (nominal.tier_gain or 0))
-        return StressedRanking(perturbation, ranking, holds, caching_swing + tier_swing)
+        holds = same_for_caching and same_for_tiers
+        return StressedRanking(machine, ranking, holds, caching_swing + tier_swing)
 
-    bandwidth_error = scenario.hardware.performance.bandwidth_error
-    perturbations = [
-        Perturbation("bandwidth", 1 / (1 + bandwidth_error)),
-        Perturbation("bandwidth", 1 + bandwidth_error),
-        Perturbation("compute", 1 / (1 + compute_error)),
-        Perturbation("compute", 1 + compute_error),
-        SLOWEST_STORE,
-    ]
-    felt = [
-        each
-        for each in perturbations
-        if each.factor != 1 and any(each.affects(scenario, p) for p in policies)
-    ]
-    return (yield from together(map(under, felt)))
+    longest = at_load.traffic["longest_prompt_tokens"]
+    machines = [Machine(0, +1, longest), Machine(0, -1, longest)] if moving_kv else []
+    if Machine(+1, 0, longest).margin(scenario):
+        machines += [Machine(+1, 0, longest), Machine(-1, 0, longest)]
+    return (yield from together(map(on, machines)))
 
 
 @dataclass(frozen=True)

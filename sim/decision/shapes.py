@@ -1,4 +1,4 @@
-"""The ways to split a model that a plan tries."""
+"""The other ways to split a model over accelerators that `plan` and `run` try."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -36,6 +36,30 @@ def shapes_to_try(scenario: Scenario, tensor_parallel: Sequence[int]) -> list[Pa
             ),
         ]
     return list(dict.fromkeys(map(Parallelism.model_validate, possible)))
+
+
+def neighbouring_shapes(scenario: Scenario) -> list[Parallelism]:
+    """Return the other layout of attention, and half and twice the tensor parallelism."""
+    serving = scenario.serving
+    if serving.kv_capacity_tokens:  # a logged capacity holds for the scenario's own shape only
+        return []
+    own = serving.shape()
+    shapes = list(_other_attention_layouts(scenario))
+    if serving.tensor_parallel % 2 == 0:
+        shapes.append(own | {"tensor_parallel": serving.tensor_parallel // 2})
+    if 2 * serving.tensor_parallel <= scenario.hardware.domain:
+        shapes.append(own | {"tensor_parallel": 2 * serving.tensor_parallel})
+    possible = [shape for shape in shapes if _divides(shape) and _fits(scenario, shape)]
+    return list(dict.fromkeys(map(Parallelism.model_validate, possible)))
+
+
+def _other_attention_layouts(scenario: Scenario) -> Iterator[dict[str, Any]]:
+    serving = scenario.serving
+    own = serving.shape()
+    if serving.attention_groups > 1:
+        yield own | {"tensor_parallel": serving.ranks, "data_parallel_attention": False}
+    elif scenario.model.experts and serving.ranks > 1:
+        yield own | {"expert_parallel": serving.ranks, "data_parallel_attention": True}
 
 
 def _candidates(scenario: Scenario) -> Iterator[dict[str, Any]]:

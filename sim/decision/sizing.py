@@ -1,198 +1,225 @@
-"""Sizing a fleet for traffic that arrives at a rate.
+"""Sizing a fleet for traffic that arrives at a rate, and all that is then found out about it."""
 
-`run`, `plan` and sweeps differ only in the spaces they offer.
-"""
-
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from sim.decision.bill import Option, bill_of
-from sim.decision.candidates import Space
-from sim.decision.changing import Changing, decide_with_changes
+from sim.decision.choice import choose
 from sim.decision.decide import Decision
-from sim.decision.errors import Errors, known_errors
-from sim.decision.fit import shortfalls
-from sim.decision.fleet_search import FleetSearch, Tried
-from sim.decision.free_changes import FreeChanges
-from sim.decision.frontier import Frontier, find_frontier, frontier_of
-from sim.decision.headroom import Headroom, find_headroom
-from sim.decision.sensitivity import StressedDecision, stress_decision, with_less_reuse
-from sim.decision.staircase import Reach, Step, staircase
+from sim.decision.free_changes import FreeChanges, try_free_changes
+from sim.decision.headroom import Headroom, Reach, find_headroom, reach_of
+from sim.decision.looser_slo import LooserSlo, price_looser_slo
+from sim.decision.option import Option, try_fleet
+from sim.decision.other_machines import WhatIf, on_other_machines, with_less_reuse
+from sim.decision.router_choice import with_better_routers
+from sim.decision.space import Space
+from sim.decision.staircase import Step, staircase
 from sim.decision.swings import Swing, main_swings
 from sim.experiment.study import Study, together
+from sim.search.errors import Errors, known_errors
 from sim.search.goodput import Goodput, GoodputSearch
+from sim.search.machine import TYPICAL
 from sim.search.offered_load import OfferedLoad
-from sim.search.slo_test import RoughTest, SloTest
+from sim.search.slo_test import Rigour, SloTest
 from sim.spec.scenario import Scenario
+
+# A verdict against a tier is withheld if a longer warm-up could add this much to its hit rate.
+_TOO_COLD_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Sizing:
-    scenario: Scenario
-    load: OfferedLoad
-    frontiers: list[Frontier]
-    steady: Decision  # among fixed fleets that never restart, which is what is stressed
-    changing: Changing | None = None
-    stressed: list[StressedDecision] | None = None
-    less_reuse: StressedDecision | None = None
+    """The fields that have defaults are filled in as the work goes on."""
+
+    scenario: Scenario  # the user's
+    spaces: Sequence[Space]  # of each policy and router; for a plan, in the variant that won
+    test: SloTest
+    own: Decision  # among the fleets of those spaces
+    decision: Decision  # among all fleets that were tried; only a plan has tried more
+    lacks_margin: bool = False  # no fleet passed on the slow machine, so this is the typical one's
+    users: float = 0  # where the scenario gave its load so
+    other_machines: list[WhatIf] | None = None
+    less_reuse: WhatIf | None = None
     goodputs: dict[str, Goodput] = field(default_factory=dict)  # of the scenario's own fleet
+    reaches: list[Reach] = field(default_factory=list)  # of each policy's cheapest fixed fleet
     headroom: Headroom | None = None
+    hbm_alone: Option | None = None  # the replicas of the cheapest fleet with tiers, without them
     free_changes: FreeChanges | None = None
+    looser_slo: LooserSlo | None = None
 
     @property
-    def decision(self) -> Decision:
-        return self.changing.decision if self.changing else self.steady
+    def load(self) -> OfferedLoad:
+        return self.test.load
 
     @property
     def is_provisional(self) -> bool:
-        return isinstance(self.frontiers[0].search.test, RoughTest)
+        return self.test.rigour is Rigour.ROUGH
 
     @property
     def chosen_variant(self) -> Scenario:
         """The scenario, with the changes that a plan made for what it recommends."""
-        frontier = frontier_of(self.steady.recommended, self.frontiers)
-        return frontier.search.space.scenario if frontier else self.scenario
+        return self.spaces[0].scenario
 
     @property
     def offers_tiers(self) -> bool:
-        return any(frontier.scales for frontier in self.frontiers)
+        return any(space.scales for space in self.spaces)
 
     @property
-    def is_stressed(self) -> bool:
-        """Whether the stress, which is of fixed fleets, bears on what is recommended."""
-        option = self.decision.recommended
-        is_fixed = option is not None and option.candidate.scenario.serving.autoscaling is None
-        return bool(self.stressed) and is_fixed and self.decision.tiers_win == self.steady.tiers_win
+    def fleet_changes(self) -> bool:
+        return self.chosen_variant.serving.changes and not self.is_provisional
+
+    @cached_property
+    def fixed(self) -> Decision:
+        return self.decision.among(lambda option: not option.is_scaled)
+
+    @cached_property
+    def scaled(self) -> Decision | None:
+        if not (self.fleet_changes and self.chosen_variant.serving.autoscaling):
+            return None
+        return self.decision.among(lambda option: option.is_scaled)
+
+    @property
+    def errors(self) -> Errors:
+        return known_errors(self.chosen_variant, self.load.longest_prompt_tokens)
+
+    @property
+    def margin(self) -> float:
+        """The share by which steps were slowed for sizing."""
+        return self.test.machine.margin(self.chosen_variant)
+
+    @property
+    def typical(self) -> Option | None:
+        """The cheapest option on the typical machine, where that is known."""
+        if self.test.machine.is_typical:
+            return self.decision.recommended
+        for what_if in self.other_machines or ():
+            if what_if.test.machine.is_typical:
+                return what_if.decision.recommended
+        return None
 
     @property
     def sure(self) -> bool | None:
-        if not self.is_stressed or not self.stressed or not self.offers_tiers:
+        if self.other_machines is None or not self.offers_tiers:
             return None
-        return all(each.holds for each in self.stressed)
+        return all(what_if.agrees_with(self.own) for what_if in self.other_machines)
 
     @property
-    def errors(self) -> Errors | None:
-        if (option := self.decision.recommended) is None:
+    def wasted_usd_per_month(self) -> float | None:
+        if self.other_machines is None:
             return None
-        return known_errors(self.chosen_variant, option.outcome.traffic["longest_prompt_tokens"])
+        return max(what_if.wasted_usd_per_month(self.own) for what_if in self.other_machines)
 
     @property
     def swings(self) -> list[Swing]:
-        stressed = (
-            [] if self.changing else [*(self.stressed or ()), *filter(None, [self.less_reuse])]
-        )
-        return main_swings(self.decision, stressed)
+        what_ifs = filter(None, [*(self.other_machines or ()), self.less_reuse])
+        return main_swings(self.own, list(what_ifs))
 
-    def tried(self, name: str) -> list[Tried]:
-        searches = dict.fromkeys(
-            each.search for each in self.frontiers if each.search.space.policy.name == name
+    @property
+    def has_cold_rival(self) -> bool:
+        """Whether a fleet with tiers may have lost only because its tiers had not filled."""
+        if self.own.tiers_win:
+            return False
+        winner = self.own.recommended
+        return any(
+            option.outcome.summary["lost_hit_share"] > _TOO_COLD_SHARE
+            for option in self.own.trials
+            if option.has_tiers and not option.passed
+            if winner is None or self.own.beats(option, winner)
         )
-        return [tried for search in searches for tried in search.tried]
+
+    def reach(self, option: Option) -> Reach | None:
+        return next((reach for reach in self.reaches if reach.option is option), None)
+
+    def same_fleet_without_tiers(self, tiered: Option) -> Option | None:
+        """Return the trial that shows what an option's replicas do with HBM alone, if any does."""
+        for option in filter(None, [self.hbm_alone, *self.own.trials]):
+            same_fleet = option.candidate.replicas == tiered.candidate.replicas
+            same_setup = (option.name, option.space.variant) == (tiered.name, tiered.space.variant)
+            if same_fleet and same_setup and not option.has_tiers:
+                return option
+        return None
 
     def missed_sizes(self, tier: str) -> list[float]:
-        """Return the sizes of a tier that were too small for any fleet that would have spared a
-        replica.
-        """
-        tried = [
-            each
-            for frontier in self.frontiers
-            for each in frontier.search.tried
-            if tier in each.candidate.tiers
-        ]
-        passed = {each.candidate.tiers[tier].capacity_bytes for each in tried if each.trial.passed}
-        return sorted({each.candidate.tiers[tier].capacity_bytes for each in tried} - passed)
-
-    def same_fleet_without_tiers(self, option: Option) -> Tried | None:
-        """Return the trial that shows what an option's replicas do with HBM alone, if one was
-        made.
-        """
-        frontier = frontier_of(option, self.frontiers)
-        tried = frontier.search.tried if frontier else []
-        same = (each for each in tried if each.candidate.replicas == option.candidate.replicas)
-        return next((each for each in same if not each.candidate.tiers), None)
+        """Return the sizes of a tier with which no fleet that was tried passed."""
+        options = [option for option in self.fixed.trials if tier in option.candidate.tiers]
+        tried = {option.tier_bytes[tier] for option in options}
+        return sorted(tried - {option.tier_bytes[tier] for option in options if option.passed})
 
     @cached_property
     def staircases(self) -> dict[str, list[Step]]:
         return {
-            name: staircase(option, self.load.requests_per_s, self._reaches(name))
-            for name, option in self.steady.options.items()
+            name: staircase(option, self.load.requests_per_s, self._reaches_of_policy(name))
+            for name, option in self.fixed.options.items()
             if option
         }
 
-    def _reaches(self, name: str) -> list[Reach]:
-        """Return the fleets of one policy whose goodput is known."""
-        space = Space(self.scenario, self.scenario.policy_named(name))
-        reaches = []
-        option = self.steady.options[name]
-        if (goodput := self.goodputs.get(name)) and not (option and option.candidate.variant):
-            own = space.as_written()
-            if not shortfalls(own.scenario):
-                reaches.append(Reach.at_goodput(own, bill_of(own, goodput.nearest), goodput))
+    def _reaches_of_policy(self, name: str) -> list[Reach]:
+        reaches = list(self.reaches)
         if self.headroom:
-            # Several policies may come down to one set-up, as `load` without its tiers does to
-            # `hbm`.
-            mine = [tried.candidate for tried in self.tried(name)]
-            for reach in filter(None, (self.headroom.without_tiers, self.headroom.with_tiers)):
-                if any(candidate.is_same_as(reach.candidate) for candidate in mine):
-                    reaches.append(reach)
-        return reaches
+            reaches += filter(None, [self.headroom.with_tiers, self.headroom.without_tiers])
+        # Several policies may come down to one set-up, as `load` without its tiers does to `hbm`.
+        candidates = [option.candidate for option in self.fixed.passed if option.name == name]
+        return [
+            reach
+            for reach in reaches
+            if reach.option.name == name or any(map(reach.option.candidate.is_same_as, candidates))
+        ]
 
 
-def size_fleet(scenario: Scenario, test: SloTest) -> Study[Sizing]:
-    searches = [FleetSearch(Space(scenario, policy), test) for policy in scenario.policies]
-    return sizing_of(scenario, test.load, (yield from together(map(find_frontier, searches))))
-
-
-def sizing_of(scenario: Scenario, load: OfferedLoad, frontiers: list[Frontier]) -> Sizing:
-    """Of equal options, that of the earlier frontier is chosen."""
-    found: dict[str, list[Option]] = {policy.name: [] for policy in scenario.policies}
-    for frontier in frontiers:
-        found[frontier.search.space.policy.name] += frontier.options
-    baselines = [frontier.baseline for frontier in frontiers if frontier.baseline]
-    return Sizing(scenario, load, frontiers, Decision(found, baselines))
-
-
-def with_changes(sizing: Sizing) -> Study[Sizing]:
-    """Add what autoscaling and restarts make of the decision, where the scenario has them."""
-    if not any(frontier.search.space.scenario.serving.changes for frontier in sizing.frontiers):
+def size_fleet(scenario: Scenario, spaces: Sequence[Space], test: SloTest) -> Study[Sizing]:
+    """Size on the test's machine. If no fleet passes there, size on the typical one."""
+    sizing = yield from _size_on_machine(scenario, spaces, test)
+    if sizing.decision.recommended or test.machine.is_typical:
         return sizing
-    return replace(
-        sizing, changing=(yield from decide_with_changes(sizing.steady, sizing.frontiers))
-    )
+    sizing = yield from _size_on_machine(scenario, spaces, replace(test, machine=TYPICAL))
+    return replace(sizing, lacks_margin=sizing.decision.recommended is not None)
 
 
-def examine(sizing: Sizing, *, stress: bool, in_full: bool) -> Study[Sizing]:
-    """Add how sure the decision is.
+def _size_on_machine(scenario: Scenario, spaces: Sequence[Space], test: SloTest) -> Study[Sizing]:
+    spaces = yield from with_better_routers(spaces, test)
+    decision = yield from choose(test, spaces)
+    return Sizing(scenario, spaces, test, decision, decision)
 
-    `in_full` adds its headroom, and what less reuse would do to it.
-    """
-    decision = sizing.steady
-    if (errors := sizing.errors) is None:
-        return sizing
+
+def examine(sizing: Sizing, *, stress: bool, in_full: bool, neighbours: bool) -> Study[Sizing]:
+    """`stress` adds the other machines, `in_full` capacities, and `neighbours` the free changes."""
+    arguments = (sizing.spaces, sizing.test, sizing.own)
     studies: dict[str, Study[Any]] = {}
-    if stress:
-        studies["stressed"] = stress_decision(decision, sizing.frontiers, errors)
-    if stress and in_full:
-        studies["less_reuse"] = with_less_reuse(decision, sizing.frontiers)
+    if stress and sizing.own.recommended:
+        studies["other_machines"] = on_other_machines(*arguments)
+        if in_full and not sizing.own.recommended.is_scaled:
+            studies["less_reuse"] = with_less_reuse(*arguments)
     if in_full:
-        studies["headroom"] = find_headroom(decision, sizing.frontiers)
-    return replace(
-        sizing, **dict(zip(studies, (yield from together(studies.values())), strict=True))
-    )
+        fixed = sizing.own.among(lambda option: not option.is_scaled)
+        studies["reaches"] = _reaches(sizing.fixed, sizing.test)
+        studies["headroom"] = find_headroom(fixed, sizing.test)
+        studies["hbm_alone"] = _without_its_tiers(fixed.with_tiers, sizing.test)
+        studies["looser_slo"] = price_looser_slo(*arguments)
+    if neighbours:
+        studies["free_changes"] = try_free_changes(*arguments)
+    results = yield from together(studies.values())
+    return replace(sizing, **dict(zip(studies, results, strict=True)))
+
+
+def _reaches(fixed: Decision, test: SloTest) -> Study[list[Reach]]:
+    options = dict.fromkeys(filter(None, [*fixed.options.values(), fixed.without_tiers]))
+    return together(reach_of(option, test) for option in options)
+
+
+def _without_its_tiers(tiered: Option | None, test: SloTest) -> Study[Option | None]:
+    if tiered is None:
+        return None
+    return (yield from try_fleet(tiered.space, test, tiered.candidate.replicas, {}))
 
 
 def own_goodputs(
     scenario: Scenario, load: OfferedLoad, *, with_curves: bool
 ) -> Study[dict[str, Goodput]]:
-    searches = [
+    """Return what the scenario's own fleet sustains under each policy, on the typical machine."""
+    goodputs = yield from together(
         GoodputSearch(scenario, policy, load).run(with_curve=with_curves)
         for policy in scenario.policies
-    ]
-    return dict(
-        zip(
-            (policy.name for policy in scenario.policies),
-            (yield from together(searches)),
-            strict=True,
-        )
     )
+    names = [policy.name for policy in scenario.policies]
+    return dict(zip(names, goodputs, strict=True))

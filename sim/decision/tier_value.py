@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from sim.decision.bill import Option
 from sim.decision.decide import Decision
+from sim.decision.option import Option
 from sim.measure.money import billed_gb
 
 
@@ -23,36 +23,33 @@ class TierValue:
 
 
 def tier_values(decision: Decision) -> dict[str, TierValue]:
-    found = [option for options in decision.found.values() for option in options]
-    names = dict.fromkeys(name for option in found for name in option.candidate.tiers)
-    return {
-        name: _value(decision, name, [each for each in found if name in each.candidate.tiers])
-        for name in names
-    }
+    names = dict.fromkeys(name for option in decision.passed for name in option.candidate.tiers)
+    return {name: _value(decision, name) for name in names}
 
 
-def _value(decision: Decision, name: str, having: list[Option]) -> TierValue:
-    credited = [option for option in having if option.uses_what_it_buys]
-    best = decision.cheapest(credited or having)
+def _value(decision: Decision, name: str) -> TierValue:
+    with_tier = [option for option in decision.passed if name in option.candidate.tiers]
+    readers = [option for option in with_tier if option.reads_its_tiers]
+    best = decision.cheapest(readers or with_tier)
     assert best
-    rival = decision.cheapest(
-        option for option in decision.eligible if name not in option.candidate.tiers
-    )
+    rival = decision.among(lambda option: name not in option.candidate.tiers).recommended
+
     by_size: dict[float, Option] = {}
-    for option in sorted(
-        having, key=lambda option: (option.tier_bytes[name], option.usd_per_month)
-    ):
+    with_tier.sort(key=lambda option: (option.tier_bytes[name], option.usd_per_month))
+    for option in with_tier:
         by_size.setdefault(option.tier_bytes[name], option)
-    if rival is None:
-        breakeven = None
-    else:
-        limit_usd = rival.usd_per_month / (1 + decision.margin)
-        breakeven = max([0.0, *(_breakeven(option, name, limit_usd) for option in credited)])
-    if rival and not (credited and decision.beats(best.usd_per_month, rival.usd_per_month)):
-        knee_bytes: float | None = 0.0
-    else:
-        knee_bytes = best.tier_bytes[name] if best.tier_bytes[name] < max(by_size) else None
-    return TierValue(name, best, rival, by_size, breakeven, knee_bytes, decision.margin)
+
+    breakeven = None
+    if rival:
+        limit_usd = rival.usd_per_month / (1 + decision.tie_share)
+        breakeven = max([0.0, *(_breakeven(option, name, limit_usd) for option in readers)])
+
+    knee_bytes: float | None = None
+    if rival and not (readers and decision.beats(best, rival)):
+        knee_bytes = 0.0
+    elif best.tier_bytes[name] < max(by_size):
+        knee_bytes = best.tier_bytes[name]
+    return TierValue(name, best, rival, by_size, breakeven, knee_bytes, decision.tie_share)
 
 
 def _breakeven(option: Option, name: str, limit_usd: float) -> float:

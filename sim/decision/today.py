@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from sim.decision.at_load import AtLoad
-from sim.decision.bill import Bill, bill_of
-from sim.decision.candidates import Candidate, Space
-from sim.search.slo_test import meets_slo
+from sim.decision.bill import Bill, bill_of, listed_bill
+from sim.decision.candidate import Candidate
+from sim.decision.space import Space
+from sim.search.trial import meets_slo
 from sim.spec.scenario import Scenario
 
 
@@ -25,5 +26,8 @@ def today(scenario: Scenario, at_load: AtLoad | None = None) -> Today | None:
     )
     if is_billed_by_use and (at_load is None or at_load.is_peak):
         return None
-    bill = bill_of(candidate, None if at_load and at_load.is_peak else outcome)
+    if at_load and outcome and not at_load.is_peak:
+        bill = bill_of(candidate, outcome)
+    else:
+        bill = listed_bill(candidate)
     return Today(candidate, bill, meets_slo(outcome) if outcome else None)

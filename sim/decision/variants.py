@@ -5,27 +5,28 @@ from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple
 
+from sim.decision.candidate import Overrides
 from sim.decision.obstacles import replica_obstacle
 from sim.decision.shapes import shapes_to_try
 from sim.errors import BadKey, InputError
 from sim.experiment.prepared import check_fit
-from sim.physics.ledger import memory_ledger
+from sim.physics.kv import engine_layout
+from sim.physics.ledger import memory_ledger, pool_ledgers
 from sim.spec.catalog import load_connector
+from sim.spec.choice import Choice
 from sim.spec.fields import DTYPE_BYTES
 from sim.spec.parallelism import Parallelism
+from sim.spec.routers import ROUTER_OPTIONS
 from sim.spec.scenario import Scenario
-from sim.spec.serving import ROUTER_NAMES
+from sim.spec.serving import BLIND_ROUTERS, DEFAULT_ROUTING, ROUTER_NAMES
 from sim.workload.request import Request
 
 ROUTING, CONNECTOR, PREFILL_POOL = "serving.routing", "cache.connector", "serving.prefill"
 KV_TOKENS = "serving.kv_capacity_tokens"
 NODE_MEMORY = "cache.tiers"
 SHAPE_KEYS = tuple(f"serving.{key}" for key in Parallelism.model_fields)
-_CACHE_AWARE_ROUTERS = ("llm_d", "llm_d_affinity", "dynamo")
 # Those that an engine can start with, and whose costs were fitted to measured runs.
 _CONNECTORS = {"vllm": ("vllm", "lmcache"), "sglang": ("hicache",)}
-
-Overrides = dict[str, Any]
 
 
 class Variant(NamedTuple):
@@ -137,11 +138,19 @@ def _shapes(
         yield {}
         return
     for shape in shapes_to_try(scenario, ranks):
-        yield {
-            f"serving.{key}": value
-            for key, value in shape.shape().items()
-            if value != getattr(scenario.serving, key)
-        }
+        yield shape_overrides(scenario, shape)
+
+
+def shape_overrides(scenario: Scenario, shape: Parallelism) -> Overrides:
+    own = scenario.serving.shape()
+    return {f"serving.{key}": value for key, value in shape.shape().items() if value != own[key]}
+
+
+def holds_prompts(scenario: Scenario, longest_prompt_tokens: int) -> bool:
+    """Return whether an engine starts with this shape, and has KV memory for the longest prompt."""
+    needed_bytes = engine_layout(scenario).bytes(longest_prompt_tokens)
+    has_room = all(needed_bytes < ledger.sequence_limit_bytes for ledger in pool_ledgers(scenario))
+    return has_room and replica_obstacle(scenario) is None
 
 
 def _runnable(variant: Variant, longest: Request) -> Variant:
@@ -156,7 +165,7 @@ def _runnable(variant: Variant, longest: Request) -> Variant:
 
 def _other_parts(scenario: Scenario, shaped: Variant, axes: Mapping[str, Any]) -> Iterator[Variant]:
     """Yield it with each router, connector and prefill pool, unless the user varies that part."""
-    parts = {ROUTING: _routers, CONNECTOR: _connectors, PREFILL_POOL: _pools}
+    parts = {ROUTING: other_routers, CONNECTOR: _connectors, PREFILL_POOL: _pools}
     free = [key for key in parts if not any(path.startswith(key) for path in axes)]
     for changes in product(*([{}, *parts[key](shaped.scenario)] for key in free)):
         overrides = shaped.overrides | {
@@ -168,12 +177,25 @@ def _other_parts(scenario: Scenario, shaped: Variant, axes: Mapping[str, Any]) -
             continue  # these parts do not go together
 
 
-def _routers(scenario: Scenario) -> list[Overrides]:
-    """A plug-in or an oracle is what its user wants to study, and so it stays."""
-    own = scenario.serving.routing.kind
-    if own not in ROUTER_NAMES or own == "prefix_aware":
+def other_routers(scenario: Scenario) -> list[Overrides]:
+    """Return each real router, set up to know of the scenario's tiers, and one that only balances.
+
+    A plug-in or an oracle is what its user wants to study, and so it stays.
+    """
+    own = scenario.serving.routing
+    if own.kind not in ROUTER_NAMES or own.kind == "prefix_aware":
         return []
-    return [{ROUTING: name} for name in _CACHE_AWARE_ROUTERS if name != own]
+    choices = []
+    for kind in ROUTER_OPTIONS:
+        options = dict(own.options) if kind == own.kind else {}
+        if kind == DEFAULT_ROUTING.kind:
+            options = DEFAULT_ROUTING.options | options
+        if scenario.tier_names and "tier_index" in ROUTER_OPTIONS[kind].model_fields:
+            options["tier_index"] = True
+        choices.append(Choice(kind, options))
+    if own.kind not in BLIND_ROUTERS:
+        choices.append(Choice("least_loaded", {}))
+    return [{ROUTING: choice.written()} for choice in choices if choice != own]
 
 
 def _connectors(scenario: Scenario) -> list[Overrides]:

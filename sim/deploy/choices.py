@@ -99,7 +99,7 @@ def choose_hardware(hardware: catalog.Reference | None, evidence: Evidence, draf
 
 def choose_router(evidence: Evidence, draft: Draft) -> None:
     """It matters even to a lone replica, since the decision may add others."""
-    if "serving.routing" in draft.values:
+    if "serving.routing" in draft.values or "serving.routing.kind" in draft.values:
         return
     if hint := evidence.router_hint:
         draft.assume(
@@ -115,7 +115,7 @@ def choose_router(evidence: Evidence, draft: Draft) -> None:
         )
     else:
         draft.assumed.append(
-            "Further replicas would stand behind llm-d's router; serving.routing names another."
+            "Further replicas would stand behind Dynamo's router; serving.routing names another."
         )
 
 

@@ -15,12 +15,17 @@ from sim.deploy.generate import Commands, Generated, generate
 from sim.deploy.invocation import Invocation
 from sim.deploy.launch import ENGINE, PREFILL, SERVER, Remarks
 from sim.deploy.readers.commands import invocation_in
+from sim.deploy.routers import ROUTER_FILES
 from sim.deploy.secrets import without_secrets
 from sim.errors import InputError, quoted, suggest
 from sim.spec.deployed import Deployed
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
 
+_AS_WRITTEN = (
+    "This is the scenario's own fleet. For the one that `run` or `plan` recommends, export the "
+    "recommended.yaml among their files."
+)
 _COPIES = "data-parallel-size"
 _REQUIRED_VARIABLE = re.compile(r"\$\{(\w+):\?\}")
 
@@ -31,7 +36,7 @@ class ExportResult:
     command: str
     notes: list[str]  # what else it needs to start, and what has no counterpart in the product
     changes: list[str] | None  # the lines of a diff against the imported command, if there is one
-    files: dict[str, str]  # that the command names, by their names
+    files: dict[str, str]  # by their names: those that the command names, and the router's
 
     @property
     def change_lines(self) -> list[str]:
@@ -43,6 +48,11 @@ class ExportResult:
             if self.changes
             else ["This is your command, unchanged."]
         )
+
+    @property
+    def file_lines(self) -> list[str]:
+        """Internal: `files`, each under a title."""
+        return [f"Save this as {name}:\n{text.rstrip()}" for name, text in self.files.items()]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -75,11 +85,10 @@ def export(scenario: Scenario, policy: str | None = None) -> ExportResult:
         remarks.notes.append(
             f"The command starts only if these variables are set: {', '.join(required)}."
         )
-    notes = [
-        *remarks.notes,
-        *(f"Save this as {name}: {text}" for name, text in remarks.files.items()),
-    ]
-    return ExportResult(chosen.name, script, list(dict.fromkeys(notes)), changes, remarks.files)
+    if len(scenario.policies) > 1:  # a recommendation has one
+        remarks.notes.append(_AS_WRITTEN)
+    notes = list(dict.fromkeys(remarks.notes))
+    return ExportResult(chosen.name, script, notes, changes, remarks.files)
 
 
 def _policy(scenario: Scenario, name: str | None) -> Policy:
@@ -158,6 +167,9 @@ def _keep_own_files(commands: Commands, remarks: Remarks, deployed: Deployed) ->
     for name, text in list(remarks.files.items()):
         if text == deployed.files.get(name):
             del remarks.files[name]
+            remarks.notes = [note for note in remarks.notes if not _is_on_router_file(note, name)]
+        elif name in ROUTER_FILES:
+            continue
         elif name in deployed.files and not any(
             name in command.text for command in commands.values()
         ):
@@ -170,6 +182,10 @@ def _keep_own_files(commands: Commands, remarks: Remarks, deployed: Deployed) ->
                 if old.get(key) != new.get(key)
             ]
             remarks.notes.append(f"In your file of settings, set {', '.join(changes)}.")
+
+
+def _is_on_router_file(note: str, name: str) -> bool:
+    return name in ROUTER_FILES and name in note
 
 
 def _flat(data: dict[str, Any]) -> dict[str, Any]:

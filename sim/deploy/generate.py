@@ -9,8 +9,10 @@ from sim.deploy.hub_names import HUB_NAMES
 from sim.deploy.invocation import Invocation
 from sim.deploy.launch import DECODE, ENGINE, PREFILL, SERVER, Launch, Remarks
 from sim.deploy.products.engines import ENGINES
+from sim.deploy.routers import write_router
 from sim.deploy.tier_writing import Tiers
 from sim.spec import catalog
+from sim.spec.choice import Choice
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
 from sim.spec.serving import ROUTER_NAMES
@@ -119,7 +121,7 @@ def _describe_fleet(scenario: Scenario, remarks: Remarks) -> None:
     if serving.fleet_replicas > 1:
         remarks.beside["serving.replicas"] = others = serving.fleet_replicas - prefill
         if serving.routing.kind in ROUTER_NAMES:
-            remarks.beside["serving.routing"] = serving.routing.kind
+            remarks.beside |= _routing_keys(serving.routing)
         started = (
             f"{prefill} to prefill and {others} to decode"
             if prefill
@@ -133,6 +135,8 @@ def _describe_fleet(scenario: Scenario, remarks: Remarks) -> None:
             f"Start {started}, behind a router. The figures are for "
             f"'{serving.routing.kind}'{ideal}."
         )
+    if serving.entry_replicas > 1 or serving.autoscaling:
+        write_router(scenario, remarks)
     if scaling := serving.autoscaling:
         targets = ", ".join(f"{metric} {target:g}" for metric, target in scaling.target if target)
         remarks.notes.append(
@@ -152,6 +156,13 @@ def _describe_fleet(scenario: Scenario, remarks: Remarks) -> None:
             remarks.notes.append(
                 "The drafts come from the model's own MTP layer; without one, name a draft model."
             )
+
+
+def _routing_keys(routing: Choice) -> dict[str, str]:
+    if not routing.options:
+        return {"serving.routing": routing.kind}
+    written = routing.written()
+    return {f"serving.routing.{key}": str(written[key]).replace(" ", "") for key in written}
 
 
 def _describe_policy(scenario: Scenario, policy: Policy, remarks: Remarks) -> None:

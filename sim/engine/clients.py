@@ -40,9 +40,8 @@ class Clients:
                 self._unanswered[sequence] = len(sequence.request.after)
                 for earlier in sequence.request.after:
                     self._followers[earlier].append(sequence)
-        self._phases = deque(
-            workload.phases or [Phase(0, len(sequences), 0.0, workload.concurrency)]
-        )
+        places = None if workload.chains_clients else workload.concurrency
+        self._phases = deque(workload.phases or [Phase(0, len(sequences), 0.0, places)])
         # The first requests of a closed loop's sessions to come.
         self._unsent: deque[list[Sequence]] = deque()
         # The first requests of an open loop's sessions to come.

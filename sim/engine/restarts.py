@@ -29,13 +29,9 @@ class Restarter:
         self._outdated: deque[Replica] = deque()
         self._under_way = 0
         if spec.every_s:
-            self._repeat(
-                self._update,
-                spec.every_s,
-                spec.every_s / 2 if spec.first_s is None else spec.first_s,
-            )
+            self._repeat(self._update, spec.every_s, spec.first_due_s(spec.every_s))
         if spec.crash_every_s:
-            first_s = spec.crash_every_s / 2 if spec.first_s is None else spec.first_s
+            first_s = spec.first_due_s(spec.crash_every_s)
             self._repeat(lambda: fleet.lose_one(self._start_s), spec.crash_every_s, first_s)
 
     def _repeat(self, action: Action, every_s: float, due_s: float) -> None:

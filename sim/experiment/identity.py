@@ -117,4 +117,7 @@ def _without_prices(scenario: dict[str, Any]) -> dict[str, Any]:
         if key not in _LABELS
     }
     tiers = {name: unpriced(tier) for name, tier in scenario["cache"]["tiers"].items()}
-    return scenario | {"hardware": hardware, "cache": scenario["cache"] | {"tiers": tiers}}
+    # The confidence only chooses the machine, whose speeds are part of the task already.
+    slo = scenario["slo"] | {"confidence": None}
+    cache = scenario["cache"] | {"tiers": tiers}
+    return scenario | {"hardware": hardware, "cache": cache, "slo": slo}

@@ -12,9 +12,10 @@ from sim.engine.log import Timeline
 from sim.engine.sampler import Sample, Sampler
 from sim.engine.simulation import Simulation
 from sim.experiment.prepared import WorkloadCache
+from sim.measure.balance import idle_replicas
 from sim.measure.metrics import measure
 from sim.measure.records import Columns, answered, request_columns, select, source_names
-from sim.measure.settling import Cause, unsettled
+from sim.measure.settling import Cause, lost_hit_share, unsettled
 from sim.measure.slo_margin import slo_margin_of
 from sim.measure.traffic import traffic_facts
 from sim.measure.types import Metrics, SloMargin, TrafficFacts
@@ -60,6 +61,8 @@ class Summary(TypedDict):
     metrics: Metrics
     slo_margin: SloMargin
     unsettled: list[Cause]
+    lost_hit_share: float  # what a longer warm-up could add to the hit rate
+    idle_replicas: int  # that the router sent next to nothing
     traffic: TrafficFacts
     samples: list[Sample]
     always_loaded: bool
@@ -122,6 +125,8 @@ def _perform(
         "metrics": metrics,
         "slo_margin": slo_margin_of(log, rows, metrics, scenario),
         "unsettled": causes,
+        "lost_hit_share": lost_hit_share(workload, window, reusable, held_tokens),
+        "idle_replicas": idle_replicas(rows, scenario),
         "traffic": traffic_facts(workload, reusable, window, prepared.layout),
         "samples": sampler.samples if sampler else [],
         "always_loaded": log.at_end.counters.always_loaded,

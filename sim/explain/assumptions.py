@@ -3,18 +3,12 @@ move.
 """
 
 from sim.decision.swings import Swing
-from sim.explain.words import capitalized, perturbation_text
+from sim.explain.words import capitalized, speed_text
 from sim.units import usd_text
 
 
 def assumption_text(swing: Swing) -> str:
-    if swing.perturbation:
-        cause = perturbation_text(swing.perturbation)
-    else:
-        cause = (
-            f"{swing.priced} {abs(swing.price_factor - 1):.0%} "
-            f"{'dearer' if swing.price_factor > 1 else 'cheaper'}"
-        )
+    cause = _cause(swing)
     what = "saving" if swing.of_saving else "bill"
     if round(swing.after_usd) == round(swing.before_usd):
         effect = f"stays at {usd_text(swing.before_usd)}"
@@ -22,3 +16,14 @@ def assumption_text(swing: Swing) -> str:
         direction = "rises" if swing.after_usd > swing.before_usd else "falls"
         effect = f"{direction} from {usd_text(swing.before_usd)} to {usd_text(swing.after_usd)}"
     return capitalized(f"with {cause}, the {what} {effect} a month.")
+
+
+def _cause(swing: Swing) -> str:
+    if swing.what_if is None:
+        direction = "dearer" if swing.price_factor > 1 else "cheaper"
+        return f"{swing.priced} {abs(swing.price_factor - 1):.0%} {direction}"
+    if swing.what_if.test.reuse_share < 1:
+        return f"{1 - swing.what_if.test.reuse_share:.0%} less reuse"
+    if swing.what_if.test.machine.is_typical:
+        return "a machine as fast as predicted"
+    return f"a machine {speed_text(swing.what_if.step_stretch)} than predicted"

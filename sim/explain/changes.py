@@ -4,7 +4,8 @@ made.
 
 from typing import Any
 
-from sim.decision.bill import Option
+from sim.decision.option import Option
+from sim.decision.planning import Plan
 from sim.decision.sizing import Sizing
 from sim.decision.variants import (
     CONNECTOR,
@@ -15,82 +16,123 @@ from sim.decision.variants import (
     SHAPE_KEYS,
     may_lower_quality,
 )
-from sim.decision.wide_search import WideSearch
-from sim.explain.words import capitalized, fleet_text, set_flags, setup_text, tiers_text
+from sim.explain.words import (
+    capitalized,
+    fleet_text,
+    router_text,
+    set_flags,
+    setup_text,
+    tiers_text,
+)
 from sim.spec.fields import DTYPE_BYTES
 from sim.units import usd_text
 
 _QUALITY = "may lower the quality of answers"
 
 
-def _change_text(path: str, value: Any, option: Option) -> str | None:
+def changes_text(option: Option, *, with_shape: bool = True, with_router: bool = True) -> str:
+    """As in "8-bit KV, the router `dynamo`"."""
+    variant = option.candidate.variant
+    paths = [path for path in variant if path not in SHAPE_KEYS]
+    texts = [
+        _change_text(path, variant[path], option)
+        for path in paths
+        if with_router or path != ROUTING
+    ]
+    if with_shape and not variant.keys().isdisjoint(SHAPE_KEYS):
+        texts.insert(0, _shape_change_text(option))
+    return ", ".join(filter(None, texts))
+
+
+def _shape_change_text(option: Option) -> str:
     serving = option.candidate.scenario.serving
-    if path == KV_TOKENS or (path in (CONNECTOR, NODE_MEMORY) and not option.candidate.tiers):
+    variant = option.candidate.variant
+    if list(variant) == ["serving.tensor_parallel"] and serving.expert_parallel == 1:
+        return f"a tensor parallelism of {serving.tensor_parallel}"
+    if serving.attention_groups > 1:
+        return f"data-parallel attention in {serving.attention_groups} groups"
+    return f"tensor-parallel attention over {serving.tensor_parallel} ranks"
+
+
+def _change_text(path: str, value: Any, option: Option) -> str | None:
+    scenario = option.candidate.scenario
+    serving = scenario.serving
+    if path == KV_TOKENS or (path in (CONNECTOR, NODE_MEMORY) and not option.has_tiers):
         return None
     names = {
-        ROUTING: f"the router `{serving.routing.kind}`",
-        CONNECTOR: f"the connector `{option.candidate.scenario.cache.connector_in_use.name}`",
+        ROUTING: router_text(scenario),
+        CONNECTOR: f"the connector `{scenario.cache.connector_in_use.name}`",
         PREFILL_POOL: "a prefill pool" if value else "no prefill pool",
         NODE_MEMORY: "the node's own memory",
-        "hardware": option.candidate.scenario.hardware.name,
+        "hardware": scenario.hardware.name,
         "serving.kv_dtype": f"{8 * DTYPE_BYTES[serving.kv_dtype]:g}-bit KV",
         "serving.weight_dtype": f"{serving.weight_dtype} weights",
     }
     return names.get(path, f"{path.rpartition('.')[2]} {value}")
 
 
-def changes_text(option: Option, *, with_shape: bool = True) -> str:
-    """As in "8-bit KV, the router `dynamo`"."""
-    shown = {
-        path: value
-        for path, value in option.candidate.variant.items()
-        if with_shape or path not in SHAPE_KEYS
-    }
-    return ", ".join(
-        filter(None, (_change_text(path, value, option) for path, value in shown.items()))
-    )
-
-
 def changes_headline(sizing: Sizing) -> list[str]:
-    option, lines = sizing.decision.recommended, []
-    if option and (changes := changes_text(option, with_shape=False)):
-        at_risk = may_lower_quality(option.candidate.scenario, sizing.scenario)
-        lines.append(f"It takes {changes}{f', which {_QUALITY}' if at_risk else ''}.")
-    if free := sizing.free_changes:
-        found = sorted(
-            filter(None, [*free.without_tiers, free.with_node_memory]),
-            key=lambda each: each.usd_per_month,
-        )
-        as_good = [
-            each for each in found if option is None or each.usd_per_month <= option.usd_per_month
-        ]
-        safe = [
-            each
-            for each in as_good
-            if not may_lower_quality(each.candidate.scenario, sizing.scenario)
-        ][:1]
-        better = [
-            each for each in as_good[:1] if not safe or each.usd_per_month < safe[0].usd_per_month
-        ]
-        lines += [_free_change_text(each, option, sizing) for each in (*safe, *better)]
-    return lines
+    """Name what a plan changed, and the best free change with and without a risk to quality."""
+    recommended = sizing.decision.recommended
+    lines = []
+    # The first sentence has named the shape, and any router that the user left open.
+    with_router = sizing.scenario.names_router
+    changes = recommended and changes_text(recommended, with_shape=False, with_router=with_router)
+    if recommended and changes:
+        risk = f", which {_QUALITY}" if _is_at_risk(recommended, sizing) else ""
+        lines.append(f"It takes {changes}{risk}.")
+    return [*lines, *(free_change_text(option, sizing) for option in best_free_changes(sizing))]
 
 
-def _free_change_text(free: Option, recommended: Option | None, sizing: Sizing) -> str:
+def best_free_changes(sizing: Sizing) -> list[Option]:
+    options = sizing.free_changes.all if sizing.free_changes else []
+    safe = [option for option in options if not _is_at_risk(option, sizing)]
+    if not safe:
+        return options[:1]
+    if options[0].ranking_usd < safe[0].ranking_usd:
+        return [safe[0], options[0]]
+    return safe[:1]
+
+
+def other_free_changes(sizing: Sizing) -> list[str]:
+    options = sizing.free_changes.all if sizing.free_changes else []
+    named = best_free_changes(sizing)
+    return [free_change_text(option, sizing) for option in options if option not in named]
+
+
+def _is_at_risk(option: Option, sizing: Sizing) -> bool:
+    return may_lower_quality(option.candidate.scenario, sizing.scenario)
+
+
+def free_change_text(option: Option, sizing: Sizing) -> str:
+    recommended = sizing.decision.recommended
     if recommended is None:
-        outcome = "would meet the SLO"
-    elif free.bill.accelerators == recommended.bill.accelerators:
-        outcome = "does as well"
+        effect = "would meet the SLO"
+    elif option.candidate.accelerators == recommended.candidate.accelerators:
+        effect = "does as well"
     else:
-        outcome = "costs less"
-    risk = f" It {_QUALITY}." if may_lower_quality(free.candidate.scenario, sizing.scenario) else ""
+        effect = "costs less"
+    risk = f" It {_QUALITY}." if _is_at_risk(option, sizing) else ""
     return (
-        f"{capitalized(changes_text(free))} {outcome} and buys nothing: {setup_text(free)}, at "
-        f"{usd_text(free.usd_per_month)} ({set_flags(free.candidate.variant)}).{risk}"
+        f"{capitalized(changes_text(option))} {effect}: {setup_text(option)}, at "
+        f"{usd_text(option.usd_per_month)} ({set_flags(option.candidate.variant)}).{risk}"
     )
 
 
-def same_quality_text(found: WideSearch) -> list[str]:
+def looser_slo_text(sizing: Sizing) -> list[str]:
+    looser = sizing.looser_slo
+    if looser is None or (looser.option is None and sizing.decision.recommended):
+        return []
+    cause = f"{looser.idle_miss_share:.0%} of requests miss it even on an idle fleet"
+    if looser.option is None:
+        return [f"The SLO is out of reach: {cause}."]
+    return [
+        f"The SLO is what costs money: {cause}. With {set_flags(looser.change)}, "
+        f"{setup_text(looser.option)} would do, at {usd_text(looser.option.usd_per_month)}."
+    ]
+
+
+def same_quality_text(found: Plan) -> list[str]:
     option, safe = found.sizing.decision.recommended, found.with_same_quality
     if option is None or not may_lower_quality(option.candidate.scenario, found.sizing.scenario):
         return []

@@ -1,7 +1,7 @@
 """What the simulator's error is known to be, in words."""
 
-from sim.decision.errors import Errors
 from sim.explain.words import capitalized
+from sim.search.errors import Errors
 from sim.spec.connector import ConnectorSpec
 from sim.spec.scenario import Scenario
 

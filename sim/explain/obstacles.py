@@ -25,6 +25,11 @@ _TEXTS = {
     f"{LEAST_SESSIONS} of them, with a rate if they are part of a mix, to draw a longer one",
     Obstacle.LONG_TRACE: f"no fleet is sized unasked on a trace of over {LONG_TRACE_REQUESTS:,} "
     "requests; --capacity does it",
+    Obstacle.COLD_TIER: (
+        "the tier is too large for the longest warm-up to fill, and it may pay once it is warm; "
+        "shrink the number of prefixes or documents and the tier's size by the same factor, or use "
+        "a longer trace"
+    ),
     Obstacle.LONG_SESSIONS: "these sessions are too long to search unasked; --capacity does it",
 }
 

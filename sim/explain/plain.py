@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from sim.decision.bill import Option
-from sim.decision.candidates import Candidate
+from sim.decision.bill import is_owned
+from sim.decision.candidate import Candidate
 from sim.decision.decide import Decision
+from sim.decision.option import Option
+from sim.decision.other_machines import WhatIf
 from sim.decision.sizing import Sizing
 from sim.decision.swings import Swing
 from sim.decision.variants import may_lower_quality
-from sim.explain.words import capitalized, counted
+from sim.explain.words import capitalized, counted, speed_text
 from sim.physics.packing import fleet_nodes
-from sim.search.perturbation import Perturbation
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
 from sim.units import DURATION, SIZE, three_digits, usd_text
@@ -46,7 +47,8 @@ def recommendation(option: Option) -> str:
         for name, tier in option.candidate.tiers.items()
     ]
     cache = f"and use {' and '.join(caches)} as a cache" if caches else "and no extra cache"
-    return f"Rent {rent}, {cache}."
+    verb = "Run" if is_owned(scenario) else "Rent"
+    return f"{verb} {rent}, {cache}."
 
 
 def why(decision: Decision) -> str:
@@ -54,6 +56,8 @@ def why(decision: Decision) -> str:
         "Requests often begin with text that the model has read before. A cache keeps that work "
         "for next time"
     )
+    if decision.tiers_win and decision.is_tie:
+        return f"{repeats}, so that the same machines serve more traffic at no extra cost."
     if decision.tiers_win:
         return f"{repeats}, so that fewer accelerators serve the same traffic."
     if decision.with_tiers or decision.with_unread_tiers:
@@ -63,13 +67,16 @@ def why(decision: Decision) -> str:
 
 def promise(sizing: Sizing) -> str:
     slo = sizing.scenario.slo
-    traffic = (
-        f"{'a peak of ' if sizing.load.over_time else ''}{three_digits(sizing.load.requests_per_s)}"
-    )
-    return (
+    traffic = three_digits(sizing.load.requests_per_s)
+    if sizing.load.over_time:
+        traffic = f"a peak of {traffic}"
+    text = (
         f"It is sized for {traffic} requests a second, of which {slo.attainment:.0%} start their "
-        f"answer within {DURATION.short(slo.ttft_s)}."
+        f"answer within {DURATION.short(slo.ttft_s)}"
     )
+    if sizing.margin:
+        text += f", even if the machines are {sizing.margin:.0%} slower than simulated"
+    return f"{text}."
 
 
 def prices(candidate: Candidate) -> Iterator[tuple[str, str, str]]:
@@ -112,59 +119,46 @@ def risks(sizing: Sizing | None, swings: list[Swing], scenario: Scenario) -> Ite
             "Part of your deployment could not be read, so all of this may be wrong. The next page "
             "says which."
         )
-    if sizing and sizing.sure is False:
-        yield (
-            "Whether the extra cache pays is a close call. Have your engineers measure before you "
-            "commit."
-        )
     if sizing and (option := sizing.decision.recommended):
-        if may_lower_quality(option.candidate.scenario, scenario):
-            yield (
-                "This set-up stores numbers less precisely, which may lower the quality of answers."
-            )
-        yield from _cheaper_changes(sizing, option)
+        yield from _risks_of_fleet(sizing, option)
     yield from map(_swing, swings)
 
 
-def _cheaper_changes(sizing: Sizing, option: Option) -> Iterator[str]:
-    if (free := sizing.free_changes) is None:
-        return
-    found = filter(None, [*free.without_tiers, free.with_node_memory])
-    best = min(found, key=lambda each: each.usd_per_month, default=None)
-    if best and best.usd_per_month <= option.usd_per_month:
-        risk = ", but may lower the quality of answers" * may_lower_quality(
-            best.candidate.scenario, sizing.scenario
-        )
-        bill = usd_text(best.usd_per_month)
-        yield f"A change of settings, which the next page names, would cost {bill} a month{risk}."
+def _risks_of_fleet(sizing: Sizing, option: Option) -> Iterator[str]:
+    if not sizing.margin and sizing.errors.assumed_compute_error:
+        yield "It has no margin, so it may be too slow if the machines are slower than simulated."
+    if sizing.wasted_usd_per_month:
+        waste = usd_text(sizing.wasted_usd_per_month)
+        yield f"On fast machines the extra cache is not needed, and wastes up to {waste} a month."
+    if may_lower_quality(option.candidate.scenario, sizing.scenario):
+        yield "This set-up stores numbers less precisely, which may lower the quality of answers."
+    if sizing.free_changes and sizing.free_changes.all:
+        cheapest = sizing.free_changes.all[0]
+        bill = usd_text(cheapest.usd_per_month)
+        text = f"A change of settings, which the next page names, would cost {bill} a month"
+        if may_lower_quality(cheapest.candidate.scenario, sizing.scenario):
+            text += ", but may lower the quality of answers"
+        yield f"{text}."
 
 
 def _swing(swing: Swing) -> str:
-    if swing.perturbation:
-        cause = _condition(swing.perturbation)
-    else:
-        what = "accelerators cost" if swing.priced == "accelerators" else "the cache costs"
-        cause = (
-            f"{what} {abs(swing.price_factor - 1):.0%} "
-            f"{'more' if swing.price_factor > 1 else 'less'}"
-        )
-    what = "the extra cache saves" if swing.of_saving else "the bill is"
+    cause = _condition(swing.what_if) if swing.what_if else _price_change(swing)
     if round(swing.after_usd) == round(swing.before_usd):
         return capitalized(f"if {cause}, nothing changes.")
-    return capitalized(
-        f"if {cause}, {what} {usd_text(swing.after_usd)} a month, and not "
-        f"{usd_text(swing.before_usd)}."
-    )
+    what = "the extra cache saves" if swing.of_saving else "the bill is"
+    amounts = f"{usd_text(swing.after_usd)} a month, and not {usd_text(swing.before_usd)}"
+    return capitalized(f"if {cause}, {what} {amounts}.")
 
 
-def _condition(perturbation: Perturbation) -> str:
-    if perturbation.quantity == "reuse":
-        return f"requests repeat {1 - perturbation.factor:.0%} less text"
-    if perturbation.quantity == "store":
-        return "the storage is as slow as it may be"
-    subject = "the accelerators are" if perturbation.quantity == "compute" else "the cache is"
-    is_faster = perturbation.factor > 1
-    times = perturbation.factor if is_faster else 1 / perturbation.factor
-    if times >= 2:
-        return f"{subject} {times:.2g} times as {'fast' if is_faster else 'slow'} as simulated"
-    return f"{subject} {times - 1:.0%} {'faster' if is_faster else 'slower'} than simulated"
+def _price_change(swing: Swing) -> str:
+    what = "accelerators cost" if swing.priced == "accelerators" else "the cache costs"
+    direction = "more" if swing.price_factor > 1 else "less"
+    return f"{what} {abs(swing.price_factor - 1):.0%} {direction}"
+
+
+def _condition(what_if: WhatIf) -> str:
+    if what_if.test.reuse_share < 1:
+        return f"requests repeat {1 - what_if.test.reuse_share:.0%} less text"
+    if what_if.test.machine.is_typical:
+        return "the machines are as fast as simulated"
+    return f"the machines are {speed_text(what_if.step_stretch)} than simulated"

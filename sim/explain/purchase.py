@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from sim.decision.bill import Option
+from sim.decision.bill import is_owned
 from sim.decision.fit import shortfalls
-from sim.decision.headroom import Headroom
+from sim.decision.headroom import Reach
+from sim.decision.option import Option
 from sim.decision.sizing import Sizing
 from sim.decision.tier_value import TierValue
 from sim.decision.tiers import tiers_of
@@ -12,85 +13,83 @@ from sim.explain.changing import changing_reasons
 from sim.explain.words import (
     capitalized,
     limit_text,
-    perturbation_text,
     replicas_text,
     setup_text,
     tier_name,
     tiers_text,
 )
-from sim.search.slo_test import CLIFF_HEADROOM
+from sim.search.cliff import CLIFF_HEADROOM
+from sim.search.trial import Failure
 from sim.units import DURATION, three_digits, usd_text
 
 
 def purchase_reasons(sizing: Sizing, values: dict[str, TierValue]) -> list[str]:
+    """The weightiest come first."""
     option = sizing.decision.recommended
     if option is None:
         return []
-    if sizing.changing:  # the other reasons are those of fleets that neither scale nor restart
-        return [*changing_reasons(sizing.changing), *breakeven_prices(values)]
-    reserved, is_by_node = (
-        list(_already_paid_for(sizing)),
-        sizing.scenario.hardware.price.whole_nodes,
-    )
+    reasons = list(changing_reasons(sizing, option)) if sizing.fleet_changes else []
+    if option.is_scaled:  # the other reasons are those of fixed fleets
+        return [*reasons, *breakeven_prices(values)]
+    if is_owned(option.candidate.scenario):
+        return [*reasons, *_why_no_fewer(sizing, option)]
     return [
-        *_tie(sizing, option),
+        *reasons,
+        *_tie(sizing),
         *_only_one_size(sizing),
         *_why_no_fewer(sizing, option),
-        *_on_a_slower_machine(sizing, option),
+        *_on_the_typical_machine(sizing, option),
         *breakeven_prices(values),
-        *(reserved if is_by_node else []),
+        *_already_paid_for(sizing),
         *_room_to_grow(sizing, option),
-        *([] if is_by_node else reserved),
     ]
 
 
-def _tie(sizing: Sizing, option: Option) -> Iterator[str]:
+def _tie(sizing: Sizing) -> Iterator[str]:
+    """Say what a tier buys where the same replicas meet the SLO without it."""
     headroom = sizing.headroom
-    if headroom is None or headroom.without_tiers is None or headroom.option is None:
+    if headroom is None or headroom.without_tiers is None:
         return
-    tiered = headroom.option
-    tier_usd = sum(tiered.bill.tiers.values())
-    with_tier, without = (
-        DURATION.short(each.outcome.metrics["ttft_s"]["mean"]) for each in (tiered, option)
-    )
-    latency = (
-        f"stays at {without}" if with_tier == without else f"goes from {without} to {with_tier}"
-    )
-    offer = f"With {tiers_text(tiered)} ({usd_text(tier_usd)} a month), mean TTFT {latency}"
-    if not headroom.tiers_add_some:
+    tiered = headroom.with_tiers.option
+    with_tier = _mean_ttft(tiered)
+    without = _mean_ttft(headroom.without_tiers.option)
+    latency = f"goes from {without} to {with_tier}"
+    if with_tier == without:
+        latency = f"stays at {without}"
+    price = usd_text(tiered.bill.tiers_total)
+    offer = f"With {tiers_text(tiered)} ({price} a month), mean TTFT {latency}"
+    if headroom.tiers_add_some:
+        yield f"{offer}, and {_from_what_traffic(headroom.with_tiers, headroom.without_tiers)}"
+    else:
         yield f"{offer}, and the fleet carries no more traffic that can be measured."
-        return
-    yield f"{offer}, and {_from_what_traffic(headroom, tiered, tier_usd)}"
 
 
-def _from_what_traffic(headroom: Headroom, tiered: Option, tier_usd: float) -> str:
-    assert headroom.without_tiers and headroom.with_tiers
-    least = three_digits(headroom.without_tiers.requests_per_s)
-    most = three_digits(headroom.with_tiers.requests_per_s)
+def _mean_ttft(option: Option) -> str:
+    return DURATION.short(option.outcome.metrics["ttft_s"]["mean"])
+
+
+def _from_what_traffic(with_tiers: Reach, without_tiers: Reach) -> str:
+    least = three_digits(without_tiers.requests_per_s)
+    most = three_digits(with_tiers.requests_per_s)
     carries = f"the fleet carries {most} requests a second in place of {least}"
-    if not tier_usd:
+    bill = with_tiers.option.bill
+    replica_usd = bill.accelerators / with_tiers.option.candidate.scenario.serving.fleet_replicas
+    if not bill.tiers_total:
         return f"{carries}."
-    if tier_usd >= tiered.bill.accelerators / tiered.candidate.scenario.serving.fleet_replicas:
+    if bill.tiers_total >= replica_usd:
         return f"{carries}. Even so, another replica costs less."
     return f"{carries}. So the tier pays from about {least} a second, where it spares a replica."
 
 
 def _only_one_size(sizing: Sizing) -> Iterator[str]:
     """A no says less where no size was searched, unless the smallest fleet does without a tier."""
-    spaces = [frontier.search.space for frontier in sizing.frontiers if frontier.scales]
+    spaces = [space for space in sizing.spaces if space.scales]
     plain = sizing.decision.without_tiers
-    if (
-        not spaces
-        or plain is None
-        or sizing.decision.tiers_win
-        or plain.candidate.replicas == spaces[0].smallest_fleet
-    ):
+    if not spaces or plain is None or sizing.decision.tiers_win:
         return
-    if all(
-        space.limits.tier_scales is None and space.keeps_size(name)
-        for space in spaces
-        for name in space.tiers
-    ):
+    if plain.candidate.replicas == spaces[0].smallest_fleet or spaces[0].limits.tier_scales:
+        return
+    if all(space.keeps_size(name) for space in spaces for name in space.tiers):
         yield (
             "Only the sizes that you wrote were tried. To have a tier's size searched, list it "
             "under the scenario's `cache.tiers` with a price for each GB."
@@ -98,40 +97,54 @@ def _only_one_size(sizing: Sizing) -> Iterator[str]:
 
 
 def _why_no_fewer(sizing: Sizing, option: Option) -> Iterator[str]:
-    """Tell how the largest fleet failed that has no tier and is smaller than the one that passed
-    without.
+    """Tell how the largest fleet without a tier failed, of those smaller than the one that
+    passed.
     """
-    plain = sizing.decision.without_tiers or option
+    plain = sizing.fixed.without_tiers
+    reference = plain or option
     failures = [
-        each
-        for each in sizing.tried(plain.name)
-        if not each.trial.passed and not each.candidate.tiers
-        if each.candidate.variant == plain.candidate.variant
-        if each.candidate.accelerators < plain.candidate.accelerators or plain.candidate.tiers
+        tried
+        for tried in sizing.fixed.trials
+        if not tried.passed and not tried.has_tiers
+        if tried.name == reference.name and tried.candidate.variant == reference.candidate.variant
+        if plain is None or tried.candidate.accelerators < plain.candidate.accelerators
     ]
-    if (
-        failure := max(failures, key=lambda each: each.candidate.accelerators, default=None)
-    ) is None:
+    if not failures:
         return
-    outcome = failure.trial.outcome
-    failed = Option(failure.candidate, outcome)
+    failed = max(failures, key=lambda tried: tried.candidate.accelerators)
     if sizing.offers_tiers:
-        fleet = f"On {setup_text(failed, option)}"
+        fleet = setup_text(failed, option)
     else:
-        fleet = f"On {replicas_text(failed.candidate.scenario)}"
-    if failure.trial.at_cliff:
-        yield (
-            f"{fleet}, the cache collapses with {CLIFF_HEADROOM - 1:.0%} more traffic, which some "
-            "burst will bring."
-        )
+        fleet = replicas_text(failed.candidate.scenario)
+    yield f"On {fleet}, {_failure_text(failed)}."
+
+
+def _failure_text(failed: Option) -> str:
+    if failed.trial.failure is Failure.CLIFF:
+        more = f"{CLIFF_HEADROOM - 1:.0%} more traffic"
+        return f"the cache collapses with {more}, which some burst will bring"
+    if failed.trial.failure is Failure.BURST:
+        return "the profile's bursts make the worst hour miss the SLO"
+    if failed.trial.failure is Failure.RESTART:
+        return "an hour with a restart misses the SLO"
+    metrics = failed.outcome.metrics
+    symptom = f"only {int(100 * metrics['slo_attainment'])}% of requests meet the SLO"
+    if metrics["overloaded"]:
+        symptom = "work piles up"
+    return f"{symptom}; {limit_text(failed.outcome.slo_margin['limited_by'])} is the limit"
+
+
+def _on_the_typical_machine(sizing: Sizing, option: Option) -> Iterator[str]:
+    typical = sizing.typical
+    # The wear of drives alone can move the bill of one fleet.
+    if typical is None or typical.candidate.is_same_as(option.candidate):
         return
-    share = outcome.metrics["slo_attainment"]
-    symptom = (
-        "work piles up"
-        if outcome.metrics["overloaded"]
-        else f"only {int(100 * share)}% of requests meet the SLO"
-    )
-    yield f"{fleet}, {symptom}; {limit_text(outcome.slo_margin['limited_by'])} is the limit."
+    if typical.usd_per_month < option.usd_per_month:
+        saving = usd_text(option.usd_per_month - typical.usd_per_month)
+        yield (
+            f"The margin costs {saving} a month: on a machine as fast as predicted, "
+            f"{setup_text(typical, option)} would do."
+        )
 
 
 def breakeven_prices(values: dict[str, TierValue]) -> Iterator[str]:
@@ -140,66 +153,41 @@ def breakeven_prices(values: dict[str, TierValue]) -> Iterator[str]:
         if not value.breakeven_usd_per_gb_month or tier.comes_with_node:
             continue
         subject = capitalized(tier_name(name, tier))
-        limit = f"{usd_text(value.breakeven_usd_per_gb_month)} a GB-month"
-        price = (
-            ""
-            if tier.usd_per_month is not None
-            else f"; it costs {usd_text(tier.usd_per_gb_month)}"
-        )
-        yield f"{subject} pays up to {limit}{price}."
+        text = f"{subject} pays up to {usd_text(value.breakeven_usd_per_gb_month)} a GB-month"
+        if tier.usd_per_month is None:
+            text += f"; it costs {usd_text(tier.usd_per_gb_month)}"
+        yield f"{text}."
 
 
 def _already_paid_for(sizing: Sizing) -> Iterator[str]:
-    """A fleet that is owned or reserved saves nothing by shrinking, so a tier is worth the traffic
-    that it adds.
-    """
-    scenario, rates = (
-        sizing.scenario,
-        {name: each.requests_per_s for name, each in sizing.goodputs.items()},
-    )
-    known = [
-        policy
-        for policy in scenario.policies
-        if policy.name in rates and not shortfalls(scenario.only(policy))
-    ]
-    tiered = [rates[policy.name] for policy in known if tiers_of(scenario, policy)]
-    plain = [
-        rates[policy.name] for policy in known if policy.caches and not tiers_of(scenario, policy)
-    ]
-    if tiered and any(plain) and sizing.decision.with_tiers:
-        more, fewer = three_digits(max(tiered)), three_digits(max(plain))
+    """A reserved fleet saves nothing by shrinking, so a tier is worth the traffic that it adds."""
+    scenario = sizing.scenario
+    with_tiers = []
+    without_tiers = []
+    for name, goodput in sizing.goodputs.items():
+        policy = scenario.policy_named(name)
+        if shortfalls(scenario.only(policy)):
+            continue
+        if tiers_of(scenario, policy):
+            with_tiers.append(goodput.requests_per_s)
+        elif policy.caches:
+            without_tiers.append(goodput.requests_per_s)
+    if with_tiers and any(without_tiers) and sizing.decision.with_tiers:
         yield (
-            f"If you own or have reserved the scenario's {replicas_text(scenario)}: they serve "
-            f"{more} requests a second with its tiers, and {fewer} without."
+            f"If you own or have reserved the scenario's {replicas_text(scenario)}: at the "
+            f"predicted speed they serve {three_digits(max(with_tiers))} requests a second with "
+            f"its tiers, and {three_digits(max(without_tiers))} without."
         )
 
 
 def _room_to_grow(sizing: Sizing, option: Option) -> Iterator[str]:
-    """The cheapest size has next to nothing to spare, and more often costs little."""
-    headroom = sizing.headroom
-    if option.candidate.tiers and headroom and headroom.option and headroom.with_tiers:
-        reach = (
-            f"carries up to {three_digits(headroom.with_tiers.requests_per_s)} requests a second"
-        )
-        if headroom.option.tier_bytes == option.tier_bytes:
-            yield f"This fleet {reach}."
-        else:
-            extra = usd_text(headroom.option.usd_per_month - option.usd_per_month)
-            yield f"For room to grow, {tiers_text(headroom.option)} costs {extra} more and {reach}."
-
-
-def _on_a_slower_machine(sizing: Sizing, option: Option) -> Iterator[str]:
-    slower = next(
-        (each for each in sizing.stressed or () if each.perturbation.quantity == "compute"), None
-    )
-    if slower is None or slower.choice is None or not sizing.offers_tiers:
+    """The cheapest size has next to nothing to spare, and a larger one often costs little."""
+    if not option.has_tiers or sizing.headroom is None:
         return
-    # Wear alone can move the bill of one fleet.
-    is_other = not slower.choice.candidate.is_same_as(option.candidate)
-    if is_other and slower.choice.usd_per_month > option.usd_per_month:
-        change = perturbation_text(slower.perturbation)
-        bill = usd_text(slower.choice.usd_per_month)
+    roomy = sizing.headroom.with_tiers
+    if roomy.option.tier_bytes != option.tier_bytes:
+        extra = usd_text(roomy.option.usd_per_month - option.usd_per_month)
         yield (
-            f"With {change} this fleet misses the SLO, and {setup_text(slower.choice, option)} "
-            f"({bill}) meets it."
+            f"For room to grow, {tiers_text(roomy.option)} costs {extra} more and carries up to "
+            f"{three_digits(roomy.requests_per_s)} requests a second."
         )

@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sim.decision.bill import Option
 from sim.decision.findings import Findings
 from sim.decision.obstacles import Obstacle
+from sim.explain.changes import other_free_changes
 from sim.explain.purchase import breakeven_prices, purchase_reasons
 from sim.explain.words import capitalized, tier_name
 from sim.measure.money import RATED_YEARS
@@ -47,48 +47,65 @@ class _Runs:
 
 
 def reasons(findings: Findings) -> list[str]:
+    if findings.obstacle in (Obstacle.MISMATCH, Obstacle.COLD_TIER):
+        return []
     if not findings.has_verdict:
-        return [] if findings.obstacle is Obstacle.MISMATCH else [NO_PREFIXES]
+        return [NO_PREFIXES]
     runs = _runs_of_options(findings) or _runs_at_load(findings)
-    values = findings.tier_values
-    about_money = (
-        purchase_reasons(findings.sizing, values)
-        if findings.sizing
-        else list(breakeven_prices(values))
-    )
-    troubles = [*_overload(runs), *_lossy(runs), *_little_reuse(runs)]
+    has_reuse = runs.traffic["ideal_hit_rate"] >= _LITTLE
+    troubles = [*_overload(runs), *_idle_replicas(findings), *_lossy(runs), *_little_reuse(runs)]
+    load_or_recompute = list(_breakeven(runs)) if has_reuse else []
     slow_files = list(_slow_files(runs))
     bottlenecks = [*slow_files, *_jammed_link(runs, explained=bool(slow_files)), *_writes(runs)]
-    reuse = []
-    if runs.traffic["ideal_hit_rate"] >= _LITTLE:
-        # Where sizes were searched, advice on size comes from the search alone.
-        searched = findings.sizing or any(len(value.by_size) > 1 for value in values.values())
-        too_small = [] if searched else [*_duplicates_hbm(runs), *_too_small(runs)]
-        reuse = [
-            *_working_set(runs),
-            *_copies(runs),
-            *too_small,
-            *_breakeven(runs),
-            *_declined(runs),
-        ]
-    if findings.sizing:
+    reuse = _reuse(findings, runs) if has_reuse else []
+
+    if findings.sizing is None:
         return [
             *troubles,
-            *about_money[:2],
+            *load_or_recompute,
             *bottlenecks,
-            *reuse[:1],
-            *about_money[2:],
-            *reuse[1:],
+            *reuse,
+            *breakeven_prices(findings.tier_values),
             *_wasted(runs),
+            *_set_by_arrivals(findings),
         ]
+    about_money = purchase_reasons(findings.sizing, findings.tier_values)
     return [
+        *load_or_recompute,
         *troubles,
+        *other_free_changes(findings.sizing),
+        *about_money[:2],
         *bottlenecks,
-        *reuse,
-        *about_money,
+        *reuse[:1],
+        *about_money[2:],
+        *reuse[1:],
         *_wasted(runs),
-        *_set_by_arrivals(findings),
     ]
+
+
+def _reuse(findings: Findings, runs: _Runs) -> list[str]:
+    """Where sizes were searched, advice on size comes from the search alone."""
+    values = findings.tier_values.values()
+    searched_sizes = findings.sizing or any(len(value.by_size) > 1 for value in values)
+    too_small = [] if searched_sizes else [*_duplicates_hbm(runs), *_too_small(runs)]
+    return [*_working_set(runs), *_copies(runs), *too_small, *_declined(runs)]
+
+
+def _idle_replicas(findings: Findings) -> Iterator[str]:
+    """Idle replicas do no harm on the smallest fleet that is allowed."""
+    if findings.sizing and (option := findings.sizing.decision.recommended):
+        scenario = option.candidate.scenario
+        outcome = option.outcome
+        if option.candidate.replicas == option.space.smallest_fleet:
+            return
+    else:
+        scenario = findings.scenario
+        outcome = findings.at_load.outcomes[findings.at_load.ranking.best]
+    if idle := outcome.summary["idle_replicas"]:
+        yield (
+            f"The router `{scenario.serving.routing.kind}` leaves {idle} of the "
+            f"{scenario.serving.replicas} replicas idle."
+        )
 
 
 def _hbm_bytes(scenario: Scenario) -> float:
@@ -108,8 +125,7 @@ def _runs_of_options(findings: Findings) -> _Runs | None:
         each for each in decision.eligible if each.candidate.policy.kind == "hbm"
     )
     if findings.sizing and tiered:  # hit rates compare only on equal fleets
-        same_fleet = findings.sizing.same_fleet_without_tiers(tiered)
-        hbm = Option(same_fleet.candidate, same_fleet.trial.outcome) if same_fleet else None
+        hbm = findings.sizing.same_fleet_without_tiers(tiered)
     return _Runs(
         findings.at_load.traffic,
         {each.name: each.outcome.metrics for each in (option, tiered) if each},
@@ -273,26 +289,26 @@ def _copies(runs: _Runs) -> Iterator[str]:
 
 
 def _breakeven(runs: _Runs) -> Iterator[str]:
+    """Set loading a typical prefix against recomputing it, on an idle replica."""
     idle = LoneRequest(runs.setup)
     tokens = runs.traffic["typical_prefix_tokens"]
-    if (tie := idle.tie_bytes_per_s(tokens)) is None:
+    breakeven_bytes_per_s = idle.tie_bytes_per_s(tokens)
+    if breakeven_bytes_per_s is None:
         return
     recompute_s = idle.recompute_s(tokens)
     loads_s = {name: idle.load_s(name, tokens) for name in idle.tiers}
-    clauses = [
-        f"On an idle replica a typical prefix ({tokens:,} tokens) takes "
-        f"{DURATION.short(recompute_s)} to recompute, so the break-even bandwidth is "
-        f"{BANDWIDTH.short(tie)}"
-    ]
+    times = [f"{DURATION.short(recompute_s)} to recompute"]
     for name, load_s in loads_s.items():
         source = tier_name(name, runs.setup.cache.tiers[name])
-        clauses.append(
-            f"{source} gives {BANDWIDTH.short(idle.bytes_per_s(name))} ({DURATION.short(load_s)})"
-        )
-    too_slow = (
-        ": the link is the bottleneck" if loads_s and min(loads_s.values()) > recompute_s else ""
+        rate = BANDWIDTH.short(idle.bytes_per_s(name))
+        times.append(f"{DURATION.short(load_s)} to load from {source} ({rate})")
+    text = (
+        f"A typical prefix of {tokens:,} tokens takes {' and '.join(times)}; the break-even "
+        f"bandwidth is {BANDWIDTH.short(breakeven_bytes_per_s)}"
     )
-    yield f"{'; '.join(clauses)}{too_slow}."
+    if loads_s and min(loads_s.values()) > recompute_s:
+        text += ", so the link is the bottleneck"
+    yield f"{text}."
 
 
 def _slow_files(runs: _Runs) -> Iterator[str]:

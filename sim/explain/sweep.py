@@ -1,4 +1,7 @@
-"""Which policy wins where in a sweep. A title is `best` or `cheapest`, as in the verdict."""
+"""Which policy wins where in a sweep.
+
+A policy is called the cheapest only by a decision. Plain runs give it one of `RANKING_TITLES`.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -9,7 +12,10 @@ from sim.measure.objective import MARGIN, objective_value
 from sim.measure.types import Metrics
 from sim.units import DURATION, three_digits, usd_text
 
-_NO_WINNER = {"best": "No point can run", "cheapest": "No point has a fleet that meets the SLO"}
+CHEAPEST = "cheapest"
+RANKING_TITLES = {"ttft": "fastest", "throughput": "fastest", "cost": "least costly"}
+NOT_SIZED = "This does not say whether a tier pays; --capacity does."
+
 _MEASURES: dict[str, tuple[str, Callable[[Metrics], str]]] = {
     "ttft": (
         "mean TTFT",
@@ -24,7 +30,9 @@ def wins_text(title: str, winners: list[str | None]) -> str:
     """`winners` has a policy's name for each point, or None where the point has no winner."""
     wins = Counter(filter(None, winners))
     if not wins:
-        return _NO_WINNER[title]
+        return (
+            "No point has a fleet that meets the SLO" if title == CHEAPEST else "No point can run"
+        )
     if len(wins) == 1:
         which = " that can run" if wins.total() < len(winners) else ""
         return f"'{next(iter(wins))}' is {title} at all {wins.total()} points{which}"

@@ -35,9 +35,18 @@ def warnings_of(findings: Findings) -> list[str]:
     return [
         *filter(None, [unsettled_text(findings.at_load)]),
         *([_ONLY_THE_PEAK] if findings.at_load.is_peak else ()),
-        *(unsettled_searches(findings.sizing) if findings.sizing else ()),
+        *(unsettled_searches(findings.sizing) if findings.sizing else _no_restart(findings)),
         *scenario_warnings(findings.scenario, traffic["longest_prompt_tokens"], traffic["notes"]),
     ]
+
+
+def _no_restart(findings: Findings) -> Iterator[str]:
+    worst_hours = [run["worst_hour_slo_attainment"] for run in findings.at_load.policies.values()]
+    if findings.scenario.serving.restarts and None in worst_hours and not findings.at_load.is_peak:
+        yield (
+            "This run ends before the first restart, so it gives no worst hour. Sizing the fleet "
+            "simulates one, and so does an earlier serving.restarts.first_after."
+        )
 
 
 def unsettled_text(at_load: AtLoad) -> str | None:

@@ -5,10 +5,9 @@ import re
 import shlex
 from typing import Any
 
-from sim.decision.bill import Option
+from sim.decision.option import Option
 from sim.measure.slo_margin import DECODE, KV_MEMORY, PREFILL
 from sim.physics.packing import fleet_nodes
-from sim.search.perturbation import Perturbation
 from sim.spec.parallelism import Parallelism, shape_text
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
@@ -89,6 +88,19 @@ def _pools_text(scenario: Scenario) -> str:
     return f"{replicas_text(scenario)} of {shape(serving)}"
 
 
+def router_text(scenario: Scenario) -> str:
+    """As in "the router `dynamo` (prefill_scale 4)"."""
+    routing = scenario.serving.routing
+    settings = []
+    for key, value in routing.options.items():
+        if key != "tier_index":
+            settings.append(f"{key} {value}")
+        elif value and scenario.cache.tiers:
+            settings.append("with an index of the tier")
+    text = f"the router `{routing.kind}`"
+    return f"{text} ({', '.join(settings)})" if settings else text
+
+
 def setup_text(option: Option, beside: Option | None = None) -> str:
     """Its replicas' shape and hardware are named only if the option that it stands `beside` has
     others.
@@ -101,6 +113,8 @@ def setup_text(option: Option, beside: Option | None = None) -> str:
     fleet = fleet_text(scenario) if differs else replicas_text(scenario)
     if scenario.hardware.price.whole_nodes and not differs and not scenario.serving.autoscaling:
         fleet += f" on {counted(fleet_nodes(scenario), 'node')}"
+    if scenario.serving.routing != other.serving.routing and scenario.serving.entry_replicas > 1:
+        fleet += f" behind `{scenario.serving.routing.kind}`"
     return f"{fleet} with {tiers_text(option) or 'no tier'}"
 
 
@@ -108,26 +122,21 @@ def limit_text(limited_by: str) -> str:
     return limited_by if limited_by in (PREFILL, DECODE, KV_MEMORY) else f"the link '{limited_by}'"
 
 
-def perturbation_text(perturbation: Perturbation) -> str:
-    """As in "steps 12% slower"."""
-    if perturbation.quantity == "reuse":
-        return f"{1 - perturbation.factor:.0%} less reuse"
-    if perturbation.quantity == "store":
-        return "storage as slow as it may be"
-    what = "steps" if perturbation.quantity == "compute" else "loads"
-    faster = perturbation.factor > 1
-    times = perturbation.factor if faster else 1 / perturbation.factor
-    if times >= 2:
-        return f"{what} {times:.2g} times as {'fast' if faster else 'slow'}"
-    return f"{what} {times - 1:.0%} {'faster' if faster else 'slower'}"
+def caching_text(option: Option) -> str:
+    """As in "keep KV in 1 TB of host memory"."""
+    policy = option.candidate.policy
+    if not policy.caches:
+        return "cache nothing"
+    text = f"keep KV in {tiers_text(option) or 'HBM alone'}"
+    is_plain = policy.name in ("hbm", "load") or not policy.loads
+    return text if is_plain else f"{text}, under policy '{policy.name}'"
 
 
-def what_to_measure(perturbation: Perturbation, scenario: Scenario) -> str:
-    if perturbation.quantity == "compute":
-        return "measure step times (`vllm bench serve`, then `calibrate`)"
-    tiers = {name: tier for cache in scenario.caches for name, tier in cache.tiers.items()}
-    source = " and ".join(map(tier_name, tiers, tiers.values())) or "another replica"
-    return f"measure loads from {source} (`probe`, then `calibrate`)"
+def speed_text(stretch: float) -> str:
+    """As in "19% slower", for something that takes `stretch` times as long."""
+    if stretch >= 1:
+        return f"{stretch - 1:.0%} slower"
+    return f"{1 / stretch - 1:.0%} faster"
 
 
 def set_flags(overrides: dict[str, Any]) -> str:

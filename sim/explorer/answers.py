@@ -67,13 +67,13 @@ def idle_answer(scenario: Scenario) -> dict[str, Any]:
 def run_answer(result: RunResult, workspace: Workspace) -> dict[str, Any]:
     view, sizing = run_view(result), result.findings.sizing
     free = sizing.free_changes if sizing else None
-    alternatives = filter(None, [*free.without_tiers, free.with_node_memory]) if free else ()
+    alternatives = free.all if free else []
     is_provisional = bool(sizing and sizing.is_provisional)
     launch = None if is_provisional else result.launch
     return _in_words(view, workspace) | {
         "provisional": is_provisional,
         "policies": {name: _policy_figures(result, name) for name in result.policies},
-        "chosen": result.verdict.cheapest or result.verdict.best,
+        "chosen": result.verdict.cheapest or result.verdict.best_at_load,
         "charts": charts(result),
         "details": [asdict(table) for table in view.details],
         "offers": [

@@ -78,6 +78,7 @@ def _more(scenario: Scenario) -> Iterator[Control]:
         value = written.get(key) or written.get(f"{key}.base") or (_OWN if is_own else NONE)
         return _choice(MORE, label, key, value, [NONE, *catalog.names(shelf)])
 
+    yield Control(MORE, "Confidence", "slo.confidence", _text(scenario.slo.confidence))
     yield Control(MORE, "Replicas today", "serving.replicas", str(serving.replicas))
     yield _choice(MORE, "Router", "serving.routing", serving.routing.kind, ROUTER_NAMES)
     yield _choice(MORE, "KV type", "serving.kv_dtype", serving.kv_dtype, ("bf16", "fp8"))
@@ -161,7 +162,11 @@ def _cache_with_tiers(scenario: Scenario) -> tuple[str, Cache]:
 def _traffic(scenario: Scenario) -> Iterator[Control]:
     workload, written = scenario.workload, scenario.workload.to_dict()
     arrivals = {"chat": "Conversations", "agent": "Tasks"}.get(workload.kind, "Requests")
-    labels = {"rate": f"{arrivals} a second", "concurrency": f"{arrivals} at once"}
+    labels = {
+        "rate": f"{arrivals} a second",
+        "concurrency": f"{arrivals} at once",
+        "users": "Users",
+    }
     for key, label in (
         labels | _TRAFFIC[workload.kind] | {"output_tokens": "Answer length"}
     ).items():

@@ -13,6 +13,11 @@ MAX_VALUES = 20_000  # with aliases expanded
 MEDIUM_NAMES = ("dram", "nvme", "remote")
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_COUNT_KEY = re.compile(
+    r"(tokens|requests|prefixes|conversations|tasks|documents|items|sessions|users|concurrency"
+    r"|limit|seqs)$"
+)
+_THOUSANDS_WITH_POINT = re.compile(r"[1-9]\d{0,2}\.\d\d0")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
@@ -105,10 +110,19 @@ class _DocumentBuilder:
             )
         self.lines.setdefault(path, node.start_mark.line + 1)
         if isinstance(node, yaml.ScalarNode):
+            self._refuse_thousands_point(node, path)
             return _scalar(node)
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*path, i), depth + 1) for i, item in enumerate(node.value)]
         return self._mapping(node, path, depth + 1)
+
+    def _refuse_thousands_point(self, node: yaml.ScalarNode, path: KeyPath) -> None:
+        """Much of the world writes four thousand as 4.000, which YAML reads as four."""
+        is_count = any(_COUNT_KEY.search(str(key)) for key in path[-2:])
+        if is_count and _THOUSANDS_WITH_POINT.fullmatch(node.value):
+            readings = f"{node.value.replace('.', '')} or {float(node.value):g}"
+            key = ".".join(map(str, path))
+            raise self.fail(node, f"{key}: {node.value} is ambiguous; write {readings}")
 
     def _mapping(self, node: yaml.Node, path: KeyPath, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}

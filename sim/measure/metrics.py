@@ -96,11 +96,20 @@ def measure(
     error = _throughput_error(rows) if workload.concurrency else None
     if workload.step_s or log.lives is not None:
         metrics["over_time"] = periods(log, arrived, scenario, span, workload.step_s)
-        metrics["worst_hour_slo_attainment"] = worst_attainment(
-            metrics["over_time"], workload.step_s
-        )
+        if not _lacks_a_restart(scenario, span):
+            worst_hour = worst_attainment(metrics["over_time"], workload.step_s)
+            metrics["worst_hour_slo_attainment"] = worst_hour
         metrics["recovery_s"] = recovery_s(log, rows)
     return metrics | {"stages": stages, "throughput_error": error}
+
+
+def _lacks_a_restart(scenario: Scenario, span: Span) -> bool:
+    """A run that ends before the first restart of some kind says nothing of the worst hour."""
+    restarts = scenario.serving.restarts
+    if restarts is None:
+        return False
+    intervals_s = filter(None, (restarts.every_s, restarts.crash_every_s))
+    return any(restarts.first_due_s(every_s) >= span.end_s for every_s in intervals_s)
 
 
 def _throughput_error(rows: Columns) -> float:

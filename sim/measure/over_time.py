@@ -1,6 +1,7 @@
 """The figures of a run whose traffic or fleet changes: stretch by stretch, and what it rented."""
 
 import math
+from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from sim.engine.log import Life, RunLog
 from sim.measure.records import Columns, answered, select, slo_ratios
 from sim.measure.types import Period
-from sim.physics.packing import fleet_nodes
+from sim.physics.packing import fleet_nodes, nodes_for
 from sim.spec.scenario import Scenario
 from sim.spec.tier import Tier
 from sim.workload.request import Workload
@@ -61,16 +62,17 @@ def fleet_means(log: RunLog, scenario: Scenario, span: Span) -> FleetMeans:
 
 
 def _nodes_mean(lives: list[Life], scenario: Scenario, span: Span) -> float:
-    """A node is rented while any replica is on it."""
-    size, per_node = scenario.serving.accelerators, scenario.hardware.accelerators_per_node
-    rented_until_s: dict[int, float] = {}
-    share = 0.0
-    for life in lives:  # they are in the order in which they were asked for
-        node = life.number // max(1, per_node // size)
-        start_s = max(life.asked_s, rented_until_s.get(node, -math.inf))
-        share += span.share_of(start_s, life.gone_s)
-        rented_until_s[node] = max(start_s, life.gone_s)
-    return share * math.ceil(size / per_node)
+    """The replicas that are billed at any moment are taken to be packed onto the fewest nodes."""
+    size = scenario.serving.accelerators
+    per_node = scenario.hardware.accelerators_per_node
+    starts = [(life.asked_s, +1) for life in lives]
+    stops = [(life.gone_s, -1) for life in lives]
+    replicas = 0
+    nodes_mean = 0.0
+    for (time_s, change), (next_time_s, _) in pairwise(sorted(starts + stops)):
+        replicas += change
+        nodes_mean += nodes_for([(replicas, size)], per_node) * span.share_of(time_s, next_time_s)
+    return nodes_mean
 
 
 def mean_instances(tier: Tier, scenario: Scenario, fleet: FleetMeans) -> float:

@@ -49,6 +49,15 @@ def auto_window(workload: Workload, reusable: Reusable, cache_tokens: float) -> 
     return window
 
 
+def lost_hit_share(
+    workload: Workload, window: Window, reusable: Reusable, cache_tokens: float
+) -> float:
+    """Return about the most hits that a longer warm-up could add, as a share of prompt tokens."""
+    if workload.measuring is None:
+        return cold_share(reusable, window.first, cache_tokens)
+    return 0.0 if workload.measuring.fills_caches else workload.measuring.unseen_share
+
+
 def unsettled(
     rows: Columns, workload: Workload, window: Window, reusable: Reusable, cache_tokens: float
 ) -> list[Cause]:

@@ -41,6 +41,7 @@ def slo_margin_of(log: RunLog, rows: Columns, metrics: Metrics, scenario: Scenar
     return {
         "slo_ratio": attained(ratios),
         "slo_ratio_error": float(np.std(logs) / math.sqrt(max(len(logs) - 1, 1))),
+        "idle_miss_share": _idle_miss_share(measured, ratios[is_answered] > 1, scenario),
         "ttft_s": attained(ttfts),
         "tpot_s": attained(tpots),
         "busy": max([prefill_share, *metrics["link_busy"].values()]),
@@ -48,6 +49,28 @@ def slo_margin_of(log: RunLog, rows: Columns, metrics: Metrics, scenario: Scenar
             select(measured, worst), float(lacked[worst].mean()), prefill_share, metrics, scenario
         ),
     }
+
+
+def _idle_miss_share(rows: Columns, missed: NDArray[np.bool_], scenario: Scenario) -> float:
+    """Time a sample of the requests that missed the SLO as if each had a replica to itself."""
+    if not missed.any():
+        return 0.0
+    slo = scenario.slo
+    prefilling = StepModel(scenario.model, scenario.hardware, scenario.serving.entry)
+    decoding = StepModel(scenario.model, scenario.hardware, scenario.serving)
+
+    def misses_alone(position: int) -> bool:
+        prompt_tokens = int(rows["prompt_tokens"][position])
+        cached_tokens = prompt_tokens - int(rows["recomputed_tokens"][position])
+        ttft_s = prefilling.request_s(prompt_tokens)
+        ttft_s += prefilling.prefill_s(cached_tokens, prompt_tokens)
+        tpot_s = decoding.decode_s(1, decoding.reads.bytes(prompt_tokens))
+        decodes = rows["output_tokens"][position] > 1
+        return bool(ttft_s > slo.ttft_s or (decodes and tpot_s > slo.tpot_s))
+
+    positions = np.flatnonzero(missed)
+    sample = positions[:: max(1, len(positions) // _SAMPLED_REQUESTS)].tolist()
+    return float(missed.mean()) * fmean(map(misses_alone, sample))
 
 
 def _prefill_share(rows: Columns, metrics: Metrics, scenario: Scenario) -> float:
@@ -109,6 +132,10 @@ def _decode_step_s(rows: Columns, metrics: Metrics, scenario: Scenario) -> float
     decoding_s = metrics["e2e_s"]["mean"] - metrics["ttft_s"]["mean"]
     batch = max(1, round(metrics["requests_per_s"] * decoding_s / scenario.serving.replicas))
     return step.decode_s(batch, batch * step.reads.bytes(int(rows["prompt_tokens"].mean())))
+
+
+def is_limited_by_link(margin: SloMargin) -> bool:
+    return margin["limited_by"] not in (PREFILL, DECODE, KV_MEMORY)
 
 
 def carries_loads(link: str) -> bool:

@@ -119,6 +119,7 @@ class SloMargin(TypedDict):
     tpot_s: float
     busy: float  # the share of the time that prefill or the busiest link takes
     limited_by: str
+    idle_miss_share: float  # the requests that would miss the SLO even on an idle replica
 
 
 class TrafficFacts(TypedDict):

@@ -23,6 +23,18 @@ def cache_tokens(scenario: Scenario) -> float:
     return held_bytes / (layout.growth_bytes or layout.token_bytes)
 
 
+def own_tier_tokens(scenario: Scenario) -> int:
+    """Return the tokens that the largest of a replica's own tiers has room for."""
+    topology = Topology(scenario)
+    layout = engine_layout(scenario)
+    held_bytes = [
+        tier.capacity_bytes / topology.room_share(name)
+        for name, tier in scenario.cache.tiers.items()
+        if tier.scope == "replica" and not tier.is_unlimited
+    ]
+    return int(max(held_bytes, default=0) / (layout.growth_bytes or layout.token_bytes))
+
+
 def tokens_to_settle(scenario: Scenario) -> float:
     """Return how many distinct tokens must have come by before the caches have forgotten that they
     started empty.

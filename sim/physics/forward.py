@@ -41,6 +41,7 @@ def _expert_share(performance: Performance, serving: Serving) -> float:
 
 class ForwardPass:
     def __init__(self, model: Model, hardware: Hardware, serving: Serving) -> None:
+        self._speed = hardware.performance.step_speed
         self._init_weights(model, hardware, serving)
         self._init_overheads(model, hardware, serving)
 
@@ -58,7 +59,7 @@ class ForwardPass:
         )
         self._dense_token_s = 2 * (counts.attention / attention_rate + counts.mlp / mlp_rate)
         self._dense_read_s = weights.dense / bandwidth
-        self.head_s = weights.head / bandwidth
+        self.head_s = weights.head / bandwidth / self._speed
         self._expert_token_s = 2 * counts.experts * counts.expert_share / expert_rate
         self._expert_read_s = weights.experts / bandwidth
         self._expert_missed = 1 - counts.expert_share
@@ -106,6 +107,9 @@ class ForwardPass:
         """`padded_tokens` is what the batch would have if every group had as many as the
         busiest.
         """
+        return self._predicted_s(tokens, padded_tokens) / self._speed
+
+    def _predicted_s(self, tokens: Any, padded_tokens: Any) -> Any:
         seconds = self._fixed_s + tokens * self._token_s + padded_tokens * self._group_token_s
         seconds = seconds + _smooth_max(padded_tokens * self._dense_token_s, self._dense_read_s)
         if not self._expert_read_s:

@@ -53,6 +53,15 @@ class StepModel:
             connector.sync_s if self._groups * self.stages > 1 else 0.0
         )
         self._init_attention(model, hardware, serving)
+        self._apply_speed(performance.step_speed)
+
+    def _apply_speed(self, step_speed: float) -> None:
+        """Scale the parts of a step that `ForwardPass` does not cover."""
+        self._sequence_s /= step_speed
+        self._launch_s /= step_speed
+        self._connector_s /= step_speed
+        self._flop_s /= step_speed
+        self.kv_byte_s /= step_speed
 
     def _init_attention(self, model: Model, hardware: Hardware, serving: Serving) -> None:
         performance, parts = hardware.performance, kv_parts(model, serving)

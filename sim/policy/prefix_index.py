@@ -49,15 +49,14 @@ class SentPrompts:
 
 
 class PrefixIndex:
-    """A precise one follows the engines' cache events.
+    """A precise index follows the engines' cache events. An approximate one remembers its choices.
 
-    An approximate one remembers its own choices.
-
-    Where replicas have a tier, llm-d's guides add a second approximate index of that size; the two
-    count equally.
+    With `tier_index`, a replica that has a tier gets a second approximate index of the tier's size,
+    and the two count equally. A router that reads only one index uses the larger.
     """
 
-    def __init__(self, options: Indexed) -> None:
+    def __init__(self, options: Indexed, *, reads_one: bool = False) -> None:
+        self._reads_one = reads_one
         self._options = options
         self._is_precise = options.index == "precise"
         self._sent: list[list[SentPrompts]] = []
@@ -76,12 +75,14 @@ class PrefixIndex:
             }
 
     def _new_indexes(self, replica: ReplicaView) -> list[SentPrompts]:
-        stated = self._options.index_tokens
-        return (
-            [SentPrompts(stated)]
-            if stated
-            else [SentPrompts(size) for size in replica.capacity_tokens if size]
-        )
+        if self._options.index_tokens:
+            return [SentPrompts(self._options.index_tokens)]
+        hbm_tokens, tier_tokens = replica.capacity_tokens
+        if not (self._options.tier_index and tier_tokens):
+            return [SentPrompts(hbm_tokens)]
+        if self._reads_one:
+            return [SentPrompts(max(hbm_tokens, tier_tokens))]
+        return [SentPrompts(hbm_tokens), SentPrompts(tier_tokens)]
 
     def shares(self, request: RequestView, fleet: FleetView) -> list[float]:
         """Return the share of the prompt that each replica is believed to have."""

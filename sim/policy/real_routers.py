@@ -130,7 +130,8 @@ class LlmDAffinity(_CountsPrefill):
     def __init__(self, **options: Any) -> None:
         super().__init__()
         self._options = AffinityOptions.model_validate(options)
-        self._index, self.tokenizes = PrefixIndex(self._options), self._options.index == "precise"
+        self._index = PrefixIndex(self._options, reads_one=True)
+        self.tokenizes = self._options.index == "precise"
 
     def fleet_changed(self, was: Sequence[int | None]) -> None:
         super().fleet_changed(was)

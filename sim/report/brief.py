@@ -1,8 +1,9 @@
 """The bills of a decision side by side, and the report's first page."""
 
-from sim.decision.bill import Bill, Option
-from sim.decision.candidates import Candidate
+from sim.decision.bill import Bill
+from sim.decision.candidate import Candidate
 from sim.decision.decide import Decision
+from sim.decision.option import Option
 from sim.decision.sizing import Sizing
 from sim.decision.swings import Swing
 from sim.decision.today import Today

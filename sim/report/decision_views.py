@@ -1,9 +1,8 @@
 """The tables of a decision, the first page of a report, and what `plan` says."""
 
 from sim.decision.at_load import AtLoad
-from sim.decision.bill import Option
-from sim.decision.changing import Changing
 from sim.decision.findings import Findings
+from sim.decision.option import Option
 from sim.decision.sizing import Sizing
 from sim.decision.tier_value import TierValue, tier_values
 from sim.decision.today import today
@@ -28,7 +27,6 @@ from sim.report.view import (
     size,
 )
 from sim.search.goodput import Goodput
-from sim.search.slo_test import HEADROOM
 from sim.spec.parallelism import shape_text
 from sim.spec.serving import fleet_text
 from sim.studies.plan import PlanResult
@@ -48,65 +46,66 @@ def fleet_cell(option: Option) -> str:
     )
 
 
-def _changing_table(changing: Changing) -> Table:
+def options_table(sizing: Sizing) -> Table:
+    if sizing.fleet_changes:
+        return _changing_table(sizing)
+    decision = sizing.decision
+    rows = [_option_row(name, option, sizing) for name, option in decision.options.items()]
+    plain = decision.without_tiers
+    shown = [option for option in decision.options.values() if option and not option.has_tiers]
+    if plain and all(option.usd_per_month > plain.usd_per_month for option in shown):
+        rows.insert(0, _option_row(plain.name, plain, sizing))
+    percentile = f"p{100 * sizing.scenario.slo.attainment:g}"
+    latencies = [f"{percentile} TTFT", f"{percentile} TPOT"]
+    header = ["policy", "fleet", "tier", *latencies, "max req/s", "a month"]
+    traffic = f"{number(sizing.load.requests_per_s)} req/s"
+    if sizing.load.over_time:
+        traffic = f"the peak of {traffic}"
+    title = f"Each policy's cheapest fleet for {traffic}{_on_which_machine(sizing)}:"
+    return Table(header, rows, title, 3)
+
+
+def _option_row(name: str, option: Option | None, sizing: Sizing) -> list[str]:
+    if option is None:
+        return [name, "none meets the SLO", *[NONE] * 5]
+    margin = option.outcome.slo_margin
+    reach = sizing.reach(option)
+    return [
+        name,
+        _fleet_and_router(option, sizing),
+        tiers_cell(option.tier_bytes),
+        seconds(margin["ttft_s"]),
+        seconds(margin["tpot_s"] or None),
+        number(reach.requests_per_s if reach else None),
+        dollars(option.usd_per_month),
+    ]
+
+
+def _fleet_and_router(option: Option, sizing: Sizing) -> str:
+    """A router is named only where it is not that of the recommended fleet."""
+    serving = option.candidate.scenario.serving
+    recommended = sizing.decision.recommended or option
+    if serving.routing == recommended.candidate.scenario.serving.routing:
+        return fleet_cell(option)
+    return f"{fleet_cell(option)}, {serving.routing.kind}"
+
+
+def _on_which_machine(sizing: Sizing) -> str:
+    return f", on a machine {sizing.margin:.0%} slower" if sizing.margin else ""
+
+
+def _changing_table(sizing: Sizing) -> Table:
     def row(kind: str, option: Option) -> list[str]:
         metrics = option.outcome.metrics
         worst = metrics["worst_hour_slo_attainment"] or metrics["slo_attainment"]
         figures = [share(worst), seconds(metrics["recovery_s"]), dollars(option.usd_per_month)]
-        return [kind, fleet_cell(option), tiers_cell(option.tier_bytes), *figures]
+        return [kind, _fleet_and_router(option, sizing), tiers_cell(option.tier_bytes), *figures]
 
-    kinds = {"fixed": changing.fixed, "scaled": changing.scaled}
-    rows = [
-        row(kind, option)
-        for kind, found in kinds.items()
-        if found
-        for option in found.cheapest_by_tiers
-    ]
+    rows = [row("fixed", option) for option in sizing.fixed.cheapest_by_tiers]
+    if sizing.scaled:
+        rows += [row("scaled", option) for option in sizing.scaled.cheapest_by_tiers]
     header = ["", "fleet", "tier", "worst hour in SLO", "cold for", "a month"]
-    return Table(
-        header, rows, "The cheapest fleets that meet the SLO, with and without each tier:", 3
-    )
-
-
-def options_table(sizing: Sizing) -> Table:
-    if sizing.changing:
-        return _changing_table(sizing.changing)
-
-    def row(name: str, option: Option | None) -> list[str]:
-        if option is None:
-            return [name, "none meets the SLO", *[NONE] * 5]
-        margin = option.outcome.slo_margin
-        return [
-            name,
-            fleet_text(option.candidate.scenario.serving),
-            tiers_cell(option.tier_bytes),
-            seconds(margin["ttft_s"]),
-            seconds(margin["tpot_s"] or None),
-            share(option.outcome.metrics["slo_attainment"]),
-            dollars(option.usd_per_month),
-        ]
-
-    decision = sizing.decision
-    rows = [row(name, option) for name, option in decision.options.items()]
-    plain = decision.without_tiers
-    shown = [each for each in decision.options.values() if each and not each.candidate.tiers]
-    if plain and all(each.usd_per_month > plain.usd_per_month for each in shown):
-        rows.insert(0, row(plain.name, plain))
-    percentile = f"p{100 * sizing.scenario.slo.attainment:g}"
-    header = [
-        "policy",
-        "fleet",
-        "tier",
-        f"{percentile} TTFT",
-        f"{percentile} TPOT",
-        "in SLO",
-        "a month",
-    ]
-    traffic = (
-        f"{'the peak of ' if sizing.load.over_time else ''}{number(sizing.load.requests_per_s)} "
-        "req/s"
-    )
-    title = f"Each policy's cheapest fleet for {traffic}, with {HEADROOM - 1:.0%} to spare:"
+    title = f"The cheapest fleets with and without each tier{_on_which_machine(sizing)}:"
     return Table(header, rows, title, 3)
 
 
@@ -176,7 +175,7 @@ def plan_view(result: PlanResult) -> View:
     view.details = [
         table for table in (*tables[1:], goodput_table(sizing), *size_tables(values)) if table.rows
     ]
-    if (option := sizing.decision.recommended) and sizing.errors:
+    if option := sizing.decision.recommended:
         view.points.append(f"To run it: {set_flags(option.candidate.overrides)}")
         view.more_points += [
             *map(assumption_text, sizing.swings),

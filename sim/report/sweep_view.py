@@ -2,10 +2,19 @@
 
 from typing import Any
 
+from sim.explain.sweep import CHEAPEST
 from sim.measure.types import Metrics
 from sim.report.decision_views import tiers_cell
 from sim.report.view import NONE, Table, View, dollars, number, seconds
-from sim.studies.sweep.result import Point, SweepResult, recommended_at, value_text, values_text
+from sim.studies.sweep.result import (
+    Point,
+    SweepResult,
+    best_at_load,
+    cheapest_at,
+    recommended_at,
+    value_text,
+    values_text,
+)
 
 # For each objective: its name, its value in a policy's figures, and how to show that.
 MEASURES: dict[str, tuple[str, Any, Any]] = {
@@ -33,12 +42,14 @@ def sweep_view(result: SweepResult) -> View:
         list(failures)[:_MOST_NOTES],
         list(warnings)[:_MOST_NOTES],
     )
-    title = "best"
+    title = result.ranking_title
+    winner_at = best_at_load
     if any(point.get("decision") for point in result.points):
         view.details = view.tables
         view.tables = [_money_table(result)]
-        title = "cheapest"
-    winners = {(point["verdict"] or {}).get(title): point for point in reversed(result.points)}
+        title = CHEAPEST
+        winner_at = cheapest_at
+    winners = {winner_at(point): point for point in reversed(result.points)}
     explained = {
         f"Where '{name}' is {title}, as at": point for name, point in winners.items() if name
     }
@@ -97,17 +108,19 @@ def _money_table(result: SweepResult) -> Table:
 def _objective_table(result: SweepResult) -> Table:
     objective = result.scenario.objective
     names = result.policy_names
-    titles = ["best", "cheapest"] if result.searched else ["best"]
+    columns = {result.ranking_title: best_at_load}
+    if result.searched:
+        columns[CHEAPEST] = cheapest_at
 
     def row(point: Point) -> list[str]:
-        verdict = point["verdict"] or {"best": "cannot run"}
-        figures = [
-            _objective_cell((point["policies"] or {}).get(name), objective) for name in names
-        ]
-        return [*(verdict.get(title) or NONE for title in titles), *figures]
+        winners = [winner_at(point) or NONE for winner_at in columns.values()]
+        if point["verdict"] is None:
+            winners[0] = "cannot run"
+        policies = point["policies"] or {}
+        return [*winners, *(_objective_cell(policies.get(name), objective) for name in names)]
 
     return _table(
-        result, _TITLES[objective], [*titles, *names], list(map(row, result.points)), len(titles)
+        result, _TITLES[objective], [*columns, *names], list(map(row, result.points)), len(columns)
     )
 
 

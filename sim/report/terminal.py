@@ -57,6 +57,8 @@ def show(view: View) -> None:
             console.print(plain(line), soft_wrap=True)
         for note in view.launch.notes:
             console.print(f"- {plain(note)}")
+        for text in view.launch.file_lines:
+            console.print(f"\n{plain(text)}", soft_wrap=True)
 
 
 def tell(message: str) -> None:

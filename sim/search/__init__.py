@@ -1,3 +1,1 @@
-"""The one test of whether a set-up meets the SLO, the one bracketing search, and what is found with
-them.
-"""
+"""The tests that a fleet must pass, the machines that they run on, and the bracketing search."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sim.experiment.study import Study
 from sim.experiment.task import Outcome
 from sim.search.bracket import bracket, whole_numbers
-from sim.search.slo_test import meets_slo
+from sim.search.trial import meets_slo
 
 Screen = Callable[[int], Study[Outcome]]
 Passes = Callable[[int], Study[bool]]
@@ -17,8 +17,7 @@ _USELESS_DOUBLINGS = 2
 _ATTAINMENT_GAIN = 0.01
 _LATENCY_GAIN = 0.9
 _THROUGHPUT_GAIN = 1.1
-# In one go, from an overloaded fleet, whose throughput says about how many it takes.
-_MOST_GROWTH = 8
+_MOST_GROWTH = 8  # times the replicas, in one go
 
 
 def least_passing(screen: Screen, passes: Passes, choices: range, start: int) -> Study[int | None]:
@@ -56,27 +55,35 @@ def _galloping(choices: range) -> Callable[[int, bool], int | None]:
     return onward
 
 
-def fewest_replicas(
-    screen: Screen, passes: Passes, choices: range, requests_per_s: float, guess: int | None
-) -> Study[int | None]:
-    """The same where no number may be enough, so that it must notice when more are of no use."""
-    if not choices:
-        return None
-    replicas = min(max(guess or 0, choices[0]), choices[-1])
+def enough_by_short_runs(
+    screen: Screen, choices: range, requests_per_s: float, start: int
+) -> Study[tuple[int, bool]]:
+    """Grow a fleet until a short run meets the SLO, or until doubling it no longer helps.
+
+    Return the last number of replicas that was tried, and whether it met the SLO.
+    """
+    replicas = min(max(start, choices[0]), choices[-1])
     outcome = yield from screen(replicas)
-    useless = 0
-    while not meets_slo(outcome) and replicas < choices[-1] and useless < _USELESS_DOUBLINGS:
-        shortfall = (
-            requests_per_s / outcome.metrics["requests_per_s"]
-            if outcome.metrics["overloaded"]
-            else 1
-        )
-        replicas = min(math.ceil(replicas * max(2, min(shortfall, _MOST_GROWTH))), choices[-1])
-        smaller = outcome
+    useless_doublings = 0
+    while not meets_slo(outcome):
+        if replicas == choices[-1] or useless_doublings == _USELESS_DOUBLINGS:
+            return replicas, False
+        replicas = min(math.ceil(replicas * _growth(outcome, requests_per_s)), choices[-1])
+        smaller_fleet = outcome
         outcome = yield from screen(replicas)
-        useless = 0 if _is_better(outcome, smaller) else useless + 1
-    most = min(2 * replicas + 1, choices[-1]) if meets_slo(outcome) else replicas
-    return (yield from least_passing(screen, passes, range(choices[0], most + 1), replicas))
+        if _is_better(outcome, smaller_fleet):
+            useless_doublings = 0
+        else:
+            useless_doublings += 1
+    return replicas, True
+
+
+def _growth(outcome: Outcome, requests_per_s: float) -> float:
+    """The throughput of an overloaded fleet says about how many replicas the traffic takes."""
+    if not outcome.metrics["overloaded"]:
+        return 2
+    shortfall = requests_per_s / outcome.metrics["requests_per_s"]
+    return max(2, min(shortfall, _MOST_GROWTH))
 
 
 def _is_better(larger: Outcome, smaller: Outcome) -> bool:

@@ -4,18 +4,14 @@ import math
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
-from sim.experiment.study import Study, simulate, together
+from sim.experiment.study import Study, together
 from sim.experiment.task import Outcome
 from sim.search.bracket import bracket
+from sim.search.cliff import CLIFF_HEADROOM, depends_on_cache, has_collapsed, recovery_rate
+from sim.search.machine import TYPICAL, Machine
 from sim.search.offered_load import LONG, SHORT, DrawnLoad, OfferedLoad
-from sim.search.slo_test import (
-    CLIFF_HEADROOM,
-    FLOOD,
-    RECOVERY_HEADROOM,
-    SEEDS,
-    has_collapsed,
-    meets_slo,
-)
+from sim.search.slo_test import SEEDS
+from sim.search.trial import meets_slo
 from sim.spec.policy import Policy
 from sim.spec.scenario import Scenario
 
@@ -25,7 +21,6 @@ _STEPS_PER_DOUBLING = 12
 _COARSE_STEPS = 4  # how far short runs narrow the edge down
 _LONGEST_STRIDE = 2 * _STEPS_PER_DOUBLING
 _CLIFF_STEPS = round(_STEPS_PER_DOUBLING * math.log2(CLIFF_HEADROOM))
-_FLOOD_STEPS = round(_STEPS_PER_DOUBLING * math.log2(FLOOD / CLIFF_HEADROOM))  # beyond a collapse
 _CURVE_GAP_STEPS = 4  # a lighter run is added to the load curve where there is none this near
 # In a replica at a time: at a lower rate than that, no request is served any sooner.
 _IDLE_REQUESTS = 0.05
@@ -91,7 +86,10 @@ Edge = tuple[int | None, int | None]  # the steps below it and above it
 class GoodputSearch:
     """It assumes that a lower rate never breaks an SLO that a higher one met."""
 
-    def __init__(self, scenario: Scenario, policy: Policy, load: OfferedLoad) -> None:
+    def __init__(
+        self, scenario: Scenario, policy: Policy, load: OfferedLoad, machine: Machine = TYPICAL
+    ) -> None:
+        self._machine = machine
         self._scenario = scenario
         self._policy = policy
         self._load = load
@@ -121,7 +119,8 @@ class GoodputSearch:
     def _simulate(self, step: int, requests: int, seed: int) -> Study[LoadRun]:
         rate = 2 ** (step / _STEPS_PER_DOUBLING)
         scenario = self._load.at(self._scenario.tuned(seed=seed), rate / self._load.rate, requests)
-        return LoadRun(rate, (yield from simulate(scenario, self._policy, in_search=True)))
+        outcome = yield from self._machine.simulate(scenario, self._policy, in_search=True)
+        return LoadRun(rate, outcome)
 
     def _try(self, step: int, requests: int) -> Study[bool]:
         self._runs[step] = yield from self._simulate(step, requests, self._scenario.seed)
@@ -200,17 +199,16 @@ class GoodputSearch:
         return rate * math.exp(fmean(shifts)), min(max(error, stdev(shifts)), _MOST_ERROR)
 
     def _safe_rate(self, collapse: int) -> Study[float]:
-        """Return the highest rate that is well below a collapse, or from which the fleet would
-        recover.
-        """
-        flooded = yield from self._simulate(
-            self._within_scale(collapse + _FLOOD_STEPS), LONG, self._scenario.seed
-        )
-        served_rate = (
-            flooded.outcome.metrics["requests_per_s"] * self._load.rate / self._load.requests_per_s
-        )
-        recovers_at = served_rate / RECOVERY_HEADROOM
-        return float(max(recovers_at, 2 ** ((collapse - 1 - _CLIFF_STEPS) / _STEPS_PER_DOUBLING)))
+        """Return the highest rate that is well below a collapse, or that it would recover at."""
+
+        def run_at(factor: float) -> Study[Outcome]:
+            step = self._within_scale(collapse + round(_STEPS_PER_DOUBLING * math.log2(factor)))
+            return (yield from self._simulate(step, LONG, self._scenario.seed)).outcome
+
+        requests_per_s = yield from recovery_rate(run_at)
+        recovers_at = requests_per_s * self._load.rate / self._load.requests_per_s
+        well_below = 2 ** ((collapse - 1 - _CLIFF_STEPS) / _STEPS_PER_DOUBLING)
+        return float(max(recovers_at, well_below))
 
     def _collapse_near(self, below: int) -> Study[int | None]:
         """Return the first step at which the cache collapses, if the edge is too near it."""
@@ -218,7 +216,7 @@ class GoodputSearch:
         beyond = [
             run.outcome for step, run in sorted(self._runs.items()) if step >= below + _CLIFF_STEPS
         ]
-        if base.metrics["hit_rate"] == 0 or (beyond and not has_collapsed(beyond[0], base)):
+        if not depends_on_cache(base) or (beyond and not has_collapsed(beyond[0], base)):
             return None
         collapse = None
         for step in range(self._within_scale(below + _CLIFF_STEPS), below, -1):

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from sim.search.busy_hours import Hour, Peak, peak_of
 from sim.search.period import with_fixed_fleet
 from sim.spec.profile import Profile
 from sim.spec.scenario import AUTO, Scenario
@@ -20,6 +21,9 @@ from sim.workload.window import is_open_loop, usual_session_s
 # decides it.
 SHORT = 1200
 LONG = 5000
+# The cheapest of many fleets is also the luckiest, so it is tested with this many times its
+# traffic.
+HEADROOM = 1.05
 LEAST_TRACE_REQUESTS = 100
 _MOST_TRACE_REQUESTS = 100_000
 _MOST_TRACE_GROWTH = 8  # times a trace that is longer than that
@@ -53,13 +57,16 @@ class OfferedLoad(ABC):
     workload: WorkloadSpec
     rate: float  # sessions a second, in the unit of the workload's `rate`
     requests_per_s: float
-    # With a profile, the figures above are its peak's.
+    longest_prompt_tokens: int
     over_time: LoadShape | None = field(default=None, kw_only=True)
+    # With a profile, the rates above are those of its peak, which is this many times its mean.
+    peak: float = field(default=1.0, kw_only=True)
+    uneven_hours: tuple[Hour, ...] = field(default=(), kw_only=True)
 
     @property
-    def peak(self) -> float:
-        """Times the mean rate."""
-        return self.over_time.peak if self.over_time else 1.0
+    def burst_ratio(self) -> float:
+        """The rate of the profile's highest step, over that of its peak."""
+        return self.over_time.peak / self.peak if self.over_time else 1.0
 
     def held_for(self, scenario: Scenario, seconds: float) -> Scenario:
         """Return the scenario, with its changing fleet, under this traffic for so long if that can
@@ -187,10 +194,23 @@ def _scaled(part: SingleWorkload, factor: float, sessions: float) -> SingleWorkl
 def offered_load(scenario: Scenario) -> OfferedLoad | None:
     """Return None for a closed loop, a batch or a benchmark, which have no one rate."""
     shape = load_shape(scenario.workload)
-    load = _steady_load(
-        scenario.tuned(workload=at_level(scenario.workload, shape.peak if shape else 1))
-    )
-    return load and replace(load, over_time=shape)
+    mean_load = _steady_load(scenario.tuned(workload=at_level(scenario.workload, 1)))
+    if mean_load is None or shape is None:
+        return mean_load
+    if isinstance(mean_load, DrawnLoad):
+        peak = peak_of(shape, mean_load.requests_per_s, HEADROOM)
+    else:
+        peak = Peak(shape.peak, ())  # a replay cannot be cut down to one hour
+    peak_load = _steady_load(scenario.tuned(workload=at_level(scenario.workload, peak.level)))
+    assert peak_load
+    return replace(peak_load, over_time=shape, peak=peak.level, uneven_hours=peak.uneven_hours)
+
+
+def at_its_peak(scenario: Scenario) -> Scenario:
+    """Return the scenario with a fixed fleet, at the steady rate that a fleet is sized for."""
+    load = offered_load(scenario) if load_shape(scenario.workload) else None
+    workload = at_level(scenario.workload, load.peak if load else 1)
+    return with_fixed_fleet(scenario).tuned(workload=workload)
 
 
 def _steady_load(scenario: Scenario) -> OfferedLoad | None:
@@ -217,14 +237,17 @@ def _steady_load(scenario: Scenario) -> OfferedLoad | None:
     ):
         return drawn
     requests = len(workload.requests)
-    return ReplayedLoad(spec, rate, rate * requests / len(starts_s), requests, settles)
+    requests_per_s = rate * requests / len(starts_s)
+    longest = max(request.prompt_tokens for request in workload.requests)
+    return ReplayedLoad(spec, rate, requests_per_s, longest, requests, settles)
 
 
 def _drawn_load(spec: WorkloadSpec, seed: int) -> DrawnLoad | None:
     if not (sources := session_sources(spec, seed)):
         return None
     shape = TrafficShape.of(sources)
-    return DrawnLoad(spec, shape.rate, shape.requests_per_s, shape)
+    longest = max(source.shape.longest_prompt_tokens for source in sources)
+    return DrawnLoad(spec, shape.rate, shape.requests_per_s, longest, shape)
 
 
 def _at_own_rate(spec: Trace, workload: Workload) -> Trace:

@@ -20,6 +20,10 @@ def with_fixed_fleet(scenario: Scenario) -> Scenario:
     )
 
 
+def without_restarts(scenario: Scenario) -> Scenario:
+    return scenario.tuned(serving=scenario.serving.model_copy(update={"restarts": None}))
+
+
 def whole_period(scenario: Scenario, most_requests: float) -> Scenario | None:
     """Return the scenario with the sessions of one period of its profile, or None if those are too
     many.
@@ -37,10 +41,3 @@ def whole_period(scenario: Scenario, most_requests: float) -> Scenario | None:
     if TrafficShape.of(sources).requests_per_s * shape.period_s > most_requests:
         return None
     return scenario.tuned(workload=lasting(spec, shape.period_s))
-
-
-def at_its_peak(scenario: Scenario) -> Scenario:
-    shape = load_shape(scenario.workload)
-    return with_fixed_fleet(scenario).tuned(
-        workload=at_level(scenario.workload, shape.peak if shape else 1)
-    )

@@ -13,11 +13,12 @@ from statistics import fmean
 
 import numpy as np
 
-from sim.experiment.study import Study, simulate
+from sim.experiment.study import Study
 from sim.experiment.task import Outcome
 from sim.measure.over_time import misses, worst_attainment
 from sim.measure.types import Metrics, Period
 from sim.search.offered_load import DrawnLoad
+from sim.search.restarts import Simulate
 from sim.spec.scaling import Autoscaling
 from sim.spec.scenario import Scenario
 from sim.workload.profile import LoadShape
@@ -36,7 +37,7 @@ _MEANS = ("replicas_mean", "billed_replicas_mean", "nodes_mean")
 
 
 def scaled_period(
-    scenario: Scenario, load: DrawnLoad, peak_replicas: int
+    scenario: Scenario, load: DrawnLoad, peak_replicas: int, simulate: Simulate
 ) -> Study[tuple[Outcome, float]]:
     """Return a run with the metrics of the whole period, and its traffic in times the mean.
 
@@ -60,10 +61,10 @@ def scaled_period(
         whole = load.in_steps(
             starting_for(scenario, shape.factors[0] / shape.peak, peak_replicas), shape
         )
-        return (yield from simulate(whole, scenario.policies[0], in_search=True)), 1.0
+        return (yield from simulate(whole)), 1.0
     first = starting_for(scenario, levels[0] / levels[-1], peak_replicas)
     stairs = load.in_steps(first, LoadShape(hold_s, levels), fmean(levels))
-    outcome = yield from simulate(stairs, scenario.policies[0], in_search=True)
+    outcome = yield from simulate(stairs)
     day = _Day(outcome.metrics["over_time"], levels, hold_s, measured_s, steepest)
     step_s = shape.step_s if shape else hold_s
     over_time = day.periods(factors, step_s, mean_per_s, scaling)
@@ -88,10 +89,18 @@ def _settling_s(scaling: Autoscaling, peak_replicas: int) -> float:
 
 
 def _levels(factors: list[float], peak_replicas: int) -> tuple[list[float], int | None]:
-    """Return them from the lowest up, and the position of the one that the steepest rise ends
-    at.
+    """Return the levels from the lowest up, and the position at which the steepest rise ends.
+
+    A rise is as steep as the factor by which the fleet must grow, from at least one replica.
     """
-    before, after = max(pairwise([factors[-1], *factors]), key=lambda pair: pair[1] - pair[0])
+    level_of_one_replica = max(factors) / peak_replicas
+
+    def steepness(rise: tuple[float, float]) -> tuple[float, float]:
+        before, after = rise
+        growth = max(after, level_of_one_replica) / max(before, level_of_one_replica)
+        return growth, after - before
+
+    before, after = max(pairwise([factors[-1], *factors]), key=steepness)
     if before == after:
         return [after], None
     levels = [before, after]

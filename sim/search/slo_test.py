@@ -1,146 +1,139 @@
-"""The one test: does a set-up meet the SLO for good, with a little headroom?"""
+"""The test of a fixed fleet: does it meet the SLO for good, with a little traffic to spare?"""
 
 import math
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 
-from sim.experiment.study import Study, simulate
+from sim.errors import BadKey
+from sim.experiment.study import Study
 from sim.experiment.task import Outcome
-from sim.search.offered_load import LONG, SHORT, DrawnLoad, OfferedLoad
-from sim.search.perturbation import Perturbation
+from sim.search.cliff import CLIFF_HEADROOM, depends_on_cache, has_collapsed, recovery_rate
+from sim.search.machine import TYPICAL, Machine
+from sim.search.offered_load import HEADROOM, LONG, SHORT, DrawnLoad, OfferedLoad, offered_load
+from sim.search.period import with_fixed_fleet
+from sim.search.restarts import through_restarts
+from sim.search.trial import Failure, FleetTest, Trial, is_hopeless, meets_slo
+from sim.search.uneven_hours import through_uneven_hours
 from sim.spec.scenario import Scenario
 
-# These are times the traffic. The cheapest of many fleets is also the luckiest, so it must have
-# some to spare.
-HEADROOM = 1.05
-# A cache can make a cliff: a burst evicts it, the misses slow the fleet, and it never recovers.
-# Over months a rarer burst comes than any in a run, and in runs ten times as long collapses began
-# at rates an eighth lower.
-CLIFF_HEADROOM = 1.2
-# A fleet needs no such headroom if it would recover: if in a flood it still serves the traffic, and
-# some of a backlog.
-FLOOD = 1.5
-RECOVERY_HEADROOM = 1.1
 SEEDS = 3
-
-_KEPT_HITS = 0.9  # of its hit rate: a cache that keeps less under more traffic has collapsed
-_LEAST_HITS = 0.1  # a fleet that hits less does not depend on its cache
-# To the SLO: a run that collapsed late shows this, though its backlog has no trend yet.
-_SWAMPED_RATIO = 3
-_HOPELESS_RATIO = 1.25  # to the SLO, in a short run, beyond twice its error
-_COMFORTABLE_RATIO = 0.85  # to the SLO: below it, a run with more traffic is likely to pass too
+# Below this share of the SLO's limits, a run with more traffic is likely to pass too.
+_COMFORTABLE_RATIO = 0.85
 
 
-def meets_slo(outcome: Outcome) -> bool:
-    return outcome.slo_margin["slo_ratio"] <= 1 and not outcome.metrics["overloaded"]
-
-
-def has_collapsed(heavier: Outcome, lighter: Outcome) -> bool:
-    """Return whether more traffic has swamped a fleet and cost it much of its cache."""
-    hit_rate = lighter.metrics["hit_rate"]
-    lost_hits = hit_rate >= _LEAST_HITS and heavier.metrics["hit_rate"] < _KEPT_HITS * hit_rate
-    return lost_hits and (
-        heavier.metrics["overloaded"] or heavier.slo_margin["slo_ratio"] > _SWAMPED_RATIO
-    )
-
-
-def is_hopeless(short: Outcome) -> bool:
-    margin = short.slo_margin
-    least_ratio = margin["slo_ratio"] * math.exp(-2 * margin["slo_ratio_error"])
-    return short.metrics["overloaded"] or least_ratio > _HOPELESS_RATIO
+class Rigour(Enum):
+    # One short run, which must pass by twice its error. It gives the provisional decision.
+    ROUGH = auto()
+    # One seed and fewer long runs. It serves for what-ifs whose effect is larger than chance.
+    QUICK = auto()
+    FULL = auto()
 
 
 @dataclass(frozen=True)
-class Trial:
-    passed: bool
-    outcome: Outcome  # of a run with `HEADROOM`: one that missed the SLO, if any did
-    at_cliff: bool = False  # it met the SLO, and collapsed with `CLIFF_HEADROOM`
-
-
-@dataclass(frozen=True)
-class SloTest:
-    """Each method takes a scenario of one policy.
-
-    Under a perturbation it uses one seed and fewer long runs, since the errors are larger than
-    chance.
-    """
-
+class SloTest(FleetTest):
     load: OfferedLoad
+    machine: Machine = TYPICAL
+    rigour: Rigour = Rigour.FULL
     seeds: int = SEEDS
-    perturbation: Perturbation | None = None
+    reuse_share: float = 1.0  # of the requests; the others get prompts that share nothing
+
+    @classmethod
+    def at_confidence(cls, scenario: Scenario, load: OfferedLoad, seeds: int = SEEDS) -> "SloTest":
+        """Return the test on the slow machine that `slo.confidence` asks for."""
+        machine = Machine.slow(scenario.slo.confidence, load.longest_prompt_tokens)
+        return cls(load, machine, seeds=seeds)
+
+    def for_traffic_of(self, scenario: Scenario) -> "SloTest":
+        load = offered_load(scenario)
+        if load is None:
+            problem = "a plan is for traffic that arrives at a rate; vary it so that it still does"
+            raise BadKey("workload", problem)
+        machine = replace(self.machine, longest_prompt_tokens=load.longest_prompt_tokens)
+        return replace(self, load=load, machine=machine)
+
+    def most_replicas(self, scenario: Scenario, steady_replicas: int) -> int:
+        """Return how far a search should go, given a fleet whose short run met the SLO."""
+        restarts = scenario.serving.restarts
+        restarting = restarts.max_unavailable + 1 if restarts else 0
+        return math.ceil(2 * steady_replicas * self.load.burst_ratio) + 1 + restarting
 
     def screen(self, scenario: Scenario) -> Study[Outcome]:
-        """Make the short run with which a trial starts. A search aims by it."""
-        return self._run(scenario, HEADROOM, SHORT)
+        return self._steady_run(scenario, HEADROOM, SHORT)
 
     def trial(self, scenario: Scenario) -> Study[Trial]:
-        """Far from the limit a few runs settle it.
-
-        Near the limit, a long run with each seed must meet the SLO.
-        """
-        short = yield from self.screen(scenario)
-        if is_hopeless(short):
-            return Trial(False, short)
-        if short.slo_margin["slo_ratio"] <= _COMFORTABLE_RATIO:
-            heavier = yield from self._heavier(scenario)
-            if (yield from self._is_at_cliff(scenario, short)):
-                return Trial(False, short, at_cliff=True)
-            if (
-                meets_slo(heavier)
-                and (trial := (yield from self._with_each_seed(scenario, SHORT))).passed
-            ):
-                return trial
-        trial = yield from self._with_each_seed(scenario, LONG)
-        if trial.passed and (yield from self._is_at_cliff(scenario, trial.outcome)):
-            return Trial(False, trial.outcome, at_cliff=True)
+        if self.rigour is Rigour.ROUGH:
+            return (yield from self._rough_trial(scenario))
+        trial = yield from self._steady_trial(scenario)
+        if trial.passed:
+            fixed_fleet = with_fixed_fleet(scenario)
+            trial = yield from through_uneven_hours(trial, fixed_fleet, self.load, self.simulate)
+        if trial.passed:
+            trial = yield from through_restarts(trial, scenario, self.load, self.simulate)
         return trial
 
-    def _is_at_cliff(self, scenario: Scenario, passing: Outcome) -> Study[bool]:
-        if passing.metrics["hit_rate"] < _LEAST_HITS:
-            return False
-        heavier = yield from self._heavier(scenario)
-        if not has_collapsed(heavier, passing):
-            return False
-        flooded = yield from self._run(scenario, FLOOD, LONG)
-        return flooded.metrics["requests_per_s"] < RECOVERY_HEADROOM * self.load.requests_per_s
-
-    def _heavier(self, scenario: Scenario) -> Study[Outcome]:
-        return self._run(scenario, CLIFF_HEADROOM, SHORT if self.perturbation else LONG)
-
-    def _with_each_seed(self, scenario: Scenario, requests: int) -> Study[Trial]:
-        outcomes = []
-        # Any other run may be one that a search aims by, and so needs whole.
-        until_missed = requests == LONG and isinstance(self.load, DrawnLoad)
-        for seed in range(scenario.seed, scenario.seed + (1 if self.perturbation else self.seeds)):
-            outcome = yield from self._run(
-                scenario.tuned(seed=seed), HEADROOM, requests, until_missed=until_missed
-            )
-            if not meets_slo(outcome):
-                return Trial(False, outcome)
-            outcomes.append(outcome)
-        return Trial(True, outcomes[0])
-
-    def _run(
-        self, scenario: Scenario, factor: float, requests: int, *, until_missed: bool = False
-    ) -> Study[Outcome]:
-        run = partial(self.perturbation.simulate if self.perturbation else simulate, in_search=True)
-        return run(
-            self.load.at(scenario, factor, requests),
+    def simulate(self, scenario: Scenario, *, until_missed: bool = False) -> Study[Outcome]:
+        """Run a scenario of one policy as it is, on this test's machine."""
+        return self.machine.simulate(
+            scenario,
             scenario.policies[0],
+            in_search=True,
+            reuse_share=self.reuse_share,
             until_missed=until_missed,
         )
 
+    def _rough_trial(self, scenario: Scenario) -> Study[Trial]:
+        short_run = yield from self.screen(scenario)
+        margin = short_run.slo_margin
+        highest_ratio = margin["slo_ratio"] * math.exp(2 * margin["slo_ratio_error"])
+        passes = meets_slo(short_run) and highest_ratio <= 1
+        return self._trial_of(short_run, None if passes else Failure.SLO)
 
-class RoughTest(SloTest):
-    """For a provisional decision.
+    def _steady_trial(self, scenario: Scenario) -> Study[Trial]:
+        """Far from the limit a few runs settle it. Near it, a long run with each seed must pass."""
+        short_run = yield from self.screen(scenario)
+        if is_hopeless(short_run):
+            return self._trial_of(short_run, Failure.SLO)
+        if short_run.slo_margin["slo_ratio"] <= _COMFORTABLE_RATIO:
+            if (yield from self._is_at_cliff(scenario, short_run)):
+                return self._trial_of(short_run, Failure.CLIFF)
+            if meets_slo((yield from self._heavier_run(scenario))):
+                trial = yield from self._with_each_seed(scenario, SHORT)
+                if trial.passed:
+                    return trial
+        trial = yield from self._with_each_seed(scenario, LONG)
+        if trial.passed and (yield from self._is_at_cliff(scenario, trial.outcome)):
+            return trial.failed(Failure.CLIFF)
+        return trial
 
-    It rests on the short run with which the real test starts, so little is wasted.
-    """
-
-    def trial(self, scenario: Scenario) -> Study[Trial]:
-        short = yield from self.screen(scenario)
-        margin = short.slo_margin
-        return Trial(
-            meets_slo(short) and margin["slo_ratio"] * math.exp(2 * margin["slo_ratio_error"]) <= 1,
-            short,
+    def _is_at_cliff(self, scenario: Scenario, passing_run: Outcome) -> Study[bool]:
+        if not depends_on_cache(passing_run):
+            return False
+        if not has_collapsed((yield from self._heavier_run(scenario)), passing_run):
+            return False
+        recovers_at = yield from recovery_rate(
+            lambda factor: self._steady_run(scenario, CLIFF_HEADROOM * factor, LONG)
         )
+        return recovers_at < self.load.requests_per_s
+
+    def _heavier_run(self, scenario: Scenario) -> Study[Outcome]:
+        requests = LONG if self.rigour is Rigour.FULL else SHORT
+        return self._steady_run(scenario, CLIFF_HEADROOM, requests)
+
+    def _with_each_seed(self, scenario: Scenario, requests: int) -> Study[Trial]:
+        seeds = self.seeds if self.rigour is Rigour.FULL else 1
+        # Any other run may be one that a search aims by, and so needs whole.
+        until_missed = requests == LONG and isinstance(self.load, DrawnLoad)
+        outcomes = []
+        for seed in range(scenario.seed, scenario.seed + seeds):
+            loaded = self.load.at(scenario.tuned(seed=seed), HEADROOM, requests)
+            outcome = yield from self.simulate(loaded, until_missed=until_missed)
+            if not meets_slo(outcome):
+                return self._trial_of(outcome, Failure.SLO)
+            outcomes.append(outcome)
+        return self._trial_of(outcomes[0], None)
+
+    def _steady_run(self, scenario: Scenario, factor: float, requests: int) -> Study[Outcome]:
+        return self.simulate(self.load.at(scenario, factor, requests))
+
+    def _trial_of(self, outcome: Outcome, failure: Failure | None) -> Trial:
+        return Trial(outcome, failure, traffic=HEADROOM * self.load.peak)

@@ -265,7 +265,7 @@ def _on_base(
     if "base" not in document.data:
         return changes
     base = resolve(document.child("base"), depth + 1).to_dict()
-    if changes.keys() & {"flops", "performance"} and "checked" in base:
+    if _changes_step_constants(changes) and "checked" in base:
         base.pop("checked")  # those errors were measured with other constants
     if changes.keys() - {"name", "description"}:
         base.pop("error", None)
@@ -283,3 +283,11 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     if "source" in base and "source" not in changes and changed:
         merged["source"] = f"{base['source']}; set by the user: {', '.join(changed)}"
     return merged
+
+
+def _changes_step_constants(changes: dict[str, Any]) -> bool:
+    """`step_speed` scales all steps alike, so the measured errors still apply with it."""
+    performance = changes.get("performance", {})
+    if not isinstance(performance, dict):
+        return True
+    return "flops" in changes or bool(performance.keys() - {"step_speed"})

@@ -3,6 +3,8 @@
 A section that a profile leaves out takes the defaults here, which are assumptions and say so.
 """
 
+from typing import Annotated
+
 from pydantic import Field
 
 from sim.spec.fields import (
@@ -19,6 +21,7 @@ from sim.spec.fields import (
     Seconds,
     Share,
     Spec,
+    ranged,
 )
 
 
@@ -232,6 +235,9 @@ class Performance(Section):
     )
     tokenize_s: Seconds = Field(
         alias="tokenize_time", description="What each prompt token adds to that."
+    )
+    step_speed: Annotated[float, ranged(0.01, 100)] = Field(
+        1, description="Every step takes its predicted time divided by this, so 0.8 is slower."
     )
     compute_error: Share = Field(description="How far step times may be off.")
     bandwidth_error: Share = Field(description="How far transfer rates may be off.")

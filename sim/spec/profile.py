@@ -1,17 +1,14 @@
 """How the rate of a workload changes over a day or a week."""
 
-from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from sim.errors import BadKey, quoted, suggest
-from sim.files.records import Records, field_name
 from sim.spec import catalog
 from sim.spec.document import Document
 from sim.spec.fields import Amount, Seconds, Spec
-
-MAX_STEPS = 15_000
+from sim.spec.profile_counts import MAX_STEPS, read_counts
 
 
 class Profile(Spec):
@@ -66,28 +63,7 @@ def resolve_profile(document: Document) -> Any:
         raise document.error(("path",), "give it a `column`, and no `factors`")
     if (file := catalog.existing_path(str(data["path"]), document.folder)) is None:
         raise document.error(("path",), f"{quoted(data['path'])} is not a file; check the name")
-    counts = _counts(file, str(data["column"]))
+    counts = read_counts(file, str(data["column"]))
     return {key: value for key, value in data.items() if key not in ("path", "column")} | {
         "factors": counts
     }
-
-
-def _counts(path: Path, column: str) -> list[float]:
-    """Blanks before and after the counts are outside the record."""
-    records = Records(
-        path, lambda names: field_name(column) in names, f"it needs a column named {quoted(column)}"
-    )
-    counts: list[float] = []
-    has_ended = False
-    for record in records:
-        if record.get(field_name(column)) in (None, ""):
-            has_ended = bool(counts)
-        elif has_ended:
-            raise records.error(f"{column} is blank before this row; fill that in")
-        else:
-            counts.append(records.number(record, column))
-        if len(counts) > MAX_STEPS:
-            raise records.error(f"past the limit of {MAX_STEPS:,} steps; use longer ones")
-    if not counts:
-        raise records.error(f"{column} has no counts")
-    return counts

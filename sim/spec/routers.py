@@ -28,10 +28,13 @@ class Indexed(Spec):
     )
     index_tokens: BigCount | None = Field(
         None,
-        description=(
-            "How much an approximate index remembers of a replica. Default: as much as its caches "
-            "hold."
-        ),
+        description="How much an approximate index remembers of a replica. Default: as much as its "
+        "HBM holds.",
+    )
+    tier_index: bool = Field(
+        False,
+        description="An approximate index also remembers as much as a replica's tiers hold. llm-d "
+        "does so only if it is configured to, and `export` writes that configuration.",
     )
     match_tokens: Count = Field(
         131_072, description="How far into a prompt an approximate index looks."

@@ -117,6 +117,10 @@ class Restarts(Spec):
         description="The time that a replica takes to start. Default: the autoscaler's.",
     )
 
+    def first_due_s(self, every_s: float) -> float:
+        """Internal: when the first restart of a kind with this interval comes."""
+        return every_s / 2 if self.first_s is None else self.first_s
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not (self.every_s or self.crash_every_s):

@@ -11,9 +11,10 @@ from sim.errors import BadKey, InputError, KeyPath, quoted, suggest
 from sim.files.confinement import current_confinement
 from sim.spec import catalog
 from sim.spec.choice import Choice
+from sim.spec.connector import ConnectorSpec
 from sim.spec.deployed import Deployed, Observed
 from sim.spec.document import Document, or_default
-from sim.spec.fields import BigCount, Seconds, Share, Spec, bare_word
+from sim.spec.fields import BigCount, Seconds, Share, Spec, bare_word, ranged
 from sim.spec.hardware import Hardware
 from sim.spec.model import Model
 from sim.spec.plugins import (
@@ -31,7 +32,13 @@ from sim.spec.policy import POLICY_KINDS, Policy
 from sim.spec.profile import resolve_profile
 from sim.spec.routers import ROUTER_OPTIONS
 from sim.spec.scaling import AUTOSCALER_NAMES
-from sim.spec.serving import ROUTER_NAMES, Serving, check_split, with_serving_defaults
+from sim.spec.serving import (
+    DEFAULT_ROUTING,
+    ROUTER_NAMES,
+    Serving,
+    check_split,
+    with_serving_defaults,
+)
 from sim.spec.tier import EVICTION_NAMES, Cache, with_tier_defaults
 from sim.spec.workload import Mix, WorkloadSpec, has_phases, parts_of
 from sim.units import parse_number
@@ -44,6 +51,7 @@ _BUILT_IN = {
     RESTORE_POLICY: POLICY_KINDS,
     AUTOSCALER: AUTOSCALER_NAMES,
 }
+_LOAD_KEYS = ("workload.rate", "workload.concurrency", "workload.users")
 _PATH_KEYS = {
     "model",
     "model.base",
@@ -88,6 +96,11 @@ class Slo(Spec):
     attainment: Share = Field(
         0.9,
         description="The share of requests that must meet both, for a rate to count as sustained.",
+    )
+    confidence: Annotated[float, ranged(0.5, 0.999)] = Field(
+        0.9,
+        description="The share of real machines on which the recommended fleet should meet the "
+        "SLO. With 0.5 it is sized for the typical machine, and has no margin.",
     )
 
 
@@ -159,6 +172,11 @@ class Scenario(Spec):
         """Internal: the plug-ins that this scenario uses, by name."""
         used = {choice.kind for _, _, choice in _choices(self)}
         return {name: plugin for name, plugin in self._plugins.items() if name in used}
+
+    @property
+    def names_router(self) -> bool:
+        """Internal: whether the user chose the router. The default leaves it to the decision."""
+        return self.serving.routing != DEFAULT_ROUTING
 
     @property
     def caches(self) -> list[Cache]:
@@ -332,21 +350,17 @@ def find_scenario(path: Path) -> Path:
 
 
 def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
-    """A rate replaces a concurrency, and the other way round.
+    """A rate, a concurrency or users replace each other.
 
-    A path may also start from the working folder.
+    A path may start from the working folder.
     """
     implied: dict[str, Any] = {}
-    for key, other in (
-        ("workload.rate", "workload.concurrency"),
-        ("workload.concurrency", "workload.rate"),
-    ):
-        if overrides.get(key) is not None and other not in overrides:
-            implied[other] = None
+    if any(overrides.get(key) is not None for key in _LOAD_KEYS):
+        implied = dict.fromkeys(_LOAD_KEYS)
     if overrides.get("workload.stages"):
         implied |= {
             f"workload.{key}": None
-            for key in ("rate", "concurrency", "requests", "conversations", "tasks")
+            for key in ("rate", "users", "concurrency", "requests", "conversations", "tasks")
         }
     changes = {**implied, **overrides}
     for key in _PATH_KEYS & changes.keys():
@@ -383,19 +397,14 @@ def _resolve(document: Document) -> Scenario:
     cache = data.get("cache", {})
     if isinstance(cache, dict):
         cache = cache | {"connector": or_default(cache.get("connector"), serving.traits.connector)}
-    data["cache"] = _cache(cache, document, ("cache",), hardware, serving)
+    data["cache"] = _cache(document.part(("cache",), cache), hardware, serving, None)
     if isinstance(data.get("policies"), list | tuple):
-        data["policies"] = [
-            policy
-            | {
-                "cache": _cache(
-                    policy["cache"], document, ("policies", i, "cache"), hardware, serving
-                )
-            }
-            if isinstance(policy, dict) and "cache" in policy
-            else policy
-            for i, policy in enumerate(data["policies"])
-        ]
+        connector = data["cache"]["connector"] if isinstance(cache, dict) else None
+        data["policies"] = list(data["policies"])
+        for i, policy in enumerate(data["policies"]):
+            if isinstance(policy, dict) and "cache" in policy:
+                own = document.part(("policies", i, "cache"), policy["cache"])
+                data["policies"][i] = policy | {"cache": _cache(own, hardware, serving, connector)}
     if isinstance(data.get("workload"), dict):
         data["workload"] = _with_full_paths(data["workload"], document.folder)
         if profile := data["workload"].get("profile"):
@@ -430,15 +439,16 @@ def _check_confinement(scenario: Scenario) -> None:
 
 
 def _cache(
-    cache: Any, document: Document, at: KeyPath, hardware: Hardware, serving: Serving
+    document: Document, hardware: Hardware, serving: Serving, connector: ConnectorSpec | None
 ) -> Any:
-    if isinstance(cache, dict) and cache.get("connector") is not None:
-        cache = cache | {
-            "connector": catalog.resolve_connector(
-                document.part((*at, "connector"), cache["connector"])
-            )
-        }
-    tiers = (cache["tiers"] or {}) if isinstance(cache, dict) and "tiers" in cache else None
+    """Fill in a cache's connector and its tiers' defaults. `connector` serves if it names none."""
+    cache = document.data
+    if not isinstance(cache, dict):
+        return cache
+    if cache.get("connector") is not None:
+        connector = catalog.resolve_connector(document.child("connector"))
+        cache = cache | {"connector": connector}
+    tiers = (cache["tiers"] or {}) if "tiers" in cache else None
     if not isinstance(tiers, dict):
         return cache
     ranks = min(serving.accelerators, serving.entry.accelerators)
@@ -448,18 +458,18 @@ def _cache(
         "cluster": serving.fleet_accelerators,
     }
     tiers = {
-        name: catalog.with_store(document.part((*at, "tiers", name), tier))
+        name: catalog.with_store(document.part(("tiers", name), tier))
         for name, tier in tiers.items()
     }
     try:
         filled = {
-            name: with_tier_defaults(name, tier or {}, hardware, sizes)
+            name: with_tier_defaults(name, tier or {}, hardware, sizes, connector)
             if isinstance(tier, dict | None)
             else tier
             for name, tier in tiers.items()
         }
     except BadKey as error:
-        raise document.error((*at, *error.path), str(error)) from None
+        raise document.error(error.path, str(error)) from None
     return cache | {"tiers": filled}
 
 

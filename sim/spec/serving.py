@@ -28,7 +28,10 @@ from sim.spec.parallelism import Parallelism, shape_text
 from sim.spec.routers import ROUTER_OPTIONS
 from sim.spec.scaling import Autoscaling, Restarts
 
-ROUTER_NAMES = ("round_robin", "random", "least_loaded", "prefix_aware", *ROUTER_OPTIONS)
+BLIND_ROUTERS = ("round_robin", "random", "least_loaded")  # they do not look at prefixes
+ROUTER_NAMES = (*BLIND_ROUTERS, "prefix_aware", *ROUTER_OPTIONS)
+# Plain runs use this router, and a decision starts from it. benchmarks/routers.py shows why.
+DEFAULT_ROUTING = Choice("dynamo", {"prefill_scale": 4})
 Routing = Annotated[Choice, one_of(ROUTER_NAMES), choice_schema(ROUTER_NAMES)]
 VLLM_2025 = "vllm-2025"
 DEFAULT_ENGINE = "vllm"
@@ -155,9 +158,10 @@ class Serving(Parallelism):
         ),
     )
     routing: Routing = Field(
-        "llm_d",
+        DEFAULT_ROUTING.written(),
         validate_default=True,
-        description="What chooses the replica for each request. Options stand beside `kind`.",
+        description="What chooses the replica for each request. Options stand beside `kind`. A "
+        "router that you name behaves as it ships. The default lets a decision choose another.",
     )
     autoscaling: Autoscaling | None = Field(
         None, description="It lets the number of replicas follow the load."

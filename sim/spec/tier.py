@@ -117,7 +117,7 @@ class Tier(Spec):
     """
 
     medium: Literal["dram", "nvme", "remote", "direct"] = Field(
-        description="It sets the route to HBM and the defaults. Default: the tier's name, or dram."
+        description="It sets the route to HBM and the defaults. Default: the tier's name."
     )
     scope: Literal["replica", "node", "cluster"] = Field(
         description="Who shares one instance. Default: cluster if remote, else replica."
@@ -308,6 +308,13 @@ class Tier(Spec):
         return self
 
 
+def is_engine_pool(medium: str, stored_as: str | None, connector: ConnectorSpec | None) -> bool:
+    """Return whether a tier is a pool that is made of the engines' own host memory."""
+    if medium != "remote" or connector is None or connector.host_memory_of != "engines":
+        return False
+    return (stored_as or connector.remote_stored_as) == "memory"
+
+
 class Cache(Spec):
     """The cache is whatever HBM running requests leave free, and the tiers below it."""
 
@@ -328,6 +335,9 @@ class Cache(Spec):
     @property
     def connector_in_use(self) -> ConnectorSpec:
         return self.connector if self.connector and self.tiers else IDEAL
+
+    def is_engine_pool(self, tier: Tier) -> bool:
+        return is_engine_pool(tier.medium, tier.stored_as, self.connector)
 
     @property
     def staging_tier(self) -> str | None:
@@ -423,16 +433,17 @@ def _check_tiers(cache: Cache) -> None:
 
 
 def with_tier_defaults(
-    name: str, given: dict[str, Any], hardware: Hardware, accelerators: dict[str, int]
+    name: str,
+    given: dict[str, Any],
+    hardware: Hardware,
+    accelerators: dict[str, int],
+    connector: ConnectorSpec | None,
 ) -> Any:
-    """`given`, with unset keys from the profile. `accelerators` says how many each scope has."""
-    named = name in MEDIUM_NAMES
-    if not named and "medium" not in given and "read_bandwidth" not in given:
-        hint = f"{suggest(name, MEDIUM_NAMES)}"
-        raise BadKey(
-            ("tiers", name), f"a tier of your own needs medium or read_bandwidth; or {hint}"
-        )
-    medium = str(given.get("medium", name if named else "dram")).lower()
+    """Return `given` with unset keys from the profile. `accelerators` has each scope's number."""
+    if name not in MEDIUM_NAMES and "medium" not in given:
+        problem = "a tier of your own needs a medium: dram, nvme, remote or direct"
+        raise BadKey(("tiers", name), f"{problem}; or {suggest(name, MEDIUM_NAMES)}")
+    medium = str(given.get("medium", name)).lower()
     scope = str(given.get("scope", "cluster" if medium == "remote" else "replica")).lower()
     nodes = accelerators.get(scope, 1) / hardware.accelerators_per_node
     defaults: dict[str, Any] = {"medium": medium, "scope": scope, "latency": "0 s"}
@@ -450,10 +461,16 @@ def with_tier_defaults(
     elif medium == "dram":
         defaults["capacity"] = SIZE.exact(hardware.node_bytes("dram") * nodes)
         defaults["read_bandwidth"] = UNLIMITED
-    if str(given.get("stored_as")).lower() == "objects":
+    stored_as = str(given.get("stored_as") or "").lower()
+    is_pool = is_engine_pool(medium, stored_as, connector)
+    if is_pool:
+        defaults["capacity"] = SIZE.exact(hardware.node_bytes("dram") * nodes)
+        defaults["usd_per_gb_month"] = hardware.host_memory.usd_per_gb_month
+    if stored_as == "objects":
         defaults["latency"] = _OBJECT_LATENCY
     is_priced = given.get("usd_per_gb_month") or given.get("usd_per_month")
-    if hardware.price.whole_nodes and medium in ("dram", "nvme") and not is_priced:
+    is_in_node = is_pool or medium in ("dram", "nvme")
+    if hardware.price.whole_nodes and is_in_node and not is_priced:
         defaults["comes_with_node"] = True
     if (defaults | given).get("comes_with_node") is True or given.get("usd_per_month") is not None:
         defaults["usd_per_gb_month"] = 0

@@ -28,6 +28,15 @@ def _default(value: Any, description: str) -> Any:
     return Field(value, validate_default=True, description=description)
 
 
+def _users() -> Any:
+    return Field(
+        None,
+        description="In place of `rate`: the mean number of sessions that are open at a time, "
+        "pauses included. With a `profile` it is the mean of the period.",
+    )
+
+
+_USERS_SESSIONS = 500  # measured on the scenario's own fleet, where `users` comes without a number
 CONSTANT_BURSTINESS = 1000  # the gaps between arrivals are then as good as equal
 
 
@@ -90,36 +99,36 @@ class Arrivals(Spec):
         None, description="How the rate changes with time. `rate` is then its mean."
     )
 
+    @property
+    def has_rate(self) -> bool:
+        """Internal: whether sessions start at one rate, which `users` may imply."""
+        return bool(self.rate or getattr(self, "users", None))
+
     @model_validator(mode="after")
     def _check_arrivals(self) -> Self:
-        if self.profile and (
-            not self.rate or self.max_in_flight or getattr(self, "lockstep", False)
-        ):
-            raise BadKey(
-                "profile", "shapes a rate; give one, and no stages, lockstep or max_in_flight"
-            )
-        if self.profile and not self.profile.factors and not isinstance(self, Trace):
-            raise BadKey(
-                ("profile", "factors"),
-                "only a trace has a shape of its own; give factors, or a path",
-            )
-        if self.rate is not None and self.concurrency is not None:
-            raise BadKey(
-                "concurrency", "give rate (open loop) or concurrency (closed loop), not both"
-            )
+        is_benchmark = self.max_in_flight or getattr(self, "lockstep", False)
         stages = self.stages if isinstance(self, Staged) else None
-        if stages and (self.rate or self.concurrency):
-            raise BadKey(
-                "stages", "each stage has its own rate or concurrency; remove the workload's"
-            )
-        if (
-            self.rate is None
-            and self.concurrency is None
-            and not stages
-            and not isinstance(self, Trace)
+        if getattr(self, "users", None) and (
+            self.rate or self.concurrency or stages or is_benchmark
         ):
+            problem = "stands in place of rate; remove rate, concurrency, stages and the like"
+            raise BadKey("users", problem)
+        if self.profile and (not self.has_rate or is_benchmark):
+            problem = "shapes a rate; give one, and no stages, lockstep or max_in_flight"
+            raise BadKey("profile", problem)
+        if self.profile and not self.profile.factors and not isinstance(self, Trace):
+            problem = "only a trace has a shape of its own; give factors, or a path"
+            raise BadKey(("profile", "factors"), problem)
+        if self.rate and self.concurrency:
+            problem = "give rate (open loop) or concurrency (closed loop), not both"
+            raise BadKey("concurrency", problem)
+        if stages and (self.rate or self.concurrency):
+            problem = "each stage has its own rate or concurrency; remove the workload's"
+            raise BadKey("stages", problem)
+        if not (self.has_rate or self.concurrency or stages or isinstance(self, Trace)):
             raise BadKey("rate", "give rate (arrivals a second) or concurrency (a closed loop)")
-        if self.burstiness != 1 and not any(part.rate for part in stages or [self]):
+        has_gaps = self.has_rate or any(stage.rate for stage in stages or ())
+        if self.burstiness != 1 and not has_gaps:
             raise BadKey("burstiness", "shapes the gaps of rate; give a rate, or remove it")
         return self
 
@@ -146,6 +155,8 @@ class Staged(Arrivals):
         if not isinstance(data, dict):
             return data
         given = data.get(cls.session_key)
+        if data.get("users") is not None and "users" in cls.model_fields and given is None:
+            return data | {cls.session_key: _USERS_SESSIONS}
         if data.get("stages") and given is not None:
             raise BadKey(cls.session_key, "each stage has its own number; remove this one")
         return (
@@ -191,6 +202,12 @@ class SharedPrefix(Staged):
         1, description="The skew of popularity with `order: zipf`; 0 is none."
     )
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.zipf_exponent != 1 and "order" not in self.model_fields_set:
+            raise BadKey("zipf_exponent", "has no effect without `order: zipf`; add that")
+        return self
+
 
 class Chat(Staged):
     """Conversations. A turn starts after the last answer, and its prompt is the whole history."""
@@ -199,8 +216,9 @@ class Chat(Staged):
     default_sessions: ClassVar[int | None] = None
 
     kind: Literal["chat"]
+    users: Factor | None = _users()
     conversations: Requests | None = Field(
-        None, description="How many are held. It is required, unless there are stages."
+        None, description="How many are held. It is required, unless there are stages or `users`."
     )
     turns: SomeTokens = Field(description="The questions in a conversation.")
     system_tokens: Tokens = _default(0, "The length of a system prompt, drawn once for each.")
@@ -273,8 +291,9 @@ class Agent(Staged):
     default_sessions: ClassVar[int | None] = None
 
     kind: Literal["agent"]
+    users: Factor | None = _users()
     tasks: Requests | None = Field(
-        None, description="How many are run. It is required, unless there are stages."
+        None, description="How many are run. It is required, unless there are stages or `users`."
     )
     steps: SomeTokens = Field(description="The calls to the model in a task.")
     system_tokens: Tokens = _default(0, "The length of the system prompt that all share.")
@@ -331,6 +350,7 @@ class Trace(Arrivals):
     """Recorded traffic. `rate` or `concurrency` replaces its own times."""
 
     kind: Literal["trace"]
+    users: Factor | None = _users()
     path: str = Field(description="A file, or a folder of them.")
     format: TraceFormat | None = Field(
         None, description="The layout of the file. Default: detected from the content."
@@ -376,7 +396,7 @@ class Trace(Arrivals):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.sessions and not self.rate:
+        if self.sessions and not self.has_rate:
             raise BadKey("sessions", "sessions are drawn at a rate; give one, or remove this key")
         return self
 
@@ -428,7 +448,7 @@ class Mix(Spec):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.profile and not (
-            self.profile.factors and all(getattr(part, "rate", None) for part in self.parts)
+            self.profile.factors and all(getattr(part, "has_rate", False) for part in self.parts)
         ):
             raise BadKey("profile", "needs factors or a path, and a rate for every part")
         for i, part in enumerate(self.parts):

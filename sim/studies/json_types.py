@@ -25,6 +25,7 @@ class PolicyCapacity(TypedDict):
     accelerators: float | None
     replicas: int | None
     usd_per_month: float | None
+    option_max_requests_per_s: NotRequired[float | None]
     curve: list[LoadPoint]
 
 
@@ -75,6 +76,7 @@ class StressJson(TypedDict):
     factor: float
     holds: bool
     saves_usd_per_month: float | None
+    recommended: NotRequired[OptionJson | None]
 
 
 class AlternativeJson(TypedDict):
@@ -97,6 +99,10 @@ class DecisionJson(TypedDict):
     sure: bool | None
     stress: list[StressJson] | None
     provisional: NotRequired[bool]
+    margin: NotRequired[float]
+    typical: NotRequired[OptionJson | None]
+    wasted_usd_per_month: NotRequired[float | None]
+    looser_slo: NotRequired[AlternativeJson | None]
     fixed: NotRequired[FleetKindJson | None]
     scaled: NotRequired[FleetKindJson | None]
     alternatives: NotRequired[list[AlternativeJson]]

@@ -1,6 +1,4 @@
-"""The same decision as `run`, over whole set-ups: shapes, routers, connectors, a prefill pool and
-any other key.
-"""
+"""The same decision as `run`, over shapes, routers, connectors, a prefill pool and any key."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,29 +9,28 @@ from typing import Any
 
 import pandas as pd
 
-from sim.decision.bill import Option
-from sim.decision.candidates import MAX_REPLICAS, Candidate, Limits
 from sim.decision.diagnosis import compare_with_observed
-from sim.decision.obstacles import Obstacle, load_obstacle
+from sim.decision.obstacles import Obstacle, check_context, load_obstacle
+from sim.decision.option import Option
+from sim.decision.planning import Plan, find_plan
 from sim.decision.sizing import Sizing, own_goodputs
+from sim.decision.space import MAX_REPLICAS, Limits
 from sim.decision.tiers import tiers_of
-from sim.decision.variants import list_variants
-from sim.decision.wide_search import WideSearch, search_widely
+from sim.decision.users import with_users_as_rate
+from sim.decision.variants import Variant, list_variants
 from sim.deploy.export import ExportResult, export
 from sim.errors import BadKey, InputError
 from sim.experiment.progress import Progress, silent
 from sim.experiment.runner import Runner
 from sim.experiment.study import Study, both
-from sim.experiment.task import Outcome
 from sim.explain.headline import plan_headline
 from sim.explain.obstacles import obstacle_text
 from sim.explain.warnings import scenario_warnings, unlike_prices, unsettled_searches
 from sim.lookup.trace import scenario_workload
 from sim.measure.money import HOURS_PER_MONTH
 from sim.search.goodput import Goodput
-from sim.search.offered_load import OfferedLoad, offered_load
-from sim.search.period import at_its_peak
-from sim.search.slo_test import HEADROOM, SEEDS
+from sim.search.offered_load import OfferedLoad, at_its_peak, offered_load
+from sim.search.slo_test import SEEDS, SloTest
 from sim.spec.scenario import FORMAT_VERSION, Scenario, located
 from sim.spec.serving import fleet_text
 from sim.studies.json_types import AlternativeJson, DecisionJson
@@ -41,6 +38,7 @@ from sim.studies.shown import Shown
 from sim.studies.sweep.axes import as_counts, make_axis
 from sim.studies.tables import options_table
 from sim.studies.to_json import changed_json, decision_json
+from sim.workload.users import total_users
 
 MAX_POINTS = 1000
 _NOT_VARIED = ("policies", "serving.replicas", "sweep")
@@ -51,17 +49,14 @@ _MOST = 4096  # ranks, replicas or seeds
 class PlanResult(Shown):
     """Its properties are the parts of the JSON that have their names."""
 
-    found: WideSearch  # internal
+    scenario: Scenario
+    found: Plan  # internal
     warnings: list[str]
 
     @property
     def sizing(self) -> Sizing:
         """Internal."""
         return self.found.sizing
-
-    @property
-    def scenario(self) -> Scenario:
-        return self.sizing.scenario
 
     @property
     def text(self) -> str:
@@ -114,7 +109,7 @@ class PlanResult(Shown):
     def _policy_json(self, name: str, option: Option | None) -> dict[str, Any]:
         goodput = self.sizing.goodputs.get(name)
         sustained = goodput if goodput and goodput.rate else None
-        tried = self.sizing.tried(name)
+        tried = [trial for trial in self.sizing.fixed.trials if trial.name == name]
         return {
             "max_load_factor": sustained and sustained.rate / self.sizing.load.rate,
             "max_requests_per_s": sustained and sustained.requests_per_s,
@@ -122,17 +117,15 @@ class PlanResult(Shown):
             "error": sustained and sustained.error,
             "limited_by": goodput and goodput.limited_by,
             "steady": goodput and not goodput.nearest.summary["unsettled"],
-            "cheapest": option and self._setup_json(option.candidate, option.outcome, passed=True),
-            "tried": [
-                self._setup_json(each.candidate, each.trial.outcome, each.trial.passed)
-                for each in tried
-            ],
+            "cheapest": option and self._setup_json(option),
+            "tried": list(map(self._setup_json, tried)),
         }
 
-    def _setup_json(self, candidate: Candidate, outcome: Outcome, passed: bool) -> dict[str, Any]:
+    def _setup_json(self, option: Option) -> dict[str, Any]:
+        candidate = option.candidate
+        outcome = option.outcome
         serving = candidate.scenario.serving
-        policy = self.scenario.policy_named(candidate.policy.name)
-        option = Option(candidate, outcome, traffic=HEADROOM * self.sizing.load.peak)
+        policy = self.scenario.policy_named(option.name)
         sizes = dict.fromkeys(tiers_of(self.scenario, policy), 0.0) | option.tier_bytes
         return {
             "replicas": serving.replicas,
@@ -140,7 +133,7 @@ class PlanResult(Shown):
             "fleet": fleet_text(serving),
             "accelerators": candidate.accelerators,
             "tier_capacity_bytes": sizes,
-            "meets_slo": passed,
+            "meets_slo": option.passed,
             "usd_per_hour": option.usd_per_month / HOURS_PER_MONTH,
             "usd_per_month": option.usd_per_month,
             "slo_attainment": outcome.metrics["slo_attainment"],
@@ -203,28 +196,31 @@ def plan(
         tier_scales and all(0 <= scale < math.inf for scale in tier_scales)
     ):
         raise InputError("tier scales must be 0 or more")
-    workload = scenario_workload(at_its_peak(scenario))
-    longest = max(
-        workload.requests, key=lambda request: request.prompt_tokens + request.output_tokens
-    )
+    limits = replace(Limits.of(scenario), max_replicas=max_replicas, tier_scales=tier_scales)
+    runner = Runner(jobs, scheduler, keep, progress)
     with located(scenario):
-        load = _load_to_plan_for(scenario)
-        variants = list_variants(scenario, _axes(scenario, vary or {}), ranks, longest)
-        search = search_widely(
-            scenario, variants, Limits(max_replicas, tier_scales), load, max(seeds, SEEDS)
+        axes = _axes(scenario, vary or {})
+        paced = runner.drive(with_users_as_rate(scenario, sizes_fleet=True))
+        load = _load_to_plan_for(paced)
+        workload = scenario_workload(at_its_peak(paced))
+        longest = max(
+            workload.requests, key=lambda request: request.prompt_tokens + request.output_tokens
         )
-        found = Runner(jobs, scheduler, keep, progress).drive(
-            _plan(scenario, search, load), len(variants)
-        )
+        variants = list_variants(paced, axes, ranks, longest)
+        for variant in variants:
+            check_context(variant.scenario, longest.prompt_tokens)
+        test = SloTest.at_confidence(paced, load, max(seeds, SEEDS))
+        found = runner.drive(_plan(paced, variants, limits, test), len(variants))
+    found = replace(found, sizing=replace(found.sizing, users=total_users(scenario.workload)))
+
     recommended = found.sizing.decision.recommended
     chosen = recommended.candidate.scenario if recommended else variants[0].scenario
     warnings = [
         *unsettled_searches(found.sizing),
         *scenario_warnings(chosen, longest.prompt_tokens, workload.notes),
+        *unlike_prices([variant.scenario.hardware for variant in variants]),
     ]
-    return PlanResult(
-        found, [*warnings, *unlike_prices([variant.scenario.hardware for variant in variants])]
-    )
+    return PlanResult(scenario, found, warnings)
 
 
 def _axes(scenario: Scenario, vary: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -260,17 +256,21 @@ def _load_to_plan_for(scenario: Scenario) -> OfferedLoad:
     return load
 
 
-def _plan(scenario: Scenario, search: Study[WideSearch], load: OfferedLoad) -> Study[WideSearch]:
+def _plan(
+    scenario: Scenario, variants: list[Variant], limits: Limits, test: SloTest
+) -> Study[Plan]:
     diagnosis = yield from compare_with_observed(scenario)
     if diagnosis and diagnosis.withholds_verdict:
         raise BadKey("observed", obstacle_text(Obstacle.MISMATCH, scenario))
 
     def own_fleet() -> Study[dict[str, Goodput]]:
         try:
-            return (yield from own_goodputs(scenario, load, with_curves=False))
+            return (yield from own_goodputs(scenario, test.load, with_curves=False))
         # The scenario's own fleet cannot run, which a plan may be meant to put right.
         except BadKey:
             return {}
 
-    found, goodputs = yield from both(search, own_fleet())
+    found, goodputs = yield from both(find_plan(scenario, variants, limits, test), own_fleet())
+    if found.sizing.has_cold_rival:
+        raise BadKey("cache", obstacle_text(Obstacle.COLD_TIER, scenario))
     return replace(found, sizing=replace(found.sizing, goodputs=goodputs))

@@ -1,4 +1,4 @@
-"""The main job: what to rent for a scenario's traffic, and every policy on the scenario's own
+"""The main job: what to rent for a scenario's traffic, and how each policy does on its own
 fleet.
 """
 
@@ -13,7 +13,7 @@ import pandas as pd
 
 from sim.decision.findings import Depth, Findings, find
 from sim.decision.fit import shortfalls
-from sim.decision.obstacles import Obstacle
+from sim.decision.obstacles import CANNOT_START, Obstacle
 from sim.deploy.export import ExportResult, export
 from sim.engine.log import Timeline
 from sim.errors import InputError
@@ -33,6 +33,7 @@ from sim.studies.tables import history_table, options_table, request_table, summ
 
 MAX_SEEDS = 1000
 _SEARCH_RUNS_PER_POLICY = 22  # about, for the progress that is reported
+_NOTHING_TO_LAUNCH = (Obstacle.MISMATCH, Obstacle.COLD_TIER, *CANNOT_START)
 _SHOWN = [
     "ttft_s_mean",
     "tpot_s_mean",
@@ -51,7 +52,7 @@ class RunResult(Shown):
 
     @property
     def scenario(self) -> Scenario:
-        return self.findings.scenario
+        return self.findings.written
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -114,15 +115,14 @@ class RunResult(Shown):
 
     @property
     def launch(self) -> ExportResult | None:
-        """The command that starts what is recommended, or else what is best at this load if that
-        can be rented.
-        """
-        if decision := self.findings.decision:
+        """The command for what is recommended, or else for what is best at this load."""
+        findings = self.findings
+        if decision := findings.decision:
             return export(decision.recommended.candidate.scenario) if decision.recommended else None
-        if self.findings.obstacle is Obstacle.MISMATCH:
+        if findings.obstacle in _NOTHING_TO_LAUNCH:
             return None
-        best = self.scenario.policy_named(self.verdict.best)
-        return None if shortfalls(self.scenario.only(best)) else export(self.scenario, best.name)
+        best = self.scenario.only(self.scenario.policy_named(findings.at_load.ranking.best))
+        return None if shortfalls(best) else export(best)
 
     def __repr__(self) -> str:
         lines = [textwrap.fill(line, 110) for line in headline(self.findings)]
@@ -151,7 +151,7 @@ class RunResult(Shown):
             "confidence": {
                 "compute_error": findings.errors.compute_error,
                 "connector_error": findings.errors.connector_error,
-                "text": confidence_text(self.scenario, findings.errors),
+                "text": confidence_text(findings.scenario, findings.errors),
             },
             "assumptions": to_json.assumptions_json(findings.swings),
             "verdict": dict(self.verdict),

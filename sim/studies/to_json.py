@@ -3,11 +3,12 @@
 from dataclasses import asdict
 from typing import Any
 
-from sim.decision.bill import Option
 from sim.decision.decide import Decision
 from sim.decision.diagnosis import Diagnosis
 from sim.decision.findings import Findings
 from sim.decision.free_changes import FreeChanges
+from sim.decision.option import Option
+from sim.decision.ranking_sensitivity import StressedRanking
 from sim.decision.sizing import Sizing
 from sim.decision.swings import Swing
 from sim.decision.tier_value import TierValue
@@ -37,14 +38,14 @@ from sim.studies.json_types import (
 
 def verdict_json(findings: Findings) -> Verdict:
     ranking = findings.at_load.ranking
-    recommended = findings.decision.recommended if findings.decision else None
     return Verdict(
         pays=findings.pays,
         tiers_pay=findings.tiers_pay,
-        cheapest=recommended.name if recommended else None,
-        worth_it=ranking.worth_it if findings.has_verdict else None,
-        tiers_worth_it=ranking.tiers_worth_it if findings.has_verdict else None,
-        best=ranking.best,
+        cheapest=findings.cheapest,
+        worth_it=findings.worth_it,
+        tiers_worth_it=findings.tiers_worth_it,
+        best=findings.best,
+        best_at_load=ranking.best,
         text=" ".join(headline(findings)),
         reasons=reasons(findings),
         caching_gain=ranking.caching_gain,
@@ -89,24 +90,34 @@ def _option(option: Option) -> OptionJson:
 
 
 def decision_json(sizing: Sizing) -> DecisionJson:
-    decision, free = sizing.decision, sizing.free_changes or FreeChanges([], None)
+    decision = sizing.decision
+    free = sizing.free_changes or FreeChanges([], None)
+    with_node_memory = None
+    if free.with_node_memory:
+        with_node_memory = changed_json(free.with_node_memory, sizing.scenario)
     return {
         "recommended": option_json(decision.recommended),
         "without_tiers": option_json(decision.without_tiers),
         "options": {name: option_json(option) for name, option in decision.options.items()},
         "saves_usd_per_month": decision.saves_usd_per_month,
         "provisional": sizing.is_provisional,
+        "margin": sizing.margin,
+        "typical": option_json(sizing.typical),
+        "wasted_usd_per_month": sizing.wasted_usd_per_month,
         "sure": sizing.sure,
         "stress": _stress(sizing),
-        "fixed": _fleet_kind(sizing.changing.fixed) if sizing.changing else None,
-        "scaled": _fleet_kind(sizing.changing.scaled)
-        if sizing.changing and sizing.changing.scaled
-        else None,
-        "alternatives": [changed_json(option, sizing.scenario) for option in free.without_tiers],
-        "with_node_memory": changed_json(free.with_node_memory, sizing.scenario)
-        if free.with_node_memory
-        else None,
+        "fixed": _fleet_kind(sizing.fixed) if sizing.fleet_changes else None,
+        "scaled": _fleet_kind(sizing.scaled) if sizing.scaled else None,
+        "alternatives": [changed_json(option, sizing.scenario) for option in free.settings],
+        "with_node_memory": with_node_memory,
+        "looser_slo": _looser_slo(sizing),
     }
+
+
+def _looser_slo(sizing: Sizing) -> AlternativeJson | None:
+    if sizing.looser_slo is None or sizing.looser_slo.option is None:
+        return None
+    return changed_json(sizing.looser_slo.option, sizing.scenario)
 
 
 def _fleet_kind(decision: Decision) -> FleetKindJson:
@@ -118,16 +129,17 @@ def _fleet_kind(decision: Decision) -> FleetKindJson:
 
 
 def _stress(sizing: Sizing) -> list[StressJson] | None:
-    if sizing.stressed is None:
+    if sizing.other_machines is None:
         return None
     return [
         {
-            "quantity": each.perturbation.quantity,
-            "factor": each.perturbation.factor,
-            "holds": each.holds,
-            "saves_usd_per_month": each.saves_usd_per_month,
+            "quantity": "compute",
+            "factor": 1 / what_if.step_stretch,
+            "holds": what_if.agrees_with(sizing.own),
+            "saves_usd_per_month": what_if.decision.saves_usd_per_month,
+            "recommended": option_json(what_if.decision.recommended),
         }
-        for each in sizing.stressed
+        for what_if in sizing.other_machines
     ]
 
 
@@ -139,14 +151,16 @@ def capacity_json(sizing: Sizing, values: dict[str, TierValue]) -> CapacityJson:
         "requests_per_s": load.requests_per_s,
         "scaled_by": load.scaled_by,
         "policies": {
-            name: _policy_capacity(each, options[name], load)
-            for name, each in sizing.goodputs.items()
+            name: _policy_capacity(goodput, options[name], sizing)
+            for name, goodput in sizing.goodputs.items()
         },
         "tiers": tier_values_json(values),
     }
 
 
-def _policy_capacity(goodput: Goodput, option: Option | None, load: OfferedLoad) -> PolicyCapacity:
+def _policy_capacity(goodput: Goodput, option: Option | None, sizing: Sizing) -> PolicyCapacity:
+    load = sizing.load
+    reach = sizing.reach(option) if option else None
     requests_per_hour = goodput.requests_per_s * 3600
     return {
         "max_rate": goodput.rate,
@@ -163,6 +177,7 @@ def _policy_capacity(goodput: Goodput, option: Option | None, load: OfferedLoad)
         "accelerators": option.candidate.accelerators if option else None,
         "replicas": option.candidate.scenario.serving.replicas if option else None,
         "usd_per_month": option.usd_per_month if option else None,
+        "option_max_requests_per_s": reach.requests_per_s if reach else None,
         "curve": _curve(goodput, load),
     }
 
@@ -211,17 +226,26 @@ def uncertainty_json(findings: Findings) -> dict[str, Any]:
     sensitivity = findings.sensitivity
     of_decision = _stress(findings.sizing) if findings.sizing else None
     of_ranking = [
-        {
-            **asdict(each.perturbation),
-            "caching_gain": each.ranking.caching_gain,
-            "tier_gain": each.ranking.tier_gain,
-            "holds": each.holds,
-        }
-        for each in sensitivity.stressed or ()
+        _stressed_ranking(stressed, findings.scenario) for stressed in sensitivity.stressed or ()
     ]
     return {
         "stress": of_ranking or of_decision,
         "seeds": asdict(sensitivity.seeds) if sensitivity.seeds else None,
+    }
+
+
+def _stressed_ranking(stressed: StressedRanking, scenario: Scenario) -> dict[str, Any]:
+    machine = stressed.machine
+    if machine.step_errors:
+        change = {"quantity": "compute", "factor": 1 / machine.step_stretch(scenario)}
+    else:
+        quantity = "store" if machine.lowers_guessed_rates(scenario) else "bandwidth"
+        change = {"quantity": quantity, "factor": 1 / machine.load_stretch(scenario)}
+    return {
+        **change,
+        "caching_gain": stressed.ranking.caching_gain,
+        "tier_gain": stressed.ranking.tier_gain,
+        "holds": stressed.holds,
     }
 
 

@@ -3,29 +3,24 @@
 from dataclasses import replace
 from pathlib import Path
 
-from sim.errors import BadKey, KeyPath
+from sim.errors import BadKey
 from sim.spec.workload import (
-    Agent,
     Batch,
-    Chat,
     Generated,
     Mix,
-    Rag,
-    SharedPrefix,
     SingleWorkload,
     Trace,
     WorkloadSpec,
     requests_per_session,
 )
-from sim.workload.content import multi_turn, single_turn
 from sim.workload.content.common import CommonText
+from sim.workload.generate import generate
 from sim.workload.phases import in_stages, stage_sessions
 from sim.workload.profile import load_shape, move_sessions
 from sim.workload.request import Workload
 from sim.workload.sampling import Streams
 from sim.workload.traces.formats import trace_files
-from sim.workload.traces.overlay import overlaid
-from sim.workload.traces.replay import replay
+from sim.workload.users import at_nominal_rates
 
 _TRACE_BYTES_PER_REQUEST = 200
 
@@ -35,6 +30,7 @@ def build_workload(spec: WorkloadSpec, seed: int) -> Workload:
 
     Raises `BadKey` with a path from the scenario's root.
     """
+    spec = at_nominal_rates(spec)
     workload = _mixed(spec, seed) if isinstance(spec, Mix) else _single(spec, seed)
     if shape := load_shape(spec):
         until_s = shape.time_at(
@@ -75,26 +71,6 @@ def _single(spec: SingleWorkload, seed: int) -> Workload:
     caps = (workload.max_in_flight, getattr(spec, "max_in_flight", None))
     workload.max_in_flight = min(filter(None, caps), default=None)
     return workload
-
-
-def generate(spec: SingleWorkload, streams: Streams, common: CommonText, at: KeyPath) -> Workload:
-    """Return the requests of one kind of workload. `at` is where it stands in the scenario."""
-    try:
-        match spec:
-            case SharedPrefix():
-                return single_turn.shared_prefix(spec, streams, common)
-            case Rag():
-                return single_turn.rag(spec, streams, common)
-            case Batch():
-                return single_turn.batch(spec, streams)
-            case Chat():
-                return multi_turn.chat(spec, streams, common)
-            case Agent():
-                return multi_turn.agent(spec, streams, common)
-            case Trace():
-                return overlaid(replay(spec, streams), spec.copies, streams)
-    except BadKey as error:
-        raise BadKey((*at, *error.path), str(error)) from None
 
 
 def expected_requests(spec: WorkloadSpec) -> int:

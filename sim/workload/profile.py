@@ -11,7 +11,7 @@ from statistics import fmean
 import numpy as np
 
 from sim.errors import BadKey
-from sim.spec.profile import MAX_STEPS
+from sim.spec.profile_counts import MAX_STEPS
 from sim.spec.workload import Generated, Mix, SingleWorkload, Trace, WorkloadSpec, parts_of
 from sim.workload.request import Request
 from sim.workload.sampling import Streams

@@ -66,6 +66,7 @@ class MeasuringWindow(NamedTuple):
     measured_until_s: float
     fills_caches: bool  # whether it starts early enough for the caches to have settled
     fills_sessions: bool  # and for the sessions that are open at time 0 to be all there
+    unseen_share: float  # of the measured prompt tokens: common text that the past never had
 
 
 class Phase(NamedTuple):
@@ -92,6 +93,8 @@ class Workload:
     measuring: MeasuringWindow | None = None  # of steady-state traffic
     phases: list[Phase] = field(default_factory=list)
     max_in_flight: int | None = None
+    # A closed loop whose clients are each one chain of requests, so that none waits for a place.
+    chains_clients: bool = False
     billed: Billed | None = None  # over all requests
     step_s: float | None = None  # of its load profile
     until_s: float | None = None  # where that profile's measured time ends

@@ -11,8 +11,8 @@ import numpy as np
 
 from sim.errors import KeyPath
 from sim.spec.workload import Generated, requests_per_session
-from sim.workload.build import generate
 from sim.workload.content.common import CommonText
+from sim.workload.generate import generate
 from sim.workload.profile import LoadShape, move_sessions
 from sim.workload.request import NOMINAL_TOKEN_S, Request, Segment, session_lengths_s
 from sim.workload.sampling import Streams
@@ -31,6 +31,7 @@ class SessionShape:
 
     requests: float
     prompt_tokens: float
+    longest_prompt_tokens: int
     request_s: float
     length_s: float  # from its first request to its last
     # How far back sessions must be made for those that are open at some time to be all there.
@@ -42,7 +43,8 @@ class SessionShape:
     ) -> "SessionShape":
         prompt_tokens = fmean([request.prompt_tokens for request in requests])
         request_s = NOMINAL_TOKEN_S * fmean([request.output_tokens for request in requests])
-        return cls(len(requests) / sessions, prompt_tokens, request_s, length_s, lag_s)
+        longest = max(request.prompt_tokens for request in requests)
+        return cls(len(requests) / sessions, prompt_tokens, longest, request_s, length_s, lag_s)
 
 
 class SessionSource(ABC):
@@ -56,6 +58,7 @@ class SessionSource(ABC):
     # How much further back than `lag_s` a session's own text may have been used last.
     pause_s: float = 0.0
     reuse_known: bool = True
+    chains_clients: bool = False  # as in `Workload`
     notes: tuple[str, ...] = ()
     step_s: float | None = None  # of a load profile
 

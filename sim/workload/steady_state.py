@@ -19,7 +19,9 @@ from sim.workload.content.single_turn import check_size
 from sim.workload.profile import at_level, load_shape
 from sim.workload.request import MeasuringWindow, Request, Segment, Workload, lineage
 from sim.workload.sources import GeneratedSessions, SessionSource, ShapedSessions
+from sim.workload.traces.clients import DrawnClients
 from sim.workload.traces.sample import DrawnSessions, session_sample
+from sim.workload.users import at_nominal_rates
 
 MAX_LEAD_IN_REQUESTS = 100_000
 # A cache has settled once all but this share of the measured prompt tokens' common text has come by
@@ -71,6 +73,7 @@ def session_sources(spec: WorkloadSpec, seed: int) -> list[SessionSource]:
     """
     if is_benchmark(spec):
         return []
+    spec = at_nominal_rates(spec)
     if shape := load_shape(spec):
         at_the_start = session_sources(at_level(spec, shape.first_factor), seed)
         return [ShapedSessions(source, shape) for source in at_the_start]
@@ -83,11 +86,20 @@ def session_sources(spec: WorkloadSpec, seed: int) -> list[SessionSource]:
                     part if part.rate else _at_nominal_rate(part, seed), seed, number, at
                 )
             )
-        elif isinstance(part, Trace) and part.rate and (sample := session_sample(part, at)):
-            sources.append(DrawnSessions(part, sample, seed, number))
+        elif isinstance(part, Trace) and (drawn := _drawn_from(part, seed, number, at)):
+            sources.append(drawn)
         else:
             return []
     return sources
+
+
+def _drawn_from(trace: Trace, seed: int, part: int, at: KeyPath) -> SessionSource | None:
+    sample = session_sample(trace, at) if trace.rate or trace.concurrency else None
+    if sample is None:
+        return None
+    if trace.concurrency:
+        return DrawnClients(trace, sample, seed)
+    return DrawnSessions(trace, sample, seed, part)
 
 
 def _at_nominal_rate(closed_loop: Generated, seed: int) -> Generated:
@@ -120,25 +132,15 @@ class SteadyStateTraffic:
     def __init__(self, sources: list[SessionSource], concurrency: int | None) -> None:
         self._sources = sources
         self._concurrency = concurrency
+        self._chains_clients = sources[0].chains_clients
         shape = TrafficShape.of(sources)
         self._measured_s = max(source.measured_s for source in sources)
         self._step_s = sources[0].step_s
         check_size(round(shape.requests_per_s * self._measured_s), "workload")
 
         affordable_s = _MOST_TIMED_LEAD_IN_REQUESTS / shape.requests_per_s
-        lead_in_s = max(
-            _TIMED_SHARE * min(self._measured_s, self._step_s or math.inf),
-            _TIMED_REQUESTS * shape.request_s,
-            _TIMED_SESSIONS * shape.serving_s,
-        )
-        self._timed_from_s = -min(lead_in_s, affordable_s)
-        # Traffic goes on after the measured requests, so that the last of them do not have the
-        # fleet to themselves.
-        later_s = (
-            _LATER_ROUNDS * concurrency / shape.rate
-            if concurrency
-            else shape.request_s + shape.serving_s
-        )
+        self._timed_from_s = -min(self._lead_in_s(shape), affordable_s)
+        later_s = self._later_s(shape)
         self._end_s = self._measured_s + min(later_s, affordable_s)
 
         present = [
@@ -152,6 +154,24 @@ class SteadyStateTraffic:
         self._seen: set[Segment] = set()
         self._batches = [self._trimmed(present + later)]
         self._pasts = [_Past(False, False, 0, 0, self._common_tokens.total())]
+
+    def _lead_in_s(self, shape: TrafficShape) -> float:
+        """Return how long before the measured requests timing starts."""
+        lead_in_s = max(
+            _TIMED_SHARE * min(self._measured_s, self._step_s or math.inf),
+            _TIMED_REQUESTS * shape.request_s,
+        )
+        if self._chains_clients:  # their number is fixed, so nothing builds up slowly
+            return lead_in_s
+        return max(lead_in_s, _TIMED_SESSIONS * shape.serving_s)
+
+    def _later_s(self, shape: TrafficShape) -> float:
+        """Return how long traffic goes on, so that the last measured requests are not alone."""
+        if self._chains_clients:  # busy clients fall behind their nominal times on a slow fleet
+            return self._measured_s
+        if self._concurrency:
+            return _LATER_ROUNDS * self._concurrency / shape.rate
+        return shape.request_s + shape.serving_s
 
     def _numbered(self, source: SessionSource, requests: list[Request]) -> list[Request]:
         """Give the sessions of one source numbers that no other has."""
@@ -248,13 +268,18 @@ class SteadyStateTraffic:
             if past.has_all_sessions and (enough or past.requests >= most_requests):
                 break
         return batches, MeasuringWindow(
-            self._timed_from_s, self._measured_s, fills_caches, past.has_all_sessions
+            self._timed_from_s,
+            self._measured_s,
+            fills_caches,
+            past.has_all_sessions,
+            past.unseen_tokens / self._prompt_tokens,
         )
 
     def workload(self, batches: int, measuring: MeasuringWindow) -> Workload:
         return Workload(
             [request for batch in self._batches[: batches + 1] for request in batch],
             concurrency=self._concurrency,
+            chains_clients=self._chains_clients,
             reuse_known=all(source.reuse_known for source in self._sources),
             notes=[note for source in self._sources for note in source.notes],
             measuring=measuring,

@@ -43,7 +43,7 @@ _ENGINE_KEYS = {
     "kv-transfer-config",
 }
 _KEYS_BESIDE = re.compile(
-    r"(hardware|serving\.(?:(?:prefill\.)?replicas|routing|speculative\.acceptance|weight_dtype)"
+    r"(hardware|serving\.(?:(?:prefill\.)?replicas|routing(?:\.\w+)?|speculative\.acceptance|weight_dtype)"
     r"|cache\.tiers\.(?:dram|nvme|remote)\.(?:capacity|scope))=([\w.+-]+)"
 )
 _ROUTER_MARKS = {

@@ -87,7 +87,11 @@ function showLaunch(launch) {
   byId("launch-title").textContent = "To start one replica";
   byId("launch-command").textContent = launch.command;
   byId("copy").textContent = "Copy command";
-  fill("launch-notes", list(launch.notes, { class: "quiet" }));
+  const files = Object.entries(launch.files).flatMap(([name, text]) => [
+    html("p", {}, `Save this as ${name}:`),
+    html("pre", { tabindex: 0 }, text),
+  ]);
+  fill("launch-notes", list(launch.notes, { class: "quiet" }), ...files);
 }
 
 function pinnedSeries(chart, pinned) {

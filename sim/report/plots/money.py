@@ -46,7 +46,7 @@ def bills_plot(bills: Bills) -> Plot:
 
 
 def staircase_plot(sizing: Sizing) -> Plot:
-    option = sizing.steady.recommended
+    option = sizing.fixed.recommended
     assert option
     staircases = sizing.staircases
     colours = policy_colours(sizing.decision.options)
@@ -95,7 +95,7 @@ def staircase_plot(sizing: Sizing) -> Plot:
     ]
     figure.legend(handles=handles, loc="outside right center", frameon=False)
     subject = "The peak" if sizing.load.over_time else "This traffic"
-    subject += ", on a fleet that never changes," if sizing.changing else ""
+    subject += ", on a fleet that never changes," if sizing.fleet_changes else ""
     return finish(
         figure, f"{subject} takes {setup_text(option)}, at {dollars(option.usd_per_month)} a month"
     )

@@ -1,8 +1,8 @@
 """What a plan found: the bill against traffic, and what lower latency costs."""
 
-from sim.decision.bill import Option
+from sim.decision.option import Option
+from sim.decision.planning import Plan, ttft_s
 from sim.decision.variants import may_lower_quality
-from sim.decision.wide_search import WideSearch, ttft_s
 from sim.explain.changes import changes_text
 from sim.explain.words import fleet_text
 from sim.report.brief import BILL
@@ -27,7 +27,7 @@ def plan_plots(result: PlanResult) -> dict[str, Plot]:
     }
 
 
-def _cost_and_latency(found: WideSearch) -> Plot:
+def _cost_and_latency(found: Plan) -> Plot:
     """Points are numbered, since their descriptions would overlap."""
     scenario, best = found.sizing.scenario, found.sizing.decision.recommended
     assert best

@@ -49,27 +49,19 @@ def run_plots(result: RunResult) -> dict[str, Plot]:
 
 
 def _over_time(result: RunResult) -> Plot | None:
-    """A whole period where one was simulated, and otherwise what the decision inferred for its
-    autoscaled fleets.
-    """
-    if whole := {
-        name: each["over_time"] for name, each in result.policies.items() if each["over_time"]
-    }:
-        return over_time(whole, "The scenario's own fleet")
-    sizing = result.findings.sizing
-    options = (
-        sizing.changing.scaled.cheapest_by_tiers
-        if sizing and sizing.changing and sizing.changing.scaled
-        else []
-    )
-    inferred = {
-        tiers_text(option) or "no tier": option.outcome.metrics["over_time"] for option in options
+    """Show the scenario's own fleet over a period, or else the decision's autoscaled fleets."""
+    own = {name: metrics["over_time"] for name, metrics in result.policies.items()}
+    if any(own.values()):
+        shown = {name: periods for name, periods in own.items() if periods}
+        return over_time(shown, "The scenario's own fleet")
+    scaled = result.findings.sizing.scaled if result.findings.sizing else None
+    if scaled is None or not scaled.cheapest_by_tiers:
+        return None
+    by_tiers = {
+        tiers_text(option) or "no tier": option.outcome.metrics["over_time"]
+        for option in scaled.cheapest_by_tiers
     }
-    return (
-        over_time(inferred, "As inferred from steady levels, the autoscaled fleet")
-        if inferred
-        else None
-    )
+    return over_time(by_tiers, "The autoscaled fleet")
 
 
 def _label(result: RunResult, name: str) -> str:
@@ -133,17 +125,18 @@ def split(result: RunResult) -> Plot:
         )
     axes.set(xlabel="mean time to first token", xlim=(0, totals.max() * 1.12))
     ticks(axes.xaxis, seconds)
-    best = policies[result.verdict.best]
+    best = policies[result.verdict.best_at_load]
     largest = max(TTFT_PARTS, key=best["ttft_split_s"].__getitem__)
     portion = best["ttft_split_s"][largest] / best["ttft_s"]["mean"]
     return finish(
         figure,
-        f"With '{result.verdict.best}', the largest part of TTFT is {largest} ({portion:.0%})",
+        f"With '{result.verdict.best_at_load}', the largest part of TTFT is {largest} "
+        f"({portion:.0%})",
     )
 
 
 def tokens(result: RunResult) -> Plot:
-    policies, best = result.policies, result.verdict.best
+    policies, best = result.policies, result.verdict.best_at_load
     figure, (axes,) = canvas(height=1.8 + 0.45 * len(policies))
     sources = [name for name in policies[best]["tokens"] if name not in ("prompt", "recomputed")]
     colours = {name: nth(OTHER_COLOURS, i) for i, name in enumerate(sources)} | {

@@ -29,7 +29,7 @@ from sim.report.plots.timelines import timelines
 from sim.report.sweep_view import MEASURES
 from sim.report.view import dollars
 from sim.studies.sweep.axes import Axis
-from sim.studies.sweep.result import Point, SweepResult, value_text, values_text
+from sim.studies.sweep.result import Point, SweepResult, best_at_load, value_text, values_text
 
 _BACKING = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
 _MOST_MAPS = 12
@@ -215,20 +215,18 @@ def winner_map(result: SweepResult, points: list[Point]) -> Plot:
     for i, point in enumerate(points):
         x, y = divmod(i, len(up.values))
         text = "cannot\nrun"
-        if point["policies"] and point["verdict"]:
-            lead, tiers = _contest(result, point["policies"], point["verdict"]["best"])
+        if point["policies"] and (best := best_at_load(point)):
+            lead, tiers = _contest(result, point["policies"], best)
             gains[y, x] = (
                 _log_ratio(tiers - MARGIN, result.scenario.objective) if tiers == tiers else np.nan
             )
-            image[y, x] = to_rgba(
-                colours[point["verdict"]["best"]], 0.3 + 0.5 * min(max(lead, 0), 1)
-            )
+            image[y, x] = to_rgba(colours[best], 0.3 + 0.5 * min(max(lead, 0), 1))
             text = f"{lead:.0%}" if lead > MARGIN else "tie"
         if len(points) <= _MOST_LABELLED_CELLS:
             axes.text(x, y, text, ha="center", va="center", fontsize=8)
     axes.imshow(image, origin="lower", aspect="auto")
     axes.grid(False)
-    wins = Counter(point["verdict"]["best"] for point in points if point["verdict"])
+    wins = Counter(filter(None, map(best_at_load, points)))
     handles: list[Any] = [
         Patch(color=colours[name], alpha=0.7, label=literal(name)) for name in wins
     ]
@@ -278,7 +276,7 @@ def cheapest_curves(result: SweepResult) -> Plot:
     _lay_out(axes, axis)
     ticks(axes.yaxis, dollars)
     figure.legend(loc="outside right center", frameon=False)
-    return finish(figure, result.where("cheapest"))
+    return finish(figure, result.where_cheapest)
 
 
 def cheapest_map(result: SweepResult) -> Plot:
@@ -309,4 +307,4 @@ def cheapest_map(result: SweepResult) -> Plot:
         if name
     ]
     figure.legend(handles=handles, loc="outside lower center", ncols=5, frameon=False)
-    return finish(figure, f"{result.where('cheapest')}; each cell gives its cost a month")
+    return finish(figure, f"{result.where_cheapest}; each cell gives its cost a month")

@@ -11,6 +11,9 @@ from typing_extensions import TypedDict
 
 from sim.errors import InputError
 from sim.explain.sweep import (
+    CHEAPEST,
+    NOT_SIZED,
+    RANKING_TITLES,
     cheapest_point_text,
     crossing_text,
     range_text,
@@ -128,13 +131,19 @@ class SweepResult(Shown):
         return any(point.get("capacity") for point in self.points)
 
     @property
-    def finding(self) -> str:
-        """Which policy is best where."""
-        return self.where("best")
+    def ranking_title(self) -> str:
+        return RANKING_TITLES[self.scenario.objective]
 
-    def where(self, title: str) -> str:
-        """Say which policy holds a title of the verdict, `best` or `cheapest`, at which points."""
-        winners = [(point["verdict"] or {}).get(title) for point in self.points]
+    @property
+    def finding(self) -> str:
+        """Which policy does best where, on the scenario's own fleet."""
+        return self._where(self.ranking_title, list(map(best_at_load, self.points)))
+
+    @property
+    def where_cheapest(self) -> str:
+        return self._where(CHEAPEST, list(map(cheapest_at, self.points)))
+
+    def _where(self, title: str, winners: list[str | None]) -> str:
         axis = self.axes[0]
         if len(self.axes) > 1 or not axis.numbers or len(set(filter(None, winners))) < 2:
             return wins_text(title, winners)
@@ -145,21 +154,21 @@ class SweepResult(Shown):
     def text(self) -> str:
         if (point := self.cheapest_point) and (option := recommended_at(point)):
             cheapest = cheapest_point_text(values_text(point["values"]), option["usd_per_month"])
-            return f"{cheapest} {self.where('cheapest')}."
+            return f"{cheapest} {self.where_cheapest}."
         label = self.axes[0].label
         crossings = [
             crossing_text(label(c["value"]), c["above"], c["below"]) for c in self.break_evens[:3]
         ]
-        at_load = " ".join(
-            [f"{self.finding}.", *filter(None, [self._range_of_winner()]), *crossings]
-        )
-        return f"{self.where('cheapest')}. {at_load}" if self.searched else at_load
+        sentences = [f"{self.finding}.", *filter(None, [self._range_of_winner()]), *crossings]
+        if self.searched or any(map(cheapest_at, self.points)):
+            sentences.insert(0, f"{self.where_cheapest}.")
+        elif self.ran and self.scenario.tier_names:
+            sentences.append(NOT_SIZED)
+        return " ".join(sentences)
 
     def _range_of_winner(self) -> str | None:
-        """Where one policy is best everywhere, what is left to say is how the axes change its
-        result.
-        """
-        winners = {(point["verdict"] or {}).get("best") for point in self.ran}
+        """Where one policy is best everywhere, say how the axes change its result."""
+        winners = set(map(best_at_load, self.ran))
         if len(winners) > 1 or not (name := next(iter(winners), None)):
             return None
         points = [
@@ -193,6 +202,16 @@ class SweepResult(Shown):
             "points": self.points,
             "timeline": self.timeline,
         }
+
+
+def best_at_load(point: Point) -> str | None:
+    """A stored verdict without `best_at_load` has that policy as `best`."""
+    verdict = point["verdict"] or {}
+    return verdict.get("best_at_load") or verdict.get("best")
+
+
+def cheapest_at(point: Point) -> str | None:
+    return (point["verdict"] or {}).get("cheapest")
 
 
 def recommended_at(point: Point) -> OptionJson | None:

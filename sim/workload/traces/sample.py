@@ -37,12 +37,67 @@ class SessionSample:
     reuse_known: bool
     notes: tuple[str, ...]
 
+    @property
+    def usual_pause_s(self) -> float:
+        """The longest time between two requests of a session, but for a few."""
+        pauses_s = [
+            later.arrival_s - earlier.arrival_s
+            for session in self.sessions
+            for earlier, later in pairwise(session)
+        ]
+        return float(np.percentile(pauses_s, _USUAL_PAUSE_PERCENTILE))
+
+    def shape(self, lag_s: float) -> SessionShape:
+        requests = [request for session in self.sessions for request in session]
+        length_s = float(np.median([session[-1].arrival_s for session in self.sessions]))
+        return SessionShape.of(requests, len(self.sessions), length_s, lag_s)
+
+
+class TextCopies:
+    """Copies of recorded requests, in which the text that no two sessions share is new."""
+
+    def __init__(self, common_text: set[Segment]) -> None:
+        self._common_text = common_text
+        self._copies: dict[tuple[int, Segment], Segment] = {}
+
+    def request(self, recorded: Request, start_s: float, copy: int, session: int) -> Request:
+        """Requests with the same `copy` share their private text as the recorded ones do."""
+        request = Request(
+            start_s + recorded.arrival_s,
+            recorded.prompt_tokens,
+            recorded.output_tokens,
+            self._content(recorded.content, copy),
+            session,
+        )
+        request.think_s = recorded.think_s
+        return request
+
+    def _content(self, recorded: Segment | None, copy: int) -> Segment | None:
+        uncopied = []
+        while recorded and recorded not in self._common_text:
+            if (copy, recorded) in self._copies:
+                break
+            uncopied.append(recorded)
+            recorded = recorded.parent
+        content = recorded and self._copies.get((copy, recorded), recorded)
+        for segment in reversed(uncopied):
+            content = self._copies[copy, segment] = Segment(content, segment.tokens)
+        return content
+
 
 def session_sample(spec: Trace, at: KeyPath) -> SessionSample | None:
     """Return None for a trace that has no sessions, or too few."""
     files = [file for file in trace_files(Path(spec.path)) if file.is_file()]
     versions = tuple((file.stat().st_mtime_ns, file.stat().st_size) for file in files)
-    unpaced = {"rate": 1.0, "concurrency": None, "burstiness": 1.0, "copies": 1.0, "sessions": None}
+    unpaced = {
+        "rate": 1.0,
+        "users": None,
+        "concurrency": None,
+        "profile": None,
+        "burstiness": 1.0,
+        "copies": 1.0,
+        "sessions": None,
+    }
     try:
         return _read_sample(spec.model_copy(update=unpaced), versions)
     except BadKey as error:
@@ -103,7 +158,7 @@ class DrawnSessions(SessionSource):
         self._sample = sample.sessions
         self._seed = seed
         self._part = part
-        self._copies: dict[tuple[int, Segment], Segment] = {}  # of private text, by lap
+        self._copies = TextCopies(sample.common_text)
         self._orders: dict[int, np.ndarray] = {}  # by block
 
         self._lengths_s = np.array([session[-1].arrival_s for session in self._sample])
@@ -115,17 +170,8 @@ class DrawnSessions(SessionSource):
         self._starts_s = np.empty(0)
         self._ends_s = np.empty(0)
 
-        pauses_s = [
-            later.arrival_s - earlier.arrival_s
-            for each in self._sample
-            for earlier, later in pairwise(each)
-        ]
-        self.pause_s = float(np.percentile(pauses_s, _USUAL_PAUSE_PERCENTILE))
-        requests = [request for session in self._sample for request in session]
-        lag_s = longest_s - self._reach_s
-        self.shape = SessionShape.of(
-            requests, len(self._sample), float(np.median(self._lengths_s)), lag_s
-        )
+        self.pause_s = sample.usual_pause_s
+        self.shape = sample.shape(lag_s=longest_s - self._reach_s)
 
     def sessions(self, first: int, count: int) -> list[Request]:
         starts_s = Streams(self._seed, self._part, first).arrivals(self._arrivals, count)
@@ -185,23 +231,8 @@ class DrawnSessions(SessionSource):
         )
         lap = number // len(self._sample)
         requests: list[Request] = []
-        for each in recorded[first:stop]:
-            content = self._content(each.content, lap)
-            request = Request(
-                start_s + each.arrival_s, each.prompt_tokens, each.output_tokens, content, number
-            )
+        for recorded_request in recorded[first:stop]:
+            request = self._copies.request(recorded_request, start_s, lap, number)
             request.after = tuple(requests[-1:])
-            request.think_s = each.think_s
             requests.append(request)
         return requests
-
-    def _content(self, recorded: Segment | None, lap: int) -> Segment | None:
-        """Return the same text where it is common, and otherwise this lap's copy of it."""
-        uncopied = []
-        while recorded and recorded not in self.common_text and (lap, recorded) not in self._copies:
-            uncopied.append(recorded)
-            recorded = recorded.parent
-        content = recorded and self._copies.get((lap, recorded), recorded)
-        for segment in reversed(uncopied):
-            content = self._copies[lap, segment] = Segment(content, segment.tokens)
-        return content

@@ -1,23 +1,20 @@
-"""How far the simulator has been shown to be right for this kind of model, hardware and
-connector.
-"""
+"""How far the simulator has been shown to be right for a model, its hardware and its connectors."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from sim.decision.tiers import tiers_of
 from sim.spec.connector import ConnectorSpec
 from sim.spec.hardware import Measured
 from sim.spec.scenario import Scenario
 
-_UNCHECKED_ERROR = 0.25  # an assumption, to stress a verdict with where nothing has been measured
-_BEYOND = 1.25  # times the longest prompt that was measured, up to which its error is taken to hold
+_UNCHECKED_ERROR = 0.25  # an assumption, for step times that nothing has measured
+_BEYOND = 1.25  # a measured error is taken to hold up to this many times the longest prompt
 
 
 @dataclass(frozen=True)
 class Errors:
     basis: Literal["measured", "stated", "unchecked", "longer prompts"]
-    assumed_compute_error: float  # what a verdict is stressed with
+    assumed_compute_error: float  # the measured error of step times, or else an assumed one
     measured: Measured | None
     connectors: list[ConnectorSpec]
 
@@ -33,12 +30,7 @@ class Errors:
 
 def known_errors(scenario: Scenario, longest_prompt_tokens: int) -> Errors:
     hardware = scenario.hardware
-    caches = [
-        scenario.cache_of(policy) for policy in scenario.policies if tiers_of(scenario, policy)
-    ]
-    connectors = list(
-        {cache.connector_in_use.name: cache.connector_in_use for cache in caches}.values()
-    )
+    connectors = _connectors_in_use(scenario)
     stated_error = hardware.performance.compute_error
     unchecked_error = max(_UNCHECKED_ERROR, stated_error)
     if hardware.unchecked:
@@ -51,3 +43,9 @@ def known_errors(scenario: Scenario, longest_prompt_tokens: int) -> Errors:
     if longest_prompt_tokens > _BEYOND * measured.prompt_tokens:
         return Errors("longer prompts", unchecked_error, measured, connectors)
     return Errors("measured", measured.error, measured, connectors)
+
+
+def _connectors_in_use(scenario: Scenario) -> list[ConnectorSpec]:
+    caches = [scenario.cache_of(policy) for policy in scenario.policies if policy.loads]
+    connectors = [cache.connector_in_use for cache in caches if cache.tiers]
+    return list({connector.name: connector for connector in connectors}.values())

@@ -1,0 +1,75 @@
+"""The autoscaled counterparts of the cheapest fixed fleets."""
+
+from sim.decision.candidate import Candidate, Overrides, Replicas
+from sim.decision.decide import Decision
+from sim.decision.option import Option, Trials, test_in
+from sim.experiment.study import Study, together
+from sim.search.period_test import PeriodTest, most_replicas_of
+from sim.search.scaled_day import starting_for
+from sim.search.slo_test import SloTest
+from sim.search.trial import Failure
+
+AUTOSCALING = "serving.autoscaling"
+_TIGHTENINGS = 2
+_TIGHTER = 0.7  # each tightening leaves at most this share of the targets
+
+
+def try_autoscaling(fixed: Decision, test: SloTest) -> Study[Trials]:
+    """Try it for each policy's cheapest fleet, and for the cheapest with each set of tiers."""
+    leaders = dict.fromkeys(filter(None, [*fixed.options.values(), *fixed.cheapest_by_tiers]))
+    scalable = [leader for leader in leaders if could_shrink(leader) and fits_limit(leader)]
+    walks = yield from together(
+        _with_tighter_targets(leader, test_in(leader.space, test)) for leader in scalable
+    )
+    return tuple(option for walk in walks for option in walk)
+
+
+def could_shrink(fixed: Option) -> bool:
+    return fixed.candidate.replicas.decode > fixed.space.smallest_fleet.decode
+
+
+def fits_limit(fixed: Option) -> bool:
+    """Return whether the autoscaler may have as many replicas as the peak takes."""
+    scaling = fixed.space.scenario.serving.autoscaling
+    return scaling is not None and fixed.candidate.replicas.decode <= scaling.max_replicas
+
+
+def _with_tighter_targets(fixed: Option, steady_test: SloTest) -> Study[list[Option]]:
+    """Start from the user's targets, and tighten them while they miss the SLO."""
+    scaling = fixed.space.scenario.serving.autoscaling
+    assert scaling
+    peak_replicas = fixed.candidate.replicas.decode
+    test = PeriodTest(steady_test, peak_replicas)
+    targets = {metric: target for metric, target in scaling.target if target}
+    options = []
+    share = 1.0
+    tighter: Overrides = {}
+    for _ in range(1 + _TIGHTENINGS):
+        candidate = _autoscaled(fixed, steady_test, tighter)
+        trial = yield from test.trial(candidate.scenario)
+        options.append(Option(fixed.space, candidate, trial))
+        if trial.failure is not Failure.SLO or not targets:
+            break
+        share *= min(_TIGHTER, most_replicas_of(trial.outcome) / (peak_replicas + 1))
+        tighter = {
+            f"{AUTOSCALING}.target.{metric}": float(f"{share * target:.2g}")
+            for metric, target in targets.items()
+        }
+    return options
+
+
+def _autoscaled(fixed: Option, test: SloTest, targets: Overrides) -> Candidate:
+    """The fleet starts with as many replicas as the period's first step takes."""
+    scenario = fixed.space.scenario
+    shape = test.load.over_time
+    first_share = shape.factors[0] / shape.peak if shape else 1
+    started = starting_for(scenario, first_share, fixed.candidate.replicas.decode)
+    changes = {"serving.replicas": started.serving.replicas, **targets}
+    overrides = dict(fixed.candidate.overrides)
+    del overrides[AUTOSCALING]
+    return Candidate(
+        fixed.candidate.scenario.tuned(serving=scenario.with_overrides(changes).serving),
+        Replicas(started.serving.replicas),
+        overrides | changes,
+        fixed.candidate.variant,
+    )

@@ -1,0 +1,81 @@
+"""The test of an autoscaled fleet: does it meet the SLO in every hour of a whole period?"""
+
+from dataclasses import dataclass, replace
+
+from sim.experiment.study import Study, both
+from sim.experiment.task import Outcome
+from sim.search.machine import TYPICAL
+from sim.search.offered_load import DrawnLoad
+from sim.search.period import PERIOD_REQUESTS, whole_period, without_restarts
+from sim.search.restarts import through_restarts
+from sim.search.scaled_day import scaled_period, starting_for
+from sim.search.slo_test import Rigour, SloTest
+from sim.search.trial import Failure, FleetTest, Trial
+from sim.spec.scenario import Scenario
+
+# An autoscaler's misses come in bursts, so one period shows fewer than the worst hour of a month.
+_SHARE_OF_ALLOWED_MISSES = 0.5
+
+
+@dataclass(frozen=True)
+class PeriodTest(FleetTest):
+    """A faster machine gets fewer replicas from its autoscaler, and so may do worse.
+
+    The fleet must therefore pass on the typical machine too, and its bill is that machine's.
+    """
+
+    steady_test: SloTest
+    peak_replicas: int  # of the fixed fleet with the same tiers
+
+    def screen(self, scenario: Scenario) -> Study[Outcome]:
+        return (yield from self._by_levels(scenario, self.steady_test)).outcome
+
+    def trial(self, scenario: Scenario) -> Study[Trial]:
+        test = self.steady_test
+        trial = yield from self._by_levels(scenario, test)
+        if trial.passed and test.rigour is Rigour.FULL:
+            trial = yield from self._confirmed(scenario)
+        if not trial.passed:
+            return trial
+        at_peak = starting_for(scenario, 1, round(most_replicas_of(trial.outcome)))
+        return (yield from through_restarts(trial, at_peak, test.load, test.simulate))
+
+    def _confirmed(self, scenario: Scenario) -> Study[Trial]:
+        on_slow, on_typical = yield from both(
+            self._whole(scenario, self.steady_test),
+            self._whole(scenario, replace(self.steady_test, machine=TYPICAL)),
+        )
+        if not on_slow.passed:
+            return on_slow
+        worst_attainment = min(_worst_hour(trial.outcome) for trial in (on_slow, on_typical))
+        return on_typical.with_metrics(worst_hour_slo_attainment=worst_attainment)
+
+    def _whole(self, scenario: Scenario, test: SloTest) -> Study[Trial]:
+        """Steady traffic, and a period with too many requests, are judged by their levels."""
+        period = whole_period(without_restarts(scenario), PERIOD_REQUESTS)
+        if period is None or test.load.over_time is None:
+            return (yield from self._by_levels(scenario, test))
+        return _judged(scenario, (yield from test.simulate(period)), traffic=1.0)
+
+    def _by_levels(self, scenario: Scenario, test: SloTest) -> Study[Trial]:
+        scenario = without_restarts(scenario)
+        if not isinstance(test.load, DrawnLoad):  # a trace is replayed whole
+            return _judged(scenario, (yield from test.simulate(scenario)), traffic=1.0)
+        outcome, traffic = yield from scaled_period(
+            scenario, test.load, self.peak_replicas, test.simulate
+        )
+        return _judged(scenario, outcome, traffic)
+
+
+def most_replicas_of(outcome: Outcome) -> float:
+    return max(period["replicas_mean"] for period in outcome.metrics["over_time"])
+
+
+def _worst_hour(outcome: Outcome) -> float:
+    return outcome.metrics["worst_hour_slo_attainment"] or 0.0
+
+
+def _judged(scenario: Scenario, outcome: Outcome, traffic: float) -> Trial:
+    allowed_misses = _SHARE_OF_ALLOWED_MISSES * (1 - scenario.slo.attainment)
+    passes = 1 - _worst_hour(outcome) <= allowed_misses and not outcome.metrics["overloaded"]
+    return Trial(outcome, None if passes else Failure.SLO, traffic)
