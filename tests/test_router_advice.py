@@ -126,6 +126,23 @@ def test_the_other_attention_layout_is_named_where_it_is_cheaper():
     assert "Tensor-parallel attention over 8 ranks" in result.verdict.text
 
 
+def test_the_warm_up_fills_every_replicas_tier_behind_a_common_system_prompt():
+    chats = {
+        "kind": "chat",
+        "conversations": 100,
+        "turns": 2,
+        "system_tokens": 500,
+        "user_tokens": 500,
+        "output_tokens": 5,
+        "think_time": 1200,
+        "rate": 2,
+    }
+    changes = {"policies": ["load"], "serving.replicas": 4, "serving.routing": None}
+    changes["cache.tiers.dram.capacity"] = "1 TB"  # one holds under half of the open conversations
+    result = at_load(documents(changes, chats), stress=False, jobs=1)
+    assert result.policies["load"]["hit_rate"] > 0.45  # the system prompt alone gives 0.4
+
+
 def test_a_router_that_leaves_replicas_idle_is_said_to():
     changes = {"policies": ["hbm"], "serving.replicas": 6, "workload.prefixes": 1}
     result = at_load(documents(changes | {"serving.routing": "llm_d_affinity"}), stress=False)

@@ -224,6 +224,21 @@ def test_scoring_a_pool_in_one_go_routes_as_asking_each_replica_does(
     pd.testing.assert_frame_equal(in_one_go, at_load(fleet, stress=False, jobs=1).requests)
 
 
+@pytest.mark.parametrize("restarts", [None, {"crash_every": 2, "start_time": 1}])
+@pytest.mark.parametrize("tiers", [{}, {"dram": {"capacity": "1 GB"}}])
+def test_dynamo_routes_the_same_if_it_asks_only_the_replicas_that_were_sent_a_prefix(
+    monkeypatch, tiers, restarts
+):
+    workload = {"kind": "shared_prefix", "prefixes": 30, "prefix_tokens": 900, "requests": 250}
+    serving = {"replicas": 5, "routing": "dynamo", "kv_capacity_tokens": 5000, "restarts": restarts}
+    fleet = scenario(workload | {"rate": 20}, serving, {"tiers": tiers})
+    asking_few = at_load(fleet, stress=False, jobs=1).requests
+    monkeypatch.setattr(
+        "sim.engine.dispatch.FleetView", lambda *fields: sim.FleetView(*fields[:-1])
+    )
+    pd.testing.assert_frame_equal(asking_few, at_load(fleet, stress=False, jobs=1).requests)
+
+
 @settings(max_examples=16)
 @given(
     pick(

@@ -51,7 +51,7 @@ def open_sessions(result, policy):
 
 
 def test_users_are_the_sessions_that_are_open_at_a_time(sessions):
-    for workload in (CHATS, sessions | {"users": 60}):
+    for workload in (CHATS, sessions | {"users": 60, "sessions": 400}):
         changes = {"policies": ["load"], "serving.replicas": 5}
         result = at_load(documents(changes, workload), stress=False, jobs=1)
         assert open_sessions(result, "load") == approx(60, rel=0.1)

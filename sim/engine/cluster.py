@@ -23,6 +23,8 @@ from sim.policy.views import RequestView
 from sim.spec.choice import Choice
 from sim.spec.plugins import Plugins
 from sim.spec.routers import ROUTER_OPTIONS, FlowControlled
+from sim.spec.serving import Serving
+from sim.spec.tier import Cache
 from sim.transfer.load import Action
 from sim.workload.request import Request
 from sim.workload.sampling import Streams
@@ -63,9 +65,9 @@ class Cluster(Listener):
         stream = Streams(seed).stream("routing")
         flow = _flow_control(serving.routing, context.plugins)
         new_router = partial(make_router, serving.routing, context.plugins)
-        self.entries = Pool(
-            context.env, entries, new_router, stream, serving.changes or flow is not None
-        )
+        changes = serving.changes or flow is not None
+        shares_kv = _shares_kv(context.cache, serving)
+        self.entries = Pool(context.env, entries, new_router, stream, changes, shares_kv)
         self._decoders = Pool(context.env, decoders, LeastLoaded, stream, False)
         self.gate = (
             FlowControl(context.env, self.entries, flow.queue_timeout_s, self._send, self._fail)
@@ -193,6 +195,13 @@ class Cluster(Listener):
         if self._decoders.replicas:
             self._decoders.left(sequence)
         self._on_finish(sequence)
+
+
+def _shares_kv(cache: Cache, serving: Serving) -> bool:
+    """A tier may be common to several replicas, or be left to a new replica by an old one."""
+    if serving.changes:
+        return bool(cache.tiers)
+    return any(tier.scope != "replica" for tier in cache.tiers.values())
 
 
 def _flow_control(routing: Choice, plugins: Plugins) -> FlowControlled | None:

@@ -126,6 +126,7 @@ class Pool:
         new_router: Callable[[], Router],
         stream: np.random.Generator,
         changes: bool,
+        shares_kv: bool = True,
     ) -> None:
         self.replicas = replicas
         self.router = new_router()
@@ -133,6 +134,7 @@ class Pool:
         self._new_router = new_router
         self._stream = stream
         self._changes = changes
+        self._shares_kv = shares_kv
         self._untimed = _UntimedLoad(len(replicas))
         self._view_of = {
             replica: _LiveView(replica, i, self._untimed) for i, replica in enumerate(replicas)
@@ -213,8 +215,12 @@ class Pool:
         return self.replicas[chosen]
 
     def _choose(self, request: RequestView) -> int:
-        board = self._untimed if self._board and self._untimed.applies else self._board
-        fleet = FleetView(self._views, tuple(self._active), self._stream, self._env.now, board)
+        is_untimed = self._untimed.applies
+        board = self._untimed if self._board and is_untimed else self._board
+        active = tuple(self._active)
+        fleet = FleetView(
+            self._views, active, self._stream, self._env.now, board, is_untimed, self._shares_kv
+        )
         # Compiled code would refuse a NumPy integer, with an error of its own.
         router: Any = self.router
         answer = router.choose(request, fleet)

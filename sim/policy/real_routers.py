@@ -12,7 +12,7 @@ from sim.cache.tree import Node
 from sim.policy.interfaces import Router
 from sim.policy.prefix_index import PrefixIndex, SentPrompts
 from sim.policy.routing import moved
-from sim.policy.views import FleetView, ReportBoard, RequestView
+from sim.policy.views import FleetView, ReplicaView, ReportBoard, RequestView
 from sim.spec.routers import AffinityOptions, DynamoOptions, LlmDOptions, SglangOptions
 
 _SGLANG_TREE_TOKENS = 2**24  # its tree keeps 2^26 characters
@@ -29,6 +29,11 @@ def _least(costs: Sequence[float], fleet: FleetView, among: Sequence[int] | None
 
 def _any_of(tied: list[int], fleet: FleetView) -> int:
     return tied[0] if len(tied) == 1 else tied[int(fleet.random.integers(len(tied)))]
+
+
+def _unsaturated(fleet: FleetView) -> list[int]:
+    """No load builds up while the caches are filled, so this stands in for what load would do."""
+    return [number for number, replica in enumerate(fleet.replicas) if not replica.reported[0]]
 
 
 class LlmD(Router):
@@ -161,32 +166,42 @@ class Dynamo(_CountsPrefill):
         # The active requests of a replica that have a node.
         self._users: Counter[tuple[int, Node]] = Counter()
         self._active_tokens: dict[int, int] = defaultdict(int)
+        # The replicas that were sent a prompt with this first node. Only they need to be asked.
+        self._sent_to: dict[Node, set[int]] = {}
 
     def fleet_changed(self, was: Sequence[int | None]) -> None:
         super().fleet_changed(was)
         self._active_tokens = defaultdict(int, moved(self._active_tokens, was))
+        self._sent_to = {
+            node: {was.index(old) for old in olds if old in was}
+            for node, olds in self._sent_to.items()
+        }
         self._users = Counter(
             {(was.index(old), node): n for (old, node), n in self._users.items() if old in was}
         )
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
-        options, costs, uncached = self._options, [], []
-        for number, replica in enumerate(fleet.replicas):
-            host, disk = replica.offloaded_tokens(request)
-            credit = (
-                replica.cached_tokens(request)
-                + options.host_credit * host
-                + options.disk_credit * disk
-            )
-            uncached.append(request.prompt_tokens - credit)
-            costs.append(
-                options.prefill_scale * (self._pending[number] + uncached[-1])
-                + self._active_tokens[number]
-            )
-        chosen = _least(costs, fleet)
+        replicas = range(len(fleet.replicas))
+        recipients = self._sent_to.setdefault(request.path[0], set()) if request.path else set()
+        uncached = [float(request.prompt_tokens)] * len(replicas)
+        for replica in replicas if fleet.shares_kv else recipients:
+            uncached[replica] -= self._credit(request, fleet.replicas[replica])
+
+        scale = self._options.prefill_scale
+        costs = [
+            scale * (self._pending[replica] + uncached[replica]) + self._active_tokens[replica]
+            for replica in replicas
+        ]
+        chosen = _least(costs, fleet, _unsaturated(fleet) if fleet.is_untimed else None)
+        recipients.add(chosen)
         self._count(request, chosen, uncached[chosen])
         self._hold(request, chosen, +1)
         return chosen
+
+    def _credit(self, request: RequestView, replica: ReplicaView) -> float:
+        in_host, on_disk = replica.offloaded_tokens(request)
+        offloaded = self._options.host_credit * in_host + self._options.disk_credit * on_disk
+        return replica.cached_tokens(request) + offloaded
 
     def finished(self, request: RequestView, replica: int) -> None:
         self._hold(request, replica, -1)

@@ -87,6 +87,10 @@ class FleetView(NamedTuple):
     random: np.random.Generator  # seeded by the scenario
     now_s: float
     board: ReportBoard | None = None  # of a large pool
+    # While the caches are filled, requests take no time. A replica then reports a queue only if it
+    # has had more than its share of them.
+    is_untimed: bool = False
+    shares_kv: bool = True  # whether a replica can have KV of a prompt that it was never sent
 
 
 class ScalingView(NamedTuple):
