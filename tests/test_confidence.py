@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 import sim
-from tests.advice import decide, holds, slowed
+from tests.advice import decide, holds, sizing_of, slowed
 from tests.conftest import shorter_runs
 from tests.toy import PRICE, at_load, documents, play
 
@@ -180,3 +180,11 @@ def test_a_tier_that_no_warm_up_fills_gets_no_verdict():
     assert result.decision is None
     assert result.verdict.text.startswith("No verdict")
     assert result.verdict.tiers_worth_it is None
+
+
+def test_a_cold_tier_that_is_too_slow_to_use_still_gets_a_verdict():
+    slow = {"capacity": "1000 TB", "usd_per_month": 100, "read_bandwidth": "0.1 GB/s"}
+    changes = {"workload.prefixes": 100_000, "cache.tiers.dram": slow, "policies": ["adaptive"]}
+    sizing = sizing_of(documents(BUSY | changes))
+    assert any(option.outcome.summary["lost_hit_share"] > 0.1 for option in sizing.own.trials)
+    assert not sizing.has_cold_rival

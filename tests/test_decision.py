@@ -1,15 +1,18 @@
 """The one decision: a fleet that can be rented, its bill, and how sure that is."""
 
+from dataclasses import replace
+
 import pytest
 from pytest import approx
 
 import sim
+from sim.decision.decide import Decision
 from sim.report.plots.run import run_plots
 from sim.report.run_view import run_view
 from sim.report.terminal import show
-from tests.advice import KINDS, decide, follow, generated
+from tests.advice import KINDS, decide, follow, generated, sizing_of
 from tests.conftest import shorter_runs
-from tests.toy import DOCUMENTS, PRICE, at_load, documents, scenario, script
+from tests.toy import DOCUMENTS, PRICE, TIER, at_load, documents, scenario, script
 
 REPLICA_USD = 3.6 * 730
 # One replica serves under one miss a second, and several hits in the tier.
@@ -360,3 +363,31 @@ def test_a_flat_price_and_memory_that_comes_with_the_node():
     ] == approx([36, 500, 0])
     with pytest.raises(sim.InputError, match="no price of its own"):
         tier_usd_per_month(comes_with_node=True, usd_per_month=1)
+
+
+def test_a_chain_of_near_ties_goes_to_the_simplest_that_ties_with_the_lowest_bill(busy):
+    option = busy.findings.sizing.decision.recommended
+    smaller = min(
+        (tried for tried in busy.findings.sizing.decision.trials if tried.has_tiers),
+        key=lambda tried: tried.tier_bytes["dram"],
+    )
+    plain = busy.findings.sizing.decision.without_tiers
+
+    def billed(tried, usd):
+        return replace(tried, fleets=usd / tried.usd_per_month)
+
+    simplest_first = [billed(plain, 100), billed(smaller, 98), billed(option, 96)]
+    decision = Decision((), (), tie_share=0.03)
+    assert decision.cheapest(simplest_first) is simplest_first[1]
+
+
+def test_a_dear_tier_behind_a_free_one_is_traded_for_replicas():
+    tiers = {
+        "dram": {"capacity": "10 GB", "comes_with_node": True, "read_bandwidth": "100 GB/s"},
+        "far": TIER | {"medium": "direct"},
+    }
+    changes = {"cache.tiers": tiers, "policies": ["load"], "workload.rate": 6}
+    changes |= {"hardware.host_memory.capacity": "60 GB", "workload.prefixes": 100}
+    trials = sizing_of(documents(BUSY | changes)).decision.passed
+    with_both = {option.candidate.replicas for option in trials if len(option.tier_bytes) == 2}
+    assert len(with_both) > 1

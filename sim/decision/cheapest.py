@@ -26,15 +26,12 @@ from sim.search.trial import meets_slo
 def cheapest(
     space: Space, test: SloTest | FullLoadTest, under_usd: float = math.inf
 ) -> Study[Trials]:
-    """Return every trial that it took.
-
-    If a fleet passes under the bound, the cheapest is in them.
-    """
+    """Search a space, and return every fleet that was tried, whether it passed or not."""
     if isinstance(test, FullLoadTest):
         return (yield from sizes_at_full_load(space, test))
     prober = Prober(space, test)
     if hope := (yield from prospect(prober, under_usd)):
-        if hope.replicas is None:
+        if hope.replicas is None:  # the bound does not limit the replicas
             yield from _walk_without_bound(prober)
         else:
             yield from _walk_up_to(prober, hope.replicas, hope.sizes)
@@ -78,7 +75,7 @@ class _TierWalk:
         if len(scales) > 1:
             groups.append(scales)
         if not self.prober.space.may_drop_tiers:
-            groups = groups[-1:]
+            groups = groups[-1:]  # all of them together
         yield from together(map(self._walk, groups))
 
     def _walk(self, scales: Scales) -> Study[None]:
@@ -105,13 +102,15 @@ class _TierWalk:
             sizes = yield from self._smallest_sizes(replicas, scales)
             passing.append((yield from self.prober.option(replicas, sizes)) or option)
 
-            nearest = next(iter(scales))
             if len(sizes) < len(scales):
-                return  # a tier was not needed, and the others have walks of their own
-            smaller = [size for size in scales[nearest] if size < sizes[nearest]]
-            if not smaller or space.tiers[nearest].comes_with_node:
+                return  # a tier was not needed, and each tier alone has a walk of its own
+            priced = next((name for name in scales if not space.tiers[name].comes_with_node), None)
+            if priced is None:
                 return
-            scales = scales | {nearest: smaller}
+            smaller = [size for size in scales[priced] if size < sizes[priced]]
+            if not smaller:
+                return
+            scales = scales | {priced: smaller}
             under = self.under if self.baseline else min(map(_accelerators_as_dear_as, passing))
             more_replicas = replicas.with_entry(replicas.entry + 1)
             option = yield from self.prober.fewest_replicas(
@@ -121,10 +120,13 @@ class _TierWalk:
     def _smallest_sizes(self, replicas: Replicas, scales: Scales) -> Study[Sizes]:
         space = self.prober.space
         sizes = largest_sizes(scales)
+        has_priced_tier = not all(space.tiers[name].comes_with_node for name in scales)
         for name, choices in scales.items():
-            if space.tiers[name].comes_with_node:
+            is_free = space.tiers[name].comes_with_node
+            if is_free:
                 choices = choices[-1:]  # a smaller one would save nothing, and leave less to spare
-            if len(sizes) > 1 and space.may_drop_tiers:
+            # A free tier stays beside one that has a price, which it may let be smaller.
+            if len(sizes) > 1 and space.may_drop_tiers and not (is_free and has_priced_tier):
                 choices = [0.0, *choices]
             sizes = yield from self.prober.smallest_size(replicas, sizes, name, choices)
         return sizes

@@ -1,4 +1,4 @@
-"""The decision on one machine: the search, then autoscaling, and then a tie with a free tier."""
+"""The decision on one machine: the search, then a tie with a free tier, and then autoscaling."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,9 +19,11 @@ from sim.spec.choice import Choice
 from sim.spec.scenario import Scenario
 
 
-def choose(test: SloTest, whole: Sequence[Space], bounded: Sequence[Space] = ()) -> Study[Decision]:
-    names = tuple(policy.name for policy in whole[0].scenario.policies)
-    decision = Decision((), names).with_trials((yield from search(test, whole, bounded)))
+def choose(
+    test: SloTest, unbounded: Sequence[Space], bounded: Sequence[Space] = ()
+) -> Study[Decision]:
+    names = tuple(policy.name for policy in unbounded[0].scenario.policies)
+    decision = Decision((), names).with_trials((yield from search(test, unbounded, bounded)))
     if test.rigour is Rigour.FULL:
         decision = yield from _with_free_tier(decision, test)
     if test.rigour is not Rigour.ROUGH:

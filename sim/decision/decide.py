@@ -2,14 +2,23 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from enum import IntEnum, auto
 from functools import cached_property
 
-from sim.decision.fit import shortfalls
 from sim.decision.option import Option, Trials
 from sim.spec.fields import DTYPE_BYTES
 
 _ROUNDING = 1e-12
 _USEFUL_HIT_RATE = 0.02
+
+
+class _Effort(IntEnum):
+    """Engines cache in HBM unless they are told not to, so that is simplest wherever it hits."""
+
+    USEFUL_HBM_CACHE = auto()
+    SWITCHING_HBM_CACHE_OFF = auto()
+    USELESS_HBM_CACHE = auto()
+    LOADING = auto()
 
 
 @dataclass(frozen=True)
@@ -34,22 +43,20 @@ class Decision:
         return option.ranking_usd * (1 + self.tie_share + _ROUNDING) < other.ranking_usd
 
     def cheapest(self, options: Iterable[Option]) -> Option | None:
-        best = None
-        for option in sorted(options, key=self._tie_breaker):
-            if best is None or self.beats(option, best):
-                best = option
-        return best
+        """Return the simplest of the options that tie with the lowest bill."""
+        options = list(options)
+        lowest = min(options, key=lambda option: option.ranking_usd, default=None)
+        tied = [option for option in options if lowest and not self.beats(lowest, option)]
+        return min(tied, key=self._tie_breaker, default=None)
 
     def _tie_breaker(self, option: Option) -> tuple[object, ...]:
-        # Where a policy without its tiers is just `hbm`, the user's own `hbm` comes first.
-        is_stand_in = option.name != option.candidate.policy.kind
-        return option is not self.free_tier, _complexity(option), is_stand_in
+        # `load` without its tiers is of the kind `hbm`, and the policy of that name comes first.
+        has_other_name = option.name != option.candidate.policy.kind
+        return option is not self.free_tier, _complexity(option), has_other_name
 
     @cached_property
     def passed(self) -> list[Option]:
-        """The fleets that passed their test and fit their nodes."""
-        passing = [option for option in self.trials if option.passed]
-        return [option for option in passing if not shortfalls(option.candidate.scenario)]
+        return [option for option in self.trials if option.can_be_rented]
 
     @cached_property
     def eligible(self) -> list[Option]:
@@ -149,11 +156,12 @@ def _complexity(option: Option) -> tuple[float, ...]:
     )
 
 
-def _caching_effort(option: Option) -> int:
-    """Engines cache in HBM unless they are told not to, so that is simplest wherever it hits."""
+def _caching_effort(option: Option) -> _Effort:
     policy = option.candidate.policy
     if policy.loads:
-        return 3
+        return _Effort.LOADING
     if not policy.caches:
-        return 1
-    return 0 if option.outcome.metrics["hit_rate"] >= _USEFUL_HIT_RATE else 2
+        return _Effort.SWITCHING_HBM_CACHE_OFF
+    if option.outcome.metrics["hit_rate"] >= _USEFUL_HIT_RATE:
+        return _Effort.USEFUL_HBM_CACHE
+    return _Effort.USELESS_HBM_CACHE

@@ -1,4 +1,4 @@
-"""Changes of settings that buy nothing, and yet give a lower bill than the recommended one."""
+"""Changes of settings that need no purchase, and give a lower bill than the recommended one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -62,19 +62,24 @@ def try_free_changes(spaces: Sequence[Space], test: SloTest, sized: Decision) ->
         return min(lowest_usd, bill_usd * (1 - least_saving))
 
     neighbours = list(_neighbours(leader, test))
-    rules = Rules(lambda space, has_tiers: [repr(space.variant)], bound_usd)
+    rules = Rules(lambda space, has_tiers: [_contest(space)], bound_usd)
     trials = yield from search(test, [], neighbours, rules)
 
     decision = Decision(trials, ())
     cheaper: dict[str, list[Option]] = {}
     for option in decision.eligible:
         if option.ranking_usd < bound_usd(option.space, bill_usd):
-            cheaper.setdefault(repr(option.candidate.variant), []).append(option)
+            cheaper.setdefault(_contest(option.space), []).append(option)
     return _free_changes(list(filter(None, map(decision.cheapest, cheaper.values()))))
 
 
+def _contest(space: Space) -> str:
+    """Each change is judged by itself, but of the routers only the cheapest is worth naming."""
+    return ROUTING if list(space.variant) == [ROUTING] else repr(space.variant)
+
+
 def _least_saving(scenario: Scenario, space: Space) -> float:
-    """A change that does away with a bought tier is worth naming for any saving."""
+    """A new shape or router, or one more setting beside a tier, must be worth the trouble."""
     if NODE_MEMORY in space.variant:
         return 0.0
     changes_shape = not space.variant.keys().isdisjoint(SHAPE_KEYS)

@@ -55,17 +55,17 @@ def find_headroom(fixed: Decision, test: SloTest) -> Study[Headroom | None]:
     if tiered is None:
         return None
     if plain is None or fixed.beats(tiered, plain):
-        roomy = yield from _with_roomy_tiers(tiered, tiered, test)
+        roomy = yield from with_roomy_tiers(tiered, tiered, test)
         return Headroom((yield from reach_of(roomy, test)), None) if roomy.passed else None
     if tiered.candidate.accelerators < plain.candidate.accelerators and not fixed.is_tie:
         return None  # the tiers spare accelerators, and cost more than those
-    roomy = yield from _with_roomy_tiers(tiered, plain, test)
+    roomy = yield from with_roomy_tiers(tiered, plain, test)
     if not roomy.passed:
         return None
     return Headroom(*(yield from both(reach_of(roomy, test), reach_of(plain, test))))
 
 
-def _with_roomy_tiers(tiered: Option, fleet: Option, test: SloTest) -> Study[Option]:
+def with_roomy_tiers(tiered: Option, fleet: Option, test: SloTest) -> Study[Option]:
     """Try the replicas of `fleet` with the tiers of `tiered`, enlarged while they are cheap."""
     space = tiered.space
     test = test_in(space, test)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from sim.decision.bill import Bill, bill_of, ranking_surcharge
 from sim.decision.candidate import Candidate, Replicas, Sizes
+from sim.decision.fit import shortfalls
 from sim.decision.space import Space
 from sim.decision.tiers import loaded_tokens
 from sim.experiment.study import Study
@@ -29,6 +30,11 @@ class Option:
     @property
     def passed(self) -> bool:
         return self.trial.passed
+
+    @cached_property
+    def can_be_rented(self) -> bool:
+        """Whether the fleet passed its test, and its tiers fit its nodes."""
+        return self.passed and not shortfalls(self.candidate.scenario)
 
     @property
     def outcome(self) -> Outcome:

@@ -59,7 +59,7 @@ def on_other_machines(
         if machine.step_errors == test.machine.step_errors:
             continue
         if machine.is_typical:
-            studies.append(_in_full(spaces, replace(test, machine=machine), sized))
+            studies.append(_as_a_run_would(spaces, replace(test, machine=machine), sized))
         else:
             studies.append(_quickly(spaces, replace(test, machine=machine), sized))
     return together(studies)
@@ -80,7 +80,7 @@ def leading_spaces(spaces: Sequence[Space], sized: Decision) -> tuple[Space, Spa
     return tiered or spaces[0], tiered
 
 
-def _in_full(spaces: Sequence[Space], test: SloTest, sized: Decision) -> Study[WhatIf]:
+def _as_a_run_would(spaces: Sequence[Space], test: SloTest, sized: Decision) -> Study[WhatIf]:
     """Walk the leaders as a run on this machine would, so that the two give the same answer."""
     leaders = list(dict.fromkeys(filter(None, leading_spaces(spaces, sized))))
     others = [space for space in spaces if space not in leaders]
@@ -93,11 +93,11 @@ def _quickly(spaces: Sequence[Space], test: SloTest, sized: Decision) -> Study[W
     plain, tiered = leading_spaces(spaces, sized)
     fixed_plain = sized.among(lambda option: not option.is_scaled).without_tiers
     start = fixed_plain.candidate.replicas if fixed_plain else None
-    whole = [replace(plain, fleets=Fleets.WITHOUT_TIERS, start=start)]
+    unbounded = [replace(plain, fleets=Fleets.WITHOUT_TIERS, start=start)]
     bounded = [tiered.only(Fleets.WITH_TIERS)] if tiered else []
-    return _what_if(test, whole, bounded)
+    return _what_if(test, unbounded, bounded)
 
 
-def _what_if(test: SloTest, whole: list[Space], bounded: list[Space]) -> Study[WhatIf]:
-    decision = yield from choose(test, whole, bounded)
-    return WhatIf(test, decision, test.machine.step_stretch(whole[0].scenario))
+def _what_if(test: SloTest, unbounded: list[Space], bounded: list[Space]) -> Study[WhatIf]:
+    decision = yield from choose(test, unbounded, bounded)
+    return WhatIf(test, decision, test.machine.step_stretch(unbounded[0].scenario))

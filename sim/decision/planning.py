@@ -106,10 +106,10 @@ def find_plan(
 
 
 def _decide_overall(
-    scenario: Scenario, whole: list[Space], bounded: list[Space], test: SloTest
+    scenario: Scenario, unbounded: list[Space], bounded: list[Space], test: SloTest
 ) -> Study[Decision]:
     trials: Trials = yield from search(
-        test, whole, bounded, Rules(partial(_contests, scenario), _bound_usd)
+        test, unbounded, bounded, Rules(partial(_contests, scenario), _bound_usd)
     )
     decision = Decision(trials, tuple(policy.name for policy in scenario.policies))
     return decision.with_trials((yield from try_autoscaling(decision, test)))

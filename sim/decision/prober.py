@@ -87,7 +87,9 @@ class Prober:
 
         choices = range(self.space.smallest_fleet.decode, self.space.limits.max_replicas + 1)
         if under is None:
-            count = yield from self._least_of_any(setting, choices, start.decode if start else 0)
+            count = yield from self._least_while_it_helps(
+                setting, choices, start.decode if start else 0
+            )
         else:
             most = (under - 1) // self.space.accelerators(Replicas(1))
             choices = range(choices.start, min(choices.stop, most + 1))
@@ -103,7 +105,7 @@ class Prober:
             return Replicas(base.decode + steps - 1, base.prefill + steps - 1)
 
         most_steps = 1 + (self.space.limits.max_replicas - sum(base)) // 2
-        steps = yield from self._least_of_any(
+        steps = yield from self._least_while_it_helps(
             lambda steps: (grown(steps), sizes), range(1, most_steps + 1), 0
         )
         if steps is None:
@@ -121,7 +123,9 @@ class Prober:
         fewer = yield from self._least(setting, range(least, passing), passing - 1)
         return passing if fewer is None else fewer
 
-    def _least_of_any(self, setting: _Setting, choices: range, start: int) -> Study[int | None]:
+    def _least_while_it_helps(
+        self, setting: _Setting, choices: range, start: int
+    ) -> Study[int | None]:
         """Like `_least`, but stop when doubling the replicas no longer helps."""
         if not choices:
             return None

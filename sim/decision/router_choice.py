@@ -49,9 +49,11 @@ def _best_rival(
     contenders = [space for space in spaces if space.scales or not has_tiers]
     if not contenders:
         return None
-    passed = [option for option in trials if option.passed and (has_tiers or not option.has_tiers)]
+    passed = [option for option in trials if option.can_be_rented]
+    if not has_tiers:
+        passed = [option for option in passed if not option.has_tiers]
     smallest = min(passed, key=_accelerators, default=None)
-    # Of the policies that could win, the one that caches most has most to gain from a router.
+    # Only a policy that caches has much to gain from a router.
     leader = max(contenders, key=lambda space: space.policy.caches)
     if smallest and smallest.space in contenders and smallest.space.policy.caches:
         leader = smallest.space

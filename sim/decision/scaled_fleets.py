@@ -1,12 +1,16 @@
 """The autoscaled counterparts of the cheapest fixed fleets."""
 
+import math
+from dataclasses import replace
+
 from sim.decision.candidate import Candidate, Overrides, Replicas
 from sim.decision.decide import Decision
+from sim.decision.headroom import with_roomy_tiers
 from sim.decision.option import Option, Trials, test_in
-from sim.experiment.study import Study, together
+from sim.experiment.study import Study, both, together
 from sim.search.period_test import PeriodTest, most_replicas_of
 from sim.search.scaled_day import starting_for
-from sim.search.slo_test import SloTest
+from sim.search.slo_test import Rigour, SloTest
 from sim.search.trial import Failure
 
 AUTOSCALING = "serving.autoscaling"
@@ -19,7 +23,7 @@ def try_autoscaling(fixed: Decision, test: SloTest) -> Study[Trials]:
     leaders = dict.fromkeys(filter(None, [*fixed.options.values(), *fixed.cheapest_by_tiers]))
     scalable = [leader for leader in leaders if could_shrink(leader) and fits_limit(leader)]
     walks = yield from together(
-        _with_tighter_targets(leader, test_in(leader.space, test)) for leader in scalable
+        _with_best_tiers(leader, test_in(leader.space, test)) for leader in scalable
     )
     return tuple(option for walk in walks for option in walk)
 
@@ -32,6 +36,28 @@ def fits_limit(fixed: Option) -> bool:
     """Return whether the autoscaler may have as many replicas as the peak takes."""
     scaling = fixed.space.scenario.serving.autoscaling
     return scaling is not None and fixed.candidate.replicas.decode <= scaling.max_replicas
+
+
+def _with_best_tiers(fixed: Option, test: SloTest) -> Study[list[Option]]:
+    """A fleet that shrinks has less HBM, and so may do better with more of a tier than the peak.
+
+    Both sizes are screened, and only the cheaper is confirmed over a whole period.
+    """
+    if fixed.has_tiers:
+        roomy = yield from with_roomy_tiers(fixed, fixed, test)
+        if roomy.passed and roomy.candidate.sizes != fixed.candidate.sizes:
+            quick = replace(test, rigour=Rigour.QUICK)
+            small_tiers_usd, roomy_tiers_usd = yield from both(
+                _scaled_usd(fixed, quick), _scaled_usd(roomy, quick)
+            )
+            if roomy_tiers_usd < small_tiers_usd:
+                fixed = roomy
+    return (yield from _with_tighter_targets(fixed, test))
+
+
+def _scaled_usd(fixed: Option, test: SloTest) -> Study[float]:
+    last_tried = (yield from _with_tighter_targets(fixed, test))[-1]
+    return last_tried.ranking_usd if last_tried.passed else math.inf
 
 
 def _with_tighter_targets(fixed: Option, steady_test: SloTest) -> Study[list[Option]]:

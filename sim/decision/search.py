@@ -36,13 +36,13 @@ class Rules:
 
 def search(
     test: SloTest,
-    whole: Sequence[Space],
+    unbounded: Sequence[Space],
     bounded: Sequence[Space] = (),
     rules: Rules = Rules(),
 ) -> Study[Trials]:
     """Each of the `bounded` spaces offers only fleets with tiers, or only fleets without."""
     table = _Table(test, rules)
-    yield from table.walk([(space, math.inf) for space in whole])
+    yield from table.walk([(space, math.inf) for space in unbounded])
     waiting = list(bounded)
     batch_size = _FIRST_BATCH
     while waiting:
@@ -97,7 +97,7 @@ class _Table:
     def _add(self, trials: Trials) -> None:
         self.trials += trials
         for option in trials:
-            if not (option.passed and option.reads_its_tiers):
+            if not (option.can_be_rented and option.reads_its_tiers):
                 continue
             for contest in self._rules.contests(option.space, option.has_tiers):
                 lowest_usd = self._lowest_usd.get(contest, math.inf)
@@ -105,5 +105,5 @@ class _Table:
 
     def _bound_usd(self, space: Space) -> float:
         contests = self._rules.contests(space, space.fleets is Fleets.WITH_TIERS)
-        lowest_usd = max(self._lowest_usd.get(contest, math.inf) for contest in contests)
-        return self._rules.bound_usd(space, lowest_usd) - _CENT
+        easiest_to_beat_usd = max(self._lowest_usd.get(contest, math.inf) for contest in contests)
+        return self._rules.bound_usd(space, easiest_to_beat_usd) - _CENT

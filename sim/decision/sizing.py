@@ -16,7 +16,9 @@ from sim.decision.router_choice import with_better_routers
 from sim.decision.space import Space
 from sim.decision.staircase import Step, staircase
 from sim.decision.swings import Swing, main_swings
+from sim.decision.tiers import loaded_tokens
 from sim.experiment.study import Study, together
+from sim.measure.slo_margin import is_limited_by_link
 from sim.search.errors import Errors, known_errors
 from sim.search.goodput import Goodput, GoodputSearch
 from sim.search.machine import TYPICAL
@@ -122,7 +124,7 @@ class Sizing:
             return False
         winner = self.own.recommended
         return any(
-            option.outcome.summary["lost_hit_share"] > _TOO_COLD_SHARE
+            _would_gain_from_warmth(option)
             for option in self.own.trials
             if option.has_tiers and not option.passed
             if winner is None or self.own.beats(option, winner)
@@ -167,6 +169,15 @@ class Sizing:
         ]
 
 
+def _would_gain_from_warmth(option: Option) -> bool:
+    """More hits are of no use to a fleet that cannot, or will not, load those that it has."""
+    outcome = option.outcome
+    declines_most = outcome.metrics["missed_tokens"]["declined"] > loaded_tokens(outcome.metrics)
+    if declines_most or is_limited_by_link(outcome.slo_margin):
+        return False
+    return outcome.summary["lost_hit_share"] > _TOO_COLD_SHARE
+
+
 def size_fleet(scenario: Scenario, spaces: Sequence[Space], test: SloTest) -> Study[Sizing]:
     """Size on the test's machine. If no fleet passes there, size on the typical one."""
     sizing = yield from _size_on_machine(scenario, spaces, test)
@@ -183,7 +194,11 @@ def _size_on_machine(scenario: Scenario, spaces: Sequence[Space], test: SloTest)
 
 
 def examine(sizing: Sizing, *, stress: bool, in_full: bool, neighbours: bool) -> Study[Sizing]:
-    """`stress` adds the other machines, `in_full` capacities, and `neighbours` the free changes."""
+    """Add what is asked for to a decision.
+
+    `stress` asks for the other machines, `in_full` for each fleet's capacity and a looser SLO, and
+    `neighbours` for the free changes.
+    """
     arguments = (sizing.spaces, sizing.test, sizing.own)
     studies: dict[str, Study[Any]] = {}
     if stress and sizing.own.recommended:

@@ -51,7 +51,7 @@ class Limits:
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    scenario: Scenario  # as the user wrote it, but for `variant`
+    scenario: Scenario  # the user's, with `variant` applied
     policy: Policy
     limits: Limits = Limits()
     variant: Overrides = field(default_factory=dict)
@@ -195,7 +195,7 @@ class Space:
         """Cut the searched sizes down to the fleet's room, which tiers of one medium share."""
         fitted = {}
         free_shares: dict[str | None, float] = {}
-        for name in sorted(sizes, key=self.is_searched):
+        for name in sorted(sizes, key=self.is_searched):  # fixed sizes claim their room first
             medium = node_medium(self.scenario, self._cache, self.tiers[name])
             room = self.room_bytes(name, self.accelerators(replicas))
             free_share = free_shares.get(medium, 1.0)

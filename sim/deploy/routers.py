@@ -1,4 +1,4 @@
-"""The configuration with which a real router behaves as the simulated one does.
+"""The configuration with which a real router should behave as the simulated one.
 
 The plug-ins and their parameters are those of llm-d-router of August 2026, and the flags are those
 of Dynamo 1.6 and sglang-router 0.3.
@@ -178,8 +178,10 @@ def _write_dynamo(options: DynamoOptions, scenario: Scenario, remarks: Remarks) 
     )
     if scenario.cache.tiers:
         remarks.notes.append(
-            "The figures assume that the router sees what the tiers hold. Under vLLM that takes "
-            "its own offloading, with `self_describing_kv_events` in the connector's settings."
+            "The figures assume that the router sees what the tiers hold. vLLM's own offloading "
+            "needs `self_describing_kv_events` in its settings for that. If your connector "
+            "publishes no events, simulate it with host_credit: 0 and disk_credit: 0 in "
+            "serving.routing."
         )
 
 

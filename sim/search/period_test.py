@@ -33,11 +33,12 @@ class PeriodTest(FleetTest):
     def trial(self, scenario: Scenario) -> Study[Trial]:
         test = self.steady_test
         trial = yield from self._by_levels(scenario, test)
+        peak_replicas = round(most_replicas_of(trial.outcome))  # on the test's own machine
         if trial.passed and test.rigour is Rigour.FULL:
             trial = yield from self._confirmed(scenario)
         if not trial.passed:
             return trial
-        at_peak = starting_for(scenario, 1, round(most_replicas_of(trial.outcome)))
+        at_peak = starting_for(scenario, 1, peak_replicas)
         return (yield from through_restarts(trial, at_peak, test.load, test.simulate))
 
     def _confirmed(self, scenario: Scenario) -> Study[Trial]:
@@ -51,7 +52,7 @@ class PeriodTest(FleetTest):
         return on_typical.with_metrics(worst_hour_slo_attainment=worst_attainment)
 
     def _whole(self, scenario: Scenario, test: SloTest) -> Study[Trial]:
-        """Steady traffic, and a period with too many requests, are judged by their levels."""
+        """A period with too many requests is interpolated from a few steady load levels."""
         period = whole_period(without_restarts(scenario), PERIOD_REQUESTS)
         if period is None or test.load.over_time is None:
             return (yield from self._by_levels(scenario, test))

@@ -1,4 +1,4 @@
-"""The test of a fixed fleet: does it meet the SLO for good, with a little traffic to spare?"""
+"""The test of a fixed fleet: does it meet the SLO in steady state, with some traffic to spare?"""
 
 import math
 from dataclasses import dataclass, replace
@@ -121,7 +121,7 @@ class SloTest(FleetTest):
 
     def _with_each_seed(self, scenario: Scenario, requests: int) -> Study[Trial]:
         seeds = self.seeds if self.rigour is Rigour.FULL else 1
-        # Any other run may be one that a search aims by, and so needs whole.
+        # Only these runs may stop early, since searches need the full metrics of the others.
         until_missed = requests == LONG and isinstance(self.load, DrawnLoad)
         outcomes = []
         for seed in range(scenario.seed, scenario.seed + seeds):
