@@ -174,7 +174,8 @@ def test_a_replica_that_cannot_start_gets_no_launch_command():
 def test_a_tier_that_no_warm_up_fills_gets_no_verdict():
     huge = {
         "workload.prefixes": 1_000_000,
-        "cache.tiers.dram": {"capacity": "1000 TB", "usd_per_month": 100},
+        # It costs more than one replica, and less than the two that it could spare.
+        "cache.tiers.dram": {"capacity": "1000 TB", "usd_per_month": 3000},
     }
     result = sim.run(documents(BUSY | huge), stress=False, jobs=1)
     assert result.decision is None
@@ -182,6 +183,7 @@ def test_a_tier_that_no_warm_up_fills_gets_no_verdict():
     assert result.verdict.tiers_worth_it is None
 
 
+@pytest.mark.compiled_only
 def test_a_cold_tier_that_is_too_slow_to_use_still_gets_a_verdict():
     slow = {"capacity": "1000 TB", "usd_per_month": 100, "read_bandwidth": "0.1 GB/s"}
     changes = {"workload.prefixes": 100_000, "cache.tiers.dram": slow, "policies": ["adaptive"]}

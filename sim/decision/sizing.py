@@ -126,8 +126,7 @@ class Sizing:
         return any(
             _would_gain_from_warmth(option)
             for option in self.own.trials
-            if option.has_tiers and not option.passed
-            if winner is None or self.own.beats(option, winner)
+            if option.has_tiers and (winner is None or _least_usd(option) < winner.ranking_usd)
         )
 
     def reach(self, option: Option) -> Reach | None:
@@ -169,11 +168,19 @@ class Sizing:
         ]
 
 
+def _least_usd(option: Option) -> float:
+    """Return what an option's tiers would cost with the fewest replicas that are allowed."""
+    space = option.space
+    fleet = space.smallest_fleet
+    return space.accelerators_usd(fleet) + space.tiers_usd(fleet, option.candidate.sizes)
+
+
 def _would_gain_from_warmth(option: Option) -> bool:
-    """More hits are of no use to a fleet that cannot, or will not, load those that it has."""
+    """More reuse is of no use to a fleet that does not load most of the reuse that it has."""
     outcome = option.outcome
-    declines_most = outcome.metrics["missed_tokens"]["declined"] > loaded_tokens(outcome.metrics)
-    if declines_most or is_limited_by_link(outcome.slo_margin):
+    missed = outcome.metrics["missed_tokens"]
+    loads_most = loaded_tokens(outcome.metrics) >= missed["declined"] + missed["not_held"]
+    if not loads_most or is_limited_by_link(outcome.slo_margin):
         return False
     return outcome.summary["lost_hit_share"] > _TOO_COLD_SHARE
 
