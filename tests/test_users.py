@@ -118,13 +118,22 @@ OWNED = {
 }
 
 
-def test_owned_hardware_switches_a_free_tier_on_and_says_how_much_more_it_serves():
-    result = sim.run(documents(OWNED), jobs=1)
+@pytest.mark.parametrize("rate", [0.2, 1.5], ids=["HBM would do", "it needs the tier"])
+def test_owned_hardware_switches_a_free_tier_on_and_says_how_much_more_it_serves(rate):
+    result = sim.run(documents(OWNED | {"workload.rate": rate}), stress=False, jobs=1)
     text = result.verdict.text
     assert text.startswith("Switch a tier on")
     assert "times as many" in text
     assert "rent" not in text.lower()
     assert result.decision["recommended"]["tiers"] == {"dram": 70e9}
+
+
+def test_the_report_on_owned_hardware_has_no_bills_of_nothing(tmp_path):
+    result = sim.run(documents(OWNED | {"policies": ["hbm"]}), stress=False, jobs=1)
+    result.write_report(tmp_path / "report.html")
+    report = (tmp_path / "report.html").read_text()
+    assert "What to run to serve" in report
+    assert "The bill a month" not in report
 
 
 def test_owned_hardware_that_is_too_little_says_how_much_it_takes():

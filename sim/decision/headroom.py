@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from sim.decision.bill import is_owned
 from sim.decision.decide import Decision
 from sim.decision.option import Option, test_in, try_fleet
 from sim.decision.prober import Prober
@@ -27,7 +28,7 @@ class Headroom:
     """One number of replicas, with tiers as large as is sensible and with none."""
 
     with_tiers: Reach
-    without_tiers: Reach | None  # None if these replicas need their tiers
+    without_tiers: Reach | None  # None if these replicas are rented, and need their tiers
 
     @property
     def tiers_add_some(self) -> bool:
@@ -43,8 +44,9 @@ def reach_of(option: Option, test: SloTest) -> Study[Reach]:
     candidate = option.candidate
     search = GoodputSearch(candidate.scenario, candidate.policy, test.load, test.machine)
     goodput = yield from search.run()
-    # The fleet has passed at the scenario's own traffic, whatever this search's error.
-    requests_per_s = max(goodput.requests_per_s / HEADROOM, test.load.requests_per_s)
+    # The fleet's own trial settles the scenario's traffic, whatever this search's error.
+    bound = max if option.passed else min
+    requests_per_s = bound(goodput.requests_per_s / HEADROOM, test.load.requests_per_s)
     return Reach(option, requests_per_s, goodput.error)
 
 
@@ -56,7 +58,12 @@ def find_headroom(fixed: Decision, test: SloTest) -> Study[Headroom | None]:
         return None
     if plain is None or fixed.beats(tiered, plain):
         roomy = yield from with_roomy_tiers(tiered, tiered, test)
-        return Headroom((yield from reach_of(roomy, test)), None) if roomy.passed else None
+        if not roomy.passed:
+            return None
+        if not is_owned(roomy.candidate.scenario):
+            return Headroom((yield from reach_of(roomy, test)), None)
+        same_fleet = yield from try_fleet(roomy.space, test, roomy.candidate.replicas, {})
+        return Headroom(*(yield from both(reach_of(roomy, test), reach_of(same_fleet, test))))
     if tiered.candidate.accelerators < plain.candidate.accelerators and not fixed.is_tie:
         return None  # the tiers spare accelerators, and cost more than those
     roomy = yield from with_roomy_tiers(tiered, plain, test)

@@ -158,7 +158,8 @@ class Sizing:
     def _reaches_of_policy(self, name: str) -> list[Reach]:
         reaches = list(self.reaches)
         if self.headroom:
-            reaches += filter(None, [self.headroom.with_tiers, self.headroom.without_tiers])
+            both_reaches = filter(None, [self.headroom.with_tiers, self.headroom.without_tiers])
+            reaches += [reach for reach in both_reaches if reach.option.passed]
         # Several policies may come down to one set-up, as `load` without its tiers does to `hbm`.
         candidates = [option.candidate for option in self.fixed.passed if option.name == name]
         return [

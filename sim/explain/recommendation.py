@@ -97,7 +97,7 @@ def _what_it_serves(sizing: Sizing, option: Option) -> Iterator[str]:
     if headroom is None:
         return
     with_tiers = three_digits(headroom.with_tiers.requests_per_s)
-    if headroom.without_tiers is None:
+    if headroom.without_tiers is None or not headroom.without_tiers.requests_per_s:
         yield f"It then serves {with_tiers} requests a second, and misses the SLO with no tier."
     elif headroom.tiers_add_some:
         without = three_digits(headroom.without_tiers.requests_per_s)

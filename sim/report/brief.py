@@ -1,6 +1,6 @@
 """The bills of a decision side by side, and the report's first page."""
 
-from sim.decision.bill import Bill
+from sim.decision.bill import Bill, is_owned
 from sim.decision.candidate import Candidate
 from sim.decision.decide import Decision
 from sim.decision.option import Option
@@ -53,7 +53,10 @@ def brief(
 ) -> Brief:
     option = decision.recommended
     assert option
-    lines = [_cost_text(bills), plain.why(decision), *([plain.promise(sizing)] if sizing else [])]
+    lines = [_cost_text(bills)] if option.usd_per_month else []
+    lines.append(plain.why(decision))
+    if sizing:
+        lines.append(plain.promise(sizing))
     priced = (decision.with_tiers if not decision.tiers_win else None) or option
     rows = dict.fromkeys([*plain.prices(option.candidate), *plain.prices(priced.candidate)])
     prices = Table(["", "price", "source"], list(map(list, rows)), text_columns=3)
@@ -63,6 +66,7 @@ def brief(
         bills,
         prices,
         list(plain.risks(sizing, swings, scenario)),
+        is_owned(option.candidate.scenario),
     )
 
 

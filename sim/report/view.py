@@ -47,6 +47,7 @@ class Brief:
     bills: Bills
     prices: Table
     risks: list[str]
+    is_owned: bool  # the accelerators cost nothing, so bills say little
 
 
 @dataclass

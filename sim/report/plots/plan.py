@@ -18,7 +18,8 @@ _LINE_INCHES = 0.22
 
 
 def plan_plots(result: PlanResult) -> dict[str, Plot]:
-    if (brief := sizing_brief(result.sizing)) is None:
+    brief = sizing_brief(result.sizing)
+    if brief is None or brief.is_owned:
         return {}
     return {
         BILL: bills_plot(brief.bills),

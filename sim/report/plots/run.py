@@ -30,10 +30,12 @@ _PART_COLOURS = dict(zip(TTFT_PARTS, ("#882255", "#44AA99", "#332288", "#BBBBBB"
 
 def run_plots(result: RunResult) -> dict[str, Plot]:
     plots: dict[str, Plot] = {}
-    if brief := findings_brief(result.findings):
+    sizing = result.findings.sizing
+    brief = findings_brief(result.findings)
+    if brief and not brief.is_owned:
         plots[BILL] = bills_plot(brief.bills)
-    if (sizing := result.findings.sizing) and sizing.decision.recommended:
-        plots[STAIRCASE] = staircase_plot(sizing)
+        if sizing:
+            plots[STAIRCASE] = staircase_plot(sizing)
     if changes := _over_time(result):
         plots["over_time.png"] = changes
     if result.capacity:
