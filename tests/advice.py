@@ -127,7 +127,7 @@ def generated(kind, number, folder):
         "hardware": "h100-sxm",
         "serving": {
             "memory_utilization": draw.choice([0.5, 0.9]),
-            "routing": draw.choice(["llm_d", "llm_d", "random"]),
+            "routing": draw.choice([None, "llm_d", "random"]),
         },
         "cache": {"tiers": {"dram": {"usd_per_gb_month": draw.choice([0.3, 3, 30])}}},
         "workload": workloads[kind](),

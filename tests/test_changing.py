@@ -9,6 +9,8 @@ from pytest import approx
 
 import sim
 from sim.report.plots.run import run_plots
+from sim.search.busy_hours import peak_of
+from sim.workload.profile import LoadShape
 from tests.advice import decide, whole_period
 from tests.conftest import shorter_runs
 from tests.toy import DOCUMENTS, HARDWARE, PRICE, at_load, documents, scenario, script
@@ -478,3 +480,16 @@ def test_the_measured_scale_up_of_qwen3_32b_has_its_order_and_its_replicas():
     assert [each.replicas for each in found] == approx(
         [each.replicas for each in study.arms], rel=0.2
     )
+
+
+def test_the_scatter_of_counts_is_not_taken_for_bursts_but_a_burst_is():
+    counts = np.random.default_rng(0).poisson(20, 2 * 360).astype(float)
+
+    def highest_step(counts):
+        hours = peak_of(LoadShape(10, counts.tolist()), 2, 1.05).uneven_hours
+        return max(hour.shape.peak for hour in hours)
+
+    assert counts.max() > 1.6 * counts.mean()
+    assert highest_step(counts) < 1.25
+    counts[100:106] = 100
+    assert highest_step(counts) > 4

@@ -1,5 +1,6 @@
 """The hours of a load profile that decide how large a fixed fleet must be."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -40,11 +41,29 @@ def peak_of(shape: LoadShape, mean_requests_per_s: float, headroom: float) -> Pe
     excess = _rolling_means(np.maximum(wrapped - level, 0), steps_in_hour)
     excess_share = excess / np.maximum(hourly_means, 1e-12)
     starts = {_middle_of_best(hourly_means), _middle_of_best(excess_share)}
-    hours = [wrapped[start : start + steps_in_hour] for start in sorted(starts)]
+    requests_per_step = mean_requests_per_s * shape.step_s
+    hours = [
+        _without_counting_noise(wrapped[start : start + steps_in_hour], requests_per_step)
+        for start in sorted(starts)
+    ]
     return Peak(
         level,
         tuple(Hour(LoadShape(shape.step_s, hour.tolist()), float(hour.mean())) for hour in hours),
     )
+
+
+def _without_counting_noise(
+    factors: NDArray[np.float64], requests_per_step: float
+) -> NDArray[np.float64]:
+    """Counts of steady traffic scatter as Poisson's law says, and a run adds that scatter again.
+
+    So the steps are drawn towards their mean, until only the rest of their variance is left.
+    """
+    mean = float(factors.mean())
+    variance = float(factors.var())
+    noise_variance = mean / requests_per_step
+    kept_share = math.sqrt(1 - noise_variance / variance) if variance > noise_variance else 0.0
+    return mean + kept_share * (factors - mean)
 
 
 def _rolling_means(values: NDArray[np.float64], width: int) -> NDArray[np.float64]:
