@@ -220,15 +220,26 @@ def test_a_flat_price_and_a_policys_own_tier_keep_their_sizes():
 
 
 @pytest.mark.compiled_only
-def test_a_no_from_one_size_says_how_to_have_others_tried():
-    small = {"name": "small", "kind": "load", "cache": {"tiers": {"dram": {"capacity": "4 GB"}}}}
-    kept_size, searched = (
-        sim.run(documents(BUSY | {"policies": [policy]}), stress=False).verdict
-        for policy in (small, "load")
-    )
+def test_a_no_from_one_offer_says_how_to_have_other_sizes_tried():
+    offer = {"capacity": "4 GB", "usd_per_month": 5}
+    kept_size = sim.run(documents(BUSY | {"cache.tiers.dram": offer}), stress=False).verdict
+    searched = sim.run(documents(BUSY), stress=False).verdict
     assert (kept_size.tiers_pay, searched.tiers_pay) == (False, True)
     assert "Only the sizes that you wrote" in " ".join(kept_size.reasons)
     assert "Only the sizes" not in " ".join(searched.reasons)
+
+
+def test_a_policys_own_size_does_not_hide_a_size_that_pays():
+    small = {"name": "small", "kind": "load", "cache": {"tiers": {"dram": {"capacity": "4 GB"}}}}
+    scenario = documents(BUSY | {"policies": ["hbm", small]})
+    decision = sim.run(scenario, stress=False).decision
+    (resized,) = [each for each in decision["alternatives"] if "cache" in each["change"]]
+
+    followed = sim.run(scenario.with_overrides(resized["change"]), stress=False).decision
+
+    assert decision["recommended"]["tiers"] == {}
+    assert followed["recommended"]["tiers"]["dram"] > 4e9
+    assert followed["recommended"]["usd_per_month"] == resized["option"]["usd_per_month"]
 
 
 def test_an_unread_tier_is_explained_by_the_recommended_fleet_and_not_by_the_one_that_was_written():

@@ -142,6 +142,16 @@ def test_the_nodes_own_memory_is_tried_before_a_store():
 
 
 @pytest.mark.usefixtures("rough_search")
+def test_advice_to_use_the_nodes_memory_can_be_followed_where_no_policy_loads():
+    scenario = documents(BUSY | {"hardware": NODE, "cache.tiers": {}, "policies": ["hbm"]})
+    advice = sim.run(scenario, stress=False, jobs=1).decision["with_node_memory"]
+
+    followed = sim.run(scenario.with_overrides(advice["change"]), stress=False, jobs=1).decision
+
+    assert followed["recommended"]["usd_per_month"] == advice["option"]["usd_per_month"]
+
+
+@pytest.mark.usefixtures("rough_search")
 @pytest.mark.parametrize(
     ("changes", "change", "said"),
     [

@@ -229,7 +229,7 @@ def ways() -> Finding:
         }
     labels = [
         "round robin",
-        "llm-d's router",
+        "Dynamo's router",
         "8-bit KV",
         "the router and 8-bit KV",
         "the node's own memory",
@@ -239,7 +239,7 @@ def ways() -> Finding:
 
 
 def day() -> Finding:
-    found, figures = {prefixes: fleets(prefixes) for prefixes in (60, 100)}, {}
+    found, figures = {prefixes: fleets(prefixes) for prefixes in (30, 60)}, {}
     for prefixes, options in found.items():
         for name, option in options.items():
             replicas = option.outcome.metrics["replicas_mean"]
@@ -251,7 +251,7 @@ def day() -> Finding:
         "autoscaled, a shared store",
     ]
     title = "A shared store that a fixed fleet does not need pays once the fleet scales"
-    return figures, {"autoscaling": lambda: bills_plot(found[60], labels, title)}
+    return figures, {"autoscaling": lambda: bills_plot(found[30], labels, title)}
 
 
 FINDINGS = {

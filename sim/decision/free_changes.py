@@ -13,6 +13,7 @@ from sim.decision.shapes import neighbouring_shapes
 from sim.decision.space import Fleets, Space
 from sim.decision.variants import (
     NODE_MEMORY,
+    POLICIES,
     ROUTING,
     SHAPE_KEYS,
     changed,
@@ -20,6 +21,7 @@ from sim.decision.variants import (
     other_routers,
     shape_overrides,
     with_node_memory,
+    with_searched_sizes,
 )
 from sim.errors import BadKey, InputError
 from sim.experiment.study import Study
@@ -61,7 +63,7 @@ def try_free_changes(spaces: Sequence[Space], test: SloTest, sized: Decision) ->
             least_saving = max(least_saving, _ANY_SAVING)
         return min(lowest_usd, bill_usd * (1 - least_saving))
 
-    neighbours = list(_neighbours(leader, test))
+    neighbours = [*_neighbours(leader, test), *_other_sizes(spaces, tiered)]
     rules = Rules(lambda space, has_tiers: [_contest(space)], bound_usd)
     trials = yield from search(test, [], neighbours, rules)
 
@@ -95,10 +97,32 @@ def _neighbours(leader: Space, test: SloTest) -> Iterator[Space]:
         if space := _variant_of(leader, overrides, test):
             yield from with_and_without_tiers(space)
     if leader.policy.caches and with_node_memory(scenario):
-        variant: Overrides = {NODE_MEMORY: {"dram": {}}}
-        varied = scenario.with_overrides(variant | {"policies": ["load"]})
-        policy = Policy.model_validate("load")
-        yield Space(varied, policy, leader.limits, variant, Fleets.WITH_TIERS)
+        yield _on_node_memory(leader)
+
+
+def _on_node_memory(leader: Space) -> Space:
+    load = Policy.model_validate("load")
+    variant: Overrides = {NODE_MEMORY: {"dram": {}}}
+    if load not in leader.scenario.policies:
+        # Without it, a user who makes the change would get a tier that no policy reads.
+        variant[POLICIES] = ["hbm", "load"]
+    varied = leader.scenario.with_overrides(variant)
+    return Space(varied, load, leader.limits, variant, Fleets.WITH_TIERS)
+
+
+def _other_sizes(spaces: Sequence[Space], tiered: Space | None) -> Iterator[Space]:
+    """A policy's own tiers keep their sizes, which may be all that stands against a tier."""
+    if tiered is None or not tiered.brings_tiers:
+        return
+    if any(space.is_searched(name) for space in spaces for name in space.tiers):
+        return
+    variant = with_searched_sizes(tiered.scenario, tiered.policy)
+    try:
+        varied = tiered.scenario.with_overrides(variant)
+    except (InputError, BadKey):
+        return
+    policy = varied.policy_named(tiered.policy.name)
+    yield Space(varied, policy, tiered.limits, variant, Fleets.WITH_TIERS)
 
 
 def _changes(scenario: Scenario) -> Iterator[Overrides]:

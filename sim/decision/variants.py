@@ -16,6 +16,7 @@ from sim.spec.catalog import load_connector
 from sim.spec.choice import Choice
 from sim.spec.fields import DTYPE_BYTES
 from sim.spec.parallelism import Parallelism
+from sim.spec.policy import Policy
 from sim.spec.routers import ROUTER_OPTIONS
 from sim.spec.scenario import Scenario
 from sim.spec.serving import BLIND_ROUTERS, DEFAULT_ROUTING, ROUTER_NAMES
@@ -24,6 +25,8 @@ from sim.workload.request import Request
 ROUTING, CONNECTOR, PREFILL_POOL = "serving.routing", "cache.connector", "serving.prefill"
 KV_TOKENS = "serving.kv_capacity_tokens"
 NODE_MEMORY = "cache.tiers"
+WHOLE_CACHE = "cache"
+POLICIES = "policies"
 SHAPE_KEYS = tuple(f"serving.{key}" for key in Parallelism.model_fields)
 # Those that an engine can start with, and whose costs were fitted to measured runs.
 _CONNECTORS = {"vllm": ("vllm", "lmcache"), "sglang": ("hicache",)}
@@ -91,6 +94,15 @@ def with_node_memory(scenario: Scenario) -> Overrides:
         return {}
     written = (scenario.document.data.get("cache") or {}).get("tiers") or {}
     return {NODE_MEMORY: {"dram": {}, **written}}
+
+
+def with_searched_sizes(scenario: Scenario, policy: Policy) -> Overrides:
+    """Return the change that gives a policy's own cache to the scenario, whose tiers are sized."""
+    written = scenario.document.data
+    written_policy = dict(written[POLICIES][scenario.policies.index(policy)])
+    own_cache = written_policy.pop(WHOLE_CACHE)
+    cache = (written.get(WHOLE_CACHE) or {}) | own_cache
+    return {WHOLE_CACHE: cache, POLICIES: ["hbm", written_policy]}
 
 
 def list_variants(

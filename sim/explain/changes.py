@@ -11,9 +11,11 @@ from sim.decision.variants import (
     CONNECTOR,
     KV_TOKENS,
     NODE_MEMORY,
+    POLICIES,
     PREFILL_POOL,
     ROUTING,
     SHAPE_KEYS,
+    WHOLE_CACHE,
     may_lower_quality,
 )
 from sim.explain.words import (
@@ -57,13 +59,16 @@ def _shape_change_text(option: Option) -> str:
 def _change_text(path: str, value: Any, option: Option) -> str | None:
     scenario = option.candidate.scenario
     serving = scenario.serving
-    if path == KV_TOKENS or (path in (CONNECTOR, NODE_MEMORY) and not option.has_tiers):
+    if path in (KV_TOKENS, POLICIES):
+        return None
+    if path in (CONNECTOR, NODE_MEMORY) and not option.has_tiers:
         return None
     names = {
         ROUTING: router_text(scenario),
         CONNECTOR: f"the connector `{scenario.cache.connector_in_use.name}`",
         PREFILL_POOL: "a prefill pool" if value else "no prefill pool",
         NODE_MEMORY: "the node's own memory",
+        WHOLE_CACHE: "another size of tier",
         "hardware": scenario.hardware.name,
         "serving.kv_dtype": f"{8 * DTYPE_BYTES[serving.kv_dtype]:g}-bit KV",
         "serving.weight_dtype": f"{serving.weight_dtype} weights",

@@ -89,10 +89,11 @@ def _only_one_size(sizing: Sizing) -> Iterator[str]:
         return
     if plain.candidate.replicas == spaces[0].smallest_fleet or spaces[0].limits.tier_scales:
         return
-    if all(space.keeps_size(name) for space in spaces for name in space.tiers):
+    tiers = [tier for space in spaces for tier in space.tiers.values()]
+    if all(tier.usd_per_month is not None for tier in tiers):
         yield (
-            "Only the sizes that you wrote were tried. To have a tier's size searched, list it "
-            "under the scenario's `cache.tiers` with a price for each GB."
+            "Only the sizes that you wrote were tried. To have a tier's size searched, give it a "
+            "price for each GB."
         )
 
 
@@ -128,7 +129,10 @@ def _failure_text(failed: Option) -> str:
     if failed.trial.failure is Failure.RESTART:
         return "an hour with a restart misses the SLO"
     metrics = failed.outcome.metrics
-    symptom = f"only {int(100 * metrics['slo_attainment'])}% of requests meet the SLO"
+    percent = int(100 * metrics["slo_attainment"])
+    symptom = f"only {percent}% of requests meet the SLO"
+    if percent == 0:
+        symptom = "hardly any request meets the SLO"
     if metrics["overloaded"]:
         symptom = "work piles up"
     return f"{symptom}; {limit_text(failed.outcome.slo_margin['limited_by'])} is the limit"
@@ -175,8 +179,8 @@ def _already_paid_for(sizing: Sizing) -> Iterator[str]:
     if with_tiers and any(without_tiers) and sizing.decision.with_tiers:
         yield (
             f"If you own or have reserved the scenario's {replicas_text(scenario)}: at the "
-            f"predicted speed they serve {three_digits(max(with_tiers))} requests a second with "
-            f"its tiers, and {three_digits(max(without_tiers))} without."
+            f"predicted speed that fleet serves {three_digits(max(with_tiers))} requests a second "
+            f"with its tiers, and {three_digits(max(without_tiers))} without."
         )
 
 
