@@ -85,7 +85,7 @@ def test_the_commands_run_in_an_empty_folder(cli, page):
 @pytest.mark.compiled_only
 def test_the_python_runs(block, capsys):
     exec(block, {})
-    assert "worth it" in capsys.readouterr().out
+    assert capsys.readouterr().out.startswith("Caching helps, and so do the tiers")
 
 
 @pytest.mark.parametrize("block", written_in("yaml"))
