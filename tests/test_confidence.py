@@ -23,6 +23,17 @@ def near_the_edge():
         return sim.run(documents(NEAR_THE_EDGE), jobs=1)
 
 
+@pytest.mark.compiled_only
+def test_with_no_margin_the_slow_machine_gets_the_fleet_of_the_default_run():
+    def decision(confidence):
+        changes = {"slo.confidence": confidence, "policies": ["hbm", "load"]}
+        return sim.run(sim.load_scenario("llama70b_h100", changes), jobs=1).decision
+
+    on_slow_machine = decision(0.5)["stress"][0]
+
+    assert on_slow_machine["recommended"]["tiers"] == decision(0.9)["recommended"]["tiers"]
+
+
 def test_step_speed_divides_the_time_of_every_step(tmp_path):
     halved = {"hardware.performance.step_speed": 0.5}
     rows, _ = play(tmp_path, [(0, "AB", 11)], "recompute", overrides=halved, capacity=2000)

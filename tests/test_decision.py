@@ -190,7 +190,8 @@ def test_a_tie_names_the_traffic_from_which_the_tier_pays_and_it_does():
         True,
     )
     assert "The same fleet does either way" in result.verdict.text
-    rate = float(result.verdict.reasons[0].partition("pays from about ")[2].split()[0])
+    reasons = " ".join(result.verdict.reasons)
+    rate = float(reasons.partition("pays from about ")[2].split()[0])
     tiers = [
         decide(documents(BUSY | {"workload.rate": rate * factor}))["recommended"]["tiers"]
         for factor in (0.8, 1.2)

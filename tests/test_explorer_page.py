@@ -325,7 +325,7 @@ def test_typing_with_pauses_and_slow_replies_loses_nothing_and_is_one_step_to_un
     type_with_pauses(page, "Answer length", "5", "0")
     type_with_pauses(page, "Prefix length (mean)", "1", "x", "\b000")
     expect(page.locator("#yaml")).to_have_value(
-        re.compile("min: 750, max: 1250}, output_tokens: 50,")
+        re.compile(r"min: 750\s+max: 1250\s+output_tokens: 50\n")
     )
     page.get_by_role("button", name="Undo").click()
     expect(page.locator("#yaml")).to_have_value(

@@ -139,10 +139,9 @@ def test_partial_results_grow_into_the_result():
     assert [each.decision and each.decision["provisional"] for each in seen] == [None, True, False]
     assert [each.verdict.text.startswith("Provisional") for each in seen] == [False, True, False]
     assert all(each.policies == result.policies for each in seen)
-    assert (
-        seen[2].decision == result.decision | {"sure": None, "stress": None}
-        and result.decision["stress"]
-    )
+    later = dict.fromkeys(["sure", "stress", "typical", "wasted_usd_per_month"])
+    assert seen[2].decision == result.decision | later | {"alternatives": []}
+    assert result.decision["stress"]
 
 
 def test_neither_a_number_nor_a_command_reaches_a_file(workspace, tmp_path):

@@ -168,8 +168,8 @@ def test_advice_to_use_the_nodes_memory_can_be_followed_where_no_policy_loads():
                 "workload.rate": 3,
                 PRICE: 200,
             },
-            {"serving.routing": "llm_d"},
-            "The router `llm_d` costs less",
+            {"serving.routing": {"kind": "llm_d_affinity", "tier_index": True}},
+            "The router `llm_d_affinity`",
         ),
     ],
 )

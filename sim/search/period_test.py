@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from sim.experiment.study import Study, both
+from sim.experiment.study import Study, both, together
 from sim.experiment.task import Outcome
 from sim.search.machine import TYPICAL
 from sim.search.offered_load import DrawnLoad
@@ -15,6 +15,8 @@ from sim.spec.scenario import Scenario
 
 # An autoscaler's misses come in bursts, so one period shows fewer than the worst hour of a month.
 _SHARE_OF_ALLOWED_MISSES = 0.5
+# Up to this share of the allowed misses, two periods settle it.
+_COMFORTABLE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,25 @@ class PeriodTest(FleetTest):
         return (yield from through_restarts(trial, at_peak, test.load, test.simulate))
 
     def _confirmed(self, scenario: Scenario) -> Study[Trial]:
-        on_slow, on_typical = yield from both(
-            self._whole(scenario, self.steady_test),
+        """One period can be lucky, so each run has its own seed, and a close result takes more."""
+        on_typical, on_slow = yield from both(
             self._whole(scenario, replace(self.steady_test, machine=TYPICAL)),
+            self._on_slow_machine(scenario, seed_offset=1),
         )
-        if not on_slow.passed:
-            return on_slow
-        worst_attainment = min(_worst_hour(trial.outcome) for trial in (on_slow, on_typical))
-        return on_typical.with_metrics(worst_hour_slo_attainment=worst_attainment)
+        trials = [on_typical, on_slow]
+        is_close = 1 - _worst_of(trials) > _COMFORTABLE_SHARE * (1 - scenario.slo.attainment)
+        if is_close and on_typical.passed and on_slow.passed:
+            offsets = range(2, 1 + self.steady_test.seeds)
+            trials += yield from together(
+                self._on_slow_machine(scenario, offset) for offset in offsets
+            )
+        for trial in trials[1:]:
+            if not trial.passed:
+                return trial
+        return on_typical.with_metrics(worst_hour_slo_attainment=_worst_of(trials))
+
+    def _on_slow_machine(self, scenario: Scenario, seed_offset: int) -> Study[Trial]:
+        return self._whole(scenario.tuned(seed=scenario.seed + seed_offset), self.steady_test)
 
     def _whole(self, scenario: Scenario, test: SloTest) -> Study[Trial]:
         """A period with too many requests is interpolated from a few steady load levels."""
@@ -74,6 +87,10 @@ def most_replicas_of(outcome: Outcome) -> float:
 
 def _worst_hour(outcome: Outcome) -> float:
     return outcome.metrics["worst_hour_slo_attainment"] or 0.0
+
+
+def _worst_of(trials: list[Trial]) -> float:
+    return min(_worst_hour(trial.outcome) for trial in trials)
 
 
 def _judged(scenario: Scenario, outcome: Outcome, traffic: float) -> Trial:
