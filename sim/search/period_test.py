@@ -1,6 +1,7 @@
 """The test of an autoscaled fleet: does it meet the SLO in every hour of a whole period?"""
 
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from sim.experiment.study import Study, both, together
 from sim.experiment.task import Outcome
@@ -44,21 +45,28 @@ class PeriodTest(FleetTest):
         return (yield from through_restarts(trial, at_peak, test.load, test.simulate))
 
     def _confirmed(self, scenario: Scenario) -> Study[Trial]:
-        """One period can be lucky, so each run has its own seed, and a close result takes more."""
+        """One period can be lucky, so each run has its own seed, and a close result takes more.
+
+        Every period must meet the SLO in its worst hour, and on average they must have room left.
+        """
+        allowed_misses = 1 - scenario.slo.attainment
         on_typical, on_slow = yield from both(
             self._whole(scenario, replace(self.steady_test, machine=TYPICAL)),
             self._on_slow_machine(scenario, seed_offset=1),
         )
-        trials = [on_typical, on_slow]
-        is_close = 1 - _worst_of(trials) > _COMFORTABLE_SHARE * (1 - scenario.slo.attainment)
+        trials = [on_slow, on_typical]
+        is_close = 1 - _worst_of(trials) > _COMFORTABLE_SHARE * allowed_misses
         if is_close and on_typical.passed and on_slow.passed:
             offsets = range(2, 1 + self.steady_test.seeds)
             trials += yield from together(
                 self._on_slow_machine(scenario, offset) for offset in offsets
             )
-        for trial in trials[1:]:
+        for trial in trials:
             if not trial.passed:
                 return trial
+        mean_misses = 1 - fmean(_worst_hour(trial.outcome) for trial in trials)
+        if mean_misses > _SHARE_OF_ALLOWED_MISSES * allowed_misses:
+            return on_slow.failed(Failure.SLO)
         return on_typical.with_metrics(worst_hour_slo_attainment=_worst_of(trials))
 
     def _on_slow_machine(self, scenario: Scenario, seed_offset: int) -> Study[Trial]:
@@ -69,7 +77,8 @@ class PeriodTest(FleetTest):
         period = whole_period(without_restarts(scenario), PERIOD_REQUESTS)
         if period is None or test.load.over_time is None:
             return (yield from self._by_levels(scenario, test))
-        return _judged(scenario, (yield from test.simulate(period)), traffic=1.0)
+        outcome = yield from test.simulate(period)
+        return _judged(scenario, outcome, traffic=1.0, share_of_allowed=1.0)
 
     def _by_levels(self, scenario: Scenario, test: SloTest) -> Study[Trial]:
         scenario = without_restarts(scenario)
@@ -93,7 +102,12 @@ def _worst_of(trials: list[Trial]) -> float:
     return min(_worst_hour(trial.outcome) for trial in trials)
 
 
-def _judged(scenario: Scenario, outcome: Outcome, traffic: float) -> Trial:
-    allowed_misses = _SHARE_OF_ALLOWED_MISSES * (1 - scenario.slo.attainment)
+def _judged(
+    scenario: Scenario,
+    outcome: Outcome,
+    traffic: float,
+    share_of_allowed: float = _SHARE_OF_ALLOWED_MISSES,
+) -> Trial:
+    allowed_misses = share_of_allowed * (1 - scenario.slo.attainment)
     passes = 1 - _worst_hour(outcome) <= allowed_misses and not outcome.metrics["overloaded"]
     return Trial(outcome, None if passes else Failure.SLO, traffic)
