@@ -11,7 +11,7 @@ from shutil import copytree, unpack_archive
 from typing import NamedTuple
 
 ROOT = Path(__file__).parent.parent
-RELEASED_COMMIT = "8ac8ee5b6698e923695a6866aa024d9ebd1a6aac"
+RELEASED_COMMIT = "b3faf0c9a0371d05172b04bdd7012d6246a7a87d"
 
 
 class Usage(NamedTuple):

@@ -76,9 +76,9 @@ def main_job(builds: Builds) -> None:
 
 
 def first_answer_and_new_price(builds: Builds, folder: Path) -> None:
-    """The release has no provisional decision, so both are set beside its whole main job."""
+
     print("The main job's first decision, and all of it again at another price, in CPU time:")
-    for build in builds[1:]:
+    for build in builds:
         first_s = build.run("-c", FIRST_DECISION).cpu_s
         keep = ("run", "llama70b_h100", "--keep", folder / f"runs of {build.name}")
         build.command(*keep)

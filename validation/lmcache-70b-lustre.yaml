@@ -7,11 +7,13 @@ assumptions:
   - >-
     Lustre's rate is not reported. It is taken as 1 GB/s for each TiB of the volume, and loads of different replicas seldom
     meet.
-  - The router has llm-d's default weights.
+  - >-
+    The router has llm-d's default weights, and an index that covers the tiers, since the guide deploys LMCache with the tiered
+    prefix scoring of its guide to CPU offloading.
 scenario:
   model: llama-3.1-70b
   hardware: h100-sxm
-  serving: {engine: vllm-2025, replicas: 4, tensor_parallel: 4, kv_capacity_tokens: 172288, routing: llm_d}
+  serving: {engine: vllm-2025, replicas: 4, tensor_parallel: 4, kv_capacity_tokens: 172288, routing: {kind: llm_d, tier_index: true}}
   workload:
     kind: shared_prefix
     prefix_tokens: 50000
