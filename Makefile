@@ -19,43 +19,43 @@ test: .venv/.dev
 # mypyc writes beside the source, so it is given a copy.
 compiled: .venv/.dev
 	rm -rf build dist && mkdir build
-	cp -r pyproject.toml README.md sim connectors engines hardware_profiles load_profiles model_specs provider_terms scenarios validation build
+	cp -r pyproject.toml README.md sim catalog hardware_profiles scenarios build
 	cd build && HATCH_BUILD_HOOKS_ENABLE=1 ../$(BIN)/hatchling build --target wheel --directory ../dist
 	rm -rf build
 
 # The tests run beside the unpacked wheel, where they import it in place of the source.
 test-compiled: compiled
 	$(BIN)/python -m zipfile --extract dist/*.whl build
-	cp -r conformance tests tools docs examples scenarios README.md pyproject.toml build
-	cd build && ../$(BIN)/python -c "import sim.engine.replica as module; assert not module.__file__.endswith('.py')"
+	cp -r dev tests docs examples scenarios README.md pyproject.toml build
+	cd build && ../$(BIN)/python -c "import sim.simulator.engine.replica as module; assert not module.__file__.endswith('.py')"
 	cd build && PYTHONPATH=$$PWD ../$(BIN)/python -m pytest -n auto --dist worksteal \
 		-k "compiled_only $(TESTED_ON_BOTH:%=or test_%.py)"
 
 scoreboard: .venv/.run
-	$(BIN)/python -m tools.scoreboard
+	$(BIN)/python -m dev.tools.scoreboard
 
 test-scoreboard: .venv/.run
-	$(BIN)/python -m tools.scoreboard --check
+	$(BIN)/python -m dev.tools.scoreboard --check
 
 results: .venv/.run
-	$(BIN)/python -m tools.make_results
+	$(BIN)/python -m dev.tools.make_results
 
 benchmarks: compiled
-	$(BIN)/python -m benchmarks.compare $(TRACE) $(if $(AISIMULATE),--aisimulate $(AISIMULATE))
-	$(BIN)/python -m benchmarks.growth
-	$(BIN)/python -m benchmarks.scaling
-	$(BIN)/python -m benchmarks.provisional
-	$(BIN)/python -m benchmarks.plan
+	$(BIN)/python -m dev.benchmarks.compare $(TRACE) $(if $(AISIMULATE),--aisimulate $(AISIMULATE))
+	$(BIN)/python -m dev.benchmarks.growth
+	$(BIN)/python -m dev.benchmarks.scaling
+	$(BIN)/python -m dev.benchmarks.provisional
+	$(BIN)/python -m dev.benchmarks.plan
 
 # The real engines get an environment of their own, with pinned releases.
 conformance: .venv-conformance/.ready
-	.venv-conformance/bin/python -m conformance
+	.venv-conformance/bin/python -m dev.conformance
 
-.venv-conformance/.ready: conformance/requirements.txt conformance/install.py
+.venv-conformance/.ready: dev/conformance/requirements.txt dev/conformance/install.py
 	$(PYTHON) -m venv --clear .venv-conformance
 	.venv-conformance/bin/python -m pip install --quiet torch==2.13.0 --editable .
-	.venv-conformance/bin/python -m pip install --quiet --no-deps --requirement conformance/requirements.txt
-	.venv-conformance/bin/python conformance/install.py
+	.venv-conformance/bin/python -m pip install --quiet --no-deps --requirement dev/conformance/requirements.txt
+	.venv-conformance/bin/python dev/conformance/install.py
 	touch $@
 
 $(BIN)/python:

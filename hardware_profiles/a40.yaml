@@ -60,6 +60,6 @@ performance:
   tokenize_time: 2 us  # prior: the runs do not determine it
   compute_error: 0.25
   bandwidth_error: 0.2
-  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+  source: "fitted by dev/tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
   source: "no run is left over to check the fit"

@@ -65,7 +65,7 @@ performance:
   tokenize_time: 1.62 us
   compute_error: 0.25
   bandwidth_error: 0.2
-  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+  source: "fitted by dev/tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
   latent: {error: 0.29, prompt_tokens: 7471}
-  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"
+  source: "measured by dev/tools/refit.py on runs whose model or fleet the fit did not see"

@@ -64,9 +64,9 @@ performance:
   tokenize_time: 2.82 us
   compute_error: 0.19
   bandwidth_error: 0.2
-  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+  source: "fitted by dev/tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
   experts: {error: 0.24, prompt_tokens: 32000}
   dense: {error: 0.19, prompt_tokens: 70256}
   latent: {error: 0.4, prompt_tokens: 7356}
-  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"
+  source: "measured by dev/tools/refit.py on runs whose model or fleet the fit did not see"

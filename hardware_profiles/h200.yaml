@@ -63,11 +63,11 @@ performance:
   tokenize_time: 3.02 us
   compute_error: 0.39
   bandwidth_error: 0.2
-  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+  source: "fitted by dev/tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
   latent: {error: 0.29, prompt_tokens: 31999}
   experts: {error: 0.47, prompt_tokens: 49152}
   dense: {error: 0.39, prompt_tokens: 7471}
   recurrent: {error: 0.28, prompt_tokens: 7471}
   sparse: {error: 0.55, prompt_tokens: 32000}
-  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"
+  source: "measured by dev/tools/refit.py on runs whose model or fleet the fit did not see"

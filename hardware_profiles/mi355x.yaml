@@ -65,8 +65,8 @@ performance:
   tokenize_time: 2 us  # prior: the runs do not determine it
   compute_error: 0.25
   bandwidth_error: 0.2
-  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+  source: "fitted by dev/tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
   latent: {error: 0.48, prompt_tokens: 7471}
   experts: {error: 0.26, prompt_tokens: 10000}
-  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"
+  source: "measured by dev/tools/refit.py on runs whose model or fleet the fit did not see"

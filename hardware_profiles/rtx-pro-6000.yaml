@@ -58,9 +58,9 @@ performance:
   tokenize_time: 7.61e-07 s
   compute_error: 0.14
   bandwidth_error: 0.2
-  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+  source: "fitted by dev/tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
   dense: {error: 0.14, prompt_tokens: 65537}
   recurrent: {error: 0.05, prompt_tokens: 130881}
   experts: {error: 0.67, prompt_tokens: 862}
-  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"
+  source: "measured by dev/tools/refit.py on runs whose model or fleet the fit did not see"

@@ -60,8 +60,8 @@ performance:
   tokenize_time: 2 us  # prior: the runs do not determine it
   compute_error: 0.43
   bandwidth_error: 0.2
-  source: "fitted by tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
+  source: "fitted by dev/tools/refit.py to the public runs of docs/accuracy.md; priors and bandwidth_error: assumptions"
 checked:
   dense: {error: 0.43, prompt_tokens: 7394}
   experts: {error: 0.41, prompt_tokens: 7394}
-  source: "measured by tools/refit.py on runs whose model or fleet the fit did not see"
+  source: "measured by dev/tools/refit.py on runs whose model or fleet the fit did not see"

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import sim
-from sim.decision.sizing import size_fleet
-from sim.decision.space import spaces_of
-from sim.experiment.runner import Runner
-from sim.search.offered_load import offered_load
-from sim.search.slo_test import Rigour, SloTest
-from sim.studies.to_json import decision_json
+from sim.decision.fleet_tests.offered_load import offered_load
+from sim.decision.fleet_tests.slo_test import Rigour, SloTest
+from sim.decision.runner.runner import Runner
+from sim.decision.sizing.sizing import size_fleet
+from sim.decision.sizing.space import spaces_of
+from sim.interfaces.commands.to_json import decision_json
 
 KINDS = ("shared_prefix", "chat", "rag", "agent", "mix", "sessions", "replay")
 OTHER_SEEDS = (101, 102)

@@ -7,8 +7,8 @@ from unittest.mock import patch
 import pytest
 from hypothesis import HealthCheck, settings
 
-from sim.cli.app import main
-from sim.search.offered_load import DrawnLoad
+from sim.decision.fleet_tests.offered_load import DrawnLoad
+from sim.interfaces.cli.app import main
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -87,7 +87,7 @@ def cli(tmp_path, monkeypatch, capsys):
 def browser():
     from playwright.sync_api import sync_playwright
 
-    from tools.screenshot import CHROMIUM
+    from dev.tools.screenshot import CHROMIUM
 
     if not CHROMIUM:
         pytest.skip("no chromium on PATH or in $CHROMIUM")

@@ -7,8 +7,8 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.files.yaml_reader import parse_yaml
-from sim.report.text import to_yaml
+from sim.inputs.files.yaml_reader import parse_yaml
+from sim.interfaces.report.text import to_yaml
 from tests.conftest import ROOT
 from tests.toy import at_load
 
@@ -145,7 +145,9 @@ def test_probe_writes_a_profile_that_loads(tmp_path):
 
 
 def test_an_undersized_tier_gains_nothing_and_costs_a_little():
-    *_, second_pass = sim.validate(ROOT / "validation" / "lmcache-70b-undersized.yaml").caching_rows
+    *_, second_pass = sim.validate(
+        ROOT / "catalog" / "studies" / "lmcache-70b-undersized.yaml"
+    ).caching_rows
     assert 0.97 < second_pass["speedup"]["predicted"] < 1
 
 
@@ -156,7 +158,9 @@ def test_storing_costs_the_first_pass_what_was_measured():
 
 
 def test_scorers_on_stale_metrics_herd_and_lose_to_random_routing(tmp_path):
-    file, _ = parse_yaml((ROOT / "validation" / "llm-d-qwen-2025.yaml").read_text(), "study")
+    file, _ = parse_yaml(
+        (ROOT / "catalog" / "studies" / "llm-d-qwen-2025.yaml").read_text(), "study"
+    )
     (study,) = file["studies"]
     del file["scenario"]["workload"]["stages"][4:]
     study["arms"] = [

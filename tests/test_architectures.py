@@ -6,9 +6,9 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.physics.kv import kv_copies
-from sim.physics.step import StepModel
-from sim.spec import catalog
+from sim.inputs.spec import catalog
+from sim.simulator.physics.kv import kv_copies
+from sim.simulator.physics.step import StepModel
 from tests.test_sizes import SMALL, config, sized
 
 # Bytes at 32,768 tokens as kvcache-simulator 0.1.3 reports them, and in vLLM's 8-bit layouts.

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import sim
-from sim.report.plots.run import run_plots
-from sim.search.busy_hours import peak_of
-from sim.workload.profile import LoadShape
+from dev.tools.autoscaling import STARTS, STUDIES, mean_figures
+from sim.decision.fleet_tests.busy_hours import peak_of
+from sim.inputs.workload.profile import LoadShape
+from sim.interfaces.report.plots.run import run_plots
 from tests.advice import decide, whole_period
 from tests.conftest import shorter_runs
 from tests.toy import DOCUMENTS, HARDWARE, PRICE, at_load, documents, scenario, script
-from tools.autoscaling import STARTS, STUDIES, mean_figures
 
 RAMP = {"step": 200, "factors": [1, 1, 2, 4]}
 SCALING = {

@@ -11,7 +11,7 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.report.folder import write_result
+from sim.interfaces.report.folder import write_result
 from tests.conftest import contents
 from tests.toy import at_load
 
@@ -107,13 +107,13 @@ def test_a_failed_write_leaves_the_old_results(tmp_path, monkeypatch):
 
 def test_size_imports_nothing_heavy():
     code = (
-        "import sys, sim.cli.app as a; a.app(['size', 'qwen3-8b'], standalone_mode=False); "
-        "print(*sys.modules)"
+        "import sys, sim.interfaces.cli.app as a; a.app(['size', 'qwen3-8b'], "
+        "standalone_mode=False); print(*sys.modules)"
     )
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert "sim.physics.kv" in loaded and not {
+    assert "sim.simulator.physics.kv" in loaded and not {
         "numpy",
         "pandas",
         "matplotlib",

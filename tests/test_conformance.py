@@ -2,12 +2,12 @@
 
 import pytest
 
-from conformance import table
-from conformance.cases import CASES, GENERATED
-from conformance.records import recorded_comparison, release
-from conformance.table import PAGE, PRODUCTS
+from dev.conformance import table
+from dev.conformance.cases import CASES, GENERATED
+from dev.conformance.records import recorded_comparison, release
+from dev.conformance.table import PAGE, PRODUCTS
 
-STALE = "the page is out of date; run `python -m conformance.table`"
+STALE = "the page is out of date; run `python -m dev.conformance.table`"
 
 
 @pytest.mark.parametrize("name", CASES["vllm"])

@@ -6,10 +6,10 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.decision.decide import Decision
-from sim.report.plots.run import run_plots
-from sim.report.run_view import run_view
-from sim.report.terminal import show
+from sim.decision.sizing.decide import Decision
+from sim.interfaces.report.plots.run import run_plots
+from sim.interfaces.report.run_view import run_view
+from sim.interfaces.report.terminal import show
 from tests.advice import KINDS, decide, follow, generated, sizing_of
 from tests.conftest import shorter_runs
 from tests.toy import DOCUMENTS, PRICE, TIER, at_load, documents, scenario, script
@@ -119,7 +119,7 @@ def test_a_dear_tier_is_recommended_at_the_size_that_pays():
 
 def test_a_price_is_no_part_of_a_run(monkeypatch, tmp_path):
     first = at_load(documents(), keep=tmp_path).policies["load"]
-    monkeypatch.setattr("sim.experiment.runner.perform", None)
+    monkeypatch.setattr("sim.decision.runner.runner.perform", None)
     again = at_load(
         documents({PRICE: 3, "hardware.price.usd_per_hour": 1}), keep=tmp_path, jobs=1
     ).policies["load"]

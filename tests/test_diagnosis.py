@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.report.run_view import run_view
+from sim.interfaces.report.run_view import run_view
 from tests.conftest import ROOT
 
 TOKEN_BYTES = 131_072
@@ -172,7 +172,7 @@ def test_the_log_and_the_metrics_of_a_real_vllm(imported):
     GB/s.
     """
     record = json.loads(
-        gzip.decompress((ROOT / "conformance/recorded/vllm_serve.json.gz").read_bytes())
+        gzip.decompress((ROOT / "dev/conformance/recorded/vllm_serve.json.gz").read_bytes())
     )
     usage = record["usage"]
     for texts in ([record["log"], record["before"], record["after"]], [record["after"]]):

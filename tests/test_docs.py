@@ -7,14 +7,14 @@ import pytest
 import yaml
 
 import sim
-from sim.spec import catalog
-from sim.spec.schema import scenario_schema
+from dev.tools.blocks import with_block
+from dev.tools.findings import FINDINGS
+from dev.tools.key_reference import HEADINGS, key_tables, sections
+from dev.tools.make_results import QUOTE, main_job, with_examples, with_figures, with_main_job
+from sim.inputs.spec import catalog
+from sim.inputs.spec.schema import scenario_schema
 from tests.conftest import ROOT
 from tests.manual import LESSONS, PAGES, blocks, follow
-from tools.blocks import with_block
-from tools.findings import FINDINGS
-from tools.key_reference import HEADINGS, key_tables, sections
-from tools.make_results import QUOTE, main_job, with_examples, with_figures, with_main_job
 
 REFERENCE = [page for page in PAGES if page not in LESSONS]
 STALE = "run `make results`, and check that the text around the figures still holds"

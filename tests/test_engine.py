@@ -6,10 +6,10 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.lookup.trace import scenario_workload, workload_reuses
-from sim.physics.topology import Hop, Path
-from sim.transfer.clock import Clock
-from sim.transfer.links import Fabric
+from sim.interfaces.commands.trace import scenario_workload, workload_reuses
+from sim.simulator.physics.topology import Hop, Path
+from sim.simulator.transfer.clock import Clock
+from sim.simulator.transfer.links import Fabric
 from tests.toy import at_load, play, scenario
 
 REUSE = [(0, "AA"), (10, "BB"), (20, "AA")]  # B pushes A out of HBM

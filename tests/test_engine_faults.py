@@ -6,8 +6,8 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.engine.sequence import Queues
 from sim.errors import InternalError
+from sim.simulator.engine.sequence import Queues
 from tests.toy import at_load, play, scenario
 
 REUSE = [(0, "AA"), (10, "BB"), (20, "AA")]

@@ -87,17 +87,7 @@ def test_a_wrong_engine_is_refused_at_its_key(engine, words):
 
 
 def test_nothing_that_simulates_asks_which_engine_it_is():
-    packages = (
-        "physics",
-        "cache",
-        "policy",
-        "transfer",
-        "engine",
-        "measure",
-        "experiment",
-        "search",
-        "decision",
-    )
+    packages = ("simulator", "decision/runner", "decision/fleet_tests", "decision/sizing")
     sources = [path for package in packages for path in (ROOT / "sim" / package).rglob("*.py")]
     assert len(sources) > 50
     assert [

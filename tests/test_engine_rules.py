@@ -6,11 +6,11 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.cache.tree import build_paths
-from sim.engine.simulation import Simulation
-from sim.experiment.prepared import WorkloadCache
-from sim.physics.kv import block_tokens
-from sim.workload.window import window_of
+from sim.decision.runner.prepared import WorkloadCache
+from sim.inputs.workload.window import window_of
+from sim.simulator.cache.tree import build_paths
+from sim.simulator.engine.simulation import Simulation
+from sim.simulator.physics.kv import block_tokens
 from tests.toy import at_load, play, scenario, script
 
 ONE_BY_ONE = {"concurrency": 1}

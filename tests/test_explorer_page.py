@@ -10,8 +10,8 @@ import yaml
 from playwright.sync_api import expect
 
 import sim
-from sim.report.view import dollars
-from tools.screenshot import serving
+from dev.tools.screenshot import serving
+from sim.interfaces.report.view import dollars
 
 # A closed loop is priced without a search, so it is answered in a moment.
 QUICK = """\

@@ -15,14 +15,14 @@ import pytest
 import yaml
 
 import sim
-from sim.explorer import starts
-from sim.explorer.assumptions import assumed_keys
-from sim.explorer.controls import controls
-from sim.explorer.editing import Change, edited
-from sim.explorer.job import Jobs
-from sim.explorer.questions import Question, answer
-from sim.explorer.workspace import MAX_UPLOAD_BYTES, MAX_UPLOADS, Workspace
-from tools.screenshot import serving
+from dev.tools.screenshot import serving
+from sim.interfaces.explorer import starts
+from sim.interfaces.explorer.assumptions import assumed_keys
+from sim.interfaces.explorer.controls import controls
+from sim.interfaces.explorer.editing import Change, edited
+from sim.interfaces.explorer.job import Jobs
+from sim.interfaces.explorer.questions import Question, answer
+from sim.interfaces.explorer.workspace import MAX_UPLOAD_BYTES, MAX_UPLOADS, Workspace
 
 BASE = {
     "model": "qwen3-8b",

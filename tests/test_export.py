@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import sim
-from sim.deploy.hub_names import HUB_NAMES, catalog_model
-from sim.spec import catalog
+from sim.inputs.deploy.hub_names import HUB_NAMES, catalog_model
+from sim.inputs.spec import catalog
 
 pick = st.sampled_from
 WORKLOAD = {"kind": "shared_prefix", "prefix_tokens": 2000, "rate": 1}

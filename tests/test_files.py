@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 import sim
-from sim.files.text import read_text
-from sim.report.manifest import MANIFEST
+from sim.inputs.files.text import read_text
+from sim.interfaces.report.manifest import MANIFEST
 from tests.conftest import ROOT, contents
 from tests.toy import at_load
 
@@ -175,7 +175,7 @@ def test_ctrl_c_while_a_scenario_is_written_out_stays_ctrl_c():
     try:
         with (
             patch(
-                "sim.spec.distribution.int",
+                "sim.inputs.spec.distribution.int",
                 lambda _: signal.raise_signal(signal.SIGINT),
                 create=True,
             ),

@@ -4,10 +4,10 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.experiment.runner import Runner
-from sim.experiment.task import Outcome
-from sim.search.goodput import Goodput, GoodputSearch, LoadRun
-from sim.search.offered_load import offered_load
+from sim.decision.fleet_tests.goodput import Goodput, GoodputSearch, LoadRun
+from sim.decision.fleet_tests.offered_load import offered_load
+from sim.decision.runner.runner import Runner
+from sim.decision.runner.task import Outcome
 from tests.toy import at_load, documents, scenario, script
 
 
@@ -128,7 +128,7 @@ def test_at_a_cliff_the_error_covers_the_seeds_and_the_rate_lasts():
 def test_a_trace_is_scaled_by_copies_and_a_long_one_only_when_asked(tmp_path, monkeypatch):
     prompts = [(7 * i, chr(200 + i // 3) * 2) for i in range(300)]
     loaded = scenario(script(tmp_path, *prompts), {"slo.ttft": 3}, policies=["recompute", "hbm"])
-    monkeypatch.setattr("sim.decision.obstacles.LONG_TRACE_REQUESTS", 200)
+    monkeypatch.setattr("sim.decision.sizing.obstacles.LONG_TRACE_REQUESTS", 200)
     assert "--capacity" in sim.run(loaded, stress=False).verdict.text
     result = sim.run(loaded, capacity=True, stress=False, jobs=1)
     assert result.capacity["scaled_by"] == "copies"

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 import sim
 from sim import units
-from sim.report.text import to_yaml
-from sim.spec import catalog
-from sim.spec.hardware import Section
-from sim.spec.schema import scenario_schema
+from sim.inputs.spec import catalog
+from sim.inputs.spec.hardware import Section
+from sim.inputs.spec.schema import scenario_schema
+from sim.interfaces.report.text import to_yaml
 from tests.toy import at_load
 
 GOOD = """\

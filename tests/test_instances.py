@@ -8,9 +8,9 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.physics.packing import nodes_for
-from sim.spec import catalog
-from sim.spec.terms import load_terms
+from sim.inputs.spec import catalog
+from sim.inputs.spec.terms import load_terms
+from sim.simulator.physics.packing import nodes_for
 from tests.advice import decide
 from tests.toy import DOCUMENTS, HARDWARE, PRICE, at_load, documents
 

@@ -13,12 +13,14 @@ def test_no_files_import_each_other_in_a_circle():
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     # Raises CycleError, which names the files.
     order = list(TopologicalSorter(imports).static_order())
-    assert order.index("sim.engine.schedulers.base") < order.index("sim.engine.replica")
+    assert order.index("sim.simulator.engine.schedulers.base") < order.index(
+        "sim.simulator.engine.replica"
+    )
 
 
 def test_no_package_is_over_a_fifth_of_the_source():
     lines = Counter()
     for path in (ROOT / "sim").rglob("*.py"):
-        lines[path.relative_to(ROOT / "sim").parts[0]] += len(path.read_text().splitlines())
+        lines[path.relative_to(ROOT / "sim").parts[:2]] += len(path.read_text().splitlines())
     package, most = lines.most_common(1)[0]
     assert most <= lines.total() / 5, package

@@ -4,9 +4,9 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.decision.shapes import shapes_to_try
-from sim.physics.step import StepModel
-from sim.physics.topology import Topology
+from sim.decision.sizing.shapes import shapes_to_try
+from sim.simulator.physics.step import StepModel
+from sim.simulator.physics.topology import Topology
 from tests.toy import at_load, play
 
 DOCUMENTS = {

@@ -7,8 +7,8 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.decision.variants import changed
-from sim.report.plots.plan import plan_plots
+from sim.decision.sizing.variants import changed
+from sim.interfaces.report.plots.plan import plan_plots
 from tests.advice import decide
 from tests.toy import PRICE, at_load, documents
 

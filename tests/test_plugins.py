@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import sim
-from sim.policy.registry import ROUTERS
-from sim.report.text import to_yaml
+from sim.interfaces.report.text import to_yaml
+from sim.simulator.policy.registry import ROUTERS
 from tests.conftest import ROOT
 from tests.toy import at_load, play, scenario, script
 

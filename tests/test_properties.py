@@ -11,21 +11,21 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import sim
-from sim.cache.eviction import CacheView
-from sim.cache.hbm import Allocation, HbmPool
-from sim.cache.index import BlockIndex
-from sim.cache.oracle import Oracle
-from sim.cache.reuse import find_reuses
-from sim.cache.tier import TierCache, size_of
-from sim.cache.tree import build_paths, pieces_of
-from sim.engine.log import Timeline
-from sim.engine.simulation import Simulation
-from sim.experiment.prepared import WorkloadCache
-from sim.measure.records import request_columns, source_names
-from sim.physics.kv import KvLayout
-from sim.policy.eviction import Lru
-from sim.workload.request import Request
-from sim.workload.traces.chains import Chains
+from sim.decision.runner.prepared import WorkloadCache
+from sim.inputs.workload.request import Request
+from sim.inputs.workload.traces.chains import Chains
+from sim.simulator.cache.eviction import CacheView
+from sim.simulator.cache.hbm import Allocation, HbmPool
+from sim.simulator.cache.index import BlockIndex
+from sim.simulator.cache.oracle import Oracle
+from sim.simulator.cache.reuse import find_reuses
+from sim.simulator.cache.tier import TierCache, size_of
+from sim.simulator.cache.tree import build_paths, pieces_of
+from sim.simulator.engine.log import Timeline
+from sim.simulator.engine.simulation import Simulation
+from sim.simulator.metrics.records import request_columns, source_names
+from sim.simulator.physics.kv import KvLayout
+from sim.simulator.policy.eviction import Lru
 
 pick = st.sampled_from
 RULES = ["lru", "lfu", "fifo", "s3fifo", "cost", "clairvoyant"]
@@ -406,7 +406,8 @@ def test_hbm_equals_a_block_lru(prompts, capacity):
 
 
 @pytest.mark.skipif(
-    not sim.cache.index.__file__.endswith(".py"), reason="compiled code takes no stand-ins"
+    not sim.simulator.cache.index.__file__.endswith(".py"),
+    reason="compiled code takes no stand-ins",
 )
 @settings(max_examples=300)
 @given(PROMPTS, st.integers(0, 40))

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import sim
-from sim.experiment import runner
+from sim.decision.runner import runner
 from tests.toy import at_load, scenario
 
 PREFIXES = {

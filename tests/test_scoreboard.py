@@ -6,15 +6,15 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.calibration.caching_runs import read_arms
-from sim.calibration.measurements import Setup, read_measurements
-from sim.calibration.published import left_out_constants, published_studies
-from sim.calibration.scoreboard import caching_errors, caching_figures, weighted_median
-from sim.calibration.validate import predict_by_fleet
-from sim.experiment.runner import Runner
-from sim.files.yaml_reader import parse_yaml
+from dev.tools import scoreboard
+from sim.decision.calibration.caching_runs import read_arms
+from sim.decision.calibration.measurements import Setup, read_measurements
+from sim.decision.calibration.published import left_out_constants, published_studies
+from sim.decision.calibration.scoreboard import caching_errors, caching_figures, weighted_median
+from sim.decision.calibration.validate import predict_by_fleet
+from sim.decision.runner.runner import Runner
+from sim.inputs.files.yaml_reader import parse_yaml
 from tests.conftest import ROOT
-from tools import scoreboard
 
 # `make test-scoreboard` runs the others too.
 QUICK = [
@@ -43,7 +43,7 @@ def test_the_readme_and_the_docs_give_the_stored_errors(stored):
 
 @pytest.mark.parametrize("source", QUICK)
 def test_the_stored_errors_are_those_of_the_simulator(stored, source):
-    arms = read_arms([ROOT / "validation" / f"{source}.yaml"], {})
+    arms = read_arms([ROOT / "catalog" / "studies" / f"{source}.yaml"], {})
     rows = Runner(jobs=1).drive(predict_by_fleet(arms, left_out_constants()))
     assert scoreboard.rounded(caching_errors(rows)) == stored["tiers"]["sources"][source], (
         "run `make scoreboard`"

@@ -3,8 +3,8 @@
 import pytest
 
 import sim
-from sim.spec.hardware import Performance
-from sim.spec.schema import scenario_schema
+from sim.inputs.spec.hardware import Performance
+from sim.inputs.spec.schema import scenario_schema
 from tests.toy import at_load
 
 DOCUMENTS = {

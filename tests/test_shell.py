@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 import sim
-from sim.deploy.readers.commands import new_script
-from sim.deploy.shell.variables import unknowns_in
+from sim.inputs.deploy.readers.commands import new_script
+from sim.inputs.deploy.shell.variables import unknowns_in
 from tests.toy import at_load
 
 SERVE = "vllm serve Qwen/Qwen3-8B"

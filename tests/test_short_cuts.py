@@ -7,16 +7,16 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import sim
-import sim.engine.dispatch
-from sim.experiment.prepared import WorkloadCache
-from sim.experiment.runner import Runner
-from sim.experiment.study import simulate, together
-from sim.physics.topology import Hop, Path
-from sim.search.goodput import GoodputSearch
-from sim.search.offered_load import offered_load
-from sim.search.trial import meets_slo
-from sim.transfer.clock import Clock
-from sim.transfer.links import Fabric
+import sim.simulator.engine.dispatch
+from sim.decision.fleet_tests.goodput import GoodputSearch
+from sim.decision.fleet_tests.offered_load import offered_load
+from sim.decision.fleet_tests.trial import meets_slo
+from sim.decision.runner.prepared import WorkloadCache
+from sim.decision.runner.runner import Runner
+from sim.decision.runner.study import simulate, together
+from sim.simulator.physics.topology import Hop, Path
+from sim.simulator.transfer.clock import Clock
+from sim.simulator.transfer.links import Fabric
 from tests.advice import decide
 from tests.toy import at_load, documents
 
@@ -56,7 +56,7 @@ def scenario(workload, serving=None, cache=None, policy="load"):
 def merged_and_separate(long):
     merged = at_load(long, stress=False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sim.experiment.prepared._only_lrus", lambda _: False)
+        patch.setattr("sim.decision.runner.prepared._only_lrus", lambda _: False)
         return merged, at_load(long, stress=False)
 
 
@@ -140,9 +140,9 @@ def test_a_link_with_many_routes_is_shared_out_nearly_exactly():
 
 
 def test_a_large_workload_that_cannot_fit_is_refused_before_it_is_generated(monkeypatch):
-    made, build = [], sim.experiment.prepared.build_workload
+    made, build = [], sim.decision.runner.prepared.build_workload
     monkeypatch.setattr(
-        "sim.experiment.prepared.build_workload",
+        "sim.decision.runner.prepared.build_workload",
         lambda spec, seed: made.append(spec.sessions) or build(spec, seed),
     )
     huge = {"kind": "chat", "conversations": 20_000, "turns": 200, "user_tokens": 1000, "rate": 1}
@@ -168,9 +168,9 @@ def test_load_is_not_run_again_where_adaptive_always_loaded(monkeypatch, bandwid
         {"kv_capacity_tokens": 20_000},
         {"tiers": {"dram": {"read_bandwidth": bandwidth}}},
     )
-    expected, made, perform = at_load(alone, stress=False), [], sim.experiment.runner.perform
+    expected, made, perform = at_load(alone, stress=False), [], sim.decision.runner.runner.perform
     monkeypatch.setattr(
-        "sim.experiment.runner.perform",
+        "sim.decision.runner.runner.perform",
         lambda task, *rest: made.append(task) or perform(task, *rest),
     )
     both = at_load(alone.with_overrides({"policies": ["load", "adaptive"]}), stress=False, jobs=1)
@@ -187,14 +187,15 @@ def test_aimed_runs_find_the_edge_that_single_steps_find(monkeypatch):
         return Runner(jobs=1).drive(GoodputSearch(base, base.policies[0], offered_load(base)).run())
 
     aimed = search()
-    monkeypatch.setattr("sim.search.goodput._aimed_stride", lambda *_: 1)
-    monkeypatch.setattr("sim.search.goodput._coarse_stride", lambda *_: 1)
+    monkeypatch.setattr("sim.decision.fleet_tests.goodput._aimed_stride", lambda *_: 1)
+    monkeypatch.setattr("sim.decision.fleet_tests.goodput._coarse_stride", lambda *_: 1)
     stepped = search()
     assert aimed.rate == stepped.rate and len(aimed.runs) < len(stepped.runs)
 
 
 @pytest.mark.skipif(
-    not sim.engine.dispatch.__file__.endswith(".py"), reason="compiled code takes no stand-ins"
+    not sim.simulator.engine.dispatch.__file__.endswith(".py"),
+    reason="compiled code takes no stand-ins",
 )
 @settings(max_examples=12)
 @given(
@@ -219,7 +220,7 @@ def test_scoring_a_pool_in_one_go_routes_as_asking_each_replica_does(
         workload | pace, serving, {"tiers": {"dram": {"capacity": "1 GB"}}}
     ).with_overrides({"warmup": warmup})
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sim.engine.dispatch._LARGE_POOL", 2)
+        patch.setattr("sim.simulator.engine.dispatch._LARGE_POOL", 2)
         in_one_go = at_load(fleet, stress=False, jobs=1).requests
     pd.testing.assert_frame_equal(in_one_go, at_load(fleet, stress=False, jobs=1).requests)
 
@@ -234,7 +235,7 @@ def test_dynamo_routes_the_same_if_it_asks_only_the_replicas_that_were_sent_a_pr
     fleet = scenario(workload | {"rate": 20}, serving, {"tiers": tiers})
     asking_few = at_load(fleet, stress=False, jobs=1).requests
     monkeypatch.setattr(
-        "sim.engine.dispatch.FleetView", lambda *fields: sim.FleetView(*fields[:-1])
+        "sim.simulator.engine.dispatch.FleetView", lambda *fields: sim.FleetView(*fields[:-1])
     )
     pd.testing.assert_frame_equal(asking_few, at_load(fleet, stress=False, jobs=1).requests)
 
@@ -278,13 +279,13 @@ def test_the_reuse_curve_leads_in_fewer_runs_to_the_size_that_a_walk_from_the_la
     )
 
     def search():
-        made, perform = [], sim.experiment.task.perform
+        made, perform = [], sim.decision.runner.task.perform
         monkeypatch.setattr(
-            "sim.experiment.runner.perform", lambda *task: made.append(task) or perform(*task)
+            "sim.decision.runner.runner.perform", lambda *task: made.append(task) or perform(*task)
         )
         return decide(base)["recommended"]["tiers"], len(made)
 
     aimed = search()
-    monkeypatch.setattr("sim.decision.prober.likely_size", lambda sizes, *_: len(sizes) - 1)
+    monkeypatch.setattr("sim.decision.sizing.prober.likely_size", lambda sizes, *_: len(sizes) - 1)
     walked = search()
     assert aimed[0] and aimed[0] == walked[0] and aimed[1] < walked[1]

@@ -7,7 +7,7 @@ from huggingface_hub.errors import EntryNotFoundError
 from pytest import approx
 
 import sim
-from sim.spec import catalog
+from sim.inputs.spec import catalog
 from tests.toy import at_load, scenario
 
 # The makers' configs: growth in bytes, and published parameters and active parameters in billions.

@@ -9,8 +9,8 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.calibration.probe_folder import line_through
-from sim.physics.ledger import memory_ledger
+from sim.decision.calibration.probe_folder import line_through
+from sim.simulator.physics.ledger import memory_ledger
 from tests.toy import at_load, play, scenario
 
 REUSE = [(0, "AA"), (10, "BB"), (20, "AA")]

@@ -8,8 +8,8 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.report.text import to_yaml
-from sim.studies.sweep.axes import make_axis, parse_vary
+from sim.interfaces.commands.sweep.axes import make_axis, parse_vary
+from sim.interfaces.report.text import to_yaml
 from tests.toy import at_load, scenario, script
 
 DOCUMENTS = {

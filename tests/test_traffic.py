@@ -9,8 +9,8 @@ import yaml
 from pytest import approx
 
 import sim
-from sim.lookup.trace import scenario_workload
-from sim.workload.traces.export import export_lines
+from sim.inputs.workload.traces.export import export_lines
+from sim.interfaces.commands.trace import scenario_workload
 from tests.toy import at_load, scenario, script
 
 AZURE = (

@@ -7,9 +7,9 @@ import sys
 import zipfile
 from urllib.request import urlopen
 
-from sim.spec import catalog
+from dev.tools.screenshot import serving
+from sim.inputs.spec import catalog
 from tests.conftest import ROOT
-from tools.screenshot import serving
 
 
 def test_a_built_wheel_has_the_main_job_every_catalog_and_the_explorer(tmp_path):
@@ -22,7 +22,7 @@ def test_a_built_wheel_has_the_main_job_every_catalog_and_the_explorer(tmp_path)
     away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
 
     def printed(*words):
-        code = "import sim, sim.cli.app as a; assert 'site' in sim.__file__; a.main()"
+        code = "import sim, sim.interfaces.cli.app as a; assert 'site' in sim.__file__; a.main()"
         return subprocess.run(
             [sys.executable, "-c", code, *words], capture_output=True, check=True, **away
         ).stdout
@@ -45,6 +45,6 @@ def test_a_built_wheel_has_the_main_job_every_catalog_and_the_explorer(tmp_path)
         key: catalog.names(kind) for key, kind in folders.items()
     }
     with serving("chat", **away) as (address, _):
-        for file in (ROOT / "sim/explorer/page").iterdir():
+        for file in (ROOT / "sim/interfaces/explorer/page").iterdir():
             assert urlopen(address + file.name).read() == file.read_bytes()
         assert "kind: chat" in json.load(urlopen(address + "api/start"))["text"]

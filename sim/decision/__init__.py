@@ -1,1 +1,1 @@
-"""The search for the cheapest fleet, and the decision. It returns typed values, and no English."""
+"""Many runs: the search for the cheapest fleet that holds, and fits to measured runs."""

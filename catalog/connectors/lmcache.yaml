@@ -1,0 +1,22 @@
+description: LMCache inside vLLM's process (LMCacheConnectorV1)
+# Behaviour, from inprocess/ of LMCache 0.5.7: v1/config.py, v1/cache_engine.py and integration/vllm/.
+chunk_tokens: 256
+stores_outputs: false  # save_decode_cache
+load: blocking  # use_layerwise and enable_async_loading are off
+store: blocking  # after each prefill step
+copies: each_rank
+latent_copies: first_rank
+staged: true
+keeps_staged: true
+read_threads: 4  # disk_io_threads
+threads_of: each_rank
+splits_loads: true
+state: whole_windows  # it lacks support for the hybrid allocator; this consequence is unconfirmed
+# Costs.
+lookup_time_per_token: 1.54e-07 s  # fitted
+load_time: 3.01 ms  # fitted
+piece_time: 100 us  # assumption
+load_share: 0.725  # fitted
+store_share: 0.85  # prior: the runs do not determine it
+error: 0.07  # the median error of its speed-ups, with each fleet left out of the fit
+source: "behaviour: LMCache 0.5.7; costs: as each line says; fits are by dev/tools/refit.py to the runs of docs/accuracy.md"

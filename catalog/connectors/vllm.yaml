@@ -1,0 +1,25 @@
+description: vLLM's OffloadingConnector
+# Behaviour, from v1/kv_offload/ and distributed/kv_transfer/kv_connector/v1/offloading/ of vLLM 0.36.
+chunk_tokens: 0  # one GPU block
+stores_outputs: false  # offload_prompt_only
+load: async  # the request holds its GPU blocks while it waits
+store: async
+copies: each_rank
+latent_copies: one  # for each host, with plain tensor parallelism on CUDA
+refreshes: own_part  # store_triggers/on_compute.py and cpu/policies/lru.py
+pending_store: wait  # HIT_PENDING
+shared_load: whole  # it is deferred while any of its chunks is being loaded
+staged: true  # TieringOffloadingSpec promotes what it reads into host memory
+keeps_staged: true
+lower_lookup: next_step  # v1/kv_offload/tiering/
+read_threads: 16  # n_read_threads. One thread reads all of a load's files, past the page cache
+state: as_engine
+# Costs.
+lookup_time_per_token: 1.12e-07 s  # fitted
+load_time: 5.16 ms  # fitted
+piece_time: 3 us  # assumption
+load_share: 0.924  # fitted
+store_share: 0.825  # fitted
+store_stall: 0.0466  # fitted
+error: 0.28  # the median error of its speed-ups, with each fleet left out of the fit
+source: "behaviour: vLLM 0.36; costs: as each line says; fits are by dev/tools/refit.py to the runs of docs/accuracy.md"

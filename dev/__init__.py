@@ -1,0 +1,1 @@
+"""Programs for people who work on kvworth. They are not part of the wheel."""

@@ -1,0 +1,221 @@
+"""Gives exported commands to the products' own parsers and checks, and compares what they took with
+what was meant.
+"""
+
+import math
+import os
+import random
+import re
+import shlex
+import tempfile
+from collections.abc import Iterator
+from contextlib import chdir
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import sim
+from dev.conformance.parsers import parser_of
+from dev.conformance.users_commands import USERS_COMMANDS
+from sim.inputs.spec.scenario import Scenario
+from sim.inputs.spec.serving import Serving
+
+SCENARIOS = 60  # for each engine
+_GIB = 2**30
+_SHAPES: list[tuple[str, dict[str, Any]]] = [
+    ("llama-3.1-8b", {}),
+    ("llama-3.1-8b", {"kv_capacity_tokens": 40_000, "kv_dtype": "fp16"}),
+    (
+        "llama-3.1-70b",
+        {"tensor_parallel": 2, "pipeline_parallel": 2, "weight_dtype": "fp8", "kv_dtype": "fp8"},
+    ),
+    ("llama-3.1-70b", {"tensor_parallel": 4, "prefill": {"tensor_parallel": 8, "replicas": 2}}),
+    ("qwen3.5-27b", {"checkpoint_tokens": 2048}),
+]
+_GROUPS = (
+    "qwen3-30b-a3b",
+    {"tensor_parallel": 8, "expert_parallel": 8, "data_parallel_attention": True},
+)
+_SETTINGS = {
+    "memory_utilization": 0.85,
+    "max_num_seqs": 96,
+    "max_num_batched_tokens": 4096,
+    "block_size": 32,
+}
+_LOWER_TIERS: list[dict[str, Any]] = [
+    {},
+    {},
+    {"nvme": {"capacity": "2 TB"}},
+    {"remote": {"capacity": "20 TB"}},
+]
+_CONNECTORS = {
+    "vllm": ("vllm", "vllm_simple", "mooncake", "lmcache", "lmcache_server"),
+    "sglang": ("hicache", "hicache", "lmcache_server"),
+}
+
+
+def _scenarios(engine: str) -> Iterator[Scenario]:
+    draws = random.Random(0)
+    # vLLM's stand-in checkpoint has no experts.
+    shapes = [*_SHAPES, _GROUPS] if engine == "sglang" else _SHAPES
+    for _ in range(SCENARIOS):
+        model, shape = draws.choice(shapes)
+        settings = dict(draws.sample(sorted(_SETTINGS.items()), draws.randrange(4)))
+        host = {
+            "capacity": f"{draws.choice([64, 200])} GB",
+            "admission": draws.choice(["always", "second_use"]),
+        }
+        cache = {
+            "connector": draws.choice(_CONNECTORS[engine]),
+            "tiers": {"dram": host, **draws.choice(_LOWER_TIERS)},
+        }
+        data = {
+            "model": model,
+            "hardware": "h100-sxm",
+            "serving": {"engine": engine, **settings, **shape},
+        }
+        workload = {"kind": "shared_prefix", "prefix_tokens": 1000, "rate": 1}
+        yield sim.load_scenario(data | {"cache": cache, "workload": workload, "policies": ["load"]})
+
+
+def _commands(script: str) -> Iterator[tuple[dict[str, str], list[str]]]:
+    """Yield the variables and the words of each."""
+    for words in filter(
+        None, (shlex.split(line.removesuffix("&"), comments=True) for line in script.splitlines())
+    ):
+        assignments = list(takewhile(lambda word: "=" in word, words))
+        yield dict(each.split("=", 1) for each in assignments), words[len(assignments) :]
+
+
+def _expect(what: str, taken: float, meant: float, tolerance: float = 1e-6) -> None:
+    if not math.isclose(taken, meant, rel_tol=tolerance):
+        raise ValueError(f"{what} is {taken}, and {meant} was meant")
+
+
+def _check_vllm(words: list[str], serving: Serving, scenario: Scenario) -> None:
+    from vllm.distributed.kv_transfer.kv_connector.factory import KVConnectorFactory
+
+    from dev.conformance.vllm_driver.engine import config_of
+
+    # It fails to import in these releases, as `export` says.
+    if any("LMCacheMPConnector" in word for word in words):
+        parser_of("vllm").parse_args(words[2:])
+        return
+    config = config_of([*words[3:], "--max-model-len", "8192"], Path.cwd())
+    _expect("the accelerators", config.parallel_config.world_size, serving.accelerators)
+    _expect("the block", config.cache_config.block_size, serving.block_size)
+    _expect("the batch", config.scheduler_config.max_num_seqs, serving.max_num_seqs)
+    _expect(
+        "the step", config.scheduler_config.max_num_batched_tokens, serving.max_num_batched_tokens
+    )
+    transfer = config.kv_transfer_config
+    inner = transfer.kv_connector_extra_config.get("connectors", [])
+    for each in [transfer, *(type(transfer)(**keys) for keys in inner)]:
+        KVConnectorFactory.get_connector_class(each)
+        _check_host_tier(each, serving, scenario)
+
+
+def _check_host_tier(transfer: Any, serving: Serving, scenario: Scenario) -> None:
+    extra, tiers = transfer.kv_connector_extra_config, scenario.cache.tiers
+    host_bytes = tiers["dram"].capacity_bytes
+    if transfer.kv_connector == "OffloadingConnector":
+        _expect("the host tier", extra["cpu_bytes_to_use"], host_bytes)
+    elif transfer.kv_connector == "SimpleCPUOffloadConnector":
+        _expect(
+            "the host tier", extra["cpu_bytes_to_use_per_rank"] * serving.accelerators, host_bytes
+        )
+    elif transfer.kv_connector == "MooncakeStoreConnector":
+        from vllm.distributed.mooncake_store import MooncakeStoreConfig
+
+        pool_bytes = (
+            MooncakeStoreConfig.load_from_config().global_segment_size
+            * scenario.serving.fleet_accelerators
+        )
+        meant = (
+            tiers["remote"].capacity_bytes
+            if "remote" in tiers
+            else host_bytes * scenario.serving.fleet_replicas
+        )
+        _expect("the pool", pool_bytes, meant)
+    elif transfer.kv_connector.startswith("LMCacheConnectorV1"):
+        from lmcache.inprocess.v1.config import LMCacheEngineConfig
+
+        config = LMCacheEngineConfig.from_env()
+        config.validate()
+        _expect(
+            "the host tier", config.max_local_cpu_size * _GIB * serving.accelerators, host_bytes
+        )
+        disk_bytes = tiers["nvme"].capacity_bytes if "nvme" in tiers else 0
+        _expect("the disk", config.max_local_disk_size * _GIB * serving.accelerators, disk_bytes)
+
+
+def _check_sglang(words: list[str], serving: Serving, scenario: Scenario) -> None:
+    taken = parser_of("sglang").parse_args(words[3:])
+    _expect("the accelerators", taken.tp_size * taken.pp_size, serving.accelerators)
+    if taken.enable_hierarchical_cache:  # it takes whole gigabytes
+        meant = scenario.cache.tiers["dram"].capacity_bytes
+        _expect("the host tier", taken.hicache_size * 1e9 * serving.accelerators, meant, 0.01)
+
+
+def _check_server(words: list[str], scenario: Scenario) -> None:
+    from lmcache.v1.distributed.config import parse_args_to_config
+
+    config = parse_args_to_config(parser_of("lmcache").parse_args(words[2:]))
+    size_bytes = config.l1_manager_config.memory_config.size_in_bytes
+    _expect("the host tier", size_bytes, scenario.cache.tiers["dram"].capacity_bytes)
+    _expect("the adapters", len(config.l2_adapter_config.adapters), len(scenario.cache.tiers) - 1)
+
+
+def _check_export(scenario: Scenario, engine: str) -> None:
+    exported = sim.export(scenario)
+    for name, text in exported.files.items():
+        Path(name).write_text(text)
+    pools = [scenario.serving, scenario.serving.entry][: 2 if scenario.serving.prefill else 1]
+    for variables, words in _commands(exported.command):
+        with patch.dict(os.environ, variables):
+            if words[0] == "lmcache":
+                _check_server(words, scenario)
+            else:
+                (_check_vllm if engine == "vllm" else _check_sglang)(words, pools.pop(), scenario)
+
+
+def _check_round_trip(script: str, engine: str) -> None:
+    def parsed(text: str) -> list[Any]:
+        found = []
+        for variables, words in _commands(text):
+            taken = vars(
+                parser_of("lmcache" if words[0] == "lmcache" else engine).parse_args(words[2:])
+            )
+            # It is drawn at random.
+            found.append((variables, re.sub(r"engine_id='[^']*'", "", repr(taken))))
+        return found
+
+    Path("serve.sh").write_text(script)
+    if parsed(
+        sim.export((found := sim.import_deployment("serve.sh")).scenario, found.policy).command
+    ) != parsed(script):
+        raise ValueError("import and export changed its settings")
+
+
+def refused(engine: str) -> list[str]:
+    """Return the commands that a product refuses or takes otherwise than meant.
+
+    Call it in a new process.
+    """
+    parser_of(engine)
+    checks = [(_check_export, scenario) for scenario in _scenarios(engine)]
+    found = []
+    for check, subject in [
+        *checks,
+        *((_check_round_trip, script) for script in USERS_COMMANDS[engine]),
+    ]:
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            try:
+                check(subject, engine)
+            except (Exception, SystemExit) as error:
+                found.append(
+                    f"{subject if isinstance(subject, str) else sim.export(subject).command}\n"
+                    f"  {error!r}"
+                )
+    return found

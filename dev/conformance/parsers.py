@@ -1,0 +1,91 @@
+"""The products' own parsers, and the lists of their options that `import` reads."""
+
+import argparse
+import json
+import re
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import get_args
+
+from dev.conformance import gpu_stubs
+
+_PRODUCTS = Path(__file__).parents[2] / "sim" / "inputs" / "deploy" / "products"
+
+
+@cache
+def parser_of(product: str) -> argparse.ArgumentParser:
+    """Call it in a process that has no other engine."""
+    if product == "vllm":
+        import dev.conformance.vllm_driver.engine  # noqa: F401  it sets the platform before anything asks for it
+    gpu_stubs.install()
+    if product == "vllm":
+        from vllm.entrypoints.cli.serve import make_arg_parser
+        from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+        return make_arg_parser(FlexibleArgumentParser())
+    parser = argparse.ArgumentParser()
+    if product == "sglang":
+        from sglang.srt.server_args import ServerArgs
+
+        ServerArgs.add_cli_args(parser)
+    else:
+        from lmcache.cli.commands.server import ServerCommand
+
+        ServerCommand().add_arguments(parser)
+    return parser
+
+
+def _choices(product: str) -> set[str]:
+    """Return every word that the product offers as the value of some setting, in lower case."""
+    words: list[object] = []
+    for action in parser_of(product)._actions:
+        words += action.choices or ()
+        if isinstance(action.metavar, str):  # vLLM lists some choices only here
+            words += re.findall(r"[\w.-]+", action.metavar.partition(" or ")[0])
+    if product == "vllm":
+        words += _registered_in_vllm()
+    return {word.lower() for word in words if isinstance(word, str) and word}
+
+
+def _registered_in_vllm() -> list[object]:
+    """Return the choices that vLLM checks only after its parser has run."""
+    from vllm.config import CompilationMode, CUDAGraphMode
+    from vllm.config.speculative import SpeculativeMethod
+    from vllm.model_executor.layers.quantization import QUANTIZATION_METHODS
+    from vllm.model_executor.model_loader import LoadFormats
+    from vllm.reasoning import ReasoningParserManager
+    from vllm.tool_parsers import ToolParserManager
+    from vllm.v1.attention.backends.registry import AttentionBackendEnum
+
+    return [
+        *AttentionBackendEnum.__members__,
+        *CompilationMode.__members__,
+        *CUDAGraphMode.__members__,
+        *QUANTIZATION_METHODS,
+        *get_args(LoadFormats),
+        *get_args(SpeculativeMethod),
+        *ReasoningParserManager.list_registered(),
+        *ToolParserManager.list_registered(),
+    ]
+
+
+def write_options(product: str) -> None:
+    options = {}
+    for action in parser_of(product)._actions:
+        takes = {0: "none", "+": "many", "*": "many"}.get(action.nargs, "one")
+        negations = [each for each in action.option_strings[1:] if each.startswith("--no-")]
+        for spellings in (
+            [each for each in action.option_strings if each not in negations],
+            negations,
+        ):
+            if spellings:
+                options[" ".join(sorted(spellings, key=lambda each: not each.startswith("--")))] = (
+                    takes
+                )
+    data = {
+        "source": f"the parser of {product} {version(product)}",
+        "options": dict(sorted(options.items())),
+        "choices": sorted(_choices(product)),
+    }
+    (_PRODUCTS / product / "flags.json").write_text(json.dumps(data, indent=0) + "\n")

@@ -1,0 +1,336 @@
+"""An accelerator and the node around it. FLOP/s are dense and link rates are one direction.
+
+A section that a profile leaves out takes the defaults here, which are assumptions and say so.
+"""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from sim.inputs.spec.fields import (
+    Amount,
+    Bandwidth,
+    BandwidthLimit,
+    Bytes,
+    Capacity,
+    Count,
+    Devices,
+    Efficiency,
+    Factor,
+    Flops,
+    Seconds,
+    Share,
+    Spec,
+    ranged,
+)
+
+
+class Section(Spec):
+    source: str = Field("assumption", description="Where this section's figures come from.")
+
+
+class Compute(Section):
+    """Peak dense FLOP/s. Weights of a type that is not listed are multiplied at the 16-bit rate."""
+
+    bf16: Flops = Field(description="The rate with 16-bit weights.")
+    fp8: Flops | None = Field(None, description="The rate with 8-bit floating-point weights.")
+    int8: Flops | None = Field(None, description="The rate with 8-bit integer weights.")
+    fp4: Flops | None = Field(None, description="The rate with 4-bit floating-point weights.")
+
+
+class Hbm(Section):
+    """The accelerator's own memory."""
+
+    capacity_bytes: Bytes = Field(alias="capacity", description="The size of one accelerator's.")
+    bytes_per_s: Bandwidth = Field(alias="bandwidth", description="Its peak rate.")
+
+
+class Interconnect(Section):
+    """NVLink or ICI. Without it, accelerators talk over PCIe."""
+
+    bytes_per_s: Bandwidth = Field(
+        alias="bandwidth", description="The rate out of one accelerator."
+    )
+    domain: Devices | None = Field(
+        None, description="Accelerators that it joins; default: one node."
+    )
+    reduces_in_switch: bool = Field(
+        False, description="The switch sums an all-reduce (NVLink SHARP)."
+    )
+
+
+class Pcie(Section):
+    """The link between one accelerator and its host."""
+
+    bytes_per_s: Bandwidth = Field(
+        64e9, alias="bandwidth", description="The peak rate in one direction."
+    )
+    efficiency: Efficiency = Field(0.78, description="Share of the peak that large copies achieve.")
+    latency_s: Seconds = Field(
+        50e-6, alias="latency", description="The time that each copy takes on top of its bytes."
+    )
+    accelerators_per_switch: Devices = Field(
+        1, description="How many share one uplink of the same rate."
+    )
+    accelerators_per_root: Devices = Field(4, description="How many share `root_bandwidth`.")
+    root_bytes_per_s: BandwidthLimit = Field(
+        float("inf"), alias="root_bandwidth", description="The rate of one root complex."
+    )
+
+    @property
+    def achieved_bytes_per_s(self) -> float:
+        return self.bytes_per_s * self.efficiency
+
+
+class HostMemory(Section):
+    """The node's DRAM, from which a `dram` tier takes its defaults."""
+
+    capacity_bytes: Bytes = Field(1e12, alias="capacity", description="The size of one node's.")
+    usable_share: Efficiency = Field(1, description="The share of it that KV may take.")
+    bytes_per_s: Bandwidth = Field(
+        400e9, alias="bandwidth", description="The rate of one node's, both ways together."
+    )
+    usd_per_gb_month: Amount = Field(0.30, description="Its price.")
+
+
+class Nvme(Section):
+    """All the drives of one node together."""
+
+    capacity_bytes: Capacity = Field(15e12, alias="capacity", description="Their size.")
+    read_bytes_per_s: Bandwidth = Field(
+        28e9, alias="read_bandwidth", description="The read rate that they achieve."
+    )
+    write_bytes_per_s: Bandwidth = Field(
+        16e9, alias="write_bandwidth", description="The write rate that they achieve."
+    )
+    latency_s: Seconds = Field(
+        200e-6,
+        alias="latency",
+        description="The time that each transfer takes on top of its bytes.",
+    )
+    endurance_dwpd: Factor = Field(
+        1, description="Drive writes a day that it bears for five years."
+    )
+    usd_per_gb_month: Amount = Field(0.01, description="Their price.")
+
+
+class Network(Section):
+    """The network between nodes, and to a remote tier."""
+
+    bytes_per_s: Bandwidth = Field(
+        12.5e9, alias="bandwidth", description="The rate for each accelerator."
+    )
+    latency_s: Seconds = Field(
+        100e-6,
+        alias="latency",
+        description="The time that each transfer takes on top of its bytes.",
+    )
+
+
+class Remote(Section):
+    """A storage service across the network."""
+
+    capacity_bytes: Capacity = Field(float("inf"), alias="capacity", description="Its size.")
+    read_bytes_per_s: Bandwidth = Field(
+        25e9, alias="read_bandwidth", description="The rate that it gives all its clients together."
+    )
+    latency_s: Seconds = Field(
+        2e-3, alias="latency", description="The time that each transfer takes on top of its bytes."
+    )
+    usd_per_gb_month: Amount = Field(0.05, description="Its price.")
+
+
+class Price(Section):
+    """What the accelerators cost."""
+
+    usd_per_hour: Amount = Field(
+        2.5, description="The price of one accelerator, without cache tiers."
+    )
+    whole_nodes: bool = Field(
+        False, description="Nodes are rented whole, and their memory and drives come with them."
+    )
+    usd_per_node_hour: Amount | None = Field(
+        None, description="The price of a node. It sets both keys above."
+    )
+
+
+class Performance(Section):
+    """The constants of the step-time model (docs/model.md), which `calibrate` fits."""
+
+    linear_flops_share: Efficiency = Field(
+        description="The share of peak FLOP/s that 16-bit linear layers achieve."
+    )
+    narrow_flops_share: Efficiency = Field(
+        description="The same for 8-bit and 4-bit weights, of their own peak."
+    )
+    linear_bandwidth_share: Efficiency = Field(
+        description="The share of HBM bandwidth at which weights are read."
+    )
+    attention_flops_share: Efficiency = Field(
+        description="The share of peak FLOP/s that attention achieves."
+    )
+    attention_bandwidth_share: Efficiency = Field(
+        description="The share of HBM bandwidth at which 16-bit KV is read."
+    )
+    narrow_attention_bandwidth_share: Efficiency = Field(
+        description="The same for 8-bit and 4-bit KV."
+    )
+    narrow_expert_share: Efficiency = Field(
+        description="How fast quantized experts run, against dense layers."
+    )
+    wide_expert_share: Efficiency | None = Field(
+        None, description="The same for 16-bit experts. Default: 1."
+    )
+    fp4_expert_share: Efficiency | None = Field(
+        None, description="The same for 4-bit experts. Default: `narrow_expert_share`."
+    )
+    current_expert_gain: Factor | None = Field(
+        None,
+        description=(
+            "How much faster quantized experts run with the kernels of 2026, which `vllm-2025` "
+            "lacks."
+        ),
+    )
+    expert_spread: Efficiency = Field(
+        description="How evenly a batch's tokens spread over the experts; 1 is at random."
+    )
+    elementwise_passes: Amount = Field(
+        description="How often a layer's activations cross HBM for norms and the like."
+    )
+    allreduce_bandwidth_share: Efficiency = Field(
+        description="The share of the link's rate that an all-reduce achieves."
+    )
+    allreduce_s: Seconds = Field(
+        alias="allreduce_time",
+        description="The latency of an all-reduce, for each doubling of the ranks.",
+    )
+    layer_s: Seconds = Field(
+        alias="layer_time", description="The fixed time of each layer in a step."
+    )
+    expert_layer_s: Seconds = Field(
+        alias="expert_layer_time", description="What a layer of experts adds to that."
+    )
+    extra_kernels_s: Seconds | None = Field(
+        None,
+        alias="extra_kernels_time",
+        description="What a latent or recurrent layer adds to that. Default: 0.",
+    )
+    all_to_all_s: Seconds | None = Field(
+        None,
+        alias="all_to_all_time",
+        description=(
+            "The latency of an all-to-all, for each doubling of the ranks. Default: "
+            "`allreduce_time`."
+        ),
+    )
+    launch_s: Seconds = Field(
+        alias="launch_time",
+        description="The least time of a layer in a step that is too large for a captured graph.",
+    )
+    sequence_s: Seconds = Field(
+        alias="sequence_time", description="The host's time for each sequence in a step."
+    )
+    request_s: Seconds = Field(
+        alias="request_time", description="The time that a request takes to reach the engine."
+    )
+    tokenize_s: Seconds = Field(
+        alias="tokenize_time", description="What each prompt token adds to that."
+    )
+    step_speed: Annotated[float, ranged(0.01, 100)] = Field(
+        1, description="Every step takes its predicted time divided by this, so 0.8 is slower."
+    )
+    compute_error: Share = Field(description="How far step times may be off.")
+    bandwidth_error: Share = Field(description="How far transfer rates may be off.")
+
+
+class Measured(Spec):
+    """How close the step times of one kind of model came to measured runs."""
+
+    error: Amount = Field(
+        description="Four in five runs were predicted within it, by a fit that had not seen them."
+    )
+    prompt_tokens: Count = Field(description="The longest prompt in those runs.")
+
+
+class Checked(Section):
+    """The error of step times for each kind of model. A kind that is left out is unchecked."""
+
+    dense: Measured | None = Field(
+        None, description="The error for models without any of the traits below."
+    )
+    experts: Measured | None = Field(None, description="The error for mixtures of experts.")
+    latent: Measured | None = Field(None, description="The error for latent attention.")
+    recurrent: Measured | None = Field(None, description="The error for recurrent layers.")
+    sparse: Measured | None = Field(
+        None, description="The error for sparse or compressed attention."
+    )
+
+
+class Hardware(Spec):
+    """An accelerator and the node around it.
+
+    FLOP/s are dense peaks, and link rates are one direction.
+    """
+
+    name: str = Field("custom", description="What results call it.")
+    description: str = Field("", description="A note for readers.")
+    accelerator: str | None = Field(
+        None, description="What an instance has in it. Default: the name of its `base`."
+    )
+    accelerators_per_node: Devices = Field(
+        8, description="How many share one host, with its memory and drives."
+    )
+    flops: Compute = Field(description="How fast it computes. It is required.")
+    hbm: Hbm = Field(description="Its own memory. It is required.")
+    interconnect: Interconnect | None = Field(None, description="Its link to other accelerators.")
+    pcie: Pcie = Field(
+        default_factory=lambda: Pcie.model_validate({}), description="Its link to the host."
+    )
+    host_memory: HostMemory = Field(
+        default_factory=lambda: HostMemory.model_validate({}), description="The node's memory."
+    )
+    nvme: Nvme = Field(
+        default_factory=lambda: Nvme.model_validate({}), description="The node's drives."
+    )
+    network: Network = Field(
+        default_factory=lambda: Network.model_validate({}), description="The node's network."
+    )
+    remote: Remote = Field(
+        default_factory=lambda: Remote.model_validate({}),
+        description="The defaults of a remote tier.",
+    )
+    price: Price = Field(
+        default_factory=lambda: Price.model_validate({}), description="What it costs."
+    )
+    performance: Performance = Field(
+        description=(
+            "The constants of its step times, or the name of a profile to take them from. Default: "
+            "h100-sxm."
+        )
+    )
+    checked: Checked | None = Field(
+        None,
+        description=(
+            "Its measured errors. Default: `performance.compute_error` holds for every model."
+        ),
+    )
+
+    @property
+    def device(self) -> str:
+        """The name of the accelerator."""
+        return self.accelerator or self.name
+
+    def node_bytes(self, medium: str) -> float:
+        """Return how much of a medium one node has for KV."""
+        usable_bytes = self.host_memory.capacity_bytes * self.host_memory.usable_share
+        return {"dram": usable_bytes, "nvme": self.nvme.capacity_bytes}.get(medium, float("inf"))
+
+    @property
+    def unchecked(self) -> bool:
+        """Whether its step-time constants are another profile's."""
+        return self.performance.source.startswith("unchecked")
+
+    @property
+    def domain(self) -> int:
+        """How many accelerators reach each other without the network."""
+        return (self.interconnect and self.interconnect.domain) or self.accelerators_per_node

@@ -1,0 +1,245 @@
+"""What a model is made of, as far as memory and time depend on it."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from sim.errors import BadKey
+from sim.inputs.spec.attention import AttentionGroup
+from sim.inputs.spec.fields import BigCount, Bytes, Count, CountOrZero, Devices, Dtype, Spec
+
+
+class Latent(Spec):
+    """Latent attention (MLA): a token's KV is one compressed vector that all heads share."""
+
+    kv_rank: Count = Field(description="The length of that vector (`kv_lora_rank`).")
+    rope_dim: Count = Field(description="The rotary part of a key, which is stored beside it.")
+    nope_dim: Count = Field(description="The rest of one head's key.")
+    value_dim: Count = Field(description="The length of one head's value.")
+    q_rank: CountOrZero = Field(
+        0, description="The length that queries are compressed to; 0 is not at all."
+    )
+
+
+class Experts(Spec):
+    """In a mixture of experts, each token passes through a few of many MLPs."""
+
+    count: Count = Field(description="The routed experts in a layer.")
+    active: Count = Field(description="Experts that one token is routed to.")
+    intermediate_size: Count = Field(description="The inner width of one expert.")
+    shared_size: CountOrZero = Field(
+        0, description="Intermediate size of the experts that every token uses."
+    )
+    layers: Devices | None = Field(
+        None, description="Layers with experts; default: every MLP layer."
+    )
+    input_size: Count | None = Field(
+        None,
+        description="The width that routed experts work on, if it is less than the hidden size.",
+    )
+    quantized_alone: bool = Field(
+        False, description="Weights other than routed experts stay 16-bit."
+    )
+
+
+class Recurrent(Spec):
+    """Mamba or linear-attention layers: a state of fixed size in place of KV."""
+
+    layers: Devices = Field(description="How many such layers there are.")
+    state_bytes: Bytes = Field(
+        alias="state", description="The state of one layer, for one sequence."
+    )
+    parameters: BigCount = Field(description="The parameters of one layer, without its MLP.")
+
+
+class Model(Spec):
+    """The shape of a model, as far as memory and time depend on it."""
+
+    name: str = Field("custom", description="What results call it.")
+    source: str = Field("given by the user", description="Where these figures come from.")
+    layers: Devices = Field(description="How many layers it has.")
+    hidden_size: Count = Field(description="The width of a token's activations.")
+    attention_heads: Count = Field(description="The query heads in a layer.")
+    kv_heads: Count = Field(
+        description="The key and value heads in a layer. Default: `attention_heads`."
+    )
+    head_dim: Count = Field(
+        description="The width of one head. Default: `hidden_size` over `attention_heads`."
+    )
+    intermediate_size: CountOrZero = Field(description="The inner width of a dense MLP.")
+    vocab_size: Count = Field(description="The tokens in its vocabulary.")
+    context_tokens: Count | None = Field(
+        None, description="The trained context; a longer prompt is a warning."
+    )
+    weight_dtype: Dtype = Field("bf16", description="The type of the checkpoint's weights.")
+    attention_dtype: Dtype | None = Field(
+        None, description="The type of attention and recurrent weights. Default: `weight_dtype`."
+    )
+    mlp_dtype: Dtype | None = Field(
+        None, description="The type of MLPs outside the routed experts. Default: `weight_dtype`."
+    )
+    kv_dtype: Dtype | None = Field(
+        None, description="What the checkpoint declares; the default of `serving.kv_dtype`."
+    )
+    tied_embeddings: bool = Field(
+        False, description="Whether the output head shares the embedding table."
+    )
+    gated_mlp: bool = Field(
+        True, description="Whether an MLP has three matrices, as with SwiGLU, or two."
+    )
+    gated_attention: bool = Field(
+        False, description="Whether attention has a gate on its output, which adds a matrix."
+    )
+    attention_layers: CountOrZero | None = Field(
+        None, description="The layers with attention. Default: all that are not recurrent."
+    )
+    mlp_layers: CountOrZero | None = Field(
+        None, description="The layers with an MLP or experts. Default: every layer."
+    )
+    sliding_window: Count | None = Field(
+        None, description="The latest tokens that a windowed layer keeps."
+    )
+    window_layers: CountOrZero | None = Field(
+        None, description="The layers that have that window. Default: every attention layer."
+    )
+    shared_kv_layers: CountOrZero = Field(
+        0, description="Full-attention layers that read another's KV."
+    )
+    shared_window_layers: CountOrZero = Field(
+        0, description="Windowed layers that read another's KV."
+    )
+    attention: tuple[AttentionGroup, ...] | None = Field(
+        None,
+        min_length=1,
+        max_length=64,
+        description="Its attention layers in groups, in place of the keys for windows and sharing.",
+    )
+    latent: Latent | None = Field(None, description="It makes its attention latent.")
+    experts: Experts | None = Field(None, description="It makes it a mixture of experts.")
+    recurrent: Recurrent | None = Field(None, description="Its recurrent layers, if it has any.")
+
+    @property
+    def kind(self) -> str:
+        """Internal: the trait that most decides how far its step times have been checked."""
+        if any(group.indexer or group.compression for group in self.groups):
+            return "sparse"
+        return (
+            "recurrent"
+            if self.recurrent
+            else "latent"
+            if self.latent
+            else "experts"
+            if self.experts
+            else "dense"
+        )
+
+    @property
+    def groups(self) -> tuple[AttentionGroup, ...]:
+        """Internal: its attention layers, however they were written down."""
+        full = {"layers": self.full_count, "shared_layers": self.shared_kv_layers}
+        windowed = {
+            "layers": self.window_count,
+            "shared_layers": self.shared_window_layers,
+            "window": self.sliding_window,
+        }
+        both: list[dict[str, Any]] = [full, windowed]
+        return self.attention or tuple(
+            AttentionGroup.model_construct(**keys) for keys in both if keys["layers"]
+        )
+
+    @property
+    def attention_count(self) -> int:
+        if self.attention:
+            return sum(group.layers for group in self.attention)
+        if self.attention_layers is not None:
+            return self.attention_layers
+        return self.layers - (self.recurrent.layers if self.recurrent else 0)
+
+    @property
+    def window_count(self) -> int:
+        if self.sliding_window is None:
+            return sum(group.layers for group in self.attention or () if not group.keeps_context)
+        return self.attention_count if self.window_layers is None else self.window_layers
+
+    @property
+    def full_count(self) -> int:
+        return self.attention_count - self.window_count
+
+    @property
+    def mlp_count(self) -> int:
+        return self.layers if self.mlp_layers is None else self.mlp_layers
+
+    @property
+    def expert_layer_count(self) -> int:
+        return (self.experts.layers or self.mlp_count) if self.experts else 0
+
+    @model_validator(mode="after")
+    def _check_counts(self) -> Self:
+        if self.attention:
+            self._check_groups(self.attention)
+        limits = [
+            ("kv_heads", self.kv_heads, self.attention_heads, "attention heads"),
+            (
+                "recurrent.layers",
+                self.recurrent.layers if self.recurrent else 0,
+                self.layers,
+                "layers",
+            ),
+            (
+                "attention" if self.attention else "attention_layers",
+                self.attention_count,
+                self.layers,
+                "layers",
+            ),
+            ("mlp_layers", self.mlp_count, self.layers, "layers"),
+            ("window_layers", self.window_count, self.attention_count, "attention layers"),
+            (
+                "shared_kv_layers",
+                self.shared_kv_layers,
+                max(self.full_count - 1, 0),
+                "layers that can share",
+            ),
+            (
+                "shared_window_layers",
+                self.shared_window_layers,
+                max(self.window_count - 1, 0),
+                "windowed layers that can share",
+            ),
+        ]
+        if self.experts:
+            limits.append(("experts.active", self.experts.active, self.experts.count, "experts"))
+            limits.append(("experts.layers", self.expert_layer_count, self.mlp_count, "MLP layers"))
+        for key, value, most, what in limits:
+            if value > most:
+                raise BadKey(key, f"{value} is more than the model's {most} {what}; lower it")
+        if self.window_layers and self.sliding_window is None:
+            raise BadKey("window_layers", "needs sliding_window, the window's length in tokens")
+        if self.attention_count == 0:
+            raise BadKey("attention_layers", "a model without attention has no KV cache to size")
+        return self
+
+    def _check_groups(self, groups: tuple[AttentionGroup, ...]) -> None:
+        for key in (
+            "attention_layers",
+            "sliding_window",
+            "window_layers",
+            "shared_kv_layers",
+            "shared_window_layers",
+        ):
+            if getattr(self, key):
+                raise BadKey(key, "says what the groups in `attention` say; remove one of the two")
+        if len({group.window for group in groups} - {None}) > 1:
+            raise BadKey(
+                "attention",
+                "windows of different lengths are not modelled; give them all the longest",
+            )
+        for i, group in enumerate(groups):
+            if self.latent and (group.kv_heads or group.head_dim or group.keys_are_values):
+                raise BadKey(
+                    ("attention", i), "with latent attention a group has no head shapes of its own"
+                )
+            if (group.kv_heads or 0) > self.attention_heads:
+                raise BadKey(
+                    ("attention", i, "kv_heads"),
+                    f"is more than the {self.attention_heads} attention heads",
+                )

@@ -1,0 +1,51 @@
+"""What the simulator's error is known to be, in words."""
+
+from sim.decision.fleet_tests.errors import Errors
+from sim.inputs.spec.connector import ConnectorSpec
+from sim.inputs.spec.scenario import Scenario
+from sim.interfaces.wording.words import capitalized
+
+_KINDS = {
+    "dense": "dense models",
+    "experts": "models with experts",
+    "latent": "models with latent attention",
+    "sparse": "models with sparse or compressed attention",
+    "recurrent": "models with recurrent layers",
+}
+
+
+def confidence_text(scenario: Scenario, errors: Errors) -> str:
+    clauses = [_step_times(scenario, errors), *map(_connector, errors.connectors)]
+    return f"{capitalized('; '.join(clauses))}."
+
+
+def short_confidence(errors: Errors) -> str:
+    if errors.compute_error is None:
+        return "Step times here are unchecked."
+    return f"Step times may be {errors.compute_error:.0%} off."
+
+
+def _step_times(scenario: Scenario, errors: Errors) -> str:
+    hardware = scenario.hardware.device
+    subject = f"step times of {_KINDS[scenario.model.kind]} on {hardware}"
+    if errors.basis == "stated":
+        return (
+            f"the profile of {hardware} states an error of {errors.assumed_compute_error:.0%} in "
+            "step times"
+        )
+    if errors.measured is None:
+        return f"{subject} are unchecked"
+    if errors.basis == "longer prompts":
+        return f"{subject} are unchecked past prompts of {errors.measured.prompt_tokens:,} tokens"
+    return f"{subject} were within {errors.measured.error:.0%} in four of five measured runs"
+
+
+def _connector(connector: ConnectorSpec) -> str:
+    if connector.is_ideal:
+        return (
+            "the `ideal` connector is unchecked and costs nothing beyond its links, so a tier's "
+            "gain is an upper bound"
+        )
+    if connector.error is None:
+        return f"the connector `{connector.name}` is unchecked"
+    return f"speed-ups with `{connector.name}` were off by {connector.error:.0%} in the median"

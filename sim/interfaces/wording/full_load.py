@@ -1,0 +1,71 @@
+"""The headline of a closed loop or a batch, where the cost of a request decides."""
+
+from collections.abc import Iterator
+
+from sim.decision.sizing.decide import Decision
+from sim.decision.sizing.findings import Findings
+from sim.decision.sizing.option import Option
+from sim.interfaces.wording.at_load import ranking_doubt
+from sim.interfaces.wording.confidence import short_confidence
+from sim.interfaces.wording.words import caching_text
+from sim.units import usd_text
+
+
+def full_load_headline(findings: Findings, decision: Decision) -> list[str]:
+    option = decision.recommended
+    assert option
+    return [
+        f"{_finding(findings)}: on this fleet, {caching_text(option)}.",
+        _costs(decision, option),
+        *_missed_slo(option),
+        _how_sure(findings, decision),
+    ]
+
+
+def _finding(findings: Findings) -> str:
+    if findings.tiers_pay:
+        return "A tier is worth it"
+    if findings.pays is False:
+        return "Caching is not worth it"
+    if findings.tiers_pay is False:
+        return "Buy no tier"
+    return "Caching is worth it" if findings.pays else "At full load"
+
+
+def _costs(decision: Decision, option: Option) -> str:
+    rivals = {"with no cache": decision.uncached, "with a tier": decision.with_tiers}
+    if decision.without_tiers is not decision.uncached:
+        rivals["with no tier"] = decision.without_tiers
+    against = [
+        f"{_per_million(rival)} {how}"
+        for how, rival in rivals.items()
+        if rival and rival is not option
+    ]
+    comparison = f", against {' and '.join(against)}" if against else ""
+    return f"A million requests cost {_per_million(option)}{comparison}."
+
+
+def _per_million(option: Option) -> str:
+    return usd_text(option.outcome.metrics["usd_per_million_requests"])
+
+
+def _missed_slo(option: Option) -> Iterator[str]:
+    """A batch has no SLO to speak of, but the clients of a closed loop do."""
+    scenario = option.candidate.scenario
+    attainment = option.outcome.metrics["slo_attainment"]
+    if not getattr(scenario.workload, "concurrency", None) or attainment >= scenario.slo.attainment:
+        return
+    key = "`users`" if hasattr(scenario.workload, "users") else "a `rate`"
+    yield (
+        f"This fleet misses the SLO, which only {int(100 * attainment)}% of requests meet. To size "
+        f"one that meets it, give {key} in place of `concurrency`."
+    )
+
+
+def _how_sure(findings: Findings, decision: Decision) -> str:
+    if decision.is_tie:
+        return (
+            f"The costs with and without a tier are within {decision.tie_share:.0%}, so little "
+            "rests on the choice."
+        )
+    return ranking_doubt(findings) or short_confidence(findings.errors)

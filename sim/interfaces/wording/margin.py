@@ -1,0 +1,105 @@
+"""How far the recommended fleet can be trusted, what its tiers can waste, and what to measure."""
+
+from collections.abc import Iterator
+
+from sim.decision.fleet_tests.machine import STATED_CONFIDENCE, Machine
+from sim.decision.sizing.option import Option
+from sim.decision.sizing.other_machines import WhatIf
+from sim.decision.sizing.sizing import Sizing
+from sim.interfaces.wording.words import setup_text, speed_text
+from sim.units import usd_text
+
+
+def margin_text(sizing: Sizing, option: Option) -> str:
+    sentences = [_promise(sizing, option), *_other_choice(sizing, option), *_measuring(sizing)]
+    return " ".join(sentences)
+
+
+def machine_text(machine: Machine, sizing: Sizing) -> str:
+    """As in "19% slower"."""
+    if machine.is_typical:
+        return "as fast as predicted"
+    scenario = sizing.chosen_variant
+    if machine.margin(scenario):
+        return speed_text(machine.step_stretch(scenario))
+    return f"{speed_text(machine.load_stretch(scenario))} at loading"
+
+
+def _promise(sizing: Sizing, option: Option) -> str:
+    unchecked = ""
+    if sizing.errors.compute_error is None:
+        unchecked = " That figure is an assumption, since step times here are unchecked."
+    if sizing.margin:
+        slower = machine_text(sizing.test.machine, sizing)
+        return f"It meets the SLO even if your machine is {slower} than predicted.{unchecked}"
+    if not sizing.errors.assumed_compute_error:
+        return "Its step times are stated to be exact, so it needs no margin for them."
+
+    confidence = max(sizing.scenario.slo.confidence, STATED_CONFIDENCE)
+    slow_machine = Machine.slow(confidence, sizing.load.longest_prompt_tokens)
+    slower = f"{machine_text(slow_machine, sizing)} than predicted"
+    on_slow = next((case for case in sizing.other_machines or () if _is_slow(case)), None)
+    if on_slow is None and not sizing.lacks_margin:
+        return f"It has no margin, and your machine may be {slower}.{unchecked}"
+    needed = on_slow.decision.recommended if on_slow else None
+    if sizing.lacks_margin or needed is None:
+        return f"It has no margin: if your machine is {slower}, no fleet meets the SLO.{unchecked}"
+    if needed.ranking_usd <= option.ranking_usd:
+        return f"It was sized with no margin, but a machine {slower} costs no more.{unchecked}"
+    return (
+        f"It has no margin: if your machine is {slower}, it takes {setup_text(needed, option)}, at "
+        f"{usd_text(needed.usd_per_month)}.{unchecked}"
+    )
+
+
+def _is_slow(what_if: WhatIf) -> bool:
+    return what_if.test.machine.step_errors > 0
+
+
+def _other_choice(sizing: Sizing, option: Option) -> Iterator[str]:
+    """Say on which machine the choice between a tier and none turns, and what that would cost."""
+    if sizing.other_machines is None or not sizing.offers_tiers:
+        return
+    turned = [
+        what_if
+        for what_if in sizing.other_machines
+        if what_if.decision.recommended and not what_if.agrees_with(sizing.own)
+    ]
+    if not turned:
+        if sizing.sure and option.bill.tiers_total:
+            yield "The tier pays on a fast machine too."
+        elif sizing.sure and not option.has_tiers:
+            yield "No tier pays on a slow machine or on a fast one."
+        return
+    if option.has_tiers:
+        worst = max(turned, key=lambda what_if: what_if.wasted_usd_per_month(sizing.own))
+        condition = f"If it is {machine_text(worst.test.machine, sizing)}"
+        if wasted_usd := worst.wasted_usd_per_month(sizing.own):
+            waste = usd_text(wasted_usd)
+            yield f"{condition}, you will not need the tier, which then wastes {waste} a month."
+        else:
+            yield f"{condition}, a fleet with no tier is the cheaper."
+        return
+    best = max(turned, key=lambda what_if: what_if.decision.saves_usd_per_month or 0)
+    condition = f"If it is {machine_text(best.test.machine, sizing)}"
+    if saving_usd := best.decision.saves_usd_per_month:
+        yield f"{condition}, a tier would pay, by {usd_text(saving_usd)} a month."
+    else:
+        yield f"{condition}, a tier would be the better choice."
+
+
+def measuring_saves_usd(sizing: Sizing) -> float:
+    """Return how much less a fleet would cost if the machine were known to be a fast one."""
+    recommended = sizing.own.recommended
+    options = [what_if.decision.recommended for what_if in sizing.other_machines or ()]
+    bills = [option.usd_per_month for option in options if option]
+    if recommended is None or not bills:
+        return 0.0
+    return max(0.0, recommended.usd_per_month - min(bills))
+
+
+def _measuring(sizing: Sizing) -> Iterator[str]:
+    saving_usd = measuring_saves_usd(sizing)
+    if saving_usd >= 1:
+        command = "calibrate" if sizing.errors.assumed_compute_error else "probe"
+        yield f"Measuring it (`kvworth {command}`) could save up to {usd_text(saving_usd)} a month."

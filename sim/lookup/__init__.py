@@ -1,1 +1,0 @@
-"""Answers that need no engine: sizes, reuse and providers' prices."""

@@ -1,0 +1,1 @@
+"""One run of one fleet, from its requests to its metrics."""
