@@ -1,4 +1,4 @@
-"""A reason is given only when its own numbers bear it out."""
+"""A reason is given only when the numbers of the run bear it out."""
 
 import re
 
@@ -7,11 +7,14 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 import sim
+from sim.interfaces.wording.reason import ReasonKind
+from sim.interfaces.wording.reasons import find_reasons
 from sim.units import SIZE
+from tests.reasons import reason_text
 from tests.toy import at_load, scenario
 
-QUANTITY = r"([\d.,]+ \w?B)"
-GENERATED = st.fixed_dictionaries(
+HOURS_PER_MONTH = 730
+GENERATED_CHANGES = st.fixed_dictionaries(
     {
         "workload.prefixes": st.sampled_from([2, 10, 30, 100, 5000]),
         "workload.order": st.sampled_from(["random", "zipf", "cyclic"]),
@@ -27,12 +30,63 @@ GENERATED = st.fixed_dictionaries(
 )
 
 
-def sizes(reason):
-    return [SIZE.parse(text.replace(",", "")) for text in re.findall(QUANTITY, reason)[:2]]
+def quoted_sizes(reason):
+    """Return the first two sizes that a reason quotes, in bytes."""
+    texts = re.findall(r"[\d.,]+ \w?B", reason.text)[:2]
+    return [SIZE.parse(text.replace(",", "")) for text in texts]
+
+
+def check_reason_about_hbm(reason, result):
+    hbm = result.policies["hbm"]
+    load = result.policies["load"]
+    hbm_hits_enough = hbm["hit_rate"] >= 0.9 * result.to_dict()["ideal_hit_rate"]
+    match reason.kind:
+        case ReasonKind.WORKING_SET_OUTGROWS_HBM:
+            working_set_bytes, hbm_bytes = quoted_sizes(reason)
+            assert working_set_bytes >= hbm_bytes
+        case ReasonKind.WORKING_SET_FITS_HBM:
+            working_set_bytes, hbm_bytes = quoted_sizes(reason)
+            assert working_set_bytes <= hbm_bytes
+            assert hbm_hits_enough
+            assert load["overloaded"] or not hbm["overloaded"]
+        case ReasonKind.WORKING_SET_NEARLY_FITS_HBM:
+            working_set_bytes, hbm_bytes = quoted_sizes(reason)
+            assert hbm_bytes <= working_set_bytes <= 1.3 * hbm_bytes
+            assert hbm_hits_enough
+            assert load["overloaded"] or not hbm["overloaded"]
+        case ReasonKind.HBM_MISSES_DESPITE_ROOM:
+            working_set_bytes, hbm_bytes = quoted_sizes(reason)
+            assert working_set_bytes <= hbm_bytes
+            assert not hbm_hits_enough
+
+
+def check_reason_about_the_tier(reason, result, replicas):
+    load = result.policies["load"]
+    dram = load["tiers"]["dram"]
+    match reason.kind:
+        case ReasonKind.TIER_TOO_SMALL:
+            room_bytes, working_set_bytes = quoted_sizes(reason)
+            assert room_bytes <= working_set_bytes
+            assert load["missed_tokens"]["not_held"] > 0
+        case ReasonKind.TIER_SPLIT_OVER_REPLICAS:
+            room_bytes, working_set_bytes = quoted_sizes(reason)
+            assert room_bytes >= working_set_bytes
+            assert replicas > 1
+        case ReasonKind.TIER_DUPLICATES_HBM:
+            assert load["tokens"]["dram"] < 0.02 * load["tokens"]["prompt"]
+        case ReasonKind.TIER_NEVER_READ:
+            assert dram["written_bytes"] > 0
+            assert dram["read_bytes"] == 0
+        case ReasonKind.STORES_DROPPED:
+            assert dram["dropped_bytes"] > 0
+        case ReasonKind.LOADS_ARE_BOTTLENECK:
+            a_link_is_full = max(load["link_busy"].values()) > 0.7
+            loads_dominate_ttft = load["ttft_split_s"]["load"] > load["ttft_s"]["mean"] / 2
+            assert a_link_is_full or loads_dominate_ttft
 
 
 @settings(max_examples=120)
-@given(GENERATED)
+@given(GENERATED_CHANGES)
 @pytest.mark.compiled_only
 def test_every_reason_holds(changes):
     workload = {
@@ -42,128 +96,108 @@ def test_every_reason_holds(changes):
         "requests": 150,
         "rate": 1,
     }
-    result = at_load(
-        scenario(workload, changes | {"warmup": 0.3}, policies=["hbm", "load"]), stress=False
-    )
-    hbm, load, ideal = (
-        result.policies["hbm"],
-        result.policies["load"],
-        result.to_dict()["ideal_hit_rate"],
-    )
-    dram, busiest = load["tiers"]["dram"], max(load["link_busy"].values(), default=0)
-    claims = {
-        "is overloaded": lambda _: hbm["overloaded"] or load["overloaded"],
-        "little reuse": lambda _: ideal < 0.1,
-        "outgrows HBM": lambda text: sizes(text)[0] >= sizes(text)[1],
-        "set fits in HBM": lambda text: sizes(text)[0] <= sizes(text)[1],
-        "nearly fits": lambda text: sizes(text)[1] <= sizes(text)[0] <= 1.3 * sizes(text)[1],
-        "fits in HBM": lambda _: (
-            hbm["hit_rate"] >= 0.9 * ideal and (load["overloaded"] or not hbm["overloaded"])
-        ),
-        "HBM is as large": lambda text: (
-            sizes(text)[0] <= sizes(text)[1] and hbm["hit_rate"] < 0.9 * ideal
-        ),
-        "too small": lambda text: (
-            sizes(text)[0] <= sizes(text)[1] and load["missed_tokens"]["not_held"] > 0
-        ),
-        "together are as large": lambda text: (
-            sizes(text)[0] >= sizes(text)[1] and changes["serving.replicas"] > 1
-        ),
-        "only duplicates": lambda _: load["tokens"]["dram"] < 0.02 * load["tokens"]["prompt"],
-        "never read": lambda _: dram["written_bytes"] and not dram["read_bytes"],
-        "cannot keep up": lambda _: dram["dropped_bytes"],
-        "The link is the bottleneck": lambda _: (
-            busiest > 0.7 or load["ttft_split_s"]["load"] > load["ttft_s"]["mean"] / 2
-        ),
-    }
-    for reason in result.verdict.reasons:
-        for words in (words for words in claims if words in reason):
-            event(words)
-            assert claims[words](reason), reason
+    generated = scenario(workload, changes | {"warmup": 0.3}, policies=["hbm", "load"])
+
+    result = at_load(generated, stress=False)
+
+    for reason in find_reasons(result.findings):
+        event(reason.kind.name)
+        if reason.kind is ReasonKind.OVERLOADED:
+            assert any(metrics["overloaded"] for metrics in result.policies.values())
+        if reason.kind is ReasonKind.LITTLE_REUSE:
+            assert result.to_dict()["ideal_hit_rate"] < 0.1
+        check_reason_about_hbm(reason, result)
+        check_reason_about_the_tier(reason, result, changes["serving.replicas"])
+
+
+VERY_LONG_PROMPTS = {
+    "workload.prefix_tokens": 400_000,
+    "model.context_tokens": 500_000,
+    "serving.tensor_parallel": 4,
+}
+RECURRENT_LAYERS = {"model.recurrent": {"layers": 8, "state": "1 MB", "parameters": 1e7}}
 
 
 @pytest.mark.parametrize(
-    ("changes", "checked"),
+    ("changes", "was_measured"),
     [
         ({}, True),
         ({"hardware": "tpu-v5p"}, False),
-        (
-            {
-                "workload.prefix_tokens": 400_000,
-                "model.context_tokens": 500_000,
-                "serving.tensor_parallel": 4,
-            },
-            False,
-        ),
-        ({"model.recurrent": {"layers": 8, "state": "1 MB", "parameters": 1e7}}, False),
+        (VERY_LONG_PROMPTS, False),
+        (RECURRENT_LAYERS, False),
     ],
 )
-def test_a_margin_is_stated_only_where_one_was_measured(changes, checked):
+def test_an_error_is_stated_only_where_one_was_measured(changes, was_measured):
     workload = {"kind": "shared_prefix", "prefix_tokens": 4000, "requests": 5, "rate": 0.01}
-    loaded = sim.load_scenario(
-        {"model": "llama-3.1-8b", "hardware": "h100-sxm", "workload": workload}, changes
-    )
-    confidence = at_load(loaded, stress=False).to_dict()["confidence"]
-    assert (confidence["compute_error"] is not None, "unchecked" not in confidence["text"]) == (
-        checked,
-        checked,
-    )
+    data = {"model": "llama-3.1-8b", "hardware": "h100-sxm", "workload": workload}
+
+    result = at_load(sim.load_scenario(data, changes), stress=False)
+
+    confidence = result.to_dict()["confidence"]
+    states_an_error = confidence["compute_error"] is not None
+    says_unchecked = "unchecked" in confidence["text"]
+    assert states_an_error is was_measured
+    assert says_unchecked is not was_measured
 
 
-def test_breakeven_refuses_a_prefix_that_does_not_fit_and_warns_of_a_replica_across_machines():
+@pytest.fixture
+def four_desktop_cards():
     changes = {"model": "llama-3.1-8b", "hardware": "rtx-4090", "serving": {"tensor_parallel": 4}}
-    loaded = sim.load_scenario("starter", changes)
-    assert any(
-        "spans 4 machines" in warning
-        for warning in sim.breakeven(loaded, loaded=False).to_dict()["warnings"]
-    )
+    return sim.load_scenario("starter", changes)
+
+
+def test_breakeven_warns_of_a_replica_across_machines(four_desktop_cards):
+    warnings = sim.breakeven(four_desktop_cards, loaded=False).to_dict()["warnings"]
+    assert any("spans 4 machines" in warning for warning in warnings)
+
+
+def test_breakeven_refuses_a_prefix_that_does_not_fit(four_desktop_cards):
     with pytest.raises(sim.InputError, match="does not fit a replica's KV memory"):
-        sim.breakeven(loaded, [2_000_000], loaded=False)
+        sim.breakeven(four_desktop_cards, [2_000_000], loaded=False)
 
 
 @pytest.mark.parametrize(
-    ("price", "counted"),
+    ("price", "is_counted"),
     [
         ({"usd_per_gb_month": 1}, True),
         ({"usd_per_month": 40}, False),
         ({"comes_with_node": True}, False),
     ],
 )
-def test_wear_is_said_to_be_counted_only_where_it_raises_the_bill(price, counted):
+def test_wear_is_said_to_be_counted_only_where_it_raises_the_bill(price, is_counted):
     overrides = {
         "workload.requests": 100,
         "warmup": 0,
         "policies": ["load"],
         "cache.tiers": {"nvme": {"capacity": "40 GB"} | price},
     }
-    result = sim.run(sim.load_scenario("placement", overrides), capacity=False, stress=False)
-    (wear,) = [reason for reason in result.verdict.reasons if "wear out" in reason]
-    assert (
-        ("the cost counts that" in wear)
-        == counted
-        == (result.policies["load"]["tiers"]["nvme"]["usd_per_hour"] * 730 > 41)
-    )
+
+    result = at_load(sim.load_scenario("placement", overrides), stress=False)
+
+    says_counted = "the cost counts that" in reason_text(result, ReasonKind.DRIVES_WEAR_OUT)
+    usd_per_month = result.policies["load"]["tiers"]["nvme"]["usd_per_hour"] * HOURS_PER_MONTH
+    raises_the_bill = usd_per_month > 41  # without wear, the drive costs at most $40
+    assert says_counted is is_counted
+    assert raises_the_bill is is_counted
 
 
 def test_the_room_of_a_tier_counts_the_copy_on_each_rank():
-    workload = {
-        "kind": "shared_prefix",
-        "prefixes": 50,
-        "prefix_tokens": 4000,
-        "requests": 50,
-        "rate": 1,
-    }
-    serving = {"engine": "sglang", "replicas": 4, "tensor_parallel": 8}
     data = {
         "model": "deepseek-v3",
         "hardware": "h200",
-        "serving": serving,
-        "workload": workload,
+        "serving": {"engine": "sglang", "replicas": 4, "tensor_parallel": 8},
+        "cache": {"tiers": {"dram": {"capacity": "1.6 TB"}}},
+        "workload": {
+            "kind": "shared_prefix",
+            "prefixes": 50,
+            "prefix_tokens": 4000,
+            "requests": 50,
+            "rate": 1,
+        },
         "policies": ["load"],
     }
-    reasons = at_load(
-        sim.load_scenario(data, {"cache.tiers.dram.capacity": "1.6 TB"})
-    ).verdict.reasons
-    assert any(
-        "room for 800 GB of KV, because each rank keeps a copy" in reason for reason in reasons
-    )
+
+    result = at_load(sim.load_scenario(data))
+
+    # Four tiers of 1.6 TB hold eight copies of each block.
+    assert "room for 800 GB of KV" in reason_text(result, ReasonKind.COPY_ON_EACH_RANK)

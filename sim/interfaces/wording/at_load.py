@@ -1,7 +1,7 @@
-"""The ranking at the scenario's own load, in words.
+"""The headline of a run in which no fleet was sized.
 
-It leads only where there is no answer in money. It compares latencies on one fleet, and so it never
-says what is worth buying.
+Such a run compares the policies on the scenario's own fleet and traffic. That shows which policy is
+faster, but not which is worth its price, and the headline says so.
 """
 
 from sim.decision.fleet_tests.machine import Machine
@@ -9,6 +9,7 @@ from sim.decision.sizing.at_load import AtLoad
 from sim.decision.sizing.findings import Findings
 from sim.decision.sizing.obstacles import CANNOT_START
 from sim.inputs.spec.scenario import Scenario
+from sim.inputs.spec.tier import Tier
 from sim.interfaces.wording.obstacles import obstacle_text
 from sim.interfaces.wording.warnings import oversized_tiers
 from sim.interfaces.wording.words import speed_text, tier_name
@@ -16,7 +17,7 @@ from sim.simulator.metrics.objective import MARGIN
 from sim.simulator.metrics.types import Metrics
 from sim.units import DURATION, three_digits
 
-_MEASURES = {"ttft": "mean TTFT", "throughput": "throughput", "cost": "cost"}
+_OBJECTIVE_NAMES = {"ttft": "mean TTFT", "throughput": "throughput", "cost": "cost"}
 
 
 def ranking_headline(findings: Findings) -> list[str]:
@@ -24,14 +25,16 @@ def ranking_headline(findings: Findings) -> list[str]:
     obstacle = obstacle_text(findings.obstacle, findings.scenario)
     if findings.obstacle in CANNOT_START:
         return [f"This replica cannot start: {obstacle}.", "The figures below are only notional."]
-    lines = [
-        _finding(findings.at_load),
-        _comparison(findings.at_load),
-        *filter(None, [ranking_doubt(findings)]),
-        f"This does not say whether it pays: {obstacle}.",
-    ]
-    if oversized := next(oversized_tiers(findings.scenario), None):
-        lines.insert(0, f"This set-up cannot be rented. {oversized}")
+    lines = []
+    oversized = list(oversized_tiers(findings.scenario))
+    if oversized:
+        lines.append(f"This set-up cannot be rented. {oversized[0]}")
+    lines.append(_finding(findings.at_load))
+    lines.append(_comparison(findings.at_load))
+    doubt = ranking_doubt(findings)
+    if doubt:
+        lines.append(doubt)
+    lines.append(f"This does not say whether it pays: {obstacle}.")
     return lines
 
 
@@ -41,7 +44,7 @@ def _finding(at_load: AtLoad) -> str:
         return "This fleet is overloaded under every policy, so its queues grow without bound."
     if ranking.caching_gain is None and ranking.tier_gain is None:
         return "To see what caching changes, run 'recompute' beside a policy that caches."
-    measure = _MEASURES[at_load.scenario.objective]
+    measure = _OBJECTIVE_NAMES[at_load.scenario.objective]
     return f"{_what_helps(at_load)}, judged on {measure} on this fleet."
 
 
@@ -61,25 +64,33 @@ def _what_helps(at_load: AtLoad) -> str:
 def _effect(gain: float) -> str:
     if gain > MARGIN:
         return "helps"
-    return "is worse" if gain < -MARGIN else "makes no difference"
+    if gain < -MARGIN:
+        return "is worse"
+    return "makes no difference"
 
 
 def _comparison(at_load: AtLoad) -> str:
+    """Set the leading policy's figure against those of the best policy of each other kind."""
     ranking = at_load.ranking
     objective = at_load.scenario.objective
-    subject = (ranking.tiered if ranking.tiers_worth_it else None) or ranking.best
+    leader = ranking.best
+    if ranking.tiers_worth_it and ranking.tiered:
+        leader = ranking.tiered
     rivals = {
         "with no cache": ranking.uncached,
         "with HBM alone": ranking.hbm,
         f"with '{ranking.tiered}'": ranking.tiered,
     }
+    rival_figures = []
+    for description, name in rivals.items():
+        if name and name != leader:
+            rival_figures.append(f"{_figure(at_load.policies[name], objective)} {description}")
 
-    def figure(name: str) -> str:
-        return _figure(at_load.policies[name], objective)
-
-    against = [f"{figure(name)} {how}" for how, name in rivals.items() if name and name != subject]
-    ending = f", against {' and '.join(against)}" if against else ""
-    return f"At this load, {_MEASURES[objective]} with '{subject}' is {figure(subject)}{ending}."
+    leader_figure = _figure(at_load.policies[leader], objective)
+    text = f"At this load, {_OBJECTIVE_NAMES[objective]} with '{leader}' is {leader_figure}"
+    if rival_figures:
+        text += f", against {' and '.join(rival_figures)}"
+    return f"{text}."
 
 
 def _figure(metrics: Metrics, objective: str) -> str:
@@ -94,40 +105,50 @@ def _figure(metrics: Metrics, objective: str) -> str:
 
 
 def ranking_doubt(findings: Findings) -> str | None:
-    """Name the one thing to measure, which is the quantity that turns the ranking by the most."""
-    if flip := findings.sensitivity.worst_flip:
-        return f"The ranking turns with {_change_and_remedy(flip.machine, findings.scenario)}."
+    """Say what could reverse the ranking, and how to settle it. Return None if nothing could."""
+    reversal = findings.sensitivity.worst_flip
+    if reversal:
+        return f"The ranking turns with {_error_and_remedy(reversal.machine, findings.scenario)}."
     seeds = findings.sensitivity.seeds
     if seeds is None:
         return None
-    for what, gain in (("caching", seeds.caching_gain), ("the tiers", seeds.tier_gain)):
+    gains = {"caching": seeds.caching_gain, "the tiers": seeds.tier_gain}
+    for source, gain in gains.items():
         if gain and gain.includes_margin:
             return (
-                f"Over {seeds.seeds} seeds the gain from {what} lies between {gain.low:+.1%} and "
+                f"Over {seeds.seeds} seeds the gain from {source} lies between {gain.low:+.1%} and "
                 f"{gain.high:+.1%}, so run more requests or more seeds."
             )
     return None
 
 
-def _change_and_remedy(machine: Machine, scenario: Scenario) -> str:
+def _error_and_remedy(machine: Machine, scenario: Scenario) -> str:
+    """Describe how `machine` differs from the prediction, and how to measure the real one."""
     if machine.step_errors:
-        change = speed_text(machine.step_stretch(scenario))
-        return f"steps {change}, so measure step times (`vllm bench serve`, then `calibrate`)"
-    tiers = {name: tier for cache in scenario.caches for name, tier in cache.tiers.items()}
-    source = " and ".join(map(tier_name, tiers, tiers.values())) or "another replica"
-    change = speed_text(machine.load_stretch(scenario))
-    what = f"loads {change}"
+        speed = speed_text(machine.step_stretch(scenario))
+        return f"steps {speed}, so measure step times (`vllm bench serve`, then `calibrate`)"
+
     if machine.lowers_guessed_rates(scenario):
-        what = "storage as slow as it may be"
-    return f"{what}, so measure loads from {source} (`probe`, then `calibrate`)"
+        error = "storage as slow as it may be"
+    else:
+        error = f"loads {speed_text(machine.load_stretch(scenario))}"
+    tiers: dict[str, Tier] = {}
+    for cache in scenario.caches:
+        tiers.update(cache.tiers)
+    sources = [tier_name(name, tier) for name, tier in tiers.items()]
+    source = " and ".join(sources) or "another replica"
+    return f"{error}, so measure loads from {source} (`probe`, then `calibrate`)"
 
 
 def seed_intervals(findings: Findings) -> list[str]:
-    if (seeds := findings.sensitivity.seeds) is None:
+    """Give the confidence interval of each gain, if the run was repeated with several seeds."""
+    seeds = findings.sensitivity.seeds
+    if seeds is None:
         return []
+    gains = {"caching": seeds.caching_gain, "the tiers": seeds.tier_gain}
     return [
-        f"Over {seeds.seeds} seeds the gain from {what} at this load is {gain.mean:.1%} "
+        f"Over {seeds.seeds} seeds the gain from {source} at this load is {gain.mean:.1%} "
         f"(95% interval: {gain.low:.1%} to {gain.high:.1%})."
-        for what, gain in (("caching", seeds.caching_gain), ("the tiers", seeds.tier_gain))
+        for source, gain in gains.items()
         if gain
     ]

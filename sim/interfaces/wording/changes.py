@@ -1,5 +1,7 @@
-"""Changes to a scenario other than its sizes: those that buy nothing, and those that a plan has
-made.
+"""Sentences about changed settings, such as another router, another parallelism or 8-bit KV.
+
+An option's `variant` maps each key of the scenario that was changed to its new value. `plan`
+recommends such changes. `run` only mentions those that would lower the bill, as "free changes".
 """
 
 from typing import Any
@@ -19,6 +21,7 @@ from sim.decision.sizing.variants import (
     may_lower_quality,
 )
 from sim.inputs.spec.fields import DTYPE_BYTES
+from sim.interfaces.wording.reason import Reason, ReasonKind
 from sim.interfaces.wording.words import (
     capitalized,
     fleet_text,
@@ -33,17 +36,27 @@ _QUALITY = "may lower the quality of answers"
 
 
 def changes_text(option: Option, *, with_shape: bool = True, with_router: bool = True) -> str:
-    """As in "8-bit KV, the router `dynamo`"."""
+    """Return a phrase such as "8-bit KV, the router `dynamo`", or "" if nothing was changed."""
     variant = option.candidate.variant
-    paths = [path for path in variant if path not in SHAPE_KEYS]
-    texts = [
-        _change_text(path, variant[path], option)
-        for path in paths
-        if with_router or path != ROUTING
-    ]
-    if with_shape and not variant.keys().isdisjoint(SHAPE_KEYS):
-        texts.insert(0, _shape_change_text(option))
-    return ", ".join(filter(None, texts))
+    phrases = []
+    if with_shape and any(path in SHAPE_KEYS for path in variant):
+        phrases.append(_shape_change_text(option))
+    for path, value in variant.items():
+        if path == ROUTING and not with_router:
+            continue
+        if _deserves_own_phrase(path, option):
+            phrases.append(_change_text(path, value, option))
+    return ", ".join(phrases)
+
+
+def _deserves_own_phrase(path: str, option: Option) -> bool:
+    if path in SHAPE_KEYS:
+        return False  # one phrase covers them all
+    if path in (KV_TOKENS, POLICIES):
+        return False  # these only follow from another change
+    if path in (CONNECTOR, NODE_MEMORY):
+        return option.has_tiers
+    return True
 
 
 def _shape_change_text(option: Option) -> str:
@@ -56,13 +69,9 @@ def _shape_change_text(option: Option) -> str:
     return f"tensor-parallel attention over {serving.tensor_parallel} ranks"
 
 
-def _change_text(path: str, value: Any, option: Option) -> str | None:
+def _change_text(path: str, value: Any, option: Option) -> str:
     scenario = option.candidate.scenario
     serving = scenario.serving
-    if path in (KV_TOKENS, POLICIES):
-        return None
-    if path in (CONNECTOR, NODE_MEMORY) and not option.has_tiers:
-        return None
     names = {
         ROUTING: router_text(scenario),
         CONNECTOR: f"the connector `{scenario.cache.connector_in_use.name}`",
@@ -73,43 +82,59 @@ def _change_text(path: str, value: Any, option: Option) -> str | None:
         "serving.kv_dtype": f"{8 * DTYPE_BYTES[serving.kv_dtype]:g}-bit KV",
         "serving.weight_dtype": f"{serving.weight_dtype} weights",
     }
-    return names.get(path, f"{path.rpartition('.')[2]} {value}")
+    key = path.split(".")[-1]
+    return names.get(path, f"{key} {value}")
 
 
 def changes_headline(sizing: Sizing) -> list[str]:
-    """Name what a plan changed, and the best free change with and without a risk to quality."""
-    recommended = sizing.decision.recommended
+    """Name the settings that the recommendation changes, and the best of the free changes."""
     lines = []
-    # The first sentence has named the shape, and any router that the user left open.
-    with_router = sizing.scenario.names_router
-    changes = recommended and changes_text(recommended, with_shape=False, with_router=with_router)
-    if recommended and changes:
-        risk = f", which {_QUALITY}" if _is_at_risk(recommended, sizing) else ""
-        lines.append(f"It takes {changes}{risk}.")
-    return [*lines, *(free_change_text(option, sizing) for option in best_free_changes(sizing))]
+    recommended = sizing.decision.recommended
+    if recommended:
+        # The first sentence of the headline has named the shape, and a router that kvworth chose.
+        with_router = sizing.scenario.names_router
+        changes = changes_text(recommended, with_shape=False, with_router=with_router)
+        if changes and _risks_quality(recommended, sizing):
+            lines.append(f"It takes {changes}, which {_QUALITY}.")
+        elif changes:
+            lines.append(f"It takes {changes}.")
+    lines += [_free_change_text(option, sizing) for option in _best_free_changes(sizing)]
+    return lines
 
 
-def best_free_changes(sizing: Sizing) -> list[Option]:
-    options = sizing.free_changes.all if sizing.free_changes else []
-    safe = [option for option in options if not _is_at_risk(option, sizing)]
-    if not safe:
+def other_free_changes(sizing: Sizing) -> list[Reason]:
+    """Return the free changes that the headline leaves out."""
+    in_headline = _best_free_changes(sizing)
+    return [
+        Reason(ReasonKind.CHEAPER_SETTING, _free_change_text(option, sizing))
+        for option in _free_changes(sizing)
+        if option not in in_headline
+    ]
+
+
+def _free_changes(sizing: Sizing) -> list[Option]:
+    """Return all free changes, the cheapest first."""
+    return sizing.free_changes.all if sizing.free_changes else []
+
+
+def _best_free_changes(sizing: Sizing) -> list[Option]:
+    """Return the cheapest change that keeps the quality of answers, and any that is cheaper."""
+    options = _free_changes(sizing)
+    safe_options = [option for option in options if not _risks_quality(option, sizing)]
+    if not safe_options:
         return options[:1]
-    if options[0].ranking_usd < safe[0].ranking_usd:
-        return [safe[0], options[0]]
-    return safe[:1]
+    cheapest = options[0]
+    cheapest_safe = safe_options[0]
+    if cheapest.ranking_usd < cheapest_safe.ranking_usd:
+        return [cheapest_safe, cheapest]
+    return [cheapest_safe]
 
 
-def other_free_changes(sizing: Sizing) -> list[str]:
-    options = sizing.free_changes.all if sizing.free_changes else []
-    named = best_free_changes(sizing)
-    return [free_change_text(option, sizing) for option in options if option not in named]
-
-
-def _is_at_risk(option: Option, sizing: Sizing) -> bool:
+def _risks_quality(option: Option, sizing: Sizing) -> bool:
     return may_lower_quality(option.candidate.scenario, sizing.scenario)
 
 
-def free_change_text(option: Option, sizing: Sizing) -> str:
+def _free_change_text(option: Option, sizing: Sizing) -> str:
     recommended = sizing.decision.recommended
     if recommended is None:
         effect = "would meet the SLO"
@@ -117,33 +142,41 @@ def free_change_text(option: Option, sizing: Sizing) -> str:
         effect = "does as well"
     else:
         effect = "costs less"
-    risk = f" It {_QUALITY}." if _is_at_risk(option, sizing) else ""
-    return (
+    text = (
         f"{capitalized(changes_text(option))} {effect}: {setup_text(option)}, at "
-        f"{usd_text(option.usd_per_month)} ({set_flags(option.candidate.variant)}).{risk}"
+        f"{usd_text(option.usd_per_month)} ({set_flags(option.candidate.variant)})."
     )
+    if _risks_quality(option, sizing):
+        text += f" It {_QUALITY}."
+    return text
 
 
 def looser_slo_text(sizing: Sizing) -> list[str]:
+    """Say so if the latency limit drives the cost, and give the bill under a looser limit."""
     looser = sizing.looser_slo
-    if looser is None or (looser.option is None and sizing.decision.recommended):
+    if looser is None:
         return []
     cause = f"{looser.idle_miss_share:.0%} of requests miss it even on an idle fleet"
-    if looser.option is None:
+    if looser.option:
+        return [
+            f"The SLO is what costs money: {cause}. With {set_flags(looser.change)}, "
+            f"{setup_text(looser.option)} would do, at {usd_text(looser.option.usd_per_month)}."
+        ]
+    if sizing.decision.recommended is None:
         return [f"The SLO is out of reach: {cause}."]
-    return [
-        f"The SLO is what costs money: {cause}. With {set_flags(looser.change)}, "
-        f"{setup_text(looser.option)} would do, at {usd_text(looser.option.usd_per_month)}."
-    ]
+    return []
 
 
-def same_quality_text(found: Plan) -> list[str]:
-    option, safe = found.sizing.decision.recommended, found.with_same_quality
-    if option is None or not may_lower_quality(option.candidate.scenario, found.sizing.scenario):
+def same_quality_text(plan: Plan) -> list[str]:
+    """Give the cheapest safe alternative, if the plan's choice may lower the quality of answers."""
+    recommended = plan.sizing.decision.recommended
+    if recommended is None or not _risks_quality(recommended, plan.sizing):
         return []
+    safe = plan.with_same_quality
     if safe is None:
         return ["No set-up that was tried meets the SLO without such a change."]
     setup = f"{fleet_text(safe.candidate.scenario)} with {tiers_text(safe) or 'no tier'}"
-    if changes := changes_text(safe, with_shape=False):
+    changes = changes_text(safe, with_shape=False)
+    if changes:
         setup += f" and {changes}"
     return [f"The cheapest without such a change is {setup}, at {usd_text(safe.usd_per_month)}."]

@@ -1,30 +1,36 @@
-"""A fleet that scales or restarts, in words."""
+"""Sentences about fleets that change over time, because they autoscale or restart."""
 
 from collections.abc import Iterator
 
+from sim.decision.sizing.decide import Decision
 from sim.decision.sizing.option import Option
 from sim.decision.sizing.scaled_fleets import AUTOSCALING, could_shrink, fits_limit
 from sim.decision.sizing.sizing import Sizing
+from sim.interfaces.wording.reason import Reason, ReasonKind
 from sim.interfaces.wording.words import counted, replicas_text, set_flags, tiers_text
 from sim.simulator.physics.packing import fleet_nodes
 from sim.units import DURATION, usd_text
 
 
 def fixed_or_scaled(sizing: Sizing) -> Iterator[str]:
-    """Set the other kind of fleet beside the one that is recommended."""
+    """Compare the best fixed fleet with the best autoscaled one, for the headline."""
     option = sizing.decision.recommended
     if option is None or sizing.scaled is None:
         return
     if not option.is_scaled:
         yield _why_fixed(option, sizing.scaled.recommended)
         return
-    if fixed := sizing.fixed.recommended:
+    fixed = sizing.fixed.recommended
+    if fixed:
         replicas = replicas_text(fixed.candidate.scenario)
         yield f"A fixed fleet for the peak takes {replicas}, at {usd_text(fixed.usd_per_month)}."
-    overrides = option.candidate.overrides
-    targets = {path: overrides[path] for path in overrides if path.startswith(f"{AUTOSCALING}.")}
-    if targets:
-        yield f"Your targets miss the SLO, and these meet it: {set_flags(targets)}."
+    tightened_targets = {
+        path: value
+        for path, value in option.candidate.overrides.items()
+        if path.startswith(f"{AUTOSCALING}.")
+    }
+    if tightened_targets:
+        yield f"Your targets miss the SLO, and these meet it: {set_flags(tightened_targets)}."
 
 
 def _why_fixed(fixed: Option, scaled: Option | None) -> str:
@@ -45,32 +51,52 @@ def _why_fixed(fixed: Option, scaled: Option | None) -> str:
     )
 
 
-def changing_reasons(sizing: Sizing, option: Option) -> Iterator[str]:
-    decision = sizing.decision
-    if option.is_scaled and decision.tiers_win and not sizing.fixed.tiers_win:
-        yield "The tier pays only because the fleet scales. No measured run checks that part."
-    yield from _surge(option)
-    recoveries = []
-    for leader in filter(None, (decision.with_tiers, decision.without_tiers)):
-        recovery_s = leader.outcome.metrics["recovery_s"]
-        if recovery_s is not None:
-            tiers = tiers_text(leader) or "no tier"
-            recoveries.append(f"{DURATION.short(recovery_s)} with {tiers}")
-    if recoveries:
-        times = ", and ".join(recoveries)
-        yield f"Once it serves, a cold replica reaches nine tenths of the usual hits after {times}."
-    failed = option.outcome.metrics["failed_requests"]
-    if option.candidate.scenario.serving.restarts and failed:
-        requests = counted(failed, "request")
-        yield f"A restart at the peak fails {requests}; the hour still meets the SLO."
+def changing_reasons(sizing: Sizing, recommended: Option) -> Iterator[Reason]:
+    if recommended.is_scaled and sizing.decision.tiers_win and not sizing.fixed.tiers_win:
+        yield Reason(
+            ReasonKind.TIER_PAYS_BY_SCALING,
+            "The tier pays only because the fleet scales. No measured run checks that part.",
+        )
+    yield from _extra_capacity_for_updates(recommended)
+    yield from _cold_replica_recovery(sizing.decision)
+    failed_requests = recommended.outcome.metrics["failed_requests"]
+    if recommended.candidate.scenario.serving.restarts and failed_requests:
+        yield Reason(
+            ReasonKind.RESTART_FAILS_REQUESTS,
+            f"A restart at the peak fails {counted(failed_requests, 'request')}; the hour still "
+            "meets the SLO.",
+        )
 
 
-def _surge(option: Option) -> Iterator[str]:
+def _extra_capacity_for_updates(option: Option) -> Iterator[Reason]:
+    """Explain the bill of a fixed fleet that starts a new replica before it stops an old one."""
     scenario = option.candidate.scenario
     rented = option.outcome.metrics["rented"]
     if option.is_scaled or rented is None:
         return
     if not scenario.hardware.price.whole_nodes:
-        yield "Each update needs one more replica while it lasts, and the bill counts that."
+        extra = "replica"
     elif rented["nodes"] > fleet_nodes(scenario):
-        yield "Each update needs one more node while it lasts, and the bill counts that."
+        extra = "node"
+    else:
+        return  # the extra replica fits on a node that is rented anyway
+    yield Reason(
+        ReasonKind.EXTRA_CAPACITY_FOR_UPDATES,
+        f"Each update needs one more {extra} while it lasts, and the bill counts that.",
+    )
+
+
+def _cold_replica_recovery(decision: Decision) -> Iterator[Reason]:
+    phrases = []
+    for option in (decision.with_tiers, decision.without_tiers):
+        if option is None:
+            continue
+        recovery_s = option.outcome.metrics["recovery_s"]
+        if recovery_s is not None:
+            phrases.append(f"{DURATION.short(recovery_s)} with {tiers_text(option) or 'no tier'}")
+    if phrases:
+        yield Reason(
+            ReasonKind.COLD_REPLICA_RECOVERY,
+            "Once it serves, a cold replica reaches nine tenths of the usual hits after "
+            f"{', and '.join(phrases)}.",
+        )

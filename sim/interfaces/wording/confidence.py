@@ -1,11 +1,11 @@
-"""What the simulator's error is known to be, in words."""
+"""Sentences that state the simulator's measured error in step times and in connectors."""
 
 from sim.decision.fleet_tests.errors import Errors
 from sim.inputs.spec.connector import ConnectorSpec
 from sim.inputs.spec.scenario import Scenario
 from sim.interfaces.wording.words import capitalized
 
-_KINDS = {
+_MODEL_KINDS = {
     "dense": "dense models",
     "experts": "models with experts",
     "latent": "models with latent attention",
@@ -15,7 +15,8 @@ _KINDS = {
 
 
 def confidence_text(scenario: Scenario, errors: Errors) -> str:
-    clauses = [_step_times(scenario, errors), *map(_connector, errors.connectors)]
+    clauses = [_step_time_error(scenario, errors)]
+    clauses += [_connector_error(connector) for connector in errors.connectors]
     return f"{capitalized('; '.join(clauses))}."
 
 
@@ -25,9 +26,9 @@ def short_confidence(errors: Errors) -> str:
     return f"Step times may be {errors.compute_error:.0%} off."
 
 
-def _step_times(scenario: Scenario, errors: Errors) -> str:
+def _step_time_error(scenario: Scenario, errors: Errors) -> str:
     hardware = scenario.hardware.device
-    subject = f"step times of {_KINDS[scenario.model.kind]} on {hardware}"
+    subject = f"step times of {_MODEL_KINDS[scenario.model.kind]} on {hardware}"
     if errors.basis == "stated":
         return (
             f"the profile of {hardware} states an error of {errors.assumed_compute_error:.0%} in "
@@ -40,7 +41,7 @@ def _step_times(scenario: Scenario, errors: Errors) -> str:
     return f"{subject} were within {errors.measured.error:.0%} in four of five measured runs"
 
 
-def _connector(connector: ConnectorSpec) -> str:
+def _connector_error(connector: ConnectorSpec) -> str:
     if connector.is_ideal:
         return (
             "the `ideal` connector is unchecked and costs nothing beyond its links, so a tier's "

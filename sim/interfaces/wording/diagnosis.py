@@ -1,81 +1,89 @@
-"""Why a running deployment is slow, what would mend it, and why its metrics may leave it without a
-verdict.
+"""Sentences about a running deployment whose metrics were imported.
+
+They name a slow tier, give the change that helps most, and explain why there is no verdict if the
+simulation does not match the metrics. A function returns an empty list if it has nothing to say.
 """
 
 import re
 
 from sim.decision.sizing.diagnosis import Diagnosis, Remedy
-from sim.interfaces.wording.words import capitalized, set_flags
+from sim.interfaces.wording.words import set_flags
 from sim.simulator.metrics.types import Metrics
 from sim.units import BANDWIDTH, DURATION
 
-_PLACES = {"dram": "host memory", "nvme": "the disk", "remote": "the remote store"}
-# Docs/accuracy.md has the faults that 0.24 mended.
-_FAULTY_CONNECTOR = re.compile(r"0\.(\d|1\d|2[0-3])\b")
+_TIER_SUBJECTS = {"dram": "Host memory", "nvme": "The disk", "remote": "The remote store"}
+# vLLM's offloading had faults before 0.24, which docs/accuracy.md lists.
+_VLLM_BEFORE_0_24 = re.compile(r"0\.(\d|1\d|2[0-3])\b")
 
 
 def comparison_text(diagnosis: Diagnosis) -> list[str]:
-    observed, simulated = diagnosis.observed, diagnosis.simulated
-    hits = "unknown" if observed.hit_rate is None else f"{observed.hit_rate:.1%}"
-    ttft = "unknown" if observed.ttft_s is None else DURATION.short(observed.ttft_s)
-    return [
-        f"Hit rate: {hits} observed, {simulated['hit_rate']:.1%} simulated.",
-        f"Mean TTFT: {ttft} observed, {ttft_text(simulated)} simulated.",
-        *filter(None, [cause_text(diagnosis)]),
-        *(mismatch_text(diagnosis) if diagnosis.withholds_verdict else ()),
-    ]
-
-
-def cause_text(diagnosis: Diagnosis) -> str | None:
-    if (slow := diagnosis.slow_tier) is None:
-        return None
+    """Set the observed hit rate and TTFT beside the simulated ones, as `import` prints them."""
     observed = diagnosis.observed
-    text = (
-        f"{capitalized(_PLACES[slow.name])} is the cause: a load from it runs at "
-        f"{BANDWIDTH.short(slow.bytes_per_s)}"
-    )
-    if slow.bytes_per_s < slow.breakeven_bytes_per_s:
-        text += f", and below {BANDWIDTH.short(slow.breakeven_bytes_per_s)} recomputing is faster"
+    simulated = diagnosis.simulated
+    observed_hit_rate = "unknown"
+    if observed.hit_rate is not None:
+        observed_hit_rate = f"{observed.hit_rate:.1%}"
+    observed_ttft = "unknown"
+    if observed.ttft_s is not None:
+        observed_ttft = DURATION.short(observed.ttft_s)
+
+    lines = [
+        f"Hit rate: {observed_hit_rate} observed, {simulated['hit_rate']:.1%} simulated.",
+        f"Mean TTFT: {observed_ttft} observed, {ttft_text(simulated)} simulated.",
+        *cause_text(diagnosis),
+    ]
+    if diagnosis.withholds_verdict:
+        lines += mismatch_text(diagnosis)
+    return lines
+
+
+def cause_text(diagnosis: Diagnosis) -> list[str]:
+    """Name the tier whose loads make the deployment slow."""
+    tier = diagnosis.slow_tier
+    if tier is None:
+        return []
+    rate = BANDWIDTH.short(tier.bytes_per_s)
+    text = f"{_TIER_SUBJECTS[tier.name]} is the cause: a load from it runs at {rate}"
+    if tier.bytes_per_s < tier.breakeven_bytes_per_s:
+        text += f", and below {BANDWIDTH.short(tier.breakeven_bytes_per_s)} recomputing is faster"
+    text += "."
+
+    observed = diagnosis.observed
     if observed.load_s and observed.ttft_s:
-        text += (
-            f". Loads take {DURATION.short(observed.load_s)} of a TTFT of "
-            f"{DURATION.short(observed.ttft_s)}"
-        )
-    return f"{text}."
+        load_time = DURATION.short(observed.load_s)
+        text += f" Loads take {load_time} of a TTFT of {DURATION.short(observed.ttft_s)}."
+    return [text]
 
 
 def mismatch_text(diagnosis: Diagnosis) -> list[str]:
-    """Say what differs, and what to measure."""
-    observed, simulated = diagnosis.observed, diagnosis.simulated
-    if not diagnosis.hits_agree:
-        gap = (
-            f"{observed.hit_rate:.0%} of prompt tokens hit, and {simulated['hit_rate']:.0%} in the "
-            "simulation"
-        )
-    else:
+    """Say how the simulation differs from the metrics, and what the user should measure."""
+    observed = diagnosis.observed
+    simulated = diagnosis.simulated
+    if diagnosis.hits_agree:
         assert observed.ttft_s
-        gap = (
+        difference = (
             f"mean TTFT is {DURATION.short(observed.ttft_s)}, and {ttft_text(simulated)} in the "
             f"simulation, which should be within {diagnosis.ttft_error:.0%}"
         )
+    else:
+        difference = (
+            f"{observed.hit_rate:.0%} of prompt tokens hit, and {simulated['hit_rate']:.0%} in the "
+            "simulation"
+        )
     return [
-        f"No verdict, since the simulation does not match the metrics: {gap}.",
+        f"No verdict, since the simulation does not match the metrics: {difference}.",
         _what_to_measure(diagnosis),
     ]
 
 
 def _what_to_measure(diagnosis: Diagnosis) -> str:
-    observed, split_s = diagnosis.observed, diagnosis.simulated["ttft_split_s"]
-    if _FAULTY_CONNECTOR.match(observed.vllm_version or ""):
+    observed = diagnosis.observed
+    if _VLLM_BEFORE_0_24.match(observed.vllm_version or ""):
         return (
             f"Upgrade vLLM from {observed.vllm_version} to 0.24 or later, and save the metrics "
             "again: earlier releases have faults in offloading that are not simulated."
         )
-    gap_s = abs((observed.ttft_s or 0) - diagnosis.simulated["ttft_s"]["mean"])
-    waits_otherwise = (
-        observed.queue_s is not None and abs(observed.queue_s - split_s["queue"]) > gap_s / 2
-    )
-    if not diagnosis.hits_agree or waits_otherwise or diagnosis.simulated["overloaded"]:
+    if _points_to_traffic(diagnosis):
         return (
             "Metrics show neither bursts nor the pattern of reuse, so put a request log in the "
             "place of `workload`."
@@ -91,34 +99,56 @@ def _what_to_measure(diagnosis: Diagnosis) -> str:
     )
 
 
+def _points_to_traffic(diagnosis: Diagnosis) -> bool:
+    """Return whether the mismatch lies in the hits or the queue, which the traffic determines."""
+    observed = diagnosis.observed
+    simulated = diagnosis.simulated
+    if not diagnosis.hits_agree or simulated["overloaded"]:
+        return True
+    if observed.queue_s is None:
+        return False
+    ttft_gap_s = abs((observed.ttft_s or 0) - simulated["ttft_s"]["mean"])
+    queue_gap_s = abs(observed.queue_s - simulated["ttft_split_s"]["queue"])
+    return queue_gap_s > ttft_gap_s / 2
+
+
 def ttft_text(metrics: Metrics) -> str:
-    return "unbounded" if metrics["overloaded"] else DURATION.short(metrics["ttft_s"]["mean"])
+    """Return a run's mean TTFT, which has no steady value if the fleet is overloaded."""
+    if metrics["overloaded"]:
+        return "unbounded"
+    return DURATION.short(metrics["ttft_s"]["mean"])
 
 
 def remedy_name(remedy: Remedy) -> str:
-    value = next(iter(remedy.change.values()))
-    return {
+    new_value = next(iter(remedy.change.values()))
+    names = {
         "no tier": "no tier",
-        "faster store": f"a store that reads at {value}",
-        "another connector": f"the connector `{value}`",
-        "larger tier": f"{value} of host memory",
-    }[remedy.kind]
+        "faster store": f"a store that reads at {new_value}",
+        "another connector": f"the connector `{new_value}`",
+        "larger tier": f"{new_value} of host memory",
+    }
+    return names[remedy.kind]
 
 
 def remedy_flags(remedy: Remedy) -> str:
     return set_flags(remedy.change)
 
 
-def mending_text(diagnosis: Diagnosis) -> str | None:
-    mending = [remedy for remedy in diagnosis.remedies if diagnosis.mends(remedy)]
-    is_hurt = any(remedy.kind == "no tier" for remedy in mending)
-    if not (diagnosis.slow_tier or is_hurt) or not diagnosis.remedies:
-        return None
-    if not mending:
-        return "No change to the tiers that was tried makes it faster."
-    best = mending[0]
-    start = "" if diagnosis.slow_tier else "The tiers make it slower. "
-    return (
-        f"{start}As simulated, {remedy_name(best)} mends it best, with a mean TTFT of "
+def best_remedy_text(diagnosis: Diagnosis) -> list[str]:
+    """Name the change that lowers TTFT most, if the tiers are what makes the deployment slow."""
+    helpful = [remedy for remedy in diagnosis.remedies if diagnosis.mends(remedy)]
+    is_faster_without_tiers = any(remedy.kind == "no tier" for remedy in helpful)
+    tiers_are_to_blame = diagnosis.slow_tier is not None or is_faster_without_tiers
+    if not tiers_are_to_blame or not diagnosis.remedies:
+        return []
+    if not helpful:
+        return ["No change to the tiers that was tried makes it faster."]
+
+    best = helpful[0]  # the remedies are sorted by TTFT
+    text = (
+        f"As simulated, {remedy_name(best)} mends it best, with a mean TTFT of "
         f"{ttft_text(best.metrics)}."
     )
+    if diagnosis.slow_tier is None:
+        text = f"The tiers make it slower. {text}"
+    return [text]

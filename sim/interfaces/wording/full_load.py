@@ -1,4 +1,7 @@
-"""The headline of a closed loop or a batch, where the cost of a request decides."""
+"""The headline of a closed loop or a batch.
+
+Such traffic keeps any fleet fully busy, so the fleet is not sized. The cost of a request decides.
+"""
 
 from collections.abc import Iterator
 
@@ -29,20 +32,23 @@ def _finding(findings: Findings) -> str:
         return "Caching is not worth it"
     if findings.tiers_pay is False:
         return "Buy no tier"
-    return "Caching is worth it" if findings.pays else "At full load"
+    if findings.pays:
+        return "Caching is worth it"
+    return "At full load"
 
 
 def _costs(decision: Decision, option: Option) -> str:
     rivals = {"with no cache": decision.uncached, "with a tier": decision.with_tiers}
     if decision.without_tiers is not decision.uncached:
         rivals["with no tier"] = decision.without_tiers
-    against = [
-        f"{_per_million(rival)} {how}"
-        for how, rival in rivals.items()
-        if rival and rival is not option
-    ]
-    comparison = f", against {' and '.join(against)}" if against else ""
-    return f"A million requests cost {_per_million(option)}{comparison}."
+    rival_costs = []
+    for description, rival in rivals.items():
+        if rival and rival is not option:
+            rival_costs.append(f"{_per_million(rival)} {description}")
+    text = f"A million requests cost {_per_million(option)}"
+    if rival_costs:
+        text += f", against {' and '.join(rival_costs)}"
+    return f"{text}."
 
 
 def _per_million(option: Option) -> str:
@@ -50,10 +56,11 @@ def _per_million(option: Option) -> str:
 
 
 def _missed_slo(option: Option) -> Iterator[str]:
-    """A batch has no SLO to speak of, but the clients of a closed loop do."""
+    """Warn if a closed loop misses the SLO. Nobody waits on a batch, so it gets no warning."""
     scenario = option.candidate.scenario
     attainment = option.outcome.metrics["slo_attainment"]
-    if not getattr(scenario.workload, "concurrency", None) or attainment >= scenario.slo.attainment:
+    is_closed_loop = bool(getattr(scenario.workload, "concurrency", None))
+    if not is_closed_loop or attainment >= scenario.slo.attainment:
         return
     key = "`users`" if hasattr(scenario.workload, "users") else "a `rate`"
     yield (

@@ -1,4 +1,4 @@
-"""Settings that are valid, but more likely a slip than meant."""
+"""Warnings about settings that are valid, but are probably mistakes."""
 
 from collections.abc import Iterator
 
@@ -10,13 +10,23 @@ _FEW_REQUESTS = 10
 
 
 def lint(scenario: Scenario) -> Iterator[str]:
+    yield from _unused_zipf_exponent(scenario)
+    yield from _warmup_leaves_too_little(scenario)
+
+
+def _unused_zipf_exponent(scenario: Scenario) -> Iterator[str]:
     for part in parts_of(scenario.workload):
         if isinstance(part, SharedPrefix) and part.zipf_exponent != 1 and part.order != "zipf":
             yield f"zipf_exponent has no effect with order: {part.order}."
-    if not isinstance(scenario.warmup, str) and scenario.warmup > 0.5:
-        measured = expected_requests(scenario.workload) * (1 - scenario.warmup)
-        if measured < _FEW_REQUESTS:
-            yield (
-                f"A warmup of {scenario.warmup:g} leaves about {max(1, round(measured))} of the "
-                "requests to be measured."
-            )
+
+
+def _warmup_leaves_too_little(scenario: Scenario) -> Iterator[str]:
+    """`warmup` is either "auto" or the share of the requests that are left out of the metrics."""
+    if isinstance(scenario.warmup, str) or scenario.warmup <= 0.5:
+        return
+    measured_requests = expected_requests(scenario.workload) * (1 - scenario.warmup)
+    if measured_requests < _FEW_REQUESTS:
+        yield (
+            f"A warmup of {scenario.warmup:g} leaves about {max(1, round(measured_requests))} of "
+            "the requests to be measured."
+        )

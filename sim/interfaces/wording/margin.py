@@ -1,4 +1,8 @@
-"""How far the recommended fleet can be trusted, what its tiers can waste, and what to measure."""
+"""The part of the headline that says how far the recommended fleet can be trusted.
+
+A fleet is sized for a machine that is slower than predicted, and the difference is its margin. The
+decision is then repeated on other machines. Each of those decisions is a `WhatIf`.
+"""
 
 from collections.abc import Iterator
 
@@ -16,7 +20,7 @@ def margin_text(sizing: Sizing, option: Option) -> str:
 
 
 def machine_text(machine: Machine, sizing: Sizing) -> str:
-    """As in "19% slower"."""
+    """Return how a machine compares with the prediction, such as "19% slower"."""
     if machine.is_typical:
         return "as fast as predicted"
     scenario = sizing.chosen_variant
@@ -26,66 +30,84 @@ def machine_text(machine: Machine, sizing: Sizing) -> str:
 
 
 def _promise(sizing: Sizing, option: Option) -> str:
-    unchecked = ""
-    if sizing.errors.compute_error is None:
-        unchecked = " That figure is an assumption, since step times here are unchecked."
     if sizing.margin:
         slower = machine_text(sizing.test.machine, sizing)
-        return f"It meets the SLO even if your machine is {slower} than predicted.{unchecked}"
-    if not sizing.errors.assumed_compute_error:
+        text = f"It meets the SLO even if your machine is {slower} than predicted."
+    elif sizing.errors.assumed_compute_error:
+        text = _risk_without_margin(sizing, option)
+    else:
         return "Its step times are stated to be exact, so it needs no margin for them."
+    if sizing.errors.compute_error is None:
+        text += " That figure is an assumption, since step times here are unchecked."
+    return text
 
+
+def _risk_without_margin(sizing: Sizing, option: Option) -> str:
+    """Say what a slow machine would need, for a fleet that was sized for the typical one."""
     confidence = max(sizing.scenario.slo.confidence, STATED_CONFIDENCE)
     slow_machine = Machine.slow(confidence, sizing.load.longest_prompt_tokens)
     slower = f"{machine_text(slow_machine, sizing)} than predicted"
-    on_slow = next((case for case in sizing.other_machines or () if _is_slow(case)), None)
-    if on_slow is None and not sizing.lacks_margin:
-        return f"It has no margin, and your machine may be {slower}.{unchecked}"
-    needed = on_slow.decision.recommended if on_slow else None
-    if sizing.lacks_margin or needed is None:
-        return f"It has no margin: if your machine is {slower}, no fleet meets the SLO.{unchecked}"
+    nothing_holds = f"It has no margin: if your machine is {slower}, no fleet meets the SLO."
+    if sizing.lacks_margin:
+        return nothing_holds
+
+    on_slow_machine = _on_slow_machine(sizing)
+    if on_slow_machine is None:
+        return f"It has no margin, and your machine may be {slower}."
+    needed = on_slow_machine.decision.recommended
+    if needed is None:
+        return nothing_holds
     if needed.ranking_usd <= option.ranking_usd:
-        return f"It was sized with no margin, but a machine {slower} costs no more.{unchecked}"
+        return f"It was sized with no margin, but a machine {slower} costs no more."
     return (
         f"It has no margin: if your machine is {slower}, it takes {setup_text(needed, option)}, at "
-        f"{usd_text(needed.usd_per_month)}.{unchecked}"
+        f"{usd_text(needed.usd_per_month)}."
     )
 
 
-def _is_slow(what_if: WhatIf) -> bool:
-    return what_if.test.machine.step_errors > 0
+def _on_slow_machine(sizing: Sizing) -> WhatIf | None:
+    for what_if in sizing.other_machines or ():
+        if what_if.test.machine.step_errors > 0:
+            return what_if
+    return None
 
 
 def _other_choice(sizing: Sizing, option: Option) -> Iterator[str]:
-    """Say on which machine the choice between a tier and none turns, and what that would cost."""
+    """Say whether another machine would reverse the choice between a tier and none."""
     if sizing.other_machines is None or not sizing.offers_tiers:
         return
-    turned = [
+    reversals = [
         what_if
         for what_if in sizing.other_machines
         if what_if.decision.recommended and not what_if.agrees_with(sizing.own)
     ]
-    if not turned:
-        if sizing.sure and option.bill.tiers_total:
-            yield "The tier pays on a fast machine too."
-        elif sizing.sure and not option.has_tiers:
-            yield "No tier pays on a slow machine or on a fast one."
-        return
-    if option.has_tiers:
-        worst = max(turned, key=lambda what_if: what_if.wasted_usd_per_month(sizing.own))
-        condition = f"If it is {machine_text(worst.test.machine, sizing)}"
-        if wasted_usd := worst.wasted_usd_per_month(sizing.own):
-            waste = usd_text(wasted_usd)
-            yield f"{condition}, you will not need the tier, which then wastes {waste} a month."
-        else:
-            yield f"{condition}, a fleet with no tier is the cheaper."
-        return
-    best = max(turned, key=lambda what_if: what_if.decision.saves_usd_per_month or 0)
+    if reversals and option.has_tiers:
+        yield _tier_may_be_wasted(sizing, reversals)
+    elif reversals:
+        yield _tier_may_pay(sizing, reversals)
+    elif sizing.sure and option.bill.tiers_total:
+        yield "The tier pays on a fast machine too."
+    elif sizing.sure and not option.has_tiers:
+        yield "No tier pays on a slow machine or on a fast one."
+
+
+def _tier_may_be_wasted(sizing: Sizing, reversals: list[WhatIf]) -> str:
+    worst = max(reversals, key=lambda what_if: what_if.wasted_usd_per_month(sizing.own))
+    condition = f"If it is {machine_text(worst.test.machine, sizing)}"
+    wasted_usd = worst.wasted_usd_per_month(sizing.own)
+    if wasted_usd:
+        waste = usd_text(wasted_usd)
+        return f"{condition}, you will not need the tier, which then wastes {waste} a month."
+    return f"{condition}, a fleet with no tier is the cheaper."
+
+
+def _tier_may_pay(sizing: Sizing, reversals: list[WhatIf]) -> str:
+    best = max(reversals, key=lambda what_if: what_if.decision.saves_usd_per_month or 0)
     condition = f"If it is {machine_text(best.test.machine, sizing)}"
-    if saving_usd := best.decision.saves_usd_per_month:
-        yield f"{condition}, a tier would pay, by {usd_text(saving_usd)} a month."
-    else:
-        yield f"{condition}, a tier would be the better choice."
+    saving_usd = best.decision.saves_usd_per_month
+    if saving_usd:
+        return f"{condition}, a tier would pay, by {usd_text(saving_usd)} a month."
+    return f"{condition}, a tier would be the better choice."
 
 
 def measuring_saves_usd(sizing: Sizing) -> float:

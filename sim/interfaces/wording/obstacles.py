@@ -1,4 +1,4 @@
-"""Why there is no answer in money, and what would give one."""
+"""For each obstacle to sizing a fleet, a clause that says what is wrong and what would help."""
 
 from sim.decision.fleet_tests.offered_load import LEAST_TRACE_REQUESTS
 from sim.decision.sizing.fit import exceeded_kv_limit
@@ -9,8 +9,10 @@ from sim.inputs.workload.traces.sample import LEAST_SESSIONS
 _TEXTS = {
     Obstacle.PENDING: "that is still being worked out",
     Obstacle.NOT_ASKED: "no fleet was sized; --capacity does it",
-    Obstacle.PACED_BENCHMARK: "this benchmark sets its own pace; give the workload one rate, and "
-    "no stages or max_in_flight",
+    Obstacle.PACED_BENCHMARK: (
+        "this benchmark sets its own pace; give the workload one rate, and no stages or "
+        "max_in_flight"
+    ),
     Obstacle.IDLE_SESSIONS: (
         "the fleet idles while these sessions think; give the workload a rate or a concurrency"
     ),
@@ -21,10 +23,14 @@ _TEXTS = {
     Obstacle.SHORT_TRACE: (
         f"a trace needs {LEAST_TRACE_REQUESTS} requests to show what a fleet sustains"
     ),
-    Obstacle.FEW_SESSIONS: "these sessions outlast much of the trace, and it takes "
-    f"{LEAST_SESSIONS} of them, with a rate if they are part of a mix, to draw a longer one",
-    Obstacle.LONG_TRACE: f"no fleet is sized unasked on a trace of over {LONG_TRACE_REQUESTS:,} "
-    "requests; --capacity does it",
+    Obstacle.FEW_SESSIONS: (
+        "these sessions outlast much of the trace, and it takes "
+        f"{LEAST_SESSIONS} of them, with a rate if they are part of a mix, to draw a longer one"
+    ),
+    Obstacle.LONG_TRACE: (
+        f"no fleet is sized unasked on a trace of over {LONG_TRACE_REQUESTS:,} "
+        "requests; --capacity does it"
+    ),
     Obstacle.COLD_TIER: (
         "the tier is too large for the longest warm-up to fill, and it may pay once it is warm; "
         "shrink the number of prefixes or documents and the tier's size by the same factor, or use "
@@ -39,9 +45,9 @@ def obstacle_text(obstacle: Obstacle, scenario: Scenario) -> str:
         heads = scenario.model.attention_heads
         return f"no engine starts unless tensor_parallel divides the {heads} attention heads"
     if obstacle is Obstacle.TOO_MUCH_KV:
-        most = exceeded_kv_limit(scenario)
+        limit_tokens = exceeded_kv_limit(scenario)
         return (
-            f"kv_capacity_tokens is more than the {most:,} that all of a replica's HBM holds "
-            "beside the weights"
+            f"kv_capacity_tokens is more than the {limit_tokens:,} that all of a replica's HBM "
+            "holds beside the weights"
         )
     return _TEXTS[obstacle]

@@ -1,4 +1,4 @@
-"""A decision in words for someone who has never heard of KV."""
+"""The sentences on the first page of the report, for a reader who has never heard of KV."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from sim.decision.sizing.swings import Swing
 from sim.decision.sizing.variants import may_lower_quality
 from sim.inputs.spec.scenario import Scenario
 from sim.inputs.spec.tier import Tier
-from sim.interfaces.wording.words import capitalized, counted, speed_text
+from sim.interfaces.wording.words import counted, speed_text
 from sim.simulator.physics.packing import fleet_nodes
 from sim.units import DURATION, SIZE, three_digits, usd_text
 
@@ -29,39 +29,52 @@ def place(tier: Tier) -> str:
 
 
 def machines(candidate: Candidate) -> str:
+    """Return the word for the units in which the hardware is rented."""
     return "servers" if candidate.scenario.hardware.price.whole_nodes else "accelerators"
 
 
 def recommendation(option: Option) -> str:
-    scenario, metrics = option.candidate.scenario, option.outcome.metrics
+    verb = "Run" if is_owned(option.candidate.scenario) else "Rent"
+    caches = []
+    for name, tier in option.candidate.tiers.items():
+        capacity_bytes = option.outcome.metrics["tiers"][name]["capacity_bytes"]
+        caches.append(f"{SIZE.short(capacity_bytes)} of {place(tier)}")
+    if caches:
+        return f"{verb} {_hardware_text(option)}, and use {' and '.join(caches)} as a cache."
+    return f"{verb} {_hardware_text(option)}, and no extra cache."
+
+
+def _hardware_text(option: Option) -> str:
+    scenario = option.candidate.scenario
     hardware = scenario.hardware
-    by_node = hardware.price.whole_nodes
-    noun = f"{hardware.name} {'server' if by_node else 'accelerator'}"
-    if scenario.serving.autoscaling and (rented := metrics.get("rented")):
-        count = rented["nodes"] if by_node else rented["replicas"] * scenario.serving.accelerators
-        rent = f"{noun}s as the traffic needs them, {count:.1f} on average"
+    mean_rented = option.outcome.metrics.get("rented")
+    if hardware.price.whole_nodes:
+        unit = f"{hardware.name} server"
+        fixed_count = fleet_nodes(scenario)
     else:
-        rent = counted(fleet_nodes(scenario) if by_node else option.candidate.accelerators, noun)
-    caches = [
-        f"{SIZE.short(metrics['tiers'][name]['capacity_bytes'])} of {place(tier)}"
-        for name, tier in option.candidate.tiers.items()
-    ]
-    cache = f"and use {' and '.join(caches)} as a cache" if caches else "and no extra cache"
-    verb = "Run" if is_owned(scenario) else "Rent"
-    return f"{verb} {rent}, {cache}."
+        unit = f"{hardware.name} accelerator"
+        fixed_count = option.candidate.accelerators
+    if not scenario.serving.autoscaling or not mean_rented:
+        return counted(fixed_count, unit)
+
+    if hardware.price.whole_nodes:
+        mean_count = mean_rented["nodes"]
+    else:
+        mean_count = mean_rented["replicas"] * scenario.serving.accelerators
+    return f"{unit}s as the traffic needs them, {mean_count:.1f} on average"
 
 
 def why(decision: Decision) -> str:
-    repeats = (
+    explanation = (
         "Requests often begin with text that the model has read before. A cache keeps that work "
         "for next time"
     )
     if decision.tiers_win and decision.is_tie:
-        return f"{repeats}, so that the same machines serve more traffic at no extra cost."
+        return f"{explanation}, so that the same machines serve more traffic at no extra cost."
     if decision.tiers_win:
-        return f"{repeats}, so that fewer accelerators serve the same traffic."
+        return f"{explanation}, so that fewer accelerators serve the same traffic."
     if decision.with_tiers or decision.with_unread_tiers:
-        return f"{repeats}. For this traffic an extra cache would not lower the bill."
+        return f"{explanation}. For this traffic an extra cache would not lower the bill."
     return "It is the cheapest that was found."
 
 
@@ -84,14 +97,12 @@ def prices(candidate: Candidate) -> Iterator[tuple[str, str, str]]:
     hardware = candidate.scenario.hardware
     price = hardware.price
     if price.whole_nodes:
-        node_usd = price.usd_per_hour * hardware.accelerators_per_node
-        yield f"{hardware.name} server", f"{usd_text(node_usd)} an hour", price.source
+        unit = "server"
+        usd_per_hour = price.usd_per_hour * hardware.accelerators_per_node
     else:
-        yield (
-            f"{hardware.name} accelerator",
-            f"{usd_text(price.usd_per_hour)} an hour",
-            price.source,
-        )
+        unit = "accelerator"
+        usd_per_hour = price.usd_per_hour
+    yield f"{hardware.name} {unit}", f"{usd_text(usd_per_hour)} an hour", price.source
     for tier in candidate.tiers.values():
         yield place(tier), _tier_price(tier), tier.source or "the scenario, or else an assumption"
 
@@ -99,29 +110,32 @@ def prices(candidate: Candidate) -> Iterator[tuple[str, str, str]]:
 def _tier_price(tier: Tier) -> str:
     if tier.comes_with_node:
         return "comes with the server"
+    if tier.usd_per_month:
+        text = f"{usd_text(tier.usd_per_month)} a month"
+    else:
+        text = f"{usd_text(tier.usd_per_gb_month)} a GB-month"
     fees = (
         tier.usd_per_gb_read,
         tier.usd_per_gb_written,
         tier.usd_per_million_reads,
         tier.usd_per_million_writes,
     )
-    rent = (
-        f"{usd_text(tier.usd_per_month)} a month"
-        if tier.usd_per_month
-        else f"{usd_text(tier.usd_per_gb_month)} a GB-month"
-    )
-    return f"{rent}, and fees for its use" if any(fees) else rent
+    if any(fees):
+        text += ", and fees for its use"
+    return text
 
 
 def risks(sizing: Sizing | None, swings: list[Swing], scenario: Scenario) -> Iterator[str]:
+    """Yield what could make the answer wrong. Each swing is one assumption that may not hold."""
     if scenario.unread:
         yield (
             "Part of your deployment could not be read, so all of this may be wrong. The next page "
             "says which."
         )
-    if sizing and (option := sizing.decision.recommended):
-        yield from _risks_of_fleet(sizing, option)
-    yield from map(_swing, swings)
+    if sizing and sizing.decision.recommended:
+        yield from _risks_of_fleet(sizing, sizing.decision.recommended)
+    for swing in swings:
+        yield _swing_text(swing)
 
 
 def _risks_of_fleet(sizing: Sizing, option: Option) -> Iterator[str]:
@@ -141,13 +155,16 @@ def _risks_of_fleet(sizing: Sizing, option: Option) -> Iterator[str]:
         yield f"{text}."
 
 
-def _swing(swing: Swing) -> str:
-    cause = _condition(swing.what_if) if swing.what_if else _price_change(swing)
+def _swing_text(swing: Swing) -> str:
+    if swing.what_if:
+        condition = _condition(swing.what_if)
+    else:
+        condition = _price_change(swing)
     if round(swing.after_usd) == round(swing.before_usd):
-        return capitalized(f"if {cause}, nothing changes.")
-    what = "the extra cache saves" if swing.of_saving else "the bill is"
+        return f"If {condition}, nothing changes."
+    subject = "the extra cache saves" if swing.of_saving else "the bill is"
     amounts = f"{usd_text(swing.after_usd)} a month, and not {usd_text(swing.before_usd)}"
-    return capitalized(f"if {cause}, {what} {amounts}.")
+    return f"If {condition}, {subject} {amounts}."
 
 
 def _price_change(swing: Swing) -> str:

@@ -1,4 +1,4 @@
-"""Why this fleet and this much of a tier, and what a tie means."""
+"""Reasons about money: why this many replicas, why this size of tier, and what a tier adds."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,7 @@ from sim.decision.sizing.sizing import Sizing
 from sim.decision.sizing.tier_value import TierValue
 from sim.decision.sizing.tiers import tiers_of
 from sim.interfaces.wording.changing import changing_reasons
+from sim.interfaces.wording.reason import Reason, ReasonKind
 from sim.interfaces.wording.words import (
     capitalized,
     limit_text,
@@ -23,136 +24,166 @@ from sim.interfaces.wording.words import (
 from sim.units import DURATION, three_digits, usd_text
 
 
-def purchase_reasons(sizing: Sizing, values: dict[str, TierValue]) -> list[str]:
-    """The weightiest come first."""
-    option = sizing.decision.recommended
-    if option is None:
+def purchase_reasons(sizing: Sizing, tier_values: dict[str, TierValue]) -> list[str]:
+    return [reason.text for reason in find_purchase_reasons(sizing, tier_values)]
+
+
+def find_purchase_reasons(sizing: Sizing, tier_values: dict[str, TierValue]) -> list[Reason]:
+    """Return the reasons for the recommended purchase, the weightiest first."""
+    recommended = sizing.decision.recommended
+    if recommended is None:
         return []
-    reasons = list(changing_reasons(sizing, option)) if sizing.fleet_changes else []
-    if option.is_scaled:  # the other reasons are those of fixed fleets
-        return [*reasons, *breakeven_prices(values)]
-    if is_owned(option.candidate.scenario):
-        return [*reasons, *_why_no_fewer(sizing, option)]
+    reasons: list[Reason] = []
+    if sizing.fleet_changes:
+        reasons += changing_reasons(sizing, recommended)
+    if recommended.is_scaled:
+        # The remaining reasons describe fixed fleets.
+        return [*reasons, *breakeven_prices(tier_values)]
+    if is_owned(recommended.candidate.scenario):
+        return [*reasons, *_why_not_fewer_replicas(sizing, recommended)]
     return [
         *reasons,
-        *_tie(sizing),
-        *_only_one_size(sizing),
-        *_why_no_fewer(sizing, option),
-        *_on_the_typical_machine(sizing, option),
-        *breakeven_prices(values),
-        *_already_paid_for(sizing),
-        *_room_to_grow(sizing, option),
+        *_what_a_tier_adds(sizing),
+        *_sizes_not_searched(sizing),
+        *_why_not_fewer_replicas(sizing, recommended),
+        *_price_of_margin(sizing, recommended),
+        *breakeven_prices(tier_values),
+        *_capacity_of_own_fleet(sizing),
+        *_room_to_grow(sizing, recommended),
     ]
 
 
-def _tie(sizing: Sizing) -> Iterator[str]:
-    """Say what a tier buys where the same replicas meet the SLO without it."""
+def _what_a_tier_adds(sizing: Sizing) -> Iterator[Reason]:
+    """Say what a tier would improve, if the same replicas meet the SLO without one."""
     headroom = sizing.headroom
     if headroom is None or headroom.without_tiers is None:
         return
-    tiered = headroom.with_tiers.option
-    with_tier = _mean_ttft(tiered)
-    without = _mean_ttft(headroom.without_tiers.option)
-    latency = f"goes from {without} to {with_tier}"
-    if with_tier == without:
-        latency = f"stays at {without}"
-    price = usd_text(tiered.bill.tiers_total)
-    offer = f"With {tiers_text(tiered)} ({price} a month), mean TTFT {latency}"
-    if headroom.tiers_add_some:
-        yield f"{offer}, and {_from_what_traffic(headroom.with_tiers, headroom.without_tiers)}"
+    tier_option = headroom.with_tiers.option
+    ttft_with_tier = _mean_ttft_text(tier_option)
+    ttft_without = _mean_ttft_text(headroom.without_tiers.option)
+    if ttft_with_tier == ttft_without:
+        latency = f"stays at {ttft_without}"
     else:
-        yield f"{offer}, and the fleet carries no more traffic that can be measured."
+        latency = f"goes from {ttft_without} to {ttft_with_tier}"
+    if headroom.tiers_add_some:
+        capacity = _added_capacity_text(headroom.with_tiers, headroom.without_tiers)
+    else:
+        capacity = "the fleet carries no more traffic that can be measured."
+    price = usd_text(tier_option.bill.tiers_total)
+    yield Reason(
+        ReasonKind.WHAT_A_TIER_ADDS,
+        f"With {tiers_text(tier_option)} ({price} a month), mean TTFT {latency}, and {capacity}",
+    )
 
 
-def _mean_ttft(option: Option) -> str:
+def _mean_ttft_text(option: Option) -> str:
     return DURATION.short(option.outcome.metrics["ttft_s"]["mean"])
 
 
-def _from_what_traffic(with_tiers: Reach, without_tiers: Reach) -> str:
-    least = three_digits(without_tiers.requests_per_s)
-    most = three_digits(with_tiers.requests_per_s)
-    carries = f"the fleet carries {most} requests a second in place of {least}"
+def _added_capacity_text(with_tiers: Reach, without_tiers: Reach) -> str:
+    rate_without = three_digits(without_tiers.requests_per_s)
+    rate_with = three_digits(with_tiers.requests_per_s)
+    text = f"the fleet carries {rate_with} requests a second in place of {rate_without}."
     bill = with_tiers.option.bill
-    replica_usd = bill.accelerators / with_tiers.option.candidate.scenario.serving.fleet_replicas
     if not bill.tiers_total:
-        return f"{carries}."
-    if bill.tiers_total >= replica_usd:
-        return f"{carries}. Even so, another replica costs less."
-    return f"{carries}. So the tier pays from about {least} a second, where it spares a replica."
+        return text
+    replicas = with_tiers.option.candidate.scenario.serving.fleet_replicas
+    usd_per_replica = bill.accelerators / replicas
+    if bill.tiers_total >= usd_per_replica:
+        return f"{text} Even so, another replica costs less."
+    return f"{text} So the tier pays from about {rate_without} a second, where it spares a replica."
 
 
-def _only_one_size(sizing: Sizing) -> Iterator[str]:
-    """A no says less where no size was searched, unless the smallest fleet does without a tier."""
-    spaces = [space for space in sizing.spaces if space.scales]
-    plain = sizing.decision.without_tiers
-    if not spaces or plain is None or sizing.decision.tiers_win:
+def _sizes_not_searched(sizing: Sizing) -> Iterator[Reason]:
+    """Qualify a verdict against tiers if all of them have a flat price, which fixes their size."""
+    spaces_with_tiers = [space for space in sizing.spaces if space.scales]
+    no_tier_option = sizing.decision.without_tiers
+    if not spaces_with_tiers or no_tier_option is None or sizing.decision.tiers_win:
         return
-    if plain.candidate.replicas == spaces[0].smallest_fleet or spaces[0].limits.tier_scales:
-        return
-    tiers = [tier for space in spaces for tier in space.tiers.values()]
-    if all(tier.usd_per_month is not None for tier in tiers):
-        yield (
-            "Only the sizes that you wrote were tried. To have a tier's size searched, give it a "
-            "price for each GB."
-        )
+    first_space = spaces_with_tiers[0]
+    if no_tier_option.candidate.replicas == first_space.smallest_fleet:
+        return  # no size of tier could spare a replica
+    if first_space.limits.tier_scales:
+        return  # the user chose the sizes to try
+    for space in spaces_with_tiers:
+        if any(tier.usd_per_month is None for tier in space.tiers.values()):
+            return
+    yield Reason(
+        ReasonKind.SIZES_NOT_SEARCHED,
+        "Only the sizes that you wrote were tried. To have a tier's size searched, give it a price "
+        "for each GB.",
+    )
 
 
-def _why_no_fewer(sizing: Sizing, option: Option) -> Iterator[str]:
-    """Tell how the largest fleet without a tier failed, of those smaller than the one that
-    passed.
-    """
-    plain = sizing.fixed.without_tiers
-    reference = plain or option
-    failures = [
-        tried
-        for tried in sizing.fixed.trials
-        if not tried.passed and not tried.has_tiers
-        if tried.name == reference.name and tried.candidate.variant == reference.candidate.variant
-        if plain is None or tried.candidate.accelerators < plain.candidate.accelerators
-    ]
+def _why_not_fewer_replicas(sizing: Sizing, recommended: Option) -> Iterator[Reason]:
+    """Describe the largest fleet without a tier that was tried and missed the SLO."""
+    failures = _failures_without_tiers(sizing, recommended)
     if not failures:
         return
-    failed = max(failures, key=lambda tried: tried.candidate.accelerators)
+    largest = max(failures, key=lambda option: option.candidate.accelerators)
     if sizing.offers_tiers:
-        fleet = setup_text(failed, option)
+        fleet = setup_text(largest, recommended)
     else:
-        fleet = replicas_text(failed.candidate.scenario)
-    yield f"On {fleet}, {_failure_text(failed)}."
+        fleet = replicas_text(largest.candidate.scenario)
+    yield Reason(ReasonKind.SMALLER_FLEET_FAILS, f"On {fleet}, {_failure_text(largest)}.")
+
+
+def _failures_without_tiers(sizing: Sizing, recommended: Option) -> list[Option]:
+    """Return the failed fleets that are like the best one without a tier, but smaller."""
+    passing = sizing.fixed.without_tiers
+    reference = passing or recommended
+    failures = []
+    for option in sizing.fixed.trials:
+        if option.passed or option.has_tiers:
+            continue
+        if option.name != reference.name:
+            continue
+        if option.candidate.variant != reference.candidate.variant:
+            continue
+        if passing is None or option.candidate.accelerators < passing.candidate.accelerators:
+            failures.append(option)
+    return failures
 
 
 def _failure_text(failed: Option) -> str:
     if failed.trial.failure is Failure.CLIFF:
-        more = f"{CLIFF_HEADROOM - 1:.0%} more traffic"
-        return f"the cache collapses with {more}, which some burst will bring"
+        more_traffic = f"{CLIFF_HEADROOM - 1:.0%} more traffic"
+        return f"the cache collapses with {more_traffic}, which some burst will bring"
     if failed.trial.failure is Failure.BURST:
         return "the profile's bursts make the worst hour miss the SLO"
     if failed.trial.failure is Failure.RESTART:
         return "an hour with a restart misses the SLO"
+
     metrics = failed.outcome.metrics
-    percent = int(100 * metrics["slo_attainment"])
-    symptom = f"only {percent}% of requests meet the SLO"
-    if percent == 0:
-        symptom = "hardly any request meets the SLO"
+    percent_in_slo = int(100 * metrics["slo_attainment"])
     if metrics["overloaded"]:
         symptom = "work piles up"
+    elif percent_in_slo == 0:
+        symptom = "hardly any request meets the SLO"
+    else:
+        symptom = f"only {percent_in_slo}% of requests meet the SLO"
     return f"{symptom}; {limit_text(failed.outcome.slo_margin['limited_by'])} is the limit"
 
 
-def _on_the_typical_machine(sizing: Sizing, option: Option) -> Iterator[str]:
+def _price_of_margin(sizing: Sizing, recommended: Option) -> Iterator[Reason]:
+    """Compare the recommended fleet with the one that would do if the prediction were exact."""
     typical = sizing.typical
-    # The wear of drives alone can move the bill of one fleet.
-    if typical is None or typical.candidate.is_same_as(option.candidate):
+    # The same fleet can have two bills, because drives wear at another rate on another machine.
+    if typical is None or typical.candidate.is_same_as(recommended.candidate):
         return
-    if typical.usd_per_month < option.usd_per_month:
-        saving = usd_text(option.usd_per_month - typical.usd_per_month)
-        yield (
-            f"The margin costs {saving} a month: on a machine as fast as predicted, "
-            f"{setup_text(typical, option)} would do."
+    if typical.usd_per_month < recommended.usd_per_month:
+        margin_price = usd_text(recommended.usd_per_month - typical.usd_per_month)
+        yield Reason(
+            ReasonKind.PRICE_OF_MARGIN,
+            f"The margin costs {margin_price} a month: on a machine as fast as predicted, "
+            f"{setup_text(typical, recommended)} would do.",
         )
 
 
-def breakeven_prices(values: dict[str, TierValue]) -> Iterator[str]:
-    for name, value in sorted(values.items(), key=lambda item: item[1].best.usd_per_month):
+def breakeven_prices(tier_values: dict[str, TierValue]) -> Iterator[Reason]:
+    """Give the highest price at which each tier pays, starting with the cheapest fleet's tier."""
+    for name in sorted(tier_values, key=lambda name: tier_values[name].best.usd_per_month):
+        value = tier_values[name]
         tier = value.best.candidate.tiers[name]
         if not value.breakeven_usd_per_gb_month or tier.comes_with_node:
             continue
@@ -160,38 +191,42 @@ def breakeven_prices(values: dict[str, TierValue]) -> Iterator[str]:
         text = f"{subject} pays up to {usd_text(value.breakeven_usd_per_gb_month)} a GB-month"
         if tier.usd_per_month is None:
             text += f"; it costs {usd_text(tier.usd_per_gb_month)}"
-        yield f"{text}."
+        yield Reason(ReasonKind.BREAKEVEN_PRICE, f"{text}.")
 
 
-def _already_paid_for(sizing: Sizing) -> Iterator[str]:
-    """A reserved fleet saves nothing by shrinking, so a tier is worth the traffic that it adds."""
+def _capacity_of_own_fleet(sizing: Sizing) -> Iterator[Reason]:
+    """Give the traffic that a tier adds, for users who cannot save money by shrinking the fleet."""
     scenario = sizing.scenario
-    with_tiers = []
-    without_tiers = []
+    rates_with_tiers = []
+    rates_without_tiers = []
     for name, goodput in sizing.goodputs.items():
         policy = scenario.policy_named(name)
         if shortfalls(scenario.only(policy)):
-            continue
+            continue  # its tiers do not fit the nodes
         if tiers_of(scenario, policy):
-            with_tiers.append(goodput.requests_per_s)
+            rates_with_tiers.append(goodput.requests_per_s)
         elif policy.caches:
-            without_tiers.append(goodput.requests_per_s)
-    if with_tiers and any(without_tiers) and sizing.decision.with_tiers:
-        yield (
+            rates_without_tiers.append(goodput.requests_per_s)
+    if rates_with_tiers and any(rates_without_tiers) and sizing.decision.with_tiers:
+        rate_with = three_digits(max(rates_with_tiers))
+        rate_without = three_digits(max(rates_without_tiers))
+        yield Reason(
+            ReasonKind.CAPACITY_OF_OWN_FLEET,
             f"If you own or have reserved the scenario's {replicas_text(scenario)}: at the "
-            f"predicted speed that fleet serves {three_digits(max(with_tiers))} requests a second "
-            f"with its tiers, and {three_digits(max(without_tiers))} without."
+            f"predicted speed that fleet serves {rate_with} requests a second with its tiers, and "
+            f"{rate_without} without.",
         )
 
 
-def _room_to_grow(sizing: Sizing, option: Option) -> Iterator[str]:
-    """The cheapest size has next to nothing to spare, and a larger one often costs little."""
-    if not option.has_tiers or sizing.headroom is None:
+def _room_to_grow(sizing: Sizing, recommended: Option) -> Iterator[Reason]:
+    """Offer a larger tier, since the cheapest size has almost nothing to spare."""
+    if not recommended.has_tiers or sizing.headroom is None:
         return
-    roomy = sizing.headroom.with_tiers
-    if roomy.option.tier_bytes != option.tier_bytes:
-        extra = usd_text(roomy.option.usd_per_month - option.usd_per_month)
-        yield (
-            f"For room to grow, {tiers_text(roomy.option)} costs {extra} more and carries up to "
-            f"{three_digits(roomy.requests_per_s)} requests a second."
+    larger = sizing.headroom.with_tiers
+    if larger.option.tier_bytes != recommended.tier_bytes:
+        extra_price = usd_text(larger.option.usd_per_month - recommended.usd_per_month)
+        yield Reason(
+            ReasonKind.ROOM_TO_GROW,
+            f"For room to grow, {tiers_text(larger.option)} costs {extra_price} more and carries "
+            f"up to {three_digits(larger.requests_per_s)} requests a second.",
         )

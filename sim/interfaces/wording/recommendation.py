@@ -38,8 +38,11 @@ def sizing_headline(sizing: Sizing) -> list[str]:
 
 
 def _provisional(sizing: Sizing, option: Option | None) -> list[str]:
-    fleets = " of a fixed fleet" if sizing.scenario.serving.changes else ""
-    caution = f"This rests on short runs{fleets}. Longer ones are under way, and may change it."
+    """Word the early answer that is shown while the search goes on."""
+    runs = "short runs"
+    if sizing.scenario.serving.changes:
+        runs = "short runs of a fixed fleet"
+    caution = f"This rests on {runs}. Longer ones are under way, and may change it."
     if option is None:
         return ["Provisional: no fleet meets the SLO.", caution]
     first_line, *rest = _advice(sizing, option)
@@ -59,11 +62,11 @@ def _advice(sizing: Sizing, option: Option) -> list[str]:
 
 
 def _fleet_with_router(sizing: Sizing, option: Option) -> str:
-    """A router that the user did not choose is part of the advice."""
+    """Describe the fleet, and name its router if kvworth chose that and it makes a difference."""
     scenario = option.candidate.scenario
     serving = scenario.serving
-    has_choice = serving.entry_replicas > 1 or option.is_scaled
-    if has_choice and not sizing.scenario.names_router:
+    has_several_replicas = serving.entry_replicas > 1 or option.is_scaled
+    if has_several_replicas and not sizing.scenario.names_router:
         return f"{fleet_text(scenario)} behind {router_text(scenario)}"
     return fleet_text(scenario)
 
@@ -87,26 +90,29 @@ def _what_to_switch_on(sizing: Sizing, option: Option) -> str:
 
 
 def _what_it_serves(sizing: Sizing, option: Option) -> Iterator[str]:
+    """For hardware that the user owns, give the traffic that a tier adds instead of a saving."""
     owned = sizing.scenario.serving.fleet_accelerators
-    if option.candidate.accelerators > owned and not option.is_scaled:
-        needed = option.candidate.accelerators
+    needed = option.candidate.accelerators
+    if needed > owned and not option.is_scaled:
         yield f"That takes {needed:,} accelerators, and the scenario has {owned:,}."
     if option.usd_per_month:
         yield f"The tier costs {usd_text(option.usd_per_month)} a month."
+
     headroom = sizing.headroom
     if headroom is None:
         return
-    with_tiers = three_digits(headroom.with_tiers.requests_per_s)
+    rate_with = three_digits(headroom.with_tiers.requests_per_s)
     if headroom.without_tiers is None or not headroom.without_tiers.requests_per_s:
-        yield f"It then serves {with_tiers} requests a second, and misses the SLO with no tier."
+        yield f"It then serves {rate_with} requests a second, and misses the SLO with no tier."
     elif headroom.tiers_add_some:
-        without = three_digits(headroom.without_tiers.requests_per_s)
+        rate_without = three_digits(headroom.without_tiers.requests_per_s)
         ratio = headroom.with_tiers.requests_per_s / headroom.without_tiers.requests_per_s
-        subject = "It then serves"
-        if not option.has_tiers:
-            subject = f"With {tiers_text(headroom.with_tiers.option)} it would serve"
+        if option.has_tiers:
+            opening = "It then serves"
+        else:
+            opening = f"With {tiers_text(headroom.with_tiers.option)} it would serve"
         yield (
-            f"{subject} {with_tiers} requests a second in place of {without}, which is "
+            f"{opening} {rate_with} requests a second in place of {rate_without}, which is "
             f"{ratio:.1f} times as many."
         )
 
@@ -117,7 +123,7 @@ def _what_it_costs(sizing: Sizing, option: Option) -> str:
     if option.is_scaled:
         costs += f" for {option.outcome.metrics['replicas_mean']:.1f} replicas on average"
     if decision.tiers_win:
-        return costs + _what_tiers_save(decision, option)
+        return _with_saving_of_tiers(costs, decision, option)
     if decision.with_tiers:
         return f"{costs}. {_what_tiers_would_add(decision, decision.with_tiers, option)}"
     if decision.with_unread_tiers:
@@ -134,14 +140,17 @@ def _what_it_costs(sizing: Sizing, option: Option) -> str:
     return f"{costs}."
 
 
-def _what_tiers_save(decision: Decision, option: Option) -> str:
+def _with_saving_of_tiers(costs: str, decision: Decision, option: Option) -> str:
+    """Complete the sentence `costs` with what the tiers save."""
     rival = decision.without_tiers
     if rival is None:
-        return ", and no fleet meets the SLO without a tier."
+        return f"{costs}, and no fleet meets the SLO without a tier."
     if decision.is_tie:
-        return ". The tier adds nothing to that, and lets the same fleet serve more traffic."
+        return (
+            f"{costs}. The tier adds nothing to that, and lets the same fleet serve more traffic."
+        )
     saving = usd_text(rival.usd_per_month - option.usd_per_month)
-    return f", and saves {saving} against {setup_text(rival, option)}."
+    return f"{costs}, and saves {saving} against {setup_text(rival, option)}."
 
 
 def _what_tiers_would_add(decision: Decision, tiered: Option, option: Option) -> str:

@@ -1,65 +1,82 @@
-"""Which policy wins where in a sweep.
+"""Sentences that summarise a sweep: which policy wins at which points.
 
-A policy is called the cheapest only by a decision. Plain runs give it one of `RANKING_TITLES`.
+In these functions `title` is the word for the winner. It is "cheapest" if each point had its fleet
+sized, and otherwise the entry of `RANKING_TITLES` for the scenario's objective.
 """
 
 from collections import Counter
-from collections.abc import Callable
 from itertools import groupby
-from operator import itemgetter
 
+from sim.interfaces.wording.diagnosis import ttft_text
 from sim.simulator.metrics.objective import MARGIN, objective_value
 from sim.simulator.metrics.types import Metrics
-from sim.units import DURATION, three_digits, usd_text
+from sim.units import three_digits, usd_text
 
 CHEAPEST = "cheapest"
 RANKING_TITLES = {"ttft": "fastest", "throughput": "fastest", "cost": "least costly"}
 NOT_SIZED = "This does not say whether a tier pays; --capacity does."
 
-_MEASURES: dict[str, tuple[str, Callable[[Metrics], str]]] = {
-    "ttft": (
-        "mean TTFT",
-        lambda m: "unbounded" if m["overloaded"] else DURATION.short(m["ttft_s"]["mean"]),
-    ),
-    "throughput": ("throughput", lambda m: f"{three_digits(m['requests_per_s'])} req/s"),
-    "cost": ("cost of a million requests", lambda m: usd_text(m["usd_per_million_requests"])),
+_OBJECTIVE_NAMES = {
+    "ttft": "mean TTFT",
+    "throughput": "throughput",
+    "cost": "cost of a million requests",
 }
 
 
 def wins_text(title: str, winners: list[str | None]) -> str:
-    """`winners` has a policy's name for each point, or None where the point has no winner."""
-    wins = Counter(filter(None, winners))
+    """Count each policy's wins. `winners` has None for a point that no policy wins."""
+    wins = Counter(name for name in winners if name)
+    if not wins and title == CHEAPEST:
+        return "No point has a fleet that meets the SLO"
     if not wins:
-        return (
-            "No point has a fleet that meets the SLO" if title == CHEAPEST else "No point can run"
-        )
+        return "No point can run"
     if len(wins) == 1:
-        which = " that can run" if wins.total() < len(winners) else ""
-        return f"'{next(iter(wins))}' is {title} at all {wins.total()} points{which}"
+        (only_winner,) = wins
+        text = f"'{only_winner}' is {title} at all {wins.total()} points"
+        if wins.total() < len(winners):
+            text += " that can run"
+        return text
     tally = ", ".join(f"'{name}' at {count}" for name, count in wins.most_common())
     return f"Of {len(winners)} points, the {title} policy is {tally}"
 
 
 def stretches_text(title: str, axis_name: str, winners: list[tuple[str, str]]) -> str:
-    """`winners` has the label and the winner of each point, in the order of the axis."""
-    stretches = []
-    for name, points in groupby(winners, key=itemgetter(1)):
+    """Give the range of one axis over which each policy wins.
+
+    `winners` has the label and the winning policy of each point, in the order of the axis.
+    """
+    phrases = []
+    for name, points in groupby(winners, key=lambda label_and_name: label_and_name[1]):
         labels = [label for label, _ in points]
-        stretches.append(f"'{name}' at {' to '.join(dict.fromkeys((labels[0], labels[-1])))}")
-    return f"By {axis_name}, the {title} policy is {', then '.join(stretches)}"
+        if labels[0] == labels[-1]:
+            phrases.append(f"'{name}' at {labels[0]}")
+        else:
+            phrases.append(f"'{name}' at {labels[0]} to {labels[-1]}")
+    return f"By {axis_name}, the {title} policy is {', then '.join(phrases)}"
 
 
 def range_text(objective: str, points: list[tuple[str, Metrics]]) -> str | None:
-    """Say where a policy does best and worst.
+    """Say where one policy does best and worst, or return None if all points are alike.
 
-    `points` has the label of each point, and the policy's figures there.
+    `points` has the label of each point, and the policy's metrics there.
     """
     ranked = sorted(points, key=lambda point: objective_value(point[1], objective))
-    (best_at, best), (worst_at, worst) = ranked[0], ranked[-1]
+    best_label, best = ranked[0]
+    worst_label, worst = ranked[-1]
     if objective_value(worst, objective) <= (1 + MARGIN) * objective_value(best, objective):
         return None
-    name, text_of = _MEASURES[objective]
-    return f"Its {name} is {text_of(best)} at {best_at}, and {text_of(worst)} at {worst_at}."
+    return (
+        f"Its {_OBJECTIVE_NAMES[objective]} is {_value_text(best, objective)} at {best_label}, and "
+        f"{_value_text(worst, objective)} at {worst_label}."
+    )
+
+
+def _value_text(metrics: Metrics, objective: str) -> str:
+    if objective == "throughput":
+        return f"{three_digits(metrics['requests_per_s'])} req/s"
+    if objective == "cost":
+        return usd_text(metrics["usd_per_million_requests"])
+    return ttft_text(metrics)
 
 
 def crossing_text(value: str, winner: str, loser: str) -> str:

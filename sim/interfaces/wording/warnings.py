@@ -1,5 +1,6 @@
-"""Things that do not stop a run, but that its reader should know."""
+"""Warnings: facts that do not stop a run, but that limit how far its figures can be trusted."""
 
+import math
 from collections.abc import Iterator
 
 from sim.decision.fleet_tests.offered_load import ReplayedLoad
@@ -14,7 +15,7 @@ from sim.inputs.spec.scenario import AUTO, Scenario
 from sim.inputs.spec.workload import Trace, parts_of
 from sim.interfaces.wording.lint import lint
 from sim.interfaces.wording.obstacles import obstacle_text
-from sim.interfaces.wording.words import MEDIA, capitalized
+from sim.interfaces.wording.words import MEDIA
 from sim.simulator.metrics.settling import Cause
 from sim.units import SIZE
 
@@ -31,119 +32,133 @@ _CAUSES: dict[Cause, str] = {
 
 
 def warnings_of(findings: Findings) -> list[str]:
-    traffic = findings.at_load.traffic
-    return [
-        *filter(None, [unsettled_text(findings.at_load)]),
-        *([_ONLY_THE_PEAK] if findings.at_load.is_peak else ()),
-        *(unsettled_searches(findings.sizing) if findings.sizing else _no_restart(findings)),
-        *scenario_warnings(findings.scenario, traffic["longest_prompt_tokens"], traffic["notes"]),
-    ]
+    at_load = findings.at_load
+    warnings = unsettled_text(at_load)
+    if at_load.is_peak:
+        warnings.append(_ONLY_THE_PEAK)
+    if findings.sizing:
+        warnings += unsettled_searches(findings.sizing)
+    else:
+        warnings += _ends_before_restart(findings)
+    longest_prompt_tokens = at_load.traffic["longest_prompt_tokens"]
+    trace_notes = at_load.traffic["notes"]
+    warnings += scenario_warnings(findings.scenario, longest_prompt_tokens, trace_notes)
+    return warnings
 
 
-def _no_restart(findings: Findings) -> Iterator[str]:
-    worst_hours = [run["worst_hour_slo_attainment"] for run in findings.at_load.policies.values()]
-    if findings.scenario.serving.restarts and None in worst_hours and not findings.at_load.is_peak:
+def _ends_before_restart(findings: Findings) -> Iterator[str]:
+    at_load = findings.at_load
+    if not findings.scenario.serving.restarts or at_load.is_peak:
+        return
+    if any(metrics["worst_hour_slo_attainment"] is None for metrics in at_load.policies.values()):
         yield (
             "This run ends before the first restart, so it gives no worst hour. Sizing the fleet "
             "simulates one, and so does an earlier serving.restarts.first_after."
         )
 
 
-def unsettled_text(at_load: AtLoad) -> str | None:
-    found = {
-        cause for outcome in at_load.outcomes.values() for cause in outcome.summary["unsettled"]
-    }
-    if not found:
-        return None
+def unsettled_text(at_load: AtLoad) -> list[str]:
+    """Warn if a run of the scenario's own fleet did not reach a steady state."""
+    causes: set[Cause] = set()
+    for outcome in at_load.outcomes.values():
+        causes.update(outcome.summary["unsettled"])
+    if not causes:
+        return []
+    symptoms = " and ".join(text for cause, text in _CAUSES.items() if cause in causes)
+    return [
+        f"This run has not settled: {symptoms}, so its latencies and hits are not those of a long "
+        f"run; {_how_to_settle(at_load)}."
+    ]
+
+
+def _how_to_settle(at_load: AtLoad) -> str:
     if at_load.scenario.warmup != AUTO:
-        remedy = "set `warmup: auto`"
-    elif at_load.traffic["steady_state"]:
-        remedy = (
+        return "set `warmup: auto`"
+    if at_load.traffic["steady_state"]:
+        return (
             "the longest warm-up was not enough, so try a smaller fleet, rate or tier in proportion"
         )
-    elif any(isinstance(part, Trace) for part in parts_of(at_load.scenario.workload)):
-        remedy = "use a longer trace, or give a trace of sessions a `rate`"
-    else:
-        remedy = "use more requests"
-    what = " and ".join(text for cause, text in _CAUSES.items() if cause in found)
-    return (
-        f"This run has not settled: {what}, so its latencies and hits are not those of a long run; "
-        f"{remedy}."
-    )
+    if any(isinstance(part, Trace) for part in parts_of(at_load.scenario.workload)):
+        return "use a longer trace, or give a trace of sessions a `rate`"
+    return "use more requests"
 
 
 def unsettled_searches(sizing: Sizing) -> Iterator[str]:
-    options = sizing.decision.options
-    if cold := [
+    """Warn of policies whose fleets were sized on runs that did not reach a steady state."""
+    policy_names = [
         f"'{name}'"
-        for name, option in options.items()
+        for name, option in sizing.decision.options.items()
         if option and option.outcome.summary["unsettled"]
-    ]:
-        remedy = "; use a longer trace" if isinstance(sizing.load, ReplayedLoad) else ""
-        yield (
-            f"The fleet of {', '.join(cold)} comes from runs that had not settled, so a long run "
-            f"may differ{remedy}."
-        )
+    ]
+    if not policy_names:
+        return
+    text = (
+        f"The fleet of {', '.join(policy_names)} comes from runs that had not settled, so a long "
+        "run may differ"
+    )
+    if isinstance(sizing.load, ReplayedLoad):
+        text += "; use a longer trace"
+    yield f"{text}."
 
 
-def scenario_warnings(scenario: Scenario, longest: int, notes: list[str]) -> Iterator[str]:
-    """`longest` is the length of the longest prompt, and `notes` are what the reader of a trace
-    assumed.
-    """
+def scenario_warnings(
+    scenario: Scenario, longest_prompt_tokens: int, trace_notes: list[str]
+) -> Iterator[str]:
+    """Yield the warnings that need no simulation. `trace_notes` say what a trace reader assumed."""
+    for unread in scenario.unread or ():
+        yield f"Unread: {unread}."
     model = scenario.model
-    yield from (f"Unread: {text}." for text in scenario.unread or ())
-    if model.context_tokens and longest > model.context_tokens:
+    if model.context_tokens and longest_prompt_tokens > model.context_tokens:
         yield (
-            f"Prompts reach {longest:,} tokens, past the {model.context_tokens:,} of "
+            f"Prompts reach {longest_prompt_tokens:,} tokens, past the {model.context_tokens:,} of "
             f"{model.name}'s trained context."
         )
-    if obstacle := replica_obstacle(scenario):
+    obstacle = replica_obstacle(scenario)
+    if obstacle:
         yield f"This replica cannot run: {obstacle_text(obstacle, scenario)}."
     yield from oversized_tiers(scenario)
     yield from replica_warnings(scenario)
     yield from lint(scenario)
-    yield from notes
+    yield from trace_notes
 
 
 def oversized_tiers(scenario: Scenario) -> Iterator[str]:
-    found = [
-        shortfall for policy in scenario.policies for shortfall in shortfalls(scenario.only(policy))
-    ]
-    for shortfall in dict.fromkeys(found):
-        tiers = f"the tiers in {MEDIA[shortfall.medium]} ({SIZE.short(shortfall.wanted_bytes)})"
-        yield capitalized(
-            f"{tiers} are larger than the {SIZE.short(shortfall.available_bytes)} that the nodes "
-            "have."
+    """Warn of tiers that need more memory or drive space than the nodes have."""
+    all_shortfalls = []
+    for policy in scenario.policies:
+        all_shortfalls += shortfalls(scenario.only(policy))
+    # Policies that share their tiers have the same shortfall, which is reported once.
+    for shortfall in dict.fromkeys(all_shortfalls):
+        wanted = SIZE.short(shortfall.wanted_bytes)
+        available = SIZE.short(shortfall.available_bytes)
+        yield (
+            f"The tiers in {MEDIA[shortfall.medium]} ({wanted}) are larger than the {available} "
+            "that the nodes have."
         )
 
 
 def replica_warnings(scenario: Scenario) -> Iterator[str]:
     hardware = scenario.hardware
     ranks = max(scenario.serving.ranks, scenario.serving.entry.ranks)
-    if ranks > hardware.domain:
-        machines = -(-ranks // hardware.accelerators_per_node)
+    if ranks > hardware.domain:  # more accelerators than one fast interconnect joins
+        machines = math.ceil(ranks / hardware.accelerators_per_node)
         yield (
             f"A replica of {ranks} x {hardware.name} spans {machines} machines, so every layer "
             "waits for the network; set hardware.accelerators_per_node if they share one."
         )
-    yield from hardware_warnings(hardware)
-
-
-def hardware_warnings(hardware: Hardware) -> list[str]:
-    return (
-        [f"Step times on {hardware.name} are {hardware.performance.source}."]
-        if hardware.unchecked
-        else []
-    )
+    if hardware.unchecked:
+        yield f"Step times on {hardware.name} are {hardware.performance.source}."
 
 
 def unlike_prices(compared: list[Hardware]) -> list[str]:
-    assumed = sorted({each.name for each in compared if each.price.source.startswith("assumption")})
-    if not assumed or all(each.name in assumed for each in compared):
+    """Warn if a comparison sets assumed prices against published ones."""
+    all_names = {hardware.name for hardware in compared}
+    assumed_names = {
+        hardware.name for hardware in compared if hardware.price.source.startswith("assumption")
+    }
+    if not assumed_names or assumed_names == all_names:
         return []
     return [
-        (
-            f"The price of {', '.join(assumed)} is an assumption, and the others' are not; set "
-            "your own quotes."
-        )
+        f"The price of {', '.join(sorted(assumed_names))} is an assumption, and the others' are "
+        "not; set your own quotes."
     ]

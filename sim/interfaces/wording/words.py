@@ -1,4 +1,4 @@
-"""Fleets, tiers and errors in the reader's words."""
+"""Phrases that many sentences share: the names of fleets, tiers, routers and `--set` flags."""
 
 import json
 import re
@@ -14,82 +14,84 @@ from sim.simulator.physics.packing import fleet_nodes
 from sim.units import SIZE
 
 MEDIA = {"dram": "host memory", "nvme": "NVMe", "remote": "remote storage"}
+_SPACE_BEFORE_UNIT = re.compile(r"(?<=\d) (?=\S+$)")
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Return a phrase such as "1 replica" or "2 replicas"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 def capitalized(text: str) -> str:
+    """Return the text with a capital first letter. `str.capitalize` would turn "KV" into "Kv"."""
     return text[:1].upper() + text[1:]
 
 
 def tier_name(name: str, tier: Tier) -> str:
-    return MEDIA[name] if name in MEDIA and name == tier.medium else f"'{name}'"
+    """Return "host memory" for the standard tier `dram`, and a user's own name in quotes."""
+    if name in MEDIA and name == tier.medium:
+        return MEDIA[name]
+    return f"'{name}'"
 
 
 def tiers_text(option: Option) -> str:
-    """As in "500 GB of host memory on each replica"."""
-    several = (
-        option.candidate.scenario.serving.fleet_replicas > 1
-        or option.candidate.scenario.serving.autoscaling
-    )
-    places = {
-        "replica": " on each replica" if several else "",
-        "node": " on each node",
-        "cluster": "",
-    }
-    return " and ".join(
-        f"{SIZE.short(option.tier_bytes[name])} of {tier_name(name, tier)}{places[tier.scope]}"
-        for name, tier in option.candidate.tiers.items()
-    )
+    """Return a phrase such as "500 GB of host memory on each replica", or "" with no tier."""
+    serving = option.candidate.scenario.serving
+    has_several_replicas = serving.fleet_replicas > 1 or serving.autoscaling is not None
+    phrases = []
+    for name, tier in option.candidate.tiers.items():
+        phrase = f"{SIZE.short(option.tier_bytes[name])} of {tier_name(name, tier)}"
+        if tier.scope == "node":
+            phrase += " on each node"
+        elif tier.scope == "replica" and has_several_replicas:
+            phrase += " on each replica"
+        phrases.append(phrase)
+    return " and ".join(phrases)
 
 
 def replicas_text(scenario: Scenario) -> str:
+    """Return a phrase such as "2 replicas" or "1 prefill and 2 decode replicas"."""
     serving = scenario.serving
-    if prefilling := serving.prefilling_replicas:
-        return (
-            f"{prefilling} prefill and "
-            f"{counted(serving.fleet_replicas - prefilling, 'decode replica')}"
-        )
-    if scaling := serving.autoscaling:
-        return f"{serving.min_replicas} to {scaling.max_replicas} autoscaled replicas"
+    if serving.prefilling_replicas:
+        decode_replicas = serving.fleet_replicas - serving.prefilling_replicas
+        decode_pool = counted(decode_replicas, "decode replica")
+        return f"{serving.prefilling_replicas} prefill and {decode_pool}"
+    if serving.autoscaling:
+        return f"{serving.min_replicas} to {serving.autoscaling.max_replicas} autoscaled replicas"
     return counted(serving.replicas, "replica")
 
 
 def fleet_text(scenario: Scenario) -> str:
-    """As in "2 replicas of 4 x h100-sxm", or "1 aws-p5 node for 2 replicas of 4 x h100-sxm"."""
-    return f"{_nodes_text(scenario)}{_pools_text(scenario)}"
-
-
-def _nodes_text(scenario: Scenario) -> str:
-    hardware = scenario.hardware
-    if not hardware.price.whole_nodes:
-        return ""
-    node = f"{hardware.name} node"
-    return (
-        f"{node}s for "
-        if scenario.serving.autoscaling
-        else f"{counted(fleet_nodes(scenario), node)} for "
-    )
+    """Return a phrase such as "1 aws-p5 node for 2 replicas of 4 x h100-sxm"."""
+    pools = _pools_text(scenario)
+    if not scenario.hardware.price.whole_nodes:
+        return pools
+    node = f"{scenario.hardware.name} node"
+    if scenario.serving.autoscaling:
+        return f"{node}s for {pools}"
+    return f"{counted(fleet_nodes(scenario), node)} for {pools}"
 
 
 def _pools_text(scenario: Scenario) -> str:
     serving = scenario.serving
 
-    def shape(pool: Parallelism) -> str:
+    def accelerators(pool: Parallelism) -> str:
         return f"{shape_text(pool)} x {scenario.hardware.device}"
 
-    if serving.prefill and serving.prefill.shape() != serving.shape():
-        prefill = (
-            f"{counted(serving.prefill.replicas, 'prefill replica')} of {shape(serving.prefill)}"
-        )
-        return f"{prefill} and {counted(serving.replicas, 'decode replica')} of {shape(serving)}"
-    return f"{replicas_text(scenario)} of {shape(serving)}"
+    if serving.prefill is None or serving.prefill.shape() == serving.shape():
+        return f"{replicas_text(scenario)} of {accelerators(serving)}"
+    prefill_pool = counted(serving.prefill.replicas, "prefill replica")
+    decode_pool = counted(serving.replicas, "decode replica")
+    return (
+        f"{prefill_pool} of {accelerators(serving.prefill)} and "
+        f"{decode_pool} of {accelerators(serving)}"
+    )
 
 
 def router_text(scenario: Scenario) -> str:
-    """As in "the router `dynamo` (prefill_scale 4)"."""
+    """Return a phrase such as "the router `dynamo` (prefill_scale 4)"."""
     routing = scenario.serving.routing
     settings = []
     for key, value in routing.options.items():
@@ -98,55 +100,64 @@ def router_text(scenario: Scenario) -> str:
         elif value and scenario.cache.tiers:
             settings.append("with an index of the tier")
     text = f"the router `{routing.kind}`"
-    return f"{text} ({', '.join(settings)})" if settings else text
+    if settings:
+        text += f" ({', '.join(settings)})"
+    return text
 
 
 def setup_text(option: Option, beside: Option | None = None) -> str:
-    """Its replicas' shape and hardware are named only if the option that it stands `beside` has
-    others.
+    """Return a phrase such as "2 replicas with no tier".
+
+    `beside` is an option that the reader has just been told about. The phrase names the hardware,
+    the parallelism and the router only where they differ from that option's.
     """
-    scenario, other = option.candidate.scenario, (beside or option).candidate.scenario
-    differs = (
-        other.serving.shape() != scenario.serving.shape()
-        or other.hardware.name != scenario.hardware.name
-    )
-    fleet = fleet_text(scenario) if differs else replicas_text(scenario)
-    if scenario.hardware.price.whole_nodes and not differs and not scenario.serving.autoscaling:
-        fleet += f" on {counted(fleet_nodes(scenario), 'node')}"
-    if scenario.serving.routing != other.serving.routing and scenario.serving.entry_replicas > 1:
-        fleet += f" behind `{scenario.serving.routing.kind}`"
+    scenario = option.candidate.scenario
+    serving = scenario.serving
+    other = (beside or option).candidate.scenario
+
+    if other.serving.shape() != serving.shape() or other.hardware.name != scenario.hardware.name:
+        fleet = fleet_text(scenario)
+    else:
+        fleet = replicas_text(scenario)
+        if scenario.hardware.price.whole_nodes and not serving.autoscaling:
+            fleet += f" on {counted(fleet_nodes(scenario), 'node')}"
+    if serving.routing != other.serving.routing and serving.entry_replicas > 1:
+        fleet += f" behind `{serving.routing.kind}`"
     return f"{fleet} with {tiers_text(option) or 'no tier'}"
 
 
 def limit_text(limited_by: str) -> str:
-    return limited_by if limited_by in (PREFILL, DECODE, KV_MEMORY) else f"the link '{limited_by}'"
+    """Return the name of what limits a run, which is a part of the engine or else a link."""
+    if limited_by in (PREFILL, DECODE, KV_MEMORY):
+        return limited_by
+    return f"the link '{limited_by}'"
 
 
 def caching_text(option: Option) -> str:
-    """As in "keep KV in 1 TB of host memory"."""
+    """Return a phrase such as "keep KV in 1 TB of host memory"."""
     policy = option.candidate.policy
     if not policy.caches:
         return "cache nothing"
     text = f"keep KV in {tiers_text(option) or 'HBM alone'}"
-    is_plain = policy.name in ("hbm", "load") or not policy.loads
-    return text if is_plain else f"{text}, under policy '{policy.name}'"
+    if policy.loads and policy.name not in ("hbm", "load"):
+        text += f", under policy '{policy.name}'"
+    return text
 
 
-def speed_text(stretch: float) -> str:
-    """As in "19% slower", for something that takes `stretch` times as long."""
-    if stretch >= 1:
-        return f"{stretch - 1:.0%} slower"
-    return f"{1 / stretch - 1:.0%} faster"
+def speed_text(time_ratio: float) -> str:
+    """Return a phrase such as "19% slower", for work that takes `time_ratio` times as long."""
+    if time_ratio >= 1:
+        return f"{time_ratio - 1:.0%} slower"
+    return f"{1 / time_ratio - 1:.0%} faster"
 
 
 def set_flags(overrides: dict[str, Any]) -> str:
     """Return the `--set` flags that make these changes, quoted for a shell."""
+    assignments = [f"{path}={_flag_value(value)}" for path, value in overrides.items()]
+    return " ".join(f"--set {shlex.quote(assignment)}" for assignment in assignments)
 
-    def written(value: Any) -> str:
-        return (
-            re.sub(r"(?<=\d) (?=\S+$)", "", value) if isinstance(value, str) else json.dumps(value)
-        )
 
-    return " ".join(
-        f"--set {shlex.quote(f'{path}={written(value)}')}" for path, value in overrides.items()
-    )
+def _flag_value(value: Any) -> str:
+    if isinstance(value, str):
+        return _SPACE_BEFORE_UNIT.sub("", value)  # "500GB" needs no quotes, and "500 GB" does
+    return json.dumps(value)

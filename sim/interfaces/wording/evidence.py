@@ -1,0 +1,111 @@
+"""Choosing the simulated runs that the reasons for a verdict are read from.
+
+If a fleet was sized, the reasons describe the fleets that the answer compares. Otherwise they
+describe the fleet that the scenario itself specifies.
+"""
+
+from dataclasses import dataclass
+
+from sim.decision.sizing.decide import Decision
+from sim.decision.sizing.findings import Findings
+from sim.decision.sizing.option import Option
+from sim.inputs.spec.scenario import Scenario
+from sim.interfaces.wording.words import capitalized, tier_name
+from sim.simulator.metrics.types import Metrics, Policies, TrafficFacts
+from sim.simulator.physics.ledger import pool_ledgers
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The metrics of a run with HBM alone and of a run with tiers, and facts about the traffic."""
+
+    traffic: TrafficFacts
+    policies: Policies  # the metrics of every run that the reasons may mention, by policy name
+    hbm_run: Metrics | None
+    hbm_bytes: float  # the KV memory of all replicas together
+    tier_run: Metrics | None
+    scenario: Scenario  # that of `tier_run` if there is one, reduced to a single policy
+
+    def tier_subject(self, name: str) -> str:
+        """Return the name of a tier as it starts a sentence, such as "Host memory"."""
+        return capitalized(tier_name(name, self.scenario.cache.tiers[name]))
+
+
+def evidence_of(findings: Findings) -> Evidence:
+    return _from_decision(findings) or _from_own_fleet(findings)
+
+
+def _from_decision(findings: Findings) -> Evidence | None:
+    """Return None if there is no decision, or if none of its options shows what the tiers do."""
+    decision = findings.decision
+    if decision is None or decision.recommended is None:
+        return None
+    recommended = decision.recommended
+
+    tier_option = decision.with_tiers or decision.with_unread_tiers
+    if tier_option is None and findings.scenario.tier_names:
+        return None
+    if tier_option is None and recommended.candidate.policy.loads:
+        tier_option = recommended  # it has no tiers, and loads from other replicas
+
+    if findings.sizing and tier_option:
+        # Hit rates can be compared only between equal fleets.
+        hbm_option = findings.sizing.same_fleet_without_tiers(tier_option)
+    else:
+        hbm_option = _cheapest_hbm_option(decision)
+
+    policies = {recommended.name: recommended.outcome.metrics}
+    if tier_option:
+        policies[tier_option.name] = tier_option.outcome.metrics
+    described_option = tier_option or hbm_option or recommended
+    return Evidence(
+        traffic=findings.at_load.traffic,
+        policies=policies,
+        hbm_run=_metrics_of(hbm_option),
+        hbm_bytes=_hbm_bytes(described_option.candidate.scenario),
+        tier_run=_metrics_of(tier_option),
+        scenario=(tier_option or recommended).candidate.scenario,
+    )
+
+
+def _cheapest_hbm_option(decision: Decision) -> Option | None:
+    hbm_options = [option for option in decision.eligible if option.candidate.policy.kind == "hbm"]
+    return decision.cheapest(hbm_options)
+
+
+def _metrics_of(option: Option | None) -> Metrics | None:
+    return option.outcome.metrics if option else None
+
+
+def _from_own_fleet(findings: Findings) -> Evidence:
+    at_load = findings.at_load
+    scenario = at_load.scenario
+
+    hbm_run = None
+    if at_load.ranking.hbm:
+        hbm_run = at_load.policies[at_load.ranking.hbm]
+
+    tier_run = None
+    described_policy = scenario.policies[0]
+    loading_policies = [policy for policy in scenario.policies if policy.loads]
+    if loading_policies:
+        # The policy with the most hits shows best what the tiers can supply.
+        described_policy = max(
+            loading_policies, key=lambda policy: at_load.policies[policy.name]["hit_rate"]
+        )
+        tier_run = at_load.outcomes[described_policy.name].metrics
+
+    return Evidence(
+        traffic=at_load.traffic,
+        policies=at_load.policies,
+        hbm_run=hbm_run,
+        hbm_bytes=_hbm_bytes(scenario),
+        tier_run=tier_run,
+        scenario=scenario.only(described_policy),
+    )
+
+
+def _hbm_bytes(scenario: Scenario) -> float:
+    """Return the KV memory of the replicas that receive prompts, since only those cache them."""
+    entry_ledger = pool_ledgers(scenario)[0]
+    return entry_ledger.capacity_bytes * scenario.serving.entry_replicas

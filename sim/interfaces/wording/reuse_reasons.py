@@ -1,0 +1,176 @@
+"""Reasons about reuse: how much of it the traffic has, and whether HBM and the tiers can hold it.
+
+The ideal hit rate is that of an unlimited cache. The working set is the size of a cache that gets
+nine tenths of the ideal hits.
+"""
+
+import math
+from collections.abc import Iterator
+
+from sim.interfaces.wording.evidence import Evidence
+from sim.interfaces.wording.reason import Reason, ReasonKind
+from sim.simulator.metrics.objective import MARGIN
+from sim.simulator.metrics.types import Metrics
+from sim.simulator.physics.topology import Topology
+from sim.units import SIZE
+
+_LEAST_USEFUL_HIT_RATE = 0.1
+_ENOUGH_OF_IDEAL_HITS = 0.9
+_NEARLY_FULL_SHARE = 0.9
+_NEARLY_FITS_RATIO = 1.25  # the working set over HBM
+
+
+def has_reuse(evidence: Evidence) -> bool:
+    return evidence.traffic["ideal_hit_rate"] >= _LEAST_USEFUL_HIT_RATE
+
+
+def little_reuse(evidence: Evidence) -> Iterator[Reason]:
+    if not has_reuse(evidence):
+        ideal_hit_rate = evidence.traffic["ideal_hit_rate"]
+        yield Reason(
+            ReasonKind.LITTLE_REUSE,
+            f"There is little reuse: an unlimited cache would hit {ideal_hit_rate:.1%} of prompt "
+            "tokens.",
+        )
+
+
+def working_set(evidence: Evidence) -> Reason:
+    """Compare the working set with HBM, and give the hit rates that follow."""
+    working_set_bytes = evidence.traffic["working_set_bytes"]
+    ratio = working_set_bytes / evidence.hbm_bytes
+    sizes = f"{SIZE.short(working_set_bytes)} against {SIZE.short(evidence.hbm_bytes)}"
+    hits = _hit_rates_text(evidence)
+
+    enough_hit_rate = _ENOUGH_OF_IDEAL_HITS * evidence.traffic["ideal_hit_rate"]
+    hbm_run = evidence.hbm_run
+    hbm_hits_enough = hbm_run is not None and hbm_run["hit_rate"] >= enough_hit_rate
+
+    if ratio > _NEARLY_FITS_RATIO or (ratio > 1 and not hbm_hits_enough):
+        return Reason(
+            ReasonKind.WORKING_SET_OUTGROWS_HBM, f"The working set outgrows HBM ({sizes}): {hits}."
+        )
+    if hbm_run and not hbm_hits_enough:
+        return Reason(
+            ReasonKind.HBM_MISSES_DESPITE_ROOM,
+            f"HBM is as large as the working set ({sizes}), but running requests take its room or "
+            f"the routing scatters each prefix over the replicas: {hits}.",
+        )
+    if hbm_run and evidence.tier_run and _does_far_worse(hbm_run, evidence.tier_run):
+        return Reason(
+            ReasonKind.HBM_MISSES_SWAMP_FLEET,
+            f"HBM is about as large as the working set ({sizes}), yet its misses are enough to "
+            f"swamp it: {hits}.",
+        )
+    if ratio > 1:
+        return Reason(
+            ReasonKind.WORKING_SET_NEARLY_FITS_HBM,
+            f"The working set nearly fits in HBM ({sizes}): {hits}.",
+        )
+    return Reason(
+        ReasonKind.WORKING_SET_FITS_HBM, f"The working set fits in HBM ({sizes}): {hits}."
+    )
+
+
+def _hit_rates_text(evidence: Evidence) -> str:
+    clauses = [f"{evidence.traffic['ideal_hit_rate']:.0%} of prompt tokens are reusable"]
+    tier_words = "hit with a tier"
+    if evidence.hbm_run:
+        clauses.append(f"{evidence.hbm_run['hit_rate']:.0%} hit in HBM alone")
+        tier_words = "with a tier"
+    if evidence.tier_run and evidence.scenario.cache.tiers:
+        clauses.append(f"{evidence.tier_run['hit_rate']:.0%} {tier_words}")
+    return ", ".join(clauses)
+
+
+def _does_far_worse(hbm_run: Metrics, tier_run: Metrics) -> bool:
+    if hbm_run["overloaded"] and not tier_run["overloaded"]:
+        return True
+    return hbm_run["slo_attainment"] < tier_run["slo_attainment"] / 2
+
+
+def copies_on_ranks(evidence: Evidence) -> Iterator[Reason]:
+    """Report a tier that holds less KV than its size, because every rank stores the same KV."""
+    if evidence.tier_run is None:
+        return
+    topology = Topology(evidence.scenario)
+    for name in evidence.scenario.cache.tiers:
+        copies = topology.stored_copies(name)
+        if copies > 1:
+            capacity = SIZE.short(evidence.tier_run["tiers"][name]["capacity_bytes"])
+            room = SIZE.short(_kv_room_bytes(evidence, name))
+            yield Reason(
+                ReasonKind.COPY_ON_EACH_RANK,
+                f"{evidence.tier_subject(name)} of {capacity} in all has room for {room} of KV, "
+                f"because each rank keeps a copy ({copies:.3g} in all).",
+            )
+
+
+def tier_duplicates_hbm(evidence: Evidence) -> Iterator[Reason]:
+    """Report a write-through tier that is no larger than HBM, and so holds only what HBM does."""
+    if evidence.tier_run is None:
+        return
+    cache = evidence.scenario.cache
+    tokens = evidence.tier_run["tokens"]
+    for name, tier in cache.tiers.items():
+        if tier.is_unlimited or tier.writes_back or name in cache.residual_tiers:
+            continue
+        supplied_share = tokens[name] / tokens["prompt"]
+        room_bytes = _kv_room_bytes(evidence, name)
+        if supplied_share < MARGIN and room_bytes <= evidence.hbm_bytes:
+            yield Reason(
+                ReasonKind.TIER_DUPLICATES_HBM,
+                f"{evidence.tier_subject(name)} only duplicates HBM: it is written through and, "
+                f"with room for {SIZE.short(room_bytes)} of KV, no larger. Make it larger or "
+                "exclusive.",
+            )
+
+
+def tier_too_small(evidence: Evidence) -> Iterator[Reason]:
+    """Report tiers that filled up and evicted prefixes which were wanted again."""
+    cache = evidence.scenario.cache
+    tier_run = evidence.tier_run
+    if tier_run is None or not cache.tiers or not _all_tiers_filled(evidence, tier_run):
+        return
+    missed_share = tier_run["missed_tokens"]["not_held"] / tier_run["tokens"]["prompt"]
+    tolerated_share = (1 - _ENOUGH_OF_IDEAL_HITS) * evidence.traffic["ideal_hit_rate"]
+    if missed_share <= tolerated_share:
+        return
+
+    # A tier of residuals only refines the KV of another tier, so it adds no room.
+    names = [name for name in cache.tiers if name not in cache.residual_tiers]
+    room_bytes = sum(_kv_room_bytes(evidence, name) for name in names)
+    working_set_bytes = evidence.traffic["working_set_bytes"]
+    sizes = f"room for {SIZE.short(room_bytes)} of KV against {SIZE.short(working_set_bytes)}"
+    has_unshared_tier = any(cache.tiers[name].scope != "cluster" for name in names)
+
+    if room_bytes < working_set_bytes:
+        yield Reason(
+            ReasonKind.TIER_TOO_SMALL,
+            f"The tier is too small for the working set ({sizes}): {missed_share:.0%} of prompt "
+            "tokens were evicted early.",
+        )
+    elif evidence.scenario.serving.fleet_replicas > 1 and has_unshared_tier:
+        yield Reason(
+            ReasonKind.TIER_SPLIT_OVER_REPLICAS,
+            f"The tiers together are as large as the working set ({sizes}), but a replica reaches "
+            f"only its own: {missed_share:.0%} of prompt tokens were not held where they were "
+            "reused.",
+        )
+
+
+def _all_tiers_filled(evidence: Evidence, tier_run: Metrics) -> bool:
+    cache = evidence.scenario.cache
+    # A connector starts to evict at its high watermark, so a tier never gets fuller than that.
+    full_share = _NEARLY_FULL_SHARE * cache.connector_in_use.high_watermark
+    for name, tier in cache.tiers.items():
+        capacity_bytes = tier.capacity_bytes or math.inf
+        if tier_run["tiers"][name]["fullest_bytes"] / capacity_bytes <= full_share:
+            return False
+    return True
+
+
+def _kv_room_bytes(evidence: Evidence, name: str) -> float:
+    """Return how much KV all instances of a tier hold, allowing for compression and copies."""
+    assert evidence.tier_run
+    capacity_bytes = evidence.tier_run["tiers"][name]["capacity_bytes"]
+    return capacity_bytes / Topology(evidence.scenario).room_share(name)

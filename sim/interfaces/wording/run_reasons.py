@@ -1,0 +1,71 @@
+"""Reasons that tell the user how to read a run: overload, idle replicas and lossy KV."""
+
+from collections.abc import Iterator
+
+from sim.decision.sizing.findings import Findings
+from sim.interfaces.wording.evidence import Evidence
+from sim.interfaces.wording.reason import Reason, ReasonKind
+from sim.units import three_digits
+
+
+def overload(evidence: Evidence) -> Iterator[Reason]:
+    served_rates = [
+        f"'{name}' {three_digits(metrics['requests_per_s'])}"
+        for name, metrics in evidence.policies.items()
+        if metrics["overloaded"]
+    ]
+    if served_rates:
+        yield Reason(
+            ReasonKind.OVERLOADED,
+            "The system is overloaded: the queue grows without bound, so latency only reflects the "
+            f"length of the run. Compare requests served a second: {', '.join(served_rates)}.",
+        )
+
+
+def idle_replicas(findings: Findings) -> Iterator[Reason]:
+    """Report a router that sends some replicas next to nothing."""
+    recommended = None
+    if findings.sizing:
+        recommended = findings.sizing.decision.recommended
+
+    if recommended:
+        if recommended.candidate.replicas == recommended.space.smallest_fleet:
+            return  # no smaller fleet is allowed, so the idle replicas cost nothing extra
+        serving = recommended.candidate.scenario.serving
+        outcome = recommended.outcome
+    else:
+        serving = findings.scenario.serving
+        outcome = findings.at_load.outcomes[findings.at_load.ranking.best]
+
+    idle_count = outcome.summary["idle_replicas"]
+    if idle_count:
+        yield Reason(
+            ReasonKind.IDLE_REPLICAS,
+            f"The router `{serving.routing.kind}` leaves {idle_count} of the {serving.replicas} "
+            "replicas idle.",
+        )
+
+
+def lossy_kv(evidence: Evidence) -> Iterator[Reason]:
+    for name, metrics in evidence.policies.items():
+        lossy_share = metrics["lossy_share"]
+        if lossy_share:
+            yield Reason(
+                ReasonKind.LOSSY_KV,
+                f"'{name}' serves {lossy_share:.0%} of prompt tokens lossy; the effect on quality "
+                "is not simulated.",
+            )
+
+
+def throughput_set_by_arrivals(findings: Findings) -> Iterator[Reason]:
+    """Explain why policies tie on throughput and cost, if the fleet keeps up under all of them."""
+    at_load = findings.at_load
+    if findings.scenario.objective == "ttft" or not at_load.traffic["open_loop"]:
+        return
+    if any(metrics["overloaded"] for metrics in at_load.policies.values()):
+        return
+    yield Reason(
+        ReasonKind.THROUGHPUT_SET_BY_ARRIVALS,
+        "Every policy keeps up with the arrivals, so on this fixed fleet they set throughput and "
+        "cost. Sizing the fleet finds how many accelerators caching saves.",
+    )
