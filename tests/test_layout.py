@@ -24,3 +24,11 @@ def test_no_package_is_over_a_fifth_of_the_source():
         lines[path.relative_to(ROOT / "sim").parts[:2]] += len(path.read_text().splitlines())
     package, most = lines.most_common(1)[0]
     assert most <= lines.total() / 5, package
+
+
+def test_no_module_of_sim_is_imported_by_a_string():
+    """Such an import would hide a cycle from the test above and from import-linter."""
+    sources = (ROOT / "sim").rglob("*.py")
+    offenders = [path for path in sources if 'import_module("sim' in path.read_text()]
+
+    assert offenders == []

@@ -1,12 +1,14 @@
 """The report's first page, and results in a notebook."""
 
 import re
+import subprocess
+import sys
 from datetime import date
 
 import pytest
 
 import sim
-from tests.conftest import shorter_runs
+from tests.conftest import ROOT, shorter_runs
 from tests.toy import documents
 
 
@@ -76,3 +78,38 @@ def test_the_other_results_show_themselves_too(tmp_path):
             "<table>" in each._repr_html_()
             and "data:image/png" in (tmp_path / "report.html").read_text()
         )
+
+
+def test_partial_results_display_themselves():
+    partial_results = []
+    with shorter_runs():
+        sim.run(
+            documents({"policies": ["hbm"]}), stress=False, jobs=1, so_far=partial_results.append
+        )
+
+    assert {type(partial) for partial in partial_results} == {sim.RunResult}
+    assert "<table>" in partial_results[-1]._repr_html_()
+
+
+def test_a_stored_sweep_displays_itself():
+    stored = sim.load_sweep(ROOT / "tests" / "format_1")
+
+    assert "<table>" in stored._repr_html_()
+    assert "sweep.png" in stored.plots()
+
+
+def test_matplotlib_is_not_imported_until_a_plot_is_wanted():
+    script = """
+import sys
+import sim
+
+scenario = sim.load_scenario("starter", {"workload.requests": 20, "policies": ["hbm"]})
+result = sim.run(scenario, capacity=False, stress=False, jobs=1)
+result._repr_html_()
+print("matplotlib" in sys.modules)
+"""
+    process = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+
+    assert process.stdout == "False\n"

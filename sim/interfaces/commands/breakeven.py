@@ -6,18 +6,15 @@ import math
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from sim.decision.fleet_tests.bracket import by_ratio, narrow
-from sim.decision.runner.progress import Progress, silent
-from sim.decision.runner.runner import Runner
 from sim.decision.runner.study import Study, simulate, together
 from sim.errors import InputError
 from sim.inputs.spec.fields import MAX_TOKENS
 from sim.inputs.spec.policy import Policy
 from sim.inputs.spec.scenario import Scenario, load_scenario, located
-from sim.interfaces.commands.shown import Shown
+from sim.interfaces.commands.runner_options import RunnerOptions
 from sim.interfaces.wording.warnings import replica_warnings
 from sim.simulator.metrics.objective import advantage
 from sim.simulator.metrics.types import Metrics
@@ -51,7 +48,7 @@ class TierBreakeven(TypedDict):
 
 
 @dataclass
-class BreakevenResult(Shown):
+class BreakevenResult:
     scenario: Scenario = field(repr=False)
     prefixes: list[PrefixTimes]
     tiers: dict[str, TierBreakeven]
@@ -70,15 +67,8 @@ class BreakevenResult(Shown):
         }
 
 
-def breakeven(
-    scenario: Scenario,
-    tokens: Sequence[int] | None = None,
-    *,
-    loaded: bool = True,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    keep: str | Path | None = None,
-    progress: Progress = silent,
+def find_breakeven(
+    scenario: Scenario, tokens: Sequence[int] | None, options: RunnerOptions, loaded: bool
 ) -> BreakevenResult:
     """Times are TTFTs of a prefix plus one token.
 
@@ -138,9 +128,7 @@ def breakeven(
     if loaded:
         with located(scenario):
             searches = together(_tie_under_load(scenario, name) for name in tiers)
-            ties = Runner(jobs, scheduler, keep, progress).drive(
-                searches, 1 + _RUNS_PER_TIER * len(tiers)
-            )
+            ties = options.make_runner().drive(searches, 1 + _RUNS_PER_TIER * len(tiers))
         for entry, tie in zip(tiers.values(), ties, strict=True):
             entry["loaded_breakeven_bytes_per_s"], entry["loaded_note"] = tie
     return BreakevenResult(scenario, prefixes, tiers, longest)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,15 +11,13 @@ import pandas as pd
 from sim.decision.fleet_tests.goodput import Goodput
 from sim.decision.fleet_tests.offered_load import OfferedLoad, at_its_peak, offered_load
 from sim.decision.fleet_tests.slo_test import SEEDS, SloTest
-from sim.decision.runner.progress import Progress, silent
-from sim.decision.runner.runner import Runner
 from sim.decision.runner.study import Study, both
 from sim.decision.sizing.diagnosis import compare_with_observed
 from sim.decision.sizing.obstacles import Obstacle, check_context, load_obstacle
 from sim.decision.sizing.option import Option
 from sim.decision.sizing.planning import Plan, find_plan
 from sim.decision.sizing.sizing import Sizing, own_goodputs
-from sim.decision.sizing.space import MAX_REPLICAS, Limits
+from sim.decision.sizing.space import Limits
 from sim.decision.sizing.tiers import tiers_of
 from sim.decision.sizing.users import with_users_as_rate
 from sim.decision.sizing.variants import Variant, list_variants
@@ -30,7 +27,7 @@ from sim.inputs.spec.scenario import FORMAT_VERSION, Scenario, located
 from sim.inputs.spec.serving import fleet_text
 from sim.inputs.workload.users import total_users
 from sim.interfaces.commands.json_types import AlternativeJson, DecisionJson
-from sim.interfaces.commands.shown import Shown
+from sim.interfaces.commands.runner_options import RunnerOptions
 from sim.interfaces.commands.sweep.axes import as_counts, make_axis
 from sim.interfaces.commands.tables import options_table
 from sim.interfaces.commands.to_json import changed_json, decision_json
@@ -46,7 +43,7 @@ _MOST = 4096  # ranks, replicas or seeds
 
 
 @dataclass(frozen=True, repr=False)
-class PlanResult(Shown):
+class PlanResult:
     """Its properties are the parts of the JSON that have their names."""
 
     scenario: Scenario
@@ -171,42 +168,34 @@ class PlanResult(Shown):
         }
 
 
-def plan(
+def plan_scenario(
     scenario: Scenario,
+    options: RunnerOptions,
     *,
-    vary: Mapping[str, Any] | None = None,
-    tensor_parallel: Sequence[int] | None = None,
-    tier_scales: Sequence[float] | None = None,
-    max_replicas: int = MAX_REPLICAS,
-    seeds: int = SEEDS,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    keep: str | Path | None = None,
-    progress: Progress = silent,
+    vary: Mapping[str, Any],
+    tensor_parallel: tuple[int, ...],
+    tier_scales: Sequence[float] | None,
+    max_replicas: int,
+    seeds: int,
 ) -> PlanResult:
-    """Find the cheapest set-up that meets the SLO.
-
-    `vary` maps keys to values or ranges, as for a sweep. `tier_scales` replaces the search for each
-    tier's size. A fleet must pass with `seeds` seeds, and at least 3.
-    """
-    ranks = tuple(tensor_parallel or ())
-    if not all(1 <= count <= _MOST for count in (*ranks, max_replicas, seeds)):
+    """Find the cheapest set-up that meets the SLO. `sim.plan` describes the arguments."""
+    if not all(1 <= count <= _MOST for count in (*tensor_parallel, max_replicas, seeds)):
         raise InputError(f"tensor parallelism, replicas and seeds must be from 1 to {_MOST}")
     if tier_scales is not None and not (
         tier_scales and all(0 <= scale < math.inf for scale in tier_scales)
     ):
         raise InputError("tier scales must be 0 or more")
     limits = replace(Limits.of(scenario), max_replicas=max_replicas, tier_scales=tier_scales)
-    runner = Runner(jobs, scheduler, keep, progress)
+    runner = options.make_runner()
     with located(scenario):
-        axes = _axes(scenario, vary or {})
+        axes = _axes(scenario, vary)
         paced = runner.drive(with_users_as_rate(scenario, sizes_fleet=True))
         load = _load_to_plan_for(paced)
         workload = scenario_workload(at_its_peak(paced))
         longest = max(
             workload.requests, key=lambda request: request.prompt_tokens + request.output_tokens
         )
-        variants = list_variants(paced, axes, ranks, longest)
+        variants = list_variants(paced, axes, tensor_parallel, longest)
         for variant in variants:
             check_context(variant.scenario, longest.prompt_tokens)
         test = SloTest.at_confidence(paced, load, max(seeds, SEEDS))

@@ -6,13 +6,10 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from sim.decision.runner.progress import Progress, silent
-from sim.decision.runner.runner import Runner
 from sim.decision.sizing.findings import Depth, Findings, find
 from sim.decision.sizing.fit import shortfalls
 from sim.decision.sizing.obstacles import CANNOT_START, Obstacle
@@ -21,7 +18,7 @@ from sim.inputs.deploy.export import ExportResult, export
 from sim.inputs.spec.scenario import FORMAT_VERSION, Scenario, located
 from sim.interfaces.commands import to_json
 from sim.interfaces.commands.json_types import CapacityJson, DecisionJson, TierValueJson, Verdict
-from sim.interfaces.commands.shown import Shown
+from sim.interfaces.commands.runner_options import RunnerOptions
 from sim.interfaces.commands.tables import (
     history_table,
     options_table,
@@ -50,7 +47,7 @@ _SHOWN = [
 
 
 @dataclass(frozen=True, repr=False)
-class RunResult(Shown):
+class RunResult:
     """Its properties are the parts of the JSON that have their names, but for the DataFrames."""
 
     findings: Findings  # internal
@@ -165,49 +162,19 @@ class RunResult(Shown):
         }
 
 
-def run(
+def run_scenario(
     scenario: Scenario,
-    *,
-    capacity: bool | None = None,
-    seeds: int = 1,
-    stress: bool | None = None,
-    timeline: bool = False,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    keep: str | Path | None = None,
-    progress: Progress = silent,
-    so_far: Callable[[RunResult], None] | None = None,
-) -> RunResult:
-    """Decide what to rent, and simulate every policy on the scenario's own fleet.
-
-    `capacity` says whether to size a fleet. By default one is sized, except on a long trace. More
-    `seeds` add intervals to the figures at the scenario's load. `stress` says whether to test the
-    verdict against the simulator's errors. By default a decision is, and a ranking at this load up
-    to 5,000 requests. `so_far` is given the result as it grows: with the latencies, with a
-    provisional decision, and with the decision before it has been stressed.
-    """
-    if not 1 <= seeds <= MAX_SEEDS:
-        raise InputError(f"seeds: must be from 1 to {MAX_SEEDS}, found {seeds}")
-    depth = Depth(
-        capacity,
-        stress,
-        stress is not False,
-        seeds,
-        in_full=True,
-        timeline=timeline,
-        provisional=bool(so_far),
-    )
-
-    def tell(findings: Findings) -> None:
-        if so_far:
-            so_far(RunResult(findings))
-
-    expected_runs = len(scenario.policies) * (
-        seeds + (0 if capacity is False else _SEARCH_RUNS_PER_POLICY)
-    )
+    depth: Depth,
+    options: RunnerOptions,
+    on_partial_findings: Callable[[Findings], None],
+) -> Findings:
+    """Simulate every policy on the scenario's own fleet, and size a fleet if `depth` asks."""
+    if not 1 <= depth.seeds <= MAX_SEEDS:
+        raise InputError(f"seeds: must be from 1 to {MAX_SEEDS}, found {depth.seeds}")
+    runs_per_policy = depth.seeds
+    if depth.search is not False:
+        runs_per_policy += _SEARCH_RUNS_PER_POLICY
+    expected_runs = len(scenario.policies) * runs_per_policy
     with located(scenario):
-        return RunResult(
-            Runner(jobs, scheduler, keep, progress).drive(
-                find(scenario, depth, tell), expected_runs
-            )
-        )
+        runner = options.make_runner()
+        return runner.drive(find(scenario, depth, on_partial_findings), expected_runs)

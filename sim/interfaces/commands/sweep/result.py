@@ -15,7 +15,6 @@ from sim.inputs.files.text import read_text
 from sim.inputs.spec.scenario import FORMAT_VERSION, Scenario, read_scenario
 from sim.inputs.spec.serving import VLLM_2025
 from sim.interfaces.commands.json_types import CapacityJson, DecisionJson, OptionJson
-from sim.interfaces.commands.shown import Shown
 from sim.interfaces.commands.sweep.axes import Axis
 from sim.interfaces.commands.tables import summary_table
 from sim.interfaces.wording.sweep import (
@@ -74,7 +73,7 @@ class StoredSweep(TypedDict):
 
 
 @dataclass
-class SweepResult(Shown):
+class SweepResult:
     scenario: Scenario
     axes: list[Axis]
     points: list[Point]  # the last axis changes fastest
@@ -236,7 +235,7 @@ def _as_it_was_run(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {"serving": serving, "cache": cache}
 
 
-def load_sweep(path: str | Path) -> SweepResult:
+def read_sweep(path: Path) -> SweepResult:
     """A sweep's results, from its folder or its `summary.json`."""
     path = Path(path) / "summary.json" if Path(path).is_dir() else Path(path)
     try:

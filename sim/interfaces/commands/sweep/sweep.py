@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
-from pathlib import Path
 from typing import Any
 
-from sim.decision.runner.progress import Progress, Tally, silent
-from sim.decision.runner.runner import Runner
+from sim.decision.runner.progress import Tally, silent
 from sim.decision.runner.study import Study, together
 from sim.decision.sizing.at_load import compare
 from sim.decision.sizing.findings import Depth, find
 from sim.errors import BadKey, InputError
 from sim.inputs.spec.scenario import Scenario
 from sim.interfaces.commands.run import RunResult
+from sim.interfaces.commands.runner_options import RunnerOptions
 from sim.interfaces.commands.sweep.axes import MAX_POINTS, Axis, as_counts, make_axis
 from sim.interfaces.commands.sweep.crossings import find_crossings
 from sim.interfaces.commands.sweep.result import Point, SweepResult
@@ -22,30 +22,20 @@ from sim.interfaces.commands.tables import history_table
 Values = dict[str, Any]
 
 
-def sweep(
-    scenario: Scenario,
-    vary: Mapping[str, Any] | None = None,
-    *,
-    capacity: bool = False,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    keep: str | Path | None = None,
-    progress: Progress = silent,
+def sweep_scenario(
+    scenario: Scenario, vary: Mapping[str, Any] | None, options: RunnerOptions, capacity: bool
 ) -> SweepResult:
-    """`vary` maps dotted paths to lists or ranges; by default it is the scenario's `sweep` block.
-
-    `capacity` sizes a fleet at each point, as `run` does. Runs go to `jobs` cores (default: all) or
-    to a Dask `scheduler`. Finished ones are kept in the folder `keep` and are not made again.
-    `progress` counts points.
-    """
+    """Run every point of the grid. `sim.sweep` describes the arguments."""
     axes = axes_of(scenario, vary)
     paths = [axis.path for axis in axes]
     grid = [
         dict(zip(paths, values, strict=True)) for values in product(*(axis.values for axis in axes))
     ]
     resolved = _resolve(scenario, axes, grid)
-    return Runner(jobs, scheduler, keep).drive(
-        _sweep(scenario, axes, grid, resolved, Tally(progress, len(grid)), capacity)
+    return (
+        replace(options, progress=silent)
+        .make_runner()
+        .drive(_sweep(scenario, axes, grid, resolved, Tally(options.progress, len(grid)), capacity))
     )
 
 

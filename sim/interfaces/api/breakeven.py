@@ -1,0 +1,42 @@
+"""`sim.breakeven` and its result."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from sim.decision.runner.progress import Progress, silent
+from sim.inputs.spec.scenario import Scenario
+from sim.interfaces.api.displayable import Displayable
+from sim.interfaces.commands import breakeven as command
+from sim.interfaces.commands.runner_options import RunnerOptions
+
+
+class BreakevenResult(command.BreakevenResult, Displayable):
+    """What `sim.breakeven` found. `prefixes` and `tiers` are those parts of the JSON."""
+
+    _command = "breakeven"
+
+
+def breakeven(
+    scenario: Scenario,
+    tokens: Sequence[int] | None = None,
+    *,
+    loaded: bool = True,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    keep: str | Path | None = None,
+    progress: Progress = silent,
+) -> BreakevenResult:
+    """Compare loading a prefix from each tier with recomputing it.
+
+    Each time is the TTFT of a request on an idle replica, with the prefix and one new token.
+
+    Args:
+        tokens: The prefix lengths to compare.
+        loaded: Whether also to find, by simulation, the bandwidth at which loading breaks even
+            under the scenario's traffic.
+
+    `jobs`, `scheduler`, `keep` and `progress` are as for `run`.
+    """
+    options = RunnerOptions(jobs, scheduler, keep, progress)
+    result = command.find_breakeven(scenario, tokens, options, loaded)
+    return BreakevenResult(result.scenario, result.prefixes, result.tiers, result.longest_tokens)

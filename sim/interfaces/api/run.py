@@ -1,0 +1,63 @@
+"""`sim.run` and its result."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from sim.decision.runner.progress import Progress, silent
+from sim.decision.sizing.findings import Depth, Findings
+from sim.inputs.spec.scenario import Scenario
+from sim.interfaces.api.displayable import Displayable
+from sim.interfaces.commands import run as command
+from sim.interfaces.commands.runner_options import RunnerOptions
+
+
+class RunResult(command.RunResult, Displayable):
+    """What `sim.run` found. Each property is a DataFrame, or the part of the JSON of that name."""
+
+    _command = "run"
+
+
+def run(
+    scenario: Scenario,
+    *,
+    capacity: bool | None = None,
+    seeds: int = 1,
+    stress: bool | None = None,
+    timeline: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    keep: str | Path | None = None,
+    progress: Progress = silent,
+    so_far: Callable[[RunResult], None] | None = None,
+) -> RunResult:
+    """Decide what to rent, and simulate every policy on the scenario's own fleet.
+
+    Args:
+        capacity: Whether to size a fleet. By default a fleet is sized, except on a long trace.
+        seeds: More than one seed adds confidence intervals to the figures of the scenario's fleet.
+        stress: Whether to test the verdict against the simulator's errors. By default a decision
+            is always tested, and a ranking of the policies is tested up to 5,000 requests.
+        timeline: Whether to record every step and transfer, for a Chrome trace.
+        jobs: The number of cores to use. The default is all of them.
+        scheduler: The address of a Dask scheduler to use instead of local cores.
+        keep: A folder in which finished runs are stored and reused.
+        progress: Called with the number of runs done and the number expected.
+        so_far: Called with each partial result: first the latencies, then a provisional decision,
+            and then the confirmed decision before its stress test.
+    """
+    depth = Depth(
+        search=capacity,
+        stress_ranking=stress,
+        stress_decision=stress is not False,
+        seeds=seeds,
+        in_full=True,
+        timeline=timeline,
+        provisional=bool(so_far),
+    )
+
+    def pass_on_partial_result(findings: Findings) -> None:
+        if so_far:
+            so_far(RunResult(findings))
+
+    options = RunnerOptions(jobs, scheduler, keep, progress)
+    return RunResult(command.run_scenario(scenario, depth, options, pass_on_partial_result))

@@ -1,0 +1,54 @@
+"""`sim.sweep`, `sim.load_sweep` and their result."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sim.decision.runner.progress import Progress, silent
+from sim.inputs.spec.scenario import Scenario
+from sim.interfaces.api.displayable import Displayable
+from sim.interfaces.commands.runner_options import RunnerOptions
+from sim.interfaces.commands.sweep.result import SweepResult as PlainSweepResult
+from sim.interfaces.commands.sweep.result import read_sweep
+from sim.interfaces.commands.sweep.sweep import sweep_scenario
+
+
+class SweepResult(PlainSweepResult, Displayable):
+    """What `sim.sweep` found. `table` has a row for each point and policy."""
+
+    _command = "sweep"
+
+
+def sweep(
+    scenario: Scenario,
+    vary: Mapping[str, Any] | None = None,
+    *,
+    capacity: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    keep: str | Path | None = None,
+    progress: Progress = silent,
+) -> SweepResult:
+    """Run the scenario at every combination of the values in `vary`.
+
+    Args:
+        vary: A list or a range of values for each dotted key. The default is the scenario's
+            `sweep` block.
+        capacity: Whether to size a fleet at each point, as `run` does.
+        progress: Called with the number of points done and the number of all points.
+
+    `jobs`, `scheduler` and `keep` are as for `run`.
+    """
+    options = RunnerOptions(jobs, scheduler, keep, progress)
+    return _displayable(sweep_scenario(scenario, vary, options, capacity))
+
+
+def load_sweep(path: str | Path) -> SweepResult:
+    """Read a finished sweep from its folder or its `summary.json`."""
+    return _displayable(read_sweep(Path(path)))
+
+
+def _displayable(result: PlainSweepResult) -> SweepResult:
+    return SweepResult(
+        result.scenario, result.axes, result.points, result.timeline, result.crossings
+    )
