@@ -5,14 +5,11 @@ import json
 import subprocess
 import sys
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 from pytest import approx
 
 import sim
-from sim.interfaces.report.folder import write_result
-from tests.conftest import contents
 from tests.toy import at_load
 
 SMALL = ("llama70b_h100", "--set", "workload.requests=150")
@@ -86,23 +83,6 @@ def test_init_keeps_an_existing_file(cli, tmp_path):
     (tmp_path / "mine.yaml").write_text("mine")
     cli("init", "mine.yaml", status=2)
     assert (tmp_path / "mine.yaml").read_text() == "mine"
-
-
-def test_a_failed_write_leaves_the_old_results(tmp_path, monkeypatch):
-    write_result(tmp_path / "out", {"a": "old", "b": "old"})
-    before = contents(tmp_path)
-    write = Path.write_bytes
-
-    def full_disk(path, content):
-        if path.name == "b":
-            raise OSError(28, "No space left on device")
-        return write(path, content)
-
-    monkeypatch.setattr(Path, "write_bytes", full_disk)
-    for folder in ("out", "new"):
-        with pytest.raises(sim.InputError, match="No space left"):
-            write_result(tmp_path / folder, {"a": "new", "b": "new"})
-    assert contents(tmp_path) == before and not (tmp_path / "new").exists()
 
 
 def test_size_imports_nothing_heavy():

@@ -94,12 +94,22 @@ def test_an_export_replaces_an_earlier_export_and_no_log(cli, out):
 
 
 @pytest.mark.parametrize("edit", ["", "# mine\n"])
-def test_a_stored_result_without_a_manifest_is_replotted_unless_it_was_edited(cli, tmp_path, edit):
+def test_a_stored_result_without_a_manifest_is_not_overwritten(cli, tmp_path, edit):
     stored = shutil.copytree(ROOT / "tests" / "format_1", tmp_path / "stored")
     with (stored / "scenario.yaml").open("a") as file:
         file.write(edit)
-    cli("sweep", "--replot", "stored", status=2 if edit else 0)
-    assert (stored / "sweep.png").exists() is not bool(edit)
+    before = contents(stored)
+
+    refusal = cli("sweep", "--replot", "stored", status=2)
+
+    assert f"no {MANIFEST} lists it" in refusal.stderr
+    assert contents(stored) == before
+
+
+def test_a_stored_result_without_a_manifest_is_replotted_elsewhere(cli, tmp_path):
+    cli("sweep", "--replot", ROOT / "tests" / "format_1", "--out", "again")
+
+    assert (tmp_path / "again" / "sweep.png").exists()
 
 
 def test_a_manifest_cannot_name_a_file_outside_its_folder(cli, out, tmp_path):

@@ -8,7 +8,6 @@ import typer
 
 import sim
 from sim.interfaces.cli.common import (
-    Delivery,
     Hardware,
     Json,
     Model,
@@ -17,6 +16,7 @@ from sim.interfaces.cli.common import (
     overrides,
     reference,
 )
+from sim.interfaces.cli.delivery import Delivery
 
 if TYPE_CHECKING:
     from sim.interfaces.report.folder import Files
@@ -46,7 +46,7 @@ def validate(
     from sim.interfaces.report.accuracy_views import validation_view
     from sim.interfaces.report.terminal import progress_bar
 
-    delivery = Delivery.to(as_json, out, f"{paths[0].stem if paths else 'published'}-validate")
+    delivery = Delivery.prepare(as_json, out, f"{paths[0].stem if paths else 'published'}-validate")
     with progress_bar("Replaying") as progress:
         result = sim.validate(
             *(paths or ()),
@@ -85,7 +85,7 @@ def calibrate(
     from sim.interfaces.report.accuracy_views import calibration_view, profile_text
     from sim.interfaces.report.terminal import progress_bar
 
-    delivery = Delivery.to(as_json, out, f"{paths[0].stem}-calibrate")
+    delivery = Delivery.prepare(as_json, out, f"{paths[0].stem}-calibrate")
     with progress_bar("Fitting") as progress:
         result = sim.calibrate(
             *paths,
@@ -119,7 +119,7 @@ def probe(
     from sim.interfaces.report.terminal import progress_bar
     from sim.interfaces.report.text import to_yaml
 
-    delivery = Delivery.to(as_json, out, "probe")
+    delivery = Delivery.prepare(as_json, out, "probe")
     with progress_bar("Measuring"):
         figures = sim.probe(disk).to_dict()
     found = {

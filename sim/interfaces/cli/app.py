@@ -11,6 +11,7 @@ import sim
 from sim.errors import InputError
 from sim.inputs.files.inputs import guarding_inputs
 from sim.interfaces.cli import accuracy, deploy, explore, look_up, simulate, start
+from sim.interfaces.cli.stdout import stdout_errors_reported
 
 app = typer.Typer(
     add_completion=False,
@@ -64,7 +65,7 @@ def main() -> None:
     # Imports and runs make many objects that stay; rescanning them is a tenth of the time.
     gc.set_threshold(100_000)
     try:
-        with guarding_inputs():
+        with stdout_errors_reported(), guarding_inputs():
             app(prog_name="kvworth")
     except InputError as error:
         from sim.interfaces.report.terminal import tell

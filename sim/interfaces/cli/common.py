@@ -3,7 +3,6 @@
 import shlex
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -105,44 +104,6 @@ def command_line() -> str:
         elif word != "--json":
             kept.append(word)
     return shlex.join(kept)
-
-
-@dataclass
-class Delivery:
-    as_json: bool
-    folder: Path | None
-
-    @classmethod
-    def to(
-        cls, as_json: bool, out: Path | None, default_name: str | None, *names: str
-    ) -> "Delivery":
-        """`names` are files that it will write, so that it can refuse before a long job to replace
-        one.
-        """
-        from sim.interfaces.report.folder import check_replaceable
-
-        folder = out or (
-            None if as_json or default_name is None else Path("results") / default_name
-        )
-        if folder:
-            check_replaceable(folder, ["summary.json", *names])
-        return cls(as_json, folder)
-
-    def deliver(self, data: Any, view: "View", files: Callable[[], "Files"] = dict) -> None:
-        from sim.interfaces.report import terminal
-        from sim.interfaces.report.folder import write_result
-        from sim.interfaces.report.text import to_json
-
-        if self.folder:
-            write_result(self.folder, {**files(), "summary.json": to_json(data)})
-        if self.as_json:
-            sys.stdout.write(to_json(data))
-        else:
-            terminal.show(view)
-        for warning in view.warnings:
-            terminal.tell(f"warning: {warning}")
-        if self.folder and not self.as_json:
-            terminal.tell(f"Files are in {self.folder}")
 
 
 def report_files(

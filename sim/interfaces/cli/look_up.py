@@ -8,7 +8,6 @@ import typer
 import sim
 from sim.errors import InputError
 from sim.interfaces.cli.common import (
-    Delivery,
     Hardware,
     Json,
     Model,
@@ -20,6 +19,7 @@ from sim.interfaces.cli.common import (
     parsed,
     reference,
 )
+from sim.interfaces.cli.delivery import Delivery
 
 if TYPE_CHECKING:
     from sim.interfaces.report.folder import Files
@@ -88,7 +88,7 @@ def size(
 
         return {"size.png": size_plot(result).png}
 
-    Delivery.to(as_json, out, None).deliver(result.to_dict(), size_view(result.models), files)
+    Delivery.prepare(as_json, out, None).deliver(result.to_dict(), size_view(result.models), files)
 
 
 def _traffic(
@@ -140,9 +140,10 @@ def trace(
     from sim.interfaces.report.lookup_views import trace_view
     from sim.interfaces.report.terminal import progress_bar
 
-    delivery = Delivery.to(as_json, out, f"{Path(path).stem}-trace")
+    delivery = Delivery.prepare(as_json, out, f"{Path(path).stem}-trace")
     if export and export.resolve() == Path(path).resolve():
         raise InputError(f"--export {export}: that would replace the input; name another file")
+    delivery.check_extra_file("--export", export)
     flags = {
         "format": trace_format,
         "time_unit": time_unit,
@@ -198,7 +199,7 @@ def price(
 
     (source, options), delivery = (
         _traffic(path, overrides(sets), plugins),
-        Delivery.to(as_json, out, None),
+        Delivery.prepare(as_json, out, None),
     )
     figures = sim.price(source, terms, **options).to_dict()
     delivery.deliver(figures, price_view(figures))

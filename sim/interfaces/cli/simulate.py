@@ -13,7 +13,6 @@ from sim.inputs.files.inputs import guarding_inputs
 from sim.interfaces.cli.common import (
     RECOMMENDED,
     REPORT_FILES,
-    Delivery,
     Hardware,
     Jobs,
     Json,
@@ -33,6 +32,7 @@ from sim.interfaces.cli.common import (
     reference,
     report_files,
 )
+from sim.interfaces.cli.delivery import Delivery
 
 if TYPE_CHECKING:
     from sim.interfaces.commands.run import RunResult
@@ -85,17 +85,19 @@ def run(
     """Is caching worth it here, what should I rent, and why."""
     scenario, delivery = (
         read_scenario(path, sets, plugins),
-        Delivery.to(as_json, out, Path(path).stem, "requests.csv", RECOMMENDED, *REPORT_FILES),
+        Delivery.prepare(
+            as_json, out, Path(path).stem, ["requests.csv", RECOMMENDED, *REPORT_FILES]
+        ),
     )
     from sim.interfaces.report.chrome_trace import chrome_trace
-    from sim.interfaces.report.folder import check_replaceable, write_file
+    from sim.interfaces.report.folder import write_file
     from sim.interfaces.report.run_view import run_view
     from sim.interfaces.report.terminal import progress_bar
     from sim.interfaces.report.text import to_csv
     from sim.interfaces.wording.headline import headline
 
-    if timeline:
-        check_replaceable(timeline.parent, [timeline.name])
+    delivery.check_extra_file("--timeline", timeline, keep)
+    delivery.check_no_clash("--keep", keep)
     answers = [""]
 
     def show_decision(partial: "RunResult") -> None:
@@ -171,7 +173,10 @@ def breakeven(
         scenario, loaded = idle_scenario(changes | overrides(sets)), False
     else:
         raise InputError("name a scenario, or give both --model and --hardware")
-    delivery = Delivery.to(as_json, out, path and f"{Path(path).stem}-breakeven")
+    delivery = Delivery.prepare(
+        as_json, out, path and f"{Path(path).stem}-breakeven", ["breakeven.png"]
+    )
+    delivery.check_no_clash("--keep", keep)
     from sim.interfaces.report.breakeven_view import breakeven_view
     from sim.interfaces.report.terminal import progress_bar
 
@@ -222,13 +227,16 @@ def sweep(
         with guarding_inputs():  # of its own, since the summary is written again
             result = sim.load_sweep(path)
         home = Path(path) if Path(path).is_dir() else Path(path).parent
-        delivery = Delivery.to(as_json, out or (None if as_json else home), None)
+        delivery = Delivery.prepare(as_json, out or (None if as_json else home), None)
     else:
         scenario, delivery = (
             read_scenario(path, sets, plugins),
-            Delivery.to(as_json, out, f"{Path(path).stem}-sweep", "sweep.csv", *REPORT_FILES),
+            Delivery.prepare(
+                as_json, out, f"{Path(path).stem}-sweep", ["sweep.csv", *REPORT_FILES]
+            ),
         )
         axes = _axes(vary)
+        delivery.check_no_clash("--keep", keep)
         keep = keep or (delivery.folder and delivery.folder / "points")
         with progress_bar("Sweeping") as progress:
             result = sim.sweep(
@@ -285,7 +293,7 @@ def plan(
     """
     scenario, delivery = (
         read_scenario(path, sets, plugins),
-        Delivery.to(as_json, out, f"{Path(path).stem}-plan", RECOMMENDED, *REPORT_FILES),
+        Delivery.prepare(as_json, out, f"{Path(path).stem}-plan", [RECOMMENDED, *REPORT_FILES]),
     )
     from sim.interfaces.report.decision_views import plan_view
     from sim.interfaces.report.terminal import progress_bar
@@ -294,6 +302,7 @@ def plan(
     scales = None
     if tier_scales is not None:
         scales = [parsed(part, "--tier-scales", parse_number) for part in tier_scales.split(",")]
+    delivery.check_no_clash("--keep", keep)
     keep = keep or (delivery.folder and delivery.folder / "points")
     with progress_bar("Planning") as progress:
         result = sim.plan(

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sim.interfaces.cli.common import Delivery, Json, Out
+from sim.interfaces.cli.common import Json, Out
+from sim.interfaces.cli.delivery import Delivery
 
 if TYPE_CHECKING:
     from sim.inputs.spec.hardware import Hardware

@@ -1,110 +1,66 @@
-"""The record, in each folder, of the files that this program wrote there and of what they held."""
+"""The manifest: each output folder's record of the files that kvworth wrote there.
+
+kvworth replaces or deletes a file only if the manifest lists it and its content is unchanged.
+Every other file is the user's.
+"""
 
 import hashlib
 import json
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-import yaml
 from pydantic import TypeAdapter
-
-from sim.interfaces.report.text import to_yaml
 
 MANIFEST = ".kvworth-files.json"
 
-Digests = dict[str, str]  # by file name
+Digests = dict[str, str]  # the SHA-256 of each file's content, by file name
 
 
-def digests(contents: Mapping[str, bytes]) -> Digests:
-    return {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 @dataclass(frozen=True)
 class Manifest:
-    # Summary.json, and the files that were written with it.
+    # summary.json, and the files that were written with it.
     result: Digests = field(default_factory=dict)
+    # Files that are no part of the result, such as a timeline.
     others: Digests = field(default_factory=dict)
+    # Old files that a write is about to replace or delete. They stay listed if it is interrupted.
+    outgoing: Digests = field(default_factory=dict)
 
     @classmethod
-    def of(cls, folder: Path) -> "Manifest":
+    def read(cls, folder: Path) -> "Manifest":
+        """Return the folder's manifest, or an empty one if it is missing or damaged."""
         try:
             stored = TypeAdapter(cls).validate_json((folder / MANIFEST).read_bytes())
-        except FileNotFoundError:
-            return cls(_unrecorded_result(folder))
-        except ValueError:
+        except (FileNotFoundError, ValueError):
             return cls()
-        # A folder may come from someone else, and its manifest must name nothing outside it.
-        result = {name: digest for name, digest in stored.result.items() if Path(name).name == name}
-        return cls(result, stored.others)
+        return cls(_without_paths(stored.result), stored.others, _without_paths(stored.outgoing))
 
-    @property
-    def files(self) -> Digests:
-        return self.others | self.result
+    def lists(self, name: str) -> bool:
+        return bool(self._recorded_digests(name))
 
     def is_unchanged(self, path: Path) -> bool:
-        recorded = {self.result.get(path.name), self.others.get(path.name)} - {None}
-        if not recorded or path.is_symlink() or not path.is_file():
+        """Return whether `path` is a listed file that still holds what kvworth wrote."""
+        if not self.lists(path.name) or path.is_symlink() or not path.is_file():
             return False
-        return digests({path.name: path.read_bytes()})[path.name] in recorded
+        return digest_of(path.read_bytes()) in self._recorded_digests(path.name)
+
+    def _recorded_digests(self, name: str) -> list[str]:
+        sections = (self.result, self.others, self.outgoing)
+        return [section[name] for section in sections if name in section]
 
     def to_bytes(self) -> bytes:
-        return json.dumps({"result": self.result, "others": self.others}, indent=2).encode()
+        sections = {"result": self.result, "others": self.others}
+        if self.outgoing:
+            sections["outgoing"] = self.outgoing
+        return json.dumps(sections, indent=2).encode()
 
 
-# A result of format 1 may have no manifest. Two names in its summary tell its command, and so its
-# other files.
-_REPORT = (
-    r"(cheapest|load_curves|plan|sweep(_\d+)?|tier_sizes|timelines|tokens|ttft(_split)?)\.png"
-    r"|report\.html"
-)
-_FILES_BY_NAMES = {
-    ("axes", "max_num_batched_tokens"): rf"{_REPORT}|sweep\.csv",
-    ("savings", "max_load_factor"): _REPORT,
-    ("verdict", "tiers_worth_it"): rf"{_REPORT}|requests\.csv",
-    ("models", "times_text"): r"size\.png",
-    ("prefixes", "hbm_hit_s"): r"breakeven\.png",
-    ("curve", "ideal_hit_rate"): r"hit_rate\.png",
-    ("providers", "uncached_usd"): "",
-    ("profiles", "undetermined"): r"(?!scenario\.)[\w-]+\.yaml",
-    ("rows", "ttft_error"): r"(validate|caching)\.png",
-    ("profile", "device"): r"probed\.yaml",
-}
-_WRITING_S = 1  # the files of one result are written within this time
+def _without_paths(digests: Digests) -> Digests:
+    """Drop names such as `../x`.
 
-
-def _unrecorded_result(folder: Path) -> Digests:
-    """Return the files of a result without a manifest, as far as they can be told to be
-    unchanged.
+    A folder may come from someone else, and its manifest must not get a file outside it deleted.
     """
-    summary_path = folder / "summary.json"
-    try:
-        text = summary_path.read_text("utf-8")
-        scenario = json.loads(text).get("scenario")
-        names = next(
-            files
-            for keys, files in _FILES_BY_NAMES.items()
-            if all(f'"{key}":' in text for key in keys)
-        )
-    except (OSError, ValueError, AttributeError, RecursionError, StopIteration):
-        return {}
-    written_s = summary_path.stat().st_mtime
-    paths = [path for path in folder.iterdir() if re.fullmatch(names, path.name) and path.is_file()]
-    paths = [path for path in paths if abs(path.stat().st_mtime - written_s) <= _WRITING_S]
-    if _is_copy_of(scenario, folder / "scenario.yaml"):
-        paths.append(folder / "scenario.yaml")
-    return digests({path.name: path.read_bytes() for path in [summary_path, *paths]})
-
-
-def _is_copy_of(scenario: Any, path: Path) -> bool:
-    """A sweep's copy also has the values that it was given."""
-    try:
-        text = path.read_text("utf-8")
-        written = yaml.safe_load(text)
-        return bool(
-            text == to_yaml(written) and written | {"sweep": None} == scenario | {"sweep": None}
-        )
-    except (OSError, ValueError, TypeError, RecursionError, yaml.YAMLError):
-        return False
+    return {name: digest for name, digest in digests.items() if Path(name).name == name}
