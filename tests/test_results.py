@@ -113,3 +113,26 @@ print("matplotlib" in sys.modules)
     )
 
     assert process.stdout == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("repeat", "source"),
+    [("worth_it", "pays"), ("tiers_worth_it", "tiers_pay"), ("best", "cheapest")],
+)
+def test_the_general_verdict_repeats_the_answer_in_money(result, repeat, source):
+    assert result.verdict[repeat] == result.verdict[source]
+
+
+def test_the_uncertainty_repeats_the_decisions_stress_test(result):
+    summary = result.to_dict()
+
+    assert summary["uncertainty"]["stress"] == summary["decision"]["stress"]
+
+
+def test_the_capacity_repeats_the_tier_values(result):
+    assert result.capacity["tiers"] == result.tier_values
+
+
+@pytest.mark.parametrize("field", ["accelerators", "replicas", "usd_per_month"])
+def test_a_policys_capacity_repeats_its_option(result, field):
+    assert result.capacity["policies"]["hbm"][field] == result.decision["options"]["hbm"][field]

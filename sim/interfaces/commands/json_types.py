@@ -1,4 +1,7 @@
-"""The parts of the JSON that are about money. docs/api.md says what each field means."""
+"""The types of the JSON that describes a decision. docs/api.md says what each field means.
+
+A field is `NotRequired` if a stored sweep may lack it, since these types also check such a sweep.
+"""
 
 from typing import Any, Literal, NotRequired
 
@@ -14,17 +17,23 @@ class LoadPoint(TypedDict):
     overloaded: bool
 
 
-class PolicyCapacity(TypedDict):
+class GoodputJson(TypedDict):
     max_rate: float
     max_requests_per_s: float
     max_load_factor: float
     error: float
     limited_by: str | None
     steady: bool
-    usd_per_million_requests: float | None
+
+
+class FleetSummary(TypedDict):
     accelerators: float | None
     replicas: int | None
     usd_per_month: float | None
+
+
+class PolicyCapacity(GoodputJson, FleetSummary):
+    usd_per_million_requests: float | None
     option_max_requests_per_s: NotRequired[float | None]
     curve: list[LoadPoint]
 
@@ -53,7 +62,7 @@ class CapacityJson(TypedDict):
     tiers: dict[str, TierValueJson]
 
 
-class OptionJson(TypedDict):
+class OptionFigures(TypedDict):
     policy: str
     replicas: int
     accelerators: int
@@ -68,6 +77,9 @@ class OptionJson(TypedDict):
     hit_rate: float
     usd_per_month: float
     bill: dict[str, float]
+
+
+class OptionJson(OptionFigures):
     scenario: dict[str, Any]
 
 
@@ -110,7 +122,7 @@ class DecisionJson(TypedDict):
 
 
 class Verdict(dict[str, Any]):
-    """As in the JSON; its keys are attributes too."""
+    """The JSON's `verdict`. Its keys can also be read as attributes, as in `verdict.text`."""
 
     def __getattr__(self, key: str) -> Any:
         try:

@@ -1,10 +1,8 @@
-"""The main job: what to rent for a scenario's traffic, and how each policy does on its own
-fleet.
-"""
+"""The `run` command: what to rent, and how each policy does on the scenario's own fleet."""
 
 import textwrap
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,16 +14,11 @@ from sim.decision.sizing.obstacles import CANNOT_START, Obstacle
 from sim.errors import InputError
 from sim.inputs.deploy.export import ExportResult, export
 from sim.inputs.spec.scenario import FORMAT_VERSION, Scenario, located
-from sim.interfaces.commands import to_json
+from sim.interfaces.commands import run_json, tables
+from sim.interfaces.commands.capacity_json import capacity_json, tier_values_json
 from sim.interfaces.commands.json_types import CapacityJson, DecisionJson, TierValueJson, Verdict
 from sim.interfaces.commands.runner_options import RunnerOptions
-from sim.interfaces.commands.tables import (
-    history_table,
-    options_table,
-    request_table,
-    summary_table,
-)
-from sim.interfaces.wording.confidence import confidence_text
+from sim.interfaces.commands.to_json import decision_json
 from sim.interfaces.wording.headline import headline
 from sim.interfaces.wording.warnings import warnings_of
 from sim.simulator.engine.log import Timeline
@@ -34,9 +27,10 @@ from sim.simulator.physics.kv import stored_layout
 from sim.simulator.physics.ledger import pool_ledgers
 
 MAX_SEEDS = 1000
-_SEARCH_RUNS_PER_POLICY = 22  # about, for the progress that is reported
+_SEARCH_RUNS_PER_POLICY = 22  # a typical number, used only to estimate progress
 _NOTHING_TO_LAUNCH = (Obstacle.MISMATCH, Obstacle.COLD_TIER, *CANNOT_START)
-_SHOWN = [
+_REPR_WIDTH = 110
+_REPR_COLUMNS = [
     "ttft_s_mean",
     "tpot_s_mean",
     "requests_per_s",
@@ -48,9 +42,9 @@ _SHOWN = [
 
 @dataclass(frozen=True, repr=False)
 class RunResult:
-    """Its properties are the parts of the JSON that have their names, but for the DataFrames."""
+    """A run's findings as JSON and as DataFrames. docs/api.md describes the JSON."""
 
-    findings: Findings  # internal
+    findings: Findings  # not part of the public API
 
     @property
     def scenario(self) -> Scenario:
@@ -58,26 +52,27 @@ class RunResult:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return to_json.verdict_json(self.findings)
+        return run_json.verdict_json(self.findings)
 
     @cached_property
     def decision(self) -> DecisionJson | None:
-        return to_json.decision_json(self.findings.sizing) if self.findings.sizing else None
+        if self.findings.sizing is None:
+            return None
+        return decision_json(self.findings.sizing)
 
     @cached_property
     def capacity(self) -> CapacityJson | None:
         sizing = self.findings.sizing
-        return (
-            to_json.capacity_json(sizing, self.findings.tier_values)
-            if sizing and sizing.goodputs
-            else None
-        )
+        if sizing is None or not sizing.goodputs:
+            return None
+        assert self.decision is not None
+        return capacity_json(sizing, self.decision, self.tier_values or {})
 
     @cached_property
     def tier_values(self) -> dict[str, TierValueJson] | None:
-        return (
-            to_json.tier_values_json(self.findings.tier_values) if self.findings.decision else None
-        )
+        if self.findings.decision is None:
+            return None
+        return tier_values_json(self.findings.tier_values)
 
     @cached_property
     def policies(self) -> Policies:
@@ -89,73 +84,73 @@ class RunResult:
 
     @cached_property
     def options(self) -> pd.DataFrame:
-        """One row for each policy's cheapest fleet. It is empty where no fleet was sized."""
-        return options_table(self.decision)
+        """One row for each policy's cheapest fleet. The table is empty if no fleet was sized."""
+        return tables.options_table(self.decision)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """One row for each policy."""
-        return summary_table(self.policies)
+        """One row for each policy, with its figures on the scenario's own fleet."""
+        return tables.summary_table(self.policies)
 
     @cached_property
     def requests(self) -> pd.DataFrame:
         """One row for each request and policy."""
-        return request_table(self.findings.at_load.outcomes, self.scenario)
+        return tables.request_table(self.findings.at_load.outcomes, self.scenario)
 
     @cached_property
     def history(self) -> pd.DataFrame:
-        """Queue, cache and link use over time."""
-        return history_table(self.findings.at_load.outcomes)
+        """Samples of queue length, cache use and link use over time."""
+        return tables.history_table(self.findings.at_load.outcomes)
 
     @property
     def timelines(self) -> dict[str, Timeline]:
-        return {
-            name: each.timeline
-            for name, each in self.findings.at_load.outcomes.items()
-            if each.timeline
-        }
+        """Every step and transfer of each policy, if the run was asked to record them."""
+        outcomes = self.findings.at_load.outcomes
+        return {name: outcome.timeline for name, outcome in outcomes.items() if outcome.timeline}
 
     @property
     def launch(self) -> ExportResult | None:
-        """The command for what is recommended, or else for what is best at this load."""
+        """The launch command of the recommended fleet.
+
+        If no fleet was sized, it is that of the best policy on the scenario's own fleet.
+        """
         findings = self.findings
-        if decision := findings.decision:
-            return export(decision.recommended.candidate.scenario) if decision.recommended else None
+        if findings.decision:
+            recommended = findings.decision.recommended
+            return export(recommended.candidate.scenario) if recommended else None
         if findings.obstacle in _NOTHING_TO_LAUNCH:
             return None
-        best = self.scenario.only(self.scenario.policy_named(findings.at_load.ranking.best))
-        return None if shortfalls(best) else export(best)
+        best_policy = self.scenario.policy_named(findings.at_load.ranking.best)
+        with_best_policy = self.scenario.only(best_policy)
+        if shortfalls(with_best_policy):
+            return None
+        return export(with_best_policy)
 
     def __repr__(self) -> str:
-        lines = [textwrap.fill(line, 110) for line in headline(self.findings)]
-        return "\n".join([*lines, "", self.summary[_SHOWN].round(4).to_string()])
+        lines = [textwrap.fill(line, _REPR_WIDTH) for line in headline(self.findings)]
+        table = self.summary[_REPR_COLUMNS].round(4).to_string()
+        return "\n".join([*lines, "", table])
 
     def to_dict(self) -> dict[str, Any]:
         findings = self.findings
+        scenario = self.scenario
         traffic = findings.at_load.traffic
-        staircases = findings.sizing.staircases if findings.sizing else None
+        reuse_known = traffic["reuse_known"]
         return {
             "version": FORMAT_VERSION,
-            "scenario": self.scenario.to_dict(),
-            "kv_bytes_per_token": stored_layout(
-                self.scenario.model, self.scenario.serving
-            ).growth_bytes,
-            "kv_capacity_tokens": pool_ledgers(self.scenario)[0].capacity_tokens,
-            "ideal_hit_rate": traffic["ideal_hit_rate"] if traffic["reuse_known"] else None,
-            "working_set_bytes": traffic["working_set_bytes"] if traffic["reuse_known"] else None,
+            "scenario": scenario.to_dict(),
+            "kv_bytes_per_token": stored_layout(scenario.model, scenario.serving).growth_bytes,
+            "kv_capacity_tokens": pool_ledgers(scenario)[0].capacity_tokens,
+            "ideal_hit_rate": traffic["ideal_hit_rate"] if reuse_known else None,
+            "working_set_bytes": traffic["working_set_bytes"] if reuse_known else None,
             "decision": self.decision,
-            "diagnosis": findings.diagnosis and to_json.diagnosis_json(findings.diagnosis),
-            "staircase": staircases
-            and {name: list(map(asdict, steps)) for name, steps in staircases.items()},
+            "diagnosis": run_json.diagnosis_json(findings.diagnosis),
+            "staircase": run_json.staircase_json(findings.sizing),
             "capacity": self.capacity,
             "tier_values": self.tier_values,
-            "uncertainty": to_json.uncertainty_json(findings),
-            "confidence": {
-                "compute_error": findings.errors.compute_error,
-                "connector_error": findings.errors.connector_error,
-                "text": confidence_text(findings.scenario, findings.errors),
-            },
-            "assumptions": to_json.assumptions_json(findings.swings),
+            "uncertainty": run_json.uncertainty_json(findings, self.decision),
+            "confidence": run_json.confidence_json(findings),
+            "assumptions": run_json.assumptions_json(findings.swings),
             "verdict": dict(self.verdict),
             "policies": self.policies,
             "warnings": self.warnings,
@@ -168,7 +163,7 @@ def run_scenario(
     options: RunnerOptions,
     on_partial_findings: Callable[[Findings], None],
 ) -> Findings:
-    """Simulate every policy on the scenario's own fleet, and size a fleet if `depth` asks."""
+    """Simulate every policy on the scenario's own fleet, and size a fleet if `depth` says so."""
     if not 1 <= depth.seeds <= MAX_SEEDS:
         raise InputError(f"seeds: must be from 1 to {MAX_SEEDS}, found {depth.seeds}")
     runs_per_policy = depth.seeds

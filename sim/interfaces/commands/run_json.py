@@ -1,0 +1,123 @@
+"""The parts of the JSON that only `run` has. docs/api.md says what each field means."""
+
+from dataclasses import asdict
+from typing import Any
+
+from sim.decision.sizing.diagnosis import Diagnosis
+from sim.decision.sizing.findings import Findings
+from sim.decision.sizing.ranking_sensitivity import StressedRanking
+from sim.decision.sizing.sizing import Sizing
+from sim.decision.sizing.swings import Swing
+from sim.inputs.spec.scenario import Scenario
+from sim.interfaces.commands.json_types import DecisionJson, Verdict
+from sim.interfaces.commands.repeated_fields import general_verdict
+from sim.interfaces.wording.assumptions import assumption_text
+from sim.interfaces.wording.confidence import confidence_text
+from sim.interfaces.wording.headline import headline
+from sim.interfaces.wording.reasons import reasons
+from sim.simulator.metrics.types import Metrics
+
+
+def verdict_json(findings: Findings) -> Verdict:
+    ranking = findings.at_load.ranking
+    return Verdict(
+        pays=findings.pays,
+        tiers_pay=findings.tiers_pay,
+        cheapest=findings.cheapest,
+        **general_verdict(findings),
+        best_at_load=ranking.best,
+        text=" ".join(headline(findings)),
+        reasons=reasons(findings),
+        caching_gain=ranking.caching_gain,
+        tier_gain=ranking.tier_gain,
+        robust=findings.robust,
+    )
+
+
+def staircase_json(sizing: Sizing | None) -> dict[str, list[dict[str, Any]]] | None:
+    """Return each policy's bill against traffic, which rises in a step with each replica."""
+    if sizing is None:
+        return None
+    return {name: [asdict(step) for step in steps] for name, steps in sizing.staircases.items()}
+
+
+def uncertainty_json(findings: Findings, decision: DecisionJson | None) -> dict[str, Any]:
+    sensitivity = findings.sensitivity
+    seeds = asdict(sensitivity.seeds) if sensitivity.seeds else None
+    if sensitivity.stressed:
+        rankings = [
+            _stressed_ranking_json(stressed, findings.scenario) for stressed in sensitivity.stressed
+        ]
+        return {"stress": rankings, "seeds": seeds}
+    if decision:
+        return {"stress": decision["stress"], "seeds": seeds}
+    return {"stress": None, "seeds": seeds}
+
+
+def _stressed_ranking_json(stressed: StressedRanking, scenario: Scenario) -> dict[str, Any]:
+    """Return how the policies rank on a machine whose steps or loads have another speed."""
+    machine = stressed.machine
+    if machine.step_errors:
+        quantity = "compute"
+        stretch = machine.step_stretch(scenario)
+    else:
+        quantity = "store" if machine.lowers_guessed_rates(scenario) else "bandwidth"
+        stretch = machine.load_stretch(scenario)
+    return {
+        "quantity": quantity,
+        "factor": 1 / stretch,
+        "caching_gain": stressed.ranking.caching_gain,
+        "tier_gain": stressed.ranking.tier_gain,
+        "holds": stressed.holds,
+    }
+
+
+def confidence_json(findings: Findings) -> dict[str, Any]:
+    return {
+        "compute_error": findings.errors.compute_error,
+        "connector_error": findings.errors.connector_error,
+        "text": confidence_text(findings.scenario, findings.errors),
+    }
+
+
+def assumptions_json(swings: list[Swing]) -> list[dict[str, Any]]:
+    return [
+        {
+            "text": assumption_text(swing),
+            "swing_usd_per_month": abs(swing.change_usd),
+            "change_usd_per_month": swing.change_usd,
+        }
+        for swing in swings
+    ]
+
+
+def diagnosis_json(diagnosis: Diagnosis | None) -> dict[str, Any] | None:
+    """Return a deployment's observed figures beside the simulated ones, and the remedies tried."""
+    if diagnosis is None:
+        return None
+    observed = diagnosis.observed
+    remedies = [
+        {
+            "kind": remedy.kind,
+            "change": remedy.change,
+            "mends": diagnosis.mends(remedy),
+            **_simulated_json(remedy.metrics),
+        }
+        for remedy in diagnosis.remedies
+    ]
+    return {
+        "observed": {"ttft_s": observed.ttft_s, "hit_rate": observed.hit_rate},
+        "simulated": _simulated_json(diagnosis.simulated),
+        "ttft_error": diagnosis.ttft_error,
+        "agrees": diagnosis.agrees,
+        "slow_tier": asdict(diagnosis.slow_tier) if diagnosis.slow_tier else None,
+        "remedies": remedies,
+    }
+
+
+def _simulated_json(metrics: Metrics) -> dict[str, Any]:
+    return {
+        "ttft_s": metrics["ttft_s"]["mean"],
+        "hit_rate": metrics["hit_rate"],
+        "overloaded": metrics["overloaded"],
+    }
