@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import sim
-import sim.simulator.engine.dispatch
+import sim.simulator.engine.pool
 from sim.decision.fleet_tests.goodput import GoodputSearch
 from sim.decision.fleet_tests.offered_load import offered_load
 from sim.decision.fleet_tests.trial import meets_slo
@@ -194,7 +194,7 @@ def test_aimed_runs_find_the_edge_that_single_steps_find(monkeypatch):
 
 
 @pytest.mark.skipif(
-    not sim.simulator.engine.dispatch.__file__.endswith(".py"),
+    not sim.simulator.engine.pool.__file__.endswith(".py"),
     reason="compiled code takes no stand-ins",
 )
 @settings(max_examples=12)
@@ -220,7 +220,7 @@ def test_scoring_a_pool_in_one_go_routes_as_asking_each_replica_does(
         workload | pace, serving, {"tiers": {"dram": {"capacity": "1 GB"}}}
     ).with_overrides({"warmup": warmup})
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sim.simulator.engine.dispatch._LARGE_POOL", 2)
+        patch.setattr("sim.simulator.engine.pool._MIN_REPLICAS_FOR_BOARD", 2)
         in_one_go = at_load(fleet, stress=False, jobs=1).requests
     pd.testing.assert_frame_equal(in_one_go, at_load(fleet, stress=False, jobs=1).requests)
 
@@ -235,7 +235,7 @@ def test_dynamo_routes_the_same_if_it_asks_only_the_replicas_that_were_sent_a_pr
     fleet = scenario(workload | {"rate": 20}, serving, {"tiers": tiers})
     asking_few = at_load(fleet, stress=False, jobs=1).requests
     monkeypatch.setattr(
-        "sim.simulator.engine.dispatch.FleetView", lambda *fields: sim.FleetView(*fields[:-1])
+        "sim.simulator.engine.pool.FleetView", lambda *fields: sim.FleetView(*fields[:-1])
     )
     pd.testing.assert_frame_equal(asking_few, at_load(fleet, stress=False, jobs=1).requests)
 

@@ -1,1 +1,1 @@
-"""Time and contention: the only SimPy code."""
+"""The simulated service: clients, routing, replicas and their schedulers, on a SimPy clock."""

@@ -1,12 +1,10 @@
-"""Replicas and their tiers behind a router."""
+"""The cluster: it takes requests from the clients, routes them, and retries or fails them."""
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import count
-
-import simpy
 
 from sim.inputs.spec.choice import Choice
 from sim.inputs.spec.plugins import Plugins
@@ -16,196 +14,190 @@ from sim.inputs.spec.tier import Cache
 from sim.inputs.workload.request import Request
 from sim.inputs.workload.sampling import Streams
 from sim.simulator.cache.tree import NodePath
-from sim.simulator.engine.dispatch import Pool
 from sim.simulator.engine.fleet import Fleet
 from sim.simulator.engine.flow_control import FlowControl
-from sim.simulator.engine.kv_manager import Commons
+from sim.simulator.engine.front_end import FrontEnd
+from sim.simulator.engine.kv_manager import SharedServices
 from sim.simulator.engine.log import Timeline
-from sim.simulator.engine.replica import Listener, Replica, ReplicaKind, Shared
+from sim.simulator.engine.pool import Pool
+from sim.simulator.engine.replica import ClusterSetup, Replica, ReplicaKind
 from sim.simulator.engine.sequence import Sequence
-from sim.simulator.engine.window_meter import replica_numbers
+from sim.simulator.engine.token_output import ProgressListener
 from sim.simulator.policy.registry import make_router
 from sim.simulator.policy.routing import LeastLoaded
 from sim.simulator.policy.views import RequestView
 from sim.simulator.transfer.load import Action
 
 
-class Cluster(Listener):
+class Cluster(ProgressListener):
+    """All replicas of a service, in two pools.
+
+    Requests are routed to the entry pool, which usually serves them from start to finish. In a
+    disaggregated deployment the entry pool only prefills, and hands over to the decode pool.
+    Otherwise the decode pool is empty.
+    """
+
     def __init__(
         self,
-        entry: ReplicaKind,
-        decoder: ReplicaKind,
-        commons: Commons,
+        entry_kind: ReplicaKind,
+        decode_kind: ReplicaKind,
+        services: SharedServices,
         seed: int,
         on_finish: Callable[[Sequence], None],
         *,
         timeline: Timeline | None,
         stepwise: bool,
     ) -> None:
-        """Requests enter at replicas of the kind `entry`.
-
-        If those only prefill, the others are `decoder`s.
-        """
-        context = entry.context
+        context = entry_kind.context
         serving = context.serving
-        self.storage = commons.storage
-        self.oracle = commons.oracle
-        self._context = context
+        self.storage = services.storage
+        self.oracle = services.oracle
+        self._env = context.env
+        self._meter = services.meter
         self._on_finish = on_finish
-        self._order = count()
-        self._meter = commons.meter
-        # Their replica is gone, and what it still does with them counts for nothing.
-        self._lost: set[Sequence] = set()
-        shared = Shared(commons, self, timeline, stepwise)
-        entries = [Replica(number, entry, shared) for number in range(serving.entry_replicas)]
-        decoders = [
-            Replica(number, decoder, shared)
-            for number in range(len(entries), serving.fleet_replicas)
-        ]
-        stream = Streams(seed).stream("routing")
-        flow = _flow_control(serving.routing, context.plugins)
-        new_router = partial(make_router, serving.routing, context.plugins)
-        changes = serving.changes or flow is not None
-        shares_kv = _shares_kv(context.cache, serving)
-        self.entries = Pool(context.env, entries, new_router, stream, changes, shares_kv)
-        self._decoders = Pool(context.env, decoders, LeastLoaded, stream, False)
-        self.gate = (
-            FlowControl(context.env, self.entries, flow.queue_timeout_s, self._send, self._fail)
-            if flow
-            else None
+        self._arrival_order = count()
+        # A crashed replica runs its sequences to their end, but their results are ignored.
+        self._abandoned: set[Sequence] = set()
+
+        setup = ClusterSetup(services, self, timeline, stepwise)
+        entry_numbers = range(serving.entry_replicas)
+        decode_numbers = range(serving.entry_replicas, serving.fleet_replicas)
+        entry_replicas = [Replica(number, entry_kind, setup) for number in entry_numbers]
+        decode_replicas = [Replica(number, decode_kind, setup) for number in decode_numbers]
+
+        routing_random = Streams(seed).stream("routing")
+        flow_options = _flow_control_options(serving.routing, context.plugins)
+        self._entry_pool = Pool(
+            context.env,
+            entry_replicas,
+            partial(make_router, serving.routing, context.plugins),
+            routing_random,
+            tracks_lone_replica=serving.changes or flow_options is not None,
+            shares_kv=_replicas_share_kv(context.cache, serving),
         )
+        self._decode_pool = Pool(
+            context.env, decode_replicas, LeastLoaded, routing_random, tracks_lone_replica=False
+        )
+        has_router = len(entry_replicas) > 1 or serving.changes
+        self._front_end = FrontEnd(context, has_router and bool(self._entry_pool.router.tokenizes))
+
+        self.flow_control: FlowControl | None = None
+        if flow_options:
+            self.flow_control = FlowControl(
+                context.env, self._entry_pool, flow_options.queue_timeout_s, self._send, self._fail
+            )
         self.fleet: Fleet | None = None
         if serving.changes:
-            losses = Streams(seed).stream("losses")
             self.fleet = Fleet(
                 context,
-                self.entries,
+                self._entry_pool,
                 self.storage,
-                lambda n: Replica(n, entry, shared),
-                self._lose,
-                losses,
+                new_replica=lambda number: Replica(number, entry_kind, setup),
+                on_crash=self._recover_from_crash,
+                random=Streams(seed).stream("losses"),
             )
-        is_routed = len(entries) > 1 or serving.changes
-        self._router_token_s = (
-            context.step.tokenize_s if self.entries.router.tokenizes and is_routed else 0.0
-        )
-        self._turn_token_s = context.step.tokenize_s if serving.tokenizes_in_turn else 0.0
-        self._lookahead_s = context.policy.lookahead_s
-        # When each one's last request was sent, and enters.
-        self._latest = [(-math.inf, -math.inf)] * replica_numbers(serving)
 
     @property
     def replicas(self) -> list[Replica]:
-        """Those that serve."""
-        return self.entries.replicas + self._decoders.replicas
+        """The replicas that are serving, in both pools."""
+        return self._entry_pool.replicas + self._decode_pool.replicas
 
-    def fill(self, index: int, request: Request, path: NodePath) -> None:
-        """Leave in the router and the caches what serving a request would leave, in no time."""
-        view = RequestView(index, request.session, request.prompt_tokens, path)
-        replica = self.entries.pass_through(view)
+    def warm(self, index: int, request: Request, path: NodePath) -> None:
+        """Leave in the router and the caches what serving a request would, but take no time."""
+        prompt_tokens = request.prompt_tokens
+        view = RequestView(index, request.session, prompt_tokens, path)
+        replica = self._entry_pool.route_warm_up(view)
         self.oracle.serve(index)
-        if self._decoders.replicas:
-            replica.kv.pass_through(path, request.prompt_tokens, request.prompt_tokens)
-            replica = self._decoders.pass_through(view)
-        replica.kv.pass_through(
-            path, request.prompt_tokens, request.prompt_tokens + request.output_tokens - 1
-        )
+        if self._decode_pool.replicas:
+            replica.kv.warm(path, prompt_tokens, final_tokens=prompt_tokens)
+            replica = self._decode_pool.route_warm_up(view)
+        # The last token of an answer has no KV.
+        replica.kv.warm(path, prompt_tokens, final_tokens=prompt_tokens + request.output_tokens - 1)
 
     def receive(self, sequence: Sequence) -> None:
-        """Take a request that has become known, which with look-ahead is before it arrives."""
-        if self.gate:
-            self.gate.offer(sequence)
-        elif self.entries.replicas:
+        """Take a request from the clients. With look-ahead, this is before its arrival time."""
+        if self.flow_control:
+            self.flow_control.offer(sequence)
+        elif self._entry_pool.replicas:
             self._send(sequence)
         else:
             self._fail(sequence)
 
     def _send(self, sequence: Sequence) -> None:
-        """A replica's server passes requests on in the order in which they came, however long
-        tokenizing takes.
-        """
-        record = sequence.record
-        replica = self.entries.route(sequence)
-        record.replica = replica.number
-        sequence.order = float(next(self._order))
-        record.overhead_s = (
-            self._context.step.request_s(sequence.tokens) + self._router_token_s * sequence.tokens
-        )
-        sent_s = max(record.arrival_s, self._context.env.now)
-        enters_s = sent_s + record.overhead_s
-        last_sent_s, last_enters_s = self._latest[replica.number]
-        in_turn_s = last_enters_s + self._turn_token_s * sequence.tokens
-        if last_sent_s <= sent_s and enters_s < in_turn_s:
-            enters_s = in_turn_s
-            record.overhead_s = enters_s - sent_s
-        self._latest[replica.number] = (sent_s, enters_s)
-        if self._lookahead_s:
-            replica.announce(sequence, enters_s)
-
-        def enter(_: simpy.Event) -> None:
-            if not self._lookahead_s:
-                replica.announce(sequence, enters_s)
-            replica.enter(sequence)
-
-        self._context.env.at(enters_s, enter)
+        replica = self._entry_pool.route(sequence)
+        sequence.record.replica = replica.number
+        sequence.queue_order = float(next(self._arrival_order))
+        self._front_end.deliver(sequence, replica)
 
     def _fail(self, sequence: Sequence) -> None:
         record = sequence.record
         record.failed = True
-        record.finished_s = max(record.arrival_s, self._context.env.now)
+        record.finished_s = max(record.arrival_s, self._env.now)
         if math.isnan(record.admitted_s):
+            # The oracle and the meter would otherwise wait for an admission that never comes.
             self.oracle.serve(sequence.index)
             if sequence.measured:
-                self._meter.admitted(sequence)
-        self._context.env.after(0, lambda _: self._on_finish(sequence))
+                self._meter.count_admission(sequence)
+        self._env.after(0, lambda _: self._on_finish(sequence))
 
-    def _lose(self, sequences: list[Sequence]) -> None:
-        """Their replica is lost.
-
-        A request that has had no token is sent again, and any other fails.
-        """
-        for lost in [each for each in sequences if math.isnan(each.record.finished_s)]:
-            record = lost.record
-            own = Sequence(lost.index, lost.request, lost.path, lost.measured)
-            own.record, lost.record, lost.measured = record, replace(record), False
-            self._lost.add(lost)
-            self.entries.left(lost)
+    def _recover_from_crash(self, sequences: list[Sequence]) -> None:
+        """Retry a crashed replica's requests that have had no token yet, and fail the others."""
+        unfinished = [sequence for sequence in sequences if math.isnan(sequence.record.finished_s)]
+        for sequence in unfinished:
+            successor = self._abandon(sequence)
+            record = successor.record
             if not math.isnan(record.first_token_s):
-                self._fail(own)
+                self._fail(successor)
                 continue
-            if own.measured and not math.isnan(record.admitted_s):
-                self._meter.retried(own)
-            record.start_again()
-            self.receive(own)
+            if successor.measured and not math.isnan(record.admitted_s):
+                self._meter.undo_admission(successor)
+            record.reset_for_retry()
+            self.receive(successor)
+
+    def _abandon(self, sequence: Sequence) -> Sequence:
+        """Leave a sequence on its crashed replica. Return a new one that takes over its record."""
+        successor = Sequence(sequence.index, sequence.request, sequence.path, sequence.measured)
+        successor.record = sequence.record
+        sequence.record = replace(sequence.record)  # a copy that nobody reads
+        sequence.measured = False
+        self._abandoned.add(sequence)
+        self._entry_pool.release(sequence)
+        return successor
+
+    # The methods of ProgressListener
 
     def first_token(self, sequence: Sequence) -> None:
-        self.entries.prefilled(sequence)
+        self._entry_pool.note_first_token(sequence)
 
     def hand_off(self, sequence: Sequence, on_arrival: Action) -> None:
-        self.entries.left(sequence)
-        decoder = self._decoders.route(sequence)
+        self._entry_pool.release(sequence)
+        decoder = self._decode_pool.route(sequence)
         decoder.kv.connector.expect_handoff(sequence, sequence.record.replica, on_arrival)
         decoder.queues.add(sequence)
 
     def finished(self, sequence: Sequence) -> None:
-        if self._lost and sequence in self._lost:
-            self._lost.remove(sequence)
+        if sequence in self._abandoned:
+            self._abandoned.remove(sequence)
             return
-        self.entries.left(sequence)
-        if self._decoders.replicas:
-            self._decoders.left(sequence)
+        self._entry_pool.release(sequence)
+        if self._decode_pool.replicas:
+            self._decode_pool.release(sequence)
         self._on_finish(sequence)
 
 
-def _shares_kv(cache: Cache, serving: Serving) -> bool:
-    """A tier may be common to several replicas, or be left to a new replica by an old one."""
+def _replicas_share_kv(cache: Cache, serving: Serving) -> bool:
+    """Return whether a replica can find KV in a tier that another replica has written."""
     if serving.changes:
+        # Even a tier of one replica may be left to the replica that takes its place.
         return bool(cache.tiers)
     return any(tier.scope != "replica" for tier in cache.tiers.values())
 
 
-def _flow_control(routing: Choice, plugins: Plugins) -> FlowControlled | None:
+def _flow_control_options(routing: Choice, plugins: Plugins) -> FlowControlled | None:
+    """Return the router's options if they turn flow control on."""
     if routing.kind in plugins or routing.kind not in ROUTER_OPTIONS:
         return None
     options = ROUTER_OPTIONS[routing.kind].model_validate(routing.options)
-    return options if isinstance(options, FlowControlled) and options.flow_control else None
+    if isinstance(options, FlowControlled) and options.flow_control:
+        return options
+    return None

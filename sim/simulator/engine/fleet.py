@@ -1,27 +1,29 @@
-"""Replicas with a life: they start, serve, drain and stop."""
+"""The life cycle of replicas in a fleet that scales or restarts: start, serve, drain and stop."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from sim.simulator.engine.dispatch import Pool
-from sim.simulator.engine.log import Life
+from sim.simulator.engine.log import ReplicaLife
+from sim.simulator.engine.pool import Pool
 from sim.simulator.engine.replica import Replica
+from sim.simulator.engine.replica_numbers import count_replica_numbers
 from sim.simulator.engine.sequence import Sequence
-from sim.simulator.engine.window_meter import replica_numbers
 from sim.simulator.transfer.context import Context
 from sim.simulator.transfer.load import Action
 from sim.simulator.transfer.storage import Storage
 
 
-def _nothing() -> None:
+def _do_nothing() -> None:
     pass
 
 
 class Fleet:
-    """A new replica takes the lowest free number and the highest goes first, so that nodes are
-    filled and freed.
+    """Starts and stops the replicas of a pool. `startup_s` is always the time that a start takes.
+
+    A replica's number decides its node. A new replica takes the lowest free number, and the highest
+    number is removed first, so that nodes are filled and freed one by one.
     """
 
     def __init__(
@@ -30,101 +32,137 @@ class Fleet:
         pool: Pool,
         storage: Storage,
         new_replica: Callable[[int], Replica],
-        on_loss: Callable[[list[Sequence]], None],
-        stream: np.random.Generator,
+        on_crash: Callable[[list[Sequence]], None],
+        random: np.random.Generator,
     ) -> None:
         self.pool = pool
-        self.lives = [Life(replica.number, -math.inf, -math.inf) for replica in pool.replicas]
-        # The replicas that are wanted: those that serve, start or restart.
+        self.lives = [
+            ReplicaLife(replica.number, asked_s=-math.inf, ready_s=-math.inf)
+            for replica in pool.replicas
+        ]
+        # The number of replicas that are wanted, whether they serve, start or restart.
         self.size = len(self.lives)
         self._env = context.env
         self._storage = storage
         self._new_replica = new_replica
-        self._on_loss = on_loss
-        self._stream = stream
-        self._numbers = replica_numbers(context.serving)
-        self._present = {life.number: life for life in self.lives}
-        self._starting: dict[int, Action] = {}  # what is to follow each start
-        # Those of them that are beyond `size`, until another has made way.
-        self._extra: set[int] = set()
+        self._on_crash = on_crash
+        self._random = random
+        self._number_count = count_replica_numbers(context.serving)
 
-    def add(self, start_s: float) -> None:
-        if (number := self._free_number()) >= 0:
+        # These three are keyed by replica number.
+        self._current_lives = {life.number: life for life in self.lives}
+        self._starting: dict[int, Action] = {}  # with what to do once the replica serves
+        # Starting replicas that will replace an old one. They do not count towards `size`.
+        self._replacements: set[int] = set()
+
+    # Scaling
+
+    def add_one(self, startup_s: float) -> None:
+        number = self._lowest_free_number()
+        if number is not None:
             self.size += 1
-            self._start(number, start_s, _nothing)
-
-    def _free_number(self) -> int:
-        """Return -1 while so many drain that there is none."""
-        return next((each for each in range(self._numbers) if each not in self._present), -1)
-
-    def _start(self, number: int, start_s: float, on_ready: Action) -> None:
-        life = self._present[number] = Life(number, self._env.now)
-        self.lives.append(life)
-        self._starting[number] = on_ready
-
-        def serve(_: object) -> None:
-            if self._present.get(number) is life:
-                life.ready_s = self._env.now
-                self.pool.add(self._new_replica(number))
-                self._storage.fit_pools()
-                self._starting.pop(number)()
-
-        self._env.after(start_s, serve)
+            self._start(number, startup_s, _do_nothing)
 
     def remove_one(self) -> None:
-        """One that is still starting goes first, unless it is there to replace another."""
-        if starting := [number for number in self._starting if number not in self._extra]:
-            number = max(starting)
+        """Cancel a start if there is one, and otherwise retire a replica, but never the last."""
+        cancellable = [number for number in self._starting if number not in self._replacements]
+        if cancellable:
             self.size -= 1
-            self._present.pop(number).gone_s = self._env.now
-            self._storage.release_node(number)
-            self._starting.pop(number)()
+            self._cancel_start(max(cancellable))
         elif len(self.pool.replicas) > 1:
             self.size -= 1
-            self._retire(max(self.pool.replicas, key=lambda replica: replica.number), _nothing)
+            highest = max(self.pool.replicas, key=lambda replica: replica.number)
+            self._retire(highest, _do_nothing)
 
-    def _retire(self, replica: Replica, on_gone: Action) -> None:
-        def stop() -> None:
-            self._end(replica)
-            self._storage.release_node(replica.number)
-            on_gone()
+    # Updates and crashes
 
-        self._drain(replica, stop)
-
-    def replace(self, old: Replica, start_s: float, on_done: Action) -> None:
-        """A new replica starts on another machine. Once it serves, the old one drains."""
-        if (number := self._free_number()) < 0:
-            self.restart(old, start_s, on_done)
+    def replace(self, old: Replica, startup_s: float, on_done: Action) -> None:
+        """Start a new replica on another machine, and retire `old` once the new one serves."""
+        number = self._lowest_free_number()
+        if number is None:
+            self.restart(old, startup_s, on_done)
             return
 
         def retire_old() -> None:
-            self._extra.remove(number)
-            self._retire(old if old in self.pool.replicas else self.pool.replicas[0], on_done)
+            self._replacements.remove(number)
+            if old in self.pool.replicas:
+                self._retire(old, on_done)
+            else:
+                # The old replica has crashed or been scaled away, so another has to make way.
+                self._retire(self.pool.replicas[0], on_done)
 
-        self._extra.add(number)
-        self._start(number, start_s, retire_old)
+        self._replacements.add(number)
+        self._start(number, startup_s, retire_old)
 
-    def restart(self, replica: Replica, start_s: float, on_ready: Action) -> None:
-        """It finishes its requests, and then starts again on the same machine."""
+    def restart(self, replica: Replica, startup_s: float, on_ready: Action) -> None:
+        """Let a replica finish its requests, and then start it again on the same machine."""
 
         def start_again() -> None:
-            self._end(replica)
-            self._start(replica.number, start_s, on_ready)
+            self._stop(replica)
+            self._start(replica.number, startup_s, on_ready)
 
         self._drain(replica, start_again)
 
-    def lose_one(self, start_s: float) -> None:
-        if self.pool.replicas:
-            replica = self.pool.replicas[int(self._stream.integers(len(self.pool.replicas)))]
-            sequences = self.pool.sequences_of(replica)
-            replica.kv.stop_storing()
-            self.restart(replica, start_s, _nothing)
-            self._on_loss(sequences)
+    def crash_one(self, startup_s: float) -> None:
+        """Make a random replica lose its requests and restart."""
+        if not self.pool.replicas:
+            return
+        position = int(self._random.integers(len(self.pool.replicas)))
+        replica = self.pool.replicas[position]
+        sequences = self.pool.sequences_on(replica)
+        replica.kv.stop_storing()
+        self.restart(replica, startup_s, _do_nothing)
+        self._on_crash(sequences)
 
-    def _drain(self, replica: Replica, on_idle: Action) -> None:
-        self._present[replica.number].draining_s = self._env.now
-        self.pool.remove(replica, on_idle)
+    # The stages of a life
 
-    def _end(self, replica: Replica) -> None:
-        self._present.pop(replica.number).gone_s = self._env.now
-        self._storage.detach(replica.number, self._stream)
+    def _lowest_free_number(self) -> int | None:
+        """Return None while so many replicas are draining that all numbers are taken."""
+        for number in range(self._number_count):
+            if number not in self._current_lives:
+                return number
+        return None
+
+    def _start(self, number: int, startup_s: float, on_ready: Action) -> None:
+        life = ReplicaLife(number, asked_s=self._env.now)
+        self.lives.append(life)
+        self._current_lives[number] = life
+        self._starting[number] = on_ready
+
+        def begin_serving(_: object) -> None:
+            if self._current_lives.get(number) is not life:
+                return  # The start was cancelled.
+            life.ready_s = self._env.now
+            self.pool.add(self._new_replica(number))
+            self._storage.fit_pools()
+            del self._starting[number]
+            on_ready()
+
+        self._env.after(startup_s, begin_serving)
+
+    def _cancel_start(self, number: int) -> None:
+        life = self._current_lives.pop(number)
+        life.gone_s = self._env.now
+        self._storage.release_node(number)
+        # A rolling update that is waiting for this start has to go on.
+        on_ready = self._starting.pop(number)
+        on_ready()
+
+    def _retire(self, replica: Replica, on_gone: Action) -> None:
+        """Let a replica finish its requests, and then stop it and give up its machine."""
+
+        def stop_for_good() -> None:
+            self._stop(replica)
+            self._storage.release_node(replica.number)
+            on_gone()
+
+        self._drain(replica, stop_for_good)
+
+    def _drain(self, replica: Replica, on_drained: Action) -> None:
+        self._current_lives[replica.number].draining_s = self._env.now
+        self.pool.remove(replica, on_drained)
+
+    def _stop(self, replica: Replica) -> None:
+        life = self._current_lives.pop(replica.number)
+        life.gone_s = self._env.now
+        self._storage.detach(replica.number, self._random)

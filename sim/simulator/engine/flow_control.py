@@ -1,27 +1,32 @@
-"""llm-d's flow control: the router holds requests while the pool is saturated, and drops those that
-it holds too long.
+"""llm-d's flow control, in which the router queues requests while the pool is saturated.
 
-The constants are the defaults of llm-d-router's utilization detector.
+A request that is queued for too long fails.
 """
 
 from collections import deque
 from collections.abc import Callable
 
-from sim.simulator.engine.dispatch import Pool
+from sim.simulator.engine.pool import Pool
 from sim.simulator.engine.sequence import Sequence
 from sim.simulator.transfer.clock import Clock
 
-_FULL_QUEUE = 5
-_FULL_KV_USAGE = 0.8
-_REFRESH_S = 0.05  # of the engines' metrics
-_DISPATCH_S = 0.001  # an assumption: from one request that it lets through to the next
+# These three are the defaults of llm-d-router's utilization detector.
+_SATURATED_QUEUE_LENGTH = 5
+_SATURATED_KV_USAGE = 0.8
+_METRICS_REFRESH_S = 0.05
+# The time between two requests that the router lets through. It is an assumption.
+_DISPATCH_INTERVAL_S = 0.001
 
 
 def saturation(pool: Pool) -> float:
-    """Return the mean over the replicas, by the metrics that they report. With none it is 1."""
-    reports = [replica.reported() for replica in pool.replicas]
-    shares = [max(queued / _FULL_QUEUE, usage / _FULL_KV_USAGE) for queued, usage in reports]
-    return sum(shares) / len(shares) if shares else 1.0
+    """Return the replicas' mean load by their reported metrics. From 1 on, a pool is saturated."""
+    if not pool.replicas:
+        return 1.0
+    loads = []
+    for replica in pool.replicas:
+        queued, kv_usage = replica.status.reported()
+        loads.append(max(queued / _SATURATED_QUEUE_LENGTH, kv_usage / _SATURATED_KV_USAGE))
+    return sum(loads) / len(loads)
 
 
 class FlowControl:
@@ -38,25 +43,36 @@ class FlowControl:
         self._timeout_s = timeout_s
         self._send = send
         self._fail = fail
-        self._held: deque[tuple[float, Sequence]] = deque()  # each with the time at which it fails
+        self._queue: deque[tuple[float, Sequence]] = deque()  # each with its deadline
 
     @property
-    def held(self) -> int:
-        return len(self._held)
+    def queued(self) -> int:
+        return len(self._queue)
 
     def offer(self, sequence: Sequence) -> None:
-        if not self._held and saturation(self._pool) < 1:
+        """Send a request on at once if the pool has room, and otherwise queue it."""
+        if not self._queue and saturation(self._pool) < 1:
             self._send(sequence)
             return
-        self._held.append((self._env.now + self._timeout_s, sequence))
-        if len(self._held) == 1:
-            self._env.after(_REFRESH_S, self._look_again)
+        deadline_s = self._env.now + self._timeout_s
+        self._queue.append((deadline_s, sequence))
+        if len(self._queue) == 1:
+            self._env.after(_METRICS_REFRESH_S, self._poll)
 
-    def _look_again(self, _: object) -> None:
-        while self._held and self._held[0][0] <= self._env.now:
-            self._fail(self._held.popleft()[1])
+    def _poll(self, _: object) -> None:
+        self._fail_expired()
         has_room = saturation(self._pool) < 1
-        if self._held and has_room:
-            self._send(self._held.popleft()[1])
-        if self._held:
-            self._env.after(_DISPATCH_S if has_room else _REFRESH_S, self._look_again)
+        if self._queue and has_room:
+            _, sequence = self._queue.popleft()
+            self._send(sequence)
+        if self._queue:
+            delay_s = _DISPATCH_INTERVAL_S if has_room else _METRICS_REFRESH_S
+            self._env.after(delay_s, self._poll)
+
+    def _fail_expired(self) -> None:
+        while self._queue:
+            deadline_s, sequence = self._queue[0]
+            if deadline_s > self._env.now:
+                return
+            self._queue.popleft()
+            self._fail(sequence)

@@ -1,9 +1,9 @@
-"""One replica's KV on behalf of its scheduler: what a sequence hits, loads, holds and leaves
-behind.
+"""The KV manager, which holds and loads the KV of a replica's sequences for the scheduler.
+
+The manager joins the prefix cache in HBM to the connector, which handles the tiers below HBM.
 """
 
 import math
-from bisect import bisect_right
 from dataclasses import dataclass
 from enum import Enum
 from typing import cast
@@ -12,8 +12,9 @@ from sim.simulator.cache.hbm import Allocation, HbmPool
 from sim.simulator.cache.oracle import Oracle
 from sim.simulator.cache.prefix_cache import PrefixCache, Reservation
 from sim.simulator.cache.tree import NodePath
-from sim.simulator.engine.decode import DecodeBatch
-from sim.simulator.engine.growth import BlockGrowth
+from sim.simulator.engine.block_growth import BlockGrowth
+from sim.simulator.engine.decode_batch import DecodeBatch
+from sim.simulator.engine.decode_memory import DecodeMemory
 from sim.simulator.engine.sequence import Queues, Sequence
 from sim.simulator.engine.window_meter import WindowMeter
 from sim.simulator.transfer.connector import Connector
@@ -22,23 +23,20 @@ from sim.simulator.transfer.load import Action, KvRequest, Load, LoadMode
 from sim.simulator.transfer.offers import Match
 from sim.simulator.transfer.storage import Storage
 
-# Decode evicts only when something else happens, or when it is behind by this share of KV memory.
-# So it can jump with a full cache, and yet every admission finds the cache as it would be.
-_OVERDUE_SHARE = 0.01
+_NO_INDEX = -1  # the workload index of a request that only warms the caches
 
 
 class Admission(Enum):
+    """The outcome of trying to admit a sequence."""
+
     RUNS = "runs"
-    WAITS = "waits"  # for a transfer, and then returns to a queue by itself
+    WAITS = "waits"  # for a transfer, after which the sequence returns to a queue by itself
     NO_ROOM = "no room"
 
 
-RUNS, WAITS, NO_ROOM = Admission
-
-
 @dataclass(frozen=True)
-class Commons:
-    """What the KV managers of a cluster share."""
+class SharedServices:
+    """The objects that all KV managers of a cluster share."""
 
     storage: Storage
     oracle: Oracle
@@ -46,30 +44,37 @@ class Commons:
 
 
 class KvManager:
+    """The KV manager of a model whose layers all have full attention."""
+
     def __init__(
-        self, number: int, context: Context, capacity_bytes: int, queues: Queues, commons: Commons
+        self,
+        replica: int,
+        context: Context,
+        capacity_bytes: int,
+        queues: Queues,
+        services: SharedServices,
     ) -> None:
         self._context = context
         self._env = context.env
         self._queues = queues
-        self._commons = commons
-        self._publishes_early = context.serving.traits.publishes == "scheduled"
-        self._overdue_bytes = int(capacity_bytes * _OVERDUE_SHARE)
+        self._services = services
+        # To publish a block is to make it a prefix hit for other requests. vLLM does that when the
+        # block's step is scheduled, and other engines when the step has ended.
+        self._publishes_when_scheduled = context.serving.traits.publishes == "scheduled"
         self.prefixes = self._make_cache(capacity_bytes)
         self.hbm = self.prefixes.hbm
         self.decoding = self._make_batch()
-        self._blocks = self.decoding.blocks
-        self._reserved_total = 0  # that of `_blocks` at the last step that has its room
+        self.decode_memory = DecodeMemory(self.hbm, self.decoding, capacity_bytes)
         host = Host(
-            number,
+            replica,
             self.prefixes,
             queues.waiting,
             queues.running,
             queues.wake,
             queues.report,
-            self._retry,
+            self._make_retry,
         )
-        self.connector = Connector(context, host, commons.storage)
+        self.connector = Connector(context, host, services.storage)
         self._stores = self.connector.stores
         if self._stores:
             self.hbm.on_evict = self._stores.evicted
@@ -78,188 +83,138 @@ class KvManager:
         hbm = self._make_pool(HbmPool, capacity_bytes)
         return PrefixCache(hbm, self._context.block_tokens, self._context.layout.growth_bytes)
 
-    def _make_pool(self, kind: type[HbmPool], capacity_bytes: int) -> HbmPool:
-        eviction = self._commons.storage.eviction(None, capacity_bytes)
-        return kind(capacity_bytes, self._context.layout.growth_bytes, eviction)
+    def _make_pool(self, pool_class: type[HbmPool], capacity_bytes: int) -> HbmPool:
+        eviction = self._services.storage.eviction(None, capacity_bytes)
+        return pool_class(capacity_bytes, self._context.layout.growth_bytes, eviction)
 
     def _make_batch(self) -> DecodeBatch:
-        block = self._context.block_tokens
-        return DecodeBatch(
-            BlockGrowth(block, block * self._context.layout.growth_bytes), self._context.step.reads
-        )
+        block_tokens = self._context.block_tokens
+        block_bytes = block_tokens * self._context.layout.growth_bytes
+        return DecodeBatch(BlockGrowth(block_tokens, block_bytes), self._context.step.reads)
 
     # Admission
 
     def admit(self, sequence: Sequence, spare_tokens: int) -> Admission:
-        """Find the sequence's cached prefix, reserve room for all its tokens, and plan what it has
-        to load.
+        """Find a sequence's cached prefix, reserve room for all its tokens, and plan its load.
 
-        It is admitted only if that leaves room for `spare_tokens` more.
+        The sequence is admitted only if that leaves room for `spare_tokens` more.
         """
         reservation = self.prefixes.look_up(sequence.path, sequence.tokens, sequence.prompt_tokens)
         match = self.connector.match(sequence, reservation)
         if match is None:
-            return WAITS
-        if not self.prefixes.admit(
-            sequence.allocation, reservation, spare_tokens * self._context.layout.growth_bytes
-        ):
+            return Admission.WAITS  # The connector will queue the sequence again.
+        spare_bytes = spare_tokens * self._context.layout.growth_bytes
+        if not self.prefixes.admit(sequence.allocation, reservation, spare_bytes):
             sequence.record.lacked_memory = True
-            return NO_ROOM
+            return Admission.NO_ROOM
         self._record_admission(sequence, reservation.hit, match)
+
         load = sequence.load
         if load is None or load.mode is not LoadMode.ASYNC:
+            # A synchronous load is part of the sequence's first step, so prefill starts after it.
             sequence.computed = reservation.resumed
-            return RUNS
+            return Admission.RUNS
         sequence.computed = reservation.hit
-        if load.start > reservation.hit:  # it computes the front meanwhile
-            return RUNS
+        if load.start > reservation.hit:
+            return Admission.RUNS  # It recomputes the front of the prefix while the back loads.
         self.await_load(sequence)
-        return WAITS
+        return Admission.WAITS
 
-    def _record_admission(self, sequence: Sequence, hit: int, match: Match) -> None:
+    def _record_admission(self, sequence: Sequence, hit_tokens: int, match: Match) -> None:
         record = sequence.record
         first_time = math.isnan(record.admitted_s)
-        provenance = self.connector.admitted(sequence, hit, match.plan, first_time=first_time)
+        provenance = self.connector.admitted(
+            sequence, hit_tokens, match.plan, first_time=first_time
+        )
         if not first_time:
             return
         record.admitted_s = self._env.now
         record.declined_tokens = match.declined_tokens
-        record.hbm_tokens = hit
+        record.hbm_tokens = hit_tokens
         if provenance:
             record.hbm_tokens = provenance.hbm_tokens
             record.loaded_tokens = provenance.loaded_tokens
             record.lossy_tokens = provenance.lossy_tokens
         if sequence.measured:
-            self._commons.meter.admitted(sequence)
-        self._commons.oracle.serve(sequence.index)
+            self._services.meter.count_admission(sequence)
+        self._services.oracle.serve(sequence.index)
 
-    def _retry(self, request: KvRequest) -> Action:
+    def _make_retry(self, request: KvRequest) -> Action:
+        """Return an action that queues a request again after the connector has made it wait."""
         sequence = cast("Sequence", request)
-        since_s = self._env.now
+        waiting_since_s = self._env.now
 
-        def look_again() -> None:
-            sequence.delayed_by_load(self._env.now - since_s)
+        def queue_again() -> None:
+            sequence.add_load_delay(self._env.now - waiting_since_s)
             self._queues.add(sequence)
 
-        return look_again
+        return queue_again
 
     def await_load(self, sequence: Sequence) -> None:
-        """The sequence has computed all that it can without its load.
-
-        It returns once that has arrived.
-        """
+        """Keep a sequence out of the queues until its load has arrived."""
         load = cast("Load", sequence.load)
-        since_s = self._env.now
+        waiting_since_s = self._env.now
 
         def resume() -> None:
-            sequence.delayed_by_load(self._env.now - since_s)
+            sequence.add_load_delay(self._env.now - waiting_since_s)
             sequence.computed = load.end
             self._publish(sequence, load.end)
             self._queues.resume(sequence)
 
         load.when_over(lambda: self._queues.report(resume))
 
-    def tokens_to_take(self, held: int, final: int) -> int:
-        """Return the room, in whole blocks, that a sequence takes as it grows from `held` tokens to
-        `final`.
-        """
-        return self._blocks.blocks_taken(held, max(final - held, 0)) * self._context.block_tokens
+    def room_to_grow(self, held_tokens: int, final_tokens: int) -> int:
+        """Return the tokens of the new blocks that a sequence takes to reach `final_tokens`."""
+        new_tokens = max(final_tokens - held_tokens, 0)
+        new_blocks = self.decoding.growth.blocks_taken(held_tokens, new_tokens)
+        return new_blocks * self._context.block_tokens
 
     # Prefill
 
-    def schedule_chunk(self, sequence: Sequence, budget: int) -> int:
-        """Return how many of the sequence's tokens the step that is being planned computes."""
-        start = sequence.computed
-        end = sequence.stop
-        if end - start > budget:
-            end = start + budget
-        if sequence.path and self._publishes_early:
-            self._publish(sequence, end)
-        return end - start
+    def schedule_chunk(self, sequence: Sequence, budget_tokens: int) -> int:
+        """Plan a sequence's next prefill chunk, and return its number of tokens."""
+        chunk_tokens = sequence.prefill_limit - sequence.computed
+        if chunk_tokens > budget_tokens:
+            chunk_tokens = budget_tokens
+        if sequence.path and self._publishes_when_scheduled:
+            self._publish(sequence, sequence.computed + chunk_tokens)
+        return chunk_tokens
 
-    def computed(self, sequence: Sequence) -> None:
-        """A chunk of the sequence has been computed."""
-        if not sequence.path:
+    def chunk_computed(self, sequence: Sequence) -> None:
+        """Offer the KV of a sequence's latest chunk to other requests and to the tiers."""
+        if not sequence.path:  # Nothing of this sequence can be cached.
             return
-        if not self._publishes_early:
+        if not self._publishes_when_scheduled:
             self._publish(sequence, sequence.computed)
         if self._stores:
             self._stores.computed(sequence, sequence.computed)
 
     def _publish(self, sequence: Sequence, tokens: int) -> None:
-        """Make the sequence's first `tokens` a hit for others, and let those go on that were
-        waiting for them.
-        """
+        """Make a sequence's first `tokens` a prefix hit, and wake the requests waiting for them."""
         load = sequence.load
-        if load and load.in_place:
+        if load and load.in_place:  # The prefix stays in its tier, so HBM has nothing to publish.
             return
         self.prefixes.publish(sequence.allocation, tokens)
         if load and tokens >= load.end and self.connector.in_flight.claims:
             self.connector.in_flight.settle(sequence, load)
 
-    def prefilled(self, sequence: Sequence) -> None:
-        """The step that gave the sequence its first token since it was admitted has ended."""
-        record = sequence.record
+    def prefill_ended(self, sequence: Sequence) -> None:
+        """Tell the connector how long a first token took in queueing and computing."""
         if sequence.generated == 1 and self.connector.can_load:
-            self.connector.offers.first_token(
-                self._env.now - record.arrival_s - record.overhead_s - record.load_s
-            )
-
-    # Decode
+            record = sequence.record
+            ttft_s = self._env.now - record.arrival_s
+            self.connector.offers.first_token(ttft_s - record.overhead_s - record.load_s)
 
     def start_decoding(self, sequence: Sequence) -> None:
         self.decoding.add(sequence)
 
-    def grow(self, changed: bool) -> bool:
-        """Reserve what the batch's next step adds, and return whether there was room for it."""
-        hbm = self.hbm
-        step = self.decoding.step
-        self._reserved_total = self._blocks.total(step + 1)
-        if step_bytes := self._reserved_total - self._blocks.total(step):
-            if step_bytes > hbm.available_bytes and hbm.allocations > 1:
-                return False
-            hbm.private_bytes += step_bytes
-        if hbm.free_bytes < (0 if changed else -self._overdue_bytes):
-            hbm.make_free(0)
-        return True
-
-    def steps_that_fit(self, steps: int) -> int:
-        """Return how many of these decode steps need no eviction and no preemption.
-
-        The first has its room.
-        """
-        hbm = self.hbm
-        jumped_bytes = self.jumped_bytes(steps)
-        if (
-            jumped_bytes <= hbm.free_bytes + self._overdue_bytes
-            and jumped_bytes <= hbm.available_bytes
-        ):
-            return steps
-        room_bytes = max(min(hbm.available_bytes, hbm.free_bytes + self._overdue_bytes), 0)
-        return bisect_right(range(1, steps + 1), room_bytes, key=self.jumped_bytes)
-
-    def jumped_bytes(self, steps: int) -> int:
-        """Return what the first `steps` of a jump take beyond that which `grow` has reserved."""
-        return self._blocks.total(self.decoding.step + steps) - self._reserved_total
-
-    def usage(self, jumped_steps: int) -> float:
-        """Return the share of KV memory that requests hold, once that many steps of a jump have
-        their room.
-        """
-        hbm = self.hbm
-        held_bytes = hbm.private_bytes + hbm.pinned_bytes
-        if jumped_steps:
-            held_bytes += (
-                self._blocks.total(self.decoding.step + jumped_steps) - self._reserved_total
-            )
-        return held_bytes / hbm.capacity_bytes
-
-    # Leaving
+    # Leaving the replica
 
     def release(self, sequence: Sequence) -> None:
-        """The sequence has finished or is preempted. What it computed stays as cache."""
+        """Release the blocks of a finished or preempted sequence. Their KV stays as cache."""
         load = sequence.load
-        if sequence.path and not (load and load.in_place):
+        prefix_is_in_tier = load is not None and load.in_place
+        if sequence.path and not prefix_is_in_tier:
             self.prefixes.publish_answer(sequence.allocation, sequence.computed)
             if load:
                 self.connector.in_flight.settle(sequence, load)
@@ -269,30 +224,33 @@ class KvManager:
         sequence.load = None
 
     def stop_storing(self) -> None:
-        """The replica is lost, so what it still computes reaches no tier."""
+        """Send nothing more to the tiers, because the replica has crashed."""
         self._stores = None
 
     def detach(self, sequence: Sequence) -> Action:
-        """The sequence leaves for another replica.
-
-        Its KV stays pinned here until the returned action is called.
-        """
+        """Reset a sequence that moves to a decode replica, and return what releases its KV here."""
         allocation = sequence.allocation
         sequence.allocation = Allocation(sequence.path)
         sequence.load = None
         sequence.offered = 0
-        return lambda: self._queues.wake(lambda: self.prefixes.release(allocation))
 
-    def pass_through(self, path: NodePath, prompt_tokens: int, tokens: int) -> None:
-        """Leave in HBM and the tiers what a request that ends with `tokens` of KV would leave."""
-        request = KvRequest(-1, path, prompt_tokens, False)
+        def release_blocks() -> None:
+            self.prefixes.release(allocation)
+
+        return lambda: self._queues.wake(release_blocks)
+
+    # Warming the caches before the timed part of a run
+
+    def warm(self, path: NodePath, prompt_tokens: int, final_tokens: int) -> None:
+        """Cache, in no time, what a request that ends with `final_tokens` of KV would leave."""
+        request = KvRequest(_NO_INDEX, path, prompt_tokens, False)
         reservation = self.prefixes.look_up(path, prompt_tokens, prompt_tokens)
-        reservation.tokens = tokens
-        self._pass_through_hbm(request.allocation, reservation)
+        reservation.tokens = final_tokens
+        self._warm_hbm(request.allocation, reservation)
         if self._stores:
-            self._stores.computed(request, tokens)
+            self._stores.computed(request, final_tokens)
         self.prefixes.release(request.allocation)
 
-    def _pass_through_hbm(self, allocation: Allocation, reservation: Reservation) -> None:
+    def _warm_hbm(self, allocation: Allocation, reservation: Reservation) -> None:
         self.prefixes.admit(allocation, reservation)
         self.prefixes.publish_answer(allocation, reservation.tokens)

@@ -1,4 +1,4 @@
-"""What a run leaves behind. It is plain data, with no reference to the cluster that made it."""
+"""The output of a simulation, as plain data with no reference to the cluster that made it."""
 
 import math
 from dataclasses import dataclass, field
@@ -9,46 +9,49 @@ from sim.simulator.transfer.context import Counters
 
 @dataclass(slots=True)
 class RequestRecord:
-    """What is reported about one request. Each group of fields has one writer."""
+    """What happened to one request. A time is NaN until its event has happened."""
 
-    measured: bool
-    # The clients write these.
+    measured: bool  # False for a request that only warms the system up or keeps it loaded
+
+    # Written on the way to a replica.
     arrival_s: float = math.nan
-    overhead_s: float = 0.0
-    # The cluster writes these.
+    overhead_s: float = 0.0  # request handling and tokenizing, before the scheduler
     replica: int = 0
-    # It timed out, found no replica, or was being answered by one that was lost.
+    # A request fails if it times out, finds no replica, or loses its replica in mid-answer.
     failed: bool = False
     retries: int = 0
-    # The KV manager writes these. The token counts are those of the first admission.
+
+    # Written by the KV manager. The token counts are those of the first admission.
     admitted_s: float = math.nan
     hbm_tokens: int = 0
-    loaded_tokens: list[tuple[str, int]] | None = None  # by source
-    declined_tokens: int = 0
-    lossy_tokens: int = 0
-    lacked_memory: bool = False  # whether it was ever kept waiting for KV memory
-    # `Sequence.delayed_by_load` writes this.
+    loaded_tokens: list[tuple[str, int]] | None = None  # (source, tokens)
+    declined_tokens: int = 0  # that a tier had, but the restore policy chose to recompute
+    lossy_tokens: int = 0  # whose KV has been through lossy compression
+    lacked_memory: bool = False  # whether the request ever had to wait for KV memory
+
+    # Written while the request runs. `load_s` and `compute_s` are parts of TTFT.
     load_s: float = 0.0
-    # The scheduler writes this.
     preemptions: int = 0
-    # The replica writes these.
     compute_s: float = 0.0
     first_token_s: float = math.nan
     finished_s: float = math.nan
 
-    def start_again(self) -> None:
-        """Its replica was lost before its first token, so the time so far counts as queueing."""
+    def reset_for_retry(self) -> None:
+        """Forget the progress on a replica that crashed. The time so far counts as queueing."""
         self.retries += 1
         self.admitted_s = math.nan
+        self.hbm_tokens = 0
         self.loaded_tokens = None
-        self.hbm_tokens = self.declined_tokens = self.lossy_tokens = 0
-        self.load_s = self.compute_s = 0.0
+        self.declined_tokens = 0
+        self.lossy_tokens = 0
+        self.load_s = 0.0
+        self.compute_s = 0.0
 
 
 class Steps(NamedTuple):
-    """One step with prefill, or a run of decode steps.
+    """One entry of a timeline: a single step, or a run of decode steps.
 
-    The batch figures are those of its first step.
+    The fields from `tokens` on describe the batch of the first step.
     """
 
     replica: int
@@ -59,34 +62,33 @@ class Steps(NamedTuple):
     sequences: int
     prefills: int
     attention_flops: int
-    kv_bytes: int
-    kv_growth_bytes: int
+    kv_bytes: int  # read by the step
+    kv_growth_bytes: int  # how much more each later step reads
 
 
 @dataclass
 class Timeline:
+    """Every step and every transfer of a run. It is recorded only on request."""
+
     steps: list[Steps] = field(default_factory=list)
-    # Route, start, end, bytes.
+    # Each transfer is (route, start time, end time, bytes).
     transfers: list[tuple[str, float, float, int]] = field(default_factory=list)
 
 
 class Usage(NamedTuple):
-    """Totals from the start of the run to one moment."""
+    """Totals from the start of the run to `time_s`."""
 
     time_s: float
-    link_s: dict[tuple[str, int], float]  # that each instance of each kind of link has been busy
-    prefill_s: list[float]  # of each replica
+    link_s: dict[tuple[str, int], float]  # busy time, by the link's name and instance
+    prefill_s: list[float]  # time in steps with prefill, by replica number
     counters: Counters
 
 
 @dataclass
-class Life:
-    """When one replica was asked for, served and ended.
+class ReplicaLife:
+    """The times at which a replica was asked for, began to serve, began to drain, and stopped."""
 
-    A number is used again once its replica has gone.
-    """
-
-    number: int
+    number: int  # A later replica may use the same number.
     asked_s: float
     ready_s: float = math.inf
     draining_s: float = math.inf
@@ -96,10 +98,10 @@ class Life:
 @dataclass
 class RunLog:
     records: list[RequestRecord]  # of the timed requests, in the order of the workload
-    tier_peak_bytes: dict[str, list[float]]  # of each instance
+    tier_peak_bytes: dict[str, list[float]]  # by tier, with a value for each instance
     at_end: Usage
-    at_opening: Usage | None
-    at_closing: Usage | None  # None where the window runs to the end
+    at_window_open: Usage | None
+    at_window_close: Usage | None  # None if the measuring window lasts to the end of the run
     after_phases: list[Usage]
     last_transfer_s: float
-    lives: list[Life] | None  # where the fleet may change
+    lives: list[ReplicaLife] | None  # None if the fleet neither scales nor restarts

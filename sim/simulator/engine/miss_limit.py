@@ -1,6 +1,4 @@
-"""Counting the requests that miss the SLO, so that a run which has only to pass or fail can stop
-early.
-"""
+"""Counting SLO misses, so that a pass-or-fail run can stop as soon as it has failed."""
 
 import math
 
@@ -10,24 +8,26 @@ from sim.simulator.engine.sequence import Sequence
 
 class MissLimit:
     def __init__(self, slo: Slo, sequences: list[Sequence]) -> None:
-        measured = sum([sequence.measured for sequence in sequences])
-        self._ttft_s = slo.ttft_s
-        self._tpot_s = slo.tpot_s
-        self._misses_left = measured - math.floor(slo.attainment * measured)
+        measured_count = len([sequence for sequence in sequences if sequence.measured])
+        self._max_ttft_s = slo.ttft_s
+        self._max_tpot_s = slo.tpot_s
+        self._allowed_misses = measured_count - math.floor(slo.attainment * measured_count)
+        self._misses = 0
 
     def is_exceeded_by(self, sequence: Sequence) -> bool:
-        """Count a sequence that has ended.
-
-        Return whether, with it, too many have missed whatever the others do.
-        """
-        if not sequence.measured or self._is_met(sequence):
+        """Count a sequence that has ended. Return True if it is the first miss over the limit."""
+        if not sequence.measured or self._meets_slo(sequence):
             return False
-        self._misses_left -= 1
-        return self._misses_left == -1
+        self._misses += 1
+        return self._misses == self._allowed_misses + 1
 
-    def _is_met(self, sequence: Sequence) -> bool:
+    def _meets_slo(self, sequence: Sequence) -> bool:
         record = sequence.record
-        if record.failed or record.first_token_s - record.arrival_s > self._ttft_s:
+        ttft_s = record.first_token_s - record.arrival_s
+        if record.failed or ttft_s > self._max_ttft_s:
             return False
-        gaps = sequence.request.output_tokens - 1
-        return not gaps or (record.finished_s - record.first_token_s) / gaps <= self._tpot_s
+        decoded_tokens = sequence.request.output_tokens - 1
+        if not decoded_tokens:
+            return True
+        tpot_s = (record.finished_s - record.first_token_s) / decoded_tokens
+        return tpot_s <= self._max_tpot_s

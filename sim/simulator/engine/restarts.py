@@ -1,4 +1,4 @@
-"""Rolling updates, and replicas that are lost."""
+"""Rolling updates and crashes, which restart replicas at regular intervals."""
 
 from collections import deque
 from collections.abc import Callable
@@ -12,59 +12,66 @@ from sim.simulator.transfer.load import Action
 
 
 def restart_s(serving: Serving) -> float:
-    """Return how long a replica takes to serve again."""
+    """Return how long a restarted replica takes until it serves again."""
     if serving.restarts and serving.restarts.start_s is not None:
         return serving.restarts.start_s
-    return serving.autoscaling.start_s if serving.autoscaling else START_S
+    if serving.autoscaling:
+        return serving.autoscaling.start_s
+    return START_S
 
 
 class Restarter:
-    def __init__(self, context: Context, fleet: Fleet, goes_on: Callable[[], bool]) -> None:
+    """Applies the scenario's `serving.restarts` to a fleet for as long as there is traffic."""
+
+    def __init__(self, context: Context, fleet: Fleet, has_traffic: Callable[[], bool]) -> None:
         assert context.serving.restarts
-        self._spec = spec = context.serving.restarts
-        self._start_s = restart_s(context.serving)
+        self._spec = context.serving.restarts
+        self._startup_s = restart_s(context.serving)
         self._env = context.env
         self._fleet = fleet
-        self._goes_on = goes_on
-        self._outdated: deque[Replica] = deque()
-        self._under_way = 0
+        self._has_traffic = has_traffic
+        self._outdated: deque[Replica] = deque()  # that the rolling update has yet to reach
+        self._updating_count = 0
+
+    def start(self) -> None:
+        spec = self._spec
         if spec.every_s:
-            self._repeat(self._update, spec.every_s, spec.first_due_s(spec.every_s))
+            self._repeat(self._begin_update, spec.every_s, spec.first_due_s(spec.every_s))
         if spec.crash_every_s:
-            first_s = spec.first_due_s(spec.crash_every_s)
-            self._repeat(lambda: fleet.lose_one(self._start_s), spec.crash_every_s, first_s)
+            self._repeat(self._crash, spec.crash_every_s, spec.first_due_s(spec.crash_every_s))
 
     def _repeat(self, action: Action, every_s: float, due_s: float) -> None:
         def act(_: object) -> None:
-            if self._goes_on():
+            if self._has_traffic():
                 action()
                 self._repeat(action, every_s, due_s + every_s)
 
         self._env.at(due_s, act)
 
-    def _update(self) -> None:
-        """An update that is due while the last is under way is left out."""
-        if not self._under_way:
-            self._outdated = deque(self._fleet.pool.replicas)
-            self._roll()
+    def _crash(self) -> None:
+        self._fleet.crash_one(self._startup_s)
 
-    def _roll(self) -> None:
-        while (
-            self._outdated
-            and self._under_way < max(self._spec.max_unavailable, 1)
-            and self._goes_on()
-        ):
+    def _begin_update(self) -> None:
+        if self._updating_count:
+            return  # The previous update is still under way, so this one is skipped.
+        self._outdated = deque(self._fleet.pool.replicas)
+        self._continue_update()
+
+    def _continue_update(self) -> None:
+        max_at_once = max(self._spec.max_unavailable, 1)
+        while self._outdated and self._updating_count < max_at_once and self._has_traffic():
             replica = self._outdated.popleft()
             if replica in self._fleet.pool.replicas:
-                self._under_way += 1
-                self._replace(replica)
+                self._update(replica)
 
-    def _replace(self, replica: Replica) -> None:
+    def _update(self, replica: Replica) -> None:
+        self._updating_count += 1
         if self._spec.max_unavailable:
-            self._fleet.restart(replica, self._start_s, self._replaced)
+            self._fleet.restart(replica, self._startup_s, self._on_updated)
         else:
-            self._fleet.replace(replica, self._start_s, self._replaced)
+            # No replica may be missing, so the new one has to start first.
+            self._fleet.replace(replica, self._startup_s, self._on_updated)
 
-    def _replaced(self) -> None:
-        self._under_way -= 1
-        self._roll()
+    def _on_updated(self) -> None:
+        self._updating_count -= 1
+        self._continue_update()

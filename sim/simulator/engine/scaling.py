@@ -1,4 +1,4 @@
-"""The autoscaler's loop, with its window and its rate limits, as Kubernetes has them."""
+"""The autoscaler's control loop, with Kubernetes' stabilization window and rate limits."""
 
 from collections import deque
 from collections.abc import Callable
@@ -13,90 +13,124 @@ from sim.simulator.policy.interfaces import Autoscaler
 from sim.simulator.policy.views import ScalingView
 from sim.simulator.transfer.context import Context
 
-# Unless it is told otherwise, Kubernetes doubles a fleet or adds this many in this time.
-_USUAL_STEP_REPLICAS = 4
-_USUAL_STEP_S = 15.0
-_ROUNDING_S = 1e-6
+# By default, Kubernetes may add 4 replicas or double the fleet in 15 s, whichever is more.
+_DEFAULT_SCALE_UP_REPLICAS = 4
+_DEFAULT_SCALE_UP_PERIOD_S = 15.0
+# This keeps an event that is exactly one period old out of the period, despite rounding errors.
+_TIME_TOLERANCE_S = 1e-6
 
 
 class ScalingLoop:
+    """Asks the autoscaling rule at intervals how many replicas it wants, and resizes the fleet."""
+
     def __init__(
         self,
         context: Context,
         fleet: Fleet,
-        gate: FlowControl | None,
+        flow_control: FlowControl | None,
         rule: Autoscaler,
-        goes_on: Callable[[], bool],
+        has_traffic: Callable[[], bool],
     ) -> None:
         assert context.serving.autoscaling
         self._spec = context.serving.autoscaling
-        self._least = context.serving.min_replicas
+        self._min_replicas = context.serving.min_replicas
         self._env = context.env
         self._fleet = fleet
-        self._gate = gate
+        self._flow_control = flow_control
         self._rule = rule
-        self._goes_on = goes_on
-        self._target = {metric: target for metric, target in self._spec.target if target}
-        self._wanted: deque[tuple[float, int]] = deque([(0.0, fleet.size)])
-        self._changes: list[tuple[float, int]] = []
-        self._env.at(self._spec.loop_s, self._look)
+        self._has_traffic = has_traffic
+        self._targets = {metric: target for metric, target in self._spec.target if target}
+        # Each entry of these three is (time, replicas).
+        self._recently_wanted: deque[tuple[float, int]] = deque([(0.0, fleet.size)])
+        self._additions: list[tuple[float, int]] = []
+        self._removals: list[tuple[float, int]] = []
 
-    def _look(self, _: object) -> None:
-        if not self._goes_on():
+    def start(self) -> None:
+        self._env.at(self._spec.loop_s, self._resize)
+
+    def _resize(self, _: object) -> None:
+        if not self._has_traffic():
             return
-        now, fleet = self._env.now, self._fleet
-        wanted = min(max(self._ask(), self._least), self._spec.max_replicas)
-        self._wanted.append((now, wanted))
-        while (
-            len(self._wanted) > 1
-            and self._wanted[0][0] <= now - self._spec.scale_down_after_s + _ROUNDING_S
-        ):
-            self._wanted.popleft()
-        before = fleet.size
-        for _ in range(min(wanted - before, self._may_add())):
-            fleet.add(self._spec.start_s)
-        for _ in range(min(before - max([count for _, count in self._wanted]), self._may_remove())):
-            fleet.remove_one()
-        if fleet.size != before:
-            self._changes.append((now, fleet.size - before))
-        self._env.after(self._spec.loop_s, self._look)
+        fleet = self._fleet
+        wanted = min(max(self._ask_rule(), self._min_replicas), self._spec.max_replicas)
+        self._remember(wanted)
+        # The fleet grows at once, but shrinks only to the most that was recently wanted.
+        max_recently_wanted = max([replicas for _, replicas in self._recently_wanted])
 
-    def _ask(self) -> int:
-        pool, gate = self._fleet.pool, self._gate
-        view = ScalingView(
-            replicas=self._fleet.size,
-            serving=len(pool.replicas),
-            running=pool.active
-            if gate
-            else sum([len(replica.queues.running) for replica in pool.replicas]),
-            queued=gate.held if gate else sum([replica.reported()[0] for replica in pool.replicas]),
-            kv_usage=sum([replica.kv_usage() for replica in pool.replicas], 0.0),
-            saturation=saturation(pool),
-            target=dict(self._target),
-            now_s=self._env.now,
-        )
-        # Compiled code would refuse a NumPy integer, with an error of its own.
+        old_size = fleet.size
+        to_add = min(wanted - old_size, self._max_additions())
+        for _ in range(to_add):
+            fleet.add_one(self._spec.start_s)
+        to_remove = min(old_size - max_recently_wanted, self._max_removals())
+        for _ in range(to_remove):
+            fleet.remove_one()
+
+        if fleet.size > old_size:
+            self._additions.append((self._env.now, fleet.size - old_size))
+        elif fleet.size < old_size:
+            self._removals.append((self._env.now, old_size - fleet.size))
+        self._env.after(self._spec.loop_s, self._resize)
+
+    def _remember(self, wanted: int) -> None:
+        """Add the rule's latest answer to the stabilization window, and drop expired answers."""
+        now_s = self._env.now
+        self._recently_wanted.append((now_s, wanted))
+        window_start_s = now_s - self._spec.scale_down_after_s + _TIME_TOLERANCE_S
+        while len(self._recently_wanted) > 1:
+            oldest_s, _ = self._recently_wanted[0]
+            if oldest_s > window_start_s:
+                break
+            self._recently_wanted.popleft()
+
+    def _ask_rule(self) -> int:
+        # A plug-in may return a NumPy integer. Without `Any`, the compiled build would refuse it.
         rule: Any = self._rule
-        answer = rule.wanted(view)
-        if not isinstance(answer, int | np.integer):
+        wanted = rule.wanted(self._current_view())
+        if not isinstance(wanted, int | np.integer):
             raise BadKey(
                 "serving.autoscaling.rule",
-                f"it returned {quoted(answer)}; it must return a whole number",
+                f"it returned {quoted(wanted)}; it must return a whole number",
             )
-        return int(answer)
+        return int(wanted)
 
-    def _changed_within(self, seconds: float, sign: int) -> int:
-        since_s = self._env.now - seconds + _ROUNDING_S
-        return sum([max(sign * change, 0) for time_s, change in self._changes if time_s > since_s])
-
-    def _may_add(self) -> int:
-        if limit := self._spec.scale_up:
-            return limit.replicas - self._changed_within(limit.every_s, +1)
-        added = self._changed_within(_USUAL_STEP_S, +1)
-        return max(_USUAL_STEP_REPLICAS, self._fleet.size - added) - added
-
-    def _may_remove(self) -> int:
-        limit = self._spec.scale_down
-        return (
-            limit.replicas - self._changed_within(limit.every_s, -1) if limit else self._fleet.size
+    def _current_view(self) -> ScalingView:
+        pool = self._fleet.pool
+        if self._flow_control:
+            # With flow control, the counts are the router's and not the engines'.
+            running = pool.active_requests
+            queued = self._flow_control.queued
+        else:
+            running = 0
+            queued = 0
+            for replica in pool.replicas:
+                reported_queue, _ = replica.status.reported()
+                running += len(replica.queues.running)
+                queued += reported_queue
+        return ScalingView(
+            replicas=self._fleet.size,
+            serving=len(pool.replicas),
+            running=running,
+            queued=queued,
+            kv_usage=sum([replica.status.kv_usage() for replica in pool.replicas], 0.0),
+            saturation=saturation(pool),
+            target=dict(self._targets),
+            now_s=self._env.now,
         )
+
+    def _max_additions(self) -> int:
+        limit = self._spec.scale_up
+        if limit:
+            return limit.replicas - self._count_recent(self._additions, limit.every_s)
+        recently_added = self._count_recent(self._additions, _DEFAULT_SCALE_UP_PERIOD_S)
+        size_at_period_start = self._fleet.size - recently_added
+        return max(_DEFAULT_SCALE_UP_REPLICAS, size_at_period_start) - recently_added
+
+    def _max_removals(self) -> int:
+        limit = self._spec.scale_down
+        if limit:
+            return limit.replicas - self._count_recent(self._removals, limit.every_s)
+        return self._fleet.size
+
+    def _count_recent(self, changes: list[tuple[float, int]], period_s: float) -> int:
+        period_start_s = self._env.now - period_s + _TIME_TOLERANCE_S
+        return sum([replicas for time_s, replicas in changes if time_s > period_start_s])

@@ -1,4 +1,4 @@
-"""A request while a replica has it, and the queues that it waits in."""
+"""A request's state inside a replica, and the queues in which the replica keeps it."""
 
 import heapq
 from collections import deque
@@ -11,58 +11,67 @@ from sim.simulator.transfer.load import Action, KvRequest
 
 
 class Sequence(KvRequest):
-    __slots__ = ("computed", "generated", "lag_s", "order", "record", "request")
+    """A request together with its progress through prefill and decode."""
+
+    __slots__ = ("computed", "generated", "pipeline_lag_s", "queue_order", "record", "request")
 
     def __init__(self, index: int, request: Request, path: NodePath, measured: bool) -> None:
         super().__init__(index, path, request.prompt_tokens, measured)
         self.request = request
         self.record = RequestRecord(measured)
-        self.order = 0.0  # in which it reached the cluster; queues are served by it
-        self.computed = 0  # tokens that have KV: the one progress counter
-        self.generated = 0
-        self.lag_s = 0.0  # how long after their steps its tokens leave a pipeline
+        self.queue_order = 0.0  # Lower is served first. It counts arrivals at the cluster.
+        self.computed = 0  # the leading tokens that have KV, whether hit, loaded or computed
+        self.generated = 0  # the tokens of the answer so far
+        self.pipeline_lag_s = 0.0  # how long after their step its tokens leave the last stage
 
     @property
     def awaits_load(self) -> bool:
         return self.load is not None and self.computed < self.load.end
 
     @property
-    def stop(self) -> int:
-        """How far it can compute before it has a next token or needs its load."""
+    def prefill_limit(self) -> int:
+        """The position at which prefill stops, either to wait for a load or to produce a token."""
         load = self.load
-        return load.start if load and self.computed < load.end else self.tokens
+        if load and self.computed < load.end:
+            return load.start
+        return self.tokens
 
-    def delayed_by_load(self, seconds: float) -> None:
+    def add_load_delay(self, seconds: float) -> None:
+        """Record a wait for a transfer. Only waits before the first token are part of TTFT."""
         if not self.generated:
             self.record.load_s += seconds
 
 
 class Queues:
-    """Where a replica's sequences are. One that waits for a transfer is in none of them."""
+    """A replica's sequences, by state. A sequence that waits for a transfer is in no queue."""
 
     def __init__(
         self, wake: Callable[[Action | None], None], report: Callable[[Action], None]
     ) -> None:
-        # These came too late for the next plan. Each has the step that it came in, counted from the
-        # last plan.
-        self.arrived: deque[tuple[int, Sequence]] = deque()
-        self.waiting: list[tuple[float, Sequence]] = []  # a heap, by order
-        # These hold their memory and need only a place in the batch.
-        self.loaded: deque[Sequence] = deque()
-        self.running: dict[Sequence, None] = {}  # in order of admission
-        # These hold their memory and their place until the next plan is made.
-        self.finished: list[Sequence] = []
+        # The replica's methods of the same names, for the parts that have no reference to it.
         self.wake = wake
         self.report = report
 
+        self.waiting: list[tuple[float, Sequence]] = []  # a heap, by `queue_order`
+        # Sequences whose load has arrived. They hold their memory and need a place in the batch.
+        self.loaded: deque[Sequence] = deque()
+        self.running: dict[Sequence, None] = {}  # used as a set, in order of admission
+
+        # An engine that plans ahead learns of the following only after its next plan.
+        # Each late arrival has the number of the step that it came in, counted from the last plan.
+        self.late_arrivals: deque[tuple[int, Sequence]] = deque()
+        self.late_reports: list[Action] = []
+        self.finished: list[Sequence] = []  # These still hold their memory and their place.
+
     @property
     def queued(self) -> int:
-        return len(self.arrived) + len(self.waiting)
+        return len(self.late_arrivals) + len(self.waiting)
 
     def add(self, sequence: Sequence) -> None:
-        heapq.heappush(self.waiting, (sequence.order, sequence))
+        heapq.heappush(self.waiting, (sequence.queue_order, sequence))
         self.wake(None)
 
     def resume(self, sequence: Sequence) -> None:
+        """Take back a sequence whose load has arrived."""
         self.loaded.append(sequence)
         self.wake(None)

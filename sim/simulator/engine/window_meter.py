@@ -1,61 +1,61 @@
-"""What the links, the tiers and the replicas have done when the measuring window opens and when it
-closes.
-"""
+"""Snapshots of link, tier and replica usage at the start and the end of the measuring window."""
 
 from copy import deepcopy
 
-from sim.inputs.spec.serving import Serving
 from sim.simulator.engine.log import Usage
+from sim.simulator.engine.replica_numbers import count_replica_numbers
 from sim.simulator.engine.sequence import Sequence
 from sim.simulator.transfer.context import Context
 
 
-def replica_numbers(serving: Serving) -> int:
-    """Return how many are enough, where replicas may start while as many others drain."""
-    most = serving.autoscaling.max_replicas if serving.autoscaling else serving.fleet_replicas
-    return 2 * most if serving.changes else serving.fleet_replicas
-
-
 class WindowMeter:
-    """The window runs from the admission of the first measured session to that of the last."""
+    """Opens and closes the measuring window.
+
+    The window opens when the first measured request is admitted. If `closes` is set, it closes
+    when the last measured opener is admitted. An opener is a request that waits for no earlier
+    answer, such as the first turn of a chat.
+    """
 
     def __init__(self, context: Context, sequences: list[Sequence], closes: bool) -> None:
-        self.opened: Usage | None = None
-        self.closed: Usage | None = None
+        self.at_open: Usage | None = None
+        self.at_close: Usage | None = None
         self.after_phases: list[Usage] = []
-        # That each has spent in steps with prefill.
-        self.prefill_s = [0.0] * replica_numbers(context.serving)
+        # The time that each replica has spent in steps with prefill.
+        self.prefill_s = [0.0] * count_replica_numbers(context.serving)
         self._context = context
-        self._to_come = (
-            sum([each.measured and not each.request.after for each in sequences]) if closes else 0
-        )
+        self._openers_left = 0
+        if closes:
+            for sequence in sequences:
+                if sequence.measured and not sequence.request.after:
+                    self._openers_left += 1
 
-    def admitted(self, sequence: Sequence) -> None:
-        """A measured sequence has been admitted for the first time."""
-        if self.opened is None:
+    def count_admission(self, sequence: Sequence) -> None:
+        """Count the first admission of a measured sequence."""
+        if self.at_open is None:
             self._context.counters.measuring = True
-            self.opened = self.usage()
-        if self._to_come and not sequence.request.after:
-            self._to_come -= 1
-            if not self._to_come:
+            self.at_open = self.usage()
+        if self._openers_left and not sequence.request.after:
+            self._openers_left -= 1
+            if not self._openers_left:
                 self.close()
 
+    def undo_admission(self, sequence: Sequence) -> None:
+        """Stop counting the admission of a measured sequence that will be admitted again."""
+        if self._openers_left and not sequence.request.after:
+            self._openers_left += 1
+
     def close(self) -> None:
-        self.closed = self.closed or self.usage()
+        if self.at_close is None:
+            self.at_close = self.usage()
 
-    def retried(self, sequence: Sequence) -> None:
-        """A measured sequence that had been admitted will be admitted again."""
-        if self._to_come and not sequence.request.after:
-            self._to_come += 1
-
-    def phase_ended(self) -> None:
+    def end_phase(self) -> None:
         self.after_phases.append(self.usage())
 
     def usage(self) -> Usage:
         context = self._context
         return Usage(
-            context.env.now,
-            context.fabric.link_seconds(),
-            list(self.prefill_s),
-            deepcopy(context.counters),
+            time_s=context.env.now,
+            link_s=context.fabric.link_seconds(),
+            prefill_s=list(self.prefill_s),
+            counters=deepcopy(context.counters),
         )

@@ -1,1 +1,1 @@
-"""From the log of a run to its metrics: the window, latency, cost and stability."""
+"""Turning the log of a run into its metrics: latency, throughput, cost and stability."""

@@ -1,20 +1,22 @@
-"""How evenly a router spread the requests of a run."""
+"""How evenly the router spread the requests of a run over the replicas."""
 
 import numpy as np
 
 from sim.inputs.spec.scenario import Scenario
-from sim.simulator.metrics.records import Columns, answered, select
+from sim.simulator.metrics.records import Columns, answered, only_measured, row_count
 
-_IDLE_SHARE = 0.1  # of an even share of the requests
-_LEAST_REQUESTS = 20  # for each replica; with fewer, chance alone leaves some idle
+_IDLE_SHARE = 0.1  # A replica is idle if it gets less than this part of an even share.
+_MIN_REQUESTS_PER_REPLICA = 20  # With fewer, chance alone leaves some replicas idle.
 
 
 def idle_replicas(rows: Columns, scenario: Scenario) -> int:
-    """Return how many replicas of a fixed fleet got next to no requests."""
+    """Return how many replicas got almost no requests. Only a single, fixed pool is checked."""
     serving = scenario.serving
-    chosen = answered(select(rows, rows["measured"]))["replica"]
-    even_share = len(chosen) / serving.replicas
-    if serving.changes or serving.prefilling_replicas or even_share < _LEAST_REQUESTS:
+    if serving.changes or serving.prefilling_replicas:
         return 0
-    requests = np.bincount(chosen, minlength=serving.replicas)
-    return int((requests < _IDLE_SHARE * even_share).sum())
+    served = answered(only_measured(rows))
+    even_share = row_count(served) / serving.replicas
+    if even_share < _MIN_REQUESTS_PER_REPLICA:
+        return 0
+    requests_per_replica = np.bincount(served["replica"], minlength=serving.replicas)
+    return int(np.count_nonzero(requests_per_replica < _IDLE_SHARE * even_share))

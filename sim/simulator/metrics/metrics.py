@@ -1,4 +1,4 @@
-"""The metrics of one policy, from the log of its run."""
+"""The entry point of the package: `measure` turns the log of one policy's run into `Metrics`."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,40 +11,14 @@ from sim.inputs.spec.scenario import Scenario
 from sim.inputs.spec.tier import Tier
 from sim.inputs.workload.request import Workload
 from sim.simulator.engine.log import RunLog
-from sim.simulator.metrics.money import tier_use
-from sim.simulator.metrics.over_time import (
-    Span,
-    fleet_means,
-    mean_instances,
-    periods,
-    recovery_s,
-    span_of,
-    worst_attainment,
-)
-from sim.simulator.metrics.rates import Rates, rates_of, rates_of_phase
-from sim.simulator.metrics.records import Columns, answered, select, source_names
+from sim.simulator.metrics.over_time import split_into_periods, worst_attainment
+from sim.simulator.metrics.rates import phase_rates, run_rates
+from sim.simulator.metrics.records import Columns, answered, only_measured, row_count, select
+from sim.simulator.metrics.recovery import median_recovery_s
+from sim.simulator.metrics.span import Span, measured_span, span_of_requests
 from sim.simulator.metrics.stability import is_overloaded, stage_is_overloaded
-from sim.simulator.metrics.types import (
-    TTFT_PARTS,
-    Metrics,
-    MissedTokens,
-    Spread,
-    SpreadOrUnknown,
-    TierMetrics,
-)
-from sim.simulator.transfer.context import TierCounters
-
-
-def _spread(values: NDArray[Any]) -> Spread:
-    p50, p90, p99 = np.percentile(values, (50, 90, 99)).tolist()
-    return {"mean": float(values.mean()), "p50": p50, "p90": p90, "p99": p99}
-
-
-def _spread_of_known(values: NDArray[Any]) -> SpreadOrUnknown:
-    known = values[~np.isnan(values)]
-    return (
-        {**_spread(known)} if len(known) else {"mean": None, "p50": None, "p90": None, "p99": None}
-    )
+from sim.simulator.metrics.summary import summarize, token_categories, unused_tier_metrics
+from sim.simulator.metrics.types import Metrics, TierMetrics
 
 
 def measure(
@@ -52,191 +26,138 @@ def measure(
     timed: Columns,
     scenario: Scenario,
     workload: Workload,
-    reusable: NDArray[Any],
+    reusable_tokens: NDArray[Any],
     settled: bool,
 ) -> Metrics:
-    """`reusable` has, for each request of the workload, the tokens that an unlimited cache would
-    have.
+    """Return the metrics of a run, without prices.
+
+    timed: the table of all simulated requests, measured or not.
+    reusable_tokens: for each request of the workload, the tokens that an unlimited cache would hit.
+    settled: whether the run reached a steady state before it was measured.
     """
-    arrived, timed = select(timed, timed["measured"]), answered(timed)
-    rows = answered(arrived)
-    if not len(rows["request"]) and len(arrived["request"]):
-        raise BadKey(
-            "serving", "every measured request fails; add replicas, or restart them less often"
-        )
-    if not len(rows["request"]):
+    measured = only_measured(timed)
+    measured_answers = answered(measured)
+    timed_answers = answered(timed)
+    _check_has_answers(measured)
+
+    fleet_changes = log.lives is not None
+    overloaded = is_overloaded(timed_answers, workload, fleet_changes=fleet_changes)
+    span = measured_span(measured, workload)
+    rates = run_rates(log, timed_answers, overloaded, closed_loop=bool(workload.concurrency))
+    if workload.until_s and not overloaded and span.seconds:
+        # The rate of a load profile is over its whole length, including steps without requests.
+        rates = replace(rates, requests_per_s=row_count(measured_answers) / span.seconds)
+
+    metrics = summarize(
+        log,
+        measured,
+        scenario,
+        reusable_tokens,
+        rates,
+        span,
+        # The warm-up of steady-state traffic was made up for the run, so the makespan omits it.
+        makespan_rows=measured_answers if workload.measuring else timed_answers,
+        overloaded=overloaded,
+        settled=settled,
+    )
+    if workload.step_s or fleet_changes:
+        periods = split_into_periods(log, measured, scenario, span, workload.step_s)
+        metrics["over_time"] = periods
+        if _includes_every_kind_of_restart(span, scenario):
+            metrics["worst_hour_slo_attainment"] = worst_attainment(periods, workload.step_s)
+        metrics["recovery_s"] = median_recovery_s(log, measured_answers)
+    if workload.concurrency:
+        metrics["throughput_error"] = _throughput_error(measured_answers)
+    metrics["stages"] = [
+        _measure_stage(log, measured, scenario, workload, reusable_tokens, number)
+        for number in range(len(workload.phases))
+    ]
+    return metrics
+
+
+def _check_has_answers(measured: Columns) -> None:
+    if row_count(measured) == 0:
         raise BadKey(
             ("workload", "stages"),
             "no measured request is answered within its time limit; lengthen it",
         )
-    overloaded = is_overloaded(timed, workload, changes=log.lives is not None)
-    stages: list[Metrics | None] = []
-    for number, phase in enumerate(workload.phases):
-        sent = select(
-            arrived, (arrived["request"] >= phase.first) & (arrived["request"] < phase.stop)
+    if measured["failed"].all():
+        raise BadKey(
+            "serving", "every measured request fails; add replicas, or restart them less often"
         )
-        if len((part := answered(sent))["request"]):
-            swamped = (
-                not phase.concurrency and not workload.max_in_flight and stage_is_overloaded(part)
-            )
-            rates = rates_of_phase(log, number, phase, part)
-            stages.append(
-                _metrics(
-                    log, sent, part, scenario, reusable, rates, swamped, True, span_of(sent, None)
-                )
-            )
-        else:
-            stages.append(None)
-    listed = rows if workload.measuring else timed
-    rates = rates_of(log, timed, overloaded, closed_loop=bool(workload.concurrency))
-    span = span_of(arrived, workload)
-    if workload.until_s and not overloaded and span.seconds:  # its quiet steps count too
-        rates = replace(rates, requests_per_s=len(rows["request"]) / span.seconds)
-    metrics = _metrics(log, arrived, listed, scenario, reusable, rates, overloaded, settled, span)
-    error = _throughput_error(rows) if workload.concurrency else None
-    if workload.step_s or log.lives is not None:
-        metrics["over_time"] = periods(log, arrived, scenario, span, workload.step_s)
-        if not _lacks_a_restart(scenario, span):
-            worst_hour = worst_attainment(metrics["over_time"], workload.step_s)
-            metrics["worst_hour_slo_attainment"] = worst_hour
-        metrics["recovery_s"] = recovery_s(log, rows)
-    return metrics | {"stages": stages, "throughput_error": error}
 
 
-def _lacks_a_restart(scenario: Scenario, span: Span) -> bool:
-    """A run that ends before the first restart of some kind says nothing of the worst hour."""
+def _measure_stage(
+    log: RunLog,
+    measured: Columns,
+    scenario: Scenario,
+    workload: Workload,
+    reusable_tokens: NDArray[Any],
+    number: int,
+) -> Metrics | None:
+    """Return the metrics of one phase of a benchmark, or None if it has no measured answer."""
+    phase = workload.phases[number]
+    is_in_phase = (measured["request"] >= phase.first) & (measured["request"] < phase.stop)
+    rows = select(measured, is_in_phase)
+    answers = answered(rows)
+    if row_count(answers) == 0:
+        return None
+    is_open_loop = not phase.concurrency and not workload.max_in_flight
+    return summarize(
+        log,
+        rows,
+        scenario,
+        reusable_tokens,
+        phase_rates(log, number, phase, answers),
+        span_of_requests(rows),
+        makespan_rows=answers,
+        overloaded=is_open_loop and stage_is_overloaded(answers),
+        settled=True,
+    )
+
+
+def _includes_every_kind_of_restart(span: Span, scenario: Scenario) -> bool:
+    """A run that ends before its first update or crash says nothing about the worst hour."""
     restarts = scenario.serving.restarts
     if restarts is None:
-        return False
-    intervals_s = filter(None, (restarts.every_s, restarts.crash_every_s))
-    return any(restarts.first_due_s(every_s) >= span.end_s for every_s in intervals_s)
+        return True
+    for interval_s in (restarts.every_s, restarts.crash_every_s):
+        if interval_s and restarts.first_due_s(interval_s) >= span.end_s:
+            return False
+    return True
 
 
-def _throughput_error(rows: Columns) -> float:
-    """By Little's law, a closed loop's throughput is as uncertain as the mean time of its
-    requests.
+def _throughput_error(answers: Columns) -> float:
+    """Return the relative standard error of a closed loop's throughput.
+
+    By Little's law, it equals that of the mean end-to-end latency.
     """
-    times_s = rows["e2e_s"]
-    return float(times_s.std() / times_s.mean() / np.sqrt(len(times_s)))
-
-
-def _metrics(
-    log: RunLog,
-    arrived: Columns,
-    listed: Columns,
-    scenario: Scenario,
-    reusable: NDArray[Any],
-    rates: Rates,
-    overloaded: bool,
-    settled: bool,
-    span: Span,
-) -> Metrics:
-    """`arrived` are the measured requests, and `listed` those that the makespan covers."""
-    rows, fleet = answered(arrived), fleet_means(log, scenario, span)
-    count, counters = len(rows["request"]), rates.counters
-    duration_s = count / rates.requests_per_s
-    sources = ("prompt", "recomputed", "hbm", *source_names(scenario))
-    tokens = {name: int(rows[f"{name}_tokens"].sum()) for name in sources}
-    tiers = {
-        name: _tier(
-            spec,
-            counters.tiers[name],
-            log.tier_peak_bytes[name],
-            duration_s,
-            mean_instances(spec, scenario, fleet) if log.lives else None,
-        )
-        for name, spec in scenario.cache.tiers.items()
-    }
-    met = (rows["ttft_s"] <= scenario.slo.ttft_s) & ~(rows["tpot_s"] > scenario.slo.tpot_s)
-    return {
-        "requests": count,
-        "failed_requests": len(arrived["request"]) - count,
-        "replicas_mean": fleet.serving,
-        "rented": None if log.lives is None else {"replicas": fleet.billed, "nodes": fleet.nodes},
-        "recovery_s": None,
-        "over_time": [],
-        "worst_hour_slo_attainment": None,
-        "duration_s": duration_s,
-        "makespan_s": float(listed["finished_s"].max() - listed["arrival_s"].min()),
-        "overloaded": overloaded,
-        "steady": settled and not overloaded,
-        "ttft_s": _spread(rows["ttft_s"]),
-        "tpot_s": _spread_of_known(rows["tpot_s"]),
-        "e2e_s": _spread(rows["e2e_s"]),
-        "ttft_split_s": {part: float(rows[f"{part}_s"].mean()) for part in TTFT_PARTS},
-        "requests_per_s": rates.requests_per_s,
-        "throughput_error": None,
-        "output_tokens_per_s": int(rows["output_tokens"].sum()) / duration_s,
-        "slo_attainment": int(met.sum()) / len(arrived["request"]),
-        "hit_rate": 1 - tokens["recomputed"] / tokens["prompt"],
-        "tokens": tokens,
-        "missed_tokens": _misses(rows, reusable[rows["request"]]),
-        "lossy_share": int(rows["lossy_tokens"].sum()) / tokens["prompt"],
-        "tiers": tiers,
-        "prefetch": {
-            "bytes": counters.prefetched_bytes,
-            "wasted_bytes": counters.wasted_prefetch_bytes,
-        },
-        "peer_bytes": counters.peer_bytes,
-        "handoff_bytes": counters.handoff_bytes,
-        "link_busy": rates.link_busy,
-        "prefill_busy": rates.prefill_busy,
-        "preemptions": int(rows["preemptions"].sum()),
-        # `money.priced` fills these in.
-        "usd_per_hour": 0.0,
-        "usd": 0.0,
-        "usd_per_million_requests": 0.0,
-    }
-
-
-def _tier(
-    spec: Tier,
-    counters: TierCounters,
-    peak_bytes: list[float],
-    duration_s: float,
-    instances: float | None = None,
-) -> TierMetrics:
-    return {
-        "read_bytes": counters.read_bytes,
-        "written_bytes": counters.written_bytes,
-        "dropped_stores": counters.dropped_stores,
-        "dropped_bytes": counters.dropped_bytes,
-        "bank_switches": counters.bank_switches,
-        **tier_use(spec, peak_bytes, counters.written_bytes / duration_s, instances),
-        "usd_per_hour": 0.0,
-    }
-
-
-def _misses(rows: Columns, reusable: NDArray[Any]) -> MissedTokens:
-    """Split the recomputed tokens by cause: never seen before, on offer but declined, or no longer
-    held.
-    """
-    recomputed, declined = rows["recomputed_tokens"], rows["declined_tokens"]
-    new = np.minimum(rows["prompt_tokens"] - reusable, recomputed - declined)
-    return {
-        "new": int(new.sum()),
-        "declined": int(declined.sum()),
-        "not_held": int((recomputed - declined - new).sum()),
-    }
+    e2e_s = answers["e2e_s"]
+    return float(e2e_s.std() / e2e_s.mean() / np.sqrt(len(e2e_s)))
 
 
 def beside_others(metrics: Metrics, scenario: Scenario) -> Metrics:
-    """Return the metrics with an empty entry for each tier and source that only other policies
-    have.
+    """Return a policy's metrics with zeros for the tiers and sources of the other policies.
+
+    All policies of the scenario then have the same keys, and can be shown side by side.
     """
-    specs = {
-        name: tier for cache in reversed(scenario.caches) for name, tier in cache.tiers.items()
-    }
-    tiers = {
-        name: metrics["tiers"].get(name) or _tier(specs[name], TierCounters(), [], 1.0)
-        for name in scenario.tier_names
-    }
-    sources = ("prompt", "recomputed", "hbm", *source_names(scenario))
-    if stages := metrics.get("stages"):
-        metrics = metrics | {
-            "stages": [stage and beside_others(stage, scenario) for stage in stages]
-        }
-    return metrics | {
-        "tokens": {name: metrics["tokens"].get(name, 0) for name in sources},
-        "tiers": tiers,
-    }
+    tier_specs: dict[str, Tier] = {}
+    for cache in scenario.caches:
+        for name, spec in cache.tiers.items():
+            tier_specs.setdefault(name, spec)
+
+    tiers: dict[str, TierMetrics] = {}
+    for name in scenario.tier_names:
+        if name in metrics["tiers"]:
+            tiers[name] = metrics["tiers"][name]
+        else:
+            tiers[name] = unused_tier_metrics(tier_specs[name])
+
+    padded = metrics.copy()
+    padded["tiers"] = tiers
+    padded["tokens"] = {name: metrics["tokens"].get(name, 0) for name in token_categories(scenario)}
+    if metrics.get("stages"):
+        padded["stages"] = [
+            beside_others(stage, scenario) if stage else None for stage in metrics["stages"]
+        ]
+    return padded

@@ -1,4 +1,4 @@
-"""What a set-up costs an hour: its accelerators, its tiers, and the flash that it wears out."""
+"""The cost of a run: accelerators, tiers, a store's fees, and the flash that wears out."""
 
 from sim.inputs.spec.scenario import Scenario
 from sim.inputs.spec.tier import Tier
@@ -7,106 +7,125 @@ from sim.simulator.physics.packing import billed_accelerators
 from sim.simulator.physics.topology import Topology
 
 HOURS_PER_MONTH = 730
-RATED_YEARS = 5
+RATED_YEARS = 5  # Flash lasts this long at its rated drive writes per day (DWPD).
+_HOUR_S = 3600
 _DAY_S = 86400
+_GB = 1e9
+_MILLION = 1e6
 
 
 def tier_use(
-    spec: Tier, peaks: list[float], written_bytes_per_s: float, instances: float | None
+    spec: Tier,
+    instance_peak_bytes: list[float],
+    written_bytes_per_s: float,
+    mean_instances: float | None,
 ) -> TierUse:
-    """`peaks` has the most that each instance has held.
+    """Return how much of a tier has to be bought, and how long its flash lasts.
 
-    An unlimited tier is bought as large as those.
-
-    `instances` is their mean number, where the fleet changes.
+    `instance_peak_bytes` has the most that each instance of the tier ever held. If the fleet
+    changes, `mean_instances` says how many instances existed on average.
     """
-    peak_bytes = sum(peaks)
-    bought_bytes = peak_bytes if spec.is_unlimited else spec.capacity_bytes * len(peaks)
-    if instances is not None:
-        bought_bytes *= instances / len(peaks)
+    instances = len(instance_peak_bytes)
+    peak_bytes = sum(instance_peak_bytes)
+    if spec.is_unlimited:
+        bought_bytes = peak_bytes
+    else:
+        bought_bytes = spec.capacity_bytes * instances
+    if mean_instances is not None:
+        bought_bytes *= mean_instances / instances
+
     lifetime_years = None
     if spec.endurance_dwpd and written_bytes_per_s and bought_bytes:
-        wear = written_bytes_per_s * _DAY_S / (bought_bytes * spec.endurance_dwpd)
-        lifetime_years = RATED_YEARS / wear
+        rated_bytes_per_day = bought_bytes * spec.endurance_dwpd
+        wear_factor = written_bytes_per_s * _DAY_S / rated_bytes_per_day
+        lifetime_years = RATED_YEARS / wear_factor
     return {
         "capacity_bytes": bought_bytes,
         "peak_bytes": round(peak_bytes),
-        "fullest_bytes": round(max(peaks, default=0)),
+        "fullest_bytes": round(max(instance_peak_bytes, default=0)),
         "lifetime_years": lifetime_years,
     }
 
 
 def billed_gb(use: TierUse) -> float:
-    """Drives that die early are bought again."""
-    purchases = max(1.0, RATED_YEARS / use["lifetime_years"]) if use["lifetime_years"] else 1.0
-    return use["capacity_bytes"] / 1e9 * purchases
-
-
-def buffer_usd_per_month(spec: Tier, instances: int) -> float:
-    buffer = spec.write_buffer
-    return buffer.capacity_bytes * instances / 1e9 * buffer.usd_per_gb_month if buffer else 0.0
+    """Return the gigabytes to pay for, including replacements for worn-out drives."""
+    purchases = 1.0
+    if use["lifetime_years"]:
+        purchases = max(1.0, RATED_YEARS / use["lifetime_years"])
+    return use["capacity_bytes"] / _GB * purchases
 
 
 def tier_usd_per_month(spec: Tier, gb: float, instances: int) -> float:
-    return (
-        gb * spec.usd_per_gb_month
-        + (spec.usd_per_month or 0)
-        + buffer_usd_per_month(spec, instances)
-    )
+    """Return the price of `gb` of a tier, with any flat price and its instances' write buffers."""
+    usd = gb * spec.usd_per_gb_month
+    if spec.usd_per_month:
+        usd += spec.usd_per_month
+    if spec.write_buffer:
+        buffer_gb = spec.write_buffer.capacity_bytes * instances / _GB
+        usd += buffer_gb * spec.write_buffer.usd_per_gb_month
+    return usd
 
 
 def fees_usd_per_month(scenario: Scenario, name: str, metrics: Metrics) -> float:
-    """Return what a store charges for a month of a run's reads and writes."""
-    spec, used = scenario.cache.tiers[name], metrics["tiers"][name]
-    ways = [
-        (used["read_bytes"], spec.usd_per_gb_read, spec.usd_per_million_reads),
-        (used["written_bytes"], spec.usd_per_gb_written, spec.usd_per_million_writes),
-    ]
-    usd = sum(size / 1e9 * by_gb for size, by_gb, _ in ways if by_gb)
-    usd += sum(
-        size / Topology(scenario).file_bytes(name) / 1e6 * by_chunk
-        for size, _, by_chunk in ways
-        if by_chunk
-    )
-    return usd / metrics["duration_s"] * 3600 * HOURS_PER_MONTH
+    """Return what the tier `name` charges for a month of reads and writes at the run's rate."""
+    spec = scenario.cache.tiers[name]
+    read_bytes = metrics["tiers"][name]["read_bytes"]
+    written_bytes = metrics["tiers"][name]["written_bytes"]
+
+    volume_usd = 0.0
+    if spec.usd_per_gb_read:
+        volume_usd += read_bytes / _GB * spec.usd_per_gb_read
+    if spec.usd_per_gb_written:
+        volume_usd += written_bytes / _GB * spec.usd_per_gb_written
+
+    # Each file that is read or written is one operation.
+    operations_usd = 0.0
+    if spec.usd_per_million_reads:
+        files_read = read_bytes / Topology(scenario).file_bytes(name)
+        operations_usd += files_read / _MILLION * spec.usd_per_million_reads
+    if spec.usd_per_million_writes:
+        files_written = written_bytes / Topology(scenario).file_bytes(name)
+        operations_usd += files_written / _MILLION * spec.usd_per_million_writes
+
+    usd_per_s = (volume_usd + operations_usd) / metrics["duration_s"]
+    return usd_per_s * _HOUR_S * HOURS_PER_MONTH
 
 
 def accelerator_usd_per_hour(scenario: Scenario, metrics: Metrics | None = None) -> float:
-    """A fleet that changes is billed for what its run has rented."""
+    """Return the price of the scenario's fleet, or of what a changing fleet rented in `metrics`."""
     hardware = scenario.hardware
-    accelerators: float = billed_accelerators(scenario)
-    if rented := metrics.get("rented") if metrics else None:
-        in_nodes = rented["nodes"] * hardware.accelerators_per_node
-        accelerators = (
-            in_nodes
-            if hardware.price.whole_nodes
-            else rented["replicas"] * scenario.serving.accelerators
-        )
+    rented = metrics.get("rented") if metrics else None
+    accelerators: float
+    if not rented:
+        accelerators = billed_accelerators(scenario)
+    elif hardware.price.whole_nodes:
+        accelerators = rented["nodes"] * hardware.accelerators_per_node
+    else:
+        accelerators = rented["replicas"] * scenario.serving.accelerators
     return accelerators * hardware.price.usd_per_hour
 
 
 def priced(metrics: Metrics, scenario: Scenario) -> Metrics:
-    """Return a run's metrics at the prices of its scenario, which has one policy.
+    """Return a run's metrics with their costs filled in. The scenario has exactly one policy.
 
-    A run itself knows no price.
+    Prices are applied after the run, so that a stored run can be reused at other prices.
     """
     topology = Topology(scenario)
     tiers: dict[str, TierMetrics] = {}
     for name, spec in scenario.cache.tiers.items():
-        usd_per_month = tier_usd_per_month(
-            spec, billed_gb(metrics["tiers"][name]), topology.instances(spec)
-        )
+        tier = metrics["tiers"][name]
+        usd_per_month = tier_usd_per_month(spec, billed_gb(tier), topology.instances(spec))
         usd_per_month += fees_usd_per_month(scenario, name, metrics)
-        tiers[name] = metrics["tiers"][name] | {"usd_per_hour": usd_per_month / HOURS_PER_MONTH}
-    usd_per_hour = accelerator_usd_per_hour(scenario, metrics) + sum(
-        tier["usd_per_hour"] for tier in tiers.values()
-    )
-    usd = usd_per_hour * metrics["duration_s"] / 3600
-    if stages := metrics.get("stages"):
-        metrics = metrics | {"stages": [stage and priced(stage, scenario) for stage in stages]}
-    return metrics | {
-        "tiers": tiers,
-        "usd_per_hour": usd_per_hour,
-        "usd": usd,
-        "usd_per_million_requests": usd / metrics["requests"] * 1e6,
-    }
+        tiers[name] = tier | {"usd_per_hour": usd_per_month / HOURS_PER_MONTH}
+    tiers_usd_per_hour = sum(tier["usd_per_hour"] for tier in tiers.values())
+
+    result = metrics.copy()
+    result["tiers"] = tiers
+    result["usd_per_hour"] = accelerator_usd_per_hour(scenario, metrics) + tiers_usd_per_hour
+    result["usd"] = result["usd_per_hour"] * metrics["duration_s"] / _HOUR_S
+    result["usd_per_million_requests"] = result["usd"] / metrics["requests"] * _MILLION
+    if metrics.get("stages"):
+        result["stages"] = [
+            priced(stage, scenario) if stage else None for stage in metrics["stages"]
+        ]
+    return result

@@ -1,30 +1,28 @@
-"""How one run compares with another, on a scenario's `objective`."""
+"""Comparing two runs on a scenario's `objective`, which is "ttft", "cost" or "throughput"."""
 
 from sim.simulator.metrics.types import Metrics
 
-MARGIN = 0.02  # to beat is to be better by more than this
+MARGIN = 0.02  # One run beats another only if it is better by more than this share.
 
 
 def objective_value(metrics: Metrics, objective: str) -> float:
-    """Lower is better."""
+    """Return the figure that the objective minimizes. For throughput, it is seconds per request."""
     if objective == "ttft":
         return metrics["ttft_s"]["mean"]
-    return (
-        metrics["usd_per_million_requests"]
-        if objective == "cost"
-        else 1 / metrics["requests_per_s"]
-    )
+    if objective == "cost":
+        return metrics["usd_per_million_requests"]
+    return 1 / metrics["requests_per_s"]
 
 
 def advantage(metrics: Metrics, baseline: Metrics, objective: str) -> float:
-    """Return by what share `metrics` is better, or worse if negative.
-
-    Overloaded runs are compared by throughput.
-    """
+    """Return the share by which `metrics` is better than `baseline`. It is negative if worse."""
     if objective == "ttft" and metrics["overloaded"] and baseline["overloaded"]:
+        # An overloaded run's TTFT grows with the run's length, so throughput is compared instead.
         objective = "throughput"
-    own = objective_value(metrics, objective)
-    other = objective_value(baseline, objective)
+    value = objective_value(metrics, objective)
+    baseline_value = objective_value(baseline, objective)
     if objective == "throughput":
-        return other / own - 1
-    return 1 - own / other if other else 0.0
+        return baseline_value / value - 1
+    if baseline_value == 0:
+        return 0.0
+    return 1 - value / baseline_value

@@ -1,184 +1,116 @@
-"""The figures of a run whose traffic or fleet changes: stretch by stretch, and what it rented."""
+"""A run whose traffic or fleet changes, cut into periods, and the SLO attainment of its worst hour.
+
+`step_s` is the length of one step of the workload's load profile, or None if it has no profile.
+"""
 
 import math
-from itertools import pairwise
-from statistics import median
-from typing import NamedTuple
-
-import numpy as np
 
 from sim.inputs.spec.scenario import Scenario
-from sim.inputs.spec.tier import Tier
-from sim.inputs.workload.request import Workload
-from sim.simulator.engine.log import Life, RunLog
-from sim.simulator.metrics.records import Columns, answered, select, slo_ratios
+from sim.simulator.engine.log import RunLog
+from sim.simulator.metrics.fleet_size import mean_fleet_size
+from sim.simulator.metrics.records import (
+    Columns,
+    answered,
+    hit_rate,
+    row_count,
+    select,
+    slo_ratios,
+)
+from sim.simulator.metrics.span import Span
 from sim.simulator.metrics.types import Period
-from sim.simulator.physics.packing import fleet_nodes, nodes_for
 
 HOUR_S = 3600.0
-_PERIODS = 96  # about, in one run
-_LEAST_REQUESTS = 100  # in an hour whose attainment is to count
-_RECOVERED_SHARE = 0.9  # of the hit rate of warm replicas
-_RECOVERY_REQUESTS = 50  # over which a cold replica's hit rate is taken
-_LEAST_HIT_RATE = 0.02
+_PERIODS_PER_RUN = 96  # roughly
+_MIN_WINDOW_REQUESTS = 100  # An hour with fewer requests is too noisy to count as the worst.
 
 
-class Span(NamedTuple):
-    start_s: float
-    end_s: float
-
-    @property
-    def seconds(self) -> float:
-        return self.end_s - self.start_s
-
-    def share_of(self, start_s: float, end_s: float) -> float:
-        if self.seconds <= 0:
-            return float(start_s <= self.start_s < end_s)
-        return max(0.0, min(end_s, self.end_s) - max(start_s, self.start_s)) / self.seconds
-
-
-class FleetMeans(NamedTuple):
-    serving: float
-    billed: float
-    nodes: float
-
-
-def span_of(rows: Columns, workload: Workload | None) -> Span:
-    """Return the time that the measured requests stand for."""
-    if workload and workload.measuring and not workload.concurrency:
-        return Span(0.0, workload.measuring.measured_until_s)
-    end_s = workload.until_s if workload and workload.until_s else float(rows["finished_s"].max())
-    return Span(min(float(rows["arrival_s"].min()), end_s), end_s)
-
-
-def fleet_means(log: RunLog, scenario: Scenario, span: Span) -> FleetMeans:
-    if log.lives is None:
-        return FleetMeans(
-            scenario.serving.fleet_replicas, scenario.serving.fleet_replicas, fleet_nodes(scenario)
-        )
-    serving = sum(span.share_of(life.ready_s, life.draining_s) for life in log.lives)
-    billed = sum(span.share_of(life.asked_s, life.gone_s) for life in log.lives)
-    return FleetMeans(serving, billed, _nodes_mean(log.lives, scenario, span))
-
-
-def _nodes_mean(lives: list[Life], scenario: Scenario, span: Span) -> float:
-    """The replicas that are billed at any moment are taken to be packed onto the fewest nodes."""
-    size = scenario.serving.accelerators
-    per_node = scenario.hardware.accelerators_per_node
-    starts = [(life.asked_s, +1) for life in lives]
-    stops = [(life.gone_s, -1) for life in lives]
-    replicas = 0
-    nodes_mean = 0.0
-    for (time_s, change), (next_time_s, _) in pairwise(sorted(starts + stops)):
-        replicas += change
-        nodes_mean += nodes_for([(replicas, size)], per_node) * span.share_of(time_s, next_time_s)
-    return nodes_mean
-
-
-def mean_instances(tier: Tier, scenario: Scenario, fleet: FleetMeans) -> float:
-    nodes_each = math.ceil(scenario.serving.accelerators / scenario.hardware.accelerators_per_node)
-    return {"replica": fleet.billed, "node": fleet.nodes / nodes_each, "cluster": 1.0}[tier.scope]
-
-
-def periods(
-    log: RunLog, rows: Columns, scenario: Scenario, span: Span, step_s: float | None
+def split_into_periods(
+    log: RunLog, measured: Columns, scenario: Scenario, span: Span, step_s: float | None
 ) -> list[Period]:
-    """Each lies within one step of the profile, or is a whole number of them."""
-    seconds = span.seconds / _PERIODS or 1.0
-    if step_s:
-        seconds = (
-            step_s / round(step_s / seconds)
-            if seconds < step_s
-            else step_s * int(min(seconds, HOUR_S) // step_s or 1)
-        )
-    count = max(1, math.ceil(round(span.seconds / seconds, 6)))
-    numbers = ((rows["arrival_s"] - span.start_s) // seconds).clip(0, count - 1)
-    starts_s = [span.start_s + number * seconds for number in range(count)]
-    return [
-        _period(
-            log,
-            select(rows, numbers == number),
-            scenario,
-            Span(start_s, min(start_s + seconds, span.end_s)),
-        )
-        for number, start_s in enumerate(starts_s)
-    ]
+    """Cut `span` into equal periods, and measure the requests that arrived in each."""
+    period_s = _period_length_s(span, step_s)
+    # The rounding keeps a floating-point error from adding an empty period.
+    period_count = max(1, math.ceil(round(span.seconds / period_s, 6)))
+    period_of_request = (measured["arrival_s"] - span.start_s) // period_s
+    period_of_request = period_of_request.clip(0, period_count - 1)
+    periods = []
+    for number in range(period_count):
+        start_s = span.start_s + number * period_s
+        end_s = min(start_s + period_s, span.end_s)
+        rows = select(measured, period_of_request == number)
+        periods.append(_measure_period(log, rows, scenario, Span(start_s, end_s)))
+    return periods
 
 
-def _period(log: RunLog, arrived: Columns, scenario: Scenario, span: Span) -> Period:
-    rows, fleet = answered(arrived), fleet_means(log, scenario, span)
-    count, has_answers = len(arrived["request"]), len(rows["request"]) > 0
-    return {
+def _period_length_s(span: Span, step_s: float | None) -> float:
+    """Return a length that divides a profile's step, or that is a whole number of steps."""
+    ideal_s = span.seconds / _PERIODS_PER_RUN
+    if ideal_s == 0:
+        ideal_s = 1.0
+    if not step_s:
+        return ideal_s
+    if ideal_s < step_s:
+        periods_per_step = round(step_s / ideal_s)
+        return step_s / periods_per_step
+    steps_per_period = int(min(ideal_s, HOUR_S) // step_s)
+    return step_s * max(steps_per_period, 1)
+
+
+def _measure_period(log: RunLog, rows: Columns, scenario: Scenario, span: Span) -> Period:
+    answers = answered(rows)
+    fleet = mean_fleet_size(log, scenario, span)
+    period: Period = {
         "start_s": span.start_s,
         "seconds": span.seconds,
-        "requests": count,
-        "failed_requests": count - len(rows["request"]),
-        "replicas_mean": fleet.serving,
-        "billed_replicas_mean": fleet.billed,
+        "requests": row_count(rows),
+        "failed_requests": row_count(rows) - row_count(answers),
+        "replicas_mean": fleet.serving_replicas,
+        "billed_replicas_mean": fleet.billed_replicas,
         "nodes_mean": fleet.nodes,
-        "slo_attainment": float((slo_ratios(arrived, scenario.slo) <= 1).mean()) if count else None,
-        "hit_rate": _hit_rate(rows) if has_answers else None,
-        "ttft_s": float(rows["ttft_s"].mean()) if has_answers else None,
+        "slo_attainment": None,
+        "hit_rate": None,
+        "ttft_s": None,
     }
-
-
-def _hit_rate(rows: Columns) -> float:
-    return float(1 - rows["recomputed_tokens"].sum() / rows["prompt_tokens"].sum())
+    if row_count(rows) > 0:
+        meets_slo = slo_ratios(rows, scenario.slo) <= 1
+        period["slo_attainment"] = float(meets_slo.mean())
+    if row_count(answers) > 0:
+        period["hit_rate"] = hit_rate(answers)
+        period["ttft_s"] = float(answers["ttft_s"].mean())
+    return period
 
 
 def misses(period: Period) -> float:
-    return period["requests"] * (1 - (period["slo_attainment"] or 0))
+    """Return the number of a period's requests that missed the SLO."""
+    attainment = period["slo_attainment"] or 0
+    return period["requests"] * (1 - attainment)
 
 
-def worst_attainment(over_time: list[Period], step_s: float | None) -> float:
-    """Return that of the worst hour.
+def worst_attainment(periods: list[Period], step_s: float | None) -> float:
+    """Return the lowest SLO attainment in a sliding window of one hour.
 
-    A profile that is over within an hour has its worst step in place of that.
+    For a load profile that lasts an hour or less, the window is one step of the profile.
     """
-    seconds = sum(period["seconds"] for period in over_time)
-    window_s = step_s if step_s and seconds <= HOUR_S else HOUR_S
-    width = max(1, round(window_s / (over_time[0]["seconds"] or window_s)))
-    windows = [
-        over_time[first : first + width] for first in range(max(1, len(over_time) - width + 1))
-    ]
-    counted = [
-        each for each in windows if sum(period["requests"] for period in each) >= _LEAST_REQUESTS
-    ] or [over_time]
-    return min(
-        1 - sum(map(misses, each)) / sum(period["requests"] for period in each) for each in counted
-    )
+    window_s = HOUR_S
+    if step_s and sum(period["seconds"] for period in periods) <= HOUR_S:
+        window_s = step_s
+    period_s = periods[0]["seconds"]
+    periods_per_window = max(1, round(window_s / period_s)) if period_s else 1
+    window_count = max(1, len(periods) - periods_per_window + 1)
+
+    attainments = []
+    for first in range(window_count):
+        window = periods[first : first + periods_per_window]
+        if _request_count(window) >= _MIN_WINDOW_REQUESTS:
+            attainments.append(_attainment(window))
+    if not attainments:
+        return _attainment(periods)
+    return min(attainments)
 
 
-def recovery_s(log: RunLog, rows: Columns) -> float | None:
-    """Return how long a new replica serves, in the median, until it hits nearly as often as the
-    fleet did before.
-
-    Return None where no replica started, nothing hit, or most did not get there within the run.
-    """
-    times_s = []
-    for life in (life for life in log.lives or () if math.isfinite(life.ready_s)):
-        before = select(rows, rows["arrival_s"] < life.asked_s)
-        is_own = (
-            (rows["replica"] == life.number)
-            & (rows["admitted_s"] >= life.ready_s)
-            & (rows["admitted_s"] < life.gone_s)
-        )
-        if (
-            len(before["request"])
-            and is_own.sum() >= _RECOVERY_REQUESTS
-            and _hit_rate(before) >= _LEAST_HIT_RATE
-        ):
-            times_s.append(
-                _warm_at_s(select(rows, is_own), _RECOVERED_SHARE * _hit_rate(before))
-                - life.ready_s
-            )
-    return median(times_s) if times_s and math.isfinite(median(times_s)) else None
+def _request_count(periods: list[Period]) -> int:
+    return sum(period["requests"] for period in periods)
 
 
-def _warm_at_s(rows: Columns, hit_rate: float) -> float:
-    window = np.ones(_RECOVERY_REQUESTS)
-    missed, asked = (
-        np.convolve(rows[name], window, "valid") for name in ("recomputed_tokens", "prompt_tokens")
-    )
-    warm = np.flatnonzero(1 - missed / asked >= hit_rate)
-    return float(rows["admitted_s"][warm[0]]) if len(warm) else math.inf
+def _attainment(periods: list[Period]) -> float:
+    return 1 - sum(misses(period) for period in periods) / _request_count(periods)

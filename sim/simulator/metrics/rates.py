@@ -1,4 +1,4 @@
-"""How fast a run served its requests, and how busy that kept its links and replicas."""
+"""The throughput of a run, and how busy it kept the links and the replicas."""
 
 from dataclasses import dataclass, replace
 
@@ -6,121 +6,128 @@ import numpy as np
 
 from sim.inputs.workload.request import Phase
 from sim.simulator.engine.log import RunLog, Usage
-from sim.simulator.metrics.records import Columns, select
+from sim.simulator.metrics.records import Columns, only_measured, row_count
+from sim.simulator.metrics.span import Span
 from sim.simulator.transfer.context import Counters, counted_between
 from sim.simulator.transfer.links import busiest
 
-_LEAST_REQUESTS = 10  # in a stretch of time from which a rate is taken
+_MIN_WINDOW_REQUESTS = 10  # A window with fewer requests gives no usable rate.
 
 
 @dataclass(frozen=True)
 class Rates:
     requests_per_s: float
-    link_busy: dict[str, float]
-    prefill_busy: float
-    counters: Counters
+    link_busy: dict[str, float]  # the busy share of each link's busiest instance
+    prefill_busy: float  # the share of the busiest replica's time in steps with prefill
+    counters: Counters  # the KV that was moved
 
 
-def rates_of(log: RunLog, rows: Columns, overloaded: bool, closed_loop: bool) -> Rates:
-    """Take it from the measuring window, or from the whole run where that has no end or holds next
-    to nothing.
+def run_rates(log: RunLog, answers: Columns, overloaded: bool, closed_loop: bool) -> Rates:
+    """Return the rates in the measuring window, or over the whole run if that is unusable.
+
+    `answers` has all timed requests that were answered, measured or not.
     """
-    opening, closing = log.at_opening, log.at_closing
-    if (
-        opening
-        and closing
-        and (rate := _rate_between(rows, opening.time_s, closing.time_s, overloaded))
-    ):
-        seconds = closing.time_s - opening.time_s
-        if closed_loop:
-            rate = _served_between(rows, opening.time_s, closing.time_s) / seconds
-        prefill_s = max(np.subtract(closing.prefill_s, opening.prefill_s).tolist())
-        # Reads and the like are counted for the measured requests, and writes for the time of the
-        # window.
-        counters = log.at_end.counters
-        tiers = {
-            name: replace(t, read_bytes=counters.tiers[name].read_bytes)
-            for name, t in closing.counters.tiers.items()
-        }
-        return _rates(
-            rate,
-            busiest(closing.link_s, opening.link_s),
-            prefill_s,
-            seconds,
-            replace(counters, tiers=tiers),
-        )
-    measured = select(rows, rows["measured"])
-    # From the first admission, not the first arrival: a backlog of warm-up requests is not their
-    # time.
-    duration_s = float(
-        measured["finished_s"].max() - (measured["admitted_s"] - measured["overhead_s"]).min()
-    )
-    active_s = max(float(rows["finished_s"].max()), log.last_transfer_s) - float(
-        rows["arrival_s"].min()
-    )
-    end = log.at_end
-    return _rates(
-        len(measured["request"]) / duration_s,
-        busiest(end.link_s, {}),
-        max(end.prefill_s),
-        active_s,
-        end.counters,
-    )
+    at_open = log.at_window_open
+    at_close = log.at_window_close
+    if at_open is None or at_close is None:
+        return _whole_run_rates(log, answers)
+    window = Span(at_open.time_s, at_close.time_s)
+    requests_per_s = _window_throughput(answers, window, overloaded)
+    if requests_per_s is None:
+        return _whole_run_rates(log, answers)
+    if closed_loop:
+        requests_per_s = _closed_loop_throughput(answers, window)
+    counters = _window_counters(at_close.counters, log.at_end.counters)
+    return _rates_between(at_open, at_close, window.seconds, requests_per_s, counters)
 
 
-def rates_of_phase(log: RunLog, number: int, phase: Phase, rows: Columns) -> Rates:
-    """A phase runs from its first request to its last answer, or to its time limit.
+def phase_rates(log: RunLog, number: int, phase: Phase, answers: Columns) -> Rates:
+    """Return the rates of one phase of a benchmark, given its measured answers.
 
-    `rows` are its measured ones.
+    A phase lasts from its first arrival to its last answer, or to its time limit.
     """
     after = log.after_phases[number]
-    before = (
-        log.after_phases[number - 1]
-        if number
-        else Usage(0, {}, [0.0] * len(after.prefill_s), Counters())
-    )
-    start_s = float(rows["arrival_s"].min())
-    seconds = min(after.time_s - start_s, phase.limit_s)
-    prefill_s = max(np.subtract(after.prefill_s, before.prefill_s).tolist())
+    if number == 0:
+        before = _zero_usage(log)
+    else:
+        before = log.after_phases[number - 1]
+    start_s = float(answers["arrival_s"].min())
+    duration_s = min(after.time_s - start_s, phase.limit_s)
     counters = counted_between(before.counters, after.counters)
-    return _rates(
-        len(rows["request"]) / seconds,
-        busiest(after.link_s, before.link_s),
-        prefill_s,
-        seconds,
-        counters,
-    )
+    return _rates_between(before, after, duration_s, row_count(answers) / duration_s, counters)
 
 
-def _rates(
-    rate: float, link_s: dict[str, float], prefill_s: float, seconds: float, counters: Counters
+def _whole_run_rates(log: RunLog, answers: Columns) -> Rates:
+    measured = only_measured(answers)
+    # The clock starts at the first admission rather than the first arrival, so that waiting behind
+    # warm-up requests does not count.
+    start_s = (measured["admitted_s"] - measured["overhead_s"]).min()
+    requests_per_s = row_count(measured) / float(measured["finished_s"].max() - start_s)
+
+    last_activity_s = max(float(answers["finished_s"].max()), log.last_transfer_s)
+    active_s = last_activity_s - float(answers["arrival_s"].min())
+    at_end = log.at_end
+    return _rates_between(_zero_usage(log), at_end, active_s, requests_per_s, at_end.counters)
+
+
+def _zero_usage(log: RunLog) -> Usage:
+    replicas = len(log.at_end.prefill_s)
+    return Usage(time_s=0.0, link_s={}, prefill_s=[0.0] * replicas, counters=Counters())
+
+
+def _rates_between(
+    before: Usage, after: Usage, duration_s: float, requests_per_s: float, counters: Counters
 ) -> Rates:
-    # A step or a transfer counts when it ends, so one that began before the window can take a share
-    # past 1.
-    links = {name: min(1.0, busy_s / seconds) for name, busy_s in link_s.items() if busy_s}
-    return Rates(rate, links, min(1.0, prefill_s / seconds), counters)
+    # A step or a transfer counts in full when it ends. One that began before the interval could
+    # take a share past 1, so the shares are capped.
+    link_busy = {}
+    for name, busy_s in busiest(after.link_s, before.link_s).items():
+        if busy_s:
+            link_busy[name] = min(1.0, busy_s / duration_s)
+    prefill_s = float(np.subtract(after.prefill_s, before.prefill_s).max())
+    return Rates(requests_per_s, link_busy, min(1.0, prefill_s / duration_s), counters)
 
 
-def _served_between(rows: Columns, start_s: float, end_s: float) -> float:
-    """Count each request by the share of its time that lies in the window, since a closed loop
-    moves in waves.
+def _window_counters(at_close: Counters, at_end: Counters) -> Counters:
+    """Combine the writes made during the window with the reads made for its requests.
+
+    Reads and the other counts are of the measured requests, which may run after the window closes.
     """
-    inside_s = np.minimum(rows["finished_s"], end_s) - np.maximum(rows["arrival_s"], start_s)
-    return float((inside_s.clip(min=0) / rows["e2e_s"]).sum())
+    tiers = {
+        name: replace(tier, read_bytes=at_end.tiers[name].read_bytes)
+        for name, tier in at_close.tiers.items()
+    }
+    return replace(at_end, tiers=tiers)
 
 
-def _rate_between(rows: Columns, start_s: float, end_s: float, overloaded: bool) -> float | None:
-    """A stable system serves what it admits.
-
-    An overloaded one admits more, so there the requests that end count.
-    """
-    times_s = rows["finished_s" if overloaded else "admitted_s"]
+def _window_throughput(answers: Columns, window: Span, overloaded: bool) -> float | None:
+    """Return the requests per second in the window, or None if the window is too small."""
+    is_measured = answers["measured"]
+    start_s = window.start_s
     if overloaded:
-        start_s = max(start_s, float(times_s[rows["measured"]].min()))
-    count = int(((times_s > start_s) & (times_s <= end_s)).sum())
-    # In a burst that is over before its answers are, the rate of admission is not one that could be
-    # kept up.
-    lasts = end_s - start_s > float(
-        (rows["finished_s"] - rows["admitted_s"])[rows["measured"]].mean()
-    )
-    return count / (end_s - start_s) if lasts and count >= _LEAST_REQUESTS else None
+        # An overloaded system admits more than it serves, so count finishes.
+        event_times_s = answers["finished_s"]
+        first_finish_s = float(event_times_s[is_measured].min())
+        start_s = max(start_s, first_finish_s)
+    else:
+        event_times_s = answers["admitted_s"]
+    duration_s = window.end_s - start_s
+    count = int(np.count_nonzero((event_times_s > start_s) & (event_times_s <= window.end_s)))
+
+    # A burst that is over before its answers are has an admission rate that could not be kept up.
+    service_times_s = answers["finished_s"] - answers["admitted_s"]
+    outlasts_requests = duration_s > float(service_times_s[is_measured].mean())
+    if outlasts_requests and count >= _MIN_WINDOW_REQUESTS:
+        return count / duration_s
+    return None
+
+
+def _closed_loop_throughput(answers: Columns, window: Span) -> float:
+    """Count each request by the share of its time that lies inside the window.
+
+    A closed loop finishes its requests in waves, so a plain count would depend on the edges.
+    """
+    starts_s = np.maximum(answers["arrival_s"], window.start_s)
+    ends_s = np.minimum(answers["finished_s"], window.end_s)
+    shares_inside = (ends_s - starts_s).clip(min=0) / answers["e2e_s"]
+    return float(shares_inside.sum()) / window.seconds

@@ -1,6 +1,9 @@
-"""One row for each request of a run, as columns of NumPy arrays."""
+"""The request table of a run, which has a row for each request and a NumPy array for each column.
 
-from collections.abc import Iterable
+The table is what `requests.csv` shows, and the input of most metrics.
+"""
+
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -14,94 +17,140 @@ from sim.simulator.engine.log import RunLog
 
 Columns = dict[str, NDArray[Any]]
 
-_TIMES = (
-    "arrival_s",
-    "admitted_s",
-    "first_token_s",
-    "finished_s",
-    "load_s",
-    "compute_s",
-    "overhead_s",
-)
-_COUNTS = ("replica", "preemptions", "declined_tokens", "lossy_tokens", "hbm_tokens", "retries")
-_FAILED_RATIO = 1000.0
-_DERIVED = ("recomputed_tokens", "ttft_s", "queue_s", "tpot_s", "e2e_s")
+# The columns that are copied from a `Request` and from a `RequestRecord`, with their types.
+_REQUEST_FIELDS: dict[str, type] = {"session": int, "prompt_tokens": int, "output_tokens": int}
+_RECORD_FIELDS: dict[str, type] = {
+    "measured": bool,
+    "failed": bool,
+    "arrival_s": float,
+    "admitted_s": float,
+    "first_token_s": float,
+    "finished_s": float,
+    "load_s": float,
+    "compute_s": float,
+    "overhead_s": float,
+    "replica": int,
+    "preemptions": int,
+    "declined_tokens": int,
+    "lossy_tokens": int,
+    "hbm_tokens": int,
+    "retries": int,
+}
+_LATENCY_COLUMNS = ("ttft_s", "queue_s", "tpot_s", "e2e_s")
+_DERIVED_COLUMNS = ("recomputed_tokens", *_LATENCY_COLUMNS)
+
+# SLO ratios must be positive and finite, because their logarithms are taken.
+_FAILED_REQUEST_RATIO = 1000.0
+_MIN_RATIO = 1e-12
+_MIN_LIMIT_S = 1e-9
 
 
 def source_names(scenario: Scenario) -> list[str]:
-    """Return where the loaded tokens of any policy can come from."""
-    return [
-        *scenario.tier_names,
-        *([PEER] if any(policy.peers for policy in scenario.policies) else []),
-    ]
+    """Return the names of all places from which any of the scenario's policies can load KV."""
+    names = list(scenario.tier_names)
+    if any(policy.peers for policy in scenario.policies):
+        names.append(PEER)
+    return names
 
 
 def request_columns(log: RunLog, workload: Workload, sources: Iterable[str]) -> Columns:
-    count = len(log.records)
-    first = len(workload.requests) - count
-    requests = workload.requests[first:]
-
-    def columns(rows: Iterable[object], kinds: dict[str, type]) -> Columns:
-        table = np.fromiter(map(attrgetter(*kinds), rows), np.dtype(list(kinds.items())), count)
-        return {name: np.ascontiguousarray(table[name]) for name in kinds}
-
-    loaded = {name: np.zeros(count, int) for name in sources}
-    for i, record in enumerate(log.records):
-        for name, tokens in record.loaded_tokens or ():
-            loaded[name][i] += tokens
-    recorded = columns(
-        log.records,
-        {"measured": bool, "failed": bool}
-        | dict.fromkeys(_TIMES, float)
-        | dict.fromkeys(_COUNTS, int),
-    )
-    rows = {
-        "request": np.arange(first, first + count),
+    """Build the table of the timed requests, with a column of loaded tokens for each source."""
+    # The timed requests are the workload's last. Those before them only warmed the caches.
+    first_timed = len(workload.requests) - len(log.records)
+    recorded = _copy_fields(log.records, _RECORD_FIELDS)
+    loaded = _loaded_token_columns(log, sources)
+    rows: Columns = {
+        "request": np.arange(first_timed, len(workload.requests)),
         "measured": recorded.pop("measured"),
-        **columns(requests, dict.fromkeys(("session", "prompt_tokens", "output_tokens"), int)),
+        **_copy_fields(workload.requests[first_timed:], _REQUEST_FIELDS),
         **recorded,
-        **{f"{name}_tokens": tokens for name, tokens in loaded.items()},
+        **loaded,
     }
-    gaps = np.where(rows["output_tokens"] > 1, rows["output_tokens"] - 1, np.nan)
-    rows["recomputed_tokens"] = rows["prompt_tokens"] - sum(loaded.values(), rows["hbm_tokens"])
+    reused_tokens = rows["hbm_tokens"] + sum(loaded.values())
+    rows["recomputed_tokens"] = rows["prompt_tokens"] - reused_tokens
+    _add_latencies(rows)
+
+    # A stage that reaches its time limit leaves its last requests unsent.
+    was_sent = ~np.isnan(rows["arrival_s"])
+    if was_sent.all():
+        return rows
+    return select(rows, was_sent)
+
+
+def _copy_fields(objects: Sequence[object], field_types: dict[str, type]) -> Columns:
+    """Return a column for each field. For speed, all fields are read in one pass."""
+    read_fields = attrgetter(*field_types)
+    row_type = np.dtype(list(field_types.items()))
+    table = np.fromiter(map(read_fields, objects), row_type, len(objects))
+    return {name: np.ascontiguousarray(table[name]) for name in field_types}
+
+
+def _loaded_token_columns(log: RunLog, sources: Iterable[str]) -> Columns:
+    tokens_by_source = {source: np.zeros(len(log.records), int) for source in sources}
+    for row, record in enumerate(log.records):
+        if record.loaded_tokens:
+            for source, tokens in record.loaded_tokens:
+                tokens_by_source[source][row] += tokens
+    return {f"{source}_tokens": column for source, column in tokens_by_source.items()}
+
+
+def _add_latencies(rows: Columns) -> None:
     rows["ttft_s"] = rows["first_token_s"] - rows["arrival_s"]
-    rows["queue_s"] = (
-        rows["ttft_s"] - rows["load_s"] - rows["compute_s"] - rows["overhead_s"]
-    ).clip(min=0)
-    rows["tpot_s"] = (rows["finished_s"] - rows["first_token_s"]) / gaps
+    # Queueing is whatever part of TTFT has no other cause.
+    queue_s = rows["ttft_s"] - rows["load_s"] - rows["compute_s"] - rows["overhead_s"]
+    rows["queue_s"] = queue_s.clip(min=0)
+    # An answer of one token has no TPOT.
+    decoded_tokens = np.where(rows["output_tokens"] > 1, rows["output_tokens"] - 1, np.nan)
+    rows["tpot_s"] = (rows["finished_s"] - rows["first_token_s"]) / decoded_tokens
     rows["e2e_s"] = rows["finished_s"] - rows["arrival_s"]
-    for name in ("ttft_s", "queue_s", "tpot_s", "e2e_s") if rows["failed"].any() else ():
+    for name in _LATENCY_COLUMNS:
         rows[name][rows["failed"]] = np.nan
-    sent = ~np.isnan(rows["arrival_s"])  # a time limit leaves the last requests of its stage unsent
-    return rows if sent.all() else select(rows, sent)
 
 
-def answered(rows: Columns) -> Columns:
-    return select(rows, ~rows["failed"]) if rows["failed"].any() else rows
-
-
-def slo_ratios(rows: Columns, slo: Slo) -> NDArray[np.float64]:
-    """Return how near each request came to the nearer limit of the SLO, which it meets up to 1."""
-    ratios = np.maximum(
-        rows["ttft_s"] / max(slo.ttft_s, 1e-9),
-        np.nan_to_num(rows["tpot_s"]) / max(slo.tpot_s, 1e-9),
-    )
-    return np.where(rows["failed"], _FAILED_RATIO, ratios.clip(min=1e-12))
+def row_count(rows: Columns) -> int:
+    return len(rows["request"])
 
 
 def select(rows: Columns, mask: NDArray[np.bool_]) -> Columns:
-    return {name: values[mask] for name, values in rows.items()}
+    return {name: column[mask] for name, column in rows.items()}
+
+
+def only_measured(rows: Columns) -> Columns:
+    return select(rows, rows["measured"])
+
+
+def answered(rows: Columns) -> Columns:
+    """Return the rows of the requests that did not fail."""
+    if not rows["failed"].any():
+        return rows
+    return select(rows, ~rows["failed"])
+
+
+def hit_rate(rows: Columns) -> float:
+    """Return the share of the prompt tokens that were not recomputed."""
+    return float(1 - rows["recomputed_tokens"].sum() / rows["prompt_tokens"].sum())
+
+
+def slo_ratios(rows: Columns, slo: Slo) -> NDArray[np.float64]:
+    """Return the larger of each request's TTFT and TPOT, as a multiple of the SLO's limit for it.
+
+    A request meets the SLO if its ratio is at most 1.
+    """
+    ttft_ratios = rows["ttft_s"] / max(slo.ttft_s, _MIN_LIMIT_S)
+    tpot_ratios = np.nan_to_num(rows["tpot_s"]) / max(slo.tpot_s, _MIN_LIMIT_S)
+    ratios = np.maximum(ttft_ratios, tpot_ratios).clip(min=_MIN_RATIO)
+    return np.where(rows["failed"], _FAILED_REQUEST_RATIO, ratios)
 
 
 def with_sources(rows: Columns, sources: Iterable[str]) -> Columns:
-    """Return the rows with a column for each of `sources`, including those that this policy does
-    not have.
+    """Return the table with a column for each of `sources`, of zeros if the policy lacks it.
+
+    This gives the tables of all policies the same columns in the same order.
     """
-    loaded = {
-        f"{name}_tokens": rows.get(f"{name}_tokens", np.zeros_like(rows["request"]))
-        for name in sources
-    }
-    front = {
-        name: values for name, values in rows.items() if name not in loaded and name not in _DERIVED
-    }
-    return front | loaded | {name: rows[name] for name in _DERIVED}
+    loaded: Columns = {}
+    for source in sources:
+        name = f"{source}_tokens"
+        loaded[name] = rows.get(name, np.zeros_like(rows["request"]))
+    derived = {name: rows[name] for name in _DERIVED_COLUMNS}
+    others = {name: rows[name] for name in rows if name not in loaded and name not in derived}
+    return others | loaded | derived

@@ -1,50 +1,52 @@
-"""Whether the measured part of a run shows what a service that runs for months would show."""
+"""Whether a run had settled into a steady state by the time that it was measured.
+
+A run starts with empty caches, no open sessions and no requests, unlike a service that has been up
+for months. `cache_tokens` is the capacity of all caches together.
+"""
 
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.inputs.workload.request import Workload
 from sim.inputs.workload.window import Window, full_loop_window, is_open_loop, window_of
-from sim.simulator.metrics.records import Columns, select
+from sim.simulator.metrics.records import Columns, only_measured, row_count
 from sim.simulator.metrics.traffic import Reusable
 
-Cause = Literal["caches", "sessions", "requests"]
-# Of the prompt tokens: a cold start that costs fewer hits than this does not matter.
-_COLD_SHARE = 0.02
-_AUTO_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5)
+Cause = Literal["caches", "sessions", "requests"]  # what was still building up
 
+# A cold start does not matter if it costs no more than this share of the prompt tokens in hits.
+_MAX_COLD_SHARE = 0.02
+# The shares of a workload that `warmup: auto` tries as the warm-up.
+_WARMUP_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5)
 
-def cold_share(reusable: Reusable, first: int, cache_tokens: float) -> float:
-    """Estimate the share of the measured prompt tokens that miss only because the run started with
-    empty caches.
+# The hit rate is drifting if a line through its values in the parts of the window rises by more
+# than both of the last two limits.
+_DRIFT_MIN_REQUESTS = 100
+_DRIFT_PARTS = 10
+_DRIFT_MIN_RISE = 5 * _MAX_COLD_SHARE
+_DRIFT_MIN_DEVIATIONS = 5
 
-    A reuse that comes `gap` requests after the last use can be seen from request `gap` on. The
-    measured requests before that one lack reuses of its kind, which a longer past would have given
-    them.
-    """
-    reuses, count = reusable.reuses, len(reusable.prompt_tokens)
-    gaps = reuses.request - reuses.earlier_request
-    lacking = np.clip(gaps - first, 0, None) / np.maximum(count - gaps, count / 10)
-    hits = np.clip(cache_tokens - reuses.distance_tokens, 0, reuses.tokens)
-    return float((hits * lacking).sum() / reusable.prompt_tokens[first:].sum())
+# The system is still filling until the median finish of its first few requests. Only a small share
+# of the measured requests may arrive before that.
+_FIRST_REQUESTS = 5
+_MAX_EARLY_SHARE = 0.1
 
 
 def auto_window(workload: Workload, reusable: Reusable, cache_tokens: float) -> Window:
-    """Return the longest window that has settled, for traffic that cannot be lengthened.
+    """Choose the shortest warm-up that settles, for traffic that cannot be made longer.
 
-    It is at least half of it.
+    If none settles, the warm-up is half of the workload.
     """
-    for share in _AUTO_SHARES:
-        window = (
-            full_loop_window(workload, share)
-            if workload.concurrency
-            else window_of(workload, share)
-        )
-        if (
-            window.sessions_settled
-            and cold_share(reusable, window.first, cache_tokens) <= _COLD_SHARE
-        ):
+    for warmup_share in _WARMUP_SHARES:
+        if workload.concurrency:
+            window = full_loop_window(workload, warmup_share)
+        else:
+            window = window_of(workload, warmup_share)
+        if not window.sessions_settled:
+            continue
+        if _cold_miss_share(reusable, window.first, cache_tokens) <= _MAX_COLD_SHARE:
             break
     return window
 
@@ -52,53 +54,76 @@ def auto_window(workload: Workload, reusable: Reusable, cache_tokens: float) -> 
 def lost_hit_share(
     workload: Workload, window: Window, reusable: Reusable, cache_tokens: float
 ) -> float:
-    """Return about the most hits that a longer warm-up could add, as a share of prompt tokens."""
+    """Estimate the most that a longer warm-up could add to the hit rate."""
     if workload.measuring is None:
-        return cold_share(reusable, window.first, cache_tokens)
-    return 0.0 if workload.measuring.fills_caches else workload.measuring.unseen_share
+        return _cold_miss_share(reusable, window.first, cache_tokens)
+    if workload.measuring.fills_caches:
+        return 0.0
+    return workload.measuring.unseen_share
 
 
 def unsettled(
     rows: Columns, workload: Workload, window: Window, reusable: Reusable, cache_tokens: float
 ) -> list[Cause]:
-    """Return what was still building up while the run was measured.
-
-    A batch or a benchmark has no such thing.
-    """
+    """Return what was still building up while the run was measured."""
     open_loop = is_open_loop(workload)
     if not open_loop and not workload.concurrency:
-        return []
+        return []  # A batch or a benchmark has no steady state to reach.
+
+    if workload.measuring:
+        starts_cold = not workload.measuring.fills_caches
+    else:
+        starts_cold = _cold_miss_share(reusable, window.first, cache_tokens) > _MAX_COLD_SHARE
+    # Under a load profile, the hit rate is expected to move.
+    keeps_warming = not workload.step_s and _hit_rate_climbs(only_measured(rows))
+
     causes: list[Cause] = []
-    cold = (
-        not workload.measuring.fills_caches
-        if workload.measuring
-        else cold_share(reusable, window.first, cache_tokens) > _COLD_SHARE
-    )
-    if cache_tokens and (
-        cold or (not workload.step_s and _hits_drift(select(rows, rows["measured"])))
-    ):
+    if cache_tokens and (starts_cold or keeps_warming):
         causes.append("caches")
     if not window.sessions_settled:
         causes.append("sessions")
-    if open_loop and not workload.measuring and _starts_empty(rows):
+    if open_loop and not workload.measuring and _is_measured_while_filling(rows):
         causes.append("requests")
     return causes
 
 
-def _hits_drift(rows: Columns) -> bool:
-    """Return whether the hit rate climbs through the window by more than chance would have it."""
-    if len(rows["request"]) < 100:
-        return False
-    parts = [np.array_split(rows[name], 10) for name in ("recomputed_tokens", "prompt_tokens")]
-    misses = np.array([missed.sum() / asked.sum() for missed, asked in zip(*parts, strict=True)])
-    slope, intercept = np.polyfit(np.linspace(0, 1, 10), misses, 1)
-    scatter = float(np.std(misses - intercept - slope * np.linspace(0, 1, 10), ddof=2))
-    return bool(-slope > max(5 * _COLD_SHARE, 5 * scatter))
+def _cold_miss_share(reusable: Reusable, first_measured: int, cache_tokens: float) -> float:
+    """Estimate the share of measured prompt tokens that miss only because the caches began empty.
 
-
-def _starts_empty(rows: Columns) -> bool:
-    """Return whether over a tenth of the measured requests came before the first answers had
-    ended.
+    Take a reuse that comes `gap` requests after the previous use. The first `gap` requests of a run
+    can show no such reuse, because the previous use would lie before the start. The estimate gives
+    the measured requests among them such reuses as often as the rest of the run has them.
     """
-    arrivals_s = rows["arrival_s"][rows["measured"]]
-    return bool((arrivals_s < np.median(rows["finished_s"][:5])).mean() > 0.1)
+    reuses = reusable.reuses
+    request_count = len(reusable.prompt_tokens)
+    gaps = reuses.request - reuses.earlier_request
+    requests_too_early = np.clip(gaps - first_measured, 0, None)
+    # The floor keeps one reuse with a very long gap from being scaled up without limit.
+    requests_late_enough = np.maximum(request_count - gaps, request_count / 10)
+    hit_tokens = np.clip(cache_tokens - reuses.distance_tokens, 0, reuses.tokens)
+    lost_tokens = hit_tokens * (requests_too_early / requests_late_enough)
+    return float(lost_tokens.sum() / reusable.prompt_tokens[first_measured:].sum())
+
+
+def _hit_rate_climbs(measured: Columns) -> bool:
+    """Return whether the hit rate rises through the window by more than chance would explain."""
+    if row_count(measured) < _DRIFT_MIN_REQUESTS:
+        return False
+    recomputed_tokens = _sums_of_parts(measured, "recomputed_tokens")
+    miss_rates = recomputed_tokens / _sums_of_parts(measured, "prompt_tokens")
+    positions = np.linspace(0, 1, _DRIFT_PARTS)
+    slope, intercept = np.polyfit(positions, miss_rates, 1)
+    deviation = float(np.std(miss_rates - intercept - slope * positions, ddof=2))
+    hit_rate_rise = -slope
+    return bool(hit_rate_rise > max(_DRIFT_MIN_RISE, _DRIFT_MIN_DEVIATIONS * deviation))
+
+
+def _sums_of_parts(rows: Columns, column: str) -> NDArray[np.int64]:
+    return np.array([part.sum() for part in np.array_split(rows[column], _DRIFT_PARTS)])
+
+
+def _is_measured_while_filling(rows: Columns) -> bool:
+    first_answers_end_s = np.median(rows["finished_s"][:_FIRST_REQUESTS])
+    measured_arrivals_s = rows["arrival_s"][rows["measured"]]
+    early_share = (measured_arrivals_s < first_answers_end_s).mean()
+    return bool(early_share > _MAX_EARLY_SHARE)

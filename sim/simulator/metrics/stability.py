@@ -1,6 +1,7 @@
-"""Whether a system keeps up with its arrivals.
+"""Whether a run is overloaded, which means that work piles up faster than it is served.
 
-It does if the work in it, queued and running, has no trend.
+There are two signs of overload: a growing number of requests in the system, and a growing TTFT.
+Both are judged by cutting the run into four quarters and comparing those.
 """
 
 import math
@@ -11,92 +12,132 @@ from numpy.typing import NDArray
 
 from sim.inputs.workload.request import Workload
 from sim.inputs.workload.window import is_open_loop, usual_session_s
-from sim.simulator.metrics.records import Columns, select
+from sim.simulator.metrics.records import Columns, only_measured, row_count, select
 
-_GROWTH = 0.02  # a backlog that takes less than this share of the arrivals is no trend
-_SWINGS = 4  # nor is one within this many standard deviations of a Poisson count
-_BACKLOG = 5  # a stable queue's waits seldom swing to this many times the work that a request needs
-_NEARLY_BUSIEST = 0.9
-_LOOKS = 200
+_QUARTERS = 4
+_MIN_REQUESTS = 8  # Fewer requests show no trend.
+_SAMPLE_TIMES = 200  # at which the requests in the system are counted
+
+# A rise counts only if the backlog takes more than this share of the arrivals, or of the time.
+_MIN_GROWTH_SHARE = 0.02
+# A rise in the count of requests must also exceed this many standard deviations of a Poisson count.
+_MIN_DEVIATIONS = 4
+# In a stable queue, TTFT seldom swings to this multiple of a request's own compute time.
+_MIN_TTFT_OVER_COMPUTE = 5
+# The second quarter may lie below the first by this share of the last, and still be part of a rise.
+_TOLERATED_DIP = 0.1
+
+_PEAK_SHARE = 0.9  # A profile's step is a peak if it has this share of the busiest step's requests.
+# The system's start-up lasts until the median finish of its first requests: one in 50, at least 5.
+_MIN_FIRST_REQUESTS = 5
+_REQUESTS_PER_FIRST_REQUEST = 50
 
 
-def is_overloaded(rows: Columns, workload: Workload, *, changes: bool) -> bool:
-    """`rows` are those of the timed requests.
-
-    Only an open loop can be overloaded. `changes` is said of the fleet.
-    """
+def is_overloaded(answers: Columns, workload: Workload, *, fleet_changes: bool) -> bool:
+    """Judge a whole run from all its timed answers, measured or not."""
     if not is_open_loop(workload):
+        return False  # Other clients wait for their answers, so work cannot pile up.
+    if workload.step_s or fleet_changes:
+        return _stays_behind(only_measured(answers), workload.step_s)
+
+    # An opener is a request that waits for no earlier answer, and so starts a session.
+    requests = [workload.requests[index] for index in answers["request"].tolist()]
+    is_opener = np.array([not request.after for request in requests])
+    openers = select(answers, is_opener)
+    session_starts_s = np.sort(openers["arrival_s"])
+    if len(session_starts_s) < _MIN_REQUESTS or session_starts_s[0] == session_starts_s[-1]:
         return False
-    if workload.step_s or changes:
-        return _stays_behind(select(rows, rows["measured"]), workload.step_s)
-    opens = np.array([not workload.requests[index].after for index in rows["request"].tolist()])
-    starts_s = np.sort(rows["arrival_s"][opens])
-    if len(starts_s) < 8 or starts_s[0] == starts_s[-1]:
-        return False
-    # Even an idle system holds more and more until its first requests end, and until its first
-    # sessions do.
-    answered_s = float(np.median(rows["finished_s"][: max(5, len(opens) // 50)]))
-    ramp_ends_s = max(
-        answered_s, 0.0 if workload.measuring else starts_s[0] + usual_session_s(workload)
-    )
-    return _work_grows(rows, starts_s[starts_s >= ramp_ends_s]) or _waits_grow(
-        select(rows, opens), rows["compute_s"]
-    )
+
+    start_up_end_s = _start_up_end_s(answers, workload, session_starts_s[0])
+    if _request_count_grows(answers, session_starts_s[session_starts_s >= start_up_end_s]):
+        return True
+    return _ttft_grows(openers, answers["compute_s"], min_factor=2.0)
 
 
-def _stays_behind(rows: Columns, step_s: float | None) -> bool:
-    """A ramp is no overload, so only the waits count, and only in the later half of the busiest
-    step or of the run.
+def stage_is_overloaded(answers: Columns) -> bool:
+    """Judge one open-loop stage of a benchmark, which starts with an empty system."""
+    if row_count(answers) < _MIN_REQUESTS:
+        return False
+    arrivals_s = np.sort(answers["arrival_s"])
+    start_up_end_s = float(np.median(answers["finished_s"][:_MIN_FIRST_REQUESTS]))
+    if _request_count_grows(answers, arrivals_s[arrivals_s >= start_up_end_s]):
+        return True
+    return _ttft_grows(answers, answers["compute_s"], min_factor=2.0)
+
+
+def _start_up_end_s(answers: Columns, workload: Workload, first_arrival_s: float) -> float:
+    """Return the time until which even an underloaded system holds more and more requests.
+
+    That lasts until the first requests have ended, and the first sessions too.
     """
+    first_requests = max(_MIN_FIRST_REQUESTS, row_count(answers) // _REQUESTS_PER_FIRST_REQUEST)
+    first_requests_end_s = float(np.median(answers["finished_s"][:first_requests]))
+    if workload.measuring:
+        first_sessions_end_s = 0.0  # Steady-state traffic has all its sessions open by time 0.
+    else:
+        first_sessions_end_s = first_arrival_s + usual_session_s(workload)
+    return max(first_requests_end_s, first_sessions_end_s)
+
+
+def _stays_behind(measured: Columns, step_s: float | None) -> bool:
+    """Judge a run whose traffic or fleet changes.
+
+    Rising traffic adds requests without any overload, so only TTFT counts. It is examined in the
+    later half of the run, or of the last peak step if the run has a load profile.
+    """
+    rows = measured
     if step_s:
-        steps = (rows["arrival_s"].clip(min=0) // step_s).astype(int)
-        counts = np.bincount(steps)
-        rows = select(rows, steps == np.flatnonzero(counts >= _NEARLY_BUSIEST * counts.max())[-1])
-    later = select(rows, rows["arrival_s"] >= np.median(rows["arrival_s"]))
-    return len(later["request"]) >= 8 and _waits_grow(later, later["compute_s"], least_growth=1.0)
-
-
-def stage_is_overloaded(rows: Columns) -> bool:
-    """`rows` are those of a stage that has a rate.
-
-    It starts empty, so only its later part is looked at.
-    """
-    starts_s = np.sort(rows["arrival_s"])
-    answered_s = float(np.median(rows["finished_s"][:5]))
-    return len(starts_s) >= 8 and (
-        _work_grows(rows, starts_s[starts_s >= answered_s]) or _waits_grow(rows, rows["compute_s"])
-    )
-
-
-def _rises(quarters: NDArray[Any]) -> bool:
-    steps = np.diff(quarters)
-    return bool(steps[2] > 0 and steps[1] > 0 and steps[0] > -0.1 * quarters[-1])
-
-
-def _work_grows(rows: Columns, starts_s: NDArray[Any]) -> bool:
-    """Count the requests in the system through the time in which the sessions of `starts_s`
-    arrive.
-    """
-    if len(starts_s) < 8:
+        step_of_request = (measured["arrival_s"].clip(min=0) // step_s).astype(int)
+        requests_per_step = np.bincount(step_of_request)
+        peak_steps = np.flatnonzero(requests_per_step >= _PEAK_SHARE * requests_per_step.max())
+        rows = select(measured, step_of_request == peak_steps[-1])
+    later_half = select(rows, rows["arrival_s"] >= np.median(rows["arrival_s"]))
+    if row_count(later_half) < _MIN_REQUESTS:
         return False
-    times_s = np.linspace(starts_s[0], starts_s[-1], _LOOKS)
-    arrived, left = (
-        np.searchsorted(np.sort(rows[name]), times_s) for name in ("arrival_s", "finished_s")
-    )
-    present = (arrived - left).reshape(4, -1).mean(axis=1)
-    least = max(
-        _GROWTH * len(starts_s) * 3 / 4, _SWINGS * math.sqrt(present[0] + 1), present[0] / 4
-    )
-    return _rises(present) and bool(present[-1] - present[0] > least)
+    return _ttft_grows(later_half, later_half["compute_s"], min_factor=1.0)
 
 
-def _waits_grow(openers: Columns, compute_s: NDArray[Any], least_growth: float = 2.0) -> bool:
-    """This still sees a queue where the arrivals are over before the first answers are."""
-    waits = np.array([np.median(part) for part in np.array_split(openers["ttft_s"], 4)])
-    times = np.array([np.median(part) for part in np.array_split(openers["arrival_s"], 4)])
-    backed_up = (
-        waits[-1] > _BACKLOG * float(compute_s.mean()) and waits[-1] > least_growth * waits[0]
+def _request_count_grows(rows: Columns, starts_s: NDArray[Any]) -> bool:
+    """Return whether the requests in the system grow in number during the sorted `starts_s`."""
+    if len(starts_s) < _MIN_REQUESTS:
+        return False
+    times_s = np.linspace(starts_s[0], starts_s[-1], _SAMPLE_TIMES)
+    arrived = np.searchsorted(np.sort(rows["arrival_s"]), times_s)
+    finished = np.searchsorted(np.sort(rows["finished_s"]), times_s)
+    mean_counts = (arrived - finished).reshape(_QUARTERS, -1).mean(axis=1)
+    first_count = mean_counts[0]
+    last_count = mean_counts[-1]
+    min_rise = max(
+        # Three quarters of the arrivals lie between the middles of the first and last quarters.
+        _MIN_GROWTH_SHARE * len(starts_s) * 3 / 4,
+        _MIN_DEVIATIONS * math.sqrt(first_count + 1),
+        first_count / 4,
     )
-    return _rises(waits) and bool(
-        backed_up and waits[-1] - waits[0] > _GROWTH * (times[-1] - times[0])
+    return _keeps_rising(mean_counts) and bool(last_count - first_count > min_rise)
+
+
+def _ttft_grows(rows: Columns, compute_s: NDArray[Any], min_factor: float) -> bool:
+    """Return whether the median TTFT keeps rising, by more than `min_factor` in all.
+
+    Unlike the count of requests, this also finds a queue whose arrivals end before any answer does.
+    """
+    ttfts_s = _quarter_medians(rows["ttft_s"])
+    arrivals_s = _quarter_medians(rows["arrival_s"])
+    first_ttft_s = ttfts_s[0]
+    last_ttft_s = ttfts_s[-1]
+    elapsed_s = arrivals_s[-1] - arrivals_s[0]
+    return bool(
+        _keeps_rising(ttfts_s)
+        and last_ttft_s > _MIN_TTFT_OVER_COMPUTE * float(compute_s.mean())
+        and last_ttft_s > min_factor * first_ttft_s
+        and last_ttft_s - first_ttft_s > _MIN_GROWTH_SHARE * elapsed_s
     )
+
+
+def _quarter_medians(values: NDArray[Any]) -> NDArray[Any]:
+    return np.array([np.median(quarter) for quarter in np.array_split(values, _QUARTERS)])
+
+
+def _keeps_rising(quarters: NDArray[Any]) -> bool:
+    first, second, third, fourth = quarters
+    return bool(second < third < fourth and first - second < _TOLERATED_DIP * fourth)

@@ -1,11 +1,11 @@
-"""How much of a workload could be reused, whatever serves it."""
+"""How much of a workload's KV could be reused, whatever hardware and policy serve it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.inputs.workload.request import Workload
+from sim.inputs.workload.request import Request, Workload
 from sim.inputs.workload.window import Window, is_open_loop, window_of
 from sim.simulator.cache.reuse import Reuses, find_reuses
 from sim.simulator.cache.tree import NodePath
@@ -13,68 +13,94 @@ from sim.simulator.metrics.types import TrafficFacts
 from sim.simulator.physics.kv import KvLayout
 
 _CURVE_POINTS = 48
+_WORKING_SET_HIT_SHARE = 0.9  # The working set is the LRU that gets this share of possible hits.
 
 
 @dataclass(frozen=True)
 class Reusable:
+    """The prefix reuse in a workload."""
+
     reuses: Reuses
-    prompt_tokens: NDArray[np.int64]
-    tokens: NDArray[np.int64]  # of each request, those that an unlimited cache would have
+    prompt_tokens: NDArray[np.int64]  # of each request
+    tokens: NDArray[np.int64]  # of each request, the tokens that an unlimited cache would hit
     working_set_tokens: int
-    curve: list[tuple[int, int]]
+    curve: list[tuple[int, int]]  # (the size of an LRU in tokens, the tokens that would hit in it)
 
     @classmethod
-    def of(cls, workload: Workload, paths: list[NodePath], block: int) -> "Reusable":
-        prompts = np.array([request.prompt_tokens for request in workload.requests])
-        ends = [
-            max(r.content.end if r.content else 0, r.prompt_tokens + r.output_tokens)
-            for r in workload.requests
-        ]
-        reuses = find_reuses(
-            paths, (prompts - 1).tolist(), block, ends
-        )  # the last token of a prompt is always computed
-        tokens = np.bincount(reuses.request, reuses.tokens, len(prompts)).astype(np.int64)
-        # The first part of a generated past is cold, and sees only the reuses that come soon.
-        warm = reuses.since(window_of(workload, 0).first * 2 // 3) if workload.measuring else reuses
-        sizes = (
-            np.geomspace(block, max(block, reuses.distinct_tokens), _CURVE_POINTS)
-            .astype(int)
-            .tolist()
+    def of(cls, workload: Workload, paths: list[NodePath], block_tokens: int) -> "Reusable":
+        prompt_tokens = np.array([request.prompt_tokens for request in workload.requests])
+        # The last token of a prompt is always computed.
+        max_hit_tokens = (prompt_tokens - 1).tolist()
+        final_tokens = [_final_tokens(request) for request in workload.requests]
+        reuses = find_reuses(paths, max_hit_tokens, block_tokens, final_tokens)
+        reusable_tokens = np.bincount(
+            reuses.request, weights=reuses.tokens, minlength=len(prompt_tokens)
         )
+
+        warm_reuses = reuses
+        if workload.measuring:
+            # Steady-state traffic begins with a generated history. The first two thirds of that
+            # are left out, because they can show only the reuses that come soon.
+            history_requests = window_of(workload, 0).first
+            warm_reuses = reuses.since(history_requests * 2 // 3)
+        largest_size = max(block_tokens, reuses.distinct_tokens)
+        sizes = np.geomspace(block_tokens, largest_size, _CURVE_POINTS).astype(int).tolist()
         return cls(
-            reuses,
-            prompts,
-            tokens,
-            warm.capacity_for(0.9),
-            [(size, warm.hit_tokens(size)) for size in sizes],
+            reuses=reuses,
+            prompt_tokens=prompt_tokens,
+            tokens=reusable_tokens.astype(np.int64),
+            working_set_tokens=warm_reuses.capacity_for(_WORKING_SET_HIT_SHARE),
+            curve=[(size, warm_reuses.hit_tokens(size)) for size in sizes],
         )
+
+
+def _final_tokens(request: Request) -> int:
+    """Return the length of a request's text once it has been answered."""
+    tokens = request.prompt_tokens + request.output_tokens
+    if request.content:
+        return max(request.content.end, tokens)
+    return tokens
 
 
 def traffic_facts(
     workload: Workload, reusable: Reusable, window: Window, layout: KvLayout
 ) -> TrafficFacts:
-    measured = slice(window.first, window.stop)
-    tokens = reusable.tokens[measured]
-    # Half of all reused tokens are in longer prefixes than this. A plain median would give the
-    # system prompt.
-    typical = (
-        int(np.quantile(tokens, 0.5, weights=tokens, method="inverted_cdf")) if tokens.any() else 0
-    )
-    # Windows and states are kept once for each prefix, so their share of the bytes depends on its
-    # length.
-    token_bytes = layout.bytes(typical) / typical if typical else layout.token_bytes
+    reusable_tokens = reusable.tokens[window.first : window.stop]
+    measured_prompt_tokens = reusable.prompt_tokens[window.first : window.stop]
+    if workload.measuring:
+        # The scenario asked only for the measured requests. The others were generated around them.
+        request_count = window.stop - window.first
+        longest_prompt_tokens = measured_prompt_tokens.max()
+    else:
+        request_count = len(workload.requests)
+        longest_prompt_tokens = reusable.prompt_tokens.max()
+
+    prefix_tokens = _typical_prefix_tokens(reusable_tokens)
+    # Sliding windows and recurrent states are kept once for each prefix, so the bytes per token
+    # depend on the length of the prefix.
+    token_bytes: float = layout.token_bytes
+    if prefix_tokens:
+        token_bytes = layout.bytes(prefix_tokens) / prefix_tokens
     return {
-        "requests": window.stop - window.first if workload.measuring else len(workload.requests),
+        "requests": request_count,
         "history_requests": window.first,
         "open_loop": is_open_loop(workload),
         "steady_state": workload.measuring is not None,
-        "longest_prompt_tokens": int(
-            reusable.prompt_tokens[measured if workload.measuring else slice(None)].max()
-        ),
+        "longest_prompt_tokens": int(longest_prompt_tokens),
         "reuse_known": workload.reuse_known,
-        "ideal_hit_rate": float(tokens.sum() / reusable.prompt_tokens[measured].sum()),
+        "ideal_hit_rate": float(reusable_tokens.sum() / measured_prompt_tokens.sum()),
         "working_set_bytes": round(reusable.working_set_tokens * token_bytes),
         "reuse_curve": reusable.curve,
-        "typical_prefix_tokens": typical,
+        "typical_prefix_tokens": prefix_tokens,
         "notes": workload.notes,
     }
+
+
+def _typical_prefix_tokens(prefix_tokens: NDArray[np.int64]) -> int:
+    """Return the length such that half of all reused tokens are in longer prefixes.
+
+    A plain median would usually give the length of the system prompt.
+    """
+    if not prefix_tokens.any():
+        return 0
+    return int(np.quantile(prefix_tokens, 0.5, weights=prefix_tokens, method="inverted_cdf"))

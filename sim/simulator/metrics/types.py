@@ -1,4 +1,4 @@
-"""The metrics of one policy, as they stand in the JSON. docs/api.md says what each means."""
+"""The typed dictionaries of a run's metrics, which are also its JSON. See docs/api.md."""
 
 from typing import NotRequired
 
@@ -13,6 +13,8 @@ class Spread(TypedDict):
 
 
 class SpreadOrUnknown(TypedDict):
+    """A `Spread` whose values are None if no request has the figure."""
+
     mean: float | None
     p50: float | None
     p90: float | None
@@ -20,16 +22,18 @@ class SpreadOrUnknown(TypedDict):
 
 
 class MissedTokens(TypedDict):
-    new: int
-    declined: int
-    not_held: int
+    """The recomputed prompt tokens, by the reason why they were not reused."""
+
+    new: int  # No earlier request had them.
+    declined: int  # A tier had them, but the restore policy chose to recompute.
+    not_held: int  # An earlier request had them, but no cache within reach still did.
 
 
 class TierUse(TypedDict):
-    capacity_bytes: float
-    peak_bytes: int
-    fullest_bytes: int
-    lifetime_years: float | None
+    capacity_bytes: float  # bought, over all instances of the tier
+    peak_bytes: int  # the sum of the instances' peaks
+    fullest_bytes: int  # the highest peak of any one instance
+    lifetime_years: float | None  # of flash, at the run's rate of writing
 
 
 class TierTraffic(TypedDict):
@@ -50,11 +54,11 @@ class Prefetched(TypedDict):
 
 
 class Period(TypedDict):
-    """The requests that arrived in one stretch of a run whose traffic or fleet changes."""
+    """The requests that arrived in one period of a run whose traffic or fleet changes."""
 
     start_s: float
     seconds: float
-    requests: int  # with those that failed
+    requests: int  # including the failed requests
     failed_requests: int
     replicas_mean: float
     billed_replicas_mean: float
@@ -65,17 +69,18 @@ class Period(TypedDict):
 
 
 class Rented(TypedDict):
-    """The means of a fleet that changes. A replica is billed from when it is asked for."""
+    """The mean billed size of a fleet that changes. Billing starts when a replica is asked for."""
 
     replicas: float
     nodes: float
 
 
 class Metrics(TypedDict):
-    requests: int  # that were answered
-    # Results that were stored before fleets changed lack these six.
+    """The figures of one policy's run. A stored result may lack the keys marked `NotRequired`."""
+
+    requests: int  # the measured requests that were answered
     failed_requests: NotRequired[int]
-    replicas_mean: NotRequired[float]  # of those that serve
+    replicas_mean: NotRequired[float]  # counting only the replicas that serve
     rented: NotRequired[Rented | None]
     recovery_s: NotRequired[float | None]
     over_time: NotRequired[list[Period]]
@@ -83,7 +88,7 @@ class Metrics(TypedDict):
     duration_s: float
     makespan_s: float
     overloaded: bool
-    steady: NotRequired[bool]  # absent in results that were stored before it was measured
+    steady: NotRequired[bool]
     ttft_s: Spread
     tpot_s: SpreadOrUnknown
     e2e_s: Spread
@@ -105,39 +110,39 @@ class Metrics(TypedDict):
     usd_per_hour: float
     usd: float
     usd_per_million_requests: float
-    # Of a closed loop, as a share; it is also that of its costs.
+    # The relative standard error of a closed loop's throughput, and so of its costs.
     throughput_error: NotRequired[float | None]
     stages: NotRequired[list["Metrics | None"]]  # None for a stage that has no measured request
 
 
 class SloMargin(TypedDict):
-    """The latencies here are those that `slo.attainment` of the requests stay within."""
+    """How near a run came to its SLO. The latencies are taken at the `slo.attainment` quantile."""
 
-    slo_ratio: float  # to the nearer limit of the SLO, which is met up to 1
-    slo_ratio_error: float  # the standard error of its logarithm
+    slo_ratio: float  # latency divided by its limit, for the worse of TTFT and TPOT; 1 just passes
+    slo_ratio_error: float  # the standard error of log(slo_ratio)
     ttft_s: float
     tpot_s: float
     busy: float  # the share of the time that prefill or the busiest link takes
-    limited_by: str
-    idle_miss_share: float  # the requests that would miss the SLO even on an idle replica
+    limited_by: str  # "prefill", "decode", "KV memory" or the name of a link
+    idle_miss_share: float  # the share of requests that would miss the SLO even on an idle replica
 
 
 class TrafficFacts(TypedDict):
-    """What holds for the measured requests under any policy."""
+    """Properties of the measured traffic, which are the same under every policy."""
 
-    requests: int  # that the scenario asks for
-    history_requests: int  # before the measured ones
+    requests: int  # the number that the scenario asks for
+    history_requests: int  # the requests before the first measured one
     open_loop: bool
-    steady_state: bool  # whether a past was made for it
+    steady_state: bool  # whether earlier traffic was generated to warm the system up
     longest_prompt_tokens: int
     reuse_known: bool
     ideal_hit_rate: float
     working_set_bytes: int  # an LRU of this size gets 90% of the possible hits
-    # Sizes of an LRU in tokens, each with the tokens that would hit in it.
+    # Each point is (the size of an LRU in tokens, the tokens that would hit in it).
     reuse_curve: list[tuple[int, int]]
     typical_prefix_tokens: int
     notes: list[str]
 
 
-Policies = dict[str, Metrics]
+Policies = dict[str, Metrics]  # by the name of the policy
 TTFT_PARTS = ("queue", "load", "compute", "overhead")

@@ -1,1 +1,1 @@
-"""What each step of a replica computes. An engine's profile names its scheduler."""
+"""Schedulers, which choose what each step computes. An engine's profile names its scheduler."""

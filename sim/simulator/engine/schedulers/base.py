@@ -1,111 +1,122 @@
-"""What all schedulers do: admit in order under one token budget, prefill in chunks, and preempt."""
+"""What all schedulers share: in-order admission, chunked prefill under a budget, and preemption."""
 
 import heapq
 from abc import ABC, abstractmethod
 
 from sim.inputs.spec.serving import Serving
-from sim.simulator.engine.decode import DecodeBatch
-from sim.simulator.engine.kv_manager import NO_ROOM, RUNS, KvManager
+from sim.simulator.engine.kv_manager import Admission, KvManager
 from sim.simulator.engine.sequence import Queues, Sequence
 
 Chunk = tuple[Sequence, int]  # a sequence, and how many of its tokens a step prefills
 
 
 class Scheduler(ABC):
-    mixes = True  # whether sequences decode in a step that prefills
+    decodes_beside_prefill = True  # whether the decode batch runs in a step that prefills
 
-    def __init__(
-        self, serving: Serving, queues: Queues, kv: KvManager, decoding: DecodeBatch
-    ) -> None:
+    def __init__(self, serving: Serving, queues: Queues, kv: KvManager) -> None:
         self._queues = queues
         self._kv = kv
-        self._decoding = decoding
+        self._decoding = kv.decoding
         self._prefilling: list[Sequence] = []
-        self._budget = serving.step_tokens
-        self._decode_tokens = 1 + (serving.speculative.tokens if serving.speculative else 0)
+
+        self._budget_tokens = serving.step_tokens
+        self._tokens_per_decode = 1
+        if serving.speculative:
+            self._tokens_per_decode += serving.speculative.tokens
+        # `max_num_seqs` applies to each attention group and to each micro-batch of a pipeline.
         batches = serving.schedulers * serving.pipeline_parallel
-        self._max_seqs = min(serving.max_num_seqs * batches, self._budget // self._decode_tokens)
-        self._groups = serving.schedulers
-        self._hold_steps = serving.hold_prefill_steps
-        self._held_since: int | None = None
+        max_decodes_in_budget = self._budget_tokens // self._tokens_per_decode
+        self._max_seqs = min(serving.max_num_seqs * batches, max_decodes_in_budget)
+
+        self._attention_groups = serving.schedulers
+        self._max_hold_steps = serving.hold_prefill_steps
+        self._holding_since_step: int | None = None
 
     @abstractmethod
-    def schedule(self, changed: bool) -> list[Chunk]:
-        """Plan a step, and return its chunks of prefill.
+    def schedule(self, state_changed: bool) -> list[Chunk]:
+        """Plan a step, and return its prefill chunks.
 
-        Unless something has `changed` since the last step, whatever did not fit then does not fit
-        now.
+        If `state_changed` is False, a request that did not fit in the last plan still does not.
         """
 
-    def _victim(self) -> Sequence:
-        """Return the sequence to preempt: the one that was admitted last."""
-        return next(
-            sequence for sequence in reversed(self._queues.running) if not sequence.awaits_load
-        )
+    def _choose_victim(self) -> Sequence:
+        """Return the sequence to preempt. By default, that is the one admitted last."""
+        newest_first = reversed(self._queues.running)
+        return next(sequence for sequence in newest_first if not sequence.awaits_load)
 
     def _spare_tokens(self, sequence: Sequence) -> int:
-        """Return the room that must be left after this sequence is admitted."""
+        """Return the tokens of KV memory that must stay available after admitting `sequence`."""
         return 0
 
-    def _chunks(self, budget: int, may_admit: bool) -> list[Chunk]:
-        """Fill the budget with the prefills under way, and then with new ones."""
-        if self._hold_steps and self._holds():
+    def _plan_prefills(self, budget_tokens: int, may_admit: bool) -> list[Chunk]:
+        """Spend the budget on the prefills under way, and then on new ones."""
+        if self._max_hold_steps and self._hold_prefills():
             return []
         chunks: list[Chunk] = []
-        while budget > 0:
-            if len(chunks) == len(self._prefilling) and not (may_admit and self._admit_next()):
+        while budget_tokens > 0:
+            position = len(chunks)
+            if position == len(self._prefilling):
+                admitted = may_admit and self._admit_next()
+                if not admitted:
+                    break
+            sequence = self._prefilling[position]
+            chunk_tokens = self._kv.schedule_chunk(sequence, budget_tokens)
+            if not chunk_tokens:
                 break
-            sequence = self._prefilling[len(chunks)]
-            tokens = self._kv.schedule_chunk(sequence, budget)
-            if not tokens:
-                break
-            chunks.append((sequence, tokens))
-            budget -= tokens
+            chunks.append((sequence, chunk_tokens))
+            budget_tokens -= chunk_tokens
         return chunks
 
-    def _holds(self) -> bool:
-        """Every group waits for the slowest, so a lone prefill is held back until others can run
-        beside it.
+    def _hold_prefills(self) -> bool:
+        """Delay new prefills until each attention group has one. Return whether they are delayed.
+
+        All groups step together, so a prefill in one group stalls decoding in all the others.
         """
         queues = self._queues
         step = self._decoding.step
-        since = step if self._held_since is None else self._held_since
-        too_few = len(queues.waiting) + len(queues.loaded) < self._groups and not self._prefilling
-        holds = too_few and self._decoding.size > 0 and step - since < self._hold_steps
-        self._held_since = since if holds else None
-        if holds:
-            queues.wake(None)
-        return holds
+        if self._holding_since_step is None:
+            self._holding_since_step = step
+        ready_to_prefill = len(queues.waiting) + len(queues.loaded)
+        should_hold = (
+            ready_to_prefill < self._attention_groups
+            and not self._prefilling
+            and self._decoding.size > 0
+            and step - self._holding_since_step < self._max_hold_steps
+        )
+        if should_hold:
+            queues.wake(None)  # Check again after the next step.
+        else:
+            self._holding_since_step = None
+        return should_hold
 
     def _admit_next(self) -> bool:
-        """Start the prefill of one more sequence, and return whether there was one that fits."""
+        """Start the prefill of one more sequence. Return False if there is none that fits."""
         queues = self._queues
         if len(queues.running) + len(queues.finished) >= self._max_seqs:
             return False
         if queues.loaded:
-            self._run(queues.loaded.popleft())
+            self._start_prefill(queues.loaded.popleft())
             return True
         while queues.waiting:
-            entry = heapq.heappop(queues.waiting)
-            sequence = entry[1]
+            order, sequence = heapq.heappop(queues.waiting)
             admission = self._kv.admit(sequence, self._spare_tokens(sequence))
-            if admission is RUNS:
-                self._run(sequence)
+            if admission is Admission.RUNS:
+                self._start_prefill(sequence)
                 return True
-            if admission is NO_ROOM:
-                heapq.heappush(queues.waiting, entry)
-                break
+            if admission is Admission.NO_ROOM:
+                heapq.heappush(queues.waiting, (order, sequence))
+                return False
+            # The sequence waits for a transfer, so the next one may overtake it.
         return False
 
-    def _run(self, sequence: Sequence) -> None:
+    def _start_prefill(self, sequence: Sequence) -> None:
         self._queues.running[sequence] = None
         self._prefilling.append(sequence)
 
-    def _make_room(self, changed: bool) -> None:
-        """Preempt sequences until those that are left can decode."""
-        self._preempt(self._victim())
-        while not self._kv.grow(changed):
-            self._preempt(self._victim())
+    def _preempt_until_decode_fits(self, state_changed: bool) -> None:
+        self._preempt(self._choose_victim())
+        while not self._kv.decode_memory.reserve_step(evict_now=state_changed):
+            self._preempt(self._choose_victim())
 
     def _preempt(self, sequence: Sequence) -> None:
         if sequence in self._prefilling:
@@ -117,14 +128,15 @@ class Scheduler(ABC):
         self._kv.release(sequence)
         self._queues.add(sequence)
 
-    def advance(self, sequence: Sequence, tokens: int) -> bool:
-        """A chunk has been computed. Return whether that gave the sequence its next token."""
-        sequence.computed += tokens
-        self._kv.computed(sequence)
-        if sequence.computed < sequence.stop:
+    def advance(self, sequence: Sequence, chunk_tokens: int) -> bool:
+        """Apply a computed chunk. Return whether it completed the prefill and produced a token."""
+        sequence.computed += chunk_tokens
+        self._kv.chunk_computed(sequence)
+        if sequence.computed < sequence.prefill_limit:
             return False
         self._prefilling.remove(sequence)
         if sequence.computed < sequence.tokens:
+            # The prefill has reached the part of the prefix that is being loaded.
             del self._queues.running[sequence]
             self._kv.await_load(sequence)
             return False

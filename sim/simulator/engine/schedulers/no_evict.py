@@ -1,5 +1,7 @@
-"""TensorRT-LLM's GUARANTEED_NO_EVICT: a request is admitted only if every running one can still
-finish.
+"""TensorRT-LLM's GUARANTEED_NO_EVICT scheduler.
+
+A request is admitted only if it and every running request have room for their whole answers. A
+request's `max_tokens` is assumed to equal the length of its answer.
 """
 
 from sim.simulator.engine.schedulers.mixed import MixedScheduler
@@ -7,16 +9,17 @@ from sim.simulator.engine.sequence import Sequence
 
 
 class NoEvictScheduler(MixedScheduler):
-    """A request's `max_tokens` is taken to be the length of its answer."""
-
     def _spare_tokens(self, sequence: Sequence) -> int:
-        tokens = 0
-        for each in (*self._queues.running, sequence):
-            decoded = self._decoding.generated(each) - each.generated
-            # A sequence that prefills has room for all its tokens, and one that decodes for those
-            # up to this step's.
-            held = each.tokens + decoded
-            tokens += self._kv.tokens_to_take(
-                held, each.prompt_tokens + each.request.output_tokens - 1
-            )
-        return tokens
+        spare_tokens = self._room_to_finish(sequence)
+        for running in self._queues.running:
+            spare_tokens += self._room_to_finish(running)
+        return spare_tokens
+
+    def _room_to_finish(self, sequence: Sequence) -> int:
+        # A prefilling sequence holds room for all its tokens, and a decoding one for the tokens up
+        # to this step's. The latter's own counters lack what it has generated in the decode batch.
+        uncounted_tokens = self._decoding.generated(sequence) - sequence.generated
+        held_tokens = sequence.tokens + uncounted_tokens
+        # The last token of an answer has no KV.
+        final_tokens = sequence.prompt_tokens + sequence.request.output_tokens - 1
+        return self._kv.room_to_grow(held_tokens, final_tokens)

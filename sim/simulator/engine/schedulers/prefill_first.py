@@ -1,72 +1,85 @@
-"""SGLang's scheduler: prefill comes first and stalls decoding, and admission keeps room for the
-answers.
+"""SGLang's scheduler, in which prefill comes first and stalls decoding.
+
+Admission keeps room for a share of the tokens that the running requests may still generate. A
+request's `max_new_tokens` is assumed to equal the length of its answer. SGLang calls preemption
+"retraction".
 """
 
 import math
 
-from sim.simulator.engine.decode import COUNTED_ANSWER_TOKENS
+from sim.simulator.engine.decode_batch import MAX_RESERVED_ANSWER_TOKENS
 from sim.simulator.engine.schedulers.base import Chunk, Scheduler
 from sim.simulator.engine.sequence import Sequence
 
-# Running requests reserve a share of what they may still write. It falls with each decode step, and
-# starts again when the replica has been idle.
-_FIRST_RATIO = 0.7
-_LEAST_RATIO = 0.098
+# The reserved share falls linearly with each decode step, and is reset when the replica is idle.
+_INITIAL_RATIO = 0.7
+_MIN_RATIO = 0.098
 _DECAY_STEPS = 600
-# After a retraction the share is what the running requests will have written this much later.
+# A retraction resets the share to the part of their answers that the running requests will have
+# generated this many steps later.
 _RETRACT_STEPS = 20
 
 
 class PrefillFirstScheduler(Scheduler):
-    """A request's `max_new_tokens` is taken to be the length of its answer."""
+    decodes_beside_prefill = False
+    _ratio_at_reset = _INITIAL_RATIO
+    _reset_step = 0
 
-    mixes = False
-    _ratio = _FIRST_RATIO
-    _ratio_step = 0
-
-    def schedule(self, changed: bool) -> list[Chunk]:
+    def schedule(self, state_changed: bool) -> list[Chunk]:
         queues = self._queues
         if not queues.running:
-            self._restart_ratio(_FIRST_RATIO)
-        may_prefill = self._prefilling or (changed and (queues.waiting or queues.loaded))
-        chunks = self._chunks(self._budget, may_admit=True) if may_prefill else []
-        if not chunks and self._decoding.size and not self._kv.grow(changed):
-            self._make_room(changed)
-            written = sum(
-                [self._decoding.generated(each) + _RETRACT_STEPS for each in queues.running]
-            )
-            allowed = sum([each.request.output_tokens for each in queues.running])
-            self._restart_ratio(min(1.0, written / (allowed or 1)))
-        return chunks
+            self._reset_ratio(_INITIAL_RATIO)
 
-    def _restart_ratio(self, ratio: float) -> None:
-        self._ratio = ratio
-        self._ratio_step = self._decoding.step
+        has_new_work = state_changed and (queues.waiting or queues.loaded)
+        if self._prefilling or has_new_work:
+            chunks = self._plan_prefills(self._budget_tokens, may_admit=True)
+            if chunks:
+                return chunks
 
-    def _victim(self) -> Sequence:
-        """It retracts the shortest answer so far, and of those the longest prompt, to the back of
-        the queue.
+        if self._decoding.size and not self._kv.decode_memory.reserve_step(evict_now=state_changed):
+            self._preempt_until_decode_fits(state_changed)
+            self._reset_ratio(self._ratio_after_retraction())
+        return []
+
+    def _reset_ratio(self, ratio: float) -> None:
+        self._ratio_at_reset = ratio
+        self._reset_step = self._decoding.step
+
+    def _ratio_after_retraction(self) -> float:
+        generated_soon = 0
+        answer_tokens = 0
+        for sequence in self._queues.running:
+            generated_soon += self._decoding.generated(sequence) + _RETRACT_STEPS
+            answer_tokens += sequence.request.output_tokens
+        return min(1.0, generated_soon / max(answer_tokens, 1))
+
+    def _choose_victim(self) -> Sequence:
+        """Choose the shortest answer so far, and on a tie the longest prompt.
+
+        The victim loses its place, and will join the back of the queue.
         """
         generated = self._decoding.generated
         victim = min(
             self._queues.running,
             key=lambda sequence: (generated(sequence), -sequence.request.prompt_tokens),
         )
-        last = max([victim.order, *(order for order, _ in self._queues.waiting)])
-        victim.order = math.nextafter(last, math.inf)
+        last_order = victim.queue_order
+        for order, _ in self._queues.waiting:
+            last_order = max(last_order, order)
+        victim.queue_order = math.nextafter(last_order, math.inf)
         return victim
 
     def _spare_tokens(self, sequence: Sequence) -> int:
-        decayed = (
-            (self._decoding.step - self._ratio_step) * (_FIRST_RATIO - _LEAST_RATIO) / _DECAY_STEPS
-        )
-        others = self._decoding.tokens_to_write() + sum(
-            map(self._may_still_write, self._prefilling)
-        )
-        return self._may_still_write(sequence) + int(
-            others * max(self._ratio - decayed, _LEAST_RATIO)
-        )
+        steps_since_reset = self._decoding.step - self._reset_step
+        decay = steps_since_reset * (_INITIAL_RATIO - _MIN_RATIO) / _DECAY_STEPS
+        ratio = max(self._ratio_at_reset - decay, _MIN_RATIO)
+        running_tokens = self._decoding.tokens_to_write()
+        for prefilling in self._prefilling:
+            running_tokens += _tokens_to_write(prefilling)
+        return _tokens_to_write(sequence) + int(running_tokens * ratio)
 
-    def _may_still_write(self, sequence: Sequence) -> int:
-        """The last token of an answer has no KV."""
-        return min(sequence.request.output_tokens - sequence.generated - 1, COUNTED_ANSWER_TOKENS)
+
+def _tokens_to_write(sequence: Sequence) -> int:
+    # The last token of an answer has no KV.
+    tokens_left = sequence.request.output_tokens - sequence.generated - 1
+    return min(tokens_left, MAX_RESERVED_ANSWER_TOKENS)

@@ -1,4 +1,4 @@
-"""The schedulers by the names that `EngineSpec.scheduler` takes."""
+"""The schedulers, under the names that an engine's profile uses for `scheduler`."""
 
 from collections.abc import Mapping
 from types import MappingProxyType

@@ -1,0 +1,68 @@
+"""Counting the KV blocks that a decode batch takes, without visiting each of its sequences."""
+
+from bisect import bisect_right, insort
+
+from sim.simulator.physics.kv import KvLayout
+
+
+class BlockGrowth:
+    """The new blocks of a set of decoding sequences.
+
+    A sequence takes one block every `block_tokens` steps. Its phase says when: it takes a block in
+    each step whose number, modulo `block_tokens`, equals the phase.
+    """
+
+    __slots__ = ("_block_tokens", "_sorted_phases", "block_bytes")
+
+    def __init__(self, block_tokens: int, block_bytes: int) -> None:
+        self.block_bytes = block_bytes
+        self._block_tokens = block_tokens
+        self._sorted_phases: list[int] = []
+
+    def steps_to_take(self, computed: int, blocks: int) -> int:
+        """Return the steps that a sequence of `computed` tokens needs to take `blocks` more."""
+        free_slots_in_last_block = -computed % self._block_tokens
+        steps_to_first_block = free_slots_in_last_block + 1
+        return steps_to_first_block + (blocks - 1) * self._block_tokens
+
+    def blocks_taken(self, computed: int, steps: int) -> int:
+        """Return the new blocks that a sequence of `computed` tokens takes in `steps`."""
+        last_token_slot = (computed - 1) % self._block_tokens
+        return (last_token_slot + steps) // self._block_tokens
+
+    def add(self, step: int, computed: int) -> None:
+        """Add a sequence that has `computed` tokens at the end of the batch's `step`."""
+        phase = (step + 1 - computed) % self._block_tokens
+        insort(self._sorted_phases, phase)
+
+    def remove(self, step: int, computed: int) -> None:
+        phase = (step + 1 - computed) % self._block_tokens
+        self._sorted_phases.remove(phase)
+
+    def cumulative_bytes(self, step: int) -> int:
+        """Return the bytes that the present sequences would take from step 0 to `step`.
+
+        The sequences joined at other steps, so only the difference between two results is useful.
+        """
+        phases = self._sorted_phases
+        whole_cycles = step // self._block_tokens
+        blocks_in_last_cycle = bisect_right(phases, step % self._block_tokens)
+        return (whole_cycles * len(phases) + blocks_in_last_cycle) * self.block_bytes
+
+
+class HybridGrowth(BlockGrowth):
+    """The growth of full attention, plus that of sliding windows and of recurrent states."""
+
+    __slots__ = ("states", "windows")
+
+    def __init__(self, block_tokens: int, layout: KvLayout) -> None:
+        super().__init__(block_tokens, block_tokens * layout.growth_bytes)
+        self.windows = BlockGrowth(block_tokens, block_tokens * layout.window_token_bytes)
+        self.states = BlockGrowth(block_tokens, layout.state_bytes)
+
+    def cumulative_bytes(self, step: int) -> int:
+        return (
+            super().cumulative_bytes(step)
+            + self.windows.cumulative_bytes(step)
+            + self.states.cumulative_bytes(step)
+        )

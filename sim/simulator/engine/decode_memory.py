@@ -1,0 +1,73 @@
+"""The HBM that a replica's decode batch takes as its sequences grow."""
+
+from bisect import bisect_right
+
+from sim.simulator.cache.hbm import HbmPool
+from sim.simulator.engine.decode_batch import DecodeBatch
+
+# Decoding may overfill KV memory by this share before it has to evict cached blocks. Without this
+# slack, a full cache would stop every decode jump at the next new block. The overdue evictions are
+# made before any admission, so a new request finds the cache as it would be without the slack.
+_EVICTION_SLACK_SHARE = 0.01
+
+
+class DecodeMemory:
+    """Reserves blocks for the next decode step, and accounts for the later steps of a jump."""
+
+    def __init__(self, hbm: HbmPool, decoding: DecodeBatch, capacity_bytes: int) -> None:
+        self._hbm = hbm
+        self._decoding = decoding
+        self._growth = decoding.growth
+        self._slack_bytes = int(capacity_bytes * _EVICTION_SLACK_SHARE)
+        # The batch's cumulative bytes at the last step for which blocks were reserved.
+        self._reserved_bytes = 0
+
+    def reserve_step(self, evict_now: bool) -> bool:
+        """Reserve the blocks that the next decode step adds. Return whether there was room.
+
+        With `evict_now`, also make the evictions that are overdue.
+        """
+        hbm = self._hbm
+        step = self._decoding.step
+        self._reserved_bytes = self._growth.cumulative_bytes(step + 1)
+        step_bytes = self._reserved_bytes - self._growth.cumulative_bytes(step)
+        if step_bytes:
+            # A request that has HBM to itself may overfill it, since preemption would not help.
+            if step_bytes > hbm.available_bytes and hbm.allocations > 1:
+                return False
+            hbm.private_bytes += step_bytes
+        slack_bytes = 0 if evict_now else self._slack_bytes
+        if hbm.free_bytes < -slack_bytes:
+            hbm.make_free(0)
+        return True
+
+    def steps_that_fit(self, steps: int) -> int:
+        """Return how many of the next `steps` decode steps need no eviction and no preemption.
+
+        The first step always fits, because `reserve_step` has reserved its blocks.
+        """
+        needed_bytes = self._unreserved_bytes(steps)
+        without_eviction_bytes = self._hbm.free_bytes + self._slack_bytes
+        without_preemption_bytes = self._hbm.available_bytes
+        if needed_bytes <= without_eviction_bytes and needed_bytes <= without_preemption_bytes:
+            return steps
+        room_bytes = max(min(without_preemption_bytes, without_eviction_bytes), 0)
+        return bisect_right(range(1, steps + 1), room_bytes, key=self._unreserved_bytes)
+
+    def take_jump_blocks(self, steps: int) -> None:
+        """Take the blocks that a jump of `steps` has filled after its first step."""
+        self._hbm.private_bytes += self._unreserved_bytes(steps)
+
+    def usage(self, jump_steps: int) -> float:
+        """Return the share of KV memory that requests hold after `jump_steps` steps of a jump."""
+        hbm = self._hbm
+        held_bytes = hbm.private_bytes + hbm.pinned_bytes
+        if jump_steps:
+            # This repeats `_unreserved_bytes` to save a call, since routers ask very often.
+            last_step = self._decoding.step + jump_steps
+            held_bytes += self._growth.cumulative_bytes(last_step) - self._reserved_bytes
+        return held_bytes / hbm.capacity_bytes
+
+    def _unreserved_bytes(self, steps: int) -> int:
+        """Return the bytes that the next `steps` take beyond what `reserve_step` has reserved."""
+        return self._growth.cumulative_bytes(self._decoding.step + steps) - self._reserved_bytes

@@ -1,0 +1,99 @@
+"""Building a simulation's context and its kinds of replica from a scenario."""
+
+from dataclasses import replace
+from statistics import fmean
+
+from sim.inputs.spec.scenario import Scenario
+from sim.inputs.workload.request import Workload
+from sim.inputs.workload.window import Window
+from sim.simulator.cache.index import BlockIndex
+from sim.simulator.cache.oracle import Oracle
+from sim.simulator.cache.snapshots import SnapshotIndex
+from sim.simulator.engine.log import Timeline
+from sim.simulator.engine.replica import ReplicaKind
+from sim.simulator.physics.kv import block_tokens, engine_layout
+from sim.simulator.physics.ledger import Ledger, pool_ledgers
+from sim.simulator.physics.step import StepModel
+from sim.simulator.physics.topology import Topology
+from sim.simulator.transfer.clock import Clock
+from sim.simulator.transfer.context import Context, Counters
+from sim.simulator.transfer.links import Fabric
+
+
+def build_context(
+    scenario: Scenario,
+    workload: Workload,
+    window: Window,
+    oracle: Oracle,
+    link_speed: float,
+    timeline: Timeline | None,
+) -> Context:
+    """Return the context of the entry pool, which holds the replicas that requests are sent to."""
+    serving = scenario.serving
+    connector = scenario.cache.connector_in_use
+    (policy,) = scenario.policies
+
+    layout = engine_layout(scenario)
+    tokens_per_block = block_tokens(scenario.model, serving)
+    blocks_per_chunk = max(1, connector.chunk_tokens // tokens_per_block)
+    index: BlockIndex
+    if layout.needs_snapshots:
+        index = SnapshotIndex(layout, serving.traits, tokens_per_block, oracle)
+    else:
+        index = BlockIndex()
+
+    # Warm-up requests may arrive before time 0, and look-ahead makes requests known earlier still.
+    env = Clock(min(0.0, workload.requests[0].arrival_s) - policy.lookahead_s)
+    transfer_log = timeline.transfers if timeline else None
+    measured_requests = workload.requests[window.first : window.stop]
+    return Context(
+        serving=serving.entry,
+        cache=scenario.cache,
+        policy=policy,
+        plugins=scenario.plugins,
+        objective=scenario.objective,
+        mean_output_tokens=fmean([request.output_tokens for request in measured_requests]),
+        env=env,
+        fabric=Fabric(env, transfer_log),
+        topology=Topology(scenario, link_speed),
+        layout=layout,
+        block_tokens=tokens_per_block,
+        chunk_tokens=blocks_per_chunk * tokens_per_block,
+        trace_block_tokens=workload.block_tokens or 1,
+        step=StepModel(scenario.model, scenario.hardware, serving.entry, connector),
+        index=index,
+        counters=Counters(),
+    )
+
+
+def build_replica_kinds(
+    scenario: Scenario, entry_context: Context, link_speed: float
+) -> tuple[ReplicaKind, ReplicaKind]:
+    """Return the kinds of replica in the entry pool and in the decode pool."""
+    serving = scenario.serving
+    decode_context = entry_context
+    if serving.prefill:
+        # The prefill pool has settings of its own, so the two pools differ in shape.
+        connector = scenario.cache.connector_in_use
+        decode_context = replace(
+            entry_context,
+            serving=serving,
+            topology=Topology(scenario, link_speed, decoding=True),
+            step=StepModel(scenario.model, scenario.hardware, serving, connector),
+        )
+    entry_ledger, decode_ledger = pool_ledgers(scenario)
+    entry_bytes = _usable_kv_bytes(entry_context, entry_ledger)
+    decode_bytes = _usable_kv_bytes(decode_context, decode_ledger)
+    entry_kind = ReplicaKind(entry_context, entry_bytes, decodes=not serving.prefilling_replicas)
+    decode_kind = ReplicaKind(decode_context, decode_bytes, decodes=True)
+    return entry_kind, decode_kind
+
+
+def _usable_kv_bytes(context: Context, ledger: Ledger) -> int:
+    """Return a replica's KV memory in whole blocks, less the engine's reserved null blocks."""
+    # `growth_bytes` is 0 for a model without any full-attention layer.
+    token_bytes = context.layout.growth_bytes or context.layout.token_bytes
+    block_bytes = context.block_tokens * token_bytes
+    null_blocks = context.serving.traits.null_blocks * context.serving.attention_groups
+    usable_blocks = ledger.capacity_bytes // block_bytes - null_blocks
+    return max(usable_blocks, 1) * block_bytes

@@ -1,0 +1,52 @@
+"""The delay between routing a request and its entry into a replica's scheduler."""
+
+import math
+
+import simpy
+
+from sim.simulator.engine.replica import Replica
+from sim.simulator.engine.replica_numbers import count_replica_numbers
+from sim.simulator.engine.sequence import Sequence
+from sim.simulator.transfer.context import Context
+
+
+class FrontEnd:
+    """The replicas' API servers, which handle and tokenize each request."""
+
+    def __init__(self, context: Context, router_tokenizes: bool) -> None:
+        self._env = context.env
+        self._step_model = context.step
+        self._has_lookahead = bool(context.policy.lookahead_s)
+        token_s = context.step.tokenize_s
+        self._router_token_s = token_s if router_tokenizes else 0.0
+        # Some servers tokenize one request at a time.
+        self._serial_token_s = token_s if context.serving.tokenizes_in_turn else 0.0
+        # For each replica number: when its latest request was sent, and when that request enters.
+        self._latest_times_s = [(-math.inf, -math.inf)] * count_replica_numbers(context.serving)
+
+    def deliver(self, sequence: Sequence, replica: Replica) -> None:
+        """Schedule a sequence's entry into a replica, and record the delay as its overhead."""
+        record = sequence.record
+        router_s = self._router_token_s * sequence.tokens
+        record.overhead_s = self._step_model.request_s(sequence.tokens) + router_s
+        sent_s = max(record.arrival_s, self._env.now)
+        enters_s = sent_s + record.overhead_s
+
+        # A server passes requests on in the order in which they came, however long each takes.
+        previous_sent_s, previous_enters_s = self._latest_times_s[replica.number]
+        earliest_entry_s = previous_enters_s + self._serial_token_s * sequence.tokens
+        if previous_sent_s <= sent_s and enters_s < earliest_entry_s:
+            enters_s = earliest_entry_s
+            record.overhead_s = enters_s - sent_s
+        self._latest_times_s[replica.number] = (sent_s, enters_s)
+
+        # With look-ahead, the replica learns of the request now, and can prefetch for it.
+        if self._has_lookahead:
+            replica.announce(sequence, enters_s)
+
+        def enter(_: simpy.Event) -> None:
+            if not self._has_lookahead:
+                replica.announce(sequence, enters_s)
+            replica.enter(sequence)
+
+        self._env.at(enters_s, enter)

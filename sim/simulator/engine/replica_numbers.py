@@ -1,0 +1,13 @@
+"""How many replica numbers a run needs."""
+
+from sim.inputs.spec.serving import Serving
+
+
+def count_replica_numbers(serving: Serving) -> int:
+    """Return the most replicas that can exist at one time. They are numbered from 0."""
+    if not serving.changes:
+        return serving.fleet_replicas
+    # A whole new fleet may be starting while the old one drains.
+    if serving.autoscaling:
+        return 2 * serving.autoscaling.max_replicas
+    return 2 * serving.fleet_replicas

@@ -1,0 +1,55 @@
+"""The queue length and KV usage of one replica, as routers and autoscalers see them."""
+
+from sim.simulator.engine.decode_jump import DecodeJump
+from sim.simulator.engine.decode_memory import DecodeMemory
+from sim.simulator.transfer.clock import Clock
+
+
+class ReplicaStatus:
+    """A replica's live KV usage, and its report.
+
+    The report is what a real engine's metrics would show: the number of queued requests and the
+    share of KV memory in use. It changes only when a step ends.
+    """
+
+    def __init__(self, env: Clock, memory: DecodeMemory, jump: DecodeJump) -> None:
+        self.left_waiting = 0  # the requests that the last plan left in the queue
+        # A `LiveBoard` puts a set here. The status joins it whenever the report may have changed.
+        self.changed_statuses: set[ReplicaStatus] | None = None
+        self._env = env
+        self._memory = memory
+        self._jump = jump
+        self._report = (0, 0.0)
+
+    def update_report(self) -> None:
+        """Take a new report. The replica calls this between steps."""
+        self._report = (self.left_waiting, self._memory.usage(0))
+        self.mark_changed()
+
+    def mark_changed(self) -> None:
+        if self.changed_statuses is not None:
+            self.changed_statuses.add(self)
+
+    def reported(self) -> tuple[int, float]:
+        """Return the queue length and the KV usage as of the last step that has ended."""
+        if self._jump.steps > 1:
+            steps_ended = self._jump.steps_ended(self._env.now)
+            if steps_ended:
+                return self.left_waiting, self._memory.usage(steps_ended)
+        return self._report
+
+    def kv_usage(self) -> float:
+        """Return the share of KV memory that requests hold now, even in the middle of a jump."""
+        if not self._jump.steps:
+            return self._memory.usage(0)
+        steps_begun = self._jump.steps_ended(self._env.now) + 1
+        return self._memory.usage(steps_begun)
+
+    @property
+    def is_jumping(self) -> bool:
+        """Whether the replica is in a decode jump of more than one step."""
+        return self._jump.steps > 1
+
+    @property
+    def is_in_first_step_of_jump(self) -> bool:
+        return self.is_jumping and self._jump.steps_ended(self._env.now) == 0

@@ -1,0 +1,143 @@
+"""The results of a replica's steps: first tokens, finished requests and hand-offs."""
+
+from abc import ABC, abstractmethod
+
+from sim.simulator.engine.kv_manager import KvManager
+from sim.simulator.engine.schedulers.base import Scheduler
+from sim.simulator.engine.sequence import Queues, Sequence
+from sim.simulator.engine.single_step import SingleStep
+from sim.simulator.transfer.context import Context
+from sim.simulator.transfer.load import Action
+
+
+class ProgressListener(ABC):
+    """The receiver of the replicas' news about their sequences. The cluster implements it."""
+
+    @abstractmethod
+    def first_token(self, sequence: Sequence) -> None: ...
+
+    @abstractmethod
+    def hand_off(self, sequence: Sequence, on_arrival: Action) -> None:
+        """Pass a sequence from a prefill replica to a decode replica.
+
+        The prefill replica keeps the KV until `on_arrival` is called.
+        """
+
+    @abstractmethod
+    def finished(self, sequence: Sequence) -> None: ...
+
+
+class TokenOutput:
+    """Advances one replica's sequences after each step, and records when their tokens come out."""
+
+    def __init__(
+        self,
+        context: Context,
+        queues: Queues,
+        kv: KvManager,
+        scheduler: Scheduler,
+        listener: ProgressListener,
+        replica_decodes: bool,
+    ) -> None:
+        self._env = context.env
+        self._step_model = context.step
+        self._plans_ahead = context.serving.traits.plans_ahead
+        self._queues = queues
+        self._kv = kv
+        self._scheduler = scheduler
+        self._listener = listener
+        self._replica_decodes = replica_decodes
+        # The fraction of a speculative token that each decoding sequence is still owed.
+        self._draft_tokens_owed = 0.0
+
+    def apply_step(self, step: SingleStep) -> list[Sequence]:
+        """Advance the sequences of a step that has ended. Return those that completed prefill."""
+        if step.decodes and self._kv.decoding.size:
+            self.decode(1)
+            if step.chunks and self._step_model.drafted:
+                self._accept_drafts()
+        if not step.chunks:
+            return []
+        return self._advance_prefills(step)
+
+    def decode(self, steps: int) -> list[Sequence]:
+        """Give each decoding sequence `steps` more tokens. Return the sequences that finished."""
+        finished = self._kv.decoding.advance(steps)
+        for sequence in finished:
+            self._finish(sequence)
+        return finished
+
+    def _accept_drafts(self) -> None:
+        """Give the decoding sequences the mean gain of speculation in a step that also prefills.
+
+        Sequences advance by whole tokens, so the fraction is carried over to the next such step.
+        """
+        owed = self._draft_tokens_owed + self._step_model.gain - 1
+        whole_tokens, self._draft_tokens_owed = divmod(owed, 1)
+        for _ in range(int(whole_tokens)):
+            if self._kv.decoding.size and self._kv.decode_memory.reserve_step(evict_now=False):
+                self.decode(1)
+
+    def _advance_prefills(self, step: SingleStep) -> list[Sequence]:
+        # Synchronous loads can make a step end later than its computation alone would.
+        stalled_s = self._env.now - (step.started_s + step.duration_s)
+        prefilled = []
+        for sequence, chunk_tokens in step.chunks:
+            if not sequence.generated:
+                sequence.record.compute_s += step.duration_s
+            if stalled_s > 0:
+                sequence.add_load_delay(stalled_s)
+            completed_prefill = self._scheduler.advance(sequence, chunk_tokens)
+            if not completed_prefill:
+                continue
+            prefilled.append(sequence)
+            if self._step_model.stages > 1 and sequence.generated == 1:
+                # The last chunk still has to drain through the stages of the pipeline.
+                chunk_start = sequence.computed - chunk_tokens
+                sequence.pipeline_lag_s = self._step_model.drain_s(chunk_start, sequence.computed)
+                sequence.record.compute_s += sequence.pipeline_lag_s
+        return prefilled
+
+    def emit_prefill_token(self, sequence: Sequence, store_s: float) -> None:
+        """Give out the token that a completed prefill has produced, and move the sequence on.
+
+        `store_s` is how long blocking stores have held the token back.
+        """
+        # A sequence that prefills again after a preemption has already had its first token.
+        if sequence.generated == 1:
+            sequence.record.load_s += store_s
+            sequence.record.first_token_s = self._env.now + sequence.pipeline_lag_s
+            self._listener.first_token(sequence)
+        self._kv.prefill_ended(sequence)
+        if sequence.generated == sequence.request.output_tokens:
+            self._finish(sequence)
+        elif self._replica_decodes:
+            self._kv.start_decoding(sequence)
+        else:
+            self._hand_off(sequence)
+
+    def _finish(self, sequence: Sequence) -> None:
+        listener = self._listener
+        lag_s = sequence.pipeline_lag_s
+        sequence.record.finished_s = self._env.now + lag_s
+        del self._queues.running[sequence]
+        if self._plans_ahead:
+            # The next plan was made before this finish, so it cannot use the sequence's memory.
+            self._queues.finished.append(sequence)
+        else:
+            self._kv.release(sequence)
+        if lag_s:
+            self._env.after(lag_s, lambda _: listener.finished(sequence))
+        else:
+            listener.finished(sequence)
+
+    def _hand_off(self, sequence: Sequence) -> None:
+        listener = self._listener
+        lag_s = sequence.pipeline_lag_s
+        del self._queues.running[sequence]
+        on_arrival = self._kv.detach(sequence)
+        if lag_s:
+            self._env.after(lag_s, lambda _: listener.hand_off(sequence, on_arrival))
+            sequence.pipeline_lag_s = 0.0
+        else:
+            listener.hand_off(sequence, on_arrival)

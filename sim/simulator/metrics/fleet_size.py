@@ -1,0 +1,57 @@
+"""The mean numbers of replicas, nodes and tier instances during a span of a run."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+from sim.inputs.spec.scenario import Scenario
+from sim.inputs.spec.tier import Tier
+from sim.simulator.engine.log import ReplicaLife, RunLog
+from sim.simulator.metrics.span import Span
+from sim.simulator.physics.packing import fleet_nodes, nodes_for
+
+
+class FleetSize(NamedTuple):
+    """Means over time."""
+
+    serving_replicas: float
+    billed_replicas: float  # These include the replicas that are starting or draining.
+    nodes: float
+
+
+def mean_fleet_size(log: RunLog, scenario: Scenario, span: Span) -> FleetSize:
+    if log.lives is None:
+        replicas = scenario.serving.fleet_replicas
+        return FleetSize(replicas, replicas, fleet_nodes(scenario))
+    return FleetSize(
+        serving_replicas=sum(
+            span.share_within(life.ready_s, life.draining_s) for life in log.lives
+        ),
+        billed_replicas=sum(span.share_within(life.asked_s, life.gone_s) for life in log.lives),
+        nodes=_mean_nodes(log.lives, scenario, span),
+    )
+
+
+def _mean_nodes(lives: list[ReplicaLife], scenario: Scenario, span: Span) -> float:
+    """Assume that the replicas billed at any moment are packed onto the fewest nodes."""
+    accelerators_per_replica = scenario.serving.accelerators
+    accelerators_per_node = scenario.hardware.accelerators_per_node
+    starts = [(life.asked_s, +1) for life in lives]
+    stops = [(life.gone_s, -1) for life in lives]
+    replicas = 0
+    mean_nodes = 0.0
+    for (time_s, change), (next_time_s, _) in pairwise(sorted(starts + stops)):
+        replicas += change
+        nodes = nodes_for([(replicas, accelerators_per_replica)], accelerators_per_node)
+        mean_nodes += nodes * span.share_within(time_s, next_time_s)
+    return mean_nodes
+
+
+def mean_tier_instances(tier: Tier, scenario: Scenario, fleet: FleetSize) -> float:
+    if tier.scope == "replica":
+        return fleet.billed_replicas
+    if tier.scope == "node":
+        # A replica that spans several nodes has one instance of the tier for them all.
+        nodes_per_replica = scenario.serving.accelerators / scenario.hardware.accelerators_per_node
+        return fleet.nodes / math.ceil(nodes_per_replica)
+    return 1.0
