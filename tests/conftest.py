@@ -1,3 +1,5 @@
+"""Fixtures and helpers that tests of every package share."""
+
 import json
 import subprocess
 import sys
@@ -12,6 +14,7 @@ from sim.interfaces.cli.app import main
 
 ROOT = Path(__file__).resolve().parent.parent
 
+# Hypothesis draws the same examples in every run, so that the suite never fails by chance.
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -24,8 +27,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def public():
-    """Other people's data, which is not part of the project; docs/accuracy.md says where it is
-    published.
+    """Return a function that finds a file of public data, or skips the test if it is missing.
+
+    The data belongs to others and is not in this repository. docs/accuracy.md says where to get it.
     """
 
     def find(name):
@@ -38,53 +42,65 @@ def public():
 
 
 def contents(folder):
-    return {
-        str(path.relative_to(folder)): path.read_bytes()
-        for path in folder.rglob("*")
-        if path.is_file()
-    }
+    """Return the bytes of every file under `folder`, by relative path."""
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def shorter_runs():
-    """Shortens the runs of every search, for a test that does not rest on their precision."""
-    at = DrawnLoad.at
-    return patch.object(
-        DrawnLoad, "at", lambda self, scenario, factor, n: at(self, scenario, factor, n // 6)
-    )
+    """Return a context in which searches use a sixth of their usual requests for each run.
+
+    It is for tests that do not depend on the precision of a search.
+    """
+    original_at = DrawnLoad.at
+
+    def shorter_at(self, scenario, factor, requests):
+        return original_at(self, scenario, factor, requests // 6)
+
+    return patch.object(DrawnLoad, "at", shorter_at)
 
 
 @pytest.fixture
 def rough_search():
+    """Apply `shorter_runs` to a whole test."""
     with shorter_runs():
         yield
 
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
-    """Runs the program in an empty folder: in this process, which saves its imports, unless
-    `fresh`.
+    """Return a function that runs `kvworth` in an empty folder and checks its exit `status`.
+
+    The function returns the parsed output of a successful `--json` command, and otherwise a
+    `CompletedProcess`. To save import time, it starts a new process only if `fresh` is set.
     """
     monkeypatch.chdir(tmp_path)
 
+    def run_in_this_process(words):
+        monkeypatch.setattr(sys, "argv", ["kvworth", *words])
+        with pytest.raises(SystemExit) as exit_info:
+            main()
+        stdout, stderr = capsys.readouterr()
+        return subprocess.CompletedProcess(words, exit_info.value.code, stdout, stderr)
+
     def run(*arguments, status=0, fresh=False):
-        words = list(map(str, arguments))
+        words = [str(argument) for argument in arguments]
         if fresh:
-            done = subprocess.run(
-                [sys.executable, "-m", "sim", *words], capture_output=True, text=True, timeout=200
-            )
+            command = [sys.executable, "-m", "sim", *words]
+            process = subprocess.run(command, capture_output=True, text=True, timeout=200)
         else:
-            monkeypatch.setattr(sys, "argv", ["kvworth", *words])
-            with pytest.raises(SystemExit) as ended:
-                main()
-            done = subprocess.CompletedProcess(words, ended.value.code, *capsys.readouterr())
-        assert done.returncode == status, done.stderr
-        return json.loads(done.stdout) if "--json" in arguments and not status else done
+            process = run_in_this_process(words)
+        assert process.returncode == status, process.stderr
+        if "--json" in arguments and status == 0:
+            return json.loads(process.stdout)
+        return process
 
     return run
 
 
 @pytest.fixture(scope="module")
 def browser():
+    """Launch a headless Chromium, or skip the test if none is installed."""
     from playwright.sync_api import sync_playwright
 
     from dev.tools.screenshot import CHROMIUM
@@ -92,6 +108,6 @@ def browser():
     if not CHROMIUM:
         pytest.skip("no chromium on PATH or in $CHROMIUM")
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
-        yield launched
-        launched.close()
+        chromium = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
+        yield chromium
+        chromium.close()

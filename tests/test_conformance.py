@@ -1,4 +1,4 @@
-"""kvworth against what the real products did, as `make conformance` recorded it."""
+"""kvworth against the recorded behaviour of vLLM, SGLang and LMCache (see `make conformance`)."""
 
 import pytest
 
@@ -7,31 +7,38 @@ from dev.conformance.cases import CASES, GENERATED
 from dev.conformance.records import recorded_comparison, release
 from dev.conformance.table import PAGE, PRODUCTS
 
-STALE = "the page is out of date; run `python -m dev.conformance.table`"
+STALE_PAGE = "the page is out of date; run `python -m dev.conformance.table`"
+SGLANG_CASES = [("sglang", name) for name in CASES["sglang"]]
+LMCACHE_CASES = [("lmcache", name) for name in CASES["lmcache"]]
 
 
 @pytest.mark.parametrize("name", CASES["vllm"])
-def test_hits_and_ttft_are_those_of_vllm(name):
-    found = recorded_comparison("vllm", name)
-    assert found.misses(saturated=CASES["vllm"][name].saturated) == []
-    assert found.swapped < 0.01 and abs(found.stored_error or 0) < 0.07
-    assert abs(found.preemptions[0] - found.preemptions[1]) <= 3 + 0.2 * found.preemptions[1]
-    assert name in GENERATED or table.row(name, found) in PAGE.read_text(), STALE
+def test_the_simulation_matches_vllm(name):
+    comparison = recorded_comparison("vllm", name)
+
+    # `misses` lists the hit rates and TTFTs that are too far from the recorded ones.
+    assert comparison.misses(saturated=CASES["vllm"][name].saturated) == []
+    assert comparison.swapped < 0.01  # the share of request pairs admitted in the opposite order
+    if comparison.stored_error is not None:
+        assert abs(comparison.stored_error) < 0.07
+    simulated_preemptions, real_preemptions = comparison.preemptions
+    assert abs(simulated_preemptions - real_preemptions) <= 3 + 0.2 * real_preemptions
+    if name not in GENERATED:
+        assert table.row(name, comparison) in PAGE.read_text(), STALE_PAGE
 
 
-@pytest.mark.parametrize(
-    ("product", "name"), [(each, name) for each in ("sglang", "lmcache") for name in CASES[each]]
-)
+@pytest.mark.parametrize(("product", "name"), SGLANG_CASES + LMCACHE_CASES)
 def test_hits_are_near_those_of_the_other_products(product, name):
-    found = recorded_comparison(product, name)
-    assert found.hit_gap < 0.015 and found.identical > 0.95
-    assert (
-        table.row(f"{PRODUCTS[product]} {release(product)}: {name}", found) in PAGE.read_text()
-    ), STALE
+    comparison = recorded_comparison(product, name)
+
+    assert comparison.hit_gap < 0.015
+    assert comparison.identical > 0.95  # the share of requests with exactly the recorded hits
+    label = f"{PRODUCTS[product]} {release(product)}: {name}"
+    assert table.row(label, comparison) in PAGE.read_text(), STALE_PAGE
 
 
 @pytest.mark.parametrize(
-    ("name", "changes"),
+    ("name", "rule_turned_off"),
     [
         (
             "full, chats, host",
@@ -44,5 +51,7 @@ def test_hits_are_near_those_of_the_other_products(product, name):
     ],
     ids=str,
 )
-def test_the_comparison_fails_without_each_rule(name, changes):
-    assert recorded_comparison("vllm", name, changes).misses(saturated=False)
+def test_the_comparison_fails_without_each_of_vllms_rules(name, rule_turned_off):
+    comparison = recorded_comparison("vllm", name, rule_turned_off)
+
+    assert comparison.misses(saturated=False) != []

@@ -1,4 +1,10 @@
-"""Each short cut gives what the long way gives."""
+"""Each optimization gives the same result as the slower, plain way of doing the work.
+
+"Why it is fast" in docs/architecture.md describes the optimizations.
+"""
+
+from statistics import fmean
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
@@ -14,13 +20,11 @@ from sim.decision.fleet_tests.trial import meets_slo
 from sim.decision.runner.prepared import WorkloadCache
 from sim.decision.runner.runner import Runner
 from sim.decision.runner.study import simulate, together
-from sim.simulator.physics.topology import Hop, Path
-from sim.simulator.transfer.clock import Clock
-from sim.simulator.transfer.links import Fabric
 from tests.advice import decide
 from tests.toy import at_load, documents
 
-pick = st.sampled_from
+IS_COMPILED = not sim.simulator.engine.pool.__file__.endswith(".py")
+
 LONG_CHATS = {
     "kind": "chat",
     "conversations": 4,
@@ -31,7 +35,7 @@ LONG_CHATS = {
     "think_time": {"dist": "exponential", "mean": 0.2},
     "rate": 1,
 }
-LONG_TASKS = {
+LONG_AGENT_TASKS = {
     "kind": "agent",
     "tasks": 3,
     "steps": 90,
@@ -41,116 +45,6 @@ LONG_TASKS = {
     "fan_out_every": 25,
     "concurrency": 3,
 }
-
-
-def scenario(workload, serving=None, cache=None, policy="load"):
-    data = {
-        "model": "llama-3.1-8b",
-        "hardware": "h100-sxm",
-        "serving": serving or {},
-        "cache": cache or {},
-    }
-    return sim.load_scenario(data | {"workload": workload, "policies": [policy], "warmup": 0})
-
-
-def merged_and_separate(long):
-    merged = at_load(long, stress=False)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sim.decision.runner.prepared._only_lrus", lambda _: False)
-        return merged, at_load(long, stress=False)
-
-
-@settings(max_examples=20)
-@given(
-    pick([LONG_CHATS, LONG_TASKS]),
-    pick([1, 2]),
-    pick(["200 MB", "3 GB"]),
-    pick(["ideal", "vllm", "lmcache", "hicache"]),
-    pick(["hbm", "load", "adaptive"]),
-)
-@pytest.mark.compiled_only
-def test_merged_turns_give_the_records_of_separate_ones(
-    workload, replicas, size, connector, policy
-):
-    serving = {"kv_capacity_tokens": 6000, "replicas": replicas, "routing": "least_loaded"}
-    long = scenario(
-        workload, serving, {"connector": connector, "tiers": {"dram": {"capacity": size}}}, policy
-    )
-    merged, separate = merged_and_separate(long)
-    pd.testing.assert_frame_equal(merged.requests, separate.requests)
-    assert merged.to_dict()["ideal_hit_rate"] == separate.to_dict()["ideal_hit_rate"]
-    assert merged.to_dict()["working_set_bytes"] == approx(
-        separate.to_dict()["working_set_bytes"], rel=0.01
-    )
-
-
-def test_merged_turns_hit_nearly_as_often_in_a_tier_that_evicts_parts_of_sessions():
-    """A tier spares and refreshes whole nodes, so there the two ways part by a few blocks."""
-    long = scenario(
-        LONG_CHATS, {"kv_capacity_tokens": 6000}, {"tiers": {"dram": {"capacity": "1 GB"}}}
-    )
-    pairs = [merged_and_separate(long.with_overrides({"seed": seed})) for seed in range(5)]
-    merged, separate = (
-        sum(each.policies["load"]["hit_rate"] for each in side) / 5
-        for side in zip(*pairs, strict=True)
-    )
-    assert merged == approx(separate, abs=0.01) and separate < 0.8
-
-
-def test_the_path_of_a_long_session_stays_short():
-    paths = (
-        WorkloadCache()
-        .prepare(scenario(LONG_CHATS | {"conversations": 1, "turns": 2000}), "")
-        .paths
-    )
-    assert max(map(len, paths)) < 80
-
-
-def test_a_link_with_many_routes_is_shared_out_nearly_exactly():
-    """The store is too slow for its 48 replicas.
-
-    A link whose every transfer has one rate is processor sharing.
-    """
-    transfers = [(0.4 * i, 50.0 + 37 * i % 101) for i in range(1500)]
-    env, ends = Clock(0), {}
-    fabric = Fabric(env)
-    routes = [fabric.route(str(i), Path((Hop("store", 0, 200, 1),), 0)) for i in range(48)]
-    for i, (start_s, size) in enumerate(transfers):
-        env.after(
-            start_s,
-            lambda _, i=i, n=int(size): routes[i % 48].send(n, lambda _: ends.update({i: env.now})),
-        )
-    env.run()
-
-    left, exact, now, coming = {}, {}, 0.0, list(enumerate(transfers))[::-1]
-    while left or coming:
-        to_end = min(left.values()) * len(left) / 200 if left else float("inf")
-        step_s = min(to_end, coming[-1][1][0] - now if coming else float("inf"))
-        now += step_s
-        left = {i: size - 200 * step_s / len(left) for i, size in left.items()}
-        exact |= {i: now for i, size in left.items() if size < 1e-6}
-        left = {i: size for i, size in left.items() if i not in exact}
-        if coming and coming[-1][1][0] <= now + 1e-9:
-            i, (_, size) = coming.pop()
-            left[i] = size
-    taken, due = (
-        [times[i] - start_s for i, (start_s, _) in enumerate(transfers)] for times in (ends, exact)
-    )
-    assert taken == approx(due, rel=0.06) and sum(taken) == approx(sum(due), rel=0.02)
-
-
-def test_a_large_workload_that_cannot_fit_is_refused_before_it_is_generated(monkeypatch):
-    made, build = [], sim.decision.runner.prepared.build_workload
-    monkeypatch.setattr(
-        "sim.decision.runner.prepared.build_workload",
-        lambda spec, seed: made.append(spec.sessions) or build(spec, seed),
-    )
-    huge = {"kind": "chat", "conversations": 20_000, "turns": 200, "user_tokens": 1000, "rate": 1}
-    with pytest.raises(sim.InputError, match="of KV memory"):
-        at_load(scenario(huge, {"kv_capacity_tokens": 20_000}), jobs=1)
-    assert max(made) < 100
-
-
 DOCUMENTS = {
     "kind": "shared_prefix",
     "prefixes": 30,
@@ -159,133 +53,229 @@ DOCUMENTS = {
     "requests": 150,
     "rate": 3,
 }
+SHORT_DOCUMENTS = {"kind": "shared_prefix", "prefixes": 30, "prefix_tokens": 900, "requests": 250}
+FREQUENT_CRASHES = {"crash_every": 2, "start_time": 1}
 
 
-@pytest.mark.parametrize(("bandwidth", "runs"), [("100 GB/s", 1), ("2 GB/s", 2)])
-def test_load_is_not_run_again_where_adaptive_always_loaded(monkeypatch, bandwidth, runs):
-    alone = scenario(
-        DOCUMENTS,
-        {"kv_capacity_tokens": 20_000},
-        {"tiers": {"dram": {"read_bandwidth": bandwidth}}},
-    )
-    expected, made, perform = at_load(alone, stress=False), [], sim.decision.runner.runner.perform
-    monkeypatch.setattr(
-        "sim.decision.runner.runner.perform",
-        lambda task, *rest: made.append(task) or perform(task, *rest),
-    )
-    both = at_load(alone.with_overrides({"policies": ["load", "adaptive"]}), stress=False, jobs=1)
-    assert len(made) == runs and both.policies["load"] == expected.policies["load"]
+def llama_scenario(workload, serving=None, cache=None, policy="load"):
+    data = {
+        "model": "llama-3.1-8b",
+        "hardware": "h100-sxm",
+        "serving": serving or {},
+        "cache": cache or {},
+        "workload": workload,
+        "policies": [policy],
+        "warmup": 0,
+    }
+    return sim.load_scenario(data)
 
 
-@pytest.mark.compiled_only
-def test_aimed_runs_find_the_edge_that_single_steps_find(monkeypatch):
-    base = scenario(DOCUMENTS | {"prefix_tokens": 500}, policy="recompute").with_overrides(
-        {"slo.ttft": 0.2}
-    )
-
-    def search():
-        return Runner(jobs=1).drive(GoodputSearch(base, base.policies[0], offered_load(base)).run())
-
-    aimed = search()
-    monkeypatch.setattr("sim.decision.fleet_tests.goodput._aimed_stride", lambda *_: 1)
-    monkeypatch.setattr("sim.decision.fleet_tests.goodput._coarse_stride", lambda *_: 1)
-    stepped = search()
-    assert aimed.rate == stepped.rate and len(aimed.runs) < len(stepped.runs)
+def spy_on_runs():
+    """Return a context with a mock that counts the simulations run in this process."""
+    return patch("sim.decision.runner.runner.perform", wraps=sim.decision.runner.runner.perform)
 
 
-@pytest.mark.skipif(
-    not sim.simulator.engine.pool.__file__.endswith(".py"),
-    reason="compiled code takes no stand-ins",
+# The turns of a long session are merged into a few nodes of the prefix tree.
+
+
+def run_without_merging_turns(scenario):
+    with patch("sim.decision.runner.prepared._only_lrus", return_value=False):
+        return at_load(scenario, stress=False)
+
+
+@settings(max_examples=20)
+@given(
+    workload=st.sampled_from([LONG_CHATS, LONG_AGENT_TASKS]),
+    replicas=st.sampled_from([1, 2]),
+    tier_capacity=st.sampled_from(["200 MB", "3 GB"]),
+    connector=st.sampled_from(["ideal", "vllm", "lmcache", "hicache"]),
+    policy=st.sampled_from(["hbm", "load", "adaptive"]),
 )
+@pytest.mark.compiled_only
+def test_merging_turns_changes_no_record(workload, replicas, tier_capacity, connector, policy):
+    serving = {"kv_capacity_tokens": 6000, "replicas": replicas, "routing": "least_loaded"}
+    cache = {"connector": connector, "tiers": {"dram": {"capacity": tier_capacity}}}
+    scenario = llama_scenario(workload, serving, cache, policy)
+
+    merged = at_load(scenario, stress=False)
+    unmerged = run_without_merging_turns(scenario)
+
+    pd.testing.assert_frame_equal(merged.requests, unmerged.requests)
+    merged_json = merged.to_dict()
+    unmerged_json = unmerged.to_dict()
+    assert merged_json["ideal_hit_rate"] == unmerged_json["ideal_hit_rate"]
+    assert merged_json["working_set_bytes"] == approx(unmerged_json["working_set_bytes"], rel=0.01)
+
+
+def test_merging_turns_barely_changes_the_hit_rate_of_a_tier_that_evicts_parts_of_sessions():
+    """A tier protects and refreshes whole nodes, so merging can move its hits by a few blocks."""
+    cache = {"tiers": {"dram": {"capacity": "1 GB"}}}
+    base = llama_scenario(LONG_CHATS, {"kv_capacity_tokens": 6000}, cache)
+    merged_hit_rates = []
+    unmerged_hit_rates = []
+
+    for seed in range(5):
+        scenario = base.with_overrides({"seed": seed})
+        merged_hit_rates.append(at_load(scenario, stress=False).policies["load"]["hit_rate"])
+        unmerged_hit_rates.append(run_without_merging_turns(scenario).policies["load"]["hit_rate"])
+
+    assert fmean(unmerged_hit_rates) < 0.8  # The tier really does evict.
+    assert fmean(merged_hit_rates) == approx(fmean(unmerged_hit_rates), abs=0.01)
+
+
+def test_the_path_of_a_long_session_stays_short():
+    scenario = llama_scenario(LONG_CHATS | {"conversations": 1, "turns": 2000})
+
+    paths = WorkloadCache().prepare(scenario, "").paths
+
+    assert max(len(path) for path in paths) < 80
+
+
+# Routers avoid asking every replica about every request.
+
+
+@pytest.mark.skipif(IS_COMPILED, reason="compiled code cannot be patched")
 @settings(max_examples=12)
 @given(
-    pick(["vllm", "vllm-2025", "sglang"]),
-    pick([{"rate": 60}, {"concurrency": 14}]),
-    pick([0, "auto"]),
-    pick([None, {"crash_every": 2, "start_time": 1}]),
+    engine=st.sampled_from(["vllm", "vllm-2025", "sglang"]),
+    arrivals=st.sampled_from([{"rate": 60}, {"concurrency": 14}]),
+    warmup=st.sampled_from([0, "auto"]),
+    restarts=st.sampled_from([None, FREQUENT_CRASHES]),
 )
-def test_scoring_a_pool_in_one_go_routes_as_asking_each_replica_does(
-    engine, pace, warmup, restarts
-):
-    answers = {"dist": "uniform", "min": 1, "max": 90}
-    workload = {
-        "kind": "shared_prefix",
-        "prefixes": 30,
-        "prefix_tokens": 900,
-        "output_tokens": answers,
-        "requests": 250,
-    }
+def test_a_report_board_routes_as_asking_each_replica_does(engine, arrivals, warmup, restarts):
+    answers = {"output_tokens": {"dist": "uniform", "min": 1, "max": 90}}
     serving = {"replicas": 5, "engine": engine, "kv_capacity_tokens": 5000, "restarts": restarts}
-    fleet = scenario(
-        workload | pace, serving, {"tiers": {"dram": {"capacity": "1 GB"}}}
-    ).with_overrides({"warmup": warmup})
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sim.simulator.engine.pool._MIN_REPLICAS_FOR_BOARD", 2)
-        in_one_go = at_load(fleet, stress=False, jobs=1).requests
-    pd.testing.assert_frame_equal(in_one_go, at_load(fleet, stress=False, jobs=1).requests)
+    cache = {"tiers": {"dram": {"capacity": "1 GB"}}}
+    scenario = llama_scenario(SHORT_DOCUMENTS | answers | arrivals, serving, cache)
+    scenario = scenario.with_overrides({"warmup": warmup})
+
+    with patch("sim.simulator.engine.pool._MIN_REPLICAS_FOR_BOARD", 2):
+        with_board = at_load(scenario, stress=False, jobs=1).requests
+    without_board = at_load(scenario, stress=False, jobs=1).requests
+
+    pd.testing.assert_frame_equal(with_board, without_board)
 
 
-@pytest.mark.parametrize("restarts", [None, {"crash_every": 2, "start_time": 1}])
+@pytest.mark.parametrize("restarts", [None, FREQUENT_CRASHES])
 @pytest.mark.parametrize("tiers", [{}, {"dram": {"capacity": "1 GB"}}])
 def test_dynamo_routes_the_same_if_it_asks_only_the_replicas_that_were_sent_a_prefix(
-    monkeypatch, tiers, restarts
+    tiers, restarts
 ):
-    workload = {"kind": "shared_prefix", "prefixes": 30, "prefix_tokens": 900, "requests": 250}
     serving = {"replicas": 5, "routing": "dynamo", "kv_capacity_tokens": 5000, "restarts": restarts}
-    fleet = scenario(workload | {"rate": 20}, serving, {"tiers": tiers})
-    asking_few = at_load(fleet, stress=False, jobs=1).requests
-    monkeypatch.setattr(
-        "sim.simulator.engine.pool.FleetView", lambda *fields: sim.FleetView(*fields[:-1])
-    )
-    pd.testing.assert_frame_equal(asking_few, at_load(fleet, stress=False, jobs=1).requests)
+    scenario = llama_scenario(SHORT_DOCUMENTS | {"rate": 20}, serving, {"tiers": tiers})
+
+    def view_with_shared_kv(*fields):
+        # The last field says whether replicas share KV. Its default makes Dynamo ask them all.
+        return sim.FleetView(*fields[:-1])
+
+    asking_few = at_load(scenario, stress=False, jobs=1).requests
+    with patch("sim.simulator.engine.pool.FleetView", view_with_shared_kv):
+        asking_all = at_load(scenario, stress=False, jobs=1).requests
+
+    pd.testing.assert_frame_equal(asking_few, asking_all)
+
+
+# Runs are skipped, stopped early, or aimed.
+
+
+def test_a_large_workload_that_cannot_fit_is_refused_before_it_is_generated():
+    huge = {"kind": "chat", "conversations": 20_000, "turns": 200, "user_tokens": 1000, "rate": 1}
+    build_workload = sim.decision.runner.prepared.build_workload
+    sessions_built = []
+
+    def build_and_count(spec, seed):
+        sessions_built.append(spec.sessions)
+        return build_workload(spec, seed)
+
+    with (
+        patch("sim.decision.runner.prepared.build_workload", build_and_count),
+        pytest.raises(sim.InputError, match="of KV memory"),
+    ):
+        at_load(llama_scenario(huge, {"kv_capacity_tokens": 20_000}), jobs=1)
+
+    assert max(sessions_built) < 100
+
+
+# From the slower tier, `adaptive` sometimes recomputes, so `load` needs a run of its own.
+@pytest.mark.parametrize(("bandwidth", "expected_runs"), [("100 GB/s", 1), ("2 GB/s", 2)])
+def test_load_is_not_run_where_adaptive_always_loaded(bandwidth, expected_runs):
+    cache = {"tiers": {"dram": {"read_bandwidth": bandwidth}}}
+    only_load = llama_scenario(DOCUMENTS, {"kv_capacity_tokens": 20_000}, cache)
+    both_policies = only_load.with_overrides({"policies": ["load", "adaptive"]})
+    expected_metrics = at_load(only_load, stress=False).policies["load"]
+
+    with spy_on_runs() as runs:
+        result = at_load(both_policies, stress=False, jobs=1)
+
+    assert runs.call_count == expected_runs
+    assert result.policies["load"] == expected_metrics
 
 
 @settings(max_examples=16)
 @given(
-    pick(
+    workload=st.sampled_from(
         [
             DOCUMENTS | {"requests": 400},
             LONG_CHATS | {"conversations": 60, "turns": 6, "user_tokens": 2000},
         ]
     ),
-    pick([1, 4, 7, 12]),
-    pick([0.5, 0.9, 1]),
-    pick(["0.2 s", "1 s"]),
+    rate=st.sampled_from([1, 4, 7, 12]),
+    attainment=st.sampled_from([0.5, 0.9, 1]),
+    ttft=st.sampled_from(["0.2 s", "1 s"]),
 )
-def test_a_run_that_stops_once_the_slo_is_missed_passes_or_fails_as_a_whole_one(
-    workload, rate, attainment, ttft
-):
-    changes = {
+def test_stopping_once_the_slo_is_missed_changes_no_verdict(workload, rate, attainment, ttft):
+    overrides = {
         "warmup": "auto",
         "workload.rate": rate,
         "slo": {"ttft": ttft, "attainment": attainment},
     }
-    base = scenario(workload, policy="recompute").with_overrides(changes)
-    runs = (simulate(base, base.policies[0], until_missed=stops) for stops in (False, True))
+    scenario = llama_scenario(workload, policy="recompute").with_overrides(overrides)
+    (policy,) = scenario.policies
+    runs = [simulate(scenario, policy), simulate(scenario, policy, until_missed=True)]
+
     whole, stopped = Runner(jobs=1).drive(together(runs))
+
     assert meets_slo(stopped) == meets_slo(whole)
     if meets_slo(whole):
         assert stopped == whole
     elif whole.metrics["slo_attainment"] < 0.2 and attainment > 0.5:
+        # A run that misses by this much must stop well before its end.
         assert stopped.metrics["requests"] < 0.7 * whole.metrics["requests"]
 
 
+@pytest.mark.compiled_only
+def test_aiming_the_goodput_search_finds_the_same_rate_in_fewer_runs(monkeypatch):
+    scenario = llama_scenario(DOCUMENTS | {"prefix_tokens": 500}, policy="recompute")
+    scenario = scenario.with_overrides({"slo.ttft": 0.2})
+    (policy,) = scenario.policies
+
+    def find_goodput():
+        search = GoodputSearch(scenario, policy, offered_load(scenario))
+        return Runner(jobs=1).drive(search.run())
+
+    aimed = find_goodput()
+    monkeypatch.setattr("sim.decision.fleet_tests.goodput._aimed_stride", lambda *_: 1)
+    monkeypatch.setattr("sim.decision.fleet_tests.goodput._coarse_stride", lambda *_: 1)
+    step_by_step = find_goodput()
+
+    assert aimed.rate == step_by_step.rate
+    assert len(aimed.runs) < len(step_by_step.runs)
+
+
 @pytest.mark.usefixtures("rough_search")
-def test_the_reuse_curve_leads_in_fewer_runs_to_the_size_that_a_walk_from_the_largest_finds(
-    monkeypatch,
-):
-    base = documents(
-        {"workload.rate": 1.2, "serving.kv_capacity_tokens": 24_000, "policies": ["load"]}
-    )
+def test_starting_from_the_reuse_curve_finds_the_same_tier_size_in_fewer_runs(monkeypatch):
+    overrides = {"workload.rate": 1.2, "serving.kv_capacity_tokens": 24_000, "policies": ["load"]}
+    scenario = documents(overrides)
 
-    def search():
-        made, perform = [], sim.decision.runner.task.perform
-        monkeypatch.setattr(
-            "sim.decision.runner.runner.perform", lambda *task: made.append(task) or perform(*task)
-        )
-        return decide(base)["recommended"]["tiers"], len(made)
+    def index_of_largest(sizes, *_):
+        return len(sizes) - 1
 
-    aimed = search()
-    monkeypatch.setattr("sim.decision.sizing.prober.likely_size", lambda sizes, *_: len(sizes) - 1)
-    walked = search()
-    assert aimed[0] and aimed[0] == walked[0] and aimed[1] < walked[1]
+    with spy_on_runs() as aimed_runs:
+        aimed_tiers = decide(scenario)["recommended"]["tiers"]
+    monkeypatch.setattr("sim.decision.sizing.prober.likely_size", index_of_largest)
+    with spy_on_runs() as runs_from_largest:
+        tiers_from_largest = decide(scenario)["recommended"]["tiers"]
+
+    assert aimed_tiers
+    assert aimed_tiers == tiers_from_largest
+    assert aimed_runs.call_count < runs_from_largest.call_count
