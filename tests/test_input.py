@@ -118,7 +118,6 @@ def test_an_alias_bomb_and_a_huge_file_are_refused(tmp_path):
         ("\ufeff" + GOOD).encode("utf-16-be"),
         GOOD.replace("\n", "\r\n\r\n").encode(),
         f"# café\n---\n{GOOD}".encode("cp1252"),
-        f"# 日本語、コメント。\n{GOOD}".encode("shift_jis"),
         GOOD.replace(": ", ":\u00a0").encode("cp1252"),
         GOOD.upper().encode(),
         GOOD.replace("1.5", "1,5").replace(": ", ":\u00a0").encode(),
@@ -130,6 +129,15 @@ def test_a_scenario_as_people_save_it(tmp_path, saved):
         sim.load_scenario(tmp_path / "s.yaml").to_dict()
         == sim.load_scenario(yaml.safe_load(GOOD)).to_dict()
     )
+
+
+@pytest.mark.parametrize("encoding", ["shift_jis", "utf-16-le", "utf-32"])
+def test_a_file_in_another_encoding_is_refused_with_the_remedy(tmp_path, encoding):
+    path = tmp_path / "s.yaml"
+    path.write_text(f"# 日本語、コメント。\n{GOOD}", encoding)
+
+    with pytest.raises(sim.InputError, match=r"s\.yaml: .*save it as UTF-8"):
+        sim.load_scenario(path)
 
 
 @pytest.mark.parametrize("name", catalog.names(catalog.SCENARIOS))

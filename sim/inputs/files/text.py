@@ -1,11 +1,10 @@
 """Text files as people save them: gzipped or not, in UTF-8, UTF-16 or the Windows code page."""
 
+import codecs
 import gzip
 import io
 import zlib
 from pathlib import Path
-
-from bs4.dammit import UnicodeDammit
 
 from sim.errors import InputError
 from sim.inputs.files.inputs import note_input
@@ -13,20 +12,32 @@ from sim.units import SIZE
 
 MAX_EXPANSION = 200  # of a gzip. Only a file of one repeated line shrinks further.
 _BLOCK_BYTES = 1 << 24
-_ENCODINGS = ("utf-8", "windows-1252", "latin-1")  # where no byte-order mark names one
 
 
 def read_text(path: Path, limit_bytes: int) -> str:
     """Return the file's text, with `\\n` line ends. The limit holds after unzipping."""
-    text = (
-        UnicodeDammit(_read_bytes(path, limit_bytes), user_encodings=_ENCODINGS).unicode_markup
-        or ""
+    not_text = InputError(
+        f"{path}: this is not a text file in UTF-8, UTF-16 or Windows-1252, or it is cut short; "
+        "save it as UTF-8 text"
     )
+    try:
+        text = _decode(_read_bytes(path, limit_bytes))
+    except UnicodeDecodeError:
+        raise not_text from None
+    # Binary files and UTF-16 without a byte-order mark can decode without an error.
     if "\0" in text[:16]:
-        raise InputError(
-            f"{path}: this is not a text file, or it is cut short; save it as UTF-8 text"
-        )
+        raise not_text
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(content: bytes) -> str:
+    """Decode by the rule that docs/scenarios.md promises."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.removeprefix(codecs.BOM_UTF8).decode("windows-1252")
 
 
 def _check_size(path: Path, size_bytes: int, limit_bytes: int) -> None:
