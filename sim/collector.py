@@ -1,4 +1,4 @@
-"""Pausing Python's cycle collector."""
+"""Pause Python's garbage collector while a simulation runs."""
 
 import gc
 from collections.abc import Iterator
@@ -7,8 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """A run makes many long-lived objects and no garbage cycles, so collecting would only rescan
-    them.
+    """Turn the cycle collector off inside the `with` block.
+
+    A simulation makes many long-lived objects and no garbage cycles, so a collection would rescan
+    those objects and free nothing.
     """
     was_enabled = gc.isenabled()
     gc.disable()

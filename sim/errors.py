@@ -1,56 +1,74 @@
-"""The one error that bad input raises."""
+"""The exceptions that kvworth raises, and helpers that word their messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+# The position of a value in a YAML document, such as ("policies", 0, "kind").
 KeyPath = tuple[str | int, ...]
+
+_MAX_QUOTED_CHARS = 60
+_MAX_COMPARED_CHARS = 100  # comparing a very long word with every choice would be slow
+_MIN_SIMILARITY = 0.6  # difflib's default
 
 
 class InputError(Exception):
     """Input that cannot be used. The message says where, what is wrong and what would be right."""
 
-    # Internal: where the fault is at a key of a document, its dotted path and the message without
-    # its place.
-    key = ""
-    problem = ""
+    # These two are not public. They are set when the error is about one key of a YAML document.
+    key = ""  # the dotted path of the key, such as "workload.rate"
+    problem = ""  # the message without its file, line and key
 
 
 class WorkerLost(InputError):
-    """A worker died. That is no fault of the run it had, so it ends the whole command."""
+    """A worker process died. Its simulation is not to blame, so the whole command ends."""
 
 
 class InternalError(RuntimeError):
-    """A fault of this program, which no input should be able to cause."""
+    """A bug in kvworth, which no input should be able to cause."""
 
 
 class BadKey(ValueError):
-    """A fault at a key, raised by code that does not know which file and line the key came from."""
+    """A key has a bad value, and the code that noticed does not know the key's file and line.
+
+    A caller that does know them turns this exception into an `InputError`.
+    """
 
     def __init__(self, path: KeyPath | str, problem: str) -> None:
         super().__init__(problem)
-        self.path: KeyPath = tuple(path.split(".")) if isinstance(path, str) else path
+        if isinstance(path, str):
+            path = tuple(path.split("."))
+        self.path: KeyPath = path
 
     def __reduce__(self) -> tuple[type["BadKey"], tuple[KeyPath, str]]:
+        """Pickle both arguments, so that the exception can come back from a worker process."""
         return BadKey, (self.path, str(self))
 
 
 def quoted(value: object) -> str:
-    """A user's value, short enough for a message."""
+    """Return the `repr` of a user's value, shortened to fit in a message."""
     text = repr(value)
-    return text if len(text) <= 60 else text[:57] + "..."
+    if len(text) <= _MAX_QUOTED_CHARS:
+        return text
+    return text[: _MAX_QUOTED_CHARS - len("...")] + "..."
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:
-    """The nearest valid word, or all of them when none is near."""
+    """Return a hint that names the choice closest to `word`, or all choices if none is close."""
     options = list(choices)
-    typed = str(word)[:100].lower()
-    # H100 is an h100-sxm, not an h200.
-    longer = [option for option in options if option.startswith(f"{typed}-")]
-    near = get_close_matches(typed, longer or options, n=1, cutoff=0 if longer else 0.6)
-    return f"did you mean '{near[0]}'?" if near else f"choose from: {', '.join(options)}"
+    typed = str(word)[:_MAX_COMPARED_CHARS].lower()
+    # Completions come first: someone who types "H100" means "h100-sxm", not "h200".
+    completions = [option for option in options if option.startswith(f"{typed}-")]
+    if completions:
+        matches = get_close_matches(typed, completions, n=1, cutoff=0)
+    else:
+        matches = get_close_matches(typed, options, n=1, cutoff=_MIN_SIMILARITY)
+    if matches:
+        return f"did you mean '{matches[0]}'?"
+    return f"choose from: {', '.join(options)}"
 
 
 def missing_extra(purpose: str, extra: str) -> InputError:
+    """Return the error for a feature whose optional dependencies are not installed."""
     return InputError(
         f"{purpose} needs the '{extra}' extra; in a checkout: pip install '.[{extra}]'"
     )

@@ -1,5 +1,6 @@
-"""Results are typed dictionaries, so each is its own JSON, and pydantic checks one that is read
-back.
+"""Check a result that was read back from JSON against its `TypedDict`.
+
+Results are typed dictionaries, so they are written as JSON without any conversion.
 """
 
 from functools import cache
@@ -10,16 +11,15 @@ from pydantic import TypeAdapter
 T = TypeVar("T")
 
 
+def checked(kind: type[T], data: Any) -> T:
+    """Return `data` if it matches the type `kind`, and raise `ValueError` otherwise.
+
+    The data is returned unchanged, so it keeps any keys that `kind` does not declare.
+    """
+    _adapter(cast("Any", kind)).validate_python(data)
+    return cast("T", data)
+
+
 @cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
-
-
-def checked(kind: type[T], data: Any) -> T:
-    """Return `data` unchanged, with any keys that `kind` does not know.
-
-    Raises `ValueError` if it is no `kind`.
-    """
-    _adapter(cast("Any", kind)).validate_python(data)
-    result: T = data
-    return result

@@ -1,30 +1,34 @@
-"""Holding back Ctrl-C and a request to end, around code that must not be interrupted."""
+"""Delay Ctrl-C (SIGINT) and SIGTERM around code that must not be interrupted."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 
 
 @contextmanager
 def signals_deferred() -> Iterator[None]:
-    """A signal that comes within this block takes effect at its end."""
-    # Python runs no handler in another thread.
+    """Hold back a signal that arrives inside the `with` block, and raise it when the block ends."""
+    # Python runs signal handlers only in the main thread, so other threads need no protection.
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    received: list[int] = []
-    handled = [
-        number for number in (signal.SIGINT, signal.SIGTERM) if callable(signal.getsignal(number))
-    ]
-    handlers = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in handled
-    }
+
+    received_signals: list[int] = []
+
+    def record_signal(number: int, frame: FrameType | None) -> None:
+        received_signals.append(number)
+
+    original_handlers = {}
+    for number in (signal.SIGINT, signal.SIGTERM):
+        has_python_handler = callable(signal.getsignal(number))
+        if has_python_handler:
+            original_handlers[number] = signal.signal(number, record_signal)
     try:
         yield
     finally:
-        for number, handler in handlers.items():
+        for number, handler in original_handlers.items():
             signal.signal(number, handler)
-        if received:
-            signal.raise_signal(received[0])
+        if received_signals:
+            signal.raise_signal(received_signals[0])

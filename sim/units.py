@@ -1,4 +1,7 @@
-"""Quantities as people write them, parsed once into bytes, seconds and plain numbers."""
+"""Parse and format quantities with units, such as `80 GB`, `400 Gb/s`, `500 ms` and `32k`.
+
+Input is parsed once, into plain bytes, seconds and numbers. The parsers raise `ValueError`.
+"""
 
 import math
 import re
@@ -8,172 +11,258 @@ from functools import lru_cache
 
 from sim.errors import quoted
 
-_QUANTITY = re.compile(r"([+-]?(?:\d[\d_,]*\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*(.*)", re.DOTALL)
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
-_DECIMAL = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
-_BINARY = {"ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30, "ti": 2.0**40, "pi": 2.0**50}
-_PREFIXES = _DECIMAL | _BINARY
-_SECONDS = {
-    name: factor
-    for names, factor in (
-        ("ns", 1e-9),
-        ("us µs μs", 1e-6),
-        ("ms msec", 1e-3),
-        ("s sec secs second seconds", 1.0),
-        ("m min mins minute minutes", 60.0),
-        ("h hr hour hours", 3600.0),
-        ("d day days", 86400.0),
-    )
-    for name in names.split()
+UNLIMITED = "unlimited"  # how users write an infinite quantity
+
+_QUANTITY = re.compile(
+    r"(?P<digits>[+-]?(?:\d[\d_,]*\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*(?P<unit>.*)", re.DOTALL
+)
+_THOUSANDS_WITH_COMMAS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")  # 1,000 or 1,234,567.8
+_SIZE_UNIT = re.compile(r"(?P<prefix>[kmgtp]i?)?(?:b|bytes?)")
+_BANDWIDTH_UNIT = re.compile(
+    r"(?P<prefix>[kmgtp]i?)?(?P<amount>b|bits?|bytes?)\s*(?P<per_second>/\s*s|/\s*sec|ps)",
+    re.IGNORECASE,
+)
+_FLOPS_UNIT = re.compile(r"(?P<prefix>[kmgtp])?(?:fl)?op(?:s|/s|s/s)")
+
+_DECIMAL_PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
+_BINARY_PREFIXES = {"ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30, "ti": 2.0**40, "pi": 2.0**50}
+_PREFIXES = _DECIMAL_PREFIXES | _BINARY_PREFIXES
+_SECONDS_PER_UNIT = {
+    "ns": 1e-9,
+    **dict.fromkeys(["us", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"], 1e-6),
+    **dict.fromkeys(["ms", "msec"], 1e-3),
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
+    **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60.0),
+    **dict.fromkeys(["h", "hr", "hour", "hours"], 3600.0),
+    **dict.fromkeys(["d", "day", "days"], 86400.0),
 }
-UNLIMITED = "unlimited"
+_BITS_PER_BYTE = 8
+_WHOLE_NUMBER_TOLERANCE = 1e-6  # for floating-point error in a count such as 1.1k
+_ROUNDS_TO_ONE = 0.9995  # at three significant digits
+_ROUNDS_TO_THOUSAND = 999.5  # at three significant digits
 
 
-def split_quantity(value: object, *, whole: bool = False) -> tuple[float, str]:
-    """The number and the unit of `80 GB`. Where the number is `whole`, `1,000` is a thousand."""
+def parse_number(value: object) -> float:
+    """Parse a number, which may end in `%`, `k` or `M`."""
+    number, unit = _split_quantity(value)
+    if unit == "%":
+        return number / 100
+    if unit not in ("", "k", "K", "M"):
+        raise ValueError(f"expected a plain number, found {quoted(value)}")
+    return number * _DECIMAL_PREFIXES[unit.lower()]
+
+
+def parse_count(value: object) -> int:
+    """Parse a whole number. `32k` is 32,000 and `32Ki` is 32,768."""
+    if type(value) is int:
+        return value
+    number, unit = _split_quantity(value, is_count=True)
+    if unit.lower() in _PREFIXES:
+        count = number * _PREFIXES[unit.lower()]
+        if math.isfinite(count) and abs(count - round(count)) <= _WHOLE_NUMBER_TOLERANCE:
+            return round(count)
+    raise ValueError(f"expected a whole number such as 2000 or 32k, found {quoted(value)}")
+
+
+def parse_rate(value: object) -> float:
+    """Parse `2`, `2/s` or `120/min` into events per second."""
+    number, unit = _split_quantity(value)
+    _, _, after_slash = unit.lower().partition("/")
+    time_unit = after_slash.strip()
+    if time_unit in _SECONDS_PER_UNIT:
+        return number / _SECONDS_PER_UNIT[time_unit]
+    return parse_number(value)
+
+
+def _split_quantity(value: object, *, is_count: bool = False) -> tuple[float, str]:
+    """Split a quantity such as `80 GB` into its number and its unit.
+
+    A comma may group thousands (`1,000,000`) or be a decimal comma (`1,5`). `1,000` could be
+    either, so it is accepted only as a count, where it means a thousand.
+    """
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         raise ValueError(f"expected a number, found {quoted(value)}")
     match = _QUANTITY.fullmatch(str(value).strip())
     if match is None:
         raise ValueError(f"expected a finite number, found {quoted(value)}")
-    digits = match[1].replace("_", "")
-    if _GROUPED.fullmatch(digits):
-        if digits.count(",") == 1 and "." not in digits and not whole:
+
+    digits = match["digits"].replace("_", "")
+    without_commas = digits.replace(",", "")
+    with_decimal_point = digits.replace(",", ".")
+    if _THOUSANDS_WITH_COMMAS.fullmatch(digits):
+        could_be_decimal_comma = digits.count(",") == 1 and "." not in digits
+        if could_be_decimal_comma and not is_count:
             raise ValueError(
-                f"{quoted(value)} is ambiguous; write {digits.replace(',', '')} or "
-                f"{digits.replace(',', '.')}"
+                f"{quoted(value)} is ambiguous; write {without_commas} or {with_decimal_point}"
             )
-        digits = digits.replace(",", "")
+        digits = without_commas
+    else:
+        digits = with_decimal_point
+
     try:
-        number = float(digits.replace(",", "."))
+        number = float(digits)
     except ValueError:
         raise ValueError(f"expected a number, found {quoted(value)}") from None
     if not math.isfinite(number):
         raise ValueError(f"expected a finite number, found {quoted(value)}")
-    return number, match[2].strip()
-
-
-def parse_number(value: object) -> float:
-    number, unit = split_quantity(value)
-    if unit not in ("", "%", "k", "K", "M"):
-        raise ValueError(f"expected a plain number, found {quoted(value)}")
-    return number / 100 if unit == "%" else number * _DECIMAL[unit.lower()]
-
-
-def parse_count(value: object) -> int:
-    """A whole number. `32k` is 32,000 and `32Ki` is 32,768."""
-    if type(value) is int:
-        return value
-    number, unit = split_quantity(value, whole=True)
-    scaled = number * _PREFIXES.get(unit.lower(), math.nan)
-    if not math.isfinite(scaled) or abs(scaled - round(scaled)) > 1e-6:
-        raise ValueError(f"expected a whole number such as 2000 or 32k, found {quoted(value)}")
-    return round(scaled)
-
-
-def parse_rate(value: object) -> float:
-    """Events a second, from `2`, `2/s` or `120/min`."""
-    number, unit = split_quantity(value)
-    _, slash, per = unit.lower().partition("/")
-    if slash and per.strip() in _SECONDS:
-        return number / _SECONDS[per.strip()]
-    return parse_number(value)
+    return number, match["unit"].strip()
 
 
 def three_digits(number: float) -> str:
-    """Write a number for people: 1,030 and not 1.03e+03."""
-    return f"{number:,.0f}" if abs(number) >= 999.5 else f"{number:.3g}"
+    """Format a number with three significant digits, but write 1,030 rather than 1.03e+03."""
+    if abs(number) >= _ROUNDS_TO_THOUSAND:
+        return f"{number:,.0f}"
+    return f"{number:.3g}"
 
 
 def usd_text(usd: float) -> str:
+    """Format dollars with as many decimals as the amount needs: $1,250, $12, $2.50 or $0.0031."""
     if usd < 0:
         return f"-{usd_text(-usd)}"
-    if usd >= 100 or (usd >= 10 and round(usd, 2) % 1 == 0) or usd == 0:
+    has_no_cents = round(usd, 2) % 1 == 0
+    if usd == 0 or usd >= 100 or (usd >= 10 and has_no_cents):
         return f"${usd:,.0f}"
-    return f"${usd:.2f}" if usd >= 0.1 else f"${usd:.2g}"
-
-
-def _size_factor(unit: str) -> float | None:
-    match = re.fullmatch(r"([kmgtp]i?)?(?:b|bytes?)", unit.lower())
-    return _PREFIXES[match[1] or ""] if match else None
-
-
-def _bandwidth_factor(unit: str) -> float | None:
-    match = re.fullmatch(r"([kmgtp]i?)?(b|bits?|bytes?)\s*(/\s*s|/\s*sec|ps)", unit, re.IGNORECASE)
-    if match is None:
-        return None
-    if match[2] == "b" and (match[1] or "").islower() and match[3] != "ps":
-        raise ValueError(f"'{unit}' could be bytes or bits; write GB/s for bytes or Gb/s for bits")
-    bits = match[2] == "b" or match[2].lower().startswith("bit") or match[3] == "PS"
-    return _PREFIXES[(match[1] or "").lower()] / (8 if bits else 1)
-
-
-def _flops_factor(unit: str) -> float | None:
-    match = re.fullmatch(r"([kmgtp])?(?:fl)?op(?:s|/s|s/s)", unit.lower())
-    return _DECIMAL[match[1] or ""] if match else None
-
-
-_FACTORS: dict[str, Callable[[str], float | None]] = {
-    "size": _size_factor,
-    "bandwidth": _bandwidth_factor,
-    "compute rate": _flops_factor,
-    "duration": lambda unit: _SECONDS.get(unit.lower() or "s"),
-}
+    if usd >= 0.1:
+        return f"${usd:.2f}"
+    return f"${usd:.2g}"
 
 
 @dataclass(frozen=True)
 class Dimension:
-    """One kind of quantity: how it is read, and how it is written so that it reads back exactly."""
+    """One kind of quantity, such as a size or a duration, with its parser and its formats.
+
+    Amounts are in the dimension's base unit: bytes, bytes per second, FLOP/s or seconds.
+    """
 
     name: str
-    example: str
-    spellings: tuple[str, ...]  # largest first
+    example: str  # shown in error messages
+    spellings: tuple[str, ...]  # the units used for output, largest first
+    unit_factor: Callable[[str], float | None]  # base units in a unit, or None for an unknown unit
 
     def parse(self, value: object) -> float:
-        if isinstance(value, str) and value.strip().lower() == UNLIMITED:
-            return math.inf
-        if isinstance(value, str) and not _QUANTITY.fullmatch(value.strip()):
-            raise ValueError(
-                f"expected a {self.name} such as {self.example}, found {quoted(value)}"
-            )
-        number, unit = split_quantity(value)
-        factor = _FACTORS[self.name](unit)
+        if isinstance(value, str):
+            if value.strip().lower() == UNLIMITED:
+                return math.inf
+            if not _QUANTITY.fullmatch(value.strip()):
+                raise ValueError(
+                    f"expected a {self.name} such as {self.example}, found {quoted(value)}"
+                )
+        number, unit = _split_quantity(value)
+        factor = self.unit_factor(unit)
         if factor is None:
             if number == 0 and not unit:
                 return 0.0
             fault = f"has the unknown unit '{unit}'" if unit else "has no unit"
             raise ValueError(f"{quoted(value)} {fault}; write a {self.name} such as {self.example}")
-        # Without the product's rounding.
-        return number if factor == 1 else float(f"{number * factor:.15g}")
+        if factor == 1:
+            return number
+        # Keeping 15 digits drops the multiplication's rounding error, so 12.7 us is 1.27e-5.
+        return float(f"{number * factor:.15g}")
 
-    @lru_cache(maxsize=1024)  # noqa: B019 - there are only four dimensions, and they last
+    @lru_cache(maxsize=1024)  # noqa: B019 - the cache leaks nothing, as dimensions are constants
     def exact(self, amount: float) -> str:
+        """Return the text with the fewest digits that parses back to exactly `amount`."""
         if math.isinf(amount):
             return UNLIMITED
-        scaled = [(amount / self.parse(f"1 {unit}"), unit) for unit in self.spellings]
-        texts = [f"{number:.6g} {unit}" for number, unit in scaled if 1 <= number < 1e6]
-        texts += [
-            f"{number!r} {unit}".replace(".0 ", " ")
-            for number, unit in scaled
-            if self.parse(f"1 {unit}") == 1
-        ]
-        return min(
-            (text for text in texts if self.parse(text) == amount),
-            key=lambda text: len(text.split()[0]),
-        )
+        candidates = []
+        for unit in self.spellings:
+            number = amount / self._unit_size(unit)
+            if 1 <= number < 1e6:  # the range in which six digits need no exponent
+                candidates.append(f"{number:.6g} {unit}")
+        # All digits in the base unit always parse back exactly.
+        all_digits = repr(float(amount)).removesuffix(".0")
+        candidates.append(f"{all_digits} {self._base_unit()}")
+
+        exact_texts = [text for text in candidates if self.parse(text) == amount]
+        return min(exact_texts, key=_length_without_unit)
 
     def short(self, amount: float) -> str:
-        """Three significant digits, for people."""
+        """Format `amount` for people, with three significant digits and a decimal unit."""
         if math.isinf(amount):
             return UNLIMITED
-        units = [unit for unit in self.spellings if "iB" not in unit]
         if amount == 0:
-            return f"0 {next(unit for unit in units if self.parse(f'1 {unit}') == 1)}"
-        unit = next((u for u in units if abs(amount) >= 0.9995 * self.parse(f"1 {u}")), units[-1])
-        return f"{three_digits(amount / self.parse(f'1 {unit}'))} {unit}"
+            return f"0 {self._base_unit()}"
+        unit = self._largest_decimal_unit_in(abs(amount))
+        return f"{three_digits(amount / self._unit_size(unit))} {unit}"
+
+    def _largest_decimal_unit_in(self, amount: float) -> str:
+        """Return the largest unit that `amount` fills at least once, or else the smallest unit."""
+        decimal_units = [unit for unit in self.spellings if "iB" not in unit]
+        for unit in decimal_units:
+            if amount >= _ROUNDS_TO_ONE * self._unit_size(unit):
+                return unit
+        return decimal_units[-1]
+
+    def _unit_size(self, unit: str) -> float:
+        return self.parse(f"1 {unit}")
+
+    def _base_unit(self) -> str:
+        return next(unit for unit in self.spellings if self._unit_size(unit) == 1)
 
 
-SIZE = Dimension("size", "80 GB or 1 TiB", ("PB", "TB", "GB", "GiB", "MB", "MiB", "kB", "B"))
-BANDWIDTH = Dimension("bandwidth", "50 GB/s or 400 Gb/s", ("TB/s", "GB/s", "MB/s", "kB/s", "B/s"))
-COMPUTE = Dimension("compute rate", "989 TFLOP/s", ("TFLOP/s", "GFLOP/s", "FLOP/s"))
-DURATION = Dimension("duration", "500 ms or 2 s", ("s", "ms", "us"))
+def _length_without_unit(text: str) -> int:
+    digits, _ = text.split()
+    return len(digits)
+
+
+def _size_factor(unit: str) -> float | None:
+    match = _SIZE_UNIT.fullmatch(unit.lower())
+    if match is None:
+        return None
+    return _PREFIXES[match["prefix"] or ""]
+
+
+def _bandwidth_factor(unit: str) -> float | None:
+    """Letter case tells bytes from bits: GB/s and GBps are bytes; Gb/s, Gbps and GBPS are bits."""
+    match = _BANDWIDTH_UNIT.fullmatch(unit)
+    if match is None:
+        return None
+    prefix = match["prefix"] or ""
+    amount = match["amount"]
+    per_second = match["per_second"]
+    # "gb/s" may be a careless "GB/s", whereas "gbps" is a network's bits.
+    if prefix.islower() and amount == "b" and per_second != "ps":
+        raise ValueError(f"'{unit}' could be bytes or bits; write GB/s for bytes or Gb/s for bits")
+    factor = _PREFIXES[prefix.lower()]
+    counts_bits = amount == "b" or amount.lower().startswith("bit") or per_second == "PS"
+    if counts_bits:
+        return factor / _BITS_PER_BYTE
+    return factor
+
+
+def _flops_factor(unit: str) -> float | None:
+    match = _FLOPS_UNIT.fullmatch(unit.lower())
+    if match is None:
+        return None
+    return _DECIMAL_PREFIXES[match["prefix"] or ""]
+
+
+def _duration_factor(unit: str) -> float | None:
+    """A duration without a unit is in seconds."""
+    return _SECONDS_PER_UNIT.get(unit.lower() or "s")
+
+
+SIZE = Dimension(
+    name="size",
+    example="80 GB or 1 TiB",
+    spellings=("PB", "TB", "GB", "GiB", "MB", "MiB", "kB", "B"),
+    unit_factor=_size_factor,
+)
+BANDWIDTH = Dimension(
+    name="bandwidth",
+    example="50 GB/s or 400 Gb/s",
+    spellings=("TB/s", "GB/s", "MB/s", "kB/s", "B/s"),
+    unit_factor=_bandwidth_factor,
+)
+COMPUTE = Dimension(
+    name="compute rate",
+    example="989 TFLOP/s",
+    spellings=("TFLOP/s", "GFLOP/s", "FLOP/s"),
+    unit_factor=_flops_factor,
+)
+DURATION = Dimension(
+    name="duration",
+    example="500 ms or 2 s",
+    spellings=("s", "ms", "us"),
+    unit_factor=_duration_factor,
+)

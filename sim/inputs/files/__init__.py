@@ -1,1 +1,1 @@
-"""Bytes to text, YAML and rows."""
+"""Read input files safely: as text, as YAML, or as rows of CSV and JSON."""

@@ -1,5 +1,7 @@
-"""Reading a scenario that may name only certain files, and no plug-in, as one from a browser
-may.
+"""Restrict what an untrusted scenario may name, such as one that a browser sends to the explorer.
+
+While a confinement is active, a scenario can name only the catalog and the listed files. It cannot
+load an installed plug-in or download a model's config.
 """
 
 from collections.abc import Iterator
@@ -11,8 +13,10 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Confinement:
-    files: dict[str, Path]  # by the name that a scenario may use for each
-    learning: bool = False  # any file may be named, and is then added to `files`
+    # The allowed files, keyed by the name that a scenario uses for each one.
+    files: dict[str, Path]
+    # If true, the scenario is trusted: it may name any file, and that file is added to `files`.
+    learning: bool = False
 
     def allows(self, path: str) -> bool:
         return any(path == str(file) for file in self.files.values())
@@ -23,6 +27,7 @@ _current: ContextVar[Confinement | None] = ContextVar("confinement", default=Non
 
 @contextmanager
 def confined(confinement: Confinement) -> Iterator[None]:
+    """Apply `confinement` to every scenario that is read inside the `with` block."""
     token = _current.set(confinement)
     try:
         yield

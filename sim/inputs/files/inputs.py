@@ -1,4 +1,4 @@
-"""The files that a command has read, so that it never writes over one of them."""
+"""Remember which files a command has read, so that its output never overwrites one of them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,31 +7,37 @@ from pathlib import Path
 
 from sim.errors import InputError
 
-_read: ContextVar[set[Path] | None] = ContextVar("read", default=None)
+# The value is None outside `guarding_inputs`, where reads are not tracked.
+_input_paths: ContextVar[set[Path] | None] = ContextVar("input_paths", default=None)
 
 
 @contextmanager
 def guarding_inputs() -> Iterator[None]:
-    """Files that are read within this block may not be replaced within it."""
-    token = _read.set(set())
+    """Track the files that are read inside the `with` block."""
+    token = _input_paths.set(set())
     try:
         yield
     finally:
-        _read.reset(token)
+        _input_paths.reset(token)
 
 
 def note_input(path: Path) -> None:
-    if (read := _read.get()) is not None:
-        read.add(path.absolute())
+    """Record that the command has read `path`."""
+    input_paths = _input_paths.get()
+    if input_paths is not None:
+        input_paths.add(path.absolute())
 
 
 def is_input(path: Path) -> bool:
-    return path.is_file() and any(
-        each.exists() and path.samefile(each) for each in _read.get() or ()
-    )
+    """Return whether the command has read the file at `path`, under this name or another."""
+    input_paths = _input_paths.get()
+    if not path.is_file() or not input_paths:
+        return False
+    return any(input_path.exists() and path.samefile(input_path) for input_path in input_paths)
 
 
 def refuse_input(path: Path) -> None:
+    """Raise `InputError` if writing to `path` would overwrite one of the command's inputs."""
     if is_input(path):
         raise InputError(
             f"{path}: this command reads that file and would overwrite it; send its output "

@@ -1,147 +1,176 @@
-"""Rows of a CSV, JSONL or JSON file, with field names that ignore case and punctuation."""
+"""Read the rows of a CSV, JSONL or JSON file as records.
+
+A record is a dict whose keys are normalized by `field_name`, so that `Prompt Tokens` and
+`prompt_tokens` are the same field.
+"""
 
 import csv
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
-from itertools import chain, compress, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from sim.errors import InputError, quoted
-from sim.inputs.files.text import read_text
+from sim.inputs.files.lines import NumberedLines, non_blank_lines
+from sim.inputs.files.text import BYTE_ORDER_MARK, read_text
 from sim.units import parse_count, parse_number
 
 MAX_FILE_BYTES = 2 * 10**9
 MAX_RECORD_CHARS = 16_000_000
-MAX_TITLE_LINES = 30
-_BLOCK = re.compile(r"(.{0,1000000}[^\n]*)\n?", re.DOTALL)  # of whole lines
-_JSON_START = re.compile(r"\s*(\{|\[\s*(\{|$))")
-# An object that is not laid out over several lines.
-_JSON_LINE = re.compile(r"\s*\{.*[^\s{\[][ \t]*\n")
-_VALUE_START = re.compile(r"[^\s,\[\]\x1a]")
-_DOT_GROUPED = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
+MAX_TITLE_LINES = 30  # the header or the first JSON object must come within this many lines
 
 Record = dict[str, Any]
-Lines = Iterator[tuple[int, str]]  # with their numbers
+
+_CSV_DELIMITERS = (",", ";", "\t", "|")
+_DOS_END_OF_FILE = "\x1a"
+_PADDING = f" \t\N{NO-BREAK SPACE}{_DOS_END_OF_FILE}{BYTE_ORDER_MARK}"
+_MARKDOWN_FENCE = "```"
+_JSON_START = re.compile(r"\s*(\{|\[\s*(\{|$))")  # an object, or an array of objects
+_ONE_LINE_OBJECT = re.compile(r"\s*\{.*[^\s{\[][ \t]*\n")  # its line does not end in { or [
+_NEXT_JSON_VALUE = re.compile(rf"[^\s,\[\]{_DOS_END_OF_FILE}]")  # skips an array's punctuation
+_DIGIT_SEPARATOR = re.compile(r"[\s'\u2019]")  # as in 1 000 or 1'000
+_THOUSANDS_WITH_POINTS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")  # 1.200 or 1.200.000
+_MAX_INT64_DIGITS = 18
 
 
 @lru_cache(maxsize=1024)
 def field_name(name: str) -> str:
+    """Return `name` in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]+", "", name.lower())
 
 
 def normalized(record: dict[str, Any]) -> Record:
+    """Return a copy of `record` with `field_name` applied to its keys."""
     return dict(zip(map(field_name, record), record.values(), strict=True))
 
 
 def section(record: Record, *names: str) -> Record:
-    """Return the first of the fields `names` that holds an object, or else nothing."""
-    return next(
-        (normalized(record[name]) for name in names if isinstance(record.get(name), dict)), {}
-    )
+    """Return the JSON object in the first of the fields `names` that holds one, or else {}."""
+    for name in names:
+        value = record.get(name)
+        if isinstance(value, dict):
+            return normalized(value)
+    return {}
 
 
 def items(record: Record, name: str) -> list[Record]:
-    """Return the objects in the list that a field holds, or else nothing."""
-    listed = record.get(name)
-    return (
-        [normalized(item) for item in listed if isinstance(item, dict)]
-        if isinstance(listed, list)
-        else []
-    )
+    """Return the JSON objects in the list that the field `name` holds, or else []."""
+    value = record.get(name)
+    if not isinstance(value, list):
+        return []
+    return [normalized(item) for item in value if isinstance(item, dict)]
 
 
 class Records:
-    """Iterates over rows. `line` is that of the current row, for errors.
-
-    A row is a `Record`. Once `typed` is set, a line of JSONL that this decoder accepts comes as its
-    type instead.
-    """
+    """Iterates over the records of one file, and makes errors that name the current line."""
 
     def __init__(
         self, path: Path, is_header: Callable[[Collection[str]], bool], remedy: str
     ) -> None:
-        """`remedy` is what to say of a file in which no line satisfies `is_header`."""
-        self.path = path
-        self.line = 0
-        self.decimal_comma = False
-        self.typed: msgspec.json.Decoder[Any] | None = None
-        self._is_header, self._remedy = is_header, remedy
-        self._spellings: Collection[str] = ()  # the header, or the latest object
+        """Prepare to read the file at `path`.
 
-    def spelled(self, name: str, default: str = "") -> str:
-        """Return a field's name as the file writes it, in the current record or an object directly
-        inside it.
+        `is_header` recognizes a CSV header by its normalized field names. If no line is a header,
+        the error message ends with `remedy`.
         """
-        inner = self._spellings.values() if isinstance(self._spellings, dict) else ()
-        names = chain(self._spellings, *(value for value in inner if isinstance(value, dict)))
-        return next(
-            (each.strip(' "\n') for each in names if field_name(each) == name), default or name
-        )
+        self.path = path
+        self.line = 0  # the line number of the current record
+        self.decimal_comma = False  # true for CSV with semicolons, where 1,5 means 1.5
+        # A caller may set this decoder for speed. Each JSONL line that the decoder accepts is then
+        # yielded as the decoder's type instead of as a `Record`.
+        self.typed: msgspec.json.Decoder[Any] | None = None
+        self._is_header = is_header
+        self._remedy = remedy
+        # The CSV header or the current JSON object, with the names as the file writes them.
+        self._written_fields: Collection[str] = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        """Skip any title lines, and read the rest of the file as JSON or as CSV."""
+        text = read_text(self.path, MAX_FILE_BYTES)
+        lines = non_blank_lines(text)
+        first_line = ""
+        for line_number, line in islice(lines, MAX_TITLE_LINES):
+            self.line = line_number
+            if _JSON_START.match(line):
+                text_from_here = text.split("\n", line_number - 1)[-1]
+                if _ONE_LINE_OBJECT.match(text_from_here):
+                    return self._read_jsonl(chain([(line_number, line)], lines))
+                return self._read_json(text_from_here)
+
+            self._check_length(len(line))
+            line = line.lstrip(BYTE_ORDER_MARK)
+            for delimiter in _CSV_DELIMITERS:
+                header = line.split(delimiter)
+                names = [field_name(name) for name in header]
+                if self._is_header(names):
+                    self._written_fields = header
+                    return self._read_csv(names, delimiter, lines)
+            if not first_line:
+                first_line = line.strip()
+
+        problem = f"no known header in {quoted(first_line)}" if first_line else "the file is empty"
+        raise InputError(f"{self.path}, line 1: {problem}; {self._remedy}")
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.line}: {problem}")
 
-    def __iter__(self) -> Iterator[Any]:
-        text = read_text(self.path, MAX_FILE_BYTES)
-        lines = _filled_lines(text)
-        first = ""
-        for self.line, line in islice(lines, MAX_TITLE_LINES):
-            if _JSON_START.match(line):
-                rest = text.split("\n", self.line - 1)[-1]
-                is_jsonl = _JSON_LINE.match(rest)
-                return (
-                    self._json_lines(chain([(self.line, line)], lines))
-                    if is_jsonl
-                    else self._json_values(rest)
-                )
-            self._check_length(len(line))
-            header = line.lstrip("\ufeff")
-            for delimiter in ",;\t|":
-                names = [field_name(name) for name in header.split(delimiter)]
-                if self._is_header(names):
-                    self._spellings = header.split(delimiter)
-                    return self._csv(names, delimiter, self._csv_lines(lines))
-            first = first or header.strip()
-        found = f"no known header in {quoted(first)}" if first else "the file is empty"
-        raise InputError(f"{self.path}, line 1: {found}; {self._remedy}")
+    def spelled(self, name: str, default: str = "") -> str:
+        """Return the normalized field `name` as the file writes it, for use in a message.
+
+        The field may be in the current record or in an object directly inside that record.
+        """
+        written_names = list(self._written_fields)
+        if isinstance(self._written_fields, dict):
+            for value in self._written_fields.values():
+                if isinstance(value, dict):
+                    written_names.extend(value)
+        for written_name in written_names:
+            if field_name(written_name) == name:
+                return written_name.strip(' "\n')
+        return default or name
 
     def count(self, record: Record, name: str) -> int:
-        """A whole number of zero or more."""
+        """Return the field `name` as a whole number of zero or more."""
         value = record.get(field_name(name))
         if type(value) is int and value >= 0:
             return value
         if isinstance(value, str):
-            if value.isdecimal() and len(value) < 19:
+            if value.isdecimal() and len(value) <= _MAX_INT64_DIGITS:
                 return int(value)
-            value = re.sub(r"[\s'\u2019]", "", value)
-            if _DOT_GROUPED.fullmatch(value):
+            value = _DIGIT_SEPARATOR.sub("", value)
+            if _THOUSANDS_WITH_POINTS.fullmatch(value):
                 if not self.decimal_comma:
                     raise self.error(
                         f"{name}: {quoted(value)} is ambiguous; write it without separators"
                     )
                 value = value.replace(".", "")
-        return int(self._parsed(name, value, parse_count))
+        return int(self._parse_non_negative(name, value, parse_count))
 
     def number(self, record: Record, name: str) -> float:
-        """A number of zero or more."""
+        """Return the field `name` as a number of zero or more."""
         value = record.get(field_name(name))
         if isinstance(value, str):
-            value = re.sub(r"[\s'\u2019]", "", value)
-            if self.decimal_comma and _DOT_GROUPED.fullmatch(value):
-                raise self.error(
-                    f"{name}: {quoted(value)} is ambiguous beside semicolons; write no thousands "
-                    "point"
-                )
-            if self.decimal_comma and "," in value and value.rfind(",") > value.rfind("."):
-                value = value.replace(".", "").replace(",", ".")
-        return self._parsed(name, value, parse_number)
+            value = _DIGIT_SEPARATOR.sub("", value)
+            if self.decimal_comma:
+                value = self._with_decimal_point(name, value)
+        return self._parse_non_negative(name, value, parse_number)
 
-    def _parsed(self, name: str, value: Any, parse: Callable[[Any], float]) -> float:
+    def _with_decimal_point(self, name: str, text: str) -> str:
+        """Turn a number such as 1.200,5 into 1200.5."""
+        if _THOUSANDS_WITH_POINTS.fullmatch(text):
+            raise self.error(
+                f"{name}: {quoted(text)} is ambiguous beside semicolons; write no thousands point"
+            )
+        last_separator_is_comma = text.rfind(",") > text.rfind(".")
+        if last_separator_is_comma:
+            return text.replace(".", "").replace(",", ".")
+        return text
+
+    def _parse_non_negative(self, name: str, value: Any, parse: Callable[[Any], float]) -> float:
         if value is None or value == "":
             raise self.error(f"{name} is missing; fill it in or remove the row")
         try:
@@ -158,21 +187,20 @@ class Records:
                 f"longer than the limit of {MAX_RECORD_CHARS:,} characters for a record"
             )
 
-    def _csv_lines(self, lines: Lines) -> Iterator[str]:
-        for self.line, line in lines:
-            self._check_length(len(line))
-            yield line + "\n"
-
-    def _csv(self, names: list[str], delimiter: str, lines: Iterator[str]) -> Iterator[Record]:
+    def _read_csv(self, names: list[str], delimiter: str, lines: NumberedLines) -> Iterator[Record]:
         self.decimal_comma = delimiter == ";"
-        if twice := [name for name in names if name and names.count(name) > 1]:
-            raise self.error(f"two columns are named {quoted(self.spelled(twice[0]))}; rename one")
+        for name in names:
+            if name and names.count(name) > 1:
+                raise self.error(f"two columns are named {quoted(self.spelled(name))}; rename one")
+
+        rows = csv.reader(self._track_lines(lines), delimiter=delimiter, skipinitialspace=True)
         try:
-            for raw in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
-                cells = [cell.strip(" \t\u00a0\x1a\ufeff") for cell in raw]
-                if not any(cells) or self._is_remark(cells, names):
+            for row in rows:
+                cells = [cell.strip(_PADDING) for cell in row]
+                if not any(cells) or _is_comment_or_header(cells, names):
                     continue
-                if any(cells[len(names) :]):
+                surplus_cells = cells[len(names) :]
+                if any(surplus_cells):
                     raise self.error(
                         f"has {len(cells)} values for {len(names)} columns; quote those with a "
                         f"'{delimiter}'"
@@ -181,65 +209,66 @@ class Records:
         except csv.Error as error:
             raise self.error(f"not valid CSV ({error}); check its quotes") from None
 
-    @staticmethod
-    def _is_remark(cells: list[str], names: list[str]) -> bool:
-        """A comment, which #DIV/0! is not, or the header again, as where files were joined."""
-        first = cells[0]
-        if first[:1].isdigit():
-            return False
-        return (
-            first.startswith(("# ", "```"))
-            or first == "#"
-            or [field_name(cell) for cell in cells] == names
-        )
+    def _track_lines(self, lines: NumberedLines) -> Iterator[str]:
+        """Yield lines for `csv.reader`, and keep `self.line` up to date."""
+        for line_number, line in lines:
+            self.line = line_number
+            self._check_length(len(line))
+            yield line + "\n"
 
-    def _json_lines(self, lines: Lines) -> Iterator[Any]:
-        for self.line, line in lines:
+    def _read_jsonl(self, lines: NumberedLines) -> Iterator[Any]:
+        for line_number, line in lines:
+            self.line = line_number
             if self.typed and len(line) <= MAX_RECORD_CHARS:
                 try:
                     yield self.typed.decode(line)
                     continue
                 except (msgspec.DecodeError, UnicodeError, RecursionError):
-                    pass  # it is written in some other way, or has an error that is named below
+                    pass  # The slower code below either reads the line or names its error.
             self._check_length(len(line))
-            bare = line.strip(" \t,\u00a0\x1a\ufeff")
-            if bare and not bare.startswith(("#", "```")):
-                yield self._record(self._decoded(json.loads, bare))
+            content = line.strip(_PADDING + ",")
+            if content and not content.startswith(("#", _MARKDOWN_FENCE)):
+                value = self._decode_json(json.loads, content)
+                yield self._as_record(value)
 
-    def _json_values(self, text: str) -> Iterator[Record]:
-        """Yield the items of an array, or values one after another, however they are laid out on
-        lines.
-        """
-        decode = json.JSONDecoder().raw_decode
-        start = end = 0
-        while found := _VALUE_START.search(text, end):
-            self.line += text.count("\n", start, found.start())
-            start = found.start()
-            value, end = self._decoded(decode, text, start)
+    def _read_json(self, text: str) -> Iterator[Record]:
+        """Yield the objects of a JSON array, or a series of objects that span several lines."""
+        decoder = json.JSONDecoder()
+        previous_start = 0
+        end = 0
+        while match := _NEXT_JSON_VALUE.search(text, end):
+            start = match.start()
+            self.line += text.count("\n", previous_start, start)
+            value, end = self._decode_json(decoder.raw_decode, text, start)
             self._check_length(end - start)
-            yield self._record(value)
+            yield self._as_record(value)
+            previous_start = start
 
-    def _decoded(self, decode: Callable[..., Any], *arguments: Any) -> Any:
+    def _decode_json(self, decode: Callable[..., Any], *arguments: Any) -> Any:
+        """Return `decode(*arguments)`, or raise an `InputError` that names the current line."""
         try:
             return decode(*arguments)
         except RecursionError:
             raise self.error("nested too deeply to be a record") from None
-        except ValueError as error:
-            problem = (
-                error.msg if isinstance(error, json.JSONDecodeError) else "a number is too long"
-            )
-            raise self.error(f"not valid JSON ({problem}); correct or remove the record") from None
+        except json.JSONDecodeError as error:
+            problem = error.msg
+        except ValueError:  # Python limits the digits of an integer
+            problem = "a number is too long"
+        raise self.error(f"not valid JSON ({problem}); correct or remove the record")
 
-    def _record(self, value: Any) -> Record:
+    def _as_record(self, value: Any) -> Record:
         if not isinstance(value, dict):
             raise self.error(f"expected a JSON object, found {quoted(value)}; correct or remove it")
-        self._spellings = value
+        self._written_fields = value
         return normalized(value)
 
 
-def _filled_lines(text: str) -> Lines:
-    number = 1
-    for block in _BLOCK.finditer(text):
-        lines = block[1].split("\n")
-        yield from compress(enumerate(lines, number), map(str.strip, lines))
-        number += len(lines)
+def _is_comment_or_header(cells: list[str], names: list[str]) -> bool:
+    """Return whether a CSV row is a comment, or a repeat of the header where files were joined."""
+    first_cell = cells[0]
+    if first_cell[:1].isdigit():  # a quick answer for most rows of data
+        return False
+    # A comment needs a space after its "#", because "#DIV/0!" is a spreadsheet's bad value.
+    if first_cell == "#" or first_cell.startswith(("# ", _MARKDOWN_FENCE)):
+        return True
+    return [field_name(cell) for cell in cells] == names

@@ -1,4 +1,4 @@
-"""Text files as people save them: gzipped or not, in UTF-8, UTF-16 or the Windows code page."""
+"""Read a text file, gzipped or not, in UTF-8, UTF-16 or the Windows code page."""
 
 import codecs
 import gzip
@@ -10,24 +10,24 @@ from sim.errors import InputError
 from sim.inputs.files.inputs import note_input
 from sim.units import SIZE
 
-MAX_EXPANSION = 200  # of a gzip. Only a file of one repeated line shrinks further.
-_BLOCK_BYTES = 1 << 24
+BYTE_ORDER_MARK = "\ufeff"
+# This limit stops gzip bombs. Only a file of one repeated line compresses better.
+MAX_GZIP_RATIO = 200
+_GZIP_MAGIC = b"\x1f\x8b"
+_UNZIP_BLOCK_BYTES = 16 * 2**20
 
 
 def read_text(path: Path, limit_bytes: int) -> str:
-    """Return the file's text, with `\\n` line ends. The limit holds after unzipping."""
-    not_text = InputError(
-        f"{path}: this is not a text file in UTF-8, UTF-16 or Windows-1252, or it is cut short; "
-        "save it as UTF-8 text"
-    )
+    """Return the file's text, with Unix line ends. The limit applies to the unzipped size too."""
+    content = _read_bytes(path, limit_bytes)
     try:
-        text = _decode(_read_bytes(path, limit_bytes))
+        text = _decode(content)
     except UnicodeDecodeError:
-        raise not_text from None
-    # Binary files and UTF-16 without a byte-order mark can decode without an error.
+        raise _not_text_error(path) from None
+    # Binary data and UTF-16 without a byte-order mark can decode, but have NULs near the start.
     if "\0" in text[:16]:
-        raise not_text
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        raise _not_text_error(path)
+    return text.removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _decode(content: bytes) -> str:
@@ -40,11 +40,11 @@ def _decode(content: bytes) -> str:
         return content.removeprefix(codecs.BOM_UTF8).decode("windows-1252")
 
 
-def _check_size(path: Path, size_bytes: int, limit_bytes: int) -> None:
-    if size_bytes > limit_bytes:
-        raise InputError(
-            f"{path}: larger than the limit of {SIZE.short(limit_bytes)} for this kind of file"
-        )
+def _not_text_error(path: Path) -> InputError:
+    return InputError(
+        f"{path}: this is not a text file in UTF-8, UTF-16 or Windows-1252, or it is cut short; "
+        "save it as UTF-8 text"
+    )
 
 
 def _read_bytes(path: Path, limit_bytes: int) -> bytes:
@@ -54,11 +54,9 @@ def _read_bytes(path: Path, limit_bytes: int) -> bytes:
             raise InputError(f"{path}: this is not a regular file; name a file")
         _check_size(path, path.stat().st_size, limit_bytes)
         with path.open("rb") as file:
-            return (
-                _unzipped(path, file, limit_bytes)
-                if file.peek(2).startswith(b"\x1f\x8b")
-                else file.read()
-            )
+            if file.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC):
+                return _unzip(path, file, limit_bytes)
+            return file.read()
     except FileNotFoundError:
         raise InputError(f"{path}: no such file; check the path") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -69,14 +67,24 @@ def _read_bytes(path: Path, limit_bytes: int) -> bytes:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
 
 
-def _unzipped(path: Path, file: io.BufferedReader, limit_bytes: int) -> bytes:
+def _unzip(path: Path, file: io.BufferedReader, limit_bytes: int) -> bytes:
+    """Unzip one block at a time, so that an oversized file is refused before it fills memory."""
     zipped = gzip.GzipFile(fileobj=file)
     content = io.BytesIO()
-    while block := zipped.read(_BLOCK_BYTES):
+    while block := zipped.read(_UNZIP_BLOCK_BYTES):
         content.write(block)
-        _check_size(path, content.tell(), limit_bytes)
-        if content.tell() > max(_BLOCK_BYTES, MAX_EXPANSION * file.tell()):
+        unzipped_bytes = content.tell()
+        zipped_bytes = file.tell()
+        _check_size(path, unzipped_bytes, limit_bytes)
+        if unzipped_bytes > max(_UNZIP_BLOCK_BYTES, MAX_GZIP_RATIO * zipped_bytes):
             raise InputError(
-                f"{path}: it unzips to more than the limit of {MAX_EXPANSION} times its size"
+                f"{path}: it unzips to more than the limit of {MAX_GZIP_RATIO} times its size"
             )
     return content.getvalue()
+
+
+def _check_size(path: Path, size_bytes: int, limit_bytes: int) -> None:
+    if size_bytes > limit_bytes:
+        raise InputError(
+            f"{path}: larger than the limit of {SIZE.short(limit_bytes)} for this kind of file"
+        )

@@ -1,4 +1,4 @@
-"""Strict, bounded YAML reading that remembers the line of every key."""
+"""Parse YAML strictly and within size limits, and remember the line of every key for errors."""
 
 import re
 from typing import Any
@@ -10,66 +10,99 @@ from sim.errors import InputError, KeyPath, quoted
 MAX_YAML_BYTES = 256_000
 MAX_DEPTH = 20
 MAX_VALUES = 20_000  # with aliases expanded
+# A cache tier with one of these names needs no `medium` key.
 MEDIUM_NAMES = ("dram", "nvme", "remote")
 
+# The base loaders leave every scalar as text. The C one is faster, but not always installed.
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+_SECTIONS_WITH_USER_NAMES = ("tiers", "sweep", "options")
+_MERGE_KEY = "<<"
+_KEYWORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_INTEGER = re.compile(r"[+-]?\d{1,30}")
+_FLOAT = re.compile(r"[+-]?(\d{1,30}\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
 _COUNT_KEY = re.compile(
     r"(tokens|requests|prefixes|conversations|tasks|documents|items|sessions|users|concurrency"
     r"|limit|seqs)$"
 )
-_THOUSANDS_WITH_POINT = re.compile(r"[1-9]\d{0,2}\.\d\d0")
-_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_THOUSANDS_WITH_POINT = re.compile(r"[1-9]\d{0,2}\.\d\d0")  # 4.000 or 12.500
 
-
-def normal_key(key: str, parent: KeyPath) -> str:
-    """Keys ignore letter case, except for those that are the user's own names."""
-    key = key.strip()
-    own = parent[-1:] in (("tiers",), ("sweep",), ("options",)) and key.lower() not in MEDIUM_NAMES
-    return key if own else key.lower()
-
-
-def tidied(text: str) -> str:
-    """Mend what YAML would refuse: the spaces of a web page, and control characters in a
-    comment.
-    """
-    text = re.sub(r"#.*", lambda comment: re.sub(r"[\x80-\x9f]", "", comment[0]), text)
-    text = re.sub(r"(?m)^[\u00a0 ]+", lambda indent: " " * len(indent[0]), text.rstrip("\x1a"))
-    return re.sub(r"(?m)[ \t\u00a0]+$", "", text).replace(":\u00a0", ": ")
+_NO_BREAK_SPACE = "\u00a0"
+_DOS_END_OF_FILE = "\x1a"
+_COMMENT = re.compile(r"#.*")
+_CONTROL_CHARACTER = re.compile(r"[\x80-\x9f]")
+_INDENTATION = re.compile(rf"^[ {_NO_BREAK_SPACE}]+", re.MULTILINE)
+_TRAILING_SPACE = re.compile(rf"[ \t{_NO_BREAK_SPACE}]+$", re.MULTILINE)
 
 
 def parse_yaml(text: str, name: str, at: KeyPath = ()) -> tuple[Any, dict[KeyPath, int]]:
-    """The data in `text`, and the line of each key in it."""
-    text = tidied(text)
+    """Return the data in `text`, and the line number of each key.
+
+    `name` is what error messages call the text. If the text is the value of one key of a larger
+    document, `at` is the path of that key.
+    """
+    root = _compose(tidied(text), name)
+    if root is None:
+        return None, {}
+    builder = _DataBuilder(name)
+    data = builder.build(root, at)
+    return data, builder.lines
+
+
+def normal_key(key: str, parent: KeyPath) -> str:
+    """Return `key` in lower case, unless the user chose it, as with the name of a tier."""
+    key = key.strip()
+    if key.lower() in MEDIUM_NAMES:
+        return key.lower()
+    if parent and parent[-1] in _SECTIONS_WITH_USER_NAMES:
+        return key
+    return key.lower()
+
+
+def tidied(text: str) -> str:
+    """Remove or replace invisible characters that YAML would refuse.
+
+    Text copied from a web page has no-break spaces, and comments may have control characters.
+    """
+    text = _COMMENT.sub(lambda comment: _CONTROL_CHARACTER.sub("", comment.group()), text)
+    text = text.rstrip(_DOS_END_OF_FILE)
+    text = _INDENTATION.sub(lambda indentation: " " * len(indentation.group()), text)
+    text = _TRAILING_SPACE.sub("", text)
+    return text.replace(f":{_NO_BREAK_SPACE}", ": ")
+
+
+def _compose(text: str, name: str) -> yaml.Node | None:
+    """Return the root of PyYAML's tree of nodes, or None if the text is empty."""
     try:
         _check_depth(text, name)
-        root = yaml.compose(text, Loader=_Loader)
+        root: yaml.Node | None = yaml.compose(text, Loader=_Loader)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        line = mark.line if mark else 0
-        tabbed = "\t" in "".join(text.split("\n")[line : line + 1])
-        remedy = (
-            "indent with spaces, not tabs"
-            if tabbed
-            else "check the indentation, colons and brackets"
-        )
-        raise InputError(
-            f"{name}, line {line + 1}: not valid YAML ({error.problem}); {remedy}"
-        ) from None
+        raise _syntax_error(error, text, name) from None
     except (yaml.YAMLError, UnicodeError):
         raise InputError(
             f"{name}: holds a control character that YAML forbids; remove it"
         ) from None
-    builder = _DocumentBuilder(name)
-    return (None if root is None else builder.build(root, at)), builder.lines
+    return root
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> InputError:
+    line_index = error.problem_mark.line if error.problem_mark else 0
+    lines = text.split("\n")
+    if line_index < len(lines) and "\t" in lines[line_index]:
+        remedy = "indent with spaces, not tabs"
+    else:
+        remedy = "check the indentation, colons and brackets"
+    return InputError(f"{name}, line {line_index + 1}: not valid YAML ({error.problem}); {remedy}")
 
 
 def _check_depth(text: str, name: str) -> None:
-    # On the event stream, because composing recurses and would overflow the stack first.
+    """Check the nesting on the event stream, because `yaml.compose` would overflow the stack."""
     depth = 0
     for event in yaml.parse(text, Loader=_Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-            event, yaml.CollectionEndEvent
-        )
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > MAX_DEPTH:
             line = event.start_mark.line + 1 if event.start_mark else 1
             raise InputError(
@@ -77,73 +110,88 @@ def _check_depth(text: str, name: str) -> None:
             )
 
 
-def _scalar(node: yaml.ScalarNode) -> Any:
-    # Not YAML 1.1's rules, by which 010 is 8 and 1:30 is 90.
-    text: str = node.value
-    if node.style:
-        return text
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
-    if re.fullmatch(r"[+-]?\d{1,30}", text):
-        return int(text)
-    if re.fullmatch(r"[+-]?(\d{1,30}\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", text):
-        return float(text)
-    return text
+class _DataBuilder:
+    """Turns PyYAML's nodes into dicts, lists and scalars, and records the line of each key."""
 
-
-class _DocumentBuilder:
     def __init__(self, name: str) -> None:
-        self.name = name
         self.lines: dict[KeyPath, int] = {}
-        self.values = 0
-
-    def fail(self, node: yaml.Node, problem: str) -> InputError:
-        return InputError(f"{self.name}, line {node.start_mark.line + 1}: {problem}")
+        self._name = name
+        self._value_count = 0
 
     def build(self, node: yaml.Node, path: KeyPath, depth: int = 0) -> Any:
-        self.values += 1
-        if self.values > MAX_VALUES or depth > MAX_DEPTH:
-            raise self.fail(
+        self._value_count += 1
+        if self._value_count > MAX_VALUES or depth > MAX_DEPTH:
+            raise self._error(
                 node,
                 f"with its aliases expanded it passes the limit of {MAX_VALUES:,} values or "
                 f"{MAX_DEPTH} levels",
             )
-        self.lines.setdefault(path, node.start_mark.line + 1)
+        self.lines.setdefault(path, _line_of(node))
         if isinstance(node, yaml.ScalarNode):
             self._refuse_thousands_point(node, path)
-            return _scalar(node)
+            return _scalar_value(node)
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*path, i), depth + 1) for i, item in enumerate(node.value)]
-        return self._mapping(node, path, depth + 1)
+        return self._build_mapping(node, path, depth + 1)
 
-    def _refuse_thousands_point(self, node: yaml.ScalarNode, path: KeyPath) -> None:
-        """Much of the world writes four thousand as 4.000, which YAML reads as four."""
-        is_count = any(_COUNT_KEY.search(str(key)) for key in path[-2:])
-        if is_count and _THOUSANDS_WITH_POINT.fullmatch(node.value):
-            readings = f"{node.value.replace('.', '')} or {float(node.value):g}"
-            key = ".".join(map(str, path))
-            raise self.fail(node, f"{key}: {node.value} is ambiguous; write {readings}")
-
-    def _mapping(self, node: yaml.Node, path: KeyPath, depth: int) -> dict[str, Any]:
+    def _build_mapping(self, node: yaml.Node, path: KeyPath, depth: int) -> dict[str, Any]:
+        """A mapping's own keys override those that it merges in, and earlier merges win."""
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for key_node, value_node in node.value:
             if not isinstance(key_node, yaml.ScalarNode):
-                raise self.fail(key_node, "a key must be a plain word")
+                raise self._error(key_node, "a key must be a plain word")
             key = normal_key(key_node.value, path)
-            if key == "<<":
-                for part in (
-                    value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]
-                ):
-                    if not isinstance(part, yaml.MappingNode):
-                        raise self.fail(key_node, "'<<' merges mappings only")
-                    merged = self.build(part, path, depth) | merged
+            key_path = (*path, key)
+            if key == _MERGE_KEY:
+                for source in _as_node_list(value_node):
+                    if not isinstance(source, yaml.MappingNode):
+                        raise self._error(key_node, "'<<' merges mappings only")
+                    merged = self.build(source, path, depth) | merged
             elif key in own:
-                first = self.lines[(*path, key)]
-                raise self.fail(
-                    key_node, f"duplicate key {quoted(key)}, first given on line {first}; keep one"
+                first_line = self.lines[key_path]
+                raise self._error(
+                    key_node,
+                    f"duplicate key {quoted(key)}, first given on line {first_line}; keep one",
                 )
             else:
-                self.lines[(*path, key)] = key_node.start_mark.line + 1
-                own[key] = self.build(value_node, (*path, key), depth)
+                self.lines[key_path] = _line_of(key_node)
+                own[key] = self.build(value_node, key_path, depth)
         return merged | own
+
+    def _refuse_thousands_point(self, node: yaml.ScalarNode, path: KeyPath) -> None:
+        """Much of the world writes four thousand as 4.000, which YAML reads as four."""
+        # The parent key counts too, for a distribution such as `prefix_tokens: {mean: 4.000}`.
+        is_count = any(_COUNT_KEY.search(str(key)) for key in path[-2:])
+        if is_count and _THOUSANDS_WITH_POINT.fullmatch(node.value):
+            readings = f"{node.value.replace('.', '')} or {float(node.value):g}"
+            dotted_path = ".".join(map(str, path))
+            raise self._error(node, f"{dotted_path}: {node.value} is ambiguous; write {readings}")
+
+    def _error(self, node: yaml.Node, problem: str) -> InputError:
+        return InputError(f"{self._name}, line {_line_of(node)}: {problem}")
+
+
+def _line_of(node: yaml.Node) -> int:
+    return node.start_mark.line + 1
+
+
+def _as_node_list(node: yaml.Node) -> list[yaml.Node]:
+    if isinstance(node, yaml.SequenceNode):
+        return list(node.value)
+    return [node]
+
+
+def _scalar_value(node: yaml.ScalarNode) -> Any:
+    """Convert a scalar without the rules of YAML 1.1, by which 010 is 8 and 1:30 is 90."""
+    text: str = node.value
+    is_quoted_or_block = bool(node.style)
+    if is_quoted_or_block:
+        return text
+    if text.lower() in _KEYWORDS:
+        return _KEYWORDS[text.lower()]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _FLOAT.fullmatch(text):
+        return float(text)
+    return text
