@@ -1,1 +1,1 @@
-"""YAML and config.json in; frozen, validated objects out."""
+"""The settings of a scenario as frozen, validated objects (specs), and the code that loads them."""

@@ -1,11 +1,11 @@
-"""Groups of attention layers that are alike. A new family of models is a new list of these."""
+"""The spec of a group of identical attention layers, for models whose layers differ."""
 
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from sim.errors import BadKey
-from sim.inputs.spec.fields import BigCount, Count, CountOrZero, Devices, Spec
+from sim.inputs.spec.fields import BigCount, Count, CountOrZero, SmallCount, Spec
 
 
 class Indexer(Spec):
@@ -16,7 +16,7 @@ class Indexer(Spec):
     heads: Count = Field(description="Its query heads.")
     dim: Count = Field(description="Values in the key that it stores for each entry.")
     top_k: Count = Field(description="Entries that attention then reads.")
-    layers: Devices | None = Field(
+    layers: SmallCount | None = Field(
         None, description="Those that have one; the others reuse its choice. Default: all."
     )
 
@@ -24,7 +24,7 @@ class Indexer(Spec):
 class AttentionGroup(Spec):
     """Attention layers that are alike."""
 
-    layers: Devices = Field(description="How many there are.")
+    layers: SmallCount = Field(description="How many there are.")
     kv_heads: Count | None = Field(
         None, description="Their key and value heads. Default: the model's."
     )
@@ -55,7 +55,7 @@ class AttentionGroup(Spec):
 
     @property
     def keeps_context(self) -> bool:
-        """Internal: whether its KV grows without end."""
+        """Internal: whether the KV grows with the context, rather than stopping at a window."""
         return self.window is None or self.compression is not None
 
     @model_validator(mode="after")
@@ -64,12 +64,14 @@ class AttentionGroup(Spec):
             raise BadKey(
                 "shared_layers", f"leaves none of the {self.layers} layers to store KV; lower it"
             )
-        if self.indexer and not self.keeps_context:
+        if self.indexer is None:
+            return self
+        if not self.keeps_context:
             raise BadKey(
                 "indexer",
                 "has nothing to choose from in a window; remove one of the two, or add compression",
             )
-        if self.indexer and (self.indexer.layers or 0) > self.layers:
+        if self.indexer.layers and self.indexer.layers > self.layers:
             raise BadKey(
                 "indexer.layers", f"is more than the group's {self.layers} layers; lower it"
             )

@@ -1,4 +1,7 @@
-"""A key that names a built-in rule or a plug-in, alone or with options."""
+"""A setting that selects a built-in rule or a plug-in by name, with or without options.
+
+Users write either `routing: dynamo` or `routing: {kind: dynamo, prefill_scale: 4}`.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,7 +10,7 @@ from pydantic import GetPydanticSchema, WithJsonSchema
 from pydantic_core import core_schema
 
 from sim.errors import BadKey, quoted
-from sim.inputs.spec.fields import bare_word
+from sim.inputs.spec.fields import find_choice
 
 
 class Choice(NamedTuple):
@@ -15,41 +18,48 @@ class Choice(NamedTuple):
     options: dict[str, Any]
 
     def written(self) -> Any:
-        return {"kind": self.kind, **self.options} if self.options else self.kind
+        """Return the choice as a user writes it: a name, or a mapping if there are options."""
+        if not self.options:
+            return self.kind
+        return {"kind": self.kind, **self.options}
 
 
-def built_in_spelling(word: object, built_in: Sequence[str]) -> str:
-    """Return `word` as the built-in name that it spells, or unchanged, since it may name a
-    plug-in.
-    """
+def parse_name(word: object, built_in_names: Sequence[str]) -> str:
+    """Return the built-in name that `word` spells. Any other word is kept, as a plug-in's name."""
     if not isinstance(word, str):
-        raise ValueError(f"expected a name such as {built_in[0]}, found {quoted(word)}")
-    return {bare_word(name): name for name in built_in}.get(bare_word(word), word.strip())
+        raise ValueError(f"expected a name such as {built_in_names[0]}, found {quoted(word)}")
+    return find_choice(word, built_in_names) or word.strip()
 
 
-def name_schema(built_in: Sequence[str]) -> dict[str, Any]:
-    return {"anyOf": [{"enum": list(built_in)}, {"type": "string", "$comment": "a plug-in's name"}]}
+def one_of(built_in_names: Sequence[str]) -> GetPydanticSchema:
+    """Return the annotation with which pydantic reads and writes a `Choice` in either form."""
 
-
-def one_of(built_in: Sequence[str]) -> GetPydanticSchema:
-    """Reads a `Choice` from a name or from a mapping of `kind` and options, and writes it back the
-    same way.
-    """
-
-    def read(value: Any) -> Choice:
+    def parse_choice(value: Any) -> Choice:
         if isinstance(value, Choice):
             return value
-        options = dict(value) if isinstance(value, dict) else {"kind": value}
-        if "kind" not in options:
-            raise BadKey("kind", f"this key is required; choose from: {', '.join(built_in)}")
-        return Choice(built_in_spelling(options.pop("kind"), built_in), options)
+        if not isinstance(value, dict):
+            value = {"kind": value}
+        if "kind" not in value:
+            raise BadKey("kind", f"this key is required; choose from: {', '.join(built_in_names)}")
+        options = {key: option for key, option in value.items() if key != "kind"}
+        return Choice(parse_name(value["kind"], built_in_names), options)
 
-    write = core_schema.plain_serializer_function_ser_schema(Choice.written)
-    return GetPydanticSchema(
-        lambda *_: core_schema.no_info_plain_validator_function(read, serialization=write)
-    )
+    def build_schema(_source_type: Any, _handler: Any) -> core_schema.CoreSchema:
+        serializer = core_schema.plain_serializer_function_ser_schema(Choice.written)
+        return core_schema.no_info_plain_validator_function(parse_choice, serialization=serializer)
+
+    return GetPydanticSchema(build_schema)
 
 
-def choice_schema(built_in: Sequence[str]) -> WithJsonSchema:
-    name = name_schema(built_in)
-    return WithJsonSchema({"anyOf": [*name["anyOf"], {"type": "object", "required": ["kind"]}]})
+def name_schema(built_in_names: Sequence[str]) -> dict[str, Any]:
+    """Return the JSON Schema of a built-in name or a plug-in's name."""
+    built_in_name = {"enum": list(built_in_names)}
+    plugin_name = {"type": "string", "$comment": "a plug-in's name"}
+    return {"anyOf": [built_in_name, plugin_name]}
+
+
+def choice_schema(built_in_names: Sequence[str]) -> WithJsonSchema:
+    """Return the annotation that gives a `Choice` its JSON Schema: a name, or a mapping."""
+    name_forms = name_schema(built_in_names)["anyOf"]
+    mapping_form = {"type": "object", "required": ["kind"]}
+    return WithJsonSchema({"anyOf": [*name_forms, mapping_form]})

@@ -1,6 +1,6 @@
-"""How an engine's offloading product moves KV between HBM and the tiers.
+"""The spec of a KV connector, such as LMCache, which moves KV between HBM and the cache tiers.
 
-Each real one is a file in `catalog/connectors/`.
+Each real connector is a YAML file of these keys in `catalog/connectors/`.
 """
 
 import math
@@ -30,6 +30,7 @@ class ConnectorSpec(Spec):
     description: str = Field("", description="A note for readers.")
     source: str = Field("assumption", description="Where its behaviour and its costs come from.")
 
+    # What the connector stores, and how it copies between HBM and host memory.
     chunk_tokens: CountOrZero = Field(
         0, description="It stores and finds whole chunks of this length; 0 is a block."
     )
@@ -61,6 +62,8 @@ class ConnectorSpec(Spec):
             "used."
         ),
     )
+
+    # How the connector manages host memory.
     high_watermark: Efficiency = Field(
         1, description="The share of host memory at which it starts to evict."
     )
@@ -89,6 +92,8 @@ class ConnectorSpec(Spec):
         description="A host tier ends with its engine; or outlives it in a server; or is a pool of "
         "all engines' memory, which loses its part with each.",
     )
+
+    # How the connector reads disk and remote tiers. To stage KV is to read it into host memory.
     staged: bool = Field(
         False, description="A disk or remote tier is read into host memory first, and then copied."
     )
@@ -133,12 +138,15 @@ class ConnectorSpec(Spec):
     remote_stored_as: Literal["files", "objects", "memory"] = Field(
         "files", description="The default `stored_as` of a remote tier."
     )
+
+    # What the connector stores for windowed and recurrent layers.
     state: Literal["as_engine", "step_ends", "whole_windows"] = Field(
         "as_engine",
         description="Window and recurrent state is stored wherever HBM keeps it; or recurrent "
         "state only where a prefill step ends; or windowed layers keep every token, in HBM too.",
     )
 
+    # What the connector costs beyond the time of the bytes on the links.
     lookup_token_s: Seconds = Field(
         0,
         alias="lookup_time_per_token",
@@ -177,13 +185,15 @@ class ConnectorSpec(Spec):
     )
 
     def timeout_s(self, tokens: int) -> float:
-        """Return how long it waits for `tokens` from a disk or a remote tier."""
+        """Return how long the connector waits for `tokens` from a disk or a remote tier."""
         return self.staging_s + self.staging_token_s * tokens
 
     @property
     def is_ideal(self) -> bool:
+        """Whether every setting has its default, which is the ideal connector's value."""
         labels = {"name", "description", "source"}
-        return not self.model_dump(exclude_defaults=True, exclude=labels)
+        changed_settings = self.model_dump(exclude_defaults=True, exclude=labels)
+        return not changed_settings
 
 
 IDEAL = ConnectorSpec.model_validate({})

@@ -1,11 +1,11 @@
-"""What `import` keeps of a running deployment: its commands, and the figures of its metrics."""
+"""What `kvworth import` records about a running deployment: its commands and its metrics."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from sim.errors import BadKey
-from sim.inputs.spec.fields import Bandwidth, Devices, Seconds, Share, Spec
+from sim.inputs.spec.fields import Bandwidth, Seconds, Share, SmallCount, Spec
 
 Process = Literal["engine", "prefill", "server"]
 
@@ -25,13 +25,13 @@ class Deployed(Spec):
     files: dict[str, str] = Field(
         default_factory=dict, description="The same for their files of settings."
     )
-    replicas: Devices = Field(1, description="How many replicas run, in both pools.")
+    replicas: SmallCount = Field(1, description="How many replicas run, in both pools.")
     left_out: tuple[str, ...] = Field(
         (), description="The variables that were not kept, since they may be secret."
     )
 
     @model_validator(mode="after")
-    def _check(self) -> "Deployed":
+    def _check(self) -> Self:
         if "engine" not in self.commands or "engine" not in self.modelled:
             raise BadKey(
                 "commands",

@@ -1,4 +1,7 @@
-"""A token count or a duration that is a number or a distribution."""
+"""Token counts and durations that are either a constant or a random distribution.
+
+Users write `output_tokens: 200` or `output_tokens: {dist: lognormal, mean: 200, std: 50}`.
+"""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
@@ -15,8 +18,8 @@ from sim.errors import BadKey
 from sim.inputs.spec.fields import MAX_TOKENS, Seconds, Spec, within
 from sim.units import DURATION, parse_count, parse_number
 
-Q = TypeVar("Q", bound=float)
-_NEEDS = {
+Quantity = TypeVar("Quantity", bound=float)
+_REQUIRED_KEYS = {
     "constant": {"mean"},
     "exponential": {"mean"},
     "lognormal": {"mean", "std"},
@@ -25,29 +28,42 @@ _NEEDS = {
 }
 
 
-class Distribution(Spec, Generic[Q]):
+class Distribution(Spec, Generic[Quantity]):
+    """A random quantity. A plain number is stored as a `constant` distribution."""
+
     dist: Literal["constant", "uniform", "normal", "lognormal", "exponential"] = Field(
         description="Its shape. `uniform` needs `min` and `max`, `normal` and `lognormal` need "
         "`mean` and `std`, and the others `mean`."
     )
-    mean: Q | None = Field(None, description="The mean, before `min` and `max` clip it.")
-    std: Q | None = Field(None, description="The standard deviation.")
-    min: Q | None = Field(None, description="The least value; smaller draws are raised to it.")
-    max: Q | None = Field(None, description="The greatest value; larger draws are lowered to it.")
+    mean: Quantity | None = Field(None, description="The mean, before `min` and `max` clip it.")
+    std: Quantity | None = Field(None, description="The standard deviation.")
+    min: Quantity | None = Field(
+        None, description="The least value; smaller draws are raised to it."
+    )
+    max: Quantity | None = Field(
+        None, description="The greatest value; larger draws are lowered to it."
+    )
 
     @property
     def typical(self) -> float:
-        """The mean, before `min` and `max` clip it."""
-        return self.mean if self.mean is not None else ((self.min or 0) + (self.max or 0)) / 2
+        """The mean, before `min` and `max` clip the draws."""
+        if self.mean is not None:
+            return self.mean
+        # Only a uniform distribution has no `mean`, and it always has both bounds.
+        return ((self.min or 0) + (self.max or 0)) / 2
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        needs = _NEEDS[self.dist]
+        required_keys = _REQUIRED_KEYS[self.dist]
+        allowed_keys = set(required_keys)
+        if self.dist != "constant":
+            allowed_keys.update(["min", "max"])
         for key in ("mean", "std", "min", "max"):
-            given = getattr(self, key) is not None
-            if key in needs and not given:
-                raise BadKey(key, f"a {self.dist} distribution needs {' and '.join(sorted(needs))}")
-            if given and key not in needs and (key in ("mean", "std") or self.dist == "constant"):
+            is_given = getattr(self, key) is not None
+            if key in required_keys and not is_given:
+                needs = " and ".join(sorted(required_keys))
+                raise BadKey(key, f"a {self.dist} distribution needs {needs}")
+            if is_given and key not in allowed_keys:
                 raise BadKey(key, f"a {self.dist} distribution does not use it; remove it")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise BadKey("min", "is above max; swap them")
@@ -56,35 +72,43 @@ class Distribution(Spec, Generic[Q]):
         return self
 
 
-def _token_amount(value: Any) -> float:
-    # A mean may have a fraction; in text, 1,000 is a thousand.
-    return (
-        parse_count(value) if isinstance(value, str) and "." not in value else parse_number(value)
-    )
+def _parse_token_amount(value: Any) -> float:
+    """A mean may have a fraction. Text without a point is a count, so 1,000 is a thousand."""
+    if isinstance(value, str) and "." not in value:
+        return parse_count(value)
+    return parse_number(value)
 
 
-def _or_constant(parse: Callable[[Any], float], least: int) -> BeforeValidator:
-    def widen(value: Any) -> Any:
+def _accept_constant(parse: Callable[[Any], float], minimum: int) -> BeforeValidator:
+    """Return a validator that expands a plain number into a `constant` distribution."""
+
+    def expand(value: Any) -> Any:
         if isinstance(value, dict | Distribution):
             return value
-        if not least <= parse(value) <= MAX_TOKENS:
-            raise ValueError(f"must be from {least} to {MAX_TOKENS:,}, found {value}")
+        if not minimum <= parse(value) <= MAX_TOKENS:
+            raise ValueError(f"must be from {minimum} to {MAX_TOKENS:,}, found {value}")
         return {"dist": "constant", "mean": value}
 
-    return BeforeValidator(widen)
+    return BeforeValidator(expand)
 
 
-def _narrow(value: Distribution[Any], dump: SerializerFunctionWrapHandler) -> Any:
-    data = {
-        k: int(v) if isinstance(v, float) and v.is_integer() else v for k, v in dump(value).items()
-    }
-    return data["mean"] if value.dist == "constant" else data
+def _write_short_form(distribution: Distribution[Any], dump: SerializerFunctionWrapHandler) -> Any:
+    """Write a constant as a plain number, and a whole number without its ".0"."""
+    data = dump(distribution)
+    for key, value in data.items():
+        if isinstance(value, float) and value.is_integer():
+            data[key] = int(value)
+    if distribution.dist == "constant":
+        return data["mean"]
+    return data
 
 
-_Amount = Annotated[float, within(_token_amount, 0, MAX_TOKENS, f"from 0 to {MAX_TOKENS:,}")]
+_TokenAmount = Annotated[
+    float, within(_parse_token_amount, 0, MAX_TOKENS, f"from 0 to {MAX_TOKENS:,}")
+]
 
 
-class Counts(Distribution[_Amount]):
+class Counts(Distribution[_TokenAmount]):
     """Whole numbers, such as tokens or turns."""
 
 
@@ -92,6 +116,9 @@ class Durations(Distribution[Seconds]):
     """Lengths of time."""
 
 
-Tokens = Annotated[Counts, _or_constant(parse_count, 0), WrapSerializer(_narrow)]
-SomeTokens = Annotated[Counts, _or_constant(parse_count, 1), WrapSerializer(_narrow)]
-Pause = Annotated[Durations, _or_constant(DURATION.parse, 0), WrapSerializer(_narrow)]
+_SHORT_FORM = WrapSerializer(_write_short_form)
+
+# These are the field types that workloads use.
+Tokens = Annotated[Counts, _accept_constant(parse_count, minimum=0), _SHORT_FORM]
+PositiveCounts = Annotated[Counts, _accept_constant(parse_count, minimum=1), _SHORT_FORM]
+Pause = Annotated[Durations, _accept_constant(DURATION.parse, minimum=0), _SHORT_FORM]

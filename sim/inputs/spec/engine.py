@@ -1,4 +1,7 @@
-"""How a serving engine schedules and caches. Each real one is a file in `catalog/engines/`."""
+"""The spec of a serving engine, such as vLLM or SGLang: how it schedules and how it caches.
+
+Each real engine is a YAML file of these keys in `catalog/engines/`.
+"""
 
 from typing import Any, Literal
 
@@ -7,7 +10,8 @@ from pydantic import Field
 from sim.inputs.spec.fields import Capacity, Count, CountOrZero, Efficiency, Spec
 from sim.inputs.spec.hardware import Hardware
 
-_LEAST_UTILIZATION = 0.1
+# The default utilization stays above zero even where the headroom would take all of the HBM.
+_MIN_UTILIZATION = 0.1
 
 
 class DeviceDefaults(Spec):
@@ -52,17 +56,23 @@ class DeviceDefaults(Spec):
     )
 
     def applies_to(self, hardware: Hardware) -> bool:
-        large_enough = hardware.hbm.capacity_bytes >= (self.min_memory_bytes or 0)
-        return large_enough and (self.device or "").lower() in hardware.device.lower()
+        if self.min_memory_bytes and hardware.hbm.capacity_bytes < self.min_memory_bytes:
+            return False
+        return self.device is None or self.device.lower() in hardware.device.lower()
 
     def utilization(self, hbm_bytes: float, step_tokens: int, ranks: int) -> float | None:
+        """Return the default of `serving.memory_utilization`, if this rule gives one."""
         if self.headroom_bytes is None:
             return self.memory_utilization
-        headroom = self.headroom_bytes
-        headroom += (self.headroom_token_bytes or 0) * step_tokens
-        headroom += (self.headroom_rank_bytes or 0) * ranks
-        headroom = max(headroom, self.least_headroom_bytes or 0)
-        return max(_LEAST_UTILIZATION, round(1 - headroom / hbm_bytes, 3))
+        headroom_bytes = self.headroom_bytes
+        if self.headroom_token_bytes:
+            headroom_bytes += self.headroom_token_bytes * step_tokens
+        if self.headroom_rank_bytes:
+            headroom_bytes += self.headroom_rank_bytes * ranks
+        if self.least_headroom_bytes:
+            headroom_bytes = max(headroom_bytes, self.least_headroom_bytes)
+        utilization = round(1 - headroom_bytes / hbm_bytes, 3)
+        return max(_MIN_UTILIZATION, utilization)
 
 
 class EngineSpec(Spec):
@@ -76,6 +86,7 @@ class EngineSpec(Spec):
     )
     connector: str = Field("ideal", description="The name of the default `cache.connector`.")
 
+    # How the engine schedules steps.
     scheduler: Literal["mixed", "prefill_first", "no_evict"] = Field(
         "mixed",
         description="`mixed` prefills beside decode, and preempts. `prefill_first` stalls decode "
@@ -106,6 +117,7 @@ class EngineSpec(Spec):
         ),
     )
 
+    # How the engine caches KV in HBM.
     windows: Literal["everywhere", "resume_points"] = Field(
         "everywhere",
         description="Windowed layers' KV is cached for every token, or only before the end of a "
@@ -135,6 +147,7 @@ class EngineSpec(Spec):
         0, description="The blocks of its KV memory that never hold KV."
     )
 
+    # How the engine divides its memory, and which kernels it has.
     utilization_of: Literal["all", "weights_and_kv", "free"] = Field(
         "all",
         description="`memory_utilization` is the share of HBM for everything; or that for the "
@@ -160,6 +173,7 @@ class EngineSpec(Spec):
     )
 
     def defaults_on(self, hardware: Hardware) -> DeviceDefaults:
+        """Merge the rules that apply to `hardware`. A later rule overrides an earlier one."""
         merged: dict[str, Any] = {}
         for rule in self.defaults:
             if rule.applies_to(hardware):

@@ -1,7 +1,11 @@
-"""The base class and field types that every spec is made of."""
+"""The base class of every spec, and the field types that parse units and check ranges.
 
+A spec is a frozen pydantic model for one section of a YAML file.
+"""
+
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import (
@@ -30,111 +34,119 @@ class Spec(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _check_words(cls, data: Any) -> Any:
+    def _check_keys_and_choices(cls, data: Any) -> Any:
+        """Refuse unknown keys and choices, and give each choice its standard spelling."""
         if not isinstance(data, dict):
             return data
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
-        checked = dict(data)
+        respelled = dict(data)
         for key, value in data.items():
             if key not in fields:
                 raise BadKey((key,), f"unknown key; {suggest(key, fields)}")
-            choices = _choices(fields[key].annotation)
-            if choices and value is not None:
-                checked[key] = {bare_word(choice): choice for choice in choices}.get(
-                    bare_word(value)
-                )
-                if checked[key] is None:
-                    raise BadKey(
-                        (key,), f"{quoted(value)} is not a choice; {suggest(value, choices)}"
-                    )
-        return checked
+            choices = _literal_choices(fields[key].annotation)
+            if not choices or value is None:
+                continue
+            choice = find_choice(value, choices)
+            if choice is None:
+                raise BadKey((key,), f"{quoted(value)} is not a choice; {suggest(value, choices)}")
+            respelled[key] = choice
+        return respelled
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data, with units, that reads back as an equal spec."""
+        """Return plain data, with units, that reads back as an equal spec."""
         # Pydantic would swallow a Ctrl-C, or wrap it in an error of its own.
         with signals_deferred():
             return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
-def bare_word(word: object) -> str:
-    """S3-FIFO is s3fifo, and float16 is fp16."""
-    return re.sub(r"[\s_-]", "", str(word).lower()).replace("bfloat", "bf").replace("float", "fp")
+def canonical_word(word: object) -> str:
+    """Return a spelling for comparisons, in which S3-FIFO is s3fifo and float16 is fp16."""
+    without_separators = re.sub(r"[\s_-]", "", str(word).lower())
+    return without_separators.replace("bfloat", "bf").replace("float", "fp")
 
 
-def _choices(annotation: Any) -> list[str]:
+def find_choice(word: object, choices: Iterable[str]) -> str | None:
+    """Return the choice that `word` is a spelling of, or None."""
+    wanted = canonical_word(word)
+    for choice in choices:
+        if canonical_word(choice) == wanted:
+            return choice
+    return None
+
+
+def _literal_choices(annotation: Any) -> list[str]:
+    """Return the words that a field of type `Literal[...]` or `Literal[...] | None` allows."""
     if get_origin(annotation) is dict:
-        return []
-    literals = [part for part in (annotation, *get_args(annotation)) if get_origin(part) is Literal]
-    return [word for literal in literals for word in get_args(literal) if isinstance(word, str)]
+        return []  # a `Literal` in a dict type restricts the dict's keys, not the field's value
+    choices = []
+    for member in (annotation, *get_args(annotation)):
+        if get_origin(member) is Literal:
+            choices += [word for word in get_args(member) if isinstance(word, str)]
+    return choices
 
 
 def within(parse: Callable[[Any], float], low: float, high: float, rule: str) -> BeforeValidator:
-    def check(value: Any) -> float:
+    """Return a validator that parses a value and checks its range. `rule` words that range."""
+
+    def parse_and_check(value: Any) -> float:
         number = parse(value)
         if not low <= number <= high:
             raise ValueError(f"must be {rule}, found {quoted(value)}")
         return number
 
-    return BeforeValidator(check)
+    return BeforeValidator(parse_and_check)
 
 
-def counted(low: int, high: int) -> BeforeValidator:
+def count_between(low: int, high: int) -> BeforeValidator:
     return within(units.parse_count, low, high, f"from {low:,} to {high:,}")
 
 
-def ranged(low: float, high: float) -> BeforeValidator:
+def number_between(low: float, high: float) -> BeforeValidator:
     return within(units.parse_number, low, high, f"from {low:g} to {high:g}")
 
 
-def _written_as(what: str, *, bare: bool = True) -> WithJsonSchema:
-    """`bare`: a number without a unit will do."""
-    return WithJsonSchema({"type": ["number", "string"] if bare else "string", "$comment": what})
+def _json_schema(label: str, *, needs_unit: bool = False) -> WithJsonSchema:
+    """Return the JSON Schema of a quantity. docs/keys.md shows `label` as the key's type."""
+    json_type = "string" if needs_unit else ["number", "string"]
+    return WithJsonSchema({"type": json_type, "$comment": label})
 
 
-_INF = float("inf")
-_size = PlainSerializer(units.SIZE.exact)
-_bandwidth = PlainSerializer(units.BANDWIDTH.exact)
-_duration = PlainSerializer(units.DURATION.exact)
+# These base types say how each kind of value is written out.
+_Size = Annotated[float, PlainSerializer(units.SIZE.exact), _json_schema("size", needs_unit=True)]
+_Bandwidth = Annotated[
+    float, PlainSerializer(units.BANDWIDTH.exact), _json_schema("bandwidth", needs_unit=True)
+]
+_Flops = Annotated[
+    float, PlainSerializer(units.COMPUTE.exact), _json_schema("FLOP/s", needs_unit=True)
+]
+_Duration = Annotated[float, PlainSerializer(units.DURATION.exact), _json_schema("duration")]
+_Number = Annotated[float, _json_schema("number")]
+_Share = Annotated[float, _json_schema("share")]
+_Count = Annotated[int, _json_schema("count")]
 
-_SIZE, _BANDWIDTH = _written_as("size", bare=False), _written_as("bandwidth", bare=False)
-_DURATION, _NUMBER, _SHARE, _COUNT = map(_written_as, ("duration", "number", "share", "count"))
+# The field types add a parser and a range. Those that reach infinity accept "unlimited".
+Bytes = Annotated[_Size, within(units.SIZE.parse, 1, 1e21, "above zero and finite")]
+Capacity = Annotated[_Size, within(units.SIZE.parse, 0, math.inf, "zero or more")]
+Bandwidth = Annotated[_Bandwidth, within(units.BANDWIDTH.parse, 1, 1e21, "above zero and finite")]
+BandwidthLimit = Annotated[_Bandwidth, within(units.BANDWIDTH.parse, 1, math.inf, "above zero")]
+Flops = Annotated[_Flops, within(units.COMPUTE.parse, 1, 1e24, "above zero")]
 
-Bytes = Annotated[float, within(units.SIZE.parse, 1, 1e21, "above zero and finite"), _size, _SIZE]
-Capacity = Annotated[float, within(units.SIZE.parse, 0, _INF, "zero or more"), _size, _SIZE]
-Bandwidth = Annotated[
-    float, within(units.BANDWIDTH.parse, 1, 1e21, "above zero and finite"), _bandwidth, _BANDWIDTH
-]
-BandwidthLimit = Annotated[
-    float, within(units.BANDWIDTH.parse, 1, _INF, "above zero"), _bandwidth, _BANDWIDTH
-]
-Flops = Annotated[
-    float,
-    within(units.COMPUTE.parse, 1, 1e24, "above zero"),
-    PlainSerializer(units.COMPUTE.exact),
-    _written_as("FLOP/s", bare=False),
-]
-Seconds = Annotated[
-    float, within(units.DURATION.parse, 0, 1e9, "from 0 s to 30 years"), _duration, _DURATION
-]
-Interval = Annotated[
-    float, within(units.DURATION.parse, 1, 1e9, "from 1 s to 30 years"), _duration, _DURATION
-]
-SecondsLimit = Annotated[
-    float, within(units.DURATION.parse, 0, _INF, "zero or more"), _duration, _DURATION
-]
-Rate = Annotated[
-    float, within(units.parse_rate, 1e-6, 1e9, "above zero (1e-6 to 1e9 a second)"), _NUMBER
-]
-Share = Annotated[float, ranged(0, 1), _SHARE]
-Efficiency = Annotated[float, within(units.parse_number, 1e-4, 1, "above 0 and at most 1"), _SHARE]
-Amount = Annotated[float, within(units.parse_number, 0, 1e12, "zero or more"), _NUMBER]
-Factor = Annotated[float, within(units.parse_number, 1e-6, 1e9, "above zero"), _NUMBER]
-Ratio = Annotated[float, ranged(1, 1e6), _NUMBER]
-Count = Annotated[int, counted(1, MAX_TOKENS), _COUNT]
-CountOrZero = Annotated[int, counted(0, MAX_TOKENS), _COUNT]
-BigCount = Annotated[int, counted(0, 10**18), _COUNT]
-Requests = Annotated[int, counted(1, MAX_REQUESTS), _COUNT]
-Devices = Annotated[int, counted(1, 4096), _COUNT]
+Seconds = Annotated[_Duration, within(units.DURATION.parse, 0, 1e9, "from 0 s to 30 years")]
+Interval = Annotated[_Duration, within(units.DURATION.parse, 1, 1e9, "from 1 s to 30 years")]
+SecondsLimit = Annotated[_Duration, within(units.DURATION.parse, 0, math.inf, "zero or more")]
+
+Rate = Annotated[_Number, within(units.parse_rate, 1e-6, 1e9, "above zero (1e-6 to 1e9 a second)")]
+Amount = Annotated[_Number, within(units.parse_number, 0, 1e12, "zero or more")]
+Factor = Annotated[_Number, within(units.parse_number, 1e-6, 1e9, "above zero")]
+Ratio = Annotated[_Number, number_between(1, 1e6)]
+Share = Annotated[_Share, number_between(0, 1)]
+Efficiency = Annotated[_Share, within(units.parse_number, 1e-4, 1, "above 0 and at most 1")]
+
+Count = Annotated[_Count, count_between(1, MAX_TOKENS)]
+CountOrZero = Annotated[_Count, count_between(0, MAX_TOKENS)]
+BigCount = Annotated[_Count, count_between(0, 10**18)]
+Requests = Annotated[_Count, count_between(1, MAX_REQUESTS)]
+SmallCount = Annotated[_Count, count_between(1, 4096)]  # of accelerators, replicas or layers
 
 Dtype = Literal["fp32", "bf16", "fp16", "fp8", "int8", "fp4", "int4"]
 DTYPE_BYTES: dict[str, float] = {

@@ -1,8 +1,10 @@
-"""An accelerator and the node around it. FLOP/s are dense and link rates are one direction.
+"""The spec of a hardware profile: an accelerator and the node around it.
 
-A section that a profile leaves out takes the defaults here, which are assumptions and say so.
+FLOP/s are dense peaks, and link rates are for one direction. A section that a profile leaves out
+takes the defaults in this file, and its `source` then says that they are assumptions.
 """
 
+import math
 from typing import Annotated
 
 from pydantic import Field
@@ -14,18 +16,20 @@ from sim.inputs.spec.fields import (
     Bytes,
     Capacity,
     Count,
-    Devices,
     Efficiency,
     Factor,
     Flops,
     Seconds,
     Share,
+    SmallCount,
     Spec,
-    ranged,
+    number_between,
 )
 
 
 class Section(Spec):
+    """One section of a hardware profile. Each section cites its own source."""
+
     source: str = Field("assumption", description="Where this section's figures come from.")
 
 
@@ -51,7 +55,7 @@ class Interconnect(Section):
     bytes_per_s: Bandwidth = Field(
         alias="bandwidth", description="The rate out of one accelerator."
     )
-    domain: Devices | None = Field(
+    domain: SmallCount | None = Field(
         None, description="Accelerators that it joins; default: one node."
     )
     reduces_in_switch: bool = Field(
@@ -69,12 +73,12 @@ class Pcie(Section):
     latency_s: Seconds = Field(
         50e-6, alias="latency", description="The time that each copy takes on top of its bytes."
     )
-    accelerators_per_switch: Devices = Field(
+    accelerators_per_switch: SmallCount = Field(
         1, description="How many share one uplink of the same rate."
     )
-    accelerators_per_root: Devices = Field(4, description="How many share `root_bandwidth`.")
+    accelerators_per_root: SmallCount = Field(4, description="How many share `root_bandwidth`.")
     root_bytes_per_s: BandwidthLimit = Field(
-        float("inf"), alias="root_bandwidth", description="The rate of one root complex."
+        math.inf, alias="root_bandwidth", description="The rate of one root complex."
     )
 
     @property
@@ -130,7 +134,7 @@ class Network(Section):
 class Remote(Section):
     """A storage service across the network."""
 
-    capacity_bytes: Capacity = Field(float("inf"), alias="capacity", description="Its size.")
+    capacity_bytes: Capacity = Field(math.inf, alias="capacity", description="Its size.")
     read_bytes_per_s: Bandwidth = Field(
         25e9, alias="read_bandwidth", description="The rate that it gives all its clients together."
     )
@@ -157,6 +161,7 @@ class Price(Section):
 class Performance(Section):
     """The constants of the step-time model (docs/model.md), which `calibrate` fits."""
 
+    # How close the kernels come to the hardware's peaks.
     linear_flops_share: Efficiency = Field(
         description="The share of peak FLOP/s that 16-bit linear layers achieve."
     )
@@ -200,6 +205,8 @@ class Performance(Section):
     allreduce_bandwidth_share: Efficiency = Field(
         description="The share of the link's rate that an all-reduce achieves."
     )
+
+    # Fixed times.
     allreduce_s: Seconds = Field(
         alias="allreduce_time",
         description="The latency of an all-reduce, for each doubling of the ranks.",
@@ -236,7 +243,9 @@ class Performance(Section):
     tokenize_s: Seconds = Field(
         alias="tokenize_time", description="What each prompt token adds to that."
     )
-    step_speed: Annotated[float, ranged(0.01, 100)] = Field(
+
+    # An overall speed factor, and the relative error of all these constants.
+    step_speed: Annotated[float, number_between(0.01, 100)] = Field(
         1, description="Every step takes its predicted time divided by this, so 0.8 is slower."
     )
     compute_error: Share = Field(description="How far step times may be off.")
@@ -277,7 +286,7 @@ class Hardware(Spec):
     accelerator: str | None = Field(
         None, description="What an instance has in it. Default: the name of its `base`."
     )
-    accelerators_per_node: Devices = Field(
+    accelerators_per_node: SmallCount = Field(
         8, description="How many share one host, with its memory and drives."
     )
     flops: Compute = Field(description="How fast it computes. It is required.")
@@ -317,20 +326,25 @@ class Hardware(Spec):
 
     @property
     def device(self) -> str:
-        """The name of the accelerator."""
+        """The name of the accelerator. For a cloud instance, it differs from the profile's name."""
         return self.accelerator or self.name
 
     def node_bytes(self, medium: str) -> float:
-        """Return how much of a medium one node has for KV."""
-        usable_bytes = self.host_memory.capacity_bytes * self.host_memory.usable_share
-        return {"dram": usable_bytes, "nvme": self.nvme.capacity_bytes}.get(medium, float("inf"))
+        """Return how many bytes of KV one node can hold in a cache tier of this medium."""
+        if medium == "dram":
+            return self.host_memory.capacity_bytes * self.host_memory.usable_share
+        if medium == "nvme":
+            return self.nvme.capacity_bytes
+        return math.inf
 
     @property
     def unchecked(self) -> bool:
-        """Whether its step-time constants are another profile's."""
+        """Whether the step-time constants were inherited from another profile, not measured."""
         return self.performance.source.startswith("unchecked")
 
     @property
     def domain(self) -> int:
-        """How many accelerators reach each other without the network."""
-        return (self.interconnect and self.interconnect.domain) or self.accelerators_per_node
+        """The number of accelerators that reach each other without the network."""
+        if self.interconnect and self.interconnect.domain:
+            return self.interconnect.domain
+        return self.accelerators_per_node

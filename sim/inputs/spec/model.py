@@ -1,12 +1,21 @@
-"""What a model is made of, as far as memory and time depend on it."""
+"""The spec of a model's architecture, as far as its memory use and step time depend on it."""
 
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from sim.errors import BadKey
 from sim.inputs.spec.attention import AttentionGroup
-from sim.inputs.spec.fields import BigCount, Bytes, Count, CountOrZero, Devices, Dtype, Spec
+from sim.inputs.spec.fields import BigCount, Bytes, Count, CountOrZero, Dtype, SmallCount, Spec
+
+# These keys describe attention layers in a simpler way than the groups in `attention` do.
+_SIMPLE_ATTENTION_KEYS = (
+    "attention_layers",
+    "sliding_window",
+    "window_layers",
+    "shared_kv_layers",
+    "shared_window_layers",
+)
 
 
 class Latent(Spec):
@@ -30,7 +39,7 @@ class Experts(Spec):
     shared_size: CountOrZero = Field(
         0, description="Intermediate size of the experts that every token uses."
     )
-    layers: Devices | None = Field(
+    layers: SmallCount | None = Field(
         None, description="Layers with experts; default: every MLP layer."
     )
     input_size: Count | None = Field(
@@ -45,7 +54,7 @@ class Experts(Spec):
 class Recurrent(Spec):
     """Mamba or linear-attention layers: a state of fixed size in place of KV."""
 
-    layers: Devices = Field(description="How many such layers there are.")
+    layers: SmallCount = Field(description="How many such layers there are.")
     state_bytes: Bytes = Field(
         alias="state", description="The state of one layer, for one sequence."
     )
@@ -57,7 +66,7 @@ class Model(Spec):
 
     name: str = Field("custom", description="What results call it.")
     source: str = Field("given by the user", description="Where these figures come from.")
-    layers: Devices = Field(description="How many layers it has.")
+    layers: SmallCount = Field(description="How many layers it has.")
     hidden_size: Count = Field(description="The width of a token's activations.")
     attention_heads: Count = Field(description="The query heads in a layer.")
     kv_heads: Count = Field(
@@ -120,126 +129,131 @@ class Model(Spec):
 
     @property
     def kind(self) -> str:
-        """Internal: the trait that most decides how far its step times have been checked."""
+        """Internal: the kind of model, which selects a hardware profile's measured error."""
         if any(group.indexer or group.compression for group in self.groups):
             return "sparse"
-        return (
-            "recurrent"
-            if self.recurrent
-            else "latent"
-            if self.latent
-            else "experts"
-            if self.experts
-            else "dense"
-        )
+        if self.recurrent:
+            return "recurrent"
+        if self.latent:
+            return "latent"
+        if self.experts:
+            return "experts"
+        return "dense"
 
     @property
     def groups(self) -> tuple[AttentionGroup, ...]:
-        """Internal: its attention layers, however they were written down."""
-        full = {"layers": self.full_count, "shared_layers": self.shared_kv_layers}
-        windowed = {
-            "layers": self.window_count,
-            "shared_layers": self.shared_window_layers,
-            "window": self.sliding_window,
-        }
-        both: list[dict[str, Any]] = [full, windowed]
-        return self.attention or tuple(
-            AttentionGroup.model_construct(**keys) for keys in both if keys["layers"]
+        """Internal: the attention layers as groups, whichever keys the user described them with."""
+        if self.attention:
+            return self.attention
+        full = AttentionGroup.model_construct(
+            layers=self.full_count, shared_layers=self.shared_kv_layers
         )
+        windowed = AttentionGroup.model_construct(
+            layers=self.window_count,
+            shared_layers=self.shared_window_layers,
+            window=self.sliding_window,
+        )
+        return tuple(group for group in (full, windowed) if group.layers)
 
     @property
     def attention_count(self) -> int:
+        """The number of attention layers."""
         if self.attention:
             return sum(group.layers for group in self.attention)
         if self.attention_layers is not None:
             return self.attention_layers
-        return self.layers - (self.recurrent.layers if self.recurrent else 0)
+        if self.recurrent:
+            return self.layers - self.recurrent.layers
+        return self.layers
 
     @property
     def window_count(self) -> int:
+        """The number of attention layers that keep only a window of the latest tokens."""
+        if self.attention:
+            return sum(group.layers for group in self.attention if not group.keeps_context)
         if self.sliding_window is None:
-            return sum(group.layers for group in self.attention or () if not group.keeps_context)
-        return self.attention_count if self.window_layers is None else self.window_layers
+            return 0
+        if self.window_layers is None:
+            return self.attention_count
+        return self.window_layers
 
     @property
     def full_count(self) -> int:
+        """The number of attention layers whose KV grows with the context."""
         return self.attention_count - self.window_count
 
     @property
     def mlp_count(self) -> int:
-        return self.layers if self.mlp_layers is None else self.mlp_layers
+        """The number of layers with a dense MLP or with experts."""
+        if self.mlp_layers is None:
+            return self.layers
+        return self.mlp_layers
 
     @property
     def expert_layer_count(self) -> int:
-        return (self.experts.layers or self.mlp_count) if self.experts else 0
+        if self.experts is None:
+            return 0
+        return self.experts.layers or self.mlp_count
 
     @model_validator(mode="after")
-    def _check_counts(self) -> Self:
+    def _check(self) -> Self:
         if self.attention:
             self._check_groups(self.attention)
-        limits = [
-            ("kv_heads", self.kv_heads, self.attention_heads, "attention heads"),
-            (
-                "recurrent.layers",
-                self.recurrent.layers if self.recurrent else 0,
-                self.layers,
-                "layers",
-            ),
-            (
-                "attention" if self.attention else "attention_layers",
-                self.attention_count,
-                self.layers,
-                "layers",
-            ),
-            ("mlp_layers", self.mlp_count, self.layers, "layers"),
-            ("window_layers", self.window_count, self.attention_count, "attention layers"),
-            (
-                "shared_kv_layers",
-                self.shared_kv_layers,
-                max(self.full_count - 1, 0),
-                "layers that can share",
-            ),
-            (
-                "shared_window_layers",
-                self.shared_window_layers,
-                max(self.window_count - 1, 0),
-                "windowed layers that can share",
-            ),
-        ]
+        _check_at_most("kv_heads", self.kv_heads, self.attention_heads, "attention heads")
+        self._check_layer_counts()
         if self.experts:
-            limits.append(("experts.active", self.experts.active, self.experts.count, "experts"))
-            limits.append(("experts.layers", self.expert_layer_count, self.mlp_count, "MLP layers"))
-        for key, value, most, what in limits:
-            if value > most:
-                raise BadKey(key, f"{value} is more than the model's {most} {what}; lower it")
+            _check_at_most("experts.active", self.experts.active, self.experts.count, "experts")
+            _check_at_most("experts.layers", self.expert_layer_count, self.mlp_count, "MLP layers")
         if self.window_layers and self.sliding_window is None:
             raise BadKey("window_layers", "needs sliding_window, the window's length in tokens")
         if self.attention_count == 0:
             raise BadKey("attention_layers", "a model without attention has no KV cache to size")
         return self
 
-    def _check_groups(self, groups: tuple[AttentionGroup, ...]) -> None:
-        for key in (
-            "attention_layers",
-            "sliding_window",
-            "window_layers",
-            "shared_kv_layers",
+    def _check_layer_counts(self) -> None:
+        if self.recurrent:
+            _check_at_most("recurrent.layers", self.recurrent.layers, self.layers, "layers")
+        attention_key = "attention" if self.attention else "attention_layers"
+        _check_at_most(attention_key, self.attention_count, self.layers, "layers")
+        _check_at_most("mlp_layers", self.mlp_count, self.layers, "layers")
+        _check_at_most("window_layers", self.window_count, self.attention_count, "attention layers")
+
+        # At least one layer of each kind must store the KV that the others share.
+        max_sharing_full = max(self.full_count - 1, 0)
+        max_sharing_windowed = max(self.window_count - 1, 0)
+        _check_at_most(
+            "shared_kv_layers", self.shared_kv_layers, max_sharing_full, "layers that can share"
+        )
+        _check_at_most(
             "shared_window_layers",
-        ):
+            self.shared_window_layers,
+            max_sharing_windowed,
+            "windowed layers that can share",
+        )
+
+    def _check_groups(self, groups: tuple[AttentionGroup, ...]) -> None:
+        for key in _SIMPLE_ATTENTION_KEYS:
             if getattr(self, key):
                 raise BadKey(key, "says what the groups in `attention` say; remove one of the two")
-        if len({group.window for group in groups} - {None}) > 1:
+        window_lengths = {group.window for group in groups if group.window is not None}
+        if len(window_lengths) > 1:
             raise BadKey(
                 "attention",
                 "windows of different lengths are not modelled; give them all the longest",
             )
         for i, group in enumerate(groups):
-            if self.latent and (group.kv_heads or group.head_dim or group.keys_are_values):
+            has_own_head_shape = group.kv_heads or group.head_dim or group.keys_are_values
+            if self.latent and has_own_head_shape:
                 raise BadKey(
                     ("attention", i), "with latent attention a group has no head shapes of its own"
                 )
-            if (group.kv_heads or 0) > self.attention_heads:
+            if group.kv_heads and group.kv_heads > self.attention_heads:
                 raise BadKey(
                     ("attention", i, "kv_heads"),
                     f"is more than the {self.attention_heads} attention heads",
                 )
+
+
+def _check_at_most(key: str, value: int, limit: int, limit_name: str) -> None:
+    if value > limit:
+        raise BadKey(key, f"{value} is more than the model's {limit} {limit_name}; lower it")

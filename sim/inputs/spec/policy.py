@@ -1,18 +1,27 @@
-"""The set-ups that a scenario compares."""
+"""The spec of a policy: one of the caching set-ups that a scenario compares.
+
+The built-in kinds differ in what a request does about a prefix that was computed before:
+
+- `recompute` has no prefix cache, and prefills every prompt in full.
+- `hbm` reuses the prefixes that are still in HBM.
+- `load` also loads prefixes from the cache tiers.
+- `adaptive` loads or recomputes a prefix, whichever delays all requests less.
+- `hybrid` recomputes the start of a prefix while it loads the rest.
+"""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from sim.errors import BadKey
-from sim.inputs.spec.choice import built_in_spelling, name_schema
+from sim.inputs.spec.choice import name_schema, parse_name
 from sim.inputs.spec.fields import Efficiency, Seconds, Spec
 from sim.inputs.spec.tier import OwnCache
 
 POLICY_KINDS = ("recompute", "hbm", "load", "adaptive", "hybrid")
 PolicyKind = Annotated[
     str,
-    BeforeValidator(lambda word: built_in_spelling(word, POLICY_KINDS)),
+    BeforeValidator(lambda word: parse_name(word, POLICY_KINDS)),
     WithJsonSchema(name_schema(POLICY_KINDS)),
 ]
 
@@ -51,34 +60,44 @@ class Policy(Spec):
 
     @property
     def caches(self) -> bool:
+        """Whether the policy uses a prefix cache at all."""
         return self.kind != "recompute"
 
     @property
     def loads(self) -> bool:
+        """Whether the policy may load KV from outside the replica's own HBM."""
         return self.kind not in ("recompute", "hbm")
 
     @model_validator(mode="before")
     @classmethod
-    def _from_name(cls, data: Any) -> Any:
+    def _fill_in_name_and_kind(cls, data: Any) -> Any:
+        """Accept a bare word, and let `name` and `kind` default to each other."""
         if isinstance(data, str):
             data = {"kind": data}
-        if isinstance(data, dict) and ("kind" in data or "name" in data):
-            data = {"kind": data.get("name"), "name": str(data.get("kind")).strip().lower()} | data
+        if not isinstance(data, dict):
+            return data
+        if "kind" in data:
+            return {"name": str(data["kind"]).strip().lower()} | data
+        if "name" in data:
+            return {"kind": data["name"]} | data
         return data
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        asked = {
+        if self.peer_memory != "hbm" and not self.peers:
+            raise BadKey("peer_memory", "has no effect alone; add peers: true")
+        if self.loads:
+            return self
+        load_settings: dict[str, object] = {
             "prefetch": self.prefetch,
             "lookahead": self.lookahead_s,
             "overlap": self.overlap,
             "peers": self.peers,
-            "cache.tiers": self.cache and self.cache.tiers,
-            "cache.connector": self.cache and self.cache.connector,
         }
-        if self.peer_memory != "hbm" and not self.peers:
-            raise BadKey("peer_memory", "has no effect alone; add peers: true")
-        for key, value in asked.items():
-            if value and not self.loads:
+        if self.cache:
+            load_settings["cache.tiers"] = self.cache.tiers
+            load_settings["cache.connector"] = self.cache.connector
+        for key, value in load_settings.items():
+            if value:
                 raise BadKey(key, f"'{self.kind}' never loads; use kind load, adaptive or hybrid")
         return self

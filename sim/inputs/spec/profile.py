@@ -1,4 +1,4 @@
-"""How the rate of a workload changes over a day or a week."""
+"""The spec of a load profile: how a workload's rate changes over a day or a week."""
 
 from typing import Any, Self
 
@@ -38,32 +38,46 @@ class Profile(Spec):
             raise BadKey("step", "must be above zero")
         if self.factors and not any(self.factors):
             raise BadKey("factors", "are all zero; give some traffic")
+        # `resolve_profile` removes `column` when it reads the file, so this one has no `path`.
         if self.column:
             raise BadKey("column", "names a column of the file `path`; add that, or remove this")
         return self
 
 
 def resolve_profile(document: Document) -> Any:
-    """Return a profile's keys with the factors of its name or of its file, so that the scenario
-    stands alone.
+    """Return a profile's keys, with any name or CSV file replaced by the factors that it holds.
+
+    The resolved scenario then no longer depends on those files.
     """
-    if isinstance(document.data, str):
-        document = document.part((), {"base": document.data})
-    if not isinstance(document.data, dict):
-        return document.data
-    data = dict(document.data)
-    if (name := data.pop("base", None)) is not None:
-        if (path := catalog.locate(catalog.PROFILES, str(name), document.folder)) is None:
-            hint = suggest(name, catalog.names(catalog.PROFILES))
-            raise document.error((), f"{quoted(name)} is neither in the catalog nor a file; {hint}")
-        data = Document.read(path).data | data
-    if data.get("path") is None:
-        return data
-    if "factors" in data or data.get("column") is None:
+    given = document.data
+    if isinstance(given, str):
+        given = {"base": given}
+    if not isinstance(given, dict):
+        return given  # validation refuses this later
+
+    profile = dict(given)
+    base_name = profile.pop("base", None)
+    if base_name is not None:
+        profile = _read_base(base_name, document) | profile
+    if profile.get("path") is not None:
+        profile["factors"] = _read_factors(profile, document)
+        del profile["path"]
+        del profile["column"]
+    return profile
+
+
+def _read_base(name: object, document: Document) -> Any:
+    path = catalog.locate(catalog.PROFILES, str(name), document.folder)
+    if path is None:
+        hint = suggest(name, catalog.names(catalog.PROFILES))
+        raise document.error((), f"{quoted(name)} is neither in the catalog nor a file; {hint}")
+    return Document.read(path).data
+
+
+def _read_factors(profile: dict[str, Any], document: Document) -> list[float]:
+    if "factors" in profile or profile.get("column") is None:
         raise document.error(("path",), "give it a `column`, and no `factors`")
-    if (file := catalog.existing_path(str(data["path"]), document.folder)) is None:
-        raise document.error(("path",), f"{quoted(data['path'])} is not a file; check the name")
-    counts = read_counts(file, str(data["column"]))
-    return {key: value for key, value in data.items() if key not in ("path", "column")} | {
-        "factors": counts
-    }
+    path = catalog.existing_path(str(profile["path"]), document.folder)
+    if path is None:
+        raise document.error(("path",), f"{quoted(profile['path'])} is not a file; check the name")
+    return read_counts(path, str(profile["column"]))

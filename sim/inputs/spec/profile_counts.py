@@ -1,8 +1,10 @@
-"""Reading a load profile from a CSV file that has a count for each step.
+"""Read a load profile from a CSV file that has a request count for each time step.
 
-A column of times, where there is one, shows totals, missing rows and rows in the wrong order.
+If the file has a column of times, the rows are put in time order, and missing or repeated steps
+are refused.
 """
 
+import math
 import re
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -15,14 +17,22 @@ from sim.errors import InputError, quoted
 from sim.inputs.files.records import Record, Records, field_name
 
 MAX_STEPS = 15_000
-_DAY_S = 86_400
-_SOME_DAY = datetime(2000, 1, 1, tzinfo=UTC)  # for a time without a date
-_TIME_COLUMN = re.compile(
+_SECONDS_PER_DAY = 86_400
+_HOURS_PER_DAY = 24
+_ARBITRARY_DATE = datetime(2000, 1, 1, tzinfo=UTC)  # completes a time that has no date
+_MAX_TIME_CHARS = 60  # the date parser is slow on long text
+_GAP_DECIMALS = 3  # gaps that agree to this many decimals are equal
+
+_TIME_COLUMN_NAME = re.compile(
     r"^(t|ts|step|period|interval|bucket)$|time|date|start|^hour|^minute|^day"
 )
-_CLOCK_TIME = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[ap]m)?", re.IGNORECASE)
-_SUMMARY = re.compile(r"(grand )?(total|sum|average|mean|max(imum)?|min(imum)?)s?:?", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+_HOURS_AND_MINUTES = re.compile(r"\d:\d\d")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[ap]m)?", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"\d+([.,]\d+)?")
+_THOUSANDS_WITH_COMMAS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+_SUMMARY_LABEL = re.compile(
+    r"(grand )?(total|sum|average|mean|max(imum)?|min(imum)?)s?:?", re.IGNORECASE
+)
 
 
 class _Row(NamedTuple):
@@ -32,37 +42,49 @@ class _Row(NamedTuple):
 
 
 def read_counts(path: Path, column: str) -> list[float]:
-    """Return the counts in order of time."""
-    counts_name = field_name(column)
-    needs = f"it needs a column named {quoted(column)}"
-    records = Records(path, lambda names: counts_name in names, needs)
-    rows = _rows(records, column)
-    time_names = [name for name in rows[0].record if name != counts_name and _has_times(name, rows)]
+    """Return the counts in `column`, in time order."""
+    count_field = field_name(column)
+    records = Records(
+        path,
+        is_header=lambda names: count_field in names,
+        remedy=f"it needs a column named {quoted(column)}",
+    )
+    rows = _read_rows(records, column)
+    time_fields = [
+        name
+        for name, cell in rows[0].record.items()
+        if name != count_field and _looks_like_time(name, str(cell))
+    ]
+    if not time_fields:
+        return [row.requests for row in rows]
+
+    # Use the first column, and the first reading of dates such as 01/02, that gives even steps.
     problems = []
-    for name in time_names:
+    for time_field in time_fields:
         for day_first in (False, True):
             try:
-                return [row.requests for row in _in_order(rows, name, day_first)]
+                ordered_rows = _TimeColumn(rows, time_field, day_first).ordered_rows()
             except ValueError as problem:
                 problems.append(problem)
-    if problems:
-        raise InputError(f"{path}, {problems[0]}")
-    return [row.requests for row in rows]
+            else:
+                return [row.requests for row in ordered_rows]
+    raise InputError(f"{path}, {problems[0]}")
 
 
-def _rows(records: Records, column: str) -> list[_Row]:
-    """Blank counts before and after the others are outside the record."""
+def _read_rows(records: Records, column: str) -> list[_Row]:
+    """Return the rows that have a count. Skip totals, and blank counts at the start or the end."""
     rows: list[_Row] = []
-    has_ended = False
+    blank_follows_counts = False
     for record in records:
-        if any(_SUMMARY.fullmatch(str(cell)) for cell in record.values()):
+        if any(_SUMMARY_LABEL.fullmatch(str(cell)) for cell in record.values()):
             continue
         if record.get(field_name(column)) in (None, ""):
-            has_ended = bool(rows)
-        elif has_ended:
+            if rows:
+                blank_follows_counts = True
+            continue
+        if blank_follows_counts:
             raise records.error(f"{column} is blank before this row; fill that in")
-        else:
-            rows.append(_Row(records.line, _count(records, record, column), record))
+        rows.append(_Row(records.line, _read_count(records, record, column), record))
         if len(rows) > MAX_STEPS:
             raise records.error(f"past the limit of {MAX_STEPS:,} steps; use longer ones")
     if not rows:
@@ -70,59 +92,85 @@ def _rows(records: Records, column: str) -> list[_Row]:
     return rows
 
 
-def _count(records: Records, record: Record, column: str) -> float:
+def _read_count(records: Records, record: Record, column: str) -> float:
+    """A count may have a fraction, but 1,000 is a thousand unless the file has decimal commas."""
     text = str(record[field_name(column)])
-    if _THOUSANDS.fullmatch(text) and not records.decimal_comma:
+    if _THOUSANDS_WITH_COMMAS.fullmatch(text) and not records.decimal_comma:
         return records.count(record, column)
     return records.number(record, column)
 
 
-def _has_times(name: str, rows: list[_Row]) -> bool:
-    first_cell = str(rows[0].record[name])
-    is_named_so = _TIME_COLUMN.search(name) and re.search(r"\d", first_cell)
-    return bool(is_named_so or re.search(r"\d:\d\d", first_cell))
+def _looks_like_time(name: str, first_cell: str) -> bool:
+    if _HOURS_AND_MINUTES.search(first_cell):
+        return True
+    return bool(_TIME_COLUMN_NAME.search(name) and re.search(r"\d", first_cell))
 
 
-def _in_order(rows: list[_Row], name: str, day_first: bool) -> list[_Row]:
-    """Raises `ValueError`, naming a line, unless the rows are evenly spaced in some order."""
-    times = {row.line: _time(row, name, day_first) for row in rows}
-    day_length = _day_length(name, str(rows[0].record[name]))
-    by_time = sorted(rows, key=lambda row: times[row.line])
+class _TimeColumn:
+    """One column of a file, read as times. Its methods raise `ValueError` with a line number."""
 
-    def gaps(ordered: list[_Row]) -> list[float]:
-        differences = [times[b.line] - times[a.line] for a, b in pairwise(ordered)]
-        return [round(gap % day_length if day_length else gap, 3) for gap in differences]
+    def __init__(self, rows: list[_Row], name: str, day_first: bool) -> None:
+        self._rows = rows
+        self._name = name
+        self._time_by_line = {row.line: _parse_time(row, name, day_first) for row in rows}
+        self._day_length = _day_length(name, first_cell=str(rows[0].record[name]))
 
-    # Times of day start again at midnight, so sorting would mix up the days of a longer record.
-    for ordered in (rows, rows[::-1], by_time):
-        distinct = set(gaps(ordered))
-        longest_gap = day_length / 2 if day_length else float("inf")
-        if len(distinct) <= 1 and all(0 < gap <= longest_gap for gap in distinct):
-            return ordered
+    def ordered_rows(self) -> list[_Row]:
+        """Return the rows in an order in which their times are evenly spaced."""
+        sorted_rows = sorted(self._rows, key=lambda row: self._time_by_line[row.line])
+        # The file's order is tried first. Times without a date restart at midnight, so sorting
+        # them would mix up the days of a longer file.
+        for rows in (self._rows, self._rows[::-1], sorted_rows):
+            if self._is_evenly_spaced(rows):
+                return rows
 
-    ordered = rows if day_length else by_time
-    usual_gap = min((gap for gap in gaps(ordered) if gap > 0), default=None)
-    pairs = zip(ordered[1:], gaps(ordered), strict=True)
-    row = next((row for row, gap in pairs if gap != usual_gap), ordered[-1])
-    raise ValueError(
-        f"line {row.line}: the time {quoted(row.record[name])} does not follow one step after "
-        "another row's; give each step exactly one row, with 0 where there was no traffic"
-    )
+        bad_row = self._first_uneven_row(self._rows if self._day_length else sorted_rows)
+        raise ValueError(
+            f"line {bad_row.line}: the time {quoted(bad_row.record[self._name])} does not follow "
+            "one step after another row's; give each step exactly one row, with 0 where there was "
+            "no traffic"
+        )
+
+    def _is_evenly_spaced(self, rows: list[_Row]) -> bool:
+        # Without dates, a gap of more than half a day is really a step backwards.
+        max_gap = self._day_length / 2 if self._day_length else math.inf
+        gaps = self._gaps(rows)
+        return all(gap == gaps[0] and 0 < gap <= max_gap for gap in gaps)
+
+    def _first_uneven_row(self, rows: list[_Row]) -> _Row:
+        gaps = self._gaps(rows)
+        step = min((gap for gap in gaps if gap > 0), default=None)
+        for row, gap_before_row in zip(rows[1:], gaps, strict=True):
+            if gap_before_row != step:
+                return row
+        return rows[-1]
+
+    def _gaps(self, rows: list[_Row]) -> list[float]:
+        gaps = []
+        for earlier, later in pairwise(rows):
+            gap = self._time_by_line[later.line] - self._time_by_line[earlier.line]
+            if self._day_length:
+                gap %= self._day_length
+            gaps.append(round(gap, _GAP_DECIMALS))
+        return gaps
 
 
 def _day_length(name: str, first_cell: str) -> float | None:
-    """Return the length of a day in a column's unit, if its times have no date."""
-    if _CLOCK_TIME.fullmatch(first_cell):
-        return _DAY_S
-    return 24 if name.startswith("hour") and first_cell.isdecimal() else None
+    """Return the length of a day in the column's unit if its times have no date, or else None."""
+    if _TIME_OF_DAY.fullmatch(first_cell):
+        return _SECONDS_PER_DAY
+    if name.startswith("hour") and first_cell.isdecimal():
+        return _HOURS_PER_DAY
+    return None
 
 
-def _time(row: _Row, name: str, day_first: bool) -> float:
+def _parse_time(row: _Row, name: str, day_first: bool) -> float:
+    """Return a plain number as it is, and a date or a time of day as Unix seconds."""
     text = str(row.record.get(name, ""))
-    if re.fullmatch(r"\d+([.,]\d+)?", text):
+    if _PLAIN_NUMBER.fullmatch(text):
         return float(text.replace(",", "."))
     try:
-        moment = parser.parse(text[:60], default=_SOME_DAY, dayfirst=day_first)
+        moment = parser.parse(text[:_MAX_TIME_CHARS], default=_ARBITRARY_DATE, dayfirst=day_first)
     except (ValueError, OverflowError):
         problem = f"{quoted(text)} is not a time; correct it, or remove the row"
         raise ValueError(f"line {row.line}: {problem}") from None

@@ -1,4 +1,7 @@
-"""The options of the routers that follow real ones. docs/scenarios.md says what each does."""
+"""The options of the routers that model real products: llm-d, NVIDIA Dynamo and SGLang.
+
+docs/scenarios.md says what each router does.
+"""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -17,11 +20,11 @@ from sim.inputs.spec.fields import (
     Spec,
 )
 
-Index = Literal["approximate", "precise"]
-
 
 class Indexed(Spec):
-    index: Index = Field(
+    """The options of a router's prefix index, its record of which replica has which prefix."""
+
+    index: Literal["approximate", "precise"] = Field(
         "approximate",
         description="An `approximate` index remembers what it sent to each replica. A `precise` "
         "one sees the caches, and has each prompt tokenized once more.",
@@ -42,6 +45,8 @@ class Indexed(Spec):
 
 
 class FlowControlled(Indexed):
+    """The options of llm-d's flow control, which queues requests in the router."""
+
     flow_control: bool = Field(
         False, description="The router holds requests while the pool is saturated."
     )

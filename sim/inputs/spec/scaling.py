@@ -1,4 +1,4 @@
-"""How a fleet changes while it serves: autoscaling, rolling updates and lost replicas."""
+"""The specs of a fleet that changes while it serves: autoscaling, updates and crashes."""
 
 from typing import Annotated, Self
 
@@ -6,10 +6,13 @@ from pydantic import Field, model_validator
 
 from sim.errors import BadKey
 from sim.inputs.spec.choice import Choice, choice_schema, one_of
-from sim.inputs.spec.fields import Devices, Factor, Interval, Seconds, Spec, counted
+from sim.inputs.spec.fields import Factor, Interval, Seconds, SmallCount, Spec, count_between
 
-AUTOSCALER_NAMES = ("hpa",)
-START_S = 150  # a new pod of Qwen3 32B on an H100, in llm-d's guide to fast model actuation
+AUTOSCALER_NAMES = ("hpa",)  # Kubernetes' Horizontal Pod Autoscaler
+AutoscalerRule = Annotated[Choice, one_of(AUTOSCALER_NAMES), choice_schema(AUTOSCALER_NAMES)]
+# The default time for a new replica to start. It is that of Qwen3 32B on an H100 in llm-d's guide
+# to fast model actuation.
+START_S = 150
 
 
 class Target(Spec):
@@ -42,7 +45,7 @@ class Target(Spec):
 class RateLimit(Spec):
     """How fast the fleet may change."""
 
-    replicas: Devices = Field(description="The most that are added or removed.")
+    replicas: SmallCount = Field(description="The most that are added or removed.")
     every_s: Interval = Field(alias="every", description="The time that this limit is for.")
 
 
@@ -52,12 +55,12 @@ class Autoscaling(Spec):
     The defaults are Kubernetes'.
     """
 
-    max_replicas: Devices = Field(description="The most that it may have.")
+    max_replicas: SmallCount = Field(description="The most that it may have.")
     target: Target = Field(
         default_factory=lambda: Target.model_validate({}),
         description="The load for which one replica is wanted.",
     )
-    rule: Annotated[Choice, one_of(AUTOSCALER_NAMES), choice_schema(AUTOSCALER_NAMES)] = Field(
+    rule: AutoscalerRule = Field(
         "hpa",
         validate_default=True,
         description="What says how many replicas are wanted: `hpa`, or a plug-in.",
@@ -84,7 +87,9 @@ class Autoscaling(Spec):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.rule.kind in AUTOSCALER_NAMES and not any(value for _, value in self.target):
+        is_built_in = self.rule.kind in AUTOSCALER_NAMES
+        has_target = any(self.target.model_dump().values())
+        if is_built_in and not has_target:
             raise BadKey("target", "give one for running, queued, kv_usage or saturation")
         return self
 
@@ -95,7 +100,7 @@ class Restarts(Spec):
     every_s: Interval | None = Field(
         None, alias="every", description="The time between two rolling updates."
     )
-    max_unavailable: Annotated[int, counted(0, 4096)] = Field(
+    max_unavailable: Annotated[int, count_between(0, 4096)] = Field(
         1,
         description=(
             "The replicas that an update takes out at once. With 0, a new one starts first."
@@ -118,8 +123,10 @@ class Restarts(Spec):
     )
 
     def first_due_s(self, every_s: float) -> float:
-        """Internal: when the first restart of a kind with this interval comes."""
-        return every_s / 2 if self.first_s is None else self.first_s
+        """Internal: return the time of the first update or crash, given their interval."""
+        if self.first_s is None:
+            return every_s / 2
+        return self.first_s
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,4 +1,8 @@
-"""A whole question: model, hardware, traffic and the policies to compare."""
+"""The scenario, which is the whole input of a simulation, and the functions that load one.
+
+Loading reads a YAML file into a `Document`, applies any overrides, fills in references and defaults
+(`resolution.py`), validates the result as a `Scenario`, and looks up the plug-ins that it names.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,51 +11,38 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema, model_validator
 
-from sim.errors import BadKey, InputError, KeyPath, quoted, suggest
-from sim.inputs.files.confinement import current_confinement
+from sim.errors import BadKey, InputError, quoted, suggest
 from sim.inputs.spec import catalog
-from sim.inputs.spec.choice import Choice
-from sim.inputs.spec.connector import ConnectorSpec
 from sim.inputs.spec.deployed import Deployed, Observed
-from sim.inputs.spec.document import Document, or_default
-from sim.inputs.spec.fields import BigCount, Seconds, Share, Spec, bare_word, ranged
+from sim.inputs.spec.document import Document
+from sim.inputs.spec.fields import BigCount, Seconds, Share, Spec, canonical_word, number_between
 from sim.inputs.spec.hardware import Hardware
 from sim.inputs.spec.model import Model
-from sim.inputs.spec.plugins import (
-    AUTOSCALER,
-    EVICTION_RULE,
-    RESTORE_POLICY,
-    ROUTER,
-    Plugins,
-    PluginSources,
-    check_options,
-    find_plugin,
-    load_plugins,
-)
-from sim.inputs.spec.policy import POLICY_KINDS, Policy
-from sim.inputs.spec.profile import resolve_profile
-from sim.inputs.spec.routers import ROUTER_OPTIONS
-from sim.inputs.spec.scaling import AUTOSCALER_NAMES
-from sim.inputs.spec.serving import (
-    DEFAULT_ROUTING,
-    ROUTER_NAMES,
-    Serving,
-    check_split,
-    with_serving_defaults,
-)
-from sim.inputs.spec.tier import EVICTION_NAMES, Cache, with_tier_defaults
-from sim.inputs.spec.workload import Mix, WorkloadSpec, has_phases, parts_of
+from sim.inputs.spec.plugins import Plugins, PluginSources, load_plugins
+from sim.inputs.spec.policy import Policy
+from sim.inputs.spec.resolution import resolve_sections
+from sim.inputs.spec.rules import NamedRule, find_plugins, named_rules
+from sim.inputs.spec.serving import DEFAULT_ROUTING, Serving, check_split
+from sim.inputs.spec.tier import Cache
+from sim.inputs.spec.workload import WorkloadSpec, has_phases
+from sim.inputs.spec.workload_files import check_confinement
 from sim.units import parse_number
 
 FORMAT_VERSION = 1
 AUTO = "auto"
-_BUILT_IN = {
-    ROUTER: ROUTER_NAMES,
-    EVICTION_RULE: EVICTION_NAMES,
-    RESTORE_POLICY: POLICY_KINDS,
-    AUTOSCALER: AUTOSCALER_NAMES,
-}
+_MAX_WARMUP_SHARE = 0.999
+
+_REQUIRED_KEYS = ("model", "hardware", "workload")
+# A workload gives its load with only one of these keys.
 _LOAD_KEYS = ("workload.rate", "workload.concurrency", "workload.users")
+# The stages of a benchmark each have their own load and their own number of sessions.
+_KEYS_REPLACED_BY_STAGES = (
+    *_LOAD_KEYS,
+    "workload.requests",
+    "workload.conversations",
+    "workload.tasks",
+)
+# The value of each of these keys may be the path of a file.
 _PATH_KEYS = {
     "model",
     "model.base",
@@ -66,20 +57,20 @@ _PATH_KEYS = {
 }
 
 
-def _read_warmup(value: Any) -> float | str:
-    if bare_word(value) == AUTO:
+def _parse_warmup(value: Any) -> float | str:
+    if canonical_word(value) == AUTO:
         return AUTO
     try:
         share = parse_number(value)
     except ValueError:
         raise ValueError(f"expected auto or a share such as 0.1, found {quoted(value)}") from None
-    if not 0 <= share <= 0.999:
+    if not 0 <= share <= _MAX_WARMUP_SHARE:
         raise ValueError(f"must be from 0 up to, but not, 1, found {quoted(value)}")
     return share
 
 
 Warmup = Annotated[
-    float | str, BeforeValidator(_read_warmup), WithJsonSchema({"type": ["number", "string"]})
+    float | str, BeforeValidator(_parse_warmup), WithJsonSchema({"type": ["number", "string"]})
 ]
 
 
@@ -97,7 +88,7 @@ class Slo(Spec):
         0.9,
         description="The share of requests that must meet both, for a rate to count as sustained.",
     )
-    confidence: Annotated[float, ranged(0.5, 0.999)] = Field(
+    confidence: Annotated[float, number_between(0.5, 0.999)] = Field(
         0.9,
         description="The share of real machines on which the recommended fleet should meet the "
         "SLO. With 0.5 it is sized for the typical machine, and has no margin.",
@@ -164,46 +155,54 @@ class Scenario(Spec):
 
     @property
     def document(self) -> Document:
-        """Internal: what the user wrote, for errors that name its lines."""
+        """Internal: the data as the user wrote it, for errors that name a line."""
         return self._document
 
     @property
     def plugins(self) -> Plugins:
         """Internal: the plug-ins that this scenario uses, by name."""
-        used = {choice.kind for _, _, choice in _choices(self)}
-        return {name: plugin for name, plugin in self._plugins.items() if name in used}
+        used_names = {rule.choice.kind for rule in _rules_of(self)}
+        return {name: plugin for name, plugin in self._plugins.items() if name in used_names}
 
     @property
     def names_router(self) -> bool:
-        """Internal: whether the user chose the router. The default leaves it to the decision."""
+        """Internal: whether the user chose a router. If not, kvworth may recommend another."""
         return self.serving.routing != DEFAULT_ROUTING
 
     @property
     def caches(self) -> list[Cache]:
-        """Internal: the scenario's cache, and then that of each policy."""
-        return [self.cache, *map(self.cache_of, self.policies)]
+        """Internal: the scenario's cache, followed by each policy's cache."""
+        policy_caches = [self.cache_of(policy) for policy in self.policies]
+        return [self.cache, *policy_caches]
 
     @property
     def tier_names(self) -> list[str]:
-        """Internal: the tiers of the scenario and of its policies."""
-        return list(dict.fromkeys(name for cache in self.caches for name in cache.tiers))
+        """Internal: the distinct names of the scenario's tiers and of its policies' tiers."""
+        names: list[str] = []
+        for cache in self.caches:
+            names += [name for name in cache.tiers if name not in names]
+        return names
 
     def policy_named(self, name: str) -> Policy:
-        """Internal: the policy of this name, which must be one of the scenario's."""
+        """Internal: return the policy called `name`, which must be one of the scenario's."""
         return next(policy for policy in self.policies if policy.name == name)
 
     def cache_of(self, policy: Policy) -> Cache:
-        """Internal: the cache that a policy is given, which is its own where it brings one."""
-        return policy.cache.over(self.cache) if policy.cache else self.cache
+        """Internal: return the scenario's cache, with any changes that `policy` makes to it."""
+        if policy.cache:
+            return policy.cache.over(self.cache)
+        return self.cache
 
     def only(self, policy: Policy) -> "Scenario":
-        """Internal: this scenario reduced to one policy and to the tiers that it uses."""
-        cache = self.cache_of(policy).as_placed()
+        """Internal: return a copy that holds only what a simulation of `policy` depends on."""
+        cache = self.cache_of(policy).with_connector_placement()
+        uses_tiers = policy.loads and cache.tiers
+        if not uses_tiers:
+            cache = cache.model_copy(update={"tiers": {}, "connector": None})
+        plain_policy = policy.model_copy(update={"name": policy.kind, "cache": None})
         return self.tuned(
-            policies=(policy.model_copy(update={"name": policy.kind, "cache": None}),),
-            cache=cache
-            if policy.loads and cache.tiers
-            else cache.model_copy(update={"tiers": {}, "connector": None}),
+            policies=(plain_policy,),
+            cache=cache,
             sweep=None,
             unread=None,
             observed=None,
@@ -211,30 +210,18 @@ class Scenario(Spec):
         )
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> "Scenario":
-        """This scenario as if its file said `overrides`. Defaults follow the changed values."""
-        return _with_plugins(_resolve(overridden(self._document, overrides)), self._plugins)
+        """Return this scenario as if its file said `overrides`. Defaults follow the new values."""
+        scenario = _build_scenario(overridden(self._document, overrides))
+        return _attach_plugins(scenario, self._plugins)
 
     def tuned(self, **changes: Any) -> "Scenario":
-        """Internal: a copy with whole sections replaced by specs that are valid already."""
+        """Internal: return a copy with whole sections replaced, without validating them."""
         return self.model_copy(update=changes)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        names = [policy.name for policy in self.policies]
-        for i, name in enumerate(names):
-            if name in names[:i]:
-                raise BadKey(
-                    ("policies", i),
-                    f"two policies are named {quoted(name)}; give each its own name",
-                )
-        for i, policy in enumerate(self.policies):
-            if policy.peer_memory == "host" and all(
-                tier.medium != "dram" for tier in self.cache_of(policy).tiers.values()
-            ):
-                raise BadKey(
-                    ("policies", i, "peer_memory"),
-                    "the replicas have no host tier to share; add a dram tier",
-                )
+        self._check_policy_names()
+        self._check_peer_memory()
         check_split(self.model, self.serving)
         if self.warmup == AUTO and has_phases(self.workload):
             raise BadKey(
@@ -243,10 +230,31 @@ class Scenario(Spec):
             )
         return self
 
+    def _check_policy_names(self) -> None:
+        earlier_names = set()
+        for i, policy in enumerate(self.policies):
+            if policy.name in earlier_names:
+                raise BadKey(
+                    ("policies", i),
+                    f"two policies are named {quoted(policy.name)}; give each its own name",
+                )
+            earlier_names.add(policy.name)
+
+    def _check_peer_memory(self) -> None:
+        for i, policy in enumerate(self.policies):
+            if policy.peer_memory != "host":
+                continue
+            tiers = self.cache_of(policy).tiers.values()
+            if not any(tier.medium == "dram" for tier in tiers):
+                raise BadKey(
+                    ("policies", i, "peer_memory"),
+                    "the replicas have no host tier to share; add a dram tier",
+                )
+
 
 @contextmanager
 def located(scenario: Scenario) -> Iterator[None]:
-    """Give a fault at a key the file and line of that key."""
+    """Turn a `BadKey` from the `with` block into an `InputError` with the key's file and line."""
     try:
         yield
     except BadKey as error:
@@ -259,230 +267,89 @@ def load_scenario(
     *,
     plugins: PluginSources = (),
 ) -> Scenario:
-    """A scenario from a YAML file, the name of a shipped one, or a mapping.
+    """Load a scenario from a YAML file, the name of a shipped scenario, or a mapping.
 
     `overrides` maps dotted paths such as `workload.rate` to values. `plugins` are classes, Python
-    files or module names that hold the routers, eviction rules and restore policies which the
-    scenario may then name.
+    files or module names that hold routers, eviction rules, restore policies or autoscalers for
+    the scenario to name.
     """
-    return _with_plugins(read_scenario(source, overrides), load_plugins(plugins))
-
-
-def scenario_in(document: Document) -> Scenario:
-    """Read a scenario that is part of another file."""
-    prefix = document.prefix
-    places = {
-        key[len(prefix) :]: place
-        for key, place in document.places.items()
-        if key[: len(prefix)] == prefix
-    }
-    return _with_plugins(
-        _resolve(Document(document.data, document.name, document.folder, places)), {}
-    )
+    scenario = read_scenario(source, overrides)
+    return _attach_plugins(scenario, load_plugins(plugins))
 
 
 def read_scenario(
     source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
 ) -> Scenario:
-    """Read a scenario without looking for the plug-ins that it names, as a stored result needs
-    it.
-    """
+    """Like `load_scenario`, but do not look up plug-ins, so a stored result opens without them."""
     if isinstance(source, Mapping):
         document = Document(dict(source), "scenario", Path.cwd())
     else:
         document = Document.read(find_scenario(Path(source)))
-    return _resolve(overridden(document, overrides or {}))
+    return _build_scenario(overridden(document, overrides or {}))
 
 
-def _choices(scenario: Scenario) -> Iterator[tuple[KeyPath, str, Choice]]:
-    """Yield every place where a plug-in may be named: its key, its role, and what stands there."""
-    yield ("serving", "routing"), ROUTER, scenario.serving.routing
-    if scaling := scenario.serving.autoscaling:
-        yield ("serving", "autoscaling", "rule"), AUTOSCALER, scaling.rule
-    caches: dict[KeyPath, Any] = {("cache",): scenario.cache}
-    for i, policy in enumerate(scenario.policies):
-        yield ("policies", i), RESTORE_POLICY, Choice(policy.kind, policy.options or {})
-        if policy.cache:
-            caches["policies", i, "cache"] = policy.cache
-    for at, cache in caches.items():
-        holders = {at: cache} | {
-            (*at, "tiers", name): tier for name, tier in (cache.tiers or {}).items()
-        }
-        yield from (
-            ((*key, "eviction"), EVICTION_RULE, h.eviction)
-            for key, h in holders.items()
-            if h.eviction
-        )
-
-
-def _with_plugins(scenario: Scenario, given: Plugins) -> Scenario:
-    scenario._plugins = dict(given)
-    for at, role, (name, options) in _choices(scenario):
-        options_at = (*at, "options") if role == RESTORE_POLICY else at
-        if name in _BUILT_IN[role] and (name not in given or given[name].role != role):
-            if role == ROUTER and name in ROUTER_OPTIONS:
-                scenario.document.part(at, options).validate(ROUTER_OPTIONS[name], options)
-            elif options:
-                raise scenario.document.error(
-                    (*options_at, *list(options)[:1]), f"'{name}' takes no options"
-                )
-            continue
-        try:
-            scenario._plugins[name] = find_plugin(
-                name, role, _BUILT_IN[role], given, installed=not current_confinement()
-            )
-            check_options(name, scenario._plugins[name], options)
-        except BadKey as error:
-            raise scenario.document.error((*options_at, *error.path), str(error)) from None
-        except ValueError as error:
-            raise scenario.document.error(at, str(error)) from None
-    return scenario
+def scenario_in(document: Document) -> Scenario:
+    """Load a scenario that is one part of a larger YAML file."""
+    scenario = _build_scenario(document.as_root())
+    return _attach_plugins(scenario, {})
 
 
 def find_scenario(path: Path) -> Path:
+    """Return `path` if it exists, or else the file of the shipped scenario that it names."""
     if catalog.existing_path(str(path), Path()):
         return path.expanduser()
-    shipped = catalog.names(catalog.SCENARIOS)
+    shipped_names = catalog.names(catalog.SCENARIOS)
     name = path.name.removesuffix(".yaml")
-    if name in shipped and str(path.parent) in (".", catalog.SCENARIOS):
+    if name in shipped_names and str(path.parent) in (".", catalog.SCENARIOS):
         return catalog.shelf(catalog.SCENARIOS) / f"{name}.yaml"
-    raise InputError(f"{path}: no such file, nor a shipped scenario; {suggest(name, shipped)}")
+    hint = suggest(name, shipped_names)
+    raise InputError(f"{path}: no such file, nor a shipped scenario; {hint}")
 
 
 def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
-    """A rate, a concurrency or users replace each other.
-
-    A path may start from the working folder.
-    """
-    implied: dict[str, Any] = {}
+    """Return a scenario's document with `overrides` set, and the keys that they replace removed."""
+    removals: dict[str, Any] = {}
     if any(overrides.get(key) is not None for key in _LOAD_KEYS):
-        implied = dict.fromkeys(_LOAD_KEYS)
+        removals |= dict.fromkeys(_LOAD_KEYS, None)
     if overrides.get("workload.stages"):
-        implied |= {
-            f"workload.{key}": None
-            for key in ("rate", "users", "concurrency", "requests", "conversations", "tasks")
-        }
-    changes = {**implied, **overrides}
+        removals |= dict.fromkeys(_KEYS_REPLACED_BY_STAGES, None)
+    changes = {**removals, **overrides}
+
+    # A path starts from the scenario's folder, but an override's may start from the working folder.
     for key in _PATH_KEYS & changes.keys():
-        name = str(changes[key])
-        nearby = (
-            catalog.existing_path(name, Path.cwd()) if Path(name).suffix or "/" in name else None
-        )
-        if nearby and not catalog.existing_path(name, document.folder):
-            changes[key] = str(nearby)
+        reference = str(changes[key])
+        looks_like_path = Path(reference).suffix or "/" in reference
+        if not looks_like_path:
+            continue
+        in_working_folder = catalog.existing_path(reference, Path.cwd())
+        if in_working_folder and not catalog.existing_path(reference, document.folder):
+            changes[key] = str(in_working_folder)
     return document.overridden(changes)
 
 
-def _resolve(document: Document) -> Scenario:
+def _build_scenario(document: Document) -> Scenario:
     data = {key: value for key, value in document.data.items() if value is not None}
-    if str(version := data.pop("version", FORMAT_VERSION)).removesuffix(".0") != str(
-        FORMAT_VERSION
-    ):
-        problem = (
-            f"this program reads format {FORMAT_VERSION}, not {quoted(version)}; upgrade kvworth"
-        )
-        raise document.error(("version",), problem)
+    version = data.pop("version", FORMAT_VERSION)
+    if str(version).removesuffix(".0") != str(FORMAT_VERSION):
+        problem = f"this program reads format {FORMAT_VERSION}, not {quoted(version)}"
+        raise document.error(("version",), f"{problem}; upgrade kvworth")
     for key in data:
         if key not in Scenario.model_fields:
             raise document.error((key,), f"unknown key; {suggest(key, Scenario.model_fields)}")
-    for key in ("model", "hardware", "workload"):
+    for key in _REQUIRED_KEYS:
         if key not in data:
             raise document.error((key,), "this key is required; `kvworth init` writes an example")
-    model = data["model"] = catalog.resolve_model(document.child("model"))
-    hardware = data["hardware"] = catalog.resolve_hardware(document.child("hardware"))
-    given = data.get("serving", {})
-    if isinstance(given, dict):
-        given = with_serving_defaults(document.part(("serving",), given), model, hardware)
-    serving = data["serving"] = document.child("serving").validate(Serving, given)
-    cache = data.get("cache", {})
-    if isinstance(cache, dict):
-        cache = cache | {"connector": or_default(cache.get("connector"), serving.traits.connector)}
-    data["cache"] = _cache(document.part(("cache",), cache), hardware, serving, None)
-    if isinstance(data.get("policies"), list | tuple):
-        connector = data["cache"]["connector"] if isinstance(cache, dict) else None
-        data["policies"] = list(data["policies"])
-        for i, policy in enumerate(data["policies"]):
-            if isinstance(policy, dict) and "cache" in policy:
-                own = document.part(("policies", i, "cache"), policy["cache"])
-                data["policies"][i] = policy | {"cache": _cache(own, hardware, serving, connector)}
-    if isinstance(data.get("workload"), dict):
-        data["workload"] = _with_full_paths(data["workload"], document.folder)
-        if profile := data["workload"].get("profile"):
-            data["workload"]["profile"] = resolve_profile(
-                document.part(("workload", "profile"), profile)
-            )
-        if str(data["workload"].get("kind")).lower() == "batch":
-            data = {"warmup": 0, "objective": "throughput"} | data
-        elif data["workload"].get("stages") or data["workload"].get("lockstep") is True:
-            data = {"warmup": 0} | data
-    scenario = document.validate(Scenario, data)
+
+    scenario = document.validate(Scenario, resolve_sections(data, document))
     scenario._document = document
-    _check_confinement(scenario)
+    check_confinement(scenario.workload, document)
     return scenario
 
 
-def _check_confinement(scenario: Scenario) -> None:
-    """A workload's files are opened only when it runs, and by then the name has become a path."""
-    if (confinement := current_confinement()) is None:
-        return
-    for position, part in enumerate(parts_of(scenario.workload)):
-        at = (
-            ("workload", "parts", position) if isinstance(scenario.workload, Mix) else ("workload",)
-        )
-        for key in ("path", "tokenizer"):
-            if (path := getattr(part, key, None)) is not None and not confinement.allows(path):
-                problem = (
-                    "names no file that the explorer was given; upload it, or name it in the "
-                    "scenario for `serve`"
-                )
-                raise scenario.document.error((*at, key), problem)
+def _attach_plugins(scenario: Scenario, given: Plugins) -> Scenario:
+    scenario._plugins = find_plugins(_rules_of(scenario), given, scenario.document)
+    return scenario
 
 
-def _cache(
-    document: Document, hardware: Hardware, serving: Serving, connector: ConnectorSpec | None
-) -> Any:
-    """Fill in a cache's connector and its tiers' defaults. `connector` serves if it names none."""
-    cache = document.data
-    if not isinstance(cache, dict):
-        return cache
-    if cache.get("connector") is not None:
-        connector = catalog.resolve_connector(document.child("connector"))
-        cache = cache | {"connector": connector}
-    tiers = (cache["tiers"] or {}) if "tiers" in cache else None
-    if not isinstance(tiers, dict):
-        return cache
-    ranks = min(serving.accelerators, serving.entry.accelerators)
-    sizes = {
-        "replica": ranks,
-        "node": max(ranks, hardware.accelerators_per_node),
-        "cluster": serving.fleet_accelerators,
-    }
-    tiers = {
-        name: catalog.with_store(document.part(("tiers", name), tier))
-        for name, tier in tiers.items()
-    }
-    try:
-        filled = {
-            name: with_tier_defaults(name, tier or {}, hardware, sizes, connector)
-            if isinstance(tier, dict | None)
-            else tier
-            for name, tier in tiers.items()
-        }
-    except BadKey as error:
-        raise document.error(error.path, str(error)) from None
-    return cache | {"tiers": filled}
-
-
-def _with_full_paths(workload: Any, folder: Path) -> Any:
-    """Paths are relative to the scenario file; the resolved scenario must work from anywhere."""
-    if not isinstance(workload, dict):
-        return workload
-    workload = dict(workload)
-    if isinstance(workload.get("parts"), list):
-        workload["parts"] = [_with_full_paths(part, folder) for part in workload["parts"]]
-    for key in ("path", "tokenizer"):
-        if isinstance(workload.get(key), str | Path):
-            found = catalog.existing_path(str(workload[key]), folder)
-            if found or key == "path":
-                workload[key] = str(found.resolve() if found else folder / workload[key])
-    return workload
+def _rules_of(scenario: Scenario) -> Iterator[NamedRule]:
+    return named_rules(scenario.serving, scenario.cache, scenario.policies)

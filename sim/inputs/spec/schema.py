@@ -1,4 +1,8 @@
-"""The JSON Schema of a scenario as users write it, short forms and defaults included."""
+"""Generate the JSON Schema of a scenario as users write it.
+
+Pydantic's schema describes a scenario after loading. Users may write less, because the loader
+expands short forms and fills in defaults, so this module relaxes that schema.
+"""
 
 import math
 from typing import Any
@@ -6,15 +10,10 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 
 from sim.inputs.spec.scenario import Scenario
+from sim.units import UNLIMITED
 
-_SHORT_FORMS = {
-    "Counts": ["number", "string"],
-    "Durations": ["number", "string"],
-    "Policy": ["string"],
-}
-_BASE = "The name or path of one to start from; the other keys change it."
-# The loader fills these in from the base, the profile or another key.
-_FILLED_IN = (
+# The loader fills in these specs' required keys from a base, the hardware profile or another key.
+_SPECS_WITHOUT_REQUIRED_KEYS = (
     "Tier",
     "Profile",
     "Policy",
@@ -30,36 +29,51 @@ _FILLED_IN = (
     "Measured",
     "Recurrent",
 )
+# Users may write these specs as the listed JSON types too, in place of a mapping.
+_SHORT_FORMS = {
+    "Counts": ["number", "string"],
+    "Durations": ["number", "string"],
+    "Policy": ["string"],
+    "Model": ["string"],
+    "Hardware": ["string"],
+    "Performance": ["string"],
+    "EngineSpec": ["string"],
+    "ConnectorSpec": ["string"],
+    "Tier": ["string", "null"],
+    "Profile": ["string", "null"],
+}
+_SPECS_WITH_NESTED_BASE = ("Model", "Hardware", "EngineSpec", "ConnectorSpec")
+_SPECS_WITH_NAMED_BASE = ("Tier", "Profile")
+_BASE_DESCRIPTION = "The name or path of one to start from; the other keys change it."
 
 
-class _Generator(GenerateJsonSchema):
+class _SchemaGenerator(GenerateJsonSchema):
+    """Leaves out field titles, and writes an infinite default as users would."""
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
     def encode_default(self, default: Any) -> Any:
-        return (
-            "unlimited"
-            if isinstance(default, float) and math.isinf(default)
-            else super().encode_default(default)
-        )
+        if isinstance(default, float) and math.isinf(default):
+            return UNLIMITED
+        return super().encode_default(default)
 
 
 def scenario_schema() -> dict[str, Any]:
-    schema = Scenario.model_json_schema(schema_generator=_Generator)
+    schema = Scenario.model_json_schema(schema_generator=_SchemaGenerator)
     definitions = schema["$defs"]
-    for name in _FILLED_IN:
+    for name in _SPECS_WITHOUT_REQUIRED_KEYS:
         definitions[name].pop("required", None)
-    for name, types in _SHORT_FORMS.items():
-        definitions[name]["type"] = ["object", *types]
-    for name in ("Model", "Hardware", "Performance", "EngineSpec", "ConnectorSpec"):
-        definitions[name]["type"] = ["object", "string"]
-    for name in ("Model", "Hardware", "EngineSpec", "ConnectorSpec"):
-        definitions[name]["properties"]["base"] = {"$ref": f"#/$defs/{name}", "description": _BASE}
-    for name in ("Tier", "Profile"):
-        definitions[name]["type"] = ["object", "string", "null"]
-        definitions[name]["properties"]["base"] = {"type": "string", "description": _BASE}
+    for name, json_types in _SHORT_FORMS.items():
+        definitions[name]["type"] = ["object", *json_types]
+    for name in _SPECS_WITH_NESTED_BASE:
+        base = {"$ref": f"#/$defs/{name}", "description": _BASE_DESCRIPTION}
+        definitions[name]["properties"]["base"] = base
+    for name in _SPECS_WITH_NAMED_BASE:
+        base = {"type": "string", "description": _BASE_DESCRIPTION}
+        definitions[name]["properties"]["base"] = base
     return {
-        "$schema": _Generator.schema_dialect,
+        "$schema": _SchemaGenerator.schema_dialect,
         **schema,
         "required": ["model", "hardware", "workload"],
     }

@@ -1,53 +1,54 @@
-"""How the model is served: the engine's settings."""
+"""The `serving` section of a scenario: the fleet of replicas, and the engine's settings."""
 
 import re
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from sim.errors import BadKey
+from sim.errors import BadKey, KeyPath
 from sim.inputs.spec.catalog import load_engine, resolve_engine, shipped_engine
 from sim.inputs.spec.choice import Choice, choice_schema, one_of
-from sim.inputs.spec.document import Document, or_default
+from sim.inputs.spec.device_defaults import with_device_defaults
+from sim.inputs.spec.document import Document
 from sim.inputs.spec.engine import EngineSpec
 from sim.inputs.spec.fields import (
     BigCount,
     Count,
     CountOrZero,
-    Devices,
     Dtype,
     Efficiency,
     Share,
+    SmallCount,
     Spec,
-    counted,
+    count_between,
 )
 from sim.inputs.spec.hardware import Hardware
 from sim.inputs.spec.model import Model
-from sim.inputs.spec.parallelism import Parallelism, shape_text
+from sim.inputs.spec.override_paths import with_default_base
+from sim.inputs.spec.parallelism import Parallelism, parallelism_keys, shape_text
 from sim.inputs.spec.routers import ROUTER_OPTIONS
 from sim.inputs.spec.scaling import Autoscaling, Restarts
 
-BLIND_ROUTERS = ("round_robin", "random", "least_loaded")  # they do not look at prefixes
+BLIND_ROUTERS = ("round_robin", "random", "least_loaded")  # these routers ignore prefixes
 ROUTER_NAMES = (*BLIND_ROUTERS, "prefix_aware", *ROUTER_OPTIONS)
-# Plain runs use this router, and a decision starts from it. dev/benchmarks/routers.py shows why.
+# A single run uses this router, and the search for the cheapest fleet starts from it.
+# dev/benchmarks/routers.py shows why it was chosen.
 DEFAULT_ROUTING = Choice("dynamo", {"prefill_scale": 4})
 Routing = Annotated[Choice, one_of(ROUTER_NAMES), choice_schema(ROUTER_NAMES)]
 VLLM_2025 = "vllm-2025"
 DEFAULT_ENGINE = "vllm"
-_DEVICE_KEYS = {"max_num_seqs", "max_num_batched_tokens", "block_size", "checkpoint_tokens"}
 
 
 class Speculative(Spec):
     """Speculative decoding drafts several tokens, and the model checks them in one step."""
 
-    tokens: Annotated[int, counted(1, 64)] = Field(
+    tokens: Annotated[int, count_between(1, 64)] = Field(
         description="The tokens that are drafted in each step."
     )
     acceptance: Share = Field(
         description="The chance that each is kept, given that those before it were."
     )
-    draft_layers: Annotated[int, counted(0, 256)] = Field(
+    draft_layers: Annotated[int, count_between(0, 256)] = Field(
         1,
         description=(
             "Layers like the model's own that draft: 1 for MTP or EAGLE, 0 for n-gram look-up."
@@ -56,7 +57,8 @@ class Speculative(Spec):
 
     @property
     def tokens_per_step(self) -> float:
-        """Internal: what a sequence gains on average, with the token that the model itself adds."""
+        """Internal: the mean number of tokens that a sequence gains in one step."""
+        # The first term, 1, is the token that the model itself adds.
         return float(sum(self.acceptance**kept for kept in range(self.tokens + 1)))
 
 
@@ -66,11 +68,11 @@ class PrefillPool(Parallelism):
     Without any key of parallelism they have the shape of those that decode.
     """
 
-    replicas: Devices = Field(1, description="How many replicas the pool has.")
+    replicas: SmallCount = Field(1, description="How many replicas the pool has.")
     max_num_batched_tokens: Count | None = Field(
         None, description="The token budget of one step. Default: that of the others."
     )
-    kv_capacity_tokens: Annotated[int, counted(1, 10**18)] | None = Field(
+    kv_capacity_tokens: Annotated[int, count_between(1, 10**18)] | None = Field(
         None,
         description="The tokens of KV that one replica holds. Default: that of the others if the "
         "shape is theirs, and otherwise worked out from its memory.",
@@ -88,14 +90,14 @@ class Serving(Parallelism):
         description="What schedules and caches: `vllm`, `vllm-2025`, `sglang`, `trtllm`, a file, "
         "or changes to a `base`.",
     )
-    replicas: Devices = Field(1, description="How many copies of the model serve the traffic.")
-    min_replicas: Devices = Field(1, description="The fewest replicas that may be recommended.")
+    replicas: SmallCount = Field(1, description="How many copies of the model serve the traffic.")
+    min_replicas: SmallCount = Field(1, description="The fewest replicas that may be recommended.")
     prefill_replicas: CountOrZero = Field(0, description="How many of `replicas` only prefill.")
     prefill: PrefillPool | None = Field(
         None, description="A pool beside `replicas`, which then only decode."
     )
     speculative: Speculative | None = Field(None, description="It turns speculative decoding on.")
-    hold_prefill_steps: Annotated[int, counted(0, 10_000)] = Field(
+    hold_prefill_steps: Annotated[int, count_between(0, 10_000)] = Field(
         0,
         description=(
             "With `expert_parallel`, how long prefills wait until each group of attention has one."
@@ -172,62 +174,68 @@ class Serving(Parallelism):
 
     @property
     def changes(self) -> bool:
-        """Internal: whether replicas may come and go."""
-        scaling = self.autoscaling
-        return self.restarts is not None or (
-            scaling is not None and scaling.max_replicas > self.min_replicas
-        )
+        """Internal: whether replicas may be added or removed during a run."""
+        if self.restarts is not None:
+            return True
+        return self.autoscaling is not None and self.autoscaling.max_replicas > self.min_replicas
 
     @property
     def traits(self) -> EngineSpec:
-        """Internal: the engine's profile. One from the catalog stands in `engine` by its name."""
-        return load_engine(self.engine) if isinstance(self.engine, str) else self.engine
+        """Internal: the engine's spec. For an engine from the catalog, `engine` is only a name."""
+        if isinstance(self.engine, str):
+            return load_engine(self.engine)
+        return self.engine
 
     @property
     def prefilling_replicas(self) -> int:
-        """Internal: the replicas that only prefill. They have the first numbers."""
-        return self.prefill.replicas if self.prefill else self.prefill_replicas
+        """Internal: the number of replicas that only prefill. They are numbered before the rest."""
+        if self.prefill:
+            return self.prefill.replicas
+        return self.prefill_replicas
 
     @property
     def entry_replicas(self) -> int:
-        """Internal: the replicas that requests are routed to."""
+        """Internal: the number of replicas that the router can send a new request to."""
         return self.prefilling_replicas or self.replicas
 
     @property
     def fleet_replicas(self) -> int:
-        """Internal: the replicas of both pools."""
-        return self.replicas + (self.prefill.replicas if self.prefill else 0)
+        """Internal: the number of replicas, including any prefill pool."""
+        if self.prefill:
+            return self.replicas + self.prefill.replicas
+        return self.replicas
 
     @property
     def fleet_accelerators(self) -> int:
-        """Internal: the accelerators of both pools."""
-        return sum(pool.replicas * pool.accelerators for pool in (self, self.prefill) if pool)
+        """Internal: the number of accelerators, including any prefill pool."""
+        accelerators = self.replicas * self.accelerators
+        if self.prefill:
+            accelerators += self.prefill.replicas * self.prefill.accelerators
+        return accelerators
 
     @property
     def entry(self) -> "Serving":
-        """Internal: the settings of a replica that prefills."""
+        """Internal: the settings of a replica that receives new requests and prefills them."""
         if self.prefill is None:
             return self
-        own = {key: value for key, value in self.prefill if value is not None and key != "replicas"}
-        logged = self.kv_capacity_tokens if self.prefill.shape() == self.shape() else None
-        return self.model_copy(update={"kv_capacity_tokens": logged} | own)
+        pool_settings = self.prefill.model_dump(exclude={"replicas"}, exclude_none=True)
+        if self.prefill.shape() != self.shape():
+            # The decode replicas' KV capacity does not hold for a replica of another shape.
+            pool_settings.setdefault("kv_capacity_tokens", None)
+        return self.model_copy(update=pool_settings)
 
     @property
     def step_tokens(self) -> int:
-        """Internal: the budget of a step, over all of a replica's schedulers and micro-batches."""
+        """Internal: a step's token budget, summed over a replica's schedulers and micro-batches."""
         return self.max_num_batched_tokens * self.schedulers * self.pipeline_parallel
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.prefilling_replicas and (self.autoscaling or self.restarts):
-            raise BadKey(
-                "autoscaling" if self.autoscaling else "restarts",
-                "is not modelled beside a prefill pool",
-            )
-        if (
-            self.autoscaling
-            and not self.min_replicas <= self.replicas <= self.autoscaling.max_replicas
-        ):
+            key = "autoscaling" if self.autoscaling else "restarts"
+            raise BadKey(key, "is not modelled beside a prefill pool")
+        scaling = self.autoscaling
+        if scaling and not self.min_replicas <= self.replicas <= scaling.max_replicas:
             raise BadKey(
                 "replicas",
                 "is where autoscaling starts, so it must be from min_replicas to max_replicas",
@@ -256,92 +264,58 @@ class Serving(Parallelism):
 
 
 def is_vllm_of_2025(version: str) -> bool:
-    """Return whether a release has the defaults and the kernels of `vllm-2025`."""
+    """Return whether a vLLM release, 0.13 or older, has the defaults and kernels of `vllm-2025`."""
     return bool(re.match(r"0\.(\d|1[0-3])\b", version))
 
 
 def fleet_text(serving: Serving) -> str:
-    """Return replicas x accelerators, for each pool."""
-    pools = [f"{pool.replicas} x {shape_text(pool)}" for pool in (serving.prefill, serving) if pool]
-    return " + ".join(pools)
+    """Describe a fleet as replicas x accelerators, with any prefill pool first: "1 x 4 + 3 x 8"."""
+    text = f"{serving.replicas} x {shape_text(serving)}"
+    if serving.prefill:
+        return f"{serving.prefill.replicas} x {shape_text(serving.prefill)} + {text}"
+    return text
 
 
 def with_serving_defaults(
     document: Document, model: Model, hardware: Hardware | None
 ) -> dict[str, Any]:
-    """Return the `serving` in `document`, with what follows from the model, the engine and the
-    device filled in.
-    """
-    given = {key: value for key, value in (document.data or {}).items() if value is not None}
-    engine = resolve_engine(
-        document.part(("engine",), or_default(given.get("engine"), DEFAULT_ENGINE))
-    )
-    defaults: dict[str, Any] = {
-        "weight_dtype": model.weight_dtype,
-        "kv_dtype": model.kv_dtype or "bf16",
-    }
-    if isinstance(
-        pool := given.get("prefill"), dict
-    ) and Parallelism.model_fields.keys().isdisjoint(pool):
-        given["prefill"] = {
-            key: given[key] for key in Parallelism.model_fields if key in given
-        } | pool
+    """Return the `serving` keys, plus defaults from the model, the engine and the hardware."""
+    given = document.data or {}
+    serving = {key: value for key, value in given.items() if value is not None}
+    engine_reference = with_default_base(serving.get("engine"), DEFAULT_ENGINE)
+    engine = resolve_engine(document.part(("engine",), engine_reference))
+
+    # A prefill pool that gives no parallelism of its own has that of the decode replicas.
+    prefill_pool = serving.get("prefill")
+    if isinstance(prefill_pool, dict) and not parallelism_keys(prefill_pool):
+        serving["prefill"] = parallelism_keys(serving) | prefill_pool
     if hardware:
-        defaults |= _device_defaults(engine, hardware, given)
-    if "prefill" in defaults:
-        given["prefill"] = defaults["prefill"]
-    return (
-        defaults
-        | given
-        | {"engine": engine.name if engine == shipped_engine(engine.name) else engine}
-    )
+        serving = with_device_defaults(serving, engine, hardware)
+    serving.setdefault("weight_dtype", model.weight_dtype)
+    serving.setdefault("kv_dtype", model.kv_dtype or "bf16")
+
+    is_unchanged_catalog_engine = engine == shipped_engine(engine.name)
+    serving["engine"] = engine.name if is_unchanged_catalog_engine else engine
+    return serving
 
 
 def check_split(model: Model, serving: Serving) -> None:
-    """Raise `BadKey` where the model cannot be split as `serving` says."""
-    pools: dict[tuple[str, ...], Parallelism | None] = {
-        ("serving",): serving,
-        ("serving", "prefill"): serving.prefill,
-    }
-    for at, pool in pools.items():
-        if pool and pool.expert_parallel > (model.experts.count if model.experts else 1):
-            experts = model.experts.count if model.experts else "no"
-            raise BadKey(
-                (*at, "expert_parallel"),
-                f"{model.name} has {experts} experts to deal out; lower it",
-            )
-        if pool and pool.pipeline_parallel > model.layers:
-            raise BadKey(
-                (*at, "pipeline_parallel"),
-                f"is more than the {model.layers} layers of {model.name}; lower it",
-            )
+    """Raise `BadKey` if the model has too few experts or layers for the fleet's parallelism."""
+    _check_pool_split(model, serving, ("serving",))
+    if serving.prefill:
+        _check_pool_split(model, serving.prefill, ("serving", "prefill"))
 
 
-def _device_defaults(
-    engine: EngineSpec, hardware: Hardware, given: Mapping[str, Any]
-) -> dict[str, Any]:
-    rule, shape = engine.defaults_on(hardware), _shape_in(given)
-    defaults = rule.model_dump(include=_DEVICE_KEYS, exclude_none=True)
-    tokens = given.get("max_num_batched_tokens")
-    if type(tokens) is not int:
-        tokens = rule.max_num_batched_tokens or 0
-    if utilization := rule.utilization(hardware.hbm.capacity_bytes, tokens, shape.tensor_parallel):
-        defaults["memory_utilization"] = utilization
-    if engine.splits_token_budget and (budget := rule.max_num_batched_tokens):
-        defaults["max_num_batched_tokens"] = max(1, budget // shape.schedulers)
-        pool = given.get("prefill")
-        if isinstance(pool, dict) and "max_num_batched_tokens" not in given:
-            defaults["prefill"] = {
-                "max_num_batched_tokens": max(1, budget // _shape_in(pool).schedulers)
-            } | pool
-    return defaults
-
-
-def _shape_in(given: Mapping[str, Any]) -> Parallelism:
-    """A shape that is wrong counts as one accelerator here. It is refused later, with its line."""
-    try:
-        return Parallelism.model_validate(
-            {key: given[key] for key in Parallelism.model_fields if key in given}
+def _check_pool_split(model: Model, pool: Parallelism, path: KeyPath) -> None:
+    max_expert_parallel = model.experts.count if model.experts else 1
+    if pool.expert_parallel > max_expert_parallel:
+        expert_count = model.experts.count if model.experts else "no"
+        raise BadKey(
+            (*path, "expert_parallel"),
+            f"{model.name} has {expert_count} experts to deal out; lower it",
         )
-    except ValidationError:
-        return Parallelism.model_validate({})
+    if pool.pipeline_parallel > model.layers:
+        raise BadKey(
+            (*path, "pipeline_parallel"),
+            f"is more than the {model.layers} layers of {model.name}; lower it",
+        )

@@ -1,4 +1,4 @@
-"""A provider's prompt-caching terms."""
+"""An API provider's prices and rules for prompt caching, which `kvworth price` bills with."""
 
 from datetime import UTC, date, datetime, time
 from importlib.metadata import version
@@ -12,15 +12,20 @@ from sim.inputs.spec import catalog
 from sim.inputs.spec.document import Document
 from sim.inputs.spec.fields import Amount, Count, CountOrZero, Seconds, Spec
 
-_PEAK_HOUR = time(7, tzinfo=UTC)  # for a provider whose prices follow the time of day
+# If a provider's prices depend on the time of day, the peak price applies.
+_PEAK_HOUR = time(7, tzinfo=UTC)
 
 
 class Lifetime(Spec):
+    """How long a provider keeps a cached prefix, and what a write costs for that lifetime."""
+
     ttl_s: Seconds = Field(alias="ttl")
     write: Amount = Field(1, description="Price of a written token, in input prices.")
 
 
 class Terms(Spec):
+    """One provider's terms. The `read` and `write` prices are multiples of the input price."""
+
     name: str
     date: str = Field(
         "undated",
@@ -49,7 +54,7 @@ class Terms(Spec):
 
 
 def load_terms(reference: str | Path) -> Terms:
-    """Terms by catalog name or YAML path."""
+    """Load terms by catalog name or YAML path."""
     path = catalog.locate(catalog.TERMS, str(reference), Path())
     if path is None:
         hint = suggest(reference, catalog.names(catalog.TERMS))
@@ -58,59 +63,68 @@ def load_terms(reference: str | Path) -> Terms:
         )
     document = Document.read(path)
     data = {"name": path.stem} | document.data
-    return document.validate(
-        Terms, _with_listed_prices(data, document) if data.get("prices_of") else data
-    )
-
-
-def _pricing_day(data: dict[str, Any]) -> date:
-    """Terms that name no day get the newest listed prices, so that no bill depends on the clock."""
-    try:
-        return date.fromisoformat(str(data.get("date")))
-    except ValueError:
-        return date.max
+    if data.get("prices_of"):
+        data = _with_listed_prices(data, document)
+    return document.validate(Terms, data)
 
 
 def _with_listed_prices(data: dict[str, Any], document: Document) -> dict[str, Any]:
-    """Fill in the prices that the file leaves out from the table that genai-prices ships, which
-    needs no network.
-    """
-    from genai_prices.data_snapshot import get_snapshot
+    """Fill in the prices that the file leaves out, from the genai-prices package."""
+    prices = _look_up_prices(data, document)
+    input_usd = _usd_per_million(prices, "input")
+    if not input_usd:
+        raise document.error(
+            ("prices_of",), "genai-prices has no input price for it; write the prices in its place"
+        )
+    read_usd = _usd_per_million(prices, "cache_read") or input_usd
+    write_usd = _usd_per_million(prices, "cache_write") or input_usd
 
-    provider, _, name = str(data["prices_of"]).partition("/")
+    listed_prices = {
+        "input_usd_per_million": input_usd,
+        "output_usd_per_million": _usd_per_million(prices, "output"),
+        "read": round(read_usd / input_usd, 6),
+    }
+    terms: dict[str, Any] = listed_prices | data
+    own_source = data.get("source", "the rest: assumptions")
+    terms["source"] = f"prices: genai-prices {version('genai-prices')}; {own_source}"
+
+    # The listed write price is that of the first lifetime.
+    lifetimes = data.get("lifetimes")
+    if isinstance(lifetimes, list) and lifetimes and isinstance(lifetimes[0], dict):
+        first_lifetime = {"write": write_usd / input_usd} | lifetimes[0]
+        terms["lifetimes"] = [first_lifetime, *lifetimes[1:]]
+    return terms
+
+
+def _look_up_prices(data: dict[str, Any], document: Document) -> Any:
+    """Return a model's prices from the table that genai-prices ships, which needs no network."""
+    from genai_prices.data_snapshot import get_snapshot  # imported late, to keep start-up fast
+
+    provider_id, _, model_name = str(data["prices_of"]).partition("/")
     try:
-        _, model = get_snapshot().find_provider_model(name, None, provider, None)
+        _, model = get_snapshot().find_provider_model(
+            model_name, provider=None, provider_id=provider_id, provider_api_url=None
+        )
     except LookupError:
         problem = (
             f"genai-prices has no {quoted(data['prices_of'])}; write provider/model, or upgrade "
             "that package"
         )
         raise document.error(("prices_of",), problem) from None
-    prices = model.get_prices(datetime.combine(_pricing_day(data), _PEAK_HOUR))
+    return model.get_prices(datetime.combine(_pricing_day(data), _PEAK_HOUR))
 
-    def usd(key: str) -> float | None:
-        price = getattr(prices, f"{key}_mtok", None)
-        # That of short prompts.
-        return None if price is None else float(getattr(price, "base", price))
 
-    if not (input_usd := usd("input")):
-        raise document.error(
-            ("prices_of",), "genai-prices has no input price for it; write the prices in its place"
-        )
-    listed = {
-        "input_usd_per_million": input_usd,
-        "output_usd_per_million": usd("output"),
-        "read": round((usd("cache_read") or input_usd) / input_usd, 6),
-        "source": (
-            f"prices: genai-prices {version('genai-prices')}; "
-            f"{data.get('source', 'the rest: assumptions')}"
-        ),
-    }
-    if (
-        isinstance(lifetimes := data.get("lifetimes"), list)
-        and lifetimes
-        and isinstance(lifetimes[0], dict)
-    ):
-        first = {"write": (usd("cache_write") or input_usd) / input_usd} | lifetimes[0]
-        data = data | {"lifetimes": [first, *lifetimes[1:]]}
-    return listed | data | {"source": listed["source"]}
+def _pricing_day(data: dict[str, Any]) -> date:
+    """Undated terms get the newest listed prices, so that no bill depends on today's date."""
+    try:
+        return date.fromisoformat(str(data.get("date")))
+    except ValueError:
+        return date.max
+
+
+def _usd_per_million(prices: Any, token_kind: str) -> float | None:
+    listed_price = getattr(prices, f"{token_kind}_mtok", None)
+    if listed_price is None:
+        return None
+    # A price that rises with the prompt's length has a `base`, which applies to short prompts.
+    return float(getattr(listed_price, "base", listed_price))

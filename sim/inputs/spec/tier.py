@@ -1,12 +1,15 @@
-"""The cache: HBM's eviction rule and the tiers below it."""
+"""The `cache` section of a scenario: HBM's eviction rule, and the tiers below HBM.
+
+A tier is memory or storage that keeps KV, such as host memory, NVMe or a remote store.
+`tier_defaults.py` fills in the keys that a user leaves out.
+"""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from sim.errors import BadKey, quoted, suggest
-from sim.inputs.files.yaml_reader import MEDIUM_NAMES
+from sim.errors import BadKey, quoted
 from sim.inputs.spec.choice import Choice, choice_schema, one_of
 from sim.inputs.spec.connector import IDEAL, ConnectorSpec
 from sim.inputs.spec.fields import (
@@ -16,21 +19,19 @@ from sim.inputs.spec.fields import (
     Bytes,
     Capacity,
     Count,
-    Devices,
     Factor,
     Ratio,
     Seconds,
     SecondsLimit,
+    SmallCount,
     Spec,
 )
-from sim.inputs.spec.hardware import Hardware
-from sim.units import BANDWIDTH, SIZE, UNLIMITED
 
 EVICTION_NAMES = ("lru", "lfu", "fifo", "s3fifo", "cost", "clairvoyant")
 EvictionRule = Annotated[Choice, one_of(EVICTION_NAMES), choice_schema(EVICTION_NAMES)]
-PEER = "peer"
-# Results list these beside the tiers' names.
-_RESERVED = (
+PEER = "peer"  # what results call another replica that KV was loaded from
+# Results use these names in the same tables as the names of tiers, so no tier may have one.
+_RESERVED_NAMES = (
     "prompt",
     "recomputed",
     "hbm",
@@ -41,9 +42,7 @@ _RESERVED = (
     "accelerators",
     PEER,
 )
-_INF = float("inf")
-_TIB = 2**40
-_OBJECT_LATENCY = "30 ms"  # d-nyamkhuu/kv-tier-bench: 27 to 36 ms more than a load from host memory
+BYTES_PER_TIB = 2**40
 
 
 class Residual(Spec):
@@ -63,12 +62,12 @@ class Compression(Spec):
 
     ratio: Ratio = Field(description="Raw bytes over stored bytes.")
     encode_bytes_per_s: BandwidthLimit = Field(
-        _INF,
+        math.inf,
         alias="encode_bandwidth",
         description="The raw bytes a second that one replica can compress.",
     )
     decode_bytes_per_s: BandwidthLimit = Field(
-        _INF,
+        math.inf,
         alias="decode_bandwidth",
         description="The raw bytes a second that one replica can restore.",
     )
@@ -95,7 +94,7 @@ class WriteBuffer(Spec):
 
     capacity_bytes: Bytes = Field(alias="capacity", description="How much it holds.")
     write_bytes_per_s: BandwidthLimit = Field(
-        _INF, alias="write_bandwidth", description="How fast stores land in it."
+        math.inf, alias="write_bandwidth", description="How fast stores land in it."
     )
     usd_per_gb_month: Amount = Field(description="Its price. Default: that of host memory.")
 
@@ -103,7 +102,7 @@ class WriteBuffer(Spec):
 class Banks(Spec):
     """A memory in banks, of which only the selected one can be read."""
 
-    count: Devices = Field(description="How many banks there are.")
+    count: SmallCount = Field(description="How many banks there are.")
     switch_s: Seconds = Field(
         alias="switch_time", description="The time that it takes to select another."
     )
@@ -138,6 +137,8 @@ class Tier(Spec):
             "profile's."
         ),
     )
+
+    # How a storage product is sold.
     bytes_per_s_per_tib: Bandwidth | None = Field(
         None,
         alias="bandwidth_per_tib",
@@ -157,6 +158,8 @@ class Tier(Spec):
             "with it."
         ),
     )
+
+    # What a transfer costs beyond its bytes.
     latency_s: Seconds = Field(
         alias="latency", description="The time that each transfer takes on top of its bytes."
     )
@@ -184,6 +187,8 @@ class Tier(Spec):
             "files."
         ),
     )
+
+    # What the tier keeps, and when it is written.
     placement: Literal["inclusive", "exclusive"] = Field(
         "inclusive",
         description="An inclusive tier keeps a copy of what HBM has. An exclusive one gives it up "
@@ -201,7 +206,7 @@ class Tier(Spec):
         None, description="What it gives up when it is full. Default: `cache.eviction`."
     )
     ttl_s: SecondsLimit = Field(
-        _INF, alias="ttl", description="How long an entry stays after its last use."
+        math.inf, alias="ttl", description="How long an entry stays after its last use."
     )
     backlog_s: SecondsLimit | None = Field(
         None,
@@ -209,8 +214,10 @@ class Tier(Spec):
         description="Stores are dropped while writes are this far behind. Default: unlimited where "
         "the connector writes it from a host tier, which then fills up; otherwise 10 s.",
     )
+
+    # Features of special hardware or software.
     copy_bytes_per_s: BandwidthLimit = Field(
-        _INF,
+        math.inf,
         alias="copy_bandwidth",
         description="The rate of the copy kernels, which stall the replica while they run.",
     )
@@ -220,6 +227,8 @@ class Tier(Spec):
         None, description="It puts a fast buffer in front of slow writes."
     )
     banks: Banks | None = Field(None, description="It splits the tier into banks that take turns.")
+
+    # What the tier costs.
     usd_per_gb_month: Amount = Field(
         description=(
             "Its price by size. Default: the profile's, or 0 beside either of the next two keys."
@@ -241,37 +250,36 @@ class Tier(Spec):
     usd_per_million_writes: Amount | None = Field(
         None, description="A fee for each million chunks that are written."
     )
+
     source: str | None = Field(None, description="Where its figures come from.")
     endurance_dwpd: Factor | None = Field(
         None, description="Drive writes a day that it bears for five years."
     )
 
     def sold_bytes(self, wanted_bytes: float) -> float:
-        """Return the least size that can be bought, of those that hold so much."""
-        return _sold_bytes(wanted_bytes, self.step_bytes, self.min_bytes)
+        """Return the smallest size of this tier that can be bought and holds `wanted_bytes`."""
+        return round_up_to_sold_size(wanted_bytes, self.step_bytes, self.min_bytes)
 
+    # This method has no return type, because pydantic would use that type as the tier's schema.
     @model_serializer(mode="wrap")
     def _without_derived_rates(self, write: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
-        """They then follow the size again when that is changed.
-
-        A return type would replace the schema.
-        """
+        """Leave out rates that follow from the size, so that they follow an edited size too."""
         data = write(self)
-        if self.bytes_per_s_per_tib:
-            derived = self.bytes_per_s_per_tib * self.capacity_bytes / _TIB
-            if math.isclose(self.read_bytes_per_s, derived) and math.isclose(
-                self.write_bytes_per_s, derived
-            ):
-                return {
-                    key: value
-                    for key, value in data.items()
-                    if key not in ("read_bandwidth", "write_bandwidth")
-                }
+        if self._rates_follow_from_size():
+            data.pop("read_bandwidth", None)
+            data.pop("write_bandwidth", None)
         return data
+
+    def _rates_follow_from_size(self) -> bool:
+        if not self.bytes_per_s_per_tib:
+            return False
+        derived_bytes_per_s = self.bytes_per_s_per_tib * self.capacity_bytes / BYTES_PER_TIB
+        rates = (self.read_bytes_per_s, self.write_bytes_per_s)
+        return all(math.isclose(rate, derived_bytes_per_s) for rate in rates)
 
     @property
     def is_unlimited(self) -> bool:
-        return self.capacity_bytes == _INF
+        return self.capacity_bytes == math.inf
 
     @property
     def is_below_host(self) -> bool:
@@ -279,7 +287,7 @@ class Tier(Spec):
 
     @property
     def writes_back(self) -> bool:
-        """Whether it takes what the level above evicts, and not what is computed."""
+        """Whether KV is written when the level above evicts it, rather than when it is computed."""
         return self.write == "back" or self.placement == "exclusive"
 
     @model_validator(mode="after")
@@ -308,8 +316,23 @@ class Tier(Spec):
         return self
 
 
+def round_up_to_sold_size(
+    wanted_bytes: float, step_bytes: float | None, min_bytes: float | None
+) -> float:
+    """Round a size up to a storage product's minimum, or to a whole number of its steps."""
+    if wanted_bytes <= 0:
+        return 0.0
+    if min_bytes and wanted_bytes <= min_bytes:
+        return min_bytes
+    if not step_bytes:
+        return wanted_bytes
+    # Rounding first keeps floating-point error from adding a step.
+    steps = math.ceil(round(wanted_bytes / step_bytes, 9))
+    return steps * step_bytes
+
+
 def is_engine_pool(medium: str, stored_as: str | None, connector: ConnectorSpec | None) -> bool:
-    """Return whether a tier is a pool that is made of the engines' own host memory."""
+    """Return whether a tier is a remote pool that is made of the engines' own host memory."""
     if medium != "remote" or connector is None or connector.host_memory_of != "engines":
         return False
     return (stored_as or connector.remote_stored_as) == "memory"
@@ -334,32 +357,35 @@ class Cache(Spec):
 
     @property
     def connector_in_use(self) -> ConnectorSpec:
-        return self.connector if self.connector and self.tiers else IDEAL
+        """The connector to simulate. Without tiers it has nothing to move, and so costs nothing."""
+        if self.connector and self.tiers:
+            return self.connector
+        return IDEAL
 
     def is_engine_pool(self, tier: Tier) -> bool:
         return is_engine_pool(tier.medium, tier.stored_as, self.connector)
 
     @property
     def staging_tier(self) -> str | None:
-        """The host tier that lower tiers are read into and written from.
+        """The name of the host tier that lower tiers are read into and written from, if any.
 
-        Without one, a transfer crosses both links.
+        Without a staging tier, one transfer crosses both the lower tier's link and the host link.
         """
-        connector, tiers = self.connector_in_use, list(self.tiers.values())
-        if not connector.staged or connector.load == "blocking" or len(tiers) < 2:
+        connector = self.connector_in_use
+        if not connector.staged or connector.load == "blocking" or len(self.tiers) < 2:
             return None
-        if tiers[0].medium != "dram" or tiers[0].writes_back or tiers[0].admission != "always":
+        first_name = next(iter(self.tiers))
+        first_tier = self.tiers[first_name]
+        stores_all_kv = first_tier.admission == "always" and not first_tier.writes_back
+        if first_tier.medium != "dram" or not stores_all_kv:
             return None
-        if any(
-            tier.compression or tier.banks or tier.in_place or tier.write_buffer for tier in tiers
-        ):
-            return None
-        return next(iter(self.tiers))
+        for tier in self.tiers.values():
+            if tier.compression or tier.banks or tier.in_place or tier.write_buffer:
+                return None
+        return first_name
 
-    def as_placed(self) -> "Cache":
-        """Return this cache with the connector's placement for each host tier that has no way of
-        writing set.
-        """
+    def with_connector_placement(self) -> "Cache":
+        """Apply the connector's `host_placement` to each host tier that does not set `write`."""
         if self.connector_in_use.host_placement == "inclusive":
             return self
         tiers = dict(self.tiers)
@@ -370,16 +396,23 @@ class Cache(Spec):
 
     @property
     def residual_tiers(self) -> dict[str, str]:
-        """For each tier that holds only residuals, the tier that holds their bases."""
-        residuals = {
-            name: tier.compression and tier.compression.residual
-            for name, tier in self.tiers.items()
-        }
-        return {r.tier: name for name, r in residuals.items() if r and r.tier and r.tier != name}
+        """Maps each tier that holds only residuals to the tier that holds the lossy KV for them."""
+        base_by_residual_tier = {}
+        for name, tier in self.tiers.items():
+            if tier.compression is None or tier.compression.residual is None:
+                continue
+            residual_tier = tier.compression.residual.tier
+            if residual_tier and residual_tier != name:
+                base_by_residual_tier[residual_tier] = name
+        return base_by_residual_tier
 
     def with_residuals(self, name: str) -> list[str]:
-        """A tier, and the one that holds its residuals if another does."""
-        return [name, *(holder for holder, base in self.residual_tiers.items() if base == name)]
+        """Return the tier `name`, followed by the tier that holds its residuals if there is one."""
+        names = [name]
+        for residual_tier, base_tier in self.residual_tiers.items():
+            if base_tier == name:
+                names.append(residual_tier)
+        return names
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -401,7 +434,9 @@ class OwnCache(Spec):
     )
 
     def over(self, cache: Cache) -> Cache:
-        return cache.model_copy(update={key: value for key, value in self if value is not None})
+        """Return the scenario's `cache`, with the keys that this policy sets replaced."""
+        own_settings = {key: value for key, value in self if value is not None}
+        return cache.model_copy(update=own_settings)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -410,111 +445,21 @@ class OwnCache(Spec):
 
 
 def _check_tiers(cache: Cache) -> None:
-    order = list(cache.tiers)
-    for name in order:
-        if name.lower() in _RESERVED or not name:
+    names = list(cache.tiers)
+    for name in names:
+        if not name or name.lower() in _RESERVED_NAMES:
             raise BadKey(
                 ("tiers", name), "results use this name for something else; choose another"
             )
-    for holder, base in cache.residual_tiers.items():
-        at = ("tiers", base, "compression", "residual", "tier")
-        if holder not in order[order.index(base) + 1 :]:
+    for residual_name, base_name in cache.residual_tiers.items():
+        path = ("tiers", base_name, "compression", "residual", "tier")
+        names_below_base = names[names.index(base_name) + 1 :]
+        if residual_name not in names_below_base:
+            problem = f"{quoted(residual_name)} is not a tier below '{base_name}'"
+            raise BadKey(path, f"{problem}; add it, or remove this key")
+        residual_tier = cache.tiers[residual_name]
+        base_tier = cache.tiers[base_name]
+        if residual_tier.compression or residual_tier.in_place or base_tier.in_place:
             raise BadKey(
-                at, f"{quoted(holder)} is not a tier below '{base}'; add it, or remove this key"
+                path, "a tier of residuals takes no compression, and neither tier is read in place"
             )
-        if (
-            cache.tiers[holder].compression
-            or cache.tiers[holder].in_place
-            or cache.tiers[base].in_place
-        ):
-            raise BadKey(
-                at, "a tier of residuals takes no compression, and neither tier is read in place"
-            )
-
-
-def with_tier_defaults(
-    name: str,
-    given: dict[str, Any],
-    hardware: Hardware,
-    accelerators: dict[str, int],
-    connector: ConnectorSpec | None,
-) -> Any:
-    """Return `given` with unset keys from the profile. `accelerators` has each scope's number."""
-    if name not in MEDIUM_NAMES and "medium" not in given:
-        problem = "a tier of your own needs a medium: dram, nvme, remote or direct"
-        raise BadKey(("tiers", name), f"{problem}; or {suggest(name, MEDIUM_NAMES)}")
-    medium = str(given.get("medium", name)).lower()
-    scope = str(given.get("scope", "cluster" if medium == "remote" else "replica")).lower()
-    nodes = accelerators.get(scope, 1) / hardware.accelerators_per_node
-    defaults: dict[str, Any] = {"medium": medium, "scope": scope, "latency": "0 s"}
-    defaults["usd_per_gb_month"] = hardware.host_memory.usd_per_gb_month
-    if medium == "nvme":
-        nvme = hardware.nvme
-        defaults |= {key: value for key, value in nvme.to_dict().items() if key != "source"}
-        defaults["capacity"] = SIZE.exact(nvme.capacity_bytes * nodes)
-        defaults["read_bandwidth"] = BANDWIDTH.exact(nvme.read_bytes_per_s * nodes)
-        defaults["write_bandwidth"] = BANDWIDTH.exact(nvme.write_bytes_per_s * nodes)
-    elif medium == "remote":
-        defaults |= {
-            key: value for key, value in hardware.remote.to_dict().items() if key != "source"
-        }
-    elif medium == "dram":
-        defaults["capacity"] = SIZE.exact(hardware.node_bytes("dram") * nodes)
-        defaults["read_bandwidth"] = UNLIMITED
-    stored_as = str(given.get("stored_as") or "").lower()
-    is_pool = is_engine_pool(medium, stored_as, connector)
-    if is_pool:
-        defaults["capacity"] = SIZE.exact(hardware.node_bytes("dram") * nodes)
-        defaults["usd_per_gb_month"] = hardware.host_memory.usd_per_gb_month
-    if stored_as == "objects":
-        defaults["latency"] = _OBJECT_LATENCY
-    is_priced = given.get("usd_per_gb_month") or given.get("usd_per_month")
-    is_in_node = is_pool or medium in ("dram", "nvme")
-    if hardware.price.whole_nodes and is_in_node and not is_priced:
-        defaults["comes_with_node"] = True
-    if (defaults | given).get("comes_with_node") is True or given.get("usd_per_month") is not None:
-        defaults["usd_per_gb_month"] = 0
-    tier = defaults | _as_sold(name, given, defaults.get("capacity"))
-    if "read_bandwidth" in tier:
-        tier.setdefault("write_bandwidth", tier["read_bandwidth"])
-    if isinstance(tier.get("write_buffer"), dict):
-        tier["write_buffer"] = {"usd_per_gb_month": hardware.host_memory.usd_per_gb_month} | tier[
-            "write_buffer"
-        ]
-    return tier
-
-
-def _sold_bytes(wanted_bytes: float, step_bytes: float | None, min_bytes: float | None) -> float:
-    if wanted_bytes <= (min_bytes or 0):
-        return min_bytes if min_bytes and wanted_bytes else 0.0
-    return (
-        math.ceil(round(wanted_bytes / step_bytes, 9)) * step_bytes if step_bytes else wanted_bytes
-    )
-
-
-def _as_sold(name: str, given: dict[str, Any], usual_capacity: str | None) -> dict[str, Any]:
-    """Return a store's keys with its size in whole steps, and with the rate that follows from
-    that.
-    """
-    if not any(given.get(key) for key in ("step", "min_capacity", "bandwidth_per_tib")):
-        return given
-    try:
-        step, least = (
-            SIZE.parse(given[key]) if given.get(key) else None for key in ("step", "min_capacity")
-        )
-        capacity = given.get(
-            "capacity", given.get("min_capacity") or given.get("step") or usual_capacity
-        )
-        wanted = SIZE.parse(capacity)
-        rate = (
-            BANDWIDTH.parse(given["bandwidth_per_tib"]) if given.get("bandwidth_per_tib") else None
-        )
-    except ValueError:
-        return given  # it is refused later, with its line
-    if not 0 < wanted < _INF:
-        raise BadKey(
-            ("tiers", name, "capacity"), "this store is sold by size; give one, or remove the tier"
-        )
-    size = _sold_bytes(wanted, step, least)
-    derived = {"read_bandwidth": BANDWIDTH.exact(rate * size / _TIB)} if rate else {}
-    return derived | given | {"capacity": SIZE.exact(size)}

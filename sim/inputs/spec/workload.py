@@ -1,43 +1,48 @@
-"""The traffic: one spec for each kind of workload."""
+"""The `workload` section of a scenario, with one spec for each kind of traffic.
+
+A session is a chain of requests in which each waits for the answer before it, such as the turns of
+a chat. A request that waits for no other is a session of its own. In an open loop, sessions arrive
+at a `rate`. In a closed loop, a fixed `concurrency` of sessions runs at once.
+"""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from sim.errors import BadKey, quoted, suggest
-from sim.inputs.spec.distribution import Pause, SomeTokens, Tokens
+from sim.inputs.spec.distribution import Pause, PositiveCounts, Tokens
 from sim.inputs.spec.fields import (
     Amount,
     Count,
     CountOrZero,
-    Devices,
     Factor,
     Rate,
     Requests,
     Seconds,
     Share,
+    SmallCount,
     Spec,
-    ranged,
+    number_between,
 )
 from sim.inputs.spec.profile import Profile
 
 MAX_STAGES = 1000
+CONSTANT_BURSTINESS = 1000  # with this `burstiness`, the gaps between arrivals are nearly equal
+# The number of sessions that are simulated when a workload gives `users` but no number of sessions.
+_DEFAULT_SESSIONS_WITH_USERS = 500
 
 
-def _default(value: Any, description: str) -> Any:
-    return Field(value, validate_default=True, description=description)
+def _distribution_field(default: int, description: str) -> Any:
+    """Declare a field whose default is validated, so that the number becomes a distribution."""
+    return Field(default, validate_default=True, description=description)
 
 
-def _users() -> Any:
+def _users_field() -> Any:
     return Field(
         None,
         description="In place of `rate`: the mean number of sessions that are open at a time, "
         "pauses included. With a `profile` it is the mean of the period.",
     )
-
-
-_USERS_SESSIONS = 500  # measured on the scenario's own fleet, where `users` comes without a number
-CONSTANT_BURSTINESS = 1000  # the gaps between arrivals are then as good as equal
 
 
 class Stage(Spec):
@@ -67,7 +72,9 @@ class Stage(Spec):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.rate is None) == (self.concurrency is None):
+        is_open_loop = self.rate is not None
+        is_closed_loop = self.concurrency is not None
+        if is_open_loop == is_closed_loop:
             raise BadKey("rate", "give a stage a rate or a concurrency, and not both")
         if not self.requests and not self.duration_s:
             raise BadKey("requests", "give a stage its requests, or a duration above zero")
@@ -77,6 +84,8 @@ class Stage(Spec):
 
 
 class Arrivals(Spec):
+    """The keys that say when sessions start, which generated traffic and traces share."""
+
     rate: Rate | None = Field(
         None,
         description=(
@@ -101,22 +110,25 @@ class Arrivals(Spec):
 
     @property
     def has_rate(self) -> bool:
-        """Internal: whether sessions start at one rate, which `users` may imply."""
+        """Internal: whether sessions start at one rate, given as `rate` or implied by `users`."""
         return bool(self.rate or getattr(self, "users", None))
 
     @model_validator(mode="after")
     def _check_arrivals(self) -> Self:
-        is_benchmark = self.max_in_flight or getattr(self, "lockstep", False)
-        stages = self.stages if isinstance(self, Staged) else None
-        if getattr(self, "users", None) and (
-            self.rate or self.concurrency or stages or is_benchmark
-        ):
+        # Only some subclasses have these keys.
+        users = getattr(self, "users", None)
+        lockstep = getattr(self, "lockstep", False)
+        stages: tuple[Stage, ...] = getattr(self, "stages", None) or ()
+
+        is_trace = isinstance(self, Trace)
+        client_holds_requests = self.max_in_flight or lockstep
+        if users and (self.rate or self.concurrency or stages or client_holds_requests):
             problem = "stands in place of rate; remove rate, concurrency, stages and the like"
             raise BadKey("users", problem)
-        if self.profile and (not self.has_rate or is_benchmark):
+        if self.profile and (not self.has_rate or client_holds_requests):
             problem = "shapes a rate; give one, and no stages, lockstep or max_in_flight"
             raise BadKey("profile", problem)
-        if self.profile and not self.profile.factors and not isinstance(self, Trace):
+        if self.profile and not self.profile.factors and not is_trace:
             problem = "only a trace has a shape of its own; give factors, or a path"
             raise BadKey(("profile", "factors"), problem)
         if self.rate and self.concurrency:
@@ -125,10 +137,10 @@ class Arrivals(Spec):
         if stages and (self.rate or self.concurrency):
             problem = "each stage has its own rate or concurrency; remove the workload's"
             raise BadKey("stages", problem)
-        if not (self.has_rate or self.concurrency or stages or isinstance(self, Trace)):
+        if not (self.has_rate or self.concurrency or stages or is_trace):
             raise BadKey("rate", "give rate (arrivals a second) or concurrency (a closed loop)")
-        has_gaps = self.has_rate or any(stage.rate for stage in stages or ())
-        if self.burstiness != 1 and not has_gaps:
+        has_open_loop = self.has_rate or any(stage.rate for stage in stages)
+        if self.burstiness != 1 and not has_open_loop:
             raise BadKey("burstiness", "shapes the gaps of rate; give a rate, or remove it")
         return self
 
@@ -136,8 +148,9 @@ class Arrivals(Spec):
 class Staged(Arrivals):
     """Generated traffic. It has a number of sessions, or stages that have theirs."""
 
+    # Each kind of workload has its own key for the number of sessions.
     session_key: ClassVar[str] = "requests"
-    default_sessions: ClassVar[int | None] = 1000
+    default_sessions: ClassVar[int | None] = 1000  # None makes that key required
 
     stages: tuple[Stage, ...] | None = Field(
         None,
@@ -151,19 +164,18 @@ class Staged(Arrivals):
 
     @model_validator(mode="before")
     @classmethod
-    def _count_sessions(cls, data: Any) -> Any:
+    def _fill_in_sessions(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        given = data.get(cls.session_key)
-        if data.get("users") is not None and "users" in cls.model_fields and given is None:
-            return data | {cls.session_key: _USERS_SESSIONS}
-        if data.get("stages") and given is not None:
-            raise BadKey(cls.session_key, "each stage has its own number; remove this one")
-        return (
-            data
-            if data.get("stages") or given is not None
-            else data | {cls.session_key: cls.default_sessions}
-        )
+        if data.get(cls.session_key) is not None:
+            if data.get("stages"):
+                raise BadKey(cls.session_key, "each stage has its own number; remove this one")
+            return data
+        if data.get("users") is not None and "users" in cls.model_fields:
+            return data | {cls.session_key: _DEFAULT_SESSIONS_WITH_USERS}
+        if data.get("stages"):
+            return data
+        return data | {cls.session_key: cls.default_sessions}
 
     @model_validator(mode="after")
     def _check_sessions(self) -> Self:
@@ -173,7 +185,7 @@ class Staged(Arrivals):
 
     @property
     def sessions(self) -> int:
-        """A request that waits for no other is a session. With stages there are none here."""
+        """The number of sessions. It is 0 with `stages`, where each stage has its own number."""
         return getattr(self, self.session_key) or 0
 
     def with_sessions(self, count: int, **changes: Any) -> Self:
@@ -187,8 +199,8 @@ class SharedPrefix(Staged):
     requests: Requests | None = Field(None, description="How many are sent. Default: 1000.")
     prefixes: Requests = Field(1, description="How many different prefixes there are.")
     prefix_tokens: Tokens = Field(description="The length of a prefix, drawn once for each.")
-    suffix_tokens: Tokens = _default(0, "The length of what follows the prefix.")
-    output_tokens: SomeTokens = _default(200, "The length of an answer.")
+    suffix_tokens: Tokens = _distribution_field(0, "The length of what follows the prefix.")
+    output_tokens: PositiveCounts = _distribution_field(200, "The length of an answer.")
     prompts_per_prefix: Requests | None = Field(
         None,
         description="A fixed pool of prompts, which repeat whole. Default: every suffix is new.",
@@ -216,18 +228,20 @@ class Chat(Staged):
     default_sessions: ClassVar[int | None] = None
 
     kind: Literal["chat"]
-    users: Factor | None = _users()
+    users: Factor | None = _users_field()
     conversations: Requests | None = Field(
         None, description="How many are held. It is required, unless there are stages or `users`."
     )
-    turns: SomeTokens = Field(description="The questions in a conversation.")
-    system_tokens: Tokens = _default(0, "The length of a system prompt, drawn once for each.")
+    turns: PositiveCounts = Field(description="The questions in a conversation.")
+    system_tokens: Tokens = _distribution_field(
+        0, "The length of a system prompt, drawn once for each."
+    )
     system_prompts: Requests = Field(
         1, description="How many different ones there are. Each conversation takes one at random."
     )
-    user_tokens: SomeTokens = Field(description="The length of a question.")
-    output_tokens: SomeTokens = _default(200, "The length of an answer.")
-    think_time: Pause = _default(0, "The pause between an answer and the next question.")
+    user_tokens: PositiveCounts = Field(description="The length of a question.")
+    output_tokens: PositiveCounts = _distribution_field(200, "The length of an answer.")
+    think_time: Pause = _distribution_field(0, "The pause between an answer and the next question.")
     lockstep: bool = Field(
         False,
         description=(
@@ -250,10 +264,10 @@ class Batch(Spec):
         description="The length of the prompt that all requests begin with."
     )
     items: Requests = Field(description="How many items there are.")
-    item_tokens: SomeTokens = Field(description="The length of an item.")
+    item_tokens: PositiveCounts = Field(description="The length of an item.")
     questions: Requests = Field(1, description="The requests for each item.")
-    question_tokens: Tokens = _default(0, "The length of a question.")
-    output_tokens: SomeTokens = _default(200, "The length of an answer.")
+    question_tokens: Tokens = _distribution_field(0, "The length of a question.")
+    output_tokens: PositiveCounts = _distribution_field(200, "The length of an answer.")
     order: Literal["random", "prefix"] = Field(
         "random", description="With `prefix`, an item's questions are submitted together."
     )
@@ -268,12 +282,14 @@ class Rag(Staged):
     kind: Literal["rag"]
     requests: Requests | None = Field(None, description="How many are sent. Default: 1000.")
     documents: Requests = Field(description="How many documents there are to retrieve.")
-    document_tokens: SomeTokens = Field(description="The length of a document.")
-    documents_per_request: Devices = Field(3, description="How many go into one prompt.")
+    document_tokens: PositiveCounts = Field(description="The length of a document.")
+    documents_per_request: SmallCount = Field(3, description="How many go into one prompt.")
     zipf_exponent: Amount = Field(1, description="The skew of their popularity; 0 is none.")
-    system_tokens: Tokens = _default(0, "The length of the system prompt that all share.")
-    question_tokens: SomeTokens = _default(100, "The length of the question.")
-    output_tokens: SomeTokens = _default(200, "The length of an answer.")
+    system_tokens: Tokens = _distribution_field(
+        0, "The length of the system prompt that all share."
+    )
+    question_tokens: PositiveCounts = _distribution_field(100, "The length of the question.")
+    output_tokens: PositiveCounts = _distribution_field(200, "The length of an answer.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -291,16 +307,22 @@ class Agent(Staged):
     default_sessions: ClassVar[int | None] = None
 
     kind: Literal["agent"]
-    users: Factor | None = _users()
+    users: Factor | None = _users_field()
     tasks: Requests | None = Field(
         None, description="How many are run. It is required, unless there are stages or `users`."
     )
-    steps: SomeTokens = Field(description="The calls to the model in a task.")
-    system_tokens: Tokens = _default(0, "The length of the system prompt that all share.")
-    tool_tokens: SomeTokens = Field(description="What the task, and then each tool result, adds.")
-    output_tokens: SomeTokens = _default(200, "The length of an answer.")
-    tool_time: Pause = _default(0, "The pause while a tool runs.")
-    fan_out: Devices = Field(1, description="Parallel calls on the same context at a fan-out step.")
+    steps: PositiveCounts = Field(description="The calls to the model in a task.")
+    system_tokens: Tokens = _distribution_field(
+        0, "The length of the system prompt that all share."
+    )
+    tool_tokens: PositiveCounts = Field(
+        description="What the task, and then each tool result, adds."
+    )
+    output_tokens: PositiveCounts = _distribution_field(200, "The length of an answer.")
+    tool_time: Pause = _distribution_field(0, "The pause while a tool runs.")
+    fan_out: SmallCount = Field(
+        1, description="Parallel calls on the same context at a fan-out step."
+    )
     fan_out_every: Count = Field(5, description="Steps from one fan-out to the next.")
     compact_at_tokens: CountOrZero = Field(
         0, description="A longer context becomes a summary; 0 is never."
@@ -350,7 +372,7 @@ class Trace(Arrivals):
     """Recorded traffic. `rate` or `concurrency` replaces its own times."""
 
     kind: Literal["trace"]
-    users: Factor | None = _users()
+    users: Factor | None = _users_field()
     path: str = Field(description="A file, or a folder of them.")
     format: TraceFormat | None = Field(
         None, description="The layout of the file. Default: detected from the content."
@@ -362,7 +384,7 @@ class Trace(Arrivals):
             "reuses."
         ),
     )
-    copies: Annotated[float, ranged(1e-3, 1e4)] = Field(
+    copies: Annotated[float, number_between(1e-3, 1e4)] = Field(
         1,
         description=(
             "Overlay this many copies, each with content of its own. A fraction keeps whole "
@@ -390,7 +412,7 @@ class Trace(Arrivals):
     tokenizer: str | None = Field(
         None, description="A tokenizer.json or hub name, for logs of text."
     )
-    think_time: Pause = _default(
+    think_time: Pause = _distribution_field(
         0, "The pause between the turns of a conversation that has no times."
     )
 
@@ -405,26 +427,28 @@ KINDS = ("shared_prefix", "chat", "batch", "rag", "agent", "trace", "mix")
 
 
 def _check_kind(data: Any) -> Any:
+    """Check a workload's `kind` and put it in lower case, before pydantic picks a spec by it."""
     if isinstance(data, Spec):
         return data
     if not isinstance(data, dict):
         raise ValueError(f"expected a mapping with a kind, found {quoted(data)}")
     kind = str(data.get("kind")).strip().lower()
-    if kind not in KINDS:
-        problem = (
-            f"{quoted(data['kind'])} is not a kind of workload"
-            if "kind" in data
-            else "this key is required"
-        )
-        raise BadKey("kind", f"{problem}; {suggest(kind, KINDS)}")
-    return data | {"kind": kind}
+    if kind in KINDS:
+        return data | {"kind": kind}
+    if "kind" in data:
+        problem = f"{quoted(data['kind'])} is not a kind of workload"
+    else:
+        problem = "this key is required"
+    raise BadKey("kind", f"{problem}; {suggest(kind, KINDS)}")
 
 
-def _tag(data: Any) -> str:
-    return f"kind={data['kind'] if isinstance(data, dict) else data.kind}"
+def _kind_tag(data: Any) -> str:
+    """Return the tag that selects a spec. The prefix lets `Document` drop it from error paths."""
+    kind = data["kind"] if isinstance(data, dict) else data.kind
+    return f"kind={kind}"
 
 
-_Single = (
+_TaggedWorkload = (
     Annotated[SharedPrefix, Tag("kind=shared_prefix")]
     | Annotated[Chat, Tag("kind=chat")]
     | Annotated[Batch, Tag("kind=batch")]
@@ -432,14 +456,15 @@ _Single = (
     | Annotated[Agent, Tag("kind=agent")]
     | Annotated[Trace, Tag("kind=trace")]
 )
+_MixPart = Annotated[_TaggedWorkload, Discriminator(_kind_tag), BeforeValidator(_check_kind)]
 
 
 class Mix(Spec):
     """Several open-loop workloads at once. They share no content."""
 
     kind: Literal["mix"]
-    parts: tuple[Annotated[_Single, Discriminator(_tag), BeforeValidator(_check_kind)], ...] = (
-        Field(min_length=1, description="The workloads, each written as it would be alone.")
+    parts: tuple[_MixPart, ...] = Field(
+        min_length=1, description="The workloads, each written as it would be alone."
     )
     profile: Profile | None = Field(
         None, description="How the rates of all parts change with time."
@@ -447,12 +472,11 @@ class Mix(Spec):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.profile and not (
-            self.profile.factors and all(getattr(part, "has_rate", False) for part in self.parts)
-        ):
+        all_have_rates = all(isinstance(part, Arrivals) and part.has_rate for part in self.parts)
+        if self.profile and not (self.profile.factors and all_have_rates):
             raise BadKey("profile", "needs factors or a path, and a rate for every part")
         for i, part in enumerate(self.parts):
-            if getattr(part, "profile", None):
+            if isinstance(part, Arrivals) and part.profile:
                 raise BadKey(
                     ("parts", i, "profile"),
                     "the parts of a mix share one profile; give it to the mix",
@@ -469,7 +493,9 @@ class Mix(Spec):
 
 
 WorkloadSpec = Annotated[
-    _Single | Annotated[Mix, Tag("kind=mix")], Discriminator(_tag), BeforeValidator(_check_kind)
+    _TaggedWorkload | Annotated[Mix, Tag("kind=mix")],
+    Discriminator(_kind_tag),
+    BeforeValidator(_check_kind),
 ]
 
 
@@ -478,26 +504,29 @@ SingleWorkload = Generated | Batch | Trace
 
 
 def parts_of(workload: WorkloadSpec) -> tuple[SingleWorkload, ...]:
-    return workload.parts if isinstance(workload, Mix) else (workload,)
+    """Return the parts of a mix. Any other workload is its own only part."""
+    if isinstance(workload, Mix):
+        return workload.parts
+    return (workload,)
 
 
 def has_phases(spec: WorkloadSpec) -> bool:
-    """Return whether it runs in stages or rounds, each of which drains before the next."""
-    return bool(getattr(spec, "stages", None) or getattr(spec, "lockstep", None))
+    """Return whether the workload runs in stages or rounds, which each drain before the next."""
+    if isinstance(spec, Chat) and spec.lockstep:
+        return True
+    return isinstance(spec, Staged) and spec.stages is not None
 
 
 def is_benchmark(spec: WorkloadSpec) -> bool:
-    """Return whether its client shapes the load, so that there is no one rate to raise."""
-    return has_phases(spec) or bool(getattr(spec, "max_in_flight", None))
+    """Return whether a benchmark client shapes the load, so that there is no one rate to raise."""
+    limits_in_flight = isinstance(spec, Arrivals) and spec.max_in_flight is not None
+    return has_phases(spec) or limits_in_flight
 
 
 def requests_per_session(spec: Generated) -> float:
-    """This is an estimate, which leaves out clipping and fan-out."""
-    return max(
-        1.0,
-        spec.turns.typical
-        if isinstance(spec, Chat)
-        else spec.steps.typical
-        if isinstance(spec, Agent)
-        else 1,
-    )
+    """Estimate the mean number of requests in a session, ignoring clipping and fan-out."""
+    if isinstance(spec, Chat):
+        return max(1.0, spec.turns.typical)
+    if isinstance(spec, Agent):
+        return max(1.0, spec.steps.typical)
+    return 1.0

@@ -1,1 +1,1 @@
-"""The reader of Hugging Face's `config.json`."""
+"""Turn a Hugging Face `config.json` into the keys of a model spec."""

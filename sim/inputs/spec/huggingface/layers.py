@@ -1,186 +1,125 @@
-"""Which layers of a Hugging Face model are full attention, windowed, recurrent or sharing KV."""
+"""Work out which layers of a Hugging Face model use full, windowed or recurrent attention."""
 
-import re
-from dataclasses import dataclass
 from typing import Any
 
 from sim.errors import BadKey, quoted
+from sim.inputs.spec.huggingface.recurrent import recurrent_layer
+from sim.inputs.spec.huggingface.text_config import TextConfig
 
-MAX_LAYERS = 4096
-FULL, WINDOW, RECURRENT, MLP = "full", "window", "recurrent", "mlp"
-_LAYER_TYPES = {
+# The kinds of layer.
+FULL = "full"
+WINDOW = "window"
+RECURRENT = "recurrent"
+MLP_ONLY = "mlp"
+
+_KIND_BY_LAYER_TYPE = {
     "full_attention": FULL,
     "sliding_attention": WINDOW,
     "chunked_attention": WINDOW,
     "linear_attention": RECURRENT,
 }
-_PATTERN = {"*": FULL, "M": RECURRENT, "-": MLP, "E": MLP}
+_KIND_BY_LLAMA4_ROPE_FLAG = {"1": WINDOW, "0": FULL}
+_KIND_BY_NEMOTRON_LETTER = {"*": FULL, "M": RECURRENT, "-": MLP_ONLY, "E": MLP_ONLY}
+_NEMOTRON_LETTER_BY_WORD = {"attention": "*", "mamba": "M", "mlp": "-", "moe": "E"}
 
 
-@dataclass(frozen=True)
-class Config:
-    """The text model's keys, with its family's defaults filled in."""
-
-    family: str
-    keys: dict[str, Any]
-
-    def get(self, *names: str) -> int:
-        """The first of `names` that is present, or 0."""
-        name = next((name for name in names if name in self.keys), None)
-        value = 0 if name is None else self.keys[name]
-        if isinstance(value, list) and value and value.count(value[0]) == len(value):
-            value = value[0]  # given for each layer, all alike
-        if isinstance(value, str | float) and re.fullmatch(r"\d{1,12}(\.0)?", str(value)):
-            value = int(float(value))
-        if type(value) is not int or not 0 <= value < 2**40:
-            raise BadKey(str(name), f"expected a whole number, found {quoted(value)}")
-        return value
-
-    def need(self, *names: str) -> int:
-        value = self.get(*names)
-        if value == 0:
-            raise BadKey(
-                names[0],
-                f"is missing or zero, and a '{self.family}' model cannot be sized without it",
-            )
-        return value
-
-    def listed(self, name: str) -> list[Any]:
-        value = self.keys.get(name, [])
-        if not isinstance(value, list):
-            raise BadKey(name, f"expected a list, found {quoted(value)}")
-        return value
-
-    def per_layer(self, name: str, choices: tuple[Any, ...]) -> list[Any]:
-        values = self.listed(name)
-        if len(values) != self.layers or any(value not in choices for value in values):
-            raise BadKey(
-                name,
-                f"expected {' or '.join(map(str, choices))} for each of the {self.layers} layers",
-            )
-        return values
-
-    def nested(self, name: str) -> "Config":
-        """Return the section of that name, with the model's number of layers."""
-        section = self.keys.get(name)
-        if not isinstance(section, dict):
-            raise BadKey(name, f"expected an object, found {quoted(section)}")
-        return Config(self.family, section | {"num_hidden_layers": self.layers})
-
-    @property
-    def layers(self) -> int:
-        listed = len(self.listed("layers_block_type") or self.listed("layer_types"))
-        layers = self.get("num_hidden_layers") or listed or self.need("num_hidden_layers")
-        if layers > MAX_LAYERS:
-            raise BadKey("num_hidden_layers", f"is past the limit of {MAX_LAYERS}")
-        return layers
-
-
-def layer_plan(config: Config) -> dict[str, Any]:
-    """The model spec's keys that count layers."""
+def layer_counts(config: TextConfig) -> dict[str, Any]:
+    """Return the keys of the model spec that say how many layers there are of each kind."""
     kinds = layer_kinds(config)
-    sharing = kinds[len(kinds) - config.get("num_kv_shared_layers") :]
-    plan: dict[str, Any] = {
-        "shared_kv_layers": sharing.count(FULL),
-        "shared_window_layers": sharing.count(WINDOW),
+    sharing_kinds = kv_sharing_layers(config, kinds)
+    counts: dict[str, Any] = {
+        "shared_kv_layers": sharing_kinds.count(FULL),
+        "shared_window_layers": sharing_kinds.count(WINDOW),
     }
     if WINDOW in kinds:
-        plan["sliding_window"] = config.need("sliding_window", "attention_chunk_size")
-        plan["window_layers"] = kinds.count(WINDOW)
+        counts["sliding_window"] = config.need("sliding_window", "attention_chunk_size")
+        counts["window_layers"] = kinds.count(WINDOW)
     if RECURRENT in kinds:
-        sizer = {"nemotron_h": _mamba2, "kimi_linear": _kimi_delta}.get(
-            config.family, _gated_delta_net
-        )
-        state, parameters = sizer(config)
-        plan["recurrent"] = {
+        layer = recurrent_layer(config)
+        counts["recurrent"] = {
             "layers": kinds.count(RECURRENT),
-            "state": f"{state} B",
-            "parameters": parameters,
+            "state": f"{layer.state_bytes} B",
+            "parameters": layer.parameters,
         }
     if config.family == "nemotron_h":
-        plan |= {"attention_layers": kinds.count(FULL), "mlp_layers": kinds.count(MLP)}
-    return plan
+        # A Nemotron-H layer has attention or an MLP, where other models' layers have both.
+        counts["attention_layers"] = kinds.count(FULL)
+        counts["mlp_layers"] = kinds.count(MLP_ONLY)
+    return counts
 
 
-def nemotron_pattern(config: Config) -> list[str]:
-    """A letter for each layer. Newer files spell them out."""
-    letters = {"attention": "*", "mamba": "M", "mlp": "-", "moe": "E"}
-    spelled = [letters.get(str(word), str(word)) for word in config.listed("layers_block_type")]
-    return list(str(config.keys.get("hybrid_override_pattern", ""))) or spelled
+def kv_sharing_layers(config: TextConfig, kinds: list[str]) -> list[str]:
+    """Return the kinds of the layers that read another layer's KV. They are the last layers."""
+    first_sharing_layer = len(kinds) - config.get("num_kv_shared_layers")
+    return kinds[first_sharing_layer:]
 
 
-def layer_kinds(config: Config) -> list[str]:
+def nemotron_pattern(config: TextConfig) -> list[str]:
+    """Return Nemotron-H's letter for each layer. Newer configs list words in place of letters."""
+    words = [str(word) for word in config.get_list("layers_block_type")]
+    letters = str(config.keys.get("hybrid_override_pattern", ""))
+    if letters:
+        return list(letters)
+    return [_NEMOTRON_LETTER_BY_WORD.get(word, word) for word in words]
+
+
+def layer_kinds(config: TextConfig) -> list[str]:
+    """Return the kind of each layer, in order."""
     if config.family == "nemotron_h":
-        return _translate(config, "hybrid_override_pattern", nemotron_pattern(config), _PATTERN)
-    if config.family == "kimi_linear":  # it numbers its layers from 1
-        recurrent = config.nested("linear_attn_config").listed("kda_layers")
-        return [RECURRENT if layer + 1 in recurrent else FULL for layer in range(config.layers)]
+        letters = nemotron_pattern(config)
+        return _translate(config, "hybrid_override_pattern", letters, _KIND_BY_NEMOTRON_LETTER)
+    if config.family == "kimi_linear":
+        return _kimi_layer_kinds(config)
     if "layer_types" in config.keys:
-        return _translate(config, "layer_types", config.listed("layer_types"), _LAYER_TYPES)
-    if config.listed("no_rope_layers") and config.family == "llama4":
-        return _translate(
-            config, "no_rope_layers", config.listed("no_rope_layers"), {"1": WINDOW, "0": FULL}
-        )
-    for key, between in (
-        ("full_attention_interval", RECURRENT),
-        ("sliding_window_pattern", WINDOW),
-        ("no_rope_layer_interval", WINDOW if config.family == "llama4" else FULL),
-    ):
-        if every := config.get(key):
-            return [between if (i + 1) % every else FULL for i in range(config.layers)]
-    qwen = config.family.startswith("qwen")
-    window, context = config.get("sliding_window"), config.get("max_position_embeddings")
-    if not window or window >= context > 0 or not config.keys.get("use_sliding_window", not qwen):
+        layer_types = config.get_list("layer_types")
+        return _translate(config, "layer_types", layer_types, _KIND_BY_LAYER_TYPE)
+    rope_flags = config.get_list("no_rope_layers")
+    if rope_flags and config.family == "llama4":
+        return _translate(config, "no_rope_layers", rope_flags, _KIND_BY_LLAMA4_ROPE_FLAG)
+
+    # With one of these keys, every n-th layer is full attention and the rest are of this kind.
+    other_kind_by_key = {
+        "full_attention_interval": RECURRENT,
+        "sliding_window_pattern": WINDOW,
+        "no_rope_layer_interval": WINDOW if config.family == "llama4" else FULL,
+    }
+    for key, other_kind in other_kind_by_key.items():
+        interval = config.get(key)
+        if interval:
+            numbers = range(1, config.layers + 1)
+            return [FULL if number % interval == 0 else other_kind for number in numbers]
+
+    if not _uses_sliding_window(config):
         return [FULL] * config.layers
-    return [FULL if i < config.get("max_window_layers") else WINDOW for i in range(config.layers)]
+    # Despite its name, this key counts the leading layers that have no window.
+    full_layers = min(config.get("max_window_layers"), config.layers)
+    return [FULL] * full_layers + [WINDOW] * (config.layers - full_layers)
 
 
-def _translate(config: Config, key: str, words: list[Any], meanings: dict[str, str]) -> list[str]:
-    for word in words:
-        if str(word) not in meanings:
-            raise BadKey(key, f"layers of type {quoted(word)} cannot be sized")
-    if len(words) != config.layers:
-        raise BadKey(key, f"lists {len(words)} layers, but num_hidden_layers is {config.layers}")
-    return [meanings[str(word)] for word in words]
+def _kimi_layer_kinds(config: TextConfig) -> list[str]:
+    recurrent_numbers = config.section("linear_attn_config").get_list("kda_layers")
+    numbers = range(1, config.layers + 1)  # Kimi numbers its layers from 1
+    return [RECURRENT if number in recurrent_numbers else FULL for number in numbers]
 
 
-def _state_bytes(config: Config, matrix_values: int, convolution_values: int) -> int:
-    wide = "float32" in (
-        config.keys.get("mamba_ssm_dtype"),
-        config.keys.get("mamba_ssm_cache_dtype"),
-    )
-    return matrix_values * (4 if wide else 2) + convolution_values * 2
+def _uses_sliding_window(config: TextConfig) -> bool:
+    window_tokens = config.get("sliding_window")
+    context_tokens = config.get("max_position_embeddings")
+    if not window_tokens:
+        return False
+    if context_tokens and window_tokens >= context_tokens:
+        return False
+    is_on_by_default = not config.family.startswith("qwen")
+    return bool(config.keys.get("use_sliding_window", is_on_by_default))
 
 
-def _mamba2(config: Config) -> tuple[int, int]:
-    """State bytes and parameters of one layer."""
-    heads, state = config.need("mamba_num_heads"), config.need("ssm_state_size")
-    inner = heads * config.need("mamba_head_dim")
-    channels = inner + 2 * config.need("n_groups") * state
-    size = _state_bytes(config, inner * state, channels * (config.need("conv_kernel") - 1))
-    return size, config.need("hidden_size") * (2 * inner + channels + heads)
-
-
-def _gated_delta_net(config: Config) -> tuple[int, int]:
-    """State bytes and parameters of one layer."""
-    heads, key_dim = config.need("linear_num_value_heads"), config.need("linear_key_head_dim")
-    values = heads * config.need("linear_value_head_dim")
-    channels = 2 * config.need("linear_num_key_heads") * key_dim + values
-    size = _state_bytes(
-        config, values * key_dim, channels * (config.need("linear_conv_kernel_dim") - 1)
-    )
-    return size, config.need("hidden_size") * (channels + 2 * values + 2 * heads)
-
-
-def _kimi_delta(config: Config) -> tuple[int, int]:
-    """State bytes and parameters of one layer."""
-    linear, hidden = config.nested("linear_attn_config"), config.need("hidden_size")
-    dim = linear.need("head_dim")
-    width = linear.need("num_heads") * dim
-    size = _state_bytes(
-        config, width * dim, 3 * width * (linear.need("short_conv_kernel_size") - 1)
-    )
-    low_rank = (hidden + width) * dim
-    return size, 4 * hidden * width + low_rank + (
-        hidden * width if linear.keys.get("use_full_rank_gate") else low_rank
-    )
+def _translate(
+    config: TextConfig, key: str, labels: list[Any], kind_by_label: dict[str, str]
+) -> list[str]:
+    """Turn the config's label for each layer into a kind. Errors are reported at `key`."""
+    for label in labels:
+        if str(label) not in kind_by_label:
+            raise BadKey(key, f"layers of type {quoted(label)} cannot be sized")
+    if len(labels) != config.layers:
+        raise BadKey(key, f"lists {len(labels)} layers, but num_hidden_layers is {config.layers}")
+    return [kind_by_label[str(label)] for label in labels]

@@ -1,0 +1,134 @@
+"""Resolve a scenario's sections: load what they refer to, and fill in defaults that cross sections.
+
+The order matters. The engine's defaults depend on the model and the hardware, and a cache tier's
+defaults depend on the hardware and the fleet.
+
+The data is not yet validated. A section of the wrong type is passed on unchanged, so that
+validation reports it with its line.
+"""
+
+from typing import Any
+
+from sim.errors import BadKey
+from sim.inputs.spec import catalog
+from sim.inputs.spec.connector import ConnectorSpec
+from sim.inputs.spec.document import Document
+from sim.inputs.spec.hardware import Hardware
+from sim.inputs.spec.model import Model
+from sim.inputs.spec.override_paths import with_default_base
+from sim.inputs.spec.profile import resolve_profile
+from sim.inputs.spec.serving import Serving, with_serving_defaults
+from sim.inputs.spec.tier_defaults import with_tier_defaults
+from sim.inputs.spec.workload_files import with_full_paths
+
+
+def resolve_sections(sections: dict[str, Any], document: Document) -> dict[str, Any]:
+    """Return the top-level `sections` of `document`, ready to be validated as a `Scenario`."""
+    model = catalog.resolve_model(document.child("model"))
+    hardware = catalog.resolve_hardware(document.child("hardware"))
+    serving = _resolve_serving(sections.get("serving", {}), document, model, hardware)
+    resolved = sections | {"model": model, "hardware": hardware, "serving": serving}
+
+    cache = sections.get("cache", {})
+    connector = None
+    if isinstance(cache, dict):
+        reference = with_default_base(cache.get("connector"), serving.traits.connector)
+        cache_document = document.part(("cache",), cache | {"connector": reference})
+        cache = _resolve_cache(cache_document, hardware, serving, default_connector=None)
+        connector = cache["connector"]
+    resolved["cache"] = cache
+
+    if isinstance(sections.get("policies"), list | tuple):
+        policies = []
+        for i, policy in enumerate(sections["policies"]):
+            policy_document = document.part(("policies", i), policy)
+            policies.append(_resolve_policy(policy_document, hardware, serving, connector))
+        resolved["policies"] = policies
+
+    if isinstance(sections["workload"], dict):
+        workload = _resolve_workload(document.child("workload"))
+        resolved["workload"] = workload
+        resolved = _defaults_for_workload(workload) | resolved
+    return resolved
+
+
+def _resolve_serving(serving: Any, document: Document, model: Model, hardware: Hardware) -> Serving:
+    serving_document = document.part(("serving",), serving)
+    if isinstance(serving, dict):
+        serving = with_serving_defaults(serving_document, model, hardware)
+    return serving_document.validate(Serving, serving)
+
+
+def _resolve_policy(
+    document: Document,
+    hardware: Hardware,
+    serving: Serving,
+    scenario_connector: ConnectorSpec | None,
+) -> Any:
+    policy = document.data
+    if not isinstance(policy, dict) or not isinstance(policy.get("cache"), dict):
+        return policy
+    cache = _resolve_cache(document.child("cache"), hardware, serving, scenario_connector)
+    return policy | {"cache": cache}
+
+
+def _resolve_cache(
+    document: Document,
+    hardware: Hardware,
+    serving: Serving,
+    default_connector: ConnectorSpec | None,
+) -> dict[str, Any]:
+    """Load a cache's connector, and fill in the defaults of its tiers."""
+    cache = dict(document.data)
+    connector = default_connector
+    if cache.get("connector") is not None:
+        connector = catalog.resolve_connector(document.child("connector"))
+        cache["connector"] = connector
+
+    if "tiers" not in cache:
+        return cache
+    given_tiers = cache["tiers"] or {}
+    if not isinstance(given_tiers, dict):
+        return cache
+    tiers = {}
+    for name, tier in given_tiers.items():
+        tiers[name] = catalog.resolve_store(document.part(("tiers", name), tier))
+
+    accelerators_by_scope = _accelerators_by_scope(hardware, serving)
+    for name, tier in tiers.items():
+        if not isinstance(tier, dict | None):
+            continue
+        try:
+            tiers[name] = with_tier_defaults(
+                name, tier or {}, hardware, accelerators_by_scope, connector
+            )
+        except BadKey as error:
+            raise document.error(error.path, str(error)) from None
+    return cache | {"tiers": tiers}
+
+
+def _accelerators_by_scope(hardware: Hardware, serving: Serving) -> dict[str, int]:
+    """Return how many accelerators share one instance of a tier, for each scope of tier."""
+    # If prefill and decode replicas differ in size, the smaller one sets the defaults.
+    replica_accelerators = min(serving.accelerators, serving.entry.accelerators)
+    return {
+        "replica": replica_accelerators,
+        "node": max(replica_accelerators, hardware.accelerators_per_node),
+        "cluster": serving.fleet_accelerators,
+    }
+
+
+def _resolve_workload(document: Document) -> dict[str, Any]:
+    workload: dict[str, Any] = with_full_paths(document.data, document.folder)
+    if workload.get("profile"):
+        workload["profile"] = resolve_profile(document.child("profile"))
+    return workload
+
+
+def _defaults_for_workload(workload: dict[str, Any]) -> dict[str, Any]:
+    """A batch job or a benchmark is measured from its first request, without a warm-up."""
+    if str(workload.get("kind")).lower() == "batch":
+        return {"warmup": 0, "objective": "throughput"}
+    if workload.get("stages") or workload.get("lockstep") is True:
+        return {"warmup": 0}
+    return {}

@@ -1,0 +1,115 @@
+"""Check the rules that a scenario names, and find the plug-ins among them.
+
+A rule is a router, an autoscaler, a restore policy or an eviction rule. Each is either built in or
+a plug-in.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from sim.errors import BadKey, KeyPath
+from sim.inputs.files.confinement import current_confinement
+from sim.inputs.spec.choice import Choice
+from sim.inputs.spec.document import Document
+from sim.inputs.spec.plugins import (
+    AUTOSCALER,
+    EVICTION_RULE,
+    RESTORE_POLICY,
+    ROUTER,
+    Plugin,
+    Plugins,
+    check_options,
+    find_plugin,
+)
+from sim.inputs.spec.policy import POLICY_KINDS, Policy
+from sim.inputs.spec.routers import ROUTER_OPTIONS
+from sim.inputs.spec.scaling import AUTOSCALER_NAMES
+from sim.inputs.spec.serving import ROUTER_NAMES, Serving
+from sim.inputs.spec.tier import EVICTION_NAMES, Cache, OwnCache
+
+_BUILT_IN_NAMES_BY_ROLE = {
+    ROUTER: ROUTER_NAMES,
+    EVICTION_RULE: EVICTION_NAMES,
+    RESTORE_POLICY: POLICY_KINDS,
+    AUTOSCALER: AUTOSCALER_NAMES,
+}
+
+
+class NamedRule(NamedTuple):
+    """One place in a scenario that names a rule."""
+
+    path: KeyPath
+    role: str
+    choice: Choice
+
+    @property
+    def options_path(self) -> KeyPath:
+        """A policy has its options under `options`. Other rules have them beside `kind`."""
+        if self.role == RESTORE_POLICY:
+            return (*self.path, "options")
+        return self.path
+
+
+def named_rules(
+    serving: Serving, cache: Cache, policies: tuple[Policy, ...]
+) -> Iterator[NamedRule]:
+    """Yield every rule that these sections of a scenario name."""
+    yield NamedRule(("serving", "routing"), ROUTER, serving.routing)
+    if serving.autoscaling:
+        yield NamedRule(("serving", "autoscaling", "rule"), AUTOSCALER, serving.autoscaling.rule)
+    for i, policy in enumerate(policies):
+        yield NamedRule(("policies", i), RESTORE_POLICY, Choice(policy.kind, policy.options or {}))
+    yield from _eviction_rules(cache, ("cache",))
+    for i, policy in enumerate(policies):
+        if policy.cache:
+            yield from _eviction_rules(policy.cache, ("policies", i, "cache"))
+
+
+def _eviction_rules(cache: Cache | OwnCache, path: KeyPath) -> Iterator[NamedRule]:
+    if cache.eviction:
+        yield NamedRule((*path, "eviction"), EVICTION_RULE, cache.eviction)
+    tiers = cache.tiers or {}
+    for name, tier in tiers.items():
+        if tier.eviction:
+            yield NamedRule((*path, "tiers", name, "eviction"), EVICTION_RULE, tier.eviction)
+
+
+def find_plugins(rules: Iterable[NamedRule], given: Plugins, document: Document) -> Plugins:
+    """Check each rule's options. Return the `given` plug-ins, plus the installed ones in use."""
+    plugins = dict(given)
+    for rule in rules:
+        if _is_built_in(rule, given):
+            _check_built_in_options(rule, document)
+        else:
+            plugins[rule.choice.kind] = _find_checked_plugin(rule, given, document)
+    return plugins
+
+
+def _is_built_in(rule: NamedRule, given: Plugins) -> bool:
+    name = rule.choice.kind
+    is_replaced_by_plugin = name in given and given[name].role == rule.role
+    return name in _BUILT_IN_NAMES_BY_ROLE[rule.role] and not is_replaced_by_plugin
+
+
+def _check_built_in_options(rule: NamedRule, document: Document) -> None:
+    name = rule.choice.kind
+    options = rule.choice.options
+    if rule.role == ROUTER and name in ROUTER_OPTIONS:
+        document.part(rule.path, options).validate(ROUTER_OPTIONS[name], options)
+    elif options:
+        first_option = next(iter(options))
+        raise document.error((*rule.options_path, first_option), f"'{name}' takes no options")
+
+
+def _find_checked_plugin(rule: NamedRule, given: Plugins, document: Document) -> type[Plugin]:
+    name = rule.choice.kind
+    built_in_names = _BUILT_IN_NAMES_BY_ROLE[rule.role]
+    is_trusted = current_confinement() is None
+    try:
+        plugin = find_plugin(name, rule.role, built_in_names, given, allow_installed=is_trusted)
+        check_options(name, plugin, rule.choice.options)
+    except BadKey as error:
+        raise document.error((*rule.options_path, *error.path), str(error)) from None
+    except ValueError as error:
+        raise document.error(rule.path, str(error)) from None
+    return plugin

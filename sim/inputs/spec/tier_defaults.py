@@ -1,0 +1,134 @@
+"""Fill in the keys that a user leaves out of a cache tier, mostly from the hardware profile.
+
+These functions work on unvalidated data, so sizes and rates are text with units, as users write.
+"""
+
+import math
+from typing import Any
+
+from sim.errors import BadKey, suggest
+from sim.inputs.files.yaml_reader import MEDIUM_NAMES
+from sim.inputs.spec.connector import ConnectorSpec
+from sim.inputs.spec.hardware import Hardware, Section
+from sim.inputs.spec.tier import BYTES_PER_TIB, is_engine_pool, round_up_to_sold_size
+from sim.units import BANDWIDTH, SIZE, UNLIMITED, Dimension
+
+# d-nyamkhuu/kv-tier-bench measured 27 to 36 ms more than for a load from host memory.
+_OBJECT_STORE_LATENCY = "30 ms"
+# A tier with any of these keys is a storage product that is sold by size.
+_SOLD_BY_SIZE_KEYS = ("step", "min_capacity", "bandwidth_per_tib")
+
+
+def with_tier_defaults(
+    name: str,
+    given: dict[str, Any],
+    hardware: Hardware,
+    accelerators_by_scope: dict[str, int],
+    connector: ConnectorSpec | None,
+) -> dict[str, Any]:
+    """Return the keys of the tier `name`: those that the user has `given`, plus defaults.
+
+    `accelerators_by_scope` says how many accelerators share one instance of a tier of each scope.
+    """
+    if name not in MEDIUM_NAMES and "medium" not in given:
+        problem = "a tier of your own needs a medium: dram, nvme, remote or direct"
+        raise BadKey(("tiers", name), f"{problem}; or {suggest(name, MEDIUM_NAMES)}")
+    medium = str(given.get("medium", name)).lower()
+    default_scope = "cluster" if medium == "remote" else "replica"
+    scope = str(given.get("scope", default_scope)).lower()
+    stored_as = str(given.get("stored_as") or "").lower()
+    # An instance gets its accelerators' share of the nodes' memory and drives.
+    nodes = accelerators_by_scope.get(scope, 1) / hardware.accelerators_per_node
+
+    defaults: dict[str, Any] = {"medium": medium, "scope": scope}
+    defaults |= _defaults_of_medium(medium, hardware, nodes)
+    is_pool = is_engine_pool(medium, stored_as, connector)
+    if is_pool:
+        defaults |= _host_memory_size_and_price(hardware, nodes)
+    if stored_as == "objects":
+        defaults["latency"] = _OBJECT_STORE_LATENCY
+
+    is_inside_node = is_pool or medium in ("dram", "nvme")
+    has_own_price = given.get("usd_per_gb_month") or given.get("usd_per_month")
+    if hardware.price.whole_nodes and is_inside_node and not has_own_price:
+        defaults["comes_with_node"] = True
+    comes_with_node = given.get("comes_with_node", defaults.get("comes_with_node"))
+    has_flat_price = given.get("usd_per_month") is not None
+    if comes_with_node is True or has_flat_price:
+        defaults["usd_per_gb_month"] = 0
+
+    tier = defaults | _with_sold_size(name, given, defaults.get("capacity"))
+    if "read_bandwidth" in tier:
+        tier.setdefault("write_bandwidth", tier["read_bandwidth"])
+    if isinstance(tier.get("write_buffer"), dict):
+        buffer_price = {"usd_per_gb_month": hardware.host_memory.usd_per_gb_month}
+        tier["write_buffer"] = buffer_price | tier["write_buffer"]
+    return tier
+
+
+def _defaults_of_medium(medium: str, hardware: Hardware, nodes: float) -> dict[str, Any]:
+    defaults: dict[str, Any] = {
+        "latency": "0 s",
+        "usd_per_gb_month": hardware.host_memory.usd_per_gb_month,
+    }
+    if medium == "dram":
+        defaults |= _host_memory_size_and_price(hardware, nodes)
+        defaults["read_bandwidth"] = UNLIMITED  # the links on its route are the limit
+    elif medium == "nvme":
+        nvme = hardware.nvme
+        defaults |= _figures_of(nvme)
+        defaults["capacity"] = SIZE.exact(nvme.capacity_bytes * nodes)
+        defaults["read_bandwidth"] = BANDWIDTH.exact(nvme.read_bytes_per_s * nodes)
+        defaults["write_bandwidth"] = BANDWIDTH.exact(nvme.write_bytes_per_s * nodes)
+    elif medium == "remote":
+        defaults |= _figures_of(hardware.remote)
+    return defaults
+
+
+def _host_memory_size_and_price(hardware: Hardware, nodes: float) -> dict[str, Any]:
+    return {
+        "capacity": SIZE.exact(hardware.node_bytes("dram") * nodes),
+        "usd_per_gb_month": hardware.host_memory.usd_per_gb_month,
+    }
+
+
+def _figures_of(section: Section) -> dict[str, Any]:
+    figures = section.to_dict()
+    del figures["source"]
+    return figures
+
+
+def _with_sold_size(
+    name: str, given: dict[str, Any], default_capacity: str | None
+) -> dict[str, Any]:
+    """Round a storage product's capacity up to a size that is sold, and derive its read rate."""
+    if not any(given.get(key) for key in _SOLD_BY_SIZE_KEYS):
+        return given
+    if "capacity" in given:
+        capacity = given["capacity"]
+    else:
+        capacity = given.get("min_capacity") or given.get("step") or default_capacity
+    try:
+        wanted_bytes = SIZE.parse(capacity)
+        step_bytes = _parse_optional(SIZE, given.get("step"))
+        min_bytes = _parse_optional(SIZE, given.get("min_capacity"))
+        bytes_per_s_per_tib = _parse_optional(BANDWIDTH, given.get("bandwidth_per_tib"))
+    except ValueError:
+        return given  # validation reports the bad value later, with its line
+    if not 0 < wanted_bytes < math.inf:
+        raise BadKey(
+            ("tiers", name, "capacity"), "this store is sold by size; give one, or remove the tier"
+        )
+
+    sold_bytes = round_up_to_sold_size(wanted_bytes, step_bytes, min_bytes)
+    tier = given | {"capacity": SIZE.exact(sold_bytes)}
+    if bytes_per_s_per_tib:
+        read_bytes_per_s = bytes_per_s_per_tib * sold_bytes / BYTES_PER_TIB
+        tier.setdefault("read_bandwidth", BANDWIDTH.exact(read_bytes_per_s))
+    return tier
+
+
+def _parse_optional(dimension: Dimension, value: Any) -> float | None:
+    if not value:
+        return None
+    return dimension.parse(value)
