@@ -1,4 +1,9 @@
-"""Every setting changes the output."""
+"""Every key of a scenario changes the result of a simulation, so that no setting is ignored.
+
+When you add a key to a spec, add a new value for it to one of the cases here.
+"""
+
+from dataclasses import dataclass, field
 
 import pytest
 
@@ -7,7 +12,18 @@ from sim.inputs.spec.hardware import Performance
 from sim.inputs.spec.schema import scenario_schema
 from tests.toy import at_load
 
-DOCUMENTS = {
+
+@dataclass
+class Case:
+    """New values for some keys of one spec. The test tries each key alone."""
+
+    spec: str  # the spec's name in the JSON Schema
+    prefix: str  # the dotted path of the spec in a scenario
+    new_values: dict
+    setup: dict = field(default_factory=dict)  # overrides without which the keys have no effect
+
+
+SHARED_PREFIX_WORKLOAD = {
     "kind": "shared_prefix",
     "prefixes": 12,
     "prefix_tokens": 1500,
@@ -22,29 +38,34 @@ BASE = {
     "hardware": "h100-sxm",
     "serving": {"replicas": 2, "tensor_parallel": 2, "routing": "round_robin"},
     "cache": {"tiers": {"dram": {"capacity": "600 MB"}, "nvme": {}, "remote": {}}},
-    "workload": DOCUMENTS,
+    "workload": SHARED_PREFIX_WORKLOAD,
     "policies": ["hbm", {"kind": "load"}],
     "warmup": 0.1,
 }
-TIGHT = {"serving.kv_capacity_tokens": 7000}
+
+# Each set of overrides below makes some settings matter that have no effect in BASE alone.
+SMALL_HBM = {"serving.kv_capacity_tokens": 7000}  # so that KV is evicted to the tiers
 EXPERTS = {"model": "gpt-oss-120b"}
-DEALT_OUT = EXPERTS | {"serving.expert_parallel": 4}
+EXPERT_PARALLEL = EXPERTS | {"serving.expert_parallel": 4}
 LATENT = {"model": "deepseek-v3", "hardware": "b200", "serving.tensor_parallel": 8}
 RECURRENT = {
     "model.recurrent": {"layers": 8, "state": "1 MB", "parameters": 1e7},
     "serving.checkpoint_tokens": 512,
 }
-RULE = {
+DEVICE_RULE = {
     "serving.engine": {
         "defaults": [{"block_size": 32, "max_num_batched_tokens": 4096, "headroom": "4 GB"}]
     }
 }
+SPARSE_ATTENTION = {
+    "model.attention": [{"layers": 32, "indexer": {"heads": 4, "dim": 64, "top_k": 512}}]
+}
 WINDOW = {"model.sliding_window": 256, "model.window_layers": 16}
-LOSSY = TIGHT | {
+LOSSY = SMALL_HBM | {
     "cache.tiers.dram.compression": {"ratio": 3, "lossy": True, "residual": {"ratio": 3}}
 }
-BANKS = TIGHT | {"cache.tiers.dram.banks": {"count": 2, "switch_time": 0.1}}
-BUFFER = TIGHT | {
+BANKS = SMALL_HBM | {"cache.tiers.dram.banks": {"count": 2, "switch_time": 0.1}}
+WRITE_BUFFER = SMALL_HBM | {
     "cache.tiers.nvme": {"write_bandwidth": "100 MB/s", "write_buffer": {"capacity": "1 GB"}}
 }
 CHAT = {"workload": {"kind": "chat", "conversations": 5, "turns": 3, "user_tokens": 100, "rate": 2}}
@@ -72,20 +93,77 @@ AGENT = {
     }
 }
 
-# A section of the schema: where it stands, what it needs to matter, and a new value for each key.
-CASES = [
-    (
+
+def performance_keys_used_by_gpt_oss():
+    """Return the step-time constants that gpt-oss uses. The others have cases of their own."""
+    unused_fields = {
+        "source",
+        "narrow_flops_share",
+        "narrow_attention_bandwidth_share",
+        "narrow_expert_share",
+        "wide_expert_share",
+        "current_expert_gain",
+        "all_to_all_s",
+        "extra_kernels_s",
+    }
+    return [
+        info.alias or name
+        for name, info in Performance.model_fields.items()
+        if name not in unused_fields
+    ]
+
+
+SCENARIO_CASES = [
+    Case(
         "Scenario",
         "",
-        {},
-        {"warmup": 0.5, "seed": 1, "objective": "cost", "unread": ["a flag"], "policies": ["load"]},
+        new_values={
+            "warmup": 0.5,
+            "seed": 1,
+            "objective": "cost",
+            "unread": ["a flag"],
+            "policies": ["load"],
+        },
     ),
-    ("Slo", "slo.", {}, {"ttft": 0.06, "tpot": 0.005}),
-    (
+    Case("Slo", "slo.", new_values={"ttft": 0.06, "tpot": 0.005}),
+    Case(
+        "Policy",
+        "policies.1.",
+        setup=SMALL_HBM,
+        new_values={
+            "kind": "hybrid",
+            "prefetch": True,
+            "lookahead": 0.05,
+            "overlap": True,
+            "peers": True,
+            "cache": {"tiers": {}},
+        },
+    ),
+    Case(
+        "Policy",
+        "policies.1.",
+        setup=SMALL_HBM | {"policies.1.peers": True},
+        new_values={"peer_memory": "host"},
+    ),
+    Case(
+        "OwnCache",
+        "policies.1.cache.",
+        setup=SMALL_HBM,
+        new_values={"eviction": "fifo", "tiers": {"dram": {}}},
+    ),
+    Case(
+        "Policy",
+        "policies.1.",
+        setup={"serving.kv_capacity_tokens": 9000, "policies.1.lookahead": 0.2},
+        new_values={"prefetch_share": 0.01},
+    ),
+    Case("Policy", "policies.1.", setup=LOSSY, new_values={"read_residual": False}),
+]
+SERVING_CASES = [
+    Case(
         "Serving",
         "serving.",
-        {},
-        {
+        new_values={
             "replicas": 3,
             "tensor_parallel": 1,
             "data_parallel_attention": True,
@@ -101,13 +179,18 @@ CASES = [
             "engine": "sglang",
         },
     ),
-    ("Serving", "serving.", EXPERTS, {"expert_parallel": 2, "pipeline_parallel": 2}),
-    ("Serving", "serving.", DEALT_OUT, {"hold_prefill_steps": 9}),
-    (
+    Case(
+        "Serving",
+        "serving.",
+        setup=EXPERTS,
+        new_values={"expert_parallel": 2, "pipeline_parallel": 2},
+    ),
+    Case("Serving", "serving.", setup=EXPERT_PARALLEL, new_values={"hold_prefill_steps": 9}),
+    Case(
         "EngineSpec",
         "serving.engine.",
-        TIGHT,
-        {
+        setup=SMALL_HBM,
+        new_values={
             "connector": "lmcache",
             "scheduler": "prefill_first",
             "plans_ahead": False,
@@ -115,41 +198,45 @@ CASES = [
             "null_blocks": 30,
         },
     ),
-    (
+    Case(
         "EngineSpec",
         "serving.engine.",
-        BATCH,
-        {"publishes": "computed", "utilization_of": "weights_and_kv", "memory_margin": "9 GB"},
+        setup=BATCH,
+        new_values={
+            "publishes": "computed",
+            "utilization_of": "weights_and_kv",
+            "memory_margin": "9 GB",
+        },
     ),
-    (
+    Case(
         "EngineSpec",
         "serving.engine.",
-        WINDOW | {"serving.kv_capacity_tokens": 12_000},
-        {"windows": "everywhere", "keeps_duplicates": False},
+        setup=WINDOW | {"serving.kv_capacity_tokens": 12_000},
+        new_values={"windows": "everywhere", "keeps_duplicates": False},
     ),
-    (
+    Case(
         "EngineSpec",
         "serving.engine.",
-        RECURRENT | {"serving.checkpoint_tokens": 8192},
-        {"state_at_ends": False, "uniform_pages": False},
+        setup=RECURRENT | {"serving.checkpoint_tokens": 8192},
+        new_values={"state_at_ends": False, "uniform_pages": False},
     ),
-    (
+    Case(
         "EngineSpec",
         "serving.engine.",
-        DEALT_OUT | BATCH,
-        {"splits_token_budget": True, "current_kernels": False},
+        setup=EXPERT_PARALLEL | BATCH,
+        new_values={"splits_token_budget": True, "current_kernels": False},
     ),
-    (
+    Case(
         "EngineSpec",
         "serving.engine.",
-        {"model.attention": [{"layers": 32, "indexer": {"heads": 4, "dim": 64, "top_k": 512}}]},
-        {"narrow_index_keys": False},
+        setup=SPARSE_ATTENTION,
+        new_values={"narrow_index_keys": False},
     ),
-    (
+    Case(
         "DeviceDefaults",
         "serving.engine.defaults.0.",
-        RULE,
-        {
+        setup=DEVICE_RULE,
+        new_values={
             "min_memory": "1 TB",
             "device": "tpu",
             "max_num_seqs": 1,
@@ -161,27 +248,27 @@ CASES = [
             "least_headroom": "20 GB",
         },
     ),
-    (
+    Case(
         "DeviceDefaults",
         "serving.engine.defaults.0.",
-        RULE
+        setup=DEVICE_RULE
         | {
             "serving.engine.defaults.0.headroom": None,
             "model.recurrent": RECURRENT["model.recurrent"],
         },
-        {"memory_utilization": 0.5, "checkpoint_tokens": 512},
+        new_values={"memory_utilization": 0.5, "checkpoint_tokens": 512},
     ),
-    (
+    Case(
         "Speculative",
         "serving.speculative.",
-        {"serving.speculative": {"tokens": 2, "acceptance": 0.5}},
-        {"tokens": 3, "acceptance": 0.9, "draft_layers": 0},
+        setup={"serving.speculative": {"tokens": 2, "acceptance": 0.5}},
+        new_values={"tokens": 3, "acceptance": 0.9, "draft_layers": 0},
     ),
-    (
+    Case(
         "PrefillPool",
         "serving.prefill.",
-        EXPERTS | {"serving.prefill": {"tensor_parallel": 2}},
-        {
+        setup=EXPERTS | {"serving.prefill": {"tensor_parallel": 2}},
+        new_values={
             "replicas": 2,
             "tensor_parallel": 4,
             "expert_parallel": 2,
@@ -191,60 +278,22 @@ CASES = [
             "kv_capacity_tokens": 7000,
         },
     ),
-    (
-        "AttentionGroup",
-        "model.attention.0.",
-        {"model.attention": [{"layers": 32}], "serving.kv_dtype": "fp8"},
-        {
-            "layers": 9,
-            "kv_heads": 2,
-            "head_dim": 64,
-            "window": 99,
-            "compression": 4,
-            "shared_layers": 9,
-            "keys_are_values": True,
-            "fp8_entry_bytes": 99,
-            "parameters": 99,
-        },
+    Case("Serving", "serving.", setup=RECURRENT, new_values={"checkpoint_tokens": 1024}),
+    Case("Serving", "serving.", setup=WINDOW, new_values={"whole_windows": True}),
+    Case(
+        "Serving",
+        "serving.",
+        setup=BATCH,
+        new_values={"prompts": "token_ids", "tokenizes_in_turn": True},
     ),
-    (
-        "Indexer",
-        "model.attention.0.indexer.",
-        {"model.attention": [{"layers": 32, "indexer": {"heads": 4, "dim": 64, "top_k": 512}}]},
-        {"heads": 9, "dim": 99, "top_k": 99, "layers": 9},
-    ),
-    ("Performance", "hardware.performance.", DEALT_OUT, {"all_to_all_time": 0.01}),
-    ("Performance", "hardware.performance.", RECURRENT, {"extra_kernels_time": 0.01}),
-    ("Serving", "serving.", RECURRENT, {"checkpoint_tokens": 1024}),
-    ("Serving", "serving.", WINDOW, {"whole_windows": True}),
-    (
-        "Policy",
-        "policies.1.",
-        TIGHT,
-        {
-            "kind": "hybrid",
-            "prefetch": True,
-            "lookahead": 0.05,
-            "overlap": True,
-            "peers": True,
-            "cache": {"tiers": {}},
-        },
-    ),
-    ("Policy", "policies.1.", TIGHT | {"policies.1.peers": True}, {"peer_memory": "host"}),
-    ("OwnCache", "policies.1.cache.", TIGHT, {"eviction": "fifo", "tiers": {"dram": {}}}),
-    (
-        "Policy",
-        "policies.1.",
-        {"serving.kv_capacity_tokens": 9000, "policies.1.lookahead": 0.2},
-        {"prefetch_share": 0.01},
-    ),
-    ("Policy", "policies.1.", LOSSY, {"read_residual": False}),
-    ("Cache", "cache.", TIGHT, {"eviction": "fifo", "tiers": {}}),
-    (
+]
+CACHE_CASES = [
+    Case("Cache", "cache.", setup=SMALL_HBM, new_values={"eviction": "fifo", "tiers": {}}),
+    Case(
         "Tier",
         "cache.tiers.dram.",
-        TIGHT,
-        {
+        setup=SMALL_HBM,
+        new_values={
             "medium": "remote",
             "scope": "node",
             "capacity": "9 GB",
@@ -266,50 +315,62 @@ CASES = [
             "banks": {"count": 2, "switch_time": 1},
         },
     ),
-    (
+    Case(
         "Tier",
         "cache.tiers.dram.",
-        TIGHT | {"cache.tiers.dram.capacity": "9 GB"},
-        {"in_place": True},
+        setup=SMALL_HBM | {"cache.tiers.dram.capacity": "9 GB"},
+        new_values={"in_place": True},
     ),
-    (
+    Case(
         "Tier",
         "cache.tiers.nvme.",
-        TIGHT,
-        {
+        setup=SMALL_HBM,
+        new_values={
             "stored_as": "objects",
             "file_time": 0.01,
             "thread_bandwidth": "1 GB/s",
             "read_threads": 1,
         },
     ),
-    ("Serving", "serving.", BATCH, {"prompts": "token_ids", "tokenizes_in_turn": True}),
-    ("Tier", "cache.tiers.nvme.", BUFFER, {"write_backlog": 0.1}),
-    (
+    Case("Tier", "cache.tiers.nvme.", setup=WRITE_BUFFER, new_values={"write_backlog": 0.1}),
+    Case(
         "WriteBuffer",
         "cache.tiers.nvme.write_buffer.",
-        BUFFER,
-        {"capacity": "3 GB", "write_bandwidth": "1 GB/s", "usd_per_gb_month": 9},
+        setup=WRITE_BUFFER,
+        new_values={"capacity": "3 GB", "write_bandwidth": "1 GB/s", "usd_per_gb_month": 9},
     ),
-    ("Banks", "cache.tiers.dram.banks.", BANKS, {"count": 1, "switch_time": 1}),
-    (
+    Case(
+        "Banks", "cache.tiers.dram.banks.", setup=BANKS, new_values={"count": 1, "switch_time": 1}
+    ),
+    Case(
         "Compression",
         "cache.tiers.dram.compression.",
-        LOSSY,
-        {"ratio": 9, "encode_bandwidth": "1 GB/s", "decode_bandwidth": "1 GB/s", "residual": None},
+        setup=LOSSY,
+        new_values={
+            "ratio": 9,
+            "encode_bandwidth": "1 GB/s",
+            "decode_bandwidth": "1 GB/s",
+            "residual": None,
+        },
     ),
-    (
+    Case(
         "Compression",
         "cache.tiers.dram.compression.",
-        TIGHT | {"cache.tiers.dram.compression": {"ratio": 2}},
-        {"lossy": True},
+        setup=SMALL_HBM | {"cache.tiers.dram.compression": {"ratio": 2}},
+        new_values={"lossy": True},
     ),
-    ("Residual", "cache.tiers.dram.compression.residual.", LOSSY, {"ratio": 9, "tier": "nvme"}),
-    (
+    Case(
+        "Residual",
+        "cache.tiers.dram.compression.residual.",
+        setup=LOSSY,
+        new_values={"ratio": 9, "tier": "nvme"},
+    ),
+]
+WORKLOAD_CASES = [
+    Case(
         "SharedPrefix",
         "workload.",
-        {},
-        {
+        new_values={
             "rate": 1,
             "concurrency": 2,
             "burstiness": 0.2,
@@ -324,11 +385,11 @@ CASES = [
             "max_in_flight": 1,
         },
     ),
-    (
+    Case(
         "Chat",
         "workload.",
-        CHAT,
-        {
+        setup=CHAT,
+        new_values={
             "rate": 9,
             "concurrency": 2,
             "burstiness": 0.2,
@@ -342,11 +403,11 @@ CASES = [
             "max_in_flight": 1,
         },
     ),
-    (
+    Case(
         "Batch",
         "workload.",
-        BATCH,
-        {
+        setup=BATCH,
+        new_values={
             "core_tokens": 9,
             "items": 3,
             "item_tokens": 9,
@@ -356,11 +417,11 @@ CASES = [
             "order": "prefix",
         },
     ),
-    (
+    Case(
         "Rag",
         "workload.",
-        RAG,
-        {
+        setup=RAG,
+        new_values={
             "rate": 9,
             "concurrency": 2,
             "burstiness": 0.2,
@@ -375,12 +436,17 @@ CASES = [
             "max_in_flight": 1,
         },
     ),
-    ("Chat", "workload.", CHAT | {"workload.system_tokens": 99}, {"system_prompts": 9}),
-    (
+    Case(
+        "Chat",
+        "workload.",
+        setup=CHAT | {"workload.system_tokens": 99},
+        new_values={"system_prompts": 9},
+    ),
+    Case(
         "Agent",
         "workload.",
-        AGENT,
-        {
+        setup=AGENT,
+        new_values={
             "rate": 9,
             "concurrency": 1,
             "burstiness": 0.2,
@@ -397,11 +463,34 @@ CASES = [
             "max_in_flight": 1,
         },
     ),
-    (
+]
+MODEL_CASES = [
+    Case(
+        "AttentionGroup",
+        "model.attention.0.",
+        setup={"model.attention": [{"layers": 32}], "serving.kv_dtype": "fp8"},
+        new_values={
+            "layers": 9,
+            "kv_heads": 2,
+            "head_dim": 64,
+            "window": 99,
+            "compression": 4,
+            "shared_layers": 9,
+            "keys_are_values": True,
+            "fp8_entry_bytes": 99,
+            "parameters": 99,
+        },
+    ),
+    Case(
+        "Indexer",
+        "model.attention.0.indexer.",
+        setup=SPARSE_ATTENTION,
+        new_values={"heads": 9, "dim": 99, "top_k": 99, "layers": 9},
+    ),
+    Case(
         "Model",
         "model.",
-        {},
-        {
+        new_values={
             "layers": 9,
             "hidden_size": 999,
             "attention_heads": 16,
@@ -422,13 +511,20 @@ CASES = [
             "shared_kv_layers": 9,
         },
     ),
-    ("Model", "model.", WINDOW, {"window_layers": 9, "shared_window_layers": 9}),
-    ("Recurrent", "model.recurrent.", RECURRENT, {"layers": 9, "state": "9 MB", "parameters": 1e8}),
-    (
+    Case(
+        "Model", "model.", setup=WINDOW, new_values={"window_layers": 9, "shared_window_layers": 9}
+    ),
+    Case(
+        "Recurrent",
+        "model.recurrent.",
+        setup=RECURRENT,
+        new_values={"layers": 9, "state": "9 MB", "parameters": 1e8},
+    ),
+    Case(
         "Experts",
         "model.experts.",
-        EXPERTS,
-        {
+        setup=EXPERTS,
+        new_values={
             "count": 9,
             "active": 2,
             "intermediate_size": 999,
@@ -438,25 +534,39 @@ CASES = [
             "quantized_alone": False,
         },
     ),
-    (
+    Case(
         "Latent",
         "model.latent.",
-        LATENT,
-        {"kv_rank": 99, "rope_dim": 99, "nope_dim": 99, "value_dim": 99, "q_rank": 99},
+        setup=LATENT,
+        new_values={"kv_rank": 99, "rope_dim": 99, "nope_dim": 99, "value_dim": 99, "q_rank": 99},
     ),
-    ("Hardware", "hardware.", {}, {"accelerators_per_node": 2}),
-    ("Hbm", "hardware.hbm.", {}, {"capacity": "40 GB", "bandwidth": "1 TB/s"}),
-    (
+]
+HARDWARE_CASES = [
+    Case(
+        "Performance",
+        "hardware.performance.",
+        setup=EXPERT_PARALLEL,
+        new_values={"all_to_all_time": 0.01},
+    ),
+    Case(
+        "Performance",
+        "hardware.performance.",
+        setup=RECURRENT,
+        new_values={"extra_kernels_time": 0.01},
+    ),
+    Case("Hardware", "hardware.", new_values={"accelerators_per_node": 2}),
+    Case("Hbm", "hardware.hbm.", new_values={"capacity": "40 GB", "bandwidth": "1 TB/s"}),
+    Case(
         "Interconnect",
         "hardware.interconnect.",
-        {"serving.tensor_parallel": 4},
-        {"bandwidth": "99 GB/s", "domain": 2, "reduces_in_switch": False},
+        setup={"serving.tensor_parallel": 4},
+        new_values={"bandwidth": "99 GB/s", "domain": 2, "reduces_in_switch": False},
     ),
-    (
+    Case(
         "Pcie",
         "hardware.pcie.",
-        TIGHT | {"hardware.pcie.root_bandwidth": "60 GB/s"},
-        {
+        setup=SMALL_HBM | {"hardware.pcie.root_bandwidth": "60 GB/s"},
+        new_values={
             "bandwidth": "9 GB/s",
             "efficiency": 0.1,
             "latency": 0.01,
@@ -465,17 +575,16 @@ CASES = [
             "root_bandwidth": "1 GB/s",
         },
     ),
-    (
+    Case(
         "HostMemory",
         "hardware.host_memory.",
-        {},
-        {"capacity": "1 GB", "bandwidth": "9 GB/s", "usd_per_gb_month": 9},
+        new_values={"capacity": "1 GB", "bandwidth": "9 GB/s", "usd_per_gb_month": 9},
     ),
-    (
+    Case(
         "Nvme",
         "hardware.nvme.",
-        TIGHT,
-        {
+        setup=SMALL_HBM,
+        new_values={
             "capacity": "1 GB",
             "read_bandwidth": "1 GB/s",
             "write_bandwidth": "1 GB/s",
@@ -484,71 +593,81 @@ CASES = [
             "usd_per_gb_month": 9,
         },
     ),
-    (
+    Case(
         "Remote",
         "hardware.remote.",
-        TIGHT | {"cache.tiers": {"remote": {}}},
-        {"capacity": "1 GB", "read_bandwidth": "1 GB/s", "latency": 0.01, "usd_per_gb_month": 9},
+        setup=SMALL_HBM | {"cache.tiers": {"remote": {}}},
+        new_values={
+            "capacity": "1 GB",
+            "read_bandwidth": "1 GB/s",
+            "latency": 0.01,
+            "usd_per_gb_month": 9,
+        },
     ),
-    (
+    Case(
         "Network",
         "hardware.network.",
-        {"hardware.accelerators_per_node": 2, "policies.1.peers": True},
-        {"bandwidth": "1 GB/s", "latency": 0.01},
+        setup={"hardware.accelerators_per_node": 2, "policies.1.peers": True},
+        new_values={"bandwidth": "1 GB/s", "latency": 0.01},
     ),
-    ("Checked", "hardware.checked.", {}, {"dense": {"error": 0.5, "prompt_tokens": 9999}}),
-    (
+    Case(
+        "Checked", "hardware.checked.", new_values={"dense": {"error": 0.5, "prompt_tokens": 9999}}
+    ),
+    Case(
         "Measured",
         "hardware.checked.dense.",
-        {"hardware.checked.dense": {"error": 0.5, "prompt_tokens": 9999}},
-        {"error": 0.4, "prompt_tokens": 9},
+        setup={"hardware.checked.dense": {"error": 0.5, "prompt_tokens": 9999}},
+        new_values={"error": 0.4, "prompt_tokens": 9},
     ),
-    ("Price", "hardware.price.", {}, {"usd_per_hour": 9}),
-    (
+    Case("Price", "hardware.price.", new_values={"usd_per_hour": 9}),
+    Case(
         "Performance",
         "hardware.performance.",
-        EXPERTS,
-        dict.fromkeys(
-            [
-                f.alias or n
-                for n, f in Performance.model_fields.items()
-                if n
-                not in (
-                    "source",
-                    "narrow_flops_share",
-                    "narrow_attention_bandwidth_share",
-                    "narrow_expert_share",
-                    "wide_expert_share",
-                    "current_expert_gain",
-                    "all_to_all_s",
-                    "extra_kernels_s",
-                )
-            ],
-            0.01,
-        ),
+        setup=EXPERTS,
+        new_values=dict.fromkeys(performance_keys_used_by_gpt_oss(), 0.01),
     ),
-    (
+    Case(
         "Performance",
         "hardware.performance.",
-        {"serving.weight_dtype": "fp8", "serving.kv_dtype": "fp8"},
-        {"narrow_flops_share": 0.1, "narrow_attention_bandwidth_share": 0.1},
+        setup={"serving.weight_dtype": "fp8", "serving.kv_dtype": "fp8"},
+        new_values={"narrow_flops_share": 0.1, "narrow_attention_bandwidth_share": 0.1},
     ),
-    ("Performance", "hardware.performance.", {"model": "mixtral-8x7b"}, {"wide_expert_share": 0.1}),
-    (
+    Case(
         "Performance",
         "hardware.performance.",
-        {"model": "mixtral-8x7b", "serving.weight_dtype": "fp8", "serving.engine": "vllm"},
-        {"narrow_expert_share": 0.01, "current_expert_gain": 0.01},
+        setup={"model": "mixtral-8x7b"},
+        new_values={"wide_expert_share": 0.1},
+    ),
+    Case(
+        "Performance",
+        "hardware.performance.",
+        setup={"model": "mixtral-8x7b", "serving.weight_dtype": "fp8", "serving.engine": "vllm"},
+        new_values={"narrow_expert_share": 0.01, "current_expert_gain": 0.01},
     ),
     *[
-        ("Compute", "hardware.flops.", {"serving.weight_dtype": dtype}, {dtype: "99 TFLOP/s"})
+        Case(
+            "Compute",
+            "hardware.flops.",
+            setup={"serving.weight_dtype": dtype},
+            new_values={dtype: "99 TFLOP/s"},
+        )
         for dtype in ("bf16", "fp8", "int8", "fp4")
     ],
 ]
-LABELS = {"name", "source", "description", "kind", "base", "version"}
-# Shown by the tests of traces, distributions, sweeps, plans, plug-ins, connectors, instances,
-# changes, confidence, users, slips, import, export and benchmark loads.
-ELSEWHERE = {
+CASES = [
+    *SCENARIO_CASES,
+    *SERVING_CASES,
+    *CACHE_CASES,
+    *WORKLOAD_CASES,
+    *MODEL_CASES,
+    *HARDWARE_CASES,
+]
+
+# These keys name or describe something, and are not settings.
+LABEL_KEYS = {"name", "source", "description", "kind", "base", "version"}
+# The tests of traces, distributions, sweeps, plans, plug-ins, connectors, instances, autoscaling,
+# confidence, users, mistakes, import, export and benchmark loads cover these specs and keys.
+SPECS_TESTED_ELSEWHERE = {
     "Trace",
     "Reuse",
     "Columns",
@@ -559,18 +678,25 @@ ELSEWHERE = {
     "Stage",
     "Observed",
     "Deployed",
-    *("Autoscaling", "Target", "RateLimit", "Restarts", "Profile"),
+    "Autoscaling",
+    "Target",
+    "RateLimit",
+    "Restarts",
+    "Profile",
+}
+KEYS_TESTED_ELSEWHERE = {
     "slowest_read_bandwidth",
-    *(
-        "whole_nodes",
-        "usd_per_node_hour",
-        "accelerator",
-        "usable_share",
-        "bandwidth_per_tib",
-        "step",
-        "min_capacity",
-    ),
-    *("usd_per_gb_read", "usd_per_gb_written", "usd_per_million_reads", "usd_per_million_writes"),
+    "whole_nodes",
+    "usd_per_node_hour",
+    "accelerator",
+    "usable_share",
+    "bandwidth_per_tib",
+    "step",
+    "min_capacity",
+    "usd_per_gb_read",
+    "usd_per_gb_written",
+    "usd_per_million_reads",
+    "usd_per_million_writes",
     "sweep",
     "program",
     "attainment",
@@ -582,32 +708,55 @@ ELSEWHERE = {
 }
 
 
-def output(*overrides, stress=False):
+def simulate(*override_sets, stress=False):
+    """Return the result for BASE with the overrides, without the parts that only echo the input."""
     scenario = sim.load_scenario(BASE)
-    for changes in overrides:
-        scenario = scenario.with_overrides(changes)
-    return at_load(scenario, stress=stress).to_dict() | {"scenario": None}
+    for overrides in override_sets:
+        scenario = scenario.with_overrides(overrides)
+    result = at_load(scenario, stress=stress).to_dict()
+    del result["scenario"]
+    return result
 
 
-@pytest.mark.parametrize(
-    ("prefix", "needs", "changes"), [case[1:] for case in CASES], ids=[case[0] for case in CASES]
-)
-def test_each_setting_changes_the_output(prefix, needs, changes):
-    before = output(needs), output(needs, stress=True) if "compute_error" in changes else None
-    for key, value in changes.items():
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.spec)
+def test_each_setting_changes_the_output(case):
+    baseline_by_stress = {}
+    for key, value in case.new_values.items():
+        # A profile's errors matter only to the stress runs, which are slow.
         stress = key.endswith("_error")
-        after = output(needs, {prefix + key: value}, stress=stress)
-        after["warnings"] = [warning.replace(" (changed)", "") for warning in after["warnings"]]
-        assert after != before[stress], prefix + key
+        if stress not in baseline_by_stress:
+            baseline_by_stress[stress] = simulate(case.setup, stress=stress)
+
+        result = simulate(case.setup, {case.prefix + key: value}, stress=stress)
+
+        # Any override adds " (changed)" to a model's or profile's name, which is no real change.
+        result["warnings"] = [warning.replace(" (changed)", "") for warning in result["warnings"]]
+        assert result != baseline_by_stress[stress], case.prefix + key
 
 
-def test_no_setting_is_left_out():
+def is_nested_spec(key_schema):
+    """A nested spec has its own cases. A distribution counts as a plain value."""
+    text = str(key_schema)
+    is_distribution = "Counts" in text or "Durations" in text
+    return "$ref" in text and not is_distribution
+
+
+def keys_with_a_case(spec):
+    keys = set()
+    for case in CASES:
+        if case.spec == spec:
+            keys.update(case.new_values)
+    return keys
+
+
+def test_every_setting_has_a_case():
     schema = scenario_schema()
-    for name, section in {"Scenario": schema, **schema["$defs"]}.items():
-        values = {
-            key
-            for key, field in section["properties"].items()
-            if "$ref" not in str(field) or "Counts" in str(field) or "Durations" in str(field)
-        }
-        tested = {key for case in CASES if case[0] == name for key in case[3]}
-        assert name in ELSEWHERE or not values - tested - LABELS - ELSEWHERE
+    schema_by_spec = {"Scenario": schema, **schema["$defs"]}
+
+    for spec, spec_schema in schema_by_spec.items():
+        if spec in SPECS_TESTED_ELSEWHERE:
+            continue
+        properties = spec_schema["properties"]
+        settings = {key for key in properties if not is_nested_spec(properties[key])}
+        untested = settings - keys_with_a_case(spec) - LABEL_KEYS - KEYS_TESTED_ELSEWHERE
+        assert not untested, spec
