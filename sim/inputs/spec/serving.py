@@ -35,6 +35,8 @@ ROUTER_NAMES = (*BLIND_ROUTERS, "prefix_aware", *ROUTER_OPTIONS)
 # dev/benchmarks/routers.py shows why it was chosen.
 DEFAULT_ROUTING = Choice("dynamo", {"prefill_scale": 4})
 Routing = Annotated[Choice, one_of(ROUTER_NAMES), choice_schema(ROUTER_NAMES)]
+
+# These are names of engines in the catalog.
 VLLM_2025 = "vllm-2025"
 DEFAULT_ENGINE = "vllm"
 

@@ -498,9 +498,9 @@ WorkloadSpec = Annotated[
     BeforeValidator(_check_kind),
 ]
 
-
+# The kinds of traffic that are drawn at random and arrive over time.
 Generated = SharedPrefix | Chat | Rag | Agent
-SingleWorkload = Generated | Batch | Trace
+SingleWorkload = Generated | Batch | Trace  # every kind but a mix
 
 
 def parts_of(workload: WorkloadSpec) -> tuple[SingleWorkload, ...]:

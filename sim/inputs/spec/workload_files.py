@@ -1,4 +1,4 @@
-"""Locate the files that a workload names, its trace and its tokenizer, and check their use."""
+"""Find a workload's trace and tokenizer files, and check that the scenario may use them."""
 
 from pathlib import Path
 from typing import Any
