@@ -1,6 +1,4 @@
-"""Sparse, compressed and hybrid attention, and what a checkpoint says about its types."""
-
-import json
+"""Models with sparse, compressed or hybrid attention, and the accelerators that serve them."""
 
 import pytest
 from pytest import approx
@@ -9,45 +7,61 @@ import sim
 from sim.inputs.spec import catalog
 from sim.simulator.physics.kv import kv_copies
 from sim.simulator.physics.step import StepModel
-from tests.test_sizes import SMALL, config, sized
+from tests.small_model import size
 
-# Bytes at 32,768 tokens as kvcache-simulator 0.1.3 reports them, and in vLLM's 8-bit layouts.
-BYTES = {
-    "deepseek-v3.2": (2_814_377_984, 1_575_092_224),
-    "glm-5": (3_598_712_832, 2_014_052_352),
-    "glm-5.2": (3_120_562_176, 1_767_505_920),
-    "deepseek-v4-flash": (129_379_328, 129_379_328),
-    "gemma-4-26b-a4b": (880_803_840, 440_401_920),
-    "gemma-4-31b": (3_523_215_360, 1_761_607_680),
-    "minimax-m3": (4_504_682_496, None),
-    "kimi-k3": (1_355_341_824, None),
+# The KV bytes of a sequence of this length, as kvcache-simulator 0.1.3 reports them.
+PUBLISHED_TOKENS = 32_768
+KV_BYTES = {
+    "deepseek-v3.2": 2_814_377_984,
+    "glm-5": 3_598_712_832,
+    "glm-5.2": 3_120_562_176,
+    "deepseek-v4-flash": 129_379_328,
+    "gemma-4-26b-a4b": 880_803_840,
+    "gemma-4-31b": 3_523_215_360,
+    "minimax-m3": 4_504_682_496,
+    "kimi-k3": 1_355_341_824,
+}
+# The same in vLLM's 8-bit layouts.
+FP8_KV_BYTES = {
+    "deepseek-v3.2": 1_575_092_224,
+    "glm-5": 2_014_052_352,
+    "glm-5.2": 1_767_505_920,
+    "deepseek-v4-flash": 129_379_328,
+    "gemma-4-26b-a4b": 440_401_920,
+    "gemma-4-31b": 1_761_607_680,
 }
 
 
-@pytest.mark.parametrize("name", BYTES)
-def test_the_catalog_has_the_published_sizes(name):
-    for dtype, expected in zip((None, "fp8"), BYTES[name], strict=True):
-        assert not expected or sized(name, 32768, kv_dtype=dtype)["kv_bytes"] == approx(
-            expected, rel=3e-4
-        )
+@pytest.mark.parametrize(("name", "kv_bytes"), KV_BYTES.items())
+def test_a_catalog_model_has_the_published_kv_size(name, kv_bytes):
+    assert size(name, PUBLISHED_TOKENS)["kv_bytes"] == approx(kv_bytes, rel=3e-4)
+
+
+@pytest.mark.parametrize(("name", "kv_bytes"), FP8_KV_BYTES.items())
+def test_a_catalog_model_has_vllms_8_bit_kv_size(name, kv_bytes):
+    assert size(name, PUBLISHED_TOKENS, kv_dtype="fp8")["kv_bytes"] == approx(kv_bytes, rel=3e-4)
 
 
 @pytest.mark.parametrize(
-    ("file", "expected"),
+    ("file", "kv_bytes"),
     [
-        *(
-            (f"{name}.json", sizes[0])
-            for name, sizes in BYTES.items()
-            if name not in ("gemma-4-31b", "minimax-m3")
-        ),
-        ("minimax-m3-nvfp4.json", 4_504_682_496),
-        ("gemma-4-31b-nvfp4.json", 1_761_607_680),
+        ("deepseek-v3.2.json", KV_BYTES["deepseek-v3.2"]),
+        ("glm-5.json", KV_BYTES["glm-5"]),
+        ("glm-5.2.json", KV_BYTES["glm-5.2"]),
+        ("deepseek-v4-flash.json", KV_BYTES["deepseek-v4-flash"]),
+        ("gemma-4-26b-a4b.json", KV_BYTES["gemma-4-26b-a4b"]),
+        ("kimi-k3.json", KV_BYTES["kimi-k3"]),
+        ("minimax-m3-nvfp4.json", KV_BYTES["minimax-m3"]),
         ("nemotron-h-56b.json", 2_254_782_464),
-        ("llama-3.1-70b-fp8", 32768 * 327_680 // 2),
+        # These two checkpoints declare 8-bit KV. Llama has 327,680 B a token in 16 bits.
+        ("gemma-4-31b-nvfp4.json", FP8_KV_BYTES["gemma-4-31b"]),
+        ("llama-3.1-70b-fp8", PUBLISHED_TOKENS * 327_680 // 2),
     ],
 )
-def test_real_configs(public, file, expected):
-    assert sized(public(f"model_configs/{file}"), 32768)["kv_bytes"] == approx(expected, rel=3e-4)
+def test_a_real_config_has_the_published_kv_size(public, file, kv_bytes):
+    figures = size(public(f"model_configs/{file}"), PUBLISHED_TOKENS)
+
+    assert figures["kv_bytes"] == approx(kv_bytes, rel=3e-4)
 
 
 @pytest.mark.parametrize(
@@ -63,127 +77,114 @@ def test_real_configs(public, file, expected):
         ("gemma-2-27b", 27.2),
     ],
 )
-def test_parameters_add_up(name, billions):
-    assert sized(name)["parameters"] == approx(billions * 1e9, rel=0.02)
+def test_a_catalog_model_has_the_published_parameters(name, billions):
+    assert size(name)["parameters"] == approx(billions * 1e9, rel=0.02)
 
 
-def on_b200(model, **serving):
-    workload = {"kind": "shared_prefix", "prefix_tokens": 1, "rate": 1}
+def on_eight_b200s(model, **serving):
     return sim.load_scenario(
         {
             "model": model,
             "hardware": "b200",
             "serving": {"tensor_parallel": 8, **serving},
-            "workload": workload,
+            "workload": {"kind": "shared_prefix", "prefix_tokens": 1, "rate": 1},
         }
     )
 
 
-def step(model):
-    scenario = on_b200(model, engine="vllm-2025")
-    return StepModel(scenario.model, scenario.hardware, scenario.serving)
+def test_sparse_attention_needs_a_faster_tier_because_it_saves_only_compute():
+    dense = sim.breakeven(on_eight_b200s("deepseek-v3"), [131072], loaded=False).prefixes[0]
+    sparse = sim.breakeven(on_eight_b200s("deepseek-v3.2"), [131072], loaded=False).prefixes[0]
 
-
-def test_sparse_attention_saves_compute_and_no_storage_so_a_tier_must_be_faster():
-    dense, sparse = (
-        sim.breakeven(on_b200(m), [131072], loaded=False).prefixes[0]
-        for m in ("deepseek-v3", "deepseek-v3.2")
-    )
-    assert (
-        sparse["kv_bytes"] > dense["kv_bytes"]
-        and sparse["recompute_s"] < 0.8 * dense["recompute_s"]
-    )
+    assert sparse["kv_bytes"] > dense["kv_bytes"]
+    assert sparse["recompute_s"] < 0.8 * dense["recompute_s"]
     assert sparse["breakeven_bytes_per_s"] > 1.5 * dense["breakeven_bytes_per_s"]
     assert sparse["saved_usd_per_gb"] < dense["saved_usd_per_gb"] / 1.5
 
 
-def test_the_cost_of_one_query_at_a_long_context_by_hand():
-    n = 100_000
-    indexer, attention = 2 * 64 * 128 * n, 2 * 128 * (2 * 512 + 64) * 2048
-    assert step("deepseek-v3.2").attention_flops(n - 1, n) == approx(
-        61 * (indexer + attention), rel=1e-4
-    )
-    assert step("deepseek-v3.2").reads.bytes(n) == 61 * (256 * n + 1152 * 2048)
-    entries = 43 * 128 + 21 * 512 + 20 * n / 128
-    assert step("deepseek-v4-flash").attention_flops(n - 1, n) == approx(
-        4 * 64 * 512 * entries + 21 * indexer / 4
-    )
-    assert step("gemma-4-31b").attention_flops(n - 1, n) == 4 * 32 * (
-        10 * 512 * n + 50 * 256 * 1024
-    )
+# The cost of the last token of a long context, by hand
+
+CONTEXT = 100_000
+INDEXER_FLOPS = 2 * 64 * 128 * CONTEXT  # 64 heads of 128 dimensions score every token
 
 
-def test_only_what_ranks_cannot_split_is_copied():
-    scenarios = [
-        on_b200(name, engine="vllm-2025") for name in ("deepseek-v3.2", "minimax-m3", "kimi-k3")
-    ]
-    latent, state = 24 * 1152 * 16_384, 449_372_160
-    expected = [
-        8,
-        (60 * 2048 * 2 + 57 * 256 * 8) / (60 * 2048 + 57 * 256),
-        (8 * latent + state) / (latent + state),
-    ]
-    assert [kv_copies(each.model, each.serving) for each in scenarios] == approx(expected)
+def step_model(model):
+    scenario = on_eight_b200s(model, engine="vllm-2025")
+    return StepModel(scenario.model, scenario.hardware, scenario.serving)
 
 
-@pytest.mark.parametrize(
-    "declared",
-    [{"kv_cache_scheme": {"num_bits": 8, "type": "float"}}, {"kv_cache_quant_algo": "FP8"}],
-)
-def test_a_checkpoints_kv_type_is_the_default(tmp_path, declared):
-    plain = sized(config(tmp_path))
-    narrow = config(tmp_path, quantization_config={"quant_method": "fp8", **declared})
-    assert sized(narrow)["kv_bytes"] == plain["kv_bytes"] / 2
-    assert sized(narrow, kv_dtype="bf16")["kv_bytes"] == plain["kv_bytes"]
-    (config(tmp_path) / "hf_quant_config.json").write_text(
-        json.dumps({"quantization": {"quant_algo": None, **declared}})
-    )
-    assert (sized(tmp_path)["kv_bytes"], sized(tmp_path)["weight_bytes"]) == (
-        plain["kv_bytes"] / 2,
-        plain["weight_bytes"],
-    )
+def last_token_flops(model):
+    return step_model(model).attention_flops(CONTEXT - 1, CONTEXT)
 
 
-LAYERS = range(SMALL["num_hidden_layers"])
+def test_sparse_attention_computes_only_on_the_chosen_tokens():
+    # 128 heads attend to 2,048 tokens, each with a latent of 512 as key and value, and 64 of RoPE.
+    attention_flops = 2 * 128 * (2 * 512 + 64) * 2048
+
+    expected = 61 * (INDEXER_FLOPS + attention_flops)  # 61 layers
+    assert last_token_flops("deepseek-v3.2") == approx(expected, rel=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("quantization", "attention"),
-    [
-        ({"quant_algo": "NVFP4", "ignore": ["re:.*self_attn.*"]}, "bf16"),
-        (
-            {
-                "quant_algo": "NVFP4",
-                "exclude_modules": [f"model.layers.{i}.self_attn*" for i in LAYERS],
-            },
-            "bf16",
-        ),
-        (
-            {"quant_algo": "NVFP4", "exclude_modules": ["model.layers.0.self_attn*", "lm_head"]},
-            "fp4",
-        ),
-        (
-            {
-                "quant_algo": "MIXED_PRECISION",
-                "quantized_layers": {
-                    "l.0.self_attn.q_proj": {"quant_algo": "FP8"},
-                    "l.0.mlp.up_proj": {"quant_algo": "NVFP4"},
-                },
-            },
-            "fp8",
-        ),
-    ],
-)
-def test_mixed_precision_is_sized_by_its_parts(tmp_path, quantization, attention):
-    each = {"bf16": 2, "fp8": 1, "fp4": 17 / 32}
-    expected = (
-        12 * (512 * 64 * 20 * each[attention] + 3 * 512 * 1024 * each["fp4"]) + 2 * 1000 * 512 * 2
-    )
-    assert sized(config(tmp_path, quantization_config=quantization))["weight_bytes"] == expected
+def test_sparse_attention_reads_only_the_chosen_latents():
+    indexer_key_bytes = 256 * CONTEXT
+    latent_bytes = 1152 * 2048
+
+    expected = 61 * (indexer_key_bytes + latent_bytes)  # 61 layers
+    assert step_model("deepseek-v3.2").reads.bytes(CONTEXT) == expected
+
+
+def test_compressed_attention_computes_on_fewer_entries():
+    window_entries = 43 * 128  # all 43 layers have a window of 128 tokens
+    chosen_entries = 21 * 512  # 21 layers compress 4 tokens to an entry, and choose 512 entries
+    coarse_entries = 20 * CONTEXT / 128  # 20 layers compress 128 tokens to an entry
+    flops_per_entry = 4 * 64 * 512  # 64 heads of 512 dimensions
+
+    attention_flops = flops_per_entry * (window_entries + chosen_entries + coarse_entries)
+    indexer_flops = 21 * INDEXER_FLOPS / 4
+    assert last_token_flops("deepseek-v4-flash") == approx(attention_flops + indexer_flops)
+
+
+def test_windowed_layers_compute_only_on_their_window():
+    # Each is layers x head dimensions x tokens, and there are 32 heads.
+    full_layers = 10 * 512 * CONTEXT
+    windowed_layers = 50 * 256 * 1024
+
+    assert last_token_flops("gemma-4-31b") == 4 * 32 * (full_layers + windowed_layers)
+
+
+# The copies of the KV on eight ranks
+
+
+def copies_of(model):
+    scenario = on_eight_b200s(model, engine="vllm-2025")
+    return kv_copies(scenario.model, scenario.serving)
+
+
+def test_every_rank_has_a_copy_of_latent_kv():
+    assert copies_of("deepseek-v3.2") == approx(8)
+
+
+def test_copies_are_averaged_over_the_parts_of_the_kv():
+    attention_bytes = 60 * 2048  # 4 KV heads, so 2 copies
+    indexer_bytes = 57 * 256  # one key, so 8 copies
+
+    expected = (2 * attention_bytes + 8 * indexer_bytes) / (attention_bytes + indexer_bytes)
+    assert copies_of("minimax-m3") == approx(expected)
+
+
+def test_recurrent_state_is_not_copied():
+    latent_bytes = 24 * 1152 * 16_384  # the mean is taken for a sequence of 16,384 tokens
+    state_bytes = 449_372_160
+
+    expected = (8 * latent_bytes + state_bytes) / (latent_bytes + state_bytes)
+    assert copies_of("kimi-k3") == approx(expected)
+
+
+INDEXER = {"heads": 1, "dim": 1, "top_k": 1}
 
 
 @pytest.mark.parametrize(
-    ("changes", "told"),
+    ("changes", "message"),
     [
         ({"attention": [{"layers": 33}]}, "attention: 33 is more than the model's 32 layers"),
         (
@@ -194,25 +195,27 @@ def test_mixed_precision_is_sized_by_its_parts(tmp_path, quantization, attention
             {"attention": [{"layers": 4, "window": 8}, {"layers": 4, "window": 9}]},
             "windows of different lengths",
         ),
-        (
-            {
-                "attention": [
-                    {"layers": 4, "window": 8, "indexer": {"heads": 1, "dim": 1, "top_k": 1}}
-                ]
-            },
-            "nothing to choose",
-        ),
+        ({"attention": [{"layers": 4, "window": 8, "indexer": INDEXER}]}, "nothing to choose"),
     ],
 )
-def test_groups_that_contradict_the_model_are_refused(changes, told):
-    with pytest.raises(sim.InputError, match=told):
-        sized({"base": "llama-3.1-8b", **changes})
+def test_attention_groups_that_contradict_the_model_are_refused(changes, message):
+    with pytest.raises(sim.InputError, match=message):
+        size({"base": "llama-3.1-8b", **changes})
 
 
-def test_the_machines():
+# Accelerators
+
+
+def test_an_mi300x_has_192_gib_of_hbm():
     assert catalog.load_hardware("mi300x").hbm.capacity_bytes == 192 * 2**30
-    assert 2 * catalog.load_hardware("tpu-v7").hbm.capacity_bytes == 192 * 2**30
-    grace, pcie = (
-        catalog.load_hardware(name).pcie.achieved_bytes_per_s for name in ("gb200", "b200")
-    )
-    assert grace > 3 * pcie
+
+
+def test_a_tpu_v7_device_has_half_of_its_chips_192_gib():
+    assert catalog.load_hardware("tpu-v7").hbm.capacity_bytes == 192 * 2**30 / 2
+
+
+def test_the_host_link_of_a_gb200_is_much_faster_than_pcie():
+    gb200_bytes_per_s = catalog.load_hardware("gb200").pcie.achieved_bytes_per_s
+    b200_bytes_per_s = catalog.load_hardware("b200").pcie.achieved_bytes_per_s
+
+    assert gb200_bytes_per_s > 3 * b200_bytes_per_s

@@ -1,1 +1,1 @@
-"""Pure functions: KV bytes, FLOPs, step time and the memory ledger."""
+"""The equations of the simulated machine: KV sizes, step times, memory and link routes."""

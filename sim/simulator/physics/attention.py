@@ -1,9 +1,13 @@
-"""What each group of layers keeps of the context, and what it costs to attend to that."""
+"""The KV that a model's attention layers keep, and the FLOPs of attending to it.
+
+An entry is the unit of KV in one layer: the keys and values of a token, a compressed entry that
+stands for several tokens, or the key of a sparse-attention indexer.
+"""
 
 import math
 from dataclasses import dataclass, replace
 
-from sim.inputs.spec.attention import AttentionGroup
+from sim.inputs.spec.attention import AttentionGroup, Indexer
 from sim.inputs.spec.fields import DTYPE_BYTES
 from sim.inputs.spec.model import Model
 from sim.inputs.spec.serving import Serving
@@ -13,21 +17,19 @@ _INDEX_SCALE_BYTES = 4  # an 8-bit indexer key carries one 32-bit scale
 
 @dataclass(frozen=True)
 class KvPart:
-    """One kind of entry that some layers keep: a token's keys and values, a compressed entry, or an
-    indexer's key.
-    """
+    """One kind of entry, and the layers that keep it. A model's KV is a list of such parts."""
 
     name: str
-    formula: str  # of one entry's bytes
-    layers: int  # that read it
-    storing_layers: int
+    formula: str  # how `entry_bytes` is worked out, as text for the user
+    layers: int  # the layers that read these entries
+    storing_layers: int  # fewer than `layers` if some layers share the KV of others
     entry_bytes: int
-    heads: int  # that tensor parallelism can split it by
-    prefill_flops: int  # for one query and one entry
+    heads: int  # tensor parallelism can split an entry into at most this many pieces
+    prefill_flops: int  # for one query attending to one entry
     decode_flops: int
     tokens_per_entry: int = 1
-    kept_tokens: int = 0  # the window; 0 for the whole context
-    read_tokens: int = 0  # the most that one query reads; 0 for all that are kept
+    kept_tokens: int = 0  # the window, or 0 if the whole context is kept
+    read_tokens: int = 0  # the most that one query reads, or 0 if it reads all that is kept
 
     @property
     def stored_token_bytes(self) -> float:
@@ -39,72 +41,103 @@ class KvPart:
 
     @property
     def prefill_span_tokens(self) -> int:
-        """The context from which a prefilled token's cost stops growing, or 0 if it never does.
+        """The context length at which the cost of prefilling a token stops growing, or 0 for none.
 
-        Sparse attention over latents has only the wider kernel of decode, so engines mask a dense
-        one until that wins.
+        Sparse attention over latents has only the decode kernel, which takes more FLOPs for each
+        entry. Engines therefore mask a dense kernel until the context is so long that the sparse
+        one is cheaper.
         """
-        return self.kept_tokens or self.read_tokens * self.decode_flops // self.prefill_flops
+        if self.kept_tokens:
+            return self.kept_tokens
+        return self.read_tokens * self.decode_flops // self.prefill_flops
 
 
 def kv_parts(model: Model, serving: Serving) -> list[KvPart]:
+    """Return the parts of the model's KV. One group of layers can keep up to three of them."""
     parts = []
     for group in model.groups:
-        entries = _entries(model, group, serving.kv_dtype)
+        full = _full_attention_part(model, group, serving.kv_dtype)
         if group.window:
-            parts.append(
-                replace(
-                    entries,
-                    name="windowed layers",
-                    kept_tokens=group.window,
-                    read_tokens=group.window,
-                )
-            )
-        if not group.keeps_context:
-            continue
-        ratio, indexer = group.compression or 1, group.indexer
-        parts.append(
-            replace(
-                entries, tokens_per_entry=ratio, read_tokens=indexer.top_k * ratio if indexer else 0
-            )
-        )
-        if indexer:
-            if serving.traits.narrow_index_keys or DTYPE_BYTES[serving.kv_dtype] < 2:
-                size, formula = (
-                    indexer.dim + _INDEX_SCALE_BYTES,
-                    f"({indexer.dim} + {_INDEX_SCALE_BYTES}) B",
-                )
-            else:
-                size, formula = 2 * indexer.dim, f"{indexer.dim} x 2 B"
-            layers, flops = indexer.layers or group.layers, 2 * indexer.heads * indexer.dim
-            parts.append(KvPart("indexers", formula, layers, layers, size, 1, flops, flops, ratio))
+            parts.append(_windowed_part(full, group.window))
+        if group.keeps_context:
+            parts.append(_context_part(full, group))
+            if group.indexer:
+                parts.append(_indexer_part(group, group.indexer, serving))
     return parts
 
 
-def _entries(model: Model, group: AttentionGroup, kv_dtype: str) -> KvPart:
-    heads, dim, width = (
-        group.kv_heads or model.kv_heads,
-        group.head_dim or model.head_dim,
-        DTYPE_BYTES[kv_dtype],
-    )
-    if latent := model.latent:
-        heads, values = 1, latent.kv_rank + latent.rope_dim
-        formula = f"({latent.kv_rank} latent + {latent.rope_dim} rope) x {width:g} B"
-        prefill_width, decode_width = (
-            latent.nope_dim + latent.rope_dim + latent.value_dim,
-            values + latent.kv_rank,
-        )
+def _full_attention_part(model: Model, group: AttentionGroup, kv_dtype: str) -> KvPart:
+    """Return the part that the group would keep with no window, compression or indexer."""
+    value_bytes = DTYPE_BYTES[kv_dtype]
+    latent = model.latent
+    # A width is the number of multiply-adds for one query head and one entry.
+    if latent:
+        kv_heads = 1
+        entry_values = latent.kv_rank + latent.rope_dim
+        formula = f"({latent.kv_rank} latent + {latent.rope_dim} rope) x {value_bytes:g} B"
+        prefill_width = latent.nope_dim + latent.rope_dim + latent.value_dim
+        decode_width = entry_values + latent.kv_rank
     else:
+        kv_heads = group.kv_heads or model.kv_heads
+        head_dim = group.head_dim or model.head_dim
         vectors = 1 if group.keys_are_values else 2
-        values, formula = (
-            vectors * heads * dim,
-            f"{vectors} x {heads} KV heads x {dim} x {width:g} B",
-        )
-        prefill_width = decode_width = 2 * dim
-    size = math.ceil(values * width)
-    if group.fp8_entry_bytes and width == 1:
-        size, formula = group.fp8_entry_bytes, f"{group.fp8_entry_bytes} B with scales"
-    flops = (2 * model.attention_heads * prefill_width, 2 * model.attention_heads * decode_width)
+        entry_values = vectors * kv_heads * head_dim
+        formula = f"{vectors} x {kv_heads} KV heads x {head_dim} x {value_bytes:g} B"
+        prefill_width = 2 * head_dim
+        decode_width = 2 * head_dim
+
+    entry_bytes = math.ceil(entry_values * value_bytes)
+    if group.fp8_entry_bytes and value_bytes == 1:
+        entry_bytes = group.fp8_entry_bytes
+        formula = f"{entry_bytes} B with scales"
+
     return KvPart(
-        "layers", formula, group.layers, group.layers - group.shared_layers, size, heads, *flops
+        name="layers",
+        formula=formula,
+        layers=group.layers,
+        storing_layers=group.layers - group.shared_layers,
+        entry_bytes=entry_bytes,
+        heads=kv_heads,
+        prefill_flops=2 * model.attention_heads * prefill_width,
+        decode_flops=2 * model.attention_heads * decode_width,
+    )
+
+
+def _windowed_part(full: KvPart, window_tokens: int) -> KvPart:
+    return replace(
+        full, name="windowed layers", kept_tokens=window_tokens, read_tokens=window_tokens
+    )
+
+
+def _context_part(full: KvPart, group: AttentionGroup) -> KvPart:
+    """Return the part that covers the whole context. With an indexer, queries read only some."""
+    tokens_per_entry = group.compression or 1
+    read_tokens = 0
+    if group.indexer:
+        read_tokens = group.indexer.top_k * tokens_per_entry
+    return replace(full, tokens_per_entry=tokens_per_entry, read_tokens=read_tokens)
+
+
+def _indexer_part(group: AttentionGroup, indexer: Indexer, serving: Serving) -> KvPart:
+    """Return the small keys by which an indexer chooses the entries that a query reads."""
+    has_8_bit_keys = serving.traits.narrow_index_keys or DTYPE_BYTES[serving.kv_dtype] < 2
+    if has_8_bit_keys:
+        key_bytes = indexer.dim + _INDEX_SCALE_BYTES
+        formula = f"({indexer.dim} + {_INDEX_SCALE_BYTES}) B"
+    else:
+        key_bytes = 2 * indexer.dim
+        formula = f"{indexer.dim} x 2 B"
+
+    layers = indexer.layers or group.layers
+    flops = 2 * indexer.heads * indexer.dim
+    return KvPart(
+        name="indexers",
+        formula=formula,
+        layers=layers,
+        storing_layers=layers,
+        entry_bytes=key_bytes,
+        heads=1,
+        prefill_flops=flops,
+        decode_flops=flops,
+        tokens_per_entry=group.compression or 1,
     )

@@ -1,49 +1,56 @@
-"""How much KV the caches of a whole fleet hold."""
+"""How many tokens of KV the caches of a fleet can hold, in HBM and in the tiers."""
 
 from sim.inputs.spec.scenario import Scenario
 from sim.simulator.physics.kv import engine_layout
 from sim.simulator.physics.ledger import pool_ledgers
-from sim.simulator.physics.topology import Topology
+from sim.simulator.physics.tier_space import TierSpace
+
+# How many times a cache must be filled before it no longer matters that it started empty. A rule
+# that counts uses remembers the start for longer than an LRU does.
+_FILLS_FOR_LRU = 1.5
+_FILLS_FOR_COUNTING_RULES = 6
 
 
 def cache_tokens(scenario: Scenario) -> float:
-    """Return the tokens that HBM and the tiers have room for.
-
-    The scenario is that of one policy.
-    """
+    """Return the tokens that fit in all HBM and tiers together, for a scenario with one policy."""
     if not scenario.policies[0].caches:
         return 0.0
-    serving, topology = scenario.serving, Topology(scenario)
-    layout = engine_layout(scenario)
-    entry, ledger = pool_ledgers(scenario)
-    held_bytes: float = ledger.capacity_bytes * serving.replicas
-    held_bytes += entry.capacity_bytes * serving.prefill.replicas if serving.prefill else 0
+    serving = scenario.serving
+    prefill_ledger, decode_ledger = pool_ledgers(scenario)
+    kv_bytes: float = decode_ledger.capacity_bytes * serving.replicas
+    if serving.prefill:
+        kv_bytes += prefill_ledger.capacity_bytes * serving.prefill.replicas
+
+    space = TierSpace(scenario)
     for name, tier in scenario.cache.tiers.items():
-        held_bytes += tier.capacity_bytes * topology.instances(tier) / topology.room_share(name)
-    return held_bytes / (layout.growth_bytes or layout.token_bytes)
+        kv_bytes += tier.capacity_bytes * space.instances(tier) / space.room_share(name)
+    return kv_bytes / engine_layout(scenario).cached_token_bytes
 
 
 def own_tier_tokens(scenario: Scenario) -> int:
-    """Return the tokens that the largest of a replica's own tiers has room for."""
-    topology = Topology(scenario)
-    layout = engine_layout(scenario)
-    held_bytes = [
-        tier.capacity_bytes / topology.room_share(name)
+    """Return the tokens that fit in the largest tier that a replica has to itself."""
+    space = TierSpace(scenario)
+    tier_kv_bytes = [
+        tier.capacity_bytes / space.room_share(name)
         for name, tier in scenario.cache.tiers.items()
         if tier.scope == "replica" and not tier.is_unlimited
     ]
-    return int(max(held_bytes, default=0) / (layout.growth_bytes or layout.token_bytes))
+    return int(max(tier_kv_bytes, default=0) / engine_layout(scenario).cached_token_bytes)
 
 
 def tokens_to_settle(scenario: Scenario) -> float:
-    """Return how many distinct tokens must have come by before the caches have forgotten that they
-    started empty.
+    """Return how many distinct tokens a warm-up needs to bring the caches to a steady state."""
+    fills = _FILLS_FOR_COUNTING_RULES if _counts_uses(scenario) else _FILLS_FOR_LRU
+    return cache_tokens(scenario) * fills
 
-    An LRU forgets once it has been filled. A rule that counts uses needs several times as much.
-    """
-    cache = scenario.cache
-    rules = [cache.eviction, *(tier.eviction for tier in cache.tiers.values() if tier.eviction)]
-    counts_uses = any(rule.kind != "lru" for rule in rules) or any(
-        t.admission != "always" for t in cache.tiers.values()
-    )
-    return cache_tokens(scenario) * (6 if counts_uses else 1.5)
+
+def _counts_uses(scenario: Scenario) -> bool:
+    """Return whether any cache is more than a plain LRU that admits everything."""
+    if scenario.cache.eviction.kind != "lru":
+        return True
+    for tier in scenario.cache.tiers.values():
+        if tier.eviction and tier.eviction.kind != "lru":
+            return True
+        if tier.admission != "always":
+            return True
+    return False

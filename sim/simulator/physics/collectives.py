@@ -1,102 +1,104 @@
-"""What the accelerators of a replica send each other in one pass through the model."""
+"""The time that a replica's accelerators spend sending activations to each other.
 
-from statistics import NormalDist
-from typing import Any, NamedTuple
+Tensor parallelism needs all-reduces, expert parallelism needs all-to-alls, and a pipeline passes
+the hidden state from stage to stage. A domain is the accelerators that one interconnect joins, such
+as an NVLink domain. Traffic between domains crosses the network.
+"""
+
+from typing import NamedTuple
 
 from sim.inputs.spec.fields import DTYPE_BYTES
 from sim.inputs.spec.hardware import Hardware
 from sim.inputs.spec.model import Experts, Model
 from sim.inputs.spec.serving import Serving
 
-# An assumption: the standard deviation of an expert's lasting share of the tokens, over the mean
-# share.
-_EXPERT_SKEW = 0.3
+_ACTIVATION_BYTES = 2
+_QUANTIZED_ACTIVATION_BYTES = 1
 
 
 class Cost(NamedTuple):
+    """Sending a batch takes `fixed_s`, plus `token_s` for each of its tokens."""
+
     fixed_s: float = 0.0
     token_s: float = 0.0
-
-
-def _inner_link(hardware: Hardware) -> float:
-    return hardware.interconnect.bytes_per_s if hardware.interconnect else hardware.pcie.bytes_per_s
 
 
 def all_reduce(model: Model, hardware: Hardware, ranks: int) -> Cost:
     """Return the cost of summing the hidden state over `ranks` once."""
     if ranks == 1:
         return Cost()
-    link, performance = _inner_link(hardware), hardware.performance
-    if ranks > hardware.domain:
-        link = min(link, hardware.network.bytes_per_s * hardware.domain)
-    in_switch = (
-        hardware.interconnect
-        and hardware.interconnect.reduces_in_switch
-        and ranks <= hardware.domain
-    )
-    sent_bytes = 2 * model.hidden_size * (1 if in_switch else 2 * (ranks - 1) / ranks)
+    performance = hardware.performance
+    crosses_network = ranks > hardware.domain
+
+    link_bytes_per_s = _domain_bytes_per_s(hardware)
+    if crosses_network:
+        link_bytes_per_s = min(link_bytes_per_s, hardware.network.bytes_per_s * hardware.domain)
+
+    sent_bytes: float = _ACTIVATION_BYTES * model.hidden_size
+    switch_reduces = hardware.interconnect is not None and hardware.interconnect.reduces_in_switch
+    if crosses_network or not switch_reduces:
+        sent_bytes *= 2 * (ranks - 1) / ranks  # the traffic of a ring all-reduce
+
     return Cost(
-        performance.allreduce_s * (ranks - 1).bit_length(),
-        sent_bytes / (link * performance.allreduce_bandwidth_share),
+        fixed_s=performance.allreduce_s * _ceil_log2(ranks),
+        token_s=sent_bytes / (link_bytes_per_s * performance.allreduce_bandwidth_share),
     )
 
 
 def all_to_all(model: Model, experts: Experts, hardware: Hardware, serving: Serving) -> Cost:
-    """Return the cost of one layer's dispatch and combine.
+    """Return the cost of one expert layer's two all-to-alls: dispatch and combine.
 
-    A token goes once to each rank that has one of its experts, in 8 bits if they are quantized, and
-    returns in 16.
+    Dispatch sends a token once to each rank that has one of its experts, in 8 bits if the weights
+    are quantized. Combine brings the results back in 16 bits.
     """
-    ranks, performance = serving.ranks, hardware.performance
-    targets = serving.expert_parallel * (1 - (1 - 1 / serving.expert_parallel) ** experts.active)
-    width = 2 + (1 if DTYPE_BYTES[serving.weight_dtype] < 2 else 2)
-    rank_bytes = (
-        targets * (experts.input_size or model.hidden_size) * width / serving.expert_parallel
-    )
-    near = min(ranks, hardware.domain)
-    byte_s = (
-        max((near - 1) / _inner_link(hardware), (ranks - near) / hardware.network.bytes_per_s)
-        / ranks
-    )
-    fixed_s = 2 * (performance.all_to_all_s or performance.allreduce_s) * (ranks - 1).bit_length()
-    fixed_s += hardware.network.latency_s if ranks > near else 0
-    return Cost(fixed_s, rank_bytes * byte_s / performance.allreduce_bandwidth_share)
+    performance = hardware.performance
+    ranks = serving.ranks
+    expert_ranks = serving.expert_parallel
+
+    chance_to_miss_a_rank = (1 - 1 / expert_ranks) ** experts.active
+    ranks_reached = expert_ranks * (1 - chance_to_miss_a_rank)
+    is_quantized = DTYPE_BYTES[serving.weight_dtype] < 2
+    dispatch_bytes = _QUANTIZED_ACTIVATION_BYTES if is_quantized else _ACTIVATION_BYTES
+    value_bytes = dispatch_bytes + _ACTIVATION_BYTES
+    values = experts.input_size or model.hidden_size
+    bytes_per_rank = ranks_reached * values * value_bytes / expert_ranks
+
+    # A rank sends within its domain and over the network at the same time.
+    domain_ranks = min(ranks, hardware.domain)
+    within_domain_s = (domain_ranks - 1) / _domain_bytes_per_s(hardware)
+    over_network_s = (ranks - domain_ranks) / hardware.network.bytes_per_s
+    byte_s = max(within_domain_s, over_network_s) / ranks
+
+    latency_s = performance.all_to_all_s or performance.allreduce_s
+    fixed_s = 2 * latency_s * _ceil_log2(ranks)
+    if ranks > domain_ranks:
+        fixed_s += hardware.network.latency_s
+    return Cost(fixed_s, bytes_per_rank * byte_s / performance.allreduce_bandwidth_share)
 
 
 def between_stages(model: Model, hardware: Hardware, serving: Serving) -> Cost:
-    """Return the cost of passing the hidden state down a pipeline.
-
-    Each rank sends its own part of it.
-    """
-    fixed_s = token_s = 0.0
+    """Return the cost of passing the hidden state down a pipeline. Each rank sends its share."""
+    fixed_s = 0.0
+    token_s = 0.0
     for stage in range(1, serving.pipeline_parallel):
-        far = (
-            stage - 1
-        ) * serving.ranks // hardware.domain != stage * serving.ranks // hardware.domain
-        link = hardware.network.bytes_per_s if far else _inner_link(hardware)
-        fixed_s += hardware.network.latency_s if far else hardware.performance.allreduce_s
-        token_s += 2 * model.hidden_size / (serving.ranks * link)
+        sending_domain = (stage - 1) * serving.ranks // hardware.domain
+        receiving_domain = stage * serving.ranks // hardware.domain
+        if sending_domain == receiving_domain:
+            link_bytes_per_s = _domain_bytes_per_s(hardware)
+            fixed_s += hardware.performance.allreduce_s
+        else:
+            link_bytes_per_s = hardware.network.bytes_per_s
+            fixed_s += hardware.network.latency_s
+        token_s += _ACTIVATION_BYTES * model.hidden_size / (serving.ranks * link_bytes_per_s)
     return Cost(fixed_s, token_s)
 
 
-class ExpertImbalance:
-    """A layer waits for its busiest rank.
+def _domain_bytes_per_s(hardware: Hardware) -> float:
+    """Return the bandwidth of one accelerator to the others in its domain."""
+    if hardware.interconnect:
+        return hardware.interconnect.bytes_per_s
+    return hardware.pcie.bytes_per_s
 
-    These are that rank's loads over the mean, by the normal approximation.
-    """
 
-    def __init__(self, experts: Experts, ranks: int) -> None:
-        self._ranks, self._active, self._each = ranks, experts.active, experts.count / ranks
-        # Of the largest, after Blom.
-        self._deviations = NormalDist().inv_cdf((ranks - 0.375) / (ranks + 0.25))
-
-    def of_tokens(self, tokens: Any) -> Any:
-        variance = (self._ranks - 1) / (tokens * self._active) + _EXPERT_SKEW**2 / self._each
-        return 1 + self._deviations * variance**0.5
-
-    def touched(self, share: Any) -> Any:
-        """Return the share of its experts that the busiest rank reads, where the mean is
-        `share`.
-        """
-        most = share + self._deviations * (share * (1 - share) / self._each) ** 0.5
-        return most - (most > 1) * (most - 1)
+def _ceil_log2(ranks: int) -> int:
+    return (ranks - 1).bit_length()

@@ -1,130 +1,160 @@
-"""How long one pass through all layers takes, apart from attention.
+"""How long one forward pass takes without attention: weights, experts and collectives.
 
-It works on NumPy arrays as on floats.
+Arguments of type `Any` are numbers or NumPy arrays.
 """
 
 from typing import Any
 
 from sim.inputs.spec.fields import DTYPE_BYTES
-from sim.inputs.spec.hardware import Hardware, Performance
+from sim.inputs.spec.hardware import Hardware
 from sim.inputs.spec.model import Model
 from sim.inputs.spec.serving import Serving
-from sim.simulator.physics.collectives import (
-    Cost,
-    ExpertImbalance,
-    all_reduce,
-    all_to_all,
-    between_stages,
-)
-from sim.simulator.physics.weights import count_parameters, part_dtypes, weight_bytes
+from sim.simulator.physics.collectives import Cost, all_reduce, all_to_all, between_stages
+from sim.simulator.physics.expert_imbalance import ExpertImbalance
+from sim.simulator.physics.weights import count_parameters, dense_dtypes, weight_bytes
 
-_KNEE = 4.0  # exponent of the smooth maximum: kernels overlap compute and memory only in part
-
-
-def _smooth_max(a: Any, b: Any) -> Any:
-    return (a**_KNEE + b**_KNEE) ** (1 / _KNEE)
-
-
-def _achieved_flops(hardware: Hardware, dtype: str) -> float:
-    flops, performance = hardware.flops, hardware.performance
-    narrow = {"fp8": flops.fp8, "int8": flops.int8, "fp4": flops.fp4}.get(dtype)
-    if narrow:
-        return narrow * performance.narrow_flops_share
-    return flops.bf16 * performance.linear_flops_share / (2 if dtype == "fp32" else 1)
-
-
-def _expert_share(performance: Performance, serving: Serving) -> float:
-    """Return the speed of the experts' kernels beside dense ones.
-
-    Each type of weight has its own kernel.
-    """
-    width = DTYPE_BYTES[serving.weight_dtype]
-    if width >= 2:
-        return performance.wide_expert_share or 1.0
-    share = (performance.fp4_expert_share if width < 1 else None) or performance.narrow_expert_share
-    return share * ((serving.traits.current_kernels and performance.current_expert_gain) or 1.0)
+_FLOPS_PER_WEIGHT = 2  # a token takes one multiplication and one addition
+_SMOOTH_MAX_EXPONENT = 4.0
 
 
 class ForwardPass:
     def __init__(self, model: Model, hardware: Hardware, serving: Serving) -> None:
-        self._speed = hardware.performance.step_speed
-        self._init_weights(model, hardware, serving)
-        self._init_overheads(model, hardware, serving)
-
-    def _init_weights(self, model: Model, hardware: Hardware, serving: Serving) -> None:
-        ranks, performance = serving.ranks, hardware.performance
-        counts, weights = count_parameters(model), weight_bytes(model, serving)
-        bandwidth = ranks * hardware.hbm.bytes_per_s * performance.linear_bandwidth_share
-        attention_rate, mlp_rate = (
-            ranks * _achieved_flops(hardware, dtype) for dtype in part_dtypes(model, serving)
-        )
-        expert_rate = (
-            ranks
-            * _achieved_flops(hardware, serving.weight_dtype)
-            * _expert_share(performance, serving)
-        )
-        self._dense_token_s = 2 * (counts.attention / attention_rate + counts.mlp / mlp_rate)
-        self._dense_read_s = weights.dense / bandwidth
-        self.head_s = weights.head / bandwidth / self._speed
-        self._expert_token_s = 2 * counts.experts * counts.expert_share / expert_rate
-        self._expert_read_s = weights.experts / bandwidth
-        self._expert_missed = 1 - counts.expert_share
-        self._expert_spread = performance.expert_spread
-        dealt_out = serving.expert_parallel > 1
-        self._imbalance = (
-            ExpertImbalance(model.experts, serving.expert_parallel)
-            if model.experts and dealt_out
-            else None
-        )
-
-    def _init_overheads(self, model: Model, hardware: Hardware, serving: Serving) -> None:
-        performance, groups = hardware.performance, serving.schedulers
-        recurrent = model.recurrent.layers if model.recurrent else 0
-        sublayers = model.attention_count + model.mlp_count + recurrent
-        exchanges, exchange = 0, Cost()
-        if model.experts and groups > 1:
-            exchanges, exchange = (
-                model.expert_layer_count,
-                all_to_all(model, model.experts, hardware, serving),
-            )
-        reduce, stages = (
-            all_reduce(model, hardware, serving.ranks // groups),
-            between_stages(model, hardware, serving),
-        )
-        self._fixed_s = (
-            sublayers / 2 * performance.layer_s
-            + model.expert_layer_count * performance.expert_layer_s
-        )
-        self._fixed_s += (recurrent + (model.attention_count if model.latent else 0)) * (
-            performance.extra_kernels_s or 0
-        )
-        self._fixed_s += sublayers * reduce.fixed_s + exchanges * exchange.fixed_s + stages.fixed_s
-        # Norms and residuals are not split between the ranks of a group: each does them all.
-        elementwise_s = (
-            sublayers
-            * model.hidden_size
-            * performance.elementwise_passes
-            / hardware.hbm.bytes_per_s
-        )
-        self._group_token_s = (elementwise_s + sublayers * reduce.token_s) / groups
-        self._token_s = exchanges * exchange.token_s + stages.token_s
+        self._step_speed = hardware.performance.step_speed
+        self._overheads = _LayerOverheads(model, hardware, serving)
+        self._dense = _DenseLayers(model, hardware, serving)
+        self._experts: _RoutedExperts | None = None
+        if model.expert_layer_count:
+            self._experts = _RoutedExperts(model, hardware, serving)
+        self.head_s = self._dense.head_read_s / self._step_speed  # of the output head alone
 
     def seconds(self, tokens: Any, padded_tokens: Any) -> Any:
-        """`padded_tokens` is what the batch would have if every group had as many as the
-        busiest.
-        """
-        return self._predicted_s(tokens, padded_tokens) / self._speed
+        """Return the time to pass `tokens` through all layers.
 
-    def _predicted_s(self, tokens: Any, padded_tokens: Any) -> Any:
-        seconds = self._fixed_s + tokens * self._token_s + padded_tokens * self._group_token_s
-        seconds = seconds + _smooth_max(padded_tokens * self._dense_token_s, self._dense_read_s)
-        if not self._expert_read_s:
-            return seconds
-        # Routing is skewed, so a batch touches as many experts as a smaller, even one would.
-        touched = 1 - self._expert_missed ** (tokens**self._expert_spread)
+        `padded_tokens` is the size of the batch once every attention group has been padded to the
+        size of the busiest. Without data-parallel attention it equals `tokens`.
+        """
+        overheads = self._overheads
+        pass_s = (
+            overheads.fixed_s
+            + tokens * overheads.token_s
+            + padded_tokens * overheads.padded_token_s
+            + _smooth_max(padded_tokens * self._dense.token_s, self._dense.read_s)
+        )
+        if self._experts:
+            pass_s = pass_s + self._experts.seconds(tokens)
+        return pass_s / self._step_speed
+
+
+class _DenseLayers:
+    """The weights that all tokens use: `token_s` of compute for each, and `read_s` to read them."""
+
+    def __init__(self, model: Model, hardware: Hardware, serving: Serving) -> None:
+        parameters = count_parameters(model)
+        attention_dtype, mlp_dtype = dense_dtypes(model, serving)
+        attention_flops_per_s = serving.ranks * _rank_flops_per_s(hardware, attention_dtype)
+        mlp_flops_per_s = serving.ranks * _rank_flops_per_s(hardware, mlp_dtype)
+        self.token_s = _FLOPS_PER_WEIGHT * (
+            parameters.attention / attention_flops_per_s + parameters.mlp / mlp_flops_per_s
+        )
+
+        weights = weight_bytes(model, serving)
+        bytes_per_s = _weight_read_bytes_per_s(hardware, serving)
+        self.read_s = weights.dense / bytes_per_s
+        self.head_read_s = weights.head / bytes_per_s  # a part of `read_s`
+
+
+class _RoutedExperts:
+    """The routed experts of a mixture of experts. A batch reads only those that its tokens use."""
+
+    def __init__(self, model: Model, hardware: Hardware, serving: Serving) -> None:
+        parameters = count_parameters(model)
+        dense_flops_per_s = serving.ranks * _rank_flops_per_s(hardware, serving.weight_dtype)
+        flops_per_s = dense_flops_per_s * _expert_kernel_speed(hardware, serving)
+        token_flops = _FLOPS_PER_WEIGHT * parameters.experts * parameters.expert_share
+        self._token_s = token_flops / flops_per_s
+
+        expert_bytes = weight_bytes(model, serving).experts
+        self._read_all_s = expert_bytes / _weight_read_bytes_per_s(hardware, serving)
+        self._share_unused_by_token = 1 - parameters.expert_share
+        self._spread = hardware.performance.expert_spread
+
+        self._imbalance: ExpertImbalance | None = None
+        if model.experts and serving.expert_parallel > 1:
+            self._imbalance = ExpertImbalance(model.experts, serving.expert_parallel)
+
+    def seconds(self, tokens: Any) -> Any:
+        # Routing is skewed, so a batch reads as many experts as a smaller, evenly routed one would.
+        evenly_routed_tokens = tokens**self._spread
+        read_share = 1 - self._share_unused_by_token**evenly_routed_tokens
         if self._imbalance:
-            tokens, touched = (
-                tokens * self._imbalance.of_tokens(tokens),
-                self._imbalance.touched(touched),
-            )
-        return seconds + _smooth_max(tokens * self._expert_token_s, touched * self._expert_read_s)
+            tokens = tokens * self._imbalance.token_factor(tokens)
+            read_share = self._imbalance.read_share(read_share)
+        return _smooth_max(tokens * self._token_s, read_share * self._read_all_s)
+
+
+class _LayerOverheads:
+    """The rest of a pass: the fixed time of kernels, element-wise work and collectives."""
+
+    def __init__(self, model: Model, hardware: Hardware, serving: Serving) -> None:
+        performance = hardware.performance
+        groups = serving.schedulers
+        # A usual layer has two sublayers, attention and an MLP. Each ends with an all-reduce.
+        recurrent_layers = model.recurrent.layers if model.recurrent else 0
+        sublayers = model.attention_count + model.mlp_count + recurrent_layers
+        expert_layers = model.expert_layer_count
+        latent_layers = model.attention_count if model.latent else 0
+
+        reduce = all_reduce(model, hardware, serving.ranks // groups)
+        pipeline = between_stages(model, hardware, serving)
+        exchange = Cost()
+        if model.experts and groups > 1:
+            exchange = all_to_all(model, model.experts, hardware, serving)
+
+        kernels_s = sublayers / 2 * performance.layer_s + expert_layers * performance.expert_layer_s
+        extra_kernels_s = (recurrent_layers + latent_layers) * (performance.extra_kernels_s or 0)
+        latency_s = sublayers * reduce.fixed_s + expert_layers * exchange.fixed_s + pipeline.fixed_s
+        self.fixed_s = kernels_s + extra_kernels_s + latency_s
+
+        self.token_s = expert_layers * exchange.token_s + pipeline.token_s
+
+        # Every rank of a group computes all its norms and residuals, at one rank's bandwidth.
+        elementwise_bytes = sublayers * model.hidden_size * performance.elementwise_passes
+        elementwise_s = elementwise_bytes / hardware.hbm.bytes_per_s
+        self.padded_token_s = (elementwise_s + sublayers * reduce.token_s) / groups
+
+
+def _smooth_max(compute_s: Any, memory_s: Any) -> Any:
+    """Return a little more than the larger time, since kernels overlap the two only in part."""
+    exponent = _SMOOTH_MAX_EXPONENT
+    return (compute_s**exponent + memory_s**exponent) ** (1 / exponent)
+
+
+def _weight_read_bytes_per_s(hardware: Hardware, serving: Serving) -> float:
+    return serving.ranks * hardware.hbm.bytes_per_s * hardware.performance.linear_bandwidth_share
+
+
+def _rank_flops_per_s(hardware: Hardware, dtype: str) -> float:
+    """Return the FLOP/s that one rank's linear layers achieve with weights of this type."""
+    peaks = hardware.flops
+    quantized_peak = {"fp8": peaks.fp8, "int8": peaks.int8, "fp4": peaks.fp4}.get(dtype)
+    if quantized_peak:
+        return quantized_peak * hardware.performance.narrow_flops_share
+    bf16_flops_per_s = peaks.bf16 * hardware.performance.linear_flops_share
+    if dtype == "fp32":
+        return bf16_flops_per_s / 2
+    return bf16_flops_per_s
+
+
+def _expert_kernel_speed(hardware: Hardware, serving: Serving) -> float:
+    """Return the speed of the expert kernels relative to dense ones. Each dtype has its own."""
+    performance = hardware.performance
+    bytes_per_weight = DTYPE_BYTES[serving.weight_dtype]
+    if bytes_per_weight >= 2:
+        return performance.wide_expert_share or 1.0
+
+    speed = performance.narrow_expert_share
+    if bytes_per_weight < 1 and performance.fp4_expert_share:
+        speed = performance.fp4_expert_share
+    if serving.traits.current_kernels and performance.current_expert_gain:
+        speed *= performance.current_expert_gain
+    return speed

@@ -1,4 +1,7 @@
-"""Where an accelerator's memory goes, and how much is left for KV."""
+"""The memory ledger: how much HBM is left for KV after the weights and the working memory.
+
+"Memory ledger" in docs/model.md has the equations.
+"""
 
 from dataclasses import dataclass
 
@@ -12,63 +15,73 @@ from sim.simulator.physics.kv import KvLayout, kv_copies, stored_layout
 from sim.simulator.physics.weights import padding_bytes, weight_bytes
 from sim.units import SIZE
 
-# The reserve follows what vLLM's start-up profiling sets aside; docs/accuracy.md checks it.
+# The reserve follows what vLLM's start-up profiling sets aside. docs/accuracy.md checks it.
 _SAMPLER_BYTES_PER_LOGIT = 30  # 32-bit logits, probabilities, and a sort with 64-bit indices
-_COLLECTIVE_SHARE = 0.025  # of HBM: communication buffers, once a replica has several accelerators
+_COLLECTIVE_HBM_SHARE = 0.025  # communication buffers, if a replica has several accelerators
+_ACTIVATION_BYTES = 2
+
 _MAX_TENSOR_PARALLEL = 1024
 
 
 @dataclass(frozen=True)
 class Ledger:
-    """The first four figures are one accelerator's; the capacities are a replica's, for one
-    copy.
-    """
-
+    # The memory of one accelerator.
     hbm_bytes: float
     usable_bytes: float
     weight_bytes: float
-    reserve_bytes: float
+    reserve_bytes: float  # working memory: activations, sampling and communication buffers
+
+    # The KV of a whole replica. The capacities count one of the copies.
     kv_copies: float
     capacity_bytes: int
     capacity_tokens: int
-    sequence_limit_bytes: int  # with data-parallel attention a sequence must fit one rank
+    sequence_limit_bytes: int  # with data-parallel attention, a sequence must fit in one group
 
     @property
     def kv_bytes(self) -> float:
+        """The memory for KV on one accelerator."""
         return self.usable_bytes - self.weight_bytes - self.reserve_bytes
 
     def sequences(self, layout: KvLayout, tokens: int) -> int:
-        """How many sequences of this length fit at once."""
-        pools = round(self.capacity_bytes / self.sequence_limit_bytes)
-        return pools * (self.sequence_limit_bytes // layout.bytes(tokens))
+        """Return how many sequences of `tokens` fit in a replica at once."""
+        attention_groups = round(self.capacity_bytes / self.sequence_limit_bytes)
+        sequences_per_group = self.sequence_limit_bytes // layout.bytes(tokens)
+        return attention_groups * sequences_per_group
 
 
 def pool_ledgers(scenario: Scenario) -> tuple[Ledger, Ledger]:
-    """Return the ledgers of a replica that prefills and of one that decodes."""
-    model, hardware, serving = scenario.model, scenario.hardware, scenario.serving
-    ledger = memory_ledger(model, hardware, serving)
-    return memory_ledger(
-        model, hardware, serving.entry, "serving.prefill"
-    ) if serving.prefill else ledger, ledger
+    """Return the ledgers of a prefill replica and of a decode replica.
+
+    Both are the same unless the scenario has a prefill pool.
+    """
+    serving = scenario.serving
+    decode = memory_ledger(scenario.model, scenario.hardware, serving)
+    if not serving.prefill:
+        return decode, decode
+    prefill = memory_ledger(scenario.model, scenario.hardware, serving.entry, "serving.prefill")
+    return prefill, decode
 
 
 def memory_ledger(
     model: Model, hardware: Hardware, serving: Serving, at: str = "serving"
 ) -> Ledger:
-    """Raises `BadKey` where the model does not fit."""
-    ledger = _draw_up(model, hardware, serving)
-    logged = serving.kv_capacity_tokens is not None and ledger.weight_bytes < ledger.usable_bytes
-    if logged or ledger.kv_bytes > 0 < ledger.capacity_tokens:
+    """Return a replica's ledger. If the model does not fit, raise `BadKey` for the section `at`."""
+    ledger = _unchecked_ledger(model, hardware, serving)
+    # A capacity that the user states overrules the estimate of the reserve.
+    capacity_is_stated = serving.kv_capacity_tokens is not None
+    if capacity_is_stated and ledger.weight_bytes < ledger.usable_bytes:
         return ledger
+    if ledger.kv_bytes > 0 and ledger.capacity_tokens > 0:
+        return ledger
+
     smallest = smallest_tensor_parallel(model, hardware, serving)
-    remedy = (
-        f"the smallest tensor_parallel that fits is {smallest}"
-        if smallest
-        else (
+    if smallest:
+        remedy = f"the smallest tensor_parallel that fits is {smallest}"
+    else:
+        remedy = (
             "no tensor_parallel fits; lower max_num_seqs and max_num_batched_tokens, or raise "
             "memory_utilization"
         )
-    )
     raise BadKey(
         f"{at}.tensor_parallel",
         f"{model.name} does not fit on {shape_text(serving)} x {hardware.name}: each has "
@@ -78,57 +91,73 @@ def memory_ledger(
 
 
 def smallest_tensor_parallel(model: Model, hardware: Hardware, serving: Serving) -> int | None:
+    """Return the smallest power of two that leaves room for KV, or None if none does."""
     ranks = 1
     while ranks <= _MAX_TENSOR_PARALLEL:
         trial = serving.model_copy(update={"tensor_parallel": ranks, "kv_capacity_tokens": None})
-        if _draw_up(model, hardware, trial).capacity_tokens > 0:
+        if _unchecked_ledger(model, hardware, trial).capacity_tokens > 0:
             return ranks
         ranks *= 2
     return None
 
 
-def _draw_up(model: Model, hardware: Hardware, serving: Serving) -> Ledger:
-    ranks, hbm, stage = (
-        serving.ranks,
-        hardware.hbm.capacity_bytes,
-        serving.stage_share(model.layers),
-    )
-    usable = hbm * serving.memory_utilization
-    weights = (weight_bytes(model, serving).total + padding_bytes(model, serving)) * stage / ranks
-    reserve = _activation_bytes(model, serving) + (
-        hbm * _COLLECTIVE_SHARE if serving.accelerators > 1 else 0
-    )
-    engine = serving.traits
-    if engine.utilization_of == "weights_and_kv":
-        reserve = 0
-    elif engine.utilization_of == "free":
-        free = max(0.0, hbm - weights - reserve)
-        usable = hbm - free * (1 - serving.memory_utilization)
-    usable = min(usable, hbm - engine.memory_margin_bytes)
+def _unchecked_ledger(model: Model, hardware: Hardware, serving: Serving) -> Ledger:
+    """Return the ledger of the fullest pipeline stage, even if that leaves no room for KV."""
+    hbm_bytes = hardware.hbm.capacity_bytes
+    stage_share = serving.stage_share(model.layers)
+    replica_weight_bytes = weight_bytes(model, serving).total + padding_bytes(model, serving)
+    rank_weight_bytes = replica_weight_bytes * stage_share / serving.ranks
+    reserve_bytes = _reserve_bytes(model, serving, hbm_bytes)
+    usable_bytes = _usable_bytes(serving, hbm_bytes, rank_weight_bytes, reserve_bytes)
+
     copies = kv_copies(model, serving)
     token_bytes = stored_layout(model, serving).token_bytes
-    tokens = serving.kv_capacity_tokens
-    if tokens is None:
-        blocks = (
-            (usable - weights - reserve)
-            * ranks
-            / stage
-            / copies
-            // (token_bytes * serving.block_size)
-        )
-        tokens = max(0, int(blocks)) * serving.block_size
-    capacity = tokens * token_bytes
-    limit = capacity // serving.attention_groups
-    return Ledger(hbm, usable, weights, reserve, copies, capacity, tokens, limit)
+    capacity_tokens = serving.kv_capacity_tokens
+    if capacity_tokens is None:
+        rank_kv_bytes = usable_bytes - rank_weight_bytes - reserve_bytes
+        one_copy_bytes = rank_kv_bytes * serving.ranks / stage_share / copies
+        blocks = int(one_copy_bytes // (token_bytes * serving.block_size))
+        capacity_tokens = max(0, blocks) * serving.block_size
 
-
-def _activation_bytes(model: Model, serving: Serving) -> float:
-    experts = model.experts
-    inner = (
-        experts.active * experts.intermediate_size + experts.shared_size
-        if experts
-        else model.intermediate_size
+    capacity_bytes = capacity_tokens * token_bytes
+    return Ledger(
+        hbm_bytes=hbm_bytes,
+        usable_bytes=usable_bytes,
+        weight_bytes=rank_weight_bytes,
+        reserve_bytes=reserve_bytes,
+        kv_copies=copies,
+        capacity_bytes=capacity_bytes,
+        capacity_tokens=capacity_tokens,
+        sequence_limit_bytes=capacity_bytes // serving.attention_groups,
     )
-    values_per_token = 3 * inner * serving.schedulers / serving.ranks + 4 * model.hidden_size
-    sampler = serving.max_num_seqs * model.vocab_size * _SAMPLER_BYTES_PER_LOGIT
-    return 2 * values_per_token * serving.max_num_batched_tokens + sampler
+
+
+def _usable_bytes(
+    serving: Serving, hbm_bytes: float, rank_weight_bytes: float, reserve_bytes: float
+) -> float:
+    """Return the HBM that the engine allows itself on one accelerator."""
+    if serving.traits.utilization_of == "free":  # as in TensorRT-LLM
+        free_bytes = max(0.0, hbm_bytes - rank_weight_bytes - reserve_bytes)
+        usable_bytes = hbm_bytes - free_bytes * (1 - serving.memory_utilization)
+    else:
+        usable_bytes = hbm_bytes * serving.memory_utilization
+    return min(usable_bytes, hbm_bytes - serving.traits.memory_margin_bytes)
+
+
+def _reserve_bytes(model: Model, serving: Serving, hbm_bytes: float) -> float:
+    """Return the working memory that comes out of one accelerator's usable HBM."""
+    if serving.traits.utilization_of == "weights_and_kv":
+        return 0  # as in SGLang, whose working memory lies outside the utilization
+
+    experts = model.experts
+    mlp_size = model.intermediate_size
+    if experts:
+        mlp_size = experts.active * experts.intermediate_size + experts.shared_size
+    values_per_token = 3 * mlp_size * serving.schedulers / serving.ranks + 4 * model.hidden_size
+    activation_bytes = _ACTIVATION_BYTES * values_per_token * serving.max_num_batched_tokens
+    sampler_bytes = serving.max_num_seqs * model.vocab_size * _SAMPLER_BYTES_PER_LOGIT
+
+    reserve_bytes = activation_bytes + sampler_bytes
+    if serving.accelerators > 1:
+        reserve_bytes += hbm_bytes * _COLLECTIVE_HBM_SHARE
+    return reserve_bytes

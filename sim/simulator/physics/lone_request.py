@@ -1,7 +1,7 @@
-"""Loading against recomputing for a lone request, in closed form.
+"""Whether loading a prefix beats recomputing it on an idle system, in closed form.
 
-The request is a prefix and one new token, so that these are the TTFTs that `run` gives on an idle
-system.
+The request is a prefix of `tokens` and one new token. The times here are therefore the TTFTs that a
+simulation gives such a request when it is alone. `name` is always the name of a tier.
 """
 
 import math
@@ -12,109 +12,134 @@ from sim.simulator.physics.kv import block_tokens, engine_layout
 from sim.simulator.physics.step import StepModel
 from sim.simulator.physics.topology import Topology
 
-LONGEST_TOKENS = 2**20  # searched, where the model states no context
+LONGEST_TOKENS = 2**20  # the longest prefix to search, if the model states no context length
+_SEARCH_RATIO = 0.9  # the search for the break-even shortens the prefix by this factor at a time
 
 
 class LoneRequest:
     def __init__(self, scenario: Scenario) -> None:
+        cache = scenario.cache
         self.scenario = scenario
         self.layout = engine_layout(scenario)
-        self.tiers = [
-            name for name in scenario.cache.tiers if name not in scenario.cache.residual_tiers
-        ]
-        self._connector = scenario.cache.connector_in_use
-        self._step = StepModel(scenario.model, scenario.hardware, scenario.serving.entry)
-        self._connected = StepModel(
-            scenario.model, scenario.hardware, scenario.serving.entry, self._connector
-        )
+        self.tiers = [name for name in cache.tiers if name not in cache.residual_tiers]
+        self._connector = cache.connector_in_use
         self._topology = Topology(scenario)
-        block = block_tokens(scenario.model, scenario.serving)
-        checkpoint = (
-            0 if scenario.serving.traits.state_at_ends else scenario.serving.checkpoint_tokens
-        )
-        chunk = 0 if self.layout.needs_snapshots else self._connector.chunk_tokens
-        self.grain = self.layout.checkpoint_interval(checkpoint, block) or max(
-            block, chunk - chunk % block
-        )
+
+        replica = (scenario.model, scenario.hardware, scenario.serving.entry)
+        self._step = StepModel(*replica)
+        self._step_with_connector = StepModel(*replica, self._connector)
+
+        self.grain = self._reuse_grain_tokens()
+
+    def _reuse_grain_tokens(self) -> int:
+        """Return the unit in which a prefix is reused: a block, a chunk or a state's interval."""
+        serving = self.scenario.serving
+        block = block_tokens(self.scenario.model, serving)
+        if not serving.traits.state_at_ends:
+            interval = self.layout.checkpoint_interval(serving.checkpoint_tokens, block)
+            if interval:
+                return interval
+        if self.layout.needs_snapshots:
+            return block
+        blocks_per_chunk = max(1, self._connector.chunk_tokens // block)
+        return blocks_per_chunk * block
 
     def reusable(self, tokens: int) -> int:
+        """Return how many tokens of the prefix can be a hit."""
         return tokens // self.grain * self.grain
 
     def recompute_s(self, tokens: int) -> float:
-        return float(self._step.request_s(tokens + 1)) + self._step.prefill_s(0, tokens + 1)
+        """Return the TTFT with nothing cached."""
+        return self._request_s(tokens) + self._step.prefill_s(0, tokens + 1)
 
     def hit_s(self, tokens: int) -> float:
-        """With the prefix in HBM."""
-        return float(self._step.request_s(tokens + 1)) + self._step.prefill_s(
-            self.reusable(tokens), tokens + 1
-        )
-
-    def transfer_s(self, name: str, tokens: int) -> float:
-        if not self.reusable(tokens):
-            return 0.0
-        cache, size = self.scenario.cache, self.layout.bytes(self.reusable(tokens))
-        tier = cache.tiers[name]
-        seconds = max(
-            self._topology.read(part, 0).seconds(size) for part in cache.with_residuals(name)
-        )
-        if tier.in_place:
-            return seconds - size * self._step.kv_byte_s
-        switch_s = tier.banks.switch_s * (1 - 1 / tier.banks.count) if tier.banks else 0.0
-        return max(
-            seconds + switch_s, size * self._topology.stored_share(name) / tier.copy_bytes_per_s
-        )
+        """Return the TTFT with the prefix in HBM."""
+        return self._request_s(tokens) + self._step.prefill_s(self.reusable(tokens), tokens + 1)
 
     def load_s(self, name: str, tokens: int) -> float:
-        connector, transfer_s = self._connector, self.transfer_s(name, tokens)
-        start = self.reusable(tokens) if self.reusable(tokens) >= connector.least_load_tokens else 0
-        lookup_s, prefill_s = (
-            connector.lookup_token_s * (tokens + 1),
-            self._connected.prefill_s(start, tokens + 1),
-        )
-        hit_s = float(self._step.request_s(tokens + 1)) + prefill_s
-        if not start:
-            return hit_s + lookup_s
-        if connector.load == "blocking":
-            return hit_s + lookup_s + transfer_s
+        """Return the TTFT with the prefix in a tier."""
+        connector = self._connector
+        loaded_tokens = self.reusable(tokens)
+        if loaded_tokens < connector.least_load_tokens:
+            loaded_tokens = 0
+        request_s = self._request_s(tokens)
+        lookup_s = connector.lookup_token_s * (tokens + 1)
+        prefill_s = self._step_with_connector.prefill_s(loaded_tokens, tokens + 1)
+        if not loaded_tokens:
+            return request_s + prefill_s + lookup_s
+
+        transfer_s = self.transfer_s(name, tokens)
         if connector.load == "layerwise" and self.scenario.cache.tiers[name].medium == "dram":
-            step_s, layers = lookup_s + prefill_s, self._step.layers
-            return float(self._step.request_s(tokens + 1)) + max(
-                transfer_s / layers + step_s, transfer_s + step_s / layers
-            )
-        if self.scenario.serving.traits.load_starts == "after_step":
-            return hit_s + lookup_s + transfer_s
-        return hit_s + max(lookup_s, transfer_s)
+            # The load and the step overlap, except for one layer of the quicker of them.
+            step_s = lookup_s + prefill_s
+            layers = self._step.layers
+            return request_s + max(transfer_s / layers + step_s, transfer_s + step_s / layers)
+        if connector.load == "blocking" or self.scenario.serving.traits.load_starts == "after_step":
+            return request_s + prefill_s + lookup_s + transfer_s
+        return request_s + prefill_s + max(lookup_s, transfer_s)
+
+    def _request_s(self, tokens: int) -> float:
+        return float(self._step.request_s(tokens + 1))
+
+    def transfer_s(self, name: str, tokens: int) -> float:
+        """Return the time to move the prefix from a tier to HBM."""
+        reused_tokens = self.reusable(tokens)
+        if not reused_tokens:
+            return 0.0
+        cache = self.scenario.cache
+        tier = cache.tiers[name]
+        kv_bytes = self.layout.bytes(reused_tokens)
+        read_s = max(
+            self._topology.read(source, 0).seconds(kv_bytes)
+            for source in cache.with_residuals(name)
+        )
+        if tier.in_place:  # attention reads the tier instead of HBM, so only the difference counts
+            return read_s - kv_bytes * self._step.kv_byte_s
+        if tier.banks:
+            chance_of_switch = 1 - 1 / tier.banks.count
+            read_s += tier.banks.switch_s * chance_of_switch
+        copy_s = kv_bytes * self._topology.stored_share(name) / tier.copy_bytes_per_s
+        return max(read_s, copy_s)
 
     def bytes_per_s(self, name: str) -> float:
-        """Raw KV bytes a second from a tier."""
+        """Return the rate of a load from a tier, in bytes of uncompressed KV."""
         return self._topology.read(name, 0).bytes_per_s
 
     def tie_bytes_per_s(self, tokens: int) -> float | None:
-        """The rate of a link without latency at which both take equally long."""
+        """Return the bandwidth at which a load with no latency takes as long as recomputing."""
         saved_s = self.recompute_s(tokens) - self.hit_s(tokens)
-        return self.layout.bytes(self.reusable(tokens)) / saved_s if saved_s > 0 else None
+        if saved_s <= 0:
+            return None
+        return self.layout.bytes(self.reusable(tokens)) / saved_s
 
     def saved_usd_per_gb(self, tokens: int) -> float:
-        """Return what one reuse of a gigabyte saves, at the price of the accelerators that would
-        have recomputed it.
-        """
-        scenario, reused = self.scenario, self.reusable(tokens)
-        saved_s = self._step.busy_s(0, tokens + 1) - self._step.busy_s(reused, tokens + 1)
-        # A lone prompt keeps one group of attention at work, and others could prefill beside it.
-        accelerators = scenario.serving.entry.accelerators / scenario.serving.entry.schedulers
-        saved_usd = saved_s / 3600 * accelerators * scenario.hardware.price.usd_per_hour
-        return saved_usd / (self.layout.bytes(reused) / 1e9) if reused else 0.0
+        """Return the price of the accelerator time that one reuse saves, for each GB of KV."""
+        reused_tokens = self.reusable(tokens)
+        if not reused_tokens:
+            return 0.0
+        saved_s = self._step.busy_s(0, tokens + 1) - self._step.busy_s(reused_tokens, tokens + 1)
+        # A lone prompt occupies one attention group. The other groups could prefill beside it.
+        serving = self.scenario.serving.entry
+        accelerators = serving.accelerators / serving.schedulers
+        saved_usd = saved_s / 3600 * accelerators * self.scenario.hardware.price.usd_per_hour
+        reused_gb = self.layout.bytes(reused_tokens) / 1e9
+        return saved_usd / reused_gb
 
     def breakeven_tokens(self, name: str, longest: int) -> int | None:
-        """The shortest prefix from which loading wins at every length up to `longest`."""
+        """Return the shortest prefix from which loading wins at every length up to `longest`."""
 
-        def wins(units: int) -> bool:
-            return self.load_s(name, units * self.grain) < self.recompute_s(units * self.grain)
+        def loading_wins(grains: int) -> bool:
+            tokens = grains * self.grain
+            return self.load_s(name, tokens) < self.recompute_s(tokens)
 
-        high = max(1, longest // self.grain)
-        if not wins(high):
+        winning = max(1, longest // self.grain)
+        if not loading_wins(winning):
             return None
-        low = high
-        while low and wins(low):
-            high, low = low, min(low - 1, math.floor(low * 0.9))
-        return bisect_left(range(high), True, low + 1, key=wins) * self.grain
+
+        # Loading may win again at short lengths, so walk down to the first loss before bisecting.
+        losing = winning
+        while losing > 0 and loading_wins(losing):
+            winning = losing
+            losing = min(losing - 1, math.floor(losing * _SEARCH_RATIO))
+        shortest_winning = bisect_left(range(winning), True, lo=losing + 1, key=loading_wins)
+        return shortest_winning * self.grain

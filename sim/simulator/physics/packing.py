@@ -1,58 +1,73 @@
-"""How many nodes a fleet takes, where they are rented whole."""
+"""How many nodes a fleet needs, for hardware that is rented by the whole node.
+
+A replica that fits in one node never straddles two. The size of a replica is its number of
+accelerators, and `per_node` is the number of accelerators in a node.
+"""
 
 import math
 
 from sim.inputs.spec.scenario import Scenario
 
 
-def nodes_for(pools: list[tuple[int, int]], per_node: int) -> int:
-    """Each pool is its replicas and the accelerators of one.
-
-    A replica that fits a node never straddles two.
-    """
-    (large, large_size), *others = sorted(pools, key=lambda pool: -pool[1])
-    nodes = _alone(large, large_size, per_node)
-    for small, size in others:
-        nodes += _alone(
-            max(0, small - _room_beside(large, large_size, size, per_node)), size, per_node
-        )
-    return nodes
-
-
-def _alone(replicas: int, size: int, per_node: int) -> int:
-    return (
-        replicas * math.ceil(size / per_node)
-        if size > per_node
-        else math.ceil(replicas / (per_node // size))
-    )
-
-
-def _room_beside(replicas: int, size: int, other_size: int, per_node: int) -> int:
-    if size > per_node:
-        return replicas * (-size % per_node // other_size)
-    full_nodes, rest = divmod(replicas, per_node // size)
-    return full_nodes * (per_node % size // other_size) + (
-        (per_node - rest * size) // other_size if rest else 0
-    )
-
-
 def fleet_nodes(scenario: Scenario) -> int:
-    pools = [
-        (pool.replicas, pool.accelerators)
-        for pool in (scenario.serving, scenario.serving.prefill)
-        if pool
-    ]
+    serving = scenario.serving
+    pools = [(serving.replicas, serving.accelerators)]
+    if serving.prefill:
+        pools.append((serving.prefill.replicas, serving.prefill.accelerators))
     return nodes_for(pools, scenario.hardware.accelerators_per_node)
 
 
 def billed_accelerators(scenario: Scenario, replicas: int | None = None) -> int:
-    """With `replicas`, those of that many replicas, in place of its own fleet."""
-    hardware, serving = scenario.hardware, scenario.serving
-    if not hardware.price.whole_nodes:
-        return serving.fleet_accelerators if replicas is None else replicas * serving.accelerators
-    per_node = hardware.accelerators_per_node
-    return per_node * (
-        fleet_nodes(scenario)
-        if replicas is None
-        else _alone(replicas, serving.accelerators, per_node)
-    )
+    """Return the accelerators to pay for: for `replicas`, or by default the scenario's fleet."""
+    serving = scenario.serving
+    if not scenario.hardware.price.whole_nodes:
+        if replicas is None:
+            return serving.fleet_accelerators
+        return replicas * serving.accelerators
+
+    per_node = scenario.hardware.accelerators_per_node
+    if replicas is None:
+        return per_node * fleet_nodes(scenario)
+    return per_node * _nodes_for_pool(replicas, serving.accelerators, per_node)
+
+
+def nodes_for(pools: list[tuple[int, int]], per_node: int) -> int:
+    """Return the nodes for some pools, each given as (replicas, size of a replica).
+
+    The largest replicas are placed first, and smaller ones fill the gaps that they leave.
+    """
+    largest_first = sorted(pools, key=_replica_size, reverse=True)
+    large_replicas, large_size = largest_first[0]
+    nodes = _nodes_for_pool(large_replicas, large_size, per_node)
+    for replicas, size in largest_first[1:]:
+        in_gaps = _replicas_in_gaps(large_replicas, large_size, size, per_node)
+        nodes += _nodes_for_pool(max(0, replicas - in_gaps), size, per_node)
+    return nodes
+
+
+def _replica_size(pool: tuple[int, int]) -> int:
+    _, size = pool
+    return size
+
+
+def _nodes_for_pool(replicas: int, size: int, per_node: int) -> int:
+    if size > per_node:
+        nodes_per_replica = math.ceil(size / per_node)
+        return replicas * nodes_per_replica
+    replicas_per_node = per_node // size
+    return math.ceil(replicas / replicas_per_node)
+
+
+def _replicas_in_gaps(large_replicas: int, large_size: int, small_size: int, per_node: int) -> int:
+    """Return how many small replicas fit on the idle accelerators of the large replicas' nodes."""
+    if large_size > per_node:
+        idle_per_replica = math.ceil(large_size / per_node) * per_node - large_size
+        return large_replicas * (idle_per_replica // small_size)
+
+    full_nodes, large_on_last_node = divmod(large_replicas, per_node // large_size)
+    idle_per_full_node = per_node % large_size
+    small_replicas = full_nodes * (idle_per_full_node // small_size)
+    if large_on_last_node:
+        idle_on_last_node = per_node - large_on_last_node * large_size
+        small_replicas += idle_on_last_node // small_size
+    return small_replicas

@@ -1,5 +1,8 @@
-"""How a connector reads and writes a tier below host memory, which is seldom at the rate of a
-storage test.
+"""The speed at which a KV connector's threads read and write a disk or a remote store.
+
+That is seldom the tier's tested rate, which is what a storage benchmark such as fio reports. A
+thread moves one file after another, and each file takes a fixed time on top of its bytes. "Storage"
+in docs/model.md has the equations.
 """
 
 import math
@@ -9,30 +12,65 @@ from typing import Literal
 from sim.inputs.spec.connector import ConnectorSpec
 from sim.inputs.spec.tier import Tier
 
-# vLLM PR 49225 read files of 0.56 MiB from an NVMe array at 0.75 GiB/s with one thread, and at 7.25
-# with sixteen.
+# From vLLM PR 49225, which read files of 0.56 MiB from an NVMe array at 0.75 GiB/s with one thread,
+# and at 7.25 GiB/s with sixteen.
 _LOCAL_FILE_S = 0.65e-3
-# The rest is from d-nyamkhuu/kv-tier-bench. A thread does not read ahead, so its own time for each
-# byte adds to the store's. Lone loads got 1.03 to 1.3 GiB/s from a disk that tests at 1.94, and
-# this is the slow end of that.
+
+# A thread does not read ahead, so its own time for each byte adds to the store's. In
+# d-nyamkhuu/kv-tier-bench, lone loads got 1.03 to 1.3 GiB/s from a disk that tests at 1.94 GiB/s.
+# This value gives the slow end of that range.
 _THREAD_BYTE_S = 1 / (2.4 * 2**30)
-# From a shared file system that tests at 8.17 GiB/s, a lone load in files of 10 MiB got 0.72.
+
+# Also from kv-tier-bench: a lone load in files of 10 MiB got 0.72 GiB/s from a shared file system
+# that tests at 8.17 GiB/s.
 _REMOTE_FILE_S = 8e-3
 
 
 @dataclass(frozen=True)
 class Access:
-    """What the threads of one replica can do with a tier in one direction.
+    """The limits that one replica's threads put on reading a tier, or on writing it.
 
-    Rates are of bytes as they are stored.
+    Rates count bytes as the tier stores them, so after any compression.
     """
 
-    transfer_bytes_per_s: float = math.inf
-    transfers: int = 0  # at once, while others wait their turn. 0 is any number
+    transfer_bytes_per_s: float = math.inf  # the most that one transfer gets
+    transfers: int = 0  # how many can move at once while others wait, or 0 for any number
 
     @property
     def bytes_per_s(self) -> float:
-        return self.transfer_bytes_per_s * self.transfers if self.transfers else math.inf
+        """The most that all transfers get together."""
+        if not self.transfers:
+            return math.inf
+        return self.transfer_bytes_per_s * self.transfers
+
+
+def access(
+    tier: Tier,
+    connector: ConnectorSpec,
+    tested_bytes_per_s: float,
+    file_bytes: float,
+    processes: int,
+) -> Access:
+    """Return the limits for a replica in which each of `processes` moves a part of a transfer."""
+    thread_bytes_per_s = _thread_bytes_per_s(tier, connector, tested_bytes_per_s)
+    byte_s = 1 / thread_bytes_per_s + file_s(tier, connector) / file_bytes
+    bytes_per_s = processes / byte_s if byte_s else math.inf  # with one thread in each process
+
+    if not tier.is_below_host:
+        # Threads limit such a tier only if its own settings say so.
+        if not (tier.file_s or tier.thread_bytes_per_s):
+            bytes_per_s = math.inf
+        return Access(bytes_per_s, transfers=tier.read_threads or 0)
+
+    if stored_as(tier, connector) != "files":
+        # The store's client spreads one transfer over all its connections, so transfers take turns.
+        default_transfers = 1 if connector.read_threads else 0
+        return Access(bytes_per_s, transfers=tier.read_threads or default_transfers)
+
+    threads = tier.read_threads or connector.read_threads
+    if connector.splits_loads and threads:
+        return Access(bytes_per_s * threads, transfers=1)
+    return Access(bytes_per_s, transfers=threads)
 
 
 def stored_as(tier: Tier, connector: ConnectorSpec) -> Literal["files", "objects", "memory"]:
@@ -40,58 +78,34 @@ def stored_as(tier: Tier, connector: ConnectorSpec) -> Literal["files", "objects
         return tier.stored_as
     if tier.medium == "remote":
         return connector.remote_stored_as
-    return "files" if tier.medium == "nvme" else "memory"
+    if tier.medium == "nvme":
+        return "files"
+    return "memory"
 
 
 def file_s(tier: Tier, connector: ConnectorSpec) -> float:
+    """Return the fixed time that a thread spends on each file."""
     if tier.file_s is not None:
         return tier.file_s
-    if not _has_file_defaults(tier, connector):
+    if not _uses_default_file_costs(tier, connector):
         return 0.0
-    return _REMOTE_FILE_S if tier.medium == "remote" else _LOCAL_FILE_S
-
-
-def _has_file_defaults(tier: Tier, connector: ConnectorSpec) -> bool:
-    """A connector that names no threads is an ideal one.
-
-    A stated `file_time` covers all that a file costs.
-    """
-    return (
-        bool(connector.read_threads)
-        and tier.file_s is None
-        and stored_as(tier, connector) == "files"
-    )
+    if tier.medium == "remote":
+        return _REMOTE_FILE_S
+    return _LOCAL_FILE_S
 
 
 def _thread_bytes_per_s(tier: Tier, connector: ConnectorSpec, tested_bytes_per_s: float) -> float:
+    """Return the rate of one thread within a file."""
     if tier.thread_bytes_per_s is not None:
         return min(tier.thread_bytes_per_s, tested_bytes_per_s)
-    if not _has_file_defaults(tier, connector):
+    if not _uses_default_file_costs(tier, connector):
         return tested_bytes_per_s
     return 1 / (1 / tested_bytes_per_s + _THREAD_BYTE_S)
 
 
-def access(
-    tier: Tier, connector: ConnectorSpec, tested_bytes_per_s: float, file_bytes: float, readers: int
-) -> Access:
-    """`readers` is the number of a replica's processes that have threads, and each move their part
-    of a transfer.
-    """
-    byte_s = (
-        1 / _thread_bytes_per_s(tier, connector, tested_bytes_per_s)
-        + file_s(tier, connector) / file_bytes
-    )
-    bytes_per_s = readers / byte_s if byte_s else math.inf
-    if not tier.is_below_host:
-        return Access(
-            bytes_per_s if tier.file_s or tier.thread_bytes_per_s else math.inf,
-            tier.read_threads or 0,
-        )
-    if stored_as(tier, connector) != "files":
-        # The store's own client spreads a transfer over all its connections, so transfers take
-        # turns.
-        return Access(bytes_per_s, tier.read_threads or min(connector.read_threads, 1))
-    threads = tier.read_threads or connector.read_threads
-    if connector.splits_loads and threads:
-        return Access(bytes_per_s * threads, 1)
-    return Access(bytes_per_s, threads)
+def _uses_default_file_costs(tier: Tier, connector: ConnectorSpec) -> bool:
+    if not connector.read_threads:  # a connector that names no threads is an ideal one
+        return False
+    if tier.file_s is not None:  # a stated `file_time` covers all that a file costs
+        return False
+    return stored_as(tier, connector) == "files"

@@ -1,4 +1,4 @@
-"""Parameter counts and the bytes that they take. Norms and biases, under 0.1%, are left out."""
+"""A model's parameter counts and weight bytes. Norms and biases, under 0.1%, are left out."""
 
 import math
 from dataclasses import dataclass
@@ -9,20 +9,23 @@ from sim.inputs.spec.model import Model
 from sim.inputs.spec.serving import Serving
 from sim.simulator.physics.kv import draft_share
 
-_SCALE_BYTES = 1 / 32  # 4-bit formats keep a one-byte scale for every 32 weights
-# vLLM's fused_moe/oracle/mxfp4.py pads a rank's inner size to 64 at least, and for most kernels the
-# input to 256.
-_INPUT_TILE, _INNER_TILE = 256, 64
+_SCALE_BYTES_PER_WEIGHT = 1 / 32  # 4-bit formats keep a one-byte scale for every 32 weights
+_MIN_EMBEDDING_BYTES = 2.0  # quantization leaves the embeddings and the output head at 16 bits
+
+# vLLM's fused_moe/oracle/mxfp4.py pads an expert's inner size on each rank to a multiple of at
+# least 64. For most kernels it also pads the input size to a multiple of 256.
+_INNER_TILE = 64
+_INPUT_TILE = 256
 
 
 @dataclass(frozen=True)
 class Parameters:
-    attention: int  # and recurrent layers
+    attention: int  # attention and recurrent layers
     mlp: int  # dense MLPs, shared experts and routers
-    experts: int  # routed ones
+    experts: int  # routed experts
     head: int
-    embedding: int  # 0 where it is the head
-    expert_share: float  # of the routed experts, what one token uses
+    embedding: int  # 0 if the embedding is tied to the head
+    expert_share: float  # the share of the routed experts that one token uses
 
     @property
     def total(self) -> int:
@@ -30,74 +33,103 @@ class Parameters:
 
     @property
     def active(self) -> int:
-        """For a mixture of experts, the weights that a token is multiplied by. Otherwise all."""
+        """The weights that one token is multiplied by. For a dense model this is the total."""
         if not self.experts:
             return self.total
         return self.attention + self.mlp + round(self.experts * self.expert_share) + self.head
 
 
 def count_parameters(model: Model) -> Parameters:
-    attention = sum(_attention_parameters(model, group) for group in model.groups)
+    attention = sum(_attention_group_parameters(model, group) for group in model.groups)
     if model.recurrent:
         attention += model.recurrent.layers * model.recurrent.parameters
-    per_unit = model.hidden_size * (3 if model.gated_mlp else 2)
-    sparse_layers = model.expert_layer_count
-    mlp = (model.mlp_count - sparse_layers) * per_unit * model.intermediate_size
-    routed, share = 0, 0.0
-    if experts := model.experts:
-        mlp += sparse_layers * (per_unit * experts.shared_size + model.hidden_size * experts.count)
+
+    hidden = model.hidden_size
+    mlp_matrices = 3 if model.gated_mlp else 2
+    expert_layers = model.expert_layer_count
+    dense_layers = model.mlp_count - expert_layers
+    mlp = dense_layers * mlp_matrices * hidden * model.intermediate_size
+
+    routed_experts = 0
+    expert_share = 0.0
+    experts = model.experts
+    if experts:
+        shared_experts = mlp_matrices * hidden * experts.shared_size
+        router = hidden * experts.count
+        mlp += expert_layers * (shared_experts + router)
         if experts.input_size:  # tokens are projected down for the routed experts, and up again
-            mlp += sparse_layers * 2 * model.hidden_size * experts.input_size
-            per_unit = per_unit // model.hidden_size * experts.input_size
-        routed = sparse_layers * experts.count * per_unit * experts.intermediate_size
-        share = experts.active / experts.count
-    table = model.vocab_size * model.hidden_size
-    return Parameters(attention, mlp, routed, table, 0 if model.tied_embeddings else table, share)
+            mlp += expert_layers * 2 * hidden * experts.input_size
+        one_expert = mlp_matrices * (experts.input_size or hidden) * experts.intermediate_size
+        routed_experts = expert_layers * experts.count * one_expert
+        expert_share = experts.active / experts.count
+
+    head = model.vocab_size * hidden
+    embedding = 0 if model.tied_embeddings else head
+    return Parameters(attention, mlp, routed_experts, head, embedding, expert_share)
 
 
-def _attention_parameters(model: Model, group: AttentionGroup) -> int:
-    parameters = group.layers * (group.parameters or _attention_layer(model, group))
-    if indexer := group.indexer:
-        query_input = (model.latent and model.latent.q_rank) or model.hidden_size
-        each = (query_input * indexer.heads + model.hidden_size) * indexer.dim
-        parameters += 0 if group.parameters else (indexer.layers or group.layers) * each
+def _attention_group_parameters(model: Model, group: AttentionGroup) -> int:
+    if group.parameters:  # a stated count includes any indexer
+        return group.layers * group.parameters
+
+    parameters = group.layers * _attention_layer_parameters(model, group)
+    indexer = group.indexer
+    if indexer:
+        query_input = model.hidden_size
+        if model.latent and model.latent.q_rank:
+            query_input = model.latent.q_rank
+        query = query_input * indexer.heads * indexer.dim
+        key = model.hidden_size * indexer.dim
+        parameters += (indexer.layers or group.layers) * (query + key)
     return parameters
 
 
-def _attention_layer(model: Model, group: AttentionGroup) -> int:
-    hidden, heads, outputs = (
-        model.hidden_size,
-        model.attention_heads,
-        2 if model.gated_attention else 1,
-    )
-    if latent := model.latent:
-        query = heads * (latent.nope_dim + latent.rope_dim)
-        query = latent.q_rank * (hidden + query) if latent.q_rank else hidden * query
-        down = hidden * (latent.kv_rank + latent.rope_dim)
-        up = latent.kv_rank * heads * (latent.nope_dim + latent.value_dim)
-        return query + down + up + outputs * heads * latent.value_dim * hidden
-    vectors = (1 if group.keys_are_values else 2) * (group.kv_heads or model.kv_heads)
-    return hidden * (group.head_dim or model.head_dim) * (heads * (1 + outputs) + vectors)
+def _attention_layer_parameters(model: Model, group: AttentionGroup) -> int:
+    hidden = model.hidden_size
+    heads = model.attention_heads
+    output_matrices = 2 if model.gated_attention else 1  # a gate is as large as the output
+
+    latent = model.latent
+    if latent:
+        query_size = heads * (latent.nope_dim + latent.rope_dim)
+        if latent.q_rank:
+            query = latent.q_rank * (hidden + query_size)
+        else:
+            query = hidden * query_size
+        kv_down = hidden * (latent.kv_rank + latent.rope_dim)
+        kv_up = latent.kv_rank * heads * (latent.nope_dim + latent.value_dim)
+        output = output_matrices * heads * latent.value_dim * hidden
+        return query + kv_down + kv_up + output
+
+    one_head = hidden * (group.head_dim or model.head_dim)
+    kv_matrices = 1 if group.keys_are_values else 2
+    query = heads * one_head
+    keys_and_values = kv_matrices * (group.kv_heads or model.kv_heads) * one_head
+    output = output_matrices * heads * one_head
+    return query + keys_and_values + output
 
 
-def part_dtypes(model: Model, serving: Serving) -> tuple[str, str]:
-    """Return the types of the attention weights and of the MLPs outside the routed experts."""
-    # All of it is quantized afresh.
-    if DTYPE_BYTES[serving.weight_dtype] != DTYPE_BYTES[model.weight_dtype]:
+def dense_dtypes(model: Model, serving: Serving) -> tuple[str, str]:
+    """Return the dtypes of the attention weights and of the MLPs outside the routed experts."""
+    is_requantized = DTYPE_BYTES[serving.weight_dtype] != DTYPE_BYTES[model.weight_dtype]
+    if is_requantized:  # the checkpoint's mix of dtypes no longer applies
         return serving.weight_dtype, serving.weight_dtype
-    usual = "bf16" if model.experts and model.experts.quantized_alone else serving.weight_dtype
-    return model.attention_dtype or usual, model.mlp_dtype or usual
+
+    default: str = serving.weight_dtype
+    if model.experts and model.experts.quantized_alone:
+        default = "bf16"
+    return model.attention_dtype or default, model.mlp_dtype or default
 
 
 @dataclass(frozen=True)
 class WeightBytes:
-    """Over all the accelerators of a replica."""
+    """The bytes of the weights, over all the accelerators of a replica."""
 
-    dense: float  # read at every step, the head included
+    dense: float  # the weights that every step reads, the head included
     head: float
     experts: float
     embedding: float
-    draft: float
+    draft: float  # the draft layers of speculative decoding
 
     @property
     def total(self) -> int:
@@ -105,36 +137,44 @@ class WeightBytes:
 
 
 def weight_bytes(model: Model, serving: Serving) -> WeightBytes:
-    """Each group of attention has its own copy of those weights, and with expert parallelism of all
-    but the experts.
+    """Return the bytes of a replica's weights, copies included.
+
+    With data-parallel attention, each group has its own copy of the attention weights. With expert
+    parallelism as well, each group has a copy of everything but the routed experts.
     """
-    counts, copies = count_parameters(model), serving.schedulers
-    attention_bytes, mlp_bytes = map(_bytes_each, part_dtypes(model, serving))
-    layers = (
-        counts.attention * serving.attention_groups * attention_bytes
-        + counts.mlp * copies * mlp_bytes
+    parameters = count_parameters(model)
+    copies = serving.schedulers
+    attention_dtype, mlp_dtype = dense_dtypes(model, serving)
+    attention = parameters.attention * serving.attention_groups * _bytes_per_weight(attention_dtype)
+    mlp = parameters.mlp * copies * _bytes_per_weight(mlp_dtype)
+    experts = parameters.experts * _bytes_per_weight(serving.weight_dtype)
+
+    embedding_weight_bytes = max(_MIN_EMBEDDING_BYTES, DTYPE_BYTES[serving.weight_dtype]) * copies
+    head = parameters.head * embedding_weight_bytes
+    return WeightBytes(
+        dense=attention + mlp + head,
+        head=head,
+        experts=experts,
+        embedding=parameters.embedding * embedding_weight_bytes,
+        draft=(attention + mlp + experts) * draft_share(model, serving),
     )
-    experts = counts.experts * _bytes_each(serving.weight_dtype)
-    # Quantization spares the embeddings.
-    table_bytes = max(2.0, DTYPE_BYTES[serving.weight_dtype]) * copies
-    head, draft = counts.head * table_bytes, (layers + experts) * draft_share(model, serving)
-    return WeightBytes(layers + head, head, experts, counts.embedding * table_bytes, draft)
 
 
 def padding_bytes(model: Model, serving: Serving) -> float:
-    """Return what 4-bit experts take beyond their weights, since each rank's part is padded to the
-    kernels' tiles.
-    """
+    """Return the extra bytes that 4-bit experts take, once padded to the tiles of their kernels."""
     experts = model.experts
     if experts is None or serving.weight_dtype != "fp4":
         return 0.0
-    inputs = experts.input_size or model.hidden_size
-    inner = experts.intermediate_size * serving.expert_parallel / serving.ranks
-    padded = (
-        math.ceil(inputs / _INPUT_TILE) * _INPUT_TILE * math.ceil(inner / _INNER_TILE) * _INNER_TILE
-    )
-    return count_parameters(model).experts * _bytes_each("fp4") * (padded / (inputs * inner) - 1)
+    input_size = experts.input_size or model.hidden_size
+    inner_size = experts.intermediate_size * serving.expert_parallel / serving.ranks
+    padded_input_size = math.ceil(input_size / _INPUT_TILE) * _INPUT_TILE
+    padded_inner_size = math.ceil(inner_size / _INNER_TILE) * _INNER_TILE
+    growth = padded_input_size * padded_inner_size / (input_size * inner_size)
+    unpadded_bytes = count_parameters(model).experts * _bytes_per_weight("fp4")
+    return unpadded_bytes * (growth - 1)
 
 
-def _bytes_each(dtype: str) -> float:
-    return DTYPE_BYTES[dtype] + (_SCALE_BYTES if DTYPE_BYTES[dtype] < 1 else 0)
+def _bytes_per_weight(dtype: str) -> float:
+    if DTYPE_BYTES[dtype] < 1:
+        return DTYPE_BYTES[dtype] + _SCALE_BYTES_PER_WEIGHT
+    return DTYPE_BYTES[dtype]

@@ -1,0 +1,129 @@
+"""The time of a step with data-parallel attention, a pipeline or speculative decoding.
+
+"Parallelism and speculation" in docs/model.md explains the equations. Arguments of type `Any` are
+numbers or NumPy arrays, and mean the same as in `StepModel.seconds`.
+"""
+
+from typing import Any
+
+from sim.inputs.spec.model import Model
+from sim.inputs.spec.serving import Serving
+from sim.simulator.physics.arrays import at_least_one, at_most, one_unless, zero_unless
+from sim.simulator.physics.attention_time import AttentionTime
+from sim.simulator.physics.forward import ForwardPass
+from sim.simulator.physics.kv import draft_share
+from sim.simulator.physics.overheads import CpuOverheads
+
+
+class AttentionGroups:
+    """Data-parallel attention: each group of ranks has sequences of its own."""
+
+    def __init__(self, serving: Serving) -> None:
+        self._count = serving.attention_groups
+        # Groups that batch for themselves step together, each padded to the busiest one's tokens.
+        self.pads_batches = serving.schedulers > 1
+
+    def imbalance(self, sequences: Any) -> Any:
+        """Return the busiest group's load over the mean, which exceeds 1 if some groups idle."""
+        return one_unless(sequences < self._count, self._count / sequences)
+
+
+class Pipeline:
+    """Pipeline parallelism. A step is one round, in which each micro-batch passes every stage."""
+
+    def __init__(self, model: Model, serving: Serving) -> None:
+        self._stages = serving.pipeline_parallel
+        # The fullest stage sets the pace, so this exceeds 1 if the layers do not divide evenly.
+        self.stretch = self._stages * serving.stage_share(model.layers)
+
+    def micro_batches(self, sequences: Any, prefills: Any) -> Any:
+        """Return the number of micro-batches in a round.
+
+        A decoding sequence is in one stage at a time. The chunks of a prefill follow each other
+        down the pipeline, so one prefill can keep all stages busy.
+        """
+        available = sequences + zero_unless(prefills > 0, self._stages)
+        return at_most(available, self._stages)
+
+
+class Speculation:
+    """Speculative decoding: draft layers propose tokens, and the next step verifies them."""
+
+    def __init__(self, model: Model, serving: Serving, forward: ForwardPass) -> None:
+        speculative = serving.speculative
+        self.draft_tokens = speculative.tokens if speculative else 0
+        self.tokens_per_step = speculative.tokens_per_step if speculative else 1.0
+        self.layer_share = draft_share(model, serving)  # draft layers over the model's layers
+        self._forward = forward
+
+    def with_drafting(self, step_s: Any, decodes: Any, micro_batches: Any) -> Any:
+        """Return `step_s` plus the time that the draft layers take.
+
+        For the first draft token, they process all the tokens of the step. For each further one,
+        they process one token of each decoding sequence. Every draft token needs the output head.
+        """
+        if not self.layer_share:
+            return step_s
+        head_s = self._forward.head_s
+        batch = at_least_one(decodes) / micro_batches
+        model_layers_s = self._forward.seconds(batch, batch) - head_s
+        further_draft_s = model_layers_s * self.layer_share + head_s
+        drafts_s = head_s + (self.draft_tokens - 1) * further_draft_s
+        return step_s * (1 + self.layer_share) + zero_unless(decodes > 0, drafts_s)
+
+
+class GeneralStep:
+    """Combines the terms of a step for any mix of attention groups, pipeline and speculation."""
+
+    def __init__(
+        self,
+        model: Model,
+        serving: Serving,
+        forward: ForwardPass,
+        attention: AttentionTime,
+        overheads: CpuOverheads,
+    ) -> None:
+        self._forward = forward
+        self._attention = attention
+        self._overheads = overheads
+        self._groups = AttentionGroups(serving)
+        self._pipeline = Pipeline(model, serving)
+        self._speculation = Speculation(model, serving, forward)
+
+    def seconds(self, tokens: Any, sequences: Any, prefills: Any, flops: Any, kv_bytes: Any) -> Any:
+        micro_batches = self._pipeline.micro_batches(sequences, prefills)
+        decodes = sequences - prefills
+        decode_tokens = decodes * (1 + self._speculation.draft_tokens)
+        prefill_tokens = tokens - decodes
+        prefill_imbalance = self._groups.imbalance(at_least_one(prefills))
+
+        batch_tokens = decode_tokens + prefill_tokens
+        padded_tokens = batch_tokens
+        if self._groups.pads_batches:
+            padded_tokens = decode_tokens + prefill_tokens * prefill_imbalance
+
+        forward_s = self._forward.seconds(
+            batch_tokens / micro_batches, padded_tokens / micro_batches
+        )
+        scheduling_s = sequences * self._overheads.sequence_s
+        prefill_attention_s = flops * prefill_imbalance * self._attention.flop_s
+        micro_batch_s = forward_s + (scheduling_s + prefill_attention_s) / micro_batches
+
+        round_s = micro_batch_s * self._pipeline.stretch
+        round_s = self._speculation.with_drafting(round_s, decodes, micro_batches)
+        kv_read_s = self._kv_read_s(sequences, micro_batches, kv_bytes)
+        step_s = round_s + kv_read_s + self._overheads.connector_s
+
+        # The engine decodes one token at a time, so a step that only decodes is charged by token.
+        return step_s / one_unless(prefills == 0, self._speculation.tokens_per_step)
+
+    def decode_slope_s(self, sequences: Any, growth_bytes: Any) -> Any:
+        micro_batches = self._pipeline.micro_batches(sequences, 0)
+        read_s = self._kv_read_s(sequences, micro_batches, growth_bytes)
+        return read_s / self._speculation.tokens_per_step
+
+    def _kv_read_s(self, sequences: Any, micro_batches: Any, kv_bytes: Any) -> Any:
+        draft_passes = self._speculation.draft_tokens * self._speculation.layer_share
+        passes = self._pipeline.stretch + draft_passes
+        one_pass_s = kv_bytes * self._groups.imbalance(sequences) * self._attention.kv_byte_s
+        return one_pass_s * passes / micro_batches
