@@ -1,1 +1,1 @@
-"""The prefix index, tiers and eviction. Nothing here has a clock."""
+"""What the KV caches hold: the prefix tree, HBM and the tiers. Nothing here advances time."""

@@ -1,5 +1,7 @@
-"""KV memory that keeps a block twice where a request has computed or loaded it again, as vLLM's
-does.
+"""An HBM pool that holds a block twice when a request computes or loads it again, as vLLM does.
+
+That happens with hybrid models. A request may find cached blocks without the window or the state
+that it needs to resume from them, and then makes those blocks once more.
 """
 
 import heapq
@@ -12,101 +14,114 @@ from sim.simulator.cache.tree import Node, Piece
 
 
 class DuplicatingPool(HbmPool):
-    """The spare copy of a node serves no hit.
+    """A duplicate is the spare copy of a node. It serves no hit, and only takes room.
 
-    It takes room until all that was freed before it has been evicted.
+    A duplicate is evicted once everything that was freed before it has gone. To keep that order,
+    each node and each duplicate gets a `freed_at` stamp from a counter when it becomes evictable.
     """
 
     def __init__(self, capacity_bytes: int, growth_bytes: int, eviction: EvictionPolicy) -> None:
         super().__init__(capacity_bytes, growth_bytes, eviction)
-        self.duplicate_bytes = 0  # part of `cached_bytes`
-        self._clock = count()
-        self._freed_at: dict[Node, int] = {}  # of the nodes that can be evicted
-        # With their bytes, by when they were freed.
+        self.duplicate_bytes = 0  # a part of `cached_bytes`
+        self._stamps = count()
+        self._freed_at: dict[Node, int] = {}  # the stamp of each evictable node
+        # The node and the bytes of each evictable duplicate, by its stamp.
         self._duplicates: dict[int, tuple[Node, int]] = {}
-        self._oldest: list[int] = []  # a heap of those keys, and of some that have gone
-        # The bytes of the duplicates that requests still hold.
-        self._in_use: dict[Node, list[int]] = {}
-        # The key of each node's duplicate, until the node's next hit.
-        self._latest: dict[Node, int] = {}
+        # A heap of those stamps. It may also have stamps of duplicates that have gone.
+        self._stamp_heap: list[int] = []
+        # The stamp of each node's latest duplicate, until the node's next hit.
+        self._latest_duplicate: dict[Node, int] = {}
+        # For each node, the bytes of each duplicate that a request still uses.
+        self._pinned_duplicates: dict[Node, list[int]] = {}
 
     def expect_duplicate(self, node: Node) -> int | None:
-        """The next pin of a cached node is no hit.
+        """Note that the next pin of a cached node comes from making it again, and is not a hit.
 
-        Return when the node was freed, or None if it is in use.
+        Return the node's stamp, to be passed to `add_duplicate`. It is None if the node is in use.
         """
-        self._latest.pop(node, None)
+        self._latest_duplicate.pop(node, None)
         return self._freed_at.get(node)
 
-    def add_duplicate(self, node: Node, size: int, freed_at: int | None) -> None:
-        """A request has made `size` bytes of a node again.
+    def add_duplicate(self, node: Node, size_bytes: int, freed_at: int | None) -> None:
+        """Record that a request has made `size_bytes` of a node again.
 
-        The copy that was `freed_at` is the spare one for now.
+        The request uses the new copy, so the old copy, stamped `freed_at`, becomes the duplicate.
         """
-        self.cached_bytes += size
-        self.duplicate_bytes += size
-        # Both copies are in use. With no room for that, the requests share one, where vLLM would
-        # preempt.
-        if freed_at is None and self._pins[node] > 1 and size <= self.available_bytes:
-            self.pinned_bytes += size
-            self._in_use.setdefault(node, []).append(size)
-            return
-        self._latest[node] = next(self._clock) if freed_at is None else freed_at
-        self._place(node, size, self._latest[node])
+        self.cached_bytes += size_bytes
+        self.duplicate_bytes += size_bytes
+        if freed_at is None:
+            # If both copies are in use and there is no room for that, the requests share one copy.
+            # vLLM would preempt a request instead.
+            both_in_use = self._pins[node] > 1
+            if both_in_use and size_bytes <= self.available_bytes:
+                self.pinned_bytes += size_bytes
+                self._pinned_duplicates.setdefault(node, []).append(size_bytes)
+                return
+            freed_at = next(self._stamps)
+        self._latest_duplicate[node] = freed_at
+        self._queue_duplicate(node, size_bytes, freed_at)
 
-    def _place(self, node: Node, size: int, freed_at: int) -> None:
+    def _queue_duplicate(self, node: Node, size_bytes: int, freed_at: int) -> None:
+        """Make a duplicate evictable. It joins any part of the node that has the same stamp."""
         if freed_at in self._duplicates:
-            size += self._duplicates[freed_at][1]
-        self._duplicates[freed_at] = (node, size)
-        heapq.heappush(self._oldest, freed_at)
+            _, earlier_bytes = self._duplicates[freed_at]
+            size_bytes += earlier_bytes
+        self._duplicates[freed_at] = (node, size_bytes)
+        heapq.heappush(self._stamp_heap, freed_at)
 
     def _pin(self, node: Node) -> None:
         freed_at = self._freed_at.pop(node, None)
-        if node in self._latest:
-            # A hit takes the older copy, which leaves the newer one as the spare.
-            _, size = self._duplicates.pop(self._latest.pop(node))
-            self._place(node, size, next(self._clock) if freed_at is None else freed_at)
+        if node in self._latest_duplicate:
+            # A hit takes the older copy, so the newer copy becomes the duplicate.
+            older_stamp = self._latest_duplicate.pop(node)
+            _, size_bytes = self._duplicates.pop(older_stamp)
+            if freed_at is None:
+                freed_at = next(self._stamps)
+            self._queue_duplicate(node, size_bytes, freed_at)
         super()._pin(node)
 
     def unpin(self, nodes: Sequence[Node]) -> None:
         super().unpin(nodes)
         for node in nodes:
-            if node in self._in_use:
-                self._free_duplicates(node)
+            if node in self._pinned_duplicates:
+                self._unpin_duplicates(node)
             if node not in self._pins:
-                self._freed_at[node] = next(self._clock)
+                self._freed_at[node] = next(self._stamps)
 
-    def _free_duplicates(self, node: Node) -> None:
-        """Each request that still pins the node keeps one copy."""
-        sizes = self._in_use.pop(node)
-        kept = max(self._pins.get(node, 0) - 1, 0)
-        for size in sizes[kept:]:
-            self.pinned_bytes -= size
-            self._place(node, size, next(self._clock))
-        if kept:
-            self._in_use[node] = sizes[:kept]
+    def _unpin_duplicates(self, node: Node) -> None:
+        """Free the node's duplicates, except one copy for each request that still pins the node."""
+        duplicates_bytes = self._pinned_duplicates.pop(node)
+        still_pinned = max(self._pins.get(node, 0) - 1, 0)  # one request uses the node itself
+        for size_bytes in duplicates_bytes[still_pinned:]:
+            self.pinned_bytes -= size_bytes
+            self._queue_duplicate(node, size_bytes, next(self._stamps))
+        if still_pinned:
+            self._pinned_duplicates[node] = duplicates_bytes[:still_pinned]
 
     def _evict_next(self, excess_bytes: int) -> Piece | None:
-        while self._oldest and self._oldest[0] not in self._duplicates:
-            heapq.heappop(self._oldest)
-        victim = self._eviction.victim() if self._freed_at else None
-        if victim and not (self._oldest and self._oldest[0] < self._freed_at[victim]):
-            return self._shrink(victim, excess_bytes)
-        self._shrink_duplicate(self._oldest[0], excess_bytes)
+        """Evict from the rule's victim or from the oldest duplicate, whichever was freed first."""
+        heap = self._stamp_heap
+        while heap and heap[0] not in self._duplicates:
+            heapq.heappop(heap)
+        if self._freed_at:
+            victim = self._eviction.victim()
+            if not heap or self._freed_at[victim] <= heap[0]:
+                return self._shrink(victim, excess_bytes)
+        self._shrink_duplicate(heap[0], excess_bytes)
         return None
 
-    def _shrink_duplicate(self, key: int, excess_bytes: int) -> None:
-        node, size = self._duplicates.pop(key)
-        taken = min(size, excess_bytes)
-        self.cached_bytes -= taken
-        self.duplicate_bytes -= taken
-        if taken < size:
-            self._duplicates[key] = (node, size - taken)
-        elif self._latest.get(node) == key:
-            del self._latest[node]
+    def _shrink_duplicate(self, stamp: int, excess_bytes: int) -> None:
+        node, size_bytes = self._duplicates.pop(stamp)
+        evicted_bytes = min(size_bytes, excess_bytes)
+        self.cached_bytes -= evicted_bytes
+        self.duplicate_bytes -= evicted_bytes
+        if evicted_bytes < size_bytes:
+            self._duplicates[stamp] = (node, size_bytes - evicted_bytes)
+        elif self._latest_duplicate.get(node) == stamp:
+            del self._latest_duplicate[node]
 
     def _shrink(self, node: Node, excess_bytes: int) -> Piece:
-        piece = super()._shrink(node, excess_bytes)
+        evicted = super()._shrink(node, excess_bytes)
         if node not in self.held:
             del self._freed_at[node]
-        return piece
+        return evicted

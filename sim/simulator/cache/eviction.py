@@ -1,6 +1,6 @@
-"""What a cache asks of its eviction rule. HBM and the tiers use the same interface.
+"""The interface of eviction rules, which HBM and the tiers both use.
 
-The compiled build leaves this plain, so that plug-ins can extend it.
+The compiled build leaves this file as plain Python, so that plug-ins can extend its classes.
 """
 
 import heapq
@@ -14,10 +14,17 @@ from sim.inputs.spec.plugins import EVICTION_RULE, Plugin
 from sim.simulator.cache.oracle import Oracle
 from sim.simulator.cache.tree import Node
 
+# `RankedEviction` rebuilds its heap once that has this many entries for each candidate, plus some.
+_MAX_ENTRIES_PER_CANDIDATE = 4
+_SPARE_ENTRIES = 64
+
+# An entry is (rank, stamp, node). Stamps count up, so among equal ranks the oldest sorts first.
+_Entry = tuple[float, int, Node]
+
 
 @dataclass(frozen=True)
 class CacheView:
-    """What a rule may know about the cache that it serves."""
+    """What an eviction rule may know about the cache that it serves."""
 
     capacity_bytes: float
     recompute_s: Callable[[int], float]  # the prefill time of a prefix with this many tokens
@@ -25,9 +32,10 @@ class CacheView:
 
 
 class EvictionPolicy(Plugin, ABC):
-    """Decides which node a full cache takes blocks from.
+    """Decides which node a full cache evicts blocks from.
 
-    Nodes of one prompt are always reported tail first.
+    A node is a run of blocks that the same requests use. The cache always reports the nodes of one
+    prompt tail first, that is, from the end of the prompt to its start.
     """
 
     role: ClassVar[str] = EVICTION_RULE
@@ -36,23 +44,20 @@ class EvictionPolicy(Plugin, ABC):
         self.cache = cache
 
     def inserted(self, node: Node) -> None:
-        """The cache has begun to hold this node.
-
-        It cannot be evicted before it has been unpinned.
-        """
+        """The cache has begun to hold this node, which must not be a victim until `unpinned`."""
 
     def accessed(self, nodes: Iterable[Node]) -> None:
         """One more request uses these nodes, whether or not the cache holds them."""
 
     @abstractmethod
     def pinned(self, node: Node) -> None:
-        """A request is using this node, so it must not be a victim until it is unpinned."""
+        """A request is using this node, which must not be a victim until `unpinned`."""
 
     @abstractmethod
     def unpinned(self, nodes: Iterable[Node]) -> None:
         """These nodes were just written or used, and may be evicted from now on.
 
-        They may be unpinned already.
+        The cache also reports nodes that were evictable already, when they are used again.
         """
 
     @abstractmethod
@@ -61,27 +66,27 @@ class EvictionPolicy(Plugin, ABC):
 
     @abstractmethod
     def victim(self) -> Node:
-        """Return the unpinned node to take blocks from next.
+        """Return the unpinned node to evict blocks from next.
 
-        It stays a candidate until it is removed.
+        The cache may evict only a part of the node, so it stays a candidate until `removed`.
         """
 
 
 class RankedEviction(EvictionPolicy):
-    """Evicts the node of lowest `rank`, and among equals the one that was used longest ago."""
+    """Evicts the node of lowest `rank`. Among equal ranks, it evicts the least recently used."""
 
     def __init__(self, cache: CacheView) -> None:
         super().__init__(cache)
-        self._heap: list[tuple[float, int, Node]] = []
-        self._candidates: dict[Node, tuple[float, int, Node]] = {}
+        self._candidates: dict[Node, _Entry] = {}  # the current entry of each evictable node
+        self._heap: list[_Entry] = []  # those entries, and outdated ones that `victim` skips
         self._uses: dict[Node, int] = {}
-        self._clock = count()
+        self._stamps = count()
 
     @abstractmethod
     def rank(self, node: Node, uses: int) -> float:
-        """Return the worth of a node that `uses` requests have used while cached.
+        """Return the worth of keeping a node, which `uses` requests have used while it was cached.
 
-        It is asked after each use.
+        The cache asks again after each use.
         """
 
     def accessed(self, nodes: Iterable[Node]) -> None:
@@ -94,10 +99,11 @@ class RankedEviction(EvictionPolicy):
 
     def unpinned(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
-            entry = (self.rank(node, self._uses.setdefault(node, 1)), next(self._clock), node)
+            uses = self._uses.setdefault(node, 1)
+            entry = (self.rank(node, uses), next(self._stamps), node)
             self._candidates[node] = entry
             heapq.heappush(self._heap, entry)
-        if len(self._heap) > 4 * len(self._candidates) + 64:
+        if len(self._heap) > _MAX_ENTRIES_PER_CANDIDATE * len(self._candidates) + _SPARE_ENTRIES:
             self._heap = sorted(self._candidates.values())
 
     def removed(self, node: Node) -> None:
@@ -106,8 +112,8 @@ class RankedEviction(EvictionPolicy):
 
     def victim(self) -> Node:
         while True:
-            _, stamp, node = self._heap[0]
-            current = self._candidates.get(node)
-            if current is not None and current[1] == stamp:
+            lowest = self._heap[0]
+            _, _, node = lowest
+            if self._candidates.get(node) == lowest:
                 return node
             heapq.heappop(self._heap)

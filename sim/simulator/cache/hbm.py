@@ -1,4 +1,12 @@
-"""A replica's KV memory. What running requests do not pin is the first cache tier."""
+"""A replica's KV memory in HBM, which is also its first prefix cache.
+
+The memory is divided like this:
+
+- Private bytes belong to one running request, and no other request can hit them.
+- Cached bytes belong to nodes of the prefix tree, which any request can hit. A node is pinned while
+  a running request uses it, and can be evicted otherwise.
+- The rest is free.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -7,35 +15,35 @@ from sim.simulator.cache.tree import Holder, Node, NodePath, Piece
 
 
 class Allocation:
-    """What one request holds: the leading nodes of its path, which it shares, and bytes of its
-    own.
-    """
+    """The HBM of one request: the leading nodes of its path, which it pins, and private bytes."""
 
     __slots__ = ("depth", "path", "private_bytes", "shared_tokens")
 
     def __init__(self, path: NodePath) -> None:
         self.path = path
-        self.depth = 0  # how many nodes it has pinned
-        self.shared_tokens = 0
+        self.depth = 0  # how many nodes of the path are pinned
+        self.shared_tokens = 0  # how many of the request's tokens lie in those nodes
         self.private_bytes = 0
 
 
 class HbmPool(Holder):
-    """Decoding adds to `private_bytes` without evicting, so `free_bytes` can be negative until
-    `make_free`.
+    """The KV memory of one replica.
+
+    For speed, decoding adds to `private_bytes` without evicting. `free_bytes` can therefore be
+    negative until the next `make_free`.
     """
 
     def __init__(self, capacity_bytes: int, growth_bytes: int, eviction: EvictionPolicy) -> None:
         self.capacity_bytes = capacity_bytes
         self.private_bytes = 0
         self.cached_bytes = 0
-        self.pinned_bytes = 0  # part of `cached_bytes`
+        self.pinned_bytes = 0  # a part of `cached_bytes`
         self.allocations = 0
-        self.held: dict[Node, int] = {}  # leading tokens of each node
+        self.held: dict[Node, int] = {}  # how many leading tokens of each node are cached
         self.on_evict: Callable[[list[Piece]], None] | None = None
-        self._growth_bytes = growth_bytes
+        self._growth_bytes = growth_bytes  # the bytes of one token
         self._eviction = eviction
-        self._pins: dict[Node, int] = {}
+        self._pins: dict[Node, int] = {}  # how many requests use each pinned node
 
     @property
     def free_bytes(self) -> int:
@@ -43,21 +51,26 @@ class HbmPool(Holder):
 
     @property
     def available_bytes(self) -> int:
-        """Free, or held only by the cache."""
+        """The bytes that are free, or that eviction can free."""
         return self.capacity_bytes - self.private_bytes - self.pinned_bytes
 
     def span(self, node: Node) -> tuple[int, int] | None:
         tokens = self.held.get(node)
-        return (0, tokens) if tokens else None
+        if not tokens:
+            return None
+        return 0, tokens
 
     def cached_tokens(self, path: NodePath) -> int:
-        """How many leading tokens of `path` are here, without a gap."""
-        held = self.held
+        """Return how many leading tokens of `path` are cached without a gap."""
+        if not path:
+            return 0
         for node in path:
-            tokens = held.get(node, 0)
+            tokens = self.held.get(node, 0)
             if tokens < node.tokens:
                 return node.start + tokens
-        return path[-1].end if path else 0
+        return path[-1].end
+
+    # The life of an allocation
 
     def admit(
         self,
@@ -67,102 +80,113 @@ class HbmPool(Holder):
         spare_bytes: int = 0,
         snapshots: Sequence[Node] = (),
     ) -> bool:
-        """Pin the first `shared_tokens` and the `snapshots`, and reserve `private_bytes`, if that
-        leaves `spare_bytes`.
+        """Pin the first `shared_tokens` and the `snapshots`, and reserve `private_bytes`.
 
-        A request that has the pool to itself always fits, since those that are too long never reach
-        an engine.
+        Return False, and change nothing, if that would leave less than `spare_bytes` available. A
+        request that is alone in the pool always fits, since longer ones never reach an engine.
         """
-        shared = [node for node in allocation.path if node.start < shared_tokens]
-        hits = [*shared, *snapshots] if snapshots else shared
+        shared_nodes = [node for node in allocation.path if node.start < shared_tokens]
+        to_pin = [*shared_nodes, *snapshots]
         needed_bytes = private_bytes + spare_bytes
-        for node in hits:
+        for node in to_pin:
             if node not in self._pins:
                 needed_bytes += self.held[node] * node.token_bytes
         if self.allocations and needed_bytes > self.available_bytes:
             return False
+
         self.allocations += 1
-        for node in hits:
+        for node in to_pin:
             self._pin(node)
-        self._eviction.accessed(shared)
-        allocation.depth = len(shared)
+        self._eviction.accessed(shared_nodes)
+        allocation.depth = len(shared_nodes)
         allocation.shared_tokens = shared_tokens
         self.resize(allocation, private_bytes)
         return True
 
     def resize(self, allocation: Allocation, more_bytes: int) -> None:
-        """Give the allocation more bytes of its own, or fewer."""
+        """Add to the allocation's private bytes, evicting if needed. The change may be negative."""
         allocation.private_bytes += more_bytes
         self.private_bytes += more_bytes
         if self.private_bytes + self.cached_bytes > self.capacity_bytes:
             self.make_free(0)
 
     def publish(self, allocation: Allocation, tokens: int) -> None:
-        """Let others share the allocation's first `tokens`, which are whole blocks."""
+        """Turn the allocation's first `tokens`, which are whole blocks, from private to cached."""
         if tokens <= allocation.shared_tokens:
             return
-        path = allocation.path
-        for node in path[allocation.depth - 1 :] if allocation.depth else path:
+        # Start at the last pinned node, since only a part of it may be published so far.
+        first = allocation.depth - 1 if allocation.depth else 0
+        for node in allocation.path[first:]:
             if node.start >= tokens:
                 break
             if node.start >= allocation.shared_tokens:
                 allocation.depth += 1
                 self._pin(node)
-            self._hold(node, node.tokens if node.end <= tokens else tokens - node.start)
-        shared_bytes = (tokens - allocation.shared_tokens) * self._growth_bytes
+            if node.end <= tokens:
+                self._hold(node, node.tokens)
+            else:
+                self._hold(node, tokens - node.start)
+
+        published_bytes = (tokens - allocation.shared_tokens) * self._growth_bytes
         allocation.shared_tokens = tokens
-        allocation.private_bytes -= shared_bytes
-        self.private_bytes -= shared_bytes
+        allocation.private_bytes -= published_bytes
+        self.private_bytes -= published_bytes
 
     def release(self, allocation: Allocation) -> None:
-        """What the allocation shared stays as cache."""
+        """Free the allocation's private bytes and unpin its nodes, which stay cached."""
+        # Catch up on the evictions that decoding has put off, while these nodes are still pinned.
         if self.private_bytes + self.cached_bytes > self.capacity_bytes:
             self.make_free(0)
         if allocation.depth:
-            self.unpin(allocation.path[allocation.depth - 1 :: -1])
+            pinned_nodes = allocation.path[: allocation.depth]
+            self.unpin(pinned_nodes[::-1])
         self.private_bytes -= allocation.private_bytes
         self.allocations -= 1
-        allocation.depth = allocation.shared_tokens = allocation.private_bytes = 0
+        allocation.depth = 0
+        allocation.shared_tokens = 0
+        allocation.private_bytes = 0
+
+    # Snapshots: the windows and recurrent states of hybrid models
 
     def pin_snapshot(self, snapshot: Node) -> None:
-        """Cache a snapshot that a running request still reads.
-
-        The caller gives up as many private bytes.
-        """
+        """Cache and pin a snapshot. The caller must free the private bytes that it took before."""
         self._pin(snapshot)
         self._hold(snapshot, snapshot.tokens)
 
     def keep(self, pieces: list[Piece]) -> None:
-        """Cache these snapshots without a pin, or mark them as just used, as far as there is
-        room.
+        """Cache these snapshots without a pin, and mark them as just used.
+
+        A snapshot is skipped if eviction cannot make room for it.
         """
         self._eviction.accessed([node for node, _, _ in pieces])
         for node, _, tokens in pieces:
-            missing_bytes = (tokens - self.held.get(node, 0)) * node.token_bytes
-            fits = missing_bytes <= self.available_bytes - self.held.get(node, 0) * node.token_bytes
-            if missing_bytes > 0 and not fits:
+            held_bytes = self.held.get(node, 0) * node.token_bytes
+            missing_bytes = max(tokens * node.token_bytes - held_bytes, 0)
+            if missing_bytes and held_bytes + missing_bytes > self.available_bytes:
                 continue
-            self._pin(node)
-            self.make_free(max(missing_bytes, 0))
+            self._pin(node)  # so that making room does not evict the part that is here
+            self.make_free(missing_bytes)
             self._hold(node, tokens)
             self.unpin((node,))
 
     def drop(self, node: Node) -> None:
-        """Evict a node out of turn, unless it is in use."""
+        """Evict a whole node now, unless it is pinned."""
         if node in self.held and node not in self._pins:
-            piece = self._shrink(node, self.held[node] * node.token_bytes)
+            evicted = self._shrink(node, self.held[node] * node.token_bytes)
             if self.on_evict:
-                self.on_evict([piece])
+                self.on_evict([evicted])
+
+    # Pins
 
     def _hold(self, node: Node, tokens: int) -> None:
-        """Hold at least the leading `tokens` of a pinned node."""
-        had = self.held.get(node, 0)
-        if tokens <= had:
+        """Cache at least the leading `tokens` of a pinned node."""
+        held_tokens = self.held.get(node, 0)
+        if tokens <= held_tokens:
             return
-        if not had:
+        if not held_tokens:
             self._eviction.inserted(node)
         self.held[node] = tokens
-        added_bytes = (tokens - had) * node.token_bytes
+        added_bytes = (tokens - held_tokens) * node.token_bytes
         self.cached_bytes += added_bytes
         self.pinned_bytes += added_bytes
 
@@ -176,7 +200,7 @@ class HbmPool(Holder):
             self.pinned_bytes += self.held[node] * node.token_bytes
 
     def unpin(self, nodes: Sequence[Node]) -> None:
-        """The nodes come tail first."""
+        """Take one pin off each of these nodes, which come tail first."""
         pins = self._pins
         evictable = []
         for node in nodes:
@@ -188,34 +212,40 @@ class HbmPool(Holder):
                 evictable.append(node)
         self._eviction.unpinned(evictable)
 
+    # Eviction
+
     def make_free(self, wanted_bytes: int) -> None:
-        """Evict until `wanted_bytes` are free, or nothing more can go."""
-        most_cached_bytes = self.capacity_bytes - self.private_bytes - wanted_bytes
-        if most_cached_bytes < self.pinned_bytes:
-            most_cached_bytes = self.pinned_bytes
+        """Evict until `wanted_bytes` are free, or until only pinned nodes are left."""
+        cached_limit_bytes = self.capacity_bytes - self.private_bytes - wanted_bytes
+        if cached_limit_bytes < self.pinned_bytes:
+            cached_limit_bytes = self.pinned_bytes
         evicted = []
-        while self.cached_bytes > most_cached_bytes:
-            if piece := self._evict_next(self.cached_bytes - most_cached_bytes):
+        while self.cached_bytes > cached_limit_bytes:
+            piece = self._evict_next(self.cached_bytes - cached_limit_bytes)
+            if piece is not None:
                 evicted.append(piece)
         if evicted and self.on_evict:
             self.on_evict(evicted)
 
     def _evict_next(self, excess_bytes: int) -> Piece | None:
+        """Evict from one victim. A subclass returns None if no hit was lost."""
         return self._shrink(self._eviction.victim(), excess_bytes)
 
     def _shrink(self, node: Node, excess_bytes: int) -> Piece:
-        """Take whole blocks from the tail of a node, until they make `excess_bytes` or it is
-        gone.
+        """Evict enough blocks from a node's tail to free `excess_bytes`, or else all its blocks.
+
+        Return the piece that was evicted.
         """
-        had = self.held[node]
-        left = 0
-        if had * node.token_bytes > excess_bytes:
-            blocks = -(-excess_bytes // (node.token_bytes * node.grain))
-            left = had - blocks * node.grain
-        if left:
-            self.held[node] = left
+        held_tokens = self.held[node]
+        kept_tokens = 0
+        if held_tokens * node.token_bytes > excess_bytes:
+            block_bytes = node.token_bytes * node.grain
+            blocks = (excess_bytes + block_bytes - 1) // block_bytes  # rounded up
+            kept_tokens = held_tokens - blocks * node.grain
+        if kept_tokens:
+            self.held[node] = kept_tokens
         else:
             del self.held[node]
             self._eviction.removed(node)
-        self.cached_bytes -= (had - left) * node.token_bytes
-        return node, left, had
+        self.cached_bytes -= (held_tokens - kept_tokens) * node.token_bytes
+        return node, kept_tokens, held_tokens

@@ -1,6 +1,6 @@
-"""Where a request can resume from: how far HBM reaches, and what other sources add.
+"""Prefix look-ups: how much of a prompt is a hit in HBM, and what could be loaded after that.
 
-Lookups only.
+A look-up changes no cache.
 """
 
 from abc import abstractmethod
@@ -12,10 +12,10 @@ from sim.simulator.cache.tree import Holder, NodePath, Piece, pieces_of
 
 
 class Source(Holder):
-    """Somewhere that KV can be loaded from, as far as a policy may know it."""
+    """A tier or a peer that KV can be loaded from, as a restore policy sees it."""
 
     name: str
-    in_place: bool  # attention reads it without a copy into HBM
+    in_place: bool  # whether attention reads the KV there, with no copy into HBM
 
     @abstractmethod
     def seconds(self, kv_bytes: int) -> float:
@@ -23,85 +23,91 @@ class Source(Holder):
 
     @abstractmethod
     def delay_s(self, kv_bytes: int) -> float:
-        """Return the waiting that a load would cause, its own and that of others."""
+        """Return the waiting that a load would cause, summed over its request and all others."""
 
     def step_cost_s(self, kv_bytes: int) -> float:
-        """Return what this much KV adds to every step of its request.
-
-        Only KV that is read in place adds anything.
-        """
+        """Return the time that reading this much KV in place adds to every step of its request."""
         return 0.0
 
 
 @dataclass(slots=True)
 class Extent:
-    """Tokens `start` to `end` of a prefix, as one source can supply them."""
+    """Tokens `start` to `end` of a prefix, which one source can supply."""
 
     source: Source
     start: int
     end: int
     bytes: int
-    snapshot_bytes: int = 0  # of `bytes`: needed however late the load starts
-    lossy: bool = False  # known once its load has started
+    # The part of `bytes` that is the window and the state at `end`. A later start saves none of it.
+    snapshot_bytes: int = 0
+    lossy: bool = False  # whether the KV arrives with a loss, which is known once the load starts
 
     def after(self, position: int) -> "Extent":
+        """Return the part of this extent from `position` on."""
         if position <= self.start:
             return self
-        blocks = (
-            (self.bytes - self.snapshot_bytes) * (self.end - position) // (self.end - self.start)
-        )
-        return Extent(
-            self.source, position, self.end, blocks + self.snapshot_bytes, self.snapshot_bytes
-        )
+        block_bytes = self.bytes - self.snapshot_bytes
+        remaining_block_bytes = block_bytes * (self.end - position) // (self.end - self.start)
+        remaining_bytes = remaining_block_bytes + self.snapshot_bytes
+        return Extent(self.source, position, self.end, remaining_bytes, self.snapshot_bytes)
 
     def within(self, start: int, end: int) -> "Extent":
-        """Return the part between two positions that lie in it."""
-        size = self.after(start).bytes - (self.after(end).bytes if end < self.end else 0)
-        return Extent(self.source, start, end, size, lossy=self.lossy)
+        """Return the part of this extent between two of its positions."""
+        size_bytes = self.after(start).bytes
+        if end < self.end:
+            size_bytes -= self.after(end).bytes
+        return Extent(self.source, start, end, size_bytes, lossy=self.lossy)
 
 
 class BlockIndex:
-    """For models with full attention only: a prefix can be resumed at any block."""
+    """The look-ups for a model with only full attention, whose prefixes can resume at any block.
+
+    `SnapshotIndex` overrides them for models with windows or recurrent layers.
+    """
 
     def resumable(self, hbm: Holder, path: NodePath, resident: int) -> int:
-        """Return the tokens that need neither compute nor a load, where HBM has blocks up to
-        `resident`.
-        """
+        """Return the tokens that need no compute or load, if HBM has blocks up to `resident`."""
         return resident
 
     def extents(
         self, hbm: HbmPool, path: NodePath, hit: int, limit: int, sources: Sequence[Source]
     ) -> list[Extent]:
-        """Return the longest gapless run after `hit`, each part from the first source that has
-        it.
-        """
+        """Return what the sources can supply between HBM's `hit` and the position `limit`."""
         return gapless_run(path, hit, limit, sources)
 
     def pieces(self, path: NodePath, extent: Extent) -> list[Piece]:
-        """Return what a load of `extent` reads, tail first."""
+        """Return the pieces that a load of `extent` reads, tail first."""
         return pieces_of(path, extent.start, extent.end)
 
 
 def gapless_run(path: NodePath, start: int, limit: int, sources: Sequence[Source]) -> list[Extent]:
-    """Return the blocks that follow `start` without a gap, each part from the first source that has
-    it.
+    """Return the blocks from `start` up to `limit`, or up to the first that no source has.
+
+    Where several sources have a block, the earliest of `sources` supplies it.
     """
     extents: list[Extent] = []
     position = start
     for node in path:
         while position < node.end:
-            offset = position - node.start
+            supplier: Source | None = None
+            end = position
             for source in sources:
                 span = source.span(node)
-                if span and span[0] <= offset < span[1]:
+                if span is None:
+                    continue
+                low, high = span
+                if low <= position - node.start < high:
+                    supplier = source
+                    end = min(node.start + high, limit)
                     break
-            else:
+            if supplier is None:
                 return extents
-            end = min(node.start + span[1], limit)
-            if not extents or extents[-1].source is not source:
-                extents.append(Extent(source, position, position, 0))
-            extents[-1].end = end
-            extents[-1].bytes += (end - position) * node.token_bytes
+
+            if not extents or extents[-1].source is not supplier:
+                extents.append(Extent(supplier, position, position, 0))
+            extent = extents[-1]
+            extent.end = end
+            extent.bytes += (end - position) * node.token_bytes
             position = end
             if position == limit:
                 return extents

@@ -1,4 +1,4 @@
-"""Knowledge of the requests to come, for clairvoyant eviction."""
+"""When each node will next be used, for the clairvoyant eviction rule (Belady's)."""
 
 import math
 from collections import defaultdict
@@ -8,44 +8,50 @@ from sim.simulator.cache.tree import Node, NodePath
 
 
 class Oracle:
+    """Knows the whole workload in advance. Requests are named by their index in the workload.
+
+    The oracle does no work until an eviction rule calls `watch`.
+    """
+
     def __init__(self, paths: Sequence[NodePath]) -> None:
-        self._watchers: list[Callable[[list[Node]], None]] = []
         self._paths = paths
-        self._served = [False] * len(paths)
-        self._users: dict[Node, list[int]] = defaultdict(list)  # the next one last
-        self._snapshots: dict[Node, list[Node]] = defaultdict(list)
+        self._watchers: list[Callable[[list[Node]], None]] = []
+        self._is_served = [False] * len(paths)
+        # The requests that will use each node, as a stack with the next request on top.
+        self._future_users: dict[Node, list[int]] = defaultdict(list)
+        self._snapshots: dict[Node, list[Node]] = defaultdict(list)  # by their parents
 
     def watch(self, watcher: Callable[[list[Node]], None]) -> None:
-        """Tell `watcher` of the nodes whose next use changes.
-
-        Until someone watches, the oracle costs nothing.
-        """
+        """From now on, call `watcher` with the nodes whose next use has changed."""
         if not self._watchers:
             for index in reversed(range(len(self._paths))):
                 for node in self._paths[index]:
-                    self._users[node].append(index)
+                    self._future_users[node].append(index)
         self._watchers.append(watcher)
 
     def attach(self, snapshot: Node) -> None:
-        """A snapshot is next used when its parent is."""
+        """Register a new snapshot, whose next use is always that of its parent."""
         if self._watchers and snapshot.parent:
             self._snapshots[snapshot.parent].append(snapshot)
 
     def next_use(self, node: Node) -> float:
-        """The position in the workload of the first request that needs `node` and has not
-        started.
-        """
-        users = self._users[node.parent if node.is_snapshot and node.parent else node]
-        return users[-1] if users else math.inf
+        """Return the index of the first unserved request that needs `node`, or infinity."""
+        if node.is_snapshot and node.parent:
+            node = node.parent
+        users = self._future_users[node]
+        if not users:
+            return math.inf
+        return users[-1]
 
     def serve(self, index: int) -> None:
+        """Record that a request has started, and tell the watchers about its nodes."""
         if not self._watchers:
             return
-        self._served[index] = True
+        self._is_served[index] = True
         changed: list[Node] = []
         for node in reversed(self._paths[index]):
-            users = self._users[node]
-            while users and self._served[users[-1]]:
+            users = self._future_users[node]
+            while users and self._is_served[users[-1]]:
                 users.pop()
             changed += self._snapshots.get(node, ())
             changed.append(node)

@@ -1,6 +1,4 @@
-"""HBM seen as a prefix cache: what a prompt hits there, the room that it takes, and what it leaves
-for others.
-"""
+"""Prefix caching in HBM: look a prompt up, allocate its blocks, and publish them for others."""
 
 from dataclasses import dataclass
 
@@ -10,66 +8,66 @@ from sim.simulator.cache.tree import NodePath, Piece
 
 @dataclass(slots=True)
 class Reservation:
-    """What a request needs of HBM. A look-up fills in the first fields, and the connector may
-    change the last three.
+    """What a request finds in HBM and what it needs there.
+
+    A look-up makes it. The connector may then change `resumed`, `junction` and `in_place_bytes`.
     """
 
-    tokens: int  # that must have KV before its next token comes out
+    tokens: int  # the tokens that must have KV before the request's next token comes out
     prompt_tokens: int
-    resident: int  # leading tokens that HBM has blocks for
-    hit: int  # of those, as far as it also has the window and the state to go on from
-    resumed: int  # where its hit and its loads end
-    # The end of cached blocks that lack a window or a state to go on from; 0 for none.
+    resident: int  # the leading tokens that HBM has blocks for
+    # The leading tokens that the request can skip. With a hybrid model this can be less than
+    # `resident`, because resuming also takes the window and the recurrent state.
+    hit: int
+    resumed: int  # where the prefill starts: after the hit and any loads
+    # The end of cached blocks that the request found but could not resume from, or 0 for none.
     junction: int = 0
-    in_place_bytes: int = 0  # that attention reads from a tier, and that take no HBM
+    in_place_bytes: int = 0  # KV that attention reads straight from a tier, so it takes no HBM
 
 
 class PrefixCache:
-    """This one serves models with full attention only."""
+    """The prefix cache of a model with only full attention. `HybridCache` serves the others."""
 
     def __init__(self, hbm: HbmPool, block_tokens: int, growth_bytes: int) -> None:
         self.hbm = hbm
-        self._block = block_tokens
+        self._block_tokens = block_tokens
         self._growth_bytes = growth_bytes
 
     def limit(self, tokens: int) -> int:
-        """Return the most of `tokens` that can be a hit. The last token is always computed."""
-        return (tokens - 1) // self._block * self._block
+        """Return the longest possible hit in `tokens`. The last token is always computed."""
+        return (tokens - 1) // self._block_tokens * self._block_tokens
 
     def look_up(self, path: NodePath, tokens: int, prompt_tokens: int) -> Reservation:
         resident = self.hbm.cached_tokens(path) if path else 0
         if resident >= tokens:
             resident = self.limit(tokens)
-        return Reservation(tokens, prompt_tokens, resident, resident, resident)
+        return Reservation(tokens, prompt_tokens, resident, hit=resident, resumed=resident)
 
     def hit(self, path: NodePath, tokens: int) -> int:
         """Return how many of a prompt's `tokens` need neither compute nor a load."""
         resident = self.hbm.cached_tokens(path)
-        return resident if resident < tokens else self.limit(tokens)
+        if resident >= tokens:
+            return self.limit(tokens)
+        return resident
 
     def admit(self, allocation: Allocation, reservation: Reservation, spare_bytes: int = 0) -> bool:
-        """Take whole blocks for all the request's tokens, if that leaves `spare_bytes`."""
-        return self.hbm.admit(
-            allocation, reservation.resident, self._new_block_bytes(reservation), spare_bytes
-        )
-
-    def _new_block_bytes(self, reservation: Reservation) -> int:
-        whole_blocks = reservation.tokens + -reservation.tokens % self._block
-        return (
-            whole_blocks - reservation.resident
-        ) * self._growth_bytes - reservation.in_place_bytes
+        """Allocate blocks for all the request's tokens, if that leaves `spare_bytes` available."""
+        blocks = (reservation.tokens + self._block_tokens - 1) // self._block_tokens  # rounded up
+        new_tokens = blocks * self._block_tokens - reservation.resident
+        private_bytes = new_tokens * self._growth_bytes - reservation.in_place_bytes
+        return self.hbm.admit(allocation, reservation.resident, private_bytes, spare_bytes)
 
     def publish(self, allocation: Allocation, tokens: int) -> None:
-        """Make the whole blocks among the allocation's first `tokens` a hit for others."""
-        self.hbm.publish(allocation, tokens - tokens % self._block)
+        """Make the whole blocks among the allocation's first `tokens` a hit for other requests."""
+        self.hbm.publish(allocation, tokens - tokens % self._block_tokens)
+
+    def publish_answer(self, allocation: Allocation, tokens: int) -> None:
+        """Publish for the last time, when the request has finished."""
+        self.hbm.publish(allocation, tokens - tokens % self._block_tokens)
 
     def snapshots(self, allocation: Allocation) -> list[Piece]:
         """Return the windows and states that the allocation has published, tail first."""
         return []
-
-    def publish_answer(self, allocation: Allocation, tokens: int) -> None:
-        """Publish for the last time."""
-        self.hbm.publish(allocation, tokens - tokens % self._block)
 
     def release(self, allocation: Allocation) -> None:
         self.hbm.release(allocation)

@@ -1,6 +1,7 @@
-"""Which windows and states a request leaves in the cache.
+"""Which windows and recurrent states a request of a hybrid model leaves in the cache.
 
-That depends only on the request and on what it found.
+The choice depends only on the request and on what its look-up found. A resume point is a position
+at which the engine expects a later request to resume.
 """
 
 from sim.simulator.cache.prefix_cache import Reservation
@@ -12,69 +13,80 @@ class Retention:
     def __init__(
         self, index: SnapshotIndex, checkpoint_tokens: int, trace_block_tokens: int
     ) -> None:
-        """`trace_block_tokens` is the grain to which the workload tells how prompts begin alike."""
+        """A trace shows shared prefixes only in whole hashes, of `trace_block_tokens` each."""
         self._index = index
-        self._block = index.block_tokens
-        self._checkpoint_tokens = index.layout.checkpoint_interval(
+        self._block_tokens = index.block_tokens
+        self._checkpoint_interval = index.layout.checkpoint_interval(
             checkpoint_tokens, index.block_tokens
         )
         self._trace_block_tokens = trace_block_tokens
 
-    def left(
+    def retained(
         self, path: NodePath, request: Reservation, end: int, *, is_answer: bool
     ) -> tuple[list[Piece], list[Piece]]:
-        """Return the windows and the states that a request has left by `end`, tail first."""
-        points = self._resume_points(request)
-        windows = self._windows(path, request, points, end)
-        if not self._index.engine.state_at_ends:
-            points = []
-        elif is_answer and not self._index.sparse_windows:
-            points.append(end)
-        return windows, self._states(path, request, points, end)
+        """Return the windows and the states to cache once the request has computed up to `end`.
+
+        Both lists are tail first.
+        """
+        resume_points = self._resume_points(request)
+        windows = self._windows(path, request, resume_points, end)
+
+        state_points: set[int] = set()
+        if self._index.engine.state_at_ends:
+            state_points.update(resume_points)
+            if is_answer and not self._index.sparse_windows:
+                state_points.add(end)
+        return windows, self._states(path, request, state_points, end)
 
     def _resume_points(self, request: Reservation) -> list[int]:
-        """The next request goes on from the end of this prompt, or parts from it where this one
-        found a junction.
-        """
-        block, prompt_tokens = self._block, request.prompt_tokens
-        points = {request.junction}
+        """Return the end of the prompt and the request's junction, if it has one, tail first."""
+        block = self._block_tokens
+        prompt_tokens = request.prompt_tokens
+        longest_hit = prompt_tokens - 1  # a request with the same prompt computes the last token
         if self._trace_block_tokens > block:
-            # In truth the next turn has this whole prompt, but the trace shows only the hashes that
-            # are complete.
-            known_tokens = prompt_tokens - prompt_tokens % self._trace_block_tokens
-            points.add(min(known_tokens, prompt_tokens - 1) // block * block)
-        else:
-            points.add((prompt_tokens - 1) // block * block)
-            if not self._index.layout.state_bytes:
-                points.add(prompt_tokens // block * block)
-        return sorted(points - {0}, reverse=True)
+            # The real next turn starts with this whole prompt, but in the trace only the complete
+            # hashes match.
+            hashed_tokens = prompt_tokens - prompt_tokens % self._trace_block_tokens
+            longest_hit = min(hashed_tokens, longest_hit)
+
+        points = {request.junction, longest_hit // block * block}
+        if self._trace_block_tokens <= block and not self._index.layout.state_bytes:
+            points.add(prompt_tokens // block * block)  # a longer prompt can hit the last block too
+        points.discard(0)
+        return sorted(points, reverse=True)
 
     def _windows(
-        self, path: NodePath, request: Reservation, points: list[int], end: int
+        self, path: NodePath, request: Reservation, resume_points: list[int], end: int
     ) -> list[Piece]:
-        if not self._index.sparse_windows:  # they come and go with the blocks of the same tokens
+        if not self._index.sparse_windows:  # every token's windowed KV is cached with its block
             return self._index.window(path, 0, end)
-        reach = self._index.reach_tokens
-        first = max(0, request.resumed - reach) // self._block * self._block
+
+        reach_tokens = self._index.reach_tokens
+        # The request has no windowed KV from before the window that it resumed with.
+        earliest = max(0, request.resumed - reach_tokens) // self._block_tokens * self._block_tokens
         windows = []
-        for point in points:
-            start = max(first, point - reach)
+        for point in resume_points:
+            start = max(earliest, point - reach_tokens)
             end = min(end, point)
             if start < end:
                 windows += self._index.window(path, start, end)
-                end = start
+                end = start  # so that the next window does not repeat these blocks
         return windows
 
     def _states(
-        self, path: NodePath, request: Reservation, points: list[int], end: int
+        self, path: NodePath, request: Reservation, points: set[int], end: int
     ) -> list[Piece]:
+        """Return the states that the request has made, at `points` and at regular checkpoints."""
         if not self._index.layout.state_bytes:
             return []
-        first = max(request.resumed, request.hit + 1)
+        first = max(request.resumed, request.hit + 1)  # the state at the hit is cached already
         positions = set(points)
-        if every := self._checkpoint_tokens:
-            positions.update(range(first - first % every, end + 1, every))
-        passed = sorted(
-            [position for position in positions if first <= position <= end], reverse=True
-        )
-        return [piece for position in passed for piece in self._index.state(path, position)]
+        interval = self._checkpoint_interval
+        if interval:
+            positions.update(range(first - first % interval, end + 1, interval))
+
+        states = []
+        for position in sorted(positions, reverse=True):
+            if first <= position <= end:
+                states += self._index.state(path, position)
+        return states

@@ -1,10 +1,14 @@
-"""Reuse distances of a whole workload in one pass, which give an LRU's hits at every size (Mattson
-et al., 1970).
+"""The reuse distances of a workload, which give the hits of an LRU cache of any size in one pass.
+
+The reuse distance of a node is the amount of other KV that was used since the node's last use. An
+LRU still holds the node if it is larger than that (Mattson et al., 1970).
+
+A touch is one use of a node by one request. Touches are numbered in the order in which they happen.
 """
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from operator import attrgetter
 
@@ -18,31 +22,38 @@ Ints = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Reuses:
-    """One entry for each time that a request's prompt uses a node again."""
+    """The arrays have one entry for each time that a request's prompt uses a node again."""
 
-    request: Ints
-    earlier_request: Ints
-    tokens: Ints
-    distance_tokens: Ints  # of other KV used in between
-    block: int
-    distinct_tokens: int
+    request: Ints  # the index of the request
+    earlier_request: Ints  # the index of the last request before it that used the node
+    tokens: Ints  # the tokens that can be a hit
+    distance_tokens: Ints
+    block: int  # the tokens in a block
+    distinct_tokens: int  # of the whole workload
 
     def since(self, request: int) -> "Reuses":
-        """Return the reuses by the requests from this one on."""
+        """Return only the reuses by the requests from index `request` on."""
         kept = self.request >= request
-        arrays = (self.request, self.earlier_request, self.tokens, self.distance_tokens)
-        requests, earlier, tokens, distances = (values[kept] for values in arrays)
-        return Reuses(requests, earlier, tokens, distances, self.block, self.distinct_tokens)
+        return replace(
+            self,
+            request=self.request[kept],
+            earlier_request=self.earlier_request[kept],
+            tokens=self.tokens[kept],
+            distance_tokens=self.distance_tokens[kept],
+        )
 
     def hit_tokens(self, capacity_tokens: float) -> int:
-        capacity = min(capacity_tokens, self.distinct_tokens) // self.block * self.block
-        return int(np.clip(capacity - self.distance_tokens, 0, self.tokens).sum())
+        """Return the tokens that hit in an LRU cache of this capacity."""
+        usable_tokens = min(capacity_tokens, self.distinct_tokens) // self.block * self.block
+        hits = np.clip(usable_tokens - self.distance_tokens, 0, self.tokens)
+        return int(hits.sum())
 
     def capacity_for(self, share: float) -> int:
-        """The smallest LRU that gets this share of the hits that an unlimited one gets."""
-        wanted = share * int(self.tokens.sum())
-        sizes = range(0, self.distinct_tokens + 1, self.block)
-        return sizes[bisect_left(sizes, wanted, hi=len(sizes) - 1, key=self.hit_tokens)]
+        """Return the smallest capacity that gets this share of the hits of an unlimited cache."""
+        wanted_hit_tokens = share * int(self.tokens.sum())
+        capacities = range(0, self.distinct_tokens + 1, self.block)
+        last = len(capacities) - 1
+        return capacities[bisect_left(capacities, wanted_hit_tokens, hi=last, key=self.hit_tokens)]
 
 
 def find_reuses(
@@ -51,80 +62,131 @@ def find_reuses(
     block: int,
     end_tokens: Sequence[int] | None = None,
 ) -> Reuses:
-    """Requests are taken in order, with no timing, and each touches its blocks tail first.
+    """Return the reuses of requests that run one after another and touch their nodes tail first.
 
-    `end_tokens` says how far each reaches, where that may be short of the end of its last node.
+    `end_tokens` gives the length of each request's KV, if that may end inside its last node.
     """
-    depths = np.fromiter(map(len, paths), np.int64, len(paths))
-    total = int(depths.sum())
-    weight = np.fromiter(map(attrgetter("tokens"), _touches(paths)), np.int64, total)
-    previous = _previous_of_equal(np.fromiter(map(id, _touches(paths)), np.int64, total))
-    request = np.repeat(np.arange(len(paths)), depths)
-    ends = np.cumsum(depths)
+    # One entry for each request.
+    touch_counts = np.fromiter(map(len, paths), np.int64, len(paths))
+    touches_end = np.cumsum(touch_counts)
+    first_touch = touches_end - touch_counts
+
+    # One entry for each touch.
+    total = int(touch_counts.sum())
+    touch_tokens = np.fromiter(map(attrgetter("tokens"), _touches(paths)), np.int64, total)
     if end_tokens is not None:
-        path_ends = np.fromiter(
-            (path[-1].end if path else 0 for path in paths), np.int64, len(paths)
-        )
-        short = np.flatnonzero(path_ends > end_tokens)
-        weight[(ends - depths)[short]] -= (path_ends - np.asarray(end_tokens) // block * block)[
-            short
-        ]
-    touched = np.concatenate(([0], np.cumsum(weight)))
-    again = np.flatnonzero(previous >= 0)
-    user, since = request[again], previous[again]
-    earlier = request[since]
-    del request, previous  # on a long trace, these set the peak of memory
-    lookup = (ends - depths)[user]
-    # All touches between the last use and this lookup, less those that repeat another in that span.
-    repeats = _repeats(again, since, user, lookup, weight[since])
-    distance = touched[lookup] - touched[since + 1] - repeats
-    start = touched[ends[user]] - touched[again + 1]
-    usable = np.clip(
-        np.asarray(prompt_tokens, np.int64)[user] // block * block - start, 0, weight[since]
-    )
-    return Reuses(user, earlier, usable, distance, block, int(weight.sum() - weight[since].sum()))
+        _cut_last_nodes(touch_tokens, first_touch, paths, end_tokens, block)
+    previous_touch = _previous_equal(np.fromiter(map(id, _touches(paths)), np.int64, total))
+    touch_request = np.repeat(np.arange(len(paths)), touch_counts)
+    tokens_before = np.concatenate(([0], np.cumsum(touch_tokens)))
 
+    # One entry for each reuse, which is a touch of a node that has been touched before.
+    touch = np.flatnonzero(previous_touch >= 0)
+    earlier_touch = previous_touch[touch]
+    request = touch_request[touch]
+    earlier_request = touch_request[earlier_touch]
+    del touch_request, previous_touch  # on a long trace, these would set the peak of memory
+    cached_tokens = touch_tokens[earlier_touch]
 
-def _repeats(again: Ints, since: Ints, user: Ints, lookup: Ints, weights: Ints) -> Ints:
-    """Touches of one request that repeat adjacent ones have the same answer, so each such run is
-    counted once.
-    """
-    firsts = np.flatnonzero((np.diff(since, prepend=-2) != 1) | (np.diff(user, prepend=-1) != 0))
-    stops = np.searchsorted(again[firsts], lookup[firsts])
-    above = _weight_above(since[firsts], np.add.reduceat(weights, firsts), stops, since[firsts])
-    return np.repeat(above, np.diff(firsts, append=len(since)))
+    # The distance is all that was touched between the earlier touch and this request's look-up.
+    # A node that was touched several times in between counts only once.
+    lookup = first_touch[request]
+    repeated_tokens = _repeated_tokens(touch, earlier_touch, request, lookup, cached_tokens)
+    distance_tokens = tokens_before[lookup] - tokens_before[earlier_touch + 1] - repeated_tokens
+
+    # Only the prompt's whole blocks can hit. A node starts after those that are touched later.
+    node_start = tokens_before[touches_end[request]] - tokens_before[touch + 1]
+    prompt_end = np.asarray(prompt_tokens, np.int64)[request] // block * block
+    hit_tokens = np.clip(prompt_end - node_start, 0, cached_tokens)
+
+    distinct_tokens = int(touch_tokens.sum() - cached_tokens.sum())
+    return Reuses(request, earlier_request, hit_tokens, distance_tokens, block, distinct_tokens)
 
 
 def _touches(paths: Sequence[NodePath]) -> Iterator[Node]:
     return chain.from_iterable(map(reversed, paths))
 
 
-def _previous_of_equal(values: Ints) -> Ints:
-    """Return, for each value, the last position before it that has the same one, or -1."""
-    order, previous = np.argsort(values, kind="stable"), np.full(len(values), -1)
-    repeated = np.diff(values[order]) == 0
-    previous[order[1:][repeated]] = order[:-1][repeated]
+def _cut_last_nodes(
+    touch_tokens: Ints,
+    first_touch: Ints,
+    paths: Sequence[NodePath],
+    end_tokens: Sequence[int],
+    block: int,
+) -> None:
+    """Take from `touch_tokens` the part of each request's last node that lies beyond its end."""
+    path_ends = np.array([path[-1].end if path else 0 for path in paths], np.int64)
+    unused_tokens = path_ends - np.asarray(end_tokens) // block * block
+    ends_early = np.flatnonzero(path_ends > end_tokens)
+    touch_tokens[first_touch[ends_early]] -= unused_tokens[ends_early]
+
+
+def _previous_equal(values: Ints) -> Ints:
+    """Return, for each position, the last earlier position with the same value, or -1."""
+    order = np.argsort(values, kind="stable")
+    equals_next = np.diff(values[order]) == 0
+    later = order[1:][equals_next]
+    previous = np.full(len(values), -1)
+    previous[later] = order[:-1][equals_next]
     return previous
 
 
-def _weight_above(values: Ints, weights: Ints, stops: Ints, bounds: Ints) -> Ints:
-    """For each query, the weight of the entries before `stop` whose value exceeds `bound`.
+def _repeated_tokens(
+    touch: Ints, earlier_touch: Ints, request: Ints, lookup: Ints, tokens: Ints
+) -> Ints:
+    """Return, for each reuse, the tokens of the other reuses that lie wholly within it.
 
-    A wavelet matrix: one stable partition for each bit of the values answers all queries together.
+    Those are the reuses whose two touches both fall between `earlier_touch` and `lookup`.
     """
-    result = np.zeros(len(stops), np.int64)
-    low, high = np.zeros_like(stops), stops
-    ones, ones_weight = np.zeros(len(values) + 1, np.int32), np.zeros(len(values) + 1, np.int64)
-    for bit in reversed(range(int(values.max(initial=0)).bit_length())):
-        is_one = (values & 1 << bit) != 0
-        np.cumsum(is_one, out=ones[1:])
-        np.cumsum(weights * is_one, out=ones_weight[1:])
-        zeros = len(values) - ones[-1]
-        follows_ones = (bounds & 1 << bit) != 0
-        result += (ones_weight[high] - ones_weight[low]) * ~follows_ones
-        ones_below_low, ones_below_high = ones[low], ones[high]
-        low = np.where(follows_ones, zeros + ones_below_low, low - ones_below_low)
-        high = np.where(follows_ones, zeros + ones_below_high, high - ones_below_high)
-        order = np.argsort(is_one, kind="stable")
-        values, weights = values[order], weights[order]
-    return result
+    # A request often reuses a run of nodes that were also touched one after another. All the reuses
+    # of a run have the same answer, so each run is worked out once.
+    skips_a_touch = np.diff(earlier_touch, prepend=-2) != 1
+    is_new_request = np.diff(request, prepend=-1) != 0
+    run_starts = np.flatnonzero(skips_a_touch | is_new_request)
+    run_lengths = np.diff(run_starts, append=len(earlier_touch))
+
+    run_earlier_touch = earlier_touch[run_starts]
+    runs_before_lookup = np.searchsorted(touch[run_starts], lookup[run_starts])
+    run_answers = _weight_above(
+        values=run_earlier_touch,
+        weights=np.add.reduceat(tokens, run_starts),
+        stops=runs_before_lookup,
+        bounds=run_earlier_touch,
+    )
+    return np.repeat(run_answers, run_lengths)
+
+
+def _weight_above(values: Ints, weights: Ints, stops: Ints, bounds: Ints) -> Ints:
+    """Return, for each query i, the sum of `weights[:stops[i]]` where `values > bounds[i]`.
+
+    A wavelet matrix answers all the queries together. It goes through the bits of the values from
+    the highest, and after each bit it moves the entries with a 0 before those with a 1. Each query
+    follows the range `low` to `high` of its entries that equal its bound in all bits so far.
+    """
+    sums = np.zeros(len(stops), np.int64)
+    low = np.zeros_like(stops)
+    high = stops
+    # For each position, the number and the weight of the entries before it that have a 1.
+    ones_before = np.zeros(len(values) + 1, np.int32)
+    weight_before = np.zeros(len(values) + 1, np.int64)
+
+    bits = int(values.max(initial=0)).bit_length()
+    for bit in reversed(range(bits)):
+        value_has_one = (values & (1 << bit)) != 0
+        bound_has_one = (bounds & (1 << bit)) != 0
+        np.cumsum(value_has_one, out=ones_before[1:])
+        np.cumsum(np.where(value_has_one, weights, 0), out=weight_before[1:])
+
+        # Where the bound has a 0, the entries in range that have a 1 exceed it.
+        sums += np.where(bound_has_one, 0, weight_before[high] - weight_before[low])
+
+        # Narrow each range to the entries that have the bound's bit, at their new positions.
+        zeros = len(values) - ones_before[-1]
+        ones_before_low = ones_before[low]
+        ones_before_high = ones_before[high]
+        low = np.where(bound_has_one, zeros + ones_before_low, low - ones_before_low)
+        high = np.where(bound_has_one, zeros + ones_before_high, high - ones_before_high)
+        zeros_first = np.argsort(value_has_one, kind="stable")
+        values = values[zeros_first]
+        weights = weights[zeros_first]
+    return sums

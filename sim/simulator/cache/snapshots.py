@@ -1,8 +1,12 @@
-"""Windowed KV and recurrent state: what it takes, beside its blocks, to resume a prefix of a hybrid
-model.
+"""Prefix look-ups for hybrid models, which have sliding-window or recurrent layers.
 
-Both are cached as snapshots: nodes that hang off the prefix tree. One is made when a request first
-leaves it behind.
+To resume a prefix, such a model needs more than the blocks of its full-attention layers:
+
+- The window is the KV of the sliding-window layers for the last tokens of the prefix.
+- The state is what the recurrent layers hold after the last token of the prefix.
+
+Both are cached as snapshots, which are extra nodes that hang off the nodes of the prefix tree. A
+snapshot's node is created when it is first asked for. A state counts as a node of one token.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,153 +18,177 @@ from sim.simulator.cache.oracle import Oracle
 from sim.simulator.cache.tree import Holder, Node, NodePath, Piece, node_at, pieces_of
 from sim.simulator.physics.kv import KvLayout
 
+# For each node of the prefix tree, its snapshots by the position at which they end.
+_Snapshots = dict[Node, dict[int, Node]]
+
 
 class SnapshotIndex(BlockIndex):
-    """A prefix resumes only where its last window and its state were kept."""
+    """A prefix can resume only at a position whose window and state are both cached."""
 
     def __init__(self, layout: KvLayout, engine: EngineSpec, block: int, oracle: Oracle) -> None:
         self.layout = layout
         self.engine = engine
         self.block_tokens = block
-        # The whole blocks that the window of the next token reaches into.
-        self.reach_tokens = (
-            max(1, -(-(layout.window_tokens - 1) // block)) * block
-            if layout.window_token_bytes
-            else 0
-        )
-        self.sparse_windows = bool(self.reach_tokens) and engine.windows == "resume_points"
+        # How far back the window of the next token reaches, rounded up to whole blocks.
+        self.reach_tokens = 0
+        if layout.window_token_bytes:
+            earlier_tokens = layout.window_tokens - 1
+            reach_blocks = max(1, (earlier_tokens + block - 1) // block)
+            self.reach_tokens = reach_blocks * block
+        # With sparse windows, the engine caches a window only where it expects a request to resume,
+        # and each block of it is a snapshot. Otherwise, one snapshot covers a whole tree node.
+        self.sparse_windows = self.reach_tokens > 0 and engine.windows == "resume_points"
         self._oracle = oracle
-        # For each node of the tree, by their ends. Sparse windows are single blocks, and others as
-        # long as the node.
-        self._windows: dict[Node, dict[int, Node]] = {}
-        self._states: dict[Node, dict[int, Node]] = {}
+        self._windows: _Snapshots = {}
+        self._states: _Snapshots = {}
+
+    # Look-ups
 
     def resumable(self, hbm: Holder, path: NodePath, resident: int) -> int:
-        return self._last_resumable(path, 0, resident, hbm)
+        return self._last_resumable(hbm, path, 0, resident)
 
     def extents(
         self, hbm: HbmPool, path: NodePath, hit: int, limit: int, sources: Sequence[Source]
     ) -> list[Extent]:
-        """Return one extent, from the first source of those that resume furthest."""
+        """Return at most one extent, from the source that lets the request resume furthest."""
         resident = min(hbm.cached_tokens(path), limit)
-        best: Source | None = None
+        best_source: Source | None = None
         end = hit
         for source in sources:
-            reached = self._last_resumable(
-                path, hit, self.stored_tokens(path, resident, limit, [source]), source
-            )
-            if reached > end:
-                best, end = source, reached
-        if best is None:
+            blocks_end = self.stored_tokens(path, resident, limit, [source])
+            resumable = self._last_resumable(source, path, hit, blocks_end)
+            if resumable > end:
+                best_source = source
+                end = resumable
+        if best_source is None:
             return []
-        first_block = hit if self.engine.keeps_duplicates else min(resident, end)
+
+        if self.engine.keeps_duplicates:  # it also loads the blocks that HBM has after the hit
+            blocks_start = hit
+        else:
+            blocks_start = min(resident, end)
+        block_bytes = (end - blocks_start) * self.layout.growth_bytes
         window_bytes = min(end - hit, self.reach_tokens) * self.layout.window_token_bytes
         snapshot_bytes = window_bytes + self.layout.state_bytes
-        return [
-            Extent(
-                best,
-                hit,
-                end,
-                (end - first_block) * self.layout.growth_bytes + snapshot_bytes,
-                snapshot_bytes,
-            )
-        ]
+        return [Extent(best_source, hit, end, block_bytes + snapshot_bytes, snapshot_bytes)]
 
     def stored_tokens(
         self, path: NodePath, resident: int, limit: int, sources: Sequence[Source]
     ) -> int:
-        """Return how far the sources have the blocks that follow those in HBM."""
-        blocks = gapless_run(path, resident, limit, sources) if resident < limit else []
-        return blocks[-1].end if blocks else resident
+        """Return the position up to which the sources continue the `resident` blocks of HBM."""
+        if resident >= limit:
+            return resident
+        extents = gapless_run(path, resident, limit, sources)
+        return extents[-1].end if extents else resident
 
     def pieces(self, path: NodePath, extent: Extent) -> list[Piece]:
-        window = self.window(path, max(extent.start, extent.end - self.reach_tokens), extent.end)
-        return self.state(path, extent.end) + window + pieces_of(path, extent.start, extent.end)
+        window_start = max(extent.start, extent.end - self.reach_tokens)
+        window = self.window(path, window_start, extent.end)
+        state = self.state(path, extent.end)
+        return state + window + pieces_of(path, extent.start, extent.end)
+
+    def _last_resumable(self, holder: Holder, path: NodePath, known: int, limit: int) -> int:
+        """Return the last position up to `limit` for which the holder has the window and state.
+
+        The request can resume at `known` already, so it needs no window from before there. Return
+        `known` if the holder offers nothing later.
+        """
+        for node in reversed(path):
+            if node.end <= known:
+                break
+            if node.start >= limit:
+                continue
+            for position in self._snapshot_ends(holder, node, limit):
+                if position > known and self._has_window(holder, node, known, position):
+                    return position
+        return known
+
+    def _snapshot_ends(self, holder: Holder, node: Node, limit: int) -> Iterator[int]:
+        """Yield the positions in a node at which the holder has a state, the last one first.
+
+        For a model without a state, yield the positions at which the holder's windows end.
+        """
+        snapshots = self._states if self.layout.state_bytes else self._windows
+        by_end = snapshots.get(node, {})
+        for end in sorted(by_end, reverse=True):
+            snapshot = by_end[end]
+            span = holder.span(snapshot)
+            if span is None:
+                continue
+            low, high = span
+            position = min(snapshot.start + high, limit)
+            if position > snapshot.start + low:
+                yield position
+
+    def _has_window(self, holder: Holder, last_node: Node, known: int, position: int) -> bool:
+        """Return whether the holder has the window before `position`, which is in `last_node`."""
+        window_start = max(known, position - self.reach_tokens)
+        node: Node | None = last_node
+        # Walk back through the window, one snapshot at a time.
+        while node and position > window_start:
+            snapshot_end = position if self.sparse_windows else node.end
+            snapshot = self._windows.get(node, {}).get(snapshot_end)
+            if snapshot is None:
+                return False
+            span = holder.span(snapshot)
+            if span is None:
+                return False
+            low, high = span
+            if not low < position - snapshot.start <= high:
+                return False
+
+            position = snapshot.start + low
+            if position == node.start:
+                node = node.parent
+            elif position > window_start and not self.sparse_windows:
+                return False  # the holder lacks the head of this node's only snapshot
+        return True
+
+    # The snapshots of a path
 
     def window(self, path: NodePath, start: int, end: int) -> list[Piece]:
         """Return the windowed KV of tokens `start` to `end`, tail first."""
         if not self.reach_tokens:
             return []
-        block, token_bytes = self.block_tokens, self.layout.window_token_bytes
+        block = self.block_tokens
+        token_bytes = self.layout.window_token_bytes
         pieces = []
         for node, low, high in pieces_of(path, start, end):
-            if not self.sparse_windows:
-                pieces.append(
-                    (
-                        self._snapshot(self._windows, node, node.start, node.end, token_bytes),
-                        0,
-                        high,
+            if self.sparse_windows:
+                for block_end in range(node.start + high, node.start + low, -block):
+                    snapshot = self._snapshot(
+                        self._windows, node, block_end - block, block_end, token_bytes
                     )
-                )
-                continue
-            for last in range(node.start + high, node.start + low, -block):
-                pieces.append(
-                    (self._snapshot(self._windows, node, last - block, last, token_bytes), 0, block)
-                )
+                    pieces.append((snapshot, 0, block))
+            else:
+                snapshot = self._snapshot(self._windows, node, node.start, node.end, token_bytes)
+                pieces.append((snapshot, 0, high))
         return pieces
 
     def state(self, path: NodePath, position: int) -> list[Piece]:
-        """Return the recurrent state after the first `position` tokens, if the model has one."""
-        node = node_at(path, position - 1) if self.layout.state_bytes and position else None
-        if node is None:
+        """Return `state_node` as a list of one piece, or an empty list if there is none."""
+        snapshot = self.state_node(path, position)
+        if snapshot is None:
             return []
-        return [
-            (
-                self._snapshot(self._states, node, position - 1, position, self.layout.state_bytes),
-                0,
-                1,
-            )
-        ]
+        return [(snapshot, 0, 1)]
+
+    def state_node(self, path: NodePath, position: int) -> Node | None:
+        """Return the recurrent state after the first `position` tokens, if there is one."""
+        if not self.layout.state_bytes or position == 0:
+            return None
+        node = node_at(path, position - 1)
+        if node is None:
+            return None
+        return self._snapshot(self._states, node, position - 1, position, self.layout.state_bytes)
 
     def _snapshot(
-        self, made: dict[Node, dict[int, Node]], node: Node, start: int, end: int, token_bytes: int
+        self, snapshots: _Snapshots, parent: Node, start: int, end: int, token_bytes: int
     ) -> Node:
-        by_end = made.setdefault(node, {})
+        """Return the snapshot of `parent` that ends at `end`, and create it if it is new."""
+        by_end = snapshots.setdefault(parent, {})
         if end not in by_end:
-            snapshot = Node(node, start, end, token_bytes, min(node.grain, end - start))
+            snapshot = Node(parent, start, end, token_bytes, grain=min(parent.grain, end - start))
             snapshot.is_snapshot = True
             self._oracle.attach(snapshot)
             by_end[end] = snapshot
         return by_end[end]
-
-    def _last_resumable(self, path: NodePath, floor: int, limit: int, holder: Holder) -> int:
-        """Return the last position up to `limit` that the holder can resume at, given all that
-        `floor` needs.
-        """
-        for node in reversed(path):
-            if node.end <= floor:
-                break
-            if node.start < limit:
-                for position in self._candidates(node, limit, holder):
-                    if position > floor and self._has_window(holder, node, floor, position):
-                        return position
-        return floor
-
-    def _candidates(self, node: Node, limit: int, holder: Holder) -> Iterator[int]:
-        """Yield the positions in a node at which the holder has a state, or the end of a window,
-        the last first.
-        """
-        by_end = (self._states if self.layout.state_bytes else self._windows).get(node, {})
-        for end in sorted(by_end, reverse=True):
-            snapshot = by_end[end]
-            if span := holder.span(snapshot):
-                position = min(snapshot.start + span[1], limit)
-                if position > snapshot.start + span[0]:
-                    yield position
-
-    def _has_window(self, holder: Holder, last: Node, floor: int, position: int) -> bool:
-        first = max(floor, position - self.reach_tokens)
-        node: Node | None = last
-        while node and position > first:
-            snapshot = self._windows.get(node, {}).get(
-                position if self.sparse_windows else node.end
-            )
-            span = holder.span(snapshot) if snapshot else None
-            if not (snapshot and span and span[0] < position - snapshot.start <= span[1]):
-                return False
-            position = snapshot.start + span[0]
-            if position == node.start:
-                node = node.parent
-            elif position > first and not self.sparse_windows:
-                return False
-        return True

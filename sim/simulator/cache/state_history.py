@@ -1,42 +1,47 @@
-"""Which recurrent states a conversation has outgrown, after vLLM's MambaManager."""
+"""Which recurrent states a conversation no longer needs. This follows vLLM's MambaManager."""
 
 from sim.simulator.cache.tree import Node
 
 
 class StateHistory:
-    """A conversation keeps its two latest states, so that its last turn can still be asked
-    again.
+    """A conversation keeps its two latest states, so that its last turn can be asked again.
+
+    The state before those is stale. A state that several requests resume from is shared. It is
+    no longer tracked here, so it never becomes stale.
     """
 
     def __init__(self) -> None:
-        # For the last state of each turn, that of the turn before.
-        self._before: dict[Node, Node | None] = {}
-        self._continued: set[Node] = set()  # those that a later turn has resumed from
+        # For the last state of each turn, the last state of the turn before it.
+        self._previous: dict[Node, Node | None] = {}
+        self._resumed_from: set[Node] = set()  # the states that a later turn has resumed from
 
     def finished(self, hit: Node | None, last: Node | None, junction: Node | None) -> Node | None:
-        """A request went from the state `hit` to `last`.
+        """Record a finished request, and return the state that has become stale, if any.
 
-        Return the state that this has made stale.
+        The request resumed from the state `hit` and ended with the state `last`. `junction` is the
+        state that it saved where its prompt branches from a cached one.
         """
         if junction:
-            self._forget(junction)  # several prompts go on from there
+            self._stop_tracking(junction)  # it is shared
         if last is None or last is hit or last is junction:
             return None
-        self._continued.discard(last)
-        self._before[last] = None
-        if hit is None or hit not in self._before:
+        self._resumed_from.discard(last)
+        self._previous[last] = None
+
+        if hit is None or hit not in self._previous:  # the request starts a conversation
             return None
-        if hit in self._continued:  # a second request goes on from it, so it is shared
-            self._forget(hit)
+        if hit in self._resumed_from:  # this is the second request to resume there, so it is shared
+            self._stop_tracking(hit)
             return None
-        self._continued.add(hit)
-        self._before[last] = hit
-        stale = self._before[hit]
-        if stale is None or stale not in self._continued:
+        self._resumed_from.add(hit)
+        self._previous[last] = hit
+
+        stale = self._previous[hit]
+        if stale is None or stale not in self._resumed_from:
             return None
-        self._forget(stale)
+        self._stop_tracking(stale)
         return stale
 
-    def _forget(self, state: Node) -> None:
-        self._before.pop(state, None)
-        self._continued.discard(state)
+    def _stop_tracking(self, state: Node) -> None:
+        self._previous.pop(state, None)
+        self._resumed_from.discard(state)

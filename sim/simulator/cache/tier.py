@@ -1,10 +1,15 @@
-"""One instance of a tier below HBM: what it holds, admits and evicts. Sizes are raw KV bytes."""
+"""The contents of one instance of a tier below HBM, such as host memory or a disk.
+
+Sizes are in bytes of one uncompressed copy of the KV. A write goes through these methods in order:
+`lacking`, `make_room`, `fitting`, `begin_write` and, once the KV has arrived, `finish_write`.
+"""
 
 import math
-from collections import OrderedDict
 from collections.abc import Callable, Iterable
 
 from sim.simulator.cache.eviction import EvictionPolicy
+from sim.simulator.cache.spans import Span, joined, without
+from sim.simulator.cache.tier_rules import SecondUseFilter, TimeToLive
 from sim.simulator.cache.tree import Holder, Node, NodePath, Piece
 
 
@@ -18,182 +23,72 @@ class TierCache:
         ttl_s: float = math.inf,
         evicted_share: float = 0.0,
     ) -> None:
-        """When it is full it evicts `evicted_share` of what it holds, or with 0 only as much as it
-        must.
-        """
+        """A full tier frees `evicted_share` of its capacity, or with 0 only what a write needs."""
         self.capacity_bytes = capacity_bytes
         self.used_bytes = 0
-        self.writing_bytes = 0  # they have their room already
+        self.writing_bytes = 0  # the room that is reserved for writes under way
         self.peak_bytes = 0
-        # A range, since a tier that takes evictions gets a node's tail before its head.
-        self.spans: dict[Node, tuple[int, int]] = {}
-        self.writing: dict[Node, tuple[int, int]] = {}
-        self._kept_share = 1 - evicted_share
-        self._eviction = eviction
-        self._pins: dict[Node, int] = {}  # of loads
-        # In use when their turn came, and out of the eviction order since.
-        self._spared: set[Node] = set()
-        self._second_use = second_use
-        self._used_once: dict[Node, int] = {}  # leading tokens
-        self._used_twice: dict[Node, int] = {}
-        self._ttl_s = ttl_s
-        self._used_at: OrderedDict[Node, float] | None = (
-            OrderedDict() if math.isfinite(ttl_s) else None
-        )
+        # The tokens of each node that the tier holds, and those that are being written. They need
+        # not start at 0, since a tier that is fed by evictions gets a node's tail before its head.
+        self.spans: dict[Node, Span] = {}
+        self.writing: dict[Node, Span] = {}
 
-    def span(self, node: Node, now_s: float) -> tuple[int, int] | None:
-        if self._used_at is not None and now_s - self._used_at.get(node, now_s) > self._ttl_s:
+        self._eviction = eviction
+        self._share_after_eviction = 1 - evicted_share
+        self._pins: dict[Node, int] = {}  # how many loads are reading each node
+        # A victim that is in use is spared: it leaves the eviction order until it is next touched.
+        self._spared: set[Node] = set()
+        self._second_use = SecondUseFilter() if second_use else None
+        self._ttl = TimeToLive(ttl_s) if math.isfinite(ttl_s) else None
+
+    # Look-ups
+
+    def span(self, node: Node, now_s: float) -> Span | None:
+        if self._ttl is not None and self._ttl.has_expired(node, now_s):
             return None
         return self.spans.get(node)
 
     def held_until(self, path: NodePath, position: int, now_s: float) -> int:
-        """Return how far it holds a path without a gap, from `position` on."""
+        """Return the position up to which the tier holds a path from `position` without a gap."""
         for node in path:
             if node.end <= position:
                 continue
             span = self.span(node, now_s)
-            if span is None or not span[0] <= position - node.start < span[1]:
+            if span is None:
                 break
-            position = node.start + span[1]
+            low, high = span
+            if not low <= position - node.start < high:
+                break
+            position = node.start + high
             if position < node.end:
                 break
         return position
 
+    # Uses
+
     def accessed(self, nodes: Iterable[Node]) -> None:
+        """Tell the eviction rule that one more request uses these nodes."""
         self._eviction.accessed(nodes)
 
     def count_use(self, pieces: list[Piece]) -> None:
-        """One more request has these pieces. Only admission on the second use needs to know."""
-        for node, low, high in pieces:
-            once = self._used_once.get(node, 0)
-            if low < once:
-                self._used_twice[node] = max(self._used_twice.get(node, 0), min(high, once))
-            self._used_once[node] = max(once, high)
-
-    def lacking(self, pieces: list[Piece], now_s: float) -> list[Piece]:
-        """Return what it would admit of `pieces`, and neither has nor is being sent."""
-        missing = []
-        for node, low, high in pieces:
-            span = self.spans.get(node) if self._used_at is None else self.span(node, now_s)
-            if span is not None:
-                if span[0] <= low and high <= span[1]:
-                    continue
-                low, high = _outside(low, high, span)
-            if node in self.writing:
-                low, high = _outside(low, high, self.writing[node])
-            if self._second_use:
-                high = min(high, self._used_twice.get(node, 0))
-            if low < high:
-                missing.append((node, low, high))
-        return missing
-
-    def make_room(
-        self, size: int, used: list[Node], hbm: Holder | None, now_s: float
-    ) -> list[Piece]:
-        """Evict for a write of `size` bytes, and return what went.
-
-        It spares what is being read or written, the `used` nodes of the writer, and what `hbm` has.
-        """
-        if self._used_at is not None:
-            self._expire(now_s)
-        taken_bytes = self.writing_bytes + size
-        if self.used_bytes + taken_bytes <= self.capacity_bytes:
-            return []
-        evicted = []
-        while len(self._spared) < len(self.spans):
-            excess_bytes = self.used_bytes + taken_bytes - self.capacity_bytes * self._kept_share
-            if excess_bytes <= 0:
-                break
-            node = self._eviction.victim()
-            if (
-                node in self._pins
-                or node in self.writing
-                or node in used
-                or (hbm and self._is_all_in(hbm, node))
-            ):
-                self._eviction.pinned(node)
-                self._spared.add(node)
-            else:
-                evicted.append(self._evict(node, excess_bytes))
-        if self._kept_share < 1:
-            self.peak_bytes = int(self.capacity_bytes)
-        return evicted
-
-    def _is_all_in(self, hbm: Holder, node: Node) -> bool:
-        span = hbm.span(node)
-        return span is not None and span[1] >= self.spans[node][1]
-
-    def _evict(self, node: Node, excess_bytes: float) -> Piece:
-        low, high = self.spans[node]
-        cut = low
-        if (high - low) * node.token_bytes > excess_bytes:
-            cut = high - math.ceil(excess_bytes / (node.token_bytes * node.grain)) * node.grain
-        self._shrink(node, low, cut)
-        return node, cut, high
-
-    def fitting(self, pieces: list[Piece]) -> list[Piece]:
-        """Return as much of the head of `pieces`, which come tail first, as there is room for."""
-        room_bytes = self.capacity_bytes - self.used_bytes - self.writing_bytes
-        head = []
-        for node, low, high in reversed(pieces):
-            if (high - low) * node.token_bytes > room_bytes:
-                tokens = int(room_bytes // (node.token_bytes * node.grain)) * node.grain
-                if tokens > 0:
-                    head.append((node, low, low + tokens))
-                break
-            head.append((node, low, high))
-            room_bytes -= (high - low) * node.token_bytes
-        return head[::-1]
-
-    def begin_write(self, pieces: list[Piece], size: int) -> None:
-        self.writing_bytes += size
-        if self.used_bytes + self.writing_bytes > self.peak_bytes:
-            self.peak_bytes = self.used_bytes + self.writing_bytes
-        writing = self.writing
-        for node, low, high in pieces:
-            writing[node] = _joined(low, high, writing[node]) if node in writing else (low, high)
-
-    def _end_write(self, pieces: list[Piece], size: int) -> None:
-        self.writing_bytes -= size
-        for node, low, high in pieces:
-            sent = self.writing.pop(node, None)
-            # Another store of this node is still on its way.
-            if sent and (sent[0] < low or high < sent[1]):
-                self.writing[node] = _outside(sent[0], sent[1], (low, high))
-
-    def finish_write(
-        self, sent: list[Piece], size: int, arrived: list[Piece], used: list[Node], now_s: float
-    ) -> None:
-        """Add what has `arrived` of a write, and mark `used`, which has its nodes, as just used."""
-        self._end_write(sent, size)
-        if self._used_at is not None:
-            self._expire(now_s)
-        spans = self.spans
-        for node, low, high in arrived:
-            if old := spans.get(node):
-                low, high = _joined(low, high, old)
-                self.used_bytes -= (old[1] - old[0]) * node.token_bytes
-            else:
-                self._eviction.inserted(node)
-            spans[node] = (low, high)
-            self.used_bytes += (high - low) * node.token_bytes
-        self.touch(used, now_s)
+        """Tell the admission rule that one more request uses these pieces."""
+        if self._second_use is not None:
+            self._second_use.count_use(pieces)
 
     def touch(self, nodes: list[Node], now_s: float) -> None:
         """Mark these nodes, which come tail first, as just used."""
+        if self._ttl is not None:
+            self._expire(self._ttl, now_s)
         spans = self.spans
-        if self._used_at is not None:
-            self._expire(now_s)
-        held = list(filter(spans.__contains__, nodes))
+        held = [node for node in nodes if node in spans]
         self._eviction.unpinned(held)
         if self._spared:
             self._spared.difference_update(held)
-        if self._used_at is not None:
-            for node in held:
-                self._used_at[node] = now_s
-                self._used_at.move_to_end(node)
+        if self._ttl is not None:
+            self._ttl.refresh(held, now_s)
 
     def pin(self, nodes: list[Node]) -> None:
+        """Protect nodes from eviction while a load reads them."""
         for node in nodes:
             self._pins[node] = self._pins.get(node, 0) + 1
 
@@ -206,37 +101,176 @@ class TierCache:
         self.unspare(nodes, now_s)
 
     def unspare(self, nodes: list[Node], now_s: float) -> None:
-        """These nodes may be out of use now, so any that were spared rejoin the eviction order."""
+        """Put any spared ones of these nodes back in the eviction order, as their use has ended."""
         if self._spared:
             self.touch([node for node in nodes if node in self._spared], now_s)
 
-    def discard(self, pieces: list[Piece]) -> None:
-        """Give up what the level above now has: the leading tokens of each node."""
-        for node, _, high in pieces:
-            span = self.spans.get(node)
-            if span and span[0] < high:
-                self._shrink(node, high, span[1])
+    # Writes
 
-    def lose(self, surviving_tokens: Callable[[], int]) -> None:
-        """Cut each node that is not in use down to so many leading tokens."""
-        for node, (low, high) in list(self.spans.items()):
-            if node not in self._pins and node not in self.writing:
-                self._shrink(
-                    node, low, min(high, low + surviving_tokens() // node.grain * node.grain)
-                )
+    def lacking(self, pieces: list[Piece], now_s: float) -> list[Piece]:
+        """Return the parts of `pieces` that the tier admits, and neither has nor is being sent."""
+        missing = []
+        for node, low, high in pieces:
+            held = self.spans.get(node)
+            if self._ttl is not None and self._ttl.has_expired(node, now_s):
+                held = None
+            if held is not None:
+                held_low, held_high = held
+                if held_low <= low and high <= held_high:
+                    continue
+                low, high = without(low, high, held)
+            if node in self.writing:
+                low, high = without(low, high, self.writing[node])
+            if self._second_use is not None:
+                high = min(high, self._second_use.admitted_tokens(node))
+            if low < high:
+                missing.append((node, low, high))
+        return missing
+
+    def make_room(
+        self, size: int, used: list[Node], hbm: Holder | None, now_s: float
+    ) -> list[Piece]:
+        """Evict to make room for a write of `size` bytes, and return the evicted pieces.
+
+        The tier spares nodes that are being read or written, the nodes `used` by the request that
+        writes, and any that `hbm` holds too. The room may therefore still be too little.
+        """
+        if self._ttl is not None:
+            self._expire(self._ttl, now_s)
+        incoming_bytes = self.writing_bytes + size
+        if self.used_bytes + incoming_bytes <= self.capacity_bytes:
+            return []
+
+        target_bytes = self.capacity_bytes * self._share_after_eviction
+        evicted = []
+        while len(self._spared) < len(self.spans):
+            excess_bytes = self.used_bytes + incoming_bytes - target_bytes
+            if excess_bytes <= 0:
+                break
+            victim = self._eviction.victim()
+            is_in_use = victim in self._pins or victim in self.writing or victim in used
+            if is_in_use or (hbm is not None and self._is_also_in(hbm, victim)):
+                self._eviction.pinned(victim)
+                self._spared.add(victim)
+            else:
+                evicted.append(self._evict(victim, excess_bytes))
+        if self._share_after_eviction < 1:  # the tier was full just before this eviction
+            self.peak_bytes = int(self.capacity_bytes)
+        return evicted
+
+    def _is_also_in(self, hbm: Holder, node: Node) -> bool:
+        """Return whether HBM holds all that the tier holds of a node."""
+        hbm_span = hbm.span(node)
+        if hbm_span is None:
+            return False
+        _, hbm_high = hbm_span
+        _, tier_high = self.spans[node]
+        return hbm_high >= tier_high
+
+    def _evict(self, node: Node, excess_bytes: float) -> Piece:
+        """Evict enough blocks from a node's tail to free `excess_bytes`, or else all its blocks."""
+        low, high = self.spans[node]
+        kept_high = low
+        if (high - low) * node.token_bytes > excess_bytes:
+            blocks = math.ceil(excess_bytes / (node.token_bytes * node.grain))
+            kept_high = high - blocks * node.grain
+        self._keep_only(node, low, kept_high)
+        return node, kept_high, high
+
+    def fitting(self, pieces: list[Piece]) -> list[Piece]:
+        """Return as much of the head of `pieces` as there is room for. Both are tail first."""
+        room_bytes = self.capacity_bytes - self.used_bytes - self.writing_bytes
+        head = []
+        for node, low, high in reversed(pieces):
+            piece_bytes = (high - low) * node.token_bytes
+            if piece_bytes > room_bytes:
+                blocks = int(room_bytes // (node.token_bytes * node.grain))
+                if blocks > 0:
+                    head.append((node, low, low + blocks * node.grain))
+                break
+            head.append((node, low, high))
+            room_bytes -= piece_bytes
+        return head[::-1]
+
+    def begin_write(self, pieces: list[Piece], size: int) -> None:
+        """Reserve `size` bytes for a write of `pieces`."""
+        self.writing_bytes += size
+        if self.used_bytes + self.writing_bytes > self.peak_bytes:
+            self.peak_bytes = self.used_bytes + self.writing_bytes
+        for node, low, high in pieces:
+            if node in self.writing:
+                self.writing[node] = joined(low, high, self.writing[node])
+            else:
+                self.writing[node] = (low, high)
+
+    def finish_write(
+        self, sent: list[Piece], size: int, arrived: list[Piece], used: list[Node], now_s: float
+    ) -> None:
+        """End a write of the pieces `sent`, and hold those of them that have `arrived`.
+
+        `used` lists the nodes to mark as just used. It must include those that have arrived.
+        """
+        self._end_write(sent, size)
+        if self._ttl is not None:
+            self._expire(self._ttl, now_s)
+        for node, low, high in arrived:
+            held = self.spans.get(node)
+            if held is None:
+                self._eviction.inserted(node)
+            else:
+                held_low, held_high = held
+                self.used_bytes -= (held_high - held_low) * node.token_bytes
+                low, high = joined(low, high, held)
+            self.spans[node] = (low, high)
+            self.used_bytes += (high - low) * node.token_bytes
+        self.touch(used, now_s)
+
+    def _end_write(self, pieces: list[Piece], size: int) -> None:
+        self.writing_bytes -= size
+        for node, low, high in pieces:
+            under_way = self.writing.pop(node, None)
+            if under_way is None:
+                continue
+            writing_low, writing_high = under_way
+            another_write_is_under_way = writing_low < low or high < writing_high
+            if another_write_is_under_way:
+                self.writing[node] = without(writing_low, writing_high, (low, high))
+
+    # Removals other than eviction
+
+    def discard(self, pieces: list[Piece]) -> None:
+        """Drop each node's tokens up to the end of its piece, which the level above now holds."""
+        for node, _, high in pieces:
+            if node not in self.spans:
+                continue
+            held_low, held_high = self.spans[node]
+            if held_low < high:
+                self._keep_only(node, high, held_high)
 
     def discard_before_gaps(self, pieces: list[Piece]) -> None:
-        """A node is held as one range, so one that ends before its piece begins has to make way for
-        that.
-        """
+        """Drop each node whose span ends before its piece begins, as a node has only one span."""
         for node, low, _ in pieces:
-            span = self.spans.get(node)
-            if span and span[1] < low:
-                self._shrink(node, 0, 0)
+            if node not in self.spans:
+                continue
+            _, held_high = self.spans[node]
+            if held_high < low:
+                self._keep_only(node, 0, 0)
 
-    def _shrink(self, node: Node, low: int, high: int) -> None:
-        old = self.spans[node]
-        self.used_bytes -= (old[1] - old[0]) * node.token_bytes
+    def lose(self, surviving_tokens: Callable[[], int]) -> None:
+        """Cut each node that is not in use to the length that `surviving_tokens` draws for it."""
+        for node, (low, high) in list(self.spans.items()):
+            if node not in self._pins and node not in self.writing:
+                kept_tokens = surviving_tokens() // node.grain * node.grain
+                self._keep_only(node, low, min(high, low + kept_tokens))
+
+    def _expire(self, ttl: TimeToLive, now_s: float) -> None:
+        for node in ttl.expired_nodes(now_s):
+            self._keep_only(node, 0, 0)
+
+    def _keep_only(self, node: Node, low: int, high: int) -> None:
+        """Shrink a node's span to the range `low` to `high`. An empty range removes the node."""
+        held_low, held_high = self.spans[node]
+        self.used_bytes -= (held_high - held_low) * node.token_bytes
         if low < high:
             self.used_bytes += (high - low) * node.token_bytes
             self.spans[node] = (low, high)
@@ -244,36 +278,13 @@ class TierCache:
         del self.spans[node]
         self._spared.discard(node)
         self._eviction.removed(node)
-        if self._used_at is not None:
-            del self._used_at[node]
-
-    def _expire(self, now_s: float) -> None:
-        while self._used_at:
-            node, used_s = next(iter(self._used_at.items()))
-            if now_s - used_s <= self._ttl_s:
-                break
-            self._shrink(node, 0, 0)
+        if self._ttl is not None:
+            self._ttl.forget(node)
 
 
 def size_of(pieces: list[Piece]) -> int:
-    size = 0
+    """Return the bytes of these pieces."""
+    size_bytes = 0
     for node, low, high in pieces:
-        size += (high - low) * node.token_bytes
-    return size
-
-
-def _outside(low: int, high: int, span: tuple[int, int]) -> tuple[int, int]:
-    """The range without an end that `span` covers."""
-    if span[0] <= low <= span[1]:
-        return span[1], high
-    return (low, span[0]) if span[0] <= high <= span[1] else (low, high)
-
-
-def _joined(low: int, high: int, span: tuple[int, int]) -> tuple[int, int]:
-    """One range from two.
-
-    Where there is a gap only the earlier stays, as the later could not be hit.
-    """
-    if low > span[1] or span[0] > high:
-        return min((low, high), span)
-    return low if low < span[0] else span[0], high if high > span[1] else span[1]
+        size_bytes += (high - low) * node.token_bytes
+    return size_bytes

@@ -1,24 +1,23 @@
-"""The radix tree of a workload's KV, built once and shared by every cache and policy.
+"""The prefix tree (radix tree) of a workload, built once and shared by every cache and policy.
 
 A node is a run of whole blocks that the same requests use, so no cache ever has to split one. A
-cache holds a count of tokens for each node, which keeps its cost in step with requests, not with
-blocks. Where one node ends and the next begins tells a cache nothing: it keeps and evicts by the
-block.
+cache stores a count of tokens for each node, so its cost grows with requests and not with blocks.
+Caches still keep and evict block by block, so the borders between nodes do not affect their hits.
+
+A request's path is its nodes, from the head of the prompt to the tail. "Tail first" means the
+reverse order, in which an LRU evicts a prompt's later blocks before its earlier ones.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from sim.inputs.workload.request import Request, Segment
+from sim.simulator.cache.forks import Forks
 from sim.simulator.physics.kv import KvLayout
-
-# Past this many turns, a node of a session may take in further turns until it is this share of the
-# context before it.
-_SEPARATE_TURNS, _MERGED_SHARE = 32, 1 / 4
 
 
 class Node:
-    """Tokens `start` to `end` of every prompt that passes through it."""
+    """Tokens `start` to `end` of every prompt that passes through this node."""
 
     __slots__ = ("end", "grain", "is_snapshot", "parent", "start", "token_bytes", "tokens")
 
@@ -30,25 +29,26 @@ class Node:
         self.end = end
         self.tokens = end - start
         self.token_bytes = token_bytes
-        self.grain = grain  # eviction takes this many tokens at a time
-        # Whether it is windowed KV or recurrent state, which hangs off its parent.
+        self.grain = grain  # eviction takes this many tokens at a time, usually one block
+        # A snapshot holds windowed KV or a recurrent state for its parent, and is on no path.
         self.is_snapshot = False
 
 
 NodePath = tuple[Node, ...]
-Piece = tuple[Node, int, int]  # a node, and a range of tokens counted from its start
+# A piece is (node, low, high): the tokens from `low` to `high`, counted from the node's start.
+Piece = tuple[Node, int, int]
 
 
 class Holder(ABC):
-    """Something that has KV: HBM, a tier, or another replica."""
+    """Something that holds KV: HBM, a tier, or another replica."""
 
     @abstractmethod
     def span(self, node: Node) -> tuple[int, int] | None:
-        """Return the tokens of `node` that it has, counted from the node's start."""
+        """Return the range of the node's tokens that is held, counted from the node's start."""
 
 
 def node_at(path: NodePath, position: int) -> Node | None:
-    """Return the node that has the token after the first `position`."""
+    """Return the node that contains the token at `position`, counted from 0."""
     for node in path:
         if node.end > position:
             return node
@@ -60,16 +60,21 @@ def nodes_of(pieces: list[Piece]) -> list[Node]:
 
 
 def pieces_of(path: NodePath, start: int, end: int) -> list[Piece]:
-    """Return tokens `start` to `end` of a path, tail first."""
+    """Return tokens `start` to `end` of a path as pieces, tail first."""
     pieces = []
     for node in reversed(path):
         if node.end <= start:
             break
-        if node.start < end:
-            low = start - node.start if start > node.start else 0
-            high = end - node.start if end < node.end else node.tokens
-            if low < high:
-                pieces.append((node, low, high))
+        if node.start >= end:
+            continue
+        low = 0
+        if start > node.start:
+            low = start - node.start
+        high = node.tokens
+        if end < node.end:
+            high = end - node.start
+        if low < high:
+            pieces.append((node, low, high))
     return pieces
 
 
@@ -81,87 +86,63 @@ def build_paths(
     with_outputs: bool = True,
     merges_turns: bool = False,
 ) -> list[NodePath]:
-    """For each request, the nodes that its KV consists of.
+    """Build the tree, and return the path of each request.
 
-    With `merges_turns` the late turns of a long session share nodes, of which each uses only the
-    leading tokens. That keeps paths short, and changes nothing in an LRU, which holds a node's
-    leading tokens anyway. Only a full tier's order can differ by a few blocks, since it spares and
-    refreshes whole nodes.
+    With `merges_turns`, the late turns of a long session share nodes, and each turn uses only the
+    leading tokens of its last node. That keeps paths short. It changes nothing in HBM's LRU, which
+    holds a node's leading tokens anyway. The eviction order of a full tier can differ by a few
+    blocks, because a tier spares and refreshes whole nodes.
     """
-    builder = _Builder(requests, layout.growth_bytes, block)
-    merged = builder.merge_turns(requests) if merges_turns else {}
-    # The last output token is never fed back, so it has no KV.
-    return [
-        builder.extend(
-            builder.shared(merged.get(r.content, r.content)),
-            r.prompt_tokens + (r.output_tokens - 1 if with_outputs else 0),
-        )
-        for r in requests
-    ]
+    forks = Forks(requests)
+    if merges_turns:
+        forks.merge_turns(requests)
+    builder = _PathBuilder(forks.segments, layout.growth_bytes, block)
+
+    paths = []
+    for request in requests:
+        kv_tokens = request.prompt_tokens
+        if with_outputs:  # the last output token is never fed back, so it has no KV
+            kv_tokens += request.output_tokens - 1
+        content = request.content
+        if content is not None and content in forks.merged_into:
+            content = forks.merged_into[content]
+        paths.append(builder.extend(builder.shared_path(content), kv_tokens))
+    return paths
 
 
-class _Builder:
-    def __init__(self, requests: Sequence[Request], token_bytes: int, block: int) -> None:
+class _PathBuilder:
+    """Makes one node for each fork, and one for the tail that a request shares with no other."""
+
+    def __init__(self, forks: set[Segment], token_bytes: int, block_tokens: int) -> None:
+        self._forks = forks
         self._token_bytes = token_bytes
-        self._block = block
-        self._paths: dict[Segment, NodePath] = {}
-        self._forks: set[Segment] = set()  # where requests part ways
-        self._crowded: set[Segment] = set()  # where more than two do
-        seen: set[Segment] = set()
-        for request in requests:
-            segment = request.content
-            while segment is not None and segment not in seen:
-                seen.add(segment)
-                segment = segment.parent
-            if segment is not None:
-                (self._crowded if segment in self._forks else self._forks).add(segment)
+        self._block_tokens = block_tokens
+        self._path_to_fork: dict[Segment, NodePath] = {}
 
-    def merge_turns(self, requests: Sequence[Request]) -> dict[Segment | None, Segment | None]:
-        """Drop forks at which only one session goes on.
-
-        Return, for each, the later fork that stands in for it.
-        """
-        # Of a session: with its turn, and the last fork that is kept.
-        latest: dict[int, tuple[Request, int, int]] = {}
-        onward: dict[Segment | None, Segment | None] = {}
-        for request in requests:
-            before, turn, kept_end = latest.get(request.session, (request, 0, 0))
-            fork, content = before.content, request.content
-            if (
-                turn > _SEPARATE_TURNS
-                and fork
-                and content
-                and content.parent is fork
-                and fork not in self._crowded
-            ):
-                whole = before.prompt_tokens + before.output_tokens <= fork.end + 1
-                if whole and fork.end < kept_end * (1 + _MERGED_SHARE):
-                    onward[fork] = content
-            kept_end = fork.end if fork and fork not in onward else kept_end
-            latest[request.session] = (request, turn + 1, kept_end)
-        for fork in reversed(onward):
-            onward[fork] = onward.get(onward[fork], onward[fork])
-        self._forks = {
-            fork for fork in (*self._forks, *onward.values()) if fork and fork not in onward
-        }
-        return onward
-
-    def shared(self, segment: Segment | None) -> NodePath:
-        """The path to the last fork at or above `segment`."""
-        forks = []
-        while segment is not None and segment not in self._paths:
+    def shared_path(self, segment: Segment | None) -> NodePath:
+        """Return the path up to the last fork at or before `segment`."""
+        new_forks = []
+        while segment is not None and segment not in self._path_to_fork:
             if segment in self._forks:
-                forks.append(segment)
+                new_forks.append(segment)
             segment = segment.parent
-        path = () if segment is None else self._paths[segment]
-        for fork in reversed(forks):
-            path = self._paths[fork] = self.extend(path, fork.end)
+
+        path: NodePath = ()
+        if segment is not None:
+            path = self._path_to_fork[segment]
+        for fork in reversed(new_forks):
+            path = self.extend(path, fork.end)
+            self._path_to_fork[fork] = path
         return path
 
     def extend(self, path: NodePath, tokens: int) -> NodePath:
-        last = path[-1] if path else None
-        start = last.end if last else 0
-        end = tokens - tokens % self._block
+        """Return `path` with a new node for any further whole blocks of the first `tokens`."""
+        parent: Node | None = None
+        start = 0
+        if path:
+            parent = path[-1]
+            start = parent.end
+        end = tokens - tokens % self._block_tokens
         if end <= start:
             return path
-        return (*path, Node(last, start, end, self._token_bytes, self._block))
+        return (*path, Node(parent, start, end, self._token_bytes, self._block_tokens))

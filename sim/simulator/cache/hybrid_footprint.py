@@ -1,0 +1,75 @@
+"""The HBM that one request of a hybrid model holds, and the bytes that its prefill needs.
+
+A hybrid model has sliding-window or recurrent layers. snapshots.py explains windows and states.
+"""
+
+from dataclasses import dataclass, field
+
+from sim.simulator.cache.prefix_cache import Reservation
+from sim.simulator.cache.snapshots import SnapshotIndex
+from sim.simulator.cache.tree import Node, Piece
+
+
+@dataclass(slots=True)
+class Holding:
+    """What `HybridCache` records about a request, beside its `Allocation`."""
+
+    reservation: Reservation
+    pinned_window: list[Node]  # the cached window blocks that the request pins, tail first
+    hit_state: list[Node]  # the cached state that it resumes from, if any, pinned during prefill
+    last_chunk_start: int
+    promised_bytes: int = 0  # the room that the rest of its prefill will take
+    is_prefilled: bool = False
+    surplus_bytes: int = 0  # private bytes that only the prefill needed, and that `trim` frees
+    published: list[Piece] = field(default_factory=list)  # its snapshots, tail first
+    # The cached nodes that the request makes again, each with its stamp from `expect_duplicate`.
+    remade_nodes: dict[Node, int | None] = field(default_factory=dict)
+    remade_until: int = 0  # the position up to which it has made them
+
+
+class Footprint:
+    """Works out sizes for `HybridCache`, and changes nothing."""
+
+    def __init__(self, index: SnapshotIndex) -> None:
+        self._layout = index.layout
+        self._block_tokens = index.block_tokens
+        self._sparse_windows = index.sparse_windows
+        self.window_block_bytes = index.block_tokens * index.layout.window_token_bytes
+
+    def private_bytes(self, holding: Holding, shared_tokens: int, start: int, end: int) -> int:
+        """Return the private bytes that a request needs to compute positions `start` to `end`."""
+        private_tokens = self._rounded_up(end) - shared_tokens
+        block_bytes = private_tokens * self._layout.growth_bytes
+        block_bytes -= holding.reservation.in_place_bytes
+
+        if self._sparse_windows:
+            window_blocks = self.private_window_blocks(holding, start, end)
+        else:
+            # The engine caches every window, so the chunk's windowed KV counts as cached bytes.
+            window_blocks = self.private_window_blocks(holding, end, end)
+        window_bytes = window_blocks * self.window_block_bytes
+
+        return max(block_bytes, 0) + max(window_bytes, 0) + self._layout.state_bytes
+
+    def private_window_blocks(self, holding: Holding, start: int, end: int) -> int:
+        """Return the window blocks to compute `start` to `end`, less the cached ones it pins."""
+        blocks = (self._rounded_up(end) - self.window_start(start)) // self._block_tokens
+        return blocks - len(holding.pinned_window)
+
+    def window_start(self, computed: int) -> int:
+        """Return the start of the first block in the window of the token after `computed`."""
+        first_token = max(0, computed - self._layout.window_tokens + 1)
+        return first_token // self._block_tokens * self._block_tokens
+
+    def copied_state_bytes(self, holding: Holding, start: int) -> int:
+        """Return the private bytes of the state that a chunk at `start` begins from.
+
+        The chunk works on a copy of that state. The original is private too, unless it was a hit.
+        """
+        if start > holding.reservation.hit:
+            return self._layout.state_bytes
+        return 0
+
+    def _rounded_up(self, tokens: int) -> int:
+        """Return `tokens` rounded up to whole blocks."""
+        return (tokens + self._block_tokens - 1) // self._block_tokens * self._block_tokens

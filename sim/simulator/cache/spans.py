@@ -1,0 +1,33 @@
+"""Arithmetic on spans. A span is a range (low, high) of a node's tokens, counted from its start."""
+
+Span = tuple[int, int]
+
+
+def without(low: int, high: int, removed: Span) -> Span:
+    """Return the range `low` to `high`, less whichever end of it `removed` covers.
+
+    The result must be one range, so a span that lies strictly inside removes nothing.
+    """
+    removed_low, removed_high = removed
+    if removed_low <= low <= removed_high:
+        return removed_high, high
+    if removed_low <= high <= removed_high:
+        return low, removed_low
+    return low, high
+
+
+def joined(low: int, high: int, other: Span) -> Span:
+    """Return the union of the range `low` to `high` and `other`.
+
+    If there is a gap between them, return only the earlier one, since the later could not be hit.
+    """
+    other_low, other_high = other
+    if other_high < low:
+        return other
+    if high < other_low:
+        return low, high
+    if other_low < low:
+        low = other_low
+    if other_high > high:
+        high = other_high
+    return low, high
