@@ -1,1 +1,4 @@
-"""Load or recompute, and where to route. Policies decide; they never change a cache."""
+"""The rules for routing, eviction, autoscaling, and loading or recomputing a prefix.
+
+A rule only decides. It never changes a cache.
+"""

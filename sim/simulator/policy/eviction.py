@@ -8,9 +8,11 @@ from sim.simulator.cache.tree import Node
 
 
 class Lru(EvictionPolicy):
+    """Evicts the least recently used node."""
+
     def __init__(self, cache: CacheView) -> None:
         super().__init__(cache)
-        self._order: OrderedDict[Node, None] = OrderedDict()
+        self._order: OrderedDict[Node, None] = OrderedDict()  # the evictable nodes, oldest first
 
     def pinned(self, node: Node) -> None:
         self._order.pop(node, None)
@@ -31,52 +33,66 @@ class Lru(EvictionPolicy):
 
 
 class Lfu(RankedEviction):
+    """Evicts the least frequently used node."""
+
     def rank(self, node: Node, uses: int) -> float:
         return uses
 
 
 class Fifo(RankedEviction):
+    """Evicts the node that entered the cache first."""
+
     def __init__(self, cache: CacheView) -> None:
         super().__init__(cache)
-        self._entered: dict[Node, int] = {}
+        self._entered_at: dict[Node, int] = {}
 
     def rank(self, node: Node, uses: int) -> float:
-        return self._entered.setdefault(node, next(self._clock))
+        return self._entered_at.setdefault(node, next(self._stamps))
 
     def removed(self, node: Node) -> None:
         super().removed(node)
-        self._entered.pop(node, None)
+        self._entered_at.pop(node, None)
 
 
 class CostAware(RankedEviction):
-    """GreedyDual-Size-Frequency (Cherkasova, 1998) ranks by uses times recompute seconds for each
-    byte, aged.
+    """GreedyDual-Size-Frequency (Cherkasova, 1998): evicts what saves the least time for its size.
+
+    A node's rank is its uses times the recompute seconds for each byte of its prefix, plus the rank
+    of the latest victim. That last term rises over time, so nodes that are no longer used age out.
     """
 
     def __init__(self, cache: CacheView) -> None:
         super().__init__(cache)
-        self._age = 0.0
-        self._last_parent: Node | None = None
+        self._victim_rank = 0.0
+        # Nodes are ranked tail first, so a parent comes straight after its child.
+        self._last_ranked_parent: Node | None = None
         self._last_rank = 0.0
 
     def rank(self, node: Node, uses: int) -> float:
-        size = node.token_bytes * (node.end if node.tokens > 1 else 1)
-        rank = self._age + uses * self.cache.recompute_s(node.end) / max(size, 1)
-        if self._last_parent is node:  # a node is worth nothing without those before it
+        if node.tokens > 1:
+            prefix_bytes = node.token_bytes * node.end
+        else:  # a recurrent state is a node of one token, which stands for the whole prefix
+            prefix_bytes = node.token_bytes
+        rank = self._victim_rank + uses * self.cache.recompute_s(node.end) / max(prefix_bytes, 1)
+
+        # A child cannot be hit without its parent, so the parent must not be evicted first.
+        if node is self._last_ranked_parent:
             rank = max(rank, self._last_rank)
-        self._last_parent, self._last_rank = node.parent, rank
+        self._last_ranked_parent = node.parent
+        self._last_rank = rank
         return rank
 
     def victim(self) -> Node:
         node = super().victim()
-        self._age = self._candidates[node][0]
+        rank, _, _ = self._candidates[node]
+        self._victim_rank = rank
         return node
 
 
 class Clairvoyant(RankedEviction):
-    """Belady's rule evicts what is needed latest.
+    """Belady's rule: evicts the node whose next use is furthest away.
 
-    It is only a reference, since it knows the requests to come.
+    It knows the requests to come, so it is only a reference for the other rules.
     """
 
     def __init__(self, cache: CacheView) -> None:

@@ -1,6 +1,6 @@
-"""The interfaces of plug-ins.
+"""The base classes of routers, restore policies and autoscalers. docs/plugins.md has examples.
 
-The compiled build leaves this plain, so that plug-ins can extend it.
+The compiled build leaves this file as plain Python, so that plug-ins can extend its classes.
 """
 
 from abc import ABC, abstractmethod
@@ -13,34 +13,35 @@ from sim.simulator.policy.views import FleetView, RequestView, ScalingView
 
 
 class Router(Plugin, ABC):
-    """Sends each request to a replica. It is not asked where there is only one."""
+    """Sends each request to a replica. A fleet of one replica does not ask its router."""
 
     role: ClassVar[str] = ROUTER
-    tokenizes = False  # whether it has each prompt tokenized for itself, which then happens twice
-    # Whether it has `fleet_changed`. If not, each change of the fleet gets a new instance.
+    # Whether the router tokenizes each prompt, which adds to the time that the engine takes for it.
+    tokenizes = False
+    # Whether the router defines `fleet_changed`. If not, it is made anew when the fleet changes.
     follows_changes = False
 
     def fleet_changed(self, was: Sequence[int | None]) -> None:
-        """Replicas have come or gone.
+        """Replicas have been added or removed, so positions in `fleet.replicas` have changed.
 
-        `was` has the former position of each that now serves, or None for a new one.
+        `was[i]` is the former position of the replica that is now at `i`, or None if it is new.
         """
 
     @abstractmethod
     def choose(self, request: RequestView, fleet: FleetView) -> int:
-        """Return a position in `fleet.replicas`."""
+        """Return the position in `fleet.replicas` of the replica that gets the request."""
 
     def prefilled(self, request: RequestView, replica: int) -> None:
-        """The request's first token is out."""
+        """The request has produced its first token."""
 
     def finished(self, request: RequestView, replica: int) -> None:
         """The request has left the replica."""
 
 
 class RestorePolicy(Plugin, ABC):
-    """Chooses for each request between loading and recomputing.
+    """Decides whether a request loads a prefix that HBM lacks, or recomputes it.
 
-    Each replica has an instance of its own.
+    Each replica has its own instance.
     """
 
     role: ClassVar[str] = RESTORE_POLICY
@@ -49,7 +50,7 @@ class RestorePolicy(Plugin, ABC):
     def choose(self, offer: Offer) -> Plan:
         """Return `offer.load()` or `offer.recompute()`.
 
-        A request that finds no room is offered again later.
+        If the request then finds no room in HBM, the policy is asked again later.
         """
 
     def shares_load(self, wait_s: float, recompute_s: float) -> bool:
@@ -58,12 +59,13 @@ class RestorePolicy(Plugin, ABC):
 
 
 class Autoscaler(Plugin, ABC):
-    """Says how many replicas are wanted.
-
-    The limits, windows and rates of `serving.autoscaling` then apply.
-    """
+    """Decides how many replicas the fleet should have."""
 
     role: ClassVar[str] = AUTOSCALER
 
     @abstractmethod
-    def wanted(self, fleet: ScalingView) -> int: ...
+    def wanted(self, fleet: ScalingView) -> int:
+        """Return a number of replicas.
+
+        The limits, stabilization windows and rates of `serving.autoscaling` are applied to it.
+        """

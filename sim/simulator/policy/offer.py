@@ -1,4 +1,4 @@
-"""What a restore policy is offered, and what it answers."""
+"""The input and the output of a restore policy: an `Offer` of KV to load, and a `Plan`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,52 +8,57 @@ from sim.simulator.cache.index import Extent
 
 @dataclass(slots=True)
 class Plan:
-    """A request computes up to the first extent while the extents load, and then computes the
-    rest.
+    """What a request loads.
+
+    While the extents load, the request computes any tokens before the first of them. It then
+    computes the tokens after the last.
     """
 
     extents: Sequence[Extent]
-    overlap: bool  # whether to compute each layer as soon as its KV is in
+    overlap: bool  # whether to compute each layer as soon as its KV has arrived
 
 
 @dataclass(slots=True)
 class Offer:
-    """What could be loaded for one request, and what its scheduler knows at that moment."""
+    """The KV that one request could load, and the state of its replica at that moment."""
 
-    extents: list[Extent]  # they follow each other from `cached_tokens` on, each from one source
-    cached_tokens: int  # already in HBM
-    tokens: int  # that must have KV before the next token comes out
+    extents: list[Extent]  # consecutive runs of tokens from `cached_tokens` on, one source each
+    cached_tokens: int  # the prefix hit in HBM
+    tokens: int  # the tokens that must have KV before the request's next token comes out
     block_tokens: int
-    # The time to compute the positions from one to the other, alone.
+    # `prefill_s(start, end)` is the time to compute those positions on an idle replica.
     prefill_s: Callable[[int, int], float]
-    may_overlap: bool  # the policy's `overlap` key
-    queued: int  # other requests that wait for this replica
+    may_overlap: bool  # the `overlap` setting of the policy
+    queued: int  # the other requests that wait for this replica
     running: int
-    notice_s: float | None  # set for a prefetch: the time until the request reaches the engine
-    decode_steps: float  # how many steps a request takes here on average
-    # The rest is internal.
-    delayed: int  # requests that a longer prefill would hurt, by the scenario's objective
-    loads_due_s: list[float]  # until each load into this replica is expected to end
-    usual_prefills: float  # how many requests have been queued or prefilling here lately
-    load_blocks: bool  # whether a load holds up the replica's step, as a prefill does
-    memory_share: float  # of KV memory that this request holds while it waits
+    notice_s: float | None  # for a prefetch, the time until the request reaches the engine
+    decode_steps: float  # the mean number of decode steps of a request on this replica
+
+    # The remaining fields are for the built-in policies only.
+    delayed: int  # how many requests a longer prefill would hurt, given the scenario's objective
+    loads_due_s: list[float]  # for each load into this replica, the expected time until it ends
+    usual_prefills: float  # the recent mean of the requests that are queued or prefilling here
+    load_blocks: bool  # whether a load stalls the replica's step, as a prefill does
+    memory_share: float  # the share of KV memory that this request holds while it waits
 
     def recompute(self) -> Plan:
-        """Load nothing."""
-        return Plan((), False)
+        """Return the plan that loads nothing."""
+        return Plan(extents=(), overlap=False)
 
     def load(
         self, count: int | None = None, *, start: int = 0, overlap: bool | None = None
     ) -> Plan:
-        """Load the first `count` extents, by default all.
+        """Return the plan that loads the first `count` extents, or by default all of them.
 
-        Tokens before `start` are computed meanwhile.
+        Tokens before the position `start` are not loaded, but computed during the load.
         """
         extents = self.extents[:count]
         if start > self.cached_tokens:
             start -= start % self.block_tokens
             extents = [extent.after(start) for extent in extents if extent.end > start]
-        return Plan(extents, self.may_overlap if overlap is None else overlap)
+        if overlap is None:
+            overlap = self.may_overlap
+        return Plan(extents, overlap)
 
     def load_s(self, plan: Plan) -> float:
         """Return how long a plan's loads would take if the links stayed as busy as they are now."""

@@ -1,27 +1,29 @@
-"""What a real router believes each replica to hold."""
+"""A router's own record of which prefixes each replica has cached. It can be wrong."""
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from itertools import zip_longest
 
 from sim.inputs.spec.routers import Indexed
 from sim.simulator.cache.tree import Node
+from sim.simulator.policy.renumbering import renumbered, renumbered_recipients
 from sim.simulator.policy.views import FleetView, ReplicaView, RequestView
 
-_HOST_WEIGHT = 0.8  # of a block in a tier, beside one in HBM, in llm-d's precise index
+# In llm-d's precise index, a block in a tier counts as this much of a block in HBM.
+_OFFLOADED_WEIGHT = 0.8
 
 
 class SentPrompts:
     """An LRU of the prompts that were sent to one replica.
 
-    It cannot see what the replica really evicts.
+    It cannot see the replica's evictions.
     """
 
     def __init__(self, capacity_tokens: float) -> None:
         self._free_tokens = capacity_tokens
-        self._held: OrderedDict[Node, int] = OrderedDict()
+        self._held: OrderedDict[Node, int] = OrderedDict()  # the leading tokens of each node
 
-    def matched(self, request: RequestView) -> int:
+    def matched_tokens(self, request: RequestView) -> int:
+        """Return how many leading tokens of the prompt are in the LRU."""
         held = self._held
         matched = 0
         for node in request.path:
@@ -30,97 +32,116 @@ class SentPrompts:
             matched += held[node]
             if matched < node.end:
                 break
-        return matched if matched < request.prompt_tokens else request.prompt_tokens
+        if matched > request.prompt_tokens:
+            return request.prompt_tokens
+        return matched
 
     def add(self, request: RequestView) -> None:
         held = self._held
         prompt_tokens = request.prompt_tokens
         free_tokens = self._free_tokens
         for node in reversed(request.path):
-            tokens = node.tokens if node.end <= prompt_tokens else prompt_tokens - node.start
-            if tokens > 0:
-                had = held.pop(node, 0)
-                kept = tokens if tokens > had else had
-                held[node] = kept
-                free_tokens -= kept - had
+            if node.start >= prompt_tokens:
+                continue
+            sent_tokens = node.tokens
+            if node.end > prompt_tokens:
+                sent_tokens = prompt_tokens - node.start
+            # Taking the node out and putting it back makes it the most recently used.
+            held_tokens = held.pop(node, 0)
+            if sent_tokens > held_tokens:
+                free_tokens -= sent_tokens - held_tokens
+                held_tokens = sent_tokens
+            held[node] = held_tokens
+
         while free_tokens < 0:
-            free_tokens += held.popitem(last=False)[1]
+            _, evicted_tokens = held.popitem(last=False)
+            free_tokens += evicted_tokens
         self._free_tokens = free_tokens
 
 
 class PrefixIndex:
-    """A precise index follows the engines' cache events. An approximate one remembers its choices.
+    """llm-d's index of the replicas' caches, which is either precise or approximate.
 
-    With `tier_index`, a replica that has a tier gets a second approximate index of the tier's size,
-    and the two count equally. A router that reads only one index uses the larger.
+    A precise index follows the engines' cache events, so it knows the truth. An approximate index
+    only remembers where the router sent each prompt, in an LRU as large as the replica's HBM.
+
+    With `tier_index`, a replica with a tier gets a second LRU as large as the tier, and the matches
+    of the two are averaged. With `reads_one_index`, the router has only the larger of the two.
     """
 
-    def __init__(self, options: Indexed, *, reads_one: bool = False) -> None:
-        self._reads_one = reads_one
+    def __init__(self, options: Indexed, *, reads_one_index: bool = False) -> None:
         self._options = options
+        self._reads_one_index = reads_one_index
         self._is_precise = options.index == "precise"
-        self._sent: list[list[SentPrompts]] = []
-        # The only replicas that can match a prompt with this first node.
-        self._sent_to: dict[Node, set[int]] = {}
-        self._lacks_some = True  # of the replicas
+        # The LRUs of each replica. They are made on first use, since their sizes need the fleet.
+        self._lrus: dict[int, list[SentPrompts]] = {}
+        # For the first node of each prompt, the replicas that were sent it. No others can match.
+        self._recipients: dict[Node, set[int]] = {}
 
     def fleet_changed(self, was: Sequence[int | None]) -> None:
-        if self._sent:
-            self._sent = [[] if old is None else self._sent[old] for old in was]
-            self._lacks_some = True
-            now = {old: position for position, old in enumerate(was)}
-            self._sent_to = {
-                node: {now[old] for old in olds if old in now}
-                for node, olds in self._sent_to.items()
-            }
+        self._lrus = renumbered(self._lrus, was)
+        self._recipients = renumbered_recipients(self._recipients, was)
 
-    def _new_indexes(self, replica: ReplicaView) -> list[SentPrompts]:
+    def shares(self, request: RequestView, fleet: FleetView) -> list[float]:
+        """Return the share of the prompt that each replica is believed to have."""
+        if self._is_precise:
+            return [_precise_share(request, replica) for replica in fleet.replicas]
+
+        replicas = len(fleet.replicas)
+        if len(self._lrus) < replicas:
+            self._add_missing_lrus(fleet)
+        shares = [0.0] * replicas
+        if not request.path:
+            return shares
+
+        visible = self._visible_part(request)
+        for replica in self._recipients.get(request.path[0], ()):
+            lrus = self._lrus[replica]
+            matched_tokens = 0
+            for lru in lrus:
+                matched_tokens += lru.matched_tokens(visible)
+            shares[replica] = matched_tokens / len(lrus) / visible.prompt_tokens
+        return shares
+
+    def in_any_hbm(self, request: RequestView, fleet: FleetView) -> bool:
+        """Return whether any replica is believed to have the start of the prompt in HBM."""
+        if self._is_precise:
+            return any(replica.cached_tokens(request) for replica in fleet.replicas)
+        hbm_lrus = [lrus[0] for lrus in self._lrus.values()]
+        return any(lru.matched_tokens(request) for lru in hbm_lrus)
+
+    def record_sent(self, request: RequestView, replica: int) -> None:
+        """Remember that the request went to `replica`. Call `shares` for the request first."""
+        if self._is_precise or not request.path:
+            return
+        self._recipients.setdefault(request.path[0], set()).add(replica)
+        visible = self._visible_part(request)
+        for lru in self._lrus[replica]:
+            lru.add(visible)
+
+    def _add_missing_lrus(self, fleet: FleetView) -> None:
+        for position, replica in enumerate(fleet.replicas):
+            if position not in self._lrus:
+                self._lrus[position] = self._new_lrus(replica)
+
+    def _new_lrus(self, replica: ReplicaView) -> list[SentPrompts]:
         if self._options.index_tokens:
             return [SentPrompts(self._options.index_tokens)]
         hbm_tokens, tier_tokens = replica.capacity_tokens
         if not (self._options.tier_index and tier_tokens):
             return [SentPrompts(hbm_tokens)]
-        if self._reads_one:
+        if self._reads_one_index:
             return [SentPrompts(max(hbm_tokens, tier_tokens))]
         return [SentPrompts(hbm_tokens), SentPrompts(tier_tokens)]
 
-    def shares(self, request: RequestView, fleet: FleetView) -> list[float]:
-        """Return the share of the prompt that each replica is believed to have."""
-        if self._is_precise:
-            held = [
-                r.cached_tokens(request) + _HOST_WEIGHT * sum(r.offloaded_tokens(request))
-                for r in fleet.replicas
-            ]
-            return [tokens / request.prompt_tokens for tokens in held]
-        if self._lacks_some:
-            self._sent = [
-                each or self._new_indexes(replica)
-                for each, replica in zip_longest(self._sent, fleet.replicas)
-            ]
-            self._lacks_some = False
-        seen = self._seen(request)
-        shares = [0.0] * len(self._sent)
-        for replica in self._sent_to.get(seen.path[0], ()) if seen.path else ():
-            indexes = self._sent[replica]
-            matched = 0
-            for index in indexes:
-                matched += index.matched(seen)
-            shares[replica] = matched / len(indexes) / seen.prompt_tokens
-        return shares
+    def _visible_part(self, request: RequestView) -> RequestView:
+        """Return the request with its prompt cut to the length that an approximate index reads."""
+        if request.prompt_tokens <= self._options.match_tokens:
+            return request
+        return request._replace(prompt_tokens=self._options.match_tokens)
 
-    def in_any_hbm(self, request: RequestView, fleet: FleetView) -> bool:
-        if self._is_precise:
-            return any(replica.cached_tokens(request) for replica in fleet.replicas)
-        return any(each[0].matched(request) for each in self._sent)
 
-    def sent(self, request: RequestView, replica: int) -> None:
-        if not self._sent or not request.path:
-            return
-        seen = self._seen(request)
-        self._sent_to.setdefault(seen.path[0], set()).add(replica)
-        for sent in self._sent[replica]:
-            sent.add(seen)
-
-    def _seen(self, request: RequestView) -> RequestView:
-        most = self._options.match_tokens
-        return request if request.prompt_tokens <= most else request._replace(prompt_tokens=most)
+def _precise_share(request: RequestView, replica: ReplicaView) -> float:
+    hbm_tokens = replica.cached_tokens(request)
+    host_tokens, disk_tokens = replica.offloaded_tokens(request)
+    return (hbm_tokens + _OFFLOADED_WEIGHT * (host_tokens + disk_tokens)) / request.prompt_tokens

@@ -1,4 +1,4 @@
-"""The built-in rules by name, and making the one that a scenario names."""
+"""Makes the router, autoscaler, eviction rule or restore policy that a scenario names."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -9,16 +9,18 @@ from sim.inputs.spec.plugins import AUTOSCALER, EVICTION_RULE, RESTORE_POLICY, R
 from sim.inputs.spec.policy import Policy
 from sim.simulator.cache.eviction import CacheView, EvictionPolicy
 from sim.simulator.policy.autoscaling import Hpa
+from sim.simulator.policy.dynamo import Dynamo
 from sim.simulator.policy.eviction import Clairvoyant, CostAware, Fifo, Lfu, Lru
 from sim.simulator.policy.interfaces import Autoscaler, RestorePolicy, Router
-from sim.simulator.policy.real_routers import Dynamo, LlmD, LlmDAffinity, Sglang
+from sim.simulator.policy.llm_d import LlmD, LlmDAffinity
+from sim.simulator.policy.prefix_aware import PrefixAware
 from sim.simulator.policy.restore import Adaptive, AlwaysLoad, Hybrid
-from sim.simulator.policy.routing import LeastLoaded, PrefixAware, Random, RoundRobin
+from sim.simulator.policy.routing import LeastLoaded, Random, RoundRobin
 from sim.simulator.policy.s3fifo import S3Fifo
+from sim.simulator.policy.sglang import Sglang
 
-# These are read-only because a change would reach neither worker processes nor the keys of stored
-# runs.
-# To replace a built-in rule, pass a plug-in of the same name.
+# These tables are read-only, because a change to one would reach neither the worker processes nor
+# the keys of stored runs. To replace a built-in rule, pass a plug-in of the same name.
 ROUTERS: Mapping[str, type[Router]] = MappingProxyType(
     {
         "round_robin": RoundRobin,
@@ -31,6 +33,7 @@ ROUTERS: Mapping[str, type[Router]] = MappingProxyType(
         "sglang": Sglang,
     }
 )
+AUTOSCALERS: Mapping[str, type[Autoscaler]] = MappingProxyType({"hpa": Hpa})
 EVICTION_RULES: Mapping[str, type[EvictionPolicy]] = MappingProxyType(
     {
         "lru": Lru,
@@ -53,30 +56,34 @@ RESTORE_POLICIES: Mapping[str, type[RestorePolicy]] = MappingProxyType(
 )
 
 
-def _class_of(name: str, role: str, built_in: Mapping[str, Any], plugins: Plugins) -> Any:
-    plugin = plugins.get(name)
-    return plugin if plugin is not None and plugin.role == role else built_in[name]
-
-
 def make_router(choice: Choice, plugins: Plugins) -> Router:
-    router: Router = _class_of(choice.kind, ROUTER, ROUTERS, plugins)(**choice.options)
+    router_class = _find_class(choice.kind, ROUTER, ROUTERS, plugins)
+    router: Router = router_class(**choice.options)
     return router
 
 
 def make_autoscaler(choice: Choice, plugins: Plugins) -> Autoscaler:
-    rule: Autoscaler = _class_of(choice.kind, AUTOSCALER, {"hpa": Hpa}, plugins)(**choice.options)
-    return rule
+    autoscaler_class = _find_class(choice.kind, AUTOSCALER, AUTOSCALERS, plugins)
+    autoscaler: Autoscaler = autoscaler_class(**choice.options)
+    return autoscaler
 
 
 def make_eviction(choice: Choice, cache: CacheView, plugins: Plugins) -> EvictionPolicy:
-    rule: EvictionPolicy = _class_of(choice.kind, EVICTION_RULE, EVICTION_RULES, plugins)(
-        cache, **choice.options
-    )
+    rule_class = _find_class(choice.kind, EVICTION_RULE, EVICTION_RULES, plugins)
+    rule: EvictionPolicy = rule_class(cache, **choice.options)
     return rule
 
 
 def make_restore_policy(policy: Policy, plugins: Plugins) -> RestorePolicy:
-    rule: RestorePolicy = _class_of(policy.kind, RESTORE_POLICY, RESTORE_POLICIES, plugins)(
-        **policy.options or {}
-    )
-    return rule
+    policy_class = _find_class(policy.kind, RESTORE_POLICY, RESTORE_POLICIES, plugins)
+    options = policy.options or {}
+    restore_policy: RestorePolicy = policy_class(**options)
+    return restore_policy
+
+
+def _find_class(name: str, role: str, built_in: Mapping[str, Any], plugins: Plugins) -> Any:
+    """Return the plug-in with this name and role, or else the built-in class with this name."""
+    plugin = plugins.get(name)
+    if plugin is not None and plugin.role == role:
+        return plugin
+    return built_in[name]

@@ -1,4 +1,7 @@
-"""Load or recompute: what a request does about a prefix that HBM lacks and another source has."""
+"""The built-in restore policies, which decide whether to load a prefix or to recompute it.
+
+"Load or recompute" in docs/model.md explains the model of delay.
+"""
 
 from bisect import bisect_left
 
@@ -11,63 +14,36 @@ class AlwaysLoad(RestorePolicy):
         return offer.load()
 
 
-def congestion(present: int, usual: float) -> float:
-    """Return the seconds of delay, summed over everyone, that one more second of work on a server
-    causes.
-
-    It holds up those present and lengthens the busy period for those to come. In an M/M/1 queue
-    that is (1 + present) / (1 - utilization), and 1 / (1 - utilization) is one more than the usual
-    number present. That form stays true to a saturated server, and to a closed loop, whose queue
-    cannot run away.
-    """
-    return (1 + present) * (1 + usual)
-
-
-def _prefill_delay_s(offer: Offer, start: int) -> float:
-    """Return the waiting that computing from `start` causes.
-
-    A request whose load ends meanwhile waits too.
-    """
-    seconds = offer.prefill_s(start, offer.tokens)
-    returning_s = sum(
-        [seconds - max(due_s, 0.0) for due_s in offer.loads_due_s if due_s < seconds], 0.0
-    )
-    return seconds * congestion(offer.delayed, offer.usual_prefills) + returning_s
-
-
-def _hides(offer: Offer, plan: Plan) -> bool:
-    """Return whether overlapping this load with compute would leave no one else stalled."""
-    if not offer.may_overlap or not plan.extents:
-        return False
-    alone = not offer.queued and not offer.running
-    return alone or offer.load_s(plan) <= offer.prefill_s(plan.extents[-1].end, offer.tokens)
-
-
 class Adaptive(RestorePolicy):
-    """Loads as many extents as makes the delay to everyone least."""
+    """Loads the number of extents that causes the least delay, summed over all requests."""
 
     def choose(self, offer: Offer) -> Plan:
+        # A prefetch that ends before its request arrives delays no one.
         if offer.notice_s is not None and offer.load_s(offer.load()) <= offer.notice_s:
             return offer.load()
-        least, kept, load_delay_s = _prefill_delay_s(offer, offer.cached_tokens), 0, 0.0
-        for count, extent in enumerate(offer.extents, 1):
-            load_delay_s += extent.source.delay_s(extent.bytes)
-            if offer.load_blocks:
-                load_delay_s += extent.source.seconds(extent.bytes) * (
-                    congestion(offer.delayed, offer.usual_prefills) - 1
-                )
-            if offer.queued:  # the memory that it holds while it loads keeps others out
-                load_delay_s += (
-                    extent.source.seconds(extent.bytes) * offer.memory_share * offer.queued
-                )
-            if extent.source.in_place:  # every step that the request is part of takes longer
-                steps_s = extent.source.step_cost_s(extent.bytes) * offer.decode_steps
-                load_delay_s += steps_s * congestion(offer.delayed, offer.usual_prefills)
+
+        best_count = 0
+        least_delay_s = _prefill_delay_s(offer, offer.cached_tokens)
+        load_delay_s = 0.0
+        for count, extent in enumerate(offer.extents, start=1):
+            source = extent.source
+            load_delay_s += source.delay_s(extent.bytes)
+            if offer.load_blocks:  # the other requests wait for the load too
+                others_delayed = _replica_congestion(offer) - 1
+                load_delay_s += source.seconds(extent.bytes) * others_delayed
+            if offer.queued:  # the HBM that the request holds while it loads keeps others out
+                load_delay_s += source.seconds(extent.bytes) * offer.memory_share * offer.queued
+            if source.in_place:  # every step of the request takes longer
+                added_steps_s = source.step_cost_s(extent.bytes) * offer.decode_steps
+                load_delay_s += added_steps_s * _replica_congestion(offer)
+
             delay_s = load_delay_s + _prefill_delay_s(offer, extent.end)
-            if delay_s < least:
-                least, kept = delay_s, count
-        plan = offer.load(kept)
-        plan.overlap = _hides(offer, plan)
+            if delay_s < least_delay_s:
+                best_count = count
+                least_delay_s = delay_s
+
+        plan = offer.load(best_count)
+        plan.overlap = _overlap_stalls_no_one(offer, plan)
         return plan
 
     def shares_load(self, wait_s: float, recompute_s: float) -> bool:
@@ -75,28 +51,76 @@ class Adaptive(RestorePolicy):
 
 
 class Hybrid(Adaptive):
-    """Computes from the front while it loads from the back, split so that both end together (Cake,
-    ICML 2025).
+    """Computes the front of the prefix while it loads the back (Cake, ICML 2025).
+
+    The prefix is split so that both parts end at about the same time.
     """
 
     def choose(self, offer: Offer) -> Plan:
-        # A prefetch has no compute to go with it, and KV that is read in place has no load to hide.
+        # A prefetch has no compute to run beside it, and KV that is read in place has no load.
         if offer.notice_s is not None or any(extent.source.in_place for extent in offer.extents):
             return super().choose(offer)
-        cached, end = offer.cached_tokens, offer.extents[-1].end
+        start = offer.cached_tokens
+        end = offer.extents[-1].end
 
-        def loads_first(split: int) -> bool:
-            return offer.prefill_s(cached, split) >= offer.load_s(offer.load(start=split))
+        def load_ends_first(split: int) -> bool:
+            return offer.prefill_s(start, split) >= offer.load_s(offer.load(start=split))
 
-        def seconds(split: int) -> float:
-            if split == end:
-                return offer.prefill_s(cached, offer.tokens)
-            plan, rest_s = offer.load(start=split), offer.prefill_s(end, offer.tokens)
-            if split == cached and _hides(offer, plan):
-                return max(offer.load_s(plan), rest_s)
-            return max(offer.prefill_s(cached, split), offer.load_s(plan)) + rest_s
+        splits = range(start, end + 1, offer.block_tokens)
+        crossing = bisect_left(splits, True, lo=1, hi=len(splits) - 1, key=load_ends_first)
+        # Compare the splits on both sides of the crossing with loading all and computing all.
+        candidates = (start, splits[crossing - 1], splits[crossing], end)
+        best_split = min(candidates, key=lambda split: _time_with_split_s(offer, split))
 
-        splits = range(cached, end + 1, offer.block_tokens)
-        even = bisect_left(splits, True, 1, len(splits) - 1, key=loads_first)
-        split = min((cached, splits[even - 1], splits[even], end), key=seconds)
-        return offer.load(start=split, overlap=split == cached and _hides(offer, offer.load()))
+        overlap = best_split == start and _overlap_stalls_no_one(offer, offer.load())
+        return offer.load(start=best_split, overlap=overlap)
+
+
+def _time_with_split_s(offer: Offer, split: int) -> float:
+    """Return the time to the first token if the load starts at the position `split`."""
+    start = offer.cached_tokens
+    end = offer.extents[-1].end
+    if split == end:
+        return offer.prefill_s(start, offer.tokens)
+
+    plan = offer.load(start=split)
+    suffix_s = offer.prefill_s(end, offer.tokens)
+    if split == start and _overlap_stalls_no_one(offer, plan):
+        return max(offer.load_s(plan), suffix_s)
+    return max(offer.prefill_s(start, split), offer.load_s(plan)) + suffix_s
+
+
+def congestion(present: int, usual: float) -> float:
+    """Return the delay that one more second of work on a server causes, summed over everyone.
+
+    `present` other jobs are at the server now, and `usual` is their mean number. The work holds up
+    those that are present, and lengthens the busy period for those to come. In an M/M/1 queue that
+    costs (1 + present) / (1 - utilization), and 1 / (1 - utilization) equals 1 + usual. Unlike the
+    form with the utilization, this one also holds for a saturated server, and for a closed loop,
+    whose queue cannot grow without limit.
+    """
+    return (1 + present) * (1 + usual)
+
+
+def _replica_congestion(offer: Offer) -> float:
+    return congestion(offer.delayed, offer.usual_prefills)
+
+
+def _prefill_delay_s(offer: Offer, start: int) -> float:
+    """Return the delay, summed over all requests, of computing the prompt from `start` on."""
+    prefill_s = offer.prefill_s(start, offer.tokens)
+    # A request whose load ends during this prefill waits for the rest of it.
+    waits_after_loads_s = [
+        prefill_s - max(due_s, 0.0) for due_s in offer.loads_due_s if due_s < prefill_s
+    ]
+    return prefill_s * _replica_congestion(offer) + sum(waits_after_loads_s, 0.0)
+
+
+def _overlap_stalls_no_one(offer: Offer, plan: Plan) -> bool:
+    """Return whether the plan can load layer by layer during its step without stalling others."""
+    if not offer.may_overlap or not plan.extents:
+        return False
+    if not offer.queued and not offer.running:
+        return True
+    suffix_s = offer.prefill_s(plan.extents[-1].end, offer.tokens)
+    return offer.load_s(plan) <= suffix_s

@@ -1,4 +1,11 @@
-"""S3-FIFO (Yang et al., SOSP 2023): a small queue filters what is used once from a main one."""
+"""The S3-FIFO eviction rule (Yang et al., SOSP 2023), which uses three FIFO queues.
+
+- A new node enters the small queue. If it is not used again by the time it reaches the front, it is
+  evicted. Otherwise it moves to the main queue.
+- A node at the front of the main queue goes round again for as long as it has credit from uses.
+- The ghost queue remembers the nodes that were evicted from the small queue. If such a node comes
+  back, it enters the main queue directly.
+"""
 
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -6,7 +13,8 @@ from collections.abc import Iterable
 from sim.simulator.cache.eviction import CacheView, EvictionPolicy
 from sim.simulator.cache.tree import Node
 
-_SMALL_SHARE = 0.1
+# Both values are the paper's.
+_SMALL_QUEUE_SHARE = 0.1
 _MAX_CREDIT = 3
 
 
@@ -19,12 +27,10 @@ class _Queue:
         self.nodes[node] = None
         self.bytes += node.tokens * node.token_bytes
 
-    def discard(self, node: Node) -> bool:
-        if node not in self.nodes:
-            return False
-        del self.nodes[node]
-        self.bytes -= node.tokens * node.token_bytes
-        return True
+    def discard(self, node: Node) -> None:
+        if node in self.nodes:
+            del self.nodes[node]
+            self.bytes -= node.tokens * node.token_bytes
 
     def first(self) -> Node:
         return next(iter(self.nodes))
@@ -34,48 +40,62 @@ class S3Fifo(EvictionPolicy):
     def __init__(self, cache: CacheView) -> None:
         super().__init__(cache)
         self._capacity_bytes = cache.capacity_bytes
-        self._small, self._main, self._ghosts = _Queue(), _Queue(), _Queue()
-        self._credit: dict[Node, int] = {}
-        self._held: set[Node] = set()
-
-    def unpinned(self, nodes: Iterable[Node]) -> None:
-        for node in nodes:
-            if node in self._held:
-                self._held.remove(node)
-                if node not in self._small.nodes and node not in self._main.nodes:
-                    self._main.add(node)
-            elif node not in self._credit:
-                self._credit[node] = 0
-                (self._main if self._ghosts.discard(node) else self._small).add(node)
-
-    def pinned(self, node: Node) -> None:
-        if node in self._credit:
-            self._held.add(node)
-
-    def removed(self, node: Node) -> None:
-        self._credit.pop(node, None)
-        self._held.discard(node)
-        self._main.discard(node)
-        if self._small.discard(node):
-            self._ghosts.add(node)
-            while self._ghosts.bytes > self._capacity_bytes:
-                self._ghosts.discard(self._ghosts.first())
+        self._small = _Queue()
+        self._main = _Queue()
+        self._ghosts = _Queue()
+        self._credit: dict[Node, int] = {}  # of every cached node that has entered a queue
+        self._pinned: set[Node] = set()
 
     def accessed(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
             if node in self._credit:
                 self._credit[node] = min(self._credit[node] + 1, _MAX_CREDIT)
 
+    def pinned(self, node: Node) -> None:
+        if node in self._credit:
+            self._pinned.add(node)
+
+    def unpinned(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            if node in self._pinned:
+                self._pinned.remove(node)
+                if node not in self._small.nodes and node not in self._main.nodes:
+                    self._main.add(node)
+            elif node not in self._credit:
+                self._insert(node)
+
+    def _insert(self, node: Node) -> None:
+        self._credit[node] = 0
+        if node in self._ghosts.nodes:
+            self._ghosts.discard(node)
+            self._main.add(node)
+        else:
+            self._small.add(node)
+
+    def removed(self, node: Node) -> None:
+        self._credit.pop(node, None)
+        self._pinned.discard(node)
+        self._main.discard(node)
+        if node in self._small.nodes:
+            self._small.discard(node)
+            self._ghosts.add(node)
+            while self._ghosts.bytes > self._capacity_bytes:
+                self._ghosts.discard(self._ghosts.first())
+
     def victim(self) -> Node:
         while True:
-            from_small = (
-                self._small.bytes > _SMALL_SHARE * self._capacity_bytes or not self._main.nodes
-            )
-            queue = self._small if from_small else self._main
+            small_is_full = self._small.bytes > _SMALL_QUEUE_SHARE * self._capacity_bytes
+            queue = self._small if small_is_full or not self._main.nodes else self._main
             node = queue.first()
-            if node not in self._held and not self._credit[node]:
+            if node in self._pinned:
+                queue.discard(node)  # it joins the main queue when it is unpinned
+                continue
+            if not self._credit[node]:
                 return node
+
+            if queue is self._small:
+                self._credit[node] = 0
+            else:
+                self._credit[node] -= 1
             queue.discard(node)
-            if node not in self._held:  # one in use rejoins the main queue when it is unpinned
-                self._credit[node] = 0 if from_small else self._credit[node] - 1
-                self._main.add(node)
+            self._main.add(node)

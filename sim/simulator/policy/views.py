@@ -1,4 +1,4 @@
-"""What a router and an autoscaler may look at. Looking changes nothing."""
+"""The read-only views of requests and replicas that routers and autoscalers are given."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,10 +11,11 @@ from sim.simulator.cache.tree import NodePath
 
 
 class RequestView(NamedTuple):
-    number: int  # its place in the workload
+    number: int  # the request's index in the workload
     session: int  # the same for every turn of a conversation
     prompt_tokens: int
-    path: NodePath  # its KV as nodes; requests that begin alike have the same leading nodes
+    # The request's nodes in the prefix tree. Requests with a common prefix share leading nodes.
+    path: NodePath
 
 
 class ReplicaView(ABC):
@@ -23,24 +24,24 @@ class ReplicaView(ABC):
     @property
     @abstractmethod
     def queued(self) -> int:
-        """The requests that wait to be admitted."""
+        """The number of requests that wait to be admitted."""
 
     @property
     @abstractmethod
     def running(self) -> int:
-        """The requests that are prefilling or decoding."""
+        """The number of requests that are prefilling or decoding."""
 
     @property
     @abstractmethod
     def kv_usage(self) -> float:
-        """The share of KV memory that requests hold, which leaves out what is only cached."""
+        """The share of KV memory that requests hold. Blocks that are only cached do not count."""
 
     @property
     @abstractmethod
     def reported(self) -> tuple[int, float]:
-        """`queued` and `kv_usage` as the engine's metrics have them.
+        """`queued` and `kv_usage` as the engine last reported them in its metrics.
 
-        Those stand still during a step, however long.
+        An engine does not update its metrics during a step, however long the step takes.
         """
 
     @abstractmethod
@@ -49,61 +50,62 @@ class ReplicaView(ABC):
 
     @abstractmethod
     def offloaded_tokens(self, request: RequestView) -> tuple[int, int]:
-        """Return how many more of them follow in its host memory, and how many on disk or across
-        the network.
+        """Return how many tokens after `cached_tokens` the replica's tiers have.
+
+        The first number is for host memory, and the second for disks and remote stores.
         """
 
     @property
     @abstractmethod
     def capacity_tokens(self) -> tuple[float, float]:
-        """The tokens that its HBM has room for, and those that its part of the tiers has."""
+        """How many tokens fit in the replica's HBM, and how many in its share of the tiers."""
 
     @abstractmethod
     def prefill_tokens(self, request: RequestView) -> float:
-        """Return the prefill that the prompt would cost here, with loads counted at the time that
-        they save.
+        """Return the cost of the prompt on this replica, in tokens of prefill.
+
+        A token in HBM costs nothing. A token in a tier costs its load time over its prefill time.
         """
 
 
 class ReportBoard(ABC):
-    """What all replicas have `reported`, for a router that scores them in one go."""
+    """The `reported` metrics of all replicas as arrays, so that a router can score them at once."""
 
     @abstractmethod
     def read(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Return their queues and their KV usages. A usage may be too low until it is refreshed."""
+        """Return the queue lengths and the KV usages. A usage may be too low until `refresh`."""
 
     @abstractmethod
     def refresh(self, positions: NDArray[np.intp]) -> bool:
-        """Bring these usages up to date, in the array that was read.
-
-        Return whether any has grown.
-        """
+        """Update these replicas' usages in the array from `read`. Return whether any has grown."""
 
 
 class FleetView(NamedTuple):
+    """What a router sees of the replicas that it can choose from."""
+
     replicas: Sequence[ReplicaView]
-    # For each replica, the requests that were sent to it and have not finished.
+    # For each replica, the number of requests that were sent to it and have not finished.
     active: Sequence[int]
     random: np.random.Generator  # seeded by the scenario
     now_s: float
-    board: ReportBoard | None = None  # of a large pool
-    # While the caches are filled, requests take no time. A replica then reports a queue only if it
-    # has had more than its share of them.
+    board: ReportBoard | None = None  # only a large pool has one
+    # Whether this is the part of the warm-up that fills the caches, in which requests take no time.
+    # A replica then reports a queue only if it has had more than its share of the requests.
     is_untimed: bool = False
-    shares_kv: bool = True  # whether a replica can have KV of a prompt that it was never sent
+    shares_kv: bool = True  # whether a replica can have the KV of a prompt that it was never sent
 
 
 class ScalingView(NamedTuple):
-    """What an autoscaler may look at.
+    """What an autoscaler sees of the fleet.
 
-    The metrics are sums over the replicas that serve, as `Target` has them.
+    `running`, `queued`, `kv_usage` and `saturation` are sums over the replicas that serve.
     """
 
-    replicas: int  # that serve or are starting
+    replicas: int  # those that serve and those that are starting
     serving: int
     running: int
     queued: int
     kv_usage: float
     saturation: float
-    target: dict[str, float]
+    target: dict[str, float]  # the wanted value for one replica, by the name of the metric
     now_s: float

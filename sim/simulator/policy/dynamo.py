@@ -1,0 +1,105 @@
+"""The KV-aware router of NVIDIA Dynamo. spec/routers.py has its options."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from sim.inputs.spec.routers import DynamoOptions
+from sim.simulator.cache.tree import Node
+from sim.simulator.policy.pending_prefill import PendingPrefillRouter
+from sim.simulator.policy.renumbering import new_positions, renumbered, renumbered_recipients
+from sim.simulator.policy.ties import cheapest
+from sim.simulator.policy.views import FleetView, ReplicaView, RequestView
+
+
+class Dynamo(PendingPrefillRouter):
+    """Picks the replica with the least `prefill_scale` x prefill tokens + active tokens.
+
+    The prefill tokens are those still to be computed there, this prompt's included. The active
+    tokens are the prompts of the replica's unfinished requests, with a shared prefix counted once.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self._options = DynamoOptions.model_validate(options)
+        self._active_tokens: dict[int, int] = defaultdict(int)
+        # For each replica and node, the number of unfinished requests there that use the node.
+        self._users: dict[tuple[int, Node], int] = {}
+        # For the first node of each prompt, the replicas that were sent such a prompt.
+        self._recipients: dict[Node, set[int]] = {}
+
+    def fleet_changed(self, was: Sequence[int | None]) -> None:
+        super().fleet_changed(was)
+        self._active_tokens = defaultdict(int, renumbered(self._active_tokens, was))
+        self._recipients = renumbered_recipients(self._recipients, was)
+        new_position = new_positions(was)
+        self._users = {
+            (new_position[old], node): users
+            for (old, node), users in self._users.items()
+            if old in new_position
+        }
+
+    def choose(self, request: RequestView, fleet: FleetView) -> int:
+        replicas = range(len(fleet.replicas))
+        recipients: set[int] = set()
+        if request.path:
+            recipients = self._recipients.setdefault(request.path[0], recipients)
+
+        # Unless replicas share KV, only those that were sent the prompt's beginning can have a hit.
+        may_have_hit = replicas if fleet.shares_kv else recipients
+        uncached_tokens = [float(request.prompt_tokens)] * len(replicas)
+        for replica in may_have_hit:
+            uncached_tokens[replica] -= self._credited_tokens(request, fleet.replicas[replica])
+
+        scale = self._options.prefill_scale
+        pending_tokens = self._pending_by_replica
+        costs = [
+            scale * (pending_tokens[replica] + uncached_tokens[replica])
+            + self._active_tokens[replica]
+            for replica in replicas
+        ]
+        if fleet.is_untimed:
+            # No load builds up in the untimed warm-up, so reported queues stand in for it.
+            chosen = cheapest(costs, fleet, among=_replicas_without_queue(fleet))
+        else:
+            chosen = cheapest(costs, fleet)
+
+        recipients.add(chosen)
+        self._add_pending(request, chosen, uncached_tokens[chosen])
+        self._add_active(request, chosen)
+        return chosen
+
+    def _credited_tokens(self, request: RequestView, replica: ReplicaView) -> float:
+        """Return the replica's prefix hit, in which offloaded tokens count only in part."""
+        host_tokens, disk_tokens = replica.offloaded_tokens(request)
+        options = self._options
+        offloaded_credit = options.host_credit * host_tokens + options.disk_credit * disk_tokens
+        return replica.cached_tokens(request) + offloaded_credit
+
+    def _add_active(self, request: RequestView, replica: int) -> None:
+        added_tokens = request.prompt_tokens
+        for node in _whole_prompt_nodes(request):
+            other_users = self._users.get((replica, node), 0)
+            self._users[replica, node] = other_users + 1
+            if other_users:
+                added_tokens -= node.tokens
+        self._active_tokens[replica] += added_tokens
+
+    def finished(self, request: RequestView, replica: int) -> None:
+        removed_tokens = request.prompt_tokens
+        for node in _whole_prompt_nodes(request):
+            other_users = self._users.pop((replica, node)) - 1
+            if other_users:
+                self._users[replica, node] = other_users
+                removed_tokens -= node.tokens
+        self._active_tokens[replica] -= removed_tokens
+
+
+def _whole_prompt_nodes(request: RequestView) -> list[Node]:
+    """Return the nodes that lie wholly within the prompt. Only these count as shared."""
+    return [node for node in request.path if node.end <= request.prompt_tokens]
+
+
+def _replicas_without_queue(fleet: FleetView) -> list[int]:
+    reports = [replica.reported for replica in fleet.replicas]
+    return [replica for replica, (queued, _) in enumerate(reports) if not queued]

@@ -1,0 +1,148 @@
+"""llm-d's two routers: weighted scorers, and prefix affinity. spec/routers.py has their options."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sim.inputs.spec.routers import AffinityOptions, LlmDOptions
+from sim.simulator.policy.interfaces import Router
+from sim.simulator.policy.pending_prefill import PendingPrefillRouter
+from sim.simulator.policy.prefix_index import PrefixIndex
+from sim.simulator.policy.renumbering import new_positions
+from sim.simulator.policy.ties import TIE_TOLERANCE, cheapest, pick_at_random
+from sim.simulator.policy.views import FleetView, ReportBoard, RequestView
+
+
+class LlmD(Router):
+    """Picks the replica with the highest weighted sum of these scores, each from 0 to 1.
+
+    - `prefix` is the share of the prompt that the replica is believed to have.
+    - `queue` is 1 for the shortest queue and 0 for the longest.
+    - `kv` is the share of KV memory that is free.
+    - `no_hit` applies only to a prompt that no replica has in HBM. It is 1 for the replica that has
+      gone longest without such a prompt, and 0 for the one that had the last.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self._weights = LlmDOptions.model_validate(options)
+        self._index = PrefixIndex(self._weights)
+        self.tokenizes = self._weights.index == "precise"
+        self.follows_changes = True
+        self._no_hit_order: list[int] = []  # the replicas, from the highest `no_hit` score down
+
+    def fleet_changed(self, was: Sequence[int | None]) -> None:
+        self._index.fleet_changed(was)
+        new_position = new_positions(was)
+        ordered = [new_position[old] for old in self._no_hit_order if old in new_position]
+        newcomers = [replica for replica in range(len(was)) if replica not in ordered]
+        self._no_hit_order = newcomers + ordered
+
+    def choose(self, request: RequestView, fleet: FleetView) -> int:
+        prefix_shares = self._index.shares(request, fleet)
+        if fleet.board and not self._weights.no_hit:
+            chosen = pick_at_random(self._leaders_on_board(fleet.board, prefix_shares), fleet)
+        elif self._weights.no_hit and not self._index.in_any_hbm(request, fleet):
+            chosen = self._choose_for_miss(fleet, prefix_shares)
+        else:
+            chosen = cheapest(self._costs(fleet, prefix_shares), fleet)
+        self._index.record_sent(request, chosen)
+        return chosen
+
+    def _costs(self, fleet: FleetView, prefix_shares: list[float]) -> list[float]:
+        """Return minus the sum of each replica's `prefix`, `queue` and `kv` scores."""
+        prefix_weight = self._weights.prefix
+        queue_weight = self._weights.queue
+        kv_weight = self._weights.kv
+        reports = [replica.reported for replica in fleet.replicas]
+        longest_queue, _ = max(reports)
+        shortest_queue, _ = min(reports)
+        queue_range = (longest_queue - shortest_queue) or 1
+        return [
+            -(
+                prefix_weight * prefix_share
+                + queue_weight * (longest_queue - queued) / queue_range
+                + kv_weight * (1 - kv_usage)
+            )
+            for prefix_share, (queued, kv_usage) in zip(prefix_shares, reports, strict=True)
+        ]
+
+    def _choose_for_miss(self, fleet: FleetView, prefix_shares: list[float]) -> int:
+        """Choose with the `no_hit` score too, and send the chosen replica to the back."""
+        costs = self._costs(fleet, prefix_shares)
+        if not self._no_hit_order:
+            self._no_hit_order = list(range(len(costs)))
+        last_place = max(len(costs) - 1, 1)
+        for place, replica in enumerate(self._no_hit_order):
+            costs[replica] -= self._weights.no_hit * (1 - place / last_place)
+        chosen = cheapest(costs, fleet)
+        self._no_hit_order.remove(chosen)
+        self._no_hit_order.append(chosen)
+        return chosen
+
+    def _leaders_on_board(self, board: ReportBoard, prefix_shares: list[float]) -> list[int]:
+        """Return the best replicas of a large pool. This is `_costs` on arrays, for speed.
+
+        A KV usage on the board may be out of date, but then it is too low and raises the replica's
+        score. It is therefore enough to refresh the leaders until none of them changes.
+        """
+        weights = self._weights
+        queued, kv_usage = board.read()
+        longest_queue = queued.max()
+        queue_range = (longest_queue - queued.min()) or 1
+        prefix_scores = weights.prefix * np.array(prefix_shares)
+        queue_scores = weights.queue * (longest_queue - queued) / queue_range
+        scores_without_kv = prefix_scores + queue_scores
+        while True:
+            scores = scores_without_kv + weights.kv * (1 - kv_usage)
+            leaders = np.flatnonzero(scores >= scores.max() - TIE_TOLERANCE)
+            usage_has_grown = board.refresh(leaders)
+            if not usage_has_grown:
+                positions: list[int] = leaders.tolist()
+                return positions
+
+
+class LlmDAffinity(PendingPrefillRouter):
+    """Picks the replica with the least prefill to do, this prompt's included.
+
+    Replicas that have most of the prompt are preferred: the others are considered only if there are
+    no such replicas, or if all of them are far behind.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self._options = AffinityOptions.model_validate(options)
+        self._index = PrefixIndex(self._options, reads_one_index=True)
+        self.tokenizes = self._options.index == "precise"
+
+    def fleet_changed(self, was: Sequence[int | None]) -> None:
+        super().fleet_changed(was)
+        self._index.fleet_changed(was)
+
+    def choose(self, request: RequestView, fleet: FleetView) -> int:
+        prefix_shares = self._index.shares(request, fleet)
+        replicas = range(len(prefix_shares))
+        pending_tokens = [self._pending_by_replica[replica] for replica in replicas]
+        uncached_tokens = [request.prompt_tokens * (1 - share) for share in prefix_shares]
+        costs = [pending_tokens[replica] + uncached_tokens[replica] for replica in replicas]
+
+        chosen = cheapest(costs, fleet, among=self._preferred(prefix_shares, pending_tokens))
+        self._add_pending(request, chosen, uncached_tokens[chosen])
+        self._index.record_sent(request, chosen)
+        return chosen
+
+    def _preferred(
+        self, prefix_shares: list[float], pending_tokens: list[float]
+    ) -> list[int] | None:
+        """Return the replicas to choose from, or None to choose from all."""
+        options = self._options
+        preferred = [
+            replica for replica, share in enumerate(prefix_shares) if share >= options.threshold
+        ]
+        if not preferred:
+            return None
+        least_preferred_pending = min([pending_tokens[replica] for replica in preferred])
+        tokens_behind = least_preferred_pending - min(pending_tokens)
+        if tokens_behind <= options.max_wait_s * options.prefill_tokens_per_s:
+            return preferred
+        return None

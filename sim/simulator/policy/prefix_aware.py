@@ -1,0 +1,97 @@
+"""The `prefix_aware` router, an idealized one that weighs a prefix hit against a replica's load."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sim.simulator.cache.tree import Node
+from sim.simulator.policy.interfaces import Router
+from sim.simulator.policy.renumbering import renumbered
+from sim.simulator.policy.ties import least_loaded
+from sim.simulator.policy.views import FleetView, RequestView
+
+_CHANCE_DEVIATIONS = 3  # a count up to this many standard deviations above its mean is chance
+
+
+class PrefixAware(Router):
+    """Picks the replica at which the request causes the least waiting.
+
+    A replica's cost is (its queued prefill + this request's prefill there) x (its requests + 1).
+    The candidates are the least loaded replica, and those that were sent the longest known prefix
+    of the prompt. A common prefix, such as a system prompt, belongs on every replica, so it adds no
+    candidates.
+    """
+
+    def __init__(self) -> None:
+        self.follows_changes = True
+        self._last_least_loaded = -1
+        self._routed_requests = 0
+        # Prefill tokens that have been routed and not yet computed.
+        self._pending_by_replica: dict[int, float] = defaultdict(float)
+        self._pending_by_request: dict[int, float] = {}
+        # For each node, the replicas that were sent it, each with the last request that did so.
+        self._sent_to: dict[Node, dict[int, int]] = {}
+        self._uses: dict[Node, int] = {}
+
+    def fleet_changed(self, was: Sequence[int | None]) -> None:
+        self._pending_by_replica = defaultdict(float, renumbered(self._pending_by_replica, was))
+        self._sent_to = {node: renumbered(sent, was) for node, sent in self._sent_to.items()}
+
+    def choose(self, request: RequestView, fleet: FleetView) -> int:
+        active = fleet.active
+        pending = self._pending_by_replica
+        idlest = least_loaded(active, self._last_least_loaded)
+        chosen = idlest
+        chosen_tokens = fleet.replicas[idlest].prefill_tokens(request)
+
+        prefix = self._longest_known_prefix(request)
+        if prefix and not self._is_common(prefix, len(active)):
+            least_cost = (pending[idlest] + chosen_tokens) * (active[idlest] + 1)
+            for replica, last_request in self._sent_to[prefix].items():
+                tokens = fleet.replicas[replica].prefill_tokens(request)
+                if last_request in self._pending_by_request:  # the prefix is about to be cached
+                    tokens = min(tokens, max(request.prompt_tokens - prefix.end, 1))
+                cost = (pending[replica] + tokens) * (active[replica] + 1)
+                if cost < least_cost:
+                    chosen = replica
+                    chosen_tokens = tokens
+                    least_cost = cost
+
+        if chosen == idlest:
+            self._last_least_loaded = idlest
+        self._record(request, chosen, chosen_tokens)
+        return chosen
+
+    def prefilled(self, request: RequestView, replica: int) -> None:
+        self._pending_by_replica[replica] -= self._pending_by_request.pop(request.number, 0.0)
+
+    def _longest_known_prefix(self, request: RequestView) -> Node | None:
+        """Return the last node of the request's path that an earlier request had too."""
+        uses = self._uses
+        last_known = None
+        for node in request.path:
+            if node not in uses:
+                break
+            last_known = node
+        return last_known
+
+    def _is_common(self, prefix: Node, replicas: int) -> bool:
+        """Return whether a prefix has more than one replica's share of traffic, beyond chance."""
+        fair_share = self._routed_requests / replicas
+        return self._uses[prefix] > fair_share + _CHANCE_DEVIATIONS * math.sqrt(fair_share)
+
+    def _record(self, request: RequestView, replica: int, prefill_tokens: float) -> None:
+        number = request.number
+        uses = self._uses
+        sent_to = self._sent_to
+        self._routed_requests += 1
+        self._pending_by_replica[replica] += prefill_tokens
+        self._pending_by_request[number] = prefill_tokens
+        for node in request.path:
+            if node not in uses:
+                uses[node] = 1
+                sent_to[node] = {replica: number}
+                continue
+            sent_to[node][replica] = number
+            if node.end <= request.prompt_tokens:  # a turn that only adds to a node is no use of it
+                uses[node] += 1
