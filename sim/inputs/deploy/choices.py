@@ -1,113 +1,126 @@
-"""What `import` has to choose where the files may not say: the model, the hardware, the router and
-the policies.
-"""
+"""Choose the model, hardware, router and policies of an import, where the files may not say."""
 
 import re
 from pathlib import Path
 
 from sim.errors import InputError, quoted
-from sim.inputs.deploy.draft import Draft, Settings
+from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import Evidence
 from sim.inputs.deploy.flags import Given
 from sim.inputs.deploy.hub_names import HUB_NAMES, catalog_model, weight_dtype_in
-from sim.inputs.deploy.serving import caches_prefixes
+from sim.inputs.deploy.serving import read_prefix_caching
+from sim.inputs.deploy.settings import Settings
 from sim.inputs.spec import catalog
+from sim.inputs.spec.scenario import Scenario
 from sim.units import SIZE
 
-CANDIDATE = "with_dram"
 _DEFAULT_HARDWARE = "h100-sxm"
-_CANDIDATE_SHARE = 0.5  # of a replica's share of the node's memory
-
-
-def _own(reference: catalog.Reference) -> catalog.Reference:
-    """A path must still lead there from wherever the scenario is saved."""
-    return (
-        str(found.resolve())
-        if isinstance(reference, str | Path)
-        and (found := catalog.existing_path(str(reference), Path()))
-        and (found.is_file() or (found / "config.json").is_file())
-        else reference
-    )
+# A deployment without a tier gets this extra policy, so that there is something to compare it with.
+_TRIAL_POLICY = "with_dram"
+_TRIAL_TIER_SHARE = 0.5  # of a replica's host memory
 
 
 def choose_model(
     flags: Settings, model: catalog.Reference | None, evidence: Evidence, draft: Draft
 ) -> None:
-    names = [
-        *filter(None, (flags.take("model"), flags.take("served-model-name"))),
-        *evidence.model_hints,
-    ]
-    named = next((given for given in names if catalog_model(str(given.value))), None)
-    local = next(
-        (
-            given
-            for given in names[:1]
-            if catalog.existing_path(f"{given.value}/config.json", Path())
-        ),
-        None,
-    )
+    """Set the model from --model, or else a local checkpoint, or else a name in the catalog."""
+    names = _model_names(flags, evidence)
     if model:
-        draft.set("model", Given(_own(model), "--model"))
-    elif local:
-        draft.set("model", local, _own)
-        return
-    elif named:
-        draft.set("model", named, lambda name: catalog_model(str(name)))
-        if str(named.value).lower() != HUB_NAMES[draft.get("model")].lower():
-            draft.assumed.append(
-                f"The checkpoint has the shape of {HUB_NAMES[draft.get('model')]} and declares no "
-                "KV type; --model takes its own config.json."
-            )
+        draft.set("model", Given(_absolute_if_path(model), "--model"))
+    elif names and catalog.existing_path(f"{names[0].value}/config.json", Path()):
+        draft.set("model", names[0], _absolute_if_path)
+        return  # its config.json gives the weights' type
     else:
-        # Only the last part of a name is shown, and not its query: a URL may hold a secret.
-        shown = (
-            quoted(re.split(r"[?#]", str(names[0].value))[0].rstrip("/").rpartition("/")[2])
-            if names
-            else None
-        )
-        problem = (
-            f"{names[0].source}: {shown} is no catalog model"
-            if names
-            else "no file names the model"
-        )
-        raise InputError(f"{problem}; give --model with a catalog name or the model's config.json")
-    dtype = next(
-        ((given, found) for given in names if (found := weight_dtype_in(str(given.value)))), None
-    )
-    if dtype and "serving.weight_dtype" not in draft.values:
-        draft.set("serving.weight_dtype", dtype[0], lambda _: dtype[1])
+        _set_catalog_model(names, draft)
+    _set_weight_dtype_from_name(names, draft)
+
+
+def _model_names(flags: Settings, evidence: Evidence) -> list[Given]:
+    """Return every name that the files give the model, with the most reliable first."""
+    names = []
+    for flag_name in ("model", "served-model-name"):
+        name = flags.take(flag_name)
+        if name:
+            names.append(name)
+    return names + evidence.model_hints
+
+
+def _set_catalog_model(names: list[Given], draft: Draft) -> None:
+    for name in names:
+        model = catalog_model(str(name.value))
+        if model is None:
+            continue
+        draft.set("model", name.with_value(model))
+        if str(name.value).lower() != HUB_NAMES[model].lower():
+            draft.assumed.append(
+                f"The checkpoint has the shape of {HUB_NAMES[model]} and declares no KV type; "
+                "--model takes its own config.json."
+            )
+        return
+
+    if names:
+        shown_name = quoted(_last_path_segment(str(names[0].value)))
+        problem = f"{names[0].source}: {shown_name} is no catalog model"
+    else:
+        problem = "no file names the model"
+    raise InputError(f"{problem}; give --model with a catalog name or the model's config.json")
+
+
+def _last_path_segment(name: str) -> str:
+    """Return the part of a name that is safe to show. A URL's login or query may hold a secret."""
+    without_query = re.split(r"[?#]", name)[0]
+    return without_query.rstrip("/").rpartition("/")[2]
+
+
+def _set_weight_dtype_from_name(names: list[Given], draft: Draft) -> None:
+    if "serving.weight_dtype" in draft.values:
+        return
+    for name in names:
+        dtype = weight_dtype_in(str(name.value))
+        if dtype:
+            draft.set("serving.weight_dtype", name.with_value(dtype))
+            return
+
+
+def _absolute_if_path(reference: catalog.Reference) -> catalog.Reference:
+    """Make a path absolute, so that it works from wherever the scenario is saved."""
+    if not isinstance(reference, str | Path):
+        return reference
+    path = catalog.existing_path(str(reference), Path())
+    if path and (path.is_file() or (path / "config.json").is_file()):
+        return str(path.resolve())
+    return reference
 
 
 def choose_hardware(hardware: catalog.Reference | None, evidence: Evidence, draft: Draft) -> None:
     if hardware:
-        draft.set("hardware", Given(_own(hardware), "--hardware"))
-    elif hint := evidence.hardware_hint if "hardware" not in draft.values else None:
-        draft.assume(
-            "hardware",
-            hint.value,
-            f"The accelerator is {hint.value}, since {hint.source} mentions it; --hardware names "
-            "another.",
-        )
-    elif "hardware" not in draft.values:
-        draft.assume(
-            "hardware",
-            _DEFAULT_HARDWARE,
-            f"The accelerator is {_DEFAULT_HARDWARE}, since no file names one; --hardware names "
-            "another.",
-        )
+        draft.set("hardware", Given(_absolute_if_path(hardware), "--hardware"))
+        return
+    if "hardware" in draft.values:  # from the closing comment of an exported command
+        return
+    if evidence.hardware_hint:
+        name = evidence.hardware_hint.value
+        reason = f"{evidence.hardware_hint.source} mentions it"
+    else:
+        name = _DEFAULT_HARDWARE
+        reason = "no file names one"
+    draft.assume(
+        "hardware", name, f"The accelerator is {name}, since {reason}; --hardware names another."
+    )
 
 
 def choose_router(evidence: Evidence, draft: Draft) -> None:
-    """It matters even to a lone replica, since the decision may add others."""
+    """Set the router. It matters even for one replica, since the sizing may add more."""
     if "serving.routing" in draft.values or "serving.routing.kind" in draft.values:
         return
-    if hint := evidence.router_hint:
+    hint = evidence.router_hint
+    if hint:
         draft.assume(
             "serving.routing",
             hint.value,
             f"The router is {hint.value}, since {hint.source} mentions it.",
         )
-    elif evidence.has_service or "serving.replicas" in draft.values:
+    elif evidence.has_kubernetes_service or "serving.replicas" in draft.values:
         draft.assume(
             "serving.routing",
             "random",
@@ -120,35 +133,37 @@ def choose_router(evidence: Evidence, draft: Draft) -> None:
 
 
 def choose_policies(flags: Settings, draft: Draft) -> str:
-    scenario, caches = draft.scenario(), caches_prefixes(flags)
+    """Set the policies to compare, and return the name of the one that is deployed today."""
+    scenario = draft.scenario()
+    caches_prefixes = read_prefix_caching(flags)
     if scenario.cache.tiers:
         draft.set(
             "policies", Given(["recompute", "hbm", "load"], "'load' is the deployment as it runs")
         )
-        if not caches:
+        if not caches_prefixes:
             draft.assumed.append(
                 "Prefixes are cached in HBM too, though the command turns that off: a tier alone "
                 "is not modelled."
             )
         return "load"
-    hardware, deployed = scenario.hardware, "hbm" if caches else "recompute"
-    size = (
-        hardware.node_bytes("dram")
-        * scenario.serving.accelerators
-        / hardware.accelerators_per_node
-        * _CANDIDATE_SHARE
+
+    deployed_policy = "hbm" if caches_prefixes else "recompute"
+    explanation = (
+        f"'{deployed_policy}' is the deployment as it runs, and '{_TRIAL_POLICY}' adds half of "
+        "the host's memory"
     )
+    draft.set("policies", Given(["recompute", "hbm", _trial_policy(scenario)], explanation))
+    return deployed_policy
+
+
+def _trial_policy(scenario: Scenario) -> dict[str, object]:
+    hardware = scenario.hardware
+    replica_host_bytes = (
+        hardware.node_bytes("dram") * scenario.serving.accelerators / hardware.accelerators_per_node
+    )
+    capacity = SIZE.short(replica_host_bytes * _TRIAL_TIER_SHARE)
     cache = {
         "connector": scenario.serving.traits.connector,
-        "tiers": {"dram": {"capacity": SIZE.short(size)}},
+        "tiers": {"dram": {"capacity": capacity}},
     }
-    policies = ["recompute", "hbm", {"name": CANDIDATE, "kind": "load", "cache": cache}]
-    draft.set(
-        "policies",
-        Given(
-            policies,
-            f"'{deployed}' is the deployment as it runs, and '{CANDIDATE}' adds half of the host's "
-            "memory",
-        ),
-    )
-    return deployed
+    return {"name": _TRIAL_POLICY, "kind": "load", "cache": cache}

@@ -1,4 +1,4 @@
-"""A scenario in the making, in which each value knows where it came from."""
+"""The scenario that `import` is building, in which every value remembers its source."""
 
 import textwrap
 from collections.abc import Callable, Iterator
@@ -9,10 +9,9 @@ import yaml
 from sim.errors import InputError
 from sim.inputs.deploy.flags import Given
 from sim.inputs.spec.scenario import Scenario, load_scenario
-from sim.units import parse_count, parse_number
 
-ASSUMED = "assumed"
-_ORDER = (
+ASSUMED = "assumed"  # the source of a value that no file gave
+_SECTION_ORDER = (
     "unread",
     "model",
     "hardware",
@@ -25,136 +24,114 @@ _ORDER = (
     "observed",
     "deployed",
 )
-
-
-class Settings:
-    """Flags or variables.
-
-    Each is taken once, so that those which are left are the ones that were ignored.
-    """
-
-    def __init__(self, given: dict[str, Given]) -> None:
-        self._given = dict(given)
-
-    def take(self, name: str, parse: Callable[[str], Any] | None = None) -> Given | None:
-        given = self._given.pop(name, None)
-        if given is None or parse is None:
-            return given
-        if "$" in str(given.value):
-            raise InputError(
-                f"{given.source}: its value is a variable that the file does not set; write the "
-                "value in"
-            )
-        try:
-            return given._replace(value=parse(str(given.value)))
-        except ValueError:  # the value is not quoted, in case a secret has slipped into its place
-            raise InputError(
-                f"{given.source}: its value is not {_EXPECTED[parse]}; correct it"
-            ) from None
-
-    def is_on(self, name: str) -> Given | None:
-        given = self.take(name, switch)
-        return given if given and given.value else None
-
-    def update(self, given: dict[str, Given]) -> None:
-        self._given |= given
-
-    def rest(self) -> dict[str, Given]:
-        return self._given
-
-
-def switch(text: str) -> bool:
-    if text.lower() not in ("true", "1", "yes", "on", "false", "0", "no", "off"):
-        raise ValueError(text)
-    return text.lower() in ("true", "1", "yes", "on")
-
-
-def count(text: str) -> int:
-    """vLLM reads 8k as 8,000 and 8K as 8,192."""
-    return parse_count(text + "i" if text[-1:] in ("K", "M", "G", "T") else text)
-
-
-_EXPECTED: dict[Any, str] = {
-    switch: "true or false",
-    count: "a whole number",
-    parse_number: "a number",
-}
+_PLACEHOLDER_WORKLOAD = {"kind": "shared_prefix", "prefix_tokens": 1, "rate": 1}
+_COMMENT_COLUMNS = 118
+_NEVER_WRAP_COLUMNS = 10**9
 
 
 class Draft:
     def __init__(self) -> None:
-        self.values: dict[str, Given] = {}  # by dotted path
-        self.assumed: list[str] = []
+        self.values: dict[str, Given] = {}  # by dotted path, such as "serving.replicas"
+        self.assumed: list[str] = []  # one sentence for the user about each assumption
 
     def set(
-        self, path: str, given: Given | None, convert: Callable[[Any], Any] = lambda value: value
+        self, path: str, given: Given | None, convert: Callable[[Any], Any] | None = None
     ) -> None:
-        if given is not None:
-            self.values[path] = given._replace(value=convert(given.value))
+        """Set a key to a value from the user's files. Do nothing if `given` is None."""
+        if given is None:
+            return
+        if convert:
+            given = given.with_value(convert(given.value))
+        self.values[path] = given
 
-    def assume(self, path: str, value: Any, why: str) -> None:
+    def assume(self, path: str, value: Any, explanation: str) -> None:
         self.values[path] = Given(value, ASSUMED)
-        self.assumed.append(why)
+        self.assumed.append(explanation)
 
     def get(self, path: str, default: Any = None) -> Any:
-        return self.values[path].value if path in self.values else default
+        if path in self.values:
+            return self.values[path].value
+        return default
 
     def scenario(self) -> Scenario:
-        """Return what has been set so far, with a stand-in for a workload that has not."""
-        stand_in = (
-            {}
-            if "workload.kind" in self.values
-            else {"workload": {"kind": "shared_prefix", "prefix_tokens": 1, "rate": 1}}
-        )
+        """Validate the keys set so far. A placeholder is used until the workload has been set."""
+        base = {}
+        if "workload.kind" not in self.values:
+            base["workload"] = dict(_PLACEHOLDER_WORKLOAD)
+        overrides = {path: given.value for path, given in self.values.items()}
         try:
-            return load_scenario(
-                stand_in, {path: given.value for path, given in self.values.items()}
-            )
+            return load_scenario(base, overrides)
         except InputError as error:
-            problem = str(error).split(": ", 1)[1]
-            source = next(
-                (given.source for path, given in self.values.items() if problem.startswith(path)),
-                ASSUMED,
-            )
-            raise InputError(problem if source == ASSUMED else f"{source}: {problem}") from None
+            _, problem = str(error).split(": ", 1)
+            source = self._source_of_problem(problem)
+            if source != ASSUMED:
+                problem = f"{source}: {problem}"
+            raise InputError(problem) from None
+
+    def _source_of_problem(self, problem: str) -> str:
+        """Return the source of the key that a validation message starts with."""
+        for path, given in self.values.items():
+            if problem.startswith(path):
+                return given.source
+        return ASSUMED
 
     def text(self, sections: dict[str, list[str]]) -> str:
-        """Return the scenario as YAML, headed by the `sections` as comments."""
-        lines = []
-        for title, points in sections.items():
-            lines += [f"# {title}"] if points else []
-            for point in points:
-                lines += textwrap.wrap(
-                    _printable(point), 118, initial_indent="# - ", subsequent_indent="#   "
-                )
-        tree: dict[str, Any] = {}
-        for path in sorted(self.values, key=lambda path: _ORDER.index(path.partition(".")[0])):
-            *parents, key = path.split(".")
-            holder = tree
-            for parent in parents:
-                holder = holder.setdefault(parent, {})
-            holder[key] = self.values[path]
-        return "\n".join([*lines, "version: 1", *_lines(tree, "")]) + "\n"
+        """Return the scenario as YAML, under a comment that has a bulleted list per section."""
+        lines = [
+            *_header_lines(sections),
+            "version: 1",
+            *_yaml_lines(self._nested_values(), indent=""),
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _nested_values(self) -> dict[str, Any]:
+        root: dict[str, Any] = {}
+        for path in sorted(self.values, key=_section_position):
+            *parent_keys, key = path.split(".")
+            parent = root
+            for parent_key in parent_keys:
+                parent = parent.setdefault(parent_key, {})
+            parent[key] = self.values[path]
+        return root
 
 
-def _lines(tree: dict[str, Any], indent: str) -> Iterator[str]:
-    for key, node in tree.items():
+def _section_position(path: str) -> int:
+    section = path.partition(".")[0]
+    return _SECTION_ORDER.index(section)
+
+
+def _header_lines(sections: dict[str, list[str]]) -> Iterator[str]:
+    for title, bullets in sections.items():
+        if bullets:
+            yield f"# {title}"
+        for bullet in bullets:
+            yield from textwrap.wrap(
+                _one_line(bullet), _COMMENT_COLUMNS, initial_indent="# - ", subsequent_indent="#   "
+            )
+
+
+def _yaml_lines(mapping: dict[str, Any], indent: str) -> Iterator[str]:
+    """Yield the YAML of nested mappings, with each value's source as a comment."""
+    for key, node in mapping.items():
         if not isinstance(node, Given):
             yield f"{indent}{key}:"
-            yield from _lines(node, indent + "  ")
+            yield from _yaml_lines(node, indent + "  ")
         elif isinstance(node.value, list):
-            yield f"{indent}{key}:  # {_printable(node.source)}"
-            yield from (f"{indent}  - {_inline(item)}" for item in node.value)
+            yield f"{indent}{key}:  # {_one_line(node.source)}"
+            for item in node.value:
+                yield f"{indent}  - {_inline_yaml(item)}"
         else:
-            yield f"{indent}{key}: {_inline(node.value)}  # {_printable(node.source)}"
+            yield f"{indent}{key}: {_inline_yaml(node.value)}  # {_one_line(node.source)}"
 
 
-def _inline(value: Any) -> str:
-    return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=10**9).strip()[
-        1:-1
-    ]
+def _inline_yaml(value: Any) -> str:
+    # PyYAML ends a bare scalar with a "..." line, so the value is dumped inside a list.
+    in_brackets = yaml.safe_dump(
+        [value], default_flow_style=True, sort_keys=False, width=_NEVER_WRAP_COLUMNS
+    )
+    return in_brackets.strip()[1:-1]
 
 
-def _printable(text: str) -> str:
-    """A line break in a name would end its comment."""
+def _one_line(text: str) -> str:
+    """Replace unprintable characters, since a line break in a file name would end its comment."""
     return "".join(character if character.isprintable() else " " for character in text)

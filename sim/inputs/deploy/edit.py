@@ -1,21 +1,35 @@
-"""Changing the user's own command only where the scenario has changed since it was imported.
+"""Change the user's own command only where the scenario has changed since it was imported.
 
-It is a merge of three commands: the user's, and what kvworth writes for the scenario as it was and
-as it is.
+This is a three-way merge, as in git:
+
+- `user` is the command that the user imported.
+- `baseline` is the command that kvworth generated for the scenario when it was imported.
+- `target` is the command that kvworth generates for the scenario now.
+
+Whatever differs between `baseline` and `target` is applied to `user`.
 """
 
 from dataclasses import replace
 from typing import Any
 
-from sim.inputs.deploy.evidence import SIMPLE_OFFLOAD
-from sim.inputs.deploy.flags import MODEL, TRANSFER, Flag, compact, parsed_object
+from sim.inputs.deploy.evidence import SIMPLE_OFFLOAD_VARIABLE
+from sim.inputs.deploy.flag_names import KV_TRANSFER_CONFIG, MODEL
+from sim.inputs.deploy.flags import Flag, compact_json, parse_json_object
 from sim.inputs.deploy.invocation import Invocation
 
-_OFFLOADING = (TRANSFER, "kv-offloading-size", "kv-offloading-backend", SIMPLE_OFFLOAD)
-# Other ways to say the same, which go when a flag or a key of JSON changes.
+# A setting is the value of an environment variable, or all occurrences of one flag.
+Setting = str | list[Flag]
+
+_OFFLOADING_SETTINGS = (
+    KV_TRANSFER_CONFIG,
+    "kv-offloading-size",
+    "kv-offloading-backend",
+    SIMPLE_OFFLOAD_VARIABLE,
+)
+# When a flag or JSON key changes, the other ways of setting the same thing are removed.
 _SUPERSEDES = {
-    TRANSFER: _OFFLOADING,
-    "kv-offloading-size": _OFFLOADING,
+    KV_TRANSFER_CONFIG: _OFFLOADING_SETTINGS,
+    "kv-offloading-size": _OFFLOADING_SETTINGS,
     "tensor-parallel-size": ("CUDA_VISIBLE_DEVICES",),
     "hicache-size": ("hicache-ratio",),
     "kv-cache-memory-bytes": ("num-gpu-blocks-override",),
@@ -23,109 +37,197 @@ _SUPERSEDES = {
     "cpu_bytes_to_use": ("num_cpu_blocks",),
     "blocks_per_chunk": ("block_size",),
 }
-# The beginnings of the flags and variables that go when this one is no longer there.
-_GO_WITH = {"LMCACHE_MAX_LOCAL_CPU_SIZE": "LMCACHE_", "enable-hierarchical-cache": "hicache-"}
-_TURN_CACHING_OFF = ("enable-prefix-caching", "disable-radix-cache")
-# Objects that differ in one are not merged.
+# When one of these settings is removed, so is every setting that starts with its prefix.
+_DEPENDENT_PREFIXES = {
+    "LMCACHE_MAX_LOCAL_CPU_SIZE": "LMCACHE_",
+    "enable-hierarchical-cache": "hicache-",
+}
+_PREFIX_CACHING_FLAGS = ("enable-prefix-caching", "disable-radix-cache")
+# JSON objects that differ in one of these keys describe different things, and are not merged.
 _IDENTITY_KEYS = ("kv_connector", "type", "root_dir", "base_path")
-_NAME_A_FILE = ("config", "LMCACHE_CONFIG_FILE")
+_CONFIG_FILE_SETTINGS = ("config", "LMCACHE_CONFIG_FILE")
 
 
-def _by_name(command: Invocation) -> dict[str, Any]:
-    return {flag.name: command.named(flag.name) for flag in command.flags} | command.variables
+def merge_commands(
+    user: Invocation, baseline: Invocation, target: Invocation, notes: list[str]
+) -> Invocation:
+    """Return the merged command, and add to `notes` what the user must change by hand."""
+    user_settings = _settings_by_name(user)
+    baseline_settings = _settings_by_name(baseline)
+    target_settings = _settings_by_name(target)
+    changed_names = _changed_names(user, baseline_settings, target_settings)
 
+    command = replace(user, flags=list(user.flags), variables=dict(user.variables))
+    for name in changed_names:
+        for obsolete_name in _obsolete_names(name, user_settings, target_settings):
+            _replace_setting(command, obsolete_name, None)
+        setting = _merge_setting(
+            user_settings.get(name), baseline_settings.get(name), target_settings.get(name)
+        )
+        _replace_setting(command, name, setting)
 
-def edited(own: Invocation, before: Invocation, after: Invocation, notes: list[str]) -> Invocation:
-    mine, old, new = map(_by_name, (own, before, after))
-    changed = [name for name in old | new if old.get(name) != new.get(name)]
-    if "max-model-len" in changed and "max-model-len" not in new:
-        changed.remove("max-model-len")
-    if "quantization" in changed and "quantization" in old and "quantization" not in mine:
-        changed.append(MODEL)  # it was the checkpoint that had the type
-    if changed:
-        changed += [
-            name for name in _TURN_CACHING_OFF if _turns_caching_off(own, name) and name not in new
-        ]
-    command = replace(own, flags=list(own.flags), variables=dict(own.variables))
-    for name in changed:
-        superseded = [
-            other for other in _SUPERSEDES.get(name, ()) if other != name and other not in new
-        ]
-        if name in _GO_WITH and name not in new:
-            superseded += [other for other in mine if other.startswith(_GO_WITH[name])]
-        for other in superseded:
-            _put(command, other, None)
-        _put(command, name, _merged_setting(mine.get(name), old.get(name), new.get(name)))
-    gone = [name for name in changed if name not in new and name not in mine]
-    if gone and (file := next(filter(_by_name(command).__contains__, _NAME_A_FILE), None)):
-        notes.append(f"Remove these from the file that {file} names: {', '.join(gone)}.")
+    # A removed setting that was not in the user's command must be in the user's config file.
+    removed_names = [name for name in changed_names if name not in target_settings]
+    names_in_file = [name for name in removed_names if name not in user_settings]
+    file_setting = _config_file_setting(command)
+    if names_in_file and file_setting:
+        names = ", ".join(names_in_file)
+        notes.append(f"Remove these from the file that {file_setting} names: {names}.")
     return command
 
 
+def diff_lines(old: Invocation | None, new: Invocation | None) -> list[str]:
+    """Return the variables and flags that were removed or added, as the lines of a diff."""
+    if old is None:
+        return [f"+ {new.text}"] if new else []
+    if new is None:
+        return [f"- {old.text}"]
+    old_parts = old.assignments + old.arguments
+    new_parts = new.assignments + new.arguments
+    removed = [f"- {part}" for part in old_parts if part not in new_parts]
+    added = [f"+ {part}" for part in new_parts if part not in old_parts]
+    return removed + added
+
+
+def _settings_by_name(command: Invocation) -> dict[str, Setting]:
+    settings: dict[str, Setting] = {}
+    for flag in command.flags:
+        settings[flag.name] = command.flags_named(flag.name)
+    settings.update(command.variables)
+    return settings
+
+
+def _changed_names(
+    user: Invocation, baseline: dict[str, Setting], target: dict[str, Setting]
+) -> list[str]:
+    """Return the names of the settings to rewrite in the user's command."""
+    names = [name for name in baseline | target if baseline.get(name) != target.get(name)]
+    if "max-model-len" in names and "max-model-len" not in target:
+        names.remove("max-model-len")  # the user's own limit can stay
+
+    # Without a --quantization flag, the weights' type came from the checkpoint itself.
+    checkpoint_is_quantized = "quantization" in baseline and not user.flags_named("quantization")
+    if "quantization" in names and checkpoint_is_quantized:
+        names.append(MODEL)
+
+    if names:
+        # If anything changes, a flag that turns prefix caching off stays only if the target has it.
+        for name in _PREFIX_CACHING_FLAGS:
+            if _turns_caching_off(user, name) and name not in target:
+                names.append(name)
+    return names
+
+
 def _turns_caching_off(command: Invocation, name: str) -> bool:
-    return any(flag.spelled.startswith(("--no", "--disable")) for flag in command.named(name))
+    spellings = [flag.spelling for flag in command.flags_named(name)]
+    return any(spelling.startswith(("--no", "--disable")) for spelling in spellings)
 
 
-def _put(command: Invocation, name: str, value: str | list[Flag] | None) -> None:
-    if isinstance(value, str):
-        command.variables[name] = value
+def _obsolete_names(
+    changed_name: str, user: dict[str, Setting], target: dict[str, Setting]
+) -> list[str]:
+    """Return the other settings that must go when the setting `changed_name` changes."""
+    superseded = _SUPERSEDES.get(changed_name, ())
+    names = [name for name in superseded if name != changed_name and name not in target]
+    if changed_name in _DEPENDENT_PREFIXES and changed_name not in target:
+        prefix = _DEPENDENT_PREFIXES[changed_name]
+        names += [name for name in user if name.startswith(prefix)]
+    return names
+
+
+def _config_file_setting(command: Invocation) -> str | None:
+    settings = _settings_by_name(command)
+    for name in _CONFIG_FILE_SETTINGS:
+        if name in settings:
+            return name
+    return None
+
+
+def _replace_setting(command: Invocation, name: str, setting: Setting | None) -> None:
+    """Replace a setting where it stands, or append it if it is new. None removes the setting."""
+    if isinstance(setting, str):
+        command.variables[name] = setting
         return
     command.variables.pop(name, None)
-    place = next(
-        (i for i, flag in enumerate(command.flags) if flag.name == name), len(command.flags)
-    )
-    command.flags[place:] = [
-        *(value or ()),
-        *(flag for flag in command.flags[place:] if flag.name != name),
-    ]
+    flag_names = [flag.name for flag in command.flags]
+    position = flag_names.index(name) if name in flag_names else len(flag_names)
+    command.flags = [flag for flag in command.flags if flag.name != name]
+    if setting:
+        command.flags[position:position] = setting
 
 
-def _merged_setting(mine: Any, old: Any, new: Any) -> Any:
-    if not isinstance(new, list) or not mine:
-        return new
-    objects = [[_object(flag) for flag in flags or ()] for flags in (mine, old, new)]
-    if all(each is not None for listed in objects for each in listed):
-        return [new[0]._replace(values=(compact(merged),)) for merged in _merged(*objects)]
-    if mine[-1].values and new[0].values and "." not in mine[-1].spelled:
-        return [mine[-1]._replace(values=flag.values) for flag in new]  # in the user's spelling
-    return new
+def _merge_setting(user: Any, baseline: Any, target: Setting | None) -> Setting | None:
+    if not isinstance(target, list) or not user:
+        return target
+
+    user_objects = _json_objects(user)
+    baseline_objects = _json_objects(baseline or [])
+    target_objects = _json_objects(target)
+    if None not in (user_objects, baseline_objects, target_objects):
+        merged_objects = _merge_json(user_objects, baseline_objects, target_objects)
+        return [target[0]._replace(values=(compact_json(merged),)) for merged in merged_objects]
+
+    user_flag = user[-1]
+    if user_flag.values and target[0].values and user_flag.json_key is None:
+        # Keep the user's spelling of the flag.
+        return [user_flag._replace(values=flag.values) for flag in target]
+    return target
 
 
-def _object(flag: Flag) -> dict[str, Any] | None:
-    return parsed_object(flag.values[0]) if flag.values and "." not in flag.spelled else None
+def _json_objects(flags: list[Flag]) -> list[dict[str, Any]] | None:
+    """Return the JSON object that each flag holds, or None if any flag holds something else."""
+    json_objects = []
+    for flag in flags:
+        if not flag.values or flag.json_key is not None:
+            return None
+        json_object = parse_json_object(flag.values[0])
+        if json_object is None:
+            return None
+        json_objects.append(json_object)
+    return json_objects
+
+
+def _merge_json(user: Any, baseline: Any, target: Any) -> Any:
+    if baseline == target:
+        return user
+    versions = (user, baseline, target)
+    are_lists = all(isinstance(version, list) for version in versions)
+    if are_lists and len(user) == len(baseline):
+        return _merge_lists(user, baseline, target)
+    are_objects = all(isinstance(version, dict) for version in versions)
+    if are_objects and _identity(baseline) == _identity(target):
+        return _merge_objects(user, baseline, target)
+    return target
+
+
+def _merge_lists(user: list[Any], baseline: list[Any], target: list[Any]) -> list[Any]:
+    """Merge lists, matching user to baseline by position, and baseline to target by identity."""
+    earlier_items = {}
+    for user_item, baseline_item in zip(user, baseline, strict=True):
+        earlier_items[compact_json(_identity(baseline_item))] = (user_item, baseline_item)
+    merged = []
+    for target_item in target:
+        identity = compact_json(_identity(target_item))
+        user_item, baseline_item = earlier_items.get(identity, (None, None))
+        merged.append(_merge_json(user_item, baseline_item, target_item))
+    return merged
+
+
+def _merge_objects(
+    user: dict[str, Any], baseline: dict[str, Any], target: dict[str, Any]
+) -> dict[str, Any]:
+    merged = dict(user)
+    for key in baseline | target:
+        if baseline.get(key) == target.get(key):
+            continue
+        for superseded_key in _SUPERSEDES.get(key, ()):
+            merged.pop(superseded_key, None)
+        merged[key] = _merge_json(user.get(key), baseline.get(key), target.get(key))
+    # A key that the target dropped is None by now. A null that only the user wrote stays.
+    return {key: value for key, value in merged.items() if value is not None or key not in baseline}
 
 
 def _identity(value: Any) -> list[Any]:
-    return [value.get(key) for key in _IDENTITY_KEYS] if isinstance(value, dict) else [value]
-
-
-def _merged(mine: Any, old: Any, new: Any) -> Any:
-    if old == new:
-        return mine
-    if all(isinstance(each, list) for each in (mine, old, new)) and len(mine) == len(old):
-        pairs = {
-            compact(_identity(earlier)): (own, earlier)
-            for own, earlier in zip(mine, old, strict=True)
-        }
-        return [_merged(*pairs.get(compact(_identity(item)), (None, None)), item) for item in new]
-    if not all(isinstance(each, dict) for each in (mine, old, new)) or _identity(old) != _identity(
-        new
-    ):
-        return new
-    merged = dict(mine)
-    for key in (key for key in old | new if old.get(key) != new.get(key)):
-        for other in _SUPERSEDES.get(key, ()):
-            merged.pop(other, None)
-        merged[key] = _merged(mine.get(key), old.get(key), new.get(key))
-    return {key: value for key, value in merged.items() if value is not None or key not in old}
-
-
-def differences(own: Invocation | None, command: Invocation | None) -> list[str]:
-    """Return what goes and what comes, as the lines of a diff."""
-    old, new = ([*each.assignments, *each.arguments] if each else [] for each in (own, command))
-    if own is None or command is None:
-        return [f"{sign} {each.text}" for sign, each in (("-", own), ("+", command)) if each]
-    return [
-        *(f"- {text}" for text in old if text not in new),
-        *(f"+ {text}" for text in new if text not in old),
-    ]
+    if isinstance(value, dict):
+        return [value.get(key) for key in _IDENTITY_KEYS]
+    return [value]

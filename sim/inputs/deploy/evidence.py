@@ -1,4 +1,4 @@
-"""What the files of a deployment say, before any of it is turned into a scenario."""
+"""The facts collected from a deployment's files, before they are turned into a scenario."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,61 +7,82 @@ from sim.errors import InputError
 from sim.inputs.deploy.flags import Given
 from sim.inputs.deploy.invocation import Invocation
 
-VLLM, SGLANG, TRTLLM, LMCACHE = "vllm", "sglang", "trtllm", "lmcache"
-BESIDE = "# Not in the command:"  # `export` ends with this comment, and `import` reads it
-# These variables are read as if they were flags.
-SIMPLE_OFFLOAD, TPU_CHUNKS = "VLLM_USE_SIMPLE_KV_OFFLOAD", "TPU_OFFLOAD_NUM_CPU_CHUNKS"
-STATED = "its closing comment"
+# The products whose commands can be imported.
+VLLM = "vllm"
+SGLANG = "sglang"
+TRTLLM = "trtllm"
+LMCACHE = "lmcache"
+
+# `export` ends its script with a comment that holds the scenario keys that no flag can carry.
+# `import` reads the keys back from that comment.
+CLOSING_COMMENT_START = "# Not in the command:"
+CLOSING_COMMENT_SOURCE = "its closing comment"
+
+# These environment variables are read as if they were flags.
+SIMPLE_OFFLOAD_VARIABLE = "VLLM_USE_SIMPLE_KV_OFFLOAD"
+TPU_CHUNKS_VARIABLE = "TPU_OFFLOAD_NUM_CPU_CHUNKS"
 
 
 class Scrape(NamedTuple):
-    """One saved metrics page.
+    """One saved Prometheus metrics page.
 
-    Each metric is summed over its labels, and as `name/value` over those that split it.
+    `totals["name"]` is the sum of a metric over all of its labels. For a few labels, such as
+    `tier`, `totals["name/value"]` is the sum over the samples whose label has that value.
     """
 
     file: str
     totals: dict[str, float]
-    time_s: float | None  # of its samples
-    saved_s: float  # of its file
-    lmcache_workers: int  # each counts every load
+    sampled_at_s: float | None  # the latest timestamp of its samples, if they have any
+    saved_at_s: float  # the modification time of its file
+    lmcache_workers: int  # every worker counts every load, so LMCache's totals are divided by this
 
 
 @dataclass
 class Evidence:
     engine: Given | None = None
-    commands: dict[str, Invocation] = field(default_factory=dict)  # by process, with their secrets
     version: Given | None = None
-    # Of each pool, by their canonical names.
-    flags: dict[str, dict[str, Given]] = field(default_factory=dict)
-    variables: dict[str, Given] = field(default_factory=dict)  # those that are read as flags
-    configured: dict[str, Given] = field(default_factory=dict)  # the same from a config file
-    # The same from a log, and what the engine allocated.
-    logged: dict[str, Given] = field(default_factory=dict)
-    # Its variables, in its config file's spelling.
-    lmcache: dict[str, Given] = field(default_factory=dict)
-    lmcache_file: dict[str, Given] = field(default_factory=dict)
-    lmcache_server: dict[str, Given] = field(default_factory=dict)
-    keys: dict[str, Given] = field(default_factory=dict)  # of the scenario, by their dotted paths
+    # The launch commands by process (engine, prefill or server). They still contain secrets.
+    commands: dict[str, Invocation] = field(default_factory=dict)
+
+    # The engine's settings by canonical name, kept apart by where they came from.
+    flags_by_process: dict[str, dict[str, Given]] = field(default_factory=dict)
+    # This also holds the segment size from Mooncake's file, which a variable names.
+    flags_from_variables: dict[str, Given] = field(default_factory=dict)
+    flags_from_config: dict[str, Given] = field(default_factory=dict)
+    # A log also says how much KV memory the engine allocated.
+    flags_from_log: dict[str, Given] = field(default_factory=dict)
+
+    # LMCache's settings. Its variables are stored under the names that its config file uses.
+    lmcache_variables: dict[str, Given] = field(default_factory=dict)
+    lmcache_config: dict[str, Given] = field(default_factory=dict)
+    lmcache_server_flags: dict[str, Given] = field(default_factory=dict)
+
+    # Values that go straight into the scenario, by dotted path.
+    scenario_keys: dict[str, Given] = field(default_factory=dict)
     model_hints: list[Given] = field(default_factory=list)
     hardware_hint: Given | None = None
     router_hint: Given | None = None
-    has_service: bool = False  # a Kubernetes Service
+    has_kubernetes_service: bool = False
     scrapes: list[Scrape] = field(default_factory=list)
     workload: Given | None = None
+
+    # Messages for the user.
     assumed: list[str] = field(default_factory=list)
-    # What may change the answer, and could not be worked out.
+    # Things that may change the verdict, but whose values could not be worked out.
     unread: list[str] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)  # never with a value, which could be a secret
+    # Settings that are not modelled. Their values are never shown, since one could be a secret.
+    ignored: list[str] = field(default_factory=list)
 
     @property
     def product(self) -> str:
         return str(self.engine.value) if self.engine else VLLM
 
-    def runs(self, engine: str, source: str) -> None:
-        if self.engine and self.engine.value != engine:
+    def record_engine(self, engine: str, source: str) -> None:
+        """Record which engine a file belongs to. All files must belong to the same engine."""
+        if self.engine is None:
+            self.engine = Given(engine, source)
+        elif self.engine.value != engine:
             raise InputError(
                 f"{source} is from {engine} and {self.engine.source} from {self.engine.value}; "
                 "import one deployment"
             )
-        self.engine = self.engine or Given(engine, source)

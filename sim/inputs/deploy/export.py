@@ -1,6 +1,7 @@
-"""The launch command of one policy.
+"""Export a scenario as the launch command of one policy.
 
-Where a command was imported, it is that one with the scenario's changes.
+If the scenario was imported, the result is the user's own command with the scenario's changes
+applied. `edit.py` describes that merge.
 """
 
 import json
@@ -9,45 +10,43 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from sim.errors import InputError, quoted, suggest
-from sim.inputs.deploy.edit import differences, edited
-from sim.inputs.deploy.evidence import BESIDE
-from sim.inputs.deploy.flags import MODEL
-from sim.inputs.deploy.generate import Commands, Generated, generate
-from sim.inputs.deploy.invocation import Invocation
-from sim.inputs.deploy.launch import ENGINE, PREFILL, SERVER, Remarks
-from sim.inputs.deploy.readers.commands import invocation_in
+from sim.inputs.deploy.edit import diff_lines, merge_commands
+from sim.inputs.deploy.evidence import CLOSING_COMMENT_START
+from sim.inputs.deploy.flag_names import MODEL
+from sim.inputs.deploy.generate import UNKNOWN_MODEL_NOTE, Commands, Generated, generate
+from sim.inputs.deploy.invocation import ENGINE, PREFILL, SERVER, Invocation
+from sim.inputs.deploy.launch import Extras
+from sim.inputs.deploy.readers.commands import parse_invocation
 from sim.inputs.deploy.routers import ROUTER_FILES
 from sim.inputs.deploy.secrets import without_secrets
 from sim.inputs.spec.deployed import Deployed
 from sim.inputs.spec.policy import Policy
 from sim.inputs.spec.scenario import Scenario
 
-_AS_WRITTEN = (
+_NOT_A_RECOMMENDATION_NOTE = (
     "This is the scenario's own fleet. For the one that `run` or `plan` recommends, export the "
     "recommended.yaml among their files."
 )
-_COPIES = "data-parallel-size"
-_REQUIRED_VARIABLE = re.compile(r"\$\{(\w+):\?\}")
+_DATA_PARALLEL_SIZE = "data-parallel-size"
+_REQUIRED_VARIABLE = re.compile(r"\$\{(\w+):\?\}")  # matches ${NAME:?}
 
 
 @dataclass
 class ExportResult:
     policy: str
     command: str
-    notes: list[str]  # what else it needs to start, and what has no counterpart in the product
+    notes: list[str]  # what else the command needs, and which settings the product lacks
     changes: list[str] | None  # the lines of a diff against the imported command, if there is one
-    files: dict[str, str]  # by their names: those that the command names, and the router's
+    files: dict[str, str]  # the contents of the engine's and the router's config files, by name
 
     @property
     def change_lines(self) -> list[str]:
         """Internal: `changes`, under a title."""
         if self.changes is None:
             return []
-        return (
-            ["Changes to your command:", *self.changes]
-            if self.changes
-            else ["This is your command, unchanged."]
-        )
+        if not self.changes:
+            return ["This is your command, unchanged."]
+        return ["Changes to your command:", *self.changes]
 
     @property
     def file_lines(self) -> list[str]:
@@ -59,44 +58,46 @@ class ExportResult:
 
 
 def export(scenario: Scenario, policy: str | None = None) -> ExportResult:
-    """The command that starts one replica under a policy: by default, the first that has the
-    scenario's tiers.
+    """Return the command that starts one replica under a policy.
+
+    The default policy is the first one that uses the scenario's tiers.
     """
-    chosen, deployed = _policy(scenario, policy), scenario.deployed
-    own, before = (_parsed(deployed.commands), _parsed(deployed.modelled)) if deployed else ({}, {})
-    made = generate(scenario, chosen, own, before)
-    commands, remarks, changes = made.commands, made.remarks, None
-    if deployed and ENGINE in own and own[ENGINE].product == commands[ENGINE].product:
-        commands = _edited(made, own, before, deployed)
-        changes = [
-            line
-            for process in own | commands
-            for line in differences(own.get(process), commands.get(process))
-        ]
-        if (replicas := scenario.serving.fleet_replicas) != deployed.replicas:
-            changes += [f"- replicas: {deployed.replicas}", f"+ replicas: {replicas}"]
-    elif own:
-        remarks.notes.append(
+    chosen_policy = _choose_policy(scenario, policy)
+    deployed = scenario.deployed
+    user_commands: Commands = {}
+    baseline_commands: Commands = {}
+    if deployed:
+        user_commands = _parse_commands(deployed.commands)
+        baseline_commands = _parse_commands(deployed.modelled)
+
+    generated = generate(scenario, chosen_policy, user_commands, baseline_commands)
+    commands = generated.commands
+    extras = generated.extras
+    changes = None
+    if deployed and _is_same_engine(user_commands, commands):
+        commands = _merge_into_user_commands(user_commands, baseline_commands, generated)
+        _adapt_extras_to_user_commands(commands, baseline_commands, generated, deployed)
+        changes = _list_changes(user_commands, commands, scenario, deployed)
+    elif user_commands:
+        extras.notes.append(
             "This is another engine, so nothing of the imported command is kept, not even its API "
             "key."
         )
-    script = _script(commands, remarks)
-    if required := dict.fromkeys(_REQUIRED_VARIABLE.findall(script)):
-        remarks.notes.append(
-            f"The command starts only if these variables are set: {', '.join(required)}."
-        )
-    if len(scenario.policies) > 1:  # a recommendation has one
-        remarks.notes.append(_AS_WRITTEN)
-    notes = list(dict.fromkeys(remarks.notes))
-    return ExportResult(chosen.name, script, notes, changes, remarks.files)
+
+    script = _write_script(commands, extras)
+    required_variables = dict.fromkeys(_REQUIRED_VARIABLE.findall(script))
+    if required_variables:
+        names = ", ".join(required_variables)
+        extras.notes.append(f"The command starts only if these variables are set: {names}.")
+    if len(scenario.policies) > 1:  # a recommended.yaml has only one policy
+        extras.notes.append(_NOT_A_RECOMMENDATION_NOTE)
+    distinct_notes = list(dict.fromkeys(extras.notes))
+    return ExportResult(chosen_policy.name, script, distinct_notes, changes, extras.files)
 
 
-def _policy(scenario: Scenario, name: str | None) -> Policy:
+def _choose_policy(scenario: Scenario, name: str | None) -> Policy:
     if name is None:
-        return max(
-            scenario.policies,
-            key=lambda p: (p.cache is None, p.loads and bool(scenario.cache_of(p).tiers), p.caches),
-        )
+        return max(scenario.policies, key=lambda policy: _preference(policy, scenario))
     names = [policy.name for policy in scenario.policies]
     if name not in names:
         raise InputError(
@@ -105,110 +106,144 @@ def _policy(scenario: Scenario, name: str | None) -> Policy:
     return scenario.policy_named(name)
 
 
-def _parsed(texts: dict[Any, str]) -> dict[str, Invocation]:
-    """Secrets are taken out again, since the user may have put one back."""
-    return {
-        process: without_secrets(invocation_in(text, "deployed"))[0]
-        for process, text in texts.items()
-    }
+def _preference(policy: Policy, scenario: Scenario) -> tuple[bool, bool, bool]:
+    """Rank a policy as the default to export. Earlier criteria matter more."""
+    uses_scenario_cache = policy.cache is None
+    loads_from_tiers = policy.loads and bool(scenario.cache_of(policy).tiers)
+    return uses_scenario_cache, loads_from_tiers, policy.caches
 
 
-def _edited(
-    made: Generated, own: Commands, before: Commands, deployed: Deployed
-) -> dict[str, Invocation]:
-    remarks, commands = made.remarks, {}
-    for process, after in made.commands.items():
-        # A new pool starts from the engine's.
-        source = process if process in own or process == SERVER else ENGINE
-        if source in own and source in before:
-            commands[process] = edited(own[source], before[source], after, remarks.notes)
-            _count_copies(commands[process], after, process, remarks)
-        elif process != SERVER or after != before.get(SERVER):
-            commands[process] = after
-    if before[ENGINE].value(MODEL) == made.commands[ENGINE].value(MODEL):
-        remarks.notes = [
-            note for note in remarks.notes if not note.startswith("The model is not in the catalog")
-        ]
-    _keep_own_files(commands, remarks, deployed)
-    if deployed.left_out:
-        remarks.notes.append(
-            "Set these variables as before, since they may be secret: "
-            f"{', '.join(deployed.left_out)}."
-        )
+def _parse_commands(texts: dict[Any, str]) -> Commands:
+    """Parse stored commands. Secrets are removed again, since the user may have put one back."""
+    commands = {}
+    for process, text in texts.items():
+        command = parse_invocation(text, "deployed")
+        commands[process] = without_secrets(command).command
     return commands
 
 
-def _count_copies(
-    command: Invocation, modelled: Invocation, process: str, remarks: Remarks
-) -> None:
-    """One command may start several whole replicas.
-
-    It still does, if the fleet is a multiple of those.
-    """
-    copies = command.value(_COPIES) or ""
-    if (
-        not copies.isdecimal()
-        or int(copies) < 2
-        or modelled.named(_COPIES)
-        or command.named("enable-dp-attention")
-    ):
-        return
-    key = "serving.prefill.replicas" if process == PREFILL else "serving.replicas"
-    commands, rest = divmod(remarks.beside.get(key, 1), int(copies))
-    if rest:
-        command.flags = [flag for flag in command.flags if flag.name != _COPIES]
-    else:
-        remarks.beside[key] = commands
-        remarks.notes.append(f"The command starts {copies} replicas.")
+def _is_same_engine(user_commands: Commands, commands: Commands) -> bool:
+    return ENGINE in user_commands and user_commands[ENGINE].product == commands[ENGINE].product
 
 
-def _keep_own_files(commands: Commands, remarks: Remarks, deployed: Deployed) -> None:
-    """Where the user's command still names a file of its own, say what to change in that."""
-    for name, text in list(remarks.files.items()):
-        if text == deployed.files.get(name):
-            del remarks.files[name]
-            remarks.notes = [note for note in remarks.notes if not _is_on_router_file(note, name)]
-        elif name in ROUTER_FILES:
-            continue
-        elif name in deployed.files and not any(
-            name in command.text for command in commands.values()
-        ):
-            old, new = (
-                _flat(json.loads(each)) for each in (deployed.files[name], remarks.files.pop(name))
+def _merge_into_user_commands(
+    user_commands: Commands, baseline_commands: Commands, generated: Generated
+) -> Commands:
+    merged = {}
+    for process, target in generated.commands.items():
+        origin = process
+        if process == PREFILL and PREFILL not in user_commands:
+            origin = ENGINE  # a new prefill pool starts from the user's engine command
+
+        if origin in user_commands and origin in baseline_commands:
+            command = merge_commands(
+                user_commands[origin], baseline_commands[origin], target, generated.extras.notes
             )
-            changes = [
-                f"{key}: {json.dumps(new.get(key))}"
-                for key in old | new
-                if old.get(key) != new.get(key)
-            ]
-            remarks.notes.append(f"In your file of settings, set {', '.join(changes)}.")
+            _reconcile_data_parallel_size(command, target, process, generated.extras)
+            merged[process] = command
+        elif process == SERVER and target == baseline_commands.get(SERVER):
+            continue  # the user did not import the cache server's command, and it needs no change
+        else:
+            merged[process] = target
+    return merged
 
 
-def _is_on_router_file(note: str, name: str) -> bool:
-    return name in ROUTER_FILES and name in note
+def _reconcile_data_parallel_size(
+    command: Invocation, target: Invocation, process: str, extras: Extras
+) -> None:
+    """Handle a command whose --data-parallel-size starts several whole replicas.
+
+    The flag stays if the fleet is a multiple of that size, and is removed otherwise.
+    """
+    size_text = command.value(_DATA_PARALLEL_SIZE) or ""
+    if not size_text.isdecimal() or int(size_text) < 2:
+        return
+    if target.flags_named(_DATA_PARALLEL_SIZE) or command.flags_named("enable-dp-attention"):
+        return  # the flag splits attention within one replica
+
+    key = "serving.prefill.replicas" if process == PREFILL else "serving.replicas"
+    replicas = extras.comment_keys.get(key, 1)
+    replicas_per_command = int(size_text)
+    if replicas % replicas_per_command == 0:
+        extras.comment_keys[key] = replicas // replicas_per_command
+        extras.notes.append(f"The command starts {size_text} replicas.")
+    else:
+        command.flags = [flag for flag in command.flags if flag.name != _DATA_PARALLEL_SIZE]
 
 
-def _flat(data: dict[str, Any]) -> dict[str, Any]:
-    inner = {
-        f"{key}.{k}": v
-        for key, value in data.items()
-        if isinstance(value, dict)
-        for k, v in value.items()
-    }
-    return {key: value for key, value in data.items() if not isinstance(value, dict)} | inner
+def _adapt_extras_to_user_commands(
+    commands: Commands, baseline_commands: Commands, generated: Generated, deployed: Deployed
+) -> None:
+    """Drop the notes and files that the user's deployment already covers, and add its own notes."""
+    extras = generated.extras
+    if baseline_commands[ENGINE].value(MODEL) == generated.commands[ENGINE].value(MODEL):
+        extras.notes = [note for note in extras.notes if note != UNKNOWN_MODEL_NOTE]
+
+    for name, text in list(extras.files.items()):
+        imported_text = deployed.files.get(name)
+        if text == imported_text:
+            del extras.files[name]
+            if name in ROUTER_FILES:
+                extras.notes = [note for note in extras.notes if name not in note]
+        elif imported_text is not None and _user_has_own_file(name, commands):
+            del extras.files[name]
+            extras.notes.append(_describe_file_changes(imported_text, text))
+
+    if deployed.left_out:
+        names = ", ".join(deployed.left_out)
+        extras.notes.append(f"Set these variables as before, since they may be secret: {names}.")
 
 
-def _script(commands: Commands, remarks: Remarks) -> str:
-    lines = [f"{commands[SERVER].text} &"] if SERVER in commands else []
+def _user_has_own_file(generated_name: str, commands: Commands) -> bool:
+    """Return whether the commands name a settings file of the user's instead of a generated one."""
+    if generated_name in ROUTER_FILES:
+        return False
+    return not any(generated_name in command.text for command in commands.values())
+
+
+def _describe_file_changes(old_json: str, new_json: str) -> str:
+    old = _flatten(json.loads(old_json))
+    new = _flatten(json.loads(new_json))
+    changed_keys = [key for key in old | new if old.get(key) != new.get(key)]
+    changes = ", ".join(f"{key}: {json.dumps(new.get(key))}" for key in changed_keys)
+    return f"In your file of settings, set {changes}."
+
+
+def _flatten(settings: dict[str, Any]) -> dict[str, Any]:
+    """Turn one level of nesting into dotted keys, which follow the top-level keys."""
+    top_level = {}
+    nested = {}
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            for inner_key, inner_value in value.items():
+                nested[f"{key}.{inner_key}"] = inner_value
+        else:
+            top_level[key] = value
+    return top_level | nested
+
+
+def _list_changes(
+    user_commands: Commands, commands: Commands, scenario: Scenario, deployed: Deployed
+) -> list[str]:
+    changes = []
+    for process in user_commands | commands:
+        changes += diff_lines(user_commands.get(process), commands.get(process))
+    replicas = scenario.serving.fleet_replicas
+    if replicas != deployed.replicas:
+        changes += [f"- replicas: {deployed.replicas}", f"+ replicas: {replicas}"]
+    return changes
+
+
+def _write_script(commands: Commands, extras: Extras) -> str:
+    lines = []
+    if SERVER in commands:
+        lines.append(f"{commands[SERVER].text} &")
     if PREFILL in commands:
-        lines += [
-            "# On each replica that prefills:",
-            commands[PREFILL].text,
-            "# On each replica that decodes:",
-        ]
+        lines.append("# On each replica that prefills:")
+        lines.append(commands[PREFILL].text)
+        lines.append("# On each replica that decodes:")
     lines.append(commands[ENGINE].text)
-    if remarks.beside:
-        lines.append(
-            f"{BESIDE} {' '.join(f'{key}={value}' for key, value in remarks.beside.items())}"
-        )
+    if extras.comment_keys:
+        keys = " ".join(f"{key}={value}" for key, value in extras.comment_keys.items())
+        lines.append(f"{CLOSING_COMMENT_START} {keys}")
     return "\n".join(lines)

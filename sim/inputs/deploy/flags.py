@@ -1,50 +1,32 @@
-"""The words after a program's name, as flags. The products' names for one thing become vLLM's."""
+"""Split a command's arguments into flags, and turn those flags into named settings."""
 
 import json
 import re
+from collections import deque
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from sim.errors import InputError
+from sim.inputs.deploy.flag_names import (
+    KV_TRANSFER_CONFIG,
+    MODEL,
+    ParserOption,
+    canonical,
+    find_option,
+    is_alias,
+    is_secret_flag,
+    normalize,
+    parser_has,
+)
 from sim.inputs.deploy.shell.variables import unknowns_in
 
-MODEL = "model"
-TRANSFER = "kv-transfer-config"
-HOLD_JSON = (TRANSFER, "kv-connector-extra-config", "speculative-config")
-_ALIASES = {
-    **dict.fromkeys(("model-path", "model-tag"), MODEL),
-    **dict.fromkeys(("tp", "tp-size"), "tensor-parallel-size"),
-    **dict.fromkeys(("pp", "pp-size"), "pipeline-parallel-size"),
-    **dict.fromkeys(("dp", "dp-size"), "data-parallel-size"),
-    **dict.fromkeys(("ep", "ep-size", "moe-expert-parallel-size"), "expert-parallel-size"),
-    **dict.fromkeys(("speculative-num-steps", "num-spec-tokens"), "num-speculative-tokens"),
-    **dict.fromkeys(("speculative-algorithm", "method"), "speculative-method"),
-    **dict.fromkeys(("context-length", "context-len", "max-seq-len"), "max-model-len"),
-    **dict.fromkeys(("max-running-requests", "max-batch-size"), "max-num-seqs"),
-    **dict.fromkeys(("chunked-prefill-size", "max-num-tokens"), "max-num-batched-tokens"),
-    **dict.fromkeys(("page-size", "tokens-per-block"), "block-size"),
-    **dict.fromkeys(
-        (
-            "mem-fraction-static",
-            "device-memory-utilization",
-            "free-gpu-memory-fraction",
-            "kv-cache-free-gpu-memory-fraction",
-        ),
-        "gpu-memory-utilization",
-    ),
-    "extra-llm-api-options": "config",
-    "kv-cache-memory": "kv-cache-memory-bytes",
-}
-_RETIRED = {"enable-dp-attention"}  # older releases have it, so it abbreviates nothing
-# Which are not the flags of those names.
-_KEYS_IN_JSON = {"model": "draft-model", "block_size": "chunk-tokens"}
-_SECRET = re.compile(
-    r"(key|(?<!per-)(?<!first-)token|secret|password|passphrase|credential|auth)s?$"
-)
-_MOST_SHORT_FLAG_LETTERS = 3
-_HARMLESS = {
+_JSON_FLAGS = (KV_TRANSFER_CONFIG, "kv-connector-extra-config", "speculative-config")
+# Inside a JSON flag, these keys mean something other than the flags of the same names.
+_RENAMED_JSON_KEYS = {"model": "draft-model", "block_size": "chunk-tokens"}
+_MAX_SHORT_FLAG_LETTERS = 3
+_MAX_SHOWN_KEY_CHARS = 60
+# The values of these flags cannot change a simulation, so they may be unknown.
+_HARMLESS_FLAGS = {
     "host",
     "port",
     "served-model-name",
@@ -58,183 +40,187 @@ _FLAG = re.compile(r"--?[A-Za-z][\w.+-]{0,120}(=.*)?", re.DOTALL)
 
 
 class Given(NamedTuple):
+    """A value from the user's files, and where it was found."""
+
     value: Any
     source: str  # the file, and the flag or line in it
-    spelled_out: bool = True  # False for what a log prints whether or not it was asked for
+    is_explicit: bool = True  # False for a value that a log prints whether or not the user set it
+
+    def with_value(self, value: Any) -> "Given":
+        """Return another value that is credited to the same source."""
+        return self._replace(value=value)
 
 
 class Flag(NamedTuple):
-    """The model's name, or any other word that stands alone, is a flag with no spelling."""
+    """One flag of a command, with its values.
 
-    # Canonical. It is that of `--x` for `--no-x` and for `--x.key` too, and empty for a stray word.
+    `name` is canonical, and `--x`, `--no-x` and `--x.key` all have the name `x`. A positional word
+    is stored as a flag with an empty `spelling`. Its name is `model` if it names the model, and is
+    empty otherwise.
+    """
+
     name: str
-    spelled: str
+    spelling: str
     values: tuple[str, ...] = ()
-    is_joined: bool = False  # as in --flag=value
+    has_equals_sign: bool = False  # as in --flag=value
 
     @property
     def words(self) -> list[str]:
-        if self.is_joined:
-            return [f"{self.spelled}={self.values[0]}", *self.values[1:]]
-        return [self.spelled, *self.values] if self.spelled else list(self.values)
+        if self.has_equals_sign:
+            return [f"{self.spelling}={self.values[0]}", *self.values[1:]]
+        if self.spelling:
+            return [self.spelling, *self.values]
+        return list(self.values)
 
-
-class _Option(NamedTuple):
-    name: str
-    takes: str  # "none", "one" or "many" values
-
-
-def _plain(spelled: str) -> str:
-    return spelled.lstrip("-").lower().replace("_", "-")
-
-
-def canonical(spelled: str) -> str:
-    return _ALIASES.get(_plain(spelled), _plain(spelled))
-
-
-@cache
-def _parser_facts(product: str) -> dict[str, Any]:
-    """Return what a product's own parser accepts. `make conformance` writes the file."""
-    path = Path(__file__).parent / "products" / product / "flags.json"
-    facts: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}
-    return facts
-
-
-@cache
-def parser_choices() -> frozenset[str]:
-    """Return the words that any product offers as a setting's value, in lower case."""
-    products = ("vllm", "sglang", "lmcache")
-    return frozenset(word for product in products for word in _parser_facts(product)["choices"])
-
-
-@cache
-def _options(product: str) -> dict[str, _Option]:
-    """Return the options of a product's parser by each of their spellings."""
-    listed = _parser_facts(product).get("options", {})
-    options: dict[str, _Option] = {}
-    for spellings, takes in listed.items():
-        names = [_plain(spelled) for spelled in spellings.split()]
-        long_names = [_plain(spelled) for spelled in spellings.split() if spelled.startswith("--")]
-        name = next((_ALIASES[each] for each in long_names if each in _ALIASES), names[0])
-        options |= dict.fromkeys(names, _Option(name, takes))
-    return options
-
-
-def _option(spelled: str, product: str) -> _Option:
-    """As argparse does, take any beginning of a name that only one option has."""
-    options, plain = _options(product), _plain(spelled).partition(".")[0]
-    if "." in spelled:
-        return _Option(_option(spelled.partition(".")[0], product).name, "one")
-    if plain in options:
-        return options[plain]
-    if spelled.startswith("--") and plain not in _ALIASES and plain not in _RETIRED:
-        meant = {option for name, option in options.items() if name.startswith(plain)}
-        if len(meant) == 1:
-            return meant.pop()
-    return _Option(
-        canonical(plain), "none" if plain.startswith(("enable-", "disable-", "no-")) else "one"
-    )
-
-
-def is_secret(name: str) -> bool:
-    return bool(_SECRET.search(name)) and not name.endswith("tokens")
+    @property
+    def json_key(self) -> str | None:
+        """The key in vLLM's dotted form of a JSON flag, such as `--speculative-config.method`."""
+        if "." not in self.spelling:
+            return None
+        return self.spelling.rpartition(".")[2]
 
 
 def split_flags(words: Sequence[str], product: str, file: str) -> list[Flag]:
+    """Group the words after a program's name into flags, as the product's parser would."""
     flags: list[Flag] = []
-    rest = list(reversed(words))
-    while rest:
-        word = rest.pop()
+    remaining = deque(words)
+    while remaining:
+        word = remaining.popleft()
         if _TYPOGRAPHIC_DASH.match(word):
             raise InputError(
                 f"{file}: a flag starts with a typographic dash, as a word processor makes it; "
                 "type --"
             )
         if not _is_flag(word, product):
-            is_model = not flags or not (
-                unknowns_in(word) or any(flag.name == MODEL for flag in flags)
-            )
-            flags.append(Flag(MODEL if is_model else "", "", (word,)))
+            name = MODEL if _names_the_model(word, flags) else ""
+            flags.append(Flag(name, spelling="", values=(word,)))
             continue
-        spelled, equals, text = word.partition("=")
-        option, values = _option(spelled, product), [text] if equals else []
-        while rest and _takes(option, len(values), rest[-1], product):
-            values.append(rest.pop())
-        flags.append(Flag(option.name.removeprefix("no-"), spelled, tuple(values), bool(equals)))
+
+        spelling, equals_sign, first_value = word.partition("=")
+        option = find_option(spelling, product)
+        values = [first_value] if equals_sign else []
+        while remaining and _is_next_value(remaining[0], option, values, product):
+            values.append(remaining.popleft())
+        name = option.name.removeprefix("no-")
+        flags.append(Flag(name, spelling, tuple(values), has_equals_sign=bool(equals_sign)))
     return flags
 
 
+def _names_the_model(positional_word: str, earlier_flags: list[Flag]) -> bool:
+    if not earlier_flags:
+        return True
+    if unknowns_in(positional_word):  # a variable such as $ARGS probably holds more flags
+        return False
+    return not any(flag.name == MODEL for flag in earlier_flags)
+
+
 def _is_flag(word: str, product: str) -> bool:
-    """A long word with one dash is a value, such as a password, unless the parser knows it."""
     if not _FLAG.fullmatch(word):
         return False
-    name = _plain(re.split(r"[.=]", word)[0])
-    return (
-        word.startswith("--") or len(name) <= _MOST_SHORT_FLAG_LETTERS or name in _options(product)
-    )
+    if word.startswith("--"):
+        return True
+    # A long word with one dash is a value, such as a password, unless the parser knows it.
+    name = normalize(re.split(r"[.=]", word)[0])
+    return len(name) <= _MAX_SHORT_FLAG_LETTERS or parser_has(name, product)
 
 
-def _takes(option: _Option, taken: int, word: str, product: str) -> bool:
-    if is_secret(option.name):  # there may be several keys, and one may start with a dash
-        is_short_flag = word.startswith("-") and (
-            _plain(word) in _options(product) or _plain(word) in _ALIASES
-        )
-        return not word.startswith("--") and not is_short_flag
+def _is_next_value(word: str, option: ParserOption, values: list[str], product: str) -> bool:
+    """Return whether `word` belongs to an option that already has `values`."""
+    if is_secret_flag(option.name):
+        # There may be several API keys, and a key may start with a dash.
+        return not _is_certainly_a_flag(word, product)
     if _is_flag(word, product) or _TYPOGRAPHIC_DASH.match(word):
         return False
-    if option.takes == "none":
+    if option.value_count == "none":
         return word.lower() in ("true", "false")
-    return option.takes == "many" or not taken
+    return option.value_count == "many" or not values
+
+
+def _is_certainly_a_flag(word: str, product: str) -> bool:
+    if word.startswith("--"):
+        return True
+    name = normalize(word)
+    return word.startswith("-") and (parser_has(name, product) or is_alias(name))
 
 
 def settings_of(flags: Sequence[Flag], file: str) -> dict[str, Given]:
-    """A later flag wins."""
+    """Return the flags' values by canonical name. If a flag is repeated, the last one wins."""
     settings: dict[str, Given] = {}
-    for flag in (flag for flag in flags if flag.name):
-        value = flag.values[0] if flag.values else not _plain(flag.spelled).startswith("no-")
-        name = flag.name
-        if "." in flag.spelled:  # vLLM also takes --speculative-config.method mtp
-            key = flag.spelled.rpartition(".")[2]
-            name = _name_in_json(key) if name in HOLD_JSON else _plain(flag.spelled)
-        source = flag.spelled or "the model's name"
-        set_flag(settings, name, Given(value, f"{file}: {source}"))
+    for flag in flags:
+        if not flag.name:
+            continue
+        source = flag.spelling or "the model's name"
+        given = Given(_setting_value(flag), f"{file}: {source}")
+        add_setting(settings, _setting_name(flag), given)
     return settings
 
 
-def unread_words(flags: Sequence[Flag]) -> list[str]:
-    """Name the unknown text among the flags, except in the values of those that cannot change an
-    answer.
-    """
-    weighty = [flag for flag in flags if flag.name not in _HARMLESS and not is_secret(flag.name)]
-    sources = [source for flag in weighty for value in flag.values for source in unknowns_in(value)]
-    return [f"the engine is given {source}, which it does not set" for source in sources]
+def _setting_name(flag: Flag) -> str:
+    if flag.json_key is None:
+        return flag.name
+    if flag.name in _JSON_FLAGS:
+        return _json_key_name(flag.json_key)
+    return normalize(flag.spelling)
 
 
-def _name_in_json(key: str) -> str:
-    return _KEYS_IN_JSON.get(key) or canonical(key)
+def _setting_value(flag: Flag) -> str | bool:
+    if flag.values:
+        return flag.values[0]
+    return not normalize(flag.spelling).startswith("no-")
 
 
-def set_flag(settings: dict[str, Given], name: str, given: Given) -> None:
-    """The keys of a flag that holds JSON count as flags of their own."""
-    if name not in HOLD_JSON:
+def _json_key_name(key: str) -> str:
+    return _RENAMED_JSON_KEYS.get(key, canonical(key))
+
+
+def add_setting(settings: dict[str, Given], name: str, given: Given) -> None:
+    """Store a setting. For a flag that holds JSON, store each key as a setting of its own."""
+    if name not in _JSON_FLAGS:
         settings[name] = given
         return
-    for key, value in json_object(given).items():
+    for key, value in require_json_object(given).items():
         if value is not None:
-            set_flag(settings, _name_in_json(key), Given(value, f"{given.source} {key[:60]}"))
+            source = f"{given.source} {key[:_MAX_SHOWN_KEY_CHARS]}"
+            add_setting(settings, _json_key_name(key), Given(value, source))
 
 
-def json_object(given: Given) -> dict[str, Any]:
-    value = parsed_object(given.value) if isinstance(given.value, str) else given.value
+def describe_unknown_values(flags: Sequence[Flag]) -> list[str]:
+    """Return a message for each unknown value, such as `$ARGS`, that could change a simulation."""
+    messages = []
+    for flag in flags:
+        if flag.name in _HARMLESS_FLAGS or is_secret_flag(flag.name):
+            continue
+        for value in flag.values:
+            for source in unknowns_in(value):
+                messages.append(f"the engine is given {source}, which it does not set")
+    return messages
+
+
+def require_json_object(given: Given) -> dict[str, Any]:
+    """Return a setting that is a mapping or the JSON text of one, and reject anything else."""
+    value = given.value
+    if isinstance(value, str):
+        value = parse_json_object(value)
     if not isinstance(value, dict):
-        raise InputError(
-            f"{given.source}: expected a JSON object; check its quotes, and that its variables are "
-            "set"
-        )
+        raise _not_json_error(given)
     return value
 
 
-def parsed_object(text: str) -> dict[str, Any] | None:
+def require_json_objects(given: Given) -> list[dict[str, Any]]:
+    """Return a setting that is a list of JSON objects, and reject anything else."""
+    if not isinstance(given.value, list):
+        raise _not_json_error(given)
+    return [require_json_object(given.with_value(item)) for item in given.value]
+
+
+def _not_json_error(given: Given) -> InputError:
+    return InputError(
+        f"{given.source}: expected a JSON object; check its quotes, and that its variables are set"
+    )
+
+
+def parse_json_object(text: str) -> dict[str, Any] | None:
+    """Return the JSON object in `text`, or None if the text is anything else."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
@@ -242,5 +228,5 @@ def parsed_object(text: str) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
-def compact(value: Any) -> str:
+def compact_json(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False)

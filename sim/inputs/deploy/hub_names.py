@@ -1,6 +1,4 @@
-"""Catalog models by their names on the Hugging Face hub, and accelerators by the names that drivers
-give them.
-"""
+"""Recognize catalog models by their Hugging Face names, and accelerators by their driver names."""
 
 import re
 
@@ -42,8 +40,9 @@ HUB_NAMES = {
     "qwen3.5-9b": "Qwen/Qwen3.5-9B",
     "qwen3.5-397b-a17b": "Qwen/Qwen3.5-397B-A17B",
 }
-# Other models of the same shape. None marks one that only looks like a catalog model.
-_RELATIVES = {
+# Models that have the same shape as a catalog model. None marks a model whose name looks like a
+# catalog model's, but whose shape differs.
+_SAME_SHAPE = {
     "deepseek-v3.1": "deepseek-v3",
     "deepseek-r1": "deepseek-v3",
     "deepseek-r1-distill": None,
@@ -56,73 +55,71 @@ _RELATIVES = {
     "mistral-7b-instruct-v0.2": None,
     "mistral-7b-instruct-v0.3": None,
 }
-_WEIGHT_MARKS = (
-    ("fp4", r"fp4"),
-    ("int4", r"awq|gptq(?!.int8)|int4|w4a\d"),
-    ("fp8", r"fp8"),
-    ("int8", r"int8|w8a\d"),
-)
-_ACCELERATORS = {
-    **{
-        name: name
-        for name in (
-            "gb300",
-            "gb200",
-            "gh200",
-            "b300",
-            "b200",
-            "h200",
-            "l40s",
-            "a40",
-            "mi300x",
-            "mi325x",
-            "mi355x",
-        )
-    },
-    "h100.pcie": "h100-pcie",
-    "h100": "h100-sxm",
-    r"a100\S*.40gb": "a100-40gb",
-    "a100": "a100-80gb",
-    "rtx.?4090": "rtx-4090",
-    "rtx.?5090": "rtx-5090",
-    "rtx.?pro.?6000": "rtx-pro-6000",
-    "tpu.?v?7x?": "tpu-v7",
-    "tpu.v6e": "tpu-v6e",
-    "tpu.v5p": "tpu-v5p",
-    "tpu.v5(e|.lite)": "tpu-v5e",
+_MAX_NAME_CHARS = 300  # only the end of a long path or URL is searched
+
+# In both tables, the first pattern that matches wins.
+_WEIGHT_DTYPE_PATTERNS = {
+    "fp4": r"fp4",
+    "int4": r"awq|gptq(?!.int8)|int4|w4a\d",
+    "fp8": r"fp8",
+    "int8": r"int8|w8a\d",
+}
+_HARDWARE_PATTERNS = {
+    "gb300": r"gb300",
+    "gb200": r"gb200",
+    "gh200": r"gh200",
+    "b300": r"b300",
+    "b200": r"b200",
+    "h200": r"h200",
+    "l40s": r"l40s",
+    "a40": r"a40",
+    "mi300x": r"mi300x",
+    "mi325x": r"mi325x",
+    "mi355x": r"mi355x",
+    "h100-pcie": r"h100.pcie",
+    "h100-sxm": r"h100",
+    "a100-40gb": r"a100\S*.40gb",
+    "a100-80gb": r"a100",
+    "rtx-4090": r"rtx.?4090",
+    "rtx-5090": r"rtx.?5090",
+    "rtx-pro-6000": r"rtx.?pro.?6000",
+    "tpu-v7": r"tpu.?v?7x?",
+    "tpu-v6e": r"tpu.v6e",
+    "tpu-v5p": r"tpu.v5p",
+    "tpu-v5e": r"tpu.v5(e|.lite)",
 }
 
 
 def catalog_model(name: str) -> str | None:
-    """Return the catalog model whose name, or a relative's, is the longest within `name`."""
-    known: dict[str, str | None] = {model: model for model in HUB_NAMES} | _RELATIVES
-    within = [
-        each
-        for each in known
-        if field_name(each) in field_name(name[-300:]) and not _is_later(name, each)
-    ]
-    return known[max(within, key=len)] if within else None
+    """Return the catalog model for a checkpoint's name, by the longest known name inside it."""
+    checkpoint = name[-_MAX_NAME_CHARS:]
+    matches = [model for model in [*HUB_NAMES, *_SAME_SHAPE] if _contains_model(checkpoint, model)]
+    if not matches:
+        return None
+    longest_match = max(matches, key=len)
+    return _SAME_SHAPE.get(longest_match, longest_match)
 
 
-def _is_later(name: str, model: str) -> bool:
-    """Return whether `name` goes on with a point release, as GLM-5.3 does after glm-5. That may
-    have another shape.
-    """
-    return re.search(rf"{re.escape(model)}\.\d", name[-300:].lower().replace("_", "-")) is not None
+def _contains_model(checkpoint: str, model: str) -> bool:
+    if field_name(model) not in field_name(checkpoint):
+        return False
+    # A later point release may have another shape, so GLM-5.3 does not count as glm-5.
+    point_release = rf"{re.escape(model)}\.\d"
+    return not re.search(point_release, checkpoint.lower().replace("_", "-"))
 
 
 def weight_dtype_in(name: str) -> str | None:
-    """Return the type that the name of a checkpoint, or of a quantization method, stands for."""
-    return next((dtype for dtype, mark in _WEIGHT_MARKS if re.search(mark, name.lower())), None)
+    """Return the weights' data type that a checkpoint's name or a quantization method implies."""
+    for dtype, pattern in _WEIGHT_DTYPE_PATTERNS.items():
+        if re.search(pattern, name.lower()):
+            return dtype
+    return None
 
 
 def hardware_in(text: str) -> str | None:
-    lowered = text.lower()
-    return next(
-        (
-            name
-            for mark, name in _ACCELERATORS.items()
-            if re.search(rf"(?<![a-z\d]){mark}(?![a-z\d])", lowered)
-        ),
-        None,
-    )
+    """Return the hardware profile of an accelerator that `text` mentions as a whole word."""
+    lowercase_text = text.lower()
+    for hardware, pattern in _HARDWARE_PATTERNS.items():
+        if re.search(rf"(?<![a-z\d]){pattern}(?![a-z\d])", lowercase_text):
+            return hardware
+    return None

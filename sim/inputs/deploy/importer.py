@@ -1,4 +1,4 @@
-"""From the evidence of a deployment to a commented scenario."""
+"""Import a deployment: read its files, and build a scenario whose values name their sources."""
 
 import re
 from collections.abc import Sequence
@@ -8,30 +8,32 @@ from pathlib import Path
 from sim.errors import BadKey, InputError
 from sim.inputs.deploy.choices import choose_hardware, choose_model, choose_policies, choose_router
 from sim.inputs.deploy.counters import Counters, Traffic
-from sim.inputs.deploy.draft import Draft, Settings, count
+from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import Evidence
 from sim.inputs.deploy.flags import Given
 from sim.inputs.deploy.generate import generate
-from sim.inputs.deploy.launch import ENGINE, PREFILL
+from sim.inputs.deploy.invocation import ENGINE, PREFILL
 from sim.inputs.deploy.observed import set_observed
 from sim.inputs.deploy.products.engines import ENGINES
 from sim.inputs.deploy.readers.files import read_file
 from sim.inputs.deploy.secrets import without_secrets
 from sim.inputs.deploy.serving import read_capacity, read_prefill_pool, read_serving
-from sim.inputs.deploy.tier_rates import assume_other_rates
+from sim.inputs.deploy.settings import Settings, parse_flag_count
+from sim.inputs.deploy.tier_rates import assume_unobserved_rates
 from sim.inputs.deploy.traffic import set_benchmark_traffic, set_example_traffic
 from sim.inputs.spec import catalog
 from sim.simulator.physics.ledger import pool_ledgers
 
 MAX_FILES = 50
+_TOKEN_COUNT = re.compile(r"[1-9]\d{0,8}[kK]?")
 
 
 @dataclass
 class Imported:
     draft: Draft
-    ignored: list[str]
-    traffic: Traffic | None  # that the metrics show
-    deployed: str  # the policy that stands for the deployment as it runs
+    ignored: list[str]  # the settings that are not modelled
+    traffic: Traffic | None  # what the metrics pages show, if any were given
+    deployed: str  # the name of the policy that stands for the deployment as it runs
 
 
 def import_files(
@@ -40,139 +42,207 @@ def import_files(
     hardware: catalog.Reference | None,
     interval_s: float | None,
 ) -> Imported:
-    if not 1 <= len(paths) <= MAX_FILES:
-        raise InputError(f"give 1 to {MAX_FILES} files, not {len(paths)}")
-    evidence, draft = Evidence(), Draft()
-    for path in paths:
-        read_file(Path(path), evidence)
-    flags, prefill_flags = _pools(evidence)
-    draft.values |= evidence.keys
-    _start_within_limits(draft)
+    """Build a scenario from a deployment's files.
+
+    `model` and `hardware` override the files. `interval_s` is the time that the metrics cover.
+    """
+    evidence = _read_files(paths)
+    flags = _engine_settings(evidence)
+    prefill_flags = _prefill_settings(evidence)
+
+    draft = Draft()
+    draft.values |= evidence.scenario_keys
+    _clamp_replicas_to_autoscaler(draft)
     choose_model(flags, model, evidence, draft)
     choose_hardware(hardware, evidence, draft)
-    counters = Counters(evidence) if evidence.scrapes else None
-    traffic = counters.traffic(interval_s, evidence.assumed) if counters else None
+
+    counters = None
+    traffic = None
+    if evidence.scrapes:
+        counters = Counters(evidence.scrapes)
+        traffic = counters.traffic(interval_s, evidence.assumed)
+
     try:
-        _read_fleet(flags, prefill_flags, evidence, draft)
-        deployed = choose_policies(prefill_flags or flags, draft)
-        choose_router(evidence, draft)
-        longest = _longest_context(flags)
+        deployed_policy = _read_fleet(flags, prefill_flags, evidence, draft)
+        max_context_tokens = _take_max_context_tokens(flags)
         if counters and traffic:
-            set_observed(counters, traffic, deployed, evidence, draft)
+            set_observed(counters, traffic, deployed_policy, evidence, draft)
         elif evidence.workload:
             set_benchmark_traffic(evidence.workload, draft)
         else:
-            set_example_traffic(longest, draft)
+            set_example_traffic(max_context_tokens, draft)
     except BadKey as error:
         raise InputError(
             f"{error}; name the accelerator with --hardware, or import the launch command too"
         ) from None
-    assume_other_rates(draft)
-    if "serving.replicas" not in draft.values:
-        draft.assumed.append("There is one replica.")
-    draft.assumed += [
-        "Prices are those of the hardware profile, and the SLO is 2 s of TTFT and 50 ms of TPOT.",
-        *evidence.assumed,
-    ]
-    _keep_commands(evidence, deployed, draft)
-    if unread := list(dict.fromkeys(evidence.unread)):
-        draft.set(
-            "unread", Given(unread, "settle each of these in the scenario, and then remove it")
-        )
-    return Imported(draft, _ignored(flags, prefill_flags, evidence), traffic, deployed)
+
+    _add_remaining_assumptions(evidence, draft)
+    _store_commands(evidence, deployed_policy, draft)
+    if evidence.unread:
+        advice = "settle each of these in the scenario, and then remove it"
+        draft.set("unread", Given(_without_repeats(evidence.unread), advice))
+    ignored = _ignored_settings(flags, prefill_flags, evidence)
+    return Imported(draft, ignored, traffic, deployed_policy)
 
 
-def _pools(evidence: Evidence) -> tuple[Settings, Settings | None]:
-    """Return the settings of the engines that decode, and of those that only prefill if there are
-    both.
-    """
-    if ENGINE not in evidence.commands and PREFILL in evidence.commands:
-        evidence.commands[ENGINE], evidence.flags[ENGINE] = (
-            evidence.commands.pop(PREFILL),
-            evidence.flags.pop(PREFILL),
-        )
-        if replicas := evidence.keys.pop("serving.prefill.replicas", None):
-            evidence.keys["serving.replicas"] = replicas
-    shared = evidence.configured | evidence.variables
-    # A log says what it really took.
-    flags = Settings(shared | evidence.flags.get(ENGINE, {}) | evidence.logged)
-    if (file := flags.take("config")) and not evidence.configured:
-        evidence.unread.append(f"{file.source}: it names a file of settings; import that too")
-    return flags, Settings(shared | evidence.flags[PREFILL]) if PREFILL in evidence.flags else None
+def _read_files(paths: Sequence[str | Path]) -> Evidence:
+    if not 1 <= len(paths) <= MAX_FILES:
+        raise InputError(f"give 1 to {MAX_FILES} files, not {len(paths)}")
+    evidence = Evidence()
+    for path in paths:
+        read_file(Path(path), evidence)
+    if PREFILL in evidence.commands and ENGINE not in evidence.commands:
+        _treat_prefill_pool_as_only_pool(evidence)
+    return evidence
 
 
-def _start_within_limits(draft: Draft) -> None:
-    """An autoscaler overrules the replicas of its Deployment."""
-    least, most = (
-        draft.get(f"serving.{key}") for key in ("min_replicas", "autoscaling.max_replicas")
+def _treat_prefill_pool_as_only_pool(evidence: Evidence) -> None:
+    evidence.commands[ENGINE] = evidence.commands.pop(PREFILL)
+    evidence.flags_by_process[ENGINE] = evidence.flags_by_process.pop(PREFILL)
+    replicas = evidence.scenario_keys.pop("serving.prefill.replicas", None)
+    if replicas:
+        evidence.scenario_keys["serving.replicas"] = replicas
+
+
+def _engine_settings(evidence: Evidence) -> Settings:
+    """Return the settings of the only pool, or of the decode pool if there are two."""
+    # Later sources win. The log comes last, since it shows what the engine really used.
+    flags = Settings(
+        evidence.flags_from_config
+        | evidence.flags_from_variables
+        | evidence.flags_by_process.get(ENGINE, {})
+        | evidence.flags_from_log
     )
-    if (
-        type(least) is int
-        and type(most) is int
-        and not least <= (own := draft.get("serving.replicas", 1)) <= most
-    ):
-        draft.set("serving.replicas", Given(min(max(own, least), most), "the autoscaler's limits"))
+    config_file = flags.take("config")
+    if config_file and not evidence.flags_from_config:
+        evidence.unread.append(
+            f"{config_file.source}: it names a file of settings; import that too"
+        )
+    return flags
+
+
+def _prefill_settings(evidence: Evidence) -> Settings | None:
+    if PREFILL not in evidence.flags_by_process:
+        return None
+    return Settings(
+        evidence.flags_from_config
+        | evidence.flags_from_variables
+        | evidence.flags_by_process[PREFILL]
+    )
+
+
+def _clamp_replicas_to_autoscaler(draft: Draft) -> None:
+    """Apply the autoscaler's limits, which overrule the replica count of its Deployment."""
+    min_replicas = draft.get("serving.min_replicas")
+    max_replicas = draft.get("serving.autoscaling.max_replicas")
+    if type(min_replicas) is not int or type(max_replicas) is not int:
+        return
+    replicas = draft.get("serving.replicas", 1)
+    if not min_replicas <= replicas <= max_replicas:
+        clamped = min(max(replicas, min_replicas), max_replicas)
+        draft.set("serving.replicas", Given(clamped, "the autoscaler's limits"))
 
 
 def _read_fleet(
     flags: Settings, prefill_flags: Settings | None, evidence: Evidence, draft: Draft
-) -> None:
+) -> str:
+    """Set `serving`, `cache` and `policies`, and return the name of the deployed policy."""
     read_serving(flags, evidence, draft)
     read_capacity(flags, evidence, draft)
     if prefill_flags:
         read_prefill_pool(prefill_flags, evidence, draft)
-    ENGINES[evidence.product].read_cache(prefill_flags or flags, evidence, draft)
-    _order_tiers(draft)
-    pool_ledgers(draft.scenario())  # it fails where the model does not fit
+
+    # With two pools, prefix hits happen in the prefill pool, so its flags describe the cache.
+    cache_flags = prefill_flags or flags
+    ENGINES[evidence.product].read_cache(cache_flags, evidence, draft)
+    _order_tiers_nearest_first(draft)
+    pool_ledgers(draft.scenario())  # raises BadKey if the model does not fit in memory
+
+    deployed_policy = choose_policies(cache_flags, draft)
+    choose_router(evidence, draft)
+    return deployed_policy
 
 
-def _longest_context(flags: Settings) -> int | None:
-    longest = flags.take("max-model-len")
-    return (
-        count(str(longest.value))
-        if longest and re.fullmatch(r"[1-9]\d{0,8}[kK]?", str(longest.value))
-        else None
+def _order_tiers_nearest_first(draft: Draft) -> None:
+    for medium in ("dram", "nvme", "remote"):
+        paths = [path for path in draft.values if path.startswith(f"cache.tiers.{medium}.")]
+        for path in paths:
+            draft.values[path] = draft.values.pop(path)  # moves the key to the end
+
+
+def _take_max_context_tokens(flags: Settings) -> int | None:
+    """Return --max-model-len if it is a number, rather than `auto` or a variable."""
+    limit = flags.take("max-model-len")
+    if limit and _TOKEN_COUNT.fullmatch(str(limit.value)):
+        return parse_flag_count(str(limit.value))
+    return None
+
+
+def _add_remaining_assumptions(evidence: Evidence, draft: Draft) -> None:
+    assume_unobserved_rates(draft)
+    if "serving.replicas" not in draft.values:
+        draft.assumed.append("There is one replica.")
+    draft.assumed.append(
+        "Prices are those of the hardware profile, and the SLO is 2 s of TTFT and 50 ms of TPOT."
     )
+    draft.assumed += evidence.assumed
 
 
-def _ignored(flags: Settings, prefill_flags: Settings | None, evidence: Evidence) -> list[str]:
-    """Of two pools, a flag that either has read counts as read."""
-    left = flags.rest()
-    if prefill_flags:
-        own, others = evidence.flags[ENGINE], prefill_flags.rest()
-        left = {
-            name: given
-            for name, given in left.items()
-            if name in others or name not in evidence.flags[PREFILL]
-        }
-        left |= {name: given for name, given in others.items() if name not in own}
-    rests = (evidence.lmcache_file | evidence.lmcache, evidence.lmcache_server, left)
-    sources = [given.source for rest in rests for given in rest.values() if given.spelled_out]
-    return list(dict.fromkeys([*evidence.ignored, *sources]))
-
-
-def _keep_commands(evidence: Evidence, deployed: str, draft: Draft) -> None:
+def _store_commands(evidence: Evidence, deployed_policy: str, draft: Draft) -> None:
+    """Store the user's commands under `deployed`, without secrets, so `export` can edit them."""
     if ENGINE not in evidence.commands:
         return
     scenario = draft.scenario()
-    safe = {process: without_secrets(command) for process, command in evidence.commands.items()}
-    own = {process: command for process, (command, _) in safe.items()}
-    made = generate(scenario, scenario.policy_named(deployed), own, {})
-    for process, command in own.items():
+    user_commands = {}
+    dropped_variables = []
+    for process, command in evidence.commands.items():
+        redacted = without_secrets(command)
+        user_commands[process] = redacted.command
+        dropped_variables += redacted.dropped_variables
+    policy = scenario.policy_named(deployed_policy)
+    baseline = generate(scenario, policy, user_commands, baseline_commands={})
+
+    for process, command in user_commands.items():
         draft.set(f"deployed.commands.{process}", Given(command.text, "what `export` changes"))
-    for process, command in made.commands.items():
+    for process, command in baseline.commands.items():
         draft.set(
             f"deployed.modelled.{process}", Given(command.text, "the part of it that is simulated")
         )
-    if made.remarks.files:
-        draft.set("deployed.files", Given(made.remarks.files, "likewise"))
+    if baseline.extras.files:
+        draft.set("deployed.files", Given(baseline.extras.files, "likewise"))
     draft.set("deployed.replicas", Given(scenario.serving.fleet_replicas, "as imported"))
-    if left_out := list(dict.fromkeys(name for _, names in safe.values() for name in names)):
-        draft.set("deployed.left_out", Given(left_out, "these variables may be secret"))
+    if dropped_variables:
+        names = _without_repeats(dropped_variables)
+        draft.set("deployed.left_out", Given(names, "these variables may be secret"))
 
 
-def _order_tiers(draft: Draft) -> None:
-    """A scenario lists its tiers nearest first."""
-    for medium in ("dram", "nvme", "remote"):
-        for path in [path for path in draft.values if path.startswith(f"cache.tiers.{medium}.")]:
-            draft.values[path] = draft.values.pop(path)
+def _ignored_settings(
+    flags: Settings, prefill_flags: Settings | None, evidence: Evidence
+) -> list[str]:
+    """Return the source of every setting that the user gave and nothing read."""
+    lmcache_settings = evidence.lmcache_config | evidence.lmcache_variables
+    unused = [
+        *lmcache_settings.values(),
+        *evidence.lmcache_server_flags.values(),
+        *_unused_flags(flags, prefill_flags, evidence).values(),
+    ]
+    sources = [given.source for given in unused if given.is_explicit]
+    return _without_repeats(evidence.ignored + sources)
+
+
+def _unused_flags(
+    flags: Settings, prefill_flags: Settings | None, evidence: Evidence
+) -> dict[str, Given]:
+    """Return the flags that nothing read. With two pools, a flag read in either counts as read."""
+    if prefill_flags is None:
+        return flags.remaining
+    read_in_prefill = evidence.flags_by_process[PREFILL].keys() - prefill_flags.remaining.keys()
+    unused = {name: given for name, given in flags.remaining.items() if name not in read_in_prefill}
+    for name, given in prefill_flags.remaining.items():
+        if name not in evidence.flags_by_process[ENGINE]:
+            unused[name] = given
+    return unused
+
+
+def _without_repeats(texts: list[str]) -> list[str]:
+    return list(dict.fromkeys(texts))

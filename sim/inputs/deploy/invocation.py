@@ -1,74 +1,100 @@
-"""The command that starts one process: an engine, or a cache server."""
+"""The command that starts one process (an engine or a cache server), and its text for a shell.
+
+A word may contain "unknowns": markers for text that the imported script did not give, such as
+`$HOME` or `$(hostname)`, or for a secret that was taken out. See `shell/variables.py`.
+"""
 
 import re
 import shlex
 from dataclasses import dataclass, field
 
-from sim.inputs.deploy.flags import Flag, canonical, is_secret
-from sim.inputs.deploy.shell.variables import split_at_unknowns
+from sim.inputs.deploy.flag_names import canonical, is_secret_flag
+from sim.inputs.deploy.flags import Flag
+from sim.inputs.deploy.shell.variables import sole_unknown, split_at_unknowns, unknowns_in
 
-WITHHELD = "_VALUE"  # the ending of a variable that stands for a value which `import` did not keep
-_VARIABLE = re.compile(r"\$([A-Za-z_]\w*)", re.ASCII)
+# The processes of a deployment. With separate prefill and decode pools, ENGINE is the decode pool.
+ENGINE = "engine"
+PREFILL = "prefill"
+SERVER = "server"  # LMCache's
+
+# A variable with this ending stands for a value that `import` did not keep.
+WITHHELD_SUFFIX = "_VALUE"
+_VARIABLE = re.compile(r"\$(?P<name>[A-Za-z_]\w*)", re.ASCII)
 
 
 @dataclass
 class Invocation:
     product: str
-    program: list[str]  # such as `vllm serve`
+    program: list[str]  # such as ["vllm", "serve"]
     flags: list[Flag] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
 
-    def add(self, spelled: str, *values: object) -> None:
-        self.flags.append(
-            Flag(canonical(spelled).removeprefix("no-"), spelled, tuple(map(str, values)))
-        )
+    def add(self, spelling: str, *values: object) -> None:
+        name = canonical(spelling).removeprefix("no-")
+        self.flags.append(Flag(name, spelling, tuple(map(str, values))))
 
-    def named(self, name: str) -> list[Flag]:
+    def flags_named(self, name: str) -> list[Flag]:
         return [flag for flag in self.flags if flag.name == name]
 
     def value(self, name: str) -> str | None:
-        return next((flag.values[0] for flag in reversed(self.named(name)) if flag.values), None)
+        """Return the value of a flag. If the flag is repeated, the last value wins."""
+        for flag in reversed(self.flags_named(name)):
+            if flag.values:
+                return flag.values[0]
+        return None
 
     @property
     def assignments(self) -> list[str]:
-        return [f"{name}={_quoted(value, name)}" for name, value in self.variables.items()]
+        """Each environment variable as NAME=value, quoted for a shell."""
+        return [f"{name}={_quote(value, name)}" for name, value in self.variables.items()]
 
     @property
     def arguments(self) -> list[str]:
         """Each flag with its values, quoted for a shell."""
-        return [text for flag in self.flags if (text := _flag_text(flag))]
+        texts = [_flag_text(flag) for flag in self.flags]
+        return [text for text in texts if text]
 
     @property
     def text(self) -> str:
-        program = [_quoted(word, "program") for word in self.program]
+        program = [_quote(word, "program") for word in self.program]
         return " ".join([*self.assignments, *program, *self.arguments])
 
 
 def variable_name(name: str) -> str:
+    """Turn a name such as `api-key` into a valid shell variable name, such as `API_KEY`."""
     return re.sub(r"\W|^(?=\d)", "_", name.upper(), flags=re.ASCII)
 
 
 def _flag_text(flag: Flag) -> str:
-    if not flag.name and (parts := split_at_unknowns(flag.values[0]))[::2] == ["", ""]:
-        # Further flags, which the shell splits.
-        return parts[1] if _VARIABLE.fullmatch(parts[1]) else ""
-    return " ".join(_quoted(word, flag.name or "argument") for word in flag.words)
+    if not flag.name:
+        source = sole_unknown(flag.values[0])
+        if source is not None:
+            # A variable such as $ARGS holds more flags, so it stays unquoted for the shell to
+            # split. Anything else, such as $(cat flags), is dropped.
+            return source if _VARIABLE.fullmatch(source) else ""
+    setting = flag.name or "argument"
+    return " ".join(_quote(word, setting) for word in flag.words)
 
 
-def _quoted(word: str, owner: str) -> str:
-    """Text that the script did not give is left to a variable, and never to a command.
-
-    A secret's must be set.
-    """
-    parts = split_at_unknowns(word)
-    if len(parts) == 1:
+def _quote(word: str, setting: str) -> str:
+    """Quote a word for a shell. Each unknown becomes a variable, and never a command to run."""
+    if not unknowns_in(word):
         return shlex.quote(word)
-    quoted = []
-    for position, part in enumerate(parts):
-        if position % 2 == 0:
-            quoted.append(shlex.quote(part) if part else "")
-            continue
-        name = found[1] if (found := _VARIABLE.fullmatch(part)) else variable_name(owner)
-        is_required = parts[::2] == ["", ""] or is_secret(name.lower()) or name.endswith(WITHHELD)
-        quoted.append(f'"${{{name}{":?" if is_required else ""}}}"')
-    return "".join(quoted)
+    is_whole_word = sole_unknown(word) is not None
+    quoted = ""
+    for text, is_unknown in split_at_unknowns(word):
+        if is_unknown:
+            quoted += _variable_reference(text, setting, is_whole_word)
+        elif text:
+            quoted += shlex.quote(text)
+    return quoted
+
+
+def _variable_reference(source: str, setting: str, is_whole_word: bool) -> str:
+    """Return `"${NAME}"` for an unknown. The output of a command is named after its setting."""
+    variable = _VARIABLE.fullmatch(source)
+    name = variable["name"] if variable else variable_name(setting)
+    is_required = is_whole_word or is_secret_flag(name.lower()) or name.endswith(WITHHELD_SUFFIX)
+    if is_required:
+        return '"${' + name + ':?}"'  # the shell stops if the variable is not set
+    return '"${' + name + '}"'

@@ -1,81 +1,85 @@
-"""What a product is given to write its command into."""
+"""The state of one launch command while a product's exporter is writing it."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from sim.inputs.deploy.flags import canonical
+from sim.inputs.deploy.evidence import TRTLLM
+from sim.inputs.deploy.flag_names import canonical
 from sim.inputs.deploy.invocation import Invocation
 from sim.inputs.spec.catalog import shipped_engine
 from sim.inputs.spec.document import Document
 from sim.inputs.spec.scenario import Scenario
 from sim.inputs.spec.serving import with_serving_defaults
 
-ENGINE, PREFILL, SERVER = "engine", "prefill", "server"  # the processes of a deployment
-DECODE = "decode"  # the role of `ENGINE` beside a prefill pool
-_QUANTIZATION = {"fp8": "fp8", "fp4": "modelopt_fp4", "int4": "awq"}
+DECODE = "decode"  # the role of the main pool when there is also a prefill pool
+_QUANTIZATION_METHODS = {"fp8": "fp8", "fp4": "modelopt_fp4", "int4": "awq"}  # by weight type
 
 
 @dataclass
-class Remarks:
-    """What goes with the commands of a deployment."""
+class Extras:
+    """Everything that `export` gives the user besides the commands."""
 
     notes: list[str] = field(default_factory=list)
-    # Keys of the scenario that no flag can carry.
-    beside: dict[str, Any] = field(default_factory=dict)
-    files: dict[str, str] = field(default_factory=dict)  # that a command names, by their names
+    # Scenario keys that no flag can carry. They go into the script's closing comment.
+    comment_keys: dict[str, Any] = field(default_factory=dict)
+    # The contents of the files that the commands or the router need, by file name.
+    files: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
 class Launch:
-    scenario: Scenario  # of one policy, with the settings of this pool
+    scenario: Scenario  # with a single policy, and the `serving` of this command's pool
     command: Invocation
-    role: str | None  # PREFILL or DECODE, where there are two pools
-    remarks: Remarks
-    own: Invocation | None = None  # the user's command, which this one is to change
-    # The flags to write even at their defaults, since the user has set them.
-    stated: frozenset[str] = frozenset()
-    server: Invocation | None = None  # a command that starts first
-    connectors: list[dict[str, Any]] = field(default_factory=list)  # vLLM's
-    options: dict[str, Any] = field(default_factory=dict)  # of TensorRT-LLM's file
+    role: str | None  # PREFILL or DECODE if there are two pools
+    extras: Extras
+    user_command: Invocation | None = None  # the imported command, if there is one
+    # The user has set these flags and variables, so they are written even at their defaults.
+    explicit_settings: frozenset[str] = frozenset()
+    server: Invocation | None = None  # a cache server that must start before the engine
+    vllm_connectors: list[dict[str, Any]] = field(default_factory=list)
+    trtllm_options: dict[str, Any] = field(default_factory=dict)  # for its file of options
+
+    @property
+    def caches_prefixes(self) -> bool:
+        return self.scenario.policies[0].caches
 
     def note(self, text: str) -> None:
-        self.remarks.notes.append(text)
+        self.extras.notes.append(text)
 
-    def add_unless(self, default: object, spelled: str, value: object) -> None:
-        if value != default or canonical(spelled) in self.stated:
-            self.command.add(spelled, value)
+    def add_unless_default(self, spelling: str, value: object, *, default: object) -> None:
+        if value != default or canonical(spelling) in self.explicit_settings:
+            self.command.add(spelling, value)
 
-    def add_connector(
-        self, name: str, extra: dict[str, Any] | None = None, module: str | None = None
+    def add_vllm_connector(
+        self, name: str, extra_config: dict[str, Any] | None = None, module: str | None = None
     ) -> None:
-        keys = {"kv_connector_module_path": module, "kv_connector_extra_config": extra}
-        given = {key: value for key, value in keys.items() if value}
-        self.connectors.append({"kv_connector": name, "kv_role": "kv_both", **given})
+        connector: dict[str, Any] = {"kv_connector": name, "kv_role": "kv_both"}
+        if module:
+            connector["kv_connector_module_path"] = module
+        if extra_config:
+            connector["kv_connector_extra_config"] = extra_config
+        self.vllm_connectors.append(connector)
 
-    def defaults(self, **given: Any) -> dict[str, Any]:
-        """Return the `serving` that the real engine chooses by itself for this shape and
-        accelerator.
-        """
-        serving, product = self.scenario.serving, self.command.product
-        is_shipped = serving.traits.program == product and serving.traits == shipped_engine(
-            serving.traits.name
-        )
-        data = {
-            "engine": serving.traits.name if is_shipped else product,
-            **serving.shape(),
-            **given,
-        }
-        document = Document(data, "serving", self.scenario.document.folder)
-        return with_serving_defaults(document, self.scenario.model, self.scenario.hardware)
+    def engine_defaults(self, **fixed_settings: Any) -> dict[str, Any]:
+        """Return the `serving` keys that the real engine picks for this model and hardware."""
+        scenario = self.scenario
+        traits = scenario.serving.traits
+        engine = self.command.product
+        if traits.program == engine and traits == shipped_engine(traits.name):
+            engine = traits.name  # a release in the catalog, which may have its own defaults
+        keys = {"engine": engine, **scenario.serving.shape(), **fixed_settings}
+        document = Document(keys, "serving", scenario.document.folder)
+        return with_serving_defaults(document, scenario.model, scenario.hardware)
 
     def add_quantization(self) -> None:
         dtype = self.scenario.serving.weight_dtype
         if dtype == self.scenario.model.weight_dtype:
             return
-        if (method := _QUANTIZATION.get(dtype)) and self.command.product != "trtllm":
-            self.command.add("--quantization", method)
+        if dtype in _QUANTIZATION_METHODS and self.command.product != TRTLLM:
+            self.command.add("--quantization", _QUANTIZATION_METHODS[dtype])
         else:
-            self.remarks.beside["serving.weight_dtype"] = dtype
+            self.extras.comment_keys["serving.weight_dtype"] = dtype
+
         if self.command.value("quantization") == "fp8":
             self.note(
                 "The engine quantizes the weights as it starts, unless the checkpoint has them in "
@@ -84,15 +88,14 @@ class Launch:
         else:
             self.note(f"Weights in {dtype} need a checkpoint that has them; name that one.")
 
-    def kv_dtype(self, names: dict[str, str]) -> str | None:
-        """Return the product's name for the type of KV, or None where it is to keep the model's
-        own.
-        """
+    def kv_dtype_name(self, product_names: dict[str, str]) -> str | None:
+        """Return the product's name for the KV data type, or None to keep the model's own type."""
         dtype = self.scenario.serving.kv_dtype
-        if dtype == (self.scenario.model.kv_dtype or "bf16"):
+        model_dtype = self.scenario.model.kv_dtype or "bf16"
+        if dtype == model_dtype:
             return None
         if dtype == "fp16":
             self.note("KV keeps the model's own 16-bit type, which has the same size as fp16.")
-        elif dtype not in names:
+        elif dtype not in product_names:
             self.note(f"KV in {dtype} has no flag.")
-        return names.get(dtype)
+        return product_names.get(dtype)

@@ -1,99 +1,134 @@
-"""Taking the secrets out of a command. A variable that must be set stands in the place of each."""
+"""Remove secrets from a launch command before it is stored in a scenario.
+
+Each value that is not known to be safe is replaced by a shell variable that the user must set.
+`safe_values.py` decides which values are safe.
+"""
 
 import re
 from dataclasses import replace
-from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
-from sim.inputs.deploy.flags import Flag, compact, is_secret, parsed_object
-from sim.inputs.deploy.invocation import WITHHELD, Invocation, variable_name
-from sim.inputs.deploy.safe_values import REMOTE_URL, is_safe, looks_random, names_a_secret
+from sim.inputs.deploy.flag_names import is_secret_flag
+from sim.inputs.deploy.flags import Flag, compact_json, parse_json_object
+from sim.inputs.deploy.invocation import WITHHELD_SUFFIX, Invocation, variable_name
+from sim.inputs.deploy.safe_values import (
+    REMOTE_URL_VARIABLE,
+    is_safe,
+    looks_random,
+    names_a_secret,
+)
 from sim.inputs.deploy.shell.variables import unknown, unknowns_in, without_unknowns
 
+_VALID_VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+# The variables that an engine or one of its libraries is known to read.
 _ENGINE_VARIABLE = re.compile(
     r"(VLLM|SGLANG|SGL|LMCACHE|MOONCAKE|MC|TRTLLM|TLLM|TPU|NCCL|GLOO|UCX|NIXL|CUDA|NVIDIA|HIP|ROCM"
     r"|ROCR|HF|TORCH|PYTORCH|TRITON|TRANSFORMERS|OMP|PROMETHEUS|LD)_\w+|PYTHON\w+|PATH"
 )
-_SHORT_VALUE = re.compile(r"\d{0,5}|(?i:true|false)|/.*")
-_USER_IN_URL = re.compile(r"(?<=://)\S*(?=@)")
+_SMALL_NUMBER_BOOLEAN_OR_PATH = re.compile(r"\d{0,5}|(?i:true|false)|/.*")
+_LOGIN_IN_URL = re.compile(r"(?<=://)\S*(?=@)")
 
 
-def without_secrets(command: Invocation) -> tuple[Invocation, list[str]]:
-    """Return the command with only its safe values, and the variables that were left out."""
+class Redacted(NamedTuple):
+    command: Invocation
+    dropped_variables: list[str]  # the names of the variables that were left out entirely
+
+
+def without_secrets(command: Invocation) -> Redacted:
     redactor = _Redactor(command)
     variables = {}
-    left_out = []
+    dropped_variables = []
     for name, value in command.variables.items():
-        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        if not _VALID_VARIABLE_NAME.fullmatch(name):
             continue
-        is_plain = _SHORT_VALUE.fullmatch(value) and is_safe(value, name)
-        if names_a_secret(name) or _ENGINE_VARIABLE.fullmatch(name) or is_plain:
-            variables[name] = redactor.variable(name, value)
+        if _stays_in_command(name, value):
+            variables[name] = redactor.redact_variable(name, value)
         else:
-            left_out.append(name)
-    flags = [redactor.flag(flag) for flag in command.flags]
-    return replace(command, flags=flags, variables=variables), left_out
+            dropped_variables.append(name)
+    flags = [redactor.redact_flag(flag) for flag in command.flags]
+    return Redacted(replace(command, flags=flags, variables=variables), dropped_variables)
+
+
+def _stays_in_command(name: str, value: str) -> bool:
+    """Return whether the command still assigns a variable. Its value may yet be withheld."""
+    if names_a_secret(name) or _ENGINE_VARIABLE.fullmatch(name):
+        return True
+    return bool(_SMALL_NUMBER_BOOLEAN_OR_PATH.fullmatch(value)) and is_safe(value, name)
 
 
 class _Redactor:
-    """Replaces the unsafe values of one command, each with a variable of its own."""
+    """Replaces each unsafe value of one command with a placeholder variable of its own."""
 
     def __init__(self, command: Invocation) -> None:
-        flag_values = [value for flag in command.flags for value in flag.values]
-        texts = [*flag_values, *command.variables.values()]
-        self._taken = {source for text in texts for source in unknowns_in(text)}
+        values = list(command.variables.values())
+        for flag in command.flags:
+            values += flag.values
+        self._variables_in_use: set[str] = set()  # such as "$HOME"
+        for value in values:
+            self._variables_in_use.update(unknowns_in(value))
 
-    def variable(self, name: str, value: str) -> str:
+    def redact_variable(self, name: str, value: str) -> str:
         if names_a_secret(name):
             return unknown(f"${name}")
-        if name == REMOTE_URL and not is_safe(value, name):
+        if name == REMOTE_URL_VARIABLE and not is_safe(value, name):
             # The address says which kind of store it is, so only the login is withheld.
-            value = _USER_IN_URL.sub(self._placeholder(f"{name}_CREDENTIAL"), value)
-        if parsed_object(value) is None and not is_safe(value, name):
+            value = _LOGIN_IN_URL.sub(self._new_placeholder(f"{name}_CREDENTIAL"), value)
+        if parse_json_object(value) is None and not is_safe(value, name):
             return unknown(f"${name}")
-        return self._text(value, name)
+        return self._redact_text(value, name)
 
-    def flag(self, flag: Flag) -> Flag:
-        if "." in flag.spelled:  # one key of a JSON object, as in --speculative-config.method
-            name = flag.spelled.rpartition(".")[2]
+    def redact_flag(self, flag: Flag) -> Flag:
+        if flag.json_key is not None:
+            name = flag.json_key
             holds_secrets = names_a_secret(name)
         else:
             name = flag.name or "argument"
-            holds_secrets = is_secret(name) or name.endswith(("header", "headers", "pin"))
-        redact = self._secret if holds_secrets else self._text
+            holds_secrets = is_secret_flag(name) or name.endswith(("header", "headers", "pin"))
+        redact = self._redact_secret if holds_secrets else self._redact_text
         return flag._replace(values=tuple(redact(value, name) for value in flag.values))
 
-    def _secret(self, text: str, name: str) -> str:
-        return self._placeholder(name) if without_unknowns(text) else text
+    def _redact_secret(self, text: str, name: str) -> str:
+        if not without_unknowns(text):  # the user already passes it in a variable
+            return text
+        return self._new_placeholder(name)
 
-    def _text(self, text: str, name: str) -> str:
-        data = parsed_object(text)
-        if data is None:
-            return text if is_safe(text, name) else self._placeholder(name)
-        redacted = self._json(data, name)
-        if isinstance(redacted, str):
+    def _redact_text(self, text: str, name: str) -> str:
+        json_object = parse_json_object(text)
+        if json_object is None:
+            return text if is_safe(text, name) else self._new_placeholder(name)
+        redacted = self._redact_json(json_object, name)
+        if isinstance(redacted, str):  # the whole object was replaced by a placeholder
             return redacted
-        return text if redacted == data else compact(redacted)
+        if redacted == json_object:  # keep the user's own formatting
+            return text
+        return compact_json(redacted)
 
-    def _json(self, value: Any, name: str) -> Any:
+    def _redact_json(self, value: Any, name: str) -> Any:
         if value is None or isinstance(value, bool):
             return value
-        if names_a_secret(name) and not isinstance(value, list):
-            return self._secret(str(value), name)
         if isinstance(value, list):
-            return [self._json(item, name) for item in value]
+            return [self._redact_json(item, name) for item in value]
+        if names_a_secret(name):
+            return self._redact_secret(str(value), name)
         if isinstance(value, dict):
-            if any(map(looks_random, value)):
-                return self._placeholder(name)
-            return {key: self._json(item, key) for key, item in value.items()}
-        return self._text(value, name) if isinstance(value, str) else value
+            if any(looks_random(key) for key in value):  # a key may be the secret
+                return self._new_placeholder(name)
+            return {key: self._redact_json(item, key) for key, item in value.items()}
+        if isinstance(value, str):
+            return self._redact_text(value, name)
+        return value
 
-    def _placeholder(self, name: str) -> str:
-        """The ending keeps a flag such as --user from picking up the shell's own $USER."""
+    def _new_placeholder(self, name: str) -> str:
+        """Return an unused variable that is named after a setting, such as $API_KEY."""
         stem = variable_name(name)
-        numbered = (f"{stem}_{number}{WITHHELD}" for number in count(2))
-        variable = stem if is_secret(name.lower()) else f"{stem}{WITHHELD}"
-        while f"${variable}" in self._taken:
-            variable = next(numbered)
-        self._taken.add(f"${variable}")
-        return unknown(f"${variable}")
+        if is_secret_flag(name.lower()):
+            variable = f"${stem}"
+        else:
+            # The suffix keeps a flag such as --user from picking up the shell's own $USER.
+            variable = f"${stem}{WITHHELD_SUFFIX}"
+        number = 2
+        while variable in self._variables_in_use:
+            variable = f"${stem}_{number}{WITHHELD_SUFFIX}"
+            number += 1
+        self._variables_in_use.add(variable)
+        return unknown(variable)

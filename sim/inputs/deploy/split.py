@@ -1,41 +1,55 @@
-"""How an engine's flags split a model, as the keys of a scenario."""
+"""Turn an engine's tensor, data and expert parallelism into the keys of a scenario."""
 
 from typing import NamedTuple
 
 from sim.errors import InputError
-from sim.inputs.deploy.draft import Draft, Settings, count
+from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.settings import Settings
 
 
 class Split(NamedTuple):
-    ranks: int  # of one pipeline stage
-    groups: Given | None  # of data-parallel attention
-    experts: Given | None  # the ranks that they are dealt out to
-    copies: Given | None  # whole replicas behind one port
+    """How one command splits its model over accelerators, in terms that all engines share."""
+
+    ranks: int  # the accelerators of one pipeline stage
+    attention_groups: Given | None = None  # for data-parallel attention
+    expert_ranks: Given | None = None  # the ranks that the experts are spread over
+    replicas: Given | None = None  # whole copies of the model behind one port
 
 
-def over_one(flags: Settings, name: str) -> Given | None:
-    given = flags.take(name, count)
-    if given and given.value < 1:
-        raise InputError(f"{given.source}: must be 1 or more; correct it")
-    return given if given and given.value > 1 else None
+def take_parallel_size(flags: Settings, name: str) -> Given | None:
+    """Take a flag such as --data-parallel-size, and return it only if it is more than 1."""
+    size = flags.take_count(name)
+    if size is None or size.value == 1:
+        return None
+    if size.value < 1:
+        raise InputError(f"{size.source}: must be 1 or more; correct it")
+    return size
 
 
 def set_split(split: Split, pool: str, draft: Draft) -> None:
-    """`pool` is the path of the keys, which has `tensor_parallel` as the flag gave it."""
-    draft.set(
-        f"{pool}.replicas", split.copies, lambda copies: copies * draft.get(f"{pool}.replicas", 1)
-    )
-    draft.set(f"{pool}.expert_parallel", split.experts)
-    if split.groups and split.groups.value == split.ranks:
-        draft.set(f"{pool}.tensor_parallel", split.groups)
-        draft.set(f"{pool}.data_parallel_attention", split.groups, bool)
-    elif split.groups:
-        draft.set(f"{pool}.tensor_parallel", split.groups, lambda groups: split.ranks // groups)
-        if draft.get(f"{pool}.expert_parallel") != split.ranks:
-            draft.assume(
-                f"{pool}.expert_parallel",
-                split.ranks,
-                "The experts are dealt out over all groups of attention, since no other split of "
-                "them is modelled.",
-            )
+    """Write a split under `pool`, which is "serving" or "serving.prefill".
+
+    The pool's `tensor_parallel` must already hold the flag's value. It is corrected here for
+    data-parallel attention.
+    """
+    command_count = draft.get(f"{pool}.replicas", 1)
+    draft.set(f"{pool}.replicas", split.replicas, lambda replicas: replicas * command_count)
+    draft.set(f"{pool}.expert_parallel", split.expert_ranks)
+
+    groups = split.attention_groups
+    if groups is None:
+        return
+    if groups.value == split.ranks:
+        draft.set(f"{pool}.tensor_parallel", groups)
+        draft.set(f"{pool}.data_parallel_attention", groups.with_value(True))
+        return
+    ranks_per_group = split.ranks // groups.value
+    draft.set(f"{pool}.tensor_parallel", groups.with_value(ranks_per_group))
+    if draft.get(f"{pool}.expert_parallel") != split.ranks:
+        draft.assume(
+            f"{pool}.expert_parallel",
+            split.ranks,
+            "The experts are dealt out over all groups of attention, since no other split of "
+            "them is modelled.",
+        )

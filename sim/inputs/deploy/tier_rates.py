@@ -1,9 +1,10 @@
-"""The read rates of an imported scenario's tiers: what the connector's own series show, or else an
-assumption.
+"""Set the read bandwidth of an imported scenario's tiers, from metrics or by assumption.
+
+Two rates are kept apart here. A "load rate" is what a connector's metrics show: the bytes per
+second of one load, over every link on its way. A "read rate" is the tier's own `read_bandwidth`.
 """
 
 import math
-from collections.abc import Callable
 
 from sim.decision.runner.runner import Runner
 from sim.decision.runner.study import simulate
@@ -15,110 +16,139 @@ from sim.simulator.physics.lone_request import LoneRequest
 from sim.units import BANDWIDTH
 
 # An assumption: about the most that a cloud's general-purpose volume gives.
-_NETWORK_VOLUME = "1 GB/s"
-_SLOWER = 1.25  # times the modelled time, from which a load from host memory counts as slow
-_SLOWEST, _FASTEST = 1e5, 1e13  # bytes a second
-_BISECTIONS = 24
-_TYPICAL_TOKENS = 4096
+_NETWORK_VOLUME_BANDWIDTH = "1 GB/s"
+# A load from host memory counts as slow if it takes over this many times the modelled time.
+_SLOW_LOAD_FACTOR = 1.25
+_MIN_BYTES_PER_S = 1e5
+_MAX_BYTES_PER_S = 1e13
+_BISECTION_STEPS = 24
+_TYPICAL_LOAD_TOKENS = 4096
 
 
 def is_slower_than_host(loads: Loads, scenario: Scenario) -> bool:
     """Return whether loads were so slow that some must have come from a tier below host memory."""
-    if loads.whole is None or "dram" not in scenario.cache.tiers:
+    if loads.overall_bytes_per_s is None or "dram" not in scenario.cache.tiers:
         return False
-    return _SLOWER * loads.whole < _lone_rate(scenario, "dram", _TYPICAL_TOKENS)
+    return _is_slow_for_host(loads.overall_bytes_per_s, scenario, _TYPICAL_LOAD_TOKENS)
 
 
 def set_observed_rates(loads: Loads, source: str, draft: Draft) -> dict[str, float]:
-    """Return the rate of one load from each tier that the series tell of."""
+    """Set the read rate of each tier that the metrics cover, and return their observed rates."""
     scenario = draft.scenario()
-    names = list(scenario.cache.tiers)
-    lower = [name for name in names if name != "dram"]
-    tokens = (
-        prefix if type(prefix := draft.get("workload.prefix_tokens")) is int else _TYPICAL_TOKENS
-    )
-    rates = {name: rate for name, rate in zip(lower, loads.lower, strict=False) if rate}
-    for name, rate in rates.items():
-        _set_rate(name, rate, source, draft)
-    whole_loads = {names[0]: loads.into_hbm} if names and loads.into_hbm else {}
-    if names and loads.whole:
-        whole_loads = _apportioned(loads, scenario, tokens)
-    for name, rate in whole_loads.items():
-        if name != "dram" or _SLOWER * rate < _lone_rate(scenario, name, tokens):
-            _set_rate(name, _read_rate_for(rate, draft.scenario(), name, tokens), source, draft)
-    return rates | whole_loads
+    load_tokens = draft.get("workload.prefix_tokens")
+    if type(load_tokens) is not int:  # a benchmark may give a distribution of lengths
+        load_tokens = _TYPICAL_LOAD_TOKENS
+
+    # A read into host memory crosses only the tier's own link, so its rate is the read rate.
+    tiers_below_host = [name for name in scenario.cache.tiers if name != "dram"]
+    read_rates = {}
+    for name, rate in zip(tiers_below_host, loads.into_host_bytes_per_s, strict=False):
+        if rate:
+            read_rates[name] = rate
+            _set_read_rate(name, rate, source, draft)
+
+    load_rates = _load_rates_by_tier(loads, scenario, load_tokens)
+    for name, load_rate in load_rates.items():
+        if name == "dram" and not _is_slow_for_host(load_rate, scenario, load_tokens):
+            continue  # host memory is about as fast as modelled
+        read_rate = _solve_read_rate(load_rate, draft.scenario(), name, load_tokens)
+        _set_read_rate(name, read_rate, source, draft)
+    return read_rates | load_rates
 
 
-def assume_other_rates(draft: Draft) -> None:
-    """A folder may be on a network volume, and no command says so."""
+def assume_unobserved_rates(draft: Draft) -> None:
+    """Give each unmeasured tier a pessimistic rate, since a folder may be on a network volume."""
     for name, tier in draft.scenario().cache.tiers.items():
         if tier.is_below_host and f"cache.tiers.{name}.read_bandwidth" not in draft.values:
             draft.assume(
                 f"cache.tiers.{name}.slowest_read_bandwidth",
-                _NETWORK_VOLUME,
+                _NETWORK_VOLUME_BANDWIDTH,
                 f"The '{name}' tier reads at the hardware profile's "
                 f"{BANDWIDTH.short(tier.read_bytes_per_s)}, and a verdict is stressed with "
-                f"{_NETWORK_VOLUME}, as on a network volume. Give its read_bandwidth, or import "
-                "metrics.",
+                f"{_NETWORK_VOLUME_BANDWIDTH}, as on a network volume. Give its read_bandwidth, "
+                "or import metrics.",
             )
 
 
-def _apportioned(loads: Loads, scenario: Scenario, tokens: int) -> dict[str, float]:
-    """Host memory is taken to be as fast as modelled, and the last tier to account for the rest of
-    the time.
+def _load_rates_by_tier(loads: Loads, scenario: Scenario, tokens: int) -> dict[str, float]:
+    tier_names = list(scenario.cache.tiers)
+    if not tier_names:
+        return {}
+    first_tier = tier_names[0]
+    if loads.overall_bytes_per_s:
+        if len(tier_names) > 1 and is_slower_than_host(loads, scenario):
+            return _blame_last_tier(loads.overall_bytes_per_s, scenario, tokens)
+        return {first_tier: loads.overall_bytes_per_s}
+    if loads.into_hbm_bytes_per_s:
+        return {first_tier: loads.into_hbm_bytes_per_s}
+    return {}
+
+
+def _blame_last_tier(overall_rate: float, scenario: Scenario, tokens: int) -> dict[str, float]:
+    """Return the last tier's load rate, assuming that the nearer tiers are as fast as modelled.
+
+    A simulation tells what share of the loaded tokens each tier supplies.
     """
-    assert loads.whole
-    *nearer, last = scenario.cache.tiers
-    if not nearer or not is_slower_than_host(loads, scenario):
-        return {next(iter(scenario.cache.tiers)): loads.whole}
-    supplied = (
-        Runner(jobs=1).drive(simulate(scenario, scenario.policy_named("load"))).metrics["tokens"]
+    *nearer_tiers, last_tier = scenario.cache.tiers
+    outcome = Runner(jobs=1).drive(simulate(scenario, scenario.policy_named("load")))
+    supplied_tokens = outcome.metrics["tokens"]
+    if not supplied_tokens[last_tier]:
+        return dict.fromkeys(scenario.cache.tiers, overall_rate)
+
+    total_tokens = sum(supplied_tokens[name] for name in scenario.cache.tiers)
+    shares = {name: supplied_tokens[name] / total_tokens for name in scenario.cache.tiers}
+    nearer_s_per_byte = sum(
+        shares[name] / _modelled_load_rate(scenario, name, tokens) for name in nearer_tiers
     )
-    if not supplied[last]:
-        return dict.fromkeys(scenario.cache.tiers, loads.whole)
-    total = sum(supplied[name] for name in scenario.cache.tiers)
-    nearer_byte_s = sum(
-        supplied[name] / total / _lone_rate(scenario, name, tokens) for name in nearer
-    )
-    rest_byte_s = max(1 / loads.whole - nearer_byte_s, 1 / _FASTEST)
-    return {last: supplied[last] / total / rest_byte_s}
+    remaining_s_per_byte = max(1 / overall_rate - nearer_s_per_byte, 1 / _MAX_BYTES_PER_S)
+    return {last_tier: shares[last_tier] / remaining_s_per_byte}
 
 
-def _lone_rate(scenario: Scenario, name: str, tokens: int) -> float:
-    idle = LoneRequest(scenario)
-    tokens = max(tokens, idle.grain)
-    return idle.layout.bytes(idle.reusable(tokens)) / idle.transfer_s(name, tokens)
+def _is_slow_for_host(load_rate: float, scenario: Scenario, tokens: int) -> bool:
+    return _SLOW_LOAD_FACTOR * load_rate < _modelled_load_rate(scenario, "dram", tokens)
 
 
-def _read_rate_for(load_rate: float, scenario: Scenario, name: str, tokens: int) -> float:
-    """Return the `read_bandwidth` with which a whole load, over every link, has this rate."""
-
-    def is_enough(read_rate: float) -> bool:
-        tier = scenario.cache.tiers[name].model_copy(
-            update={"read_bytes_per_s": read_rate, "file_s": 0.0}
-        )
-        cache = scenario.cache.model_copy(update={"tiers": scenario.cache.tiers | {name: tier}})
-        return _lone_rate(scenario.tuned(cache=cache), name, tokens) >= load_rate
-
-    return _least(is_enough) if is_enough(_FASTEST) else load_rate
+def _modelled_load_rate(scenario: Scenario, tier_name: str, tokens: int) -> float:
+    """Return the rate at which an otherwise idle replica loads `tokens` from a tier."""
+    request = LoneRequest(scenario)
+    tokens = max(tokens, request.grain)
+    loaded_bytes = request.layout.bytes(request.reusable(tokens))
+    return loaded_bytes / request.transfer_s(tier_name, tokens)
 
 
-def _least(is_enough: Callable[[float], bool]) -> float:
-    low, high = _SLOWEST, _FASTEST
-    for _ in range(_BISECTIONS):
+def _solve_read_rate(load_rate: float, scenario: Scenario, tier_name: str, tokens: int) -> float:
+    """Return the lowest read rate at which a modelled load reaches the observed `load_rate`."""
+
+    def is_fast_enough(read_rate: float) -> bool:
+        trial = _with_read_rate(scenario, tier_name, read_rate)
+        return _modelled_load_rate(trial, tier_name, tokens) >= load_rate
+
+    if not is_fast_enough(_MAX_BYTES_PER_S):  # another link on the way is the limit
+        return load_rate
+    low = _MIN_BYTES_PER_S
+    high = _MAX_BYTES_PER_S
+    for _ in range(_BISECTION_STEPS):
         middle = math.sqrt(low * high)
-        low, high = (low, middle) if is_enough(middle) else (middle, high)
+        if is_fast_enough(middle):
+            high = middle
+        else:
+            low = middle
     return high
 
 
-def _set_rate(name: str, bytes_per_s: float, source: str, draft: Draft) -> None:
-    draft.set(
-        f"cache.tiers.{name}.read_bandwidth",
-        Given(BANDWIDTH.short(max(bytes_per_s, _SLOWEST)), source),
+def _with_read_rate(scenario: Scenario, tier_name: str, bytes_per_s: float) -> Scenario:
+    tiers = dict(scenario.cache.tiers)
+    tiers[tier_name] = tiers[tier_name].model_copy(
+        update={"read_bytes_per_s": bytes_per_s, "file_s": 0.0}
     )
-    if name == "dram":
-        draft.set(
-            "cache.tiers.dram.write_bandwidth", Given("unlimited", "only its reads were timed")
-        )
+    return scenario.tuned(cache=scenario.cache.model_copy(update={"tiers": tiers}))
+
+
+def _set_read_rate(tier_name: str, bytes_per_s: float, source: str, draft: Draft) -> None:
+    tier = f"cache.tiers.{tier_name}"
+    bandwidth = BANDWIDTH.short(max(bytes_per_s, _MIN_BYTES_PER_S))
+    draft.set(f"{tier}.read_bandwidth", Given(bandwidth, source))
+    if tier_name == "dram":
+        draft.set(f"{tier}.write_bandwidth", Given("unlimited", "only its reads were timed"))
     else:
-        draft.set(f"cache.tiers.{name}.file_time", Given("0 s", "the observed rate includes it"))
+        draft.set(f"{tier}.file_time", Given("0 s", "the observed rate includes it"))

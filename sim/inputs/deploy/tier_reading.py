@@ -1,57 +1,64 @@
-"""What every offloading product needs in order to read its settings.
+"""Steps that every offloading product shares when its settings are imported as cache tiers.
 
-A tier's capacity is for all of a replica.
+In a scenario, a tier's capacity is for a whole replica. Most products count it per rank.
 """
 
 from collections.abc import Callable
 
 from sim.inputs.deploy.draft import Draft
-from sim.inputs.deploy.evidence import STATED
+from sim.inputs.deploy.evidence import CLOSING_COMMENT_SOURCE
 from sim.inputs.deploy.flags import Given
 from sim.inputs.spec.catalog import load_connector
 
-HOST = "cache.tiers.dram"
+HOST_TIER = "cache.tiers.dram"
 
 
-def in_unit(unit: str, factor: float = 1) -> Callable[[float], str]:
-    return lambda amount: f"{amount * factor:.12g} {unit}"
+def as_size(unit: str, *, times: float = 1) -> Callable[[float], str]:
+    """Return a converter for `Draft.set` that multiplies an amount and appends its unit."""
+    return lambda amount: f"{amount * times:.12g} {unit}"
 
 
 def set_connector(
-    name: str, named: Given | None, draft: Draft, changes: dict[str, Given | None]
+    name: str, enabled_by: Given | None, draft: Draft, options: dict[str, Given | None]
 ) -> None:
-    usual = load_connector(name).to_dict()
-    differing = {
-        key: given for key, given in changes.items() if given and given.value != usual[key]
-    }
-    draft.set("cache.connector.base" if differing else "cache.connector", named, lambda _: name)
-    for key, given in differing.items():
-        draft.set(f"cache.connector.{key}", given)
+    """Set the scenario's connector, with the `options` that differ from the catalog's.
 
-
-def stated_media(draft: Draft) -> list[str]:
-    """Return the lower tiers that the closing comment of an exported command names."""
-    sizes = {
-        medium: draft.values.get(f"cache.tiers.{medium}.capacity") for medium in ("nvme", "remote")
-    }
-    return [medium for medium, size in sizes.items() if size and size.source.endswith(STATED)]
-
-
-def add_unsized(medium: str, given: Given, draft: Draft) -> None:
-    """Add a tier whose size the product is not told, unless an exported command has said which it
-    is.
+    `enabled_by` is the setting that turned the connector on.
     """
-    if not stated_media(draft):
-        draft.set(f"cache.tiers.{medium}.medium", given, lambda _: medium)
-        draft.assumed.append(f"The '{medium}' tier has the size of the hardware profile's.")
+    defaults = load_connector(name).to_dict()
+    overrides = {}
+    for key, option in options.items():
+        if option and option.value != defaults[key]:
+            overrides[key] = option
+    if enabled_by:
+        path = "cache.connector.base" if overrides else "cache.connector"
+        draft.set(path, enabled_by.with_value(name))
+    for key, option in overrides.items():
+        draft.set(f"cache.connector.{key}", option)
 
 
-def lower_medium(is_files: bool, taken: list[str], draft: Draft) -> str:
-    """The first folder is taken to be on the node's own drives, and any other store to be
-    remote.
-    """
-    return (
-        "nvme"
-        if is_files and "nvme" not in taken and stated_media(draft) != ["remote"]
-        else "remote"
-    )
+def media_in_closing_comment(draft: Draft) -> list[str]:
+    """Return the tiers below host memory that an exported command's closing comment gave a size."""
+    media = []
+    for medium in ("nvme", "remote"):
+        capacity = draft.values.get(f"cache.tiers.{medium}.capacity")
+        if capacity and capacity.source.endswith(CLOSING_COMMENT_SOURCE):
+            media.append(medium)
+    return media
+
+
+def add_unsized_tier(medium: str, enabled_by: Given, draft: Draft) -> None:
+    """Add a tier whose size is not among the product's settings."""
+    if media_in_closing_comment(draft):  # the comment has already added the tiers
+        return
+    draft.set(f"cache.tiers.{medium}.medium", enabled_by.with_value(medium))
+    draft.assumed.append(f"The '{medium}' tier has the size of the hardware profile's.")
+
+
+def guess_medium(used_media: list[str], draft: Draft, *, is_file_system: bool) -> str:
+    """Assume that the first folder is on the node's own drives, and any other store is remote."""
+    if not is_file_system or "nvme" in used_media:
+        return "remote"
+    if media_in_closing_comment(draft) == ["remote"]:
+        return "remote"
+    return "nvme"

@@ -1,20 +1,21 @@
-"""What every offloading product needs in order to write a scenario's tiers."""
+"""Steps that every offloading product shares when a scenario's cache tiers are exported."""
 
 import math
 from typing import Any
 
 from sim.inputs.deploy.launch import Launch
 from sim.inputs.spec import catalog
+from sim.inputs.spec.connector import ConnectorSpec
 from sim.inputs.spec.tier import Tier
 from sim.simulator.physics.storage import stored_as
 from sim.simulator.physics.topology import Topology
 from sim.units import SIZE
 
 GIB = 2**30
-FOLDERS = {"nvme": "/mnt/nvme/kv", "remote": "/mnt/shared/kv"}
-_STAGING_BYTES = 16 * GIB  # for a product that cannot do without host memory
-_BEHAVIOUR = ("chunk_tokens", "stores_outputs", "load", "store")
-_PLAIN_TIER = {
+EXAMPLE_FOLDERS = {"nvme": "/mnt/nvme/kv", "remote": "/mnt/shared/kv"}
+_STAGING_BYTES = 16 * GIB  # for a product that needs host memory when the scenario has no such tier
+_CONNECTOR_OPTIONS = ("chunk_tokens", "stores_outputs", "load", "store")
+_TIER_DEFAULTS = {
     "admission": "always",
     "eviction": None,
     "in_place": False,
@@ -26,64 +27,58 @@ _PLAIN_TIER = {
 }
 
 
-def gib(size_bytes: float) -> str:
+def format_gib(size_bytes: float) -> str:
     return f"{size_bytes / GIB:.7g}"
 
 
 class Tiers:
-    """The first tier of each medium, and what a product has not yet been told about them."""
+    """The tiers to export. Products have at most one tier of each medium, so the first is used.
 
-    def __init__(self, launch: Launch, product: str) -> None:
-        self.launch, self.scenario, self.serving = launch, launch.scenario, launch.scenario.serving
+    `unwritten` holds the settings that differ from the product's defaults, under keys such as
+    "dram.admission". A product's exporter pops each setting that it writes. The settings that
+    remain are reported to the user as having no counterpart.
+    """
+
+    def __init__(self, launch: Launch, connector_name: str) -> None:
+        self.launch = launch
+        self.scenario = launch.scenario
+        self.serving = launch.scenario.serving
         self.by_medium: dict[str, Tier] = {}
-        self.unsaid: dict[str, Any] = {}
-        usual, connector = catalog.load_connector(product), self.scenario.cache.connector_in_use
-        if not connector.is_ideal:
-            self.unsaid = {
-                f"connector.{key}": getattr(connector, key)
-                for key in _BEHAVIOUR
-                if getattr(connector, key) != getattr(usual, key)
-            }
+
+        default_connector = catalog.load_connector(connector_name)
+        connector = self.scenario.cache.connector_in_use
+        self.unwritten = _changed_connector_options(connector, default_connector)
         for name, tier in self.scenario.cache.tiers.items():
             if tier.medium in self.by_medium or tier.medium == "direct" or not tier.capacity_bytes:
                 launch.note(f"The tier '{name}' has no counterpart, and is left out.")
                 continue
             self.by_medium[tier.medium] = tier
-            self.unsaid |= {
-                f"{tier.medium}.{key.removesuffix('_s')}": getattr(tier, key)
-                for key, value in _PLAIN_TIER.items()
-                if getattr(tier, key) != value
-            }
-            if tier.stored_as and tier.stored_as != stored_as(
-                tier.model_copy(update={"stored_as": None}), usual
-            ):
-                self.unsaid[f"{tier.medium}.stored_as"] = tier.stored_as
-            if tier.placement != usual.host_placement:
-                self.unsaid[f"{tier.medium}.placement"] = tier.placement
-            if tier.writes_back and usual.host_placement == "inclusive":
-                self.unsaid[f"{tier.medium}.write"] = "back"
-        self.lower = [medium for medium in self.by_medium if medium != "dram"]
+            for key, value in _changed_tier_options(tier, default_connector).items():
+                self.unwritten[f"{tier.medium}.{key}"] = value
+        self.media_below_host = [medium for medium in self.by_medium if medium != "dram"]
 
     def replica_bytes(self, medium: str) -> float:
         """Return one replica's share of a tier."""
         tier = self.by_medium[medium]
         if tier.is_unlimited:
-            hardware = self.scenario.hardware
             self.launch.note(
                 f"An unlimited {medium} tier cannot be launched, so it is given the replica's "
                 "share of a node's."
             )
+            hardware = self.scenario.hardware
             node_bytes = hardware.node_bytes("dram" if medium == "dram" else "nvme")
             return node_bytes * self.serving.accelerators / hardware.accelerators_per_node
-        sharing = self.serving.fleet_replicas / Topology(self.scenario).instances(tier)
-        if sharing > 1:
+
+        sharing_replicas = self.serving.fleet_replicas / Topology(self.scenario).instances(tier)
+        if sharing_replicas > 1:
             self.launch.note(
                 f"Replicas cannot share the {medium} tier in this product, so each is given its "
                 "part."
             )
-        return tier.capacity_bytes / sharing
+        return tier.capacity_bytes / sharing_replicas
 
-    def staging_bytes(self) -> float:
+    def required_host_bytes(self) -> float:
+        """Return a replica's host memory, for a product that cannot run without any."""
         if "dram" in self.by_medium:
             return self.replica_bytes("dram")
         self.launch.note(
@@ -91,24 +86,54 @@ class Tiers:
         )
         return _STAGING_BYTES
 
-    def only_one(self, mediums: tuple[str, ...]) -> str | None:
-        """Return the first of `mediums` that the scenario has, for a product with a single tier."""
-        used = next((medium for medium in mediums if medium in self.by_medium), None)
-        for medium in self.by_medium.keys() - {used}:
+    def choose_single_tier(self, *supported_media: str) -> str | None:
+        """Return the first supported medium in the scenario, for a product with only one tier."""
+        usable_media = [medium for medium in supported_media if medium in self.by_medium]
+        chosen = usable_media[0] if usable_media else None
+        for medium in self.by_medium.keys() - {chosen}:
             self.launch.note(f"The {medium} tier is left out: this product has one tier.")
-        return used
+        return chosen
 
-    def state_beside(self, medium: str) -> None:
-        """Put a tier's size and scope into the command's closing comment."""
-        tier, beside = self.by_medium[medium], self.launch.remarks.beside
-        beside[f"cache.tiers.{medium}.capacity"] = SIZE.exact(tier.capacity_bytes).replace(" ", "")
-        beside[f"cache.tiers.{medium}.scope"] = tier.scope
+    def add_to_closing_comment(self, medium: str) -> None:
+        """Record a tier's size and scope in the comment that ends the script."""
+        tier = self.by_medium[medium]
+        keys = self.launch.extras.comment_keys
+        keys[f"cache.tiers.{medium}.capacity"] = SIZE.exact(tier.capacity_bytes).replace(" ", "")
+        keys[f"cache.tiers.{medium}.scope"] = tier.scope
 
-    def unsized(self, mediums: list[str]) -> None:
-        for medium in mediums:
+    def note_size_has_no_flag(self, media: list[str]) -> None:
+        for medium in media:
             tier = self.by_medium[medium]
-            self.state_beside(medium)
+            self.add_to_closing_comment(medium)
             self.launch.note(
                 f"The {medium} tier's size has no flag: give it {SIZE.short(tier.capacity_bytes)} "
                 f"for each {tier.scope}, and check its place in the command."
             )
+
+
+def _changed_connector_options(connector: ConnectorSpec, default: ConnectorSpec) -> dict[str, Any]:
+    if connector.is_ideal:
+        return {}
+    options = {}
+    for key in _CONNECTOR_OPTIONS:
+        value = getattr(connector, key)
+        if value != getattr(default, key):
+            options[f"connector.{key}"] = value
+    return options
+
+
+def _changed_tier_options(tier: Tier, default_connector: ConnectorSpec) -> dict[str, Any]:
+    options = {}
+    for attribute, default in _TIER_DEFAULTS.items():
+        value = getattr(tier, attribute)
+        if value != default:
+            options[attribute.removesuffix("_s")] = value  # a scenario's keys have no unit suffix
+    if tier.stored_as:
+        default_format = stored_as(tier.model_copy(update={"stored_as": None}), default_connector)
+        if tier.stored_as != default_format:
+            options["stored_as"] = tier.stored_as
+    if tier.placement != default_connector.host_placement:
+        options["placement"] = tier.placement
+    if tier.writes_back and default_connector.host_placement == "inclusive":
+        options["write"] = "back"
+    return options

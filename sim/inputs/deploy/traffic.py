@@ -1,6 +1,6 @@
-"""The workload of an imported scenario: a benchmark's own, one that fits the metrics, or else an
-example.
-"""
+"""Set the workload of an imported scenario: a benchmark's, one fitted to metrics, or an example."""
+
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -8,145 +8,198 @@ from sim.inputs.deploy.counters import Traffic
 from sim.inputs.deploy.draft import ASSUMED, Draft
 from sim.inputs.deploy.flags import Given
 from sim.inputs.spec.fields import MAX_REQUESTS
+from sim.inputs.spec.scenario import Scenario
 from sim.simulator.physics.kv import engine_layout
 from sim.simulator.physics.ledger import pool_ledgers
 from sim.simulator.physics.topology import Topology
 
+
+@dataclass(frozen=True)
+class _Lengths:
+    prefix_tokens: int
+    suffix_tokens: int
+    output_tokens: int
+
+    @property
+    def total_tokens(self) -> int:
+        return self.prefix_tokens + self.suffix_tokens + self.output_tokens
+
+
 _REQUESTS = 1000
-_EXAMPLE = {"prefix_tokens": 6000, "suffix_tokens": 200, "output_tokens": 250}
-_EXAMPLE_FILLS = 3  # times HBM
-_LEAST_SHARE = 0.05
-_MOST_SKEW = 3.0
-_PATTERN = (
-    "Metrics give the rate, the lengths and the hits, but not the pattern of reuse. Prompts are "
-    "taken to share equal prefixes at random, as many as give the observed hits. What a larger "
-    "cache would hit is unknown: for that, use a request log, as workload: {kind: trace, path: "
-    "FILE}."
-)
+_GUESSED_REPLICA_REQUESTS_PER_S = 0.5
+_EXAMPLE_LENGTHS = _Lengths(prefix_tokens=6000, suffix_tokens=200, output_tokens=250)
+_EXAMPLE_HBM_FILLS = 3  # the example has this many times the prefixes that HBM holds
+_UNLIMITED_CONTEXT_TOKENS = 10**6
+# When no tier has hits, the prefixes take a tenth of HBM, so that none is evicted.
+_HBM_HEADROOM_FACTOR = 10
+_MIN_HIT_SHARE = 0.05  # a smaller share of the hits would imply a huge number of prefixes
+_MAX_ZIPF_EXPONENT = 3.0
+_ZIPF_EXPONENT_TOLERANCE = 0.005
+_LOG_AGE_BOUNDS = (-20, 100)  # wide enough to bracket any cache's eviction age
 
 
 def set_benchmark_traffic(workload: Given, draft: Draft) -> None:
     for key, value in workload.value.items():
-        draft.set(f"workload.{key}", workload._replace(value=value))
+        draft.set(f"workload.{key}", workload.with_value(value))
 
 
-def set_example_traffic(longest_tokens: int | None, draft: Draft) -> None:
+def set_example_traffic(max_context_tokens: int | None, draft: Draft) -> None:
+    """Set a made-up workload, shortened if needed to fit the longest allowed context."""
     scenario = draft.scenario()
-    scale = min(
-        1.0, (longest_tokens or scenario.model.context_tokens or 10**6) / sum(_EXAMPLE.values())
+    limit_tokens = max_context_tokens or scenario.model.context_tokens or _UNLIMITED_CONTEXT_TOKENS
+    scale = min(1.0, limit_tokens / _EXAMPLE_LENGTHS.total_tokens)
+    lengths = _Lengths(
+        prefix_tokens=max(1, int(_EXAMPLE_LENGTHS.prefix_tokens * scale)),
+        suffix_tokens=max(1, int(_EXAMPLE_LENGTHS.suffix_tokens * scale)),
+        output_tokens=max(1, int(_EXAMPLE_LENGTHS.output_tokens * scale)),
     )
-    lengths = {key: max(1, int(tokens * scale)) for key, tokens in _EXAMPLE.items()}
     draft.assumed.append(
         "The traffic is only an example, with three times as many prefixes as HBM holds, and the "
         "verdict is no better than it. Import two metrics pages too, or use a request log, as "
         "workload: {kind: trace, path: FILE}."
     )
-    prefixes = _EXAMPLE_FILLS * _held_in_hbm(lengths, draft)
-    _set_workload(
-        prefixes, lengths, ASSUMED, Given(0.5 * scenario.serving.entry_replicas, ASSUMED), draft
-    )
+    prefixes = _EXAMPLE_HBM_FILLS * _prefixes_in_hbm(lengths, scenario)
+    _set_workload(prefixes, lengths, ASSUMED, _guessed_rate(scenario), draft)
 
 
 def set_observed_traffic(traffic: Traffic, host_share: float, source: str, draft: Draft) -> None:
-    """`host_share` is the share of the tiers' hits that host memory supplied."""
-    hits, prompt = traffic["hit_rate"] or 0.0, max(1, round(traffic["prompt_tokens"]))
-    prefix = min(round(prompt * hits), prompt - 1)
-    output = max(1, round(traffic["output_tokens"]))
-    lengths = {"prefix_tokens": prefix, "suffix_tokens": prompt - prefix, "output_tokens": output}
-    draft.assumed.append(_PATTERN)
-    # HBM keeps a prefix with the rest of its requests. Where a tier has hits, HBM holds only its
-    # own share of them.
-    held = _held_in_hbm(lengths, draft)
-    hbm_share = max(1 - traffic["tier_hit_rate"] / hits, _LEAST_SHARE) if hits else 1.0
-    evenly = held / hbm_share if traffic["tier_hit_rate"] else held / 10
-    prefixes = (
-        max(evenly, _prefixes_beyond_host(lengths, host_share, draft))
-        if traffic["tier_hit_rate"]
-        else evenly
+    """Set a shared-prefix workload that reproduces the observed lengths and hit rates.
+
+    `host_share` is the share of the tiers' hits that host memory supplied.
+    """
+    scenario = draft.scenario()
+    hit_rate = traffic["hit_rate"] or 0.0
+    tier_hit_rate = traffic["tier_hit_rate"]
+    lengths = _observed_lengths(traffic, hit_rate)
+    draft.assumed.append(
+        "Metrics give the rate, the lengths and the hits, but not the pattern of reuse. Prompts "
+        "are taken to share equal prefixes at random, as many as give the observed hits. What a "
+        "larger cache would hit is unknown: for that, use a request log, as workload: "
+        "{kind: trace, path: FILE}."
     )
-    _set_workload(prefixes, lengths, source, _rate(traffic, source, draft), draft)
-    if prefixes > evenly and hbm_share > _LEAST_SHARE:
+    rate = _observed_rate(traffic, source, scenario, draft)
+    hbm_prefixes = _prefixes_in_hbm(lengths, scenario)
+    if not tier_hit_rate:
+        _set_workload(hbm_prefixes / _HBM_HEADROOM_FACTOR, lengths, source, rate, draft)
+        return
+
+    # If all prefixes are equally popular, HBM's share of the hits is the share of them it holds.
+    hbm_share = 1.0
+    if hit_rate:
+        hbm_share = max(1 - tier_hit_rate / hit_rate, _MIN_HIT_SHARE)
+    uniform_prefixes = hbm_prefixes / hbm_share
+    prefixes = max(uniform_prefixes, _prefixes_to_overflow_host(lengths, host_share, scenario))
+    _set_workload(prefixes, lengths, source, rate, draft)
+
+    # With more prefixes than that, HBM keeps its share only if some prefixes are more popular.
+    if prefixes > uniform_prefixes and hbm_share > _MIN_HIT_SHARE:
+        exponent = _fit_zipf_exponent(hbm_share, hbm_prefixes, draft.get("workload.prefixes"))
         draft.set(
             "workload.order",
             Given("zipf", "so that HBM has its observed hits though a lower tier is reached"),
         )
-        draft.set(
-            "workload.zipf_exponent",
-            Given(_skew_for(hbm_share, held, draft.get("workload.prefixes")), ASSUMED),
-        )
+        draft.set("workload.zipf_exponent", Given(exponent, ASSUMED))
 
 
-def _rate(traffic: Traffic, source: str, draft: Draft) -> Given:
-    replicas = draft.scenario().serving.entry_replicas
+def _observed_lengths(traffic: Traffic, hit_rate: float) -> _Lengths:
+    prompt_tokens = max(1, round(traffic["prompt_tokens"]))
+    prefix_tokens = min(round(prompt_tokens * hit_rate), prompt_tokens - 1)
+    return _Lengths(
+        prefix_tokens=prefix_tokens,
+        suffix_tokens=prompt_tokens - prefix_tokens,
+        output_tokens=max(1, round(traffic["output_tokens"])),
+    )
+
+
+def _guessed_rate(scenario: Scenario) -> Given:
+    return Given(_GUESSED_REPLICA_REQUESTS_PER_S * scenario.serving.entry_replicas, ASSUMED)
+
+
+def _observed_rate(traffic: Traffic, source: str, scenario: Scenario, draft: Draft) -> Given:
     if not traffic["requests_per_s"]:
         draft.assumed.append(
             "The rate is a guess: give two pages of metrics, or --interval for the time that the "
             "counters cover."
         )
-        return Given(0.5 * replicas, ASSUMED)
+        return _guessed_rate(scenario)
+    replicas = scenario.serving.entry_replicas
     if replicas > 1:
         draft.assumed.append(
             f"The metrics are those of one replica, and each of the {replicas} has the same "
             "traffic."
         )
-    return Given(float(f"{traffic['requests_per_s'] * replicas:.4g}"), source)
+    fleet_requests_per_s = traffic["requests_per_s"] * replicas
+    return Given(float(f"{fleet_requests_per_s:.4g}"), source)
 
 
-def _held_in_hbm(lengths: dict[str, int], draft: Draft) -> float:
-    scenario = draft.scenario()
+def _prefixes_in_hbm(lengths: _Lengths, scenario: Scenario) -> float:
+    """Return how many prefixes the fleet's HBM holds. Each is kept with the rest of its request."""
     hbm_bytes = pool_ledgers(scenario)[0].capacity_bytes * scenario.serving.entry_replicas
-    return hbm_bytes / engine_layout(scenario).bytes(sum(lengths.values()))
+    return hbm_bytes / engine_layout(scenario).bytes(lengths.total_tokens)
 
 
-def _prefixes_beyond_host(lengths: dict[str, int], host_share: float, draft: Draft) -> float:
-    """Return as many as leave host memory its share of the hits, if the lower tiers hold that
-    many.
+def _prefixes_to_overflow_host(lengths: _Lengths, host_share: float, scenario: Scenario) -> float:
+    """Return the number of prefixes at which host memory supplies only `host_share` of tier hits.
+
+    The result is at most half of what the largest tier holds, so that the tier can keep them all.
+    It is 0 if no hits need to come from below host memory.
     """
-    scenario = draft.scenario()
-    topology, request_bytes = (
-        Topology(scenario),
-        engine_layout(scenario).bytes(sum(lengths.values())),
-    )
-    held = {
-        name: tier.capacity_bytes
-        * topology.instances(tier)
-        / topology.room_share(name)
-        / request_bytes
-        for name, tier in scenario.cache.tiers.items()
-    }
-    if host_share == 1 or "dram" not in held or len(held) == 1:
+    topology = Topology(scenario)
+    request_bytes = engine_layout(scenario).bytes(lengths.total_tokens)
+    prefixes_by_tier = {}
+    for name, tier in scenario.cache.tiers.items():
+        fleet_bytes = tier.capacity_bytes * topology.instances(tier) / topology.room_share(name)
+        prefixes_by_tier[name] = fleet_bytes / request_bytes
+    if host_share == 1 or "dram" not in prefixes_by_tier or len(prefixes_by_tier) == 1:
         return 0.0
-    return min(held["dram"] / max(host_share, _LEAST_SHARE), max(held.values()) / 2)
+    needed_prefixes = prefixes_by_tier["dram"] / max(host_share, _MIN_HIT_SHARE)
+    return min(needed_prefixes, max(prefixes_by_tier.values()) / 2)
 
 
-def _skew_for(hit_share: float, held: float, prefixes: int) -> float:
-    """Return the Zipf exponent with which an LRU of `held` prefixes hits so often, by Che's
-    approximation.
+def _fit_zipf_exponent(hit_rate: float, cached_prefixes: float, prefixes: int) -> float:
+    """Return the Zipf exponent at which an LRU cache of `cached_prefixes` has this hit rate."""
+    from scipy.optimize import brentq  # SciPy is slow to import
+
+    def hit_rate_error(exponent: float) -> float:
+        return _lru_hit_rate(exponent, cached_prefixes, prefixes) - hit_rate
+
+    if cached_prefixes >= prefixes or hit_rate_error(0.0) >= 0:
+        return 0.0
+    if hit_rate_error(_MAX_ZIPF_EXPONENT) <= 0:
+        return _MAX_ZIPF_EXPONENT
+    exponent = brentq(hit_rate_error, 0, _MAX_ZIPF_EXPONENT, xtol=_ZIPF_EXPONENT_TOLERANCE)
+    return round(float(exponent), 2)
+
+
+def _lru_hit_rate(zipf_exponent: float, cached_prefixes: float, prefixes: int) -> float:
+    """Return an LRU cache's hit rate under Zipf popularity, by Che's approximation.
+
+    The approximation evicts every prefix at the same age T. A prefix with popularity p is then
+    cached with probability 1 - exp(-p T), and T is the age at which the cache is exactly full.
     """
     from scipy.optimize import brentq
 
-    def excess_hits(exponent: float) -> float:
-        weights = np.arange(1, prefixes + 1) ** -exponent
-        weights /= weights.sum()
-        log_age = brentq(lambda x: -np.expm1(-weights * np.exp(x)).sum() - held, -20, 100)
-        return float(-(weights * np.expm1(-weights * np.exp(log_age))).sum()) - hit_share
+    popularity = np.arange(1, prefixes + 1) ** -zipf_exponent
+    popularity /= popularity.sum()
 
-    if held >= prefixes or excess_hits(0.0) >= 0:
-        return 0.0
-    return (
-        _MOST_SKEW
-        if excess_hits(_MOST_SKEW) <= 0
-        else round(float(brentq(excess_hits, 0, _MOST_SKEW, xtol=0.005)), 2)
-    )
+    def cached_probability(log_age: float) -> np.ndarray:
+        return np.asarray(-np.expm1(-popularity * np.exp(log_age)))
+
+    def excess_prefixes(log_age: float) -> float:
+        return float(cached_probability(log_age).sum() - cached_prefixes)
+
+    log_eviction_age = brentq(excess_prefixes, *_LOG_AGE_BOUNDS)
+    return float((popularity * cached_probability(log_eviction_age)).sum())
 
 
 def _set_workload(
-    prefixes: float, lengths: dict[str, int], source: str, rate: Given, draft: Draft
+    prefixes: float, lengths: _Lengths, lengths_source: str, rate: Given, draft: Draft
 ) -> None:
+    whole_prefixes = min(max(1, round(prefixes)), MAX_REQUESTS)
     draft.set("workload.kind", Given("shared_prefix", ASSUMED))
-    draft.set("workload.prefixes", Given(min(max(1, round(prefixes)), MAX_REQUESTS), ASSUMED))
-    for key, tokens in lengths.items():
-        draft.set(f"workload.{key}", Given(tokens, source))
+    draft.set("workload.prefixes", Given(whole_prefixes, ASSUMED))
+    for key, tokens in asdict(lengths).items():
+        draft.set(f"workload.{key}", Given(tokens, lengths_source))
     draft.set("workload.requests", Given(_REQUESTS, ASSUMED))
     draft.set("workload.rate", rate)
     draft.set("warmup", Given("auto", "measure once the caches have settled"))

@@ -1,1 +1,1 @@
-"""The readers of a deployment's files. Each adds to the evidence, and none runs anything."""
+"""Readers for each kind of deployment file. They add to the `Evidence`, and run nothing."""

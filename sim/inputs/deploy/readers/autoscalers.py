@@ -1,105 +1,143 @@
-"""A HorizontalPodAutoscaler, or KEDA's ScaledObject, as `serving.autoscaling`."""
+"""Read a Kubernetes HorizontalPodAutoscaler (HPA) or a KEDA ScaledObject as autoscaling keys."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from sim.inputs.deploy.evidence import Evidence
 from sim.inputs.deploy.flags import Given
-from sim.inputs.deploy.readers.helm import listed, part
+from sim.inputs.deploy.readers.loose_yaml import mapping_at, mappings_in
 from sim.inputs.spec.scaling import START_S
 from sim.units import parse_number
 
 KINDS = ("HorizontalPodAutoscaler", "ScaledObject")
-_AT = "serving.autoscaling"
-_METRICS = {
+_AUTOSCALING = "serving.autoscaling"
+# The metrics that kvworth can scale on. The first pattern found in a name or a query wins.
+_METRIC_PATTERNS = {
     "saturation": r"saturation",
     "kv_usage": r"cache_usage|kv_cache_util|token_usage",
     "queued": r"waiting|queue",
     "running": r"running",
 }
-_KEDAS_MOST_REPLICAS = 100
+_KEDA_DEFAULT_MAX_REPLICAS = 100
+
+
+class _Target(NamedTuple):
+    metric_text: str  # a metric's name, or a Prometheus query
+    per_replica: Any  # None if the target is not an average over the replicas
 
 
 def read_autoscaler(document: dict[str, Any], file: str, evidence: Evidence) -> None:
-    spec, source = part(document, "spec"), f"{file}: its {document['kind']}"
-    keys: dict[str, Any] = {}
-    for name, target in _targets(spec):
-        metric = next((metric for metric, mark in _METRICS.items() if re.search(mark, name)), None)
-        if metric is None or (value := _quantity(target)) is None:
-            evidence.unread.append(f"{source} scales on a metric that is not modelled; set {_AT}")
-        else:
-            keys[f"{_AT}.target.{metric}"] = (
-                value / 100 if metric == "kv_usage" and value > 1 else value
-            )
+    spec = mapping_at(document, "spec")
+    source = f"{file}: its {document['kind']}"
+    keys = _read_targets(spec, source, evidence)
     if not keys:
         return
-    least = spec.get("minreplicas", spec.get("minreplicacount", 1))
-    if least == 0:
-        evidence.assumed.append("One replica stays up, since scaling to zero is not modelled.")
-    behaviour = part(spec, "behavior") or part(
-        part(part(spec, "advanced"), "horizontalpodautoscalerconfig"), "behavior"
-    )
-    keys |= {
-        "serving.min_replicas": least or 1,
-        f"{_AT}.max_replicas": spec.get(
-            "maxreplicas", spec.get("maxreplicacount", _KEDAS_MOST_REPLICAS)
-        ),
-        f"{_AT}.scale_down_after": part(behaviour, "scaledown").get("stabilizationwindowseconds"),
-    }
-    for way in ("up", "down"):
-        keys[f"{_AT}.scale_{way}"] = _rate_limit(part(behaviour, f"scale{way}"), source, evidence)
-    if part(behaviour, "scaleup").get("stabilizationwindowseconds"):
-        evidence.unread.append(
-            f"{source} waits before it scales up, which is not modelled; add that to start_time"
-        )
-    evidence.keys |= {
-        path: Given(value, source) for path, value in keys.items() if value is not None
-    }
+    keys |= _read_replica_limits(spec, evidence)
+    keys |= _read_behavior(spec, source, evidence)
+    for path, value in keys.items():
+        if value is not None:
+            evidence.scenario_keys[path] = Given(value, source)
     evidence.assumed.append(
-        f"A new replica serves after {START_S} s; {_AT}.start_time corrects that."
+        f"A new replica serves after {START_S} s; {_AUTOSCALING}.start_time corrects that."
     )
 
 
-def _targets(spec: dict[str, Any]) -> list[tuple[str, Any]]:
-    """Return the text that names each metric, and its target for one replica."""
-    found = []
-    for metric in (each for each in listed(spec.get("metrics")) if isinstance(each, dict)):
-        own = part(metric, str(metric.get("type")).lower())
-        found.append(
-            (str(part(own, "metric").get("name")), part(own, "target").get("averagevalue"))
-        )
-    for trigger in (each for each in listed(spec.get("triggers")) if isinstance(each, dict)):
-        own, is_average = (
-            part(trigger, "metadata"),
-            trigger.get("metrictype", "AverageValue") == "AverageValue",
-        )
-        found.append(
-            (
-                str(own.get("query") or own.get("metricname")),
-                own.get("threshold") if is_average else None,
+def _read_targets(spec: dict[str, Any], source: str, evidence: Evidence) -> dict[str, Any]:
+    keys = {}
+    for target in _hpa_targets(spec) + _keda_targets(spec):
+        metric = _modelled_metric(target.metric_text)
+        value = _parse_quantity(target.per_replica)
+        if metric is None or value is None:
+            evidence.unread.append(
+                f"{source} scales on a metric that is not modelled; set {_AUTOSCALING}"
             )
-        )
-    return found
+            continue
+        if metric == "kv_usage" and value > 1:  # a percentage
+            value /= 100
+        keys[f"{_AUTOSCALING}.target.{metric}"] = value
+    return keys
 
 
-def _quantity(value: Any) -> float | None:
-    """Kubernetes writes 0.7 as 700m."""
+def _hpa_targets(spec: dict[str, Any]) -> list[_Target]:
+    targets = []
+    for metric in mappings_in(spec.get("metrics")):
+        # A metric of `type: Pods` has its details under `pods`, and so on.
+        details = mapping_at(metric, str(metric.get("type")).lower())
+        name = mapping_at(details, "metric").get("name")
+        average = mapping_at(details, "target").get("averagevalue")
+        targets.append(_Target(str(name), average))
+    return targets
+
+
+def _keda_targets(spec: dict[str, Any]) -> list[_Target]:
+    targets = []
+    for trigger in mappings_in(spec.get("triggers")):
+        metadata = mapping_at(trigger, "metadata")
+        query = metadata.get("query") or metadata.get("metricname")
+        is_average = trigger.get("metrictype", "AverageValue") == "AverageValue"
+        average = metadata.get("threshold") if is_average else None
+        targets.append(_Target(str(query), average))
+    return targets
+
+
+def _modelled_metric(metric_text: str) -> str | None:
+    for metric, pattern in _METRIC_PATTERNS.items():
+        if re.search(pattern, metric_text):
+            return metric
+    return None
+
+
+def _parse_quantity(value: Any) -> float | None:
     text = str(value)
     try:
-        return parse_number(text[:-1]) / 1000 if text.endswith("m") else parse_number(text)
+        if text.endswith("m"):  # Kubernetes writes 0.7 as 700m
+            return parse_number(text.removesuffix("m")) / 1000
+        return parse_number(text)
     except ValueError:
         return None
 
 
-def _rate_limit(rules: dict[str, Any], source: str, evidence: Evidence) -> dict[str, Any] | None:
-    policies = [each for each in listed(rules.get("policies")) if isinstance(each, dict)]
-    in_pods = [each for each in policies if each.get("type") == "Pods"]
-    if len(policies) > len(in_pods[:1]) or rules.get("selectpolicy") == "Disabled":
+def _read_replica_limits(spec: dict[str, Any], evidence: Evidence) -> dict[str, Any]:
+    keda_min = spec.get("minreplicacount", 1)
+    keda_max = spec.get("maxreplicacount", _KEDA_DEFAULT_MAX_REPLICAS)
+    min_replicas = spec.get("minreplicas", keda_min)
+    max_replicas = spec.get("maxreplicas", keda_max)
+    if min_replicas == 0:
+        evidence.assumed.append("One replica stays up, since scaling to zero is not modelled.")
+    return {"serving.min_replicas": min_replicas or 1, f"{_AUTOSCALING}.max_replicas": max_replicas}
+
+
+def _read_behavior(spec: dict[str, Any], source: str, evidence: Evidence) -> dict[str, Any]:
+    behavior = mapping_at(spec, "behavior")
+    if not behavior:  # KEDA nests it more deeply
+        behavior = mapping_at(spec, "advanced", "horizontalpodautoscalerconfig", "behavior")
+    scale_up = mapping_at(behavior, "scaleup")
+    scale_down = mapping_at(behavior, "scaledown")
+    keys = {
+        f"{_AUTOSCALING}.scale_down_after": scale_down.get("stabilizationwindowseconds"),
+        f"{_AUTOSCALING}.scale_up": _read_rate_limit(scale_up, source, evidence),
+        f"{_AUTOSCALING}.scale_down": _read_rate_limit(scale_down, source, evidence),
+    }
+    if scale_up.get("stabilizationwindowseconds"):
         evidence.unread.append(
-            f"{source} limits its rate otherwise than by a number of pods; set {_AT}'s limits"
+            f"{source} waits before it scales up, which is not modelled; add that to start_time"
         )
-    return (
-        {"replicas": in_pods[0].get("value"), "every": in_pods[0].get("periodseconds")}
-        if in_pods
-        else None
-    )
+    return keys
+
+
+def _read_rate_limit(
+    rules: dict[str, Any], source: str, evidence: Evidence
+) -> dict[str, Any] | None:
+    """Return the first limit of the form "so many pods per period". No other form is modelled."""
+    policies = mappings_in(rules.get("policies"))
+    pod_policies = [policy for policy in policies if policy.get("type") == "Pods"]
+    has_other_policies = len(policies) > 1 or policies != pod_policies
+    if has_other_policies or rules.get("selectpolicy") == "Disabled":
+        evidence.unread.append(
+            f"{source} limits its rate otherwise than by a number of pods; set {_AUTOSCALING}'s "
+            "limits"
+        )
+    if not pod_policies:
+        return None
+    policy = pod_policies[0]
+    return {"replicas": policy.get("value"), "every": policy.get("periodseconds")}

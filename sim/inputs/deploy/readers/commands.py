@@ -1,4 +1,4 @@
-"""Finding the engines and an LMCache server among the commands of a script."""
+"""Record the engines and the LMCache server that a script starts, with their settings."""
 
 import re
 from collections import Counter
@@ -6,34 +6,21 @@ from collections import Counter
 from sim.errors import InputError
 from sim.inputs.deploy.evidence import (
     LMCACHE,
-    SGLANG,
-    SIMPLE_OFFLOAD,
-    TPU_CHUNKS,
-    TRTLLM,
-    VLLM,
+    SIMPLE_OFFLOAD_VARIABLE,
+    TPU_CHUNKS_VARIABLE,
     Evidence,
 )
-from sim.inputs.deploy.flags import Given, settings_of, split_flags, unread_words
-from sim.inputs.deploy.invocation import Invocation
-from sim.inputs.deploy.launch import ENGINE, PREFILL, SERVER
-from sim.inputs.deploy.products.engines import ENGINES
-from sim.inputs.deploy.products.lmcache.server import ADAPTER
+from sim.inputs.deploy.flags import Given, describe_unknown_values, settings_of, split_flags
+from sim.inputs.deploy.invocation import ENGINE, PREFILL, SERVER, Invocation
+from sim.inputs.deploy.products.lmcache.server import L2_ADAPTER
+from sim.inputs.deploy.readers.programs import MAY_START_AN_ENGINE, find_program, find_vllm_image
 from sim.inputs.deploy.shell.script import Command, Script
-from sim.inputs.deploy.shell.variables import without_unknowns
+from sim.inputs.deploy.shell.variables import Variables, without_unknowns
 
-Replicas = Counter[str]  # by process
+Replicas = Counter[str]  # the number of replicas, by process
 
-_PROGRAMS = {("vllm", "serve"): VLLM, ("sglang", "serve"): SGLANG, ("lmcache", "server"): LMCACHE}
-_MODULES = re.compile(
-    r"(vllm)\.entrypoints\.[\w.]*api_server|(sglang)\.launch_server|dynamo\.(vllm|sglang)"
-)
-# These start vLLM themselves.
-_VLLM_IMAGE = re.compile(r"[\w./:-]*/(?:vllm[\w-]*|llm-d[\w-]*)(?::v?([\w.-]+))?(?:@\S+)?")
-_NO_ENGINE = re.compile(r"sidecar|router|scheduler|exporter")
-_ENGINES = re.compile(
-    rf"(vllm|sglang)\s+serve|trtllm-serve|{_MODULES.pattern}|docker\s+run|lmcache\s+server"
-)
-_OWN_TO_A_REPLICA = {
+# Replicas of one pool may differ in these flags, and in no others.
+_PER_REPLICA_FLAGS = {
     "port",
     "host",
     "node-rank",
@@ -43,19 +30,26 @@ _OWN_TO_A_REPLICA = {
     "kv-port",
     "kv-rank",
 }
-_PREFILLS = {"kv-role": "kv_producer", "disaggregation-mode": "prefill", "is-prefill-worker": True}
-_READ_AS_FLAGS = (SIMPLE_OFFLOAD, TPU_CHUNKS)
+# Any one of these settings makes an engine part of a prefill pool.
+_PREFILL_SETTINGS = {
+    "kv-role": "kv_producer",
+    "disaggregation-mode": "prefill",
+    "is-prefill-worker": True,
+}
+_VARIABLES_READ_AS_FLAGS = (SIMPLE_OFFLOAD_VARIABLE, TPU_CHUNKS_VARIABLE)
 
 
 def new_script(file: str, environment: dict[str, str] | None = None) -> Script:
-    return Script(file, environment or {}, _ENGINES)
+    return Script(file, environment or {}, MAY_START_AN_ENGINE)
 
 
-def invocation_in(text: str, file: str) -> Invocation:
+def parse_invocation(text: str, file: str) -> Invocation:
+    """Return the first engine or cache server that a script's text starts."""
     script = new_script(file)
     script.read(text)
     for command in script.commands:
-        if invocation := _invocation(command, file):
+        invocation = _as_invocation(command, file)
+        if invocation:
             return invocation
     raise InputError(
         f"{file}: one of its commands starts no engine or LMCache server; import it again, or "
@@ -64,157 +58,135 @@ def invocation_in(text: str, file: str) -> Invocation:
 
 
 def read_commands(
-    script: Script, file: str, evidence: Evidence, *, prefills: bool = False
+    script: Script, file: str, evidence: Evidence, *, is_prefill_pool: bool = False
 ) -> Replicas:
-    """Return the replicas that the script starts.
-
-    The variables of one that starts nothing count as they stand.
-    """
+    """Add a script's commands and variables to the evidence, and return the replicas it starts."""
+    replicas = Replicas()
     started: list[Command] = []
-    environment, replicas = script.variables.scalars(), Replicas()
+    # This environment configures the cache. If the script starts no engine, it is a file of
+    # variables, and all of them count even if they are not exported.
+    cache_environment = script.variables.scalars()
+
     for command in script.commands:
-        invocation = _invocation(command, file)
-        if invocation is None or (command in started and not _is_detached(command)):
+        invocation = _as_invocation(command, file)
+        if invocation is None or _is_restart(command, started):
             continue
         flags = settings_of(invocation.flags, file)
-        evidence.unread += [
-            f"{file}: {text}" for text in (*sorted(command.doubts), *unread_words(invocation.flags))
-        ]
-        if "--env-file" in command.words:
-            evidence.unread.append(f"{file}: it takes variables from another file with --env-file")
+        _record_unread(command, invocation, file, evidence)
         if invocation.product == LMCACHE:
-            _take_server(invocation, flags, evidence)
+            _record_server(invocation, flags, evidence)
             continue
-        if (image := _vllm_image(command.words)) and re.match(r"\d+\.\d+", image[1][1] or ""):
-            evidence.version = Given(image[1][1], f"{file}: the image's tag")
-        is_prefill = prefills or any(
-            _value(flags, name) == value for name, value in _PREFILLS.items()
-        )
-        process = PREFILL if is_prefill else ENGINE
-        _take_engine(invocation, process, flags, file, evidence)
-        if is_prefill or not replicas[PREFILL]:
-            environment = command.environment
+
+        process = PREFILL if is_prefill_pool or _has_prefill_setting(flags) else ENGINE
+        _record_image_version(command, file, evidence)
+        _record_engine(invocation, process, flags, file, evidence)
         started.append(command)
-        replicas[process] += (
-            "node-rank" not in flags or flags["node-rank"].value == "0" or not replicas[process]
-        )
-    # The tiers are those of the pool that prefills.
-    if replicas[PREFILL] or PREFILL not in evidence.commands:
-        _take_variables(script, environment, file, evidence)
-    return +replicas
+        # With two pools, the tiers are those of the prefill pool, and so are their variables.
+        if process == PREFILL or not replicas[PREFILL]:
+            cache_environment = command.environment
+        # A replica that spans nodes has one command per node, and is counted once.
+        if _is_first_node(flags) or not replicas[process]:
+            replicas[process] += 1
+
+    prefill_pool_is_elsewhere = PREFILL in evidence.commands and not replicas[PREFILL]
+    if not prefill_pool_is_elsewhere:
+        _record_variables(script.variables, cache_environment, file, evidence)
+    return replicas
 
 
-def _is_detached(command: Command) -> bool:
-    """The same command twice in the foreground is one engine, and then its restart."""
-    return command.in_background or not {"-d", "--detach"}.isdisjoint(command.words)
-
-
-def _take_variables(
-    script: Script, environment: dict[str, str], file: str, evidence: Evidence
-) -> None:
-    for name in dict.fromkeys([*environment, *script.variables.values, *script.variables.doubts]):
-        value = environment.get(name)
-        if (
-            name.startswith(("VLLM_", "SGLANG_"))
-            and name not in _READ_AS_FLAGS
-            and value is not None
-        ):
-            evidence.ignored.append(f"{file}: {name}")
-        if not name.startswith("LMCACHE_") and name not in _READ_AS_FLAGS:
-            continue
-        evidence.unread += [
-            f"{file}: {name}: {text}" for text in sorted(script.variables.doubts.get(name, ()))
-        ]
-        if value is None:
-            if script.variables.items(name):
-                evidence.unread.append(
-                    f"{file}: {name} is not exported before the engine starts, so it is left out"
-                )
-        elif value and not without_unknowns(value):
-            evidence.unread.append(f"{file}: the value of {name} comes from outside it")
-        elif name in _READ_AS_FLAGS:
-            evidence.variables[name] = Given(value, f"{file}: {name}")
-        else:
-            evidence.lmcache[name.removeprefix("LMCACHE_").lower()] = Given(
-                value, f"{file}: {name}"
-            )
-
-
-def _invocation(command: Command, file: str) -> Invocation | None:
-    if found := _program(command.words):
-        product, program, rest = found
-        return Invocation(
-            product, program, split_flags(rest, product, file), dict(command.environment)
-        )
-    return None
-
-
-def _vllm_image(words: list[str]) -> tuple[int, re.Match[str]] | None:
-    for i, word in enumerate(words):
-        match = _VLLM_IMAGE.fullmatch(word)
-        is_path = words[i - 1] in ("-v", "--volume", "-w", "--workdir")
-        if match and "run" in words[:i] and not is_path and not _NO_ENGINE.search(word):
-            return i, match
-    return None
-
-
-def _program(words: list[str]) -> tuple[str, list[str], list[str]] | None:
-    """Return the product that a command starts, the words that name it, and its arguments."""
-    if words[0] in ("echo", "printf", "pkill", "pgrep"):
+def _as_invocation(command: Command, file: str) -> Invocation | None:
+    program = find_program(command.words)
+    if program is None:
         return None
-    for i, word in enumerate(words):
-        name, following = (
-            word.rpartition("/")[2].removeprefix("--entrypoint="),
-            "".join(words[i + 1 : i + 2]),
-        )
-        if product := _PROGRAMS.get((name, following)):
-            return product, words[i : i + 2], words[i + 2 :]
-        if name == "trtllm-serve" and not following.startswith("disaggregated"):
-            start = i + 1 + (following == "serve")
-            return TRTLLM, words[i:start], words[start:]
-        is_entrypoint = word.startswith("--entrypoint=") or words[i - 1] == "--entrypoint"
-        if is_entrypoint and (product := _PROGRAMS.get((name, "serve"))) and "serve" in words[i:]:
-            return product, [name, "serve"], words[words.index("serve", i) + 1 :]
-        if module := _MODULES.fullmatch(word):
-            python = next(
-                (each for each in words[:i] if re.search(r"python[\d.]*$", each)), "python"
-            )
-            return next(filter(None, module.groups())), [python, "-m", word], words[i + 1 :]
-    if words[0] == "run" and any(word.partition("=")[0] == "--model-path" for word in words):
-        # A container that gives only SGLang's arguments.
-        return SGLANG, ENGINES[SGLANG].PROGRAM, words[2:]
-    if (image := _vllm_image(words)) and (rest := words[image[0] + 1 :]):
-        return VLLM, ENGINES[VLLM].PROGRAM, rest
-    return None
+    flags = split_flags(program.arguments, program.product, file)
+    return Invocation(program.product, program.words, flags, dict(command.environment))
 
 
-def _take_server(invocation: Invocation, flags: dict[str, Given], evidence: Evidence) -> None:
-    if adapters := [flag.values[0] for flag in invocation.named(ADAPTER) if flag.values]:
-        flags[ADAPTER] = flags[ADAPTER]._replace(value=adapters)
+def _is_restart(command: Command, started: list[Command]) -> bool:
+    """Return whether a command restarts an engine: it repeats an earlier foreground command."""
+    is_detached = command.in_background or "-d" in command.words or "--detach" in command.words
+    return command in started and not is_detached
+
+
+def _has_prefill_setting(flags: dict[str, Given]) -> bool:
+    return any(_value_of(flags, name) == value for name, value in _PREFILL_SETTINGS.items())
+
+
+def _is_first_node(flags: dict[str, Given]) -> bool:
+    return "node-rank" not in flags or flags["node-rank"].value == "0"
+
+
+def _value_of(flags: dict[str, Given], name: str) -> object:
+    return flags[name].value if name in flags else None
+
+
+def _record_unread(command: Command, invocation: Invocation, file: str, evidence: Evidence) -> None:
+    problems = sorted(command.doubts) + describe_unknown_values(invocation.flags)
+    if "--env-file" in command.words:
+        problems.append("it takes variables from another file with --env-file")
+    evidence.unread += [f"{file}: {problem}" for problem in problems]
+
+
+def _record_image_version(command: Command, file: str, evidence: Evidence) -> None:
+    image = find_vllm_image(command.words)
+    if image and re.match(r"\d+\.\d+", image.tag):
+        evidence.version = Given(image.tag, f"{file}: the image's tag")
+
+
+def _record_server(invocation: Invocation, flags: dict[str, Given], evidence: Evidence) -> None:
+    # `flags` holds only the last --l2-adapter, and all of them are needed.
+    adapters = [flag.values[0] for flag in invocation.flags_named(L2_ADAPTER) if flag.values]
+    if adapters:
+        flags[L2_ADAPTER] = flags[L2_ADAPTER].with_value(adapters)
     else:
-        flags.pop(ADAPTER, None)
-    evidence.lmcache_server = flags
+        flags.pop(L2_ADAPTER, None)
+    evidence.lmcache_server_flags = flags
     evidence.commands[SERVER] = invocation
 
 
-def _take_engine(
+def _record_engine(
     invocation: Invocation, process: str, flags: dict[str, Given], file: str, evidence: Evidence
 ) -> None:
-    evidence.runs(invocation.product, f"{file}: the launch command")
-    earlier = evidence.flags.get(process, flags)
-    differing = [
-        name
-        for name in earlier.keys() | flags.keys()
-        if _value(earlier, name) != _value(flags, name)
-    ]
-    if differing := sorted(set(differing) - _OWN_TO_A_REPLICA):
-        raise InputError(
-            f"{file}: it starts engines that differ in --{differing[0]}; import one kind of "
-            "replica at a time"
-        )
-    evidence.flags[process] = earlier | flags
+    evidence.record_engine(invocation.product, f"{file}: the launch command")
+    earlier_flags = evidence.flags_by_process.get(process, flags)
+    shared_names = (earlier_flags.keys() | flags.keys()) - _PER_REPLICA_FLAGS
+    for name in sorted(shared_names):
+        if _value_of(earlier_flags, name) != _value_of(flags, name):
+            raise InputError(
+                f"{file}: it starts engines that differ in --{name}; import one kind of "
+                "replica at a time"
+            )
+    evidence.flags_by_process[process] = earlier_flags | flags
     evidence.commands.setdefault(process, invocation)
 
 
-def _value(flags: dict[str, Given], name: str) -> object:
-    return flags[name].value if name in flags else None
+def _record_variables(
+    variables: Variables, environment: dict[str, str], file: str, evidence: Evidence
+) -> None:
+    """Record the engine's `environment`. `variables` are all that the script set or may set."""
+    names = dict.fromkeys([*environment, *variables.values, *variables.doubts])
+    for name in names:
+        if name.startswith("LMCACHE_") or name in _VARIABLES_READ_AS_FLAGS:
+            _record_cache_variable(name, environment.get(name), variables, file, evidence)
+        elif name.startswith(("VLLM_", "SGLANG_")) and name in environment:
+            evidence.ignored.append(f"{file}: {name}")
+
+
+def _record_cache_variable(
+    name: str, value: str | None, variables: Variables, file: str, evidence: Evidence
+) -> None:
+    source = f"{file}: {name}"
+    for doubt in sorted(variables.doubts.get(name, ())):
+        evidence.unread.append(f"{source}: {doubt}")
+    if value is None:
+        if variables.lookup(name):
+            evidence.unread.append(
+                f"{source} is not exported before the engine starts, so it is left out"
+            )
+    elif value and not without_unknowns(value):
+        evidence.unread.append(f"{file}: the value of {name} comes from outside it")
+    elif name in _VARIABLES_READ_AS_FLAGS:
+        evidence.flags_from_variables[name] = Given(value, source)
+    else:
+        config_key = name.removeprefix("LMCACHE_").lower()
+        evidence.lmcache_variables[config_key] = Given(value, source)

@@ -1,213 +1,173 @@
-"""Finding the engines in a Compose file, a Kubernetes manifest, a Dockerfile or a systemd unit."""
+"""Find the engines among the containers of a Compose file or a Kubernetes manifest.
 
-import json
+No schema is assumed. Any mapping with an `image`, `command` or `args` is a container, and it
+inherits its replica count from the nearest mapping around it that has one.
+"""
+
 import re
-import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sim.errors import InputError
 from sim.inputs.deploy.evidence import Evidence
 from sim.inputs.deploy.readers.commands import Replicas, new_script, read_commands
-from sim.inputs.deploy.readers.helm import with_containers
-from sim.inputs.deploy.shell.script import RUNS_A_SCRIPT
-from sim.inputs.deploy.shell.variables import unknown
-
-MAX_VALUE_CHARS = 100_000
-_REPLICA_KEYS = ("replicas", "scale", "replicacount", "minreplicas")
-_VARIABLE = re.compile(r"\$\$|\$\((\w+)\)|\$(\w+)|\$\{(\w+)(?::?-([^{}]*))?\}")
-_INSTRUCTION = re.compile(
-    r"(?m)^[ \t]*(FROM|ENV|ENTRYPOINT|CMD|ExecStart=|Environment=|EnvironmentFile=)[ \t]*(.*)$"
+from sim.inputs.deploy.readers.helm import expand_helm_values
+from sim.inputs.deploy.readers.interpolation import (
+    as_text,
+    interpolate,
+    interpolate_script,
+    set_variable,
+    split_command,
 )
+from sim.inputs.deploy.readers.loose_yaml import as_list, mapping_at
+from sim.inputs.deploy.shell.script import SHELL_COMMAND_FLAG
+
+_CONTAINER_KEYS = {"image", "command", "args"}
+_COMMAND_KEYS = ("entrypoint", "command", "args", "extraargs")
+_REPLICA_KEYS = ("replicas", "scale", "replicacount", "minreplicas")
+# Init containers do not serve, and a LeaderWorkerSet's workers belong to their leader's replica.
+_SKIPPED_KEYS = ("initcontainers", "workertemplate")
+_COMPOSE_EXTENSION_PREFIX = "x-"  # such a key holds a template, and starts nothing
+
+
+class _Context(NamedTuple):
+    """What a container inherits from the objects around it."""
+
+    replicas: Any = 1  # as written, so possibly a variable
+    # True if another object owns it, as a Deployment owns a Pod, or if it needs a Compose profile.
+    is_secondary: bool = False
+    is_prefill_pool: bool = False  # judged by names and labels
 
 
 class _Container(NamedTuple):
     spec: dict[str, Any]
-    replicas: Any
-    is_secondary: bool  # another object owns it, or a Compose profile has to switch it on
-    prefills: bool  # by the name of something that holds it
+    context: _Context
 
 
 def read_manifests(documents: list[Any], file: str, evidence: Evidence) -> Replicas:
-    """Return how many replicas their containers are.
+    """Add the documents' engines to the evidence, and return the replicas that they start."""
+    manifests = [expand_helm_values(document) for document in documents]
+    containers = list(_find_containers(manifests, _Context()))
+    primary = [container for container in containers if not container.context.is_secondary]
+    replicas = _read_containers(primary, file, evidence)
+    if replicas:
+        return replicas
+    secondary = [container for container in containers if container.context.is_secondary]
+    return _read_containers(secondary, file, evidence)
 
-    A secondary one counts only where no other starts an engine.
-    """
-    found = list(
-        _containers(list(map(with_containers, documents)), _Container({}, 1, False, False))
-    )
-    total = Replicas()
-    for secondary in (False, True):
-        for container in (each for each in found if each.is_secondary == secondary):
-            if _count(container.replicas) == 0:
-                continue
-            engines = _engines(container.spec, file, evidence, prefills=container.prefills)
-            if (replicas := _count(container.replicas)) is None and engines:
+
+def _read_containers(containers: list[_Container], file: str, evidence: Evidence) -> Replicas:
+    replicas = Replicas()
+    for container in containers:
+        copies = _parse_replica_count(container.context.replicas)
+        if copies == 0:
+            continue
+        engines = _read_container(container, file, evidence)
+        if copies is None:
+            copies = 1
+            if engines:
                 evidence.unread.append(
                     f"{file}: the number of replicas comes from outside it, and is taken as 1"
                 )
-            total.update({process: count * (replicas or 1) for process, count in engines.items()})
-        if total:
-            break
-    return total
+        for process, engine_count in engines.items():
+            replicas[process] += engine_count * copies
+    return replicas
 
 
-def _count(replicas: Any) -> int | None:
-    return int(text) if re.fullmatch(r"\d{1,9}", text := _filled(str(replicas), {})) else None
+def _parse_replica_count(replicas: Any) -> int | None:
+    text = interpolate(str(replicas), environment={})
+    return int(text) if re.fullmatch(r"\d{1,9}", text) else None
 
 
-def _containers(data: Any, outer: _Container) -> Iterator[_Container]:
-    if isinstance(data, list):
-        for item in data:
-            yield from _containers(item, outer)
-    elif isinstance(data, dict):
-        holders = [data, data["deploy"]] if isinstance(data.get("deploy"), dict) else [data]
-        counts = (
-            holder[key]
-            for holder in holders
-            for key in _REPLICA_KEYS
-            if type(holder.get(key)) in (int, str)
-        )
-        metadata = data["metadata"] if isinstance(data.get("metadata"), dict) else {}
-        labels = metadata["labels"] if isinstance(metadata.get("labels"), dict) else {}
-        own = _Container(
-            data,
-            next(counts, outer.replicas),
-            outer.is_secondary or "ownerreferences" in metadata or bool(data.get("profiles")),
-            outer.prefills or _names_prefill(metadata.get("name")) or "prefill" in labels.values(),
-        )
-        if data.keys() & {"image", "command", "args"}:
-            yield own
-            return
-        for key, value in data.items():
-            if key not in ("initcontainers", "workertemplate") and not key.startswith("x-"):
-                yield from _containers(
-                    value, own._replace(prefills=own.prefills or _names_prefill(key))
-                )
+def _find_containers(node: Any, outer_context: _Context) -> Iterator[_Container]:
+    if isinstance(node, list):
+        for item in node:
+            yield from _find_containers(item, outer_context)
+    if not isinstance(node, dict):
+        return
+
+    context = _context_inside(node, outer_context)
+    if node.keys() & _CONTAINER_KEYS:
+        yield _Container(node, context)
+        return
+    for key, child in node.items():
+        if key in _SKIPPED_KEYS or key.startswith(_COMPOSE_EXTENSION_PREFIX):
+            continue
+        is_prefill_pool = context.is_prefill_pool or _names_prefill_pool(key)
+        yield from _find_containers(child, context._replace(is_prefill_pool=is_prefill_pool))
 
 
-def _names_prefill(name: Any) -> bool:
-    return "prefill" in str(name).lower() and "decode" not in str(name).lower()
+def _context_inside(node: dict[str, Any], outer: _Context) -> _Context:
+    metadata = mapping_at(node, "metadata")
+    is_secondary = "ownerreferences" in metadata or bool(node.get("profiles"))
+    has_prefill_label = "prefill" in mapping_at(metadata, "labels").values()
+    is_prefill_pool = has_prefill_label or _names_prefill_pool(metadata.get("name"))
+    return _Context(
+        replicas=_replicas_in(node, default=outer.replicas),
+        is_secondary=outer.is_secondary or is_secondary,
+        is_prefill_pool=outer.is_prefill_pool or is_prefill_pool,
+    )
 
 
-def _engines(
-    container: dict[str, Any], file: str, evidence: Evidence, *, prefills: bool
-) -> Replicas:
-    environment = _environment(container)
-    words = ["run", str(container.get("image"))]
-    for part in (container.get(key) for key in ("entrypoint", "command", "args", "extraargs")):
-        for item in map(_text, part if isinstance(part, list) else [part] if part else []):
-            if RUNS_A_SCRIPT.fullmatch(words[-1]):
-                words.append(_filled_for_a_shell(item, environment))
-            elif not isinstance(part, list):
-                words += _split(item, environment, file)
-            else:  # "--tensor-parallel-size 4" is often written as one item
-                filled = _filled(item, environment)
-                words += filled.split(" ", 1) if re.match(r"--[\w-]+ ", filled) else [filled]
+def _replicas_in(node: dict[str, Any], default: Any) -> Any:
+    for mapping in (node, mapping_at(node, "deploy")):  # Compose has `deploy.replicas`
+        for key in _REPLICA_KEYS:
+            if type(mapping.get(key)) in (int, str):
+                return mapping[key]
+    return default
+
+
+def _names_prefill_pool(name: Any) -> bool:
+    text = str(name).lower()
+    return "prefill" in text and "decode" not in text
+
+
+def _read_container(container: _Container, file: str, evidence: Evidence) -> Replicas:
+    """Read one container's command, and return the engines that a single copy of it starts."""
+    environment = _environment(container.spec)
     script = new_script(file, environment)
-    script.read_words(words)
-    engines = read_commands(script, file, evidence, prefills=prefills)
-    if engines and container.keys() & {"env_file", "envfrom"}:
+    script.read_words(_command_words(container.spec, environment, file))
+    engines = read_commands(
+        script, file, evidence, is_prefill_pool=container.context.is_prefill_pool
+    )
+    if engines and container.spec.keys() & {"env_file", "envfrom"}:
         evidence.unread.append(f"{file}: the engine takes variables from another file or object")
     return engines
 
 
-def _split(text: str, environment: dict[str, str], file: str) -> list[str]:
-    try:
-        words = shlex.split(text.replace("\\\n", " "))
-    except ValueError:
-        raise InputError(
-            f"{file}: a quote is never closed; check the quotes of its command"
-        ) from None
-    filled = []
-    for before, word in zip(["", *words], words, strict=False):
-        if RUNS_A_SCRIPT.fullmatch(before):
-            filled.append(_filled_for_a_shell(word, environment))
-        else:
-            value = _filled(word, environment)
-            filled += (
-                value.split() if _VARIABLE.fullmatch(word) and value.startswith("-") else [value]
-            )
-    return filled
+def _command_words(spec: dict[str, Any], environment: dict[str, str], file: str) -> list[str]:
+    """Return a container's command in the form `run IMAGE ARGUMENTS...`, as after `docker`."""
+    words = ["run", str(spec.get("image"))]
+    for key in _COMMAND_KEYS:
+        is_one_string = not isinstance(spec.get(key), list)
+        for item in as_list(spec.get(key)):
+            text = as_text(item)
+            if SHELL_COMMAND_FLAG.fullmatch(words[-1]):
+                words.append(interpolate_script(text, environment))
+            elif is_one_string:
+                words += split_command(text, environment, file)
+            else:
+                words += _split_flag_from_value(interpolate(text, environment))
+    return words
 
 
-def _filled(text: str, environment: dict[str, str]) -> str:
-    """Fill in variables as Compose and Kubernetes do."""
-
-    def value(match: re.Match[str]) -> str:
-        if (name := match[1] or match[2] or match[3]) is None:
-            return "$"
-        return environment.get(name, unknown(f"${name}") if match[4] is None else match[4])
-
-    return _VARIABLE.sub(value, text)
+def _split_flag_from_value(item: str) -> list[str]:
+    """Split a list item such as "--tensor-parallel-size 4", which users often write as one."""
+    if re.match(r"--[\w-]+ ", item):
+        return item.split(" ", 1)
+    return [item]
 
 
-def _filled_for_a_shell(script: str, environment: dict[str, str]) -> str:
-    return re.sub(
-        r"\$\((\w+)\)", lambda match: environment.get(match[1], match[0]), script
-    ).replace("$$", "$")
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return json.dumps(value) if isinstance(value, dict) else str(value)
-
-
-def _environment(container: dict[str, Any]) -> dict[str, str]:
-    """Compose has a mapping or a list of NAME=value, and Kubernetes a list of objects."""
-    given = container.get("environment") or container.get("env")
-    pairs: list[tuple[Any, Any]] = list(given.items()) if isinstance(given, dict) else []
-    for item in given if isinstance(given, list) else ():
-        name, equals, value = str(item).partition("=")
-        pairs.append(
-            (item.get("name"), item.get("value"))
-            if isinstance(item, dict)
-            else (name, value if equals else None)
-        )
+def _environment(spec: dict[str, Any]) -> dict[str, str]:
+    declared = spec.get("environment") or spec.get("env")
     environment: dict[str, str] = {}
-    for name, given_value in pairs:
-        _assign(environment, str(name).upper(), given_value)
+    if isinstance(declared, dict):  # Compose: a mapping
+        for name, value in declared.items():
+            set_variable(environment, str(name), value)
+    elif isinstance(declared, list):
+        for item in declared:
+            if isinstance(item, dict):  # Kubernetes: {name: ..., value: ...}
+                set_variable(environment, str(item.get("name")), item.get("value"))
+            else:  # Compose: NAME=value, or only NAME to pass on the host's value
+                name, equals_sign, value = str(item).partition("=")
+                set_variable(environment, name, value if equals_sign else None)
     return environment
-
-
-def _assign(environment: dict[str, str], name: str, value: Any) -> None:
-    text = unknown(f"${name}") if value is None else _filled(_text(value), environment)
-    environment[name] = text if len(text) <= MAX_VALUE_CHARS else unknown(f"${name}")
-
-
-def container_in(text: str, file: str) -> dict[str, Any] | None:
-    """Return what a Dockerfile or a systemd unit starts, written as a service of Compose."""
-    if not re.search(r"(?m)^(FROM\s|\[Service\])", text):
-        return None
-    container: dict[str, Any] = {"environment": {}}
-    for instruction, rest in _INSTRUCTION.findall(re.sub(r"\\[ \t]*\r?\n", " ", text)):
-        if instruction == "FROM":
-            container["image"] = next(
-                (word for word in rest.split() if not word.startswith("--")), ""
-            )
-        elif instruction in ("ENV", "Environment="):
-            words = _split(rest, container["environment"], file)
-            for assignment in (
-                words
-                if "=" in "".join(words[:1])
-                else ["=".join([*words[:1], " ".join(words[1:])])]
-            ):
-                name, _, value = assignment.partition("=")
-                _assign(container["environment"], name.upper(), value)
-        elif instruction == "EnvironmentFile=":
-            container["env_file"] = rest
-        else:
-            container["entrypoint" if instruction == "ENTRYPOINT" else "command"] = (
-                _instruction_words(instruction, rest)
-            )
-    return container
-
-
-def _instruction_words(instruction: str, rest: str) -> Any:
-    if instruction == "ExecStart=":
-        return rest
-    try:
-        return json.loads(rest)
-    except (ValueError, RecursionError):
-        return ["sh", "-c", rest]

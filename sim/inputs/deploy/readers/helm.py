@@ -1,12 +1,16 @@
-"""The values of two Helm charts, as the containers that their templates make of them."""
+"""Turn the values of a Helm chart into the containers that the chart's templates would make.
+
+Two charts are imitated: vLLM's production stack, and llm-d's modelservice.
+"""
 
 from typing import Any
 
-from sim.inputs.deploy.flags import compact
+from sim.inputs.deploy.flags import compact_json
+from sim.inputs.deploy.readers.loose_yaml import as_list, mapping_at, mappings_in
 
-# The keys of `vllmConfig`, in helm/templates/deployment-vllm-multi.yaml of
+# The keys of `vllmConfig`, from helm/templates/deployment-vllm-multi.yaml of
 # vllm-project/production-stack.
-_FLAGS = {
+_VLLM_CONFIG_FLAGS = {
     "maxmodellen": "--max-model-len",
     "dtype": "--dtype",
     "tensorparallelsize": "--tensor-parallel-size",
@@ -15,86 +19,91 @@ _FLAGS = {
 }
 
 
-def with_containers(values: Any) -> Any:
-    """Return any other document as it is."""
-    if not isinstance(values, dict):
-        return values
-    if models := part(values, "servingenginespec").get("modelspec"):
-        has_server = bool(values.get("cacheserverspec"))
-        return [
-            _stack_container(model, has_server)
-            for model in listed(models)
-            if isinstance(model, dict)
-        ]
-    if checkpoint := part(values, "modelartifacts").get("uri"):
-        pools = {role: part(values, role) for role in ("prefill", "decode")}
-        name = str(checkpoint).removeprefix("hf://")
-        return {
-            role: _llm_d_pool(pool, name)
-            for role, pool in pools.items()
-            if pool.get("create", bool(pool))
-        }
-    return values
+def expand_helm_values(document: Any) -> Any:
+    """Return the containers for a known chart's values, and any other document unchanged."""
+    if not isinstance(document, dict):
+        return document
+    models = mapping_at(document, "servingenginespec").get("modelspec")
+    if models:
+        has_cache_server = bool(document.get("cacheserverspec"))
+        return [_stack_container(model, has_cache_server) for model in mappings_in(models)]
+    model_uri = mapping_at(document, "modelartifacts").get("uri")
+    if model_uri:
+        return _llm_d_pools(document, checkpoint=str(model_uri).removeprefix("hf://"))
+    return document
 
 
-def part(data: dict[str, Any], key: str) -> dict[str, Any]:
-    return data[key] if isinstance(data.get(key), dict) else {}
-
-
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
-
-
-def _stack_container(model: dict[str, Any], has_server: bool) -> dict[str, Any]:
-    vllm, lmcache = part(model, "vllmconfig"), part(model, "lmcacheconfig")
-    arguments = [
-        model.get("modelurl"),
-        *(word for key in _FLAGS if key in vllm for word in (_FLAGS[key], vllm[key])),
-    ]
-    # The chart turns it off unless it is asked for.
-    if vllm and not vllm.get("enableprefixcaching"):
-        arguments.append("--no-enable-prefix-caching")
-    arguments += listed(vllm.get("extraargs"))
-    variables = {}
+def _stack_container(model: dict[str, Any], has_cache_server: bool) -> dict[str, Any]:
+    """Return the container for one `modelSpec` of the production stack."""
+    arguments = [model.get("modelurl"), *_stack_vllm_flags(mapping_at(model, "vllmconfig"))]
+    environment = list(as_list(model.get("env")))
+    lmcache = mapping_at(model, "lmcacheconfig")
     if lmcache.get("enabled"):
-        transfer = {
+        transfer_config = {
             "kv_connector": "LMCacheConnectorV1",
             "kv_role": lmcache.get("kvrole") or "kv_both",
         }
-        arguments += ["--kv-transfer-config", compact(transfer)]
-        variables = {
-            "LMCACHE_LOCAL_CPU": "False" if lmcache.get("enablepd") else None,
-            "LMCACHE_MAX_LOCAL_DISK_SIZE": lmcache.get("diskoffloadingbuffersize"),
-            "LMCACHE_REMOTE_URL": "lm://cache-server-service" if has_server else None,
-        }
-        if str(size := lmcache.get("cpuoffloadingbuffersize") or 0) != "0":
-            variables |= {"LMCACHE_LOCAL_CPU": "True", "LMCACHE_MAX_LOCAL_CPU_SIZE": size}
-    own = [{"name": name, "value": value} for name, value in variables.items() if value is not None]
+        arguments += ["--kv-transfer-config", compact_json(transfer_config)]
+        for name, value in _stack_lmcache_variables(lmcache, has_cache_server).items():
+            environment.append({"name": name, "value": value})
     return {
         "image": f"{model.get('repository')}:{model.get('tag')}",
         "command": ["vllm", "serve"],
         "args": arguments,
-        "env": [*listed(model.get("env")), *own],
+        "env": environment,
         "replicas": model.get("replicacount", 1),
     }
 
 
+def _stack_vllm_flags(vllm_config: dict[str, Any]) -> list[Any]:
+    flags = []
+    for key, flag in _VLLM_CONFIG_FLAGS.items():
+        if key in vllm_config:
+            flags += [flag, vllm_config[key]]
+    # The chart turns prefix caching off unless the values ask for it.
+    if vllm_config and not vllm_config.get("enableprefixcaching"):
+        flags.append("--no-enable-prefix-caching")
+    return flags + as_list(vllm_config.get("extraargs"))
+
+
+def _stack_lmcache_variables(lmcache: dict[str, Any], has_cache_server: bool) -> dict[str, Any]:
+    host_gib = lmcache.get("cpuoffloadingbuffersize") or 0
+    has_host_tier = str(host_gib) != "0"
+    disk_gib = lmcache.get("diskoffloadingbuffersize")
+    variables: dict[str, Any] = {}
+    if has_host_tier:
+        variables["LMCACHE_LOCAL_CPU"] = "True"
+    elif lmcache.get("enablepd"):
+        variables["LMCACHE_LOCAL_CPU"] = "False"
+    if disk_gib is not None:
+        variables["LMCACHE_MAX_LOCAL_DISK_SIZE"] = disk_gib
+    if has_cache_server:
+        variables["LMCACHE_REMOTE_URL"] = "lm://cache-server-service"
+    if has_host_tier:
+        variables["LMCACHE_MAX_LOCAL_CPU_SIZE"] = host_gib
+    return variables
+
+
+def _llm_d_pools(values: dict[str, Any], checkpoint: str) -> dict[str, Any]:
+    pools = {}
+    for role in ("prefill", "decode"):
+        pool = mapping_at(values, role)
+        if pool and pool.get("create", True):
+            pools[role] = _llm_d_pool(pool, checkpoint)
+    return pools
+
+
 def _llm_d_pool(pool: dict[str, Any], checkpoint: str) -> dict[str, Any]:
-    """In llm-d's modelservice chart, `modelCommand: vllmServe` stands for the program, the model
-    and the split.
-    """
-    sizes = part(pool, "parallelism")
-    split = [
-        word
-        for key in ("tensor", "data")
-        if key in sizes
-        for word in (f"--{key}-parallel-size", sizes[key])
-    ]
-    containers = [
-        each | {"command": ["vllm", "serve", checkpoint, *split]}
-        if each.get("modelcommand") == "vllmServe"
-        else each
-        for each in listed(pool.get("containers"))
-        if isinstance(each, dict)
-    ]
+    # The chart expands `modelCommand: vllmServe` to this command.
+    command = ["vllm", "serve", checkpoint]
+    parallelism = mapping_at(pool, "parallelism")
+    for kind in ("tensor", "data"):
+        if kind in parallelism:
+            command += [f"--{kind}-parallel-size", parallelism[kind]]
+
+    containers = []
+    for container in mappings_in(pool.get("containers")):
+        if container.get("modelcommand") == "vllmServe":
+            container = container | {"command": command}
+        containers.append(container)
     return {"replicas": pool.get("replicas", 1), "containers": containers}

@@ -1,4 +1,7 @@
-"""What vLLM or SGLang prints as it starts. Lines may have any prefix and colour codes."""
+"""Read the settings and the KV capacity from the start-up log of vLLM or SGLang.
+
+Lines may have any prefix and colour codes. If the log covers a restart, the latest lines win.
+"""
 
 import ast
 import re
@@ -7,13 +10,14 @@ from itertools import islice
 from typing import Any
 
 from sim.inputs.deploy.evidence import SGLANG, VLLM, Evidence
-from sim.inputs.deploy.flags import Given, canonical
+from sim.inputs.deploy.flag_names import canonical
+from sim.inputs.deploy.flags import Given
 
-_COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|\^\[)\[[\d;]*[A-Za-z]")
-_MARKS = {
+_COLOUR_CODE = re.compile(r"(?:\x1b|\\u001b|\\x1b|\^\[)\[[\d;]*[A-Za-z]")
+_ENGINE_PATTERNS = {
     VLLM: re.compile(
-        r"KV cache size: |Available KV cache memory|non-default args: |LLM engine \(v|API server "
-        r"version"
+        r"KV cache size: |Available KV cache memory|non-default args: |LLM engine \(v"
+        r"|API server version"
     ),
     SGLANG: re.compile(r"max_total_num_tokens=\d|server_args=|hierarchical KV host pool"),
 }
@@ -21,59 +25,92 @@ _SETTINGS_LINE = re.compile(
     r"(?:non-default args: |args: Namespace\(|with config: "
     r"|server_args=|max_total_num_tokens=\d+).*"
 )
+# Matches name=value or 'name': value. The groups are the name, a quoted value and a bare value.
 _SETTING = re.compile(r"(?<![\w-])([a-z_]{2,40})'?(?:=|: )(?:'([^']*)'|([\w./-]+)(?![\w(]))")
-_FIGURES = {
-    "rank-kv-gib": r"Available KV cache memory: ([\d.]+) GiB",
-    "kv-tokens": r"KV cache size: (\d[\d,]*) tokens",
-    "max-total-tokens": r"max_total_num_tokens=(\d+)",
+_LIST_SETTING = re.compile(r"'(?P<name>secondary_tiers|connectors)': (?=\[)")
+_MAX_BRACKETS_IN_A_LIST = 20
+# The lines that give the KV capacity, by the name that `serving.read_capacity` looks for.
+_CAPACITY_PATTERNS = {
+    "rank-kv-gib": r"Available KV cache memory: (?P<amount>[\d.]+) GiB",
+    "kv-tokens": r"KV cache size: (?P<amount>\d[\d,]*) tokens",
+    "max-total-tokens": r"max_total_num_tokens=(?P<amount>\d+)",
 }
-_HOST_POOL = re.compile(r"(\w*) ?hierarchical KV host pool: \d+ tokens, ([\d.]+) GB")
-_LISTS = re.compile(r"'(secondary_tiers|connectors)': (?=\[)")
-_MOST_BRACKETS = 20
-_VERSION = re.compile(r"(?:API server version |LLM engine \(v)(\d+\.\d+(?:\.\d+)?)")
+# The groups are the pool's name and its size in GB.
+_HICACHE_POOL = re.compile(r"(\w*) ?hierarchical KV host pool: \d+ tokens, ([\d.]+) GB")
+_VLLM_VERSION = re.compile(r"(?:API server version |LLM engine \(v)(\d+\.\d+(?:\.\d+)?)")
 
 
 def read_log(text: str, file: str, evidence: Evidence) -> bool:
-    """Return whether it is such a log. After a restart the latest lines count."""
-    text = _COLOUR.sub("", text)
-    engine = next((engine for engine, mark in _MARKS.items() if mark.search(text)), None)
+    """Read the text if it is a start-up log, and return whether it is."""
+    text = _COLOUR_CODE.sub("", text)
+    engine = _detect_engine(text)
     if engine is None:
         return False
-    evidence.runs(engine, f"{file}: the start-up log")
+    evidence.record_engine(engine, f"{file}: the start-up log")
     for line in _SETTINGS_LINE.findall(text):
-        for found in _LISTS.finditer(line):
-            if (items := _list_at(line[found.end() :])) is None:
-                evidence.unread.append(f"{file}: its {found[1]} cannot be read")
-            else:
-                evidence.logged[canonical(found[1])] = Given(
-                    items, f"{file}: {found[1]}", spelled_out=False
-                )
-        # Reversed, since a nested setting of the same name, such as a draft's model, comes after
-        # the engine's own.
-        for name, quoted_value, bare in reversed(_SETTING.findall(line)):
-            if bare != "None" and (name, bare) != ("hicache_size", "0"):
-                evidence.logged[canonical(name)] = Given(
-                    quoted_value or bare, f"{file}: {name}", spelled_out=False
-                )
-    for name, pattern in _FIGURES.items():
-        if matches := list(re.finditer(pattern, text)):
-            evidence.logged[name] = Given(
-                matches[-1][1].replace(",", ""), f"{file}: {matches[-1][0]}", spelled_out=False
-            )
-    if pools := dict(_HOST_POOL.findall(text)):  # each rank logs each of its pools
-        size = Given(sum(map(float, pools.values())), f"{file}: its host pools", spelled_out=False)
-        evidence.logged |= {
-            "hicache-size": size,
-            "enable-hierarchical-cache": size._replace(value=True),
-        }
-    if engine == VLLM and (versions := _VERSION.findall(text)):
+        _read_list_settings(line, file, evidence)
+        _read_scalar_settings(line, file, evidence)
+    _read_capacity(text, file, evidence)
+    _read_hicache_pools(text, file, evidence)
+    versions = _VLLM_VERSION.findall(text)
+    if engine == VLLM and versions:
         evidence.version = Given(versions[-1], f"{file}: the version")
     return True
 
 
-def _list_at(text: str) -> Any:
-    """Return the Python list that `text` starts with, or None."""
-    for end in islice(re.finditer(r"\]", text), _MOST_BRACKETS):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return ast.literal_eval(text[: end.end()])
+def _detect_engine(text: str) -> str | None:
+    for engine, pattern in _ENGINE_PATTERNS.items():
+        if pattern.search(text):
+            return engine
     return None
+
+
+def _record(name: str, value: Any, source: str, evidence: Evidence) -> None:
+    evidence.flags_from_log[canonical(name)] = Given(value, source, is_explicit=False)
+
+
+def _read_list_settings(line: str, file: str, evidence: Evidence) -> None:
+    for setting in _LIST_SETTING.finditer(line):
+        name = setting["name"]
+        items = _parse_leading_list(line[setting.end() :])
+        if items is None:
+            evidence.unread.append(f"{file}: its {name} cannot be read")
+        else:
+            _record(name, items, f"{file}: {name}", evidence)
+
+
+def _parse_leading_list(text: str) -> Any:
+    """Return the Python list that `text` starts with, or None. Each `]` is tried as its end."""
+    for bracket in islice(re.finditer(r"\]", text), _MAX_BRACKETS_IN_A_LIST):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(text[: bracket.end()])
+    return None
+
+
+def _read_scalar_settings(line: str, file: str, evidence: Evidence) -> None:
+    # Going backwards lets the first setting of a name win. A later one belongs to a nested config,
+    # such as the `model` of a draft model.
+    for name, quoted_value, bare_value in reversed(_SETTING.findall(line)):
+        is_unset = bare_value == "None" or (name == "hicache_size" and bare_value == "0")
+        if not is_unset:
+            _record(name, quoted_value or bare_value, f"{file}: {name}", evidence)
+
+
+def _read_capacity(text: str, file: str, evidence: Evidence) -> None:
+    for name, pattern in _CAPACITY_PATTERNS.items():
+        matches = list(re.finditer(pattern, text))
+        if matches:
+            latest = matches[-1]
+            amount = latest["amount"].replace(",", "")
+            _record(name, amount, f"{file}: {latest.group()}", evidence)
+
+
+def _read_hicache_pools(text: str, file: str, evidence: Evidence) -> None:
+    # Every rank logs each of its pools, so each pool's name is counted once.
+    sizes_by_pool = dict(_HICACHE_POOL.findall(text))
+    if not sizes_by_pool:
+        return
+    rank_gb = sum(float(size) for size in sizes_by_pool.values())
+    source = f"{file}: its host pools"
+    _record("hicache-size", rank_gb, source, evidence)
+    _record("enable-hierarchical-cache", True, source, evidence)

@@ -1,4 +1,7 @@
-"""The whole numbers of `$((...))`, and of a loop that counts."""
+"""Evaluate shell arithmetic, as in `$((N + 1))` and `for ((i = 0; i < 4; i++))`.
+
+Throughout this module, None is a value that cannot be worked out.
+"""
 
 import operator
 import re
@@ -9,12 +12,25 @@ from tree_sitter import Node
 from sim.inputs.deploy.shell.syntax import text_of
 from sim.inputs.deploy.shell.variables import Variables
 
-_OPERATORS: dict[str, Callable[[int, int], int]] = {
+_OVERFLOW = 2**63  # bash's integers have 64 bits
+
+
+def _divide(dividend: int, divisor: int) -> int:
+    """Round towards zero as bash does. Python's // rounds down."""
+    quotient = abs(dividend) // abs(divisor)
+    return quotient if dividend * divisor >= 0 else -quotient
+
+
+def _remainder(dividend: int, divisor: int) -> int:
+    return dividend - _divide(dividend, divisor) * divisor
+
+
+_BINARY_OPERATORS: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
-    "/": lambda a, b: abs(a) // abs(b) * (1 if a * b >= 0 else -1),
-    "%": lambda a, b: abs(a) % abs(b) * (1 if a >= 0 else -1),
+    "/": _divide,
+    "%": _remainder,
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
@@ -22,40 +38,69 @@ _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
-_LARGEST = 2**63
+_UPDATE_OPERATORS: dict[str, Callable[[int, int], int]] = {
+    "++": operator.add,
+    "+=": operator.add,
+    "--": operator.sub,
+    "-=": operator.sub,
+}
 
 
-def whole_number(text: str) -> int | None:
+def parse_integer(text: str) -> int | None:
+    """Parse a decimal integer. A leading zero is refused, since bash would read it as octal."""
     return int(text) if re.fullmatch(r"-?(0|[1-9]\d{0,17})", text) else None
 
 
-def evaluate(node: Node, value_of: Callable[[Node], str], variables: Variables) -> int | None:
-    """Return None for what cannot be worked out."""
+def evaluate(node: Node, expand: Callable[[Node], str], variables: Variables) -> int | None:
+    """Return an expression's value. `expand` gives the text of an operand such as `N` or `$N`."""
     operands = node.named_children
-    sign = next((child.type for child in node.children if not child.is_named), "")
+    if node.type == "number":
+        return parse_integer(text_of(node))
     if node.type == "parenthesized_expression" and len(operands) == 1:
-        return evaluate(operands[0], value_of, variables)
+        return evaluate(operands[0], expand, variables)
     if not node.type.endswith("_expression") and node.type != "variable_assignment":
-        return whole_number(text_of(node) if node.type == "number" else value_of(node))
-    if sign == "=" and len(operands) == 2:
-        return _assigned(operands[0], evaluate(operands[1], value_of, variables), variables)
-    values = [evaluate(operand, value_of, variables) for operand in operands]
-    if sign in ("++", "--", "+=", "-=") and operands:
-        before, step = [*values, 1][:2]
-        after = None if before is None or step is None else _OPERATORS[sign[0]](before, step)
-        _assigned(operands[0], after, variables)
-        return before if node.type == "postfix_expression" else after
-    if len(values) != 2 or values[0] is None or values[1] is None or sign not in _OPERATORS:
-        return None
-    if sign in ("/", "%") and not values[1]:
-        return None
-    result = int(_OPERATORS[sign](values[0], values[1]))
-    return result if abs(result) < _LARGEST else None
+        return parse_integer(expand(node))
+
+    symbol = _operator_symbol(node)
+    if symbol == "=" and len(operands) == 2:
+        value = evaluate(operands[1], expand, variables)
+        _store(operands[0], value, variables)
+        return value
+
+    values = [evaluate(operand, expand, variables) for operand in operands]
+    if symbol in _UPDATE_OPERATORS and operands:
+        old_value = values[0]
+        step = values[1] if len(values) > 1 else 1
+        new_value = None
+        if old_value is not None and step is not None:
+            new_value = _UPDATE_OPERATORS[symbol](old_value, step)
+        _store(operands[0], new_value, variables)
+        return old_value if node.type == "postfix_expression" else new_value
+
+    if symbol in _BINARY_OPERATORS and len(values) == 2:
+        return _apply(symbol, values[0], values[1])
+    return None
 
 
-def _assigned(name: Node, value: int | None, variables: Variables) -> int | None:
+def _operator_symbol(node: Node) -> str:
+    for child in node.children:
+        if not child.is_named:  # tree-sitter leaves punctuation unnamed
+            return child.type
+    return ""
+
+
+def _apply(symbol: str, left: int | None, right: int | None) -> int | None:
+    if left is None or right is None:
+        return None
+    if symbol in ("/", "%") and right == 0:
+        return None
+    result = int(_BINARY_OPERATORS[symbol](left, right))  # a comparison gives 0 or 1
+    return result if abs(result) < _OVERFLOW else None
+
+
+def _store(target: Node, value: int | None, variables: Variables) -> None:
+    name = text_of(target)
     if value is None:
-        variables.values.pop(text_of(name), None)
+        variables.values.pop(name, None)  # the variable is unknown from now on
     else:
-        variables.values[text_of(name)] = [str(value)]
-    return value
+        variables.values[name] = [str(value)]

@@ -1,4 +1,4 @@
-"""Whether a test such as `[ "$MODE" = fast ]` holds."""
+"""Decide whether a shell test such as `[ "$MODE" = fast ]` is true."""
 
 import operator
 from fnmatch import fnmatchcase
@@ -6,85 +6,125 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from sim.inputs.deploy.shell.arithmetic import whole_number
+from sim.inputs.deploy.shell.arithmetic import parse_integer
 from sim.inputs.deploy.shell.expansion import Expander
 from sim.inputs.deploy.shell.syntax import text_of
 from sim.inputs.deploy.shell.variables import unknowns_in, without_unknowns
 
-_COMPARISONS = {
-    f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
+_INTEGER_COMPARISONS = {
+    "-eq": operator.eq,
+    "-ne": operator.ne,
+    "-lt": operator.lt,
+    "-le": operator.le,
+    "-gt": operator.gt,
+    "-ge": operator.ge,
 }
-_MOST_WILDCARDS = 8
+_WILDCARD_LIMIT = 8  # a pattern with this many could take too long to match
 
 
 class Status(NamedTuple):
-    """Where it is not sure, it is what the script would find with no variables from outside."""
+    """The exit status of a command or a test.
 
-    holds: bool
-    is_sure: bool
-
-
-YES, NO, PROBABLY = Status(True, True), Status(False, True), Status(True, False)
-
-
-def matches(text: str, pattern: Node, expander: Expander) -> Status:
-    wanted = expander.string(pattern)
-    is_literal = pattern.type in ("string", "raw_string")
-    is_plain = is_literal or (
-        pattern.type != "concatenation"
-        and "(" not in wanted
-        and wanted.count("*") < _MOST_WILDCARDS
-    )
-    known = without_unknowns(text)
-    holds = fnmatchcase(known, wanted) if is_plain and not is_literal else known == wanted
-    return Status(holds, is_plain and (wanted == "*" or not unknowns_in(text + wanted)))
-
-
-def holds(node: Node, expander: Expander, *, has_patterns: bool) -> Status:
-    """Only `[[ ]]` `has_patterns`."""
-    sign = node.child_by_field_name("operator")
-    operands = [child for child in node.named_children if child != sign]
-    if node.type == "parenthesized_expression" and len(operands) == 1:
-        return holds(operands[0], expander, has_patterns=has_patterns)
-    if sign is None or not node.type.endswith("_expression"):
-        return compared([expander.string(node)])
-    name = text_of(sign)
-    if name in ("!", "&&", "||"):
-        each = [holds(operand, expander, has_patterns=has_patterns) for operand in operands]
-        if name == "!":
-            return Status(not each[0].holds, each[0].is_sure)
-        decisive = YES if name == "||" else NO
-        held = (any if name == "||" else all)(status.holds for status in each)
-        return (
-            decisive if decisive in each else Status(held, all(status.is_sure for status in each))
-        )
-    if any(operand.type.endswith("_expression") for operand in operands):
-        return PROBABLY
-    if has_patterns and name in ("=", "==", "!=") and len(operands) == 2:
-        found = matches(expander.string(operands[0]), operands[1], expander)
-        return Status(found.holds != (name == "!="), found.is_sure)
-    texts = [expander.string(operand) for operand in operands]
-    return compared([*texts[:-1], name, *texts[-1:]])
-
-
-def compared(words: list[str]) -> Status:
-    """Return what `test` says of its arguments.
-
-    What it would ask of the file system is not known.
+    An uncertain status is a guess: what the script would find if no variable were set outside it.
     """
-    is_sure = not any(map(unknowns_in, words))
+
+    succeeded: bool
+    is_certain: bool
+
+    def negated(self) -> "Status":
+        return Status(not self.succeeded, self.is_certain)
+
+    def uncertain(self) -> "Status":
+        return Status(self.succeeded, is_certain=False)
+
+
+SUCCESS = Status(succeeded=True, is_certain=True)
+FAILURE = Status(succeeded=False, is_certain=True)
+LIKELY_SUCCESS = Status(succeeded=True, is_certain=False)
+LIKELY_FAILURE = Status(succeeded=False, is_certain=False)
+
+
+def any_succeeds(statuses: list[Status]) -> Status:
+    if SUCCESS in statuses:
+        return SUCCESS
+    succeeded = any(status.succeeded for status in statuses)
+    return Status(succeeded, all(status.is_certain for status in statuses))
+
+
+def all_succeed(statuses: list[Status]) -> Status:
+    if FAILURE in statuses:
+        return FAILURE
+    succeeded = all(status.succeeded for status in statuses)
+    return Status(succeeded, all(status.is_certain for status in statuses))
+
+
+def evaluate_test(node: Node, expander: Expander, *, allows_patterns: bool) -> Status:
+    """Evaluate the expression inside `[ ]` or `[[ ]]`. Only `[[ ]]` allows patterns."""
+    operator_node = node.child_by_field_name("operator")
+    operands = [child for child in node.named_children if child != operator_node]
+    if node.type == "parenthesized_expression" and len(operands) == 1:
+        return evaluate_test(operands[0], expander, allows_patterns=allows_patterns)
+    if operator_node is None or not node.type.endswith("_expression"):
+        return evaluate_test_words([expander.string(node)])
+
+    symbol = text_of(operator_node)
+    if symbol in ("!", "&&", "||"):
+        statuses = [
+            evaluate_test(operand, expander, allows_patterns=allows_patterns)
+            for operand in operands
+        ]
+        if symbol == "!":
+            return statuses[0].negated()
+        return all_succeed(statuses) if symbol == "&&" else any_succeeds(statuses)
+
+    if any(operand.type.endswith("_expression") for operand in operands):
+        return LIKELY_SUCCESS  # other nested forms, such as -a and -o, are not followed
+    if allows_patterns and symbol in ("=", "==", "!=") and len(operands) == 2:
+        subject, pattern = operands
+        status = match_pattern(expander.string(subject), pattern, expander)
+        return status.negated() if symbol == "!=" else status
+
+    # The operator goes before the last operand, which gives either `-z X` or `X = Y`.
+    words = [expander.string(operand) for operand in operands]
+    words.insert(-1, symbol)
+    return evaluate_test_words(words)
+
+
+def evaluate_test_words(words: list[str]) -> Status:
+    """Evaluate the arguments of the `test` command. A test of a file is never certain."""
+    is_certain = not any(unknowns_in(word) for word in words)
     match [without_unknowns(word) for word in words]:
         case [text] | ["-n", text]:
-            return Status(bool(text), is_sure)
+            return Status(text != "", is_certain)
         case ["-z", text]:
-            return Status(not text, is_sure)
-        case [left, "=" | "==" | "!=" as sign, right]:
-            return Status((left == right) != (sign == "!="), is_sure)
-        case [left, sign, right] if sign in _COMPARISONS:
-            numbers = whole_number(left), whole_number(right)
-            return (
-                Status(False, False)
-                if None in numbers
-                else Status(_COMPARISONS[sign](*numbers), is_sure)
-            )
-    return PROBABLY
+            return Status(text == "", is_certain)
+        case [left, "=" | "==", right]:
+            return Status(left == right, is_certain)
+        case [left, "!=", right]:
+            return Status(left != right, is_certain)
+        case [left, symbol, right] if symbol in _INTEGER_COMPARISONS:
+            left_number = parse_integer(left)
+            right_number = parse_integer(right)
+            if left_number is None or right_number is None:
+                return LIKELY_FAILURE
+            return Status(_INTEGER_COMPARISONS[symbol](left_number, right_number), is_certain)
+    return LIKELY_SUCCESS
+
+
+def match_pattern(text: str, pattern_node: Node, expander: Expander) -> Status:
+    """Match a text against a pattern of `case` or of `[[ ]]`."""
+    pattern = expander.string(pattern_node)
+    known_text = without_unknowns(text)
+    is_certain = pattern == "*" or not unknowns_in(text + pattern)
+    if pattern_node.type in ("string", "raw_string"):  # in quotes, wildcards are plain characters
+        return Status(known_text == pattern, is_certain)
+
+    # A concatenation may be partly quoted, and parentheses belong to bash's extended patterns.
+    is_simple_glob = (
+        pattern_node.type != "concatenation"
+        and "(" not in pattern
+        and pattern.count("*") < _WILDCARD_LIMIT
+    )
+    if is_simple_glob:
+        return Status(fnmatchcase(known_text, pattern), is_certain)
+    return Status(known_text == pattern, is_certain=False)

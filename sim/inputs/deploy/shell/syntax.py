@@ -1,7 +1,7 @@
-"""From the text of a script to its syntax tree."""
+"""Parse a shell script with tree-sitter, and look things up in its syntax tree."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import tree_sitter_bash
@@ -9,11 +9,17 @@ from tree_sitter import Language, Node, Parser
 
 from sim.errors import InputError
 
-# Commands that were pasted from a page or from Windows go on over blanks, comments and lines that
-# start with a flag.
-_CONTINUATION = re.compile(r"(?:\\|(?<= )[`^])[ \t]*\n(?:[ \t]*#[^\n]*\n)*")
-_FLAG_LINE = re.compile(r"(?m)(?:^([^#\n]*)(?<=\s)#[^'\"\n]*)?\n(?=[ \t]*--\w[\w.-]*(?:[ \t=]|$))")
-_INLINE_COMMENT = re.compile(r"`#[^`\n]*`")
+# Commands are often pasted from a web page or from Windows, so these patterns mend what bash
+# itself would reject.
+# A line ends in \ (or Windows' ` or ^), and may be followed by blanks and by lines of comments.
+_LINE_CONTINUATION = re.compile(r"(?:\\|(?<= )[`^])[ \t]*\n(?:[ \t]*#[^\n]*\n)*")
+# The next line starts with a --flag, but this line lacks its backslash. It may end in a comment.
+_MISSING_CONTINUATION = re.compile(
+    r"(?m)(?:^(?P<before_comment>[^#\n]*)(?<=\s)#[^'\"\n]*)?"
+    r"\n(?=[ \t]*--\w[\w.-]*(?:[ \t=]|$))"
+)
+_BACKTICK_COMMENT = re.compile(r"`#[^`\n]*`")
+_NO_BREAK_SPACE = "\u00a0"
 
 
 @cache
@@ -22,22 +28,26 @@ def _parser() -> Parser:
 
 
 def parse(script: str, file: str) -> Node:
-    script = _CONTINUATION.sub(
-        "", _INLINE_COMMENT.sub("", script.replace("\u00a0", " ").replace("\r\n", "\n"))
-    )
-    script = _FLAG_LINE.sub(r"\1 ", script)
-    root = _parser().parse(script.encode(errors="replace") + b"\n").root_node
-    if root.has_error and any(map(_is_open_quote, descendants(root))):
+    source = _mend_pasted_text(script).encode(errors="replace") + b"\n"
+    root = _parser().parse(source).root_node
+    if root.has_error and any(_is_unclosed_quote(node) for node in descendants([root])):
         raise InputError(f"{file}: a quote is never closed; check the quotes of the script")
     return root
 
 
-def _is_open_quote(node: Node) -> bool:
+def _mend_pasted_text(script: str) -> str:
+    script = script.replace(_NO_BREAK_SPACE, " ").replace("\r\n", "\n")
+    script = _BACKTICK_COMMENT.sub("", script)
+    script = _LINE_CONTINUATION.sub("", script)
+    return _MISSING_CONTINUATION.sub(r"\g<before_comment> ", script)
+
+
+def _is_unclosed_quote(node: Node) -> bool:
     if node.is_missing:
         return node.type == '"'
-    return node.is_error and (
-        text_of(node).lstrip().startswith("'") or any(c.type == '"' for c in node.children)
-    )
+    if not node.is_error:
+        return False
+    return text_of(node).lstrip().startswith("'") or has_child(node, '"')
 
 
 def text_of(node: Node) -> str:
@@ -45,18 +55,34 @@ def text_of(node: Node) -> str:
 
 
 def text_between(node: Node, start_byte: int, end_byte: int) -> str:
-    return (node.text or b"")[start_byte - node.start_byte : end_byte - node.start_byte].decode(
-        errors="replace"
-    )
+    """Return part of a node's text. The offsets count from the start of the script."""
+    start = start_byte - node.start_byte
+    end = end_byte - node.start_byte
+    return (node.text or b"")[start:end].decode(errors="replace")
 
 
-def descendants(node: Node) -> Iterator[Node]:
-    waiting = [node]
+def descendants(roots: Sequence[Node]) -> Iterator[Node]:
+    """Yield the roots and every node below them, in no particular order."""
+    waiting = list(roots)
     while waiting:
-        yield (node := waiting.pop())
+        node = waiting.pop()
+        yield node
         waiting += node.children
 
 
-def field(node: Node, name: str) -> Node:
-    """Return a child that the grammar requires. Only a script with a syntax error can lack it."""
-    return node.child_by_field_name(name) or node.children[0]
+def children_of_type(node: Node, *types: str) -> list[Node]:
+    return [child for child in node.children if child.type in types]
+
+
+def has_child(node: Node, *types: str) -> bool:
+    return bool(children_of_type(node, *types))
+
+
+def first_token(node: Node) -> str:
+    """Return the keyword or bracket that a statement starts with, such as `export` or `[[`."""
+    return node.children[0].type if node.children else ""
+
+
+def required_child(node: Node, field_name: str) -> Node:
+    """Return a child that the grammar requires. After a syntax error, the first child stands in."""
+    return node.child_by_field_name(field_name) or node.children[0]

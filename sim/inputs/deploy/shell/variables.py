@@ -1,62 +1,79 @@
-"""A script's variables, of which some cannot be known."""
+"""A shell script's variables, and the markers that stand for text that the script does not give."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-_UNKNOWN = re.compile("\ue000(.*?)\ue001")
+# An unknown is written between two characters from Unicode's private-use area, so that it can
+# travel inside an ordinary string.
+UNKNOWN_START = "\ue000"
+UNKNOWN_END = "\ue001"
+_UNKNOWN = re.compile(f"{UNKNOWN_START}(.*?){UNKNOWN_END}")
 
 
-def unknown(what: str) -> str:
-    """Return what stands in a word for text that the script does not give, such as that of `$HOME`
-    or `$(nproc)`.
-    """
-    return f"\ue000{what}\ue001"
+def unknown(source: str) -> str:
+    """Return the marker for unknown text. `source` says what gives the text, such as `$HOME`."""
+    return f"{UNKNOWN_START}{source}{UNKNOWN_END}"
 
 
 def unknowns_in(text: str) -> list[str]:
+    """Return the source of each unknown in a text."""
     return _UNKNOWN.findall(text)
-
-
-def split_at_unknowns(text: str) -> list[str]:
-    """Return known and unknown parts in turn.
-
-    The first and the last are known, and may be empty.
-    """
-    return _UNKNOWN.split(text)
 
 
 def without_unknowns(text: str) -> str:
     return _UNKNOWN.sub("", text)
 
 
+def sole_unknown(text: str) -> str | None:
+    """If the whole text is one unknown, return its source."""
+    sources = unknowns_in(text)
+    if len(sources) == 1 and not without_unknowns(text):
+        return sources[0]
+    return None
+
+
+def split_at_unknowns(text: str) -> Iterator[tuple[str, bool]]:
+    """Yield the pieces of a text in order, each with whether it is the source of an unknown."""
+    for position, piece in enumerate(_UNKNOWN.split(text)):
+        is_unknown = position % 2 == 1  # `split` puts the captured sources between the other pieces
+        yield piece, is_unknown
+
+
 @dataclass
 class Variables:
-    # A scalar is an array of one. None is unset.
+    # Every variable is an array, and a scalar is an array of one. None means that the script has
+    # unset the variable. A name that is missing altogether may be set outside the script.
     values: dict[str, list[str] | None] = field(default_factory=dict)
     exported: set[str] = field(default_factory=set)
-    # Why a variable may have another value.
+    # The reasons why each variable may have another value in a real run.
     doubts: dict[str, set[str]] = field(default_factory=dict)
-    # Of the function that runs. Those of the script itself are unknown.
+    # $1, $2 and so on. None means unknown, as the arguments of the script itself are.
     arguments: list[str] | None = None
 
     @classmethod
-    def of(cls, environment: dict[str, str]) -> "Variables":
+    def from_environment(cls, environment: dict[str, str]) -> "Variables":
         return cls({name: [value] for name, value in environment.items()}, set(environment))
 
     def copy(self) -> "Variables":
         return Variables(dict(self.values), set(self.exported), dict(self.doubts), self.arguments)
 
     def is_known(self, name: str) -> bool:
-        """Any variable that the script has not touched may come from outside it."""
-        return self.arguments is not None if _is_argument(name) else name in self.values
+        if _refers_to_arguments(name):
+            return self.arguments is not None
+        return name in self.values
 
-    def items(self, name: str) -> list[str] | None:
-        if not _is_argument(name):
-            return self.values.get(name)
+    def lookup(self, name: str) -> list[str]:
+        """Return a variable's items. The list is empty if the variable is not set."""
+        if not _refers_to_arguments(name):
+            return self.values.get(name) or []
         arguments = self.arguments or []
+        if name == "#":
+            return [str(len(arguments))]
         if name.isdecimal():
-            return arguments[int(name) - 1 : int(name)] or None
-        return [str(len(arguments))] if name == "#" else arguments or None
+            position = int(name)
+            return arguments[position - 1 : position]
+        return arguments
 
     def scalars(self) -> dict[str, str]:
         return {name: items[0] for name, items in self.values.items() if items}
@@ -64,9 +81,17 @@ class Variables:
     def environment(self) -> dict[str, str]:
         return {name: value for name, value in self.scalars().items() if name in self.exported}
 
-    def doubt(self, name: str, reasons: set[str]) -> None:
-        self.doubts[name] = self.doubts.get(name, set()) | reasons
+    def restore(self, name: str, saved: "Variables") -> None:
+        """Give a variable back the value that it has in an earlier copy."""
+        self.values.pop(name, None)
+        if name in saved.values:
+            self.values[name] = saved.values[name]
+        self.doubts[name] = saved.doubts.get(name, set())
+
+    def add_doubt(self, name: str, reason: str) -> None:
+        # A new set is made, since copies of these variables share the old one.
+        self.doubts[name] = self.doubts.get(name, set()) | {reason}
 
 
-def _is_argument(name: str) -> bool:
+def _refers_to_arguments(name: str) -> bool:
     return name in ("@", "*", "#") or (name.isdecimal() and name != "0")

@@ -1,83 +1,119 @@
-"""LMCache inside vLLM's process, which takes its settings from variables and from a file."""
+"""Import and export LMCache when it runs inside the engine's process.
 
-from sim.inputs.deploy.draft import Draft, Settings, count, switch
+It takes its settings from LMCACHE_* variables and from a config file. Its sizes are in GiB per
+rank.
+"""
+
+from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import Evidence
 from sim.inputs.deploy.flags import Given
-from sim.inputs.deploy.tier_reading import HOST, add_unsized, in_unit, set_connector
-from sim.inputs.deploy.tier_writing import FOLDERS, Tiers, gib
+from sim.inputs.deploy.settings import Settings
+from sim.inputs.deploy.tier_reading import HOST_TIER, add_unsized_tier, as_size, set_connector
+from sim.inputs.deploy.tier_writing import EXAMPLE_FOLDERS, Tiers, format_gib
 from sim.inputs.spec.catalog import load_connector
 from sim.inputs.spec.serving import VLLM_2025
-from sim.units import parse_number
 
-_HOST_GIB = 5
+_DEFAULT_HOST_GIB = 5
 
 
-def read(named: Given, evidence: Evidence, draft: Draft) -> None:
-    settings = Settings(evidence.lmcache_file | evidence.lmcache)  # its variables beat its file
-    ranks = draft.scenario().serving.entry.accelerators
-    on_host, size = (
-        settings.take("local_cpu", switch),
-        settings.take("max_local_cpu_size", parse_number),
-    )
-    if on_host is None or on_host.value:
-        if size is None:
-            why = f"LMCache has its default of {_HOST_GIB} GiB a rank."
-            draft.assume(f"{HOST}.capacity", f"{_HOST_GIB * ranks} GiB", why)
-        draft.set(f"{HOST}.capacity", size, in_unit("GiB", ranks))
-    disk, disk_size = (
-        settings.take("local_disk"),
-        settings.take("max_local_disk_size", parse_number),
-    )
-    if disk and disk_size and disk_size.value:
-        draft.set("cache.tiers.nvme.capacity", disk_size, in_unit("GiB", ranks))
-    if remote := settings.take("remote_url"):
-        add_unsized("remote", remote, draft)
-    if (file := settings.take("config_file")) and not evidence.lmcache_file:
-        evidence.unread.append(f"{file.source}: it names a file of settings; import that too")
-    layerwise, asynchronous = (
-        settings.is_on("use_layerwise"),
-        settings.is_on("enable_async_loading"),
-    )
-    load = asynchronous and asynchronous._replace(value="async")
-    changes = {
-        "chunk_tokens": settings.take("chunk_size", count),
-        "stores_outputs": settings.take("save_decode_cache", switch),
-        "load": layerwise._replace(value="layerwise") if layerwise else load,
+def read(enabled_by: Given, evidence: Evidence, draft: Draft) -> None:
+    # LMCache's variables override its config file.
+    settings = Settings(evidence.lmcache_config | evidence.lmcache_variables)
+    _read_tiers(settings, draft)
+    config_file = settings.take("config_file")
+    if config_file and not evidence.lmcache_config:
+        evidence.unread.append(
+            f"{config_file.source}: it names a file of settings; import that too"
+        )
+    load_mode = _take_load_mode(settings)
+    options = {
+        "chunk_tokens": settings.take_count("chunk_size"),
+        "stores_outputs": settings.take_switch("save_decode_cache"),
+        "load": load_mode,
     }
-    set_connector("lmcache", named, draft, changes)
-    evidence.lmcache, evidence.lmcache_file = settings.rest(), {}
+    set_connector("lmcache", enabled_by, draft, options)
+
+    # The settings that stay in the evidence are reported as ignored.
+    evidence.lmcache_variables = settings.remaining
+    evidence.lmcache_config = {}
+
+
+def _read_tiers(settings: Settings, draft: Draft) -> None:
+    ranks = draft.scenario().serving.entry.accelerators
+    host_switch = settings.take_switch("local_cpu")
+    host_gib = settings.take_number("max_local_cpu_size")
+    if host_switch is None or host_switch.value:  # the host tier is on by default
+        if host_gib:
+            draft.set(f"{HOST_TIER}.capacity", host_gib, as_size("GiB", times=ranks))
+        else:
+            draft.assume(
+                f"{HOST_TIER}.capacity",
+                f"{_DEFAULT_HOST_GIB * ranks} GiB",
+                f"LMCache has its default of {_DEFAULT_HOST_GIB} GiB a rank.",
+            )
+
+    disk_path = settings.take("local_disk")
+    disk_gib = settings.take_number("max_local_disk_size")
+    if disk_path and disk_gib and disk_gib.value:
+        draft.set("cache.tiers.nvme.capacity", disk_gib, as_size("GiB", times=ranks))
+
+    remote_url = settings.take("remote_url")
+    if remote_url:
+        add_unsized_tier("remote", remote_url, draft)
+
+
+def _take_load_mode(settings: Settings) -> Given | None:
+    layerwise = settings.take_if_on("use_layerwise")
+    asynchronous = settings.take_if_on("enable_async_loading")
+    if layerwise:
+        return layerwise.with_value("layerwise")
+    if asynchronous:
+        return asynchronous.with_value("async")
+    return None
 
 
 def write(tiers: Tiers) -> None:
     launch = tiers.launch
-    ranks, variables = tiers.serving.accelerators, launch.command.variables
-    chunk = tiers.unsaid.pop("connector.chunk_tokens", None)
-    if chunk or "LMCACHE_CHUNK_SIZE" in launch.stated:
-        variables["LMCACHE_CHUNK_SIZE"] = str(chunk or load_connector("lmcache").chunk_tokens)
-    if "dram" not in tiers.by_medium or "LMCACHE_LOCAL_CPU" in launch.stated:
-        variables["LMCACHE_LOCAL_CPU"] = str("dram" in tiers.by_medium)
-    variables["LMCACHE_MAX_LOCAL_CPU_SIZE"] = gib(tiers.staging_bytes() / ranks)
-    if "nvme" in tiers.by_medium:
-        variables["LMCACHE_LOCAL_DISK"] = FOLDERS["nvme"]
-        variables["LMCACHE_MAX_LOCAL_DISK_SIZE"] = gib(tiers.replica_bytes("nvme") / ranks)
-    if "remote" in tiers.by_medium:
-        variables["LMCACHE_REMOTE_URL"] = f"fs://localhost:0{FOLDERS['remote']}"
-        # Or else each replica hashes chunks in its own way, and none are shared.
-        variables["PYTHONHASHSEED"] = "0"
-        tiers.unsized(["remote"])
+    variables = launch.command.variables
+    chunk_tokens = tiers.unwritten.pop("connector.chunk_tokens", None)
+    if chunk_tokens:
+        variables["LMCACHE_CHUNK_SIZE"] = str(chunk_tokens)
+    elif "LMCACHE_CHUNK_SIZE" in launch.explicit_settings:
+        variables["LMCACHE_CHUNK_SIZE"] = str(load_connector("lmcache").chunk_tokens)
+    _write_tiers(tiers)
     if tiers.scenario.model.recurrent:
         launch.note(
             "LMCache inside the engine does not start with recurrent layers; use `lmcache_server`."
         )
-    if tiers.unsaid.pop("connector.stores_outputs", None):
+    if tiers.unwritten.pop("connector.stores_outputs", None):
         variables["LMCACHE_SAVE_DECODE_CACHE"] = "True"
-    if load := tiers.unsaid.pop("connector.load", None):
-        variables[
-            "LMCACHE_USE_LAYERWISE" if load == "layerwise" else "LMCACHE_ENABLE_ASYNC_LOADING"
-        ] = "True"
+    load_mode = tiers.unwritten.pop("connector.load", None)
+    if load_mode == "layerwise":
+        variables["LMCACHE_USE_LAYERWISE"] = "True"
+    elif load_mode:
+        variables["LMCACHE_ENABLE_ASYNC_LOADING"] = "True"
+
     if tiers.serving.engine == VLLM_2025:
-        launch.add_connector("LMCacheConnectorV1")
-    else:  # that one no longer imports
-        launch.add_connector(
+        launch.add_vllm_connector("LMCacheConnectorV1")
+    else:
+        # In current releases, LMCacheConnectorV1 fails to import.
+        launch.add_vllm_connector(
             "LMCacheConnectorV1Dynamic", module="lmcache.integration.vllm.lmcache_connector_v1"
         )
+
+
+def _write_tiers(tiers: Tiers) -> None:
+    variables = tiers.launch.command.variables
+    ranks = tiers.serving.accelerators
+    has_host_tier = "dram" in tiers.by_medium
+    if not has_host_tier or "LMCACHE_LOCAL_CPU" in tiers.launch.explicit_settings:
+        variables["LMCACHE_LOCAL_CPU"] = str(has_host_tier)
+    variables["LMCACHE_MAX_LOCAL_CPU_SIZE"] = format_gib(tiers.required_host_bytes() / ranks)
+    if "nvme" in tiers.by_medium:
+        variables["LMCACHE_LOCAL_DISK"] = EXAMPLE_FOLDERS["nvme"]
+        variables["LMCACHE_MAX_LOCAL_DISK_SIZE"] = format_gib(tiers.replica_bytes("nvme") / ranks)
+    if "remote" in tiers.by_medium:
+        variables["LMCACHE_REMOTE_URL"] = f"fs://localhost:0{EXAMPLE_FOLDERS['remote']}"
+        # Without a fixed seed, each replica hashes chunks differently, and none are shared.
+        variables["PYTHONHASHSEED"] = "0"
+        tiers.note_size_has_no_flag(["remote"])

@@ -1,86 +1,78 @@
-"""The command `lmcache server`, and each engine's connection to it."""
+"""Import and export `lmcache server`, and the flags that connect an engine to it.
 
-from sim.inputs.deploy.draft import Draft, Settings, count
+The server calls its host memory L1. Each tier below that is an "L2 adapter", described in JSON.
+"""
+
+from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import LMCACHE, Evidence
-from sim.inputs.deploy.flags import Given, compact, json_object
+from sim.inputs.deploy.flags import Given, compact_json, require_json_object
 from sim.inputs.deploy.invocation import Invocation
-from sim.inputs.deploy.tier_reading import HOST, add_unsized, in_unit, lower_medium, set_connector
-from sim.inputs.deploy.tier_writing import FOLDERS, Tiers, gib
-from sim.units import parse_number
+from sim.inputs.deploy.settings import Settings
+from sim.inputs.deploy.tier_reading import (
+    HOST_TIER,
+    add_unsized_tier,
+    as_size,
+    guess_medium,
+    set_connector,
+)
+from sim.inputs.deploy.tier_writing import EXAMPLE_FOLDERS, Tiers, format_gib
 
 PROGRAM = ["lmcache", "server"]
-ADAPTER = "l2-adapter"  # it may be given several times
+L2_ADAPTER = "l2-adapter"  # this flag may be repeated
 
 
-def read(named: Given | None, evidence: Evidence, draft: Draft) -> None:
-    server = Settings(evidence.lmcache_server)
-    if (size := server.take("l1-size-gb", parse_number)) is None:
+def read(enabled_by: Given, evidence: Evidence, draft: Draft) -> None:
+    flags = Settings(evidence.lmcache_server_flags)
+    host_gib = flags.take_number("l1-size-gb")
+    if host_gib:
+        draft.set(f"{HOST_TIER}.capacity", host_gib, as_size("GiB"))
+    else:
         draft.assume(
-            f"{HOST}.medium",
+            f"{HOST_TIER}.medium",
             "dram",
             "The LMCache server has its share of the node's memory; import its command too, for "
             "its size.",
         )
-    draft.set(f"{HOST}.capacity", size, in_unit("GiB"))
-    if f"{HOST}.scope" not in draft.values:
+    if f"{HOST_TIER}.scope" not in draft.values:
         draft.assume(
-            f"{HOST}.scope", "node", "Each node has one LMCache server, which its replicas share."
+            f"{HOST_TIER}.scope",
+            "node",
+            "Each node has one LMCache server, which its replicas share.",
         )
-    if adapters := server.take(ADAPTER):
+    adapters = flags.take(L2_ADAPTER)
+    if adapters:
         _read_adapters(adapters, evidence, draft)
-    server.take("eviction-policy")
-    set_connector(
-        "lmcache_server", named, draft, {"chunk_tokens": server.take("chunk-size", count)}
-    )
-    evidence.lmcache_server = server.rest()
+    flags.take("eviction-policy")  # `export` always writes it, so it is not reported as ignored
+    options = {"chunk_tokens": flags.take_count("chunk-size")}
+    set_connector("lmcache_server", enabled_by, draft, options)
+
+    # The flags that stay in the evidence are reported as ignored.
+    evidence.lmcache_server_flags = flags.remaining
 
 
 def _read_adapters(adapters: Given, evidence: Evidence, draft: Draft) -> None:
-    taken: list[str] = []
+    used_media: list[str] = []
     for text in adapters.value:
-        config = json_object(adapters._replace(value=text))
-        medium = lower_medium(str(config.get("type")).startswith("fs"), taken, draft)
-        if medium in taken:
+        config = require_json_object(adapters.with_value(text))
+        is_file_system = str(config.get("type")).startswith("fs")
+        medium = guess_medium(used_media, draft, is_file_system=is_file_system)
+        if medium in used_media:
             evidence.unread.append(f"{adapters.source}: a second remote tier is left out; add it")
-        elif (
-            isinstance(size := config.get("max_capacity_gb"), int | float)
-            and size > 0
-            and "eviction" in config
-        ):
+            continue
+        used_media.append(medium)
+        size_gib = config.get("max_capacity_gb")
+        has_size = isinstance(size_gib, int | float) and size_gib > 0
+        if has_size and "eviction" in config:  # without eviction, the size is not enforced
             draft.set(
-                f"cache.tiers.{medium}.capacity", adapters._replace(value=size), in_unit("GiB")
+                f"cache.tiers.{medium}.capacity", adapters.with_value(size_gib), as_size("GiB")
             )
         else:
-            add_unsized(medium, adapters, draft)
-        taken.append(medium)
-
-
-def _write_server(tiers: Tiers) -> None:
-    launch, host = tiers.launch, tiers.by_medium.get("dram")
-    size = host.capacity_bytes if host and not host.is_unlimited else tiers.staging_bytes()
-    server = launch.server = Invocation(LMCACHE, PROGRAM)
-    server.add("--l1-size-gb", gib(size))
-    server.add("--eviction-policy", "LRU")
-    launch.remarks.beside["cache.tiers.dram.scope"] = scope = host.scope if host else "replica"
-    launch.note(
-        f"Start one LMCache server for each {scope}; where several share a node, give each its own "
-        "port."
-    )
-    if chunk := tiers.unsaid.pop("connector.chunk_tokens", None):
-        server.add("--chunk-size", chunk)
-    for medium in tiers.lower:
-        server.add(f"--{ADAPTER}", compact({"type": "fs", "base_path": FOLDERS[medium]}))
-    if tiers.lower:
-        launch.note(
-            "This adapter never evicts. `fs_native` does, given `max_capacity_gb` and an "
-            "`eviction` block."
-        )
-    tiers.unsized(tiers.lower)
+            add_unsized_tier(medium, adapters, draft)
 
 
 def write_for_vllm(tiers: Tiers) -> None:
     _write_server(tiers)
-    tiers.launch.add_connector("LMCacheMPConnector")
+    tiers.launch.add_vllm_connector("LMCacheMPConnector")
     tiers.launch.note(
         "This connector fails to import with vLLM 0.36.0 and LMCache 0.5.7.post1; use releases "
         "that match."
@@ -91,4 +83,37 @@ def write_for_sglang(tiers: Tiers) -> None:
     _write_server(tiers)
     tiers.launch.command.add("--enable-lmcache")
     tiers.launch.command.add("--lmcache-config-file", "lmcache.yaml")
-    tiers.launch.remarks.files["lmcache.yaml"] = "mp_host: localhost"
+    tiers.launch.extras.files["lmcache.yaml"] = "mp_host: localhost"
+
+
+def _write_server(tiers: Tiers) -> None:
+    launch = tiers.launch
+    host_tier = tiers.by_medium.get("dram")
+    if host_tier and not host_tier.is_unlimited:
+        host_bytes = host_tier.capacity_bytes  # replicas can share a server, so it is not divided
+    else:
+        host_bytes = tiers.required_host_bytes()
+    server = Invocation(LMCACHE, PROGRAM)
+    server.add("--l1-size-gb", format_gib(host_bytes))
+    server.add("--eviction-policy", "LRU")
+
+    scope = host_tier.scope if host_tier else "replica"
+    launch.extras.comment_keys["cache.tiers.dram.scope"] = scope
+    launch.note(
+        f"Start one LMCache server for each {scope}; where several share a node, give each its own "
+        "port."
+    )
+    chunk_tokens = tiers.unwritten.pop("connector.chunk_tokens", None)
+    if chunk_tokens:
+        server.add("--chunk-size", chunk_tokens)
+
+    for medium in tiers.media_below_host:
+        adapter = {"type": "fs", "base_path": EXAMPLE_FOLDERS[medium]}
+        server.add(f"--{L2_ADAPTER}", compact_json(adapter))
+    if tiers.media_below_host:
+        launch.note(
+            "This adapter never evicts. `fs_native` does, given `max_capacity_gb` and an "
+            "`eviction` block."
+        )
+    tiers.note_size_has_no_flag(tiers.media_below_host)
+    launch.server = server

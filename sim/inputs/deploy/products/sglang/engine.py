@@ -1,92 +1,111 @@
-"""The flags of SGLang's server."""
+"""Import and export the flags of SGLang's server."""
 
-from sim.inputs.deploy.draft import Draft, Settings
+from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import Evidence
-from sim.inputs.deploy.launch import PREFILL, Launch
-from sim.inputs.deploy.products.lmcache import in_process, server
+from sim.inputs.deploy.invocation import PREFILL
+from sim.inputs.deploy.launch import Launch
+from sim.inputs.deploy.products.lmcache import in_process as lmcache_in_process
+from sim.inputs.deploy.products.lmcache import server as lmcache_server
 from sim.inputs.deploy.products.sglang import hicache
-from sim.inputs.deploy.split import Split, over_one
+from sim.inputs.deploy.settings import Settings
+from sim.inputs.deploy.split import Split, take_parallel_size
 
 PROGRAM = ["python", "-m", "sglang.launch_server"]
-CONNECTORS = {"hicache": hicache.write, "lmcache_server": server.write_for_sglang}
+CONNECTORS = {"hicache": hicache.write, "lmcache_server": lmcache_server.write_for_sglang}
 
 
 def read_split(flags: Settings, tensor_ranks: int, has_experts: bool) -> Split:
-    data, groups = over_one(flags, "data-parallel-size"), over_one(flags, "attn-dp-size")
-    experts, dealt_out = (
-        over_one(flags, "expert-parallel-size"),
-        flags.is_on("enable-expert-parallel"),
-    )
-    if flags.is_on("enable-dp-attention") and not groups:  # as releases before 1.0 were told
-        data, groups = None, data
-    experts = experts or (dealt_out and dealt_out._replace(value=tensor_ranks))
-    return Split(tensor_ranks, groups, experts if has_experts else None, data)
+    replicas = take_parallel_size(flags, "data-parallel-size")
+    attention_groups = take_parallel_size(flags, "attn-dp-size")
+    expert_ranks = take_parallel_size(flags, "expert-parallel-size")
+    expert_parallel = flags.take_if_on("enable-expert-parallel")
+    if flags.take_if_on("enable-dp-attention") and not attention_groups:
+        # Before release 1.0, this flag made --dp-size count attention groups instead of replicas.
+        attention_groups = replicas
+        replicas = None
+    if not has_experts:
+        expert_ranks = None
+    elif expert_parallel and not expert_ranks:
+        expert_ranks = expert_parallel.with_value(tensor_ranks)
+    return Split(tensor_ranks, attention_groups, expert_ranks, replicas)
 
 
 def read_cache(flags: Settings, evidence: Evidence, draft: Draft) -> None:
-    if (
-        (role := flags.take("disaggregation-mode"))
-        and role.value != "null"
-        and PREFILL not in evidence.commands
-    ):
+    role = flags.take("disaggregation-mode")
+    if role and role.value != "null" and PREFILL not in evidence.commands:
         evidence.unread.append(
             f"{role.source}: this is one of two pools; import the other too, or set serving.prefill"
         )
-    if enabled := flags.is_on("enable-hierarchical-cache"):
-        hicache.read(flags, enabled, draft)
-    elif enabled := flags.is_on("enable-lmcache"):
-        if flags.take("lmcache-config-file") or evidence.lmcache_server:
-            server.read(enabled, evidence, draft)
-        else:  # as releases before 1.0 had it
-            in_process.read(enabled, evidence, draft)
+
+    hicache_switch = flags.take_if_on("enable-hierarchical-cache")
+    if hicache_switch:
+        hicache.read(flags, hicache_switch, draft)
+        return
+    lmcache_switch = flags.take_if_on("enable-lmcache")
+    if lmcache_switch is None:
+        return
+    if flags.take("lmcache-config-file") or evidence.lmcache_server_flags:
+        lmcache_server.read(lmcache_switch, evidence, draft)
+    else:
+        # Before release 1.0, LMCache ran inside SGLang's process.
+        lmcache_in_process.read(lmcache_switch, evidence, draft)
 
 
 def write(launch: Launch, checkpoint: str) -> None:
-    serving, command = launch.scenario.serving, launch.command
+    serving = launch.scenario.serving
+    command = launch.command
     command.add("--model-path", checkpoint)
     launch.add_quantization()
-    if dtype := launch.kv_dtype({"fp8": "fp8_e4m3", "bf16": "bfloat16"}):
-        command.add("--kv-cache-dtype", dtype)
-    launch.add_unless(1, "--tp-size", serving.ranks)
-    launch.add_unless(1, "--attn-dp-size", serving.attention_groups)
-    launch.add_unless(1, "--ep-size", serving.expert_parallel)
-    launch.add_unless(1, "--pp-size", serving.pipeline_parallel)
+    kv_dtype = launch.kv_dtype_name({"fp8": "fp8_e4m3", "bf16": "bfloat16"})
+    if kv_dtype:
+        command.add("--kv-cache-dtype", kv_dtype)
+    launch.add_unless_default("--tp-size", serving.ranks, default=1)
+    launch.add_unless_default("--attn-dp-size", serving.attention_groups, default=1)
+    launch.add_unless_default("--ep-size", serving.expert_parallel, default=1)
+    launch.add_unless_default("--pp-size", serving.pipeline_parallel, default=1)
     _write_limits(launch)
     if serving.whole_windows:
         launch.note("serving.whole_windows is not exported for SGLang.")
-    if drafts := serving.speculative:
-        command.add("--speculative-algorithm", "EAGLE" if drafts.draft_layers else "NGRAM")
-        command.add("--speculative-num-steps", drafts.tokens)
+    speculative = serving.speculative
+    if speculative:
+        command.add("--speculative-algorithm", "EAGLE" if speculative.draft_layers else "NGRAM")
+        command.add("--speculative-num-steps", speculative.tokens)
         command.add("--speculative-eagle-topk", 1)
-        command.add("--speculative-num-draft-tokens", drafts.tokens + 1)
-    if not launch.scenario.policies[0].caches:
+        command.add("--speculative-num-draft-tokens", speculative.tokens + 1)
+    if not launch.caches_prefixes:
         command.add("--disable-radix-cache")
 
 
 def _write_limits(launch: Launch) -> None:
-    """Its limits are for a whole replica, over all of its schedulers."""
-    serving, defaults = launch.scenario.serving, launch.defaults()
-    is_usual_chunk = serving.max_num_batched_tokens == defaults["max_num_batched_tokens"]
-    beside_chunk = (
-        defaults
-        if is_usual_chunk
-        else launch.defaults(max_num_batched_tokens=serving.max_num_batched_tokens)
-    )
-    launch.add_unless(
-        beside_chunk["memory_utilization"], "--mem-fraction-static", serving.memory_utilization
-    )
-    launch.add_unless(defaults["block_size"], "--page-size", serving.block_size)
-    for flag, key in (
-        ("--max-running-requests", "max_num_seqs"),
-        ("--chunked-prefill-size", "max_num_batched_tokens"),
-    ):
-        launch.add_unless(
-            defaults[key] * serving.schedulers, flag, getattr(serving, key) * serving.schedulers
+    serving = launch.scenario.serving
+    defaults = launch.engine_defaults()
+
+    # SGLang derives its default memory fraction from the size of a prefill chunk.
+    default_fraction = defaults["memory_utilization"]
+    if serving.max_num_batched_tokens != defaults["max_num_batched_tokens"]:
+        chunk_defaults = launch.engine_defaults(
+            max_num_batched_tokens=serving.max_num_batched_tokens
         )
+        default_fraction = chunk_defaults["memory_utilization"]
+    launch.add_unless_default(
+        "--mem-fraction-static", serving.memory_utilization, default=default_fraction
+    )
+    launch.add_unless_default("--page-size", serving.block_size, default=defaults["block_size"])
+
+    # SGLang's limits are for a whole replica, while a scenario's are for each of its schedulers.
+    launch.add_unless_default(
+        "--max-running-requests",
+        serving.max_num_seqs * serving.schedulers,
+        default=defaults["max_num_seqs"] * serving.schedulers,
+    )
+    launch.add_unless_default(
+        "--chunked-prefill-size",
+        serving.max_num_batched_tokens * serving.schedulers,
+        default=defaults["max_num_batched_tokens"] * serving.schedulers,
+    )
     if serving.kv_capacity_tokens:
-        launch.command.add(
-            "--max-total-tokens", serving.kv_capacity_tokens // serving.attention_groups
-        )
+        tokens_per_group = serving.kv_capacity_tokens // serving.attention_groups
+        launch.command.add("--max-total-tokens", tokens_per_group)
 
 
 def finish(launch: Launch) -> None:

@@ -1,69 +1,94 @@
-"""SGLang's hierarchical cache."""
+"""Import and export HiCache, SGLang's hierarchical cache: host memory, and one storage backend."""
 
-from sim.inputs.deploy.draft import Draft, Settings
+from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.flags import Given
 from sim.inputs.deploy.launch import DECODE
-from sim.inputs.deploy.tier_reading import HOST, add_unsized, in_unit, set_connector
+from sim.inputs.deploy.settings import Settings
+from sim.inputs.deploy.tier_reading import HOST_TIER, add_unsized_tier, as_size, set_connector
 from sim.inputs.deploy.tier_writing import Tiers
 from sim.simulator.physics.ledger import pool_ledgers
-from sim.units import parse_number
 
-_RATIO = 2
+_DEFAULT_HOST_TO_HBM_RATIO = 2
+_ROUNDING_TOLERANCE_GB = 1e-6
 
 
-def read(flags: Settings, enabled: Given, draft: Draft) -> None:
+def read(flags: Settings, enabled_by: Given, draft: Draft) -> None:
+    _read_host_capacity(flags, draft)
+
+    write_policy = flags.take("hicache-write-policy")
+    if write_policy and write_policy.value == "write_back":
+        draft.set(f"{HOST_TIER}.write", write_policy.with_value("back"))
+    elif write_policy and write_policy.value == "write_through_selective":
+        draft.set(f"{HOST_TIER}.admission", write_policy.with_value("second_use"))
+
+    backend = flags.take("hicache-storage-backend")
+    if backend:
+        medium = "nvme" if backend.value in ("file", "fast_file") else "remote"
+        add_unsized_tier(medium, backend, draft)
+
+    host_mode = flags.take("hicache-host-memory-mode")
+    if host_mode and host_mode.value == "buffer_only":  # host memory only stages, and is no tier
+        host_paths = [path for path in draft.values if path.startswith(HOST_TIER)]
+        for path in host_paths:
+            del draft.values[path]
+
+    staging_timeout = None
+    prefetch_policy = flags.take("hicache-storage-prefetch-policy")
+    if prefetch_policy and prefetch_policy.value == "wait_complete":
+        staging_timeout = prefetch_policy.with_value("unlimited")
+    set_connector("hicache", enabled_by, draft, {"staging_timeout": staging_timeout})
+
+
+def _read_host_capacity(flags: Settings, draft: Draft) -> None:
     scenario = draft.scenario()
-    size, ratio = (
-        flags.take("hicache-size", parse_number),
-        flags.take("hicache-ratio", parse_number),
-    )
-    if size and size.value:
-        draft.set(f"{HOST}.capacity", size, in_unit("GB", scenario.serving.entry.accelerators))
-    else:
-        ledger = pool_ledgers(scenario)[0]
-        ratio = ratio or Given(_RATIO, "SGLang's default --hicache-ratio")
-        draft.set(f"{HOST}.capacity", ratio, in_unit("B", ledger.capacity_bytes * ledger.kv_copies))
-    if (writes := flags.take("hicache-write-policy")) and writes.value == "write_back":
-        draft.set(f"{HOST}.write", writes, lambda _: "back")
-    elif writes and writes.value == "write_through_selective":
-        draft.set(f"{HOST}.admission", writes, lambda _: "second_use")
-    if backend := flags.take("hicache-storage-backend"):
-        add_unsized("nvme" if backend.value in ("file", "fast_file") else "remote", backend, draft)
-    if (mode := flags.take("hicache-host-memory-mode")) and mode.value == "buffer_only":
-        draft.values = {
-            path: given for path, given in draft.values.items() if not path.startswith(HOST)
-        }
-    policy = flags.take("hicache-storage-prefetch-policy")
-    waits = (
-        policy._replace(value="unlimited") if policy and policy.value == "wait_complete" else None
-    )
-    set_connector("hicache", enabled, draft, {"staging_timeout": waits})
+    rank_gb = flags.take_number("hicache-size")
+    ratio = flags.take_number("hicache-ratio")
+    if rank_gb and rank_gb.value:
+        ranks = scenario.serving.entry.accelerators
+        draft.set(f"{HOST_TIER}.capacity", rank_gb, as_size("GB", times=ranks))
+        return
+    if ratio is None:
+        ratio = Given(_DEFAULT_HOST_TO_HBM_RATIO, "SGLang's default --hicache-ratio")
+    ledger = pool_ledgers(scenario)[0]
+    hbm_kv_bytes = ledger.capacity_bytes * ledger.kv_copies
+    draft.set(f"{HOST_TIER}.capacity", ratio, as_size("B", times=hbm_kv_bytes))
 
 
 def write(tiers: Tiers) -> None:
-    launch, command = tiers.launch, tiers.launch.command
-    if launch.role == DECODE:  # it has no radix cache
-        tiers.unsaid.clear()
+    if tiers.launch.role == DECODE:  # SGLang's decode pool has no radix cache, so it has no tiers
+        tiers.unwritten.clear()
         return
-    rank_gb = tiers.staging_bytes() / tiers.serving.accelerators / 1e9
+    _write_host_tier(tiers)
+    if tiers.media_below_host:
+        _write_storage_backend(tiers)
+
+
+def _write_host_tier(tiers: Tiers) -> None:
+    command = tiers.launch.command
+    rank_gb = tiers.required_host_bytes() / tiers.serving.accelerators / 1e9
+    whole_gb = max(1, round(rank_gb))
     command.add("--enable-hierarchical-cache")
-    command.add("--hicache-size", whole_gb := max(1, round(rank_gb)))
-    if abs(whole_gb - rank_gb) > 1e-6:
-        launch.note(
+    command.add("--hicache-size", whole_gb)
+    if abs(whole_gb - rank_gb) > _ROUNDING_TOLERANCE_GB:
+        tiers.launch.note(
             f"--hicache-size takes whole gigabytes for each rank, so {rank_gb:.4g} is rounded to "
             f"{whole_gb}."
         )
-    if tiers.unsaid.pop("dram.write", None):
+    if tiers.unwritten.pop("dram.write", None):
         command.add("--hicache-write-policy", "write_back")
-    elif tiers.unsaid.pop("dram.admission", None):
+    elif tiers.unwritten.pop("dram.admission", None):
         command.add("--hicache-write-policy", "write_through_selective")
-    if not tiers.lower:
-        return
-    command.add("--hicache-storage-backend", "file" if tiers.lower[0] == "nvme" else "mooncake")
-    if tiers.lower[0] == "remote":
-        launch.note("Start Mooncake's master, and give its address in MOONCAKE_MASTER.")
-    else:
+
+
+def _write_storage_backend(tiers: Tiers) -> None:
+    launch = tiers.launch
+    medium, *other_media = tiers.media_below_host
+    if medium == "nvme":
+        launch.command.add("--hicache-storage-backend", "file")
         launch.note("Files are never evicted unless SGLANG_HICACHE_FILE_BACKEND_MAX_SIZE is set.")
-    tiers.unsized(tiers.lower[:1])
-    for medium in tiers.lower[1:]:
-        launch.note(f"The {medium} tier is left out: HiCache has one tier below host memory.")
+    else:
+        launch.command.add("--hicache-storage-backend", "mooncake")
+        launch.note("Start Mooncake's master, and give its address in MOONCAKE_MASTER.")
+    tiers.note_size_has_no_flag([medium])
+    for other_medium in other_media:
+        launch.note(f"The {other_medium} tier is left out: HiCache has one tier below host memory.")

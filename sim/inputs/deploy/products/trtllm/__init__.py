@@ -1,1 +1,1 @@
-"""TensorRT-LLM. It follows its documentation, and has not been checked against the product."""
+"""TensorRT-LLM. This code follows its documentation, and was not checked against the product."""

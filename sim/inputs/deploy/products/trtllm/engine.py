@@ -1,105 +1,126 @@
-"""The flags of `trtllm-serve`, and its file of further options."""
+"""Import and export the flags of `trtllm-serve`, and its --extra_llm_api_options file."""
 
 import json
 from typing import Any
 
-from sim.inputs.deploy.draft import Draft, Settings, count, switch
+from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import Evidence
-from sim.inputs.deploy.flags import MODEL, Flag, Given, canonical
-from sim.inputs.deploy.launch import PREFILL, Launch
-from sim.inputs.deploy.split import Split, over_one
-from sim.inputs.deploy.tier_reading import HOST, in_unit, set_connector
+from sim.inputs.deploy.flag_names import MODEL, canonical
+from sim.inputs.deploy.flags import Flag, Given
+from sim.inputs.deploy.invocation import PREFILL
+from sim.inputs.deploy.launch import Launch
+from sim.inputs.deploy.settings import Settings
+from sim.inputs.deploy.split import Split, take_parallel_size
+from sim.inputs.deploy.tier_reading import HOST_TIER, as_size, set_connector
 from sim.inputs.deploy.tier_writing import Tiers
 
 PROGRAM = ["trtllm-serve"]
+# A YAML file with any of these keys is a file of TensorRT-LLM's options.
 OPTION_KEYS = {
     "kv_cache_config",
     "enable_attention_dp",
     "cuda_graph_config",
     "cache_transceiver_config",
 }
-_KV_KEYS = {
+# The canonical flag names of the keys inside `kv_cache_config`.
+_KV_CACHE_KEYS = {
     "dtype": "kv-cache-dtype",
     "max_tokens": "max-total-tokens",
     "enable_block_reuse": "enable-prefix-caching",
 }
 
 
-def read_options(data: dict[str, Any], file: str) -> dict[str, Given]:
-    kv = data["kv_cache_config"] if isinstance(data.get("kv_cache_config"), dict) else {}
-    settings = {
-        canonical(key): Given(value, f"{file}: {key}")
-        for key, value in data.items()
-        if value is not kv
-    }
-    return settings | {
-        _KV_KEYS.get(key) or canonical(key): Given(value, f"{file}: {key}")
-        for key, value in kv.items()
-    }
+def read_options(options: dict[str, Any], file: str) -> dict[str, Given]:
+    """Return the keys of an options file as flags. `kv_cache_config` is flattened."""
+    top_level = dict(options)
+    kv_cache_config = {}
+    if isinstance(top_level.get("kv_cache_config"), dict):
+        kv_cache_config = top_level.pop("kv_cache_config")
+
+    settings = {}
+    for key, value in top_level.items():
+        settings[canonical(key)] = Given(value, f"{file}: {key}")
+    for key, value in kv_cache_config.items():
+        name = _KV_CACHE_KEYS.get(key, canonical(key))
+        settings[name] = Given(value, f"{file}: {key}")
+    return settings
 
 
 def read_split(flags: Settings, tensor_ranks: int, has_experts: bool) -> Split:
-    by_rank, experts = flags.is_on("enable-attention-dp"), over_one(flags, "expert-parallel-size")
-    return Split(
-        tensor_ranks,
-        by_rank and by_rank._replace(value=tensor_ranks),
-        experts if has_experts else None,
-        None,
-    )
+    attention_dp = flags.take_if_on("enable-attention-dp")
+    expert_ranks = take_parallel_size(flags, "expert-parallel-size")
+    if not has_experts:
+        expert_ranks = None
+    # With data-parallel attention, every rank is a group of its own.
+    attention_groups = attention_dp.with_value(tensor_ranks) if attention_dp else None
+    return Split(tensor_ranks, attention_groups, expert_ranks)
 
 
 def read_cache(flags: Settings, evidence: Evidence, draft: Draft) -> None:
-    if not ((chunked := flags.take("enable-chunked-prefill", switch)) and chunked.value):
+    if not flags.take_if_on("enable-chunked-prefill"):
         draft.assumed.append(
             "Prefills are chunked, though nothing turns that on: no other way is modelled."
         )
-    if (size := flags.take("host-cache-size", count)) and size.value:
-        draft.set(
-            f"{HOST}.capacity", size, in_unit("B", draft.scenario().serving.entry.accelerators)
-        )
+    rank_bytes = flags.take_count("host-cache-size")
+    if rank_bytes and rank_bytes.value:
+        ranks = draft.scenario().serving.entry.accelerators
+        draft.set(f"{HOST_TIER}.capacity", rank_bytes, as_size("B", times=ranks))
         draft.assumed.append("host_cache_size is for each rank.")
-        set_connector("trtllm", size, draft, {})
+        set_connector("trtllm", rank_bytes, draft, options={})
 
 
 def write(launch: Launch, checkpoint: str) -> None:
-    serving, defaults = launch.scenario.serving, launch.defaults()
-    launch.command.flags.append(Flag(MODEL, "", (checkpoint,)))
+    serving = launch.scenario.serving
+    defaults = launch.engine_defaults()
+    launch.command.flags.append(Flag(MODEL, spelling="", values=(checkpoint,)))
     launch.add_quantization()
-    launch.add_unless(1, "--tp_size", serving.ranks)
-    launch.add_unless(1, "--ep_size", serving.expert_parallel)
-    launch.add_unless(1, "--pp_size", serving.pipeline_parallel)
-    launch.add_unless(defaults["max_num_seqs"], "--max_batch_size", serving.max_num_seqs)
-    launch.add_unless(
-        defaults["max_num_batched_tokens"], "--max_num_tokens", serving.max_num_batched_tokens
+    launch.add_unless_default("--tp_size", serving.ranks, default=1)
+    launch.add_unless_default("--ep_size", serving.expert_parallel, default=1)
+    launch.add_unless_default("--pp_size", serving.pipeline_parallel, default=1)
+    launch.add_unless_default(
+        "--max_batch_size", serving.max_num_seqs, default=defaults["max_num_seqs"]
     )
-    kv = {
-        "dtype": launch.kv_dtype({"fp8": "fp8", "fp4": "nvfp4"}),
-        "max_tokens": serving.kv_capacity_tokens
-        and serving.kv_capacity_tokens // serving.attention_groups,
-        "enable_block_reuse": None if launch.scenario.policies[0].caches else False,
-    }
-    for option, key in (
-        ("tokens_per_block", "block_size"),
-        ("free_gpu_memory_fraction", "memory_utilization"),
-    ):
-        kv[option] = None if getattr(serving, key) == defaults[key] else getattr(serving, key)
-    launch.options = {
+    launch.add_unless_default(
+        "--max_num_tokens",
+        serving.max_num_batched_tokens,
+        default=defaults["max_num_batched_tokens"],
+    )
+
+    launch.trtllm_options = {
         "enable_chunked_prefill": True,
-        "kv_cache_config": {k: v for k, v in kv.items() if v is not None},
+        "kv_cache_config": _kv_cache_config(launch, defaults),
     }
     if serving.attention_groups > 1:
-        launch.options["enable_attention_dp"] = True
-    if serving.speculative or serving.whole_windows or 1 < serving.attention_groups < serving.ranks:
+        launch.trtllm_options["enable_attention_dp"] = True
+    has_groups_of_several_ranks = 1 < serving.attention_groups < serving.ranks
+    if serving.speculative or serving.whole_windows or has_groups_of_several_ranks:
         launch.note(
             "Speculation, whole windows and groups of several ranks are not exported for "
             "TensorRT-LLM."
         )
 
 
+def _kv_cache_config(launch: Launch, defaults: dict[str, Any]) -> dict[str, Any]:
+    serving = launch.scenario.serving
+    config: dict[str, Any] = {}
+    kv_dtype = launch.kv_dtype_name({"fp8": "fp8", "fp4": "nvfp4"})
+    if kv_dtype:
+        config["dtype"] = kv_dtype
+    if serving.kv_capacity_tokens is not None:
+        config["max_tokens"] = serving.kv_capacity_tokens // serving.attention_groups
+    if not launch.caches_prefixes:
+        config["enable_block_reuse"] = False
+    if serving.block_size != defaults["block_size"]:
+        config["tokens_per_block"] = serving.block_size
+    if serving.memory_utilization != defaults["memory_utilization"]:
+        config["free_gpu_memory_fraction"] = serving.memory_utilization
+    return config
+
+
 def _write_host_cache(tiers: Tiers) -> None:
-    if tiers.only_one(("dram",)):
+    if tiers.choose_single_tier("dram"):
         rank_bytes = round(tiers.replica_bytes("dram") / tiers.serving.accelerators)
-        tiers.launch.options["kv_cache_config"]["host_cache_size"] = rank_bytes
+        tiers.launch.trtllm_options["kv_cache_config"]["host_cache_size"] = rank_bytes
 
 
 CONNECTORS = {"trtllm": _write_host_cache}
@@ -107,11 +128,11 @@ CONNECTORS = {"trtllm": _write_host_cache}
 
 def finish(launch: Launch) -> None:
     if launch.role:
-        launch.options["cache_transceiver_config"] = {"backend": "DEFAULT"}
+        launch.trtllm_options["cache_transceiver_config"] = {"backend": "DEFAULT"}
         launch.note(
             "Start `trtllm-serve disaggregated` in front, with the addresses of the two pools in "
             "its file."
         )
-    name = "trtllm-prefill.yaml" if launch.role == PREFILL else "trtllm.yaml"
-    launch.remarks.files[name] = json.dumps(launch.options)
-    launch.command.add("--extra_llm_api_options", name)
+    file_name = "trtllm-prefill.yaml" if launch.role == PREFILL else "trtllm.yaml"
+    launch.extras.files[file_name] = json.dumps(launch.trtllm_options)  # JSON is valid YAML
+    launch.command.add("--extra_llm_api_options", file_name)

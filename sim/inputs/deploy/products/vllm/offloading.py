@@ -1,133 +1,178 @@
-"""vLLM's OffloadingConnector."""
+"""Import and export vLLM's built-in OffloadingConnector.
+
+The connector has a tier in host memory, and may have "secondary" tiers below it. Each
+data-parallel attention group has a host tier of its own, so vLLM's sizes are for one group.
+"""
 
 from typing import Any
 
-from sim.inputs.deploy.draft import Draft, Settings, count, switch
+from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import Evidence
-from sim.inputs.deploy.flags import TRANSFER, Given, json_object
+from sim.inputs.deploy.flag_names import KV_TRANSFER_CONFIG
+from sim.inputs.deploy.flags import Given, require_json_objects
 from sim.inputs.deploy.products.vllm import tpu
-from sim.inputs.deploy.tier_reading import HOST, add_unsized, in_unit, lower_medium, set_connector
-from sim.inputs.deploy.tier_writing import FOLDERS, Tiers, gib
+from sim.inputs.deploy.settings import Settings
+from sim.inputs.deploy.tier_reading import (
+    HOST_TIER,
+    add_unsized_tier,
+    as_size,
+    guess_medium,
+    set_connector,
+)
+from sim.inputs.deploy.tier_writing import EXAMPLE_FOLDERS, Tiers, format_gib
+from sim.inputs.spec.scenario import Scenario
 from sim.simulator.physics.kv import rank_token_bytes
-from sim.units import SIZE, parse_number
+from sim.units import SIZE
 
-# The types of its secondary tiers that are not files.
+# A tier's `stored_as`, for each type of secondary tier that does not store files.
 _STORED_AS = {"obj": "objects", "p2p": "memory"}
 
 
-def read(flags: Settings, named: Given | None, evidence: Evidence, draft: Draft) -> None:
+def read(flags: Settings, connector: Given | None, evidence: Evidence, draft: Draft) -> None:
+    """Import the tiers. `connector` is None if the command has no --kv-transfer-config."""
     scenario = draft.scenario()
     serving = scenario.serving.entry
-    groups = serving.attention_groups  # each has a host tier of its own
-    size, exact = (
-        flags.take("kv-offloading-size", parse_number),
-        flags.take("cpu-bytes-to-use", count),
-    )
-    spec, lower = flags.take("spec-name"), flags.take("secondary-tiers")
-    if not (size or exact or named):
+    host_gib = flags.take_number("kv-offloading-size")
+    host_bytes = flags.take_count("cpu-bytes-to-use")
+    spec_name = flags.take("spec-name")
+    secondary_tiers = flags.take("secondary-tiers")
+    if not (host_gib or host_bytes or connector):
         return
-    chunk, host_blocks = flags.take("chunk-tokens", count), flags.take("num-cpu-blocks", count)
-    if host_blocks and not (size or exact):  # as releases of 2025 were told the size
-        tokens = host_blocks.value * (chunk.value if chunk else serving.block_size)
-        exact = host_blocks._replace(
-            value=tokens * rank_token_bytes(scenario) * serving.accelerators / groups
-        )
-    draft.set(f"{HOST}.capacity", exact, in_unit("B", groups))
-    draft.set(f"{HOST}.capacity", size, in_unit("GiB", groups))
-    if spec and spec.value == "FSOffloadingSpec":
+
+    chunk_tokens = flags.take_count("chunk-tokens")
+    host_blocks = flags.take_count("num-cpu-blocks")
+    if host_blocks and not (host_gib or host_bytes):  # releases of 2025 took the size in blocks
+        host_bytes = _blocks_as_bytes(host_blocks, chunk_tokens, scenario)
+    has_host_size = bool(host_gib or host_bytes)
+    draft.set(f"{HOST_TIER}.capacity", host_bytes, as_size("B", times=serving.attention_groups))
+    draft.set(f"{HOST_TIER}.capacity", host_gib, as_size("GiB", times=serving.attention_groups))
+
+    if spec_name and spec_name.value == "FSOffloadingSpec":  # files only, with no host tier
         flags.take("root-dir")
-        add_unsized("nvme", spec, draft)
-    elif named and not (size or exact):
-        add_unsized("dram", named, draft)
-    if lower:
-        _read_secondary_tiers(lower, evidence, draft)
-    if (
-        (threshold := flags.take("store-threshold", count))
-        and threshold.value > 1
-        and (size or exact)
-    ):
-        draft.set(f"{HOST}.admission", threshold, lambda _: "second_use")
-    prompts_only, blocks = (
-        flags.take("offload-prompt-only", switch),
-        flags.take("blocks-per-chunk", count),
-    )
-    changes = {
-        "stores_outputs": prompts_only and prompts_only._replace(value=not prompts_only.value),
-        "chunk_tokens": blocks._replace(value=blocks.value * serving.block_size)
-        if blocks
-        else chunk,
-    }
-    set_connector("vllm", named or size, draft, changes)
+        add_unsized_tier("nvme", spec_name, draft)
+    elif connector and not has_host_size:
+        add_unsized_tier("dram", connector, draft)
+    if secondary_tiers:
+        _read_secondary_tiers(secondary_tiers, evidence, draft)
+
+    store_threshold = flags.take_count("store-threshold")
+    if store_threshold and store_threshold.value > 1 and has_host_size:
+        draft.set(f"{HOST_TIER}.admission", store_threshold.with_value("second_use"))
+    options = _take_connector_options(flags, chunk_tokens, serving.block_size)
+    set_connector("vllm", connector or host_gib, draft, options)
 
 
-def _read_secondary_tiers(given: Given, evidence: Evidence, draft: Draft) -> None:
-    taken: list[str] = []
-    for item in given.value if isinstance(given.value, list) else [None]:
-        config = json_object(given._replace(value=item))
-        kind = str(config.get("type"))
-        medium = lower_medium(kind == "fs", taken, draft)
-        if medium in taken:
-            evidence.unread.append(f"{given.source}: a second remote tier is left out; add it")
+def _blocks_as_bytes(blocks: Given, chunk_tokens: Given | None, scenario: Scenario) -> Given:
+    """Return the size of one attention group's host tier."""
+    serving = scenario.serving.entry
+    block_tokens = chunk_tokens.value if chunk_tokens else serving.block_size
+    replica_bytes = blocks.value * block_tokens * rank_token_bytes(scenario) * serving.accelerators
+    return blocks.with_value(replica_bytes / serving.attention_groups)
+
+
+def _take_connector_options(
+    flags: Settings, chunk_tokens: Given | None, block_size: int
+) -> dict[str, Given | None]:
+    stores_outputs = None
+    prompt_only = flags.take_switch("offload-prompt-only")
+    if prompt_only:
+        stores_outputs = prompt_only.with_value(not prompt_only.value)
+    blocks_per_chunk = flags.take_count("blocks-per-chunk")
+    if blocks_per_chunk:
+        chunk_tokens = blocks_per_chunk.with_value(blocks_per_chunk.value * block_size)
+    return {"stores_outputs": stores_outputs, "chunk_tokens": chunk_tokens}
+
+
+def _read_secondary_tiers(tiers: Given, evidence: Evidence, draft: Draft) -> None:
+    used_media: list[str] = []
+    for config in require_json_objects(tiers):
+        tier_type = str(config.get("type"))
+        medium = guess_medium(used_media, draft, is_file_system=tier_type == "fs")
+        if medium in used_media:
+            evidence.unread.append(f"{tiers.source}: a second remote tier is left out; add it")
             continue
-        taken.append(medium)
-        add_unsized(medium, given, draft)
-        if kind in _STORED_AS:
-            draft.set(f"cache.tiers.{medium}.stored_as", given._replace(value=_STORED_AS[kind]))
-        if type(threads := config.get("n_read_threads")) is int:
-            draft.set(f"cache.tiers.{medium}.read_threads", given._replace(value=threads))
+        used_media.append(medium)
+        add_unsized_tier(medium, tiers, draft)
+        if tier_type in _STORED_AS:
+            draft.set(f"cache.tiers.{medium}.stored_as", tiers.with_value(_STORED_AS[tier_type]))
+        read_threads = config.get("n_read_threads")
+        if type(read_threads) is int:
+            draft.set(f"cache.tiers.{medium}.read_threads", tiers.with_value(read_threads))
 
 
 def write(tiers: Tiers) -> None:
-    launch = tiers.launch
     if tiers.scenario.hardware.device.startswith("tpu"):
         tpu.write(tiers)
-        return
-    extra: dict[str, Any] = {}
-    size = (
-        tiers.replica_bytes("dram") / tiers.serving.attention_groups
-        if "dram" in tiers.by_medium
-        else None
+    elif "dram" in tiers.by_medium:
+        _write_with_host_tier(tiers)
+    else:
+        _write_files_only(tiers)
+
+
+def _write_with_host_tier(tiers: Tiers) -> None:
+    launch = tiers.launch
+    host_bytes = tiers.replica_bytes("dram") / tiers.serving.attention_groups
+    launch.note(
+        "The host tier lies in /dev/shm, so a container needs a --shm-size above "
+        f"{SIZE.short(host_bytes)}."
     )
-    if size:
-        launch.note(
-            "The host tier lies in /dev/shm, so a container needs a --shm-size above "
-            f"{SIZE.short(size)}."
+    config = _common_config(tiers)
+    if tiers.media_below_host:
+        config["spec_name"] = "TieringOffloadingSpec"
+        config["secondary_tiers"] = [
+            _secondary_tier_config(tiers, medium) for medium in tiers.media_below_host
+        ]
+    tiers.note_size_has_no_flag(tiers.media_below_host)
+
+    user_wrote_json = launch.user_command and launch.user_command.flags_named(KV_TRANSFER_CONFIG)
+    if config or launch.role or user_wrote_json:
+        config = {"cpu_bytes_to_use": round(host_bytes), **config}
+        launch.add_vllm_connector("OffloadingConnector", config)
+    else:
+        launch.command.add("--kv-offloading-size", format_gib(host_bytes))
+
+
+def _write_files_only(tiers: Tiers) -> None:
+    medium, *other_media = tiers.media_below_host
+    config = _common_config(tiers)
+    config["spec_name"] = "FSOffloadingSpec"
+    config["root_dir"] = EXAMPLE_FOLDERS[medium]
+    for other_medium in other_media:
+        tiers.launch.note(
+            f"The {other_medium} tier is left out: without host memory there is only one."
         )
-    if tiers.lower:
-        launch.note(
+    tiers.note_size_has_no_flag([medium])
+    tiers.launch.add_vllm_connector("OffloadingConnector", config)
+
+
+def _common_config(tiers: Tiers) -> dict[str, Any]:
+    """Return the keys of `kv_connector_extra_config` that do not describe a tier's storage."""
+    config: dict[str, Any] = {}
+    if tiers.media_below_host:
+        tiers.launch.note(
             "vLLM never evicts from a tier below host memory, so something else has to keep it in "
             "size."
         )
-    elif tiers.unsaid.pop("dram.admission", None):  # it refuses this beside a lower tier
-        extra["store_threshold"] = 2
-    if tiers.unsaid.pop("connector.stores_outputs", None):
-        extra["offload_prompt_only"] = False
-    if chunk := tiers.unsaid.pop("connector.chunk_tokens", None):
-        extra["blocks_per_chunk"] = max(1, chunk // tiers.serving.block_size)
-    if size is None:
-        extra |= {"spec_name": "FSOffloadingSpec", "root_dir": FOLDERS[tiers.lower[0]]}
-        for medium in tiers.lower[1:]:
-            launch.note(f"The {medium} tier is left out: without host memory there is only one.")
-    elif tiers.lower:
-        secondary = [_secondary_tier(tiers, medium) for medium in tiers.lower]
-        extra |= {"spec_name": "TieringOffloadingSpec", "secondary_tiers": secondary}
-    tiers.unsized(tiers.lower if size else tiers.lower[:1])
-    if size and not (extra or launch.role or (launch.own and launch.own.named(TRANSFER))):
-        launch.command.add("--kv-offloading-size", gib(size))
-    else:
-        launch.add_connector(
-            "OffloadingConnector", ({"cpu_bytes_to_use": round(size)} if size else {}) | extra
-        )
+    elif tiers.unwritten.pop("dram.admission", None):
+        config["store_threshold"] = 2  # vLLM refuses this key if there is a secondary tier
+    if tiers.unwritten.pop("connector.stores_outputs", None):
+        config["offload_prompt_only"] = False
+    chunk_tokens = tiers.unwritten.pop("connector.chunk_tokens", None)
+    if chunk_tokens:
+        config["blocks_per_chunk"] = max(1, chunk_tokens // tiers.serving.block_size)
+    return config
 
 
-def _secondary_tier(tiers: Tiers, medium: str) -> dict[str, Any]:
+def _secondary_tier_config(tiers: Tiers, medium: str) -> dict[str, Any]:
     if tiers.by_medium[medium].stored_as == "objects":
-        del tiers.unsaid[f"{medium}.stored_as"]
+        del tiers.unwritten[f"{medium}.stored_as"]
         return {
             "type": "obj",
             "store_config": {"bucket": "kv", "endpoint_override": "localhost:9000"},
         }
-    config: dict[str, Any] = {"type": "fs", "root_dir": FOLDERS[medium]}
-    if threads := tiers.unsaid.pop(f"{medium}.read_threads", None):
-        config |= {"n_read_threads": threads, "n_write_threads": threads}
+    config: dict[str, Any] = {"type": "fs", "root_dir": EXAMPLE_FOLDERS[medium]}
+    threads = tiers.unwritten.pop(f"{medium}.read_threads", None)
+    if threads:
+        config["n_read_threads"] = threads
+        config["n_write_threads"] = threads
     return config

@@ -1,52 +1,62 @@
-"""vLLM's SimpleCPUOffloadConnector."""
+"""Import and export vLLM's SimpleCPUOffloadConnector, whose one tier is in memory or on disk."""
 
 from typing import Any
 
-from sim.inputs.deploy.draft import Draft, Settings, count
+from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.flags import Given
-from sim.inputs.deploy.tier_reading import HOST, in_unit, set_connector
-from sim.inputs.deploy.tier_writing import FOLDERS, GIB, Tiers
-from sim.units import parse_number
+from sim.inputs.deploy.settings import Settings
+from sim.inputs.deploy.tier_reading import HOST_TIER, as_size, set_connector
+from sim.inputs.deploy.tier_writing import EXAMPLE_FOLDERS, GIB, Tiers
 
-_HOST_GIB = 8
-_DISK_GIB = 100
+_DEFAULT_HOST_BYTES = 8 * GIB
+_DEFAULT_DISK_BYTES = 100 * GIB
 
 
-def read(flags: Settings, named: Given | None, draft: Draft) -> None:
+def read(flags: Settings, connector: Given | None, draft: Draft) -> None:
+    """Import the tier. `connector` is None if an environment variable chose this connector."""
     serving = draft.scenario().serving.entry
-    size, exact = (
-        flags.take("kv-offloading-size", parse_number),
-        flags.take("cpu-bytes-to-use", count),
-    )
-    per_rank = flags.take("cpu-bytes-to-use-per-rank", count)
-    if not (size or named):
+    group_gib = flags.take_number("kv-offloading-size")
+    group_bytes = flags.take_count("cpu-bytes-to-use")
+    rank_bytes = flags.take_count("cpu-bytes-to-use-per-rank")
+    if not (group_gib or connector):
         return
-    backend, disk_size = flags.take("kv-offload-backend"), flags.take("disk-capacity-bytes", count)
-    tier = HOST
+
+    backend = flags.take("kv-offload-backend")
+    disk_rank_bytes = flags.take_count("disk-capacity-bytes")
     if backend and backend.value == "disk":
         tier = "cache.tiers.nvme"
-        disk_size = disk_size or backend._replace(value=_DISK_GIB * GIB)
-        draft.set(f"{tier}.capacity", disk_size, in_unit("B", serving.accelerators))
+        if disk_rank_bytes is None:
+            disk_rank_bytes = backend.with_value(_DEFAULT_DISK_BYTES)
+        draft.set(f"{tier}.capacity", disk_rank_bytes, as_size("B", times=serving.accelerators))
     else:
-        default = Given(_HOST_GIB * GIB, "vLLM's default cpu_bytes_to_use")
-        draft.set(f"{tier}.capacity", exact or default, in_unit("B", serving.attention_groups))
-        draft.set(f"{tier}.capacity", size, in_unit("GiB", serving.attention_groups))
-        draft.set(f"{tier}.capacity", per_rank, in_unit("B", serving.accelerators))
-    draft.set(f"{tier}.write", flags.is_on("lazy-offload"), lambda _: "back")
-    set_connector("vllm_simple", named or size, draft, {})
+        tier = HOST_TIER
+        if group_bytes is None:
+            group_bytes = Given(_DEFAULT_HOST_BYTES, "vLLM's default cpu_bytes_to_use")
+        # Of the sizes that are given, the last one here wins.
+        draft.set(f"{tier}.capacity", group_bytes, as_size("B", times=serving.attention_groups))
+        draft.set(f"{tier}.capacity", group_gib, as_size("GiB", times=serving.attention_groups))
+        draft.set(f"{tier}.capacity", rank_bytes, as_size("B", times=serving.accelerators))
+
+    lazy_offload = flags.take_if_on("lazy-offload")
+    if lazy_offload:
+        draft.set(f"{tier}.write", lazy_offload.with_value("back"))
+    set_connector("vllm_simple", connector or group_gib, draft, options={})
 
 
 def write(tiers: Tiers) -> None:
-    if (medium := tiers.only_one(("dram", "nvme"))) is None:
+    medium = tiers.choose_single_tier("dram", "nvme")
+    if medium is None:
         return
     rank_bytes = round(tiers.replica_bytes(medium) / tiers.serving.accelerators)
-    extra: dict[str, Any] = {"cpu_bytes_to_use_per_rank": rank_bytes}
-    if medium == "nvme":
-        extra = {
+    config: dict[str, Any]
+    if medium == "dram":
+        config = {"cpu_bytes_to_use_per_rank": rank_bytes}
+    else:
+        config = {
             "kv_offload_backend": "disk",
-            "disk_path": FOLDERS[medium],
+            "disk_path": EXAMPLE_FOLDERS[medium],
             "disk_capacity_bytes": rank_bytes,
         }
-    if tiers.unsaid.pop(f"{medium}.write", None):
-        extra["lazy_offload"] = True
-    tiers.launch.add_connector("SimpleCPUOffloadConnector", extra)
+    if tiers.unwritten.pop(f"{medium}.write", None):
+        config["lazy_offload"] = True
+    tiers.launch.add_vllm_connector("SimpleCPUOffloadConnector", config)

@@ -1,0 +1,86 @@
+"""Fill in the variables of a container's command, as Compose and Kubernetes do without a shell."""
+
+import json
+import re
+import shlex
+from typing import Any
+
+from sim.errors import InputError
+from sim.inputs.deploy.shell.script import SHELL_COMMAND_FLAG
+from sim.inputs.deploy.shell.variables import unknown
+
+MAX_VALUE_CHARS = 100_000
+_REFERENCE = re.compile(
+    r"\$\$"  # an escaped dollar sign
+    r"|\$\((?P<kubernetes>\w+)\)"  # $(NAME)
+    r"|\$(?P<bare>\w+)"  # $NAME
+    r"|\$\{(?P<braced>\w+)(?::?-(?P<default>[^{}]*))?\}"  # ${NAME} or ${NAME:-default}
+)
+_KUBERNETES_REFERENCE = re.compile(r"\$\((?P<name>\w+)\)")
+
+
+def interpolate(text: str, environment: dict[str, str]) -> str:
+    """Replace each variable with its value or its default, or else mark it as unknown."""
+
+    def replacement(reference: re.Match[str]) -> str:
+        if reference.group() == "$$":
+            return "$"
+        name = reference["kubernetes"] or reference["bare"] or reference["braced"]
+        if name in environment:
+            return environment[name]
+        if reference["default"] is not None:
+            return reference["default"]
+        return unknown(f"${name}")
+
+    return _REFERENCE.sub(replacement, text)
+
+
+def interpolate_script(script: str, environment: dict[str, str]) -> str:
+    """Fill in only $(NAME) and $$ in the script of `sh -c`. The shell expands the rest."""
+
+    def replacement(reference: re.Match[str]) -> str:
+        return environment.get(reference["name"], reference.group())
+
+    return _KUBERNETES_REFERENCE.sub(replacement, script).replace("$$", "$")
+
+
+def split_command(text: str, environment: dict[str, str], file: str) -> list[str]:
+    """Split a command that is written as one string into words, and fill in their variables."""
+    try:
+        raw_words = shlex.split(text.replace("\\\n", " "))
+    except ValueError:
+        raise InputError(
+            f"{file}: a quote is never closed; check the quotes of its command"
+        ) from None
+
+    words = []
+    previous_word = ""
+    for raw_word in raw_words:
+        if SHELL_COMMAND_FLAG.fullmatch(previous_word):
+            words.append(interpolate_script(raw_word, environment))
+        else:
+            word = interpolate(raw_word, environment)
+            is_variable_of_flags = _REFERENCE.fullmatch(raw_word) and word.startswith("-")
+            words += word.split() if is_variable_of_flags else [word]
+        previous_word = raw_word
+    return words
+
+
+def set_variable(environment: dict[str, str], name: str, value: Any) -> None:
+    """Add a variable, which may refer to earlier ones. None means that its value is unknown."""
+    name = name.upper()  # the YAML parser has put mapping keys in lower case
+    text = unknown(f"${name}")
+    if value is not None:
+        filled = interpolate(as_text(value), environment)
+        if len(filled) <= MAX_VALUE_CHARS:
+            text = filled
+    environment[name] = text
+
+
+def as_text(value: Any) -> str:
+    """Return a parsed YAML value as the text that the container would be given."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, dict):
+        return json.dumps(value)
+    return str(value)

@@ -1,0 +1,115 @@
+"""Recognize a command that starts an engine or an LMCache server.
+
+The program may come after other words, as in `nohup /opt/bin/vllm serve` or `docker run IMAGE`.
+Containers from manifests arrive here in the form `run IMAGE ARGUMENTS...`.
+"""
+
+import re
+from typing import NamedTuple
+
+from sim.inputs.deploy.evidence import LMCACHE, SGLANG, TRTLLM, VLLM
+from sim.inputs.deploy.products.engines import ENGINES
+
+_PRODUCTS_BY_SUBCOMMAND = {
+    ("vllm", "serve"): VLLM,
+    ("sglang", "serve"): SGLANG,
+    ("lmcache", "server"): LMCACHE,
+}
+# The modules that `python -m` starts a server with. The group that matches names the product.
+_SERVER_MODULE = re.compile(
+    r"(vllm)\.entrypoints\.[\w.]*api_server|(sglang)\.launch_server|dynamo\.(vllm|sglang)"
+)
+_PYTHON = re.compile(r"python[\d.]*$")
+# These images start vLLM themselves, so their arguments are vLLM's flags.
+_VLLM_IMAGE = re.compile(r"[\w./:-]*/(?:vllm[\w-]*|llm-d[\w-]*)(?::v?(?P<tag>[\w.-]+))?(?:@\S+)?")
+_HELPER_IMAGE = re.compile(r"sidecar|router|scheduler|exporter")
+_DOCKER_PATH_FLAGS = ("-v", "--volume", "-w", "--workdir")
+# These commands may mention an engine without starting it.
+_NEVER_START_AN_ENGINE = ("echo", "printf", "pkill", "pgrep")
+
+# A quick test on a script's source text, for when its words have not been expanded yet.
+MAY_START_AN_ENGINE = re.compile(
+    rf"(vllm|sglang)\s+serve|trtllm-serve|{_SERVER_MODULE.pattern}|docker\s+run|lmcache\s+server"
+)
+
+
+class Program(NamedTuple):
+    product: str
+    words: list[str]  # such as ["vllm", "serve"]
+    arguments: list[str]
+
+
+class VllmImage(NamedTuple):
+    position: int  # among the command's words
+    tag: str  # empty if the image has none
+
+
+def find_program(words: list[str]) -> Program | None:
+    """Return the engine or cache server that a command starts, if any."""
+    if words[0] in _NEVER_START_AN_ENGINE:
+        return None
+    for position in range(len(words)):
+        program = _executable_at(words, position) or _python_module_at(words, position)
+        if program:
+            return program
+    return _program_of_image(words)
+
+
+def find_vllm_image(words: list[str]) -> VllmImage | None:
+    for position, word in enumerate(words):
+        image = _VLLM_IMAGE.fullmatch(word)
+        if image is None or _HELPER_IMAGE.search(word):
+            continue
+        follows_run = "run" in words[:position]
+        is_path = words[position - 1] in _DOCKER_PATH_FLAGS
+        if follows_run and not is_path:
+            return VllmImage(position, image["tag"] or "")
+    return None
+
+
+def _executable_at(words: list[str], position: int) -> Program | None:
+    word = words[position]
+    name = word.rpartition("/")[2].removeprefix("--entrypoint=")
+    later_words = words[position + 1 :]
+    subcommand = later_words[0] if later_words else ""
+
+    product = _PRODUCTS_BY_SUBCOMMAND.get((name, subcommand))
+    if product:
+        return Program(product, [word, subcommand], later_words[1:])
+
+    if name == "trtllm-serve" and not subcommand.startswith("disaggregated"):
+        if subcommand == "serve":  # this subcommand is optional
+            return Program(TRTLLM, [word, subcommand], later_words[1:])
+        return Program(TRTLLM, [word], later_words)
+
+    # In `docker run --entrypoint vllm IMAGE serve ...`, the image comes before the subcommand.
+    is_entrypoint = word.startswith("--entrypoint=") or words[position - 1] == "--entrypoint"
+    product = _PRODUCTS_BY_SUBCOMMAND.get((name, "serve"))
+    if is_entrypoint and product and "serve" in later_words:
+        arguments = later_words[later_words.index("serve") + 1 :]
+        return Program(product, [name, "serve"], arguments)
+    return None
+
+
+def _python_module_at(words: list[str], position: int) -> Program | None:
+    module = _SERVER_MODULE.fullmatch(words[position])
+    if module is None:
+        return None
+    product = module[1] or module[2] or module[3]
+    interpreters = [word for word in words[:position] if _PYTHON.search(word)]
+    interpreter = interpreters[0] if interpreters else "python"
+    return Program(product, [interpreter, "-m", words[position]], words[position + 1 :])
+
+
+def _program_of_image(words: list[str]) -> Program | None:
+    """Recognize a container that gives only arguments, and leaves the program to its image."""
+    has_sglang_flag = any(word.partition("=")[0] == "--model-path" for word in words)
+    if words[0] == "run" and has_sglang_flag:
+        return Program(SGLANG, ENGINES[SGLANG].PROGRAM, arguments=words[2:])
+    image = find_vllm_image(words)
+    if image is None:
+        return None
+    arguments = words[image.position + 1 :]
+    if not arguments:
+        return None
+    return Program(VLLM, ENGINES[VLLM].PROGRAM, arguments)

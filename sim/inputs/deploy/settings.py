@@ -1,0 +1,75 @@
+"""Read typed values from a deployment's flags or variables, and track which were never read."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sim.errors import InputError
+from sim.inputs.deploy.flags import Given
+from sim.units import parse_count, parse_number
+
+_TRUE_WORDS = ("true", "1", "yes", "on")
+_FALSE_WORDS = ("false", "0", "no", "off")
+
+
+class Settings:
+    """Flags or variables, by name.
+
+    Taking a setting removes it, so the settings that remain at the end are the ones that `import`
+    ignored. Every `take` method returns None for a setting that the user did not give.
+    """
+
+    def __init__(self, settings: dict[str, Given]) -> None:
+        self.remaining = dict(settings)
+
+    def update(self, settings: dict[str, Given]) -> None:
+        self.remaining |= settings
+
+    def take(self, name: str) -> Given | None:
+        return self.remaining.pop(name, None)
+
+    def take_count(self, name: str) -> Given | None:
+        return self._take_parsed(name, parse_flag_count, expected="a whole number")
+
+    def take_number(self, name: str) -> Given | None:
+        return self._take_parsed(name, parse_number, expected="a number")
+
+    def take_switch(self, name: str) -> Given | None:
+        return self._take_parsed(name, _parse_switch, expected="true or false")
+
+    def take_if_on(self, name: str) -> Given | None:
+        """Take a switch, and return it only if it is on."""
+        switch = self.take_switch(name)
+        if switch and switch.value:
+            return switch
+        return None
+
+    def _take_parsed(self, name: str, parse: Callable[[str], Any], expected: str) -> Given | None:
+        given = self.take(name)
+        if given is None:
+            return None
+        text = str(given.value)
+        if "$" in text:
+            raise InputError(
+                f"{given.source}: its value is a variable that the file does not set; write the "
+                "value in"
+            )
+        try:
+            return given.with_value(parse(text))
+        except ValueError:
+            # The message leaves the value out, in case a secret has slipped into its place.
+            raise InputError(f"{given.source}: its value is not {expected}; correct it") from None
+
+
+def parse_flag_count(text: str) -> int:
+    """Parse a whole number as vLLM does, which reads 8k as 8,000 and 8K as 8,192."""
+    if text.endswith(("K", "M", "G", "T")):
+        return parse_count(text + "i")
+    return parse_count(text)
+
+
+def _parse_switch(text: str) -> bool:
+    if text.lower() in _TRUE_WORDS:
+        return True
+    if text.lower() in _FALSE_WORDS:
+        return False
+    raise ValueError(text)
