@@ -1,4 +1,4 @@
-"""From a scenario to a launch command, and back."""
+"""`export` turns a scenario into a launch command, which `import` can turn back."""
 
 import shlex
 
@@ -11,9 +11,21 @@ import sim
 from sim.inputs.deploy.hub_names import HUB_NAMES, catalog_model
 from sim.inputs.spec import catalog
 
-pick = st.sampled_from
-WORKLOAD = {"kind": "shared_prefix", "prefix_tokens": 2000, "rate": 1}
-SHAPES = [
+
+def export_starter(changes=None, policy=None):
+    return sim.export(sim.load_scenario("starter", changes or {}), policy)
+
+
+def export_then_import(scenario, folder):
+    """Export a scenario's command, and import that command alone."""
+    script = folder / "serve.sh"
+    script.write_text(sim.export(scenario).command)
+    return sim.import_deployment(script)
+
+
+# Round trips
+
+MODELS_WITH_PARALLELISM = [
     ("llama-3.1-70b", {"tensor_parallel": 4}),
     ("llama-3.1-70b", {"tensor_parallel": 2, "pipeline_parallel": 2, "weight_dtype": "fp8"}),
     ("gpt-oss-120b", {"tensor_parallel": 2}),
@@ -22,122 +34,100 @@ SHAPES = [
     ("deepseek-v3.2", {"tensor_parallel": 8, "data_parallel_attention": True}),
     ("qwen3-235b-a22b", {"tensor_parallel": 4, "expert_parallel": 8, "weight_dtype": "int4"}),
 ]
-SETTINGS = st.fixed_dictionaries(
-    {},
-    optional={
-        "replicas": st.just(3),
-        "kv_dtype": st.just("fp8"),
-        "memory_utilization": st.just(0.85),
-        "kv_capacity_tokens": st.just(200_000),
-        "max_num_seqs": st.just(96),
-        "max_num_batched_tokens": st.just(4096),
-        "block_size": st.just(32),
-    },
+OPTIONAL_SETTINGS = {
+    "replicas": st.just(3),
+    "kv_dtype": st.just("fp8"),
+    "memory_utilization": st.just(0.85),
+    "kv_capacity_tokens": st.just(200_000),
+    "max_num_seqs": st.just(96),
+    "max_num_batched_tokens": st.just(4096),
+    "block_size": st.just(32),
+}
+LOWER_TIERS = [{}, {"nvme": {"capacity": "4 TB"}}, {"remote": {"capacity": "50 TB"}}]
+
+
+@pytest.mark.parametrize("connector", ["vllm", "lmcache", "lmcache_server", "hicache"])
+@settings(max_examples=25)
+@given(
+    model_with_parallelism=st.sampled_from(MODELS_WITH_PARALLELISM),
+    engine_settings=st.fixed_dictionaries({}, optional=OPTIONAL_SETTINGS),
+    host_capacity=st.sampled_from(["400 GB", "1.2 TB"]),
+    lower_tiers=st.sampled_from(LOWER_TIERS),
+    hardware=st.sampled_from(["h200", "b200"]),
 )
-HOST = pick([{"capacity": "400 GB"}, {"capacity": "1.2 TB"}])
-LOWER = pick([{}, {"nvme": {"capacity": "4 TB"}}, {"remote": {"capacity": "50 TB"}}])
+def test_export_then_import_gives_the_same_deployment(
+    tmp_path,
+    connector,
+    model_with_parallelism,
+    engine_settings,
+    host_capacity,
+    lower_tiers,
+    hardware,
+):
+    model, parallelism = model_with_parallelism
+    engine = "sglang" if connector == "hicache" else "vllm"
+    tiers = {"dram": {"capacity": host_capacity}, **lower_tiers}
+    before = sim.load_scenario(
+        {
+            "model": model,
+            "hardware": hardware,
+            "serving": {"engine": engine, **parallelism, **engine_settings},
+            "cache": {"connector": connector, "tiers": tiers},
+            "workload": {"kind": "shared_prefix", "prefix_tokens": 2000, "rate": 1},
+        }
+    )
+
+    after = export_then_import(before, tmp_path).scenario
+
+    assert after.model == before.model
+    assert after.hardware == before.hardware
+    assert after.serving == before.serving
+    assert after.cache.connector == before.cache.connector
+    assert list(after.cache.tiers) == list(before.cache.tiers)
+    for name, old_tier in before.cache.tiers.items():
+        new_tier = after.cache.tiers[name]
+        assert new_tier.capacity_bytes == approx(old_tier.capacity_bytes, rel=1e-6)
+        # Apart from that rounding, `import` only adds a pessimistic read rate.
+        undo_differences = {"capacity_bytes": old_tier.capacity_bytes, "slowest_bytes_per_s": None}
+        assert new_tier.model_copy(update=undo_differences) == old_tier
 
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])
-def test_two_pools_are_exported_and_imported_again(tmp_path, engine):
-    pools = {
+def test_two_pools_survive_a_round_trip(tmp_path, engine):
+    serving = {
         "engine": engine,
         "tensor_parallel": 8,
         "replicas": 3,
         "prefill": {"replicas": 2, "tensor_parallel": 4},
     }
-    before = sim.load_scenario(
-        "starter", {"serving": pools, "cache": {"tiers": {"dram": {"capacity": "400 GB"}}}}
-    )
-    (tmp_path / "serve.sh").write_text(sim.export(before).command)
-    found = sim.import_deployment(tmp_path / "serve.sh")
-    assert (
-        found.scenario.serving.prefill.shape() == before.serving.prefill.shape()
-        and found.unread == []
-    )
-    assert (found.scenario.serving.fleet_accelerators, found.scenario.cache) == (32, before.cache)
+    cache = {"tiers": {"dram": {"capacity": "400 GB"}}}
+    before = sim.load_scenario("starter", {"serving": serving, "cache": cache})
+
+    imported = export_then_import(before, tmp_path)
+
+    after = imported.scenario
+    assert after.serving.prefill.shape() == before.serving.prefill.shape()
+    assert after.serving.fleet_accelerators == 3 * 8 + 2 * 4
+    assert after.cache == before.cache
+    assert imported.unread == []
 
 
-def test_tensorrt_llm_is_exported_with_its_file_and_imported_again(tmp_path):
+def test_tensorrt_llm_survives_a_round_trip_with_its_options_file(tmp_path):
     changes = {"serving.engine": "trtllm", "serving.kv_dtype": "fp8", "cache.connector": "trtllm"}
-    result = sim.export(before := sim.load_scenario("starter", changes))
-    for name, text in {"serve.sh": result.command, **result.files}.items():
+    before = sim.load_scenario("starter", changes)
+
+    exported = sim.export(before)
+    (tmp_path / "serve.sh").write_text(exported.command)
+    for name, text in exported.files.items():
         (tmp_path / name).write_text(text)
     after = sim.import_deployment(*tmp_path.iterdir()).scenario
-    assert (after.serving, after.cache) == (before.serving, before.cache)
 
-
-def test_only_what_differs_from_the_engines_defaults_is_written():
-    assert exported("hbm").command.splitlines()[0].split()[3:] == ["--tensor-parallel-size", "4"]
-    assert (
-        "--max-num-seqs 1024" in exported(hardware="a100-80gb", serving__max_num_seqs=1024).command
-    )
-
-
-@pytest.mark.parametrize("connector", ["vllm", "lmcache", "lmcache_server", "hicache"])
-@settings(max_examples=25)
-@given(pick(SHAPES), SETTINGS, HOST, LOWER, pick(["h200", "b200"]))
-def test_export_then_import_gives_the_same_deployment(
-    tmp_path, connector, shape, serving, host, lower, hardware
-):
-    (model, split), engine = shape, "sglang" if connector == "hicache" else "vllm"
-    cache = {"connector": connector, "tiers": {"dram": host, **lower}}
-    before = sim.load_scenario(
-        {
-            "model": model,
-            "hardware": hardware,
-            "serving": {"engine": engine, **split, **serving},
-            "cache": cache,
-            "workload": WORKLOAD,
-        }
-    )
-    (tmp_path / "serve.sh").write_text(sim.export(before).command)
-    after = sim.import_deployment(tmp_path / "serve.sh").scenario
-    assert (after.model, after.hardware, after.serving) == (
-        before.model,
-        before.hardware,
-        before.serving,
-    )
-    assert after.cache.connector == before.cache.connector and list(after.cache.tiers) == list(
-        before.cache.tiers
-    )
-    for old, new in zip(before.cache.tiers.values(), after.cache.tiers.values(), strict=True):
-        assert new.capacity_bytes == approx(old.capacity_bytes, rel=1e-6)
-        assert (
-            new.model_copy(
-                update={"capacity_bytes": old.capacity_bytes, "slowest_bytes_per_s": None}
-            )
-            == old
-        )
-
-
-def exported(policy=None, **changes):
-    return sim.export(
-        sim.load_scenario(
-            "starter", {key.replace("__", "."): value for key, value in changes.items()}
-        ),
-        policy,
-    )
+    assert after.serving == before.serving
+    assert after.cache == before.cache
 
 
 @pytest.mark.parametrize(
-    ("connector", "words"),
-    [
-        ("vllm", "--kv-offloading-size 400"),
-        ("lmcache", "LMCACHE_MAX_LOCAL_CPU_SIZE=100 "),
-        ("lmcache_server", "lmcache server --l1-size-gb 400 "),
-        ("hicache", "--hicache-size 107"),
-    ],
-)
-def test_each_product_has_its_own_units(connector, words):
-    assert (
-        words
-        in exported(cache__connector=connector, cache__tiers__dram__capacity="400 GiB").command
-    )
-
-
-@pytest.mark.parametrize(
-    ("connector", "tier"),
+    ("connector", "tier_options"),
     [
         ({"base": "vllm", "stores_outputs": True}, {"admission": "second_use"}),
         ({"base": "lmcache", "chunk_tokens": 512, "load": "layerwise"}, {}),
@@ -145,140 +135,175 @@ def test_each_product_has_its_own_units(connector, words):
         ("hicache", {"write": "back"}),
     ],
 )
-def test_a_products_options_survive(tmp_path, connector, tier):
-    before = sim.load_scenario(
-        "starter",
-        {"cache.connector": connector, "cache.tiers.dram": {"capacity": "400 GB", **tier}},
-    )
-    (tmp_path / "serve.sh").write_text(sim.export(before).command)
-    after = sim.import_deployment(tmp_path / "serve.sh").scenario.cache
-    assert after.connector.model_dump(exclude={"source"}) == before.cache.connector.model_dump(
-        exclude={"source"}
-    )
-    assert after.tiers["dram"].to_dict().items() >= tier.items()
+def test_a_products_options_survive_a_round_trip(tmp_path, connector, tier_options):
+    tier = {"capacity": "400 GB", **tier_options}
+    before = sim.load_scenario("starter", {"cache.connector": connector, "cache.tiers.dram": tier})
+
+    after = export_then_import(before, tmp_path).scenario
+
+    expected_connector = before.cache.connector.model_dump(exclude={"source"})
+    assert after.cache.connector.model_dump(exclude={"source"}) == expected_connector
+    imported_tier = after.cache.tiers["dram"].to_dict()
+    for key, value in tier_options.items():
+        assert imported_tier[key] == value
 
 
-def test_policies_without_a_tier():
-    assert "--no-enable-prefix-caching" in exported("recompute").command
-    assert not {"--no-enable-prefix-caching", "--kv-offloading-size"} & set(
-        exported("hbm").command.split()
-    )
-    with pytest.raises(sim.InputError, match="did you mean 'hbm'"):
-        exported("hbn")
+# The command
 
 
-def test_what_has_no_counterpart_is_said():
-    result = exported(
-        "adaptive",
-        cache__connector="ideal",
-        cache__tiers__dram__compression={"ratio": 2},
-        cache__eviction="lfu",
-    )
-    for word in (
-        "'adaptive' has no counterpart",
-        "'ideal' cannot be exported",
-        "dram.compression",
-        "cache.eviction",
-        "Start 2",
-    ):
-        assert word in " ".join(result.notes)
+def test_settings_at_the_engines_defaults_are_not_written():
+    command = export_starter(policy="hbm").command.splitlines()[0]
+
+    flags = command.split()[3:]  # after `vllm serve MODEL`
+    assert flags == ["--tensor-parallel-size", "4"]
 
 
-def test_a_model_that_does_not_fit_is_exported_with_a_note():
-    result = exported(serving__tensor_parallel=1)
-    assert "vllm serve" in result.command and any(
-        "does not fit on 1 x h100-sxm" in note for note in result.notes
-    )
+def test_the_engines_defaults_depend_on_the_hardware():
+    # 1,024 is vLLM's default on an H100, but not on an A100.
+    command = export_starter({"hardware": "a100-80gb", "serving.max_num_seqs": 1024}).command
 
-
-def test_a_name_stays_one_word():
-    name = "x'; touch ran #$(id)"
-    assert (
-        shlex.split(exported(model={"base": "llama-3.1-70b", "name": name}).command, comments=True)[
-            2
-        ]
-        == name
-    )
-
-
-def test_every_catalog_model_has_a_hub_name_that_leads_back():
-    assert {name: catalog_model(hub) for name, hub in HUB_NAMES.items()} == {
-        n: n for n in catalog.names(catalog.MODELS)
-    }
-    assert (
-        catalog_model("deepseek-ai/DeepSeek-R1-Distill-Qwen-32B")
-        is catalog_model("amd/GLM-5.3-MXFP4")
-        is None
-    )
+    assert "--max-num-seqs 1024" in command
 
 
 @pytest.mark.parametrize(
-    ("changes", "needed", "refused"),
+    ("connector", "expected_text"),
+    [
+        ("vllm", "--kv-offloading-size 400"),
+        ("lmcache", "LMCACHE_MAX_LOCAL_CPU_SIZE=100 "),  # GiB for each of 4 ranks
+        ("lmcache_server", "lmcache server --l1-size-gb 400 "),
+        ("hicache", "--hicache-size 107"),  # 100 GiB for each rank, in decimal GB
+    ],
+)
+def test_each_product_has_its_own_units(connector, expected_text):
+    changes = {"cache.connector": connector, "cache.tiers.dram.capacity": "400 GiB"}
+
+    assert expected_text in export_starter(changes).command
+
+
+def test_the_recompute_policy_turns_prefix_caching_off():
+    assert "--no-enable-prefix-caching" in export_starter(policy="recompute").command
+
+
+def test_the_hbm_policy_has_no_cache_flags():
+    words = export_starter(policy="hbm").command.split()
+
+    assert "--no-enable-prefix-caching" not in words
+    assert "--kv-offloading-size" not in words
+
+
+def test_a_misspelt_policy_gets_a_suggestion():
+    with pytest.raises(sim.InputError, match="did you mean 'hbm'"):
+        export_starter(policy="hbn")
+
+
+def test_the_notes_name_everything_that_the_command_cannot_express():
+    changes = {
+        "cache.connector": "ideal",
+        "cache.tiers.dram.compression": {"ratio": 2},
+        "cache.eviction": "lfu",
+    }
+
+    notes = " ".join(export_starter(changes, policy="adaptive").notes)
+
+    assert "'adaptive' has no counterpart" in notes
+    assert "'ideal' cannot be exported" in notes
+    assert "dram.compression" in notes
+    assert "cache.eviction" in notes
+    assert "Start 2" in notes  # replicas
+
+
+def test_a_model_that_does_not_fit_is_exported_with_a_note():
+    result = export_starter({"serving.tensor_parallel": 1})
+
+    assert "vllm serve" in result.command
+    assert any("does not fit on 1 x h100-sxm" in note for note in result.notes)
+
+
+def test_a_model_name_with_shell_syntax_stays_one_word():
+    name = "x'; touch ran #$(id)"
+
+    command = export_starter({"model": {"base": "llama-3.1-70b", "name": name}}).command
+
+    assert shlex.split(command, comments=True)[:3] == ["vllm", "serve", name]
+
+
+@pytest.mark.parametrize(
+    ("changes", "needed_text", "refused_text"),
     [
         (
-            {"serving__kv_capacity_tokens": 50_000},
+            {"serving.kv_capacity_tokens": 50_000},
             "--max-model-len auto",
             "--gpu-memory-utilization",
         ),
-        ({"serving__kv_dtype": "fp16"}, "vllm serve", "--kv-cache-dtype"),
+        ({"serving.kv_dtype": "fp16"}, "vllm serve", "--kv-cache-dtype"),
         (
-            {"cache__tiers": {"dram": {"admission": "second_use"}, "nvme": {}}},
+            {"cache.tiers": {"dram": {"admission": "second_use"}, "nvme": {}}},
             "secondary_tiers",
             "store_threshold",
         ),
         (
-            {"model": "qwen3.5-27b", "serving__checkpoint_tokens": 2048},
+            {"model": "qwen3.5-27b", "serving.checkpoint_tokens": 2048},
             "vllm serve",
             "retention-interval",
         ),
-        ({"cache__connector": "lmcache"}, '"LMCacheConnectorV1Dynamic"', '"LMCacheConnectorV1"'),
+        ({"cache.connector": "lmcache"}, '"LMCacheConnectorV1Dynamic"', '"LMCacheConnectorV1"'),
         (
-            {"cache__connector": "lmcache", "cache__tiers__remote": {}},
+            {"cache.connector": "lmcache", "cache.tiers.remote": {}},
             "PYTHONHASHSEED=0",
             "--kv-offloading-size",
         ),
         (
             {
                 "model": "qwen3-30b-a3b",
-                "serving__engine": "sglang",
-                "cache__connector": "hicache",
-                "serving__data_parallel_attention": True,
+                "serving.engine": "sglang",
+                "cache.connector": "hicache",
+                "serving.data_parallel_attention": True,
             },
             "--attn-dp-size 4",
             "--enable-dp-attention",
         ),
     ],
 )
-def test_a_command_has_what_its_product_needs_and_nothing_that_it_refuses(changes, needed, refused):
-    command = exported(**changes).command
-    assert needed in command and refused not in command
+def test_a_command_has_only_settings_that_its_product_accepts(changes, needed_text, refused_text):
+    command = export_starter(changes).command
+
+    assert needed_text in command
+    assert refused_text not in command
+
+
+# Hub names
+
+
+def test_every_catalog_model_has_a_hub_name_that_leads_back_to_it():
+    assert set(HUB_NAMES) == set(catalog.names(catalog.MODELS))
+    for model, hub_name in HUB_NAMES.items():
+        assert catalog_model(hub_name) == model
+
+
+@pytest.mark.parametrize("name", ["deepseek-ai/DeepSeek-R1-Distill-Qwen-32B", "amd/GLM-5.3-MXFP4"])
+def test_a_name_that_only_resembles_a_catalog_model_is_not_matched(name):
+    assert catalog_model(name) is None
+
+
+# Other commands that show the launch command
+
+SMALL_STARTER = shlex.split(
+    "starter --set model=llama-3.1-8b --set serving.tensor_parallel=1 --set workload.requests=60"
+)
 
 
 @pytest.mark.usefixtures("rough_search")
-def test_the_plan_and_the_report_show_the_command(cli, tmp_path):
-    small = (
-        "--set",
-        "model=llama-3.1-8b",
-        "--set",
-        "serving.tensor_parallel=1",
-        "--set",
-        "workload.requests=60",
-    )
-    cli("run", "starter", *small, "--no-capacity", "--no-stress", "--out", "out")
-    assert (
-        "vllm serve meta-llama/Llama-3.1-8B-Instruct"
-        in (tmp_path / "out" / "report.html").read_text()
-    )
-    planned = cli(
-        "plan",
-        "starter",
-        *small,
-        "--set",
-        "policies=[recompute]",
-        "--tensor-parallel",
-        1,
-        "--seeds",
-        1,
-        "--json",
-    )
-    assert "--no-enable-prefix-caching" in planned["launch"]["command"]
+def test_the_report_shows_the_command(cli, tmp_path):
+    cli("run", *SMALL_STARTER, "--no-capacity", "--no-stress", "--out", "out")
+
+    report = (tmp_path / "out" / "report.html").read_text()
+    assert "vllm serve meta-llama/Llama-3.1-8B-Instruct" in report
+
+
+@pytest.mark.usefixtures("rough_search")
+def test_the_plan_shows_the_command(cli):
+    options = shlex.split("--set policies=[recompute] --tensor-parallel 1 --seeds 1 --json")
+
+    plan = cli("plan", *SMALL_STARTER, *options)
+
+    assert "--no-enable-prefix-caching" in plan["launch"]["command"]
