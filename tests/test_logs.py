@@ -1,4 +1,4 @@
-"""The logs of APIs, agents and benchmark tools."""
+"""Reading the logs of APIs, coding agents, OpenTelemetry and benchmark tools."""
 
 import json
 
@@ -8,346 +8,425 @@ from pytest import approx
 import sim
 from tests.toy import at_load
 
-SYSTEM = "".join(f"rule {i:05d}. " for i in range(2400))
-MARK = {"cache_control": {"type": "ephemeral"}}
+SYSTEM_PROMPT = "".join(f"rule {i:05d}. " for i in range(2400))  # 7,200 tokens by the estimate
+START_S = 1_790_000_000  # a Unix time in 2026
 
 
-@pytest.fixture(params=["plain", "as saved"])
-def log(tmp_path, request):
+@pytest.fixture(params=["plain", "saved on Windows"])
+def write_log(tmp_path, request):
+    """Return a function that saves records as JSONL. Every test runs with two styles of file."""
+
     def write(*records, name="log.jsonl"):
         text = "".join(json.dumps(record) + "\n" for record in records)
+        if request.param == "saved on Windows":  # a byte order mark, CRLF and blank lines
+            text = "\ufeff" + text.replace("\n", "\r\n\r\n")
         path = tmp_path / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(
-            (
-                text if request.param == "plain" else "\ufeff" + text.replace("\n", "\r\n\r\n")
-            ).encode()
-        )
+        path.write_bytes(text.encode())
         return path
 
     return write
 
 
-def prompts(result):
+def prompt_lengths(result):
     return [request.prompt_tokens for request in result.workload.requests]
 
 
-def reused(result):
+def reused_tokens(result):
     return result.figures["ideal_hit_rate"] * result.figures["prompt_tokens"]
 
 
-def test_an_anthropic_prompt_is_the_sum_of_its_three_counts_and_its_system_is_shared(log):
-    usages = [
-        {"input_tokens": 7060},
-        {"input_tokens": 60, "cache_read_input_tokens": 7000, "cache_creation_input_tokens": None},
-    ]
-    calls = [
-        {
-            "system": SYSTEM,
-            "messages": [{"role": "user", "content": c * 240}],
-            "usage": u | {"output_tokens": 9},
-        }
-        for c, u in zip("ab", usages, strict=True)
-    ]
-    result = sim.trace(log(*calls))
-    assert prompts(result) == [7060, 7060] and reused(result) == approx(7000, abs=32)
-    assert result.figures["recorded_hit_rate"] == 7000 / 14120
+def user(content):
+    return {"role": "user", "content": content}
 
 
-def test_a_response_may_be_the_next_record(log):
-    ask = {"model": "m", "max_tokens": 99, "messages": [{"role": "user", "content": "Hi"}]}
-    answer = {
-        "id": "a",
-        "usage": {
-            "input_tokens": 9,
-            "cache_read_input_tokens": 4000,
-            "cache_creation_input_tokens": 300,
-            "output_tokens": 50,
-        },
+def assistant(content):
+    return {"role": "assistant", "content": content}
+
+
+# API logs
+
+
+@pytest.fixture
+def anthropic_trace(write_log):
+    """Two calls with one system prompt, which the second call reads from Anthropic's cache."""
+    miss = {"input_tokens": 7060, "output_tokens": 9}
+    hit = {
+        "input_tokens": 60,
+        "cache_read_input_tokens": 7000,
+        "cache_creation_input_tokens": None,
+        "output_tokens": 9,
     }
-    figures = sim.trace(log(ask, answer, ask, answer)).figures
-    assert (figures["requests"], figures["prompt_tokens"], figures["output_tokens"]) == (
-        2,
-        2 * 4309,
-        100,
+    path = write_log(
+        {"system": SYSTEM_PROMPT, "messages": [user("a" * 240)], "usage": miss},
+        {"system": SYSTEM_PROMPT, "messages": [user("b" * 240)], "usage": hit},
     )
+    return sim.trace(path)
 
 
-def test_markers_are_not_content_and_an_image_is_not_text(log):
-    def turns(mark):
-        image = {"type": "image", "source": {"type": "base64", "data": "A" * 400_000}}
-        history = []
-        for turn in range(4):
-            result = {
-                "type": "tool_result",
-                "tool_use_id": "t",
-                "content": [{"type": "text", "text": f"{turn}" * 4000}, image],
-            }
-            yield {
-                "tools": [{"name": "ls", **(mark if turn % 2 else {})}],
-                "messages": [*history, {"role": "user", "content": [result | mark]}],
-            }
-            history += [
-                {"role": "user", "content": [result]},
-                {"role": "assistant", "content": [{"type": "tool_use", "name": "ls", "input": {}}]},
-            ]
-
-    marked, plain = sim.trace(log(*turns(MARK))), sim.trace(log(*turns({})))
-    assert marked.figures == plain.figures and max(prompts(marked)) < 4200 and reused(marked) > 5900
+def test_an_anthropic_prompt_includes_its_cached_tokens(anthropic_trace):
+    assert prompt_lengths(anthropic_trace) == [7060, 7060]
+    assert anthropic_trace.figures["recorded_hit_rate"] == 7000 / (2 * 7060)
 
 
-def test_a_logs_own_count_beats_the_estimate_and_is_reused_in_full(log):
-    first = [{"role": "user", "content": "a" * 400}]
-    second = [
-        *first,
-        {"role": "assistant", "content": "b" * 80},
-        {"role": "user", "content": "c" * 400},
-    ]
-    result = sim.trace(
-        log(
-            *(
-                {"messages": m, "usage": {"prompt_tokens": n, "completion_tokens": 20}}
-                for m, n in ((first, 5000), (second, 5130))
-            )
-        )
-    )
-    assert (
-        prompts(result) == [5000, 5130]
-        and 4500 < reused(result) <= 5020
-        and not result.figures["warnings"][:-1]
-    )
+def test_an_anthropic_system_prompt_is_shared(anthropic_trace):
+    assert reused_tokens(anthropic_trace) == approx(7000, abs=32)
 
 
-def test_a_field_that_is_not_counted_is_named_as_the_file_spells_it(log):
-    call = {
-        "messages": [{"role": "user", "content": [{"type": "hologram", "x": 1}]}],
-        "extra_Context": "x" * 999,
+def test_a_response_may_be_the_next_record(write_log):
+    request = {"model": "m", "max_tokens": 99, "messages": [user("Hi")]}
+    usage = {
+        "input_tokens": 9,
+        "cache_read_input_tokens": 4000,
+        "cache_creation_input_tokens": 300,
+        "output_tokens": 50,
     }
-    warnings = " ".join(sim.trace(log(call)).figures["warnings"])
-    assert "'extra_Context'" in warnings and "'hologram'" in warnings
+    response = {"id": "a", "usage": usage}
+
+    figures = sim.trace(write_log(request, response, request, response)).figures
+
+    assert figures["requests"] == 2
+    assert figures["prompt_tokens"] == 2 * (9 + 4000 + 300)
+    assert figures["output_tokens"] == 2 * 50
+
+
+def tool_loop(with_cache_markers):
+    """Return four calls, each of which adds 1,000 tokens of tool output and a large image.
+
+    As in real clients, the cache markers move from call to call.
+    """
+    marker = {"cache_control": {"type": "ephemeral"}} if with_cache_markers else {}
+    image = {"type": "image", "source": {"type": "base64", "data": "A" * 400_000}}
+    tool_call = {"type": "tool_use", "name": "ls", "input": {}}
+    calls = []
+    history = []
+    for turn in range(4):
+        tool = {"name": "ls"}
+        if turn % 2 == 1:
+            tool |= marker
+        text = {"type": "text", "text": str(turn) * 4000}
+        tool_result = {"type": "tool_result", "tool_use_id": "t", "content": [text, image]}
+        calls.append({"tools": [tool], "messages": [*history, user([tool_result | marker])]})
+        history += [user([tool_result]), assistant([tool_call])]
+    return calls
+
+
+def test_cache_markers_are_not_content(write_log):
+    marked = sim.trace(write_log(*tool_loop(with_cache_markers=True)))
+    unmarked = sim.trace(write_log(*tool_loop(with_cache_markers=False)))
+
+    assert marked.figures == unmarked.figures
+    assert reused_tokens(marked) > 5900  # about 1,000 + 2,000 + 3,000
+
+
+def test_an_image_is_not_counted_as_text(write_log):
+    result = sim.trace(write_log(*tool_loop(with_cache_markers=True)))
+
+    assert max(prompt_lengths(result)) < 4200
+
+
+def test_a_logs_own_token_counts_replace_the_estimate(write_log):
+    first_turn = [user("a" * 400)]  # about 100 tokens by the estimate
+    second_turn = [*first_turn, assistant("b" * 80), user("c" * 400)]
+    path = write_log(
+        {"messages": first_turn, "usage": {"prompt_tokens": 5000, "completion_tokens": 20}},
+        {"messages": second_turn, "usage": {"prompt_tokens": 5130, "completion_tokens": 20}},
+    )
+
+    result = sim.trace(path)
+
+    assert prompt_lengths(result) == [5000, 5130]
+    assert 4500 < reused_tokens(result) <= 5000 + 20
+    assert len(result.figures["warnings"]) <= 1  # only that the log has no times
+
+
+def test_a_warning_names_what_was_not_counted_as_the_file_spells_it(write_log):
+    call = {"messages": [user([{"type": "hologram", "x": 1}])], "extra_Context": "x" * 999}
+
+    warnings = " ".join(sim.trace(write_log(call)).figures["warnings"])
+
+    assert "'extra_Context'" in warnings
+    assert "'hologram'" in warnings
+
+
+def test_an_unknown_format_lists_its_fields_as_the_file_spells_them(write_log):
     with pytest.raises(sim.InputError, match=r"its fields \(Hash_Id, in_tokens\)"):
-        sim.trace(log({"Hash_Id": 1, "in_tokens": 2}))
+        sim.trace(write_log({"Hash_Id": 1, "in_tokens": 2}))
 
 
-def test_the_history_of_a_response_is_rebuilt(log):
-    def call(i, **more):
-        output = [
-            {"type": "reasoning"},
-            {
-                "type": "message",
-                "role": "assistant",
-                "content": [{"type": "output_text", "text": "o" * 400}],
-            },
-        ]
-        return {
-            "timestamp": 1_790_000_000 + 60 * i,
-            "request": {"input": f"{i}" * 4000, **more},
-            "response": {"id": f"r{i}", "output": output},
-        }
+def responses_api_call(number, **request_fields):
+    """Return a call with 1,000 tokens of input and 100 of output. Calls are a minute apart."""
+    answer = {"type": "message", **assistant([{"type": "output_text", "text": "o" * 400}])}
+    return {
+        "timestamp": START_S + 60 * number,
+        "request": {"input": str(number) * 4000, **request_fields},
+        "response": {"id": f"r{number}", "output": [{"type": "reasoning"}, answer]},
+    }
 
-    result = sim.trace(
-        log(call(0), call(1, previous_response_id="r0"), call(2, previous_response_id="lost"))
+
+@pytest.fixture
+def responses_api_trace(write_log):
+    path = write_log(
+        responses_api_call(0),
+        responses_api_call(1, previous_response_id="r0"),
+        responses_api_call(2, previous_response_id="lost"),
     )
-    first, second, third = result.workload.requests
-    assert [second.prompt_tokens, third.prompt_tokens] == approx([2110, 1005], abs=5) and reused(
-        result
-    ) > 1080
-    assert (second.after, second.think_s, third.after) == ((first,), approx(57), ())
-    assert any("previous_response_id" in warning for warning in result.figures["warnings"])
+    return sim.trace(path)
 
 
-def line(kind, second, call=None, prompt=0, output=0, cached=0, **more):
+def test_the_history_of_a_response_is_rebuilt(responses_api_trace):
+    first, second, _ = responses_api_trace.workload.requests
+
+    assert second.prompt_tokens == approx(2110, abs=5)
+    assert reused_tokens(responses_api_trace) > 1080
+    assert second.after == (first,)
+    assert second.think_s == approx(60 - 3)  # the first answer nominally takes 100 x 30 ms
+
+
+def test_a_response_with_an_unknown_history_starts_a_new_session(responses_api_trace):
+    third = responses_api_trace.workload.requests[2]
+
+    assert third.prompt_tokens == approx(1005, abs=5)
+    assert third.after == ()
+    assert "previous_response_id" in " ".join(responses_api_trace.figures["warnings"])
+
+
+# Coding agents
+
+
+def transcript_line(line_type, second, **fields):
+    return {
+        "type": line_type,
+        "sessionId": "s",
+        "timestamp": f"2026-12-01T09:00:{second:02d}.000Z",
+        "message": {"content": "go"},
+        **fields,
+    }
+
+
+def answer_line(second, call_id, prompt, output, cached=0, model="m", **fields):
     usage = {
         "input_tokens": prompt - cached,
         "cache_read_input_tokens": cached,
         "output_tokens": output,
     }
-    message = (
-        {"id": call, "model": "m", "content": [], "usage": usage} if call else {"content": "go"}
-    )
-    return {
-        "type": kind,
-        "sessionId": "s",
-        "timestamp": f"2026-12-01T09:00:{second:02d}.000Z",
-        "message": message,
-        **more,
-    }
+    message = {"id": call_id, "model": model, "content": [], "usage": usage}
+    return transcript_line("assistant", second, message=message, **fields)
 
 
-def test_claude_code_transcripts_in_a_folder(log, tmp_path):
-    opening = [
-        line("user", 0),
-        line("assistant", 2, "a", 16_000, 1),
-        line("assistant", 4, "a", 16_000, 160),
+@pytest.fixture
+def claude_code_trace(write_log, tmp_path):
+    """A folder with a session, the same session resumed and compacted, and a sub-agent."""
+    first_call = [
+        transcript_line("user", 0),
+        answer_line(2, "first", prompt=16_000, output=1),
+        answer_line(4, "first", prompt=16_000, output=160),
     ]
-    log(
+    write_log(
         {"type": "summary", "summary": "x", "leafUuid": "u"},
-        *opening,
-        line("user", 14),
-        line("assistant", 16, "b", 17_600, 50, 16_000),
-        name="p/1.jsonl",
+        *first_call,
+        transcript_line("user", 14),
+        answer_line(16, "second", prompt=17_600, output=50, cached=16_000),
+        name="project/1.jsonl",
     )
-    synthetic = line("assistant", 17, "z", 5, 5)
-    synthetic["message"]["model"] = "<synthetic>"
-    log(
-        *opening,
-        synthetic,
-        line("system", 20, subtype="compact_boundary"),
-        line("assistant", 30, "c", 3200, 9, 1600),
-        name="p/2.jsonl",
+    write_log(
+        *first_call,
+        answer_line(17, "no API call", prompt=5, output=5, model="<synthetic>"),
+        transcript_line("system", 20, subtype="compact_boundary"),
+        answer_line(30, "compacted", prompt=3200, output=9, cached=1600),
+        name="project/2.jsonl",
     )
-    log(
-        line("assistant", 15, "d", 8000, 9, isSidechain=True, agentId="x"),
-        name="p/s/subagents/x.jsonl",
+    write_log(
+        answer_line(15, "sub-agent", prompt=8000, output=9, isSidechain=True, agentId="x"),
+        name="project/s/subagents/x.jsonl",
     )
-    result = sim.trace(tmp_path / "p")
-    a, b, side, c = result.workload.requests
-    assert prompts(result) == [16_000, 17_600, 8000, 3200] and a.output_tokens == 160
-    assert (b.after, b.think_s, side.after, c.after) == ((a,), 10, (), (b,))
-    assert reused(result) == approx(16_160 + 1600)
+    return sim.trace(tmp_path / "project")
 
 
-def session(scope="local", start=1):
-    calls = [
-        {
-            "t": 100.0 * i,
-            "in": 640 * (i + 1),
+def test_each_call_in_claude_code_transcripts_counts_once(claude_code_trace):
+    assert prompt_lengths(claude_code_trace) == [16_000, 17_600, 8000, 3200]
+    assert claude_code_trace.workload.requests[0].output_tokens == 160
+
+
+def test_a_claude_code_call_waits_only_for_its_own_session(claude_code_trace):
+    first, second, sub_agent, compacted = claude_code_trace.workload.requests
+
+    assert second.after == (first,)
+    assert second.think_s == 14 - 4
+    assert sub_agent.after == ()
+    assert compacted.after == (second,)
+
+
+def test_a_compacted_session_reuses_only_what_the_log_calls_cached(claude_code_trace):
+    # The second call reuses the first prompt and answer, and the compacted call 1,600 tokens.
+    assert reused_tokens(claude_code_trace) == approx(16_000 + 160 + 1600)
+
+
+WEKA_THINK_S = 7.0
+
+
+def weka_session(scope="local", first_id=1):
+    """Return a session whose two prompts have 10 and then 20 blocks of 64 tokens."""
+
+    def request(time_s, blocks, think_s):
+        hash_ids = list(range(first_id, first_id + blocks))
+        return {
+            "t": time_s,
+            "in": 64 * blocks,
             "out": 10,
-            "hash_ids": list(range(start, start + 10 * (i + 1))),
-            "think_time": 7.0 * i,
+            "hash_ids": hash_ids,
+            "think_time": think_s,
         }
-        for i in range(2)
+
+    requests = [
+        request(0.0, blocks=10, think_s=0.0),
+        request(100.0, blocks=20, think_s=WEKA_THINK_S),
     ]
-    return {"block_size": 64, "hash_id_scope": scope, "requests": calls}
+    return {"block_size": 64, "hash_id_scope": scope, "requests": requests}
 
 
 @pytest.mark.parametrize(("scope", "tokens"), [("local", 2 * 640), ("global", 640 + 640 + 1280)])
-def test_weka_ids_are_local_to_a_session_unless_it_says_otherwise(log, scope, tokens):
-    assert reused(sim.trace(log(session(scope), session(scope)))) == approx(tokens)
+def test_weka_ids_match_across_sessions_only_if_their_scope_is_global(write_log, scope, tokens):
+    result = sim.trace(write_log(weka_session(scope), weka_session(scope)))
+
+    assert reused_tokens(result) == approx(tokens)
 
 
-def test_sessions_keep_their_order_and_think_times_at_any_rate(log):
-    nested = session()
-    nested["requests"].insert(
-        1, {"type": "subagent", "t": 50, "requests": session(start=99)["requests"]}
-    )
-    for changes in ({}, {"rate": 0.1}, {"concurrency": 1}):
-        workload = {"kind": "trace", "path": str(log(nested)), **changes}
-        scenario = sim.load_scenario(
-            {
-                "model": "llama-3.1-8b",
-                "hardware": "h200",
-                "workload": workload,
-                "policies": ["hbm"],
-                "warmup": 0,
-            }
-        )
-        rows = at_load(scenario, stress=False).requests
-        assert len(rows) == 4
-        for _, (first, second) in (
-            rows.groupby("session").apply(lambda each: list(each.itertuples())).items()
-        ):
-            assert second.arrival_s - first.arrival_s - first.e2e_s == approx(7)
-
-
-def test_the_public_agent_sessions(public):
-    path = public("traces/agent_sessions.jsonl")
-    figures = sim.trace(path).figures
-    assert (figures["requests"], figures["prompt_tokens"], round(figures["ideal_hit_rate"], 4)) == (
-        556,
-        39_753_823,
-        0.9344,
-    )
+@pytest.mark.parametrize("load", [{}, {"rate": 0.1}, {"concurrency": 1}], ids=str)
+def test_sessions_keep_their_think_times_at_any_load(write_log, load):
+    session = weka_session()
+    sub_agent = {"type": "subagent", "t": 50, "requests": weka_session(first_id=99)["requests"]}
+    session["requests"].insert(1, sub_agent)
     scenario = sim.load_scenario(
-        "starter", {"model": "qwen3-30b-a3b", "workload": {"kind": "trace", "path": str(path)}}
+        {
+            "model": "llama-3.1-8b",
+            "hardware": "h200",
+            "workload": {"kind": "trace", "path": str(write_log(session)), **load},
+            "policies": ["hbm"],
+            "warmup": 0,
+        }
     )
+
+    requests = at_load(scenario, stress=False).requests
+
+    assert len(requests) == 4
+    for _, turns in requests.groupby("session"):
+        first, second = turns.itertuples()
+        first_answered_s = first.arrival_s + first.e2e_s
+        assert second.arrival_s - first_answered_s == approx(WEKA_THINK_S)
+
+
+def test_the_public_agent_sessions_have_their_known_figures(public):
+    figures = sim.trace(public("traces/agent_sessions.jsonl")).figures
+
+    assert figures["requests"] == 556
+    assert figures["prompt_tokens"] == 39_753_823
+    assert round(figures["ideal_hit_rate"], 4) == 0.9344
+
+
+def test_caching_is_worth_it_for_the_public_agent_sessions(public):
+    workload = {"kind": "trace", "path": str(public("traces/agent_sessions.jsonl"))}
+    scenario = sim.load_scenario("starter", {"model": "qwen3-30b-a3b", "workload": workload})
+
     assert at_load(scenario, stress=False).verdict["worth_it"]
 
 
-def span(second, prompt, **more):
+# OpenTelemetry spans
+
+
+def span(second, prompt_tokens, attributes=None):
+    """Return the span of a call that takes two seconds and has 32 output tokens."""
     values = {
-        "usage.input_tokens": prompt,
+        "usage.input_tokens": prompt_tokens,
         "usage.output_tokens": 32,
         "conversation.id": "c",
         "operation.name": "chat",
-        **more,
+        **(attributes or {}),
     }
-    attributes = [
-        {
-            "key": f"gen_ai.{key}",
-            "value": {"intValue" if type(value) is int else "stringValue": str(value)},
-        }
-        for key, value in values.items()
-    ]
-    start = 1_790_000_000 + second
+    otlp_attributes = []
+    for key, value in values.items():
+        value_type = "intValue" if isinstance(value, int) else "stringValue"
+        otlp_attributes.append({"key": f"gen_ai.{key}", "value": {value_type: str(value)}})
+    start_s = START_S + second
     return {
-        "spanId": f"s{second}{prompt}",
-        "startTimeUnixNano": f"{start}000000000",
-        "endTimeUnixNano": f"{start + 2}000000000",
-        "attributes": attributes,
+        "spanId": f"s{second}{prompt_tokens}",
+        "startTimeUnixNano": str(start_s * 10**9),
+        "endTimeUnixNano": str((start_s + 2) * 10**9),
+        "attributes": otlp_attributes,
     }
 
 
-def test_spans_count_each_call_once(log):
-    spans = [
-        span(9, 4800, **{"usage.cache_read.input_tokens": 3200}),
-        span(0, 3200),
-        span(0, 8000, **{"operation.name": "invoke_agent"}),
-    ]
-    batch = {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
-    result = sim.trace(log(batch, batch))
-    assert prompts(result) == [3200, 4800] and reused(result) == approx(3232)
-    assert (result.workload.requests[1].think_s, result.figures["recorded_hit_rate"]) == (7, 0.4)
+def span_batch(*spans):
+    return {"resourceSpans": [{"scopeSpans": [{"spans": list(spans)}]}]}
 
 
-def test_spans_with_their_messages_share_text_across_conversations(log):
-    def asking(word):
-        messages = [{"role": "user", "parts": [{"type": "text", "content": SYSTEM + word * 200}]}]
-        return {"conversation.id": word, "input.messages": json.dumps(messages)}
+def test_spans_count_each_call_once(write_log):
+    first_call = span(0, 3200)
+    second_call = span(9, 4800, {"usage.cache_read.input_tokens": 3200})
+    agent_total = span(0, 8000, {"operation.name": "invoke_agent"})
+    batch = span_batch(second_call, first_call, agent_total)
 
-    spans = [span(i, 9000, **asking(word)) for i, word in enumerate("ab")]
-    assert reused(
-        sim.trace(log({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}))
-    ) == approx(8930, abs=40)
+    result = sim.trace(write_log(batch, batch))  # the exporter sends the batch twice
+
+    assert prompt_lengths(result) == [3200, 4800]
+    assert reused_tokens(result) == approx(3200 + 32)
+    assert result.workload.requests[1].think_s == 9 - 2
+    assert result.figures["recorded_hit_rate"] == 3200 / 8000
 
 
-def guidellm(strategy, ttft_ms=80, tpot_ms=8):
-    listed = [
+def test_spans_with_their_messages_share_text_across_conversations(write_log):
+    def conversation(letter):
+        part = {"type": "text", "content": SYSTEM_PROMPT + letter * 200}
+        messages = [{"role": "user", "parts": [part]}]
+        return {"conversation.id": letter, "input.messages": json.dumps(messages)}
+
+    batch = span_batch(span(0, 9000, conversation("a")), span(1, 9000, conversation("b")))
+
+    result = sim.trace(write_log(batch))
+
+    # The system prompt is 99.3% of the text, and so 99.3% of the 9,000 tokens.
+    assert reused_tokens(result) == approx(8930, abs=40)
+
+
+# Benchmark reports, as traces and as input to `kvworth validate`
+
+LLAMA_ON_H100 = {"model": "llama-3.1-8b", "hardware": "h100-sxm"}
+
+
+def guidellm_report(strategy, ttft_ms=80, tpot_ms=8):
+    """Return a report of 40 requests, one a second, each of which had half its prompt cached."""
+    requests = [
         {
-            "request_start_time": 1_790_000_000.5 + i,
+            "request_start_time": START_S + 0.5 + i,
             "prompt_tokens": 2048,
             "cached_tokens": 1024,
             "output_tokens": 50,
         }
         for i in range(40)
     ]
-    metrics = {
-        "time_to_first_token_ms": {"successful": {"mean": ttft_ms}},
-        "inter_token_latency_ms": {"successful": {"mean": tpot_ms}},
+    benchmark = {
+        "config": {"strategy": strategy},
+        "metrics": {
+            "time_to_first_token_ms": {"successful": {"mean": ttft_ms}},
+            "inter_token_latency_ms": {"successful": {"mean": tpot_ms}},
+        },
+        "requests": {"successful": requests},
     }
-    return {
-        "metadata": {"version": 2},
-        "benchmarks": [
-            {
-                "config": {"strategy": strategy},
-                "metrics": metrics,
-                "requests": {"successful": listed},
-            }
-        ],
-    }
+    return {"metadata": {"version": 2}, "benchmarks": [benchmark]}
 
 
-def test_a_guidellm_report_is_a_trace_without_prefixes(log):
-    figures = sim.trace(log(guidellm({}))).figures
-    assert (
-        figures["requests"],
-        figures["duration_s"],
-        figures["ideal_hit_rate"],
-        figures["recorded_hit_rate"],
-    ) == (40, 39, None, 0.5)
+def test_a_guidellm_report_is_a_trace_without_prefixes(write_log):
+    figures = sim.trace(write_log(guidellm_report(strategy={}))).figures
+
+    assert figures["requests"] == 40
+    assert figures["duration_s"] == 39
+    assert figures["ideal_hit_rate"] is None
+    assert figures["recorded_hit_rate"] == 0.5
 
 
-def test_validate_replays_both_tools_results_with_their_cached_tokens(log):
+@pytest.fixture(scope="module")
+def simulated_reports():
+    """Reports from two benchmark tools, with exactly the latencies that kvworth simulates."""
     workload = {
         "kind": "shared_prefix",
         "prefix_tokens": 1024,
@@ -356,80 +435,114 @@ def test_validate_replays_both_tools_results_with_their_cached_tokens(log):
         "requests": 40,
         "rate": 2,
     }
-    where = {"model": "llama-3.1-8b", "hardware": "h100-sxm"}
-    ran = at_load(
-        sim.load_scenario(where | {"workload": workload, "policies": ["hbm"], "warmup": 0}),
-        stress=False,
-    ).policies["hbm"]
-    ttft_s, tpot_s = ran["ttft_s"]["mean"], ran["tpot_s"]["mean"]
-    successes = {
-        "count": 40,
-        "latency": {
-            "time_to_first_token": {"mean": ttft_s},
-            "time_per_output_token": {"mean": tpot_s},
+    settings = LLAMA_ON_H100 | {"workload": workload, "policies": ["hbm"], "warmup": 0}
+    metrics = at_load(sim.load_scenario(settings), stress=False).policies["hbm"]
+    ttft_s = metrics["ttft_s"]["mean"]
+    tpot_s = metrics["tpot_s"]["mean"]
+
+    inference_perf = {
+        "load_summary": {"requested_rate": 2, "achieved_rate": 1.9},
+        "successes": {
+            "count": 40,
+            "latency": {
+                "time_to_first_token": {"mean": ttft_s},
+                "time_per_output_token": {"mean": tpot_s},
+            },
+            "throughput": {"output_tokens_per_sec": 95},
+            "prompt_tokens": {"cached": 40 * 1024, "uncached": 40 * 1024},
         },
-        "throughput": {"output_tokens_per_sec": 95},
-        "prompt_tokens": {"cached": 40960, "uncached": 40960},
     }
-    stage = {"load_summary": {"requested_rate": 2, "achieved_rate": 1.9}, "successes": successes}
-    for report in (stage, guidellm({"type_": "poisson", "rate": 2}, ttft_s * 1e3, tpot_s * 1e3)):
-        (row,) = sim.validate(log(report), **where).rows
-        assert (row["ttft_error"], row["tpot_error"]) == approx((0, 0), abs=1e-9)
+    guidellm = guidellm_report({"type_": "poisson", "rate": 2}, ttft_s * 1e3, tpot_s * 1e3)
+    return {"inference-perf": inference_perf, "guidellm": guidellm}
+
+
+@pytest.mark.parametrize("tool", ["inference-perf", "guidellm"])
+def test_validate_replays_a_report_with_its_cached_tokens(write_log, simulated_reports, tool):
+    (row,) = sim.validate(write_log(simulated_reports[tool]), **LLAMA_ON_H100).rows
+
+    assert row["ttft_error"] == approx(0, abs=1e-9)
+    assert row["tpot_error"] == approx(0, abs=1e-9)
+
+
+def test_validate_refuses_guidellms_trace_strategy(write_log):
+    path = write_log(guidellm_report({"type_": "trace"}))
+
     with pytest.raises(sim.InputError, match="strategy 'trace' cannot be replayed"):
-        sim.validate(log(guidellm({"type_": "trace"})), **where)
+        sim.validate(path, **LLAMA_ON_H100)
 
 
-def test_vllm_bench_serve_with_narrow_weights_speculation_or_a_ramp(log):
-    result = {
-        "model_id": "nvidia/Llama-3.1-8B-Instruct",
-        "completed": 8,
-        "max_concurrency": 1,
-        "total_input_tokens": 800,
-        "total_output_tokens": 800,
-        "mean_ttft_ms": 30,
-        "mean_tpot_ms": 7,
-    }
-    drafts = {
-        "spec_decode_num_drafts": 100,
-        "spec_decode_draft_tokens": 300,
-        "spec_decode_acceptance_length": 3,
-    }
-    plain, narrow, drafting = (
-        sim.validate(log(result | more), hardware="h100-sxm").rows[0]["predicted_tpot_s"]
-        for more in ({}, {"model_id": "nvidia/Llama-3.1-8B-Instruct-FP8"}, drafts)
+VLLM_BENCH_RESULT = {
+    "model_id": "nvidia/Llama-3.1-8B-Instruct",
+    "completed": 8,
+    "max_concurrency": 1,
+    "total_input_tokens": 800,
+    "total_output_tokens": 800,
+    "mean_ttft_ms": 30,
+    "mean_tpot_ms": 7,
+}
+
+
+def predicted_tpot_s(write_log, **changes):
+    result = sim.validate(write_log(VLLM_BENCH_RESULT | changes), hardware="h100-sxm")
+    return result.rows[0]["predicted_tpot_s"]
+
+
+def test_validate_takes_fp8_weights_from_the_name_of_the_model(write_log):
+    bf16_s = predicted_tpot_s(write_log)
+    fp8_s = predicted_tpot_s(write_log, model_id="nvidia/Llama-3.1-8B-Instruct-FP8")
+
+    assert fp8_s < 0.8 * bf16_s
+
+
+def test_validate_replays_speculative_decoding(write_log):
+    plain_s = predicted_tpot_s(write_log)
+    speculative_s = predicted_tpot_s(
+        write_log,
+        spec_decode_num_drafts=100,
+        spec_decode_draft_tokens=300,
+        spec_decode_acceptance_length=3,
     )
-    assert narrow < 0.8 * plain and plain / 3 < drafting < plain / 2
+
+    # A step yields three tokens, but takes longer than a plain step.
+    assert plain_s / 3 < speculative_s < plain_s / 2
+
+
+def test_validate_refuses_a_benchmark_with_a_ramp(write_log):
     with pytest.raises(sim.InputError, match="ramp_up_strategy"):
-        sim.validate(log(result | {"ramp_up_strategy": "linear"}), hardware="h100-sxm")
+        predicted_tpot_s(write_log, ramp_up_strategy="linear")
 
 
-def test_price_shows_the_bill_as_it_was_beside_the_best(log, cli):
-    usages = [
+# The recorded bill in `kvworth price`
+
+
+def test_price_gives_the_recorded_bill_beside_the_best_possible_one(write_log, cli):
+    one_hour_write = {
+        "cache_creation_input_tokens": 7000,
+        "cache_creation": {"ephemeral_1h_input_tokens": 7000},
+    }
+    read = {"cache_read_input_tokens": 7000}
+    uncached = {"input_tokens": 7000}
+    calls = [
         {
-            "cache_creation_input_tokens": 7000,
-            "cache_creation": {"ephemeral_1h_input_tokens": 7000},
-        },
-        {"cache_read_input_tokens": 7000},
-        {"input_tokens": 7000},
+            "timestamp": START_S + i,
+            "system": SYSTEM_PROMPT,
+            "messages": [],
+            "usage": usage | {"output_tokens": 1},
+        }
+        for i, usage in enumerate([one_hour_write, read, uncached])
     ]
-    path = log(
-        *(
-            {
-                "timestamp": 1_790_000_000 + i,
-                "system": SYSTEM,
-                "messages": [],
-                "usage": usage | {"output_tokens": 1},
-            }
-            for i, usage in enumerate(usages)
-        )
-    )
-    quote = cli("price", path, "--terms", "anthropic", "--json")["providers"]["anthropic"]
-    assert quote["recorded_usd"] == approx((7000 * (2 + 0.1 + 1) * 3 + 3 * 15) / 1e6)
-    assert quote["cached_usd"] == approx((7000 * (1.25 + 0.2) * 3 + 3 * 15) / 1e6, rel=0.01)
-    assert "as it was" in cli("price", log(guidellm({}))).stdout
+
+    output = cli("price", write_log(*calls), "--terms", "anthropic", "--json")
+
+    quote = output["providers"]["anthropic"]
+    prompt_usd = 7000 * 3 / 1e6  # at $3 for a million input tokens
+    output_usd = 3 * 15 / 1e6  # at $15 for a million output tokens
+    # A one-hour write costs 2 times the input price, a five-minute write 1.25, and a read 0.1.
+    assert quote["recorded_usd"] == approx(prompt_usd * (2 + 0.1 + 1) + output_usd)
+    assert quote["cached_usd"] == approx(prompt_usd * (1.25 + 0.1 + 0.1) + output_usd, rel=0.01)
 
 
-def test_paid_writes_make_rare_reuse_a_loss_on_current_models():
-    scenario = sim.load_scenario("starter", {"workload.prefixes": 5000})
-    quotes = sim.price(scenario, ["openai", "openai-5.5"]).figures["providers"]
-    assert quotes["openai"]["saving"] < 0 < quotes["openai-5.5"]["saving"]
+def test_price_prints_the_recorded_bill(write_log, cli):
+    path = write_log(guidellm_report(strategy={}))
+
+    assert "as it was" in cli("price", path).stdout

@@ -1,4 +1,4 @@
-"""A load profile from a CSV file of counts, as people export one."""
+"""Reading a load profile from a CSV file of request counts, as a dashboard exports it."""
 
 import pytest
 
@@ -7,24 +7,27 @@ from tests.toy import documents
 
 
 @pytest.fixture
-def factors(tmp_path):
+def read_counts(tmp_path):
+    """Return a function that saves CSV lines, and returns the hourly profile read from them."""
+
     def read(*lines):
         path = tmp_path / "counts.csv"
         path.write_text("\n".join(lines) + "\n")
         profile = {"step": "1 h", "path": str(path), "column": "requests"}
-        return list(documents({"workload.profile": profile}).workload.profile.factors)
+        scenario = documents({"workload.profile": profile})
+        return list(scenario.workload.profile.factors)
 
     return read
 
 
-@pytest.mark.parametrize("last_row", ["Total,60", "Grand total,60", "Average:,20"])
-def test_a_row_of_totals_is_no_step(factors, last_row):
-    assert factors("hour,requests", "0,10", "1,20", "2,30", last_row) == [10, 20, 30]
+@pytest.mark.parametrize("summary_row", ["Total,60", "Grand total,60", "Average:,20"])
+def test_a_summary_row_is_skipped(read_counts, summary_row):
+    assert read_counts("hour,requests", "0,10", "1,20", "2,30", summary_row) == [10, 20, 30]
 
 
-def test_a_total_without_a_label_is_refused(factors):
+def test_a_total_without_a_label_is_refused(read_counts):
     with pytest.raises(sim.InputError, match=r"line 5.*not a time"):
-        factors("hour,requests", "0,10", "1,20", "2,30", ",60")
+        read_counts("hour,requests", "0,10", "1,20", "2,30", ",60")
 
 
 @pytest.mark.parametrize(
@@ -36,21 +39,23 @@ def test_a_total_without_a_label_is_refused(factors):
         ["12/03/2026 23:00", "13/03/2026 00:00", "13/03/2026 01:00"],
     ],
 )
-def test_rows_are_read_in_order_of_time_even_if_the_newest_is_first(factors, times):
-    rows = [f"{time},{count}" for time, count in zip(times, (10, 20, 30), strict=True)]
-    assert factors("time,requests", *rows) == [10, 20, 30]
-    assert factors("time,requests", *reversed(rows)) == [10, 20, 30]
+def test_rows_are_read_in_order_of_time_even_if_the_newest_is_first(read_counts, times):
+    counts = [10, 20, 30]
+    rows = [f"{time},{count}" for time, count in zip(times, counts, strict=True)]
+
+    assert read_counts("time,requests", *rows) == counts
+    assert read_counts("time,requests", *reversed(rows)) == counts
 
 
 @pytest.mark.parametrize("last_time", ["04:00", "01:00"], ids=["a gap", "a repeat"])
-def test_a_step_with_no_row_or_with_two_is_refused(factors, last_time):
+def test_each_step_must_have_exactly_one_row(read_counts, last_time):
     with pytest.raises(sim.InputError, match=r"line 4.*exactly one row"):
-        factors("time,requests", "00:00,10", "01:00,20", f"{last_time},30")
+        read_counts("time,requests", "00:00,10", "01:00,20", f"{last_time},30")
 
 
-def test_a_count_may_have_a_thousands_comma(factors):
-    assert factors("hour,requests", '0,"1,200"', "1,600") == [1200, 600]
+def test_a_count_may_have_a_thousands_comma(read_counts):
+    assert read_counts("hour,requests", '0,"1,200"', "1,600") == [1200, 600]
 
 
-def test_a_file_without_times_is_read_as_it_stands(factors):
-    assert factors("requests", "30", "10", "20") == [30, 10, 20]
+def test_a_file_without_times_keeps_its_order(read_counts):
+    assert read_counts("requests", "30", "10", "20") == [30, 10, 20]

@@ -1,4 +1,4 @@
-"""From a workload spec to requests."""
+"""Build the requests of a workload from its spec in the scenario."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -13,42 +13,46 @@ from sim.inputs.spec.workload import (
     WorkloadSpec,
     requests_per_session,
 )
-from sim.inputs.workload.content.common import CommonText
-from sim.inputs.workload.generate import generate
-from sim.inputs.workload.phases import in_stages, stage_sessions
-from sim.inputs.workload.profile import load_shape, move_sessions
+from sim.inputs.workload.content.shared_text import SharedText
+from sim.inputs.workload.generate import generate, part_key_path
+from sim.inputs.workload.phases import generate_stages, sessions_in_stage
+from sim.inputs.workload.profile import LoadShape, load_shape, move_sessions
 from sim.inputs.workload.request import Workload
 from sim.inputs.workload.sampling import Streams
 from sim.inputs.workload.traces.formats import trace_files
-from sim.inputs.workload.users import at_nominal_rates
+from sim.inputs.workload.users import replace_users_with_rates
 
+# A rough size of one row, to estimate a trace's length without reading the file.
 _TRACE_BYTES_PER_REQUEST = 200
 
 
 def build_workload(spec: WorkloadSpec, seed: int) -> Workload:
-    """Return the requests as the scenario writes them.
+    """Return the requests that the spec describes, without any warm-up traffic.
 
-    Raises `BadKey` with a path from the scenario's root.
+    Raises `BadKey` with a key path that starts at the scenario's root.
     """
-    spec = at_nominal_rates(spec)
-    workload = _mixed(spec, seed) if isinstance(spec, Mix) else _single(spec, seed)
-    if shape := load_shape(spec):
-        until_s = shape.time_at(
-            max(request.arrival_s for request in workload.requests if not request.after)
-        )
-        move_sessions(workload.requests, shape.time_at)
-        return replace(workload, step_s=shape.step_s, until_s=until_s)
-    return workload
+    spec = replace_users_with_rates(spec)
+    if isinstance(spec, Mix):
+        workload = _build_mix(spec, seed)
+    else:
+        workload = _build_single(spec, seed)
+
+    shape = load_shape(spec)
+    if shape is None:
+        return workload
+    return _apply_load_profile(workload, shape)
 
 
-def _mixed(spec: Mix, seed: int) -> Workload:
-    parts = [
-        generate(part, Streams(seed, i), CommonText(Streams(seed, i)), ("workload", "parts", i))
-        for i, part in enumerate(spec.parts)
-    ]
-    for i, part in enumerate(parts):
+def _build_mix(spec: Mix, seed: int) -> Workload:
+    parts = []
+    for index, part_spec in enumerate(spec.parts):
+        streams = Streams(seed, part=index)
+        part = generate(part_spec, streams, SharedText(streams), part_key_path(spec, index))
+        # Interleave the session numbers, so that no two parts use the same number.
         for request in part.requests:
-            request.session = request.session * len(parts) + i
+            request.session = request.session * len(spec.parts) + index
+        parts.append(part)
+
     return Workload(
         [request for part in parts for request in part.requests],
         reuse_known=all(part.reuse_known for part in parts),
@@ -57,36 +61,53 @@ def _mixed(spec: Mix, seed: int) -> Workload:
     )
 
 
-def _single(spec: SingleWorkload, seed: int) -> Workload:
-    common, at = CommonText(Streams(seed)), ("workload",)
+def _build_single(spec: SingleWorkload, seed: int) -> Workload:
+    streams = Streams(seed)
+    shared_text = SharedText(streams)
     if isinstance(spec, Generated) and spec.stages:
-        try:
-            workload = in_stages(
-                spec, lambda alone, number: generate(alone, Streams(seed, 0, 0, number), common, ())
-            )
-        except BadKey as error:
-            raise BadKey((*at, *error.path), str(error)) from None
+        workload = _build_stages(spec, seed, shared_text)
     else:
-        workload = generate(spec, Streams(seed), common, at)
-    caps = (workload.max_in_flight, getattr(spec, "max_in_flight", None))
-    workload.max_in_flight = min(filter(None, caps), default=None)
+        workload = generate(spec, streams, shared_text, ("workload",))
+
+    # A lockstep chat sets a limit of its own. If the spec has one too, the lower limit applies.
+    limits = [workload.max_in_flight, getattr(spec, "max_in_flight", None)]
+    workload.max_in_flight = min((limit for limit in limits if limit), default=None)
     return workload
 
 
+def _build_stages(spec: Generated, seed: int, shared_text: SharedText) -> Workload:
+    def generate_stage(stage_spec: Generated, stage_index: int) -> Workload:
+        # With `first_session`, the stage is fitted to its duration and has exactly its rate.
+        streams = Streams(seed, first_session=0, stage=stage_index)
+        return generate(stage_spec, streams, shared_text, key_path=())
+
+    try:
+        return generate_stages(spec, generate_stage)
+    except BadKey as error:
+        raise BadKey(("workload", *error.path), str(error)) from None
+
+
+def _apply_load_profile(workload: Workload, shape: LoadShape) -> Workload:
+    """Move sessions that start at a constant rate so that their starts follow the profile."""
+    last_start_s = max(request.arrival_s for request in workload.requests if not request.after)
+    move_sessions(workload.requests, shape.time_at)
+    return replace(workload, step_s=shape.step_s, until_s=shape.time_at(last_start_s))
+
+
 def expected_requests(spec: WorkloadSpec) -> int:
-    """Return about how many requests a workload has, without making them."""
+    """Estimate the number of requests in a workload without generating them."""
     match spec:
         case Mix():
-            return sum(map(expected_requests, spec.parts))
+            return sum(expected_requests(part) for part in spec.parts)
         case Batch():
             return spec.items * spec.questions
         case Trace():
-            path = Path(spec.path)
-            size = sum(file.stat().st_size for file in trace_files(path) if file.is_file())
-            requests = spec.limit or size // _TRACE_BYTES_PER_REQUEST
+            files = trace_files(Path(spec.path))
+            size_bytes = sum(file.stat().st_size for file in files if file.is_file())
+            requests = spec.limit or size_bytes // _TRACE_BYTES_PER_REQUEST
             return round(requests * spec.copies)
         case _:
-            sessions = spec.sessions + sum(
-                stage_sessions(spec, stage) for stage in spec.stages or ()
-            )
+            sessions = spec.sessions
+            for stage in spec.stages or ():
+                sessions += sessions_in_stage(spec, stage)
             return round(sessions * requests_per_session(spec))

@@ -1,5 +1,6 @@
-"""Workloads in the shape of benchmarks: stages, and rounds of turns, each of which drains before
-the next.
+"""Benchmark-style workloads that run in phases, each of which drains before the next starts.
+
+A phase is either a stage with its own rate or concurrency, or one round of a lockstep chat.
 """
 
 import math
@@ -10,105 +11,126 @@ from operator import attrgetter
 import numpy as np
 
 from sim.inputs.spec.workload import Chat, Generated, Stage, requests_per_session
-from sim.inputs.workload.content.single_turn import check_size
+from sim.inputs.workload.limits import check_request_count
 from sim.inputs.workload.request import Phase, Request, Workload
 from sim.inputs.workload.sampling import Streams
 
-# How many sessions a time limit lets through is not known ahead, so as many are made as the fastest
-# server would take.
-_FASTEST_TOKEN_S, _FASTEST_REQUEST_S = 0.002, 0.01
-_MOST_LIMITED_REQUESTS = 200_000
+# Only the simulation can tell how many sessions a closed loop finishes within a time limit. Such a
+# stage therefore gets enough sessions for a server as fast as this, up to a cap.
+_FASTEST_TOKEN_S = 0.002
+_FASTEST_REQUEST_OVERHEAD_S = 0.01
+_MAX_TIME_LIMITED_REQUESTS = 200_000
+
+_PHASE_GAP_S = 1  # keeps the phases in order when the requests are sorted by arrival time
 
 
-def stage_sessions(spec: Generated, stage: Stage) -> int:
-    if stage.requests or not stage.duration_s:
-        return stage.requests or 1
+def sessions_in_stage(spec: Generated, stage: Stage) -> int:
+    """Return the number of sessions to generate for a stage."""
+    if stage.requests:
+        return stage.requests
+    if not stage.duration_s:
+        return 1
     if stage.rate:
         return max(1, round(stage.rate * stage.duration_s))
-    clients, turns = stage.concurrency or 1, requests_per_session(spec)
-    fastest_s = turns * (_FASTEST_REQUEST_S + _FASTEST_TOKEN_S * spec.output_tokens.typical)
-    return clients + math.ceil(
-        min(clients * stage.duration_s / fastest_s, _MOST_LIMITED_REQUESTS / turns)
-    )
+
+    clients = stage.concurrency or 1
+    turns = requests_per_session(spec)
+    fastest_request_s = _FASTEST_REQUEST_OVERHEAD_S + _FASTEST_TOKEN_S * spec.output_tokens.typical
+    fastest_session_s = turns * fastest_request_s
+    finished_sessions = clients * stage.duration_s / fastest_session_s
+    max_sessions = _MAX_TIME_LIMITED_REQUESTS / turns
+    # Each client also has one session in progress when the time is up.
+    return clients + math.ceil(min(finished_sessions, max_sessions))
 
 
-class PhaseList:
-    """Lays phases end to end, in one list of requests."""
+class _PhasedWorkloadBuilder:
+    """Collects phases one after another into a single list of requests."""
 
     def __init__(self) -> None:
         self._requests: list[Request] = []
         self._phases: list[Phase] = []
 
-    def add(
+    def add_phase(
         self,
         requests: list[Request],
         concurrency: int | None,
         pause_s: float = 0.0,
         limit_s: float = math.inf,
     ) -> None:
-        """The times of `requests` count from the start of their phase."""
-        first = len(self._requests)
-        start_s = self._requests[-1].arrival_s + 1 if first else 0.0
+        """Append a phase whose `requests` have arrival times that count from its own start."""
+        start_s = 0.0
+        if self._requests:
+            start_s = self._requests[-1].arrival_s + _PHASE_GAP_S
         for request in requests:
             request.arrival_s += start_s
-        self._requests += sorted(requests, key=attrgetter("arrival_s"))
-        self._phases.append(
-            Phase(first, len(self._requests), start_s, concurrency, pause_s, limit_s)
-        )
 
-    def workload(self) -> Workload:
+        first = len(self._requests)
+        self._requests += sorted(requests, key=attrgetter("arrival_s"))
+        stop = len(self._requests)
+        self._phases.append(Phase(first, stop, start_s, concurrency, pause_s, limit_s))
+
+    def build(self) -> Workload:
         return Workload(self._requests, phases=self._phases)
 
 
-def in_stages(spec: Generated, generate: Callable[[Generated, int], Workload]) -> Workload:
-    """`generate` is given the spec of one stage, and its number."""
-    stages, phases, sessions = spec.stages or (), PhaseList(), 0
-    check_size(
-        round(sum(stage_sessions(spec, stage) for stage in stages) * requests_per_session(spec)),
-        "stages",
-    )
-    for number, stage in enumerate(stages):
-        count = stage_sessions(spec, stage)
-        alone = spec.with_sessions(
-            count, rate=stage.rate, concurrency=stage.concurrency, stages=None
-        )
-        requests = generate(alone, number).requests
-        for request in requests:
-            request.session += sessions
-        sessions += count
-        phases.add(
-            requests,
-            stage.concurrency,
-            stage.pause_s,
-            (stage.concurrency and stage.duration_s) or math.inf,
-        )
-    return phases.workload()
+def generate_stages(
+    spec: Generated, generate_stage: Callable[[Generated, int], Workload]
+) -> Workload:
+    """Return a workload with one phase for each stage of the spec.
 
-
-def in_rounds(sessions: list[list[Request]], spec: Chat, streams: Streams) -> Workload:
-    """A round has the next turn of every conversation, in a new random order, each sent after its
-    think time.
+    `generate_stage` is called with a spec that describes one stage alone, and the stage's index.
     """
-    phases, orders, gaps = PhaseList(), streams.stream("rounds"), streams.stream("arrivals")
-    for turn in range(max(map(len, sessions))):
-        numbers = [
-            number
-            for number in orders.permutation(len(sessions)).tolist()
-            if turn < len(sessions[number])
-        ]
-        gaps_s = gaps.gamma(spec.burstiness, 1 / spec.burstiness, len(numbers)) / (
-            spec.rate or math.inf
+    stages = spec.stages or ()
+    total_sessions = sum(sessions_in_stage(spec, stage) for stage in stages)
+    check_request_count(round(total_sessions * requests_per_session(spec)), "stages")
+
+    builder = _PhasedWorkloadBuilder()
+    first_session = 0
+    for index, stage in enumerate(stages):
+        sessions = sessions_in_stage(spec, stage)
+        stage_spec = spec.with_sessions(
+            sessions, rate=stage.rate, concurrency=stage.concurrency, stages=None
         )
-        requests = [
-            replace(
-                sessions[number][turn],
-                arrival_s=time_s + sessions[number][turn].think_s,
-                session=number,
-                after=(),
-            )
-            for number, time_s in zip(numbers, np.cumsum(gaps_s).tolist(), strict=True)
-        ]
-        phases.add(requests, None)
-    workload = phases.workload()
+        requests = generate_stage(stage_spec, index).requests
+        for request in requests:
+            request.session += first_session
+        first_session += sessions
+
+        # Only a closed loop is cut off. An open loop's duration has set its number of sessions.
+        limit_s = math.inf
+        if stage.concurrency and stage.duration_s:
+            limit_s = stage.duration_s
+        builder.add_phase(requests, stage.concurrency, stage.pause_s, limit_s)
+    return builder.build()
+
+
+def schedule_lockstep_rounds(
+    sessions: list[list[Request]], spec: Chat, streams: Streams
+) -> Workload:
+    """Return a workload in which round N holds turn N of every conversation.
+
+    Each round sends its turns in a new random order, and delays each turn by its think time.
+    """
+    builder = _PhasedWorkloadBuilder()
+    order_stream = streams.stream("rounds")
+    gap_stream = streams.stream("arrivals")
+    rate = spec.rate or math.inf  # a closed loop has no gaps between its requests
+    rounds = max(len(session) for session in sessions)
+
+    for turn in range(rounds):
+        order = order_stream.permutation(len(sessions)).tolist()
+        active_sessions = [number for number in order if turn < len(sessions[number])]
+        gaps_s = gap_stream.gamma(spec.burstiness, 1 / spec.burstiness, len(active_sessions)) / rate
+        offsets_s = np.cumsum(gaps_s).tolist()
+
+        requests = []
+        for number, offset_s in zip(active_sessions, offsets_s, strict=True):
+            request = sessions[number][turn]
+            arrival_s = offset_s + request.think_s
+            # The previous round has drained, so the turn need not wait for the turn before it.
+            requests.append(replace(request, arrival_s=arrival_s, session=number, after=()))
+        builder.add_phase(requests, concurrency=None)
+
+    workload = builder.build()
     workload.max_in_flight = spec.concurrency
     return workload

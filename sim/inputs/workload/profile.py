@@ -1,6 +1,7 @@
-"""Traffic whose rate changes.
+"""Load profiles: traffic whose arrival rate changes over time, such as a daily cycle.
 
-Only the starts of sessions move: their pauses, and so their reuse, keep their clock.
+Sessions are generated at the mean rate, and then their starts are moved to follow the profile. The
+pauses inside a session stay as they are, so the time between reuses of its KV does not change.
 """
 
 from bisect import bisect_right
@@ -17,106 +18,115 @@ from sim.inputs.workload.request import Request
 from sim.inputs.workload.sampling import Streams
 from sim.inputs.workload.traces.replay import replay
 
-_LEAST_FIRST_FACTOR = 0.01
+# Warm-up needs some traffic even if the profile's first step has none.
+_MIN_FIRST_FACTOR = 0.01
 
 
 class LoadShape:
+    """A repeating load profile: steps of equal length, each at a multiple of the mean rate.
+
+    The class converts between two clocks. On the real clock, sessions start as the profile says.
+    On the mean-rate clock, the same sessions start at a constant rate.
+    """
+
     def __init__(self, step_s: float, factors: Sequence[float]) -> None:
-        mean = fmean(factors)
+        mean_factor = fmean(factors)
         self.step_s = step_s
-        self.factors = [factor / mean for factor in factors]
+        self.factors = [factor / mean_factor for factor in factors]
         self.period_s = step_s * len(factors)
         self.peak = max(self.factors)
-        # At which the time before 0 runs.
-        self.first_factor = max(self.factors[0], _LEAST_FIRST_FACTOR)
-        # Of the steps, at the mean rate.
-        self._ends_s = list(accumulate(factor * step_s for factor in self.factors))
+        # The warm-up traffic before time 0 runs at this multiple of the mean rate.
+        self.first_factor = max(self.factors[0], _MIN_FIRST_FACTOR)
+        # When each step ends on the mean-rate clock. A busier step takes longer on that clock.
+        self._mean_step_ends_s = list(accumulate(factor * step_s for factor in self.factors))
 
     def time_at(self, mean_time_s: float) -> float:
-        """Return when as many sessions have started as the mean rate starts in this time."""
-        periods, within_s = divmod(mean_time_s, self._ends_s[-1])
-        step = bisect_right(self._ends_s, within_s)
-        return (
-            periods * self.period_s
-            + (step + 1) * self.step_s
-            - (self._ends_s[step] - within_s) / self.factors[step]
-        )
+        """Convert a time on the mean-rate clock to the real clock."""
+        periods, mean_time_in_period_s = divmod(mean_time_s, self._mean_step_ends_s[-1])
+        step = bisect_right(self._mean_step_ends_s, mean_time_in_period_s)
+        step_end_s = periods * self.period_s + (step + 1) * self.step_s
+        mean_time_left_s = self._mean_step_ends_s[step] - mean_time_in_period_s
+        return step_end_s - mean_time_left_s / self.factors[step]
 
     def mean_time_at(self, time_s: float) -> float:
-        periods, within_s = divmod(time_s, self.period_s)
-        step = min(int(within_s / self.step_s), len(self.factors) - 1)
-        return (
-            periods * self.period_s
-            + self._ends_s[step]
-            - ((step + 1) * self.step_s - within_s) * self.factors[step]
-        )
+        """Convert a time on the real clock to the mean-rate clock."""
+        periods, time_in_period_s = divmod(time_s, self.period_s)
+        step = min(int(time_in_period_s / self.step_s), len(self.factors) - 1)
+        mean_step_end_s = periods * self.period_s + self._mean_step_ends_s[step]
+        time_left_s = (step + 1) * self.step_s - time_in_period_s
+        return mean_step_end_s - time_left_s * self.factors[step]
 
 
 def load_shape(spec: WorkloadSpec) -> LoadShape | None:
-    """Return None where the rate never changes."""
-    if (profile := getattr(spec, "profile", None)) is None:
+    """Return the workload's load profile, or None if its rate never changes."""
+    profile = getattr(spec, "profile", None)
+    if profile is None:
         return None
-    factors = (
-        _own_factors(spec, profile.step_s)
-        if isinstance(spec, Trace) and not profile.factors
-        else profile.factors
-    )
-    return LoadShape(profile.step_s, factors) if min(factors) < max(factors) else None
+
+    factors = profile.factors
+    if isinstance(spec, Trace) and not factors:
+        factors = _session_starts_per_step(spec, profile.step_s)
+    if min(factors) == max(factors):
+        return None
+    return LoadShape(profile.step_s, factors)
 
 
-def _own_factors(spec: Trace, step_s: float) -> list[float]:
-    """Count the sessions that start in each whole step of the trace."""
-    recorded = replay(spec.model_copy(update={"rate": None, "profile": None}), Streams(0))
-    starts_s = np.array([request.arrival_s for request in recorded.requests if not request.after])
-    steps = int(np.ptp(starts_s) / step_s)
-    if recorded.concurrency or not 2 <= steps <= MAX_STEPS:
+def _session_starts_per_step(spec: Trace, step_s: float) -> list[float]:
+    """Count the sessions that start in each whole step of a trace, at its recorded times."""
+    as_recorded = spec.model_copy(update={"rate": None, "profile": None})
+    trace = replay(as_recorded, Streams(0))
+    starts_s = np.array([request.arrival_s for request in trace.requests if not request.after])
+
+    whole_steps = int(np.ptp(starts_s) / step_s)
+    if trace.concurrency or not 2 <= whole_steps <= MAX_STEPS:
         problem = (
-            f"the trace's sessions start over {steps:,} whole steps, and it takes 2 to "
+            f"the trace's sessions start over {whole_steps:,} whole steps, and it takes 2 to "
             f"{MAX_STEPS:,}; change it"
         )
         raise BadKey(("workload", "profile", "step"), problem)
-    return list(
-        np.bincount(((starts_s - starts_s.min()) / step_s).astype(int))[:steps]
-        .astype(float)
-        .tolist()
-    )
+
+    step_of_session = ((starts_s - starts_s.min()) / step_s).astype(int)
+    counts = np.bincount(step_of_session)[:whole_steps]
+    return [float(count) for count in counts]
 
 
 def move_sessions(requests: list[Request], new_start_s: Callable[[float], float]) -> None:
+    """Shift each session as a whole, in place. `new_start_s` maps its old start to its new one."""
     starts_s: dict[int, float] = {}
     for request in requests:
-        starts_s[request.session] = min(
-            request.arrival_s, starts_s.get(request.session, request.arrival_s)
-        )
+        earliest_s = starts_s.get(request.session, request.arrival_s)
+        starts_s[request.session] = min(request.arrival_s, earliest_s)
+
     shifts_s = {session: new_start_s(start_s) - start_s for session, start_s in starts_s.items()}
     for request in requests:
         request.arrival_s += shifts_s[request.session]
 
 
 def with_parts(spec: WorkloadSpec, parts: list[SingleWorkload]) -> WorkloadSpec:
-    return spec.model_copy(update={"parts": tuple(parts)}) if isinstance(spec, Mix) else parts[0]
+    """Return the spec with its parts replaced. This is the inverse of `parts_of`."""
+    if isinstance(spec, Mix):
+        return spec.model_copy(update={"parts": tuple(parts)})
+    return parts[0]
 
 
 def at_level(spec: WorkloadSpec, factor: float) -> WorkloadSpec:
-    """Return the traffic at so many times its mean rate, for good."""
+    """Return the spec without its profile, at a constant `factor` times its mean rate."""
     if getattr(spec, "profile", None) is None and factor == 1:
         return spec
-    parts = [
-        part.model_copy(update={"rate": getattr(part, "rate", 0) * factor})
-        for part in parts_of(spec)
-    ]
+    parts = []
+    for part in parts_of(spec):
+        rate = getattr(part, "rate", 0) * factor
+        parts.append(part.model_copy(update={"rate": rate}))
     return with_parts(spec, parts).model_copy(update={"profile": None})
 
 
 def lasting(spec: WorkloadSpec, seconds: float) -> WorkloadSpec:
-    """Return the traffic with as many sessions as start in this time at its mean rate."""
-
-    def lengthened(part: SingleWorkload) -> SingleWorkload:
-        count = max(1, round(getattr(part, "rate", 0) * seconds))
-        return (
-            part.with_sessions(count)
-            if isinstance(part, Generated)
-            else part.model_copy(update={"sessions": count})
-        )
-
-    return with_parts(spec, [lengthened(part) for part in parts_of(spec)])
+    """Return the spec with as many sessions as start within `seconds` at its mean rate."""
+    parts: list[SingleWorkload] = []
+    for part in parts_of(spec):
+        sessions = max(1, round(getattr(part, "rate", 0) * seconds))
+        if isinstance(part, Generated):
+            parts.append(part.with_sessions(sessions))
+        else:
+            parts.append(part.model_copy(update={"sessions": sessions}))
+    return with_parts(spec, parts)

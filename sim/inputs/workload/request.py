@@ -1,35 +1,41 @@
-"""Requests, and the content that they share."""
+"""The types of a workload: requests, and the segments of text that their prompts share.
+
+No token ids are stored. Two prompts share a prefix when their chains of segments contain the same
+`Segment` objects.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-# The time of an output token before the engine has timed it. It orders requests and sizes a
-# warm-up.
+# The assumed time per output token before a simulation has measured it. Times that rest on it are
+# called "nominal". They are used to put requests in order and to size the warm-up.
 NOMINAL_TOKEN_S = 0.03
 
 
 class Segment:
-    """A run of tokens that follows its parent. A prompt is the chain that ends in one of these."""
+    """A run of tokens that follows its parent segment. A prompt is a chain of segments."""
 
     __slots__ = ("end", "parent")
 
     def __init__(self, parent: "Segment | None", tokens: int) -> None:
         self.parent = parent
-        self.end: int = tokens + (parent.end if parent else 0)
+        start = parent.end if parent else 0
+        self.end: int = start + tokens  # tokens from the start of the prompt to this segment's end
 
     @property
     def tokens(self) -> int:
-        return self.end - (self.parent.end if self.parent else 0)
+        start = self.parent.end if self.parent else 0
+        return self.end - start
 
     def __reduce__(self) -> tuple[type["Segment"], tuple["Segment | None", int]]:
-        """A compiled class cannot be unpickled without its arguments."""
+        """Pickle by constructor arguments, which a class compiled with mypyc requires."""
         return Segment, (self.parent, self.tokens)
 
 
 def lineage(segment: Segment | None) -> Iterator[Segment]:
-    """Yield a segment and then each one before it."""
+    """Yield a segment and then its ancestors, back to the start of the prompt."""
     while segment is not None:
         yield segment
         segment = segment.parent
@@ -37,80 +43,95 @@ def lineage(segment: Segment | None) -> Iterator[Segment]:
 
 @dataclass(slots=True, eq=False)
 class Request:
-    # Exact where it starts an open-loop session; otherwise it only orders requests.
+    # The arrival time is exact for the first request of an open-loop session. For any other
+    # request it is nominal, and only puts the requests in order.
     arrival_s: float
     prompt_tokens: int
     output_tokens: int
-    # How it begins, answer included where known; the rest is its own.
+    # The last segment of the text that other requests may share. The text includes the answer
+    # where that is known. Tokens past the segment's end are unique to this request.
     content: Segment | None = None
-    session: int = 0  # a conversation or task; a closed loop runs a fixed number of them at once
-    after: tuple["Request", ...] = ()  # it is sent `think_s` after the last of these has finished
+    # The number of the conversation or task. A closed loop runs a fixed number of sessions at once.
+    session: int = 0
+    # The request is sent `think_s` after the last request in `after` has finished.
+    after: tuple["Request", ...] = ()
     think_s: float = 0.0
 
 
 class Billed(NamedTuple):
-    """What a provider's log says that its cache did with prompt tokens."""
+    """The prompt tokens that an API provider's log reports as cache reads and cache writes."""
 
     read_tokens: int
     written_tokens: int
-    written_for_an_hour_tokens: int
+    written_for_an_hour_tokens: int  # writes with a one-hour TTL, not counted in `written_tokens`
 
 
 class MeasuringWindow(NamedTuple):
-    """Where a stretch of steady-state traffic is timed and measured.
+    """The times that divide steady-state traffic into its warm-up and its measured part.
 
-    The measured part starts at time 0.
+    Requests before `timed_from_s` only fill the caches. Requests from then to time 0 are simulated
+    in full, but not measured. Measurement runs from time 0 to `measured_until_s`.
     """
 
-    timed_from_s: float  # earlier requests only fill the caches
+    timed_from_s: float
     measured_until_s: float
-    fills_caches: bool  # whether it starts early enough for the caches to have settled
-    fills_sessions: bool  # and for the sessions that are open at time 0 to be all there
-    unseen_share: float  # of the measured prompt tokens: common text that the past never had
+    fills_caches: bool  # the warm-up is long enough for the caches to settle
+    fills_sessions: bool  # the warm-up includes every session that is open at time 0
+    unseen_share: float  # share of measured prompt tokens that is shared text the warm-up lacks
 
 
 class Phase(NamedTuple):
-    """A stage or a round: requests that start once all earlier ones have been answered."""
+    """A benchmark stage or lockstep round, which starts once all earlier requests are answered."""
 
-    first: int  # positions in the workload's requests
+    first: int  # the phase is `workload.requests[first:stop]`
     stop: int
-    start_s: float  # what their `arrival_s` counts from
+    start_s: float  # subtract this from `arrival_s` to get a request's time within the phase
     concurrency: int | None
-    pause_s: float = 0.0
-    limit_s: float = math.inf
+    pause_s: float = 0.0  # idle time before the phase starts
+    limit_s: float = math.inf  # a closed loop stops after this long
 
 
 @dataclass
 class Workload:
-    requests: list[Request]  # by `arrival_s`
-    concurrency: int | None = None
-    block_tokens: int | None = None  # the grain of a trace's prefix information
-    reuse_known: bool = True
-    recorded: bool = False  # whether it is a trace, or has one
-    # False where a trace says that each session's text is its own.
-    shares_across_sessions: bool = True
+    """The requests of a run, sorted by `arrival_s`, and how the clients send them."""
+
+    requests: list[Request]
+    concurrency: int | None = None  # the number of sessions that a closed loop runs at once
+    block_tokens: int | None = None  # the block size of a trace's prefix information
+    reuse_known: bool = True  # False for a trace that has no prefix information
+    recorded: bool = False  # True for a trace, and for a mix that contains a trace
+    shares_across_sessions: bool = True  # False if a trace says that sessions share no text
     notes: list[str] = field(default_factory=list)  # assumptions made and rows left out
-    measuring: MeasuringWindow | None = None  # of steady-state traffic
+    measuring: MeasuringWindow | None = None  # set only for steady-state traffic
     phases: list[Phase] = field(default_factory=list)
     max_in_flight: int | None = None
-    # A closed loop whose clients are each one chain of requests, so that none waits for a place.
+    # True for a closed loop in which each client's requests are linked into one chain by `after`.
+    # The chains keep the concurrency, so no session has to wait for a free client.
     chains_clients: bool = False
-    billed: Billed | None = None  # over all requests
-    step_s: float | None = None  # of its load profile
-    until_s: float | None = None  # where that profile's measured time ends
+    billed: Billed | None = None  # the total over all requests
+    step_s: float | None = None  # the length of one step of the load profile
+    until_s: float | None = None  # when the measured part of the load profile ends
 
     def __post_init__(self) -> None:
         self.requests.sort(key=lambda request: request.arrival_s)
 
 
 def session_lengths_s(requests: Iterable[Request]) -> list[float]:
-    """Return the nominal time from each session's first request to its last.
+    """Return the nominal time from the first request of each session to its last.
 
-    They must be in order of arrival.
+    The requests must be in order of arrival.
     """
-    starts: dict[int, float] = {}
-    ends: dict[int, float] = {}
+    starts_s: dict[int, float] = {}
+    ends_s: dict[int, float] = {}
     for request in requests:
-        starts.setdefault(request.session, request.arrival_s)
-        ends[request.session] = request.arrival_s
-    return [ends[session] - start_s for session, start_s in starts.items()]
+        starts_s.setdefault(request.session, request.arrival_s)
+        ends_s[request.session] = request.arrival_s
+    return [ends_s[session] - start_s for session, start_s in starts_s.items()]
+
+
+def group_by_session(requests: Iterable[Request]) -> list[list[Request]]:
+    """Return the requests of each session. Sessions and requests keep their given order."""
+    sessions: dict[int, list[Request]] = {}
+    for request in requests:
+        sessions.setdefault(request.session, []).append(request)
+    return list(sessions.values())

@@ -1,5 +1,6 @@
-"""Seeded random streams, one for each purpose, so that changing one setting leaves other draws
-alone.
+"""Seeded random draws of lengths, pauses and arrival times.
+
+Each purpose has its own random stream, so changing one setting does not change the other draws.
 """
 
 import math
@@ -13,62 +14,89 @@ from sim.inputs.spec.distribution import Counts, Durations
 from sim.inputs.spec.fields import MAX_TOKENS
 from sim.inputs.spec.workload import Arrivals
 
+_JUST_BELOW_ONE = 1 - 1e-9  # keeps a batch's last arrival before the start of the next batch
+
 
 class Streams:
-    def __init__(self, seed: int, part: int = 0, first: int | None = None, stage: int = 0) -> None:
-        """`first` is the number of the first session, where these draw one batch of steady-state
-        traffic.
-        """
-        self._key = (
-            [seed, part, abs(first or 0), int((first or 0) < 0), stage]
-            if first or stage
-            else [seed, part]
-        )
-        self.first = first
+    """The random streams for one batch of sessions.
+
+    `part` is the index of the part in a mix, and `stage` is the index of a benchmark stage.
+    `first_session` is given when traffic is generated in batches. It is the number of the batch's
+    first session, and is negative for warm-up traffic.
+    """
+
+    def __init__(
+        self, seed: int, part: int = 0, first_session: int | None = None, stage: int = 0
+    ) -> None:
+        self.first_session = first_session
+        self._seed_key = [seed, part]
+        if first_session or stage:
+            # NumPy takes no negative seeds, so the sign gets an entry of its own.
+            number = first_session or 0
+            sign = 1 if number < 0 else 0
+            self._seed_key += [abs(number), sign, stage]
 
     def stream(self, purpose: str) -> np.random.Generator:
-        return np.random.default_rng([*self._key, zlib.crc32(purpose.encode())])
+        """Return a new generator, which gives the same draws on every call with this purpose."""
+        return np.random.default_rng([*self._seed_key, zlib.crc32(purpose.encode())])
 
-    def counts(self, purpose: str, spec: Counts, size: int, least: int = 0) -> list[int]:
-        values = np.clip(np.rint(self._draw(purpose, spec, size)), least, MAX_TOKENS)
-        return list(values.astype(np.int64).tolist())
+    def counts(self, purpose: str, spec: Counts, count: int, minimum: int = 0) -> list[int]:
+        """Draw `count` whole numbers, such as token lengths."""
+        rounded = np.rint(self._draw(purpose, spec, count))
+        clipped = np.clip(rounded, minimum, MAX_TOKENS)
+        return list(clipped.astype(np.int64).tolist())
 
-    def durations(self, purpose: str, spec: Durations, size: int) -> list[float]:
-        return list(self._draw(purpose, spec, size).tolist())
+    def durations(self, purpose: str, spec: Durations, count: int) -> list[float]:
+        """Draw `count` durations, in seconds."""
+        return list(self._draw(purpose, spec, count).tolist())
 
-    def arrivals(self, spec: Arrivals, size: int, session_s: float = 1.0) -> list[float]:
-        """When each session starts.
+    def arrivals(self, spec: Arrivals, count: int, wave_s: float = 1.0) -> list[float]:
+        """Return the start times of `count` sessions, in seconds.
 
-        In a closed loop that is only an order: waves, `session_s` apart.
+        In a closed loop the times only set an order: one wave of sessions every `wave_s`.
         """
         if spec.rate is None:
-            return [i // (spec.concurrency or 1) * session_s for i in range(size)]
-        ends = np.cumsum(
-            self.stream("arrivals").gamma(spec.burstiness, 1 / spec.burstiness, size + 1)
-        )
-        if self.first is None:
-            return list((ends[:-1] / spec.rate).tolist())
-        # A batch is fitted to its stretch of time, so that the traffic has exactly its stated rate.
-        shares = np.minimum(ends[:-1] / (ends[-1] or 1), 1 - 1e-9)
-        return list(((self.first + size * shares) / spec.rate).tolist())
+            clients = spec.concurrency or 1
+            return [(i // clients) * wave_s for i in range(count)]
 
-    def _draw(self, purpose: str, spec: Counts | Durations, size: int) -> NDArray[np.float64]:
-        stream, mean, std = self.stream(purpose), spec.typical, spec.std or 0.0
-        low, high = spec.min or 0.0, math.inf if spec.max is None else spec.max
+        # The gaps have a mean of 1. The extra gap runs from the last arrival to the batch's end.
+        gaps = self.stream("arrivals").gamma(spec.burstiness, 1 / spec.burstiness, count + 1)
+        elapsed = np.cumsum(gaps)
+        arrivals = elapsed[:-1]
+        if self.first_session is None:
+            return list((arrivals / spec.rate).tolist())
+
+        # Stretch the batch to fill its share of time, so that the traffic has exactly its rate.
+        batch_length = elapsed[-1] or 1
+        fractions = np.minimum(arrivals / batch_length, _JUST_BELOW_ONE)
+        starts_s = (self.first_session + count * fractions) / spec.rate
+        return list(starts_s.tolist())
+
+    def _draw(self, purpose: str, spec: Counts | Durations, count: int) -> NDArray[np.float64]:
+        stream = self.stream(purpose)
+        mean = spec.typical
+        std = spec.std or 0.0
+        low = spec.min or 0.0
+        high = math.inf if spec.max is None else spec.max
+
         if spec.dist == "uniform":
-            widen = 0.5 if isinstance(spec, Counts) else 0  # so that rounding favours neither end
-            values = stream.uniform(low - widen, high + widen, size)
+            # Counts are rounded later. The margin makes both ends as likely as any other value.
+            margin = 0.5 if isinstance(spec, Counts) else 0
+            values = stream.uniform(low - margin, high + margin, count)
         elif spec.dist == "lognormal":
-            variance = math.log1p((std / mean) ** 2)
-            values = stream.lognormal(math.log(mean) - variance / 2, math.sqrt(variance), size)
+            # NumPy takes the mean and standard deviation of the logarithm.
+            log_variance = math.log1p((std / mean) ** 2)
+            log_mean = math.log(mean) - log_variance / 2
+            values = stream.lognormal(log_mean, math.sqrt(log_variance), count)
         elif spec.dist == "exponential":
-            values = stream.exponential(mean, size)
+            values = stream.exponential(mean, count)
         else:
-            values = stream.normal(mean, std, size)
+            values = stream.normal(mean, std, count)
         return np.clip(values, low, high)
 
 
-@lru_cache(1)
-def zipf_weights(size: int, exponent: float) -> NDArray[np.float64]:
-    weights = np.arange(1.0, size + 1) ** -exponent
+@lru_cache(maxsize=1)
+def zipf_weights(count: int, exponent: float) -> NDArray[np.float64]:
+    """Return the probabilities of `count` items under Zipf's law, the most popular first."""
+    weights = np.arange(1.0, count + 1) ** -exponent
     return np.asarray(weights / weights.sum())

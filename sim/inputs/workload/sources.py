@@ -1,5 +1,7 @@
-"""Where the sessions of steady-state traffic come from: as many as a run needs, forwards and
-backwards in time.
+"""Session sources, which supply steady-state traffic with as many sessions as a run needs.
+
+A source goes forwards from time 0 for the measured traffic, and backwards for the warm-up. The
+sources that draw from a trace are in `traces/drawn_sessions.py` and `traces/drawn_clients.py`.
 """
 
 import math
@@ -11,159 +13,176 @@ import numpy as np
 
 from sim.errors import KeyPath
 from sim.inputs.spec.workload import Generated, requests_per_session
-from sim.inputs.workload.content.common import CommonText
+from sim.inputs.workload.content.shared_text import SharedText
 from sim.inputs.workload.generate import generate
 from sim.inputs.workload.profile import LoadShape, move_sessions
 from sim.inputs.workload.request import NOMINAL_TOKEN_S, Request, Segment, session_lengths_s
 from sim.inputs.workload.sampling import Streams
 
-BATCH_REQUESTS = 512
-_SAMPLE_REQUESTS = 4000  # from which the shape of sessions with several turns is taken
-_SAMPLE_SINGLES = 500  # and that of single requests
+WARMUP_BATCH_REQUESTS = 512  # warm-up traffic is generated about this many requests at a time
+# The number of requests that are generated to estimate a `SessionShape`.
+_MULTI_TURN_SAMPLE_REQUESTS = 4000
+_SINGLE_TURN_SAMPLE_REQUESTS = 500
+_LOOKBACK_PERCENTILE = 99  # of the lengths of generated sessions
 
 
 @dataclass(frozen=True)
 class SessionShape:
-    """What sessions are like, whatever their number.
+    """Statistics of a typical session. The times are nominal (see `NOMINAL_TOKEN_S`)."""
 
-    The figures are means, and the times are nominal.
-    """
-
-    requests: float
-    prompt_tokens: float
+    requests: float  # mean per session
+    prompt_tokens: float  # mean per request
     longest_prompt_tokens: int
-    request_s: float
-    length_s: float  # from its first request to its last
-    # How far back sessions must be made for those that are open at some time to be all there.
-    lag_s: float
+    request_s: float  # the mean time to answer a request
+    length_s: float  # the time from the session's first request to its last
+    # To have all the sessions that are open at some moment, the warm-up must start this much
+    # earlier.
+    lookback_s: float
 
     @classmethod
     def of(
-        cls, requests: list[Request], sessions: int, length_s: float, lag_s: float
+        cls, requests: list[Request], sessions: int, length_s: float, lookback_s: float
     ) -> "SessionShape":
-        prompt_tokens = fmean([request.prompt_tokens for request in requests])
-        request_s = NOMINAL_TOKEN_S * fmean([request.output_tokens for request in requests])
-        longest = max(request.prompt_tokens for request in requests)
-        return cls(len(requests) / sessions, prompt_tokens, longest, request_s, length_s, lag_s)
+        prompt_tokens = [request.prompt_tokens for request in requests]
+        output_tokens = [request.output_tokens for request in requests]
+        return cls(
+            requests=len(requests) / sessions,
+            prompt_tokens=fmean(prompt_tokens),
+            longest_prompt_tokens=max(prompt_tokens),
+            request_s=NOMINAL_TOKEN_S * fmean(output_tokens),
+            length_s=length_s,
+            lookback_s=lookback_s,
+        )
 
 
 class SessionSource(ABC):
-    """One kind of traffic. Its sessions are numbered from 0, and backwards from there."""
+    """An endless supply of one kind of session.
 
-    rate: float  # sessions a second
+    Sessions 0, 1, 2, ... start from time 0 on. Sessions -1, -2, ... are the warm-up.
+    """
+
+    rate: float  # sessions per second
     measured_sessions: int
     shape: SessionShape
-    common_text: set[Segment]  # what several sessions begin with
-    start_s: float = 0.0  # how far back the past has been made
-    # How much further back than `lag_s` a session's own text may have been used last.
-    pause_s: float = 0.0
+    shared_segments: set[Segment]  # the text that several sessions begin with
+    warmup_start_s: float = 0.0  # how far back the warm-up has been generated; zero or negative
+    # A long pause between two turns. To include each open session's previous turn, the warm-up
+    # must go back this far beyond `shape.lookback_s`.
+    long_pause_s: float = 0.0
+    # `Workload` explains the remaining attributes.
     reuse_known: bool = True
-    chains_clients: bool = False  # as in `Workload`
+    chains_clients: bool = False
     notes: tuple[str, ...] = ()
-    step_s: float | None = None  # of a load profile
+    step_s: float | None = None
 
     @property
     def measured_s(self) -> float:
+        """The time within which the measured sessions start."""
         return self.measured_sessions / self.rate
 
     def sessions_until(self, time_s: float) -> int:
+        """Return the number of sessions that start between time 0 and `time_s`."""
         return math.ceil(time_s * self.rate)
 
     @abstractmethod
     def sessions(self, first: int, count: int) -> list[Request]:
-        """Return whole sessions, which start within their part of the time."""
+        """Return all requests of `count` sessions, beginning with session number `first`.
+
+        At a constant rate, they start between `first / rate` and `(first + count) / rate`.
+        """
 
     @abstractmethod
-    def earlier(self, timed_from_s: float, end_s: float) -> list[Request]:
-        """Return the next batch of the past, and move `start_s` back.
+    def extend_warmup(self, timed_from_s: float, end_s: float) -> list[Request]:
+        """Return the batch of requests before `warmup_start_s`, and move that time back.
 
-        Requests from `end_s` on may be left out.
+        The run is timed from `timed_from_s` to `end_s`. Later requests may be left out.
         """
 
 
 class GeneratedSessions(SessionSource):
-    def __init__(self, spec: Generated, seed: int, part: int, at: KeyPath) -> None:
+    """Sessions from one of the synthetic generators, at a constant rate."""
+
+    def __init__(self, spec: Generated, seed: int, part: int, key_path: KeyPath) -> None:
         assert spec.rate
-        self.rate = spec.rate
-        self.measured_sessions = spec.sessions
         self._spec = spec
         self._seed = seed
         self._part = part
-        self._at = at
-        self._common = CommonText(Streams(seed, part))
-        self.common_text = self._common.segments
-        self._earliest = 0
-        self.shape = self._sampled_shape()
+        self._key_path = key_path
+        self._shared_text = SharedText(Streams(seed, part))
+        self._earliest_session = 0
 
-    def _sampled_shape(self) -> SessionShape:
-        has_turns = self._spec.kind in ("chat", "agent")
-        count = (
-            math.ceil(_SAMPLE_REQUESTS / requests_per_session(self._spec))
-            if has_turns
-            else _SAMPLE_SINGLES
-        )
+        self.rate = spec.rate
+        self.measured_sessions = spec.sessions
+        self.shared_segments = self._shared_text.segments
+        self.shape = self._estimate_shape()
+
+    def _estimate_shape(self) -> SessionShape:
+        if self._spec.kind in ("chat", "agent"):
+            count = math.ceil(_MULTI_TURN_SAMPLE_REQUESTS / requests_per_session(self._spec))
+        else:
+            count = _SINGLE_TURN_SAMPLE_REQUESTS
         requests = self.sessions(0, count)
         lengths_s = session_lengths_s(requests)
-        return SessionShape.of(
-            requests, count, fmean(lengths_s), float(np.percentile(lengths_s, 99))
-        )
+        lookback_s = float(np.percentile(lengths_s, _LOOKBACK_PERCENTILE))
+        return SessionShape.of(requests, count, fmean(lengths_s), lookback_s)
 
     def sessions(self, first: int, count: int) -> list[Request]:
+        batch_spec = self._spec.with_sessions(count)
         streams = Streams(self._seed, self._part, first)
-        requests = generate(
-            self._spec.with_sessions(count), streams, self._common, self._at
-        ).requests
+        requests = generate(batch_spec, streams, self._shared_text, self._key_path).requests
         for request in requests:
             request.session += first
         return requests
 
-    def earlier(self, timed_from_s: float, end_s: float) -> list[Request]:
-        count = math.ceil(BATCH_REQUESTS / requests_per_session(self._spec))
-        self._earliest -= count
-        self.start_s = self._earliest / self.rate
-        return self.sessions(self._earliest, count)
+    def extend_warmup(self, timed_from_s: float, end_s: float) -> list[Request]:
+        count = math.ceil(WARMUP_BATCH_REQUESTS / requests_per_session(self._spec))
+        self._earliest_session -= count
+        self.warmup_start_s = self._earliest_session / self.rate
+        return self.sessions(self._earliest_session, count)
 
 
 class ShapedSessions(SessionSource):
-    """Sessions that start as a load profile says. Before time 0 they come at its first rate."""
+    """Wraps a constant-rate source so that its sessions follow a load profile from time 0 on.
 
-    def __init__(self, at_first_rate: SessionSource, load: LoadShape) -> None:
-        self._source, self._load = at_first_rate, load
-        self.rate = at_first_rate.rate / load.first_factor
-        self.step_s = load.step_s
-        for name in (
-            "measured_sessions",
-            "shape",
-            "common_text",
-            "pause_s",
-            "reuse_known",
-            "notes",
-        ):
-            setattr(self, name, getattr(at_first_rate, name))
+    The wrapped source runs at the rate of the profile's first step, which is also the rate of the
+    warm-up. `self.rate` is the profile's mean rate.
+    """
+
+    def __init__(self, source: SessionSource, profile: LoadShape) -> None:
+        self._source = source
+        self._profile = profile
+
+        self.rate = source.rate / profile.first_factor
+        self.step_s = profile.step_s
+        self.measured_sessions = source.measured_sessions
+        self.shape = source.shape
+        self.shared_segments = source.shared_segments
+        self.long_pause_s = source.long_pause_s
+        self.reuse_known = source.reuse_known
+        self.notes = source.notes
 
     @property
     def measured_s(self) -> float:
-        """Sessions that fill a period but for rounding fill all of it, with any quiet steps at its
-        end.
-        """
-        is_period = abs(self.measured_sessions - self.rate * self._load.period_s) <= 1
-        return (
-            self._load.period_s
-            if is_period
-            else self._load.time_at(self.measured_sessions / self.rate)
-        )
+        # If the sessions fill one period, give or take rounding, measure the whole period. Quiet
+        # steps at its end would otherwise be left out.
+        sessions_per_period = self.rate * self._profile.period_s
+        if abs(self.measured_sessions - sessions_per_period) <= 1:
+            return self._profile.period_s
+        return self._profile.time_at(self.measured_sessions / self.rate)
 
     def sessions_until(self, time_s: float) -> int:
-        return math.ceil(self._load.mean_time_at(time_s) * self.rate)
+        return math.ceil(self._profile.mean_time_at(time_s) * self.rate)
 
     def sessions(self, first: int, count: int) -> list[Request]:
         requests = self._source.sessions(first, count)
-        move_sessions(
-            requests, lambda start_s: self._load.time_at(start_s * self._load.first_factor)
-        )
+        move_sessions(requests, self._start_in_profile_s)
         return requests
 
-    def earlier(self, timed_from_s: float, end_s: float) -> list[Request]:
-        requests = self._source.earlier(timed_from_s, end_s)
-        self.start_s = self._source.start_s
+    def _start_in_profile_s(self, source_start_s: float) -> float:
+        mean_time_s = source_start_s * self._profile.first_factor
+        return self._profile.time_at(mean_time_s)
+
+    def extend_warmup(self, timed_from_s: float, end_s: float) -> list[Request]:
+        requests = self._source.extend_warmup(timed_from_s, end_s)
+        self.warmup_start_s = self._source.warmup_start_s
         return requests

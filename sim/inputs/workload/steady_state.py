@@ -1,281 +1,209 @@
-"""Traffic as a stretch of a service that has been running for long, for `warmup: auto`.
+"""Steady-state traffic for `warmup: auto`: a slice of a service that has long been running.
 
-The sessions that the scenario asks for start from time 0 on, and are measured. Others are made
-before them, as far back as the caches and the sessions need, and a few after them. Each batch has
-random streams of its own, so the measured requests are the same however far back the traffic goes.
+The sessions that the scenario asks for start from time 0 on, and are measured. Warm-up sessions
+are added before them, as far back as the caches and the open sessions need. A few more sessions
+follow, so that the last measured requests do not run on an emptying fleet.
+
+    untimed warm-up     | timed warm-up  | measured      | trailing traffic
+    (only fills caches) |                |               |
+    ------------- timed_from_s --------- 0 --------- measured_s ---------- end_s
+
+Each batch of sessions has its own random streams, so the measured requests stay the same however
+far back the warm-up goes.
 """
 
 import math
-from collections import Counter
 from dataclasses import dataclass
-from itertools import count, takewhile
-from typing import NamedTuple
 
 import numpy as np
 
 from sim.errors import KeyPath
-from sim.inputs.spec.workload import Generated, Mix, Trace, WorkloadSpec, is_benchmark, parts_of
-from sim.inputs.workload.content.single_turn import check_size
+from sim.inputs.spec.workload import (
+    Generated,
+    SingleWorkload,
+    Trace,
+    WorkloadSpec,
+    is_benchmark,
+    parts_of,
+)
+from sim.inputs.workload.generate import part_key_path
+from sim.inputs.workload.limits import check_request_count
 from sim.inputs.workload.profile import at_level, load_shape
-from sim.inputs.workload.request import MeasuringWindow, Request, Segment, Workload, lineage
+from sim.inputs.workload.request import MeasuringWindow, Request, Workload
 from sim.inputs.workload.sources import GeneratedSessions, SessionSource, ShapedSessions
-from sim.inputs.workload.traces.clients import DrawnClients
-from sim.inputs.workload.traces.sample import DrawnSessions, session_sample
-from sim.inputs.workload.users import at_nominal_rates
+from sim.inputs.workload.traces.drawn_clients import DrawnClients
+from sim.inputs.workload.traces.drawn_sessions import DrawnSessions
+from sim.inputs.workload.traces.sample import session_sample
+from sim.inputs.workload.users import replace_users_with_rates
+from sim.inputs.workload.warmup import WarmupTally
 
-MAX_LEAD_IN_REQUESTS = 100_000
-# A cache has settled once all but this share of the measured prompt tokens' common text has come by
-# before.
-_UNSEEN_SHARE = 0.01
-# Queues near saturation build up slowly, so timing starts the longest of these ahead of the
-# measured requests.
-_TIMED_SHARE = 0.15  # of the measured time
-_TIMED_REQUESTS = 4  # times the length of a request
-_TIMED_SESSIONS = 3  # times the part of a session in which it is being answered
-_MOST_TIMED_LEAD_IN_REQUESTS = MAX_LEAD_IN_REQUESTS / 4
-_LEAST_ROUNDS = 4  # sessions that are measured for each client of a closed loop
-# And those that follow, which keep the loop full until the slowest measured one has ended.
-_LATER_ROUNDS = 3
+MAX_LEAD_IN_REQUESTS = 100_000  # the limit on the whole warm-up
+_MAX_TIMED_WARMUP_REQUESTS = MAX_LEAD_IN_REQUESTS / 4
+
+# A cache counts as settled once the shared text that the warm-up lacks is at most this share of
+# the measured prompt tokens.
+_MAX_UNSEEN_SHARE = 0.01
+
+# Queues near saturation build up slowly, so the timed warm-up lasts the longest of these three.
+_TIMED_SHARE_OF_MEASURED_TIME = 0.15
+_TIMED_REQUEST_LENGTHS = 4  # multiples of `TrafficShape.request_s`
+_TIMED_SERVING_TIMES = 3  # multiples of `TrafficShape.serving_s`
+
+# A closed loop measures at least this many sessions per client.
+_MIN_MEASURED_SESSIONS_PER_CLIENT = 4
+# Trailing sessions keep a closed loop full until its slowest measured session has ended.
+_TRAILING_SESSIONS_PER_CLIENT = 3
 
 
 @dataclass(frozen=True)
 class TrafficShape:
-    """What the sessions of all sources together are like. Times are nominal means."""
+    """Statistics of the combined traffic of all sources. The times are nominal means."""
 
-    rate: float  # sessions a second
+    rate: float  # sessions per second
     requests_per_s: float
     prompt_tokens: float
-    request_s: float
-    serving_s: float  # the part of a session in which it is being answered
-    session_s: float
+    request_s: float  # the time to answer one request
+    serving_s: float  # the time to answer all requests of a session, without its pauses
+    session_s: float  # the time from a session's first request to its last
 
     @classmethod
     def of(cls, sources: list[SessionSource]) -> "TrafficShape":
         shapes = [source.shape for source in sources]
         request_rates = [source.rate * source.shape.requests for source in sources]
 
-        def mean(values: list[float]) -> float:
+        def weighted_mean(values: list[float]) -> float:
             return float(np.average(values, weights=request_rates))
 
         return cls(
             rate=sum(source.rate for source in sources),
             requests_per_s=sum(request_rates),
-            prompt_tokens=mean([shape.prompt_tokens for shape in shapes]),
-            request_s=mean([shape.request_s for shape in shapes]),
-            serving_s=mean([shape.request_s * shape.requests for shape in shapes]),
-            session_s=mean([shape.length_s for shape in shapes]),
+            prompt_tokens=weighted_mean([shape.prompt_tokens for shape in shapes]),
+            request_s=weighted_mean([shape.request_s for shape in shapes]),
+            serving_s=weighted_mean([shape.request_s * shape.requests for shape in shapes]),
+            session_s=weighted_mean([shape.length_s for shape in shapes]),
         )
 
 
 def session_sources(spec: WorkloadSpec, seed: int) -> list[SessionSource]:
-    """Return a source for each part of a workload if more of every part can be made, and otherwise
-    none.
-    """
+    """Return a source for each part of a workload, or [] if any part cannot be extended."""
     if is_benchmark(spec):
         return []
-    spec = at_nominal_rates(spec)
-    if shape := load_shape(spec):
-        at_the_start = session_sources(at_level(spec, shape.first_factor), seed)
-        return [ShapedSessions(source, shape) for source in at_the_start]
-    sources: list[SessionSource] = []
-    for number, part in enumerate(parts_of(spec)):
-        at: KeyPath = ("workload", "parts", number) if isinstance(spec, Mix) else ("workload",)
-        if isinstance(part, Generated):
-            sources.append(
-                GeneratedSessions(
-                    part if part.rate else _at_nominal_rate(part, seed), seed, number, at
-                )
-            )
-        elif isinstance(part, Trace) and (drawn := _drawn_from(part, seed, number, at)):
-            sources.append(drawn)
-        else:
+    spec = replace_users_with_rates(spec)
+
+    profile = load_shape(spec)
+    if profile is not None:
+        constant_sources = session_sources(at_level(spec, profile.first_factor), seed)
+        return [ShapedSessions(source, profile) for source in constant_sources]
+
+    sources = []
+    for index, part in enumerate(parts_of(spec)):
+        source = _source_for_part(part, seed, index, part_key_path(spec, index))
+        if source is None:
             return []
+        sources.append(source)
     return sources
 
 
-def _drawn_from(trace: Trace, seed: int, part: int, at: KeyPath) -> SessionSource | None:
-    sample = session_sample(trace, at) if trace.rate or trace.concurrency else None
+def _source_for_part(
+    part: SingleWorkload, seed: int, index: int, key_path: KeyPath
+) -> SessionSource | None:
+    """Return None for a batch, a trace at its recorded times, or a trace with too few sessions."""
+    if isinstance(part, Generated):
+        if not part.rate:
+            part = _equivalent_open_loop(part, seed)
+        return GeneratedSessions(part, seed, index, key_path)
+
+    if not isinstance(part, Trace) or not (part.rate or part.concurrency):
+        return None
+    sample = session_sample(part, key_path)
     if sample is None:
         return None
-    if trace.concurrency:
-        return DrawnClients(trace, sample, seed)
-    return DrawnSessions(trace, sample, seed, part)
+    if part.concurrency:
+        return DrawnClients(part, sample, seed)
+    return DrawnSessions(part, sample, seed, index)
 
 
-def _at_nominal_rate(closed_loop: Generated, seed: int) -> Generated:
-    """Return the open loop that has as many sessions under way.
+def _equivalent_open_loop(closed_loop: Generated, seed: int) -> Generated:
+    """Return an open loop that has as many sessions in progress as the closed loop has clients.
 
-    Its times only put the requests in order.
+    The run is still a closed loop. The open loop's arrival times only put the requests in order.
     """
-    assert closed_loop.concurrency
-    opened = closed_loop.model_copy(update={"concurrency": None, "rate": 1.0})
-    shape = GeneratedSessions(opened, seed, 0, ("workload",)).shape
-    sessions = max(closed_loop.sessions, _LEAST_ROUNDS * closed_loop.concurrency)
-    return opened.with_sessions(
-        sessions, rate=closed_loop.concurrency / (shape.length_s + shape.request_s)
-    )
-
-
-class _Past(NamedTuple):
-    """What the past holds, back to some batch."""
-
-    has_all_sessions: bool  # that are open when timing starts
-    spans_pauses: bool  # whether it has the last request of those sessions
-    requests: int
-    distinct_tokens: int
-    unseen_tokens: int  # of the common text that the measured requests use
+    clients = closed_loop.concurrency
+    assert clients
+    open_loop = closed_loop.model_copy(update={"concurrency": None, "rate": 1.0})
+    shape = GeneratedSessions(open_loop, seed, part=0, key_path=("workload",)).shape
+    rate = clients / (shape.length_s + shape.request_s)  # Little's law
+    sessions = max(closed_loop.sessions, _MIN_MEASURED_SESSIONS_PER_CLIENT * clients)
+    return open_loop.with_sessions(sessions, rate=rate)
 
 
 class SteadyStateTraffic:
-    """Makes the past on demand, and keeps it for the next run of the same traffic."""
+    """The measured requests, plus a warm-up that is generated on demand.
+
+    Runs with different cache sizes share one instance. Each run asks `history_for` how many
+    warm-up batches it needs, and passes the result to `workload`.
+    """
 
     def __init__(self, sources: list[SessionSource], concurrency: int | None) -> None:
         self._sources = sources
         self._concurrency = concurrency
         self._chains_clients = sources[0].chains_clients
+        self._step_s = sources[0].step_s
+
         shape = TrafficShape.of(sources)
         self._measured_s = max(source.measured_s for source in sources)
-        self._step_s = sources[0].step_s
-        check_size(round(shape.requests_per_s * self._measured_s), "workload")
+        check_request_count(round(shape.requests_per_s * self._measured_s), "workload")
+        max_extra_s = _MAX_TIMED_WARMUP_REQUESTS / shape.requests_per_s
+        self._timed_from_s = -min(self._timed_warmup_s(shape), max_extra_s)
+        self._end_s = self._measured_s + min(self._trailing_s(shape), max_extra_s)
 
-        affordable_s = _MOST_TIMED_LEAD_IN_REQUESTS / shape.requests_per_s
-        self._timed_from_s = -min(self._lead_in_s(shape), affordable_s)
-        later_s = self._later_s(shape)
-        self._end_s = self._measured_s + min(later_s, affordable_s)
+        measured: list[Request] = []
+        for source in sources:
+            measured += self._sessions(source, 0, source.measured_sessions)
+        trailing: list[Request] = []
+        for source in sources:
+            trailing += self._trailing_sessions(source)
 
-        present = [
-            request
-            for source in sources
-            for request in self._sessions(source, 0, source.measured_sessions)
-        ]
-        later = [request for source in sources for request in self._later(source)]
-        self._prompt_tokens = sum([request.prompt_tokens for request in present])
-        self._common_tokens = self._common_text_of(present)
-        self._seen: set[Segment] = set()
-        self._batches = [self._trimmed(present + later)]
-        self._pasts = [_Past(False, False, 0, 0, self._common_tokens.total())]
-
-    def _lead_in_s(self, shape: TrafficShape) -> float:
-        """Return how long before the measured requests timing starts."""
-        lead_in_s = max(
-            _TIMED_SHARE * min(self._measured_s, self._step_s or math.inf),
-            _TIMED_REQUESTS * shape.request_s,
-        )
-        if self._chains_clients:  # their number is fixed, so nothing builds up slowly
-            return lead_in_s
-        return max(lead_in_s, _TIMED_SESSIONS * shape.serving_s)
-
-    def _later_s(self, shape: TrafficShape) -> float:
-        """Return how long traffic goes on, so that the last measured requests are not alone."""
-        if self._chains_clients:  # busy clients fall behind their nominal times on a slow fleet
-            return self._measured_s
-        if self._concurrency:
-            return _LATER_ROUNDS * self._concurrency / shape.rate
-        return shape.request_s + shape.serving_s
-
-    def _numbered(self, source: SessionSource, requests: list[Request]) -> list[Request]:
-        """Give the sessions of one source numbers that no other has."""
-        part = self._sources.index(source)
-        for request in requests:
-            request.session = request.session * len(self._sources) + part
-        return requests
-
-    def _sessions(self, source: SessionSource, first: int, count: int) -> list[Request]:
-        return self._numbered(source, source.sessions(first, count)) if count > 0 else []
-
-    def _later(self, source: SessionSource) -> list[Request]:
-        wanted = source.sessions_until(self._end_s) - source.measured_sessions
-        affordable = math.ceil(MAX_LEAD_IN_REQUESTS / source.shape.requests)
-        return self._sessions(source, source.measured_sessions, min(wanted, affordable))
-
-    def _common_text_of(self, requests: list[Request]) -> Counter[Segment]:
-        tokens: Counter[Segment] = Counter()
-        walked: set[Segment] = set()
-        for request in requests:
-            for segment in takewhile(lambda each: each not in walked, lineage(request.content)):
-                walked.add(segment)
-                if any(segment in source.common_text for source in self._sources):
-                    tokens[segment] = segment.tokens
-        return tokens
-
-    def _trimmed(self, requests: list[Request]) -> list[Request]:
-        """Drop what comes after the end.
-
-        A session that is under way when timing starts is taken up there.
-        """
-        timed_from_s = self._timed_from_s
-        for request in requests:
-            if request.after and request.arrival_s >= timed_from_s:
-                request.after = tuple(
-                    earlier for earlier in request.after if earlier.arrival_s >= timed_from_s
-                )
-        return [request for request in requests if request.arrival_s < self._end_s]
-
-    def _go_further_back(self) -> None:
-        _, _, requests, distinct_tokens, unseen_tokens = self._pasts[-1]
-        source = max(self._sources, key=lambda each: each.start_s)
-        batch = self._trimmed(
-            self._numbered(source, source.earlier(self._timed_from_s, self._end_s))
-        )
-        seen = self._seen
-        for request in batch:
-            if request.arrival_s >= 0:
-                continue
-            shared_tokens = request.content.end if request.content else 0
-            distinct_tokens += request.prompt_tokens + request.output_tokens - shared_tokens
-            segment = request.content
-            while segment is not None and segment not in seen:
-                seen.add(segment)
-                distinct_tokens += segment.tokens
-                unseen_tokens -= self._common_tokens[segment]
-                segment = segment.parent
-        self._batches.append(batch)
-        spare_s = {
-            each: self._timed_from_s - each.shape.lag_s - each.start_s for each in self._sources
-        }
-        has_all_sessions = min(spare_s.values()) >= 0
-        spans_pauses = all(seconds >= each.pause_s for each, seconds in spare_s.items())
-        self._pasts.append(
-            _Past(
-                has_all_sessions,
-                spans_pauses,
-                requests + len(batch),
-                distinct_tokens,
-                unseen_tokens,
-            )
-        )
+        self._measured_prompt_tokens = sum([request.prompt_tokens for request in measured])
+        self._tally = WarmupTally(sources, measured, self._timed_from_s)
+        # Batch 0 holds the measured and trailing requests. The others are warm-up, latest first.
+        self._batches = [self._fit_to_run(measured + trailing)]
 
     def history_for(
         self, cache_tokens: float, least_requests: int, most_requests: int
     ) -> tuple[int, MeasuringWindow]:
-        """Return how many batches of the past it takes for the sessions, and a cache of this size,
-        to settle.
+        """Return how many warm-up batches a cache of this size needs, and the resulting window.
 
-        While the past lacks common text that the measured requests use, it goes back at least
-        `least_requests`. It gives up on the cache after `most_requests`.
+        The warm-up must have every open session. Beyond that, it is long enough once it has all
+        the text that the measured requests reuse, or once it has filled the cache and has at least
+        `least_requests`. After `most_requests`, it stops even if the cache has not settled.
         """
-        for batches in count():
-            if batches == len(self._pasts):
-                self._go_further_back()
-            past = self._pasts[batches]
-            has_all_text = (
-                past.spans_pauses and past.unseen_tokens <= _UNSEEN_SHARE * self._prompt_tokens
-            )
-            fills_caches = has_all_text or past.distinct_tokens >= cache_tokens
-            enough = has_all_text or (fills_caches and past.requests >= least_requests)
-            if past.requests >= MAX_LEAD_IN_REQUESTS:
+        max_unseen_tokens = _MAX_UNSEEN_SHARE * self._measured_prompt_tokens
+        batches = 0
+        while True:
+            warmup = self._tally.totals[batches]
+            has_all_text = warmup.has_previous_turns and warmup.unseen_tokens <= max_unseen_tokens
+            cache_is_full = warmup.distinct_tokens >= cache_tokens
+            is_settled = has_all_text or (cache_is_full and warmup.requests >= least_requests)
+            if warmup.has_open_sessions and (is_settled or warmup.requests >= most_requests):
                 break
-            if past.has_all_sessions and (enough or past.requests >= most_requests):
+            if warmup.requests >= MAX_LEAD_IN_REQUESTS:
                 break
-        return batches, MeasuringWindow(
-            self._timed_from_s,
-            self._measured_s,
-            fills_caches,
-            past.has_all_sessions,
-            past.unseen_tokens / self._prompt_tokens,
+            batches += 1
+            if batches == len(self._batches):
+                self._add_warmup_batch()
+
+        window = MeasuringWindow(
+            timed_from_s=self._timed_from_s,
+            measured_until_s=self._measured_s,
+            fills_caches=has_all_text or cache_is_full,
+            fills_sessions=warmup.has_open_sessions,
+            unseen_share=warmup.unseen_tokens / self._measured_prompt_tokens,
         )
+        return batches, window
 
     def workload(self, batches: int, measuring: MeasuringWindow) -> Workload:
+        """Return the measured and trailing requests, with `batches` batches of warm-up."""
         return Workload(
             [request for batch in self._batches[: batches + 1] for request in batch],
             concurrency=self._concurrency,
@@ -288,4 +216,62 @@ class SteadyStateTraffic:
         )
 
     def __len__(self) -> int:
-        return sum(map(len, self._batches))
+        """Return the number of requests that have been generated so far."""
+        return sum(len(batch) for batch in self._batches)
+
+    def _timed_warmup_s(self, shape: TrafficShape) -> float:
+        constant_rate_s = min(self._measured_s, self._step_s or math.inf)
+        warmup_s = max(
+            _TIMED_SHARE_OF_MEASURED_TIME * constant_rate_s,
+            _TIMED_REQUEST_LENGTHS * shape.request_s,
+        )
+        if self._chains_clients:  # the number of clients is fixed, so no queue builds up slowly
+            return warmup_s
+        return max(warmup_s, _TIMED_SERVING_TIMES * shape.serving_s)
+
+    def _trailing_s(self, shape: TrafficShape) -> float:
+        if self._chains_clients:  # on a slow fleet, busy clients fall behind their nominal times
+            return self._measured_s
+        if self._concurrency:
+            return _TRAILING_SESSIONS_PER_CLIENT * self._concurrency / shape.rate
+        return shape.request_s + shape.serving_s
+
+    def _trailing_sessions(self, source: SessionSource) -> list[Request]:
+        wanted_sessions = source.sessions_until(self._end_s) - source.measured_sessions
+        max_sessions = math.ceil(MAX_LEAD_IN_REQUESTS / source.shape.requests)
+        return self._sessions(source, source.measured_sessions, min(wanted_sessions, max_sessions))
+
+    def _sessions(self, source: SessionSource, first: int, count: int) -> list[Request]:
+        if count <= 0:
+            return []
+        requests = source.sessions(first, count)
+        self._renumber_sessions(source, requests)
+        return requests
+
+    def _add_warmup_batch(self) -> None:
+        """Extend the source whose warm-up is the shortest so far."""
+        source = max(self._sources, key=lambda source: source.warmup_start_s)
+        requests = source.extend_warmup(self._timed_from_s, self._end_s)
+        self._renumber_sessions(source, requests)
+        batch = self._fit_to_run(requests)
+        self._batches.append(batch)
+        self._tally.add_batch(batch)
+
+    def _renumber_sessions(self, source: SessionSource, requests: list[Request]) -> None:
+        """Interleave the session numbers, so that no two sources use the same number."""
+        index = self._sources.index(source)
+        for request in requests:
+            request.session = request.session * len(self._sources) + index
+
+    def _fit_to_run(self, requests: list[Request]) -> list[Request]:
+        """Drop the requests after the run's end, and stop timed requests waiting for untimed ones.
+
+        A session that is in progress when timing starts then continues at its nominal time.
+        """
+        timed_from_s = self._timed_from_s
+        for request in requests:
+            if request.after and request.arrival_s >= timed_from_s:
+                request.after = tuple(
+                    earlier for earlier in request.after if earlier.arrival_s >= timed_from_s
+                )
+        return [request for request in requests if request.arrival_s < self._end_s]

@@ -1,32 +1,30 @@
-"""Turning a number of users into a rate of sessions, by Little's law.
+"""Convert a number of concurrent users into a session arrival rate, by Little's law.
 
-A session is open for its pauses and for the time that its requests take. Only a simulation knows
-the second part, so a nominal time stands in for it until one has run.
+The rate is the number of users divided by the mean length of a session. That length is the
+session's pauses plus the time to answer its requests. Only a simulation knows the second part, so
+a nominal time per token is used until one has run.
 """
 
 import math
-from collections import defaultdict
 from statistics import fmean
 
 from sim.errors import BadKey, KeyPath
 from sim.inputs.spec.workload import (
     Agent,
     Chat,
-    Mix,
-    SingleWorkload,
     Trace,
     WorkloadSpec,
     parts_of,
     requests_per_session,
 )
-from sim.inputs.workload.content.common import CommonText
-from sim.inputs.workload.generate import generate
+from sim.inputs.workload.content.shared_text import SharedText
+from sim.inputs.workload.generate import generate, part_key_path
 from sim.inputs.workload.profile import with_parts
-from sim.inputs.workload.request import NOMINAL_TOKEN_S, Request
+from sim.inputs.workload.request import NOMINAL_TOKEN_S, Request, group_by_session
 from sim.inputs.workload.sampling import Streams
 from sim.inputs.workload.traces.sample import LEAST_REQUESTS, LEAST_SESSIONS, session_sample
 
-_SAMPLE_REQUESTS = 10_000
+_SAMPLE_REQUESTS = 10_000  # generated to estimate the mean length of a session
 
 
 def total_users(spec: WorkloadSpec) -> float:
@@ -34,53 +32,57 @@ def total_users(spec: WorkloadSpec) -> float:
 
 
 def session_rates(spec: WorkloadSpec, token_s: float = NOMINAL_TOKEN_S) -> dict[KeyPath, float]:
-    """Return the rate of each part that has `users`, by the part's path in the scenario.
+    """Return the sessions per second of each part that has `users`, by the part's key path.
 
-    `token_s` is the time from sending a request to its last token, for each token of the answer.
+    `token_s` is a request's end-to-end latency divided by its number of output tokens.
     """
     rates = {}
-    for position, part in enumerate(parts_of(spec)):
-        at: KeyPath = ("workload", "parts", position) if isinstance(spec, Mix) else ("workload",)
+    for index, part in enumerate(parts_of(spec)):
         if isinstance(part, Chat | Agent | Trace) and part.users:
-            lengths_s = [_length_s(session, token_s) for session in _sessions(part, at)]
-            rates[at] = float(f"{part.users / fmean(lengths_s):.4g}")
+            key_path = part_key_path(spec, index)
+            sessions = _sample_sessions(part, key_path)
+            mean_session_s = fmean([_session_length_s(session, token_s) for session in sessions])
+            rate = part.users / mean_session_s
+            rates[key_path] = float(f"{rate:.4g}")  # rounded to four significant digits
     return rates
 
 
-def at_nominal_rates(spec: WorkloadSpec) -> WorkloadSpec:
+def replace_users_with_rates(spec: WorkloadSpec) -> WorkloadSpec:
+    """Return the spec with a nominal `rate` wherever it has `users`."""
     if not total_users(spec):
         return spec
-    rates = iter(session_rates(spec).values())
+    rates = session_rates(spec)
+    parts = []
+    for index, part in enumerate(parts_of(spec)):
+        key_path = part_key_path(spec, index)
+        if key_path in rates:
+            part = part.model_copy(update={"users": None, "rate": rates[key_path]})
+        parts.append(part)
+    return with_parts(spec, parts)
 
-    def with_rate(part: SingleWorkload) -> SingleWorkload:
-        if not getattr(part, "users", None):
-            return part
-        return part.model_copy(update={"users": None, "rate": next(rates)})
 
-    return with_parts(spec, [with_rate(part) for part in parts_of(spec)])
-
-
-def _sessions(part: Chat | Agent | Trace, at: KeyPath) -> list[list[Request]]:
+def _sample_sessions(part: Chat | Agent | Trace, key_path: KeyPath) -> list[list[Request]]:
     if isinstance(part, Trace):
-        sample = session_sample(part, at)
+        sample = session_sample(part, key_path)
         if sample is None:
             needs = f"{LEAST_SESSIONS} sessions and {LEAST_REQUESTS} requests"
-            raise BadKey((*at, "users"), f"this takes a trace of at least {needs}; give a rate")
+            problem = f"this takes a trace of at least {needs}; give a rate"
+            raise BadKey((*key_path, "users"), problem)
         return sample.sessions
+
     count = math.ceil(_SAMPLE_REQUESTS / requests_per_session(part))
-    paced = part.with_sessions(count, users=None, rate=1.0, profile=None)
+    # The generator needs a rate, but the rate does not affect the length of a session.
+    sample_spec = part.with_sessions(count, users=None, rate=1.0, profile=None)
     streams = Streams(0)
-    workload = generate(paced, streams, CommonText(streams), at)
-    sessions = defaultdict(list)
-    for request in workload.requests:
-        sessions[request.session].append(request)
-    return list(sessions.values())
+    workload = generate(sample_spec, streams, SharedText(streams), key_path)
+    return group_by_session(workload.requests)
 
 
-def _length_s(session: list[Request], token_s: float) -> float:
-    """Return the time from a session's first request to its last token."""
-    ends_s: dict[Request, float] = {}
+def _session_length_s(session: list[Request], token_s: float) -> float:
+    """Return the time from a session's first request to its last output token."""
+    finished_s: dict[Request, float] = {}
     for request in session:
-        ready_s = max((ends_s[earlier] for earlier in request.after), default=0.0)
-        ends_s[request] = ready_s + request.think_s + token_s * max(1, request.output_tokens)
-    return max(ends_s.values())
+        ready_s = max((finished_s[earlier] for earlier in request.after), default=0.0)
+        latency_s = token_s * max(1, request.output_tokens)
+        finished_s[request] = ready_s + request.think_s + latency_s
+    return max(finished_s.values())

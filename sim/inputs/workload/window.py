@@ -1,4 +1,4 @@
-"""Which requests of a workload are timed, and which of those are measured."""
+"""The measurement window: which requests of a workload are timed, and which are measured."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -6,31 +6,36 @@ from operator import attrgetter
 
 import numpy as np
 
-from sim.inputs.workload.request import Workload, session_lengths_s
+from sim.inputs.workload.request import MeasuringWindow, Request, Workload, session_lengths_s
 
-_USUAL_PERCENTILE = 90  # of the sessions' lengths: the longest that is usual
-_LEAST_REQUESTS = 10  # in a window that ends with the arrivals
-_LEAST_ROUNDS = 3  # sessions for each client, in a closed loop whose window does
+_LONG_SESSION_PERCENTILE = 90
+# A window may end when the last session starts only if the workload has at least this much.
+_MIN_RECORDED_REQUESTS = 10
+_MIN_SESSIONS_PER_CLIENT = 3
 
 
 @dataclass(frozen=True)
 class Window:
-    """Positions in the workload's requests. They are the same for every policy."""
+    """Indexes into the workload's requests. Every policy is measured over the same window."""
 
-    timed: int  # the requests before it only fill the caches
-    first: int
+    timed: int  # the requests before this index only fill the caches
+    first: int  # `requests[first:stop]` are measured
     stop: int
-    closes: bool  # whether figures are taken while arrivals go on, and not up to the last token
+    # If True, rates are measured while requests still arrive. If False, up to the last token.
+    closes: bool
+    # Whether the number of open sessions has stopped growing by the time measurement starts.
     sessions_settled: bool = True
 
 
 def is_open_loop(workload: Workload) -> bool:
-    """Return whether sessions start at times of their own, unlike those of a closed loop, a batch
-    or a benchmark.
+    """Return whether sessions start at their own times, regardless of how fast the fleet is.
+
+    Closed loops, batches and staged benchmarks are not open loops.
     """
-    starts = (request.arrival_s for request in workload.requests if not request.after)
-    shaped = workload.concurrency or workload.phases or workload.max_in_flight
-    return not shaped and any(start_s > workload.requests[0].arrival_s for start_s in starts)
+    if workload.concurrency or workload.phases or workload.max_in_flight:
+        return False
+    session_starts_s = (request.arrival_s for request in workload.requests if not request.after)
+    return any(start_s > workload.requests[0].arrival_s for start_s in session_starts_s)
 
 
 def is_batch(workload: Workload) -> bool:
@@ -39,48 +44,79 @@ def is_batch(workload: Workload) -> bool:
 
 
 def usual_session_s(workload: Workload) -> float:
+    """Return the nominal length that most sessions stay within. It is 0 for single requests."""
     if not any(request.after for request in workload.requests):
         return 0.0
-    return float(np.percentile(session_lengths_s(workload.requests), _USUAL_PERCENTILE))
+    lengths_s = session_lengths_s(workload.requests)
+    return float(np.percentile(lengths_s, _LONG_SESSION_PERCENTILE))
 
 
 def window_of(workload: Workload, warmup: float) -> Window:
-    """`warmup` is the share of the requests to leave out.
+    """Return the window that leaves out the first `warmup` share of the requests.
 
-    Steady-state traffic brings its own window.
+    Steady-state traffic has its own window, and ignores `warmup`.
     """
-    requests = workload.requests
-    if measuring := workload.measuring:
-        times_s = (measuring.timed_from_s, 0, measuring.measured_until_s)
-        timed, first, stop = (
-            bisect_left(requests, time_s, key=attrgetter("arrival_s")) for time_s in times_s
-        )
-        return Window(timed, first, stop, True, measuring.fills_sessions)
-    first = int(len(requests) * warmup)
-    if not is_open_loop(workload):
-        return Window(0, first, len(requests), False)
-    ramp_ends_s = requests[0].arrival_s + usual_session_s(workload)
-    stop = _end_of_arrivals(workload)
-    if warmup and first < stop and requests[stop - 1].arrival_s >= ramp_ends_s:
-        return Window(0, first, stop, True, requests[first].arrival_s >= ramp_ends_s)
-    if warmup and workload.recorded and stop >= _LEAST_REQUESTS:
-        # A recorded session may pause for hours, which would stretch a window that waited for its
-        # end.
-        return Window(0, int(stop * warmup), stop, True, False)
-    return Window(0, first, len(requests), False, ramp_ends_s == requests[0].arrival_s)
+    if workload.measuring:
+        return _steady_state_window(workload.requests, workload.measuring)
+    if is_open_loop(workload):
+        return _open_loop_window(workload, warmup)
+    count = len(workload.requests)
+    return Window(timed=0, first=int(count * warmup), stop=count, closes=False)
 
 
 def full_loop_window(workload: Workload, warmup: float) -> Window:
-    """Return the window of a closed loop that ends when the last session starts, after which the
-    loop empties.
+    """Return a window over the time in which every client of a closed loop is busy.
+
+    The window ends when the last session starts, because the loop empties from then on.
     """
     assert workload.concurrency
     sessions = len({request.session for request in workload.requests})
-    if sessions < _LEAST_ROUNDS * workload.concurrency:
+    if sessions < _MIN_SESSIONS_PER_CLIENT * workload.concurrency:
         return window_of(workload, warmup)
-    stop = _end_of_arrivals(workload)
-    return Window(0, int(stop * warmup), stop, True)
+    stop = _index_after_last_session_start(workload)
+    return Window(timed=0, first=int(stop * warmup), stop=stop, closes=True)
 
 
-def _end_of_arrivals(workload: Workload) -> int:
+def _steady_state_window(requests: list[Request], measuring: MeasuringWindow) -> Window:
+    def index_at(time_s: float) -> int:
+        return bisect_left(requests, time_s, key=attrgetter("arrival_s"))
+
+    return Window(
+        timed=index_at(measuring.timed_from_s),
+        first=index_at(0),
+        stop=index_at(measuring.measured_until_s),
+        closes=True,
+        sessions_settled=measuring.fills_sessions,
+    )
+
+
+def _open_loop_window(workload: Workload, warmup: float) -> Window:
+    """Return a window that ends when the last session starts, if the workload is long enough.
+
+    The load ramps up for the length of one session, and falls after the last session has started.
+    """
+    requests = workload.requests
+    first = int(len(requests) * warmup)
+    stop = _index_after_last_session_start(workload)
+    ramp_end_s = requests[0].arrival_s + usual_session_s(workload)
+
+    outlasts_ramp = first < stop and requests[stop - 1].arrival_s >= ramp_end_s
+    if warmup and outlasts_ramp:
+        starts_after_ramp = requests[first].arrival_s >= ramp_end_s
+        return Window(
+            timed=0, first=first, stop=stop, closes=True, sessions_settled=starts_after_ramp
+        )
+
+    if warmup and workload.recorded and stop >= _MIN_RECORDED_REQUESTS:
+        # A recorded session may pause for hours. Waiting for its end would stretch the window.
+        first = int(stop * warmup)
+        return Window(timed=0, first=first, stop=stop, closes=True, sessions_settled=False)
+
+    has_no_ramp = ramp_end_s == requests[0].arrival_s
+    return Window(
+        timed=0, first=first, stop=len(requests), closes=False, sessions_settled=has_no_ramp
+    )
+
+
+def _index_after_last_session_start(workload: Workload) -> int:
     return 1 + max(i for i, request in enumerate(workload.requests) if not request.after)

@@ -1,1 +1,1 @@
-"""What sessions say: one generator for each kind of workload."""
+"""Synthetic workload generators: shared prefix, batch, RAG, chat and agent."""

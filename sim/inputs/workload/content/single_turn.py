@@ -1,140 +1,167 @@
-"""Generators whose requests do not wait for each other."""
+"""Generators for shared-prefix, batch and RAG workloads, whose requests are independent."""
 
 import numpy as np
 
 from sim.errors import BadKey
 from sim.inputs.spec.fields import MAX_REQUESTS
 from sim.inputs.spec.workload import Batch, Rag, SharedPrefix
-from sim.inputs.workload.content.common import CommonText
+from sim.inputs.workload.content.shared_text import SharedText
+from sim.inputs.workload.limits import check_request_count
 from sim.inputs.workload.request import Request, Segment, Workload
 from sim.inputs.workload.sampling import Streams, zipf_weights
 
-
-def check_size(requests: int, key: str) -> None:
-    if requests > MAX_REQUESTS:
-        raise BadKey(
-            key, f"makes {requests:,} requests, past the limit of {MAX_REQUESTS:,}; lower it"
-        )
+_MAX_RETRIEVALS = 4 * MAX_REQUESTS  # documents retrieved by all requests of a RAG workload
 
 
-def _requests(
-    times: list[float], contents: list[Segment], suffixes: list[int], outputs: list[int]
-) -> list[Request]:
-    rows = enumerate(zip(times, contents, suffixes, outputs, strict=True))
-    return [
-        Request(time, max(1, content.end + suffix), output, content, i)
-        for i, (time, content, suffix, output) in rows
-    ]
+def generate_shared_prefix(
+    spec: SharedPrefix, streams: Streams, shared_text: SharedText
+) -> Workload:
+    """Return requests that each pick a prompt from a pool.
 
-
-def shared_prefix(spec: SharedPrefix, streams: Streams, common: CommonText) -> Workload:
+    The pool lists the prompts of prefix 0, then those of prefix 1, and so on. Without
+    `prompts_per_prefix` it has one entry for each prefix, and every request adds a unique suffix.
+    """
     if spec.prefix_tokens.typical + spec.suffix_tokens.typical == 0:
         raise BadKey(
             "suffix_tokens", "with no prefix either, the prompts are empty; give one a length"
         )
-    size, each = spec.sessions, spec.prompts_per_prefix or 1
-    if spec.prefixes * each > MAX_REQUESTS:
+    prompts_per_prefix = spec.prompts_per_prefix or 1
+    pool_size = spec.prefixes * prompts_per_prefix
+    if pool_size > MAX_REQUESTS:
         raise BadKey(
             "prompts_per_prefix",
             f"makes a pool past the limit of {MAX_REQUESTS:,} prompts; lower it",
         )
-    picks, lengths = (
-        _picks(spec, streams, common),
-        common.lengths("prefix", spec.prefix_tokens, spec.prefixes),
-    )
-    contents = [common.text(None, pick // each, lengths[pick // each]) for pick in picks]
+
+    count = spec.sessions
+    prompt_ids = _pick_prompts(spec, prompts_per_prefix, streams, shared_text)
+    prefix_ids = [prompt_id // prompts_per_prefix for prompt_id in prompt_ids]
+    prefix_lengths = shared_text.lengths("prefix", spec.prefix_tokens, spec.prefixes)
+    prefixes = [shared_text.segment(None, i, prefix_lengths[i]) for i in prefix_ids]
+
     if spec.prompts_per_prefix:
-        questions = common.lengths("suffix", spec.suffix_tokens, spec.prefixes * each)
+        # Whole prompts repeat, so the suffix is shared text too.
+        suffix_lengths = shared_text.lengths("suffix", spec.suffix_tokens, pool_size)
         contents = [
-            common.text(prefix, pick, questions[pick])
-            for prefix, pick in zip(contents, picks, strict=True)
+            shared_text.segment(prefix, prompt_id, suffix_lengths[prompt_id])
+            for prefix, prompt_id in zip(prefixes, prompt_ids, strict=True)
         ]
-    requests = _requests(
-        streams.arrivals(spec, size),
-        contents,
-        [0] * size
-        if spec.prompts_per_prefix
-        else streams.counts("suffix", spec.suffix_tokens, size),
-        streams.counts("output", spec.output_tokens, size, least=1),
+        unique_tokens = [0] * count
+    else:
+        contents = prefixes
+        unique_tokens = streams.counts("suffix", spec.suffix_tokens, count)
+
+    requests = _independent_requests(
+        arrivals_s=streams.arrivals(spec, count),
+        contents=contents,
+        unique_tokens=unique_tokens,
+        output_tokens=streams.counts("output", spec.output_tokens, count, minimum=1),
     )
     return Workload(requests, spec.concurrency)
 
 
-def _picks(spec: SharedPrefix, streams: Streams, common: CommonText) -> list[int]:
-    """Return each request's place in the pool, in which the prompts of one prefix follow each
-    other.
-    """
-    size, each = spec.sessions, spec.prompts_per_prefix or 1
+def _pick_prompts(
+    spec: SharedPrefix, prompts_per_prefix: int, streams: Streams, shared_text: SharedText
+) -> list[int]:
+    """Return the index in the prompt pool that each request uses."""
+    count = spec.sessions
     if spec.order in ("cyclic", "shuffled"):
-        picks = (np.arange(size) + (streams.first or 0)) % (spec.prefixes * each)
-        return list(
-            (
-                common.shuffle(spec.prefixes * each)[picks] if spec.order == "shuffled" else picks
-            ).tolist()
-        )
-    weights = zipf_weights(spec.prefixes, spec.zipf_exponent) if spec.order == "zipf" else None
-    prefixes = streams.stream("order").choice(spec.prefixes, size, p=weights)
-    return list((prefixes * each + streams.stream("question").integers(each, size=size)).tolist())
+        pool_size = spec.prefixes * prompts_per_prefix
+        # A batch of steady-state traffic continues the cycle where the batch before it stopped.
+        session_numbers = np.arange(count) + (streams.first_session or 0)
+        prompt_ids = session_numbers % pool_size
+        if spec.order == "shuffled":
+            prompt_ids = shared_text.shuffled_order(pool_size)[prompt_ids]
+        return list(prompt_ids.tolist())
+
+    weights = None
+    if spec.order == "zipf":
+        weights = zipf_weights(spec.prefixes, spec.zipf_exponent)
+    prefix_ids = streams.stream("order").choice(spec.prefixes, count, p=weights)
+    suffix_ids = streams.stream("question").integers(prompts_per_prefix, size=count)
+    return list((prefix_ids * prompts_per_prefix + suffix_ids).tolist())
 
 
-def batch(spec: Batch, streams: Streams) -> Workload:
-    size = spec.items * spec.questions
-    check_size(size, "items")
-    core = Segment(None, streams.counts("core", spec.core_tokens, 1)[0])
-    items = [
-        Segment(core, tokens)
-        for tokens in streams.counts("item", spec.item_tokens, spec.items, least=1)
-    ]
-    requests = _requests(
-        [0.0] * size,
-        [items[i // spec.questions] for i in range(size)],
-        streams.counts("question", spec.question_tokens, size),
-        streams.counts("output", spec.output_tokens, size, least=1),
+def generate_batch(spec: Batch, streams: Streams) -> Workload:
+    """Return requests that all arrive at time 0: a core prompt, an item, and then a question."""
+    count = spec.items * spec.questions
+    check_request_count(count, "items")
+
+    (core_tokens,) = streams.counts("core", spec.core_tokens, count=1)
+    core = Segment(None, core_tokens)
+    item_lengths = streams.counts("item", spec.item_tokens, spec.items, minimum=1)
+    items = [Segment(core, tokens) for tokens in item_lengths]
+    requests = _independent_requests(
+        arrivals_s=[0.0] * count,
+        contents=[items[i // spec.questions] for i in range(count)],
+        unique_tokens=streams.counts("question", spec.question_tokens, count),
+        output_tokens=streams.counts("output", spec.output_tokens, count, minimum=1),
     )
     if spec.order == "random":
-        requests = [requests[i] for i in streams.stream("order").permutation(size).tolist()]
+        order = streams.stream("order").permutation(count).tolist()
+        requests = [requests[i] for i in order]
     return Workload(requests)
 
 
-def rag(spec: Rag, streams: Streams, common: CommonText) -> Workload:
-    size = spec.sessions
-    if size * spec.documents_per_request > 4 * MAX_REQUESTS:
+def generate_rag(spec: Rag, streams: Streams, shared_text: SharedText) -> Workload:
+    """Return requests that have a system prompt, retrieved documents, and then a question."""
+    count = spec.sessions
+    if count * spec.documents_per_request > _MAX_RETRIEVALS:
         raise BadKey(
             "requests",
-            f"retrieves more than the limit of {4 * MAX_REQUESTS:,} documents in all; lower it",
+            f"retrieves more than the limit of {_MAX_RETRIEVALS:,} documents in all; lower it",
         )
-    system = common.system_prompt(spec.system_tokens)
-    lengths = common.lengths("document", spec.document_tokens, spec.documents, least=1)
+
+    system_prompt = shared_text.system_prompt(spec.system_tokens)
+    lengths = shared_text.lengths("document", spec.document_tokens, spec.documents, minimum=1)
     contents = []
-    for picks in _retrievals(spec, streams):
-        content = system
-        for document in picks:
-            content = common.text(content, document, lengths[document])
+    for document_ids in _retrieve_documents(spec, streams):
+        content = system_prompt
+        for document_id in document_ids:
+            content = shared_text.segment(content, document_id, lengths[document_id])
         contents.append(content)
-    requests = _requests(
-        streams.arrivals(spec, size),
-        contents,
-        streams.counts("question", spec.question_tokens, size, least=1),
-        streams.counts("output", spec.output_tokens, size, least=1),
+
+    requests = _independent_requests(
+        arrivals_s=streams.arrivals(spec, count),
+        contents=contents,
+        unique_tokens=streams.counts("question", spec.question_tokens, count, minimum=1),
+        output_tokens=streams.counts("output", spec.output_tokens, count, minimum=1),
     )
     return Workload(requests, spec.concurrency)
 
 
-def _retrievals(spec: Rag, streams: Streams) -> list[list[int]]:
-    """Distinct documents for each request.
+def _retrieve_documents(spec: Rag, streams: Streams) -> list[list[int]]:
+    """Return the ids of the documents that each request retrieves, without duplicates.
 
-    A repeated draw takes the next document in popularity.
+    When a request draws a document twice, it takes the next most popular document instead.
     """
     weights = zipf_weights(spec.documents, spec.zipf_exponent)
-    draws = streams.stream("retrieval").choice(
-        spec.documents, (spec.sessions, spec.documents_per_request), p=weights
-    )
+    shape = (spec.sessions, spec.documents_per_request)
+    draws = streams.stream("retrieval").choice(spec.documents, shape, p=weights)
+
     retrievals = []
-    for row in draws.tolist():
-        picks: dict[int, None] = {}
-        for document in row:
-            while document in picks:
-                document = (document + 1) % spec.documents
-            picks[document] = None
-        retrievals.append(list(picks))
+    for drawn_ids in draws.tolist():
+        retrieved: dict[int, None] = {}  # a set that keeps its order
+        for document_id in drawn_ids:
+            while document_id in retrieved:
+                document_id = (document_id + 1) % spec.documents
+            retrieved[document_id] = None
+        retrievals.append(list(retrieved))
     return retrievals
+
+
+def _independent_requests(
+    arrivals_s: list[float],
+    contents: list[Segment],
+    unique_tokens: list[int],
+    output_tokens: list[int],
+) -> list[Request]:
+    """Return one request for each position in the lists, each in a session of its own.
+
+    A prompt is its shared content followed by `unique_tokens` that no other prompt has.
+    """
+    requests = []
+    for i, content in enumerate(contents):
+        prompt_tokens = max(1, content.end + unique_tokens[i])
+        requests.append(Request(arrivals_s[i], prompt_tokens, output_tokens[i], content, session=i))
+    return requests

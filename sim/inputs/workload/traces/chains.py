@@ -1,66 +1,85 @@
-"""Prompts given as lists of block ids, merged into shared segments as they are read."""
+"""A radix tree that turns prompts, given as lists of block ids, into chains of shared segments."""
 
 from array import array
-from hashlib import blake2b
 
 from sim.inputs.workload.request import Segment
 
 
-def text_id(text: str) -> int:
-    """An id that is the same in every process."""
-    return int.from_bytes(
-        blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True
-    )
+class _Node(Segment):
+    """A segment that is also a node of the radix tree."""
 
+    __slots__ = ("ids_start",)
 
-class _Edge(Segment):
-    __slots__ = ("first",)
-
-    def __init__(self, parent: "_Edge | None", first: int, end: int) -> None:
+    def __init__(self, parent: "_Node | None", ids_start: int, end: int) -> None:
         self.parent = parent
         self.end = end
-        self.first = first  # where its ids begin among those of its tree
+        self.ids_start = ids_start  # the index of this node's first block id in `Chains._ids`
 
 
 class Chains:
-    """A radix tree.
+    """Finds the prefixes that prompts share, as the prompts are added one by one.
 
-    An id is matched only after the same ids, so it need not stand for its whole prefix.
+    A block matches only if all blocks before it match too. A block id may therefore be a hash of
+    that block alone, and need not cover its whole prefix.
 
-    The ids and the links to children are kept here and not in the segments, which outlive the
-    reading of a trace.
+    The ids and the links to children are stored here and not in the nodes, because the nodes stay
+    in memory as segments after the trace has been read.
     """
 
     def __init__(self, block_tokens: int) -> None:
         self.block_tokens = block_tokens
-        self._root = _Edge(None, 0, 0)
-        self._ids = array("q")
-        self._children: dict[tuple[_Edge, int], _Edge] = {}
+        self._root = _Node(None, ids_start=0, end=0)
+        self._ids = array("q")  # the block ids of all nodes
+        self._children: dict[tuple[_Node, int], _Node] = {}  # by parent and first block id
 
     def add(self, ids: "array[int]") -> Segment | None:
-        """Return the segment that ends with the last of `ids`. It stays valid as more are added."""
-        edge, position, count = self._root, 0, len(ids)
-        children, known, block = self._children, self._ids, self.block_tokens
-        while position < count:
-            key = (edge, ids[position])
-            child = children.get(key)
+        """Add a prompt, and return its last segment, or None if `ids` is empty.
+
+        The segment stays valid when more prompts are added.
+        """
+        block_count = len(ids)
+        if block_count == 0:
+            return None
+
+        node = self._root
+        matched_blocks = 0
+        while matched_blocks < block_count:
+            key = (node, ids[matched_blocks])
+            child = self._children.get(key)
             if child is None:
-                child = children[key] = _Edge(edge, len(known), count * block)
-                known.extend(ids[position:])
-                return child
-            length = child.end // block - position
-            if length > 1:
-                mine, theirs = (
-                    ids[position : position + length],
-                    known[child.first : child.first + length],
-                )
-                if mine != theirs:
-                    length = 1
-                    while length < len(mine) and mine[length] == theirs[length]:
-                        length += 1
-                    upper = children[key] = _Edge(edge, child.first, (position + length) * block)
-                    child.parent, child.first = upper, child.first + length
-                    children[upper, theirs[length]] = child
-                    child = upper
-            edge, position = child, position + length
-        return edge if position else None
+                leaf = _Node(node, len(self._ids), block_count * self.block_tokens)
+                self._children[key] = leaf
+                self._ids.extend(ids[matched_blocks:])
+                return leaf
+
+            child_blocks = child.end // self.block_tokens - matched_blocks
+            if child_blocks > 1:  # the lookup has already matched the first block
+                prompt_ids = ids[matched_blocks : matched_blocks + child_blocks]
+                child_ids = self._ids[child.ids_start : child.ids_start + child_blocks]
+                if prompt_ids != child_ids:
+                    child_blocks = _common_prefix_length(prompt_ids, child_ids)
+                    child = self._split(node, child, child_blocks)
+            node = child
+            matched_blocks += child_blocks
+        return node
+
+    def _split(self, parent: _Node, child: _Node, blocks: int) -> _Node:
+        """Move the first `blocks` blocks of `child` into a new node above it, and return that node.
+
+        `child` keeps its end, so the requests that already refer to it are not affected.
+        """
+        head = _Node(parent, child.ids_start, parent.end + blocks * self.block_tokens)
+        child.parent = head
+        child.ids_start += blocks
+        self._children[parent, self._ids[head.ids_start]] = head
+        self._children[head, self._ids[child.ids_start]] = child
+        return head
+
+
+def _common_prefix_length(prompt_ids: "array[int]", node_ids: "array[int]") -> int:
+    """Count the leading ids that match. `prompt_ids` must not be longer than `node_ids`."""
+    limit = len(prompt_ids)
+    length = 0
+    while length < limit and prompt_ids[length] == node_ids[length]:
+        length += 1
+    return length

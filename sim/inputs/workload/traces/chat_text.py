@@ -1,4 +1,8 @@
-"""Messages as a stream of tokens. Markers for caching are not content, and an image is not text."""
+"""Encode chat messages as tokens, so that prompts can be measured and compared.
+
+Tokens are held as `bytes`, with `TOKEN_BYTES` bytes for each token. With a tokenizer, those bytes
+are the token's id. Without one, they are simply the next four bytes of the UTF-8 text.
+"""
 
 import json
 from array import array
@@ -10,12 +14,14 @@ from typing import Any, NamedTuple
 
 from sim.errors import InputError, missing_extra, quoted
 from sim.inputs.files.records import normalized
-from sim.inputs.workload.traces.chains import text_id
+from sim.inputs.workload.traces.block_ids import stable_hash
 
-TOKEN_BYTES = 4  # the estimate, in UTF-8; also the width of a real token's id
+TOKEN_BYTES = 4
 ASSISTANT = "assistant"
-_ASSISTANTS = (ASSISTANT, "gpt", "chatgpt", "bing", "bard", "model")
-_MEDIA = (
+_ASSISTANT_ROLES = (ASSISTANT, "gpt", "chatgpt", "bing", "bard", "model")
+
+# The values of a content part's `type`, across the APIs.
+_MEDIA_TYPES = (
     "image",
     "image_url",
     "input_image",
@@ -26,10 +32,10 @@ _MEDIA = (
     "input_file",
     "blob",
     "uri",
+    "document",
 )
-# Chat templates drop an earlier turn's reasoning.
-_UNSEEN = ("thinking", "redacted_thinking", "reasoning")
-_CALLS = (
+_REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning")
+_TOOL_CALL_TYPES = (
     "tool_use",
     "server_tool_use",
     "function",
@@ -37,7 +43,12 @@ _CALLS = (
     "custom_tool_call",
     "tool_call",
 )
-_RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output", "tool_call_response")
+_TOOL_RESULT_TYPES = (
+    "tool_result",
+    "function_call_output",
+    "custom_tool_call_output",
+    "tool_call_response",
+)
 
 
 class Message(NamedTuple):
@@ -45,22 +56,150 @@ class Message(NamedTuple):
     tokens: bytes
 
 
-def _estimate(text: str) -> bytes:
+class ChatEncoder:
+    """Encodes the messages of all supported APIs with one simple chat template."""
+
+    def __init__(self, tokenizer: str | None) -> None:
+        # Reasons why the token counts may be wrong, with how often each has occurred.
+        self.caveats: Counter[str] = Counter()
+        encode = _load_tokenizer(tokenizer) if tokenizer else _encode_without_tokenizer
+        # Every turn repeats the earlier messages, so most texts have been encoded before.
+        self.encode = lru_cache(maxsize=4096)(encode)
+
+    def role_marker(self, role: str) -> bytes:
+        """Return the tokens that open a message."""
+        return self.encode(f"\n{role}:")
+
+    def encode_prompt(self, messages: Iterable[Message]) -> bytes:
+        """Join the messages, each after its role marker, and open the assistant's answer."""
+        pieces = []
+        previous_role = None
+        for role, tokens in messages:
+            # Consecutive assistant items were generated as one answer, with no marker between.
+            continues_answer = role == ASSISTANT and previous_role == ASSISTANT
+            if not continues_answer:
+                pieces.append(self.role_marker(role))
+            pieces.append(tokens)
+            previous_role = role
+        pieces.append(self.role_marker(ASSISTANT))
+        return b"".join(pieces)
+
+    def encode_messages(self, value: Any) -> list[Message]:
+        """Encode a JSON list of messages. Raises `ValueError` if `value` is anything else."""
+        if not isinstance(value, list):
+            raise ValueError(
+                f"expected a list of messages, found {quoted(value)}; correct or remove it"
+            )
+        return [self._encode_message(item) for item in value]
+
+    def _encode_message(self, item: Any) -> Message:
+        if not isinstance(item, dict):
+            raise ValueError(f"a message is an object with a role and content, not {quoted(item)}")
+        fields = normalized(item)
+
+        # In the Responses API, tool calls and their results are list items without a role.
+        if "role" not in fields and fields.get("type") not in (None, "message"):
+            role = "tool" if fields["type"] in _TOOL_RESULT_TYPES else ASSISTANT
+            return Message(role, self.encode(self.to_text(item)))
+
+        role = str(_first_present(fields, ("role", "from"), default="user")).lower()
+        if role in _ASSISTANT_ROLES:
+            role = ASSISTANT
+        content = _first_present(fields, ("content", "value", "parts"))
+        text = self.to_text([content, fields.get("toolcalls"), fields.get("functioncall")])
+        return Message(role, self.encode(text))
+
+    def to_text(self, content: Any) -> str:
+        """Flatten a message's content, which is a string, a content part or a list of those."""
+        if content is None:
+            return ""
+        if isinstance(content, list):
+            return "".join(map(self.to_text, content))
+        if isinstance(content, dict):
+            return self._part_to_text(content)
+        return str(content)
+
+    def _part_to_text(self, part: dict[str, Any]) -> str:
+        part_type = part.get("type")
+        if part_type in _REASONING_TYPES:
+            return ""  # chat templates drop the reasoning of earlier turns
+
+        text = part.get("text")
+        if part_type == "text" and "text" not in part:
+            text = part.get("content")  # as in OpenTelemetry's spans
+        if isinstance(text, str):
+            return text
+
+        if part_type in _TOOL_RESULT_TYPES:
+            return self.to_text(_first_present(part, ("content", "output", "response")))
+        if part_type in _TOOL_CALL_TYPES:
+            call = {key: value for key, value in part.items() if key not in ("id", "status")}
+            return as_json(call)
+        if part_type == "document" and _is_text_source(part.get("source")):
+            return self.to_text(_first_present(part["source"], ("data", "content")))
+        if part_type in _MEDIA_TYPES:
+            # Base64 data is not text. A short hash replaces it, so equal images still match.
+            self.caveats["images, sounds or files, each counted as a few tokens"] += 1
+            return f"{abs(stable_hash(as_json(part))):020d}"
+
+        if part_type is not None:
+            caveat = f"parts of the unknown type {quoted(part_type)}, counted as their JSON"
+            self.caveats[caveat] += 1
+        return as_json(part)
+
+
+def as_json(value: Any) -> str:
+    """Return canonical JSON without `cache_control` markers, which the model never sees."""
+    return json.dumps(_without_cache_markers(value), sort_keys=True, ensure_ascii=False)
+
+
+def _without_cache_markers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: _without_cache_markers(item)
+            for key, item in value.items()
+            if key != "cache_control"
+        }
+    if isinstance(value, list):
+        return [_without_cache_markers(item) for item in value]
+    return value
+
+
+def _first_present(fields: dict[str, Any], names: tuple[str, ...], default: Any = None) -> Any:
+    for name in names:
+        if name in fields:
+            return fields[name]
+    return default
+
+
+def _is_text_source(source: Any) -> bool:
+    return isinstance(source, dict) and source.get("type") in ("text", "content")
+
+
+def _encode_without_tokenizer(text: str) -> bytes:
+    """Return the text's UTF-8 bytes, padded to a whole number of tokens."""
     encoded = text.encode("utf-8", "replace")
-    return encoded + b" " * (-len(encoded) % TOKEN_BYTES)
+    padding_bytes = -len(encoded) % TOKEN_BYTES
+    return encoded + b" " * padding_bytes
 
 
-def _encoder(name: str) -> Callable[[str], bytes]:
+def _load_tokenizer(name: str) -> Callable[[str], bytes]:
+    """Return an encoding function for a tokenizer.json, its folder, or a Hugging Face model."""
     try:
         from tokenizers import Tokenizer
     except ImportError:
         raise missing_extra("a tokenizer", "tokenizer") from None
+
     try:
-        path = Path(name) / "tokenizer.json" if Path(name).is_dir() else Path(name)
-        tokenizer = (
-            Tokenizer.from_file(str(path)) if path.exists() else Tokenizer.from_pretrained(name)
-        )
-        tokenizer.truncation = tokenizer.padding = None
+        path = Path(name)
+        if path.is_dir():
+            path = path / "tokenizer.json"
+        if path.exists():
+            tokenizer = Tokenizer.from_file(str(path))
+        else:
+            tokenizer = Tokenizer.from_pretrained(name)
+        tokenizer.truncation = None
+        tokenizer.padding = None
         compiled = tokenizer.compile()
     except Exception as error:  # the library raises plain `Exception`
         raise InputError(
@@ -69,91 +208,8 @@ def _encoder(name: str) -> Callable[[str], bytes]:
         ) from None
 
     def encode(text: str) -> bytes:
-        clean = text.encode("utf-8", "replace").decode()
-        return array("I", compiled.encode(clean, add_special_tokens=False).ids).tobytes()
+        valid_text = text.encode("utf-8", "replace").decode()  # JSON allows lone surrogates
+        token_ids = compiled.encode(valid_text, add_special_tokens=False).ids
+        return array("I", token_ids).tobytes()
 
     return encode
-
-
-def _unmarked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _unmarked(item) for key, item in value.items() if key != "cache_control"}
-    return [_unmarked(item) for item in value] if isinstance(value, list) else value
-
-
-def as_json(value: Any) -> str:
-    return json.dumps(_unmarked(value), sort_keys=True, ensure_ascii=False)
-
-
-class ChatText:
-    def __init__(self, tokenizer: str | None) -> None:
-        # What the counts may have wrong; a log's own count overrules them.
-        self.doubts: Counter[str] = Counter()
-        # Each turn repeats the messages before it.
-        self.encode = lru_cache(maxsize=4096)(_encoder(tokenizer) if tokenizer else _estimate)
-
-    def marker(self, role: str) -> bytes:
-        return self.encode(f"\n{role}:")
-
-    def joined(self, messages: Iterable[Message]) -> bytes:
-        """The items of one answer run together, as they did when it was written."""
-        pieces, last_role = [], None
-        for role, tokens in messages:
-            pieces += [tokens] if role == last_role == ASSISTANT else [self.marker(role), tokens]
-            last_role = role
-        return b"".join(pieces)
-
-    def messages(self, value: Any) -> list[Message]:
-        """Raises `ValueError`."""
-        if not isinstance(value, list):
-            raise ValueError(
-                f"expected a list of messages, found {quoted(value)}; correct or remove it"
-            )
-        return [self.message(item) for item in value]
-
-    def message(self, item: Any) -> Message:
-        if not isinstance(item, dict):
-            raise ValueError(f"a message is an object with a role and content, not {quoted(item)}")
-        fields = normalized(item)
-        # An item of the Responses API.
-        if "role" not in fields and fields.get("type") not in (None, "message"):
-            return Message(
-                "tool" if fields["type"] in _RESULTS else ASSISTANT, self.encode(self.text(item))
-            )
-        role = str(fields.get("role", fields.get("from", "user"))).lower()
-        content = fields.get("content", fields.get("value", fields.get("parts")))
-        text = self.text([content, fields.get("toolcalls"), fields.get("functioncall")])
-        return Message(ASSISTANT if role in _ASSISTANTS else role, self.encode(text))
-
-    def text(self, part: Any) -> str:
-        if isinstance(part, list):
-            return "".join(map(self.text, part))
-        if not isinstance(part, dict):
-            return "" if part is None else str(part)
-        kind, source = part.get("type"), part.get("source")
-        if kind in _UNSEEN:
-            return ""
-        if isinstance(
-            text := part.get("text", part.get("content") if kind == "text" else None), str
-        ):
-            return text
-        if kind in _RESULTS:
-            return self.text(
-                next((part[key] for key in ("content", "output", "response") if key in part), None)
-            )
-        if (
-            kind == "document"
-            and isinstance(source, dict)
-            and source.get("type") in ("text", "content")
-        ):
-            return self.text(source.get("data", source.get("content")))
-        if kind in (*_MEDIA, "document"):
-            self.doubts["images, sounds or files, each counted as a few tokens"] += 1
-            return f"{abs(text_id(as_json(part))):020d}"
-        if kind in _CALLS:
-            return as_json(
-                {key: value for key, value in part.items() if key not in ("id", "status")}
-            )
-        if kind is not None:
-            self.doubts[f"parts of the unknown type {quoted(kind)}, counted as their JSON"] += 1
-        return as_json(part)

@@ -1,36 +1,55 @@
-"""A workload as a Mooncake-style trace: lengths, times and numbered blocks, with no text."""
+"""Export a workload as a Mooncake-style trace: times, lengths and block ids, with no text."""
 
 import json
+import math
 from collections.abc import Iterator
 
-from sim.inputs.workload.request import Segment, Workload
+from sim.inputs.workload.request import Segment, Workload, lineage
 
 
 def export_lines(workload: Workload, block: int) -> Iterator[str]:
-    """Blocks are numbered as they first appear, so an id says nothing about its content."""
-    first_ids: dict[Segment, int] = {}
-    unused = 0
+    """Yield one line of JSONL for each request. `block` is the block size in tokens."""
+    numbering = _BlockNumbering(block)
     for request in workload.requests:
-        chain = []
-        segment = request.content
-        while segment is not None:
-            chain.append(segment)
-            segment = segment.parent
-        ids: list[int] = []
-        for segment in reversed(chain):
-            blocks = segment.end // block - len(ids)
-            if segment not in first_ids:
-                first_ids[segment], unused = unused, unused + blocks
-            ids += range(first_ids[segment], first_ids[segment] + blocks)
-        whole = request.prompt_tokens // block
-        known, answer = ids[:whole], ids[whole:]
-        own = -(-request.prompt_tokens // block) - len(known)
+        # A request's content may run past the prompt into the answer, or stop short of its end.
+        content_ids = numbering.ids_of(request.content)
+        full_prompt_blocks = request.prompt_tokens // block
+        shared_ids = content_ids[:full_prompt_blocks]
+        answer_ids = content_ids[full_prompt_blocks:]
+        unique_blocks = math.ceil(request.prompt_tokens / block) - len(shared_ids)
+
         record = {
-            "timestamp": round(request.arrival_s * 1e3, 3),
+            "timestamp": round(request.arrival_s * 1e3, 3),  # in milliseconds
             "input_length": request.prompt_tokens,
             "output_length": request.output_tokens,
-            "hash_ids": [*known, *range(unused, unused + own)],
+            "hash_ids": [*shared_ids, *numbering.new_ids(unique_blocks)],
             "block_tokens": block,
         }
-        unused += own
-        yield json.dumps(record | ({"answer_ids": answer} if answer else {})) + "\n"
+        if answer_ids:
+            record["answer_ids"] = answer_ids
+        yield json.dumps(record) + "\n"
+
+
+class _BlockNumbering:
+    """Numbers blocks in order of first appearance, so that an id reveals nothing about its text."""
+
+    def __init__(self, block_tokens: int) -> None:
+        self._block_tokens = block_tokens
+        self._next_id = 0
+        self._ids_by_segment: dict[Segment, range] = {}
+
+    def new_ids(self, count: int) -> range:
+        ids = range(self._next_id, self._next_id + count)
+        self._next_id += count
+        return ids
+
+    def ids_of(self, content: Segment | None) -> list[int]:
+        """Return the ids of the full blocks from the start of a prompt to the end of `content`."""
+        ids: list[int] = []
+        for segment in reversed(list(lineage(content))):
+            if segment not in self._ids_by_segment:
+                # A block belongs to the segment in which it ends.
+                blocks = segment.end // self._block_tokens - len(ids)
+                self._ids_by_segment[segment] = self.new_ids(blocks)
+            ids += self._ids_by_segment[segment]
+        return ids

@@ -1,4 +1,4 @@
-"""The trace formats by name, and reading a file or a folder in whichever it is."""
+"""The registry of trace formats, format detection, and reading a file or folder into rows."""
 
 from collections.abc import Collection, Iterable
 from itertools import chain
@@ -8,112 +8,159 @@ from sim.errors import InputError
 from sim.inputs.files.records import Record, Records
 from sim.inputs.spec.fields import MAX_REQUESTS
 from sim.inputs.spec.workload import Trace
-from sim.inputs.workload.traces.agents import ClaudeCode, Weka
-from sim.inputs.workload.traces.chat_logs import ApiLog, ShareGpt
+from sim.inputs.workload.traces.api_log import ApiLogReader
+from sim.inputs.workload.traces.claude_code import ClaudeCodeReader
+from sim.inputs.workload.traces.guidellm import GuideLlmReader
+from sim.inputs.workload.traces.otel import OtelReader
 from sim.inputs.workload.traces.reader import Reader, Row
-from sim.inputs.workload.traces.tables import Azure, Bailian, BurstGpt, Mooncake, TableReader
-from sim.inputs.workload.traces.telemetry import GuideLlm, Spans
+from sim.inputs.workload.traces.sharegpt import ShareGptReader
+from sim.inputs.workload.traces.tables import (
+    AzureReader,
+    BailianReader,
+    BurstGptReader,
+    MooncakeReader,
+    TableReader,
+)
+from sim.inputs.workload.traces.weka import WekaReader
 
 MAX_FILES = 20_000
-# In the order in which they are tried.
+_MAX_FIELDS_IN_ERROR = 8
+
+# Detection tries the formats in this order.
 FORMATS: dict[str, type[Reader]] = {
     "columns": TableReader,
-    "bailian": Bailian,
-    "mooncake": Mooncake,
-    "azure": Azure,
-    "burstgpt": BurstGpt,
-    "weka": Weka,
-    "claude_code": ClaudeCode,
-    "otel": Spans,
-    "guidellm": GuideLlm,
-    "sharegpt": ShareGpt,
-    "openai": ApiLog,
-    "anthropic": ApiLog,
-    "responses": ApiLog,
+    "bailian": BailianReader,
+    "mooncake": MooncakeReader,
+    "azure": AzureReader,
+    "burstgpt": BurstGptReader,
+    "weka": WekaReader,
+    "claude_code": ClaudeCodeReader,
+    "otel": OtelReader,
+    "guidellm": GuideLlmReader,
+    "sharegpt": ShareGptReader,
+    "openai": ApiLogReader,
+    "anthropic": ApiLogReader,
+    "responses": ApiLogReader,
 }
 
 
 def trace_files(path: Path) -> list[Path]:
-    """A folder stands for its JSONL files at any depth, or if it has none for its JSON files, or
-    else its CSV files.
+    """Return the files of a trace, which is either one file or a folder.
+
+    A folder is searched at any depth for JSONL files. If it has none, its JSON files are used, and
+    failing that its CSV files.
     """
     if not path.is_dir():
         return [path]
     for suffix in (".jsonl", ".json", ".csv"):
-        files: list[Path] = []
-        for file in path.rglob("*"):
-            if (
-                file.name.lower().removesuffix(".gz").endswith(suffix)
-                and file.name[0] != "."
-                and file.is_file()
-                and file.stat().st_size
-            ):
-                files.append(file)
-            if len(files) > MAX_FILES:
-                raise InputError(
-                    f"{path}: holds more than the limit of {MAX_FILES:,} files; name a smaller "
-                    "folder"
-                )
+        files = _files_with_suffix(path, suffix)
         if files:
             return sorted(files)
     raise InputError(f"{path}: this folder holds no .jsonl, .json or .csv file; name a trace")
 
 
-def read_rows(spec: Trace) -> tuple[Reader, list[Row]]:
-    chosen = "columns" if spec.columns else spec.format
-    candidates = {chosen: FORMATS[chosen]} if chosen else FORMATS
+def _files_with_suffix(folder: Path, suffix: str) -> list[Path]:
+    """Return the files with this suffix, gzipped or not. Hidden and empty files are skipped."""
+    files = []
+    for path in folder.rglob("*"):
+        name = path.name.lower().removesuffix(".gz")
+        if not name.endswith(suffix) or name.startswith("."):
+            continue
+        if path.is_file() and path.stat().st_size > 0:
+            files.append(path)
+        if len(files) > MAX_FILES:
+            raise InputError(
+                f"{folder}: holds more than the limit of {MAX_FILES:,} files; name a smaller folder"
+            )
+    return files
 
-    def detect(names: Collection[str]) -> type[Reader] | None:
-        if chosen == "bailian" and Mooncake.recognizes(names, spec):
-            return Bailian
-        return next(
-            (reader for reader in candidates.values() if reader.recognizes(names, spec)), None
+
+class _FormatDetector:
+    """Chooses a reader from a record's field names, among the formats that the spec allows."""
+
+    def __init__(self, spec: Trace) -> None:
+        self._spec = spec
+        self._stated_format = "columns" if spec.columns else spec.format
+        self._candidates = FORMATS
+        if self._stated_format:
+            self._candidates = {self._stated_format: FORMATS[self._stated_format]}
+        # What an error message advises when no format matches.
+        self.remedy = (
+            f"expected the fields ({self._expected_fields()}); name other ones with columns "
+            "(--column prompt_tokens=NAME)"
         )
 
-    known = {
-        reader.fields: name
-        for name, reader in reversed(candidates.items())
-        if reader is not TableReader
-    }
-    listed = "; ".join(f"{name}: {fields}" for fields, name in reversed(known.items()))
-    wanted = ", ".join(spec.columns.to_dict().values()) if spec.columns else listed
-    remedy = (
-        f"expected the fields ({wanted}); name other ones with columns (--column "
-        "prompt_tokens=NAME)"
-    )
-    reader, rows = None, list[Row]()
+    def is_csv_header(self, names: Collection[str]) -> bool:
+        return len(names) > 1 and self._detect(names) is not None
+
+    def create_reader(self, records: Records, first: Record) -> Reader:
+        reader_class = self._detect(first)
+        if reader_class is None:
+            names = list(first)[:_MAX_FIELDS_IN_ERROR]
+            spellings = ", ".join(records.spelled(name) for name in names)
+            raise records.error(f"its fields ({spellings}) match no format; {self.remedy}")
+        return reader_class(self._spec, records, first)
+
+    def _detect(self, names: Collection[str]) -> type[Reader] | None:
+        # Only `chat_id` tells Bailian from Mooncake. It is not needed if the user names the format.
+        if self._stated_format == "bailian" and MooncakeReader.recognizes(names, self._spec):
+            return BailianReader
+        for reader_class in self._candidates.values():
+            if reader_class.recognizes(names, self._spec):
+                return reader_class
+        return None
+
+    def _expected_fields(self) -> str:
+        if self._spec.columns:
+            return ", ".join(self._spec.columns.to_dict().values())
+        # Several formats may use one reader, which is then listed under its first name.
+        descriptions: dict[type[Reader], str] = {}
+        for name, reader_class in self._candidates.items():
+            if reader_class is not TableReader:
+                descriptions.setdefault(reader_class, f"{name}: {reader_class.expected_fields}")
+        return "; ".join(descriptions.values())
+
+
+def read_rows(spec: Trace) -> tuple[Reader, list[Row]]:
+    """Read all files of a trace. The first record decides the format of the whole trace."""
+    detector = _FormatDetector(spec)
+    reader = None
+    rows: list[Row] = []
     for path in trace_files(Path(spec.path)):
-        records = Records(path, lambda names: len(names) > 1 and detect(names) is not None, remedy)
-        stream = iter(records)
-        if (first := next(stream, None)) is None:
+        records = Records(path, detector.is_csv_header, detector.remedy)
+        remaining_records = iter(records)
+        first = next(remaining_records, None)
+        if first is None:
             continue
         if reader is None:
-            if (kind := detect(first)) is None:
-                found = ", ".join(map(records.spelled, list(first)[:8]))
-                raise records.error(f"its fields ({found}) match no format; {remedy}")
-            reader = kind(spec, records, first)
-        reader.records, records.typed = records, reader.typed
-        _take(reader, chain([first], stream), rows)
+            reader = detector.create_reader(records, first)
+        reader.records = records
+        records.typed = reader.fast_decoder
+        _append_rows(reader, chain([first], remaining_records), rows)
+
     if reader is None:
         raise InputError(f"{spec.path}: holds no requests")
-    if not (rows := reader.finish(rows)):
+    rows = reader.finish(rows)
+    if not rows:
         raise InputError(f"{spec.path}: holds no requests that were answered")
-    _check(reader, rows)
+    _check_latest_row(reader, rows)
     return reader, rows
 
 
-def _take(reader: Reader, stream: Iterable[Record], rows: list[Row]) -> None:
+def _append_rows(reader: Reader, records: Iterable[Record], rows: list[Row]) -> None:
     try:
-        for record in stream:
+        for record in records:
             rows += reader.rows(record)
             if rows:
-                _check(reader, rows)
+                _check_latest_row(reader, rows)
     except RecursionError:
         raise reader.records.error("nested too deeply to be a record") from None
 
 
-def _check(reader: Reader, rows: list[Row]) -> None:
-    if (rows[-1].time is None) != (rows[0].time is None):
+def _check_latest_row(reader: Reader, rows: list[Row]) -> None:
+    first_has_time = rows[0].time is not None
+    latest_has_time = rows[-1].time is not None
+    if latest_has_time != first_has_time:
         raise reader.records.error(
             "some records have a time and some do not; give all of them one, or none"
         )

@@ -1,92 +1,120 @@
-"""More or less of a trace's traffic, with the times between its reuses unchanged."""
+"""Scale a trace's load by overlaying copies of it (`copies` in the scenario).
+
+Unlike a faster replay, this keeps the time between the reuses of each prefix unchanged.
+"""
 
 import math
 from collections import Counter
 from dataclasses import replace
-from itertools import accumulate, takewhile
 
 from sim.errors import BadKey
-from sim.inputs.workload.content.single_turn import check_size
+from sim.inputs.workload.limits import check_request_count
 from sim.inputs.workload.request import Request, Segment, Workload, lineage
 from sim.inputs.workload.sampling import Streams
 
-# Copies start up to this share of the trace late, so that their bursts do not coincide.
-_STAGGER_SHARE = 0.05
-# Text that more than this share of the requests begin with, such as a system prompt, does not make
-# them a family.
-_COMMON_SHARE = 0.02
+# Each copy is delayed by up to this share of the trace's length, so that bursts do not coincide.
+_MAX_DELAY_SHARE = 0.05
+# Text in more than this share of the requests, such as a system prompt, does not define a family.
+_MAX_FAMILY_SHARE = 0.02
+
+# A family is the sessions that begin with the same rare text, and is identified by that text's
+# first segment. A session with no rare text is a family by itself, identified by its number.
+Family = Segment | int
 
 
-def overlaid(trace: Workload, copies: float, streams: Streams) -> Workload:
-    """Return `copies` copies side by side, which share no content.
+def overlay_copies(trace: Workload, copies: float, streams: Streams) -> Workload:
+    """Return `copies` copies of the trace that run side by side and share no text.
 
-    The last may have only some of the families.
+    If `copies` has a fraction, the last copy holds only that share of the requests.
     """
     if copies == 1:
         return trace
-    requests = trace.requests
-    check_size(round(len(requests) * copies), "copies")
-    end_s = max(request.arrival_s for request in requests if not request.after)
-    delays_s = (
-        streams.stream("stagger").uniform(0, _STAGGER_SHARE * end_s, math.ceil(copies)).tolist()
-    )
-    sessions = 1 + max(request.session for request in requests)
-    result = []
-    for number, delay_s in enumerate([0.0, *delays_s[1:]]):
-        kept = requests if number + 1 <= copies else _thinned(requests, copies - number, streams)
-        late = {
-            request.session
-            for request in kept
-            if not request.after and request.arrival_s + delay_s > end_s
-        }
-        result += _copy(
-            [request for request in kept if request.session not in late], delay_s, number * sessions
-        )
-    if not result:
+    check_request_count(round(len(trace.requests) * copies), "copies")
+
+    last_start_s = max(request.arrival_s for request in trace.requests if not request.after)
+    max_delay_s = _MAX_DELAY_SHARE * last_start_s
+    delays_s = streams.stream("stagger").uniform(0, max_delay_s, math.ceil(copies)).tolist()
+    delays_s[0] = 0.0
+    sessions_per_copy = 1 + max(request.session for request in trace.requests)
+
+    all_requests = []
+    for index, delay_s in enumerate(delays_s):
+        requests = trace.requests
+        remaining_copies = copies - index
+        if remaining_copies < 1:
+            requests = _sample_families(requests, remaining_copies, streams)
+        requests = _drop_late_sessions(requests, delay_s, last_start_s)
+        all_requests += _copy_requests(requests, delay_s, first_session=index * sessions_per_copy)
+
+    if not all_requests:
         raise BadKey("copies", "leaves none of the trace's requests; raise it")
-    return replace(trace, requests=result, billed=None)
+    return replace(trace, requests=all_requests, billed=None)
 
 
-def _copy(requests: list[Request], delay_s: float, first_session: int) -> list[Request]:
-    segments: dict[Segment | None, Segment | None] = {None: None}
-    copies: dict[Request, Request] = {}
+def _drop_late_sessions(
+    requests: list[Request], delay_s: float, last_start_s: float
+) -> list[Request]:
+    """Drop the sessions that the delay would push past the trace's last session start."""
+    late_sessions = {
+        request.session
+        for request in requests
+        if not request.after and request.arrival_s + delay_s > last_start_s
+    }
+    return [request for request in requests if request.session not in late_sessions]
+
+
+def _copy_requests(requests: list[Request], delay_s: float, first_session: int) -> list[Request]:
+    """Return delayed copies, which share text with each other but not with the originals."""
+    segment_copies: dict[Segment | None, Segment | None] = {None: None}
+    request_copies: dict[Request, Request] = {}
     for request in requests:
-        for segment in reversed(
-            list(takewhile(lambda each: each not in segments, lineage(request.content)))
-        ):
-            segments[segment] = Segment(segments[segment.parent], segment.tokens)
-        copies[request] = replace(
+        to_copy = []
+        for segment in lineage(request.content):
+            if segment in segment_copies:
+                break
+            to_copy.append(segment)
+        for segment in reversed(to_copy):
+            segment_copies[segment] = Segment(segment_copies[segment.parent], segment.tokens)
+
+        request_copies[request] = replace(
             request,
             arrival_s=request.arrival_s + delay_s,
-            content=segments[request.content],
+            content=segment_copies[request.content],
             session=request.session + first_session,
-            after=tuple(copies[earlier] for earlier in request.after),
+            after=tuple(request_copies[earlier] for earlier in request.after),
         )
-    return list(copies.values())
+    return list(request_copies.values())
 
 
-def _thinned(requests: list[Request], share: float, streams: Streams) -> list[Request]:
-    """Keep a share of the families, whole.
+def _sample_families(requests: list[Request], share: float, streams: Streams) -> list[Request]:
+    """Keep up to `share` of the requests. Whole families are kept, so their reuse is intact."""
+    family_of = _families_by_session(requests)
+    family_sizes = Counter(family_of[request.session] for request in requests)
+    families = list(family_sizes)
 
-    A family is the sessions that begin with the same uncommon text.
-    """
-    users = Counter(segment for request in requests for segment in lineage(request.content))
-    families: dict[int, object] = {}
+    kept_families = set()
+    kept_requests = 0
+    for index in streams.stream("thinning").permutation(len(families)).tolist():
+        family = families[index]
+        kept_requests += family_sizes[family]
+        if kept_requests > share * len(requests):
+            break
+        kept_families.add(family)
+    return [request for request in requests if family_of[request.session] in kept_families]
+
+
+def _families_by_session(requests: list[Request]) -> dict[int, Family]:
+    uses = Counter(segment for request in requests for segment in lineage(request.content))
+    max_uses = _MAX_FAMILY_SHARE * len(requests)
+
+    families: dict[int, Family] = {}
     for request in requests:
-        if request.session not in families:
-            rare = [
-                segment
-                for segment in lineage(request.content)
-                if users[segment] <= _COMMON_SHARE * len(requests)
-            ]
-            families[request.session] = rare[-1] if rare else request.session
-    sizes = Counter(families[request.session] for request in requests)
-    order = list(sizes)
-    order = [order[i] for i in streams.stream("thinning").permutation(len(order)).tolist()]
-    totals = accumulate(sizes[family] for family in order)
-    kept = {
-        family
-        for family, total in zip(order, totals, strict=True)
-        if total <= share * len(requests)
-    }
-    return [request for request in requests if families[request.session] in kept]
+        if request.session in families:
+            continue
+        family: Family = request.session
+        # `lineage` runs backwards, so the loop ends on the rare segment nearest the prompt's start.
+        for segment in lineage(request.content):
+            if uses[segment] <= max_uses:
+                family = segment
+        families[request.session] = family
+    return families

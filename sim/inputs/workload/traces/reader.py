@@ -1,4 +1,4 @@
-"""What a trace format provides."""
+"""The interface of a trace format: a `Reader` turns the records of a file into `Row`s."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -14,41 +14,53 @@ from sim.inputs.workload.traces.times import Time
 
 
 class Row(msgspec.Struct, gc=False):
+    """One recorded request, in the same form for every trace format."""
+
     time: Time | None
     prompt_tokens: int
     output_tokens: int
-    content: Segment | None = None
-    session: str | None = None  # rows of one conversation
-    tie: int = 0  # orders rows with one time, in a file that is out of order
-    think_s: float | None = None  # since its session's last answer, where the log says
-    duration_s: float | None = None  # until its own answer had ended
+    content: Segment | None = None  # as in `Request`
+    session: str | None = None  # the same for all rows of one conversation
+    tie_breaker: int = 0  # orders rows that have the same time, if the file has to be sorted
+    think_s: float | None = None  # the pause since the session's last answer, if the log has it
+    duration_s: float | None = None  # the time until this request's answer ended
     billed: Billed | None = None
 
 
 class Reader(ABC):
-    time_unit: str | None = None  # of times that are plain numbers
-    block_tokens: int | None = None  # None: the format has no prefix information
-    # Whether a request waits for its session's last answer, even at the log's own times.
+    """Reads one trace, which may be a folder of files.
+
+    Field names in a `Record` are normalized by `field_name`: they are in lower case and have no
+    punctuation, so `session_id` and `sessionId` both become `sessionid`.
+    """
+
+    expected_fields: ClassVar[str]  # shown in the error message that lists the formats
+    time_unit: str | None = None  # the unit of times that are plain numbers
+    block_tokens: int | None = None  # None if the format has no prefix information
+    # Whether a request waits for its session's last answer even when replayed at recorded times.
     keeps_sessions = False
-    # False where the file says that the ids of each session are its own.
+    # False if the file says that block ids are local to each session.
     shares_across_sessions = True
-    typed: msgspec.json.Decoder[Any] | None = None  # for the lines of JSONL that need no mending
-    fields: ClassVar[str]  # for the message that lists the formats
+    # An optional fast path. A JSONL line that this decoder accepts reaches `rows` as a typed
+    # struct, and not as a `Record`.
+    fast_decoder: msgspec.json.Decoder[Any] | None = None
 
     def __init__(self, spec: Trace, records: Records, first: Record) -> None:
-        self.spec, self.records = spec, records  # in a folder, `records` moves on from file to file
-        self.notes: Counter[str] = Counter()  # what was assumed or left out, and for how many rows
+        self.spec = spec
+        self.records = records  # the current file; it is replaced for each file of a folder
+        # Assumptions and omissions, with the number of rows that each affects. A note completes
+        # the sentence "12 in the trace ...".
+        self.notes: Counter[str] = Counter()
 
     @classmethod
     @abstractmethod
     def recognizes(cls, names: Collection[str], spec: Trace) -> bool:
-        """Whether a record with these field names, as `field_name` gives them, is of this
-        format.
-        """
+        """Return whether a record with these normalized field names is in this format."""
 
     @abstractmethod
-    def rows(self, record: Record) -> Iterable[Row]: ...
+    def rows(self, record: Record) -> Iterable[Row]:
+        """Return the rows in one record. A reader may also hold rows back until `finish`."""
 
     def finish(self, rows: list[Row]) -> list[Row]:
-        """Return the rows as they stand once every record has been read."""
+        """Return the final rows. This is called once, after every record has been read."""
         return rows

@@ -1,14 +1,13 @@
-"""From the rows of a trace to timed requests."""
+"""Replay a trace: turn its rows into requests, at their recorded times or at a chosen load."""
 
 from itertools import pairwise
 
-from msgspec.structs import replace
-
 from sim.errors import BadKey
-from sim.inputs.spec.workload import Reuse, Trace
-from sim.inputs.workload.content.multi_turn import follow, schedule
-from sim.inputs.workload.request import NOMINAL_TOKEN_S, Billed, Request, Segment, Workload
+from sim.inputs.spec.workload import Trace
+from sim.inputs.workload.request import NOMINAL_TOKEN_S, Billed, Request, Workload
 from sim.inputs.workload.sampling import Streams
+from sim.inputs.workload.session_timing import next_turn, schedule_sessions
+from sim.inputs.workload.traces.assumed_reuse import assume_content
 from sim.inputs.workload.traces.formats import read_rows
 from sim.inputs.workload.traces.reader import Reader, Row
 from sim.inputs.workload.traces.times import offsets_s
@@ -18,150 +17,157 @@ NO_PREFIXES = (
     "The trace has no prefix information, so how much of it could be cached is unknown. "
     "State an assumption, such as workload.reuse: {share: 0.5, prefixes: 100}."
 )
+_NO_TIMES = "The trace has no times, so all of it starts at once; give a rate or a concurrency."
+_NO_SESSION_STARTS = (
+    "The sessions have no starts of their own, so all start at once; give a rate or a concurrency."
+)
+_SESSIONS_EXTEND = (
+    "A session's prompt is assumed to extend its last prompt and answer, where it is longer."
+)
+
+# A session's name in the trace. A row without one is a session by itself, keyed by its index.
+SessionKey = str | int
 
 
 def replay(spec: Trace, streams: Streams) -> Workload:
     reader, rows = read_rows(spec)
-    notes = [f"{count:,} in the trace {what}." for what, count in reader.notes.items()]
-    timed = rows[0].time is not None
-    times, rows = _in_order(spec, reader, rows) if timed else ([], rows)
+    notes = [f"{count:,} in the trace {note}." for note, count in reader.notes.items()]
+
+    has_times = rows[0].time is not None
+    times_s: list[float] = []
+    if has_times:
+        times_s, rows = _sort_by_time(spec, reader, rows)
     rows = rows[: spec.limit]
     has_sessions = any(row.session is not None for row in rows)
+
     if reader.block_tokens is None:
-        rows = _with_assumed_content(rows, spec.reuse, streams)
-        if has_sessions:
-            notes.append(
-                "A session's prompt is assumed to extend its last prompt and answer, where it is "
-                "longer."
-            )
-        if spec.reuse:
-            notes.append(
-                f"Assumed: {spec.reuse.share:.0%} of each prompt is one of {spec.reuse.prefixes:,} "
-                "prefixes."
-            )
+        rows = assume_content(rows, spec.reuse, streams)
+        notes += _assumption_notes(spec, has_sessions)
     elif spec.reuse:
         raise BadKey("reuse", "this trace has its own prefix information; remove the assumption")
-    if timed and reader.keeps_sessions and has_sessions:
-        workload = _sessions(spec, times, rows, streams)
-        if (
-            not workload.concurrency
-            and not is_open_loop(workload)
-            and len({row.session for row in rows}) > 1
-        ):
-            notes.append(
-                "The sessions have no starts of their own, so all start at once; give a rate or a "
-                "concurrency."
-            )
-    elif timed and not spec.rate and not spec.concurrency:
-        numbered = enumerate(zip(times, rows, strict=False))
-        workload = Workload(
-            [
-                Request(t / spec.speed, row.prompt_tokens, row.output_tokens, row.content, i)
-                for i, (t, row) in numbered
-            ]
-        )
+
+    if has_times and has_sessions and reader.keeps_sessions:
+        workload = _with_recorded_think_times(spec, times_s, rows, streams)
+        starts_at_once = not workload.concurrency and not is_open_loop(workload)
+        if starts_at_once and len({row.session for row in rows}) > 1:
+            notes.append(_NO_SESSION_STARTS)
+    elif _sets_load(spec):
+        workload = _with_drawn_times(spec, rows, streams)
+    elif has_times:
+        workload = _with_recorded_times(spec, times_s, rows)
     else:
-        workload = _retimed(spec, rows, streams)
-        if not spec.rate and not spec.concurrency:
-            notes.append(
-                "The trace has no times, so all of it starts at once; give a rate or a concurrency."
-            )
-    if bills := [row.billed for row in rows if row.billed]:
-        workload.billed = Billed(*map(sum, zip(*bills, strict=True)))
+        workload = _with_drawn_times(spec, rows, streams)
+        notes.append(_NO_TIMES)
+
+    workload.reuse_known = bool(reader.block_tokens or spec.reuse or has_sessions)
+    if not workload.reuse_known:
+        notes.append(NO_PREFIXES)
+    workload.notes = notes
     workload.recorded = True
+    workload.billed = _total_billed(rows)
     workload.block_tokens = reader.block_tokens
     workload.shares_across_sessions = reader.shares_across_sessions
-    workload.reuse_known = bool(reader.block_tokens or spec.reuse or has_sessions)
-    workload.notes = notes if workload.reuse_known else [*notes, NO_PREFIXES]
     return workload
 
 
-def _in_order(spec: Trace, reader: Reader, rows: list[Row]) -> tuple[list[float], list[Row]]:
-    times = offsets_s(
-        [row.time for row in rows if row.time is not None],
-        spec.time_unit,
-        reader.time_unit,
-        spec.path,
-    )
-    if all(earlier <= later for earlier, later in pairwise(times)):
-        return times, rows
-    # Published traces number their blocks as they first appear, which recovers the order within a
-    # time.
-    order = sorted(range(len(rows)), key=lambda i: (times[i], rows[i].tie))
-    return [times[i] for i in order], [rows[i] for i in order]
+def _sets_load(spec: Trace) -> bool:
+    """Return whether the scenario replaces the trace's own start times with a load of its own."""
+    return bool(spec.rate or spec.concurrency)
 
 
-def _sessions(spec: Trace, times: list[float], rows: list[Row], streams: Streams) -> Workload:
-    """Each request waits for its session's last answer, and then for as long as its caller took in
-    the log.
-    """
-    sessions: dict[str | int, list[Request]] = {}
-    answered_s: dict[str | int, float] = {}
-    for i, (time_s, row) in enumerate(zip(times, rows, strict=False)):
+def _sort_by_time(spec: Trace, reader: Reader, rows: list[Row]) -> tuple[list[float], list[Row]]:
+    """Return the seconds since the start of the trace, and the rows, both in order of time."""
+    recorded_times = [row.time for row in rows if row.time is not None]
+    times_s = offsets_s(recorded_times, spec.time_unit, reader.time_unit, spec.path)
+    if all(earlier <= later for earlier, later in pairwise(times_s)):
+        return times_s, rows
+    order = sorted(range(len(rows)), key=lambda i: (times_s[i], rows[i].tie_breaker))
+    return [times_s[i] for i in order], [rows[i] for i in order]
+
+
+def _with_recorded_times(spec: Trace, times_s: list[float], rows: list[Row]) -> Workload:
+    """Send every request at its recorded time, without waiting for any earlier answer."""
+    requests = [
+        Request(times_s[i] / spec.speed, row.prompt_tokens, row.output_tokens, row.content, i)
+        for i, row in enumerate(rows)
+    ]
+    return Workload(requests)
+
+
+def _with_recorded_think_times(
+    spec: Trace, times_s: list[float], rows: list[Row], streams: Streams
+) -> Workload:
+    """Make each request wait for its session's last answer, and then pause as the log shows."""
+    sessions_by_key: dict[SessionKey, list[Request]] = {}
+    last_answer_s: dict[SessionKey, float] = {}
+    for i, row in enumerate(rows):
+        time_s = times_s[i]
         key = i if row.session is None else row.session
-        session = sessions.setdefault(key, [])
-        think_s = (
-            max(0.0, time_s - answered_s.get(key, time_s)) if row.think_s is None else row.think_s
-        )
+        session = sessions_by_key.setdefault(key, [])
         request = Request(time_s / spec.speed, row.prompt_tokens, row.output_tokens, row.content)
-        request.after, request.think_s = (
-            tuple(session[-1:]),
-            think_s / spec.speed if session else 0.0,
-        )
+        if session:
+            think_s = row.think_s
+            if think_s is None:
+                think_s = max(0.0, time_s - last_answer_s[key])
+            request.after = (session[-1],)
+            request.think_s = think_s / spec.speed
         session.append(request)
-        answered_s[key] = time_s + (row.duration_s or row.output_tokens * NOMINAL_TOKEN_S)
-    for number, session in enumerate(sessions.values()):
-        start_s = session[0].arrival_s if spec.rate or spec.concurrency else 0.0
+        duration_s = row.duration_s or row.output_tokens * NOMINAL_TOKEN_S
+        last_answer_s[key] = time_s + duration_s
+
+    sessions = list(sessions_by_key.values())
+    if _sets_load(spec):
+        for session in sessions:
+            recorded_start_s = session[0].arrival_s
+            for request in session:
+                request.arrival_s -= recorded_start_s
+        return schedule_sessions(sessions, spec, streams)
+
+    for number, session in enumerate(sessions):
         for request in session:
-            request.session, request.arrival_s = number, request.arrival_s - start_s
-    if spec.rate or spec.concurrency:
-        return schedule(list(sessions.values()), spec, streams)
-    return Workload([request for session in sessions.values() for request in session])
+            request.session = number
+    return Workload([request for session in sessions for request in session])
 
 
-def _retimed(spec: Trace, rows: list[Row], streams: Streams) -> Workload:
+def _with_drawn_times(spec: Trace, rows: list[Row], streams: Streams) -> Workload:
+    """Draw the session starts and think times from the spec, ignoring any recorded times."""
     if spec.speed != 1:
         raise BadKey(
             "speed", "scales the trace's own times, which are not used here; change rate instead"
         )
-    sessions: dict[str | int, list[Request]] = {}
-    pauses = streams.durations("think", spec.think_time, len(rows))
-    for i, (row, pause_s) in enumerate(zip(rows, pauses, strict=True)):
-        session = sessions.setdefault(i if row.session is None else row.session, [])
+    think_times_s = streams.durations("think", spec.think_time, len(rows))
+    sessions: dict[SessionKey, list[Request]] = {}
+    for i, row in enumerate(rows):
+        key = i if row.session is None else row.session
+        session = sessions.setdefault(key, [])
+        after = (session[-1],) if session else ()
         session.append(
-            follow(tuple(session[-1:]), pause_s, row.prompt_tokens, row.output_tokens, row.content)
+            next_turn(after, think_times_s[i], row.prompt_tokens, row.output_tokens, row.content)
         )
-    if not spec.rate and not spec.concurrency:
+
+    if not _sets_load(spec):  # then all sessions start at once
         spec = spec.model_copy(update={"concurrency": len(sessions)})
-    return schedule(list(sessions.values()), spec, streams)
+    return schedule_sessions(list(sessions.values()), spec, streams)
 
 
-def _with_assumed_content(rows: list[Row], reuse: Reuse | None, streams: Streams) -> list[Row]:
-    starts = _assumed_prefixes(rows, reuse, streams) if reuse else [None] * len(rows)
-    histories: dict[str, Segment] = {}
-    result = []
-    for row, content in zip(rows, starts, strict=True):
-        if row.session is not None:
-            history = histories.get(row.session)
-            before = history if history and history.end <= row.prompt_tokens else content
-            added = row.prompt_tokens + row.output_tokens - (before.end if before else 0)
-            content = histories[row.session] = Segment(before, added)
-        result.append(replace(row, content=content) if content else row)
-    return result
-
-
-def _assumed_prefixes(rows: list[Row], reuse: Reuse, streams: Streams) -> list[Segment | None]:
-    """Each prompt begins with as much of a long shared text as its share asks for."""
-    picks = streams.stream("reuse").integers(reuse.prefixes, size=len(rows)).tolist()
-    wanted = [
-        (pick, int(row.prompt_tokens * reuse.share) // 16 * 16)
-        for pick, row in zip(picks, rows, strict=True)
-    ]
-    segments: dict[tuple[int, int], Segment] = {}
-    last: dict[int, Segment] = {}
-    for pick, tokens in sorted(set(wanted)):
-        parent = last.get(pick)
-        segments[pick, tokens] = last[pick] = Segment(
-            parent, tokens - (parent.end if parent else 0)
+def _assumption_notes(spec: Trace, has_sessions: bool) -> list[str]:
+    notes = []
+    if has_sessions:
+        notes.append(_SESSIONS_EXTEND)
+    if spec.reuse:
+        notes.append(
+            f"Assumed: {spec.reuse.share:.0%} of each prompt is one of {spec.reuse.prefixes:,} "
+            "prefixes."
         )
-    return [segments[key] for key in wanted]
+    return notes
+
+
+def _total_billed(rows: list[Row]) -> Billed | None:
+    bills = [row.billed for row in rows if row.billed]
+    if not bills:
+        return None
+    return Billed(
+        read_tokens=sum(bill.read_tokens for bill in bills),
+        written_tokens=sum(bill.written_tokens for bill in bills),
+        written_for_an_hour_tokens=sum(bill.written_for_an_hour_tokens for bill in bills),
+    )

@@ -1,4 +1,8 @@
-"""Text that was measured by an estimate, stretched to the token counts that its log gives."""
+"""Rescale estimated text lengths to the real token counts that a log reports.
+
+Shared prefixes are found in the text, whose length is only an estimate. The log's counts are
+exact, but say nothing about sharing. Rescaling keeps the sharing and adopts the counts.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,61 +10,90 @@ from typing import NamedTuple
 from sim.inputs.workload.request import Segment, lineage
 
 
-class Counted(NamedTuple):
-    content: Segment | None  # the prompt and the answer, in estimated tokens
-    estimated_tokens: int  # of the prompt
-    prompt_tokens: int  # by the log, or 0
+class EstimatedRequest(NamedTuple):
+    content: Segment | None  # the prompt and the answer, measured in estimated tokens
+    estimated_prompt_tokens: int
+    logged_prompt_tokens: int  # 0 if the log has no count for this request
     output_tokens: int
 
 
-def rescaled(requests: Sequence[Counted]) -> list[tuple[Segment | None, int]]:
-    """Return each request's content and prompt length in real tokens.
-
-    Shared text must have one length. It takes the rate of the shortest counted prompt that has it,
-    since that has the least other text, and it ends within every such prompt.
-    """
-    shortest: dict[Segment, Counted] = {}
-    room: dict[Segment, int] = {}
-    for request in sorted(
-        (each for each in requests if each.prompt_tokens), key=lambda each: each.estimated_tokens
-    ):
-        for segment in lineage(request.content):
-            shortest.setdefault(segment, request)
-            most = request.prompt_tokens + (
-                request.output_tokens if segment.end > request.estimated_tokens else 0
-            )
-            room[segment] = min(most, room.get(segment, most))
-
-    real: dict[Segment | None, Segment | None] = {None: None}
-    found = []
+def rescale_to_logged_counts(
+    requests: Sequence[EstimatedRequest],
+) -> list[tuple[Segment | None, int]]:
+    """Return the content and the prompt length of each request, in real tokens."""
+    rescaler = _Rescaler(requests)
+    results = []
     for request in requests:
-        chain = list(lineage(request.content))
-        for segment in (each for each in reversed(chain) if each not in real):
-            parent = real[segment.parent]
+        content = rescaler.real_segment(request.content)
+        prompt_tokens = request.logged_prompt_tokens or rescaler.corrected_estimate(request)
+        results.append((content, prompt_tokens))
+    return results
+
+
+class _Rescaler:
+    """Gives each estimated segment one real length, however many prompts share it.
+
+    A segment is scaled by its "reference": the shortest prompt that contains the segment and has a
+    logged count. That prompt has the least other text to distort the ratio. A segment must also
+    end within every counted request that contains it.
+    """
+
+    def __init__(self, requests: Sequence[EstimatedRequest]) -> None:
+        self._references: dict[Segment, EstimatedRequest] = {}
+        self._max_ends: dict[Segment, int] = {}
+        self._real_segments: dict[Segment | None, Segment | None] = {None: None}
+
+        counted = [request for request in requests if request.logged_prompt_tokens]
+        counted.sort(key=lambda request: request.estimated_prompt_tokens)
+        for request in counted:
+            for segment in lineage(request.content):
+                self._references.setdefault(segment, request)
+                max_end = request.logged_prompt_tokens
+                if segment.end > request.estimated_prompt_tokens:  # it runs into the answer
+                    max_end += request.output_tokens
+                self._max_ends[segment] = min(max_end, self._max_ends.get(segment, max_end))
+
+    def real_segment(self, content: Segment | None) -> Segment | None:
+        """Return the counterpart of `content` in real tokens."""
+        to_rescale = []
+        for segment in lineage(content):
+            if segment in self._real_segments:
+                break
+            to_rescale.append(segment)
+
+        for segment in reversed(to_rescale):
+            parent = self._real_segments[segment.parent]
             start = parent.end if parent else 0
-            end = (
-                min(_real_end(segment, start, shortest[segment]), room[segment])
-                if segment in room
-                else start + segment.tokens
-            )
-            real[segment] = Segment(parent, end - start) if end > start else parent
-        shared = next(
-            (segment for segment in chain if segment.end <= request.estimated_tokens), None
-        )
-        stretch = (stretched.end - shared.end) if shared and (stretched := real[shared]) else 0
-        found.append(
-            (
-                real[request.content],
-                request.prompt_tokens or max(1, request.estimated_tokens + stretch),
-            )
-        )
-    return found
+            end = self._real_end(segment, start)
+            if end > start:
+                self._real_segments[segment] = Segment(parent, end - start)
+            else:  # the segment has shrunk to nothing
+                self._real_segments[segment] = parent
+        return self._real_segments[content]
 
+    def corrected_estimate(self, request: EstimatedRequest) -> int:
+        """Return the length of an uncounted prompt: its estimate, plus the growth of its text."""
+        growth_tokens = 0
+        for segment in lineage(request.content):
+            if segment.end <= request.estimated_prompt_tokens:  # the prompt's last segment
+                real = self.real_segment(segment)
+                if real is not None:
+                    growth_tokens = real.end - segment.end
+                break
+        return max(1, request.estimated_prompt_tokens + growth_tokens)
 
-def _real_end(segment: Segment, start: int, request: Counted) -> int:
-    past_prompt = segment.end - request.estimated_tokens
-    if past_prompt >= 0:
-        return request.prompt_tokens + past_prompt
-    return start + (request.prompt_tokens - start) * segment.tokens // (
-        segment.tokens - past_prompt
-    )
+    def _real_end(self, segment: Segment, real_start: int) -> int:
+        reference = self._references.get(segment)
+        if reference is None:  # no counted request contains the segment, so the estimate stands
+            return real_start + segment.tokens
+
+        tokens_into_answer = segment.end - reference.estimated_prompt_tokens
+        if tokens_into_answer >= 0:
+            end = reference.logged_prompt_tokens + tokens_into_answer
+        else:
+            # The segment gets its proportional share of what is left of the reference's prompt.
+            estimated_start = segment.end - segment.tokens
+            estimated_left = reference.estimated_prompt_tokens - estimated_start
+            real_left = reference.logged_prompt_tokens - real_start
+            end = real_start + real_left * segment.tokens // estimated_left
+        return min(end, self._max_ends[segment])

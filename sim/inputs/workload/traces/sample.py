@@ -1,8 +1,12 @@
-"""The sessions of a trace as a sample, from which traffic of any length is drawn."""
+"""A trace's sessions as a statistical sample, from which traffic of any length can be drawn.
 
-import math
+Text that several recorded sessions use, such as a system prompt, is "shared", and stays shared in
+the drawn traffic. All other text is "private", and is copied when a session is replayed. Otherwise
+a second replay of a session would hit the KV of the first.
+"""
+
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -13,118 +17,87 @@ import numpy as np
 
 from sim.errors import BadKey, KeyPath
 from sim.inputs.spec.workload import Trace
-from sim.inputs.workload.request import Request, Segment, lineage
+from sim.inputs.workload.request import Request, Segment, group_by_session, lineage
 from sim.inputs.workload.sampling import Streams
-from sim.inputs.workload.sources import BATCH_REQUESTS, SessionShape, SessionSource
+from sim.inputs.workload.sources import SessionShape
 from sim.inputs.workload.traces.formats import trace_files
 from sim.inputs.workload.traces.replay import replay
 
-# Fewer than these say too little about the traffic to draw from.
+# A smaller trace says too little about the traffic to be used as a sample.
 LEAST_SESSIONS = 8
 LEAST_REQUESTS = 100
-_MOST_PAST_SESSIONS = 1_000_000  # whose starts are drawn, to find those that are still open
-_USUAL_PAUSE_PERCENTILE = 99.5
-_LEAST_BLOCK_SESSIONS = 256
-_BLOCKS_A_LONGEST_SESSION = 16
+_LONG_PAUSE_PERCENTILE = 99.5
+
+# These settings do not change the sample. Resetting them lets every load use one cached reading.
+_NEUTRAL_LOAD = {
+    "rate": 1.0,
+    "users": None,
+    "concurrency": None,
+    "profile": None,
+    "burstiness": 1.0,
+    "copies": 1.0,
+    "sessions": None,
+}
 
 
 @dataclass(frozen=True)
 class SessionSample:
-    """Nothing in it is ever changed, since runs share it."""
+    """The recorded sessions. Runs share one sample, so nothing in it may be changed."""
 
-    sessions: list[list[Request]]  # each is timed from its own start
-    common_text: set[Segment]
+    sessions: list[list[Request]]  # arrival times count from the start of each session
+    shared_segments: set[Segment]
     reuse_known: bool
     notes: tuple[str, ...]
 
     @property
-    def usual_pause_s(self) -> float:
-        """The longest time between two requests of a session, but for a few."""
-        pauses_s = [
-            later.arrival_s - earlier.arrival_s
-            for session in self.sessions
-            for earlier, later in pairwise(session)
-        ]
-        return float(np.percentile(pauses_s, _USUAL_PAUSE_PERCENTILE))
+    def long_pause_s(self) -> float:
+        """The longest time between two consecutive requests of a session, ignoring outliers."""
+        pauses_s = []
+        for session in self.sessions:
+            pauses_s += [
+                later.arrival_s - earlier.arrival_s for earlier, later in pairwise(session)
+            ]
+        return float(np.percentile(pauses_s, _LONG_PAUSE_PERCENTILE))
 
-    def shape(self, lag_s: float) -> SessionShape:
+    def shape(self, lookback_s: float) -> SessionShape:
         requests = [request for session in self.sessions for request in session]
-        length_s = float(np.median([session[-1].arrival_s for session in self.sessions]))
-        return SessionShape.of(requests, len(self.sessions), length_s, lag_s)
+        median_length_s = float(np.median([session[-1].arrival_s for session in self.sessions]))
+        return SessionShape.of(requests, len(self.sessions), median_length_s, lookback_s)
 
 
-class TextCopies:
-    """Copies of recorded requests, in which the text that no two sessions share is new."""
-
-    def __init__(self, common_text: set[Segment]) -> None:
-        self._common_text = common_text
-        self._copies: dict[tuple[int, Segment], Segment] = {}
-
-    def request(self, recorded: Request, start_s: float, copy: int, session: int) -> Request:
-        """Requests with the same `copy` share their private text as the recorded ones do."""
-        request = Request(
-            start_s + recorded.arrival_s,
-            recorded.prompt_tokens,
-            recorded.output_tokens,
-            self._content(recorded.content, copy),
-            session,
-        )
-        request.think_s = recorded.think_s
-        return request
-
-    def _content(self, recorded: Segment | None, copy: int) -> Segment | None:
-        uncopied = []
-        while recorded and recorded not in self._common_text:
-            if (copy, recorded) in self._copies:
-                break
-            uncopied.append(recorded)
-            recorded = recorded.parent
-        content = recorded and self._copies.get((copy, recorded), recorded)
-        for segment in reversed(uncopied):
-            content = self._copies[copy, segment] = Segment(content, segment.tokens)
-        return content
-
-
-def session_sample(spec: Trace, at: KeyPath) -> SessionSample | None:
-    """Return None for a trace that has no sessions, or too few."""
-    files = [file for file in trace_files(Path(spec.path)) if file.is_file()]
-    versions = tuple((file.stat().st_mtime_ns, file.stat().st_size) for file in files)
-    unpaced = {
-        "rate": 1.0,
-        "users": None,
-        "concurrency": None,
-        "profile": None,
-        "burstiness": 1.0,
-        "copies": 1.0,
-        "sessions": None,
-    }
+def session_sample(spec: Trace, key_path: KeyPath) -> SessionSample | None:
+    """Read a trace as a sample. Return None if it has no multi-turn sessions, or is too small."""
+    file_stats = [file.stat() for file in trace_files(Path(spec.path)) if file.is_file()]
+    file_versions = tuple((stat.st_mtime_ns, stat.st_size) for stat in file_stats)
     try:
-        return _read_sample(spec.model_copy(update=unpaced), versions)
+        return _read_sample(spec.model_copy(update=_NEUTRAL_LOAD), file_versions)
     except BadKey as error:
-        raise BadKey((*at, *error.path), str(error)) from None
+        raise BadKey((*key_path, *error.path), str(error)) from None
 
 
 @lru_cache(maxsize=2)  # a search draws from one trace at many rates
 def _read_sample(spec: Trace, file_versions: tuple[tuple[int, int], ...]) -> SessionSample | None:
+    """Read the sample. `file_versions` is only a cache key, so that an edited file is reread."""
     trace = replay(spec, Streams(0))
-    sessions: dict[int, list[Request]] = defaultdict(list)
-    for request in trace.requests:
-        sessions[request.session].append(request)
-    has_turns = len(sessions) < len(trace.requests)
-    if not has_turns or len(sessions) < LEAST_SESSIONS or len(trace.requests) < LEAST_REQUESTS:
+    sessions = group_by_session(trace.requests)
+    is_multi_turn = len(sessions) < len(trace.requests)
+    is_large_enough = len(sessions) >= LEAST_SESSIONS and len(trace.requests) >= LEAST_REQUESTS
+    if not is_multi_turn or not is_large_enough:
         return None
-    for session in sessions.values():
+
+    for session in sessions:
         start_s = session[0].arrival_s
         for request in session:
             request.arrival_s -= start_s
-    common_text = _common_text(list(sessions.values())) if trace.shares_across_sessions else set()
-    return SessionSample(
-        list(sessions.values()), common_text, trace.reuse_known, tuple(trace.notes)
-    )
+
+    shared_segments: set[Segment] = set()
+    if trace.shares_across_sessions:
+        shared_segments = _segments_in_several_sessions(sessions)
+    return SessionSample(sessions, shared_segments, trace.reuse_known, tuple(trace.notes))
 
 
-def _common_text(sessions: list[list[Request]]) -> set[Segment]:
-    users: Counter[Segment] = Counter()
+def _segments_in_several_sessions(sessions: list[list[Request]]) -> set[Segment]:
+    session_counts: Counter[Segment] = Counter()
     for session in sessions:
         used: set[Segment] = set()
         for request in session:
@@ -132,107 +105,56 @@ def _common_text(sessions: list[list[Request]]) -> set[Segment]:
                 if segment in used:
                     break
                 used.add(segment)
-        users.update(used)
-    return {segment for segment, count in users.items() if count > 1}
+        session_counts.update(used)
+    return {segment for segment, count in session_counts.items() if count > 1}
 
 
-class DrawnSessions(SessionSource):
-    """Sessions are drawn in laps.
+def requests_between(
+    session: list[Request], start_s: float, from_s: float, until_s: float
+) -> list[Request]:
+    """Return the requests that arrive in [from_s, until_s) if the session starts at `start_s`."""
+    arrival_s = attrgetter("arrival_s")
+    first = bisect_left(session, from_s - start_s, key=arrival_s)
+    stop = bisect_left(session, until_s - start_s, key=arrival_s)
+    return session[first:stop]
 
-    A lap has each of the sample's sessions once, with private text of its own.
 
-    A session may pause for hours, so the past is made by slices of time and not by whole sessions.
-    A slice has the requests that arrive in it, however long ago their sessions started.
-    """
+class RequestCopier:
+    """Copies recorded requests. The copies keep the shared text and get new private text."""
 
-    def __init__(self, spec: Trace, sample: SessionSample, seed: int, part: int) -> None:
-        assert spec.rate
-        self.rate = spec.rate * spec.copies
-        self.measured_sessions = max(
-            1, round((spec.sessions or len(sample.sessions)) * spec.copies)
+    def __init__(self, shared_segments: set[Segment]) -> None:
+        self._shared_segments = shared_segments
+        self._copies: dict[tuple[int, Segment], Segment] = {}  # by copy id and recorded segment
+
+    def copy(self, recorded: Request, start_s: float, copy_id: int, session: int) -> Request:
+        """Return a copy of a request for a session that starts at `start_s`.
+
+        Requests with the same `copy_id` share private text just as the recorded requests do.
+        """
+        return Request(
+            start_s + recorded.arrival_s,
+            recorded.prompt_tokens,
+            recorded.output_tokens,
+            self._copy_content(recorded.content, copy_id),
+            session,
+            think_s=recorded.think_s,
         )
-        self.common_text = sample.common_text
-        self.reuse_known = sample.reuse_known
-        self.notes = sample.notes
-        self._arrivals = spec.model_copy(update={"rate": self.rate})
-        self._sample = sample.sessions
-        self._seed = seed
-        self._part = part
-        self._copies = TextCopies(sample.common_text)
-        self._orders: dict[int, np.ndarray] = {}  # by block
 
-        self._lengths_s = np.array([session[-1].arrival_s for session in self._sample])
-        longest_s = float(self._lengths_s.max())
-        self._reach_s = min(longest_s, _MOST_PAST_SESSIONS / self.rate)
-        block = max(_LEAST_BLOCK_SESSIONS, self._reach_s * self.rate / _BLOCKS_A_LONGEST_SESSION)
-        self._block_laps = math.ceil(block / len(self._sample))
-        # When the sessions of the past start and end. Session -1 comes first.
-        self._starts_s = np.empty(0)
-        self._ends_s = np.empty(0)
+    def _copy_content(self, segment: Segment | None, copy_id: int) -> Segment | None:
+        # Walk towards the start of the prompt, until a segment is shared or already has a copy.
+        to_copy = []
+        content = None
+        while segment is not None:
+            if segment in self._shared_segments:
+                content = segment
+                break
+            if (copy_id, segment) in self._copies:
+                content = self._copies[copy_id, segment]
+                break
+            to_copy.append(segment)
+            segment = segment.parent
 
-        self.pause_s = sample.usual_pause_s
-        self.shape = sample.shape(lag_s=longest_s - self._reach_s)
-
-    def sessions(self, first: int, count: int) -> list[Request]:
-        starts_s = Streams(self._seed, self._part, first).arrivals(self._arrivals, count)
-        return [
-            request
-            for number, start_s in enumerate(starts_s, first)
-            for request in self._requests(number, start_s, -math.inf, math.inf)
-        ]
-
-    def earlier(self, timed_from_s: float, end_s: float) -> list[Request]:
-        """The first slice is all of the timed part, within which requests wait for each other."""
-        if self.start_s == 0:
-            from_s, until_s = timed_from_s, end_s
-        else:
-            until_s = self.start_s
-            from_s = until_s - BATCH_REQUESTS / (self.rate * self.shape.requests)
-        self.start_s = from_s
-        while len(self._starts_s) / self.rate < self._reach_s - from_s:
-            self._draw_earlier_block()
-        open_then = np.flatnonzero((self._starts_s < until_s) & (self._ends_s >= from_s)).tolist()
-        return [
-            request
-            for i in open_then
-            for request in self._requests(-1 - i, float(self._starts_s[i]), from_s, until_s)
-        ]
-
-    @property
-    def _block_sessions(self) -> int:
-        return self._block_laps * len(self._sample)
-
-    def _order(self, block: int) -> np.ndarray:
-        """Return which session of the sample each session of a block is."""
-        if block not in self._orders:
-            laps = np.tile(np.arange(len(self._sample)), (self._block_laps, 1))
-            stream = Streams(self._seed, self._part, block).stream("laps")
-            self._orders[block] = stream.permuted(laps, axis=1).ravel()
-        return self._orders[block]
-
-    def _draw_earlier_block(self) -> None:
-        first = -len(self._starts_s) - self._block_sessions
-        starts_s = np.array(
-            Streams(self._seed, self._part, first).arrivals(self._arrivals, self._block_sessions)
-        )
-        ends_s = starts_s + self._lengths_s[self._order(first // self._block_sessions)]
-        self._starts_s = np.append(self._starts_s, starts_s[::-1])
-        self._ends_s = np.append(self._ends_s, ends_s[::-1])
-
-    def _requests(
-        self, number: int, start_s: float, from_s: float, until_s: float
-    ) -> list[Request]:
-        """Return those requests of a session that arrive between two times."""
-        block, position = divmod(number, self._block_sessions)
-        recorded = self._sample[self._order(block)[position]]
-        first, stop = (
-            bisect_left(recorded, s - start_s, key=attrgetter("arrival_s"))
-            for s in (from_s, until_s)
-        )
-        lap = number // len(self._sample)
-        requests: list[Request] = []
-        for recorded_request in recorded[first:stop]:
-            request = self._copies.request(recorded_request, start_s, lap, number)
-            request.after = tuple(requests[-1:])
-            requests.append(request)
-        return requests
+        for segment in reversed(to_copy):
+            content = Segment(content, segment.tokens)
+            self._copies[copy_id, segment] = content
+        return content

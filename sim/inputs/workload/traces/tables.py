@@ -1,4 +1,4 @@
-"""Formats that give lengths, and perhaps block ids or sessions, in named fields."""
+"""Read traces with one request per row: Mooncake, Bailian, Azure, BurstGPT or custom columns."""
 
 import math
 import re
@@ -8,169 +8,200 @@ from typing import Annotated, Any, ClassVar
 
 import msgspec
 
-from sim.errors import InputError, quoted
+from sim.errors import InputError
 from sim.inputs.files.records import Record, Records, field_name
 from sim.inputs.spec.fields import MAX_TOKENS
 from sim.inputs.spec.workload import Columns, Trace
-from sim.inputs.workload.traces.chains import Chains, text_id
+from sim.inputs.workload.traces.block_ids import read_block_ids
+from sim.inputs.workload.traces.chains import Chains
 from sim.inputs.workload.traces.reader import Reader, Row
 from sim.inputs.workload.traces.times import Time, read_time
 
-_Id = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
-# What each column holds in a line of JSONL that needs no mending.
-_COLUMN_TYPES: dict[str, Any] = {
+# A time column may name its unit, as in "arrival_ms" or "time (s)".
+_UNIT_SUFFIX = re.compile(r"[\W_](?P<unit>s|ms|us|ns)\)?$")
+
+_BlockId = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+_TokenCount = Annotated[int, msgspec.Meta(gt=0, le=MAX_TOKENS)]
+# A JSONL line takes the fast path if its columns have exactly these types.
+_FAST_PATH_TYPES: dict[str, Any] = {
     "time": Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | Annotated[float, msgspec.Meta(ge=0)],
-    "prompt_tokens": Annotated[int, msgspec.Meta(gt=0, le=MAX_TOKENS)],
-    "output_tokens": Annotated[int, msgspec.Meta(gt=0, le=MAX_TOKENS)],
+    "prompt_tokens": _TokenCount,
+    "output_tokens": _TokenCount,
     "session": str | int | None,
-    "hash_ids": list[_Id],
+    "hash_ids": list[_BlockId],
 }
 
 
 class TableReader(Reader):
-    """Any CSV or JSONL, by the user's `columns`. The published formats are fixed columns."""
+    """Reads any CSV or JSONL file, using the scenario's `columns` to find the fields.
 
-    fields = "any, with a column mapping"
-    names: ClassVar[dict[str, str]] = {}
+    Each published format is a subclass that sets `fixed_columns` instead.
+    """
+
+    expected_fields = "any, with a column mapping"
+    fixed_columns: ClassVar[Columns | None] = None
 
     def __init__(self, spec: Trace, records: Records, first: Record) -> None:
         super().__init__(spec, records, first)
-        columns = self._columns_of(spec)
+        columns = self.fixed_columns or spec.columns
         assert columns
         self._columns = columns
-        suffix = re.search(r"[\W_](s|ms|us|ns)\)?$", (columns.time or "").lower())
-        self.time_unit = suffix[1] if suffix else self.time_unit
+
+        unit_suffix = _UNIT_SUFFIX.search((columns.time or "").lower())
+        if unit_suffix:
+            self.time_unit = unit_suffix["unit"]
+
         self._chains = None
         if columns.hash_ids:
-            stated = records.count(first, "block_tokens") if "blocktokens" in first else None
-            self.block_tokens = spec.block_tokens or stated or self.block_tokens
-            if not self.block_tokens:
-                raise records.error(
-                    "the block size of the hash ids is not known; set block_tokens (--block-tokens)"
-                )
+            self.block_tokens = self._find_block_tokens(first)
             self._chains = Chains(self.block_tokens)
-        self.typed = _decoder(columns, records)
+        self.fast_decoder = _make_fast_decoder(columns, records)
 
-    @classmethod
-    def _columns_of(cls, spec: Trace) -> Columns | None:
-        return Columns.model_validate(cls.names) if cls.names else spec.columns
+    def _find_block_tokens(self, first: Record) -> int:
+        """Take the block size from the scenario, or else the file, or else the format's default."""
+        stated_in_file = None
+        if "blocktokens" in first:
+            stated_in_file = self.records.count(first, "block_tokens")
+        block_tokens = self.spec.block_tokens or stated_in_file or self.block_tokens
+        if not block_tokens:
+            raise self.records.error(
+                "the block size of the hash ids is not known; set block_tokens (--block-tokens)"
+            )
+        return block_tokens
 
     @classmethod
     def recognizes(cls, names: Collection[str], spec: Trace) -> bool:
-        columns = cls._columns_of(spec)
+        columns = cls.fixed_columns or spec.columns
         if columns is None:
             return False
-        needed = (
-            cls.names.keys() - {"session", "hash_ids"} if cls.names else columns.model_fields_set
-        )
-        return all(
-            field_name(getattr(columns, key) or "") in names
-            for key in needed
-            if getattr(columns, key)
-        )
+        required = [columns.time, columns.prompt_tokens, columns.output_tokens]
+        if cls.fixed_columns is None:  # every column that the user names must be there
+            required += [columns.session, columns.hash_ids]
+        return all(field_name(column) in names for column in required if column)
 
     def rows(self, record: Any) -> Iterable[Row]:
+        """Read either a generic `Record`, or a struct that `fast_decoder` has already validated."""
         if isinstance(record, dict):
-            return self._mended_rows(record)
+            return self._parse_record(record)
         ids = array("q")
-        ids.fromlist(record.hash_ids or [])  # quicker than giving the list to `array`
-        time, prompt, output = record.time, record.prompt_tokens, record.output_tokens
-        return (self._row(time, prompt, output, record.session, ids, record.answer_ids),)
+        ids.fromlist(record.hash_ids or [])  # this is faster than passing the list to `array`
+        row = self._make_row(
+            record.time,
+            record.prompt_tokens,
+            record.output_tokens,
+            record.session,
+            ids,
+            record.answer_ids,
+        )
+        return (row,)
 
-    def _mended_rows(self, record: Record) -> Iterable[Row]:
-        columns, records = self._columns, self.records
-        prompt = records.count(record, columns.prompt_tokens)
-        output = records.count(record, columns.output_tokens)
-        if not 0 < prompt <= MAX_TOKENS or output > MAX_TOKENS:
+    def _parse_record(self, record: Record) -> Iterable[Row]:
+        """Read a CSV row or an irregular JSON record, converting and checking each field."""
+        columns = self._columns
+        records = self.records
+        prompt_tokens = records.count(record, columns.prompt_tokens)
+        output_tokens = records.count(record, columns.output_tokens)
+        if not 0 < prompt_tokens <= MAX_TOKENS or output_tokens > MAX_TOKENS:
             raise records.error(
                 f"a prompt has 1 to {MAX_TOKENS:,} tokens, and an answer no more; correct the row"
             )
-        if not output:
+        if not output_tokens:
             self.notes["with no output tokens, given one"] += 1
-        time = read_time(records, record, columns.time) if columns.time else None
-        session = record.get(field_name(columns.session)) if columns.session else None
-        ids = answer_ids = array("q")
-        if columns.hash_ids:
-            ids = block_ids(records, record.get(field_name(columns.hash_ids)), columns.hash_ids)
-            answer_ids = block_ids(records, record.get("answerids", []), "answer_ids")
-        return (self._row(time, prompt, output or 1, session, ids, answer_ids),)
+            output_tokens = 1
 
-    def _row(
+        time = None
+        if columns.time:
+            time = read_time(records, record, columns.time)
+        session = None
+        if columns.session:
+            session = record.get(field_name(columns.session))
+        ids = array("q")
+        answer_ids: Sequence[int] = ()
+        if columns.hash_ids:
+            raw_ids = record.get(field_name(columns.hash_ids))
+            ids = read_block_ids(records, raw_ids, columns.hash_ids)
+            answer_ids = read_block_ids(records, record.get("answerids", []), "answer_ids")
+        return (self._make_row(time, prompt_tokens, output_tokens, session, ids, answer_ids),)
+
+    def _make_row(
         self,
         time: Time | None,
-        prompt: int,
-        output: int,
+        prompt_tokens: int,
+        output_tokens: int,
         session: Any,
         ids: "array[int]",
         answer_ids: Sequence[int],
     ) -> Row:
         content = None
         if self._chains:
-            blocks, rest = divmod(prompt, self._chains.block_tokens)
-            if not blocks <= len(ids) <= blocks + (rest > 0):
-                raise self._misfit(len(ids), prompt)
-            whole = ids[:blocks]
+            # A partial last block may have an id, but only full blocks can be cached.
+            full_blocks, leftover_tokens = divmod(prompt_tokens, self._chains.block_tokens)
+            max_ids = full_blocks + 1 if leftover_tokens else full_blocks
+            if not full_blocks <= len(ids) <= max_ids:
+                raise self._block_size_error(len(ids), prompt_tokens)
+            cacheable_ids = ids[:full_blocks]
             if answer_ids:
-                whole.extend(answer_ids)
-            content = self._chains.add(whole)
-        name = None if session is None or session == "" else str(session)
-        return Row(time, prompt, output, content, name, ids[-1] if ids else 0)
+                cacheable_ids.extend(answer_ids)
+            content = self._chains.add(cacheable_ids)
+
+        session_name = None
+        if session not in (None, ""):
+            session_name = str(session)
+        # Published traces number blocks in order of first appearance. The last id therefore
+        # recovers the order of rows that have the same time.
+        tie_breaker = ids[-1] if ids else 0
+        return Row(time, prompt_tokens, output_tokens, content, session_name, tie_breaker)
 
     def finish(self, rows: list[Row]) -> list[Row]:
-        self._chains = None  # its ids take more memory than the requests
+        self._chains = None  # free the block ids, which take more memory than the requests
         return rows
 
-    def _misfit(self, ids: int, prompt: int) -> InputError:
-        guess = f"; these suggest {2 ** math.ceil(math.log2(max(1, prompt / ids)))}" if ids else ""
+    def _block_size_error(self, id_count: int, prompt_tokens: int) -> InputError:
+        hint = ""
+        if id_count:
+            tokens_per_id = max(1, prompt_tokens / id_count)
+            next_power_of_two = 2 ** math.ceil(math.log2(tokens_per_id))
+            hint = f"; these suggest {next_power_of_two}"
         return self.records.error(
-            f"{ids} hash_ids for {prompt} tokens do not fit a block size of "
-            f"{self.block_tokens}{guess}; set block_tokens (--block-tokens), or correct the row"
+            f"{id_count} hash_ids for {prompt_tokens} tokens do not fit a block size of "
+            f"{self.block_tokens}{hint}; set block_tokens (--block-tokens), or correct the row"
         )
 
 
-def _decoder(columns: Columns, records: Records) -> msgspec.json.Decoder[Any] | None:
-    """Return a decoder of lines that spell the columns as the current one does."""
-    named = [column for column in _COLUMN_TYPES if getattr(columns, column)]
-    spellings = {column: records.spelled(field_name(getattr(columns, column))) for column in named}
+def _make_fast_decoder(columns: Columns, records: Records) -> msgspec.json.Decoder[Any] | None:
+    """Return a decoder for JSONL lines that spell their fields as the current record does."""
+    struct_fields: list[Any] = []
+    spellings = {}
+    absent_columns: dict[str, None] = {}  # these become class attributes, so they read as None
+    for column, column_type in _FAST_PATH_TYPES.items():
+        name = getattr(columns, column)
+        if name:
+            struct_fields.append((column, column_type))
+            spellings[column] = records.spelled(field_name(name))
+        else:
+            absent_columns[column] = None
+    struct_fields.append(("answer_ids", tuple[_BlockId, ...], ()))  # optional, and empty by default
     spellings["answer_ids"] = records.spelled("answerids", "answer_ids")
-    fields: list[Any] = [
-        *((column, _COLUMN_TYPES[column]) for column in named),
-        ("answer_ids", tuple[_Id, ...], ()),
-    ]
-    unnamed = {column: None for column in _COLUMN_TYPES if column not in named}
+
     try:
-        line = msgspec.defstruct("Line", fields, rename=spellings, namespace=unnamed, gc=False)
-    except ValueError:  # two columns are one field, or a name has a quote in it
+        line_type = msgspec.defstruct(
+            "Line", struct_fields, rename=spellings, namespace=absent_columns, gc=False
+        )
+    except ValueError:  # two columns name the same field, or a name contains a quote
         return None
-    return msgspec.json.Decoder(line)
+    return msgspec.json.Decoder(line_type)
 
 
-def block_ids(records: Records, value: Any, name: str) -> "array[int]":
-    if isinstance(value, str):
-        value = re.findall(r"[^\s,;|\[\]'\"]+", value)
-    if not isinstance(value, list):
-        raise records.error(f"{name}: expected a list of block ids, found {quoted(value)}")
-    try:
-        return array("q", value)
-    except (TypeError, OverflowError):
-        if not all(isinstance(item, str | int | float) for item in value):
-            raise records.error(f"{name}: an id is a number or text, not {quoted(value)}") from None
-        return array("q", [_as_id(item) for item in value])
-
-
-def _as_id(item: str | float) -> int:
-    text = str(item).removesuffix(".0")
-    return int(text) if re.fullmatch(r"-?\d{1,18}", text) else text_id(text)
-
-
-class Mooncake(TableReader):
-    fields = "timestamp, input_length, output_length, hash_ids"
-    names: ClassVar = {
-        "time": "timestamp",
-        "prompt_tokens": "input_length",
-        "output_tokens": "output_length",
-        "hash_ids": "hash_ids",
-    }
+class MooncakeReader(TableReader):
+    expected_fields = "timestamp, input_length, output_length, hash_ids"
+    fixed_columns = Columns.model_validate(
+        {
+            "time": "timestamp",
+            "prompt_tokens": "input_length",
+            "output_tokens": "output_length",
+            "hash_ids": "hash_ids",
+        }
+    )
     time_unit = "ms"
     block_tokens = 512
 
@@ -179,8 +210,10 @@ class Mooncake(TableReader):
         return "hashids" in names and ("inputlength" in names or "outputlength" in names)
 
 
-class Bailian(Mooncake):
-    fields = "those and chat_id"
+class BailianReader(MooncakeReader):
+    """Bailian's traces have Mooncake's fields, with another time unit and block size."""
+
+    expected_fields = "those and chat_id"
     time_unit = "s"
     block_tokens = 16
 
@@ -189,27 +222,27 @@ class Bailian(Mooncake):
         return "chatid" in names and super().recognizes(names, spec)
 
 
-class Azure(TableReader):
-    fields = "TIMESTAMP, ContextTokens, GeneratedTokens"
-    names: ClassVar = {
-        "time": "TIMESTAMP",
-        "prompt_tokens": "ContextTokens",
-        "output_tokens": "GeneratedTokens",
-    }
+class AzureReader(TableReader):
+    expected_fields = "TIMESTAMP, ContextTokens, GeneratedTokens"
+    fixed_columns = Columns.model_validate(
+        {"time": "TIMESTAMP", "prompt_tokens": "ContextTokens", "output_tokens": "GeneratedTokens"}
+    )
 
 
-class BurstGpt(TableReader):
-    fields = "Timestamp, Request tokens, Response tokens"
-    names: ClassVar = {
-        "time": "Timestamp",
-        "prompt_tokens": "Request tokens",
-        "output_tokens": "Response tokens",
-        "session": "Session ID",
-    }
+class BurstGptReader(TableReader):
+    expected_fields = "Timestamp, Request tokens, Response tokens"
+    fixed_columns = Columns.model_validate(
+        {
+            "time": "Timestamp",
+            "prompt_tokens": "Request tokens",
+            "output_tokens": "Response tokens",
+            "session": "Session ID",
+        }
+    )
     time_unit = "s"
 
-    def _mended_rows(self, record: Record) -> Iterable[Row]:
+    def _parse_record(self, record: Record) -> Iterable[Row]:
         if self.records.count(record, "Response tokens") == 0:
             self.notes["with no response tokens, left out as failed requests"] += 1
             return ()
-        return super()._mended_rows(record)
+        return super()._parse_record(record)

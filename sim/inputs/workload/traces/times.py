@@ -1,4 +1,4 @@
-"""Arrival times: dates, epoch times or offsets."""
+"""Parse the times in a trace, which may be dates, Unix times or offsets from its start."""
 
 import re
 from collections.abc import Sequence
@@ -10,93 +10,114 @@ from dateutil import parser
 from sim.errors import InputError, quoted
 from sim.inputs.files.records import Record, Records, field_name
 
-Time = float | timedelta  # a number in a unit not yet known, or a date as time since the epoch
+# A number is in a unit that is not known yet. A date is held as the time since the Unix epoch.
+Time = float | timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
-_EPOCH_RANGE_S = (946_684_800, 4_102_444_800)  # the years 2000 to 2100
+_MICROSECONDS_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+_YEAR_2000_S = 946_684_800
+_YEAR_2100_S = 4_102_444_800
+_MAX_SPAN_US = 1e15  # a little over 30 years
+_MAX_DATE_CHARS = 60
+
+# A number as spreadsheets write it, with any thousands separator and a decimal point or comma.
 _NUMBER = re.compile(r"[+-]?(\d[\d\s'\u2019]*([,.]\d{3})*)?[,.]?\d*([eE][+-]?\d+)?")
+_DOTTED_DATE = re.compile(r"^(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d{4})")
+_YEAR_AND_TIME_OF_DAY = re.compile(r"\d{4}.*\d:\d\d|\d:\d\d.* \d{4}")  # in either order
 
 
 def read_time(records: Records, record: Record, name: str) -> Time:
+    """Return the time in the field `name`. A date without a time zone is taken as UTC."""
     value = record.get(field_name(name))
     if type(value) is int and 0 <= value < 2**63:
-        return value
+        return value  # kept as an int, because a float would round a time in nanoseconds
     if not isinstance(value, str) or _NUMBER.fullmatch(value.strip()):
         return records.number(record, name)
+
     try:
-        moment = datetime.fromisoformat(value)
+        date = datetime.fromisoformat(value)
     except ValueError:
-        readings = _readings(value)
-        if len(readings) != 1:
+        possible_dates = _possible_dates(value)
+        if len(possible_dates) != 1:
             raise records.error(
                 f"{name}: {quoted(value)} is not a number or an unambiguous date; write it as "
                 "2023-11-16 18:17:03"
             ) from None
-        moment = readings.pop()
-    return moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+        date = possible_dates.pop()
+    return date.replace(tzinfo=date.tzinfo or UTC) - _EPOCH
 
 
-def _readings(text: str) -> set[datetime]:
-    """The moments that a date in some other form could mean. With dots, the day comes first."""
-    text = re.sub(r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1", text.strip())
-    if len(text) > 60 or not re.search(r"\d{4}.*\d:\d\d|\d:\d\d.* \d{4}", text):
+def _possible_dates(text: str) -> set[datetime]:
+    """Return every meaning of a date that is not in ISO format. 01/03/2024 has two, for example."""
+    # A date with dots always has the day first.
+    text = _DOTTED_DATE.sub(r"\g<year>-\g<month>-\g<day>", text.strip())
+    if len(text) > _MAX_DATE_CHARS or not _YEAR_AND_TIME_OF_DAY.search(text):
         return set()
-    day_orders = (False,) if text[:4].isdigit() else (False, True)
+
+    starts_with_year = text[:4].isdigit()
     try:
-        # Without a default, dateutil fills a missing part of the date from the clock.
-        return {parser.parse(text, default=_EPOCH, dayfirst=day_first) for day_first in day_orders}
+        # Without a default, dateutil would fill a missing part of the date from today's date.
+        dates = {parser.parse(text, default=_EPOCH, dayfirst=False)}
+        if not starts_with_year:
+            dates.add(parser.parse(text, default=_EPOCH, dayfirst=True))
     except (ValueError, OverflowError):
         return set()
+    return dates
 
 
 def seconds_between(start: Time, end: Time | None, unit: str) -> float | None:
+    """Return None if `end` is missing, or if one time is a date and the other is a number."""
     if isinstance(start, timedelta) and isinstance(end, timedelta):
         return (end - start).total_seconds()
-    if isinstance(start, timedelta) or isinstance(end, timedelta) or end is None:
+    if end is None or isinstance(start, timedelta) or isinstance(end, timedelta):
         return None
-    return (end - start) * _MICROSECONDS[unit] / 1e6
+    return _to_seconds(end - start, unit)
 
 
 def offsets_s(
-    times: Sequence[Time], given: str | None, usual: str | None, where: str
+    times: Sequence[Time], user_unit: str | None, format_unit: str | None, path: str
 ) -> list[float]:
-    """Seconds from the earliest, to the microsecond.
+    """Return the seconds from the earliest time to each time, rounded to the microsecond.
 
-    `given` is the user's unit and `usual` the format's.
+    Numbers are in `user_unit` if it is given. Otherwise the unit is inferred from `format_unit`
+    and the size of the numbers. `path` names the trace in errors.
     """
-    kinds = set(map(type, times))
-    if timedelta not in kinds:
+    types = set(map(type, times))
+    if timedelta not in types:
         numbers = np.array(times)
         earliest = numbers.min()
-        microseconds = np.rint(
-            (numbers - earliest) * _MICROSECONDS[given or _unit_of(float(earliest), usual, where)]
-        )
-    elif len(kinds) == 1:
-        microseconds = np.array(times, "timedelta64[us]").astype(np.int64)
+        unit = user_unit or _infer_unit(float(earliest), format_unit, path)
+        times_us = np.rint((numbers - earliest) * _MICROSECONDS_PER_UNIT[unit])
+    elif types == {timedelta}:
+        times_us = np.array(times, "timedelta64[us]").astype(np.int64)
     else:
         raise InputError(
-            f"{where}: some times are dates and some are numbers; write them all one way"
+            f"{path}: some times are dates and some are numbers; write them all one way"
         )
-    if np.ptp(microseconds) > 1e15:
+
+    if np.ptp(times_us) > _MAX_SPAN_US:
         raise InputError(
-            f"{where}: its times span over 30 years; check time_unit, and look for a stray value"
+            f"{path}: its times span over 30 years; check time_unit, and look for a stray value"
         )
-    offsets: list[float] = ((microseconds - microseconds.min()) / 1e6).tolist()
+    offsets: list[float] = ((times_us - times_us.min()) / 1e6).tolist()
     return offsets
 
 
-def _unit_of(earliest: float, usual: str | None, where: str) -> str:
-    low, high = _EPOCH_RANGE_S
-    epoch = next(
-        (unit for unit, scale in _MICROSECONDS.items() if low <= earliest * scale / 1e6 < high),
-        None,
-    )
-    # A format's own unit beats the guess, unless it would put the trace past the year 2100.
-    stated = usual if usual and earliest * _MICROSECONDS[usual] / 1e6 < high else None
-    if unit := stated or epoch or usual:
-        return unit
+def _infer_unit(earliest: float, format_unit: str | None, path: str) -> str:
+    # Trust the format's own unit, unless it would put the trace past the year 2100.
+    if format_unit and _to_seconds(earliest, format_unit) < _YEAR_2100_S:
+        return format_unit
+    # Otherwise look for the unit that makes the number a Unix time in this century.
+    for unit in _MICROSECONDS_PER_UNIT:
+        if _YEAR_2000_S <= _to_seconds(earliest, unit) < _YEAR_2100_S:
+            return unit
+    if format_unit:
+        return format_unit
     raise InputError(
-        f"{where}: its times, from {earliest:g}, could be seconds or milliseconds; "
+        f"{path}: its times, from {earliest:g}, could be seconds or milliseconds; "
         "set time_unit to s or ms (--time-unit)"
     )
+
+
+def _to_seconds(value: float, unit: str) -> float:
+    return value * _MICROSECONDS_PER_UNIT[unit] / 1e6

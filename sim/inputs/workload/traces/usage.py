@@ -1,4 +1,4 @@
-"""The token counts that an API reports with an answer. Each provider has its own words for them."""
+"""Read the token counts in an API response's `usage`, under any provider's field names."""
 
 from typing import NamedTuple
 
@@ -8,44 +8,57 @@ from sim.inputs.workload.request import Billed
 
 
 class TokenUsage(NamedTuple):
-    """A count is 0 where the log has none."""
+    """The counts of one call. A count is 0 if the log does not have it."""
 
     prompt_tokens: int = 0
     output_tokens: int = 0
-    billed: Billed | None = None
+    billed: Billed | None = None  # None if the log says nothing about caching
 
 
 def read_usage(records: Records, usage: Record) -> TokenUsage:
-    def count(within: Record, *names: str) -> int | None:
-        name = next((name for name in names if within.get(field_name(name)) is not None), None)
-        found = records.count(within, name) if name else None
-        if found and found > MAX_TOKENS:
+    prompt_tokens = _read_count(records, usage, "prompt_tokens") or 0
+
+    # Anthropic reports cache reads and writes separately, and leaves them out of `input_tokens`.
+    cache_read = _read_count(records, usage, "cache_read_input_tokens")
+    cache_written = _read_count(records, usage, "cache_creation_input_tokens")
+    if not prompt_tokens:
+        input_tokens = _read_count(records, usage, "input_tokens") or 0
+        prompt_tokens = input_tokens + (cache_read or 0) + (cache_written or 0)
+
+    # The other providers include these counts in the prompt's length.
+    details = usage | section(usage, "prompttokensdetails", "inputtokensdetails")
+    if cache_read is None:
+        cache_read = _read_count(records, details, "cached_tokens", "prompt_cache_hit_tokens")
+    if cache_written is None:
+        cache_written = _read_count(records, details, "cache_write_tokens")
+
+    read_tokens = cache_read or 0
+    written_tokens = cache_written or 0
+    if prompt_tokens and read_tokens + written_tokens > prompt_tokens:
+        raise records.error(
+            f"more tokens are cached than the {prompt_tokens:,} of the prompt; correct the record"
+        )
+
+    writes_by_ttl = section(usage, "cachecreation")
+    hour_tokens = _read_count(records, writes_by_ttl, "ephemeral_1h_input_tokens") or 0
+    hour_tokens = min(hour_tokens, written_tokens)
+    billed = None
+    if cache_read is not None or cache_written is not None:
+        billed = Billed(read_tokens, written_tokens - hour_tokens, hour_tokens)
+
+    output_tokens = _read_count(records, usage, "completion_tokens", "output_tokens") or 0
+    return TokenUsage(prompt_tokens, output_tokens, billed)
+
+
+def _read_count(records: Records, fields: Record, *names: str) -> int | None:
+    """Return the count in the first of the named fields that has a value, or None."""
+    for name in names:
+        if fields.get(field_name(name)) is None:
+            continue
+        tokens = records.count(fields, name)
+        if tokens > MAX_TOKENS:
             raise records.error(
                 f"{name} is past the limit of {MAX_TOKENS:,} tokens; correct the record"
             )
-        return found
-
-    prompt = count(usage, "prompt_tokens") or 0
-    read, written = (
-        count(usage, "cache_read_input_tokens"),
-        count(usage, "cache_creation_input_tokens"),
-    )
-    # Anthropic's `input_tokens` leaves out what was read or written, and every other count includes
-    # it.
-    prompt = prompt or (count(usage, "input_tokens") or 0) + (read or 0) + (written or 0)
-    details = usage | section(usage, "prompttokensdetails", "inputtokensdetails")
-    read = count(details, "cached_tokens", "prompt_cache_hit_tokens") if read is None else read
-    written = count(details, "cache_write_tokens") if written is None else written
-    if (read or 0) + (written or 0) > prompt > 0:
-        raise records.error(
-            f"more tokens are cached than the {prompt:,} of the prompt; correct the record"
-        )
-    for_an_hour = min(
-        count(section(usage, "cachecreation"), "ephemeral_1h_input_tokens") or 0, written or 0
-    )
-    billed = (
-        None
-        if read is None and written is None
-        else Billed(read or 0, (written or 0) - for_an_hour, for_an_hour)
-    )
-    return TokenUsage(prompt, count(usage, "completion_tokens", "output_tokens") or 0, billed)
+        return tokens
+    return None

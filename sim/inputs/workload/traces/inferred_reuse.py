@@ -1,0 +1,61 @@
+"""Infer prefix reuse for logs that have sessions and token counts, but no text or block ids."""
+
+import itertools
+from array import array
+from collections.abc import Collection
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from sim.inputs.workload.traces.chains import Chains
+from sim.inputs.workload.traces.reader import Row
+
+BLOCK_TOKENS = 16
+NOTE = (
+    "with counts and no text, taken to extend their session's last prompt, or else to begin with "
+    "as much of it, or of one common prefix, as the log says was cached"
+)
+
+
+class _Turn(NamedTuple):
+    ids: "array[int]"  # the block ids of the prompt and then the answer
+    prompt_blocks: int
+
+
+def infer_content(rows: list[Row], compacted_rows: Collection[int] = ()) -> list[Row]:
+    """Return the rows with content that is made of invented block ids.
+
+    The rows of each session must be in order. `compacted_rows` holds the indexes of the rows
+    whose history was replaced by a summary.
+    """
+    chains = Chains(BLOCK_TOKENS)
+    # The prefix that all sessions share has the ids 0, 1, 2, ... New text gets -1, -2, -3, ...
+    new_ids = itertools.count(-1, -1)
+    previous_turns: dict[str, _Turn] = {}
+
+    new_rows = []
+    for index, row in enumerate(rows):
+        prompt_blocks = row.prompt_tokens // BLOCK_TOKENS
+        cached_tokens = row.billed.read_tokens if row.billed else 0
+        cached_blocks = min(cached_tokens // BLOCK_TOKENS, prompt_blocks)
+
+        if row.session not in previous_turns:
+            ids = array("q", range(cached_blocks))
+        else:
+            previous = previous_turns[row.session]
+            if index in compacted_rows or prompt_blocks < previous.prompt_blocks:
+                # The history was rewritten, so only the part that the log calls cached is reused.
+                reused_blocks = cached_blocks
+            elif len(previous.ids) <= prompt_blocks:
+                reused_blocks = len(previous.ids)
+            else:
+                # The last answer does not fit in this prompt, so its reasoning has been dropped.
+                reused_blocks = previous.prompt_blocks
+            ids = previous.ids[:reused_blocks]
+
+        total_blocks = (row.prompt_tokens + row.output_tokens) // BLOCK_TOKENS
+        ids.extend(itertools.islice(new_ids, total_blocks - len(ids)))
+        if row.session is not None:
+            previous_turns[row.session] = _Turn(ids, prompt_blocks)
+        new_rows.append(replace(row, content=chains.add(ids)))
+    return new_rows

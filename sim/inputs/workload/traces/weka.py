@@ -1,0 +1,103 @@
+"""Read WEKA's traces of coding agents, which give the block ids of every prompt."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from sim.errors import quoted
+from sim.inputs.files.records import Record, Records, field_name, normalized
+from sim.inputs.spec.fields import MAX_TOKENS
+from sim.inputs.spec.workload import Trace
+from sim.inputs.workload.traces.block_ids import read_block_ids
+from sim.inputs.workload.traces.chains import Chains
+from sim.inputs.workload.traces.reader import Reader, Row
+
+
+class WekaReader(Reader):
+    """Each record is a whole session, with times that count from the session's start.
+
+    An entry in a session's `requests` that has `requests` of its own is a sub-agent, and becomes a
+    separate session.
+    """
+
+    expected_fields = "block_size, requests"
+    time_unit = "s"
+    keeps_sessions = True
+
+    def __init__(self, spec: Trace, records: Records, first: Record) -> None:
+        super().__init__(spec, records, first)
+        self.block_tokens = records.count(first, "block_size")
+        if not 0 < self.block_tokens <= MAX_TOKENS:
+            raise records.error("block_size must be a number of tokens above zero; correct it")
+        self.shares_across_sessions = False
+        self._global_chains = Chains(self.block_tokens)
+        self._session_count = 0
+
+    @classmethod
+    def recognizes(cls, names: Collection[str], spec: Trace) -> bool:
+        return "requests" in names and ("blocksize" in names or "hashidscope" in names)
+
+    def rows(self, record: Record) -> Iterable[Row]:
+        scope = record.get("hashidscope", "local")
+        if scope not in ("local", "global"):
+            raise self.records.error(f"hash_id_scope is local or global, found {quoted(scope)}")
+        block_tokens = self.records.count(record, "block_size")
+        if block_tokens != self.block_tokens:
+            raise self.records.error(
+                f"block_size differs from the first session's {self.block_tokens}; split the trace"
+            )
+
+        if scope == "global":
+            self.shares_across_sessions = True
+            chains = self._global_chains
+        else:
+            chains = Chains(block_tokens)  # these ids match nothing in any other record
+        return list(self._session_rows(record.get("requests"), chains, start_s=0.0))
+
+    def _session_rows(self, entries: Any, chains: Chains, start_s: float) -> Iterator[Row]:
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            raise self.records.error(
+                f"requests: expected a list of objects, found {quoted(entries)}"
+            )
+        self._session_count += 1
+        session = str(self._session_count)
+
+        offset_s = 0.0
+        for index, raw_entry in enumerate(entries):
+            entry = normalized(raw_entry)
+            time_s = self.records.number(entry, "t")
+            # A sub-agent's times may count from its parent's start or from its own. They must
+            # count from its own if its first request would otherwise come before its start.
+            if index == 0 and time_s < start_s:
+                offset_s = start_s
+            if "requests" in entry:
+                yield from self._session_rows(entry["requests"], chains, offset_s + time_s)
+            else:
+                yield self._request_row(entry, chains, session, offset_s + time_s)
+
+    def _request_row(self, request: Record, chains: Chains, session: str, time_s: float) -> Row:
+        prompt_tokens = self.records.count(request, "in")
+        output_tokens = self.records.count(request, "out")
+        if not 0 < prompt_tokens <= MAX_TOKENS or output_tokens > MAX_TOKENS:
+            raise self.records.error(
+                f"a prompt has 1 to {MAX_TOKENS:,} tokens, and an answer no more; correct it"
+            )
+        if not output_tokens:
+            self.notes["with no output tokens, given one"] += 1
+            output_tokens = 1
+
+        ids = read_block_ids(self.records, request.get("hashids"), "hash_ids")
+        full_blocks = prompt_tokens // chains.block_tokens
+        return Row(
+            time_s,
+            prompt_tokens,
+            output_tokens,
+            content=chains.add(ids[:full_blocks]),
+            session=session,
+            think_s=self._optional_number(request, "think_time"),
+            duration_s=self._optional_number(request, "api_time"),
+        )
+
+    def _optional_number(self, request: Record, name: str) -> float | None:
+        if request.get(field_name(name)) is None:
+            return None
+        return self.records.number(request, name)
