@@ -1,4 +1,7 @@
-"""The explorer in a real browser, against a real server."""
+"""The explorer's page in a real browser, against a real server.
+
+Opening a page and waiting for its first run is slow, so each test follows one user's whole visit.
+"""
 
 import json
 import random
@@ -13,7 +16,7 @@ import sim
 from dev.tools.screenshot import serving
 from sim.interfaces.report.view import dollars
 
-# A closed loop is priced without a search, so it is answered in a moment.
+# A closed loop is priced without a search for a fleet, so this scenario is answered in a moment.
 QUICK = """\
 # A comment that must survive.
 model: llama-3.1-8b
@@ -32,7 +35,7 @@ workload:
 policies: [recompute, hbm, load]
 warmup: auto
 """
-NASTY = "<img src=x onerror=alert(1)>"
+HTML_IN_A_NAME = "<img src=x onerror=alert(1)>"  # the page must show this as text
 expect.set_options(timeout=90_000)
 
 
@@ -44,14 +47,24 @@ def address():
 
 @pytest.fixture
 def page(browser, address):
-    """Any script error, dialog or request to another host fails the test."""
+    """A page that shows `QUICK`.
+
+    A script error, dialog or request to another host fails the test.
+    """
+    faults = []
+
+    def check_destination(request):
+        if address not in request.url:
+            faults.append(request.url)
+
     with browser.new_context(
         viewport={"width": 1400, "height": 900}, permissions=["clipboard-read", "clipboard-write"]
     ) as context:
-        page, faults = context.new_page(), []
+        page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
-        page.on("request", lambda request: address in request.url or faults.append(request.url))
+        page.on("request", check_destination)
+
         page.goto(f"{address}#{urlencode({'scenario': QUICK})}")
         expect(control(page, "Size")).to_have_value("100 GB")
         page.get_by_text("The scenario as YAML").click()
@@ -61,10 +74,12 @@ def page(browser, address):
 
 
 def control(page, label):
-    """The label must match whole, since a table of results that arrives later may have the same
-    word in its own.
-    """
+    """Find a control by its exact label. A table of results may have the same word in its label."""
     return page.get_by_label(label, exact=True)
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name)
 
 
 def enter(page, label, text):
@@ -72,133 +87,158 @@ def enter(page, label, text):
     page.keyboard.press("Enter")
 
 
-def finished(page):
+def wait_until_done(page):
     expect(page.locator("#status")).to_have_text("Done.")
 
 
-def scenario_on(page):
-    return sim.load_scenario(yaml.safe_load(page.input_value("#yaml")))
+def run_without_the_page(page):
+    """Run the page's current scenario through the Python API, to compare the page with."""
+    scenario = sim.load_scenario(yaml.safe_load(page.input_value("#yaml")))
+    return sim.run(scenario, jobs=1)
 
 
 def upload(page, name, text):
     with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name="Upload").click()
+        button(page, "Upload").click()
     chooser.value.set_files({"name": name, "mimeType": "text/plain", "buffer": text.encode()})
 
 
+def download(page, button_name):
+    with page.expect_download() as event:
+        button(page, button_name).click()
+    return event.value
+
+
+def usd_per_million_requests(result):
+    recommended = result.findings.decision.recommended
+    return recommended.outcome.metrics["usd_per_million_requests"]
+
+
 @pytest.mark.compiled_only
-def test_a_control_changes_the_yaml_and_the_verdict_and_a_pinned_result_is_compared(page):
-    finished(page)
+def test_a_changed_scenario_is_compared_with_the_pinned_one(page):
+    wait_until_done(page)
     expect(page.locator("#verdict h2")).to_contain_text("A tier is worth it")
-    before = sim.run(scenario_on(page), jobs=1)
-    page.get_by_role("button", name="Pin to compare").click()
+    fast_tier = run_without_the_page(page)
+    button(page, "Pin to compare").click()
+
+    # A control changes the YAML, the idle figures and the verdict.
     enter(page, "Read speed", "200 MB/s")
-    expect(page.locator("#yaml")).to_have_value(
-        QUICK.replace("100 GB}", "100 GB, read_bandwidth: 200 MB/s}")
-    )
+    expected_yaml = QUICK.replace("100 GB}", "100 GB, read_bandwidth: 200 MB/s}")
+    expect(page.locator("#yaml")).to_have_value(expected_yaml)
     expect(page.locator("#idle")).to_contain_text("never from 'dram'")
-    after = sim.run(scenario_on(page), jobs=1)
-    assert not after.verdict.tiers_pay
-    expect(page.locator("#verdict h2")).to_have_text(after.verdict.text.split(". ")[0] + ".")
-    finished(page)
-    expect(page.locator("#verdict")).to_contain_text(after.verdict.text.split(". ")[1])
+    slow_tier = run_without_the_page(page)
+    assert not slow_tier.verdict.tiers_pay
+    headline, second_sentence, *_ = slow_tier.verdict.text.split(". ")
+    expect(page.locator("#verdict h2")).to_have_text(f"{headline}.")
+    wait_until_done(page)
+    expect(page.locator("#verdict")).to_contain_text(second_sentence)
+
+    # The comparison lists the changed setting and its effects.
     rows = [row.split("\t") for row in page.locator("#differences tbody tr").all_inner_texts()]
-    assert ["Read speed", "default", "200 MB/s"] in rows and [
-        "Policy to use",
-        "load",
-        "hbm",
-    ] in rows
-    was, now = (
-        each.findings.decision.recommended.outcome.metrics["usd_per_million_requests"]
-        for each in (before, after)
-    )
-    assert ["Cost for a million requests", dollars(was), dollars(now)] in rows
-    expect(page.locator(".cheaper")).to_have_text(
-        re.compile(rf"The pinned one is cheaper, by .* \({1 - was / now:.0%}\)")
-    )
+    pinned_usd = usd_per_million_requests(fast_tier)
+    current_usd = usd_per_million_requests(slow_tier)
+    assert ["Read speed", "default", "200 MB/s"] in rows
+    assert ["Policy to use", "load", "hbm"] in rows
+    assert ["Cost for a million requests", dollars(pinned_usd), dollars(current_usd)] in rows
+    saving = 1 - pinned_usd / current_usd
+    summary = re.compile(rf"The pinned one is cheaper, by .* \({saving:.0%}\)")
+    expect(page.locator(".cheaper")).to_have_text(summary)
+
+    # The comparison survives a reload, and stays until it is unpinned.
     page.reload()
     expect(control(page, "Read speed")).to_have_value("200 MB/s")
     expect(page.locator("#differences")).to_contain_text("200 MB/s")
-    page.get_by_role("button", name="Unpin").click()
+    button(page, "Unpin").click()
     expect(page.locator("#comparison")).to_be_hidden()
 
 
 @pytest.mark.compiled_only
-def test_a_run_shows_its_progress_and_ends_on_cancel_or_on_the_next_change(page):
-    page.get_by_role("button", name="Examples").click()
-    page.get_by_role("button", name="llama70b_h100").click()
+def test_a_run_in_progress_ends_on_cancel_or_on_the_next_change(page):
+    button(page, "Examples").click()
+    button(page, "llama70b_h100").click()
     expect(page.locator("#verdict h2")).to_contain_text("Provisional")
     expect(page.locator("#launch")).to_be_hidden()
     assert 0 < page.locator("#progress").evaluate("bar => bar.value") < 1
-    page.get_by_role("button", name="Cancel").click()
+
+    button(page, "Cancel").click()
     expect(page.locator("#status")).to_have_text("Cancelled.")
-    expect(page.get_by_role("button", name="Pin to compare")).to_be_disabled()
-    page.get_by_role("button", name="Run again").click()
+    expect(button(page, "Pin to compare")).to_be_disabled()
+
+    button(page, "Run again").click()
     expect(page.locator("#status")).to_have_text("Confirming it.")
     with page.expect_event("requestfailed", lambda request: request.url.endswith("/run")):
         page.fill("#yaml", QUICK)
-    finished(page)
+    wait_until_done(page)
+    # Only the aborted scenario has this policy.
     expect(page.locator("#evidence")).not_to_contain_text("adaptive")
 
 
-@pytest.mark.compiled_only
-def test_the_load_curves_and_the_saving_by_size_are_read_by_pointer_and_keyboard_on_a_phone(page):
-    page.set_viewport_size({"width": 360, "height": 740})
-    page.fill(
-        "#yaml",
-        QUICK.replace("concurrency: 4", "rate: 5")
-        .replace("recompute, ", "")
-        .replace("100 GB", "4 GB"),
-    )
-    curve = page.locator("figure", has_text="Time to first token")
-    curve.get_by_role("application").focus()
-    finished(page)
-    curve.get_by_role("application").press("ArrowDown")
-    expect(curve.locator(".readout")).to_have_text(
-        re.compile(r"load: [\d.]+ m?s at [\d.]+ req/s, \d+% in the SLO")
-    )
-    bills = page.locator("figure", has_text="as traffic grows")
-    bills.get_by_role("application").focus()
-    expect(bills.locator(".readout")).to_have_text(
-        re.compile(r"\$[\d,]+ a month on 1 replica, up to [\d.]+ req/s")
-    )
-    sizes = page.locator("figure", has_text="saves a month")
-    sizes.locator("circle:not(.cursor)").last.hover()
-    expect(sizes.locator(".readout")).to_have_text(re.compile(r"[\d.]+ GB saves \$[\d,.]+ a month"))
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    page.get_by_role("button", name="Skip to the answer").click()
-    for part in ("#verdict h2", "#status"):
-        expect(page.locator(part)).to_be_in_viewport(ratio=1)
-    assert page.evaluate(
-        "[...document.querySelectorAll('input, select, textarea')].every(e => e.hidden || "
-        "e.labels.length || e.ariaLabel)"
-    )
+EVERY_FIELD_HAS_A_LABEL = """
+[...document.querySelectorAll("input, select, textarea")]
+  .every((field) => field.hidden || field.labels.length || field.ariaLabel)
+"""
 
 
 @pytest.mark.compiled_only
-def test_downloads_and_the_launch_command_are_those_of_the_command_line_and_names_stay_text(
-    page, cli, tmp_path
-):
-    page.fill("#yaml", QUICK.replace("hbm, load]", f"hbm, {{name: '{NASTY}', kind: load}}]"))
-    expect(page.locator("#verdict")).to_contain_text(NASTY)
-    for name in ("scenario", "report"):
-        with page.expect_download() as download:
-            page.get_by_role("button", name=f"Download {name}").click()
-        download.value.save_as(tmp_path / download.value.suggested_filename)
+def test_the_results_are_accessible_on_a_phone(page):
+    phone_width = 360
+    page.set_viewport_size({"width": phone_width, "height": 740})
+    open_loop = QUICK.replace("concurrency: 4", "rate: 5")  # a search for a fleet gives the charts
+    page.fill("#yaml", open_loop.replace("recompute, ", "").replace("100 GB", "4 GB"))
+
+    # Charts can be read with the keyboard.
+    latency_chart = page.locator("figure", has_text="Time to first token")
+    latency_chart.get_by_role("application").focus()
+    wait_until_done(page)
+    latency_chart.get_by_role("application").press("ArrowDown")
+    latency_readout = re.compile(r"load: [\d.]+ m?s at [\d.]+ req/s, \d+% in the SLO")
+    expect(latency_chart.locator(".readout")).to_have_text(latency_readout)
+
+    cost_chart = page.locator("figure", has_text="as traffic grows")
+    cost_chart.get_by_role("application").focus()
+    cost_readout = re.compile(r"\$[\d,]+ a month on 1 replica, up to [\d.]+ req/s")
+    expect(cost_chart.locator(".readout")).to_have_text(cost_readout)
+
+    # Charts can be read with the pointer.
+    savings_chart = page.locator("figure", has_text="saves a month")
+    savings_chart.locator("circle:not(.cursor)").last.hover()
+    savings_readout = re.compile(r"[\d.]+ GB saves \$[\d,.]+ a month")
+    expect(savings_chart.locator(".readout")).to_have_text(savings_readout)
+
+    # The layout fits the screen, and suits a screen reader.
+    assert page.evaluate("document.documentElement.scrollWidth") <= phone_width
+    button(page, "Skip to the answer").click()
+    expect(page.locator("#verdict h2")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#status")).to_be_in_viewport(ratio=1)
+    assert page.evaluate(EVERY_FIELD_HAS_A_LABEL)
+
+
+@pytest.mark.compiled_only
+def test_what_the_page_exports_matches_the_command_line(page, cli, tmp_path):
+    renamed_policy = f"{{name: '{HTML_IN_A_NAME}', kind: load}}"
+    page.fill("#yaml", QUICK.replace("hbm, load]", f"hbm, {renamed_policy}]"))
+    expect(page.locator("#verdict")).to_contain_text(HTML_IN_A_NAME)
+
+    for button_name in ("Download scenario", "Download report"):
+        file = download(page, button_name)
+        file.save_as(tmp_path / file.suggested_filename)
     assert (tmp_path / "scenario.yaml").read_text() == page.input_value("#yaml")
     cli("run", "scenario.yaml", "--jobs", "1", "--out", "out")
     assert (tmp_path / "report.html").read_text() == (tmp_path / "out/report.html").read_text()
-    page.get_by_role("button", name="Copy command").click()
-    assert (
-        page.evaluate("navigator.clipboard.readText()")
-        == sim.run(scenario_on(page), jobs=1).launch.command
-    )
-    assert page.locator("img").count() == 0
+
+    button(page, "Copy command").click()
+    clipboard = page.evaluate("navigator.clipboard.readText()")
+    assert clipboard == run_without_the_page(page).launch.command
+
+    assert page.locator("img").count() == 0  # the policy's name never became HTML
 
 
-def test_a_scenario_a_config_and_a_trace_are_uploaded(page):
+def test_each_kind_of_upload_changes_its_part_of_the_scenario(page):
+    # A scenario, here with Windows line endings, replaces everything.
     upload(page, "mine.yaml", QUICK.replace("h100-sxm", "h200").replace("\n", "\r\n"))
     expect(control(page, "Accelerator or instance")).to_have_value("h200")
+
+    # A config.json replaces the model.
     config = {
         "model_type": "llama",
         "num_hidden_layers": 10,
@@ -210,52 +250,58 @@ def test_a_scenario_a_config_and_a_trace_are_uploaded(page):
     upload(page, "config.json", json.dumps(config))
     # 4,096 tokens x 10 layers x 2 x 1,024 values x 2 bytes.
     expect(page.locator("#idle")).to_contain_text("168 MB")
+
+    # A trace replaces the workload. Its prompts share the first of their two blocks.
     rows = [
         {"timestamp": 100 * i, "input_length": 1024, "output_length": 2, "hash_ids": [0, i + 1]}
         for i in range(50)
     ]
-    upload(page, "my log.jsonl", "\n".join(map(json.dumps, rows)))
+    upload(page, "my log.jsonl", "\n".join(json.dumps(row) for row in rows))
     expect(control(page, "Copies of the trace")).to_have_value("1")
     expect(page.locator("#money")).to_contain_text("50%")
-    assert "path: my log.jsonl" in page.input_value("#yaml") and "must survive" in page.input_value(
-        "#yaml"
-    )
-    upload(page, "config.json", json.dumps(config | {"model_type": NASTY}))
-    expect(page.locator("#upload-error")).to_contain_text(
-        f"config.json, line 1: model_type: the architecture '{NASTY}'"
-    )
+    assert "path: my log.jsonl" in page.input_value("#yaml")
+    assert "must survive" in page.input_value("#yaml")
+
+    # A bad upload gets an error, which quotes the file as text.
+    upload(page, "config.json", json.dumps(config | {"model_type": HTML_IN_A_NAME}))
+    error = f"config.json, line 1: model_type: the architecture '{HTML_IN_A_NAME}'"
+    expect(page.locator("#upload-error")).to_contain_text(error)
 
 
 def test_a_pasted_command_becomes_a_scenario_whose_tier_has_controls(page):
-    page.get_by_role("button", name="Paste a launch command").click()
+    button(page, "Paste a launch command").click()
     page.fill("#command", "vllm serve acme/private -tp 2")
-    page.get_by_role("button", name="Read it").click()
-    expect(page.locator("#command-error")).to_contain_text(
-        "'private' is no catalog model; choose or upload"
-    )
+    button(page, "Read it").click()
+    error = "'private' is no catalog model; choose or upload"
+    expect(page.locator("#command-error")).to_contain_text(error)
+
     page.get_by_label("Use the model on the page").check()
-    page.get_by_role("button", name="Read it").click()
+    button(page, "Read it").click()
     expect(control(page, "Tensor parallel")).to_have_value("2")
+
     enter(page, "Size", "77 GB")
     expect(page.locator("#yaml")).to_have_value(re.compile("name: with_dram.*77 GB"))
 
 
 def test_bad_input_stays_as_typed_with_its_error_beside_it(page):
+    # A bad value stays in its control, even while another control is changed.
+    size = control(page, "Size")
     enter(page, "Size", "lots")
-    expect(control(page, "Size")).to_have_accessible_description(
-        re.compile("a size such as .*'lots'")
-    )
+    expect(size).to_have_accessible_description(re.compile("a size such as .*'lots'"))
     enter(page, "Replicas today", "2")
     expect(page.locator("#yaml")).to_have_value(re.compile("replicas: 2"))
-    expect(control(page, "Size")).to_have_value("lots")
-    expect(control(page, "Size")).to_have_attribute("aria-invalid", "true")
+    expect(size).to_have_value("lots")
+    expect(size).to_have_attribute("aria-invalid", "true")
     enter(page, "Size", "50 GB")
+
+    # An error appears at the control that can fix it.
     control(page, "Model").select_option("llama-3.1-70b")
-    expect(control(page, "Tensor parallel")).to_have_accessible_description(
-        re.compile("does not fit")
-    )
+    tensor_parallel = control(page, "Tensor parallel")
+    expect(tensor_parallel).to_have_accessible_description(re.compile("does not fit"))
     enter(page, "Tensor parallel", "4")
     expect(page.locator("[aria-invalid]")).to_have_count(0)
+
+    # Broken YAML survives a reload, and its line is marked.
     page.fill("#yaml", "model: [oops")
     expect(page.locator("#yaml-error")).to_contain_text("not valid YAML")
     page.reload()
@@ -264,34 +310,38 @@ def test_bad_input_stays_as_typed_with_its_error_beside_it(page):
     expect(page.locator("#lines mark")).to_have_text("1")
 
 
-def test_paths_oversized_runs_and_other_origins_are_refused(page, address, tmp_path):
-    (tmp_path / "model.yaml").write_text("base: qwen3-8b")
-    for old, new, refusal in [
-        ("llama-3.1-8b", str(tmp_path / "model.yaml"), "nor a file that the explorer was given"),
-        ("requests: 300", "requests: 3M", "over the explorer's limit of 200,000"),
-        ("hbm, load", "hbm, os.system", "is not a choice"),
-    ]:
-        page.fill("#yaml", QUICK.replace(old, new))
-        expect(page.locator("#yaml-error")).to_contain_text(refusal)
-    # To a browser, localhost is another origin than 127.0.0.1. This page has no policy of its own
-    # that would stop it.
-    other, elsewhere = (
-        page.context.new_page(),
-        address.replace("127.0.0.1", "localhost") + "elsewhere",
-    )
-    other.route(
-        elsewhere,
-        lambda route: route.fulfill(
-            content_type="text/html", body=f"<form method=post action={address}api/run><button>"
-        ),
-    )
-    other.goto(elsewhere)
-    other.get_by_role("button").click()
-    expect(other.locator("body")).to_contain_text("answers only its own page")
+def test_a_scenario_that_oversteps_the_explorers_limits_is_refused(page, tmp_path):
+    error = page.locator("#yaml-error")
+
+    local_file = tmp_path / "model.yaml"
+    local_file.write_text("base: qwen3-8b")
+    page.fill("#yaml", QUICK.replace("llama-3.1-8b", str(local_file)))
+    expect(error).to_contain_text("nor a file that the explorer was given")
+
+    page.fill("#yaml", QUICK.replace("requests: 300", "requests: 3M"))
+    expect(error).to_contain_text("over the explorer's limit of 200,000")
+
+    page.fill("#yaml", QUICK.replace("hbm, load", "hbm, os.system"))
+    expect(error).to_contain_text("is not a choice")
 
 
-# Each reply about the scenario comes late, and a later one may overtake it.
-SLOW_REPLIES = """
+def test_a_form_on_another_origin_cannot_start_a_run(browser, address):
+    # To a browser, localhost is a different origin from 127.0.0.1. The page served there has no
+    # content security policy, so only the server can stop the form.
+    other_origin = address.replace("127.0.0.1", "localhost") + "elsewhere"
+    form = f"<form method=post action={address}api/run><button>"
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.route(other_origin, lambda route: route.fulfill(content_type="text/html", body=form))
+        page.goto(other_origin)
+
+        page.get_by_role("button").click()
+
+        expect(page.locator("body")).to_contain_text("answers only its own page")
+
+
+# This script delays the replies from /api/scenario unevenly, so a later one may arrive first.
+DELAY_REPLIES = """
 const fetchAtOnce = fetch;
 let replies = 0;
 fetch = async (path, options) => {
@@ -302,55 +352,59 @@ fetch = async (path, options) => {
 };
 undefined
 """
-PAUSE_MS = 900  # longer than the page waits for the next key
+TYPING_PAUSE_MS = 900  # longer than the page waits for the next key before it sends a change
+BACKSPACE = "\b"
 
 
-def type_with_pauses(page, label, *parts):
+def type_with_pauses(page, label, *bursts):
+    """Clear a control, and type each burst after a pause. A burst may begin with `BACKSPACE`."""
     control(page, label).fill("")
-    for part in parts:
-        page.wait_for_timeout(PAUSE_MS)
-        if part.startswith("\b"):
+    for burst in bursts:
+        page.wait_for_timeout(TYPING_PAUSE_MS)
+        if burst.startswith(BACKSPACE):
             page.keyboard.press("Backspace")
-        page.keyboard.type(part.lstrip("\b"))
+        page.keyboard.type(burst.removeprefix(BACKSPACE))
     page.keyboard.press("Enter")
 
 
 @pytest.mark.compiled_only
-def test_typing_with_pauses_and_slow_replies_loses_nothing_and_is_one_step_to_undo(page):
-    spread = QUICK.replace(
-        "prefix_tokens: 4000", "prefix_tokens: {dist: uniform, min: 3000, max: 5000}"
-    )
-    page.fill("#yaml", spread)
-    page.evaluate(SLOW_REPLIES)
+def test_slow_replies_lose_no_edit(page):
+    uniform = "prefix_tokens: {dist: uniform, min: 3000, max: 5000}"
+    original = QUICK.replace("prefix_tokens: 4000", uniform)
+    page.fill("#yaml", original)
+    page.evaluate(DELAY_REPLIES)
+
+    # Half-typed values such as "1" and "1x" leave no trace in the scaled distribution.
     type_with_pauses(page, "Answer length", "5", "0")
-    type_with_pauses(page, "Prefix length (mean)", "1", "x", "\b000")
-    expect(page.locator("#yaml")).to_have_value(
-        re.compile(r"min: 750\s+max: 1250\s+output_tokens: 50\n")
-    )
-    page.get_by_role("button", name="Undo").click()
-    expect(page.locator("#yaml")).to_have_value(
-        spread.replace("output_tokens: 5", "output_tokens: 50")
-    )
+    type_with_pauses(page, "Prefix length (mean)", "1", "x", BACKSPACE + "000")
+    both_edits = re.compile(r"min: 750\s+max: 1250\s+output_tokens: 50\n")
+    expect(page.locator("#yaml")).to_have_value(both_edits)
+
+    # Each edit is one step for Undo, and one for the browser's Back button.
+    button(page, "Undo").click()
+    first_edit_only = original.replace("output_tokens: 5", "output_tokens: 50")
+    expect(page.locator("#yaml")).to_have_value(first_edit_only)
     page.go_back()
     expect(control(page, "Answer length")).to_have_value("5")
+
+    # A download includes the edits whose replies are still on their way.
     enter(page, "$ an accelerator-hour", "7")
     control(page, "Accelerator or instance").select_option("b200")
     control(page, "$ an accelerator-hour").fill("9")
-    expect(page.get_by_role("button", name="Download report")).to_be_disabled()
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download scenario").click()
-    assert yaml.safe_load(download.value.path().read_text())["hardware"] == {
-        "base": "b200",
-        "price": {"usd_per_hour": 9},
-    }
+    expect(button(page, "Download report")).to_be_disabled()
+    downloaded = yaml.safe_load(download(page, "Download scenario").path().read_text())
+    assert downloaded["hardware"] == {"base": "b200", "price": {"usd_per_hour": 9}}
 
 
-def test_the_yaml_that_was_typed_last_wins_and_a_change_outlives_the_server(page):
+def test_the_latest_edit_is_the_one_that_lasts(page):
+    # Newly typed YAML overrides an earlier change that could not be applied.
     page.fill("#yaml", "model: [oops")
     enter(page, "Size", "7 GB")
     expect(page.locator("#yaml-error")).to_contain_text("not valid YAML")
     page.fill("#yaml", QUICK.replace("100 GB", "30 GB"))
     expect(control(page, "Size")).to_have_value("30 GB")
+
+    # A change made while the server is down survives a reload, and is applied when it is back.
     page.route("**/api/scenario", lambda route: route.abort())
     enter(page, "Size", "40 GB")
     expect(page.locator("#status")).to_contain_text("does not answer")
@@ -360,49 +414,53 @@ def test_the_yaml_that_was_typed_last_wins_and_a_change_outlives_the_server(page
     expect(page.locator("#yaml")).to_have_value(QUICK.replace("100 GB", "40 GB"))
 
 
+WORKLOAD_KEYS = {
+    "Answer length": "output_tokens",
+    "Different prefixes": "prefixes",
+    "Requests at once": "concurrency",
+}
+QUICK_VALUES = {"output_tokens": 5, "prefixes": 30, "concurrency": 4}
+
+
+def edit_at_random(page, rng, steps):
+    """Use controls, the YAML editor and Undo at random. Return the values that should result."""
+    history = [QUICK_VALUES]
+    for _ in range(steps):
+        roll = rng.random()
+        label = rng.choice(list(WORKLOAD_KEYS))
+        key = WORKLOAD_KEYS[label]
+        value = rng.randint(6, 29)
+        if roll < 0.55:
+            control(page, label).fill(str(value))
+            page.keyboard.press(rng.choice(["Enter", "Tab"]))
+            history.append(history[-1] | {key: value})
+        elif roll < 0.8:
+            page.fill("#yaml", QUICK.replace(f"{key}: {QUICK_VALUES[key]}", f"{key}: {value}"))
+            page.locator("#yaml").blur()
+            history.append(QUICK_VALUES | {key: value})
+        elif len(history) > 1:
+            button(page, "Undo").click()
+            history.pop()
+            page.wait_for_timeout(100)  # the browser goes back asynchronously
+        page.wait_for_timeout(rng.choice([0, 0, 100, 400]))
+    return history[-1]
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.compiled_only
-def test_after_any_edits_the_controls_the_yaml_the_address_the_download_and_the_answer_agree(
-    page, seed
-):
-    draw = random.Random(seed)
-    keys = {
-        "Different prefixes": "prefixes",
-        "Answer length": "output_tokens",
-        "Requests at once": "concurrency",
-    }
-    first = {"prefixes": 30, "output_tokens": 5, "concurrency": 4}
-    past = [first]
-    page.evaluate(SLOW_REPLIES)
-    for _ in range(14):
-        action, (label, key), value = (
-            draw.random(),
-            draw.choice(sorted(keys.items())),
-            draw.randint(6, 29),
-        )
-        if action < 0.55:
-            control(page, label).fill(str(value))
-            page.keyboard.press(draw.choice(["Enter", "Tab"]))
-            past.append(past[-1] | {key: value})
-        elif action < 0.8:
-            past.append(first | {key: value})
-            page.fill("#yaml", QUICK.replace(f"{key}: {first[key]}", f"{key}: {value}"))
-            page.locator("#yaml").blur()
-        elif len(past) > 1:
-            page.get_by_role("button", name="Undo").click()
-            past.pop()
-            page.wait_for_timeout(100)  # the browser goes back in its own time
-        page.wait_for_timeout(draw.choice([0, 0, 100, 400]))
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download scenario").click()
-    finished(page)
+def test_all_parts_of_the_page_agree_after_random_edits(page, seed):
+    page.evaluate(DELAY_REPLIES)
+
+    expected = edit_at_random(page, random.Random(seed), steps=14)
+    downloaded = download(page, "Download scenario")
+    wait_until_done(page)
+
     text = page.input_value("#yaml")
-    assert {key: yaml.safe_load(text)["workload"][key] for key in first} == past[-1]
-    assert {key: int(control(page, label).input_value()) for label, key in keys.items()} == past[-1]
-    assert download.value.path().read_text() == text and parse_qs(urlsplit(page.url).fragment) == {
-        "scenario": [text]
-    }
-    assert (
-        page.locator("#verdict .lead").first.inner_text()
-        in sim.run(scenario_on(page), jobs=1).verdict.text
-    )
+    workload = yaml.safe_load(text)["workload"]
+    for label, key in WORKLOAD_KEYS.items():
+        assert workload[key] == expected[key]
+        assert int(control(page, label).input_value()) == expected[key]
+    assert downloaded.path().read_text() == text
+    assert parse_qs(urlsplit(page.url).fragment) == {"scenario": [text]}
+    shown_verdict = page.locator("#verdict .lead").first.inner_text()
+    assert shown_verdict in run_without_the_page(page).verdict.text

@@ -1,4 +1,4 @@
-"""The explorer's HTTP interface. It is internal: only its own page may rely on it."""
+"""The explorer's HTTP endpoints. They are internal, and only the explorer's page may use them."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,53 +11,56 @@ from fastapi.staticfiles import StaticFiles
 from sim.errors import InputError
 from sim.inputs.spec import catalog
 from sim.interfaces.explorer import starts
-from sim.interfaces.explorer.answers import idle_answer, refusal
+from sim.interfaces.explorer.answers import error_answer, idle_answer
 from sim.interfaces.explorer.assumptions import assumed_keys
-from sim.interfaces.explorer.controls import controls, flattened
-from sim.interfaces.explorer.editing import Change, edited
+from sim.interfaces.explorer.controls import controls, flatten_settings
+from sim.interfaces.explorer.editing import Change, apply_changes
 from sim.interfaces.explorer.guard import Guard
 from sim.interfaces.explorer.job import Jobs
 from sim.interfaces.explorer.questions import Question
 from sim.interfaces.explorer.workspace import MAX_UPLOAD_BYTES, Workspace
 
-Text = Annotated[str, Body()]
-MaybeText = Annotated[str | None, Body()]
+BodyText = Annotated[str, Body()]
+OptionalBodyText = Annotated[str | None, Body()]
 
 
-def create_app(workspace: Workspace, jobs: Jobs, first_text: str) -> Guard:
+def create_app(workspace: Workspace, jobs: Jobs, initial_text: str) -> Guard:
+    """Return the ASGI application. `initial_text` is the scenario that the page opens with."""
     app = FastAPI(openapi_url=None)
 
     @app.exception_handler(InputError)
-    def refuse(request: Request, error: InputError) -> JSONResponse:
-        return JSONResponse({"error": refusal(error, workspace)}, 400)
+    def handle_input_error(request: Request, error: InputError) -> JSONResponse:
+        return JSONResponse({"error": error_answer(error, workspace)}, status_code=400)
 
     @app.get("/api/start")
     def start() -> dict[str, Any]:
         return {
-            "text": first_text,
+            "text": initial_text,
             "shipped": starts.shipped_scenarios(),
             "hardware": catalog.hardware_names(),
             "upload_bytes": MAX_UPLOAD_BYTES,
         }
 
     @app.post("/api/scenario")
-    def scenario(text: Text, changes: Annotated[list[Change], Body()]) -> dict[str, Any]:
-        return _described(workspace, text, changes)
+    def scenario(text: BodyText, changes: Annotated[list[Change], Body()]) -> dict[str, Any]:
+        return _edit_and_describe(workspace, text, changes)
 
     @app.post("/api/command")
     def command(
-        command: Text, hardware: MaybeText = None, model_of: MaybeText = None
+        command: BodyText, hardware: OptionalBodyText = None, model_of: OptionalBodyText = None
     ) -> dict[str, Any]:
         return starts.from_command(workspace, command, hardware, model_of)._asdict()
 
     @app.post("/api/upload")
     def upload(file: UploadFile, text: Annotated[str, Form()] = "") -> dict[str, Any]:
-        text = text.replace("\r\n", "\n")  # a form's line ends
+        text = text.replace("\r\n", "\n")  # browsers send form fields with CRLF line endings
         return starts.from_upload(workspace, file.filename or "", file.file.read(), text)._asdict()
 
     @app.post("/api/run")
     async def run(request: Request, question: Question) -> Response:
-        await run_in_threadpool(lambda: workspace.check_size(workspace.scenario(question.text)))
+        # Check the scenario before the stream starts, so that an error can still get status 400.
+        scenario = await run_in_threadpool(workspace.scenario, question.text)
+        await run_in_threadpool(workspace.check_size, scenario)
         if await request.is_disconnected():
             return Response(status_code=204)
         return StreamingResponse(jobs.events(question), media_type="application/x-ndjson")
@@ -66,20 +69,23 @@ def create_app(workspace: Workspace, jobs: Jobs, first_text: str) -> Guard:
     return Guard(app)
 
 
-def _described(workspace: Workspace, text: str, changes: list[Change]) -> dict[str, Any]:
-    """Return as much as can be said before a fault, so that a model which does not fit still has
-    its controls.
+def _edit_and_describe(workspace: Workspace, text: str, changes: list[Change]) -> dict[str, Any]:
+    """Apply the changes, and return the new text, its controls and its idle figures.
+
+    If a step fails, the answer keeps what the earlier steps produced. A model that does not fit
+    its GPUs, for example, still gets the controls with which to fix that.
     """
     answer: dict[str, Any] = {}
     try:
-        with workspace.confining():
-            text = answer["text"] = edited(text, workspace.document(text), changes)
+        with workspace.restrict_file_access():
+            text = apply_changes(text, workspace.document(text), changes)
+            answer["text"] = text
             scenario = workspace.scenario(text)
             answer["controls"] = [control._asdict() for control in controls(scenario)]
-            answer["settings"] = flattened(scenario.document.data)
+            answer["settings"] = flatten_settings(scenario.document.data)
             answer["assumed"] = assumed_keys(text)
             answer["idle"] = idle_answer(scenario)
             workspace.check_size(scenario)
     except InputError as error:
-        answer["error"] = refusal(error, workspace)
+        answer["error"] = error_answer(error, workspace)
     return answer

@@ -1,6 +1,7 @@
-"""The values that `import` had to make up.
+"""Find and clear the comments that mark assumed values in a scenario's text.
 
-A comment marks each, for as long as it has not been changed.
+When `kvworth import` has to assume a value, it marks that line with a comment. The page highlights
+such values, and removes the mark when the user changes the value.
 """
 
 from collections.abc import Iterable
@@ -11,31 +12,31 @@ from sim.inputs.files.yaml_reader import parse_yaml
 _MARK = f"# {ASSUMED}"
 
 
-def _marked_lines(text: str) -> dict[str, int]:
-    """Return the position of the line of each marked key.
-
-    Of keys on one line, the outermost counts.
-    """
-    lines = text.split("\n")
-    positions = {
-        path: number - 1 for path, number in parse_yaml(text, "scenario")[1].items() if path
-    }
-    return {
-        ".".join(map(str, path)): position
-        for path, position in positions.items()
-        if positions.get(path[:-1]) != position
-        and position < len(lines)
-        and lines[position].rstrip().endswith(_MARK)
-    }
-
-
 def assumed_keys(text: str) -> list[str]:
-    return list(_marked_lines(text))
+    """Return the dotted keys whose values are marked as assumed."""
+    return list(_marked_line_by_key(text))
 
 
-def as_given(text: str, keys: Iterable[str]) -> str:
-    """Return the text without the marks of these keys."""
-    lines, marked = text.split("\n"), _marked_lines(text)
-    for position in {marked[key] for key in keys if key in marked}:
-        lines[position] = lines[position].rstrip().removesuffix(_MARK).rstrip()
+def remove_assumed_marks(text: str, keys: Iterable[str]) -> str:
+    """Return the text without the marks on these dotted keys."""
+    lines = text.split("\n")
+    marked_lines = _marked_line_by_key(text)
+    for index in {marked_lines[key] for key in keys if key in marked_lines}:
+        lines[index] = lines[index].rstrip().removesuffix(_MARK).rstrip()
     return "\n".join(lines)
+
+
+def _marked_line_by_key(text: str) -> dict[str, int]:
+    """Return the line index of each marked key. A mark belongs to the outermost key on its line."""
+    lines = text.split("\n")
+    _, line_numbers = parse_yaml(text, "scenario")
+    line_indexes = {path: number - 1 for path, number in line_numbers.items() if path}
+
+    marked_lines = {}
+    for path, index in line_indexes.items():
+        parent_is_on_same_line = line_indexes.get(path[:-1]) == index
+        is_marked = index < len(lines) and lines[index].rstrip().endswith(_MARK)
+        if is_marked and not parent_is_on_same_line:
+            key = ".".join(map(str, path))
+            marked_lines[key] = index
+    return marked_lines

@@ -1,6 +1,8 @@
-"""The points of the page's charts, each with the sentence that reads it off."""
+"""The data for the page's interactive charts, which `page/chart.js` draws.
 
-from collections.abc import Iterator
+Each point has a `text`, which the page shows when the user points at or selects that point.
+"""
+
 from typing import Any, Literal
 
 from sim.decision.fleet_tests.offered_load import OfferedLoad
@@ -15,135 +17,140 @@ from sim.interfaces.report.view import dollars, number, seconds, share, size
 from sim.interfaces.wording.words import counted
 
 Chart = dict[str, Any]
+Point = dict[str, Any]
+LatencyMetric = Literal["ttft_s", "tpot_s"]
+
+_LATENCY_TITLES = {"ttft_s": "Time to first token", "tpot_s": "Time per output token"}
+_MIN_SAVINGS_POINTS = 3
 
 
 def charts(result: RunResult) -> list[Chart]:
+    """Return the charts for which the result has enough data."""
     sizing = result.findings.sizing
-    found = list(_staircase(sizing)) if sizing else []
+    candidates = []
+    if sizing:
+        candidates.append(_cost_chart(sizing))
     if sizing and result.capacity:
-        found += _load_curves(result.capacity, result.scenario.slo, sizing.load)
-    for name, value in (result.tier_values or {}).items():
-        found += _savings(name, value)
-    return found
+        slo = result.scenario.slo
+        candidates.append(_latency_chart("ttft_s", result.capacity, slo, sizing.load))
+        candidates.append(_latency_chart("tpot_s", result.capacity, slo, sizing.load))
+    for tier_name, tier_value in (result.tier_values or {}).items():
+        candidates.append(_savings_chart(tier_name, tier_value))
+    return [chart for chart in candidates if chart is not None]
 
 
 def _traffic_mark(load: OfferedLoad) -> dict[str, Any]:
+    """Return the vertical line that marks the scenario's own request rate."""
+    label = "the peak, on a fixed fleet" if load.over_time else "this traffic"
+    return {"at": load.requests_per_s, "label": label}
+
+
+def _cost_chart(sizing: Sizing) -> Chart | None:
+    """Chart the monthly bill against the request rate. It steps up as replicas are added."""
+    if not sizing.staircases:
+        return None
+    colours = policy_colours(sizing.decision.options)
+    max_requests_per_s = SHOWN_TRAFFIC * sizing.load.requests_per_s
+
+    series = []
+    for policy, steps in sizing.staircases.items():
+        points = [_cost_point(policy, step, max_requests_per_s) for step in steps]
+        series.append({"name": policy, "colour": colours[policy], "stairs": True, "points": points})
     return {
-        "at": load.requests_per_s,
-        "label": "the peak, on a fixed fleet" if load.over_time else "this traffic",
+        "id": "staircase",
+        "title": "The bill as traffic grows; dotted is inferred",
+        "x": {"unit": "count", "log": False, "from_zero": True, "label": "requests a second"},
+        "y": {"unit": "dollars", "log": False, "from_zero": True},
+        "x_mark": _traffic_mark(sizing.load),
+        "y_mark": None,
+        "series": series,
     }
 
 
-def _staircase(sizing: Sizing) -> Iterator[Chart]:
-    colours = policy_colours(sizing.decision.options)
-    requests_per_s = sizing.load.requests_per_s
-
-    def point(name: str, step: Step) -> dict[str, Any]:
-        fleet = counted(step.replicas, "replica")
-        reach = (
-            f"up to {number(step.requests_per_s)} req/s, "
-            f"{'simulated' if step.simulated else 'inferred'}"
-        )
-        return {
-            "x": min(step.requests_per_s, SHOWN_TRAFFIC * requests_per_s),
-            "y": step.usd_per_month,
-            "inferred": not step.simulated,
-            "text": f"{name}: {dollars(step.usd_per_month)} a month on {fleet}, {reach}",
-        }
-
-    series = [
-        {
-            "name": name,
-            "colour": colours[name],
-            "stairs": True,
-            "points": [point(name, step) for step in steps],
-        }
-        for name, steps in sizing.staircases.items()
-    ]
-    if series:
-        yield {
-            "id": "staircase",
-            "title": "The bill as traffic grows; dotted is inferred",
-            "x": {"unit": "count", "log": False, "from_zero": True, "label": "requests a second"},
-            "y": {"unit": "dollars", "log": False, "from_zero": True},
-            "x_mark": _traffic_mark(sizing.load),
-            "y_mark": None,
-            "series": series,
-        }
+def _cost_point(policy: str, step: Step, max_requests_per_s: float) -> Point:
+    cost = dollars(step.usd_per_month)
+    fleet = counted(step.replicas, "replica")
+    capacity = number(step.requests_per_s)
+    evidence = "simulated" if step.simulated else "inferred"
+    return {
+        "x": min(step.requests_per_s, max_requests_per_s),
+        "y": step.usd_per_month,
+        "inferred": not step.simulated,
+        "text": f"{policy}: {cost} a month on {fleet}, up to {capacity} req/s, {evidence}",
+    }
 
 
-def _load_curves(capacity: CapacityJson, slo: Slo, load: OfferedLoad) -> Iterator[Chart]:
-    curves = {name: figures["curve"] for name, figures in capacity["policies"].items()}
+def _latency_chart(
+    metric: LatencyMetric, capacity: CapacityJson, slo: Slo, load: OfferedLoad
+) -> Chart | None:
+    """Chart TTFT or TPOT against the request rate, with one curve for each policy."""
+    curves = {policy: figures["curve"] for policy, figures in capacity["policies"].items()}
+    latencies_s = [run[metric] for curve in curves.values() for run in curve]
+    slo_s = slo.ttft_s if metric == "ttft_s" else slo.tpot_s
+    if not slo_s or not all(latencies_s):  # a logarithmic axis cannot show zero
+        return None
+    axis_top_s = SHOWN_RATIO * max(slo_s, min(latencies_s))
+
     colours = policy_colours(curves)
-    limits: list[tuple[str, Literal["ttft_s", "tpot_s"], float]] = [
-        ("Time to first token", "ttft_s", slo.ttft_s),
-        ("Time per output token", "tpot_s", slo.tpot_s),
-    ]
-    for title, key, limit_s in limits:
-        latencies = [point[key] for curve in curves.values() for point in curve]
-        if not limit_s or not all(latencies):  # a logarithmic axis has no zero
-            continue
-        top_s = SHOWN_RATIO * max(limit_s, min(latencies))
-        series = [
-            {
-                "name": name,
-                "colour": colours[name],
-                "points": [
-                    {
-                        "x": point["requests_per_s"],
-                        "y": min(point[key], top_s),
-                        "clipped": point[key] > top_s or point["overloaded"],
-                        "text": (
-                            f"{name}: {seconds(point[key])} at {number(point['requests_per_s'])} "
-                            "req/s, "
-                        )
-                        + (
-                            "overloaded"
-                            if point["overloaded"]
-                            else f"{share(point['slo_attainment'])} in the SLO"
-                        ),
-                    }
-                    for point in curve
-                ],
-            }
-            for name, curve in curves.items()
-        ]
-        yield {
-            "id": key,
-            "title": f"{title}, for {slo.attainment:.0%} of requests",
-            "x": {"unit": "count", "log": True, "label": "requests a second"},
-            "y": {"unit": "seconds", "log": True},
-            "x_mark": _traffic_mark(load),
-            "y_mark": {"at": limit_s, "label": "SLO"},
-            "series": series,
-        }
-
-
-def _savings(name: str, value: TierValueJson) -> Iterator[Chart]:
-    points = [
-        {
-            "x": point["capacity_bytes"],
-            "y": point["saves_usd_per_month"],
-            "error": point["error_usd_per_month"] if point["capacity_bytes"] else 0,
-            "text": (
-                f"{size(point['capacity_bytes'])} saves {dollars(point['saves_usd_per_month'])} a "
-                "month"
+    series = []
+    for policy, curve in curves.items():
+        points = []
+        for run in curve:
+            latency_s = run[metric]
+            rate = run["requests_per_s"]
+            if run["overloaded"]:
+                status = "overloaded"
+            else:
+                status = f"{share(run['slo_attainment'])} in the SLO"
+            points.append(
+                {
+                    "x": rate,
+                    "y": min(latency_s, axis_top_s),
+                    "clipped": latency_s > axis_top_s or run["overloaded"],
+                    "text": f"{policy}: {seconds(latency_s)} at {number(rate)} req/s, {status}",
+                }
             )
-            if point["capacity_bytes"]
-            else "Without the tier",
-        }
-        for point in value.get("sizes", ())
-        if point["capacity_bytes"] is not None and point["saves_usd_per_month"] is not None
-    ]
-    if len(points) > 2:
-        yield {
-            "id": f"sizes of {name}",
-            "title": f"What '{name}' saves a month, after its price",
-            "x": {"unit": "bytes", "log": False, "label": "size of one instance"},
-            "y": {"unit": "dollars", "log": False},
-            "x_mark": {"at": value["knee_bytes"], "label": "the knee"}
-            if value["knee_bytes"]
-            else None,
-            "y_mark": None,
-            "series": [{"name": value["policy"], "colour": OTHER_COLOURS[0], "points": points}],
-        }
+        series.append({"name": policy, "colour": colours[policy], "points": points})
+
+    return {
+        "id": metric,
+        "title": f"{_LATENCY_TITLES[metric]}, for {slo.attainment:.0%} of requests",
+        "x": {"unit": "count", "log": True, "label": "requests a second"},
+        "y": {"unit": "seconds", "log": True},
+        "x_mark": _traffic_mark(load),
+        "y_mark": {"at": slo_s, "label": "SLO"},
+        "series": series,
+    }
+
+
+def _savings_chart(tier_name: str, tier_value: TierValueJson) -> Chart | None:
+    """Chart a tier's net monthly saving against its size."""
+    points = []
+    for tier_size in tier_value.get("sizes", ()):
+        capacity_bytes = tier_size["capacity_bytes"]
+        saving_usd = tier_size["saves_usd_per_month"]
+        if capacity_bytes is None or saving_usd is None:
+            continue
+        point: Point = {"x": capacity_bytes, "y": saving_usd}
+        if capacity_bytes:
+            point["error"] = tier_size["error_usd_per_month"]
+            point["text"] = f"{size(capacity_bytes)} saves {dollars(saving_usd)} a month"
+        else:
+            point["error"] = 0
+            point["text"] = "Without the tier"
+        points.append(point)
+    if len(points) < _MIN_SAVINGS_POINTS:
+        return None
+
+    knee_mark = None
+    if tier_value["knee_bytes"]:
+        knee_mark = {"at": tier_value["knee_bytes"], "label": "the knee"}
+    return {
+        "id": f"sizes of {tier_name}",
+        "title": f"What '{tier_name}' saves a month, after its price",
+        "x": {"unit": "bytes", "log": False, "label": "size of one instance"},
+        "y": {"unit": "dollars", "log": False},
+        "x_mark": knee_mark,
+        "y_mark": None,
+        "series": [{"name": tier_value["policy"], "colour": OTHER_COLOURS[0], "points": points}],
+    }

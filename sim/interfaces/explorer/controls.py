@@ -1,4 +1,4 @@
-"""The settings that matter most, as controls. Each stands for one key of the scenario."""
+"""The page's form controls for the most important settings. Each edits one key of the scenario."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,12 +9,12 @@ from sim.inputs.spec.distribution import Distribution
 from sim.inputs.spec.scenario import Scenario
 from sim.inputs.spec.serving import ROUTER_NAMES
 from sim.inputs.spec.tier import Cache
-from sim.interfaces.explorer.editing import NONE
+from sim.interfaces.explorer.editing import NONE_CHOICE
 from sim.interfaces.wording.words import capitalized, tier_name
 from sim.units import BANDWIDTH
 
-# What most decides the reuse in each kind of workload.
-_TRAFFIC = {
+# For each kind of workload, the keys that affect its reuse the most, and their labels.
+_REUSE_LABELS = {
     "shared_prefix": {"prefixes": "Different prefixes", "prefix_tokens": "Prefix length"},
     "chat": {"turns": "Turns", "think_time": "Think time"},
     "batch": {"items": "Items", "core_tokens": "Core length"},
@@ -23,186 +23,181 @@ _TRAFFIC = {
     "trace": {"copies": "Copies of the trace"},
     "mix": {},
 }
-MORE = "More settings"  # the group that is folded away
-_OWN = "as in the YAML"
-_PLACES = {"replica": "for each replica", "node": "for each node", "cluster": "for the fleet"}
+_SESSION_NOUNS = {"chat": "Conversations", "agent": "Tasks"}
+_SCOPE_LABELS = {"replica": "for each replica", "node": "for each node", "cluster": "for the fleet"}
+_MORE = "More settings"  # the page shows this group collapsed
+_CUSTOM_CHOICE = "as in the YAML"  # shown for a value that is written out, with no catalog name
 
 
 class Control(NamedTuple):
     group: str
     label: str
-    key: str
+    key: str  # the dotted scenario key
     value: str
-    choices: Sequence[str] = ()
-    spread: dict[str, Any] | None = None  # the distribution whose mean it shows
+    choices: Sequence[str] = ()  # if there are none, the control is a text field
+    spread: dict[str, Any] | None = None  # the whole distribution, if `value` is its mean
 
 
 def controls(scenario: Scenario) -> list[Control]:
+    """Return the controls for a scenario, in the order in which the page shows them."""
     slo = scenario.slo.to_dict()
     return [
-        *_fleet(scenario),
-        *_traffic(scenario),
-        *_cache(scenario),
+        *_fleet_controls(scenario),
+        *_traffic_controls(scenario),
+        *_tier_controls(scenario),
         Control("SLO", "Time to first token", "slo.ttft", slo["ttft"]),
         Control("SLO", "Time per output token", "slo.tpot", slo["tpot"]),
-        *_more(scenario),
+        *_more_controls(scenario),
+        *_autoscaling_controls(scenario),
     ]
 
 
-def _fleet(scenario: Scenario) -> Iterator[Control]:
+def _fleet_controls(scenario: Scenario) -> Iterator[Control]:
     hardware = scenario.hardware
-    yield _choice("Fleet", "Model", "model", scenario.model.name, catalog.names(catalog.MODELS))
-    yield _choice(
-        "Fleet", "Accelerator or instance", "hardware", hardware.name, catalog.hardware_names()
-    )
-    yield Control(
-        "Fleet", "Tensor parallel", "serving.tensor_parallel", str(scenario.serving.tensor_parallel)
-    )
+    models = catalog.names(catalog.MODELS)
+    machines = catalog.hardware_names()
+    tensor_parallel = scenario.serving.tensor_parallel
+    yield _dropdown("Fleet", "Model", "model", scenario.model.name, models)
+    yield _dropdown("Fleet", "Accelerator or instance", "hardware", hardware.name, machines)
+    yield _field("Fleet", "Tensor parallel", "serving.tensor_parallel", tensor_parallel)
+
+    usd_per_hour = hardware.price.usd_per_hour
     if hardware.price.whole_nodes:
-        node_usd = hardware.price.usd_per_hour * hardware.accelerators_per_node
-        yield Control("Fleet", "$ a node-hour", "hardware.price.usd_per_node_hour", _text(node_usd))
+        node_usd = usd_per_hour * hardware.accelerators_per_node
+        yield _field("Fleet", "$ a node-hour", "hardware.price.usd_per_node_hour", node_usd)
     else:
-        yield Control(
-            "Fleet",
-            "$ an accelerator-hour",
-            "hardware.price.usd_per_hour",
-            _text(hardware.price.usd_per_hour),
-        )
+        yield _field("Fleet", "$ an accelerator-hour", "hardware.price.usd_per_hour", usd_per_hour)
 
 
-def _more(scenario: Scenario) -> Iterator[Control]:
-    serving, written = scenario.serving, flattened(scenario.document.data)
+def _traffic_controls(scenario: Scenario) -> Iterator[Control]:
+    workload = scenario.workload
+    settings = workload.to_dict()
+    sessions = _SESSION_NOUNS.get(workload.kind, "Requests")
+    labels = {
+        "rate": f"{sessions} a second",
+        "concurrency": f"{sessions} at once",
+        "users": "Users",
+        **_REUSE_LABELS[workload.kind],
+        "output_tokens": "Answer length",
+    }
+    for name, label in labels.items():
+        if name not in settings:
+            continue
+        key = f"workload.{name}"
+        if isinstance(settings[name], dict):
+            distribution: Distribution[Any] = getattr(workload, name)
+            mean = _format_value(distribution.typical)
+            if name.endswith("_time"):
+                mean += " s"
+            yield Control("Traffic", f"{label} (mean)", key, mean, spread=settings[name])
+        else:
+            yield _field("Traffic", label, key, settings[name])
 
-    def named(label: str, key: str, shelf: str) -> Control:
-        is_own = any(path.startswith(f"{key}.") for path in written)
-        value = written.get(key) or written.get(f"{key}.base") or (_OWN if is_own else NONE)
-        return _choice(MORE, label, key, value, [NONE, *catalog.names(shelf)])
-
-    yield Control(MORE, "Confidence", "slo.confidence", _text(scenario.slo.confidence))
-    yield Control(MORE, "Replicas today", "serving.replicas", str(serving.replicas))
-    yield _choice(MORE, "Router", "serving.routing", serving.routing.kind, ROUTER_NAMES)
-    yield _choice(MORE, "KV type", "serving.kv_dtype", serving.kv_dtype, ("bf16", "fp8"))
-    yield _choice(
-        MORE, "Weights' type", "serving.weight_dtype", serving.weight_dtype, ("bf16", "fp8", "int4")
-    )
-    at, cache = _cache_with_tiers(scenario)
-    if cache.tiers:
-        yield _choice(
-            MORE,
-            "Connector",
-            f"{at}.connector",
-            cache.connector_in_use.name,
-            catalog.names(catalog.CONNECTORS),
-        )
-    yield named("Shared store", f"{at}.tiers.remote", catalog.STORES)
-    if getattr(scenario.workload, "rate", None):
-        yield named("Daily profile", "workload.profile", catalog.PROFILES)
-    scaling = serving.autoscaling
-    yield Control(
-        MORE,
-        "Autoscale up to",
-        "serving.autoscaling.max_replicas",
-        str(scaling.max_replicas) if scaling else "",
-    )
-    if scaling and scaling.target.running:
-        yield Control(
-            MORE,
-            "Running on each replica",
-            "serving.autoscaling.target.running",
-            _text(scaling.target.running),
-        )
+    for index, part in enumerate(settings.get("parts", ())):
+        if "rate" in part:
+            label = f"Rate of part {index + 1}, {part['kind']}"
+            yield _field("Traffic", label, f"workload.parts.{index}.rate", part["rate"])
 
 
-def _choice(group: str, label: str, key: str, value: str, choices: Sequence[str]) -> Control:
-    return Control(group, label, key, value, choices if value in choices else [value, *choices])
-
-
-def _text(value: Any) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
-
-
-def _cache(scenario: Scenario) -> Iterator[Control]:
-    """Without a tier there is only a size to fill in, which adds one."""
-    at, cache = _cache_with_tiers(scenario)
+def _tier_controls(scenario: Scenario) -> Iterator[Control]:
+    cache_key, cache = _cache_to_edit(scenario)
     if not cache.tiers:
+        # Typing a size into this empty field adds a tier.
         yield Control("Tier", "Add host memory", "cache.tiers.dram.capacity", "")
         return
+
     for name, tier in cache.tiers.items():
-        group, key = (
-            f"{capitalized(tier_name(name, tier))}, {_PLACES[tier.scope]}",
-            f"{at}.tiers.{name}",
-        )
-        written = tier.to_dict()
-        yield Control(group, "Size", f"{key}.capacity", written["capacity"])
-        yield Control(
-            group,
-            "Read speed",
-            f"{key}.read_bandwidth",
-            written.get("read_bandwidth") or BANDWIDTH.short(tier.read_bytes_per_s),
-        )
+        group = f"{capitalized(tier_name(name, tier))}, {_SCOPE_LABELS[tier.scope]}"
+        key = f"{cache_key}.tiers.{name}"
+        settings = tier.to_dict()
+        read_bandwidth = settings.get("read_bandwidth") or BANDWIDTH.short(tier.read_bytes_per_s)
+        yield Control(group, "Size", f"{key}.capacity", settings["capacity"])
+        yield Control(group, "Read speed", f"{key}.read_bandwidth", read_bandwidth)
         if tier.usd_per_month is None:
-            yield Control(
-                group, "$ a GB-month", f"{key}.usd_per_gb_month", _text(tier.usd_per_gb_month)
-            )
+            yield _field(group, "$ a GB-month", f"{key}.usd_per_gb_month", tier.usd_per_gb_month)
         else:
-            yield Control(group, "$ a month", f"{key}.usd_per_month", _text(tier.usd_per_month))
+            yield _field(group, "$ a month", f"{key}.usd_per_month", tier.usd_per_month)
 
 
-def _cache_with_tiers(scenario: Scenario) -> tuple[str, Cache]:
-    """Return the key and the cache of the scenario's tiers, or else those of the first policy that
-    brings its own.
-    """
-    keys = ["cache", *(f"policies.{i}.cache" for i in range(len(scenario.policies)))]
-    return next(
-        (pair for pair in zip(keys, scenario.caches, strict=True) if pair[1].tiers),
-        ("cache", scenario.cache),
+def _more_controls(scenario: Scenario) -> Iterator[Control]:
+    serving = scenario.serving
+    yield _field(_MORE, "Confidence", "slo.confidence", scenario.slo.confidence)
+    yield _field(_MORE, "Replicas today", "serving.replicas", serving.replicas)
+    yield _dropdown(_MORE, "Router", "serving.routing", serving.routing.kind, ROUTER_NAMES)
+
+    kv_dtypes = ("bf16", "fp8")
+    weight_dtypes = ("bf16", "fp8", "int4")
+    yield _dropdown(_MORE, "KV type", "serving.kv_dtype", serving.kv_dtype, kv_dtypes)
+    yield _dropdown(
+        _MORE, "Weights' type", "serving.weight_dtype", serving.weight_dtype, weight_dtypes
     )
 
-
-def _traffic(scenario: Scenario) -> Iterator[Control]:
-    workload, written = scenario.workload, scenario.workload.to_dict()
-    arrivals = {"chat": "Conversations", "agent": "Tasks"}.get(workload.kind, "Requests")
-    labels = {
-        "rate": f"{arrivals} a second",
-        "concurrency": f"{arrivals} at once",
-        "users": "Users",
-    }
-    for key, label in (
-        labels | _TRAFFIC[workload.kind] | {"output_tokens": "Answer length"}
-    ).items():
-        if isinstance(written.get(key), dict):
-            spread: Distribution[Any] = getattr(workload, key)
-            unit = " s" if key.endswith("_time") else ""
-            yield Control(
-                "Traffic",
-                f"{label} (mean)",
-                f"workload.{key}",
-                _text(spread.typical) + unit,
-                (),
-                written[key],
-            )
-        elif key in written:
-            yield Control("Traffic", label, f"workload.{key}", _text(written[key]))
-    for position, part in enumerate(written.get("parts", ())):
-        if "rate" in part:
-            key = f"workload.parts.{position}.rate"
-            yield Control(
-                "Traffic", f"Rate of part {position + 1}, {part['kind']}", key, _text(part["rate"])
-            )
+    cache_key, cache = _cache_to_edit(scenario)
+    if cache.tiers:
+        connector = cache.connector_in_use.name
+        connectors = catalog.names(catalog.CONNECTORS)
+        yield _dropdown(_MORE, "Connector", f"{cache_key}.connector", connector, connectors)
+    yield _catalog_dropdown(scenario, "Shared store", f"{cache_key}.tiers.remote", catalog.STORES)
+    if getattr(scenario.workload, "rate", None):
+        yield _catalog_dropdown(scenario, "Daily profile", "workload.profile", catalog.PROFILES)
 
 
-def flattened(data: Any, at: KeyPath = ()) -> dict[str, str]:
-    """Return what a scenario says by dotted key, so that the page can tell how two differ."""
+def _autoscaling_controls(scenario: Scenario) -> Iterator[Control]:
+    autoscaling = scenario.serving.autoscaling
+    # Without autoscaling the field is empty, and typing a number turns autoscaling on.
+    max_replicas = autoscaling.max_replicas if autoscaling else ""
+    yield _field(_MORE, "Autoscale up to", "serving.autoscaling.max_replicas", max_replicas)
+    if autoscaling and autoscaling.target.running:
+        key = "serving.autoscaling.target.running"
+        yield _field(_MORE, "Running on each replica", key, autoscaling.target.running)
+
+
+def _cache_to_edit(scenario: Scenario) -> tuple[str, Cache]:
+    """Return the first cache that has tiers, and its key. A policy may have a cache of its own."""
+    policy_keys = [f"policies.{index}.cache" for index in range(len(scenario.policies))]
+    for key, cache in zip(["cache", *policy_keys], scenario.caches, strict=True):
+        if cache.tiers:
+            return key, cache
+    return "cache", scenario.cache
+
+
+def _field(group: str, label: str, key: str, value: Any) -> Control:
+    return Control(group, label, key, _format_value(value))
+
+
+def _dropdown(group: str, label: str, key: str, value: str, choices: Sequence[str]) -> Control:
+    if value not in choices:
+        choices = [value, *choices]
+    return Control(group, label, key, value, choices)
+
+
+def _catalog_dropdown(scenario: Scenario, label: str, key: str, shelf: str) -> Control:
+    """Return a dropdown for an optional key that names an entry on a shelf of the catalog."""
+    settings = flatten_settings(scenario.document.data)
+    value = settings.get(key) or settings.get(f"{key}.base")
+    if not value:
+        is_written_out = any(setting.startswith(f"{key}.") for setting in settings)
+        value = _CUSTOM_CHOICE if is_written_out else NONE_CHOICE
+    return _dropdown(_MORE, label, key, value, [NONE_CHOICE, *catalog.names(shelf)])
+
+
+def flatten_settings(data: Any, path: KeyPath = ()) -> dict[str, str]:
+    """Return a scenario's values as text by dotted key. The page uses this to compare scenarios."""
     if isinstance(data, list) and any(isinstance(item, dict) for item in data):
         data = dict(enumerate(data))
-    if not isinstance(data, dict):
-        return {
-            ".".join(map(str, at)): ", ".join(map(_text, data))
-            if isinstance(data, list)
-            else _text(data)
-        }
-    return {
-        key: text
-        for name, value in data.items()
-        for key, text in flattened(value, (*at, name)).items()
-    }
+    if isinstance(data, dict):
+        settings: dict[str, str] = {}
+        for name, value in data.items():
+            settings |= flatten_settings(value, (*path, name))
+        return settings
+
+    key = ".".join(map(str, path))
+    if isinstance(data, list):
+        return {key: ", ".join(_format_value(item) for item in data)}
+    return {key: _format_value(data)}
+
+
+def _format_value(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.10g}"  # ten digits hide floating-point noise
+    return str(value)

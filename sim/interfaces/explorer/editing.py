@@ -1,164 +1,164 @@
-"""A change of a control, made in the scenario's text so that its comments and layout stay."""
+"""Apply what the user has typed into the page's controls to the scenario's text."""
 
-import io
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
-from sim.errors import InputError, KeyPath
-from sim.inputs.files.yaml_reader import normal_key, parse_yaml, tidied
+from sim.errors import InputError
 from sim.inputs.spec.document import Document, parse_assignment
 from sim.inputs.spec.scenario import overridden
-from sim.interfaces.explorer.assumptions import as_given
+from sim.interfaces.explorer.assumptions import remove_assumed_marks
+from sim.interfaces.explorer.yaml_update import update_yaml
 from sim.interfaces.report.text import to_yaml
 from sim.units import DURATION, parse_count
 
-NONE = "none"  # the choice that removes a key
-# An engine's logged KV capacity holds only for the replica that logged it.
-_REPLICA_KEYS = (
+NONE_CHOICE = "none"  # choosing this in a dropdown removes the key
+
+# A KV capacity from an engine's log no longer holds once any of these keys has changed.
+_KEYS_THAT_AFFECT_KV_CAPACITY = (
     "model",
     "hardware",
     "serving.tensor_parallel",
     "serving.kv_dtype",
     "serving.weight_dtype",
 )
-_SPREAD_KEYS = ("mean", "std", "min", "max")
-_MOST_REPLICAS, _RUNNING_TARGET = (
-    "serving.autoscaling.max_replicas",
-    "serving.autoscaling.target.running",
-)
-_USUAL_RUNNING = 16  # the target in llm-d's guides
+_MAX_REPLICAS_KEY = "serving.autoscaling.max_replicas"
+_DEFAULT_RUNNING_TARGET = 16  # running requests per replica, as in llm-d's guides
+_POLICIES_WITHOUT_TIERS = ("recompute", "hbm")
+_DISTRIBUTION_PARAMETERS = ("mean", "std", "min", "max")
+
 _BARE_NUMBER = re.compile(r"[\d.,]+")
-_WITH_UNIT = re.compile(r"[\d.,]+ (\S+)")
+_NUMBER_WITH_UNIT = re.compile(r"[\d.,]+ (?P<unit>\S+)")
 
 
 class Change(NamedTuple):
-    key: str
-    typed: str  # nothing removes the key
-    shown: str = ""  # what the control held before
-    spread: dict[str, Any] | None = None  # the distribution whose mean that was
+    """One edit of one control."""
+
+    key: str  # the dotted scenario key
+    typed: str  # the new value as the user typed it; an empty string removes the key
+    shown: str = ""  # the value that the control showed before
+    spread: dict[str, Any] | None = None  # the whole distribution, if `shown` was its mean
 
 
-def edited(text: str, document: Document, changes: Iterable[Change]) -> str:
-    """Return `text`, whose data is `document`, with the changes made in their order."""
-    changed, keys = document, []
+def apply_changes(text: str, document: Document, changes: Iterable[Change]) -> str:
+    """Return the scenario's text with the changes made in order. `document` is the parsed text."""
+    new_document = document
+    changed_keys = []
     for change in changes:
-        changed = overridden(changed, _implied(changed.data, change))
-        keys.append(change.key)
-    if changed.data == document.data:
+        new_document = overridden(new_document, _overrides_for(change, new_document.data))
+        changed_keys.append(change.key)
+    if new_document.data == document.data:
         return text
-    with suppress(YAMLError, InputError, KeyError):
-        if (
-            parse_yaml(kept := _rewritten(text, document.data, changed.data), "scenario")[0]
-            == changed.data
-        ):
-            return as_given(kept, keys)
-    return to_yaml(changed.data)  # a value under an anchor cannot change alone
+
+    new_text = update_yaml(text, document.data, new_document.data)
+    if new_text is None:  # the comments and layout cannot be kept
+        return to_yaml(new_document.data)
+    return remove_assumed_marks(new_text, changed_keys)
 
 
-def _as_meant(change: Change) -> str:
-    """A price may have its dollar sign, and a bare number keeps the unit that stood in its
-    place.
-    """
+def _overrides_for(change: Change, data: dict[str, Any]) -> dict[str, Any]:
+    """Return the overrides that carry out a change. An override of None removes its key."""
+    key = change.key
+    value = _parse_value(key, _clean_typed_text(change))
+    if key == _MAX_REPLICAS_KEY and value is None:
+        return {"serving.autoscaling": None}
+
+    overrides = {key: value}
+    parent, _, name = key.rpartition(".")
+    distribution = change.spread or _look_up(data, key)
+    if parent == "workload" and isinstance(distribution, dict):
+        # A mean that cannot be parsed is left as typed, and validation then reports it.
+        with suppress(ValueError, KeyError, ArithmeticError):
+            overrides[key] = _scale_to_mean(distribution, value, is_time=name.endswith("_time"))
+
+    for outdated_key in _keys_outdated_by(key, data):
+        overrides[outdated_key] = None
+    if key == _MAX_REPLICAS_KEY and not _look_up(data, "serving.autoscaling"):
+        overrides["serving.autoscaling.target.running"] = _DEFAULT_RUNNING_TARGET
+    if key.startswith("cache.tiers.") and value is not None and _no_policy_uses_tiers(data):
+        overrides["policies"] = [*data["policies"], "load"]
+    return overrides
+
+
+def _keys_outdated_by(key: str, data: dict[str, Any]) -> list[str]:
+    """Return the keys in the scenario that would contradict a new value for `key`."""
+    parent, _, name = key.rpartition(".")
+    outdated = []
+    if key == "model" and _look_up(data, "serving.weight_dtype"):
+        outdated.append("serving.weight_dtype")
+    if key in _KEYS_THAT_AFFECT_KV_CAPACITY and _look_up(data, "serving.kv_capacity_tokens"):
+        outdated.append("serving.kv_capacity_tokens")
+    if name == "usd_per_node_hour" and _look_up(data, f"{parent}.usd_per_hour") is not None:
+        outdated.append(f"{parent}.usd_per_hour")
+    if name == "usd_per_gb_month" and _look_up(data, f"{parent}.comes_with_node"):
+        outdated.append(f"{parent}.comes_with_node")
+    return outdated
+
+
+def _no_policy_uses_tiers(data: dict[str, Any]) -> bool:
+    policies = data.get("policies")
+    if not isinstance(policies, list):
+        return False
+    return all(policy in _POLICIES_WITHOUT_TIERS for policy in policies)
+
+
+def _clean_typed_text(change: Change) -> str:
+    """Drop the dollar sign from a price, and give a bare number the unit that was shown before."""
     typed = change.typed.strip()
     if ".usd_" in change.key:
         return typed.strip("$ ")
-    if _BARE_NUMBER.fullmatch(typed) and (before := _WITH_UNIT.fullmatch(change.shown)):
-        return f"{typed} {before[1]}"
-    return "" if typed == NONE else typed
+    if typed == NONE_CHOICE:
+        return ""
+    shown = _NUMBER_WITH_UNIT.fullmatch(change.shown)
+    if shown and _BARE_NUMBER.fullmatch(typed):
+        return f"{typed} {shown['unit']}"
+    return typed
 
 
-def _value(key: str, words: str) -> Any:
-    """What is not YAML is kept as text, which its key then refuses in its own words."""
+def _parse_value(key: str, text: str) -> Any:
+    """Parse the text as YAML. Invalid YAML stays a string, so that the key's own check reports
+    it.
+    """
     try:
-        return parse_assignment(f"{key}={words}")[1]
+        _, value = parse_assignment(f"{key}={text}")
     except InputError:
-        return words
+        return text
+    return value
 
 
-def _at(data: Any, key: str) -> Any:
-    for word in key.split("."):
+def _look_up(data: Any, key: str) -> Any:
+    """Return the value at a dotted key, or None if the key is absent."""
+    for name in key.split("."):
         if isinstance(data, list):
-            data = {str(position): item for position, item in enumerate(data)}
-        data = data.get(word) if isinstance(data, dict) else None
+            data = {str(index): item for index, item in enumerate(data)}
+        if not isinstance(data, dict):
+            return None
+        data = data.get(name)
     return data
 
 
-def _implied(data: dict[str, Any], change: Change) -> dict[str, Any]:
-    """Return a change together with those that keep the rest of the scenario true to it."""
-    key, value = change.key, _value(change.key, _as_meant(change))
-    parent, _, name = key.rpartition(".")
-    if key == _MOST_REPLICAS and value is None:
-        return {parent: None}
-    changes = {key: value}
-    if key == _MOST_REPLICAS and not _at(data, parent):
-        changes[_RUNNING_TARGET] = _USUAL_RUNNING
-    if key == "model" and _at(data, "serving.weight_dtype"):
-        changes["serving.weight_dtype"] = None
-    if name == "usd_per_node_hour" and _at(data, f"{parent}.usd_per_hour") is not None:
-        changes[f"{parent}.usd_per_hour"] = None
-    if key in _REPLICA_KEYS and _at(data, "serving.kv_capacity_tokens"):
-        changes["serving.kv_capacity_tokens"] = None
-    if name == "usd_per_gb_month" and _at(data, f"{parent}.comes_with_node"):
-        changes[f"{parent}.comes_with_node"] = None
-    if parent == "workload" and isinstance(spread := change.spread or _at(data, key), dict):
-        # A mean that cannot be read is refused later.
-        with suppress(ValueError, KeyError, ArithmeticError):
-            changes[key] = _scaled(spread, value, is_time=name.endswith("_time"))
-    policies = data.get("policies")
-    adds_a_tier = key.startswith("cache.tiers.") and value is not None
-    if (
-        adds_a_tier
-        and isinstance(policies, list)
-        and all(each in ("recompute", "hbm") for each in policies)
-    ):
-        changes["policies"] = [*policies, "load"]
-    return changes
-
-
-def _scaled(spread: dict[str, Any], mean: Any, *, is_time: bool) -> dict[str, Any]:
-    """Stretch a whole distribution to a new mean, since its old `max` would otherwise clip the
-    change away.
-    """
-    parse = (
-        DURATION.parse
-        if is_time
-        else lambda count: count if isinstance(count, float) else parse_count(count)
-    )
-    old = {key: parse(spread[key]) for key in _SPREAD_KEYS if key in spread}
-    factor = parse(mean) / (old["mean"] if "mean" in old else (old["min"] + old["max"]) / 2)
-    new = {key: round(value * factor, 3) for key, value in old.items()}
-    return spread | {
-        key: DURATION.exact(value) if is_time else round(value) for key, value in new.items()
+def _scale_to_mean(distribution: dict[str, Any], mean: Any, *, is_time: bool) -> dict[str, Any]:
+    """Scale all parameters of a distribution, so that its old `max` does not clip the new mean."""
+    parse = DURATION.parse if is_time else _parse_mean_count
+    old = {
+        name: parse(distribution[name]) for name in _DISTRIBUTION_PARAMETERS if name in distribution
     }
+    if "mean" in old:
+        old_mean = old["mean"]
+    else:  # a uniform distribution
+        old_mean = (old["min"] + old["max"]) / 2
+    factor = parse(mean) / old_mean
+
+    scaled = dict(distribution)
+    for name, old_value in old.items():
+        value = round(old_value * factor, 3)
+        scaled[name] = DURATION.exact(value) if is_time else round(value)
+    return scaled
 
 
-def _rewritten(text: str, old: dict[str, Any], new: dict[str, Any]) -> str:
-    yaml, written = YAML(), io.StringIO()
-    yaml.preserve_quotes, yaml.width = True, 4096
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump(_updated(yaml.load(tidied(text)), old, new, ()), written)
-    return written.getvalue()
-
-
-def _updated(node: Any, old: Any, new: Any, at: KeyPath) -> Any:
-    """Return `node`, which reads as `old`, changed only where `new` differs."""
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for position in range(len(old)):
-            node[position] = _updated(node[position], old[position], new[position], (*at, position))
-    elif isinstance(old, dict) and isinstance(new, dict):
-        spelled = {normal_key(str(key), at): key for key in node}
-        for key in old.keys() - new.keys():
-            del node[spelled[key]]
-        for key, value in new.items():
-            if key not in old:
-                node[key] = value
-            elif value != old[key]:
-                node[spelled[key]] = _updated(node[spelled[key]], old[key], value, (*at, key))
-    elif old != new:
-        return new
-    return node
+def _parse_mean_count(value: Any) -> float:
+    """Parse a count such as "9k". A mean, unlike a count, may also have a fraction."""
+    if isinstance(value, float):
+        return value
+    return parse_count(value)

@@ -1,4 +1,4 @@
-"""What keeps other sites, and other names for this machine, away from the explorer."""
+"""ASGI middleware that protects the local server from other websites and oversized requests."""
 
 import re
 
@@ -9,9 +9,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sim.interfaces.explorer.workspace import MAX_UPLOAD_BYTES
 from sim.units import SIZE
 
-MAX_BODY_BYTES = 2_000_000  # of anything but an upload
-_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # any port, since it may be forwarded
-_HEADERS = {
+MAX_BODY_BYTES = 2_000_000  # not counting an uploaded file
+# Any port is accepted, because the user may reach the server through a forwarded port.
+_LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
+_RESPONSE_HEADERS = {
     "content-security-policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'",
     "cross-origin-resource-policy": "same-origin",
@@ -21,31 +22,47 @@ _HEADERS = {
 
 
 class Guard:
+    """Rejects unsafe requests, and adds security headers to every response."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def with_headers(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).update(_RESPONSE_HEADERS)
             await send(message)
 
-        refused = _refusal(scope["path"], Headers(scope=scope))
-        app = JSONResponse({"error": {"message": refused[1]}}, refused[0]) if refused else self._app
-        await app(scope, receive, with_headers)
+        rejection = _check_request(scope["path"], Headers(scope=scope))
+        if rejection is None:
+            await self._app(scope, receive, send_with_headers)
+        else:
+            await rejection(scope, receive, send_with_headers)
 
 
-def _refusal(path: str, headers: Headers) -> tuple[int, str] | None:
+def _check_request(path: str, headers: Headers) -> JSONResponse | None:
+    """Return an error response if the request must be rejected, and None if it may pass."""
+    # This stops DNS rebinding, in which another site's name is made to resolve to this machine.
     host = headers.get("host", "")
-    if not _OWN_HOST.fullmatch(host):
-        return 403, "the explorer answers only as 127.0.0.1 or localhost"
-    is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
-    if headers.get("origin", f"http://{host}") != f"http://{host}" or (is_foreign and path != "/"):
-        return 403, "the explorer answers only its own page"
-    if "transfer-encoding" in headers:
-        return 411, "a request must state its length"
-    # An upload brings the scenario's text with it.
-    limit = MAX_BODY_BYTES + (MAX_UPLOAD_BYTES if path == "/api/upload" else 0)
-    if int(headers.get("content-length", 0)) > limit:
-        return 413, f"this is larger than the limit of {SIZE.short(limit)}"
+    if not _LOCAL_HOST.fullmatch(host):
+        return _error_response(403, "the explorer answers only as 127.0.0.1 or localhost")
+
+    # Another site may link to the page at "/", but may not call or load anything else.
+    own_origin = f"http://{host}"
+    has_other_origin = headers.get("origin", own_origin) != own_origin
+    is_cross_site = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+    if has_other_origin or (is_cross_site and path != "/"):
+        return _error_response(403, "the explorer answers only its own page")
+
+    if "transfer-encoding" in headers:  # a chunked body would get past the size check below
+        return _error_response(411, "a request must state its length")
+    limit_bytes = MAX_BODY_BYTES
+    if path == "/api/upload":  # an upload carries the scenario's text as well as the file
+        limit_bytes += MAX_UPLOAD_BYTES
+    if int(headers.get("content-length", 0)) > limit_bytes:
+        return _error_response(413, f"this is larger than the limit of {SIZE.short(limit_bytes)}")
     return None
+
+
+def _error_response(status_code: int, message: str) -> JSONResponse:
+    return JSONResponse({"error": {"message": message}}, status_code)

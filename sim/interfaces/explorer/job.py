@@ -1,5 +1,6 @@
-"""One run, in a process of its own, so that the page stays quick and a cancelled run ends at
-once.
+"""Run each simulation in a child process, and stream its events to the page.
+
+A separate process keeps the server responsive, and can be killed at once when a run is cancelled.
 """
 
 import asyncio
@@ -12,92 +13,113 @@ import threading
 import time
 from collections.abc import AsyncIterator
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 from sim.errors import InputError
-from sim.interfaces.explorer.answers import refusal
-from sim.interfaces.explorer.questions import Question, answer
+from sim.interfaces.explorer.answers import error_answer
+from sim.interfaces.explorer.questions import Question, answer_question
 from sim.interfaces.explorer.workspace import MAX_RUN_S, MAX_RUNS, USE_THE_COMMAND_LINE, Workspace
 from sim.interfaces.report.text import finite
 
-# A fork server has done the imports already, which saves each run a second or two.
-_processes: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
-_processes.set_forkserver_preload([__name__])
+_POLL_INTERVAL_S = 0.05
+_GC_THRESHOLD = 100_000  # a run allocates many long-lived objects, so collect less often
+
+# A fork server imports this module once, which saves each run a second or two.
+_START_METHOD = "spawn" if sys.platform == "win32" else "forkserver"
+_context: Any = multiprocessing.get_context(_START_METHOD)
+_context.set_forkserver_preload([__name__])
 
 
 class Jobs:
-    """A page has one run at a time. Past the limit, a new one ends the oldest."""
+    """The runs in progress. Each open page has at most one.
+
+    If `MAX_RUNS` runs are already in progress, a new run stops the oldest.
+    """
 
     def __init__(self, workspace: Workspace, limit_s: float = MAX_RUN_S) -> None:
-        self._workspace, self._limit_s = workspace, limit_s
-        self._running: list[Any] = []
+        self._workspace = workspace
+        self._limit_s = limit_s
+        self._running: list[BaseProcess] = []  # the oldest first
 
     async def events(self, question: Question) -> AsyncIterator[str]:
-        """Yield what the run has to say, as lines of JSON. Closing this stream ends the run."""
-        if len(self._running) >= MAX_RUNS:
-            self._running.pop(0).terminate()
-        receiver, sender = _processes.Pipe(duplex=False)
-        process = _processes.Process(target=_work, args=(self._workspace, question, sender))
-        process.start()
-        self._running.append(process)
-        sender.close()
+        """Start a run, and yield its events as lines of JSON. Closing the stream stops the run."""
+        process, receiver = self._start(question)
         deadline = time.monotonic() + self._limit_s
         try:
             while time.monotonic() < deadline:
                 if not receiver.poll():
-                    await asyncio.sleep(0.05)
-                elif line := receiver.recv():
-                    yield line
-                else:
+                    await asyncio.sleep(_POLL_INTERVAL_S)
+                    continue
+                line = receiver.recv()
+                if line is None:  # the run has finished
                     return
-            yield _line(
-                stopped=f"The run passed the limit of {self._limit_s:g} s; {USE_THE_COMMAND_LINE}."
-            )
-        except (EOFError, OSError):
-            cause = (
-                "memory ran out, or the server quit"
-                if process in self._running
-                else "too many pages started one"
-            )
-            yield _line(stopped=f"The run was stopped: {cause}.")
+                yield line
+            message = f"The run passed the limit of {self._limit_s:g} s; {USE_THE_COMMAND_LINE}."
+            yield _event_line(stopped=message)
+        except (EOFError, OSError):  # the process died before it had finished
+            if process in self._running:
+                cause = "memory ran out, or the server quit"
+            else:
+                cause = "too many pages started one"
+            yield _event_line(stopped=f"The run was stopped: {cause}.")
         finally:
-            self._running = [each for each in self._running if each is not process]
+            if process in self._running:
+                self._running.remove(process)
             process.terminate()
             receiver.close()
-            threading.Thread(target=_release, args=(process,), daemon=True).start()
+            threading.Thread(target=_reap, args=(process,), daemon=True).start()
 
-    def stop(self) -> None:
+    def stop_all(self) -> None:
         for process in self._running:
             process.terminate()
 
+    def _start(self, question: Question) -> tuple[BaseProcess, Connection]:
+        """Start a child process, and return it with the pipe on which its events arrive."""
+        if len(self._running) >= MAX_RUNS:
+            oldest = self._running.pop(0)
+            oldest.terminate()
+        receiver, sender = _context.Pipe(duplex=False)
+        process = _context.Process(target=_run_in_child, args=(self._workspace, question, sender))
+        process.start()
+        self._running.append(process)
+        sender.close()  # with only the child's copy open, the child's death raises EOFError here
+        return process, receiver
 
-def _release(process: Any) -> None:
-    """A process holds two file descriptors until it is closed."""
+
+def _reap(process: BaseProcess) -> None:
+    """Wait for a process and close it, which frees its two file descriptors."""
     process.join()
     process.close()
 
 
-def _line(**event: Any) -> str:
+def _event_line(**event: Any) -> str:
     return json.dumps(finite(event)) + "\n"
 
 
-def _work(workspace: Workspace, question: Question, sender: Connection) -> None:
-    """Leaving by an exception on SIGTERM lets the runner end its own workers."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, _leave)
-    gc.set_threshold(100_000)
+def _run_in_child(workspace: Workspace, question: Question, sender: Connection) -> None:
+    """Send the run's events through the pipe, followed by None."""
+
+    def send_event(**event: Any) -> None:
+        sender.send(_event_line(**event))
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server handles Ctrl-C
+    signal.signal(signal.SIGTERM, _exit_on_sigterm)
+    gc.set_threshold(_GC_THRESHOLD)
     try:
         try:
-            with workspace.confining():
-                answer(question, workspace, lambda **event: sender.send(_line(**event)))
+            with workspace.restrict_file_access():
+                answer_question(question, workspace, send_event)
         except InputError as error:
-            sender.send(_line(error=refusal(error, workspace)))
+            send_event(error=error_answer(error, workspace))
+        # The server terminates every run when its stream ends. Let this one exit undisturbed.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         sender.send(None)
-    except BrokenPipeError:  # nobody is waiting for it any more
+    except BrokenPipeError:  # the page has stopped listening
         pass
 
 
-def _leave(*_: object) -> None:
+def _exit_on_sigterm(*_: object) -> None:
+    """Exit by raising `SystemExit`, which lets the runner shut down its own worker processes."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sys.exit()

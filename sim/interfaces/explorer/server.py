@@ -1,4 +1,4 @@
-"""Starting and stopping the explorer."""
+"""Start the explorer's web server, and shut it down cleanly on Ctrl-C."""
 
 import socket
 import tempfile
@@ -23,28 +23,33 @@ class _Server(uvicorn.Server):
         self._jobs = jobs
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """The server waits for its streams, so their run ends first.
+        """Stop the runs first, because uvicorn waits for their streams before it exits.
 
-        The signal is not raised again afterwards.
+        Unlike uvicorn's own handler, this does not raise the signal again after the shutdown.
         """
-        self._jobs.stop()
+        self._jobs.stop_all()
         self.should_exit = True
 
 
 def serve(scenario: str, port: int, ready: Callable[[str], None]) -> None:
-    """Serve until interrupted. `ready` is given the page's address once it can be opened."""
+    """Serve until interrupted. `ready` is called with the page's URL once it can be opened."""
     with tempfile.TemporaryDirectory(prefix="kvworth-", ignore_cleanup_errors=True) as folder:
         workspace = Workspace(Path(folder).resolve())
-        first_text, jobs = workspace.open_first(scenario), Jobs(workspace)
-        try:
-            listener = socket.create_server((HOST, port))
-        except OSError:
-            raise InputError(
-                f"--port: {port} is in use or not allowed; name another, or 0 for any free one"
-            ) from None
-        config = uvicorn.Config(
-            create_app(workspace, jobs, first_text), log_level="warning", lifespan="off", ws="none"
-        )
-        with listener, suppress(KeyboardInterrupt):
-            ready(f"http://{HOST}:{listener.getsockname()[1]}/")
+        initial_text = workspace.open_initial_scenario(scenario)
+        jobs = Jobs(workspace)
+        app = create_app(workspace, jobs, initial_text)
+        config = uvicorn.Config(app, log_level="warning", lifespan="off", ws="none")
+
+        with _listen(port) as listener, suppress(KeyboardInterrupt):
+            _, actual_port = listener.getsockname()
+            ready(f"http://{HOST}:{actual_port}/")
             _Server(config, jobs).run([listener])
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((HOST, port))
+    except OSError:
+        raise InputError(
+            f"--port: {port} is in use or not allowed; name another, or 0 for any free one"
+        ) from None

@@ -1,4 +1,4 @@
-"""What the page can start from: a shipped scenario, a launch command, or an uploaded file."""
+"""Starting points for the page: a shipped scenario, a launch command, or an uploaded file."""
 
 import json
 import re
@@ -11,27 +11,29 @@ from sim.errors import InputError
 from sim.inputs.files.text import read_text
 from sim.inputs.spec import catalog
 from sim.interfaces.commands.trace import read_trace
-from sim.interfaces.explorer.editing import Change, edited
-from sim.interfaces.explorer.words import page_words
+from sim.interfaces.explorer.editing import Change, apply_changes
+from sim.interfaces.explorer.words import reword_for_page
 from sim.interfaces.explorer.workspace import MAX_UPLOAD_BYTES, Workspace
 
 _DEPLOYMENT_SUFFIXES = (".yaml", ".yml", ".sh", ".log", ".txt", ".env")
+_AMBIGUOUS_SUFFIXES = (".log", ".txt")  # such a file may be an engine's log or a trace
+# A file with one of these top-level keys is a kvworth scenario.
 _SCENARIO_KEY = re.compile(r"""(?im)^["']?(workload|hardware)["']?\s*:""")
-_LOG_SUFFIXES = (".log", ".txt")  # an engine's log, or else a trace
-_READING_KEYS = ("columns", "block_tokens", "time_unit")
-# They would go stale in the text.
-_ASSUMED_COMMENTS = re.compile(r"(?m)^# Assumed:\n(# [- ] .*\n)*")
+_TRACE_READING_KEYS = ("columns", "block_tokens", "time_unit")
+# The comment block in which `kvworth import` lists its assumptions.
+_ASSUMPTIONS_COMMENT = re.compile(r"(?m)^# Assumed:\n(# [- ] .*\n)*")
 
 
 class Start(NamedTuple):
-    text: str
-    assumed: Sequence[str] = ()  # in reading a deployment
+    text: str  # the new scenario, as YAML
+    assumed: Sequence[str] = ()  # the assumptions that were made to import a deployment
 
 
 def shipped_scenarios() -> dict[str, str]:
-    shelf = catalog.shelf(catalog.SCENARIOS)
+    """Return the text of each scenario in the catalog, by name."""
+    folder = catalog.shelf(catalog.SCENARIOS)
     return {
-        name: (shelf / f"{name}.yaml").read_text("utf-8")
+        name: (folder / f"{name}.yaml").read_text("utf-8")
         for name in catalog.names(catalog.SCENARIOS)
     }
 
@@ -39,42 +41,61 @@ def shipped_scenarios() -> dict[str, str]:
 def from_command(
     workspace: Workspace, command: str, hardware: str | None, model_of: str | None
 ) -> Start:
-    """`model_of` is a scenario whose model takes the place of the command's."""
-    model = workspace.document(model_of).data.get("model") if model_of else None
-    with workspace.received("the command", command.encode(errors="replace")) as path:
-        return _imported(workspace, path, model, hardware)
+    """Import a launch command such as `vllm serve ...`.
+
+    If `model_of` is given, it is the text of a scenario whose model replaces the command's model.
+    """
+    model = None
+    if model_of:
+        model = workspace.document(model_of).data.get("model")
+    with workspace.temporary_file("the command", command.encode(errors="replace")) as path:
+        return _import_deployment(workspace, path, model, hardware)
 
 
 def from_upload(workspace: Workspace, name: str, content: bytes, text: str) -> Start:
-    """Return the scenario that a file holds, or else the scenario `text` with the file as its model
-    or its traffic.
+    """Return the scenario that results from uploading a file. `text` is the current scenario.
+
+    A scenario or a deployment replaces the current scenario. A Hugging Face config.json replaces
+    only its model, and a trace replaces only its workload.
     """
-    with workspace.received(name, content) as path:
-        uploaded, suffix = read_text(path, MAX_UPLOAD_BYTES), path.suffix.lower()
-        if not uploaded.strip():
+    with workspace.temporary_file(name, content) as path:
+        file_text = read_text(path, MAX_UPLOAD_BYTES)
+        if not file_text.strip():
             raise InputError(f"{name}: this file is empty")
-        if suffix in _DEPLOYMENT_SUFFIXES and _SCENARIO_KEY.search(uploaded):
-            workspace.document(uploaded)
-            return Start(uploaded)
-        if suffix == ".json" and '"model_type"' in uploaded:
-            return _with(workspace, text, "model", _model_in(path))
-        if suffix in _DEPLOYMENT_SUFFIXES and not (suffix in _LOG_SUFFIXES and _is_trace(path)):
-            return _imported(workspace, path, None, None)
-        options = _reading_options(workspace, text)
-        read_trace(str(path), options)
-        start = _with(workspace, text, "workload", {"kind": "trace", "path": name, **options})
-        workspace.keep(path, uploaded.count("\n") + 1)
+
+        suffix = path.suffix.lower()
+        if suffix in _DEPLOYMENT_SUFFIXES and _SCENARIO_KEY.search(file_text):
+            workspace.document(file_text)  # raises if it is not valid YAML
+            return Start(file_text)
+        if suffix == ".json" and '"model_type"' in file_text:
+            return _replace_section(workspace, text, "model", _read_model(path))
+        if _is_deployment(path):
+            return _import_deployment(workspace, path, model=None, hardware=None)
+
+        options = _trace_reading_options(workspace, text)
+        read_trace(str(path), options)  # raises if it is not a valid trace
+        workload = {"kind": "trace", "path": name, **options}
+        start = _replace_section(workspace, text, "workload", workload)
+        workspace.keep_trace(path, lines=file_text.count("\n") + 1)
         return start
 
 
-def _with(workspace: Workspace, text: str, key: str, value: dict[str, Any]) -> Start:
-    return Start(edited(text, workspace.document(text), [Change(key, json.dumps(value))]))
+def _replace_section(workspace: Workspace, text: str, key: str, value: dict[str, Any]) -> Start:
+    change = Change(key, json.dumps(value))
+    return Start(apply_changes(text, workspace.document(text), [change]))
 
 
-def _model_in(path: Path) -> dict[str, Any]:
-    """It is written out in full, so that a link holds it."""
+def _read_model(path: Path) -> dict[str, Any]:
+    """Return all the model's settings, so that a link to the page works without the file."""
     name = "uploaded-model" if path.stem.lower() == "config" else path.stem
     return catalog.load_model(path).to_dict() | {"name": name}
+
+
+def _is_deployment(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    if suffix in _AMBIGUOUS_SUFFIXES:
+        return not _is_trace(path)
+    return suffix in _DEPLOYMENT_SUFFIXES
 
 
 def _is_trace(path: Path) -> bool:
@@ -85,21 +106,27 @@ def _is_trace(path: Path) -> bool:
     return True
 
 
-def _reading_options(workspace: Workspace, text: str) -> dict[str, Any]:
-    """Return what the scenario says about how to read its trace."""
+def _trace_reading_options(workspace: Workspace, text: str) -> dict[str, Any]:
+    """Return the settings with which the current scenario reads its trace, if it has one."""
     workload = workspace.document(text).data.get("workload")
-    is_trace = isinstance(workload, dict) and workload.get("kind") == "trace"
-    return {key: workload[key] for key in _READING_KEYS if key in workload} if is_trace else {}
+    if not isinstance(workload, dict) or workload.get("kind") != "trace":
+        return {}
+    return {key: workload[key] for key in _TRACE_READING_KEYS if key in workload}
 
 
-def _imported(workspace: Workspace, path: Path, model: Any, hardware: str | None) -> Start:
+def _import_deployment(workspace: Workspace, path: Path, model: Any, hardware: str | None) -> Start:
     try:
-        with workspace.confining():
+        with workspace.restrict_file_access():
             result = sim.import_deployment(path, model=model, hardware=hardware)
     except InputError as error:
-        remedy = "choose or upload the model on the page first, and tick the box that uses it"
-        message = re.sub(r"give --model.*", remedy, str(error))
-        raise InputError(
-            re.sub(r"name the accelerator with --hardware.*", "choose the accelerator", message)
-        ) from None
-    return Start(_ASSUMED_COMMENTS.sub("", result.text), list(map(page_words, result.assumed)))
+        raise InputError(_reword_import_error(str(error))) from None
+    # The page shows the assumptions itself. In the text, they would go stale as the user edits it.
+    text = _ASSUMPTIONS_COMMENT.sub("", result.text)
+    return Start(text, [reword_for_page(assumption) for assumption in result.assumed])
+
+
+def _reword_import_error(message: str) -> str:
+    """Replace advice about command-line flags with advice about the page."""
+    model_advice = "choose or upload the model on the page first, and tick the box that uses it"
+    message = re.sub(r"give --model.*", model_advice, message)
+    return re.sub(r"name the accelerator with --hardware.*", "choose the accelerator", message)

@@ -1,8 +1,9 @@
-"""The command line's sentences, in the page's own words."""
+"""Reword command-line messages for the page, which has controls where the CLI has flags."""
 
 import re
 
-_REPLACED = [
+# Pairs of a regular expression and its replacement. They are applied in this order.
+_REPLACEMENTS = [
     (r" \(--set [^)]*\)", ""),
     (r"^To run it: .*", "The button below puts it into the scenario."),
     (r"--set '?([^\s=]+)=([^\s']+)'?", r"\1 = \2"),
@@ -19,7 +20,7 @@ _REPLACED = [
 ]
 
 
-def page_words(text: str) -> str:
-    for pattern, replacement in _REPLACED:
+def reword_for_page(text: str) -> str:
+    for pattern, replacement in _REPLACEMENTS:
         text = re.sub(pattern, replacement, text)
     return text

@@ -1,4 +1,4 @@
-"""The files that the page may name, and the limits on what it may ask for."""
+"""The files that the page's scenarios may refer to, and the limits on the size of their runs."""
 
 import re
 import uuid
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sim.errors import InputError, quoted
+from sim.errors import InputError, KeyPath, quoted
 from sim.inputs.files.confinement import Confinement, confined
 from sim.inputs.files.text import read_text
 from sim.inputs.files.yaml_reader import MAX_YAML_BYTES
@@ -23,52 +23,61 @@ MAX_POLICIES = 12
 MAX_REPLICAS = 256
 MAX_SWEEP_POINTS = 200
 MAX_RUN_S = 600
-MAX_RUNS = 4
+MAX_RUNS = 4  # at the same time
 USE_THE_COMMAND_LINE = "download the scenario and give it to `kvworth run`"
+
+# No leading dot, no path separator, no control character, and no colon as in "C:".
+_PLAIN_FILE_NAME = re.compile(r"[^./\\\x00-\x1f][^/\\:\x00-\x1f]*")
+_MAX_FILE_NAME_BYTES = 200
 
 
 @dataclass
 class Workspace:
-    folder: Path  # a temporary one, for uploads and finished runs
-    files: dict[str, Path] = field(default_factory=dict)
-    uploaded_lines: dict[str, int] = field(default_factory=dict)  # by path
+    """The state of one explorer server.
+
+    A scenario from the page may refer only to the catalog and to `files`. Those are the uploaded
+    traces, and the files that the scenario on the command line refers to.
+    """
+
+    folder: Path  # a temporary folder for uploads and finished runs
+    files: dict[str, Path] = field(default_factory=dict)  # by the name that scenarios use
+    trace_line_counts: dict[str, int] = field(default_factory=dict)  # by the upload's path
 
     @property
     def uploads(self) -> Path:
         return self.folder / "uploads"
 
-    def open_first(self, source: str) -> str:
-        """Return the text of the scenario that the command line names.
-
-        The page may then name its files too.
-        """
+    def open_initial_scenario(self, source: str) -> str:
+        """Return the text of the scenario named on the command line, and allow its files."""
         path = find_scenario(Path(source))
+        # With `learning`, each file that the scenario opens is added to `self.files`.
         with confined(Confinement(self.files, learning=True)):
             load_scenario(path)
         return read_text(path, MAX_YAML_BYTES)
 
     @contextmanager
-    def confining(self) -> Iterator[None]:
+    def restrict_file_access(self) -> Iterator[None]:
+        """Within this context, a scenario can name only the catalog and `self.files`."""
         with confined(Confinement(dict(self.files))):
             yield
 
     def document(self, text: str) -> Document:
+        """Parse a scenario's YAML, without validating its settings."""
         if len(text.encode(errors="replace")) > MAX_YAML_BYTES:
             raise InputError(f"scenario: longer than the limit of {MAX_YAML_BYTES:,} bytes")
         return Document.parse(text, "scenario", self.uploads)
 
     def scenario(self, text: str) -> Scenario:
-        with self.confining():
+        with self.restrict_file_access():
             return scenario_in(self.document(text))
 
     @contextmanager
-    def received(self, name: str, content: bytes) -> Iterator[Path]:
-        """Hold an upload under its own name for as long as it is being read."""
-        if (
-            not re.fullmatch(r"[^./\\\x00-\x1f][^/\\:\x00-\x1f]*", name)
-            or len(name.encode(errors="replace")) > 200
-        ):
+    def temporary_file(self, name: str, content: bytes) -> Iterator[Path]:
+        """Save an upload for the duration of the context. Errors show `name`, not the path."""
+        is_too_long = len(name.encode(errors="replace")) > _MAX_FILE_NAME_BYTES
+        if is_too_long or not _PLAIN_FILE_NAME.fullmatch(name):
             raise InputError(f"{quoted(name)} is not a plain file name; rename the file")
+
         path = self.folder / uuid.uuid4().hex / name
         path.parent.mkdir()
         try:
@@ -80,43 +89,44 @@ class Workspace:
             path.unlink(missing_ok=True)
             path.parent.rmdir()
 
-    def keep(self, path: Path, lines: int) -> None:
-        """Let scenarios name a file that has been received. It replaces one of the same name."""
-        kept = self.uploads / path.name
-        if str(kept) not in self.uploaded_lines and len(self.uploaded_lines) >= MAX_UPLOADS:
+    def keep_trace(self, path: Path, lines: int) -> None:
+        """Move a temporary file into the uploads, replacing any upload with the same name."""
+        destination = self.uploads / path.name
+        is_new = str(destination) not in self.trace_line_counts
+        if is_new and len(self.trace_line_counts) >= MAX_UPLOADS:
             raise InputError(
                 f"the explorer holds its limit of {MAX_UPLOADS} traces; start it again to add "
                 "others"
             )
         self.uploads.mkdir(exist_ok=True)
-        self.files[path.name] = path.replace(kept)
-        self.uploaded_lines[str(kept)] = lines
+        path.replace(destination)
+        self.files[path.name] = destination
+        self.trace_line_counts[str(destination)] = lines
 
-    def without_paths(self, text: str) -> str:
-        """Call each file by the name that the page knows it by."""
+    def hide_paths(self, text: str) -> str:
+        """Replace each file's path on the server with the name that the page knows it by."""
         for name, path in self.files.items():
             text = text.replace(str(path), name)
         return text
 
     def check_size(self, scenario: Scenario) -> None:
-        counts = {
-            ("workload",): (
-                sum(map(self._requests, parts_of(scenario.workload))),
-                MAX_REQUESTS,
-                "requests",
-            ),
-            ("policies",): (len(scenario.policies), MAX_POLICIES, "policies"),
-            ("serving", "replicas"): (scenario.serving.fleet_replicas, MAX_REPLICAS, "replicas"),
-        }
-        for key, (count, limit, what) in counts.items():
-            if count > limit:
-                problem = f"{count:,} {what} are over the explorer's limit of {limit:,}"
-                raise scenario.document.error(
-                    key, f"{problem}; use fewer, or {USE_THE_COMMAND_LINE}"
-                )
+        """Raise `InputError` if the scenario is too large to run from the page."""
+        requests = sum(self._estimate_requests(part) for part in parts_of(scenario.workload))
+        replicas = scenario.serving.fleet_replicas
+        _check_limit(scenario, ("workload",), "requests", requests, MAX_REQUESTS)
+        _check_limit(scenario, ("policies",), "policies", len(scenario.policies), MAX_POLICIES)
+        _check_limit(scenario, ("serving", "replicas"), "replicas", replicas, MAX_REPLICAS)
 
-    def _requests(self, part: WorkloadSpec) -> int:
-        if isinstance(part, Trace) and part.path in self.uploaded_lines:
-            lines = self.uploaded_lines[part.path]
-            return round(min(lines, part.limit or lines) * part.copies)
+    def _estimate_requests(self, part: WorkloadSpec) -> int:
+        if isinstance(part, Trace) and part.path in self.trace_line_counts:
+            requests = self.trace_line_counts[part.path]
+            if part.limit:
+                requests = min(requests, part.limit)
+            return round(requests * part.copies)
         return expected_requests(part)
+
+
+def _check_limit(scenario: Scenario, key_path: KeyPath, noun: str, count: int, limit: int) -> None:
+    if count > limit:
+        problem = f"{count:,} {noun} are over the explorer's limit of {limit:,}"
+        raise scenario.document.error(key_path, f"{problem}; use fewer, or {USE_THE_COMMAND_LINE}")
