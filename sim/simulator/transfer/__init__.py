@@ -1,1 +1,4 @@
-"""Moving KV: the links, the connector, and everything below HBM."""
+"""KV transfers: the KV connector, the cache tiers below HBM, and the links between them.
+
+Start at `connector.py`. A *load* brings KV into HBM, and a *store* writes KV to a tier.
+"""

@@ -9,61 +9,76 @@ from sim.inputs.spec.tier import Banks
 from sim.simulator.cache.index import Extent
 from sim.simulator.cache.tree import Node, NodePath
 from sim.simulator.transfer.context import Context
-from sim.simulator.transfer.links import Route
+from sim.simulator.transfer.route import Route
 
 
 class BankSwitch:
-    def __init__(self, context: Context, name: str, spec: Banks) -> None:
-        self._context, self._spec, self._counters = context, spec, context.counters.tiers[name]
-        self._reader = simpy.Resource(context.env)
-        self._selected = 0
-        self._next = 0
-        self._bank: dict[Node, int] = {}
-        self._continued: set[Node] = set()
+    """Tracks the bank that holds each prefix-tree node of a tier, and serves one read at a time."""
+
+    def __init__(self, context: Context, tier_name: str, spec: Banks) -> None:
+        self._context = context
+        self._spec = spec
+        self._counters = context.counters.tiers[tier_name]
+        self._read_lock = simpy.Resource(context.env)
+        self._selected_bank = 0
+        self._bank_for_next_branch = 0
+        self._bank_of: dict[Node, int] = {}
+        self._has_child_in_bank: set[Node] = set()
 
     def place(self, nodes: list[Node]) -> None:
-        """A prefix that grows stays in its bank; each new branch starts in the next one."""
+        """Assign a bank to each of the newly stored nodes.
+
+        A prefix that grows stays in its bank, and each new branch starts in the next bank. A
+        snapshot (sliding-window KV or recurrent state) goes with its parent and is not a branch.
+        """
         for node in sorted(nodes, key=lambda node: node.start):
-            if node in self._bank:
+            if node in self._bank_of:
                 continue
             parent = node.parent
-            if (
-                parent
-                and parent in self._bank
-                and (parent not in self._continued or node.is_snapshot)
-            ):
-                self._bank[node] = self._bank[parent]
-                if not node.is_snapshot:
-                    self._continued.add(parent)
+            if parent is None or parent not in self._bank_of:
+                self._start_branch(node)
+            elif node.is_snapshot:
+                self._bank_of[node] = self._bank_of[parent]
+            elif parent in self._has_child_in_bank:
+                self._start_branch(node)
             else:
-                self._bank[node] = self._next
-                self._next = (self._next + 1) % self._spec.count
+                self._bank_of[node] = self._bank_of[parent]
+                self._has_child_in_bank.add(parent)
+
+    def _start_branch(self, node: Node) -> None:
+        self._bank_of[node] = self._bank_for_next_branch
+        self._bank_for_next_branch = (self._bank_for_next_branch + 1) % self._spec.count
 
     def expected_wait_s(self) -> float:
-        switches = (1 + self._reader.count + len(self._reader.queue)) * (1 - 1 / self._spec.count)
-        return switches * self._spec.switch_s
+        """Return the expected switching time of a new read and of all the reads ahead of it."""
+        reads = 1 + self._read_lock.count + len(self._read_lock.queue)
+        switch_probability = 1 - 1 / self._spec.count
+        return reads * switch_probability * self._spec.switch_s
 
     def read(self, path: NodePath, extent: Extent, route: Route) -> simpy.Event:
-        tokens: Counter[int] = Counter()
+        """Start reading `extent` bank by bank, and return the event of its arrival."""
+        tokens_by_bank: Counter[int] = Counter()
         for node in path:
             if node.start < extent.end and node.end > extent.start:
-                tokens[self._bank.get(node, self._selected)] += min(node.end, extent.end) - max(
-                    node.start, extent.start
-                )
-        shares = {
-            bank: extent.bytes * count // (extent.end - extent.start)
-            for bank, count in tokens.items()
+                bank = self._bank_of.get(node, self._selected_bank)
+                tokens_by_bank[bank] += min(node.end, extent.end) - max(node.start, extent.start)
+        extent_tokens = extent.end - extent.start
+        bytes_by_bank = {
+            bank: extent.bytes * tokens // extent_tokens for bank, tokens in tokens_by_bank.items()
         }
-        return self._context.env.process(self._read_in_turn(shares, route))
+        return self._context.env.process(self._read_banks(bytes_by_bank, route))
 
-    def _read_in_turn(
-        self, shares: dict[int, int], route: Route
+    def _read_banks(
+        self, bytes_by_bank: dict[int, int], route: Route
     ) -> Generator[simpy.Event, object, None]:
-        with self._reader.request() as turn:
+        with self._read_lock.request() as turn:
             yield turn
-            for bank in sorted(shares, key=lambda bank: bank != self._selected):
-                if bank != self._selected:
-                    self._selected = bank
-                    self._counters.bank_switches += self._context.counters.measuring
-                    yield self._context.env.timeout(self._spec.switch_s)
-                yield route.load(shares[bank])
+            # Reading the selected bank first saves a switch.
+            if self._selected_bank in bytes_by_bank:
+                yield route.load(bytes_by_bank.pop(self._selected_bank))
+            for bank in list(bytes_by_bank):
+                self._selected_bank = bank
+                if self._context.counters.measuring:
+                    self._counters.bank_switches += 1
+                yield self._context.env.timeout(self._spec.switch_s)
+                yield route.load(bytes_by_bank[bank])

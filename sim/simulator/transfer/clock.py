@@ -1,4 +1,4 @@
-"""SimPy's environment, with short cuts for what a run does most."""
+"""The simulation clock: SimPy's environment, with faster ways to schedule a callback."""
 
 from collections.abc import Callable
 from heapq import heappop, heappush
@@ -10,22 +10,24 @@ Callback = Callable[[simpy.Event], None]
 
 
 class _Alarm(simpy.Event):
-    """An event that is born scheduled, as SimPy's `Timeout` is.
+    """A cheaper `simpy.Timeout`. It has exactly one callback, and no process may wait for it."""
 
-    Nothing may wait for it but its one callback.
-    """
-
+    # Skip SimPy's constructor, and mark the event as already succeeded, as `Timeout` does.
     __init__ = object.__init__
-    _ok, _value = True, None
+    _ok = True
+    _value = None
 
 
 class Clock(simpy.Environment):
+    """Works directly on SimPy's private event queue, a heap of (time, priority, id, event)."""
+
     __slots__ = ("now",)
     now: float
 
     def after(self, delay_s: float, then: Callback) -> simpy.Event:
-        """Do what `timeout(delay_s).callbacks.append(then)` does, in a third of the time, and
-        return the event.
+        """Call `then` after `delay_s`, and return the event that will be passed to it.
+
+        This equals `timeout(delay_s).callbacks.append(then)`, and takes a third of the time.
         """
         alarm: _Alarm = _Alarm()
         alarm.callbacks = [then]
@@ -33,21 +35,21 @@ class Clock(simpy.Environment):
         return alarm
 
     def at(self, time_s: float, then: Callback) -> None:
-        """Call `then` at `time_s`, or now if that has passed."""
+        """Call `then` at `time_s`, or now if that time has passed."""
+        if time_s <= self.now:
+            time_s = self.now
         alarm: _Alarm = _Alarm()
         alarm.callbacks = [then]
-        heappush(
-            self._queue, (time_s if time_s > self.now else self.now, NORMAL, next(self._eid), alarm)
-        )
+        heappush(self._queue, (time_s, NORMAL, next(self._eid), alarm))
 
     def run_to_end(self) -> None:
-        """Do what `run()` does.
+        """Process events until none is left.
 
-        Nothing in a simulation stops it early or recovers from an error.
+        This is SimPy's `run()` without early stopping and error recovery, which no simulation uses.
         """
         queue = self._queue
         while queue:
-            self.now, _, _, event = heappop(queue)
+            self.now, _priority, _event_id, event = heappop(queue)
             callbacks = event.callbacks
             event.callbacks = None  # type: ignore[assignment]
             for callback in callbacks:
@@ -56,18 +58,21 @@ class Clock(simpy.Environment):
                 raise event._value
 
     def end_with(self, delay_s: float, then: Callback, alarm: simpy.Event) -> None:
-        """Do what `after` does, as the last act of `alarm`.
+        """Call `then` after `delay_s`. Use this only as the last statement of `alarm`'s callback.
 
-        If nothing else is due first, that needs no event.
+        If no other event is due first, the clock jumps ahead and calls `then` at once, which saves
+        scheduling an event.
         """
         due_s = self.now + delay_s
-        if self._queue and self._queue[0][0] <= due_s:
-            self.after(delay_s, then)
-        else:
-            self.now = due_s
-            then(alarm)
+        if self._queue:
+            next_event_s, _, _, _ = self._queue[0]
+            if next_event_s <= due_s:
+                self.after(delay_s, then)
+                return
+        self.now = due_s
+        then(alarm)
 
 
-# SimPy writes the time to `_now` and reads it through a property. With both names on one slot, that
-# costs no call.
+# SimPy writes the time to `_now` and reads it through the property `now`. Making both names refer
+# to one slot saves a function call on every read.
 Clock._now = Clock.now

@@ -1,4 +1,4 @@
-"""What the parts of one simulation share."""
+"""What the parts of one simulation share: settings, cost models, the clock and the counters."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sized
@@ -21,7 +21,7 @@ from sim.simulator.transfer.load import Action, KvRequest
 
 @dataclass(slots=True)
 class TierCounters:
-    """Bytes are counted as the tier stores them."""
+    """The traffic of one cache tier. Bytes are counted as stored, so after any compression."""
 
     read_bytes: int = 0
     written_bytes: int = 0
@@ -32,11 +32,14 @@ class TierCounters:
 
 @dataclass
 class Counters:
-    """The KV that was moved while the run was being measured."""
+    """The phase that a run is in, and the KV that was moved during its measurement window."""
 
-    filling: bool = False  # the caches are being filled before the run, and transfers take no time
+    # True during the untimed part of warm-up, in which transfers take no time.
+    filling: bool = False
+    # True during the measurement window.
     measuring: bool = False
-    always_loaded: bool = True  # whether the restore policy has chosen as `load` would, at any time
+    # True as long as the restore policy has made every choice as the `load` policy would have.
+    always_loaded: bool = True
     tiers: dict[str, TierCounters] = field(default_factory=lambda: defaultdict(TierCounters))
     prefetched_bytes: int = 0
     wasted_prefetch_bytes: int = 0
@@ -45,35 +48,39 @@ class Counters:
 
 
 def counted_between(before: Counters, after: Counters) -> Counters:
-    def less(mine: Any, theirs: Any) -> dict[str, int]:
-        return {
-            f.name: getattr(mine, f.name) - getattr(theirs, f.name)
-            for f in fields(mine)
-            if f.type is int
-        }
+    """Return how much each count grew between two snapshots. The flags are taken from `after`."""
+    tiers = {}
+    for name, tier_after in after.tiers.items():
+        tiers[name] = TierCounters(**_increases(before.tiers[name], tier_after))
+    return replace(after, tiers=tiers, **_increases(before, after))
 
-    tiers = {
-        name: TierCounters(**less(tier, before.tiers[name])) for name, tier in after.tiers.items()
-    }
-    return replace(after, tiers=tiers, **less(after, before))  # type: ignore[arg-type]
+
+def _increases(before: Any, after: Any) -> dict[str, Any]:
+    """Return `after` minus `before` for each integer field of a dataclass."""
+    names = [counter.name for counter in fields(after) if counter.type is int]
+    return {name: getattr(after, name) - getattr(before, name) for name in names}
 
 
 @dataclass(frozen=True)
 class Context:
+    """The settings and shared objects with which every part of a simulation is built."""
+
     serving: Serving
     cache: Cache
     policy: Policy
     plugins: Plugins
     objective: str
-    # A scheduler knows this of its traffic, but not the length of any one answer.
+    # A real scheduler can know the mean output length, but not the length of any one answer.
     mean_output_tokens: float
     env: Clock
     fabric: Fabric
     topology: Topology
     layout: KvLayout
     block_tokens: int
-    chunk_tokens: int  # the connector's unit, in whole blocks
-    trace_block_tokens: int  # the grain to which the workload tells how prompts begin alike
+    # The unit in which the connector stores and finds KV. It is a whole number of blocks.
+    chunk_tokens: int
+    # The granularity at which the workload records shared prefixes.
+    trace_block_tokens: int
     step: StepModel
     index: BlockIndex
     counters: Counters
@@ -81,18 +88,19 @@ class Context:
 
 @dataclass(frozen=True)
 class Host:
-    """The replica that a connector serves, as far as the connector may know it.
+    """A connector's view of the replica that it serves.
 
-    KV memory is out of date while a replica jumps over decode steps. So a connector pins and unpins
-    blocks from outside a step only through `wake` or `report`.
+    A replica simulates many decode steps in one jump, and its KV memory is out of date meanwhile.
+    Outside a step, a connector must therefore pin and unpin blocks only through `wake` or `report`.
     """
 
     number: int
     prefixes: PrefixCache
     waiting: Sized
     running: Sized
-    wake: Callable[[Action | None], None]  # run this at the next step boundary, and plan again
-    # The same for news from the worker, which an engine may hear a step late.
+    # Runs the action, if any, at the next step boundary, and makes the scheduler plan again.
+    wake: Callable[[Action | None], None]
+    # Like `wake`, for results from the worker process, which some engines see one step late.
     report: Callable[[Action], None]
-    # Return what puts a request that has to wait back into the queue.
+    # Returns the action that puts a deferred request back into the queue.
     retry: Callable[[KvRequest], Action]

@@ -1,4 +1,6 @@
-"""Disaggregation: a decode replica fetches each request's KV from the replica that prefilled it."""
+"""Prefill/decode disaggregation: a decode replica fetches KV from the replica that prefilled it."""
+
+from dataclasses import dataclass
 
 import simpy
 
@@ -9,49 +11,57 @@ from sim.simulator.transfer.load import Action, KvRequest
 from sim.simulator.transfer.peers import ReplicaLink
 
 
+@dataclass(slots=True)
+class _Handoff:
+    link: ReplicaLink
+    on_arrival: Action
+
+
 class _HandoffLink(ReplicaLink):
-    def __init__(self, context: Context, source: int, target: int, pending: "_Pending") -> None:
+    """The route from one prefill replica to one decode replica."""
+
+    def __init__(
+        self, context: Context, source: int, target: int, pending: dict[KvRequest, _Handoff]
+    ) -> None:
         super().__init__(context, source, target)
-        self._pending = pending
+        self._pending = pending  # shared with `Handoffs`; a request leaves it when it is read
 
     def span(self, node: Node) -> tuple[int, int] | None:
-        """It is never searched: it has the KV of the requests that were sent over it, and of no
-        others.
-        """
+        """Report no cached tokens: the link supplies only the requests that were handed off."""
         return None
 
     def read(self, extent: Extent, request: KvRequest) -> simpy.Event:
         if request.measured:
             self._counters.handoff_bytes += extent.bytes
-        on_arrival = self._pending.pop(request)[1]
+        handoff = self._pending.pop(request)
         arrived = self._route.load(extent.bytes)
-        arrived.callbacks.append(lambda _: on_arrival())
+        arrived.callbacks.append(lambda _: handoff.on_arrival())
         return arrived
 
 
-_Pending = dict[KvRequest, tuple[_HandoffLink, Action]]
-
-
 class Handoffs:
-    """The requests whose KV one replica has yet to fetch."""
+    """The requests whose KV one decode replica has yet to fetch."""
 
-    def __init__(self, context: Context, own: int) -> None:
-        self._context, self._own = context, own
-        self._links: dict[int, _HandoffLink] = {}
-        self._pending: _Pending = {}
+    def __init__(self, context: Context, replica: int) -> None:
+        self._context = context
+        self._replica = replica
+        self._links_by_source: dict[int, _HandoffLink] = {}
+        self._pending: dict[KvRequest, _Handoff] = {}
 
     def expect(self, request: KvRequest, source: int, on_arrival: Action) -> None:
-        if source not in self._links:
-            self._links[source] = _HandoffLink(self._context, source, self._own, self._pending)
-        self._pending[request] = (self._links[source], on_arrival)
+        if source not in self._links_by_source:
+            link = _HandoffLink(self._context, source, self._replica, self._pending)
+            self._links_by_source[source] = link
+        self._pending[request] = _Handoff(self._links_by_source[source], on_arrival)
 
     def match(self, request: KvRequest, resident: int, hit: int) -> Extent | None:
-        """Return what must be fetched for a request, if it was handed off.
+        """Return the tokens after `hit` that must be fetched, or None if no handoff is pending.
 
-        Blocks that are here need not move.
+        The first `resident` tokens have their blocks in this replica's HBM, and need not move.
         """
         if request not in self._pending:
             return None
-        layout, prefilled = self._context.layout, request.tokens - 1
-        size = layout.bytes(prefilled) - resident * layout.growth_bytes
-        return Extent(self._pending[request][0], hit, prefilled, size)
+        layout = self._context.layout
+        prefilled_tokens = request.tokens - 1
+        missing_bytes = layout.bytes(prefilled_tokens) - resident * layout.growth_bytes
+        return Extent(self._pending[request].link, hit, prefilled_tokens, missing_bytes)

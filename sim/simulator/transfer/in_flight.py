@@ -1,4 +1,8 @@
-"""Prefixes on their way into HBM, so that requests that want the same one share its load."""
+"""Loads that are on their way into HBM, so that requests with the same prefix can share one load.
+
+The request that starts a load *claims* it. Other requests *follow* the claim: they wait for the
+load instead of starting their own. A `position` is a number of tokens from the start of a prompt.
+"""
 
 from dataclasses import dataclass, field
 
@@ -9,73 +13,88 @@ from sim.simulator.transfer.load import Action, KvRequest, Load, LoadMode
 
 
 @dataclass(slots=True)
-class Claim:
-    """A request is loading a part of its path."""
+class Follower:
+    position: int  # the follower needs the tokens before this position
+    resume: Action
 
+
+@dataclass(slots=True)
+class Claim:
     owner: KvRequest
-    allocation: Allocation  # where it lands
+    allocation: Allocation  # the room in HBM where the load lands
     load: Load
-    # With the position that each waits for.
-    followers: list[tuple[int, Action]] = field(default_factory=list)
+    followers: list[Follower] = field(default_factory=list)
 
     def common_tokens(self, path: NodePath) -> int:
-        return max(
-            mine.end for mine, theirs in zip(path, self.owner.path, strict=False) if mine is theirs
-        )
+        """Return the length of the prefix that `path` shares with the owner's prompt."""
+        node_pairs = zip(path, self.owner.path, strict=False)
+        return max(node.end for node, owners_node in node_pairs if node is owners_node)
 
     def due_s(self, position: int) -> float:
-        """Return when the tokens before `position` are expected."""
+        """Return the time at which the tokens before `position` are expected to have arrived."""
         load = self.load
-        share = max(position - load.start, 0) / max(load.end - load.start, 1)
-        return load.started_s + share * (load.due_s - load.started_s)
+        needed_share = max(position - load.start, 0) / max(load.end - load.start, 1)
+        return load.started_s + needed_share * (load.due_s - load.started_s)
 
 
 class InFlight:
+    """The claimed loads of one replica."""
+
     def __init__(self, context: Context, host: Host) -> None:
-        self.claims: dict[Node, Claim] = {}  # by the first node of their loads
+        self.claims: dict[Node, Claim] = {}  # by the first prefix-tree node of the load
         self._host = host
         by_parts = context.cache.connector_in_use.shared_load == "by_parts"
-        self._shares_parts = by_parts and not context.layout.needs_snapshots
+        self._shares_partial_loads = by_parts and not context.layout.needs_snapshots
 
     def claim(self, owner: KvRequest, allocation: Allocation, load: Load) -> None:
+        """Register a load, unless another load already starts at the same node."""
         node = node_at(owner.path, load.start)
         if node and node not in self.claims:
             self.claims[node] = Claim(owner, allocation, load)
 
-    def follow(self, node: Node, position: int, then: Action) -> None:
-        """Call `then` once the claimed tokens before `position` are in HBM."""
+    def follow(self, node: Node, position: int, resume: Action) -> None:
+        """Call `resume` once the load that claimed `node` has got as far as `position`."""
         claim = self.claims[node]
-        claim.followers.append((position, then))
-        load = claim.load
-        # A load that starts after what HBM has is waiting for a front to be computed, so it has no
-        # usable prefix.
-        has_its_front = load.start <= claim.allocation.shared_tokens
-        if (
-            self._shares_parts
-            and load.mode is LoadMode.ASYNC
-            and has_its_front
-            and position < load.end
-        ):
-            load.when_reaches(
-                position, lambda: self._host.report(lambda: self._reached(node, claim, position))
-            )
+        claim.followers.append(Follower(position, resume))
+        if not self._can_resume_early(claim, position):
+            return  # `settle` resumes the follower when the whole load has arrived
 
-    def _reached(self, node: Node, claim: Claim, position: int) -> None:
-        """A claim has its tokens up to `position`. Those who need no more than that go on."""
-        if self.claims.get(node) is not claim:
+        def resume_followers() -> None:
+            self._resume_followers_up_to(node, claim, position)
+
+        claim.load.when_reaches(position, lambda: self._host.report(resume_followers))
+
+    def _can_resume_early(self, claim: Claim, position: int) -> bool:
+        load = claim.load
+        if not self._shares_partial_loads or load.mode is not LoadMode.ASYNC:
+            return False
+        # If the load starts beyond what HBM holds, the tokens before it are still being prefilled,
+        # so no part of it is a usable prefix yet.
+        continues_hbm_prefix = load.start <= claim.allocation.shared_tokens
+        return continues_hbm_prefix and position < load.end
+
+    def _resume_followers_up_to(self, node: Node, claim: Claim, position: int) -> None:
+        """Make the tokens before `position` a prefix hit, and resume their followers."""
+        is_already_settled = self.claims.get(node) is not claim
+        if is_already_settled:
             return
         self._host.prefixes.publish(claim.allocation, position)
-        ready = [then for needed, then in claim.followers if needed <= position]
-        claim.followers = [(needed, then) for needed, then in claim.followers if needed > position]
-        for then in ready:
-            then()
+        ready = [follower for follower in claim.followers if follower.position <= position]
+        claim.followers = [follower for follower in claim.followers if follower.position > position]
+        for follower in ready:
+            follower.resume()
 
     def settle(self, owner: KvRequest, load: Load) -> None:
-        """The load's KV has been published, so its followers look again."""
+        """End the claim of a load whose KV is now a prefix hit, and resume all its followers."""
         node = node_at(owner.path, load.start)
-        if node and node in self.claims and self.claims[node].load is load:
-            for _, then in self.claims.pop(node).followers:
-                then()
+        if node is None or node not in self.claims:
+            return
+        claim = self.claims[node]
+        if claim.load is load:
+            del self.claims[node]
+            for follower in claim.followers:
+                follower.resume()
 
-    def loads_due_s(self, now_s: float) -> list[float]:
+    def remaining_times_s(self, now_s: float) -> list[float]:
+        """Return how much longer each claimed load is expected to take."""
         return [claim.load.due_s - now_s for claim in self.claims.values()]

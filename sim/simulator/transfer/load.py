@@ -1,4 +1,7 @@
-"""KV on its way into HBM, and the sources that supply it."""
+"""A load of KV into HBM, the request that it is for, and the suppliers that it reads from.
+
+An *extent* is a range of a prompt's tokens that one supplier holds. A load reads one or more.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -15,7 +18,7 @@ Action = Callable[[], None]
 
 
 class KvRequest:
-    """A request as far as a connector knows it."""
+    """A connector's view of a request."""
 
     __slots__ = (
         "allocation",
@@ -30,25 +33,34 @@ class KvRequest:
     )
 
     def __init__(self, index: int, path: NodePath, prompt_tokens: int, measured: bool) -> None:
-        self.index = index  # its place in the workload
-        self.path = path
+        self.index = index  # the request's position in the workload
+        self.path = path  # the request's nodes in the prefix tree
         self.prompt_tokens = prompt_tokens
         self.measured = measured
-        self.tokens = prompt_tokens  # that must have KV before its next token comes out
+        # The number of tokens that need KV before the next output token can be generated.
+        self.tokens = prompt_tokens
         self.allocation = Allocation(path)
-        self.load: Load | None = None  # of its present admission
-        self.staged: Sequence[Extent] = ()  # what that load has from below the host tier
-        self.offered = 0  # the leading tokens that it has offered to the tiers
+        # The load of the request's current admission.
+        self.load: Load | None = None
+        # The parts of that load that were first copied to host memory from a lower tier.
+        self.staged: Sequence[Extent] = ()
+        # The number of leading tokens that have been offered to the tiers for storing.
+        self.offered = 0
 
 
 class Supplier(Source):
-    """A source together with the means to read it, which policies are not shown."""
+    """A source of KV that can be read: a cache tier, or another replica.
 
-    below_host: bool = False  # whether it is a disk or a store across the network
-    saving: float  # the share of a token's recompute time that an idle load saves
+    Restore policies see only the `Source` interface, which has estimates and changes nothing.
+    """
+
+    # Whether this is a disk or a remote store, which lie below host memory.
+    below_host: bool = False
+    # The share of a token's prefill time that loading it saves, when the links are idle.
+    saving: float
 
     def reserve(self, extent: Extent, request: KvRequest) -> Action | None:
-        """A load of `extent` has been planned. Return what to call when it is over."""
+        """Protect `extent` from eviction for a load, and return the action that releases it."""
         return None
 
     @abstractmethod
@@ -57,36 +69,38 @@ class Supplier(Source):
 
     @abstractmethod
     def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
-        """Return the event at which the first `kv_bytes` of the read that ends with `arrived` can
-        be used.
+        """Return the event at which a read's first `kv_bytes` can be used.
+
+        `arrived` is the event that `read` returned.
         """
 
     def cancel(self, arrived: simpy.Event) -> int:
-        """Stop the read that ends with `arrived`, and return the bytes that it has left unread."""
+        """Stop the read for which `read` returned `arrived`, and return its unread bytes."""
         return 0
 
 
 def supplier_of(extent: Extent) -> Supplier:
+    """Return the extent's source with its full type. Every source in a simulation is a supplier."""
     return cast("Supplier", extent.source)
 
 
 class LoadMode(Enum):
     ASYNC = "async"  # the request waits outside the batch
-    BLOCKING = "blocking"  # the request's first step, and so its whole batch, waits for it
+    BLOCKING = "blocking"  # the request's first step, and so its whole batch, waits for the load
     LAYERWISE = "layerwise"  # the request's first step runs each layer as soon as its KV is in
 
 
 class LoadState(Enum):
-    PLANNED = "planned"  # it has its room, and waits for the worker
+    PLANNED = "planned"  # the load has its room in HBM, and waits for the worker to start it
     MOVING = "moving"
     ARRIVED = "arrived"
     CANCELLED = "cancelled"
 
 
 class Load:
-    """The KV of one request on its way.
+    """The transfer of tokens `start` to `end` of one request.
 
-    It goes from planned to moving, and then arrives or is cancelled.
+    A load is first planned, then moving, and finally arrived or cancelled.
     """
 
     __slots__ = (
@@ -114,52 +128,59 @@ class Load:
         self.state = LoadState.PLANNED
         self.start = extents[0].start
         self.end = extents[-1].end
-        self.started_s = self.due_s = env.now  # as expected when it was planned
-        self.in_place = False  # whether any of it stays in its tier
-        self.step_cost_s = 0.0  # that this adds to each step of the request
+        # The start and the arrival of the load, as estimated when it was planned.
+        self.started_s = env.now
+        self.due_s = env.now
+        # Whether attention reads some of the KV directly from its tier, without a copy in HBM, and
+        # the time that this adds to each step of the request.
+        self.in_place = False
+        self.step_cost_s = 0.0
         self._env = env
         self._request = request
-        self._arrivals: list[simpy.Event] = []
+        self._arrivals: list[simpy.Event] = []  # one for each extent
         self._when_started: list[Action] = []
         self._when_over: list[Action] = []
+
         for extent in extents:
             supplier = supplier_of(extent)
             self.due_s = max(self.due_s, env.now + supplier.seconds(extent.bytes))
             if supplier.in_place:
                 self.in_place = True
                 self.step_cost_s += supplier.step_cost_s(extent.bytes)
-            if release := supplier.reserve(extent, request):
+            release = supplier.reserve(extent, request)
+            if release:
                 self._when_over.append(release)
 
     def begin(self) -> None:
+        """Start reading all the extents at once."""
         self.state = LoadState.MOVING
-        self._arrivals = [
-            supplier_of(extent).read(extent, self._request) for extent in self.extents
-        ]
-        arrived = (
-            self._arrivals[0] if len(self._arrivals) == 1 else self._env.all_of(self._arrivals)
-        )
-        arrived.callbacks.append(self._arrive)
+        for extent in self.extents:
+            self._arrivals.append(supplier_of(extent).read(extent, self._request))
+        if len(self._arrivals) == 1:
+            all_arrived = self._arrivals[0]
+        else:
+            all_arrived = self._env.all_of(self._arrivals)
+        all_arrived.callbacks.append(self._arrive)
         for action in self._when_started:
             action()
 
     def _arrive(self, _: simpy.Event) -> None:
         if self.state is LoadState.MOVING:
-            self._end(LoadState.ARRIVED)
+            self._finish(LoadState.ARRIVED)
 
     def cancel(self) -> None:
-        """Stop a moving load. Its `end` falls back to how far it has come without a gap."""
+        """Stop a moving load, and move its `end` back to the first token that has not arrived."""
         if self.state is not LoadState.MOVING:
             return
         for extent, arrived in zip(self.extents, self._arrivals, strict=True):
-            if unread_bytes := supplier_of(extent).cancel(arrived):
-                read_tokens = (
-                    (extent.end - extent.start) * (extent.bytes - unread_bytes) // extent.bytes
-                )
+            unread_bytes = supplier_of(extent).cancel(arrived)
+            if unread_bytes:
+                read_bytes = extent.bytes - unread_bytes
+                read_tokens = (extent.end - extent.start) * read_bytes // extent.bytes
                 self.end = min(self.end, extent.start + read_tokens)
-        self._end(LoadState.CANCELLED)
+        self._finish(LoadState.CANCELLED)
 
-    def _end(self, state: LoadState) -> None:
+    def _finish(self, state: LoadState) -> None:
         self.state = state
         for action in self._when_over:
             action()
@@ -173,26 +194,25 @@ class Load:
             action()
 
     def when_reaches(self, position: int, action: Action) -> None:
-        """Call `action` once the tokens before `position` are in.
+        """Call `action` once all the tokens before `position` have arrived.
 
-        Each extent arrives front first.
+        The tokens of each extent arrive in order.
         """
         if self.state is LoadState.PLANNED:
             self._when_started.append(lambda: self.when_reaches(position, action))
             return
-        events = []
+        awaited = []
         for extent, arrived in zip(self.extents, self._arrivals, strict=True):
-            if extent.start < position < extent.end:
-                events.append(
-                    supplier_of(extent).partway(
-                        arrived, extent.bytes - extent.after(position).bytes
-                    )
-                )
-            elif extent.start < position:
-                events.append(arrived)
-        self._env.all_of(events).callbacks.append(lambda _: action())
+            if extent.start >= position:
+                continue
+            if extent.end <= position:
+                awaited.append(arrived)
+            else:
+                needed_bytes = extent.bytes - extent.after(position).bytes
+                awaited.append(supplier_of(extent).partway(arrived, needed_bytes))
+        self._env.all_of(awaited).callbacks.append(lambda _: action())
 
 
 def bytes_in_place(extents: Sequence[Extent]) -> int:
-    """Return how much of these extents stays where it is and so takes no HBM."""
+    """Return the bytes that attention reads directly from a tier, and that so need no HBM."""
     return sum([extent.bytes for extent in extents if extent.source.in_place])

@@ -1,24 +1,29 @@
-"""How many requests something has held lately, as a scheduler could track it."""
+"""A moving average of how many requests occupy a link or a replica, as a scheduler could keep."""
 
 import math
 
-_MEMORY_S = 30.0  # long against one prefill or load, short against a change in traffic
+# The averaging time is long compared with one prefill or load, and short compared with a change in
+# traffic.
+_TIME_CONSTANT_S = 30.0
 
 
-class CrowdMeter:
-    """A moving average, by Little's law: the time that requests spent there, over the time that
-    passed.
+class OccupancyMeter:
+    """By Little's law, mean occupancy is the requests' total stay divided by the elapsed time.
+
+    Past stays lose their weight exponentially.
     """
 
-    __slots__ = ("_at_s", "_mean")
+    __slots__ = ("_mean", "_updated_s")
 
     def __init__(self) -> None:
         self._mean = 0.0
-        self._at_s = -math.inf
+        self._updated_s = -math.inf
 
     def mean(self, now_s: float) -> float:
-        return self._mean * math.exp((self._at_s - now_s) / _MEMORY_S)
+        elapsed_s = now_s - self._updated_s
+        return self._mean * math.exp(-elapsed_s / _TIME_CONSTANT_S)
 
     def add(self, now_s: float, stay_s: float) -> None:
-        self._mean = self.mean(now_s) + stay_s / _MEMORY_S
-        self._at_s = now_s
+        """Record a request that stays for `stay_s`."""
+        self._mean = self.mean(now_s) + stay_s / _TIME_CONSTANT_S
+        self._updated_s = now_s

@@ -1,4 +1,8 @@
-"""What the tiers and the peers can offer a request, and what its restore policy takes of that."""
+"""Finding the KV that a request could load, and asking the restore policy whether to load it.
+
+Throughout, `hit` is the number of leading tokens that are already in HBM, and an *extent* is a
+range of the prompt's tokens that one source (a cache tier or another replica) can supply.
+"""
 
 import math
 from dataclasses import dataclass
@@ -10,107 +14,130 @@ from sim.simulator.policy.registry import make_restore_policy
 from sim.simulator.transfer.context import Context, Host
 from sim.simulator.transfer.in_flight import InFlight
 from sim.simulator.transfer.load import KvRequest, Supplier, supplier_of
-from sim.simulator.transfer.meter import CrowdMeter
+from sim.simulator.transfer.meter import OccupancyMeter
 from sim.simulator.transfer.peers import Peers
 
 
 @dataclass(slots=True)
 class Match:
-    """What a request would load, and how many tokens were on offer that it would compute
-    instead.
-    """
+    """The restore policy's decision for one request."""
 
     plan: Plan
-    declined_tokens: int
+    declined_tokens: int  # could have been loaded, and will be recomputed instead
 
 
 class Offers:
-    """Nothing here changes a cache."""
+    """Looks up and decides for one replica. No method changes a cache."""
 
     def __init__(
         self, context: Context, host: Host, in_flight: InFlight, peers: Peers | None
     ) -> None:
+        spec = context.cache.connector_in_use
         self._context = context
         self._host = host
         self._in_flight = in_flight
         self._peers = peers
         self._prefixes = host.prefixes
-        self._spec = spec = context.cache.connector_in_use
-        self._has_limits = (
+        self._spec = spec
+        self._connector_limits_loads = (
             context.chunk_tokens > context.block_tokens
             or spec.least_load_tokens > 0
             or spec.least_staged_tokens > 0
             or math.isfinite(spec.staging_s)
         )
-        self._rule = make_restore_policy(context.policy, context.plugins)
-        self._prefills = CrowdMeter()
+        self._restore_policy = make_restore_policy(context.policy, context.plugins)
+        self._prefill_occupancy = OccupancyMeter()
 
     def first_token(self, busy_s: float) -> None:
-        """A request has its first token, after queueing and computing here for `busy_s`."""
-        self._prefills.add(self._context.env.now, busy_s)
+        """Record that a request spent `busy_s` in the queue and in prefill on this replica."""
+        self._prefill_occupancy.add(self._context.env.now, busy_s)
+
+    # What can be loaded
 
     def held(self, path: NodePath, hit: int, tokens: int, sources: list[Supplier]) -> list[Extent]:
-        """Return what the sources hold of a prompt of `tokens`, after `hit`."""
-        limit = self._prefixes.limit(tokens)
-        if hit >= limit:
+        """Return what the sources hold of a prompt of `tokens`, beyond its hit."""
+        max_hit = self._prefixes.limit(tokens)
+        if hit >= max_hit:
             return []
-        return self._context.index.extents(self._prefixes.hbm, path, hit, limit, sources)
+        return self._context.index.extents(self._prefixes.hbm, path, hit, max_hit, sources)
 
     def find(
         self, request: KvRequest, hit: int, sources: list[Supplier], *, can_time_out: bool
     ) -> list[Extent]:
-        """Return what the connector would find.
+        """Return what the sources and peers hold, within the connector's limits on a load.
 
-        Unless the load `can_time_out`, that is what can arrive in time.
+        `can_time_out` says that the caller cancels the load at the connector's timeout. Otherwise
+        the result is cut down here, to what is expected to arrive before the timeout.
         """
         if self._peers:
-            sources = self._peers.with_best(request.path, hit, sources)
+            sources = self._peers.add_best_peer(request.path, hit, sources)
         extents = self.held(request.path, hit, request.tokens, sources)
-        if not (extents and self._has_limits):
+        if not extents or not self._connector_limits_loads:
             return extents
+
         end = extents[-1].end
         if not self._context.layout.needs_snapshots:
-            end = self._whole_chunks(self._readable_end(extents, can_time_out), request.tokens)
+            end = self._end_within_lower_tier_limits(extents, can_time_out)
+            end = self._round_down_to_chunk(end, request.tokens)
         if end - hit < self._spec.least_load_tokens:
             return []
-        return [
-            each if each.end <= end else each.within(each.start, end)
-            for each in extents
-            if each.start < end
-        ]
+        return _cut_at(extents, end)
 
-    def _readable_end(self, extents: list[Extent], can_time_out: bool) -> int:
-        spec = self._spec
+    def _end_within_lower_tier_limits(self, extents: list[Extent], can_time_out: bool) -> int:
+        """Apply the minimum length and the timeout of reads from a disk or a remote store."""
         end = extents[-1].end
-        below = [extent for extent in extents if supplier_of(extent).below_host]
-        if below and end - below[0].start < spec.least_staged_tokens:
-            return below[0].start
+        below_host = [extent for extent in extents if supplier_of(extent).below_host]
+        if below_host and end - below_host[0].start < self._spec.least_staged_tokens:
+            return below_host[0].start
         if can_time_out:
             return end
-        for extent in below:
-            length = extent.end - extent.start
-            share_in_time = spec.timeout_s(length) / extent.source.seconds(extent.bytes)
+        for extent in below_host:
+            tokens = extent.end - extent.start
+            share_in_time = self._spec.timeout_s(tokens) / extent.source.seconds(extent.bytes)
             if share_in_time < 1:
-                end = min(end, extent.start + int(length * share_in_time))
+                end = min(end, extent.start + int(tokens * share_in_time))
         return end
 
-    def _whole_chunks(self, end: int, tokens: int) -> int:
-        chunk = self._context.chunk_tokens
-        if tokens % chunk == 0 and end == self._prefixes.limit(tokens):
-            # A prompt that ends with a chunk finds all of it, though its last token is computed
-            # again.
+    def _round_down_to_chunk(self, end: int, request_tokens: int) -> int:
+        chunk_tokens = self._context.chunk_tokens
+        if request_tokens % chunk_tokens == 0 and end == self._prefixes.limit(request_tokens):
+            # The prompt's last chunk is complete, so the connector finds it. `end` falls short of
+            # the chunk's end only because the last token is always recomputed.
             return end
-        return end - end % chunk
+        return end - end % chunk_tokens
+
+    # What the restore policy chooses
 
     def choose(
         self, request: KvRequest, hit: int, extents: list[Extent], notice_s: float | None = None
     ) -> Match:
-        """Ask the restore policy what to load of `extents`."""
+        """Ask the restore policy which of `extents` to load.
+
+        For a prefetch, `notice_s` is the time until the request arrives.
+        """
+        plan = self._restore_policy.choose(self._make_offer(request, hit, extents, notice_s))
+        offered_tokens = extents[-1].end - hit
+        loaded_tokens = 0
+        if plan.extents:
+            loaded_tokens = plan.extents[-1].end - plan.extents[0].start
+        declined_tokens = offered_tokens - loaded_tokens
+
+        loads_everything = declined_tokens == 0 and len(plan.extents) == len(extents)
+        if not loads_everything or plan.overlap != self._context.policy.overlap:
+            self._context.counters.always_loaded = False
+        return Match(plan, declined_tokens)
+
+    def _make_offer(
+        self, request: KvRequest, hit: int, extents: list[Extent], notice_s: float | None
+    ) -> Offer:
         context = self._context
-        now = context.env.now
+        now_s = context.env.now
         queued = len(self._host.waiting)
         running = len(self._host.running)
-        offer = Offer(
+        # A prefill delays the running requests too, but they already have their first token.
+        delayed = queued if context.objective == "ttft" else queued + running
+        is_prefetch = notice_s is not None
+        return Offer(
             extents,
             hit,
             request.tokens,
@@ -120,25 +147,34 @@ class Offers:
             queued,
             running,
             notice_s,
-            delayed=queued if context.objective == "ttft" else queued + running,
-            loads_due_s=self._in_flight.loads_due_s(now),
-            usual_prefills=self._prefills.mean(now),
+            delayed=delayed,
+            loads_due_s=self._in_flight.remaining_times_s(now_s),
+            usual_prefills=self._prefill_occupancy.mean(now_s),
             decode_steps=context.mean_output_tokens,
-            load_blocks=self._spec.load == "blocking" and notice_s is None,
+            load_blocks=self._spec.load == "blocking" and not is_prefetch,
             memory_share=context.layout.bytes(request.tokens) / self._prefixes.hbm.capacity_bytes,
         )
-        plan = self._rule.choose(offer)
-        taken = plan.extents[-1].end - plan.extents[0].start if plan.extents else 0
-        declined = extents[-1].end - hit - taken
-        if declined or len(plan.extents) != len(extents) or plan.overlap != context.policy.overlap:
-            context.counters.always_loaded = False
-        return Match(plan, declined)
 
     def is_worth_waiting(self, wait_s: float, start: int, end: int) -> bool:
-        """Ask the restore policy whether to wait for tokens `start` to `end`, which someone else is
-        moving.
+        """Ask the restore policy whether to wait for tokens that another request is transferring.
+
+        The alternative is to recompute tokens `start` to `end`.
         """
-        waits = self._rule.shares_load(wait_s, self._context.step.prefill_s(start, end))
+        recompute_s = self._context.step.prefill_s(start, end)
+        waits = self._restore_policy.shares_load(wait_s, recompute_s)
         if not waits:
             self._context.counters.always_loaded = False
         return waits
+
+
+def _cut_at(extents: list[Extent], end: int) -> list[Extent]:
+    """Return the parts of `extents` that lie before the position `end`."""
+    kept = []
+    for extent in extents:
+        if extent.start >= end:
+            continue
+        if extent.end <= end:
+            kept.append(extent)
+        else:
+            kept.append(extent.within(extent.start, end))
+    return kept

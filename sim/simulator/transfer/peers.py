@@ -1,4 +1,7 @@
-"""Other replicas' HBM or host memory as a source of KV."""
+"""Peer-to-peer KV sharing: loading a prefix from another replica's HBM or host memory.
+
+Throughout, `source` and `target` are the numbers of the sending and the receiving replica.
+"""
 
 import simpy
 
@@ -14,15 +17,18 @@ from sim.simulator.transfer.tier_instance import TierInstance
 
 
 class ReplicaLink(Supplier):
-    """The route from one replica to another's HBM. Without a `path`, it starts in HBM too."""
+    """The route from one replica to another replica's HBM."""
 
     def __init__(
         self, context: Context, source: int, target: int, path: Path | None = None
     ) -> None:
-        self.name, self.in_place = PEER, False
-        self.saving = 0.0  # the router does not count on other replicas
+        """`path` is the links to cross. The default path starts in the source's HBM."""
+        self.name = PEER
+        self.in_place = False
+        self.saving = 0.0  # routers give no credit for KV that another replica holds
         self._counters = context.counters
-        path = path or context.topology.peer(source, target)
+        if path is None:
+            path = context.topology.peer(source, target)
         self._route = context.fabric.route(f"replica {source} to replica {target}", path)
 
     def seconds(self, kv_bytes: int) -> float:
@@ -36,6 +42,8 @@ class ReplicaLink(Supplier):
 
 
 class Peer(ReplicaLink):
+    """Another replica's cache, as a supplier of KV."""
+
     def read(self, extent: Extent, request: KvRequest) -> simpy.Event:
         if request.measured:
             self._counters.peer_bytes += extent.bytes
@@ -51,64 +59,74 @@ class HbmPeer(Peer):
         return self._hbm.span(node)
 
 
-class HostPeer(Peer):
+class HostMemoryPeer(Peer):
     def __init__(self, context: Context, tier: TierInstance, source: int, target: int) -> None:
-        super().__init__(
-            context, source, target, context.topology.peer_host(tier.name, source, target)
-        )
-        self._env, self._tier = context.env, tier
+        path = context.topology.peer_host(tier.name, source, target)
+        super().__init__(context, source, target, path)
+        self._env = context.env
+        self._tier = tier
 
     def span(self, node: Node) -> tuple[int, int] | None:
         return self._tier.cache.span(node, self._env.now)
 
     def reserve(self, extent: Extent, request: KvRequest) -> Action | None:
-        return self._tier.hold(request.path, extent)
+        return self._tier.pin_for_read(request.path, extent)
 
 
 class Peers:
-    """One replica's view of the others. Routes to them are laid when they are first needed."""
+    """One replica's view of the other replicas' caches."""
 
-    def __init__(self, context: Context, storage: Storage, own: int) -> None:
-        self._context, self._memories, self._hosts, self._own = (
-            context,
-            storage.memories,
-            storage.hosts,
-            own,
-        )
-        self._reads_hosts = context.policy.peer_memory == "host"
-        self._peers: dict[HbmPool, Peer] = {}  # by its memory, since a number is used again
+    def __init__(self, context: Context, storage: Storage, replica: int) -> None:
+        self._context = context
+        self._storage = storage
+        self._replica = replica
+        self._reads_host_memory = context.policy.peer_memory == "host"
+        # Peers are created on first use. They are keyed by their HBM, because a restarted replica
+        # has the same number and a new cache.
+        self._peers: dict[HbmPool, Peer] = {}
 
-    def _peer(self, number: int) -> Peer:
-        hbm = self._memories[number]
-        if hbm not in self._peers:
-            if self._reads_hosts and (tier := self._hosts[number]):
-                self._peers[hbm] = HostPeer(self._context, tier, number, self._own)
-            else:
-                self._peers[hbm] = HbmPeer(self._context, hbm, number, self._own)
-        return self._peers[hbm]
+    def add_best_peer(self, path: NodePath, hit: int, sources: list[Supplier]) -> list[Supplier]:
+        """Return `sources` plus the peer with the longest prefix, if that is longer than `hit`.
 
-    def _cached_tokens(self, path: NodePath, hit: int) -> dict[int, int]:
-        """Return how far each of the others can take a prompt that has its first `hit` tokens."""
-        if not self._reads_hosts:
-            return {
-                n: hbm.cached_tokens(path) for n, hbm in self._memories.items() if n != self._own
-            }
-        own, now_s = self._hosts.get(self._own), self._context.env.now
-        others = {n: tier for n, tier in self._hosts.items() if tier and tier is not own}
-        return {n: tier.cache.held_until(path, hit, now_s) for n, tier in others.items()}
-
-    def with_best(self, path: NodePath, hit: int, sources: list[Supplier]) -> list[Supplier]:
-        """Return `sources` with the peer that has the longest prefix placed before the first that
-        is slower.
+        The peer is placed before the first source that is slower.
         """
-        cached = self._cached_tokens(path, hit)
-        longest = max(cached.values(), default=0)
+        prefix_tokens = self._prefix_tokens_by_replica(path, hit)
+        longest = max(prefix_tokens.values(), default=0)
         if longest <= hit:
             return sources
-        size = self._context.layout.bytes(longest - hit)
-        holders = [self._peer(number) for number, tokens in cached.items() if tokens == longest]
-        best = min(holders, key=lambda peer: peer.seconds(size))
-        place = next(
-            (i for i, s in enumerate(sources) if s.seconds(size) > best.seconds(size)), len(sources)
-        )
-        return [*sources[:place], best, *sources[place:]]
+
+        load_bytes = self._context.layout.bytes(longest - hit)
+        candidates = [
+            self._peer(replica) for replica, tokens in prefix_tokens.items() if tokens == longest
+        ]
+        best = min(candidates, key=lambda peer: peer.seconds(load_bytes))
+        best_s = best.seconds(load_bytes)
+        for position, source in enumerate(sources):
+            if source.seconds(load_bytes) > best_s:
+                return [*sources[:position], best, *sources[position:]]
+        return [*sources, best]
+
+    def _prefix_tokens_by_replica(self, path: NodePath, hit: int) -> dict[int, int]:
+        """Return how far each other replica could extend a prefix hit of `hit` tokens."""
+        prefix_tokens = {}
+        if self._reads_host_memory:
+            host_tiers = self._storage.host_tier_by_replica
+            own_tier = host_tiers.get(self._replica)
+            for replica, tier in host_tiers.items():
+                if tier and tier is not own_tier:
+                    prefix_tokens[replica] = tier.cache.held_until(path, hit, self._context.env.now)
+        else:
+            for replica, hbm in self._storage.hbm_by_replica.items():
+                if replica != self._replica:
+                    prefix_tokens[replica] = hbm.cached_tokens(path)
+        return prefix_tokens
+
+    def _peer(self, source: int) -> Peer:
+        hbm = self._storage.hbm_by_replica[source]
+        if hbm not in self._peers:
+            host_tier = self._storage.host_tier_by_replica[source]
+            if self._reads_host_memory and host_tier:
+                self._peers[hbm] = HostMemoryPeer(self._context, host_tier, source, self._replica)
+            else:
+                self._peers[hbm] = HbmPeer(self._context, hbm, source, self._replica)
+        return self._peers[hbm]

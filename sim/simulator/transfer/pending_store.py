@@ -1,51 +1,57 @@
-"""One store on its way into a tier."""
+"""A write of KV into a cache tier that has started and has not yet ended."""
 
 import simpy
 
 from sim.simulator.cache.tree import Node, Piece
-from sim.simulator.transfer.links import Transfer
 from sim.simulator.transfer.load import Action
+from sim.simulator.transfer.route import Transfer
 
 
 class PendingStore:
-    """Its source cannot be reused until it is released, which is when its KV is in the tier or has
-    been given up.
+    """A store is *released* when its KV is in the tier, or when it has been cancelled.
+
+    Until then, the memory that the store copies from cannot be reused.
     """
 
     __slots__ = (
-        "_waiters",
-        "after",
-        "buffered",
-        "counted",
-        "in_transit",
+        "_on_release",
+        "is_buffered",
+        "is_measured",
         "is_released",
-        "missing",
-        "nodes",
-        "size",
+        "kv_bytes",
+        "pieces",
+        "prerequisites",
+        "transfer",
+        "used_nodes",
     )
 
-    def __init__(self, missing: list[Piece], size: int, nodes: list[Node], counted: bool) -> None:
-        self.missing = missing
-        self.size = size
-        # All that it marks as recently used, including what the tier has already.
-        self.nodes = nodes
-        self.counted = counted
-        self.buffered = False
-        # It ends only once these have: earlier parts, and what makes room for it.
-        self.after: list[PendingStore] = []
-        self.in_transit: Transfer | None = None
+    def __init__(
+        self, pieces: list[Piece], kv_bytes: int, used_nodes: list[Node], is_measured: bool
+    ) -> None:
+        # What is written. A piece is a prefix-tree node and a range of that node's tokens.
+        self.pieces = pieces
+        self.kv_bytes = kv_bytes
+        # The nodes to mark as recently used at the end, including any that the tier already has.
+        self.used_nodes = used_nodes
+        self.is_measured = is_measured
+        self.is_buffered = False  # whether it goes through the tier's write buffer
+        # The stores that must end first: earlier writes of the same nodes, and the demotions that
+        # make room for this store.
+        self.prerequisites: list[PendingStore] = []
+        self.transfer: Transfer | None = None  # set until the bytes have arrived
         self.is_released = False
-        self._waiters: list[Action] = []
+        self._on_release: list[Action] = []
 
     @property
     def end(self) -> int:
-        """The position after its last token."""
-        return max([node.start + high for node, _, high in self.missing])
+        """The position in the prompt that follows the last token written."""
+        return max([node.start + high for node, _, high in self.pieces])
 
     def when_released(self, action: Action) -> None:
-        self._waiters.append(action)
+        self._on_release.append(action)
 
-    def released(self, env: simpy.Environment) -> simpy.Event:
+    def release_event(self, env: simpy.Environment) -> simpy.Event:
+        """Return an event that fires when the store is released."""
         event = env.event()
 
         def succeed() -> None:
@@ -56,5 +62,5 @@ class PendingStore:
 
     def release(self) -> None:
         self.is_released = True
-        for action in self._waiters:
+        for action in self._on_release:
             action()

@@ -1,4 +1,4 @@
-"""Loading the KV of queued and announced requests into HBM before their turn."""
+"""Prefetching: loading the KV of queued and announced requests into HBM before their admission."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -11,83 +11,105 @@ from sim.simulator.transfer.context import Context, Host
 from sim.simulator.transfer.in_flight import InFlight
 from sim.simulator.transfer.load import KvRequest, Load, LoadMode, bytes_in_place
 
-# Given a request, its hit in HBM and the time until it reaches the engine, this says what to
-# prefetch.
+# Takes a request, its prefix hit in HBM in tokens, and the seconds until it reaches the engine.
+# Returns the ranges of tokens to prefetch.
 Planner = Callable[[KvRequest, int, float], Sequence[Extent]]
 
 
 class Prefetcher:
-    """Prefetched KV is ordinary cache once it has arrived: it evicts other entries and can be
-    evicted.
+    """Prefetches for one replica, up to a budget of HBM.
+
+    Prefetched KV is ordinary prefix cache: it evicts other entries, and can be evicted itself.
     """
 
     def __init__(self, context: Context, host: Host, in_flight: InFlight, plan: Planner) -> None:
-        self._context, self._host, self._in_flight, self._plan = context, host, in_flight, plan
+        self._context = context
+        self._host = host
+        self._in_flight = in_flight
+        self._plan = plan
         self._budget_bytes = context.policy.prefetch_share * host.prefixes.hbm.capacity_bytes
-        self._ahead_bytes = 0  # fetched for requests that have not been admitted
-        # With the time at which each enters.
-        self._pending: OrderedDict[KvRequest, float] = OrderedDict()
+        self._used_bytes = 0  # fetched for requests that have not been admitted yet
+        # The requests that await their prefetch, each with the time when it reaches the engine.
+        self._queue: OrderedDict[KvRequest, float] = OrderedDict()
         self._fetched: dict[KvRequest, Sequence[Extent]] = {}
 
     def expect(self, request: KvRequest, enters_s: float) -> None:
-        self._pending[request] = enters_s
-        # An idle replica's scheduler sees a request that has arrived first, and prefetches
-        # afterwards.
-        self._host.wake(self.pump if len(self._host.running) else None)
+        """Queue a prefetch for a request that reaches the engine at the time `enters_s`."""
+        self._queue[request] = enters_s
+        if len(self._host.running):
+            self._host.wake(self.pump)
+        else:
+            # An idle replica first schedules a request that has arrived, and prefetches afterwards.
+            self._host.wake(None)
 
     def pump(self) -> None:
-        """Start prefetches in order of arrival until one has to wait for room."""
-        while self._pending and self._start(*next(iter(self._pending.items()))):
-            self._pending.popitem(last=False)
+        """Start the queued prefetches in order, until one has to wait for room."""
+        while self._queue:
+            request, enters_s = next(iter(self._queue.items()))
+            if not self._try_to_prefetch(request, enters_s):
+                return
+            self._queue.popitem(last=False)
 
-    def _start(self, request: KvRequest, enters_s: float) -> bool:
-        """Prefetch for one request if there is anything to fetch.
-
-        Return False if it has to wait for room.
-        """
-        context, prefixes = self._context, self._host.prefixes
-        found = prefixes.look_up(request.path, request.tokens, request.prompt_tokens)
-        if node_at(request.path, found.hit) in self._in_flight.claims:
+    def _try_to_prefetch(self, request: KvRequest, enters_s: float) -> bool:
+        """Start the request's prefetch, if it needs one. Return False if it must wait for room."""
+        prefixes = self._host.prefixes
+        in_hbm = prefixes.look_up(request.path, request.tokens, request.prompt_tokens)
+        is_being_loaded = node_at(request.path, in_hbm.hit) in self._in_flight.claims
+        if is_being_loaded:
             return True
-        extents = self._plan(request, found.hit, enters_s - context.env.now)
+        extents = self._plan(request, in_hbm.hit, enters_s - self._context.env.now)
         if not extents or bytes_in_place(extents):
             return True
-        size = sum([extent.bytes for extent in extents])
-        if self._ahead_bytes and self._ahead_bytes + size > self._budget_bytes:
+
+        # A prefetch that is larger than the whole budget is allowed when it is the only one.
+        kv_bytes = sum([extent.bytes for extent in extents])
+        if self._used_bytes and self._used_bytes + kv_bytes > self._budget_bytes:
             return False
         end = extents[-1].end
         allocation = Allocation(request.path)
         reservation = Reservation(
-            end, request.prompt_tokens, min(found.resident, end), found.hit, end, junction=end
+            tokens=end,
+            prompt_tokens=request.prompt_tokens,
+            resident=min(in_hbm.resident, end),
+            hit=in_hbm.hit,
+            resumed=end,
+            junction=end,
         )
         if not prefixes.admit(allocation, reservation):
             return False
-        self._ahead_bytes += size
+
+        self._used_bytes += kv_bytes
         self._fetched[request] = extents
-        load = Load(context.env, request, extents, LoadMode.ASYNC)
-
-        def publish() -> None:
-            prefixes.publish(allocation, end)
-            prefixes.release(allocation)
-            self._in_flight.settle(request, load)
-
-        load.when_over(lambda: self._host.wake(publish))
-        load.begin()
-        self._in_flight.claim(request, allocation, load)
+        self._start_load(request, extents, allocation)
         return True
 
-    def settle(self, request: KvRequest, hit: int) -> Sequence[Extent]:
-        """A request has been admitted.
+    def _start_load(
+        self, request: KvRequest, extents: Sequence[Extent], allocation: Allocation
+    ) -> None:
+        load = Load(self._context.env, request, extents, LoadMode.ASYNC)
 
-        Return what was fetched for it. What is not part of its hit was wasted.
+        def add_to_prefix_cache() -> None:
+            self._host.prefixes.publish(allocation, load.end)
+            self._host.prefixes.release(allocation)
+            self._in_flight.settle(request, load)
+
+        load.when_over(lambda: self._host.wake(add_to_prefix_cache))
+        load.begin()
+        self._in_flight.claim(request, allocation, load)
+
+    def settle(self, request: KvRequest, hit: int) -> Sequence[Extent]:
+        """Forget a request that was admitted with `hit` tokens, and return what was prefetched.
+
+        Prefetched tokens beyond the hit count as wasted.
         """
-        self._pending.pop(request, None)
+        self._queue.pop(request, None)
         fetched = self._fetched.pop(request, ())
         counters = self._context.counters
         for extent in fetched:
-            self._ahead_bytes -= extent.bytes
-            wasted = 0 if hit >= extent.end else extent.after(hit).bytes
-            if request.measured:
-                counters.prefetched_bytes += extent.bytes
-                counters.wasted_prefetch_bytes += wasted
+            self._used_bytes -= extent.bytes
+            if not request.measured:
+                continue
+            counters.prefetched_bytes += extent.bytes
+            if hit < extent.end:
+                counters.wasted_prefetch_bytes += extent.after(hit).bytes
         return fetched

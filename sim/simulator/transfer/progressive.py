@@ -1,63 +1,71 @@
-"""Lossy KV: a base tier whose residuals lie in another, and the count of tokens that are served
-lossy.
-"""
+"""Progressive compression: a lossy *base* of the KV in one tier, and its *residual* in another.
 
-from collections.abc import Callable, Sequence
+The base alone gives approximate KV. Base and residual together give the exact KV.
+"""
 
 import simpy
 
 from sim.simulator.cache.index import Extent
-from sim.simulator.cache.tree import Node, NodePath, Piece
+from sim.simulator.cache.tree import NodePath, Piece
 from sim.simulator.transfer.context import Context
 from sim.simulator.transfer.load import Action, KvRequest
 from sim.simulator.transfer.pending_store import PendingStore
-from sim.simulator.transfer.tier_client import TierClient
 from sim.simulator.transfer.tier_instance import Connection
+from sim.simulator.transfer.tier_reader import TierReader
+from sim.simulator.transfer.tier_space import TierSpace
+from sim.simulator.transfer.tier_writer import TierWriter
 
 
-class BaseClient(TierClient):
-    """Stores go to both tiers.
+class BaseTierReader(TierReader):
+    """Reads the base, and also the residual if the policy wants it and its tier has all of it."""
 
-    A load is exact if the residuals are there and the policy waits for them.
-    """
-
-    def __init__(
-        self,
-        context: Context,
-        connection: Connection,
-        below: TierClient | None,
-        hold_step: Callable[[float], None],
-        residuals: TierClient,
-    ) -> None:
-        super().__init__(context, connection, below, hold_step)
-        self._residuals, self._wants_exact = residuals, context.policy.read_residual
+    def __init__(self, context: Context, connection: Connection, residuals: TierReader) -> None:
+        super().__init__(context, connection)
+        self._residuals = residuals
+        self._wants_exact = context.policy.read_residual
 
     def seconds(self, kv_bytes: int) -> float:
-        return max(
-            super().seconds(kv_bytes),
-            self._residuals.seconds(kv_bytes) if self._wants_exact else 0.0,
-        )
+        base_s = super().seconds(kv_bytes)
+        if not self._wants_exact:
+            return base_s
+        return max(base_s, self._residuals.seconds(kv_bytes))
 
     def delay_s(self, kv_bytes: int) -> float:
-        return max(
-            super().delay_s(kv_bytes),
-            self._residuals.delay_s(kv_bytes) if self._wants_exact else 0.0,
-        )
+        base_s = super().delay_s(kv_bytes)
+        if not self._wants_exact:
+            return base_s
+        return max(base_s, self._residuals.delay_s(kv_bytes))
 
-    def reserve(self, extent: Extent, request: KvRequest) -> Action | None:
-        release = super().reserve(extent, request)
-        wanted = [
-            node for node in request.path if node.start < extent.end and node.end > extent.start
-        ]
-        exact = self._wants_exact and all(self._has_residual(node, extent) for node in wanted)
-        releases = [release, self._residuals.reserve(extent, request) if exact else None]
-        extent.lossy = not exact
+    def reserve(self, extent: Extent, request: KvRequest) -> Action:
+        release_base = super().reserve(extent, request)
+        is_exact = self._wants_exact and self._has_whole_residual(request.path, extent)
+        if not is_exact:
+            extent.lossy = True
+            return release_base
+
+        release_residual = self._residuals.reserve(extent, request)
+        extent.lossy = False
 
         def release_both() -> None:
-            for each in filter(None, releases):
-                each()
+            release_base()
+            release_residual()
 
         return release_both
+
+    def _has_whole_residual(self, path: NodePath, extent: Extent) -> bool:
+        for node in path:
+            if node.end <= extent.start or node.start >= extent.end:
+                continue
+            span = self._residuals.span(node)
+            if span is None:
+                return False
+            # These offsets count from the node's start.
+            held_low, held_high = span
+            needed_low = max(extent.start, node.start) - node.start
+            needed_high = min(extent.end, node.end) - node.start
+            if needed_low < held_low or needed_high > held_high:
+                return False
+        return True
 
     def read(self, extent: Extent, request: KvRequest) -> simpy.Event:
         arrivals = [super().read(extent, request)]
@@ -66,51 +74,23 @@ class BaseClient(TierClient):
         return self._env.all_of(arrivals)
 
     def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
-        """A base and its residual are usable only together."""
+        """Wait for the whole read, because a base and its residual are usable only together."""
         return arrived
 
-    def _has_residual(self, node: Node, extent: Extent) -> bool:
-        span = self._residuals.span(node)
-        low, high = (
-            max(extent.start, node.start) - node.start,
-            min(extent.end, node.end) - node.start,
-        )
-        return span is not None and span[0] <= low and high <= span[1]
+
+class BaseTierWriter(TierWriter):
+    """Writes each store to both tiers."""
+
+    def __init__(
+        self, context: Context, connection: Connection, space: TierSpace, residuals: TierWriter
+    ) -> None:
+        super().__init__(context, connection, space)
+        self._residuals = residuals
 
     def store(self, pieces: list[Piece]) -> list[PendingStore]:
         return super().store(pieces) + self._residuals.store(pieces)
 
 
-class ResidualClient(TierClient):
-    def computed(self, pieces: list[Piece]) -> None:
-        """Residuals are written only together with their base."""
-
-
-class LossLedger:
-    """KV that was loaded lossy stays lossy in HBM, so later hits on it count too."""
-
-    def __init__(self) -> None:
-        self._lossy: set[Node] = set()
-
-    def lossy_tokens(
-        self, path: NodePath, hit: int, loaded: Sequence[Extent], prefetched: Sequence[Extent]
-    ) -> int:
-        """Note what an admitted request brings into HBM, and return how many of its tokens are
-        lossy.
-        """
-        lossy_extents = [extent for extent in (*prefetched, *loaded) if extent.lossy]
-        served = [(0, hit), *((extent.start, extent.end) for extent in loaded)]
-        total = 0
-        for node in path:
-            tokens = sum(
-                max(0, min(node.end, end) - max(node.start, start)) for start, end in served
-            )
-            if tokens and any(
-                extent.start < node.end and node.start < extent.end for extent in lossy_extents
-            ):
-                self._lossy.add(node)
-            elif node.start >= hit:
-                self._lossy.discard(node)
-            if node in self._lossy:
-                total += tokens
-        return total
+class ResidualTierWriter(TierWriter):
+    def on_computed(self, pieces: list[Piece]) -> None:
+        """Do nothing, because `BaseTierWriter` stores each residual together with its base."""

@@ -1,63 +1,75 @@
-"""A route with a limited number of threads, for which transfers queue."""
+"""A route that is served by a fixed number of I/O threads, so that further transfers queue."""
 
-import math
 from collections import deque
 
 import simpy
 
 from sim.simulator.physics.topology import Path
-from sim.simulator.transfer.links import Done, Fabric, Route, Transfer
+from sim.simulator.transfer.clock import Callback, Clock
+from sim.simulator.transfer.fair_share import Link
+from sim.simulator.transfer.route import Route, Transfer, TransferHistory
 
 
 class QueuedRoute(Route):
-    def __init__(self, fabric: Fabric, name: str, path: Path) -> None:
-        super().__init__(fabric, name, path)
+    """Each moving transfer holds one thread. The others wait in order of arrival."""
+
+    def __init__(
+        self,
+        env: Clock,
+        history: TransferHistory,
+        name: str,
+        path: Path,
+        hops: list[tuple[Link, float]],
+    ) -> None:
+        super().__init__(env, history, name, path, hops)
         self._threads = path.transfers
         self._waiting: deque[Transfer] = deque()
         self._waiting_bytes = 0
 
-    def send(self, kv_bytes: int, done: Done) -> Transfer:
-        if len(self.transfers) < self._threads:
-            return super().send(kv_bytes, done)
-        transfer = (math.inf, next(self._fabric.order), kv_bytes, self._env.now, done)
-        self._waiting.append(transfer)
-        self._count_waiting(kv_bytes)
-        return transfer
+    def seconds(self, kv_bytes: int) -> float:
+        return super().seconds(kv_bytes) + self._queueing_s()
 
-    def _count_waiting(self, kv_bytes: int) -> None:
-        self._waiting_bytes += kv_bytes
-        self.queued_bytes += kv_bytes
+    def delay_s(self, kv_bytes: int) -> float:
+        return super().delay_s(kv_bytes) + self._queueing_s()
+
+    def _queueing_s(self) -> float:
+        return self._waiting_bytes / self.peak_bytes_per_s
+
+    def send(self, kv_bytes: int, on_arrival: Callback) -> Transfer:
+        transfer = Transfer(kv_bytes, on_arrival)
+        if self.transfer_count < self._threads:
+            self._start(transfer)
+        else:
+            self._enqueue(transfer)
+        return transfer
 
     def cancel(self, transfer: Transfer) -> bool:
         if transfer in self._waiting:
-            self._waiting.remove(transfer)
-            self._count_waiting(-transfer[2])
+            self._dequeue(transfer)
             return True
-        started = next((each for each in self.transfers if each[4] is transfer[4]), None)
-        return started is not None and super().cancel(started)
+        return super().cancel(transfer)
 
     def cancel_load(self, arrived: simpy.Event) -> int:
         for transfer in self._waiting:
-            if transfer[4] == arrived.trigger:
-                self.cancel(transfer)
-                return transfer[2]
+            if transfer.on_arrival == arrived.trigger:
+                self._dequeue(transfer)
+                return transfer.kv_bytes
         return super().cancel_load(arrived)
 
-    def _ended(self, kv_bytes: int, moved_bytes: int) -> None:
-        super()._ended(kv_bytes, moved_bytes)
+    def _end(self, transfer: Transfer, moved_bytes: int) -> None:
+        """End a transfer, and give its thread to the transfer that has waited longest."""
+        super()._end(transfer, moved_bytes)
         if self._waiting:
-            _, _, next_bytes, _, done = self._waiting.popleft()
-            self._count_waiting(-next_bytes)
-            super().send(next_bytes, done)
+            next_transfer = self._waiting[0]
+            self._dequeue(next_transfer)
+            self._start(next_transfer)
 
-    def seconds(self, kv_bytes: int) -> float:
-        return super().seconds(kv_bytes) + self._waiting_bytes / self.peak
+    def _enqueue(self, transfer: Transfer) -> None:
+        self._waiting.append(transfer)
+        self._waiting_bytes += transfer.kv_bytes
+        self.queued_bytes += transfer.kv_bytes
 
-    def delay_s(self, kv_bytes: int) -> float:
-        return super().delay_s(kv_bytes) + self._waiting_bytes / self.peak
-
-
-def tier_route(fabric: Fabric, name: str, path: Path) -> Route:
-    return (
-        fabric.add(QueuedRoute(fabric, name, path)) if path.transfers else fabric.route(name, path)
-    )
+    def _dequeue(self, transfer: Transfer) -> None:
+        self._waiting.remove(transfer)
+        self._waiting_bytes -= transfer.kv_bytes
+        self.queued_bytes -= transfer.kv_bytes

@@ -1,5 +1,9 @@
-"""Reading KV from a disk or a remote store into the host tier, while its request waits and holds no
-HBM.
+"""Staging: copying a request's KV from a disk or a remote store into host memory, before its load.
+
+The request waits meanwhile, and holds no HBM.
+
+An *extent* is a range of the prompt's tokens that one tier holds. A *piece* is a node of the prefix
+tree with a range of that node's tokens, `(node, low, high)`, counted from the node's start.
 """
 
 import math
@@ -12,24 +16,25 @@ from sim.simulator.cache.index import Extent
 from sim.simulator.cache.tier import size_of
 from sim.simulator.cache.tree import Node, Piece, nodes_of
 from sim.simulator.transfer.context import Context
-from sim.simulator.transfer.links import Route
 from sim.simulator.transfer.load import Action, KvRequest, Load, LoadMode, Supplier, supplier_of
-from sim.simulator.transfer.queued_route import tier_route
-from sim.simulator.transfer.tier_client import TierClient
+from sim.simulator.transfer.pending_store import PendingStore
+from sim.simulator.transfer.route import Route
+from sim.simulator.transfer.tier_client import ReplicaTiers
+from sim.simulator.transfer.tier_reader import TierReader
 
 
-class _StagingLink(Supplier):
-    """The route from a lower tier into the host tier."""
+class _StagingReader(Supplier):
+    """Reads a lower tier over the route that ends in host memory, rather than in HBM."""
 
-    def __init__(self, lower: TierClient, route: Route) -> None:
-        self.name = lower.name
+    def __init__(self, lower_tier: TierReader, route: Route) -> None:
+        self.name = lower_tier.name
         self.in_place = False
-        self.saving = lower.saving
-        self._lower = lower
+        self.saving = lower_tier.saving
+        self._lower_tier = lower_tier
         self._route = route
 
     def span(self, node: Node) -> tuple[int, int] | None:
-        return self._lower.span(node)
+        return self._lower_tier.span(node)
 
     def seconds(self, kv_bytes: int) -> float:
         return self._route.seconds(kv_bytes)
@@ -38,10 +43,10 @@ class _StagingLink(Supplier):
         return self._route.delay_s(kv_bytes)
 
     def reserve(self, extent: Extent, request: KvRequest) -> Action | None:
-        return self._lower.reserve(extent, request)
+        return self._lower_tier.reserve(extent, request)
 
     def read(self, extent: Extent, request: KvRequest) -> simpy.Event:
-        self._lower.count_read(extent.bytes, request)
+        self._lower_tier.count_read(extent.bytes, request)
         return self._route.load(extent.bytes)
 
     def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
@@ -52,103 +57,127 @@ class _StagingLink(Supplier):
 
 
 @dataclass(slots=True)
-class _Staged:
-    pinned: list[Node]  # in the host tier, until the request is admitted
-    extents: list[Extent]  # that have come from below
-    pieces: list[Piece]  # the same, as the host tier holds them
+class _StagedKv:
+    """What one request has in host memory, from the start of its staging to its admission."""
+
+    pinned_nodes: list[Node]
+    reserved_pieces: list[Piece]  # host memory lacked these, and has made room for them
+    arrived_extents: list[Extent]
 
 
 class Staging:
-    def __init__(
-        self, context: Context, replica: int, host_tier: TierClient, lower: Sequence[TierClient]
-    ) -> None:
+    """Stages KV for one replica, into its first tier, which is host memory."""
+
+    def __init__(self, context: Context, replica: int, tiers: ReplicaTiers) -> None:
+        host_tier = tiers.clients[0]
         self._context = context
-        self._host_tier = host_tier
-        self._links: dict[Supplier, _StagingLink] = {}
-        for tier in lower:
-            path = context.topology.demote(tier.name, host_tier.name, replica)
-            self._links[tier] = _StagingLink(
-                tier, tier_route(context.fabric, f"{tier.name} to {host_tier.name}", path)
-            )
-        self._staged: dict[KvRequest, _Staged] = {}
         self._spec = context.cache.connector_in_use
-        self._free_bytes = self._spec.staging_share * host_tier.cache.capacity_bytes
+        self._host_tier = host_tier
+        # How much more of host memory the requests that await admission may fill with staged KV.
+        self._budget_bytes = self._spec.staging_share * host_tier.cache.capacity_bytes
+        self._staged: dict[KvRequest, _StagedKv] = {}
+        self._staging_readers: dict[Supplier, _StagingReader] = {}  # by the tier's own reader
+        for tier in tiers.clients:
+            if tier.spec.is_below_host:
+                path = context.topology.demote(tier.name, host_tier.name, replica)
+                route = context.fabric.route(f"{tier.name} to {host_tier.name}", path)
+                self._staging_readers[tier.reader] = _StagingReader(tier.reader, route)
 
     def has_tried(self, request: KvRequest) -> bool:
         return request in self._staged
 
-    def start(self, request: KvRequest, extents: Sequence[Extent], then: Action) -> bool:
-        """Fetch what the host tier lacks of `extents`, as far as it has room, and call `then`.
+    def start(self, request: KvRequest, extents: Sequence[Extent], on_done: Action) -> bool:
+        """Start fetching what host memory lacks of `extents`, as far as there is room.
 
-        Return False if there is nothing to wait for.
+        Return whether a fetch has started. If so, `on_done` is called when it ends or times out.
         """
-        index, cache = self._context.index, self._host_tier.cache
-        pieces = [
-            piece for extent in reversed(extents) for piece in index.pieces(request.path, extent)
-        ]
+        cache = self._host_tier.cache
+        pieces: list[Piece] = []
+        for extent in reversed(extents):  # caches expect the last tokens first
+            pieces += self._context.index.pieces(request.path, extent)
         nodes = nodes_of(pieces)
-        staged = self._staged[request] = _Staged(nodes, [], [])
+        staged = _StagedKv(pinned_nodes=nodes, reserved_pieces=[], arrived_extents=[])
+        self._staged[request] = staged
         cache.pin(nodes)
-        if self._free_bytes <= 0:
+        if self._budget_bytes <= 0:
             return False
+
         cache.discard_before_gaps(pieces)
-        store = self._host_tier.open_store(cache.lacking(pieces, self._context.env.now), nodes)
+        missing = cache.lacking(pieces, self._context.env.now)
+        store = self._host_tier.space.open_store(missing, nodes)
         if store is None:
             return False
-        staged.pieces = store.missing
-        self._free_bytes -= store.size
-        reads = [read for extent in extents if (read := self._read_of(extent, store.missing))]
-        load = Load(self._context.env, request, reads, LoadMode.ASYNC)
+        staged.reserved_pieces = store.pieces
+        self._budget_bytes -= store.kv_bytes
 
-        def finish() -> None:
-            staged.extents = [
-                read.within(read.start, min(read.end, load.end))
-                for read in reads
-                if read.start < load.end
-            ]
-            self._host_tier.close_store(store, self._before(store.missing, load.end))
-            then()
-
-        load.when_over(finish)
+        load = self._plan_load(request, extents, store.pieces)
+        load.when_over(lambda: self._finish(staged, load, store))
+        load.when_over(on_done)
         load.begin()
         timeout_s = self._spec.timeout_s(load.end - load.start)
         if math.isfinite(timeout_s):
             self._context.env.after(timeout_s, lambda _: load.cancel())
         return True
 
-    def _read_of(self, extent: Extent, missing: list[Piece]) -> Extent | None:
-        """Return the part of an extent that has to come from its tier."""
-        link = self._links.get(supplier_of(extent))
-        pieces = [
-            (node, low, high) for node, low, high in missing if extent.start < node.start + high
-        ]
-        pieces = [(node, low, high) for node, low, high in pieces if node.start + low < extent.end]
-        if link is None or not pieces:
-            return None
-        # A recurrent state stands for all the tokens before it.
-        starts = [
-            extent.start if node.is_snapshot and node.tokens == 1 else node.start + low
-            for node, low, _ in pieces
-        ]
-        start = max(extent.start, min(starts))
-        end = min(extent.end, max([node.start + high for node, _, high in pieces]))
-        return Extent(link, start, end, min(size_of(pieces), extent.bytes))
+    def _plan_load(
+        self, request: KvRequest, extents: Sequence[Extent], missing: list[Piece]
+    ) -> Load:
+        """Return a load of the `missing` pieces from the lower tiers that hold them."""
+        reads = []
+        for extent in extents:
+            reader = self._staging_readers.get(supplier_of(extent))
+            pieces = _pieces_overlapping(extent, missing)
+            if reader is not None and pieces:
+                reads.append(_extent_to_read(reader, extent, pieces))
+        return Load(self._context.env, request, reads, LoadMode.ASYNC)
 
-    def _before(self, pieces: list[Piece], position: int) -> list[Piece]:
-        position -= position % self._context.block_tokens
-        return [
-            (node, low, min(high, position - node.start))
-            for node, low, high in pieces
-            if node.start + low < position
-        ]
+    def _finish(self, staged: _StagedKv, load: Load, store: PendingStore) -> None:
+        """Keep what has arrived. After a timeout, `load.end` is the first token that has not."""
+        for extent in load.extents:
+            if extent.start < load.end:
+                arrived = extent.within(extent.start, min(extent.end, load.end))
+                staged.arrived_extents.append(arrived)
+        whole_blocks_end = load.end - load.end % self._context.block_tokens
+        self._host_tier.space.close_store(store, _pieces_before(whole_blocks_end, store.pieces))
 
     def settle(self, request: KvRequest) -> list[Extent]:
-        """The request has been admitted. Return what was staged for it."""
+        """Unpin the staged KV of a request that has been admitted, and return what was staged."""
         staged = self._staged.pop(request, None)
         if staged is None:
             return []
-        self._host_tier.cache.unpin(staged.pinned, self._context.env.now)
-        self._free_bytes += size_of(staged.pieces)
+        cache = self._host_tier.cache
+        cache.unpin(staged.pinned_nodes, self._context.env.now)
+        self._budget_bytes += size_of(staged.reserved_pieces)
         if request.load and not self._spec.keeps_staged:
-            request.load.when_over(lambda: self._host_tier.cache.discard(staged.pieces))
-        return staged.extents
+            request.load.when_over(lambda: cache.discard(staged.reserved_pieces))
+        return staged.arrived_extents
+
+
+def _pieces_overlapping(extent: Extent, pieces: list[Piece]) -> list[Piece]:
+    overlapping = []
+    for node, low, high in pieces:
+        if node.start + low < extent.end and node.start + high > extent.start:
+            overlapping.append((node, low, high))
+    return overlapping
+
+
+def _pieces_before(position: int, pieces: list[Piece]) -> list[Piece]:
+    kept = []
+    for node, low, high in pieces:
+        if node.start + low < position:
+            kept.append((node, low, min(high, position - node.start)))
+    return kept
+
+
+def _extent_to_read(reader: _StagingReader, extent: Extent, pieces: list[Piece]) -> Extent:
+    """Return the smallest part of `extent` that covers `pieces`, to be read through `reader`."""
+    starts = []
+    ends = []
+    for node, low, high in pieces:
+        # A recurrent state is stored as a snapshot of one token, but stands for all earlier tokens.
+        is_recurrent_state = node.is_snapshot and node.tokens == 1
+        starts.append(extent.start if is_recurrent_state else node.start + low)
+        ends.append(node.start + high)
+    start = max(extent.start, min(starts))
+    end = min(extent.end, max(ends))
+    return Extent(reader, start, end, min(size_of(pieces), extent.bytes))

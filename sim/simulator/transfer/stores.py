@@ -1,14 +1,23 @@
-"""What a replica offers its tiers as its requests go along, and what it marks there as used."""
+"""Offloading: which KV a replica offers to its cache tiers, and which KV it marks there as used.
 
+A *piece* is a node of the prefix tree with a range of that node's tokens, `(node, low, high)`.
+Lists of pieces start with the last tokens of the prompt. A *snapshot* is a node that holds the
+sliding-window KV or the recurrent state from which a hybrid model can resume.
+"""
+
+from collections.abc import Sequence
+
+from sim.simulator.cache.index import Extent
 from sim.simulator.cache.tree import Node, Piece, nodes_of, pieces_of
 from sim.simulator.transfer.context import Context, Host
 from sim.simulator.transfer.load import KvRequest, Load, supplier_of
-from sim.simulator.transfer.storage import ReplicaTiers
-from sim.simulator.transfer.tier_client import TierClient
+from sim.simulator.transfer.tier_client import ReplicaTiers, TierClient
 from sim.simulator.transfer.worker import Worker
 
 
 class Stores:
+    """The KV manager calls `computed`, `released` and `evicted`, and this class tells the tiers."""
+
     def __init__(self, context: Context, host: Host, tiers: ReplicaTiers, worker: Worker) -> None:
         spec = context.cache.connector_in_use
         self._context = context
@@ -16,124 +25,146 @@ class Stores:
         self._tiers = tiers
         self._worker = worker
         self._is_hybrid = context.layout.needs_snapshots
-        self._grain = context.block_tokens if self._is_hybrid else context.chunk_tokens
+        self._unit_tokens = context.block_tokens if self._is_hybrid else context.chunk_tokens
         self._stores_outputs = spec.stores_outputs
         self._keeps_staged = spec.keeps_staged
-        self._states_at_step_ends = spec.state == "step_ends" and context.layout.state_bytes > 0
-        self._counts_uses = [
-            each for each in tiers.clients if context.cache.tiers[each.name].admission != "always"
+        has_recurrent_state = context.layout.state_bytes > 0
+        self._sees_state_only_at_step_ends = has_recurrent_state and spec.state == "step_ends"
+        # These tiers admit KV only on its second use, so they must count uses.
+        self._second_use_tiers = [
+            client for client in tiers.clients if client.spec.admission != "always"
         ]
-        self._refreshed = [
-            each for each in tiers.clients if spec.refreshes == "own_part" and each.is_host_copy
-        ]
+        # In these tiers a request refreshes only its *own part*: the tokens that it loaded from the
+        # tier or offered to it, without any prefix hit in HBM that came before the load.
+        self._own_part_tiers: list[TierClient] = []
+        if spec.refreshes == "own_part":
+            self._own_part_tiers = [client for client in tiers.clients if client.is_host_copy]
 
     def computed(self, request: KvRequest, tokens: int) -> None:
-        """The request has its first `tokens` in HBM."""
+        """Offer the tiers the request's first `tokens`, whose KV is now in HBM."""
         if not self._stores_outputs and tokens > request.prompt_tokens:
             tokens = request.prompt_tokens
-        end = tokens - tokens % self._grain
+        end = tokens - tokens % self._unit_tokens
         pieces = self._pieces(request, 0, end)
         if end > request.offered:
-            if self._counts_uses or not request.offered:
-                self._count_use(request, pieces, end)
+            if request.offered == 0:
+                self._record_access(request, pieces)
+            if self._second_use_tiers:
+                self._count_uses(request, end)
             request.offered = end
+
+        load = request.load
         for client in self._tiers.clients:
-            client.computed(self._offer(client, request, pieces, end) if request.load else pieces)
+            if load:
+                client.writer.on_computed(
+                    self._offer_after_load(client, request, load, pieces, end)
+                )
+            else:
+                client.writer.on_computed(pieces)
+
+    def released(self, request: KvRequest, tokens: int) -> None:
+        """Handle a request that has finished or was preempted, with KV for `tokens`."""
+        if self._stores_outputs and tokens > request.prompt_tokens:
+            self.computed(request, tokens)
+        for client in self._own_part_tiers:
+            client.cache.touch(self._own_part(client, request), self._context.env.now)
+
+    def evicted(self, pieces: list[Piece]) -> None:
+        """Handle an eviction from HBM. The next step waits until the pieces are copied out."""
+        for client in self._tiers.clients:
+            client.space.on_hbm_eviction(pieces)
+            unfinished_stores = client.writer.on_hbm_eviction(pieces)
+            if unfinished_stores:
+                self._worker.wait_for(unfinished_stores)
+        write_back_tier = self._tiers.takes_hbm_evictions
+        if write_back_tier:
+            self._worker.wait_for(write_back_tier.store(pieces))
+
+    # The pieces of a request
 
     def _pieces(self, request: KvRequest, start: int, end: int) -> list[Piece]:
+        """Return the request's blocks and snapshots from token `start` to token `end`."""
         blocks = pieces_of(request.path, start, end)
-        return self._snapshots(request, start, end) + blocks if self._is_hybrid else blocks
+        if self._is_hybrid:
+            return self._snapshots(request, start, end) + blocks
+        return blocks
 
     def _snapshots(self, request: KvRequest, start: int, end: int) -> list[Piece]:
         snapshots = []
         for node, low, high in self._prefixes.snapshots(request.allocation):
             high = min(high, end - node.start)
-            if (
-                low < high
-                and node.start + high > start
-                and not self._is_lost_in_step(request, node.end, node.tokens)
-            ):
+            is_in_range = low < high and node.start + high > start
+            if is_in_range and self._connector_sees(request, node):
                 snapshots.append((node, low, high))
         return snapshots
 
-    def _is_lost_in_step(self, request: KvRequest, position: int, snapshot_tokens: int) -> bool:
-        """Return whether this is a recurrent state inside a step, to a connector that sees only the
-        ends of steps.
-        """
-        if not self._states_at_step_ends or snapshot_tokens > 1:
-            return False
-        resumed = request.load.end if request.load else 0
-        is_inside = (position - resumed) % self._context.serving.step_tokens > 0
-        return is_inside and position < self._prefixes.limit(request.prompt_tokens)
+    def _connector_sees(self, request: KvRequest, snapshot: Node) -> bool:
+        """Return False for a recurrent state that the connector misses because it lies mid-step."""
+        is_sliding_window = snapshot.tokens > 1  # a recurrent state counts as a single token
+        if is_sliding_window or not self._sees_state_only_at_step_ends:
+            return True
+        prefill_start = request.load.end if request.load else 0
+        ends_a_step = (snapshot.end - prefill_start) % self._context.serving.step_tokens == 0
+        return ends_a_step or snapshot.end >= self._prefixes.limit(request.prompt_tokens)
 
-    def _count_use(self, request: KvRequest, pieces: list[Piece], end: int) -> None:
-        """Each request counts once for each token, even if it is preempted."""
-        if not request.offered:
-            nodes = (
-                [*request.path, *[node for node, _, _ in pieces if node.is_snapshot]]
-                if self._is_hybrid
-                else request.path
-            )
-            for client in self._tiers.clients:
-                client.cache.accessed(nodes)
-        for client in self._counts_uses:
-            client.cache.count_use(
-                self._pieces(request, max(request.offered, self._first(client, request.load)), end)
-            )
+    # What a request offers to each tier
 
-    def _first(self, client: TierClient, load: Load | None) -> int:
-        """Return the first token that a request offers to a tier."""
-        if (
-            load
-            and client in self._refreshed
-            and len(load.extents) == 1
-            and load.extents[0].source is client
-        ):
+    def _first_offered_token(self, client: TierClient, load: Load | None) -> int:
+        """Return the end of a load that came wholly from this own-part tier, and otherwise 0."""
+        if load is None or client not in self._own_part_tiers:
+            return 0
+        if len(load.extents) == 1 and load.extents[0].source is client.reader:
             return load.end
         return 0
 
-    def _offer(
-        self, client: TierClient, request: KvRequest, pieces: list[Piece], end: int
+    def _offer_after_load(
+        self, client: TierClient, request: KvRequest, load: Load, pieces: list[Piece], end: int
     ) -> list[Piece]:
-        """Return what a request that has loaded offers of `pieces`."""
-        if first := self._first(client, request.load):
-            return self._pieces(request, first, end)
-        if self._keeps_staged or client.below_host or request.load is None:
+        """Return the part of `pieces` that a request offers to a tier, given what it has loaded."""
+        start = self._first_offered_token(client, load)
+        if start > 0:
+            return self._pieces(request, start, end)
+        if self._keeps_staged or client.reader.below_host:
             return pieces
-        staged = request.staged or [
-            extent for extent in request.load.extents if supplier_of(extent).below_host
-        ]
-        return [
-            piece
-            for piece in pieces
-            if not any(each.start <= piece[0].start < each.end for each in staged)
-        ]
+        # This connector does not keep KV in host memory that came from a disk or a remote store.
+        from_lower_tiers = request.staged
+        if not from_lower_tiers:
+            from_lower_tiers = [extent for extent in load.extents if supplier_of(extent).below_host]
+        return _pieces_outside(from_lower_tiers, pieces)
 
-    def released(self, request: KvRequest, tokens: int) -> None:
-        """The request has finished or is preempted, with `tokens` of KV."""
-        if self._stores_outputs and tokens > request.prompt_tokens:
-            self.computed(request, tokens)
-        for client in self._refreshed:
-            client.cache.touch(self._own_part(client, request), self._context.env.now)
+    # What a request marks as used
+
+    def _record_access(self, request: KvRequest, pieces: list[Piece]) -> None:
+        """Tell each tier's eviction policy about the request's nodes, once per request."""
+        nodes: Sequence[Node] = request.path
+        if self._is_hybrid:
+            snapshots = [node for node, _, _ in pieces if node.is_snapshot]
+            nodes = [*request.path, *snapshots]
+        for client in self._tiers.clients:
+            client.cache.accessed(nodes)
+
+    def _count_uses(self, request: KvRequest, end: int) -> None:
+        """Count a use of each newly offered token, so that a preemption counts no token twice."""
+        for client in self._second_use_tiers:
+            start = max(request.offered, self._first_offered_token(client, request.load))
+            client.cache.count_use(self._pieces(request, start, end))
 
     def _own_part(self, client: TierClient, request: KvRequest) -> list[Node]:
-        """Return the nodes that a request has offered to a tier or loaded from it, tail first."""
+        """Return the nodes that a request has offered to a tier or loaded from it, last first."""
         load = request.load
-        if load is None and not self._is_hybrid:
+        if load is None and not self._is_hybrid:  # a faster way to the same result
             return [node for node in reversed(request.path) if node.start < request.offered]
-        first = self._first(client, load)
-        pieces = self._pieces(request, first, request.offered)
-        if load and first:
+        start = self._first_offered_token(client, load)
+        pieces = self._pieces(request, start, request.offered)
+        if load and start > 0:
             pieces += self._context.index.pieces(request.path, load.extents[0])
         return nodes_of(pieces)
 
-    def evicted(self, pieces: list[Piece]) -> None:
-        """HBM wants the room of these pieces.
 
-        It gets it once they have been copied wherever they are going.
-        """
-        for client in self._tiers.clients:
-            if stores := client.evicted(pieces):
-                self._worker.wait_for(stores)
-        if self._tiers.takes_evictions:
-            self._worker.wait_for(self._tiers.takes_evictions.store(pieces))
+def _pieces_outside(extents: Sequence[Extent], pieces: list[Piece]) -> list[Piece]:
+    """Return the pieces whose nodes start in none of the `extents`."""
+    outside = []
+    for node, low, high in pieces:
+        if not any(extent.start <= node.start < extent.end for extent in extents):
+            outside.append((node, low, high))
+    return outside

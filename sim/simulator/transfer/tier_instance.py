@@ -1,80 +1,92 @@
-"""One instance of a tier, which several replicas may share, and the routes between it and each of
-them.
-"""
+"""One instance of a cache tier, which replicas may share, and each replica's connection to it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
 
 from sim.simulator.cache.index import Extent
 from sim.simulator.cache.tier import TierCache
-from sim.simulator.cache.tree import Holder, Node, NodePath, nodes_of
-from sim.simulator.physics.topology import Topology
+from sim.simulator.cache.tree import Node, NodePath, nodes_of
 from sim.simulator.transfer.banks import BankSwitch
 from sim.simulator.transfer.context import Context, Host
-from sim.simulator.transfer.links import Route
 from sim.simulator.transfer.load import Action
 from sim.simulator.transfer.pending_store import PendingStore
-from sim.simulator.transfer.queued_route import tier_route
+from sim.simulator.transfer.route import Route
 from sim.simulator.transfer.write_buffer import BufferedWrites
 
 
 class TierInstance:
-    def __init__(self, context: Context, name: str, replica: int, cache: TierCache) -> None:
-        self.name, self.spec, self.cache = name, context.cache.tiers[name], cache
-        self.banks = BankSwitch(context, name, self.spec.banks) if self.spec.banks else None
-        self.buffer = (
-            BufferedWrites(context, name, replica, self.spec.write_buffer)
-            if self.spec.write_buffer
-            else None
-        )
-        self.reads_residual = context.policy.read_residual or name in context.cache.residual_tiers
-        # When the stores that filled it before the run would have ended.
-        self.filled_until_s = -math.inf
-        self.stored_share, self.room_share = (
-            context.topology.stored_share(name),
-            context.topology.room_share(name),
-        )
-        self.writers: dict[Node, PendingStore] = {}  # the latest store under way of each node
-        self._context = context
+    """The state that all the replicas which use this instance have in common."""
 
-    def hold(self, path: NodePath, extent: Extent) -> Action:
-        """Mark an extent as used, and keep it while it is being read. Return what lets it go."""
-        env, nodes = self._context.env, nodes_of(self._context.index.pieces(path, extent))
+    def __init__(self, context: Context, name: str, replica: int, cache: TierCache) -> None:
+        """`replica` is the number of the first replica that uses the instance."""
+        spec = context.cache.tiers[name]
+        self._context = context
+        self.name = name
+        self.spec = spec
+        self.cache = cache
+        # Whether this is host memory that gets a copy of all KV as soon as the KV is computed.
+        self.is_host_copy = spec.medium == "dram" and not spec.writes_back
+        # Whether loads include the residual, which makes lossily compressed KV exact again.
+        self.reads_residual = context.policy.read_residual or name in context.cache.residual_tiers
+        # For each raw byte of KV: the bytes that are stored, and the capacity that is used up.
+        self.stored_share = context.topology.stored_share(name)
+        self.room_share = context.topology.room_share(name)
+        # The latest unfinished store of each prefix-tree node.
+        self.pending_stores: dict[Node, PendingStore] = {}
+        # Stores in the untimed part of warm-up are instant. This is when they would have ended.
+        self.warmup_writes_end_s = -math.inf
+
+        self.banks: BankSwitch | None = None
+        if spec.banks:
+            self.banks = BankSwitch(context, name, spec.banks)
+        self.buffer: BufferedWrites | None = None
+        if spec.write_buffer:
+            self.buffer = BufferedWrites(context, name, replica, spec.write_buffer)
+
+    def pin_for_read(self, path: NodePath, extent: Extent) -> Action:
+        """Mark an extent as used and protect it from eviction. Return the action that unpins it."""
+        env = self._context.env
+        nodes = nodes_of(self._context.index.pieces(path, extent))
         self.cache.touch(nodes, env.now)
         self.cache.pin(nodes)
         return lambda: self.cache.unpin(nodes, env.now)
 
-    def connect(self, topology: Topology, host: Host, above: str | None) -> "Connection":
-        """Lay a replica's routes.
 
-        `above` is the tier that this one is written from, or None for HBM.
-        """
-        fabric, name, replica = self._context.fabric, self.name, host.number
-
-        def write_route(*, buffered: bool) -> Route:
-            if above:
-                path = topology.demote(above, name, replica, buffered=buffered)
-                return tier_route(fabric, f"{above} to {name}", path)
-            return tier_route(
-                fabric,
-                f"replica {replica} to {name}",
-                topology.write(name, replica, buffered=buffered),
-            )
-
-        read_path = topology.read(name, replica, with_residual=self.reads_residual)
-        reads, writes = (
-            tier_route(fabric, f"{name} to replica {replica}", read_path),
-            write_route(buffered=False),
-        )
-        buffered_writes = write_route(buffered=True) if self.buffer else writes
-        return Connection(self, host.prefixes.hbm, reads, writes, buffered_writes, above is None)
-
-
-@dataclass(frozen=True)
 class Connection:
-    instance: TierInstance
-    hbm: Holder
-    reads: Route
-    writes: Route
-    buffered_writes: Route
-    written_from_hbm: bool
+    """The routes between one replica and one tier instance."""
+
+    def __init__(
+        self,
+        context: Context,
+        instance: TierInstance,
+        host: Host,
+        written_from: str | None,
+        hold_step: Callable[[float], None],
+    ) -> None:
+        """`written_from` names the tier from which stores are copied, or is None for HBM.
+
+        `hold_step` stalls the replica's accelerators for a number of seconds.
+        """
+        name = instance.name
+        replica = host.number
+        self.instance = instance
+        self.hbm = host.prefixes.hbm
+        self.hold_step = hold_step
+        self.is_written_from_hbm = written_from is None
+
+        read_path = context.topology.read(name, replica, with_residual=instance.reads_residual)
+        self.reads = context.fabric.route(f"{name} to replica {replica}", read_path)
+        self.writes = _write_route(context, name, replica, written_from, buffered=False)
+        self.buffered_writes = self.writes
+        if instance.buffer:
+            self.buffered_writes = _write_route(context, name, replica, written_from, buffered=True)
+
+
+def _write_route(
+    context: Context, name: str, replica: int, written_from: str | None, *, buffered: bool
+) -> Route:
+    if written_from is None:
+        path = context.topology.write(name, replica, buffered=buffered)
+        return context.fabric.route(f"replica {replica} to {name}", path)
+    path = context.topology.demote(written_from, name, replica, buffered=buffered)
+    return context.fabric.route(f"{written_from} to {name}", path)

@@ -1,108 +1,129 @@
-"""The worker's side of a connector: what its copies do to a replica's steps."""
+"""The worker's side of a KV connector: how loads and stores delay a replica's steps."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 
 import simpy
 
+from sim.simulator.transfer.clock import Callback
 from sim.simulator.transfer.context import Context, Host
 from sim.simulator.transfer.load import Load, LoadMode
 from sim.simulator.transfer.pending_store import PendingStore
 
 
 class Worker:
+    """Starts one replica's loads, and adds the connector's delays to the replica's steps."""
+
     def __init__(self, context: Context, host: Host) -> None:
         self._env = context.env
         self._wake = host.wake
         self._layers = context.step.layers
-        self._loads_wait_for_step = context.serving.traits.load_starts == "after_step"
-        self._stores_block = context.cache.connector_in_use.store == "blocking"
-        # That copies and look-ups have taken from the accelerators, and no step has made up for.
+        self._loads_start_after_step = context.serving.traits.load_starts == "after_step"
+        self._stores_are_blocking = context.cache.connector_in_use.store == "blocking"
+        # Accelerator time that copies and lookups have used, and that is yet to be added to a step.
         self._held_s = 0.0
-        self._leaving: list[PendingStore] = []  # the stores whose blocks HBM wants back
-        self._in_step: list[Load] = []  # the loads that the planned step waits for
-        self._after_step: list[Load] = []  # those that start when it ends
+        # Unfinished stores from blocks that HBM has evicted and wants to reuse.
+        self._awaited_stores: list[PendingStore] = []
+        self._loads_in_step: list[Load] = []  # the planned step waits for these
+        self._loads_after_step: list[Load] = []  # these start when the planned step ends
 
-    # The scheduler's side calls these.
+    # Called by the scheduler's side of the connector
 
     def submit(self, load: Load) -> None:
+        """Start a load now, or at the end of the planned step if the engine works that way."""
         if load.mode is not LoadMode.ASYNC:
-            self._in_step.append(load)
+            self._loads_in_step.append(load)
             load.begin()
-        elif self._loads_wait_for_step:
-            self._after_step.append(load)
+        elif self._loads_start_after_step:
+            self._loads_after_step.append(load)
         else:
             load.begin()
 
     def hold_planned_step(self, seconds: float) -> None:
+        """Lengthen the step that is being planned."""
         self._held_s += seconds
 
     def hold_next_step(self, seconds: float) -> None:
+        """Lengthen the next step, and wake the replica so that it plans one."""
         self._held_s += seconds
         self._wake(None)
 
     def wait_for(self, stores: list[PendingStore]) -> None:
-        self._leaving += stores
+        """Keep the next step from starting until these stores have ended."""
+        self._awaited_stores += stores
 
-    # The replica calls these, in this order.
+    # Called by the replica for each step, in this order
 
     def room(self) -> simpy.Event | None:
-        """Return the event that the planned step must wait for, if it needs blocks that are still
-        being copied out.
+        """Return the event at which the planned step's blocks are free, or None if they are now.
+
+        An evicted block is not free while a store is still copying it.
         """
-        if not self._leaving:
+        if not self._awaited_stores:
             return None
-        pending = [store.released(self._env) for store in self._leaving if not store.is_released]
-        self._leaving = []
-        return self._env.all_of(pending) if pending else None
+        releases = []
+        for store in self._awaited_stores:
+            if not store.is_released:
+                releases.append(store.release_event(self._env))
+        self._awaited_stores = []
+        if not releases:
+            return None
+        return self._env.all_of(releases)
 
     def needs_step(self, is_decoding: bool) -> bool:
-        """Return whether it needs a step of its own: to start loads, or to hold up a replica that
-        has no work.
+        """Return whether the replica must run a step even though it has nothing to prefill.
+
+        Such a step starts the waiting loads, or spends the held time on an idle replica.
         """
-        return bool(self._after_step) or (self._held_s > 0 and not is_decoding)
+        if self._loads_after_step:
+            return True
+        return self._held_s > 0 and not is_decoding
 
     def take_held_s(self) -> float:
-        """Return the time that it has taken from the accelerators since the last call."""
+        """Return the accelerator time that the connector has used since the last call."""
         held_s = self._held_s
         self._held_s = 0.0
         return held_s
 
-    def run_step(self, step_s: float, then: Callable[[simpy.Event], None]) -> simpy.Event:
-        """Call `then` when a step of `step_s` has ended, which its synchronous loads may delay."""
-        if not self._in_step:
+    def run_step(self, step_s: float, then: Callback) -> simpy.Event:
+        """Call `then` at the end of a step of `step_s`, which synchronous loads may lengthen."""
+        if not self._loads_in_step:
             return self._env.after(step_s, then)
-        ended = self._env.all_of(
-            [self._env.process(self._step_with(load, step_s)) for load in self._in_step]
-        )
-        ended.callbacks.append(then)
-        self._in_step = []
-        return ended
+        step_ends = [
+            self._env.process(self._step_with_load(load, step_s)) for load in self._loads_in_step
+        ]
+        self._loads_in_step = []
+        step_ended = self._env.all_of(step_ends)
+        step_ended.callbacks.append(then)
+        return step_ended
 
-    def _step_with(self, load: Load, step_s: float) -> Generator[simpy.Event, object, None]:
-        """The whole step waits for the first layer's KV at its start, and for the last layer's
-        before its end.
+    def _step_with_load(self, load: Load, step_s: float) -> Generator[simpy.Event, object, None]:
+        """Run a step as a pipeline in which each layer is computed once its KV has arrived.
 
-        A blocking load is one layer.
+        A blocking load is the case of a single layer.
         """
         started_s = self._env.now
         layers = self._layers if load.mode is LoadMode.LAYERWISE else 1
         arrived = self._env.event()
 
-        def arrive() -> None:
+        def succeed() -> None:
             arrived.succeed()
 
-        load.when_over(arrive)
+        load.when_over(succeed)
         yield arrived
+
+        # If compute is the slower side, the step ends `step_s` after the first layer's KV arrived.
+        # If the load is the slower side, only the last layer is left to compute.
         load_s = self._env.now - started_s
-        yield self._env.timeout(max(load_s / layers + step_s - load_s, step_s / layers))
+        remaining_if_compute_bound_s = load_s / layers + step_s - load_s
+        remaining_if_load_bound_s = step_s / layers
+        yield self._env.timeout(max(remaining_if_compute_bound_s, remaining_if_load_bound_s))
 
     def end_step(self) -> float:
-        """Start the loads that the step carried.
-
-        Return how long blocking stores hold back its tokens.
-        """
-        if self._after_step:
-            for load in self._after_step:
+        """Start the loads that waited for the step. Return how long blocking stores delay it."""
+        if self._loads_after_step:
+            for load in self._loads_after_step:
                 load.begin()
-            self._after_step = []
-        return self.take_held_s() if self._stores_block else 0.0
+            self._loads_after_step = []
+        if self._stores_are_blocking:
+            return self.take_held_s()
+        return 0.0

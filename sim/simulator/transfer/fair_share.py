@@ -1,0 +1,138 @@
+"""Max-min fair sharing of link bandwidth among concurrent transfers.
+
+A *link* is one piece of hardware with a bandwidth, such as a PCIe connection or a NIC. A *flow* is
+the set of transfers that cross the same links. All the transfers of a flow move at the same rate.
+
+Rates count raw KV bytes. A flow's *amplification* on a link is the number of bytes that the link
+carries for each raw byte: below 1 for compressed KV, and above 1 for KV that is replicated.
+"""
+
+import math
+from abc import ABC, abstractmethod
+
+from sim.simulator.transfer.meter import OccupancyMeter
+
+# Rounding errors must not make a link that is exactly full look oversubscribed.
+_ROUNDING_MARGIN = 1 + 1e-9
+_UNLIMITED_BYTES_PER_S = 1e21
+
+# Recomputing rates is slow on a link with more than `_MANY_FLOWS` flows. Such a link keeps its
+# rates until its number of transfers has changed by the share `_MAX_DRIFT`.
+_MANY_FLOWS = 16
+_MAX_DRIFT = 0.005
+
+
+class Link:
+    def __init__(self, bytes_per_s: float) -> None:
+        self.bytes_per_s = bytes_per_s
+        self.transfer_count = 0
+        self.occupancy = OccupancyMeter()
+        # The flows that have transfers now, each with its amplification on this link.
+        self.flows: dict[Flow, float] = {}
+        # The sum of the rates that these flows would have if each were alone. The link is
+        # *congested* while this demand exceeds `max_demand_bytes_per_s`.
+        self.demand_bytes_per_s = 0.0
+        self.max_demand_bytes_per_s = bytes_per_s * _ROUNDING_MARGIN
+        # The rate that this link imposed on each transfer when rates were last computed (infinite
+        # if it was not a bottleneck), and its number of transfers at that time.
+        self.fair_bytes_per_s = math.inf
+        self.transfer_count_when_shared = 0
+
+    @property
+    def can_keep_rates(self) -> bool:
+        """Whether the link has many flows, and has barely changed since rates were computed."""
+        if len(self.flows) <= _MANY_FLOWS or self.fair_bytes_per_s == math.inf:
+            return False
+        drift = abs(self.transfer_count - self.transfer_count_when_shared)
+        return drift <= 1 + _MAX_DRIFT * self.transfer_count
+
+
+class Flow(ABC):
+    def __init__(self, hops: list[tuple[Link, float]], transfer_limit_bytes_per_s: float) -> None:
+        """`hops` lists the links that the flow crosses, each with the flow's amplification."""
+        self.hops = hops
+        self.transfer_count = 0
+        # The rate of the whole flow, and of a single transfer, on otherwise idle links.
+        self.peak_bytes_per_s = _UNLIMITED_BYTES_PER_S
+        for link, amplification in hops:
+            self.peak_bytes_per_s = min(self.peak_bytes_per_s, link.bytes_per_s / amplification)
+        self.max_transfer_bytes_per_s = min(self.peak_bytes_per_s, transfer_limit_bytes_per_s)
+
+    def uncontended_rate(self) -> float:
+        """Return the rate that each transfer would have if no other flow used the links."""
+        bytes_per_s = self.peak_bytes_per_s / self.transfer_count
+        if bytes_per_s < self.max_transfer_bytes_per_s:
+            return bytes_per_s
+        return self.max_transfer_bytes_per_s
+
+    @abstractmethod
+    def set_rate(self, bytes_per_s: float, *, transfers_changed: bool) -> None:
+        """Move each transfer at `bytes_per_s` from now on."""
+
+
+def fair_rates(congested: list[Link]) -> dict[Flow, float]:
+    """Return the max-min fair rate per transfer of each flow that the `congested` links affect.
+
+    This is progressive filling: all rates rise together, and a flow's rate is fixed once it reaches
+    its uncontended rate or one of its links is full.
+    """
+    links, rising = _affected_links_and_flows(congested)
+    spare_bytes_per_s: dict[Link, float] = {}
+    for link in links:
+        spare_bytes_per_s[link] = link.bytes_per_s
+        link.fair_bytes_per_s = math.inf
+        link.transfer_count_when_shared = link.transfer_count
+
+    rates: dict[Flow, float] = {}
+    while rising:
+        bottleneck, fair_rate = _first_link_to_fill(spare_bytes_per_s, rising)
+        fixed = [flow for flow, uncontended in rising.items() if uncontended <= fair_rate]
+        if bottleneck and not fixed:
+            bottleneck.fair_bytes_per_s = fair_rate
+            fixed = [flow for flow in bottleneck.flows if flow in rising]
+        for flow in fixed:
+            uncontended = rising.pop(flow)
+            rates[flow] = min(fair_rate, uncontended)
+            for link, amplification in flow.hops:
+                if link in spare_bytes_per_s:
+                    spare_bytes_per_s[link] -= rates[flow] * amplification * flow.transfer_count
+    return rates
+
+
+def _affected_links_and_flows(congested: list[Link]) -> tuple[list[Link], dict[Flow, float]]:
+    """Follow flows from one congested link to the next, breadth first.
+
+    Return the links that are reached, and the flows on them with their uncontended rates.
+    """
+    links = list(congested)
+    seen = set(congested)
+    uncontended_rates: dict[Flow, float] = {}
+    for link in links:  # the list grows during the loop
+        for flow in link.flows:
+            if flow in uncontended_rates:
+                continue
+            uncontended_rates[flow] = flow.uncontended_rate()
+            for other, _ in flow.hops:
+                if other not in seen and other.demand_bytes_per_s > other.max_demand_bytes_per_s:
+                    seen.add(other)
+                    links.append(other)
+    return links, uncontended_rates
+
+
+def _first_link_to_fill(
+    spare_bytes_per_s: dict[Link, float], rising: dict[Flow, float]
+) -> tuple[Link | None, float]:
+    """Return the link that fills first as the `rising` flows speed up, and their rate by then."""
+    bottleneck = None
+    fair_rate = math.inf
+    for link, spare in spare_bytes_per_s.items():
+        weights = [
+            amplification * flow.transfer_count
+            for flow, amplification in link.flows.items()
+            if flow in rising
+        ]
+        total_weight = sum(weights, 0.0)
+        if total_weight and spare / total_weight < fair_rate:
+            bottleneck = link
+            fair_rate = spare / total_weight
+    return bottleneck, fair_rate

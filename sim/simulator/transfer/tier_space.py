@@ -1,0 +1,87 @@
+"""Room in a cache tier for one replica's stores: evicting before a write, and committing after it.
+
+A *piece* is a node of the prefix tree together with a range of that node's tokens.
+"""
+
+from collections.abc import Callable
+
+from sim.simulator.cache.hbm import HbmPool
+from sim.simulator.cache.tier import size_of
+from sim.simulator.cache.tree import Node, Piece, nodes_of
+from sim.simulator.transfer.context import Context
+from sim.simulator.transfer.pending_store import PendingStore
+from sim.simulator.transfer.tier_instance import Connection
+
+# Writes a tier's evicted pieces to the tier below it, and returns the stores that this started.
+Demote = Callable[[list[Piece]], list[PendingStore]]
+
+
+class TierSpace:
+    """Every store is opened before its bytes move, and closed afterwards."""
+
+    def __init__(self, context: Context, connection: Connection, demote: Demote | None) -> None:
+        """Without `demote`, evicted KV is discarded."""
+        tier = connection.instance
+        self._context = context
+        self._tier = tier
+        self._demote = demote
+        self._counters = context.counters.tiers[tier.name]
+        self._stored_share = context.topology.stored_share(tier.name)
+        # Some connectors never evict KV from host memory while this HBM still holds it.
+        self._protected_hbm: HbmPool | None = None
+        if tier.is_host_copy and context.cache.connector_in_use.keeps_what_hbm_has:
+            self._protected_hbm = connection.hbm
+
+    def open_store(self, missing: list[Piece], used_nodes: list[Node]) -> PendingStore | None:
+        """Evict to make room for the `missing` pieces, and reserve room for as many as then fit.
+
+        `used_nodes` are all the nodes of the storing request, which are not evicted. Return None if
+        there is nothing to write.
+        """
+        cache = self._tier.cache
+        now_s = self._context.env.now
+        kv_bytes = size_of(missing)
+        demotions: list[PendingStore] = []
+        if missing:
+            evicted = cache.make_room(kv_bytes, used_nodes, self._protected_hbm, now_s)
+            if evicted and self._demote:
+                demotions = self._demote(evicted)
+        if cache.used_bytes + cache.writing_bytes + kv_bytes > cache.capacity_bytes:
+            missing = cache.fitting(missing)
+            kv_bytes = size_of(missing)
+        if not missing:
+            cache.touch(used_nodes, now_s)
+            return None
+
+        store = PendingStore(missing, kv_bytes, used_nodes, self._context.counters.measuring)
+        store.prerequisites = demotions
+        cache.begin_write(missing, kv_bytes)
+        pending_stores = self._tier.pending_stores
+        for node, _, _ in missing:
+            if node in pending_stores:
+                store.prerequisites.append(pending_stores[node])
+            pending_stores[node] = store
+        if store.is_measured:
+            self._counters.written_bytes += round(kv_bytes * self._stored_share)
+        return store
+
+    def close_store(self, store: PendingStore, written: list[Piece]) -> None:
+        """Add the `written` pieces to the tier, give back any other room, and release the store."""
+        tier = self._tier
+        now_s = self._context.env.now
+        tier.cache.finish_write(store.pieces, store.kv_bytes, written, store.used_nodes, now_s)
+        if store.is_measured and written is not store.pieces:
+            # The store was counted in full when it was opened.
+            unwritten_bytes = store.kv_bytes - size_of(written)
+            self._counters.written_bytes -= round(unwritten_bytes * self._stored_share)
+        if tier.banks:
+            tier.banks.place(nodes_of(written))
+        for node, _, _ in store.pieces:
+            if tier.pending_stores.get(node) is store:
+                del tier.pending_stores[node]
+        store.release()
+
+    def on_hbm_eviction(self, pieces: list[Piece]) -> None:
+        """Make pieces evictable that were protected only because HBM held them."""
+        if self._protected_hbm:
+            self._tier.cache.unspare(nodes_of(pieces), self._context.env.now)

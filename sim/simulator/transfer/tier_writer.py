@@ -1,0 +1,174 @@
+"""One replica's stores into one cache tier: starting, finishing and cancelling them.
+
+A *piece* is a node of the prefix tree together with a range of that node's tokens.
+"""
+
+from functools import partial
+
+import simpy
+
+from sim.simulator.cache.tree import Node, NodePath, Piece, node_at, nodes_of
+from sim.simulator.transfer.context import Context
+from sim.simulator.transfer.pending_store import PendingStore
+from sim.simulator.transfer.route import Route
+from sim.simulator.transfer.tier_instance import Connection
+from sim.simulator.transfer.tier_space import TierSpace
+from sim.simulator.transfer.write_backlog import WriteBacklog
+
+# An assumption: how long unfinished stores may keep HBM from being reused.
+_DEFAULT_BACKLOG_LIMIT_S = 10.0
+
+
+class TierWriter:
+    """Moves the bytes of stores. `TierSpace` makes room for them, and `WriteBacklog` drops some."""
+
+    def __init__(
+        self,
+        context: Context,
+        connection: Connection,
+        space: TierSpace,
+        default_backlog_limit_s: float = _DEFAULT_BACKLOG_LIMIT_S,
+    ) -> None:
+        tier = connection.instance
+        self._context = context
+        self._connection = connection
+        self._tier = tier
+        self._space = space
+        self._backlog = WriteBacklog(context, connection, default_backlog_limit_s)
+        self._writes_back = tier.spec.writes_back
+        # The nodes in HBM that a write-through store is still copying.
+        self._store_copying: dict[Node, PendingStore] = {}
+        # A store out of HBM stalls the replica's steps for a fixed time plus a time per byte.
+        self._stall_s = 0.0
+        self._stall_per_byte_s = 0.0
+        if connection.is_written_from_hbm:
+            self._stall_s = _stall_per_store_s(context, tier.name)
+            self._stall_per_byte_s = _stall_per_byte_s(context, tier.name)
+
+    # Events in HBM
+
+    def on_computed(self, pieces: list[Piece]) -> None:
+        """React to pieces that are now in HBM: write them through, or give up an exclusive copy."""
+        if not self._writes_back:
+            self.store(pieces)
+        elif self._tier.spec.placement == "exclusive":
+            self._tier.cache.discard(pieces)
+
+    def on_hbm_eviction(self, pieces: list[Piece]) -> list[PendingStore]:
+        """Return the stores that are still copying these pieces, and that HBM must wait for.
+
+        If the write backlog is too long, the stores are cancelled where possible instead.
+        """
+        if not self._store_copying:
+            return []
+        stores: list[PendingStore] = []
+        for node, _, _ in pieces:
+            if node in self._store_copying and self._store_copying[node] not in stores:
+                stores.append(self._store_copying[node])
+        if not stores or not self._backlog.is_too_long():
+            return stores
+
+        still_running = []
+        for store in stores:
+            if not self._try_to_cancel(store):
+                still_running.append(store)
+        return still_running
+
+    # The life of a store
+
+    def store(self, pieces: list[Piece]) -> list[PendingStore]:
+        """Start writing what the tier lacks of `pieces`, and return the stores now under way."""
+        missing = self._tier.cache.lacking(pieces, self._context.env.now)
+        if missing and not self._backlog.accept_or_drop(missing):
+            missing = []
+        # Even with nothing to write, this marks the pieces that the tier has as recently used.
+        store = self._space.open_store(missing, nodes_of(pieces))
+        if store is None:
+            return []
+        if self._context.counters.filling:  # stores are instant in the untimed part of warm-up
+            self._backlog.add_warmup_write(store.kv_bytes)
+            self._close(store, store.pieces)
+            return []
+
+        if self._tier.buffer:
+            store.is_buffered = self._tier.buffer.try_to_reserve(store.kv_bytes)
+        if self._stall_s or self._stall_per_byte_s:
+            self._connection.hold_step(self._stall_s + store.kv_bytes * self._stall_per_byte_s)
+        if not self._writes_back:
+            for node, _, _ in store.pieces:
+                self._store_copying[node] = store
+        on_arrival = partial(self._finish_when_ready, store)
+        store.transfer = self._route_of(store).send(store.kv_bytes, on_arrival)
+        return [store]
+
+    def _route_of(self, store: PendingStore) -> Route:
+        if store.is_buffered:
+            return self._connection.buffered_writes
+        return self._connection.writes
+
+    def _finish_when_ready(self, store: PendingStore, _: simpy.Event | None = None) -> None:
+        """Finish a store whose bytes have arrived, as soon as all its prerequisites have ended."""
+        store.transfer = None
+        while store.prerequisites:
+            prerequisite = store.prerequisites.pop()
+            if not prerequisite.is_released:
+                prerequisite.when_released(partial(self._finish_when_ready, store))
+                return
+        if self._tier.buffer and store.is_buffered:
+            self._tier.buffer.drain(store.kv_bytes)
+        self._close(store, store.pieces)
+
+    def _try_to_cancel(self, store: PendingStore) -> bool:
+        if store.is_buffered or store.transfer is None:
+            return False
+        was_cancelled = self._route_of(store).cancel(store.transfer)
+        if was_cancelled:
+            self._backlog.count_dropped(store.kv_bytes)
+            self._close(store, written=[])
+        return was_cancelled
+
+    def _close(self, store: PendingStore, written: list[Piece]) -> None:
+        for node, _, _ in store.pieces:
+            if self._store_copying.get(node) is store:
+                del self._store_copying[node]
+        self._space.close_store(store, written)
+
+    # Queries from requests that could wait for a store
+
+    def store_under_way(self, path: NodePath, position: int) -> PendingStore | None:
+        """Return the unfinished store that is writing the token at `position` of a prompt."""
+        node = node_at(path, position)
+        if node is None or node not in self._tier.cache.writing:
+            return None
+        low, high = self._tier.cache.writing[node]
+        if low <= position - node.start < high:
+            return self._tier.pending_stores.get(node)
+        return None
+
+    def max_remaining_s(self, store: PendingStore) -> float:
+        """Return the longest that a store can still take, if the links stay as busy as now."""
+        return self._route_of(store).seconds(store.kv_bytes)
+
+
+def _stall_per_store_s(context: Context, name: str) -> float:
+    """Return the connector's fixed cost of a store, which is charged to the first tier only."""
+    tier_names = list(context.cache.tiers)
+    if name == tier_names[0]:
+        return context.cache.connector_in_use.store_s
+    return 0.0
+
+
+def _stall_per_byte_s(context: Context, name: str) -> float:
+    """Return the time that the replica's steps lose for each raw byte that is stored in a tier."""
+    tiers = context.cache.tiers
+    connector = context.cache.connector_in_use
+    copy_kernel_s = context.topology.stored_share(name) / tiers[name].copy_bytes_per_s
+
+    # One copy out of HBM serves all the tiers that are written at the same moment, so only the
+    # first of them pays for that copy.
+    writes_back = tiers[name].writes_back
+    written_together = [other for other, spec in tiers.items() if spec.writes_back == writes_back]
+    if name != written_together[0]:
+        return copy_kernel_s
+    stalled_share = 1.0 if connector.store == "blocking" else connector.store_stall
+    return stalled_share * context.topology.store_byte_s(name) + copy_kernel_s

@@ -1,0 +1,73 @@
+"""The write backlog of a cache tier, and the dropping of stores when that backlog is too long."""
+
+from sim.simulator.cache.tier import size_of
+from sim.simulator.cache.tree import Piece
+from sim.simulator.transfer.context import Context
+from sim.simulator.transfer.tier_instance import Connection
+
+
+class WriteBacklog:
+    """The backlog is the time that all unfinished writes need, as seen by one replica."""
+
+    def __init__(self, context: Context, connection: Connection, default_limit_s: float) -> None:
+        """`default_limit_s` applies if the scenario sets no `write_backlog` for the tier."""
+        tier = connection.instance
+        self._context = context
+        self._tier = tier
+        self._route = connection.writes
+        self._writes_back = tier.spec.writes_back
+        self._counters = context.counters.tiers[tier.name]
+        self._stored_share = context.topology.stored_share(tier.name)
+        self._limit_s = default_limit_s
+        if tier.spec.backlog_s is not None:
+            self._limit_s = tier.spec.backlog_s
+
+    def accept_or_drop(self, pieces: list[Piece]) -> bool:
+        """Return whether a store of `pieces` may start. If not, count the store as dropped."""
+        tier = self._tier
+        if self._context.counters.filling:  # the untimed part of warm-up, where nothing is counted
+            backlog_s = tier.warmup_writes_end_s - self._context.env.now
+            return backlog_s <= self._limit_s
+        may_be_too_long = tier.cache.writing_bytes or tier.buffer or self._writes_back
+        if not may_be_too_long:
+            return True
+
+        kv_bytes = size_of(pieces)
+        if tier.buffer and tier.buffer.has_room(kv_bytes):
+            return True
+        # A write-back copies from evicted memory that is needed at once, so the time of the store
+        # itself counts as well.
+        own_bytes = kv_bytes if self._writes_back else 0
+        if self.is_too_long(own_bytes):
+            self.count_dropped(kv_bytes)
+            return False
+        return True
+
+    def is_too_long(self, extra_bytes: int = 0) -> bool:
+        """Return whether the backlog of the tier or its route, plus `extra_bytes`, is too long."""
+        tier = self._tier
+        unwritten_bytes = tier.cache.writing_bytes + extra_bytes
+        if tier.buffer:
+            unwritten_bytes += tier.buffer.draining_bytes
+        tier_backlog_s = unwritten_bytes * self._stored_share / tier.spec.write_bytes_per_s
+        if tier_backlog_s > self._limit_s:
+            return True
+        route_limit_bytes = self._limit_s * self._route.peak_bytes_per_s
+        return self._route.queued_bytes + extra_bytes > route_limit_bytes
+
+    def add_warmup_write(self, kv_bytes: int) -> None:
+        """Add the time that an instant warm-up store would have taken.
+
+        This keeps warm-up from filling a tier faster than its write bandwidth allows.
+        """
+        tier = self._tier
+        write_s = kv_bytes * self._stored_share / tier.spec.write_bytes_per_s
+        if tier.spec.scope == "replica":
+            write_s = max(write_s, kv_bytes / self._route.peak_bytes_per_s)
+        start_s = max(tier.warmup_writes_end_s, self._context.env.now)
+        tier.warmup_writes_end_s = start_s + write_s
+
+    def count_dropped(self, kv_bytes: int) -> None:
+        if self._context.counters.measuring:
+            self._counters.dropped_stores += 1
+            self._counters.dropped_bytes += round(kv_bytes * self._stored_share)
