@@ -1,4 +1,4 @@
-"""The runner under every study: cores, the store, progress, stopping and threads."""
+"""The runner that all commands use: worker processes, stored runs, progress, threads and Ctrl-C."""
 
 import os
 import signal
@@ -11,9 +11,10 @@ import pytest
 
 import sim
 from sim.decision.runner import runner
+from tests.conftest import shorter_runs
 from tests.toy import at_load, scenario
 
-PREFIXES = {
+WORKLOAD = {
     "kind": "shared_prefix",
     "prefixes": 20,
     "prefix_tokens": 1000,
@@ -22,84 +23,147 @@ PREFIXES = {
     "requests": 100,
     "rate": 0.3,
 }
-STUDIES = {
-    "run": lambda toy, **options: at_load(toy, seeds=2, **options),
-    "breakeven": sim.breakeven,
-    "plan": lambda toy, **options: sim.plan(
-        toy, tensor_parallel=[1], tier_scales=[1], seeds=1, **options
-    ),
-    "sweep": lambda toy, **options: sim.sweep(toy, {"workload.rate": [0.1, 0.2]}, **options),
-}
+EXIT_STATUS_AFTER_SIGINT = 130
 
 
-def toy(**changes):
-    settings = {
+def toy_scenario(seed=0):
+    overrides = {
         "serving.kv_capacity_tokens": 3100,
         "policies": ["hbm", "load"],
         "slo.tpot": 9,
-        **changes,
+        "seed": seed,
     }
-    return scenario(PREFIXES, settings, cache={"tiers": {"dram": {"capacity": "20 GB"}}})
+    return scenario(WORKLOAD, overrides, cache={"tiers": {"dram": {"capacity": "20 GB"}}})
 
 
-@pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
+def run(**options):
+    return at_load(toy_scenario(), seeds=2, **options).to_dict()
+
+
+def breakeven(**options):
+    return sim.breakeven(toy_scenario(), **options).to_dict()
+
+
+def plan(**options):
+    search = {"tensor_parallel": [1], "tier_scales": [1], "seeds": 1}
+    return sim.plan(toy_scenario(), **search, **options).to_dict()
+
+
+def sweep(**options):
+    return sim.sweep(toy_scenario(), {"workload.rate": [0.1, 0.2]}, **options).to_dict()
+
+
+@pytest.fixture
+def performed_tasks(monkeypatch):
+    """A list that receives each task that is simulated in this process."""
+    tasks = []
+    perform = runner.perform
+
+    def record_and_perform(task, *arguments):
+        tasks.append(task)
+        return perform(task, *arguments)
+
+    monkeypatch.setattr(runner, "perform", record_and_perform)
+    return tasks
+
+
+@pytest.fixture(scope="module", params=[run, breakeven, plan, sweep])
+def command(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def on_one_core(command):
+    """The command's result on one core, and its progress reports as (done, total)."""
+    reports = []
+    with shorter_runs():
+        result = command(jobs=1, progress=lambda done, total: reports.append((done, total)))
+    return result, reports
+
+
+@pytest.fixture(scope="module")
+def on_two_cores(command, tmp_path_factory):
+    """The command's result on two cores, and the folder in which it stored its runs."""
+    folder = tmp_path_factory.mktemp("kept")
+    with shorter_runs():
+        result = command(jobs=2, keep=folder)
+    return result, folder
+
+
+def test_progress_rises_to_its_total(on_one_core):
+    _, reports = on_one_core
+
+    first_done, _ = reports[0]
+    last_done, last_total = reports[-1]
+
+    assert first_done < last_done
+    assert last_done == last_total
+
+
+def test_two_cores_give_the_same_result_as_one(on_one_core, on_two_cores):
+    expected, _ = on_one_core
+    result, _ = on_two_cores
+
+    assert result == expected
+
+
 @pytest.mark.usefixtures("rough_search")
-def test_every_study_gives_one_result_on_one_core_on_two_and_from_the_store(
-    tmp_path, monkeypatch, study
+def test_stored_runs_give_the_same_result_without_simulating(
+    command, on_one_core, on_two_cores, performed_tasks
 ):
-    seen = []
-    alone = study(toy(), jobs=1, progress=lambda done, total: seen.append((done, total))).to_dict()
-    assert seen[0][0] < seen[-1][0] == seen[-1][1]
-    assert study(toy(), jobs=2, keep=tmp_path).to_dict() == alone
-    monkeypatch.setattr(runner, "perform", None)
-    assert study(toy(), jobs=1, keep=tmp_path).to_dict() == alone
+    expected, _ = on_one_core
+    _, folder = on_two_cores
+
+    result = command(jobs=1, keep=folder)
+
+    assert result == expected
+    assert performed_tasks == []
 
 
-def test_a_baseline_that_an_axis_cannot_change_runs_once(monkeypatch):
-    kinds, perform = [], runner.perform
-    monkeypatch.setattr(
-        runner,
-        "perform",
-        lambda task, *rest: (
-            kinds.append((task.scenario.policies[0].kind, task.detail)) or perform(task, *rest)
-        ),
-    )
-    sim.sweep(toy(), {"cache.tiers.dram.capacity": ["10 GB", "20 GB", "30 GB"]}, jobs=1)
-    assert (kinds.count(("hbm", False)), kinds.count(("load", False))) == (1, 3)
+def test_a_sweep_runs_a_baseline_only_once_if_the_swept_setting_cannot_affect_it(performed_tasks):
+    sim.sweep(toy_scenario(), {"cache.tiers.dram.capacity": ["10 GB", "20 GB", "30 GB"]}, jobs=1)
+
+    policies = [task.scenario.policies[0].kind for task in performed_tasks if not task.detail]
+    assert policies.count("hbm") == 1
+    assert policies.count("load") == 3
 
 
-def test_threads_that_run_at_once_do_not_disturb_each_other():
-    scenarios = [toy(seed=seed) for seed in range(4)]
+def test_concurrent_threads_give_the_same_results_as_sequential_runs():
+    def metrics_of(toy):
+        return at_load(toy, jobs=1).policies
+
+    scenarios = [toy_scenario(seed) for seed in range(4)]
+
     with ThreadPoolExecutor(4) as threads:
-        together = list(threads.map(lambda each: at_load(each, jobs=1).policies, scenarios))
-    assert together == [at_load(each, jobs=1).policies for each in scenarios]
+        concurrent = list(threads.map(metrics_of, scenarios))
+    sequential = [metrics_of(toy) for toy in scenarios]
+
+    assert concurrent == sequential
 
 
-def test_ctrl_c_stops_the_workers_quietly_and_writes_no_results(tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "sim",
-        "run",
-        "starter",
-        "--seeds",
-        "40",
-        "--jobs",
-        "2",
-        "--keep",
-        "kept",
-    ]
-    # A shell's background job inherits an ignored SIGINT, which a terminal's does not.
-    as_in_a_terminal = {
-        "start_new_session": True,
-        "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    }
+def restore_default_sigint():
+    """A shell's background job inherits an ignored SIGINT, unlike a command in a terminal."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def test_ctrl_c_stops_a_command_cleanly(tmp_path):
+    long_run = ["run", "starter", "--seeds", "40", "--jobs", "2", "--keep", "kept"]
     with subprocess.Popen(
-        command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, **as_in_a_terminal
+        [sys.executable, "-m", "sim", *long_run],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=restore_default_sigint,
     ) as process:
+        # Wait until the workers have finished a few runs.
         while process.poll() is None and len(list(tmp_path.glob("kept/*.run"))) < 6:
             time.sleep(0.05)
+
         os.killpg(process.pid, signal.SIGINT)
-        # It ends only once every worker has closed its standard error.
-        told = process.communicate(timeout=60)[1]
-    assert (process.returncode, told.strip(), (tmp_path / "results").exists()) == (130, "", False)
+        # This returns only once every worker has exited and so closed its standard error.
+        _, stderr = process.communicate(timeout=60)
+
+    assert process.returncode == EXIT_STATUS_AFTER_SIGINT
+    assert stderr.strip() == ""
+    assert not (tmp_path / "results").exists()

@@ -1,5 +1,7 @@
-"""What makes two runs the same: the scenario but for its prices, its files and plug-ins, and this
-program.
+"""The cache keys of runs: two runs with the same key have the same result.
+
+A run's key is a hash of its scenario without prices, its options, its input files, the code of its
+plug-ins, and kvworth's own source.
 """
 
 import hashlib
@@ -11,12 +13,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sim.decision.runner.shipping import dumps, files_at, input_paths
+from sim.decision.runner.shipping import files_at, input_paths, pickle_with_plugins
 from sim.decision.runner.task import Task
 from sim.errors import InputError
 from sim.inputs.spec.plugins import Plugin
 from sim.version import VERSION
 
+# These settings do not affect a simulation. Neither do the prices, whose keys start with "usd_".
 _UNSIMULATED_KEYS = {
     "whole_nodes",
     "comes_with_node",
@@ -25,8 +28,10 @@ _UNSIMULATED_KEYS = {
     "slowest_read_bandwidth",
     "source",
 }
-_LABELS = {"name", "description", "accelerator"}
-_CLASS_TRACKING_ID = re.compile(r"[0-9a-f]{32}")  # cloudpickle draws one at random for each class
+# These labels of the hardware change when a user sets a price.
+_HARDWARE_LABELS = {"name", "description", "accelerator"}
+# cloudpickle gives each class a random id, which must stay out of the hash.
+_CLASS_TRACKING_ID = re.compile(r"[0-9a-f]{32}")
 
 
 class Keys(NamedTuple):
@@ -34,13 +39,42 @@ class Keys(NamedTuple):
     traffic: str  # equal for runs that have the same requests
 
 
+class TaskHasher:
+    """Computes the keys of tasks. Each input file and each plug-in is hashed only once."""
+
+    def __init__(self) -> None:
+        self._digests_by_path: dict[str, list[str]] = {}
+        self._digest_by_plugin: dict[type[Plugin], str] = {}
+
+    def keys(self, task: Task) -> Keys:
+        scenario = task.scenario
+        settings = scenario.to_dict()
+        input_digests = [self._input_digests(path) for path in input_paths(scenario.workload)]
+        traffic_key = _hash([settings["workload"], settings["seed"], input_digests])
+
+        plugins = {name: self._plugin_digest(plugin) for name, plugin in scenario.plugins.items()}
+        options = [value for name, value in vars(task).items() if name != "scenario"]
+        simulated_settings = _simulated_settings(settings)
+        run_key = _hash([program_version(), simulated_settings, traffic_key, plugins, options])
+        return Keys(run_key, traffic_key)
+
+    def _input_digests(self, path: str) -> list[str]:
+        if path not in self._digests_by_path:
+            self._digests_by_path[path] = [_file_digest(file) for file in files_at(path)]
+        return self._digests_by_path[path]
+
+    def _plugin_digest(self, plugin: type[Plugin]) -> str:
+        if plugin not in self._digest_by_plugin:
+            self._digest_by_plugin[plugin] = _code_digest(plugin)
+        return self._digest_by_plugin[plugin]
+
+
 @cache
 def program_version() -> str:
-    """This changes with any edit of the source, so that a checkout never resumes from stale
-    runs.
-    """
+    """Return the version plus a hash of the source, so that any edit invalidates stored runs."""
+    package_folder = Path(__file__).parents[2]
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[2].rglob("*.py")):
+    for path in sorted(package_folder.rglob("*.py")):
         digest.update(path.read_bytes())
     return f"{VERSION}+{digest.hexdigest()[:12]}"
 
@@ -57,67 +91,46 @@ def _file_digest(path: Path) -> str:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
 
 
-def _plugin_digest(plugin: type[Plugin]) -> str:
-    """Hash a plug-in as it is sent to workers, together with the files and modules that it refers
-    to.
-    """
-    words = [
-        repr(word) if not isinstance(word, str) else word
-        for _, word, _ in pickletools.genops(dumps(plugin, [plugin]))
-    ]
-    named = {getattr(sys.modules.get(word), "__file__", None) or word for word in words}
-    files = sorted(name for name in named if name.endswith(".py") and Path(name).is_file())
-    return _hash(
-        [
-            [word for word in words if not _CLASS_TRACKING_ID.fullmatch(word)],
-            [_file_digest(Path(f)) for f in files],
-        ]
-    )
+def _code_digest(plugin: type[Plugin]) -> str:
+    """Hash a plug-in's pickled code, and the Python files of the modules that this code names."""
+    pickled = pickle_with_plugins(plugin, [plugin])
+    # The arguments of the pickle's opcodes hold the bytecode, the constants and all the names.
+    arguments = [str(argument) for _opcode, argument, _position in pickletools.genops(pickled)]
+    stable_arguments = [text for text in arguments if not _CLASS_TRACKING_ID.fullmatch(text)]
+    file_digests = [_file_digest(file) for file in _python_files_among(arguments)]
+    return _hash([stable_arguments, file_digests])
 
 
-class Identities:
-    """Gives tasks their keys. Each file and plug-in is hashed once."""
-
-    def __init__(self) -> None:
-        self._files: dict[str, list[str]] = {}
-        self._plugins: dict[type[Plugin], str] = {}
-
-    def keys(self, task: Task) -> Keys:
-        scenario = task.scenario
-        data, paths = scenario.to_dict(), input_paths(scenario.workload)
-        for path in set(paths) - self._files.keys():
-            self._files[path] = [_file_digest(file) for file in files_at(path)]
-        for plugin in set(scenario.plugins.values()) - self._plugins.keys():
-            self._plugins[plugin] = _plugin_digest(plugin)
-        traffic = _hash([data["workload"], data["seed"], [self._files[path] for path in paths]])
-        plugins = {name: self._plugins[plugin] for name, plugin in scenario.plugins.items()}
-        options = [value for key, value in vars(task).items() if key != "scenario"]
-        return Keys(
-            _hash([program_version(), _without_prices(data), traffic, plugins, options]), traffic
-        )
+def _python_files_among(names: list[str]) -> list[Path]:
+    """Return the Python files to which any of `names` refers, by path or as an imported module."""
+    files = set()
+    for name in names:
+        module_file = getattr(sys.modules.get(name), "__file__", None)
+        path = module_file or name
+        if path.endswith(".py") and Path(path).is_file():
+            files.add(path)
+    return [Path(path) for path in sorted(files)]
 
 
-def _without_prices(scenario: dict[str, Any]) -> dict[str, Any]:
-    """Leave out what only the bill depends on, and the labels that change when a user sets a
-    price.
-    """
+def _simulated_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return a scenario's settings without those that cannot change a run, such as its prices."""
+    hardware = {}
+    for key, section in settings["hardware"].items():
+        if key not in _HARDWARE_LABELS:
+            hardware[key] = _without_prices(section)
+    tiers = {name: _without_prices(tier) for name, tier in settings["cache"]["tiers"].items()}
+    cache_settings = settings["cache"] | {"tiers": tiers}
+    # `slo.confidence` only selects how slow a machine to simulate, and the task already contains
+    # that machine's speeds.
+    slo = settings["slo"] | {"confidence": None}
+    return settings | {"hardware": hardware, "cache": cache_settings, "slo": slo}
 
-    def unpriced(section: Any) -> Any:
-        if not isinstance(section, dict):
-            return section
-        return {
-            key: value
-            for key, value in section.items()
-            if key not in _UNSIMULATED_KEYS and not key.startswith("usd_")
-        }
 
-    hardware = {
-        key: unpriced(section)
-        for key, section in scenario["hardware"].items()
-        if key not in _LABELS
+def _without_prices(section: Any) -> Any:
+    if not isinstance(section, dict):
+        return section
+    return {
+        key: value
+        for key, value in section.items()
+        if key not in _UNSIMULATED_KEYS and not key.startswith("usd_")
     }
-    tiers = {name: unpriced(tier) for name, tier in scenario["cache"]["tiers"].items()}
-    # The confidence only chooses the machine, whose speeds are part of the task already.
-    slo = scenario["slo"] | {"confidence": None}
-    cache = scenario["cache"] | {"tiers": tiers}
-    return scenario | {"hardware": hardware, "cache": cache, "slo": slo}

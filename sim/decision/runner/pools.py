@@ -1,4 +1,4 @@
-"""Worker processes on this machine."""
+"""Pools of workers: the interface, and the pool of processes on this machine."""
 
 import gc
 import os
@@ -13,62 +13,62 @@ from contextlib import contextmanager
 from typing import Any
 
 from sim.decision.runner.prepared import WorkloadCache
-from sim.decision.runner.shipping import dumps
+from sim.decision.runner.shipping import pickle_with_plugins
 from sim.decision.runner.task import Call, Task, perform
 from sim.errors import WorkerLost
 
-_thread = threading.local()
-# A worker keeps its recent traffic, which loky would take for a leak: it would restart the worker,
-# and warn.
-_ENV = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}
+# A worker caches its recent workloads. By default loky would take that for a memory leak, restart
+# the worker and print a warning.
+_WORKER_ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}
+# Each worker has one run under way and the next one waiting, so that it never idles.
+_SUBMITTED_PER_WORKER = 2
+_PARENT_CHECK_INTERVAL_S = 0.2
+
+# A Dask worker can have several threads, and each needs a `WorkloadCache` of its own.
+_thread_state = threading.local()
 
 
 class WorkerPool(ABC):
-    slots: int  # how much work to hand it at once
+    max_submitted: int  # how many unfinished pieces of work the pool should be given at a time
 
     @abstractmethod
-    def submit(self, work: Task | Call, traffic_key: str) -> "Future[Any]": ...
+    def submit(self, work: Task | Call, traffic_key: str) -> "Future[Any]":
+        """Start work. Tasks with the same `traffic_key` can share their generated requests."""
 
     @abstractmethod
     def result(self, future: "Future[Any]") -> Any:
-        """Return a finished future's result. The loss of its worker raises `WorkerLost`."""
+        """Return a finished future's result, or raise `WorkerLost` if its worker died."""
 
     @abstractmethod
     def close(self) -> None:
-        """Stop at once, whatever is still running."""
+        """Stop at once, even if work is still running."""
 
 
-def packed(work: Task | Call) -> bytes:
-    return dumps(work, work.scenario.plugins.values() if isinstance(work, Task) else ())
+class ProcessPool(WorkerPool):
+    def __init__(self, workers: int) -> None:
+        from loky import ProcessPoolExecutor
 
+        self.max_submitted = _SUBMITTED_PER_WORKER * workers
+        self._executor = ProcessPoolExecutor(
+            workers, initializer=_set_up_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
+        )
 
-def in_worker(work: Task | Call, traffic_key: str) -> Any:
-    if isinstance(work, Call):
-        return work.function(*work.arguments)
-    if not hasattr(_thread, "workloads"):
-        _thread.workloads = WorkloadCache()
-    return perform(work, traffic_key, _thread.workloads, lambda share: None)
+    def submit(self, work: Task | Call, traffic_key: str) -> "Future[Any]":
+        pickled_work = pickle_work(work)
+        with _reporting_killed_workers():
+            future: Future[Any] = self._executor.submit(_run_pickled, pickled_work, traffic_key)
+        return future
 
+    def result(self, future: "Future[Any]") -> Any:
+        with _reporting_killed_workers():
+            return future.result()
 
-def _unpack_and_run(payload: bytes, traffic_key: str) -> Any:
-    return in_worker(pickle.loads(payload), traffic_key)
-
-
-def _start_worker(parent: int) -> None:
-    """The parent handles Ctrl-C. If it is killed, its workers would otherwise idle for ever."""
-
-    def exit_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.freeze()
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    def close(self) -> None:
+        self._executor.shutdown(wait=True, kill_workers=True)
 
 
 @contextmanager
-def _noticing_loss() -> Iterator[None]:
+def _reporting_killed_workers() -> Iterator[None]:
     try:
         yield
     except BrokenExecutor:
@@ -77,23 +77,34 @@ def _noticing_loss() -> Iterator[None]:
         ) from None
 
 
-class ProcessPool(WorkerPool):
-    def __init__(self, workers: int) -> None:
-        from loky import ProcessPoolExecutor
+def pickle_work(work: Task | Call) -> bytes:
+    if isinstance(work, Task):
+        return pickle_with_plugins(work, work.scenario.plugins.values())
+    return pickle_with_plugins(work, plugins=())
 
-        self.slots = 2 * workers
-        self._executor = ProcessPoolExecutor(
-            workers, initializer=_start_worker, initargs=(os.getpid(),), env=_ENV
-        )
 
-    def submit(self, work: Task | Call, traffic_key: str) -> "Future[Any]":
-        with _noticing_loss():
-            future: Future[Any] = self._executor.submit(_unpack_and_run, packed(work), traffic_key)
-        return future
+# The functions below run in a worker.
 
-    def result(self, future: "Future[Any]") -> Any:
-        with _noticing_loss():
-            return future.result()
 
-    def close(self) -> None:
-        self._executor.shutdown(wait=True, kill_workers=True)
+def _set_up_worker(parent_pid: int) -> None:
+    def exit_when_parent_dies() -> None:
+        """Keep the workers of a killed parent from idling for ever."""
+        while os.getppid() == parent_pid:
+            time.sleep(_PARENT_CHECK_INTERVAL_S)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+    gc.freeze()  # the garbage collector need not scan the imported modules again
+    threading.Thread(target=exit_when_parent_dies, daemon=True).start()
+
+
+def _run_pickled(pickled_work: bytes, traffic_key: str) -> Any:
+    return run_in_worker(pickle.loads(pickled_work), traffic_key)
+
+
+def run_in_worker(work: Task | Call, traffic_key: str) -> Any:
+    if isinstance(work, Call):
+        return work.function(*work.arguments)
+    if not hasattr(_thread_state, "workloads"):
+        _thread_state.workloads = WorkloadCache()
+    return perform(work, traffic_key, _thread_state.workloads, report=lambda share_done: None)

@@ -1,4 +1,7 @@
-"""A scenario's requests and their prefix tree, which runs of the same traffic share."""
+"""Preparing a scenario for simulation: generating its requests, and building their prefix tree.
+
+Both are slow, so `WorkloadCache` lets the runs that have the same traffic share them.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -10,6 +13,7 @@ from cachetools import LRUCache
 
 from sim.errors import BadKey
 from sim.inputs.spec.scenario import AUTO, Scenario
+from sim.inputs.spec.tier import Tier
 from sim.inputs.spec.workload import Generated, Trace, parts_of
 from sim.inputs.workload.build import build_workload, expected_requests
 from sim.inputs.workload.request import Request, Workload
@@ -32,73 +36,48 @@ from sim.units import SIZE
 T = TypeVar("T")
 
 MAX_PREFILL_STEPS = 10_000_000
-# The least and the most requests of the past that are generated for the caches' sake. A run goes
-# further back than its caches need, so that the working set which it reports is that of a long run
-# too.
-_RUN_HISTORY = (16_000, MAX_LEAD_IN_REQUESTS)
-_SEARCH_HISTORY = (0, 30_000)
+
+# With `warmup: auto`, a *history* of earlier requests is generated to warm up the caches. A run
+# that is reported gets more history than its caches need, so that its working set is that of a
+# long run. The many runs of a search get only what they need.
+_MIN_HISTORY_REQUESTS = 16_000
+_MAX_SEARCH_HISTORY_REQUESTS = 30_000
+
+# In a workload with a longer session than this, consecutive turns may share a prefix-tree node.
 _LONG_SESSION_REQUESTS = 64
-_LARGE_REQUESTS = 100_000
-_KEPT_REQUESTS = 300_000
+# Before a larger workload than this is generated, one session in `_SAMPLING_INTERVAL` is checked.
+_LARGE_WORKLOAD_REQUESTS = 100_000
+_SAMPLING_INTERVAL = 500
+_CACHE_CAPACITY_REQUESTS = 300_000
 
 
 @dataclass(frozen=True)
 class PreparedScenario:
     workload: Workload
     layout: KvLayout
-    paths: list[NodePath]
-    reusable: Reusable
+    paths: list[NodePath]  # each request's nodes in the prefix tree
+    reusable: Reusable  # how much of each prompt an unlimited cache would hit
 
     def window(self, scenario: Scenario, cache_tokens: float) -> Window:
-        if not isinstance(scenario.warmup, str):
+        """Return which requests are measured, given the size of the caches that must warm up."""
+        if not isinstance(scenario.warmup, str):  # a number, rather than "auto"
             return window_of(self.workload, scenario.warmup)
         if self.workload.measuring or is_batch(self.workload):
             return window_of(self.workload, 0)
         return auto_window(self.workload, self.reusable, cache_tokens)
 
 
-def _tightest_ledger(scenario: Scenario) -> Ledger:
-    return min(pool_ledgers(scenario), key=lambda ledger: ledger.sequence_limit_bytes)
-
-
-def check_fit(scenario: Scenario, requests: list[Request]) -> None:
-    """Raise `BadKey` where a request does not fit KV memory, or the run would take too many
-    steps.
-    """
-    serving = scenario.serving
-    ledger = _tightest_ledger(scenario)
-    longest = max(requests, key=lambda request: request.prompt_tokens + request.output_tokens)
-    needed = engine_layout(scenario).bytes(longest.prompt_tokens + longest.output_tokens - 1)
-    if needed > ledger.sequence_limit_bytes:
-        raise BadKey(
-            "workload",
-            f"a prompt of {longest.prompt_tokens:,} tokens with {longest.output_tokens:,} of "
-            f"output needs {SIZE.short(needed)} of KV memory, and a replica has "
-            f"{SIZE.short(ledger.sequence_limit_bytes)} for it ({ledger.capacity_tokens:,} tokens "
-            "in all); shorten the prompts, raise serving.tensor_parallel, or use serving.kv_dtype: "
-            "fp8",
-        )
-    budget = serving.entry.max_num_batched_tokens
-    chunks = sum([request.prompt_tokens for request in requests]) // budget
-    if chunks > MAX_PREFILL_STEPS:
-        raise BadKey(
-            "serving.max_num_batched_tokens",
-            f"at {budget:,} the prompts take {chunks:,} steps, past the limit of "
-            f"{MAX_PREFILL_STEPS:,}; raise it",
-        )
-
-
-class _Kept(NamedTuple):
+class _CacheEntry(NamedTuple):
     value: Any
-    requests: int
+    size_requests: int
 
 
 class WorkloadCache:
-    """The traffic that one thread has prepared lately. No two threads share one."""
+    """An LRU cache of generated requests and prefix trees. Threads must not share one."""
 
     def __init__(self) -> None:
-        self._recent: LRUCache[Hashable, _Kept] = LRUCache(
-            _KEPT_REQUESTS, getsizeof=attrgetter("requests")
+        self._entries: LRUCache[Hashable, _CacheEntry] = LRUCache(
+            _CACHE_CAPACITY_REQUESTS, getsizeof=attrgetter("size_requests")
         )
 
     def prepare(
@@ -109,78 +88,143 @@ class WorkloadCache:
         in_search: bool = False,
         reuse_share: float = 1.0,
     ) -> PreparedScenario:
-        """Scenarios with the same `traffic_key` have the same requests.
+        """Return the scenario's requests and prefix tree, or raise `BadKey` if it cannot run.
 
-        Raises `BadKey` for one that cannot run.
+        Scenarios with the same `traffic_key` must have the same requests. `Task` describes the
+        other two options.
         """
         workload, workload_key = self._workload(scenario, traffic_key, in_search)
         layout = engine_layout(scenario)
-        block = block_tokens(scenario.model, scenario.serving)
-        merges = (
+        block_size = block_tokens(scenario.model, scenario.serving)
+        merges_turns = (
             not layout.needs_snapshots and _only_lrus(scenario) and _has_long_sessions(workload)
         )
 
-        def index() -> PreparedScenario:
-            requests = (
-                workload.requests
-                if reuse_share == 1
-                else _with_less_reuse(workload.requests, reuse_share)
-            )
-            paths = build_paths(requests, layout, block, merges_turns=merges)
-            return PreparedScenario(workload, layout, paths, Reusable.of(workload, paths, block))
+        def build_tree() -> PreparedScenario:
+            requests = workload.requests
+            if reuse_share != 1:
+                requests = _with_less_reuse(requests, reuse_share)
+            paths = build_paths(requests, layout, block_size, merges_turns=merges_turns)
+            reusable = Reusable.of(workload, paths, block_size)
+            return PreparedScenario(workload, layout, paths, reusable)
 
-        return self._kept(
-            (workload_key, layout, block, merges, reuse_share), index, lambda _: _size(workload)
-        )
+        tree_key = (workload_key, layout, block_size, merges_turns, reuse_share)
+        return self._cached(tree_key, build_tree, lambda _: len(workload.requests))
 
     def _workload(
         self, scenario: Scenario, traffic_key: str, in_search: bool
     ) -> tuple[Workload, Hashable]:
-        """Return the requests, and a key that is equal where they are."""
-        ledger = _tightest_ledger(scenario)  # it fails before a long trace is read
+        """Return the scenario's requests, and a key that identifies them."""
+        # This comes first, so that a model that does not fit fails before a long trace is read.
+        ledger = _tightest_ledger(scenario)
         if not in_search:
-            _check_a_sample(scenario)
-        traffic = None
-        if scenario.warmup == AUTO:
-            traffic = self._kept(
-                (traffic_key, AUTO), lambda: _steady_state(scenario), lambda made: len(made or ())
-            )
+            _check_sample_of_large_workload(scenario)
+        traffic = self._steady_state_traffic(scenario, traffic_key)
         if traffic is None:
-            _refuse_drawing(scenario)
-            workload = self._kept(
-                traffic_key, lambda: build_workload(scenario.workload, scenario.seed), _size
+            return self._workload_as_specified(scenario, traffic_key), traffic_key
+
+        settle_tokens = tokens_to_settle(scenario)
+        if in_search:
+            history = traffic.history_for(settle_tokens, 0, _MAX_SEARCH_HISTORY_REQUESTS)
+        else:
+            history = traffic.history_for(
+                settle_tokens, _MIN_HISTORY_REQUESTS, MAX_LEAD_IN_REQUESTS
             )
-            check_fit(scenario, workload.requests)
-            return workload, traffic_key
-        history = traffic.history_for(
-            tokens_to_settle(scenario), *(_SEARCH_HISTORY if in_search else _RUN_HISTORY)
-        )
         workload = traffic.workload(*history)
         if not in_search:
-            window = window_of(workload, 0)
-            check_fit(scenario, workload.requests[window.first : window.stop])
-        workload = _fitting(workload, engine_layout(scenario), ledger.sequence_limit_bytes)
+            measured = window_of(workload, 0)
+            check_fit(scenario, workload.requests[measured.first : measured.stop])
+        workload = _without_too_long(workload, engine_layout(scenario), ledger.sequence_limit_bytes)
         return workload, (traffic_key, history, len(workload.requests))
 
-    def _kept(self, key: Hashable, make: Callable[[], T], requests: Callable[[T], int]) -> T:
-        if key not in self._recent:
-            made = make()
-            # However long a workload is, it stays beside its index.
-            self._recent[key] = _Kept(made, min(requests(made), _KEPT_REQUESTS // 2))
-        value: T = self._recent[key].value
+    def _steady_state_traffic(
+        self, scenario: Scenario, traffic_key: str
+    ) -> SteadyStateTraffic | None:
+        """Return traffic whose history can be extended, or None if the scenario uses none."""
+        if scenario.warmup != AUTO:
+            return None
+
+        def build() -> SteadyStateTraffic | None:
+            sources = session_sources(scenario.workload, scenario.seed)
+            if not sources:
+                return None
+            return SteadyStateTraffic(sources, getattr(scenario.workload, "concurrency", None))
+
+        key = (traffic_key, AUTO)
+        return self._cached(key, build, lambda traffic: len(traffic) if traffic else 0)
+
+    def _workload_as_specified(self, scenario: Scenario, traffic_key: str) -> Workload:
+        _check_no_sessions_are_drawn(scenario)
+        workload = self._cached(
+            traffic_key,
+            build=lambda: build_workload(scenario.workload, scenario.seed),
+            count_requests=lambda built: len(built.requests),
+        )
+        check_fit(scenario, workload.requests)
+        return workload
+
+    def _cached(
+        self, key: Hashable, build: Callable[[], T], count_requests: Callable[[T], int]
+    ) -> T:
+        if key not in self._entries:
+            built = build()
+            # No entry counts for more than half of the cache, so that even the largest workload
+            # and its prefix tree fit together.
+            size_requests = min(count_requests(built), _CACHE_CAPACITY_REQUESTS // 2)
+            self._entries[key] = _CacheEntry(built, size_requests)
+        value: T = self._entries[key].value
         return value
 
 
-def _steady_state(scenario: Scenario) -> SteadyStateTraffic | None:
-    sources = session_sources(scenario.workload, scenario.seed)
-    return (
-        SteadyStateTraffic(sources, getattr(scenario.workload, "concurrency", None))
-        if sources
-        else None
-    )
+# Whether the requests can be served
 
 
-def _refuse_drawing(scenario: Scenario) -> None:
+def check_fit(scenario: Scenario, requests: list[Request]) -> None:
+    """Raise `BadKey` if a request does not fit KV memory, or if prefill takes too many steps."""
+    ledger = _tightest_ledger(scenario)
+    longest = max(requests, key=lambda request: request.prompt_tokens + request.output_tokens)
+    needed_bytes = _peak_kv_bytes(longest, engine_layout(scenario))
+    if needed_bytes > ledger.sequence_limit_bytes:
+        raise BadKey(
+            "workload",
+            f"a prompt of {longest.prompt_tokens:,} tokens with {longest.output_tokens:,} of "
+            f"output needs {SIZE.short(needed_bytes)} of KV memory, and a replica has "
+            f"{SIZE.short(ledger.sequence_limit_bytes)} for it ({ledger.capacity_tokens:,} tokens "
+            "in all); shorten the prompts, raise serving.tensor_parallel, or use serving.kv_dtype: "
+            "fp8",
+        )
+
+    step_tokens = scenario.serving.entry.max_num_batched_tokens
+    prefill_steps = sum([request.prompt_tokens for request in requests]) // step_tokens
+    if prefill_steps > MAX_PREFILL_STEPS:
+        raise BadKey(
+            "serving.max_num_batched_tokens",
+            f"at {step_tokens:,} the prompts take {prefill_steps:,} steps, past the limit of "
+            f"{MAX_PREFILL_STEPS:,}; raise it",
+        )
+
+
+def _tightest_ledger(scenario: Scenario) -> Ledger:
+    """Return the memory budget of the pool (prefill or decode) with least room for a request."""
+    return min(pool_ledgers(scenario), key=lambda ledger: ledger.sequence_limit_bytes)
+
+
+def _peak_kv_bytes(request: Request, layout: KvLayout) -> int:
+    # The last output token is never fed back into the model, so it has no KV.
+    return layout.bytes(request.prompt_tokens + request.output_tokens - 1)
+
+
+def _check_sample_of_large_workload(scenario: Scenario) -> None:
+    """Refuse a large workload whose sessions do not fit, without generating all of it."""
+    spec = scenario.workload
+    if not isinstance(spec, Generated) or not spec.sessions:
+        return
+    if expected_requests(spec) > _LARGE_WORKLOAD_REQUESTS:
+        sample = spec.with_sessions(max(1, spec.sessions // _SAMPLING_INTERVAL), profile=None)
+        check_fit(scenario, build_workload(sample, scenario.seed).requests)
+
+
+def _check_no_sessions_are_drawn(scenario: Scenario) -> None:
     if any(isinstance(part, Trace) and part.sessions for part in parts_of(scenario.workload)):
         raise BadKey(
             "workload.sessions",
@@ -189,67 +233,55 @@ def _refuse_drawing(scenario: Scenario) -> None:
         )
 
 
-def _with_less_reuse(requests: list[Request], share: float) -> list[Request]:
-    draws = Streams(0).stream("less reuse").random(len(requests))
-    # The last requests are the same however far back the past goes.
-    keeps = (draws[::-1] < share).tolist()
-    return [
-        request if keep else replace(request, content=None)
-        for request, keep in zip(requests, keeps, strict=True)
-    ]
-
-
-def _only_lrus(scenario: Scenario) -> bool:
-    """Return whether no cache or policy tells one node from two."""
-    cache = scenario.cache
-    rules = [cache.eviction, *(tier.eviction for tier in cache.tiers.values() if tier.eviction)]
-    plain = all(
-        tier.admission == "always"
-        and not (tier.writes_back or tier.banks or tier.compression or tier.in_place)
-        for tier in cache.tiers.values()
-    )
-    prefetches = any(policy.prefetch or policy.lookahead_s for policy in scenario.policies)
-    return (
-        plain
-        and not prefetches
-        and not scenario.plugins
-        and all(rule.kind == "lru" for rule in rules)
-    )
-
-
-def _has_long_sessions(workload: Workload) -> bool:
-    return (
-        max(Counter(map(attrgetter("session"), workload.requests)).values())
-        > _LONG_SESSION_REQUESTS
-    )
-
-
-def _check_a_sample(scenario: Scenario) -> None:
-    """Refuse a large workload whose sessions do not fit before it is generated."""
-    spec = scenario.workload
-    if isinstance(spec, Generated) and spec.sessions and expected_requests(spec) > _LARGE_REQUESTS:
-        sample = spec.with_sessions(max(1, spec.sessions // 500), profile=None)
-        check_fit(scenario, build_workload(sample, scenario.seed).requests)
-
-
-def _size(workload: Workload) -> int:
-    return len(workload.requests)
-
-
-def _fitting(workload: Workload, layout: KvLayout, limit_bytes: int) -> Workload:
-    """Leave out what a server would refuse as too long, and the rest of such a session."""
-    longest = max([request.prompt_tokens + request.output_tokens for request in workload.requests])
-    if layout.bytes(longest - 1) <= limit_bytes:
+def _without_too_long(workload: Workload, layout: KvLayout, limit_bytes: int) -> Workload:
+    """Drop the requests that a server would refuse as too long, and the rest of their sessions."""
+    lengths = [request.prompt_tokens + request.output_tokens for request in workload.requests]
+    if layout.bytes(max(lengths) - 1) <= limit_bytes:
         return workload
+
     refused: set[Request] = set()
     for request in workload.requests:
-        too_long = layout.bytes(request.prompt_tokens + request.output_tokens - 1) > limit_bytes
-        if too_long or not refused.isdisjoint(request.after):
+        follows_refused_request = not refused.isdisjoint(request.after)
+        if follows_refused_request or _peak_kv_bytes(request, layout) > limit_bytes:
             refused.add(request)
     if len(refused) > len(workload.requests) / 2:
         raise BadKey(
             "workload", "most requests are too long for a replica's KV memory; shorten the prompts"
         )
-    return replace(
-        workload, requests=[request for request in workload.requests if request not in refused]
-    )
+    accepted = [request for request in workload.requests if request not in refused]
+    return replace(workload, requests=accepted)
+
+
+# How the prefix tree is built
+
+
+def _with_less_reuse(requests: list[Request], reuse_share: float) -> list[Request]:
+    """Keep the prompts of a random share of the requests, and make the other prompts unique."""
+    draws = Streams(0).stream("less reuse").random(len(requests))
+    # The draws are assigned from the end, so that a longer history changes no later request.
+    keeps_prompt = (draws[::-1] < reuse_share).tolist()
+    return [
+        request if keep else replace(request, content=None)
+        for request, keep in zip(requests, keeps_prompt, strict=True)
+    ]
+
+
+def _only_lrus(scenario: Scenario) -> bool:
+    """Return whether all caches are plain LRUs, which are unaffected by merging tree nodes."""
+    cache = scenario.cache
+    prefetches = any(policy.prefetch or policy.lookahead_s for policy in scenario.policies)
+    if scenario.plugins or prefetches or cache.eviction.kind != "lru":
+        return False
+    return all(_is_plain_lru(tier) for tier in cache.tiers.values())
+
+
+def _is_plain_lru(tier: Tier) -> bool:
+    if tier.eviction and tier.eviction.kind != "lru":
+        return False
+    has_special_feature = tier.writes_back or tier.banks or tier.compression or tier.in_place
+    return tier.admission == "always" and not has_special_feature
+
+
+def _has_long_sessions(workload: Workload) -> bool:
+    requests_by_session = Counter([request.session for request in workload.requests])
+    return max(requests_by_session.values()) > _LONG_SESSION_REQUESTS

@@ -1,19 +1,22 @@
-"""How long jobs tell their caller how far they are."""
+"""Progress reporting for long jobs."""
 
 from collections.abc import Callable
 
-Progress = Callable[[int, int], None]  # units done, and units in all
+# A callback that is given the units of work that are done, and the total number of units.
+Progress = Callable[[int, int], None]
 
 
 def silent(done: int, total: int) -> None:
-    pass
+    """The `Progress` callback that reports nothing."""
 
 
 class Tally:
-    """Adds up units of work for a `Progress`."""
+    """Call a tally with each finished amount of work, and it reports the sum to `progress`."""
 
     def __init__(self, progress: Progress, total: int) -> None:
-        self._progress, self._total, self._done = progress, total, 0
+        self._progress = progress
+        self._total = total
+        self._done = 0
 
     def __call__(self, units: int = 1) -> None:
         self._done += units

@@ -1,6 +1,7 @@
-"""The one runner.
+"""The runner, which carries out the simulations that studies ask for (see `study.py`).
 
-It gives every study the cores, the store, a Dask cluster, progress and Ctrl-C.
+It provides every command with parallel workers or a Dask cluster, reuse of stored runs, progress
+reports, and a clean stop on Ctrl-C.
 """
 
 from collections import deque
@@ -8,35 +9,35 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from sim.decision.runner.identity import Identities, Keys
+from sim.decision.runner.identity import Keys, TaskHasher
 from sim.decision.runner.pools import ProcessPool, WorkerPool
 from sim.decision.runner.prepared import WorkloadCache
 from sim.decision.runner.progress import Progress, silent
-from sim.decision.runner.store import Store
+from sim.decision.runner.store import RunStore
 from sim.decision.runner.study import Study
+from sim.decision.runner.study_loop import USER_ERRORS, OnResult, StudyLoop
 from sim.decision.runner.task import Call, Outcome, Task, perform
-from sim.errors import BadKey, InputError, WorkerLost
+from sim.errors import InputError, WorkerLost
 from sim.inputs.workload.build import expected_requests
 
 T = TypeVar("T")
 
 # Starting worker processes takes about as long as simulating this many requests, so less work than
-# this stays here.
-_WORTH_A_POOL_REQUESTS = 6000
-_HEARTBEAT_S = 0.2
-_UNITS_PER_RUN = 100
+# this stays in the current process.
+_MIN_REQUESTS_FOR_POOL = 6000
+_PROGRESS_INTERVAL_S = 0.2
+_PROGRESS_UNITS_PER_RUN = 100
 
-_Failure = InputError | BadKey
-_Answer = Callable[[Any], None]  # is given a result, or the error that stands in its place
+
+class _Job(NamedTuple):
+    keys: Keys
+    work: Task | Call
 
 
 class Runner:
-    """Equal runs are made once.
-
-    The results never depend on where or in what order the runs were made.
-    """
+    """Makes each distinct run once. Results never depend on where or in what order runs happen."""
 
     def __init__(
         self,
@@ -45,171 +46,187 @@ class Runner:
         keep: str | Path | None = None,
         progress: Progress = silent,
     ) -> None:
-        """Runs go to `jobs` cores, by default all, or to a Dask `scheduler`.
+        """Use `jobs` cores (by default all), or the Dask cluster at the address `scheduler`.
 
-        They are stored in the folder `keep`.
+        If `keep` names a folder, finished runs are stored there and reused from there.
 
-        `progress` is called several times a second. An exception from it stops all work and reaches
-        the caller.
+        `progress` is called several times a second. If it raises an exception, all work stops and
+        the exception reaches the caller.
         """
         if jobs is not None and jobs < 1:
             raise InputError(f"jobs: must be 1 or more, found {jobs}")
-        self._jobs, self._scheduler, self._progress = jobs, scheduler, progress
-        self._store, self._identities, self._workloads = (
-            Store(None if keep is None else Path(keep)),
-            Identities(),
-            WorkloadCache(),
-        )
+        self._cores = jobs
+        self._dask_address = scheduler
+        self._progress = progress
+        self._store = None if keep is None else RunStore(Path(keep))
+        self._hasher = TaskHasher()
+        self._workloads = WorkloadCache()
+        self._studies = StudyLoop(self._request)
         self._pool: WorkerPool | None = None
-        self._resumable: deque[Callable[[], None]] = deque()
-        self._asked: deque[tuple[Keys, Task | Call]] = deque()
-        self._queued: deque[tuple[Keys, Task | Call]] = deque()
-        self._running: dict[Future[Any], tuple[Keys, Task | Call]] = {}
-        self._askers: dict[str, list[_Answer]] = {}
+
+        # A job is first new, then queued, and then running if it goes to a pool.
+        self._new: deque[_Job] = deque()
+        self._queued: deque[_Job] = deque()
+        self._running: dict[Future[Any], _Job] = {}
+        # By run key: the callbacks that await each unfinished job, and each finished job's result.
+        self._waiters: dict[str, list[OnResult]] = {}
         self._results: dict[str, Any] = {}
-        self._expected = self._calls = self._asked_requests = 0
+
+        self._expected_runs = 0
+        self._call_count = 0
+        self._total_requests = 0  # in the workloads of all the jobs so far
 
     def drive(self, study: Study[T], expected_runs: int = 0) -> T:
-        """Run a study to its end. `expected_runs` is only for the progress that is reported."""
-        self._expected = expected_runs
-        ended: list[Any] = []
+        """Run a study and return its result. `expected_runs` only scales the reported progress."""
+        self._expected_runs = expected_runs
+        results: list[T] = []  # receives one item, when the study ends
+        self._studies.start(study, results.append)
         try:
-            self._resume(study, ended.append, None)
-            while not ended:
-                if self._resumable:
-                    self._resumable.popleft()()
+            while not results:
+                if self._studies.has_ready_study:
+                    self._studies.advance_next_study()
                 else:
-                    self._work()
+                    self._run_jobs()
         finally:
             if self._pool:
                 self._pool.close()
                 self._pool = None
-        if isinstance(ended[0], _Failure):
-            raise ended[0]
-        self._expected = 0
-        self._report()
-        result: T = ended[0]
+
+        (result,) = results
+        if isinstance(result, USER_ERRORS):
+            raise result
+        self._expected_runs = 0
+        self._report_progress()
         return result
 
-    def _resume(self, study: Study[Any], answer: _Answer, value: Any) -> None:
-        try:
-            need = study.throw(value) if isinstance(value, _Failure) else study.send(value)
-        except StopIteration as stop:
-            answer(stop.value)
-        except (InputError, BadKey) as error:
-            answer(error)
-        else:
+    # From a study's request to a queued job
 
-            def go_on(result: Any) -> None:
-                self._resumable.append(partial(self._resume, study, answer, result))
-
-            if isinstance(need, list):
-                self._gather(need, go_on)
-            else:
-                self._ask(need, go_on)
-
-    def _gather(self, studies: list[Study[Any]], answer: _Answer) -> None:
-        results: dict[int, Any] = {}
-
-        def collect(position: int, result: Any) -> None:
-            results[position] = result
-            if len(results) == len(studies):
-                ordered = [results[i] for i in range(len(studies))]
-                answer(next((each for each in ordered if isinstance(each, _Failure)), ordered))
-
-        if not studies:
-            answer([])
-        for position, study in enumerate(studies):
-            self._resumable.append(partial(self._resume, study, partial(collect, position), None))
-
-    def _ask(self, work: Task | Call, answer: _Answer) -> None:
+    def _request(self, work: Task | Call, on_result: OnResult) -> None:
+        """Answer with a known result, or wait for an equal job, or create a new job."""
         if isinstance(work, Call):
-            self._calls += 1
-            keys, requests = Keys(f"call {self._calls}", ""), _WORTH_A_POOL_REQUESTS
+            # Calls are never shared, and their cost is unknown, so each is taken to merit a pool.
+            self._call_count += 1
+            keys = Keys(run=f"call {self._call_count}", traffic="")
+            requests = _MIN_REQUESTS_FOR_POOL
         else:
-            keys, requests = self._identities.keys(work), expected_requests(work.scenario.workload)
-            if keys.run not in self._results and (stored := self._store.get(keys.run, work)):
-                self._results[keys.run] = stored
+            keys = self._hasher.keys(work)
+            requests = expected_requests(work.scenario.workload)
+            self._load_stored_result(keys, work)
+
         if keys.run in self._results:
-            answer(self._results[keys.run])
-            return
-        if keys.run not in self._askers:
-            self._asked.append((keys, work))
-            self._asked_requests += requests
-        self._askers.setdefault(keys.run, []).append(answer)
-
-    def _queue_asked(self) -> None:
-        """A run under `load` first waits for the same one under `adaptive`, if that is wanted
-        too.
-        """
-        while self._asked:
-            keys, work = self._asked.popleft()
-            adaptive = work.under_adaptive if isinstance(work, Task) else None
-            other = self._identities.keys(adaptive).run if adaptive else None
-            if other in self._results:
-                self._share_or_queue(keys, work, self._results[other])
-            elif other in self._askers:
-                self._askers[other].append(partial(self._share_or_queue, keys, work))
-            else:
-                self._queued.append((keys, work))
-
-    def _share_or_queue(self, keys: Keys, work: Task | Call, other: Any) -> None:
-        if isinstance(other, Outcome) and other.summary["always_loaded"]:
-            self._settle(keys, work, lambda: other)
+            on_result(self._results[keys.run])
+        elif keys.run in self._waiters:
+            self._waiters[keys.run].append(on_result)
         else:
-            self._queued.append((keys, work))
+            self._waiters[keys.run] = [on_result]
+            self._new.append(_Job(keys, work))
+            self._total_requests += requests
 
-    def _work(self) -> None:
-        self._report()
-        self._queue_asked()
-        if self._resumable:
+    def _load_stored_result(self, keys: Keys, task: Task) -> None:
+        if self._store is None or keys.run in self._results:
             return
-        pool = self._pool = self._pool or self._start_pool()
-        if pool is None:
-            keys, work = self._queued.popleft()
-            if isinstance(work, Call):
-                self._settle(keys, work, partial(work.function, *work.arguments))
+        outcome = self._store.get(keys.run, task)
+        if outcome is not None:
+            self._results[keys.run] = outcome
+
+    def _queue_new_jobs(self) -> None:
+        """Queue the new jobs, except those that may be able to use another run's result.
+
+        If the `adaptive` policy never declines a load, its run is identical to that of the `load`
+        policy. So a `load` run waits for its `adaptive` twin, if a study has asked for that twin.
+        """
+        while self._new:
+            job = self._new.popleft()
+            twin_key = self._adaptive_twin_key(job)
+            if twin_key in self._results:
+                self._reuse_twin_or_queue(job, self._results[twin_key])
+            elif twin_key in self._waiters:
+                self._waiters[twin_key].append(partial(self._reuse_twin_or_queue, job))
             else:
-                self._settle(
-                    keys, work, partial(perform, work, keys.traffic, self._workloads, self._report)
-                )
-            return
-        while self._queued and len(self._running) < pool.slots:
-            keys, work = self._queued.popleft()
-            self._running[pool.submit(work, keys.traffic)] = (keys, work)
-        for future in wait(self._running, _HEARTBEAT_S, FIRST_COMPLETED).done:
-            self._settle(*self._running.pop(future), partial(pool.result, future))
+                self._queued.append(job)
 
-    def _start_pool(self) -> WorkerPool | None:
-        if self._scheduler:
+    def _adaptive_twin_key(self, job: _Job) -> str | None:
+        if isinstance(job.work, Call):
+            return None
+        twin = job.work.adaptive_twin()
+        if twin is None:
+            return None
+        return self._hasher.keys(twin).run
+
+    def _reuse_twin_or_queue(self, job: _Job, twin_result: Any) -> None:
+        if isinstance(twin_result, Outcome) and twin_result.summary["always_loaded"]:
+            self._finish(job, lambda: twin_result)
+        else:
+            self._queued.append(job)
+
+    # Running the queued jobs
+
+    def _run_jobs(self) -> None:
+        """Do a little work, while all the studies wait: run one job here, or poll the pool once."""
+        self._report_progress()
+        self._queue_new_jobs()
+        if self._studies.has_ready_study:  # a twin's result was reused
+            return
+        if self._pool is None:
+            self._pool = self._start_pool_if_worthwhile()
+        if self._pool is None:
+            self._run_here(self._queued.popleft())
+        else:
+            self._submit_and_poll(self._pool)
+
+    def _start_pool_if_worthwhile(self) -> WorkerPool | None:
+        if self._dask_address:
             from sim.decision.runner.dask_pool import DaskPool
 
-            return DaskPool(self._scheduler)
-        if len(self._queued) < 2 or (
-            self._jobs is None and self._asked_requests < _WORTH_A_POOL_REQUESTS
-        ):
+            return DaskPool(self._dask_address)
+        if len(self._queued) < 2:
+            return None
+        if self._cores is None and self._total_requests < _MIN_REQUESTS_FOR_POOL:
             return None
         from loky import cpu_count
 
-        workers = self._jobs or cpu_count()
-        return ProcessPool(workers) if workers > 1 else None
+        workers = self._cores or cpu_count()
+        if workers == 1:
+            return None
+        return ProcessPool(workers)
 
-    def _settle(self, keys: Keys, work: Task | Call, get: Callable[[], Any]) -> None:
+    def _run_here(self, job: _Job) -> None:
+        work = job.work
+        if isinstance(work, Call):
+            self._finish(job, partial(work.function, *work.arguments))
+        else:
+            run = partial(perform, work, job.keys.traffic, self._workloads, self._report_progress)
+            self._finish(job, run)
+
+    def _submit_and_poll(self, pool: WorkerPool) -> None:
+        while self._queued and len(self._running) < pool.max_submitted:
+            job = self._queued.popleft()
+            future = pool.submit(job.work, job.keys.traffic)
+            self._running[future] = job
+        finished, _ = wait(self._running, _PROGRESS_INTERVAL_S, return_when=FIRST_COMPLETED)
+        for future in finished:
+            job = self._running.pop(future)
+            self._finish(job, partial(pool.result, future))
+
+    def _finish(self, job: _Job, get_result: Callable[[], Any]) -> None:
+        """Record a job's result, or its user error, and pass that on to everything that waits."""
         try:
-            result = get()
+            result = get_result()
         except WorkerLost:
-            raise
-        except (InputError, BadKey) as error:
+            raise  # this is an `InputError` too, but no study may recover from it
+        except USER_ERRORS as error:
             result = error
         else:
-            if isinstance(work, Task):
-                self._store.put(keys.run, result)
-        self._results[keys.run] = result
-        for answer in self._askers.pop(keys.run):
-            answer(result)
+            if self._store and isinstance(job.work, Task):
+                self._store.put(job.keys.run, result)
+        self._results[job.keys.run] = result
+        for on_result in self._waiters.pop(job.keys.run):
+            on_result(result)
 
-    def _report(self, share_of_one: float = 0.0) -> None:
-        total = max(self._expected, len(self._results) + len(self._askers), 1)
+    def _report_progress(self, share_of_current_run: float = 0.0) -> None:
+        done_runs = len(self._results) + share_of_current_run
+        known_runs = len(self._results) + len(self._waiters)
+        total_runs = max(self._expected_runs, known_runs, 1)
         self._progress(
-            int((len(self._results) + share_of_one) * _UNITS_PER_RUN), total * _UNITS_PER_RUN
+            int(done_runs * _PROGRESS_UNITS_PER_RUN), total_runs * _PROGRESS_UNITS_PER_RUN
         )

@@ -1,6 +1,4 @@
-"""What a worker needs beside a task: the code of its plug-ins, and on another machine the files of
-its traffic.
-"""
+"""What must be sent to a worker along with a task: plug-in code, and the workload's input files."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -14,51 +12,56 @@ from sim.inputs.spec.workload import Mix, Trace, WorkloadSpec, parts_of
 from sim.inputs.workload.traces.formats import trace_files
 
 
-def dumps(value: object, plugins: Iterable[type[Plugin]]) -> bytes:
-    """Pickle `value` with the code of these plug-ins in it, since a worker may not be able to
-    import them.
-    """
-    names = []
+def pickle_with_plugins(value: object, plugins: Iterable[type[Plugin]]) -> bytes:
+    """Pickle `value` along with the code of `plugins`, which a worker may be unable to import."""
+    plugin_names = []
     for plugin in plugins:
-        names.append(plugin.__name__)
-        if (module := sys.modules.get(plugin.__module__)) and plugin.__module__.partition(".")[
-            0
-        ] != "sim":
+        plugin_names.append(plugin.__name__)
+        module = sys.modules.get(plugin.__module__)
+        is_part_of_kvworth = plugin.__module__.split(".")[0] == "sim"
+        if module and not is_part_of_kvworth:
             cloudpickle.register_pickle_by_value(module)
     try:
         return bytes(cloudpickle.dumps(value))
     except (TypeError, cloudpickle.pickle.PicklingError) as error:
         raise InputError(
-            f"plug-in {', '.join(names)}: it cannot be sent to a worker ({error}); make that "
-            "object in __init__"
+            f"plug-in {', '.join(plugin_names)}: it cannot be sent to a worker ({error}); make "
+            "that object in __init__"
         ) from None
 
 
 def input_paths(workload: WorkloadSpec) -> list[str]:
-    traces = [part for part in parts_of(workload) if isinstance(part, Trace)]
-    return [path for trace in traces for path in (trace.path, trace.tokenizer) if path]
+    """Return the paths of the workload's traces and tokenizers."""
+    paths = []
+    for part in parts_of(workload):
+        if isinstance(part, Trace):
+            paths += [path for path in (part.path, part.tokenizer) if path]
+    return paths
 
 
 def files_at(path: str) -> list[Path]:
-    """Return the files that a trace's or a tokenizer's path stands for.
+    """Return the files that are read for the path of a trace or a tokenizer.
 
-    A hub name stands for none.
+    A tokenizer's name on the Hugging Face Hub is not a local path, and has no files.
     """
-    place = Path(path)
-    if (place / "tokenizer.json").is_file():
-        return [place / "tokenizer.json"]
-    return trace_files(place) if place.exists() else []
+    local_path = Path(path)
+    tokenizer_file = local_path / "tokenizer.json"
+    if tokenizer_file.is_file():
+        return [tokenizer_file]
+    if local_path.exists():
+        return trace_files(local_path)
+    return []
 
 
-def with_paths(workload: WorkloadSpec, moved: Mapping[str, str]) -> WorkloadSpec:
+def with_paths(workload: WorkloadSpec, new_paths: Mapping[str, str]) -> WorkloadSpec:
+    """Return the workload with its input paths replaced. `new_paths` maps old paths to new ones."""
     if isinstance(workload, Mix):
-        return workload.model_copy(
-            update={"parts": tuple(with_paths(part, moved) for part in workload.parts)}
-        )
+        parts = tuple(with_paths(part, new_paths) for part in workload.parts)
+        return workload.model_copy(update={"parts": parts})
     if not isinstance(workload, Trace):
         return workload
-    return workload.model_copy(
-        update={
-            key: moved[path] for key, path in workload if isinstance(path, str) and path in moved
-        }
-    )
+    changes = {}
+    for field_name, value in workload:
+        if isinstance(value, str) and value in new_paths:
+            changes[field_name] = new_paths[value]
+    return workload.model_copy(update=changes)

@@ -1,4 +1,4 @@
-"""Finished runs on disk, each under the hash of its inputs."""
+"""The `--keep` folder: finished runs on disk, each under the hash of its inputs."""
 
 import io
 import json
@@ -12,64 +12,70 @@ import numpy as np
 from sim.decision.runner.task import Outcome, Task
 from sim.errors import InputError
 
-_SUMMARY = "summary.json"
+_SUMMARY_FILE = "summary.json"
+# What reading an absent or damaged run can raise.
+_READ_ERRORS = (
+    OSError,
+    ValueError,
+    EOFError,
+    KeyError,
+    RuntimeError,
+    zlib.error,
+    zipfile.BadZipFile,
+)
 
 
-class Store:
-    """Without a folder it keeps nothing. A run with a timeline is never kept.
+class RunStore:
+    """Stores each run as a zip file, whose checksums reveal any damage.
 
-    A run is one zip file, whose checksums show any change.
+    The file holds the run's summary as JSON, and each column of its table of requests as a NumPy
+    array. A run with a timeline is never stored.
     """
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def get(self, key: str, task: Task) -> Outcome | None:
-        if self._folder is None or task.timeline:
+        """Return the stored run, or None if it is absent or damaged and so has to be made again."""
+        if task.timeline:
             return None
+        rows = {}
         try:
-            with zipfile.ZipFile(self._folder / f"{key}.run") as archive:
-                stored = json.loads(archive.read(_SUMMARY))
-                rows = {
-                    name: np.load(io.BytesIO(archive.read(f"{i}.npy")))
-                    for i, name in enumerate(stored["columns"])
-                }
-        except (
-            OSError,
-            ValueError,
-            EOFError,
-            KeyError,
-            RuntimeError,
-            zlib.error,
-            zipfile.BadZipFile,
-        ):
-            return None  # it is absent or damaged, and is run again
+            with zipfile.ZipFile(self._path(key)) as archive:
+                stored = json.loads(archive.read(_SUMMARY_FILE))
+                for number, name in enumerate(stored["columns"]):
+                    rows[name] = np.load(io.BytesIO(archive.read(f"{number}.npy")))
+        except _READ_ERRORS:
+            return None
         return Outcome(stored["summary"], rows or None)
 
     def put(self, key: str, outcome: Outcome) -> None:
-        if self._folder is None or outcome.timeline:
+        if outcome.timeline:
             return
         rows = outcome.rows or {}
+        stored = {"summary": outcome.summary, "columns": list(rows)}
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as archive:
-            archive.writestr(
-                _SUMMARY, json.dumps({"summary": outcome.summary, "columns": list(rows)})
-            )
-            for i, column in enumerate(rows.values()):
-                with archive.open(f"{i}.npy", "w") as member:
+            archive.writestr(_SUMMARY_FILE, json.dumps(stored))
+            for number, column in enumerate(rows.values()):
+                with archive.open(f"{number}.npy", "w") as member:
                     np.save(member, column)
-        _write_whole(self._folder / f"{key}.run", content.getvalue())
+        _write_atomically(self._path(key), content.getvalue())
+
+    def _path(self, key: str) -> Path:
+        return self._folder / f"{key}.run"
 
 
-def _write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{uuid.uuid4().hex}")
+def _write_atomically(path: Path, content: bytes) -> None:
+    """Write to a temporary file and rename it, so that no reader sees a half-written run."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            partial.write_bytes(content)
-            partial.replace(path)
+            temporary.write_bytes(content)
+            temporary.replace(path)
         finally:
-            partial.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
             f"{path.parent}: cannot write there ({error.strerror}); choose another folder"

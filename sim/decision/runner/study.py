@@ -1,7 +1,14 @@
-"""How a study asks for runs.
+"""Studies: generators that ask the runner for simulation runs.
 
-A study is a generator, like a SimPy process. It yields what it needs and is resumed with the
-answer, so it reads as plain sequential code while the runner works on many studies at once.
+Like a SimPy process, a study yields what it needs and is resumed with the result. It therefore
+reads as sequential code, while the runner works on many studies at once:
+
+    def hit_rates(scenario):
+        runs = [simulate(scenario, policy) for policy in scenario.policies]
+        outcomes = yield from together(runs)
+        return [outcome.metrics["hit_rate"] for outcome in outcomes]
+
+    Runner().drive(hit_rates(scenario))
 """
 
 from collections.abc import Callable, Generator, Iterable
@@ -16,17 +23,19 @@ from sim.simulator.metrics.money import priced
 T = TypeVar("T")
 U = TypeVar("U")
 
-Study = Generator[Any, Any, T]
+Study = Generator[Any, Any, T]  # a study whose result is a T
 
 
 def simulate(scenario: Scenario, policy: Policy, **options: Any) -> Study[Outcome]:
-    """Run one policy with the options of a `Task`.
+    """Simulate one policy of a scenario. `options` are the fields of `Task`.
 
-    Raises `BadKey` or `InputError` where the scenario cannot run.
+    Raises `BadKey` or `InputError` if the scenario cannot run.
     """
-    alone = scenario.only(policy)
-    outcome: Outcome = yield Task(alone, **options)
-    return replace(outcome, summary=outcome.summary | {"metrics": priced(outcome.metrics, alone)})
+    single_policy_scenario = scenario.only(policy)
+    outcome: Outcome = yield Task(single_policy_scenario, **options)
+    # Scenarios that differ only in their prices share one run, so the costs are added here.
+    metrics = priced(outcome.metrics, single_policy_scenario)
+    return replace(outcome, summary=outcome.summary | {"metrics": metrics})
 
 
 def call(function: Callable[..., T], *arguments: Any) -> Study[T]:
@@ -36,15 +45,15 @@ def call(function: Callable[..., T], *arguments: Any) -> Study[T]:
 
 
 def both(one: Study[T], other: Study[U]) -> Study[tuple[T, U]]:
-    """Run two studies of different kinds side by side."""
+    """Run two studies concurrently, as `together` does, when their results differ in type."""
     first, second = yield [one, other]
     return first, second
 
 
 def together(studies: Iterable[Study[T]]) -> Study[list[T]]:
-    """Run studies side by side, and return their results in order.
+    """Run studies concurrently, and return their results in order.
 
-    If any fails, raise the error of the first.
+    If any studies fail, raise the error of the one that comes first in the list.
     """
     results: list[T] = yield list(studies)
     return results

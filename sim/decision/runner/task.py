@@ -1,4 +1,4 @@
-"""One run of one policy: the unit that the runner schedules, stores and sends to workers."""
+"""A task is one simulation of one policy: the unit that the runner schedules and stores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -25,22 +25,28 @@ from sim.simulator.physics.cache_size import cache_tokens
 
 @dataclass(frozen=True)
 class Task:
-    scenario: Scenario  # of one policy, as `Scenario.only` gives it
-    detail: bool = False  # whether to keep the row of each request, and samples of the cluster
-    timeline: bool = False  # whether to keep every step and transfer
-    link_speed: float = 1.0  # times the rate of every link that carries KV
-    reuse_share: float = 1.0  # of the requests; the others are given prompts that share nothing
-    # A search has written this traffic, so a request too long for KV memory is left out.
+    # A scenario with a single policy, as `Scenario.only` returns it.
+    scenario: Scenario
+    # Whether to keep a row for each request, and samples of the cluster's state over time.
+    detail: bool = False
+    # Whether to keep every step and every transfer.
+    timeline: bool = False
+    # A factor on the bandwidth of every link that carries KV.
+    link_speed: float = 1.0
+    # The share of requests that keep their prompts. The others get prompts that share no prefix.
+    reuse_share: float = 1.0
+    # Whether a search generated this traffic, rather than the user. If so, a request that is too
+    # long for KV memory is left out instead of being an error.
     in_search: bool = False
-    until_missed: bool = False  # whether to stop once it is certain that the SLO is missed
-    # The size of cache that `warmup: auto` waits for, where it exceeds this policy's.
+    # Whether to stop as soon as it is certain that the SLO is missed.
+    until_missed: bool = False
+    # The cache size that `warmup: auto` waits to fill, if that exceeds this policy's own caches.
     settle_tokens: float = 0.0
 
-    @property
-    def under_adaptive(self) -> "Task | None":
-        """The same run under `adaptive`, if this one is under `load`.
+    def adaptive_twin(self) -> "Task | None":
+        """Return this task with the `load` policy replaced by `adaptive`, or else None.
 
-        Where that declines nothing, the two are one.
+        If `adaptive` never declines a load, the two tasks have the same result.
         """
         (policy,) = self.scenario.policies
         if policy.kind != "load" or self.scenario.plugins:
@@ -51,7 +57,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Call:
-    """Other work for the same cores. Its result is not stored."""
+    """A function call that runs on the same workers as the tasks. Its result is never stored."""
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
@@ -60,19 +66,21 @@ class Call:
 class Summary(TypedDict):
     metrics: Metrics
     slo_margin: SloMargin
-    unsettled: list[Cause]
+    unsettled: list[Cause]  # the reasons, if any, why the run did not reach a steady state
     lost_hit_share: float  # what a longer warm-up could add to the hit rate
-    idle_replicas: int  # that the router sent next to nothing
+    idle_replicas: int  # the number of replicas to which the router sent almost nothing
     traffic: TrafficFacts
     samples: list[Sample]
-    always_loaded: bool
+    always_loaded: bool  # whether the restore policy made every choice as `load` would have
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of a task."""
+
     summary: Summary
-    rows: Columns | None = None
-    timeline: Timeline | None = None
+    rows: Columns | None = None  # only with `Task.detail`
+    timeline: Timeline | None = None  # only with `Task.timeline`
 
     @property
     def metrics(self) -> Metrics:
@@ -90,25 +98,32 @@ class Outcome:
 def perform(
     task: Task, traffic_key: str, workloads: WorkloadCache, report: Callable[[float], None]
 ) -> Outcome:
-    """Run a task here. `report` is told now and then what share of it is done."""
-    # Around a call, so that the run's objects are gone before the collector looks again.
+    """Run a task in this process. `report` is called now and then with the share that is done."""
+    # The run is a function of its own, so that its objects are freed before the garbage collector
+    # resumes.
     with collector_paused():
-        return _perform(task, traffic_key, workloads, report)
+        return _simulate_and_measure(task, traffic_key, workloads, report)
 
 
-def _perform(
+def _simulate_and_measure(
     task: Task, traffic_key: str, workloads: WorkloadCache, report: Callable[[float], None]
 ) -> Outcome:
-    scenario, timeline = task.scenario, Timeline() if task.timeline else None
+    scenario = task.scenario
     prepared = workloads.prepare(
         scenario, traffic_key, in_search=task.in_search, reuse_share=task.reuse_share
     )
-    held_tokens = cache_tokens(scenario)
-    workload, reusable = prepared.workload, prepared.reusable
-    window = prepared.window(scenario, max(held_tokens, task.settle_tokens))
-    timed = workload.requests[window.timed :]
-    sampler = Sampler(len(timed), min(0.0, timed[0].arrival_s), report) if task.detail else None
-    log = Simulation(
+    workload = prepared.workload
+    reusable = prepared.reusable
+    capacity_tokens = cache_tokens(scenario)
+    window = prepared.window(scenario, max(capacity_tokens, task.settle_tokens))
+
+    timeline = Timeline() if task.timeline else None
+    sampler = None
+    if task.detail:
+        timed_requests = workload.requests[window.timed :]
+        start_s = min(0.0, timed_requests[0].arrival_s)
+        sampler = Sampler(len(timed_requests), start_s, report)
+    simulation = Simulation(
         scenario,
         workload,
         prepared.paths,
@@ -117,20 +132,32 @@ def _perform(
         observer=sampler,
         timeline=timeline,
         until_missed=task.until_missed,
-    ).run()
+    )
+    log = simulation.run()
+
     rows = request_columns(log, workload, source_names(scenario))
-    causes = unsettled(answered(rows), workload, window, reusable, held_tokens)
-    metrics = measure(log, rows, scenario, workload, reusable.tokens, not causes)
+    unsettled_causes = unsettled(answered(rows), workload, window, reusable, capacity_tokens)
+    is_steady = not unsettled_causes
+    metrics = measure(log, rows, scenario, workload, reusable.tokens, is_steady)
     summary: Summary = {
         "metrics": metrics,
         "slo_margin": slo_margin_of(log, rows, metrics, scenario),
-        "unsettled": causes,
-        "lost_hit_share": lost_hit_share(workload, window, reusable, held_tokens),
+        "unsettled": unsettled_causes,
+        "lost_hit_share": lost_hit_share(workload, window, reusable, capacity_tokens),
         "idle_replicas": idle_replicas(rows, scenario),
         "traffic": traffic_facts(workload, reusable, window, prepared.layout),
         "samples": sampler.samples if sampler else [],
         "always_loaded": log.at_end.counters.always_loaded,
     }
-    if task.detail and workload.measuring:
-        rows = select(rows, rows["measured"]) | {"request": np.arange(int(rows["measured"].sum()))}
-    return Outcome(summary, rows if task.detail else None, timeline)
+    if not task.detail:
+        return Outcome(summary, None, timeline)
+    if workload.measuring:
+        rows = _measured_rows(rows)
+    return Outcome(summary, rows, timeline)
+
+
+def _measured_rows(rows: Columns) -> Columns:
+    """Drop the requests that were generated around the measured ones, and renumber the rest."""
+    is_measured = rows["measured"]
+    request_numbers = np.arange(int(is_measured.sum()))
+    return select(rows, is_measured) | {"request": request_numbers}
