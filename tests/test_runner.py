@@ -1,5 +1,6 @@
 """The runner that all commands use: worker processes, stored runs, progress, threads and Ctrl-C."""
 
+import json
 import os
 import signal
 import subprocess
@@ -126,6 +127,95 @@ def test_a_sweep_runs_a_baseline_only_once_if_the_swept_setting_cannot_affect_it
     policies = [task.scenario.policies[0].kind for task in performed_tasks if not task.detail]
     assert policies.count("hbm") == 1
     assert policies.count("load") == 3
+
+
+def router_that_reads(path, declared_files=None):
+    """Return a router that sends all requests to the replica whose number is in the file `path`."""
+
+    class FromFile(sim.Router):
+        def choose(self, request, fleet):
+            return json.loads(path.read_text())
+
+    if declared_files is not None:
+        FromFile.data_files = declared_files
+    return FromFile
+
+
+def replicas_used_with(router, keep):
+    overrides = {"serving.replicas": 2, "serving.routing": "mine", "policies": ["hbm"]}
+    routed = sim.load_scenario(toy_scenario().to_dict(), overrides, plugins={"mine": router})
+    result = at_load(routed, stress=False, jobs=1, keep=keep)
+    return set(result.requests.replica)
+
+
+@pytest.fixture
+def replica_file(tmp_path):
+    path = tmp_path / "replica.json"
+    path.write_text("0")
+    return path
+
+
+@pytest.mark.parametrize("is_declared", [False, True], ids=["undeclared", "declared"])
+def test_a_stored_run_is_not_reused_after_a_plug_ins_data_file_changes(
+    tmp_path, replica_file, is_declared
+):
+    declared_files = [replica_file] if is_declared else None
+    router = router_that_reads(replica_file, declared_files)
+
+    before = replicas_used_with(router, keep=tmp_path / "kept")
+    replica_file.write_text("1")
+    after = replicas_used_with(router, keep=tmp_path / "kept")
+
+    assert before == {0}
+    assert after == {1}
+
+
+def test_a_stored_run_is_reused_while_the_declared_data_files_are_unchanged(
+    tmp_path, replica_file, performed_tasks
+):
+    router = router_that_reads(replica_file, declared_files=[str(replica_file)])
+    replicas_used_with(router, keep=tmp_path / "kept")
+    performed_tasks.clear()
+
+    replicas_used_with(router, keep=tmp_path / "kept")
+
+    assert performed_tasks == []
+
+
+def test_an_empty_list_of_data_files_lets_runs_be_stored(tmp_path):
+    class ReadsNothing(sim.Router):
+        data_files = ()
+
+        def choose(self, request, fleet):
+            return 0
+
+    replicas_used_with(ReadsNothing, keep=tmp_path / "kept")
+
+    assert list(tmp_path.glob("kept/*.run"))
+
+
+def test_inherited_data_files_do_not_let_runs_be_stored(tmp_path, replica_file):
+    class Subclass(router_that_reads(replica_file, declared_files=[replica_file])):
+        pass
+
+    replicas_used_with(Subclass, keep=tmp_path / "kept")
+
+    assert not list(tmp_path.glob("kept/*.run"))
+
+
+@pytest.mark.parametrize(
+    ("declared_files", "message"),
+    [
+        ("replica.json", "data_files must be a list of paths"),
+        ([1], "data_files must be a list of paths"),
+        (["absent.json"], "absent.json: cannot read it"),
+    ],
+)
+def test_wrong_data_files_are_refused(tmp_path, replica_file, declared_files, message):
+    router = router_that_reads(replica_file, declared_files)
+
+    with pytest.raises(sim.InputError, match=message):
+        replicas_used_with(router, keep=tmp_path / "kept")
 
 
 def test_concurrent_threads_give_the_same_results_as_sequential_runs():

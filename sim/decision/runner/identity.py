@@ -1,7 +1,7 @@
 """The cache keys of runs: two runs with the same key have the same result.
 
-A run's key is a hash of its scenario without prices, its options, its input files, the code of its
-plug-ins, and kvworth's own source.
+A run's key is a hash of its scenario without prices, its options, its input files, its plug-ins,
+and kvworth's own source. A plug-in is hashed by its code and by the files in its `data_files`.
 """
 
 import hashlib
@@ -37,6 +37,8 @@ _CLASS_TRACKING_ID = re.compile(r"[0-9a-f]{32}")
 class Keys(NamedTuple):
     run: str
     traffic: str  # equal for runs that have the same requests
+    # Whether the run key covers all the run's inputs, so that a later command may reuse the run.
+    can_be_stored: bool
 
 
 class TaskHasher:
@@ -56,7 +58,8 @@ class TaskHasher:
         options = [value for name, value in vars(task).items() if name != "scenario"]
         simulated_settings = _simulated_settings(settings)
         run_key = _hash([program_version(), simulated_settings, traffic_key, plugins, options])
-        return Keys(run_key, traffic_key)
+        can_be_stored = all(_declares_data_files(plugin) for plugin in scenario.plugins.values())
+        return Keys(run_key, traffic_key, can_be_stored)
 
     def _input_digests(self, path: str) -> list[str]:
         if path not in self._digests_by_path:
@@ -65,7 +68,8 @@ class TaskHasher:
 
     def _plugin_digest(self, plugin: type[Plugin]) -> str:
         if plugin not in self._digest_by_plugin:
-            self._digest_by_plugin[plugin] = _code_digest(plugin)
+            data_digests = [_file_digest(file) for file in _data_files(plugin)]
+            self._digest_by_plugin[plugin] = _hash([_code_digest(plugin), data_digests])
         return self._digest_by_plugin[plugin]
 
 
@@ -89,6 +93,23 @@ def _file_digest(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+
+
+def _declares_data_files(plugin: type[Plugin]) -> bool:
+    # An inherited declaration does not count, because a subclass may read further files.
+    return "data_files" in vars(plugin)
+
+
+def _data_files(plugin: type[Plugin]) -> list[Path]:
+    """Return the files that the plug-in's class declares that it reads."""
+    paths = vars(plugin).get("data_files", [])
+    is_list = isinstance(paths, list | tuple)
+    if not is_list or not all(isinstance(path, str | Path) for path in paths):
+        raise InputError(
+            f"plug-in {plugin.__name__}: data_files must be a list of paths, such as "
+            '["weights.json"] or []'
+        )
+    return [Path(path) for path in paths]
 
 
 def _code_digest(plugin: type[Plugin]) -> str:

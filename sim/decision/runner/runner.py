@@ -106,7 +106,7 @@ class Runner:
         if isinstance(work, Call):
             # Calls are never shared, and their cost is unknown, so each is taken to merit a pool.
             self._call_count += 1
-            keys = Keys(run=f"call {self._call_count}", traffic="")
+            keys = Keys(run=f"call {self._call_count}", traffic="", can_be_stored=False)
             requests = _MIN_REQUESTS_FOR_POOL
         else:
             keys = self._hasher.keys(work)
@@ -123,7 +123,7 @@ class Runner:
             self._total_requests += requests
 
     def _load_stored_result(self, keys: Keys, task: Task) -> None:
-        if self._store is None or keys.run in self._results:
+        if self._store is None or not keys.can_be_stored or keys.run in self._results:
             return
         outcome = self._store.get(keys.run, task)
         if outcome is not None:
@@ -217,7 +217,7 @@ class Runner:
         except USER_ERRORS as error:
             result = error
         else:
-            if self._store and isinstance(job.work, Task):
+            if self._store and job.keys.can_be_stored:
                 self._store.put(job.keys.run, result)
         self._results[job.keys.run] = result
         for on_result in self._waiters.pop(job.keys.run):
