@@ -36,6 +36,7 @@ class DecodeMemory:
             if step_bytes > hbm.available_bytes and hbm.allocations > 1:
                 return False
             hbm.private_bytes += step_bytes
+        # `free_bytes` is negative while evictions are overdue. `make_free(0)` makes them all.
         slack_bytes = 0 if evict_now else self._slack_bytes
         if hbm.free_bytes < -slack_bytes:
             hbm.make_free(0)

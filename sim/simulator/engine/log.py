@@ -25,8 +25,8 @@ class RequestRecord:
     admitted_s: float = math.nan
     hbm_tokens: int = 0
     loaded_tokens: list[tuple[str, int]] | None = None  # (source, tokens)
-    declined_tokens: int = 0  # that a tier had, but the restore policy chose to recompute
-    lossy_tokens: int = 0  # whose KV has been through lossy compression
+    declined_tokens: int = 0  # tokens that a tier had, but that the policy chose to recompute
+    lossy_tokens: int = 0  # tokens whose KV has been through lossy compression
     lacked_memory: bool = False  # whether the request ever had to wait for KV memory
 
     # Written while the request runs. `load_s` and `compute_s` are parts of TTFT.

@@ -1,6 +1,6 @@
 """The event loop of one replica: plan a step, run it, give out its tokens, and plan again.
 
-Two things make the loop more than that.
+Two features complicate the loop.
 
 Decode jumps. While the batch only decodes, one timer covers many steps (see `DecodeJump`). An
 event that needs a new plan cuts the jump short at a step boundary.
@@ -84,11 +84,11 @@ class Replica:
             prefetcher.expect(sequence, enters_s)
 
     def enter(self, sequence: Sequence) -> None:
-        """Give a tokenized request to the scheduler."""
+        """Give a tokenized request to the scheduler, or hold it if the next plan is made."""
         if not self._next_plan_is_made:
             self.queues.add(sequence)
             return
-        current_step = 1
+        current_step = 1  # counted from the last plan
         if self._jump.steps:
             current_step = self._jump.steps_ended(self._env.now) + 1
         self.queues.late_arrivals.append((current_step, sequence))

@@ -30,7 +30,7 @@ class Restarter:
         self._env = context.env
         self._fleet = fleet
         self._has_traffic = has_traffic
-        self._outdated: deque[Replica] = deque()  # that the rolling update has yet to reach
+        self._outdated: deque[Replica] = deque()  # replicas that have yet to be updated
         self._updating_count = 0
 
     def start(self) -> None:

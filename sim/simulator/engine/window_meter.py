@@ -9,7 +9,7 @@ from sim.simulator.transfer.context import Context
 
 
 class WindowMeter:
-    """Opens and closes the measuring window.
+    """Opens and closes the measuring window, which is the time over which rates are taken.
 
     The window opens when the first measured request is admitted. If `closes` is set, it closes
     when the last measured opener is admitted. An opener is a request that waits for no earlier

@@ -91,7 +91,7 @@ def _rates_between(
 def _window_counters(at_close: Counters, at_end: Counters) -> Counters:
     """Combine the writes made during the window with the reads made for its requests.
 
-    Reads and the other counts are of the measured requests, which may run after the window closes.
+    Reads are taken at the end of the run, since measured requests may load after the window closes.
     """
     tiers = {
         name: replace(tier, read_bytes=at_end.tiers[name].read_bytes)
@@ -114,7 +114,7 @@ def _window_throughput(answers: Columns, window: Span, overloaded: bool) -> floa
     duration_s = window.end_s - start_s
     count = int(np.count_nonzero((event_times_s > start_s) & (event_times_s <= window.end_s)))
 
-    # A burst that is over before its answers are has an admission rate that could not be kept up.
+    # A window shorter than a request is only a burst, whose rate could not be kept up.
     service_times_s = answers["finished_s"] - answers["admitted_s"]
     outlasts_requests = duration_s > float(service_times_s[is_measured].mean())
     if outlasts_requests and count >= _MIN_WINDOW_REQUESTS:

@@ -15,7 +15,7 @@ _MIN_HIT_RATE = 0.02  # Below this, the fleet had nothing to recover.
 
 
 def median_recovery_s(log: RunLog, answers: Columns) -> float | None:
-    """Return the median time for which the replicas that started during a run served cold.
+    """Return the median recovery time of the replicas that started during a run.
 
     Return None if no replica started, nothing hit, or most replicas did not recover in the run.
     """

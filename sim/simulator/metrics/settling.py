@@ -21,12 +21,11 @@ _MAX_COLD_SHARE = 0.02
 # The shares of a workload that `warmup: auto` tries as the warm-up.
 _WARMUP_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5)
 
-# The hit rate is drifting if a line through its values in the parts of the window rises by more
-# than both of the last two limits.
+# To detect drift, the window is cut into parts, and a line is fitted to their hit rates.
 _DRIFT_MIN_REQUESTS = 100
 _DRIFT_PARTS = 10
-_DRIFT_MIN_RISE = 5 * _MAX_COLD_SHARE
-_DRIFT_MIN_DEVIATIONS = 5
+_DRIFT_MIN_RISE = 5 * _MAX_COLD_SHARE  # The line must rise by more than this,
+_DRIFT_MIN_DEVIATIONS = 5  # and by more than this many standard deviations of the parts around it.
 
 # The system is still filling until the median finish of its first few requests. Only a small share
 # of the measured requests may arrive before that.
@@ -91,8 +90,8 @@ def _cold_miss_share(reusable: Reusable, first_measured: int, cache_tokens: floa
     """Estimate the share of measured prompt tokens that miss only because the caches began empty.
 
     Take a reuse that comes `gap` requests after the previous use. The first `gap` requests of a run
-    can show no such reuse, because the previous use would lie before the start. The estimate gives
-    the measured requests among them such reuses as often as the rest of the run has them.
+    can show no such reuse, because the previous use would lie before the start. The estimate
+    assumes that those early requests would have had such reuses as often as the later ones do.
     """
     reuses = reusable.reuses
     request_count = len(reusable.prompt_tokens)

@@ -18,7 +18,7 @@ _QUARTERS = 4
 _MIN_REQUESTS = 8  # Fewer requests show no trend.
 _SAMPLE_TIMES = 200  # at which the requests in the system are counted
 
-# A rise counts only if the backlog takes more than this share of the arrivals, or of the time.
+# The backlog must grow by this share of the arrivals, or TTFT by this share of the elapsed time.
 _MIN_GROWTH_SHARE = 0.02
 # A rise in the count of requests must also exceed this many standard deviations of a Poisson count.
 _MIN_DEVIATIONS = 4
@@ -111,7 +111,7 @@ def _request_count_grows(rows: Columns, starts_s: NDArray[Any]) -> bool:
         # Three quarters of the arrivals lie between the middles of the first and last quarters.
         _MIN_GROWTH_SHARE * len(starts_s) * 3 / 4,
         _MIN_DEVIATIONS * math.sqrt(first_count + 1),
-        first_count / 4,
+        first_count / 4,  # A large count must also grow by a quarter.
     )
     return _keeps_rising(mean_counts) and bool(last_count - first_count > min_rise)
 

@@ -16,8 +16,8 @@ class NoEvictScheduler(MixedScheduler):
         return spare_tokens
 
     def _room_to_finish(self, sequence: Sequence) -> int:
-        # A prefilling sequence holds room for all its tokens, and a decoding one for the tokens up
-        # to this step's. The latter's own counters lack what it has generated in the decode batch.
+        # A sequence already holds room for all its present tokens. While it decodes, its own
+        # counters are out of date, so the tokens generated in the decode batch are added.
         uncounted_tokens = self._decoding.generated(sequence) - sequence.generated
         held_tokens = sequence.tokens + uncounted_tokens
         # The last token of an answer has no KV.
