@@ -9,7 +9,7 @@ from sim.inputs.spec.scenario import Scenario
 from sim.interfaces.api.displayable import Displayable
 from sim.interfaces.commands.runner_options import RunnerOptions
 from sim.interfaces.commands.sweep.result import SweepResult as PlainSweepResult
-from sim.interfaces.commands.sweep.result import read_sweep
+from sim.interfaces.commands.sweep.stored import read_sweep
 from sim.interfaces.commands.sweep.sweep import sweep_scenario
 
 

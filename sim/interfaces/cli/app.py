@@ -1,8 +1,9 @@
-"""The command line."""
+"""The `kvworth` program: its list of commands, and its entry point."""
 
 import gc
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -10,8 +11,44 @@ import typer
 import sim
 from sim.errors import InputError
 from sim.inputs.files.inputs import guarding_inputs
-from sim.interfaces.cli import accuracy, deploy, explore, look_up, simulate, start
+from sim.interfaces.cli import (
+    accuracy,
+    breakeven,
+    deploy,
+    explore,
+    plan,
+    run,
+    size,
+    start,
+    sweep,
+    traffic,
+)
 from sim.interfaces.cli.stdout import stdout_errors_reported
+
+_EXIT_BAD_INPUT = 2
+# Imports and runs make many long-lived objects. With Python's default threshold, the garbage
+# collector spends a tenth of the time scanning them again and again.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+
+# `--help` lists the commands in this order.
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "run": run.run,
+    "serve": explore.serve,
+    "size": size.size,
+    "breakeven": breakeven.breakeven,
+    "trace": traffic.trace,
+    "sweep": sweep.sweep,
+    "plan": plan.plan,
+    "price": traffic.price,
+    "export": deploy.export,
+    "validate": accuracy.validate,
+    "calibrate": accuracy.calibrate,
+    "probe": accuracy.probe,
+    "init": start.init,
+    "schema": start.schema,
+    "import": deploy.import_deployment,
+    "list": start.list_catalog,
+}
 
 app = typer.Typer(
     add_completion=False,
@@ -19,29 +56,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (
-    simulate.run,
-    explore.serve,
-    look_up.size,
-    simulate.breakeven,
-    look_up.trace,
-    simulate.sweep,
-    simulate.plan,
-    look_up.price,
-    deploy.export,
-    accuracy.validate,
-    accuracy.calibrate,
-    accuracy.probe,
-    start.init,
-    start.schema,
-):
-    app.command()(_command)
-app.command("import")(deploy.import_deployment)
-app.command("list")(start.list_catalog)
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(_command)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(was_given: bool) -> None:
+    if was_given:
         print(f"kvworth {sim.__version__}")
         raise typer.Exit
 
@@ -60,10 +80,9 @@ def _options(
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # A name that the terminal's encoding lacks.
+        # A user's name may have characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Imports and runs make many objects that stay; rescanning them is a tenth of the time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     try:
         with stdout_errors_reported(), guarding_inputs():
             app(prog_name="kvworth")
@@ -71,6 +90,6 @@ def main() -> None:
         from sim.interfaces.report.terminal import tell
 
         tell(f"error: {error}")
-        sys.exit(2)
+        sys.exit(_EXIT_BAD_INPUT)
     finally:
-        gc.freeze()  # nor need they be collected one by one on the way out
+        gc.freeze()  # so that Python exits without collecting those objects one by one

@@ -47,6 +47,11 @@ class Delivery:
             check_replaceable(folder, file_names)
         return cls(as_json, folder, file_names)
 
+    @property
+    def resume_folder(self) -> Path | None:
+        """Where a sweep or a plan keeps its finished runs, so that the same command resumes."""
+        return self.folder / "points" if self.folder else None
+
     def check_extra_file(self, flag: str, path: Path | None, keep: Path | None = None) -> None:
         """Check before a long job that the file named by `flag` can be written, and will stay."""
         from sim.interfaces.report.folder import check_replaceable

@@ -1,1 +1,1 @@
-"""One thin module for each command that simulates."""
+"""What each command computes, with its result as JSON. Nothing here prints, plots or writes."""

@@ -1,5 +1,6 @@
-"""A running deployment as a scenario, with what the simulator makes of it beside what its metrics
-show.
+"""The `import` command: a scenario made from the files of a running deployment.
+
+If the files include the server's metrics, the scenario is simulated and compared with them.
 """
 
 from dataclasses import dataclass
@@ -15,29 +16,39 @@ from sim.inputs.spec import catalog
 from sim.inputs.spec.scenario import Scenario, located
 from sim.interfaces.wording.diagnosis import comparison_text
 
+_FIRST_LINE = "# Is caching worth it for this deployment? Each value says where it came from.\n"
+
 
 @dataclass
 class ImportResult:
     scenario: Scenario
     text: str  # the scenario as YAML, with the source of each value
-    policy: str  # the one that stands for the deployment as it runs
+    policy: str  # the policy that stands for the deployment as it runs today
     assumed: list[str]
     ignored: list[str]
     observed: Traffic | None
     simulated: dict[str, float] | None
-    comparison: list[str]
+    comparison: list[str]  # sentences that compare `simulated` with `observed`
 
     @property
     def unread(self) -> list[str]:
-        """What may change the answer, and could not be worked out."""
+        """The parts of the files that could not be understood, and may change the answer."""
         return list(self.scenario.unread or ())
 
     def __repr__(self) -> str:
         return self.text
 
     def to_dict(self) -> dict[str, Any]:
-        keys = ("text", "policy", "assumed", "ignored", "unread", "observed", "simulated")
-        return {"scenario": self.scenario.to_dict(), **{key: getattr(self, key) for key in keys}}
+        return {
+            "scenario": self.scenario.to_dict(),
+            "text": self.text,
+            "policy": self.policy,
+            "assumed": self.assumed,
+            "ignored": self.ignored,
+            "unread": self.unread,
+            "observed": self.observed,
+            "simulated": self.simulated,
+        }
 
 
 def import_deployment(
@@ -46,42 +57,39 @@ def import_deployment(
     hardware: catalog.Reference | None = None,
     interval_s: float | None = None,
 ) -> ImportResult:
-    """Write a scenario from launch commands, manifests, start-up logs, metrics and benchmark
-    configs.
+    """Make a scenario from launch commands, manifests, logs, metrics and benchmark configs.
 
-    Nothing that is read is run. `interval_s` is the time that the counters of the metrics cover.
+    Nothing in the files is executed. `interval_s` is the time that the metrics' counters cover.
     """
-    found = import_files(paths, model, hardware, interval_s)
-    draft = found.draft
+    imported = import_files(paths, model, hardware, interval_s)
+    draft = imported.draft
     scenario = draft.scenario()
     with located(scenario):
         diagnosis = Runner(jobs=1).drive(compare_with_observed(scenario))
-    metrics = diagnosis.simulated if diagnosis else None
-    simulated = (
-        {"hit_rate": metrics["hit_rate"], "ttft_s": metrics["ttft_s"]["mean"]} if metrics else None
-    )
-    if diagnosis and diagnosis.agrees:
-        draft.set(
-            "observed.reproduced", Given(True, "the scenario, as imported, gives these figures")
-        )
-        scenario = draft.scenario()
-    comparison = comparison_text(diagnosis) if diagnosis else []
-    sections = {
+
+    simulated = None
+    comparison = []
+    if diagnosis:
+        metrics = diagnosis.simulated
+        simulated = {"hit_rate": metrics["hit_rate"], "ttft_s": metrics["ttft_s"]["mean"]}
+        comparison = comparison_text(diagnosis)
+        if diagnosis.agrees:
+            reproduced = Given(True, "the scenario, as imported, gives these figures")
+            draft.set("observed.reproduced", reproduced)
+            scenario = draft.scenario()
+
+    comment_sections = {
         "Against the metrics:": comparison,
         "Assumed:": draft.assumed,
-        "Ignored:": found.ignored,
+        "Ignored:": imported.ignored,
     }
-    text = (
-        "# Is caching worth it for this deployment? Each value says where it came from.\n"
-        + draft.text(sections)
-    )
     return ImportResult(
-        scenario,
-        text,
-        found.deployed,
-        draft.assumed,
-        found.ignored,
-        found.traffic,
-        simulated,
-        comparison,
+        scenario=scenario,
+        text=_FIRST_LINE + draft.text(comment_sections),
+        policy=imported.deployed,
+        assumed=draft.assumed,
+        ignored=imported.ignored,
+        observed=imported.traffic,
+        simulated=simulated,
+        comparison=comparison,
     )

@@ -1,4 +1,4 @@
-"""How large a model's KV cache is, and how much of it fits."""
+"""The `size` command: how large a model's KV cache is, and how much of it fits in HBM."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -23,8 +23,8 @@ TEXT_BYTES_PER_TOKEN = 4  # an estimate, for English
 
 @dataclass
 class SizeResult:
-    models: list[dict[str, Any]]
-    layouts: list[KvLayout]
+    models: list[dict[str, Any]]  # each model's JSON
+    layouts: list[KvLayout]  # in the same order, for plotting size against length
 
     def to_dict(self) -> dict[str, Any]:
         return {"models": self.models}
@@ -36,47 +36,32 @@ def size(
     hardware: catalog.Reference | None = None,
     **serving: Any,
 ) -> SizeResult:
-    """The KV of `tokens` tokens for each model.
+    """Work out the size of the KV cache of one sequence of `tokens` tokens, for each model.
 
-    Further keywords are those of a scenario's `serving`.
-
-    With `hardware` it adds the memory ledger, by default at the smallest tensor parallelism that
-    fits.
+    With `hardware`, the result also has the memory ledger: what weights, activations and KV each
+    take of HBM. By default it is for the smallest tensor parallelism that fits. Further keywords
+    are keys of a scenario's `serving`.
     """
     if not 1 <= tokens <= MAX_TOKENS:
         raise InputError(f"tokens: must be from 1 to {MAX_TOKENS:,}, found {tokens}")
     profile = None if hardware is None else catalog.load_hardware(hardware)
-    result = SizeResult([], [])
+    given_settings = {key: value for key, value in serving.items() if value is not None}
+    result = SizeResult(models=[], layouts=[])
     for reference in models:
         model = catalog.load_model(reference)
-        settings = _serving(
-            model, profile, {key: value for key, value in serving.items() if value is not None}
-        )
-        layout, counts = stored_layout(model, settings), count_parameters(model)
-        entry = {
-            "name": model.name,
-            "tokens": tokens,
-            "kv_bytes": layout.bytes(tokens),
-            "kv_bytes_per_token": layout.growth_bytes,
-            "times_text": layout.bytes(tokens) / (tokens * TEXT_BYTES_PER_TOKEN),
-            "formula": _formula(model, settings, tokens),
-            "parameters": counts.total,
-            "active_parameters": counts.active,
-            "weight_bytes": weight_bytes(
-                model, settings.model_copy(update=Parallelism.model_validate({}).shape())
-            ).total,
-            "kv_dtype": settings.kv_dtype,
-            "kv_capacity_tokens": None,
-        }
-        result.models.append(
-            entry | (_fit(model, profile, settings, layout, tokens) if profile else {})
-        )
+        settings = _resolve_serving(model, profile, given_settings)
+        layout = stored_layout(model, settings)
+        figures = _model_json(model, settings, layout, tokens)
+        if profile:
+            figures |= _memory_json(model, profile, settings, layout, tokens)
+        result.models.append(figures)
         result.layouts.append(layout)
     return result
 
 
-def _serving(model: Model, hardware: Hardware | None, given: Mapping[str, Any]) -> Serving:
-    if not hardware:  # the question is about the model itself, whose keys no engine has narrowed
+def _resolve_serving(model: Model, hardware: Hardware | None, given: Mapping[str, Any]) -> Serving:
+    if not hardware:
+        # The question is about the model itself, so no engine stores its index keys in fewer bits.
         given = {"engine": {"base": DEFAULT_ENGINE, "narrow_index_keys": False}, **given}
     document = Document(dict(given), "size", Path())
     serving = document.validate(Serving, with_serving_defaults(document, model, hardware))
@@ -85,13 +70,33 @@ def _serving(model: Model, hardware: Hardware | None, given: Mapping[str, Any]) 
     except BadKey as error:
         raise InputError(f"{error.path[-1]}: {error}") from None
     if hardware and "tensor_parallel" not in given:
-        return serving.model_copy(
-            update={"tensor_parallel": smallest_tensor_parallel(model, hardware, serving) or 1}
-        )
+        ranks = smallest_tensor_parallel(model, hardware, serving) or 1
+        return serving.model_copy(update={"tensor_parallel": ranks})
     return serving
 
 
-def _fit(
+def _model_json(model: Model, serving: Serving, layout: KvLayout, tokens: int) -> dict[str, Any]:
+    kv_bytes = layout.bytes(tokens)
+    parameters = count_parameters(model)
+    # The weights are counted once, without the copies that parallelism makes of some of them.
+    no_parallelism = Parallelism.model_validate({}).shape()
+    on_one_accelerator = serving.model_copy(update=no_parallelism)
+    return {
+        "name": model.name,
+        "tokens": tokens,
+        "kv_bytes": kv_bytes,
+        "kv_bytes_per_token": layout.growth_bytes,
+        "times_text": kv_bytes / (tokens * TEXT_BYTES_PER_TOKEN),
+        "formula": _formula_terms(model, serving, tokens),
+        "parameters": parameters.total,
+        "active_parameters": parameters.active,
+        "weight_bytes": weight_bytes(model, on_one_accelerator).total,
+        "kv_dtype": serving.kv_dtype,
+        "kv_capacity_tokens": None,  # known only with hardware
+    }
+
+
+def _memory_json(
     model: Model, hardware: Hardware, serving: Serving, layout: KvLayout, tokens: int
 ) -> dict[str, Any]:
     try:
@@ -116,22 +121,26 @@ def _fit(
     }
 
 
-def _formula(model: Model, serving: Serving, tokens: int) -> list[str]:
-    lines = []
+def _formula_terms(model: Model, serving: Serving, tokens: int) -> list[str]:
+    """Spell out the terms that add up to the KV's size, one for each kind of layer."""
+    terms = []
     for part in kv_parts(model, serving):
-        each = f" / {part.tokens_per_entry} tokens an entry" if part.tokens_per_entry > 1 else ""
-        kept = f"{tokens:,} tokens"
-        if window := part.kept_tokens:
-            kept = f"{min(tokens, window):,} tokens (window {window:,})"
-        entry = f"{part.storing_layers} {part.name} x {part.formula}{each}"
-        lines.append(f"{entry} = {part.stored_token_bytes:,.0f} B a token, x {kept}")
-    if serving.speculative and serving.speculative.draft_layers:
-        lines.append(
-            f"{serving.speculative.draft_layers} draft layers, each with the KV of the mean layer"
+        per_token = f"{part.storing_layers} {part.name} x {part.formula}"
+        if part.tokens_per_entry > 1:
+            per_token += f" / {part.tokens_per_entry} tokens an entry"
+        window_tokens = part.kept_tokens
+        if window_tokens:
+            kept = f"{min(tokens, window_tokens):,} tokens (window {window_tokens:,})"
+        else:
+            kept = f"{tokens:,} tokens"
+        terms.append(f"{per_token} = {part.stored_token_bytes:,.0f} B a token, x {kept}")
+
+    speculative = serving.speculative
+    if speculative and speculative.draft_layers:
+        terms.append(f"{speculative.draft_layers} draft layers, each with the KV of the mean layer")
+    recurrent = model.recurrent
+    if recurrent:
+        terms.append(
+            f"{recurrent.layers} recurrent layers x {recurrent.state_bytes:,.0f} B of state"
         )
-    if model.recurrent:
-        lines.append(
-            f"{model.recurrent.layers} recurrent layers x {model.recurrent.state_bytes:,.0f} B of "
-            "state"
-        )
-    return lines
+    return terms

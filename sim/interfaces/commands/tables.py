@@ -1,4 +1,4 @@
-"""Results as DataFrames."""
+"""Results as pandas DataFrames, for the Python API and the CSV files."""
 
 import pandas as pd
 
@@ -11,28 +11,31 @@ from sim.simulator.metrics.types import Policies
 
 def summary_table(policies: Policies) -> pd.DataFrame:
     """Return one row for each policy, with nested metrics as columns such as `ttft_s_mean`."""
-    table = pd.json_normalize(list(policies.values()), sep="_").drop(
-        columns=["stages", "over_time"], errors="ignore"
-    )
+    table = pd.json_normalize(list(policies.values()), sep="_")
+    table = table.drop(columns=["stages", "over_time"], errors="ignore")
     table.index = pd.Index(list(policies), name="policy")
     return table
 
 
 def options_table(decision: DecisionJson | None) -> pd.DataFrame:
-    """The parts of a bill and the tiers' bytes are columns such as `bill_dram` and `tiers_dram`."""
-    options = (
-        {name: option for name, option in decision["options"].items() if option} if decision else {}
-    )
-    rows = [
-        {key: value for key, value in each.items() if key not in ("policy", "scenario")}
-        for each in options.values()
-    ]
-    table = pd.json_normalize(rows, sep="_")
-    table.index = pd.Index(list(options), name="policy")
+    """Return one row for each policy that has a fleet which meets the SLO.
+
+    The parts of the bill and the tiers' sizes become columns such as `bill_dram` and `tiers_dram`.
+    """
+    options = decision["options"] if decision else {}
+    rows = {}
+    for name, option in options.items():
+        if option:
+            row = dict(option)
+            del row["policy"], row["scenario"]
+            rows[name] = row
+    table = pd.json_normalize(list(rows.values()), sep="_")
+    table.index = pd.Index(list(rows), name="policy")
     return table
 
 
 def request_table(outcomes: Outcomes, scenario: Scenario) -> pd.DataFrame:
+    """Return one row for each request and policy."""
     sources = source_names(scenario)
     tables = [
         pd.DataFrame({"policy": name, **with_sources(outcome.rows, sources)})
@@ -43,10 +46,9 @@ def request_table(outcomes: Outcomes, scenario: Scenario) -> pd.DataFrame:
 
 
 def history_table(outcomes: Outcomes) -> pd.DataFrame:
-    return pd.DataFrame(
-        [
-            {"policy": name, **sample}
-            for name, outcome in outcomes.items()
-            for sample in outcome.summary["samples"]
-        ]
-    )
+    """Return one row for each policy and each moment at which its run was sampled."""
+    rows = []
+    for name, outcome in outcomes.items():
+        for sample in outcome.summary["samples"]:
+            rows.append({"policy": name, **sample})
+    return pd.DataFrame(rows)

@@ -1,1 +1,1 @@
-"""Terminal text, plots, HTML and result folders."""
+"""How results are presented: as terminal text, plots, an HTML report and files in a folder."""

@@ -1,83 +1,123 @@
-"""The bills of a decision side by side, and the report's first page."""
+"""The brief, which is the report's first page: the recommendation, bills, prices and risks."""
 
+from sim.decision.sizing.at_load import AtLoad
 from sim.decision.sizing.bill import Bill, is_owned
 from sim.decision.sizing.candidate import Candidate
 from sim.decision.sizing.decide import Decision
+from sim.decision.sizing.findings import Findings
 from sim.decision.sizing.option import Option
 from sim.decision.sizing.sizing import Sizing
 from sim.decision.sizing.swings import Swing
-from sim.decision.sizing.today import Today
+from sim.decision.sizing.today import Today, today
 from sim.inputs.spec.scenario import Scenario
 from sim.interfaces.report.view import Bills, Brief, ShownBill, Table, dollars
 from sim.interfaces.wording import plain
 
-BILL = "bill.png"
-A_MONTH = "a month"
+BILL_PLOT = "bill.png"  # the one plot that goes on the first page
+_TODAY = "Today"  # labels the bill of the scenario's own fleet
 
 
-def _shown(label: str, candidate: Candidate, bill: Bill, scale: float = 1.0) -> ShownBill:
-    parts: dict[str, float] = {plain.machines(candidate): bill.accelerators * scale}
-    for name, usd in bill.tiers.items():
-        place = plain.place(candidate.tiers[name])
-        parts[place] = parts.get(place, 0.0) + usd * scale
-    return ShownBill(label, parts)
+def findings_brief(findings: Findings) -> Brief | None:
+    """Return the brief of a run, or None if the run recommends nothing."""
+    if findings.sizing:
+        return sizing_brief(findings.sizing, findings.at_load)
+    decision = findings.full_load
+    if decision is None or decision.recommended is None:
+        return None
+    bills = _bills_per_million_requests(decision)
+    return _brief(findings.scenario, decision, bills, findings.swings, sizing=None)
 
 
-def monthly_bills(decision: Decision, own: Today | None) -> Bills:
-    shown = [_shown(label, option.candidate, option.bill) for label, option in _compared(decision)]
-    if own:
-        label = "Today, which is too slow" if own.meets_slo is False else "Today"
-        shown.insert(1, _shown(label, own.candidate, own.bill))
-    return Bills(A_MONTH, shown)
+def sizing_brief(sizing: Sizing, at_load: AtLoad | None = None) -> Brief | None:
+    """Return the brief of a search for a fleet, or None if no fleet meets the SLO."""
+    if sizing.decision.recommended is None:
+        return None
+    bills = _monthly_bills(sizing.decision, today(sizing.scenario, at_load))
+    return _brief(sizing.scenario, sizing.decision, bills, sizing.swings, sizing)
 
 
-def request_bills(decision: Decision) -> Bills:
-    """At full load the fleet is given, and the cost of a request decides."""
-
-    def shown(label: str, option: Option) -> ShownBill:
-        scale = option.outcome.metrics["usd_per_million_requests"] / (option.usd_per_month or 1)
-        return _shown(label, option.candidate, option.bill, scale)
-
-    return Bills("for a million requests", [shown(*each) for each in _compared(decision)])
-
-
-def _compared(decision: Decision) -> list[tuple[str, Option]]:
-    assert decision.recommended
-    label = "Best with no extra cache" if decision.tiers_win else "With an extra cache"
-    rival = decision.without_tiers if decision.tiers_win else decision.with_tiers
-    return [("Recommended", decision.recommended), *([(label, rival)] if rival else [])]
-
-
-def brief(
-    scenario: Scenario, decision: Decision, sizing: Sizing | None, bills: Bills, swings: list[Swing]
+def _brief(
+    scenario: Scenario, decision: Decision, bills: Bills, swings: list[Swing], sizing: Sizing | None
 ) -> Brief:
-    option = decision.recommended
-    assert option
-    lines = [_cost_text(bills)] if option.usd_per_month else []
+    recommended = decision.recommended
+    assert recommended
+    lines = []
+    if recommended.usd_per_month:
+        lines.append(_cost_sentence(bills))
     lines.append(plain.why(decision))
     if sizing:
         lines.append(plain.promise(sizing))
-    priced = (decision.with_tiers if not decision.tiers_win else None) or option
-    rows = dict.fromkeys([*plain.prices(option.candidate), *plain.prices(priced.candidate)])
-    prices = Table(["", "price", "source"], list(map(list, rows)), text_columns=3)
     return Brief(
-        plain.recommendation(option),
-        lines,
-        bills,
-        prices,
-        list(plain.risks(sizing, swings, scenario)),
-        is_owned(option.candidate.scenario),
+        recommendation=plain.recommendation(recommended),
+        lines=lines,
+        bills=bills,
+        prices=_prices_table(decision, recommended),
+        risks=list(plain.risks(sizing, swings, scenario)),
+        is_owned=is_owned(recommended.candidate.scenario),
     )
 
 
-def _cost_text(bills: Bills) -> str:
-    chosen, *others = bills.shown
-    text = f"It costs {dollars(chosen.usd)} {bills.unit}"
-    if (own := next((each for each in others if each.label.startswith("Today")), None)) is None:
-        return f"{text}."
-    if round(own.usd) == round(chosen.usd):
-        return f"{text}, the same as today."
-    difference = (
-        f"{dollars(abs(own.usd - chosen.usd))} {'less' if chosen.usd < own.usd else 'more'}"
-    )
-    return f"{text}, which is {difference} than today."
+def _prices_table(decision: Decision, recommended: Option) -> Table:
+    """List the prices in the recommended fleet's bill, and those of a tier that lost to it."""
+    prices = list(plain.prices(recommended.candidate))
+    if decision.with_tiers and not decision.tiers_win:
+        prices += plain.prices(decision.with_tiers.candidate)
+    rows = [list(price) for price in dict.fromkeys(prices)]
+    return Table(["", "price", "source"], rows, text_columns=3)
+
+
+def _cost_sentence(bills: Bills) -> str:
+    recommended, *others = bills.shown
+    cost = f"It costs {dollars(recommended.usd)} {bills.unit}"
+    todays_bills = [bill for bill in others if bill.label.startswith(_TODAY)]
+    if not todays_bills:
+        return f"{cost}."
+    today_usd = todays_bills[0].usd
+    if round(today_usd) == round(recommended.usd):
+        return f"{cost}, the same as today."
+    difference = dollars(abs(today_usd - recommended.usd))
+    direction = "less" if recommended.usd < today_usd else "more"
+    return f"{cost}, which is {difference} {direction} than today."
+
+
+def _monthly_bills(decision: Decision, own_fleet: Today | None) -> Bills:
+    bills = [
+        _shown_bill(label, option.candidate, option.bill)
+        for label, option in _options_to_compare(decision).items()
+    ]
+    if own_fleet:
+        label = _TODAY
+        if own_fleet.meets_slo is False:  # None means that it was not simulated
+            label += ", which is too slow"
+        bills.insert(1, _shown_bill(label, own_fleet.candidate, own_fleet.bill))
+    return Bills("a month", bills)
+
+
+def _bills_per_million_requests(decision: Decision) -> Bills:
+    """Return the bills of a closed loop or a batch, where the fleet is given and is always busy."""
+    bills = []
+    for label, option in _options_to_compare(decision).items():
+        usd_per_million_requests = option.outcome.metrics["usd_per_million_requests"]
+        months_per_million_requests = usd_per_million_requests / (option.usd_per_month or 1)
+        bills.append(_shown_bill(label, option.candidate, option.bill, months_per_million_requests))
+    return Bills("for a million requests", bills)
+
+
+def _options_to_compare(decision: Decision) -> dict[str, Option]:
+    """Return the recommended option and the best that makes the other choice on tiers, by label."""
+    assert decision.recommended
+    options = {"Recommended": decision.recommended}
+    if decision.tiers_win and decision.without_tiers:
+        options["Best with no extra cache"] = decision.without_tiers
+    if not decision.tiers_win and decision.with_tiers:
+        options["With an extra cache"] = decision.with_tiers
+    return options
+
+
+def _shown_bill(label: str, candidate: Candidate, bill: Bill, months: float = 1.0) -> ShownBill:
+    """Name the parts of a monthly bill in plain words. Tiers that get the same name are summed."""
+    parts: dict[str, float] = {plain.machines(candidate): bill.accelerators * months}
+    for name, usd_per_month in bill.tiers.items():
+        place = plain.place(candidate.tiers[name])
+        parts[place] = parts.get(place, 0.0) + usd_per_month * months
+    return ShownBill(label, parts)

@@ -1,52 +1,117 @@
-"""Steps and transfers in the Chrome trace format, which Perfetto opens."""
+"""A run's steps and transfers in the Chrome trace format, which Perfetto opens.
+
+Each policy is shown as a process. Each replica and each transfer route is a thread in it, which
+Perfetto draws as a track.
+"""
 
 import json
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from sim.simulator.engine.log import Timeline
 
+# Values of an event's "ph", or phase.
+_METADATA_EVENT = "M"
+_COMPLETE_EVENT = "X"  # one that has a start and a duration
+
+
+class _Span(NamedTuple):
+    track: str
+    name: str
+    category: str
+    start_s: float
+    end_s: float
+    details: dict[str, int]
+
+
+class _Transfer(NamedTuple):
+    route: str
+    start_s: float
+    end_s: float
+    size_bytes: int
+
 
 def chrome_trace(timelines: dict[str, Timeline]) -> str:
-    """A process for each policy, and a track for each replica and route."""
-    events = [
-        event for pid, item in enumerate(timelines.items(), 1) for event in _events(pid, *item)
-    ]
+    events = []
+    for process_id, (policy, timeline) in enumerate(timelines.items(), start=1):
+        events += _policy_events(process_id, policy, timeline)
     return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}, separators=(",", ":"))
 
 
-def _events(pid: int, policy: str, timeline: Timeline) -> Iterator[dict[str, Any]]:
-    yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": policy}}
-    tracks: dict[str, int] = {}
-    # Lookahead starts before time zero.
-    origin_s = min([0.0, *(transfer[1] for transfer in timeline.transfers)])
+def _policy_events(process_id: int, policy: str, timeline: Timeline) -> list[dict[str, Any]]:
+    transfer_spans = _transfer_spans(timeline)
+    # A prefetch may start before time zero, and a trace's times must not be negative.
+    origin_s = min([0.0, *(span.start_s for span in transfer_spans)])
 
-    def span(
-        track: str, name: str, category: str, start_s: float, end_s: float, args: dict[str, int]
-    ) -> dict[str, Any]:
-        start, end = (round((time_s - origin_s) * 1e6) for time_s in (start_s, end_s))
-        tid = tracks.setdefault(track, len(tracks) + 1)
-        return {
-            "ph": "X",
-            "name": name,
-            "cat": category,
-            "pid": pid,
-            "tid": tid,
-            "ts": start,
-            "dur": end - start,
-            "args": args,
-        }
+    events: list[dict[str, Any]] = [
+        {"ph": _METADATA_EVENT, "name": "process_name", "pid": process_id, "args": {"name": policy}}
+    ]
+    thread_ids: dict[str, int] = {}
+    for span in [*_step_spans(timeline), *transfer_spans]:
+        if span.track not in thread_ids:
+            thread_ids[span.track] = len(thread_ids) + 1
+        start_us = round((span.start_s - origin_s) * 1e6)
+        end_us = round((span.end_s - origin_s) * 1e6)
+        events.append(
+            {
+                "ph": _COMPLETE_EVENT,
+                "name": span.name,
+                "cat": span.category,
+                "pid": process_id,
+                "tid": thread_ids[span.track],
+                "ts": start_us,
+                "dur": end_us - start_us,
+                "args": span.details,
+            }
+        )
+    for track, thread_id in thread_ids.items():
+        events.append(
+            {
+                "ph": _METADATA_EVENT,
+                "name": "thread_name",
+                "pid": process_id,
+                "tid": thread_id,
+                "args": {"name": track},
+            }
+        )
+    return events
 
+
+def _step_spans(timeline: Timeline) -> list[_Span]:
+    spans = []
     for step in timeline.steps:
-        name = "prefill" if step.prefills else "decode" if step.tokens else "copy stall"
-        args = {"steps": step.steps, "tokens": step.tokens, "sequences": step.sequences}
-        yield span(f"replica {step.replica}", name, "step", step.start_s, step.end_s, args)
-    # Spans on one track may not overlap, so transfers that run together get a lane each.
-    lanes: dict[str, list[float]] = {}
-    for route, start_s, end_s, size in sorted(timeline.transfers, key=lambda transfer: transfer[1]):
-        ends = lanes.setdefault(route, [])
-        lane = next((i for i, free_s in enumerate(ends) if free_s <= start_s), len(ends))
-        ends[lane : lane + 1] = [end_s]
-        yield span(f"{route} ({lane + 1})", route, "transfer", start_s, end_s, {"bytes": size})
-    for track, tid in tracks.items():
-        yield {"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": track}}
+        if step.prefills:
+            name = "prefill"
+        elif step.tokens:
+            name = "decode"
+        else:
+            name = "copy stall"
+        track = f"replica {step.replica}"
+        details = {"steps": step.steps, "tokens": step.tokens, "sequences": step.sequences}
+        spans.append(_Span(track, name, "step", step.start_s, step.end_s, details))
+    return spans
+
+
+def _transfer_spans(timeline: Timeline) -> list[_Span]:
+    """Spans on one track may not overlap, so concurrent transfers on a route get a lane each."""
+    transfers = [_Transfer(*transfer) for transfer in timeline.transfers]
+    transfers.sort(key=lambda transfer: transfer.start_s)
+    lane_ends_by_route: dict[str, list[float]] = {}
+    spans = []
+    for transfer in transfers:
+        lane_ends_s = lane_ends_by_route.setdefault(transfer.route, [])
+        lane = _occupy_first_free_lane(lane_ends_s, transfer)
+        track = f"{transfer.route} ({lane + 1})"
+        details = {"bytes": transfer.size_bytes}
+        spans.append(
+            _Span(track, transfer.route, "transfer", transfer.start_s, transfer.end_s, details)
+        )
+    return spans
+
+
+def _occupy_first_free_lane(lane_ends_s: list[float], transfer: _Transfer) -> int:
+    for lane, end_s in enumerate(lane_ends_s):
+        if end_s <= transfer.start_s:
+            lane_ends_s[lane] = transfer.end_s
+            return lane
+    lane_ends_s.append(transfer.end_s)
+    return len(lane_ends_s) - 1

@@ -1,4 +1,4 @@
-"""A deployment's metrics beside their simulation, and the changes that were tried on it."""
+"""The tables that compare a deployment's metrics with its simulation, and list the remedies."""
 
 from sim.decision.sizing.diagnosis import Diagnosis
 from sim.interfaces.report.view import Table, seconds, share
@@ -6,35 +6,39 @@ from sim.interfaces.wording.diagnosis import remedy_flags, remedy_name, ttft_tex
 
 
 def diagnosis_tables(diagnosis: Diagnosis) -> list[Table]:
-    observed, simulated = diagnosis.observed, diagnosis.simulated
-    seen = [
+    tables = [_comparison_table(diagnosis)]
+    if diagnosis.remedies:
+        tables.append(_remedies_table(diagnosis))
+    return tables
+
+
+def _comparison_table(diagnosis: Diagnosis) -> Table:
+    observed = diagnosis.observed
+    observed_row = [
+        "observed",
         seconds(observed.ttft_s),
         seconds(observed.load_s),
         share(observed.hit_rate),
         share(observed.tier_hit_rate),
     ]
-    made = [
+    # If the scenario matched the metrics when it was imported and does not now, it was edited.
+    was_edited = observed.reproduced and not diagnosis.agrees
+    simulated = diagnosis.simulated
+    simulated_row = [
+        "simulated, as changed" if was_edited else "simulated",
         ttft_text(simulated),
         seconds(simulated["ttft_split_s"]["load"]),
         share(simulated["hit_rate"]),
         share(diagnosis.simulated_tier_hit_rate),
     ]
-    is_changed = observed.reproduced and not diagnosis.agrees
-    rows = [["observed", *seen], ["simulated, as changed" if is_changed else "simulated", *made]]
-    tables = [
-        Table(["", "TTFT", "loads", "hits", "from tiers"], rows, "The deployment as it runs:")
+    header = ["", "TTFT", "loads", "hits", "from tiers"]
+    return Table(header, [observed_row, simulated_row], "The deployment as it runs:")
+
+
+def _remedies_table(diagnosis: Diagnosis) -> Table:
+    rows = [
+        [remedy_name(remedy), remedy_flags(remedy), ttft_text(remedy.metrics)]
+        for remedy in diagnosis.remedies
     ]
-    if diagnosis.remedies:
-        tried = [
-            [remedy_name(each), remedy_flags(each), ttft_text(each.metrics)]
-            for each in diagnosis.remedies
-        ]
-        tables.append(
-            Table(
-                ["with", "to try it", "TTFT"],
-                tried,
-                "The same fleet with one change:",
-                text_columns=2,
-            )
-        )
-    return tables
+    header = ["with", "to try it", "TTFT"]
+    return Table(header, rows, "The same fleet with one change:", text_columns=2)

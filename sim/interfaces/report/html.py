@@ -1,73 +1,98 @@
-"""One self-contained HTML report: no script, and nothing to fetch."""
+"""The HTML report: one self-contained file with no script and nothing to fetch."""
 
 import base64
-from collections.abc import Iterator
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from jinja2 import Environment, PackageLoader, Template
 from markupsafe import Markup
 
 from sim.inputs.spec.hardware import Section
 from sim.inputs.spec.scenario import Scenario
-from sim.interfaces.report.brief import BILL
-from sim.interfaces.report.text import plain, to_yaml
+from sim.interfaces.report.brief import BILL_PLOT
+from sim.interfaces.report.text import escape_controls, to_yaml
 from sim.interfaces.report.view import View
 
 if TYPE_CHECKING:
     from sim.interfaces.report.plots.style import Plot
 
-
-def _assumptions(scenario: Scenario) -> Iterator[tuple[str, str, str]]:
-    def listed(data: dict[str, object]) -> str:
-        return ", ".join(f"{key} {value}" for key, value in data.items() if key != "source")
-
-    yield "model", listed(scenario.model.to_dict()), scenario.model.source
-    for name, section in scenario.hardware:
-        if isinstance(section, Section):
-            yield name, listed(section.to_dict()), section.source
-    for connector in {
-        c.connector.name: c.connector for c in scenario.caches if c.connector and c.tiers
-    }.values():
-        yield f"connector {connector.name}", listed(connector.to_dict()), connector.source
-    tiers = {f"tier {name}": tier for name, tier in scenario.cache.tiers.items()}
-    for policy in scenario.policies:
-        own = policy.cache.tiers if policy.cache else None
-        tiers |= {f"tier {name} of {policy.name}": tier for name, tier in (own or {}).items()}
-    for name, tier in tiers.items():
-        yield (
-            name,
-            listed(tier.to_dict()),
-            "the scenario; unset keys come from the hardware profile",
-        )
+_TIER_SOURCE = "the scenario; unset keys come from the hardware profile"
 
 
-def _shown(value: object) -> str:
-    """The template's own macros give markup. Everything else is text, and is escaped afterwards."""
-    return value if isinstance(value, Markup) else plain(value)
+class _Assumption(NamedTuple):
+    """An entry of the report's list of inputs and their sources."""
 
-
-def _template(name: str) -> Template:
-    return Environment(
-        loader=PackageLoader("sim.interfaces.report", "."), autoescape=True, finalize=_shown
-    ).get_template(name)
-
-
-def fragment(view: View) -> str:
-    """Return what the terminal shows, for a notebook."""
-    return _template("fragment.html").render(view=view)
+    name: str
+    figures: str
+    source: str
 
 
 def report(view: View, plots: dict[str, "Plot"], scenario: Scenario, command: str) -> str:
+    """Return the whole report. `command` is what the reader should run to reproduce it."""
+    titles_and_images = {
+        name: (plot.title, base64.b64encode(plot.png).decode()) for name, plot in plots.items()
+    }
     return _template("report.html").render(
         date=date.today().isoformat(),
-        bill=BILL,
+        bill=BILL_PLOT,
         view=view,
         subject=f"{scenario.model.name} on {scenario.hardware.name}",
-        figures={
-            name: (plot.title, base64.b64encode(plot.png).decode()) for name, plot in plots.items()
-        },
-        assumptions=list(_assumptions(scenario)),
+        figures=titles_and_images,
+        assumptions=_assumptions(scenario),
         scenario=to_yaml(scenario.to_dict()),
         command=command,
     )
+
+
+def fragment(view: View) -> str:
+    """Return the view's headline, tables and points as HTML for a notebook."""
+    return _template("fragment.html").render(view=view)
+
+
+def _template(name: str) -> Template:
+    loader = PackageLoader("sim.interfaces.report", ".")
+    environment = Environment(loader=loader, autoescape=True, finalize=_finalize)
+    return environment.get_template(name)
+
+
+def _finalize(value: object) -> str:
+    """Prepare a value that a template prints. Jinja2 then escapes the HTML in all but markup."""
+    if isinstance(value, Markup):  # the output of one of the templates' own macros
+        return value
+    return escape_controls(value)
+
+
+def _assumptions(scenario: Scenario) -> list[_Assumption]:
+    model = scenario.model
+    assumptions = [_Assumption("model", _figures_text(model.to_dict()), model.source)]
+    for name, section in scenario.hardware:
+        if isinstance(section, Section):
+            assumptions.append(_Assumption(name, _figures_text(section.to_dict()), section.source))
+    return [*assumptions, *_connector_assumptions(scenario), *_tier_assumptions(scenario)]
+
+
+def _connector_assumptions(scenario: Scenario) -> list[_Assumption]:
+    connectors_in_use = {}
+    for cache in scenario.caches:
+        if cache.connector and cache.tiers:
+            connectors_in_use[cache.connector.name] = cache.connector
+    return [
+        _Assumption(f"connector {name}", _figures_text(connector.to_dict()), connector.source)
+        for name, connector in connectors_in_use.items()
+    ]
+
+
+def _tier_assumptions(scenario: Scenario) -> list[_Assumption]:
+    tiers = {f"tier {name}": tier for name, tier in scenario.cache.tiers.items()}
+    for policy in scenario.policies:
+        if policy.cache and policy.cache.tiers:
+            for name, tier in policy.cache.tiers.items():
+                tiers[f"tier {name} of {policy.name}"] = tier
+    return [
+        _Assumption(label, _figures_text(tier.to_dict()), _TIER_SOURCE)
+        for label, tier in tiers.items()
+    ]
+
+
+def _figures_text(settings: dict[str, object]) -> str:
+    return ", ".join(f"{key} {value}" for key, value in settings.items() if key != "source")

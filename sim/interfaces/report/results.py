@@ -8,7 +8,7 @@ from sim.interfaces.commands.plan import PlanResult
 from sim.interfaces.commands.run import RunResult
 from sim.interfaces.commands.sweep.result import SweepResult
 from sim.interfaces.report.breakeven_view import breakeven_view
-from sim.interfaces.report.decision_views import plan_view
+from sim.interfaces.report.plan_view import plan_view
 from sim.interfaces.report.run_view import run_view
 from sim.interfaces.report.sweep_view import sweep_view
 from sim.interfaces.report.view import View

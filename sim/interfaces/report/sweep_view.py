@@ -1,135 +1,186 @@
-"""What `sweep` says."""
+"""The view of `sweep`: a table of its points, and the reasons why each winner wins."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from sim.interfaces.commands.sweep.result import (
+from sim.interfaces.commands.sweep.point import (
     Point,
-    SweepResult,
     best_at_load,
+    cell_value,
     cheapest_at,
     recommended_at,
-    value_text,
     values_text,
 )
+from sim.interfaces.commands.sweep.result import SweepResult
 from sim.interfaces.report.decision_views import tiers_cell
 from sim.interfaces.report.view import NONE, Table, View, dollars, number, seconds
 from sim.interfaces.wording.sweep import CHEAPEST
 from sim.simulator.metrics.types import Metrics
 
-# For each objective: its name, its value in a policy's figures, and how to show that.
-MEASURES: dict[str, tuple[str, Any, Any]] = {
-    "ttft": ("mean time to first token", lambda f: f["ttft_s"]["mean"], seconds),
-    "throughput": ("requests a second", lambda f: f["requests_per_s"], number),
-    "cost": ("cost of a million requests", lambda f: f["usd_per_million_requests"], dollars),
-}
-_MOST_ROWS = 40
-_MOST_NOTES = 5
-_TITLES = {
-    "ttft": "Mean TTFT",
-    "throughput": "Requests a second",
-    "cost": "Cost of a million requests",
+_MAX_ROWS = 40
+_MAX_NOTES = 5  # of distinct errors, and of distinct warnings
+_MAX_REASONS_PER_POINT = 3
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The figure by which an objective ranks policies."""
+
+    table_title: str
+    plot_label: str
+    read: Callable[[Metrics], float]
+    format: Callable[[float], str]
+
+
+MEASURE_BY_OBJECTIVE = {
+    "ttft": Measure(
+        table_title="Mean TTFT",
+        plot_label="mean time to first token",
+        read=lambda metrics: metrics["ttft_s"]["mean"],
+        format=seconds,
+    ),
+    "throughput": Measure(
+        table_title="Requests a second",
+        plot_label="requests a second",
+        read=lambda metrics: metrics["requests_per_s"],
+        format=number,
+    ),
+    "cost": Measure(
+        table_title="Cost of a million requests",
+        plot_label="cost of a million requests",
+        read=lambda metrics: metrics["usd_per_million_requests"],
+        format=dollars,
+    ),
 }
 
 
 def sweep_view(result: SweepResult) -> View:
-    failures = dict.fromkeys(
-        f"Cannot run: {point['error']}" for point in result.points if point["error"]
-    )
-    warnings = dict.fromkeys(warning for point in result.points for warning in point["warnings"])
-    view = View(
-        result.text,
-        [_objective_table(result)],
-        list(failures)[:_MOST_NOTES],
-        list(warnings)[:_MOST_NOTES],
-    )
-    title = result.ranking_title
-    winner_at = best_at_load
-    if any(point.get("decision") for point in result.points):
-        view.details = view.tables
-        view.tables = [_money_table(result)]
-        title = CHEAPEST
-        winner_at = cheapest_at
-    winners = {winner_at(point): point for point in reversed(result.points)}
-    explained = {
-        f"Where '{name}' is {title}, as at": point for name, point in winners.items() if name
-    }
-    if len(explained) == 1 and _reasons(result.ran[0]) != _reasons(result.ran[-1]):
-        explained = {"At the first point,": result.ran[0], "At the last,": result.ran[-1]}
-    view.points += [
-        f"{where} {values_text(point['values'])}: {_reasons(point)}"
-        for where, point in explained.items()
-    ]
+    errors = []
+    warnings = []
+    for point in result.points:
+        if point["error"]:
+            errors.append(f"Cannot run: {point['error']}")
+        warnings += point["warnings"]
+    view = View(result.text, points=_first_distinct(errors), warnings=_first_distinct(warnings))
+
+    fleets_were_sized = any(point.get("decision") for point in result.points)
+    if fleets_were_sized:
+        view.tables = [_bills_table(result)]
+        view.details = [_objective_table(result)]
+        view.points += _explain_winners(result, CHEAPEST, cheapest_at)
+    else:
+        view.tables = [_objective_table(result)]
+        view.points += _explain_winners(result, result.ranking_title, best_at_load)
     return view
 
 
-def _reasons(point: Point) -> str:
-    return " ".join(point["verdict"]["reasons"][:3]) if point["verdict"] else ""
+def _first_distinct(notes: list[str]) -> list[str]:
+    return list(dict.fromkeys(notes))[:_MAX_NOTES]
 
 
-def _table(
-    result: SweepResult, title: str, header: list[str], rows: list[list[str]], text_columns: int
-) -> Table:
-    """Put the values of each point before its row."""
-    if len(rows) > _MOST_ROWS:
-        title += f" at the first {_MOST_ROWS} points (sweep.csv has all)"
-    named = [
-        [*(str(value_text(value)) for value in point["values"].values()), *row]
-        for point, row in zip(result.points[:_MOST_ROWS], rows, strict=False)
+def _explain_winners(
+    result: SweepResult, title: str, winner_at: Callable[[Point], str | None]
+) -> list[str]:
+    """Give the reasons at the first point that each policy wins.
+
+    If one policy wins everywhere, for reasons that change, give those of the first and last point.
+    """
+    examples = {}  # the point to explain, by the words that introduce it
+    for point in reversed(result.points):  # so that earlier points overwrite later ones
+        winner = winner_at(point)
+        if winner:
+            examples[f"Where '{winner}' is {title}, as at"] = point
+    if len(examples) == 1:
+        first = result.points_that_ran[0]
+        last = result.points_that_ran[-1]
+        if _reasons_text(first) != _reasons_text(last):
+            examples = {"At the first point,": first, "At the last,": last}
+    return [
+        f"{introduction} {values_text(point['values'])}: {_reasons_text(point)}"
+        for introduction, point in examples.items()
     ]
-    return Table(
-        [*(axis.name for axis in result.axes), *header],
-        named,
-        f"{title}:",
-        len(result.axes) + text_columns,
-    )
 
 
-def _money_table(result: SweepResult) -> Table:
-    def row(point: Point) -> list[str]:
-        decision = point.get("decision")
-        option = recommended_at(point)
-        if decision is None or option is None:
-            return ["cannot run" if point["error"] else "no fleet", *[NONE] * 5]
-        return [
-            option["policy"],
-            tiers_cell(option["tiers"]),
-            number(option["accelerators"]),
-            dollars(option["usd_per_month"]),
-            dollars(decision["saves_usd_per_month"]),
-            {True: "yes", False: "no", None: NONE}[decision["sure"]],
-        ]
+def _reasons_text(point: Point) -> str:
+    if not point["verdict"]:
+        return ""
+    return " ".join(point["verdict"]["reasons"][:_MAX_REASONS_PER_POINT])
 
+
+def _bills_table(result: SweepResult) -> Table:
     header = ["policy", "tier", "accelerators", "a month", "tier saves", "sure"]
-    return _table(
-        result, "The cheapest fleet that meets the SLO", header, list(map(row, result.points)), 2
-    )
+    rows = [_bill_row(point) for point in result.points]
+    table = Table(header, rows, "The cheapest fleet that meets the SLO", text_columns=2)
+    return _with_axis_columns(table, result)
+
+
+def _bill_row(point: Point) -> list[str]:
+    decision = point.get("decision")
+    option = recommended_at(point)
+    if decision is None or option is None:
+        problem = "cannot run" if point["error"] else "no fleet"
+        return [problem, NONE, NONE, NONE, NONE, NONE]
+    sure_cells = {True: "yes", False: "no", None: NONE}
+    return [
+        option["policy"],
+        tiers_cell(option["tiers"]),
+        number(option["accelerators"]),
+        dollars(option["usd_per_month"]),
+        dollars(decision["saves_usd_per_month"]),
+        sure_cells[decision["sure"]],
+    ]
 
 
 def _objective_table(result: SweepResult) -> Table:
+    """Return each point's winner, and every policy's figure for the scenario's objective."""
     objective = result.scenario.objective
-    names = result.policy_names
-    columns = {result.ranking_title: best_at_load}
-    if result.searched:
-        columns[CHEAPEST] = cheapest_at
+    policy_names = result.policy_names
+    has_capacities = result.has_capacities
+    winner_header = [result.ranking_title]
+    if has_capacities:
+        winner_header.append(CHEAPEST)
 
-    def row(point: Point) -> list[str]:
-        winners = [winner_at(point) or NONE for winner_at in columns.values()]
-        if point["verdict"] is None:
-            winners[0] = "cannot run"
+    rows = []
+    for point in result.points:
+        row = [_best_cell(point)]
+        if has_capacities:
+            row.append(cheapest_at(point) or NONE)
         policies = point["policies"] or {}
-        return [*winners, *(_objective_cell(policies.get(name), objective) for name in names)]
+        row += [_objective_cell(policies.get(name), objective) for name in policy_names]
+        rows.append(row)
+    title = MEASURE_BY_OBJECTIVE[objective].table_title
+    table = Table([*winner_header, *policy_names], rows, title, text_columns=len(winner_header))
+    return _with_axis_columns(table, result)
 
-    return _table(
-        result, _TITLES[objective], [*columns, *names], list(map(row, result.points)), len(columns)
-    )
+
+def _best_cell(point: Point) -> str:
+    if point["verdict"] is None:
+        return "cannot run"
+    return best_at_load(point) or NONE
 
 
-def _objective_cell(figures: Metrics | None, objective: str) -> str:
-    if figures is None:
+def _objective_cell(metrics: Metrics | None, objective: str) -> str:
+    if metrics is None:
         return NONE
-    _, measure, show = MEASURES[objective]
-    return (
-        "overloaded"
-        if objective == "ttft" and figures["overloaded"]
-        else str(show(measure(figures)))
+    if objective == "ttft" and metrics["overloaded"]:
+        return "overloaded"
+    measure = MEASURE_BY_OBJECTIVE[objective]
+    return measure.format(measure.read(metrics))
+
+
+def _with_axis_columns(table: Table, result: SweepResult) -> Table:
+    """Put each point's values in front of its row, and cut a long table short."""
+    rows = []
+    for point, row in zip(result.points, table.rows, strict=True):
+        values = [str(cell_value(value)) for value in point["values"].values()]
+        rows.append([*values, *row])
+    title = table.title
+    if len(rows) > _MAX_ROWS:
+        title += f" at the first {_MAX_ROWS} points (sweep.csv has all)"
+    axis_names = [axis.name for axis in result.axes]
+    return Table(
+        header=[*axis_names, *table.header],
+        rows=rows[:_MAX_ROWS],
+        title=f"{title}:",
+        text_columns=len(axis_names) + table.text_columns,
     )

@@ -1,8 +1,9 @@
-"""A view on the terminal, and the progress bar."""
+"""Printing to the terminal: a view, a message, and the progress bar."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console, Group
@@ -10,79 +11,99 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from sim.decision.runner.progress import Progress, silent
-from sim.interfaces.report.text import plain
+from sim.interfaces.report.text import escape_controls
 from sim.interfaces.report.view import Table, View
 
-
-def _console(stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-
-
-def _table(table: Table) -> RichTable:
-    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for i, name in enumerate(table.header):
-        shown.add_column(
-            Text(plain(name)),
-            justify="left" if i < table.text_columns else "right",
-            overflow="fold",
-        )
-    for row in table.rows:
-        shown.add_row(*(Text(plain(cell)) for cell in row))
-    return shown
+if TYPE_CHECKING:
+    from sim.inputs.deploy.export import ExportResult
 
 
 def show(view: View) -> None:
+    """Print the view on standard output, without its warnings."""
     console = _console()
-    first, *rest = plain(view.headline).split("\n")
-    console.print(Text(first, style="bold"))
-    for line in rest:
+    first_line, *other_lines = escape_controls(view.headline).split("\n")
+    console.print(Text(first_line, style="bold"))
+    for line in other_lines:
         console.print(Text(line))
     for table in view.tables:
         console.print()
         if table.title:
-            console.print(plain(table.title))
-        console.print(_table(table))
+            console.print(escape_controls(table.title))
+        console.print(_rich_table(table))
     if view.points:
         console.print()
-        bullets = RichTable.grid(padding=(0, 1))
-        bullets.add_column()
-        bullets.add_column(overflow="fold")
-        for point in view.points:
-            bullets.add_row("-", Text(plain(point)))
-        console.print(bullets)
+        console.print(_bullet_list(view.points))
     if view.launch:
-        console.print(f"\nTo launch '{plain(view.launch.policy)}':")
-        console.print(plain(view.launch.command), soft_wrap=True)
-        for line in view.launch.change_lines:
-            console.print(plain(line), soft_wrap=True)
-        for note in view.launch.notes:
-            console.print(f"- {plain(note)}")
-        for text in view.launch.file_lines:
-            console.print(f"\n{plain(text)}", soft_wrap=True)
+        _show_launch(console, view.launch)
 
 
 def tell(message: str) -> None:
-    """On standard error, unwrapped."""
-    print(plain(message), file=sys.stderr)
+    """Print a message on standard error, without wrapping it."""
+    print(escape_controls(message), file=sys.stderr)
 
 
 @contextmanager
-def progress_bar(label: str, above: Callable[[], str] = str) -> Iterator[Progress]:
-    """`above` gives the text that stands over the bar at each moment.
+def progress_bar(label: str, text_above: Callable[[], str] = lambda: "") -> Iterator[Progress]:
+    """Show a progress bar on standard error, if that is a terminal.
 
-    Both are gone once the work is done.
+    `text_above` is called at each redraw. The text and the bar are erased when the block ends.
     """
     if not sys.stderr.isatty():
         yield silent
         return
     from rich.live import Live
-    from rich.progress import Progress as Bar
+    from rich.progress import Progress as RichProgress
 
-    bar = Bar()
+    bar = RichProgress()
     task = bar.add_task(label, total=None)
-    with Live(
-        console=_console(stderr=True),
-        transient=True,
-        get_renderable=lambda: Group(Text(plain(above())), bar),
-    ):
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+    def render() -> Group:
+        return Group(_text(text_above()), bar)
+
+    def update(done: int, total: int) -> None:
+        bar.update(task, completed=done, total=total)
+
+    with Live(console=_console(stderr=True), transient=True, get_renderable=render):
+        yield update
+
+
+def _console(stderr: bool = False) -> Console:
+    # Names come from the user, so Rich must not read markup or emoji codes in them.
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def _text(text: str) -> Text:
+    return Text(escape_controls(text))
+
+
+def _rich_table(table: Table) -> RichTable:
+    rich_table = RichTable(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+    )
+    for index, name in enumerate(table.header):
+        is_text = index < table.text_columns
+        rich_table.add_column(_text(name), justify="left" if is_text else "right", overflow="fold")
+    for row in table.rows:
+        rich_table.add_row(*[_text(cell) for cell in row])
+    return rich_table
+
+
+def _bullet_list(points: list[str]) -> RichTable:
+    grid = RichTable.grid(padding=(0, 1))
+    grid.add_column()
+    grid.add_column(overflow="fold")
+    for point in points:
+        grid.add_row("-", _text(point))
+    return grid
+
+
+def _show_launch(console: Console, launch: "ExportResult") -> None:
+    # `soft_wrap` adds no line breaks, so that commands and files can be copied as they are.
+    console.print(f"\nTo launch '{escape_controls(launch.policy)}':")
+    console.print(escape_controls(launch.command), soft_wrap=True)
+    for line in launch.change_lines:
+        console.print(escape_controls(line), soft_wrap=True)
+    for note in launch.notes:
+        console.print(f"- {escape_controls(note)}")
+    for file_text in launch.file_lines:
+        console.print(f"\n{escape_controls(file_text)}", soft_wrap=True)

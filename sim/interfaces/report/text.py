@@ -1,4 +1,4 @@
-"""Results as JSON, CSV and YAML, with users' text kept as text."""
+"""Writing results as JSON, YAML and CSV, so that no text of the user's is read as code."""
 
 import json
 import math
@@ -10,22 +10,26 @@ import yaml
 if TYPE_CHECKING:
     import pandas as pd
 
+# Control characters other than the newline, marks that change text direction, and surrogates.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_FORMULA = re.compile(r"\s*[=+\-@]")
+_STARTS_LIKE_A_FORMULA = re.compile(r"\s*[=+\-@]")
+_LOOKS_LIKE_A_NUMBER = re.compile(r"[\d.eE+-]+")
 
 
-def plain(text: object) -> str:
-    """With control characters spelled out, so that a name cannot steer a terminal."""
+def escape_controls(text: object) -> str:
+    """Spell out control characters, so that a name in a scenario cannot steer the terminal."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
 
 
 def finite(value: Any) -> Any:
-    """JSON has no infinity, so that becomes null."""
+    """Return a copy with None in place of every infinity and NaN, which JSON cannot hold."""
     if isinstance(value, dict):
         return {key: finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
 
 
 def to_json(data: Any) -> str:
@@ -37,31 +41,32 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def _text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
-    # 1e3 is text to this writer and a number to the reader.
-    return dumper.represent_scalar(
-        "tag:yaml.org,2002:str", text, "'" if re.fullmatch(r"[\d.eE+-]+", text) else None
-    )
+def _represent_string(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
+    # PyYAML would leave the string 1e3 unquoted, and kvworth would read that back as a number.
+    quote = "'" if _LOOKS_LIKE_A_NUMBER.fullmatch(text) else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=quote)
 
 
-_Dumper.add_representer(str, _text)
+_Dumper.add_representer(str, _represent_string)
 
 
 def to_yaml(data: Any) -> str:
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
 
 
-def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
+def to_csv(table: "pd.DataFrame") -> str:
+    table = table.rename(columns=_safe_cell)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        # A column has many rows and few distinct texts, so each text is converted only once.
+        safe_cells = {value: _safe_cell(value) for value in table[name].dropna().unique()}
+        table[name] = table[name].map(safe_cells)
+    return str(table.to_csv(index=False, lineterminator="\n", float_format="%.12g"))
+
+
+def _safe_cell(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if not isinstance(value, str):
         return value
-    return "'" + plain(value) if _FORMULA.match(value) else plain(value)
-
-
-def to_csv(table: "pd.DataFrame") -> str:
-    table = table.rename(columns=_cell)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].map(
-            {value: _cell(value) for value in table[name].dropna().unique()}
-        )
-    return str(table.to_csv(index=False, lineterminator="\n", float_format="%.12g"))
+    if _STARTS_LIKE_A_FORMULA.match(value):
+        return "'" + escape_controls(value)
+    return escape_controls(value)

@@ -1,5 +1,7 @@
-"""What a command says, apart from how it is shown: the terminal and the HTML report render the same
-view.
+"""A view: the text and tables of a command's answer, independent of how they are displayed.
+
+The terminal, the HTML report and the explorer all display the same `View`. The functions at the
+end format one figure for a table cell, and give a dash for a figure that is unknown.
 """
 
 from dataclasses import dataclass, field
@@ -11,7 +13,7 @@ if TYPE_CHECKING:
     from sim.inputs.deploy.export import ExportResult
 
 NONE = "-"
-SHOWN_REASONS = 4  # on the terminal, which keeps to one screen
+MAX_TERMINAL_POINTS = 4  # so that an answer fits on one screen
 
 
 @dataclass
@@ -19,13 +21,13 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     title: str = ""
-    text_columns: int = 1  # the others hold numbers
+    text_columns: int = 1  # the first columns are aligned left; the rest hold numbers
 
 
 @dataclass
 class ShownBill:
     label: str
-    parts: dict[str, float]
+    parts: dict[str, float]  # US dollars, by what they pay for
 
     @property
     def usd(self) -> float:
@@ -34,54 +36,60 @@ class ShownBill:
 
 @dataclass
 class Bills:
-    unit: str  # as in "a month"
-    shown: list[ShownBill]  # the recommended one first
+    """The bills that are compared side by side."""
+
+    unit: str  # what each bill is for, such as "a month"
+    shown: list[ShownBill]  # the recommended fleet's comes first
 
 
 @dataclass
 class Brief:
-    """The report's first page, for the person who pays."""
+    """The report's first page, in plain words for the person who pays."""
 
     recommendation: str
     lines: list[str]
     bills: Bills
     prices: Table
     risks: list[str]
-    is_owned: bool  # the accelerators cost nothing, so bills say little
+    is_owned: bool  # the accelerators cost nothing, so the bills say little
 
 
 @dataclass
 class View:
-    headline: str
+    headline: str  # may have several lines
     tables: list[Table] = field(default_factory=list)
-    points: list[str] = field(default_factory=list)
+    points: list[str] = field(default_factory=list)  # bullet points
     warnings: list[str] = field(default_factory=list)
-    # These two are for the report only.
+    launch: "ExportResult | None" = None  # the command that starts what is recommended
+    # The terminal leaves out the remaining fields.
     details: list[Table] = field(default_factory=list)
     more_points: list[str] = field(default_factory=list)
     brief: Brief | None = None
-    launch: "ExportResult | None" = None  # of what is recommended
 
 
-def seconds(value: float | None) -> str:
-    return NONE if value is None else DURATION.short(value)
+def tables_with_rows(tables: list[Table]) -> list[Table]:
+    return [table for table in tables if table.rows]
 
 
-def size(value: float | None) -> str:
-    return NONE if value is None else SIZE.short(value)
+def seconds(duration_s: float | None) -> str:
+    return NONE if duration_s is None else DURATION.short(duration_s)
 
 
-def rate(value: float | None) -> str:
-    return NONE if value is None else BANDWIDTH.short(value)
+def size(size_bytes: float | None) -> str:
+    return NONE if size_bytes is None else SIZE.short(size_bytes)
 
 
-def share(value: float | None, digits: int = 0) -> str:
-    return NONE if value is None else f"{value:.{digits}%}"
+def rate(bytes_per_s: float | None) -> str:
+    return NONE if bytes_per_s is None else BANDWIDTH.short(bytes_per_s)
+
+
+def share(fraction: float | None, digits: int = 0) -> str:
+    return NONE if fraction is None else f"{fraction:.{digits}%}"
 
 
 def number(value: float | None) -> str:
     return NONE if value is None else three_digits(value)
 
 
-def dollars(value: float | None) -> str:
-    return NONE if value is None else usd_text(value)
+def dollars(usd: float | None) -> str:
+    return NONE if usd is None else usd_text(usd)

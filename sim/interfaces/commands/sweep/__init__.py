@@ -1,1 +1,1 @@
-"""Running a scenario over a grid of values."""
+"""The `sweep` command: a scenario run at every point of a grid of settings."""

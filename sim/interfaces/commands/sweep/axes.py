@@ -1,9 +1,9 @@
-"""The values that a sweep gives a key: a list, or a linear or logarithmic range."""
+"""An axis of a sweep: one scenario key, and a list or a range of values for it."""
 
 import math
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,77 +13,94 @@ from sim.inputs.spec.document import parse_assignment
 from sim.inputs.spec.scenario import Scenario
 
 MAX_POINTS = 10_000
-_RANGE = re.compile(r"([^,]+?)\.\.([^,:]+):(\d{1,100})(?::(log|lin|linear))?")
+# A range is written as from..to:points, with an optional scale, as in `1 GB..1 TB:4:log`.
+_RANGE = re.compile(
+    r"(?P<from>[^,]+?)\.\.(?P<to>[^,:]+):(?P<points>\d{1,100})(?::(?P<scale>log|lin|linear))?"
+)
+_REQUIRED_RANGE_KEYS = {"from", "to", "points"}
 _DIMENSIONS = (units.SIZE, units.BANDWIDTH, units.COMPUTE, units.DURATION)
+_SMALLEST_COUNT = 100  # a range's larger values are taken for counts, such as tokens
+
+
+class _Quantity(NamedTuple):
+    number: float  # in base units, such as bytes
+    dimension: units.Dimension | None  # None for a plain number
 
 
 @dataclass(frozen=True)
 class Axis:
-    path: str
-    values: list[Any]
+    path: str  # the dotted key, such as `cache.tiers.dram.capacity`
+    values: list[Any]  # as a scenario would state them, such as "50 GB"
 
     @property
     def name(self) -> str:
+        """The last two parts of the path, for tables and sentences."""
         return ".".join(self.path.split(".")[-2:])
 
     @property
     def numbers(self) -> list[float] | None:
-        """The values in base units, if all are finite quantities."""
-        measured = [quantity(value) for value in self.values]
-        return [m[0] for m in measured if m] if all(measured) else None
+        """The values in base units, or None unless all of them are finite quantities."""
+        numbers = []
+        for value in self.values:
+            quantity = _parse_quantity(value)
+            if quantity is None:
+                return None
+            numbers.append(quantity.number)
+        return numbers
+
+    @property
+    def dimension(self) -> units.Dimension | None:
+        """The kind of unit that the values have, if any has one."""
+        for value in self.values:
+            quantity = _parse_quantity(value)
+            if quantity and quantity.dimension:
+                return quantity.dimension
+        return None
 
     @property
     def logarithmic(self) -> bool:
+        """Whether a plot of these values reads better on a logarithmic scale."""
         numbers = self.numbers
         if not numbers or min(numbers) <= 0:
             return False
         gaps = np.diff(sorted(numbers))
-        return bool(max(numbers) >= 8 * min(numbers) and len(gaps) > 1 and gaps[-1] > 2 * gaps[0])
+        spans_a_wide_range = max(numbers) >= 8 * min(numbers)
+        gaps_grow = len(gaps) > 1 and gaps[-1] > 2 * gaps[0]
+        return bool(spans_a_wide_range and gaps_grow)
 
-    @property
-    def dimension(self) -> units.Dimension | None:
-        return next((m[1] for m in map(quantity, self.values) if m and m[1]), None)
-
-    def written(self, number: float) -> Any:
-        """Return a number on this axis as a scenario would state it."""
-        return self.dimension.exact(number) if self.dimension else number
-
-    def takes_counts(self, scenario: Scenario) -> bool:
-        """Return whether the key takes whole numbers only: it accepts one, and refuses it with a
-        half added.
-        """
-        if self.dimension or not self.numbers:
-            return False
-
-        def accepts(number: float) -> bool:
-            try:
-                return bool(scenario.with_overrides({self.path: number}))
-            except InputError:
-                return False
-
-        wholes = {round(min(self.numbers)), round(max(self.numbers))}
-        return any(accepts(whole) for whole in wholes) and not any(
-            accepts(whole + 0.5) for whole in wholes
-        )
+    def scenario_value(self, number: float) -> Any:
+        """Return a number on this axis exactly, as a scenario would state it."""
+        dimension = self.dimension
+        return dimension.exact(number) if dimension else number
 
     def label(self, number: float) -> str:
-        """A number on this axis, with its unit."""
+        """Return a number on this axis rounded for display, with its unit."""
         dimension = self.dimension
         return dimension.short(number) if dimension else units.three_digits(number)
 
+    def takes_counts(self, scenario: Scenario) -> bool:
+        """Return whether the key takes only whole numbers.
 
-def quantity(value: Any) -> tuple[float, units.Dimension | None] | None:
-    for dimension in (None, *_DIMENSIONS):
+        That is so if the scenario accepts an end of the axis, but neither end with 0.5 added.
+        """
+        numbers = self.numbers
+        if self.dimension or not numbers:
+            return False
+        whole_ends = {round(min(numbers)), round(max(numbers))}
+        if not any(self._is_accepted(end, scenario) for end in whole_ends):
+            return False
+        return not any(self._is_accepted(end + 0.5, scenario) for end in whole_ends)
+
+    def _is_accepted(self, number: float, scenario: Scenario) -> bool:
         try:
-            number = dimension.parse(value) if dimension else units.parse_number(value)
-        except ValueError:
-            continue
-        return (number, dimension) if math.isfinite(number) else None
-    return None
+            scenario.with_overrides({self.path: number})
+        except InputError:
+            return False
+        return True
 
 
 def parse_vary(text: str) -> tuple[str, Any]:
-    """The path and values of `path=a,b,c` or `path=from..to:points[:log]`."""
+    """Split `path=a,b,c` into its path and a list, or `path=from..to:points` into two strings."""
     path, equals, values = text.partition("=")
     if not equals or not values.strip():
         raise InputError(
@@ -91,56 +108,89 @@ def parse_vary(text: str) -> tuple[str, Any]:
         )
     if _RANGE.fullmatch(values.strip()):
         return path.strip(), values.strip()
-    return path.strip(), parse_assignment(f"{path}=[{values}]")[1]
+    _, listed_values = parse_assignment(f"{path}=[{values}]")
+    return path.strip(), listed_values
 
 
 def make_axis(path: str, given: Any) -> Axis:
-    """Raises `ValueError`."""
-    if isinstance(given, str) and (match := _RANGE.fullmatch(given.strip())):
+    """Make an axis from a list, or from a range written as a string or a mapping.
+
+    Raise `ValueError` if `given` is none of those.
+    """
+    range_match = _RANGE.fullmatch(given.strip()) if isinstance(given, str) else None
+    if range_match:
         given = {
-            "from": match[1],
-            "to": match[2],
-            "points": int(match[3]),
-            "scale": match[4] or "linear",
+            "from": range_match["from"],
+            "to": range_match["to"],
+            "points": int(range_match["points"]),
+            "scale": range_match["scale"] or "linear",
         }
     if isinstance(given, dict):
-        return Axis(path, _range(given))
+        return Axis(path, _range_values(given))
     if isinstance(given, str) or not hasattr(given, "__iter__") or not len(given):
         raise ValueError(f"expected a list or a range such as 1..100:5:log, found {quoted(given)}")
+    # `item` turns a NumPy scalar into a Python number.
     values = [value.item() if hasattr(value, "item") else value for value in given]
-    return Axis(path, list({repr(value): value for value in values}.values()))
+    return Axis(path, _distinct(values))
 
 
-def _range(given: dict[str, Any]) -> list[Any]:
-    if not {"from", "to", "points"} <= given.keys() <= {"from", "to", "points", "scale"}:
+def as_counts(axis: Axis) -> Axis:
+    """Round the axis to whole numbers, for a key that takes nothing else."""
+    return Axis(axis.path, _distinct([round(value) for value in axis.values]))
+
+
+def _range_values(given: dict[str, Any]) -> list[Any]:
+    if given.keys() - {"scale"} != _REQUIRED_RANGE_KEYS:
         raise ValueError("a range has from, to, points and, if wanted, scale: log")
-    ends, points, scale = (
-        (quantity(given["from"]), quantity(given["to"])),
-        given["points"],
-        given.get("scale", "linear"),
-    )
-    if not ends[0] or not ends[1] or (ends[0][1] is not ends[1][1] and ends[0][0]):
+    start = _parse_quantity(given["from"])
+    stop = _parse_quantity(given["to"])
+    points = given["points"]
+    scale = given.get("scale", "linear")
+
+    # A range may start at 0 without a unit.
+    if not start or not stop or (start.dimension is not stop.dimension and start.number != 0):
         raise ValueError(
             "from and to must be numbers, or quantities of one kind, each with its unit"
         )
     if type(points) is not int or not 2 <= points <= MAX_POINTS:
         raise ValueError(f"points must be from 2 to {MAX_POINTS:,}")
-    if scale not in ("log", "lin", "linear") or (
-        scale == "log" and min(ends[0][0], ends[1][0]) <= 0
-    ):
+    if scale in ("lin", "linear"):
+        numbers = np.linspace(start.number, stop.number, points).tolist()
+    elif scale == "log" and min(start.number, stop.number) > 0:
+        numbers = np.geomspace(start.number, stop.number, points).tolist()
+    else:
         raise ValueError("scale is linear or log, and a log range stays above zero")
-    spaced = (np.geomspace if scale == "log" else np.linspace)(
-        ends[0][0], ends[1][0], points
-    ).tolist()
-    if dimension := ends[1][1]:
-        return list(dict.fromkeys(dimension.exact(float(f"{number:.4g}")) for number in spaced))
-    # Large values are counts, such as tokens, which take no fraction.
-    rounded = [round(number) if abs(number) >= 100 else float(f"{number:.4g}") for number in spaced]
-    return list(
-        dict.fromkeys(int(number) if number == int(number) else number for number in rounded)
-    )
+
+    if stop.dimension:
+        return _distinct([stop.dimension.exact(to_four_digits(number)) for number in numbers])
+    return _distinct([_round_plain_number(number) for number in numbers])
 
 
-def as_counts(axis: Axis) -> Axis:
-    """The axis in whole numbers, for a key that takes nothing else."""
-    return Axis(axis.path, list(dict.fromkeys(round(value) for value in axis.values)))
+def to_four_digits(number: float) -> float:
+    return float(f"{number:.4g}")
+
+
+def _round_plain_number(number: float) -> int | float:
+    if abs(number) >= _SMALLEST_COUNT:
+        return round(number)
+    rounded = to_four_digits(number)
+    return int(rounded) if rounded.is_integer() else rounded
+
+
+def _parse_quantity(value: Any) -> _Quantity | None:
+    """Read a finite number with or without a unit. Return None for any other value."""
+    for dimension in (None, *_DIMENSIONS):
+        parse = dimension.parse if dimension else units.parse_number
+        try:
+            number = parse(value)
+        except ValueError:
+            continue
+        if not math.isfinite(number):
+            return None
+        return _Quantity(number, dimension)
+    return None
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    """Drop repeated values. They are compared by `repr`, since lists and mappings have no hash."""
+    return list({repr(value): value for value in values}.values())

@@ -1,9 +1,10 @@
-"""Where along one numeric axis a policy overtakes another.
+"""Crossings: the values on a numeric axis at which one policy overtakes another.
 
-The grid finds the gap, and further runs narrow it.
+The sweep's grid shows between which two points the lead changes. Further runs bisect that gap.
 """
 
 import math
+from dataclasses import dataclass
 from itertools import combinations, pairwise
 
 from sim.decision.fleet_tests.bracket import narrow
@@ -11,68 +12,101 @@ from sim.decision.runner.study import Study, together
 from sim.decision.sizing.at_load import compare
 from sim.errors import BadKey, InputError
 from sim.inputs.spec.scenario import Scenario
-from sim.interfaces.commands.sweep.axes import Axis
-from sim.interfaces.commands.sweep.result import Crossing, Point
+from sim.interfaces.commands.sweep.axes import Axis, to_four_digits
+from sim.interfaces.commands.sweep.point import Point
+from sim.interfaces.commands.sweep.result import Crossing
 from sim.simulator.metrics.objective import MARGIN, advantage
+from sim.simulator.metrics.types import Policies
 
-_PRECISION = 0.03  # of the value; the middle of the last gap is within half of that
+# The last gap is at most this share of the value, so its middle is within half of that.
+_PRECISION = 0.03
+
+
+@dataclass(frozen=True)
+class _Gap:
+    """Two neighbouring values of the axis, and the policy that leads at each."""
+
+    low: float
+    high: float
+    leader_below: str
+    leader_above: str
 
 
 def find_crossings(scenario: Scenario, axis: Axis, points: list[Point]) -> Study[list[Crossing]]:
-    ran = [
-        (x, point["policies"])
-        for x, point in zip(axis.numbers or (), points, strict=False)
-        if point["policies"]
-    ]
-    ran.sort(key=lambda pair: pair[0])
-    searches = []
-    for first, second in combinations(
-        dict.fromkeys(name for _, policies in ran for name in policies), 2
-    ):
-        gains = [
-            (x, advantage(policies[second], policies[first], scenario.objective))
-            for x, policies in ran
-            if {first, second} <= policies.keys()
-        ]
-        clear = [i for i, (_, gain) in enumerate(gains) if abs(gain) > MARGIN]
-        for i, j in pairwise(clear):
-            if gains[i][1] * gains[j][1] < 0:
-                high = next(k for k in range(i, j + 1) if gains[k][1] * gains[i][1] <= 0)
-                below, above = (first, second) if gains[i][1] < 0 else (second, first)
-                searches.append(
-                    _crossing(scenario, axis, below, above, gains[high - 1][0], gains[high][0])
-                )
-    return (yield from together(searches))
+    if not axis.numbers:
+        return []
+    results: list[tuple[float, Policies]] = []
+    for number, point in zip(axis.numbers, points, strict=True):
+        if point["policies"]:
+            results.append((number, point["policies"]))
+    results.sort(key=lambda result: result[0])
+
+    policy_names = dict.fromkeys(name for _, policies in results for name in policies)
+    gaps = []
+    for first, second in combinations(policy_names, 2):
+        gaps += _gaps_where_lead_changes(results, first, second, scenario)
+    return (yield from together([_bisect(scenario, axis, gap) for gap in gaps]))
 
 
-def _crossing(
-    scenario: Scenario, axis: Axis, below: str, above: str, low: float, high: float
-) -> Study[Crossing]:
-    counts = axis.takes_counts(scenario)
-    # Ends the search where the crossing lies at zero.
-    finest = _PRECISION**2 * high if low <= 0 else 0
+def _gaps_where_lead_changes(
+    results: list[tuple[float, Policies]], first: str, second: str, scenario: Scenario
+) -> list[_Gap]:
+    numbers = []
+    gains = []  # of the second policy over the first
+    for number, policies in results:
+        if first in policies and second in policies:
+            numbers.append(number)
+            gains.append(advantage(policies[second], policies[first], scenario.objective))
 
-    def between(left: float, right: float) -> float | None:
-        middle = round(_middle(left, right)) if counts else float(f"{_middle(left, right):.4g}")
-        return (
-            middle
-            if left < middle < right and right - left > max(_PRECISION * right, finest)
-            else None
-        )
+    # A lead within the margin may be noise, so only a change between two clear leads counts.
+    clear_leads = [index for index, gain in enumerate(gains) if abs(gain) > MARGIN]
+    gaps = []
+    for start, end in pairwise(clear_leads):
+        if gains[start] * gains[end] > 0:
+            continue
+        # Points with unclear leads may lie between the two. Find the first whose sign has changed.
+        changed = start + 1
+        while gains[changed] * gains[start] > 0:
+            changed += 1
+        low = numbers[changed - 1]
+        high = numbers[changed]
+        if gains[start] < 0:
+            gaps.append(_Gap(low, high, leader_below=first, leader_above=second))
+        else:
+            gaps.append(_Gap(low, high, leader_below=second, leader_above=first))
+    return gaps
 
-    def still_ahead(number: float) -> Study[bool]:
+
+def _bisect(scenario: Scenario, axis: Axis, gap: _Gap) -> Study[Crossing]:
+    takes_counts = axis.takes_counts(scenario)
+    # A relative precision alone would never end the search for a crossing at zero.
+    smallest_width = _PRECISION**2 * gap.high if gap.low <= 0 else 0
+
+    def next_value_to_try(low: float, high: float) -> float | None:
+        if high - low <= max(_PRECISION * high, smallest_width):
+            return None
+        middle = _middle(low, high)
+        rounded = round(middle) if takes_counts else to_four_digits(middle)
+        return rounded if low < rounded < high else None
+
+    def is_below_crossing(number: float) -> Study[bool]:
+        contenders = (gap.leader_below, gap.leader_above)
         try:
-            there = scenario.with_overrides({axis.path: axis.written(number)})
-            outcomes = yield from compare(
-                there, [policy for policy in there.policies if policy.name in (below, above)]
-            )
-        except (BadKey, InputError):  # a value that cannot run wins nothing
-            return False
-        return advantage(outcomes[below].metrics, outcomes[above].metrics, scenario.objective) > 0
+            variant = scenario.with_overrides({axis.path: axis.scenario_value(number)})
+            policies = [policy for policy in variant.policies if policy.name in contenders]
+            outcomes = yield from compare(variant, policies)
+        except (BadKey, InputError):
+            return False  # no policy leads at a value that cannot run
+        leader = outcomes[gap.leader_below].metrics
+        rival = outcomes[gap.leader_above].metrics
+        return advantage(leader, rival, scenario.objective) > 0
 
-    left, right = yield from narrow(still_ahead, low, high, between)
-    return {"value": _middle(left, right), "below": below, "above": above}
+    low, high = yield from narrow(is_below_crossing, gap.low, gap.high, next_value_to_try)
+    return {"value": _middle(low, high), "below": gap.leader_below, "above": gap.leader_above}
 
 
-def _middle(left: float, right: float) -> float:
-    return math.sqrt(left * right) if left > 0 else (left + right) / 2
+def _middle(low: float, high: float) -> float:
+    """Return the geometric mean, or the arithmetic mean if the gap reaches zero."""
+    if low > 0:
+        return math.sqrt(low * high)
+    return (low + high) / 2

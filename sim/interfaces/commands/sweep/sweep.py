@@ -1,8 +1,8 @@
-"""Running a scenario over a grid of values."""
+"""Running a scenario at every point of a grid, where a point is one value from each axis."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -16,10 +16,16 @@ from sim.interfaces.commands.run import RunResult
 from sim.interfaces.commands.runner_options import RunnerOptions
 from sim.interfaces.commands.sweep.axes import MAX_POINTS, Axis, as_counts, make_axis
 from sim.interfaces.commands.sweep.crossings import find_crossings
-from sim.interfaces.commands.sweep.result import Point, SweepResult
+from sim.interfaces.commands.sweep.point import Point
+from sim.interfaces.commands.sweep.result import PointTimeline, SweepResult
 from sim.interfaces.commands.tables import history_table
 
-Values = dict[str, Any]
+
+@dataclass(frozen=True)
+class _GridPoint:
+    values: dict[str, Any]  # by dotted key
+    scenario: Scenario | InputError  # with these values set, or why they cannot be
+    steps_from_middle: int  # of the grid, summed over the axes
 
 
 def sweep_scenario(
@@ -27,69 +33,110 @@ def sweep_scenario(
 ) -> SweepResult:
     """Run every point of the grid. `sim.sweep` describes the arguments."""
     axes = axes_of(scenario, vary)
-    paths = [axis.path for axis in axes]
-    grid = [
-        dict(zip(paths, values, strict=True)) for values in product(*(axis.values for axis in axes))
-    ]
-    resolved = _resolve(scenario, axes, grid)
-    return (
-        replace(options, progress=silent)
-        .make_runner()
-        .drive(_sweep(scenario, axes, grid, resolved, Tally(options.progress, len(grid)), capacity))
-    )
+    grid = _make_grid(scenario, axes)
+    _refuse_values_that_never_work(grid)
+    # A sweep's progress counts points, so the runner must not report its runs as well.
+    runner = replace(options, progress=silent).make_runner()
+    count_points = Tally(options.progress, len(grid))
+    return runner.drive(_run_grid(scenario, axes, grid, count_points, capacity))
 
 
-def _sweep(
+def axes_of(scenario: Scenario, vary: Mapping[str, Any] | None) -> list[Axis]:
+    """Return the axes that `vary` gives, or else those of the scenario's `sweep` block."""
+    values_by_path = vary or scenario.sweep
+    if not values_by_path:
+        raise scenario.document.error(
+            (), "nothing to vary; give --vary path=a,b,c or add a sweep block"
+        )
+    axes = []
+    for path, values in values_by_path.items():
+        try:
+            axis = make_axis(path, values)
+        except ValueError as error:
+            raise scenario.document.error(("sweep", path), str(error)) from None
+        is_range = isinstance(values, str | dict)
+        if is_range and axis.takes_counts(scenario):
+            axis = as_counts(axis)
+        axes.append(axis)
+
+    point_count = math.prod(len(axis.values) for axis in axes)
+    if point_count > MAX_POINTS:
+        raise InputError(
+            f"the sweep has {point_count:,} points, past the limit of {MAX_POINTS:,}; vary fewer "
+            "values"
+        )
+    return axes
+
+
+def _make_grid(scenario: Scenario, axes: list[Axis]) -> list[_GridPoint]:
+    grid = []
+    index_ranges = [range(len(axis.values)) for axis in axes]
+    for indices in product(*index_ranges):
+        values = {}
+        steps_from_middle = 0
+        for axis, index in zip(axes, indices, strict=True):
+            values[axis.path] = axis.values[index]
+            steps_from_middle += abs(index - len(axis.values) // 2)
+        try:
+            grid.append(_GridPoint(values, scenario.with_overrides(values), steps_from_middle))
+        except InputError as error:
+            grid.append(_GridPoint(values, error, steps_from_middle))
+    return grid
+
+
+def _refuse_values_that_never_work(grid: list[_GridPoint]) -> None:
+    """Raise the error of a value that is invalid at every point that has it, such as a typo.
+
+    A value that is invalid only in some combinations just marks those points as unable to run.
+    """
+
+    def settings_of(point: _GridPoint) -> set[tuple[str, str]]:
+        return {(path, repr(value)) for path, value in point.values.items()}
+
+    working_settings: set[tuple[str, str]] = set()
+    for point in grid:
+        if isinstance(point.scenario, Scenario):
+            working_settings |= settings_of(point)
+    for point in grid:
+        if isinstance(point.scenario, InputError) and not settings_of(point) <= working_settings:
+            raise point.scenario
+
+
+def _run_grid(
     scenario: Scenario,
     axes: list[Axis],
-    grid: list[Values],
-    resolved: list[Scenario | InputError],
-    tally: Tally,
+    grid: list[_GridPoint],
+    count_points: Tally,
     capacity: bool,
 ) -> Study[SweepResult]:
-    def counted(values: Values, there: Scenario | InputError) -> Study[Point]:
-        point = yield from _point(values, there, capacity)
-        tally()
+    def run_and_count(grid_point: _GridPoint) -> Study[Point]:
+        point = yield from _run_point(grid_point, capacity)
+        count_points()
         return point
 
-    tally(0)
-    points = yield from together(map(counted, grid, resolved))
-    result = SweepResult(scenario, axes, points)
+    count_points(0)  # reports the total before the first point is done
+    points = yield from together(run_and_count(grid_point) for grid_point in grid)
+    crossings = []
     if len(axes) == 1:
-        result.crossings = yield from find_crossings(scenario, axes[0], points)
-    offsets = map(
-        sum,
-        product(
-            *([abs(i - len(axis.values) // 2) for i in range(len(axis.values))] for axis in axes)
-        ),
-    )
-    ran = [(offset, i) for i, offset in enumerate(offsets) if points[i]["policies"]]
-    if ran and isinstance(middle := resolved[min(ran)[1]], Scenario):
-        history = history_table((yield from compare(middle, detail=True)))
-        result.timeline = {"values": grid[min(ran)[1]], "history": history.to_dict("list")}
-    return result
+        crossings = yield from find_crossings(scenario, axes[0], points)
+    timeline = yield from _middle_timeline(grid, points)
+    return SweepResult(scenario, axes, points, timeline, crossings)
 
 
-def _point(values: Values, scenario: Scenario | InputError, capacity: bool) -> Study[Point]:
-    def failure(problem: str) -> Point:
-        return {
-            "values": values,
-            "verdict": None,
-            "policies": None,
-            "error": problem,
-            "warnings": [],
-        }
-
+def _run_point(grid_point: _GridPoint, capacity: bool) -> Study[Point]:
+    values = grid_point.values
+    scenario = grid_point.scenario
     if isinstance(scenario, InputError):
-        return failure(str(scenario).removeprefix("scenario: "))
+        return _failed_point(values, str(scenario).removeprefix("scenario: "))
+    depth = Depth(search=capacity, stress_ranking=False, stress_decision=True)
     try:
-        result = RunResult(
-            (yield from find(scenario, Depth(capacity, stress_ranking=False, stress_decision=True)))
-        )
+        findings = yield from find(scenario, depth)
     except BadKey as error:
-        return failure(f"{'.'.join(map(str, error.path))}: {error}")
+        key = ".".join(str(part) for part in error.path)
+        return _failed_point(values, f"{key}: {error}")
     except InputError as error:
-        return failure(str(error))
+        return _failed_point(values, str(error))
+    result = RunResult(findings)
     return {
         "values": values,
         "verdict": dict(result.verdict),
@@ -101,49 +148,18 @@ def _point(values: Values, scenario: Scenario | InputError, capacity: bool) -> S
     }
 
 
-def axes_of(scenario: Scenario, vary: Mapping[str, Any] | None) -> list[Axis]:
-    given = vary or scenario.sweep
-    if not given:
-        raise scenario.document.error(
-            (), "nothing to vary; give --vary path=a,b,c or add a sweep block"
-        )
-    axes = []
-    for path, values in given.items():
-        try:
-            axis = make_axis(path, values)
-        except ValueError as error:
-            raise scenario.document.error(("sweep", path), str(error)) from None
-        is_range = isinstance(values, str | dict)
-        axes.append(as_counts(axis) if is_range and axis.takes_counts(scenario) else axis)
-    if (size := math.prod(len(axis.values) for axis in axes)) > MAX_POINTS:
-        raise InputError(
-            f"the sweep has {size:,} points, past the limit of {MAX_POINTS:,}; vary fewer values"
-        )
-    return axes
+def _failed_point(values: dict[str, Any], error: str) -> Point:
+    return {"values": values, "verdict": None, "policies": None, "error": error, "warnings": []}
 
 
-def _resolve(
-    scenario: Scenario, axes: list[Axis], grid: list[dict[str, Any]]
-) -> list[Scenario | InputError]:
-    """A value that is wrong with every other is bad input.
-
-    One that is wrong only with some marks those points.
-    """
-    resolved: list[Scenario | InputError] = []
-    for values in grid:
-        try:
-            resolved.append(scenario.with_overrides(values))
-        except InputError as error:
-            resolved.append(error)
-    workable = {
-        (path, repr(value))
-        for values, point in zip(grid, resolved, strict=True)
-        if isinstance(point, Scenario)
-        for path, value in values.items()
-    }
-    for values, point in zip(grid, resolved, strict=True):
-        if isinstance(point, InputError) and any(
-            (axis.path, repr(values[axis.path])) not in workable for axis in axes
-        ):
-            raise point
-    return resolved
+def _middle_timeline(grid: list[_GridPoint], points: list[Point]) -> Study[PointTimeline | None]:
+    """Of the points that ran, run the one nearest the grid's middle again, to record a timeline."""
+    candidates = [
+        grid_point for grid_point, point in zip(grid, points, strict=True) if point["policies"]
+    ]
+    if not candidates:
+        return None
+    middle = min(candidates, key=lambda grid_point: grid_point.steps_from_middle)
+    assert isinstance(middle.scenario, Scenario)
+    outcomes = yield from compare(middle.scenario, detail=True)
+    return {"values": middle.values, "history": history_table(outcomes).to_dict("list")}

@@ -1,1 +1,1 @@
-"""Plots. They share one style, and each title states its finding."""
+"""The plots, drawn with matplotlib. They share one style, and each title states a finding."""

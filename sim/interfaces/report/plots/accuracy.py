@@ -1,39 +1,143 @@
-"""Predicted against measured."""
+"""The plots of `validate`: predicted figures against measured ones.
+
+In this module `figures` is the command's JSON.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from sim.interfaces.report.accuracy_views import caching_finding, main_kind, validation_finding
+from sim.interfaces.report.accuracy_views import caching_headline, study_kinds
 from sim.interfaces.report.plots.style import (
     GREY,
     OTHER_COLOURS,
     Plot,
     canvas,
+    cycled,
     finish,
+    legend_below,
     literal,
-    nth,
     ticks,
 )
+from sim.interfaces.report.step_time_view import step_time_headline
 from sim.interfaces.report.view import number, seconds
 
+# The relative errors that are shaded on either side of the diagonal.
+_CACHING_BAND = 0.15
+_STEP_TIME_BAND = 0.1
+_STUDY_MARKERS = ("o", "s", "^")
+_MODEL_MARKERS = ("o", "s", "^", "D")
 
-def _against_measured(
-    axes: Axes, values: list[float], band: float, show: Callable[[float], str], label: str
+
+@dataclass(frozen=True)
+class _CachingPanel:
+    label: str
+    runs: list[dict[str, Any]]
+    key: str  # of the figure in each run, which has a `measured` and a `predicted` value
+    format: Callable[[float], str]
+
+
+def caching_plot(figures: dict[str, Any]) -> Plot:
+    """Plot the runs of the caching studies, with a colour for each study's source."""
+    caching = figures["caching"]
+    kind = study_kinds(caching)[0]
+    sources = list(caching["kinds"][kind]["sources"])
+    runs = [run for run in caching["rows"] if run["kind"] == kind]
+
+    figure, all_axes = canvas(rows=2, columns=2, height=9.4)
+    for axes, panel in zip(all_axes, _caching_panels(runs), strict=True):
+        _draw_caching_panel(axes, panel, sources)
+    legend_below(figure, all_axes[0], columns=3, fontsize=8)
+    return finish(figure, caching_headline(figures).removesuffix("."))
+
+
+def _caching_panels(runs: list[dict[str, Any]]) -> list[_CachingPanel]:
+    baseline_arms: dict[str, str] = {}  # a study's first arm is its baseline
+    for run in runs:
+        baseline_arms.setdefault(run["study"], run["arm"])
+    baselines = [run for run in runs if run["arm"] == baseline_arms[run["study"]]]
+    others = [run for run in runs if run["arm"] != baseline_arms[run["study"]]]
+    saturated = [run for run in runs if run["saturated"]]
+    return [
+        _CachingPanel("TTFT of the baseline", baselines, "ttft_s", seconds),
+        _CachingPanel("TTFT of the other arms", others, "ttft_s", seconds),
+        _CachingPanel("speed-up", runs, "speedup", number),
+        _CachingPanel(
+            "output tokens a second, saturated", saturated, "output_tokens_per_s", number
+        ),
+    ]
+
+
+def _draw_caching_panel(axes: Axes, panel: _CachingPanel, sources: list[str]) -> None:
+    all_values = []
+    for index, source in enumerate(sources):
+        runs = [run for run in panel.runs if run["source"] == source and run[panel.key]]
+        measured = [run[panel.key]["measured"] for run in runs]
+        predicted = [run[panel.key]["predicted"] for run in runs]
+        style = _dot_style(index, _STUDY_MARKERS)
+        axes.scatter(measured, predicted, s=20, alpha=0.75, label=literal(source), **style)
+        all_values += measured + predicted
+    _draw_diagonal(axes, all_values, _CACHING_BAND, panel.format, f"measured {panel.label}")
+
+
+def step_time_plot(figures: dict[str, Any]) -> Plot:
+    """Plot the TTFT and the TPOT of the benchmark runs, with a colour for each model."""
+    figure, (ttft_axes, tpot_axes) = canvas(columns=2, height=4.8)
+    _draw_latency_panel(ttft_axes, figures, "ttft")
+    _draw_latency_panel(tpot_axes, figures, "tpot")
+    legend_below(figure, tpot_axes, fontsize=9)
+    return finish(figure, step_time_headline(figures).removesuffix("."))
+
+
+def _draw_latency_panel(axes: Axes, figures: dict[str, Any], latency: str) -> None:
+    compared_runs = [
+        run for run in figures["rows"] if not run["doubt"] and run[f"{latency}_error"] is not None
+    ]
+    all_values = []
+    for index, model in enumerate(figures["models"]):
+        runs = [run for run in compared_runs if run["model"] == model]
+        measured = [run[f"measured_{latency}_s"] for run in runs]
+        predicted = [run[f"predicted_{latency}_s"] for run in runs]
+        style = _dot_style(index, _MODEL_MARKERS)
+        axes.scatter(measured, predicted, s=22, alpha=0.75, label=literal(model), **style)
+        all_values += measured + predicted
+        if latency == "ttft":
+            all_values += _draw_single_requests(axes, runs, style)
+    _draw_diagonal(axes, all_values, _STEP_TIME_BAND, seconds, f"measured {latency.upper()}")
+
+
+def _draw_single_requests(
+    axes: Axes, runs: list[dict[str, Any]], style: dict[str, Any]
+) -> list[float]:
+    """Draw a small dot for each request of the runs that list them. Return the values drawn."""
+    values = []
+    for run in runs:
+        if "requests" in run:
+            measured_s = run["requests"]["measured_ttft_s"]
+            predicted_s = run["requests"]["predicted_ttft_s"]
+            axes.scatter(measured_s, predicted_s, s=5, alpha=0.4, **style)
+            values += measured_s + predicted_s
+    return values
+
+
+def _dot_style(index: int, markers: tuple[str, ...]) -> dict[str, Any]:
+    colour = cycled(OTHER_COLOURS, index)
+    return {"color": colour, "marker": cycled(markers, index), "linewidths": 0}
+
+
+def _draw_diagonal(
+    axes: Axes, values: list[float], band: float, format_value: Callable[[float], str], label: str
 ) -> None:
-    """Draw the diagonal on which a prediction is right, with a band around it."""
-    ends = np.array([min(values, default=1) / 1.5, max(values, default=1) * 1.5])
+    """Draw the line on which a prediction is exact, and give both axes the range of `values`."""
+    padding = 1.5  # a ratio, since the axes are logarithmic
+    ends = np.array([min(values, default=1) / padding, max(values, default=1) * padding])
     axes.plot(ends, ends, color=GREY, linewidth=1)
-    axes.fill_between(
-        ends,
-        ends * (1 - band),
-        ends * (1 + band),
-        color=GREY,
-        alpha=0.2,
-        label=f"within {band:.0%}",
-    )
+    lower = ends * (1 - band)
+    upper = ends * (1 + band)
+    axes.fill_between(ends, lower, upper, color=GREY, alpha=0.2, label=f"within {band:.0%}")
     axes.set(
         xscale="log",
         yscale="log",
@@ -42,90 +146,6 @@ def _against_measured(
         xlabel=label,
         ylabel="predicted",
     )
-    ticks(axes.xaxis, show)
-    ticks(axes.yaxis, show)
+    ticks(axes.xaxis, format_value)
+    ticks(axes.yaxis, format_value)
     axes.tick_params(labelsize=8)
-
-
-def caching_plot(figures: dict[str, Any]) -> Plot:
-    figure, panels = canvas(2, 2, height=9.4)
-    kind = main_kind(figures["caching"])
-    rows = [row for row in figures["caching"]["rows"] if row["kind"] == kind]
-    first_arms = {row["study"]: row["arm"] for row in reversed(rows)}
-    views: list[tuple[str, str, Callable[[float], str], list[dict[str, Any]]]] = [
-        (
-            "TTFT of the baseline",
-            "ttft_s",
-            seconds,
-            [row for row in rows if row["arm"] == first_arms[row["study"]]],
-        ),
-        (
-            "TTFT of the other arms",
-            "ttft_s",
-            seconds,
-            [row for row in rows if row["arm"] != first_arms[row["study"]]],
-        ),
-        ("speed-up", "speedup", number, rows),
-        (
-            "output tokens a second, saturated",
-            "output_tokens_per_s",
-            number,
-            [row for row in rows if row["saturated"]],
-        ),
-    ]
-    for axes, (label, key, show, shown) in zip(panels, views, strict=True):
-        values = []
-        for i, source in enumerate(figures["caching"]["kinds"][kind]["sources"]):
-            pairs = [row[key] for row in shown if row["source"] == source and row[key]]
-            measured, predicted = (
-                [pair[side] for pair in pairs] for side in ("measured", "predicted")
-            )
-            style: dict[str, Any] = {
-                "color": nth(OTHER_COLOURS, i),
-                "marker": nth(("o", "s", "^"), i),
-                "linewidths": 0,
-            }
-            axes.scatter(measured, predicted, s=20, alpha=0.75, label=literal(source), **style)
-            values += measured + predicted
-        _against_measured(axes, values, 0.15, show, f"measured {label}")
-    figure.legend(
-        *panels[0].get_legend_handles_labels(),
-        loc="outside lower center",
-        ncols=3,
-        frameon=False,
-        fontsize=8,
-    )
-    return finish(figure, caching_finding(figures).removesuffix("."))
-
-
-def validation_plot(figures: dict[str, Any]) -> Plot:
-    figure, panels = canvas(1, 2, height=4.8)
-    for axes, key in zip(panels, ("ttft", "tpot"), strict=True):
-        values = []
-        for i, model in enumerate(figures["models"]):
-            rows = [row for row in figures["rows"] if row["model"] == model and not row["doubt"]]
-            rows = [row for row in rows if row[f"{key}_error"] is not None]
-            measured, predicted = (
-                [row[f"{side}_{key}_s"] for row in rows] for side in ("measured", "predicted")
-            )
-            style: dict[str, Any] = {
-                "color": nth(OTHER_COLOURS, i),
-                "marker": nth(("o", "s", "^", "D"), i),
-                "linewidths": 0,
-            }
-            axes.scatter(measured, predicted, s=22, alpha=0.75, label=literal(model), **style)
-            values += measured + predicted
-            for each in (row["requests"] for row in rows if key == "ttft" and "requests" in row):
-                axes.scatter(
-                    each["measured_ttft_s"], each["predicted_ttft_s"], s=5, alpha=0.4, **style
-                )
-                values += each["measured_ttft_s"] + each["predicted_ttft_s"]
-        _against_measured(axes, values, 0.1, seconds, f"measured {key.upper()}")
-    figure.legend(
-        *panels[1].get_legend_handles_labels(),
-        loc="outside lower center",
-        ncols=5,
-        frameon=False,
-        fontsize=9,
-    )
-    return finish(figure, validation_finding(figures).removesuffix("."))

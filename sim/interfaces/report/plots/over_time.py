@@ -1,60 +1,96 @@
-"""Load, replicas, hits and TTFT over the course of a period."""
+"""The plot of load, replicas, hit rate and TTFT over time, for a fleet or traffic that changes."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
+
+from matplotlib.axes import Axes
 
 from sim.interfaces.report.plots.style import (
     DASHES,
     Plot,
     canvas,
+    cycled,
     finish,
+    legend_below,
     literal,
-    nth,
     policy_colours,
     ticks,
 )
 from sim.interfaces.report.view import number, seconds, share
 from sim.simulator.metrics.types import Period
 
-_Series = tuple[str, Callable[[Period], float | None], Callable[[float], str]]
-_SERIES: tuple[_Series, ...] = (
-    ("requests a second", lambda period: period["requests"] / (period["seconds"] or 1), number),
-    ("replicas", lambda period: period["replicas_mean"], number),
-    ("hits", lambda period: period["hit_rate"], share),
-    ("mean TTFT", lambda period: period["ttft_s"], seconds),
+_SECONDS_PER_UNIT = {"days": 86400, "hours": 3600, "minutes": 60}
+
+
+@dataclass(frozen=True)
+class _Panel:
+    label: str
+    read: Callable[[Period], float | None]
+    format: Callable[[float], str]
+    is_logarithmic: bool = False
+
+
+_PANELS = (
+    _Panel(
+        "requests a second", lambda period: period["requests"] / (period["seconds"] or 1), number
+    ),
+    _Panel("replicas", lambda period: period["replicas_mean"], number),
+    _Panel("hits", lambda period: period["hit_rate"], share),
+    _Panel("mean TTFT", lambda period: period["ttft_s"], seconds, is_logarithmic=True),
 )
-_UNITS = ((2 * 86400, 86400, "days"), (2 * 3600, 3600, "hours"), (0, 60, "minutes"))
 
 
-def over_time(by_name: dict[str, list[Period]], whose: str) -> Plot:
-    """`whose` says which fleet it is."""
-    figure, panels = canvas(len(_SERIES), height=7.5, sharex=True)
-    colours, first = policy_colours(by_name), next(iter(by_name.values()))
-    unit_s, unit = next(
-        (size, name) for least, size, name in _UNITS if first[-1]["start_s"] >= least or not least
-    )
-    for axes, (label, figure_of, show) in zip(panels, _SERIES, strict=True):
-        for i, (name, periods) in enumerate(by_name.items()):
-            edges = [
-                *(period["start_s"] for period in periods),
-                periods[-1]["start_s"] + periods[-1]["seconds"],
-            ]
-            values = [float("nan") if value is None else value for value in map(figure_of, periods)]
-            style = {
-                "linestyle": nth(DASHES, i),
-                "color": colours[name],
-                "linewidth": 1.6,
-                "label": literal(name),
-            }
-            axes.stairs(values, [edge / unit_s for edge in edges], baseline=None, **style)  # type: ignore[arg-type]
-        if label == "mean TTFT":
-            axes.set(ylabel=label, yscale="log")
-        else:
-            axes.set(ylabel=label, ylim=(0, 1.1 * axes.get_ylim()[1]))
-        ticks(axes.yaxis, show)
-    panels[-1].set_xlabel(unit)
-    figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
-    )
-    counts = [period["replicas_mean"] for periods in by_name.values() for period in periods]
-    least, most = round(min(counts)), round(max(counts))
-    return finish(figure, f"{whose} has {least if least == most else f'{least} to {most}'} serving")
+def over_time_plot(periods_by_label: dict[str, list[Period]], fleet_name: str) -> Plot:
+    """Plot a line for each label. `fleet_name` begins the title."""
+    figure, all_axes = canvas(rows=len(_PANELS), height=7.5, sharex=True)
+    first_periods = next(iter(periods_by_label.values()))
+    unit = _time_unit(first_periods[-1]["start_s"])
+    for axes, panel in zip(all_axes, _PANELS, strict=True):
+        _draw_panel(axes, panel, periods_by_label, _SECONDS_PER_UNIT[unit])
+    all_axes[-1].set_xlabel(unit)
+    legend_below(figure, all_axes[0])
+    return finish(figure, f"{fleet_name} has {_replica_range_text(periods_by_label)} serving")
+
+
+def _time_unit(duration_s: float) -> str:
+    for unit in ("days", "hours"):
+        if duration_s >= 2 * _SECONDS_PER_UNIT[unit]:
+            return unit
+    return "minutes"
+
+
+def _draw_panel(
+    axes: Axes, panel: _Panel, periods_by_label: dict[str, list[Period]], unit_s: float
+) -> None:
+    colours = policy_colours(periods_by_label)
+    for index, (label, periods) in enumerate(periods_by_label.items()):
+        edges_s = [period["start_s"] for period in periods]
+        edges_s.append(periods[-1]["start_s"] + periods[-1]["seconds"])
+        values = [panel.read(period) for period in periods]
+        axes.stairs(
+            [math.nan if value is None else value for value in values],  # NaN leaves a gap
+            [edge_s / unit_s for edge_s in edges_s],
+            baseline=None,
+            linestyle=cycled(DASHES, index),
+            color=colours[label],
+            linewidth=1.6,
+            label=literal(label),
+        )
+    if panel.is_logarithmic:
+        axes.set(ylabel=panel.label, yscale="log")
+    else:
+        _, top = axes.get_ylim()
+        axes.set(ylabel=panel.label, ylim=(0, 1.1 * top))
+    ticks(axes.yaxis, panel.format)
+
+
+def _replica_range_text(periods_by_label: dict[str, list[Period]]) -> str:
+    replica_counts = []
+    for periods in periods_by_label.values():
+        replica_counts += [round(period["replicas_mean"]) for period in periods]
+    min_replicas = min(replica_counts)
+    max_replicas = max(replica_counts)
+    if min_replicas == max_replicas:
+        return str(min_replicas)
+    return f"{min_replicas} to {max_replicas}"

@@ -1,13 +1,16 @@
-"""What a plan found: the bill against traffic, and what lower latency costs."""
+"""The plots of `plan`: its bills, and the frontier of cost against latency."""
+
+from matplotlib.axes import Axes
 
 from sim.decision.sizing.option import Option
 from sim.decision.sizing.planning import Plan, ttft_s
 from sim.decision.sizing.variants import may_lower_quality
 from sim.inputs.spec import serving
+from sim.inputs.spec.scenario import Scenario
 from sim.interfaces.commands.plan import PlanResult
-from sim.interfaces.report.brief import BILL
-from sim.interfaces.report.decision_views import STAIRCASE, sizing_brief, tiers_cell
-from sim.interfaces.report.plots.money import bills_plot, staircase_plot
+from sim.interfaces.report.brief import BILL_PLOT, sizing_brief
+from sim.interfaces.report.decision_views import slo_percentile, tiers_cell
+from sim.interfaces.report.plots.money import STAIRCASE_PLOT, bills_plot, staircase_plot
 from sim.interfaces.report.plots.style import (
     GREY,
     OTHER_COLOURS,
@@ -21,73 +24,74 @@ from sim.interfaces.report.view import dollars, seconds
 from sim.interfaces.wording.changes import changes_text
 from sim.interfaces.wording.words import fleet_text
 
-_MOST_POINTS = 9
-_LINE_INCHES = 0.22
+_MAX_MARKED_SETUPS = 9
+_LEGEND_LINE_INCHES = 0.22
 
 
 def plan_plots(result: PlanResult) -> dict[str, Plot]:
+    """Return the plots by file name. All are about money, so owned hardware gets none."""
     brief = sizing_brief(result.sizing)
     if brief is None or brief.is_owned:
         return {}
     return {
-        BILL: bills_plot(brief.bills),
-        STAIRCASE: staircase_plot(result.sizing),
-        "plan.png": _cost_and_latency(result.found),
+        BILL_PLOT: bills_plot(brief.bills),
+        STAIRCASE_PLOT: staircase_plot(result.sizing),
+        "plan.png": _frontier_plot(result.found),
     }
 
 
-def _cost_and_latency(found: Plan) -> Plot:
-    """Points are numbered, since their descriptions would overlap."""
-    scenario, best = found.sizing.scenario, found.sizing.decision.recommended
-    assert best
-    front = found.cost_and_latency
-    others = [
-        option
-        for option in (best, *found.runners_up)
-        if all(_label(option) != _label(each) for each in front)
-    ]
-    shown = sorted(
-        [*front[: _MOST_POINTS - len(others)], *others], key=lambda option: option.usd_per_month
-    )
-    figure, (axes,) = canvas(height=4 + _LINE_INCHES * len(shown))
-    axes.step(
-        [each.usd_per_month for each in front],
-        list(map(ttft_s, front)),
-        where="post",
-        color=GREY,
-        linewidth=1,
-    )
-    for place, option in enumerate(shown, 1):
-        at_risk = may_lower_quality(option.candidate.scenario, scenario)
-        point = (option.usd_per_month, ttft_s(option))
-        label = (
-            f"{place}  {dollars(point[0])}: {_label(option)}"
-            f"{'; may lower quality' if at_risk else ''}"
-        )
-        axes.plot(
-            *point, "^" if at_risk else "o", color=OTHER_COLOURS[at_risk], label=literal(label, 110)
-        )
-        axes.annotate(str(place), point, xytext=(4, 4), textcoords="offset points", fontsize=9)
+def _frontier_plot(plan: Plan) -> Plot:
+    scenario = plan.sizing.scenario
+    recommended = plan.sizing.decision.recommended
+    assert recommended
+    frontier = plan.cost_and_latency
+    marked = _setups_to_mark(frontier, leaders=[recommended, *plan.runners_up])
+
+    figure, (axes,) = canvas(height=4 + _LEGEND_LINE_INCHES * len(marked))
+    frontier_usd = [option.usd_per_month for option in frontier]
+    frontier_ttft_s = [ttft_s(option) for option in frontier]
+    axes.step(frontier_usd, frontier_ttft_s, where="post", color=GREY, linewidth=1)
+    for rank, option in enumerate(marked, start=1):
+        _mark_setup(axes, rank, option, scenario)
     axes.axhline(scenario.slo.ttft_s, color=GREY, linestyle=":", label="the SLO")
-    axes.set(
-        xlabel="bill a month", ylabel=f"p{100 * scenario.slo.attainment:g} TTFT", ylim=(0, None)
-    )
+    axes.set(xlabel="bill a month", ylabel=f"{slo_percentile(scenario)} TTFT", ylim=(0, None))
     axes.locator_params("x", nbins=6)
     ticks(axes.xaxis, dollars)
     ticks(axes.yaxis, seconds)
     figure.legend(loc="outside lower left", frameon=False, fontsize=8)
-    return finish(
-        figure,
-        f"The cheapest set-up that meets the SLO is '{best.name}' on "
-        f"{fleet_text(best.candidate.scenario)}",
-    )
+
+    fleet = fleet_text(recommended.candidate.scenario)
+    title = f"The cheapest set-up that meets the SLO is '{recommended.name}' on {fleet}"
+    return finish(figure, title)
 
 
-def _label(option: Option) -> str:
+def _setups_to_mark(frontier: list[Option], leaders: list[Option]) -> list[Option]:
+    """Return the leaders and as much of the frontier as there is room for, the cheapest first."""
+    on_frontier = {_describe(option) for option in frontier}
+    off_frontier = [option for option in leaders if _describe(option) not in on_frontier]
+    room = _MAX_MARKED_SETUPS - len(off_frontier)
+    return sorted([*frontier[:room], *off_frontier], key=lambda option: option.usd_per_month)
+
+
+def _mark_setup(axes: Axes, rank: int, option: Option, scenario: Scenario) -> None:
+    """Draw a numbered point. Its description goes in the legend, where it cannot overlap others."""
+    point = (option.usd_per_month, ttft_s(option))
+    label = f"{rank}  {dollars(option.usd_per_month)}: {_describe(option)}"
+    marker = "o"
+    colour = OTHER_COLOURS[0]
+    if may_lower_quality(option.candidate.scenario, scenario):
+        label += "; may lower quality"
+        marker = "^"
+        colour = OTHER_COLOURS[1]
+    axes.plot(*point, marker, color=colour, label=literal(label, width=110))
+    axes.annotate(str(rank), point, xytext=(4, 4), textcoords="offset points", fontsize=9)
+
+
+def _describe(option: Option) -> str:
+    fleet = serving.fleet_text(option.candidate.scenario.serving)
     tiers = tiers_cell(option.tier_bytes) if option.candidate.tiers else "no tier"
-    parts = [
-        serving.fleet_text(option.candidate.scenario.serving),
-        tiers,
-        changes_text(option, with_shape=False),
-    ]
-    return ", ".join(filter(None, parts)).replace("`", "")
+    parts = [fleet, tiers]
+    changes = changes_text(option, with_shape=False)
+    if changes:
+        parts.append(changes)
+    return ", ".join(parts).replace("`", "")

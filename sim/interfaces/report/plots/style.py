@@ -1,4 +1,7 @@
-"""The look of every plot."""
+"""The look that all plots share, and the steps that begin and end each one.
+
+A plot starts with `canvas`, labels its axes with `ticks`, and becomes a PNG in `finish`.
+"""
 
 import io
 import textwrap
@@ -13,10 +16,10 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from sim.interfaces.report.text import plain
+from sim.interfaces.report.text import escape_controls
 
-# Okabe and Ito's colours, then Paul Tol's: safe for the colour-blind.
-_POLICY_COLOURS = {
+# Both palettes are safe for the colour-blind. The first is Okabe and Ito's, the second Paul Tol's.
+_BUILT_IN_POLICY_COLOURS = {
     "recompute": "#D55E00",
     "hbm": "#E69F00",
     "load": "#56B4E9",
@@ -35,6 +38,7 @@ OTHER_COLOURS = (
 )
 GREY = "#777777"
 DASHES = ("-", "-", "-", "--", "-.", ":")  # so that a line that lies on another still shows
+_TITLE_WIDTH = 84  # characters
 
 
 @dataclass(frozen=True)
@@ -47,35 +51,49 @@ class Plot:
 
 
 def policy_colours(names: Iterable[str]) -> dict[str, str]:
-    """A name's colour follows from the name, so it is the same in every plot."""
+    """Give each policy a colour that follows from its name, and so is the same in every plot."""
     colours: dict[str, str] = {}
     for name in sorted(names):
-        start = zlib.crc32(name.encode(errors="replace"))
-        options = [
-            OTHER_COLOURS[(start + i) % len(OTHER_COLOURS)] for i in range(len(OTHER_COLOURS))
-        ]
-        colours[name] = _POLICY_COLOURS.get(name) or next(
-            (c for c in options if c not in colours.values()), options[0]
-        )
+        if name in _BUILT_IN_POLICY_COLOURS:
+            colours[name] = _BUILT_IN_POLICY_COLOURS[name]
+        else:
+            colours[name] = _colour_from_hash(name, taken=set(colours.values()))
     return colours
 
 
-def nth(options: tuple[str, ...], index: int) -> str:
-    return options[index % len(options)]
+def _colour_from_hash(name: str, taken: set[str]) -> str:
+    """Return the colour that the name hashes to or, if that is taken, the next free one."""
+    start = zlib.crc32(name.encode(errors="replace"))
+    for offset in range(len(OTHER_COLOURS)):
+        colour = cycled(OTHER_COLOURS, start + offset)
+        if colour not in taken:
+            return colour
+    return cycled(OTHER_COLOURS, start)
+
+
+def cycled(styles: tuple[str, ...], index: int) -> str:
+    """Return the style at this index, starting over when the styles run out."""
+    return styles[index % len(styles)]
 
 
 def literal(text: object, width: int = 40) -> str:
-    """A user's text, shortened, that matplotlib will not read as mathematics or hide from a
-    legend.
-    """
-    shown = plain(text).replace("\n", " ")
-    shown = shown if len(shown) <= width else shown[: width - 3] + "..."
-    return (" " if shown.startswith("_") else "") + shown.replace("$", r"\$")
+    """Shorten a user's text, and escape it so that matplotlib draws it as it is."""
+    label = escape_controls(text).replace("\n", " ")
+    if len(label) > width:
+        label = label[: width - 3] + "..."
+    if label.startswith("_"):  # matplotlib would leave it out of a legend
+        label = " " + label
+    return _escape_mathtext(label)
+
+
+def _escape_mathtext(text: str) -> str:
+    return text.replace("$", r"\$")
 
 
 def canvas(
     rows: int = 1, columns: int = 1, height: float = 4.4, **options: Any
 ) -> tuple[Figure, list[Axes]]:
+    """Return a new figure and its panels. `height` is in inches; `options` go to `subplots`."""
     figure = Figure(figsize=(8, height), dpi=110, layout="constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for axes in panels:
@@ -85,28 +103,41 @@ def canvas(
     return figure, panels
 
 
-def ticks(axis: Axis, show: Callable[[float], str]) -> None:
-    """Label an axis in units. Call it after the data is plotted."""
+def ticks(axis: Axis, format_value: Callable[[float], str]) -> None:
+    """Label an axis's ticks with their units. Call this after the data is plotted."""
     if axis.get_scale() == "log":
         low, high = axis.get_view_interval()
-        steps = (
-            (1.0,)
-            if high > 300 * low
-            else (1.0, 2.0, 5.0)
-            if high > 5 * low
-            else tuple(map(float, range(1, 10)))
-        )
-        axis.set_major_locator(LogLocator(subs=steps, numticks=12))
+        axis.set_major_locator(LogLocator(subs=_ticks_per_decade(low, high), numticks=12))
         axis.set_minor_formatter(NullFormatter())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: literal(show(value))))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: literal(format_value(value))))
+
+
+def _ticks_per_decade(low: float, high: float) -> tuple[float, ...]:
+    """Return the multiples of each power of ten that get a tick: fewer for a wider range."""
+    if high > 300 * low:
+        return (1.0,)
+    if high > 5 * low:
+        return (1.0, 2.0, 5.0)
+    return (1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0)
+
+
+def legend_below(figure: Figure, panel: Axes, columns: int = 5, **options: Any) -> None:
+    """Put one panel's legend under the whole figure, for panels that all draw the same series."""
+    handles, labels = panel.get_legend_handles_labels()
+    figure.legend(
+        handles, labels, loc="outside lower center", ncols=columns, frameon=False, **options
+    )
 
 
 def finish(figure: Figure, title: str) -> Plot:
-    wrapped = textwrap.fill(plain(title), 84, max_lines=3).replace("$", r"\$")
-    figure.suptitle(wrapped, x=0.01, ha="left", fontsize=11, fontweight="bold")
+    """Add the title, and render the figure."""
+    wrapped_title = textwrap.fill(escape_controls(title), _TITLE_WIDTH, max_lines=3)
+    figure.suptitle(
+        _escape_mathtext(wrapped_title), x=0.01, ha="left", fontsize=11, fontweight="bold"
+    )
     buffer = io.BytesIO()
     with warnings.catch_warnings():
-        # A name in a script that the font lacks.
+        # A user's name may be in a script that the font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(buffer, format="png", metadata={"Software": None})
     return Plot(title, buffer.getvalue())

@@ -1,56 +1,68 @@
-"""Queue, cache and link use over the course of a run."""
+"""The plot of queue length, cache use and link use over the course of a run."""
 
 import pandas as pd
+from matplotlib.axes import Axes
 
 from sim.interfaces.report.plots.style import (
     DASHES,
     GREY,
     Plot,
     canvas,
+    cycled,
     finish,
+    legend_below,
     literal,
-    nth,
     policy_colours,
     ticks,
 )
 from sim.interfaces.report.view import number, size
 
 
-def timelines(history: pd.DataFrame, where: str = "") -> Plot:
-    """`where` says which of several runs this is."""
-    figure, panels = canvas(3, height=6, sharex=True)
+def timelines_plot(history: pd.DataFrame, sweep_point: str = "") -> Plot:
+    """Plot a `RunResult.history`.
+
+    If it is that of a point of a sweep, the title names the point.
+    """
+    figure, panels = canvas(rows=3, height=6, sharex=True)
+    queue_panel, cache_panel, link_panel = panels
+    _draw_column(queue_panel, history, "queued_requests", "requests queued")
+    ticks(queue_panel.yaxis, number)
+    _draw_column(cache_panel, history, "cached_bytes", "KV cached")
+    ticks(cache_panel.yaxis, size)
+    _draw_column(link_panel, history, "link_busy", "busiest link")
+    ticks(link_panel.yaxis, lambda busy: f"{busy * 100:.3g}%")
+
+    time_label = "simulated time (s)"
+    warmup = history[~history.measured]
+    if not warmup.empty:
+        start_s = min(0, history.time_s.min())
+        end_s = warmup.groupby("policy").time_s.max().min()  # when the first policy is warm
+        for axes in panels:
+            axes.axvspan(start_s, end_s, color=GREY, alpha=0.12, linewidth=0)
+        time_label += "; the warm-up is shaded"
+    link_panel.set_xlabel(time_label)
+    legend_below(figure, queue_panel)
+
+    title = f"{_queue_text(history)}, and the busiest link peaks at {history.link_busy.max():.1%}"
+    if sweep_point:
+        title += f" (at {sweep_point})"
+    return finish(figure, title)
+
+
+def _draw_column(axes: Axes, history: pd.DataFrame, column: str, label: str) -> None:
     names = list(history.policy.unique())
     colours = policy_colours(names)
-    series = (
-        ("queued_requests", "requests queued", number),
-        ("cached_bytes", "KV cached", size),
-        ("link_busy", "busiest link", lambda v: f"{v * 100:.3g}%"),
-    )
-    for axes, (column, label, show) in zip(panels, series, strict=True):
-        for i, name in enumerate(names):
-            rows = history[history.policy == name]
-            axes.plot(
-                rows.time_s, rows[column], nth(DASHES, i), color=colours[name], label=literal(name)
-            )
-        axes.set(ylabel=label, ylim=(0, None if history[column].max() else 1))
-        ticks(axes.yaxis, show)
-    warmup = history[~history.measured].groupby("policy").time_s.max()
-    if len(warmup):
-        for axes in panels:
-            axes.axvspan(
-                min(0, history.time_s.min()), warmup.min(), color=GREY, alpha=0.12, linewidth=0
-            )
-    panels[-1].set_xlabel(
-        "simulated time (s); the warm-up is shaded" if len(warmup) else "simulated time (s)"
-    )
-    figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
-    )
+    for index, name in enumerate(names):
+        samples = history[history.policy == name]
+        dashes = cycled(DASHES, index)
+        axes.plot(samples.time_s, samples[column], dashes, color=colours[name], label=literal(name))
+    is_all_zero = not history[column].max()
+    top = 1 if is_all_zero else None
+    axes.set(ylabel=label, ylim=(0, top))
+
+
+def _queue_text(history: pd.DataFrame) -> str:
     peak = history.loc[history.queued_requests.idxmax()]
-    queue = (
-        f"The sampled queue peaks at {peak.queued_requests:,} with '{peak.policy}'"
-        if peak.queued_requests
-        else "No sample finds a queue"
-    )
-    finding = f"{queue}, and the busiest link peaks at {history.link_busy.max():.1%}"
-    return finish(figure, f"{finding} (at {where})" if where else finding)
+    if not peak.queued_requests:
+        return "No sample finds a queue"
+    return f"The sampled queue peaks at {peak.queued_requests:,} with '{peak.policy}'"

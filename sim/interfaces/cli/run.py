@@ -1,0 +1,112 @@
+"""`kvworth run`."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import sim
+from sim.interfaces.cli import options
+from sim.interfaces.cli.delivery import Delivery
+from sim.interfaces.cli.report_files import (
+    RECOMMENDED_YAML,
+    REPORT_HTML,
+    SCENARIO_YAML,
+    command_to_reproduce,
+    recommended_files,
+    report_files,
+)
+
+if TYPE_CHECKING:
+    from sim.inputs.spec.scenario import Scenario
+    from sim.interfaces.commands.run import RunResult
+    from sim.interfaces.report.folder import Files
+    from sim.interfaces.report.view import View
+
+_REQUESTS_CSV = "requests.csv"
+_FILE_NAMES = (_REQUESTS_CSV, RECOMMENDED_YAML, SCENARIO_YAML, REPORT_HTML)
+
+Capacity = Annotated[
+    bool | None,
+    typer.Option(
+        help="Size a fleet for each policy, and so say what to rent. Default: not on a long trace."
+    ),
+]
+Seeds = Annotated[int, typer.Option(help="Run this many seeds, for intervals.")]
+Stress = Annotated[
+    bool | None,
+    typer.Option(
+        help="Test the verdict against the simulator's errors. Default: yes, but for long runs."
+    ),
+]
+Timeline = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write a Chrome trace for Perfetto.")
+]
+
+
+def run(
+    path: options.ScenarioPath,
+    sets: options.Sets = None,
+    capacity: Capacity = None,
+    seeds: Seeds = 1,
+    stress: Stress = None,
+    timeline: Timeline = None,
+    plugins: options.Plugins = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    keep: options.Keep = None,
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Is caching worth it here, what should I rent, and why."""
+    scenario = options.read_scenario(path, sets, plugins)
+    delivery = Delivery.prepare(as_json, out, Path(path).stem, _FILE_NAMES)
+    delivery.check_extra_file("--timeline", timeline, keep)
+    delivery.check_no_clash("--keep", keep)
+
+    # These imports are slow, so bad input is refused before them.
+    from sim.interfaces.report.chrome_trace import chrome_trace
+    from sim.interfaces.report.folder import write_file
+    from sim.interfaces.report.run_view import run_view
+    from sim.interfaces.report.terminal import progress_bar
+    from sim.interfaces.wording.headline import headline
+
+    headline_so_far = ""
+
+    def update_headline(partial_result: "RunResult") -> None:
+        nonlocal headline_so_far
+        if partial_result.decision:
+            headline_so_far = "\n".join(headline(partial_result.findings))
+
+    with progress_bar("Simulating", text_above=lambda: headline_so_far) as progress:
+        result = sim.run(
+            scenario,
+            capacity=capacity,
+            seeds=seeds,
+            stress=stress,
+            timeline=timeline is not None,
+            jobs=jobs,
+            scheduler=scheduler,
+            keep=keep,
+            progress=progress,
+            so_far=update_headline if sys.stderr.isatty() else None,
+        )
+    view = run_view(result)
+    if timeline:
+        write_file(timeline, chrome_trace(result.timelines))
+    delivery.deliver(result.to_dict(), view, lambda: _make_files(result, view, scenario))
+
+
+def _make_files(result: "RunResult", view: "View", scenario: "Scenario") -> "Files":
+    from sim.interfaces.report.plots.run import run_plots
+    from sim.interfaces.report.text import to_csv
+
+    # Only the report has the launch command, so that the terminal's answer fits on one screen.
+    report_view = replace(view, launch=result.launch)
+    return {
+        _REQUESTS_CSV: to_csv(result.requests),
+        **recommended_files(result.findings.decision),
+        **report_files(report_view, run_plots(result), scenario, command_to_reproduce()),
+    }

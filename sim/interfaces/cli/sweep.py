@@ -1,0 +1,102 @@
+"""`kvworth sweep`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import sim
+from sim.errors import InputError
+from sim.inputs.files.inputs import guarding_inputs
+from sim.interfaces.cli import options
+from sim.interfaces.cli.delivery import Delivery
+from sim.interfaces.cli.report_files import (
+    REPORT_HTML,
+    SCENARIO_YAML,
+    command_to_reproduce,
+    report_files,
+)
+
+if TYPE_CHECKING:
+    from sim.interfaces.commands.sweep.result import SweepResult
+    from sim.interfaces.report.folder import Files
+
+_SWEEP_CSV = "sweep.csv"
+_FILE_NAMES = (_SWEEP_CSV, SCENARIO_YAML, REPORT_HTML)
+
+Capacity = Annotated[
+    bool, typer.Option("--capacity", help="Also find each point's cheapest fleet.")
+]
+Replot = Annotated[
+    bool, typer.Option("--replot", help="SCENARIO is a finished sweep's folder: plot it again.")
+]
+
+
+def sweep(
+    path: options.ScenarioPath,
+    vary: options.Vary = None,
+    capacity: Capacity = False,
+    replot: Replot = False,
+    sets: options.Sets = None,
+    plugins: options.Plugins = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    keep: options.Keep = None,
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """How does the answer change. A sweep that was stopped resumes."""
+    from sim.interfaces.report.terminal import progress_bar
+
+    if replot:
+        if vary or sets or capacity:
+            raise InputError("--replot runs nothing, so it takes no --vary, --set or --capacity")
+        _replot(Path(path), out, as_json)
+        return
+
+    scenario = options.read_scenario(path, sets, plugins)
+    delivery = Delivery.prepare(as_json, out, f"{Path(path).stem}-sweep", _FILE_NAMES)
+    delivery.check_no_clash("--keep", keep)
+    values_by_path = options.parse_varies(vary)
+    with progress_bar("Sweeping") as progress:
+        result = sim.sweep(
+            scenario,
+            values_by_path,
+            capacity=capacity,
+            jobs=jobs,
+            scheduler=scheduler,
+            keep=keep or delivery.resume_folder,
+            progress=progress,
+        )
+    _deliver(delivery, result, command_to_reproduce())
+
+
+def _replot(path: Path, out: Path | None, as_json: bool) -> None:
+    """Write a finished sweep's files again, by default into its own folder."""
+    # A command may not overwrite a file that it has read. Replotting must, so the summary is read
+    # under a separate guard, which ends before anything is written.
+    with guarding_inputs():
+        result = sim.load_sweep(path)
+    if out is None and not as_json:
+        out = path if path.is_dir() else path.parent
+    _deliver(Delivery.prepare(as_json, out), result, "kvworth sweep scenario.yaml")
+
+
+def _deliver(delivery: Delivery, result: "SweepResult", command: str) -> None:
+    from sim.interfaces.report.sweep_view import sweep_view
+
+    view = sweep_view(result)
+
+    def make_files() -> "Files":
+        from sim.interfaces.report.plots.sweep import sweep_plots
+        from sim.interfaces.report.text import to_csv
+
+        # The scenario is written with the values of --vary, so that it alone repeats the sweep.
+        values_by_path = {axis.path: axis.values for axis in result.axes}
+        scenario = result.scenario.tuned(sweep=values_by_path)
+        return {
+            _SWEEP_CSV: to_csv(result.table),
+            **report_files(view, sweep_plots(result), scenario, command),
+        }
+
+    delivery.deliver(result.to_dict(), view, make_files)

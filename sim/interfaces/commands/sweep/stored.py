@@ -1,0 +1,69 @@
+"""Reading a finished sweep back from its summary.json, as `sweep --replot` does."""
+
+import json
+from pathlib import Path
+from typing import Any, NotRequired
+
+import pandas as pd
+from typing_extensions import TypedDict
+
+from sim.errors import InputError
+from sim.inputs.files.records import MAX_FILE_BYTES
+from sim.inputs.files.text import read_text
+from sim.inputs.spec.scenario import FORMAT_VERSION, read_scenario
+from sim.inputs.spec.serving import VLLM_2025
+from sim.interfaces.commands.sweep.axes import Axis
+from sim.interfaces.commands.sweep.point import Point
+from sim.interfaces.commands.sweep.result import Crossing, PointTimeline, SweepResult
+from sim.result_types import checked
+
+# What reading or using a damaged summary can raise.
+_DAMAGE_ERRORS = (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError)
+
+
+class _StoredSweep(TypedDict):
+    version: int
+    scenario: dict[str, Any]
+    axes: dict[str, list[Any]]
+    points: list[Point]
+    crossings: NotRequired[list[Crossing]]
+    timeline: NotRequired[PointTimeline | None]
+
+
+def read_sweep(path: Path) -> SweepResult:
+    """Read a sweep from its folder or its summary.json."""
+    if path.is_dir():
+        path = path / "summary.json"
+    try:
+        stored = checked(_StoredSweep, json.loads(read_text(path, MAX_FILE_BYTES)))
+        result = SweepResult(
+            scenario=read_scenario(_with_original_defaults(stored["scenario"])),
+            axes=[Axis(key, values) for key, values in stored["axes"].items()],
+            points=stored["points"],
+            timeline=stored.get("timeline"),
+            crossings=stored.get("crossings", []),
+        )
+        is_usable = stored["version"] == FORMAT_VERSION and _can_be_shown(result)
+    except _DAMAGE_ERRORS:
+        is_usable = False
+    if not is_usable:
+        raise InputError(
+            f"{path}: not the summary of a sweep in format {FORMAT_VERSION}; name the folder that "
+            "`sweep` wrote"
+        )
+    return result
+
+
+def _with_original_defaults(scenario: dict[str, Any]) -> dict[str, Any]:
+    """Fill in the engine and the connector with which a scenario that names neither was run."""
+    serving = {"engine": VLLM_2025} | scenario["serving"]
+    cache = {"connector": "ideal"} | scenario["cache"]
+    return scenario | {"serving": serving, "cache": cache}
+
+
+def _can_be_shown(result: SweepResult) -> bool:
+    """Build the result's tables and text now, so that damage shows here and not while plotting."""
+    # pandas raises if the history's columns differ in length.
+    if result.timeline and pd.DataFrame(result.timeline["history"]).empty:
+        return False
+    return len(result.table) > 0 and result.text != ""

@@ -1,0 +1,87 @@
+"""The view of `calibrate`, and the YAML files of what it fitted.
+
+A "fit" here is an entry of the JSON's `profiles` or `connectors`.
+"""
+
+import re
+from typing import Any
+
+from sim.interfaces.report.accuracy_views import CACHING_ERROR_HEADER, caching_error_cells
+from sim.interfaces.report.step_time_view import LATENCY_ERROR_HEADER, latency_error_cells
+from sim.interfaces.report.text import to_yaml
+from sim.interfaces.report.view import Table, View, share
+
+_STAGES = ("before", "after")  # the fit
+_MAX_FILE_STEM_LENGTH = 100
+
+
+def calibration_view(figures: dict[str, Any]) -> View:
+    """`figures` is the command's JSON."""
+    fits = [*figures["profiles"], *figures["connectors"]]
+    counts = [f"{len(fit['fitted'])} of the constants of {_fitted_name(fit)}" for fit in fits]
+
+    tables = []
+    profiles_table = _profiles_table(figures["profiles"])
+    if profiles_table.rows:
+        tables.append(profiles_table)
+    if figures["caching"]:
+        tables.append(_caching_table(figures["caching"]))
+
+    points = []
+    for fit in fits:
+        if fit["undetermined"]:
+            points.append(
+                f"{_fitted_name(fit)}: the runs cannot determine {', '.join(fit['undetermined'])}; "
+                "those were left alone."
+            )
+    points.append(
+        "These are errors on the fitted runs; `validate --leave-out` gives them on unseen ones."
+    )
+    return View(f"Fitted {', '.join(counts)}.", tables, points)
+
+
+def fitted_files(figures: dict[str, Any]) -> dict[str, str]:
+    """Return each fitted hardware profile and connector as YAML, by file name."""
+    fits_by_name = {fit["hardware"]: fit for fit in figures["profiles"]}
+    for fit in figures["connectors"]:
+        fits_by_name[f"{fit['connector']}-connector"] = fit
+    return {_file_name(name): _fitted_yaml(fit) for name, fit in fits_by_name.items()}
+
+
+def _fitted_name(fit: dict[str, Any]) -> str:
+    return str(fit.get("hardware") or fit["connector"])
+
+
+def _profiles_table(profile_fits: list[dict[str, Any]]) -> Table:
+    rows = []
+    for fit in profile_fits:
+        for stage in _STAGES:
+            errors = fit[stage]
+            if errors["runs"]:
+                cells = latency_error_cells(errors)
+                rows.append([fit["hardware"], stage, str(errors["runs"]), *cells])
+    return Table(["hardware", "", "runs", *LATENCY_ERROR_HEADER], rows, text_columns=2)
+
+
+def _caching_table(errors_by_stage: dict[str, Any]) -> Table:
+    rows = [[stage, *caching_error_cells(errors)] for stage, errors in errors_by_stage.items()]
+    return Table(["", *CACHING_ERROR_HEADER], rows, "Median errors of the caching runs:")
+
+
+def _file_name(name: str) -> str:
+    stem = re.sub(r"[^\w-]+", "_", name)
+    return f"{stem[:_MAX_FILE_STEM_LENGTH]}.yaml"
+
+
+def _fitted_yaml(fit: dict[str, Any]) -> str:
+    """Return the fitted settings under comments that say how well they fit."""
+    comments = []
+    for stage in _STAGES:
+        errors = fit.get(stage)
+        if errors and errors.get("runs"):
+            ttft_error = share(errors["ttft_error"]["median"], digits=1)
+            tpot_error = share(errors["tpot_error"]["median"], digits=1)
+            comments.append(f"{stage}: median error {ttft_error} in TTFT and {tpot_error} in TPOT")
+    undetermined = ", ".join(fit["undetermined"]) or "none"
+    comments.append(f"left alone, as the runs cannot determine them: {undetermined}")
+    return "".join(f"# {comment}\n" for comment in comments) + to_yaml(fit["profile"])
