@@ -1,8 +1,9 @@
-"""The report's first page, and results in a notebook."""
+"""Results of the Python API: the report's first page, display in a notebook, and repeated JSON."""
 
 import re
 import subprocess
 import sys
+from dataclasses import dataclass
 from datetime import date
 
 import pytest
@@ -14,78 +15,139 @@ from tests.toy import documents
 
 @pytest.fixture(scope="module")
 def result():
+    """A run on three replicas, with a policy whose name is HTML."""
     policies = ["hbm", {"name": "<b>mine", "kind": "load"}]
+    scenario = documents({"workload.rate": 1.2, "serving.replicas": 3, "policies": policies})
     with shorter_runs():
-        return sim.run(
-            documents({"workload.rate": 1.2, "serving.replicas": 3, "policies": policies}), jobs=1
-        )
+        return sim.run(scenario, jobs=1)
 
 
-def test_the_first_page_has_one_fleet_in_plain_words_beside_todays_bill_and_fits_one_sheet(
-    result, tmp_path, browser
-):
-    result.write_report(tmp_path / "report.html")
+@dataclass
+class FirstPage:
+    text: str
+    pdf: bytes
+
+
+@pytest.fixture(scope="module")
+def first_page(result, browser, tmp_path_factory):
+    report = tmp_path_factory.mktemp("report") / "report.html"
+    result.write_report(report)
     with browser.new_context() as context:
         page = context.new_page()
-        page.goto((tmp_path / "report.html").as_uri())
+        page.goto(report.as_uri())
         text = page.inner_text("#brief")
         page.evaluate("document.body.replaceChildren(document.getElementById('brief'))")
-        assert len(re.findall(rb"/Type /Page\b", page.pdf())) == 1
-    # Three accelerators at $3.60 an hour, each with 60 GB at $1, are $8,064 a month.
-    saving = 8064 - result.decision["recommended"]["usd_per_month"]
-    assert (
-        f"${saving:,.0f} less than today" in text
-        and "$3.60 an hour" in text
-        and str(date.today()) in text
-    )
-    assert len(re.findall(r"\d+ \S+ accelerator", text)) == 1
-    assert not re.search(r"KV|HBM|hbm|dram|tier|replica|policy|SLO|TTFT|`", text)
+        return FirstPage(text, page.pdf())
 
 
-def test_a_result_shows_itself_and_has_its_options_and_plots(result):
-    shown = result._repr_html_()
-    assert "A tier is worth it" in shown and "&lt;b&gt;mine" in shown and "<b>mine" not in shown
-    best = result.options.loc[result.verdict.cheapest]
-    assert (
-        best.usd_per_month
-        == best.bill_accelerators + best.bill_dram
-        == result.options.usd_per_month.min()
-    )
-    assert result.plots()["bill.png"]._repr_png_().startswith(b"\x89PNG")
+def test_the_first_page_prints_on_one_sheet(first_page):
+    sheets = re.findall(rb"/Type /Page\b", first_page.pdf)
+
+    assert len(sheets) == 1
+
+
+def test_the_first_page_compares_the_bill_with_todays(result, first_page):
+    todays_usd = 8064  # three accelerators at $3.60 an hour for 730 hours, and 3 x 60 GB at $1
+    saving_usd = todays_usd - result.decision["recommended"]["usd_per_month"]
+
+    assert f"${saving_usd:,.0f} less than today" in first_page.text
+
+
+def test_the_first_page_gives_the_price_that_was_used(first_page):
+    assert "$3.60 an hour" in first_page.text
+
+
+def test_the_first_page_is_dated(first_page):
+    assert str(date.today()) in first_page.text
+
+
+def test_the_first_page_names_only_one_fleet(first_page):
+    fleets = re.findall(r"\d+ \S+ accelerator", first_page.text)
+
+    assert len(fleets) == 1
+
+
+def test_the_first_page_has_no_jargon(first_page):
+    assert not re.search(r"KV|HBM|hbm|dram|tier|replica|policy|SLO|TTFT|`", first_page.text)
 
 
 def test_a_report_never_replaces_a_file_of_the_users(result, tmp_path):
     (tmp_path / "mine.html").write_text("mine")
+
     with pytest.raises(sim.InputError, match="would overwrite"):
         result.write_report(tmp_path / "mine.html")
 
 
-def test_the_other_results_show_themselves_too(tmp_path):
+def test_a_notebook_shows_the_headline(result):
+    assert "A tier is worth it" in result._repr_html_()
+
+
+def test_a_notebook_shows_a_policys_name_as_text(result):
+    html = result._repr_html_()
+
+    assert "&lt;b&gt;mine" in html
+    assert "<b>mine" not in html
+
+
+def test_a_notebook_shows_a_plot_as_a_png(result):
+    assert result.plots()["bill.png"]._repr_png_().startswith(b"\x89PNG")
+
+
+def test_the_parts_of_an_options_bill_add_up(result):
+    option = result.options.loc[result.verdict.cheapest]
+
+    assert option.usd_per_month == option.bill_accelerators + option.bill_dram
+
+
+def test_the_verdict_names_the_cheapest_option(result):
+    option = result.options.loc[result.verdict.cheapest]
+
+    assert option.usd_per_month == result.options.usd_per_month.min()
+
+
+def test_a_run_that_sizes_no_fleet_has_no_options():
+    result = sim.run(documents({"policies": ["hbm"]}), capacity=False, jobs=1)
+
+    assert result.options.empty
+
+
+@pytest.fixture(scope="module")
+def other_results():
     scenario = documents({"policies": ["hbm"]})
     with shorter_runs():
         plan = sim.plan(scenario, vary={"serving.prefill": [None]}, jobs=1)
-    assert (
-        list(plan.options.index) == ["hbm"]
-        and sim.run(scenario, capacity=False, jobs=1).options.empty
-    )
-    for each in (
-        plan,
-        sim.sweep(scenario, {"workload.rate": [0.1, 0.2]}, jobs=1),
-        sim.breakeven(scenario, loaded=False),
-    ):
-        each.write_report(tmp_path / "report.html")
-        assert (
-            "<table>" in each._repr_html_()
-            and "data:image/png" in (tmp_path / "report.html").read_text()
-        )
+    return {
+        "plan": plan,
+        "sweep": sim.sweep(scenario, {"workload.rate": [0.1, 0.2]}, jobs=1),
+        "breakeven": sim.breakeven(scenario, loaded=False),
+    }
+
+
+def test_a_plan_has_an_option_for_each_policy(other_results):
+    assert list(other_results["plan"].options.index) == ["hbm"]
+
+
+@pytest.mark.parametrize("command", ["plan", "sweep", "breakeven"])
+def test_a_notebook_shows_the_other_results_with_tables(other_results, command):
+    assert "<table>" in other_results[command]._repr_html_()
+
+
+def test_each_other_result_replaces_the_last_report_with_one_that_has_plots(
+    other_results, tmp_path
+):
+    report = tmp_path / "report.html"
+    for result in other_results.values():
+        result.write_report(report)
+
+        assert "data:image/png" in report.read_text()
 
 
 def test_partial_results_display_themselves():
+    scenario = documents({"policies": ["hbm"]})
     partial_results = []
+
     with shorter_runs():
-        sim.run(
-            documents({"policies": ["hbm"]}), stress=False, jobs=1, so_far=partial_results.append
-        )
+        sim.run(scenario, stress=False, jobs=1, so_far=partial_results.append)
 
     assert {type(partial) for partial in partial_results} == {sim.RunResult}
     assert "<table>" in partial_results[-1]._repr_html_()

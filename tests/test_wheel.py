@@ -1,4 +1,4 @@
-"""What is installed works away from the checkout."""
+"""A built wheel has everything that the program needs away from the checkout."""
 
 import json
 import os
@@ -7,44 +7,84 @@ import sys
 import zipfile
 from urllib.request import urlopen
 
+import pytest
+
 from dev.tools.screenshot import serving
 from sim.inputs.spec import catalog
 from tests.conftest import ROOT
 
+CATALOG_KINDS = {
+    "hardware": catalog.HARDWARE,
+    "instances": catalog.INSTANCES,
+    "stores": catalog.STORES,
+    "profiles": catalog.PROFILES,
+    "models": catalog.MODELS,
+    "scenarios": catalog.SCENARIOS,
+    "terms": catalog.TERMS,
+    "engines": catalog.ENGINES,
+    "connectors": catalog.CONNECTORS,
+}
+RUN_THE_INSTALLED_PROGRAM = """
+import sim
+from sim.interfaces.cli.app import main
 
-def test_a_built_wheel_has_the_main_job_every_catalog_and_the_explorer(tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
-        cwd=ROOT,
-        check=True,
-    )
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
+assert "site" in sim.__file__
+main()
+"""
 
-    def printed(*words):
-        code = "import sim, sim.interfaces.cli.app as a; assert 'site' in sim.__file__; a.main()"
-        return subprocess.run(
-            [sys.executable, "-c", code, *words], capture_output=True, check=True, **away
-        ).stdout
 
-    printed("run", "scenarios/llama70b_h100.yaml", "--set", "workload.requests=50", "--no-capacity")
-    assert (tmp_path / "results/llama70b_h100/report.html").exists()
-    listed = json.loads(printed("list", "--json"))
-    folders = {
-        "hardware": catalog.HARDWARE,
-        "instances": catalog.INSTANCES,
-        "stores": catalog.STORES,
-        "profiles": catalog.PROFILES,
-        "models": catalog.MODELS,
-        "scenarios": catalog.SCENARIOS,
-        "terms": catalog.TERMS,
-        "engines": catalog.ENGINES,
-        "connectors": catalog.CONNECTORS,
-    }
-    assert {key: listed[key] for key in folders} == {
-        key: catalog.names(kind) for key, kind in folders.items()
-    }
-    with serving("chat", **away) as (address, _):
-        for file in (ROOT / "sim/interfaces/explorer/page").iterdir():
-            assert urlopen(address + file.name).read() == file.read_bytes()
-        assert "kind: chat" in json.load(urlopen(address + "api/start"))["text"]
+class Installation:
+    """The wheel, unpacked into `site` in a folder outside the checkout."""
+
+    def __init__(self, folder):
+        build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder]
+        subprocess.run(build, cwd=ROOT, check=True)
+        (wheel,) = folder.glob("*.whl")
+        zipfile.ZipFile(wheel).extractall(folder / "site")
+        self.folder = folder
+        self.environment = os.environ | {"PYTHONPATH": str(folder / "site")}
+
+    def run(self, *arguments):
+        """Run kvworth, and return what it printed."""
+        command = [sys.executable, "-c", RUN_THE_INSTALLED_PROGRAM, *arguments]
+        process = subprocess.run(
+            command, cwd=self.folder, env=self.environment, capture_output=True, check=True
+        )
+        return process.stdout
+
+
+@pytest.fixture(scope="module")
+def installation(tmp_path_factory):
+    return Installation(tmp_path_factory.mktemp("wheel"))
+
+
+def test_the_wheel_runs_the_main_scenario(installation):
+    scenario = "scenarios/llama70b_h100.yaml"
+
+    installation.run("run", scenario, "--set", "workload.requests=50", "--no-capacity")
+
+    assert (installation.folder / "results/llama70b_h100/report.html").exists()
+
+
+def test_the_wheel_has_every_catalog(installation):
+    listed = json.loads(installation.run("list", "--json"))
+
+    for key, kind in CATALOG_KINDS.items():
+        assert listed[key] == catalog.names(kind)
+
+
+@pytest.fixture(scope="module")
+def explorer_address(installation):
+    with serving("chat", cwd=installation.folder, env=installation.environment) as (address, _):
+        yield address
+
+
+def test_the_wheel_has_every_file_of_the_explorers_page(explorer_address):
+    for file in (ROOT / "sim/interfaces/explorer/page").iterdir():
+        assert urlopen(explorer_address + file.name).read() == file.read_bytes()
+
+
+def test_the_wheels_explorer_opens_a_shipped_scenario(explorer_address):
+    start = json.load(urlopen(explorer_address + "api/start"))
+
+    assert "kind: chat" in start["text"]
