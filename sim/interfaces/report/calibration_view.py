@@ -11,7 +11,7 @@ from sim.interfaces.report.step_time_view import LATENCY_ERROR_HEADER, latency_e
 from sim.interfaces.report.text import to_yaml
 from sim.interfaces.report.view import Table, View, share
 
-_STAGES = ("before", "after")  # the fit
+_STAGES = ("before", "after")  # errors are given before and after fitting
 _MAX_FILE_STEM_LENGTH = 100
 
 

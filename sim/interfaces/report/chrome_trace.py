@@ -39,7 +39,7 @@ def chrome_trace(timelines: dict[str, Timeline]) -> str:
 
 def _policy_events(process_id: int, policy: str, timeline: Timeline) -> list[dict[str, Any]]:
     transfer_spans = _transfer_spans(timeline)
-    # A prefetch may start before time zero, and a trace's times must not be negative.
+    # Lookahead may start a load before time zero, and a trace's times must not be negative.
     origin_s = min([0.0, *(span.start_s for span in transfer_spans)])
 
     events: list[dict[str, Any]] = [
