@@ -49,7 +49,7 @@ class DuplicatingPool(HbmPool):
         """
         self.cached_bytes += size_bytes
         self.duplicate_bytes += size_bytes
-        if freed_at is None:
+        if freed_at is None:  # the old copy was in use when the request began to make the new one
             # If both copies are in use and there is no room for that, the requests share one copy.
             # vLLM would preempt a request instead.
             both_in_use = self._pins[node] > 1
@@ -62,7 +62,7 @@ class DuplicatingPool(HbmPool):
         self._queue_duplicate(node, size_bytes, freed_at)
 
     def _queue_duplicate(self, node: Node, size_bytes: int, freed_at: int) -> None:
-        """Make a duplicate evictable. It joins any part of the node that has the same stamp."""
+        """Make a duplicate evictable. It is merged with any duplicate of the same stamp."""
         if freed_at in self._duplicates:
             _, earlier_bytes = self._duplicates[freed_at]
             size_bytes += earlier_bytes
@@ -90,13 +90,13 @@ class DuplicatingPool(HbmPool):
 
     def _unpin_duplicates(self, node: Node) -> None:
         """Free the node's duplicates, except one copy for each request that still pins the node."""
-        duplicates_bytes = self._pinned_duplicates.pop(node)
+        duplicate_sizes = self._pinned_duplicates.pop(node)
         still_pinned = max(self._pins.get(node, 0) - 1, 0)  # one request uses the node itself
-        for size_bytes in duplicates_bytes[still_pinned:]:
+        for size_bytes in duplicate_sizes[still_pinned:]:
             self.pinned_bytes -= size_bytes
             self._queue_duplicate(node, size_bytes, next(self._stamps))
         if still_pinned:
-            self._pinned_duplicates[node] = duplicates_bytes[:still_pinned]
+            self._pinned_duplicates[node] = duplicate_sizes[:still_pinned]
 
     def _evict_next(self, excess_bytes: int) -> Piece | None:
         """Evict from the rule's victim or from the oldest duplicate, whichever was freed first."""

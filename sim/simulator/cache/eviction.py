@@ -14,7 +14,8 @@ from sim.inputs.spec.plugins import EVICTION_RULE, Plugin
 from sim.simulator.cache.oracle import Oracle
 from sim.simulator.cache.tree import Node
 
-# `RankedEviction` rebuilds its heap once that has this many entries for each candidate, plus some.
+# `RankedEviction` leaves outdated entries in its heap. To bound their memory, it rebuilds the heap
+# once that has this many entries for each evictable node, plus the spare entries.
 _MAX_ENTRIES_PER_CANDIDATE = 4
 _SPARE_ENTRIES = 64
 
@@ -47,7 +48,10 @@ class EvictionPolicy(Plugin, ABC):
         """The cache has begun to hold this node, which must not be a victim until `unpinned`."""
 
     def accessed(self, nodes: Iterable[Node]) -> None:
-        """One more request uses these nodes, whether or not the cache holds them."""
+        """One more request uses these nodes. This is the place to count uses.
+
+        A tier reports a request's whole path, so ignore any nodes that the cache does not hold.
+        """
 
     @abstractmethod
     def pinned(self, node: Node) -> None:
@@ -57,7 +61,8 @@ class EvictionPolicy(Plugin, ABC):
     def unpinned(self, nodes: Iterable[Node]) -> None:
         """These nodes were just written or used, and may be evicted from now on.
 
-        The cache also reports nodes that were evictable already, when they are used again.
+        This is the place to track recency: the cache also reports nodes that were evictable
+        already, when they are used again.
         """
 
     @abstractmethod

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from sim.inputs.workload.request import Request, Segment
 
-# A session's turns get a node each up to this many. Later turns may share a node, until that node
-# is `_MAX_MERGED_SHARE` of the context before it.
+# Merging turns keeps the paths of long sessions short. The first `_SEPARATE_TURNS` turns get a node
+# each. Later turns may share a node, until it is `_MAX_MERGED_SHARE` of the context before it.
 _SEPARATE_TURNS = 32
 _MAX_MERGED_SHARE = 1 / 4
 
@@ -25,11 +25,12 @@ class _Session:
 
 class Forks:
     def __init__(self, requests: Sequence[Request]) -> None:
-        self.segments: set[Segment] = set()
+        self.segments: set[Segment] = set()  # the forks
         # For each fork that `merge_turns` has dropped, the later fork that takes its place.
         self.merged_into: dict[Segment, Segment] = {}
         self._multiway: set[Segment] = set()  # the forks at which more than two requests branch
 
+        # Walk back from each request's last segment. The first one seen before is its fork.
         seen: set[Segment] = set()
         for request in requests:
             segment = request.content
@@ -44,7 +45,7 @@ class Forks:
                 self.segments.add(segment)
 
     def merge_turns(self, requests: Sequence[Request]) -> None:
-        """Drop the forks of a long session at which nothing happens but its next turn."""
+        """Drop the forks of a long session from which only the session's next turn continues."""
         merged_into = self.merged_into
         sessions: dict[int, _Session] = {}
         for request in requests:

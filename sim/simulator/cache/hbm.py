@@ -6,6 +6,8 @@ The memory is divided like this:
 - Cached bytes belong to nodes of the prefix tree, which any request can hit. A node is pinned while
   a running request uses it, and can be evicted otherwise.
 - The rest is free.
+
+A request publishes the blocks that it has computed, which turns them from private to cached.
 """
 
 from collections.abc import Callable, Sequence
@@ -38,7 +40,7 @@ class HbmPool(Holder):
         self.private_bytes = 0
         self.cached_bytes = 0
         self.pinned_bytes = 0  # a part of `cached_bytes`
-        self.allocations = 0
+        self.allocations = 0  # how many requests are admitted
         self.held: dict[Node, int] = {}  # how many leading tokens of each node are cached
         self.on_evict: Callable[[list[Piece]], None] | None = None
         self._growth_bytes = growth_bytes  # the bytes of one token
@@ -83,7 +85,8 @@ class HbmPool(Holder):
         """Pin the first `shared_tokens` and the `snapshots`, and reserve `private_bytes`.
 
         Return False, and change nothing, if that would leave less than `spare_bytes` available. A
-        request that is alone in the pool always fits, since longer ones never reach an engine.
+        request that is alone in the pool is always admitted, since a request that is too long for
+        the pool never reaches an engine.
         """
         shared_nodes = [node for node in allocation.path if node.start < shared_tokens]
         to_pin = [*shared_nodes, *snapshots]
@@ -149,7 +152,7 @@ class HbmPool(Holder):
     # Snapshots: the windows and recurrent states of hybrid models
 
     def pin_snapshot(self, snapshot: Node) -> None:
-        """Cache and pin a snapshot. The caller must free the private bytes that it took before."""
+        """Cache and pin a snapshot. The caller must free the private bytes that held it so far."""
         self._pin(snapshot)
         self._hold(snapshot, snapshot.tokens)
 
@@ -228,7 +231,10 @@ class HbmPool(Holder):
             self.on_evict(evicted)
 
     def _evict_next(self, excess_bytes: int) -> Piece | None:
-        """Evict from one victim. A subclass returns None if no hit was lost."""
+        """Evict from one victim and return the piece.
+
+        `DuplicatingPool` gives None for a duplicate.
+        """
         return self._shrink(self._eviction.victim(), excess_bytes)
 
     def _shrink(self, node: Node, excess_bytes: int) -> Piece:

@@ -1,6 +1,7 @@
 """The prefix cache of a hybrid model, which follows vLLM's hybrid KV cache manager.
 
-A hybrid model has sliding-window or recurrent layers. snapshots.py explains windows and states.
+A hybrid model has sliding-window or recurrent layers. snapshots.py explains windows and states,
+and `Reservation` defines a request's `hit`, `resident`, `resumed` and `junction` positions.
 
 A prefill holds the windowed KV of whole chunks, which is many times its window, and that evicts
 cached prefixes. To model this, a request here takes its HBM chunk by chunk and not all at once.
@@ -28,7 +29,8 @@ class HybridCache(PrefixCache):
         self._footprint = Footprint(index)
         self._retention = retention
         self._step_tokens = step_tokens
-        # Whether a state is a page like a block, so that a request takes a new one for each chunk.
+        # Whether recurrent states are allocated in pages, as blocks are. A request then takes a new
+        # page for its state in each chunk.
         self.pages_states = index.layout.state_bytes > 0 and index.engine.uniform_pages
         self._holdings: dict[Allocation, Holding] = {}
         self._history = StateHistory()
@@ -58,7 +60,7 @@ class HybridCache(PrefixCache):
 
         hit_state = [] if loads_kv else nodes_of(self._index.state(path, reservation.hit))
         if hit_state and hit_state[0] in self._unwritten_states:
-            return False
+            return False  # the state can be read only once the current step has ended
         hit_window = self._hit_window(path, reservation)
         holding = Holding(reservation, hit_window, hit_state, last_chunk_start=resumed)
 
@@ -66,7 +68,8 @@ class HybridCache(PrefixCache):
         holding.promised_bytes = self._peak_bytes(path, holding) - private_bytes
         spare_bytes += holding.promised_bytes
         if loads_kv:
-            # A request that is loading cannot be preempted, so it must leave the others their room.
+            # A request that is loading cannot be preempted, so it must leave free what the other
+            # requests need to finish their prefills.
             for other in self._holdings.values():
                 spare_bytes += other.promised_bytes
         if self._duplicating and self._growth_bytes:
@@ -110,6 +113,7 @@ class HybridCache(PrefixCache):
         """
         holding = self._holdings[allocation]
         reservation = holding.reservation
+        # A request with an empty path has no blocks that could be cached.
         saves_states = self.pages_states and bool(allocation.path)
         if saves_states:
             end = self._end_for_saving_state(reservation, start, end)
@@ -159,7 +163,7 @@ class HybridCache(PrefixCache):
         """Unpin the cached window blocks that the tokens after `computed` no longer attend to."""
         start = self._footprint.window_start(computed)
         window = holding.pinned_window
-        if window and window[-1].end <= start:
+        if window and window[-1].end <= start:  # the last in the list is the earliest block
             self.hbm.unpin([node for node in window if node.end <= start])
             holding.pinned_window = [node for node in window if node.end > start]
 
@@ -251,11 +255,13 @@ class HybridCache(PrefixCache):
         self.hbm.resize(allocation, -freed_bytes)
 
     def _pin_until_written(self, state: Node) -> None:
+        """Pin a newly published state until `step_ended`, since the step is still writing it."""
         if state in self.hbm.held and state not in self._unwritten_states:
             self.hbm.pin_snapshot(state)
             self._unwritten_states.append(state)
 
     def step_ended(self) -> None:
+        """Unpin the states that the step has written, which other requests can now resume from."""
         if self._unwritten_states:
             self.hbm.unpin(self._unwritten_states)
             self._unwritten_states = []
@@ -290,13 +296,14 @@ class HybridCache(PrefixCache):
         end = tokens - tokens % self._block_tokens
         self.hbm.make_free(0)
         self.hbm.publish(allocation, end)
-        # The private bytes are freed first, because the last state is cached in the room it has.
+        # Free the private bytes first, so that the last state can be cached in their place.
         self.hbm.resize(allocation, -allocation.private_bytes)
         self._publish(allocation, end, is_answer=True)
         if self.pages_states:
             self._drop_stale_state(allocation.path, self._holdings[allocation])
 
     def _drop_stale_state(self, path: NodePath, holding: Holding) -> None:
+        """Evict the state of an earlier turn that the request's conversation no longer needs."""
         reservation = holding.reservation
         # A state is a snapshot of one token.
         published_states = [node for node in nodes_of(holding.published) if node.tokens == 1]

@@ -16,15 +16,15 @@ class Holding:
 
     reservation: Reservation
     pinned_window: list[Node]  # the cached window blocks that the request pins, tail first
-    hit_state: list[Node]  # the cached state that it resumes from, if any, pinned during prefill
-    last_chunk_start: int
-    promised_bytes: int = 0  # the room that the rest of its prefill will take
+    hit_state: list[Node]  # the cached state to resume from, if any, pinned during prefill
+    last_chunk_start: int  # the position at which the request's latest prefill chunk starts
+    promised_bytes: int = 0  # the HBM that the rest of the prefill will take
     is_prefilled: bool = False
     surplus_bytes: int = 0  # private bytes that only the prefill needed, and that `trim` frees
-    published: list[Piece] = field(default_factory=list)  # its snapshots, tail first
+    published: list[Piece] = field(default_factory=list)  # the request's snapshots, tail first
     # The cached nodes that the request makes again, each with its stamp from `expect_duplicate`.
     remade_nodes: dict[Node, int | None] = field(default_factory=dict)
-    remade_until: int = 0  # the position up to which it has made them
+    remade_until: int = 0  # the position up to which their duplicates have been recorded
 
 
 class Footprint:
@@ -52,7 +52,7 @@ class Footprint:
         return max(block_bytes, 0) + max(window_bytes, 0) + self._layout.state_bytes
 
     def private_window_blocks(self, holding: Holding, start: int, end: int) -> int:
-        """Return the window blocks to compute `start` to `end`, less the cached ones it pins."""
+        """Return how many private window blocks a request needs to compute `start` to `end`."""
         blocks = (self._rounded_up(end) - self.window_start(start)) // self._block_tokens
         return blocks - len(holding.pinned_window)
 

@@ -38,9 +38,10 @@ class Extent:
     start: int
     end: int
     bytes: int
-    # The part of `bytes` that is the window and the state at `end`. A later start saves none of it.
+    # The part of `bytes` that is a hybrid model's sliding window and recurrent state at `end`. It
+    # is loaded in full, however late the load starts.
     snapshot_bytes: int = 0
-    lossy: bool = False  # whether the KV arrives with a loss, which is known once the load starts
+    lossy: bool = False  # whether compression has altered the KV; set when the load starts
 
     def after(self, position: int) -> "Extent":
         """Return the part of this extent from `position` on."""
@@ -52,7 +53,10 @@ class Extent:
         return Extent(self.source, position, self.end, remaining_bytes, self.snapshot_bytes)
 
     def within(self, start: int, end: int) -> "Extent":
-        """Return the part of this extent between two of its positions."""
+        """Return the part of this extent from `start` to `end`.
+
+        The part's `bytes` include the snapshot only if it reaches the extent's own end.
+        """
         size_bytes = self.after(start).bytes
         if end < self.end:
             size_bytes -= self.after(end).bytes
@@ -95,7 +99,7 @@ def gapless_run(path: NodePath, start: int, limit: int, sources: Sequence[Source
                 span = source.span(node)
                 if span is None:
                     continue
-                low, high = span
+                low, high = span  # counted from the node's start
                 if low <= position - node.start < high:
                     supplier = source
                     end = min(node.start + high, limit)

@@ -10,17 +10,22 @@ from sim.simulator.cache.tree import NodePath, Piece
 class Reservation:
     """What a request finds in HBM and what it needs there.
 
-    A look-up makes it. The connector may then change `resumed`, `junction` and `in_place_bytes`.
+    `PrefixCache.look_up` returns it. The KV connector, which loads from the tiers, may then change
+    `resumed`, `junction` and `in_place_bytes`. A hybrid model has sliding-window or recurrent
+    layers: see snapshots.py.
     """
 
-    tokens: int  # the tokens that must have KV before the request's next token comes out
+    # The tokens that must have KV before the request's next token comes out: the prompt and, after
+    # a preemption, the output so far.
+    tokens: int
     prompt_tokens: int
     resident: int  # the leading tokens that HBM has blocks for
     # The leading tokens that the request can skip. With a hybrid model this can be less than
     # `resident`, because resuming also takes the window and the recurrent state.
     hit: int
     resumed: int  # where the prefill starts: after the hit and any loads
-    # The end of cached blocks that the request found but could not resume from, or 0 for none.
+    # The end of cached blocks that the request cannot resume from, because the window or the state
+    # is missing there, or 0 for none. Prompts branch at this point, so a snapshot is worth saving.
     junction: int = 0
     in_place_bytes: int = 0  # KV that attention reads straight from a tier, so it takes no HBM
 
@@ -31,20 +36,21 @@ class PrefixCache:
     def __init__(self, hbm: HbmPool, block_tokens: int, growth_bytes: int) -> None:
         self.hbm = hbm
         self._block_tokens = block_tokens
-        self._growth_bytes = growth_bytes
+        self._growth_bytes = growth_bytes  # the KV of one token in the full-attention layers
 
     def limit(self, tokens: int) -> int:
         """Return the longest possible hit in `tokens`. The last token is always computed."""
         return (tokens - 1) // self._block_tokens * self._block_tokens
 
     def look_up(self, path: NodePath, tokens: int, prompt_tokens: int) -> Reservation:
+        """Return the request's prefix hit in HBM. Nothing is allocated until `admit`."""
         resident = self.hbm.cached_tokens(path) if path else 0
         if resident >= tokens:
             resident = self.limit(tokens)
         return Reservation(tokens, prompt_tokens, resident, hit=resident, resumed=resident)
 
     def hit(self, path: NodePath, tokens: int) -> int:
-        """Return how many of a prompt's `tokens` need neither compute nor a load."""
+        """Return only the `hit` of `look_up`: the tokens that need neither compute nor a load."""
         resident = self.hbm.cached_tokens(path)
         if resident >= tokens:
             return self.limit(tokens)
@@ -62,11 +68,11 @@ class PrefixCache:
         self.hbm.publish(allocation, tokens - tokens % self._block_tokens)
 
     def publish_answer(self, allocation: Allocation, tokens: int) -> None:
-        """Publish for the last time, when the request has finished."""
+        """Publish a finished request's blocks. `HybridCache` does more here than in `publish`."""
         self.hbm.publish(allocation, tokens - tokens % self._block_tokens)
 
     def snapshots(self, allocation: Allocation) -> list[Piece]:
-        """Return the windows and states that the allocation has published, tail first."""
+        """Return the allocation's published snapshots, tail first. Only hybrid models have any."""
         return []
 
     def release(self, allocation: Allocation) -> None:

@@ -13,7 +13,10 @@ class Retention:
     def __init__(
         self, index: SnapshotIndex, checkpoint_tokens: int, trace_block_tokens: int
     ) -> None:
-        """A trace shows shared prefixes only in whole hashes, of `trace_block_tokens` each."""
+        """`trace_block_tokens` is the tokens for each hash of a trace that has hashes.
+
+        Such a trace shows shared prefixes only in whole hashes.
+        """
         self._index = index
         self._block_tokens = index.block_tokens
         self._checkpoint_interval = index.layout.checkpoint_interval(
@@ -39,7 +42,7 @@ class Retention:
         return windows, self._states(path, request, state_points, end)
 
     def _resume_points(self, request: Reservation) -> list[int]:
-        """Return the end of the prompt and the request's junction, if it has one, tail first."""
+        """Return the end of the prompt and any `Reservation.junction`, tail first."""
         block = self._block_tokens
         prompt_tokens = request.prompt_tokens
         longest_hit = prompt_tokens - 1  # a request with the same prompt computes the last token

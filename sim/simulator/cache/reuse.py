@@ -1,7 +1,7 @@
 """The reuse distances of a workload, which give the hits of an LRU cache of any size in one pass.
 
 The reuse distance of a node is the amount of other KV that was used since the node's last use. An
-LRU still holds the node if it is larger than that (Mattson et al., 1970).
+LRU cache still holds the node if its capacity exceeds that distance (Mattson et al., 1970).
 
 A touch is one use of a node by one request. Touches are numbered in the order in which they happen.
 """
@@ -94,7 +94,8 @@ def find_reuses(
     repeated_tokens = _repeated_tokens(touch, earlier_touch, request, lookup, cached_tokens)
     distance_tokens = tokens_before[lookup] - tokens_before[earlier_touch + 1] - repeated_tokens
 
-    # Only the prompt's whole blocks can hit. A node starts after those that are touched later.
+    # Only the prompt's whole blocks can hit. A request touches its nodes tail first, so a node's
+    # position in the prompt is the sum of the tokens that the request touches after it.
     node_start = tokens_before[touches_end[request]] - tokens_before[touch + 1]
     prompt_end = np.asarray(prompt_tokens, np.int64)[request] // block * block
     hit_tokens = np.clip(prompt_end - node_start, 0, cached_tokens)
@@ -140,6 +141,7 @@ def _repeated_tokens(
     """
     # A request often reuses a run of nodes that were also touched one after another. All the reuses
     # of a run have the same answer, so each run is worked out once.
+    # The prepended values make the first reuse start a run.
     skips_a_touch = np.diff(earlier_touch, prepend=-2) != 1
     is_new_request = np.diff(request, prepend=-1) != 0
     run_starts = np.flatnonzero(skips_a_touch | is_new_request)
@@ -147,13 +149,15 @@ def _repeated_tokens(
 
     run_earlier_touch = earlier_touch[run_starts]
     runs_before_lookup = np.searchsorted(touch[run_starts], lookup[run_starts])
-    run_answers = _weight_above(
+    # A run lies within a reuse if it precedes the reuse's look-up, and if its own earlier touch
+    # follows the reuse's earlier touch.
+    run_repeated_tokens = _weight_above(
         values=run_earlier_touch,
         weights=np.add.reduceat(tokens, run_starts),
         stops=runs_before_lookup,
         bounds=run_earlier_touch,
     )
-    return np.repeat(run_answers, run_lengths)
+    return np.repeat(run_repeated_tokens, run_lengths)
 
 
 def _weight_above(values: Ints, weights: Ints, stops: Ints, bounds: Ints) -> Ints:

@@ -63,7 +63,7 @@ class SnapshotIndex(BlockIndex):
         if best_source is None:
             return []
 
-        if self.engine.keeps_duplicates:  # it also loads the blocks that HBM has after the hit
+        if self.engine.keeps_duplicates:  # such an engine reloads the blocks HBM has after the hit
             blocks_start = hit
         else:
             blocks_start = min(resident, end)
@@ -87,21 +87,21 @@ class SnapshotIndex(BlockIndex):
         state = self.state(path, extent.end)
         return state + window + pieces_of(path, extent.start, extent.end)
 
-    def _last_resumable(self, holder: Holder, path: NodePath, known: int, limit: int) -> int:
+    def _last_resumable(self, holder: Holder, path: NodePath, hit: int, limit: int) -> int:
         """Return the last position up to `limit` for which the holder has the window and state.
 
-        The request can resume at `known` already, so it needs no window from before there. Return
-        `known` if the holder offers nothing later.
+        `hit` is a position at which the request can resume already, so the holder needs no window
+        from before it. Return `hit` if the holder offers nothing later.
         """
         for node in reversed(path):
-            if node.end <= known:
+            if node.end <= hit:
                 break
             if node.start >= limit:
                 continue
             for position in self._snapshot_ends(holder, node, limit):
-                if position > known and self._has_window(holder, node, known, position):
+                if position > hit and self._has_window(holder, node, hit, position):
                     return position
-        return known
+        return hit
 
     def _snapshot_ends(self, holder: Holder, node: Node, limit: int) -> Iterator[int]:
         """Yield the positions in a node at which the holder has a state, the last one first.
@@ -120,9 +120,9 @@ class SnapshotIndex(BlockIndex):
             if position > snapshot.start + low:
                 yield position
 
-    def _has_window(self, holder: Holder, last_node: Node, known: int, position: int) -> bool:
+    def _has_window(self, holder: Holder, last_node: Node, hit: int, position: int) -> bool:
         """Return whether the holder has the window before `position`, which is in `last_node`."""
-        window_start = max(known, position - self.reach_tokens)
+        window_start = max(hit, position - self.reach_tokens)
         node: Node | None = last_node
         # Walk back through the window, one snapshot at a time.
         while node and position > window_start:

@@ -6,8 +6,8 @@ from sim.simulator.cache.tree import Node
 class StateHistory:
     """A conversation keeps its two latest states, so that its last turn can be asked again.
 
-    The state before those is stale. A state that several requests resume from is shared. It is
-    no longer tracked here, so it never becomes stale.
+    The state before those two is stale, and can be evicted at once. A state that several requests
+    resume from is shared. Shared states are not tracked, so they never become stale.
     """
 
     def __init__(self) -> None:
@@ -22,7 +22,7 @@ class StateHistory:
         state that it saved where its prompt branches from a cached one.
         """
         if junction:
-            self._stop_tracking(junction)  # it is shared
+            self._stop_tracking(junction)  # prompts branch there, so the state is shared
         if last is None or last is hit or last is junction:
             return None
         self._resumed_from.discard(last)

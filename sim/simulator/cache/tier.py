@@ -36,7 +36,8 @@ class TierCache:
         self._eviction = eviction
         self._share_after_eviction = 1 - evicted_share
         self._pins: dict[Node, int] = {}  # how many loads are reading each node
-        # A victim that is in use is spared: it leaves the eviction order until it is next touched.
+        # The spared nodes: victims that were in use, and so were not evicted. Each stays out of the
+        # eviction order until it is next touched.
         self._spared: set[Node] = set()
         self._second_use = SecondUseFilter() if second_use else None
         self._ttl = TimeToLive(ttl_s) if math.isfinite(ttl_s) else None
@@ -101,7 +102,7 @@ class TierCache:
         self.unspare(nodes, now_s)
 
     def unspare(self, nodes: list[Node], now_s: float) -> None:
-        """Put any spared ones of these nodes back in the eviction order, as their use has ended."""
+        """Put any of these nodes that were spared back in the eviction order."""
         if self._spared:
             self.touch([node for node in nodes if node in self._spared], now_s)
 
@@ -143,7 +144,7 @@ class TierCache:
 
         target_bytes = self.capacity_bytes * self._share_after_eviction
         evicted = []
-        while len(self._spared) < len(self.spans):
+        while len(self._spared) < len(self.spans):  # some node is still a candidate
             excess_bytes = self.used_bytes + incoming_bytes - target_bytes
             if excess_bytes <= 0:
                 break
@@ -248,7 +249,11 @@ class TierCache:
                 self._keep_only(node, high, held_high)
 
     def discard_before_gaps(self, pieces: list[Piece]) -> None:
-        """Drop each node whose span ends before its piece begins, as a node has only one span."""
+        """Drop what the tier holds of a node if a gap would separate it from the piece to come.
+
+        A node has only one span, and across a gap `joined` would keep the old tokens, not the
+        piece.
+        """
         for node, low, _ in pieces:
             if node not in self.spans:
                 continue
@@ -257,7 +262,10 @@ class TierCache:
                 self._keep_only(node, 0, 0)
 
     def lose(self, surviving_tokens: Callable[[], int]) -> None:
-        """Cut each node that is not in use to the length that `surviving_tokens` draws for it."""
+        """Lose KV at random, as a pool of the engines' memory does when one engine stops.
+
+        Each node that is not in use is cut to the length that `surviving_tokens` draws for it.
+        """
         for node, (low, high) in list(self.spans.items()):
             if node not in self._pins and node not in self.writing:
                 kept_tokens = surviving_tokens() // node.grain * node.grain

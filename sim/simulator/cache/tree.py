@@ -1,7 +1,7 @@
 """The prefix tree (radix tree) of a workload, built once and shared by every cache and policy.
 
 A node is a run of whole blocks that the same requests use, so no cache ever has to split one. A
-cache stores a count of tokens for each node, so its cost grows with requests and not with blocks.
+cache stores a count of tokens for each node, so simulation time grows with requests, not blocks.
 Caches still keep and evict block by block, so the borders between nodes do not affect their hits.
 
 A request's path is its nodes, from the head of the prompt to the tail. "Tail first" means the
@@ -28,7 +28,7 @@ class Node:
         self.start = start
         self.end = end
         self.tokens = end - start
-        self.token_bytes = token_bytes
+        self.token_bytes = token_bytes  # the KV bytes of each token
         self.grain = grain  # eviction takes this many tokens at a time, usually one block
         # A snapshot holds windowed KV or a recurrent state for its parent, and is on no path.
         self.is_snapshot = False
@@ -111,7 +111,7 @@ def build_paths(
 
 
 class _PathBuilder:
-    """Makes one node for each fork, and one for the tail that a request shares with no other."""
+    """Makes one node for each fork (see forks.py), and one for each request's unshared tail."""
 
     def __init__(self, forks: set[Segment], token_bytes: int, block_tokens: int) -> None:
         self._forks = forks

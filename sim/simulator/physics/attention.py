@@ -29,7 +29,7 @@ class KvPart:
     decode_flops: int
     tokens_per_entry: int = 1
     kept_tokens: int = 0  # the window, or 0 if the whole context is kept
-    read_tokens: int = 0  # the most that one query reads, or 0 if it reads all that is kept
+    read_tokens: int = 0  # the most tokens that one query reads, or 0 for the whole context
 
     @property
     def stored_token_bytes(self) -> float:
@@ -43,9 +43,10 @@ class KvPart:
     def prefill_span_tokens(self) -> int:
         """The context length at which the cost of prefilling a token stops growing, or 0 for none.
 
-        Sparse attention over latents has only the decode kernel, which takes more FLOPs for each
-        entry. Engines therefore mask a dense kernel until the context is so long that the sparse
-        one is cheaper.
+        For windowed layers that is the window. Sparse latent attention has only a decode kernel,
+        which takes more FLOPs for each entry than the dense prefill kernel. Engines therefore
+        prefill with the dense kernel and a mask, until the context is so long that the sparse
+        kernel is cheaper.
         """
         if self.kept_tokens:
             return self.kept_tokens
@@ -53,7 +54,7 @@ class KvPart:
 
 
 def kv_parts(model: Model, serving: Serving) -> list[KvPart]:
-    """Return the parts of the model's KV. One group of layers can keep up to three of them."""
+    """Return the parts of the model's KV. One group of layers can keep up to three parts."""
     parts = []
     for group in model.groups:
         full = _full_attention_part(model, group, serving.kv_dtype)
@@ -76,6 +77,7 @@ def _full_attention_part(model: Model, group: AttentionGroup, kv_dtype: str) -> 
         entry_values = latent.kv_rank + latent.rope_dim
         formula = f"({latent.kv_rank} latent + {latent.rope_dim} rope) x {value_bytes:g} B"
         prefill_width = latent.nope_dim + latent.rope_dim + latent.value_dim
+        # Decode works on the latent itself: it scores a whole entry, and sums latents as values.
         decode_width = entry_values + latent.kv_rank
     else:
         kv_heads = group.kv_heads or model.kv_heads
@@ -110,7 +112,7 @@ def _windowed_part(full: KvPart, window_tokens: int) -> KvPart:
 
 
 def _context_part(full: KvPart, group: AttentionGroup) -> KvPart:
-    """Return the part that covers the whole context. With an indexer, queries read only some."""
+    """Return the part that covers the whole context. An indexer limits a query's reads."""
     tokens_per_entry = group.compression or 1
     read_tokens = 0
     if group.indexer:

@@ -21,9 +21,9 @@ class AttentionTime:
         self.flop_s = 1 / flops_per_s / performance.step_speed
 
         # Reading KV is bound by HBM bandwidth or by compute, whichever takes longer.
-        drafted = serving.speculative.tokens if serving.speculative else 0
+        draft_tokens = serving.speculative.tokens if serving.speculative else 0
         memory_byte_s = read_copies(model, serving) / _read_bytes_per_s(hardware, serving)
-        compute_byte_s = (1 + drafted) * _decode_flops_per_byte(parts) / flops_per_s
+        compute_byte_s = (1 + draft_tokens) * _decode_flops_per_byte(parts) / flops_per_s
         self.kv_byte_s = max(memory_byte_s, compute_byte_s) / performance.step_speed
 
         # A span is the most tokens of context that a layer attends to, such as its window.

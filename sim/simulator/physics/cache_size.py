@@ -6,7 +6,7 @@ from sim.simulator.physics.ledger import pool_ledgers
 from sim.simulator.physics.tier_space import TierSpace
 
 # How many times a cache must be filled before it no longer matters that it started empty. A rule
-# that counts uses remembers the start for longer than an LRU does.
+# that counts uses, such as LFU, remembers the start for longer than an LRU does.
 _FILLS_FOR_LRU = 1.5
 _FILLS_FOR_COUNTING_RULES = 6
 
@@ -40,12 +40,12 @@ def own_tier_tokens(scenario: Scenario) -> int:
 
 def tokens_to_settle(scenario: Scenario) -> float:
     """Return how many distinct tokens a warm-up needs to bring the caches to a steady state."""
-    fills = _FILLS_FOR_COUNTING_RULES if _counts_uses(scenario) else _FILLS_FOR_LRU
+    fills = _FILLS_FOR_COUNTING_RULES if _has_counting_rule(scenario) else _FILLS_FOR_LRU
     return cache_tokens(scenario) * fills
 
 
-def _counts_uses(scenario: Scenario) -> bool:
-    """Return whether any cache is more than a plain LRU that admits everything."""
+def _has_counting_rule(scenario: Scenario) -> bool:
+    """Return whether any cache is other than a plain LRU that admits everything."""
     if scenario.cache.eviction.kind != "lru":
         return True
     for tier in scenario.cache.tiers.values():

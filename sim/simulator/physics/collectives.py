@@ -31,7 +31,7 @@ def all_reduce(model: Model, hardware: Hardware, ranks: int) -> Cost:
     crosses_network = ranks > hardware.domain
 
     link_bytes_per_s = _domain_bytes_per_s(hardware)
-    if crosses_network:
+    if crosses_network:  # all the accelerators of a domain send over their network links at once
         link_bytes_per_s = min(link_bytes_per_s, hardware.network.bytes_per_s * hardware.domain)
 
     sent_bytes: float = _ACTIVATION_BYTES * model.hidden_size
@@ -61,6 +61,7 @@ def all_to_all(model: Model, experts: Experts, hardware: Hardware, serving: Serv
     dispatch_bytes = _QUANTIZED_ACTIVATION_BYTES if is_quantized else _ACTIVATION_BYTES
     value_bytes = dispatch_bytes + _ACTIVATION_BYTES
     values = experts.input_size or model.hidden_size
+    # The bytes that an average rank exchanges for each token of the batch.
     bytes_per_rank = ranks_reached * values * value_bytes / expert_ranks
 
     # A rank sends within its domain and over the network at the same time.

@@ -26,6 +26,7 @@ class ExpertImbalance:
 
     def token_factor(self, tokens: Any) -> Any:
         """Return the busiest rank's tokens over the mean, for a batch of `tokens`."""
+        # Both variances are of a rank's load over the mean: from random routing, and from skew.
         chance_variance = (self._ranks - 1) / (tokens * self._active_experts)
         skew_variance = _EXPERT_SKEW**2 / self._experts_per_rank
         return 1 + self._deviations * (chance_variance + skew_variance) ** 0.5

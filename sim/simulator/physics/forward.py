@@ -14,7 +14,7 @@ from sim.simulator.physics.expert_imbalance import ExpertImbalance
 from sim.simulator.physics.weights import count_parameters, dense_dtypes, weight_bytes
 
 _FLOPS_PER_WEIGHT = 2  # a token takes one multiplication and one addition
-_SMOOTH_MAX_EXPONENT = 4.0
+_SMOOTH_MAX_EXPONENT = 4.0  # equal compute and memory times then take 19% longer than either
 
 
 class ForwardPass:
@@ -25,7 +25,7 @@ class ForwardPass:
         self._experts: _RoutedExperts | None = None
         if model.expert_layer_count:
             self._experts = _RoutedExperts(model, hardware, serving)
-        self.head_s = self._dense.head_read_s / self._step_speed  # of the output head alone
+        self.head_s = self._dense.head_read_s / self._step_speed  # the output head's part of a pass
 
     def seconds(self, tokens: Any, padded_tokens: Any) -> Any:
         """Return the time to pass `tokens` through all layers.
@@ -46,7 +46,7 @@ class ForwardPass:
 
 
 class _DenseLayers:
-    """The weights that all tokens use: `token_s` of compute for each, and `read_s` to read them."""
+    """The weights that all tokens use: `token_s` of compute a token, and `read_s` to read them."""
 
     def __init__(self, model: Model, hardware: Hardware, serving: Serving) -> None:
         parameters = count_parameters(model)
@@ -97,7 +97,7 @@ class _LayerOverheads:
 
     def __init__(self, model: Model, hardware: Hardware, serving: Serving) -> None:
         performance = hardware.performance
-        groups = serving.schedulers
+        groups = serving.schedulers  # the groups of ranks that each have a batch of their own
         # A usual layer has two sublayers, attention and an MLP. Each ends with an all-reduce.
         recurrent_layers = model.recurrent.layers if model.recurrent else 0
         sublayers = model.attention_count + model.mlp_count + recurrent_layers
@@ -118,6 +118,8 @@ class _LayerOverheads:
         self.token_s = expert_layers * exchange.token_s + pipeline.token_s
 
         # Every rank of a group computes all its norms and residuals, at one rank's bandwidth.
+        # `elementwise_passes` is for a whole layer, so each sublayer makes half of them, at two
+        # bytes a value. The half and the two cancel.
         elementwise_bytes = sublayers * model.hidden_size * performance.elementwise_passes
         elementwise_s = elementwise_bytes / hardware.hbm.bytes_per_s
         self.padded_token_s = (elementwise_s + sublayers * reduce.token_s) / groups
@@ -136,7 +138,8 @@ def _weight_read_bytes_per_s(hardware: Hardware, serving: Serving) -> float:
 def _rank_flops_per_s(hardware: Hardware, dtype: str) -> float:
     """Return the FLOP/s that one rank's linear layers achieve with weights of this type."""
     peaks = hardware.flops
-    quantized_peak = {"fp8": peaks.fp8, "int8": peaks.int8, "fp4": peaks.fp4}.get(dtype)
+    quantized_peaks = {"fp8": peaks.fp8, "int8": peaks.int8, "fp4": peaks.fp4}
+    quantized_peak = quantized_peaks.get(dtype)
     if quantized_peak:
         return quantized_peak * hardware.performance.narrow_flops_share
     bf16_flops_per_s = peaks.bf16 * hardware.performance.linear_flops_share
@@ -146,7 +149,7 @@ def _rank_flops_per_s(hardware: Hardware, dtype: str) -> float:
 
 
 def _expert_kernel_speed(hardware: Hardware, serving: Serving) -> float:
-    """Return the speed of the expert kernels relative to dense ones. Each dtype has its own."""
+    """Return the speed of the expert kernels relative to dense ones, for the weights' dtype."""
     performance = hardware.performance
     bytes_per_weight = DTYPE_BYTES[serving.weight_dtype]
     if bytes_per_weight >= 2:

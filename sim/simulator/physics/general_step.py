@@ -33,7 +33,8 @@ class Pipeline:
 
     def __init__(self, model: Model, serving: Serving) -> None:
         self._stages = serving.pipeline_parallel
-        # The fullest stage sets the pace, so this exceeds 1 if the layers do not divide evenly.
+        # The fullest stage's layers over the mean. That stage sets the pace, so a round takes this
+        # many times as long as with evenly divided layers.
         self.stretch = self._stages * serving.stage_share(model.layers)
 
     def micro_batches(self, sequences: Any, prefills: Any) -> Any:
@@ -42,8 +43,8 @@ class Pipeline:
         A decoding sequence is in one stage at a time. The chunks of a prefill follow each other
         down the pipeline, so one prefill can keep all stages busy.
         """
-        available = sequences + zero_unless(prefills > 0, self._stages)
-        return at_most(available, self._stages)
+        possible_batches = sequences + zero_unless(prefills > 0, self._stages)
+        return at_most(possible_batches, self._stages)
 
 
 class Speculation:
@@ -114,7 +115,8 @@ class GeneralStep:
         kv_read_s = self._kv_read_s(sequences, micro_batches, kv_bytes)
         step_s = round_s + kv_read_s + self._overheads.connector_s
 
-        # The engine decodes one token at a time, so a step that only decodes is charged by token.
+        # With speculation, a real decode step gains several tokens. The simulated engine advances
+        # one token at a time, so it is given the time for one.
         return step_s / one_unless(prefills == 0, self._speculation.tokens_per_step)
 
     def decode_slope_s(self, sequences: Any, growth_bytes: Any) -> Any:
@@ -123,6 +125,7 @@ class GeneralStep:
         return read_s / self._speculation.tokens_per_step
 
     def _kv_read_s(self, sequences: Any, micro_batches: Any, kv_bytes: Any) -> Any:
+        """Return the time of a round's KV reads, by the model and by the draft layers."""
         draft_passes = self._speculation.draft_tokens * self._speculation.layer_share
         passes = self._pipeline.stretch + draft_passes
         one_pass_s = kv_bytes * self._groups.imbalance(sequences) * self._attention.kv_byte_s

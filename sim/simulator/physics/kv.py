@@ -15,7 +15,7 @@ from sim.simulator.physics.attention import KvPart, kv_parts
 _TYPICAL_TOKENS = 16_384
 
 # These three are from vLLM's v1/core/kv_cache_planning.py and platforms/interface.py.
-_ONE_GROUP_RATIO = 1.5  # kinds of layer whose counts are within this ratio get one group each
+_ONE_GROUP_RATIO = 1.5  # see `_padded_to_layer_groups`
 _LATENT_KERNEL_TOKENS = 128  # the smallest block of the latent attention kernels
 _STATE_KERNEL_TOKENS = 64  # recurrent kernels can save a state only at multiples of this
 
@@ -35,7 +35,7 @@ class KvLayout:
 
     @property
     def token_bytes(self) -> int:
-        """The bytes that a token adds until the window is full. Engines log capacity in these."""
+        """The bytes that a token adds until the window is full. Engines count capacity by it."""
         return self.growth_bytes + self.window_token_bytes
 
     @property
@@ -95,7 +95,8 @@ def read_layout(model: Model, serving: Serving) -> KvLayout:
     """Return the KV that one decode step moves. Every layer reads, even if it shares its KV.
 
     Sparse attention reads a limited number of tokens, so it counts as a window. A layout has only
-    one window, which is the longest limit. Shorter ones count as always full, like the state.
+    one window, so the longest limit is used. Layers with a shorter limit are taken to read that
+    many tokens always, and that fixed size is added to `state_bytes`.
     """
     parts = kv_parts(model, serving)
     longest_limit = max(part.read_tokens for part in parts)
@@ -118,7 +119,7 @@ def read_layout(model: Model, serving: Serving) -> KvLayout:
 
 
 def draft_share(model: Model, serving: Serving) -> float:
-    """Return the number of speculative decoding's draft layers over that of the model's layers."""
+    """Return the draft layers of speculative decoding, as a share of the model's layers."""
     if serving.speculative is None:
         return 0.0
     return serving.speculative.draft_layers / model.layers
@@ -131,7 +132,7 @@ def _state_bytes(model: Model) -> int:
 
 
 def _moved_state_bytes(model: Model) -> int:
-    """A decode step reads the recurrent state and writes it back."""
+    """Return the bytes of recurrent state that a decode step reads and then writes back."""
     return 2 * _state_bytes(model)
 
 
@@ -153,7 +154,8 @@ def engine_layout(scenario: Scenario) -> KvLayout:
     if not (serving.traits.uniform_pages and layout.needs_snapshots):
         return layout
 
-    # With uniform pages, each layer's state takes a page: the size of one block of one layer.
+    # With uniform pages, all kinds of layer allocate in pages of one size: one block of one
+    # attention layer. Each recurrent layer's state takes a whole page.
     if model.recurrent:
         page_bytes = block_tokens(model, serving) * _layer_token_bytes(model, serving)
         layout = replace(layout, state_bytes=round(model.recurrent.layers * page_bytes))
@@ -165,7 +167,11 @@ def engine_layout(scenario: Scenario) -> KvLayout:
 
 
 def _padded_to_layer_groups(layout: KvLayout, model: Model, whole_windows: bool) -> KvLayout:
-    """Return the layout once vLLM has padded each kind of layer to whole groups of one size."""
+    """Return the layout once vLLM has padded each kind of layer to whole groups of one size.
+
+    The kinds are full, windowed and recurrent. A group has as many layers as the rarest kind. If
+    all the counts are within `_ONE_GROUP_RATIO`, each kind is padded to one group instead.
+    """
     full_layers = 0
     windowed_layers = 0
     for group in model.groups:

@@ -31,7 +31,8 @@ class Ledger:
     weight_bytes: float
     reserve_bytes: float  # working memory: activations, sampling and communication buffers
 
-    # The KV of a whole replica. The capacities count one of the copies.
+    # The KV of a whole replica. Ranks that share a KV head each hold a copy of it, so the replica
+    # holds each byte `kv_copies` times. The capacities count each byte once.
     kv_copies: float
     capacity_bytes: int
     capacity_tokens: int
@@ -44,6 +45,7 @@ class Ledger:
 
     def sequences(self, layout: KvLayout, tokens: int) -> int:
         """Return how many sequences of `tokens` fit in a replica at once."""
+        # `sequence_limit_bytes` is one attention group's equal share of the capacity.
         attention_groups = round(self.capacity_bytes / self.sequence_limit_bytes)
         sequences_per_group = self.sequence_limit_bytes // layout.bytes(tokens)
         return attention_groups * sequences_per_group
@@ -58,7 +60,8 @@ def pool_ledgers(scenario: Scenario) -> tuple[Ledger, Ledger]:
     decode = memory_ledger(scenario.model, scenario.hardware, serving)
     if not serving.prefill:
         return decode, decode
-    prefill = memory_ledger(scenario.model, scenario.hardware, serving.entry, "serving.prefill")
+    prefill_serving = serving.entry
+    prefill = memory_ledger(scenario.model, scenario.hardware, prefill_serving, "serving.prefill")
     return prefill, decode
 
 
@@ -115,7 +118,10 @@ def _unchecked_ledger(model: Model, hardware: Hardware, serving: Serving) -> Led
     capacity_tokens = serving.kv_capacity_tokens
     if capacity_tokens is None:
         rank_kv_bytes = usable_bytes - rank_weight_bytes - reserve_bytes
-        one_copy_bytes = rank_kv_bytes * serving.ranks / stage_share / copies
+        stage_kv_bytes = rank_kv_bytes * serving.ranks
+        # This stage holds `stage_share` of every token's KV, and is the first to run out of room.
+        replica_kv_bytes = stage_kv_bytes / stage_share
+        one_copy_bytes = replica_kv_bytes / copies
         blocks = int(one_copy_bytes // (token_bytes * serving.block_size))
         capacity_tokens = max(0, blocks) * serving.block_size
 
@@ -136,7 +142,8 @@ def _usable_bytes(
     serving: Serving, hbm_bytes: float, rank_weight_bytes: float, reserve_bytes: float
 ) -> float:
     """Return the HBM that the engine allows itself on one accelerator."""
-    if serving.traits.utilization_of == "free":  # as in TensorRT-LLM
+    if serving.traits.utilization_of == "free":
+        # As in TensorRT-LLM, the utilization is KV's share of what the weights and reserve leave.
         free_bytes = max(0.0, hbm_bytes - rank_weight_bytes - reserve_bytes)
         usable_bytes = hbm_bytes - free_bytes * (1 - serving.memory_utilization)
     else:
@@ -153,7 +160,10 @@ def _reserve_bytes(model: Model, serving: Serving, hbm_bytes: float) -> float:
     mlp_size = model.intermediate_size
     if experts:
         mlp_size = experts.active * experts.intermediate_size + experts.shared_size
-    values_per_token = 3 * mlp_size * serving.schedulers / serving.ranks + 4 * model.hidden_size
+    # The estimate for a token's activations is three vectors of the MLP's size, which the ranks
+    # split, and four of the hidden size. Each scheduler brings a batch of its own to the MLPs.
+    mlp_values_per_token = 3 * mlp_size * serving.schedulers / serving.ranks
+    values_per_token = mlp_values_per_token + 4 * model.hidden_size
     activation_bytes = _ACTIVATION_BYTES * values_per_token * serving.max_num_batched_tokens
     sampler_bytes = serving.max_num_seqs * model.vocab_size * _SAMPLER_BYTES_PER_LOGIT
 

@@ -29,13 +29,13 @@ class LoneRequest:
         self._step = StepModel(*replica)
         self._step_with_connector = StepModel(*replica, self._connector)
 
-        self.grain = self._reuse_grain_tokens()
+        self.grain = self._reuse_grain_tokens()  # a hit is a multiple of this many tokens
 
     def _reuse_grain_tokens(self) -> int:
         """Return the unit in which a prefix is reused: a block, a chunk or a state's interval."""
         serving = self.scenario.serving
         block = block_tokens(self.scenario.model, serving)
-        if not serving.traits.state_at_ends:
+        if not serving.traits.state_at_ends:  # recurrent state is saved only at regular checkpoints
             interval = self.layout.checkpoint_interval(serving.checkpoint_tokens, block)
             if interval:
                 return interval
@@ -95,7 +95,7 @@ class LoneRequest:
         )
         if tier.in_place:  # attention reads the tier instead of HBM, so only the difference counts
             return read_s - kv_bytes * self._step.kv_byte_s
-        if tier.banks:
+        if tier.banks:  # the prefix may lie in another bank than the one that was last read
             chance_of_switch = 1 - 1 / tier.banks.count
             read_s += tier.banks.switch_s * chance_of_switch
         copy_s = kv_bytes * self._topology.stored_share(name) / tier.copy_bytes_per_s
@@ -137,6 +137,7 @@ class LoneRequest:
             return None
 
         # Loading may win again at short lengths, so walk down to the first loss before bisecting.
+        # `winning` and `losing` are lengths in grains.
         losing = winning
         while losing > 0 and loading_wins(losing):
             winning = losing

@@ -20,8 +20,8 @@ class CpuOverheads:
         performance = hardware.performance
         step_speed = performance.step_speed
 
-        # The scheduler's work for each sequence of a step. An engine that plans ahead hides it
-        # behind the step before.
+        # The scheduler's work for each sequence of a step. An engine that plans ahead does that
+        # work while the previous step runs, so it adds no time.
         self.sequence_s = 0.0
         if not serving.traits.plans_ahead:
             self.sequence_s = performance.sequence_s / serving.schedulers / step_speed
@@ -40,7 +40,7 @@ class CpuOverheads:
         self.tokenize_s = performance.tokenize_s if serving.prompts == "text" else 0.0
 
     def with_kernel_launches(self, step_s: Any, tokens: Any, prefills: Any) -> Any:
-        """Return `step_s`, raised to the time of the launches if the step is too big for a graph.
+        """Return `step_s`, raised to the time of the launches if no CUDA graph fits the step.
 
         The CPU launches kernels while the accelerator runs earlier ones, so the step takes as long
         as the slower of the two.

@@ -38,7 +38,8 @@ class StepModel:
         self.kv_byte_s = self._attention.kv_byte_s
         self.tokenize_s = self._overheads.tokenize_s
 
-        # With speculation, a step verifies `drafted` tokens of a sequence, which gains `gain`.
+        # With speculative decoding, a step verifies `drafted` draft tokens for each sequence, and
+        # the sequence grows by `gain` tokens on average.
         speculative = serving.speculative
         self.drafted = speculative.tokens if speculative else 0
         self.gain = speculative.tokens_per_step if speculative else 1.0
@@ -59,8 +60,8 @@ class StepModel:
         """Return the time of a step that computes `tokens` for `sequences` and reads `kv_bytes`.
 
         `prefills` is how many of the sequences prefill a chunk, and `flops` is the sum of their
-        `attention_flops`. With speculation, a step that only decodes is charged by token, so the
-        result is 1 / `gain` of the real step.
+        `attention_flops`. With speculation, the result for a step that only decodes is the time
+        for one token, which is 1 / `gain` of the real step.
         """
         if self._general is not None:
             step_s = self._general.seconds(tokens, sequences, prefills, flops, kv_bytes)
@@ -80,7 +81,7 @@ class StepModel:
         return self._overheads.with_kernel_launches(step_s, tokens, prefills)
 
     def _compute_base_s(self, tokens: Any) -> Any:
-        """Return the part of a plain step that depends only on its tokens, and remember it."""
+        """Return the part of a step's time that depends only on its token count, and cache it."""
         base_s = self._forward.seconds(tokens, tokens) + self._overheads.connector_s
         if type(tokens) is int:  # an array cannot be a key
             self._base_s_by_tokens[tokens] = base_s
@@ -146,7 +147,8 @@ class StepModel:
         flops = self._attention.prefill_flops(start, end)
         kv_bytes = self.reads.bytes(start)
 
-        # One micro-batch needs as long for all stages as a round of `stages` of them takes.
+        # `seconds` times a round of `stages` micro-batches, which takes as long as one micro-batch
+        # needs to pass all stages. So time a round whose micro-batches are as large as these.
         round_tokens = tokens * stages / micro_batches
         round_flops = flops * stages / micro_batches
         all_stages_s = self.seconds(round_tokens, 1, 1, round_flops, kv_bytes * stages)

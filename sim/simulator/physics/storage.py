@@ -57,7 +57,7 @@ def access(
     bytes_per_s = processes / byte_s if byte_s else math.inf  # with one thread in each process
 
     if not tier.is_below_host:
-        # Threads limit such a tier only if its own settings say so.
+        # Threads limit a tier that is not a disk or a remote store only if its settings say so.
         if not (tier.file_s or tier.thread_bytes_per_s):
             bytes_per_s = math.inf
         return Access(bytes_per_s, transfers=tier.read_threads or 0)
@@ -104,7 +104,7 @@ def _thread_bytes_per_s(tier: Tier, connector: ConnectorSpec, tested_bytes_per_s
 
 
 def _uses_default_file_costs(tier: Tier, connector: ConnectorSpec) -> bool:
-    if not connector.read_threads:  # a connector that names no threads is an ideal one
+    if not connector.read_threads:  # a connector without threads is ideal: files cost nothing
         return False
     if tier.file_s is not None:  # a stated `file_time` covers all that a file costs
         return False

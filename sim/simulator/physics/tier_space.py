@@ -1,7 +1,8 @@
 """The space that KV takes in each tier, and which replicas share a tier's instances.
 
 A raw byte is a byte of one uncompressed copy of the KV. A tier may store less than that, if it
-compresses, or more, if it keeps a copy for each rank. `name` is always the name of a tier.
+compresses, or more, if it keeps a copy for each rank. An instance is one cache of a tier: there is
+one for each replica, for each node or for the cluster. `name` is always the name of a tier.
 """
 
 from sim.inputs.spec.scenario import Scenario
@@ -20,11 +21,13 @@ class TierSpace:
         self._connector = connector
         self._fleet_replicas = scenario.serving.fleet_replicas
         self._placement = Placement(scenario)
+        # The settings of the replica. `entry` is those of a replica that prefills.
         self._shape = scenario.serving if decoding else scenario.serving.entry
 
         self._hbm_copies = kv_copies(model, self._shape)
-        # Which ranks put their copy of the KV in host memory.
-        self._host_copies = connector.latent_copies if model.latent else connector.copies
+        # How KV that several ranks hold goes to host memory: as "one" copy, as a copy from
+        # "each_rank", or through the memory and link of the "first_rank" alone.
+        self._host_copy_mode = connector.latent_copies if model.latent else connector.copies
         # How many of the replica's processes have I/O threads.
         self._io_processes = self._shape.accelerators if connector.threads_of == "each_rank" else 1
 
@@ -48,7 +51,8 @@ class TierSpace:
         return self._compressed_share(name, with_residual) * self.stored_copies(name)
 
     def stored_copies(self, name: str) -> float:
-        if self._host_copies == "each_rank" and self._cache.tiers[name].medium == "dram":
+        """Return how many copies of the KV the tier keeps."""
+        if self._host_copy_mode == "each_rank" and self._cache.tiers[name].medium == "dram":
             return self._hbm_copies
         return 1
 
@@ -58,6 +62,7 @@ class TierSpace:
         Compressed KV has a lossy base, and may have a residual that makes it exact again. The
         residual is kept in the tier of the base, unless it names another.
         """
+        # A tier that holds only residuals takes its settings from the tier that holds their base.
         base_tier = self._cache.residual_tiers.get(name, name)
         compression = self._cache.tiers[base_tier].compression
         if compression is None:
@@ -72,15 +77,22 @@ class TierSpace:
         return share
 
     def room_share(self, name: str) -> float:
-        """Return the tier's capacity that each raw byte uses up, with what the connector wastes."""
+        """Return the bytes of the tier's capacity that each raw byte uses up.
+
+        This can exceed `stored_share` in the connector's own memory, which the connector fills only
+        up to its `high_watermark`.
+        """
         if not self.is_connectors_memory(name):
             return self.stored_share(name)
         # If only the first rank stores, the memory that the other ranks reserve stays idle.
-        reserved_copies = self._hbm_copies if self._host_copies == "first_rank" else 1
+        reserved_copies = self._hbm_copies if self._host_copy_mode == "first_rank" else 1
         return self.stored_share(name) * reserved_copies / self._connector.high_watermark
 
     def is_connectors_memory(self, name: str) -> bool:
-        """Return whether the tier is host memory, or a remote memory pool used in its place."""
+        """Return whether the tier is the memory that the KV connector manages itself.
+
+        That is host memory, or a remote memory pool that is not read by way of host memory.
+        """
         tier = self._cache.tiers[name]
         if tier.medium == "remote":
             return not self._connector.staged and stored_as(tier, self._connector) == "memory"
@@ -92,7 +104,10 @@ class TierSpace:
         return chunk_bytes * self.stored_share(name) / self._io_processes
 
     def access(self, name: str, way: str) -> Access:
-        """Return the limits of a replica's threads. `way` is "in" to read, or "out" to write."""
+        """Return the limits of a replica's I/O threads.
+
+        `way` is "in" to read, or "out" to write.
+        """
         return access(
             self._cache.tiers[name],
             self._connector,
@@ -102,5 +117,6 @@ class TierSpace:
         )
 
     def _tested_bytes_per_s(self, name: str, way: str) -> float:
+        """Return the tier's stated rate, which is what a storage benchmark such as fio reports."""
         tier = self._cache.tiers[name]
         return tier.read_bytes_per_s if way == "in" else tier.write_bytes_per_s

@@ -5,6 +5,8 @@ The words that this file uses:
 - A raw byte is a byte of one uncompressed copy of the KV. Transfers are measured in raw bytes.
 - A `load` or a `share` is the number of bytes that cross a link for each raw byte.
 - `way` is "in" for a transfer towards HBM, and "out" for one away from it.
+- A `limit` is the most raw bytes a second that one transfer gets, even on idle links.
+- A staged load reads all its KV into host memory before it copies any to HBM.
 - `name` is the name of a tier, and `replica` is the number of a replica.
 """
 
@@ -16,8 +18,8 @@ from sim.inputs.spec.scenario import Scenario
 from sim.simulator.physics.storage import Access
 from sim.simulator.physics.tier_space import TierSpace
 
-# Threads and the connector's copies count as a link only if they achieve less than this share of
-# the hardware's rate. Results then name whichever is the real limit.
+# I/O threads and the connector's copies count as a link only if they achieve less than this share
+# of the hardware's rate. Otherwise, results would name them as the bottleneck in place of hardware.
 _SLOWER_THAN_HARDWARE = 0.999
 
 
@@ -120,7 +122,7 @@ class Topology(TierSpace):
 
     def store_byte_s(self, name: str) -> float:
         """Return the time to copy a raw byte out of HBM, however long the tier then takes."""
-        ranks_per_stage = 1 if self._host_copies == "first_rank" else self._shape.attention_ranks
+        ranks_per_stage = 1 if self._host_copy_mode == "first_rank" else self._shape.attention_ranks
         copying_ranks = self._shape.pipeline_parallel * ranks_per_stage
         bytes_per_s = self._rank_copy_bytes_per_s("out") * copying_ranks * self._link_speed
         return self.stored_share(name) / bytes_per_s
@@ -193,6 +195,7 @@ class Topology(TierSpace):
     def peer_host(self, name: str, source: int, target: int) -> Path:
         """Return the path from the host tier of replica `source` to the HBM of `target`."""
         share = self.stored_share(name)
+        # The pull brings the KV from the source's host memory into the target's.
         pull_hops = self._host_memory_hops(source, share) + self._host_memory_hops(target, share)
         if self._placement.node(source) != self._placement.node(target):
             pull_hops.append(self._network_hop(source, share, "out"))
@@ -208,7 +211,7 @@ class Topology(TierSpace):
         return Path((*pull.hops, *local_hops), pull.latency_s + local_read.latency_s, limit)
 
     def _share_a_domain(self, source: int, target: int) -> bool:
-        """Return whether one interconnect, such as NVLink, joins all of both replicas."""
+        """Return whether one interconnect, such as NVLink, joins both replicas' accelerators."""
         first_accelerator = self._placement.accelerators(min(source, target))[0]
         last_accelerator = self._placement.accelerators(max(source, target))[-1]
         domain = self._hardware.domain
@@ -220,7 +223,7 @@ class Topology(TierSpace):
         """Return a path at `link_speed`, in which the hops over the same link are merged."""
         merged: dict[tuple[str, int], Hop] = {}
         for hop in hops:
-            if not math.isfinite(hop.bytes_per_s):
+            if not math.isfinite(hop.bytes_per_s):  # an unlimited link never slows a transfer
                 continue
             key = (hop.link, hop.instance)
             load = hop.load
@@ -233,7 +236,7 @@ class Topology(TierSpace):
 
     def _host_link_limit(self, replica: int, share: float, way: str) -> float:
         """Return the limit of a transfer that can use only some of the replica's PCIe links."""
-        if self._host_copies == "first_rank":  # one rank of each stage copies for all
+        if self._host_copy_mode == "first_rank":  # one rank of each stage copies for all
             return self._rank_copy_bytes_per_s(way) * self._shape.pipeline_parallel / share
         rank_bytes_per_s = self._hardware.pcie.achieved_bytes_per_s / share
         return self._attention_group_limit(rank_bytes_per_s, replica)
@@ -278,6 +281,7 @@ class Topology(TierSpace):
         return Hop(f"{name} write", instance, tier.write_bytes_per_s, share)
 
     def _codec_hops(self, name: str, replica: int, way: str) -> list[Hop]:
+        """Return the replica's decompressor or compressor as a hop, if the tier compresses."""
         compression = self._cache.tiers[name].compression
         if compression is None:
             return []
@@ -286,6 +290,7 @@ class Topology(TierSpace):
         return [Hop(f"{name} encoder", replica, compression.encode_bytes_per_s, load=1)]
 
     def _thread_hops(self, name: str, replica: int, share: float, way: str) -> list[Hop]:
+        """Return the replica's I/O threads as a hop, if they are slower than the tier."""
         bytes_per_s = self.access(name, way).bytes_per_s
         if bytes_per_s < _SLOWER_THAN_HARDWARE * self._tested_bytes_per_s(name, way):
             return [Hop(f"{name} threads {way}", replica, bytes_per_s, share)]
@@ -304,6 +309,7 @@ class Topology(TierSpace):
     # The hops of a node
 
     def _connector_hops(self, replica: int, load: float, way: str) -> list[Hop]:
+        """Return the connector's copies as a hop, if they are slower than PCIe."""
         rank_bytes_per_s = self._rank_copy_bytes_per_s(way)
         if rank_bytes_per_s < _SLOWER_THAN_HARDWARE * self._hardware.pcie.achieved_bytes_per_s:
             bytes_per_s = rank_bytes_per_s * self._shape.accelerators

@@ -23,7 +23,7 @@ class Parameters:
     attention: int  # attention and recurrent layers
     mlp: int  # dense MLPs, shared experts and routers
     experts: int  # routed experts
-    head: int
+    head: int  # the output head, which turns the hidden state into logits
     embedding: int  # 0 if the embedding is tied to the head
     expert_share: float  # the share of the routed experts that one token uses
 
@@ -33,7 +33,10 @@ class Parameters:
 
     @property
     def active(self) -> int:
-        """The weights that one token is multiplied by. For a dense model this is the total."""
+        """The weights that one token is multiplied by, so without the embedding.
+
+        A dense model is the exception: its active count is its total, embedding included.
+        """
         if not self.experts:
             return self.total
         return self.attention + self.mlp + round(self.experts * self.expert_share) + self.head
@@ -74,7 +77,7 @@ def _attention_group_parameters(model: Model, group: AttentionGroup) -> int:
 
     parameters = group.layers * _attention_layer_parameters(model, group)
     indexer = group.indexer
-    if indexer:
+    if indexer:  # the small scorer that picks the tokens for sparse attention
         query_input = model.hidden_size
         if model.latent and model.latent.q_rank:
             query_input = model.latent.q_rank
@@ -90,7 +93,7 @@ def _attention_layer_parameters(model: Model, group: AttentionGroup) -> int:
     output_matrices = 2 if model.gated_attention else 1  # a gate is as large as the output
 
     latent = model.latent
-    if latent:
+    if latent:  # multi-head latent attention (MLA), whose KV passes through a low-rank projection
         query_size = heads * (latent.nope_dim + latent.rope_dim)
         if latent.q_rank:
             query = latent.q_rank * (hidden + query_size)
@@ -126,7 +129,7 @@ class WeightBytes:
     """The bytes of the weights, over all the accelerators of a replica."""
 
     dense: float  # the weights that every step reads, the head included
-    head: float
+    head: float  # the output head, which is a part of `dense`
     experts: float
     embedding: float
     draft: float  # the draft layers of speculative decoding
@@ -143,19 +146,20 @@ def weight_bytes(model: Model, serving: Serving) -> WeightBytes:
     parallelism as well, each group has a copy of everything but the routed experts.
     """
     parameters = count_parameters(model)
-    copies = serving.schedulers
+    copies = serving.schedulers  # the attention groups with expert parallelism, and otherwise 1
     attention_dtype, mlp_dtype = dense_dtypes(model, serving)
     attention = parameters.attention * serving.attention_groups * _bytes_per_weight(attention_dtype)
     mlp = parameters.mlp * copies * _bytes_per_weight(mlp_dtype)
     experts = parameters.experts * _bytes_per_weight(serving.weight_dtype)
 
-    embedding_weight_bytes = max(_MIN_EMBEDDING_BYTES, DTYPE_BYTES[serving.weight_dtype]) * copies
-    head = parameters.head * embedding_weight_bytes
+    embedding_dtype_bytes = max(_MIN_EMBEDDING_BYTES, DTYPE_BYTES[serving.weight_dtype])
+    bytes_per_embedding_weight = embedding_dtype_bytes * copies
+    head = parameters.head * bytes_per_embedding_weight
     return WeightBytes(
         dense=attention + mlp + head,
         head=head,
         experts=experts,
-        embedding=parameters.embedding * embedding_weight_bytes,
+        embedding=parameters.embedding * bytes_per_embedding_weight,
         draft=(attention + mlp + experts) * draft_share(model, serving),
     )
 
@@ -166,6 +170,7 @@ def padding_bytes(model: Model, serving: Serving) -> float:
     if experts is None or serving.weight_dtype != "fp4":
         return 0.0
     input_size = experts.input_size or model.hidden_size
+    # Each expert's inner size is split over `ranks / expert_parallel` ranks.
     inner_size = experts.intermediate_size * serving.expert_parallel / serving.ranks
     padded_input_size = math.ceil(input_size / _INPUT_TILE) * _INPUT_TILE
     padded_inner_size = math.ceil(inner_size / _INNER_TILE) * _INNER_TILE

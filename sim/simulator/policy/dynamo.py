@@ -43,6 +43,7 @@ class Dynamo(PendingPrefillRouter):
         replicas = range(len(fleet.replicas))
         recipients: set[int] = set()
         if request.path:
+            # This is the stored set, so adding the chosen replica below records it.
             recipients = self._recipients.setdefault(request.path[0], recipients)
 
         # Unless replicas share KV, only those that were sent the prompt's beginning can have a hit.

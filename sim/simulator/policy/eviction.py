@@ -47,6 +47,7 @@ class Fifo(RankedEviction):
         self._entered_at: dict[Node, int] = {}
 
     def rank(self, node: Node, uses: int) -> float:
+        # A node keeps its first stamp, so later uses do not change its rank.
         return self._entered_at.setdefault(node, next(self._stamps))
 
     def removed(self, node: Node) -> None:
@@ -64,16 +65,19 @@ class CostAware(RankedEviction):
     def __init__(self, cache: CacheView) -> None:
         super().__init__(cache)
         self._victim_rank = 0.0
-        # Nodes are ranked tail first, so a parent comes straight after its child.
+        # The parent and the rank of the node that was ranked last. Nodes are ranked tail first, so
+        # that parent is usually ranked next.
         self._last_ranked_parent: Node | None = None
         self._last_rank = 0.0
 
     def rank(self, node: Node, uses: int) -> float:
         if node.tokens > 1:
             prefix_bytes = node.token_bytes * node.end
-        else:  # a recurrent state is a node of one token, which stands for the whole prefix
+        else:
+            # A recurrent state is kept as a node of one token, whose bytes cover the whole prefix.
             prefix_bytes = node.token_bytes
-        rank = self._victim_rank + uses * self.cache.recompute_s(node.end) / max(prefix_bytes, 1)
+        saved_s = uses * self.cache.recompute_s(node.end)
+        rank = self._victim_rank + saved_s / max(prefix_bytes, 1)
 
         # A child cannot be hit without its parent, so the parent must not be evicted first.
         if node is self._last_ranked_parent:
@@ -103,4 +107,5 @@ class Clairvoyant(RankedEviction):
         return -self.cache.oracle.next_use(node)
 
     def _rank_again(self, nodes: list[Node]) -> None:
+        """Re-rank the evictable nodes whose next use has changed. `unpinned` computes the ranks."""
         self.unpinned([node for node in nodes if node in self._candidates])

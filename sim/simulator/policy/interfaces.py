@@ -16,9 +16,10 @@ class Router(Plugin, ABC):
     """Sends each request to a replica. A fleet of one replica does not ask its router."""
 
     role: ClassVar[str] = ROUTER
-    # Whether the router tokenizes each prompt, which adds to the time that the engine takes for it.
+    # Whether the router tokenizes each prompt. That time is added to the engine's own.
     tokenizes = False
-    # Whether the router defines `fleet_changed`. If not, it is made anew when the fleet changes.
+    # Set this to keep the router, and have `fleet_changed` called, when replicas come or go.
+    # Otherwise, a new router with no records takes its place.
     follows_changes = False
 
     def fleet_changed(self, was: Sequence[int | None]) -> None:
@@ -54,7 +55,10 @@ class RestorePolicy(Plugin, ABC):
         """
 
     def shares_load(self, wait_s: float, recompute_s: float) -> bool:
-        """Return whether to wait for a load of the same prefix that another request has started."""
+        """Return whether to wait for a load of the same prefix that another request has started.
+
+        That load is expected to end in `wait_s`. Computing its tokens would take `recompute_s`.
+        """
         return True
 
 

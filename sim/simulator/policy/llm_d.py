@@ -22,12 +22,14 @@ class LlmD(Router):
     - `kv` is the share of KV memory that is free.
     - `no_hit` applies only to a prompt that no replica has in HBM. It is 1 for the replica that has
       gone longest without such a prompt, and 0 for the one that had the last.
+
+    The option with a score's name is that score's weight.
     """
 
     def __init__(self, **options: Any) -> None:
-        self._weights = LlmDOptions.model_validate(options)
-        self._index = PrefixIndex(self._weights)
-        self.tokenizes = self._weights.index == "precise"
+        self._options = LlmDOptions.model_validate(options)
+        self._index = PrefixIndex(self._options)
+        self.tokenizes = self._options.index == "precise"
         self.follows_changes = True
         self._no_hit_order: list[int] = []  # the replicas, from the highest `no_hit` score down
 
@@ -40,9 +42,10 @@ class LlmD(Router):
 
     def choose(self, request: RequestView, fleet: FleetView) -> int:
         prefix_shares = self._index.shares(request, fleet)
-        if fleet.board and not self._weights.no_hit:
+        if fleet.board and not self._options.no_hit:
+            # A large pool offers its metrics as arrays. This gives the last branch's choice faster.
             chosen = pick_at_random(self._leaders_on_board(fleet.board, prefix_shares), fleet)
-        elif self._weights.no_hit and not self._index.in_any_hbm(request, fleet):
+        elif self._options.no_hit and not self._index.in_any_hbm(request, fleet):
             chosen = self._choose_for_miss(fleet, prefix_shares)
         else:
             chosen = cheapest(self._costs(fleet, prefix_shares), fleet)
@@ -51,10 +54,11 @@ class LlmD(Router):
 
     def _costs(self, fleet: FleetView, prefix_shares: list[float]) -> list[float]:
         """Return minus the sum of each replica's `prefix`, `queue` and `kv` scores."""
-        prefix_weight = self._weights.prefix
-        queue_weight = self._weights.queue
-        kv_weight = self._weights.kv
+        prefix_weight = self._options.prefix
+        queue_weight = self._options.queue
+        kv_weight = self._options.kv
         reports = [replica.reported for replica in fleet.replicas]
+        # A report is (queue length, KV usage), so reports compare by their queues first.
         longest_queue, _ = max(reports)
         shortest_queue, _ = min(reports)
         queue_range = (longest_queue - shortest_queue) or 1
@@ -68,13 +72,13 @@ class LlmD(Router):
         ]
 
     def _choose_for_miss(self, fleet: FleetView, prefix_shares: list[float]) -> int:
-        """Choose with the `no_hit` score too, and send the chosen replica to the back."""
+        """Choose with the `no_hit` score too, and give the chosen replica the lowest such score."""
         costs = self._costs(fleet, prefix_shares)
         if not self._no_hit_order:
             self._no_hit_order = list(range(len(costs)))
         last_place = max(len(costs) - 1, 1)
         for place, replica in enumerate(self._no_hit_order):
-            costs[replica] -= self._weights.no_hit * (1 - place / last_place)
+            costs[replica] -= self._options.no_hit * (1 - place / last_place)
         chosen = cheapest(costs, fleet)
         self._no_hit_order.remove(chosen)
         self._no_hit_order.append(chosen)
@@ -83,18 +87,20 @@ class LlmD(Router):
     def _leaders_on_board(self, board: ReportBoard, prefix_shares: list[float]) -> list[int]:
         """Return the best replicas of a large pool. This is `_costs` on arrays, for speed.
 
-        A KV usage on the board may be out of date, but then it is too low and raises the replica's
-        score. It is therefore enough to refresh the leaders until none of them changes.
+        The leaders are the replicas that tie for the highest score. A KV usage on the board may be
+        out of date, but only by being too low, which makes the score too high. Refreshing another
+        replica could only lower its score, so it is enough to refresh the leaders until none
+        changes.
         """
-        weights = self._weights
+        options = self._options
         queued, kv_usage = board.read()
         longest_queue = queued.max()
         queue_range = (longest_queue - queued.min()) or 1
-        prefix_scores = weights.prefix * np.array(prefix_shares)
-        queue_scores = weights.queue * (longest_queue - queued) / queue_range
+        prefix_scores = options.prefix * np.array(prefix_shares)
+        queue_scores = options.queue * (longest_queue - queued) / queue_range
         scores_without_kv = prefix_scores + queue_scores
         while True:
-            scores = scores_without_kv + weights.kv * (1 - kv_usage)
+            scores = scores_without_kv + options.kv * (1 - kv_usage)
             leaders = np.flatnonzero(scores >= scores.max() - TIE_TOLERANCE)
             usage_has_grown = board.refresh(leaders)
             if not usage_has_grown:
@@ -106,12 +112,14 @@ class LlmDAffinity(PendingPrefillRouter):
     """Picks the replica with the least prefill to do, this prompt's included.
 
     Replicas that have most of the prompt are preferred: the others are considered only if there are
-    no such replicas, or if all of them are far behind.
+    no such replicas, or if each has a prefill backlog that exceeds the shortest by over
+    `max_wait_s`.
     """
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
         self._options = AffinityOptions.model_validate(options)
+        # This router reads one index for each replica, not a mean of the HBM and tier indexes.
         self._index = PrefixIndex(self._options, reads_one_index=True)
         self.tokenizes = self._options.index == "precise"
 
@@ -141,8 +149,8 @@ class LlmDAffinity(PendingPrefillRouter):
         ]
         if not preferred:
             return None
-        least_preferred_pending = min([pending_tokens[replica] for replica in preferred])
-        tokens_behind = least_preferred_pending - min(pending_tokens)
+        shortest_preferred_backlog = min([pending_tokens[replica] for replica in preferred])
+        tokens_behind = shortest_preferred_backlog - min(pending_tokens)
         if tokens_behind <= options.max_wait_s * options.prefill_tokens_per_s:
             return preferred
         return None

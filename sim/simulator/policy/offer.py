@@ -28,9 +28,9 @@ class Offer:
     block_tokens: int
     # `prefill_s(start, end)` is the time to compute those positions on an idle replica.
     prefill_s: Callable[[int, int], float]
-    may_overlap: bool  # the `overlap` setting of the policy
+    may_overlap: bool  # whether the scenario's policy allows `Plan.overlap`
     queued: int  # the other requests that wait for this replica
-    running: int
+    running: int  # the requests that are prefilling or decoding on this replica
     notice_s: float | None  # for a prefetch, the time until the request reaches the engine
     decode_steps: float  # the mean number of decode steps of a request on this replica
 
@@ -38,7 +38,7 @@ class Offer:
     delayed: int  # how many requests a longer prefill would hurt, given the scenario's objective
     loads_due_s: list[float]  # for each load into this replica, the expected time until it ends
     usual_prefills: float  # the recent mean of the requests that are queued or prefilling here
-    load_blocks: bool  # whether a load stalls the replica's step, as a prefill does
+    load_blocks: bool  # whether loads are blocking: they stall the replica, as a prefill does
     memory_share: float  # the share of KV memory that this request holds while it waits
 
     def recompute(self) -> Plan:

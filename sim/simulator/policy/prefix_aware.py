@@ -10,7 +10,9 @@ from sim.simulator.policy.renumbering import renumbered
 from sim.simulator.policy.ties import least_loaded
 from sim.simulator.policy.views import FleetView, RequestView
 
-_CHANCE_DEVIATIONS = 3  # a count up to this many standard deviations above its mean is chance
+# A prefix counts as common once its uses exceed one replica's share of the requests by this many
+# standard deviations. Counts are taken to be Poisson, so a deviation is the root of that share.
+_CHANCE_DEVIATIONS = 3
 
 
 class PrefixAware(Router):
@@ -29,9 +31,10 @@ class PrefixAware(Router):
         # Prefill tokens that have been routed and not yet computed.
         self._pending_by_replica: dict[int, float] = defaultdict(float)
         self._pending_by_request: dict[int, float] = {}
-        # For each node, the replicas that were sent it, each with the last request that did so.
+        # For each node, the replicas that were sent it, each with the number of its latest request
+        # that had the node.
         self._sent_to: dict[Node, dict[int, int]] = {}
-        self._uses: dict[Node, int] = {}
+        self._uses: dict[Node, int] = {}  # how many routed requests have used each node
 
     def fleet_changed(self, was: Sequence[int | None]) -> None:
         self._pending_by_replica = defaultdict(float, renumbered(self._pending_by_replica, was))
@@ -93,5 +96,6 @@ class PrefixAware(Router):
                 sent_to[node] = {replica: number}
                 continue
             sent_to[node][replica] = number
-            if node.end <= request.prompt_tokens:  # a turn that only adds to a node is no use of it
+            # Turns of a long session can share a node. A turn that ends inside it is not counted.
+            if node.end <= request.prompt_tokens:
                 uses[node] += 1

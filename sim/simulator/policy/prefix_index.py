@@ -66,7 +66,7 @@ class PrefixIndex:
     only remembers where the router sent each prompt, in an LRU as large as the replica's HBM.
 
     With `tier_index`, a replica with a tier gets a second LRU as large as the tier, and the matches
-    of the two are averaged. With `reads_one_index`, the router has only the larger of the two.
+    of the two LRUs are averaged. With `reads_one_index` too, only the larger LRU is kept.
     """
 
     def __init__(self, options: Indexed, *, reads_one_index: bool = False) -> None:

@@ -15,7 +15,10 @@ class AlwaysLoad(RestorePolicy):
 
 
 class Adaptive(RestorePolicy):
-    """Loads the number of extents that causes the least delay, summed over all requests."""
+    """Loads as much of the prefix as causes the least delay, summed over all requests.
+
+    It compares loading none of the offer's extents, the first, the first two, and so on.
+    """
 
     def choose(self, offer: Offer) -> Plan:
         # A prefetch that ends before its request arrives delays no one.
@@ -29,7 +32,7 @@ class Adaptive(RestorePolicy):
             source = extent.source
             load_delay_s += source.delay_s(extent.bytes)
             if offer.load_blocks:  # the other requests wait for the load too
-                others_delayed = _replica_congestion(offer) - 1
+                others_delayed = _replica_congestion(offer) - 1  # less the request itself
                 load_delay_s += source.seconds(extent.bytes) * others_delayed
             if offer.queued:  # the HBM that the request holds while it loads keeps others out
                 load_delay_s += source.seconds(extent.bytes) * offer.memory_share * offer.queued
@@ -67,6 +70,7 @@ class Hybrid(Adaptive):
             return offer.prefill_s(start, split) >= offer.load_s(offer.load(start=split))
 
         splits = range(start, end + 1, offer.block_tokens)
+        # A later split computes more and loads less. Find the first at which the load ends first.
         crossing = bisect_left(splits, True, lo=1, hi=len(splits) - 1, key=load_ends_first)
         # Compare the splits on both sides of the crossing with loading all and computing all.
         candidates = (start, splits[crossing - 1], splits[crossing], end)

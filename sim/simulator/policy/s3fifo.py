@@ -2,7 +2,8 @@
 
 - A new node enters the small queue. If it is not used again by the time it reaches the front, it is
   evicted. Otherwise it moves to the main queue.
-- A node at the front of the main queue goes round again for as long as it has credit from uses.
+- Each use gives a node one credit. A node at the front of the main queue spends a credit to go to
+  the back again, and is evicted if it has none.
 - The ghost queue remembers the nodes that were evicted from the small queue. If such a node comes
   back, it enters the main queue directly.
 """
@@ -59,6 +60,7 @@ class S3Fifo(EvictionPolicy):
         for node in nodes:
             if node in self._pinned:
                 self._pinned.remove(node)
+                # `victim` takes a pinned node out of its queue when it reaches the front.
                 if node not in self._small.nodes and node not in self._main.nodes:
                     self._main.add(node)
             elif node not in self._credit:

@@ -88,7 +88,7 @@ class FleetView(NamedTuple):
     active: Sequence[int]
     random: np.random.Generator  # seeded by the scenario
     now_s: float
-    board: ReportBoard | None = None  # only a large pool has one
+    board: ReportBoard | None = None  # only a large pool has one, for speed
     # Whether this is the part of the warm-up that fills the caches, in which requests take no time.
     # A replica then reports a queue only if it has had more than its share of the requests.
     is_untimed: bool = False
@@ -98,7 +98,8 @@ class FleetView(NamedTuple):
 class ScalingView(NamedTuple):
     """What an autoscaler sees of the fleet.
 
-    `running`, `queued`, `kv_usage` and `saturation` are sums over the replicas that serve.
+    `running`, `queued` and `kv_usage` are sums over the replicas that serve. `saturation` is
+    llm-d's measure of load, a mean over those replicas, which are saturated from 1 on.
     """
 
     replicas: int  # those that serve and those that are starting
