@@ -1,11 +1,10 @@
-"""The results of GuideLLM, inference-perf and `vllm bench serve`, each reduced to one load and its
-mean figures.
+"""Read the JSON reports of the load generators GuideLLM and inference-perf.
+
+Each benchmark in a report is reduced to a `Report`: its load, and its mean lengths and latencies.
 """
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
-
-from scipy.optimize import brentq
 
 from sim.errors import quoted
 from sim.inputs.files.records import Record, Records, field_name, items, normalized, section
@@ -13,152 +12,152 @@ from sim.inputs.spec.workload import CONSTANT_BURSTINESS
 
 
 class Report(NamedTuple):
+    """One benchmark. The token counts and latencies are means over its requests."""
+
     model: str | None
     requests: int
     prompt_tokens: float
-    cached_tokens: float  # of each prompt, on average
+    cached_tokens: float  # the part of the prompt that was a prefix hit
     output_tokens: float
-    arrivals: dict[str, Any]
+    arrivals: dict[str, Any]  # workload keys: a rate, or a concurrency
     ttft_ms: float
     tpot_ms: float | None
 
 
-def _figure(records: Records, record: Record, path: str) -> float | None:
+def optional_number(records: Records, record: Record, path: str) -> float | None:
+    """Return the number at a dotted path, or None if the record does not have it."""
     *parents, name = path.split(".")
     for parent in parents:
         record = section(record, field_name(parent))
-    return None if record.get(field_name(name)) is None else records.number(record, name)
+    if record.get(field_name(name)) is None:
+        return None
+    return records.number(record, name)
 
 
-def _needed(records: Records, record: Record, *paths: str) -> float:
-    if not (found := next(filter(None, (_figure(records, record, path) for path in paths)), None)):
-        raise records.error(
-            f"{paths[0]} is missing or zero, and the run cannot be replayed without it"
-        )
-    return found
+def required_number(records: Records, record: Record, *paths: str) -> float:
+    """Return the first number other than zero at these dotted paths, or raise an input error."""
+    for path in paths:
+        number = optional_number(records, record, path)
+        if number:
+            return number
+    raise records.error(f"{paths[0]} is missing or zero, and the run cannot be replayed without it")
 
 
 def guidellm_reports(records: Records, record: Record) -> Iterator[Report]:
     for benchmark in items(record, "benchmarks"):
-        config, metrics = section(benchmark, "config"), section(benchmark, "metrics")
-        strategy, listed = (
-            section(config, "strategy"),
-            items(section(benchmark, "requests"), "successful"),
-        )
-        means = {
-            name: sum(_figure(records, request, name) or 0 for request in listed)
-            / max(len(listed), 1)
+        config = section(benchmark, "config")
+        metrics = section(benchmark, "metrics")
+        requests = items(section(benchmark, "requests"), "successful")
+        request_means = {
+            name: _mean_over_requests(records, requests, name)
             for name in ("prompt_tokens", "cached_tokens", "output_tokens")
         }
-        figures = normalized(means) | metrics
-        count = (
-            _figure(records, metrics, "request_totals.successful")
-            or _figure(records, metrics, "time_to_first_token_ms.successful.count")
-            or len(listed)
-        )
-        if not count:
-            raise records.error("a benchmark has no successful request; remove it")
+        # The listed requests supply the lengths where the summary lacks them.
+        lengths = normalized(request_means) | metrics
+        request_count = _guidellm_request_count(records, metrics, requests)
         yield Report(
-            section(config, "backend").get("model") or section(record, "args").get("model"),
-            int(count),
-            _needed(records, figures, "prompt_token_count.successful.mean", "prompt_tokens"),
-            means["cached_tokens"],
-            _needed(records, figures, "output_token_count.successful.mean", "output_tokens"),
-            _guidellm_arrivals(records, strategy, int(count)),
-            _needed(records, metrics, "time_to_first_token_ms.successful.mean"),
-            # Its time_per_output_token includes the first token, and its inter-token latency is
-            # what others call TPOT.
-            _figure(records, metrics, "inter_token_latency_ms.successful.mean"),
+            model=section(config, "backend").get("model") or section(record, "args").get("model"),
+            requests=request_count,
+            prompt_tokens=required_number(
+                records, lengths, "prompt_token_count.successful.mean", "prompt_tokens"
+            ),
+            cached_tokens=request_means["cached_tokens"],
+            output_tokens=required_number(
+                records, lengths, "output_token_count.successful.mean", "output_tokens"
+            ),
+            arrivals=_guidellm_arrivals(records, section(config, "strategy"), request_count),
+            ttft_ms=required_number(records, metrics, "time_to_first_token_ms.successful.mean"),
+            # GuideLLM's time_per_output_token includes the first token. Its inter-token latency is
+            # what other tools call TPOT.
+            tpot_ms=optional_number(records, metrics, "inter_token_latency_ms.successful.mean"),
         )
 
 
-def _guidellm_arrivals(records: Records, strategy: Record, requests: int) -> dict[str, Any]:
+def _mean_over_requests(records: Records, requests: list[Record], name: str) -> float:
+    total = sum(optional_number(records, request, name) or 0 for request in requests)
+    return total / max(len(requests), 1)
+
+
+def _guidellm_request_count(records: Records, metrics: Record, requests: list[Record]) -> int:
+    for path in ("request_totals.successful", "time_to_first_token_ms.successful.count"):
+        count = optional_number(records, metrics, path)
+        if count:
+            return int(count)
+    if not requests:
+        raise records.error("a benchmark has no successful request; remove it")
+    return len(requests)
+
+
+def _guidellm_arrivals(records: Records, strategy: Record, request_count: int) -> dict[str, Any]:
     match strategy.get("type"):
         case "poisson":
-            return {"rate": _needed(records, strategy, "rate")}
+            return {"rate": required_number(records, strategy, "rate")}
         case "constant":
-            return {"rate": _needed(records, strategy, "rate"), "burstiness": CONSTANT_BURSTINESS}
+            rate = required_number(records, strategy, "rate")
+            return {"rate": rate, "burstiness": CONSTANT_BURSTINESS}
         case "concurrent":
-            return {"concurrency": _needed(records, strategy, "streams")}
+            return {"concurrency": required_number(records, strategy, "streams")}
         case "synchronous":
             return {"concurrency": 1}
         case "throughput":
-            return {"concurrency": _figure(records, strategy, "max_concurrency") or requests}
+            max_concurrency = optional_number(records, strategy, "max_concurrency")
+            return {"concurrency": max_concurrency or request_count}
     raise records.error(
         f"the strategy {quoted(strategy.get('type'))} cannot be replayed; use the report as a trace"
     )
 
 
 def inference_perf_report(records: Records, record: Record) -> Report:
-    """Its times are in seconds."""
-    successes, load = section(record, "successes"), section(record, "loadsummary")
-    count = _needed(records, successes, "count")
-    cached, uncached = (
-        _figure(records, successes, f"prompt_tokens.{key}") or 0 for key in ("cached", "uncached")
+    """Read the report of one inference-perf stage, whose times are in seconds."""
+    successes = section(record, "successes")
+    load = section(record, "loadsummary")
+    request_count = required_number(records, successes, "count")
+
+    total_cached_tokens = optional_number(records, successes, "prompt_tokens.cached") or 0
+    total_uncached_tokens = optional_number(records, successes, "prompt_tokens.uncached") or 0
+    prompt_tokens = optional_number(records, successes, "prompt_len.mean")
+    if not prompt_tokens:
+        prompt_tokens = (total_cached_tokens + total_uncached_tokens) / request_count
+    if not prompt_tokens:
+        prompt_tokens = required_number(records, successes, "prompt_tokens.mean")
+
+    output_tokens = _inference_perf_output_tokens(records, successes, load)
+    arrivals = _inference_perf_arrivals(records, load)
+    tpot_s = optional_number(records, successes, "latency.time_per_output_token.mean")
+    ttft_s = required_number(records, successes, "latency.time_to_first_token.mean")
+    return Report(
+        model=None,
+        requests=int(request_count),
+        prompt_tokens=prompt_tokens,
+        cached_tokens=total_cached_tokens / request_count,
+        output_tokens=output_tokens,
+        arrivals=arrivals,
+        ttft_ms=ttft_s * 1e3,
+        tpot_ms=tpot_s * 1e3 if tpot_s else None,
     )
-    prompt = (
-        _figure(records, successes, "prompt_len.mean")
-        or (cached + uncached) / count
-        or _needed(records, successes, "prompt_tokens.mean")
-    )
-    output = _figure(records, successes, "output_len.mean") or _figure(
-        records, successes, "output_tokens.mean"
-    )
-    if not output:
-        requests_per_s = _figure(records, successes, "throughput.requests_per_sec") or _needed(
-            records, load, "achieved_rate"
-        )
-        output = _needed(records, successes, "throughput.output_tokens_per_sec") / requests_per_s
-    clients = _figure(records, load, "concurrency")
-    if not clients and not _figure(records, load, "requested_rate"):
+
+
+def _inference_perf_output_tokens(records: Records, successes: Record, load: Record) -> float:
+    """Return the mean output length as stated, or else work it out from the throughput."""
+    for path in ("output_len.mean", "output_tokens.mean"):
+        output_tokens = optional_number(records, successes, path)
+        if output_tokens:
+            return output_tokens
+    requests_per_s = optional_number(records, successes, "throughput.requests_per_sec")
+    if not requests_per_s:
+        requests_per_s = required_number(records, load, "achieved_rate")
+    tokens_per_s = required_number(records, successes, "throughput.output_tokens_per_sec")
+    return tokens_per_s / requests_per_s
+
+
+def _inference_perf_arrivals(records: Records, load: Record) -> dict[str, Any]:
+    concurrency = optional_number(records, load, "concurrency")
+    if concurrency:
+        return {"concurrency": concurrency}
+    rate = optional_number(records, load, "requested_rate")
+    if not rate:
         raise records.error(
             "load_summary has no requested_rate; give a stage's own file, not the summary of all "
             "stages"
         )
-    arrivals = (
-        {"concurrency": clients} if clients else {"rate": _needed(records, load, "requested_rate")}
-    )
-    tpot_s = _figure(records, successes, "latency.time_per_output_token.mean")
-    ttft_s = _needed(records, successes, "latency.time_to_first_token.mean")
-    return Report(
-        None,
-        int(count),
-        prompt,
-        cached / count,
-        output,
-        arrivals,
-        ttft_s * 1e3,
-        tpot_s and tpot_s * 1e3,
-    )
-
-
-def vllm_serving(records: Records, row: Record) -> dict[str, Any]:
-    """Return what a result of `vllm bench serve` says about the engine.
-
-    A ramp cannot be replayed.
-    """
-    if row.get("rampupstrategy"):
-        raise records.error(
-            "ramp_up_strategy changes the rate during the run, which is not replayed; run each "
-            "rate alone"
-        )
-    serving: dict[str, Any] = {}
-    if ranks := row.get("tensorparallelsize") or row.get("tp"):
-        serving["tensor_parallel"] = ranks
-    if any(name.startswith("specdecode") and value for name, value in row.items()):
-        drafts = _needed(records, row, "spec_decode_num_drafts")
-        tokens = max(1, round(_needed(records, row, "spec_decode_draft_tokens") / drafts))
-        length = (
-            _figure(records, row, "spec_decode_acceptance_length")
-            or 1 + (_figure(records, row, "spec_decode_accepted_tokens") or 0) / drafts
-        )
-        if not 1 <= length <= tokens + 1 or tokens > 64:
-            raise records.error(
-                f"spec_decode_acceptance_length does not fit drafts of {tokens:,} tokens; correct "
-                "it"
-            )
-        acceptance = brentq(
-            lambda chance: sum(chance**kept for kept in range(tokens + 1)) - length, 0, 1
-        )
-        serving["speculative"] = {"tokens": tokens, "acceptance": round(acceptance, 4)}
-    return serving
+    return {"rate": rate}

@@ -1,5 +1,7 @@
-"""Caching runs, predicted against measured: each arm, and its speed-up over its study's first
-arm.
+"""Simulate the arms of caching studies, and compare the predictions with the measurements.
+
+An arm is one set-up of a study, such as "with a DRAM tier". A study's first arm is its baseline,
+and the speed-up of every other arm is relative to it. `caching_runs.py` reads the arms.
 """
 
 from typing import cast
@@ -14,82 +16,76 @@ from sim.inputs.spec.scenario import Scenario
 from sim.simulator.metrics.objective import MARGIN
 from sim.simulator.metrics.types import Metrics
 
-CLEAR_DIFFERENCE = 0.15  # between two arms, beyond which the measured winner is no matter of chance
-_BACKED_UP = 0.1  # of a stage's duration: a mean TTFT above this means that the fleet was saturated
+# If two measured arms differ by more than this share, the winner did not win by chance.
+_CLEAR_DIFFERENCE = 0.15
+# A TTFT above this share of a stage's duration shows a backlog, so the fleet was saturated.
+_SATURATED_TTFT_SHARE = 0.1
 
 
-class Compared(TypedDict):
+class Comparison(TypedDict):
     measured: float
     predicted: float
-    error: float
+    error: float  # predicted / measured - 1
 
 
 class CachingRow(TypedDict):
-    """One arm over one stage. A figure is None where it was not measured."""
+    """One arm over one stage of its benchmark. A figure is None where it was not measured."""
 
     study: str
     source: str
     kind: str  # what the study compares: tiers, routers or other
     arm: str
-    stage: int | None
+    stage: int | None  # None for the whole run
     hardware: str
-    connector: str | None
-    saturated: bool
+    connector: str | None  # None for an arm without tiers
+    saturated: bool  # whether the fleet limited the throughput, and not the arrival rate
     ttft_statistic: str | None  # mean, p90 or p50: the first of these that was measured
-    ttft_s: Compared | None
-    output_tokens_per_s: Compared | None
-    speedup: Compared | None  # the first arm's TTFT over this one's
-    throughput_gain: Compared | None
-    winner_right: bool | None  # None unless the measured arms differ clearly
+    ttft_s: Comparison | None
+    output_tokens_per_s: Comparison | None
+    speedup: Comparison | None  # the baseline's TTFT divided by this arm's
+    throughput_gain: Comparison | None  # this arm's throughput divided by the baseline's
+    # Whether the prediction picks the measured winner. None unless the arms differed clearly.
+    winner_right: bool | None
 
 
 def connector_name(connector: ConnectorSpec) -> str:
-    """A product is the same product with another chunk size or timeout."""
+    """Return the name of the connector's product, even if a scenario changed its settings."""
     return connector.name.removesuffix(" (changed)")
 
 
-def _compared(measured: float, predicted: float) -> Compared:
-    return {"measured": measured, "predicted": predicted, "error": predicted / measured - 1}
+def predict(arm: Arm, scenario: Scenario) -> Study[list[CachingRow]]:
+    """Simulate an arm as `scenario`, and return a row for each measured stage.
 
-
-def predict(arm: Arm, scenario: Scenario | None = None) -> Study[list[CachingRow]]:
-    """Run an arm, by default as its own scenario.
-
-    Its rows are not yet set against another arm's.
+    The rows have no speed-ups yet. `with_speedups` adds those.
     """
-    scenario = scenario or arm.scenario
     try:
-        metrics = (yield from simulate(scenario, scenario.policies[0])).metrics
+        outcome = yield from simulate(scenario, scenario.policies[0])
     except BadKey as error:
-        raise arm.document.error((), f"{'.'.join(map(str, error.path))}: {error}") from None
-    stages = metrics.get("stages", [])
+        key = ".".join(map(str, error.path))
+        raise arm.document.error((), f"{key}: {error}") from None
     rows = []
-    for stage, figures in arm.figures.items():
-        part = metrics if stage is None else stages[stage - 1] if stage <= len(stages) else None
-        if part is None:
-            raise arm.document.error(
-                ("stages",), f"the scenario's workload has no measured stage {stage}"
-            )
-        rows.append(_row(arm, stage, figures, part))
+    for stage, measured in arm.figures.items():
+        predicted = _stage_metrics(arm, stage, outcome.metrics)
+        rows.append(_row(arm, stage, measured, predicted))
     return rows
 
 
-def _row(arm: Arm, stage: int | None, figures: Figures, metrics: Metrics) -> CachingRow:
-    statistics = {"mean": figures.ttft_s, "p90": figures.ttft_p90_s, "p50": figures.ttft_p50_s}
-    statistic, ttft_s = next(
-        ((name, value) for name, value in statistics.items() if value), (None, None)
-    )
-    rate, tokens = (
-        metrics["output_tokens_per_s"],
-        metrics["output_tokens_per_s"] * metrics["duration_s"],
-    )
-    measured_rate = figures.output_tokens_per_s or (
-        figures.duration_s and tokens / figures.duration_s
-    )
-    spec, cache = arm.scenario.workload, arm.scenario.cache
-    stages = getattr(spec, "stages", None)
-    load = stages[stage - 1] if stages and stage else spec
-    paced = getattr(load, "rate", None) and not getattr(spec, "max_in_flight", None)
+def _stage_metrics(arm: Arm, stage: int | None, whole_run: Metrics) -> Metrics:
+    if stage is None:
+        return whole_run
+    stages = whole_run.get("stages", [])
+    metrics = stages[stage - 1] if stage <= len(stages) else None
+    if metrics is None:
+        problem = f"the scenario's workload has no measured stage {stage}"
+        raise arm.document.error(("stages",), problem)
+    return metrics
+
+
+def _row(arm: Arm, stage: int | None, measured: Figures, predicted: Metrics) -> CachingRow:
+    statistic, ttft = _compare_ttft(measured, predicted)
+    measured_ttft_s = ttft["measured"] if ttft else 0
+    had_backlog = measured_ttft_s > _SATURATED_TTFT_SHARE * predicted["duration_s"]
+    cache = arm.scenario.cache
     return {
         "study": arm.study,
         "source": arm.source,
@@ -98,46 +94,96 @@ def _row(arm: Arm, stage: int | None, figures: Figures, metrics: Metrics) -> Cac
         "stage": stage,
         "hardware": arm.scenario.hardware.name,
         "connector": connector_name(cache.connector_in_use) if cache.tiers else None,
-        "saturated": not paced or (ttft_s or 0) > _BACKED_UP * metrics["duration_s"],
+        "saturated": had_backlog or not _arrives_at_a_rate(arm, stage),
         "ttft_statistic": statistic,
-        "ttft_s": _compared(ttft_s, cast("dict[str, float]", metrics["ttft_s"])[statistic or ""])
-        if ttft_s
-        else None,
-        "output_tokens_per_s": _compared(measured_rate, rate) if measured_rate else None,
+        "ttft_s": ttft,
+        "output_tokens_per_s": _compare_throughput(measured, predicted),
         "speedup": None,
         "throughput_gain": None,
         "winner_right": None,
     }
 
 
+def _comparison(measured: float, predicted: float) -> Comparison:
+    return {"measured": measured, "predicted": predicted, "error": predicted / measured - 1}
+
+
+def _compare_ttft(measured: Figures, predicted: Metrics) -> tuple[str | None, Comparison | None]:
+    """Return the name of the first TTFT statistic that was measured, and its comparison."""
+    measured_s = {"mean": measured.ttft_s, "p90": measured.ttft_p90_s, "p50": measured.ttft_p50_s}
+    predicted_s = cast("dict[str, float]", predicted["ttft_s"])
+    for statistic, ttft_s in measured_s.items():
+        if ttft_s:
+            return statistic, _comparison(ttft_s, predicted_s[statistic])
+    return None, None
+
+
+def _compare_throughput(measured: Figures, predicted: Metrics) -> Comparison | None:
+    predicted_tokens_per_s = predicted["output_tokens_per_s"]
+    measured_tokens_per_s = measured.output_tokens_per_s
+    if not measured_tokens_per_s and measured.duration_s:
+        output_tokens = predicted_tokens_per_s * predicted["duration_s"]
+        measured_tokens_per_s = output_tokens / measured.duration_s
+    if not measured_tokens_per_s:
+        return None
+    return _comparison(measured_tokens_per_s, predicted_tokens_per_s)
+
+
+def _arrives_at_a_rate(arm: Arm, stage: int | None) -> bool:
+    """Return whether the benchmark sent requests at a set rate, however fast they were answered."""
+    workload = arm.scenario.workload
+    if getattr(workload, "max_in_flight", None):
+        return False
+    stages = getattr(workload, "stages", None)
+    load = stages[stage - 1] if stages and stage else workload
+    return bool(getattr(load, "rate", None))
+
+
 def with_speedups(rows: list[CachingRow]) -> list[CachingRow]:
-    """Set each row against that of its study's first arm for the same stage."""
-    first_arms = {row["study"]: row["arm"] for row in reversed(rows)}
-    baselines = {
-        (row["study"], row["stage"]): row for row in rows if row["arm"] == first_arms[row["study"]]
-    }
+    """Compare each row, in place, with the same stage of its study's first arm."""
+    first_arm_by_study: dict[str, str] = {}
+    baselines = {}
+    for row in rows:
+        first_arm = first_arm_by_study.setdefault(row["study"], row["arm"])
+        if row["arm"] == first_arm:
+            baselines[row["study"], row["stage"]] = row
+
     for row in rows:
         baseline = baselines.get((row["study"], row["stage"]))
-        # Among tiers, an arm without any, such as a hit in HBM, checks TTFT but is no verdict on a
-        # tier.
-        has_no_tier = row["kind"] == "tiers" and row["connector"] is None
-        if baseline is None or baseline is row or (has_no_tier and baseline["connector"] is None):
+        if baseline is None or baseline is row:
+            continue
+        # Two arms without a tier, such as a miss and a hit in HBM, say nothing about tiers.
+        neither_has_a_tier = row["connector"] is None and baseline["connector"] is None
+        if row["kind"] == "tiers" and neither_has_a_tier:
             continue
         if row["ttft_statistic"] == baseline["ttft_statistic"]:
             row["speedup"] = _ratio(baseline["ttft_s"], row["ttft_s"])
         row["throughput_gain"] = _ratio(row["output_tokens_per_s"], baseline["output_tokens_per_s"])
-        gain = row["speedup"] or row["throughput_gain"]
-        if gain and max(gain["measured"], 1 / gain["measured"]) > 1 + CLEAR_DIFFERENCE:
-            # A predicted tie picks no winner, and so is not right.
-            row["winner_right"] = (
-                gain["predicted"] > 1 + MARGIN
-                if gain["measured"] > 1
-                else gain["predicted"] < 1 - MARGIN
-            )
+        row["winner_right"] = _predicts_winner(gain_of(row))
     return rows
 
 
-def _ratio(above: Compared | None, below: Compared | None) -> Compared | None:
-    if above is None or below is None:
+def gain_of(row: CachingRow) -> Comparison | None:
+    """Return the ratio that decides whether an arm beat its baseline. Above 1, the arm won."""
+    return row["speedup"] or row["throughput_gain"]
+
+
+def _predicts_winner(gain: Comparison | None) -> bool | None:
+    """Return None without a clear measured winner. A predicted tie counts as wrong."""
+    if gain is None:
         return None
-    return _compared(above["measured"] / below["measured"], above["predicted"] / below["predicted"])
+    winning_ratio = max(gain["measured"], 1 / gain["measured"])
+    if winning_ratio <= 1 + _CLEAR_DIFFERENCE:
+        return None
+    if gain["measured"] > 1:
+        return gain["predicted"] > 1 + MARGIN
+    return gain["predicted"] < 1 - MARGIN
+
+
+def _ratio(numerator: Comparison | None, denominator: Comparison | None) -> Comparison | None:
+    if numerator is None or denominator is None:
+        return None
+    return _comparison(
+        measured=numerator["measured"] / denominator["measured"],
+        predicted=numerator["predicted"] / denominator["predicted"],
+    )

@@ -1,5 +1,7 @@
-"""Measured runs with and without a cache, as a YAML file of studies. docs/calibration.md gives the
-layout.
+"""Read YAML files of caching studies. docs/calibration.md gives their layout.
+
+A caching study measures one workload in several set-ups, which are called its arms: for example,
+without a cache tier and with one. The first arm is the baseline of the others.
 """
 
 from collections.abc import Iterable, Mapping
@@ -13,6 +15,7 @@ from sim.errors import BadKey, InputError, quoted, suggest
 from sim.inputs.spec import catalog
 from sim.inputs.spec.document import Document
 from sim.inputs.spec.fields import Factor, Seconds, Spec
+from sim.inputs.spec.policy import Policy
 from sim.inputs.spec.scenario import Scenario, load_scenario, scenario_in
 
 
@@ -29,19 +32,20 @@ class Figures(Spec):
     output_tokens_per_s: Factor | None = None
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
-        if zero := [name for name, value in self.to_dict().items() if value == "0 s"]:
-            raise BadKey(zero[0], "must be above zero; leave out what was not measured")
+    def _refuse_zero_times(self) -> Self:
+        for name, value in self.to_dict().items():
+            if value == "0 s":
+                raise BadKey(name, "must be above zero; leave out what was not measured")
         return self
 
 
 class _Changes(Spec):
-    name: str
-    changes: dict[str, Any] = Field(default_factory=dict, alias="set")
+    name: str  # of an arm
+    changes: dict[str, Any] = Field(default_factory=dict, alias="set")  # to the study's scenario
 
 
 class _Arm(_Changes):
-    measured: Figures | None = None
+    measured: Figures | None = None  # over the whole run
     stages: tuple[Figures | None, ...] = ()
 
 
@@ -55,33 +59,32 @@ class _Study(Spec):
 
 
 class _File(Spec):
-    """Its `source`, `fleet` and `scenario` hold for each study that has none, and `arms` gives each
-    arm's `set`.
-    """
-
     published: str = ""
     setup: str = ""
     assumptions: tuple[str, ...] = ()
-    # Why the arms with a tier count in the errors, but in no fit.
+    # A reason to leave the arms that have a tier out of every fit. They still count in the errors.
     tiers_not_fitted: str | None = None
+    # These three are the defaults for the file's studies.
     source: str | None = None
     fleet: str | None = None
     scenario: str | dict[str, Any] | None = None
-    arms: tuple[_Changes, ...] = ()
+    arms: tuple[_Changes, ...] = ()  # changes for the arm of that name in every study
     studies: tuple[_Study, ...] = Field(min_length=1)
 
 
 @dataclass(frozen=True)
 class Arm:
+    """One measured set-up of a caching study."""
+
     study: str
-    source: str  # the studies of one source count as one in the errors
-    fleet: str  # those of one fleet are left out of a fit together
-    kind: str  # what its study compares: tiers, routers or other
-    is_fitted: bool
+    source: str  # the publication; each source has the same weight in error summaries
+    fleet: str  # the machines; cross-validation leaves out all studies of a fleet together
+    kind: str  # what the study compares: tiers, routers or other
+    is_fitted: bool  # whether fits may use this arm
     name: str
-    scenario: Scenario  # of one policy
+    scenario: Scenario  # with exactly one policy
     figures: dict[int | None, Figures]  # by stage, counted from 1; None is the whole run
-    document: Document  # for errors that name its line
+    document: Document  # the arm's part of the file, so that errors can name its line
 
 
 def is_study_file(path: str | Path) -> bool:
@@ -89,99 +92,116 @@ def is_study_file(path: str | Path) -> bool:
 
 
 def read_arms(paths: Iterable[str | Path], overrides: Mapping[str, Any]) -> list[Arm]:
-    """The first arm of a study is the baseline of the others."""
+    """Return the arms of all studies in the files, with `overrides` applied to each scenario."""
     arms: list[Arm] = []
     for path in paths:
         document = Document.read(Path(path))
         file = document.validate(_File, document.data)
-        for i, study in enumerate(file.studies):
+        for study_index, study in enumerate(file.studies):
             if any(arm.study == study.name for arm in arms):
                 raise document.error(
-                    ("studies", i, "name"),
+                    ("studies", study_index, "name"),
                     f"two studies are named {quoted(study.name)}; rename one",
                 )
-            arms += _arms(file, i, overrides, document)
+            arms += _read_study(file, study_index, overrides, document)
     return arms
 
 
-def _arms(file: _File, number: int, overrides: Mapping[str, Any], document: Document) -> list[Arm]:
-    study, at = file.studies[number], ("studies", number)
-    given, given_at = (
-        (study.scenario, (*at, "scenario")) if study.scenario else (file.scenario, ("scenario",))
-    )
-    if given is None:
-        raise document.error(
-            at, "give its `scenario`, or one for all studies at the top of the file"
-        )
-    if isinstance(given, str):
-        base = load_scenario(catalog.existing_path(given, document.folder) or given)
-    else:
-        base = scenario_in(document.part(given_at, given))
-    base = _changed(base, study.changes, document.part(at, None))
-    shared = {arm.name: arm.changes for arm in file.arms}
-    places = [document.part((*at, "arms", j), None) for j in range(len(study.arms))]
-    scenarios = [
-        _scenario(
-            arm,
-            _changed(base, {**shared.get(arm.name, {}), **arm.changes, **overrides}, place),
-            place,
-        )
-        for arm, place in zip(study.arms, places, strict=True)
-    ]
+def _read_study(
+    file: _File, study_index: int, overrides: Mapping[str, Any], document: Document
+) -> list[Arm]:
+    study = file.studies[study_index]
+    study_scenario = _study_scenario(file, study_index, document)
+    shared_changes = {arm.name: arm.changes for arm in file.arms}
+
+    arm_documents = []
+    scenarios = []
+    for arm_index, arm in enumerate(study.arms):
+        arm_document = document.part(("studies", study_index, "arms", arm_index), None)
+        changes = {**shared_changes.get(arm.name, {}), **arm.changes, **overrides}
+        scenario = _with_changes(study_scenario, changes, arm_document)
+        scenarios.append(_as_benchmark(scenario, arm.name, arm_document))
+        arm_documents.append(arm_document)
+
     source = study.source or file.source or study.name
-    labels = (study.name, source, study.fleet or file.fleet or source, _kind(scenarios))
+    kind = _study_kind(scenarios)
     return [
         Arm(
-            *labels,
-            not (file.tiers_not_fitted and scenario.cache.tiers),
-            arm.name,
-            scenario,
-            _figures(arm, place),
-            place,
+            study=study.name,
+            source=source,
+            fleet=study.fleet or file.fleet or source,
+            kind=kind,
+            is_fitted=not (file.tiers_not_fitted and scenario.cache.tiers),
+            name=arm.name,
+            scenario=scenario,
+            figures=_figures_by_stage(arm, arm_document),
+            document=arm_document,
         )
-        for arm, scenario, place in zip(study.arms, scenarios, places, strict=True)
+        for arm, scenario, arm_document in zip(study.arms, scenarios, arm_documents, strict=True)
     ]
 
 
-def _kind(scenarios: list[Scenario]) -> str:
+def _study_scenario(file: _File, study_index: int, document: Document) -> Scenario:
+    """Return the scenario that a study's arms start from. It may be a name, a path or inline."""
+    study = file.studies[study_index]
+    study_key = ("studies", study_index)
+    written = study.scenario or file.scenario
+    if written is None:
+        problem = "give its `scenario`, or one for all studies at the top of the file"
+        raise document.error(study_key, problem)
+    if isinstance(written, str):
+        scenario = load_scenario(catalog.existing_path(written, document.folder) or written)
+    elif study.scenario:
+        scenario = scenario_in(document.part((*study_key, "scenario"), written))
+    else:
+        scenario = scenario_in(document.part(("scenario",), written))
+    return _with_changes(scenario, study.changes, document.part(study_key, None))
+
+
+def _study_kind(scenarios: list[Scenario]) -> str:
     if any(scenario.cache.tiers for scenario in scenarios):
         return "tiers"
-    return (
-        "routers"
-        if any(each.serving.routing != scenarios[0].serving.routing for each in scenarios)
-        else "other"
-    )
+    first_router = scenarios[0].serving.routing
+    if any(scenario.serving.routing != first_router for scenario in scenarios):
+        return "routers"
+    return "other"
 
 
-def _changed(base: Scenario, changes: Mapping[str, Any], document: Document) -> Scenario:
+def _with_changes(scenario: Scenario, changes: Mapping[str, Any], document: Document) -> Scenario:
+    if not changes:
+        return scenario
     try:
-        return base.with_overrides(changes) if changes else base
+        return scenario.with_overrides(changes)
     except InputError as error:
-        raise document.error(("set",), str(error).partition("override ")[2] or str(error)) from None
+        # The message blames an "override", which in this file is called `set`.
+        _, _, problem = str(error).partition("override ")
+        raise document.error(("set",), problem or str(error)) from None
 
 
-def _scenario(arm: _Arm, scenario: Scenario, document: Document) -> Scenario:
-    policies = [
-        policy for policy in scenario.policies if policy.name == arm.name
-    ] or scenario.policies
-    if len(policies) > 1:
-        raise document.error(
-            ("name",),
-            f"name one of the scenario's policies; {suggest(arm.name, [p.name for p in policies])}",
-        )
-    # A benchmark reports every request, the first ones too, unless the scenario says otherwise.
+def _as_benchmark(scenario: Scenario, arm_name: str, document: Document) -> Scenario:
+    policy = _policy_of_arm(scenario, arm_name, document)
+    # A benchmark reports every request, including the first, unless the scenario sets a warm-up.
     warmup = scenario.warmup if "warmup" in scenario.document.data else 0.0
-    return scenario.only(policies[0]).tuned(warmup=warmup)
+    return scenario.only(policy).tuned(warmup=warmup)
 
 
-def _figures(arm: _Arm, document: Document) -> dict[int | None, Figures]:
-    figures: dict[int | None, Figures | None] = {
-        None: arm.measured,
-        **dict(enumerate(arm.stages, 1)),
-    }
-    given = {stage: each for stage, each in figures.items() if each and each.to_dict()}
-    if not given:
-        raise document.error(
-            (), "give its figures, as `measured` for the whole run or as a list of `stages`"
-        )
-    return given
+def _policy_of_arm(scenario: Scenario, arm_name: str, document: Document) -> Policy:
+    """Return the scenario's only policy, or else the policy that has the arm's name."""
+    if len(scenario.policies) == 1:
+        return scenario.policies[0]
+    for policy in scenario.policies:
+        if policy.name == arm_name:
+            return policy
+    hint = suggest(arm_name, [policy.name for policy in scenario.policies])
+    raise document.error(("name",), f"name one of the scenario's policies; {hint}")
+
+
+def _figures_by_stage(arm: _Arm, document: Document) -> dict[int | None, Figures]:
+    by_stage: dict[int | None, Figures] = {}
+    for stage, figures in [(None, arm.measured), *enumerate(arm.stages, start=1)]:
+        if figures and figures.to_dict():
+            by_stage[stage] = figures
+    if not by_stage:
+        problem = "give its figures, as `measured` for the whole run or as a list of `stages`"
+        raise document.error((), problem)
+    return by_stage

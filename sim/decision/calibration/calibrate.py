@@ -1,4 +1,4 @@
-"""Hardware profiles fitted to measured runs."""
+"""The `calibrate` command: fit hardware profiles and KV connectors to measurements."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,32 +7,41 @@ from typing import Any
 
 import numpy as np
 
-from sim.decision.calibration import fit as fitting
+from sim.decision.calibration import fit
 from sim.decision.calibration.caching_runs import Arm
 from sim.decision.calibration.joint_fit import (
     CONNECTOR_PRIORS,
     Constant,
+    hardware_profiles,
     linearize,
-    profiles_of,
     solve,
     starting_constants,
 )
 from sim.decision.calibration.measured import MeasuredRun
-from sim.decision.calibration.measurements import Setup
 from sim.decision.calibration.replay import Replay
+from sim.decision.calibration.run_builder import Setup
 from sim.decision.calibration.scoreboard import caching_errors
-from sim.decision.calibration.validate import ERROR_KEYS, compare, errors, predict_all, read_all
+from sim.decision.calibration.validate import (
+    ERROR_KEYS,
+    Row,
+    compare,
+    errors,
+    predict_all,
+    read_runs_and_arms,
+    trusted_errors,
+)
 from sim.decision.runner.progress import Progress, silent
 from sim.decision.runner.runner import Runner
 from sim.decision.runner.study import Study, call, together
 from sim.inputs.spec.connector import ConnectorSpec
 from sim.inputs.spec.hardware import Hardware, Performance
 
-# A profile's compute error is what 80% of its runs stay within. With few runs that is only the
-# fit's own residue, so it is never put below this.
-_ERROR_QUANTILE = 80
-_LEAST_ERROR = 0.05
-_ENOUGH_RUNS = 10
+# A profile's `compute_error` is this percentile of the errors that are left after the fit.
+_ERROR_PERCENTILE = 80
+# Those errors understate the error on new runs, so `compute_error` has a floor. With fewer runs
+# than this, the floor is the error that the profile stated before.
+_MIN_RUNS_TO_LOWER_ERROR = 10
+_MIN_COMPUTE_ERROR = 0.05
 
 
 @dataclass
@@ -53,97 +62,118 @@ def calibrate(
     from_priors: bool = False,
     progress: Progress = silent,
 ) -> CalibrationResult:
-    """A profile for each accelerator and connector in the files, starting from its constants or
-    `from_priors`.
+    """Fit a profile for each accelerator and each connector that the files measure.
+
+    The fit starts from their present constants, or with `from_priors` from generic values.
     """
-    runs, arms = read_all(paths, Setup(model, hardware, overrides or {}))
-    origin = ", ".join(Path(path).name for path in paths)
-    return Runner(progress=progress).drive(_calibrate(runs, arms, from_priors, origin))
+    runs, arms = read_runs_and_arms(paths, Setup(model, hardware, overrides or {}))
+    file_names = ", ".join(Path(path).name for path in paths)
+    return Runner(progress=progress).drive(_calibrate(runs, arms, from_priors, file_names))
 
 
 def _calibrate(
-    runs: list[MeasuredRun], arms: list[Arm], afresh: bool, origin: str
+    runs: list[MeasuredRun], arms: list[Arm], from_priors: bool, file_names: str
 ) -> Study[CalibrationResult]:
-    own = yield from starting_constants(arms, [], afresh=afresh)
-    start = yield from starting_constants(arms, runs, afresh=afresh)
-    values = solve((yield from linearize(arms, runs, start)), start)
-    fitted = start.changed(values)
-    profiles = profiles_of(arms, runs)
-    entries = []
-    for name, hardware in profiles.items():
-        its_runs = [run for run in runs if run.scenario.hardware.name == name]
-        before = fitting.from_priors(hardware.performance) if afresh else hardware.performance
-        entries.append(call(_profile, hardware, its_runs, before, fitted.hardware[name], origin))
-    result = CalibrationResult((yield from together(entries)))
-    if arms:
-        rows = yield from together([predict_all(arms, own), predict_all(arms, fitted)])
-        result.caching = dict(zip(("before", "after"), map(caching_errors, rows), strict=True))
-        result.connectors = [
-            _connector(name, spec, values, origin) for name, spec in fitted.connectors.items()
-        ]
-    return result
+    unfitted = yield from starting_constants(arms, [], afresh=from_priors)
+    # Fit to the step-time runs first, and then refine the result with the caching studies.
+    start = yield from starting_constants(arms, runs, afresh=from_priors)
+    linearizations = yield from linearize(arms, runs, start)
+    fitted_values = solve(linearizations, start)
+    fitted = start.changed(fitted_values)
+
+    report_studies = []
+    for name, hardware in hardware_profiles(arms, runs).items():
+        hardware_runs = [run for run in runs if run.scenario.hardware.name == name]
+        before = hardware.performance
+        if from_priors:
+            before = fit.from_priors(before)
+        after = fitted.hardware[name]
+        study = call(_hardware_report, hardware, hardware_runs, before, after, file_names)
+        report_studies.append(study)
+    hardware_reports = yield from together(report_studies)
+    if not arms:
+        return CalibrationResult(hardware_reports)
+
+    rows_before, rows_after = yield from together(
+        [predict_all(arms, unfitted), predict_all(arms, fitted)]
+    )
+    caching = {"before": caching_errors(rows_before), "after": caching_errors(rows_after)}
+    connector_reports = [
+        _connector_report(name, connector, fitted_values, file_names)
+        for name, connector in fitted.connectors.items()
+    ]
+    return CalibrationResult(hardware_reports, connector_reports, caching)
 
 
-def _profile(
+def _hardware_report(
     hardware: Hardware,
     runs: list[MeasuredRun],
     start: Performance,
     fitted: Performance,
-    origin: str,
+    file_names: str,
 ) -> dict[str, Any]:
-    before, after = (
-        [compare(Replay(run, constants)) for run in runs] for constants in (start, fitted)
+    """Return the fitted profile, its errors before and after, and which constants were fitted."""
+    rows_before = [compare(Replay(run, start)) for run in runs]
+    rows_after = [compare(Replay(run, fitted)) for run in runs]
+    performance = fitted.model_copy(
+        update={
+            "compute_error": _compute_error(rows_after, start),
+            "source": f"fitted by `calibrate` to {file_names}; bandwidth_error: assumption",
+        }
     )
-    sizes = [
-        abs(row[key])
-        for row in after
-        for key in ERROR_KEYS
-        if row[key] is not None and not row["doubt"]
-    ]
-    least = _LEAST_ERROR if len(runs) >= _ENOUGH_RUNS else start.compute_error
-    stated = {
-        "compute_error": round(
-            min(1.0, max(least, float(np.percentile(sizes or 0, _ERROR_QUANTILE)))), 2
-        ),
-        "source": f"fitted by `calibrate` to {origin}; bandwidth_error: assumption",
-    }
-    keys = {name: Performance.model_fields[name].alias or name for name in fitting.PRIORS}
-    moved = [name for name in keys if getattr(fitted, name) != getattr(start, name)]
-    # The errors that were measured for each kind of model were those of other constants.
-    profile = hardware.model_copy(
-        update={"performance": fitted.model_copy(update=stated), "checked": None}
-    )
+    # `checked` holds errors that were measured with the old constants, so it no longer applies.
+    profile = hardware.model_copy(update={"performance": performance, "checked": None})
+
+    fitted_keys = []
+    undetermined_keys = []
+    for name in fit.PRIORS:
+        yaml_key = Performance.model_fields[name].alias or name
+        if getattr(fitted, name) != getattr(start, name):
+            fitted_keys.append(yaml_key)
+        elif getattr(start, name) is not None:
+            undetermined_keys.append(yaml_key)
     return {
         "hardware": hardware.name,
-        "before": errors(before),
-        "after": errors(after),
-        "fitted": [keys[name] for name in moved],
-        "undetermined": [
-            key
-            for name, key in keys.items()
-            if name not in moved and getattr(start, name) is not None
-        ],
+        "before": errors(rows_before),
+        "after": errors(rows_after),
+        "fitted": fitted_keys,
+        "undetermined": undetermined_keys,
         "start": start.to_dict(),
         "profile": profile.to_dict(),
     }
 
 
-def _connector(
-    name: str, spec: ConnectorSpec, values: Mapping[Constant, float], origin: str
+def _compute_error(rows: list[Row], start: Performance) -> float:
+    """Return the relative error of step times that the fitted profile should state."""
+    absolute_errors = []
+    for key in ERROR_KEYS:
+        absolute_errors += trusted_errors(rows, key)
+    observed_error = 0.0
+    if absolute_errors:
+        observed_error = float(np.percentile(absolute_errors, _ERROR_PERCENTILE))
+    floor = _MIN_COMPUTE_ERROR if len(rows) >= _MIN_RUNS_TO_LOWER_ERROR else start.compute_error
+    return round(min(1.0, max(floor, observed_error)), 2)
+
+
+def _connector_report(
+    name: str, connector: ConnectorSpec, fitted_values: Mapping[Constant, float], file_names: str
 ) -> dict[str, Any]:
-    keys = {
-        cost: ConnectorSpec.model_fields[cost].alias or cost
-        for cost in CONNECTOR_PRIORS
-        if getattr(spec, cost)
-    }
-    stated = {
-        "name": name,
-        "error": None,
-        "source": f"{spec.source}; costs fitted by `calibrate` to {origin}",
-    }
+    """Return the fitted connector, and which of its costs the studies determined."""
+    fitted_keys = []
+    undetermined_keys = []
+    for cost in CONNECTOR_PRIORS:
+        if not getattr(connector, cost):
+            continue  # this connector does not have the cost
+        yaml_key = ConnectorSpec.model_fields[cost].alias or cost
+        if Constant(name, cost) in fitted_values:
+            fitted_keys.append(yaml_key)
+        else:
+            undetermined_keys.append(yaml_key)
+    source = f"{connector.source}; costs fitted by `calibrate` to {file_names}"
+    profile = connector.model_copy(update={"name": name, "error": None, "source": source})
     return {
         "connector": name,
-        "fitted": [key for cost, key in keys.items() if Constant(name, cost) in values],
-        "undetermined": [key for cost, key in keys.items() if Constant(name, cost) not in values],
-        "profile": spec.model_copy(update=stated).to_dict(),
+        "fitted": fitted_keys,
+        "undetermined": undetermined_keys,
+        "profile": profile.to_dict(),
     }

@@ -1,9 +1,15 @@
-"""Fitting the step-time constants of one accelerator to measured runs."""
+"""Fit the step-time constants of one accelerator to measured runs.
+
+This is a robust least-squares fit with a log-normal prior on each constant. The solver works on
+z-scores: how many of its prior's standard deviations a constant's logarithm is from its start.
+Only the constants that the runs determine are changed.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,172 +21,226 @@ from sim.inputs.spec.hardware import Performance
 
 Floats = NDArray[np.float64]
 
-# What is expected of any accelerator before a measurement: a value, and the deviation of its
-# logarithm.
-PRIORS: dict[str, tuple[float, float]] = {
-    "linear_flops_share": (0.7, 0.2),
-    "narrow_flops_share": (0.6, 0.25),
-    "linear_bandwidth_share": (0.85, 0.15),
-    "attention_flops_share": (0.55, 0.5),
-    "attention_bandwidth_share": (0.85, 0.2),
-    "narrow_attention_bandwidth_share": (0.7, 0.3),
-    "narrow_expert_share": (0.5, 0.5),
-    "wide_expert_share": (0.7, 0.4),
-    "fp4_expert_share": (0.5, 0.5),
-    "current_expert_gain": (1.5, 0.5),
-    "expert_spread": (0.7, 0.3),
-    "elementwise_passes": (20, 0.7),
-    "allreduce_bandwidth_share": (0.6, 0.35),
-    "allreduce_s": (4e-6, 0.7),
-    "layer_s": (50e-6, 0.7),
-    "expert_layer_s": (20e-6, 0.7),
-    "extra_kernels_s": (30e-6, 0.7),
-    "all_to_all_s": (6e-6, 0.7),
-    "launch_s": (400e-6, 0.7),
-    "sequence_s": (10e-6, 1.0),
-    "request_s": (15e-3, 0.7),
-    "tokenize_s": (2e-6, 1.0),
+
+class Prior(NamedTuple):
+    """What is expected of a constant before any measurement."""
+
+    value: float
+    log_std: float  # the standard deviation of the constant's logarithm
+
+
+# The keys are fields of `Performance`.
+PRIORS = {
+    "linear_flops_share": Prior(0.7, 0.2),
+    "narrow_flops_share": Prior(0.6, 0.25),
+    "linear_bandwidth_share": Prior(0.85, 0.15),
+    "attention_flops_share": Prior(0.55, 0.5),
+    "attention_bandwidth_share": Prior(0.85, 0.2),
+    "narrow_attention_bandwidth_share": Prior(0.7, 0.3),
+    "narrow_expert_share": Prior(0.5, 0.5),
+    "wide_expert_share": Prior(0.7, 0.4),
+    "fp4_expert_share": Prior(0.5, 0.5),
+    "current_expert_gain": Prior(1.5, 0.5),
+    "expert_spread": Prior(0.7, 0.3),
+    "elementwise_passes": Prior(20, 0.7),
+    "allreduce_bandwidth_share": Prior(0.6, 0.35),
+    "allreduce_s": Prior(4e-6, 0.7),
+    "layer_s": Prior(50e-6, 0.7),
+    "expert_layer_s": Prior(20e-6, 0.7),
+    "extra_kernels_s": Prior(30e-6, 0.7),
+    "all_to_all_s": Prior(6e-6, 0.7),
+    "launch_s": Prior(400e-6, 0.7),
+    "sequence_s": Prior(10e-6, 1.0),
+    "request_s": Prior(15e-3, 0.7),
+    "tokenize_s": Prior(2e-6, 1.0),
 }
-# Each round records the runs in the engine and fits to the recordings, with their noise taken this
-# many times over.
-# A loss that forgives outliers from the start would give up on runs that are merely far from the
-# priors.
-_ROUNDS = (4, 2, 1)
-_DIFFERENCE = 0.02
-_MOST_FLOPS_SHARE = 0.85  # an assumption: kernels do not sustain more of a data sheet's peak
+# The fit has a round for each of these multiples of the runs' noise. Errors beyond that multiple
+# count as outliers. Starting at 1 would give up on runs that are merely far from the priors.
+_OUTLIER_SCALES = (4, 2, 1)
+# The finite-difference step in a constant's logarithm. It is wide enough to pass over the small
+# jumps in the engine's results, and is taken downwards because a share cannot exceed 1.
+_LOG_STEP = 0.02
+_MAX_FLOPS_SHARE = 0.85  # an assumption: kernels do not sustain more of a data sheet's peak
+BOUND_CLEARANCE = 1e-9  # the solver must start strictly inside its bounds
 
 
 @dataclass(frozen=True)
 class Fit:
     performance: Performance
-    fitted: list[str]  # the other constants were left alone
+    fitted: list[str]  # the names of the constants that the runs determined
 
 
-def from_priors(like: Performance) -> Performance:
-    """A constant that may be left unset stays so until a run determines it.
-
-    The gain of newer kernels is kept, since it comes with the software and is no trait of the
-    accelerator.
-    """
-    required = {name for name, field in Performance.model_fields.items() if field.is_required()}
-    priors = {name: value if name in required else None for name, (value, _) in PRIORS.items()}
-    return like.model_copy(update=priors | {"current_expert_gain": like.current_expert_gain})
+def from_priors(performance: Performance) -> Performance:
+    """Reset the constants to their priors. An optional one is unset until a run determines it."""
+    values: dict[str, float | None] = {}
+    for name, prior in PRIORS.items():
+        is_required = Performance.model_fields[name].is_required()
+        values[name] = prior.value if is_required else None
+    # The gain of newer expert kernels is kept, since it belongs to the software and not the chip.
+    values["current_expert_gain"] = performance.current_expert_gain
+    return performance.model_copy(update=values)
 
 
 def by_hardware(runs: Sequence[MeasuredRun]) -> list[list[MeasuredRun]]:
-    grouped = defaultdict(list)
+    groups = defaultdict(list)
     for run in runs:
-        grouped[run.scenario.hardware.name].append(run)
-    return list(grouped.values())
+        groups[run.scenario.hardware.name].append(run)
+    return list(groups.values())
 
 
 def fit(runs: Sequence[MeasuredRun], start: Performance) -> Fit:
-    """`start` is the centre of the prior, and gives the constants that the runs do not
-    determine.
-    """
+    """Fit with the priors centred on `start`. Undetermined constants keep their values from it."""
+    trusted_runs = [run for run in runs if not run.doubt]
     result = Fit(start, [])
-    for blur in _ROUNDS if any(not run.doubt for run in runs) else ():
-        replays = [record(run, result.performance) for run in runs if not run.doubt]
-        result = _fit_recordings(replays, start, result.performance, blur)
+    if not trusted_runs:
+        return result
+    for outlier_scale in _OUTLIER_SCALES:
+        # A recording is accurate only near the constants that it was made with.
+        recordings = [record(run, result.performance) for run in trusted_runs]
+        result = _fit_recordings(recordings, start, result.performance, outlier_scale)
     return result
 
 
+class _ZScale:
+    """Converts between the values of some constants and their z-scores."""
+
+    def __init__(self, start: Performance, names: list[str]) -> None:
+        self._start = start
+        self._names = names
+        self._centres = self._values_in(start)
+        self._ceilings = np.maximum([_ceiling(name) for name in names], self._centres)
+        self.log_stds = np.array([PRIORS[name].log_std for name in names])
+
+    def _values_in(self, performance: Performance) -> Floats:
+        return np.array([getattr(performance, name) or PRIORS[name].value for name in self._names])
+
+    def z_scores(self, performance: Performance) -> Floats:
+        return np.asarray(np.log(self._values_in(performance) / self._centres) / self.log_stds)
+
+    def max_z_scores(self) -> Floats:
+        return np.asarray(np.log(self._ceilings / self._centres) / self.log_stds)
+
+    def performance(self, z_scores: Floats) -> Performance:
+        values = np.minimum(self._centres * np.exp(z_scores * self.log_stds), self._ceilings)
+        return self._start.model_copy(update=dict(zip(self._names, values.tolist(), strict=True)))
+
+
 def _fit_recordings(
-    replays: Sequence[Recording], start: Performance, guess: Performance, blur: float
+    recordings: Sequence[Recording], start: Performance, guess: Performance, outlier_scale: float
 ) -> Fit:
-    names = list(PRIORS)
-    centre = np.array([getattr(start, name) or PRIORS[name][0] for name in names])
-    spread = np.array([deviation for _, deviation in PRIORS.values()])
-    ceiling = np.maximum([_ceiling(name) for name in names], centre)
-
-    def constants(free: list[int], z: Floats) -> Performance:
-        values = np.minimum(centre[free] * np.exp(z * spread[free]), ceiling[free])
-        return start.model_copy(
-            update={names[i]: float(v) for i, v in zip(free, values, strict=True)}
-        )
-
-    everything = list(range(len(names)))
-    at = (
-        np.log(np.array([getattr(guess, name) or PRIORS[name][0] for name in names]) / centre)
-        / spread
-    )
-    free = determined(_jacobian(lambda z: _errors(replays, constants(everything, z)), at, spread))
-    if not free:
+    """Make one round of the fit, in which the solver begins at `guess`."""
+    names = _determined_constants(recordings, start, guess)
+    if not names:
         return Fit(start, [])
+    scale = _ZScale(start, names)
 
-    def residuals(z: Floats) -> Floats:
-        return np.concatenate((blur * robust(_errors(replays, constants(free, z)) / blur), z))
+    def residuals(z_scores: Floats) -> Floats:
+        errors = _scaled_errors(recordings, scale.performance(z_scores))
+        run_residuals = outlier_scale * cauchy_residuals(errors / outlier_scale)
+        return np.concatenate((run_residuals, z_scores))  # the z-scores are the priors' residuals
 
-    upper = np.log(ceiling[free] / centre[free]) / spread[free]
-    best = least_squares(
+    max_z_scores = scale.max_z_scores()
+    solution = least_squares(
         residuals,
-        np.minimum(at[free], upper - 1e-9),
-        jac=lambda z: _jacobian(residuals, z, spread[free]),
-        bounds=(-np.inf, upper),
+        np.minimum(scale.z_scores(guess), max_z_scores - BOUND_CLEARANCE),
+        jac=lambda z_scores: _jacobian(residuals, z_scores, scale.log_stds),
+        bounds=(-np.inf, max_z_scores),
         ftol=1e-3,
         max_nfev=20,
     )
-    rounded = {names[i]: float(f"{getattr(constants(free, best.x), names[i]):.3g}") for i in free}
-    return Fit(start.model_copy(update=rounded), list(rounded))
+    best = scale.performance(solution.x)
+    rounded = {name: to_three_digits(getattr(best, name)) for name in names}
+    return Fit(start.model_copy(update=rounded), names)
+
+
+def _determined_constants(
+    recordings: Sequence[Recording], start: Performance, guess: Performance
+) -> list[str]:
+    names = list(PRIORS)
+    scale = _ZScale(start, names)
+
+    def errors(z_scores: Floats) -> Floats:
+        return _scaled_errors(recordings, scale.performance(z_scores))
+
+    jacobian = _jacobian(errors, scale.z_scores(guess), scale.log_stds)
+    return [names[column] for column in determined_columns(jacobian)]
 
 
 def _ceiling(name: str) -> float:
-    return (
-        _MOST_FLOPS_SHARE if name.endswith("_flops_share") else 1.0 if is_share(name) else math.inf
-    )
+    if name.endswith("_flops_share"):
+        return _MAX_FLOPS_SHARE
+    if is_share(name):
+        return 1.0
+    return math.inf
 
 
 def is_share(name: str) -> bool:
+    """Return whether the constant of this name lies between 0 and 1."""
     return name.endswith(("_share", "_spread", "_stall"))
 
 
-def robust(errors: Floats) -> Floats:
-    """Return residuals whose squares are a Cauchy loss."""
+def to_three_digits(value: float) -> float:
+    return float(f"{value:.3g}")
+
+
+def cauchy_residuals(errors: Floats) -> Floats:
+    """Return residuals whose squares are a Cauchy loss, under which outliers count for little."""
     return np.asarray(np.sign(errors) * np.sqrt(2 * np.log1p(errors**2)))
 
 
-def linearized(runs: Sequence[MeasuredRun], performance: Performance) -> tuple[Floats, Floats]:
-    """Return the runs' errors in units of their noise, and the slopes of those by the logarithm of
-    each constant.
+def errors_and_slopes(
+    runs: Sequence[MeasuredRun], performance: Performance
+) -> tuple[Floats, Floats]:
+    """Return the runs' scaled errors, and their derivatives by the logarithm of each constant.
+
+    The derivatives have a row for each error, and a column for each entry of `PRIORS`.
     """
-    replays = [record(run, performance) for run in runs if not run.doubt]
-    here, slopes = _errors(replays, performance), []
+    recordings = [record(run, performance) for run in runs if not run.doubt]
+    errors = _scaled_errors(recordings, performance)
+    columns = []
     for name in PRIORS:
         value = getattr(performance, name)
-        lower = performance.model_copy(update={name: value and value / math.exp(_DIFFERENCE)})
-        slopes.append((here - _errors(replays, lower)) / _DIFFERENCE)
-    return here, np.column_stack(slopes)
+        if value:
+            value /= math.exp(_LOG_STEP)
+        lowered_errors = _scaled_errors(recordings, performance.model_copy(update={name: value}))
+        columns.append((errors - lowered_errors) / _LOG_STEP)
+    return errors, np.column_stack(columns)
 
 
-def _errors(replays: Sequence[Recording], performance: Performance) -> Floats:
-    return np.array(
-        [
-            math.log(ratio) / replay.run.noise
-            for replay in replays
-            for ratio in replay.ratios(performance)
-        ]
-    )
+def _scaled_errors(recordings: Sequence[Recording], performance: Performance) -> Floats:
+    """Return log(predicted / measured) for every measured figure, in units of its run's noise."""
+    errors = []
+    for recording in recordings:
+        for ratio in recording.ratios(performance):
+            errors.append(math.log(ratio) / recording.run.noise)
+    return np.array(errors)
 
 
-def _jacobian(function: Callable[[Floats], Floats], at: Floats, spread: Floats) -> Floats:
-    """Downwards, since shares stop at 1, and in steps wide enough to pass over the engine's small
-    jumps.
+def _jacobian(function: Callable[[Floats], Floats], z_scores: Floats, log_stds: Floats) -> Floats:
+    values = function(z_scores)
+    columns = []
+    for index, step in enumerate(_LOG_STEP / log_stds):
+        lowered = z_scores.copy()
+        lowered[index] -= step
+        columns.append((values - function(lowered)) / step)
+    return np.column_stack(columns)
+
+
+def determined_columns(jacobian: Floats) -> list[int]:
+    """Return the columns of the constants about which the runs say more than the priors do.
+
+    The Jacobian is by z-scores, so a prior carries an information of 1. The constants are chosen
+    greedily, and each choice removes the information that it explains from the others.
     """
-    here = function(at)
-    steps = np.diag(_DIFFERENCE / spread)
-    return np.column_stack([(here - function(at - step)) / step[i] for i, step in enumerate(steps)])
-
-
-def determined(jacobian: Floats) -> list[int]:
-    """Constants of which the runs say more than the prior does, beyond what the others explain."""
     information = jacobian.T @ jacobian
+    all_columns = set(range(len(information)))
     chosen: list[int] = []
-    while len(chosen) < len(information):
-        best = max(set(range(len(information))) - set(chosen), key=lambda i: information[i, i])
+    while len(chosen) < len(all_columns):
+        remaining = all_columns - set(chosen)
+        best = max(remaining, key=lambda column: information[column, column])
         if information[best, best] < 1:
             break
         chosen.append(best)
-        information = information - np.outer(information[best], information[best]) / (
-            1 + information[best, best]
-        )
+        explained = np.outer(information[best], information[best]) / (1 + information[best, best])
+        information = information - explained
     return sorted(chosen)

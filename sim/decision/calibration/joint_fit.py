@@ -1,63 +1,76 @@
-"""Fitting connectors, and the accelerators under them, to caching runs.
+"""Fit KV connectors, together with the accelerators that they ran on, to caching studies.
 
-A caching run is too slow to search over and too rough to differentiate finely. So each is run once
-with the starting constants and once with each of them moved, and the fit is to the linearization
-that those runs give, on logarithmic scales. That does not depend on what was measured, so a fit
-that leaves a study out has seen nothing of it.
+A caching study is too slow to simulate inside a solver, and too noisy for fine derivatives. So the
+fit has three steps:
+
+1. `starting_constants` fits the accelerators to any step-time runs.
+2. `linearize` simulates each study once with those constants, and once more with each constant
+   lowered. That makes each error a linear function of the constants' logarithms.
+3. `solve` fits the constants to those linear functions.
+
+Which simulations are made does not depend on what a study measured. So a study whose
+linearizations are left out of `solve` is truly held out.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import least_squares
 
 from sim.decision.calibration.caching import CachingRow, connector_name, predict, with_speedups
 from sim.decision.calibration.caching_runs import Arm
 from sim.decision.calibration.fit import (
+    BOUND_CLEARANCE,
     PRIORS,
     Floats,
+    Prior,
     by_hardware,
-    determined,
+    cauchy_residuals,
+    determined_columns,
+    errors_and_slopes,
     fit,
     from_priors,
     is_share,
-    linearized,
-    robust,
+    to_three_digits,
 )
 from sim.decision.calibration.measured import MeasuredRun
+from sim.decision.fleet_tests.joined import joined
 from sim.decision.runner.study import Study, call, together
 from sim.inputs.spec.connector import ConnectorSpec
 from sim.inputs.spec.hardware import Hardware, Performance
 from sim.inputs.spec.scenario import Scenario
 
-# For each cost of a connector: what is expected where the connector has it at all, and the
-# deviation of its logarithm.
-# HiSim (alibaba/tair-kvcache) measured SGLang's copies at 85% of the link.
-CONNECTOR_PRIORS: dict[str, tuple[float, float]] = {
-    "lookup_token_s": (0.3e-6, 1.0),
-    "load_s": (5e-3, 1.0),
-    "load_share": (0.85, 0.2),
-    "store_share": (0.85, 0.2),
-    "store_stall": (0.1, 1.0),
+# The keys are fields of `ConnectorSpec`. A prior applies only to connectors that have that cost.
+# HiSim (alibaba/tair-kvcache) measured SGLang's copies at 85% of the link's bandwidth.
+CONNECTOR_PRIORS = {
+    "lookup_token_s": Prior(0.3e-6, 1.0),
+    "load_s": Prior(5e-3, 1.0),
+    "load_share": Prior(0.85, 0.2),
+    "store_share": Prior(0.85, 0.2),
+    "store_stall": Prior(0.1, 1.0),
 }
-# The step-time constants that long prompts and full batches bring out. The others follow the
-# step-time runs alone.
+# The step-time constants that matter most for the long prompts and full batches of caching studies.
 _HARDWARE_CONSTANTS = (
     "linear_flops_share",
     "attention_flops_share",
     "linear_bandwidth_share",
     "attention_bandwidth_share",
 )
-_STEP = 0.15  # in the logarithm of a constant, for each 0.4 of its deviation
-_NOISE = 0.1  # of a figure from a whole benchmark, as a share
+# The finite-difference step in a constant's logarithm. It grows in proportion for a constant whose
+# prior is wider than `_WIDE_LOG_STD`.
+_LOG_STEP = 0.15
+_WIDE_LOG_STD = 0.4
+_NOISE = 0.1  # the expected relative error of a TTFT or a throughput
 _GAIN_NOISE = 0.03  # of the ratio of two arms' throughputs, which ran on the same machine
-_MOST_WEIGHT = 8  # in figures: a source with many stages says little more than one with few
-# A figure that moves more than this many times as much as a constant is at a cliff, and says
-# nothing.
-_STEEPEST = 4
+# A source weighs at most as much as this many figures, since more stages add little information.
+_MAX_FIGURES_PER_SOURCE = 8
+# A figure that moves over this many times as much as a constant is at a tipping point, such as the
+# onset of overload. No linear function describes it, so it is left out.
+_MAX_SLOPE = 4
 
 
 class Constant(NamedTuple):
@@ -65,266 +78,298 @@ class Constant(NamedTuple):
     name: str
 
     @property
-    def prior(self) -> tuple[float, float]:
+    def prior(self) -> Prior:
         return CONNECTOR_PRIORS.get(self.name) or PRIORS[self.name]
 
 
 @dataclass(frozen=True)
 class Constants:
+    """The constants of several accelerators and connectors, by their names."""
+
     hardware: dict[str, Performance]
     connectors: dict[str, ConnectorSpec]
 
     def __getitem__(self, constant: Constant) -> float:
         owners = self.connectors if constant.name in CONNECTOR_PRIORS else self.hardware
-        return float(getattr(owners[constant.owner], constant.name) or constant.prior[0])
+        value = getattr(owners[constant.owner], constant.name)
+        return float(value or constant.prior.value)
 
     def changed(self, values: Mapping[Constant, float]) -> "Constants":
-        def update(owner: str, names: Container[str]) -> dict[str, float]:
+        def values_for(owner: str, names: Container[str]) -> dict[str, float]:
             return {
-                each.name: value
-                for each, value in values.items()
-                if each.owner == owner and each.name in names
+                constant.name: value
+                for constant, value in values.items()
+                if constant.owner == owner and constant.name in names
             }
 
-        return Constants(
-            {
-                name: spec.model_copy(update=update(name, PRIORS))
-                for name, spec in self.hardware.items()
-            },
-            {
-                name: spec.model_copy(update=update(name, CONNECTOR_PRIORS))
-                for name, spec in self.connectors.items()
-            },
-        )
+        hardware = {
+            name: performance.model_copy(update=values_for(name, PRIORS))
+            for name, performance in self.hardware.items()
+        }
+        connectors = {
+            name: connector.model_copy(update=values_for(name, CONNECTOR_PRIORS))
+            for name, connector in self.connectors.items()
+        }
+        return Constants(hardware, connectors)
 
     def used_by(self, arms: Sequence[Arm]) -> "Constants":
-        hardware = {arm.scenario.hardware.name for arm in arms}
-        connectors = {connector_name(arm.scenario.cache.connector_in_use) for arm in arms}
+        hardware_names = {arm.scenario.hardware.name for arm in arms}
+        connector_names = {connector_name(arm.scenario.cache.connector_in_use) for arm in arms}
         return Constants(
-            {name: each for name, each in self.hardware.items() if name in hardware},
-            {name: each for name, each in self.connectors.items() if name in connectors},
+            {name: spec for name, spec in self.hardware.items() if name in hardware_names},
+            {name: spec for name, spec in self.connectors.items() if name in connector_names},
         )
 
     def in_scenario(self, scenario: Scenario) -> Scenario:
-        """A time that the scenario has set to zero, as for a measurement inside the server, stays
-        so.
-        """
-        hardware, cache = scenario.hardware, scenario.cache
+        """Return the scenario with these constants for its accelerator and its connector."""
+        hardware = scenario.hardware
+        # A scenario sets a time to zero on purpose, such as for a measurement inside the server.
         zeros = {name: 0.0 for name in PRIORS if getattr(hardware.performance, name) == 0}
         performance = self.hardware[hardware.name].model_copy(update=zeros)
-        if cache.connector and (fitted := self.connectors.get(connector_name(cache.connector))):
+        hardware = hardware.model_copy(update={"performance": performance})
+
+        cache = scenario.cache
+        if cache.connector and connector_name(cache.connector) in self.connectors:
+            fitted = self.connectors[connector_name(cache.connector)]
             costs = {name: getattr(fitted, name) for name in CONNECTOR_PRIORS}
             cache = cache.model_copy(update={"connector": cache.connector.model_copy(update=costs)})
-        return scenario.tuned(
-            hardware=hardware.model_copy(update={"performance": performance}), cache=cache
-        )
+        return scenario.tuned(hardware=hardware, cache=cache)
 
 
-def profiles_of(arms: Sequence[Arm], runs: Sequence[MeasuredRun]) -> dict[str, Hardware]:
-    """Return each accelerator's profile as the first run on it has it."""
-    profiles = [*(run.scenario.hardware for run in runs), *(arm.scenario.hardware for arm in arms)]
-    return {
-        name: next(p for p in profiles if p.name == name)
-        for name in dict.fromkeys(p.name for p in profiles)
-    }
+def hardware_profiles(arms: Sequence[Arm], runs: Sequence[MeasuredRun]) -> dict[str, Hardware]:
+    """Return the profile of each accelerator, from the first run or arm that uses it."""
+    scenarios = [run.scenario for run in runs] + [arm.scenario for arm in arms]
+    profiles: dict[str, Hardware] = {}
+    for scenario in scenarios:
+        profiles.setdefault(scenario.hardware.name, scenario.hardware)
+    return profiles
 
 
 def starting_constants(
     arms: Sequence[Arm], runs: Sequence[MeasuredRun], *, afresh: bool
 ) -> Study[Constants]:
-    """Take the profiles' and the connectors' own, or `afresh` the priors, and fit them to any
-    step-time runs.
+    """Return the scenarios' constants, or with `afresh` the priors, fitted to the step-time
+    runs.
     """
-    hardware = {name: profile.performance for name, profile in profiles_of(arms, runs).items()}
-    connectors = {
-        connector_name(c): c
-        for arm in reversed(arms)
-        if not (c := arm.scenario.cache.connector_in_use).is_ideal
-    }
+    profiles = hardware_profiles(arms, runs)
+    hardware = {name: profile.performance for name, profile in profiles.items()}
+    connectors = {}
+    for arm in reversed(arms):  # so that the first arm with each connector supplies it
+        connector = arm.scenario.cache.connector_in_use
+        if not connector.is_ideal:
+            connectors[connector_name(connector)] = connector
     if afresh:
         hardware = {name: from_priors(performance) for name, performance in hardware.items()}
-        connectors = {
-            name: spec.model_copy(
-                update={
-                    key: value for key, (value, _) in CONNECTOR_PRIORS.items() if getattr(spec, key)
-                }
-            )
-            for name, spec in connectors.items()
-        }
-    groups = by_hardware(runs)
+        connectors = {name: _with_prior_costs(connector) for name, connector in connectors.items()}
+
+    runs_by_name = _by_hardware_name(runs)
     fits = yield from together(
-        call(fit, group, hardware[group[0].scenario.hardware.name]) for group in groups
+        call(fit, group, hardware[name]) for name, group in runs_by_name.items()
     )
-    fitted = {
-        group[0].scenario.hardware.name: each.performance
-        for group, each in zip(groups, fits, strict=True)
-    }
-    return Constants(hardware | fitted, connectors)
+    for name, result in zip(runs_by_name, fits, strict=True):
+        hardware[name] = result.performance
+    return Constants(hardware, connectors)
+
+
+def _by_hardware_name(runs: Sequence[MeasuredRun]) -> dict[str, list[MeasuredRun]]:
+    return {group[0].scenario.hardware.name: group for group in by_hardware(runs)}
+
+
+def _costs_of(connector: ConnectorSpec) -> list[str]:
+    return [name for name in CONNECTOR_PRIORS if getattr(connector, name)]
+
+
+def _with_prior_costs(connector: ConnectorSpec) -> ConnectorSpec:
+    priors = {name: CONNECTOR_PRIORS[name].value for name in _costs_of(connector)}
+    return connector.model_copy(update=priors)
 
 
 @dataclass(frozen=True)
 class Linearization:
-    """One figure's error in units of its noise, and how that changes with the logarithm of each
-    constant.
-    """
+    """The error of one measured figure, as a linear function of the constants' logarithms."""
 
     source: str | None  # None for a step-time run
     fleet: str | None
-    error: float
-    slopes: dict[Constant, float]
+    error: float  # log(predicted / measured) at the starting constants, in units of the noise
+    slopes: dict[Constant, float]  # in the same units
 
 
-def _is_lone(scenario: Scenario) -> bool:
-    """Return whether requests come one at a time.
-
-    Only then does the time outside the engine show in TTFT.
-    """
-    loads = getattr(scenario.workload, "stages", None) or [scenario.workload]
-    return all(getattr(load, "concurrency", None) == 1 for load in loads)
-
-
-def _constants_of(arm: Arm) -> list[Constant]:
-    scenario, connector = arm.scenario, arm.scenario.cache.connector_in_use
-    names = list(_HARDWARE_CONSTANTS)
-    if scenario.serving.tensor_parallel > 1 and not scenario.hardware.interconnect:
-        names.append("allreduce_bandwidth_share")
-    if _is_lone(scenario):
-        names += [
-            name
-            for name in ("request_s", "tokenize_s")
-            if getattr(scenario.hardware.performance, name)
-        ]
-    costs = (
-        []
-        if connector.is_ideal
-        else [name for name in CONNECTOR_PRIORS if getattr(connector, name)]
-    )
-    return [
-        *(Constant(scenario.hardware.name, n) for n in names),
-        *(Constant(connector_name(connector), n) for n in costs),
-    ]
-
-
-def _log_errors(rows: list[CachingRow]) -> list[tuple[str, float, float]]:
-    """Return each figure's source, the logarithm of predicted over measured, and its noise."""
-    errors = []
-    for row in with_speedups([row.copy() for row in rows]):
-        throughputs = [(row["output_tokens_per_s"], _NOISE), (row["throughput_gain"], _GAIN_NOISE)]
-        figures = [(row["ttft_s"], _NOISE), *(throughputs if row["saturated"] else ())]
-        errors += [
-            (row["source"], math.log1p(figure["error"]), noise)
-            for figure, noise in figures
-            if figure
-        ]
-    return errors
-
-
-def _linearize_study(arms: list[Arm], start: Constants) -> Study[list[Linearization]]:
-    def errors_with(constants: Constants) -> Study[list[CachingRow]]:
-        parts = yield from together(
-            predict(arm, constants.in_scenario(arm.scenario)) for arm in arms
-        )
-        return [row for part in parts for row in part]
-
-    constants = list(dict.fromkeys(constant for arm in arms for constant in _constants_of(arm)))
-    steps = [_STEP * max(1.0, constant.prior[1] / 0.4) for constant in constants]
-    moved = [
-        start.changed({each: start[each] / math.exp(step)})
-        for each, step in zip(constants, steps, strict=True)
-    ]
-    here, *elsewhere = yield from together(map(errors_with, [start, *moved]))
-    for rows in elsewhere:  # so that the same figures count in each
-        for row, first in zip(rows, here, strict=True):
-            row["saturated"] = first["saturated"]
-    linearizations = []
-    for (source, error, noise), *others in zip(*map(_log_errors, [here, *elsewhere]), strict=True):
-        slopes = [(error - other[1]) / step for other, step in zip(others, steps, strict=True)]
-        if max(map(abs, slopes)) <= _STEEPEST:
-            by_constant = dict(zip(constants, np.divide(slopes, noise).tolist(), strict=True))
-            linearizations.append(Linearization(source, arms[0].fleet, error / noise, by_constant))
-    return linearizations
-
-
-def _linearize_steps(runs: list[MeasuredRun], performance: Performance) -> list[Linearization]:
-    owner, (errors, slopes) = runs[0].scenario.hardware.name, linearized(runs, performance)
-    constants = [Constant(owner, name) for name in PRIORS]
-    return [
-        Linearization(None, None, error, dict(zip(constants, row, strict=True)))
-        for error, row in zip(errors.tolist(), slopes.tolist(), strict=True)
-    ]
+class _LogError(NamedTuple):
+    source: str
+    value: float  # log(predicted / measured)
+    noise: float
 
 
 def linearize(
     arms: Sequence[Arm], runs: Sequence[MeasuredRun], start: Constants
 ) -> Study[list[Linearization]]:
-    arms = [arm for arm in arms if arm.is_fitted]
-    studies = [
-        [arm for arm in arms if arm.study == name]
-        for name in dict.fromkeys(arm.study for arm in arms)
+    """Linearize the caching studies, and the step-time runs on the same accelerators."""
+    fitted_arms = [arm for arm in arms if arm.is_fitted]
+    arms_by_study = defaultdict(list)
+    for arm in fitted_arms:
+        arms_by_study[arm.study].append(arm)
+    jobs = [_linearize_study(study_arms, start) for study_arms in arms_by_study.values()]
+
+    hardware_names = {arm.scenario.hardware.name for arm in fitted_arms}
+    for name, group in _by_hardware_name(runs).items():
+        if name in hardware_names:
+            jobs.append(call(_linearize_step_time_runs, group, start.hardware[name]))
+    return (yield from joined(jobs))
+
+
+def _linearize_study(arms: list[Arm], start: Constants) -> Study[list[Linearization]]:
+    def predict_with(constants: Constants) -> Study[list[CachingRow]]:
+        return joined(predict(arm, constants.in_scenario(arm.scenario)) for arm in arms)
+
+    log_steps = {}
+    for arm in arms:
+        for constant in _relevant_constants(arm):
+            log_steps[constant] = _LOG_STEP * max(1.0, constant.prior.log_std / _WIDE_LOG_STD)
+    lowered_constants = [
+        start.changed({constant: start[constant] / math.exp(log_step)})
+        for constant, log_step in log_steps.items()
     ]
-    used = {arm.scenario.hardware.name for arm in arms}
-    groups = {
-        name: group
-        for group in by_hardware(runs)
-        if (name := group[0].scenario.hardware.name) in used
-    }
-    parts = yield from together(
-        [
-            *(_linearize_study(study, start) for study in studies),
-            *(
-                call(_linearize_steps, group, start.hardware[name])
-                for name, group in groups.items()
-            ),
-        ]
-    )
-    return [linearization for part in parts for linearization in part]
+    start_rows, *lowered_rows = yield from together(map(predict_with, [start, *lowered_constants]))
+
+    # Saturation decides which figures count, and the same figures must count in every prediction.
+    for rows in lowered_rows:
+        for row, start_row in zip(rows, start_rows, strict=True):
+            row["saturated"] = start_row["saturated"]
+    lowered_errors = dict(zip(log_steps, map(_log_errors, lowered_rows), strict=True))
+
+    linearizations = []
+    for figure, error in enumerate(_log_errors(start_rows)):
+        slopes = {
+            constant: (error.value - lowered_errors[constant][figure].value) / log_step
+            for constant, log_step in log_steps.items()
+        }
+        if max(map(abs, slopes.values())) <= _MAX_SLOPE:
+            scaled_error = error.value / error.noise
+            scaled_slopes = {constant: slope / error.noise for constant, slope in slopes.items()}
+            linearizations.append(
+                Linearization(error.source, arms[0].fleet, scaled_error, scaled_slopes)
+            )
+    return linearizations
+
+
+def _relevant_constants(arm: Arm) -> list[Constant]:
+    """Return the constants that an arm's figures may determine."""
+    scenario = arm.scenario
+    hardware = scenario.hardware
+    names = list(_HARDWARE_CONSTANTS)
+    if scenario.serving.tensor_parallel > 1 and not hardware.interconnect:
+        names.append("allreduce_bandwidth_share")
+    # The time outside the engine shows in TTFT only if requests do not queue.
+    if _sends_one_at_a_time(scenario):
+        overheads = ("request_s", "tokenize_s")
+        names += [name for name in overheads if getattr(hardware.performance, name)]
+    constants = [Constant(hardware.name, name) for name in names]
+
+    connector = scenario.cache.connector_in_use
+    if not connector.is_ideal:
+        constants += [Constant(connector_name(connector), name) for name in _costs_of(connector)]
+    return constants
+
+
+def _sends_one_at_a_time(scenario: Scenario) -> bool:
+    stages = getattr(scenario.workload, "stages", None) or [scenario.workload]
+    return all(getattr(stage, "concurrency", None) == 1 for stage in stages)
+
+
+def _log_errors(rows: list[CachingRow]) -> list[_LogError]:
+    errors = []
+    for row in with_speedups([row.copy() for row in rows]):
+        figures = [(row["ttft_s"], _NOISE)]
+        if row["saturated"]:  # otherwise the arrival rate sets the throughput
+            figures.append((row["output_tokens_per_s"], _NOISE))
+            figures.append((row["throughput_gain"], _GAIN_NOISE))
+        for comparison, noise in figures:
+            if comparison:
+                errors.append(_LogError(row["source"], math.log1p(comparison["error"]), noise))
+    return errors
+
+
+def _linearize_step_time_runs(
+    runs: list[MeasuredRun], performance: Performance
+) -> list[Linearization]:
+    hardware_name = runs[0].scenario.hardware.name
+    constants = [Constant(hardware_name, name) for name in PRIORS]
+    errors, slopes = errors_and_slopes(runs, performance)
+    linearizations = []
+    for error, slope_row in zip(errors.tolist(), slopes.tolist(), strict=True):
+        slopes_by_constant = dict(zip(constants, slope_row, strict=True))
+        linearizations.append(Linearization(None, None, error, slopes_by_constant))
+    return linearizations
 
 
 def solve(linearizations: Sequence[Linearization], start: Constants) -> dict[Constant, float]:
-    """Return the constants that the runs determine, by a Cauchy loss with log-normal priors around
-    `start`.
-    """
-    from scipy.optimize import least_squares
+    """Return new values for the constants that the measurements determine.
 
-    # The linearization holds only near the point where it was made. So the step-time runs move no
-    # further constants but the experts' shares, which multiply one that the caching runs move.
-    moved = [
-        c
-        for each in linearizations
-        for c in each.slopes
-        if each.source or c.name.endswith("_expert_share")
-    ]
-    constants = list(dict.fromkeys(moved))
+    As in `fit.py`, the loss is a Cauchy loss with log-normal priors around `start`, and the solver
+    works on z-scores.
+    """
+    constants = _adjustable_constants(linearizations)
     if not constants:
         return {}
-    sizes = Counter(each.source for each in linearizations)
-    weights = np.sqrt(
-        [min(1, _MOST_WEIGHT / sizes[each.source]) if each.source else 1 for each in linearizations]
-    )
-    spreads = np.array([constant.prior[1] for constant in constants])
-    slopes = (
-        np.array(
-            [[each.slopes.get(constant, 0) for constant in constants] for each in linearizations]
-        )
-        * spreads
-    )
-    errors = np.array([each.error for each in linearizations])
-    free = determined(slopes * weights[:, None])
-    if not free:
+    weights = _weights(linearizations)
+    errors = np.array([linearization.error for linearization in linearizations])
+    log_stds = np.array([constant.prior.log_std for constant in constants])
+    slope_rows = []
+    for linearization in linearizations:
+        slope_rows.append([linearization.slopes.get(constant, 0) for constant in constants])
+    jacobian = np.array(slope_rows) * log_stds
+
+    columns = determined_columns(jacobian * weights[:, None])
+    if not columns:
         return {}
+    constants = [constants[column] for column in columns]
+    log_stds = log_stds[columns]
+    jacobian = jacobian[:, columns]
 
-    def residuals(z: Floats) -> Floats:
-        return np.concatenate((weights * robust(errors + slopes[:, free] @ z), z))
+    def residuals(z_scores: Floats) -> Floats:
+        figure_residuals = weights * cauchy_residuals(errors + jacobian @ z_scores)
+        return np.concatenate((figure_residuals, z_scores))
 
-    chosen = [constants[i] for i in free]
-    ceilings = [
-        -math.log(start[each]) if is_share(each.name) else np.inf for each in chosen
-    ] / spreads[free]
-    best = (
-        least_squares(residuals, np.minimum(0, ceilings - 1e-9), bounds=(-np.inf, ceilings)).x
-        * spreads[free]
-    )
+    max_log_changes = np.array([_max_log_change(constant, start) for constant in constants])
+    max_z_scores = max_log_changes / log_stds
+    first_guess = np.minimum(0, max_z_scores - BOUND_CLEARANCE)
+    solution = least_squares(residuals, first_guess, bounds=(-np.inf, max_z_scores))
+    log_changes = solution.x * log_stds
     return {
-        each: float(f"{start[each] * math.exp(z):.3g}")
-        for each, z in zip(chosen, best, strict=True)
+        constant: to_three_digits(start[constant] * math.exp(log_change))
+        for constant, log_change in zip(constants, log_changes, strict=True)
     }
+
+
+def _adjustable_constants(linearizations: Sequence[Linearization]) -> list[Constant]:
+    """Return the constants that the caching studies depend on, and the experts' shares.
+
+    A linearization holds only near its starting point, so other constants of the step-time runs
+    stay as they are. The experts' shares may move because they multiply a constant that does.
+    """
+    constants = []
+    for linearization in linearizations:
+        for constant in linearization.slopes:
+            is_adjustable = linearization.source or constant.name.endswith("_expert_share")
+            if is_adjustable and constant not in constants:
+                constants.append(constant)
+    return constants
+
+
+def _weights(linearizations: Sequence[Linearization]) -> Floats:
+    """Return the factor for each residual, which is the square root of its weight in the loss."""
+    figures_by_source = Counter(linearization.source for linearization in linearizations)
+    weights = []
+    for linearization in linearizations:
+        if linearization.source:
+            figure_count = figures_by_source[linearization.source]
+            weights.append(min(1, _MAX_FIGURES_PER_SOURCE / figure_count))
+        else:
+            weights.append(1)
+    return np.asarray(np.sqrt(weights))
+
+
+def _max_log_change(constant: Constant, start: Constants) -> float:
+    if is_share(constant.name):
+        return -math.log(start[constant])  # which takes the share to 1
+    return math.inf

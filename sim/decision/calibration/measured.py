@@ -1,4 +1,4 @@
-"""One measured run: the scenario that stands for it, and its figures."""
+"""A step-time run: a serving benchmark that someone measured, and the scenario that replays it."""
 
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -11,34 +11,39 @@ from sim.inputs.workload.request import Workload
 
 @dataclass
 class MeasuredRun:
-    place: str
+    """A figure that was not measured is None."""
+
+    place: str  # the file and the line, for messages
     scenario: Scenario
     workload: Workload
     ttft_s: float | None
     tpot_s: float | None
-    # False where its protocol is not known, or its scheduler is not vLLM's.
+    # False if the benchmark's protocol is unknown, or its engine does not schedule as vLLM does.
     ttft_comparable: bool = True
-    ttft_is_median: bool = False
+    ttft_is_median: bool = False  # otherwise it is the mean
     output_tokens_per_s: float | None = None
-    doubt: str | None = None  # why it is shown, but neither fitted to nor counted in the errors
-    # Of its figures, as a share; in a fit, errors beyond it count less and less.
+    # A reason to distrust the run. Such a run is shown, but left out of fits and error summaries.
+    doubt: str | None = None
+    # The relative error that is expected of the figures. A fit discounts errors far beyond it.
     noise: float = 0.05
-    # TTFT and end-to-end, where given.
+    # The TTFT and the end-to-end latency of each request in seconds, if the file has them.
     requests: list[tuple[float, float]] = field(default_factory=list)
-    columns: dict[str, Any] = field(default_factory=dict)  # of its row, if it is from a table
+    columns: dict[str, Any] = field(default_factory=dict)  # the run's row, if it is from a table
 
     @property
     def labels(self) -> dict[str, Any]:
-        scenario, requests = self.scenario, self.workload.requests
+        """The columns that identify the run in a report."""
+        serving = self.scenario.serving
+        requests = self.workload.requests
         return {
             "place": self.place,
-            "model": scenario.model.name,
-            "hardware": scenario.hardware.name,
-            "tensor_parallel": scenario.serving.tensor_parallel,
-            "fleet": fleet_text(scenario.serving),
-            "disaggregated": bool(scenario.serving.prefilling_replicas),
+            "model": self.scenario.model.name,
+            "hardware": self.scenario.hardware.name,
+            "tensor_parallel": serving.tensor_parallel,
+            "fleet": fleet_text(serving),
+            "disaggregated": bool(serving.prefilling_replicas),
             "doubt": self.doubt,
-            "kv_dtype": scenario.serving.kv_dtype,
+            "kv_dtype": serving.kv_dtype,
             "input_tokens": round(fmean(request.prompt_tokens for request in requests)),
             "output_tokens": round(fmean(request.output_tokens for request in requests)),
             "concurrency": self.workload.concurrency,

@@ -1,5 +1,7 @@
-"""Timing a folder as a connector uses it: one file for each chunk, read past the page cache by a
-few threads.
+"""Measure the disk under a folder in the way that a KV connector uses it.
+
+A connector keeps one file for each chunk of KV, and reads those files with several threads,
+bypassing the page cache.
 """
 
 import mmap
@@ -15,72 +17,87 @@ from statistics import fmean
 from sim.errors import InputError
 from sim.units import BANDWIDTH, DURATION
 
-_SMALL_BYTES, _SMALL_FILES = 2**18, 256
-_LARGE_BYTES, _LARGE_FILES = 14 * 2**20, 32  # 512 MiB in all
-_THREADS = 16  # as vLLM has
+# Two file sizes separate the cost of a file from the cost of a byte. They total 512 MiB.
+_SMALL_FILE_BYTES = 2**18
+_SMALL_FILE_COUNT = 256
+_LARGE_FILE_BYTES = 14 * 2**20
+_LARGE_FILE_COUNT = 32
+_THREADS = 16  # as many as vLLM uses
 
 
 @dataclass(frozen=True)
 class FolderRates:
     read_bytes_per_s: float  # of all threads together
-    write_bytes_per_s: float
-    thread_bytes_per_s: float
-    file_s: float
+    write_bytes_per_s: float  # of all threads together
+    thread_bytes_per_s: float  # of one reading thread
+    file_s: float  # the fixed cost of reading a file
     is_direct: bool  # False where the file system cannot bypass the page cache
 
     def tier_keys(self) -> dict[str, str]:
-        rates = {
-            "read_bandwidth": self.read_bytes_per_s,
-            "write_bandwidth": self.write_bytes_per_s,
-            "thread_bandwidth": self.thread_bytes_per_s,
+        """Return the rates as the keys of a cache tier in a scenario."""
+        return {
+            "read_bandwidth": bandwidth_text(self.read_bytes_per_s),
+            "write_bandwidth": bandwidth_text(self.write_bytes_per_s),
+            "thread_bandwidth": bandwidth_text(self.thread_bytes_per_s),
+            "file_time": DURATION.short(self.file_s),
         }
-        keys = {key: BANDWIDTH.short(rate).replace(",", "") for key, rate in rates.items()}
-        return keys | {"file_time": DURATION.short(self.file_s)}
+
+
+def bandwidth_text(bytes_per_s: float) -> str:
+    """Format a bandwidth for a YAML file, without thousands separators."""
+    return BANDWIDTH.short(bytes_per_s).replace(",", "")
 
 
 def time_folder(folder: Path) -> FolderRates:
     try:
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".kvworth-probe-") as name:
-            return _time_files(Path(name))
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".kvworth-probe-") as scratch_folder:
+            return _time_files(Path(scratch_folder))
     except OSError as error:
         problem = f"cannot test the disk there ({error.strerror}); name a folder with --disk"
         raise InputError(f"{folder}: {problem}") from None
 
 
 def _time_files(folder: Path) -> FolderRates:
-    small = [folder / f"small-{number}" for number in range(_SMALL_FILES)]
-    large = [folder / f"large-{number}" for number in range(_LARGE_FILES)]
-    content = os.urandom(_LARGE_BYTES)
-    _in_threads(lambda paths: _write(paths, content[:_SMALL_BYTES]), small)
-    write_s = _in_threads(lambda paths: _write(paths, content), large)
-    flags = _direct_flag(small[0])
-    small_s, large_s = fmean(_read(small, flags)), fmean(_read(large, flags))
-    read_s = _in_threads(lambda paths: _read(paths, flags), large)
-    byte_s, file_s = line_through(small_s, large_s)
-    total_bytes = _LARGE_BYTES * _LARGE_FILES
+    small_files = [folder / f"small-{number}" for number in range(_SMALL_FILE_COUNT)]
+    large_files = [folder / f"large-{number}" for number in range(_LARGE_FILE_COUNT)]
+    content = os.urandom(_LARGE_FILE_BYTES)
+    _time_in_threads(lambda paths: _write(paths, content[:_SMALL_FILE_BYTES]), small_files)
+    threaded_write_s = _time_in_threads(lambda paths: _write(paths, content), large_files)
+
+    direct_flag = _direct_io_flag(small_files[0])
+    small_file_s = fmean(_time_reads(small_files, direct_flag))
+    large_file_s = fmean(_time_reads(large_files, direct_flag))
+    threaded_read_s = _time_in_threads(lambda paths: _time_reads(paths, direct_flag), large_files)
+
+    byte_s, file_s = line_through(small_file_s, large_file_s)
+    thread_bytes_per_s = 1 / byte_s
+    total_bytes = _LARGE_FILE_BYTES * _LARGE_FILE_COUNT
     return FolderRates(
-        max(total_bytes / read_s, 1 / byte_s),
-        total_bytes / write_s,
-        1 / byte_s,
-        file_s,
-        bool(flags),
+        read_bytes_per_s=max(total_bytes / threaded_read_s, thread_bytes_per_s),
+        write_bytes_per_s=total_bytes / threaded_write_s,
+        thread_bytes_per_s=thread_bytes_per_s,
+        file_s=file_s,
+        is_direct=bool(direct_flag),
     )
 
 
-def line_through(small_s: float, large_s: float) -> tuple[float, float]:
-    """Return the time for each byte and for each file, from the times of a small and of a large
-    file.
-    """
-    byte_s = (large_s - small_s) / (_LARGE_BYTES - _SMALL_BYTES)
-    file_s = small_s - byte_s * _SMALL_BYTES
-    return (byte_s, file_s) if byte_s > 0 and file_s > 0 else (large_s / _LARGE_BYTES, 0.0)
+def line_through(small_file_s: float, large_file_s: float) -> tuple[float, float]:
+    """Return the seconds per byte and per file that explain the read times of both file sizes."""
+    byte_s = (large_file_s - small_file_s) / (_LARGE_FILE_BYTES - _SMALL_FILE_BYTES)
+    file_s = small_file_s - byte_s * _SMALL_FILE_BYTES
+    if byte_s > 0 and file_s > 0:
+        return byte_s, file_s
+    # Noise has made one of the costs negative, so all the time is charged to the bytes.
+    return large_file_s / _LARGE_FILE_BYTES, 0.0
 
 
-def _in_threads(work: Callable[[Sequence[Path]], object], paths: Sequence[Path]) -> float:
-    started = time.perf_counter()
+def _time_in_threads(work: Callable[[Sequence[Path]], object], paths: Sequence[Path]) -> float:
+    """Share the files among the threads, and return the seconds until all have finished."""
+    started_s = time.perf_counter()
+    paths_by_thread = [paths[thread::_THREADS] for thread in range(_THREADS)]
     with ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(work, [paths[first::_THREADS] for first in range(_THREADS)]))
-    return time.perf_counter() - started
+        list(pool.map(work, paths_by_thread))  # reading the results raises any thread's error
+    return time.perf_counter() - started_s
 
 
 def _write(paths: Sequence[Path], content: bytes) -> None:
@@ -91,7 +108,8 @@ def _write(paths: Sequence[Path], content: bytes) -> None:
             os.fsync(file.fileno())
 
 
-def _direct_flag(path: Path) -> int:
+def _direct_io_flag(path: Path) -> int:
+    """Return O_DIRECT, or 0 if the operating system or the file system does not have it."""
     try:
         os.close(os.open(path, os.O_RDONLY | os.O_DIRECT))
     except (OSError, AttributeError):
@@ -99,13 +117,14 @@ def _direct_flag(path: Path) -> int:
     return os.O_DIRECT
 
 
-def _read(paths: Sequence[Path], flags: int) -> list[float]:
-    """Return the time of each file, from opening to closing."""
+def _time_reads(paths: Sequence[Path], direct_flag: int) -> list[float]:
+    """Read the files, and return the seconds that each took from opening to closing."""
     times_s = []
-    with mmap.mmap(-1, _LARGE_BYTES) as buffer:  # page-aligned, as direct I/O needs
+    with mmap.mmap(-1, _LARGE_FILE_BYTES) as buffer:  # page-aligned, as direct I/O needs
         for path in paths:
-            started = time.perf_counter()
-            with open(os.open(path, os.O_RDONLY | flags), "rb", buffering=0) as file:
+            started_s = time.perf_counter()
+            descriptor = os.open(path, os.O_RDONLY | direct_flag)
+            with open(descriptor, "rb", buffering=0) as file:
                 file.readinto(buffer)
-            times_s.append(time.perf_counter() - started)
+            times_s.append(time.perf_counter() - started_s)
     return times_s

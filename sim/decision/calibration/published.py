@@ -1,5 +1,7 @@
-"""The published studies that kvworth ships, and for each of their fleets the constants of a fit
-that did not see it.
+"""Find the published caching studies that ship with kvworth, and their held-out constants.
+
+For each fleet (the machines on which some studies ran), `fits/left_out.yaml` stores the constants
+of a fit that left that fleet out. Predicting a study with them is a fair test of the simulator.
 """
 
 from pathlib import Path
@@ -15,7 +17,7 @@ from sim.inputs.spec.hardware import Performance
 
 class _Fit(Spec):
     hardware: dict[str, Performance]
-    connectors: dict[str, ConnectorSpec]  # only their costs count
+    connectors: dict[str, ConnectorSpec]  # only their fitted costs are used
 
 
 class _Fits(Spec):
@@ -31,22 +33,26 @@ def fits_path() -> Path:
 
 
 def left_out_constants() -> dict[str, Constants]:
+    """Return, for each fleet, the stored constants of the fit that left it out."""
     document = Document.read(fits_path())
-    fleets = document.validate(_Fits, document.data).fleets
-    return {name: Constants(fit.hardware, fit.connectors) for name, fit in fleets.items()}
+    fits = document.validate(_Fits, document.data).fleets
+    return {fleet: Constants(fit.hardware, fit.connectors) for fleet, fit in fits.items()}
 
 
-def fits_to_dict(fleets: dict[str, Constants]) -> dict[str, Any]:
-    keys = [ConnectorSpec.model_fields[name].alias or name for name in CONNECTOR_PRIORS]
+def fits_to_dict(constants_by_fleet: dict[str, Constants]) -> dict[str, Any]:
+    """Return the content of the file that `left_out_constants` reads."""
+    fits = {fleet: _fit_to_dict(constants) for fleet, constants in constants_by_fleet.items()}
+    return {"fleets": fits}
 
-    def fit(constants: Constants) -> dict[str, Any]:
-        hardware = {
-            name: each.to_dict() | {"source": "fitted"} for name, each in constants.hardware.items()
-        }
-        connectors = {
-            name: {key: each.to_dict()[key] for key in keys}
-            for name, each in constants.connectors.items()
-        }
-        return {"hardware": hardware, "connectors": connectors}
 
-    return {"fleets": {name: fit(constants) for name, constants in fleets.items()}}
+def _fit_to_dict(constants: Constants) -> dict[str, Any]:
+    hardware = {}
+    for name, performance in constants.hardware.items():
+        hardware[name] = performance.to_dict() | {"source": "fitted"}
+
+    cost_keys = [ConnectorSpec.model_fields[cost].alias or cost for cost in CONNECTOR_PRIORS]
+    connectors = {}
+    for name, connector in constants.connectors.items():
+        settings = connector.to_dict()
+        connectors[name] = {key: settings[key] for key in cost_keys}
+    return {"hardware": hardware, "connectors": connectors}

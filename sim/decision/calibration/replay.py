@@ -1,211 +1,267 @@
-"""A measured run in the engine, and the same run timed again under other constants."""
+"""Simulate a measured run, and quickly predict it again under other step-time constants.
+
+A fit needs hundreds of predictions of each run. In a closed loop on one replica, the order of the
+engine's steps hardly depends on how long they take. So the steps are recorded once and then timed
+again with NumPy, which is hundreds of times faster than another simulation.
+"""
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from sim.decision.calibration.measured import MeasuredRun
 from sim.decision.runner.prepared import WorkloadCache, check_fit
 from sim.errors import BadKey, InputError
-from sim.inputs.spec.hardware import Performance
-from sim.inputs.spec.scenario import Scenario
+from sim.inputs.spec.hardware import Hardware, Performance
 from sim.inputs.workload.window import window_of
-from sim.simulator.engine.log import Timeline
+from sim.simulator.engine.log import RequestRecord, Timeline
 from sim.simulator.engine.simulation import Simulation
 from sim.simulator.physics.step import StepModel
 
-_PARTS = 10
-_SAMPLES = 100
+_SEGMENTS = 10  # into which a run is cut, if each of its requests was measured
+_SAMPLED_STEPS = 100  # from which TPOT is estimated, if nothing else was measured
 
 
-def _with(scenario: Scenario, performance: Performance) -> Scenario:
-    return scenario.tuned(
-        hardware=scenario.hardware.model_copy(update={"performance": performance})
-    )
+class _Steps(NamedTuple):
+    """The columns of `Timeline.steps`. An entry is one step, or several decode steps in a row."""
+
+    replica: np.ndarray
+    start_s: np.ndarray
+    end_s: np.ndarray
+    step_count: np.ndarray
+    # The next five describe the first step of each entry.
+    tokens: np.ndarray
+    sequences: np.ndarray
+    prefills: np.ndarray
+    flops: np.ndarray
+    kv_bytes: np.ndarray
+    kv_growth: np.ndarray  # how much more KV each further step reads
+
+    @property
+    def recorded_s(self) -> np.ndarray:
+        return np.asarray(self.end_s - self.start_s)
+
+    def retimed_s(self, model: StepModel) -> np.ndarray:
+        """Return how long each entry takes under another step-time model."""
+        first_step_s = model.seconds(
+            self.tokens, self.sequences, self.prefills, self.flops, self.kv_bytes
+        )
+        # Decode steps lengthen linearly as the contexts grow.
+        increase_per_step_s = model.decode_slope_s(self.sequences, self.kv_growth)
+        mean_step_s = first_step_s + increase_per_step_s * (self.step_count - 1) / 2
+        return np.asarray(self.step_count * mean_step_s)
+
+    def select(self, indexes: np.ndarray) -> "_Steps":
+        return _Steps(*(column[indexes] for column in self))
+
+
+class _Prediction(NamedTuple):
+    tpot_s: float
+    ttft_s: float
+    output_tokens_per_s: float
+
+
+def _hardware_with(run: MeasuredRun, performance: Performance) -> Hardware:
+    return run.scenario.hardware.model_copy(update={"performance": performance})
 
 
 def _step_model(run: MeasuredRun, performance: Performance) -> StepModel:
-    scenario = run.scenario
-    return StepModel(
-        scenario.model,
-        scenario.hardware.model_copy(update={"performance": performance}),
-        scenario.serving,
-    )
+    return StepModel(run.scenario.model, _hardware_with(run, performance), run.scenario.serving)
 
 
-def _lengths_s(model: StepModel, recorded: "np.ndarray") -> "np.ndarray":
-    _, _, _, steps, tokens, sequences, prefills, flops, kv_bytes, growth = recorded
-    first_s = model.seconds(tokens, sequences, prefills, flops, kv_bytes)
-    return np.asarray(steps * (first_s + model.decode_slope_s(sequences, growth) * (steps - 1) / 2))
+def _simulate(
+    run: MeasuredRun, performance: Performance, timeline: Timeline
+) -> list[RequestRecord]:
+    """Simulate the run's requests, and record the engine's steps in `timeline`."""
+    scenario = run.scenario.tuned(hardware=_hardware_with(run, performance))
+    check_fit(scenario, run.workload.requests)
+    scenario = scenario.only(scenario.policies[0])
+    if scenario.policies[0].caches:
+        prefix_paths = list(WorkloadCache().prepare(scenario, "").paths)
+    else:
+        prefix_paths = [()] * len(run.workload.requests)
+    window = window_of(run.workload, 0)  # no warm-up: every request is measured
+    simulation = Simulation(scenario, run.workload, prefix_paths, window, timeline=timeline)
+    return simulation.run().records
 
 
 class Replay:
-    """In a closed loop the order of steps hardly depends on how long they take.
-
-    So a fit records them once and prices them with NumPy, hundreds of times faster than the engine,
-    and records again when it has moved.
-    """
+    """One simulation of a measured run. The public attributes are its predicted figures."""
 
     def __init__(self, run: MeasuredRun, performance: Performance) -> None:
         self.run = run
-        scenario, timeline = _with(run.scenario, performance), Timeline()
+        timeline = Timeline()
         try:
-            check_fit(scenario, run.workload.requests)
-            alone = scenario.only(scenario.policies[0])
-            paths = (
-                WorkloadCache().prepare(alone, "").paths
-                if alone.policies[0].caches
-                else [()] * len(run.workload.requests)
-            )
-            records = (
-                Simulation(
-                    alone,
-                    run.workload,
-                    list(paths),
-                    window_of(run.workload, 0),
-                    timeline=timeline,
-                )
-                .run()
-                .records
-            )
+            records = _simulate(run, performance, timeline)
         except BadKey as error:
-            raise InputError(
-                f"{run.place}: {error} (give settings with --set serving.KEY=VALUE)"
-            ) from None
-        times = np.array(
-            [(r.arrival_s, r.overhead_s, r.first_token_s, r.finished_s) for r in records]
-        )
-        arrival_s, overhead_s, self._first_s, self._finished_s = times.T
-        self._entered_s = arrival_s + overhead_s
-        self._prompts = np.array([request.prompt_tokens for request in run.workload.requests])
-        self._gaps = np.array([request.output_tokens - 1 for request in run.workload.requests])
-        self._steps = np.array(timeline.steps, dtype=float).T
-        self.ttfts_s = self._first_s - arrival_s
+            advice = "give settings with --set serving.KEY=VALUE"
+            raise InputError(f"{run.place}: {error} ({advice})") from None
+        self._steps = _Steps(*np.array(timeline.steps, dtype=float).T)
+
+        # Each of these arrays has an entry for each request.
+        arrival_s = np.array([record.arrival_s for record in records])
+        overhead_s = np.array([record.overhead_s for record in records])
+        self._entered_engine_s = arrival_s + overhead_s
+        self._first_token_s = np.array([record.first_token_s for record in records])
+        self._finished_s = np.array([record.finished_s for record in records])
+        self._prompt_tokens = np.array([request.prompt_tokens for request in run.workload.requests])
+        self._output_tokens = np.array([request.output_tokens for request in run.workload.requests])
+        self.ttfts_s = self._first_token_s - arrival_s
         self.e2es_s = self._finished_s - arrival_s
-        self.ttft_s = self._typical_s(self.ttfts_s)
-        self.tpot_s = self._mean_tpot_s(self._finished_s - self._first_s)
+
+        self.ttft_s = self._typical_ttft_s(self.ttfts_s)
+        self.tpot_s = self._mean_tpot_s(self._finished_s - self._first_token_s)
         self.output_tokens_per_s = self._throughput(self._finished_s)
 
-    def _typical_s(self, ttfts_s: "np.ndarray") -> float:
-        return float(np.median(ttfts_s) if self.run.ttft_is_median else ttfts_s.mean())
+    def _typical_ttft_s(self, ttfts_s: np.ndarray) -> float:
+        """Return the median or the mean, whichever the measurement reports."""
+        if self.run.ttft_is_median:
+            return float(np.median(ttfts_s))
+        return float(ttfts_s.mean())
 
-    def _throughput(self, finished_s: "np.ndarray") -> float:
-        return float((self._gaps + 1).sum() / finished_s.max())
+    def _throughput(self, finished_s: np.ndarray) -> float:
+        return float(self._output_tokens.sum() / finished_s.max())
 
-    def _mean_tpot_s(self, decode_s: "np.ndarray") -> float:
-        several = self._gaps > 0
+    def _mean_tpot_s(self, decode_s: np.ndarray) -> float:
         if self.run.tpot_s is None:
             return math.nan
-        if not several.any():
+        decoded_tokens = self._output_tokens - 1
+        has_tpot = decoded_tokens > 0
+        if not has_tpot.any():
             raise InputError(
                 f"{self.run.place}: no request has a second token, so there is no TPOT to compare"
             )
-        return float((decode_s[several] / self._gaps[several]).mean())
+        return float((decode_s[has_tpot] / decoded_tokens[has_tpot]).mean())
 
     def ratios(self, performance: Performance) -> list[float]:
-        """Predicted over measured, for each figure that the run has."""
+        """Return predicted / measured for each measured figure, under other constants."""
         run = self.run
-        measured = (
-            run.tpot_s,
-            run.ttft_s if run.ttft_comparable else None,
-            run.output_tokens_per_s,
-        )
-        if not run.workload.concurrency or run.scenario.serving.fleet_replicas > 1:
-            again = Replay(run, performance)
-            if run.requests:
-                return again._ratios_by_part()
-            predicted = again.tpot_s, again.ttft_s, again.output_tokens_per_s
-        elif run.tpot_s and not any(measured[1:]):
-            return [self._sampled_tpot_s(_step_model(run, performance)) / run.tpot_s]
-        else:
-            predicted = self._retimed(_step_model(run, performance))
-        return [ours / theirs for ours, theirs in zip(predicted, measured, strict=True) if theirs]
+        can_retime = run.workload.concurrency and run.scenario.serving.fleet_replicas <= 1
+        if not can_retime:
+            return Replay(run, performance)._own_ratios()
 
-    @cached_property
-    def _sample(self) -> "np.ndarray":
-        """Return steps of every length, each standing for an equal part of the time that requests
-        spent decoding.
+        model = _step_model(run, performance)
+        has_ttft = run.ttft_s and run.ttft_comparable
+        if run.tpot_s and not has_ttft and not run.output_tokens_per_s:
+            return [self._sampled_tpot_s(model) / run.tpot_s]
+        return self._ratios_of(self._retime(model))
+
+    def _own_ratios(self) -> list[float]:
+        if self.run.requests:
+            return self._ratios_by_segment()
+        return self._ratios_of(_Prediction(self.tpot_s, self.ttft_s, self.output_tokens_per_s))
+
+    def _ratios_of(self, predicted: _Prediction) -> list[float]:
+        run = self.run
+        ratios = []
+        if run.tpot_s:
+            ratios.append(predicted.tpot_s / run.tpot_s)
+        if run.ttft_s and run.ttft_comparable:
+            ratios.append(predicted.ttft_s / run.ttft_s)
+        if run.output_tokens_per_s:
+            ratios.append(predicted.output_tokens_per_s / run.output_tokens_per_s)
+        return ratios
+
+    def _ratios_by_segment(self) -> list[float]:
+        """Compare TTFT, and then decode time, over each of several segments of the run.
+
+        The segments differ in their mix of prefill and decode, which lets a fit tell the two apart.
         """
-        _, start_s, end_s, steps, *_ = self._steps
-        middle_s = (start_s + end_s) / 2
-        decoding = np.searchsorted(np.sort(self._first_s), middle_s) - np.searchsorted(
-            np.sort(self._finished_s), middle_s
-        )
-        order = np.argsort((end_s - start_s) / steps)
-        spent = np.cumsum((decoding * (end_s - start_s))[order])
-        return np.asarray(
-            self._steps[
-                :, order[np.searchsorted(spent, (np.arange(_SAMPLES) + 0.5) / _SAMPLES * spent[-1])]
-            ]
+        measured_ttfts_s, measured_e2es_s = np.array(self.run.requests).T
+        request_count = len(measured_ttfts_s)
+        segments = np.array_split(np.arange(request_count), min(_SEGMENTS, request_count))
+
+        def segment_ratios(predicted_s: np.ndarray, measured_s: np.ndarray) -> list[float]:
+            ratios = []
+            for segment in segments:
+                predicted_total_s = predicted_s[segment].sum()
+                measured_total_s = measured_s[segment].sum()
+                if predicted_total_s and measured_total_s:
+                    ratios.append(float(predicted_total_s / measured_total_s))
+            return ratios
+
+        ttft_ratios = segment_ratios(self.ttfts_s, measured_ttfts_s)
+        predicted_decode_s = self.e2es_s - self.ttfts_s
+        measured_decode_s = measured_e2es_s - measured_ttfts_s
+        return ttft_ratios + segment_ratios(predicted_decode_s, measured_decode_s)
+
+    def _retime(self, model: StepModel) -> _Prediction:
+        """Shift each request's events by how much longer the steps before them now take."""
+        steps = self._steps
+        step_boundaries_s = np.concatenate((steps.start_s[:1], steps.end_s))
+        added_s = steps.retimed_s(model) - steps.recorded_s
+        shift_at_boundaries_s = np.concatenate(([0], np.cumsum(added_s)))
+
+        def shifted(times_s: np.ndarray) -> np.ndarray:
+            shifts_s = np.interp(times_s, step_boundaries_s, shift_at_boundaries_s)
+            return np.asarray(times_s + shifts_s)
+
+        first_token_s = shifted(self._first_token_s)
+        finished_s = shifted(self._finished_s)
+        overhead_s = model.request_s(self._prompt_tokens)
+        ttfts_s = first_token_s - shifted(self._entered_engine_s) + overhead_s
+        return _Prediction(
+            tpot_s=self._mean_tpot_s(finished_s - first_token_s),
+            ttft_s=self._typical_ttft_s(ttfts_s),
+            output_tokens_per_s=self._throughput(finished_s),
         )
 
     def _sampled_tpot_s(self, model: StepModel) -> float:
-        _, start_s, end_s, *_ = self._sample
-        return self.tpot_s * float((_lengths_s(model, self._sample) / (end_s - start_s)).mean())
+        """Estimate TPOT from how much slower a sample of the steps has become."""
+        slowdowns = self._sampled_steps.retimed_s(model) / self._sampled_steps.recorded_s
+        return self.tpot_s * float(slowdowns.mean())
 
-    def _ratios_by_part(self) -> list[float]:
-        """The parts of a run differ in their mix of prefill and decode, which tells the two
-        apart.
+    @cached_property
+    def _sampled_steps(self) -> _Steps:
+        """Steps from the shortest to the longest, each standing for an equal share of decode
+        time.
         """
-        ttfts_s, e2es_s = np.array(self.run.requests).T
-        pairs = ((self.ttfts_s, ttfts_s), (self.e2es_s - self.ttfts_s, e2es_s - ttfts_s))
-        parts = np.array_split(np.arange(len(ttfts_s)), min(_PARTS, len(ttfts_s)))
-        sums = [(ours[part].sum(), theirs[part].sum()) for ours, theirs in pairs for part in parts]
-        return [float(ours / theirs) for ours, theirs in sums if ours and theirs]
+        steps = self._steps
+        middle_s = (steps.start_s + steps.end_s) / 2
+        requests_started = np.searchsorted(np.sort(self._first_token_s), middle_s)
+        requests_finished = np.searchsorted(np.sort(self._finished_s), middle_s)
+        decode_time_s = (requests_started - requests_finished) * steps.recorded_s
 
-    def _retimed(self, model: StepModel) -> tuple[float, float, float]:
-        """Mean TPOT, mean TTFT and throughput."""
-        _, start_s, end_s, *_ = self._steps
-        shift_s = np.concatenate(
-            ([0], np.cumsum(_lengths_s(model, self._steps) - (end_s - start_s)))
-        )
-        knots_s = np.concatenate((start_s[:1], end_s))
-
-        def moved(times_s: "np.ndarray") -> "np.ndarray":
-            return np.asarray(times_s + np.interp(times_s, knots_s, shift_s))
-
-        first_token_s = moved(self._first_s)
-        ttft_s = self._typical_s(
-            first_token_s - moved(self._entered_s) + model.request_s(self._prompts)
-        )
-        finished_s = moved(self._finished_s)
-        return self._mean_tpot_s(finished_s - first_token_s), ttft_s, self._throughput(finished_s)
+        shortest_first = np.argsort(steps.recorded_s / steps.step_count)
+        cumulative_s = np.cumsum(decode_time_s[shortest_first])
+        quantiles = (np.arange(_SAMPLED_STEPS) + 0.5) / _SAMPLED_STEPS
+        positions = np.searchsorted(cumulative_s, quantiles * cumulative_s[-1])
+        return steps.select(shortest_first[positions])
 
 
 class DecodeStep:
-    """A disaggregated closed loop as a fit sees it: one decode step, whose batch follows from
-    Little's law.
+    """A closed loop with separate prefill replicas, reduced to one typical decode step.
+
+    Its decode replicas never prefill, so the measured TPOT is the time of that step.
     """
 
     def __init__(self, run: MeasuredRun, ttft_s: float, tpot_s: float) -> None:
-        self.run, self._tpot_s = run, tpot_s
-        labels, serving = run.labels, run.scenario.serving
+        self.run = run
+        self._tpot_s = tpot_s
+        labels = run.labels
+        serving = run.scenario.serving
         decode_s = tpot_s * labels["output_tokens"]
-        decoders = serving.fleet_replicas - serving.prefilling_replicas
-        self._batch = max(
-            1, round(labels["concurrency"] * decode_s / (ttft_s + decode_s) / decoders)
-        )
-        self._context = labels["input_tokens"] + labels["output_tokens"] // 2
+        # Little's law: clients are decoding in proportion to the time that decode takes.
+        decoding_clients = labels["concurrency"] * decode_s / (ttft_s + decode_s)
+        decode_replicas = serving.fleet_replicas - serving.prefilling_replicas
+        self._batch_size = max(1, round(decoding_clients / decode_replicas))
+        self._mean_context_tokens = labels["input_tokens"] + labels["output_tokens"] // 2
 
     def ratios(self, performance: Performance) -> list[float]:
+        """Return predicted / measured for TPOT alone."""
         model = _step_model(self.run, performance)
-        return [
-            model.decode_s(self._batch, self._batch * model.reads.bytes(self._context))
-            / self._tpot_s
-        ]
+        kv_bytes = self._batch_size * model.reads.bytes(self._mean_context_tokens)
+        return [model.decode_s(self._batch_size, kv_bytes) / self._tpot_s]
 
 
 Recording = Replay | DecodeStep
 
 
 def record(run: MeasuredRun, performance: Performance) -> Recording:
-    """Return the run in the form that is quickest to time again under other constants."""
-    if (
-        run.scenario.serving.prefilling_replicas
-        and run.workload.concurrency
-        and run.ttft_s
-        and run.tpot_s
-    ):
+    """Return the run in the form that is quickest to predict again under other constants."""
+    is_disaggregated_loop = run.scenario.serving.prefilling_replicas and run.workload.concurrency
+    if is_disaggregated_loop and run.ttft_s and run.tpot_s:
         return DecodeStep(run, run.ttft_s, run.tpot_s)
     return Replay(run, performance)

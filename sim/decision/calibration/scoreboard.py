@@ -1,5 +1,6 @@
-"""The errors of caching runs, with each source weighted alike, beside what a trivial guess
-scores.
+"""Summarize how well the caching studies were predicted, beside the errors of a naive baseline.
+
+Each source (a publication) has the same weight in a median, however many figures it gives.
 """
 
 from collections import Counter
@@ -8,101 +9,130 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sim.decision.calibration.caching import CachingRow, Compared
+from sim.decision.calibration.caching import CachingRow, Comparison, gain_of
 
-Figure = Literal["ttft_s", "speedup", "output_tokens_per_s"]
-Sourced = list[tuple[str, float]]
-_ERRORS: dict[str, Figure] = {
+_Figure = Literal["ttft_s", "speedup", "output_tokens_per_s"]
+_Label = Literal["kind", "source", "connector"]
+
+_FIGURE_BY_ERROR_KEY: dict[str, _Figure] = {
     "ttft_error": "ttft_s",
     "speedup_error": "speedup",
     "throughput_error": "output_tokens_per_s",
 }
-
-
-def weighted_median(values: Sourced) -> float | None:
-    """Each source has the same weight, however many figures it gives."""
-    if not values:
-        return None
-    sizes = Counter(source for source, _ in values)
-    ordered = sorted(values, key=lambda pair: pair[1])
-    below = np.cumsum([1 / sizes[source] for source, _ in ordered]) / len(sizes)
-    low, high = np.searchsorted(below, [0.5 - 1e-9, 0.5 + 1e-9])
-    return float(ordered[low][1] + ordered[high][1]) / 2
-
-
-def _compared(rows: Sequence[CachingRow], figure: Figure) -> list[tuple[str, Compared]]:
-    """Throughput counts only where the fleet was saturated, since elsewhere the arrivals set it."""
-    counted = [row for row in rows if row["saturated"] or figure != "output_tokens_per_s"]
-    return [(row["source"], compared) for row in counted if (compared := row[figure])]
-
-
-def _guess_error(figures: list[tuple[str, Compared]]) -> float | None:
-    """Return the error of guessing the median of what the other sources measured."""
-    measured = [(source, figure["measured"]) for source, figure in figures]
-    guesses = {
-        own: weighted_median([each for each in measured if each[0] != own])
-        for own in dict(measured)
-    }
-    return weighted_median(
-        [
-            (source, abs(guess / value - 1))
-            for source, value in measured
-            if (guess := guesses[source])
-        ]
-    )
-
-
-def _verdicts(rows: Sequence[CachingRow]) -> dict[str, int]:
-    """A false alarm is a win that was not predicted.
-
-    Always answering yes finds every win and no loss.
-    """
-    judged = [
-        (gain, row["winner_right"])
-        for row in rows
-        if (gain := row["speedup"] or row["throughput_gain"])
-    ]
-    wins = [right for gain, right in judged if right is not None and gain["measured"] > 1]
-    losses = [right for gain, right in judged if right is not None and gain["measured"] < 1]
-    return {
-        "clear_winners": len(wins) + len(losses),
-        "right_winners": sum(wins) + sum(losses),
-        "wins": len(wins),
-        "false_alarms": len(wins) - sum(wins),
-        "losses": len(losses),
-        "losses_found": sum(losses),
-    }
-
-
-def caching_errors(rows: Sequence[CachingRow]) -> dict[str, Any]:
-    """Return the median and the worst size of each error, and how many verdicts were right."""
-    summary: dict[str, Any] = {"runs": len(rows)}
-    for key, figure in _ERRORS.items():
-        figures = _compared(rows, figure)
-        sizes = [(source, abs(each["error"])) for source, each in figures]
-        worst = max((size for _, size in sizes), default=None)
-        summary[key] = {
-            "median": weighted_median(sizes),
-            "worst": worst,
-            "guess": _guess_error(figures),
-        }
-    return summary | _verdicts(rows)
+_ROUNDING = 1e-9
 
 
 def caching_figures(rows: Sequence[CachingRow]) -> dict[str, Any]:
-    """Return the errors of all rows, of each kind of study, of each source and of each connector,
-    and the rows.
-    """
-
-    def by(
-        key: Literal["kind", "source", "connector"], among: Sequence[CachingRow] = rows
-    ) -> dict[str, Any]:
-        names = dict.fromkeys(filter(None, (row[key] for row in among)))
-        return {name: caching_errors([row for row in among if row[key] == name]) for name in names}
-
-    kinds = {
-        kind: errors | {"sources": by("source", [row for row in rows if row["kind"] == kind])}
-        for kind, errors in by("kind").items()
+    """Return the errors overall and by kind of study, source and connector, and the rows."""
+    kinds = {}
+    for kind, kind_rows in _group_by(rows, "kind").items():
+        kinds[kind] = caching_errors(kind_rows) | {"sources": _errors_by(kind_rows, "source")}
+    return {
+        **caching_errors(rows),
+        "kinds": kinds,
+        "sources": _errors_by(rows, "source"),
+        "connectors": _errors_by(rows, "connector"),
+        "rows": list(rows),
     }
-    groups = {"kinds": kinds, "sources": by("source"), "connectors": by("connector")}
-    return caching_errors(rows) | groups | {"rows": list(rows)}
+
+
+def _group_by(rows: Sequence[CachingRow], label: _Label) -> dict[str, list[CachingRow]]:
+    """Group the rows, leaving out those that do not have the label."""
+    groups: dict[str, list[CachingRow]] = {}
+    for row in rows:
+        name = row[label]
+        if name:
+            groups.setdefault(name, []).append(row)
+    return groups
+
+
+def _errors_by(rows: Sequence[CachingRow], label: _Label) -> dict[str, Any]:
+    return {name: caching_errors(group) for name, group in _group_by(rows, label).items()}
+
+
+def caching_errors(rows: Sequence[CachingRow]) -> dict[str, Any]:
+    """Return the median and worst absolute error of each figure, and count the right winners."""
+    summary: dict[str, Any] = {"runs": len(rows)}
+    for key, figure in _FIGURE_BY_ERROR_KEY.items():
+        comparisons = _comparisons(rows, figure)
+        errors = [(source, abs(comparison["error"])) for source, comparison in comparisons]
+        summary[key] = {
+            "median": weighted_median(errors),
+            "worst": max((error for _, error in errors), default=None),
+            "guess": _naive_baseline_error(comparisons),
+        }
+    return summary | _count_winners(rows)
+
+
+def _comparisons(rows: Sequence[CachingRow], figure: _Figure) -> list[tuple[str, Comparison]]:
+    """Return the source and the comparison of each row that measured this figure."""
+    comparisons = []
+    for row in rows:
+        if figure == "output_tokens_per_s" and not row["saturated"]:
+            continue  # the arrival rate set this throughput, so it tests nothing
+        comparison = row[figure]
+        if comparison:
+            comparisons.append((row["source"], comparison))
+    return comparisons
+
+
+def weighted_median(values: list[tuple[str, float]]) -> float | None:
+    """Return the median of (source, value) pairs, in which each source has the same weight."""
+    if not values:
+        return None
+    count_by_source = Counter(source for source, _ in values)
+    ordered = sorted(values, key=lambda pair: pair[1])
+    ordered_values = [value for _, value in ordered]
+    weights = [1 / count_by_source[source] for source, _ in ordered]
+    cumulative_share = np.cumsum(weights) / len(count_by_source)
+    # The two positions differ only if exactly half of the weight lies on each side.
+    lower, upper = np.searchsorted(cumulative_share, [0.5 - _ROUNDING, 0.5 + _ROUNDING])
+    return float(ordered_values[lower] + ordered_values[upper]) / 2
+
+
+def _naive_baseline_error(comparisons: list[tuple[str, Comparison]]) -> float | None:
+    """Return the error of predicting each figure as the median of the other sources' figures."""
+    measured = [(source, comparison["measured"]) for source, comparison in comparisons]
+    guess_by_source = {}
+    for held_out in {source for source, _ in measured}:
+        others = [(source, value) for source, value in measured if source != held_out]
+        guess_by_source[held_out] = weighted_median(others)
+
+    errors = []
+    for source, value in measured:
+        guess = guess_by_source[source]
+        if guess:
+            errors.append((source, abs(guess / value - 1)))
+    return weighted_median(errors)
+
+
+def _count_winners(rows: Sequence[CachingRow]) -> dict[str, int]:
+    """Count the arms that clearly beat or lost to their baselines, and how many were predicted.
+
+    Wins and losses are counted apart, since always predicting a win gets every win right. A false
+    alarm is a measured win that the simulator did not predict.
+    """
+    wins = 0
+    predicted_wins = 0
+    losses = 0
+    predicted_losses = 0
+    for row in rows:
+        gain = gain_of(row)
+        if gain is None or row["winner_right"] is None:
+            continue
+        if gain["measured"] > 1:
+            wins += 1
+            if row["winner_right"]:
+                predicted_wins += 1
+        else:
+            losses += 1
+            if row["winner_right"]:
+                predicted_losses += 1
+    return {
+        "clear_winners": wins + losses,
+        "right_winners": predicted_wins + predicted_losses,
+        "wins": wins,
+        "false_alarms": wins - predicted_wins,
+        "losses": losses,
+        "losses_found": predicted_losses,
+    }

@@ -1,6 +1,7 @@
-"""What is known about the rows of published tables beyond their columns.
+"""Complete the rows of published benchmark tables with facts that their columns leave out.
 
-The rules are files in `catalog/studies/tables`.
+The facts are rules in `catalog/studies/tables`. A rule matches rows by regular expressions, and
+then fills in columns, corrects them, overrides the scenario, or skips the row.
 """
 
 import re
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from sim.inputs.files.records import Record, normalized
+from sim.inputs.files.records import Record, field_name, normalized
 from sim.inputs.spec import catalog
 from sim.inputs.spec.document import Document
 from sim.inputs.spec.fields import Spec
@@ -18,18 +19,17 @@ from sim.inputs.spec.fields import Spec
 
 class _Rule(Spec):
     why: str
-    # A pattern for each column, or for the name of the `file`.
+    # A pattern for each column. The key `file` matches the name of the table's file.
     where: dict[str, str] = Field(min_length=1)
-    assume: dict[str, Any] = Field(default_factory=dict)  # columns that the row leaves open
-    replace: dict[str, Any] = Field(default_factory=dict)
-    changes: dict[str, Any] = Field(default_factory=dict, alias="set")  # to the scenario
-    skip: bool = False
+    assume: dict[str, Any] = Field(default_factory=dict)  # for columns that the row leaves open
+    replace: dict[str, Any] = Field(default_factory=dict)  # for columns, whatever the row says
+    overrides: dict[str, Any] = Field(default_factory=dict, alias="set")  # of the scenario
+    skip: bool = False  # for a row whose set-up cannot be simulated
 
     def applies_to(self, row: Record) -> bool:
-        patterns = normalized(self.where).items()
         return all(
             re.fullmatch(pattern, str(row.get(column) or ""), re.IGNORECASE)
-            for column, pattern in patterns
+            for column, pattern in normalized(self.where).items()
         )
 
 
@@ -38,38 +38,39 @@ class _Table(Spec):
     rules: tuple[_Rule, ...]
 
 
-class Annotated(NamedTuple):
+class AnnotatedRow(NamedTuple):
     row: Record
-    changes: dict[str, Any]
+    overrides: dict[str, Any]  # of the row's scenario
 
 
 @cache
-def _rules() -> list[_Rule]:
-    documents = map(
-        Document.read, sorted((catalog.shelf(catalog.VALIDATION) / "tables").glob("*.yaml"))
-    )
-    return [
-        rule for document in documents for rule in document.validate(_Table, document.data).rules
-    ]
+def _all_rules() -> list[_Rule]:
+    folder = catalog.shelf(catalog.VALIDATION) / "tables"
+    rules: list[_Rule] = []
+    for path in sorted(folder.glob("*.yaml")):
+        document = Document.read(path)
+        rules += document.validate(_Table, document.data).rules
+    return rules
 
 
-def stated(row: Record, key: str) -> bool:
-    return str(row.get(key) or "").lower() not in ("", "unknown", "default")
+def is_stated(row: Record, column: str) -> bool:
+    """Return whether the row has a real value in this column."""
+    value = str(row.get(field_name(column)) or "")
+    return value.lower() not in ("", "unknown", "default")
 
 
-def annotated(row: Record, path: Path) -> Annotated | None:
-    """Apply the rules in their order. Return None for a row that cannot be expressed."""
-    row, changes = row | {"file": path.stem}, dict[str, Any]()
-    for rule in _rules():
+def apply_rules(row: Record, path: Path) -> AnnotatedRow | None:
+    """Apply the matching rules in their order. Return None if one of them skips the row."""
+    row = row | {"file": path.stem}
+    overrides: dict[str, Any] = {}
+    for rule in _all_rules():
         if not rule.applies_to(row):
             continue
         if rule.skip:
             return None
-        row |= {
-            column: value
-            for column, value in normalized(rule.assume).items()
-            if not stated(row, column)
-        }
+        for column, value in normalized(rule.assume).items():
+            if not is_stated(row, column):
+                row[column] = value
         row |= normalized(rule.replace)
-        changes |= rule.changes
-    return Annotated(row, changes)
+        overrides |= rule.overrides
+    return AnnotatedRow(row, overrides)

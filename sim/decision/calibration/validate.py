@@ -1,4 +1,7 @@
-"""Predicted against measured."""
+"""The `validate` command: compare the simulator's predictions with measurements.
+
+With `leave_out` it cross-validates: each measurement is predicted by a fit that did not see it.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -20,68 +23,151 @@ from sim.decision.calibration.joint_fit import (
     starting_constants,
 )
 from sim.decision.calibration.measured import MeasuredRun
-from sim.decision.calibration.measurements import Setup, read_measurements
+from sim.decision.calibration.measurements import read_measurements
 from sim.decision.calibration.published import left_out_constants, published_studies
 from sim.decision.calibration.replay import Replay
+from sim.decision.calibration.run_builder import Setup
 from sim.decision.calibration.scoreboard import caching_figures
+from sim.decision.fleet_tests.joined import joined
 from sim.decision.runner.progress import Progress, Tally, silent
 from sim.decision.runner.runner import Runner
-from sim.decision.runner.study import Study, call, together
+from sim.decision.runner.study import Study, call
 from sim.errors import InputError, suggest
 from sim.inputs.spec.hardware import Performance
 
-Row = dict[str, Any]
+Row = dict[str, Any]  # a step-time run's labels, with its measured and predicted figures
 ERROR_KEYS = ("ttft_error", "tpot_error", "throughput_error")
-LEAVE_OUT = ("tensor_parallel", "model", "study")
+_LEAVE_OUT_CHOICES = ("tensor_parallel", "model", "study")
 
 
 @dataclass
 class ValidationResult:
-    rows: list[Row]
+    rows: list[Row]  # of the step-time runs
     leave_out: str | None
     caching_rows: list[CachingRow] = field(default_factory=list)
 
     @property
     def groups(self) -> list[dict[str, Any]]:
         """The errors of each model on each accelerator."""
-        grouped = defaultdict(list)
+        rows_by_group = defaultdict(list)
         for row in self.rows:
-            grouped[row["model"], row["hardware"]].append(row)
+            rows_by_group[row["model"], row["hardware"]].append(row)
         return [
-            {"model": model, "hardware": on, **errors(rows)}
-            for (model, on), rows in grouped.items()
+            {"model": model, "hardware": hardware, **errors(rows)}
+            for (model, hardware), rows in rows_by_group.items()
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        models = {
-            name: errors([r for r in self.rows if r["model"] == name])
-            for name in sorted({r["model"] for r in self.rows})
-        }
+        errors_by_model = {}
+        for model in sorted({row["model"] for row in self.rows}):
+            errors_by_model[model] = errors([row for row in self.rows if row["model"] == model])
         return {
             "leave_out": self.leave_out,
             **errors(self.rows),
-            "models": models,
+            "models": errors_by_model,
             "groups": self.groups,
             "rows": self.rows,
             "caching": caching_figures(self.caching_rows) if self.caching_rows else None,
         }
 
 
+def validate(
+    *paths: str | Path,
+    model: str | None = None,
+    hardware: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    leave_out: str | None = None,
+    progress: Progress = silent,
+) -> ValidationResult:
+    """Simulate the measured runs in the files, and report the errors of the predictions.
+
+    By default the hardware profiles are used as they are. `leave_out` fits them again from the
+    priors, without the measurement that is being predicted:
+
+    - `tensor_parallel` or `model`: the fit sees only the runs on the same accelerator that have
+      another tensor parallelism, or another model.
+    - `study`: the fit sees all step-time runs, and the caching studies of other fleets.
+
+    Without paths, each published study is predicted by the stored fit that left its fleet out.
+    """
+    if not paths:
+        if model or hardware or overrides or leave_out not in (None, "study"):
+            raise InputError(
+                "the published studies are run as they are; name a file, or remove the other "
+                "options"
+            )
+        return _validate_published_studies(progress)
+    if leave_out is not None and leave_out not in _LEAVE_OUT_CHOICES:
+        hint = suggest(leave_out, _LEAVE_OUT_CHOICES)
+        raise InputError(f"leave_out: cannot leave out '{leave_out}'; {hint}")
+
+    runs, arms = read_runs_and_arms(paths, Setup(model, hardware, overrides or {}))
+    if leave_out is None:
+        return _validate_profiles(runs, arms, progress)
+    if leave_out == "study" and arms:
+        caching_rows = Runner(progress=progress).drive(_unseen_studies(arms, runs))
+        return ValidationResult([], leave_out, caching_rows)
+    if leave_out != "study" and not arms:
+        study = joined(unseen_runs(group, leave_out) for group in by_hardware(runs))
+        return ValidationResult(Runner(progress=progress).drive(study), leave_out)
+    raise InputError(
+        "leave_out: `study` is for files of caching studies, and the others are for step-time "
+        "runs alone"
+    )
+
+
+def _validate_published_studies(progress: Progress) -> ValidationResult:
+    arms = read_arms(published_studies(), {})
+    study = predict_by_fleet(arms, left_out_constants())
+    return ValidationResult([], "study", Runner(progress=progress).drive(study))
+
+
+def _validate_profiles(
+    runs: list[MeasuredRun], arms: list[Arm], progress: Progress
+) -> ValidationResult:
+    report_run_done = Tally(progress, len(runs))
+    rows = []
+    for run in runs:
+        rows.append(compare(Replay(run, run.scenario.hardware.performance)))
+        report_run_done()
+    caching_rows = Runner(progress=progress).drive(predict_all(arms, None))
+    return ValidationResult(rows, None, caching_rows)
+
+
+def read_runs_and_arms(
+    paths: Sequence[str | Path], setup: Setup
+) -> tuple[list[MeasuredRun], list[Arm]]:
+    """Return the step-time runs in the files, and the arms of their caching studies."""
+    study_paths = [path for path in paths if is_study_file(path)]
+    run_paths = [path for path in paths if not is_study_file(path)]
+    runs = []
+    if run_paths or not study_paths:  # with no file at all, the reader raises the error
+        runs = read_measurements(run_paths, setup)
+
+    overrides = {}
+    if setup.model:
+        overrides["model"] = setup.model
+    if setup.hardware:
+        overrides["hardware"] = setup.hardware
+    return runs, read_arms(study_paths, {**overrides, **setup.overrides})
+
+
 def compare(replay: Replay) -> Row:
+    """Return the measured and the predicted figures of a step-time run, side by side."""
     run = replay.run
+    ttft_error = None
+    if run.ttft_s and run.ttft_comparable:
+        ttft_error = _relative_error(replay.ttft_s, run.ttft_s)
     row = run.labels | {
         "measured_ttft_s": run.ttft_s,
         "predicted_ttft_s": replay.ttft_s,
-        "ttft_error": replay.ttft_s / run.ttft_s - 1
-        if run.ttft_s and run.ttft_comparable
-        else None,
+        "ttft_error": ttft_error,
         "measured_tpot_s": run.tpot_s,
-        "predicted_tpot_s": run.tpot_s and replay.tpot_s,
-        "tpot_error": run.tpot_s and replay.tpot_s / run.tpot_s - 1,
+        "predicted_tpot_s": replay.tpot_s if run.tpot_s else None,
+        "tpot_error": _relative_error(replay.tpot_s, run.tpot_s),
         "measured_output_tokens_per_s": run.output_tokens_per_s,
         "predicted_output_tokens_per_s": replay.output_tokens_per_s,
-        "throughput_error": run.output_tokens_per_s
-        and replay.output_tokens_per_s / run.output_tokens_per_s - 1,
+        "throughput_error": _relative_error(replay.output_tokens_per_s, run.output_tokens_per_s),
     }
     if run.requests:
         ttfts_s, e2es_s = np.array(run.requests).T
@@ -94,151 +180,94 @@ def compare(replay: Replay) -> Row:
     return row
 
 
+def _relative_error(predicted: float, measured: float | None) -> float | None:
+    if not measured:
+        return measured  # there is nothing to divide by
+    return predicted / measured - 1
+
+
 def errors(rows: Sequence[Row]) -> dict[str, Any]:
-    summary: dict[str, Any] = {
-        "runs": len(rows),
-        "doubted": sum(bool(row["doubt"]) for row in rows),
-    }
+    """Return the median and the worst absolute error of each figure."""
+    doubted_rows = [row for row in rows if row["doubt"]]
+    summary: dict[str, Any] = {"runs": len(rows), "doubted": len(doubted_rows)}
     for key in ERROR_KEYS:
-        sizes = [abs(row[key]) for row in rows if row[key] is not None and not row["doubt"]]
-        summary[key] = {
-            "median": median(sizes) if sizes else None,
-            "worst": max(sizes, default=None),
-        }
+        absolute_errors = trusted_errors(rows, key)
+        if absolute_errors:
+            summary[key] = {"median": median(absolute_errors), "worst": max(absolute_errors)}
+        else:
+            summary[key] = {"median": None, "worst": None}
     return summary
 
 
-def validate(
-    *paths: str | Path,
-    model: str | None = None,
-    hardware: str | None = None,
-    overrides: Mapping[str, Any] | None = None,
-    leave_out: str | None = None,
-    progress: Progress = silent,
-) -> ValidationResult:
-    """Replay measured runs in the engine with the profiles as they are.
-
-    With `leave_out` (`tensor_parallel` or `model`) each run is instead predicted by constants
-    fitted afresh, from the priors, to the runs on its accelerator that differ from it in that. With
-    `study`, each caching study is predicted by accelerators and connectors fitted afresh to all
-    other files and to the studies of other fleets.
-
-    Without paths it runs the published studies, each with the stored constants of a fit that left
-    its fleet out.
-    """
-    if not paths:
-        if model or hardware or overrides or leave_out not in (None, "study"):
-            raise InputError(
-                "the published studies are run as they are; name a file, or remove the other "
-                "options"
-            )
-        study = predict_by_fleet(read_arms(published_studies(), {}), left_out_constants())
-        return ValidationResult([], "study", Runner(progress=progress).drive(study))
-    if leave_out not in (None, *LEAVE_OUT):
-        raise InputError(
-            f"leave_out: cannot leave out '{leave_out}'; {suggest(leave_out, LEAVE_OUT)}"
-        )
-    runs, arms = read_all(paths, Setup(model, hardware, overrides or {}))
-    if (leave_out == "study") != bool(arms) and leave_out:
-        raise InputError(
-            "leave_out: `study` is for files of caching studies, and the others are for step-time "
-            "runs alone"
-        )
-    if leave_out == "study":
-        return ValidationResult(
-            [], leave_out, Runner(progress=progress).drive(unseen_studies(arms, runs))
-        )
-    tally, rows = Tally(progress, len(runs)), []
-    if leave_out is None:
-        for run in runs:
-            rows.append(compare(Replay(run, run.scenario.hardware.performance)))
-            tally()
-        return ValidationResult(
-            rows, None, Runner(progress=progress).drive(predict_all(arms, None))
-        )
-    groups = Runner(progress=progress).drive(
-        together(unseen_runs(group, leave_out) for group in by_hardware(runs))
-    )
-    return ValidationResult([row for group in groups for row in group], leave_out)
+def trusted_errors(rows: Sequence[Row], key: str) -> list[float]:
+    """Return the absolute errors under one of `ERROR_KEYS`, leaving out the doubted runs."""
+    return [abs(row[key]) for row in rows if row[key] is not None and not row["doubt"]]
 
 
 def unseen_runs(
     runs: list[MeasuredRun], *keys: str, unfitted: Sequence[MeasuredRun] = ()
 ) -> Study[list[Row]]:
-    """Predict each run by a fit to those that differ from it in the labels `keys`, and are not
-    `unfitted`.
+    """Cross-validate step-time runs on one accelerator.
+
+    The runs are grouped by their labels under `keys`, and each group is predicted by a fit to the
+    other groups. The runs in `unfitted` are predicted too, but no fit sees them.
     """
-    left_out = set(map(id, unfitted))
-    priors = from_priors(runs[0].scenario.hardware.performance).model_copy(
-        update={"current_expert_gain": None}
-    )
-    values = [tuple(labels[key] for key in keys) for labels in (run.labels for run in runs)]
+    priors = from_priors(runs[0].scenario.hardware.performance)
+    priors = priors.model_copy(update={"current_expert_gain": None})
+    groups = defaultdict(list)
+    for run in runs:
+        labels = run.labels
+        groups[tuple(labels[key] for key in keys)].append(run)
 
-    def unseen(value: Any) -> Study[list[Row]]:
-        seen = [
-            run
-            for run, its in zip(runs, values, strict=True)
-            if its != value and id(run) not in left_out
-        ]
-        return call(
-            _predicted,
-            seen,
-            [run for run, its in zip(runs, values, strict=True) if its == value],
-            priors,
-        )
-
-    parts = yield from together(map(unseen, dict.fromkeys(values)))
-    return [row for part in parts for row in part]
+    folds = []
+    for held_out in groups.values():
+        excluded_ids = {id(run) for run in [*held_out, *unfitted]}
+        training_runs = [run for run in runs if id(run) not in excluded_ids]
+        folds.append(call(_fit_and_predict, training_runs, held_out, priors))
+    return (yield from joined(folds))
 
 
-def _predicted(
-    seen: list[MeasuredRun], unseen: list[MeasuredRun], priors: Performance
+def _fit_and_predict(
+    training_runs: list[MeasuredRun], held_out: list[MeasuredRun], priors: Performance
 ) -> list[Row]:
-    constants = fit(seen, priors).performance
-    return [compare(Replay(run, constants)) for run in unseen]
+    performance = fit(training_runs, priors).performance
+    return [compare(Replay(run, performance)) for run in held_out]
 
 
-def read_all(paths: Sequence[str | Path], setup: Setup) -> tuple[list[MeasuredRun], list[Arm]]:
-    """Return the step-time runs of the files, and the arms of their caching studies."""
-    tables, studies = (
-        [path for path in paths if is_study_file(path) == kind] for kind in (False, True)
-    )
-    named = {
-        key: value for key, value in (("model", setup.model), ("hardware", setup.hardware)) if value
-    }
-    return read_measurements(tables, setup) if tables or not studies else [], read_arms(
-        studies, {**named, **setup.overrides}
-    )
-
-
-def predict_all(arms: Sequence[Arm], constants: Constants | None) -> Study[list[CachingRow]]:
-    return predict_by_fleet(arms, {arm.fleet: constants for arm in arms})
-
-
-def unseen_studies(arms: list[Arm], runs: list[MeasuredRun]) -> Study[list[CachingRow]]:
+def _unseen_studies(arms: list[Arm], runs: list[MeasuredRun]) -> Study[list[CachingRow]]:
+    """Cross-validate caching studies, leaving out one fleet at a time."""
     start = yield from starting_constants(arms, runs, afresh=True)
     linearizations = yield from linearize(arms, runs, start)
-    return (yield from predict_by_fleet(arms, fits_without_each_fleet(arms, start, linearizations)))
+    constants_by_fleet = fits_without_each_fleet(arms, start, linearizations)
+    return (yield from predict_by_fleet(arms, constants_by_fleet))
 
 
 def fits_without_each_fleet(
     arms: list[Arm], start: Constants, linearizations: list[Linearization]
 ) -> dict[str, Constants]:
-    def without(fleet: str) -> Constants:
-        seen = [each for each in linearizations if each.fleet != fleet]
-        return start.changed(solve(seen, start)).used_by(
-            [arm for arm in arms if arm.fleet == fleet]
-        )
+    """Return, for each fleet, its constants as fitted to all the other measurements."""
+    constants_by_fleet = {}
+    for fleet in dict.fromkeys(arm.fleet for arm in arms):
+        training_figures = [figure for figure in linearizations if figure.fleet != fleet]
+        fitted = start.changed(solve(training_figures, start))
+        fleet_arms = [arm for arm in arms if arm.fleet == fleet]
+        constants_by_fleet[fleet] = fitted.used_by(fleet_arms)
+    return constants_by_fleet
 
-    return {fleet: without(fleet) for fleet in dict.fromkeys(arm.fleet for arm in arms)}
+
+def predict_all(arms: Sequence[Arm], constants: Constants | None) -> Study[list[CachingRow]]:
+    """Predict every arm with the same constants, or with None its scenario's own."""
+    return predict_by_fleet(arms, {arm.fleet: constants for arm in arms})
 
 
 def predict_by_fleet(
-    arms: Sequence[Arm], constants: Mapping[str, Constants | None]
+    arms: Sequence[Arm], constants_by_fleet: Mapping[str, Constants | None]
 ) -> Study[list[CachingRow]]:
-    """A fleet whose constants are None keeps those of its profiles."""
-    parts = yield from together(
-        predict(arm, own.in_scenario(arm.scenario) if (own := constants[arm.fleet]) else None)
-        for arm in arms
-    )
-    return with_speedups([row for part in parts for row in part])
+    """Predict each arm with its fleet's constants, or with None its scenario's own."""
+    predictions = []
+    for arm in arms:
+        constants = constants_by_fleet[arm.fleet]
+        scenario = constants.in_scenario(arm.scenario) if constants else arm.scenario
+        predictions.append(predict(arm, scenario))
+    rows = yield from joined(predictions)
+    return with_speedups(rows)
