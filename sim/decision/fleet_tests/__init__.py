@@ -1,1 +1,5 @@
-"""The tests that a fleet must pass, the machines that they run on, and the bracketing search."""
+"""Decide by simulation whether one fleet of replicas meets the SLO, and up to which rate.
+
+`trial.py` defines the interface, `FleetTest`. Start at `slo_test.py`, the test of a fixed fleet.
+The `sizing` package chooses which fleets to test.
+"""

@@ -1,4 +1,7 @@
-"""The one search: where, along some quantity, does an outcome of simulation change?"""
+"""Find where a simulated condition stops holding, by stepping outwards and then bisecting.
+
+The quantity may be a number of replicas, a rate or a size. Every such search uses these functions.
+"""
 
 import math
 from collections.abc import Callable
@@ -12,48 +15,60 @@ X = TypeVar("X", int, float)
 def bracket(
     holds: Callable[[X], Study[bool]],
     start: X,
-    onward: Callable[[X, bool], X | None],
+    next_value: Callable[[X, bool], X | None],
     between: Callable[[X, X], X | None],
 ) -> Study[tuple[X | None, X | None]]:
-    """Return neighbouring values at which a condition holds and does not hold.
+    """Return two neighbouring values: one at which the condition holds, and one at which it fails.
 
-    One is None if none was found.
-
-    It steps away from `start` until the outcome changes, and then bisects. `onward` is given a
-    value and its outcome, and returns the one to try next, or None to give up.
+    The search steps away from `start` until the result changes, and then calls `narrow`.
+    `next_value` takes a value and its result, and returns the value to try next, or None to give
+    up. If it gives up, the side that was never reached is None.
     """
-    last = start
-    held = yield from holds(start)
-    while (value := onward(last, held)) is not None:
-        if (yield from holds(value)) != held:
-            yes, no = (last, value) if held else (value, last)
-            return (yield from narrow(holds, yes, no, between))
-        last = value
-    return (last, None) if held else (None, last)
+    holds_at_start = yield from holds(start)
+    previous = start
+    value = next_value(previous, holds_at_start)
+    while value is not None:
+        holds_at_value = yield from holds(value)
+        if holds_at_start and not holds_at_value:
+            return (yield from narrow(holds, previous, value, between))
+        if holds_at_value and not holds_at_start:
+            return (yield from narrow(holds, value, previous, between))
+        previous = value
+        value = next_value(previous, holds_at_start)
+    if holds_at_start:
+        return previous, None
+    return None, previous
 
 
 def narrow(
     holds: Callable[[X], Study[bool]], yes: X, no: X, between: Callable[[X, X], X | None]
 ) -> Study[tuple[X, X]]:
-    """Bisect from a value where a condition holds and one where it does not, and return the last
-    such pair.
+    """Bisect between `yes`, where the condition holds, and `no`. Return the final pair.
 
-    `between` gives the value to try next, or None once the two are close enough.
+    `between` returns the value to try next, or None once the two are close enough.
     """
-    while (middle := between(yes, no)) is not None:
+    while True:
+        middle = between(yes, no)
+        if middle is None:
+            return yes, no
         if (yield from holds(middle)):
             yes = middle
         else:
             no = middle
-    return yes, no
 
 
-def whole_numbers(one: int, other: int) -> int | None:
-    return (one + other) // 2 if abs(one - other) > 1 else None
+def whole_number_between(one: int, other: int) -> int | None:
+    if abs(one - other) <= 1:
+        return None
+    return (one + other) // 2
 
 
 def by_ratio(precision: float) -> Callable[[float, float], float | None]:
-    """Halve the logarithm of the gap, until the two values are within a factor of `precision`."""
-    return lambda one, other: (
-        math.sqrt(one * other) if max(one / other, other / one) > precision else None
-    )
+    """Return a `between` that takes geometric means, down to a ratio of `precision`."""
+
+    def between(one: float, other: float) -> float | None:
+        if max(one / other, other / one) > precision:
+            return math.sqrt(one * other)
+        return None
+
+    return between

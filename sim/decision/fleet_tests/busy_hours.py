@@ -1,4 +1,9 @@
-"""The hours of a load profile that decide how large a fixed fleet must be."""
+"""Find the peak rate of a load profile, for which a fixed fleet must be sized.
+
+A load profile divides a period, such as a day, into steps. Each step has a level: its rate as a
+multiple of the period's mean rate. The SLO must hold in the worst hour, so the peak is normally
+the mean level of the busiest hour.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,68 +14,77 @@ from numpy.typing import NDArray
 from sim.inputs.workload.profile import LoadShape
 from sim.simulator.metrics.over_time import HOUR_S
 
-_MOST_HOUR_REQUESTS = 200_000  # a busier hour takes too long to simulate for every fleet
+_MAX_REQUESTS_PER_HOUR = 200_000  # a busier hour takes too long to simulate for every fleet
+_NEARLY_ZERO = 1e-12  # avoids dividing by an hour without traffic
 
 
 class Hour(NamedTuple):
     shape: LoadShape
-    level: float  # its mean rate, in times the period's mean
+    level: float  # the mean over the hour
 
 
 class Peak(NamedTuple):
-    level: float  # the steady rate to size for, in times the period's mean
-    uneven_hours: tuple[Hour, ...]  # the hours that must also be simulated step by step
+    level: float  # of the steady traffic to size for
+    uneven_hours: tuple[Hour, ...]  # hours with bursts, which must also be simulated step by step
 
 
 def peak_of(shape: LoadShape, mean_requests_per_s: float, headroom: float) -> Peak:
-    """Steps that exceed the busiest hour's mean by less than `headroom` need no run of their own.
+    """Return the profile's peak.
 
-    A period of an hour or less is judged by its worst step, and so is sized for its highest.
+    Fleets are tested with `headroom` times the traffic of the peak.
     """
-    steps_in_hour = round(HOUR_S / shape.step_s)
-    if steps_in_hour <= 1 or shape.period_s <= HOUR_S:
-        return Peak(shape.peak, ())
-    wrapped = np.array(shape.factors + shape.factors[: steps_in_hour - 1])
-    hourly_means = _rolling_means(wrapped, steps_in_hour)
-    level = float(hourly_means.max())
-    if shape.peak <= headroom * level:
-        return Peak(level, ())
-    if level * mean_requests_per_s * HOUR_S > _MOST_HOUR_REQUESTS:
+    steps_per_hour = round(HOUR_S / shape.step_s)
+    # Steps of an hour, and a period of no more than an hour, are judged by the worst step.
+    if steps_per_hour <= 1 or shape.period_s <= HOUR_S:
         return Peak(shape.peak, ())
 
-    excess = _rolling_means(np.maximum(wrapped - level, 0), steps_in_hour)
-    excess_share = excess / np.maximum(hourly_means, 1e-12)
-    starts = {_middle_of_best(hourly_means), _middle_of_best(excess_share)}
+    # The period repeats, so an hour may span its end and its beginning.
+    levels = np.array(shape.factors + shape.factors[: steps_per_hour - 1])
+    hourly_means = _rolling_means(levels, steps_per_hour)
+    busiest_level = float(hourly_means.max())
+    if shape.peak <= headroom * busiest_level:  # the headroom covers every burst
+        return Peak(busiest_level, ())
+    if busiest_level * mean_requests_per_s * HOUR_S > _MAX_REQUESTS_PER_HOUR:
+        return Peak(shape.peak, ())
+
+    # Simulate the busiest hour, and the hour with the largest share of its traffic in bursts.
+    hourly_excess = _rolling_means(np.maximum(levels - busiest_level, 0), steps_per_hour)
+    burst_shares = hourly_excess / np.maximum(hourly_means, _NEARLY_ZERO)
+    first_steps = {_start_of_top_hour(hourly_means), _start_of_top_hour(burst_shares)}
     requests_per_step = mean_requests_per_s * shape.step_s
-    hours = [
-        _without_counting_noise(wrapped[start : start + steps_in_hour], requests_per_step)
-        for start in sorted(starts)
-    ]
-    return Peak(
-        level,
-        tuple(Hour(LoadShape(shape.step_s, hour.tolist()), float(hour.mean())) for hour in hours),
-    )
+    hours = []
+    for first_step in sorted(first_steps):
+        counted_levels = levels[first_step : first_step + steps_per_hour]
+        hour_levels = _without_counting_noise(counted_levels, requests_per_step)
+        hour_shape = LoadShape(shape.step_s, hour_levels.tolist())
+        hours.append(Hour(hour_shape, float(hour_levels.mean())))
+    return Peak(busiest_level, tuple(hours))
 
 
 def _without_counting_noise(
-    factors: NDArray[np.float64], requests_per_step: float
+    levels: NDArray[np.float64], requests_per_step: float
 ) -> NDArray[np.float64]:
-    """Counts of steady traffic scatter as Poisson's law says, and a run adds that scatter again.
+    """Shrink the levels towards their mean, to remove the variance of Poisson arrivals.
 
-    So the steps are drawn towards their mean, until only the rest of their variance is left.
+    Request counts vary even under steady traffic, and the simulation adds that variance again.
     """
-    mean = float(factors.mean())
-    variance = float(factors.var())
+    mean = float(levels.mean())
+    variance = float(levels.var())
     noise_variance = mean / requests_per_step
-    kept_share = math.sqrt(1 - noise_variance / variance) if variance > noise_variance else 0.0
-    return mean + kept_share * (factors - mean)
+    kept_share = 0.0
+    if variance > noise_variance:
+        kept_share = math.sqrt(1 - noise_variance / variance)
+    return mean + kept_share * (levels - mean)
 
 
 def _rolling_means(values: NDArray[np.float64], width: int) -> NDArray[np.float64]:
     return np.convolve(values, np.ones(width) / width, "valid")
 
 
-def _middle_of_best(scores: NDArray[np.float64]) -> int:
-    """Of equal hours, take the one with the burst in its middle, so that its backlog counts too."""
-    best = np.flatnonzero(np.isclose(scores, scores.max()))
-    return int(best[len(best) // 2])
+def _start_of_top_hour(scores: NDArray[np.float64]) -> int:
+    """Return the first step of the hour with the highest score.
+
+    Among tied hours, the middle one has the burst at its centre, and so includes its backlog too.
+    """
+    tied_starts = np.flatnonzero(np.isclose(scores, scores.max()))
+    return int(tied_starts[len(tied_starts) // 2])

@@ -1,7 +1,8 @@
-"""Whether a fleet stands at a cliff: a burst evicts its cache, and the misses keep it overloaded.
+"""Detect cache collapse: a burst evicts the cache, and the misses then keep the fleet overloaded.
 
-Over months a rarer burst comes than any in a run. In runs ten times as long, collapses began at
-rates an eighth lower.
+A fleet is "at a cliff" if it meets the SLO, but would collapse under slightly more traffic. Months
+of service bring rarer bursts than any simulation has, so such a fleet is not safe. In runs that
+were ten times as long, collapses began at rates that were an eighth lower.
 """
 
 from collections.abc import Callable
@@ -9,31 +10,36 @@ from collections.abc import Callable
 from sim.decision.runner.study import Study
 from sim.decision.runner.task import Outcome
 
-CLIFF_HEADROOM = 1.2  # a fleet must not collapse under this many times its traffic
-_FLOOD = 1.5  # unless under this many times it still serves the traffic,
-_RECOVERY_HEADROOM = 1.1  # and enough more to work off a backlog
+# A fleet must not collapse under this multiple of its traffic, unless it can recover.
+CLIFF_HEADROOM = 1.2
+# To see whether it can, the fleet is flooded with this multiple of its traffic.
+_FLOOD_FACTOR = 1.5
+# The flooded fleet must still serve this multiple of its traffic, so as to work off the backlog.
+_RECOVERY_HEADROOM = 1.1
 
-_KEPT_HITS = 0.9  # a cache that keeps less of its hit rate under more traffic has collapsed
-_LEAST_HIT_RATE = 0.1
-# A run that collapsed late is this many times over the SLO, though its backlog has no trend yet.
-_SWAMPED_RATIO = 3
+_MIN_HIT_RATE = 0.1  # with fewer hits, a fleet has little to lose
+_KEPT_HIT_SHARE = 0.9  # a collapsed cache keeps less than this share of its hit rate
+# A run that collapsed late does not count as overloaded yet, but its latency is this many times the
+# SLO's limit.
+_COLLAPSED_SLO_RATIO = 3
 
 
 def depends_on_cache(outcome: Outcome) -> bool:
-    return outcome.metrics["hit_rate"] >= _LEAST_HIT_RATE
+    return outcome.metrics["hit_rate"] >= _MIN_HIT_RATE
 
 
 def has_collapsed(heavier: Outcome, lighter: Outcome) -> bool:
-    """Return whether more traffic has swamped a fleet and cost it much of its cache."""
-    lost_hits = heavier.metrics["hit_rate"] < _KEPT_HITS * lighter.metrics["hit_rate"]
-    is_swamped = heavier.metrics["overloaded"] or heavier.slo_margin["slo_ratio"] > _SWAMPED_RATIO
-    return depends_on_cache(lighter) and lost_hits and is_swamped
+    """Return whether the heavier traffic overloaded the fleet and cost it many of its hits."""
+    lost_hits = heavier.metrics["hit_rate"] < _KEPT_HIT_SHARE * lighter.metrics["hit_rate"]
+    is_far_over_slo = heavier.slo_margin["slo_ratio"] > _COLLAPSED_SLO_RATIO
+    is_overloaded = heavier.metrics["overloaded"] or is_far_over_slo
+    return depends_on_cache(lighter) and lost_hits and is_overloaded
 
 
 def recovery_rate(run_at: Callable[[float], Study[Outcome]]) -> Study[float]:
-    """Return the most requests a second at which a collapsed fleet would recover.
+    """Return the most requests per second at which a collapsed fleet would recover.
 
     `run_at` simulates the fleet under a multiple of the traffic at which it collapsed.
     """
-    flooded = yield from run_at(_FLOOD / CLIFF_HEADROOM)
+    flooded = yield from run_at(_FLOOD_FACTOR / CLIFF_HEADROOM)
     return flooded.metrics["requests_per_s"] / _RECOVERY_HEADROOM

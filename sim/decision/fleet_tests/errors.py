@@ -1,4 +1,7 @@
-"""How far the simulator has been shown to be right for a model, its hardware and its connectors."""
+"""Look up the simulator's known prediction errors for a scenario's model, hardware and connectors.
+
+All errors are relative: 0.1 means that a real machine may be 10% slower or faster.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,24 +11,39 @@ from sim.inputs.spec.hardware import Measured
 from sim.inputs.spec.scenario import Scenario
 
 _UNCHECKED_ERROR = 0.25  # an assumption, for step times that nothing has measured
-_BEYOND = 1.25  # a measured error is taken to hold up to this many times the longest prompt
+# A measured error is assumed to hold up to this multiple of the longest prompt that was measured.
+_PROMPT_EXTRAPOLATION = 1.25
 
 
 @dataclass(frozen=True)
 class Errors:
+    """The errors of step times and of connectors. `basis` says where the first comes from.
+
+    - measured: runs of this kind of model on this hardware.
+    - stated: the hardware profile's `compute_error`.
+    - unchecked: an assumption, because nothing comparable was measured.
+    - longer prompts: an assumption, because only shorter prompts were measured.
+    """
+
     basis: Literal["measured", "stated", "unchecked", "longer prompts"]
-    assumed_compute_error: float  # the measured error of step times, or else an assumed one
+    assumed_compute_error: float  # the error of step times, whatever its basis
     measured: Measured | None
     connectors: list[ConnectorSpec]
 
     @property
     def compute_error(self) -> float | None:
-        return self.assumed_compute_error if self.basis in ("measured", "stated") else None
+        """The error of step times, or None if it is only an assumption."""
+        if self.basis in ("measured", "stated"):
+            return self.assumed_compute_error
+        return None
 
     @property
     def connector_error(self) -> float | None:
-        errors = [connector.error for connector in self.connectors]
-        return None if None in errors else max(filter(None, errors), default=None)
+        """The largest error among the connectors, or None if any of them is unmeasured."""
+        if any(connector.error is None for connector in self.connectors):
+            return None
+        errors = [connector.error for connector in self.connectors if connector.error]
+        return max(errors, default=None)
 
 
 def known_errors(scenario: Scenario, longest_prompt_tokens: int) -> Errors:
@@ -40,7 +58,7 @@ def known_errors(scenario: Scenario, longest_prompt_tokens: int) -> Errors:
     measured: Measured | None = getattr(hardware.checked, scenario.model.kind)
     if measured is None:
         return Errors("unchecked", unchecked_error, None, connectors)
-    if longest_prompt_tokens > _BEYOND * measured.prompt_tokens:
+    if longest_prompt_tokens > _PROMPT_EXTRAPOLATION * measured.prompt_tokens:
         return Errors("longer prompts", unchecked_error, measured, connectors)
     return Errors("measured", measured.error, measured, connectors)
 
@@ -48,4 +66,5 @@ def known_errors(scenario: Scenario, longest_prompt_tokens: int) -> Errors:
 def _connectors_in_use(scenario: Scenario) -> list[ConnectorSpec]:
     caches = [scenario.cache_of(policy) for policy in scenario.policies if policy.loads]
     connectors = [cache.connector_in_use for cache in caches if cache.tiers]
-    return list({connector.name: connector for connector in connectors}.values())
+    connectors_by_name = {connector.name: connector for connector in connectors}
+    return list(connectors_by_name.values())

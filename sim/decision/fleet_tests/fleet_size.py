@@ -1,96 +1,111 @@
-"""The least of something, such as replicas or a tier, with which a set-up meets the SLO."""
+"""Search for the fewest replicas, or the smallest tier, with which a fleet meets the SLO.
+
+The caller numbers its choices, and supplies two ways to test one: a screening run, which is one
+short simulation, and the full test, which is slower but final.
+"""
 
 import math
 from collections.abc import Callable
 
-from sim.decision.fleet_tests.bracket import bracket, whole_numbers
+from sim.decision.fleet_tests.bracket import bracket, whole_number_between
 from sim.decision.fleet_tests.trial import meets_slo
 from sim.decision.runner.study import Study
 from sim.decision.runner.task import Outcome
 
-Screen = Callable[[int], Study[Outcome]]
-Passes = Callable[[int], Study[bool]]
+ScreeningRun = Callable[[int], Study[Outcome]]
+FullTest = Callable[[int], Study[bool]]
 
-# More replicas are of no use once this many doublings in a row have brought none of the gains
-# below.
-_USELESS_DOUBLINGS = 2
-_ATTAINMENT_GAIN = 0.01
-_LATENCY_GAIN = 0.9
-_THROUGHPUT_GAIN = 1.1
-_MOST_GROWTH = 8  # times the replicas, in one go
+# A failing fleet grows by a factor between these two.
+_MIN_GROWTH = 2
+_MAX_GROWTH = 8
+# The search gives up after the fleet has grown this many times in a row without improving.
+_MAX_USELESS_GROWTHS = 2
+# A larger fleet has improved if it gains this much in SLO attainment, latency or throughput.
+_MIN_ATTAINMENT_GAIN = 0.01
+_MAX_LATENCY_RATIO = 0.9
+_MIN_THROUGHPUT_RATIO = 1.1
 
 
-def least_passing(screen: Screen, passes: Passes, choices: range, start: int) -> Study[int | None]:
-    """Return the least of `choices` that passes.
+def least_passing(
+    screening_run: ScreeningRun, passes: FullTest, choices: range, start: int
+) -> Study[int | None]:
+    """Return the least of `choices` that passes the full test, or None if none does.
 
-    It assumes that a greater one never fails where a lesser one passed.
-
-    Short runs find the neighbourhood, and only `passes` decides.
+    The search assumes that every choice above a passing one passes too. Screening runs find the
+    neighbourhood of the answer, and the full test then decides.
     """
     if not choices:
         return None
 
-    def looks_good(choice: int) -> Study[bool]:
-        return meets_slo((yield from screen(choice)))
+    def passes_screening(choice: int) -> Study[bool]:
+        outcome = yield from screening_run(choice)
+        return meets_slo(outcome)
 
-    start = min(max(start, choices[0]), choices[-1])
-    guess, _ = yield from bracket(looks_good, start, _galloping(choices), whole_numbers)
-    least, _ = yield from bracket(
-        passes, choices[-1] if guess is None else guess, _galloping(choices), whole_numbers
-    )
+    guess = yield from _least_where(passes_screening, choices, clamp(start, choices))
+    if guess is None:
+        guess = choices[-1]
+    return (yield from _least_where(passes, choices, guess))
+
+
+def _least_where(holds: FullTest, choices: range, start: int) -> Study[int | None]:
+    """Search exponentially: step away from `start` by 1, 2, 4 and so on, and then bisect."""
+    stride = 1
+
+    def next_choice(choice: int, passed: bool) -> int | None:
+        nonlocal stride
+        wanted = choice - stride if passed else choice + stride
+        stride *= 2
+        following = clamp(wanted, choices)
+        if following == choice:
+            return None
+        return following
+
+    least, _ = yield from bracket(holds, start, next_choice, whole_number_between)
     return least
 
 
-def _galloping(choices: range) -> Callable[[int, bool], int | None]:
-    stride = 1
-
-    def onward(choice: int, passed: bool) -> int | None:
-        nonlocal stride
-        following = (
-            max(choice - stride, choices[0]) if passed else min(choice + stride, choices[-1])
-        )
-        stride *= 2
-        return None if following == choice else following
-
-    return onward
+def clamp(value: int, choices: range) -> int:
+    return min(max(value, choices[0]), choices[-1])
 
 
-def enough_by_short_runs(
-    screen: Screen, choices: range, requests_per_s: float, start: int
+def grow_until_enough(
+    screening_run: ScreeningRun, choices: range, requests_per_s: float, start: int
 ) -> Study[tuple[int, bool]]:
-    """Grow a fleet until a short run meets the SLO, or until doubling it no longer helps.
+    """Grow a fleet until a screening run meets the SLO, or until more replicas no longer help.
 
     Return the last number of replicas that was tried, and whether it met the SLO.
     """
-    replicas = min(max(start, choices[0]), choices[-1])
-    outcome = yield from screen(replicas)
-    useless_doublings = 0
+    replicas = clamp(start, choices)
+    outcome = yield from screening_run(replicas)
+    useless_growths = 0
     while not meets_slo(outcome):
-        if replicas == choices[-1] or useless_doublings == _USELESS_DOUBLINGS:
+        if replicas == choices[-1] or useless_growths == _MAX_USELESS_GROWTHS:
             return replicas, False
-        replicas = min(math.ceil(replicas * _growth(outcome, requests_per_s)), choices[-1])
-        smaller_fleet = outcome
-        outcome = yield from screen(replicas)
-        if _is_better(outcome, smaller_fleet):
-            useless_doublings = 0
+        growth = _growth_factor(outcome, requests_per_s)
+        replicas = min(math.ceil(replicas * growth), choices[-1])
+        previous_outcome = outcome
+        outcome = yield from screening_run(replicas)
+        if _has_improved(outcome, previous_outcome):
+            useless_growths = 0
         else:
-            useless_doublings += 1
+            useless_growths += 1
     return replicas, True
 
 
-def _growth(outcome: Outcome, requests_per_s: float) -> float:
-    """The throughput of an overloaded fleet says about how many replicas the traffic takes."""
+def _growth_factor(outcome: Outcome, requests_per_s: float) -> float:
     if not outcome.metrics["overloaded"]:
-        return 2
-    shortfall = requests_per_s / outcome.metrics["requests_per_s"]
-    return max(2, min(shortfall, _MOST_GROWTH))
+        return _MIN_GROWTH
+    # The throughput of an overloaded fleet shows roughly how many replicas the traffic needs.
+    needed_growth = requests_per_s / outcome.metrics["requests_per_s"]
+    return max(_MIN_GROWTH, min(needed_growth, _MAX_GROWTH))
 
 
-def _is_better(larger: Outcome, smaller: Outcome) -> bool:
-    if larger.metrics["slo_attainment"] > smaller.metrics["slo_attainment"] + _ATTAINMENT_GAIN:
+def _has_improved(larger_fleet: Outcome, smaller_fleet: Outcome) -> bool:
+    after = larger_fleet.metrics
+    before = smaller_fleet.metrics
+    if after["slo_attainment"] > before["slo_attainment"] + _MIN_ATTAINMENT_GAIN:
         return True
-    if smaller.metrics["overloaded"] and larger.metrics["overloaded"]:
-        return (
-            larger.metrics["requests_per_s"] > _THROUGHPUT_GAIN * smaller.metrics["requests_per_s"]
-        )
-    return larger.slo_margin["slo_ratio"] < _LATENCY_GAIN * smaller.slo_margin["slo_ratio"]
+    if before["overloaded"] and after["overloaded"]:
+        return after["requests_per_s"] > _MIN_THROUGHPUT_RATIO * before["requests_per_s"]
+    slo_ratio_before = smaller_fleet.slo_margin["slo_ratio"]
+    return larger_fleet.slo_margin["slo_ratio"] < _MAX_LATENCY_RATIO * slo_ratio_before

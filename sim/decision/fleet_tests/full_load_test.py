@@ -1,4 +1,4 @@
-"""The test of a closed loop or a batch, which keeps its fleet as busy as it can."""
+"""The fleet test for a closed loop or a batch job, which keeps any fleet fully loaded."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +11,14 @@ from sim.inputs.spec.scenario import Scenario
 
 @dataclass(frozen=True)
 class FullLoadTest(FleetTest):
-    """Every fleet passes. The cost of a request in its one run then decides."""
+    """Every fleet is simulated once and passes. Fleets are then compared by cost per request."""
 
-    run_options: dict[str, Any]
-    tries_other_sizes: bool
+    run_options: dict[str, Any]  # keyword arguments for `simulate`
+    tries_other_sizes: bool  # whether to try tier sizes other than the scenario's
 
-    def screen(self, scenario: Scenario) -> Study[Outcome]:
+    def screening_run(self, scenario: Scenario) -> Study[Outcome]:
         return simulate(scenario, scenario.policies[0], **self.run_options)
 
     def trial(self, scenario: Scenario) -> Study[Trial]:
-        return Trial((yield from self.screen(scenario)))
+        outcome = yield from self.screening_run(scenario)
+        return Trial(outcome)

@@ -1,4 +1,10 @@
-"""Goodput: the highest rate at which a set-up meets the SLO for good."""
+"""Search for goodput: the highest arrival rate at which a fleet meets the SLO in the long term.
+
+Rates are tried on a fixed logarithmic grid, so that different searches can share their runs. A
+"step" is a position on that grid, and the "edge" is the rate at which the SLO starts to be missed.
+Short runs find the edge roughly, and long runs narrow it down to one step. The result is then
+lowered if the cache would collapse just above it (see `cliff.py`).
+"""
 
 import math
 from dataclasses import dataclass
@@ -11,8 +17,14 @@ from sim.decision.fleet_tests.cliff import (
     has_collapsed,
     recovery_rate,
 )
+from sim.decision.fleet_tests.fleet_size import clamp
 from sim.decision.fleet_tests.machine import TYPICAL, Machine
-from sim.decision.fleet_tests.offered_load import LONG, SHORT, DrawnLoad, OfferedLoad
+from sim.decision.fleet_tests.offered_load import (
+    LONG_RUN_REQUESTS,
+    SHORT_RUN_REQUESTS,
+    DrawnLoad,
+    OfferedLoad,
+)
 from sim.decision.fleet_tests.slo_test import SEEDS
 from sim.decision.fleet_tests.trial import meets_slo
 from sim.decision.runner.study import Study, together
@@ -20,76 +32,86 @@ from sim.decision.runner.task import Outcome
 from sim.inputs.spec.policy import Policy
 from sim.inputs.spec.scenario import Scenario
 
-# Rates are tried on one scale, whatever the scenario's own, so that searches share their traffic
-# and their runs.
+# Distances on the grid of rates.
 _STEPS_PER_DOUBLING = 12
-_COARSE_STEPS = 4  # how far short runs narrow the edge down
-_LONGEST_STRIDE = 2 * _STEPS_PER_DOUBLING
+_COARSE_STEPS = 4  # short runs narrow the edge down to this many steps
 _CLIFF_STEPS = round(_STEPS_PER_DOUBLING * math.log2(CLIFF_HEADROOM))
-_CURVE_GAP_STEPS = 4  # a lighter run is added to the load curve where there is none this near
-# In a replica at a time: at a lower rate than that, no request is served any sooner.
-_IDLE_REQUESTS = 0.05
-# From a fleet that is nearly idle, the search goes straight to where it would be this busy.
-_BUSY_SHARE = 0.25
-_FAR_ABOVE = math.log(4)  # times the SLO
-_OVERLOAD_RATIO = 2  # to the SLO, which an overload misses however lax it is
-# Slopes of latency by rate, on logarithmic scales. They only aim a run.
+_CURVE_GAP_STEPS = 4  # the load curve gets an extra run only where no run is this near
+
+# With fewer requests than this in a replica at a time, a lower rate would not reduce latency.
+_IDLE_REQUESTS_PER_REPLICA = 0.05
+# From a nearly idle fleet, the search jumps to the rate at which it would be this busy.
+_TARGET_BUSY_SHARE = 0.25
+_MAX_JUMP_STEPS = 4 * _STEPS_PER_DOUBLING
+_FAR_OVER_SLO = math.log(4)  # a `log_ratio` above which latency does not locate the edge
+_OVERLOAD_SLO_RATIO = 2  # an overloaded run counts as at least this far over even a lax SLO
+# Usual slopes of log(latency) by log(rate). They only choose the next rate to try.
 _SLOPE_BELOW_SLO = 1.5
 _SLOPE_ABOVE_SLO = 3.0
-# Errors, as shares of the rate.
-_LEAST_ERROR = 0.02  # a third of a step
-_BLURRED_ERROR = 0.04
-_CLIFF_ERROR = 0.06  # a whole step, since it takes chance to set off a collapse
-_MOST_ERROR = 0.2
+_ROUNDING = 1e-9
+
+# Errors of the result, as shares of the rate.
+_MIN_ERROR = 0.02  # a third of a step
+_NOISY_ERROR = 0.04  # from this error on, more seeds are simulated
+_CLIFF_ERROR = 0.06  # a whole step, since a collapse is set off by chance
+_MAX_ERROR = 0.2
 
 
 @dataclass(frozen=True)
 class LoadRun:
-    rate: float
+    rate: float  # sessions per second, like the workload's `rate`
     outcome: Outcome
 
     @property
     def log_ratio(self) -> float:
-        """It is above zero where the SLO is missed."""
-        least = _OVERLOAD_RATIO if self.outcome.metrics["overloaded"] else 0
-        return math.log(max(self.outcome.slo_margin["slo_ratio"], least))
+        """The logarithm of latency over the SLO's limit. Above zero, the SLO is missed."""
+        slo_ratio = self.outcome.slo_margin["slo_ratio"]
+        if self.outcome.metrics["overloaded"]:
+            slo_ratio = max(slo_ratio, _OVERLOAD_SLO_RATIO)
+        return math.log(slo_ratio)
 
 
 @dataclass(frozen=True)
 class Goodput:
-    rate: float  # 0 if no rate meets the SLO
+    rate: float  # sessions per second; 0 if no rate meets the SLO
     requests_per_s: float
     error: float  # as a share of the rate
-    # The runs on either side of the edge; None where the traffic cannot be scaled that far.
+    # The runs on either side of the edge. One is None if the search never reached that side.
     below: LoadRun | None
     above: LoadRun | None
-    runs: list[LoadRun]  # by rate; the longer run where one rate had two
+    runs: list[LoadRun]  # sorted by rate; a long run replaces a short run at the same rate
 
     @property
     def nearest(self) -> Outcome:
+        """The run next to the edge, preferably the one that met the SLO."""
         run = self.below or self.above
         assert run
         return run.outcome
 
     @property
     def curve(self) -> list[LoadRun]:
-        """The runs that agree with the edge.
+        """The runs to plot, leaving out any whose result contradicts the edge.
 
-        Near a cliff, a shorter run can last where a longer one collapsed.
+        A short run can be lucky at a rate at which the cache collapsed in a long run.
         """
-        met_up_to = self.below.rate if self.below else 0.0
-        return [run for run in self.runs if meets_slo(run.outcome) == (run.rate <= met_up_to)]
+        highest_passing_rate = self.below.rate if self.below else 0.0
+        curve = []
+        for run in self.runs:
+            should_pass = run.rate <= highest_passing_rate
+            if meets_slo(run.outcome) == should_pass:
+                curve.append(run)
+        return curve
 
     @property
     def limited_by(self) -> str | None:
-        return self.above.outcome.slo_margin["limited_by"] if self.above else None
-
-
-Edge = tuple[int | None, int | None]  # the steps below it and above it
+        """The resource that was the bottleneck just above the edge."""
+        if self.above is None:
+            return None
+        return self.above.outcome.slo_margin["limited_by"]
 
 
 class GoodputSearch:
-    """It assumes that a lower rate never breaks an SLO that a higher one met."""
+    """The search assumes that a fleet which meets the SLO at one rate does so at all lower ones."""
 
     def __init__(
         self, scenario: Scenario, policy: Policy, load: OfferedLoad, machine: Machine = TYPICAL
@@ -98,181 +120,206 @@ class GoodputSearch:
         self._scenario = scenario
         self._policy = policy
         self._load = load
-        least, most = load.factors
-        self._steps = range(_step_of(least * load.rate) + 1, _step_of(most * load.rate) + 1)
-        self._runs: dict[int, LoadRun] = {}
+        min_factor, max_factor = load.factors
+        lowest_step = _step_of(min_factor * load.rate) + 1
+        highest_step = _step_of(max_factor * load.rate)
+        self._steps = range(lowest_step, highest_step + 1)
+        self._runs: dict[int, LoadRun] = {}  # by step
 
     def run(self, *, with_curve: bool = False) -> Study[Goodput]:
-        """`with_curve` adds up to two runs at lighter loads, for the plot."""
-        below, above = yield from self._edge(_step_of(self._load.rate), SHORT)
+        """`with_curve` adds up to two runs at lower rates, for a plot of latency against rate."""
+        below, above = yield from self._find_edge(_step_of(self._load.rate), SHORT_RUN_REQUESTS)
         if below is not None:
-            below, above = yield from self._edge(_step_of(self._crossing(below, above)), LONG)
+            rough_step = _step_of(self._interpolated_edge(below, above))
+            below, above = yield from self._find_edge(rough_step, LONG_RUN_REQUESTS)
         if below is None:
-            return self._goodput(0.0, 0.0, below, above)
-        rate, error = yield from self._lasting_rate(below, above)
+            return self._result(rate=0.0, error=0.0, below=None, above=above)
+        rate, error = yield from self._sustainable_rate(below, above)
         if with_curve:
-            lighter = [below - _STEPS_PER_DOUBLING, below - 2 * _STEPS_PER_DOUBLING]
-            wanted = [
-                step for step in lighter if step in self._steps and self._is_far_from_all(step)
-            ]
-            yield from together(self._try(step, SHORT) for step in wanted)
-        return self._goodput(rate, error, below, above)
-
-    def _is_far_from_all(self, step: int) -> bool:
-        return all(abs(step - tried) > _CURVE_GAP_STEPS for tried in self._runs)
+            yield from self._add_lighter_runs(below)
+        return self._result(rate, error, below, above)
 
     def _simulate(self, step: int, requests: int, seed: int) -> Study[LoadRun]:
-        rate = 2 ** (step / _STEPS_PER_DOUBLING)
+        rate = _rate_at(step)
         scenario = self._load.at(self._scenario.tuned(seed=seed), rate / self._load.rate, requests)
         outcome = yield from self._machine.simulate(scenario, self._policy, in_search=True)
         return LoadRun(rate, outcome)
 
-    def _try(self, step: int, requests: int) -> Study[bool]:
+    def _try_step(self, step: int, requests: int) -> Study[bool]:
+        """Simulate a step, keep the run, and return whether it met the SLO."""
         self._runs[step] = yield from self._simulate(step, requests, self._scenario.seed)
         return meets_slo(self._runs[step].outcome)
 
-    def _edge(self, start: int, requests: int) -> Study[Edge]:
-        """Short runs stop at a coarse bracket, and long ones a step apart."""
-        gap = _COARSE_STEPS if requests == SHORT else 1
-        before: LoadRun | None = None
+    def _find_edge(self, start: int, requests: int) -> Study[tuple[int | None, int | None]]:
+        """Return a step below the edge and a step above it, from runs of this many requests."""
+        if requests == SHORT_RUN_REQUESTS:
+            precision_steps = _COARSE_STEPS
+            choose_stride = _coarse_stride
+        else:
+            precision_steps = 1
+            choose_stride = _aimed_stride
+        previous_run: LoadRun | None = None
 
-        def onward(step: int, met: bool) -> int | None:
-            nonlocal before
+        def passes(step: int) -> Study[bool]:
+            return self._try_step(step, requests)
+
+        def next_step(step: int, passed: bool) -> int | None:
+            nonlocal previous_run
             run = self._runs[step]
-            if not met and self._is_idle(run.outcome):
+            if not passed and self._is_idle(run.outcome):
                 return None
-            stride = (
-                _coarse_stride(run, before) if requests == SHORT else _aimed_stride(run, before)
-            )
-            before = run
-            following = self._within_scale(step + stride if met else step - stride)
-            return None if following == step else following
+            stride = choose_stride(run, previous_run)
+            previous_run = run
+            following = clamp(step + stride if passed else step - stride, self._steps)
+            if following == step:
+                return None
+            return following
 
         def between(low: int, high: int) -> int | None:
-            if high - low <= gap:
+            if high - low <= precision_steps:
                 return None
-            margin = max(1, (high - low) // 4)  # so that a bent curve cannot make it creep
-            return min(max(_step_of(self._crossing(low, high)), low + margin), high - margin)
+            # On a bent curve, interpolation alone would creep along from one end.
+            margin = max(1, (high - low) // 4)
+            interpolated_step = _step_of(self._interpolated_edge(low, high))
+            return min(max(interpolated_step, low + margin), high - margin)
 
-        return bracket(
-            lambda step: self._try(step, requests), self._within_scale(start), onward, between
-        )
-
-    def _within_scale(self, step: int) -> int:
-        return min(max(step, self._steps[0]), self._steps[-1])
+        return bracket(passes, clamp(start, self._steps), next_step, between)
 
     def _is_idle(self, outcome: Outcome) -> bool:
         metrics = outcome.metrics
-        present = metrics["requests_per_s"] * metrics["e2e_s"]["mean"]
-        return (
-            not metrics["overloaded"]
-            and present < _IDLE_REQUESTS * self._scenario.serving.fleet_replicas
-        )
+        if metrics["overloaded"]:
+            return False
+        requests_in_flight = metrics["requests_per_s"] * metrics["e2e_s"]["mean"]  # Little's law
+        replicas = self._scenario.serving.fleet_replicas
+        return requests_in_flight < _IDLE_REQUESTS_PER_REPLICA * replicas
 
-    def _crossing(self, below: int, above: int | None) -> float:
-        """Return the rate at which a straight line between two runs, on logarithmic scales, meets
-        the SLO.
-        """
+    def _interpolated_edge(self, below: int, above: int | None) -> float:
+        """Return the rate at which a line between two runs, on log-log scales, crosses the SLO."""
         low = self._runs[below]
         if above is None:
             return low.rate
         high = self._runs[above]
-        return float(
-            low.rate * (high.rate / low.rate) ** (low.log_ratio / (low.log_ratio - high.log_ratio))
-        )
+        share_of_gap = low.log_ratio / (low.log_ratio - high.log_ratio)
+        return float(low.rate * (high.rate / low.rate) ** share_of_gap)
 
-    def _lasting_rate(self, below: int, above: int | None) -> Study[tuple[float, float]]:
-        """Return the rate that holds on other seeds and for months, and its error."""
-        rate = self._crossing(below, above)
+    def _sustainable_rate(self, below: int, above: int | None) -> Study[tuple[float, float]]:
+        """Return the rate that holds with other seeds and for months, and its relative error."""
+        rate = self._interpolated_edge(below, above)
         if above is None:
-            return rate, _MOST_ERROR
-        if (collapse := (yield from self._collapse_near(below))) is not None:
-            safe_rate = yield from self._safe_rate(collapse)
+            return rate, _MAX_ERROR
+        collapse_step = yield from self._find_collapse(below)
+        if collapse_step is not None:
+            safe_rate = yield from self._rate_safe_from_collapse(collapse_step)
             if safe_rate < rate:
                 return safe_rate, _CLIFF_ERROR
-        low, high = self._runs[below], self._runs[above]
-        slope = (high.log_ratio - low.log_ratio) / math.log(high.rate / low.rate)
-        error = math.hypot(_LEAST_ERROR, low.outcome.slo_margin["slo_ratio_error"] / slope)
-        if error < _BLURRED_ERROR or not isinstance(self._load, DrawnLoad):
-            return rate, min(error, _MOST_ERROR)
-        # The edge rests on rare events, so other seeds say where it lies on average.
-        seeds = range(self._scenario.seed + 1, self._scenario.seed + SEEDS)
-        others = yield from together(self._simulate(below, LONG, seed) for seed in seeds)
-        shifts = [
-            (low.log_ratio - run.log_ratio) / max(slope, _SLOPE_BELOW_SLO) for run in (low, *others)
-        ]
-        return rate * math.exp(fmean(shifts)), min(max(error, stdev(shifts)), _MOST_ERROR)
 
-    def _safe_rate(self, collapse: int) -> Study[float]:
-        """Return the highest rate that is well below a collapse, or that it would recover at."""
+        low = self._runs[below]
+        slope = _slope(low, self._runs[above])
+        error = math.hypot(_MIN_ERROR, low.outcome.slo_margin["slo_ratio_error"] / slope)
+        if error < _NOISY_ERROR or not isinstance(self._load, DrawnLoad):
+            return rate, min(error, _MAX_ERROR)
+
+        # The edge depends on rare events, so move it to where it lies on average over the seeds.
+        other_seeds = range(self._scenario.seed + 1, self._scenario.seed + SEEDS)
+        other_runs = yield from together(
+            self._simulate(below, LONG_RUN_REQUESTS, seed) for seed in other_seeds
+        )
+        slope = max(slope, _SLOPE_BELOW_SLO)
+        log_rate_shifts = [(low.log_ratio - run.log_ratio) / slope for run in (low, *other_runs)]
+        error = max(error, stdev(log_rate_shifts))
+        return rate * math.exp(fmean(log_rate_shifts)), min(error, _MAX_ERROR)
+
+    def _find_collapse(self, below: int) -> Study[int | None]:
+        """Return the lowest step, up to `_CLIFF_STEPS` past the edge, at which the cache
+        collapses.
+        """
+        passing_run = self._runs[below].outcome
+        if not depends_on_cache(passing_run):
+            return None
+        last_step = below + _CLIFF_STEPS
+        tried_beyond = [step for step in self._runs if step >= last_step]
+        if tried_beyond and not has_collapsed(self._runs[min(tried_beyond)].outcome, passing_run):
+            return None
+
+        collapse_step = None
+        for step in range(clamp(last_step, self._steps), below, -1):
+            yield from self._try_step(step, LONG_RUN_REQUESTS)
+            if not has_collapsed(self._runs[step].outcome, passing_run):
+                break
+            collapse_step = step
+        return collapse_step
+
+    def _rate_safe_from_collapse(self, collapse_step: int) -> Study[float]:
+        """Return the highest rate that is far enough below a collapse, or allows a recovery."""
 
         def run_at(factor: float) -> Study[Outcome]:
-            step = self._within_scale(collapse + round(_STEPS_PER_DOUBLING * math.log2(factor)))
-            return (yield from self._simulate(step, LONG, self._scenario.seed)).outcome
+            extra_steps = round(_STEPS_PER_DOUBLING * math.log2(factor))
+            step = clamp(collapse_step + extra_steps, self._steps)
+            run = yield from self._simulate(step, LONG_RUN_REQUESTS, self._scenario.seed)
+            return run.outcome
 
-        requests_per_s = yield from recovery_rate(run_at)
-        recovers_at = requests_per_s * self._load.rate / self._load.requests_per_s
-        well_below = 2 ** ((collapse - 1 - _CLIFF_STEPS) / _STEPS_PER_DOUBLING)
-        return float(max(recovers_at, well_below))
+        recovery_requests_per_s = yield from recovery_rate(run_at)
+        recoverable_rate = recovery_requests_per_s * self._load.rate / self._load.requests_per_s
+        rate_with_headroom = _rate_at(collapse_step - 1 - _CLIFF_STEPS)
+        return max(recoverable_rate, rate_with_headroom)
 
-    def _collapse_near(self, below: int) -> Study[int | None]:
-        """Return the first step at which the cache collapses, if the edge is too near it."""
-        base = self._runs[below].outcome
-        beyond = [
-            run.outcome for step, run in sorted(self._runs.items()) if step >= below + _CLIFF_STEPS
-        ]
-        if not depends_on_cache(base) or (beyond and not has_collapsed(beyond[0], base)):
-            return None
-        collapse = None
-        for step in range(self._within_scale(below + _CLIFF_STEPS), below, -1):
-            yield from self._try(step, LONG)
-            if not has_collapsed(self._runs[step].outcome, base):
-                break
-            collapse = step
-        return collapse
+    def _add_lighter_runs(self, below: int) -> Study[None]:
+        """Simulate a half and a quarter of the goodput, where the curve has no run nearby."""
+        steps = []
+        for step in (below - _STEPS_PER_DOUBLING, below - 2 * _STEPS_PER_DOUBLING):
+            has_neighbour = any(abs(step - tried) <= _CURVE_GAP_STEPS for tried in self._runs)
+            if step in self._steps and not has_neighbour:
+                steps.append(step)
+        yield from together(self._try_step(step, SHORT_RUN_REQUESTS) for step in steps)
 
-    def _goodput(self, rate: float, error: float, below: int | None, above: int | None) -> Goodput:
-        low, high = (None if step is None else self._runs[step] for step in (below, above))
+    def _result(self, rate: float, error: float, below: int | None, above: int | None) -> Goodput:
+        low = None if below is None else self._runs[below]
+        high = None if above is None else self._runs[above]
         requests_per_session = self._load.requests_per_s / self._load.rate
-        if (
-            low
-            and "sessions" in low.outcome.summary["unsettled"]
-            and isinstance(self._load, DrawnLoad)
-        ):
-            # The sessions are too long for the run to have them all open, so it proves only what it
-            # served.
+        is_drawn = isinstance(self._load, DrawnLoad)
+        if low and is_drawn and "sessions" in low.outcome.summary["unsettled"]:
+            # The sessions are so long that the run never reached its full load. It proves only the
+            # rate that it served.
             rate = min(rate, low.outcome.metrics["requests_per_s"] / requests_per_session)
         runs = [self._runs[step] for step in sorted(self._runs)]
         return Goodput(rate, rate * requests_per_session, error, low, high, runs)
 
 
 def _step_of(rate: float) -> int:
-    return math.floor(math.log2(rate) * _STEPS_PER_DOUBLING + 1e-9)
+    return math.floor(math.log2(rate) * _STEPS_PER_DOUBLING + _ROUNDING)
 
 
-def _coarse_stride(run: LoadRun, before: LoadRun | None) -> int:
-    """Far below the edge, latency says little about where it is, and how busy the fleet is says
-    more.
-    """
-    if run.log_ratio > _FAR_ABOVE:
-        return _LONGEST_STRIDE if before else _STEPS_PER_DOUBLING
-    aimed = max(_aimed_stride(run, before), _COARSE_STEPS)
-    to_busy = (
-        _step_of(_BUSY_SHARE / max(run.outcome.slo_margin["busy"], 1e-9))
-        if run.log_ratio <= 0
-        else 0
-    )
-    return max(aimed, min(to_busy, 2 * _LONGEST_STRIDE))
+def _rate_at(step: int) -> float:
+    return float(2 ** (step / _STEPS_PER_DOUBLING))
 
 
-def _aimed_stride(run: LoadRun, before: LoadRun | None) -> int:
-    """Return how far the SLO seems to be, by the slope of the load curve between two runs or else
-    by a usual one.
-    """
-    slope = _SLOPE_ABOVE_SLO if run.log_ratio > 0 else _SLOPE_BELOW_SLO
-    if before:
-        slope = max(
-            (run.log_ratio - before.log_ratio) / math.log(run.rate / before.rate), _SLOPE_BELOW_SLO
-        )
-    steps = abs(run.log_ratio) / slope / math.log(2) * _STEPS_PER_DOUBLING
-    return min(max(1, math.ceil(steps)), _STEPS_PER_DOUBLING)
+def _slope(first: LoadRun, second: LoadRun) -> float:
+    """Return the slope of log(latency) by log(rate) between two runs."""
+    return (second.log_ratio - first.log_ratio) / math.log(second.rate / first.rate)
+
+
+def _coarse_stride(run: LoadRun, previous_run: LoadRun | None) -> int:
+    """Return how many steps to move after a short run, which may be far from the edge."""
+    if run.log_ratio > _FAR_OVER_SLO:
+        halvings = 2 if previous_run else 1
+        return halvings * _STEPS_PER_DOUBLING
+    stride = max(_aimed_stride(run, previous_run), _COARSE_STEPS)
+    if run.log_ratio > 0:
+        return stride
+    # Far below the edge, utilization locates it better than latency does.
+    busy_share = max(run.outcome.slo_margin["busy"], _ROUNDING)
+    steps_until_busy = _step_of(_TARGET_BUSY_SHARE / busy_share)
+    return max(stride, min(steps_until_busy, _MAX_JUMP_STEPS))
+
+
+def _aimed_stride(run: LoadRun, previous_run: LoadRun | None) -> int:
+    """Return how many steps away the edge seems to be, by extrapolating the run's latency."""
+    if previous_run:
+        slope = max(_slope(previous_run, run), _SLOPE_BELOW_SLO)
+    elif run.log_ratio > 0:
+        slope = _SLOPE_ABOVE_SLO
+    else:
+        slope = _SLOPE_BELOW_SLO
+    doublings = abs(run.log_ratio) / slope / math.log(2)
+    steps = math.ceil(doublings * _STEPS_PER_DOUBLING)
+    return min(max(1, steps), _STEPS_PER_DOUBLING)

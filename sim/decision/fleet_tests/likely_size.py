@@ -1,4 +1,7 @@
-"""Which size of a tier to try first, by the traffic's reuse curve."""
+"""Guess the smallest size of a cache tier that meets the SLO, so that a search can start there.
+
+The guess uses the traffic's reuse curve, which gives the hit rate of an LRU cache of each size.
+"""
 
 import math
 
@@ -6,30 +9,35 @@ import numpy as np
 
 from sim.decision.runner.task import Outcome
 
-# To the SLO: beyond it, latency says little about how far a fleet is from meeting it.
-_MOST_RATIO = 2
+# Beyond this multiple of the SLO's limit, latency says little about how many hits are missing.
+_MAX_SLO_RATIO = 2
 
 
 def likely_size(
-    tier_tokens: list[float], other_tokens: float, without: Outcome, largest: Outcome
+    tier_tokens: list[float], other_tokens: float, without_tier: Outcome, with_largest: Outcome
 ) -> int:
-    """Return the position of the smallest size that seems to hit often enough.
+    """Return the index in `tier_tokens` of the smallest size that seems to hit often enough.
 
-    The fleet's tiers hold `tier_tokens` at each size, and its other caches `other_tokens`. It takes
-    the logarithm of latency to fall in step with the hits, between the run without the tier and the
-    run with the largest.
+    `tier_tokens` is the tier's capacity at each size, and `other_tokens` that of the fleet's other
+    caches. The logarithm of latency is assumed to fall linearly with the hit rate, from the run
+    without the tier to the run with its largest size.
     """
-    sizes, curve = zip(*largest.traffic["reuse_curve"], strict=True)
-    # A tier mostly repeats what the level above it has, so only the larger of the two counts.
-    hits = np.interp(np.maximum([0, *tier_tokens], other_tokens), sizes, curve)
-    missed_by, spare = _log_ratio(without), -_log_ratio(largest)
-    share = missed_by / (missed_by + max(spare, 0)) if missed_by > 0 else 0
-    return int(np.searchsorted(hits[1:], hits[0] + share * (hits[-1] - hits[0])))
+    curve_tokens, curve_hit_rates = zip(*with_largest.traffic["reuse_curve"], strict=True)
+    # A tier mostly duplicates the level above it, so only the larger of the two counts.
+    capacities = np.maximum(tier_tokens, other_tokens)
+    hit_rates = np.interp(capacities, curve_tokens, curve_hit_rates)
+    hit_rate_without_tier = np.interp(other_tokens, curve_tokens, curve_hit_rates)
+
+    excess_without_tier = _log_slo_ratio(without_tier)
+    slack_with_largest = max(-_log_slo_ratio(with_largest), 0)
+    needed_share = 0.0
+    if excess_without_tier > 0:
+        needed_share = excess_without_tier / (excess_without_tier + slack_with_largest)
+    largest_gain = hit_rates[-1] - hit_rate_without_tier
+    return int(np.searchsorted(hit_rates, hit_rate_without_tier + needed_share * largest_gain))
 
 
-def _log_ratio(outcome: Outcome) -> float:
-    return math.log(
-        _MOST_RATIO
-        if outcome.metrics["overloaded"]
-        else min(outcome.slo_margin["slo_ratio"], _MOST_RATIO)
-    )
+def _log_slo_ratio(outcome: Outcome) -> float:
+    if outcome.metrics["overloaded"]:
+        return math.log(_MAX_SLO_RATIO)
+    return math.log(min(outcome.slo_margin["slo_ratio"], _MAX_SLO_RATIO))

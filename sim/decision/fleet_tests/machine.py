@@ -1,7 +1,10 @@
-"""A real machine, which is slower or faster than predicted by some part of the measured error.
+"""Simulate a real machine that is slower or faster than predicted, within the known errors.
 
-Errors are taken to be log-normal and unbiased. Four in five left-out runs were within the stated
-error of step times, so nine machines in ten are no slower than that error.
+Fleets are sized on a "slow machine", so that they still meet the SLO if the simulator is too
+optimistic. The "typical machine" runs exactly as predicted.
+
+Errors are assumed to be log-normal and unbiased. In cross-validation, four runs in five were within
+the stated error of step times (see `errors.py`). So nine machines in ten are no slower than that.
 """
 
 from dataclasses import dataclass
@@ -15,32 +18,34 @@ from sim.inputs.spec.policy import Policy
 from sim.inputs.spec.scenario import Scenario
 from sim.inputs.spec.tier import Tier
 
-STATED_CONFIDENCE = 0.9
-_MEDIAN_CONFIDENCE = 0.75  # half of the machines are within a median error, and a quarter faster
+STATED_CONFIDENCE = 0.9  # the share of machines that are at most one stated error too slow
+# The same share for a median error: half of the machines are within it, and a quarter are faster.
+_MEDIAN_CONFIDENCE = 0.75
 
 
-def _in_stated_errors(confidence: float) -> float:
+def _stated_errors_at(confidence: float) -> float:
+    """Return by how many stated errors the slowest of this share of machines is too slow."""
     normal = NormalDist()
     return normal.inv_cdf(confidence) / normal.inv_cdf(STATED_CONFIDENCE)
 
 
 @dataclass(frozen=True)
 class Machine:
-    """Steps and loads are slower than predicted by so many stated errors. Negative is faster."""
+    """How much slower than predicted a machine is, in stated errors. Negative means faster."""
 
-    step_errors: float = 0.0
-    load_errors: float = 0.0
+    step_errors: float = 0.0  # for the engine's steps
+    load_errors: float = 0.0  # for KV transfers
     longest_prompt_tokens: int = 0  # of the traffic; the stated error depends on it
 
     @classmethod
     def slow(cls, confidence: float, longest_prompt_tokens: int) -> "Machine":
-        """Return the slowest of this share of real machines."""
-        errors = _in_stated_errors(confidence)
+        """Return the machine that this share of real machines match or beat."""
+        errors = _stated_errors_at(confidence)
         return cls(errors, errors, longest_prompt_tokens)
 
     @classmethod
     def fast(cls, confidence: float, longest_prompt_tokens: int) -> "Machine":
-        errors = -_in_stated_errors(confidence)
+        errors = -_stated_errors_at(confidence)
         return cls(errors, errors, longest_prompt_tokens)
 
     @property
@@ -48,34 +53,42 @@ class Machine:
         return not self.step_errors and not self.load_errors
 
     def step_stretch(self, scenario: Scenario) -> float:
-        """Return how many times its predicted time a step takes."""
+        """Return the time of a step, as a multiple of its predicted time."""
         error = known_errors(scenario, self.longest_prompt_tokens).assumed_compute_error
         return float((1 + error) ** self.step_errors)
 
     def load_stretch(self, scenario: Scenario) -> float:
-        """Return how many times its predicted time KV takes on a link."""
-        stated_stretch = 1 + scenario.hardware.performance.bandwidth_error
+        """Return the time of a KV transfer, as a multiple of its predicted time."""
+        stretch_per_error = 1 + scenario.hardware.performance.bandwidth_error
         for connector in known_errors(scenario, self.longest_prompt_tokens).connectors:
+            # A connector's error is a median, so it is converted to a stated error first.
             median_stretch = 1 + (connector.error or 0)
-            connector_stretch = median_stretch ** (1 / _in_stated_errors(_MEDIAN_CONFIDENCE))
-            stated_stretch = max(stated_stretch, connector_stretch)
-        return float(stated_stretch**self.load_errors)
+            connector_stretch = median_stretch ** (1 / _stated_errors_at(_MEDIAN_CONFIDENCE))
+            stretch_per_error = max(stretch_per_error, connector_stretch)
+        return float(stretch_per_error**self.load_errors)
 
     def margin(self, scenario: Scenario) -> float:
         """Return the share by which steps are slower than predicted."""
         return round(self.step_stretch(scenario) - 1, 12)
 
     def lowers_guessed_rates(self, scenario: Scenario) -> bool:
-        tiers = [tier for cache in scenario.caches for tier in cache.tiers.values()]
-        return self.load_errors > 0 and any(tier.slowest_bytes_per_s for tier in tiers)
+        """Return whether this machine slows a tier down towards its `slowest_read_bandwidth`."""
+        if self.load_errors <= 0:
+            return False
+        for cache in scenario.caches:
+            if any(tier.slowest_bytes_per_s for tier in cache.tiers.values()):
+                return True
+        return False
 
     def simulate(self, scenario: Scenario, policy: Policy, **options: Any) -> Study[Outcome]:
+        """Like the runner's `simulate`, but at this machine's speed."""
         if self.is_typical:
             return simulate(scenario, policy, **options)
-        alone = scenario.only(policy)
-        load_stretch = self.load_stretch(alone) if moves_kv(alone) else 1.0
-        alone = self._with_guessed_rates_lowered(self._with_step_speed(alone), load_stretch)
-        return simulate(alone, alone.policies[0], link_speed=1 / load_stretch, **options)
+        scenario = scenario.only(policy)
+        load_stretch = self.load_stretch(scenario) if moves_kv(scenario) else 1.0
+        scenario = self._with_step_speed(scenario)
+        scenario = self._with_guessed_rates_lowered(scenario, load_stretch)
+        return simulate(scenario, scenario.policies[0], link_speed=1 / load_stretch, **options)
 
     def _with_step_speed(self, scenario: Scenario) -> Scenario:
         performance = scenario.hardware.performance
@@ -92,20 +105,22 @@ class Machine:
         return scenario.tuned(cache=scenario.cache.model_copy(update={"tiers": tiers}))
 
     def _with_rate_lowered(self, tier: Tier, load_stretch: float) -> Tier:
-        """A tier whose rate is a guess reaches its `slowest_read_bandwidth` at one stated error."""
+        """Lower a guessed read bandwidth, down to `slowest_read_bandwidth` at one stated error."""
         if tier.slowest_bytes_per_s is None or self.load_errors <= 0:
             return tier
         weight = min(self.load_errors, 1)
-        wanted_rate = tier.read_bytes_per_s ** (1 - weight) * tier.slowest_bytes_per_s**weight
-        # The run divides every rate by `load_stretch` again.
-        stated_rate = min(tier.read_bytes_per_s, wanted_rate * load_stretch)
-        return tier.model_copy(update={"read_bytes_per_s": stated_rate})
+        target_bytes_per_s = (
+            tier.read_bytes_per_s ** (1 - weight) * tier.slowest_bytes_per_s**weight
+        )
+        # The simulation divides every bandwidth by `load_stretch`, so this compensates for it.
+        read_bytes_per_s = min(tier.read_bytes_per_s, target_bytes_per_s * load_stretch)
+        return tier.model_copy(update={"read_bytes_per_s": read_bytes_per_s})
 
 
 TYPICAL = Machine()
 
 
 def moves_kv(scenario: Scenario) -> bool:
-    """Return whether the speed of links matters to a scenario of one policy."""
+    """Return whether a scenario with one policy transfers any KV, so that link speeds matter."""
     (policy,) = scenario.policies
     return bool(scenario.cache.tiers or policy.peers or scenario.serving.prefilling_replicas)

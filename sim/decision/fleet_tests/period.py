@@ -1,4 +1,7 @@
-"""A scenario whose traffic or fleet changes, as one whole period or at one steady level."""
+"""Adapt a scenario whose traffic or fleet changes over time, for one kind of simulation.
+
+A period is one cycle of the workload's load profile, such as a day.
+"""
 
 from sim.inputs.spec.fields import MAX_REQUESTS
 from sim.inputs.spec.scenario import AUTO, Scenario
@@ -6,38 +9,39 @@ from sim.inputs.spec.workload import Generated, parts_of
 from sim.inputs.workload.profile import at_level, lasting, load_shape
 from sim.inputs.workload.steady_state import TrafficShape, session_sources
 
-# The requests of a period, up to which all of it is simulated for each policy: beside a decision,
-# and without one.
-PERIOD_REQUESTS_BESIDE_DECISION = 50_000
+# A period is simulated whole only if it has at most this many requests.
 PERIOD_REQUESTS = MAX_REQUESTS // 4
+# The limit for the comparison of policies is lower if a fleet is also being sized.
+PERIOD_REQUESTS_BESIDE_DECISION = 50_000
 
 
 def with_fixed_fleet(scenario: Scenario) -> Scenario:
+    """Return the scenario without its autoscaler and its restarts."""
     if not (scenario.serving.autoscaling or scenario.serving.restarts):
         return scenario
-    return scenario.tuned(
-        serving=scenario.serving.model_copy(update={"autoscaling": None, "restarts": None})
-    )
+    serving = scenario.serving.model_copy(update={"autoscaling": None, "restarts": None})
+    return scenario.tuned(serving=serving)
 
 
 def without_restarts(scenario: Scenario) -> Scenario:
     return scenario.tuned(serving=scenario.serving.model_copy(update={"restarts": None}))
 
 
-def whole_period(scenario: Scenario, most_requests: float) -> Scenario | None:
-    """Return the scenario with the sessions of one period of its profile, or None if those are too
-    many.
+def whole_period(scenario: Scenario, max_requests: float) -> Scenario | None:
+    """Return the scenario with enough sessions for one period, or None if that is too many.
 
-    A trace from which no more sessions can be drawn keeps those that it has.
+    A scenario stays as it is if it has no load profile, or if no more sessions can be drawn.
     """
     spec = scenario.workload
-    if (shape := load_shape(spec)) is None:
+    shape = load_shape(spec)
+    if shape is None:
         return scenario
     sources = session_sources(at_level(spec, 1), scenario.seed)
-    if not sources or not (
-        scenario.warmup == AUTO or all(isinstance(part, Generated) for part in parts_of(spec))
-    ):
+    is_generated = all(isinstance(part, Generated) for part in parts_of(spec))
+    may_draw_sessions = is_generated or scenario.warmup == AUTO
+    if not sources or not may_draw_sessions:
         return scenario
-    if TrafficShape.of(sources).requests_per_s * shape.period_s > most_requests:
+    period_requests = TrafficShape.of(sources).requests_per_s * shape.period_s
+    if period_requests > max_requests:
         return None
     return scenario.tuned(workload=lasting(spec, shape.period_s))

@@ -1,7 +1,12 @@
-"""What a test of a fleet is, and what it finds."""
+"""The interface of a fleet test, and its result, which is called a trial.
+
+Runs are judged by their `slo_ratio`: the latency at the SLO's percentile divided by the SLO's
+limit, for whichever of TTFT and TPOT is worse. A ratio of at most 1 meets the SLO.
+"""
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
@@ -10,27 +15,31 @@ from sim.decision.runner.study import Study
 from sim.decision.runner.task import Outcome
 from sim.inputs.spec.scenario import Scenario
 
-_HOPELESS_RATIO = 1.25  # times the SLO, in a short run, beyond twice that run's error
+Simulate = Callable[[Scenario], Study[Outcome]]
+
+# A short run is hopeless if it is above this ratio even after allowing for twice its error.
+_HOPELESS_SLO_RATIO = 1.25
 
 
 class Failure(Enum):
-    SLO = auto()
-    CLIFF = auto()  # the fleet met the SLO, but its cache collapsed under a little more traffic
-    BURST = auto()  # it missed the SLO only in an hour whose traffic is uneven
+    SLO = auto()  # the fleet missed the SLO under its ordinary traffic
+    CLIFF = auto()  # it met the SLO, but its cache collapsed under a little more traffic
+    BURST = auto()  # it missed the SLO only in an hour with bursts
     RESTART = auto()  # it missed the SLO only in an hour with a restart
 
 
 @dataclass(frozen=True)
 class Trial:
-    outcome: Outcome  # the run that stands for the fleet: one that missed the SLO, if any did
+    outcome: Outcome  # the run that represents the fleet: one that missed the SLO, if any did
     failure: Failure | None = None
-    traffic: float = 1.0  # that run's traffic, in times the traffic that is billed
+    traffic: float = 1.0  # that run's traffic, as a multiple of the mean traffic that is billed
 
     @property
     def passed(self) -> bool:
         return self.failure is None
 
     def failed(self, failure: Failure) -> "Trial":
+        """Return a copy that has failed for this reason."""
         return replace(self, failure=failure)
 
     def with_metrics(self, **changes: Any) -> "Trial":
@@ -40,11 +49,11 @@ class Trial:
 
 
 class FleetTest(ABC):
-    """Each method takes a scenario of one policy, with the fleet and the tiers to be tested."""
+    """Each method takes a scenario with one policy, and with the replicas and tiers to test."""
 
     @abstractmethod
-    def screen(self, scenario: Scenario) -> Study[Outcome]:
-        """Make the quick run with which a trial starts. A search aims by it."""
+    def screening_run(self, scenario: Scenario) -> Study[Outcome]:
+        """Make the first, short run of a trial. A search uses it to choose what to try next."""
 
     @abstractmethod
     def trial(self, scenario: Scenario) -> Study[Trial]:
@@ -58,5 +67,5 @@ def meets_slo(outcome: Outcome) -> bool:
 def is_hopeless(short_run: Outcome) -> bool:
     """Return whether a short run misses the SLO by so much that no longer run would meet it."""
     margin = short_run.slo_margin
-    least_ratio = margin["slo_ratio"] * math.exp(-2 * margin["slo_ratio_error"])
-    return short_run.metrics["overloaded"] or least_ratio > _HOPELESS_RATIO
+    optimistic_ratio = margin["slo_ratio"] * math.exp(-2 * margin["slo_ratio_error"])
+    return short_run.metrics["overloaded"] or optimistic_ratio > _HOPELESS_SLO_RATIO

@@ -1,1 +1,12 @@
-"""The search for the cheapest fleet, and the decision. It returns typed values, and no English."""
+"""Find the cheapest fleet that meets the SLO, and so decide whether cache tiers pay.
+
+The results are typed values. `interfaces/wording` puts them into words. To follow the search, read
+these modules in order:
+
+- `space.py`: the fleets that one caching policy may be given.
+- `option.py`: one of those fleets, with its test result and its bill.
+- `cheapest.py`: the search within one space.
+- `search.py`: branch and bound over many spaces.
+- `decide.py`: the choice among all the fleets that were tried.
+- `findings.py`: everything that the `run` command finds out.
+"""

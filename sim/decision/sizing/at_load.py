@@ -1,4 +1,7 @@
-"""Every policy of a scenario on the same requests, on the scenario's own fleet."""
+"""Compare a scenario's policies "at load": on the fleet and the traffic that the user wrote.
+
+Nothing is resized here. Every policy serves the same requests.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,7 +21,7 @@ from sim.simulator.metrics.metrics import beside_others
 from sim.simulator.metrics.types import Policies, TrafficFacts
 from sim.simulator.physics.cache_size import cache_tokens
 
-Outcomes = dict[str, Outcome]
+Outcomes = dict[str, Outcome]  # by policy name
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,8 @@ class AtLoad:
     outcomes: Outcomes  # of the scenario's policies
     with_baselines: Policies  # their metrics, and those of the same policies without their tiers
     ranking: Ranking
-    simulated: Scenario  # with a profile, one period of it, or else its peak
-    is_peak: bool
+    simulated: Scenario  # the scenario as it ran: for a load profile, one period or the peak
+    is_peak: bool  # whether the period was too long, so that only its peak was simulated
 
     @property
     def policies(self) -> Policies:
@@ -36,42 +39,40 @@ class AtLoad:
 
     @property
     def traffic(self) -> TrafficFacts:
-        """The facts from the run with the longest past, which knows best what could be reused."""
-        return max(
-            (each.traffic for each in self.outcomes.values()),
-            key=lambda traffic: traffic["history_requests"],
-        )
+        """The facts from the run with the longest warm-up, which saw the most possible reuse."""
+        facts_of_runs = [outcome.traffic for outcome in self.outcomes.values()]
+        return max(facts_of_runs, key=lambda facts: facts["history_requests"])
 
 
 def compare_at_load(
-    scenario: Scenario, period_requests: int = PERIOD_REQUESTS, **options: Any
+    scenario: Scenario, max_period_requests: int = PERIOD_REQUESTS, **options: Any
 ) -> Study[AtLoad]:
-    """`options` are those of `simulate`.
+    """Simulate and rank the policies. `options` are passed on to `simulate`.
 
-    A period of more than `period_requests` gives way to its peak.
+    If a load profile's period has more than `max_period_requests`, only its peak is simulated.
     """
-    period = whole_period(scenario, period_requests)
+    period = whole_period(scenario, max_period_requests)
     simulated = period or at_its_peak(scenario)
-    own, others = yield from together(
+    outcomes, baseline_outcomes = yield from together(
         [compare(simulated, **options), compare(simulated, baselines(scenario))]
     )
-    metrics = metrics_of(others | own, scenario)
-    return AtLoad(
-        scenario, own, metrics, rank(scenario, metrics), simulated, is_peak=period is None
-    )
+    metrics = metrics_of(baseline_outcomes | outcomes, scenario)
+    ranking = rank(scenario, metrics)
+    return AtLoad(scenario, outcomes, metrics, ranking, simulated, is_peak=period is None)
 
 
-def shared_window(scenario: Scenario) -> dict[str, Any]:
-    """Return the options of `simulate` with which every policy leaves out the same requests.
+def shared_warmup_options(scenario: Scenario) -> dict[str, Any]:
+    """Return the options for `simulate` that make every policy measure the same requests.
 
-    Traffic that cannot be lengthened gives up its start, as much of it as the largest cache needs.
+    A trace or a benchmark cannot be lengthened, so its first requests serve as the warm-up. Every
+    policy then leaves out as many of them as the largest cache needs to fill.
     """
-    generated = all(isinstance(part, Generated) for part in parts_of(scenario.workload))
-    if scenario.warmup != AUTO or (generated and not is_benchmark(scenario.workload)):
+    is_generated = all(isinstance(part, Generated) for part in parts_of(scenario.workload))
+    can_be_lengthened = is_generated and not is_benchmark(scenario.workload)
+    if scenario.warmup != AUTO or can_be_lengthened:
         return {}
-    return {
-        "settle_tokens": max(cache_tokens(scenario.only(policy)) for policy in scenario.policies)
-    }
+    largest_cache_tokens = max(cache_tokens(scenario.only(policy)) for policy in scenario.policies)
+    return {"settle_tokens": largest_cache_tokens}
 
 
 def compare(
@@ -80,13 +81,13 @@ def compare(
     machine: Machine = TYPICAL,
     **options: Any,
 ) -> Study[Outcomes]:
-    """Run `policies`, by default all of the scenario's."""
-    chosen = list(scenario.policies if policies is None else policies)
-    options |= shared_window(scenario)
+    """Simulate each of `policies`, which default to the scenario's own."""
+    policies = list(scenario.policies if policies is None else policies)
+    options |= shared_warmup_options(scenario)
     outcomes = yield from together(
-        machine.simulate(scenario, policy, **options) for policy in chosen
+        machine.simulate(scenario, policy, **options) for policy in policies
     )
-    return {policy.name: outcome for policy, outcome in zip(chosen, outcomes, strict=True)}
+    return {policy.name: outcome for policy, outcome in zip(policies, outcomes, strict=True)}
 
 
 def metrics_of(outcomes: Outcomes, scenario: Scenario) -> Policies:

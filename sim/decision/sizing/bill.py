@@ -1,4 +1,4 @@
-"""What a candidate costs a month."""
+"""Work out the monthly cost of a candidate fleet: its accelerators and its cache tiers."""
 
 from dataclasses import dataclass
 
@@ -14,14 +14,17 @@ from sim.simulator.metrics.money import (
 )
 from sim.simulator.physics.topology import Topology
 
-# Owned accelerators have no price, but one more would have to be bought. So in comparisons each
-# counts for more than any tier could cost. This figure is never shown.
+# Owned accelerators have no price, but a larger fleet would have to be bought. So when fleets are
+# compared, each accelerator counts for more than any tier could cost. This figure is never shown.
 _OWNED_ACCELERATOR_USD = 1e6
+
+# A fleet must save at least this much a month to count as cheaper than another.
+CENT = 0.01
 
 
 @dataclass(frozen=True)
 class Bill:
-    """Dollars a month."""
+    """All amounts are in US dollars per month."""
 
     accelerators: float
     tiers: dict[str, float]
@@ -34,9 +37,9 @@ class Bill:
     def total(self) -> float:
         return self.accelerators + self.tiers_total
 
-    def scaled(self, accelerators: float, tiers: float) -> "Bill":
-        tier_bills = {name: usd * tiers for name, usd in self.tiers.items()}
-        return Bill(self.accelerators * accelerators, tier_bills)
+    def scaled(self, accelerator_factor: float, tier_factor: float) -> "Bill":
+        tier_bills = {name: usd * tier_factor for name, usd in self.tiers.items()}
+        return Bill(self.accelerators * accelerator_factor, tier_bills)
 
 
 def is_owned(scenario: Scenario) -> bool:
@@ -44,14 +47,16 @@ def is_owned(scenario: Scenario) -> bool:
 
 
 def ranking_surcharge(scenario: Scenario, accelerators: int) -> float:
-    """Return what is added to a bill when fleets are compared."""
-    return _OWNED_ACCELERATOR_USD * accelerators if is_owned(scenario) else 0.0
+    """Return the notional cost of owned accelerators, which is added when fleets are compared."""
+    if is_owned(scenario):
+        return _OWNED_ACCELERATOR_USD * accelerators
+    return 0.0
 
 
 def listed_bill(candidate: Candidate) -> Bill:
-    """Return the part of a bill that is known before any run.
+    """Return the part of a bill that is known without a simulation.
 
-    It lacks fees, the wear of drives, and the price of an unlimited tier.
+    It leaves out usage fees, the wear of drives, and the cost of a tier of unlimited size.
     """
     topology = Topology(candidate.scenario)
     tiers = {}
@@ -63,7 +68,7 @@ def listed_bill(candidate: Candidate) -> Bill:
 
 
 def bill_of(candidate: Candidate, outcome: Outcome, traffic: float = 1.0) -> Bill:
-    """The run had `traffic` times the traffic that is billed."""
+    """Return the full bill, from a run that had `traffic` times the traffic that is billed."""
     scenario = candidate.scenario
     topology = Topology(scenario)
     tiers = {}

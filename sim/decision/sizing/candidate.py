@@ -1,4 +1,4 @@
-"""One whole set-up that a search may try."""
+"""A candidate fleet: one caching policy, a number of replicas, and a size for each cache tier."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,17 +8,25 @@ from sim.inputs.spec.policy import Policy
 from sim.inputs.spec.scenario import Scenario
 from sim.inputs.spec.tier import Tier
 
-Sizes = Mapping[str, float]  # the bytes of one instance, for each tier that is present
-Overrides = dict[str, Any]  # values by their dotted paths in a scenario
+Sizes = Mapping[str, float]  # the bytes of one instance of each tier that a fleet has, by name
+Overrides = dict[str, Any]  # new values for a scenario, by dotted paths such as "serving.replicas"
+
+
+def without_tier(sizes: Sizes, name: str) -> Sizes:
+    return {other: size for other, size in sizes.items() if other != name}
 
 
 class Replicas(NamedTuple):
-    decode: int  # all replicas, where there is no prefill pool
+    decode: int  # all the replicas, if there is no separate prefill pool
     prefill: int = 0
 
     @property
+    def total(self) -> int:
+        return self.decode + self.prefill
+
+    @property
     def entry(self) -> int:
-        """The replicas that prefill, which are the ones that a tier can spare."""
+        """The replicas that do the prefill. A cache tier can reduce only this number."""
         return self.prefill or self.decode
 
     def with_entry(self, count: int) -> "Replicas":
@@ -29,10 +37,10 @@ class Replicas(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidate:
-    scenario: Scenario  # of one policy, with the tiers that it uses
+    scenario: Scenario  # with one policy, and only the tiers that it uses
     replicas: Replicas
-    overrides: Overrides  # that turn the user's scenario into this one
-    variant: Overrides  # the overrides other than the replicas and the tiers' sizes
+    overrides: Overrides  # all the changes from the user's scenario
+    variant: Overrides  # the changes other than the replicas and the tier sizes
 
     @property
     def policy(self) -> Policy:
@@ -44,10 +52,15 @@ class Candidate:
 
     @property
     def sizes(self) -> Sizes:
-        """Tiers of residuals are left out, since their sizes follow those of their bases."""
-        followers = self.scenario.cache.residual_tiers
+        """The sizes that a search chooses.
+
+        A tier of compression residuals follows its base tier.
+        """
+        residual_tiers = self.scenario.cache.residual_tiers
         return {
-            name: tier.capacity_bytes for name, tier in self.tiers.items() if name not in followers
+            name: tier.capacity_bytes
+            for name, tier in self.tiers.items()
+            if name not in residual_tiers
         }
 
     @property
@@ -55,6 +68,7 @@ class Candidate:
         return self.scenario.serving.fleet_accelerators
 
     def is_same_as(self, other: "Candidate") -> bool:
-        """Return whether the two differ at most in their policies' names."""
-        own = self.scenario.only(self.policy)
-        return own.to_dict() == other.scenario.only(other.policy).to_dict()
+        """Return whether the two differ at most in the names of their policies."""
+        own_settings = self.scenario.only(self.policy).to_dict()
+        other_settings = other.scenario.only(other.policy).to_dict()
+        return own_settings == other_settings

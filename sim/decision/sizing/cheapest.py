@@ -1,8 +1,12 @@
-"""The walk over a space's replicas and tier sizes, which finds the fleets that prices choose among.
+"""Search one space for its cheapest fleets, by trading replicas against the size of cache tiers.
 
-A fleet can have more replicas and less of a tier, or fewer replicas and more. Without a bound, and
-wherever some fleet does without a tier, the walk never looks at a price. So the decision turns
-exactly at a tier's break-even price, and a new price reuses every run.
+The search finds the fewest replicas without a tier, and the fewest with the largest tier. From
+there it adds replicas one at a time, and finds the smallest tier that each count needs. `Decision`
+later chooses among these fleets by price.
+
+If there is no budget and some fleet passes without a tier, prices do not affect which fleets are
+tried. So the decision changes exactly at a tier's break-even price, and a new price reuses every
+run.
 """
 
 import math
@@ -16,117 +20,133 @@ from sim.decision.sizing.candidate import Replicas, Sizes
 from sim.decision.sizing.full_load import sizes_at_full_load
 from sim.decision.sizing.option import Option, Trials
 from sim.decision.sizing.prober import Prober
-from sim.decision.sizing.prospects import prospect
-from sim.decision.sizing.space import SIZES_PER_DOUBLING, Scales, Space
+from sim.decision.sizing.screening import screen_space
+from sim.decision.sizing.space import SIZES_PER_DOUBLING, Scales, SearchSpace
 from sim.decision.sizing.tier_sizes import largest_affordable_sizes, largest_sizes, useful_scales
 from sim.simulator.metrics.money import HOURS_PER_MONTH
 from sim.simulator.metrics.slo_margin import is_limited_by_link
 
 
 def cheapest(
-    space: Space, test: SloTest | FullLoadTest, under_usd: float = math.inf
+    space: SearchSpace, test: SloTest | FullLoadTest, budget_usd: float = math.inf
 ) -> Study[Trials]:
-    """Search a space, and return every fleet that was tried, whether it passed or not."""
+    """Look for fleets under the budget, and return every fleet that was tried, passed or not."""
     if isinstance(test, FullLoadTest):
         return (yield from sizes_at_full_load(space, test))
     prober = Prober(space, test)
-    if hope := (yield from prospect(prober, under_usd)):
-        if hope.replicas is None:  # the bound does not limit the replicas
-            yield from _walk_without_bound(prober)
-        else:
-            yield from _walk_up_to(prober, hope.replicas, hope.sizes)
+    screening = yield from screen_space(prober, budget_usd)
+    if screening is None:
+        return prober.trials
+    if screening.replicas is None:
+        yield from _search_any_size(prober)
+    else:
+        yield from _search_up_to(prober, screening.replicas, screening.sizes)
     return prober.trials
 
 
-def _walk_without_bound(prober: Prober) -> Study[None]:
-    baseline = yield from prober.fewest_replicas({}, prober.space.start)
+def _search_any_size(prober: Prober) -> Study[None]:
+    baseline = yield from prober.fewest_replicas({}, start=prober.space.start)
     if baseline is None:
         scales = yield from useful_scales(prober, prober.space.smallest_fleet)
-        yield from _TierWalk(prober, baseline=None, start=None, under=None).each_group(scales)
-        return
-    replicas = baseline.candidate.replicas
-    scales = yield from useful_scales(prober, replicas)
-    walk = _TierWalk(prober, baseline, start=replicas, under=baseline.candidate.accelerators)
-    yield from walk.each_group(scales)
+        tier_search = _TierSearch(prober)
+    else:
+        replicas = baseline.candidate.replicas
+        scales = yield from useful_scales(prober, replicas)
+        tier_search = _TierSearch(prober, baseline, replicas, baseline.candidate.accelerators)
+    yield from tier_search.run(scales)
 
 
-def _walk_up_to(prober: Prober, largest: Replicas, sizes: Sizes) -> Study[None]:
-    # The search of two pools would grow a fleet that fails, and so must not start from one.
-    if largest.prefill and not (yield from prober.option(largest, sizes)):
-        return
-    under = prober.space.accelerators(largest) + 1
+def _search_up_to(prober: Prober, largest: Replicas, sizes: Sizes) -> Study[None]:
+    if largest.prefill:
+        # With two pools, the search would grow a failing fleet past the budget.
+        largest_option = yield from prober.passing_option(largest, sizes)
+        if largest_option is None:
+            return
+    accelerator_limit = prober.space.accelerators(largest) + 1
     if prober.space.scales:
         scales = yield from useful_scales(prober, largest)
-        yield from _TierWalk(prober, baseline=None, start=largest, under=under).each_group(scales)
+        tier_search = _TierSearch(prober, start=largest, accelerator_limit=accelerator_limit)
+        yield from tier_search.run(scales)
     else:
-        yield from prober.fewest_replicas({}, largest, under)
+        yield from prober.fewest_replicas({}, largest, accelerator_limit)
 
 
 @dataclass(frozen=True)
-class _TierWalk:
-    prober: Prober
-    baseline: Option | None  # the smallest fleet with no tier, if one is known
-    start: Replicas | None
-    under: int | None  # a fleet must have fewer accelerators than this
+class _TierSearch:
+    """Tries the fleets that have tiers. The prober keeps the results."""
 
-    def each_group(self, scales: Scales) -> Study[None]:
-        """Walk each tier alone, and all of them together."""
+    prober: Prober
+    baseline: Option | None = None  # the smallest fleet without a tier, if one is known
+    start: Replicas | None = None
+    accelerator_limit: int | None = None  # a fleet must have fewer accelerators than this
+
+    def run(self, scales: Scales) -> Study[None]:
+        """Search each tier alone, and all the tiers together."""
         groups = [{name: sizes} for name, sizes in scales.items()]
         if len(scales) > 1:
-            groups.append(scales)
-        if not self.prober.space.may_drop_tiers:
-            groups = groups[-1:]  # all of them together
-        yield from together(map(self._walk, groups))
+            if self.prober.space.may_drop_tiers:
+                groups.append(scales)
+            else:
+                groups = [scales]
+        yield from together(self._search_group(group) for group in groups)
 
-    def _walk(self, scales: Scales) -> Study[None]:
+    def _search_group(self, scales: Scales) -> Study[None]:
         prober = self.prober
-        option = yield from prober.fewest_replicas(largest_sizes(scales), self.start, self.under)
+        option = yield from prober.fewest_replicas(
+            largest_sizes(scales), self.start, self.accelerator_limit
+        )
         if option is None and self.baseline:
             scales, option = yield from self._retry_with_smaller_tier(scales, self.baseline)
         if option:
             yield from self._trade_tier_for_replicas(option, scales)
         elif self.baseline:
-            # The tiers spare no replica. One fleet with them shows what they cost and buy.
+            # The tiers save no replica. Try one fleet with them, to show their cost and effect.
             replicas = self.baseline.candidate.replicas
             sizes = largest_affordable_sizes(prober.space, scales, replicas)
             yield from prober.fewest_replicas(sizes, replicas)
 
     def _trade_tier_for_replicas(self, option: Option | None, scales: Scales) -> Study[None]:
-        """Shrink the tiers of a fleet that passes, and go on with more replicas and less of
-        them.
-        """
-        space = self.prober.space
+        """Shrink the tiers of a passing fleet, then repeat with more replicas and smaller tiers."""
+        prober = self.prober
+        tiers = prober.space.tiers
+        priced_tiers = [name for name in scales if not tiers[name].comes_with_node]
         passing: list[Option] = []
         while option:
             replicas = option.candidate.replicas
             sizes = yield from self._smallest_sizes(replicas, scales)
-            passing.append((yield from self.prober.option(replicas, sizes)) or option)
+            shrunk = yield from prober.passing_option(replicas, sizes)
+            passing.append(shrunk or option)
 
             if len(sizes) < len(scales):
-                return  # a tier was not needed, and each tier alone has a walk of its own
-            priced = next((name for name in scales if not space.tiers[name].comes_with_node), None)
-            if priced is None:
+                return  # one tier was not needed, and each tier alone has its own search
+            if not priced_tiers:
+                return  # a smaller tier would save nothing
+            traded_tier = priced_tiers[0]
+            smaller_sizes = [size for size in scales[traded_tier] if size < sizes[traded_tier]]
+            if not smaller_sizes:
                 return
-            smaller = [size for size in scales[priced] if size < sizes[priced]]
-            if not smaller:
-                return
-            scales = scales | {priced: smaller}
-            under = self.under if self.baseline else min(map(_accelerators_as_dear_as, passing))
+            scales = scales | {traded_tier: smaller_sizes}
+
+            accelerator_limit = self.accelerator_limit
+            if self.baseline is None:
+                accelerator_limit = min(map(_accelerators_of_equal_cost, passing))
             more_replicas = replicas.with_entry(replicas.entry + 1)
-            option = yield from self.prober.fewest_replicas(
-                largest_sizes(scales), more_replicas, under
+            option = yield from prober.fewest_replicas(
+                largest_sizes(scales), more_replicas, accelerator_limit
             )
 
     def _smallest_sizes(self, replicas: Replicas, scales: Scales) -> Study[Sizes]:
+        """Shrink each tier in turn, as far as the fleet still passes."""
         space = self.prober.space
         sizes = largest_sizes(scales)
         has_priced_tier = not all(space.tiers[name].comes_with_node for name in scales)
         for name, choices in scales.items():
             is_free = space.tiers[name].comes_with_node
             if is_free:
-                choices = choices[-1:]  # a smaller one would save nothing, and leave less to spare
-            # A free tier stays beside one that has a price, which it may let be smaller.
-            if len(sizes) > 1 and space.may_drop_tiers and not (is_free and has_priced_tier):
+                choices = choices[-1:]  # a smaller size would save nothing, and leave less headroom
+            # A free tier is kept beside a priced one, since it may let the priced one be smaller.
+            must_stay = len(sizes) <= 1 or (is_free and has_priced_tier)
+            if space.may_drop_tiers and not must_stay:
                 choices = [0.0, *choices]
             sizes = yield from self.prober.smallest_size(replicas, sizes, name, choices)
         return sizes
@@ -134,25 +154,35 @@ class _TierWalk:
     def _retry_with_smaller_tier(
         self, scales: Scales, baseline: Option
     ) -> Study[tuple[Scales, Option | None]]:
-        """A large tier can jam a slow link where a smaller one, which supplies less, does not."""
+        """Halve a single tier for as long as its link is the bottleneck.
+
+        A large tier can saturate a slow link, where a smaller one, which has fewer hits, does not.
+        Return the sizes that are still worth trying, and a fleet that beats the baseline, if any.
+        """
         replicas = baseline.candidate.replicas
         if len(scales) > 1 or replicas.entry <= self.prober.space.smallest_fleet.entry:
             return scales, None
-        ((name, sizes),) = scales.items()
-        fewer = replicas.with_entry(replicas.entry - 1)
-        for count in range(len(sizes), 0, -SIZES_PER_DOUBLING):
-            size = sizes[count - 1]
-            outcome = yield from self.prober.screen(fewer, {name: size})
-            if count < len(sizes) and meets_slo(outcome):
-                option = yield from self.prober.fewest_replicas({name: size}, fewer, self.under)
-                return ({name: sizes[:count]}, option) if option else (scales, None)
+        (name,) = scales
+        sizes = scales[name]
+        one_fewer = replicas.with_entry(replicas.entry - 1)
+        largest_index = len(sizes) - 1
+        for index in range(largest_index, -1, -SIZES_PER_DOUBLING):
+            tier_size = {name: sizes[index]}
+            outcome = yield from self.prober.screening_run(one_fewer, tier_size)
+            if index < largest_index and meets_slo(outcome):
+                option = yield from self.prober.fewest_replicas(
+                    tier_size, one_fewer, self.accelerator_limit
+                )
+                if option:
+                    return {name: sizes[: index + 1]}, option
+                break
             if not is_limited_by_link(outcome.slo_margin):
                 break
         return scales, None
 
 
-def _accelerators_as_dear_as(option: Option) -> int:
-    """Return how many accelerators alone cost as much as an option."""
+def _accelerators_of_equal_cost(option: Option) -> int:
+    """Return how many accelerators, with no tier, would cost as much as the option."""
     accelerator_usd = option.candidate.scenario.hardware.price.usd_per_hour * HOURS_PER_MONTH
     if not accelerator_usd:
         return option.candidate.accelerators

@@ -1,58 +1,66 @@
-"""The decision on one machine: the search, then a tie with a free tier, and then autoscaling."""
+"""Make the decision for one fleet test: search the fixed fleets, then try autoscaling the best."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from sim.decision.fleet_tests.full_load_test import FullLoadTest
+from sim.decision.fleet_tests.joined import joined
 from sim.decision.fleet_tests.slo_test import Rigour, SloTest
-from sim.decision.runner.study import Study, together
+from sim.decision.runner.study import Study
 from sim.decision.sizing.cheapest import cheapest
 from sim.decision.sizing.decide import Decision
-from sim.decision.sizing.full_load import for_equal_requests, throughput
+from sim.decision.sizing.full_load import scaled_to_throughput, throughput
 from sim.decision.sizing.headroom import find_headroom
 from sim.decision.sizing.scaled_fleets import try_autoscaling
 from sim.decision.sizing.search import search
-from sim.decision.sizing.space import Space, spaces_of
+from sim.decision.sizing.space import SearchSpace, spaces_of
 from sim.inputs.spec.choice import Choice
 from sim.inputs.spec.scenario import Scenario
 from sim.simulator.metrics.objective import MARGIN
 
 
 def choose(
-    test: SloTest, unbounded: Sequence[Space], bounded: Sequence[Space] = ()
+    test: SloTest, spaces: Sequence[SearchSpace], challengers: Sequence[SearchSpace] = ()
 ) -> Study[Decision]:
-    names = tuple(policy.name for policy in unbounded[0].scenario.policies)
-    decision = Decision((), names).with_trials((yield from search(test, unbounded, bounded)))
+    """Search `spaces` in full, and `challengers` only for fleets that would be cheaper."""
+    policy_names = tuple(policy.name for policy in spaces[0].scenario.policies)
+    trials = yield from search(test, spaces, challengers)
+    decision = Decision((), policy_names).with_trials(trials)
     if test.rigour is Rigour.FULL:
-        decision = yield from _with_free_tier(decision, test)
+        decision = yield from _prefer_free_tier(decision, test)
     if test.rigour is not Rigour.ROUGH:
         decision = yield from _with_autoscaling(decision, test)
     return decision
 
 
 def _with_autoscaling(decision: Decision, test: SloTest) -> Study[Decision]:
-    """The router with the smallest fixed fleet may not be the one that fills new replicas best."""
+    """Try autoscaling behind each router.
+
+    The router with the smallest fixed fleet may not be the best at filling new replicas.
+    """
 
     def behind(router: Choice) -> Decision:
         return decision.among(lambda option: option.space.scenario.serving.routing == router)
 
     routers = [option.space.scenario.serving.routing for option in decision.trials]
-    by_kind = {router.kind: router for router in routers}
-    walks = yield from together(
-        try_autoscaling(behind(router), test) for router in by_kind.values()
+    routers_by_kind = {router.kind: router for router in routers}
+    trials = yield from joined(
+        try_autoscaling(behind(router), test) for router in routers_by_kind.values()
     )
-    return decision.with_trials(option for walk in walks for option in walk)
+    return decision.with_trials(trials)
 
 
-def _with_free_tier(decision: Decision, test: SloTest) -> Study[Decision]:
-    """Of equal bills, take a tier that costs nothing and lets the same fleet serve more."""
-    if not decision.is_tie or not decision.with_tiers or decision.with_tiers.bill.tiers_total:
+def _prefer_free_tier(decision: Decision, test: SloTest) -> Study[Decision]:
+    """Break a tie in favour of a tier that costs nothing, if it lets the fleet serve more."""
+    tiered = decision.with_tiers
+    if not decision.is_tie or tiered is None or tiered.bill.tiers_total:
         return decision
     headroom = yield from find_headroom(decision, test)
     if headroom is None or not headroom.tiers_add_some:
         return decision
     option = headroom.with_tiers.option
+    # The option goes first, so that it takes the place of any earlier trial of the same fleet.
     with_option_first = replace(decision, trials=(option,), free_tier=option)
     return with_option_first.with_trials(decision.trials)
 
@@ -60,11 +68,17 @@ def _with_free_tier(decision: Decision, test: SloTest) -> Study[Decision]:
 def choose_at_full_load(
     scenario: Scenario, run_options: dict[str, Any], *, tries_other_sizes: bool
 ) -> Study[Decision]:
-    """Every bill is for as many requests as the cheapest option serves on the scenario's fleet."""
+    """Decide for a closed loop or a batch job, by the cost of a request.
+
+    Every bill is then scaled to the throughput of the best option, so that the bills compare.
+    """
     test = FullLoadTest(run_options, tries_other_sizes)
-    walks = yield from together(cheapest(space, test) for space in spaces_of(scenario))
-    trials = tuple(option for walk in walks for option in walk)
-    names = tuple(policy.name for policy in scenario.policies)
-    best = Decision(for_equal_requests(trials, 1), names, MARGIN).recommended
+    trials = yield from joined(cheapest(space, test) for space in spaces_of(scenario))
+    policy_names = tuple(policy.name for policy in scenario.policies)
+
+    def decision_at(requests_per_s: float) -> Decision:
+        return Decision(scaled_to_throughput(trials, requests_per_s), policy_names, MARGIN)
+
+    best = decision_at(1).recommended
     assert best
-    return Decision(for_equal_requests(trials, throughput(best)), names, MARGIN)
+    return decision_at(throughput(best))

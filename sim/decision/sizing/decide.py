@@ -1,4 +1,4 @@
-"""The one rule: of the fleets that passed, take the cheapest, and on a tie the simpler."""
+"""Choose among the fleets that were tried: the cheapest that passed, and on a tie the simplest."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -13,53 +13,73 @@ _USEFUL_HIT_RATE = 0.02
 
 
 class _Effort(IntEnum):
-    """Engines cache in HBM unless they are told not to, so that is simplest wherever it hits."""
+    """Ways to cache, simplest first. Engines cache in HBM by default, so that comes first."""
 
     USEFUL_HBM_CACHE = auto()
     SWITCHING_HBM_CACHE_OFF = auto()
     USELESS_HBM_CACHE = auto()
-    LOADING = auto()
+    LOADING = auto()  # from a tier or from another replica
 
 
 @dataclass(frozen=True)
 class Decision:
+    """The fleets that were tried, and the best of them. A best fleet is None if none passed."""
+
     trials: Trials
     policy_names: tuple[str, ...]
     tie_share: float = 0.0  # two bills that differ by less than this share are equal
-    free_tier: Option | None = None  # a fleet whose tiers cost nothing and add headroom
+    free_tier: Option | None = None  # wins ties, because its tiers cost nothing and add capacity
 
     def with_trials(self, trials: Iterable[Option]) -> "Decision":
-        """Add the trials of fleets that are not in the table yet."""
+        """Add trials. If a fleet was tried more than once, its first trial is kept."""
         by_fleet: dict[str, Option] = {}
         for option in (*self.trials, *trials):
-            by_fleet.setdefault(repr((option.name, option.candidate.overrides)), option)
+            fleet_key = repr((option.name, option.candidate.overrides))
+            by_fleet.setdefault(fleet_key, option)
         return replace(self, trials=tuple(by_fleet.values()))
 
     def among(self, is_included: Callable[[Option], bool]) -> "Decision":
-        free_tier = self.free_tier if self.free_tier and is_included(self.free_tier) else None
-        return replace(self, trials=tuple(filter(is_included, self.trials)), free_tier=free_tier)
+        """Return the decision among only some of the fleets."""
+        trials = tuple(option for option in self.trials if is_included(option))
+        if self.free_tier and is_included(self.free_tier):
+            return replace(self, trials=trials)
+        return replace(self, trials=trials, free_tier=None)
+
+    def without_autoscaling(self) -> "Decision":
+        return self.among(lambda option: not option.is_scaled)
 
     def beats(self, option: Option, other: Option) -> bool:
+        """Return whether `option` is cheaper than `other` by more than a tie."""
         return option.ranking_usd * (1 + self.tie_share + _ROUNDING) < other.ranking_usd
 
     def cheapest(self, options: Iterable[Option]) -> Option | None:
-        """Return the simplest of the options that tie with the lowest bill."""
+        """Return the simplest of the options that tie for the lowest bill."""
         options = list(options)
-        lowest = min(options, key=lambda option: option.ranking_usd, default=None)
-        tied = [option for option in options if lowest and not self.beats(lowest, option)]
-        return min(tied, key=self._tie_breaker, default=None)
+        if not options:
+            return None
+        lowest = min(options, key=lambda option: option.ranking_usd)
+        tied = [option for option in options if not self.beats(lowest, option)]
+        return min(tied, key=self._tie_breaker)
+
+    def cheapest_of_each(self, groups: Iterable[list[Option]]) -> list[Option]:
+        winners = [self.cheapest(group) for group in groups]
+        return [winner for winner in winners if winner]
 
     def _tie_breaker(self, option: Option) -> tuple[object, ...]:
-        # `load` without its tiers is of the kind `hbm`, and the policy of that name comes first.
-        has_other_name = option.name != option.candidate.policy.kind
-        return option is not self.free_tier, _complexity(option), has_other_name
+        """Return a sort key, in which the lower value wins."""
+        lacks_free_tier = option is not self.free_tier
+        # Without its tiers, the policy `load` is the same as `hbm`. Prefer the one named `hbm`.
+        has_misleading_name = option.name != option.candidate.policy.kind
+        return lacks_free_tier, _complexity(option), has_misleading_name
 
     @cached_property
     def passed(self) -> list[Option]:
+        """The fleets that passed their test, and whose tiers fit in their nodes."""
         return [option for option in self.trials if option.can_be_rented]
 
     @cached_property
     def eligible(self) -> list[Option]:
+        """The fleets that may be recommended, which excludes any whose tiers are never read."""
         return [option for option in self.passed if option.reads_its_tiers]
 
     @cached_property
@@ -70,8 +90,8 @@ class Decision:
     def _cheapest_of_policy(self, name: str) -> Option | None:
         options = [option for option in self.passed if option.name == name]
         options = [option for option in options if option.has_tiers or not option.space.needs_tiers]
-        readers = [option for option in options if option.reads_its_tiers]
-        return self.cheapest(readers or options)
+        eligible = [option for option in options if option.reads_its_tiers]
+        return self.cheapest(eligible or options)
 
     @property
     def recommended(self) -> Option | None:
@@ -87,11 +107,11 @@ class Decision:
 
     @cached_property
     def cheapest_by_tiers(self) -> list[Option]:
-        """The cheapest fleet with no tier, and with each set of tiers."""
+        """The cheapest fleet with no tier, and the cheapest with each combination of tiers."""
         by_tiers: dict[tuple[str, ...], list[Option]] = {}
         for option in self.eligible:
             by_tiers.setdefault(tuple(option.candidate.tiers), []).append(option)
-        return list(filter(None, (self.cheapest(by_tiers[names]) for names in sorted(by_tiers))))
+        return self.cheapest_of_each(by_tiers[names] for names in sorted(by_tiers))
 
     @cached_property
     def with_unread_tiers(self) -> Option | None:
@@ -106,30 +126,33 @@ class Decision:
     def is_tie(self) -> bool:
         """Whether the cheapest fleets with and without tiers cost the same."""
         tiered = self.with_tiers
-        plain = self.without_tiers
-        if tiered is None or plain is None:
+        untiered = self.without_tiers
+        if tiered is None or untiered is None:
             return False
-        return not self.beats(tiered, plain) and not self.beats(plain, tiered)
+        return not self.beats(tiered, untiered) and not self.beats(untiered, tiered)
 
     @property
     def tiers_win(self) -> bool:
-        if self.with_tiers is None or self.without_tiers is None:
-            return self.with_tiers is not None
+        if self.with_tiers is None:
+            return False
+        if self.without_tiers is None:
+            return True
         if self.is_tie:
             return self.with_tiers is self.free_tier
         return self.beats(self.with_tiers, self.without_tiers)
 
     @property
     def saves_usd_per_month(self) -> float | None:
+        """What the recommended fleet saves over the cheapest fleet without tiers."""
         if self.recommended is None or self.without_tiers is None:
             return None
         return self.without_tiers.usd_per_month - self.recommended.usd_per_month
 
     @property
     def caching_wins(self) -> bool:
-        """Whether a tier is recommended, or some fleet that hits beats any that caches nothing."""
-        hitting = [option for option in self.eligible if option.outcome.metrics["hit_rate"]]
-        cached = self.cheapest(hitting)
+        """Whether a tier is recommended, or a fleet with cache hits beats every uncached fleet."""
+        with_hits = [option for option in self.eligible if option.outcome.metrics["hit_rate"]]
+        cached = self.cheapest(with_hits)
         if cached is None:
             return False
         if self.uncached is None or self.beats(cached, self.uncached):
@@ -138,15 +161,17 @@ class Decision:
 
 
 def _complexity(option: Option) -> tuple[float, ...]:
-    """Order equal bills: first by the risk to the quality of answers, and then by effort."""
+    """Return a sort key for equal bills. At the first entry that differs, the lower value wins."""
     candidate = option.candidate
     serving = candidate.scenario.serving
     tiers = candidate.tiers.values()
     return (
+        # First avoid any risk to the quality of answers: another model, lossy KV, or fewer bits.
         "model" in candidate.variant,
         any(tier.compression and tier.compression.lossy for tier in tiers),
         -DTYPE_BYTES[serving.weight_dtype],
         -DTYPE_BYTES[serving.kv_dtype],
+        # Then prefer less to set up and operate.
         option.is_scaled,
         len(tiers),
         _caching_effort(option),

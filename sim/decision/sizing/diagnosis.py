@@ -1,13 +1,17 @@
-"""A deployment's observed figures beside the simulated ones, what is slow in it, and which changes
-would mend that.
+"""Diagnose a live deployment from the figures in a scenario's `observed` section.
+
+The observed TTFT and hit rate are compared with a simulation. If the deployment has cache tiers,
+some changes that might lower its TTFT are simulated too.
 """
 
+import math
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 from sim.decision.fleet_tests.errors import known_errors
 from sim.decision.runner.study import Study, simulate, together
 from sim.decision.runner.task import Outcome
+from sim.decision.sizing.candidate import Overrides
 from sim.decision.sizing.fit import room_bytes
 from sim.decision.sizing.tiers import loaded_tokens
 from sim.inputs.spec.deployed import Observed
@@ -18,9 +22,12 @@ from sim.simulator.metrics.types import Metrics
 from sim.simulator.physics.lone_request import LoneRequest
 from sim.units import BANDWIDTH, SIZE
 
-HIT_RATE_ERROR = 0.1  # an assumption, in shares of the prompt tokens
+_HIT_RATE_ERROR = 0.1  # an assumption, as a share of the prompt tokens
 _UNCHECKED_CONNECTOR_ERROR = 0.25  # an assumption
-_USABLE_MEMORY = 0.75  # of a replica's share of the host's, which a larger tier may take
+_USABLE_MEMORY_SHARE = 0.75  # of a replica's part of the host memory, for a larger tier
+# A faster store or a larger tier is tried only if it is better by more than these factors.
+_MIN_STORE_SPEEDUP = 2
+_MIN_TIER_GROWTH = 1.5
 
 RemedyKind = Literal["no tier", "faster store", "another connector", "larger tier"]
 
@@ -29,13 +36,15 @@ RemedyKind = Literal["no tier", "faster store", "another connector", "larger tie
 class SlowTier:
     name: str
     bytes_per_s: float  # of one load, as observed
-    breakeven_bytes_per_s: float  # below which recomputing is faster
+    breakeven_bytes_per_s: float  # below this rate, recomputing is faster than loading
 
 
 @dataclass(frozen=True)
 class Remedy:
+    """A change to the deployment, and its simulated metrics on the same fleet."""
+
     kind: RemedyKind
-    change: dict[str, Any]  # overrides of the scenario
+    change: Overrides
     metrics: Metrics
 
 
@@ -43,21 +52,24 @@ class Remedy:
 class Diagnosis:
     observed: Observed
     simulated: Metrics
-    ttft_error: float  # the stated one, as a share
+    ttft_error: float  # the simulator's known relative error for this deployment
     slow_tier: SlowTier | None
-    remedies: list[Remedy] = field(default_factory=list)  # the best first
+    remedies: list[Remedy] = field(default_factory=list)  # the lowest TTFT first
 
     @property
     def ttft_agrees(self) -> bool:
         if not self.observed.ttft_s:
             return True
+        if self.simulated["overloaded"]:
+            return False
         ratio = self.simulated["ttft_s"]["mean"] / self.observed.ttft_s
-        return not self.simulated["overloaded"] and max(ratio, 1 / ratio) <= 1 + self.ttft_error
+        return max(ratio, 1 / ratio) <= 1 + self.ttft_error
 
     @property
     def hits_agree(self) -> bool:
-        hit_rate = self.observed.hit_rate
-        return hit_rate is None or abs(hit_rate - self.simulated["hit_rate"]) <= HIT_RATE_ERROR
+        if self.observed.hit_rate is None:
+            return True
+        return abs(self.observed.hit_rate - self.simulated["hit_rate"]) <= _HIT_RATE_ERROR
 
     @property
     def agrees(self) -> bool:
@@ -65,94 +77,115 @@ class Diagnosis:
 
     @property
     def withholds_verdict(self) -> bool:
-        return not (self.agrees or self.observed.reproduced)
+        """Whether the simulation has never matched the deployment, and so cannot be trusted."""
+        return not self.agrees and not self.observed.reproduced
 
     @property
     def simulated_tier_hit_rate(self) -> float:
         return loaded_tokens(self.simulated) / self.simulated["tokens"]["prompt"]
 
     def mends(self, remedy: Remedy) -> bool:
-        return ttft_of(remedy.metrics) < (1 - MARGIN) * ttft_of(self.simulated)
+        """Return whether a remedy clearly lowers the mean TTFT."""
+        return _mean_ttft_s(remedy.metrics) < (1 - MARGIN) * _mean_ttft_s(self.simulated)
 
 
-def ttft_of(metrics: Metrics) -> float:
-    return float("inf") if metrics["overloaded"] else metrics["ttft_s"]["mean"]
+def _mean_ttft_s(metrics: Metrics) -> float:
+    if metrics["overloaded"]:
+        return math.inf
+    return metrics["ttft_s"]["mean"]
 
 
 def compare_with_observed(scenario: Scenario) -> Study[Diagnosis | None]:
-    if (observed := scenario.observed) is None:
+    """Return a diagnosis without remedies, or None if the scenario has no observed figures."""
+    observed = scenario.observed
+    if observed is None:
         return None
     policy = Policy.model_validate(observed.policy)
     outcome = yield from simulate(scenario, policy)
-    alone = scenario.only(policy)
-    errors = known_errors(alone, outcome.traffic["longest_prompt_tokens"])
-    connector_error = (
-        (errors.connector_error or _UNCHECKED_CONNECTOR_ERROR) if alone.cache.tiers else 0.0
-    )
+
+    deployed = scenario.only(policy)
+    errors = known_errors(deployed, outcome.traffic["longest_prompt_tokens"])
+    connector_error = 0.0
+    if deployed.cache.tiers:
+        connector_error = errors.connector_error or _UNCHECKED_CONNECTOR_ERROR
     ttft_error = (1 + errors.assumed_compute_error) * (1 + connector_error) - 1
-    return Diagnosis(observed, outcome.metrics, ttft_error, _slow_tier(alone, observed, outcome))
+    return Diagnosis(observed, outcome.metrics, ttft_error, _slow_tier(deployed, observed, outcome))
 
 
 def diagnose(scenario: Scenario) -> Study[Diagnosis | None]:
-    """A deployment with tiers is also simulated with each change that might make it faster, on the
-    same fleet.
-    """
+    """Like `compare_with_observed`, but also simulate remedies for a deployment with tiers."""
     diagnosis = yield from compare_with_observed(scenario)
     if diagnosis is None or diagnosis.observed.policy != "load" or not scenario.cache.tiers:
         return diagnosis
     if diagnosis.observed.reproduced and not diagnosis.agrees:
-        return diagnosis  # this is a what-if already
+        return diagnosis  # the scenario matched once, so the user is already trying a change
+
     changes = _changes_to_try(scenario, diagnosis.observed)
-    load = Policy.model_validate("load")
+    policy = Policy.model_validate("load")
     outcomes = yield from together(
-        simulate(scenario.with_overrides(change), load) for change in changes.values()
+        simulate(scenario.with_overrides(change), policy) for change in changes.values()
     )
     remedies = [
         Remedy(kind, changes[kind], outcome.metrics)
         for kind, outcome in zip(changes, outcomes, strict=True)
     ]
-    return replace(diagnosis, remedies=sorted(remedies, key=lambda remedy: ttft_of(remedy.metrics)))
+    remedies.sort(key=lambda remedy: _mean_ttft_s(remedy.metrics))
+    return replace(diagnosis, remedies=remedies)
 
 
 def _slow_tier(scenario: Scenario, observed: Observed, outcome: Outcome) -> SlowTier | None:
-    rates = {
-        name: rate
-        for name, rate in observed.load_bytes_per_s.items()
-        if name in scenario.cache.tiers
-    }
-    breakeven = LoneRequest(scenario).tie_bytes_per_s(outcome.traffic["typical_prefix_tokens"])
-    if not rates or breakeven is None:
+    """Return the slowest tier, if it is slower than recomputing or loads take most of the TTFT."""
+    rates = observed.load_bytes_per_s
+    observed_tiers = [name for name in rates if name in scenario.cache.tiers]
+    prefix_tokens = outcome.traffic["typical_prefix_tokens"]
+    breakeven_bytes_per_s = LoneRequest(scenario).tie_bytes_per_s(prefix_tokens)
+    if not observed_tiers or breakeven_bytes_per_s is None:
         return None
-    name = min(rates, key=rates.__getitem__)
-    takes_most = observed.load_s and observed.ttft_s and observed.load_s > observed.ttft_s / 2
-    return SlowTier(name, rates[name], breakeven) if rates[name] < breakeven or takes_most else None
+    slowest = min(observed_tiers, key=lambda name: rates[name])
+    if rates[slowest] < breakeven_bytes_per_s or _loads_dominate_ttft(observed):
+        return SlowTier(slowest, rates[slowest], breakeven_bytes_per_s)
+    return None
 
 
-def _changes_to_try(scenario: Scenario, observed: Observed) -> dict[RemedyKind, dict[str, Any]]:
-    tiers = scenario.cache.tiers
-    changes: dict[RemedyKind, dict[str, Any]] = {"no tier": {"cache.tiers": {}}}
-    for name in (
-        name for name in observed.load_bytes_per_s if name in tiers and tiers[name].is_below_host
-    ):
-        at = f"cache.tiers.{name}"
-        usual = (
-            scenario.with_overrides({f"{at}.read_bandwidth": None})
-            .cache.tiers[name]
-            .read_bytes_per_s
-        )
-        if usual > 2 * tiers[name].read_bytes_per_s:
-            changes["faster store"] = {
-                f"{at}.read_bandwidth": BANDWIDTH.short(usual),
-                f"{at}.file_time": None,
-            }
-    if scenario.cache.connector_in_use.name.removesuffix(" (changed)") != (
-        own := scenario.serving.traits.connector
-    ):
-        changes["another connector"] = {"cache.connector": own}
-    if host := tiers.get("dram"):
-        largest = _USABLE_MEMORY * room_bytes(
-            scenario, scenario.cache, host, scenario.serving.fleet_accelerators
-        )
-        if largest > 1.5 * host.capacity_bytes:
-            changes["larger tier"] = {"cache.tiers.dram.capacity": SIZE.short(largest)}
+def _loads_dominate_ttft(observed: Observed) -> bool:
+    if not observed.load_s or not observed.ttft_s:
+        return False
+    return observed.load_s > observed.ttft_s / 2
+
+
+def _changes_to_try(scenario: Scenario, observed: Observed) -> dict[RemedyKind, Overrides]:
+    cache = scenario.cache
+    changes: dict[RemedyKind, Overrides] = {"no tier": {"cache.tiers": {}}}
+
+    for name in observed.load_bytes_per_s:
+        faster_store = _faster_store(scenario, name)
+        if faster_store:
+            changes["faster store"] = faster_store
+
+    engine_connector = scenario.serving.traits.connector
+    if cache.connector_in_use.name.removesuffix(" (changed)") != engine_connector:
+        changes["another connector"] = {"cache.connector": engine_connector}
+
+    host_tier = cache.tiers.get("dram")
+    if host_tier:
+        host_bytes = room_bytes(scenario, cache, host_tier, scenario.serving.fleet_accelerators)
+        usable_bytes = _USABLE_MEMORY_SHARE * host_bytes
+        if usable_bytes > _MIN_TIER_GROWTH * host_tier.capacity_bytes:
+            changes["larger tier"] = {"cache.tiers.dram.capacity": SIZE.short(usable_bytes)}
     return changes
+
+
+def _faster_store(scenario: Scenario, tier_name: str) -> Overrides:
+    """Return the change to the default speed of a disk or remote tier, if that is much faster."""
+    tier = scenario.cache.tiers.get(tier_name)
+    if tier is None or not tier.is_below_host:
+        return {}
+    path = f"cache.tiers.{tier_name}"
+    with_default_speed = scenario.with_overrides({f"{path}.read_bandwidth": None})
+    default_bytes_per_s = with_default_speed.cache.tiers[tier_name].read_bytes_per_s
+    if default_bytes_per_s <= _MIN_STORE_SPEEDUP * tier.read_bytes_per_s:
+        return {}
+    return {
+        f"{path}.read_bandwidth": BANDWIDTH.short(default_bytes_per_s),
+        f"{path}.file_time": None,
+    }

@@ -1,4 +1,9 @@
-"""Everything that is found about one scenario, for `run` and for each point of a sweep."""
+"""Find out everything about one scenario, for the `run` command and for each point of a sweep.
+
+The policies are first compared on the scenario's own fleet. Then, unless an `Obstacle` prevents
+it, comes a decision on cost: by sizing a fleet for traffic that arrives at a rate, or by the cost
+of a request for a closed loop or a batch job.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -9,11 +14,18 @@ from sim.decision.fleet_tests.offered_load import offered_load
 from sim.decision.fleet_tests.period import PERIOD_REQUESTS, PERIOD_REQUESTS_BESIDE_DECISION
 from sim.decision.fleet_tests.slo_test import Rigour, SloTest
 from sim.decision.runner.study import Study, both, together
-from sim.decision.sizing.at_load import AtLoad, compare_at_load, shared_window
+from sim.decision.sizing.at_load import AtLoad, compare_at_load, shared_warmup_options
 from sim.decision.sizing.choice import choose_at_full_load
 from sim.decision.sizing.decide import Decision
 from sim.decision.sizing.diagnosis import Diagnosis, diagnose
-from sim.decision.sizing.obstacles import Obstacle, check_context, load_obstacle, replica_obstacle
+from sim.decision.sizing.obstacles import (
+    Obstacle,
+    check_context,
+    has_idle_sessions,
+    is_paced_benchmark,
+    load_obstacle,
+    replica_obstacle,
+)
 from sim.decision.sizing.ranking_sensitivity import RankingSensitivity, over_seeds, stress_ranking
 from sim.decision.sizing.sizing import Sizing, examine, own_goodputs, size_fleet
 from sim.decision.sizing.space import spaces_of
@@ -22,30 +34,32 @@ from sim.decision.sizing.tier_value import TierValue, tier_values
 from sim.decision.sizing.tiers import tiers_of
 from sim.decision.sizing.users import with_users_as_rate
 from sim.inputs.spec.scenario import Scenario
-from sim.inputs.spec.workload import Trace, WorkloadSpec, is_benchmark
-from sim.inputs.workload.build import build_workload
 from sim.inputs.workload.users import total_users
 
-# Up to this many, the ranking is stressed unasked, which takes up to three times its runs.
-STRESS_REQUESTS = 5000
+# Stress-testing the ranking takes up to three times its runs, so by default only workloads of up to
+# this many requests get it.
+_MAX_REQUESTS_TO_STRESS = 5000
 
 
 @dataclass(frozen=True)
 class Depth:
-    """How much to find out. None leaves it to the size of the job."""
+    """How much to find out. With None, a step is taken only if the workload is small enough."""
 
-    search: bool | None
-    stress_ranking: bool | None
-    stress_decision: bool
+    search: bool | None  # search for the cheapest fleet
+    stress_ranking: bool | None  # rank the policies again on slower and faster machines
+    stress_decision: bool  # size the fleet again on slower and faster machines
     seeds: int = 1
-    in_full: bool = False  # whether to keep each request, and to find load curves and headroom
-    timeline: bool = False
-    provisional: bool = False  # whether to decide from short runs first
+    in_full: bool = False  # keep every request's record, and find load curves and headroom
+    timeline: bool = False  # record every engine step
+    provisional: bool = False  # report a rough decision from short runs first
 
 
 @dataclass(frozen=True)
 class Findings:
-    """Exactly one of `obstacle`, `sizing` and `full_load` is set."""
+    """Exactly one of `obstacle`, `sizing` and `full_load` is set.
+
+    A yes-or-no property is None where the scenario does not allow an answer.
+    """
 
     written: Scenario  # as the user wrote it; `scenario` has a rate in place of any `users`
     at_load: AtLoad
@@ -53,7 +67,7 @@ class Findings:
     obstacle: Obstacle | None = None
     sizing: Sizing | None = None
     full_load: Decision | None = None
-    diagnosis: Diagnosis | None = None  # where the scenario has observed figures
+    diagnosis: Diagnosis | None = None  # if the scenario has observed figures
 
     @property
     def scenario(self) -> Scenario:
@@ -61,60 +75,77 @@ class Findings:
 
     @property
     def has_verdict(self) -> bool:
-        """A trace that does not say what could be reused has none, unless caching wins even so."""
         if self.diagnosis and self.diagnosis.withholds_verdict:
             return False
         if self.obstacle is Obstacle.COLD_TIER:
             return False
+        # A trace that does not record shared prefixes can show that caching wins, but not that it
+        # loses.
         return self.at_load.traffic["reuse_known"] or bool(self.at_load.ranking.worth_it)
 
     @property
     def decision(self) -> Decision | None:
-        """The decision on a fleet, or else the one at full load."""
         return self.sizing.decision if self.sizing else self.full_load
 
     @property
     def pays(self) -> bool | None:
-        caches = {policy.caches for policy in self.scenario.policies}
-        if self.decision is None or self.decision.recommended is None or len(caches) < 2:
+        """Whether caching lowers the bill. That takes both a cached and an uncached policy."""
+        if self.decision is None or self.decision.recommended is None:
+            return None
+        caches = [policy.caches for policy in self.scenario.policies]
+        if all(caches) or not any(caches):
             return None
         return self.decision.caching_wins
 
     @property
     def tiers_pay(self) -> bool | None:
-        has_tiers = any(tiers_of(self.scenario, policy) for policy in self.scenario.policies)
-        if self.decision is None or self.decision.recommended is None or not has_tiers:
+        if self.decision is None or self.decision.recommended is None:
+            return None
+        if not any(tiers_of(self.scenario, policy) for policy in self.scenario.policies):
             return None
         return self.decision.tiers_win
 
     @property
     def cheapest(self) -> str | None:
-        recommended = self.decision.recommended if self.decision else None
-        return recommended.name if recommended else None
+        """The name of the recommended policy."""
+        if self.decision is None or self.decision.recommended is None:
+            return None
+        return self.decision.recommended.name
 
-    # The next three follow the decision. Only where there is none do they rank the plain runs.
+    # The next three follow the decision on cost. Without one, they follow the ranking at load.
 
     @property
     def worth_it(self) -> bool | None:
         if self.decision:
             return self.pays
-        return self.at_load.ranking.worth_it if self.has_verdict else None
+        if self.has_verdict:
+            return self.at_load.ranking.worth_it
+        return None
 
     @property
     def tiers_worth_it(self) -> bool | None:
         if self.decision:
             return self.tiers_pay
-        return self.at_load.ranking.tiers_worth_it if self.has_verdict else None
+        if self.has_verdict:
+            return self.at_load.ranking.tiers_worth_it
+        return None
 
     @property
     def best(self) -> str | None:
-        return self.cheapest if self.decision else self.at_load.ranking.best
+        if self.decision:
+            return self.cheapest
+        return self.at_load.ranking.best
 
     @property
     def robust(self) -> bool | None:
-        """Whether the decision, or else the ranking, held in every test that was made."""
-        tests = [self.sensitivity.robust, self.sizing.sure if self.sizing else None]
-        return None if tests == [None, None] else False not in tests
+        """Whether the ranking and the decision held in every stress test that was made."""
+        results = [self.sensitivity.robust]
+        if self.sizing:
+            results.append(self.sizing.sure)
+        tested = [result for result in results if result is not None]
+        if not tested:
+            return None
+        return all(tested)
 
     @cached_property
     def tier_values(self) -> dict[str, TierValue]:
@@ -124,7 +155,9 @@ class Findings:
     def swings(self) -> list[Swing]:
         if self.sizing:
             return self.sizing.swings
-        return main_swings(self.full_load, []) if self.full_load else []
+        if self.full_load:
+            return main_swings(self.full_load, what_ifs=[])
+        return []
 
     @cached_property
     def errors(self) -> Errors:
@@ -137,41 +170,60 @@ Tell = Callable[[Findings], None]
 
 
 def find(written: Scenario, depth: Depth, tell: Tell = lambda _: None) -> Study[Findings]:
-    """`tell` gets the latencies, any provisional decision, and then the confirmed decision."""
-    scenario = yield from with_users_as_rate(written, sizes_fleet=depth.search is not False)
-    most_requests = PERIOD_REQUESTS if depth.search is False else PERIOD_REQUESTS_BESIDE_DECISION
-    first = compare_at_load(scenario, most_requests, detail=depth.in_full, timeline=depth.timeline)
-    other_seeds = [
-        compare_at_load(scenario.tuned(seed=scenario.seed + offset), most_requests)
-        for offset in range(1, depth.seeds)
+    """Return the complete findings, and pass partial ones to `tell` on the way.
+
+    `tell` gets the latencies first, then any provisional decision, and then the confirmed one.
+    """
+    may_search = depth.search is not False
+    scenario = yield from with_users_as_rate(written, sizes_fleet=may_search)
+    max_requests = PERIOD_REQUESTS_BESIDE_DECISION if may_search else PERIOD_REQUESTS
+    comparisons = [
+        compare_at_load(scenario, max_requests, detail=depth.in_full, timeline=depth.timeline)
     ]
-    runs, diagnosis = yield from both(together([first, *other_seeds]), diagnose(scenario))
-    check_context(scenario, runs[0].traffic["longest_prompt_tokens"])
-    pending = Findings(written, runs[0], obstacle=Obstacle.PENDING, diagnosis=diagnosis)
+    for offset in range(1, depth.seeds):
+        reseeded = scenario.tuned(seed=scenario.seed + offset)
+        comparisons.append(compare_at_load(reseeded, max_requests))
+    runs_by_seed, diagnosis = yield from both(together(comparisons), diagnose(scenario))
+    at_load = runs_by_seed[0]
+    check_context(scenario, at_load.traffic["longest_prompt_tokens"])
+
+    pending = Findings(written, at_load, obstacle=Obstacle.PENDING, diagnosis=diagnosis)
     tell(pending)
-    findings = yield from _in_money(pending, depth, tell)
-    return replace(findings, sensitivity=(yield from _sensitivity(findings, runs, depth)))
+    findings = yield from _decide_on_cost(pending, depth, tell)
+    sensitivity = yield from _ranking_sensitivity(findings, runs_by_seed, depth)
+    return replace(findings, sensitivity=sensitivity)
 
 
-def _sensitivity(findings: Findings, runs: list[AtLoad], depth: Depth) -> Study[RankingSensitivity]:
-    """The ranking at this load is stressed only where no fleet was sized."""
-    at_load = findings.at_load
-    is_wanted = depth.stress_ranking
-    if is_wanted is None:
-        is_wanted = at_load.traffic["requests"] <= STRESS_REQUESTS
-    is_judged = at_load.ranking.worth_it is not None or at_load.ranking.tiers_worth_it is not None
+def _ranking_sensitivity(
+    findings: Findings, runs_by_seed: list[AtLoad], depth: Depth
+) -> Study[RankingSensitivity]:
     stressed = None
-    if is_wanted and is_judged and findings.sizing is None and findings.has_verdict:
-        stressed = yield from stress_ranking(at_load)
-    return RankingSensitivity(stressed, over_seeds(runs) if len(runs) > 1 else None)
+    if _should_stress_ranking(findings, depth):
+        stressed = yield from stress_ranking(findings.at_load)
+    seed_intervals = over_seeds(runs_by_seed) if len(runs_by_seed) > 1 else None
+    return RankingSensitivity(stressed, seed_intervals)
 
 
-def _in_money(pending: Findings, depth: Depth, tell: Tell) -> Study[Findings]:
-    if obstacle := _obstacle(pending, depth.search):
+def _should_stress_ranking(findings: Findings, depth: Depth) -> bool:
+    # Where a fleet was sized, the verdict comes from that decision and not from the ranking.
+    if findings.sizing or not findings.has_verdict:
+        return False
+    ranking = findings.at_load.ranking
+    if ranking.worth_it is None and ranking.tiers_worth_it is None:
+        return False
+    if depth.stress_ranking is None:
+        return findings.at_load.traffic["requests"] <= _MAX_REQUESTS_TO_STRESS
+    return depth.stress_ranking
+
+
+def _decide_on_cost(pending: Findings, depth: Depth, tell: Tell) -> Study[Findings]:
+    obstacle = _obstacle(pending, depth)
+    if obstacle:
         return replace(pending, obstacle=obstacle)
     if pending.at_load.traffic["open_loop"]:
         return (yield from _with_sized_fleet(pending, depth, tell))
-    run_options = shared_window(pending.scenario)
+    # With the same options as the comparison at load, the runner reuses those runs.
+    run_options = shared_warmup_options(pending.scenario)
     run_options |= {"detail": depth.in_full, "timeline": depth.timeline}
     decision = yield from choose_at_full_load(
         pending.scenario, run_options, tries_other_sizes=depth.search is not False
@@ -183,7 +235,8 @@ def _with_sized_fleet(pending: Findings, depth: Depth, tell: Tell) -> Study[Find
     scenario = pending.scenario
     load = offered_load(scenario)
     assert load
-    if obstacle := load_obstacle(scenario, load, asked=bool(depth.search)):
+    obstacle = load_obstacle(scenario, load, asked=bool(depth.search))
+    if obstacle:
         return replace(pending, obstacle=obstacle)
 
     def findings_of(sizing: Sizing) -> Findings:
@@ -193,53 +246,38 @@ def _with_sized_fleet(pending: Findings, depth: Depth, tell: Tell) -> Study[Find
     spaces = spaces_of(scenario)
     test = SloTest.at_confidence(scenario, load)
     if depth.provisional:
-        rough = yield from size_fleet(scenario, spaces, replace(test, rigour=Rigour.ROUGH))
-        if not rough.has_cold_rival:
-            tell(findings_of(rough))
+        rough_sizing = yield from size_fleet(scenario, spaces, replace(test, rigour=Rigour.ROUGH))
+        if not rough_sizing.has_cold_rival:
+            tell(findings_of(rough_sizing))
+
     sizing = yield from size_fleet(scenario, spaces, test)
     if sizing.has_cold_rival:
         return replace(pending, obstacle=Obstacle.COLD_TIER)
     tell(findings_of(sizing))
+
     sizing, goodputs = yield from both(
         examine(
-            sizing, stress=depth.stress_decision, in_full=depth.in_full, neighbours=depth.in_full
+            sizing, stress=depth.stress_decision, in_full=depth.in_full, free_changes=depth.in_full
         ),
         own_goodputs(scenario, load, with_curves=depth.in_full),
     )
     return findings_of(replace(sizing, goodputs=goodputs))
 
 
-def _obstacle(findings: Findings, search: bool | None) -> Obstacle | None:
+def _obstacle(findings: Findings, depth: Depth) -> Obstacle | None:
     scenario = findings.scenario
-    open_loop = findings.at_load.traffic["open_loop"]
     if findings.diagnosis and findings.diagnosis.withholds_verdict:
         return Obstacle.MISMATCH
-    if _is_paced(scenario.workload):
+    if is_paced_benchmark(scenario.workload):
         return Obstacle.PACED_BENCHMARK
     if not findings.has_verdict:
         return Obstacle.UNKNOWN_REUSE
-    if obstacle := replica_obstacle(scenario):
-        return obstacle
-    if not open_loop:
-        return Obstacle.IDLE_SESSIONS if _only_waits(scenario) else None
-    return Obstacle.NOT_ASKED if search is False else None
-
-
-def _is_paced(spec: WorkloadSpec) -> bool:
-    """Return whether a benchmark sends at rates of its own, which leave the fleet idle whatever the
-    policy.
-    """
-    if not is_benchmark(spec) or getattr(spec, "lockstep", False):
-        return False
-    return not all(part.concurrency for part in getattr(spec, "stages", None) or [spec])
-
-
-def _only_waits(scenario: Scenario) -> bool:
-    """Return whether a trace's sessions all start at once, and then last as long as their
-    pauses.
-    """
-    spec = scenario.workload
-    unpaced = isinstance(spec, Trace) and not spec.concurrency
-    return unpaced and any(
-        request.think_s for request in build_workload(spec, scenario.seed).requests
-    )
+    cannot_start = replica_obstacle(scenario)
+    if cannot_start:
+        return cannot_start
+    is_open_loop = findings.at_load.traffic["open_loop"]
+    if not is_open_loop and has_idle_sessions(scenario):
+        return Obstacle.IDLE_SESSIONS
+    if is_open_loop and depth.search is False:
+        return Obstacle.NOT_ASKED
+    return None

@@ -1,5 +1,10 @@
-"""Changes of settings that need no purchase, and give a lower bill than the recommended one."""
+"""Look for changes of settings that need no purchase, and would lower the recommended bill.
 
+The changes are another router, 8-bit KV, another parallelism, a tier in memory that comes with the
+node, and other sizes for the tiers that a policy defines for itself.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,18 +13,18 @@ from sim.decision.runner.study import Study
 from sim.decision.sizing.candidate import Overrides
 from sim.decision.sizing.decide import Decision
 from sim.decision.sizing.option import Option
-from sim.decision.sizing.other_machines import leading_spaces
-from sim.decision.sizing.router_choice import LEAST_SAVING
-from sim.decision.sizing.search import Rules, search, with_and_without_tiers
+from sim.decision.sizing.other_machines import best_spaces
+from sim.decision.sizing.router_choice import WORTHWHILE_SAVING
+from sim.decision.sizing.search import BudgetRules, search, with_and_without_tiers
 from sim.decision.sizing.shapes import neighbouring_shapes
-from sim.decision.sizing.space import Fleets, Space
+from sim.decision.sizing.space import Fleets, SearchSpace
 from sim.decision.sizing.variants import (
     NODE_MEMORY,
     POLICIES,
     ROUTING,
     SHAPE_KEYS,
-    changed,
     holds_prompts,
+    make_variant,
     other_routers,
     shape_overrides,
     with_node_memory,
@@ -31,8 +36,8 @@ from sim.inputs.spec.policy import Policy
 from sim.inputs.spec.scenario import Scenario
 from sim.inputs.spec.serving import BLIND_ROUTERS, DEFAULT_ROUTING
 
-_ANY_SAVING = 0.01  # of the bill; fees and restarts alone move it by less
-_NARROW_KV = {"serving.kv_dtype": "fp8"}
+_NOTICEABLE_SAVING = 0.01  # as a share of the bill; fees and restarts alone move it by less
+_FP8_KV = {"serving.kv_dtype": "fp8"}
 
 
 @dataclass(frozen=True)
@@ -42,122 +47,147 @@ class FreeChanges:
 
     @property
     def all(self) -> list[Option]:
-        options = filter(None, [*self.settings, self.with_node_memory])
+        options = list(self.settings)
+        if self.with_node_memory:
+            options.append(self.with_node_memory)
         return sorted(options, key=lambda option: option.ranking_usd)
 
 
-def try_free_changes(spaces: Sequence[Space], test: SloTest, sized: Decision) -> Study[FreeChanges]:
-    """Screen each change under the recommended bill, and confirm those that seem to beat it."""
+def try_free_changes(
+    spaces: Sequence[SearchSpace], test: SloTest, sized: Decision
+) -> Study[FreeChanges]:
+    """Search each change with the recommended bill as its budget."""
     recommended = sized.recommended
-    if (
-        recommended and recommended.is_scaled
-    ):  # a fixed fleet's bill would not compare with its bill
+    if recommended and recommended.is_scaled:
+        # The changes are tried on fixed fleets, whose bills do not compare with an autoscaled one.
         return FreeChanges([], None)
-    plain, tiered = leading_spaces(spaces, sized)
-    leader = recommended.space if recommended and recommended.space.scales else tiered or plain
-    bill_usd = recommended.ranking_usd if recommended else float("inf")
+    untiered_space, tiered_space = best_spaces(spaces, sized)
+    if recommended and recommended.space.scales:
+        base_space = recommended.space
+    else:
+        base_space = tiered_space or untiered_space
+    recommended_usd = recommended.ranking_usd if recommended else math.inf
 
-    def bound_usd(space: Space, lowest_usd: float) -> float:
-        least_saving = _least_saving(leader.scenario, space)
+    def budget_usd(space: SearchSpace, lowest_usd: float) -> float:
+        required_saving = _required_saving(base_space.scenario, space)
         if not sized.tiers_win:
-            least_saving = max(least_saving, _ANY_SAVING)
-        return min(lowest_usd, bill_usd * (1 - least_saving))
+            required_saving = max(required_saving, _NOTICEABLE_SAVING)
+        return min(lowest_usd, recommended_usd * (1 - required_saving))
 
-    neighbours = [*_neighbours(leader, test), *_other_sizes(spaces, tiered)]
-    rules = Rules(lambda space, has_tiers: [_contest(space)], bound_usd)
-    trials = yield from search(test, [], neighbours, rules)
+    challengers = [*_changed_spaces(base_space, test), *_resized_spaces(spaces, tiered_space)]
+    rules = BudgetRules(lambda space, has_tiers: [_category(space)], budget_usd)
+    trials = yield from search(test, [], challengers, rules)
 
-    decision = Decision(trials, ())
-    cheaper: dict[str, list[Option]] = {}
+    decision = Decision(trials, policy_names=())
+    cheaper_by_category: dict[str, list[Option]] = {}
     for option in decision.eligible:
-        if option.ranking_usd < bound_usd(option.space, bill_usd):
-            cheaper.setdefault(_contest(option.space), []).append(option)
-    return _free_changes(list(filter(None, map(decision.cheapest, cheaper.values()))))
+        if option.ranking_usd < budget_usd(option.space, recommended_usd):
+            cheaper_by_category.setdefault(_category(option.space), []).append(option)
+    return _summarize(decision.cheapest_of_each(cheaper_by_category.values()))
 
 
-def _contest(space: Space) -> str:
-    """Each change is judged by itself, but of the routers only the cheapest is worth naming."""
-    return ROUTING if list(space.variant) == [ROUTING] else repr(space.variant)
+def _category(space: SearchSpace) -> str:
+    """Each change is judged by itself, except that only the cheapest router is worth naming."""
+    if list(space.variant) == [ROUTING]:
+        return ROUTING
+    return repr(space.variant)
 
 
-def _least_saving(scenario: Scenario, space: Space) -> float:
-    """A new shape or router, or one more setting beside a tier, must be worth the trouble."""
+def _required_saving(scenario: Scenario, space: SearchSpace) -> float:
+    """Return the share of the bill that a change must save to be worth the trouble."""
     if NODE_MEMORY in space.variant:
         return 0.0
-    changes_shape = not space.variant.keys().isdisjoint(SHAPE_KEYS)
-    swaps_router = ROUTING in space.variant and scenario.serving.routing.kind not in BLIND_ROUTERS
-    if changes_shape or swaps_router or space.fleets is Fleets.WITH_TIERS:
-        return LEAST_SAVING
+    changes_parallelism = any(key in space.variant for key in SHAPE_KEYS)
+    has_prefix_aware_router = scenario.serving.routing.kind not in BLIND_ROUTERS
+    replaces_good_router = ROUTING in space.variant and has_prefix_aware_router
+    if changes_parallelism or replaces_good_router or space.fleets is Fleets.WITH_TIERS:
+        return WORTHWHILE_SAVING
     return 0.0
 
 
-def _neighbours(leader: Space, test: SloTest) -> Iterator[Space]:
-    scenario = leader.scenario
-    for overrides in _changes(scenario):
-        if space := _variant_of(leader, overrides, test):
+def _changed_spaces(base_space: SearchSpace, test: SloTest) -> Iterator[SearchSpace]:
+    scenario = base_space.scenario
+    for overrides in _changes_of_settings(scenario):
+        space = _space_with_change(base_space, overrides, test)
+        if space:
             yield from with_and_without_tiers(space)
-    if leader.policy.caches and with_node_memory(scenario):
-        yield _on_node_memory(leader)
+    if base_space.policy.caches and with_node_memory(scenario):
+        yield _space_with_node_memory(base_space)
 
 
-def _on_node_memory(leader: Space) -> Space:
-    load = Policy.model_validate("load")
-    variant: Overrides = {NODE_MEMORY: {"dram": {}}}
-    if load not in leader.scenario.policies:
-        # Without it, a user who makes the change would get a tier that no policy reads.
-        variant[POLICIES] = ["hbm", "load"]
-    varied = leader.scenario.with_overrides(variant)
-    return Space(varied, load, leader.limits, variant, Fleets.WITH_TIERS)
-
-
-def _other_sizes(spaces: Sequence[Space], tiered: Space | None) -> Iterator[Space]:
-    """A policy's own tiers keep their sizes, which may be all that stands against a tier."""
-    if tiered is None or not tiered.brings_tiers:
-        return
-    if any(space.is_searched(name) for space in spaces for name in space.tiers):
-        return
-    variant = with_searched_sizes(tiered.scenario, tiered.policy)
-    try:
-        varied = tiered.scenario.with_overrides(variant)
-    except (InputError, BadKey):
-        return
-    policy = varied.policy_named(tiered.policy.name)
-    yield Space(varied, policy, tiered.limits, variant, Fleets.WITH_TIERS)
-
-
-def _changes(scenario: Scenario) -> Iterator[Overrides]:
+def _changes_of_settings(scenario: Scenario) -> Iterator[Overrides]:
     serving = scenario.serving
-    is_blind = serving.routing.kind in BLIND_ROUTERS
     yield from other_routers(scenario)
     if DTYPE_BYTES[serving.kv_dtype] > DTYPE_BYTES["fp8"]:
-        yield _NARROW_KV
-        if is_blind:
-            yield {ROUTING: DEFAULT_ROUTING.written()} | _NARROW_KV
+        yield _FP8_KV
+        if serving.routing.kind in BLIND_ROUTERS:  # routers that ignore prefixes
+            yield {ROUTING: DEFAULT_ROUTING.written()} | _FP8_KV
     for shape in neighbouring_shapes(scenario):
         yield shape_overrides(scenario, shape)
 
 
-def _variant_of(leader: Space, overrides: Overrides, test: SloTest) -> Space | None:
+def _space_with_change(
+    base_space: SearchSpace, overrides: Overrides, test: SloTest
+) -> SearchSpace | None:
     """Return None if the change cannot run, or leaves too little memory for the longest prompt."""
     try:
-        varied, overrides = changed(leader.scenario, overrides)
-        if not holds_prompts(varied, test.load.longest_prompt_tokens):
+        variant = make_variant(base_space.scenario, overrides)
+        if not holds_prompts(variant.scenario, test.load.longest_prompt_tokens):
             return None
     except (InputError, BadKey):
         return None
-    return Space(varied, varied.policy_named(leader.policy.name), leader.limits, overrides)
+    policy = variant.scenario.policy_named(base_space.policy.name)
+    return SearchSpace(variant.scenario, policy, base_space.limits, variant.overrides)
 
 
-def _free_changes(winners: list[Option]) -> FreeChanges:
-    def adds_nothing(option: Option) -> bool:
-        """Return whether a part of its change does as well alone."""
-        variant = option.candidate.variant
-        return any(
-            other.candidate.variant.keys() < variant.keys()
-            and other.ranking_usd <= option.ranking_usd
-            for other in winners
-        )
+def _space_with_node_memory(base_space: SearchSpace) -> SearchSpace:
+    policy = Policy.model_validate("load")
+    overrides: Overrides = {NODE_MEMORY: {"dram": {}}}
+    if policy not in base_space.scenario.policies:
+        # Otherwise a user who makes the change would get a tier that no policy reads.
+        overrides[POLICIES] = ["hbm", "load"]
+    scenario = base_space.scenario.with_overrides(overrides)
+    return SearchSpace(scenario, policy, base_space.limits, overrides, Fleets.WITH_TIERS)
 
-    on_node = next((option for option in winners if NODE_MEMORY in option.candidate.variant), None)
-    settings = [option for option in winners if option is not on_node and not adds_nothing(option)]
-    return FreeChanges(sorted(settings, key=lambda option: option.ranking_usd), on_node)
+
+def _resized_spaces(
+    spaces: Sequence[SearchSpace], tiered_space: SearchSpace | None
+) -> list[SearchSpace]:
+    """If no tier's size was searched, return a space in which the best policy's tiers are.
+
+    Tiers that a policy defines for itself keep their sizes, and may lose only because of that.
+    """
+    if tiered_space is None or not tiered_space.policy_defines_tiers:
+        return []
+    for space in spaces:
+        if any(space.is_searched(name) for name in space.tiers):
+            return []
+    overrides = with_searched_sizes(tiered_space.scenario, tiered_space.policy)
+    try:
+        scenario = tiered_space.scenario.with_overrides(overrides)
+    except (InputError, BadKey):
+        return []
+    policy = scenario.policy_named(tiered_space.policy.name)
+    return [SearchSpace(scenario, policy, tiered_space.limits, overrides, Fleets.WITH_TIERS)]
+
+
+def _summarize(winners: list[Option]) -> FreeChanges:
+    node_memory_option = None
+    settings = []
+    for option in winners:
+        if node_memory_option is None and NODE_MEMORY in option.candidate.variant:
+            node_memory_option = option
+        elif not _is_redundant(option, winners):
+            settings.append(option)
+    settings.sort(key=lambda option: option.ranking_usd)
+    return FreeChanges(settings, node_memory_option)
+
+
+def _is_redundant(option: Option, winners: list[Option]) -> bool:
+    """Return whether only a part of the option's change saves as much as the whole."""
+    changed_keys = set(option.candidate.variant)
+    for other in winners:
+        is_part = set(other.candidate.variant) < changed_keys
+        if is_part and other.ranking_usd <= option.ranking_usd:
+            return True
+    return False

@@ -1,62 +1,71 @@
-"""The tier sizes of a closed loop or a batch, whose fleet stays as the user wrote it."""
+"""Try different cache tiers for a closed loop or a batch job, on the user's own replicas.
 
+Such a workload keeps any fleet fully loaded, so the fleets differ in throughput and in cost.
+"""
+
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sim.decision.fleet_tests.full_load_test import FullLoadTest
+from sim.decision.fleet_tests.joined import joined
 from sim.decision.runner.study import Study, both, together
-from sim.decision.sizing.candidate import Sizes
+from sim.decision.sizing.candidate import Sizes, without_tier
 from sim.decision.sizing.option import Option, Trials, try_fleet
-from sim.decision.sizing.space import SIZES_PER_DOUBLING, Space
-from sim.decision.sizing.tier_sizes import up_to_filled
+from sim.decision.sizing.space import SIZES_PER_DOUBLING, SearchSpace
+from sim.decision.sizing.tier_sizes import sizes_up_to_filled
 from sim.simulator.metrics.objective import MARGIN
 
 
-def sizes_at_full_load(space: Space, test: FullLoadTest) -> Study[Trials]:
+def sizes_at_full_load(space: SearchSpace, test: FullLoadTest) -> Study[Trials]:
     """Try the tiers as written, without each in turn, without any, and at other sizes."""
-    written = {name: tier.capacity_bytes for name, tier in space.tiers.items()}
-    all_sizes = [written, *(_without(written, name) for name in written)]
-    if len(written) > 1:
-        all_sizes.append({})
-    options = yield from together(_option(space, test, sizes) for sizes in all_sizes)
+    written_sizes = {name: tier.capacity_bytes for name, tier in space.tiers.items()}
+    combinations: list[Sizes] = [written_sizes]
+    combinations += [without_tier(written_sizes, name) for name in written_sizes]
+    if len(written_sizes) > 1:
+        combinations.append({})
+    options = yield from together(_try_sizes(space, test, sizes) for sizes in combinations)
+
     if test.tries_other_sizes:
-        searched = filter(space.is_searched, written)
-        walks = yield from together(_other_sizes(space, test, written, name) for name in searched)
-        options += [option for walk in walks for option in walk]
+        searched_tiers = [name for name in written_sizes if space.is_searched(name)]
+        options += yield from joined(
+            _try_other_sizes(space, test, written_sizes, name) for name in searched_tiers
+        )
     return tuple(options)
 
 
-def for_equal_requests(trials: Trials, requests_per_s: float) -> Trials:
-    """Take each fleet as many times as it needs to serve this many requests."""
-    return tuple(replace(option, fleets=requests_per_s / throughput(option)) for option in trials)
+def scaled_to_throughput(options: Iterable[Option], requests_per_s: float) -> Trials:
+    """Bill each option for as many copies of its fleet as this throughput needs."""
+    return tuple(replace(option, fleets=requests_per_s / throughput(option)) for option in options)
 
 
 def throughput(option: Option) -> float:
     return option.outcome.metrics["requests_per_s"]
 
 
-def _without(sizes: Sizes, name: str) -> Sizes:
-    return {other: size for other, size in sizes.items() if other != name}
-
-
-def _option(space: Space, test: FullLoadTest, sizes: Sizes) -> Study[Option]:
+def _try_sizes(space: SearchSpace, test: FullLoadTest, sizes: Sizes) -> Study[Option]:
     return try_fleet(space, test, space.own_fleet, sizes)
 
 
-def _other_sizes(
-    space: Space, test: FullLoadTest, written: Sizes, name: str
+def _try_other_sizes(
+    space: SearchSpace, test: FullLoadTest, written_sizes: Sizes, name: str
 ) -> Study[list[Option]]:
-    """Halve one tier from the largest that is useful, until the fleet is no faster than without."""
-    room = space.room_bytes(name, space.accelerators(space.own_fleet))
-    sizes = [size for size in space.scales.get(name, ()) if size <= room] or [room]
-    other_sizes = _without(written, name)
-    with_largest, without_tier = yield from both(
-        _option(space, test, {name: sizes[-1], **other_sizes}), _option(space, test, other_sizes)
+    """Halve one tier from its largest useful size, until it no longer adds throughput."""
+    room_bytes = space.room_bytes(name, space.accelerators(space.own_fleet))
+    sizes = [size for size in space.scales.get(name, ()) if size <= room_bytes]
+    if not sizes:
+        sizes = [room_bytes]
+    other_tiers = without_tier(written_sizes, name)
+    with_largest, with_none = yield from both(
+        _try_sizes(space, test, {name: sizes[-1], **other_tiers}),
+        _try_sizes(space, test, other_tiers),
     )
+
     filled_bytes = with_largest.outcome.metrics["tiers"][name]["fullest_bytes"]
+    useful_sizes = sizes_up_to_filled(sizes, filled_bytes)
     options = []
-    for size in up_to_filled(sizes, filled_bytes)[::-SIZES_PER_DOUBLING]:
-        option = yield from _option(space, test, {name: size, **other_sizes})
+    for size in useful_sizes[::-SIZES_PER_DOUBLING]:
+        option = yield from _try_sizes(space, test, {name: size, **other_tiers})
         options.append(option)
-        if throughput(option) < (1 + MARGIN) * throughput(without_tier):
+        if throughput(option) < (1 + MARGIN) * throughput(with_none):
             break
     return options

@@ -1,4 +1,7 @@
-"""How much traffic a fleet carries, and how much more it would with tiers."""
+"""Measure how much traffic a fleet can carry, and how much of that it owes to its cache tiers.
+
+Replicas come whole, so a tier that saves no replica today may still leave more room for growth.
+"""
 
 import math
 from dataclasses import dataclass
@@ -9,77 +12,96 @@ from sim.decision.fleet_tests.slo_test import SloTest
 from sim.decision.runner.study import Study, both
 from sim.decision.sizing.bill import is_owned
 from sim.decision.sizing.decide import Decision
-from sim.decision.sizing.option import Option, test_in, try_fleet
+from sim.decision.sizing.option import Option, slo_test_for, try_fleet
 from sim.decision.sizing.prober import Prober
 from sim.decision.sizing.tier_sizes import largest_affordable_sizes, useful_scales
 
 
 @dataclass(frozen=True)
 class Reach:
-    """A fixed fleet, and the most traffic for which it could be recommended."""
+    """The capacity of a fixed fleet: the most traffic for which it could be recommended."""
 
     option: Option
     requests_per_s: float
-    error: float = 0.0  # as a share of that
+    error: float = 0.0  # as a share of `requests_per_s`
 
 
 @dataclass(frozen=True)
 class Headroom:
-    """One number of replicas, with tiers as large as is sensible and with none."""
+    """The capacity of the same replicas with generously sized tiers, and with no tiers."""
 
     with_tiers: Reach
-    without_tiers: Reach | None  # None if these replicas are rented, and need their tiers
+    without_tiers: Reach | None  # None if the replicas are rented, and fail without their tiers
 
     @property
     def tiers_add_some(self) -> bool:
-        """Whether the tiers add more than the error of the two searches."""
+        """Whether the tiers add more capacity than the error of the two measurements."""
         if self.without_tiers is None:
             return False
         error = math.hypot(self.without_tiers.error, self.with_tiers.error)
         return self.with_tiers.requests_per_s > (1 + error) * self.without_tiers.requests_per_s
 
 
-def reach_of(option: Option, test: SloTest) -> Study[Reach]:
-    test = test_in(option.space, test)
+def measure_reach(option: Option, test: SloTest) -> Study[Reach]:
+    test = slo_test_for(option.space, test)
     candidate = option.candidate
     search = GoodputSearch(candidate.scenario, candidate.policy, test.load, test.machine)
     goodput = yield from search.run()
-    # The fleet's own trial settles the scenario's traffic, whatever this search's error.
-    bound = max if option.passed else min
-    requests_per_s = bound(goodput.requests_per_s / HEADROOM, test.load.requests_per_s)
+    requests_per_s = goodput.requests_per_s / HEADROOM
+    # The search has an error, and must not contradict the fleet's trial at the scenario's traffic.
+    if option.passed:
+        requests_per_s = max(requests_per_s, test.load.requests_per_s)
+    else:
+        requests_per_s = min(requests_per_s, test.load.requests_per_s)
     return Reach(option, requests_per_s, goodput.error)
 
 
 def find_headroom(fixed: Decision, test: SloTest) -> Study[Headroom | None]:
-    """Give the recommended replicas roomy tiers. Return None where that has nothing to show."""
+    """Measure the recommended replicas with enlarged tiers. Return None if that shows nothing.
+
+    `fixed` is the decision among fleets without autoscaling.
+    """
     tiered = fixed.with_tiers
-    plain = fixed.without_tiers
+    untiered = fixed.without_tiers
     if tiered is None:
         return None
-    if plain is None or fixed.beats(tiered, plain):
-        roomy = yield from with_roomy_tiers(tiered, tiered, test)
-        if not roomy.passed:
-            return None
-        if not is_owned(roomy.candidate.scenario):
-            return Headroom((yield from reach_of(roomy, test)), None)
-        same_fleet = yield from try_fleet(roomy.space, test, roomy.candidate.replicas, {})
-        return Headroom(*(yield from both(reach_of(roomy, test), reach_of(same_fleet, test))))
-    if tiered.candidate.accelerators < plain.candidate.accelerators and not fixed.is_tie:
-        return None  # the tiers spare accelerators, and cost more than those
-    roomy = yield from with_roomy_tiers(tiered, plain, test)
-    if not roomy.passed:
+    if untiered is None or fixed.beats(tiered, untiered):
+        return (yield from _headroom_of_winning_tiers(tiered, test))
+    if tiered.candidate.accelerators < untiered.candidate.accelerators and not fixed.is_tie:
+        return None  # the tiers save accelerators, but cost more than they save
+    enlarged = yield from try_enlarged_tiers(tiered, untiered, test)
+    if not enlarged.passed:
         return None
-    return Headroom(*(yield from both(reach_of(roomy, test), reach_of(plain, test))))
+    return (yield from _measure_both(enlarged, untiered, test))
 
 
-def with_roomy_tiers(tiered: Option, fleet: Option, test: SloTest) -> Study[Option]:
-    """Try the replicas of `fleet` with the tiers of `tiered`, enlarged while they are cheap."""
+def _headroom_of_winning_tiers(tiered: Option, test: SloTest) -> Study[Headroom | None]:
+    enlarged = yield from try_enlarged_tiers(tiered, tiered, test)
+    if not enlarged.passed:
+        return None
+    if not is_owned(enlarged.candidate.scenario):
+        reach = yield from measure_reach(enlarged, test)
+        return Headroom(with_tiers=reach, without_tiers=None)
+    untiered = yield from try_fleet(enlarged.space, test, enlarged.candidate.replicas, {})
+    return (yield from _measure_both(enlarged, untiered, test))
+
+
+def _measure_both(tiered: Option, untiered: Option, test: SloTest) -> Study[Headroom]:
+    with_tiers, without_tiers = yield from both(
+        measure_reach(tiered, test), measure_reach(untiered, test)
+    )
+    return Headroom(with_tiers, without_tiers)
+
+
+def try_enlarged_tiers(tiered: Option, fleet: Option, test: SloTest) -> Study[Option]:
+    """Try the replicas of `fleet` with the tiers of `tiered`, at their largest affordable sizes."""
     space = tiered.space
-    test = test_in(space, test)
+    test = slo_test_for(space, test)
     replicas = fleet.candidate.replicas
-    chosen = tiered.candidate.sizes
-    scales = yield from useful_scales(Prober(space, test), replicas)
-    sizes = largest_affordable_sizes(space, {name: scales[name] for name in chosen}, replicas)
-    if fleet is tiered:
-        sizes = {name: max(size, chosen[name]) for name, size in sizes.items()}
+    current_sizes = tiered.candidate.sizes
+    all_scales = yield from useful_scales(Prober(space, test), replicas)
+    scales = {name: all_scales[name] for name in current_sizes}
+    sizes = largest_affordable_sizes(space, scales, replicas)
+    if fleet is tiered:  # these replicas need at least their current tiers
+        sizes = {name: max(size, current_sizes[name]) for name, size in sizes.items()}
     return (yield from try_fleet(space, test, replicas, sizes))

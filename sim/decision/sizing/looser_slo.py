@@ -1,5 +1,10 @@
-"""What a looser SLO would cost, where many requests miss this one even on an idle fleet."""
+"""Find what a looser SLO would save, if many requests miss the SLO even on an idle replica.
 
+Such requests use up the error budget (the share of requests that may miss the SLO), which forces
+a fleet to be large or makes it impossible.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,13 +13,14 @@ from sim.decision.runner.study import Study
 from sim.decision.sizing.candidate import Overrides
 from sim.decision.sizing.decide import Decision
 from sim.decision.sizing.option import Option
-from sim.decision.sizing.other_machines import leading_spaces
-from sim.decision.sizing.search import Rules, search, with_and_without_tiers
-from sim.decision.sizing.space import Space
+from sim.decision.sizing.other_machines import best_spaces
+from sim.decision.sizing.search import BudgetRules, search, with_and_without_tiers
+from sim.decision.sizing.space import SearchSpace
 from sim.units import DURATION
 
-_MUCH = 1 / 3  # of the misses that the SLO allows
-_LOOSENING = 2  # times the limit that is missed
+# A looser SLO is tried if the misses on an idle replica exceed this share of the error budget.
+_MAX_IDLE_SHARE_OF_BUDGET = 1 / 3
+_LOOSENING_FACTOR = 2
 
 
 @dataclass(frozen=True)
@@ -25,31 +31,45 @@ class LooserSlo:
 
 
 def price_looser_slo(
-    spaces: Sequence[Space], test: SloTest, sized: Decision
+    spaces: Sequence[SearchSpace], test: SloTest, sized: Decision
 ) -> Study[LooserSlo | None]:
     option = sized.recommended or nearest_miss(sized)
     if option is None or option.is_scaled:
         return None
-    slo = option.candidate.scenario.slo
-    margin = option.outcome.slo_margin
-    if margin["idle_miss_share"] <= _MUCH * (1 - slo.attainment):
+    error_budget = 1 - option.candidate.scenario.slo.attainment
+    idle_miss_share = option.outcome.slo_margin["idle_miss_share"]
+    if idle_miss_share <= _MAX_IDLE_SHARE_OF_BUDGET * error_budget:
         return None
-    if margin["ttft_s"] * slo.tpot_s >= margin["tpot_s"] * slo.ttft_s:
-        change = {"slo.ttft": DURATION.exact(_LOOSENING * slo.ttft_s)}
-    else:
-        change = {"slo.tpot": DURATION.exact(_LOOSENING * slo.tpot_s)}
 
-    plain, tiered = leading_spaces(spaces, sized)
-    leader = tiered or plain
-    looser = Space(leader.scenario.with_overrides(change), leader.policy, leader.limits, change)
-    bill_usd = sized.recommended.ranking_usd if sized.recommended else float("inf")
-    rules = Rules(lambda space, has_tiers: ["all"], lambda space, usd: min(usd, bill_usd))
-    trials = yield from search(test, [], with_and_without_tiers(looser), rules)
+    change = _loosen_tighter_limit(option)
+    untiered_space, tiered_space = best_spaces(spaces, sized)
+    base_space = tiered_space or untiered_space
+    looser_scenario = base_space.scenario.with_overrides(change)
+    looser_space = SearchSpace(looser_scenario, base_space.policy, base_space.limits, change)
+
+    recommended_usd = sized.recommended.ranking_usd if sized.recommended else math.inf
+    rules = BudgetRules(
+        categories=lambda space, has_tiers: ["all"],
+        budget_usd=lambda space, lowest_usd: min(lowest_usd, recommended_usd),
+    )
+    trials = yield from search(test, [], with_and_without_tiers(looser_space), rules)
     best = replace(sized, trials=trials, free_tier=None).recommended
-    is_cheaper = best is not None and best.ranking_usd < bill_usd
-    return LooserSlo(margin["idle_miss_share"], change, best if is_cheaper else None)
+    if best and best.ranking_usd < recommended_usd:
+        return LooserSlo(idle_miss_share, change, best)
+    return LooserSlo(idle_miss_share, change, None)
+
+
+def _loosen_tighter_limit(option: Option) -> Overrides:
+    """Loosen the limit on TTFT or on TPOT, whichever the option is closer to or further over."""
+    slo = option.candidate.scenario.slo
+    latency = option.outcome.slo_margin
+    # This compares TTFT / its limit with TPOT / its limit, without dividing.
+    if latency["ttft_s"] * slo.tpot_s >= latency["tpot_s"] * slo.ttft_s:
+        return {"slo.ttft": DURATION.exact(_LOOSENING_FACTOR * slo.ttft_s)}
+    return {"slo.tpot": DURATION.exact(_LOOSENING_FACTOR * slo.tpot_s)}
 
 
 def nearest_miss(decision: Decision) -> Option | None:
+    """Return the failed fleet that came closest to the SLO."""
     failed = [option for option in decision.trials if not option.passed]
     return min(failed, key=lambda option: option.outcome.slo_margin["slo_ratio"], default=None)

@@ -1,4 +1,4 @@
-"""Why a scenario may have no answer in money."""
+"""The reasons why a scenario may get no decision on cost, and the checks that find them."""
 
 from enum import Enum, auto
 
@@ -11,45 +11,50 @@ from sim.decision.fleet_tests.offered_load import (
 from sim.decision.sizing.fit import exceeded_kv_limit, splits_heads_evenly
 from sim.errors import BadKey
 from sim.inputs.spec.scenario import Scenario
-from sim.inputs.spec.workload import Trace, parts_of
+from sim.inputs.spec.workload import Trace, WorkloadSpec, is_benchmark, parts_of
+from sim.inputs.workload.build import build_workload
 
-LONG_TRACE_REQUESTS = 5000  # a longer trace is replayed in a search only when that is asked for
-_MOST_EFFORT = 10  # of a request, up to which a search is made unasked
+# Beyond these limits a search is slow, so it is made only if the user asks for it.
+LONG_TRACE_REQUESTS = 5000
+_MAX_REQUEST_EFFORT = 10  # the cost of simulating a request, relative to a plain one
 
 
 class Obstacle(Enum):
-    PENDING = auto()
-    NOT_ASKED = auto()
-    PACED_BENCHMARK = auto()
-    IDLE_SESSIONS = auto()
-    UNKNOWN_REUSE = auto()
-    MISMATCH = auto()
-    SHORT_TRACE = auto()
-    FEW_SESSIONS = auto()
-    LONG_TRACE = auto()
-    LONG_SESSIONS = auto()
-    UNEVEN_HEADS = auto()
-    TOO_MUCH_KV = auto()
-    COLD_TIER = auto()
+    PENDING = auto()  # the search has not finished yet
+    NOT_ASKED = auto()  # the user switched the search off
+    PACED_BENCHMARK = auto()  # a benchmark sets its own rates
+    IDLE_SESSIONS = auto()  # a trace's sessions start together, and mostly wait
+    UNKNOWN_REUSE = auto()  # a trace does not record which prompts share prefixes
+    MISMATCH = auto()  # the simulation disagrees with the deployment's observed figures
+    SHORT_TRACE = auto()  # a trace has too few requests
+    FEW_SESSIONS = auto()  # a trace never reaches a steady state
+    LONG_TRACE = auto()  # a trace is too long to search by default
+    LONG_SESSIONS = auto()  # sessions are too slow to simulate to search by default
+    UNEVEN_HEADS = auto()  # the attention heads do not divide among the ranks
+    TOO_MUCH_KV = auto()  # `kv_capacity_tokens` is more than HBM holds
+    COLD_TIER = auto()  # a tier may have lost only because the warm-up did not fill it
 
 
 CANNOT_START = (Obstacle.UNEVEN_HEADS, Obstacle.TOO_MUCH_KV)
 
 
 def replica_obstacle(scenario: Scenario) -> Obstacle | None:
+    """Return why no real engine would start with the scenario's settings, if there is a reason."""
     if not splits_heads_evenly(scenario):
         return Obstacle.UNEVEN_HEADS
-    return Obstacle.TOO_MUCH_KV if exceeded_kv_limit(scenario) is not None else None
+    if exceeded_kv_limit(scenario) is not None:
+        return Obstacle.TOO_MUCH_KV
+    return None
 
 
 def check_context(scenario: Scenario, longest_prompt_tokens: int) -> None:
-    """Refuse generated prompts that an engine would refuse.
+    """Refuse generated prompts that are longer than the model's context.
 
-    A trace shows that its prompts were served, and so it only gets a warning.
+    A trace proves that its prompts were served, so it only gets a warning elsewhere.
     """
     context_tokens = scenario.model.context_tokens
-    is_recorded = any(isinstance(part, Trace) for part in parts_of(scenario.workload))
-    if context_tokens and longest_prompt_tokens > context_tokens and not is_recorded:
+    has_trace = any(isinstance(part, Trace) for part in parts_of(scenario.workload))
+    if context_tokens and longest_prompt_tokens > context_tokens and not has_trace:
         raise BadKey(
             "workload",
             f"prompts reach {longest_prompt_tokens:,} tokens, past the {context_tokens:,} of "
@@ -59,6 +64,7 @@ def check_context(scenario: Scenario, longest_prompt_tokens: int) -> None:
 
 
 def load_obstacle(scenario: Scenario, load: OfferedLoad, *, asked: bool) -> Obstacle | None:
+    """Return why this traffic cannot size a fleet. `asked` means that the user wants a search."""
     if isinstance(load, ReplayedLoad):
         if load.requests < LEAST_TRACE_REQUESTS:
             return Obstacle.SHORT_TRACE
@@ -66,6 +72,23 @@ def load_obstacle(scenario: Scenario, load: OfferedLoad, *, asked: bool) -> Obst
             return Obstacle.FEW_SESSIONS
         if load.requests > LONG_TRACE_REQUESTS and not asked:
             return Obstacle.LONG_TRACE
-    if isinstance(load, DrawnLoad) and load.effort(scenario) > _MOST_EFFORT and not asked:
+    if isinstance(load, DrawnLoad) and load.effort(scenario) > _MAX_REQUEST_EFFORT and not asked:
         return Obstacle.LONG_SESSIONS
     return None
+
+
+def is_paced_benchmark(spec: WorkloadSpec) -> bool:
+    """Return whether a benchmark sends at set rates, so that no policy can finish it sooner."""
+    if not is_benchmark(spec) or getattr(spec, "lockstep", False):
+        return False
+    stages = getattr(spec, "stages", None) or [spec]
+    return any(not stage.concurrency for stage in stages)
+
+
+def has_idle_sessions(scenario: Scenario) -> bool:
+    """Return whether think time, and not the fleet, sets the length of a trace with no arrivals."""
+    spec = scenario.workload
+    if not isinstance(spec, Trace) or spec.concurrency:
+        return False
+    requests = build_workload(spec, scenario.seed).requests
+    return any(request.think_s for request in requests)

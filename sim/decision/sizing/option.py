@@ -1,4 +1,4 @@
-"""A candidate that has been put to a test, with its bill."""
+"""An option: a candidate fleet that has been tested, with the result and its monthly bill."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,17 +10,17 @@ from sim.decision.runner.task import Outcome
 from sim.decision.sizing.bill import Bill, bill_of, ranking_surcharge
 from sim.decision.sizing.candidate import Candidate, Replicas, Sizes
 from sim.decision.sizing.fit import shortfalls
-from sim.decision.sizing.space import Space
+from sim.decision.sizing.space import SearchSpace
 from sim.decision.sizing.tiers import loaded_tokens
 
 
 @dataclass(frozen=True, eq=False)
 class Option:
-    space: Space
+    space: SearchSpace  # that the candidate came from
     candidate: Candidate
     trial: Trial
-    # A closed loop has no traffic of its own. There each bill is taken this many times, so that all
-    # bills are for the same number of requests.
+    # How many copies of the fleet are billed. In a closed loop each fleet has its own throughput,
+    # so this scales all bills to the same number of requests.
     fleets: float = 1.0
 
     @property
@@ -33,7 +33,7 @@ class Option:
 
     @cached_property
     def can_be_rented(self) -> bool:
-        """Whether the fleet passed its test, and its tiers fit its nodes."""
+        """Whether the fleet passed its test, and its tiers fit in its nodes."""
         return self.passed and not shortfalls(self.candidate.scenario)
 
     @property
@@ -46,12 +46,13 @@ class Option:
 
     @property
     def is_scaled(self) -> bool:
+        """Whether the fleet has an autoscaler."""
         return self.candidate.scenario.serving.autoscaling is not None
 
     @cached_property
     def bill(self) -> Bill:
         one_fleet = bill_of(self.candidate, self.outcome, self.trial.traffic)
-        return one_fleet.scaled(self.fleets, self.fleets)
+        return one_fleet.scaled(accelerator_factor=self.fleets, tier_factor=self.fleets)
 
     @property
     def usd_per_month(self) -> float:
@@ -59,34 +60,42 @@ class Option:
 
     @property
     def ranking_usd(self) -> float:
-        """What options are compared by. It is the bill, unless the hardware is owned."""
+        """The cost by which options are compared: the bill, plus a charge for owned
+        accelerators.
+        """
         surcharge = ranking_surcharge(self.candidate.scenario, self.candidate.accelerators)
         return self.usd_per_month + surcharge * self.fleets
 
     @property
     def tier_bytes(self) -> dict[str, float]:
-        """The size of one instance of each tier. An unlimited tier is as large as it got."""
-        used = self.outcome.metrics["tiers"]
-        return {
-            name: used[name]["fullest_bytes"] if tier.is_unlimited else tier.capacity_bytes
-            for name, tier in self.candidate.tiers.items()
-        }
+        """The size of one instance of each tier. For an unlimited tier, the most that it held."""
+        sizes: dict[str, float] = {}
+        for name, tier in self.candidate.tiers.items():
+            if tier.is_unlimited:
+                sizes[name] = self.outcome.metrics["tiers"][name]["fullest_bytes"]
+            else:
+                sizes[name] = tier.capacity_bytes
+        return sizes
 
     @property
     def reads_its_tiers(self) -> bool:
-        """A tier that supplied no token gets no credit for what a router, or chance, did."""
+        """False if the fleet has tiers but loaded nothing, so that any gain had another cause."""
         return not self.has_tiers or loaded_tokens(self.outcome.metrics) > 0
 
 
-Trials = tuple[Option, ...]  # all that a search tried, whether it passed or not
+Trials = tuple[Option, ...]  # every fleet that a search tried, whether it passed or not
 
 
-def test_in(space: Space, test: SloTest) -> SloTest:
-    """A variant that changes the traffic is tested with its own traffic."""
-    changes_traffic = any(path.startswith(("workload", "seed")) for path in space.variant)
-    return test.for_traffic_of(space.scenario) if changes_traffic else test
+def slo_test_for(space: SearchSpace, test: SloTest) -> SloTest:
+    """Return the test with the space's own traffic, if the space's variant changes the traffic."""
+    if any(path.startswith(("workload", "seed")) for path in space.variant):
+        return test.for_traffic_of(space.scenario)
+    return test
 
 
-def try_fleet(space: Space, test: FleetTest, replicas: Replicas, sizes: Sizes) -> Study[Option]:
+def try_fleet(
+    space: SearchSpace, test: FleetTest, replicas: Replicas, sizes: Sizes
+) -> Study[Option]:
     candidate = space.candidate(replicas, sizes)
-    return Option(space, candidate, (yield from test.trial(candidate.scenario)))
+    trial = yield from test.trial(candidate.scenario)
+    return Option(space, candidate, trial)

@@ -1,6 +1,7 @@
-"""What the decision would be if the machine or the traffic turned out otherwise.
+"""Make the decision again for a slower or a faster machine, or for traffic with less reuse.
 
-These decisions only inform. They say what a tier can waste, and what a measurement could save.
+These what-if decisions never change the recommendation, which is called `sized` here. They show
+how much a tier could waste, and how much measuring the real machine could save.
 """
 
 from collections.abc import Sequence
@@ -12,93 +13,105 @@ from sim.decision.runner.study import Study, together
 from sim.decision.sizing.choice import choose
 from sim.decision.sizing.decide import Decision
 from sim.decision.sizing.search import with_and_without_tiers
-from sim.decision.sizing.space import Fleets, Space
+from sim.decision.sizing.space import Fleets, SearchSpace
 
-_LESS_REUSE = 0.75  # an assumption, since nothing measures how well a user knows the traffic
+# The share of reuse that is kept. It is an assumption: nothing measures how well users know theirs.
+_LESS_REUSE_SHARE = 0.75
 
 
 @dataclass(frozen=True)
 class WhatIf:
-    test: SloTest
+    test: SloTest  # with the changed machine or reuse
     decision: Decision
-    step_stretch: float  # how many times its predicted time a step takes
+    step_stretch: float  # the time of a step, as a multiple of its predicted time
 
     def agrees_with(self, sized: Decision) -> bool:
-        """Return whether the choice between a tier and none is the same, or costs nothing."""
+        """Return whether the choice for or against tiers is the same here, or costs nothing."""
         if self.decision.recommended is None:
             return False
         tiered = sized.with_tiers
-        is_free = tiered is not None and not tiered.bill.tiers_total
-        if is_free and (sized.tiers_win or self.decision.is_tie):
+        tiers_are_free = tiered is not None and not tiered.bill.tiers_total
+        if tiers_are_free and (sized.tiers_win or self.decision.is_tie):
             return True
         return self.decision.tiers_win == sized.tiers_win
 
     def wasted_usd_per_month(self, sized: Decision) -> float:
-        """Return what the recommended tiers cost for nothing here."""
-        plain = self.decision.without_tiers
-        if sized.recommended is None or plain is None or self.decision.tiers_win:
+        """Return how much of the cost of the recommended tiers would buy nothing in this case."""
+        untiered = self.decision.without_tiers
+        if sized.recommended is None or untiered is None or self.decision.tiers_win:
             return 0.0
         tiers_usd = sized.recommended.bill.tiers_total
-        extra_usd = sized.recommended.usd_per_month - plain.usd_per_month
+        extra_usd = sized.recommended.usd_per_month - untiered.usd_per_month
         return max(0.0, min(tiers_usd, extra_usd))
 
 
 def on_other_machines(
-    spaces: Sequence[Space], test: SloTest, sized: Decision
+    spaces: Sequence[SearchSpace], test: SloTest, sized: Decision
 ) -> Study[list[WhatIf]]:
-    """Decide on the slow, the typical and the fast machine, except the one that was sized for.
-
-    A low confidence does not make the error smaller, so the machines are at least the stated error
-    apart.
-    """
+    """Decide on the slow, the typical and the fast machine, except the one that `test` has."""
+    # Asking for a low confidence does not make the simulator's error any smaller.
     confidence = max(spaces[0].scenario.slo.confidence, STATED_CONFIDENCE)
-    longest = test.load.longest_prompt_tokens
-    machines = [Machine.slow(confidence, longest), TYPICAL, Machine.fast(confidence, longest)]
+    prompt_tokens = test.load.longest_prompt_tokens
+    slow = Machine.slow(confidence, prompt_tokens)
+    fast = Machine.fast(confidence, prompt_tokens)
     studies = []
-    for machine in machines:
+    for machine in (slow, TYPICAL, fast):
         if machine.step_errors == test.machine.step_errors:
             continue
-        # The answer names the fleets of all but the fast machine, so those must hold.
-        if machine.step_errors >= 0:
-            studies.append(_as_a_run_would(spaces, replace(test, machine=machine), sized))
-        else:
-            studies.append(_quickly(spaces, replace(test, machine=machine), sized))
+        # The report names the fleets for the slow and the typical machine, so those must be right.
+        decide = _decide_quickly if machine is fast else _decide_in_full
+        studies.append(decide(spaces, replace(test, machine=machine), sized))
     return together(studies)
 
 
-def with_less_reuse(spaces: Sequence[Space], test: SloTest, sized: Decision) -> Study[WhatIf]:
-    return _quickly(spaces, replace(test, reuse_share=_LESS_REUSE), sized)
+def with_less_reuse(spaces: Sequence[SearchSpace], test: SloTest, sized: Decision) -> Study[WhatIf]:
+    return _decide_quickly(spaces, replace(test, reuse_share=_LESS_REUSE_SHARE), sized)
 
 
-def leading_spaces(spaces: Sequence[Space], sized: Decision) -> tuple[Space, Space | None]:
-    """Return the spaces of the best policy without tiers, and of the best with them."""
+def best_spaces(
+    spaces: Sequence[SearchSpace], sized: Decision
+) -> tuple[SearchSpace, SearchSpace | None]:
+    """Return the space of the best fleet without tiers, and that of the best fleet with tiers.
+
+    If no such fleet passed, the first space that could have one takes its place.
+    """
+    spaces_with_tiers = [space for space in spaces if space.scales]
+    tiered_space = None
     if sized.with_tiers:
-        tiered: Space | None = sized.with_tiers.space
-    else:
-        tiered = next((space for space in spaces if space.scales), None)
+        tiered_space = sized.with_tiers.space
+    elif spaces_with_tiers:
+        tiered_space = spaces_with_tiers[0]
+
     if sized.without_tiers:
-        return sized.without_tiers.space, tiered
-    return tiered or spaces[0], tiered
+        return sized.without_tiers.space, tiered_space
+    return tiered_space or spaces[0], tiered_space
 
 
-def _as_a_run_would(spaces: Sequence[Space], test: SloTest, sized: Decision) -> Study[WhatIf]:
-    """Walk the leaders as a run on this machine would, so that the two give the same answer."""
-    leaders = list(dict.fromkeys(filter(None, leading_spaces(spaces, sized))))
-    others = [space for space in spaces if space not in leaders]
-    bounded = [half for space in others for half in with_and_without_tiers(space)]
-    return _what_if(test, leaders, bounded)
+def _decide_in_full(spaces: Sequence[SearchSpace], test: SloTest, sized: Decision) -> Study[WhatIf]:
+    """Search the best spaces as `run` would on this machine, so that the two answers agree."""
+    untiered_space, tiered_space = best_spaces(spaces, sized)
+    best = [untiered_space]
+    if tiered_space and tiered_space is not untiered_space:
+        best.append(tiered_space)
+    challengers = []
+    for space in spaces:
+        if space not in best:
+            challengers += with_and_without_tiers(space)
+    return _what_if(test, best, challengers)
 
 
-def _quickly(spaces: Sequence[Space], test: SloTest, sized: Decision) -> Study[WhatIf]:
-    test = replace(test, rigour=Rigour.QUICK)
-    plain, tiered = leading_spaces(spaces, sized)
-    fixed_plain = sized.among(lambda option: not option.is_scaled).without_tiers
-    start = fixed_plain.candidate.replicas if fixed_plain else None
-    unbounded = [replace(plain, fleets=Fleets.WITHOUT_TIERS, start=start)]
-    bounded = [tiered.only(Fleets.WITH_TIERS)] if tiered else []
-    return _what_if(test, unbounded, bounded)
+def _decide_quickly(spaces: Sequence[SearchSpace], test: SloTest, sized: Decision) -> Study[WhatIf]:
+    """Size the best policy without tiers, and see whether the best with tiers is cheaper."""
+    untiered_space, tiered_space = best_spaces(spaces, sized)
+    known_fleet = sized.without_autoscaling().without_tiers
+    start = known_fleet.candidate.replicas if known_fleet else None
+    untiered_space = replace(untiered_space, fleets=Fleets.WITHOUT_TIERS, start=start)
+    challengers = [tiered_space.only(Fleets.WITH_TIERS)] if tiered_space else []
+    return _what_if(replace(test, rigour=Rigour.QUICK), [untiered_space], challengers)
 
 
-def _what_if(test: SloTest, unbounded: list[Space], bounded: list[Space]) -> Study[WhatIf]:
-    decision = yield from choose(test, unbounded, bounded)
-    return WhatIf(test, decision, test.machine.step_stretch(unbounded[0].scenario))
+def _what_if(
+    test: SloTest, spaces: list[SearchSpace], challengers: list[SearchSpace]
+) -> Study[WhatIf]:
+    decision = yield from choose(test, spaces, challengers)
+    return WhatIf(test, decision, test.machine.step_stretch(spaces[0].scenario))

@@ -1,24 +1,34 @@
-"""Trying the fleets of one space along one quantity: its replicas, or the size of one tier."""
+"""Search the fleets of one space along one dimension: the replicas, or the size of one tier.
+
+Every search here assumes that more replicas, or a larger tier, never turn a pass into a failure.
+"""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-from sim.decision.fleet_tests.fleet_size import enough_by_short_runs, least_passing
+from sim.decision.fleet_tests.fleet_size import grow_until_enough, least_passing
 from sim.decision.fleet_tests.likely_size import likely_size
 from sim.decision.fleet_tests.slo_test import SloTest
 from sim.decision.runner.study import Study, both
 from sim.decision.runner.task import Outcome
-from sim.decision.sizing.candidate import Replicas, Sizes
+from sim.decision.sizing.candidate import Replicas, Sizes, without_tier
 from sim.decision.sizing.option import Option, Trials, try_fleet
-from sim.decision.sizing.space import Space
+from sim.decision.sizing.space import SearchSpace
 from sim.simulator.physics.cache_size import cache_tokens
 
-_Setting = Callable[[int], tuple[Replicas, Sizes]]  # the fleet for each value of a quantity
+
+class _Fleet(NamedTuple):
+    replicas: Replicas
+    sizes: Sizes
+
+
+_FleetAt = Callable[[int], _Fleet]  # the fleet at each position along the dimension
 
 
 class Prober:
-    """Keeps every trial that it makes. It assumes that more never breaks an SLO that was met."""
+    """Tests the fleets of one space, and remembers every trial."""
 
-    def __init__(self, space: Space, test: SloTest) -> None:
+    def __init__(self, space: SearchSpace, test: SloTest) -> None:
         self.space = space
         self._test = test
         self._options: dict[object, Option] = {}
@@ -27,13 +37,16 @@ class Prober:
     def trials(self) -> Trials:
         return tuple(self._options.values())
 
-    def screen(self, replicas: Replicas, sizes: Sizes) -> Study[Outcome]:
-        if tried := self._options.get(_key(replicas, sizes)):
-            return tried.outcome
-        return (yield from self._test.screen(self.space.candidate(replicas, sizes).scenario))
+    def screening_run(self, replicas: Replicas, sizes: Sizes) -> Study[Outcome]:
+        """Return one short run of the fleet, or the run of its trial if it has had one."""
+        option = self._options.get(_key(replicas, sizes))
+        if option:
+            return option.outcome
+        candidate = self.space.candidate(replicas, sizes)
+        return (yield from self._test.screening_run(candidate.scenario))
 
-    def option(self, replicas: Replicas, sizes: Sizes) -> Study[Option | None]:
-        """Return None if the fleet does not pass."""
+    def passing_option(self, replicas: Replicas, sizes: Sizes) -> Study[Option | None]:
+        """Test the fleet in full, and return None if it fails."""
         key = _key(replicas, sizes)
         if key not in self._options:
             self._options[key] = yield from try_fleet(self.space, self._test, replicas, sizes)
@@ -41,109 +54,141 @@ class Prober:
         return option if option.passed else None
 
     def fewest_replicas(
-        self, sizes: Sizes, start: Replicas | None = None, under: int | None = None
+        self, sizes: Sizes, start: Replicas | None = None, accelerator_limit: int | None = None
     ) -> Study[Option | None]:
-        """Return the smallest fleet with these tiers, of fewer accelerators than `under`."""
+        """Return the smallest passing fleet with these tiers, beginning the search at `start`.
+
+        The fleet must have fewer accelerators than `accelerator_limit`.
+        """
         if self.space.smallest_fleet.prefill:
-            replicas = yield from self._two_pools(sizes, start)
+            replicas = yield from self._fewest_in_two_pools(sizes, start)
         else:
-            replicas = yield from self._one_pool(sizes, start, under)
-        if replicas is None or (under is not None and self.space.accelerators(replicas) >= under):
+            replicas = yield from self._fewest_in_one_pool(sizes, start, accelerator_limit)
+        if replicas is None:
             return None
-        return (yield from self.option(replicas, sizes))
+        if accelerator_limit is not None and self.space.accelerators(replicas) >= accelerator_limit:
+            return None
+        return (yield from self.passing_option(replicas, sizes))
 
     def smallest_size(
         self, replicas: Replicas, sizes: Sizes, name: str, choices: list[float]
     ) -> Study[Sizes]:
-        """Shrink one tier of a fleet that passes with the last of `choices`.
+        """Return `sizes` with the tier `name` at the smallest of `choices` that passes.
 
-        A size of 0 is none.
+        The fleet is known to pass with the last choice. A choice of 0 removes the tier.
         """
-        other_sizes = {other: size for other, size in sizes.items() if other != name}
+        other_tiers = without_tier(sizes, name)
 
-        def resized(position: int) -> Sizes:
-            return {**sizes, name: choices[position]} if choices[position] else other_sizes
+        def sizes_at(index: int) -> Sizes:
+            if choices[index] == 0:
+                return other_tiers
+            return {**sizes, name: choices[index]}
 
-        last = len(choices) - 1
-        if last == 0:
-            return resized(last)
-        without_tier, with_largest = yield from both(
-            self.screen(replicas, other_sizes), self.screen(replicas, resized(last))
+        last_index = len(choices) - 1
+        largest_sizes = sizes_at(last_index)
+        if last_index == 0:
+            return largest_sizes
+
+        # Guess where to start from the traffic's reuse curve.
+        run_without_tier, run_with_largest = yield from both(
+            self.screening_run(replicas, other_tiers), self.screening_run(replicas, largest_sizes)
         )
-        other_tokens = cache_tokens(self.space.candidate(replicas, other_sizes).scenario)
-        all_tokens = cache_tokens(self.space.candidate(replicas, resized(last)).scenario)
-        tier_tokens = [(all_tokens - other_tokens) * size / choices[last] for size in choices]
-        likely = likely_size(tier_tokens, other_tokens, without_tier, with_largest)
-        position = yield from self._least(
-            lambda position: (replicas, resized(position)), range(last), likely
-        )
-        return resized(last if position is None else position)
+        other_tokens = cache_tokens(self.space.candidate(replicas, other_tiers).scenario)
+        all_tokens = cache_tokens(self.space.candidate(replicas, largest_sizes).scenario)
+        largest_tier_tokens = all_tokens - other_tokens
+        tier_tokens = [largest_tier_tokens * size / choices[last_index] for size in choices]
+        guess = likely_size(tier_tokens, other_tokens, run_without_tier, run_with_largest)
 
-    def _one_pool(
-        self, sizes: Sizes, start: Replicas | None, under: int | None
+        index = yield from self._least(
+            lambda index: _Fleet(replicas, sizes_at(index)), range(last_index), guess
+        )
+        if index is None:
+            return largest_sizes
+        return sizes_at(index)
+
+    def _fewest_in_one_pool(
+        self, sizes: Sizes, start: Replicas | None, accelerator_limit: int | None
     ) -> Study[Replicas | None]:
-        def setting(count: int) -> tuple[Replicas, Sizes]:
-            return Replicas(count), sizes
+        def fleet_at(count: int) -> _Fleet:
+            return _Fleet(Replicas(count), sizes)
 
-        choices = range(self.space.smallest_fleet.decode, self.space.limits.max_replicas + 1)
-        if under is None:
-            count = yield from self._least_while_it_helps(
-                setting, choices, start.decode if start else 0
-            )
+        counts = range(self.space.smallest_fleet.decode, self.space.limits.max_replicas + 1)
+        if accelerator_limit is None:
+            first_count = start.decode if start else counts.start
+            count = yield from self._least_while_it_helps(fleet_at, counts, first_count)
         else:
-            most = (under - 1) // self.space.accelerators(Replicas(1))
-            choices = range(choices.start, min(choices.stop, most + 1))
-            count = yield from self._least(setting, choices, start.decode if start else most)
-        return None if count is None else Replicas(count)
-
-    def _two_pools(self, sizes: Sizes, start: Replicas | None) -> Study[Replicas | None]:
-        """Grow both pools until the fleet passes, and then take from each what it can spare."""
-        smallest = self.space.smallest_fleet
-        base = start or smallest
-
-        def grown(steps: int) -> Replicas:
-            return Replicas(base.decode + steps - 1, base.prefill + steps - 1)
-
-        most_steps = 1 + (self.space.limits.max_replicas - sum(base)) // 2
-        steps = yield from self._least_while_it_helps(
-            lambda steps: (grown(steps), sizes), range(1, most_steps + 1), 0
-        )
-        if steps is None:
+            accelerators_per_replica = self.space.accelerators(Replicas(1))
+            max_count = (accelerator_limit - 1) // accelerators_per_replica
+            first_count = start.decode if start else max_count
+            count = yield from self._least(fleet_at, _up_to(counts, max_count), first_count)
+        if count is None:
             return None
-        ample = grown(steps)
-        prefill = yield from self._trimmed(
-            lambda count: (Replicas(ample.decode, count), sizes), smallest.prefill, ample.prefill
-        )
-        decode = yield from self._trimmed(
-            lambda count: (Replicas(count, prefill), sizes), smallest.decode, ample.decode
-        )
+        return Replicas(count)
+
+    def _fewest_in_two_pools(self, sizes: Sizes, start: Replicas | None) -> Study[Replicas | None]:
+        """Grow the decode and prefill pools together until they pass, and then shrink each."""
+        smallest = self.space.smallest_fleet
+        first = start or smallest
+
+        def grown_fleet(position: int) -> _Fleet:
+            added = position - 1  # positions start at 1, because the search doubles them
+            return _Fleet(Replicas(first.decode + added, first.prefill + added), sizes)
+
+        last_position = 1 + (self.space.limits.max_replicas - first.total) // 2
+        positions = range(1, last_position + 1)
+        position = yield from self._least_while_it_helps(grown_fleet, positions, start=1)
+        if position is None:
+            return None
+        passing = grown_fleet(position).replicas
+
+        def with_prefill(count: int) -> _Fleet:
+            return _Fleet(Replicas(passing.decode, count), sizes)
+
+        prefill = yield from self._shrink(with_prefill, smallest.prefill, passing.prefill)
+
+        def with_decode(count: int) -> _Fleet:
+            return _Fleet(Replicas(count, prefill), sizes)
+
+        decode = yield from self._shrink(with_decode, smallest.decode, passing.decode)
         return Replicas(decode, prefill)
 
-    def _trimmed(self, setting: _Setting, least: int, passing: int) -> Study[int]:
-        fewer = yield from self._least(setting, range(least, passing), passing - 1)
-        return passing if fewer is None else fewer
+    def _shrink(self, fleet_at: _FleetAt, min_count: int, passing_count: int) -> Study[int]:
+        smaller_counts = range(min_count, passing_count)
+        count = yield from self._least(fleet_at, smaller_counts, start=passing_count - 1)
+        return passing_count if count is None else count
 
     def _least_while_it_helps(
-        self, setting: _Setting, choices: range, start: int
+        self, fleet_at: _FleetAt, choices: range, start: int
     ) -> Study[int | None]:
         """Like `_least`, but stop when doubling the replicas no longer helps."""
         if not choices:
             return None
-        count, looks_enough = yield from enough_by_short_runs(
-            lambda count: self.screen(*setting(count)),
-            choices,
-            self._test.load.requests_per_s,
-            start,
-        )
-        most = self._test.most_replicas(self.space.scenario, count) if looks_enough else count
-        choices = range(choices.start, min(choices.stop, most + 1))
-        return (yield from self._least(setting, choices, count))
 
-    def _least(self, setting: _Setting, choices: range, start: int) -> Study[int | None]:
+        def screening_run(choice: int) -> Study[Outcome]:
+            return self.screening_run(*fleet_at(choice))
+
+        requests_per_s = self._test.load.requests_per_s
+        count, met_slo = yield from grow_until_enough(screening_run, choices, requests_per_s, start)
+        max_count = count
+        if met_slo:
+            max_count = self._test.max_replicas_to_try(self.space.scenario, count)
+        return (yield from self._least(fleet_at, _up_to(choices, max_count), count))
+
+    def _least(self, fleet_at: _FleetAt, choices: range, start: int) -> Study[int | None]:
+        """Return the least of `choices` whose fleet passes, or None if none does."""
+
+        def screening_run(choice: int) -> Study[Outcome]:
+            return self.screening_run(*fleet_at(choice))
+
         def passes(choice: int) -> Study[bool]:
-            return (yield from self.option(*setting(choice))) is not None
+            option = yield from self.passing_option(*fleet_at(choice))
+            return option is not None
 
-        return least_passing(lambda choice: self.screen(*setting(choice)), passes, choices, start)
+        return least_passing(screening_run, passes, choices, start)
+
+
+def _up_to(choices: range, maximum: int) -> range:
+    return range(choices.start, min(choices.stop, maximum + 1))
 
 
 def _key(replicas: Replicas, sizes: Sizes) -> object:

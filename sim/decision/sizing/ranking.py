@@ -1,4 +1,4 @@
-"""Which policy is best at the scenario's own load, by its `objective`."""
+"""Rank a scenario's policies on its own fleet and traffic, by the scenario's `objective`."""
 
 from dataclasses import dataclass
 
@@ -10,64 +10,89 @@ from sim.simulator.metrics.types import Policies
 
 @dataclass(frozen=True)
 class Ranking:
-    """The names are those of policies. Any but `best` is None where no such policy ran."""
+    """The strings are names of policies. A field is None if no policy of its kind ran."""
 
     best: str
     uncached: str | None
-    hbm: str | None
+    hbm: str | None  # the best that caches only in HBM
     cached: str | None  # the best that caches at all
-    tiered: str | None  # the best that loads
-    caching_gain: float | None
-    tier_gain: float | None
-    # `hbm`, or the tiered policy without its tiers where that is the stronger.
-    tier_baseline: str | None
+    tiered: str | None  # the best that loads KV from outside a replica's HBM
+    caching_gain: float | None  # the relative advantage of `cached` over `uncached`
+    tier_gain: float | None  # the relative advantage of `tiered` over `tier_baseline`
+    tier_baseline: str | None  # `hbm`, or `tiered` without its tiers if that does better
 
     @property
     def worth_it(self) -> bool | None:
-        return None if self.caching_gain is None else self.caching_gain > MARGIN
+        if self.caching_gain is None:
+            return None
+        return self.caching_gain > MARGIN
 
     @property
     def tiers_worth_it(self) -> bool | None:
         if self.tier_gain is None:
             return None
-        return self.tier_gain > MARGIN and self.worth_it is not False
+        if self.worth_it is False:
+            return False
+        return self.tier_gain > MARGIN
 
 
-def rank(scenario: Scenario, policies: Policies) -> Ranking:
-    """Beside the scenario's own, `policies` may have those of `tiers.baselines`."""
+class _Comparison:
+    """Compares the metrics of two policies, without crediting a cache that supplied nothing."""
 
-    def gain(name: str, baseline: str) -> float:
-        """A cache gets no credit for a gain without a hit."""
-        figure = advantage(policies[name], policies[baseline], scenario.objective)
-        if baseline == uncached:
-            has_hits = policies[name]["hit_rate"] > 0
-        else:
-            has_hits = (
-                baseline in loaders or name not in loaders or loaded_tokens(policies[name]) > 0
-            )
-        return figure if has_hits else min(figure, 0.0)
+    def __init__(self, scenario: Scenario, metrics: Policies) -> None:
+        self._objective = scenario.objective
+        self._metrics = metrics
+        self.loading_names = [policy.name for policy in scenario.policies if policy.loads]
+        self.hbm_names = [policy.name for policy in scenario.policies if policy.kind == "hbm"]
+        uncached_names = [policy.name for policy in scenario.policies if not policy.caches]
+        self.uncached = uncached_names[0] if uncached_names else None
 
-    def best_of(names: list[str | None], margin: float = 0.0) -> str | None:
+    def gain(self, name: str, baseline: str) -> float:
+        gain = advantage(self._metrics[name], self._metrics[baseline], self._objective)
+        if self._extra_cache_is_unused(name, baseline):
+            return min(gain, 0.0)
+        return gain
+
+    def _extra_cache_is_unused(self, name: str, baseline: str) -> bool:
+        metrics = self._metrics[name]
+        if baseline == self.uncached:
+            return metrics["hit_rate"] <= 0
+        if name in self.loading_names and baseline not in self.loading_names:
+            return loaded_tokens(metrics) <= 0
+        return False
+
+    def best_of(self, *names: str | None, margin: float = 0.0) -> str | None:
+        """Return the best policy. A later name must beat an earlier one by more than `margin`."""
         best = None
-        for name in filter(None, names):
-            if best is None or gain(name, best) > margin:
+        for name in names:
+            if name is None:
+                continue
+            if best is None or self.gain(name, best) > margin:
                 best = name
         return best
 
-    loaders = [policy.name for policy in scenario.policies if policy.loads]
-    uncached = next((policy.name for policy in scenario.policies if not policy.caches), None)
-    hbm = best_of([policy.name for policy in scenario.policies if policy.kind == "hbm"])
-    tiered = best_of([*loaders])
-    cached = best_of([hbm, tiered])
-    # The simpler set-up keeps the title unless it is beaten.
-    best = best_of([uncached, hbm, tiered], MARGIN)
+
+def rank(scenario: Scenario, metrics: Policies) -> Ranking:
+    """`metrics` has the scenario's policies, and may have those of `tiers.baselines` too."""
+    comparison = _Comparison(scenario, metrics)
+    uncached = comparison.uncached
+    hbm = comparison.best_of(*comparison.hbm_names)
+    tiered = comparison.best_of(*comparison.loading_names)
+    cached = comparison.best_of(hbm, tiered)
+    # The simpler policy is best unless it is clearly beaten.
+    best = comparison.best_of(uncached, hbm, tiered, margin=MARGIN)
     assert best
-    caching_gain = gain(cached, uncached) if cached and uncached else None
-    if not (hbm and tiered):
-        return Ranking(best, uncached, hbm, cached, tiered, caching_gain, None, None)
-    # What a policy gains without its tiers, by routing ahead for one, is not the tiers' gain.
-    rivals = [name for name in (hbm, baseline_name(tiered)) if name in policies]
-    baseline = min(rivals, key=lambda name: gain(tiered, name))
-    return Ranking(
-        best, uncached, hbm, cached, tiered, caching_gain, gain(tiered, baseline), baseline
-    )
+
+    caching_gain = None
+    if cached and uncached:
+        caching_gain = comparison.gain(cached, uncached)
+
+    tier_gain = None
+    tier_baseline = None
+    if hbm and tiered:
+        # A policy may gain even without its tiers, such as by loading from peers. The tiers get
+        # credit only for the rest.
+        baselines = [name for name in (hbm, baseline_name(tiered)) if name in metrics]
+        tier_baseline = min(baselines, key=lambda name: comparison.gain(tiered, name))
+        tier_gain = comparison.gain(tiered, tier_baseline)
+    return Ranking(best, uncached, hbm, cached, tiered, caching_gain, tier_gain, tier_baseline)

@@ -1,6 +1,4 @@
-"""Whether the ranking at the scenario's own load survives other seeds and the profile's known
-errors.
-"""
+"""Check whether the ranking of policies survives other seeds, and the simulator's known errors."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,104 +30,122 @@ class Interval:
 
     @classmethod
     def of(cls, values: list[float]) -> "Interval":
-        from scipy.stats import ttest_1samp
+        from scipy.stats import ttest_1samp  # slow to import, and seldom needed
 
-        low, high = (
-            ttest_1samp(values, 0).confidence_interval()
-            if stdev(values)
-            else (values[0], values[0])
-        )
+        if stdev(values) == 0:
+            return cls(fmean(values), float(values[0]), float(values[0]))
+        low, high = ttest_1samp(values, 0).confidence_interval()
         return cls(fmean(values), float(low), float(high))
 
     @property
     def includes_margin(self) -> bool:
+        """Whether a gain could lie on either side of the margin that makes caching worth it."""
         return self.low <= MARGIN < self.high
 
 
 @dataclass(frozen=True)
 class SeedIntervals:
     seeds: int
-    caching_gain: Interval | None  # the gains are paired, seed by seed
+    # Each gain compares two policies under the same seed.
+    caching_gain: Interval | None
     tier_gain: Interval | None
-    policies: dict[str, dict[str, Interval]]
+    policies: dict[str, dict[str, Interval]]  # by policy, and then by measure
 
 
 def over_seeds(runs: list[AtLoad]) -> SeedIntervals:
+    """Summarize the same comparison under several seeds. The first run's ranking is examined."""
     objective = runs[0].scenario.objective
     ranking = runs[0].ranking
-    metrics = [run.with_baselines for run in runs]
 
-    def gain(name: str | None, baseline: str | None) -> Interval | None:
+    def gain_interval(name: str | None, baseline: str | None) -> Interval | None:
         if name is None or baseline is None:
             return None
-        return Interval.of([advantage(each[name], each[baseline], objective) for each in metrics])
+        gains = [
+            advantage(run.with_baselines[name], run.with_baselines[baseline], objective)
+            for run in runs
+        ]
+        return Interval.of(gains)
 
-    policies = {
-        name: {
-            key: Interval.of([measure(each[name]) for each in metrics])
-            for key, measure in _MEASURES.items()
-        }
-        for name in runs[0].outcomes
-    }
-    caching_gain = gain(ranking.cached, ranking.uncached)
+    def measure_intervals(name: str) -> dict[str, Interval]:
+        intervals = {}
+        for key, measure in _MEASURES.items():
+            intervals[key] = Interval.of([measure(run.with_baselines[name]) for run in runs])
+        return intervals
+
     return SeedIntervals(
-        len(runs), caching_gain, gain(ranking.tiered, ranking.tier_baseline), policies
+        seeds=len(runs),
+        caching_gain=gain_interval(ranking.cached, ranking.uncached),
+        tier_gain=gain_interval(ranking.tiered, ranking.tier_baseline),
+        policies={name: measure_intervals(name) for name in runs[0].outcomes},
     )
 
 
 @dataclass(frozen=True)
 class StressedRanking:
+    """The ranking on a machine that is slower or faster than predicted."""
+
     machine: Machine
     ranking: Ranking
-    holds: bool
-    swing: float  # how far its gains have moved
+    holds: bool  # whether the verdicts on caching and on tiers stayed the same
+    gain_shift: float  # how far the two gains moved in total
 
 
 def stress_ranking(at_load: AtLoad) -> Study[list[StressedRanking]]:
-    """Rank the deciding policies again with loads, and then steps, off by their error each way."""
+    """Rank again with KV transfers, and then engine steps, slower and faster by their error."""
     nominal = at_load.ranking
-    names = (nominal.uncached, nominal.hbm, nominal.tiered)
-    deciding = tuple(policy for policy in at_load.scenario.policies if policy.name in names)
-    scenario = at_load.scenario.tuned(policies=deciding)
+    deciding_names = (nominal.uncached, nominal.hbm, nominal.tiered)
+    deciding = [policy for policy in at_load.scenario.policies if policy.name in deciding_names]
+    scenario = at_load.scenario.tuned(policies=tuple(deciding))
     policies = [*deciding, *baselines(scenario)]
-    moving_kv = [policy for policy in policies if moves_kv(scenario.only(policy))]
+    transferring = [policy for policy in policies if moves_kv(scenario.only(policy))]
 
-    def on(machine: Machine) -> Study[StressedRanking]:
-        affected = policies if machine.step_errors else moving_kv
+    def rank_on(machine: Machine) -> Study[StressedRanking]:
+        affected = policies if machine.step_errors else transferring
         outcomes = yield from compare(at_load.simulated, affected, machine)
-        ranking = rank(scenario, at_load.with_baselines | metrics_of(outcomes, at_load.scenario))
-        same_for_caching = ranking.worth_it == nominal.worth_it
-        same_for_tiers = ranking.tiers_worth_it == nominal.tiers_worth_it
-        caching_swing = abs((ranking.caching_gain or 0) - (nominal.caching_gain or 0))
-        tier_swing = abs((ranking.tier_gain or 0) - (nominal.tier_gain or 0))
-        holds = same_for_caching and same_for_tiers
-        return StressedRanking(machine, ranking, holds, caching_swing + tier_swing)
+        metrics = at_load.with_baselines | metrics_of(outcomes, at_load.scenario)
+        return _compare_with_nominal(machine, rank(scenario, metrics), nominal)
 
-    longest = at_load.traffic["longest_prompt_tokens"]
-    machines = [Machine(0, +1, longest), Machine(0, -1, longest)] if moving_kv else []
-    if Machine(+1, 0, longest).margin(scenario):
-        machines += [Machine(+1, 0, longest), Machine(-1, 0, longest)]
-    return (yield from together(map(on, machines)))
+    prompt_tokens = at_load.traffic["longest_prompt_tokens"]
+    machines = []
+    if transferring:
+        machines.append(Machine(load_errors=+1, longest_prompt_tokens=prompt_tokens))
+        machines.append(Machine(load_errors=-1, longest_prompt_tokens=prompt_tokens))
+    slow_steps = Machine(step_errors=+1, longest_prompt_tokens=prompt_tokens)
+    if slow_steps.margin(scenario):  # a profile may state an error of zero
+        machines.append(slow_steps)
+        machines.append(Machine(step_errors=-1, longest_prompt_tokens=prompt_tokens))
+    return (yield from together(rank_on(machine) for machine in machines))
+
+
+def _compare_with_nominal(machine: Machine, ranking: Ranking, nominal: Ranking) -> StressedRanking:
+    same_for_caching = ranking.worth_it == nominal.worth_it
+    same_for_tiers = ranking.tiers_worth_it == nominal.tiers_worth_it
+    caching_shift = abs((ranking.caching_gain or 0) - (nominal.caching_gain or 0))
+    tier_shift = abs((ranking.tier_gain or 0) - (nominal.tier_gain or 0))
+    holds = same_for_caching and same_for_tiers
+    return StressedRanking(machine, ranking, holds, caching_shift + tier_shift)
 
 
 @dataclass(frozen=True)
 class RankingSensitivity:
-    """Each part is None where it was not looked at."""
+    """A field is None if that check was not made."""
 
     stressed: list[StressedRanking] | None = None
     seeds: SeedIntervals | None = None
 
     @property
     def worst_flip(self) -> StressedRanking | None:
-        return max(
-            (each for each in self.stressed or () if not each.holds),
-            key=lambda each: each.swing,
-            default=None,
-        )
+        """Among the stress tests that changed a verdict, the one that moved the gains most."""
+        flips = [stressed for stressed in self.stressed or () if not stressed.holds]
+        return max(flips, key=lambda stressed: stressed.gain_shift, default=None)
 
     @property
     def robust(self) -> bool | None:
         if self.stressed is None and self.seeds is None:
             return None
-        gains = (self.seeds.caching_gain, self.seeds.tier_gain) if self.seeds else ()
-        return self.worst_flip is None and not any(gain.includes_margin for gain in gains if gain)
+        if self.worst_flip:
+            return False
+        if self.seeds is None:
+            return True
+        gains = (self.seeds.caching_gain, self.seeds.tier_gain)
+        return not any(gain.includes_margin for gain in gains if gain)

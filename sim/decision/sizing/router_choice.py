@@ -1,8 +1,8 @@
-"""The routers that a decision chooses among, where the scenario leaves that open.
+"""Find out whether another router beats the default one, if the scenario does not name a router.
 
-No real router does well on all traffic. So each of the others is tried with a tenth fewer replicas
-than the default takes, with tiers and without. Prices play no part in this, and so the decision
-still turns exactly at a tier's break-even price.
+No real router does well on all traffic. So each other router is tried with a tenth fewer replicas
+than the default needs, with tiers and without. Prices play no part in this, so the decision still
+changes exactly at a tier's break-even price.
 """
 
 import math
@@ -14,76 +14,103 @@ from sim.decision.sizing.candidate import Replicas, Sizes
 from sim.decision.sizing.option import Option, Trials
 from sim.decision.sizing.prober import Prober
 from sim.decision.sizing.search import search
-from sim.decision.sizing.space import Space, spaces_of
+from sim.decision.sizing.space import SearchSpace, spaces_of
 from sim.decision.sizing.tier_sizes import largest_sizes, useful_scales
 from sim.decision.sizing.variants import other_routers
 
-LEAST_SAVING = 0.1  # for which another router, or another setting, is worth the trouble
+WORTHWHILE_SAVING = 0.1  # the share that another router or setting must save to be worth the work
+
+_RouterSpaces = list[SearchSpace]  # a space for each policy, all behind the same router
 
 
-def with_better_routers(spaces: Sequence[Space], test: SloTest) -> Study[list[Space]]:
-    """Add the same spaces behind the router that does best with tiers, and the best without."""
-    scenario = spaces[0].scenario
-    if scenario.names_router:
-        return list(spaces)
-    trials = yield from search(test, spaces)
-    rivals = [
-        spaces_of(scenario.with_overrides(router), spaces[0].limits, spaces[0].variant | router)
-        for router in other_routers(scenario)
+def with_better_routers(spaces: Sequence[SearchSpace], test: SloTest) -> Study[list[SearchSpace]]:
+    """Return `spaces`, plus their copies behind the best router with tiers and the best without."""
+    first = spaces[0]
+    all_spaces = list(spaces)
+    if first.scenario.names_router:
+        return all_spaces
+    default_trials = yield from search(test, spaces)
+    alternatives = [
+        spaces_of(first.scenario.with_overrides(router), first.limits, first.variant | router)
+        for router in other_routers(first.scenario)
     ]
     winners = yield from together(
-        _best_rival(spaces, rivals, trials, test, has_tiers) for has_tiers in (False, True)
+        _best_alternative(spaces, alternatives, default_trials, test, with_tiers)
+        for with_tiers in (False, True)
     )
-    better = [rival for rival in rivals if rival in winners]
-    return [*spaces, *(space for rival in better for space in rival)]
+    for alternative in alternatives:
+        if alternative in winners:
+            all_spaces += alternative
+    return all_spaces
 
 
-def _best_rival(
-    spaces: Sequence[Space],
-    rivals: list[list[Space]],
-    trials: Trials,
+def _best_alternative(
+    spaces: Sequence[SearchSpace],
+    alternatives: list[_RouterSpaces],
+    default_trials: Trials,
     test: SloTest,
-    has_tiers: bool,
-) -> Study[list[Space] | None]:
-    """Return the spaces of the rival with the fewest accelerators, if any beats the default."""
-    contenders = [space for space in spaces if space.scales or not has_tiers]
-    if not contenders:
-        return None
-    passed = [option for option in trials if option.can_be_rented]
-    if not has_tiers:
+    with_tiers: bool,
+) -> Study[_RouterSpaces | None]:
+    """Return the alternative that needs the fewest accelerators, if any beats the default."""
+    passed = [option for option in default_trials if option.can_be_rented]
+    if with_tiers:
+        eligible_spaces = [space for space in spaces if space.scales]
+    else:
+        eligible_spaces = list(spaces)
         passed = [option for option in passed if not option.has_tiers]
-    smallest = min(passed, key=_accelerators, default=None)
-    # Only a policy that caches has much to gain from a router.
-    leader = max(contenders, key=lambda space: space.policy.caches)
-    if smallest and smallest.space in contenders and smallest.space.policy.caches:
-        leader = smallest.space
+    if not eligible_spaces:
+        return None
+    default_fleet = min(passed, key=_accelerators, default=None)
 
-    position = spaces.index(leader)
+    policy_index = spaces.index(_space_to_compare(eligible_spaces, default_fleet))
     options = yield from together(
-        _smaller_fleet(Prober(rival[position], test), smallest, has_tiers) for rival in rivals
+        _smaller_fleet(Prober(alternative[policy_index], test), default_fleet, with_tiers)
+        for alternative in alternatives
     )
-    best = min(filter(None, options), key=_accelerators, default=None)
-    return rivals[options.index(best)] if best else None
+    smaller_fleets = [option for option in options if option]
+    if not smaller_fleets:
+        return None
+    best = min(smaller_fleets, key=_accelerators)
+    return alternatives[options.index(best)]
 
 
-def _smaller_fleet(prober: Prober, default: Option | None, has_tiers: bool) -> Study[Option | None]:
+def _space_to_compare(spaces: list[SearchSpace], default_fleet: Option | None) -> SearchSpace:
+    """Routers are compared under one policy. Only one that caches has much to gain from them."""
+    caching_spaces = [space for space in spaces if space.policy.caches]
+    if default_fleet and default_fleet.space in caching_spaces:
+        return default_fleet.space
+    if caching_spaces:
+        return caching_spaces[0]
+    return spaces[0]
+
+
+def _smaller_fleet(
+    prober: Prober, default_fleet: Option | None, with_tiers: bool
+) -> Study[Option | None]:
+    """Return the prober's smallest fleet, if it is worthwhile against the default router's."""
     space = prober.space
-    most = _a_tenth_fewer(default.candidate.replicas) if default else None
-    # One replica is the same behind any router.
-    if most and most.entry < max(2, space.smallest_fleet.entry):
-        return None
-    sizes: Sizes = {}
-    if has_tiers:
-        sizes = largest_sizes((yield from useful_scales(prober, most or space.smallest_fleet)))
-    if most is None:
+    if default_fleet is None:  # no fleet passed behind the default router, so any will do
+        sizes = yield from _largest_tiers(prober, space.smallest_fleet, with_tiers)
         return (yield from prober.fewest_replicas(sizes))
-    if not (yield from prober.option(most, sizes)):
+
+    default_replicas = default_fleet.candidate.replicas
+    target_count = math.floor((1 - WORTHWHILE_SAVING) * default_replicas.entry)
+    target = default_replicas.with_entry(target_count)
+    # A single replica is the same behind any router.
+    if target.entry < max(2, space.smallest_fleet.entry):
         return None
-    return (yield from prober.fewest_replicas(sizes, most, space.accelerators(most) + 1))
+    sizes = yield from _largest_tiers(prober, target, with_tiers)
+    at_target = yield from prober.passing_option(target, sizes)
+    if at_target is None:
+        return None
+    return (yield from prober.fewest_replicas(sizes, target, space.accelerators(target) + 1))
 
 
-def _a_tenth_fewer(replicas: Replicas) -> Replicas:
-    return replicas.with_entry(math.floor((1 - LEAST_SAVING) * replicas.entry))
+def _largest_tiers(prober: Prober, replicas: Replicas, with_tiers: bool) -> Study[Sizes]:
+    if not with_tiers:
+        return {}
+    scales = yield from useful_scales(prober, replicas)
+    return largest_sizes(scales)
 
 
 def _accelerators(option: Option) -> int:

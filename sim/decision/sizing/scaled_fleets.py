@@ -1,31 +1,35 @@
-"""The autoscaled counterparts of the cheapest fixed fleets."""
+"""Try the cheapest fixed fleets with the scenario's autoscaler, tightening its targets if
+needed.
+"""
 
 import math
 from dataclasses import replace
 
-from sim.decision.fleet_tests.period_test import PeriodTest, most_replicas_of
-from sim.decision.fleet_tests.scaled_day import starting_for
+from sim.decision.fleet_tests.autoscaled_period import with_starting_replicas
+from sim.decision.fleet_tests.joined import joined
+from sim.decision.fleet_tests.period_test import PeriodTest, max_replicas_in
 from sim.decision.fleet_tests.slo_test import Rigour, SloTest
 from sim.decision.fleet_tests.trial import Failure
-from sim.decision.runner.study import Study, both, together
+from sim.decision.runner.study import Study, both
 from sim.decision.sizing.candidate import Candidate, Overrides, Replicas
 from sim.decision.sizing.decide import Decision
-from sim.decision.sizing.headroom import with_roomy_tiers
-from sim.decision.sizing.option import Option, Trials, test_in
+from sim.decision.sizing.headroom import try_enlarged_tiers
+from sim.decision.sizing.option import Option, slo_test_for
 
 AUTOSCALING = "serving.autoscaling"
-_TIGHTENINGS = 2
-_TIGHTER = 0.7  # each tightening leaves at most this share of the targets
+_MAX_TIGHTENINGS = 2
+_TIGHTENING_FACTOR = 0.7  # each tightening multiplies the targets by this or less
 
 
-def try_autoscaling(fixed: Decision, test: SloTest) -> Study[Trials]:
-    """Try it for each policy's cheapest fleet, and for the cheapest with each set of tiers."""
-    leaders = dict.fromkeys(filter(None, [*fixed.options.values(), *fixed.cheapest_by_tiers]))
-    scalable = [leader for leader in leaders if could_shrink(leader) and fits_limit(leader)]
-    walks = yield from together(
-        _with_best_tiers(leader, test_in(leader.space, test)) for leader in scalable
+def try_autoscaling(fixed: Decision, test: SloTest) -> Study[list[Option]]:
+    """Autoscale each policy's cheapest fleet, and the cheapest with each combination of tiers."""
+    fleets = []
+    for option in [*fixed.options.values(), *fixed.cheapest_by_tiers]:
+        if option and option not in fleets and could_shrink(option) and fits_limit(option):
+            fleets.append(option)
+    return (
+        yield from joined(_autoscale(fleet, slo_test_for(fleet.space, test)) for fleet in fleets)
     )
-    return tuple(option for walk in walks for option in walk)
 
 
 def could_shrink(fixed: Option) -> bool:
@@ -33,69 +37,80 @@ def could_shrink(fixed: Option) -> bool:
 
 
 def fits_limit(fixed: Option) -> bool:
-    """Return whether the autoscaler may have as many replicas as the peak takes."""
+    """Return whether the scenario has an autoscaler that may add as many replicas as this fleet."""
     scaling = fixed.space.scenario.serving.autoscaling
     return scaling is not None and fixed.candidate.replicas.decode <= scaling.max_replicas
 
 
-def _with_best_tiers(fixed: Option, test: SloTest) -> Study[list[Option]]:
-    """A fleet that shrinks has less HBM, and so may do better with more of a tier than the peak.
-
-    Both sizes are screened, and only the cheaper is confirmed over a whole period.
-    """
+def _autoscale(fixed: Option, test: SloTest) -> Study[list[Option]]:
     if fixed.has_tiers:
-        roomy = yield from with_roomy_tiers(fixed, fixed, test)
-        if roomy.passed and roomy.candidate.sizes != fixed.candidate.sizes:
-            quick = replace(test, rigour=Rigour.QUICK)
-            small_tiers_usd, roomy_tiers_usd = yield from both(
-                _scaled_usd(fixed, quick), _scaled_usd(roomy, quick)
-            )
-            if roomy_tiers_usd < small_tiers_usd:
-                fixed = roomy
-    return (yield from _with_tighter_targets(fixed, test))
+        fixed = yield from _with_best_tier_sizes(fixed, test)
+    return (yield from _tighten_until_passing(fixed, test))
 
 
-def _scaled_usd(fixed: Option, test: SloTest) -> Study[float]:
-    last_tried = (yield from _with_tighter_targets(fixed, test))[-1]
+def _with_best_tier_sizes(fixed: Option, test: SloTest) -> Study[Option]:
+    """Return the fleet with its own or with enlarged tiers, whichever seems cheaper to autoscale.
+
+    A fleet that has scaled down has less HBM, so it may need larger tiers than it does at its peak.
+    """
+    enlarged = yield from try_enlarged_tiers(fixed, fixed, test)
+    if not enlarged.passed or enlarged.candidate.sizes == fixed.candidate.sizes:
+        return fixed
+    quick_test = replace(test, rigour=Rigour.QUICK)
+    own_usd, enlarged_usd = yield from both(
+        _autoscaled_usd(fixed, quick_test), _autoscaled_usd(enlarged, quick_test)
+    )
+    return enlarged if enlarged_usd < own_usd else fixed
+
+
+def _autoscaled_usd(fixed: Option, test: SloTest) -> Study[float]:
+    options = yield from _tighten_until_passing(fixed, test)
+    last_tried = options[-1]
     return last_tried.ranking_usd if last_tried.passed else math.inf
 
 
-def _with_tighter_targets(fixed: Option, steady_test: SloTest) -> Study[list[Option]]:
-    """Start from the user's targets, and tighten them while they miss the SLO."""
+def _tighten_until_passing(fixed: Option, steady_test: SloTest) -> Study[list[Option]]:
+    """Try the user's autoscaling targets, and lower them while the fleet misses the SLO."""
     scaling = fixed.space.scenario.serving.autoscaling
     assert scaling
     peak_replicas = fixed.candidate.replicas.decode
     test = PeriodTest(steady_test, peak_replicas)
-    targets = {metric: target for metric, target in scaling.target if target}
+    user_targets = {metric: target for metric, target in scaling.target if target}
+
     options = []
-    share = 1.0
-    tighter: Overrides = {}
-    for _ in range(1 + _TIGHTENINGS):
-        candidate = _autoscaled(fixed, steady_test, tighter)
+    target_share = 1.0
+    target_overrides: Overrides = {}
+    for _ in range(1 + _MAX_TIGHTENINGS):
+        candidate = _autoscaled_candidate(fixed, steady_test, target_overrides)
         trial = yield from test.trial(candidate.scenario)
         options.append(Option(fixed.space, candidate, trial))
-        if trial.failure is not Failure.SLO or not targets:
+        if trial.failure is not Failure.SLO or not user_targets:
             break
-        share *= min(_TIGHTER, most_replicas_of(trial.outcome) / (peak_replicas + 1))
-        tighter = {
-            f"{AUTOSCALING}.target.{metric}": float(f"{share * target:.2g}")
-            for metric, target in targets.items()
+        # Lower the targets at least enough for the fleet to reach one replica above the fixed one.
+        reached_share = max_replicas_in(trial.outcome) / (peak_replicas + 1)
+        target_share *= min(_TIGHTENING_FACTOR, reached_share)
+        target_overrides = {
+            f"{AUTOSCALING}.target.{metric}": float(f"{target_share * target:.2g}")
+            for metric, target in user_targets.items()
         }
     return options
 
 
-def _autoscaled(fixed: Option, test: SloTest, targets: Overrides) -> Candidate:
-    """The fleet starts with as many replicas as the period's first step takes."""
+def _autoscaled_candidate(fixed: Option, test: SloTest, target_overrides: Overrides) -> Candidate:
+    """Switch the autoscaler on, starting with enough replicas for the load profile's first step."""
     scenario = fixed.space.scenario
     shape = test.load.over_time
-    first_share = shape.factors[0] / shape.peak if shape else 1
-    started = starting_for(scenario, first_share, fixed.candidate.replicas.decode)
-    changes = {"serving.replicas": started.serving.replicas, **targets}
+    share_of_peak = shape.factors[0] / shape.peak if shape else 1
+    started = with_starting_replicas(scenario, share_of_peak, fixed.candidate.replicas.decode)
+    starting_replicas = started.serving.replicas
+    changes = {"serving.replicas": starting_replicas, **target_overrides}
+
     overrides = dict(fixed.candidate.overrides)
-    del overrides[AUTOSCALING]
+    del overrides[AUTOSCALING]  # the override with which the fixed fleet switched it off
+    serving = scenario.with_overrides(changes).serving
     return Candidate(
-        fixed.candidate.scenario.tuned(serving=scenario.with_overrides(changes).serving),
-        Replicas(started.serving.replicas),
-        overrides | changes,
-        fixed.candidate.variant,
+        scenario=fixed.candidate.scenario.tuned(serving=serving),
+        replicas=Replicas(starting_replicas),
+        overrides=overrides | changes,
+        variant=fixed.candidate.variant,
     )

@@ -1,109 +1,121 @@
-"""The one search: branch and bound over spaces. Every command differs only in the spaces it offers.
+"""Search many spaces of fleets by branch and bound. Commands differ only in the spaces they offer.
 
-The first spaces are walked without a bound. Each of the others is screened under the bill that it
-would have to beat, and the most promising are walked first, since they tighten the bound.
+The first spaces are searched in full. Each other space, a "challenger", gets a budget: the bill
+that it must beat. Short runs rule most challengers out (see `screening.py`). The most promising of
+the rest are searched first, since they may lower the budgets of the others.
+
+A caller may want the cheapest fleet in several categories, such as overall and without tiers. A
+challenger stays in the search while it could still win any of its categories.
 """
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
+from sim.decision.fleet_tests.joined import joined
 from sim.decision.fleet_tests.slo_test import SloTest
 from sim.decision.runner.study import Study, together
+from sim.decision.sizing.bill import CENT
 from sim.decision.sizing.cheapest import cheapest
-from sim.decision.sizing.option import Trials, test_in
+from sim.decision.sizing.option import Option, Trials, slo_test_for
 from sim.decision.sizing.prober import Prober
-from sim.decision.sizing.prospects import Prospect, prospect
-from sim.decision.sizing.space import Fleets, Space
+from sim.decision.sizing.screening import Screening, screen_space
+from sim.decision.sizing.space import Fleets, SearchSpace
 
-_FIRST_BATCH = 8  # spaces that are screened side by side; each later batch is twice as large
-_WALKED_AT_ONCE = 2
-_CENT = 0.01
+_FIRST_BATCH_SIZE = 8  # challengers that are screened side by side; each later batch is doubled
+_SEARCHED_AT_ONCE = 2  # challengers that are searched before the others are screened again
+
+_BudgetOf = Callable[[SearchSpace], float]
 
 
-def overall_contests(space: Space, has_tiers: bool) -> list[Hashable]:
-    return ["all"] if has_tiers else ["all", "without tiers"]
+def default_categories(space: SearchSpace, has_tiers: bool) -> list[Hashable]:
+    if has_tiers:
+        return ["all"]
+    return ["all", "without tiers"]
 
 
 @dataclass(frozen=True)
-class Rules:
-    """A space is worth walking while it could win any contest that its fleets are in."""
-
-    contests: Callable[[Space, bool], Iterable[Hashable]] = overall_contests
-    # The bill that a space must stay under, given the lowest so far in its contests.
-    bound_usd: Callable[[Space, float], float] = lambda space, lowest_usd: lowest_usd
+class BudgetRules:
+    # The categories in which a space's fleets compete, given whether they have tiers.
+    categories: Callable[[SearchSpace, bool], Iterable[Hashable]] = default_categories
+    # A space's budget, given the bill that it would have to beat to win a category.
+    budget_usd: Callable[[SearchSpace, float], float] = lambda space, lowest_usd: lowest_usd
 
 
 def search(
     test: SloTest,
-    unbounded: Sequence[Space],
-    bounded: Sequence[Space] = (),
-    rules: Rules = Rules(),
+    spaces: Sequence[SearchSpace],
+    challengers: Sequence[SearchSpace] = (),
+    rules: BudgetRules = BudgetRules(),
 ) -> Study[Trials]:
-    """Each of the `bounded` spaces offers only fleets with tiers, or only fleets without."""
-    table = _Table(test, rules)
-    yield from table.walk([(space, math.inf) for space in unbounded])
-    waiting = list(bounded)
-    batch_size = _FIRST_BATCH
+    """Return every fleet that was tried.
+
+    Each challenger must offer only fleets with tiers or only fleets without, since the two compete
+    in different categories. `with_and_without_tiers` splits a space in that way.
+    """
+    state = _BranchAndBound(test, rules)
+    yield from state.search_spaces(spaces, budget_of=lambda space: math.inf)
+    waiting = list(challengers)
+    batch_size = _FIRST_BATCH_SIZE
     while waiting:
-        yield from table.settle(waiting[:batch_size])
+        yield from state.search_challengers(waiting[:batch_size])
         waiting = waiting[batch_size:]
         batch_size *= 2
-    return tuple(table.trials)
+    return tuple(state.trials)
 
 
-def with_and_without_tiers(space: Space) -> list[Space]:
-    """Split a space into the two that a search can bound."""
+def with_and_without_tiers(space: SearchSpace) -> list[SearchSpace]:
     halves = [space.only(Fleets.WITHOUT_TIERS)]
-    return [*halves, space.only(Fleets.WITH_TIERS)] if space.scales else halves
+    if space.scales:
+        halves.append(space.only(Fleets.WITH_TIERS))
+    return halves
 
 
-def by_promise(
-    spaces: Sequence[Space], test: SloTest, bound_usd: Callable[[Space], float]
-) -> Study[list[tuple[Space, Prospect]]]:
-    """Screen spaces, and return those that could beat their bounds, the most promising first."""
-    prospects = yield from together(
-        prospect(Prober(space, test_in(space, test)), bound_usd(space)) for space in spaces
+def screen_spaces(
+    spaces: Sequence[SearchSpace], test: SloTest, budget_of: _BudgetOf
+) -> Study[list[tuple[SearchSpace, Screening]]]:
+    """Return the spaces that could pass within their budgets, the most promising first."""
+    screenings = yield from together(
+        screen_space(Prober(space, slo_test_for(space, test)), budget_of(space)) for space in spaces
     )
-    hopeful = [(space, hope) for space, hope in zip(spaces, prospects, strict=True) if hope]
-    return sorted(hopeful, key=lambda pair: pair[1].estimated_usd)
+    survivors = []
+    for space, screening in zip(spaces, screenings, strict=True):
+        if screening:
+            survivors.append((space, screening))
+    return sorted(survivors, key=lambda survivor: survivor[1].estimated_usd)
 
 
-class _Table:
-    """The trials so far, and the lowest bill in each contest."""
+class _BranchAndBound:
+    """Holds the trials so far, and the lowest bill in each category."""
 
-    def __init__(self, test: SloTest, rules: Rules) -> None:
-        self.trials: Trials = ()
+    def __init__(self, test: SloTest, rules: BudgetRules) -> None:
+        self.trials: list[Option] = []
         self._test = test
         self._rules = rules
         self._lowest_usd: dict[Hashable, float] = {}
 
-    def settle(self, spaces: list[Space]) -> Study[None]:
+    def search_challengers(self, spaces: list[SearchSpace]) -> Study[None]:
         while spaces:
-            ranked = yield from by_promise(spaces, self._test, self._bound_usd)
-            spaces = [space for space, _ in ranked]
-            best = spaces[:_WALKED_AT_ONCE]
-            yield from self.walk([(space, self._bound_usd(space)) for space in best])
-            spaces = spaces[_WALKED_AT_ONCE:]
+            survivors = yield from screen_spaces(spaces, self._test, self._budget_usd)
+            spaces = [space for space, _ in survivors]
+            yield from self.search_spaces(spaces[:_SEARCHED_AT_ONCE], self._budget_usd)
+            spaces = spaces[_SEARCHED_AT_ONCE:]
 
-    def walk(self, bounded_spaces: list[tuple[Space, float]]) -> Study[None]:
-        walks = yield from together(
-            cheapest(space, test_in(space, self._test), under_usd)
-            for space, under_usd in bounded_spaces
+    def search_spaces(self, spaces: Sequence[SearchSpace], budget_of: _BudgetOf) -> Study[None]:
+        trials = yield from joined(
+            cheapest(space, slo_test_for(space, self._test), budget_of(space)) for space in spaces
         )
-        for trials in walks:
-            self._add(trials)
-
-    def _add(self, trials: Trials) -> None:
         self.trials += trials
         for option in trials:
-            if not (option.can_be_rented and option.reads_its_tiers):
-                continue
-            for contest in self._rules.contests(option.space, option.has_tiers):
-                lowest_usd = self._lowest_usd.get(contest, math.inf)
-                self._lowest_usd[contest] = min(lowest_usd, option.ranking_usd)
+            if option.can_be_rented and option.reads_its_tiers:
+                self._record_bill(option)
 
-    def _bound_usd(self, space: Space) -> float:
-        contests = self._rules.contests(space, space.fleets is Fleets.WITH_TIERS)
-        easiest_to_beat_usd = max(self._lowest_usd.get(contest, math.inf) for contest in contests)
-        return self._rules.bound_usd(space, easiest_to_beat_usd) - _CENT
+    def _record_bill(self, option: Option) -> None:
+        for category in self._rules.categories(option.space, option.has_tiers):
+            lowest_usd = self._lowest_usd.get(category, math.inf)
+            self._lowest_usd[category] = min(lowest_usd, option.ranking_usd)
+
+    def _budget_usd(self, space: SearchSpace) -> float:
+        categories = self._rules.categories(space, space.fleets is Fleets.WITH_TIERS)
+        bills_to_beat_usd = [self._lowest_usd.get(category, math.inf) for category in categories]
+        return self._rules.budget_usd(space, max(bills_to_beat_usd)) - CENT

@@ -1,6 +1,10 @@
-"""The other ways to split a model over accelerators that `plan` and `run` try."""
+"""List other ways to split a model over a replica's accelerators, for `plan` and `run` to try.
 
-from collections.abc import Iterator, Sequence
+A "shape" is one setting of tensor, expert and pipeline parallelism and data-parallel attention.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sim.errors import BadKey, InputError
@@ -10,85 +14,89 @@ from sim.inputs.spec.serving import check_split
 from sim.simulator.physics.kv import kv_copies
 from sim.simulator.physics.ledger import memory_ledger, smallest_tensor_parallel
 
+_Shape = dict[str, Any]  # the fields of a `Parallelism`, not yet validated
+
 
 def shapes_to_try(scenario: Scenario, tensor_parallel: Sequence[int]) -> list[Parallelism]:
-    """Return the scenario's shape at each `tensor_parallel`, or else that shape and others that may
-    be better.
+    """Return the shapes for a plan: the scenario's own, and others that may be cheaper.
+
+    If the user lists `tensor_parallel` sizes, return only the scenario's shape at those sizes.
     """
-    own = scenario.serving.shape()
+    own_shape = scenario.serving.shape()
     if tensor_parallel:
-        shapes = [own | {"tensor_parallel": ranks} for ranks in tensor_parallel]
-        possible = [shape for shape in shapes if _divides(shape)]
-        if not possible:
+        shapes = [own_shape | {"tensor_parallel": ranks} for ranks in tensor_parallel]
+        shapes = [shape for shape in shapes if _is_consistent(shape)]
+        if not shapes:
+            expert_parallel = own_shape["expert_parallel"]
             raise InputError(
-                f"tensor_parallel: none goes with an expert_parallel of {own['expert_parallel']}"
+                f"tensor_parallel: none goes with an expert_parallel of {expert_parallel}"
             )
-    # A logged capacity holds for the scenario's own shape only.
-    elif scenario.serving.kv_capacity_tokens:
-        possible = [own]
-    else:
-        possible = [
-            own,
-            *(
-                shape
-                for shape in _candidates(scenario)
-                if _divides(shape) and _fits(scenario, shape)
-            ),
-        ]
-    return list(dict.fromkeys(map(Parallelism.model_validate, possible)))
+        return _distinct(shapes)
+    if scenario.serving.kv_capacity_tokens:  # a measured capacity holds for one shape only
+        return _distinct([own_shape])
+    others = [shape for shape in _common_shapes(scenario) if _can_run(scenario, shape)]
+    return _distinct([own_shape, *others])
 
 
 def neighbouring_shapes(scenario: Scenario) -> list[Parallelism]:
     """Return the other layout of attention, and half and twice the tensor parallelism."""
     serving = scenario.serving
-    if serving.kv_capacity_tokens:  # a logged capacity holds for the scenario's own shape only
+    if serving.kv_capacity_tokens:  # a measured capacity holds for one shape only
         return []
-    own = serving.shape()
-    shapes = list(_other_attention_layouts(scenario))
-    if serving.tensor_parallel % 2 == 0:
-        shapes.append(own | {"tensor_parallel": serving.tensor_parallel // 2})
-    if 2 * serving.tensor_parallel <= scenario.hardware.domain:
-        shapes.append(own | {"tensor_parallel": 2 * serving.tensor_parallel})
-    possible = [shape for shape in shapes if _divides(shape) and _fits(scenario, shape)]
-    return list(dict.fromkeys(map(Parallelism.model_validate, possible)))
-
-
-def _other_attention_layouts(scenario: Scenario) -> Iterator[dict[str, Any]]:
-    serving = scenario.serving
-    own = serving.shape()
+    changes: list[_Shape] = []
     if serving.attention_groups > 1:
-        yield own | {"tensor_parallel": serving.ranks, "data_parallel_attention": False}
+        changes.append({"tensor_parallel": serving.ranks, "data_parallel_attention": False})
     elif scenario.model.experts and serving.ranks > 1:
-        yield own | {"expert_parallel": serving.ranks, "data_parallel_attention": True}
+        changes.append({"expert_parallel": serving.ranks, "data_parallel_attention": True})
+    if serving.tensor_parallel % 2 == 0:
+        changes.append({"tensor_parallel": serving.tensor_parallel // 2})
+    if 2 * serving.tensor_parallel <= scenario.hardware.domain:
+        changes.append({"tensor_parallel": 2 * serving.tensor_parallel})
+    shapes = [serving.shape() | change for change in changes]
+    return _distinct(shape for shape in shapes if _can_run(scenario, shape))
 
 
-def _candidates(scenario: Scenario) -> Iterator[dict[str, Any]]:
-    model, domain = scenario.model, scenario.hardware.domain
-    plain = scenario.serving.shape() | {"expert_parallel": 1, "pipeline_parallel": 1}
-    smallest = (
-        smallest_tensor_parallel(
-            model, scenario.hardware, scenario.serving.model_copy(update=plain)
-        )
-        or 1
-    )
-    sizes = [size for size in (smallest, 2 * smallest, 4 * smallest) if size <= MAX_ACCELERATORS]
-    for size in sizes:
-        if size <= max(smallest, domain):
-            yield plain | {"tensor_parallel": size}
-    for size in sizes[:2]:
-        split = plain | {"tensor_parallel": size, "data_parallel_attention": False}
-        if smallest > domain:  # a pipeline keeps the all-reduces off the network
-            yield split | {"tensor_parallel": domain, "pipeline_parallel": -(-size // domain)}
-        if model.experts and kv_copies(model, scenario.serving.model_copy(update=split)) > 1:
-            yield split | {"expert_parallel": size, "data_parallel_attention": True}
+def _common_shapes(scenario: Scenario) -> Iterator[_Shape]:
+    """Yield the usual shapes on one, two and four times the fewest accelerators that can serve."""
+    model = scenario.model
+    serving = scenario.serving
+    domain_size = scenario.hardware.domain  # the accelerators that share a fast interconnect
+    tensor_only = serving.shape() | {"expert_parallel": 1, "pipeline_parallel": 1}
+    tensor_only_serving = serving.model_copy(update=tensor_only)
+    min_ranks = smallest_tensor_parallel(model, scenario.hardware, tensor_only_serving) or 1
+    rank_counts = [min_ranks, 2 * min_ranks, 4 * min_ranks]
+    rank_counts = [ranks for ranks in rank_counts if ranks <= MAX_ACCELERATORS]
+
+    for ranks in rank_counts:
+        if ranks <= max(min_ranks, domain_size):
+            yield tensor_only | {"tensor_parallel": ranks}
+
+    for ranks in rank_counts[:2]:
+        shape = tensor_only | {"tensor_parallel": ranks, "data_parallel_attention": False}
+        if min_ranks > domain_size:  # a pipeline keeps the all-reduces off the network
+            stages = math.ceil(ranks / domain_size)
+            yield shape | {"tensor_parallel": domain_size, "pipeline_parallel": stages}
+        # Data-parallel attention avoids keeping a copy of the KV on several ranks.
+        if model.experts and kv_copies(model, serving.model_copy(update=shape)) > 1:
+            yield shape | {"expert_parallel": ranks, "data_parallel_attention": True}
 
 
-def _divides(shape: dict[str, Any]) -> bool:
-    fewer, more = sorted((shape["tensor_parallel"], shape["expert_parallel"]))
-    return bool(more % fewer == 0 and more * shape["pipeline_parallel"] <= MAX_ACCELERATORS)
+def _distinct(shapes: Iterable[_Shape]) -> list[Parallelism]:
+    validated = [Parallelism.model_validate(shape) for shape in shapes]
+    return list(dict.fromkeys(validated))
 
 
-def _fits(scenario: Scenario, shape: dict[str, Any]) -> bool:
+def _is_consistent(shape: _Shape) -> bool:
+    """Return whether one of tensor and expert parallelism divides the other, within the limit."""
+    smaller, larger = sorted((shape["tensor_parallel"], shape["expert_parallel"]))
+    accelerators = larger * shape["pipeline_parallel"]
+    return bool(larger % smaller == 0 and accelerators <= MAX_ACCELERATORS)
+
+
+def _can_run(scenario: Scenario, shape: _Shape) -> bool:
+    """Return whether the model can be split in this shape, and then fits in memory."""
+    if not _is_consistent(shape):
+        return False
     serving = scenario.serving.model_copy(update=shape)
     try:
         check_split(scenario.model, serving)

@@ -1,4 +1,8 @@
-"""Sizing a fleet for traffic that arrives at a rate, and all that is then found out about it."""
+"""Size a fleet for traffic that arrives at a rate, and then examine the recommendation.
+
+`size_fleet` makes the decision. `examine` adds the what-ifs, capacities and cheaper settings that a
+report shows beside it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -14,39 +18,39 @@ from sim.decision.runner.study import Study, together
 from sim.decision.sizing.choice import choose
 from sim.decision.sizing.decide import Decision
 from sim.decision.sizing.free_changes import FreeChanges, try_free_changes
-from sim.decision.sizing.headroom import Headroom, Reach, find_headroom, reach_of
+from sim.decision.sizing.headroom import Headroom, Reach, find_headroom, measure_reach
 from sim.decision.sizing.looser_slo import LooserSlo, price_looser_slo
 from sim.decision.sizing.option import Option, try_fleet
 from sim.decision.sizing.other_machines import WhatIf, on_other_machines, with_less_reuse
 from sim.decision.sizing.router_choice import with_better_routers
-from sim.decision.sizing.space import Space
-from sim.decision.sizing.staircase import Step, staircase
+from sim.decision.sizing.space import SearchSpace
+from sim.decision.sizing.staircase import Step, cost_curve
 from sim.decision.sizing.swings import Swing, main_swings
 from sim.decision.sizing.tiers import loaded_tokens
 from sim.inputs.spec.scenario import Scenario
 from sim.simulator.metrics.slo_margin import is_limited_by_link
 
 # A verdict against a tier is withheld if a longer warm-up could add this much to its hit rate.
-_TOO_COLD_SHARE = 0.1
+_MAX_LOST_HIT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Sizing:
-    """The fields that have defaults are filled in as the work goes on."""
+    """The fields that have defaults are filled in later, mostly by `examine`."""
 
     scenario: Scenario  # the user's
-    spaces: Sequence[Space]  # of each policy and router; for a plan, in the variant that won
+    spaces: Sequence[SearchSpace]  # for each policy and router; in a plan, of the winning variant
     test: SloTest
-    own: Decision  # among the fleets of those spaces
-    decision: Decision  # among all fleets that were tried; only a plan has tried more
-    lacks_margin: bool = False  # no fleet passed on the slow machine, so this is the typical one's
-    users: float = 0  # where the scenario gave its load so
+    own: Decision  # among the fleets of `spaces`
+    decision: Decision  # among all fleets that were tried, which in a plan include other variants
+    lacks_margin: bool = False  # no fleet passed on the slow machine, so the typical one was used
+    users: float = 0  # if the scenario gave its load as a number of users
     other_machines: list[WhatIf] | None = None
     less_reuse: WhatIf | None = None
     goodputs: dict[str, Goodput] = field(default_factory=dict)  # of the scenario's own fleet
-    reaches: list[Reach] = field(default_factory=list)  # of each policy's cheapest fixed fleet
+    reaches: list[Reach] = field(default_factory=list)  # capacities of each policy's best fleet
     headroom: Headroom | None = None
-    hbm_alone: Option | None = None  # the replicas of the cheapest fleet with tiers, without them
+    hbm_alone: Option | None = None  # the cheapest fleet with tiers, tested without its tiers
     free_changes: FreeChanges | None = None
     looser_slo: LooserSlo | None = None
 
@@ -60,7 +64,7 @@ class Sizing:
 
     @property
     def chosen_variant(self) -> Scenario:
-        """The scenario, with the changes that a plan made for what it recommends."""
+        """The scenario, with any changes that a plan recommends."""
         return self.spaces[0].scenario
 
     @property
@@ -69,14 +73,17 @@ class Sizing:
 
     @property
     def fleet_changes(self) -> bool:
+        """Whether autoscaling or restarts were part of the test."""
         return self.chosen_variant.serving.changes and not self.is_provisional
 
     @cached_property
     def fixed(self) -> Decision:
-        return self.decision.among(lambda option: not option.is_scaled)
+        """The decision among fleets without autoscaling."""
+        return self.decision.without_autoscaling()
 
     @cached_property
     def scaled(self) -> Decision | None:
+        """The decision among autoscaled fleets, if the scenario has an autoscaler."""
         if not (self.fleet_changes and self.chosen_variant.serving.autoscaling):
             return None
         return self.decision.among(lambda option: option.is_scaled)
@@ -87,12 +94,12 @@ class Sizing:
 
     @property
     def margin(self) -> float:
-        """The share by which steps were slowed for sizing."""
+        """The share by which engine steps were slowed down, as a safety margin."""
         return self.test.machine.margin(self.chosen_variant)
 
     @property
     def typical(self) -> Option | None:
-        """The cheapest option on the typical machine, where that is known."""
+        """The cheapest option on a machine that runs exactly as predicted, if that is known."""
         if self.test.machine.is_typical:
             return self.decision.recommended
         for what_if in self.other_machines or ():
@@ -102,55 +109,69 @@ class Sizing:
 
     @property
     def sure(self) -> bool | None:
+        """Whether the choice for or against tiers also holds on slower and faster machines."""
         if self.other_machines is None or not self.offers_tiers:
             return None
         return all(what_if.agrees_with(self.own) for what_if in self.other_machines)
 
     @property
     def wasted_usd_per_month(self) -> float | None:
+        """The most that the recommended tiers would waste on any of those machines."""
         if self.other_machines is None:
             return None
         return max(what_if.wasted_usd_per_month(self.own) for what_if in self.other_machines)
 
     @property
     def swings(self) -> list[Swing]:
-        what_ifs = filter(None, [*(self.other_machines or ()), self.less_reuse])
-        return main_swings(self.own, list(what_ifs))
+        what_ifs = list(self.other_machines or ())
+        if self.less_reuse:
+            what_ifs.append(self.less_reuse)
+        return main_swings(self.own, what_ifs)
 
     @property
     def has_cold_rival(self) -> bool:
-        """Whether a fleet with tiers may have lost only because its tiers had not filled."""
+        """Whether a fleet with tiers may have lost only because the warm-up did not fill them."""
         if self.own.tiers_win:
             return False
         winner = self.own.recommended
-        return any(
-            _would_gain_from_warmth(option)
-            for option in self.own.trials
-            if option.has_tiers and (winner is None or _least_usd(option) < winner.ranking_usd)
-        )
+        for option in self.own.trials:
+            if not option.has_tiers:
+                continue
+            could_be_cheaper = winner is None or _lowest_possible_usd(option) < winner.ranking_usd
+            if could_be_cheaper and _needs_longer_warmup(option):
+                return True
+        return False
 
     def reach(self, option: Option) -> Reach | None:
-        return next((reach for reach in self.reaches if reach.option is option), None)
+        """Return the capacity of an option, if it was measured."""
+        for reach in self.reaches:
+            if reach.option is option:
+                return reach
+        return None
 
     def same_fleet_without_tiers(self, tiered: Option) -> Option | None:
-        """Return the trial that shows what an option's replicas do with HBM alone, if any does."""
-        for option in filter(None, [self.hbm_alone, *self.own.trials]):
-            same_fleet = option.candidate.replicas == tiered.candidate.replicas
-            same_setup = (option.name, option.space.variant) == (tiered.name, tiered.space.variant)
-            if same_fleet and same_setup and not option.has_tiers:
+        """Return a trial of the same replicas and policy with HBM alone, if there was one."""
+        for option in [self.hbm_alone, *self.own.trials]:
+            if option is None or option.has_tiers:
+                continue
+            same_replicas = option.candidate.replicas == tiered.candidate.replicas
+            same_variant = option.space.variant == tiered.space.variant
+            if same_replicas and same_variant and option.name == tiered.name:
                 return option
         return None
 
     def missed_sizes(self, tier: str) -> list[float]:
-        """Return the sizes of a tier with which no fleet that was tried passed."""
+        """Return the sizes of a tier that were tried, but with which no fleet passed."""
         options = [option for option in self.fixed.trials if tier in option.candidate.tiers]
-        tried = {option.tier_bytes[tier] for option in options}
-        return sorted(tried - {option.tier_bytes[tier] for option in options if option.passed})
+        tried_sizes = {option.tier_bytes[tier] for option in options}
+        passing_sizes = {option.tier_bytes[tier] for option in options if option.passed}
+        return sorted(tried_sizes - passing_sizes)
 
     @cached_property
     def staircases(self) -> dict[str, list[Step]]:
+        """Each policy's bill as a step function of traffic."""
         return {
-            name: staircase(option, self.load.requests_per_s, self._reaches_of_policy(name))
+            name: cost_curve(option, self.load.requests_per_s, self._reaches_of_policy(name))
             for name, option in self.fixed.options.items()
             if option
         }
@@ -158,36 +179,39 @@ class Sizing:
     def _reaches_of_policy(self, name: str) -> list[Reach]:
         reaches = list(self.reaches)
         if self.headroom:
-            both_reaches = filter(None, [self.headroom.with_tiers, self.headroom.without_tiers])
-            reaches += [reach for reach in both_reaches if reach.option.passed]
-        # Several policies may come down to one set-up, as `load` without its tiers does to `hbm`.
-        candidates = [option.candidate for option in self.fixed.passed if option.name == name]
-        return [
-            reach
-            for reach in reaches
-            if reach.option.name == name or any(map(reach.option.candidate.is_same_as, candidates))
-        ]
+            for reach in (self.headroom.with_tiers, self.headroom.without_tiers):
+                if reach and reach.option.passed:
+                    reaches.append(reach)
+        own_candidates = [option.candidate for option in self.fixed.passed if option.name == name]
+
+        def belongs_to_policy(option: Option) -> bool:
+            if option.name == name:
+                return True
+            # Two policies can share a fleet: `load` without its tiers is the same as `hbm`.
+            return any(option.candidate.is_same_as(candidate) for candidate in own_candidates)
+
+        return [reach for reach in reaches if belongs_to_policy(reach.option)]
 
 
-def _least_usd(option: Option) -> float:
-    """Return what an option's tiers would cost with the fewest replicas that are allowed."""
+def _lowest_possible_usd(option: Option) -> float:
+    """Return what the option would cost with its tiers and the fewest replicas that are allowed."""
     space = option.space
-    fleet = space.smallest_fleet
-    return space.accelerators_usd(fleet) + space.tiers_usd(fleet, option.candidate.sizes)
+    replicas = space.smallest_fleet
+    return space.accelerators_usd(replicas) + space.tiers_usd(replicas, option.candidate.sizes)
 
 
-def _would_gain_from_warmth(option: Option) -> bool:
-    """More reuse is of no use to a fleet that does not load most of the reuse that it has."""
+def _needs_longer_warmup(option: Option) -> bool:
     outcome = option.outcome
     missed = outcome.metrics["missed_tokens"]
-    loads_most = loaded_tokens(outcome.metrics) >= missed["declined"] + missed["not_held"]
-    if not loads_most or is_limited_by_link(outcome.slo_margin):
+    # A fuller tier is of no use to a fleet that cannot load most of the reuse that it already has.
+    loads_most_reuse = loaded_tokens(outcome.metrics) >= missed["declined"] + missed["not_held"]
+    if not loads_most_reuse or is_limited_by_link(outcome.slo_margin):
         return False
-    return outcome.summary["lost_hit_share"] > _TOO_COLD_SHARE
+    return outcome.summary["lost_hit_share"] > _MAX_LOST_HIT_SHARE
 
 
-def size_fleet(scenario: Scenario, spaces: Sequence[Space], test: SloTest) -> Study[Sizing]:
-    """Size on the test's machine. If no fleet passes there, size on the typical one."""
+def size_fleet(scenario: Scenario, spaces: Sequence[SearchSpace], test: SloTest) -> Study[Sizing]:
+    """Size on the test's machine. If no fleet passes there, size on the typical machine."""
     sizing = yield from _size_on_machine(scenario, spaces, test)
     if sizing.decision.recommended or test.machine.is_typical:
         return sizing
@@ -195,42 +219,49 @@ def size_fleet(scenario: Scenario, spaces: Sequence[Space], test: SloTest) -> St
     return replace(sizing, lacks_margin=sizing.decision.recommended is not None)
 
 
-def _size_on_machine(scenario: Scenario, spaces: Sequence[Space], test: SloTest) -> Study[Sizing]:
+def _size_on_machine(
+    scenario: Scenario, spaces: Sequence[SearchSpace], test: SloTest
+) -> Study[Sizing]:
     spaces = yield from with_better_routers(spaces, test)
     decision = yield from choose(test, spaces)
-    return Sizing(scenario, spaces, test, decision, decision)
+    return Sizing(scenario, spaces, test, own=decision, decision=decision)
 
 
-def examine(sizing: Sizing, *, stress: bool, in_full: bool, neighbours: bool) -> Study[Sizing]:
-    """Add what is asked for to a decision.
+def examine(sizing: Sizing, *, stress: bool, in_full: bool, free_changes: bool) -> Study[Sizing]:
+    """Fill in the optional fields of a sizing.
 
-    `stress` asks for the other machines, `in_full` for each fleet's capacity and a looser SLO, and
-    `neighbours` for the free changes.
+    `stress` decides again on other machines. `in_full` measures each fleet's capacity, and prices a
+    looser SLO. `free_changes` looks for settings that lower the bill.
     """
-    arguments = (sizing.spaces, sizing.test, sizing.own)
-    studies: dict[str, Study[Any]] = {}
-    if stress and sizing.own.recommended:
-        studies["other_machines"] = on_other_machines(*arguments)
-        if in_full and not sizing.own.recommended.is_scaled:
-            studies["less_reuse"] = with_less_reuse(*arguments)
+    spaces = sizing.spaces
+    test = sizing.test
+    decision = sizing.own
+    studies_by_field: dict[str, Study[Any]] = {}
+    if stress and decision.recommended:
+        studies_by_field["other_machines"] = on_other_machines(spaces, test, decision)
+        if in_full and not decision.recommended.is_scaled:
+            studies_by_field["less_reuse"] = with_less_reuse(spaces, test, decision)
     if in_full:
-        fixed = sizing.own.among(lambda option: not option.is_scaled)
-        studies["reaches"] = _reaches(sizing.fixed, sizing.test)
-        studies["headroom"] = find_headroom(fixed, sizing.test)
-        studies["hbm_alone"] = _without_its_tiers(fixed.with_tiers, sizing.test)
-        studies["looser_slo"] = price_looser_slo(*arguments)
-    if neighbours:
-        studies["free_changes"] = try_free_changes(*arguments)
-    results = yield from together(studies.values())
-    return replace(sizing, **dict(zip(studies, results, strict=True)))
+        fixed = decision.without_autoscaling()
+        studies_by_field["reaches"] = _measure_reaches(sizing.fixed, test)
+        studies_by_field["headroom"] = find_headroom(fixed, test)
+        studies_by_field["hbm_alone"] = _try_without_tiers(fixed.with_tiers, test)
+        studies_by_field["looser_slo"] = price_looser_slo(spaces, test, decision)
+    if free_changes:
+        studies_by_field["free_changes"] = try_free_changes(spaces, test, decision)
+    results = yield from together(studies_by_field.values())
+    return replace(sizing, **dict(zip(studies_by_field, results, strict=True)))
 
 
-def _reaches(fixed: Decision, test: SloTest) -> Study[list[Reach]]:
-    options = dict.fromkeys(filter(None, [*fixed.options.values(), fixed.without_tiers]))
-    return together(reach_of(option, test) for option in options)
+def _measure_reaches(fixed: Decision, test: SloTest) -> Study[list[Reach]]:
+    options = []
+    for option in [*fixed.options.values(), fixed.without_tiers]:
+        if option and option not in options:
+            options.append(option)
+    return together(measure_reach(option, test) for option in options)
 
 
-def _without_its_tiers(tiered: Option | None, test: SloTest) -> Study[Option | None]:
+def _try_without_tiers(tiered: Option | None, test: SloTest) -> Study[Option | None]:
     if tiered is None:
         return None
     return (yield from try_fleet(tiered.space, test, tiered.candidate.replicas, {}))

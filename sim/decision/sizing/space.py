@@ -1,4 +1,8 @@
-"""The set-ups that one policy may be given in one variant of a scenario."""
+"""A search space: the replica counts and tier sizes that one caching policy may be given.
+
+A space belongs to one "variant" of the user's scenario, which is the scenario with some settings
+changed, such as its router. It builds a `Candidate` for any replicas and sizes, and prices it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -19,13 +23,13 @@ from sim.simulator.physics.packing import nodes_for
 from sim.units import SIZE
 
 MAX_REPLICAS = 4096
-# Sizes are tried on one scale, so the size that the user wrote plays no part: 250, 350, 500 GB...
+# Tier sizes are tried on a fixed grid, whatever size the user wrote: 250, 350, 500, 710 GB, 1 TB...
 SIZES_PER_DOUBLING = 2
-_ROUND_SIZE_BYTES = 1e12
-_LARGEST_BYTES = 1e15
-_SMALLEST_SHARE = 1 / 16  # of a replica's KV memory
+_GRID_ORIGIN_BYTES = 1e12
+_MAX_TIER_BYTES = 1e15
+_MIN_TIER_SHARE_OF_HBM = 1 / 16  # of a replica's KV memory
 
-Scales = dict[str, list[float]]  # the sizes to try for each tier, smallest first
+Scales = dict[str, list[float]]  # for each tier, the sizes to try in bytes, smallest first
 
 
 class Fleets(Enum):
@@ -39,104 +43,117 @@ class Fleets(Enum):
 @dataclass(frozen=True)
 class Limits:
     max_replicas: int = MAX_REPLICAS
-    # Times each tier's own size, in place of the search. A scale of 0 is no tier.
+    # If given, only these multiples of each tier's written size are tried. 0 means no tier.
     tier_scales: Sequence[float] | None = None
-    owned_accelerators: int = 0  # a smaller fleet saves nothing
+    owned_accelerators: int = 0  # a fleet that is smaller than this saves nothing
 
     @classmethod
     def of(cls, scenario: Scenario) -> "Limits":
-        owned = scenario.serving.fleet_accelerators if is_owned(scenario) else 0
-        return cls(owned_accelerators=owned)
+        if is_owned(scenario):
+            return cls(owned_accelerators=scenario.serving.fleet_accelerators)
+        return cls()
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
+class SearchSpace:
     scenario: Scenario  # the user's, with `variant` applied
     policy: Policy
     limits: Limits = Limits()
     variant: Overrides = field(default_factory=dict)
     fleets: Fleets = Fleets.ALL
-    start: Replicas | None = None  # where a search without a bound begins; default: the smallest
-    _candidates: dict[object, Candidate] = field(default_factory=dict, repr=False)
+    start: Replicas | None = None  # where a search without a budget begins; default: the smallest
+    _candidates: dict[object, Candidate] = field(default_factory=dict, repr=False)  # a memo
 
-    def only(self, fleets: Fleets) -> "Space":
+    def only(self, fleets: Fleets) -> "SearchSpace":
         return replace(self, fleets=fleets)
 
     @cached_property
     def tiers(self) -> dict[str, Tier]:
-        """The tiers that can be sized. A tier of residuals follows its base."""
-        followers = self._cache.residual_tiers
+        """The tiers that can be sized. A tier of compression residuals follows its base tier."""
+        residual_tiers = self._cache.residual_tiers
         tiers = tiers_of(self.scenario, self.policy)
-        return {name: tier for name, tier in tiers.items() if name not in followers}
+        return {name: tier for name, tier in tiers.items() if name not in residual_tiers}
 
     @cached_property
     def scales(self) -> Scales:
-        """Every size that each tier may have. A tier for which there is no room is left out."""
+        """The sizes that each tier may have. A tier for which there is no room is left out."""
         if self.fleets is Fleets.WITHOUT_TIERS:
             return {}
-        scales = {name: self._sizes_of(name) for name in self.tiers}
+        scales = {name: self._possible_sizes(name) for name in self.tiers}
         return {name: sizes for name, sizes in scales.items() if sizes}
 
     @property
-    def brings_tiers(self) -> bool:
+    def policy_defines_tiers(self) -> bool:
+        """Whether the policy has its own tiers, in place of the scenario's."""
         return self.policy.cache is not None and self.policy.cache.tiers is not None
 
     @property
     def may_drop_tiers(self) -> bool:
-        """Whether a fleet with no tier may stand for the policy, which it cannot if the policy was
-        written in order to try particular tiers.
-        """
+        """Whether the search may remove tiers. A policy that defines its own exists to try them."""
         if self.limits.tier_scales is None:
-            return not self.brings_tiers
+            return not self.policy_defines_tiers
         return 0 in self.limits.tier_scales
 
     @property
     def needs_tiers(self) -> bool:
-        return not self.may_drop_tiers and any(map(self._sizes_of, self.tiers))
+        """Whether only a fleet with tiers can represent the policy."""
+        if self.may_drop_tiers:
+            return False
+        return any(self._possible_sizes(name) for name in self.tiers)
 
     @property
     def smallest_fleet(self) -> Replicas:
         serving = self.scenario.serving
-        prefill = min(serving.prefilling_replicas, 1)
-        set_aside = prefill if serving.prefill_replicas else 0
-        decode = max(1, serving.min_replicas - set_aside)
+        prefill = 1 if serving.prefilling_replicas else 0
+        decode = serving.min_replicas
+        if serving.prefill_replicas:  # these count among `replicas`, unlike a `prefill` pool
+            decode -= prefill
+        decode = max(1, decode)
         if is_owned(self.scenario) and not prefill and not serving.autoscaling:
             decode = max(decode, self.limits.owned_accelerators // serving.accelerators)
         return Replicas(decode, prefill)
 
     @property
     def own_fleet(self) -> Replicas:
+        """The replicas that the scenario has as written."""
         serving = self.scenario.serving
         return Replicas(serving.replicas - serving.prefill_replicas, serving.prefilling_replicas)
 
     def keeps_size(self, name: str) -> bool:
-        return self.brings_tiers or self.tiers[name].usd_per_month is not None
+        """Return whether a tier's written size matters: it is a policy's own, or has a flat
+        price.
+        """
+        return self.policy_defines_tiers or self.tiers[name].usd_per_month is not None
 
     def is_searched(self, name: str) -> bool:
+        """Return whether a tier's size is chosen from the grid."""
         return self.limits.tier_scales is None and not self.keeps_size(name)
 
     def room_bytes(self, name: str, fleet_accelerators: float) -> float:
+        """Return the largest instance of a tier that fits in the nodes."""
         return room_bytes(self.scenario, self._cache, self.tiers[name], fleet_accelerators)
 
     def accelerators(self, replicas: Replicas) -> int:
         serving = self.scenario.serving
-        decoding = replicas.decode * serving.accelerators
-        return decoding + replicas.prefill * serving.entry.accelerators
+        decode_accelerators = replicas.decode * serving.accelerators
+        prefill_accelerators = replicas.prefill * serving.entry.accelerators
+        return decode_accelerators + prefill_accelerators
 
     def accelerators_usd(self, replicas: Replicas) -> float:
-        """Return what a fleet without its tiers counts for when options are compared."""
+        """Return the monthly cost of a fleet without its tiers, as used to rank options."""
         hardware = self.scenario.hardware
         serving = self.scenario.serving
-        rented = self.accelerators(replicas)
-        surcharge = ranking_surcharge(self.scenario, rented)
+        used_accelerators = self.accelerators(replicas)
+        billed_accelerators = used_accelerators
         if hardware.price.whole_nodes:
             pools = [
                 (replicas.decode, serving.accelerators),
                 (replicas.prefill, serving.entry.accelerators),
             ]
             per_node = hardware.accelerators_per_node
-            rented = nodes_for(pools, per_node) * per_node
-        return rented * hardware.price.usd_per_hour * HOURS_PER_MONTH + surcharge
+            billed_accelerators = nodes_for(pools, per_node) * per_node
+        rent_usd = billed_accelerators * hardware.price.usd_per_hour * HOURS_PER_MONTH
+        return rent_usd + ranking_surcharge(self.scenario, used_accelerators)
 
     def tiers_usd(self, replicas: Replicas, sizes: Sizes) -> float:
         return listed_bill(self.candidate(replicas, sizes)).tiers_total
@@ -144,40 +161,50 @@ class Space:
     def candidate(self, replicas: Replicas, sizes: Sizes) -> Candidate:
         key = (replicas, frozenset(sizes.items()))
         if key not in self._candidates:
-            tier_overrides = self._tier_overrides(self._fitted(sizes, replicas))
+            tier_overrides = self._tier_overrides(self._cut_to_fit(sizes, replicas))
             overrides = self._fleet_overrides(replicas) | tier_overrides
-            self._candidates[key] = self._changed(replicas, overrides)
+            self._candidates[key] = self._build_candidate(replicas, overrides)
         return self._candidates[key]
 
     def as_written(self) -> Candidate:
-        return self._changed(self.own_fleet, {})
+        return self._build_candidate(self.own_fleet, {})
 
     @property
     def _cache(self) -> Cache:
         return self.scenario.cache_of(self.policy)
 
-    def _sizes_of(self, name: str) -> list[float]:
+    @property
+    def _policy_index(self) -> int:
+        return self.scenario.policies.index(self.policy)
+
+    def _possible_sizes(self, name: str) -> list[float]:
         tier = self.tiers[name]
-        room = self.room_bytes(name, math.inf)
+        room = self.room_bytes(name, fleet_accelerators=math.inf)
         if self.is_searched(name):
             if not room:
                 return []
-            smallest = pool_ledgers(self.scenario)[0].capacity_bytes * _SMALLEST_SHARE
-            sizes = _sizes_between(smallest, min(room, _LARGEST_BYTES))
-            return sorted(set(map(tier.sold_bytes, sizes)))
-        scales = (1,) if self.limits.tier_scales is None else self.limits.tier_scales
-        scaled = {tier.sold_bytes(tier.capacity_bytes * scale) for scale in scales if scale}
-        return sorted(size for size in scaled if 0 < size <= max(room, tier.capacity_bytes))
+            hbm_bytes = pool_ledgers(self.scenario)[0].capacity_bytes
+            grid = _grid_sizes(hbm_bytes * _MIN_TIER_SHARE_OF_HBM, min(room, _MAX_TIER_BYTES))
+            return sorted({tier.sold_bytes(size) for size in grid})
 
-    def _changed(self, replicas: Replicas, overrides: Overrides) -> Candidate:
+        multiples = self.limits.tier_scales
+        if multiples is None:
+            multiples = (1,)
+        wanted_sizes = [tier.capacity_bytes * multiple for multiple in multiples if multiple]
+        sizes = {tier.sold_bytes(size) for size in wanted_sizes}
+        max_bytes = max(room, tier.capacity_bytes)  # the written size is tried even without room
+        return sorted(size for size in sizes if 0 < size <= max_bytes)
+
+    def _build_candidate(self, replicas: Replicas, overrides: Overrides) -> Candidate:
         scenario = self.scenario.with_overrides(overrides)
-        policy = scenario.policies[self.scenario.policies.index(self.policy)]
+        policy = scenario.policies[self._policy_index]
         if not tiers_of(scenario, policy):
             policy = without_tiers(scenario, policy)
+        # The policy's cache, with only the tiers that it uses, becomes the scenario's cache.
         cache = scenario.cache_of(policy).model_copy(update={"tiers": tiers_of(scenario, policy)})
         policy = policy.model_copy(update={"cache": None})
-        alone = scenario.tuned(policies=(policy,), cache=cache, sweep=None, observed=None)
-        return Candidate(alone, replicas, self.variant | overrides, self.variant)
+        scenario = scenario.tuned(policies=(policy,), cache=cache, sweep=None, observed=None)
+        return Candidate(scenario, replicas, self.variant | overrides, self.variant)
 
     def _fleet_overrides(self, replicas: Replicas) -> Overrides:
         serving = self.scenario.serving
@@ -185,44 +212,45 @@ class Space:
         if serving.prefill:
             overrides["serving.prefill.replicas"] = replicas.prefill
         elif serving.prefill_replicas:
-            overrides["serving.replicas"] = sum(replicas)
+            overrides["serving.replicas"] = replicas.total
             overrides["serving.prefill_replicas"] = replicas.prefill
         elif serving.autoscaling:
             overrides["serving.autoscaling"] = None
         return overrides
 
-    def _fitted(self, sizes: Sizes, replicas: Replicas) -> Sizes:
+    def _cut_to_fit(self, sizes: Sizes, replicas: Replicas) -> Sizes:
         """Cut the searched sizes down to the fleet's room, which tiers of one medium share."""
-        fitted = {}
-        free_shares: dict[str | None, float] = {}
+        fitted_sizes = {}
+        free_share_by_medium: dict[str | None, float] = {}
         for name in sorted(sizes, key=self.is_searched):  # fixed sizes claim their room first
             medium = node_medium(self.scenario, self._cache, self.tiers[name])
             room = self.room_bytes(name, self.accelerators(replicas))
-            free_share = free_shares.get(medium, 1.0)
+            free_share = free_share_by_medium.get(medium, 1.0)
             size = sizes[name]
             if self.is_searched(name):
                 size = min(size, room * free_share)
             if size > 0:
-                fitted[name] = size
+                fitted_sizes[name] = size
             if 0 < room < math.inf:
-                free_shares[medium] = free_share - size / room
-        return fitted
+                free_share_by_medium[medium] = free_share - size / room
+        return fitted_sizes
 
     def _tier_overrides(self, sizes: Sizes) -> Overrides:
-        at = "cache"
-        if self.brings_tiers:
-            at = f"policies.{self.scenario.policies.index(self.policy)}.cache"
+        """Return the overrides that give the tiers these sizes, and remove the other tiers."""
+        cache_path = "cache"
+        if self.policy_defines_tiers:
+            cache_path = f"policies.{self._policy_index}.cache"
         all_sizes = {**sizes, **self._residual_sizes(sizes)}
         overrides: Overrides = {}
         for name in tiers_of(self.scenario, self.policy):
             if name in all_sizes:
-                overrides[f"{at}.tiers.{name}.capacity"] = SIZE.exact(all_sizes[name])
+                overrides[f"{cache_path}.tiers.{name}.capacity"] = SIZE.exact(all_sizes[name])
             else:
-                overrides[f"{at}.tiers.{name}"] = None
+                overrides[f"{cache_path}.tiers.{name}"] = None
         return overrides
 
     def _residual_sizes(self, sizes: Sizes) -> Sizes:
-        """A tier of residuals gets room for as much KV as its base holds."""
+        """Size each tier of compression residuals for as many tokens as its base tier holds."""
         tiers = self._cache.tiers
         residual_sizes = {}
         for name, base in self._cache.residual_tiers.items():
@@ -239,17 +267,22 @@ class Space:
 
 def spaces_of(
     scenario: Scenario, limits: Limits | None = None, variant: Overrides | None = None
-) -> list[Space]:
+) -> list[SearchSpace]:
     """Return a space for each policy of a scenario."""
     limits = limits or Limits.of(scenario)
-    return [Space(scenario, policy, limits, variant or {}) for policy in scenario.policies]
+    return [SearchSpace(scenario, policy, limits, variant or {}) for policy in scenario.policies]
 
 
-def _sizes_between(smallest_bytes: float, largest_bytes: float) -> list[float]:
+def _grid_sizes(min_bytes: float, max_bytes: float) -> list[float]:
+    """Return the grid's sizes from about `min_bytes` up, ending with `max_bytes` itself."""
+
     def step_of(size: float) -> int:
-        return math.floor(SIZES_PER_DOUBLING * math.log2(size / _ROUND_SIZE_BYTES))
+        return math.floor(SIZES_PER_DOUBLING * math.log2(size / _GRID_ORIGIN_BYTES))
 
-    steps = range(step_of(smallest_bytes), step_of(largest_bytes) + 1)
-    exact_sizes = [_ROUND_SIZE_BYTES * 2 ** (step / SIZES_PER_DOUBLING) for step in steps]
-    round_sizes = [float(f"{size:.2g}") for size in exact_sizes]
-    return [*(size for size in round_sizes if size < largest_bytes), largest_bytes]
+    sizes = []
+    for step in range(step_of(min_bytes), step_of(max_bytes) + 1):
+        exact_size = _GRID_ORIGIN_BYTES * 2 ** (step / SIZES_PER_DOUBLING)
+        round_size = float(f"{exact_size:.2g}")
+        if round_size < max_bytes:
+            sizes.append(round_size)
+    return [*sizes, max_bytes]

@@ -1,116 +1,145 @@
-"""Each policy's bill against traffic. It climbs in steps, since replicas come whole."""
+"""Work out a policy's monthly bill as a function of traffic, for a plot.
+
+Replicas come whole, so the curve is a staircase. Only a few fleets had their capacity simulated.
+The other steps are inferred from those, with capacity in proportion to the number of replicas.
+"""
 
 import math
 from dataclasses import dataclass, replace
 
+from sim.decision.sizing.bill import CENT
 from sim.decision.sizing.headroom import Reach
 from sim.decision.sizing.option import Option
 from sim.decision.sizing.space import MAX_REPLICAS
-from sim.inputs.spec.tier import Tier
 from sim.simulator.physics.packing import billed_accelerators, fleet_nodes
 
-SHOWN_TRAFFIC = 3  # times the scenario's own
-_NEARLY = 0.9
-_SPARE_STEPS = 3  # times as many steps as seem to be needed, since they may be corrected downwards
-_CENT = 0.01
+SHOWN_TRAFFIC = 3  # the curve goes up to this multiple of the scenario's traffic
+_NEARLY = 0.9  # a capacity of this share of some traffic falls just short of it
+# Inferred capacities may be corrected downwards, so this many times the needed steps are made.
+_SPARE_STEP_FACTOR = 3
 
 
 @dataclass(frozen=True)
 class Step:
-    """The bill from the step before up to `requests_per_s`."""
+    """The bill for any traffic from the previous step's up to `requests_per_s`."""
 
     requests_per_s: float
     replicas: int
     usd_per_month: float
-    simulated: bool  # if not, it is inferred from a simulated fleet of another size, in proportion
+    simulated: bool  # otherwise it is inferred from a simulated fleet of another size
 
 
-def staircase(option: Option, requests_per_s: float, reaches: list[Reach]) -> list[Step]:
-    """`option` is a policy's cheapest at this traffic, and `reaches` are its simulated fleets."""
-    most_per_s = SHOWN_TRAFFIC * requests_per_s
-    own = Reach(option, requests_per_s)
-    steps = [Step(requests_per_s, _replicas(own), option.usd_per_month, simulated=True)]
-    for reach in reaches or [own]:
-        scaled = _in_line_with(own, _in_proportion(reach, most_per_s))
-        steps += [step for step in scaled if step.simulated or not _is_known(step, reaches)]
-    steps.sort(
-        key=lambda step: (round(step.usd_per_month, 2), not step.simulated, -step.requests_per_s)
-    )
-    cheapest: list[Step] = []
-    reached_per_s = 0.0
+def cost_curve(option: Option, requests_per_s: float, reaches: list[Reach]) -> list[Step]:
+    """Return the steps of one policy, in order of traffic.
+
+    `option` is the policy's cheapest fleet at the scenario's traffic, which is `requests_per_s`.
+    `reaches` are the policy's fleets whose capacities were simulated.
+    """
+    max_requests_per_s = SHOWN_TRAFFIC * requests_per_s
+    sized = Reach(option, requests_per_s)
+    steps = [Step(requests_per_s, _replica_count(sized), option.usd_per_month, simulated=True)]
+    for reach in reaches or [sized]:
+        proportional_steps = _proportional_steps(reach, max_requests_per_s)
+        for step in _consistent_with(sized, proportional_steps):
+            if step.simulated or not _was_simulated(step, reaches):
+                steps.append(step)
+
+    # Going up in cost, keep each step that carries more than all the cheaper ones.
+    steps.sort(key=_cheapest_and_surest_first)
+    curve = []
+    covered_requests_per_s = 0.0
     for step in steps:
-        if reached_per_s < min(step.requests_per_s, most_per_s):
-            cheapest.append(step)
-            reached_per_s = step.requests_per_s
-    return cheapest
+        if covered_requests_per_s < min(step.requests_per_s, max_requests_per_s):
+            curve.append(step)
+            covered_requests_per_s = step.requests_per_s
+    return curve
 
 
-def _replicas(reach: Reach) -> int:
+def _cheapest_and_surest_first(step: Step) -> tuple[float, bool, float]:
+    is_inferred = not step.simulated
+    return round(step.usd_per_month, 2), is_inferred, -step.requests_per_s
+
+
+def _replica_count(reach: Reach) -> int:
     return reach.option.candidate.scenario.serving.fleet_replicas
 
 
-def _is_known(inferred: Step, reaches: list[Reach]) -> bool:
-    """Return whether as many replicas were simulated, and carried about as much."""
+def _was_simulated(inferred: Step, reaches: list[Reach]) -> bool:
+    """Return whether a fleet of the same size was simulated, and carried about as much or more."""
     return any(
-        _replicas(reach) == inferred.replicas
+        _replica_count(reach) == inferred.replicas
         and reach.requests_per_s >= _NEARLY * inferred.requests_per_s
         for reach in reaches
     )
 
 
-def _in_line_with(own: Reach, steps: list[Step]) -> list[Step]:
-    """The search has shown that no cheaper fleet carries the traffic, so no step may claim to."""
-    simulated_replicas = next((step.replicas for step in steps if step.simulated), 0)
-    limit_per_s = _NEARLY * own.requests_per_s
-    cheaper = [step for step in steps if step.usd_per_month < own.option.usd_per_month - _CENT]
-    claimed_per_s = max([step.requests_per_s for step in cheaper if not step.simulated], default=0)
-    correction = limit_per_s / claimed_per_s if claimed_per_s > own.requests_per_s else 1.0
+def _consistent_with(sized: Reach, steps: list[Step]) -> list[Step]:
+    """Lower the capacities that contradict the search.
 
-    def corrected(step: Step) -> Step:
+    The search showed that no fleet cheaper than `sized` carries the scenario's traffic.
+    """
+    just_short_per_s = _NEARLY * sized.requests_per_s
+    cheaper = [step for step in steps if step.usd_per_month < sized.option.usd_per_month - CENT]
+    inferred_rates = [step.requests_per_s for step in cheaper if not step.simulated]
+    highest_claim_per_s = max(inferred_rates, default=0)
+    correction = 1.0
+    if highest_claim_per_s > sized.requests_per_s:
+        correction = just_short_per_s / highest_claim_per_s
+
+    # If the simulated fleet is at least as large as `sized`, the steps above it need no correction.
+    simulated_replicas = max((step.replicas for step in steps if step.simulated), default=0)
+    trusts_larger_steps = simulated_replicas >= _replica_count(sized)
+
+    corrected_steps = []
+    for step in steps:
         rate = step.requests_per_s
-        is_beyond = step.replicas > simulated_replicas >= _replicas(own)
-        if not step.simulated and not is_beyond:
+        is_trusted = step.simulated or (trusts_larger_steps and step.replicas > simulated_replicas)
+        if not is_trusted:
             rate *= correction
-        if step in cheaper and rate >= own.requests_per_s:
-            rate = limit_per_s
-        return replace(step, requests_per_s=rate)
+        if step in cheaper and rate >= sized.requests_per_s:
+            rate = just_short_per_s
+        corrected_steps.append(replace(step, requests_per_s=rate))
+    return corrected_steps
 
-    return list(map(corrected, steps))
 
-
-def _in_proportion(reach: Reach, most_per_s: float) -> list[Step]:
+def _proportional_steps(reach: Reach, max_requests_per_s: float) -> list[Step]:
+    """Return a step for each number of replicas, scaled from one simulated fleet."""
     serving = reach.option.candidate.scenario.serving
-    replicas = _replicas(reach)
-    least = max(serving.min_replicas, 2 if serving.prefilling_replicas else 1)
-    most = max(replicas, math.ceil(_SPARE_STEPS * replicas * most_per_s / reach.requests_per_s))
+    replicas = _replica_count(reach)
+    pool_count = 2 if serving.prefilling_replicas else 1
+    min_count = max(serving.min_replicas, pool_count)
+    ample_count = _SPARE_STEP_FACTOR * replicas * max_requests_per_s / reach.requests_per_s
+    max_count = min(max(replicas, math.ceil(ample_count)), MAX_REPLICAS)
     return [
         Step(
             requests_per_s=reach.requests_per_s * count / replicas,
             replicas=count,
-            usd_per_month=_usd_with(reach.option, count),
+            usd_per_month=_usd_with_replicas(reach.option, count),
             simulated=count == replicas,
         )
-        for count in range(least, min(most, MAX_REPLICAS) + 1)
+        for count in range(min_count, max_count + 1)
     ]
 
 
-def _usd_with(option: Option, replicas: int) -> float:
-    """Return the bill of an option's set-up with another number of replicas."""
+def _usd_with_replicas(option: Option, replicas: int) -> float:
+    """Return the option's monthly bill with another number of replicas."""
     scenario = option.candidate.scenario
     growth = replicas / scenario.serving.fleet_replicas
     if not scenario.serving.prefill:
-        rented = billed_accelerators(scenario, replicas) / billed_accelerators(scenario)
+        rent_growth = billed_accelerators(scenario, replicas) / billed_accelerators(scenario)
     elif scenario.hardware.price.whole_nodes:
         nodes = fleet_nodes(scenario)
-        rented = math.ceil(round(growth * nodes, 9)) / nodes
+        rent_growth = math.ceil(round(growth * nodes, 9)) / nodes
     else:
-        rented = growth
-    tiers_usd = sum(
-        usd if _keeps_its_price(option.candidate.tiers[name]) else usd * growth
-        for name, usd in option.bill.tiers.items()
-    )
-    return option.bill.accelerators * rented + tiers_usd
+        rent_growth = growth
 
-
-def _keeps_its_price(tier: Tier) -> bool:
-    return bool(tier.usd_per_month or tier.step_bytes)
+    tier_bills_usd = []
+    for name, usd in option.bill.tiers.items():
+        tier = option.candidate.tiers[name]
+        # A tier with a flat price, or one that is sold in large units, does not grow with the
+        # fleet.
+        if tier.usd_per_month or tier.step_bytes:
+            tier_bills_usd.append(usd)
+        else:
+            tier_bills_usd.append(usd * growth)
+    return option.bill.accelerators * rent_growth + sum(tier_bills_usd)

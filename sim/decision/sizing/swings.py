@@ -1,6 +1,6 @@
-"""How far the money moves when an assumption is off.
+"""Sensitivity analysis: find the assumptions whose errors would move the money most.
 
-Each swing was simulated or repriced, and none is estimated.
+Every effect comes from simulating or pricing the fleets again. None is estimated.
 """
 
 from dataclasses import dataclass
@@ -12,18 +12,18 @@ from sim.decision.sizing.option import Option
 from sim.decision.sizing.other_machines import WhatIf
 
 _PRICE_ERROR = 0.25  # an assumption
-_SHOWN = 3
+_SWINGS_SHOWN = 3
 
 
 @dataclass(frozen=True)
 class Swing:
-    """Its cause is a what-if, or else a price."""
+    """The effect of one changed assumption, which is either a what-if or a price."""
 
-    of_saving: bool  # if not, it is of the bill, where no tier is recommended
+    of_saving: bool  # whether the amounts are what tiers save; if they save nothing, the whole bill
     before_usd: float
     after_usd: float
     what_if: WhatIf | None = None
-    priced: Literal["accelerators", "tiers"] | None = None
+    priced: Literal["accelerators", "tiers"] | None = None  # what got another price
     price_factor: float = 1.0
 
     @property
@@ -32,30 +32,41 @@ class Swing:
 
 
 def main_swings(decision: Decision, what_ifs: list[WhatIf]) -> list[Swing]:
+    """Return the few largest effects, the largest first."""
     if decision.recommended is None or is_owned(decision.recommended.candidate.scenario):
         return []
     of_saving = bool(decision.saves_usd_per_month)
     before_usd = decision.saves_usd_per_month or decision.recommended.usd_per_month
 
-    def repriced(accelerators: float, tiers: float) -> float:
-        def usd(option: Option) -> float:
-            return option.bill.scaled(accelerators, tiers).total
+    def repriced_usd(accelerator_factor: float, tier_factor: float) -> float:
+        def bill_usd(option: Option) -> float:
+            return option.bill.scaled(accelerator_factor, tier_factor).total
 
-        lowest_usd = min(map(usd, decision.eligible))
+        lowest_usd = min(bill_usd(option) for option in decision.eligible)
         if of_saving and decision.without_tiers:
-            return usd(decision.without_tiers) - lowest_usd
+            return bill_usd(decision.without_tiers) - lowest_usd
         return lowest_usd
 
-    cheaper = 1 - _PRICE_ERROR
-    dearer = 1 + _PRICE_ERROR
-    swings = [Swing(of_saving, before_usd, repriced(cheaper, 1), None, "accelerators", cheaper)]
+    # Each price moves in the direction that works against tiers.
+    factor = 1 - _PRICE_ERROR
+    usd = repriced_usd(accelerator_factor=factor, tier_factor=1)
+    swings = [Swing(of_saving, before_usd, usd, priced="accelerators", price_factor=factor)]
     if decision.tiers_win:
-        swings.append(Swing(of_saving, before_usd, repriced(1, dearer), None, "tiers", dearer))
+        factor = 1 + _PRICE_ERROR
+        usd = repriced_usd(accelerator_factor=1, tier_factor=factor)
+        swings.append(Swing(of_saving, before_usd, usd, priced="tiers", price_factor=factor))
+
     for what_if in what_ifs:
-        option = what_if.decision.recommended
-        if option is None:
-            continue
-        after_usd = what_if.decision.saves_usd_per_month if of_saving else option.usd_per_month
+        after_usd = _amount_usd(what_if.decision, of_saving)
         if after_usd is not None:
             swings.append(Swing(of_saving, before_usd, after_usd, what_if))
-    return sorted(swings, key=lambda swing: -abs(swing.change_usd))[:_SHOWN]
+    swings.sort(key=lambda swing: abs(swing.change_usd), reverse=True)
+    return swings[:_SWINGS_SHOWN]
+
+
+def _amount_usd(decision: Decision, of_saving: bool) -> float | None:
+    if decision.recommended is None:
+        return None
+    if of_saving:
+        return decision.saves_usd_per_month
+    return decision.recommended.usd_per_month

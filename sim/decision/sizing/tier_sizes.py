@@ -1,15 +1,16 @@
-"""Which sizes of a tier are worth trying."""
+"""Narrow the possible sizes of a cache tier down to those that are worth simulating."""
 
 from sim.decision.runner.study import Study, together
 from sim.decision.sizing.candidate import Replicas, Sizes
 from sim.decision.sizing.prober import Prober
-from sim.decision.sizing.space import Scales, Space
+from sim.decision.sizing.space import Scales, SearchSpace
 from sim.simulator.physics.ledger import pool_ledgers
 
-# Up to this many times a replica's KV memory, no run is spent on asking what the traffic fills.
-_SURELY_USEFUL = 16
-_SPARE_ROOM = 2  # times what a short run filled
-_AFFORDABLE_SHARE = 0.5  # of a replica's price; a dearer tier would hardly pay by sparing one
+# A tier of up to this many times a replica's KV memory is assumed to fill, without a run to check.
+_SURELY_USEFUL_HBM_MULTIPLE = 16
+_SPARE_ROOM_FACTOR = 2  # a tier may be this many times as large as what a short run filled
+# A tier that costs more than this share of a replica would hardly pay by saving one replica.
+_AFFORDABLE_SHARE_OF_REPLICA = 0.5
 
 
 def largest_sizes(scales: Scales) -> Sizes:
@@ -17,7 +18,7 @@ def largest_sizes(scales: Scales) -> Sizes:
 
 
 def useful_scales(prober: Prober, replicas: Replicas) -> Study[Scales]:
-    """Leave out the sizes that are far more than the traffic fills."""
+    """Return each tier's sizes, leaving out those that are far more than the traffic fills."""
     names = list(prober.space.scales)
     sizes = yield from together(_useful_sizes(prober, name, replicas) for name in names)
     return dict(zip(names, sizes, strict=True))
@@ -29,30 +30,37 @@ def _useful_sizes(prober: Prober, name: str, replicas: Replicas) -> Study[list[f
     if not space.is_searched(name):
         return sizes
     tier = space.tiers[name]
-    if tier.bytes_per_s_per_tib:  # a larger store is faster, even if it stays empty
+    if tier.bytes_per_s_per_tib:
+        # This store gets faster with its size, even if it stays empty. Only its price limits it.
         fleet_usd = space.accelerators_usd(replicas)
         affordable = [size for size in sizes if size / 1e9 * tier.usd_per_gb_month < fleet_usd]
         return affordable or sizes[:1]
-    if sizes[-1] <= _SURELY_USEFUL * pool_ledgers(space.scenario)[0].capacity_bytes:
+    hbm_bytes = pool_ledgers(space.scenario)[0].capacity_bytes
+    if sizes[-1] <= _SURELY_USEFUL_HBM_MULTIPLE * hbm_bytes:
         return sizes
-    outcome = yield from prober.screen(replicas, {name: sizes[-1]})
-    return up_to_filled(sizes, outcome.metrics["tiers"][name]["peak_bytes"])
+    outcome = yield from prober.screening_run(replicas, {name: sizes[-1]})
+    return sizes_up_to_filled(sizes, outcome.metrics["tiers"][name]["peak_bytes"])
 
 
-def up_to_filled(sizes: list[float], filled_bytes: float) -> list[float]:
-    too_small = sum(size < _SPARE_ROOM * filled_bytes for size in sizes)
-    return sizes[: too_small + 1]
+def sizes_up_to_filled(sizes: list[float], filled_bytes: float) -> list[float]:
+    """Return the sizes up to the first one that holds `filled_bytes` with room to spare."""
+    useful_sizes = []
+    for size in sizes:
+        useful_sizes.append(size)
+        if size >= _SPARE_ROOM_FACTOR * filled_bytes:
+            break
+    return useful_sizes
 
 
-def largest_affordable_sizes(space: Space, scales: Scales, replicas: Replicas) -> Sizes:
-    """Return the largest tiers that would pay well if they spared this fleet one more replica."""
-    replica_usd = space.accelerators_usd(replicas) / sum(replicas)
-    budget_usd = _AFFORDABLE_SHARE * replica_usd / len(scales)
+def largest_affordable_sizes(space: SearchSpace, scales: Scales, replicas: Replicas) -> Sizes:
+    """Return the largest tiers that would clearly pay if they saved this fleet one replica."""
+    replica_usd = space.accelerators_usd(replicas) / replicas.total
+    budget_per_tier_usd = _AFFORDABLE_SHARE_OF_REPLICA * replica_usd / len(scales)
 
-    def largest(name: str) -> float:
+    def largest_affordable(name: str) -> float:
         for size in reversed(scales[name]):
-            if space.tiers_usd(replicas, {name: size}) <= budget_usd:
+            if space.tiers_usd(replicas, {name: size}) <= budget_per_tier_usd:
                 return size
         return scales[name][0]
 
-    return {name: largest(name) for name in scales}
+    return {name: largest_affordable(name) for name in scales}

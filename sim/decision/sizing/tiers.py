@@ -1,6 +1,6 @@
-"""A policy's tiers, and the same policy without them.
+"""Find a policy's cache tiers, and build the same policy without them.
 
-A tier gets credit only for what goes when it goes.
+The policy without its tiers is the baseline, so a tier gets credit only for its own effect.
 """
 
 from sim.inputs.spec.policy import Policy
@@ -8,22 +8,28 @@ from sim.inputs.spec.scenario import Scenario
 from sim.inputs.spec.tier import OwnCache, Tier
 from sim.simulator.metrics.types import Metrics
 
-_HBM = Policy.model_validate("hbm")
+_HBM_POLICY = Policy.model_validate("hbm")
 
 
 def tiers_of(scenario: Scenario, policy: Policy) -> dict[str, Tier]:
-    return scenario.cache_of(policy).tiers if policy.loads else {}
+    if not policy.loads:
+        return {}
+    return scenario.cache_of(policy).tiers
 
 
 def without_tiers(scenario: Scenario, policy: Policy) -> Policy:
-    """A policy that has nothing left to load from, or to route by, is `hbm`."""
+    """Return the policy with no tiers, under the same name.
+
+    Unless it loads from other replicas or routes requests ahead of time, it becomes `hbm`.
+    """
     if not policy.loads:
         return policy
-    cache = OwnCache.model_construct(
-        eviction=scenario.cache_of(policy).eviction, tiers={}, connector=None
-    )
-    kept = policy if policy.peers or policy.lookahead_s else _HBM
-    return kept.model_copy(update={"name": policy.name, "cache": cache})
+    eviction = scenario.cache_of(policy).eviction
+    cache = OwnCache.model_construct(eviction=eviction, tiers={}, connector=None)
+    changes = {"name": policy.name, "cache": cache}
+    if policy.peers or policy.lookahead_s:
+        return policy.model_copy(update=changes)
+    return _HBM_POLICY.model_copy(update=changes)
 
 
 def baseline_name(name: str) -> str:
@@ -31,19 +37,21 @@ def baseline_name(name: str) -> str:
 
 
 def baselines(scenario: Scenario) -> list[Policy]:
-    """Return each loading policy without its tiers, where it then still differs from `hbm`.
-
-    For a policy that has no tiers, it is its peers that go.
-    """
-    found = []
-    for policy in (policy for policy in scenario.policies if policy.loads):
-        kept = policy if tiers_of(scenario, policy) else policy.model_copy(update={"peers": False})
-        baseline = without_tiers(scenario, kept)
-        if scenario.only(baseline) != scenario.only(_HBM):
-            found.append(baseline.model_copy(update={"name": baseline_name(policy.name)}))
-    return found
+    """Return each policy that loads KV without its tiers, if it then still differs from `hbm`."""
+    policies = []
+    for policy in scenario.policies:
+        if not policy.loads:
+            continue
+        if not tiers_of(scenario, policy):
+            # The policy loads only from other replicas, so they play the part of its tiers.
+            policy = policy.model_copy(update={"peers": False})
+        baseline = without_tiers(scenario, policy)
+        if scenario.only(baseline) != scenario.only(_HBM_POLICY):
+            policies.append(baseline.model_copy(update={"name": baseline_name(policy.name)}))
+    return policies
 
 
 def loaded_tokens(metrics: Metrics) -> int:
+    """Return the prompt tokens whose KV came from a tier or from another replica."""
     tokens = metrics["tokens"]
     return tokens["prompt"] - tokens["recomputed"] - tokens["hbm"]

@@ -1,4 +1,4 @@
-"""The fleet that a scenario describes, as it stands."""
+"""Describe the user's current deployment, so that a report can compare it with the advice."""
 
 from typing import NamedTuple
 
@@ -6,28 +6,34 @@ from sim.decision.fleet_tests.trial import meets_slo
 from sim.decision.sizing.at_load import AtLoad
 from sim.decision.sizing.bill import Bill, bill_of, listed_bill
 from sim.decision.sizing.candidate import Candidate
-from sim.decision.sizing.space import Space
+from sim.decision.sizing.space import SearchSpace
+from sim.inputs.spec.policy import Policy
 from sim.inputs.spec.scenario import Scenario
 
 
 class Today(NamedTuple):
     candidate: Candidate
     bill: Bill
-    meets_slo: bool | None  # None where it was not simulated
+    meets_slo: bool | None  # None if the fleet was not simulated
 
 
 def today(scenario: Scenario, at_load: AtLoad | None = None) -> Today | None:
-    """A policy that brings its own cache is a proposal. Return None where the bill is not known."""
-    policy = max(scenario.policies, key=lambda each: (each.cache is None, each.loads, each.caches))
-    candidate = Space(scenario, policy).as_written()
-    outcome = at_load.outcomes[policy.name] if at_load else None
-    is_billed_by_use = scenario.serving.autoscaling or any(
-        tier.is_unlimited for tier in candidate.tiers.values()
-    )
-    if is_billed_by_use and (at_load is None or at_load.is_peak):
+    """Return the scenario's fleet as written, or None if its bill is unknown."""
+    policy = max(scenario.policies, key=_likelihood_of_being_deployed)
+    candidate = SearchSpace(scenario, policy).as_written()
+    if at_load and not at_load.is_peak:
+        outcome = at_load.outcomes[policy.name]
+        return Today(candidate, bill_of(candidate, outcome), meets_slo(outcome))
+
+    # Without a run over the whole period, only list prices are known.
+    has_unlimited_tier = any(tier.is_unlimited for tier in candidate.tiers.values())
+    if scenario.serving.autoscaling or has_unlimited_tier:
         return None
-    if at_load and outcome and not at_load.is_peak:
-        bill = bill_of(candidate, outcome)
-    else:
-        bill = listed_bill(candidate)
-    return Today(candidate, bill, meets_slo(outcome) if outcome else None)
+    meets_slo_at_peak = meets_slo(at_load.outcomes[policy.name]) if at_load else None
+    return Today(candidate, listed_bill(candidate), meets_slo_at_peak)
+
+
+def _likelihood_of_being_deployed(policy: Policy) -> tuple[bool, bool, bool]:
+    """Prefer the policy that uses most of the scenario's cache. One with its own is a proposal."""
+    uses_scenario_cache = policy.cache is None
+    return uses_scenario_cache, policy.loads, policy.caches

@@ -1,12 +1,11 @@
-"""The rate of sessions that keeps a scenario's `users` open on a fleet that meets the SLO.
+"""Convert a workload's number of concurrent `users` into a rate of new sessions.
 
-Faster answers make shorter sessions, so the same users then start more of them. The rate and the
-fleet are therefore found together, from short runs on the typical machine.
+Faster answers make sessions shorter, so the same users then start more of them. The rate therefore
+depends on the fleet, and the fleet on the rate. Both are found together by fixed-point iteration,
+from short runs on the typical machine.
 """
 
-from dataclasses import replace
-
-from sim.decision.fleet_tests.offered_load import SHORT, offered_load
+from sim.decision.fleet_tests.offered_load import SHORT_RUN_REQUESTS, offered_load
 from sim.decision.fleet_tests.slo_test import Rigour, SloTest
 from sim.decision.runner.study import Study, simulate
 from sim.decision.sizing.choice import choose
@@ -18,67 +17,72 @@ from sim.inputs.workload.request import NOMINAL_TOKEN_S
 from sim.inputs.workload.users import session_rates, total_users
 from sim.simulator.metrics.types import Metrics
 
-_MOST_ROUNDS = 3
-_SETTLED = 0.05  # a rate that moves by less than this share is final
+_MAX_ITERATIONS = 3
+_TOLERANCE = 0.05  # the iteration stops when the rate changes by less than this share
 
 
 def with_users_as_rate(scenario: Scenario, *, sizes_fleet: bool) -> Study[Scenario]:
     """Return the scenario with a rate in place of `users`.
 
-    Unless a fleet is to be sized, the sessions are timed on the scenario's own fleet.
+    Answers are timed on a fleet that is sized for the rate, or else on the scenario's own fleet.
     """
     if not total_users(scenario.workload):
         return scenario
-    token_s = NOMINAL_TOKEN_S
-    for _ in range(_MOST_ROUNDS):
-        paced = _paced(scenario, token_s)
-        metrics = yield from (_on_sized_fleet(paced) if sizes_fleet else _on_own_fleet(paced))
-        # An overloaded fleet has no latency of its own, and a lower rate would hide the overload.
+    simulate_fleet = _simulate_sized_fleet if sizes_fleet else _simulate_own_fleet
+    token_s = NOMINAL_TOKEN_S  # the end-to-end time of an answer, per output token
+    for _ in range(_MAX_ITERATIONS):
+        metrics = yield from simulate_fleet(_with_rate(scenario, token_s))
+        # An overloaded fleet has no steady latency, and lowering the rate would hide the overload.
         if metrics is None or metrics["overloaded"]:
             break
-        rate_before = _total_rate(scenario, token_s)
-        token_s = _token_s(metrics)
-        if abs(_total_rate(scenario, token_s) / rate_before - 1) < _SETTLED:
+        previous_rate = _total_rate(scenario, token_s)
+        token_s = _seconds_per_token(metrics)
+        if abs(_total_rate(scenario, token_s) / previous_rate - 1) < _TOLERANCE:
             break
-    return _paced(scenario, token_s)
+    return _with_rate(scenario, token_s)
 
 
 def _total_rate(scenario: Scenario, token_s: float) -> float:
     return sum(session_rates(scenario.workload, token_s).values())
 
 
-def _paced(scenario: Scenario, token_s: float) -> Scenario:
+def _with_rate(scenario: Scenario, token_s: float) -> Scenario:
     overrides: dict[str, float | None] = {}
-    rates = session_rates(scenario.workload, token_s)
+    rates_by_key = session_rates(scenario.workload, token_s)
     parts = [part for part in parts_of(scenario.workload) if total_users(part)]
-    for part, (at, rate) in zip(parts, rates.items(), strict=True):
-        path = ".".join(map(str, at))
-        overrides |= {f"{path}.users": None, f"{path}.rate": rate}
-        if isinstance(part, Generated):  # its number has a default only beside `users`
+    for part, (key, rate) in zip(parts, rates_by_key.items(), strict=True):
+        path = ".".join(map(str, key))
+        overrides[f"{path}.users"] = None
+        overrides[f"{path}.rate"] = rate
+        if isinstance(part, Generated):
+            # The number of sessions has a default only when `users` is set.
             overrides[f"{path}.{part.session_key}"] = part.sessions
     return scenario.with_overrides(overrides)
 
 
-def _token_s(metrics: Metrics) -> float:
-    output_tokens = metrics["output_tokens_per_s"] / metrics["requests_per_s"]
-    return metrics["e2e_s"]["mean"] / output_tokens
+def _seconds_per_token(metrics: Metrics) -> float:
+    tokens_per_answer = metrics["output_tokens_per_s"] / metrics["requests_per_s"]
+    return metrics["e2e_s"]["mean"] / tokens_per_answer
 
 
-def _on_sized_fleet(scenario: Scenario) -> Study[Metrics | None]:
+def _simulate_sized_fleet(scenario: Scenario) -> Study[Metrics | None]:
     load = offered_load(scenario)
     assert load
     spaces = spaces_of(scenario)
-    caching = [space for space in spaces if space.policy.caches] or spaces
+    caching_spaces = [space for space in spaces if space.policy.caches]
     try:
-        decision = yield from choose(replace(SloTest(load), rigour=Rigour.ROUGH), caching)
-    except BadKey:  # the scenario's own replicas cannot run, which a plan may put right
+        decision = yield from choose(SloTest(load, rigour=Rigour.ROUGH), caching_spaces or spaces)
+    except BadKey:  # the scenario's own replicas cannot run, which a plan may still put right
         return None
-    return decision.recommended.outcome.metrics if decision.recommended else None
+    if decision.recommended is None:
+        return None
+    return decision.recommended.outcome.metrics
 
 
-def _on_own_fleet(scenario: Scenario) -> Study[Metrics | None]:
+def _simulate_own_fleet(scenario: Scenario) -> Study[Metrics | None]:
     load = offered_load(scenario)
     assert load
+    # Take a policy that loads from tiers, or failing that one that caches.
     policy = max(scenario.policies, key=lambda policy: (policy.loads, policy.caches))
-    outcome = yield from simulate(load.at(scenario, 1, SHORT), policy, in_search=True)
+    outcome = yield from simulate(load.at(scenario, 1, SHORT_RUN_REQUESTS), policy, in_search=True)
     return outcome.metrics

@@ -1,7 +1,10 @@
-"""The variants of a scenario that a plan tries. Each is the scenario with some keys changed."""
+"""List the variants of a scenario that a plan tries. A variant is the scenario with some changes.
+
+A plan combines the values that the user asks to vary (the "axes"), other parallelism shapes, and
+other "components": routers, KV connectors and prefill pools.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -22,211 +25,224 @@ from sim.inputs.workload.request import Request
 from sim.simulator.physics.kv import engine_layout
 from sim.simulator.physics.ledger import memory_ledger, pool_ledgers
 
-ROUTING, CONNECTOR, PREFILL_POOL = "serving.routing", "cache.connector", "serving.prefill"
+# The paths of the scenario keys that variants change.
+ROUTING = "serving.routing"
+CONNECTOR = "cache.connector"
+PREFILL_POOL = "serving.prefill"
 KV_TOKENS = "serving.kv_capacity_tokens"
 NODE_MEMORY = "cache.tiers"
 WHOLE_CACHE = "cache"
 POLICIES = "policies"
 SHAPE_KEYS = tuple(f"serving.{key}" for key in Parallelism.model_fields)
-# Those that an engine can start with, and whose costs were fitted to measured runs.
-_CONNECTORS = {"vllm": ("vllm", "lmcache"), "sglang": ("hicache",)}
+COMPONENTS = (ROUTING, CONNECTOR, PREFILL_POOL)
+
+# The connectors that each engine supports, and whose costs were fitted to measured runs.
+_CONNECTORS_BY_ENGINE = {"vllm": ("vllm", "lmcache"), "sglang": ("hicache",)}
 
 
 class Variant(NamedTuple):
     scenario: Scenario
-    overrides: Overrides
+    overrides: Overrides  # that turn the user's scenario into this one
 
 
-def changed(scenario: Scenario, overrides: Overrides) -> Variant:
-    """A logged KV capacity changes in proportion to what the memory holds."""
+def make_variant(scenario: Scenario, overrides: Overrides) -> Variant:
+    """Apply overrides, and scale any `kv_capacity_tokens` with the KV memory that they leave."""
     varied = scenario.with_overrides(overrides)
-    if not scenario.serving.kv_capacity_tokens or KV_TOKENS in overrides:
+    written_tokens = scenario.serving.kv_capacity_tokens
+    if not written_tokens or KV_TOKENS in overrides:
         return Variant(varied, overrides)
-    tokens = round(
-        scenario.serving.kv_capacity_tokens * _held_tokens(varied) / _held_tokens(scenario)
-    )
-    if tokens == scenario.serving.kv_capacity_tokens:
+    tokens = round(written_tokens * _computed_kv_tokens(varied) / _computed_kv_tokens(scenario))
+    if tokens == written_tokens:
         return Variant(varied, overrides)
-    return changed(scenario, overrides | {KV_TOKENS: max(1, tokens)})
+    overrides = overrides | {KV_TOKENS: max(1, tokens)}
+    return Variant(scenario.with_overrides(overrides), overrides)
 
 
-def _held_tokens(scenario: Scenario) -> int:
+def _computed_kv_tokens(scenario: Scenario) -> int:
     serving = scenario.serving.model_copy(update={"kv_capacity_tokens": None})
     return max(1, memory_ledger(scenario.model, scenario.hardware, serving).capacity_tokens)
 
 
-def may_lower_quality(setup: Scenario, scenario: Scenario) -> bool:
-    """Return whether a set-up has another model than the scenario, fewer bits, or lossy KV where it
-    had none.
-    """
+def changes_components(overrides: Overrides) -> bool:
+    return any(path in overrides for path in COMPONENTS)
 
-    def is_narrower(key: str) -> bool:
-        return (
-            DTYPE_BYTES[getattr(setup.serving, key)] < DTYPE_BYTES[getattr(scenario.serving, key)]
-        )
 
-    def is_lossy(each: Scenario) -> bool:
-        return any(
-            tier.compression and tier.compression.lossy
-            for cache in each.caches
-            for tier in cache.tiers.values()
-        )
+def may_lower_quality(variant: Scenario, original: Scenario) -> bool:
+    """Return whether a variant has another model, fewer bits, or newly lossy KV compression."""
+    if variant.model != original.model:
+        return True
+    if DTYPE_BYTES[variant.serving.kv_dtype] < DTYPE_BYTES[original.serving.kv_dtype]:
+        return True
+    if DTYPE_BYTES[variant.serving.weight_dtype] < DTYPE_BYTES[original.serving.weight_dtype]:
+        return True
+    return _has_lossy_tier(variant) and not _has_lossy_tier(original)
 
-    is_other_model = setup.model != scenario.model
-    return (
-        is_other_model
-        or is_narrower("kv_dtype")
-        or is_narrower("weight_dtype")
-        or is_lossy(setup) > is_lossy(scenario)
-    )
+
+def _has_lossy_tier(scenario: Scenario) -> bool:
+    for cache in scenario.caches:
+        for tier in cache.tiers.values():
+            if tier.compression and tier.compression.lossy:
+                return True
+    return False
 
 
 def with_node_memory(scenario: Scenario) -> Overrides:
-    """Return the change that puts an instance's own memory in front of the tiers, if they do not
-    use it.
-    """
+    """Return the change that adds a rented node's unused host memory as the first tier, if any."""
     tiers = scenario.cache.tiers
-    if (
-        not scenario.hardware.price.whole_nodes
-        or "dram" in tiers
-        or any(t.medium == "dram" for t in tiers.values())
-    ):
+    uses_host_memory = "dram" in tiers or any(tier.medium == "dram" for tier in tiers.values())
+    if uses_host_memory or not scenario.hardware.price.whole_nodes:
         return {}
-    written = (scenario.document.data.get("cache") or {}).get("tiers") or {}
-    return {NODE_MEMORY: {"dram": {}, **written}}
+    written_cache = scenario.document.data.get("cache") or {}
+    written_tiers = written_cache.get("tiers") or {}
+    return {NODE_MEMORY: {"dram": {}, **written_tiers}}
 
 
 def with_searched_sizes(scenario: Scenario, policy: Policy) -> Overrides:
-    """Return the change that gives a policy's own cache to the scenario, whose tiers are sized."""
+    """Return the change that moves a policy's own cache to the scenario, where tiers are sized."""
     written = scenario.document.data
     written_policy = dict(written[POLICIES][scenario.policies.index(policy)])
-    own_cache = written_policy.pop(WHOLE_CACHE)
-    cache = (written.get(WHOLE_CACHE) or {}) | own_cache
-    return {WHOLE_CACHE: cache, POLICIES: ["hbm", written_policy]}
+    policy_cache = written_policy.pop(WHOLE_CACHE)
+    scenario_cache = written.get(WHOLE_CACHE) or {}
+    return {WHOLE_CACHE: scenario_cache | policy_cache, POLICIES: ["hbm", written_policy]}
 
 
 def list_variants(
     scenario: Scenario, axes: Mapping[str, list[Any]], ranks: Sequence[int], longest: Request
 ) -> list[Variant]:
-    """Leave out those that cannot run.
+    """Return the variants that can serve the `longest` request, with the least changed first.
 
-    If none can, raise the error of the first. The least changed come first.
+    `ranks` are the tensor-parallel sizes to try. If no variant can run, raise the first one's
+    error.
     """
     variants: list[Variant] = []
     errors: list[BadKey] = []
     for values in product(*axes.values()):
-        chosen = _real_changes(scenario, dict(zip(axes, values, strict=True)))
-        varied = scenario.with_overrides(chosen)
-        if not any(path.startswith("cache.tiers") for path in axes) and any(
-            p.loads for p in varied.policies
-        ):
-            chosen = with_node_memory(varied) | chosen
-        for shape in _shapes(varied, axes, ranks):
+        overrides = _without_no_ops(scenario, dict(zip(axes, values, strict=True)))
+        varied = scenario.with_overrides(overrides)
+        some_policy_loads = any(policy.loads for policy in varied.policies)
+        if some_policy_loads and not _varies(axes, NODE_MEMORY):
+            overrides = with_node_memory(varied) | overrides
+        for shape_change in _shape_changes(varied, axes, ranks):
             try:
-                shaped = _runnable(changed(scenario, chosen | shape), longest)
+                variant = make_variant(scenario, overrides | shape_change)
+                _check_runnable(variant.scenario, longest)
             except BadKey as error:
                 errors.append(error)
                 continue
-            variants += _other_parts(scenario, shaped, axes)
+            variants += _with_other_components(scenario, variant, axes)
     if not variants:
         raise errors[0]
     return sorted(variants, key=lambda variant: len(variant.overrides))
 
 
-def _real_changes(scenario: Scenario, overrides: Overrides) -> Overrides:
-    """Leave out the values that the scenario would have anyway."""
-    varied = scenario.with_overrides(overrides).to_dict()
+def _varies(axes: Mapping[str, Any], section: str) -> bool:
+    return any(path.startswith(section) for path in axes)
+
+
+def _without_no_ops(scenario: Scenario, overrides: Overrides) -> Overrides:
+    """Leave out the overrides whose values the scenario would have anyway."""
+    wanted_settings = scenario.with_overrides(overrides).to_dict()
     for path in list(overrides):
         others = {key: value for key, value in overrides.items() if key != path}
-        with suppress(InputError):
-            overrides = others if scenario.with_overrides(others).to_dict() == varied else overrides
+        try:
+            if scenario.with_overrides(others).to_dict() == wanted_settings:
+                overrides = others
+        except InputError:
+            continue  # the others are not valid without this one
     return overrides
 
 
-def _shapes(
+def _shape_changes(
     scenario: Scenario, axes: Mapping[str, Any], ranks: Sequence[int]
-) -> Iterator[Overrides]:
-    if not axes.keys().isdisjoint(SHAPE_KEYS):
-        yield {}
-        return
-    for shape in shapes_to_try(scenario, ranks):
-        yield shape_overrides(scenario, shape)
+) -> list[Overrides]:
+    if any(key in axes for key in SHAPE_KEYS):
+        return [{}]  # the user varies the shape
+    return [shape_overrides(scenario, shape) for shape in shapes_to_try(scenario, ranks)]
 
 
 def shape_overrides(scenario: Scenario, shape: Parallelism) -> Overrides:
-    own = scenario.serving.shape()
-    return {f"serving.{key}": value for key, value in shape.shape().items() if value != own[key]}
+    current = scenario.serving.shape()
+    wanted = shape.shape()
+    return {f"serving.{key}": value for key, value in wanted.items() if value != current[key]}
 
 
 def holds_prompts(scenario: Scenario, longest_prompt_tokens: int) -> bool:
-    """Return whether an engine starts with this shape, and has KV memory for the longest prompt."""
+    """Return whether an engine starts with these settings, and can hold the longest prompt."""
     needed_bytes = engine_layout(scenario).bytes(longest_prompt_tokens)
     has_room = all(needed_bytes < ledger.sequence_limit_bytes for ledger in pool_ledgers(scenario))
     return has_room and replica_obstacle(scenario) is None
 
 
-def _runnable(variant: Variant, longest: Request) -> Variant:
-    check_fit(variant.scenario, [longest])
-    if replica_obstacle(variant.scenario):
+def _check_runnable(scenario: Scenario, longest: Request) -> None:
+    check_fit(scenario, [longest])
+    if replica_obstacle(scenario):
         raise BadKey(
             "serving",
             "no engine starts with this tensor_parallel and this kv_capacity_tokens; change them",
         )
-    return variant
 
 
-def _other_parts(scenario: Scenario, shaped: Variant, axes: Mapping[str, Any]) -> Iterator[Variant]:
-    """Yield it with each router, connector and prefill pool, unless the user varies that part."""
-    parts = {ROUTING: other_routers, CONNECTOR: _connectors, PREFILL_POOL: _pools}
-    free = [key for key in parts if not any(path.startswith(key) for path in axes)]
-    for changes in product(*([{}, *parts[key](shaped.scenario)] for key in free)):
-        overrides = shaped.overrides | {
-            path: value for change in changes for path, value in change.items()
-        }
+def _with_other_components(
+    scenario: Scenario, variant: Variant, axes: Mapping[str, Any]
+) -> Iterator[Variant]:
+    """Yield the variant with every combination of the components that the user does not vary."""
+    list_alternatives = {
+        ROUTING: other_routers,
+        CONNECTOR: _other_connectors,
+        PREFILL_POOL: _other_prefill_pools,
+    }
+    choices_by_component = []
+    for component in COMPONENTS:
+        if not _varies(axes, component):
+            unchanged: Overrides = {}
+            alternatives = list_alternatives[component](variant.scenario)
+            choices_by_component.append([unchanged, *alternatives])
+
+    for changes in product(*choices_by_component):
+        overrides = dict(variant.overrides)
+        for change in changes:
+            overrides |= change
         try:
             yield Variant(scenario.with_overrides(overrides), overrides)
         except InputError:
-            continue  # these parts do not go together
+            continue  # these components do not work together
 
 
 def other_routers(scenario: Scenario) -> list[Overrides]:
-    """Return each real router, set up to know of the scenario's tiers, and one that only balances.
-
-    A plug-in or an oracle is what its user wants to study, and so it stays.
-    """
-    own = scenario.serving.routing
-    if own.kind not in ROUTER_NAMES or own.kind == "prefix_aware":
+    """Return a change to each real router, made aware of any tiers, and to plain load balancing."""
+    current = scenario.serving.routing
+    # A plug-in, or the idealized `prefix_aware`, is what its user wants to study, so it stays.
+    if current.kind not in ROUTER_NAMES or current.kind == "prefix_aware":
         return []
-    choices = []
+    routers = []
     for kind in ROUTER_OPTIONS:
-        options = dict(own.options) if kind == own.kind else {}
+        options = dict(current.options) if kind == current.kind else {}
         if kind == DEFAULT_ROUTING.kind:
             options = DEFAULT_ROUTING.options | options
         if scenario.tier_names and "tier_index" in ROUTER_OPTIONS[kind].model_fields:
             options["tier_index"] = True
-        choices.append(Choice(kind, options))
-    if own.kind not in BLIND_ROUTERS:
-        choices.append(Choice("least_loaded", {}))
-    return [{ROUTING: choice.written()} for choice in choices if choice != own]
+        routers.append(Choice(kind, options))
+    if current.kind not in BLIND_ROUTERS:
+        routers.append(Choice("least_loaded", {}))
+    return [{ROUTING: router.written()} for router in routers if router != current]
 
 
-def _connectors(scenario: Scenario) -> list[Overrides]:
-    own = scenario.cache.connector_in_use
-    if own.is_ideal or own.error is None:
-        return []
-    names = [
-        name
-        for name in _CONNECTORS.get(scenario.serving.traits.program or "", ())
-        if load_connector(name) != own
-    ]
-    return [
-        {CONNECTOR: name} for name in names if not (name == "lmcache" and scenario.model.recurrent)
-    ]
+def _other_connectors(scenario: Scenario) -> list[Overrides]:
+    current = scenario.cache.connector_in_use
+    if current.is_ideal or current.error is None:
+        return []  # only a connector that was measured can be compared with the others
+    changes = []
+    for name in _CONNECTORS_BY_ENGINE.get(scenario.serving.traits.program or "", ()):
+        is_unsupported = name == "lmcache" and scenario.model.recurrent
+        if load_connector(name) != current and not is_unsupported:
+            changes.append({CONNECTOR: name})
+    return changes
 
 
-def _pools(scenario: Scenario) -> list[Overrides]:
-    if scenario.serving.prefilling_replicas:
-        return [
-            {PREFILL_POOL: None} if scenario.serving.prefill else {"serving.prefill_replicas": None}
-        ]
+def _other_prefill_pools(scenario: Scenario) -> list[Overrides]:
+    """Return the change that removes separate prefill replicas, or else the one that adds them."""
+    if scenario.serving.prefill:
+        return [{PREFILL_POOL: None}]
+    if scenario.serving.prefill_replicas:
+        return [{"serving.prefill_replicas": None}]
     return [{PREFILL_POOL: {"replicas": 1}}]

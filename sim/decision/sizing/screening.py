@@ -1,0 +1,134 @@
+"""Rule out a search space with a few short runs, if none of its fleets can pass within a budget.
+
+Apart from usage fees, a fleet's bill is known without simulating it. So only the largest fleets
+within the budget need a run: if they miss the SLO by far ("hopelessly"), all smaller ones do too.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sim.decision.fleet_tests.trial import is_hopeless
+from sim.decision.runner.study import Study
+from sim.decision.runner.task import Outcome
+from sim.decision.sizing.candidate import Replicas, Sizes
+from sim.decision.sizing.prober import Prober
+from sim.decision.sizing.space import SearchSpace
+from sim.decision.sizing.variants import ROUTING
+from sim.simulator.metrics.slo_margin import PREFILL, is_limited_by_link
+
+
+class Screening(NamedTuple):
+    """What is known about a space that could not be ruled out."""
+
+    estimated_usd: float  # a rough cost of its cheapest fleet, which orders the search
+    replicas: Replicas | None  # the largest fleet worth trying, or None if no limit is known
+    sizes: Sizes  # of that fleet's tiers
+
+
+class _Run(NamedTuple):
+    replicas: Replicas
+    outcome: Outcome
+
+
+def screen_space(prober: Prober, budget_usd: float) -> Study[Screening | None]:
+    """Return None if no fleet of the prober's space can pass for less than the budget."""
+    if math.isinf(budget_usd):
+        return Screening(estimated_usd=0.0, replicas=None, sizes={})
+    space = prober.space
+    for replica_count, sizes in _largest_fleets(space, budget_usd):
+        if space.smallest_fleet.prefill:
+            run = yield from _screen_two_pools(prober, replica_count, sizes)
+        else:
+            run = yield from _screen_one_pool(prober, replica_count, sizes)
+        if run is None:
+            continue
+        margin = run.outcome.slo_margin
+        needed_share = max(margin["busy"], margin["slo_ratio"])
+        estimated_usd = _listed_usd(space, run.replicas, sizes) * needed_share
+        if is_hopeless(run.outcome):  # only a smaller tier could help, with any number of replicas
+            return Screening(estimated_usd, None, sizes)
+        return Screening(estimated_usd, run.replicas, sizes)
+    return None
+
+
+def _split(space: SearchSpace, replica_count: int, prefill_count: int = 1) -> Replicas:
+    """Divide the replicas between decode and prefill, if the space has a prefill pool."""
+    if space.smallest_fleet.prefill:
+        return Replicas(replica_count - prefill_count, prefill_count)
+    return Replicas(replica_count)
+
+
+def _listed_usd(space: SearchSpace, replicas: Replicas, sizes: Sizes) -> float:
+    return space.accelerators_usd(replicas) + space.tiers_usd(replicas, sizes)
+
+
+def _largest_fleets(space: SearchSpace, budget_usd: float) -> Iterator[tuple[int, Sizes]]:
+    """Yield the replica counts and tier sizes that use up the budget, with most replicas first.
+
+    Every other affordable fleet has no more replicas, and no larger tiers, than one of these.
+    """
+    previous_sizes = None
+    for replica_count in reversed(_affordable_counts(space, budget_usd)):
+        sizes = _affordable_sizes(space, _split(space, replica_count), budget_usd)
+        cannot_afford_a_tier = bool(space.scales) and not sizes
+        if sizes != previous_sizes and not cannot_afford_a_tier:
+            yield replica_count, sizes
+        if all(sizes.get(name) == choices[-1] for name, choices in space.scales.items()):
+            return  # fewer replicas cannot buy larger tiers
+        previous_sizes = sizes
+
+
+def _affordable_counts(space: SearchSpace, budget_usd: float) -> range:
+    """Return the numbers of replicas whose accelerators cost less than the budget."""
+    min_count = space.smallest_fleet.total
+    if ROUTING in space.variant:
+        min_count = max(min_count, 2)  # a single replica gains nothing from another router
+    counts = range(min_count, space.limits.max_replicas + 1)
+
+    def cheapest_split_usd(count: int) -> float:
+        mostly_decode = _split(space, count, prefill_count=1)
+        mostly_prefill = _split(space, count, prefill_count=count - 1)
+        return min(space.accelerators_usd(mostly_decode), space.accelerators_usd(mostly_prefill))
+
+    return counts[: bisect_left(counts, budget_usd, key=cheapest_split_usd)]
+
+
+def _affordable_sizes(space: SearchSpace, replicas: Replicas, budget_usd: float) -> Sizes:
+    """Return the largest size of each tier that the budget allows, if it were the only tier."""
+    sizes = {}
+    for name, choices in space.scales.items():
+        affordable_count = bisect_left(
+            choices, budget_usd, key=lambda size: _listed_usd(space, replicas, {name: size})
+        )
+        if affordable_count:
+            sizes[name] = choices[affordable_count - 1]
+    return sizes
+
+
+def _screen_one_pool(prober: Prober, replica_count: int, sizes: Sizes) -> Study[_Run | None]:
+    """Return a short run of the fleet, or None if that run rules the fleet out."""
+    replicas = Replicas(replica_count)
+    outcome = yield from prober.screening_run(replicas, sizes)
+    # A tier that saturates its link may do better when it is smaller.
+    smaller_tier_may_pass = bool(sizes) and is_limited_by_link(outcome.slo_margin)
+    if is_hopeless(outcome) and not smaller_tier_may_pass:
+        return None
+    return _Run(replicas, outcome)
+
+
+def _screen_two_pools(prober: Prober, replica_count: int, sizes: Sizes) -> Study[_Run | None]:
+    """Bisect the split between prefill and decode. Return None if every split is hopeless."""
+    min_prefill = 1
+    max_prefill = replica_count - prober.space.smallest_fleet.decode
+    while min_prefill <= max_prefill:
+        replicas = _split(prober.space, replica_count, (min_prefill + max_prefill) // 2)
+        outcome = yield from prober.screening_run(replicas, sizes)
+        if not is_hopeless(outcome):
+            return _Run(replicas, outcome)
+        if outcome.slo_margin["limited_by"] == PREFILL:
+            min_prefill = replicas.prefill + 1
+        else:
+            max_prefill = replicas.prefill - 1
+    return None
