@@ -9,9 +9,8 @@ import numpy as np
 
 from sim.decision.calibration import fit
 from sim.decision.calibration.caching_runs import Arm
+from sim.decision.calibration.constants import CONNECTOR_PRIORS, Constant
 from sim.decision.calibration.joint_fit import (
-    CONNECTOR_PRIORS,
-    Constant,
     hardware_profiles,
     linearize,
     solve,

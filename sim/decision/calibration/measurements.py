@@ -1,6 +1,4 @@
-"""Read files of step-time runs: detect each file's format, and hand its rows to the right
-reader.
-"""
+"""Read files of step-time runs, by detecting each file's format and calling its reader."""
 
 from collections.abc import Collection, Sequence
 from enum import Enum

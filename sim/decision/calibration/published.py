@@ -7,7 +7,7 @@ of a fit that left that fleet out. Predicting a study with them is a fair test o
 from pathlib import Path
 from typing import Any
 
-from sim.decision.calibration.joint_fit import CONNECTOR_PRIORS, Constants
+from sim.decision.calibration.constants import CONNECTOR_PRIORS, Constants
 from sim.inputs.spec import catalog
 from sim.inputs.spec.connector import ConnectorSpec
 from sim.inputs.spec.document import Document

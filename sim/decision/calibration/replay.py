@@ -215,9 +215,7 @@ class Replay:
 
     @cached_property
     def _sampled_steps(self) -> _Steps:
-        """Steps from the shortest to the longest, each standing for an equal share of decode
-        time.
-        """
+        """A sample of the steps, in which each stands for an equal share of the decode time."""
         steps = self._steps
         middle_s = (steps.start_s + steps.end_s) / 2
         requests_started = np.searchsorted(np.sort(self._first_token_s), middle_s)

@@ -14,9 +14,9 @@ import numpy as np
 
 from sim.decision.calibration.caching import CachingRow, predict, with_speedups
 from sim.decision.calibration.caching_runs import Arm, is_study_file, read_arms
+from sim.decision.calibration.constants import Constants
 from sim.decision.calibration.fit import by_hardware, fit, from_priors
 from sim.decision.calibration.joint_fit import (
-    Constants,
     Linearization,
     linearize,
     solve,

@@ -53,8 +53,8 @@ def estimate_period(
         profile_levels = [max(level, _MIN_SHARE_OF_PEAK * shape.peak) for level in shape.factors]
     stepped = _plan_stepped_load(profile_levels, load, scaling, peak_replicas)
 
+    # If the real period has no more requests than the stepped load, simulate it instead.
     if shape and shape.period_s <= stepped.hold_s * sum(stepped.levels):
-        # The real period has no more requests than the stepped load, so simulate it instead.
         started = with_starting_replicas(scenario, shape.factors[0] / shape.peak, peak_replicas)
         outcome = yield from simulate(load.following(started, shape))
         return Trial(outcome)

@@ -42,6 +42,7 @@ _CURVE_GAP_STEPS = 4  # the load curve gets an extra run only where no run is th
 _IDLE_REQUESTS_PER_REPLICA = 0.05
 # From a nearly idle fleet, the search jumps to the rate at which it would be this busy.
 _TARGET_BUSY_SHARE = 0.25
+_MIN_BUSY_SHARE = 1e-9  # avoids dividing by zero
 _MAX_JUMP_STEPS = 4 * _STEPS_PER_DOUBLING
 _FAR_OVER_SLO = math.log(4)  # a `log_ratio` above which latency does not locate the edge
 _OVERLOAD_SLO_RATIO = 2  # an overloaded run counts as at least this far over even a lax SLO
@@ -230,9 +231,7 @@ class GoodputSearch:
         return rate * math.exp(fmean(log_rate_shifts)), min(error, _MAX_ERROR)
 
     def _find_collapse(self, below: int) -> Study[int | None]:
-        """Return the lowest step, up to `_CLIFF_STEPS` past the edge, at which the cache
-        collapses.
-        """
+        """Return the lowest step at which the cache collapses, if that is near the edge."""
         passing_run = self._runs[below].outcome
         if not depends_on_cache(passing_run):
             return None
@@ -307,7 +306,7 @@ def _coarse_stride(run: LoadRun, previous_run: LoadRun | None) -> int:
     if run.log_ratio > 0:
         return stride
     # Far below the edge, utilization locates it better than latency does.
-    busy_share = max(run.outcome.slo_margin["busy"], _ROUNDING)
+    busy_share = max(run.outcome.slo_margin["busy"], _MIN_BUSY_SHARE)
     steps_until_busy = _step_of(_TARGET_BUSY_SHARE / busy_share)
     return max(stride, min(steps_until_busy, _MAX_JUMP_STEPS))
 

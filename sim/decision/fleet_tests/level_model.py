@@ -33,6 +33,8 @@ class SteppedLoad(NamedTuple):
 
 
 class LevelModel:
+    """Built from the intervals of the run that simulated `load`."""
+
     def __init__(self, load: SteppedLoad, intervals: list[Period], scaling: Autoscaling) -> None:
         self._levels = load.levels
         self._scaling = scaling

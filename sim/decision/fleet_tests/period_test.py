@@ -43,7 +43,7 @@ class PeriodTest(FleetTest):
     def trial(self, scenario: Scenario) -> Study[Trial]:
         test = self.steady_test
         trial = yield from self._estimated_period(scenario, test)
-        # Restarts are tested on the slow machine, so this must come from the estimate.
+        # Restarts are tested on the slow machine, so take the fleet's size from this run on it.
         replicas_at_peak = round(max_replicas_in(trial.outcome))
         if trial.passed and test.rigour is Rigour.FULL:
             trial = yield from self._confirm(scenario)

@@ -79,6 +79,6 @@ def choose_at_full_load(
     def decision_at(requests_per_s: float) -> Decision:
         return Decision(scaled_to_throughput(trials, requests_per_s), policy_names, MARGIN)
 
-    best = decision_at(1).recommended
+    best = decision_at(requests_per_s=1).recommended  # any common throughput gives this winner
     assert best
     return decision_at(throughput(best))

@@ -60,7 +60,7 @@ def price_looser_slo(
 
 
 def _loosen_tighter_limit(option: Option) -> Overrides:
-    """Loosen the limit on TTFT or on TPOT, whichever the option is closer to or further over."""
+    """Loosen the limit on TTFT or on TPOT, whichever is harder for the option to meet."""
     slo = option.candidate.scenario.slo
     latency = option.outcome.slo_margin
     # This compares TTFT / its limit with TPOT / its limit, without dividing.

@@ -60,9 +60,7 @@ class Option:
 
     @property
     def ranking_usd(self) -> float:
-        """The cost by which options are compared: the bill, plus a charge for owned
-        accelerators.
-        """
+        """The cost that ranks options: the bill, plus a charge for any owned accelerators."""
         surcharge = ranking_surcharge(self.candidate.scenario, self.candidate.accelerators)
         return self.usd_per_month + surcharge * self.fleets
 

@@ -82,9 +82,9 @@ def _try_other_families(
     lowest_usd_by_family: dict[Hashable, float] = {}
     for option in sorted(decision.eligible, key=lambda option: option.ranking_usd):
         lowest_usd_by_family.setdefault(_family_of(option), option.ranking_usd)
-    bills_usd = list(lowest_usd_by_family.values())  # the winner's, and then the runners-up's
+    bills_usd = list(lowest_usd_by_family.values())  # the lowest first
     budget_usd = _MAX_COST_RATIO * bills_usd[0]
-    if len(bills_usd) > _RUNNERS_UP:
+    if len(bills_usd) > _RUNNERS_UP:  # a new family must beat the last of the known runners-up
         budget_usd = min(budget_usd, bills_usd[_RUNNERS_UP])
 
     space_by_new_family: dict[Hashable, SearchSpace] = {}

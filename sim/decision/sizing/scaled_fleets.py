@@ -1,6 +1,4 @@
-"""Try the cheapest fixed fleets with the scenario's autoscaler, tightening its targets if
-needed.
-"""
+"""Try the cheapest fixed fleets with the scenario's autoscaler, and tune its targets."""
 
 import math
 from dataclasses import replace

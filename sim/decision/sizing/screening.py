@@ -45,6 +45,7 @@ def screen_space(prober: Prober, budget_usd: float) -> Study[Screening | None]:
         if run is None:
             continue
         margin = run.outcome.slo_margin
+        # The fleet's load, by utilization or by latency, suggests how much of it is needed.
         needed_share = max(margin["busy"], margin["slo_ratio"])
         estimated_usd = _listed_usd(space, run.replicas, sizes) * needed_share
         if is_hopeless(run.outcome):  # only a smaller tier could help, with any number of replicas

@@ -116,7 +116,7 @@ class Sizing:
 
     @property
     def wasted_usd_per_month(self) -> float | None:
-        """The most that the recommended tiers would waste on any of those machines."""
+        """The most that the recommended tiers would waste on a slower or faster machine."""
         if self.other_machines is None:
             return None
         return max(what_if.wasted_usd_per_month(self.own) for what_if in self.other_machines)

@@ -120,9 +120,7 @@ class SearchSpace:
         return Replicas(serving.replicas - serving.prefill_replicas, serving.prefilling_replicas)
 
     def keeps_size(self, name: str) -> bool:
-        """Return whether a tier's written size matters: it is a policy's own, or has a flat
-        price.
-        """
+        """A tier keeps its written size if the policy defines it, or if it has a flat price."""
         return self.policy_defines_tiers or self.tiers[name].usd_per_month is not None
 
     def is_searched(self, name: str) -> bool:

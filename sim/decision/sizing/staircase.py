@@ -14,7 +14,7 @@ from sim.decision.sizing.space import MAX_REPLICAS
 from sim.simulator.physics.packing import billed_accelerators, fleet_nodes
 
 SHOWN_TRAFFIC = 3  # the curve goes up to this multiple of the scenario's traffic
-_NEARLY = 0.9  # a capacity of this share of some traffic falls just short of it
+_NEARLY = 0.9  # the ratio at which one capacity counts as just short of another
 # Inferred capacities may be corrected downwards, so this many times the needed steps are made.
 _SPARE_STEP_FACTOR = 3
 
