@@ -1,19 +1,24 @@
-"""`validate`, `calibrate` and `probe`."""
+"""`validate` and `calibrate` on step-time runs, and `probe`.
+
+test_caching_studies.py tests the same commands on caching studies.
+"""
 
 import json
+from itertools import product
 
 import numpy as np
 import pytest
 from pytest import approx
 
 import sim
-from sim.inputs.files.yaml_reader import parse_yaml
+from sim.decision.calibration.measurements import read_measurements
+from sim.decision.calibration.run_builder import Setup
 from sim.interfaces.report.text import to_yaml
-from tests.conftest import ROOT
 from tests.toy import at_load
 
-HEADER = "model,hardware,tensor_parallel,input_tokens,output_tokens,concurrency,ttft_ms,tpot_ms\n"
-TRUTH = {
+HEADER = "model,hardware,tensor_parallel,input_tokens,output_tokens,concurrency,ttft_ms,tpot_ms"
+# The constants of the machine on which the runs are "measured". The shipped profile has others.
+TRUE_CONSTANTS = {
     "linear_flops_share": 0.42,
     "linear_bandwidth_share": 0.66,
     "layer_time": "80 us",
@@ -21,262 +26,199 @@ TRUTH = {
 }
 
 
-def simulated_runs(folder, name, noise, constants=TRUTH):
-    rng, text = np.random.default_rng(0), HEADER
-    for ranks in (1, 2, 4):
-        for prompt in (1000, 6000):
-            for clients in (1, 4, 12, 24):
-                workload = {
-                    "kind": "shared_prefix",
-                    "prefix_tokens": 0,
-                    "suffix_tokens": prompt,
-                    "output_tokens": 100,
-                    "concurrency": clients,
-                    "requests": 10 * clients,
-                }
-                data = {
-                    "model": "llama-3.1-8b",
-                    "hardware": {"base": "h100-sxm", "performance": constants},
-                    "serving": {"tensor_parallel": ranks},
-                }
-                figures = at_load(
-                    sim.load_scenario(
-                        data | {"workload": workload, "warmup": 0, "policies": ["recompute"]}
-                    )
-                ).policies["recompute"]
-                ttft, tpot = (
-                    figures[key]["mean"] * 1e3 * rng.lognormal(0, noise)
-                    for key in ("ttft_s", "tpot_s")
-                )
-                text += f"llama-3.1-8b,h100-sxm,{ranks},{prompt},100,{clients},{ttft},{tpot}\n"
-    (folder / name).write_text(text)
-    return folder / name
+def uncached_metrics(workload, **sections):
+    """Simulate prompts that share nothing, with 100 output tokens each."""
+    data = {
+        "model": "llama-3.1-8b",
+        "workload": {"kind": "shared_prefix", "prefix_tokens": 0, "output_tokens": 100, **workload},
+        "warmup": 0,
+        **sections,
+    }
+    return at_load(sim.load_scenario(data)).policies["recompute"]
 
 
-def test_a_fit_to_noisy_runs_predicts_the_noiseless_ones(tmp_path, cli):
-    noisy, clean = (
-        simulated_runs(tmp_path, "noisy.csv", 0.03),
-        simulated_runs(tmp_path, "clean.csv", 0),
+def measure_on_true_machine(tensor_parallel, prompt_tokens, clients):
+    """Return the mean TTFT and TPOT of a closed loop, in milliseconds."""
+    metrics = uncached_metrics(
+        {"suffix_tokens": prompt_tokens, "concurrency": clients, "requests": 10 * clients},
+        hardware={"base": "h100-sxm", "performance": TRUE_CONSTANTS},
+        serving={"tensor_parallel": tensor_parallel},
+        policies=["recompute"],
     )
-    (fitted,) = cli("calibrate", noisy, "--out", "fit", "--json")["profiles"]
-    assert (
-        fitted["before"]["tpot_error"]["median"] > 0.15
-        and fitted["after"]["tpot_error"]["median"] < 0.03
+    return metrics["ttft_s"]["mean"] * 1e3, metrics["tpot_s"]["mean"] * 1e3
+
+
+@pytest.fixture(scope="module")
+def true_latencies_ms():
+    """The TTFT and TPOT for each tensor parallelism, prompt length and number of clients."""
+    settings = product((1, 2, 4), (1000, 6000), (1, 4, 12, 24))
+    return {setting: measure_on_true_machine(*setting) for setting in settings}
+
+
+def write_runs(path, latencies_ms, noise=0):
+    rng = np.random.default_rng(0)
+    lines = [HEADER]
+    for (tensor_parallel, prompt_tokens, clients), (ttft_ms, tpot_ms) in latencies_ms.items():
+        ttft_ms *= rng.lognormal(0, noise)
+        tpot_ms *= rng.lognormal(0, noise)
+        setting = f"llama-3.1-8b,h100-sxm,{tensor_parallel},{prompt_tokens},100,{clients}"
+        lines.append(f"{setting},{ttft_ms},{tpot_ms}")
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def test_a_fit_to_noisy_runs_predicts_the_noiseless_ones(tmp_path, cli, true_latencies_ms):
+    noisy_runs = write_runs(tmp_path / "noisy.csv", true_latencies_ms, noise=0.03)
+    clean_runs = write_runs(tmp_path / "clean.csv", true_latencies_ms)
+
+    (fit,) = cli("calibrate", noisy_runs, "--out", "fit", "--json")["profiles"]
+    errors = cli(
+        "validate", clean_runs, "--hardware", "fit/h100-sxm.yaml", "--out", "plot", "--json"
     )
-    found = cli("validate", clean, "--hardware", "fit/h100-sxm.yaml", "--out", "plot", "--json")
-    assert max(found[key]["median"] for key in ("ttft_error", "tpot_error")) < 0.02
-    assert found["tpot_error"]["worst"] < 0.05 and (tmp_path / "plot" / "validate.png").exists()
-    assert {"expert_spread", "narrow_flops_share"} <= set(fitted["undetermined"])
-    assert all(
-        fitted["profile"]["performance"][key] == fitted["start"][key]
-        for key in fitted["undetermined"]
-    )
+
+    assert fit["before"]["tpot_error"]["median"] > 0.15
+    assert fit["after"]["tpot_error"]["median"] < 0.03
+    assert errors["ttft_error"]["median"] < 0.02
+    assert errors["tpot_error"]["median"] < 0.02
+    assert errors["tpot_error"]["worst"] < 0.05
+    assert (tmp_path / "plot" / "validate.png").exists()
+    # A dense 16-bit model says nothing about experts or 8-bit kernels, so those constants stay.
+    assert "expert_spread" in fit["undetermined"]
+    assert "narrow_flops_share" in fit["undetermined"]
+    for key in fit["undetermined"]:
+        assert fit["profile"]["performance"][key] == fit["start"][key]
 
 
 @pytest.mark.compiled_only
-def test_left_out_runs_are_unseen(tmp_path):
-    path = simulated_runs(tmp_path, "runs.csv", 0)
-    lines = path.read_text().splitlines()[:9] + path.read_text().splitlines()[9:17:4]
-    predictions = []
-    for scale in (1, 2):
-        path.write_text("\n".join([*lines[:-1], f"{lines[-1].rsplit(',', 1)[0]},{9 * scale}"]))
-        predictions.append(
-            [
-                row["predicted_tpot_s"]
-                for row in sim.validate(path, leave_out="tensor_parallel").rows
-            ]
-        )
-    assert predictions[0][-2:] == predictions[1][-2:] and predictions[0][0] != predictions[1][0]
+def test_a_run_that_is_left_out_does_not_affect_its_own_prediction(tmp_path, true_latencies_ms):
+    on_one_gpu = [setting for setting in true_latencies_ms if setting[0] == 1]
+    on_two_gpus = [(2, 1000, 1), (2, 6000, 1)]
+    runs = {setting: true_latencies_ms[setting] for setting in on_one_gpu + on_two_gpus}
+
+    def predicted_tpots_s(last_tpot_ms):
+        last_ttft_ms, _ = runs[on_two_gpus[-1]]
+        changed_runs = runs | {on_two_gpus[-1]: (last_ttft_ms, last_tpot_ms)}
+        path = write_runs(tmp_path / "runs.csv", changed_runs)
+        rows = sim.validate(path, leave_out="tensor_parallel").rows
+        return [row["predicted_tpot_s"] for row in rows]
+
+    before = predicted_tpots_s(last_tpot_ms=9)
+    after = predicted_tpots_s(last_tpot_ms=18)
+
+    assert before[-2:] == after[-2:]  # the runs on two GPUs
+    assert before[0] != after[0]  # a run on one GPU, whose fit saw the changed run
 
 
-@pytest.mark.parametrize(
-    "arrivals",
-    [{"request_rate": "inf", "max_concurrency": 4}, {"request_rate": 2.0, "max_concurrency": None}],
-)
-def test_the_json_of_vllm_bench_serve(tmp_path, arrivals):
-    saved = {
+def write_vllm_result(folder, arrivals):
+    result = {
         "model_id": "meta-llama/Llama-3.1-8B-Instruct",
         "completed": 40,
         "total_input_tokens": 40_000,
         "total_output_tokens": 4000,
+        "mean_ttft_ms": 100,
+        "mean_tpot_ms": 10,
     }
-    (tmp_path / "bench.json").write_text(
-        json.dumps(saved | arrivals | {"mean_ttft_ms": 100, "mean_tpot_ms": 10})
-    )
-    (row,) = sim.validate(tmp_path / "bench.json", hardware="h200").rows
-    loop = {"concurrency": 4} if arrivals["max_concurrency"] else {"rate": 2}
-    workload = {
-        "kind": "shared_prefix",
-        "prefix_tokens": 0,
-        "suffix_tokens": 1000,
-        "output_tokens": 100,
-        "requests": 40,
-        **loop,
-    }
-    ran = at_load(
-        sim.load_scenario(
-            {"model": "llama-3.1-8b", "hardware": "h200", "workload": workload, "warmup": 0}
-        )
-    ).policies["recompute"]
-    assert (row["predicted_ttft_s"], row["tpot_error"]) == approx(
-        (ran["ttft_s"]["mean"], ran["tpot_s"]["mean"] / 0.01 - 1)
-    )
+    path = folder / "bench.json"
+    path.write_text(json.dumps(result | arrivals))
+    return path
+
+
+# How `vllm bench serve` records a load, and how a scenario writes the same load.
+VLLM_LOADS = [
+    ({"request_rate": "inf", "max_concurrency": 4}, {"concurrency": 4}),
+    ({"request_rate": 2.0, "max_concurrency": None}, {"rate": 2}),
+]
+
+
+@pytest.mark.parametrize(("recorded_load", "load"), VLLM_LOADS)
+def test_a_result_of_vllm_bench_serve_is_replayed_with_its_load(tmp_path, recorded_load, load):
+    expected = uncached_metrics({"suffix_tokens": 1000, "requests": 40, **load}, hardware="h200")
+
+    (row,) = sim.validate(write_vllm_result(tmp_path, recorded_load), hardware="h200").rows
+
+    measured_tpot_s = 0.01
+    assert row["predicted_ttft_s"] == approx(expected["ttft_s"]["mean"])
+    assert row["tpot_error"] == approx(expected["tpot_s"]["mean"] / measured_tpot_s - 1)
+
+
+@pytest.mark.parametrize("recorded_load", [recorded_load for recorded_load, _ in VLLM_LOADS])
+def test_a_result_of_vllm_bench_serve_needs_its_hardware_named(tmp_path, recorded_load):
     with pytest.raises(sim.InputError, match="--hardware"):
-        sim.validate(tmp_path / "bench.json")
+        sim.validate(write_vllm_result(tmp_path, recorded_load))
 
 
-def test_the_shipped_profiles_against_public_runs(public):
-    models = sim.validate(public("measurements/closed_loop.csv")).to_dict()["models"]
-    limits = {"llama-3.1-70b": 0.06, "qwen3-32b": 0.12, "gpt-oss-120b": 0.2, "deepseek-v3": 0.2}
-    assert all(models[name]["tpot_error"]["median"] <= limit for name, limit in limits.items())
-    assert models["llama-3.1-70b"]["ttft_error"]["median"] <= 0.1
+def test_the_shipped_profiles_predict_public_closed_loops(public):
+    errors = sim.validate(public("measurements/closed_loop.csv")).to_dict()["models"]
+
+    assert errors["llama-3.1-70b"]["tpot_error"]["median"] <= 0.06
+    assert errors["qwen3-32b"]["tpot_error"]["median"] <= 0.12
+    assert errors["gpt-oss-120b"]["tpot_error"]["median"] <= 0.2
+    assert errors["deepseek-v3"]["tpot_error"]["median"] <= 0.2
+    assert errors["llama-3.1-70b"]["ttft_error"]["median"] <= 0.1
+
+
+def test_the_shipped_profiles_predict_a_public_table_of_requests(public):
     (row,) = sim.validate(public("measurements/rtx4090_llama8b_requests.csv")).rows
-    assert (row["predicted_ttft_s"], row["predicted_tpot_s"]) == approx((65.46, 0.0324), rel=0.1)
+
+    assert row["predicted_ttft_s"] == approx(65.46, rel=0.1)
+    assert row["predicted_tpot_s"] == approx(0.0324, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [("mode", "aggregated"), ("protocol", "http"), ("source", "my lab")]
+)
+def test_an_extra_column_of_the_users_own_changes_nothing(tmp_path, column, value):
+    header = "model,hardware,input_tokens,output_tokens,concurrency,ttft_ms,tpot_ms"
+    row = "qwen3-8b,h200,99,9,2,20,5"
+    (tmp_path / "plain.csv").write_text(f"{header}\n{row}\n")
+    (tmp_path / "extra.csv").write_text(f"{header},{column}\n{row},{value}\n")
+
+    plain, extra = read_measurements([tmp_path / "plain.csv", tmp_path / "extra.csv"], Setup())
+
+    assert extra.noise == plain.noise
+    assert extra.scenario.to_dict() == plain.scenario.to_dict()
+
+
+@pytest.fixture(scope="module")
+def rows_of_two_formats(tmp_path_factory):
+    """Validate a batch with only a duration, together with a table of two models' requests."""
+    folder = tmp_path_factory.mktemp("formats")
+    (folder / "batch.csv").write_text(
+        "model,hardware,arrival,input_tokens,output_tokens,requests,duration_s,ttft_ms,tpot_ms\n"
+        "qwen3-8b,h200,all_at_once,100,50,4,2,,\n"
+    )
+    (folder / "requests.csv").write_text(
+        "model,arrival_s,input_tokens,output_tokens,ttft_s,e2e_s\n"
+        "qwen3-8b,0,100,9,0.02,0.07\n"
+        "qwen3-8b,1,100,9,0.02,0.07\n"
+        "qwen3-14b,0,100,9,0.02,0.07\n"
+        "qwen3-14b,1,100,9,0.02,0.07"
+    )
+    return sim.validate(folder / "batch.csv", folder / "requests.csv", hardware="h200").rows
+
+
+def test_the_duration_of_a_batch_gives_its_throughput(rows_of_two_formats):
+    batch = rows_of_two_formats[0]
+
+    assert batch["measured_output_tokens_per_s"] == 100  # 4 requests of 50 tokens in 2 s
+
+
+def test_a_table_of_requests_gives_a_run_for_each_model(rows_of_two_formats):
+    runs = rows_of_two_formats[1:]
+
+    assert [run["model"] for run in runs] == ["qwen3-8b", "qwen3-14b"]
+    assert [len(run["requests"]["measured_ttft_s"]) for run in runs] == [2, 2]
 
 
 def test_probe_writes_a_profile_that_loads(tmp_path):
     pytest.importorskip("torch", reason="probe needs the 'probe' extra")
+
     result = sim.probe(tmp_path)
-    assert not list(tmp_path.iterdir()) and min(result.measured.values()) > 0
-    (tmp_path / "probed.yaml").write_text(to_yaml(result.profile))
-    assert sim.size(
-        {"base": "llama-3.1-8b", "layers": 1}, tokens=1, hardware=tmp_path / "probed.yaml"
-    ).models[0]["conversations"]
 
-
-def test_an_undersized_tier_gains_nothing_and_costs_a_little():
-    *_, second_pass = sim.validate(
-        ROOT / "catalog" / "studies" / "lmcache-70b-undersized.yaml"
-    ).caching_rows
-    assert 0.97 < second_pass["speedup"]["predicted"] < 1
-
-
-def test_storing_costs_the_first_pass_what_was_measured():
-    rows = sim.validate(ROOT / "examples" / "studies.yaml").caching_rows
-    first, second = (row["speedup"] for row in rows if row["arm"] == "load")
-    assert first["predicted"] == approx(first["measured"], abs=0.04) and abs(second["error"]) < 0.15
-
-
-def test_scorers_on_stale_metrics_herd_and_lose_to_random_routing(tmp_path):
-    file, _ = parse_yaml(
-        (ROOT / "catalog" / "studies" / "llm-d-qwen-2025.yaml").read_text(), "study"
-    )
-    (study,) = file["studies"]
-    del file["scenario"]["workload"]["stages"][4:]
-    study["arms"] = [
-        arm | {"stages": arm["stages"][:4]}
-        for arm in study["arms"]
-        if arm["name"] in ("random", "load-scorers")
-    ]
-    (tmp_path / "studies.yaml").write_text(to_yaml(file))
-    assert [
-        row["winner_right"] for row in sim.validate(tmp_path / "studies.yaml").caching_rows[3:]
-    ] == [True] * 3
-
-
-def simulated_studies(path, connector, scale=1):
-    """Two passes over documents of two lengths, as that connector would serve them.
-
-    `scale` spoils the second study.
-    """
-    studies = []
-    for tokens in (3000, 9000):
-        workload = {
-            "kind": "shared_prefix",
-            "prefixes": 12,
-            "prefix_tokens": tokens,
-            "output_tokens": 20,
-            "order": "cyclic",
-        }
-        data = {
-            "model": "llama-3.1-8b",
-            "hardware": "h100-sxm",
-            "serving": {"kv_capacity_tokens": 4 * tokens},
-        }
-        data |= {
-            "workload": workload | {"stages": [{"concurrency": 2, "requests": 12}] * 2},
-            "policies": ["hbm", "load"],
-        }
-        data["cache"] = {"connector": "lmcache", "tiers": {"dram": {}}}
-        truth = at_load(
-            sim.load_scenario(data, {"cache.connector": connector}), stress=False
-        ).policies
-        factor = scale if tokens == 9000 else 1
-        arms = [
-            {
-                "name": name,
-                "stages": [
-                    {"ttft": s["ttft_s"]["mean"] * factor, "duration": s["duration_s"]}
-                    for s in figures["stages"]
-                ],
-            }
-            for name, figures in truth.items()
-        ]
-        studies.append({"name": f"{tokens} tokens", "scenario": data, "arms": arms})
-    path.write_text(to_yaml({"studies": studies}))
-    return path
-
-
-def test_calibrate_finds_a_slower_connector_and_writes_one_that_loads(tmp_path, cli):
-    path = simulated_studies(
-        tmp_path / "s.yaml", {"base": "lmcache", "load_share": 0.45, "store_share": 0.5}
-    )
-    found = cli("calibrate", path, "--out", "fit", "--json")
-    before, after = (
-        found["caching"][when]["speedup_error"]["worst"] for when in ("before", "after")
-    )
-    assert after < before / 2 and "load_share" in found["connectors"][0]["fitted"]
-    again = cli(
-        "validate",
-        path,
-        "--set",
-        "cache.connector=fit/lmcache-connector.yaml",
-        "--out",
-        "plot",
-        "--json",
-    )
-    assert (
-        again["caching"]["speedup_error"]["worst"] < before / 2
-        and (tmp_path / "plot" / "caching.png").exists()
-    )
-
-
-def test_the_studies_of_one_fleet_are_left_out_together(tmp_path):
-    predicted = []
-    for scale in (1, 1.2):
-        path = simulated_studies(tmp_path / "s.yaml", "lmcache", scale)
-        path.write_text("fleet: one\n" + path.read_text())
-        predicted.append(
-            [
-                row["ttft_s"]["predicted"]
-                for row in sim.validate(path, leave_out="study").caching_rows
-            ]
-        )
-    assert predicted[0] == predicted[1]
-
-
-def test_a_study_that_is_left_out_is_unseen(tmp_path):
-    predicted = []
-    for scale in (1, 1.2):
-        rows = sim.validate(
-            simulated_studies(tmp_path / "s.yaml", "lmcache", scale), leave_out="study"
-        ).caching_rows
-        predicted.append([row["ttft_s"]["predicted"] for row in rows])
-    assert predicted[0][4:] == predicted[1][4:] and predicted[0][:4] != predicted[1][:4]
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "words"),
-    [
-        ("name: load", "name: lod", "line 19: studies.0.arms.1.name: .*did you mean 'load'"),
-        ("prefixes: 51", "prefixs: 51", "line 11: workload.prefixs"),
-        ("ttft: 751 ms", "ttft: 0", "must be above zero"),
-        ("14.6 s}]", "14.6 s}, {ttft: 1}]", "no measured stage 3"),
-    ],
-)
-def test_a_fault_in_a_file_of_studies_is_named(tmp_path, old, new, words):
-    (tmp_path / "s.yaml").write_text(
-        (ROOT / "examples" / "studies.yaml").read_text().replace(old, new)
-    )
-    with pytest.raises(sim.InputError, match=words):
-        sim.validate(tmp_path / "s.yaml")
+    assert list(tmp_path.iterdir()) == []  # it removed its test files
+    assert min(result.measured.values()) > 0
+    profile_path = tmp_path / "probed.yaml"
+    profile_path.write_text(to_yaml(result.profile))
+    tiny_model = {"base": "llama-3.1-8b", "layers": 1}
+    (sizes,) = sim.size(tiny_model, tokens=1, hardware=profile_path).models
+    assert sizes["conversations"]

@@ -1,4 +1,4 @@
-"""Goodput: the highest rate that a fleet sustains."""
+"""Goodput: the highest rate at which a fleet keeps meeting the SLO."""
 
 import pytest
 from pytest import approx
@@ -10,90 +10,89 @@ from sim.decision.runner.runner import Runner
 from sim.decision.runner.task import Outcome
 from tests.toy import at_load, documents, scenario, script
 
+SLO_ATTAINMENT = 0.9  # the default share of requests that must meet the SLO
 
-def goodput(loaded):
-    return Runner(jobs=1).drive(
-        GoodputSearch(loaded, loaded.policies[0], offered_load(loaded)).run()
-    )
+
+def goodput(scenario):
+    search = GoodputSearch(scenario, scenario.policies[0], offered_load(scenario))
+    return Runner(jobs=1).drive(search.run())
 
 
 def test_goodput_is_that_of_an_md1_queue():
-    """With a second of service, nine in ten requests of an M/D/1 queue are done within 3 s up to
-    0.576 a second.
-    """
-    found = goodput(
-        documents(
-            {
-                "policies": ["recompute"],
-                "slo.ttft": 3,
-                "serving.max_num_seqs": 1,
-                "workload.suffix_tokens": 0,
-            }
-        )
+    # Poisson arrivals are served one at a time, and each takes exactly a second.
+    queue = documents(
+        {
+            "policies": ["recompute"],
+            "slo.ttft": 3,
+            "serving.max_num_seqs": 1,
+            "workload.suffix_tokens": 0,
+        }
     )
-    assert (
-        found.rate == approx(0.576, rel=0.05)
-        and found.limited_by == "prefill"
-        and found.error < 0.06
-    )
+
+    result = goodput(queue)
+
+    # By queueing theory, 90% of the requests finish within 3 s at up to 0.576 requests a second.
+    assert result.rate == approx(0.576, rel=0.05)
+    assert result.limited_by == "prefill"
+    assert result.error < 0.06
 
 
 @pytest.mark.usefixtures("rough_search")
-def test_goodput_does_not_depend_on_the_requests_or_the_rate_that_were_written_down():
-    found = goodput(
-        documents({"policies": ["hbm"], "workload.requests": 7, "workload.rate": 30, "warmup": 0})
-    )
-    assert found.rate == approx(goodput(documents({"policies": ["hbm"]})).rate, rel=0.04)
+def test_goodput_does_not_depend_on_the_load_that_the_scenario_has():
+    usual = documents({"policies": ["hbm"]})
+    brief_flood = usual.with_overrides({"workload.requests": 7, "workload.rate": 30, "warmup": 0})
+
+    assert goodput(brief_flood).rate == approx(goodput(usual).rate, rel=0.04)
 
 
-@pytest.mark.parametrize(
-    ("changes", "limit"),
-    [
-        (
-            {
-                "cache.tiers.dram.read_bandwidth": "2 GB/s",
-                "cache.tiers.dram.write_bandwidth": "1 TB/s",
-            },
-            "dram read",
-        ),
-        (
-            {
-                "workload.output_tokens": 300,
-                "workload.suffix_tokens": 1,
-                "serving.kv_capacity_tokens": 10**6,
-                "slo.tpot": "3 ms",
-            },
-            "decode",
-        ),
-        (
-            {
-                "workload.output_tokens": 50,
-                "serving.kv_capacity_tokens": 1200,
-                "hardware.performance.layer_time": "1 ms",
-            },
-            "KV memory",
-        ),
-    ],
-)
+CHANGES_BY_BOTTLENECK = {
+    "dram read": {
+        "cache.tiers.dram.read_bandwidth": "2 GB/s",
+        "cache.tiers.dram.write_bandwidth": "1 TB/s",
+    },
+    "decode": {
+        "workload.output_tokens": 300,
+        "workload.suffix_tokens": 1,
+        "serving.kv_capacity_tokens": 10**6,
+        "slo.tpot": "3 ms",
+    },
+    "KV memory": {
+        "workload.output_tokens": 50,
+        "serving.kv_capacity_tokens": 1200,
+        "hardware.performance.layer_time": "1 ms",
+    },
+}
+
+
 @pytest.mark.usefixtures("rough_search")
-def test_it_names_what_limits_a_set_up(changes, limit):
-    assert goodput(documents({"policies": ["load"]} | changes)).limited_by == limit
+@pytest.mark.parametrize("bottleneck", CHANGES_BY_BOTTLENECK)
+def test_goodput_names_the_bottleneck(bottleneck):
+    limited = documents({"policies": ["load"]} | CHANGES_BY_BOTTLENECK[bottleneck])
+
+    assert goodput(limited).limited_by == bottleneck
 
 
-def test_the_load_curve_leaves_out_a_run_that_lasted_past_the_edge():
-    def run(rate, slo_ratio):
-        return LoadRun(
-            rate,
-            Outcome({"slo_margin": {"slo_ratio": slo_ratio}, "metrics": {"overloaded": False}}),
-        )
-
-    light, below, above, _lucky, heavy = runs = list(
-        map(run, (1, 8, 9, 10, 20), (0.1, 0.8, 30, 0.9, 50))
-    )
-    assert Goodput(8.1, 8.1, 0.02, below, above, runs).curve == [light, below, above, heavy]
+def load_run(rate, slo_ratio):
+    summary = {"slo_margin": {"slo_ratio": slo_ratio}, "metrics": {"overloaded": False}}
+    return LoadRun(rate, Outcome(summary))
 
 
-CLIFF = {
+def test_the_load_curve_leaves_out_a_lucky_run_above_the_goodput():
+    light = load_run(rate=1, slo_ratio=0.1)
+    below = load_run(rate=8, slo_ratio=0.8)
+    above = load_run(rate=9, slo_ratio=30)
+    lucky = load_run(rate=10, slo_ratio=0.9)
+    heavy = load_run(rate=20, slo_ratio=50)
+    runs = [light, below, above, lucky, heavy]
+
+    result = Goodput(rate=8.1, requests_per_s=8.1, error=0.02, below=below, above=above, runs=runs)
+
+    assert result.curve == [light, below, above, heavy]
+
+
+# Above about 2 conversations a second, the open ones no longer fit in the tier, and the misses then
+# keep the replica overloaded.
+COLLAPSING_CACHE = {
     "model": "llama-3.1-8b",
     "hardware": "h100-sxm",
     "serving": {"kv_capacity_tokens": 60_000},
@@ -111,32 +110,56 @@ CLIFF = {
 }
 
 
+@pytest.fixture(scope="module")
+def goodputs_near_collapse():
+    return [goodput(sim.load_scenario(COLLAPSING_CACHE, {"seed": seed})) for seed in range(3)]
+
+
 @pytest.mark.compiled_only
-def test_at_a_cliff_the_error_covers_the_seeds_and_the_rate_lasts():
-    found = [goodput(sim.load_scenario(CLIFF, {"seed": seed})) for seed in range(3)]
-    highest = max(found, key=lambda each: each.rate)
-    assert all(highest.rate - each.rate < 2 * each.error * each.rate for each in found)
-    shares = [
-        at_load(sim.load_scenario(CLIFF, {"workload.rate": rate, "seed": 9})).policies["load"][
-            "slo_attainment"
-        ]
-        for rate in (highest.rate, 2.4)
-    ]
-    assert shares[0] > 0.9 > shares[1]
+def test_near_a_collapse_the_error_covers_the_spread_between_seeds(goodputs_near_collapse):
+    highest_rate = max(result.rate for result in goodputs_near_collapse)
+
+    for result in goodputs_near_collapse:
+        assert highest_rate - result.rate < 2 * result.error * result.rate
 
 
-def test_a_trace_is_scaled_by_copies_and_a_long_one_only_when_asked(tmp_path, monkeypatch):
-    prompts = [(7 * i, chr(200 + i // 3) * 2) for i in range(300)]
-    loaded = scenario(script(tmp_path, *prompts), {"slo.ttft": 3}, policies=["recompute", "hbm"])
+@pytest.mark.compiled_only
+def test_near_a_collapse_the_goodput_holds_in_a_much_longer_run(goodputs_near_collapse):
+    def attainment_at(rate):
+        long_run = sim.load_scenario(COLLAPSING_CACHE, {"workload.rate": rate, "seed": 9})
+        return at_load(long_run).policies["load"]["slo_attainment"]
+
+    highest_rate = max(result.rate for result in goodputs_near_collapse)
+
+    assert attainment_at(highest_rate) > SLO_ATTAINMENT
+    assert attainment_at(2.4) < SLO_ATTAINMENT
+
+
+@pytest.fixture
+def long_trace(tmp_path, monkeypatch):
+    """A trace of 300 requests, 7 s apart, in which each prompt comes three times in a row."""
     monkeypatch.setattr("sim.decision.sizing.obstacles.LONG_TRACE_REQUESTS", 200)
-    assert "--capacity" in sim.run(loaded, stress=False).verdict.text
-    result = sim.run(loaded, capacity=True, stress=False, jobs=1)
-    assert result.capacity["scaled_by"] == "copies"
-    factor = result.capacity["policies"]["recompute"]["max_load_factor"]
-    shares = [
-        at_load(loaded.with_overrides({"workload.copies": factor * f})).policies["recompute"][
-            "slo_attainment"
-        ]
-        for f in (0.8, 1.3)
-    ]
-    assert shares[0] > 0.9 > shares[1]
+    requests = []
+    for number in range(300):
+        letter = chr(200 + number // 3)
+        requests.append((7 * number, letter * 2))
+    return scenario(script(tmp_path, *requests), {"slo.ttft": 3}, policies=["recompute", "hbm"])
+
+
+def test_a_long_trace_is_searched_only_when_asked(long_trace):
+    result = sim.run(long_trace, stress=False)
+
+    assert "--capacity" in result.verdict.text
+
+
+def test_the_goodput_of_a_trace_is_found_by_overlaying_copies(long_trace):
+    def attainment_with(copies):
+        overlaid = long_trace.with_overrides({"workload.copies": copies})
+        return at_load(overlaid).policies["recompute"]["slo_attainment"]
+
+    capacity = sim.run(long_trace, capacity=True, stress=False, jobs=1).capacity
+
+    assert capacity["scaled_by"] == "copies"
+    max_copies = capacity["policies"]["recompute"]["max_load_factor"]
+    assert attainment_with(max_copies * 0.8) > SLO_ATTAINMENT
+    assert attainment_with(max_copies * 1.3) < SLO_ATTAINMENT
