@@ -307,3 +307,12 @@ def test_the_plan_shows_the_command(cli):
     plan = cli("plan", *SMALL_STARTER, *options)
 
     assert "--no-enable-prefix-caching" in plan["launch"]["command"]
+
+
+def test_tiers_that_a_product_cannot_have_are_named_in_the_scenarios_order():
+    tiers = {"dram": {}, "nvme": {}, "remote": {}}
+
+    notes = export_starter({"cache.connector": "vllm_simple", "cache.tiers": tiers}).notes
+
+    left_out = [note.split()[1] for note in notes if "tier is left out" in note]
+    assert left_out == ["nvme", "remote"]

@@ -90,8 +90,9 @@ class Tiers:
         """Return the first supported medium in the scenario, for a product with only one tier."""
         usable_media = [medium for medium in supported_media if medium in self.by_medium]
         chosen = usable_media[0] if usable_media else None
-        for medium in self.by_medium.keys() - {chosen}:
-            self.launch.note(f"The {medium} tier is left out: this product has one tier.")
+        for medium in self.by_medium:
+            if medium != chosen:
+                self.launch.note(f"The {medium} tier is left out: this product has one tier.")
         return chosen
 
     def add_to_closing_comment(self, medium: str) -> None:
