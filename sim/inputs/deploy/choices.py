@@ -1,4 +1,8 @@
-"""Choose the model, hardware, router and policies of an import, where the files may not say."""
+"""Choose the model, hardware, router and policies of an import, where the files may not say.
+
+Each choice is written into the `Draft` of the scenario. A guess also adds a sentence to
+`draft.assumed`, which the user sees. `draft.assume` does both at once.
+"""
 
 import re
 from pathlib import Path
@@ -28,7 +32,7 @@ def choose_model(
     if model:
         draft.set("model", Given(_absolute_if_path(model), "--model"))
     elif names and catalog.existing_path(f"{names[0].value}/config.json", Path()):
-        draft.set("model", names[0], _absolute_if_path)
+        draft.set("model", names[0], convert=_absolute_if_path)
         return  # its config.json gives the weights' type
     else:
         _set_catalog_model(names, draft)
@@ -46,11 +50,14 @@ def _model_names(flags: Settings, evidence: Evidence) -> list[Given]:
 
 
 def _set_catalog_model(names: list[Given], draft: Draft) -> None:
+    """Set the catalog model for the first of `names` that matches one, or raise `InputError`."""
     for name in names:
         model = catalog_model(str(name.value))
         if model is None:
             continue
         draft.set("model", name.with_value(model))
+        # A variant, such as a fine-tune, only resembles the catalog's model. Its own config.json
+        # could differ, for example by declaring 8-bit KV.
         if str(name.value).lower() != HUB_NAMES[model].lower():
             draft.assumed.append(
                 f"The checkpoint has the shape of {HUB_NAMES[model]} and declares no KV type; "
@@ -73,6 +80,7 @@ def _last_path_segment(name: str) -> str:
 
 
 def _set_weight_dtype_from_name(names: list[Given], draft: Draft) -> None:
+    """Take the weights' type from a name such as Qwen3-32B-FP8, unless it is already set."""
     if "serving.weight_dtype" in draft.values:
         return
     for name in names:
@@ -157,6 +165,7 @@ def choose_policies(flags: Settings, draft: Draft) -> str:
 
 
 def _trial_policy(scenario: Scenario) -> dict[str, object]:
+    """Return a policy that adds a tier in host memory, sized by a replica's share of its node."""
     hardware = scenario.hardware
     replica_host_bytes = (
         hardware.node_bytes("dram") * scenario.serving.accelerators / hardware.accelerators_per_node

@@ -54,6 +54,8 @@ class Loads:
 
 
 class Counters:
+    """What one replica counted, from one or two saved Prometheus metrics pages."""
+
     def __init__(self, scrapes: list[Scrape]) -> None:
         if len(scrapes) > 2:
             raise InputError(
@@ -159,6 +161,11 @@ class Counters:
     def _requests_per_s(
         self, requests: float, interval_s: float | None, assumed: list[str]
     ) -> float | None:
+        """Return the request rate from the best source there is, or None if there is none.
+
+        In order, the sources are --interval, the samples' timestamps, the files' modification
+        times, and Little's law.
+        """
         if interval_s:
             return requests / interval_s
 
@@ -189,6 +196,7 @@ class Counters:
         return None
 
     def _rates_into_host(self, ranks: int) -> list[float | None]:
+        """Return the read rate of each tier below host memory, nearest first, if measured."""
         rates_by_number = {}
         for match in _LABELLED_TIER_READ_TIME.finditer("\n".join(self._counts)):
             label = match["label"]
@@ -203,6 +211,7 @@ class Counters:
         return [vllm_rate or sglang_rate]
 
     def _host_share(self) -> float | None:
+        """Return the share of the tiers' hits that host memory supplied, if the metrics tell."""
         for name in ("prompt_tokens_cached_by_source", "cached_tokens"):
             tier_tokens = self._sum_over_tiers(name)
             if tier_tokens > 0:
@@ -219,7 +228,7 @@ class Counters:
         return self._ratio(f"{name}_sum", f"{name}_count", times=times)
 
     def _ratio(self, numerator: str, denominator: str, *, times: float = 1.0) -> float | None:
-        """Divide one counter by another. Return None unless both have grown."""
+        """Divide one counter by another, and multiply by `times`. Return None unless both grew."""
         if self._counts[numerator] > 0 and self._counts[denominator] > 0:
             return times * self._counts[numerator] / self._counts[denominator]
         return None

@@ -30,6 +30,8 @@ _NEVER_WRAP_COLUMNS = 10**9
 
 
 class Draft:
+    """The keys of a scenario so far, each with its source, and the assumptions made on the way."""
+
     def __init__(self) -> None:
         self.values: dict[str, Given] = {}  # by dotted path, such as "serving.replicas"
         self.assumed: list[str] = []  # one sentence for the user about each assumption
@@ -37,7 +39,10 @@ class Draft:
     def set(
         self, path: str, given: Given | None, convert: Callable[[Any], Any] | None = None
     ) -> None:
-        """Set a key to a value from the user's files. Do nothing if `given` is None."""
+        """Set a key to a value from the user's files. Do nothing if `given` is None.
+
+        If `convert` is given, the key gets `convert(given.value)` instead, with the same source.
+        """
         if given is None:
             return
         if convert:
@@ -45,6 +50,7 @@ class Draft:
         self.values[path] = given
 
     def assume(self, path: str, value: Any, explanation: str) -> None:
+        """Set a key to a guessed value, and record the `explanation` for the user."""
         self.values[path] = Given(value, ASSUMED)
         self.assumed.append(explanation)
 
@@ -62,6 +68,8 @@ class Draft:
         try:
             return load_scenario(base, overrides)
         except InputError as error:
+            # The message starts with a place in the draft, which the user has never seen. Name the
+            # user's own file and flag instead.
             _, problem = str(error).split(": ", 1)
             source = self._source_of_problem(problem)
             if source != ASSUMED:

@@ -102,16 +102,20 @@ def _changed_names(
 ) -> list[str]:
     """Return the names of the settings to rewrite in the user's command."""
     names = [name for name in baseline | target if baseline.get(name) != target.get(name)]
-    if "max-model-len" in names and "max-model-len" not in target:
-        names.remove("max-model-len")  # the user's own limit can stay
 
-    # Without a --quantization flag, the weights' type came from the checkpoint itself.
+    # The target has --max-model-len only if the context may not fit. Otherwise the user's can stay.
+    if "max-model-len" in names and "max-model-len" not in target:
+        names.remove("max-model-len")
+
+    # If the user gave no --quantization flag, the user's checkpoint is itself quantized. Another
+    # type of weights then needs another checkpoint, so the target's model replaces the user's.
     checkpoint_is_quantized = "quantization" in baseline and not user.flags_named("quantization")
     if "quantization" in names and checkpoint_is_quantized:
         names.append(MODEL)
 
+    # With a tier, `import` models prefix caching as on, even if the user's command turns it off.
+    # So once anything changes, a flag that turns caching off stays only if the target has it.
     if names:
-        # If anything changes, a flag that turns prefix caching off stays only if the target has it.
         for name in _PREFIX_CACHING_FLAGS:
             if _turns_caching_off(user, name) and name not in target:
                 names.append(name)
@@ -144,7 +148,10 @@ def _config_file_setting(command: Invocation) -> str | None:
 
 
 def _replace_setting(command: Invocation, name: str, setting: Setting | None) -> None:
-    """Replace a setting where it stands, or append it if it is new. None removes the setting."""
+    """Replace a setting where it stands, or append it if it is new. None removes the setting.
+
+    A string is the value of an environment variable, and a list holds flags.
+    """
     if isinstance(setting, str):
         command.variables[name] = setting
         return
@@ -157,19 +164,26 @@ def _replace_setting(command: Invocation, name: str, setting: Setting | None) ->
 
 
 def _merge_setting(user: Any, baseline: Any, target: Setting | None) -> Setting | None:
+    """Return the new value of one changed setting, given its three versions.
+
+    Each version is a `Setting`, or None if that command lacks the setting.
+    """
+    # A variable, a removed setting, or a flag that the user never wrote has nothing to merge.
     if not isinstance(target, list) or not user:
         return target
 
+    # Flags that hold JSON are merged key by key, so that the user's other keys survive.
     user_objects = _json_objects(user)
     baseline_objects = _json_objects(baseline or [])
     target_objects = _json_objects(target)
-    if None not in (user_objects, baseline_objects, target_objects):
+    all_hold_json = None not in (user_objects, baseline_objects, target_objects)
+    if all_hold_json:
         merged_objects = _merge_json(user_objects, baseline_objects, target_objects)
         return [target[0]._replace(values=(compact_json(merged),)) for merged in merged_objects]
 
+    # Any other flag takes the target's values, under the user's spelling where that is possible.
     user_flag = user[-1]
     if user_flag.values and target[0].values and user_flag.json_key is None:
-        # Keep the user's spelling of the flag.
         return [user_flag._replace(values=flag.values) for flag in target]
     return target
 
@@ -188,6 +202,7 @@ def _json_objects(flags: list[Flag]) -> list[dict[str, Any]] | None:
 
 
 def _merge_json(user: Any, baseline: Any, target: Any) -> Any:
+    """Merge three versions of a JSON value. If their shapes do not match, `target` wins."""
     if baseline == target:
         return user
     versions = (user, baseline, target)
@@ -223,11 +238,14 @@ def _merge_objects(
         for superseded_key in _SUPERSEDES.get(key, ()):
             merged.pop(superseded_key, None)
         merged[key] = _merge_json(user.get(key), baseline.get(key), target.get(key))
+
     # A key that the target dropped is None by now. A null that only the user wrote stays.
-    return {key: value for key, value in merged.items() if value is not None or key not in baseline}
+    dropped_keys = {key for key, value in merged.items() if value is None and key in baseline}
+    return {key: value for key, value in merged.items() if key not in dropped_keys}
 
 
 def _identity(value: Any) -> list[Any]:
+    """Return what a JSON value describes, such as which connector or which folder."""
     if isinstance(value, dict):
         return [value.get(key) for key in _IDENTITY_KEYS]
     return [value]

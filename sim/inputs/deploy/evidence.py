@@ -46,10 +46,10 @@ class Evidence:
 
     # The engine's settings by canonical name, kept apart by where they came from.
     flags_by_process: dict[str, dict[str, Given]] = field(default_factory=dict)
-    # This also holds the segment size from Mooncake's file, which a variable names.
+    # The settings from environment variables, and from Mooncake's config file, which one names.
     flags_from_variables: dict[str, Given] = field(default_factory=dict)
     flags_from_config: dict[str, Given] = field(default_factory=dict)
-    # A log also says how much KV memory the engine allocated.
+    # The settings from a start-up log or a metrics page, including the KV memory allocated.
     flags_from_log: dict[str, Given] = field(default_factory=dict)
 
     # LMCache's settings. Its variables are stored under the names that its config file uses.
@@ -59,6 +59,7 @@ class Evidence:
 
     # Values that go straight into the scenario, by dotted path.
     scenario_keys: dict[str, Given] = field(default_factory=dict)
+    # Hints are names that the files mention in passing. A flag or an option overrides them.
     model_hints: list[Given] = field(default_factory=list)
     hardware_hint: Given | None = None
     router_hint: Given | None = None

@@ -67,6 +67,7 @@ def export(scenario: Scenario, policy: str | None = None) -> ExportResult:
     user_commands: Commands = {}
     baseline_commands: Commands = {}
     if deployed:
+        # `modelled` holds the commands that kvworth generated when the scenario was imported.
         user_commands = _parse_commands(deployed.commands)
         baseline_commands = _parse_commands(deployed.modelled)
 
@@ -129,6 +130,7 @@ def _is_same_engine(user_commands: Commands, commands: Commands) -> bool:
 def _merge_into_user_commands(
     user_commands: Commands, baseline_commands: Commands, generated: Generated
 ) -> Commands:
+    """Return each generated command, merged into the user's command for that process if any."""
     merged = {}
     for process, target in generated.commands.items():
         origin = process
@@ -165,6 +167,7 @@ def _reconcile_data_parallel_size(
     replicas = extras.comment_keys.get(key, 1)
     replicas_per_command = int(size_text)
     if replicas % replicas_per_command == 0:
+        # `import` multiplies the closing comment's count by the size, so the count is of commands.
         extras.comment_keys[key] = replicas // replicas_per_command
         extras.notes.append(f"The command starts {size_text} replicas.")
     else:
@@ -179,6 +182,8 @@ def _adapt_extras_to_user_commands(
     if baseline_commands[ENGINE].value(MODEL) == generated.commands[ENGINE].value(MODEL):
         extras.notes = [note for note in extras.notes if note != UNKNOWN_MODEL_NOTE]
 
+    # A file that has not changed since the import is left out. If the user keeps those settings in
+    # a file of their own, a note lists the changes to make there.
     for name, text in list(extras.files.items()):
         imported_text = deployed.files.get(name)
         if text == imported_text:

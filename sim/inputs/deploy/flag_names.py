@@ -37,6 +37,7 @@ _OTHER_SPELLINGS = {
 _ALIASES = {alias: name for name, aliases in _OTHER_SPELLINGS.items() for alias in aliases}
 # Older releases have these flags, so they must not be read as abbreviations of newer ones.
 _RETIRED_FLAGS = {"enable-dp-attention"}
+# In "per-token" and "first-token", a token is a piece of text and not a credential.
 _SECRET_FLAG = re.compile(
     r"(key|(?<!per-)(?<!first-)token|secret|password|passphrase|credential|auth)s?$"
 )
@@ -112,6 +113,7 @@ def _parser_options(product: str) -> dict[str, ParserOption]:
 
 
 def _option_name(spellings: list[str]) -> str:
+    """Return the canonical name of the option that has all these spellings."""
     for spelling in spellings:
         if spelling.startswith("--") and normalize(spelling) in _ALIASES:
             return canonical(spelling)

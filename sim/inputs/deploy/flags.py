@@ -20,6 +20,7 @@ from sim.inputs.deploy.flag_names import (
 )
 from sim.inputs.deploy.shell.variables import unknowns_in
 
+# The value of each of these flags is a JSON object, whose keys are read as settings.
 _JSON_FLAGS = (KV_TRANSFER_CONFIG, "kv-connector-extra-config", "speculative-config")
 # Inside a JSON flag, these keys mean something other than the flags of the same names.
 _RENAMED_JSON_KEYS = {"model": "draft-model", "block_size": "chunk-tokens"}
@@ -107,6 +108,7 @@ def split_flags(words: Sequence[str], product: str, file: str) -> list[Flag]:
 
 
 def _names_the_model(positional_word: str, earlier_flags: list[Flag]) -> bool:
+    """Return whether a word that is not a flag is the model, as in `vllm serve MODEL`."""
     if not earlier_flags:
         return True
     if unknowns_in(positional_word):  # a variable such as $ARGS probably holds more flags
@@ -164,6 +166,7 @@ def _setting_name(flag: Flag) -> str:
 
 
 def _setting_value(flag: Flag) -> str | bool:
+    """Return a flag's first value. A flag without values is True, or False for `--no-x`."""
     if flag.values:
         return flag.values[0]
     return not normalize(flag.spelling).startswith("no-")

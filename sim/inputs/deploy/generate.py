@@ -75,6 +75,7 @@ def generate(
 def _connector_name(scenario: Scenario) -> str | None:
     if not scenario.cache.tiers:
         return None
+    # `merge_with_base` adds this suffix to the name of a catalog connector with changed keys.
     return scenario.cache.connector_in_use.name.removesuffix(" (changed)")
 
 
@@ -112,6 +113,7 @@ def _checkpoint_name(scenario: Scenario, extras: Extras) -> str:
 
 
 def _exportable_connector(connector: str, product: str, extras: Extras) -> str:
+    """Return `connector` if the engine supports it, or else a substitute, with a note."""
     supported = list(ENGINES[product].CONNECTORS)
     if connector in supported:
         return connector
@@ -127,6 +129,7 @@ def _exportable_connector(connector: str, product: str, extras: Extras) -> str:
 
 
 def _pools(serving: Serving) -> list[_Pool]:
+    """Return the pools that each need a command: one, or a prefill pool and a decode pool."""
     if not serving.prefilling_replicas:
         return [_Pool(ENGINE, role=None, serving=serving)]
     return [

@@ -47,6 +47,7 @@ def import_files(
     `model` and `hardware` override the files. `interval_s` is the time that the metrics cover.
     """
     evidence = _read_files(paths)
+    # Each step below takes the settings that it reads. Those that remain are reported as ignored.
     flags = _engine_settings(evidence)
     prefill_flags = _prefill_settings(evidence)
 

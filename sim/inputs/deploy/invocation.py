@@ -91,7 +91,10 @@ def _quote(word: str, setting: str) -> str:
 
 
 def _variable_reference(source: str, setting: str, is_whole_word: bool) -> str:
-    """Return `"${NAME}"` for an unknown. The output of a command is named after its setting."""
+    """Return `"${NAME}"` for an unknown.
+
+    An unknown such as `$(hostname)` has no variable's name, so it is named after its `setting`.
+    """
     variable = _VARIABLE.fullmatch(source)
     name = variable["name"] if variable else variable_name(setting)
     is_required = is_whole_word or is_secret_flag(name.lower()) or name.endswith(WITHHELD_SUFFIX)

@@ -47,6 +47,7 @@ class Launch:
         self.extras.notes.append(text)
 
     def add_unless_default(self, spelling: str, value: object, *, default: object) -> None:
+        """Add a flag, unless it has the engine's default value and the user never set it."""
         if value != default or canonical(spelling) in self.explicit_settings:
             self.command.add(spelling, value)
 
@@ -61,7 +62,10 @@ class Launch:
         self.vllm_connectors.append(connector)
 
     def engine_defaults(self, **fixed_settings: Any) -> dict[str, Any]:
-        """Return the `serving` keys that the real engine picks for this model and hardware."""
+        """Return the `serving` keys that the real engine picks for this model and hardware.
+
+        `fixed_settings` are `serving` keys to take as given, since other defaults depend on them.
+        """
         scenario = self.scenario
         traits = scenario.serving.traits
         engine = self.command.product
@@ -72,6 +76,7 @@ class Launch:
         return with_serving_defaults(document, scenario.model, scenario.hardware)
 
     def add_quantization(self) -> None:
+        """Ask for the scenario's weight type, if it differs from the model's own."""
         dtype = self.scenario.serving.weight_dtype
         if dtype == self.scenario.model.weight_dtype:
             return

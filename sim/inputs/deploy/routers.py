@@ -80,9 +80,11 @@ def _write_llm_d(options: LlmDOptions, scenario: Scenario, extras: Extras) -> No
 
 
 def _write_affinity(options: AffinityOptions, scenario: Scenario, extras: Extras) -> None:
+    """Write the configuration of `llm_d_affinity`: a prefix filter, then a token-load scorer."""
     index_tokens = options.index_tokens
     tier_tokens = _indexed_tier_tokens(options, scenario)
     hbm_tokens = pool_ledgers(scenario)[0].capacity_tokens
+    # This router has only one index, so the index takes the size of the tier if that is larger.
     if tier_tokens > hbm_tokens:
         index_tokens = tier_tokens
     # In llm-d, a limit of 0 means no limit.

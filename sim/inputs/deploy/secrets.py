@@ -25,6 +25,7 @@ _ENGINE_VARIABLE = re.compile(
     r"(VLLM|SGLANG|SGL|LMCACHE|MOONCAKE|MC|TRTLLM|TLLM|TPU|NCCL|GLOO|UCX|NIXL|CUDA|NVIDIA|HIP|ROCM"
     r"|ROCR|HF|TORCH|PYTORCH|TRITON|TRANSFORMERS|OMP|PROMETHEUS|LD)_\w+|PYTHON\w+|PATH"
 )
+# An unfamiliar variable with a harmless name stays in the command only with a value like these.
 _SMALL_NUMBER_BOOLEAN_OR_PATH = re.compile(r"\d{0,5}|(?i:true|false)|/.*")
 _LOGIN_IN_URL = re.compile(r"(?<=://)\S*(?=@)")
 

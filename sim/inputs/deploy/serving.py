@@ -68,6 +68,7 @@ def read_capacity(flags: Settings, evidence: Evidence, draft: Draft) -> None:
     is_hybrid_model = engine_layout(scenario).needs_snapshots
 
     block_count = flags.take_count("num-gpu-blocks-override")
+    # `kv-tokens` and `rank-kv-gib` are not real flags. They come from vLLM's start-up log.
     logged_tokens = flags.take_count("kv-tokens")
     rank_bytes = flags.take_count("kv-cache-memory-bytes")
     logged_gib = flags.take_number("rank-kv-gib")

@@ -63,7 +63,7 @@ class Settings:
 def parse_flag_count(text: str) -> int:
     """Parse a whole number as vLLM does, which reads 8k as 8,000 and 8K as 8,192."""
     if text.endswith(("K", "M", "G", "T")):
-        return parse_count(text + "i")
+        return parse_count(text + "i")  # 8K becomes 8Ki, the binary unit
     return parse_count(text)
 
 

@@ -33,6 +33,7 @@ def set_split(split: Split, pool: str, draft: Draft) -> None:
     The pool's `tensor_parallel` must already hold the flag's value. It is corrected here for
     data-parallel attention.
     """
+    # So far `replicas` counts commands, and one command may start several replicas.
     command_count = draft.get(f"{pool}.replicas", 1)
     draft.set(f"{pool}.replicas", split.replicas, lambda replicas: replicas * command_count)
     draft.set(f"{pool}.expert_parallel", split.expert_ranks)
@@ -40,6 +41,9 @@ def set_split(split: Split, pool: str, draft: Draft) -> None:
     groups = split.attention_groups
     if groups is None:
         return
+    # A scenario has no key for the number of attention groups. One group per rank is written as
+    # `data_parallel_attention`. Larger groups are written as an `expert_parallel` over all ranks,
+    # with `tensor_parallel` as the size of one group.
     if groups.value == split.ranks:
         draft.set(f"{pool}.tensor_parallel", groups)
         draft.set(f"{pool}.data_parallel_attention", groups.with_value(True))

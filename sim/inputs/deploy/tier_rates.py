@@ -19,10 +19,11 @@ from sim.units import BANDWIDTH
 _NETWORK_VOLUME_BANDWIDTH = "1 GB/s"
 # A load from host memory counts as slow if it takes over this many times the modelled time.
 _SLOW_LOAD_FACTOR = 1.25
+# The search for a read rate stays between these bounds, which take in any real device.
 _MIN_BYTES_PER_S = 1e5
 _MAX_BYTES_PER_S = 1e13
-_BISECTION_STEPS = 24
-_TYPICAL_LOAD_TOKENS = 4096
+_BISECTION_STEPS = 24  # this narrows the rate to about one part in a million
+_TYPICAL_LOAD_TOKENS = 4096  # the assumed length of a load, where no one prefix length is known
 
 
 def is_slower_than_host(loads: Loads, scenario: Scenario) -> bool:
@@ -33,7 +34,11 @@ def is_slower_than_host(loads: Loads, scenario: Scenario) -> bool:
 
 
 def set_observed_rates(loads: Loads, source: str, draft: Draft) -> dict[str, float]:
-    """Set the read rate of each tier that the metrics cover, and return their observed rates."""
+    """Set the read rate of each tier that the metrics cover.
+
+    Return the rate that the metrics show for each of those tiers, for the scenario's `observed`
+    section. It is the tier's load rate if that is known, and otherwise its read rate.
+    """
     scenario = draft.scenario()
     load_tokens = draft.get("workload.prefix_tokens")
     if type(load_tokens) is not int:  # a benchmark may give a distribution of lengths
@@ -47,6 +52,7 @@ def set_observed_rates(loads: Loads, source: str, draft: Draft) -> dict[str, flo
             read_rates[name] = rate
             _set_read_rate(name, rate, source, draft)
 
+    # A load into HBM crosses other links too, so the read rate behind it must be solved for.
     load_rates = _load_rates_by_tier(loads, scenario, load_tokens)
     for name, load_rate in load_rates.items():
         if name == "dram" and not _is_slow_for_host(load_rate, scenario, load_tokens):
@@ -57,7 +63,11 @@ def set_observed_rates(loads: Loads, source: str, draft: Draft) -> dict[str, flo
 
 
 def assume_unobserved_rates(draft: Draft) -> None:
-    """Give each unmeasured tier a pessimistic rate, since a folder may be on a network volume."""
+    """Set `slowest_read_bandwidth` for each unmeasured tier below host memory.
+
+    Such a tier keeps the hardware profile's rate. But its folder may be on a slow network volume,
+    so kvworth also checks whether its recommendation holds at that volume's rate.
+    """
     for name, tier in draft.scenario().cache.tiers.items():
         if tier.is_below_host and f"cache.tiers.{name}.read_bandwidth" not in draft.values:
             draft.assume(
@@ -71,20 +81,21 @@ def assume_unobserved_rates(draft: Draft) -> None:
 
 
 def _load_rates_by_tier(loads: Loads, scenario: Scenario, tokens: int) -> dict[str, float]:
+    """Attribute the observed load rate to a tier: the first, unless loads were too slow for it."""
     tier_names = list(scenario.cache.tiers)
     if not tier_names:
         return {}
     first_tier = tier_names[0]
     if loads.overall_bytes_per_s:
         if len(tier_names) > 1 and is_slower_than_host(loads, scenario):
-            return _blame_last_tier(loads.overall_bytes_per_s, scenario, tokens)
+            return _infer_last_tier_rate(loads.overall_bytes_per_s, scenario, tokens)
         return {first_tier: loads.overall_bytes_per_s}
     if loads.into_hbm_bytes_per_s:
         return {first_tier: loads.into_hbm_bytes_per_s}
     return {}
 
 
-def _blame_last_tier(overall_rate: float, scenario: Scenario, tokens: int) -> dict[str, float]:
+def _infer_last_tier_rate(overall_rate: float, scenario: Scenario, tokens: int) -> dict[str, float]:
     """Return the last tier's load rate, assuming that the nearer tiers are as fast as modelled.
 
     A simulation tells what share of the loaded tokens each tier supplies.
@@ -92,9 +103,11 @@ def _blame_last_tier(overall_rate: float, scenario: Scenario, tokens: int) -> di
     *nearer_tiers, last_tier = scenario.cache.tiers
     outcome = Runner(jobs=1).drive(simulate(scenario, scenario.policy_named("load")))
     supplied_tokens = outcome.metrics["tokens"]
-    if not supplied_tokens[last_tier]:
+    if not supplied_tokens[last_tier]:  # an unused tier explains nothing, so all get this rate
         return dict.fromkeys(scenario.cache.tiers, overall_rate)
 
+    # The overall time per byte is the sum of each tier's share over its load rate. Take away the
+    # nearer tiers' terms, and solve the remaining term for the last tier's rate.
     total_tokens = sum(supplied_tokens[name] for name in scenario.cache.tiers)
     shares = {name: supplied_tokens[name] / total_tokens for name in scenario.cache.tiers}
     nearer_s_per_byte = sum(
@@ -111,7 +124,7 @@ def _is_slow_for_host(load_rate: float, scenario: Scenario, tokens: int) -> bool
 def _modelled_load_rate(scenario: Scenario, tier_name: str, tokens: int) -> float:
     """Return the rate at which an otherwise idle replica loads `tokens` from a tier."""
     request = LoneRequest(scenario)
-    tokens = max(tokens, request.grain)
+    tokens = max(tokens, request.grain)  # load at least one whole block or chunk
     loaded_bytes = request.layout.bytes(request.reusable(tokens))
     return loaded_bytes / request.transfer_s(tier_name, tokens)
 
@@ -128,7 +141,7 @@ def _solve_read_rate(load_rate: float, scenario: Scenario, tier_name: str, token
     low = _MIN_BYTES_PER_S
     high = _MAX_BYTES_PER_S
     for _ in range(_BISECTION_STEPS):
-        middle = math.sqrt(low * high)
+        middle = math.sqrt(low * high)  # bisect on a log scale, since the bounds are far apart
         if is_fast_enough(middle):
             high = middle
         else:
@@ -137,6 +150,10 @@ def _solve_read_rate(load_rate: float, scenario: Scenario, tier_name: str, token
 
 
 def _with_read_rate(scenario: Scenario, tier_name: str, bytes_per_s: float) -> Scenario:
+    """Return a copy of the scenario in which a tier has this read rate, and no time per file.
+
+    An observed rate already includes the time that each file takes.
+    """
     tiers = dict(scenario.cache.tiers)
     tiers[tier_name] = tiers[tier_name].model_copy(
         update={"read_bytes_per_s": bytes_per_s, "file_s": 0.0}

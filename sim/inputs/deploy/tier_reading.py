@@ -38,7 +38,10 @@ def set_connector(
 
 
 def media_in_closing_comment(draft: Draft) -> list[str]:
-    """Return the tiers below host memory that an exported command's closing comment gave a size."""
+    """Return the tiers below host memory that an exported command's closing comment gave a size.
+
+    `export` ends its script with that comment, to hold the keys that no flag can carry.
+    """
     media = []
     for medium in ("nvme", "remote"):
         capacity = draft.values.get(f"cache.tiers.{medium}.capacity")

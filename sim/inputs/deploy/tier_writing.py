@@ -13,8 +13,10 @@ from sim.units import SIZE
 
 GIB = 2**30
 EXAMPLE_FOLDERS = {"nvme": "/mnt/nvme/kv", "remote": "/mnt/shared/kv"}
-_STAGING_BYTES = 16 * GIB  # for a product that needs host memory when the scenario has no such tier
+# The host memory for a product that passes all KV through it, when the scenario has no host tier.
+_STAGING_BYTES = 16 * GIB
 _CONNECTOR_OPTIONS = ("chunk_tokens", "stores_outputs", "load", "store")
+# A tier's setting needs exporting only if it differs from its value here.
 _TIER_DEFAULTS = {
     "admission": "always",
     "eviction": None,
@@ -103,6 +105,7 @@ class Tiers:
         keys[f"cache.tiers.{medium}.scope"] = tier.scope
 
     def note_size_has_no_flag(self, media: list[str]) -> None:
+        """Tell the user to size these tiers by hand, and record their sizes for a later import."""
         for medium in media:
             tier = self.by_medium[medium]
             self.add_to_closing_comment(medium)

@@ -25,11 +25,11 @@ class _Lengths:
         return self.prefix_tokens + self.suffix_tokens + self.output_tokens
 
 
-_REQUESTS = 1000
+_SIMULATED_REQUESTS = 1000
 _GUESSED_REPLICA_REQUESTS_PER_S = 0.5
 _EXAMPLE_LENGTHS = _Lengths(prefix_tokens=6000, suffix_tokens=200, output_tokens=250)
 _EXAMPLE_HBM_FILLS = 3  # the example has this many times the prefixes that HBM holds
-_UNLIMITED_CONTEXT_TOKENS = 10**6
+_UNLIMITED_CONTEXT_TOKENS = 10**6  # stands in if neither the command nor the model has a limit
 # When no tier has hits, the prefixes take a tenth of HBM, so that none is evicted.
 _HBM_HEADROOM_FACTOR = 10
 _MIN_HIT_SHARE = 0.05  # a smaller share of the hits would imply a huge number of prefixes
@@ -91,7 +91,8 @@ def set_observed_traffic(traffic: Traffic, host_share: float, source: str, draft
     prefixes = max(uniform_prefixes, _prefixes_to_overflow_host(lengths, host_share, scenario))
     _set_workload(prefixes, lengths, source, rate, draft)
 
-    # With more prefixes than that, HBM keeps its share only if some prefixes are more popular.
+    # Reaching a lower tier may take more prefixes than `uniform_prefixes`. HBM then keeps its share
+    # of the hits only if some prefixes are more popular than others.
     if prefixes > uniform_prefixes and hbm_share > _MIN_HIT_SHARE:
         exponent = _fit_zipf_exponent(hbm_share, hbm_prefixes, draft.get("workload.prefixes"))
         draft.set(
@@ -102,6 +103,7 @@ def set_observed_traffic(traffic: Traffic, host_share: float, source: str, draft
 
 
 def _observed_lengths(traffic: Traffic, hit_rate: float) -> _Lengths:
+    """Return the mean lengths, with the share of a prompt that hit taken as its shared prefix."""
     prompt_tokens = max(1, round(traffic["prompt_tokens"]))
     prefix_tokens = min(round(prompt_tokens * hit_rate), prompt_tokens - 1)
     return _Lengths(
@@ -200,6 +202,6 @@ def _set_workload(
     draft.set("workload.prefixes", Given(whole_prefixes, ASSUMED))
     for key, tokens in asdict(lengths).items():
         draft.set(f"workload.{key}", Given(tokens, lengths_source))
-    draft.set("workload.requests", Given(_REQUESTS, ASSUMED))
+    draft.set("workload.requests", Given(_SIMULATED_REQUESTS, ASSUMED))
     draft.set("workload.rate", rate)
     draft.set("warmup", Given("auto", "measure once the caches have settled"))

@@ -31,7 +31,8 @@ _DOS_END_OF_FILE = "\x1a"
 _PADDING = f" \t\N{NO-BREAK SPACE}{_DOS_END_OF_FILE}{BYTE_ORDER_MARK}"
 _MARKDOWN_FENCE = "```"
 _JSON_START = re.compile(r"\s*(\{|\[\s*(\{|$))")  # an object, or an array of objects
-_ONE_LINE_OBJECT = re.compile(r"\s*\{.*[^\s{\[][ \t]*\n")  # its line does not end in { or [
+# JSONL starts with a whole object on one line. Indented JSON has a first line that ends in { or [.
+_JSONL_START = re.compile(r"\s*\{.*[^\s{\[][ \t]*\n")
 _NEXT_JSON_VALUE = re.compile(rf"[^\s,\[\]{_DOS_END_OF_FILE}]")  # skips an array's punctuation
 _DIGIT_SEPARATOR = re.compile(r"[\s'\u2019]")  # as in 1 000 or 1'000
 _THOUSANDS_WITH_POINTS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")  # 1.200 or 1.200.000
@@ -80,8 +81,8 @@ class Records:
         self.path = path
         self.line = 0  # the line number of the current record
         self.decimal_comma = False  # true for CSV with semicolons, where 1,5 means 1.5
-        # A caller may set this decoder for speed. Each JSONL line that the decoder accepts is then
-        # yielded as the decoder's type instead of as a `Record`.
+        # A caller may set a msgspec decoder here, for speed. Each JSONL line that fits the
+        # decoder's schema is then yielded as the decoded object instead of as a `Record`.
         self.typed: msgspec.json.Decoder[Any] | None = None
         self._is_header = is_header
         self._remedy = remedy
@@ -96,8 +97,9 @@ class Records:
         for line_number, line in islice(lines, MAX_TITLE_LINES):
             self.line = line_number
             if _JSON_START.match(line):
+                # Drop the title lines. The last piece of this split is the rest of the text.
                 text_from_here = text.split("\n", line_number - 1)[-1]
-                if _ONE_LINE_OBJECT.match(text_from_here):
+                if _JSONL_START.match(text_from_here):
                     return self._read_jsonl(chain([(line_number, line)], lines))
                 return self._read_json(text_from_here)
 
@@ -134,7 +136,10 @@ class Records:
         return default or name
 
     def count(self, record: Record, name: str) -> int:
-        """Return the field `name` as a whole number of zero or more."""
+        """Return the field `name` as a whole number of zero or more.
+
+        In a file with decimal commas, 1.200 is read as 1200. In any other file it is refused.
+        """
         value = record.get(field_name(name))
         if type(value) is int and value >= 0:
             return value
@@ -151,7 +156,11 @@ class Records:
         return int(self._parse_non_negative(name, value, parse_count))
 
     def number(self, record: Record, name: str) -> float:
-        """Return the field `name` as a number of zero or more."""
+        """Return the field `name` as a number of zero or more.
+
+        Unlike `count`, this refuses 1.200 in a file with decimal commas, since the field may have a
+        fraction, and so could be either 1.2 or 1200.
+        """
         value = record.get(field_name(name))
         if isinstance(value, str):
             value = _DIGIT_SEPARATOR.sub("", value)

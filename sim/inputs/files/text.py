@@ -11,7 +11,8 @@ from sim.inputs.files.inputs import note_input
 from sim.units import SIZE
 
 BYTE_ORDER_MARK = "\ufeff"
-# This limit stops gzip bombs. Only a file of one repeated line compresses better.
+# A file that unzips to more than this many times its size is refused as a gzip bomb. Real data
+# reaches such a ratio only if it is one line, repeated.
 MAX_GZIP_RATIO = 200
 _GZIP_MAGIC = b"\x1f\x8b"
 _UNZIP_BLOCK_BYTES = 16 * 2**20
@@ -31,7 +32,7 @@ def read_text(path: Path, limit_bytes: int) -> str:
 
 
 def _decode(content: bytes) -> str:
-    """Decode by the rule that docs/scenarios.md promises."""
+    """Decode as UTF-16 if a byte-order mark says so, or else as UTF-8, or else as Windows-1252."""
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return content.decode("utf-16")
     try:
@@ -76,6 +77,7 @@ def _unzip(path: Path, file: io.BufferedReader, limit_bytes: int) -> bytes:
         unzipped_bytes = content.tell()
         zipped_bytes = file.tell()
         _check_size(path, unzipped_bytes, limit_bytes)
+        # A file that fits in one block is harmless, however well it compresses.
         if unzipped_bytes > max(_UNZIP_BLOCK_BYTES, MAX_GZIP_RATIO * zipped_bytes):
             raise InputError(
                 f"{path}: it unzips to more than the limit of {MAX_GZIP_RATIO} times its size"

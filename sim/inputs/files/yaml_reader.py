@@ -16,16 +16,19 @@ MEDIUM_NAMES = ("dram", "nvme", "remote")
 # The base loaders leave every scalar as text. The C one is faster, but not always installed.
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
+# The keys directly inside these sections keep their case.
 _SECTIONS_WITH_USER_NAMES = ("tiers", "sweep", "options")
 _MERGE_KEY = "<<"
 _KEYWORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"[+-]?\d{1,30}")
 _FLOAT = re.compile(r"[+-]?(\d{1,30}\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
+# The endings of the keys whose values are counts.
 _COUNT_KEY = re.compile(
     r"(tokens|requests|prefixes|conversations|tasks|documents|items|sessions|users|concurrency"
     r"|limit|seqs)$"
 )
-_THOUSANDS_WITH_POINT = re.compile(r"[1-9]\d{0,2}\.\d\d0")  # 4.000 or 12.500
+# Matches 4.000 or 12.500. The last zero is what makes it suspect: a fraction would not need it.
+_THOUSANDS_WITH_POINT = re.compile(r"[1-9]\d{0,2}\.\d\d0")
 
 _NO_BREAK_SPACE = "\u00a0"
 _DOS_END_OF_FILE = "\x1a"
@@ -50,7 +53,10 @@ def parse_yaml(text: str, name: str, at: KeyPath = ()) -> tuple[Any, dict[KeyPat
 
 
 def normal_key(key: str, parent: KeyPath) -> str:
-    """Return `key` in lower case, unless the user chose it, as with the name of a tier."""
+    """Return `key` in lower case, unless the user chose it, as with the name of a tier.
+
+    A tier that is named after its medium is the exception: `DRAM` becomes `dram`.
+    """
     key = key.strip()
     if key.lower() in MEDIUM_NAMES:
         return key.lower()
@@ -135,7 +141,7 @@ class _DataBuilder:
         return self._build_mapping(node, path, depth + 1)
 
     def _build_mapping(self, node: yaml.Node, path: KeyPath, depth: int) -> dict[str, Any]:
-        """A mapping's own keys override those that it merges in, and earlier merges win."""
+        """Build a dict. Its own keys override those merged in with `<<`, and earlier merges win."""
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for key_node, value_node in node.value:
@@ -160,7 +166,7 @@ class _DataBuilder:
         return merged | own
 
     def _refuse_thousands_point(self, node: yaml.ScalarNode, path: KeyPath) -> None:
-        """Much of the world writes four thousand as 4.000, which YAML reads as four."""
+        """Refuse a count such as 4.000, which may mean four thousand though YAML reads four."""
         # The parent key counts too, for a distribution such as `prefix_tokens: {mean: 4.000}`.
         is_count = any(_COUNT_KEY.search(str(key)) for key in path[-2:])
         if is_count and _THOUSANDS_WITH_POINT.fullmatch(node.value):

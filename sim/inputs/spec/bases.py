@@ -18,7 +18,8 @@ def merge_with_base(
 ) -> dict[str, Any]:
     """Return the document's keys on top of the keys of its base, if it has a base.
 
-    `depth` is the number of bases that were followed to reach this document.
+    `depth` is the number of bases that were followed to reach this document. `resolve_base` loads
+    the base, given its reference and its depth.
     """
     if not isinstance(document.data, dict):
         raise document.error(

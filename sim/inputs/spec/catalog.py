@@ -107,6 +107,7 @@ def resolve_model(document: Document, depth: int = 0) -> Model:
     if _is_name_or_path(document):
         document = _open_model(document)
     data = merge_with_base(document, depth, resolve_model)
+    # Fill in the defaults that follow from other keys. Validation reports a key of the wrong type.
     heads = data.get("attention_heads")
     hidden_size = data.get("hidden_size")
     if type(heads) is int and heads > 0:
@@ -117,6 +118,7 @@ def resolve_model(document: Document, depth: int = 0) -> Model:
 
 
 def _open_model(document: Document) -> Document:
+    """Read the model that `document` names: a hub name, a Hugging Face config, or a YAML spec."""
     reference = str(document.data)
     path = locate(MODELS, reference, document.folder)
     if path is None and not current_confinement() and is_hub_name(reference, document.folder):
@@ -180,6 +182,7 @@ def _priced_per_accelerator(hardware: Hardware, document: Document, depth: int) 
             "usd_per_node_hour": None,
         }
     )
+    # A cloud instance is named after its product, so it takes the accelerator's name from its base.
     accelerator = hardware.accelerator
     if accelerator is None and "base" in document.data:
         accelerator = resolve_hardware(document.child("base"), depth + 1).device

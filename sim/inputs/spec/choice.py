@@ -32,7 +32,10 @@ def parse_name(word: object, built_in_names: Sequence[str]) -> str:
 
 
 def one_of(built_in_names: Sequence[str]) -> GetPydanticSchema:
-    """Return the annotation with which pydantic reads and writes a `Choice` in either form."""
+    """Return the annotation with which pydantic reads and writes a `Choice` in either form.
+
+    A field needs `choice_schema` too: `Annotated[Choice, one_of(NAMES), choice_schema(NAMES)]`.
+    """
 
     def parse_choice(value: Any) -> Choice:
         if isinstance(value, Choice):

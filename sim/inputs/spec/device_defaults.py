@@ -20,6 +20,7 @@ def with_device_defaults(
     rule = engine.defaults_on(hardware)
     serving = rule.model_dump(include=_DIRECT_KEYS, exclude_none=True) | given
 
+    # The default memory utilization may leave headroom for each token of a step and for each rank.
     step_tokens = given.get(_TOKEN_BUDGET)
     if type(step_tokens) is not int:
         step_tokens = rule.max_num_batched_tokens or 0
@@ -28,6 +29,8 @@ def with_device_defaults(
     if utilization:
         serving.setdefault("memory_utilization", utilization)
 
+    # An engine may state its default budget for a whole replica, while a scenario's budget is for
+    # each scheduler (see `Parallelism.schedulers`).
     total_budget = rule.max_num_batched_tokens
     if engine.splits_token_budget and total_budget and _TOKEN_BUDGET not in given:
         serving[_TOKEN_BUDGET] = _budget_per_scheduler(total_budget, given)

@@ -73,7 +73,10 @@ class Distribution(Spec, Generic[Quantity]):
 
 
 def _parse_token_amount(value: Any) -> float:
-    """A mean may have a fraction. Text without a point is a count, so 1,000 is a thousand."""
+    """Parse a length that may have a fraction, as a mean does.
+
+    Text without a point is read as a count, so 1,000 is a thousand.
+    """
     if isinstance(value, str) and "." not in value:
         return parse_count(value)
     return parse_number(value)

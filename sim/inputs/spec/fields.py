@@ -86,7 +86,10 @@ def _literal_choices(annotation: Any) -> list[str]:
 
 
 def within(parse: Callable[[Any], float], low: float, high: float, rule: str) -> BeforeValidator:
-    """Return a validator that parses a value and checks its range. `rule` words that range."""
+    """Return a validator that parses a value and checks its range.
+
+    `rule` describes the range in the error message, which reads "must be {rule}".
+    """
 
     def parse_and_check(value: Any) -> float:
         number = parse(value)

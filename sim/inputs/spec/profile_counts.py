@@ -93,7 +93,11 @@ def _read_rows(records: Records, column: str) -> list[_Row]:
 
 
 def _read_count(records: Records, record: Record, column: str) -> float:
-    """A count may have a fraction, but 1,000 is a thousand unless the file has decimal commas."""
+    """Return a row's count, which may have a fraction.
+
+    1,000 is a thousand unless the file has decimal commas. `Records.count` reads that form, and
+    `Records.number` reads all others.
+    """
     text = str(record[field_name(column)])
     if _THOUSANDS_WITH_COMMAS.fullmatch(text) and not records.decimal_comma:
         return records.count(record, column)
@@ -113,6 +117,7 @@ class _TimeColumn:
         self._rows = rows
         self._name = name
         self._time_by_line = {row.line: _parse_time(row, name, day_first) for row in rows}
+        # This is None unless the times have no date, and so wrap around at midnight.
         self._day_length = _day_length(name, first_cell=str(rows[0].record[name]))
 
     def ordered_rows(self) -> list[_Row]:
@@ -124,7 +129,9 @@ class _TimeColumn:
             if self._is_evenly_spaced(rows):
                 return rows
 
-        bad_row = self._first_uneven_row(self._rows if self._day_length else sorted_rows)
+        # No order works. Look for the row to report in time order, if the times can be sorted.
+        rows_to_search = self._rows if self._day_length else sorted_rows
+        bad_row = self._first_uneven_row(rows_to_search)
         raise ValueError(
             f"line {bad_row.line}: the time {quoted(bad_row.record[self._name])} does not follow "
             "one step after another row's; give each step exactly one row, with 0 where there was "
@@ -138,6 +145,7 @@ class _TimeColumn:
         return all(gap == gaps[0] and 0 < gap <= max_gap for gap in gaps)
 
     def _first_uneven_row(self, rows: list[_Row]) -> _Row:
+        """Return the first row whose gap from the row before is not the smallest positive gap."""
         gaps = self._gaps(rows)
         step = min((gap for gap in gaps if gap > 0), default=None)
         for row, gap_before_row in zip(rows[1:], gaps, strict=True):

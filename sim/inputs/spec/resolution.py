@@ -126,7 +126,10 @@ def _resolve_workload(document: Document) -> dict[str, Any]:
 
 
 def _defaults_for_workload(workload: dict[str, Any]) -> dict[str, Any]:
-    """A batch job or a benchmark is measured from its first request, without a warm-up."""
+    """Return the top-level defaults that depend on the workload.
+
+    A batch job or a benchmark is measured from its first request, without a warm-up.
+    """
     if str(workload.get("kind")).lower() == "batch":
         return {"warmup": 0, "objective": "throughput"}
     if workload.get("stages") or workload.get("lockstep") is True:

@@ -308,6 +308,7 @@ def find_scenario(path: Path) -> Path:
 
 def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
     """Return a scenario's document with `overrides` set, and the keys that they replace removed."""
+    # An override of None removes its key.
     removals: dict[str, Any] = {}
     if any(overrides.get(key) is not None for key in _LOAD_KEYS):
         removals |= dict.fromkeys(_LOAD_KEYS, None)
@@ -315,7 +316,8 @@ def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
         removals |= dict.fromkeys(_KEYS_REPLACED_BY_STAGES, None)
     changes = {**removals, **overrides}
 
-    # A path starts from the scenario's folder, but an override's may start from the working folder.
+    # A relative path starts from the scenario's folder. If an override's path is not found there,
+    # it may start from the working folder instead.
     for key in _PATH_KEYS & changes.keys():
         reference = str(changes[key])
         looks_like_path = Path(reference).suffix or "/" in reference

@@ -42,7 +42,9 @@ _SHORT_FORMS = {
     "Tier": ["string", "null"],
     "Profile": ["string", "null"],
 }
+# These specs accept a `base`, which may itself be a name, a path or a mapping.
 _SPECS_WITH_NESTED_BASE = ("Model", "Hardware", "EngineSpec", "ConnectorSpec")
+# These specs accept a `base` only as a name or a path.
 _SPECS_WITH_NAMED_BASE = ("Tier", "Profile")
 _BASE_DESCRIPTION = "The name or path of one to start from; the other keys change it."
 

@@ -115,7 +115,10 @@ def _look_up_prices(data: dict[str, Any], document: Document) -> Any:
 
 
 def _pricing_day(data: dict[str, Any]) -> date:
-    """Undated terms get the newest listed prices, so that no bill depends on today's date."""
+    """Return the day whose listed prices apply.
+
+    Undated terms get the newest listed prices, so that no bill depends on today's date.
+    """
     try:
         return date.fromisoformat(str(data.get("date")))
     except ValueError:

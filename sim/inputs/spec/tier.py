@@ -376,6 +376,7 @@ class Cache(Spec):
             return None
         first_name = next(iter(self.tiers))
         first_tier = self.tiers[first_name]
+        # Lower tiers are written from the staging tier, so all KV must pass through it.
         stores_all_kv = first_tier.admission == "always" and not first_tier.writes_back
         if first_tier.medium != "dram" or not stores_all_kv:
             return None

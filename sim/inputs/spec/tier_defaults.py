@@ -13,7 +13,8 @@ from sim.inputs.spec.hardware import Hardware, Section
 from sim.inputs.spec.tier import BYTES_PER_TIB, is_engine_pool, round_up_to_sold_size
 from sim.units import BANDWIDTH, SIZE, UNLIMITED, Dimension
 
-# d-nyamkhuu/kv-tier-bench measured 27 to 36 ms more than for a load from host memory.
+# In d-nyamkhuu/kv-tier-bench, a load from an object store took 27 to 36 ms longer than one from
+# host memory.
 _OBJECT_STORE_LATENCY = "30 ms"
 # A tier with any of these keys is a storage product that is sold by size.
 _SOLD_BY_SIZE_KEYS = ("step", "min_capacity", "bandwidth_per_tib")
@@ -37,7 +38,7 @@ def with_tier_defaults(
     default_scope = "cluster" if medium == "remote" else "replica"
     scope = str(given.get("scope", default_scope)).lower()
     stored_as = str(given.get("stored_as") or "").lower()
-    # An instance gets its accelerators' share of the nodes' memory and drives.
+    # One instance of the tier gets its accelerators' share of the nodes' memory and drives.
     nodes = accelerators_by_scope.get(scope, 1) / hardware.accelerators_per_node
 
     defaults: dict[str, Any] = {"medium": medium, "scope": scope}

@@ -121,6 +121,7 @@ class Arrivals(Spec):
         stages: tuple[Stage, ...] = getattr(self, "stages", None) or ()
 
         is_trace = isinstance(self, Trace)
+        # With either key, a request may wait in the client, and so not be sent when it is due.
         client_holds_requests = self.max_in_flight or lockstep
         if users and (self.rate or self.concurrency or stages or client_holds_requests):
             problem = "stands in place of rate; remove rate, concurrency, stages and the like"

@@ -63,8 +63,8 @@ def read_commands(
     """Add a script's commands and variables to the evidence, and return the replicas it starts."""
     replicas = Replicas()
     started: list[Command] = []
-    # This environment configures the cache. If the script starts no engine, it is a file of
-    # variables, and all of them count even if they are not exported.
+    # The cache is configured by the engine's environment, which is found below. A script that
+    # starts no engine is a file of variables, and all of them count even if they are not exported.
     cache_environment = script.variables.scalars()
 
     for command in script.commands:
@@ -147,6 +147,7 @@ def _record_server(invocation: Invocation, flags: dict[str, Given], evidence: Ev
 def _record_engine(
     invocation: Invocation, process: str, flags: dict[str, Given], file: str, evidence: Evidence
 ) -> None:
+    """Record one engine's command, and refuse it if it differs from others in the same pool."""
     evidence.record_engine(invocation.product, f"{file}: the launch command")
     earlier_flags = evidence.flags_by_process.get(process, flags)
     shared_names = (earlier_flags.keys() | flags.keys()) - _PER_REPLICA_FLAGS
@@ -175,6 +176,7 @@ def _record_variables(
 def _record_cache_variable(
     name: str, value: str | None, variables: Variables, file: str, evidence: Evidence
 ) -> None:
+    """Record a variable that configures the cache. `value` is None if the engine lacks it."""
     source = f"{file}: {name}"
     for doubt in sorted(variables.doubts.get(name, ())):
         evidence.unread.append(f"{source}: {doubt}")

@@ -47,6 +47,8 @@ def read_manifests(documents: list[Any], file: str, evidence: Evidence) -> Repli
     """Add the documents' engines to the evidence, and return the replicas that they start."""
     manifests = [expand_helm_values(document) for document in documents]
     containers = list(_find_containers(manifests, _Context()))
+    # Secondary containers count only if no other starts an engine. Otherwise a Deployment and its
+    # own Pods would both be counted.
     primary = [container for container in containers if not container.context.is_secondary]
     replicas = _read_containers(primary, file, evidence)
     if replicas:

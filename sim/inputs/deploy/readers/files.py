@@ -60,6 +60,7 @@ def _read_script_or_config(text: str, path: Path, evidence: Evidence) -> None:
         )
     file = path.name
     without_comments = _COMMENT.sub("", text)
+    # If reading the file leaves the evidence as it was, the file has nothing to import.
     evidence_before = deepcopy(evidence)
     replicas = _read_content(text, path, evidence)
     _note_router(without_comments, file, evidence)

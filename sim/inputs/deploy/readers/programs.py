@@ -22,7 +22,9 @@ _SERVER_MODULE = re.compile(
 _PYTHON = re.compile(r"python[\d.]*$")
 # These images start vLLM themselves, so their arguments are vLLM's flags.
 _VLLM_IMAGE = re.compile(r"[\w./:-]*/(?:vllm[\w-]*|llm-d[\w-]*)(?::v?(?P<tag>[\w.-]+))?(?:@\S+)?")
+# An image with one of these words in its name runs beside an engine, and is not one itself.
 _HELPER_IMAGE = re.compile(r"sidecar|router|scheduler|exporter")
+# The value of these flags is a path, though it may look like an image, as /opt/vllm does.
 _DOCKER_PATH_FLAGS = ("-v", "--volume", "-w", "--workdir")
 # These commands may mention an engine without starting it.
 _NEVER_START_AN_ENGINE = ("echo", "printf", "pkill", "pgrep")

@@ -28,6 +28,7 @@ _SETTINGS_LINE = re.compile(
 # Matches name=value or 'name': value. The groups are the name, a quoted value and a bare value.
 _SETTING = re.compile(r"(?<![\w-])([a-z_]{2,40})'?(?:=|: )(?:'([^']*)'|([\w./-]+)(?![\w(]))")
 _LIST_SETTING = re.compile(r"'(?P<name>secondary_tiers|connectors)': (?=\[)")
+# This bounds the work of `_parse_leading_list`, which parses the text once for each bracket.
 _MAX_BRACKETS_IN_A_LIST = 20
 # The lines that give the KV capacity, by the name that `serving.read_capacity` looks for.
 _CAPACITY_PATTERNS = {

@@ -96,6 +96,7 @@ def unset(node: Node, state: ShellState) -> None:
 
 def command_variables(command: Node, state: ShellState) -> Variables:
     """Return the variables that one command sees, with those of its prefix, as in `X=1 command`."""
+    # `assign` clears the expander's doubts, so those about the command's words are put back after.
     word_doubts = state.expander.doubts
     with state.subshell():
         for assignment in children_of_type(command, "variable_assignment"):

@@ -108,6 +108,10 @@ class ControlFlow:
         return self._run_first_true_arm(arms, "a `case`")
 
     def _run_first_true_arm(self, arms: Iterable[_Arm], statement_name: str) -> Status:
+        """Follow the first arm whose condition holds, or guess if that depends on an unknown.
+
+        `statement_name`, such as "an `if`", is what a doubt calls the statement.
+        """
         likely_branches = []
         unlikely_branches = []
         for arm in arms:

@@ -38,6 +38,8 @@ class _Reference(NamedTuple):
 
 
 class Expander:
+    """Expands syntax nodes to text with the current variables, and collects their doubts."""
+
     def __init__(self, file: str, variables: Variables) -> None:
         self.variables = variables
         # The doubts about every variable that has been read since `clear_doubts`.

@@ -211,6 +211,7 @@ class Script:
         variables = self.variables
         outer_variables = variables.copy()
         outer_doubts = self._state.doubts
+        # The function's local variables, and those of the prefix, are restored when it returns.
         temporary_names = assignments.local_names(body)
         for name, value in call_variables.values.items():
             if value != variables.values.get(name):

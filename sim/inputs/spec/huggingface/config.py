@@ -111,6 +111,7 @@ def _model_keys(config: TextConfig) -> dict[str, Any]:
         "latent": _latent(config),
         "experts": experts,
     }
+    # Only some families need `attention` groups. The rest are described by counts of layers.
     if groups:
         model_keys["attention"] = groups
     else:
@@ -179,7 +180,7 @@ def _experts(config: TextConfig) -> dict[str, Any] | None:
 
 def _count_expert_layers(config: TextConfig) -> int:
     if config.family == "nemotron_h":
-        return nemotron_pattern(config).count("E")
+        return nemotron_pattern(config).count("E")  # E marks a layer of experts
     if isinstance(config.keys.get("moe_layer_freq"), list):
         return config.per_layer("moe_layer_freq", (0, 1)).count(1)
 

@@ -51,7 +51,8 @@ FAMILIES = frozenset(
     }
 )
 # Each of these keys changes the KV cache, and its effect is modelled only for the listed families.
-_SPECIAL_KEYS: dict[str, tuple[str, ...]] = {
+# A key with no families is refused in every config that sets it.
+_FAMILIES_BY_SPECIAL_KEY: dict[str, tuple[str, ...]] = {
     "compress_ratios": ("deepseek_v4",),
     "index_head_dim": ("deepseek_v32", "deepseek_v4", "glm_moe_dsa"),
     "global_head_dim": ("gemma4",),
@@ -100,7 +101,7 @@ def text_config_of(raw_config: dict[str, Any]) -> TextConfig:
 
 
 def _language_model_section(raw_config: dict[str, Any]) -> dict[str, Any]:
-    """A multimodal model nests the keys of its language model in a section."""
+    """Return the section in which a multimodal model nests its language model's keys, or {}."""
     for name in ("text_config", "llm_config"):
         section = raw_config.get(name)
         if isinstance(section, dict):
@@ -109,12 +110,13 @@ def _language_model_section(raw_config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _family(keys: dict[str, Any]) -> str:
+    """Return the `model_type`, without a multimodal model's `_text` or MiniMax M3's `_vl`."""
     model_type = str(keys.get("model_type", ""))
     return model_type.removesuffix("_text").replace("minimax_m3_vl", "minimax_m3")
 
 
 def _check_supported(family: str, keys: dict[str, Any]) -> None:
-    for key, modelled_families in _SPECIAL_KEYS.items():
+    for key, modelled_families in _FAMILIES_BY_SPECIAL_KEY.items():
         if keys.get(key) and family not in modelled_families:
             raise BadKey(
                 key, f"changes the KV cache of '{family}' in a way that is not modelled; {_REMEDY}"

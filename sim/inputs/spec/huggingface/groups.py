@@ -42,7 +42,7 @@ def _deepseek_indexer(config: TextConfig) -> dict[str, int]:
 
 
 def _sparse_latent_groups(config: TextConfig) -> list[Group]:
-    """DeepSeek V3.2 and GLM 5 have sparse latent attention in every layer."""
+    """Return the one group of DeepSeek V3.2 or GLM 5, whose layers are all sparse and latent."""
     if "indexer_types" in config.keys:
         indexer_layers = config.per_layer("indexer_types", ("full", "shared")).count("full")
     elif config.get("index_topk_freq") > 1:
@@ -62,7 +62,7 @@ def _sparse_latent_groups(config: TextConfig) -> list[Group]:
 
 
 def _deepseek_v4_groups(config: TextConfig) -> list[Group]:
-    """DeepSeek V4 has one group for each compression ratio. A ratio of 0 is a window alone."""
+    """Return one group for each of DeepSeek V4's compression ratios. Ratio 0 has only a window."""
     # Ratios past the last layer belong to the draft layers of speculative decoding.
     ratios = config.get_list("compress_ratios")[: config.layers]
     are_whole_numbers = all(type(ratio) is int and ratio >= 0 for ratio in ratios)
@@ -89,14 +89,15 @@ def _deepseek_v4_group(config: TextConfig, ratio: int, layers: int) -> Group:
     output_parameters = (heads_width + hidden_size * config.need("o_groups")) * output_rank
     parameters = query_parameters + kv_parameters + output_parameters
 
+    # The compressor is the network that merges `ratio` tokens into one KV entry.
     compressor_parameters = 2 * hidden_size * head_dim
     indexer = None
     if ratio == _V4_SPARSE_RATIO:
         indexer = _deepseek_indexer(config)
         # A sparse layer's compressor is twice as wide, and its indexer has such a compressor too.
         parameters += 2 * compressor_parameters
-        parameters += 4 * hidden_size * indexer["dim"]
-        parameters += query_rank * indexer["heads"] * indexer["dim"]
+        parameters += 4 * hidden_size * indexer["dim"]  # the indexer's compressor
+        parameters += query_rank * indexer["heads"] * indexer["dim"]  # the indexer's queries
     elif ratio:
         parameters += compressor_parameters
 
@@ -115,7 +116,7 @@ def _deepseek_v4_group(config: TextConfig, ratio: int, layers: int) -> Group:
 
 
 def _gemma4_groups(config: TextConfig) -> list[Group]:
-    """Gemma 4's full-attention layers have a different head shape from its windowed layers."""
+    """Return Gemma 4's full-attention and windowed groups, which differ in head shape."""
     kinds = layer_kinds(config)
     sharing_kinds = kv_sharing_layers(config, kinds)
     kv_heads = config.get("num_global_key_value_heads")
@@ -140,7 +141,7 @@ def _gemma4_groups(config: TextConfig) -> list[Group]:
 
 
 def _minimax_m3_groups(config: TextConfig) -> list[Group]:
-    """MiniMax M3 mixes full attention with sparse attention that picks whole blocks."""
+    """Return MiniMax M3's full-attention group, and its sparse group that picks whole blocks."""
     sparse_config = config.section("sparse_attention_config")
     sparse_layers = 0
     if sparse_config.keys.get("use_sparse_attention"):

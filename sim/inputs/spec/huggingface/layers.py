@@ -18,6 +18,7 @@ _KIND_BY_LAYER_TYPE = {
     "chunked_attention": WINDOW,
     "linear_attention": RECURRENT,
 }
+# In Llama 4, the layers with rotary embeddings (RoPE) use chunked attention, sized as a window.
 _KIND_BY_LLAMA4_ROPE_FLAG = {"1": WINDOW, "0": FULL}
 _KIND_BY_NEMOTRON_LETTER = {"*": FULL, "M": RECURRENT, "-": MLP_ONLY, "E": MLP_ONLY}
 _NEMOTRON_LETTER_BY_WORD = {"attention": "*", "mamba": "M", "mlp": "-", "moe": "E"}

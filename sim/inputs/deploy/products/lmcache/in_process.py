@@ -1,6 +1,6 @@
 """Import and export LMCache when it runs inside the engine's process.
 
-It takes its settings from LMCACHE_* variables and from a config file. Its sizes are in GiB per
+LMCache takes its settings from LMCACHE_* variables and from a config file. Its sizes are in GiB per
 rank.
 """
 

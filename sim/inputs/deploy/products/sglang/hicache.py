@@ -27,7 +27,8 @@ def read(flags: Settings, enabled_by: Given, draft: Draft) -> None:
         add_unsized_tier(medium, backend, draft)
 
     host_mode = flags.take("hicache-host-memory-mode")
-    if host_mode and host_mode.value == "buffer_only":  # host memory only stages, and is no tier
+    if host_mode and host_mode.value == "buffer_only":
+        # In this mode KV only passes through host memory, so the host tier is removed again.
         host_paths = [path for path in draft.values if path.startswith(HOST_TIER)]
         for path in host_paths:
             del draft.values[path]
@@ -40,6 +41,7 @@ def read(flags: Settings, enabled_by: Given, draft: Draft) -> None:
 
 
 def _read_host_capacity(flags: Settings, draft: Draft) -> None:
+    """Size the host tier by --hicache-size, or else as a multiple of the KV memory in HBM."""
     scenario = draft.scenario()
     rank_gb = flags.take_number("hicache-size")
     ratio = flags.take_number("hicache-ratio")

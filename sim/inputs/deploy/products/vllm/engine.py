@@ -58,6 +58,8 @@ def read_cache(flags: Settings, evidence: Evidence, draft: Draft) -> None:
     flags.take("kv-role")
     flags.take("kv-connector-module-path")
 
+    # Without a connector flag, LMCache's own settings, a variable or --kv-offloading-size may still
+    # turn offloading on.
     if lmcache_backend:
         lmcache_server.read(connector or lmcache_backend, evidence, draft)
     elif connector:

@@ -26,7 +26,7 @@ _CONFIG_FILE = "mooncake.json"
 
 def read(flags: Settings, connector: Given, evidence: Evidence, draft: Draft) -> None:
     segment_bytes = _take_segment_bytes(flags)
-    # The closing comment of an exported command has already given the pool's size.
+    # If `export` wrote the command, its closing comment has already given the pool's size.
     is_sized = f"{HOST_TIER}.capacity" in draft.values or media_in_closing_comment(draft)
     if not is_sized:
         if segment_bytes and segment_bytes.value:

@@ -44,6 +44,7 @@ def read(flags: Settings, connector: Given | None, evidence: Evidence, draft: Dr
     if host_blocks and not (host_gib or host_bytes):  # releases of 2025 took the size in blocks
         host_bytes = _blocks_as_bytes(host_blocks, chunk_tokens, scenario)
     has_host_size = bool(host_gib or host_bytes)
+    # A missing size sets nothing. If both are given, --kv-offloading-size wins.
     draft.set(f"{HOST_TIER}.capacity", host_bytes, as_size("B", times=serving.attention_groups))
     draft.set(f"{HOST_TIER}.capacity", host_gib, as_size("GiB", times=serving.attention_groups))
 
@@ -124,6 +125,7 @@ def _write_with_host_tier(tiers: Tiers) -> None:
         ]
     tiers.note_size_has_no_flag(tiers.media_below_host)
 
+    # The short flag --kv-offloading-size is used only if nothing else needs the JSON form.
     user_wrote_json = launch.user_command and launch.user_command.flags_named(KV_TRANSFER_CONFIG)
     if config or launch.role or user_wrote_json:
         config = {"cpu_bytes_to_use": round(host_bytes), **config}
