@@ -19,7 +19,8 @@ from sim.errors import InputError
 from sim.inputs.spec.plugins import Plugin
 from sim.version import VERSION
 
-# These settings do not affect a simulation. Neither do the prices, whose keys start with "usd_".
+# These settings of the hardware and of the tiers do not affect a simulation. Neither do the prices,
+# whose keys start with "usd_".
 _UNSIMULATED_KEYS = {
     "whole_nodes",
     "comes_with_node",
@@ -138,8 +139,10 @@ def _simulated_settings(settings: dict[str, Any]) -> dict[str, Any]:
     hardware = {}
     for key, section in settings["hardware"].items():
         if key not in _HARDWARE_LABELS:
-            hardware[key] = _without_prices(section)
-    tiers = {name: _without_prices(tier) for name, tier in settings["cache"]["tiers"].items()}
+            hardware[key] = _without_unsimulated_keys(section)
+    tiers = {}
+    for name, tier in settings["cache"]["tiers"].items():
+        tiers[name] = _without_unsimulated_keys(tier)
     cache_settings = settings["cache"] | {"tiers": tiers}
     # `slo.confidence` only selects how slow a machine to simulate, and the task already contains
     # that machine's speeds.
@@ -147,7 +150,7 @@ def _simulated_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | {"hardware": hardware, "cache": cache_settings, "slo": slo}
 
 
-def _without_prices(section: Any) -> Any:
+def _without_unsimulated_keys(section: Any) -> Any:
     if not isinstance(section, dict):
         return section
     return {

@@ -103,6 +103,7 @@ def _run_pickled(pickled_work: bytes, traffic_key: str) -> Any:
 
 
 def run_in_worker(work: Task | Call, traffic_key: str) -> Any:
+    """Do one piece of work, reusing the workloads that this thread has generated before."""
     if isinstance(work, Call):
         return work.function(*work.arguments)
     if not hasattr(_thread_state, "workloads"):

@@ -48,6 +48,7 @@ _LONG_SESSION_REQUESTS = 64
 # Before a larger workload than this is generated, one session in `_SAMPLING_INTERVAL` is checked.
 _LARGE_WORKLOAD_REQUESTS = 100_000
 _SAMPLING_INTERVAL = 500
+# The size of a `WorkloadCache`. A workload and each of its prefix trees count separately.
 _CACHE_CAPACITY_REQUESTS = 300_000
 
 
@@ -62,6 +63,7 @@ class PreparedScenario:
         """Return which requests are measured, given the size of the caches that must warm up."""
         if not isinstance(scenario.warmup, str):  # a number, rather than "auto"
             return window_of(self.workload, scenario.warmup)
+        # Steady-state traffic brings its own window, and a batch is measured whole.
         if self.workload.measuring or is_batch(self.workload):
             return window_of(self.workload, 0)
         return auto_window(self.workload, self.reusable, cache_tokens)
@@ -123,6 +125,7 @@ class WorkloadCache:
         if traffic is None:
             return self._workload_as_specified(scenario, traffic_key), traffic_key
 
+        # The history should bring this many distinct tokens, so that the caches fill.
         settle_tokens = tokens_to_settle(scenario)
         if in_search:
             history = traffic.history_for(settle_tokens, 0, _MAX_SEARCH_HISTORY_REQUESTS)
@@ -225,6 +228,7 @@ def _check_sample_of_large_workload(scenario: Scenario) -> None:
 
 
 def _check_no_sessions_are_drawn(scenario: Scenario) -> None:
+    """Refuse a trace's `sessions` setting, which only steady-state traffic can honour."""
     if any(isinstance(part, Trace) and part.sessions for part in parts_of(scenario.workload)):
         raise BadKey(
             "workload.sessions",

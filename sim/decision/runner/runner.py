@@ -28,7 +28,7 @@ T = TypeVar("T")
 # this stays in the current process.
 _MIN_REQUESTS_FOR_POOL = 6000
 _PROGRESS_INTERVAL_S = 0.2
-_PROGRESS_UNITS_PER_RUN = 100
+_PROGRESS_UNITS_PER_RUN = 100  # progress is a whole number, and can advance within a run
 
 
 class _Job(NamedTuple):

@@ -24,6 +24,7 @@ def pickle_with_plugins(value: object, plugins: Iterable[type[Plugin]]) -> bytes
     try:
         return bytes(cloudpickle.dumps(value))
     except (TypeError, cloudpickle.pickle.PicklingError) as error:
+        # The plug-in's class or module holds an object that cannot be pickled, such as a lock.
         raise InputError(
             f"plug-in {', '.join(plugin_names)}: it cannot be sent to a worker ({error}); make "
             "that object in __init__"

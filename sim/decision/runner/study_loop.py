@@ -28,7 +28,7 @@ class StudyLoop:
 
     def start(self, study: Study[Any], on_result: OnResult) -> None:
         """Schedule a new study. `on_result` is called when the study has ended."""
-        self._schedule(study, on_result, None)
+        self._schedule(study, on_end=on_result, reply=None)
 
     @property
     def has_ready_study(self) -> bool:
@@ -39,33 +39,36 @@ class StudyLoop:
         advance = self._ready.popleft()
         advance()
 
-    def _schedule(self, study: Study[Any], on_result: OnResult, reply: Any) -> None:
-        self._ready.append(partial(self._advance, study, on_result, reply))
+    def _schedule(self, study: Study[Any], on_end: OnResult, reply: Any) -> None:
+        self._ready.append(partial(self._advance, study, on_end, reply))
 
-    def _advance(self, study: Study[Any], on_result: OnResult, reply: Any) -> None:
-        """Resume a study with the `reply` to its last request, and pass on its next request."""
+    def _advance(self, study: Study[Any], on_end: OnResult, reply: Any) -> None:
+        """Resume a study with the `reply` to its last request, and pass on its next request.
+
+        If the study ends instead, `on_end` is given its result or its error.
+        """
         try:
             if isinstance(reply, USER_ERRORS):
                 request = study.throw(reply)
             else:
                 request = study.send(reply)
         except StopIteration as stop:
-            on_result(stop.value)
+            on_end(stop.value)
             return
         except USER_ERRORS as error:
-            on_result(error)
+            on_end(error)
             return
 
-        on_reply = partial(self._schedule, study, on_result)
+        resume_study = partial(self._schedule, study, on_end)
         if isinstance(request, list):
-            self._start_all(request, on_reply)
+            self._start_all(request, resume_study)
         else:
-            self._request_work(request, on_reply)
+            self._request_work(request, resume_study)
 
-    def _start_all(self, studies: list[Study[Any]], on_results: OnResult) -> None:
+    def _start_all(self, studies: list[Study[Any]], on_all_ended: OnResult) -> None:
         """Start sub-studies. When all have ended, report their results or else the first error."""
         if not studies:
-            on_results([])
+            on_all_ended([])
             return
         results_by_position: dict[int, Any] = {}
 
@@ -75,7 +78,7 @@ class StudyLoop:
                 return
             results = [results_by_position[i] for i in range(len(studies))]
             errors = [result for result in results if isinstance(result, USER_ERRORS)]
-            on_results(errors[0] if errors else results)
+            on_all_ended(errors[0] if errors else results)
 
         for position, study in enumerate(studies):
             self.start(study, partial(collect, position))

@@ -120,7 +120,7 @@ def _simulate_and_measure(
     timeline = Timeline() if task.timeline else None
     sampler = None
     if task.detail:
-        timed_requests = workload.requests[window.timed :]
+        timed_requests = workload.requests[window.timed :]  # earlier ones only fill the caches
         start_s = min(0.0, timed_requests[0].arrival_s)
         sampler = Sampler(len(timed_requests), start_s, report)
     simulation = Simulation(
@@ -151,7 +151,7 @@ def _simulate_and_measure(
     }
     if not task.detail:
         return Outcome(summary, None, timeline)
-    if workload.measuring:
+    if workload.measuring:  # only steady-state traffic has a measuring window of its own
         rows = _measured_rows(rows)
     return Outcome(summary, rows, timeline)
 

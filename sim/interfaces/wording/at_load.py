@@ -39,6 +39,7 @@ def ranking_headline(findings: Findings) -> list[str]:
 
 
 def _finding(at_load: AtLoad) -> str:
+    """Say whether caching helps, or why the runs cannot show that."""
     ranking = at_load.ranking
     if all(metrics["overloaded"] for metrics in at_load.policies.values()):
         return "This fleet is overloaded under every policy, so its queues grow without bound."
@@ -49,11 +50,13 @@ def _finding(at_load: AtLoad) -> str:
 
 
 def _what_helps(at_load: AtLoad) -> str:
+    """Say whether caching beats recomputing, and whether the tiers beat HBM alone."""
     ranking = at_load.ranking
     scenario = at_load.scenario
-    if ranking.caching_gain is None:
+    if ranking.caching_gain is None:  # no policy without a cache was run
         return f"Next to HBM alone, loading from the tiers {_effect(ranking.tier_gain or 0)}"
     can_load = scenario.tier_names or any(policy.peers for policy in scenario.policies)
+    # The tiers are mentioned only if caching helps, and if their gain was measured.
     if not ranking.worth_it or not can_load or ranking.tier_gain is None:
         return f"Caching {_effect(ranking.caching_gain)}"
     if ranking.tiers_worth_it:
@@ -74,6 +77,7 @@ def _comparison(at_load: AtLoad) -> str:
     ranking = at_load.ranking
     objective = at_load.scenario.objective
     leader = ranking.best
+    # If the headline says that the tiers help, lead with the best policy that loads from them.
     if ranking.tiers_worth_it and ranking.tiered:
         leader = ranking.tiered
     rivals = {
@@ -114,6 +118,7 @@ def ranking_doubt(findings: Findings) -> str | None:
         return None
     gains = {"caching": seeds.caching_gain, "the tiers": seeds.tier_gain}
     for source, gain in gains.items():
+        # The interval straddles `MARGIN`, the least gain that counts, so the gain may not be real.
         if gain and gain.includes_margin:
             return (
                 f"Over {seeds.seeds} seeds the gain from {source} lies between {gain.low:+.1%} and "
@@ -123,11 +128,15 @@ def ranking_doubt(findings: Findings) -> str | None:
 
 
 def _error_and_remedy(machine: Machine, scenario: Scenario) -> str:
-    """Describe how `machine` differs from the prediction, and how to measure the real one."""
-    if machine.step_errors:
+    """Describe the error of prediction that reverses the ranking, and how to rule it out.
+
+    `machine` is hardware whose steps or loads are slower or faster than predicted.
+    """
+    if machine.step_errors:  # its step times differ from the prediction
         speed = speed_text(machine.step_stretch(scenario))
         return f"steps {speed}, so measure step times (`vllm bench serve`, then `calibrate`)"
 
+    # A tier whose bandwidth is only a guess was simulated at the low end of that guess.
     if machine.lowers_guessed_rates(scenario):
         error = "storage as slow as it may be"
     else:

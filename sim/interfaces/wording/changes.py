@@ -2,6 +2,7 @@
 
 An option's `variant` maps each key of the scenario that was changed to its new value. `plan`
 recommends such changes. `run` only mentions those that would lower the bill, as "free changes".
+A replica's *shape* is its parallelism, and a *safe* change is one that keeps the answers' quality.
 """
 
 from typing import Any
@@ -32,7 +33,7 @@ from sim.interfaces.wording.words import (
 )
 from sim.units import usd_text
 
-_QUALITY = "may lower the quality of answers"
+_QUALITY_WARNING = "may lower the quality of answers"
 
 
 def changes_text(option: Option, *, with_shape: bool = True, with_router: bool = True) -> str:
@@ -95,7 +96,7 @@ def changes_headline(sizing: Sizing) -> list[str]:
         with_router = sizing.scenario.names_router
         changes = changes_text(recommended, with_shape=False, with_router=with_router)
         if changes and _risks_quality(recommended, sizing):
-            lines.append(f"It takes {changes}, which {_QUALITY}.")
+            lines.append(f"It takes {changes}, which {_QUALITY_WARNING}.")
         elif changes:
             lines.append(f"It takes {changes}.")
     lines += [_free_change_text(option, sizing) for option in _best_free_changes(sizing)]
@@ -147,7 +148,7 @@ def _free_change_text(option: Option, sizing: Sizing) -> str:
         f"{usd_text(option.usd_per_month)} ({set_flags(option.candidate.variant)})."
     )
     if _risks_quality(option, sizing):
-        text += f" It {_QUALITY}."
+        text += f" It {_QUALITY_WARNING}."
     return text
 
 

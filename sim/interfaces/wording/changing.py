@@ -34,6 +34,7 @@ def fixed_or_scaled(sizing: Sizing) -> Iterator[str]:
 
 
 def _why_fixed(fixed: Option, scaled: Option | None) -> str:
+    """Say why a fixed fleet is recommended although the scenario has an autoscaler."""
     if not could_shrink(fixed):
         return "The smallest fleet carries the peak, so there is nothing to scale."
     if scaled:
@@ -52,6 +53,7 @@ def _why_fixed(fixed: Option, scaled: Option | None) -> str:
 
 
 def changing_reasons(sizing: Sizing, recommended: Option) -> Iterator[Reason]:
+    """Yield the reasons that apply only to a fleet that autoscales or restarts."""
     if recommended.is_scaled and sizing.decision.tiers_win and not sizing.fixed.tiers_win:
         yield Reason(
             ReasonKind.TIER_PAYS_BY_SCALING,

@@ -120,7 +120,7 @@ def ttft_text(metrics: Metrics) -> str:
 
 
 def remedy_name(remedy: Remedy) -> str:
-    new_value = next(iter(remedy.change.values()))
+    new_value = next(iter(remedy.change.values()))  # of the first setting that is changed
     names = {
         "no tier": "no tier",
         "faster store": f"a store that reads at {new_value}",

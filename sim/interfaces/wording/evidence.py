@@ -36,12 +36,16 @@ def evidence_of(findings: Findings) -> Evidence:
 
 
 def _from_decision(findings: Findings) -> Evidence | None:
-    """Return None if there is no decision, or if none of its options shows what the tiers do."""
+    """Take the evidence from the decision's *options*, which are the fleets that were simulated.
+
+    Return None if nothing is recommended, or if no option shows what the scenario's tiers do.
+    """
     decision = findings.decision
     if decision is None or decision.recommended is None:
         return None
     recommended = decision.recommended
 
+    # Failing a fleet that uses its tiers, take one that meets the SLO but never reads them.
     tier_option = decision.with_tiers or decision.with_unread_tiers
     if tier_option is None and findings.scenario.tier_names:
         return None
@@ -57,12 +61,13 @@ def _from_decision(findings: Findings) -> Evidence | None:
     policies = {recommended.name: recommended.outcome.metrics}
     if tier_option:
         policies[tier_option.name] = tier_option.outcome.metrics
-    described_option = tier_option or hbm_option or recommended
+    # The working set is compared with this fleet's HBM.
+    compared_option = tier_option or hbm_option or recommended
     return Evidence(
         traffic=findings.at_load.traffic,
         policies=policies,
         hbm_run=_metrics_of(hbm_option),
-        hbm_bytes=_hbm_bytes(described_option.candidate.scenario),
+        hbm_bytes=_hbm_bytes(compared_option.candidate.scenario),
         tier_run=_metrics_of(tier_option),
         scenario=(tier_option or recommended).candidate.scenario,
     )
@@ -107,5 +112,5 @@ def _from_own_fleet(findings: Findings) -> Evidence:
 
 def _hbm_bytes(scenario: Scenario) -> float:
     """Return the KV memory of the replicas that receive prompts, since only those cache them."""
-    entry_ledger = pool_ledgers(scenario)[0]
-    return entry_ledger.capacity_bytes * scenario.serving.entry_replicas
+    prefill_ledger, _decode_ledger = pool_ledgers(scenario)
+    return prefill_ledger.capacity_bytes * scenario.serving.entry_replicas

@@ -21,11 +21,12 @@ def full_load_headline(findings: Findings, decision: Decision) -> list[str]:
         f"{_finding(findings)}: on this fleet, {caching_text(option)}.",
         _costs(decision, option),
         *_missed_slo(option),
-        _how_sure(findings, decision),
+        _confidence_text(findings, decision),
     ]
 
 
 def _finding(findings: Findings) -> str:
+    # `pays` is about caching at all. It and `tiers_pay` are None where the runs cannot tell.
     if findings.tiers_pay:
         return "A tier is worth it"
     if findings.pays is False:
@@ -69,7 +70,7 @@ def _missed_slo(option: Option) -> Iterator[str]:
     )
 
 
-def _how_sure(findings: Findings, decision: Decision) -> str:
+def _confidence_text(findings: Findings, decision: Decision) -> str:
     if decision.is_tie:
         return (
             f"The costs with and without a tier are within {decision.tie_share:.0%}, so little "

@@ -32,7 +32,11 @@ def headline(findings: Findings) -> list[str]:
 
 def plan_headline(plan: Plan) -> list[str]:
     sizing = plan.sizing
-    return [*sizing_headline(sizing), *_unread_caution(sizing.scenario), *same_quality_text(plan)]
+    return [
+        *sizing_headline(sizing),
+        *_incomplete_import_caution(sizing.scenario),
+        *same_quality_text(plan),
+    ]
 
 
 def _verdict(findings: Findings) -> list[str]:
@@ -47,10 +51,10 @@ def _verdict(findings: Findings) -> list[str]:
         lines = unsettled_text(findings.at_load) + full_load_headline(findings, findings.full_load)
     else:
         lines = unsettled_text(findings.at_load) + ranking_headline(findings)
-    return [*lines, *_unread_caution(findings.scenario)]
+    return [*lines, *_incomplete_import_caution(findings.scenario)]
 
 
-def _unread_caution(scenario: Scenario) -> list[str]:
+def _incomplete_import_caution(scenario: Scenario) -> list[str]:
     if not scenario.unread:
         return []
     return [

@@ -2,6 +2,8 @@
 
 A fleet is sized for a machine that is slower than predicted, and the difference is its margin. The
 decision is then repeated on other machines. Each of those decisions is a `WhatIf`.
+The *typical* machine is exactly as fast as predicted. `sizing.own` is the decision that the
+what-ifs are compared with.
 """
 
 from collections.abc import Iterator
@@ -15,7 +17,11 @@ from sim.units import usd_text
 
 
 def margin_text(sizing: Sizing, option: Option) -> str:
-    sentences = [_promise(sizing, option), *_other_choice(sizing, option), *_measuring(sizing)]
+    sentences = [
+        _margin_sentence(sizing, option),
+        *_choice_on_other_machines(sizing, option),
+        *_value_of_measuring(sizing),
+    ]
     return " ".join(sentences)
 
 
@@ -29,7 +35,7 @@ def machine_text(machine: Machine, sizing: Sizing) -> str:
     return f"{speed_text(machine.load_stretch(scenario))} at loading"
 
 
-def _promise(sizing: Sizing, option: Option) -> str:
+def _margin_sentence(sizing: Sizing, option: Option) -> str:
     if sizing.margin:
         slower = machine_text(sizing.test.machine, sizing)
         text = f"It meets the SLO even if your machine is {slower} than predicted."
@@ -47,16 +53,16 @@ def _risk_without_margin(sizing: Sizing, option: Option) -> str:
     confidence = max(sizing.scenario.slo.confidence, STATED_CONFIDENCE)
     slow_machine = Machine.slow(confidence, sizing.load.longest_prompt_tokens)
     slower = f"{machine_text(slow_machine, sizing)} than predicted"
-    nothing_holds = f"It has no margin: if your machine is {slower}, no fleet meets the SLO."
-    if sizing.lacks_margin:
-        return nothing_holds
+    no_fleet_meets_slo = f"It has no margin: if your machine is {slower}, no fleet meets the SLO."
+    if sizing.lacks_margin:  # sizing tried the slow machine, and no fleet passed
+        return no_fleet_meets_slo
 
     on_slow_machine = _on_slow_machine(sizing)
     if on_slow_machine is None:
         return f"It has no margin, and your machine may be {slower}."
     needed = on_slow_machine.decision.recommended
     if needed is None:
-        return nothing_holds
+        return no_fleet_meets_slo
     if needed.ranking_usd <= option.ranking_usd:
         return f"It was sized with no margin, but a machine {slower} costs no more."
     return (
@@ -72,7 +78,7 @@ def _on_slow_machine(sizing: Sizing) -> WhatIf | None:
     return None
 
 
-def _other_choice(sizing: Sizing, option: Option) -> Iterator[str]:
+def _choice_on_other_machines(sizing: Sizing, option: Option) -> Iterator[str]:
     """Say whether another machine would reverse the choice between a tier and none."""
     if sizing.other_machines is None or not sizing.offers_tiers:
         return
@@ -120,7 +126,7 @@ def measuring_saves_usd(sizing: Sizing) -> float:
     return max(0.0, recommended.usd_per_month - min(bills))
 
 
-def _measuring(sizing: Sizing) -> Iterator[str]:
+def _value_of_measuring(sizing: Sizing) -> Iterator[str]:
     saving_usd = measuring_saves_usd(sizing)
     if saving_usd >= 1:
         command = "calibrate" if sizing.errors.assumed_compute_error else "probe"

@@ -25,6 +25,7 @@ _PLACES = {
 
 
 def place(tier: Tier) -> str:
+    """Return the plain words for where a tier keeps its KV."""
     return _PLACES[tier.medium]
 
 
@@ -65,6 +66,7 @@ def _hardware_text(option: Option) -> str:
 
 
 def why(decision: Decision) -> str:
+    """Explain what a cache is, and why an extra one is or is not recommended."""
     explanation = (
         "Requests often begin with text that the model has read before. A cache keeps that work "
         "for next time"
@@ -79,6 +81,7 @@ def why(decision: Decision) -> str:
 
 
 def promise(sizing: Sizing) -> str:
+    """State the traffic and the SLO that the fleet is sized for."""
     slo = sizing.scenario.slo
     traffic = three_digits(sizing.load.requests_per_s)
     if sizing.load.over_time:
@@ -93,7 +96,7 @@ def promise(sizing: Sizing) -> str:
 
 
 def prices(candidate: Candidate) -> Iterator[tuple[str, str, str]]:
-    """Yield what is bought, its price, and the source of that."""
+    """Yield each item that is bought, its price, and the source of that price."""
     hardware = candidate.scenario.hardware
     price = hardware.price
     if price.whole_nodes:

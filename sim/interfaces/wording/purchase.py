@@ -1,4 +1,8 @@
-"""Reasons about money: why this many replicas, why this size of tier, and what a tier adds."""
+"""Reasons about money: why this many replicas, why this size of tier, and what a tier adds.
+
+An `Option` is a fleet that was simulated. A `Reach` is an option with the most traffic that it can
+carry. A *space* is the set of fleets that was searched for one policy and router.
+"""
 
 from collections.abc import Iterator
 
@@ -96,7 +100,7 @@ def _added_capacity_text(with_tiers: Reach, without_tiers: Reach) -> str:
 
 def _sizes_not_searched(sizing: Sizing) -> Iterator[Reason]:
     """Qualify a verdict against tiers if all of them have a flat price, which fixes their size."""
-    spaces_with_tiers = [space for space in sizing.spaces if space.scales]
+    spaces_with_tiers = [space for space in sizing.spaces if space.scales]  # has tier sizes
     no_tier_option = sizing.decision.without_tiers
     if not spaces_with_tiers or no_tier_option is None or sizing.decision.tiers_win:
         return
@@ -107,7 +111,7 @@ def _sizes_not_searched(sizing: Sizing) -> Iterator[Reason]:
         return  # the user chose the sizes to try
     for space in spaces_with_tiers:
         if any(tier.usd_per_month is None for tier in space.tiers.values()):
-            return
+            return  # this tier has no flat price
     yield Reason(
         ReasonKind.SIZES_NOT_SEARCHED,
         "Only the sizes that you wrote were tried. To have a tier's size searched, give it a price "
@@ -167,7 +171,7 @@ def _failure_text(failed: Option) -> str:
 
 def _price_of_margin(sizing: Sizing, recommended: Option) -> Iterator[Reason]:
     """Compare the recommended fleet with the one that would do if the prediction were exact."""
-    typical = sizing.typical
+    typical = sizing.typical  # the cheapest option on a machine as fast as predicted
     # The same fleet can have two bills, because drives wear at another rate on another machine.
     if typical is None or typical.candidate.is_same_as(recommended.candidate):
         return

@@ -40,7 +40,7 @@ def sizing_headline(sizing: Sizing) -> list[str]:
 def _provisional(sizing: Sizing, option: Option | None) -> list[str]:
     """Word the early answer that is shown while the search goes on."""
     runs = "short runs"
-    if sizing.scenario.serving.changes:
+    if sizing.scenario.serving.changes:  # the fleet autoscales or restarts
         runs = "short runs of a fixed fleet"
     caution = f"This rests on {runs}. Longer ones are under way, and may change it."
     if option is None:
@@ -55,6 +55,8 @@ def _advice(sizing: Sizing, option: Option) -> list[str]:
     else:
         lines = [_what_to_rent(sizing, option), _what_it_costs(sizing, option)]
     if sizing.users:
+        # The fleet is sized for the profile's peak, but the users' rate is stated without that
+        # factor.
         requests_per_s = three_digits(sizing.load.requests_per_s / sizing.load.peak)
         users = three_digits(sizing.users)
         lines.append(f"It is sized for {users} users, who send {requests_per_s} requests a second.")

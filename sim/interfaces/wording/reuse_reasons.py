@@ -14,9 +14,10 @@ from sim.simulator.metrics.types import Metrics
 from sim.simulator.physics.topology import Topology
 from sim.units import SIZE
 
-_LEAST_USEFUL_HIT_RATE = 0.1
-_ENOUGH_OF_IDEAL_HITS = 0.9
-_NEARLY_FULL_SHARE = 0.9
+# These rules of thumb only select a sentence, and change no figure.
+_LEAST_USEFUL_HIT_RATE = 0.1  # traffic with a lower ideal hit rate has "little reuse"
+_ENOUGH_OF_IDEAL_HITS = 0.9  # a cache that gets this share of the ideal hits is large enough
+_NEARLY_FULL_SHARE = 0.9  # a tier that got fuller than this counts as having filled up
 _NEARLY_FITS_RATIO = 1.25  # the working set over HBM
 
 

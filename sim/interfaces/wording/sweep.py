@@ -1,7 +1,8 @@
 """Sentences that summarise a sweep: which policy wins at which points.
 
-In these functions `title` is the word for the winner. It is "cheapest" if each point had its fleet
-sized, and otherwise the entry of `RANKING_TITLES` for the scenario's objective.
+A *point* is one combination of the swept values. `title` is the superlative that the winning policy
+earns: "cheapest" if each point had its fleet sized, and otherwise the entry of `RANKING_TITLES` for
+the scenario's objective.
 """
 
 from collections import Counter
@@ -41,7 +42,7 @@ def wins_text(title: str, winners: list[str | None]) -> str:
 
 
 def stretches_text(title: str, axis_name: str, winners: list[tuple[str, str]]) -> str:
-    """Give the range of one axis over which each policy wins.
+    """Give each *stretch* of an axis: a run of neighbouring points that the same policy wins.
 
     `winners` has the label and the winning policy of each point, in the order of the axis.
     """
@@ -60,6 +61,7 @@ def range_text(objective: str, points: list[tuple[str, Metrics]]) -> str | None:
 
     `points` has the label of each point, and the policy's metrics there.
     """
+    # For every objective, a lower `objective_value` is better.
     ranked = sorted(points, key=lambda point: objective_value(point[1], objective))
     best_label, best = ranked[0]
     worst_label, worst = ranked[-1]

@@ -98,8 +98,8 @@ def _busy_link(tier_run: Metrics, *, slow_loads_are_explained: bool) -> Iterator
         link = max(loading_links, key=lambda link: busy_share[link])
         load_s = tier_run["ttft_split_s"]["load"]
         share_of_ttft = load_s / tier_run["ttft_s"]["mean"]
-        needs_explaining = share_of_ttft > 1 / 2 and not slow_loads_are_explained
-        if needs_explaining or busy_share[link] > JAMMED:
+        loads_dominate_unexplained = share_of_ttft > 1 / 2 and not slow_loads_are_explained
+        if loads_dominate_unexplained or busy_share[link] > JAMMED:
             yield Reason(
                 ReasonKind.LOADS_ARE_BOTTLENECK,
                 f"The link is the bottleneck: a request waits {DURATION.short(load_s)} for loads, "

@@ -34,7 +34,7 @@ _CAUSES: dict[Cause, str] = {
 def warnings_of(findings: Findings) -> list[str]:
     at_load = findings.at_load
     warnings = unsettled_text(at_load)
-    if at_load.is_peak:
+    if at_load.is_peak:  # only the peak of the traffic profile was simulated
         warnings.append(_ONLY_THE_PEAK)
     if findings.sizing:
         warnings += unsettled_searches(findings.sizing)

@@ -51,7 +51,7 @@ class Connector:
 
         tiers = storage.attach(context, host, self.worker.hold_next_step)
         self._tiers = tiers
-        self._near_sources = [source for source in tiers.sources if not source.below_host]
+        self._sources_down_to_host = [source for source in tiers.sources if not source.below_host]
         peers = Peers(context, storage, host.number) if policy.peers else None
         self.can_load = bool(tiers.sources or peers)
         self.offers = Offers(context, host, self.in_flight, peers)
@@ -100,7 +100,10 @@ class Connector:
         handed_off = self._handoffs.match(request, reservation.resident, hit)
         if handed_off:
             return Match(Plan([handed_off], overlap=False), declined_tokens=0)
-        if not self.can_load or hit >= self._host.prefixes.limit(request.tokens):
+        if not self.can_load:
+            return NO_MATCH
+        max_hit = self._host.prefixes.limit(request.tokens)
+        if hit >= max_hit:
             return NO_MATCH
         if self.in_flight.claims and self._waits.defer_for_shared_load(request, hit):
             return None
@@ -110,7 +113,7 @@ class Connector:
         staging = self._staging
         was_staged = staging is not None and staging.has_tried(request)
         may_stage = staging is not None and not was_staged
-        sources = self._near_sources if was_staged else self._tiers.sources
+        sources = self._sources_down_to_host if was_staged else self._tiers.sources
         extents = self.offers.find(request, hit, sources, can_time_out=staging is not None)
         if self._waits.defer_for_store(request, reservation, extents):
             return None
@@ -138,7 +141,7 @@ class Connector:
         if not isinstance(index, SnapshotIndex) or not index.layout.growth_bytes:
             return
         max_hit = self._host.prefixes.limit(reservation.tokens)
-        sources = self._near_sources if self._staging else self._tiers.sources
+        sources = self._sources_down_to_host if self._staging else self._tiers.sources
         stored_tokens = index.stored_tokens(path, reservation.resident, max_hit, sources)
         if stored_tokens > reservation.resumed:
             reservation.junction = stored_tokens
@@ -223,6 +226,7 @@ class Connector:
     def capacity_tokens(self) -> tuple[float, float]:
         """Return the capacity of HBM, and of the largest tier that no other replica shares."""
         layout = self._context.layout
+        # `growth_bytes` is 0 for a model whose KV stops growing with the prompt.
         token_bytes = layout.growth_bytes or layout.token_bytes
         hbm_bytes = self._host.prefixes.hbm.capacity_bytes
         own_tiers = [client for client in self._tiers.clients if client.spec.scope == "replica"]

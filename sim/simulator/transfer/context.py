@@ -39,6 +39,7 @@ class Counters:
     # True during the measurement window.
     measuring: bool = False
     # True as long as the restore policy has made every choice as the `load` policy would have.
+    # The runner then uses this run's result for the `load` policy too.
     always_loaded: bool = True
     tiers: dict[str, TierCounters] = field(default_factory=lambda: defaultdict(TierCounters))
     prefetched_bytes: int = 0
@@ -94,10 +95,10 @@ class Host:
     Outside a step, a connector must therefore pin and unpin blocks only through `wake` or `report`.
     """
 
-    number: int
-    prefixes: PrefixCache
-    waiting: Sized
-    running: Sized
+    number: int  # the replica's number in the fleet
+    prefixes: PrefixCache  # the prefix cache in the replica's HBM
+    waiting: Sized  # the scheduler's waiting requests
+    running: Sized  # the scheduler's running requests
     # Runs the action, if any, at the next step boundary, and makes the scheduler plan again.
     wake: Callable[[Action | None], None]
     # Like `wake`, for results from the worker process, which some engines see one step late.

@@ -14,7 +14,7 @@ from sim.simulator.transfer.meter import OccupancyMeter
 
 # Rounding errors must not make a link that is exactly full look oversubscribed.
 _ROUNDING_MARGIN = 1 + 1e-9
-_UNLIMITED_BYTES_PER_S = 1e21
+_UNLIMITED_BYTES_PER_S = 1e21  # finite, because infinity times an elapsed time of 0 is NaN
 
 # Recomputing rates is slow on a link with more than `_MANY_FLOWS` flows. Such a link keeps its
 # rates until its number of transfers has changed by the share `_MAX_DRIFT`.
@@ -76,6 +76,7 @@ def fair_rates(congested: list[Link]) -> dict[Flow, float]:
     This is progressive filling: all rates rise together, and a flow's rate is fixed once it reaches
     its uncontended rate or one of its links is full.
     """
+    # `rising` maps each flow whose rate is not fixed yet to its uncontended rate.
     links, rising = _affected_links_and_flows(congested)
     spare_bytes_per_s: dict[Link, float] = {}
     for link in links:

@@ -62,6 +62,6 @@ class Handoffs:
         if request not in self._pending:
             return None
         layout = self._context.layout
-        prefilled_tokens = request.tokens - 1
+        prefilled_tokens = request.tokens - 1  # the decode replica computes the last token
         missing_bytes = layout.bytes(prefilled_tokens) - resident * layout.growth_bytes
         return Extent(self._pending[request].link, hit, prefilled_tokens, missing_bytes)

@@ -27,6 +27,7 @@ class Fabric:
 
     def route(self, name: str, path: Path) -> Route:
         """Create a route along `path`. Its `name` labels its transfers in the log."""
+        # A hop's `load` is its amplification: the bytes on the link for each raw byte of KV.
         hops = [(self._link_for(hop), hop.load) for hop in path.hops]
         route: Route
         if path.transfers:  # the path limits how many transfers move at once

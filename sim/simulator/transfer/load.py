@@ -36,7 +36,7 @@ class KvRequest:
         self.index = index  # the request's position in the workload
         self.path = path  # the request's nodes in the prefix tree
         self.prompt_tokens = prompt_tokens
-        self.measured = measured
+        self.measured = measured  # whether the request counts in the metrics
         # The number of tokens that need KV before the next output token can be generated.
         self.tokens = prompt_tokens
         self.allocation = Allocation(path)

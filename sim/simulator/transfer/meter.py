@@ -1,4 +1,4 @@
-"""A moving average of how many requests occupy a link or a replica, as a scheduler could keep."""
+"""A moving average of how many requests occupy a link or a replica, for restore policies."""
 
 import math
 

@@ -27,7 +27,7 @@ class Match:
 
 
 class Offers:
-    """Looks up and decides for one replica. No method changes a cache."""
+    """Finds and chooses the loads of one replica's requests. No method changes a cache."""
 
     def __init__(
         self, context: Context, host: Host, in_flight: InFlight, peers: Peers | None
@@ -123,6 +123,7 @@ class Offers:
         declined_tokens = offered_tokens - loaded_tokens
 
         loads_everything = declined_tokens == 0 and len(plan.extents) == len(extents)
+        # Note any choice in which this policy differs from the `load` policy.
         if not loads_everything or plan.overlap != self._context.policy.overlap:
             self._context.counters.always_loaded = False
         return Match(plan, declined_tokens)
@@ -134,8 +135,8 @@ class Offers:
         now_s = context.env.now
         queued = len(self._host.waiting)
         running = len(self._host.running)
-        # A prefill delays the running requests too, but they already have their first token.
-        delayed = queued if context.objective == "ttft" else queued + running
+        # A prefill delays the running requests too, but not their TTFT, as they have a first token.
+        delayed_requests = queued if context.objective == "ttft" else queued + running
         is_prefetch = notice_s is not None
         return Offer(
             extents,
@@ -147,7 +148,7 @@ class Offers:
             queued,
             running,
             notice_s,
-            delayed=delayed,
+            delayed=delayed_requests,
             loads_due_s=self._in_flight.remaining_times_s(now_s),
             usual_prefills=self._prefill_occupancy.mean(now_s),
             decode_steps=context.mean_output_tokens,

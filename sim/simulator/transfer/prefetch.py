@@ -26,7 +26,7 @@ class Prefetcher:
         self._context = context
         self._host = host
         self._in_flight = in_flight
-        self._plan = plan
+        self._choose_extents = plan
         self._budget_bytes = context.policy.prefetch_share * host.prefixes.hbm.capacity_bytes
         self._used_bytes = 0  # fetched for requests that have not been admitted yet
         # The requests that await their prefetch, each with the time when it reaches the engine.
@@ -57,7 +57,8 @@ class Prefetcher:
         is_being_loaded = node_at(request.path, in_hbm.hit) in self._in_flight.claims
         if is_being_loaded:
             return True
-        extents = self._plan(request, in_hbm.hit, enters_s - self._context.env.now)
+        extents = self._choose_extents(request, in_hbm.hit, enters_s - self._context.env.now)
+        # KV that attention reads in place, directly from its tier, is never copied into HBM.
         if not extents or bytes_in_place(extents):
             return True
 

@@ -39,7 +39,10 @@ class Transfer:
 
 
 class Route(Flow):
-    """`Fabric.route` creates routes. `Flow` has the links and defines their *amplification*."""
+    """Moves transfers over a fixed list of links. Create routes with `Fabric.route`.
+
+    A link's *amplification* is the number of bytes that it carries for each raw byte of KV.
+    """
 
     def __init__(
         self,

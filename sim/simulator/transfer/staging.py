@@ -102,6 +102,7 @@ class Staging:
         if self._budget_bytes <= 0:
             return False
 
+        # A cache holds one range of each node, so a range that the new KV would not join must go.
         cache.discard_before_gaps(pieces)
         missing = cache.lacking(pieces, self._context.env.now)
         store = self._host_tier.space.open_store(missing, nodes)

@@ -66,6 +66,7 @@ class Storage:
 
     def _record_peak(self, name: str, number: int) -> None:
         instance = self.instances[name][number]
+        # The cache counts raw bytes, and each of them uses up `room_share` bytes of capacity.
         peak_bytes = instance.cache.peak_bytes * instance.room_share
         earlier_peak_bytes = self._peak_bytes[name].get(number, 0.0)
         self._peak_bytes[name][number] = max(earlier_peak_bytes, peak_bytes)

@@ -25,6 +25,7 @@ class Stores:
         self._tiers = tiers
         self._worker = worker
         self._is_hybrid = context.layout.needs_snapshots
+        # KV is stored only in whole units of this many tokens.
         self._unit_tokens = context.block_tokens if self._is_hybrid else context.chunk_tokens
         self._stores_outputs = spec.stores_outputs
         self._keeps_staged = spec.keeps_staged
@@ -56,9 +57,8 @@ class Stores:
         load = request.load
         for client in self._tiers.clients:
             if load:
-                client.writer.on_computed(
-                    self._offer_after_load(client, request, load, pieces, end)
-                )
+                offered = self._offer_after_load(client, request, load, pieces, end)
+                client.writer.on_computed(offered)
             else:
                 client.writer.on_computed(pieces)
 
@@ -110,7 +110,10 @@ class Stores:
     # What a request offers to each tier
 
     def _first_offered_token(self, client: TierClient, load: Load | None) -> int:
-        """Return the end of a load that came wholly from this own-part tier, and otherwise 0."""
+        """Return the position from which a request offers its KV to a tier, which is usually 0.
+
+        One of the `_own_part_tiers` that supplied the whole load is offered only what follows it.
+        """
         if load is None or client not in self._own_part_tiers:
             return 0
         if len(load.extents) == 1 and load.extents[0].source is client.reader:

@@ -67,6 +67,7 @@ class TierReader(Supplier):
     def step_cost_s(self, kv_bytes: int) -> float:
         if not self.in_place:
             return 0.0
+        # Each step reads this KV from the tier instead of from HBM, and pays the difference.
         tier_byte_s = 1 / self._route.max_transfer_bytes_per_s
         hbm_byte_s = self._context.step.kv_byte_s
         return self._route.latency_s + kv_bytes * (tier_byte_s - hbm_byte_s)

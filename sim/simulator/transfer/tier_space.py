@@ -17,7 +17,7 @@ Demote = Callable[[list[Piece]], list[PendingStore]]
 
 
 class TierSpace:
-    """Every store is opened before its bytes move, and closed afterwards."""
+    """Reserves room for a store before its bytes move, and adds the KV to the tier afterwards."""
 
     def __init__(self, context: Context, connection: Connection, demote: Demote | None) -> None:
         """Without `demote`, evicted KV is discarded."""
@@ -26,11 +26,11 @@ class TierSpace:
         self._tier = tier
         self._demote = demote
         self._counters = context.counters.tiers[tier.name]
-        self._stored_share = context.topology.stored_share(tier.name)
+        self._stored_share = context.topology.stored_share(tier.name)  # per raw byte of KV
         # Some connectors never evict KV from host memory while this HBM still holds it.
-        self._protected_hbm: HbmPool | None = None
+        self._mirrored_hbm: HbmPool | None = None
         if tier.is_host_copy and context.cache.connector_in_use.keeps_what_hbm_has:
-            self._protected_hbm = connection.hbm
+            self._mirrored_hbm = connection.hbm
 
     def open_store(self, missing: list[Piece], used_nodes: list[Node]) -> PendingStore | None:
         """Evict to make room for the `missing` pieces, and reserve room for as many as then fit.
@@ -43,9 +43,10 @@ class TierSpace:
         kv_bytes = size_of(missing)
         demotions: list[PendingStore] = []
         if missing:
-            evicted = cache.make_room(kv_bytes, used_nodes, self._protected_hbm, now_s)
+            evicted = cache.make_room(kv_bytes, used_nodes, self._mirrored_hbm, now_s)
             if evicted and self._demote:
                 demotions = self._demote(evicted)
+        # Eviction can free too little, because KV that is being read or written must stay.
         if cache.used_bytes + cache.writing_bytes + kv_bytes > cache.capacity_bytes:
             missing = cache.fitting(missing)
             kv_bytes = size_of(missing)
@@ -58,6 +59,7 @@ class TierSpace:
         cache.begin_write(missing, kv_bytes)
         pending_stores = self._tier.pending_stores
         for node, _, _ in missing:
+            # An earlier store is writing other tokens of this node, and must end first.
             if node in pending_stores:
                 store.prerequisites.append(pending_stores[node])
             pending_stores[node] = store
@@ -70,11 +72,12 @@ class TierSpace:
         tier = self._tier
         now_s = self._context.env.now
         tier.cache.finish_write(store.pieces, store.kv_bytes, written, store.used_nodes, now_s)
-        if store.is_measured and written is not store.pieces:
+        may_be_partial = written is not store.pieces  # a complete store passes its own list
+        if store.is_measured and may_be_partial:
             # The store was counted in full when it was opened.
             unwritten_bytes = store.kv_bytes - size_of(written)
             self._counters.written_bytes -= round(unwritten_bytes * self._stored_share)
-        if tier.banks:
+        if tier.banks:  # bank-switched memory records which bank holds each node
             tier.banks.place(nodes_of(written))
         for node, _, _ in store.pieces:
             if tier.pending_stores.get(node) is store:
@@ -82,6 +85,6 @@ class TierSpace:
         store.release()
 
     def on_hbm_eviction(self, pieces: list[Piece]) -> None:
-        """Make pieces evictable that were protected only because HBM held them."""
-        if self._protected_hbm:
+        """Let the tier evict the pieces that it had spared only because HBM held them."""
+        if self._mirrored_hbm:
             self._tier.cache.unspare(nodes_of(pieces), self._context.env.now)

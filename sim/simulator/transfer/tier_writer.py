@@ -48,7 +48,10 @@ class TierWriter:
     # Events in HBM
 
     def on_computed(self, pieces: list[Piece]) -> None:
-        """React to pieces that are now in HBM: write them through, or give up an exclusive copy."""
+        """React to pieces that are now in HBM: write them through, or give up an exclusive copy.
+
+        An *exclusive* tier never keeps KV that HBM holds too.
+        """
         if not self._writes_back:
             self.store(pieces)
         elif self._tier.spec.placement == "exclusive":

@@ -94,6 +94,7 @@ class AdmissionWaits:
 
         self._has_waited_for_lookup.add(request)
         retry = self._host.retry(request)
+        # Requeue the request as soon as the current step has been planned without it.
         self._context.env.after(0, lambda _: retry())
         return True
 

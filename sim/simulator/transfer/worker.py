@@ -39,13 +39,13 @@ class Worker:
             load.begin()
 
     def hold_planned_step(self, seconds: float) -> None:
-        """Lengthen the step that is being planned."""
+        """Lengthen the step that is being planned. The replica is awake, so it needs no waking."""
         self._held_s += seconds
 
     def hold_next_step(self, seconds: float) -> None:
         """Lengthen the next step, and wake the replica so that it plans one."""
         self._held_s += seconds
-        self._wake(None)
+        self._wake(None)  # with no action to run
 
     def wait_for(self, stores: list[PendingStore]) -> None:
         """Keep the next step from starting until these stores have ended."""
@@ -54,9 +54,10 @@ class Worker:
     # Called by the replica for each step, in this order
 
     def room(self) -> simpy.Event | None:
-        """Return the event at which the planned step's blocks are free, or None if they are now.
+        """Return the event at which HBM has room for the planned step, or None if it has room now.
 
-        An evicted block is not free while a store is still copying it.
+        An evicted block cannot be reused while a store is still copying it. The event covers the
+        stores passed to `wait_for` since the last call.
         """
         if not self._awaited_stores:
             return None
@@ -72,7 +73,8 @@ class Worker:
     def needs_step(self, is_decoding: bool) -> bool:
         """Return whether the replica must run a step even though it has nothing to prefill.
 
-        Such a step starts the waiting loads, or spends the held time on an idle replica.
+        Such a step starts the waiting loads, or lets an idle replica spend the accelerator time
+        that the connector has used. A decoding replica adds that time to its decode steps.
         """
         if self._loads_after_step:
             return True

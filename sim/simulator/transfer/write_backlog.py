@@ -17,7 +17,7 @@ class WriteBacklog:
         self._route = connection.writes
         self._writes_back = tier.spec.writes_back
         self._counters = context.counters.tiers[tier.name]
-        self._stored_share = context.topology.stored_share(tier.name)
+        self._stored_share = context.topology.stored_share(tier.name)  # per raw byte of KV
         self._limit_s = default_limit_s
         if tier.spec.backlog_s is not None:
             self._limit_s = tier.spec.backlog_s
@@ -28,15 +28,16 @@ class WriteBacklog:
         if self._context.counters.filling:  # the untimed part of warm-up, where nothing is counted
             backlog_s = tier.warmup_writes_end_s - self._context.env.now
             return backlog_s <= self._limit_s
-        may_be_too_long = tier.cache.writing_bytes or tier.buffer or self._writes_back
-        if not may_be_too_long:
+        # A short cut for speed: an idle, unbuffered write-through tier accepts any store.
+        may_have_backlog = tier.cache.writing_bytes or tier.buffer
+        if not may_have_backlog and not self._writes_back:
             return True
 
         kv_bytes = size_of(pieces)
         if tier.buffer and tier.buffer.has_room(kv_bytes):
             return True
-        # A write-back copies from evicted memory that is needed at once, so the time of the store
-        # itself counts as well.
+        # A write-back store copies KV that was just evicted, and whatever caused the eviction waits
+        # for the copy. The store's own duration therefore counts against the limit too.
         own_bytes = kv_bytes if self._writes_back else 0
         if self.is_too_long(own_bytes):
             self.count_dropped(kv_bytes)
@@ -62,6 +63,7 @@ class WriteBacklog:
         """
         tier = self._tier
         write_s = kv_bytes * self._stored_share / tier.spec.write_bytes_per_s
+        # One route carries all the writes to a replica's own tier, so that route limits them too.
         if tier.spec.scope == "replica":
             write_s = max(write_s, kv_bytes / self._route.peak_bytes_per_s)
         start_s = max(tier.warmup_writes_end_s, self._context.env.now)
