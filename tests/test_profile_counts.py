@@ -25,6 +25,10 @@ def test_a_summary_row_is_skipped(read_counts, summary_row):
     assert read_counts("hour,requests", "0,10", "1,20", "2,30", summary_row) == [10, 20, 30]
 
 
+def test_a_column_that_names_the_aggregation_does_not_make_a_row_a_summary(read_counts):
+    assert read_counts("hour,requests,aggregation", "0,5,sum", "1,7,sum", "Total,12,sum") == [5, 7]
+
+
 def test_a_total_without_a_label_is_refused(read_counts):
     with pytest.raises(sim.InputError, match=r"line 5.*not a time"):
         read_counts("hour,requests", "0,10", "1,20", "2,30", ",60")

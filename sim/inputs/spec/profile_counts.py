@@ -76,7 +76,7 @@ def _read_rows(records: Records, column: str) -> list[_Row]:
     rows: list[_Row] = []
     blank_follows_counts = False
     for record in records:
-        if any(_SUMMARY_LABEL.fullmatch(str(cell)) for cell in record.values()):
+        if _is_summary(record, field_name(column)):
             continue
         if record.get(field_name(column)) in (None, ""):
             if rows:
@@ -90,6 +90,17 @@ def _read_rows(records: Records, column: str) -> list[_Row]:
     if not rows:
         raise records.error(f"{column} has no counts")
     return rows
+
+
+def _is_summary(record: Record, count_field: str) -> bool:
+    """Return whether a row has a label such as "Total" in place of a time.
+
+    A row that has a time as well is data, in which a word such as "sum" names the aggregation.
+    """
+    cells = {name: str(cell) for name, cell in record.items() if name != count_field}
+    has_label = any(_SUMMARY_LABEL.fullmatch(cell) for cell in cells.values())
+    has_time = any(_looks_like_time(name, cell) for name, cell in cells.items())
+    return has_label and not has_time
 
 
 def _read_count(records: Records, record: Record, column: str) -> float:
