@@ -1,6 +1,7 @@
 """Benchmark-style workloads that run in phases, each of which drains before the next starts.
 
-A phase is either a stage with its own rate or concurrency, or one round of a lockstep chat.
+A phase is either a stage with its own rate or concurrency, or one round of a lockstep chat. In a
+lockstep chat, no conversation sends its next turn until all have had this turn answered.
 """
 
 import math
@@ -120,7 +121,9 @@ def schedule_lockstep_rounds(
     for turn in range(rounds):
         order = order_stream.permutation(len(sessions)).tolist()
         active_sessions = [number for number in order if turn < len(sessions[number])]
-        gaps_s = gap_stream.gamma(spec.burstiness, 1 / spec.burstiness, len(active_sessions)) / rate
+        # These gaps have a mean of 1. A burstiness of 1 makes the arrivals a Poisson process.
+        gaps = gap_stream.gamma(spec.burstiness, 1 / spec.burstiness, len(active_sessions))
+        gaps_s = gaps / rate
         offsets_s = np.cumsum(gaps_s).tolist()
 
         requests = []

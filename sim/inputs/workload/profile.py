@@ -64,6 +64,7 @@ def load_shape(spec: WorkloadSpec) -> LoadShape | None:
         return None
 
     factors = profile.factors
+    # A trace's profile may give only a step, and then takes its shape from the trace itself.
     if isinstance(spec, Trace) and not factors:
         factors = _session_starts_per_step(spec, profile.step_s)
     if min(factors) == max(factors):

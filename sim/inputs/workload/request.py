@@ -104,7 +104,7 @@ class Workload:
     notes: list[str] = field(default_factory=list)  # assumptions made and rows left out
     measuring: MeasuringWindow | None = None  # set only for steady-state traffic
     phases: list[Phase] = field(default_factory=list)
-    max_in_flight: int | None = None
+    max_in_flight: int | None = None  # the client holds back any requests beyond this number
     # True for a closed loop in which each client's requests are linked into one chain by `after`.
     # The chains keep the concurrency, so no session has to wait for a free client.
     chains_clients: bool = False

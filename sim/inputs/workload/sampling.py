@@ -53,13 +53,15 @@ class Streams:
     def arrivals(self, spec: Arrivals, count: int, wave_s: float = 1.0) -> list[float]:
         """Return the start times of `count` sessions, in seconds.
 
-        In a closed loop the times only set an order: one wave of sessions every `wave_s`.
+        In a closed loop the times only set an order: one wave of sessions every `wave_s`. A wave
+        has one session for each client.
         """
         if spec.rate is None:
             clients = spec.concurrency or 1
             return [(i // clients) * wave_s for i in range(count)]
 
-        # The gaps have a mean of 1. The extra gap runs from the last arrival to the batch's end.
+        # The gaps have a mean of 1, and a burstiness of 1 makes the arrivals a Poisson process. The
+        # extra gap runs from the last arrival to the batch's end.
         gaps = self.stream("arrivals").gamma(spec.burstiness, 1 / spec.burstiness, count + 1)
         elapsed = np.cumsum(gaps)
         arrivals = elapsed[:-1]

@@ -69,7 +69,7 @@ class SessionSource(ABC):
     # A long pause between two turns. To include each open session's previous turn, the warm-up
     # must go back this far beyond `shape.lookback_s`.
     long_pause_s: float = 0.0
-    # `Workload` explains the remaining attributes.
+    # The remaining attributes mean the same as the fields of `Workload` with these names.
     reuse_known: bool = True
     chains_clients: bool = False
     notes: tuple[str, ...] = ()
@@ -179,6 +179,8 @@ class ShapedSessions(SessionSource):
         return requests
 
     def _start_in_profile_s(self, source_start_s: float) -> float:
+        # The source runs at `first_factor` times the mean rate, so the same sessions take that
+        # many times as long on the mean-rate clock.
         mean_time_s = source_start_s * self._profile.first_factor
         return self._profile.time_at(mean_time_s)
 

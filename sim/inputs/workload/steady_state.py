@@ -8,6 +8,8 @@ follow, so that the last measured requests do not run on an emptying fleet.
     (only fills caches) |                |               |
     ------------- timed_from_s --------- 0 --------- measured_s ---------- end_s
 
+Timed requests are simulated in full, with their queueing and latency. Untimed requests are not.
+
 Each batch of sessions has its own random streams, so the measured requests stay the same however
 far back the warm-up goes.
 """
@@ -44,9 +46,10 @@ _MAX_TIMED_WARMUP_REQUESTS = MAX_LEAD_IN_REQUESTS / 4
 # the measured prompt tokens.
 _MAX_UNSEEN_SHARE = 0.01
 
-# Queues near saturation build up slowly, so the timed warm-up lasts the longest of these three.
+# Queues near saturation build up slowly, so the timed warm-up lasts as long as the longest of the
+# three times below.
 _TIMED_SHARE_OF_MEASURED_TIME = 0.15
-_TIMED_REQUEST_LENGTHS = 4  # multiples of `TrafficShape.request_s`
+_TIMED_REQUEST_DURATIONS = 4  # multiples of `TrafficShape.request_s`
 _TIMED_SERVING_TIMES = 3  # multiples of `TrafficShape.serving_s`
 
 # A closed loop measures at least this many sessions per client.
@@ -85,7 +88,7 @@ class TrafficShape:
 
 
 def session_sources(spec: WorkloadSpec, seed: int) -> list[SessionSource]:
-    """Return a source for each part of a workload, or [] if any part cannot be extended."""
+    """Return a source for each part of a workload, or [] if any part cannot run endlessly."""
     if is_benchmark(spec):
         return []
     spec = replace_users_with_rates(spec)
@@ -107,7 +110,10 @@ def session_sources(spec: WorkloadSpec, seed: int) -> list[SessionSource]:
 def _source_for_part(
     part: SingleWorkload, seed: int, index: int, key_path: KeyPath
 ) -> SessionSource | None:
-    """Return None for a batch, a trace at its recorded times, or a trace with too few sessions."""
+    """Return the source of one part's sessions, or None if the part cannot run endlessly.
+
+    A batch cannot, and nor can a trace that keeps its recorded times or has no `session_sample`.
+    """
     if isinstance(part, Generated):
         if not part.rate:
             part = _equivalent_open_loop(part, seed)
@@ -153,6 +159,7 @@ class SteadyStateTraffic:
         shape = TrafficShape.of(sources)
         self._measured_s = max(source.measured_s for source in sources)
         check_request_count(round(shape.requests_per_s * self._measured_s), "workload")
+        # The timed warm-up and the trailing traffic are each limited to this length.
         max_extra_s = _MAX_TIMED_WARMUP_REQUESTS / shape.requests_per_s
         self._timed_from_s = -min(self._timed_warmup_s(shape), max_extra_s)
         self._end_s = self._measured_s + min(self._trailing_s(shape), max_extra_s)
@@ -220,16 +227,18 @@ class SteadyStateTraffic:
         return sum(len(batch) for batch in self._batches)
 
     def _timed_warmup_s(self, shape: TrafficShape) -> float:
+        # With a load profile, the rate is constant for only one step.
         constant_rate_s = min(self._measured_s, self._step_s or math.inf)
         warmup_s = max(
             _TIMED_SHARE_OF_MEASURED_TIME * constant_rate_s,
-            _TIMED_REQUEST_LENGTHS * shape.request_s,
+            _TIMED_REQUEST_DURATIONS * shape.request_s,
         )
         if self._chains_clients:  # the number of clients is fixed, so no queue builds up slowly
             return warmup_s
         return max(warmup_s, _TIMED_SERVING_TIMES * shape.serving_s)
 
     def _trailing_s(self, shape: TrafficShape) -> float:
+        """Return how long traffic must keep arriving after the measured time has ended."""
         if self._chains_clients:  # on a slow fleet, busy clients fall behind their nominal times
             return self._measured_s
         if self._concurrency:

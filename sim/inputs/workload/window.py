@@ -9,9 +9,9 @@ import numpy as np
 from sim.inputs.workload.request import MeasuringWindow, Request, Workload, session_lengths_s
 
 _LONG_SESSION_PERCENTILE = 90
-# A window may end when the last session starts only if the workload has at least this much.
-_MIN_RECORDED_REQUESTS = 10
-_MIN_SESSIONS_PER_CLIENT = 3
+# Ending a window at the last session's start leaves too little to measure in a small workload.
+_MIN_RECORDED_REQUESTS = 10  # what a trace must have up to that start
+_MIN_SESSIONS_PER_CLIENT = 3  # what a closed loop must have in all
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ class Window:
     timed: int  # the requests before this index only fill the caches
     first: int  # `requests[first:stop]` are measured
     stop: int
-    # If True, rates are measured while requests still arrive. If False, up to the last token.
+    # Whether the window ends while the fleet is still under load. If False, rates are measured up
+    # to the last output token of the run.
     closes: bool
     # Whether the number of open sessions has stopped growing by the time measurement starts.
     sessions_settled: bool = True
@@ -112,6 +113,7 @@ def _open_loop_window(workload: Workload, warmup: float) -> Window:
         first = int(stop * warmup)
         return Window(timed=0, first=first, stop=stop, closes=True, sessions_settled=False)
 
+    # The workload is too short to cut off, or has no warm-up, so it is measured to its end.
     has_no_ramp = ramp_end_s == requests[0].arrival_s
     return Window(
         timed=0, first=first, stop=len(requests), closes=False, sessions_settled=has_no_ramp

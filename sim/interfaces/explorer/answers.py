@@ -1,7 +1,7 @@
 """Convert results and errors to the JSON that the page shows.
 
 The page formats no figures itself. They are formatted here, by the same code that the command
-line uses, so that the two always agree.
+line uses, so that the two always agree. An "answer" is one such JSON object.
 """
 
 import base64
@@ -37,7 +37,7 @@ from sim.interfaces.report.view import (
 from sim.interfaces.wording.changes import changes_text
 
 Figure = tuple[str, str]  # a label and a formatted value
-_TYPICAL_PREFIX_TOKENS = 4096
+_TYPICAL_PREFIX_TOKENS = 4096  # `idle_answer` shows the prefix length that is nearest to this
 
 
 def error_answer(error: InputError, workspace: Workspace) -> dict[str, Any]:
@@ -81,6 +81,7 @@ def run_answer(result: RunResult, workspace: Workspace) -> dict[str, Any]:
     is_provisional = sizing is not None and sizing.is_provisional
 
     offers = []
+    # Offer a button for each change of set-up that needs nothing to be bought.
     if sizing and sizing.free_changes:
         for option in sizing.free_changes.all:
             offers.append(_offer(f"Try {changes_text(option)}", option.candidate.variant))

@@ -21,7 +21,7 @@ Point = dict[str, Any]
 LatencyMetric = Literal["ttft_s", "tpot_s"]
 
 _LATENCY_TITLES = {"ttft_s": "Time to first token", "tpot_s": "Time per output token"}
-_MIN_SAVINGS_POINTS = 3
+_MIN_SAVINGS_POINTS = 3  # fewer tier sizes would not show a curve
 
 
 def charts(result: RunResult) -> list[Chart]:

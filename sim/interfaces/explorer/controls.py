@@ -25,7 +25,7 @@ _REUSE_LABELS = {
 }
 _SESSION_NOUNS = {"chat": "Conversations", "agent": "Tasks"}
 _SCOPE_LABELS = {"replica": "for each replica", "node": "for each node", "cluster": "for the fleet"}
-_MORE = "More settings"  # the page shows this group collapsed
+_MORE_GROUP = "More settings"  # the page shows this group collapsed
 _CUSTOM_CHOICE = "as in the YAML"  # shown for a value that is written out, with no catalog name
 
 
@@ -35,7 +35,8 @@ class Control(NamedTuple):
     key: str  # the dotted scenario key
     value: str
     choices: Sequence[str] = ()  # if there are none, the control is a text field
-    spread: dict[str, Any] | None = None  # the whole distribution, if `value` is its mean
+    # If the key holds a distribution, `value` is its mean and `spread` has all its parameters.
+    spread: dict[str, Any] | None = None
 
 
 def controls(scenario: Scenario) -> list[Control]:
@@ -84,7 +85,8 @@ def _traffic_controls(scenario: Scenario) -> Iterator[Control]:
         if name not in settings:
             continue
         key = f"workload.{name}"
-        if isinstance(settings[name], dict):
+        is_distribution = isinstance(settings[name], dict)
+        if is_distribution:
             distribution: Distribution[Any] = getattr(workload, name)
             mean = _format_value(distribution.typical)
             if name.endswith("_time"):
@@ -110,6 +112,7 @@ def _tier_controls(scenario: Scenario) -> Iterator[Control]:
         group = f"{capitalized(tier_name(name, tier))}, {_SCOPE_LABELS[tier.scope]}"
         key = f"{cache_key}.tiers.{name}"
         settings = tier.to_dict()
+        # If the tier has no `read_bandwidth` setting, show the speed that applies, rounded.
         read_bandwidth = settings.get("read_bandwidth") or BANDWIDTH.short(tier.read_bytes_per_s)
         yield Control(group, "Size", f"{key}.capacity", settings["capacity"])
         yield Control(group, "Read speed", f"{key}.read_bandwidth", read_bandwidth)
@@ -121,22 +124,22 @@ def _tier_controls(scenario: Scenario) -> Iterator[Control]:
 
 def _more_controls(scenario: Scenario) -> Iterator[Control]:
     serving = scenario.serving
-    yield _field(_MORE, "Confidence", "slo.confidence", scenario.slo.confidence)
-    yield _field(_MORE, "Replicas today", "serving.replicas", serving.replicas)
-    yield _dropdown(_MORE, "Router", "serving.routing", serving.routing.kind, ROUTER_NAMES)
+    yield _field(_MORE_GROUP, "Confidence", "slo.confidence", scenario.slo.confidence)
+    yield _field(_MORE_GROUP, "Replicas today", "serving.replicas", serving.replicas)
+    yield _dropdown(_MORE_GROUP, "Router", "serving.routing", serving.routing.kind, ROUTER_NAMES)
 
     kv_dtypes = ("bf16", "fp8")
     weight_dtypes = ("bf16", "fp8", "int4")
-    yield _dropdown(_MORE, "KV type", "serving.kv_dtype", serving.kv_dtype, kv_dtypes)
+    yield _dropdown(_MORE_GROUP, "KV type", "serving.kv_dtype", serving.kv_dtype, kv_dtypes)
     yield _dropdown(
-        _MORE, "Weights' type", "serving.weight_dtype", serving.weight_dtype, weight_dtypes
+        _MORE_GROUP, "Weights' type", "serving.weight_dtype", serving.weight_dtype, weight_dtypes
     )
 
     cache_key, cache = _cache_to_edit(scenario)
     if cache.tiers:
         connector = cache.connector_in_use.name
         connectors = catalog.names(catalog.CONNECTORS)
-        yield _dropdown(_MORE, "Connector", f"{cache_key}.connector", connector, connectors)
+        yield _dropdown(_MORE_GROUP, "Connector", f"{cache_key}.connector", connector, connectors)
     yield _catalog_dropdown(scenario, "Shared store", f"{cache_key}.tiers.remote", catalog.STORES)
     if getattr(scenario.workload, "rate", None):
         yield _catalog_dropdown(scenario, "Daily profile", "workload.profile", catalog.PROFILES)
@@ -146,15 +149,16 @@ def _autoscaling_controls(scenario: Scenario) -> Iterator[Control]:
     autoscaling = scenario.serving.autoscaling
     # Without autoscaling the field is empty, and typing a number turns autoscaling on.
     max_replicas = autoscaling.max_replicas if autoscaling else ""
-    yield _field(_MORE, "Autoscale up to", "serving.autoscaling.max_replicas", max_replicas)
+    yield _field(_MORE_GROUP, "Autoscale up to", "serving.autoscaling.max_replicas", max_replicas)
     if autoscaling and autoscaling.target.running:
         key = "serving.autoscaling.target.running"
-        yield _field(_MORE, "Running on each replica", key, autoscaling.target.running)
+        yield _field(_MORE_GROUP, "Running on each replica", key, autoscaling.target.running)
 
 
 def _cache_to_edit(scenario: Scenario) -> tuple[str, Cache]:
     """Return the first cache that has tiers, and its key. A policy may have a cache of its own."""
     policy_keys = [f"policies.{index}.cache" for index in range(len(scenario.policies))]
+    # `scenario.caches` has the scenario's own cache first, and then each policy's.
     for key, cache in zip(["cache", *policy_keys], scenario.caches, strict=True):
         if cache.tiers:
             return key, cache
@@ -172,13 +176,17 @@ def _dropdown(group: str, label: str, key: str, value: str, choices: Sequence[st
 
 
 def _catalog_dropdown(scenario: Scenario, label: str, key: str, shelf: str) -> Control:
-    """Return a dropdown for an optional key that names an entry on a shelf of the catalog."""
+    """Return a dropdown for an optional key that names an entry of the catalog.
+
+    `shelf` is the kind of entry, such as `catalog.STORES`. The scenario may name the entry
+    directly, name it as the `base` of a mapping, or write out all the settings with no name.
+    """
     settings = flatten_settings(scenario.document.data)
     value = settings.get(key) or settings.get(f"{key}.base")
     if not value:
         is_written_out = any(setting.startswith(f"{key}.") for setting in settings)
         value = _CUSTOM_CHOICE if is_written_out else NONE_CHOICE
-    return _dropdown(_MORE, label, key, value, [NONE_CHOICE, *catalog.names(shelf)])
+    return _dropdown(_MORE_GROUP, label, key, value, [NONE_CHOICE, *catalog.names(shelf)])
 
 
 def flatten_settings(data: Any, path: KeyPath = ()) -> dict[str, str]:

@@ -15,7 +15,8 @@ from sim.units import DURATION, parse_count
 
 NONE_CHOICE = "none"  # choosing this in a dropdown removes the key
 
-# A KV capacity from an engine's log no longer holds once any of these keys has changed.
+# `serving.kv_capacity_tokens`, which may come from an engine's log, no longer holds once any of
+# these keys has changed.
 _KEYS_THAT_AFFECT_KV_CAPACITY = (
     "model",
     "hardware",
@@ -38,7 +39,8 @@ class Change(NamedTuple):
     key: str  # the dotted scenario key
     typed: str  # the new value as the user typed it; an empty string removes the key
     shown: str = ""  # the value that the control showed before
-    spread: dict[str, Any] | None = None  # the whole distribution, if `shown` was its mean
+    # If the key held a distribution, `shown` was its mean and `spread` has all its parameters.
+    spread: dict[str, Any] | None = None
 
 
 def apply_changes(text: str, document: Document, changes: Iterable[Change]) -> str:
@@ -61,11 +63,13 @@ def _overrides_for(change: Change, data: dict[str, Any]) -> dict[str, Any]:
     """Return the overrides that carry out a change. An override of None removes its key."""
     key = change.key
     value = _parse_value(key, _clean_typed_text(change))
+    # Emptying the autoscaler's limit turns autoscaling off.
     if key == _MAX_REPLICAS_KEY and value is None:
         return {"serving.autoscaling": None}
 
     overrides = {key: value}
     parent, _, name = key.rpartition(".")
+    # A control shows only a distribution's mean, so a new value rescales the distribution.
     distribution = change.spread or _look_up(data, key)
     if parent == "workload" and isinstance(distribution, dict):
         # A mean that cannot be parsed is left as typed, and validation then reports it.
@@ -74,8 +78,10 @@ def _overrides_for(change: Change, data: dict[str, Any]) -> dict[str, Any]:
 
     for outdated_key in _keys_outdated_by(key, data):
         overrides[outdated_key] = None
+    # Typing a limit turns autoscaling on, with a target of running requests per replica.
     if key == _MAX_REPLICAS_KEY and not _look_up(data, "serving.autoscaling"):
         overrides["serving.autoscaling.target.running"] = _DEFAULT_RUNNING_TARGET
+    # A tier has no effect unless a policy uses it, so add `load`, which loads KV from tiers.
     if key.startswith("cache.tiers.") and value is not None and _no_policy_uses_tiers(data):
         overrides["policies"] = [*data["policies"], "load"]
     return overrides
@@ -85,12 +91,15 @@ def _keys_outdated_by(key: str, data: dict[str, Any]) -> list[str]:
     """Return the keys in the scenario that would contradict a new value for `key`."""
     parent, _, name = key.rpartition(".")
     outdated = []
+    # The weights' type was chosen for the old model. Without the key, the new model's own applies.
     if key == "model" and _look_up(data, "serving.weight_dtype"):
         outdated.append("serving.weight_dtype")
     if key in _KEYS_THAT_AFFECT_KV_CAPACITY and _look_up(data, "serving.kv_capacity_tokens"):
         outdated.append("serving.kv_capacity_tokens")
+    # The price is given either for a node or for an accelerator.
     if name == "usd_per_node_hour" and _look_up(data, f"{parent}.usd_per_hour") is not None:
         outdated.append(f"{parent}.usd_per_hour")
+    # `comes_with_node` says that the tier is free, which contradicts a price.
     if name == "usd_per_gb_month" and _look_up(data, f"{parent}.comes_with_node"):
         outdated.append(f"{parent}.comes_with_node")
     return outdated
@@ -117,9 +126,7 @@ def _clean_typed_text(change: Change) -> str:
 
 
 def _parse_value(key: str, text: str) -> Any:
-    """Parse the text as YAML. Invalid YAML stays a string, so that the key's own check reports
-    it.
-    """
+    """Parse the text as YAML. Invalid YAML stays a string, for validation to report later."""
     try:
         _, value = parse_assignment(f"{key}={text}")
     except InputError:
@@ -153,7 +160,10 @@ def _scale_to_mean(distribution: dict[str, Any], mean: Any, *, is_time: bool) ->
     scaled = dict(distribution)
     for name, old_value in old.items():
         value = round(old_value * factor, 3)
-        scaled[name] = DURATION.exact(value) if is_time else round(value)
+        if is_time:
+            scaled[name] = DURATION.exact(value)  # back to text with a unit
+        else:
+            scaled[name] = round(value)
     return scaled
 
 

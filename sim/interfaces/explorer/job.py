@@ -60,7 +60,7 @@ class Jobs:
         except (EOFError, OSError):  # the process died before it had finished
             if process in self._running:
                 cause = "memory ran out, or the server quit"
-            else:
+            else:  # `_start` has removed and stopped this run, to make room for a newer one
                 cause = "too many pages started one"
             yield _event_line(stopped=f"The run was stopped: {cause}.")
         finally:
@@ -112,7 +112,8 @@ def _run_in_child(workspace: Workspace, question: Question, sender: Connection) 
                 answer_question(question, workspace, send_event)
         except InputError as error:
             send_event(error=error_answer(error, workspace))
-        # The server terminates every run when its stream ends. Let this one exit undisturbed.
+        # The server answers the final None with SIGTERM, as it does whenever a stream ends. Ignore
+        # that signal, so that it cannot interrupt this process's normal exit.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         sender.send(None)
     except BrokenPipeError:  # the page has stopped listening

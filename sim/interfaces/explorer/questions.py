@@ -19,6 +19,7 @@ from sim.interfaces.report.html import report
 from sim.interfaces.report.results import plots_of, view_of
 
 _PROGRESS_INTERVAL_S = 0.2
+# The command line's flag for each value of `Question.capacity`.
 _CAPACITY_FLAGS = {None: "", True: " --capacity", False: " --no-capacity"}
 
 SendEvent = Callable[..., None]  # its keyword arguments become the fields of one JSON event
@@ -36,7 +37,7 @@ class Question:
 def answer_question(question: Question, workspace: Workspace, send: SendEvent) -> None:
     """Run the scenario's sweep if it has one, then the scenario, and then a plan if asked for."""
     scenario = workspace.scenario(question.text)
-    run_store = workspace.folder / "runs"
+    run_store = workspace.folder / "runs"  # finished simulations, which later questions reuse
     progress = _ProgressSender(send)
 
     def send_partial_result(result: RunResult) -> None:
@@ -92,6 +93,7 @@ def _html_report(
     """Return the report that the command line would write for the downloaded scenario."""
     command = "kvworth run scenario.yaml" + _CAPACITY_FLAGS[question.capacity]
     html = report(view_of(result), plots_of(result), scenario, command)
+    # Name each uploaded trace by its file name alone, as the downloaded scenario does.
     return html.replace(f"{workspace.uploads}{os.sep}", "")
 
 

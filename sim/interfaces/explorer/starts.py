@@ -19,6 +19,7 @@ _DEPLOYMENT_SUFFIXES = (".yaml", ".yml", ".sh", ".log", ".txt", ".env")
 _AMBIGUOUS_SUFFIXES = (".log", ".txt")  # such a file may be an engine's log or a trace
 # A file with one of these top-level keys is a kvworth scenario.
 _SCENARIO_KEY = re.compile(r"""(?im)^["']?(workload|hardware)["']?\s*:""")
+# The settings that say how to read a trace. A newly uploaded trace inherits them.
 _TRACE_READING_KEYS = ("columns", "block_tokens", "time_unit")
 # The comment block in which `kvworth import` lists its assumptions.
 _ASSUMPTIONS_COMMENT = re.compile(r"(?m)^# Assumed:\n(# [- ] .*\n)*")
@@ -67,6 +68,7 @@ def from_upload(workspace: Workspace, name: str, content: bytes, text: str) -> S
         if suffix in _DEPLOYMENT_SUFFIXES and _SCENARIO_KEY.search(file_text):
             workspace.document(file_text)  # raises if it is not valid YAML
             return Start(file_text)
+        # Every Hugging Face config.json has a `model_type`.
         if suffix == ".json" and '"model_type"' in file_text:
             return _replace_section(workspace, text, "model", _read_model(path))
         if _is_deployment(path):
@@ -92,6 +94,7 @@ def _read_model(path: Path) -> dict[str, Any]:
 
 
 def _is_deployment(path: Path) -> bool:
+    """Return whether the file is for `kvworth import`, such as a manifest, script or engine log."""
     suffix = path.suffix.lower()
     if suffix in _AMBIGUOUS_SUFFIXES:
         return not _is_trace(path)

@@ -16,6 +16,7 @@ from sim.inputs.spec.scenario import Scenario, find_scenario, load_scenario, sce
 from sim.inputs.spec.workload import Trace, WorkloadSpec, parts_of
 from sim.inputs.workload.build import expected_requests
 
+# The explorer's own limits. Larger runs are left to the command line.
 MAX_UPLOAD_BYTES = 30_000_000
 MAX_UPLOADS = 20
 MAX_REQUESTS = 200_000
@@ -50,7 +51,8 @@ class Workspace:
     def open_initial_scenario(self, source: str) -> str:
         """Return the text of the scenario named on the command line, and allow its files."""
         path = find_scenario(Path(source))
-        # With `learning`, each file that the scenario opens is added to `self.files`.
+        # This scenario is trusted. With `learning`, it may open any file, and each file that it
+        # opens is added to `self.files`.
         with confined(Confinement(self.files, learning=True)):
             load_scenario(path)
         return read_text(path, MAX_YAML_BYTES)
@@ -118,6 +120,7 @@ class Workspace:
         _check_limit(scenario, ("serving", "replicas"), "replicas", replicas, MAX_REPLICAS)
 
     def _estimate_requests(self, part: WorkloadSpec) -> int:
+        """Estimate a workload's requests. Each line of an uploaded trace counts as one request."""
         if isinstance(part, Trace) and part.path in self.trace_line_counts:
             requests = self.trace_line_counts[part.path]
             if part.limit:

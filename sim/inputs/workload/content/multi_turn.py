@@ -75,7 +75,11 @@ def generate_agent(spec: Agent, streams: Streams, shared_text: SharedText) -> Wo
 
 
 def _agent_task(spec: Agent, system_prompt: Segment, steps: int, draws: TurnDraws) -> list[Request]:
-    """Return the requests of one task. Its context grows with each step until it is compacted."""
+    """Return the requests of one task. Its context grows with each step until it is compacted.
+
+    Compaction replaces everything after the system prompt with a summary. A step that "fans out"
+    makes several calls in parallel, and the next step waits for all of them.
+    """
     requests: list[Request] = []
     context = system_prompt
     previous_calls: tuple[Request, ...] = ()

@@ -34,7 +34,11 @@ class SharedText:
         return self._streams.stream("shuffle").permutation(pool_size)
 
     def segment(self, parent: Segment | None, name: Hashable, tokens: int) -> Segment:
-        """Return the segment for the text called `name` when it comes right after `parent`."""
+        """Return the segment for the text called `name` when it comes right after `parent`.
+
+        `parent` is None at the start of a prompt. The same text after another parent is another
+        segment, because a token's KV depends on all the tokens before it.
+        """
         key = (parent, name)
         segment = self._segments_by_parent_and_name.get(key)
         if segment is None:

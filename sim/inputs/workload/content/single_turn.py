@@ -1,4 +1,7 @@
-"""Generators for shared-prefix, batch and RAG workloads, whose requests are independent."""
+"""Generators for shared-prefix, batch and RAG workloads, whose requests are independent.
+
+Each request is a session by itself, so `spec.sessions` is the scenario's `requests`.
+"""
 
 import numpy as np
 
@@ -25,8 +28,8 @@ def generate_shared_prefix(
         raise BadKey(
             "suffix_tokens", "with no prefix either, the prompts are empty; give one a length"
         )
-    prompts_per_prefix = spec.prompts_per_prefix or 1
-    pool_size = spec.prefixes * prompts_per_prefix
+    entries_per_prefix = spec.prompts_per_prefix or 1
+    pool_size = spec.prefixes * entries_per_prefix
     if pool_size > MAX_REQUESTS:
         raise BadKey(
             "prompts_per_prefix",
@@ -34,10 +37,12 @@ def generate_shared_prefix(
         )
 
     count = spec.sessions
-    prompt_ids = _pick_prompts(spec, prompts_per_prefix, streams, shared_text)
-    prefix_ids = [prompt_id // prompts_per_prefix for prompt_id in prompt_ids]
+    prompt_ids = _pick_prompts(spec, entries_per_prefix, streams, shared_text)
+    prefix_ids = [prompt_id // entries_per_prefix for prompt_id in prompt_ids]
     prefix_lengths = shared_text.lengths("prefix", spec.prefix_tokens, spec.prefixes)
-    prefixes = [shared_text.segment(None, i, prefix_lengths[i]) for i in prefix_ids]
+    prefixes = [
+        shared_text.segment(parent=None, name=i, tokens=prefix_lengths[i]) for i in prefix_ids
+    ]
 
     if spec.prompts_per_prefix:
         # Whole prompts repeat, so the suffix is shared text too.
@@ -61,13 +66,14 @@ def generate_shared_prefix(
 
 
 def _pick_prompts(
-    spec: SharedPrefix, prompts_per_prefix: int, streams: Streams, shared_text: SharedText
+    spec: SharedPrefix, entries_per_prefix: int, streams: Streams, shared_text: SharedText
 ) -> list[int]:
     """Return the index in the prompt pool that each request uses."""
     count = spec.sessions
     if spec.order in ("cyclic", "shuffled"):
-        pool_size = spec.prefixes * prompts_per_prefix
-        # A batch of steady-state traffic continues the cycle where the batch before it stopped.
+        pool_size = spec.prefixes * entries_per_prefix
+        # Steady-state traffic is generated a batch of sessions at a time. Counting from the batch's
+        # first session continues the cycle where the batch before it stopped.
         session_numbers = np.arange(count) + (streams.first_session or 0)
         prompt_ids = session_numbers % pool_size
         if spec.order == "shuffled":
@@ -78,17 +84,21 @@ def _pick_prompts(
     if spec.order == "zipf":
         weights = zipf_weights(spec.prefixes, spec.zipf_exponent)
     prefix_ids = streams.stream("order").choice(spec.prefixes, count, p=weights)
-    suffix_ids = streams.stream("question").integers(prompts_per_prefix, size=count)
-    return list((prefix_ids * prompts_per_prefix + suffix_ids).tolist())
+    suffix_ids = streams.stream("question").integers(entries_per_prefix, size=count)
+    return list((prefix_ids * entries_per_prefix + suffix_ids).tolist())
 
 
 def generate_batch(spec: Batch, streams: Streams) -> Workload:
-    """Return requests that all arrive at time 0: a core prompt, an item, and then a question."""
+    """Return requests that all arrive at time 0: a core prompt, an item, and then a question.
+
+    All requests share the core prompt. Each item, such as a document, gets `spec.questions`
+    requests.
+    """
     count = spec.items * spec.questions
     check_request_count(count, "items")
 
     (core_tokens,) = streams.counts("core", spec.core_tokens, count=1)
-    core = Segment(None, core_tokens)
+    core = Segment(parent=None, tokens=core_tokens)
     item_lengths = streams.counts("item", spec.item_tokens, spec.items, minimum=1)
     items = [Segment(core, tokens) for tokens in item_lengths]
     requests = _independent_requests(

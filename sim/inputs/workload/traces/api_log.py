@@ -114,7 +114,7 @@ class ApiLogReader(TextLogReader):
     def _validate_request(self, request: Record) -> None:
         """Raise a pending request's errors now, so that they name its line and not the next."""
         if "messages" in request and not _is_list_of_objects(request["messages"]):
-            self.read_messages(request["messages"])
+            self.read_messages(request["messages"])  # raises the error that names what is wrong
         self._read_time(request)
 
     def _read_time(self, call: Record) -> Time | None:
@@ -125,6 +125,7 @@ class ApiLogReader(TextLogReader):
 
     def _call_row(self, call: Record) -> Row:
         usage = read_usage(self.records, call | section(call, "usage"))
+        # A response that was logged without its request has no `input`, only token counts.
         is_responses_api = "messages" not in call and ("input" in call or usage.prompt_tokens > 0)
         if is_responses_api:
             messages, session = self._rebuild_history(call)
@@ -166,6 +167,7 @@ class ApiLogReader(TextLogReader):
         if new_input is None:  # only the response was logged
             self.notes[_NO_INPUT_NOTE] += 1
             block_bytes = TOKEN_BYTES * (self.block_tokens or 1)
+            # The call's name makes the placeholder differ from every other call's.
             new_input = call_name.ljust(_PLACEHOLDER_INPUT_BLOCKS * block_bytes)
         if isinstance(new_input, str):
             new_input = [{"content": new_input}]
@@ -182,6 +184,7 @@ class ApiLogReader(TextLogReader):
         return history + self.read_messages(new_input), session
 
     def _remember_history(self, call: Record, messages: list[Message], session: str) -> None:
+        """Store the messages under each id by which a later call may continue from them."""
         self.keeps_sessions = True
         for history_id in (call.get("id"), _conversation_id(call)):
             if history_id:

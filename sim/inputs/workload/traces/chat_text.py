@@ -140,6 +140,7 @@ class ChatEncoder:
         if part_type in _MEDIA_TYPES:
             # Base64 data is not text. A short hash replaces it, so equal images still match.
             self.caveats["images, sounds or files, each counted as a few tokens"] += 1
+            # The fixed width gives every such part the same length.
             return f"{abs(stable_hash(as_json(part))):020d}"
 
         if part_type is not None:

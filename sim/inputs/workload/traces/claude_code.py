@@ -31,6 +31,8 @@ class ClaudeCodeReader(Reader):
         super().__init__(spec, records, first)
         self._rows_by_call_id: dict[str, Row] = {}
         self._last_input_time: dict[str, Time] = {}  # by session
+        # Compaction replaces a session's history with a summary, so the session's next call does
+        # not extend its last prompt.
         self._just_compacted_sessions: set[str] = set()
         self._calls_after_compaction: set[str] = set()
 
@@ -78,6 +80,7 @@ class ClaudeCodeReader(Reader):
 
         answer_time = read_time(self.records, record, "timestamp")
         usage = read_usage(self.records, section(message, "usage"))
+        # The call was sent when the user's message or the tool's result was logged.
         input_time = self._last_input_time.pop(session, answer_time)
         if not usage.prompt_tokens:
             return
@@ -85,7 +88,13 @@ class ClaudeCodeReader(Reader):
         call_id = self._call_id(record, message)
         row = self._rows_by_call_id.get(call_id)
         if row is None:
-            row = Row(input_time, usage.prompt_tokens, 1, session=session, billed=usage.billed)
+            row = Row(
+                input_time,
+                usage.prompt_tokens,
+                output_tokens=1,  # the minimum; the logged count is applied below
+                session=session,
+                billed=usage.billed,
+            )
             if session in self._just_compacted_sessions:
                 self._calls_after_compaction.add(call_id)
         self._just_compacted_sessions.discard(session)

@@ -56,6 +56,7 @@ class DrawnClients(SessionSource):
         self.reuse_known = sample.reuse_known
         self.notes = sample.notes
         self.long_pause_s = sample.long_pause_s
+        # Every client is placed inside a session, so no open session has to be searched for.
         self.shape = sample.shape(lookback_s=0.0)
         self.rate = clients / float(np.mean(self._lengths_s))  # Little's law
 

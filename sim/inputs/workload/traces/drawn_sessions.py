@@ -13,7 +13,8 @@ from sim.inputs.workload.traces.sample import RequestCopier, SessionSample, requ
 # To find the sessions that are still open at some time, the starts of earlier sessions are drawn.
 # The search goes back at most this many sessions.
 _MAX_LOOKBACK_SESSIONS = 1_000_000
-# A group is sized so that about this many groups cover that search, but is never tiny.
+# Sessions are drawn in groups (see `DrawnSessions`). A group is sized so that about this many
+# groups cover that search, but has at least `_MIN_GROUP_SESSIONS`.
 _GROUPS_PER_LOOKBACK = 16
 _MIN_GROUP_SESSIONS = 256
 
@@ -91,6 +92,7 @@ class DrawnSessions(SessionSource):
         return Streams(self._seed, self._part, first).arrivals(self._arrivals, count)
 
     def _draw_earlier_group(self) -> None:
+        """Draw when the sessions of one more group start and end, before all those drawn so far."""
         first = -len(self._warmup_starts_s) - self._sessions_per_group
         group = first // self._sessions_per_group
         starts_s = np.array(self._draw_starts_s(first, self._sessions_per_group))

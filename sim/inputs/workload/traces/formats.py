@@ -102,7 +102,8 @@ class _FormatDetector:
         return reader_class(self._spec, records, first)
 
     def _detect(self, names: Collection[str]) -> type[Reader] | None:
-        # Only `chat_id` tells Bailian from Mooncake. It is not needed if the user names the format.
+        # A Bailian record is a Mooncake record with a `chat_id`. If the user states that the format
+        # is Bailian, Mooncake's fields are enough.
         if self._stated_format == "bailian" and MooncakeReader.recognizes(names, self._spec):
             return BailianReader
         for reader_class in self._candidates.values():
@@ -116,7 +117,7 @@ class _FormatDetector:
         # Several formats may use one reader, which is then listed under its first name.
         descriptions: dict[type[Reader], str] = {}
         for name, reader_class in self._candidates.items():
-            if reader_class is not TableReader:
+            if reader_class is not TableReader:  # `columns` has no fields of its own to list
                 descriptions.setdefault(reader_class, f"{name}: {reader_class.expected_fields}")
         return "; ".join(descriptions.values())
 
@@ -134,7 +135,8 @@ def read_rows(spec: Trace) -> tuple[Reader, list[Row]]:
             continue
         if reader is None:
             reader = detector.create_reader(records, first)
-        reader.records = records
+        reader.records = records  # so that the reader's errors name this file
+        # Decode the rest of the file with the reader's faster decoder, if it has one.
         records.typed = reader.fast_decoder
         _append_rows(reader, chain([first], remaining_records), rows)
 
@@ -143,7 +145,7 @@ def read_rows(spec: Trace) -> tuple[Reader, list[Row]]:
     rows = reader.finish(rows)
     if not rows:
         raise InputError(f"{spec.path}: holds no requests that were answered")
-    _check_latest_row(reader, rows)
+    _check_rows_so_far(reader, rows)  # `finish` may have added rows
     return reader, rows
 
 
@@ -152,12 +154,16 @@ def _append_rows(reader: Reader, records: Iterable[Record], rows: list[Row]) -> 
         for record in records:
             rows += reader.rows(record)
             if rows:
-                _check_latest_row(reader, rows)
+                _check_rows_so_far(reader, rows)
     except RecursionError:
         raise reader.records.error("nested too deeply to be a record") from None
 
 
-def _check_latest_row(reader: Reader, rows: list[Row]) -> None:
+def _check_rows_so_far(reader: Reader, rows: list[Row]) -> None:
+    """Raise if there are too many rows, or if just one of the first and last rows has a time.
+
+    This runs after every record, so that the error names the line at fault.
+    """
     first_has_time = rows[0].time is not None
     latest_has_time = rows[-1].time is not None
     if latest_has_time != first_has_time:

@@ -40,6 +40,7 @@ def infer_content(rows: list[Row], compacted_rows: Collection[int] = ()) -> list
         cached_blocks = min(cached_tokens // BLOCK_TOKENS, prompt_blocks)
 
         if row.session not in previous_turns:
+            # A first request's cached blocks are taken to be the prefix that all sessions share.
             ids = array("q", range(cached_blocks))
         else:
             previous = previous_turns[row.session]

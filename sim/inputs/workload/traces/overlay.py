@@ -14,8 +14,8 @@ from sim.inputs.workload.sampling import Streams
 
 # Each copy is delayed by up to this share of the trace's length, so that bursts do not coincide.
 _MAX_DELAY_SHARE = 0.05
-# Text in more than this share of the requests, such as a system prompt, does not define a family.
-_MAX_FAMILY_SHARE = 0.02
+# Text is "rare" if at most this share of the requests use it. A system prompt is usually not rare.
+_MAX_RARE_TEXT_SHARE = 0.02
 
 # A family is the sessions that begin with the same rare text, and is identified by that text's
 # first segment. A session with no rare text is a family by itself, identified by its number.
@@ -105,7 +105,7 @@ def _sample_families(requests: list[Request], share: float, streams: Streams) ->
 
 def _families_by_session(requests: list[Request]) -> dict[int, Family]:
     uses = Counter(segment for request in requests for segment in lineage(request.content))
-    max_uses = _MAX_FAMILY_SHARE * len(requests)
+    max_uses = _MAX_RARE_TEXT_SHARE * len(requests)
 
     families: dict[int, Family] = {}
     for request in requests:

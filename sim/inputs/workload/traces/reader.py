@@ -32,6 +32,8 @@ class Reader(ABC):
 
     Field names in a `Record` are normalized by `field_name`: they are in lower case and have no
     punctuation, so `session_id` and `sessionId` both become `sessionid`.
+
+    A reader is created from the trace's `first` record, which is then passed to `rows` as well.
     """
 
     expected_fields: ClassVar[str]  # shown in the error message that lists the formats

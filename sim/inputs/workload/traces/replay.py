@@ -30,17 +30,24 @@ SessionKey = str | int
 
 
 def replay(spec: Trace, streams: Streams) -> Workload:
+    """Read a trace, and return its requests.
+
+    Sessions start at their recorded times, unless the scenario gives a rate or a concurrency. The
+    pauses within a session are the recorded ones if the format has `keeps_sessions`.
+    """
     reader, rows = read_rows(spec)
+    # A note reads, for example, "12 in the trace with no output tokens, given one."
     notes = [f"{count:,} in the trace {note}." for note, count in reader.notes.items()]
 
     has_times = rows[0].time is not None
     times_s: list[float] = []
     if has_times:
         times_s, rows = _sort_by_time(spec, reader, rows)
-    rows = rows[: spec.limit]
+    rows = rows[: spec.limit]  # `times_s` is looked up by row index, so it may stay longer
     has_sessions = any(row.session is not None for row in rows)
 
-    if reader.block_tokens is None:
+    has_prefix_information = reader.block_tokens is not None
+    if not has_prefix_information:
         rows = assume_content(rows, spec.reuse, streams)
         notes += _assumption_notes(spec, has_sessions)
     elif spec.reuse:
@@ -48,6 +55,7 @@ def replay(spec: Trace, streams: Streams) -> Workload:
 
     if has_times and has_sessions and reader.keeps_sessions:
         workload = _with_recorded_think_times(spec, times_s, rows, streams)
+        # Some traces, such as WEKA's, count each session's times from that session's own start.
         starts_at_once = not workload.concurrency and not is_open_loop(workload)
         if starts_at_once and len({row.session for row in rows}) > 1:
             notes.append(_NO_SESSION_STARTS)
@@ -88,7 +96,9 @@ def _sort_by_time(spec: Trace, reader: Reader, rows: list[Row]) -> tuple[list[fl
 def _with_recorded_times(spec: Trace, times_s: list[float], rows: list[Row]) -> Workload:
     """Send every request at its recorded time, without waiting for any earlier answer."""
     requests = [
-        Request(times_s[i] / spec.speed, row.prompt_tokens, row.output_tokens, row.content, i)
+        Request(
+            times_s[i] / spec.speed, row.prompt_tokens, row.output_tokens, row.content, session=i
+        )
         for i, row in enumerate(rows)
     ]
     return Workload(requests)
@@ -117,6 +127,7 @@ def _with_recorded_think_times(
 
     sessions = list(sessions_by_key.values())
     if _sets_load(spec):
+        # `schedule_sessions` draws new starts, so count the times from each session's start.
         for session in sessions:
             recorded_start_s = session[0].arrival_s
             for request in session:

@@ -33,9 +33,10 @@ def rescale_to_logged_counts(
 class _Rescaler:
     """Gives each estimated segment one real length, however many prompts share it.
 
-    A segment is scaled by its "reference": the shortest prompt that contains the segment and has a
-    logged count. That prompt has the least other text to distort the ratio. A segment must also
-    end within every counted request that contains it.
+    A request is "counted" if the log has its prompt's length. A segment is scaled by its
+    "reference": the counted request with the shortest prompt among those that contain the segment.
+    That prompt has the least other text to distort the ratio. A segment must also end within every
+    counted request that contains it.
     """
 
     def __init__(self, requests: Sequence[EstimatedRequest]) -> None:
@@ -72,7 +73,10 @@ class _Rescaler:
         return self._real_segments[content]
 
     def corrected_estimate(self, request: EstimatedRequest) -> int:
-        """Return the length of an uncounted prompt: its estimate, plus the growth of its text."""
+        """Return the length of an uncounted prompt: its estimate, corrected for the rescaling.
+
+        The correction is how far rescaling has moved the end of the prompt's last segment.
+        """
         growth_tokens = 0
         for segment in lineage(request.content):
             if segment.end <= request.estimated_prompt_tokens:  # the prompt's last segment

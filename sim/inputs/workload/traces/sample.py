@@ -28,7 +28,8 @@ LEAST_SESSIONS = 8
 LEAST_REQUESTS = 100
 _LONG_PAUSE_PERCENTILE = 99.5
 
-# These settings do not change the sample. Resetting them lets every load use one cached reading.
+# These settings do not change the sample. They are reset before the trace is read, so that runs at
+# different loads all hit the cache of `_read_sample`.
 _NEUTRAL_LOAD = {
     "rate": 1.0,
     "users": None,

@@ -22,7 +22,8 @@ _UNIT_SUFFIX = re.compile(r"[\W_](?P<unit>s|ms|us|ns)\)?$")
 
 _BlockId = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _TokenCount = Annotated[int, msgspec.Meta(gt=0, le=MAX_TOKENS)]
-# A JSONL line takes the fast path if its columns have exactly these types.
+# A JSONL line whose columns have exactly these types is decoded by `Reader.fast_decoder`. Any other
+# line goes through the slower `_parse_record`.
 _FAST_PATH_TYPES: dict[str, Any] = {
     "time": Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | Annotated[float, msgspec.Meta(ge=0)],
     "prompt_tokens": _TokenCount,
@@ -35,7 +36,9 @@ _FAST_PATH_TYPES: dict[str, Any] = {
 class TableReader(Reader):
     """Reads any CSV or JSONL file, using the scenario's `columns` to find the fields.
 
-    Each published format is a subclass that sets `fixed_columns` instead.
+    Each published format is a subclass that sets `fixed_columns` instead. `hash_ids` are the ids of
+    a prompt's blocks. The optional `answer_ids`, which `export.py` writes, continue them through
+    the answer.
     """
 
     expected_fields = "any, with a column mapping"

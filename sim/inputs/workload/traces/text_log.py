@@ -56,7 +56,7 @@ class TextLogReader(Reader):
         session: str | None = None,
     ) -> Row:
         """Return a row whose prompt length is taken from its text. `finish` may correct it."""
-        # Doubts about our own count matter only if the log has no count to overrule it.
+        # The encoder's caveats matter only if the log has no count to replace the encoder's.
         if not usage.prompt_tokens:
             self.notes.update(self.encoder.caveats)
             if not self.spec.tokenizer:

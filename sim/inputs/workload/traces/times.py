@@ -20,10 +20,13 @@ _YEAR_2100_S = 4_102_444_800
 _MAX_SPAN_US = 1e15  # a little over 30 years
 _MAX_DATE_CHARS = 60
 
-# A number as spreadsheets write it, with any thousands separator and a decimal point or comma.
+# A number as spreadsheets write it, with any thousands separator and a decimal point or comma:
+# 1,234.5 or 1.234,5 or 1 234 or 1'234 or 1.2e9.
 _NUMBER = re.compile(r"[+-]?(\d[\d\s'\u2019]*([,.]\d{3})*)?[,.]?\d*([eE][+-]?\d+)?")
 _DOTTED_DATE = re.compile(r"^(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d{4})")
-_YEAR_AND_TIME_OF_DAY = re.compile(r"\d{4}.*\d:\d\d|\d:\d\d.* \d{4}")  # in either order
+# A year and a time of day, in either order: "16 Nov 2023 18:17" or "Nov 16 18:17:03 2023". dateutil
+# would also accept a text that lacks one of them, and fill in the rest.
+_YEAR_AND_TIME_OF_DAY = re.compile(r"\d{4}.*\d:\d\d|\d:\d\d.* \d{4}")
 
 
 def read_time(records: Records, record: Record, name: str) -> Time:
@@ -66,7 +69,10 @@ def _possible_dates(text: str) -> set[datetime]:
 
 
 def seconds_between(start: Time, end: Time | None, unit: str) -> float | None:
-    """Return None if `end` is missing, or if one time is a date and the other is a number."""
+    """Return the seconds from `start` to `end`. Times that are numbers are in `unit`.
+
+    Return None if `end` is missing, or if one time is a date and the other is a number.
+    """
     if isinstance(start, timedelta) and isinstance(end, timedelta):
         return (end - start).total_seconds()
     if end is None or isinstance(start, timedelta) or isinstance(end, timedelta):
@@ -104,6 +110,7 @@ def offsets_s(
 
 
 def _infer_unit(earliest: float, format_unit: str | None, path: str) -> str:
+    """Return the unit of a trace's times. `format_unit` is the reader's `time_unit`, if any."""
     # Trust the format's own unit, unless it would put the trace past the year 2100.
     if format_unit and _to_seconds(earliest, format_unit) < _YEAR_2100_S:
         return format_unit
@@ -111,6 +118,7 @@ def _infer_unit(earliest: float, format_unit: str | None, path: str) -> str:
     for unit in _MICROSECONDS_PER_UNIT:
         if _YEAR_2000_S <= _to_seconds(earliest, unit) < _YEAR_2100_S:
             return unit
+    # The number is not a Unix time in any unit, so the format's unit is still the best guess.
     if format_unit:
         return format_unit
     raise InputError(

@@ -25,7 +25,7 @@ def read_usage(records: Records, usage: Record) -> TokenUsage:
         input_tokens = _read_count(records, usage, "input_tokens") or 0
         prompt_tokens = input_tokens + (cache_read or 0) + (cache_written or 0)
 
-    # The other providers include these counts in the prompt's length.
+    # The other providers include cache reads and writes in the prompt's length.
     details = usage | section(usage, "prompttokensdetails", "inputtokensdetails")
     if cache_read is None:
         cache_read = _read_count(records, details, "cached_tokens", "prompt_cache_hit_tokens")

@@ -28,7 +28,7 @@ class WekaReader(Reader):
         self.block_tokens = records.count(first, "block_size")
         if not 0 < self.block_tokens <= MAX_TOKENS:
             raise records.error("block_size must be a number of tokens above zero; correct it")
-        self.shares_across_sessions = False
+        self.shares_across_sessions = False  # until a record says that its block ids are global
         self._global_chains = Chains(self.block_tokens)
         self._session_count = 0
 
@@ -54,6 +54,7 @@ class WekaReader(Reader):
         return list(self._session_rows(record.get("requests"), chains, start_s=0.0))
 
     def _session_rows(self, entries: Any, chains: Chains, start_s: float) -> Iterator[Row]:
+        """Yield the rows of a session that starts at `start_s`, and those of its sub-agents."""
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             raise self.records.error(
                 f"requests: expected a list of objects, found {quoted(entries)}"
