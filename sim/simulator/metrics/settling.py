@@ -1,7 +1,8 @@
 """Whether a run had settled into a steady state by the time that it was measured.
 
 A run starts with empty caches, no open sessions and no requests, unlike a service that has been up
-for months. `cache_tokens` is the capacity of all caches together.
+for months. `cache_tokens` is the capacity of all caches together. `workload.measuring` is set for
+steady-state traffic, which comes with a generated history as its warm-up.
 """
 
 from typing import Literal
@@ -122,7 +123,10 @@ def _sums_of_parts(rows: Columns, column: str) -> NDArray[np.int64]:
 
 
 def _is_measured_while_filling(rows: Columns) -> bool:
-    first_answers_end_s = np.median(rows["finished_s"][:_FIRST_REQUESTS])
+    """Return whether too many measured requests arrived before the run's first answers ended."""
     measured_arrivals_s = rows["arrival_s"][rows["measured"]]
+    if len(measured_arrivals_s) == 0:
+        return False
+    first_answers_end_s = np.median(rows["finished_s"][:_FIRST_REQUESTS])
     early_share = (measured_arrivals_s < first_answers_end_s).mean()
     return bool(early_share > _MAX_EARLY_SHARE)
