@@ -91,7 +91,7 @@ class Clients:
         self._unfinished -= 1
         if self._in_flight_limit:
             self._in_flight_limit.free_slot()
-        if now_s > self._phase_deadline_s:
+        if now_s > self._phase_deadline_s:  # An answer after the time limit does not count.
             sequence.record.measured = False
         for follow_up in self._follow_ups.get(sequence.request, ()):
             self._answers_awaited[follow_up] -= 1

@@ -17,7 +17,10 @@ MAX_RESERVED_ANSWER_TOKENS = 4096  # SGLang keeps room for no more than this of 
 
 
 class DecodeBatch:
-    """`growth` counts the blocks that the batch takes, and `reads` sizes the KV that it reads."""
+    """A replica's decoding sequences, which all gain one token in each step.
+
+    `growth` counts the blocks that the batch takes, and `reads` sizes the KV that it reads.
+    """
 
     def __init__(self, growth: BlockGrowth, reads: KvLayout) -> None:
         self.size = 0

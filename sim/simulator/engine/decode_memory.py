@@ -1,4 +1,7 @@
-"""The HBM that a replica's decode batch takes as its sequences grow."""
+"""The HBM that a replica's decode batch takes as its sequences grow.
+
+A jump is a run of decode steps that is simulated with one timer (see `DecodeJump`).
+"""
 
 from bisect import bisect_right
 
@@ -25,7 +28,8 @@ class DecodeMemory:
     def reserve_step(self, evict_now: bool) -> bool:
         """Reserve the blocks that the next decode step adds. Return whether there was room.
 
-        With `evict_now`, also make the evictions that are overdue.
+        With `evict_now`, evict until KV memory is no longer overfilled. Without it, evictions wait
+        until the slack is used up.
         """
         hbm = self._hbm
         step = self._decoding.step

@@ -18,6 +18,9 @@ from sim.simulator.engine.sequence import Sequence
 class HybridKvManager(KvManager):
     """Also tells the `HybridCache` of each sequence's progress, for its windows and states.
 
+    A snapshot is a cached sliding window or recurrent state at one position of a prefix. Such a
+    model needs snapshots, as well as the full-attention KV, to resume from that position.
+
     `_cache` and `_batch` are the base class's `prefixes` and `decoding`, under their exact types.
     """
 

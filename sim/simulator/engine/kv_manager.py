@@ -39,7 +39,7 @@ class SharedServices:
     """The objects that all KV managers of a cluster share."""
 
     storage: Storage
-    oracle: Oracle
+    oracle: Oracle  # knows when each prefix is next used, for clairvoyant eviction
     meter: WindowMeter
 
 
@@ -121,6 +121,7 @@ class KvManager:
         return Admission.WAITS
 
     def _record_admission(self, sequence: Sequence, hit_tokens: int, match: Match) -> None:
+        """Tell the connector of an admission, and record the hits of a request's first one."""
         record = sequence.record
         first_time = math.isnan(record.admitted_s)
         provenance = self.connector.admitted(
@@ -243,7 +244,7 @@ class KvManager:
 
     def warm(self, path: NodePath, prompt_tokens: int, final_tokens: int) -> None:
         """Cache, in no time, what a request that ends with `final_tokens` of KV would leave."""
-        request = KvRequest(_NO_INDEX, path, prompt_tokens, False)
+        request = KvRequest(_NO_INDEX, path, prompt_tokens, measured=False)
         reservation = self.prefixes.look_up(path, prompt_tokens, prompt_tokens)
         reservation.tokens = final_tokens
         self._warm_hbm(request.allocation, reservation)

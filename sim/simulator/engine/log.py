@@ -23,7 +23,7 @@ class RequestRecord:
 
     # Written by the KV manager. The token counts are those of the first admission.
     admitted_s: float = math.nan
-    hbm_tokens: int = 0
+    hbm_tokens: int = 0  # the prefix hit in HBM
     loaded_tokens: list[tuple[str, int]] | None = None  # (source, tokens)
     declined_tokens: int = 0  # tokens that a tier had, but that the policy chose to recompute
     lossy_tokens: int = 0  # tokens whose KV has been through lossy compression
@@ -86,7 +86,11 @@ class Usage(NamedTuple):
 
 @dataclass
 class ReplicaLife:
-    """The times at which a replica was asked for, began to serve, began to drain, and stopped."""
+    """The times at which a replica was asked for, began to serve, began to drain, and stopped.
+
+    A time is infinity until its event has happened. For a replica that serves from the beginning of
+    the run, `asked_s` and `ready_s` are minus infinity.
+    """
 
     number: int  # A later replica may use the same number.
     asked_s: float
@@ -102,6 +106,6 @@ class RunLog:
     at_end: Usage
     at_window_open: Usage | None
     at_window_close: Usage | None  # None if the measuring window lasts to the end of the run
-    after_phases: list[Usage]
+    after_phases: list[Usage]  # at the end of each stage or round of the workload
     last_transfer_s: float
     lives: list[ReplicaLife] | None  # None if the fleet neither scales nor restarts

@@ -24,7 +24,8 @@ from sim.simulator.transfer.load import Action
 _INTEGER_TYPES = (int, np.integer)
 # From this many replicas on, reading their reports from arrays is quicker than asking each one.
 _MIN_REPLICAS_FOR_BOARD = 32
-# This stateless router takes the notifications about requests that no router was asked to place.
+# A pool of one replica may place a request without asking its router. The request's `prefilled` and
+# `finished` calls then go to this stand-in, which ignores them and is never asked to choose.
 _PLACEHOLDER_ROUTER = Random()
 
 
@@ -34,7 +35,7 @@ class _Assignment(NamedTuple):
     request: RequestView
     view: LiveView
     router: Router
-    chosen_position: int
+    chosen_position: int  # the replica's position at the time of routing
 
 
 class Pool:
@@ -49,8 +50,9 @@ class Pool:
     ) -> None:
         """Make a pool in which `replicas` serve.
 
-        A pool of one replica skips all bookkeeping, unless `tracks_lone_replica` is set.
-        `shares_kv` tells routers that a replica may find KV that another replica has stored.
+        tracks_lone_replica: track unfinished requests even while the pool has only one replica.
+            A fleet that scales or restarts needs them to drain a replica or retry its requests.
+        shares_kv: tells routers that a replica may find KV that another replica has stored.
         """
         self.replicas = replicas
         self.router = new_router()
@@ -83,7 +85,7 @@ class Pool:
         self._set_replicas([other for other in self.replicas if other is not replica])
         view = self._view_by_replica.pop(replica)
         view.position = NOT_SERVING
-        replica.status.changed_statuses = None
+        replica.status.changed_statuses = None  # The replica stops notifying any `LiveBoard`.
         if view.active:
             self._on_drained[view] = on_drained
         else:
@@ -120,6 +122,7 @@ class Pool:
     # Routing
 
     def route(self, sequence: Sequence) -> Replica:
+        """Choose a sequence's replica, where it counts as active until `release` is called."""
         if len(self.replicas) == 1 and not self._tracks_lone_replica:
             return self.replicas[0]
         request = RequestView(
@@ -156,6 +159,7 @@ class Pool:
 
     def _ask_router(self, request: RequestView) -> int:
         is_warm_up = self._warm_up_board.in_use
+        # A small pool has no board. Its router asks each `LiveView`, which handles warm-up itself.
         board = self._live_board
         if board and is_warm_up:
             board = self._warm_up_board

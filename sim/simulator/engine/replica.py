@@ -58,7 +58,7 @@ class Replica:
         self.kv = manager_class(number, context, kind.capacity_bytes, self.queues, setup.services)
 
         self._env = context.env
-        self._worker = self.kv.connector.worker
+        self._worker = self.kv.connector.worker  # the connector's side that runs with each step
         self._scheduler = SCHEDULERS[traits.scheduler](context.serving, self.queues, self.kv)
         self._step = SingleStep(number, context.step, setup.services.meter, setup.timeline)
         self._jump = DecodeJump(number, context.step, self.kv, setup.timeline, setup.stepwise)

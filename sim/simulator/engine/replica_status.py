@@ -9,7 +9,8 @@ class ReplicaStatus:
     """A replica's live KV usage, and its report.
 
     The report is what a real engine's metrics would show: the number of queued requests and the
-    share of KV memory in use. It changes only when a step ends.
+    share of KV memory in use. It changes only when a step ends. In a decode jump, one timer covers
+    many steps, so the figures are worked out from the time that has passed.
     """
 
     def __init__(self, env: Clock, memory: DecodeMemory, jump: DecodeJump) -> None:

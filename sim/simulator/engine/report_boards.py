@@ -18,8 +18,8 @@ _IDLE_REPORT = (0, 0.0)
 class LiveBoard(ReportBoard):
     """The reports of a large pool, so that the router need not ask each replica for each request.
 
-    Replicas tell the board when their reports change, with one exception: KV usage grows without
-    notice during a decode jump. `refresh` catches up with that growth.
+    Replicas tell the board when their reports change, except during a decode jump, in which one
+    timer covers many decode steps. KV usage then grows unnoticed, until `refresh` reads it again.
     """
 
     def __init__(self, statuses: list[ReplicaStatus]) -> None:
@@ -28,7 +28,7 @@ class LiveBoard(ReportBoard):
         self._queued = np.zeros(len(statuses))
         self._kv_usage = np.zeros(len(statuses))
         self._is_jumping = np.zeros(len(statuses), bool)
-        self._changed = set(statuses)
+        self._changed = set(statuses)  # A status adds itself when its entries need updating.
         for status in statuses:
             status.changed_statuses = self._changed
 
@@ -37,12 +37,14 @@ class LiveBoard(ReportBoard):
             position = self._positions[status]
             self._queued[position], self._kv_usage[position] = status.reported()
             self._is_jumping[position] = status.is_jumping
-            # The end of a jump's first step changes the report again, without notice.
+            # The queue length can change again when a jump's first step ends. No event marks that
+            # moment, so the status stays in the set until then.
             if not status.is_in_first_step_of_jump:
                 self._changed.remove(status)
         return self._queued, self._kv_usage
 
     def refresh(self, positions: NDArray[np.intp]) -> bool:
+        """Update the KV usage of the replicas at `positions`. Return whether any has grown."""
         has_grown = False
         jumping_positions = positions[self._is_jumping[positions]]
         for position in jumping_positions.tolist():
@@ -71,7 +73,7 @@ class WarmUpBoard(ReportBoard):
     def count_request(self, position: int) -> None:
         self._request_counts[position] += 1
         self._fair_count += 1 / len(self._request_counts)
-        deviation = math.sqrt(self._fair_count)
+        deviation = math.sqrt(self._fair_count)  # of a Poisson count
         self._max_count_by_chance = self._fair_count + _CHANCE_DEVIATIONS * deviation
 
     def reported(self, position: int) -> tuple[int, float]:

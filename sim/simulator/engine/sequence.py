@@ -26,6 +26,7 @@ class Sequence(KvRequest):
 
     @property
     def awaits_load(self) -> bool:
+        """Whether part of the sequence's prefix has yet to arrive from outside this HBM."""
         return self.load is not None and self.computed < self.load.end
 
     @property
@@ -48,7 +49,8 @@ class Queues:
     def __init__(
         self, wake: Callable[[Action | None], None], report: Callable[[Action], None]
     ) -> None:
-        # The replica's methods of the same names, for the parts that have no reference to it.
+        # `Replica.wake` and `Replica.report`, for the parts that have no reference to the replica.
+        # Both run an action and make the scheduler plan again. `wake(None)` only does the latter.
         self.wake = wake
         self.report = report
 
@@ -57,10 +59,11 @@ class Queues:
         self.loaded: deque[Sequence] = deque()
         self.running: dict[Sequence, None] = {}  # used as a set, in order of admission
 
-        # An engine that plans ahead learns of the following only after its next plan.
+        # Some engines plan each step while the one before is running (see replica.py). They learn
+        # of the following only after their next plan.
         # Each late arrival has the number of the step that it came in, counted from the last plan.
         self.late_arrivals: deque[tuple[int, Sequence]] = deque()
-        self.late_reports: list[Action] = []
+        self.late_reports: list[Action] = []  # the actions that were passed to `report`
         self.finished: list[Sequence] = []  # These still hold their memory and their place.
 
     @property

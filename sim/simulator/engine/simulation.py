@@ -50,7 +50,7 @@ class Simulation:
         link_speed: a factor on the bandwidth of the links.
         observer: is called after each request has finished.
         timeline: receives every step and transfer.
-        stepwise: simulates each decode step by itself, with no jumps.
+        stepwise: simulates each decode step by itself, instead of many with one timer.
         until_missed: makes an open loop stop sending once the SLO can no longer be met.
         """
         (policy,) = scenario.policies
@@ -93,11 +93,13 @@ class Simulation:
         """Pass the requests before `first_timed` through the router and the caches."""
         env = self.context.env
         first_warming = _first_request_still_cached(paths, first_timed, cache_tokens)
+        # The oracle, which predicts reuse for clairvoyant eviction, must hear of skipped requests.
         for index in range(first_warming):
             self.cluster.oracle.serve(index)
         self.context.counters.filling = True
         for index in range(first_warming, first_timed):
             request = requests[index]
+            # With look-ahead, the cluster hears of a request before it arrives.
             known_s = request.arrival_s - self.context.policy.lookahead_s
             if known_s > env.now:
                 env.run(known_s)

@@ -23,7 +23,7 @@ class SingleStep:
         self._step_model = step_model
         self._meter = meter
         self._timeline = timeline
-        self._batch_figures = (0, 0, 0, 0, 0, 0)  # the last six fields of `Steps`
+        self._batch_figures = (0, 0, 0, 0, 0, 0)  # the fields of `Steps` from `tokens` on
 
     def begin(self, now_s: float, decoding: DecodeBatch, connector_s: float) -> None:
         """Work out the step's duration, which includes `connector_s` taken by the KV connector."""
@@ -45,7 +45,7 @@ class SingleStep:
             flops += step_model.attention_flops(sequence.computed, sequence.computed + chunk_tokens)
             kv_bytes += step_model.reads.bytes(sequence.computed)
             if sequence.load:
-                duration_s += sequence.load.step_cost_s  # for KV that is read in place in a tier
+                duration_s += sequence.load.step_cost_s  # to read KV that stays in a cache tier
 
         prefills = len(self.chunks)
         sequences = decode_sequences + prefills

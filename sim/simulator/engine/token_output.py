@@ -68,13 +68,16 @@ class TokenOutput:
         return finished
 
     def _accept_drafts(self) -> None:
-        """Give the decoding sequences the mean gain of speculation in a step that also prefills.
+        """Give the decoding sequences their accepted draft tokens, in a step that also prefills.
 
-        Sequences advance by whole tokens, so the fraction is carried over to the next such step.
+        A step that only decodes needs none, because the step model shortens it to the time of one
+        token. `gain` is the mean number of tokens per step, of which one has been given already.
+        Sequences advance by whole tokens, so the fraction is carried over to the next mixed step.
         """
         owed = self._draft_tokens_owed + self._step_model.gain - 1
         whole_tokens, self._draft_tokens_owed = divmod(owed, 1)
         for _ in range(int(whole_tokens)):
+            # A draft token for which KV memory has no room is dropped, and preempts nothing.
             if self._kv.decoding.size and self._kv.decode_memory.reserve_step(evict_now=False):
                 self.decode(1)
 
@@ -83,7 +86,7 @@ class TokenOutput:
         stalled_s = self._env.now - (step.started_s + step.duration_s)
         prefilled = []
         for sequence, chunk_tokens in step.chunks:
-            if not sequence.generated:
+            if not sequence.generated:  # Only work before the first token is part of TTFT.
                 sequence.record.compute_s += step.duration_s
             if stalled_s > 0:
                 sequence.add_load_delay(stalled_s)
@@ -91,7 +94,8 @@ class TokenOutput:
             if not completed_prefill:
                 continue
             prefilled.append(sequence)
-            if self._step_model.stages > 1 and sequence.generated == 1:
+            is_first_token = sequence.generated == 1  # `advance` has counted the new token.
+            if self._step_model.stages > 1 and is_first_token:
                 # The last chunk still has to drain through the stages of the pipeline.
                 chunk_start = sequence.computed - chunk_tokens
                 sequence.pipeline_lag_s = self._step_model.drain_s(chunk_start, sequence.computed)
@@ -101,7 +105,7 @@ class TokenOutput:
     def emit_prefill_token(self, sequence: Sequence, store_s: float) -> None:
         """Give out the token that a completed prefill has produced, and move the sequence on.
 
-        `store_s` is how long blocking stores have held the token back.
+        `store_s` is how long the token has waited for blocking writes of KV to the cache tiers.
         """
         # A sequence that prefills again after a preemption has already had its first token.
         if sequence.generated == 1:
@@ -122,7 +126,8 @@ class TokenOutput:
         sequence.record.finished_s = self._env.now + lag_s
         del self._queues.running[sequence]
         if self._plans_ahead:
-            # The next plan was made before this finish, so it cannot use the sequence's memory.
+            # The engine planned its next step while this one ran, so that step cannot use the
+            # sequence's memory. The replica releases it after the next plan.
             self._queues.finished.append(sequence)
         else:
             self._kv.release(sequence)
@@ -138,6 +143,6 @@ class TokenOutput:
         on_arrival = self._kv.detach(sequence)
         if lag_s:
             self._env.after(lag_s, lambda _: listener.hand_off(sequence, on_arrival))
-            sequence.pipeline_lag_s = 0.0
+            sequence.pipeline_lag_s = 0.0  # The delayed hand-off has used the lag up.
         else:
             listener.hand_off(sequence, on_arrival)

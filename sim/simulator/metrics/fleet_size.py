@@ -33,7 +33,7 @@ def mean_fleet_size(log: RunLog, scenario: Scenario, span: Span) -> FleetSize:
 
 
 def _mean_nodes(lives: list[ReplicaLife], scenario: Scenario, span: Span) -> float:
-    """Assume that the replicas billed at any moment are packed onto the fewest nodes."""
+    """Return the mean number of nodes, with the billed replicas always packed onto the fewest."""
     accelerators_per_replica = scenario.serving.accelerators
     accelerators_per_node = scenario.hardware.accelerators_per_node
     starts = [(life.asked_s, +1) for life in lives]

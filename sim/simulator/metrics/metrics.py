@@ -117,7 +117,10 @@ def _measure_stage(
 
 
 def _includes_every_kind_of_restart(span: Span, scenario: Scenario) -> bool:
-    """A run that ends before its first update or crash says nothing about the worst hour."""
+    """Return whether the first scheduled update and crash both come before `span` ends.
+
+    A run that ends earlier says nothing about the worst hour.
+    """
     restarts = scenario.serving.restarts
     if restarts is None:
         return True

@@ -46,7 +46,7 @@ def _period_length_s(span: Span, step_s: float | None) -> float:
     """Return a length that divides a profile's step, or that is a whole number of steps."""
     ideal_s = span.seconds / _PERIODS_PER_RUN
     if ideal_s == 0:
-        ideal_s = 1.0
+        ideal_s = 1.0  # Any length gives one period, but 0 cannot be divided by.
     if not step_s:
         return ideal_s
     if ideal_s < step_s:

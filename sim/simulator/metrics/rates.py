@@ -1,4 +1,7 @@
-"""The throughput of a run, and how busy it kept the links and the replicas."""
+"""The throughput of a run, and how busy it kept the links and the replicas.
+
+The measuring window leaves out the warm-up and the final drain of a run (see `WindowMeter`).
+"""
 
 from dataclasses import dataclass, replace
 
@@ -36,6 +39,7 @@ def run_rates(log: RunLog, answers: Columns, overloaded: bool, closed_loop: bool
     if requests_per_s is None:
         return _whole_run_rates(log, answers)
     if closed_loop:
+        # For a closed loop, the count above only shows that the window is large enough.
         requests_per_s = _closed_loop_throughput(answers, window)
     counters = _window_counters(at_close.counters, log.at_end.counters)
     return _rates_between(at_open, at_close, window.seconds, requests_per_s, counters)
@@ -60,7 +64,7 @@ def phase_rates(log: RunLog, number: int, phase: Phase, answers: Columns) -> Rat
 def _whole_run_rates(log: RunLog, answers: Columns) -> Rates:
     measured = only_measured(answers)
     # The clock starts at the first admission rather than the first arrival, so that waiting behind
-    # warm-up requests does not count.
+    # warm-up requests does not count. The request's own handling and tokenizing does count.
     start_s = (measured["admitted_s"] - measured["overhead_s"]).min()
     requests_per_s = row_count(measured) / float(measured["finished_s"].max() - start_s)
 
@@ -91,7 +95,9 @@ def _rates_between(
 def _window_counters(at_close: Counters, at_end: Counters) -> Counters:
     """Combine the writes made during the window with the reads made for its requests.
 
-    Reads are taken at the end of the run, since measured requests may load after the window closes.
+    Nothing is counted before the window opens, so there is nothing to subtract. Reads are counted
+    only for measured requests. They are taken at the end of the run, since those requests may load
+    after the window closes.
     """
     tiers = {
         name: replace(tier, read_bytes=at_end.tiers[name].read_bytes)

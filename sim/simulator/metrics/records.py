@@ -1,6 +1,8 @@
 """The request table of a run, which has a row for each request and a NumPy array for each column.
 
-The table is what `requests.csv` shows, and the input of most metrics.
+The table is what `requests.csv` shows, and the input of most metrics. Throughout this package, the
+timed requests are all that were simulated on the clock, and the measured requests are those of them
+that count in the results. `answers` are the rows of requests that did not fail.
 """
 
 from collections.abc import Iterable, Sequence

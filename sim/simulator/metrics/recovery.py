@@ -35,7 +35,7 @@ def median_recovery_s(log: RunLog, answers: Columns) -> float | None:
 def _recovery_s(life: ReplicaLife, answers: Columns) -> float | None:
     """Return infinity if the replica never recovered, and None if there is no way to tell."""
     if not math.isfinite(life.ready_s):
-        return None  # The replica served from the beginning, or never.
+        return None  # The replica served from the beginning (-inf), or never (+inf).
     fleet_before = select(answers, answers["arrival_s"] < life.asked_s)
     is_own_request = (
         (answers["replica"] == life.number)

@@ -31,8 +31,9 @@ _HEAVY_PREFILL_SHARE = 1 / 3
 _NOTICEABLE_PREFILL_SHARE = 1 / 10
 _MEMORY_BOUND_SHARE = 1 / 4  # of the slowest requests, which had to wait for KV memory
 
-_ERROR_BATCHES = 8
+_ERROR_BATCHES = 8  # The SLO ratio's error comes from this many batches of consecutive requests.
 _SAMPLED_REQUESTS = 100  # Estimates from the step model use about this many requests.
+# A link whose name ends in one of these carries KV away from HBM.
 _STORE_LINK_SUFFIXES = (" write", " out", " encoder", " buffer")
 
 
@@ -194,7 +195,7 @@ def _decode_only_step_s(rows: Columns, metrics: Metrics, scenario: Scenario) -> 
     """Return the time of a step with the run's mean decode batch and no prefill."""
     step_model = StepModel(scenario.model, scenario.hardware, scenario.serving)
     decoding_s = metrics["e2e_s"]["mean"] - metrics["ttft_s"]["mean"]
-    # This is Little's law.
+    # By Little's law, a replica's mean batch is its request rate times the time spent decoding.
     batch_size = max(1, round(metrics["requests_per_s"] * decoding_s / scenario.serving.replicas))
     kv_bytes_per_sequence = step_model.reads.bytes(int(rows["prompt_tokens"].mean()))
     return step_model.decode_s(batch_size, batch_size * kv_bytes_per_sequence)

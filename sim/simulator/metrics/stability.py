@@ -98,7 +98,10 @@ def _stays_behind(measured: Columns, step_s: float | None) -> bool:
 
 
 def _request_count_grows(rows: Columns, starts_s: NDArray[Any]) -> bool:
-    """Return whether the requests in the system grow in number during the sorted `starts_s`."""
+    """Return whether the requests in the system grow in number while new work keeps arriving.
+
+    `starts_s` are the sorted arrival times of that work: of sessions, or of a stage's requests.
+    """
     if len(starts_s) < _MIN_REQUESTS:
         return False
     times_s = np.linspace(starts_s[0], starts_s[-1], _SAMPLE_TIMES)
@@ -139,5 +142,6 @@ def _quarter_medians(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _keeps_rising(quarters: NDArray[Any]) -> bool:
+    """Return whether four values rise throughout, apart from a small dip after the first."""
     first, second, third, fourth = quarters
     return bool(second < third < fourth and first - second < _TOLERATED_DIP * fourth)

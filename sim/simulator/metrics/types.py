@@ -39,9 +39,9 @@ class TierUse(TypedDict):
 class TierTraffic(TypedDict):
     read_bytes: int
     written_bytes: int
-    dropped_stores: int
+    dropped_stores: int  # writes that were skipped because the tier could not keep up
     dropped_bytes: int
-    bank_switches: int
+    bank_switches: int  # of bank-switched memory, in which one bank can be read at a time
 
 
 class TierMetrics(TierTraffic, TierUse):
@@ -50,7 +50,7 @@ class TierMetrics(TierTraffic, TierUse):
 
 class Prefetched(TypedDict):
     bytes: int
-    wasted_bytes: int
+    wasted_bytes: int  # prefetched, but not used by the request
 
 
 class Period(TypedDict):
@@ -82,30 +82,30 @@ class Metrics(TypedDict):
     failed_requests: NotRequired[int]
     replicas_mean: NotRequired[float]  # counting only the replicas that serve
     rented: NotRequired[Rented | None]
-    recovery_s: NotRequired[float | None]
+    recovery_s: NotRequired[float | None]  # until a new replica nears the fleet's hit rate
     over_time: NotRequired[list[Period]]
     worst_hour_slo_attainment: NotRequired[float | None]
-    duration_s: float
-    makespan_s: float
-    overloaded: bool
-    steady: NotRequired[bool]
+    duration_s: float  # `requests` divided by `requests_per_s`
+    makespan_s: float  # from the first arrival to the last token
+    overloaded: bool  # whether work piles up faster than it is served
+    steady: NotRequired[bool]  # not overloaded, and fully warmed up when measured
     ttft_s: Spread
     tpot_s: SpreadOrUnknown
     e2e_s: Spread
-    ttft_split_s: dict[str, float]
+    ttft_split_s: dict[str, float]  # the mean of each of TTFT_PARTS
     requests_per_s: float
     output_tokens_per_s: float
     slo_attainment: float
     hit_rate: float
-    tokens: dict[str, int]
+    tokens: dict[str, int]  # "prompt", and its parts: "recomputed", "hbm", each tier and "peer"
     missed_tokens: MissedTokens
-    lossy_share: float
+    lossy_share: float  # of the prompt tokens, whose KV has been through lossy compression
     tiers: dict[str, TierMetrics]
     prefetch: Prefetched
-    peer_bytes: int
-    handoff_bytes: int
-    link_busy: dict[str, float]
-    prefill_busy: float
+    peer_bytes: int  # KV loaded from other replicas
+    handoff_bytes: int  # KV sent from prefill replicas to decode replicas
+    link_busy: dict[str, float]  # the busy share of each link's busiest instance
+    prefill_busy: float  # the share of the busiest replica's time in steps with prefill
     preemptions: int
     usd_per_hour: float
     usd: float
@@ -122,7 +122,7 @@ class SloMargin(TypedDict):
     slo_ratio_error: float  # the standard error of log(slo_ratio)
     ttft_s: float
     tpot_s: float
-    busy: float  # the share of the time that prefill or the busiest link takes
+    busy: float  # the share of the time in prefill, or the busiest link's busy share if higher
     limited_by: str  # "prefill", "decode", "KV memory" or the name of a link
     idle_miss_share: float  # the share of requests that would miss the SLO even on an idle replica
 
@@ -132,15 +132,15 @@ class TrafficFacts(TypedDict):
 
     requests: int  # the number that the scenario asks for
     history_requests: int  # the requests before the first measured one
-    open_loop: bool
+    open_loop: bool  # whether sessions start at their own times, however slow the fleet is
     steady_state: bool  # whether earlier traffic was generated to warm the system up
     longest_prompt_tokens: int
-    reuse_known: bool
-    ideal_hit_rate: float
+    reuse_known: bool  # False for a trace that has no prefix information
+    ideal_hit_rate: float  # with an unlimited cache
     working_set_bytes: int  # an LRU of this size gets 90% of the possible hits
     # Each point is (the size of an LRU in tokens, the tokens that would hit in it).
     reuse_curve: list[tuple[int, int]]
-    typical_prefix_tokens: int
+    typical_prefix_tokens: int  # Half of all reusable tokens are in longer prefixes.
     notes: list[str]
 
 

@@ -23,7 +23,8 @@ class Scheduler(ABC):
         self._tokens_per_decode = 1
         if serving.speculative:
             self._tokens_per_decode += serving.speculative.tokens
-        # `max_num_seqs` applies to each attention group and to each micro-batch of a pipeline.
+        # `max_num_seqs` applies to each micro-batch of a pipeline, and to each attention group
+        # (a rank of data-parallel attention) that forms its own batches.
         batches = serving.schedulers * serving.pipeline_parallel
         max_decodes_in_budget = self._budget_tokens // self._tokens_per_decode
         self._max_seqs = min(serving.max_num_seqs * batches, max_decodes_in_budget)
@@ -114,6 +115,7 @@ class Scheduler(ABC):
         self._prefilling.append(sequence)
 
     def _preempt_until_decode_fits(self, state_changed: bool) -> None:
+        """Preempt at least one sequence. The caller has found that the next step does not fit."""
         self._preempt(self._choose_victim())
         while not self._kv.decode_memory.reserve_step(evict_now=state_changed):
             self._preempt(self._choose_victim())

@@ -14,7 +14,7 @@ class MixedScheduler(Scheduler):
         may_admit = True
         if decoding.size and not self._kv.decode_memory.reserve_step(evict_now=state_changed):
             self._preempt_until_decode_fits(state_changed)
-            may_admit = False
+            may_admit = False  # As in vLLM, a step that preempts admits nothing.
 
         has_new_work = state_changed and (queues.waiting or queues.loaded)
         if not self._prefilling and not has_new_work:

@@ -11,11 +11,12 @@ from sim.simulator.engine.decode_batch import MAX_RESERVED_ANSWER_TOKENS
 from sim.simulator.engine.schedulers.base import Chunk, Scheduler
 from sim.simulator.engine.sequence import Sequence
 
-# The reserved share falls linearly with each decode step, and is reset when the replica is idle.
+# The ratio is that reserved share, SGLang's `new_token_ratio`, and these are SGLang's defaults. It
+# falls linearly with each decode step, and is reset when the replica is idle.
 _INITIAL_RATIO = 0.7
 _MIN_RATIO = 0.098
 _DECAY_STEPS = 600
-# A retraction resets the share to the part of their answers that the running requests will have
+# A retraction resets the ratio to the part of their answers that the running requests will have
 # generated this many steps later.
 _RETRACT_STEPS = 20
 
@@ -66,6 +67,7 @@ class PrefillFirstScheduler(Scheduler):
         last_order = victim.queue_order
         for order, _ in self._queues.waiting:
             last_order = max(last_order, order)
+        # The smallest possible increase keeps the victim ahead of later arrivals.
         victim.queue_order = math.nextafter(last_order, math.inf)
         return victim
 
@@ -80,6 +82,7 @@ class PrefillFirstScheduler(Scheduler):
 
 
 def _tokens_to_write(sequence: Sequence) -> int:
+    """Return the tokens of KV that a sequence's answer will still add, up to SGLang's cap."""
     # The last token of an answer has no KV.
     tokens_left = sequence.request.output_tokens - sequence.generated - 1
     return min(tokens_left, MAX_RESERVED_ANSWER_TOKENS)
