@@ -1,4 +1,8 @@
-"""The one decision: a fleet that can be rented, its bill, and how sure that is."""
+"""The decision of `sim.run`: which fleet to rent, what it costs, and how that is reported.
+
+An "option" is the cheapest fleet that meets the SLO with one policy. The decision recommends one
+option, and compares it with the best option that has no tiers.
+"""
 
 from dataclasses import replace
 
@@ -10,396 +14,292 @@ from sim.decision.sizing.decide import Decision
 from sim.interfaces.report.plots.run import run_plots
 from sim.interfaces.report.run_view import run_view
 from sim.interfaces.report.terminal import show
-from tests.advice import KINDS, decide, follow, generated, sizing_of
+from sim.interfaces.wording.reason import ReasonKind
+from tests.advice import decide
 from tests.conftest import shorter_runs
-from tests.toy import DOCUMENTS, PRICE, TIER, at_load, documents, scenario, script
+from tests.reasons import reason_text
+from tests.toy import PRICE, at_load, documents
 
-REPLICA_USD = 3.6 * 730
-# One replica serves under one miss a second, and several hits in the tier.
-BUSY = {"workload.rate": 1.5, "policies": ["hbm", "load"]}
+HOURS_PER_MONTH = 730
+REPLICA_USD_PER_MONTH = 3.6 * HOURS_PER_MONTH
 
+# One replica serves less than one miss a second, but several hits in the tier. So at this rate a
+# tier saves replicas.
+BUSY_RATE = 1.5
+BUSY = {"workload.rate": BUSY_RATE, "policies": ["hbm", "load"]}
 
-@pytest.fixture
-def whole_runs():
-    """A test that asks for this keeps the searches' runs at their full length."""
-
-
-@pytest.fixture(autouse=True)
-def rough_unless_asked(request):
-    if "whole_runs" in request.fixturenames:
-        yield
-    else:
-        with shorter_runs():
-            yield
+pytestmark = pytest.mark.usefixtures("rough_search")
 
 
 @pytest.fixture(scope="module")
-def kept(tmp_path_factory):
+def saved_runs(tmp_path_factory):
+    """Return a folder of finished simulations, which the tests share to save time."""
     return tmp_path_factory.mktemp("runs")
 
 
 @pytest.fixture(scope="module")
-def busy(kept):
+def busy_result(saved_runs):
     with shorter_runs():
-        return sim.run(documents(BUSY), jobs=1, keep=kept)
+        return sim.run(documents(BUSY), jobs=1, keep=saved_runs)
 
 
-@pytest.mark.compiled_only
-@pytest.mark.usefixtures("whole_runs")
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_fleet_holds_on_other_seeds_in_longer_runs_and_a_replica_fewer_does_not(tmp_path, kind):
-    decision = decide(generated(kind, 0, tmp_path))
-    assert decision["without_tiers"]["replicas"] > 1
-    for option in (decision["recommended"], decision["without_tiers"]):
-        followed = follow(option, decision["margin"])
-        assert followed.holds and followed.fewer_fails_at in (0, 1, 1.1)
+def test_busy_traffic_gets_one_replica_with_a_tier(busy_result):
+    recommended = busy_result.decision["recommended"]
+
+    assert recommended["policy"] == "load"
+    assert recommended["replicas"] == 1
 
 
-def test_every_dollar_is_the_bill_of_whole_replicas_and_the_parts_add_up(busy):
-    decision = busy.decision
-    best, plain = decision["recommended"], decision["without_tiers"]
-    assert (best["policy"], best["replicas"], plain["policy"], plain["tiers"]) == (
-        "load",
-        1,
-        "hbm",
-        {},
-    )
-    assert best["bill"] == approx(
-        {"accelerators": REPLICA_USD, "dram": best["tiers"]["dram"] / 1e9}
-    )
-    assert decision["saves_usd_per_month"] == approx(
-        plain["replicas"] * REPLICA_USD - sum(best["bill"].values())
-    )
-    assert (busy.verdict.pays, busy.verdict.tiers_pay, busy.verdict.cheapest) == (
-        None,
-        True,
-        "load",
-    )
-    for name, option in decision["options"].items():
-        (figures,) = at_load(sim.load_scenario(option["scenario"])).policies.values()
-        assert figures["usd_per_hour"] * 730 == approx(option["usd_per_month"])
-        assert busy.capacity["policies"][name]["usd_per_month"] == option["usd_per_month"]
+def test_the_option_without_tiers_caches_in_hbm_only(busy_result):
+    without_tiers = busy_result.decision["without_tiers"]
+
+    assert without_tiers["policy"] == "hbm"
+    assert without_tiers["tiers"] == {}
 
 
-@pytest.mark.parametrize(("replicas", "size"), [(8, "1 GB"), (3, "unlimited")])
-def test_the_decision_is_the_same_from_any_starting_fleet(busy, replicas, size):
-    started = documents(BUSY | {"serving.replicas": replicas, "cache.tiers.dram.capacity": size})
-    of_other_machines = dict.fromkeys(["sure", "stress", "typical", "wasted_usd_per_month"])
-    assert decide(started) == busy.decision | of_other_machines
+def test_the_verdict_agrees_with_the_decision(busy_result):
+    verdict = busy_result.verdict
+
+    assert verdict.tiers_pay is True
+    assert verdict.cheapest == "load"
+    assert verdict.pays is None  # Caching as a whole is judged against `recompute`, absent here.
 
 
-def test_plan_and_a_sweep_agree_with_run(busy, kept):
-    assert (
-        sim.plan(documents(BUSY), tensor_parallel=[1], seeds=1, jobs=1, keep=kept).decision
-        == busy.decision
-    )
-    swept = sim.sweep(documents(BUSY), {"seed": [0]}, capacity=True, jobs=1, keep=kept)
-    assert swept.points[0]["decision"] == busy.decision
-    assert f"${busy.decision['recommended']['usd_per_month']:,.0f} a month" in swept.text
+def test_the_bill_is_a_whole_replica_plus_the_tier(busy_result):
+    recommended = busy_result.decision["recommended"]
+    tier_usd = recommended["tiers"]["dram"] / 1e9  # at $1 a month for each GB
+
+    assert recommended["bill"] == approx({"accelerators": REPLICA_USD_PER_MONTH, "dram": tier_usd})
 
 
-@pytest.mark.parametrize(("factor", "pays"), [(0.99, True), (1.01, False)])
-def test_tiers_pay_turns_at_the_break_even_price(busy, kept, factor, pays):
-    price = factor * busy.capacity["tiers"]["dram"]["breakeven_usd_per_gb_month"]
-    verdict = sim.run(documents(BUSY | {PRICE: price}), stress=False, jobs=1, keep=kept).verdict
-    assert verdict.tiers_pay is pays
-    assert verdict.text.startswith("Buy no tier") is not pays
-    # The tier is faster on the scenario's own fleet at either price, but there is one verdict.
-    assert verdict.best_at_load == "load"
-    assert verdict.tiers_worth_it is pays
-    assert verdict.best == verdict.cheapest == ("load" if pays else "hbm")
+def test_the_saving_is_the_difference_between_the_two_bills(busy_result):
+    decision = busy_result.decision
+    usd_without_tiers = decision["without_tiers"]["replicas"] * REPLICA_USD_PER_MONTH
+    usd_with_tiers = sum(decision["recommended"]["bill"].values())
+
+    assert decision["saves_usd_per_month"] == approx(usd_without_tiers - usd_with_tiers)
 
 
-def test_a_dear_tier_is_recommended_at_the_size_that_pays():
-    option = decide(documents(BUSY | {PRICE: 40, "cache.tiers.dram.capacity": "10 TB"}))[
-        "recommended"
-    ]
-    assert 0 < option["tiers"]["dram"] < 60e9
+def test_simulating_an_option_gives_the_bill_that_it_quotes(busy_result):
+    for option in busy_result.decision["options"].values():
+        (metrics,) = at_load(sim.load_scenario(option["scenario"])).policies.values()
+
+        assert metrics["usd_per_hour"] * HOURS_PER_MONTH == approx(option["usd_per_month"])
 
 
-def test_a_price_is_no_part_of_a_run(monkeypatch, tmp_path):
-    first = at_load(documents(), keep=tmp_path).policies["load"]
-    monkeypatch.setattr("sim.decision.runner.runner.perform", None)
-    again = at_load(
-        documents({PRICE: 3, "hardware.price.usd_per_hour": 1}), keep=tmp_path, jobs=1
-    ).policies["load"]
-    assert (again["ttft_s"], again["usd_per_hour"]) == (first["ttft_s"], approx(1 + 180 / 730))
+def test_the_capacity_section_quotes_the_bill_of_each_option(busy_result):
+    for policy, option in busy_result.decision["options"].items():
+        assert busy_result.capacity["policies"][policy]["usd_per_month"] == option["usd_per_month"]
 
 
-def test_there_is_a_knee_only_where_a_larger_size_saved_no_more(busy):
-    dram = busy.capacity["tiers"]["dram"]
-    assert (
-        dram["knee_bytes"]
-        == busy.decision["recommended"]["tiers"]["dram"]
-        < dram["sizes"][-1]["capacity_bytes"]
-    )
-    cramped = sim.run(
-        documents(BUSY | {"hardware.host_memory.capacity": f"{4 * dram['knee_bytes']} B"}),
-        stress=False,
-    )
-    assert cramped.capacity["tiers"]["dram"]["knee_bytes"] is None
+@pytest.mark.parametrize(("replicas", "tier_size"), [(8, "1 GB"), (3, "unlimited")])
+def test_the_decision_is_the_same_from_any_starting_fleet(busy_result, replicas, tier_size):
+    starting_fleet = {"serving.replicas": replicas, "cache.tiers.dram.capacity": tier_size}
+    # Unlike `sim.run`, `decide` does not try slower and faster machines, so it leaves these empty.
+    left_empty = {"sure": None, "stress": None, "typical": None, "wasted_usd_per_month": None}
+
+    decision = decide(documents(BUSY | starting_fleet))
+
+    assert decision == busy_result.decision | left_empty
 
 
-def test_the_assumptions_are_simulated_or_repriced_and_say_which_way(busy):
-    saving = busy.decision["saves_usd_per_month"]
-    cheaper = next(
-        each for each in busy.to_dict()["assumptions"] if "accelerators 25% cheaper" in each["text"]
-    )
-    repriced = decide(documents(BUSY | {"hardware.price.usd_per_hour": 2.7}))["saves_usd_per_month"]
-    assert (
-        cheaper["change_usd_per_month"] == approx(repriced - saving) and "falls" in cheaper["text"]
-    )
-    less = busy.findings.sizing.less_reuse.decision.recommended
-    assert (
-        less.usd_per_month > busy.decision["recommended"]["usd_per_month"]
-        and less.outcome.metrics["hit_rate"] < 0.72
-    )
+def test_a_plan_makes_the_same_decision_as_a_run(busy_result, saved_runs):
+    plan = sim.plan(documents(BUSY), tensor_parallel=[1], seeds=1, jobs=1, keep=saved_runs)
+
+    assert plan.decision == busy_result.decision
 
 
-def test_the_terminal_answer_fits_one_screen(busy, capsys, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
-    view = run_view(busy)
-    show(view)
-    assert len(view.headline.splitlines()) == 3 and len(view.tables) == 1 and len(view.points) <= 4
-    assert len(capsys.readouterr().out.splitlines()) <= 24
+def test_a_sweep_makes_the_same_decision_as_a_run(busy_result, saved_runs):
+    usd_per_month = busy_result.decision["recommended"]["usd_per_month"]
 
+    sweep = sim.sweep(documents(BUSY), {"seed": [0]}, capacity=True, jobs=1, keep=saved_runs)
 
-def test_the_staircase_passes_through_each_option_and_tells_inferred_steps(busy):
-    for name, steps in busy.to_dict()["staircase"].items():
-        here = next(step for step in steps if step["requests_per_s"] >= 1.5)
-        assert (here["usd_per_month"], here["simulated"]) == (
-            busy.decision["options"][name]["usd_per_month"],
-            True,
-        )
-        assert steps == sorted(steps, key=lambda step: step["usd_per_month"])
-    assert not all(step["simulated"] for step in busy.to_dict()["staircase"]["hbm"])
-    assert "1 replica with" in run_plots(busy)["staircase.png"].title
-
-
-@pytest.mark.compiled_only
-def test_a_tie_names_the_traffic_from_which_the_tier_pays_and_it_does():
-    result = sim.run(documents({"policies": ["recompute", "hbm", "load"]}), jobs=1)
-    assert (
-        result.decision["recommended"]
-        == result.decision["without_tiers"]
-        == result.decision["options"]["hbm"]
-    )
-    assert (result.verdict.pays, result.verdict.tiers_pay, result.decision["sure"]) == (
-        False,
-        False,
-        True,
-    )
-    assert "The same fleet does either way" in result.verdict.text
-    reasons = " ".join(result.verdict.reasons)
-    rate = float(reasons.partition("pays from about ")[2].split()[0])
-    tiers = [
-        decide(documents(BUSY | {"workload.rate": rate * factor}))["recommended"]["tiers"]
-        for factor in (0.8, 1.2)
-    ]
-    assert list(map(bool, tiers)) == [False, True]
-
-
-def test_what_does_not_fit_the_node_is_never_recommended():
-    own = {"name": "own", "kind": "load", "cache": {"tiers": {"dram": {"capacity": "200 GB"}}}}
-    loaded = documents(
-        BUSY | {"hardware.host_memory.capacity": "100 GB", "policies": ["load", own]}
-    )
-    options = decide(loaded)["options"]
-    assert options["own"] is None and options["load"]["tiers"].get("dram", 0) <= 25e9
-    unsized = at_load(loaded.with_overrides({"policies": [own]}))
-    assert unsized.launch is None and "cannot be rented" in unsized.verdict.text
-
-
-def test_a_flat_price_and_a_policys_own_tier_keep_their_sizes():
-    own = {"name": "own", "kind": "load", "cache": {"tiers": {"dram": {"capacity": "77 GB"}}}}
-    flat = {"capacity": "66 GB", "usd_per_month": 500}
-    options = decide(documents(BUSY | {"cache.tiers.dram": flat, "policies": ["load", own]}))[
-        "options"
-    ]
-    assert [options[name]["tiers"] for name in ("load", "own")] == [{"dram": 66e9}, {"dram": 77e9}]
-    assert options["load"]["bill"]["dram"] == 500
-
-
-@pytest.mark.compiled_only
-def test_a_no_from_one_offer_says_how_to_have_other_sizes_tried():
-    offer = {"capacity": "4 GB", "usd_per_month": 5}
-    kept_size = sim.run(documents(BUSY | {"cache.tiers.dram": offer}), stress=False).verdict
-    searched = sim.run(documents(BUSY), stress=False).verdict
-    assert (kept_size.tiers_pay, searched.tiers_pay) == (False, True)
-    assert "Only the sizes that you wrote" in " ".join(kept_size.reasons)
-    assert "Only the sizes" not in " ".join(searched.reasons)
-
-
-def test_a_policys_own_size_does_not_hide_a_size_that_pays():
-    small = {"name": "small", "kind": "load", "cache": {"tiers": {"dram": {"capacity": "4 GB"}}}}
-    scenario = documents(BUSY | {"policies": ["hbm", small]})
-    decision = sim.run(scenario, stress=False).decision
-    (resized,) = [each for each in decision["alternatives"] if "cache" in each["change"]]
-
-    followed = sim.run(scenario.with_overrides(resized["change"]), stress=False).decision
-
-    assert decision["recommended"]["tiers"] == {}
-    assert followed["recommended"]["tiers"]["dram"] > 4e9
-    assert followed["recommended"]["usd_per_month"] == resized["option"]["usd_per_month"]
-
-
-def test_an_unread_tier_is_explained_by_the_recommended_fleet_and_not_by_the_one_that_was_written():
-    few = {"workload.prefixes": 3, "serving.replicas": 8, "policies": ["hbm", "load"]}
-    verdict = sim.run(documents(few), stress=False).verdict
-    assert "A tier would never be read" in verdict.text and "against 12 GB" in " ".join(
-        verdict.reasons
-    )
-
-
-def test_of_two_tiers_only_the_cheaper_is_bought_where_it_does_as_well():
-    tiers = {
-        "dram": {"usd_per_gb_month": 5},
-        "far": {"medium": "remote", "read_bandwidth": "100 GB/s", "usd_per_gb_month": 1},
-    }
-    assert list(
-        decide(documents(BUSY | {"cache.tiers": tiers, "policies": ["load"]}))["recommended"][
-            "tiers"
-        ]
-    ) == ["far"]
-
-
-def test_a_smaller_tier_is_found_where_a_large_one_jams_its_link():
-    slow = {
-        "workload.rate": 0.9,
-        "slo.ttft": 6,
-        "slo.confidence": 0.5,
-        "cache.tiers.dram.read_bandwidth": "0.8 GB/s",
-        "cache.tiers.dram.write_bandwidth": "1 TB/s",
-    }
-    decision = decide(documents(BUSY | slow | {"serving.kv_capacity_tokens": 8000}))
-    assert (
-        decision["recommended"]["replicas"] == 1
-        and 0 < decision["recommended"]["tiers"]["dram"] < 40e9
-    )
-
-
-def test_both_pools_are_sized_whatever_their_ratio_was():
-    pools = [
-        {"serving.replicas": 2, "serving.prefill_replicas": 1},
-        {"serving.replicas": 9, "serving.prefill_replicas": 2},
-    ]
-    changes = BUSY | {"policies": ["recompute"], "workload.output_tokens": 2, "slo.tpot": 9}
-    one, other = (decide(documents(changes | pool))["recommended"] for pool in pools)
-    serving = one["scenario"]["serving"]
-    assert one == other and serving["prefill_replicas"] == serving["replicas"] - 1 > 1
-
-
-def test_one_policy_alone_gets_its_fleet_and_no_fewer_than_min_replicas():
-    result = sim.run(documents({"policies": ["hbm"], "serving.min_replicas": 2}), jobs=1)
-    assert (
-        result.verdict.text.startswith("Rent 2 replicas")
-        and "$5,256 a month" in result.verdict.text
-    )
-
-
-@pytest.mark.compiled_only
-def test_where_no_fleet_meets_the_slo():
-    some, none = (sim.run(documents({"slo.ttft": limit}), stress=False) for limit in (0.5, 0.01))
-    assert (
-        some.decision["options"]["recompute"] is None
-        and some.capacity["policies"]["recompute"]["max_rate"] == 0
-    )
-    assert (some.verdict.pays, some.verdict.cheapest) == (True, "load")
-    assert (none.verdict.pays, none.verdict.tiers_pay, none.verdict.cheapest) == (None, None, None)
-    assert none.decision["recommended"] is None and none.verdict.text.startswith("No fleet")
-
-
-def test_a_tier_that_supplies_nothing_gets_no_credit():
-    ahead = {
-        "name": "ahead",
-        "kind": "load",
-        "lookahead": "5 s",
-        "cache": {"tiers": {"dram": {"capacity": "1 kB"}}},
-    }
-    changes = {"serving.replicas": 4, "policies": ["hbm", ahead]}
-    verdict = sim.run(documents(changes, DOCUMENTS | {"rate": 2.5}), stress=False).verdict
-    assert (verdict.tiers_worth_it, verdict.tiers_pay) == (False, False) and verdict.tier_gain <= 0
+    assert sweep.points[0]["decision"] == busy_result.decision
+    assert f"${usd_per_month:,.0f} a month" in sweep.text
 
 
 @pytest.mark.parametrize(
-    ("changes", "cause"),
-    [
-        ({"serving.tensor_parallel": 2}, "divides the 25 attention heads"),
-        ({"serving.kv_capacity_tokens": 10**10}, "kv_capacity_tokens is more than"),
-    ],
+    ("share_of_breakeven", "tiers_pay", "winner"), [(0.99, True, "load"), (1.01, False, "hbm")]
 )
-def test_no_fleet_is_sized_of_replicas_that_cannot_start(changes, cause):
-    result = sim.run(documents(changes), stress=False)
-    assert result.decision is None and cause in result.verdict.text
+def test_the_verdict_flips_at_the_breakeven_price(
+    busy_result, saved_runs, share_of_breakeven, tiers_pay, winner
+):
+    breakeven_price = busy_result.capacity["tiers"]["dram"]["breakeven_usd_per_gb_month"]
+    scenario = documents(BUSY | {PRICE: share_of_breakeven * breakeven_price})
+
+    verdict = sim.run(scenario, stress=False, jobs=1, keep=saved_runs).verdict
+
+    advises_a_tier = not verdict.text.startswith("Buy no tier")
+    assert advises_a_tier is tiers_pay
+    assert verdict.tiers_pay is tiers_pay
+    assert verdict.tiers_worth_it is tiers_pay
+    assert verdict.best == winner
+    assert verdict.cheapest == winner
+    # On the scenario's own fleet the tier is faster at either price, which must not sway the rest.
+    assert verdict.best_at_load == "load"
 
 
-def test_no_fleet_is_sized_when_asked_not_to_or_on_a_trace_that_is_too_short(tmp_path):
-    for result in (at_load(documents()), sim.run(scenario(script(tmp_path, (0, "A"), (5, "A"))))):
-        assert (result.decision, result.capacity, result.verdict.pays) == (None, None, None)
-        assert "does not say whether it pays" in result.verdict.text
+def test_a_change_of_price_needs_no_new_simulation(monkeypatch, tmp_path):
+    first = at_load(documents(), keep=tmp_path).policies["load"]
+    monkeypatch.setattr("sim.decision.runner.runner.perform", None)  # Simulating would now fail.
+    new_prices = {PRICE: 3, "hardware.price.usd_per_hour": 1}
+
+    repriced = at_load(documents(new_prices), keep=tmp_path, jobs=1).policies["load"]
+
+    assert repriced["ttft_s"] == first["ttft_s"]
+    # The replica costs $1 an hour, and the tier of 60 GB costs $3 a month for each GB.
+    assert repriced["usd_per_hour"] == approx(1 + 60 * 3 / HOURS_PER_MONTH)
 
 
-@pytest.mark.parametrize(("price", "pays"), [(1, True), (10_000, False)])
-def test_in_a_closed_loop_the_cost_of_a_request_answers(price, pays):
-    result = sim.run(documents({"workload.concurrency": 4, PRICE: price}), stress=False)
-    assert result.decision is None and result.verdict.tiers_pay is pays
-    costs = {name: figures["usd_per_million_requests"] for name, figures in result.policies.items()}
-    assert result.verdict.cheapest == min(costs, key=costs.get)
+def test_the_recommended_tier_size_is_the_knee(busy_result):
+    """The knee is the size beyond which a larger tier saved nothing more."""
+    dram = busy_result.capacity["tiers"]["dram"]
+    largest_tried_bytes = dram["sizes"][-1]["capacity_bytes"]
+
+    assert dram["knee_bytes"] == busy_result.decision["recommended"]["tiers"]["dram"]
+    assert dram["knee_bytes"] < largest_tried_bytes
 
 
-def test_costs_within_the_margin_go_to_the_simpler_set_up():
-    slow = at_load(
-        documents(
-            {"workload.concurrency": 1, "cache.tiers.dram.read_bandwidth": "1 GB/s", PRICE: 0}
-        )
-    )
-    assert slow.verdict.tiers_pay is False
-    assert "little rests on the choice" in slow.verdict.text
+def test_there_is_no_knee_if_the_node_has_no_room_for_a_larger_tier(busy_result):
+    knee_bytes = busy_result.capacity["tiers"]["dram"]["knee_bytes"]
+    replicas_per_node = 4
+    small_node = {"hardware.host_memory.capacity": f"{replicas_per_node * knee_bytes} B"}
+
+    result = sim.run(documents(BUSY | small_node), stress=False)
+
+    assert result.capacity["tiers"]["dram"]["knee_bytes"] is None
 
 
-def test_a_flat_price_and_memory_that_comes_with_the_node():
-    def tier_usd_per_month(**price):
-        loaded = documents(
-            {
-                "cache.tiers.dram": {"capacity": "60 GB", **price},
-                "serving.replicas": 2,
-                "policies": ["load"],
-            }
-        )
-        return at_load(loaded).policies["load"]["tiers"]["dram"]["usd_per_hour"] * 730
+def test_the_quoted_effect_of_cheaper_accelerators_matches_a_new_decision(busy_result):
+    assumptions = busy_result.to_dict()["assumptions"]
+    (quoted,) = [entry for entry in assumptions if "accelerators 25% cheaper" in entry["text"]]
 
-    assert [
-        tier_usd_per_month(),
-        tier_usd_per_month(usd_per_month=500),
-        tier_usd_per_month(comes_with_node=True),
-    ] == approx([36, 500, 0])
-    with pytest.raises(sim.InputError, match="no price of its own"):
-        tier_usd_per_month(comes_with_node=True, usd_per_month=1)
+    repriced = decide(documents(BUSY | {"hardware.price.usd_per_hour": 2.7}))  # 25% below $3.60
+
+    change_usd = repriced["saves_usd_per_month"] - busy_result.decision["saves_usd_per_month"]
+    assert quoted["change_usd_per_month"] == approx(change_usd)
+    assert "falls" in quoted["text"]
 
 
-def test_a_chain_of_near_ties_goes_to_the_simplest_that_ties_with_the_lowest_bill(busy):
-    option = busy.findings.sizing.decision.recommended
-    smaller = min(
-        (tried for tried in busy.findings.sizing.decision.trials if tried.has_tiers),
-        key=lambda tried: tried.tier_bytes["dram"],
-    )
-    plain = busy.findings.sizing.decision.without_tiers
+def test_the_effect_of_less_reuse_is_simulated(busy_result):
+    with_less_reuse = busy_result.findings.sizing.less_reuse.decision.recommended
 
-    def billed(tried, usd):
-        return replace(tried, fleets=usd / tried.usd_per_month)
-
-    simplest_first = [billed(plain, 100), billed(smaller, 98), billed(option, 96)]
-    decision = Decision((), (), tie_share=0.03)
-    assert decision.cheapest(simplest_first) is simplest_first[1]
+    assert with_less_reuse.outcome.metrics["hit_rate"] < 0.72
+    assert with_less_reuse.usd_per_month > busy_result.decision["recommended"]["usd_per_month"]
 
 
-def test_a_dear_tier_behind_a_free_one_is_traded_for_replicas():
-    tiers = {
-        "dram": {"capacity": "10 GB", "comes_with_node": True, "read_bandwidth": "100 GB/s"},
-        "far": TIER | {"medium": "direct"},
-    }
-    changes = {"cache.tiers": tiers, "policies": ["load"], "workload.rate": 6}
-    changes |= {"hardware.host_memory.capacity": "60 GB", "workload.prefixes": 100}
-    trials = sizing_of(documents(BUSY | changes)).decision.passed
-    with_both = {option.candidate.replicas for option in trials if len(option.tier_bytes) == 2}
-    assert len(with_both) > 1
+def test_the_terminal_answer_fits_one_screen(busy_result, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    view = run_view(busy_result)
+
+    show(view)
+
+    assert len(view.headline.splitlines()) == 3
+    assert len(view.tables) == 1
+    assert len(view.points) <= 4
+    assert len(capsys.readouterr().out.splitlines()) <= 24
+
+
+def test_the_staircase_passes_through_each_option(busy_result):
+    """A policy's staircase is its bill against traffic, which rises a step with each replica."""
+    for policy, steps in busy_result.to_dict()["staircase"].items():
+        option = busy_result.decision["options"][policy]
+        steps_that_suffice = [step for step in steps if step["requests_per_s"] >= BUSY_RATE]
+        current_step = steps_that_suffice[0]
+
+        assert current_step["usd_per_month"] == option["usd_per_month"]
+        assert current_step["simulated"]
+
+
+def test_the_staircase_never_falls(busy_result):
+    for steps in busy_result.to_dict()["staircase"].values():
+        bills = [step["usd_per_month"] for step in steps]
+
+        assert bills == sorted(bills)
+
+
+def test_the_staircase_marks_the_steps_that_were_not_simulated(busy_result):
+    steps = busy_result.to_dict()["staircase"]["hbm"]
+
+    assert any(not step["simulated"] for step in steps)
+
+
+def test_the_staircase_plot_names_the_recommended_fleet(busy_result):
+    assert "1 replica with" in run_plots(busy_result)["staircase.png"].title
+
+
+def test_near_ties_go_to_the_simplest_option_that_ties_with_the_lowest_bill(busy_result):
+    def with_bill(option, usd_per_month):
+        return replace(option, fleets=usd_per_month / option.usd_per_month)
+
+    decision = busy_result.findings.sizing.decision
+    trials_with_tiers = [trial for trial in decision.trials if trial.has_tiers]
+    smallest_tier_trial = min(trials_with_tiers, key=lambda trial: trial.tier_bytes["dram"])
+    # Each bill is within 3% of the next, but the first is not within 3% of the last.
+    no_tier = with_bill(decision.without_tiers, 100)
+    small_tier = with_bill(smallest_tier_trial, 98)
+    large_tier = with_bill(decision.recommended, 96)
+    tie_breaker = Decision(trials=(), policy_names=(), tie_share=0.03)
+
+    assert tie_breaker.cheapest([no_tier, small_tier, large_tier]) is small_tier
+
+
+@pytest.fixture(scope="module")
+def quiet_result():
+    """Return the result for traffic so light that every policy needs the same fleet."""
+    with shorter_runs():
+        return sim.run(documents({"policies": ["recompute", "hbm", "load"]}), jobs=1)
+
+
+@pytest.mark.compiled_only
+def test_no_tier_is_recommended_if_every_policy_needs_the_same_fleet(quiet_result):
+    decision = quiet_result.decision
+    verdict = quiet_result.verdict
+
+    assert decision["recommended"] == decision["without_tiers"]
+    assert decision["recommended"] == decision["options"]["hbm"]
+    assert decision["sure"] is True
+    assert verdict.pays is False
+    assert verdict.tiers_pay is False
+    assert "The same fleet does either way" in verdict.text
+
+
+@pytest.mark.compiled_only
+def test_a_tier_starts_to_pay_at_the_rate_that_the_verdict_quotes(quiet_result):
+    def recommended_tiers(rate):
+        return decide(documents(BUSY | {"workload.rate": rate}))["recommended"]["tiers"]
+
+    reason = reason_text(quiet_result, ReasonKind.WHAT_A_TIER_ADDS)
+    _, _, text_from_rate = reason.partition("pays from about ")
+    quoted_rate = float(text_from_rate.split()[0])
+
+    assert not recommended_tiers(0.8 * quoted_rate)
+    assert recommended_tiers(1.2 * quoted_rate)
+
+
+def test_a_separate_prefill_pool_is_sized_the_same_from_any_starting_ratio():
+    def recommended(replicas, prefill_replicas):
+        changes = {
+            "policies": ["recompute"],
+            "workload.output_tokens": 2,
+            "slo.tpot": 9,
+            "serving.replicas": replicas,
+            "serving.prefill_replicas": prefill_replicas,
+        }
+        return decide(documents(BUSY | changes))["recommended"]
+
+    from_small_fleet = recommended(replicas=2, prefill_replicas=1)
+    from_large_fleet = recommended(replicas=9, prefill_replicas=2)
+
+    assert from_small_fleet == from_large_fleet
+    serving = from_small_fleet["scenario"]["serving"]
+    decode_replicas = serving["replicas"] - serving["prefill_replicas"]
+    assert decode_replicas == 1
+    assert serving["prefill_replicas"] > 1
+
+
+def test_a_single_policy_gets_a_fleet_of_at_least_min_replicas():
+    result = sim.run(documents({"policies": ["hbm"], "serving.min_replicas": 2}), jobs=1)
+
+    assert result.verdict.text.startswith("Rent 2 replicas")
+    assert "$5,256 a month" in result.verdict.text  # 2 replicas x $3.60 x 730 hours

@@ -1,4 +1,4 @@
-"""The README and docs say what the program does."""
+"""The README and the docs are up to date: their figures, examples, commands and links all work."""
 
 import re
 
@@ -14,95 +14,116 @@ from dev.tools.make_results import QUOTE, main_job, with_examples, with_figures,
 from sim.inputs.spec import catalog
 from sim.inputs.spec.schema import scenario_schema
 from tests.conftest import ROOT
-from tests.manual import LESSONS, PAGES, blocks, follow
+from tests.manual import LESSONS, PAGES, code_blocks, follow
 
-REFERENCE = [page for page in PAGES if page not in LESSONS]
-STALE = "run `make results`, and check that the text around the figures still holds"
+REFERENCE_PAGES = [page for page in PAGES if page not in LESSONS]  # test_lessons.py has the rest
+PAGES_WITH_COMMANDS = [page for page in REFERENCE_PAGES if "```sh\n" in page.read_text()]
+
+HOW_TO_UPDATE = "run `make results`, and check that the text around the figures still holds"
+
+# This matches the "(path#anchor)" of a Markdown link that is not to the web. Either part may be
+# empty.
+LOCAL_LINK = re.compile(r"\]\((?!http)([^)#]*)#?([^)]*)\)")
+HEADING = re.compile(r"^#+ (.*)", re.MULTILINE)
 
 
-def written_in(language):
-    found = [
-        text
-        for page in REFERENCE
-        for _, its_language, text in blocks(page)
-        if its_language == language
-    ]
-    assert found
-    return found
+def examples_in(language):
+    """Return the text of every code block in this language on the reference pages."""
+    examples = []
+    for page in REFERENCE_PAGES:
+        examples += [block.text for block in code_blocks(page) if block.language == language]
+    assert examples
+    return examples
+
+
+def heading_anchors(page):
+    """Return the anchors that GitHub gives to the headings of a page."""
+    anchors = []
+    for heading in HEADING.findall(page.read_text()):
+        without_punctuation = re.sub(r"[^\w -]", "", heading.lower())
+        anchors.append(without_punctuation.replace(" ", "-"))
+    return anchors
 
 
 @pytest.mark.parametrize("name", FINDINGS)
 @pytest.mark.compiled_only
-def test_the_findings_quote_todays_figures(name):
+def test_the_findings_quote_current_figures(name):
     text = (ROOT / "docs" / "findings.md").read_text()
-    figures = FINDINGS[name]()[0]
-    assert {key for finding, key in QUOTE.findall(text) if finding == name}
-    assert with_figures(text, name, figures) == text, STALE
+    quoted_findings = {finding for finding, _ in QUOTE.findall(text)}
+    compute_finding = FINDINGS[name]
+
+    figures, _ = compute_finding()
+
+    assert name in quoted_findings
+    assert with_figures(text, name, figures) == text, HOW_TO_UPDATE
 
 
 @pytest.mark.compiled_only
-def test_the_readme_opens_with_todays_output(tmp_path):
+def test_the_readme_opens_with_current_output(tmp_path):
     text = (ROOT / "README.md").read_text()
-    assert with_main_job(text, main_job(tmp_path)) == text, STALE
+
+    assert with_main_job(text, main_job(tmp_path)) == text, HOW_TO_UPDATE
 
 
-def test_the_files_in_the_docs_are_the_examples():
-    assert [
-        page.name for page in PAGES if with_examples(page.read_text()) != page.read_text()
-    ] == [], STALE
+def test_the_example_files_shown_in_the_docs_are_current():
+    stale_pages = []
+    for page in PAGES:
+        text = page.read_text()
+        if with_examples(text) != text:
+            stale_pages.append(page.name)
+
+    assert stale_pages == [], HOW_TO_UPDATE
 
 
-def test_every_key_has_a_meaning_in_a_sentence():
+def test_every_section_of_the_schema_has_a_heading_in_the_key_reference():
     assert sections().keys() == HEADINGS.keys()
-    meanings = {
-        (name, key): field.get("description", "")
-        for name, part in sections().items()
-        for key, field in part["properties"].items()
-    }
-    assert [
-        at
-        for at, meaning in meanings.items()
-        if not meaning.endswith(".") or meaning.startswith("Default")
-    ] == []
 
 
-def test_the_key_reference_is_the_schema():
+def test_every_scenario_key_is_described_in_a_sentence():
+    for section_name, section in sections().items():
+        for key, field in section["properties"].items():
+            description = field.get("description", "")
+
+            assert description.endswith("."), (section_name, key)
+            assert not description.startswith("Default"), (section_name, key)
+
+
+def test_the_key_reference_matches_the_schema():
     text = (ROOT / "docs" / "keys.md").read_text()
-    assert with_block(text, "keys", key_tables()) == text, STALE
+
+    assert with_block(text, "keys", key_tables()) == text, HOW_TO_UPDATE
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in REFERENCE if "```sh\n" in page.read_text()],
-    ids=lambda page: page.stem,
-)
+@pytest.mark.parametrize("page", PAGES_WITH_COMMANDS, ids=lambda page: page.stem)
 @pytest.mark.compiled_only
 def test_the_commands_run_in_an_empty_folder(cli, page):
     follow(page, cli)
 
 
-@pytest.mark.parametrize("block", written_in("python"))
+@pytest.mark.parametrize("example", examples_in("python"))
 @pytest.mark.compiled_only
-def test_the_python_runs(block, capsys):
-    exec(block, {})
+def test_the_python_examples_run(example, capsys):
+    exec(example, {})
+
     assert capsys.readouterr().out.startswith("Caching helps, and so do the tiers")
 
 
-@pytest.mark.parametrize("block", written_in("yaml"))
-def test_the_yaml_loads(block):
-    data = yaml.safe_load(block)
-    assert (sim.load_scenario if "workload" in data else catalog.load_hardware)(data).to_dict()
+@pytest.mark.parametrize("example", examples_in("yaml"))
+def test_every_yaml_example_is_a_valid_scenario_or_hardware_profile(example):
+    data = yaml.safe_load(example)
+
     if "workload" in data:
+        assert sim.load_scenario(data).to_dict()
         jsonschema.validate(data, scenario_schema())
+    else:
+        assert catalog.load_hardware(data).to_dict()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        linked = page.parent / target if target else page
-        assert linked.exists()
+def test_no_local_link_is_broken(page):
+    for path, anchor in LOCAL_LINK.findall(page.read_text()):
+        linked_page = page.parent / path if path else page
+
+        assert linked_page.exists()
         if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
-            ]
+            assert anchor in heading_anchors(linked_page)

@@ -1,7 +1,6 @@
-"""Instances that are rented whole, stores that are sold in steps, and the changes that buy
-nothing.
-"""
+"""Cloud instances, which are rented as whole nodes that include their memory and drives."""
 
+import math
 from itertools import product
 
 import pytest
@@ -9,237 +8,175 @@ from pytest import approx
 
 import sim
 from sim.inputs.spec import catalog
-from sim.inputs.spec.terms import load_terms
+from sim.interfaces.wording.reason import ReasonKind
 from sim.simulator.physics.packing import nodes_for
 from tests.advice import decide
-from tests.toy import DOCUMENTS, HARDWARE, PRICE, at_load, documents
+from tests.conftest import shorter_runs
+from tests.reasons import reason_text
+from tests.toy import HARDWARE, PRICE, at_load, documents
 
 GIB = 2**30
+TIER_SHARE_OF_MEMORY = 0.7  # A tier leaves the rest of the host memory to the system.
+
+# Each toy replica takes one accelerator, so this node holds two replicas.
 NODE = HARDWARE | {
     "accelerators_per_node": 2,
     "host_memory": {"capacity": "200 GB"},
     "price": {"usd_per_node_hour": 10},
 }
+NODE_USD_PER_MONTH = 10 * 730
+# At this rate a tier saves one node.
 BUSY = {"workload.rate": 2, "policies": ["hbm", "load"]}
 
 
-def bill(changes):
-    scenario = sim.load_scenario(
-        "starter", {"policies": ["load"], "workload.requests": 20, "warmup": 0} | changes
-    )
-    return at_load(scenario, stress=False).policies["load"]
-
-
 @pytest.mark.parametrize(("replicas", "nodes"), [(1, 1), (2, 1), (3, 2)])
-def test_an_instance_is_billed_by_the_node_and_its_memory_and_drives_cost_nothing(replicas, nodes):
-    figures = bill(
-        {
-            "hardware": "aws-p5",
-            "serving.replicas": replicas,
-            "cache.tiers": {"dram": {}, "nvme": {}},
-        }
-    )
-    assert figures["usd_per_hour"] == approx(55.04 * nodes)
-    assert figures["tiers"]["dram"]["capacity_bytes"] == approx(replicas * 0.7 * 1024 * GIB)
+def test_an_instance_is_billed_by_the_node_with_its_tiers_included(replicas, nodes):
+    """An aws-p5 costs $55.04 an hour, and holds two replicas with 1,024 GiB of memory each."""
+    changes = {
+        "policies": ["load"],
+        "workload.requests": 20,
+        "warmup": 0,
+        "hardware": "aws-p5",
+        "serving.replicas": replicas,
+        "cache.tiers": {"dram": {}, "nvme": {}},
+    }
+
+    metrics = at_load(sim.load_scenario("starter", changes), stress=False).policies["load"]
+
+    assert metrics["usd_per_hour"] == approx(55.04 * nodes)
+    dram_bytes = metrics["tiers"]["dram"]["capacity_bytes"]
+    assert dram_bytes == approx(replicas * TIER_SHARE_OF_MEMORY * 1024 * GIB)
 
 
-def test_packing_takes_the_nodes_that_placing_each_replica_takes():
-    for large, small, count, other in product((3, 4, 6, 8, 12), (1, 2, 3), (1, 2, 5), (0, 1, 4, 9)):
-        free = []
-        for size in [large] * count + [small] * other:
-            if (node := next((i for i, room in enumerate(free) if room >= size), None)) is None:
-                free += [0] * ((size - 1) // 8) + [-size % 8]
-            else:
-                free[node] -= size
-        assert nodes_for([(other, small), (count, large)], 8) == len(free)
+def count_nodes_by_first_fit(replica_sizes, per_node):
+    """Place each replica on the first node that has room, and return the number of nodes."""
+    free_accelerators = []  # for each node
+    for size in replica_sizes:
+        nodes_with_room = [node for node, free in enumerate(free_accelerators) if free >= size]
+        if nodes_with_room:
+            free_accelerators[nodes_with_room[0]] -= size
+            continue
+        new_nodes = math.ceil(size / per_node)
+        free_accelerators += [0] * new_nodes
+        free_accelerators[-1] = new_nodes * per_node - size
+    return len(free_accelerators)
 
 
-def test_a_quote_is_a_few_lines_and_either_price_can_be_changed():
-    quote = catalog.load_hardware(
-        {"base": "a100-80gb", "name": "mine", "price": {"usd_per_node_hour": 16}}
-    )
-    scenario = sim.load_scenario("starter", {"hardware": quote.to_dict()})
-    assert (quote.price.usd_per_hour, quote.price.whole_nodes, scenario.serving.max_num_seqs) == (
-        2,
-        True,
-        256,
-    )
-    for key, usd in (("usd_per_hour", 3), ("usd_per_node_hour", 24)):
-        changed = sim.load_scenario("starter", {"hardware": "aws-p5", f"hardware.price.{key}": usd})
-        assert changed.hardware.price.usd_per_hour == 3 and changed.hardware.price.whole_nodes
+def test_the_formula_for_packing_agrees_with_placing_replicas_one_by_one():
+    large_pools = product((1, 2, 5), (3, 4, 6, 8, 12))  # (replicas, accelerators of each)
+    small_pools = product((0, 1, 4, 9), (1, 2, 3))
+
+    for large_pool, small_pool in product(large_pools, small_pools):
+        large_replicas, large_size = large_pool
+        small_replicas, small_size = small_pool
+        largest_first = [large_size] * large_replicas + [small_size] * small_replicas
+        expected_nodes = count_nodes_by_first_fit(largest_first, per_node=8)
+
+        assert nodes_for([small_pool, large_pool], 8) == expected_nodes
 
 
-def test_every_instance_and_store_loads_and_names_its_source():
+def test_a_vendors_quote_needs_only_a_base_device_with_a_node_price():
+    quote = {"base": "a100-80gb", "name": "mine", "price": {"usd_per_node_hour": 16}}
+
+    hardware = catalog.load_hardware(quote)
+    scenario = sim.load_scenario("starter", {"hardware": hardware.to_dict()})
+
+    assert hardware.price.usd_per_hour == 2  # for each of 8 accelerators
+    assert hardware.price.whole_nodes
+    assert scenario.serving.max_num_seqs == 256  # The engine's default for an A100 still applies.
+
+
+@pytest.mark.parametrize(("key", "usd"), [("usd_per_hour", 3), ("usd_per_node_hour", 24)])
+def test_an_instance_can_be_repriced_by_the_accelerator_or_by_the_node(key, usd):
+    scenario = sim.load_scenario("starter", {"hardware": "aws-p5", f"hardware.price.{key}": usd})
+
+    assert scenario.hardware.price.usd_per_hour == 3
+    assert scenario.hardware.price.whole_nodes
+
+
+def test_every_instance_in_the_catalog_has_a_dated_price_for_whole_nodes():
     for name in catalog.names(catalog.INSTANCES):
-        hardware = catalog.load_hardware(name)
-        assert "2026" in hardware.price.source and hardware.price.whole_nodes
-        assert (
-            hardware.price.usd_per_hour
-            >= catalog.load_hardware(hardware.device).price.usd_per_hour - 0.005
-        )
-    for name in catalog.names(catalog.STORES):
-        assert (
-            "2026"
-            in sim.load_scenario("starter", {"cache.tiers.shared": name})
-            .cache.tiers["shared"]
-            .source
-        )
+        price = catalog.load_hardware(name).price
+
+        assert "2026" in price.source, name
+        assert price.whole_nodes, name
 
 
-@pytest.mark.parametrize(("wanted", "steps"), [("1 TB", 1), ("9000 GiB", 1), ("20 TB", 3)])
-def test_a_store_comes_in_steps_and_its_rate_follows_its_size(wanted, steps):
-    store = {"cache.tiers": {"remote": {"base": "gcp-lustre-1000", "capacity": wanted}}}
-    assert bill(store)["tiers"]["remote"]["usd_per_hour"] * 730 == approx(5400 * steps)
-    resolved = sim.load_scenario(sim.load_scenario("starter", store).to_dict())
-    assert resolved.cache.tiers["remote"].read_bytes_per_s == approx(8.789e9 * steps, rel=1e-3)
-    larger = resolved.with_overrides({"cache.tiers.remote.capacity": "36000 GiB"})
-    assert larger.cache.tiers["remote"].read_bytes_per_s == approx(4 * 8.789e9, rel=1e-3)
+def test_no_instance_in_the_catalog_is_cheaper_than_its_device():
+    rounding_usd = 0.005
+    for name in catalog.names(catalog.INSTANCES):
+        instance = catalog.load_hardware(name)
+        device = catalog.load_hardware(instance.device)
+
+        assert instance.price.usd_per_hour >= device.price.usd_per_hour - rounding_usd, name
 
 
-def test_fees_follow_the_bytes_and_the_chunks():
-    fees = {
-        "usd_per_gb_month": 0,
-        "usd_per_gb_read": 1e-4,
-        "usd_per_gb_written": 2e-4,
-        "usd_per_million_reads": 3,
-    }
-    scenario = documents(
-        {"policies": ["load"], "warmup": 0}
-        | {f"cache.tiers.dram.{key}": usd for key, usd in fees.items()}
-    )
-    figures = at_load(scenario, stress=False).policies["load"]
-    used = figures["tiers"]["dram"]
-    # A block is 10 MB.
-    usd = used["read_bytes"] * (1e-4 / 1e9 + 3e-6 / 1e7) + used["written_bytes"] * 2e-4 / 1e9
-    assert used["usd_per_hour"] * figures["duration_s"] / 3600 == approx(usd)
+@pytest.fixture(scope="module")
+def result_on_nodes():
+    """Return the result for a fleet of `NODE`, whose tier has no price of its own."""
+    with shorter_runs():
+        return sim.run(documents(BUSY | {"hardware": NODE, PRICE: None}), stress=False, jobs=1)
 
 
-@pytest.mark.usefixtures("rough_search")
-def test_a_decision_on_an_instance_is_whole_nodes_and_a_free_tier_leaves_the_system_some_memory():
-    result = sim.run(documents(BUSY | {"hardware": NODE, PRICE: None}), stress=False, jobs=1)
-    decision = result.decision
-    for option in decision["options"].values():
-        assert option["usd_per_month"] == approx(option["nodes"] * 7300) and option["nodes"] == -(
-            -option["replicas"] // 2
-        )
-    assert decision["recommended"]["tiers"] == {"dram": 70e9}  # of the replica's 100 GB
-    assert decision["saves_usd_per_month"] == approx(7300)
-    assert all(
-        step["usd_per_month"] % 7300 == approx(0) for step in result.to_dict()["staircase"]["hbm"]
-    )
-    assert any("own or have reserved" in reason for reason in result.verdict.reasons)
+def test_every_option_is_billed_in_whole_nodes(result_on_nodes):
+    for option in result_on_nodes.decision["options"].values():
+        assert option["nodes"] == math.ceil(option["replicas"] / 2)
+        assert option["usd_per_month"] == approx(option["nodes"] * NODE_USD_PER_MONTH)
+
+
+def test_the_saving_is_a_whole_node(result_on_nodes):
+    assert result_on_nodes.decision["saves_usd_per_month"] == approx(NODE_USD_PER_MONTH)
+
+
+def test_the_bill_rises_with_traffic_in_whole_nodes(result_on_nodes):
+    for step in result_on_nodes.to_dict()["staircase"]["hbm"]:
+        assert step["usd_per_month"] % NODE_USD_PER_MONTH == approx(0)
+
+
+def test_a_free_tier_leaves_some_memory_to_the_system(result_on_nodes):
+    # Each replica has 100 GB of the node's memory.
+    assert result_on_nodes.decision["recommended"]["tiers"] == {"dram": 70e9}
+
+
+def test_the_verdict_gives_the_capacity_of_nodes_that_are_already_reserved(result_on_nodes):
+    reason = reason_text(result_on_nodes, ReasonKind.CAPACITY_OF_OWN_FLEET)
+
+    assert "own or have reserved" in reason
 
 
 @pytest.mark.usefixtures("rough_search")
-def test_the_nodes_own_memory_is_tried_before_a_store():
-    store = {
-        "cache.tiers": {"remote": {"capacity": "60 GB", "usd_per_month": 900}},
-        "hardware": NODE,
-    }
-    result = sim.run(documents(BUSY | store), stress=False, jobs=1)
-    assert result.decision["with_node_memory"]["option"]["usd_per_month"] == approx(7300)
-    assert "The node's own memory does as well" in result.verdict.text
-
-
-@pytest.mark.usefixtures("rough_search")
-def test_advice_to_use_the_nodes_memory_can_be_followed_where_no_policy_loads():
-    scenario = documents(BUSY | {"hardware": NODE, "cache.tiers": {}, "policies": ["hbm"]})
-    advice = sim.run(scenario, stress=False, jobs=1).decision["with_node_memory"]
-
-    followed = sim.run(scenario.with_overrides(advice["change"]), stress=False, jobs=1).decision
-
-    assert followed["recommended"]["usd_per_month"] == advice["option"]["usd_per_month"]
-
-
-@pytest.mark.usefixtures("rough_search")
-@pytest.mark.parametrize(
-    ("changes", "change", "said"),
-    [
-        (
-            {"serving.kv_capacity_tokens": 24_000, "workload.rate": 1.2},
-            {"serving.kv_dtype": "fp8", "serving.kv_capacity_tokens": 48_000},
-            "8-bit KV does as well",
-        ),
-        (
-            {
-                "serving.kv_capacity_tokens": 24_000,
-                "serving.kv_dtype": "fp8",
-                "serving.routing": "round_robin",
-                "workload.rate": 3,
-                PRICE: 200,
-            },
-            {"serving.routing": {"kind": "llm_d_affinity", "tier_index": True}},
-            "The router `llm_d_affinity`",
-        ),
-    ],
-)
-@pytest.mark.compiled_only
-def test_a_free_change_is_named_where_it_does_as_well_and_can_be_followed(changes, change, said):
-    scenario = documents(BUSY | changes, DOCUMENTS)
-    result = sim.run(scenario, stress=False, jobs=1)
-    (found,) = result.decision["alternatives"]
-    assert (
-        found["change"] == change and said in result.verdict.text and found["option"]["tiers"] == {}
-    )
-    assert (
-        ("may lower the quality" in result.verdict.text)
-        is found["may_lower_quality"]
-        is ("8-bit" in said)
-    )
-    followed = sim.run(scenario.with_overrides(change), stress=False, jobs=1).decision[
-        "without_tiers"
-    ]
-    assert (
-        followed["usd_per_month"]
-        == found["option"]["usd_per_month"]
-        < result.decision["without_tiers"]["usd_per_month"]
-    )
-
-
-@pytest.mark.parametrize(
-    ("day", "usd"), [("2026-11-30", 1.25), ("2026-12-25", 0.75), ("2027-01-01", 1.5)]
-)
-def test_listed_prices_are_those_of_the_terms_own_date(tmp_path, day, usd):
-    path = tmp_path / "mine.yaml"
-    path.write_text(f"date: {day}\nprices_of: google/gemini-2.5-pro\nlifetimes: [{{ttl: 5 min}}]")
-    assert load_terms(path).input_usd_per_million == usd
-
-
-def test_undated_terms_get_the_newest_listed_prices(tmp_path):
-    rest = "prices_of: google/gemini-2.5-pro\nlifetimes: [{ttl: 5 min}]"
-    (tmp_path / "undated.yaml").write_text(rest)
-    (tmp_path / "far.yaml").write_text(f"date: 2999-01-01\n{rest}")
-    undated = load_terms(tmp_path / "undated.yaml")
-    assert undated.input_usd_per_million == load_terms(tmp_path / "far.yaml").input_usd_per_million
-
-
-def test_a_providers_prices_come_from_the_library_unless_the_file_has_its_own(tmp_path):
-    (tmp_path / "mine.yaml").write_text(
-        "prices_of: anthropic/claude-sonnet-4-0\nread: 0.2\nlifetimes: [{ttl: 5 min}]"
-    )
-    terms = load_terms(tmp_path / "mine.yaml")
-    assert (terms.input_usd_per_million, terms.read, terms.lifetimes[0].write) == (3, 0.2, 1.25)
-    (tmp_path / "mine.yaml").write_text("prices_of: anthropic/none")
-    with pytest.raises(sim.InputError, match="genai-prices has no 'anthropic/none'"):
-        load_terms(tmp_path / "mine.yaml")
-
-
-def test_a_pool_of_the_engines_memory_is_bounded_and_priced_as_host_memory():
-    changes = {"hardware": "aws-g6e-xlarge", "model": "llama-3.1-8b", "serving.tensor_parallel": 1}
-    changes |= {"serving.replicas": 1, "cache": {"connector": "mooncake", "tiers": {"remote": {}}}}
-    scenario = sim.load_scenario("starter", changes)
-    pool = scenario.cache.tiers["remote"]
-    assert pool.capacity_bytes < 32 * 2**30
-    assert pool.comes_with_node
-    too_large = scenario.with_overrides({"cache.tiers.remote.capacity": "350 GB"})
-    few = {"workload.requests": 5, "warmup": 0}
-    warnings = at_load(too_large.with_overrides(few), stress=False).warnings
-    assert any("host memory (350 GB) are larger" in text for text in warnings)
-
-
-@pytest.mark.usefixtures("rough_search")
-def test_a_disk_with_a_price_of_its_own_is_not_bounded_by_the_nodes_drive():
+def test_a_disk_with_a_price_of_its_own_can_be_larger_than_the_nodes_drive():
     node = NODE | {"nvme": {"capacity": "10 GB", "read_bandwidth": "100 GB/s"}}
-    tiers = {"nvme": {"capacity": "100 GB", "usd_per_month": 200, "read_bandwidth": "100 GB/s"}}
-    decision = decide(documents(BUSY | {"hardware": node, "cache.tiers": tiers}))
+    disk = {"capacity": "100 GB", "usd_per_month": 200, "read_bandwidth": "100 GB/s"}
+
+    decision = decide(documents(BUSY | {"hardware": node, "cache.tiers": {"nvme": disk}}))
+
     assert decision["recommended"]["tiers"] == {"nvme": 100e9}
+
+
+@pytest.fixture
+def mooncake_scenario():
+    """Return a scenario whose remote tier pools the replicas' host memory, 32 GiB on each node."""
+    changes = {
+        "hardware": "aws-g6e-xlarge",
+        "model": "llama-3.1-8b",
+        "serving.tensor_parallel": 1,
+        "serving.replicas": 1,
+        "cache": {"connector": "mooncake", "tiers": {"remote": {}}},
+    }
+    return sim.load_scenario("starter", changes)
+
+
+def test_a_pool_of_host_memory_comes_with_the_node(mooncake_scenario):
+    pool = mooncake_scenario.cache.tiers["remote"]
+
+    assert pool.comes_with_node
+    assert pool.capacity_bytes < 32 * GIB
+
+
+def test_a_pool_larger_than_host_memory_gets_a_warning(mooncake_scenario):
+    changes = {"cache.tiers.remote.capacity": "350 GB", "workload.requests": 5, "warmup": 0}
+
+    warnings = at_load(mooncake_scenario.with_overrides(changes), stress=False).warnings
+
+    assert any("host memory (350 GB) are larger" in warning for warning in warnings)

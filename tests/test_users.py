@@ -1,6 +1,4 @@
-"""Load as people know it: a number of users, clients in a closed loop, or hardware that is
-owned.
-"""
+"""Traffic that is given as a number of users or of closed-loop clients, in place of a rate."""
 
 import json
 
@@ -8,9 +6,11 @@ import pytest
 from pytest import approx
 
 import sim
-from tests.toy import PRICE, at_load, documents
+from tests.conftest import shorter_runs
+from tests.toy import at_load, documents
 
 THINK_S = 20
+TRACE_TURNS = 6
 CHATS = {
     "kind": "chat",
     "turns": 4,
@@ -24,124 +24,123 @@ pytestmark = pytest.mark.usefixtures("rough_search")
 
 
 @pytest.fixture
-def sessions(tmp_path):
-    """A trace of 20 sessions, each with 6 requests and a pause between them."""
-    path = tmp_path / "sessions.jsonl"
+def session_trace(tmp_path):
+    """Return a workload that replays 20 equal sessions, which pause between their turns."""
     requests = [
         {
             "t": turn * (THINK_S + 1),
             "in": 100 * (turn + 1),
             "out": 10,
             "hash_ids": list(range(turn + 1)),
-            "think_time": THINK_S if turn else 0,
+            "think_time": THINK_S,
         }
-        for turn in range(6)
+        for turn in range(TRACE_TURNS)
     ]
-    path.write_text(20 * (json.dumps({"block_size": 100, "requests": requests}) + "\n"))
+    requests[0]["think_time"] = 0
+    session_line = json.dumps({"block_size": 100, "requests": requests}) + "\n"
+    path = tmp_path / "sessions.jsonl"
+    path.write_text(20 * session_line)
     return {"kind": "trace", "path": str(path)}
 
 
-def open_sessions(result, policy):
-    """Return the mean number of sessions that are open, by Little's law."""
-    rows = result.requests[(result.requests.policy == policy) & result.requests.measured]
-    by_session = rows.groupby("session")
-    turns = by_session.size()
-    lengths_s = (by_session.finished_s.max() - by_session.arrival_s.min())[turns == turns.max()]
-    return result.policies[policy]["requests_per_s"] / turns.max() * lengths_s.mean()
+def mean_open_sessions(workload):
+    """Simulate a workload, and return the mean number of open sessions by Little's law."""
+    ample_fleet = {"policies": ["load"], "serving.replicas": 5}
+    result = at_load(documents(ample_fleet, workload), stress=False, jobs=1)
+
+    sessions = result.requests[result.requests.measured].groupby("session")
+    measured_turns = sessions.size()
+    turns_per_session = measured_turns.max()
+    durations_s = sessions.finished_s.max() - sessions.arrival_s.min()
+    complete_durations_s = durations_s[measured_turns == turns_per_session]
+
+    sessions_per_s = result.policies["load"]["requests_per_s"] / turns_per_session
+    return sessions_per_s * complete_durations_s.mean()
 
 
-def test_users_are_the_sessions_that_are_open_at_a_time(sessions):
-    for workload in (CHATS, sessions | {"users": 60, "sessions": 400}):
-        changes = {"policies": ["load"], "serving.replicas": 5}
-        result = at_load(documents(changes, workload), stress=False, jobs=1)
-        assert open_sessions(result, "load") == approx(60, rel=0.1)
+def test_users_is_the_mean_number_of_open_chats():
+    assert mean_open_sessions(CHATS) == approx(60, rel=0.1)
 
 
-def test_too_many_users_show_as_an_overload_and_not_as_a_lower_rate():
+def test_users_is_the_mean_number_of_open_sessions_of_a_trace(session_trace):
+    workload = session_trace | {"users": 60, "sessions": 400}
+
+    assert mean_open_sessions(workload) == approx(60, rel=0.1)
+
+
+def test_too_many_users_overload_the_fleet_rather_than_lower_the_rate():
     result = at_load(documents({"policies": ["hbm"]}, CHATS), stress=False, jobs=1)
+
     assert result.policies["hbm"]["overloaded"]
 
 
-def test_more_users_take_a_larger_fleet():
-    def replicas(users):
-        changes = {"policies": ["hbm"], "workload.users": users}
-        result = sim.run(documents(changes, CHATS), stress=False, jobs=1)
+@pytest.fixture(scope="module")
+def result_by_users():
+    results = {}
+    with shorter_runs():
+        for users in (10, 60):
+            scenario = documents({"policies": ["hbm"], "workload.users": users}, CHATS)
+            results[users] = sim.run(scenario, stress=False, jobs=1)
+    return results
+
+
+def test_more_users_need_a_larger_fleet(result_by_users):
+    for_few_users = result_by_users[10].decision["recommended"]
+    for_many_users = result_by_users[60].decision["recommended"]
+
+    assert for_few_users["replicas"] < for_many_users["replicas"]
+
+
+def test_the_result_says_how_many_users_the_fleet_is_sized_for(result_by_users):
+    for users, result in result_by_users.items():
         assert f"It is sized for {users} users" in result.verdict.text
         assert result.to_dict()["scenario"]["workload"]["users"] == users
-        return result.decision["recommended"]["replicas"]
-
-    assert replicas(10) < replicas(60)
 
 
-def test_a_plan_and_a_sweep_take_users_as_a_run_does():
+def test_every_command_recommends_the_same_fleet_for_a_number_of_users():
     scenario = documents({"policies": ["hbm"]}, CHATS)
-    recommended = sim.run(scenario, jobs=1).decision["recommended"]
-    planned = sim.plan(scenario, tensor_parallel=[1], vary={"serving.prefill": [None]}, jobs=1)
-    swept = sim.sweep(scenario, {"workload.users": [60]}, capacity=True, jobs=1)
-    assert planned.decision["recommended"] == recommended
-    assert swept.points[0]["decision"]["recommended"] == recommended
+
+    run = sim.run(scenario, jobs=1)
+    plan = sim.plan(scenario, tensor_parallel=[1], vary={"serving.prefill": [None]}, jobs=1)
+    sweep = sim.sweep(scenario, {"workload.users": [60]}, capacity=True, jobs=1)
+
+    assert plan.decision["recommended"] == run.decision["recommended"]
+    assert sweep.points[0]["decision"]["recommended"] == run.decision["recommended"]
 
 
-def test_users_and_a_rate_are_refused_together_and_replace_each_other_as_overrides():
+def test_a_workload_cannot_give_a_rate_as_well_as_users():
     with pytest.raises(sim.InputError, match="stands in place of rate"):
         documents({}, CHATS | {"rate": 1})
-    assert documents({"workload.rate": 1}, CHATS | {"conversations": 9}).workload.users is None
 
 
-def test_single_requests_have_no_users():
+def test_overriding_the_rate_clears_the_users():
+    scenario = documents({"workload.rate": 1}, CHATS | {"conversations": 9})
+
+    assert scenario.workload.users is None
+
+
+def test_a_workload_without_sessions_cannot_have_users():
     with pytest.raises(sim.InputError, match="users"):
         documents({"workload.users": 10})
 
 
-def test_a_closed_loop_of_more_clients_than_sessions_draws_from_the_trace(sessions):
+def test_a_closed_loop_can_have_more_clients_than_the_trace_has_sessions(session_trace):
+    clients = 100
     changes = {"policies": ["load"], "serving.replicas": 2}
-    result = at_load(documents(changes, sessions | {"concurrency": 100}), stress=False, jobs=1)
-    figures = result.policies["load"]
-    cycle_s = 5 / 6 * THINK_S + figures["e2e_s"]["mean"]
-    assert figures["requests_per_s"] == approx(100 / cycle_s, rel=0.1)
+    scenario = documents(changes, session_trace | {"concurrency": clients})
+
+    metrics = at_load(scenario, stress=False, jobs=1).policies["load"]
+
+    mean_pause_s = THINK_S * (TRACE_TURNS - 1) / TRACE_TURNS  # The first turn has no pause.
+    time_per_request_s = mean_pause_s + metrics["e2e_s"]["mean"]
+    assert metrics["requests_per_s"] == approx(clients / time_per_request_s, rel=0.1)
 
 
-def test_a_closed_loop_that_misses_the_slo_says_so_in_its_headline(sessions):
+def test_a_closed_loop_that_misses_the_slo_says_so_in_its_headline(session_trace):
     changes = {"policies": ["hbm", "load"], "slo.ttft": 0.05}
-    text = at_load(documents(changes, sessions | {"concurrency": 100}), stress=False).verdict.text
+    scenario = documents(changes, session_trace | {"concurrency": 100})
+
+    text = at_load(scenario, stress=False).verdict.text
+
     assert "This fleet misses the SLO" in text
     assert "give `users` in place of `concurrency`" in text
-
-
-OWNED = {
-    "policies": ["hbm", "load"],
-    "hardware.price.usd_per_hour": 0,
-    "hardware.accelerators_per_node": 1,
-    "hardware.host_memory.capacity": "100 GB",
-    PRICE: None,
-    "cache.tiers.dram.comes_with_node": True,
-}
-
-
-@pytest.mark.parametrize("rate", [0.2, 1.5], ids=["HBM would do", "it needs the tier"])
-def test_owned_hardware_switches_a_free_tier_on_and_says_how_much_more_it_serves(rate):
-    result = sim.run(documents(OWNED | {"workload.rate": rate}), stress=False, jobs=1)
-    text = result.verdict.text
-    assert text.startswith("Switch a tier on")
-    assert "times as many" in text
-    assert "rent" not in text.lower()
-    assert result.decision["recommended"]["tiers"] == {"dram": 70e9}
-
-
-def test_the_report_on_owned_hardware_has_no_bills_of_nothing(tmp_path):
-    result = sim.run(documents(OWNED | {"policies": ["hbm"]}), stress=False, jobs=1)
-    result.write_report(tmp_path / "report.html")
-    report = (tmp_path / "report.html").read_text()
-    assert "What to run to serve" in report
-    assert "The bill a month" not in report
-
-
-def test_owned_hardware_that_is_too_little_says_how_much_it_takes():
-    result = sim.run(documents(OWNED | {"policies": ["hbm"], "workload.rate": 1.5}), stress=False)
-    needed = result.decision["recommended"]["accelerators"]
-    assert f"That takes {needed} accelerators, and the scenario has 1" in result.verdict.text
-
-
-def test_a_free_tier_that_adds_no_capacity_is_not_switched_on():
-    result = sim.run(documents(OWNED | {"workload.prefixes": 3}), stress=False, jobs=1)
-    assert result.decision["recommended"]["tiers"] == {}

@@ -1,0 +1,235 @@
+"""Autoscaling: when replicas come and go, what they cost, and importing a Kubernetes autoscaler."""
+
+import pytest
+import yaml
+from pytest import approx
+
+import sim
+from dev.tools.autoscaling import STARTS, STUDIES, mean_figures
+from sim.interfaces.report.plots.run import run_plots
+from tests.advice import decide, whole_period
+from tests.changing import AUTOSCALING, DAY, RAMP, simulate
+from tests.conftest import shorter_runs
+from tests.toy import HARDWARE, PRICE, at_load, documents
+
+HOURS_PER_MONTH = 730
+REPLICA_USD_PER_HOUR = 3.6
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"serving.autoscaling": {"max_replicas": 3}}, "give one for running"),
+        ({"serving.autoscaling": AUTOSCALING, "serving.replicas": 7}, "where autoscaling starts"),
+    ],
+)
+def test_bad_autoscaling_settings_are_refused_with_their_cause(changes, message):
+    with pytest.raises(sim.InputError, match=message):
+        documents(changes)
+
+
+class Timetable(sim.Autoscaler):
+    """An autoscaler that asks for four replicas from 100 s to 400 s, and otherwise for one."""
+
+    def wanted(self, fleet):
+        if 100 <= fleet.now_s < 400:
+            return 4
+        return 1
+
+
+def run_timetable(**settings):
+    """Return the metrics of 960 s under `Timetable`, polled every 10 s. A start takes 50 s."""
+    nearly_flat = {"step": 480, "factors": [1, 1.01]}
+    data = documents({"policies": ["hbm"], "workload.profile": nearly_flat}).to_dict()
+    data["serving"]["autoscaling"] = {
+        "max_replicas": 4,
+        "rule": "timetable",
+        "loop": 10,
+        "start_time": 50,
+        **settings,
+    }
+    scenario = sim.load_scenario(data, plugins=[Timetable])
+    return at_load(scenario, stress=False, jobs=1).policies["hbm"]
+
+
+def serving_replicas_by_second(metrics):
+    return {round(period["start_s"]): period["replicas_mean"] for period in metrics["over_time"]}
+
+
+@pytest.fixture(scope="module")
+def timetable_metrics():
+    return run_timetable(scale_down_after=100)
+
+
+def test_a_new_replica_serves_only_after_its_start_time(timetable_metrics):
+    replicas_at = serving_replicas_by_second(timetable_metrics)
+
+    assert replicas_at[140] == approx(1)
+    assert replicas_at[150] == approx(4)
+
+
+def test_a_replica_stays_for_the_scale_down_window(timetable_metrics):
+    replicas_at = serving_replicas_by_second(timetable_metrics)
+
+    # The autoscaler last asks for four replicas at 390 s, and the window is 100 s.
+    assert replicas_at[480] == approx(4)
+    assert replicas_at[490] == approx(1)
+
+
+def test_a_replica_is_billed_while_it_starts(timetable_metrics):
+    # The three extra replicas are requested at 100 s, serve from 150 s, and leave at 490 s.
+    mean_serving = 1 + 3 * (490 - 150) / 960
+    mean_billed = 1 + 3 * (490 - 100) / 960
+
+    assert timetable_metrics["replicas_mean"] == approx(mean_serving)
+    assert timetable_metrics["usd_per_hour"] == approx(REPLICA_USD_PER_HOUR * mean_billed, rel=0.01)
+
+
+def test_scaling_keeps_to_its_rate_limits():
+    metrics = run_timetable(
+        scale_up={"replicas": 1, "every": 30}, scale_down={"replicas": 2, "every": 60}
+    )
+
+    replicas_at = serving_replicas_by_second(metrics)
+    assert replicas_at[150] == approx(2)
+    assert replicas_at[180] == approx(3)
+    assert replicas_at[210] == approx(4)
+    # Scaling down begins at 690 s, after the default window of 300 s.
+    assert replicas_at[690] == approx(2)
+    assert replicas_at[750] == approx(1)
+
+
+def test_a_fleet_that_scales_within_one_node_is_billed_for_the_whole_node():
+    changes = {
+        "hardware": HARDWARE | {"price": {"usd_per_node_hour": 10}},  # A node holds 4 replicas.
+        "workload.rate": 1,
+        "workload.profile": RAMP,
+        "serving.autoscaling": AUTOSCALING | {"max_replicas": 4},
+    }
+
+    _, metrics = simulate(changes, policy="hbm")
+
+    assert 1.2 < metrics["replicas_mean"] < 4
+    assert metrics["usd_per_hour"] == approx(10, rel=0.05)
+
+
+@pytest.mark.compiled_only
+@pytest.mark.parametrize(
+    ("changes", "must_find_an_option"),
+    [
+        pytest.param({}, True, id="no tier"),
+        pytest.param(
+            {"policies": ["load"], PRICE: 5, "workload.suffix_tokens": 700}, True, id="a tier"
+        ),
+        pytest.param(
+            {"workload.profile.factors": [1, 1, 6, 12, 3], "serving.autoscaling.start_time": 300},
+            False,
+            id="slow starts on a steep ramp",
+        ),
+    ],
+)
+def test_an_autoscaled_option_meets_the_slo_for_a_whole_period_at_its_quoted_bill(
+    changes, must_find_an_option
+):
+    autoscaling = {"max_replicas": 12, "target": {"running": 1}, "start_time": 20}
+    scenario = documents(DAY | {"serving.autoscaling": autoscaling} | changes)
+
+    with shorter_runs():  # This shortens only the runs of fixed fleets.
+        decision = decide(scenario)
+
+    options = decision["scaled"]["options"]
+    if must_find_an_option:
+        assert options
+    for option in options:
+        on_typical_machine = whole_period(option, seed=101)
+        on_slow_machine = whole_period(option, seed=101, margin=decision["margin"])
+        simulated_usd_per_month = HOURS_PER_MONTH * on_typical_machine["usd_per_hour"]
+        assert option["usd_per_month"] == approx(simulated_usd_per_month, rel=0.05)
+        assert on_typical_machine["worst_hour_slo_attainment"] >= 0.9
+        assert on_slow_machine["worst_hour_slo_attainment"] >= 0.9
+
+
+@pytest.mark.usefixtures("rough_search")
+def test_the_verdict_says_so_if_max_replicas_is_too_low_for_the_peak():
+    autoscaling = {"max_replicas": 2, "target": {"running": 1}}
+
+    result = sim.run(documents(DAY | {"serving.autoscaling": autoscaling}), stress=False, jobs=1)
+
+    assert "The limit of 2 replicas in `max_replicas` rules autoscaling out" in result.verdict.text
+
+
+def test_the_replicas_are_plotted_over_time():
+    scenario = documents({"workload.profile": RAMP, "serving.autoscaling": AUTOSCALING})
+
+    result = at_load(scenario, stress=False, jobs=1)
+
+    assert "own fleet has 1" in run_plots(result)["over_time.png"].title
+
+
+@pytest.mark.compiled_only
+def test_a_simulated_scale_up_of_qwen3_32b_matches_the_measured_one():
+    study = STUDIES["Qwen3 32B"]
+    measured_replicas = [arm.replicas for arm in study.arms]
+
+    cold, warm, hot = [mean_figures(study, start) for start in STARTS]
+
+    assert cold.ttft_s > warm.ttft_s > hot.ttft_s
+    assert [cold.replicas, warm.replicas, hot.replicas] == approx(measured_replicas, rel=0.2)
+
+
+# The same autoscaler, as a Kubernetes HorizontalPodAutoscaler and as a KEDA ScaledObject.
+ONE_POD_EVERY_30_S = {"scaleUp": {"policies": [{"type": "Pods", "value": 1, "periodSeconds": 30}]}}
+HPA_MANIFEST = {
+    "kind": "HorizontalPodAutoscaler",
+    "spec": {
+        "minReplicas": 2,
+        "maxReplicas": 9,
+        "metrics": [
+            {
+                "type": "Pods",
+                "pods": {
+                    "metric": {"name": "vllm:kv_cache_usage_perc"},
+                    "target": {"averageValue": "700m"},
+                },
+            }
+        ],
+        "behavior": ONE_POD_EVERY_30_S,
+    },
+}
+KEDA_MANIFEST = {
+    "kind": "ScaledObject",
+    "spec": {
+        "minReplicaCount": 2,
+        "maxReplicaCount": 9,
+        "triggers": [{"metadata": {"query": "sum(vllm:kv_cache_usage_perc)", "threshold": "0.7"}}],
+        "advanced": {"horizontalPodAutoscalerConfig": {"behavior": ONE_POD_EVERY_30_S}},
+    },
+}
+
+
+def import_with_autoscaler(folder, manifest_text):
+    command_path = folder / "command"
+    command_path.write_text("vllm serve Qwen/Qwen3-8B")
+    manifest_path = folder / "manifest"
+    manifest_path.write_text(manifest_text)
+    return sim.import_deployment(command_path, manifest_path)
+
+
+@pytest.mark.parametrize("manifest", [HPA_MANIFEST, KEDA_MANIFEST], ids=["HPA", "KEDA"])
+def test_import_reads_an_autoscaler(tmp_path, manifest):
+    serving = import_with_autoscaler(tmp_path, yaml.safe_dump(manifest)).scenario.serving
+
+    assert serving.replicas == 2
+    assert serving.min_replicas == 2
+    assert serving.autoscaling.max_replicas == 9
+    assert serving.autoscaling.target.kv_usage == 0.7
+    assert serving.autoscaling.scale_up.every_s == 30
+
+
+@pytest.mark.parametrize("manifest", [HPA_MANIFEST, KEDA_MANIFEST], ids=["HPA", "KEDA"])
+def test_import_reports_an_autoscaler_on_an_unknown_metric(tmp_path, manifest):
+    manifest_text = yaml.safe_dump(manifest).replace("kv_cache_usage_perc", "other")
+
+    deployment = import_with_autoscaler(tmp_path, manifest_text)
+
+    assert "not modelled" in deployment.unread[0]
