@@ -354,8 +354,20 @@ def test_the_size_limit_applies_after_decompression(workspace):
     assert list(workspace.folder.iterdir()) == []
 
 
-def test_an_uploaded_trace_with_too_many_lines_cannot_be_run(workspace):
-    start = upload(workspace, "long.csv", TRACE_LINE + b"\n" * 250_000)
+THREE_CHATS_ON_ONE_LINE = json.dumps(
+    [
+        {"conversations": [{"from": "human", "value": text}, {"from": "gpt", "value": "Yes."}]}
+        for text in ("One?", "Two?", "Three?")
+    ]
+).encode()
+
+
+@pytest.mark.parametrize(
+    "content", [TRACE_LINE * 3, THREE_CHATS_ON_ONE_LINE], ids=["lines", "list"]
+)
+def test_an_uploaded_trace_with_too_many_requests_cannot_be_run(workspace, monkeypatch, content):
+    monkeypatch.setattr("sim.interfaces.explorer.workspace.MAX_REQUESTS", 2)
+    start = upload(workspace, "long.json", content)
     scenario = workspace.scenario(start.text)
 
     with pytest.raises(sim.InputError, match="over the explorer's limit"):

@@ -7,11 +7,13 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 import sim
+from sim.interfaces.wording import plain
 from sim.interfaces.wording.reason import ReasonKind
 from sim.interfaces.wording.reasons import find_reasons
 from sim.units import SIZE
+from tests.advice import sizing_of
 from tests.reasons import reason_text
-from tests.toy import at_load, scenario
+from tests.toy import at_load, documents, scenario
 
 HOURS_PER_MONTH = 730
 GENERATED_CHANGES = st.fixed_dictionaries(
@@ -201,3 +203,9 @@ def test_the_room_of_a_tier_counts_the_copy_on_each_rank():
 
     # Four tiers of 1.6 TB hold eight copies of each block.
     assert "room for 800 GB of KV" in reason_text(result, ReasonKind.COPY_ON_EACH_RANK)
+
+
+@pytest.mark.usefixtures("rough_search")
+def test_the_promise_does_not_round_an_attainment_up_to_all_requests():
+    sizing = sizing_of(documents({"policies": ["hbm"], "slo.attainment": 0.995, "slo.ttft": 20}))
+    assert "99.5% start their answer" in plain.promise(sizing)

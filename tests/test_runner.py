@@ -12,6 +12,8 @@ import pytest
 
 import sim
 from sim.decision.runner import runner
+from sim.decision.runner.shipping import with_paths
+from sim.inputs.spec.workload import Trace
 from tests.conftest import shorter_runs
 from tests.toy import at_load, scenario
 
@@ -257,3 +259,12 @@ def test_ctrl_c_stops_a_command_cleanly(tmp_path):
     assert process.returncode == EXIT_STATUS_AFTER_SIGINT
     assert stderr.strip() == ""
     assert not (tmp_path / "results").exists()
+
+
+def test_only_paths_are_replaced_when_a_trace_is_sent_to_a_worker():
+    trace = Trace(kind="trace", path="mooncake", format="mooncake")
+
+    sent = with_paths(trace, {"mooncake": "/worker/0"})
+
+    assert sent.path == "/worker/0"
+    assert sent.format == "mooncake"

@@ -62,7 +62,8 @@ def with_paths(workload: WorkloadSpec, new_paths: Mapping[str, str]) -> Workload
     if not isinstance(workload, Trace):
         return workload
     changes = {}
-    for field_name, value in workload:
-        if isinstance(value, str) and value in new_paths:
-            changes[field_name] = new_paths[value]
+    for field_name in ("path", "tokenizer"):
+        old_path = getattr(workload, field_name)
+        if old_path in new_paths:
+            changes[field_name] = new_paths[old_path]
     return workload.model_copy(update=changes)

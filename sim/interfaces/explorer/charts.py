@@ -114,7 +114,7 @@ def _latency_chart(
 
     return {
         "id": metric,
-        "title": f"{_LATENCY_TITLES[metric]}, for {slo.attainment:.0%} of requests",
+        "title": f"{_LATENCY_TITLES[metric]}, for {100 * slo.attainment:g}% of requests",
         "x": {"unit": "count", "log": True, "label": "requests a second"},
         "y": {"unit": "seconds", "log": True},
         "x_mark": _traffic_mark(load),

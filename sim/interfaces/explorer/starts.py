@@ -75,10 +75,10 @@ def from_upload(workspace: Workspace, name: str, content: bytes, text: str) -> S
             return _import_deployment(workspace, path, model=None, hardware=None)
 
         options = _trace_reading_options(workspace, text)
-        read_trace(str(path), options)  # raises if it is not a valid trace
+        trace = read_trace(str(path), options)
         workload = {"kind": "trace", "path": name, **options}
         start = _replace_section(workspace, text, "workload", workload)
-        workspace.keep_trace(path, lines=file_text.count("\n") + 1)
+        workspace.keep_trace(path, requests=len(trace.requests))
         return start
 
 

@@ -42,7 +42,7 @@ class Workspace:
 
     folder: Path  # a temporary folder for uploads and finished runs
     files: dict[str, Path] = field(default_factory=dict)  # by the name that scenarios use
-    trace_line_counts: dict[str, int] = field(default_factory=dict)  # by the upload's path
+    trace_request_counts: dict[str, int] = field(default_factory=dict)  # by the upload's path
 
     @property
     def uploads(self) -> Path:
@@ -91,11 +91,11 @@ class Workspace:
             path.unlink(missing_ok=True)
             path.parent.rmdir()
 
-    def keep_trace(self, path: Path, lines: int) -> None:
+    def keep_trace(self, path: Path, requests: int) -> None:
         """Move a temporary file into the uploads, replacing any upload with the same name."""
         destination = self.uploads / path.name
-        is_new = str(destination) not in self.trace_line_counts
-        if is_new and len(self.trace_line_counts) >= MAX_UPLOADS:
+        is_new = str(destination) not in self.trace_request_counts
+        if is_new and len(self.trace_request_counts) >= MAX_UPLOADS:
             raise InputError(
                 f"the explorer holds its limit of {MAX_UPLOADS} traces; start it again to add "
                 "others"
@@ -103,7 +103,7 @@ class Workspace:
         self.uploads.mkdir(exist_ok=True)
         path.replace(destination)
         self.files[path.name] = destination
-        self.trace_line_counts[str(destination)] = lines
+        self.trace_request_counts[str(destination)] = requests
 
     def hide_paths(self, text: str) -> str:
         """Replace each file's path on the server with the name that the page knows it by."""
@@ -120,9 +120,9 @@ class Workspace:
         _check_limit(scenario, ("serving", "replicas"), "replicas", replicas, MAX_REPLICAS)
 
     def _estimate_requests(self, part: WorkloadSpec) -> int:
-        """Estimate a workload's requests. Each line of an uploaded trace counts as one request."""
-        if isinstance(part, Trace) and part.path in self.trace_line_counts:
-            requests = self.trace_line_counts[part.path]
+        """Estimate a workload's requests. Those of an uploaded trace were counted at its upload."""
+        if isinstance(part, Trace) and part.path in self.trace_request_counts:
+            requests = self.trace_request_counts[part.path]
             if part.limit:
                 requests = min(requests, part.limit)
             return round(requests * part.copies)

@@ -87,8 +87,8 @@ def promise(sizing: Sizing) -> str:
     if sizing.load.over_time:
         traffic = f"a peak of {traffic}"
     text = (
-        f"It is sized for {traffic} requests a second, of which {slo.attainment:.0%} start their "
-        f"answer within {DURATION.short(slo.ttft_s)}"
+        f"It is sized for {traffic} requests a second, of which {100 * slo.attainment:g}% start "
+        f"their answer within {DURATION.short(slo.ttft_s)}"
     )
     if sizing.margin:
         text += f", even if the machines are {sizing.margin:.0%} slower than simulated"

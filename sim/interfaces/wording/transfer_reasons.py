@@ -137,8 +137,9 @@ def _dropped_stores(evidence: Evidence, tier_run: Metrics, name: str) -> Iterato
         f"stores, {dropped_share:.0%} of the bytes, were dropped."
     )
     cache = evidence.scenario.cache
-    backlog_waits_in_host_memory = cache.staging_tier and cache.tiers[name].backlog_s is None
-    if backlog_waits_in_host_memory:
+    tier = cache.tiers[name]
+    is_written_from_host_memory = cache.staging_tier and tier.is_below_host and not tier.writes_back
+    if is_written_from_host_memory and tier.backlog_s is None:
         text += " What it has yet to write fills host memory, which then takes no more either."
     yield Reason(ReasonKind.STORES_DROPPED, text)
 

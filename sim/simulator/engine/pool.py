@@ -171,7 +171,7 @@ class Pool:
         router: Any = self.router
         position = router.choose(request, fleet)
         if not isinstance(position, _INTEGER_TYPES) or not 0 <= position < len(self.replicas):
-            wanted = f"a replica's number, from 0 to {len(self.replicas) - 1}"
+            wanted = f"a position in `fleet.replicas`, from 0 to {len(self.replicas) - 1}"
             raise BadKey(
                 "serving.routing",
                 f"the router returned {quoted(position)}; it must return {wanted}",
