@@ -173,5 +173,6 @@ def _independent_requests(
     requests = []
     for i, content in enumerate(contents):
         prompt_tokens = max(1, content.end + unique_tokens[i])
-        requests.append(Request(arrivals_s[i], prompt_tokens, output_tokens[i], content, session=i))
+        session = i
+        requests.append(Request(arrivals_s[i], prompt_tokens, output_tokens[i], content, session))
     return requests

@@ -41,18 +41,22 @@ class Chains:
         if block_count == 0:
             return None
 
+        # Local names are faster in this loop, which runs for every line of a trace.
+        children = self._children
+        block_tokens = self.block_tokens
+
         node = self._root
         matched_blocks = 0
         while matched_blocks < block_count:
             key = (node, ids[matched_blocks])
-            child = self._children.get(key)
+            child = children.get(key)
             if child is None:
-                leaf = _Node(node, len(self._ids), block_count * self.block_tokens)
-                self._children[key] = leaf
+                leaf = _Node(node, len(self._ids), block_count * block_tokens)
+                children[key] = leaf
                 self._ids.extend(ids[matched_blocks:])
                 return leaf
 
-            child_blocks = child.end // self.block_tokens - matched_blocks
+            child_blocks = child.end // block_tokens - matched_blocks
             if child_blocks > 1:  # the lookup has already matched the first block
                 prompt_ids = ids[matched_blocks : matched_blocks + child_blocks]
                 child_ids = self._ids[child.ids_start : child.ids_start + child_blocks]
