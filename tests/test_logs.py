@@ -374,6 +374,15 @@ def test_spans_count_each_call_once(write_log):
     assert result.figures["recorded_hit_rate"] == 3200 / 8000
 
 
+def test_spans_are_ordered_by_time_whether_it_is_written_as_a_number_or_as_text(write_log):
+    first_call = span(0, 3200)
+    first_call["startTimeUnixNano"] = int(first_call["startTimeUnixNano"])
+
+    result = sim.trace(write_log(span_batch(first_call, span(9, 4800))))
+
+    assert reused_tokens(result) == approx(3200 + 32)
+
+
 def test_spans_with_their_messages_share_text_across_conversations(write_log):
     def conversation(letter):
         part = {"type": "text", "content": SYSTEM_PROMPT + letter * 200}

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator
+from datetime import timedelta
 from typing import Any
 
 from msgspec.structs import replace
@@ -75,7 +76,7 @@ class OtelReader(TextLogReader):
 
         rows = [replace(row, content=None) for row in rows]
         # Dates and numbers cannot be compared. A mix of both is reported later, by `offsets_s`.
-        rows.sort(key=lambda row: (type(row.time).__name__, row.time))
+        rows.sort(key=lambda row: (isinstance(row.time, timedelta), row.time))
         has_sessions = any(row.session is not None for row in rows)
         if self.spec.reuse or not has_sessions:
             self.block_tokens = None  # the trace has no prefix information

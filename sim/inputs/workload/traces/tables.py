@@ -216,7 +216,7 @@ class MooncakeReader(TableReader):
 class BailianReader(MooncakeReader):
     """Bailian's traces have Mooncake's fields, with another time unit and block size."""
 
-    expected_fields = "those and chat_id"
+    expected_fields = "mooncake's fields and chat_id"
     time_unit = "s"
     block_tokens = 16
 
