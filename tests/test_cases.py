@@ -11,6 +11,8 @@ import pytest
 from pytest import approx
 
 import sim
+from sim.interfaces.wording.reason import ReasonKind
+from tests.reasons import reason_kinds
 from tests.toy import at_load, play, scenario
 
 
@@ -32,10 +34,6 @@ def shared_prefixes(**settings):
     return {"kind": "shared_prefix", "suffix_tokens": 16, "output_tokens": 8} | settings
 
 
-def has_reason(result, words):
-    return any(words in reason for reason in result.verdict.reasons)
-
-
 # Tiers that do not help
 
 
@@ -54,7 +52,7 @@ def test_a_cyclic_scan_that_exceeds_the_cache_never_hits():
     second_pass = rows[50:]
     assert second_pass.ttft_s.mean() == approx(first_pass.ttft_s.mean())
     assert result.verdict.worth_it is False
-    assert has_reason(result, "too small for the working set")
+    assert ReasonKind.TIER_TOO_SMALL in reason_kinds(result)
 
 
 def test_a_working_set_that_fits_hbm_leaves_the_tier_unread():
@@ -71,8 +69,8 @@ def test_a_working_set_that_fits_hbm_leaves_the_tier_unread():
     assert result.verdict.worth_it is True
     assert result.verdict.tiers_worth_it is False
     assert result.verdict.best == "hbm"
-    assert has_reason(result, "fits in HBM")
-    assert has_reason(result, "never read")
+    assert ReasonKind.WORKING_SET_FITS_HBM in reason_kinds(result)
+    assert ReasonKind.TIER_NEVER_READ in reason_kinds(result)
 
 
 def test_without_reuse_a_tier_only_costs():
@@ -81,7 +79,7 @@ def test_without_reuse_a_tier_only_costs():
 
     assert -0.21 < result.verdict.tier_gain < -0.08
     assert result.verdict.worth_it is False
-    assert has_reason(result, "little reuse")
+    assert ReasonKind.LITTLE_REUSE in reason_kinds(result)
 
 
 def test_a_small_write_through_tier_only_duplicates_hbm():
@@ -109,7 +107,7 @@ def test_a_small_write_through_tier_only_duplicates_hbm():
 
     hbm_hit_rate = small_inclusive.policies["hbm"]["hit_rate"]
     assert small_inclusive.policies["load"]["hit_rate"] == approx(hbm_hit_rate, abs=0.002)
-    assert has_reason(small_inclusive, "only duplicates HBM")
+    assert ReasonKind.TIER_DUPLICATES_HBM in reason_kinds(small_inclusive)
     hit_rates = [result.policies["load"]["hit_rate"] for result in from_worst_to_best]
     for worse, better in pairwise(hit_rates):
         assert better > worse + 0.03
@@ -129,7 +127,7 @@ def test_a_slow_disk_is_far_slower_than_recomputing():
     assert ttft_s["recompute"] == approx(0.9, rel=0.2)
     assert ttft_s["load"] == approx(40, rel=0.05)
     assert ttft_s["adaptive"] == approx(ttft_s["recompute"], rel=0.01)
-    assert has_reason(result, "link is the bottleneck")
+    assert ReasonKind.LOADS_ARE_BOTTLENECK in reason_kinds(result)
 
 
 def test_redis_over_the_network_is_slower_than_recomputing():
@@ -268,7 +266,7 @@ def test_overload_is_reported_with_its_throughput(rate, overloaded, seed):
 
     metrics = result.policies["recompute"]
     assert metrics["overloaded"] == overloaded
-    assert has_reason(result, "overloaded") == overloaded
+    assert (ReasonKind.OVERLOADED in reason_kinds(result)) is overloaded
     assert metrics["requests_per_s"] == approx(min(rate, 1), rel=0.06)
     assert metrics["requests"] == 1350  # all but the tenth that is warm-up
     # With a single policy there is nothing to compare.

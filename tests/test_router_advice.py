@@ -3,7 +3,9 @@
 import pytest
 
 import sim
+from sim.interfaces.wording.reason import ReasonKind
 from tests.advice import decide, holds
+from tests.reasons import reason_text
 from tests.toy import at_load, documents
 
 # The documents fit in the tiers of three replicas together, but not in one tier or in their HBM.
@@ -179,7 +181,7 @@ def test_the_reasons_mention_a_router_that_leaves_replicas_idle():
 
     result = at_load(documents(changes), stress=False)
 
-    assert "`llm_d_affinity` leaves 5 of the 6 replicas idle" in " ".join(result.verdict.reasons)
+    assert "5 of the 6 replicas" in reason_text(result, ReasonKind.IDLE_REPLICAS)
 
 
 @pytest.mark.compiled_only

@@ -4,6 +4,8 @@ import pytest
 from pytest import approx
 
 import sim
+from sim.interfaces.wording.reason import ReasonKind
+from tests.reasons import reason_text
 from tests.toy import at_load, scenario, script
 
 SMALL_MODEL = {"model": "llama-3.1-8b", "hardware": "h100-sxm"}
@@ -214,7 +216,7 @@ def test_a_typical_prefix_is_weighted_by_the_tokens_reused(tmp_path):
 
     result = at_load(scenario(script(tmp_path, *requests)), stress=False)
 
-    assert any("A typical prefix of 5,000 tokens" in reason for reason in result.verdict.reasons)
+    assert "5,000 tokens" in reason_text(result, ReasonKind.LOAD_OR_RECOMPUTE)
 
 
 def test_a_short_closed_loop_agrees_with_a_long_one_within_its_error_bar():

@@ -7,6 +7,8 @@ from pytest import approx
 
 import sim
 from sim.decision.calibration.probe_folder import line_through
+from sim.interfaces.wording.reason import ReasonKind
+from tests.reasons import reason_text
 from tests.toy import at_load
 
 
@@ -30,9 +32,7 @@ def test_the_advice_for_a_file_system_that_loses_to_recomputing_cuts_ttft():
     before = at_load(small_files, stress=False)
     after = at_load(large_files, stress=False)
 
-    reasons = before.to_dict()["verdict"]["reasons"]
-    reasons_for_losing = [reason for reason in reasons if "slower than recomputing" in reason]
-    assert any("chunk_tokens" in reason for reason in reasons_for_losing)
+    assert "chunk_tokens" in reason_text(before, ReasonKind.SLOW_FILES)
     ttft_before_s = before.policies["load"]["ttft_s"]["mean"]
     ttft_after_s = after.policies["load"]["ttft_s"]["mean"]
     assert ttft_after_s < 0.6 * ttft_before_s
