@@ -8,4 +8,7 @@ There are two kinds of measurement:
   also determines the costs of a KV connector. Start at `caching_runs.py` and `joint_fit.py`.
 
 `probe.py` measures the local machine directly.
+
+The type `Study` is not a caching study. It is a generator whose `yield from` waits for simulations
+(see `runner/study.py`).
 """

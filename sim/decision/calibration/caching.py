@@ -122,6 +122,7 @@ def _compare_throughput(measured: Figures, predicted: Metrics) -> Comparison | N
     predicted_tokens_per_s = predicted["output_tokens_per_s"]
     measured_tokens_per_s = measured.output_tokens_per_s
     if not measured_tokens_per_s and measured.duration_s:
+        # Only the duration was measured, so take the number of tokens from the simulation.
         output_tokens = predicted_tokens_per_s * predicted["duration_s"]
         measured_tokens_per_s = output_tokens / measured.duration_s
     if not measured_tokens_per_s:

@@ -179,6 +179,7 @@ def _with_changes(scenario: Scenario, changes: Mapping[str, Any], document: Docu
 
 
 def _as_benchmark(scenario: Scenario, arm_name: str, document: Document) -> Scenario:
+    """Return the scenario with only the arm's policy, and by default without a warm-up."""
     policy = _policy_of_arm(scenario, arm_name, document)
     # A benchmark reports every request, including the first, unless the scenario sets a warm-up.
     warmup = scenario.warmup if "warmup" in scenario.document.data else 0.0

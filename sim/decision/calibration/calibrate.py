@@ -37,8 +37,8 @@ from sim.inputs.spec.hardware import Hardware, Performance
 
 # A profile's `compute_error` is this percentile of the errors that are left after the fit.
 _ERROR_PERCENTILE = 80
-# Those errors understate the error on new runs, so `compute_error` has a floor. With fewer runs
-# than this, the floor is the error that the profile stated before.
+# Those errors understate the error on new runs, so `compute_error` has a floor. With enough runs
+# the floor is `_MIN_COMPUTE_ERROR`, and with fewer it is the error that the profile stated before.
 _MIN_RUNS_TO_LOWER_ERROR = 10
 _MIN_COMPUTE_ERROR = 0.05
 
@@ -73,6 +73,7 @@ def calibrate(
 def _calibrate(
     runs: list[MeasuredRun], arms: list[Arm], from_priors: bool, file_names: str
 ) -> Study[CalibrationResult]:
+    # These constants give the errors before the fit.
     unfitted = yield from starting_constants(arms, [], afresh=from_priors)
     # Fit to the step-time runs first, and then refine the result with the caching studies.
     start = yield from starting_constants(arms, runs, afresh=from_priors)

@@ -62,6 +62,7 @@ class Constants:
         return Constants(hardware, connectors)
 
     def used_by(self, arms: Sequence[Arm]) -> "Constants":
+        """Return only the accelerators and connectors that these arms run on."""
         hardware_names = {arm.scenario.hardware.name for arm in arms}
         connector_names = {connector_name(arm.scenario.cache.connector_in_use) for arm in arms}
         return Constants(
@@ -72,7 +73,7 @@ class Constants:
     def in_scenario(self, scenario: Scenario) -> Scenario:
         """Return the scenario with these constants for its accelerator and its connector."""
         hardware = scenario.hardware
-        # A scenario sets a time to zero on purpose, such as for a measurement inside the server.
+        # Keep any time that the scenario sets to zero, such as for a measurement inside the server.
         zeros = {name: 0.0 for name in PRIORS if getattr(hardware.performance, name) == 0}
         performance = self.hardware[hardware.name].model_copy(update=zeros)
         hardware = hardware.model_copy(update={"performance": performance})

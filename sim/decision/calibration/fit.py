@@ -1,8 +1,11 @@
 """Fit the step-time constants of one accelerator to measured runs.
 
 This is a robust least-squares fit with a log-normal prior on each constant. The solver works on
-z-scores: how many of its prior's standard deviations a constant's logarithm is from its start.
-Only the constants that the runs determine are changed.
+z-scores. A constant's z-score is log(value / starting value) over its prior's `log_std`. Only the
+constants that the runs "determine" are changed: those about which they say more than the prior.
+
+The solver does not work on runs, but on their "recordings", which predict a run quickly under
+other constants (see `replay.py`).
 """
 
 import math
@@ -55,7 +58,8 @@ PRIORS = {
     "tokenize_s": Prior(2e-6, 1.0),
 }
 # The fit has a round for each of these multiples of the runs' noise. Errors beyond that multiple
-# count as outliers. Starting at 1 would give up on runs that are merely far from the priors.
+# count as outliers. The first rounds are lenient, because until the constants have moved, even
+# sound runs have large errors.
 _OUTLIER_SCALES = (4, 2, 1)
 # The finite-difference step in a constant's logarithm. It is wide enough to pass over the small
 # jumps in the engine's results, and is taken downwards because a share cannot exceed 1.
@@ -112,6 +116,7 @@ class _ZScale:
         self.log_stds = np.array([PRIORS[name].log_std for name in names])
 
     def _values_in(self, performance: Performance) -> Floats:
+        """Return the constants' values, with the prior's value for any that is unset or zero."""
         return np.array([getattr(performance, name) or PRIORS[name].value for name in self._names])
 
     def z_scores(self, performance: Performance) -> Floats:
@@ -128,7 +133,10 @@ class _ZScale:
 def _fit_recordings(
     recordings: Sequence[Recording], start: Performance, guess: Performance, outlier_scale: float
 ) -> Fit:
-    """Make one round of the fit, in which the solver begins at `guess`."""
+    """Make one round of the fit. The priors are centred on `start`.
+
+    The solver begins at `guess`, which is the result of the previous round.
+    """
     names = _determined_constants(recordings, start, guess)
     if not names:
         return Fit(start, [])
@@ -175,7 +183,7 @@ def _ceiling(name: str) -> float:
 
 
 def is_share(name: str) -> bool:
-    """Return whether the constant of this name lies between 0 and 1."""
+    """Return whether this constant, of an accelerator or a connector, lies between 0 and 1."""
     return name.endswith(("_share", "_spread", "_stall"))
 
 
@@ -217,6 +225,7 @@ def _scaled_errors(recordings: Sequence[Recording], performance: Performance) ->
 
 
 def _jacobian(function: Callable[[Floats], Floats], z_scores: Floats, log_stds: Floats) -> Floats:
+    """Return the derivatives of `function` by each z-score, from backward differences."""
     values = function(z_scores)
     columns = []
     for index, step in enumerate(_LOG_STEP / log_stds):
@@ -229,8 +238,10 @@ def _jacobian(function: Callable[[Floats], Floats], z_scores: Floats, log_stds: 
 def determined_columns(jacobian: Floats) -> list[int]:
     """Return the columns of the constants about which the runs say more than the priors do.
 
-    The Jacobian is by z-scores, so a prior carries an information of 1. The constants are chosen
-    greedily, and each choice removes the information that it explains from the others.
+    "Information" is Fisher information, the inverse of a variance. The Jacobian is by z-scores, so
+    a prior carries an information of 1. The constants are chosen greedily, and each choice removes
+    the information that it explains from the others. So if two constants have the same effect on
+    the runs, the second gets little credit for it.
     """
     information = jacobian.T @ jacobian
     all_columns = set(range(len(information)))
@@ -241,6 +252,7 @@ def determined_columns(jacobian: Floats) -> list[int]:
         if information[best, best] < 1:
             break
         chosen.append(best)
+        # A Schur complement. The 1 is the information of the chosen constant's prior.
         explained = np.outer(information[best], information[best]) / (1 + information[best, best])
         information = information - explained
     return sorted(chosen)

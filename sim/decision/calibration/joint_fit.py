@@ -10,6 +10,8 @@ fit has three steps:
 
 Which simulations are made does not depend on what a study measured. So a study whose
 linearizations are left out of `solve` is truly held out.
+
+An "arm" is one set-up of a study, and a "figure" is one measured number, such as a mean TTFT.
 """
 
 import math
@@ -59,8 +61,8 @@ _NOISE = 0.1  # the expected relative error of a TTFT or a throughput
 _GAIN_NOISE = 0.03  # of the ratio of two arms' throughputs, which ran on the same machine
 # A source weighs at most as much as this many figures, since more stages add little information.
 _MAX_FIGURES_PER_SOURCE = 8
-# A figure that moves over this many times as much as a constant is at a tipping point, such as the
-# onset of overload. No linear function describes it, so it is left out.
+# If a figure's relative change is more than this multiple of a constant's, the figure is at a
+# tipping point, such as the onset of overload. No linear function describes it, so it is left out.
 _MAX_SLOPE = 4
 
 
@@ -114,7 +116,8 @@ def _with_prior_costs(connector: ConnectorSpec) -> ConnectorSpec:
 class Linearization:
     """The error of one measured figure, as a linear function of the constants' logarithms."""
 
-    source: str | None  # None for a step-time run
+    # The study's publication, and the machines that it ran on. Both are None for a step-time run.
+    source: str | None
     fleet: str | None
     error: float  # log(predicted / measured) at the starting constants, in units of the noise
     slopes: dict[Constant, float]  # in the same units
@@ -164,9 +167,9 @@ def _linearize_study(arms: list[Arm], start: Constants) -> Study[list[Linearizat
     lowered_errors = dict(zip(log_steps, map(_log_errors, lowered_rows), strict=True))
 
     linearizations = []
-    for figure, error in enumerate(_log_errors(start_rows)):
+    for index, error in enumerate(_log_errors(start_rows)):
         slopes = {
-            constant: (error.value - lowered_errors[constant][figure].value) / log_step
+            constant: (error.value - lowered_errors[constant][index].value) / log_step
             for constant, log_step in log_steps.items()
         }
         if max(map(abs, slopes.values())) <= _MAX_SLOPE:
@@ -271,7 +274,7 @@ def _adjustable_constants(linearizations: Sequence[Linearization]) -> list[Const
     """Return the constants that the caching studies depend on, and the experts' shares.
 
     A linearization holds only near its starting point, so other constants of the step-time runs
-    stay as they are. The experts' shares may move because they multiply a constant that does.
+    stay as they are. The experts' shares may move too, because they multiply an adjustable one.
     """
     constants = []
     for linearization in linearizations:

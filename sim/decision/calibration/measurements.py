@@ -102,7 +102,7 @@ def _read_benchmark_result(
 
 
 def _run_from_report(records: Records, report: Report, setup: Setup) -> MeasuredRun:
-    """The report's cached tokens are replayed as one prefix that all prompts share."""
+    """Return a report as a run, with its cached tokens as one prefix that all prompts share."""
     prompt_tokens = max(1, round(report.prompt_tokens))
     cached_tokens = min(round(report.cached_tokens), prompt_tokens - 1)
     workload = {

@@ -26,7 +26,8 @@ _LATENCY_COPY_BYTES = 16
 _GPU_MATRIX_SIDE = 8192
 _CPU_MATRIX_SIDE = 1536
 
-# Assumptions: the shares of its data-sheet peaks that an accelerator reaches in these two tests.
+# Assumptions: the shares of its data-sheet peaks that an accelerator reaches in the probe's matrix
+# multiplication and in its memory copy.
 _MATMUL_SHARE_OF_PEAK = 0.7
 _COPY_SHARE_OF_PEAK = 0.9
 _PROBED_SHARE_OF_PEAK = {

@@ -20,8 +20,8 @@ from sim.simulator.engine.log import RequestRecord, Timeline
 from sim.simulator.engine.simulation import Simulation
 from sim.simulator.physics.step import StepModel
 
-_SEGMENTS = 10  # into which a run is cut, if each of its requests was measured
-_SAMPLED_STEPS = 100  # from which TPOT is estimated, if nothing else was measured
+_SEGMENTS = 10  # a run whose requests were each measured is compared in this many parts
+_SAMPLED_STEPS = 100  # if only TPOT was measured, it is estimated from this many steps
 
 
 class _Steps(NamedTuple):
@@ -149,6 +149,7 @@ class Replay:
         return self._ratios_of(self._retime(model))
 
     def _own_ratios(self) -> list[float]:
+        """Return predicted / measured under the constants that this replay was simulated with."""
         if self.run.requests:
             return self._ratios_by_segment()
         return self._ratios_of(_Prediction(self.tpot_s, self.ttft_s, self.output_tokens_per_s))
@@ -254,7 +255,7 @@ class DecodeStep:
         return [model.decode_s(self._batch_size, kv_bytes) / self._tpot_s]
 
 
-Recording = Replay | DecodeStep
+Recording = Replay | DecodeStep  # a run in a form that can be predicted under other constants
 
 
 def record(run: MeasuredRun, performance: Performance) -> Recording:

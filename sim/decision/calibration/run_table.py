@@ -2,6 +2,9 @@
 
 A row is either a closed loop, where each of a fixed number of clients sends its next request when
 the last is answered, or a prefill benchmark, which sends prompts one at a time or all at once.
+
+`field_name` strips case and punctuation from the keys of a row, so the column `compare_ttft` is
+`row["comparettft"]`. The methods of `Records`, and `is_stated`, take a column's name as written.
 """
 
 from typing import Any
@@ -67,7 +70,7 @@ def _read_row(records: Records, row: Record, setup: Setup) -> MeasuredRun:
         )
     run.columns = row
     if is_stated(row, "flag"):
-        run.doubt = str(row["flag"])
+        run.doubt = str(row["flag"])  # a flagged run is shown, but not fitted or counted
     apply_noise_column(records, row, run)
     if is_stated(row, "compare_ttft"):
         _apply_compare_ttft_column(records, row, run)
@@ -110,6 +113,7 @@ def _read_closed_loop(records: Records, row: Record, setup: Setup) -> MeasuredRu
         raise records.error(
             "gives no ttft_ms, tpot_ms or output_tokens_per_s above zero; remove a run that failed"
         )
+    # TTFT depends on the scheduler, so it is compared only for vLLM without a prefill pool.
     run.ttft_comparable = "vllm" in _engine(row) and not is_disaggregated
     return run
 
@@ -166,6 +170,6 @@ def _read_prefill_benchmark(
         run.output_tokens_per_s = request_count * output_tokens / duration_s
         return run
 
-    # Other engines form different batches from the simulated ones, so only their TTFT compares.
+    # Only the batching of vLLM and SGLang is simulated, so other engines' TPOT is not compared.
     has_tpot = not one_at_a_time and engine in ("vllm", "sglang")
     return build_run(records, scenario, row, "ttft_ms", "tpot_ms" if has_tpot else None)

@@ -1,5 +1,8 @@
 """Summarize how well the caching studies were predicted, beside the errors of a naive baseline.
 
+A caching study measures one workload in several set-ups, its "arms", and compares each with the
+first. A row is one arm over one stage, and a "figure" is its TTFT, speed-up or throughput.
+
 Each source (a publication) has the same weight in a median, however many figures it gives.
 """
 
@@ -51,7 +54,10 @@ def _errors_by(rows: Sequence[CachingRow], label: _Label) -> dict[str, Any]:
 
 
 def caching_errors(rows: Sequence[CachingRow]) -> dict[str, Any]:
-    """Return the median and worst absolute error of each figure, and count the right winners."""
+    """Return the median and worst absolute error of each figure, and count the right winners.
+
+    The key "guess" has the median error of the naive baseline.
+    """
     summary: dict[str, Any] = {"runs": len(rows)}
     for key, figure in _FIGURE_BY_ERROR_KEY.items():
         comparisons = _comparisons(rows, figure)
@@ -107,10 +113,11 @@ def _naive_baseline_error(comparisons: list[tuple[str, Comparison]]) -> float | 
 
 
 def _count_winners(rows: Sequence[CachingRow]) -> dict[str, int]:
-    """Count the arms that clearly beat or lost to their baselines, and how many were predicted.
+    """Count the arms that clearly beat or lost to their first arm, and how many were predicted.
 
-    Wins and losses are counted apart, since always predicting a win gets every win right. A false
-    alarm is a measured win that the simulator did not predict.
+    Wins and losses are counted apart, since always predicting a win gets every win right. An
+    "alarm" is a prediction that an arm does not help, so a false alarm is a measured win that was
+    predicted as a tie or a loss.
     """
     wins = 0
     predicted_wins = 0

@@ -62,7 +62,7 @@ def closed_loop_serving(records: Records, row: Record, clients: int) -> dict[str
 
 
 def _simulated_engine(row: Record) -> str:
-    """Other engines than SGLang, and vLLM of an unknown release, are simulated as vLLM of 2025."""
+    """Return the engine to simulate: SGLang, current vLLM, or for any other row vLLM of 2025."""
     engine = str(row["engine"]).lower()
     if engine.startswith("sglang"):
         return "sglang"

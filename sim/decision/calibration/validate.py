@@ -1,6 +1,8 @@
 """The `validate` command: compare the simulator's predictions with measurements.
 
 With `leave_out` it cross-validates: each measurement is predicted by a fit that did not see it.
+
+An "arm" is one set-up of a caching study, and a "fleet" is the machines that some studies ran on.
 """
 
 from collections import defaultdict
@@ -200,7 +202,7 @@ def errors(rows: Sequence[Row]) -> dict[str, Any]:
 
 
 def trusted_errors(rows: Sequence[Row], key: str) -> list[float]:
-    """Return the absolute errors under one of `ERROR_KEYS`, leaving out the doubted runs."""
+    """Return the absolute errors under one of `ERROR_KEYS`, leaving out runs with a `doubt`."""
     return [abs(row[key]) for row in rows if row[key] is not None and not row["doubt"]]
 
 
@@ -213,6 +215,7 @@ def unseen_runs(
     other groups. The runs in `unfitted` are predicted too, but no fit sees them.
     """
     priors = from_priors(runs[0].scenario.hardware.performance)
+    # `from_priors` keeps this constant, but its value may come from the runs that are held out.
     priors = priors.model_copy(update={"current_expert_gain": None})
     groups = defaultdict(list)
     for run in runs:

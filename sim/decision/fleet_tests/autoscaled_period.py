@@ -1,8 +1,9 @@
 """Estimate how an autoscaled fleet does over a whole load profile, from one shorter simulation.
 
-A level is a rate as a multiple of the profile's mean. The simulation climbs through a few of the
-profile's levels, including its steepest rise. Each level is held until the fleet has settled, and
-then for long enough to measure it. `level_model.py` interpolates the profile from that run.
+A period is one cycle of the profile, such as a day. A level is a rate as a multiple of the
+profile's mean. The simulation is of a "stepped load", which climbs through a few of the profile's
+levels, including its steepest rise. Each level is held until the fleet has settled, and then for
+long enough to measure it. `level_model.py` interpolates the profile from that run.
 """
 
 import math
@@ -31,8 +32,8 @@ _MIN_MEASURED_S = 600.0
 _MAX_MEASURED_S = 3600.0
 _MAX_SESSION_LAG_S = 900.0  # the longest wait for open sessions to follow a change of rate
 _MIN_SHARE_OF_PEAK = 0.02  # lower levels are raised to this
-# A fleet of fewer replicas than this does worst just before it grows, since one replica is a large
-# part of it. So all such levels are simulated.
+# Levels that need fewer replicas than this are simulated rather than interpolated. One replica is a
+# large part of such a fleet, so the fleet does much worse just before it grows.
 _FEW_REPLICAS = 2
 _SAME_LEVEL_RATIO = 1.15  # levels within this ratio count as one
 
@@ -46,17 +47,21 @@ def estimate_period(
     """
     scaling = scenario.serving.autoscaling
     assert scaling
-    shape = load.over_time
+    profile = load.over_time  # None for steady traffic
+    # `load` is the traffic at the profile's peak, whose level is `load.peak`.
     mean_requests_per_s = load.requests_per_s / load.peak
     profile_levels = [1.0]
-    if shape:
-        profile_levels = [max(level, _MIN_SHARE_OF_PEAK * shape.peak) for level in shape.factors]
+    if profile:
+        profile_levels = [
+            max(level, _MIN_SHARE_OF_PEAK * profile.peak) for level in profile.factors
+        ]
     stepped = _plan_stepped_load(profile_levels, load, scaling, peak_replicas)
 
     # If the real period has no more requests than the stepped load, simulate it instead.
-    if shape and shape.period_s <= stepped.hold_s * sum(stepped.levels):
-        started = with_starting_replicas(scenario, shape.factors[0] / shape.peak, peak_replicas)
-        outcome = yield from simulate(load.following(started, shape))
+    stepped_s_at_mean_rate = stepped.hold_s * sum(stepped.levels)
+    if profile and profile.period_s <= stepped_s_at_mean_rate:
+        started = with_starting_replicas(scenario, profile.factors[0] / profile.peak, peak_replicas)
+        outcome = yield from simulate(load.following(started, profile))
         return Trial(outcome)
 
     levels = stepped.levels
@@ -66,8 +71,9 @@ def estimate_period(
     outcome = yield from simulate(load.following(started, stepped_shape, mean_level))
 
     model = LevelModel(stepped, outcome.metrics["over_time"], scaling)
-    step_s = shape.step_s if shape else stepped.hold_s
+    step_s = profile.step_s if profile else stepped.hold_s
     intervals = model.predict(profile_levels, step_s, mean_requests_per_s)
+    # Usage fees are scaled from this run's traffic, `mean_level`, to the profile's mean.
     return _with_period_metrics(Trial(outcome, traffic=mean_level), intervals, step_s, scenario)
 
 
@@ -103,6 +109,7 @@ def _settling_s(scaling: Autoscaling, peak_replicas: int) -> float:
     rate_limits = [limit for limit in (scaling.scale_up, scaling.scale_down) if limit]
     # The time to add or remove half of the fleet under each rate limit.
     limited_s = sum(limit.every_s * peak_replicas / 2 / limit.replicas for limit in rate_limits)
+    # Two rounds of the control loop, a replica's start-up, and the delay before scaling down.
     return 2 * scaling.loop_s + scaling.start_s + scaling.scale_down_after_s + limited_s
 
 
@@ -112,6 +119,7 @@ def _steepest_rise(profile_levels: list[float], peak_replicas: int) -> tuple[flo
 
     def steepness(rise: tuple[float, float]) -> tuple[float, float]:
         before, after = rise
+        # Any level below that of one replica still needs one replica.
         growth = max(after, level_of_one_replica) / max(before, level_of_one_replica)
         return growth, after - before
 
@@ -130,6 +138,7 @@ def _levels_to_simulate(
     levels = [rise_from, rise_to]
     for level in (highest, min(profile_levels), 1.0, *small_fleet_levels):
         is_distinct = all(max(level / other, other / level) > _SAME_LEVEL_RATIO for other in levels)
+        # A level within the steepest rise would split it into two gentler ones.
         would_soften_rise = rise_from < level < rise_to
         if level > max(levels) or (is_distinct and not would_soften_rise):
             levels.append(level)
@@ -145,6 +154,7 @@ def _with_period_metrics(
     nodes = mean_over_time(intervals, "nodes_mean")
 
     # A tier on each replica or node grows and shrinks with the fleet.
+    # A run whose fleet could not change has no "rented", and then its tiers keep their sizes.
     simulated = metrics["rented"] or {"replicas": billed_replicas, "nodes": nodes}
     growth_by_scope = {
         "replica": billed_replicas / simulated["replicas"],

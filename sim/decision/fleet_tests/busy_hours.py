@@ -29,10 +29,7 @@ class Peak(NamedTuple):
 
 
 def peak_of(shape: LoadShape, mean_requests_per_s: float, headroom: float) -> Peak:
-    """Return the profile's peak.
-
-    Fleets are tested with `headroom` times the traffic of the peak.
-    """
+    """Return the profile's peak, given that fleets are tested under `headroom` times that rate."""
     steps_per_hour = round(HOUR_S / shape.step_s)
     # Steps of an hour, and a period of no more than an hour, are judged by the worst step.
     if steps_per_hour <= 1 or shape.period_s <= HOUR_S:

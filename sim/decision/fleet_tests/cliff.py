@@ -12,7 +12,7 @@ from sim.decision.runner.task import Outcome
 
 # A fleet must not collapse under this multiple of its traffic, unless it can recover.
 CLIFF_HEADROOM = 1.2
-# To see whether it can, the fleet is flooded with this multiple of its traffic.
+# To see whether it can recover, the fleet is flooded with this multiple of its traffic.
 _FLOOD_FACTOR = 1.5
 # The flooded fleet must still serve this multiple of its traffic, so as to work off the backlog.
 _RECOVERY_HEADROOM = 1.1
@@ -41,5 +41,6 @@ def recovery_rate(run_at: Callable[[float], Study[Outcome]]) -> Study[float]:
 
     `run_at` simulates the fleet under a multiple of the traffic at which it collapsed.
     """
+    # The collapse was at about `CLIFF_HEADROOM` times the fleet's own traffic.
     flooded = yield from run_at(_FLOOD_FACTOR / CLIFF_HEADROOM)
     return flooded.metrics["requests_per_s"] / _RECOVERY_HEADROOM

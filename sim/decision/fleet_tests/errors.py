@@ -17,7 +17,7 @@ _PROMPT_EXTRAPOLATION = 1.25
 
 @dataclass(frozen=True)
 class Errors:
-    """The errors of step times and of connectors. `basis` says where the first comes from.
+    """The errors of step times and of connectors. `basis` is the source of the step-time error.
 
     - measured: runs of this kind of model on this hardware.
     - stated: the hardware profile's `compute_error`.

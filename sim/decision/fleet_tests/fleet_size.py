@@ -18,7 +18,7 @@ FullTest = Callable[[int], Study[bool]]
 # A failing fleet grows by a factor between these two.
 _MIN_GROWTH = 2
 _MAX_GROWTH = 8
-# The search gives up after the fleet has grown this many times in a row without improving.
+# The search gives up after this many growths in a row that do not improve the fleet.
 _MAX_USELESS_GROWTHS = 2
 # A larger fleet has improved if it gains this much in SLO attainment, latency or throughput.
 _MIN_ATTAINMENT_GAIN = 0.01

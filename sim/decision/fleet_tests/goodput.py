@@ -1,9 +1,11 @@
 """Search for goodput: the highest arrival rate at which a fleet meets the SLO in the long term.
 
 Rates are tried on a fixed logarithmic grid, so that different searches can share their runs. A
-"step" is a position on that grid, and the "edge" is the rate at which the SLO starts to be missed.
-Short runs find the edge roughly, and long runs narrow it down to one step. The result is then
-lowered if the cache would collapse just above it (see `cliff.py`).
+"step" is a position on that grid, and not an engine step. The "edge" is the rate at which the SLO
+starts to be missed. Short runs find the edge roughly, and long runs narrow it down to one step.
+
+The result is then lowered if the cache would "collapse" just above it: a burst evicts the cache,
+and the misses keep the fleet overloaded (see `cliff.py`).
 """
 
 import math
@@ -35,6 +37,7 @@ from sim.inputs.spec.scenario import Scenario
 # Distances on the grid of rates.
 _STEPS_PER_DOUBLING = 12
 _COARSE_STEPS = 4  # short runs narrow the edge down to this many steps
+# The distance that a safe rate keeps from a collapse.
 _CLIFF_STEPS = round(_STEPS_PER_DOUBLING * math.log2(CLIFF_HEADROOM))
 _CURVE_GAP_STEPS = 4  # the load curve gets an extra run only where no run is this near
 
@@ -49,7 +52,7 @@ _OVERLOAD_SLO_RATIO = 2  # an overloaded run counts as at least this far over ev
 # Usual slopes of log(latency) by log(rate). They only choose the next rate to try.
 _SLOPE_BELOW_SLO = 1.5
 _SLOPE_ABOVE_SLO = 3.0
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # keeps a rate that lies on the grid from being rounded down a step
 
 # Errors of the result, as shares of the rate.
 _MIN_ERROR = 0.02  # a third of a step
@@ -121,6 +124,7 @@ class GoodputSearch:
         self._scenario = scenario
         self._policy = policy
         self._load = load
+        # The traffic can be scaled only between these two multiples of `load.rate`.
         min_factor, max_factor = load.factors
         lowest_step = _step_of(min_factor * load.rate) + 1
         highest_step = _step_of(max_factor * load.rate)
@@ -168,7 +172,7 @@ class GoodputSearch:
             nonlocal previous_run
             run = self._runs[step]
             if not passed and self._is_idle(run.outcome):
-                return None
+                return None  # the SLO is missed even without queueing, so no lower rate would help
             stride = choose_stride(run, previous_run)
             previous_run = run
             following = clamp(step + stride if passed else step - stride, self._steps)
@@ -180,9 +184,11 @@ class GoodputSearch:
             if high - low <= precision_steps:
                 return None
             # On a bent curve, interpolation alone would creep along from one end.
-            margin = max(1, (high - low) // 4)
+            min_steps_from_ends = max(1, (high - low) // 4)
             interpolated_step = _step_of(self._interpolated_edge(low, high))
-            return min(max(interpolated_step, low + margin), high - margin)
+            return min(
+                max(interpolated_step, low + min_steps_from_ends), high - min_steps_from_ends
+            )
 
         return bracket(passes, clamp(start, self._steps), next_step, between)
 
@@ -204,7 +210,7 @@ class GoodputSearch:
         return float(low.rate * (high.rate / low.rate) ** share_of_gap)
 
     def _sustainable_rate(self, below: int, above: int | None) -> Study[tuple[float, float]]:
-        """Return the rate that holds with other seeds and for months, and its relative error."""
+        """Return the edge, corrected for cache collapse and for seeds, and its relative error."""
         rate = self._interpolated_edge(below, above)
         if above is None:
             return rate, _MAX_ERROR
@@ -216,6 +222,7 @@ class GoodputSearch:
 
         low = self._runs[below]
         slope = _slope(low, self._runs[above])
+        # The slope converts the sampling error of latency into an error of the rate.
         error = math.hypot(_MIN_ERROR, low.outcome.slo_margin["slo_ratio_error"] / slope)
         if error < _NOISY_ERROR or not isinstance(self._load, DrawnLoad):
             return rate, min(error, _MAX_ERROR)
@@ -236,10 +243,12 @@ class GoodputSearch:
         if not depends_on_cache(passing_run):
             return None
         last_step = below + _CLIFF_STEPS
+        # If a run at `last_step` or above kept its cache, the lower rates will too.
         tried_beyond = [step for step in self._runs if step >= last_step]
         if tried_beyond and not has_collapsed(self._runs[min(tried_beyond)].outcome, passing_run):
             return None
 
+        # Go down from `last_step` for as long as the cache collapses.
         collapse_step = None
         for step in range(clamp(last_step, self._steps), below, -1):
             yield from self._try_step(step, LONG_RUN_REQUESTS)
@@ -249,7 +258,11 @@ class GoodputSearch:
         return collapse_step
 
     def _rate_safe_from_collapse(self, collapse_step: int) -> Study[float]:
-        """Return the highest rate that is far enough below a collapse, or allows a recovery."""
+        """Return the highest rate that is safe from a collapse.
+
+        A rate is safe if it is far enough below the collapse, or if the fleet would recover from
+        one at that rate. Either is enough.
+        """
 
         def run_at(factor: float) -> Study[Outcome]:
             extra_steps = round(_STEPS_PER_DOUBLING * math.log2(factor))
@@ -277,8 +290,8 @@ class GoodputSearch:
         requests_per_session = self._load.requests_per_s / self._load.rate
         is_drawn = isinstance(self._load, DrawnLoad)
         if low and is_drawn and "sessions" in low.outcome.summary["unsettled"]:
-            # The sessions are so long that the run never reached its full load. It proves only the
-            # rate that it served.
+            # Open sessions were still building up, so the run never reached its full load. It
+            # proves only the rate that it served.
             rate = min(rate, low.outcome.metrics["requests_per_s"] / requests_per_session)
         runs = [self._runs[step] for step in sorted(self._runs)]
         return Goodput(rate, rate * requests_per_session, error, low, high, runs)
@@ -307,6 +320,7 @@ def _coarse_stride(run: LoadRun, previous_run: LoadRun | None) -> int:
         return stride
     # Far below the edge, utilization locates it better than latency does.
     busy_share = max(run.outcome.slo_margin["busy"], _MIN_BUSY_SHARE)
+    # The grid is logarithmic, so the step of a ratio of two rates is the distance between them.
     steps_until_busy = _step_of(_TARGET_BUSY_SHARE / busy_share)
     return max(stride, min(steps_until_busy, _MAX_JUMP_STEPS))
 

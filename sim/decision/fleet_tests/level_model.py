@@ -6,7 +6,8 @@ level (its rate as a multiple of the mean), with two corrections:
 - A rise adds the SLO misses and replica time that the simulated rise added, in proportion.
 - A fall adds the spare replicas that the autoscaler keeps for a while.
 
-An "interval" is one `Period` of a run's `over_time` metrics.
+An "interval" is one entry of a run's `over_time` metrics, whose type is `Period`. A "hold" is the
+intervals during which the stepped load stayed at one level.
 """
 
 from itertools import pairwise
@@ -33,7 +34,7 @@ class SteppedLoad(NamedTuple):
 
 
 class LevelModel:
-    """Built from the intervals of the run that simulated `load`."""
+    """A fleet's metrics at any level, from the intervals of the run that simulated `load`."""
 
     def __init__(self, load: SteppedLoad, intervals: list[Period], scaling: Autoscaling) -> None:
         self._levels = load.levels
@@ -104,6 +105,9 @@ class LevelModel:
     def _mean_fleet_size(
         self, key: str, previous_level: float, level: float, step_s: float
     ) -> float:
+        """Return the mean of one of `_FLEET_SIZE_KEYS` over a step that follows
+        `previous_level`.
+        """
         steady_size = self._steady_at(key, level)
         spare_size = max(0.0, self._steady_at(key, previous_level) - steady_size)
         seconds_from_fall = spare_size * min(self._mean_release_s(spare_size), step_s)

@@ -28,6 +28,7 @@ def likely_size(
     hit_rates = np.interp(capacities, curve_tokens, curve_hit_rates)
     hit_rate_without_tier = np.interp(other_tokens, curve_tokens, curve_hit_rates)
 
+    # Find the share of the largest tier's extra hits at which latency reaches the SLO's limit.
     excess_without_tier = _log_slo_ratio(without_tier)
     slack_with_largest = max(-_log_slo_ratio(with_largest), 0)
     needed_share = 0.0

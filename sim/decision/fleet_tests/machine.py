@@ -3,8 +3,14 @@
 Fleets are sized on a "slow machine", so that they still meet the SLO if the simulator is too
 optimistic. The "typical machine" runs exactly as predicted.
 
+The "stated error" is the relative error that kvworth gives for its predictions (see `errors.py`).
+It is the unit of slowness here: if it is 20%, a machine that is two stated errors too slow takes
+1.2 * 1.2 times as long as predicted.
+
 Errors are assumed to be log-normal and unbiased. In cross-validation, four runs in five were within
-the stated error of step times (see `errors.py`). So nine machines in ten are no slower than that.
+the stated error of step times. So one machine in ten is slower than that, and one in ten faster.
+
+In this file, a "load" is a transfer of KV, and not traffic.
 """
 
 from dataclasses import dataclass
@@ -19,12 +25,13 @@ from sim.inputs.spec.scenario import Scenario
 from sim.inputs.spec.tier import Tier
 
 STATED_CONFIDENCE = 0.9  # the share of machines that are at most one stated error too slow
-# The same share for a median error: half of the machines are within it, and a quarter are faster.
+# The share of machines that are at most one median error too slow: the half that are within that
+# error, and the quarter that are faster still.
 _MEDIAN_CONFIDENCE = 0.75
 
 
 def _stated_errors_at(confidence: float) -> float:
-    """Return by how many stated errors the slowest of this share of machines is too slow."""
+    """Return the slowness, in stated errors, that a share `confidence` of machines stay within."""
     normal = NormalDist()
     return normal.inv_cdf(confidence) / normal.inv_cdf(STATED_CONFIDENCE)
 
@@ -72,7 +79,10 @@ class Machine:
         return round(self.step_stretch(scenario) - 1, 12)
 
     def lowers_guessed_rates(self, scenario: Scenario) -> bool:
-        """Return whether this machine slows a tier down towards its `slowest_read_bandwidth`."""
+        """Return whether this machine slows a tier down towards its `slowest_read_bandwidth`.
+
+        A tier has that key if its `read_bandwidth` is only a guess.
+        """
         if self.load_errors <= 0:
             return False
         for cache in scenario.caches:
@@ -108,6 +118,7 @@ class Machine:
         """Lower a guessed read bandwidth, down to `slowest_read_bandwidth` at one stated error."""
         if tier.slowest_bytes_per_s is None or self.load_errors <= 0:
             return tier
+        # Interpolate between the guess and the slowest bandwidth, on a logarithmic scale.
         weight = min(self.load_errors, 1)
         target_bytes_per_s = (
             tier.read_bytes_per_s ** (1 - weight) * tier.slowest_bytes_per_s**weight

@@ -32,20 +32,21 @@ HEADROOM = 1.05
 _MIN_RATE = 1e-6
 _MAX_RATE = 1e9
 
-# A run needs enough sessions. Past this many requests per session it grows, up to this factor.
+# A run needs enough sessions. So if sessions have more requests than usual, the run is lengthened
+# in proportion, by up to `_MAX_GROWTH_FOR_SESSIONS`.
 _USUAL_REQUESTS_PER_SESSION = 15
 _MAX_GROWTH_FOR_SESSIONS = 2
 # A run of requests that are slow to simulate is shortened, but to no less than this share.
 _MIN_LENGTH_SHARE = 0.25
 # A long run should last this many times as long as a request, and as a session. To do so, it may
-# be lengthened by up to the last factor.
+# be lengthened by up to `_MAX_LENGTHENING`.
 _MIN_REQUEST_LIFETIMES = 8
 _MIN_SESSION_LIFETIMES = 1.5
 _MAX_LENGTHENING = 5
 # The cost of simulating a request, in units of one prefill step.
 _FIXED_COST = 8
 _COST_PER_TURN = 0.25  # for each turn of the request's session
-_PLAIN_REQUEST_COST = 12
+_PLAIN_REQUEST_COST = 12  # a request that costs no more than this has an `effort` of 1
 
 LEAST_TRACE_REQUESTS = 100  # a shorter trace cannot size a fleet
 # Copies of a trace may be overlaid up to this many requests, or this many copies if that is more.
@@ -57,11 +58,9 @@ _MAX_SESSION_SHARE_OF_TRACE = 0.25
 
 @dataclass(frozen=True)
 class OfferedLoad(ABC):
-    """Steady traffic.
+    """Steady traffic. With a load profile, this is the traffic at the profile's peak."""
 
-    For a scenario with a load profile, it is the traffic at the profile's peak.
-    """
-
+    # How the rate is changed: by drawing more or fewer sessions, or by copies of a trace.
     scaled_by: ClassVar[Literal["sessions", "copies"]]
 
     workload: WorkloadSpec
@@ -81,7 +80,7 @@ class OfferedLoad(ABC):
         return self.over_time.peak / self.peak
 
     def held_for(self, scenario: Scenario, seconds: float) -> Scenario:
-        """Return the scenario under this traffic for so long, keeping its autoscaler and restarts.
+        """Return the scenario under this traffic for `seconds`, with its autoscaler and restarts.
 
         A replayed trace keeps its own length.
         """
@@ -90,11 +89,11 @@ class OfferedLoad(ABC):
     @property
     @abstractmethod
     def factors(self) -> tuple[float, float]:
-        """The lowest and the highest `factor` that `at` accepts."""
+        """The lowest and the highest multiple of this traffic that `at` accepts."""
 
     @abstractmethod
     def at(self, scenario: Scenario, factor: float, requests: int) -> Scenario:
-        """Return a fixed fleet under `factor` times this traffic, for about so many requests."""
+        """Return a fixed fleet under `factor` times this traffic, for about `requests` requests."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ class DrawnLoad(OfferedLoad):
 
     scaled_by = "sessions"
 
-    shape: TrafficShape
+    shape: TrafficShape  # of the requests and sessions; the load profile is `over_time`
 
     @property
     def factors(self) -> tuple[float, float]:
@@ -197,6 +196,7 @@ def _rounded(value: float) -> float:
 
 
 def _scaled(part: SingleWorkload, factor: float, sessions: float) -> SingleWorkload:
+    """Return a part of a workload at `factor` times its rate, with about this many sessions."""
     rate = _rounded(_rate_of(part) * factor)
     session_count = max(1, round(sessions))
     if isinstance(part, Generated):

@@ -1,7 +1,7 @@
 """The fleet test for autoscaling: is the SLO met in every hour of the load profile's period?
 
 An estimate from a few load levels comes first (see `autoscaled_period.py`). A fleet that passes it
-is confirmed by simulating whole periods.
+is confirmed by simulating whole periods. A period is one cycle of the profile, such as a day.
 """
 
 from dataclasses import dataclass, replace
@@ -19,7 +19,8 @@ from sim.decision.runner.task import Outcome
 from sim.inputs.spec.scenario import Scenario
 
 # The error budget is the share of requests that may miss the SLO. An autoscaler's misses come in
-# bursts, so one period understates the worst hour of a month, and may use only part of the budget.
+# bursts, so one period understates the worst hour of a month. So the estimate, and the simulated
+# periods on average, may use only this share of the budget.
 _USABLE_BUDGET_SHARE = 0.5
 # If the first two periods use no more than this share of the budget, no more are simulated.
 _COMFORTABLE_BUDGET_SHARE = 0.1
@@ -104,6 +105,7 @@ class PeriodTest(FleetTest):
 
 
 def max_replicas_in(outcome: Outcome) -> float:
+    """Return the highest mean number of replicas in any interval of the run."""
     return max(interval["replicas_mean"] for interval in outcome.metrics["over_time"])
 
 

@@ -20,7 +20,7 @@ _CRASH = "crash_every_s"
 _LEAD_IN_S = 60.0  # simulated before the first replica restarts
 _RECOVERY_S = 600.0  # simulated after the last replica has restarted
 _DRAIN_S = 30.0  # about how long a replica takes to finish its requests
-_NEVER_AGAIN_S = 1e9
+_NEVER_AGAIN_S = 1e9  # a time between restarts that leaves a run with only its first
 
 
 def check_restarts(
@@ -60,6 +60,7 @@ def check_restarts(
 def _with_one_restart(
     scenario: Scenario, load: OfferedLoad, restarts: Restarts, kind: str
 ) -> Scenario:
+    """Return the scenario with a single rolling update or crash, and time to recover from it."""
     serving = scenario.serving
     schedule: dict[str, float | None] = {_UPDATE: None, _CRASH: None, "first_s": _LEAD_IN_S}
     schedule[kind] = _NEVER_AGAIN_S

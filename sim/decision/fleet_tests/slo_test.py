@@ -56,7 +56,7 @@ class SloTest(FleetTest):
     load: OfferedLoad
     machine: Machine = TYPICAL
     rigour: Rigour = Rigour.FULL
-    seeds: int = SEEDS
+    seeds: int = SEEDS  # how many seeds a fleet must pass with, at full rigour
     # The share of requests that keep their prefixes. The others get prompts that share nothing.
     reuse_share: float = 1.0
 
@@ -115,13 +115,14 @@ class SloTest(FleetTest):
 
     def _rough_trial(self, scenario: Scenario) -> Study[Trial]:
         short_run = yield from self.screening_run(scenario)
-        margin = short_run.slo_margin
-        pessimistic_ratio = margin["slo_ratio"] * math.exp(2 * margin["slo_ratio_error"])
+        slo_margin = short_run.slo_margin
+        pessimistic_ratio = slo_margin["slo_ratio"] * math.exp(2 * slo_margin["slo_ratio_error"])
         if meets_slo(short_run) and pessimistic_ratio <= 1:
             return self._trial_of(short_run)
         return self._trial_of(short_run, Failure.SLO)
 
     def _steady_trial(self, scenario: Scenario) -> Study[Trial]:
+        """Make the first two checks: the SLO in steady state, and no cache collapse."""
         short_run = yield from self.screening_run(scenario)
         if is_hopeless(short_run):
             return self._trial_of(short_run, Failure.SLO)
@@ -162,7 +163,7 @@ class SloTest(FleetTest):
 
     def _try_every_seed(self, scenario: Scenario, requests: int) -> Study[Trial]:
         seed_count = self.seeds if self.rigour is Rigour.FULL else 1
-        # Searches need the full metrics of all other runs, so only these may stop early.
+        # Only long runs of drawn sessions may stop early. Searches need all metrics of the others.
         until_missed = requests == LONG_RUN_REQUESTS and isinstance(self.load, DrawnLoad)
         outcomes = []
         for seed in range(scenario.seed, scenario.seed + seed_count):

@@ -9,4 +9,7 @@ these modules in order:
 - `search.py`: branch and bound over many spaces.
 - `decide.py`: the choice among all the fleets that were tried.
 - `findings.py`: everything that the `run` command finds out.
+
+A function that returns a `Study` is a generator, whose `yield from` waits for simulations (see
+`runner/study.py`). The slow and the typical machine are defined in `fleet_tests/machine.py`.
 """

@@ -26,6 +26,8 @@ Outcomes = dict[str, Outcome]  # by policy name
 
 @dataclass(frozen=True)
 class AtLoad:
+    """The results of all policies on the scenario's own fleet and traffic."""
+
     scenario: Scenario
     outcomes: Outcomes  # of the scenario's policies
     with_baselines: Policies  # their metrics, and those of the same policies without their tiers

@@ -45,6 +45,7 @@ def cheapest(
 
 
 def _search_any_size(prober: Prober) -> Study[None]:
+    """Search with no limit on the fleet: first without tiers, and then with them."""
     baseline = yield from prober.fewest_replicas({}, start=prober.space.start)
     if baseline is None:
         scales = yield from useful_scales(prober, prober.space.smallest_fleet)
@@ -57,6 +58,7 @@ def _search_any_size(prober: Prober) -> Study[None]:
 
 
 def _search_up_to(prober: Prober, largest: Replicas, sizes: Sizes) -> Study[None]:
+    """Search the fleets with no more accelerators than `largest`, whose tiers have `sizes`."""
     if largest.prefill:
         # With two pools, the search would grow a failing fleet past the budget.
         largest_option = yield from prober.passing_option(largest, sizes)
@@ -91,6 +93,7 @@ class _TierSearch:
         yield from together(self._search_group(group) for group in groups)
 
     def _search_group(self, scales: Scales) -> Study[None]:
+        """Search the fleets that have the tiers in `scales`, starting from their largest sizes."""
         prober = self.prober
         option = yield from prober.fewest_replicas(
             largest_sizes(scales), self.start, self.accelerator_limit

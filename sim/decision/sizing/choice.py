@@ -40,13 +40,13 @@ def _with_autoscaling(decision: Decision, test: SloTest) -> Study[Decision]:
     The router with the smallest fixed fleet may not be the best at filling new replicas.
     """
 
-    def behind(router: Choice) -> Decision:
+    def fleets_behind(router: Choice) -> Decision:
         return decision.among(lambda option: option.space.scenario.serving.routing == router)
 
     routers = [option.space.scenario.serving.routing for option in decision.trials]
     routers_by_kind = {router.kind: router for router in routers}
     trials = yield from joined(
-        try_autoscaling(behind(router), test) for router in routers_by_kind.values()
+        try_autoscaling(fleets_behind(router), test) for router in routers_by_kind.values()
     )
     return decision.with_trials(trials)
 

@@ -9,7 +9,7 @@ from sim.decision.sizing.option import Option, Trials
 from sim.inputs.spec.fields import DTYPE_BYTES
 
 _ROUNDING = 1e-12
-_USEFUL_HIT_RATE = 0.02
+_USEFUL_HIT_RATE = 0.02  # below this, a tie goes to switching the HBM cache off
 
 
 class _Effort(IntEnum):
@@ -89,6 +89,7 @@ class Decision:
 
     def _cheapest_of_policy(self, name: str) -> Option | None:
         options = [option for option in self.passed if option.name == name]
+        # A policy that needs its tiers is not represented by a fleet without them.
         options = [option for option in options if option.has_tiers or not option.space.needs_tiers]
         eligible = [option for option in options if option.reads_its_tiers]
         return self.cheapest(eligible or options)
@@ -115,6 +116,7 @@ class Decision:
 
     @cached_property
     def with_unread_tiers(self) -> Option | None:
+        """The cheapest passing fleet that has tiers, but loaded nothing from them."""
         return self.cheapest(option for option in self.passed if not option.reads_its_tiers)
 
     @cached_property

@@ -22,8 +22,8 @@ from sim.simulator.metrics.types import Metrics
 from sim.simulator.physics.lone_request import LoneRequest
 from sim.units import BANDWIDTH, SIZE
 
-_HIT_RATE_ERROR = 0.1  # an assumption, as a share of the prompt tokens
-_UNCHECKED_CONNECTOR_ERROR = 0.25  # an assumption
+_HIT_RATE_ERROR = 0.1  # an assumption: two hit rates agree if they differ by no more than this
+_UNCHECKED_CONNECTOR_ERROR = 0.25  # an assumption, for a connector that nothing has measured
 _USABLE_MEMORY_SHARE = 0.75  # of a replica's part of the host memory, for a larger tier
 # A faster store or a larger tier is tried only if it is better by more than these factors.
 _MIN_STORE_SPEEDUP = 2

@@ -36,8 +36,8 @@ from sim.decision.sizing.users import with_users_as_rate
 from sim.inputs.spec.scenario import Scenario
 from sim.inputs.workload.users import total_users
 
-# Stress-testing the ranking takes up to three times its runs, so by default only workloads of up to
-# this many requests get it.
+# Ranking the policies again on slower and faster machines takes up to three times as many runs as
+# the ranking itself. So by default it is done only for workloads of up to this many requests.
 _MAX_REQUESTS_TO_STRESS = 5000
 
 
@@ -75,6 +75,7 @@ class Findings:
 
     @property
     def has_verdict(self) -> bool:
+        """Whether the simulation can be trusted to say if caching is worth it."""
         if self.diagnosis and self.diagnosis.withholds_verdict:
             return False
         if self.obstacle is Obstacle.COLD_TIER:
@@ -166,7 +167,7 @@ class Findings:
         return known_errors(self.scenario, self.at_load.traffic["longest_prompt_tokens"])
 
 
-Tell = Callable[[Findings], None]
+Tell = Callable[[Findings], None]  # receives partial findings, to show while the search goes on
 
 
 def find(written: Scenario, depth: Depth, tell: Tell = lambda _: None) -> Study[Findings]:
@@ -265,6 +266,7 @@ def _with_sized_fleet(pending: Findings, depth: Depth, tell: Tell) -> Study[Find
 
 
 def _obstacle(findings: Findings, depth: Depth) -> Obstacle | None:
+    """Return what rules out a decision on cost, apart from the checks of `load_obstacle`."""
     scenario = findings.scenario
     if findings.diagnosis and findings.diagnosis.withholds_verdict:
         return Obstacle.MISMATCH

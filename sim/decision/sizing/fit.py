@@ -62,6 +62,7 @@ def room_bytes(scenario: Scenario, cache: Cache, tier: Tier, fleet_accelerators:
 
 
 def shortfalls(scenario: Scenario) -> list[Shortfall]:
+    """Return a shortfall for DRAM and for NVMe, where the tiers need more than the nodes have."""
     topology = Topology(scenario)
     cache = scenario.cache
     missing = []

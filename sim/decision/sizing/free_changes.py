@@ -42,8 +42,10 @@ _FP8_KV = {"serving.kv_dtype": "fp8"}
 
 @dataclass(frozen=True)
 class FreeChanges:
+    """The fleets that are cheaper than the recommended one, each thanks to one change."""
+
     settings: list[Option]  # the cheapest first
-    with_node_memory: Option | None
+    with_node_memory: Option | None  # with a tier in the host memory that comes with the node
 
     @property
     def all(self) -> list[Option]:
@@ -56,7 +58,7 @@ class FreeChanges:
 def try_free_changes(
     spaces: Sequence[SearchSpace], test: SloTest, sized: Decision
 ) -> Study[FreeChanges]:
-    """Search each change with the recommended bill as its budget."""
+    """Search each change, with the bill that `sized` recommends as its budget."""
     recommended = sized.recommended
     if recommended and recommended.is_scaled:
         # The changes are tried on fixed fleets, whose bills do not compare with an autoscaled one.
@@ -87,7 +89,10 @@ def try_free_changes(
 
 
 def _category(space: SearchSpace) -> str:
-    """Each change is judged by itself, except that only the cheapest router is worth naming."""
+    """Return the space's category, in which only the cheapest fleet is reported.
+
+    Each change has its own category, except that all the changes of router share one.
+    """
     if list(space.variant) == [ROUTING]:
         return ROUTING
     return repr(space.variant)
@@ -153,7 +158,7 @@ def _space_with_node_memory(base_space: SearchSpace) -> SearchSpace:
 def _resized_spaces(
     spaces: Sequence[SearchSpace], tiered_space: SearchSpace | None
 ) -> list[SearchSpace]:
-    """If no tier's size was searched, return a space in which the best policy's tiers are.
+    """If no tier's size was searched, return a space that searches the best policy's sizes.
 
     Tiers that a policy defines for itself keep their sizes, and may lose only because of that.
     """

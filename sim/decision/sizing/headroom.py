@@ -47,6 +47,7 @@ def measure_reach(option: Option, test: SloTest) -> Study[Reach]:
     candidate = option.candidate
     search = GoodputSearch(candidate.scenario, candidate.policy, test.load, test.machine)
     goodput = yield from search.run()
+    # To be recommended, a fleet must pass under `HEADROOM` times its traffic.
     requests_per_s = goodput.requests_per_s / HEADROOM
     # The search has an error, and must not contradict the fleet's trial at the scenario's traffic.
     if option.passed:
@@ -99,8 +100,8 @@ def try_enlarged_tiers(tiered: Option, fleet: Option, test: SloTest) -> Study[Op
     test = slo_test_for(space, test)
     replicas = fleet.candidate.replicas
     current_sizes = tiered.candidate.sizes
-    all_scales = yield from useful_scales(Prober(space, test), replicas)
-    scales = {name: all_scales[name] for name in current_sizes}
+    sizes_of_all_tiers = yield from useful_scales(Prober(space, test), replicas)
+    scales = {name: sizes_of_all_tiers[name] for name in current_sizes}
     sizes = largest_affordable_sizes(space, scales, replicas)
     if fleet is tiered:  # these replicas need at least their current tiers
         sizes = {name: max(size, current_sizes[name]) for name, size in sizes.items()}

@@ -25,7 +25,7 @@ _LOOSENING_FACTOR = 2
 
 @dataclass(frozen=True)
 class LooserSlo:
-    idle_miss_share: float  # of all requests
+    idle_miss_share: float  # the share of requests that would miss the SLO on an idle replica
     change: Overrides
     option: Option | None  # None if no cheaper fleet meets the looser SLO
 
@@ -33,6 +33,10 @@ class LooserSlo:
 def price_looser_slo(
     spaces: Sequence[SearchSpace], test: SloTest, sized: Decision
 ) -> Study[LooserSlo | None]:
+    """Search for a fleet under a looser SLO that is cheaper than the one `sized` recommends.
+
+    Return None if a looser SLO is not worth trying.
+    """
     option = sized.recommended or nearest_miss(sized)
     if option is None or option.is_scaled:
         return None

@@ -16,7 +16,7 @@ from sim.decision.sizing.tiers import loaded_tokens
 
 @dataclass(frozen=True, eq=False)
 class Option:
-    space: SearchSpace  # that the candidate came from
+    space: SearchSpace  # the space that the candidate came from
     candidate: Candidate
     trial: Trial
     # How many copies of the fleet are billed. In a closed loop each fleet has its own throughput,

@@ -1,6 +1,6 @@
 """Make the decision again for a slower or a faster machine, or for traffic with less reuse.
 
-These what-if decisions never change the recommendation, which is called `sized` here. They show
+These what-if decisions never change the real decision, which is the argument `sized`. They show
 how much a tier could waste, and how much measuring the real machine could save.
 """
 

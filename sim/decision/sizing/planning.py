@@ -1,7 +1,8 @@
 """The search behind the `plan` command: find the cheapest fleet over many variants of a scenario.
 
-The least changed variant is searched in full, and the others only for cheaper fleets. A variant's
-"components" are its router, its KV connector and its prefill pool.
+A variant is the scenario with some settings changed. Its "components" are its router, its KV
+connector and its prefill pool. The least changed variant is searched in full. The search spaces of
+the other variants are "challengers", which are searched only for cheaper fleets (see `search.py`).
 """
 
 from collections.abc import Hashable, Iterator
@@ -23,7 +24,7 @@ from sim.inputs.spec.scenario import Scenario
 from sim.simulator.physics.step import StepModel
 
 _COMPONENT_SAVING = 0.01  # the share of the bill that a change of components must save
-_TYPICAL_PROMPT_TOKENS = 4096
+_TYPICAL_PROMPT_TOKENS = 4096  # used only to order the search
 
 
 @dataclass(frozen=True)
@@ -65,26 +66,28 @@ def ttft_s(option: Option) -> float:
 def find_plan(
     scenario: Scenario, variants: list[Variant], limits: Limits, test: SloTest
 ) -> Study[Plan]:
+    """Search all the `variants`, of which the first must be the least changed."""
     spaces_by_variant = [
         spaces_of(variant.scenario, limits, variant.overrides) for variant in variants
     ]
-    first_spaces = spaces_by_variant[0]
+    least_changed_spaces = spaces_by_variant[0]
     challengers: list[SearchSpace] = []
     for spaces in spaces_by_variant[1:]:
         challengers += _worth_searching(spaces)
     challengers.sort(key=_search_order)
 
-    overall = yield from _decide_overall(scenario, first_spaces, challengers, test)
+    overall = yield from _decide_overall(scenario, least_changed_spaces, challengers, test)
     lacks_margin = False
     if overall.recommended is None and not test.machine.is_typical:
         # No fleet passes on the slow machine, so try without that safety margin.
         test = replace(test, machine=TYPICAL)
-        overall = yield from _decide_overall(scenario, first_spaces, challengers, test)
+        overall = yield from _decide_overall(scenario, least_changed_spaces, challengers, test)
         lacks_margin = overall.recommended is not None
 
     # The winning variant is sized again as `run` would size it, so that the two commands agree.
     winning_spaces = _spaces_of_winner(overall, spaces_by_variant)
     sizing = yield from size_fleet(scenario, winning_spaces, slo_test_for(winning_spaces[0], test))
+    # The final choice is among the fleets of that variant and those of all the others.
     decision = sizing.own.with_trials(overall.trials)
     sizing = replace(sizing, decision=decision, lacks_margin=lacks_margin)
 
@@ -98,6 +101,7 @@ def find_plan(
 def _spaces_of_winner(
     decision: Decision, spaces_by_variant: list[list[SearchSpace]]
 ) -> list[SearchSpace]:
+    """Return the spaces of the recommended variant, or of the first if no fleet passed."""
     if decision.recommended:
         for spaces in spaces_by_variant:
             if spaces[0].variant == decision.recommended.candidate.variant:
@@ -116,9 +120,14 @@ def _decide_overall(
 
 
 def _categories(scenario: Scenario, space: SearchSpace, has_tiers: bool) -> list[Hashable]:
-    """A plan also reports the cheapest fleet of each policy, and the cheapest of equal quality."""
+    """Return the categories in which the space's fleets compete to be the cheapest.
+
+    Beyond the default categories, a plan reports the cheapest fleet of each policy, and the
+    cheapest that cannot lower the quality of answers.
+    """
     categories = default_categories(space, has_tiers)
-    if not changes_components(space.variant) and (has_tiers or space.may_drop_tiers):
+    represents_policy = has_tiers or space.may_drop_tiers
+    if not changes_components(space.variant) and represents_policy:
         categories.append(("policy", space.policy.name))
     if not may_lower_quality(space.scenario, scenario):
         categories.append("same quality")
@@ -126,6 +135,7 @@ def _categories(scenario: Scenario, space: SearchSpace, has_tiers: bool) -> list
 
 
 def _budget_usd(space: SearchSpace, lowest_usd: float) -> float:
+    """Return the bill that a challenger must beat, given the lowest bill so far."""
     if changes_components(space.variant):
         return lowest_usd * (1 - _COMPONENT_SAVING)
     return lowest_usd
@@ -145,7 +155,8 @@ def _worth_searching(spaces: list[SearchSpace]) -> Iterator[SearchSpace]:
         )
         if not changes_connector and not is_dominated:
             yield space.only(Fleets.WITHOUT_TIERS)
-        if space.scales and not (changes_connector and has_own_connector):
+        offers_tiers = bool(space.scales)
+        if offers_tiers and not (changes_connector and has_own_connector):
             yield space.only(Fleets.WITH_TIERS)
 
 

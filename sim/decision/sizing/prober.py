@@ -153,6 +153,7 @@ class Prober:
         return Replicas(decode, prefill)
 
     def _shrink(self, fleet_at: _FleetAt, min_count: int, passing_count: int) -> Study[int]:
+        """Return the fewest replicas of one pool that pass, given that `passing_count` does."""
         smaller_counts = range(min_count, passing_count)
         count = yield from self._least(fleet_at, smaller_counts, start=passing_count - 1)
         return passing_count if count is None else count

@@ -73,7 +73,7 @@ class _Comparison:
 
 
 def rank(scenario: Scenario, metrics: Policies) -> Ranking:
-    """`metrics` has the scenario's policies, and may have those of `tiers.baselines` too."""
+    """Rank the policies. `metrics` may also have the baselines from `tiers.baselines`."""
     comparison = _Comparison(scenario, metrics)
     uncached = comparison.uncached
     hbm = comparison.best_of(*comparison.hbm_names)

@@ -128,7 +128,7 @@ def _compare_with_nominal(machine: Machine, ranking: Ranking, nominal: Ranking) 
 
 @dataclass(frozen=True)
 class RankingSensitivity:
-    """A field is None if that check was not made."""
+    """The ranking on other machines and with other seeds. A check that was not made is None."""
 
     stressed: list[StressedRanking] | None = None
     seeds: SeedIntervals | None = None

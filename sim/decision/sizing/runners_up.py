@@ -23,7 +23,7 @@ from sim.decision.sizing.variants import COMPONENTS, changes_components
 
 _RUNNERS_UP = 3
 _MAX_COST_RATIO = 2  # runners-up are looked for up to this multiple of the lowest bill
-_MAX_FAMILIES_SCREENED = 8
+_MAX_FAMILIES_SCREENED = 8  # each one costs short runs, and only a few are shown
 _LARGER_FLEET_FACTORS = (1.5, 2)  # times the winner's replicas, to show what lower latency costs
 
 
@@ -78,7 +78,7 @@ def _try_larger_fleets(winner: Option, test: SloTest) -> Study[list[Option]]:
 def _try_other_families(
     decision: Decision, spaces: list[SearchSpace], test: SloTest
 ) -> Study[list[Option]]:
-    """The main search skips families that cannot win. Try those that could still be runners-up."""
+    """Try the families that the main search skipped, but that could still be runners-up."""
     lowest_usd_by_family: dict[Hashable, float] = {}
     for option in sorted(decision.eligible, key=lambda option: option.ranking_usd):
         lowest_usd_by_family.setdefault(_family_of(option), option.ranking_usd)

@@ -1,4 +1,7 @@
-"""Try the cheapest fixed fleets with the scenario's autoscaler, and tune its targets."""
+"""Try the cheapest fixed fleets with the scenario's autoscaler, and tune its targets.
+
+To "tighten" the targets is to lower them, so that the autoscaler adds replicas sooner.
+"""
 
 import math
 from dataclasses import replace
@@ -31,11 +34,12 @@ def try_autoscaling(fixed: Decision, test: SloTest) -> Study[list[Option]]:
 
 
 def could_shrink(fixed: Option) -> bool:
+    """Return whether the fleet is above the smallest allowed, so that autoscaling could save."""
     return fixed.candidate.replicas.decode > fixed.space.smallest_fleet.decode
 
 
 def fits_limit(fixed: Option) -> bool:
-    """Return whether the scenario has an autoscaler that may add as many replicas as this fleet."""
+    """Return whether the scenario has an autoscaler that may grow to the size of this fleet."""
     scaling = fixed.space.scenario.serving.autoscaling
     return scaling is not None and fixed.candidate.replicas.decode <= scaling.max_replicas
 

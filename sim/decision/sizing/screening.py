@@ -44,9 +44,9 @@ def screen_space(prober: Prober, budget_usd: float) -> Study[Screening | None]:
             run = yield from _screen_one_pool(prober, replica_count, sizes)
         if run is None:
             continue
-        margin = run.outcome.slo_margin
+        slo_margin = run.outcome.slo_margin
         # The fleet's load, by utilization or by latency, suggests how much of it is needed.
-        needed_share = max(margin["busy"], margin["slo_ratio"])
+        needed_share = max(slo_margin["busy"], slo_margin["slo_ratio"])
         estimated_usd = _listed_usd(space, run.replicas, sizes) * needed_share
         if is_hopeless(run.outcome):  # only a smaller tier could help, with any number of replicas
             return Screening(estimated_usd, None, sizes)

@@ -29,6 +29,7 @@ _BudgetOf = Callable[[SearchSpace], float]
 
 
 def default_categories(space: SearchSpace, has_tiers: bool) -> list[Hashable]:
+    """Every fleet competes overall. One without tiers also competes among its own kind."""
     if has_tiers:
         return ["all"]
     return ["all", "without tiers"]
@@ -36,6 +37,8 @@ def default_categories(space: SearchSpace, has_tiers: bool) -> list[Hashable]:
 
 @dataclass(frozen=True)
 class BudgetRules:
+    """How a caller turns the lowest bills so far into the budget of a challenger."""
+
     # The categories in which a space's fleets compete, given whether they have tiers.
     categories: Callable[[SearchSpace, bool], Iterable[Hashable]] = default_categories
     # A space's budget, given the bill that it would have to beat to win a category.
@@ -65,6 +68,7 @@ def search(
 
 
 def with_and_without_tiers(space: SearchSpace) -> list[SearchSpace]:
+    """Split a space into its fleets without tiers and, if it has any, its fleets with tiers."""
     halves = [space.only(Fleets.WITHOUT_TIERS)]
     if space.scales:
         halves.append(space.only(Fleets.WITH_TIERS))
@@ -118,4 +122,5 @@ class _BranchAndBound:
     def _budget_usd(self, space: SearchSpace) -> float:
         categories = self._rules.categories(space, space.fleets is Fleets.WITH_TIERS)
         bills_to_beat_usd = [self._lowest_usd.get(category, math.inf) for category in categories]
+        # One category is enough to win, so the highest of these bills is the one to beat.
         return self._rules.budget_usd(space, max(bills_to_beat_usd)) - CENT

@@ -39,7 +39,7 @@ def shapes_to_try(scenario: Scenario, tensor_parallel: Sequence[int]) -> list[Pa
 
 
 def neighbouring_shapes(scenario: Scenario) -> list[Parallelism]:
-    """Return the other layout of attention, and half and twice the tensor parallelism."""
+    """Toggle data-parallel attention, and halve and double the tensor parallelism, each alone."""
     serving = scenario.serving
     if serving.kv_capacity_tokens:  # a measured capacity holds for one shape only
         return []
@@ -67,10 +67,12 @@ def _common_shapes(scenario: Scenario) -> Iterator[_Shape]:
     rank_counts = [min_ranks, 2 * min_ranks, 4 * min_ranks]
     rank_counts = [ranks for ranks in rank_counts if ranks <= MAX_ACCELERATORS]
 
+    # Tensor parallelism stays within one domain, unless the model does not fit there.
     for ranks in rank_counts:
         if ranks <= max(min_ranks, domain_size):
             yield tensor_only | {"tensor_parallel": ranks}
 
+    # Pipelines and expert parallelism are tried only at the two smaller sizes.
     for ranks in rank_counts[:2]:
         shape = tensor_only | {"tensor_parallel": ranks, "data_parallel_attention": False}
         if min_ranks > domain_size:  # a pipeline keeps the all-reduces off the network
@@ -87,7 +89,11 @@ def _distinct(shapes: Iterable[_Shape]) -> list[Parallelism]:
 
 
 def _is_consistent(shape: _Shape) -> bool:
-    """Return whether one of tensor and expert parallelism divides the other, within the limit."""
+    """Return whether the shape's sizes go together.
+
+    One of tensor and expert parallelism must divide the other, and a replica may have at most
+    `MAX_ACCELERATORS`.
+    """
     smaller, larger = sorted((shape["tensor_parallel"], shape["expert_parallel"]))
     accelerators = larger * shape["pipeline_parallel"]
     return bool(larger % smaller == 0 and accelerators <= MAX_ACCELERATORS)

@@ -1,7 +1,10 @@
 """Size a fleet for traffic that arrives at a rate, and then examine the recommendation.
 
 `size_fleet` makes the decision. `examine` adds the what-ifs, capacities and cheaper settings that a
-report shows beside it.
+report shows beside it. A "what-if" makes the decision again under another assumption.
+
+Fleets are normally sized on the "slow machine", which is slower than predicted by the simulator's
+known error. The "typical machine" runs exactly as predicted.
 """
 
 from collections.abc import Sequence
@@ -30,28 +33,34 @@ from sim.decision.sizing.tiers import loaded_tokens
 from sim.inputs.spec.scenario import Scenario
 from sim.simulator.metrics.slo_margin import is_limited_by_link
 
-# A verdict against a tier is withheld if a longer warm-up could add this much to its hit rate.
+# No verdict against tiers is given if a longer warm-up could add more than this to the hit rate of
+# a fleet that has them.
 _MAX_LOST_HIT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Sizing:
-    """The fields that have defaults are filled in later, mostly by `examine`."""
+    """The decision on a fleet, and the further results that a report shows beside it.
+
+    The fields that have defaults are filled in later, mostly by `examine`.
+    """
 
     scenario: Scenario  # the user's
     spaces: Sequence[SearchSpace]  # for each policy and router; in a plan, of the winning variant
     test: SloTest
-    own: Decision  # among the fleets of `spaces`
-    decision: Decision  # among all fleets that were tried, which in a plan include other variants
+    # These two differ only in a plan. `own` chooses among the fleets of `spaces`, and what-ifs are
+    # compared with it. `decision` also has the fleets of the plan's other variants.
+    own: Decision
+    decision: Decision
     lacks_margin: bool = False  # no fleet passed on the slow machine, so the typical one was used
-    users: float = 0  # if the scenario gave its load as a number of users
+    users: float = 0  # concurrent users, if the scenario gave its load that way; otherwise 0
     other_machines: list[WhatIf] | None = None
     less_reuse: WhatIf | None = None
     goodputs: dict[str, Goodput] = field(default_factory=dict)  # of the scenario's own fleet
     reaches: list[Reach] = field(default_factory=list)  # capacities of each policy's best fleet
-    headroom: Headroom | None = None
+    headroom: Headroom | None = None  # the capacity with enlarged tiers, and with none
     hbm_alone: Option | None = None  # the cheapest fleet with tiers, tested without its tiers
-    free_changes: FreeChanges | None = None
+    free_changes: FreeChanges | None = None  # cheaper settings that need no purchase
     looser_slo: LooserSlo | None = None
 
     @property
@@ -69,6 +78,7 @@ class Sizing:
 
     @property
     def offers_tiers(self) -> bool:
+        """Whether some policy has a tier, and a size at which to try it."""
         return any(space.scales for space in self.spaces)
 
     @property
@@ -123,6 +133,7 @@ class Sizing:
 
     @property
     def swings(self) -> list[Swing]:
+        """The few assumptions whose errors would change the saving, or the bill, the most."""
         what_ifs = list(self.other_machines or ())
         if self.less_reuse:
             what_ifs.append(self.less_reuse)
@@ -182,13 +193,15 @@ class Sizing:
             for reach in (self.headroom.with_tiers, self.headroom.without_tiers):
                 if reach and reach.option.passed:
                     reaches.append(reach)
-        own_candidates = [option.candidate for option in self.fixed.passed if option.name == name]
+        policy_candidates = [
+            option.candidate for option in self.fixed.passed if option.name == name
+        ]
 
         def belongs_to_policy(option: Option) -> bool:
             if option.name == name:
                 return True
-            # Two policies can share a fleet: `load` without its tiers is the same as `hbm`.
-            return any(option.candidate.is_same_as(candidate) for candidate in own_candidates)
+            # Policies can share a fleet: without its tiers, the policy `load` is the policy `hbm`.
+            return any(option.candidate.is_same_as(candidate) for candidate in policy_candidates)
 
         return [reach for reach in reaches if belongs_to_policy(reach.option)]
 
@@ -201,10 +214,12 @@ def _lowest_possible_usd(option: Option) -> float:
 
 
 def _needs_longer_warmup(option: Option) -> bool:
+    """Return whether the option would have had many more hits if its tiers had been full."""
     outcome = option.outcome
     missed = outcome.metrics["missed_tokens"]
     # A fuller tier is of no use to a fleet that cannot load most of the reuse that it already has.
-    loads_most_reuse = loaded_tokens(outcome.metrics) >= missed["declined"] + missed["not_held"]
+    reusable_but_recomputed_tokens = missed["declined"] + missed["not_held"]
+    loads_most_reuse = loaded_tokens(outcome.metrics) >= reusable_but_recomputed_tokens
     if not loads_most_reuse or is_limited_by_link(outcome.slo_margin):
         return False
     return outcome.summary["lost_hit_share"] > _MAX_LOST_HIT_SHARE
@@ -242,10 +257,11 @@ def examine(sizing: Sizing, *, stress: bool, in_full: bool, free_changes: bool) 
         if in_full and not decision.recommended.is_scaled:
             studies_by_field["less_reuse"] = with_less_reuse(spaces, test, decision)
     if in_full:
-        fixed = decision.without_autoscaling()
+        # Unlike `own_fixed`, `sizing.fixed` includes the fleets of a plan's other variants.
+        own_fixed = decision.without_autoscaling()
         studies_by_field["reaches"] = _measure_reaches(sizing.fixed, test)
-        studies_by_field["headroom"] = find_headroom(fixed, test)
-        studies_by_field["hbm_alone"] = _try_without_tiers(fixed.with_tiers, test)
+        studies_by_field["headroom"] = find_headroom(own_fixed, test)
+        studies_by_field["hbm_alone"] = _try_without_tiers(own_fixed.with_tiers, test)
         studies_by_field["looser_slo"] = price_looser_slo(spaces, test, decision)
     if free_changes:
         studies_by_field["free_changes"] = try_free_changes(spaces, test, decision)
@@ -254,6 +270,7 @@ def examine(sizing: Sizing, *, stress: bool, in_full: bool, free_changes: bool) 
 
 
 def _measure_reaches(fixed: Decision, test: SloTest) -> Study[list[Reach]]:
+    """Measure the capacity of each policy's cheapest fleet, and of the cheapest without tiers."""
     options = []
     for option in [*fixed.options.values(), fixed.without_tiers]:
         if option and option not in options:

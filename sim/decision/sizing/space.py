@@ -27,7 +27,7 @@ MAX_REPLICAS = 4096
 SIZES_PER_DOUBLING = 2
 _GRID_ORIGIN_BYTES = 1e12
 _MAX_TIER_BYTES = 1e15
-_MIN_TIER_SHARE_OF_HBM = 1 / 16  # of a replica's KV memory
+_MIN_TIER_SHARE_OF_HBM = 1 / 16  # the grid starts at about this share of a replica's KV memory
 
 Scales = dict[str, list[float]]  # for each tier, the sizes to try in bytes, smallest first
 
@@ -42,6 +42,8 @@ class Fleets(Enum):
 
 @dataclass(frozen=True)
 class Limits:
+    """The bounds of a search."""
+
     max_replicas: int = MAX_REPLICAS
     # If given, only these multiples of each tier's written size are tried. 0 means no tier.
     tier_scales: Sequence[float] | None = None
@@ -76,7 +78,10 @@ class SearchSpace:
 
     @cached_property
     def scales(self) -> Scales:
-        """The sizes that each tier may have. A tier for which there is no room is left out."""
+        """The sizes that each tier may have. A tier for which there is no room is left out.
+
+        This is empty if the space has no fleet with tiers. It has nothing to do with autoscaling.
+        """
         if self.fleets is Fleets.WITHOUT_TIERS:
             return {}
         scales = {name: self._possible_sizes(name) for name in self.tiers}
@@ -89,7 +94,10 @@ class SearchSpace:
 
     @property
     def may_drop_tiers(self) -> bool:
-        """Whether the search may remove tiers. A policy that defines its own exists to try them."""
+        """Whether the search may remove tiers.
+
+        By default it may, unless the policy defines its own tiers, which the user means to test.
+        """
         if self.limits.tier_scales is None:
             return not self.policy_defines_tiers
         return 0 in self.limits.tier_scales
@@ -154,6 +162,7 @@ class SearchSpace:
         return rent_usd + ranking_surcharge(self.scenario, used_accelerators)
 
     def tiers_usd(self, replicas: Replicas, sizes: Sizes) -> float:
+        """Return the monthly cost of a fleet's tiers, without any usage fees."""
         return listed_bill(self.candidate(replicas, sizes)).tiers_total
 
     def candidate(self, replicas: Replicas, sizes: Sizes) -> Candidate:
@@ -205,6 +214,7 @@ class SearchSpace:
         return Candidate(scenario, replicas, self.variant | overrides, self.variant)
 
     def _fleet_overrides(self, replicas: Replicas) -> Overrides:
+        """Return the overrides that give the scenario a fixed fleet of these replicas."""
         serving = self.scenario.serving
         overrides: Overrides = {"serving.replicas": replicas.decode}
         if serving.prefill:

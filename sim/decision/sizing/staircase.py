@@ -14,7 +14,7 @@ from sim.decision.sizing.space import MAX_REPLICAS
 from sim.simulator.physics.packing import billed_accelerators, fleet_nodes
 
 SHOWN_TRAFFIC = 3  # the curve goes up to this multiple of the scenario's traffic
-_NEARLY = 0.9  # the ratio at which one capacity counts as just short of another
+_JUST_SHORT_RATIO = 0.9  # a capacity of this share of another counts as just short of it
 # Inferred capacities may be corrected downwards, so this many times the needed steps are made.
 _SPARE_STEP_FACTOR = 3
 
@@ -36,6 +36,7 @@ def cost_curve(option: Option, requests_per_s: float, reaches: list[Reach]) -> l
     `reaches` are the policy's fleets whose capacities were simulated.
     """
     max_requests_per_s = SHOWN_TRAFFIC * requests_per_s
+    # The search proved that its fleet carries at least the scenario's traffic.
     sized = Reach(option, requests_per_s)
     steps = [Step(requests_per_s, _replica_count(sized), option.usd_per_month, simulated=True)]
     for reach in reaches or [sized]:
@@ -68,7 +69,7 @@ def _was_simulated(inferred: Step, reaches: list[Reach]) -> bool:
     """Return whether a fleet of the same size was simulated, and carried about as much or more."""
     return any(
         _replica_count(reach) == inferred.replicas
-        and reach.requests_per_s >= _NEARLY * inferred.requests_per_s
+        and reach.requests_per_s >= _JUST_SHORT_RATIO * inferred.requests_per_s
         for reach in reaches
     )
 
@@ -78,13 +79,13 @@ def _consistent_with(sized: Reach, steps: list[Step]) -> list[Step]:
 
     The search showed that no fleet cheaper than `sized` carries the scenario's traffic.
     """
-    just_short_per_s = _NEARLY * sized.requests_per_s
+    just_short_per_s = _JUST_SHORT_RATIO * sized.requests_per_s
     cheaper = [step for step in steps if step.usd_per_month < sized.option.usd_per_month - CENT]
     inferred_rates = [step.requests_per_s for step in cheaper if not step.simulated]
-    highest_claim_per_s = max(inferred_rates, default=0)
+    highest_inferred_per_s = max(inferred_rates, default=0)
     correction = 1.0
-    if highest_claim_per_s > sized.requests_per_s:
-        correction = just_short_per_s / highest_claim_per_s
+    if highest_inferred_per_s > sized.requests_per_s:
+        correction = just_short_per_s / highest_inferred_per_s
 
     # If the simulated fleet is at least as large as `sized`, the steps above it need no correction.
     simulated_replicas = max((step.replicas for step in steps if step.simulated), default=0)

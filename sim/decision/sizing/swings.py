@@ -1,6 +1,7 @@
 """Sensitivity analysis: find the assumptions whose errors would move the money most.
 
-Every effect comes from simulating or pricing the fleets again. None is estimated.
+A "swing" is the change in the saving from tiers, or in the bill, when one assumption changes. Every
+swing comes from simulating or pricing the fleets again. None is estimated.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from sim.decision.sizing.decide import Decision
 from sim.decision.sizing.option import Option
 from sim.decision.sizing.other_machines import WhatIf
 
-_PRICE_ERROR = 0.25  # an assumption
+_PRICE_ERROR = 0.25  # an assumption: the share by which a price may be wrong
 _SWINGS_SHOWN = 3
 
 

@@ -34,6 +34,9 @@ def today(scenario: Scenario, at_load: AtLoad | None = None) -> Today | None:
 
 
 def _likelihood_of_being_deployed(policy: Policy) -> tuple[bool, bool, bool]:
-    """Prefer the policy that uses most of the scenario's cache. One with its own is a proposal."""
+    """Return a sort key that is highest for the policy that uses most of the scenario's cache.
+
+    A policy with a cache of its own is taken to be a proposal, and not the deployment.
+    """
     uses_scenario_cache = policy.cache is None
     return uses_scenario_cache, policy.loads, policy.caches

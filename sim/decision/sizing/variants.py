@@ -30,7 +30,7 @@ ROUTING = "serving.routing"
 CONNECTOR = "cache.connector"
 PREFILL_POOL = "serving.prefill"
 KV_TOKENS = "serving.kv_capacity_tokens"
-NODE_MEMORY = "cache.tiers"
+NODE_MEMORY = "cache.tiers"  # changed to add a tier in the host memory that comes with the node
 WHOLE_CACHE = "cache"
 POLICIES = "policies"
 SHAPE_KEYS = tuple(f"serving.{key}" for key in Parallelism.model_fields)
@@ -59,6 +59,7 @@ def make_variant(scenario: Scenario, overrides: Overrides) -> Variant:
 
 
 def _computed_kv_tokens(scenario: Scenario) -> int:
+    """Return the KV capacity that the memory implies, ignoring any `kv_capacity_tokens`."""
     serving = scenario.serving.model_copy(update={"kv_capacity_tokens": None})
     return max(1, memory_ledger(scenario.model, scenario.hardware, serving).capacity_tokens)
 
