@@ -1,4 +1,4 @@
-"""The Mooncake replay in NVIDIA's AISimulate."""
+"""Time NVIDIA's AISimulate on the Mooncake trace replay that `compare` times in kvworth."""
 
 import json
 import resource
@@ -8,19 +8,24 @@ from pathlib import Path
 
 from dev.benchmarks.measure import repeat_trace
 
+_BLOCK_TOKENS = 16
+_KV_BYTES_PER_TOKEN = 327_680  # Llama 3.1 70B with 16-bit KV
+_HOST_TIER_BYTES = 10**12
+
 
 def replay_seconds(program: str, trace: Path, folder: Path) -> float:
-    """Return the CPU seconds of the replay, less those of a replay of one request."""
-    start_up_s = _seconds(program, repeat_trace(trace, folder / "one.jsonl", 1), folder)
-    return _seconds(program, trace, folder) - start_up_s
+    """Return the CPU seconds of the replay, without the program's start-up time."""
+    one_request = repeat_trace(trace, folder / "one.jsonl", 1)
+    start_up_s = _cpu_seconds(program, one_request, folder)
+    return _cpu_seconds(program, trace, folder) - start_up_s
 
 
-def _seconds(program: str, trace: Path, folder: Path) -> float:
-    """CPU seconds of the same replay: 8 replicas of 4 H100s, with 1 TB of host memory each."""
-    host = {"num_host_blocks": 10**12 // (16 * 327_680)}
+def _cpu_seconds(program: str, trace: Path, folder: Path) -> float:
+    """Replay a trace on 8 replicas, each with 4 H100s and 1 TB of host memory."""
+    host = {"num_host_blocks": _HOST_TIER_BYTES // (_BLOCK_TOKENS * _KV_BYTES_PER_TOKEN)}
     worker = {
         "parallelism": {"replicas": 8, "tensor": 4},
-        "kv_cache": {"block_size": 16, "host_offload": host},
+        "kv_cache": {"block_size": _BLOCK_TOKENS, "host_offload": host},
     }
     engine = {
         "mode": "aggregated",

@@ -1,5 +1,6 @@
-"""The replay, the main job, a sweep and `trace`, in the last release and in both builds of this
-source.
+"""Compare the speed of the last release with that of this source, both plain and compiled.
+
+The jobs are a trace replay, the README's main example, a sweep and the `trace` command.
 """
 
 import argparse
@@ -26,48 +27,58 @@ FIRST_DECISION = (
     "sim.run(sim.load_scenario('llama70b_h100'), jobs=1, so_far=lambda result: result.decision and "
     "sys.exit())"
 )
-Builds = tuple[Build, Build, Build]
+REPLAY_ROUNDS = 5
+Builds = tuple[Build, Build, Build]  # released, plain and compiled
+Timings = dict[str, float]  # CPU seconds of each policy, and of "reading" the workload
 
 
-def replay(builds: Builds, trace: Path, folder: Path, other: str | None) -> None:
-    """The builds take turns, so that a noisy minute falls on all of them, and each keeps its best
-    time.
+def _best_timings(builds: Builds, scenario_json: str) -> dict[str, Timings]:
+    """Return the best timings of each build, by its name.
+
+    The builds take turns, so that a noisy minute on the machine affects all of them.
     """
-    scenario, requests = json.dumps(replay_scenario(trace)), len(trace.read_text().splitlines())
-    rounds = [
-        [
-            json.loads(build.run("-c", TIME_POLICIES.format(build.benchmarks), scenario).printed)
-            for build in builds
-        ]
-        for _ in range(5)
-    ]
-    best = [
-        {name: min(run[name] for run in runs) for name in runs[0]}
-        for runs in zip(*rounds, strict=True)
-    ]
-    other_s = aisimulate.replay_seconds(other, trace, folder) if other else None
+    best: dict[str, Timings] = {build.name: {} for build in builds}
+    for _ in range(REPLAY_ROUNDS):
+        for build in builds:
+            usage = build.run("-c", TIME_POLICIES.format(build.benchmarks), scenario_json)
+            timings = best[build.name]
+            for name, cpu_s in json.loads(usage.printed).items():
+                timings[name] = min(cpu_s, timings.get(name, cpu_s))
+    return best
+
+
+def _report_whether_figures_match(builds: Builds, scenario_path: Path) -> None:
+    _, plain, compiled = builds
+    command = ("run", scenario_path, "--no-capacity", "--json")
+    match = plain.command(*command).printed == compiled.command(*command).printed
+    verdict = "the same" if match else "DIFFERENT"
+    print(f"  The compiled build's figures are {verdict}.")
+
+
+def replay(builds: Builds, trace: Path, folder: Path, aisimulate_program: str | None) -> None:
+    scenario_json = json.dumps(replay_scenario(trace))
+    requests = len(trace.read_text().splitlines())
+    best = _best_timings(builds, scenario_json)
+    aisimulate_s = None
+    if aisimulate_program:
+        aisimulate_s = aisimulate.replay_seconds(aisimulate_program, trace, folder)
+
     print("The replay, in requests a CPU-second:")
-    for build, seconds in zip(builds, best, strict=True):
-        rates = (
-            f"{name} {requests / s:,.0f} ({best[0][name] / s:.2f}x)" for name, s in seconds.items()
-        )
-        print(f"  {build.name}: {', '.join(rates)}")
-        if other_s:
-            print(
-                "    with reading, `load` is "
-                f"{other_s / (seconds['load'] + seconds['reading']):.0f}x AISimulate"
-            )
-    if other_s:
-        print(f"  AISimulate: {requests / other_s:,.0f}")
-    (folder / "replay.yaml").write_text(scenario)
-    plain, compiled = (
-        build.command("run", folder / "replay.yaml", "--no-capacity", "--json")
-        for build in builds[1:]
-    )
-    print(
-        "  The compiled build's figures are "
-        f"{'the same' if plain.printed == compiled.printed else 'DIFFERENT'}."
-    )
+    for build_name, timings in best.items():
+        rates = []
+        for name, cpu_s in timings.items():
+            speedup = best["released"][name] / cpu_s
+            rates.append(f"{name} {requests / cpu_s:,.0f} ({speedup:.2f}x)")
+        print(f"  {build_name}: {', '.join(rates)}")
+        if aisimulate_s:
+            speedup = aisimulate_s / (timings["load"] + timings["reading"])
+            print(f"    with reading, `load` is {speedup:.0f}x AISimulate")
+    if aisimulate_s:
+        print(f"  AISimulate: {requests / aisimulate_s:,.0f}")
+
+    scenario_path = folder / "replay.yaml"
+    scenario_path.write_text(scenario_json)
+    _report_whether_figures_match(builds, scenario_path)
 
 
 def main_job(builds: Builds) -> None:
@@ -79,22 +90,24 @@ def main_job(builds: Builds) -> None:
 
 
 def first_answer_and_new_price(builds: Builds, folder: Path) -> None:
-
     print("The main job's first decision, and all of it again at another price, in CPU time:")
     for build in builds:
         first_s = build.run("-c", FIRST_DECISION).cpu_s
-        keep = ("run", "llama70b_h100", "--keep", folder / f"runs of {build.name}")
-        build.command(*keep)
-        again_s = build.command(
-            *keep, "--jobs", "1", "--set", "hardware.price.usd_per_hour=6"
-        ).cpu_s
-        print(f"  {build.name}: {first_s:.1f} s, and {again_s:.1f} s")
+        # The second command reuses the simulations that the first one kept.
+        run_and_keep = ("run", "llama70b_h100", "--keep", folder / f"runs of {build.name}")
+        build.command(*run_and_keep)
+        again = build.command(
+            *run_and_keep, "--jobs", "1", "--set", "hardware.price.usd_per_hour=6"
+        )
+        print(f"  {build.name}: {first_s:.1f} s, and {again.cpu_s:.1f} s")
 
 
 def sweep(builds: Builds) -> None:
     print("A 10 by 10 sweep of the release's main scenario, on all cores:")
+    released, _, _ = builds
+    scenario_path = released.folder / "scenarios" / "llama70b_h100.yaml"
     for build in builds:
-        usage = build.command("sweep", builds[0].folder / "scenarios" / "llama70b_h100.yaml", *GRID)
+        usage = build.command("sweep", scenario_path, *GRID)
         print(f"  {build.name}: {usage.wall_s:.1f} s")
 
 
@@ -114,7 +127,8 @@ def main() -> None:
     )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        folder, trace = Path(name), options.trace.resolve()
+        folder = Path(name)
+        trace = options.trace.resolve()
         builds = set_up(folder)
         replay(builds, trace, folder, options.aisimulate)
         main_job(builds)

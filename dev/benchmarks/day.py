@@ -1,4 +1,4 @@
-"""Runs the autoscaled fleets that the decision finds over a whole period, with another seed."""
+"""Check autoscaling advice by simulating each advised fleet for a whole day with another seed."""
 
 import argparse
 import random
@@ -11,19 +11,20 @@ from sim.simulator.metrics.money import HOURS_PER_MONTH
 from tests.advice import decide, whole_period
 
 OTHER_SEED = 101
-DAYS = {
+LOAD_PROFILES = {
     "office-day": "office-day",
     "worldwide-day": "worldwide-day",
     "steep": {"step": "1 h", "factors": [1, 1, 2, 8, 10, 10, 4, 1]},
 }
 
 
-class Followed(NamedTuple):
-    holds: bool  # in the worst hour, on the slow machine and on the typical one
-    bill_error: float
+class FleetCheck(NamedTuple):
+    holds: bool  # whether the worst hour meets the SLO, on both the slow and the typical machine
+    bill_error: float  # the relative error of the advised bill
 
 
 def generated(number: int) -> sim.Scenario:
+    """Draw a scenario from the seed `number`: chats if it is odd, and shared prefixes otherwise."""
     draw = random.Random(number)
     if number % 2:
         workload = {"kind": "chat", "conversations": 100, "turns": 4, "user_tokens": 1000}
@@ -36,18 +37,19 @@ def generated(number: int) -> sim.Scenario:
         "target": {"running": draw.choice([3, 6, 12])},
         "start_time": draw.choice([60, 300]),
     }
+    profile = list(LOAD_PROFILES.values())[number % len(LOAD_PROFILES)]
     data = {
         "model": "llama-3.1-8b",
         "hardware": "l40s",
         "serving": {"autoscaling": scaling},
         "cache": {"tiers": {"dram": {}}},
-        "workload": workload | {"profile": list(DAYS.values())[number % len(DAYS)]},
+        "workload": workload | {"profile": profile},
         "policies": ["hbm", "load"],
     }
     return sim.load_scenario(data)
 
 
-def check(number: int) -> list[Followed]:
+def check(number: int) -> list[FleetCheck]:
     scenario = generated(number)
     decision = decide(scenario)
     results = []
@@ -55,13 +57,14 @@ def check(number: int) -> list[Followed]:
         typical = whole_period(option, OTHER_SEED)
         slow = whole_period(option, OTHER_SEED, decision["margin"])
         worst_hour = min(run["worst_hour_slo_attainment"] for run in (typical, slow))
-        bill_error = option["usd_per_month"] / (typical["usd_per_hour"] * HOURS_PER_MONTH) - 1
+        simulated_usd_per_month = typical["usd_per_hour"] * HOURS_PER_MONTH
+        bill_error = option["usd_per_month"] / simulated_usd_per_month - 1
         print(
             f"Day {number}, tiers {list(option['tiers'])}: {worst_hour:.1%} meet the SLO in the "
             f"worst hour, and the bill is off by {bill_error:+.1%}.",
             flush=True,
         )
-        results.append(Followed(worst_hour >= scenario.slo.attainment, bill_error))
+        results.append(FleetCheck(worst_hour >= scenario.slo.attainment, bill_error))
     return results
 
 
@@ -72,7 +75,8 @@ def main() -> None:
         by_day = list(pool.map(check, range(parser.parse_args().days)))
     results = [result for day in by_day for result in day]
     errors = [abs(result.bill_error) for result in results]
-    print(f"{sum(map(bool, by_day))} of {len(by_day)} days have an autoscaled fleet.")
+    autoscaled_days = [day for day in by_day if day]
+    print(f"{len(autoscaled_days)} of {len(by_day)} days have an autoscaled fleet.")
     print(f"{sum(result.holds for result in results)} of {len(results)} such fleets met the SLO.")
     print(f"Bills were off by {median(errors):.1%} in the median, and {max(errors):.1%} at most.")
 

@@ -1,4 +1,4 @@
-"""Does what the decision advises on generated scenarios, on other seeds and in longer runs."""
+"""Check sizing advice by simulating the advised fleets with other seeds and for longer."""
 
 import argparse
 import tempfile
@@ -11,12 +11,13 @@ from tests.advice import FACTORS, KINDS, Followed, decide, follow, generated
 
 
 def check(kind: str, number: int) -> list[Followed]:
+    """Test the recommended fleet of a generated scenario, and its best fleet without tiers."""
     with tempfile.TemporaryDirectory() as folder:
         decision = decide(generated(kind, number, Path(folder)))
-        recommended, plain = decision["recommended"], decision["without_tiers"]
-        options = [
-            option for option in (recommended, plain if plain != recommended else None) if option
-        ]
+        options = []
+        for option in (decision["recommended"], decision["without_tiers"]):
+            if option and option not in options:
+                options.append(option)
         results = [follow(option, decision["margin"]) for option in options]
     fleets = (
         f"{option['replicas']} {option['tiers']} {result}"
@@ -31,9 +32,8 @@ def main() -> None:
     parser.add_argument("--each", type=int, default=5, help="scenarios of each kind")
     cases = list(product(KINDS, range(parser.parse_args().each)))
     with ProcessPoolExecutor() as pool:
-        results = [
-            result for found in pool.map(check, *zip(*cases, strict=True)) for result in found
-        ]
+        jobs = [pool.submit(check, kind, number) for kind, number in cases]
+        results = [result for job in jobs for result in job.result()]
     print(f"{sum(result.holds for result in results)} of {len(results)} fleets met the SLO.")
     failing = Counter(result.fewer_fails_at for result in results if result.fewer_fails_at != 0)
     for factor in (*FACTORS, None):

@@ -1,6 +1,4 @@
-"""What the benchmarks share: the replay scenario, longer traces, and measuring a job in a fresh
-process.
-"""
+"""The scenario, traces and timers that the speed benchmarks share."""
 
 import json
 import resource
@@ -17,7 +15,7 @@ from sim.decision.runner.task import Task, perform
 
 
 def replay_scenario(trace: Path) -> dict[str, Any]:
-    """It names what has a default, so that every build simulates the same system."""
+    """Return the replay's scenario, with defaults spelled out so that all builds agree on it."""
     return {
         "model": "llama-3.1-70b",
         "hardware": "h100-sxm",
@@ -29,42 +27,47 @@ def replay_scenario(trace: Path) -> dict[str, Any]:
 
 
 def repeat_trace(source: Path, target: Path, requests: int) -> Path:
-    """A Mooncake trace over and over, with new content each time."""
+    """Repeat a Mooncake trace until it has `requests` rows, with new content in each repetition."""
     rows = [json.loads(line) for line in source.read_text().splitlines()]
-    span, ids = rows[-1]["timestamp"] + 1, 1 + max(max(row["hash_ids"]) for row in rows)
+    duration_ms = rows[-1]["timestamp"] + 1
+    id_count = 1 + max(max(row["hash_ids"]) for row in rows)
     with target.open("w") as file:
-        for i in range(requests):
-            lap, row = i // len(rows), rows[i % len(rows)]
-            moved = {
-                "timestamp": row["timestamp"] + lap * span,
-                "hash_ids": [h + lap * ids for h in row["hash_ids"]],
+        for index in range(requests):
+            repetition, position = divmod(index, len(rows))
+            row = rows[position]
+            shifted = {
+                "timestamp": row["timestamp"] + repetition * duration_ms,
+                "hash_ids": [hash_id + repetition * id_count for hash_id in row["hash_ids"]],
             }
-            file.write(json.dumps(row | moved) + "\n")
+            file.write(json.dumps(row | shifted) + "\n")
     return target
 
 
 def policy_seconds(data: dict[str, Any], repeats: int) -> dict[str, float]:
-    """The least CPU seconds of each policy, from requests to summary, and of reading and indexing
-    the workload.
+    """Return the CPU seconds to simulate and summarize each policy, as the best of `repeats` runs.
+
+    The extra entry "reading" is the time to read and index the workload.
     """
-    scenario, started = sim.load_scenario(data), time.process_time()
+    scenario = sim.load_scenario(data)
+    started = time.process_time()
     workloads = WorkloadCache()
     workloads.prepare(scenario, "")
     seconds = {"reading": time.process_time() - started}
     for policy in scenario.policies * repeats:
         started = time.process_time()
         perform(Task(scenario.only(policy)), "", workloads, lambda share: None)
-        seconds[policy.name] = min(
-            time.process_time() - started, seconds.get(policy.name, float("inf"))
-        )
+        elapsed_s = time.process_time() - started
+        seconds[policy.name] = min(elapsed_s, seconds.get(policy.name, elapsed_s))
     return seconds
 
 
-def _with_peak(job: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    return job(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+def _run_with_peak_memory(job: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    result = job(*arguments)
+    peak_kib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return result, peak_kib * 1024 / 1e6
 
 
 def in_fresh_process(job: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    """The job's result, and the process's peak memory in MB (as Linux reports it)."""
+    """Run a job in a new process. Return its result, and the peak memory in MB (on Linux)."""
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(_with_peak, job, *arguments).result()
+        return pool.submit(_run_with_peak_memory, job, *arguments).result()

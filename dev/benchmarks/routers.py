@@ -1,4 +1,4 @@
-"""Sizes a fleet behind each real router, and behind the one that the decision chooses."""
+"""Compare the bills of fleets sized behind each real router, and behind kvworth's own choice."""
 
 import argparse
 import math
@@ -34,10 +34,10 @@ ROUTERS: dict[str, Any] = {
 SHIPPED = Path(__file__).parents[2] / "scenarios"
 # A router matters only among several replicas, and most scenarios need one or two.
 TRAFFIC_FACTOR = 4
-# With so few prefixes, following them competes with spreading the load. Each has a number and a
-# length.
+# Pairs of a prefix count and a prefix length in tokens. With so few prefixes, routing for cache
+# hits conflicts with spreading the load.
 HOT_PREFIXES = ((1, 4000), (5, 4000), (30, 4000), (5, 20_000))
-MUCH_DEARER = 1.1
+COSTLY_BILL_RATIO = 1.1  # the summary counts the bills that exceed the lowest by this factor
 
 Bills = dict[str, float]  # by router; infinite where no fleet meets the SLO
 
@@ -60,6 +60,10 @@ def can_be_sized(scenario: Scenario) -> bool:
 
 
 def bill_behind(scenario: Scenario, router: Any, runner: Runner) -> float:
+    """Return the monthly bill of the best fleet behind a router.
+
+    With None, kvworth picks the router.
+    """
     scenario = scenario.with_overrides({"serving.routing": router})
     load = offered_load(scenario)
     assert load
@@ -78,19 +82,26 @@ def compare(name: str, scenario: Scenario) -> Bills:
     return bills
 
 
-def cases(folder: Path, each: int, own_paths: list[Path]) -> dict[str, Scenario]:
+def cases(folder: Path, count_per_kind: int, user_paths: list[Path]) -> dict[str, Scenario]:
+    """Return the scenarios to compare: the user's own, then shipped, generated and hot-prefix
+    ones.
+    """
     scenarios = {path.stem: sim.load_scenario(path) for path in sorted(SHIPPED.glob("*.yaml"))}
     for kind in KINDS:
-        for number in range(each):
+        for number in range(count_per_kind):
             files = folder / f"{kind}-{number}"
             files.mkdir()
             scenarios[files.name] = generated(kind, number, files)
     for prefixes, tokens in HOT_PREFIXES:
-        few = {"workload.prefixes": prefixes, "workload.prefix_tokens": tokens, "workload.rate": 10}
-        scenarios[f"hot-{prefixes}x{tokens}"] = scenarios["starter"].with_overrides(few)
+        overrides = {
+            "workload.prefixes": prefixes,
+            "workload.prefix_tokens": tokens,
+            "workload.rate": 10,
+        }
+        scenarios[f"hot-{prefixes}x{tokens}"] = scenarios["starter"].with_overrides(overrides)
     sized = {name: scenario for name, scenario in scenarios.items() if can_be_sized(scenario)}
-    own = {str(path): sim.load_scenario(path) for path in own_paths}
-    return own | {name: with_more_traffic(scenario) for name, scenario in sized.items()}
+    user_scenarios = {str(path): sim.load_scenario(path) for path in user_paths}
+    return user_scenarios | {name: with_more_traffic(scenario) for name, scenario in sized.items()}
 
 
 def summarize(results: list[Bills]) -> None:
@@ -99,10 +110,10 @@ def summarize(results: list[Bills]) -> None:
     for label in ROUTERS:
         ratios = [bills[label] / min(bills.values()) for bills in results]
         finite = [ratio for ratio in ratios if ratio < math.inf]
-        dearer = sum(ratio > MUCH_DEARER for ratio in finite)
+        costly = sum(ratio > COSTLY_BILL_RATIO for ratio in finite)
         print(
             f"{label}: geometric mean {geometric_mean(finite):.2f}, worst {max(finite):.2f}, "
-            f"over {MUCH_DEARER} in {dearer}, no fleet in {len(ratios) - len(finite)}"
+            f"over {COSTLY_BILL_RATIO} in {costly}, no fleet in {len(ratios) - len(finite)}"
         )
 
 

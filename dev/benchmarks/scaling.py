@@ -14,7 +14,7 @@ AXES = {
 
 
 def scenario(requests: int, replicas: int, prompt: int, output: int) -> dict[str, Any]:
-    """A closed loop, so that each replica is as busy in every case."""
+    """Return a closed-loop scenario, so that each replica is equally busy in every case."""
     workload = {
         "kind": "shared_prefix",
         "prefixes": requests // 4,
@@ -40,9 +40,10 @@ def main() -> None:
         for value in values:
             settings = BASE | {axis: value}
             seconds, megabytes = in_fresh_process(policy_seconds, scenario(**settings), 1)
-            each_us = sum(seconds.values()) / settings["requests"] * 1e6
+            us_per_request = sum(seconds.values()) / settings["requests"] * 1e6
             print(
-                f"{axis:9} {value:8,}  {each_us:5.0f} us a request  {megabytes:4.0f} MB", flush=True
+                f"{axis:9} {value:8,}  {us_per_request:5.0f} us a request  {megabytes:4.0f} MB",
+                flush=True,
             )
 
 

@@ -1,3 +1,4 @@
-"""Running the real engines on a CPU, beside kvworth. docs/accuracy.md has the method and the
-results.
+"""Conformance tests, which compare kvworth with the real vLLM, SGLang and LMCache on a CPU.
+
+docs/accuracy.md has the method and the results.
 """

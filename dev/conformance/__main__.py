@@ -1,5 +1,6 @@
-"""Drives the real products through every case, records what they did, and compares: `make
-conformance`.
+"""Run every case on the real products, record what they did, and compare it with kvworth.
+
+This is what `make conformance` runs.
 """
 
 import os
@@ -14,7 +15,7 @@ from dev.conformance import commands, parsers, records, table
 from dev.conformance.cases import CASES
 
 _DRIVERS = {"vllm": "vllm_driver.run", "sglang": "sglang_cache", "lmcache": "lmcache_chunks"}
-# The products stay quiet, and reach for no network.
+# These variables keep the products quiet and off the network.
 _ENVIRONMENT = {
     "VLLM_LOGGING_LEVEL": "ERROR",
     "VLLM_NO_USAGE_STATS": "1",
@@ -25,40 +26,48 @@ _ENVIRONMENT = {
     "DO_NOT_TRACK": "1",
     "PYTHONWARNINGS": "ignore",
 }
-_MOST_PROCESSES = 8  # each takes over a gigabyte
+_MAX_PROCESSES = 8  # each needs more than a gigabyte of memory
 
 
 def record(product: str, name: str) -> records.Record:
     scenario = CASES[product][name].scenario(records.constants(product, name))
-    served = import_module(f"dev.conformance.{_DRIVERS[product]}").serve(scenario)
+    driver = import_module(f"dev.conformance.{_DRIVERS[product]}")
+    served = driver.serve(scenario)
     print(f"{product}: {name}", flush=True)
     return records.Record.of(scenario, served)
 
 
+def _record_all_cases(product: str) -> None:
+    # Each product gets new processes, because each needs different modules to be faked.
+    workers = min(os.cpu_count() or 1, _MAX_PROCESSES)
+    # A spawned process cannot find a function of `__main__`, so use this module's full name.
+    record_case = import_module("dev.conformance.__main__").record
+    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+        jobs = {name: pool.submit(record_case, product, name) for name in CASES[product]}
+        results = {name: job.result() for name, job in jobs.items()}
+        records.write(product, version(product), results)
+
+
+def _check_command_lines() -> list[str]:
+    """Record each product's options, and return the exported commands that a product refuses."""
+    workers = min(os.cpu_count() or 1, len(CASES))
+    refused = []
+    with ProcessPoolExecutor(workers, get_context("spawn"), max_tasks_per_child=1) as pool:
+        list(pool.map(parsers.write_options, CASES))
+        for refused_by_engine in pool.map(commands.refused, ("vllm", "sglang")):
+            refused += refused_by_engine
+    return refused
+
+
 def main() -> None:
     os.environ.update(_ENVIRONMENT)
-    for product, cases in CASES.items():
-        # Each product gets new processes, since each has other parts of its surroundings faked.
-        with ProcessPoolExecutor(
-            min(os.cpu_count() or 1, _MOST_PROCESSES), get_context("spawn")
-        ) as pool:
-            jobs = {
-                name: pool.submit(import_module("dev.conformance.__main__").record, product, name)
-                for name in cases
-            }
-            records.write(
-                product, version(product), {name: job.result() for name, job in jobs.items()}
-            )
-    refused = []
-    with ProcessPoolExecutor(
-        min(os.cpu_count() or 1, len(CASES)), get_context("spawn"), max_tasks_per_child=1
-    ) as pool:
-        list(pool.map(parsers.write_options, CASES))
-        for found in pool.map(commands.refused, ("vllm", "sglang")):
-            refused += found
+    for product in CASES:
+        _record_all_cases(product)
+    refused = _check_command_lines()
     subprocess.run([sys.executable, "-m", "dev.conformance.vllm_driver.session"], check=True)
     print(*(f"refused: {text}" for text in refused), sep="\n")
-    raise SystemExit(table.main() > 0 or bool(refused))
+    cases_out_of_bounds = table.main()
+    raise SystemExit(cases_out_of_bounds > 0 or bool(refused))
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ from sim.simulator.physics.kv import stored_layout
 Data = dict[str, Any]
 
 
-def _lognormal(mean: int, most: int) -> Data:
-    return {"dist": "lognormal", "mean": mean, "std": mean * 2 // 3, "max": most}
+def _lognormal(mean: int, maximum: int) -> Data:
+    return {"dist": "lognormal", "mean": mean, "std": mean * 2 // 3, "max": maximum}
 
 
 def chats(rate: float, conversations: int = 120) -> Data:
@@ -71,7 +71,8 @@ def batch(order: str) -> Data:
     return {"kind": "batch", "items": 30, "questions": 6, "order": order} | lengths
 
 
-# The driver's disk is one stream at the tier's whole rate, and answers a look-up at once.
+# These overrides match the driver's fake disk, which is a single stream at the tier's full
+# bandwidth and answers a look-up at once.
 _FAKE_DISK = {
     "cache.tiers.nvme": {"capacity": "1 PB", "file_time": 0, "read_threads": 1},
     "cache.connector.lower_lookup": "at_once",
@@ -80,45 +81,53 @@ _FAKE_DISK = {
 
 @dataclass(frozen=True)
 class Case:
-    """Sizes are in tokens, each with the KV of all attention layers."""
+    """A model, a workload and cache sizes.
+
+    A token of capacity holds the KV of every attention layer.
+    """
 
     model: str | Data
     workload: Data
-    hbm: int
-    host: int = 0
-    disk: bool = False  # whether there is one below the host tier. It is never full
-    changes: Data = field(default_factory=dict)
+    hbm_tokens: int
+    host_tokens: int = 0
+    disk: bool = False  # whether a disk, which never fills, lies below the host tier
+    changes: Data = field(default_factory=dict)  # overrides of the scenario
     # Whether requests queue for memory, so that the order of admission is a matter of chance.
     saturated: bool = False
 
     def scenario(self, changes: Data | None = None) -> Scenario:
-        data = {"model": self.model, "hardware": "h100-sxm", "workload": self.workload, "warmup": 0}
-        data |= {
-            "serving": {"kv_capacity_tokens": self.hbm},
-            "policies": ["load" if self.host else "hbm"],
+        data = {
+            "model": self.model,
+            "hardware": "h100-sxm",
+            "workload": self.workload,
+            "warmup": 0,
+            "serving": {"kv_capacity_tokens": self.hbm_tokens},
+            "policies": ["load" if self.host_tokens else "hbm"],
         }
-        whole = sim.load_scenario(data, self.changes | (changes or {}))
-        token_bytes = stored_layout(whole.model, whole.serving).token_bytes
-        tiers = {"cache.tiers.dram.capacity": f"{self.host * token_bytes} B"} if self.host else {}
-        tiers |= _FAKE_DISK if self.disk else {}
-        whole = whole.with_overrides(tiers)
-        return whole.only(whole.policies[0])
+        scenario = sim.load_scenario(data, self.changes | (changes or {}))
+        token_bytes = stored_layout(scenario.model, scenario.serving).token_bytes
+        tiers: Data = {}
+        if self.host_tokens:
+            tiers["cache.tiers.dram.capacity"] = f"{self.host_tokens * token_bytes} B"
+        if self.disk:
+            tiers |= _FAKE_DISK
+        scenario = scenario.with_overrides(tiers)
+        return scenario.only(scenario.policies[0])
 
 
-FULL, SHORT_WINDOW, LONG_WINDOW, RECURRENT = (
-    "llama-3.1-8b",
-    "gpt-oss-20b",
-    "gemma-3-27b",
-    "qwen3.5-27b",
-)
+# One model for each kind of attention.
+FULL = "llama-3.1-8b"
+SHORT_WINDOW = "gpt-oss-20b"
+LONG_WINDOW = "gemma-3-27b"
+RECURRENT = "qwen3.5-27b"
 LATENT = {
     "base": "deepseek-v3",
     "layers": 8,
     "experts": {"layers": 5, "count": 32},
     "weight_dtype": "bf16",
 }
-# Each kind's model, the conversations a second that keep it busy, and the tokens of HBM that then
-# hold its requests.
+# For each kind of attention: the model, a rate of new conversations per second that keeps it busy,
+# and the HBM tokens that its running requests need at that rate.
 _KINDS: dict[str, tuple[str | Data, float, int]] = {
     "full": (FULL, 1, 48_000),
     "short window": (SHORT_WINDOW, 2, 32_000),
@@ -126,7 +135,7 @@ _KINDS: dict[str, tuple[str | Data, float, int]] = {
     "recurrent": (RECURRENT, 0.3, 128_000),
     "latent": (LATENT, 1.5, 48_000),
 }
-_DEPTHS = ("", ", host", ", disk")
+_TIER_SUFFIXES = ("", ", host", ", disk")  # the end of a case's name, by its number of tiers
 
 VLLM: dict[str, Case] = {
     "full, chats": Case(FULL, chats(1), 48_000),
@@ -175,50 +184,56 @@ VLLM: dict[str, Case] = {
     "latent, documents, disk": Case(LATENT, documents(5), 48_000, 64_000, disk=True),
 }
 
-# These products are driven one request at a time, so the requests come too seldom to overlap.
-_SELDOM_CHATS = chats(1e-5) | {"think_time": {"dist": "exponential", "mean": 1e6}}
-_SELDOM_DOCUMENTS = documents(1e-5)
+# SGLang and LMCache are driven one request at a time, so their requests must never overlap.
+_SPARSE_CHATS = chats(1e-5) | {"think_time": {"dist": "exponential", "mean": 1e6}}
+_SPARSE_DOCUMENTS = documents(1e-5)
 _ON_SGLANG = {"serving.engine": "sglang"}
 SGLANG: dict[str, Case] = {
-    "radix cache, chats": Case(FULL, _SELDOM_CHATS, 48_000, changes=_ON_SGLANG),
-    "radix cache, documents": Case(FULL, _SELDOM_DOCUMENTS, 48_000, changes=_ON_SGLANG),
-    "HiCache, chats": Case(FULL, _SELDOM_CHATS, 48_000, 96_000, changes=_ON_SGLANG),
-    "HiCache, documents": Case(FULL, _SELDOM_DOCUMENTS, 48_000, 96_000, changes=_ON_SGLANG),
-    "HiCache no larger than HBM": Case(FULL, _SELDOM_CHATS, 48_000, 48_000, changes=_ON_SGLANG),
+    "radix cache, chats": Case(FULL, _SPARSE_CHATS, 48_000, changes=_ON_SGLANG),
+    "radix cache, documents": Case(FULL, _SPARSE_DOCUMENTS, 48_000, changes=_ON_SGLANG),
+    "HiCache, chats": Case(FULL, _SPARSE_CHATS, 48_000, 96_000, changes=_ON_SGLANG),
+    "HiCache, documents": Case(FULL, _SPARSE_DOCUMENTS, 48_000, 96_000, changes=_ON_SGLANG),
+    "HiCache no larger than HBM": Case(FULL, _SPARSE_CHATS, 48_000, 48_000, changes=_ON_SGLANG),
 }
 # HBM holds little more than one request, so that nearly every hit is the host tier's.
 _ON_LMCACHE = {"cache.connector": "lmcache"}
 LMCACHE: dict[str, Case] = {
-    "chats": Case(FULL, _SELDOM_CHATS, 13_000, 4_096_000, changes=_ON_LMCACHE),
-    "chats, full tier": Case(FULL, _SELDOM_CHATS, 13_000, 128_000, changes=_ON_LMCACHE),
-    "documents, full tier": Case(FULL, _SELDOM_DOCUMENTS, 13_000, 128_000, changes=_ON_LMCACHE),
+    "chats": Case(FULL, _SPARSE_CHATS, 13_000, 4_096_000, changes=_ON_LMCACHE),
+    "chats, full tier": Case(FULL, _SPARSE_CHATS, 13_000, 128_000, changes=_ON_LMCACHE),
+    "documents, full tier": Case(FULL, _SPARSE_DOCUMENTS, 13_000, 128_000, changes=_ON_LMCACHE),
 }
 
 
 def generated(seed: int) -> tuple[str, Case]:
-    """Draw a case and its name.
+    """Draw a random case, and return its name and the case.
 
-    The seeds go through every kind of model with every depth of tiers.
+    Consecutive seeds cycle through every kind of attention with every number of tiers.
     """
     random = Random(seed)
-    kind, (model, pace, room) = list(_KINDS.items())[seed % len(_KINDS)]
-    depth = seed // len(_KINDS) % len(_DEPTHS)
-    rate = pace * random.uniform(0.5, 1.2)
+    cycle, kind_index = divmod(seed, len(_KINDS))
+    kind = list(_KINDS)[kind_index]
+    tier_count = cycle % len(_TIER_SUFFIXES)
+    has_disk = tier_count == 2
+    model, busy_rate, needed_tokens = _KINDS[kind]
+
+    rate = busy_rate * random.uniform(0.5, 1.2)
     traffic = {"chats": chats(rate), "documents": documents(4 * rate), "agents": agents(rate / 2)}
-    name, workload = random.choice(list(traffic.items()))
-    hbm = round(room * random.uniform(1, 2), -3)
-    host = round(hbm * random.uniform(1.2, 3 if depth == 1 else 1.6), -3) if depth else 0
+    traffic_name, workload = random.choice(list(traffic.items()))
+    hbm_tokens = int(round(needed_tokens * random.uniform(1, 2), -3))
+    host_tokens = 0
+    if tier_count > 0:
+        max_host_ratio = 1.6 if has_disk else 3
+        host_tokens = int(round(hbm_tokens * random.uniform(1.2, max_host_ratio), -3))
     changes = {
         "seed": seed,
         "serving.block_size": random.choice([16, 32, 64, 128]),
         "serving.max_num_batched_tokens": random.choice([2048, 4096, 8192]),
         "serving.max_num_seqs": random.choice([32, 1024]),
     }
-    return f"seed {seed}: {kind}, {name}{_DEPTHS[depth]}", Case(
-        model, workload, int(hbm), int(host), depth == 2, changes
-    )
+    name = f"seed {seed}: {kind}, {traffic_name}{_TIER_SUFFIXES[tier_count]}"
+    return name, Case(model, workload, hbm_tokens, host_tokens, has_disk, changes)
 
 
-# The seeds below 60 were in view while the simulator was being written.
+# The seeds below 60 were used to develop the simulator, so they are not held out.
 GENERATED = dict(map(generated, range(60, 90)))
 CASES = {"vllm": VLLM | GENERATED, "sglang": SGLANG, "lmcache": LMCACHE}

@@ -1,5 +1,7 @@
-"""Gives exported commands to the products' own parsers and checks, and compares what they took with
-what was meant.
+"""Check that the real products accept the commands that `kvworth export` writes.
+
+Each command goes through the product's own parser and validation. The parsed settings are then
+compared with the scenario that the command was exported from.
 """
 
 import math
@@ -23,6 +25,7 @@ from sim.inputs.spec.serving import Serving
 
 SCENARIOS = 60  # for each engine
 _GIB = 2**30
+# Pairs of a model and its serving settings.
 _SHAPES: list[tuple[str, dict[str, Any]]] = [
     ("llama-3.1-8b", {}),
     ("llama-3.1-8b", {"kv_capacity_tokens": 40_000, "kv_dtype": "fp16"}),
@@ -33,7 +36,7 @@ _SHAPES: list[tuple[str, dict[str, Any]]] = [
     ("llama-3.1-70b", {"tensor_parallel": 4, "prefill": {"tensor_parallel": 8, "replicas": 2}}),
     ("qwen3.5-27b", {"checkpoint_tokens": 2048}),
 ]
-_GROUPS = (
+_EXPERT_PARALLEL_SHAPE = (
     "qwen3-30b-a3b",
     {"tensor_parallel": 8, "expert_parallel": 8, "data_parallel_attention": True},
 )
@@ -55,10 +58,10 @@ _CONNECTORS = {
 }
 
 
-def _scenarios(engine: str) -> Iterator[Scenario]:
+def _random_scenarios(engine: str) -> Iterator[Scenario]:
     draws = random.Random(0)
     # vLLM's stand-in checkpoint has no experts.
-    shapes = [*_SHAPES, _GROUPS] if engine == "sglang" else _SHAPES
+    shapes = [*_SHAPES, _EXPERT_PARALLEL_SHAPE] if engine == "sglang" else _SHAPES
     for _ in range(SCENARIOS):
         model, shape = draws.choice(shapes)
         settings = dict(draws.sample(sorted(_SETTINGS.items()), draws.randrange(4)))
@@ -79,18 +82,20 @@ def _scenarios(engine: str) -> Iterator[Scenario]:
         yield sim.load_scenario(data | {"cache": cache, "workload": workload, "policies": ["load"]})
 
 
-def _commands(script: str) -> Iterator[tuple[dict[str, str], list[str]]]:
-    """Yield the variables and the words of each."""
-    for words in filter(
-        None, (shlex.split(line.removesuffix("&"), comments=True) for line in script.splitlines())
-    ):
+def _split_commands(script: str) -> Iterator[tuple[dict[str, str], list[str]]]:
+    """Yield the environment variables and the words of each command in a shell script."""
+    for line in script.splitlines():
+        words = shlex.split(line.removesuffix("&"), comments=True)
+        if not words:
+            continue
         assignments = list(takewhile(lambda word: "=" in word, words))
-        yield dict(each.split("=", 1) for each in assignments), words[len(assignments) :]
+        variables = dict(assignment.split("=", 1) for assignment in assignments)
+        yield variables, words[len(assignments) :]
 
 
-def _expect(what: str, taken: float, meant: float, tolerance: float = 1e-6) -> None:
-    if not math.isclose(taken, meant, rel_tol=tolerance):
-        raise ValueError(f"{what} is {taken}, and {meant} was meant")
+def _expect(what: str, actual: float, intended: float, tolerance: float = 1e-6) -> None:
+    if not math.isclose(actual, intended, rel_tol=tolerance):
+        raise ValueError(f"{what} is {actual}, and {intended} was meant")
 
 
 def _check_vllm(words: list[str], serving: Serving, scenario: Scenario) -> None:
@@ -98,7 +103,8 @@ def _check_vllm(words: list[str], serving: Serving, scenario: Scenario) -> None:
 
     from dev.conformance.vllm_driver.engine import config_of
 
-    # It fails to import in these releases, as `export` says.
+    # This connector fails to import in these releases, as `export` warns, so only parse the
+    # command.
     if any("LMCacheMPConnector" in word for word in words):
         parser_of("vllm").parse_args(words[2:])
         return
@@ -110,14 +116,16 @@ def _check_vllm(words: list[str], serving: Serving, scenario: Scenario) -> None:
         "the step", config.scheduler_config.max_num_batched_tokens, serving.max_num_batched_tokens
     )
     transfer = config.kv_transfer_config
-    inner = transfer.kv_connector_extra_config.get("connectors", [])
-    for each in [transfer, *(type(transfer)(**keys) for keys in inner)]:
-        KVConnectorFactory.get_connector_class(each)
-        _check_host_tier(each, serving, scenario)
+    nested_connectors = transfer.kv_connector_extra_config.get("connectors", [])
+    nested_configs = [type(transfer)(**keys) for keys in nested_connectors]
+    for connector_config in [transfer, *nested_configs]:
+        KVConnectorFactory.get_connector_class(connector_config)
+        _check_host_tier(connector_config, serving, scenario)
 
 
 def _check_host_tier(transfer: Any, serving: Serving, scenario: Scenario) -> None:
-    extra, tiers = transfer.kv_connector_extra_config, scenario.cache.tiers
+    extra = transfer.kv_connector_extra_config
+    tiers = scenario.cache.tiers
     host_bytes = tiers["dram"].capacity_bytes
     if transfer.kv_connector == "OffloadingConnector":
         _expect("the host tier", extra["cpu_bytes_to_use"], host_bytes)
@@ -128,16 +136,13 @@ def _check_host_tier(transfer: Any, serving: Serving, scenario: Scenario) -> Non
     elif transfer.kv_connector == "MooncakeStoreConnector":
         from vllm.distributed.mooncake_store import MooncakeStoreConfig
 
-        pool_bytes = (
-            MooncakeStoreConfig.load_from_config().global_segment_size
-            * scenario.serving.fleet_accelerators
-        )
-        meant = (
-            tiers["remote"].capacity_bytes
-            if "remote" in tiers
-            else host_bytes * scenario.serving.fleet_replicas
-        )
-        _expect("the pool", pool_bytes, meant)
+        segment_bytes = MooncakeStoreConfig.load_from_config().global_segment_size
+        pool_bytes = segment_bytes * scenario.serving.fleet_accelerators
+        if "remote" in tiers:
+            intended_bytes = tiers["remote"].capacity_bytes
+        else:
+            intended_bytes = host_bytes * scenario.serving.fleet_replicas
+        _expect("the pool", pool_bytes, intended_bytes)
     elif transfer.kv_connector.startswith("LMCacheConnectorV1"):
         from lmcache.inprocess.v1.config import LMCacheEngineConfig
 
@@ -151,14 +156,16 @@ def _check_host_tier(transfer: Any, serving: Serving, scenario: Scenario) -> Non
 
 
 def _check_sglang(words: list[str], serving: Serving, scenario: Scenario) -> None:
-    taken = parser_of("sglang").parse_args(words[3:])
-    _expect("the accelerators", taken.tp_size * taken.pp_size, serving.accelerators)
-    if taken.enable_hierarchical_cache:  # it takes whole gigabytes
-        meant = scenario.cache.tiers["dram"].capacity_bytes
-        _expect("the host tier", taken.hicache_size * 1e9 * serving.accelerators, meant, 0.01)
+    parsed = parser_of("sglang").parse_args(words[3:])
+    _expect("the accelerators", parsed.tp_size * parsed.pp_size, serving.accelerators)
+    if parsed.enable_hierarchical_cache:
+        host_bytes = parsed.hicache_size * 1e9 * serving.accelerators
+        intended_bytes = scenario.cache.tiers["dram"].capacity_bytes
+        # SGLang accepts only whole gigabytes.
+        _expect("the host tier", host_bytes, intended_bytes, tolerance=0.01)
 
 
-def _check_server(words: list[str], scenario: Scenario) -> None:
+def _check_lmcache_server(words: list[str], scenario: Scenario) -> None:
     from lmcache.v1.distributed.config import parse_args_to_config
 
     config = parse_args_to_config(parser_of("lmcache").parse_args(words[2:]))
@@ -171,51 +178,55 @@ def _check_export(scenario: Scenario, engine: str) -> None:
     exported = sim.export(scenario)
     for name, text in exported.files.items():
         Path(name).write_text(text)
-    pools = [scenario.serving, scenario.serving.entry][: 2 if scenario.serving.prefill else 1]
-    for variables, words in _commands(exported.command):
+    # The script starts a prefill pool first, if there is one, so the pools are taken from the end.
+    pools = [scenario.serving]
+    if scenario.serving.prefill:
+        pools.append(scenario.serving.entry)
+    for variables, words in _split_commands(exported.command):
         with patch.dict(os.environ, variables):
             if words[0] == "lmcache":
-                _check_server(words, scenario)
+                _check_lmcache_server(words, scenario)
+            elif engine == "vllm":
+                _check_vllm(words, pools.pop(), scenario)
             else:
-                (_check_vllm if engine == "vllm" else _check_sglang)(words, pools.pop(), scenario)
+                _check_sglang(words, pools.pop(), scenario)
+
+
+def _parsed_settings(script: str, engine: str) -> list[tuple[dict[str, str], str]]:
+    """Return each command's environment variables, and its parsed arguments as text."""
+    settings = []
+    for variables, words in _split_commands(script):
+        product = "lmcache" if words[0] == "lmcache" else engine
+        arguments = vars(parser_of(product).parse_args(words[2:]))
+        # The engine's id is random, so it would never compare equal.
+        text = re.sub(r"engine_id='[^']*'", "", repr(arguments))
+        settings.append((variables, text))
+    return settings
 
 
 def _check_round_trip(script: str, engine: str) -> None:
-    def parsed(text: str) -> list[Any]:
-        found = []
-        for variables, words in _commands(text):
-            taken = vars(
-                parser_of("lmcache" if words[0] == "lmcache" else engine).parse_args(words[2:])
-            )
-            # It is drawn at random.
-            found.append((variables, re.sub(r"engine_id='[^']*'", "", repr(taken))))
-        return found
-
     Path("serve.sh").write_text(script)
-    if parsed(
-        sim.export((found := sim.import_deployment("serve.sh")).scenario, found.policy).command
-    ) != parsed(script):
+    imported = sim.import_deployment("serve.sh")
+    exported = sim.export(imported.scenario, imported.policy)
+    if _parsed_settings(exported.command, engine) != _parsed_settings(script, engine):
         raise ValueError("import and export changed its settings")
 
 
 def refused(engine: str) -> list[str]:
-    """Return the commands that a product refuses or takes otherwise than meant.
+    """Return the commands that an engine rejects or misreads, each followed by its error.
 
-    Call it in a new process.
+    Call this in a new process, because loading an engine's parser fakes other modules.
     """
     parser_of(engine)
-    checks = [(_check_export, scenario) for scenario in _scenarios(engine)]
-    found = []
-    for check, subject in [
-        *checks,
-        *((_check_round_trip, script) for script in USERS_COMMANDS[engine]),
-    ]:
+    checks: list[tuple[Any, Scenario | str]] = []
+    checks += [(_check_export, scenario) for scenario in _random_scenarios(engine)]
+    checks += [(_check_round_trip, script) for script in USERS_COMMANDS[engine]]
+    failures = []
+    for check, subject in checks:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             try:
                 check(subject, engine)
             except (Exception, SystemExit) as error:
-                found.append(
-                    f"{subject if isinstance(subject, str) else sim.export(subject).command}\n"
-                    f"  {error!r}"
-                )
-    return found
+                command = subject if isinstance(subject, str) else sim.export(subject).command
+                failures.append(f"{command}\n  {error!r}")
+    return failures

@@ -1,6 +1,4 @@
-"""Unpacks the products' wheels into this environment, without the compiled kernels that a CPU
-cannot use.
-"""
+"""Unpack the products' wheels into this environment, without their compiled GPU kernels."""
 
 import subprocess
 import sys

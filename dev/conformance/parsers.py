@@ -1,4 +1,4 @@
-"""The products' own parsers, and the lists of their options that `import` reads."""
+"""Load each product's own argument parser, and record its options for `kvworth import`."""
 
 import argparse
 import json
@@ -11,13 +11,16 @@ from typing import get_args
 from dev.conformance import gpu_stubs
 
 _PRODUCTS = Path(__file__).parents[2] / "sim" / "inputs" / "deploy" / "products"
+# How many values an option takes, by its `nargs` in argparse. Any other `nargs` means "one".
+_VALUE_COUNTS: dict[object, str] = {0: "none", "+": "many", "*": "many"}
 
 
 @cache
 def parser_of(product: str) -> argparse.ArgumentParser:
-    """Call it in a process that has no other engine."""
+    """Return a product's argument parser. The process must not have loaded another engine."""
     if product == "vllm":
-        import dev.conformance.vllm_driver.engine  # noqa: F401  it sets the platform before anything asks for it
+        # This import sets vLLM's platform, which must happen before anything asks for the platform.
+        import dev.conformance.vllm_driver.engine  # noqa: F401
     gpu_stubs.install()
     if product == "vllm":
         from vllm.entrypoints.cli.serve import make_arg_parser
@@ -71,18 +74,16 @@ def _registered_in_vllm() -> list[object]:
 
 
 def write_options(product: str) -> None:
+    """Write a product's flags.json. An option's key is its spellings, separated by spaces."""
     options = {}
     for action in parser_of(product)._actions:
-        takes = {0: "none", "+": "many", "*": "many"}.get(action.nargs, "one")
-        negations = [each for each in action.option_strings[1:] if each.startswith("--no-")]
-        for spellings in (
-            [each for each in action.option_strings if each not in negations],
-            negations,
-        ):
+        # A `--no-` form is listed as a separate option.
+        negations = [flag for flag in action.option_strings[1:] if flag.startswith("--no-")]
+        positives = [flag for flag in action.option_strings if flag not in negations]
+        for spellings in (positives, negations):
             if spellings:
-                options[" ".join(sorted(spellings, key=lambda each: not each.startswith("--")))] = (
-                    takes
-                )
+                long_forms_first = sorted(spellings, key=lambda flag: not flag.startswith("--"))
+                options[" ".join(long_forms_first)] = _VALUE_COUNTS.get(action.nargs, "one")
     data = {
         "source": f"the parser of {product} {version(product)}",
         "options": dict(sorted(options.items())),

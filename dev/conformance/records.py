@@ -1,5 +1,6 @@
-"""What the real products did with each case, kept so that kvworth can be checked against it without
-them.
+"""Read and write the recordings of what the real products did in each case.
+
+The recordings let the tests check kvworth without installing the products.
 """
 
 import gzip
@@ -14,7 +15,7 @@ from dev.conformance.traffic import Served, requests_of
 from sim.inputs.spec.scenario import Scenario
 
 FOLDER = Path(__file__).parent / "recorded"
-_COSTS = (
+_CONNECTOR_COSTS = (
     "lookup_time_per_token",
     "load_time",
     "piece_time",
@@ -27,7 +28,8 @@ _COSTS = (
 @dataclass(frozen=True)
 class Record:
     served: Served
-    # The fitted times that it ran with, as overrides, so that a new fit does not outdate it.
+    # The fitted constants that the case ran with, as scenario overrides. Replaying with them keeps
+    # the record valid after a refit.
     constants: Data
     prompt_tokens: int
 
@@ -36,9 +38,8 @@ class Record:
         served.ttft_s = [round(seconds, 5) for seconds in served.ttft_s]
         constants: Data = {"hardware": scenario.hardware.to_dict()}
         if scenario.cache.connector:
-            constants |= {
-                f"cache.connector.{key}": scenario.cache.connector.to_dict()[key] for key in _COSTS
-            }
+            connector = scenario.cache.connector.to_dict()
+            constants |= {f"cache.connector.{key}": connector[key] for key in _CONNECTOR_COSTS}
         return cls(served, constants, _prompt_tokens(scenario))
 
 
@@ -47,9 +48,8 @@ def _prompt_tokens(scenario: Scenario) -> int:
 
 
 def write(product: str, release: str, records: dict[str, Record]) -> None:
-    text = json.dumps(
-        {"release": release, "cases": {name: asdict(record) for name, record in records.items()}}
-    )
+    cases = {name: asdict(record) for name, record in records.items()}
+    text = json.dumps({"release": release, "cases": cases})
     FOLDER.mkdir(exist_ok=True)
     (FOLDER / f"{product}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
 
@@ -65,12 +65,12 @@ def release(product: str) -> str:
 
 
 def constants(product: str, name: str) -> Data:
-    """Return those that a case was recorded with.
+    """Return the constants that a case was recorded with.
 
-    A new case has none, and gets the shipped ones.
+    For a new case the result is empty, so the case runs with the shipped constants.
     """
-    found: Data = _read(product)["cases"].get(name, {}).get("constants", {})
-    return found
+    overrides: Data = _read(product)["cases"].get(name, {}).get("constants", {})
+    return overrides
 
 
 def recorded_comparison(product: str, name: str, changes: Data | None = None) -> Comparison:

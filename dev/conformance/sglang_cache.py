@@ -1,7 +1,7 @@
-"""SGLang's real radix cache, with HiCache's host tier, under one request at a time.
+"""Drive SGLang's real radix cache and HiCache's host tier, one request at a time.
 
-Its scheduler needs a GPU, so the calls that it would make for each request are made here. The
-memory pools and the controller that copies between them only count tokens.
+SGLang's scheduler needs a GPU, so this module makes the scheduler's calls for each request itself.
+The fake memory pools, and the fake controller that copies between them, only count tokens.
 """
 
 from array import array
@@ -25,9 +25,9 @@ from sglang.srt.mem_cache.unified_radix_cache import TREE_TOKEN, UnifiedRadixCac
 
 
 class _Pool:
-    """It stands in for the allocator of HBM or for the host's pool.
+    """A stand-in for SGLang's HBM allocator and for its host memory pool.
 
-    Every slot that it gives out is number 0.
+    It only counts free tokens, so every slot that it hands out has the index 0.
     """
 
     page_size = 1
@@ -59,7 +59,7 @@ class _Pool:
 
 
 class _Cache(UnifiedRadixCache):
-    """Its copies between HBM and the host end at once."""
+    """SGLang's radix cache on fake pools. Copies between HBM and the host finish at once."""
 
     def __init__(self, hbm_tokens: int, host_tokens: int) -> None:
         self.hbm = _Pool(hbm_tokens)
@@ -71,7 +71,9 @@ class _Cache(UnifiedRadixCache):
         (full,) = self.components.values()
         full.storage_and_sub_pool = lambda: (self.hbm, "")
         if host_tokens:
-            self.host_pool_group = full._full_kv_pool_host = host = _Pool(host_tokens)
+            host = _Pool(host_tokens)
+            self.host_pool_group = host
+            full._full_kv_pool_host = host
             host.anchor_entry = SimpleNamespace(host_pool=host)
             self.cache_controller = SimpleNamespace(
                 mem_pool_host=host, write_policy="write_through", write=self._write, load=self._load
@@ -93,23 +95,28 @@ class _Cache(UnifiedRadixCache):
     def serve(self, text: list[int], prompt_tokens: int) -> tuple[int, int]:
         """Prefill and decode one request. Return its hits in HBM and in the host tier."""
         match = self._match(text[: prompt_tokens - 1])
-        node, loaded = match.last_device_node, 0
+        node = match.last_device_node
+        loaded_tokens = 0
         if match.host_hit_length and self.load_back(match.best_match_node):
-            node, loaded = match.best_match_node, match.host_hit_length
+            node = match.best_match_node
+            loaded_tokens = match.host_hit_length
             self._end_load(node)
-        cached = match.device_prefix_len + loaded
-        for end in (prompt_tokens, len(text) - 1):  # the last token of an answer has no KV
+        cached_tokens = match.device_prefix_len + loaded_tokens
+        # Insert the prompt after the prefill, and the answer after the decode. The last token of
+        # the answer has no KV.
+        for end in (prompt_tokens, len(text) - 1):
             lock = self.inc_lock_ref(node).to_dec_params()
-            self._make_room(end - cached)
-            self.hbm.take(end - cached)
+            self._make_room(end - cached_tokens)
+            self.hbm.take(end - cached_tokens)
             slots = torch.zeros(end, dtype=torch.int64)
             self.insert(
-                calls.InsertParams(key=_key(text[:end]), value=slots, prev_prefix_len=cached)
+                calls.InsertParams(key=_key(text[:end]), value=slots, prev_prefix_len=cached_tokens)
             )
             self._end_writes()
             self.dec_lock_ref(node, lock)
-            node, cached = self._match(text[:end]).last_device_node, end
-        return match.device_prefix_len, loaded
+            node = self._match(text[:end]).last_device_node
+            cached_tokens = end
+        return match.device_prefix_len, loaded_tokens
 
     def _match(self, tokens: list[int]) -> Any:
         return self.match_prefix(calls.MatchPrefixParams(key=_key(tokens)))
@@ -138,16 +145,16 @@ def _key(tokens: list[int]) -> Any:
 def serve(scenario: Scenario) -> Served:
     token_bytes = stored_layout(scenario.model, scenario.serving).token_bytes
     host = scenario.cache.tiers.get("dram")
-    cache = _Cache(
-        scenario.serving.kv_capacity_tokens or 0,
-        int(host.capacity_bytes) // token_bytes if host else 0,
-    )
+    hbm_tokens = scenario.serving.kv_capacity_tokens or 0
+    host_tokens = int(host.capacity_bytes) // token_bytes if host else 0
+    cache = _Cache(hbm_tokens, host_tokens)
     requests = requests_of(scenario)
     hits = [
         cache.serve(text, request.prompt_tokens)
         for request, text in zip(requests, token_ids(requests), strict=True)
     ]
-    served = Served({"hbm": [in_hbm for in_hbm, _ in hits]}, [], [], [])
+    hbm_hits = [in_hbm for in_hbm, _ in hits]
+    served = Served(hits={"hbm": hbm_hits}, preemptions=[], admission_rank=[], ttft_s=[])
     if host:
         served.hits["dram"] = [loaded for _, loaded in hits]
         served.stored_bytes["dram"] = cache.stored_tokens * token_bytes

@@ -1,6 +1,6 @@
-"""Writes the tables of docs/accuracy.md from the records: `python -m dev.conformance.table`.
+"""Write the conformance tables of docs/accuracy.md from the recordings.
 
-It needs no real product.
+Run it with `python -m dev.conformance.table`. The real products need not be installed.
 """
 
 from collections import defaultdict
@@ -17,25 +17,33 @@ _SOURCES = ("hbm", "dram", "nvme")
 
 
 def _signed(share: float | None) -> str:
-    return (
-        ""
-        if share is None
-        else f"{round(share, 3) + 0:+.1%}".replace("-0.0", "0.0").replace("+0.0", "0.0")
-    )
+    """Format a share as a signed percentage, except that zero has no sign."""
+    if share is None:
+        return ""
+    rounded = round(share, 3)
+    if rounded == 0:
+        return "0.0%"
+    return f"{rounded:+.1%}"
 
 
-def row(name: str, found: Comparison) -> str:
-    pairs = [found.hit_rates.get(source) for source in _SOURCES]
-    cells = [
-        name,
-        *(f"{pair[0] * 100:.1f} / {pair[1] * 100:.1f}" if pair else "" for pair in pairs),
-    ]
-    cells += [f"{found.identical:.1%}", _signed(found.stored_error)]
-    if found.ttft_s:
+def _hit_rate_cell(hit_rates: tuple[float, float] | None) -> str:
+    if not hit_rates:
+        return ""
+    ours, real = hit_rates
+    return f"{ours * 100:.1f} / {real * 100:.1f}"
+
+
+def row(name: str, comparison: Comparison) -> str:
+    """Return a case's line of the Markdown table."""
+    cells = [name]
+    cells += [_hit_rate_cell(comparison.hit_rates.get(source)) for source in _SOURCES]
+    cells += [f"{comparison.identical:.1%}", _signed(comparison.stored_error)]
+    if comparison.ttft_s:
+        our_preemptions, real_preemptions = comparison.preemptions
         cells += [
-            "{} / {}".format(*found.preemptions),
-            f"{found.swapped:.2%}",
-            _signed(found.ttft_error),
+            f"{our_preemptions} / {real_preemptions}",
+            f"{comparison.swapped:.2%}",
+            _signed(comparison.ttft_error),
         ]
     return _line(cells)
 
@@ -48,65 +56,74 @@ def _table(header: list[str], rows: list[str]) -> str:
     return "\n".join([_line(header), _line(["---"] * len(header)), *rows, ""])
 
 
-def _worst_rows(found: dict[str, Comparison]) -> list[str]:
-    by_model: dict[str, list[Comparison]] = defaultdict(list)
+def _generated_table(comparisons: dict[str, Comparison]) -> str:
+    """Return the worst results among the generated cases, for each kind of attention."""
+    by_kind: dict[str, list[Comparison]] = defaultdict(list)
     for name in GENERATED:
-        by_model[name.partition(": ")[2].partition(",")[0]].append(found[name])
-    return [
-        _line(
-            [
-                model,
-                str(len(cases)),
-                f"{max(each.hit_gap for each in cases) * 100:.1f}",
-                f"{min(each.identical for each in cases):.1%}",
-                _signed(max((each.ttft_error for each in cases), key=abs)),
-            ]
-        )
-        for model, cases in by_model.items()
-    ]
-
-
-def main() -> int:
-    """Return how many cases of vLLM are out of bounds."""
-    found = {
-        product: {name: recorded_comparison(product, name) for name in cases}
-        for product, cases in CASES.items()
-    }
-    titles = {product: f"{title} {release(product)}" for product, title in PRODUCTS.items()}
-    header = ["HBM hits, %", "host hits, %", "disk hits, %", "identical", "bytes stored"]
-    fixed = [row(name, found["vllm"][name]) for name in VLLM]
-    others = [
-        row(f"{titles[each]}: {name}", found[each][name])
-        for each in ("sglang", "lmcache")
-        for name in CASES[each]
-    ]
-    worst = [
+        # A name looks like "seed 61: short window, chats, host".
+        _, _, description = name.partition(": ")
+        kind, _, _ = description.partition(",")
+        by_kind[kind].append(comparisons[name])
+    rows = []
+    for kind, cases in by_kind.items():
+        hit_gap = max(case.hit_gap for case in cases)
+        identical = min(case.identical for case in cases)
+        ttft_error = max((case.ttft_error for case in cases), key=abs)
+        cells = [
+            kind,
+            str(len(cases)),
+            f"{hit_gap * 100:.1f}",
+            f"{identical:.1%}",
+            _signed(ttft_error),
+        ]
+        rows.append(_line(cells))
+    header = [
         "generated",
         "cases",
         "largest gap in hits, points",
         "fewest identical",
         "largest error in mean TTFT",
     ]
-    tables = {
-        "vllm cases": _table(
-            [titles["vllm"], *header, "preemptions", "swapped", "mean TTFT"], fixed
-        ),
-        "generated cases": _table(worst, _worst_rows(found["vllm"])),
-        "other products": _table(["", *header], others),
+    return _table(header, rows)
+
+
+def _tables(comparisons: dict[str, dict[str, Comparison]]) -> dict[str, str]:
+    """Return each table by the name of its block. `comparisons` is keyed by product and case."""
+    titles = {product: f"{title} {release(product)}" for product, title in PRODUCTS.items()}
+    header = ["HBM hits, %", "host hits, %", "disk hits, %", "identical", "bytes stored"]
+    vllm_header = [titles["vllm"], *header, "preemptions", "swapped", "mean TTFT"]
+    vllm_rows = [row(name, comparisons["vllm"][name]) for name in VLLM]
+    other_rows = []
+    for product in ("sglang", "lmcache"):
+        for name, comparison in comparisons[product].items():
+            other_rows.append(row(f"{titles[product]}: {name}", comparison))
+    return {
+        "vllm cases": _table(vllm_header, vllm_rows),
+        "generated cases": _generated_table(comparisons["vllm"]),
+        "other products": _table(["", *header], other_rows),
     }
+
+
+def main() -> int:
+    """Print and write the tables. Return the number of vLLM cases that are out of bounds."""
+    comparisons = {}
+    for product, cases in CASES.items():
+        comparisons[product] = {name: recorded_comparison(product, name) for name in cases}
+
     text = PAGE.read_text()
-    for block, table in tables.items():
-        print(table, end="\n")
+    for block, table in _tables(comparisons).items():
+        print(table)
         text = with_block(text, block, table)
     PAGE.write_text(text)
-    misses = {
-        name: found["vllm"][name].misses(saturated=case.saturated)
-        for name, case in CASES["vllm"].items()
-    }
-    for name, reasons in misses.items():
+
+    cases_out_of_bounds = 0
+    for name, case in CASES["vllm"].items():
+        reasons = comparisons["vllm"][name].misses(saturated=case.saturated)
         for reason in reasons:
             print(f"{name}: {reason}")
-    return sum(map(bool, misses.values()))
+        if reasons:
+            cases_out_of_bounds += 1
+    return cases_out_of_bounds
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A case as both sides see it: its scenario, its requests, and what becomes of each."""
+"""The requests that kvworth and a real product both serve, and the record of how each fared."""
 
 from dataclasses import dataclass, field
 
@@ -8,14 +8,14 @@ from sim.decision.runner.prepared import WorkloadCache
 from sim.inputs.spec.scenario import Scenario
 from sim.inputs.workload.request import Request, Segment, lineage
 
-_VOCABULARY = 100_000
+_VOCABULARY_SIZE = 100_000
 
 
 @dataclass
 class Served:
-    """One entry for each request, in the workload's order."""
+    """The outcome of a run. Each list has one entry per request, in the workload's order."""
 
-    hits: dict[str, list[int]]  # by source, at the first admission
+    hits: dict[str, list[int]]  # tokens found in HBM and in each tier, at the first admission
     preemptions: list[int]
     admission_rank: list[int]
     ttft_s: list[float]
@@ -27,13 +27,14 @@ def requests_of(scenario: Scenario) -> list[Request]:
 
 
 def token_ids(requests: list[Request]) -> list[list[int]]:
-    """Return each request's prompt and answer as random tokens, which are the same wherever its
-    content is.
+    """Return each request's prompt and answer as random token ids.
+
+    Requests that share a segment of content get the same ids for it, so their prefixes match.
     """
     random = np.random.default_rng(0)
 
     def draw(tokens: int) -> list[int]:
-        drawn: list[int] = random.integers(_VOCABULARY, size=tokens).tolist()
+        drawn: list[int] = random.integers(_VOCABULARY_SIZE, size=tokens).tolist()
         return drawn
 
     segments: dict[Segment, list[int]] = {}
@@ -45,7 +46,8 @@ def token_ids(requests: list[Request]) -> list[list[int]]:
                 segments[segment] = draw(segment.tokens)
             text += segments[segment]
         length = request.prompt_tokens + request.output_tokens
-        texts.append(text[:length] + draw(max(0, length - len(text))))
+        missing_tokens = max(0, length - len(text))
+        texts.append(text[:length] + draw(missing_tokens))
     return texts
 
 

@@ -1,6 +1,4 @@
-"""Commands as people write them, which must come back from `import` and `export` with the same
-settings.
-"""
+"""Launch commands as users write them. `import` followed by `export` must keep their settings."""
 
 USERS_COMMANDS = {
     "vllm": [

@@ -1,4 +1,4 @@
-"""What bandwidth and what price make a tier pay, for each kind of attention on each accelerator."""
+"""The bandwidth and price at which a tier breaks even, by attention type and accelerator."""
 
 from itertools import product
 from typing import Any
@@ -10,28 +10,28 @@ from sim.simulator.metrics.money import HOURS_PER_MONTH
 
 # The models of the scenario's sweep, in its order.
 KINDS = ("MHA", "GQA", "MLA", "sparse", "hybrid", "V4")
-Ties = dict[tuple[str, str], dict[str, Any]]
+PREFIX_TOKENS = 32_768
+Breakevens = dict[tuple[str, str], dict[str, Any]]  # by attention type and accelerator
 
 
-def ties() -> Ties:
-    """Return the break-even of the scenario's prefix, with the rent of a gigabyte that is read once
-    an hour.
+def breakevens() -> Breakevens:
+    """Return the break-even figures of one prefix on an idle replica.
+
+    `usd_per_gb_month` is the storage price that breaks even if each byte is read once an hour.
     """
-    scenario, found = sim.load_scenario("architectures"), {}
+    scenario = sim.load_scenario("architectures")
     assert scenario.sweep
-    for (kind, model), hardware in product(
-        zip(KINDS, scenario.sweep["model"], strict=True), scenario.sweep["hardware"]
-    ):
+    models = zip(KINDS, scenario.sweep["model"], strict=True)
+    results = {}
+    for (kind, model), hardware in product(models, scenario.sweep["hardware"]):
         point = scenario.with_overrides({"model": model, "hardware": hardware})
-        (prefix,) = sim.breakeven(point, [32768], loaded=False).prefixes
-        found[kind, hardware] = {
-            **prefix,
-            "usd_per_gb_month": prefix["saved_usd_per_gb"] * HOURS_PER_MONTH,
-        }
-    return found
+        (prefix,) = sim.breakeven(point, [PREFIX_TOKENS], loaded=False).prefixes
+        usd_per_gb_month = prefix["saved_usd_per_gb"] * HOURS_PER_MONTH
+        results[kind, hardware] = {**prefix, "usd_per_gb_month": usd_per_gb_month}
+    return results
 
 
-def ties_plot(found: Ties) -> Plot:
+def breakevens_plot(results: Breakevens) -> Plot:
     figure, panels = canvas(1, 2, sharey=True)
     views = (
         ("breakeven_bytes_per_s", "a tier is faster above this bandwidth", rate),
@@ -41,19 +41,18 @@ def ties_plot(found: Ties) -> Plot:
             dollars,
         ),
     )
-    for axes, (key, label, show) in zip(panels, views, strict=True):
-        for hardware, colour, marker in zip(
-            dict.fromkeys(on for _, on in found), OTHER_COLOURS, "os^", strict=False
-        ):
+    accelerators = dict.fromkeys(hardware for _, hardware in results)
+    for axes, (key, label, format_tick) in zip(panels, views, strict=True):
+        for hardware, colour, marker in zip(accelerators, OTHER_COLOURS, "os^", strict=False):
             axes.plot(
-                [found[kind, hardware][key] for kind in KINDS],
+                [results[kind, hardware][key] for kind in KINDS],
                 KINDS,
                 marker,
                 color=colour,
                 label=hardware,
             )
         axes.set(xscale="log", xlabel=label)
-        ticks(axes.xaxis, show)
+        ticks(axes.xaxis, format_tick)
         axes.tick_params(axis="x", labelrotation=30)
     panels[0].invert_yaxis()
     figure.legend(

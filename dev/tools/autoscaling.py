@@ -1,8 +1,8 @@
-"""Simulates llm-d's measured scale-ups, and prints the table of docs/accuracy.md: `python -m
-tools.autoscaling`.
+"""Simulate the scale-ups that llm-d measured, and print the comparison for docs/accuracy.md.
 
-The figures are those of guides/fast-model-actuation-keda/benchmark-results in llm-d/llm-d, and the
-settings that the reports leave out are those of llm-d/llm-d-benchmark. Nothing is fitted to them.
+Run it with `python -m dev.tools.autoscaling`. The measured figures come from
+guides/fast-model-actuation-keda/benchmark-results in llm-d/llm-d. Settings that those reports omit
+come from llm-d/llm-d-benchmark. No constant is fitted to these runs.
 """
 
 from typing import Any, NamedTuple
@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import sim
 from sim.simulator.metrics.types import Metrics
 
-STARTS = ("cold", "warm", "hot")
-_SEEDS = 3  # as many runs as were averaged
+STARTS = ("cold", "warm", "hot")  # the ways to start a replica, slowest first
+_SEEDS = 3  # the reports average three runs
+_STAGE_DURATIONS_S = (120, 900)
 
 
 class Measured(NamedTuple):
@@ -24,10 +25,10 @@ class Measured(NamedTuple):
 class Study(NamedTuple):
     model: str
     workload: dict[str, Any]
-    rates: tuple[float, float]
-    target: dict[str, float]
-    launcher: dict[str, Any]  # what the warm and the hot start have otherwise
-    arms: tuple[Measured, Measured, Measured]
+    rates: tuple[float, float]  # requests a second, before and after the step up in load
+    target: dict[str, float]  # the autoscaler's target
+    launcher: dict[str, Any]  # extra serving settings for the warm and hot starts
+    arms: tuple[Measured, Measured, Measured]  # in the order of STARTS
 
 
 STUDIES = {
@@ -38,9 +39,9 @@ STUDIES = {
         {"saturation": 0.7, "running": 16},
         {"kv_capacity_tokens": 42_950},
         (
-            Measured(155, 12.34, 3.94, 63.3),
-            Measured(85.7, 10.94, 3.76, 19.3),
-            Measured(4, 2.96, 2.52, 0),
+            Measured(start_s=155, ttft_s=12.34, replicas=3.94, failed=63.3),
+            Measured(start_s=85.7, ttft_s=10.94, replicas=3.76, failed=19.3),
+            Measured(start_s=4, ttft_s=2.96, replicas=2.52, failed=0),
         ),
     ),
     "Qwen3 14B": Study(
@@ -50,9 +51,9 @@ STUDIES = {
         {"queued": 1, "running": 16},
         {},
         (
-            Measured(124.7, 16.59, 4.95, 752),
-            Measured(71, 0.336, 5.14, 0),
-            Measured(3.3, 0.289, 5.22, 0),
+            Measured(start_s=124.7, ttft_s=16.59, replicas=4.95, failed=752),
+            Measured(start_s=71, ttft_s=0.336, replicas=5.14, failed=0),
+            Measured(start_s=3.3, ttft_s=0.289, replicas=5.22, failed=0),
         ),
     ),
 }
@@ -70,11 +71,12 @@ def simulated(study: Study, start: str, seed: int, policy: str = "hbm") -> Metri
         "memory_utilization": 0.95,
         "routing": {"kind": "llm_d", "no_hit": 2, "flow_control": True},
         "autoscaling": scaling,
-        **({} if start == "cold" else study.launcher),
     }
+    if start != "cold":
+        serving |= study.launcher
     stages = [
         {"rate": rate, "duration": seconds}
-        for rate, seconds in zip(study.rates, (120, 900), strict=True)
+        for rate, seconds in zip(study.rates, _STAGE_DURATIONS_S, strict=True)
     ]
     lengths = {
         "kind": "shared_prefix",
@@ -90,32 +92,32 @@ def simulated(study: Study, start: str, seed: int, policy: str = "hbm") -> Metri
         "workload": workload,
         "seed": seed,
     }
-    return sim.run(sim.load_scenario(data | {"policies": [policy]}), stress=False, jobs=1).policies[
-        policy
-    ]
+    scenario = sim.load_scenario(data | {"policies": [policy]})
+    return sim.run(scenario, stress=False, jobs=1).policies[policy]
 
 
 def mean_figures(study: Study, start: str, policy: str = "hbm", seeds: int = _SEEDS) -> Measured:
+    """Return the simulated counterpart of a measurement, averaged over the seeds."""
     runs = [simulated(study, start, seed, policy) for seed in range(seeds)]
-    figures = [
-        (run["ttft_s"]["mean"], run["replicas_mean"], run["failed_requests"]) for run in runs
-    ]
     return Measured(
-        study.arms[STARTS.index(start)].start_s,
-        *(sum(each) / seeds for each in zip(*figures, strict=True)),
+        start_s=study.arms[STARTS.index(start)].start_s,
+        ttft_s=sum(run["ttft_s"]["mean"] for run in runs) / seeds,
+        replicas=sum(run["replicas_mean"] for run in runs) / seeds,
+        failed=sum(run["failed_requests"] for run in runs) / seeds,
     )
 
 
 def main() -> None:
     print("| study | start | mean TTFT, s | mean replicas | failed |\n|---|---|---|---|---|")
     for name, study in STUDIES.items():
-        for start, seen in zip(STARTS, study.arms, strict=True):
-            made = mean_figures(study, start)
-            cells = (
-                f"{made.ttft_s:.3g} / {seen.ttft_s:.3g} | {made.replicas:.2f} / {seen.replicas} | "
-                f"{made.failed:.0f}"
+        for start, measured in zip(STARTS, study.arms, strict=True):
+            predicted = mean_figures(study, start)
+            ttft = f"{predicted.ttft_s:.3g} / {measured.ttft_s:.3g}"
+            replicas = f"{predicted.replicas:.2f} / {measured.replicas}"
+            failed = f"{predicted.failed:.0f} / {measured.failed:.0f}"
+            print(
+                f"| {name} | {start}, {measured.start_s:.0f} s | {ttft} | {replicas} | {failed} |"
             )
-            print(f"| {name} | {start}, {seen.start_s:.0f} s | {cells} / {seen.failed:.0f} |")
 
 
 if __name__ == "__main__":

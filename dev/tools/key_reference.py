@@ -1,4 +1,4 @@
-"""The tables of docs/keys.md, from the schema."""
+"""Generate the tables of docs/keys.md from the JSON schema of a scenario."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from sim.inputs.spec.workload import Staged
 
 Schema = dict[str, Any]
 
-# The chapters, and in each the heading of every part of the schema.
+# For each chapter of the page: the names of its schema definitions, and their headings.
 CHAPTERS = {
     "The scenario": {
         "Scenario": "Top level",
@@ -94,73 +94,83 @@ _TYPES = {"boolean": "true or false", "string": "text"}
 
 
 def sections() -> dict[str, Schema]:
-    """Return every part of a scenario, without the keys that another part explains."""
+    """Return the schema of each section, without the keys that are documented elsewhere."""
     schema = scenario_schema()
-    found = {
+    schemas = {
         "Scenario": schema,
         **schema["$defs"],
         "Staged": Staged.model_json_schema() | {"description": _ARRIVALS},
     }
-    found |= {options.__name__: options.model_json_schema() for options in ROUTER_OPTIONS.values()}
-    del found["Durations"]
-    found["Counts"]["description"] = "A count or a duration may vary from one request to the next."
+    schemas |= {
+        options.__name__: options.model_json_schema() for options in ROUTER_OPTIONS.values()
+    }
+    del schemas["Durations"]
+    schemas["Counts"]["description"] = (
+        "A count or a duration may vary from one request to the next."
+    )
     for name in set(CHAPTERS["The traffic"]) - {"Staged", "Stage"}:
         for key in ("kind", *Staged.model_fields):
-            found[name]["properties"].pop(key, None)
+            schemas[name]["properties"].pop(key, None)
     for name in CHAPTERS["The hardware"]:
-        found[name]["properties"].pop("source", None)
-    return found
+        schemas[name]["properties"].pop("source", None)
+    return schemas
 
 
 def key_tables() -> str:
-    return "\n".join(_lines(sections())) + "\n"
+    return "\n".join(_page_lines(sections())) + "\n"
 
 
-def _lines(found: dict[str, Schema]) -> Iterator[str]:
+def _page_lines(schemas: dict[str, Schema]) -> Iterator[str]:
     for chapter, headings in CHAPTERS.items():
         yield f"\n## {chapter}"
         for name, heading in headings.items():
-            section = found[name]
-            yield f"\n### {heading}\n\n{' '.join(section['description'].split())}\n"
+            section = schemas[name]
+            description = " ".join(section["description"].split())
+            yield f"\n### {heading}\n\n{description}\n"
             yield "| key | meaning | takes | default |\n|---|---|---|---|"
             for key, field in section["properties"].items():
-                default = "required" if key in section.get("required", ()) else _default(field)
-                takes = "" if name == "Counts" and key != "dist" else _takes(field)
+                is_required = key in section.get("required", ())
+                default = "required" if is_required else _default_cell(field)
+                is_distribution_parameter = name == "Counts" and key != "dist"
+                takes = "" if is_distribution_parameter else _accepted_values(field)
                 yield f"| `{key}` | {field['description']} | {takes} | {default} |"
 
 
-def _default(field: Schema) -> str:
-    """A default that depends on other keys is in the description."""
+def _default_cell(field: Schema) -> str:
     default = field.get("default")
+    # A default that depends on other keys is explained in the description instead.
     if default is None or "Default:" in field["description"]:
         return ""
-    return (
-        f"`{default:g}`"
-        if type(default) is float
-        else "`" + json.dumps(default).replace('"', "") + "`"
-    )
+    if isinstance(default, float):
+        return f"`{default:g}`"
+    unquoted = json.dumps(default).replace('"', "")
+    return f"`{unquoted}`"
 
 
-def _takes(field: Schema) -> str:
-    nested, options = json.dumps(field), [field, *field.get("anyOf", ())]
-    links = [_link(name) for name in dict.fromkeys(re.findall(r"#/\$defs/(\w+)", nested))]
-    words = [
-        word
-        for part in options
-        for word in part.get("enum", [part["const"]] if "const" in part else [])
-    ]
-    named = [
-        *links,
-        *(f"`{word}`" for word in words),
-        *re.findall(r'"\$comment": "([^"]+)"', nested),
-    ]
-    return ", ".join(
-        named or [_TYPES[part["type"]] for part in options if str(part.get("type")) in _TYPES]
-    )
+def _accepted_values(field: Schema) -> str:
+    """Describe what a key accepts: other sections, fixed words and units, or else its type."""
+    alternatives = [field, *field.get("anyOf", ())]
+    # Searching the JSON text finds references and units at any depth.
+    text = json.dumps(field)
+    referenced_sections = dict.fromkeys(re.findall(r"#/\$defs/(\w+)", text))
+    units = re.findall(r'"\$comment": "([^"]+)"', text)
+
+    accepted = [_link(name) for name in referenced_sections]
+    for alternative in alternatives:
+        if "enum" in alternative:
+            accepted += [f"`{word}`" for word in alternative["enum"]]
+        elif "const" in alternative:
+            accepted.append(f"`{alternative['const']}`")
+    accepted += units
+    if accepted:
+        return ", ".join(accepted)
+    types = [str(alternative.get("type")) for alternative in alternatives]
+    return ", ".join(_TYPES[name] for name in types if name in _TYPES)
 
 
 def _link(name: str) -> str:
     if name in _UNITS:
         return f"{_UNITS[name]} or [distribution](#a-distribution)"
     anchor = re.sub(r"[^\w -]", "", HEADINGS[name].lower()).replace(" ", "-")
-    return f"[{HEADINGS[name].removeprefix('kind: ').lower()}](#{anchor})"
+    label = HEADINGS[name].removeprefix("kind: ").lower()
+    return f"[{label}](#{anchor})"

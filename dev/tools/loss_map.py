@@ -1,4 +1,4 @@
-"""Where loading loses to recomputing on an idle replica, by store, model and prefix length."""
+"""Map where loading is slower than recomputing on an idle replica, by store, model and length."""
 
 from typing import Any
 
@@ -8,7 +8,8 @@ from matplotlib.colors import LogNorm
 import sim
 from sim.interfaces.report.plots.style import Plot, canvas, finish
 
-# The rates are assumptions, of the kind that a storage test gives.
+# Each store's label and tier settings. The bandwidths are assumptions, and stand for the result of
+# a storage benchmark.
 STORES: dict[str, tuple[str, dict[str, Any]]] = {
     "host": ("host memory", {"medium": "dram"}),
     "pool": (
@@ -23,6 +24,7 @@ STORES: dict[str, tuple[str, dict[str, Any]]] = {
     "disk": ("network disk, 2 GB/s", {"medium": "nvme", "read_bandwidth": "2 GB/s"}),
     "shared": ("shared files, 8 GB/s", {"medium": "remote", "read_bandwidth": "8 GB/s"}),
 }
+# Each model's accelerator and tensor parallelism.
 MODELS = {
     "llama-3.1-8b": ("h100-sxm", 1),
     "llama-3.1-70b": ("h100-sxm", 4),
@@ -36,7 +38,8 @@ Speedups = dict[str, dict[str, list[float]]]  # by model, store and length
 
 
 def speedups() -> Speedups:
-    found = {}
+    """Return the time to recompute a prefix divided by the time to load it."""
+    by_model = {}
     for model, (hardware, ranks) in MODELS.items():
         data = {
             "model": {"base": model, "context_tokens": 131_072},
@@ -46,41 +49,42 @@ def speedups() -> Speedups:
             "workload": {"kind": "shared_prefix", "prefix_tokens": 1, "rate": 1},
         }
         prefixes = sim.breakeven(sim.load_scenario(data), LENGTHS, loaded=False).prefixes
-        found[model] = {
-            store: [each["recompute_s"] / each["load_s"][store] for each in prefixes]
+        by_model[model] = {
+            store: [prefix["recompute_s"] / prefix["load_s"][store] for prefix in prefixes]
             for store in STORES
         }
-    return found
+    return by_model
 
 
 def losing_lengths(by_length: list[float]) -> str:
+    """Say in words at which prefix lengths loading is slower than recomputing."""
     losing = [tokens for tokens, speedup in zip(LENGTHS, by_length, strict=True) if speedup < 1]
-    return (
-        "never"
-        if not losing
-        else "always"
-        if len(losing) == len(LENGTHS)
-        else f"up to {max(losing):,}"
-    )
+    if not losing:
+        return "never"
+    if len(losing) == len(LENGTHS):
+        return "always"
+    return f"up to {max(losing):,}"
 
 
-def loss_plot(found: Speedups) -> Plot:
+def _cell_text(speedup: float) -> str:
+    if speedup < 1:
+        return f"{speedup:.2f}"
+    if speedup < 10:
+        return f"{speedup:.1f}"
+    return f"{speedup:.0f}"
+
+
+def loss_plot(by_model: Speedups) -> Plot:
     figure, panels = canvas(3, 2, height=8.6, sharex=True, sharey=True)
-    for axes, (model, by_store) in zip(panels, found.items(), strict=True):
+    for axes, (model, by_store) in zip(panels, by_model.items(), strict=True):
         cells = np.array(list(by_store.values()))
         axes.imshow(cells, cmap="RdBu", norm=LogNorm(1 / 30, 30), aspect="auto")
         for (row, column), speedup in np.ndenumerate(cells):
             style: dict[str, Any] = {
-                "color": "white" if speedup > 9 else "black",
+                "color": "white" if speedup > 9 else "black",  # high speed-ups have dark cells
                 "weight": "bold" if speedup < 1 else None,
             }
-            text = (
-                f"{speedup:.2f}"
-                if speedup < 1
-                else f"{speedup:.1f}"
-                if speedup < 10
-                else f"{speedup:.0f}"
-            )
+            text = _cell_text(speedup)
             axes.text(column, row, text, ha="center", va="center", size=8, **style)
         hardware, ranks = MODELS[model]
         axes.set_title(f"{model}, {ranks} x {hardware}", size=9)

@@ -23,18 +23,19 @@ QUOTE = re.compile(r"\*\*[^*]*\*\*<!--(\w+):([\w.-]+)-->")
 
 
 def with_figures(text: str, finding: str, figures: Figures) -> str:
-    def current(quote: re.Match[str]) -> str:
-        return (
-            f"**{figures[quote[2]]}**<!--{finding}:{quote[2]}-->"
-            if quote[1] == finding
-            else quote[0]
-        )
+    """Return `text` with every quoted figure of one finding brought up to date."""
 
-    return QUOTE.sub(current, text)
+    def updated(quote: re.Match[str]) -> str:
+        quoted_finding, key = quote.groups()
+        if quoted_finding != finding:
+            return quote.group()
+        return f"**{figures[key]}**<!--{finding}:{key}-->"
+
+    return QUOTE.sub(updated, text)
 
 
 def main_job(out: Path) -> str:
-    """What the main job prints, as a block of Markdown."""
+    """Run the README's main example, and return what it prints as a Markdown code block."""
     command = [sys.executable, *MAIN_JOB, "--out", str(out)]
     environment = os.environ | {
         "COLUMNS": "100",
@@ -49,11 +50,11 @@ def main_job(out: Path) -> str:
 
 
 def with_main_job(readme: str, printed: str) -> str:
-    """The README opens with the verdict, and has the rest of the output further down."""
+    """Put the verdict at the top of the README, and the rest of the output further down."""
+    # Splitting the code block leaves each half with only one of its fences.
     verdict, _, rest = printed.partition("\n\n")
-    return with_block(
-        with_block(readme, "answer", f"{verdict}\n```\n"), "main job", f"```text\n{rest}"
-    )
+    readme = with_block(readme, "answer", f"{verdict}\n```\n")
+    return with_block(readme, "main job", f"```text\n{rest}")
 
 
 def with_examples(text: str) -> str:
@@ -64,28 +65,36 @@ def with_examples(text: str) -> str:
     return text
 
 
-def _drawn(name: str) -> tuple[Figures, dict[str, bytes]]:
+def _compute_finding(name: str) -> tuple[Figures, dict[str, bytes]]:
+    """Return a finding's figures, and its plots as PNG data by file name."""
     figures, plots = FINDINGS[name]()
     return figures, {f"{stem}.png": plot().png for stem, plot in plots.items()}
 
 
-def main() -> None:
-    findings, readme, keys = (
-        ROOT / name for name in ("docs/findings.md", "README.md", "docs/keys.md")
-    )
-    text, pictures = findings.read_text(), {}
-    for name, (figures, drawn) in zip(
-        FINDINGS, Runner().drive(together(call(_drawn, name) for name in FINDINGS)), strict=True
-    ):
-        text, pictures = with_figures(text, name, figures), pictures | drawn
+def _update_findings() -> None:
+    results = Runner().drive(together(call(_compute_finding, name) for name in FINDINGS))
+    page = ROOT / "docs" / "findings.md"
+    text = page.read_text()
+    for name, (figures, pictures) in zip(FINDINGS, results, strict=True):
+        text = with_figures(text, name, figures)
+        for file_name, png in pictures.items():
+            (ROOT / "results" / "findings" / file_name).write_bytes(png)
+    page.write_text(text)
+
+
+def _update_readme() -> None:
     with tempfile.TemporaryDirectory() as folder:
         printed = main_job(Path(folder))
-    for name, png in pictures.items():
-        (ROOT / "results" / "findings" / name).write_bytes(png)
-    findings.write_text(text)
+    readme = ROOT / "README.md"
     readme.write_text(with_main_job(readme.read_text(), printed))
+
+
+def main() -> None:
+    _update_findings()
+    _update_readme()
     for page in (ROOT / "docs").rglob("*.md"):
         page.write_text(with_examples(page.read_text()))
+    keys = ROOT / "docs" / "keys.md"
     keys.write_text(with_block(keys.read_text(), "keys", key_tables()))
 
 

@@ -1,5 +1,7 @@
-"""The constants of an accelerator that nobody has measured, and how well that rule does on those
-that somebody has.
+"""Estimate the performance constants of an accelerator that has no measured runs.
+
+The estimate, or prior, starts from a relative: a similar accelerator whose constants were fitted.
+To test that rule, this module also applies it to the accelerators that do have measured runs.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -12,6 +14,7 @@ from sim.decision.calibration.validate import ERROR_KEYS, compare
 from sim.decision.runner.study import Study, call, together
 from sim.inputs.spec.hardware import Performance
 
+# The accelerators with no measured runs, and the relative of each.
 UNCHECKED = {
     "a100-40gb": "a100-80gb",
     "b300": "b200",
@@ -34,33 +37,39 @@ MEASURED = {
     "rtx-pro-6000": "l40s",
 }
 _TPUS = ("tpu-v6e", "tpu-v7")
-_MOST_RUNS = 30
+_MAX_SAMPLED_RUNS = 30
 
 
-def _combined(each: list[Performance], middle: Callable[[Iterable[float]], float]) -> Performance:
-    stated = {name: list(filter(None, (getattr(one, name) for one in each))) for name in PRIORS}
-    return each[0].model_copy(
-        update={name: float(f"{middle(values):.3g}") for name, values in stated.items() if values}
-    )
+def _combined(
+    profiles: list[Performance], average: Callable[[Iterable[float]], float]
+) -> Performance:
+    """Average each constant over the profiles that set it, to three significant digits."""
+    averages = {}
+    for name in PRIORS:
+        values = [getattr(profile, name) for profile in profiles if getattr(profile, name)]
+        if values:
+            averages[name] = float(f"{average(values):.3g}")
+    return profiles[0].model_copy(update=averages)
 
 
 def typical(fitted: Mapping[str, Performance], names: Iterable[str]) -> Performance:
+    """Return the median constants of the named accelerators."""
     return _combined([fitted[name] for name in names if name in fitted], median)
 
 
 def prior(name: str, relative: str, fitted: Mapping[str, Performance]) -> Performance:
-    """Return constants halfway between the relative's and the median of all others, on a
-    logarithmic scale.
-    """
-    others = [other for other in (_TPUS if name.startswith("tpu") else MEASURED) if other != name]
+    """Return the geometric mean of the relative's constants and the median of the other peers."""
+    peers = _TPUS if name.startswith("tpu") else MEASURED
+    others = [peer for peer in peers if peer != name]
     return _combined([fitted[relative], typical(fitted, others)], geometric_mean)
 
 
 def _median_error(runs: list[MeasuredRun], performance: Performance) -> float:
-    rows = [compare(Replay(run, performance)) for run in runs]
-    return float(
-        median(abs(row[key]) for row in rows for key in ERROR_KEYS if row[key] is not None)
-    )
+    errors = []
+    for run in runs:
+        row = compare(Replay(run, performance))
+        errors += [abs(row[key]) for key in ERROR_KEYS if row[key] is not None]
+    return float(median(errors))
 
 
 def with_each_card_left_out(
@@ -69,19 +78,17 @@ def with_each_card_left_out(
     """Return each measured GPU's median error with its relative's constants, and with the prior."""
 
     def errors(name: str, relative: str) -> Study[list[float]]:
-        own = [
+        own_runs = [
             run
             for run in runs
             if run.scenario.hardware.name == name and not run.scenario.serving.prefill
         ]
-        sample = own[:: 1 + len(own) // _MOST_RUNS]
+        stride = 1 + len(own_runs) // _MAX_SAMPLED_RUNS
+        sample = own_runs[::stride]
         return together(
-            call(_median_error, sample, each)
-            for each in (fitted[relative], prior(name, relative, fitted))
+            call(_median_error, sample, performance)
+            for performance in (fitted[relative], prior(name, relative, fitted))
         )
 
-    return dict(
-        zip(
-            MEASURED, (yield from together(errors(*pair) for pair in MEASURED.items())), strict=True
-        )
-    )
+    results = yield from together(errors(name, relative) for name, relative in MEASURED.items())
+    return dict(zip(MEASURED, results, strict=True))

@@ -1,4 +1,4 @@
-"""Writing fitted constants into the shipped profiles and connectors."""
+"""Write fitted constants into the shipped YAML files of hardware profiles and connectors."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -22,22 +22,24 @@ _BANDWIDTH_ERROR = 0.2  # an assumption
 def write_performance(
     name: str, performance: Performance, source: str, notes: Mapping[str, str]
 ) -> None:
-    """`notes` has a comment for some constants."""
+    """Replace a profile from its `performance` section on. `notes` become comments on constants."""
+    comments = {}
+    for field_name, note in notes.items():
+        key = Performance.model_fields[field_name].alias or field_name
+        comments[key] = f"  # {note}"
+    values = performance.to_dict()
+    del values["step_speed"]  # only users set this key, and it is never fitted
+    values.pop("source", None)
+    lines = [f"  {key}: {value}{comments.get(key, '')}\n" for key, value in values.items()]
+    lines.append(f'  source: "{source}"\n')
+
     path = ROOT / catalog.HARDWARE / f"{name}.yaml"
-    comments = {
-        Performance.model_fields[key].alias or key: f"  # {note}" for key, note in notes.items()
-    }
-    values = performance.to_dict() | {"source": f'"{source}"'}
-    del values["step_speed"]  # it is the user's to set, and is never fitted
-    lines = [
-        f"  {key}: {values[key]}{comments.get(key, '')}\n"
-        for key in sorted(values, key=lambda key: key == "source")
-    ]
     head = re.split(r"^(?:# Unchecked.*\n)?performance:", path.read_text(), flags=re.MULTILINE)[0]
     path.write_text(f"{head}performance:\n{''.join(lines)}")
 
 
 def write_unchecked(name: str, performance: Performance, relative: str) -> None:
+    """Write the estimated constants of an accelerator that has no measured runs."""
     errors = dict.fromkeys(("compute_error", "bandwidth_error"), catalog.INHERITED_ERROR)
     source = (
         f"unchecked: halfway between {relative} and the median of the fitted profiles; the errors "
@@ -49,12 +51,13 @@ def write_unchecked(name: str, performance: Performance, relative: str) -> None:
 def write_fitted(
     name: str, performance: Performance, notes: Mapping[str, str], checked: Mapping[str, Any]
 ) -> None:
+    """Write fitted constants, followed by their held-out error for each kind of model."""
     error = checked.get("dense", {}).get("error", catalog.INHERITED_ERROR)
     errors = {"compute_error": min(error, 1), "bandwidth_error": _BANDWIDTH_ERROR}
     write_performance(name, performance.model_copy(update=errors), FITTED, notes)
     kinds = [
-        f"  {kind}: {{error: {e['error']}, prompt_tokens: {e['prompt_tokens']}}}\n"
-        for kind, e in checked.items()
+        f"  {kind}: {{error: {held_out['error']}, prompt_tokens: {held_out['prompt_tokens']}}}\n"
+        for kind, held_out in checked.items()
     ]
     source = _UNSEEN if checked else "no run is left over to check the fit"
     with (ROOT / catalog.HARDWARE / f"{name}.yaml").open("a") as file:
@@ -64,17 +67,24 @@ def write_fitted(
 def write_connector(
     name: str, fitted: ConnectorSpec, determined: Collection[str], error: float
 ) -> None:
-    """Replace the costs that the file has, and say of each whether the runs determined it."""
-    path, values = ROOT / catalog.CONNECTORS / f"{name}.yaml", fitted.to_dict()
-    lines = {
-        "error": (
-            f"{error}  # the median error of its speed-ups, with each fleet left out of the fit"
-        )
-    }
-    for cost in filter(lambda cost: getattr(fitted, cost), CONNECTOR_PRIORS):
-        note = "fitted, and at its bound" if getattr(fitted, cost) == 1 else "fitted"
+    """Update the costs in a connector's file, each with a comment on whether it was fitted."""
+    values = fitted.to_dict()
+    error_note = "the median error of its speed-ups, with each fleet left out of the fit"
+    lines = {"error": f"{error}  # {error_note}"}
+    for cost in CONNECTOR_PRIORS:
+        value = getattr(fitted, cost)
+        if not value:
+            continue
+        if cost not in determined:
+            note = UNDETERMINED
+        elif value == 1:
+            note = "fitted, and at its bound"
+        else:
+            note = "fitted"
         key = ConnectorSpec.model_fields[cost].alias or cost
-        lines[key] = f"{values[key]}  # {note if cost in determined else UNDETERMINED}"
+        lines[key] = f"{values[key]}  # {note}"
+
+    path = ROOT / catalog.CONNECTORS / f"{name}.yaml"
     text = path.read_text()
     for key, line in lines.items():
         text = re.sub(rf"^{key}: .*$", f"{key}: {line}", text, flags=re.MULTILINE)

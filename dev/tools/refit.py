@@ -1,5 +1,8 @@
-"""Fit the shipped profiles and connectors to the public runs again, and remake the errors in
-docs/accuracy.md.
+"""Refit the shipped profiles and connectors to public runs, and update docs/accuracy.md.
+
+There are two kinds of data. Step-time runs measure TTFT and TPOT on one engine. Caching studies
+compare the set-ups, or arms, of a fleet with and without a tier. The errors are cross-validated:
+a run is "unseen" when it is predicted by a fit that left it out.
 
 It takes about 35 minutes on two cores. Run `make results` afterwards.
 """
@@ -39,20 +42,30 @@ from sim.inputs.spec import catalog
 from sim.inputs.spec.hardware import Performance
 from sim.interfaces.report.text import to_yaml
 
-TABLES = ["closed_loop", "moe_closed_loop", "tpu_closed_loop", "long_prompts", "more_accelerators"]
-TABLES += ["rtx4090_llama8b_requests", "rtxpro6000_requests"]
-# These are fitted together with the caching studies. The RTX 4090 keeps the fit to its one run.
+# The CSV files of step-time runs.
+TABLES = [
+    "closed_loop",
+    "moe_closed_loop",
+    "tpu_closed_loop",
+    "long_prompts",
+    "more_accelerators",
+    "rtx4090_llama8b_requests",
+    "rtxpro6000_requests",
+]
+# These accelerators are fitted jointly with the caching studies. The RTX 4090 is not refitted: it
+# keeps the constants that were fitted to its single run.
 WITH_STUDIES = ("h100-sxm", "h200", "a100-80gb", "rtx-pro-6000", "l40s", "a40")
-ONLY_STUDIES = ("l40s", "a40")
+ONLY_STUDIES = ("l40s", "a40")  # these have no step-time runs
 # These have no caching studies. The accelerators of a family share their kernels, and one set of
 # constants.
 FAMILIES = (("b200", "gb200", "gb300"), ("tpu-v6e",), ("tpu-v7",))
-# Their runs determine few constants, so the others are the median of NVIDIA's.
+# AMD's runs determine only a few constants. The remaining constants are the median of NVIDIA's.
 AMD_FAMILIES = (("mi300x", "mi325x"), ("mi355x",))
 IN_FAMILIES = tuple(name for family in (*FAMILIES, *AMD_FAMILIES) for name in family)
-# The H100 takes these from the H200, which is the same chip.
+# The H100 takes these constants from the H200, which is the same chip.
 BORROWED = ("narrow_expert_share", "extra_kernels_s")
-_REPLACED_TPU_BACKEND = "5931b7e5"
+_REPLACED_TPU_BACKEND = "5931b7e5"  # an engine version; see `is_outlier`
+_CHECKED_PERCENTILE = 80
 
 
 def read_runs(folder: Path) -> list[MeasuredRun]:
@@ -61,10 +74,10 @@ def read_runs(folder: Path) -> list[MeasuredRun]:
 
 
 def is_outlier(run: MeasuredRun) -> bool:
-    """Such runs count in every error, but nothing is fitted to them.
+    """Return whether a run is left out of every fit. Outliers still count in the reported errors.
 
-    They are a vLLM for TPUs whose next release is half as fast again, and dense long prompts on an
-    H100 that are a third slower than every other run there.
+    There are two groups: runs of a vLLM for TPUs whose next release is 1.5 times as fast, and long
+    prompts of dense models on an H100 that are a third slower than every other H100 run.
     """
     scenario = run.scenario
     is_slow_h100 = (
@@ -75,35 +88,36 @@ def is_outlier(run: MeasuredRun) -> bool:
     return is_slow_h100 or run.columns.get("engineversion") == _REPLACED_TPU_BACKEND
 
 
-def _on(runs: list[MeasuredRun], *names: str) -> list[MeasuredRun]:
+def _runs_on(runs: list[MeasuredRun], *names: str) -> list[MeasuredRun]:
     return [run for run in runs if run.scenario.hardware.name in names]
 
 
 def _fit_families(
     runs: list[MeasuredRun], families: tuple[tuple[str, ...], ...], start: Performance
 ) -> Study[dict[str, Performance]]:
-    fits = yield from together(call(fit, _on(runs, *family), start) for family in families)
-    return {
-        name: each.performance
-        for family, each in zip(families, fits, strict=True)
-        for name in family
-    }
+    """Fit one set of constants to each family, and return the constants of each accelerator."""
+    fits = yield from together(call(fit, _runs_on(runs, *family), start) for family in families)
+    by_name = {}
+    for family, family_fit in zip(families, fits, strict=True):
+        for name in family:
+            by_name[name] = family_fit.performance
+    return by_name
 
 
 def _fit_with_studies(
-    runs: list[MeasuredRun], arms: list[Arm], start: Constants, centre: Performance
+    runs: list[MeasuredRun], arms: list[Arm], start: Constants, prior_performance: Performance
 ) -> Study[dict[str, Any]]:
+    """Fit hardware and connectors jointly, and predict each fleet from a fit that left it out."""
     linearizations = yield from linearize(arms, runs, start)
     left_out = fits_without_each_fleet(arms, start, linearizations)
-    # This fleet has step-time runs too.
+    # kv-tier-bench also supplies step-time runs, which its held-out fit must not see either.
     others = [
         run
-        for run in _on(runs, tier_bench.HARDWARE)
+        for run in _runs_on(runs, tier_bench.HARDWARE)
         if run.columns.get("source") != tier_bench.SOURCE
     ]
-    left_out[tier_bench.SOURCE].hardware[tier_bench.HARDWARE] = (
-        yield from call(fit, others, centre)
-    ).performance
+    fit_to_others = yield from call(fit, others, prior_performance)
+    left_out[tier_bench.SOURCE].hardware[tier_bench.HARDWARE] = fit_to_others.performance
     values = solve(linearizations, start)
     caching = yield from predict_by_fleet(arms, left_out)
     return {
@@ -114,143 +128,157 @@ def _fit_with_studies(
     }
 
 
-def fit_all(folder: Path, runs: list[MeasuredRun], arms: list[Arm]) -> Study[dict[str, Any]]:
-    outliers, usable = (
-        [run for run in runs if is_outlier(run)],
-        [run for run in runs if not is_outlier(run)],
-    )
-    # The H100's runs with experts do not say how attention was split, so they only check the
+def _joins_the_joint_fit(run: MeasuredRun) -> bool:
+    hardware = run.scenario.hardware.name
+    if hardware in IN_FAMILIES:
+        return False
+    # The H100's runs of MoE models do not say how attention was split, so they only check the
     # shipped fit.
-    alone = [run for run in usable if run.scenario.hardware.name not in IN_FAMILIES]
-    fitted = [
-        run for run in alone if run.scenario.hardware.name != "h100-sxm" or "/moe_" not in run.place
-    ]
-    centre = from_priors(runs[0].scenario.hardware.performance).model_copy(
-        update={"current_expert_gain": None}
-    )
-    studies: list[Study[Any]] = [
-        starting_constants(arms, fitted, afresh=True),
-        _fit_families(usable, FAMILIES, centre),
-    ]
-    start, in_families = yield from together(studies)
-    typical = priors.typical(start.hardware | in_families, priors.MEASURED)
+    return not (hardware == "h100-sxm" and "/moe_" in run.place)
+
+
+def _fill_in_unmeasured(
+    start: Constants, family_fits: dict[str, Performance], typical: Performance
+) -> None:
+    """Give starting constants to the accelerators that have no step-time runs."""
     start.hardware.update(dict.fromkeys(ONLY_STUDIES, typical))
     for name in priors.UNCHECKED.keys() & start.hardware.keys():
-        start.hardware[name] = priors.prior(
-            name, priors.UNCHECKED[name], start.hardware | in_families
-        )
+        relative = priors.UNCHECKED[name]
+        start.hardware[name] = priors.prior(name, relative, start.hardware | family_fits)
 
-    plain = by_hardware(
-        [run for run in usable if "/closed_loop" in run.place or "/long_prompts" in run.place]
-    )
-    groups = [_on(runs, *family) for family in (*FAMILIES, *AMD_FAMILIES)]
-    groups += [_on(runs, name) for name in WITH_STUDIES if name not in ONLY_STUDIES]
-    studies = [
-        _fit_with_studies(fitted, arms, start, centre),
+
+def _with_each_parallelism_left_out(usable: list[MeasuredRun]) -> Study[list[list[Row]]]:
+    runs = [run for run in usable if "/closed_loop" in run.place or "/long_prompts" in run.place]
+    groups = [group for group in by_hardware(runs) if "/closed_loop" in group[0].place]
+    return together(unseen_runs(group, "tensor_parallel") for group in groups)
+
+
+def _with_each_model_left_out(
+    runs: list[MeasuredRun], outliers: list[MeasuredRun]
+) -> Study[list[list[Row]]]:
+    groups = [_runs_on(runs, *family) for family in (*FAMILIES, *AMD_FAMILIES)]
+    groups += [_runs_on(runs, name) for name in WITH_STUDIES if name not in ONLY_STUDIES]
+    return together(unseen_runs(group, "model", unfitted=outliers) for group in groups)
+
+
+def fit_all(folder: Path, runs: list[MeasuredRun], arms: list[Arm]) -> Study[dict[str, Any]]:
+    """Return the fitted constants, and the results of every cross-validation."""
+    outliers = [run for run in runs if is_outlier(run)]
+    usable = [run for run in runs if not is_outlier(run)]
+    joint_runs = [run for run in usable if _joins_the_joint_fit(run)]
+    prior_performance = from_priors(runs[0].scenario.hardware.performance)
+    prior_performance = prior_performance.model_copy(update={"current_expert_gain": None})
+
+    # The first round fits step times alone, which gives the second round its starting point.
+    first_round: list[Study[Any]] = [
+        starting_constants(arms, joint_runs, afresh=True),
+        _fit_families(usable, FAMILIES, prior_performance),
+    ]
+    start, family_fits = yield from together(first_round)
+    typical = priors.typical(start.hardware | family_fits, priors.MEASURED)
+    _fill_in_unmeasured(start, family_fits, typical)
+
+    second_round: list[Study[Any]] = [
+        _fit_with_studies(joint_runs, arms, start, prior_performance),
         _fit_families(usable, AMD_FAMILIES, typical),
-        together(
-            unseen_runs(group, "tensor_parallel")
-            for group in plain
-            if "/closed_loop" in group[0].place
-        ),
-        together(unseen_runs(group, "model", unfitted=outliers) for group in groups),
-        unseen_runs(_on(runs, "tpu-v6e"), "input_tokens", unfitted=outliers),
+        _with_each_parallelism_left_out(usable),
+        _with_each_model_left_out(runs, outliers),
+        unseen_runs(_runs_on(runs, "tpu-v6e"), "input_tokens", unfitted=outliers),
         tier_bench.with_each_model_left_out(folder, arms, usable),
     ]
-    found, amd, by_ranks, by_model, by_length, stores = yield from together(studies)
-    hardware = found["constants"].hardware
-    hardware |= in_families | amd | {"rtx-4090": catalog.load_hardware("rtx-4090").performance}
-    hardware["h100-sxm"] = hardware["h100-sxm"].model_copy(
-        update={n: getattr(hardware["h200"], n) for n in BORROWED}
-    )
+    joint_fit, amd_fits, by_ranks, by_model, by_length, stores = yield from together(second_round)
+
+    hardware = joint_fit["constants"].hardware
+    hardware.update(family_fits)
+    hardware.update(amd_fits)
+    hardware["rtx-4090"] = catalog.load_hardware("rtx-4090").performance
+    borrowed = {name: getattr(hardware["h200"], name) for name in BORROWED}
+    hardware["h100-sxm"] = hardware["h100-sxm"].model_copy(update=borrowed)
+    prior_errors = yield from priors.with_each_card_left_out(usable, hardware)
     return dict(
-        found,
+        joint_fit,
         typical=typical,
         tensor_parallel=[row for rows in by_ranks for row in rows],
         model=[row for rows in by_model for row in rows],
         length=by_length,
         stores=stores,
-        priors=(yield from priors.with_each_card_left_out(usable, hardware)),
+        priors=prior_errors,
     )
 
 
 def replayed(runs: list[MeasuredRun]) -> list[Row]:
+    """Compare each run with its simulation under the shipped constants."""
     return [compare(Replay(run, run.scenario.hardware.performance)) for run in runs]
 
 
 def checked_errors(
     unseen: list[Row], caching: list[CachingRow], arms: list[Arm]
 ) -> dict[str, dict[str, Any]]:
-    """Return, for each accelerator and kind of model, the error that four in five unseen figures
-    stay within.
-    """
+    """Return the 80th percentile of the held-out errors, by accelerator and kind of model."""
+    # Pairs of an absolute error and its run's prompt tokens, by accelerator and kind of model.
     pools: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
     for row in unseen:
-        sizes = [abs(row[key]) for key in ERROR_KEYS if row[key] is not None]
-        pools[row["hardware"], catalog.load_model(row["model"]).kind] += [
-            (size, row["input_tokens"]) for size in sizes
-        ]
+        kind = catalog.load_model(row["model"]).kind
+        row_errors = [abs(row[key]) for key in ERROR_KEYS if row[key] is not None]
+        pools[row["hardware"], kind] += [(error, row["input_tokens"]) for error in row_errors]
     scenarios: dict[str, Any] = {arm.study: arm.scenario for arm in arms}
     for run in caching:
-        scenario, rate = scenarios[run["study"]], run["output_tokens_per_s"]
-        if run["saturated"] and rate and run["hardware"] not in ONLY_STUDIES:
-            prompt = (
+        scenario = scenarios[run["study"]]
+        throughput = run["output_tokens_per_s"]
+        if run["saturated"] and throughput and run["hardware"] not in ONLY_STUDIES:
+            prompt_tokens = (
                 scenario.workload.prefix_tokens.typical + scenario.workload.suffix_tokens.typical
             )
-            pools[run["hardware"], scenario.model.kind].append((abs(rate["error"]), prompt))
+            pools[run["hardware"], scenario.model.kind].append(
+                (abs(throughput["error"]), prompt_tokens)
+            )
     checked: dict[str, dict[str, Any]] = defaultdict(dict)
     for (hardware, kind), pool in pools.items():
         errors, prompts = zip(*pool, strict=True)
-        error = round(float(np.percentile(errors, 80)), 2)
+        error = round(float(np.percentile(errors, _CHECKED_PERCENTILE)), 2)
         checked[hardware][kind] = {"error": error, "prompt_tokens": round(max(prompts))}
     return checked
 
 
-def _notes(name: str, performance: Performance, typical: Performance) -> dict[str, str]:
+def _constant_notes(name: str, performance: Performance, typical: Performance) -> dict[str, str]:
+    """Return a comment for each constant that is borrowed, or that the fit did not move."""
     starts_typical = name in ONLY_STUDIES or any(name in family for family in AMD_FAMILIES)
     start = {key: getattr(typical, key) if starts_typical else PRIORS[key][0] for key in PRIORS}
     notes = {key: UNDETERMINED for key in PRIORS if getattr(performance, key) == start[key]}
     if name == "h100-sxm":
-        notes |= dict.fromkeys(BORROWED, "assumption: the H200's") | {
-            "current_expert_gain": "assumption: near the H200's"
-        }
+        notes |= dict.fromkeys(BORROWED, "assumption: the H200's")
+        notes["current_expert_gain"] = "assumption: near the H200's"
     return notes
 
 
-def write_constants(found: dict[str, Any], arms: list[Arm]) -> None:
-    constants, caching = found["constants"], caching_figures(found["caching"])
-    checked = checked_errors(found["model"], found["caching"], arms)
+def write_constants(results: dict[str, Any], arms: list[Arm]) -> None:
+    constants = results["constants"]
+    caching = caching_figures(results["caching"])
+    checked = checked_errors(results["model"], results["caching"], arms)
     for name in (*WITH_STUDIES, *IN_FAMILIES):
-        write_fitted(
-            name,
-            constants.hardware[name],
-            _notes(name, constants.hardware[name], found["typical"]),
-            checked[name],
-        )
+        performance = constants.hardware[name]
+        notes = _constant_notes(name, performance, results["typical"])
+        write_fitted(name, performance, notes, checked[name])
     for name, relative in priors.UNCHECKED.items():
         write_unchecked(name, priors.prior(name, relative, constants.hardware), relative)
     for name, connector in constants.connectors.items():
-        determined = [constant.name for constant in found["determined"] if constant.owner == name]
-        write_connector(
-            name,
-            connector,
-            determined,
-            round(caching["connectors"][name]["speedup_error"]["median"], 2),
-        )
+        determined = [constant.name for constant in results["determined"] if constant.owner == name]
+        error = caching["connectors"][name]["speedup_error"]["median"]
+        write_connector(name, connector, determined, round(error, 2))
     heading = (
         "# For each fleet, the constants of a fit that did not see it. dev/tools/refit.py writes "
         "this file.\n"
     )
-    fits_path().write_text(heading + to_yaml(fits_to_dict(found["left_out"])))
+    fits_path().write_text(heading + to_yaml(fits_to_dict(results["left_out"])))
     scoreboard.write(caching)
 
 
-def write_tables(folder: Path, found: dict[str, Any]) -> None:
-    parts = Runner().drive(
-        together(call(replayed, group) for group in by_hardware(read_runs(folder)))
-    )
+def write_tables(folder: Path, results: dict[str, Any]) -> None:
+    groups = by_hardware(read_runs(folder))
+    rows_by_group = Runner().drive(together(call(replayed, group) for group in groups))
+    shipped_rows = [row for rows in rows_by_group for row in rows]
     page = ROOT / "docs" / "accuracy.md"
-    for name, block in step_blocks([row for part in parts for row in part], found).items():
+    for name, block in step_blocks(shipped_rows, results).items():
         page.write_text(with_block(page.read_text(), name, block))
 
 
@@ -259,9 +287,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where the public measurements are")
     folder = parser.parse_args().folder
     arms = read_arms(published_studies(), {})
-    found = Runner().drive(fit_all(folder, read_runs(folder), arms))
-    write_constants(found, arms)
-    write_tables(folder, found)
+    results = Runner().drive(fit_all(folder, read_runs(folder), arms))
+    write_constants(results, arms)
+    write_tables(folder, results)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""Run the published studies, and write their errors to results/scoreboard.json, the README and
-docs/accuracy.md.
+"""Simulate the published caching studies, and record the simulator's errors.
+
+The errors go to results/scoreboard.json, README.md and docs/accuracy.md.
 """
 
 import argparse
@@ -23,30 +24,45 @@ def rounded(figures: Any) -> Any:
     return round(figures, 4) if isinstance(figures, float) else figures
 
 
-def _summary(kinds: dict[str, Any]) -> str:
-    def line(label: str, found: dict[str, Any], which: str, verdicts: list[int]) -> list[str]:
-        errors = [share(found[key][which]) for key in ("ttft_error", "speedup_error")]
-        return [
-            label,
-            *errors,
-            *(f"{n} of {found[key]}" for n, key in zip(verdicts, ("losses", "wins"), strict=True)),
-        ]
+def _summary_row(
+    label: str, scores: dict[str, Any], statistic: str, *, losses_found: int, false_alarms: int
+) -> list[str]:
+    return [
+        label,
+        share(scores["ttft_error"][statistic]),
+        share(scores["speedup_error"][statistic]),
+        f"{losses_found} of {scores['losses']}",
+        f"{false_alarms} of {scores['wins']}",
+    ]
 
-    lines = []
+
+def _summary(kinds: dict[str, Any]) -> str:
+    """Return the README's table, which sets the simulator's errors beside a naive baseline's."""
+    baseline_label = "the other studies' median, and always yes"
+    rows = []
     for kind in ("tiers", "routers"):
-        found = kinds[kind]
-        label = f"{kind}: {len(found['sources'])} studies, {found['runs']} runs"
-        lines.append(line(label, found, "median", [found["losses_found"], found["false_alarms"]]))
-        lines.append(line("the other studies' median, and always yes", found, "guess", [0, 0]))
-    return markdown(["", "error in TTFT", "in the speed-up", "losses found", "false alarms"], lines)
+        scores = kinds[kind]
+        label = f"{kind}: {len(scores['sources'])} studies, {scores['runs']} runs"
+        simulator = _summary_row(
+            label,
+            scores,
+            "median",
+            losses_found=scores["losses_found"],
+            false_alarms=scores["false_alarms"],
+        )
+        # The baseline always predicts a win, so it finds no loss and raises no false alarm.
+        baseline = _summary_row(baseline_label, scores, "guess", losses_found=0, false_alarms=0)
+        rows += [simulator, baseline]
+    return markdown(["", "error in TTFT", "in the speed-up", "losses found", "false alarms"], rows)
 
 
 def pages(kinds: dict[str, Any]) -> dict[Path, str]:
-    """Return the pages as they should be."""
-    readme, accuracy = ROOT / "README.md", ROOT / "docs" / "accuracy.md"
+    """Return the text that each page should have for these errors."""
+    readme = ROOT / "README.md"
+    accuracy = ROOT / "docs" / "accuracy.md"
     text = accuracy.read_text()
-    for kind, found in kinds.items():
-        table = caching_table(kind, found)
+    for kind, scores in kinds.items():
+        table = caching_table(kind, scores)
         text = with_block(text, kind, markdown(table.header, table.rows))
     return {accuracy: text, readme: with_block(readme.read_text(), "scoreboard", _summary(kinds))}
 
@@ -71,11 +87,10 @@ def main() -> None:
     caching = sim.validate().to_dict()["caching"]
     if not check:
         write(caching)
-    elif stale := [
-        path.name
-        for path, text in pages(rounded(caching["kinds"])).items()
-        if text != path.read_text()
-    ]:
+        return
+    expected = pages(rounded(caching["kinds"]))
+    stale = [path.name for path, text in expected.items() if text != path.read_text()]
+    if stale:
         sys.exit(
             f"{' and '.join(stale)} no longer give the errors of the simulator; run `make "
             "scoreboard`"

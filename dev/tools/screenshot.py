@@ -20,11 +20,13 @@ PICTURE = Path(__file__).resolve().parents[2] / "results" / "explorer.png"
 
 @contextmanager
 def serving(*arguments: str, **options: Any) -> Iterator[tuple[str, subprocess.Popen[str]]]:
-    """Start `kvworth serve` on a free port, and give its address and its process."""
+    """Start `kvworth serve` on a free port, and yield its address and its process."""
     command = [sys.executable, "-m", "sim", "serve", *arguments, "--port", "0", "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
-            yield re.findall(r"http://\S+", process.stdout.readline())[0], process
+            first_line = process.stdout.readline()
+            address = re.findall(r"http://\S+", first_line)[0]
+            yield address, process
         finally:
             process.terminate()
 

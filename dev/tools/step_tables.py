@@ -1,4 +1,4 @@
-"""The tables of docs/accuracy.md that need the large tables of public runs."""
+"""Format the tables of docs/accuracy.md that report the errors on public benchmark runs."""
 
 from collections.abc import Callable
 from statistics import fmean, median
@@ -11,111 +11,123 @@ from sim.interfaces.report.view import share
 
 
 def _error_cell(rows: list[Row], key: str) -> str:
-    found = errors(rows)[key]
-    return (
-        "" if found["median"] is None else f"{share(found['median'], 1)} ({share(found['worst'])})"
-    )
+    """Return the median error, with the worst error in parentheses."""
+    summary = errors(rows)[key]
+    if summary["median"] is None:
+        return ""
+    return f"{share(summary['median'], 1)} ({share(summary['worst'])})"
+
+
+def _rows_from(files: tuple[str, ...], rows: list[Row]) -> list[Row]:
+    return [row for row in rows if any(f"/{file}" in row["place"] for file in files)]
 
 
 def _step_table(
-    columns: dict[str, list[Row]],
+    rows_by_fit: dict[str, list[Row]],
     files: tuple[str, ...],
-    group: Callable[[Row], list[str]],
+    labels_of: Callable[[Row], list[str]],
     figures: tuple[str, ...] = ("TPOT", "TTFT"),
 ) -> str:
-    """`group` gives the lines that a row counts in."""
-    columns = {
-        name: [r for r in rows if any(f"/{f}" in r["place"] for f in files)]
-        for name, rows in columns.items()
-    }
-    first = next(iter(columns.values()))
-    header = [
-        "",
-        "runs",
-        *(text for name in columns for text in (f"{name}: {figures[0]}", *figures[1:])),
-    ]
-    keys = [f"{figure.lower()}_error" for figure in figures]
+    """Return a table of the errors on the runs in `files`, with a column for each fit and figure.
+
+    `labels_of` returns the labels of the table's lines that a run counts towards.
+    """
+    header = ["", "runs"]
+    for fit_name in rows_by_fit:
+        header += [f"{fit_name}: {figures[0]}", *figures[1:]]
+
+    fits = [_rows_from(files, rows) for rows in rows_by_fit.values()]
+    labels = {label for row in fits[0] for label in labels_of(row)}
+    totals_last = sorted(labels, key=lambda label: (label.startswith("all"), label))
     lines = []
-    for label in sorted(
-        {label for row in first for label in group(row)}, key=lambda t: (t.startswith("all"), t)
-    ):
-        parts = [[row for row in rows if label in group(row)] for rows in columns.values()]
-        lines.append(
-            [label, str(len(parts[0])), *(_error_cell(part, key) for part in parts for key in keys)]
-        )
+    for label in totals_last:
+        run_count = sum(label in labels_of(row) for row in fits[0])
+        line = [label, str(run_count)]
+        for rows in fits:
+            matching = [row for row in rows if label in labels_of(row)]
+            line += [_error_cell(matching, f"{figure.lower()}_error") for figure in figures]
+        lines.append(line)
     return markdown(header, lines)
 
 
-def _pair(row: Row) -> list[str]:
+def _model_and_hardware(row: Row) -> list[str]:
     return [f"{row['model']}, {row['hardware']}"]
 
 
-def _expert_lines(row: Row) -> list[str]:
+def _expert_labels(row: Row) -> list[str]:
     mode = "disaggregated" if row["disaggregated"] else "aggregated"
     return [f"{row['model']}, {row['hardware']}, {mode}", f"all {mode}"]
 
 
-def _tpu_lines(row: Row) -> list[str]:
-    return [*_pair(row), f"all on {row['hardware']}"]
+def _tpu_labels(row: Row) -> list[str]:
+    return [*_model_and_hardware(row), f"all on {row['hardware']}"]
 
 
 def _priors_table(by_card: dict[str, list[float]]) -> str:
-    lines = [[name, MEASURED[name], *map(share, found)] for name, found in by_card.items()]
-    columns = list(zip(*by_card.values(), strict=True))
-    lines += [
-        [label, "", *(share(over(column)) for column in columns)]
-        for label, over in (("mean", fmean), ("worst", max))
+    lines = [
+        [name, MEASURED[name], *map(share, card_errors)] for name, card_errors in by_card.items()
     ]
+    columns = list(zip(*by_card.values(), strict=True))
+    lines.append(["mean", "", *(share(fmean(column)) for column in columns)])
+    lines.append(["worst", "", *(share(max(column)) for column in columns)])
     return markdown(
         ["left out", "relative", "with the relative's constants", "halfway to the median"], lines
     )
 
 
-def _stores_table(rows: list[dict[str, Any]]) -> str:
-    def line(label: str, part: list[dict[str, Any]]) -> list[str]:
-        sizes = [abs(row["error"]) for row in part]
-        losses, wins = (
-            [row["predicted_to_lose"] for row in part if row["loses"] == lost]
-            for lost in (True, False)
-        )
-        verdicts = [f"{sum(each)} of {len(each)}" if each else "" for each in (losses, wins)]
-        within = share(fmean(size <= 0.2 for size in sizes))
-        return [
-            label,
-            str(len(part)),
-            f"{share(median(sizes))} ({share(max(sizes))})",
-            within,
-            *verdicts,
-        ]
+def _predicted_losses(rows: list[dict[str, Any]]) -> str:
+    if not rows:
+        return ""
+    count = sum(row["predicted_to_lose"] for row in rows)
+    return f"{count} of {len(rows)}"
 
-    lines = [
-        line(f"`{name}`" if key == "tier" else name, [row for row in rows if row[key] == name])
-        for key in ("tier", "model")
-        for name in dict.fromkeys(row[key] for row in rows)
+
+def _stores_line(label: str, rows: list[dict[str, Any]]) -> list[str]:
+    absolute_errors = [abs(row["error"]) for row in rows]
+    losses = [row for row in rows if row["loses"]]
+    wins = [row for row in rows if not row["loses"]]
+    return [
+        label,
+        str(len(rows)),
+        f"{share(median(absolute_errors))} ({share(max(absolute_errors))})",
+        share(fmean(error <= 0.2 for error in absolute_errors)),
+        _predicted_losses(losses),
+        _predicted_losses(wins),
     ]
-    return markdown(
-        ["", "runs", "error", "within 20%", "losses found", "false alarms"],
-        [*lines, line("all", rows)],
-    )
 
 
-def step_blocks(shipped_rows: list[Row], found: dict[str, Any]) -> dict[str, str]:
-    shipped, model = {"shipped profiles": shipped_rows}, {"model left out": found["model"]}
-    by_ranks, by_length = (
-        {"parallelism left out": found["tensor_parallel"]},
-        {"length left out": found["length"]},
-    )
+def _stores_table(rows: list[dict[str, Any]]) -> str:
+    lines = []
+    for tier in dict.fromkeys(row["tier"] for row in rows):
+        lines.append(_stores_line(f"`{tier}`", [row for row in rows if row["tier"] == tier]))
+    for model in dict.fromkeys(row["model"] for row in rows):
+        lines.append(_stores_line(model, [row for row in rows if row["model"] == model]))
+    lines.append(_stores_line("all", rows))
+    return markdown(["", "runs", "error", "within 20%", "losses found", "false alarms"], lines)
+
+
+def step_blocks(shipped_rows: list[Row], results: dict[str, Any]) -> dict[str, str]:
+    """Return each table by the name of its block. `results` comes from `refit.fit_all`."""
+    shipped = {"shipped profiles": shipped_rows}
+    by_model = {"model left out": results["model"]}
+    by_ranks = {"parallelism left out": results["tensor_parallel"]}
+    by_length = {"length left out": results["length"]}
     cards = ("more_accelerators", "rtxpro6000", "tier_bench")
     return {
         "closed loop": _step_table(
-            shipped | by_ranks | model, ("closed_loop",), lambda row: [row["model"]]
+            shipped | by_ranks | by_model, ("closed_loop",), lambda row: [row["model"]]
         ),
-        "long prompts": _step_table(shipped | model, ("long_prompts",), _pair),
-        "experts": _step_table(shipped | model, ("moe_closed_loop",), _expert_lines, ("TPOT",)),
+        "long prompts": _step_table(shipped | by_model, ("long_prompts",), _model_and_hardware),
+        "experts": _step_table(shipped | by_model, ("moe_closed_loop",), _expert_labels, ("TPOT",)),
         "tpus": _step_table(
-            shipped | by_length | model, ("tpu_closed_loop",), _tpu_lines, ("TTFT", "throughput")
+            shipped | by_length | by_model,
+            ("tpu_closed_loop",),
+            _tpu_labels,
+            ("TTFT", "throughput"),
         ),
-        "amd and rtx": _step_table(shipped | model, cards, _pair, ("TPOT", "TTFT", "throughput")),
-        "priors": _priors_table(found["priors"]),
-        "stores": _stores_table(found["stores"]),
+        "amd and rtx": _step_table(
+            shipped | by_model, cards, _model_and_hardware, ("TPOT", "TTFT", "throughput")
+        ),
+        "priors": _priors_table(results["priors"]),
+        "stores": _stores_table(results["stores"]),
     }

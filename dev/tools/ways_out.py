@@ -1,4 +1,4 @@
-"""The bills of one service with each remedy, and with fleets that are fixed or follow the day."""
+"""Compare ways to cut a service's bill: a better router, 8-bit KV, a tier, and autoscaling."""
 
 from typing import Any
 
@@ -36,35 +36,34 @@ def _sizing(scenario: sim.Scenario) -> Sizing:
 
 
 def remedies() -> dict[str, Option]:
+    """Return the recommended fleet after each change in `_REMEDIES`."""
     service = sim.load_scenario("llama70b_h100", _SERVICE)
-    found = {
+    options_by_name = {
         name: _sizing(service.with_overrides(change)).decision.recommended
         for name, change in _REMEDIES.items()
     }
-    return {name: option for name, option in found.items() if option}
+    return {name: option for name, option in options_by_name.items() if option}
 
 
 def fleets(prefixes: int) -> dict[str, Option]:
+    """Return the best fixed and autoscaled fleets, with and without tiers."""
     sizing = _sizing(sim.load_scenario("autoscaling", {"workload.prefixes": prefixes}))
     assert sizing.scaled
-    found = {
+    options_by_name = {
         "fixed_none": sizing.fixed.without_tiers,
         "fixed_tier": sizing.fixed.with_tiers,
         "scaled_none": sizing.scaled.without_tiers,
         "scaled_tier": sizing.scaled.with_tiers,
     }
-    return {name: option for name, option in found.items() if option}
+    return {name: option for name, option in options_by_name.items() if option}
 
 
 def bills_plot(options: dict[str, Option], labels: list[str], title: str) -> Plot:
     figure, (axes,) = canvas(height=3)
-    bills = [option.usd_per_month for option in options.values()]
-    axes.bar_label(
-        axes.barh(labels, bills, color=OTHER_COLOURS[0]),
-        [literal(dollars(usd)) for usd in bills],
-        padding=4,
-    )
+    bills_usd = [option.usd_per_month for option in options.values()]
+    bars = axes.barh(labels, bills_usd, color=OTHER_COLOURS[0])
+    axes.bar_label(bars, [literal(dollars(usd)) for usd in bills_usd], padding=4)
     axes.invert_yaxis()
-    axes.set(xlabel="a month", xlim=(0, 1.15 * max(bills)))
+    axes.set(xlabel="a month", xlim=(0, 1.15 * max(bills_usd)))
     ticks(axes.xaxis, dollars)
     return finish(figure, title)

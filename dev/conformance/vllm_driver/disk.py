@@ -1,6 +1,6 @@
-"""A lower tier for vLLM's tiering manager.
+"""A fake disk tier for vLLM's tiering manager.
 
-It keeps only the keys, and its jobs take simulated time.
+The tier keeps only the keys of its chunks, and its jobs take simulated time.
 """
 
 from collections.abc import Callable
@@ -12,24 +12,27 @@ from vllm.v1.kv_offload.tiering.example.manager import ExampleSecondaryTierManag
 
 
 class Disk(ExampleSecondaryTierManager):
-    """Like vLLM's tier of files, it never evicts. The driver sets the three functions."""
+    """A tier that never evicts, like vLLM's file tier.
+
+    `run.py` sets `now_s`, `read` and `write`.
+    """
 
     medium: ClassVar[Any] = Medium.STORAGE
     now_s: Callable[[], float]
-    # Given a number of chunks, it returns when they will have been moved.
+    # `read` and `write` take a number of chunks, and return the time at which the copy ends.
     read: Callable[[int], float]
     write: Callable[[int], float]
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.jobs: list[tuple[float, Any]] = []  # with when each ends
+        self.jobs: list[tuple[float, Any]] = []  # each job's end time, and its metadata
 
     def lookup(self, key: Any, req_context: Any) -> Any:
         return LookupResult.HIT if key in self.chunks else LookupResult.MISS
 
     def submit_store(self, job_metadata: Any) -> None:
-        new = [key for key in job_metadata.keys if key not in self.chunks]
-        self.jobs.append((self.write(len(new)), job_metadata))
+        new_keys = [key for key in job_metadata.keys if key not in self.chunks]
+        self.jobs.append((self.write(len(new_keys)), job_metadata))
 
     def submit_load(self, job_metadata: Any) -> None:
         chunks = len(job_metadata.keys) if job_metadata.materialize() else 0

@@ -1,6 +1,4 @@
-"""Builds vLLM's scheduler, with its KV cache manager and its connector, from the command that
-kvworth exports.
-"""
+"""Build vLLM's real scheduler, KV cache manager and connector from a `kvworth export` command."""
 
 import json
 import shlex
@@ -17,11 +15,12 @@ import sim
 from sim.inputs.spec.model import Model
 from sim.inputs.spec.scenario import Scenario
 
-_STATE_ALIGNMENT = 64  # at which Qwen's kernels on CUDA can save a state in the middle of a chunk
+# Qwen's CUDA kernels can save a recurrent state inside a chunk at multiples of this many tokens.
+_STATE_ALIGNMENT = 64
 
 
 class _Accelerator(Platform):
-    """It answers what vLLM asks of a device while it works out its configuration."""
+    """A fake platform, which answers vLLM's questions about the device during configuration."""
 
     _enum = PlatformEnum.OOT
     device_name = "conformance"
@@ -45,7 +44,8 @@ class _Accelerator(Platform):
         return True
 
 
-vllm.platforms.current_platform = _Accelerator()  # before the modules that keep a reference to it
+# The modules below keep a reference to the platform, so it must be set before they are imported.
+vllm.platforms.current_platform = _Accelerator()
 
 from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.model_executor.models import registry
@@ -56,42 +56,46 @@ from vllm.v1.core import kv_cache_planning, kv_cache_utils
 from vllm.v1.core import single_type_kv_cache_manager as managers
 from vllm.v1.structured_output import StructuredOutputManager
 
-# Another process would not have this platform.
+# vLLM inspects models in a subprocess, which would lack the fake platform. Inspect them in-process.
 registry._run_in_subprocess = lambda inspect: inspect()
 
 
 def write_checkpoint(folder: Path) -> None:
-    """It only has to pass vLLM's checks. The shape of the KV comes from `layer_configs`."""
+    """Write a minimal config.json that passes vLLM's checks.
+
+    `layer_configs` gives the KV's shape.
+    """
     stand_in = {
         "architectures": ["LlamaForCausalLM"],
         "model_type": "llama",
         "max_position_embeddings": 2**20,
+        "dtype": "bfloat16",
+        "vocab_size": 2**17,
     }
-    (folder / "config.json").write_text(
-        json.dumps(stand_in | {"dtype": "bfloat16", "vocab_size": 2**17})
-    )
+    (folder / "config.json").write_text(json.dumps(stand_in))
 
 
 def engine_config(scenario: Scenario, longest_tokens: int, folder: Path) -> Any:
     words = shlex.split(sim.export(scenario).command, comments=True)
-    return config_of(
-        [*words[words.index("serve") + 2 :], "--max-model-len", str(longest_tokens)], folder
-    )
+    first_flag = words.index("serve") + 2  # the flags follow "serve" and the model's name
+    return config_of([*words[first_flag:], "--max-model-len", str(longest_tokens)], folder)
 
 
 def config_of(flags: list[str], folder: Path) -> Any:
+    """Return the configuration that vLLM derives from these flags, for the stand-in checkpoint."""
     write_checkpoint(folder)
     flags = [*flags, "--model", str(folder), "--skip-tokenizer-init"]
     arguments = AsyncEngineArgs.add_cli_args(FlexibleArgumentParser()).parse_args(flags)
-    arguments.quantization = None  # of the weights, which are never loaded
+    arguments.quantization = None  # it applies to the weights, which are never loaded
     return AsyncEngineArgs.from_cli_args(arguments).create_engine_config(
         UsageContext.OPENAI_API_SERVER
     )
 
 
 def scheduler_of(config: Any, model: Model) -> Any:
-    """Do what vLLM's engine core does at start-up, with `layer_configs` in place of the workers'
-    answers.
+    """Build the scheduler as vLLM's engine core does at start-up.
+
+    `layer_configs` supplies the description of the layers that the workers would report.
     """
     cache = config.cache_config
     cache.kv_cache_layout = "LBNHC"
@@ -105,19 +109,21 @@ def scheduler_of(config: Any, model: Model) -> Any:
     )
     cache.num_gpu_blocks = kv_config.num_blocks
     kv_cache_utils.update_kv_cache_capacity(config, kv_config)
-    block, hashed = kv_cache_utils.resolve_kv_cache_block_sizes(kv_config, config)
-    kv_config.hash_block_size = hashed
-    alignment = kv_cache_utils.resolve_cache_hit_alignment_tokens(kv_config, config, block, hashed)
+    block_size, hash_block_size = kv_cache_utils.resolve_kv_cache_block_sizes(kv_config, config)
+    kv_config.hash_block_size = hash_block_size
+    alignment = kv_cache_utils.resolve_cache_hit_alignment_tokens(
+        kv_config, config, block_size, hash_block_size
+    )
     kv_config.cache_hit_alignment_tokens = alignment
-    # It would hold no KV.
+    # No real KV is stored, so the host tier's shared memory is mocked instead of allocated.
     with patch("vllm.v1.kv_offload.tiering.spec.SharedOffloadRegion") as host_memory:
         host_memory().create_kv_memoryview().strides = (kv_config.max_stage_bytes_per_block,)
         return config.scheduler_config.get_scheduler_cls()(
             vllm_config=config,
             kv_cache_config=kv_config,
             structured_output_manager=StructuredOutputManager(config),
-            block_size=block,
-            hash_block_size=hashed,
+            block_size=block_size,
+            hash_block_size=hash_block_size,
             collect_stats=True,
         )
 
@@ -137,10 +143,9 @@ def _attention_spec(config: Any, model: Model) -> Any:
 
 def _state_spec(config: Any, model: Model) -> Any:
     assert model.recurrent
+    bytes_per_rank = int(model.recurrent.state_bytes) // config.parallel_config.tensor_parallel_size
     return specs.MambaSpec(
-        shapes=(
-            (int(model.recurrent.state_bytes) // config.parallel_config.tensor_parallel_size,),
-        ),
+        shapes=((bytes_per_rank,),),
         dtypes=(torch.uint8,),
         block_size=config.cache_config.block_size,
         page_size_padded=config.cache_config.mamba_page_size_padded,
@@ -171,11 +176,13 @@ def _align_blocks_with_state(config: Any, model: Model) -> None:
 
 
 def layer_configs(config: Any, model: Model) -> dict[str, Any]:
-    """As in the shipped hybrid models, each layer with full attention follows some that have a
-    window or a state.
+    """Return the KV cache configuration of each layer, by the layer's name.
+
+    As in the shipped hybrid models, the layers form equal groups. The last layer of a group has
+    full attention, and the other layers have a sliding window or a recurrent state.
     """
     attention = _attention_spec(config, model)
-    full = other = managers.FullAttentionManager.layer_config(attention)
+    full = managers.FullAttentionManager.layer_config(attention)
     if model.recurrent:
         other = managers.MambaManager.layer_config(
             _state_spec(config, model),
@@ -187,5 +194,11 @@ def layer_configs(config: Any, model: Model) -> dict[str, Any]:
         other = managers.SlidingWindowManager.layer_config(
             attention, sliding_window=model.sliding_window
         )
-    period = model.layers // model.full_count
-    return {f"layers.{i}": full if i % period == period - 1 else other for i in range(model.layers)}
+    else:
+        other = full
+    group_size = model.layers // model.full_count
+    configs = {}
+    for layer in range(model.layers):
+        is_last_in_group = layer % group_size == group_size - 1
+        configs[f"layers.{layer}"] = full if is_last_in_group else other
+    return configs

@@ -1,4 +1,4 @@
-"""The loop of vLLM's engine core, and its clients, on a simulated clock."""
+"""Run the loop of vLLM's engine core, and its clients, on a simulated clock."""
 
 import heapq
 from collections import defaultdict, deque
@@ -32,11 +32,13 @@ def serve(scenario: Scenario) -> Served:
 
 
 class _Run:
+    """One run of a scenario on the real scheduler. A request's id is its index in the workload."""
+
     def __init__(self, scenario: Scenario, folder: Path) -> None:
         self._scenario = scenario
         self._requests = requests_of(scenario)
         self._texts = token_ids(self._requests)
-        self._cost = StepModel(scenario.model, scenario.hardware, scenario.serving)
+        self._step_model = StepModel(scenario.model, scenario.hardware, scenario.serving)
         self._config = engine_config(scenario, max(map(len, self._texts)) + 1, folder)
         if DISK in scenario.cache.tiers:
             extra = self._config.kv_transfer_config.kv_connector_extra_config
@@ -54,48 +56,56 @@ class _Run:
         self._hasher = get_request_block_hasher(self._scheduler.hash_block_size, hash_function)
 
         self._now_s = 0.0
-        self._unsent: list[tuple[float, int]] = []  # a heap of arrivals
-        # In order of arrival, with when each is ready.
+        self._unsent: list[tuple[float, int]] = []  # a heap of (arrival time, request index)
+        # The requests being tokenized, as (ready time, request index) in order of arrival.
         self._tokenizing: deque[tuple[float, int]] = deque()
+        # A follower, such as a chat's next turn, is sent only after earlier requests have finished.
         self._followers: dict[Request, list[int]] = defaultdict(list)
-        self._unanswered = [len(request.after) for request in self._requests]
-        self._live: dict[str, Any] = {}
+        self._pending_dependencies = [len(request.after) for request in self._requests]
+        self._live_requests: dict[str, Any] = {}
         self._arrival_s = [0.0] * len(self._requests)
-        self._admitted: dict[int, None] = {}  # in order
-        none = [0] * len(self._requests)
-        hits = {source: list(none) for source in ("hbm", *scenario.cache.tiers)}
-        self._served = Served(hits, list(none), [], [0.0] * len(none))
+        self._admitted: dict[int, None] = {}  # an ordered set of request indexes
+        count = len(self._requests)
+        self._served = Served(
+            hits={source: [0] * count for source in ("hbm", *scenario.cache.tiers)},
+            preemptions=[0] * count,
+            admission_rank=[],
+            ttft_s=[0.0] * count,
+        )
         self._disk: dict[str, Stream] = {}
         self._watch_admissions()
         if DISK in scenario.cache.tiers:
-            self._time_the_disk()
+            self._connect_disk()
 
     def _watch_admissions(self) -> None:
-        """vLLM counts a request's hits, by source, as it gives it its blocks."""
+        """Record each request's hits, by wrapping the method that vLLM calls when it admits one."""
         manager = self._scheduler.kv_cache_manager
-        record = manager.record_prefix_cache_stats
+        record_stats = manager.record_prefix_cache_stats
         lookup_token_s = self._scenario.cache.connector_in_use.lookup_token_s
 
-        def admitted(request: Any, local_tokens: int) -> None:
-            record(request, local_tokens)
+        def on_admission(request: Any, local_tokens: int) -> None:
+            record_stats(request, local_tokens)
             index = int(request.request_id)
             if index in self._admitted:
                 return
             self._admitted[index] = None
             self._worker.hold(lookup_token_s * request.num_prompt_tokens)
             self._served.hits["hbm"][index] = local_tokens
-            if external := request.prefill_stats.num_external_cached_tokens:
-                for source, tokens in self._scheduler.connector.get_external_cache_hit_sources(
-                    request, external
-                ).items():
+            external_tokens = request.prefill_stats.num_external_cached_tokens
+            if external_tokens:
+                connector = self._scheduler.connector
+                by_source = connector.get_external_cache_hit_sources(request, external_tokens)
+                for source, tokens in by_source.items():
                     self._served.hits[_TIER_OF_SOURCE[source.value]][index] = tokens
 
-        manager.record_prefix_cache_stats = admitted
+        manager.record_prefix_cache_stats = on_admission
 
-    def _time_the_disk(self) -> None:
+    def _connect_disk(self) -> None:
+        """Give the fake disk this run's clock, and streams that time its reads and writes."""
         topology = Topology(self._scenario)
-        reads = self._disk["reads"] = Stream(topology.demote(DISK, HOST, 0))
-        writes = self._disk["writes"] = Stream(topology.demote(HOST, DISK, 0))
+        reads = Stream(topology.demote(DISK, HOST, 0))
+        writes = Stream(topology.demote(HOST, DISK, 0))
+        self._disk = {"reads": reads, "writes": writes}
         (disk,) = self._scheduler.connector.connector_scheduler.manager.secondary_tiers
         disk.now_s = lambda: self._now_s
         disk.read = lambda chunks: reads.copy(self._now_s, chunks * self._block_bytes)
@@ -108,32 +118,36 @@ class _Run:
             if not request.after:
                 heapq.heappush(self._unsent, (request.arrival_s, index))
         scheduler = self._scheduler
-        steps: deque[tuple[Any, float, Any]] = deque()  # planned, with their ends and their outputs
+        steps: deque[tuple[Any, float, Any]] = deque()  # those in flight: (plan, end time, output)
         while self._unsent or self._tokenizing or steps or scheduler.has_requests():
-            self._take_requests(idle=not steps and not scheduler.has_requests())
+            self._submit_arrivals(idle=not steps and not scheduler.has_requests())
             if scheduler.should_schedule():
                 plan = scheduler.schedule()
-                steps.append((plan, *self._worker.execute(plan, self._live, self._now_s)))
+                end_s, output = self._worker.execute(plan, self._live_requests, self._now_s)
+                steps.append((plan, end_s, output))
                 has_more = plan.total_num_scheduled_tokens or scheduler.should_schedule()
                 if has_more and len(steps) < self._config.max_concurrent_batches:
-                    continue
+                    continue  # plan the next step before this one ends
             plan, end_s, output = steps.popleft()
             self._now_s = max(self._now_s, end_s)
             for outputs in scheduler.update_from_output(plan, output).values():
-                for each in outputs.outputs:
-                    self._give_out(each)
+                for request_output in outputs.outputs:
+                    self._handle_output(request_output)
         scheduler.shutdown()
         return self._totals()
 
-    def _take_requests(self, *, idle: bool) -> None:
+    def _submit_arrivals(self, *, idle: bool) -> None:
+        """Give the scheduler every request that is ready.
+
+        If it is idle, skip ahead to the next one.
+        """
         if idle and not self._tokenizing:
             self._now_s = max(self._now_s, self._unsent[0][0])
         while self._unsent and self._unsent[0][0] <= self._now_s:
             arrival_s, index = heapq.heappop(self._unsent)
             self._arrival_s[index] = arrival_s
-            self._tokenizing.append(
-                (arrival_s + self._cost.request_s(self._requests[index].prompt_tokens), index)
-            )
+            tokenize_s = self._step_model.request_s(self._requests[index].prompt_tokens)
+            self._tokenizing.append((arrival_s + tokenize_s, index))
         if idle:
             self._now_s = max(self._now_s, self._tokenizing[0][0])
         while self._tokenizing and self._tokenizing[0][0] <= self._now_s:
@@ -141,27 +155,29 @@ class _Run:
             request = self._requests[index]
             prompt = self._texts[index][: request.prompt_tokens]
             sampling = SamplingParams(max_tokens=request.output_tokens, ignore_eos=True)
-            real = VllmRequest(
+            vllm_request = VllmRequest(
                 str(index), prompt, sampling, None, arrival_time=ready_s, block_hasher=self._hasher
             )
-            self._live[real.request_id] = real
-            self._scheduler.add_request(real)
+            self._live_requests[vllm_request.request_id] = vllm_request
+            self._scheduler.add_request(vllm_request)
 
-    def _give_out(self, output: Any) -> None:
+    def _handle_output(self, output: Any) -> None:
+        """Record a request's first token. When the request finishes, schedule its followers."""
         index = int(output.request_id)
         if not self._served.ttft_s[index]:
             self._served.ttft_s[index] = self._now_s - self._arrival_s[index]
         if output.finish_reason is None:
             return
-        real = self._live.pop(output.request_id)
-        assert list(real.all_token_ids) == self._texts[index], "the fake model has lost its place"
-        self._served.preemptions[index] = real.num_preemptions
+        vllm_request = self._live_requests.pop(output.request_id)
+        assert list(vllm_request.all_token_ids) == self._texts[index], (
+            "the fake model has lost its place"
+        )
+        self._served.preemptions[index] = vllm_request.num_preemptions
         for follower in self._followers[self._requests[index]]:
-            self._unanswered[follower] -= 1
-            if not self._unanswered[follower]:
-                heapq.heappush(
-                    self._unsent, (self._now_s + self._requests[follower].think_s, follower)
-                )
+            self._pending_dependencies[follower] -= 1
+            if not self._pending_dependencies[follower]:
+                arrival_s = self._now_s + self._requests[follower].think_s
+                heapq.heappush(self._unsent, (arrival_s, follower))
 
     def _totals(self) -> Served:
         served = self._served

@@ -1,13 +1,12 @@
-"""The real `vllm serve`, with workers that compute nothing. Its arguments are this module's."""
+"""Run the real `vllm serve` with workers that compute nothing. It takes vLLM's own arguments."""
 
 import os
 import sys
 from concurrent.futures import Future
 from typing import Any
 
-from dev.conformance.vllm_driver.engine import (
-    layer_configs,  # it sets the platform, so it comes first
-)
+# Importing this module sets vLLM's platform, so it must come before vLLM's modules.
+from dev.conformance.vllm_driver.engine import layer_configs
 
 # isort: split
 from vllm.distributed.kv_transfer.kv_connector.v1.offloading.common import OffloadingWorkerMetadata
@@ -21,7 +20,8 @@ from sim.inputs.spec.catalog import load_model
 MODEL = load_model("llama-3.1-8b")
 KV_MEMORY_BYTES = 2**30
 LOAD_BYTES_PER_S = 2e9  # what the workers claim to have measured
-_TOKEN_BYTES = 131_072
+_TOKEN_BYTES = 131_072  # the model's KV for one token
+# The workers' constant replies, by the name of the method that vLLM calls.
 _ANSWERS = {
     "get_supported_kv_cache_layouts": ["LBNHC"],
     "determine_available_memory": KV_MEMORY_BYTES,
@@ -31,6 +31,8 @@ _ANSWERS = {
 
 
 class IdleWorkers(Executor):
+    """An executor that answers vLLM's calls itself, and finishes every step and copy at once."""
+
     def _init_executor(self) -> None:
         self._prompt_tokens: dict[str, int] = {}
         self._output: Any = None
@@ -51,12 +53,16 @@ class IdleWorkers(Executor):
         non_block: bool = False,
     ) -> list[Any]:
         if method == "execute_model":
-            self._output = self._step(args[0])
-            answer = None if args[0].total_num_scheduled_tokens else self._output
+            plan = args[0]
+            self._output = self._step(plan)
+            # If the step computes tokens, vLLM collects its output later with `sample_tokens`.
+            answer = None if plan.total_num_scheduled_tokens else self._output
         elif method == "get_kv_cache_layer_configs":
             answer = layer_configs(self.vllm_config, MODEL)
+        elif method == "sample_tokens":
+            answer = self._output
         else:
-            answer = self._output if method == "sample_tokens" else _ANSWERS.get(method)
+            answer = _ANSWERS.get(method)
         if not non_block:
             return [answer]
         done: Future[Any] = Future()
@@ -70,10 +76,10 @@ class IdleWorkers(Executor):
             computed[request.req_id] = request.num_computed_tokens
             self._prompt_tokens[request.req_id] = len(request.prompt_token_ids)
         scheduled = plan.num_scheduled_tokens
-        sampled = [
-            [1] * (computed[name] + scheduled[name] >= self._prompt_tokens[name])
-            for name in scheduled
-        ]
+        sampled = []
+        for request_id, tokens in scheduled.items():
+            prefill_is_done = computed[request_id] + tokens >= self._prompt_tokens[request_id]
+            sampled.append([1] if prefill_is_done else [])  # the sampled token id is always 1
         transfers = self._transfer(plan.kv_connector_metadata)
         return ModelRunnerOutput(
             req_ids=list(scheduled), sampled_token_ids=sampled, kv_connector_output=transfers
@@ -82,15 +88,15 @@ class IdleWorkers(Executor):
     def _transfer(self, jobs: Any) -> Any:
         finished = OffloadingWorkerMetadata(dict.fromkeys(jobs.load_jobs | jobs.store_jobs, 1))
         for job in jobs.load_jobs.values():
-            size = len(job.dst_spec.block_ids) * self.cache_config.block_size * _TOKEN_BYTES
-            finished.transfer_stats.load.record(size, size / LOAD_BYTES_PER_S)
+            size_bytes = len(job.dst_spec.block_ids) * self.cache_config.block_size * _TOKEN_BYTES
+            finished.transfer_stats.load.record(size_bytes, size_bytes / LOAD_BYTES_PER_S)
         loaded = {job.req_id for job in jobs.load_jobs.values()}
         return KVConnectorOutput(finished_recving=loaded, kv_connector_worker_meta=finished)
 
 
 if __name__ == "__main__":
     Executor.get_class = staticmethod(lambda config: IdleWorkers)
-    # So that the engine's process has these workers.
+    # A forked engine process inherits the replaced executor, whereas a spawned one would not.
     os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "fork"
     sys.argv[:1] = ["vllm", "serve"]
     main()

@@ -1,5 +1,6 @@
-"""Starts `server` on the loopback, sends it chats, and records its log and its metrics for the
-tests of `import`.
+"""Record the log and the metrics of a real `vllm serve`, for the tests of `kvworth import`.
+
+This module starts `server.py` on the loopback interface, and sends it a few chats.
 """
 
 import gzip
@@ -23,12 +24,15 @@ _FLAGS = (
     "--served-model-name meta-llama/Llama-3.1-8B-Instruct --max-model-len 4096 "
     "--kv-offloading-size 8"
 )
-_CHATS, _TURNS, _TURN_TOKENS = 12, 3, 700
-_MOST_START_S = 300
+_CHATS = 12
+_TURNS = 3
+_TURN_TOKENS = 700
+_START_TIMEOUT_S = 300
 
 
-def _wait_for(client: httpx.Client, server: subprocess.Popen, log: Path) -> str:
-    for _ in range(_MOST_START_S):
+def _wait_for_metrics(client: httpx.Client, server: subprocess.Popen, log: Path) -> str:
+    """Wait for the server to start, and return its first page of metrics."""
+    for _ in range(_START_TIMEOUT_S):
         if server.poll() is not None:
             break
         try:
@@ -38,10 +42,12 @@ def _wait_for(client: httpx.Client, server: subprocess.Popen, log: Path) -> str:
     raise RuntimeError(f"the server did not start:\n{log.read_text()[-3000:]}")
 
 
-def _chat(client: httpx.Client) -> dict[str, int]:
-    """Return what the answers say of their prompts."""
-    draws, totals = random.Random(0), {"requests": 0, "prompt_tokens": 0, "cached_tokens": 0}
+def _send_chats(client: httpx.Client) -> dict[str, int]:
+    """Send every turn of every chat, and return the totals of the usage that the server reports."""
+    draws = random.Random(0)
+    totals = {"requests": 0, "prompt_tokens": 0, "cached_tokens": 0}
     prompts: list[list[int]] = [[] for _ in range(_CHATS)]
+    # The chats take turns, and each turn extends its chat's prompt in place.
     for prompt in prompts * _TURNS:
         prompt += draws.choices(range(100, 10_000), k=_TURN_TOKENS)
         answer = client.post(
@@ -50,39 +56,47 @@ def _chat(client: httpx.Client) -> dict[str, int]:
         usage = answer.raise_for_status().json()["usage"]
         totals["requests"] += 1
         totals["prompt_tokens"] += usage["prompt_tokens"]
-        totals["cached_tokens"] += (usage["prompt_tokens_details"] or {}).get("cached_tokens", 0)
+        details = usage["prompt_tokens_details"] or {}
+        totals["cached_tokens"] += details.get("cached_tokens", 0)
     return totals
 
 
-def main() -> None:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _record_session(folder: Path) -> dict[str, object]:
+    """Return the server's metrics before and after the chats, its reported usage and its log."""
+    port = _free_port()
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
-    with TemporaryDirectory() as folder, (log := Path(folder) / "log").open("w") as output:
-        write_checkpoint(Path(folder))
-        flags = (
-            f"{_FLAGS} --host 127.0.0.1 --port {port} --skip-tokenizer-init "
-            "--enable-prompt-tokens-details"
-        )
-        command = [
-            sys.executable,
-            "-m",
-            "dev.conformance.vllm_driver.server",
-            folder,
-            *flags.split(),
-        ]
-        server = subprocess.Popen(
-            command, stdout=output, stderr=output, env=os.environ | {"VLLM_LOGGING_LEVEL": "INFO"}
-        )
+    write_checkpoint(folder)
+    flags = (
+        f"{_FLAGS} --host 127.0.0.1 --port {port} --skip-tokenizer-init "
+        "--enable-prompt-tokens-details"
+    )
+    module = "dev.conformance.vllm_driver.server"
+    command = [sys.executable, "-m", module, str(folder), *flags.split()]
+    environment = os.environ | {"VLLM_LOGGING_LEVEL": "INFO"}
+    log = folder / "log"
+    with log.open("w") as output:
+        server = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
         try:
-            record = {"before": _wait_for(client, server, log), "usage": _chat(client)}
-            record |= {"after": client.get("/metrics").text, "log": log.read_text()}
+            before = _wait_for_metrics(client, server, log)
+            usage = _send_chats(client)
+            after = client.get("/metrics").text
+            return {"before": before, "usage": usage, "after": after, "log": log.read_text()}
         finally:
             server.terminate()
             server.wait()
-    text = (
-        json.dumps(record).replace(folder, "/checkpoint").replace(sysconfig.get_path("purelib"), "")
-    )
+
+
+def main() -> None:
+    with TemporaryDirectory() as folder:
+        record = _record_session(Path(folder))
+    # Keep local paths out of the recording.
+    text = json.dumps(record).replace(folder, "/checkpoint")
+    text = text.replace(sysconfig.get_path("purelib"), "")
     RECORD.write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
