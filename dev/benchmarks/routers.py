@@ -83,9 +83,7 @@ def compare(name: str, scenario: Scenario) -> Bills:
 
 
 def cases(folder: Path, count_per_kind: int, user_paths: list[Path]) -> dict[str, Scenario]:
-    """Return the scenarios to compare: the user's own, then shipped, generated and hot-prefix
-    ones.
-    """
+    """Return the user's scenarios, followed by shipped, generated and hot-prefix scenarios."""
     scenarios = {path.stem: sim.load_scenario(path) for path in sorted(SHIPPED.glob("*.yaml"))}
     for kind in KINDS:
         for number in range(count_per_kind):

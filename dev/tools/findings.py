@@ -134,10 +134,10 @@ def batch() -> Finding:
     """The money and time that prefix caching saves on a batch job."""
     points, plots = _sweep("batch")
     figures = {}
-    for value in (100, 4000):
-        policies = points[value]
+    for core_tokens in (100, 4000):
+        policies = points[core_tokens]
         saving = 1 - policies["hbm"]["usd"] / policies["recompute"]["usd"]
-        figures[f"saving_{value}"] = share(saving)
+        figures[f"saving_{core_tokens}"] = share(saving)
     for name, metrics in points[4000].items():
         figures[name] = seconds(metrics["makespan_s"])
     return figures, plots

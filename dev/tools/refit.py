@@ -55,9 +55,9 @@ TABLES = [
 # These accelerators are fitted jointly with the caching studies. The RTX 4090 is not refitted: it
 # keeps the constants that were fitted to its single run.
 WITH_STUDIES = ("h100-sxm", "h200", "a100-80gb", "rtx-pro-6000", "l40s", "a40")
-ONLY_STUDIES = ("l40s", "a40")  # these have no step-time runs
-# These have no caching studies. The accelerators of a family share their kernels, and one set of
-# constants.
+ONLY_STUDIES = ("l40s", "a40")  # their constants come from the caching studies
+# These families have no caching studies. The accelerators of a family share their kernels, and one
+# set of constants.
 FAMILIES = (("b200", "gb200", "gb300"), ("tpu-v6e",), ("tpu-v7",))
 # AMD's runs determine only a few constants. The remaining constants are the median of NVIDIA's.
 AMD_FAMILIES = (("mi300x", "mi325x"), ("mi355x",))
@@ -128,7 +128,7 @@ def _fit_with_studies(
     }
 
 
-def _joins_the_joint_fit(run: MeasuredRun) -> bool:
+def _is_in_joint_fit(run: MeasuredRun) -> bool:
     hardware = run.scenario.hardware.name
     if hardware in IN_FAMILIES:
         return False
@@ -140,7 +140,7 @@ def _joins_the_joint_fit(run: MeasuredRun) -> bool:
 def _fill_in_unmeasured(
     start: Constants, family_fits: dict[str, Performance], typical: Performance
 ) -> None:
-    """Give starting constants to the accelerators that have no step-time runs."""
+    """Give starting constants to the accelerators that step-time runs do not determine."""
     start.hardware.update(dict.fromkeys(ONLY_STUDIES, typical))
     for name in priors.UNCHECKED.keys() & start.hardware.keys():
         relative = priors.UNCHECKED[name]
@@ -165,7 +165,7 @@ def fit_all(folder: Path, runs: list[MeasuredRun], arms: list[Arm]) -> Study[dic
     """Return the fitted constants, and the results of every cross-validation."""
     outliers = [run for run in runs if is_outlier(run)]
     usable = [run for run in runs if not is_outlier(run)]
-    joint_runs = [run for run in usable if _joins_the_joint_fit(run)]
+    joint_runs = [run for run in usable if _is_in_joint_fit(run)]
     prior_performance = from_priors(runs[0].scenario.hardware.performance)
     prior_performance = prior_performance.model_copy(update={"current_expert_gain": None})
 
@@ -226,12 +226,10 @@ def checked_errors(
         scenario = scenarios[run["study"]]
         throughput = run["output_tokens_per_s"]
         if run["saturated"] and throughput and run["hardware"] not in ONLY_STUDIES:
-            prompt_tokens = (
-                scenario.workload.prefix_tokens.typical + scenario.workload.suffix_tokens.typical
-            )
-            pools[run["hardware"], scenario.model.kind].append(
-                (abs(throughput["error"]), prompt_tokens)
-            )
+            workload = scenario.workload
+            prompt_tokens = workload.prefix_tokens.typical + workload.suffix_tokens.typical
+            error = abs(throughput["error"])
+            pools[run["hardware"], scenario.model.kind].append((error, prompt_tokens))
     checked: dict[str, dict[str, Any]] = defaultdict(dict)
     for (hardware, kind), pool in pools.items():
         errors, prompts = zip(*pool, strict=True)
@@ -243,7 +241,10 @@ def checked_errors(
 def _constant_notes(name: str, performance: Performance, typical: Performance) -> dict[str, str]:
     """Return a comment for each constant that is borrowed, or that the fit did not move."""
     starts_typical = name in ONLY_STUDIES or any(name in family for family in AMD_FAMILIES)
-    start = {key: getattr(typical, key) if starts_typical else PRIORS[key][0] for key in PRIORS}
+    if starts_typical:
+        start = {key: getattr(typical, key) for key in PRIORS}
+    else:
+        start = {key: prior.value for key, prior in PRIORS.items()}
     notes = {key: UNDETERMINED for key in PRIORS if getattr(performance, key) == start[key]}
     if name == "h100-sxm":
         notes |= dict.fromkeys(BORROWED, "assumption: the H200's")

@@ -118,7 +118,7 @@ class _Run:
             if not request.after:
                 heapq.heappush(self._unsent, (request.arrival_s, index))
         scheduler = self._scheduler
-        steps: deque[tuple[Any, float, Any]] = deque()  # those in flight: (plan, end time, output)
+        steps: deque[tuple[Any, float, Any]] = deque()  # steps in flight: (plan, end time, output)
         while self._unsent or self._tokenizing or steps or scheduler.has_requests():
             self._submit_arrivals(idle=not steps and not scheduler.has_requests())
             if scheduler.should_schedule():
@@ -139,7 +139,7 @@ class _Run:
     def _submit_arrivals(self, *, idle: bool) -> None:
         """Give the scheduler every request that is ready.
 
-        If it is idle, skip ahead to the next one.
+        If the scheduler is idle, first advance the clock until a request is ready.
         """
         if idle and not self._tokenizing:
             self._now_s = max(self._now_s, self._unsent[0][0])

@@ -126,9 +126,7 @@ class Worker:
         return ready_s
 
     def _after_step(self, jobs: Any) -> Any:
-        """Start the step's loads, and report the copies that have finished by the end of the
-        step.
-        """
+        """Start the step's loads, and report the copies that finish before the step ends."""
         for job_id, job in jobs.load_jobs.items():
             size_bytes = len(job.dst_spec.block_ids) * self._block_bytes
             self._copies[job_id] = (self.loads.copy(self._free_at_s, size_bytes), job.req_id)
