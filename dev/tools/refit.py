@@ -21,12 +21,14 @@ from dev.tools.profile_files import UNDETERMINED, write_connector, write_fitted,
 from dev.tools.step_tables import step_blocks
 from sim.decision.calibration.caching import CachingRow
 from sim.decision.calibration.caching_runs import Arm, read_arms
+from sim.decision.calibration.constants import Constants
 from sim.decision.calibration.fit import PRIORS, by_hardware, fit, from_priors
-from sim.decision.calibration.joint_fit import Constants, linearize, solve, starting_constants
+from sim.decision.calibration.joint_fit import linearize, solve, starting_constants
 from sim.decision.calibration.measured import MeasuredRun
-from sim.decision.calibration.measurements import Setup, read_measurements
+from sim.decision.calibration.measurements import read_measurements
 from sim.decision.calibration.published import fits_path, fits_to_dict, published_studies
 from sim.decision.calibration.replay import Replay
+from sim.decision.calibration.run_builder import Setup
 from sim.decision.calibration.scoreboard import caching_figures
 from sim.decision.calibration.validate import (
     ERROR_KEYS,

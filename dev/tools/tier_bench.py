@@ -11,7 +11,8 @@ from statistics import median
 from typing import Any
 
 from sim.decision.calibration.caching_runs import Arm
-from sim.decision.calibration.joint_fit import Constants, linearize, solve, starting_constants
+from sim.decision.calibration.constants import Constants
+from sim.decision.calibration.joint_fit import linearize, solve, starting_constants
 from sim.decision.calibration.measured import MeasuredRun
 from sim.decision.runner.study import Study, simulate, together
 from sim.inputs.spec.scenario import load_scenario
