@@ -80,7 +80,7 @@ def _options(
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # A user's name may have characters that the terminal's encoding lacks.
+        # A name in a scenario may have characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     try:
@@ -92,4 +92,4 @@ def main() -> None:
         tell(f"error: {error}")
         sys.exit(_EXIT_BAD_INPUT)
     finally:
-        gc.freeze()  # so that Python exits without collecting those objects one by one
+        gc.freeze()  # so that Python exits without a last, slow garbage collection

@@ -34,8 +34,8 @@ class Delivery:
     ) -> "Delivery":
         """Choose the output folder, and check before a long job that its files can be written.
 
-        Without `--out`, files go to `default_folder` under results/. With `--json`, or without a
-        default folder, they are then not written at all.
+        The folder is `--out` if that is given. Otherwise it is `default_folder` under results/,
+        except that nothing is written with `--json` or without a `default_folder`.
         """
         from sim.interfaces.report.folder import check_replaceable
 
@@ -53,12 +53,16 @@ class Delivery:
         return self.folder / "points" if self.folder else None
 
     def check_extra_file(self, flag: str, path: Path | None, keep: Path | None = None) -> None:
-        """Check before a long job that the file named by `flag` can be written, and will stay."""
+        """Check before a long job that a file such as that of `--timeline` can be written.
+
+        `path` must not be needed for the output folder, the `--keep` folder or the result's files.
+        """
         from sim.interfaces.report.folder import check_replaceable
 
         if path is None:
             return
         for folder in (self.folder, keep):
+            # Refuse a path that is this folder, or one of the folders above it.
             if folder and _real(folder).is_relative_to(_real(path)):
                 raise InputError(f"{flag} {path}: this command needs a folder there; name a file")
         self.check_no_clash(flag, path)
@@ -73,8 +77,9 @@ class Delivery:
         folder = _real(self.folder)
         if folder not in _real(path).parents:
             return
-        # Some file systems ignore case. Which plots there will be is known only after the job.
+        # Names are compared in lower case, since some file systems ignore case.
         name = _real(path).relative_to(folder).parts[0].lower()
+        # Every .png name is reserved, since the plots' names are known only after the job.
         if name in (*self.file_names, MANIFEST) or name.endswith(".png"):
             raise InputError(
                 f"{flag} {path}: the result's own files in {self.folder} need that name; choose "
@@ -82,7 +87,11 @@ class Delivery:
             )
 
     def deliver(self, data: Any, view: "View", make_files: Callable[[], "Files"] = dict) -> None:
-        """Write the files if there is a folder, and print either `data` as JSON or `view`."""
+        """Write the files if there is a folder, and print either `data` as JSON or `view`.
+
+        `make_files` returns the files besides summary.json, by default none. It is a function so
+        that plots are drawn only if they will be written.
+        """
         from sim.interfaces.report import terminal
         from sim.interfaces.report.folder import write_result
         from sim.interfaces.report.text import to_json

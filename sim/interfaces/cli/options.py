@@ -57,7 +57,8 @@ def read_scenario(path: str, sets: list[str] | None, plugins: list[str] | None) 
 
     plugins = plugins or []
     scenario = load_scenario(path, parse_sets(sets), plugins=plugins)
-    # Reading a file protects it from being overwritten, but only workers may ever read these.
+    # A command never overwrites a file that this process has read. Plugins and traces may be read
+    # only by worker processes, so they are registered as inputs here.
     traces = [part.path for part in parts_of(scenario.workload) if isinstance(part, Trace)]
     for file in [*plugins, *traces]:
         note_input(Path(file))

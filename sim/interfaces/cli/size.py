@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from sim.interfaces.commands.size import SizeResult
     from sim.interfaces.report.folder import Files
 
-# Serving keys are passed to `sim.size` as keywords, so they must not be named like its own.
-_OWN_KEYWORDS = ("tokens", "hardware")
+# Serving keys are passed to `sim.size` as keywords, so they must not clash with these parameters.
+_SIZE_PARAMETERS = ("tokens", "hardware")
 
 Models = Annotated[
     list[str], typer.Argument(metavar="MODEL...", help="Names, YAML, config.json or {base: ...}.")
@@ -77,7 +77,7 @@ def _parse_serving_sets(sets: list[str] | None) -> dict[str, Any]:
     settings = {}
     for path, value in options.parse_sets(sets).items():
         key = path.removeprefix("serving.")
-        if not path.startswith("serving.") or key in _OWN_KEYWORDS:
+        if not path.startswith("serving.") or key in _SIZE_PARAMETERS:
             raise InputError(
                 f"--set {path}: size takes serving.KEY only; to change a model, write "
                 "'{base: NAME, KEY: VALUE}'"

@@ -91,7 +91,7 @@ def _deliver(delivery: Delivery, result: "SweepResult", command: str) -> None:
         from sim.interfaces.report.plots.sweep import sweep_plots
         from sim.interfaces.report.text import to_csv
 
-        # The scenario is written with the values of --vary, so that it alone repeats the sweep.
+        # The scenario is written with the values of --vary, so the file can repeat the sweep.
         values_by_path = {axis.path: axis.values for axis in result.axes}
         scenario = result.scenario.tuned(sweep=values_by_path)
         return {

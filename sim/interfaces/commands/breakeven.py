@@ -1,7 +1,8 @@
 """The `breakeven` command: the prefix length and bandwidth from which loading beats recomputing.
 
 On an idle replica the answer is worked out directly. Under the scenario's traffic it is found by
-simulation, in `loaded_breakeven.py`.
+simulation, in `loaded_breakeven.py`. In names, "loaded" means under that traffic, while "load"
+means reading KV from a tier. A "tie" is the point at which loading breaks even.
 """
 
 from bisect import bisect_right

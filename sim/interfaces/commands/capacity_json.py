@@ -1,7 +1,8 @@
 """The JSON's `capacity`: the traffic that each policy sustains, and what each tier is worth.
 
-Goodput is the highest rate at which the scenario's own fleet meets the SLO. docs/api.md says what
-each field means.
+Goodput is the highest rate at which the scenario's own fleet meets the SLO. A `rate` is in the unit
+of `workload.rate`, sessions a second, and a session may have several requests. docs/api.md says
+what each field means.
 """
 
 from sim.decision.fleet_tests.goodput import Goodput
@@ -43,6 +44,7 @@ def goodput_json(goodput: Goodput, load: OfferedLoad) -> GoodputJson:
         "max_load_factor": goodput.rate / load.rate,
         "error": goodput.error,
         "limited_by": goodput.limited_by,
+        # `nearest` is the simulated run whose rate is next to the goodput.
         "steady": not goodput.nearest.summary["unsettled"],
     }
 
@@ -61,20 +63,22 @@ def tier_values_json(tier_values: dict[str, TierValue]) -> dict[str, TierValueJs
     }
 
 
-def _policy_capacity(name: str, sizing: Sizing, decision: DecisionJson) -> PolicyCapacity:
+def _policy_capacity(name: str, sizing: Sizing, decision_json: DecisionJson) -> PolicyCapacity:
+    """Return a policy's goodput, with the size, bill and capacity of its cheapest fleet."""
     goodput = sizing.goodputs[name]
-    option = sizing.decision.options[name]
-    reach = sizing.reach(option) if option else None
+    cheapest = sizing.decision.options[name]
+    capacity = sizing.reach(cheapest) if cheapest else None
     return {
         **goodput_json(goodput, sizing.load),
         "usd_per_million_requests": _usd_per_million_requests(goodput),
-        **fleet_summary(decision["options"][name]),
-        "option_max_requests_per_s": reach.requests_per_s if reach else None,
+        **fleet_summary(decision_json["options"][name]),
+        "option_max_requests_per_s": capacity.requests_per_s if capacity else None,
         "curve": _load_curve(goodput, sizing.load),
     }
 
 
 def _usd_per_million_requests(goodput: Goodput) -> float | None:
+    """Return the cost of the scenario's own fleet if it always ran at its goodput."""
     requests_per_hour = goodput.requests_per_s * _SECONDS_PER_HOUR
     if not requests_per_hour:
         return None
@@ -82,6 +86,7 @@ def _usd_per_million_requests(goodput: Goodput) -> float | None:
 
 
 def _load_curve(goodput: Goodput, load: OfferedLoad) -> list[LoadPoint]:
+    """Return latency against rate. `slo_margin` has the latencies at the SLO's percentile."""
     return [
         {
             "rate": run.rate,
@@ -104,6 +109,7 @@ def _size_points(value: TierValue) -> list[SizePoint]:
 
 
 def _size_point(value: TierValue, capacity_bytes: float, option: Option | None) -> SizePoint:
+    """Return the saving at one tier size. `option` is None if no fleet meets the SLO there."""
     if option is None:
         return {
             "capacity_bytes": capacity_bytes,
@@ -115,5 +121,6 @@ def _size_point(value: TierValue, capacity_bytes: float, option: Option | None) 
         "capacity_bytes": capacity_bytes,
         "replicas": option.candidate.scenario.serving.replicas,
         "saves_usd_per_month": value.saving_of(option),
+        # Two bills that differ by less than the share `margin` count as equal.
         "error_usd_per_month": option.usd_per_month * value.margin,
     }

@@ -74,6 +74,7 @@ def import_deployment(
         simulated = {"hit_rate": metrics["hit_rate"], "ttft_s": metrics["ttft_s"]["mean"]}
         comparison = comparison_text(diagnosis)
         if diagnosis.agrees:
+            # Record the match, so that a later mismatch is put down to the user's edits.
             reproduced = Given(True, "the scenario, as imported, gives these figures")
             draft.set("observed.reproduced", reproduced)
             scenario = draft.scenario()

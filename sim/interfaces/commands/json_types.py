@@ -1,6 +1,7 @@
 """The types of the JSON that describes a decision. docs/api.md says what each field means.
 
-A field is `NotRequired` if a stored sweep may lack it, since these types also check such a sweep.
+These types also validate a sweep's summary.json when it is read back. A field is `NotRequired` if a
+summary from an earlier release may lack it.
 """
 
 from typing import Any, Literal, NotRequired

@@ -22,6 +22,8 @@ _FINAL_RATIO = 1.04  # of the last two bandwidths, so that their middle is withi
 
 @dataclass(frozen=True)
 class Tie:
+    """The break-even bandwidth, or else the reason why there is none."""
+
     bytes_per_s: float | None = None
     why_none: str | None = None
 
@@ -52,6 +54,7 @@ def find_tie_under_load(scenario: Scenario, tier_name: str) -> Study[Tie]:
 def _simulate_loading(scenario: Scenario, tier_name: str, bytes_per_s: float) -> Study[Metrics]:
     """Simulate always loading from this tier at this bandwidth, without the unrelated tiers."""
     cache = scenario.cache
+    # Keep this tier, and the tier that holds its residuals if there is one.
     tiers = {name: cache.tiers[name] for name in cache.with_residuals(tier_name)}
     tiers[tier_name] = tiers[tier_name].model_copy(update={"read_bytes_per_s": bytes_per_s})
     with_this_tier = scenario.tuned(cache=cache.model_copy(update={"tiers": tiers}))

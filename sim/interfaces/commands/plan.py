@@ -2,7 +2,7 @@
 
 `run` chooses only a policy, a number of replicas and tier sizes. `plan` makes the same decision
 over variants of the scenario, with other parallelism, routers, connectors, a prefill pool, or any
-key that the user varies.
+key that the user varies. A "set-up" is one variant with one policy.
 """
 
 import math
@@ -50,7 +50,7 @@ class PlanResult:
     """A plan as JSON and as a DataFrame. docs/api.md describes the JSON."""
 
     scenario: Scenario
-    found: Plan  # not part of the public API, and neither is `sizing`
+    found: Plan  # what the search found; like `sizing`, it is not part of the public API
     warnings: list[str]
 
     @property
@@ -216,12 +216,14 @@ def _search(
 ) -> Study[Plan]:
     """Search the variants, and meanwhile find the goodput of the scenario's own fleet."""
     diagnosis = yield from compare_with_observed(scenario)
+    # Give no answer if the simulation does not match the deployment's observed metrics.
     if diagnosis and diagnosis.withholds_verdict:
         raise BadKey("observed", obstacle_text(Obstacle.MISMATCH, scenario))
 
     plan, goodputs = yield from both(
         find_plan(scenario, variants, limits, test), _own_fleet_goodputs(scenario, test.load)
     )
+    # Give no answer if a fleet with tiers may have lost only because warm-up did not fill them.
     if plan.sizing.has_cold_rival:
         raise BadKey("cache", obstacle_text(Obstacle.COLD_TIER, scenario))
     return replace(plan, sizing=replace(plan.sizing, goodputs=goodputs))

@@ -84,6 +84,7 @@ def _workload_to_price(source: Scenario | str | Path, options: dict[str, Any]) -
 
 def _quote_json(terms: Terms, workload: Workload, totals: _Totals) -> dict[str, Any]:
     """Return one provider's bill without caching, and with its cheapest cache lifetime."""
+    # Providers bill by the token, so any KV layout will do.
     paths = build_paths(workload.requests, KvLayout(1), terms.block_tokens, with_outputs=False)
     lifetimes = []
     for lifetime in terms.lifetimes:

@@ -42,6 +42,7 @@ class _ProviderCache:
         self._terms = terms
         self._ttl_s = ttl_s
         self._segments: dict[Node, list[_Segment]] = {}
+        # For each node of the prefix tree, the number of requests yet to be served that contain it.
         self._later_uses: Counter[Node] = Counter()
         for path in paths:
             self._later_uses.update(path)

@@ -20,8 +20,8 @@ from sim.interfaces.commands.json_types import (
 def general_verdict(findings: Findings) -> dict[str, Any]:
     """Return `worth_it`, `tiers_worth_it` and `best` of a run's verdict.
 
-    They repeat the answer in money. Where there is none, they repeat the ranking of the policies
-    on the scenario's own fleet.
+    Where fleets were compared by cost, they repeat `pays`, `tiers_pay` and `cheapest`. Otherwise
+    they repeat the ranking of the policies on the scenario's own fleet.
     """
     if findings.decision:
         return {
@@ -66,7 +66,7 @@ def plan_best(decision: DecisionJson) -> str | None:
 
 
 def plan_savings(decision: DecisionJson, baselines: Iterable[str]) -> dict[str, dict[str, float]]:
-    """Return a plan's `savings`: each baseline policy's option less the recommended option."""
+    """Return a plan's `savings`: the accelerators and dollars saved against each baseline."""
     recommended = decision["recommended"]
     if recommended is None:
         return {}

@@ -28,6 +28,7 @@ from sim.simulator.physics.ledger import pool_ledgers
 
 MAX_SEEDS = 1000
 _SEARCH_RUNS_PER_POLICY = 22  # a typical number, used only to estimate progress
+# With these reasons for not sizing a fleet, the scenario's own fleet gets no launch command either.
 _NOTHING_TO_LAUNCH = (Obstacle.MISMATCH, Obstacle.COLD_TIER, *CANNOT_START)
 _REPR_WIDTH = 110
 _REPR_COLUMNS = [
@@ -122,7 +123,7 @@ class RunResult:
             return None
         best_policy = self.scenario.policy_named(findings.at_load.ranking.best)
         with_best_policy = self.scenario.only(best_policy)
-        if shortfalls(with_best_policy):
+        if shortfalls(with_best_policy):  # its tiers need more DRAM or NVMe than its nodes have
             return None
         return export(with_best_policy)
 
@@ -167,7 +168,7 @@ def run_scenario(
     if not 1 <= depth.seeds <= MAX_SEEDS:
         raise InputError(f"seeds: must be from 1 to {MAX_SEEDS}, found {depth.seeds}")
     runs_per_policy = depth.seeds
-    if depth.search is not False:
+    if depth.search is not False:  # None also searches, unless the workload is too large
         runs_per_policy += _SEARCH_RUNS_PER_POLICY
     expected_runs = len(scenario.policies) * runs_per_policy
     with located(scenario):

@@ -42,6 +42,11 @@ def staircase_json(sizing: Sizing | None) -> dict[str, list[dict[str, Any]]] | N
 
 
 def uncertainty_json(findings: Findings, decision: DecisionJson | None) -> dict[str, Any]:
+    """Return the stress tests, and the confidence intervals over seeds.
+
+    A stress test asks whether the answer holds on a machine that is slower or faster than
+    predicted. The answer is the ranking of the policies or, where a fleet was sized, the decision.
+    """
     sensitivity = findings.sensitivity
     seeds = asdict(sensitivity.seeds) if sensitivity.seeds else None
     if sensitivity.stressed:
@@ -55,17 +60,23 @@ def uncertainty_json(findings: Findings, decision: DecisionJson | None) -> dict[
 
 
 def _stressed_ranking_json(stressed: StressedRanking, scenario: Scenario) -> dict[str, Any]:
-    """Return how the policies rank on a machine whose steps or loads have another speed."""
+    """Return how the policies rank on a machine with slower or faster steps or KV transfers.
+
+    `quantity` names what changed: engine steps ("compute"), KV transfers ("bandwidth"), or
+    transfers together with a tier's guessed read bandwidth ("store"). `factor` is the new speed,
+    as a multiple of the predicted speed.
+    """
     machine = stressed.machine
-    if machine.step_errors:
+    changes_step_speed = machine.step_errors != 0
+    if changes_step_speed:
         quantity = "compute"
-        stretch = machine.step_stretch(scenario)
+        time_factor = machine.step_stretch(scenario)
     else:
         quantity = "store" if machine.lowers_guessed_rates(scenario) else "bandwidth"
-        stretch = machine.load_stretch(scenario)
+        time_factor = machine.load_stretch(scenario)
     return {
         "quantity": quantity,
-        "factor": 1 / stretch,
+        "factor": 1 / time_factor,
         "caching_gain": stressed.ranking.caching_gain,
         "tier_gain": stressed.ranking.tier_gain,
         "holds": stressed.holds,
@@ -81,6 +92,7 @@ def confidence_json(findings: Findings) -> dict[str, Any]:
 
 
 def assumptions_json(swings: list[Swing]) -> list[dict[str, Any]]:
+    """Return each uncertain input with its swing: the dollars by which it moves the answer."""
     return [
         {
             "text": assumption_text(swing),
@@ -100,7 +112,7 @@ def diagnosis_json(diagnosis: Diagnosis | None) -> dict[str, Any] | None:
         {
             "kind": remedy.kind,
             "change": remedy.change,
-            "mends": diagnosis.mends(remedy),
+            "mends": diagnosis.mends(remedy),  # whether it clearly lowers the mean TTFT
             **_simulated_json(remedy.metrics),
         }
         for remedy in diagnosis.remedies

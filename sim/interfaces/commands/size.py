@@ -61,7 +61,8 @@ def size(
 
 def _resolve_serving(model: Model, hardware: Hardware | None, given: Mapping[str, Any]) -> Serving:
     if not hardware:
-        # The question is about the model itself, so no engine stores its index keys in fewer bits.
+        # Without hardware the question is about the model itself. So turn off the engine's
+        # quantization of the index keys that sparse attention caches.
         given = {"engine": {"base": DEFAULT_ENGINE, "narrow_index_keys": False}, **given}
     document = Document(dict(given), "size", Path())
     serving = document.validate(Serving, with_serving_defaults(document, model, hardware))

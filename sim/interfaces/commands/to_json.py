@@ -101,7 +101,7 @@ def _fleet_kind_json(decision: Decision) -> FleetKindJson:
 
 
 def _stress_json(sizing: Sizing) -> list[StressJson] | None:
-    """Return the decision as it was made again on machines of other speeds."""
+    """Return the decision on each machine that is slower or faster than the one sized for."""
     if sizing.other_machines is None:
         return None
     return [

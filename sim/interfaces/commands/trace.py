@@ -111,7 +111,8 @@ def read_trace(path: str, options: dict[str, Any]) -> Workload:
 
 
 def workload_reuses(workload: Workload, block_tokens: int) -> Reuses:
-    """Find each reuse of a prefix. An answer takes cache space only if a later prompt has it."""
+    """Find each reuse of a prefix. Output tokens are cached only once a prompt repeats them."""
+    # Only token counts matter here, so any KV layout will do.
     paths = build_paths(workload.requests, KvLayout(1), block_tokens, with_outputs=False)
     prompt_tokens = [request.prompt_tokens for request in workload.requests]
     return find_reuses(paths, prompt_tokens, block_tokens)

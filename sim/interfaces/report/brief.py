@@ -21,7 +21,7 @@ def findings_brief(findings: Findings) -> Brief | None:
     """Return the brief of a run, or None if the run recommends nothing."""
     if findings.sizing:
         return sizing_brief(findings.sizing, findings.at_load)
-    decision = findings.full_load
+    decision = findings.full_load  # of a closed loop or a batch, whose fleet is always busy
     if decision is None or decision.recommended is None:
         return None
     bills = _bills_per_million_requests(decision)
@@ -104,7 +104,7 @@ def _bills_per_million_requests(decision: Decision) -> Bills:
 
 
 def _options_to_compare(decision: Decision) -> dict[str, Option]:
-    """Return the recommended option and the best that makes the other choice on tiers, by label."""
+    """Return by label the recommended option, and its best rival with or without tiers."""
     assert decision.recommended
     options = {"Recommended": decision.recommended}
     if decision.tiers_win and decision.without_tiers:
@@ -115,7 +115,10 @@ def _options_to_compare(decision: Decision) -> dict[str, Option]:
 
 
 def _shown_bill(label: str, candidate: Candidate, bill: Bill, months: float = 1.0) -> ShownBill:
-    """Name the parts of a monthly bill in plain words. Tiers that get the same name are summed."""
+    """Return the bill for this many months, with its parts named in plain words.
+
+    Tiers that get the same name are summed.
+    """
     parts: dict[str, float] = {plain.machines(candidate): bill.accelerators * months}
     for name, usd_per_month in bill.tiers.items():
         place = plain.place(candidate.tiers[name])

@@ -1,6 +1,8 @@
 """The view of `calibrate`, and the YAML files of what it fitted.
 
-A "fit" here is an entry of the JSON's `profiles` or `connectors`.
+A "fit" here is an entry of the JSON's `profiles` or `connectors`. Either kind has its resulting
+settings under `profile`, and names its constants under `fitted` or, if the measurements could not
+pin them down, under `undetermined`.
 """
 
 import re
@@ -77,7 +79,7 @@ def _fitted_yaml(fit: dict[str, Any]) -> str:
     """Return the fitted settings under comments that say how well they fit."""
     comments = []
     for stage in _STAGES:
-        errors = fit.get(stage)
+        errors = fit.get(stage)  # a connector's fit has no errors of its own
         if errors and errors.get("runs"):
             ttft_error = share(errors["ttft_error"]["median"], digits=1)
             tpot_error = share(errors["tpot_error"]["median"], digits=1)

@@ -42,7 +42,7 @@ def _fixed_fleets_table(sizing: Sizing) -> Table:
     rows = [_fixed_fleet_row(name, option, sizing) for name, option in options.items()]
     # A tier's saving is measured against the cheapest fleet without tiers, so that needs a row.
     baseline = sizing.decision.without_tiers
-    if baseline and not _has_as_cheap_without_tiers(list(options.values()), baseline):
+    if baseline and not _lists_tierless_fleet_as_cheap(list(options.values()), baseline):
         rows.insert(0, _fixed_fleet_row(baseline.name, baseline, sizing))
 
     percentile = slo_percentile(sizing.scenario)
@@ -55,7 +55,7 @@ def _fixed_fleets_table(sizing: Sizing) -> Table:
     return Table(header, rows, title, text_columns=3)
 
 
-def _has_as_cheap_without_tiers(options: list[Option | None], baseline: Option) -> bool:
+def _lists_tierless_fleet_as_cheap(options: list[Option | None], baseline: Option) -> bool:
     without_tiers = [option for option in options if option and not option.has_tiers]
     return any(option.usd_per_month <= baseline.usd_per_month for option in without_tiers)
 
@@ -63,15 +63,15 @@ def _has_as_cheap_without_tiers(options: list[Option | None], baseline: Option) 
 def _fixed_fleet_row(name: str, option: Option | None, sizing: Sizing) -> list[str]:
     if option is None:
         return [name, "none meets the SLO", NONE, NONE, NONE, NONE, NONE]
-    latencies = option.outcome.slo_margin
-    reach = sizing.reach(option)
+    latencies = option.outcome.slo_margin  # at the SLO's percentile
+    capacity = sizing.reach(option)
     return [
         name,
         _fleet_and_router_cell(option, sizing),
         tiers_cell(option.tier_bytes),
         seconds(latencies["ttft_s"]),
         seconds(latencies["tpot_s"] or None),  # answers of one token have no TPOT
-        number(reach.requests_per_s) if reach else NONE,
+        number(capacity.requests_per_s) if capacity else NONE,
         dollars(option.usd_per_month),
     ]
 
@@ -112,6 +112,7 @@ def _fleet_and_router_cell(option: Option, sizing: Sizing) -> str:
 
 
 def _margin_clause(sizing: Sizing) -> str:
+    """Say by how much engine steps were slowed as a safety margin while the fleets were sized."""
     if not sizing.margin:
         return ""
     return f", on a machine {sizing.margin:.0%} slower"

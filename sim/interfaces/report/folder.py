@@ -1,7 +1,8 @@
 """Writing output files so that none is half written and none of the user's is overwritten.
 
 A "result" is a command's summary.json with the files that belong to it. A folder holds one result
-at a time, and may also hold single files such as a timeline.
+at a time, and may also hold single files such as a timeline. The folder's manifest records which
+files kvworth wrote; see `manifest.py`.
 """
 
 import os

@@ -56,7 +56,7 @@ def _template(name: str) -> Template:
 
 
 def _finalize(value: object) -> str:
-    """Prepare a value that a template prints. Jinja2 then escapes the HTML in all but markup."""
+    """Escape control characters in a value that a template prints. Jinja2 then escapes HTML."""
     if isinstance(value, Markup):  # the output of one of the templates' own macros
         return value
     return escape_controls(value)

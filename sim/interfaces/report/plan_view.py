@@ -35,8 +35,9 @@ def plan_view(result: PlanResult) -> View:
     sizing = result.sizing
     values = tier_values(sizing.decision)
     reasons = purchase_reasons(sizing, values)
-    # The terminal shows one table: the leaders or, if no set-up passed, the policies' options.
-    fleet_tables = tables_with_rows([_leaders_table(result), options_table(sizing)])
+    # The terminal shows only the first table that has rows: the cheapest set-ups or, if none met
+    # the SLO, the table by policy. `details`, `more_points` and `brief` are not for the terminal.
+    fleet_tables = tables_with_rows([_cheapest_setups_table(result), options_table(sizing)])
     details = [*fleet_tables[1:], goodput_table(sizing), *tier_size_tables(values)]
     view = View(
         headline="\n".join(plan_headline(result.found)),
@@ -56,26 +57,28 @@ def plan_view(result: PlanResult) -> View:
     return view
 
 
-def _leaders_table(result: PlanResult) -> Table:
+def _cheapest_setups_table(result: PlanResult) -> Table:
     """Return the recommended set-up and the runners-up."""
-    leaders = list(result.found.runners_up)
+    cheapest_setups = list(result.found.runners_up)
     recommended = result.sizing.decision.recommended
     if recommended:
-        leaders.insert(0, recommended)
+        cheapest_setups.insert(0, recommended)
 
     rows = []
     footnote = ""
-    for option in leaders:
+    for option in cheapest_setups:
+        # The replica's shape, which is its parallelism, is already in the fleet's cell.
         changes = changes_text(option, with_shape=False) or NONE
         if may_lower_quality(option.candidate.scenario, result.scenario):
             changes += " *"
             footnote = " (* may lower the quality of answers)"
+        ttft_at_percentile_s = option.outcome.slo_margin["ttft_s"]
         rows.append(
             [
                 fleet_cell(option),
                 tiers_cell(option.tier_bytes),
                 changes,
-                seconds(option.outcome.slo_margin["ttft_s"]),
+                seconds(ttft_at_percentile_s),
                 dollars(option.usd_per_month),
             ]
         )

@@ -23,14 +23,14 @@ from sim.interfaces.wording.confidence import confidence_text
 from sim.interfaces.wording.headline import headline
 from sim.simulator.metrics.types import Metrics, Policies
 
-_SMALLEST_SHOWN_ERROR = 0.005  # a smaller one would print as 0%
+_SMALLEST_SHOWN_ERROR = 0.005  # a smaller error would print as 0%
 
 
 def run_view(result: RunResult) -> View:
     findings = result.findings
     tables = diagnosis_tables(findings.diagnosis) if findings.diagnosis else []
     details = []
-    # The decision takes the place of the scenario's own fleet, which then goes to the details.
+    # If a fleet was sized, its table leads, and the scenario's own fleet moves to the details.
     if findings.sizing:
         tables.append(options_table(findings.sizing))
         details += [goodput_table(findings.sizing), *_own_fleet_tables(result)]
@@ -39,7 +39,7 @@ def run_view(result: RunResult) -> View:
     details += tier_size_tables(findings.tier_values)
     details += [_links_table(result.policies), _tiers_table(result.policies)]
 
-    # There are intervals only if the user asked for seeds, so they come before further reasons.
+    # The user asked for any confidence intervals with --seeds, so they displace the last reasons.
     intervals = seed_intervals(findings)
     reasons = result.verdict.reasons
     reasons_shown = MAX_TERMINAL_POINTS - len(intervals)

@@ -37,6 +37,8 @@ def to_json(data: Any) -> str:
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes a repeated object out in full, and not as a YAML anchor with aliases."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 

@@ -12,7 +12,7 @@ from sim.units import BANDWIDTH, DURATION, SIZE, three_digits, usd_text
 if TYPE_CHECKING:
     from sim.inputs.deploy.export import ExportResult
 
-NONE = "-"
+NONE = "-"  # the cell of a figure that is unknown or does not apply
 MAX_TERMINAL_POINTS = 4  # so that an answer fits on one screen
 
 

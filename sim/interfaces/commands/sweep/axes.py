@@ -19,7 +19,8 @@ _RANGE = re.compile(
 )
 _REQUIRED_RANGE_KEYS = {"from", "to", "points"}
 _DIMENSIONS = (units.SIZE, units.BANDWIDTH, units.COMPUTE, units.DURATION)
-_SMALLEST_COUNT = 100  # a range's larger values are taken for counts, such as tokens
+# In a range without units, values from this size up are rounded, as they are likely to be counts.
+_SMALLEST_COUNT = 100
 
 
 class _Quantity(NamedTuple):
@@ -81,7 +82,8 @@ class Axis:
     def takes_counts(self, scenario: Scenario) -> bool:
         """Return whether the key takes only whole numbers.
 
-        That is so if the scenario accepts an end of the axis, but neither end with 0.5 added.
+        This is found by trial: the scenario must accept one of the axis's rounded ends, and refuse
+        both of them once 0.5 is added.
         """
         numbers = self.numbers
         if self.dimension or not numbers:

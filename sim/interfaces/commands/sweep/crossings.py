@@ -18,7 +18,7 @@ from sim.interfaces.commands.sweep.result import Crossing
 from sim.simulator.metrics.objective import MARGIN, advantage
 from sim.simulator.metrics.types import Policies
 
-# The last gap is at most this share of the value, so its middle is within half of that.
+# Bisection stops once the gap is at most this share of its upper end. The gap's middle is reported.
 _PRECISION = 0.03
 
 
@@ -62,7 +62,8 @@ def _gaps_where_lead_changes(
     clear_leads = [index for index, gain in enumerate(gains) if abs(gain) > MARGIN]
     gaps = []
     for start, end in pairwise(clear_leads):
-        if gains[start] * gains[end] > 0:
+        same_leader = gains[start] * gains[end] > 0
+        if same_leader:
             continue
         # Points with unclear leads may lie between the two. Find the first whose sign has changed.
         changed = start + 1

@@ -24,7 +24,7 @@ class Point(TypedDict):
 def best_at_load(point: Point) -> str | None:
     """Return the policy that does best on the scenario's own fleet."""
     verdict = point["verdict"] or {}
-    # A stored sweep may lack `best_at_load`, and then has that policy as `best`.
+    # A summary.json from an earlier release has this policy under `best` instead.
     return verdict.get("best_at_load") or verdict.get("best")
 
 

@@ -86,7 +86,7 @@ class SweepResult:
 
     @property
     def break_evens(self) -> list[Crossing]:
-        """The crossings with caching in HBM alone, which is the strongest baseline.
+        """The crossings at which one of the two policies is `hbm`, the strongest baseline.
 
         If the scenario has no such policy, these are all the crossings.
         """
@@ -165,7 +165,7 @@ class SweepResult:
         return self._winners_text(CHEAPEST, winners)
 
     def _winners_text(self, title: str, winners: list[str | None]) -> str:
-        """Give each winner's stretch of a single numeric axis, or else count its wins."""
+        """Say over which range of a single numeric axis each policy wins, or else count wins."""
         axis = self.axes[0]
         distinct_winners = {name for name in winners if name}
         if len(self.axes) > 1 or not axis.numbers or len(distinct_winners) < 2:

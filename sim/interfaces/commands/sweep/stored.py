@@ -37,7 +37,7 @@ def read_sweep(path: Path) -> SweepResult:
     try:
         stored = checked(_StoredSweep, json.loads(read_text(path, MAX_FILE_BYTES)))
         result = SweepResult(
-            scenario=read_scenario(_with_original_defaults(stored["scenario"])),
+            scenario=read_scenario(_with_older_format_defaults(stored["scenario"])),
             axes=[Axis(key, values) for key, values in stored["axes"].items()],
             points=stored["points"],
             timeline=stored.get("timeline"),
@@ -54,15 +54,22 @@ def read_sweep(path: Path) -> SweepResult:
     return result
 
 
-def _with_original_defaults(scenario: dict[str, Any]) -> dict[str, Any]:
-    """Fill in the engine and the connector with which a scenario that names neither was run."""
+def _with_older_format_defaults(scenario: dict[str, Any]) -> dict[str, Any]:
+    """Fill in `serving.engine` and `cache.connector` where a stored scenario lacks them.
+
+    A release that did not write these keys simulated the vLLM of 2025 and an ideal connector. The
+    current defaults would describe another system than the one that gave the stored figures.
+    """
     serving = {"engine": VLLM_2025} | scenario["serving"]
     cache = {"connector": "ideal"} | scenario["cache"]
     return scenario | {"serving": serving, "cache": cache}
 
 
 def _can_be_shown(result: SweepResult) -> bool:
-    """Build the result's tables and text now, so that damage shows here and not while plotting."""
+    """Return whether the result has a table, a text and no empty timeline.
+
+    Building them may also raise one of `_DAMAGE_ERRORS`, which is better here than while plotting.
+    """
     # pandas raises if the history's columns differ in length.
     if result.timeline and pd.DataFrame(result.timeline["history"]).empty:
         return False

@@ -25,7 +25,7 @@ from sim.interfaces.commands.tables import history_table
 class _GridPoint:
     values: dict[str, Any]  # by dotted key
     scenario: Scenario | InputError  # with these values set, or why they cannot be
-    steps_from_middle: int  # of the grid, summed over the axes
+    steps_from_middle: int  # the distance from the grid's middle, summed over the axes
 
 
 def sweep_scenario(
@@ -37,8 +37,8 @@ def sweep_scenario(
     _refuse_values_that_never_work(grid)
     # A sweep's progress counts points, so the runner must not report its runs as well.
     runner = replace(options, progress=silent).make_runner()
-    count_points = Tally(options.progress, len(grid))
-    return runner.drive(_run_grid(scenario, axes, grid, count_points, capacity))
+    points_done = Tally(options.progress, len(grid))
+    return runner.drive(_run_grid(scenario, axes, grid, points_done, capacity))
 
 
 def axes_of(scenario: Scenario, vary: Mapping[str, Any] | None) -> list[Axis]:
@@ -106,15 +106,15 @@ def _run_grid(
     scenario: Scenario,
     axes: list[Axis],
     grid: list[_GridPoint],
-    count_points: Tally,
+    points_done: Tally,
     capacity: bool,
 ) -> Study[SweepResult]:
     def run_and_count(grid_point: _GridPoint) -> Study[Point]:
         point = yield from _run_point(grid_point, capacity)
-        count_points()
+        points_done()
         return point
 
-    count_points(0)  # reports the total before the first point is done
+    points_done(0)  # reports the total before the first point is done
     points = yield from together(run_and_count(grid_point) for grid_point in grid)
     crossings = []
     if len(axes) == 1:

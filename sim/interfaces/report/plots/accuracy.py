@@ -1,6 +1,7 @@
 """The plots of `validate`: predicted figures against measured ones.
 
-In this module `figures` is the command's JSON.
+In this module `figures` is the command's JSON. A study's "arms" are the configurations that it
+compares. A run has a `doubt` if its measurement looks wrong.
 """
 
 from collections.abc import Callable

@@ -60,7 +60,7 @@ def breakeven_plot(result: BreakevenResult) -> Plot:
     """Plot a lone request's TTFT against its prefix length, for each way of getting the prefix."""
     figure, (axes,) = canvas()
     request = LoneRequest(result.scenario)
-    # Only multiples of `grain` tokens can be loaded whole.
+    # A cache hit is a multiple of `grain` tokens, so only those lengths are plotted.
     max_grains = max(2, result.longest_tokens // request.grain)
     lengths = [grains * request.grain for grains in _log_spaced_integers(1, max_grains, count=120)]
 

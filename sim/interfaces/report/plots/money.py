@@ -95,6 +95,7 @@ def staircase_plot(sizing: Sizing) -> Plot:
 
 
 def _draw_staircase(axes: Axes, steps: list[Step], colour: str, width: float) -> None:
+    """Draw a flat line for each fleet size, over the traffic that it serves, and join the lines."""
     start_requests_per_s = 0.0
     previous_usd = None
     for step in steps:

@@ -42,7 +42,7 @@ _PANELS = (
 
 
 def over_time_plot(periods_by_label: dict[str, list[Period]], fleet_name: str) -> Plot:
-    """Plot a line for each label. `fleet_name` begins the title."""
+    """Plot a line for each policy or set of tiers. `fleet_name` begins the title."""
     figure, all_axes = canvas(rows=len(_PANELS), height=7.5, sharex=True)
     first_periods = next(iter(periods_by_label.values()))
     unit = _time_unit(first_periods[-1]["start_s"])

@@ -29,7 +29,7 @@ _LEGEND_LINE_INCHES = 0.22
 
 
 def plan_plots(result: PlanResult) -> dict[str, Plot]:
-    """Return the plots by file name. All are about money, so owned hardware gets none."""
+    """Return the plots by file name. All show bills, so accelerators with no price get none."""
     brief = sizing_brief(result.sizing)
     if brief is None or brief.is_owned:
         return {}
@@ -41,6 +41,7 @@ def plan_plots(result: PlanResult) -> dict[str, Plot]:
 
 
 def _frontier_plot(plan: Plan) -> Plot:
+    """Plot the Pareto frontier: the lowest TTFT that each monthly bill can buy."""
     scenario = plan.sizing.scenario
     recommended = plan.sizing.decision.recommended
     assert recommended
@@ -66,7 +67,11 @@ def _frontier_plot(plan: Plan) -> Plot:
 
 
 def _setups_to_mark(frontier: list[Option], leaders: list[Option]) -> list[Option]:
-    """Return the leaders and as much of the frontier as there is room for, the cheapest first."""
+    """Return the set-ups that get a numbered point, the cheapest first.
+
+    `leaders` are the recommended set-up and its runners-up. Those off the frontier are all marked,
+    and the frontier gets the remaining room.
+    """
     on_frontier = {_describe(option) for option in frontier}
     off_frontier = [option for option in leaders if _describe(option) not in on_frontier]
     room = _MAX_MARKED_SETUPS - len(off_frontier)

@@ -37,7 +37,7 @@ def run_plots(result: RunResult) -> dict[str, Plot]:
     plots: dict[str, Plot] = {}
     sizing = result.findings.sizing
     brief = findings_brief(result.findings)
-    if brief and not brief.is_owned:
+    if brief and not brief.is_owned:  # owned accelerators have no price, so bills say little
         plots[BILL_PLOT] = bills_plot(brief.bills)
         if sizing:
             plots[STAIRCASE_PLOT] = staircase_plot(sizing)
@@ -77,6 +77,7 @@ def _changing_fleet_plot(result: RunResult) -> Plot | None:
 
 
 def _ttft_distribution_plot(result: RunResult) -> Plot:
+    """Plot the cumulative distribution of each policy's TTFT."""
     figure, (axes,) = canvas()
     colours = policy_colours(result.policies)
     requests = result.requests
@@ -102,6 +103,7 @@ def _ttft_distribution_plot(result: RunResult) -> Plot:
 
 
 def _ttft_split_plot(result: RunResult) -> Plot:
+    """Plot each policy's mean TTFT as a bar, divided into the parts that add up to it."""
     policies = result.policies
     figure, (axes,) = canvas(height=_bar_chart_height(len(policies)))
     seconds_by_part = {}
@@ -113,6 +115,7 @@ def _ttft_split_plot(result: RunResult) -> Plot:
         axes.annotate(
             seconds(total_s), (total_s, row), xytext=(4, 0), textcoords="offset points", va="center"
         )
+    # The axis runs past the longest bar to leave room for its label.
     axes.set(xlabel="mean time to first token", xlim=(0, totals_s.max() * 1.12))
     ticks(axes.xaxis, seconds)
 
@@ -125,11 +128,13 @@ def _ttft_split_plot(result: RunResult) -> Plot:
 
 
 def _token_sources_plot(result: RunResult) -> Plot:
+    """Plot the share of prompt tokens that each policy takes from each cache, or recomputes."""
     policies = result.policies
     figure, (axes,) = canvas(height=_bar_chart_height(len(policies)))
     token_counts = [metrics["tokens"] for metrics in policies.values()]
-    count_names = policies[result.verdict.best_at_load]["tokens"]
-    caches = [name for name in count_names if name not in ("prompt", "recomputed")]
+    # Besides the total and the recomputed tokens, the counts have a key for each source of hits.
+    best_policy_counts = policies[result.verdict.best_at_load]["tokens"]
+    caches = [name for name in best_policy_counts if name not in ("prompt", "recomputed")]
     colours = {name: cycled(OTHER_COLOURS, index) for index, name in enumerate(caches)}
     colours["recomputed"] = _LIGHT_GREY
     shares_by_source = {}
@@ -151,6 +156,7 @@ def _policy_label(result: RunResult, name: str) -> str:
 
 
 def _bar_chart_height(bars: int) -> float:
+    """Return a figure's height in inches: room for the title and legend, and for each bar."""
     return 1.8 + 0.45 * bars
 
 

@@ -137,7 +137,7 @@ def finish(figure: Figure, title: str) -> Plot:
     )
     buffer = io.BytesIO()
     with warnings.catch_warnings():
-        # A user's name may be in a script that the font lacks.
+        # A name in a scenario may be in a script that the font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(buffer, format="png", metadata={"Software": None})
     return Plot(title, buffer.getvalue())

@@ -137,7 +137,8 @@ class _Contest:
     def __init__(self, policies: Policies, scenario: Scenario) -> None:
         self._policies = policies
         self._objective = scenario.objective
-        # A policy that only the sweep's values name is a built-in one, whose name is its kind.
+        # A sweep over `policies` may add built-in policies that the scenario does not list. The
+        # name of such a policy is also its kind.
         scenario_kinds = {policy.name: policy.kind for policy in scenario.policies}
         self._kinds = {name: scenario_kinds.get(name, name) for name in policies}
         self._baselines = [name for name in policies if self._kinds[name] in ("recompute", "hbm")]
@@ -154,7 +155,7 @@ class _Contest:
         return self._lead(winner, rivals)
 
     def log_gain_of_loading(self) -> float:
-        """Return by how much loading clearly beats the best baseline, or NaN without both sides.
+        """Return loading's lead over the best baseline, less `MARGIN`; NaN if either is missing.
 
         The scale is logarithmic, so twice as good and twice as bad are equally far from zero.
         """
@@ -166,6 +167,7 @@ class _Contest:
         else:
             lead = max(self._lead(name, self._baselines) for name in self._loaders)
         gain = lead - MARGIN
+        # A gain is a share more throughput, or else a share less TTFT or cost.
         if self._objective == "throughput":
             return math.log(max(1 + gain, _SMALLEST_RATIO))
         return -math.log(max(1 - gain, _SMALLEST_RATIO))
