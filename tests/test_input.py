@@ -39,7 +39,7 @@ def load_valid_scenario(overrides=None):
 
 
 def shipped_text(kind, name):
-    return (catalog.shelf(kind) / f"{name}.yaml").read_text()
+    return (catalog.shipped_folder(kind) / f"{name}.yaml").read_text()
 
 
 class Mistake(NamedTuple):

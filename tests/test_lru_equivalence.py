@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import sim.simulator.cache.index
 from sim.inputs.workload.request import Request
-from sim.inputs.workload.traces.chains import Chains
+from sim.inputs.workload.traces.chains import PrefixTreeBuilder
 from sim.simulator.cache.eviction import CacheView
 from sim.simulator.cache.hbm import Allocation, HbmPool
 from sim.simulator.cache.index import BlockIndex
@@ -60,7 +60,7 @@ def reference_hit_blocks(prompts, capacity_blocks):
 
 
 def tree_paths(prompts):
-    chains = Chains(BLOCK_TOKENS)
+    chains = PrefixTreeBuilder(BLOCK_TOKENS)
     requests = []
     for prompt in prompts:
         content = chains.add(array("q", prompt))
@@ -96,7 +96,7 @@ def store_in_tier(tier, path):
     """Go through the stages of a store, with no time between them."""
     now_s = 0
     used_nodes = list(reversed(path))
-    missing = tier.lacking(pieces_of(path, 0, path[-1].end), now_s)
+    missing = tier.missing_pieces(pieces_of(path, 0, path[-1].end), now_s)
     tier.make_room(size_of(missing), used_nodes, None, now_s)
     written = tier.fitting(missing)
     tier.begin_write(written, size_of(written))

@@ -278,3 +278,8 @@ def test_on_a_tie_a_plan_prefers_another_router_to_fewer_bits():
     runner_up = plan["runners_up"][0]["option"]
     assert runner_up["usd_per_month"] == winner["usd_per_month"]
     assert list(plan["change"]) == ["serving.routing"]
+
+
+def test_a_listed_fraction_of_a_count_is_refused_and_not_rounded():
+    with pytest.raises(sim.InputError, match="max_num_seqs"):
+        sim.plan(documents(), vary={"serving.max_num_seqs": [8.5]}, tensor_parallel=[1], jobs=1)

@@ -304,3 +304,10 @@ def test_policies_with_their_own_tiers_survive_a_round_trip(own_tiers_run):
     settings = own_tiers_run.scenario.to_dict()
 
     assert sim.load_scenario(settings).to_dict() == settings
+
+
+def test_breakeven_without_a_scenario_loads_the_plug_in_that_a_setting_names(cli):
+    hardware = ["--model", "llama-3.1-8b", "--hardware", "h100-sxm"]
+    routing = ["--plugin", STICKY_FILE, "--set", "serving.routing=sticky"]
+
+    assert cli("breakeven", *hardware, *routing, "--json")["prefixes"]

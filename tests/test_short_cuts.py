@@ -79,7 +79,7 @@ def spy_on_runs():
 
 
 def run_without_merging_turns(scenario):
-    with patch("sim.decision.runner.prepared._only_lrus", return_value=False):
+    with patch("sim.decision.runner.prepared._all_caches_are_plain_lru", return_value=False):
         return at_load(scenario, stress=False)
 
 

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.decision.calibration.probe_folder import line_through
+from sim.decision.calibration.probe_folder import per_byte_and_per_file_s
 from sim.interfaces.wording.reason import ReasonKind
 from tests.reasons import reason_text
 from tests.toy import at_load
@@ -123,7 +123,7 @@ def test_probe_separates_the_time_per_file_from_the_time_per_byte():
     small_file_s = 0.002 + 2**18 / 1e9
     large_file_s = 0.002 + 14 * 2**20 / 1e9
 
-    byte_s, file_s = line_through(small_file_s, large_file_s)
+    byte_s, file_s = per_byte_and_per_file_s(small_file_s, large_file_s)
 
     assert byte_s == approx(1e-9)
     assert file_s == approx(0.002)
@@ -133,6 +133,6 @@ def test_noisy_timings_give_no_time_per_file():
     small_file_s = 0.03
     large_file_s = 0.014
 
-    _, file_s = line_through(small_file_s, large_file_s)
+    _, file_s = per_byte_and_per_file_s(small_file_s, large_file_s)
 
     assert file_s == 0

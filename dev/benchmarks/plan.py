@@ -34,7 +34,7 @@ def main() -> None:
         result = sim.plan(scenario, vary=AXES, tensor_parallel=TENSOR_PARALLEL, keep=folder)
         seconds = time.perf_counter() - started_s
         runs = _count_kept_runs(folder)
-    print(f"{result.found.setups} set-ups take {runs} runs and {seconds:.0f} s.", flush=True)
+    print(f"{result.plan.setups} set-ups take {runs} runs and {seconds:.0f} s.", flush=True)
     requests = build_workload(scenario.workload, 0).requests
     longest = max(requests, key=lambda request: request.prompt_tokens)
     variants = list_variants(scenario, AXES, TENSOR_PARALLEL, longest)

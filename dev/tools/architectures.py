@@ -4,7 +4,7 @@ from itertools import product
 from typing import Any
 
 import sim
-from sim.interfaces.report.plots.style import OTHER_COLOURS, Plot, canvas, finish, ticks
+from sim.interfaces.report.plots.style import OTHER_COLOURS, Plot, finish, new_figure, ticks
 from sim.interfaces.report.view import dollars, rate
 from sim.simulator.metrics.money import HOURS_PER_MONTH
 
@@ -32,7 +32,7 @@ def breakevens() -> Breakevens:
 
 
 def breakevens_plot(results: Breakevens) -> Plot:
-    figure, panels = canvas(1, 2, sharey=True)
+    figure, panels = new_figure(1, 2, sharey=True)
     views = (
         ("breakeven_bytes_per_s", "a tier is faster above this bandwidth", rate),
         (

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.colors import LogNorm
 
 import sim
-from sim.interfaces.report.plots.style import Plot, canvas, finish
+from sim.interfaces.report.plots.style import Plot, finish, new_figure
 
 # Each store's label and tier settings. The bandwidths are assumptions, and stand for the result of
 # a storage benchmark.
@@ -75,7 +75,7 @@ def _cell_text(speedup: float) -> str:
 
 
 def loss_plot(by_model: Speedups) -> Plot:
-    figure, panels = canvas(3, 2, height=8.6, sharex=True, sharey=True)
+    figure, panels = new_figure(3, 2, height=8.6, sharex=True, sharey=True)
     for axes, (model, by_store) in zip(panels, by_model.items(), strict=True):
         cells = np.array(list(by_store.values()))
         axes.imshow(cells, cmap="RdBu", norm=LogNorm(1 / 30, 30), aspect="auto")

@@ -10,7 +10,14 @@ from sim.decision.sizing.option import Option
 from sim.decision.sizing.sizing import Sizing, size_fleet
 from sim.decision.sizing.space import spaces_of
 from sim.inputs.spec.serving import DEFAULT_ROUTING
-from sim.interfaces.report.plots.style import OTHER_COLOURS, Plot, canvas, finish, literal, ticks
+from sim.interfaces.report.plots.style import (
+    OTHER_COLOURS,
+    Plot,
+    escape_label,
+    finish,
+    new_figure,
+    ticks,
+)
 from sim.interfaces.report.view import dollars
 
 _SERVICE = {
@@ -59,10 +66,10 @@ def fleets(prefixes: int) -> dict[str, Option]:
 
 
 def bills_plot(options: dict[str, Option], labels: list[str], title: str) -> Plot:
-    figure, (axes,) = canvas(height=3)
+    figure, (axes,) = new_figure(height=3)
     bills_usd = [option.usd_per_month for option in options.values()]
     bars = axes.barh(labels, bills_usd, color=OTHER_COLOURS[0])
-    axes.bar_label(bars, [literal(dollars(usd)) for usd in bills_usd], padding=4)
+    axes.bar_label(bars, [escape_label(dollars(usd)) for usd in bills_usd], padding=4)
     axes.invert_yaxis()
     axes.set(xlabel="a month", xlim=(0, 1.15 * max(bills_usd)))
     ticks(axes.xaxis, dollars)

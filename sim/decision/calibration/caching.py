@@ -13,7 +13,7 @@ from sim.decision.runner.study import Study, simulate
 from sim.errors import BadKey
 from sim.inputs.spec.connector import ConnectorSpec
 from sim.inputs.spec.scenario import Scenario
-from sim.simulator.metrics.objective import MARGIN
+from sim.simulator.metrics.objective import WIN_MARGIN
 from sim.simulator.metrics.types import Metrics
 
 # If two measured arms differ by more than this share, the winner did not win by chance.
@@ -177,8 +177,8 @@ def _predicts_winner(gain: Comparison | None) -> bool | None:
     if winning_ratio <= 1 + _CLEAR_DIFFERENCE:
         return None
     if gain["measured"] > 1:
-        return gain["predicted"] > 1 + MARGIN
-    return gain["predicted"] < 1 - MARGIN
+        return gain["predicted"] > 1 + WIN_MARGIN
+    return gain["predicted"] < 1 - WIN_MARGIN
 
 
 def _ratio(numerator: Comparison | None, denominator: Comparison | None) -> Comparison | None:

@@ -83,4 +83,4 @@ class Constants:
             fitted = self.connectors[connector_name(cache.connector)]
             costs = {name: getattr(fitted, name) for name in CONNECTOR_PRIORS}
             cache = cache.model_copy(update={"connector": cache.connector.model_copy(update=costs)})
-        return scenario.tuned(hardware=hardware, cache=cache)
+        return scenario.with_sections(hardware=hardware, cache=cache)

@@ -40,8 +40,7 @@ from sim.decision.calibration.fit import (
     to_three_digits,
 )
 from sim.decision.calibration.measured import MeasuredRun
-from sim.decision.fleet_tests.joined import joined
-from sim.decision.runner.study import Study, call, together
+from sim.decision.runner.study import Study, call, joined, together
 from sim.inputs.spec.connector import ConnectorSpec
 from sim.inputs.spec.hardware import Hardware, Performance
 from sim.inputs.spec.scenario import Scenario

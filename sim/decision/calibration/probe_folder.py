@@ -69,7 +69,7 @@ def _time_files(folder: Path) -> FolderRates:
     large_file_s = fmean(_time_reads(large_files, direct_flag))
     threaded_read_s = _time_in_threads(lambda paths: _time_reads(paths, direct_flag), large_files)
 
-    byte_s, file_s = line_through(small_file_s, large_file_s)
+    byte_s, file_s = per_byte_and_per_file_s(small_file_s, large_file_s)
     thread_bytes_per_s = 1 / byte_s
     total_bytes = _LARGE_FILE_BYTES * _LARGE_FILE_COUNT
     return FolderRates(
@@ -81,7 +81,7 @@ def _time_files(folder: Path) -> FolderRates:
     )
 
 
-def line_through(small_file_s: float, large_file_s: float) -> tuple[float, float]:
+def per_byte_and_per_file_s(small_file_s: float, large_file_s: float) -> tuple[float, float]:
     """Return the seconds per byte and per file that explain the read times of both file sizes."""
     byte_s = (large_file_s - small_file_s) / (_LARGE_FILE_BYTES - _SMALL_FILE_BYTES)
     file_s = small_file_s - byte_s * _SMALL_FILE_BYTES

@@ -25,11 +25,11 @@ class _Fits(Spec):
 
 
 def published_studies() -> list[Path]:
-    return sorted(catalog.shelf(catalog.VALIDATION).glob("*.yaml"))
+    return sorted(catalog.shipped_folder(catalog.VALIDATION).glob("*.yaml"))
 
 
 def fits_path() -> Path:
-    return catalog.shelf(catalog.VALIDATION) / "fits" / "left_out.yaml"
+    return catalog.shipped_folder(catalog.VALIDATION) / "fits" / "left_out.yaml"
 
 
 def left_out_constants() -> dict[str, Constants]:

@@ -75,7 +75,7 @@ def _simulate(
     run: MeasuredRun, performance: Performance, timeline: Timeline
 ) -> list[RequestRecord]:
     """Simulate the run's requests, and record the engine's steps in `timeline`."""
-    scenario = run.scenario.tuned(hardware=_hardware_with(run, performance))
+    scenario = run.scenario.with_sections(hardware=_hardware_with(run, performance))
     check_fit(scenario, run.workload.requests)
     scenario = scenario.only(scenario.policies[0])
     if scenario.policies[0].caches:

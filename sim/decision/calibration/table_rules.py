@@ -45,7 +45,7 @@ class AnnotatedRow(NamedTuple):
 
 @cache
 def _all_rules() -> list[_Rule]:
-    folder = catalog.shelf(catalog.VALIDATION) / "tables"
+    folder = catalog.shipped_folder(catalog.VALIDATION) / "tables"
     rules: list[_Rule] = []
     for path in sorted(folder.glob("*.yaml")):
         document = Document.read(path)

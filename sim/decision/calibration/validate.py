@@ -30,10 +30,9 @@ from sim.decision.calibration.published import left_out_constants, published_stu
 from sim.decision.calibration.replay import Replay
 from sim.decision.calibration.run_builder import Setup
 from sim.decision.calibration.scoreboard import caching_figures
-from sim.decision.fleet_tests.joined import joined
 from sim.decision.runner.progress import Progress, Tally, silent
 from sim.decision.runner.runner import Runner
-from sim.decision.runner.study import Study, call
+from sim.decision.runner.study import Study, call, joined
 from sim.errors import InputError, suggest
 from sim.inputs.spec.hardware import Performance
 
@@ -184,7 +183,7 @@ def compare(replay: Replay) -> Row:
 
 def _relative_error(predicted: float, measured: float | None) -> float | None:
     if not measured:
-        return measured  # there is nothing to divide by
+        return None  # there is nothing to divide by
     return predicted / measured - 1
 
 

@@ -85,7 +85,7 @@ def with_starting_replicas(
     assert serving.autoscaling
     needed_replicas = max(math.ceil(share_of_peak * peak_replicas), serving.min_replicas)
     replicas = min(needed_replicas, serving.autoscaling.max_replicas)
-    return scenario.tuned(serving=serving.model_copy(update={"replicas": replicas}))
+    return scenario.with_sections(serving=serving.model_copy(update={"replicas": replicas}))
 
 
 def _plan_stepped_load(

@@ -146,7 +146,9 @@ class GoodputSearch:
 
     def _simulate(self, step: int, requests: int, seed: int) -> Study[LoadRun]:
         rate = _rate_at(step)
-        scenario = self._load.at(self._scenario.tuned(seed=seed), rate / self._load.rate, requests)
+        scenario = self._load.at(
+            self._scenario.with_sections(seed=seed), rate / self._load.rate, requests
+        )
         outcome = yield from self._machine.simulate(scenario, self._policy, in_search=True)
         return LoadRun(rate, outcome)
 

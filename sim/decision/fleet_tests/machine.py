@@ -105,14 +105,14 @@ class Machine:
         step_speed = performance.step_speed / self.step_stretch(scenario)
         performance = performance.model_copy(update={"step_speed": step_speed})
         hardware = scenario.hardware.model_copy(update={"performance": performance})
-        return scenario.tuned(hardware=hardware)
+        return scenario.with_sections(hardware=hardware)
 
     def _with_guessed_rates_lowered(self, scenario: Scenario, load_stretch: float) -> Scenario:
         tiers = {
             name: self._with_rate_lowered(tier, load_stretch)
             for name, tier in scenario.cache.tiers.items()
         }
-        return scenario.tuned(cache=scenario.cache.model_copy(update={"tiers": tiers}))
+        return scenario.with_sections(cache=scenario.cache.model_copy(update={"tiers": tiers}))
 
     def _with_rate_lowered(self, tier: Tier, load_stretch: float) -> Tier:
         """Lower a guessed read bandwidth, down to `slowest_read_bandwidth` at one stated error."""

@@ -16,10 +16,10 @@ from sim.inputs.spec.profile import Profile
 from sim.inputs.spec.scenario import AUTO, Scenario
 from sim.inputs.spec.workload import Generated, SingleWorkload, Trace, WorkloadSpec, parts_of
 from sim.inputs.workload.build import build_workload
-from sim.inputs.workload.profile import LoadShape, at_level, load_shape, with_parts
+from sim.inputs.workload.profile import LoadShape, at_constant_rate, load_shape, with_parts
 from sim.inputs.workload.request import Workload
 from sim.inputs.workload.steady_state import TrafficShape, session_sources
-from sim.inputs.workload.window import is_open_loop, usual_session_s
+from sim.inputs.workload.window import is_open_loop, long_session_s
 
 # Short runs find the neighbourhood of an answer, and long runs decide it.
 SHORT_RUN_REQUESTS = 1200
@@ -84,7 +84,7 @@ class OfferedLoad(ABC):
 
         A replayed trace keeps its own length.
         """
-        return scenario.tuned(workload=self.workload, warmup=AUTO)
+        return scenario.with_sections(workload=self.workload, warmup=AUTO)
 
     @property
     @abstractmethod
@@ -123,17 +123,17 @@ class DrawnLoad(OfferedLoad):
         run_requests = self._adjusted_requests(scenario, factor, requests)
         seconds = run_requests / (factor * self.requests_per_s)
         workload = self._steady_workload(factor, seconds)
-        return with_fixed_fleet(scenario).tuned(workload=workload, warmup=AUTO)
+        return with_fixed_fleet(scenario).with_sections(workload=workload, warmup=AUTO)
 
     def held_for(self, scenario: Scenario, seconds: float) -> Scenario:
-        return scenario.tuned(workload=self._steady_workload(1, seconds), warmup=AUTO)
+        return scenario.with_sections(workload=self._steady_workload(1, seconds), warmup=AUTO)
 
     def following(self, scenario: Scenario, shape: LoadShape, level: float = 1.0) -> Scenario:
         """Return the scenario with one period of `shape`, at `level` times the mean rate."""
         profile = Profile.model_validate({"step": shape.step_s, "factors": shape.factors})
         workload = self._steady_workload(level / self.peak, shape.period_s)
         workload = workload.model_copy(update={"profile": profile})
-        return scenario.tuned(workload=workload, warmup=AUTO)
+        return scenario.with_sections(workload=workload, warmup=AUTO)
 
     def _steady_workload(self, factor: float, seconds: float) -> WorkloadSpec:
         parts = []
@@ -183,7 +183,7 @@ class ReplayedLoad(OfferedLoad):
                 part = _scaled(part, factor, part.sessions * factor)
             parts.append(part)
         workload = with_parts(self.workload, parts)
-        return with_fixed_fleet(scenario).tuned(workload=workload, warmup=AUTO)
+        return with_fixed_fleet(scenario).with_sections(workload=workload, warmup=AUTO)
 
 
 def _rate_of(part: SingleWorkload) -> float:
@@ -225,12 +225,14 @@ def at_its_peak(scenario: Scenario) -> Scenario:
     """Return the scenario with a fixed fleet, at the steady rate that a fleet is sized for."""
     load = offered_load(scenario) if load_shape(scenario.workload) else None
     peak_level = load.peak if load else 1
-    return with_fixed_fleet(scenario).tuned(workload=at_level(scenario.workload, peak_level))
+    return with_fixed_fleet(scenario).with_sections(
+        workload=at_constant_rate(scenario.workload, peak_level)
+    )
 
 
 def _steady_load(scenario: Scenario, level: float) -> OfferedLoad | None:
     """Return the scenario's traffic, held steady at `level` times its mean rate."""
-    spec = at_level(scenario.workload, level)
+    spec = at_constant_rate(scenario.workload, level)
     if getattr(spec, "concurrency", None):
         return None
     drawn = _drawn_load(spec, scenario.seed)
@@ -270,7 +272,7 @@ def _replayed_load(spec: WorkloadSpec, workload: Workload) -> ReplayedLoad:
         requests_per_s=rate * request_count / len(starts_s),
         longest_prompt_tokens=max(request.prompt_tokens for request in workload.requests),
         requests=request_count,
-        settles=usual_session_s(workload) <= _MAX_SESSION_SHARE_OF_TRACE * duration_s,
+        settles=long_session_s(workload) <= _MAX_SESSION_SHARE_OF_TRACE * duration_s,
     )
 
 

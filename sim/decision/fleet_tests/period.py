@@ -6,7 +6,7 @@ A period is one cycle of the workload's load profile, such as a day.
 from sim.inputs.spec.fields import MAX_REQUESTS
 from sim.inputs.spec.scenario import AUTO, Scenario
 from sim.inputs.spec.workload import Generated, parts_of
-from sim.inputs.workload.profile import at_level, lasting, load_shape
+from sim.inputs.workload.profile import at_constant_rate, load_shape, with_duration
 from sim.inputs.workload.steady_state import TrafficShape, session_sources
 
 # A period is simulated whole only if it has at most this many requests.
@@ -20,11 +20,11 @@ def with_fixed_fleet(scenario: Scenario) -> Scenario:
     if not (scenario.serving.autoscaling or scenario.serving.restarts):
         return scenario
     serving = scenario.serving.model_copy(update={"autoscaling": None, "restarts": None})
-    return scenario.tuned(serving=serving)
+    return scenario.with_sections(serving=serving)
 
 
 def without_restarts(scenario: Scenario) -> Scenario:
-    return scenario.tuned(serving=scenario.serving.model_copy(update={"restarts": None}))
+    return scenario.with_sections(serving=scenario.serving.model_copy(update={"restarts": None}))
 
 
 def whole_period(scenario: Scenario, max_requests: float) -> Scenario | None:
@@ -36,7 +36,7 @@ def whole_period(scenario: Scenario, max_requests: float) -> Scenario | None:
     shape = load_shape(spec)
     if shape is None:
         return scenario
-    sources = session_sources(at_level(spec, 1), scenario.seed)
+    sources = session_sources(at_constant_rate(spec, 1), scenario.seed)
     is_generated = all(isinstance(part, Generated) for part in parts_of(spec))
     may_draw_sessions = is_generated or scenario.warmup == AUTO
     if not sources or not may_draw_sessions:
@@ -44,4 +44,4 @@ def whole_period(scenario: Scenario, max_requests: float) -> Scenario | None:
     period_requests = TrafficShape.of(sources).requests_per_s * shape.period_s
     if period_requests > max_requests:
         return None
-    return scenario.tuned(workload=lasting(spec, shape.period_s))
+    return scenario.with_sections(workload=with_duration(spec, shape.period_s))

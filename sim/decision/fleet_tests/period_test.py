@@ -81,7 +81,7 @@ class PeriodTest(FleetTest):
         return on_typical.with_metrics(worst_hour_slo_attainment=min(attainments))
 
     def _period_on_slow_machine(self, scenario: Scenario, seed_offset: int) -> Study[Trial]:
-        reseeded = scenario.tuned(seed=scenario.seed + seed_offset)
+        reseeded = scenario.with_sections(seed=scenario.seed + seed_offset)
         return self._simulated_period(reseeded, self.steady_test)
 
     def _simulated_period(self, scenario: Scenario, test: SloTest) -> Study[Trial]:

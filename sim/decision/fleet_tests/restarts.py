@@ -73,7 +73,7 @@ def _with_one_restart(
     restarting_s = rounds * (restart_s(serving) + _DRAIN_S)
     duration_s = min(_LEAD_IN_S + restarting_s + _RECOVERY_S, HOUR_S)
 
-    scenario = scenario.tuned(serving=serving.model_copy(update={"restarts": one_restart}))
+    scenario = scenario.with_sections(serving=serving.model_copy(update={"restarts": one_restart}))
     return load.held_for(scenario, duration_s)
 
 

@@ -167,7 +167,7 @@ class SloTest(FleetTest):
         until_missed = requests == LONG_RUN_REQUESTS and isinstance(self.load, DrawnLoad)
         outcomes = []
         for seed in range(scenario.seed, scenario.seed + seed_count):
-            with_traffic = self.load.at(scenario.tuned(seed=seed), HEADROOM, requests)
+            with_traffic = self.load.at(scenario.with_sections(seed=seed), HEADROOM, requests)
             outcome = yield from self.simulate(with_traffic, until_missed=until_missed)
             if not meets_slo(outcome):
                 return self._trial_of(outcome, Failure.SLO)

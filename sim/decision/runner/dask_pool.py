@@ -102,7 +102,7 @@ def _run_remotely(
         copies = _write_uploads(uploads, Path(folder))
         if copies:
             workload = with_paths(work.scenario.workload, copies)
-            work = replace(work, scenario=work.scenario.tuned(workload=workload))
+            work = replace(work, scenario=work.scenario.with_sections(workload=workload))
         try:
             return run_in_worker(work, traffic_key)
         except InputError as error:

@@ -19,15 +19,15 @@ from sim.inputs.workload.build import build_workload, expected_requests
 from sim.inputs.workload.request import Request, Workload
 from sim.inputs.workload.sampling import Streams
 from sim.inputs.workload.steady_state import (
-    MAX_LEAD_IN_REQUESTS,
+    MAX_WARMUP_REQUESTS,
     SteadyStateTraffic,
     session_sources,
 )
-from sim.inputs.workload.traces.sample import LEAST_REQUESTS, LEAST_SESSIONS
+from sim.inputs.workload.traces.sample import MIN_REQUESTS, MIN_SESSIONS
 from sim.inputs.workload.window import Window, is_batch, window_of
 from sim.simulator.cache.tree import NodePath, build_paths
 from sim.simulator.metrics.settling import auto_window
-from sim.simulator.metrics.traffic import Reusable
+from sim.simulator.metrics.traffic import WorkloadReuse
 from sim.simulator.physics.cache_size import tokens_to_settle
 from sim.simulator.physics.kv import KvLayout, block_tokens, engine_layout
 from sim.simulator.physics.ledger import Ledger, pool_ledgers
@@ -57,7 +57,7 @@ class PreparedScenario:
     workload: Workload
     layout: KvLayout
     paths: list[NodePath]  # each request's nodes in the prefix tree
-    reusable: Reusable  # how much of each prompt an unlimited cache would hit
+    reusable: WorkloadReuse  # how much of each prompt an unlimited cache would hit
 
     def window(self, scenario: Scenario, cache_tokens: float) -> Window:
         """Return which requests are measured, given the size of the caches that must warm up."""
@@ -99,7 +99,9 @@ class WorkloadCache:
         layout = engine_layout(scenario)
         block_size = block_tokens(scenario.model, scenario.serving)
         merges_turns = (
-            not layout.needs_snapshots and _only_lrus(scenario) and _has_long_sessions(workload)
+            not layout.needs_snapshots
+            and _all_caches_are_plain_lru(scenario)
+            and _has_long_sessions(workload)
         )
 
         def build_tree() -> PreparedScenario:
@@ -107,7 +109,7 @@ class WorkloadCache:
             if reuse_share != 1:
                 requests = _with_less_reuse(requests, reuse_share)
             paths = build_paths(requests, layout, block_size, merges_turns=merges_turns)
-            reusable = Reusable.of(workload, paths, block_size)
+            reusable = WorkloadReuse.of(workload, paths, block_size)
             return PreparedScenario(workload, layout, paths, reusable)
 
         tree_key = (workload_key, layout, block_size, merges_turns, reuse_share)
@@ -128,11 +130,9 @@ class WorkloadCache:
         # The history should bring this many distinct tokens, so that the caches fill.
         settle_tokens = tokens_to_settle(scenario)
         if in_search:
-            history = traffic.history_for(settle_tokens, 0, _MAX_SEARCH_HISTORY_REQUESTS)
+            history = traffic.warmup_for(settle_tokens, 0, _MAX_SEARCH_HISTORY_REQUESTS)
         else:
-            history = traffic.history_for(
-                settle_tokens, _MIN_HISTORY_REQUESTS, MAX_LEAD_IN_REQUESTS
-            )
+            history = traffic.warmup_for(settle_tokens, _MIN_HISTORY_REQUESTS, MAX_WARMUP_REQUESTS)
         workload = traffic.workload(*history)
         if not in_search:
             measured = window_of(workload, 0)
@@ -233,7 +233,7 @@ def _check_no_sessions_are_drawn(scenario: Scenario) -> None:
         raise BadKey(
             "workload.sessions",
             "sessions are drawn only with `warmup: auto`, from a trace of at least "
-            f"{LEAST_SESSIONS} sessions and {LEAST_REQUESTS} requests; remove this key",
+            f"{MIN_SESSIONS} sessions and {MIN_REQUESTS} requests; remove this key",
         )
 
 
@@ -270,7 +270,7 @@ def _with_less_reuse(requests: list[Request], reuse_share: float) -> list[Reques
     ]
 
 
-def _only_lrus(scenario: Scenario) -> bool:
+def _all_caches_are_plain_lru(scenario: Scenario) -> bool:
     """Return whether all caches are plain LRUs, which are unaffected by merging tree nodes."""
     cache = scenario.cache
     prefetches = any(policy.prefetch or policy.lookahead_s for policy in scenario.policies)

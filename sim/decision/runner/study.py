@@ -11,7 +11,7 @@ reads as sequential code, while the runner works on many studies at once:
     Runner().drive(hit_rates(scenario))
 """
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -57,3 +57,11 @@ def together(studies: Iterable[Study[T]]) -> Study[list[T]]:
     """
     results: list[T] = yield list(studies)
     return results
+
+
+def joined(studies: Iterable[Study[Sequence[T]]]) -> Study[list[T]]:
+    """Like `together`, for studies that return lists. Concatenate those in the studies' order."""
+    items: list[T] = []
+    for result in (yield from together(studies)):
+        items += result
+    return items

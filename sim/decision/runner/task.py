@@ -52,7 +52,7 @@ class Task:
         if policy.kind != "load" or self.scenario.plugins:
             return None
         adaptive = policy.model_copy(update={"kind": "adaptive", "name": "adaptive"})
-        return replace(self, scenario=self.scenario.tuned(policies=(adaptive,)))
+        return replace(self, scenario=self.scenario.with_sections(policies=(adaptive,)))
 
 
 @dataclass(frozen=True)

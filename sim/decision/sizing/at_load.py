@@ -17,7 +17,7 @@ from sim.decision.sizing.tiers import baselines
 from sim.inputs.spec.policy import Policy
 from sim.inputs.spec.scenario import AUTO, Scenario
 from sim.inputs.spec.workload import Generated, is_benchmark, parts_of
-from sim.simulator.metrics.metrics import beside_others
+from sim.simulator.metrics.metrics import pad_with_other_policies_tiers
 from sim.simulator.metrics.types import Policies, TrafficFacts
 from sim.simulator.physics.cache_size import cache_tokens
 
@@ -93,4 +93,7 @@ def compare(
 
 
 def metrics_of(outcomes: Outcomes, scenario: Scenario) -> Policies:
-    return {name: beside_others(outcome.metrics, scenario) for name, outcome in outcomes.items()}
+    return {
+        name: pad_with_other_policies_tiers(outcome.metrics, scenario)
+        for name, outcome in outcomes.items()
+    }

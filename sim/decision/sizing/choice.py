@@ -5,9 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from sim.decision.fleet_tests.full_load_test import FullLoadTest
-from sim.decision.fleet_tests.joined import joined
 from sim.decision.fleet_tests.slo_test import Rigour, SloTest
-from sim.decision.runner.study import Study
+from sim.decision.runner.study import Study, joined
 from sim.decision.sizing.cheapest import cheapest
 from sim.decision.sizing.decide import Decision
 from sim.decision.sizing.full_load import scaled_to_throughput, throughput
@@ -17,7 +16,7 @@ from sim.decision.sizing.search import search
 from sim.decision.sizing.space import SearchSpace, spaces_of
 from sim.inputs.spec.choice import Choice
 from sim.inputs.spec.scenario import Scenario
-from sim.simulator.metrics.objective import MARGIN
+from sim.simulator.metrics.objective import WIN_MARGIN
 
 
 def choose(
@@ -77,7 +76,7 @@ def choose_at_full_load(
     policy_names = tuple(policy.name for policy in scenario.policies)
 
     def decision_at(requests_per_s: float) -> Decision:
-        return Decision(scaled_to_throughput(trials, requests_per_s), policy_names, MARGIN)
+        return Decision(scaled_to_throughput(trials, requests_per_s), policy_names, WIN_MARGIN)
 
     best = decision_at(requests_per_s=1).recommended  # any common throughput gives this winner
     assert best

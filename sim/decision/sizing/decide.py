@@ -46,7 +46,7 @@ class Decision:
         return replace(self, trials=trials, free_tier=None)
 
     def without_autoscaling(self) -> "Decision":
-        return self.among(lambda option: not option.is_scaled)
+        return self.among(lambda option: not option.is_autoscaled)
 
     def beats(self, option: Option, other: Option) -> bool:
         """Return whether `option` is cheaper than `other` by more than a tie."""
@@ -174,7 +174,7 @@ def _complexity(option: Option) -> tuple[float, ...]:
         -DTYPE_BYTES[serving.weight_dtype],
         -DTYPE_BYTES[serving.kv_dtype],
         # Then prefer less to set up and operate.
-        option.is_scaled,
+        option.is_autoscaled,
         len(tiers),
         _caching_effort(option),
         len(candidate.variant),

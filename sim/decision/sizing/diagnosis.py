@@ -17,7 +17,7 @@ from sim.decision.sizing.tiers import loaded_tokens
 from sim.inputs.spec.deployed import Observed
 from sim.inputs.spec.policy import Policy
 from sim.inputs.spec.scenario import Scenario
-from sim.simulator.metrics.objective import MARGIN
+from sim.simulator.metrics.objective import WIN_MARGIN
 from sim.simulator.metrics.types import Metrics
 from sim.simulator.physics.lone_request import LoneRequest
 from sim.units import BANDWIDTH, SIZE
@@ -86,7 +86,7 @@ class Diagnosis:
 
     def mends(self, remedy: Remedy) -> bool:
         """Return whether a remedy clearly lowers the mean TTFT."""
-        return _mean_ttft_s(remedy.metrics) < (1 - MARGIN) * _mean_ttft_s(self.simulated)
+        return _mean_ttft_s(remedy.metrics) < (1 - WIN_MARGIN) * _mean_ttft_s(self.simulated)
 
 
 def _mean_ttft_s(metrics: Metrics) -> float:

@@ -116,28 +116,6 @@ class Findings:
     # The next three follow the decision on cost. Without one, they follow the ranking at load.
 
     @property
-    def worth_it(self) -> bool | None:
-        if self.decision:
-            return self.pays
-        if self.has_verdict:
-            return self.at_load.ranking.worth_it
-        return None
-
-    @property
-    def tiers_worth_it(self) -> bool | None:
-        if self.decision:
-            return self.tiers_pay
-        if self.has_verdict:
-            return self.at_load.ranking.tiers_worth_it
-        return None
-
-    @property
-    def best(self) -> str | None:
-        if self.decision:
-            return self.cheapest
-        return self.at_load.ranking.best
-
-    @property
     def robust(self) -> bool | None:
         """Whether the ranking and the decision held in every stress test that was made."""
         results = [self.sensitivity.robust]
@@ -182,7 +160,7 @@ def find(written: Scenario, depth: Depth, tell: Tell = lambda _: None) -> Study[
         compare_at_load(scenario, max_requests, detail=depth.in_full, timeline=depth.timeline)
     ]
     for offset in range(1, depth.seeds):
-        reseeded = scenario.tuned(seed=scenario.seed + offset)
+        reseeded = scenario.with_sections(seed=scenario.seed + offset)
         comparisons.append(compare_at_load(reseeded, max_requests))
     runs_by_seed, diagnosis = yield from both(together(comparisons), diagnose(scenario))
     at_load = runs_by_seed[0]
@@ -248,11 +226,11 @@ def _with_sized_fleet(pending: Findings, depth: Depth, tell: Tell) -> Study[Find
     test = SloTest.at_confidence(scenario, load)
     if depth.provisional:
         rough_sizing = yield from size_fleet(scenario, spaces, replace(test, rigour=Rigour.ROUGH))
-        if not rough_sizing.has_cold_rival:
+        if not rough_sizing.tier_may_be_cold:
             tell(findings_of(rough_sizing))
 
     sizing = yield from size_fleet(scenario, spaces, test)
-    if sizing.has_cold_rival:
+    if sizing.tier_may_be_cold:
         return replace(pending, obstacle=Obstacle.COLD_TIER)
     tell(findings_of(sizing))
 

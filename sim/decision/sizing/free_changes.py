@@ -60,7 +60,7 @@ def try_free_changes(
 ) -> Study[FreeChanges]:
     """Search each change, with the bill that `sized` recommends as its budget."""
     recommended = sized.recommended
-    if recommended and recommended.is_scaled:
+    if recommended and recommended.is_autoscaled:
         # The changes are tried on fixed fleets, whose bills do not compare with an autoscaled one.
         return FreeChanges([], None)
     untiered_space, tiered_space = best_spaces(spaces, sized)

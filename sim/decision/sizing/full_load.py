@@ -7,13 +7,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sim.decision.fleet_tests.full_load_test import FullLoadTest
-from sim.decision.fleet_tests.joined import joined
-from sim.decision.runner.study import Study, both, together
+from sim.decision.runner.study import Study, both, joined, together
 from sim.decision.sizing.candidate import Sizes, without_tier
 from sim.decision.sizing.option import Option, Trials, try_fleet
 from sim.decision.sizing.space import SIZES_PER_DOUBLING, SearchSpace
 from sim.decision.sizing.tier_sizes import sizes_up_to_filled
-from sim.simulator.metrics.objective import MARGIN
+from sim.simulator.metrics.objective import WIN_MARGIN
 
 
 def sizes_at_full_load(space: SearchSpace, test: FullLoadTest) -> Study[Trials]:
@@ -66,6 +65,6 @@ def _try_other_sizes(
     for size in useful_sizes[::-SIZES_PER_DOUBLING]:
         option = yield from _try_sizes(space, test, {name: size, **other_tiers})
         options.append(option)
-        if throughput(option) < (1 + MARGIN) * throughput(with_none):
+        if throughput(option) < (1 + WIN_MARGIN) * throughput(with_none):
             break
     return options

@@ -38,7 +38,7 @@ def price_looser_slo(
     Return None if a looser SLO is not worth trying.
     """
     option = sized.recommended or nearest_miss(sized)
-    if option is None or option.is_scaled:
+    if option is None or option.is_autoscaled:
         return None
     error_budget = 1 - option.candidate.scenario.slo.attainment
     idle_miss_share = option.outcome.slo_margin["idle_miss_share"]

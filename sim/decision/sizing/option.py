@@ -45,7 +45,7 @@ class Option:
         return bool(self.candidate.tiers)
 
     @property
-    def is_scaled(self) -> bool:
+    def is_autoscaled(self) -> bool:
         """Whether the fleet has an autoscaler."""
         return self.candidate.scenario.serving.autoscaling is not None
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sim.decision.sizing.tiers import baseline_name, loaded_tokens
 from sim.inputs.spec.scenario import Scenario
-from sim.simulator.metrics.objective import MARGIN, advantage
+from sim.simulator.metrics.objective import WIN_MARGIN, advantage
 from sim.simulator.metrics.types import Policies
 
 
@@ -25,7 +25,7 @@ class Ranking:
     def worth_it(self) -> bool | None:
         if self.caching_gain is None:
             return None
-        return self.caching_gain > MARGIN
+        return self.caching_gain > WIN_MARGIN
 
     @property
     def tiers_worth_it(self) -> bool | None:
@@ -33,7 +33,7 @@ class Ranking:
             return None
         if self.worth_it is False:
             return False
-        return self.tier_gain > MARGIN
+        return self.tier_gain > WIN_MARGIN
 
 
 class _Comparison:
@@ -80,7 +80,7 @@ def rank(scenario: Scenario, metrics: Policies) -> Ranking:
     tiered = comparison.best_of(*comparison.loading_names)
     cached = comparison.best_of(hbm, tiered)
     # The simpler policy is best unless it is clearly beaten.
-    best = comparison.best_of(uncached, hbm, tiered, margin=MARGIN)
+    best = comparison.best_of(uncached, hbm, tiered, margin=WIN_MARGIN)
     assert best
 
     caching_gain = None

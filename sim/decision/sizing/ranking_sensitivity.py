@@ -9,7 +9,7 @@ from sim.decision.runner.study import Study, together
 from sim.decision.sizing.at_load import AtLoad, compare, metrics_of
 from sim.decision.sizing.ranking import Ranking, rank
 from sim.decision.sizing.tiers import baselines
-from sim.simulator.metrics.objective import MARGIN, advantage
+from sim.simulator.metrics.objective import WIN_MARGIN, advantage
 from sim.simulator.metrics.types import Metrics
 
 _MEASURES: dict[str, Callable[[Metrics], float]] = {
@@ -40,7 +40,7 @@ class Interval:
     @property
     def includes_margin(self) -> bool:
         """Whether a gain could lie on either side of the margin that makes caching worth it."""
-        return self.low <= MARGIN < self.high
+        return self.low <= WIN_MARGIN < self.high
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def stress_ranking(at_load: AtLoad) -> Study[list[StressedRanking]]:
     nominal = at_load.ranking
     deciding_names = (nominal.uncached, nominal.hbm, nominal.tiered)
     deciding = [policy for policy in at_load.scenario.policies if policy.name in deciding_names]
-    scenario = at_load.scenario.tuned(policies=tuple(deciding))
+    scenario = at_load.scenario.with_sections(policies=tuple(deciding))
     policies = [*deciding, *baselines(scenario)]
     transferring = [policy for policy in policies if moves_kv(scenario.only(policy))]
 

@@ -7,11 +7,10 @@ import math
 from dataclasses import replace
 
 from sim.decision.fleet_tests.autoscaled_period import with_starting_replicas
-from sim.decision.fleet_tests.joined import joined
 from sim.decision.fleet_tests.period_test import PeriodTest, max_replicas_in
 from sim.decision.fleet_tests.slo_test import Rigour, SloTest
 from sim.decision.fleet_tests.trial import Failure
-from sim.decision.runner.study import Study, both
+from sim.decision.runner.study import Study, both, joined
 from sim.decision.sizing.candidate import Candidate, Overrides, Replicas
 from sim.decision.sizing.decide import Decision
 from sim.decision.sizing.headroom import try_enlarged_tiers
@@ -111,7 +110,7 @@ def _autoscaled_candidate(fixed: Option, test: SloTest, target_overrides: Overri
     del overrides[AUTOSCALING]  # the override with which the fixed fleet switched it off
     serving = scenario.with_overrides(changes).serving
     return Candidate(
-        scenario=fixed.candidate.scenario.tuned(serving=serving),
+        scenario=fixed.candidate.scenario.with_sections(serving=serving),
         replicas=Replicas(starting_replicas),
         overrides=overrides | changes,
         variant=fixed.candidate.variant,

@@ -12,9 +12,8 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from sim.decision.fleet_tests.joined import joined
 from sim.decision.fleet_tests.slo_test import SloTest
-from sim.decision.runner.study import Study, together
+from sim.decision.runner.study import Study, joined, together
 from sim.decision.sizing.bill import CENT
 from sim.decision.sizing.cheapest import cheapest
 from sim.decision.sizing.option import Option, Trials, slo_test_for

@@ -96,7 +96,7 @@ class Sizing:
         """The decision among autoscaled fleets, if the scenario has an autoscaler."""
         if not (self.fleet_changes and self.chosen_variant.serving.autoscaling):
             return None
-        return self.decision.among(lambda option: option.is_scaled)
+        return self.decision.among(lambda option: option.is_autoscaled)
 
     @property
     def errors(self) -> Errors:
@@ -140,7 +140,7 @@ class Sizing:
         return main_swings(self.own, what_ifs)
 
     @property
-    def has_cold_rival(self) -> bool:
+    def tier_may_be_cold(self) -> bool:
         """Whether a fleet with tiers may have lost only because the warm-up did not fill them."""
         if self.own.tiers_win:
             return False
@@ -254,7 +254,7 @@ def examine(sizing: Sizing, *, stress: bool, in_full: bool, free_changes: bool) 
     studies_by_field: dict[str, Study[Any]] = {}
     if stress and decision.recommended:
         studies_by_field["other_machines"] = on_other_machines(spaces, test, decision)
-        if in_full and not decision.recommended.is_scaled:
+        if in_full and not decision.recommended.is_autoscaled:
             studies_by_field["less_reuse"] = with_less_reuse(spaces, test, decision)
     if in_full:
         # Unlike `own_fixed`, `sizing.fixed` includes the fleets of a plan's other variants.

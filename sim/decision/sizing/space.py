@@ -210,7 +210,9 @@ class SearchSpace:
         # The policy's cache, with only the tiers that it uses, becomes the scenario's cache.
         cache = scenario.cache_of(policy).model_copy(update={"tiers": tiers_of(scenario, policy)})
         policy = policy.model_copy(update={"cache": None})
-        scenario = scenario.tuned(policies=(policy,), cache=cache, sweep=None, observed=None)
+        scenario = scenario.with_sections(
+            policies=(policy,), cache=cache, sweep=None, observed=None
+        )
         return Candidate(scenario, replicas, self.variant | overrides, self.variant)
 
     def _fleet_overrides(self, replicas: Replicas) -> Overrides:

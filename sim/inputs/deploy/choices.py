@@ -10,7 +10,7 @@ from pathlib import Path
 from sim.errors import InputError, quoted
 from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import Evidence
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.hub_names import HUB_NAMES, catalog_model, weight_dtype_in
 from sim.inputs.deploy.serving import read_prefix_caching
 from sim.inputs.deploy.settings import Settings
@@ -30,7 +30,7 @@ def choose_model(
     """Set the model from --model, or else a local checkpoint, or else a name in the catalog."""
     names = _model_names(flags, evidence)
     if model:
-        draft.set("model", Given(_absolute_if_path(model), "--model"))
+        draft.set("model", SourcedValue(_absolute_if_path(model), "--model"))
     elif names and catalog.existing_path(f"{names[0].value}/config.json", Path()):
         draft.set("model", names[0], convert=_absolute_if_path)
         return  # its config.json gives the weights' type
@@ -39,7 +39,7 @@ def choose_model(
     _set_weight_dtype_from_name(names, draft)
 
 
-def _model_names(flags: Settings, evidence: Evidence) -> list[Given]:
+def _model_names(flags: Settings, evidence: Evidence) -> list[SourcedValue]:
     """Return every name that the files give the model, with the most reliable first."""
     names = []
     for flag_name in ("model", "served-model-name"):
@@ -49,7 +49,7 @@ def _model_names(flags: Settings, evidence: Evidence) -> list[Given]:
     return names + evidence.model_hints
 
 
-def _set_catalog_model(names: list[Given], draft: Draft) -> None:
+def _set_catalog_model(names: list[SourcedValue], draft: Draft) -> None:
     """Set the catalog model for the first of `names` that matches one, or raise `InputError`."""
     for name in names:
         model = catalog_model(str(name.value))
@@ -79,7 +79,7 @@ def _last_path_segment(name: str) -> str:
     return without_query.rstrip("/").rpartition("/")[2]
 
 
-def _set_weight_dtype_from_name(names: list[Given], draft: Draft) -> None:
+def _set_weight_dtype_from_name(names: list[SourcedValue], draft: Draft) -> None:
     """Take the weights' type from a name such as Qwen3-32B-FP8, unless it is already set."""
     if "serving.weight_dtype" in draft.values:
         return
@@ -102,7 +102,7 @@ def _absolute_if_path(reference: catalog.Reference) -> catalog.Reference:
 
 def choose_hardware(hardware: catalog.Reference | None, evidence: Evidence, draft: Draft) -> None:
     if hardware:
-        draft.set("hardware", Given(_absolute_if_path(hardware), "--hardware"))
+        draft.set("hardware", SourcedValue(_absolute_if_path(hardware), "--hardware"))
         return
     if "hardware" in draft.values:  # from the closing comment of an exported command
         return
@@ -146,7 +146,8 @@ def choose_policies(flags: Settings, draft: Draft) -> str:
     caches_prefixes = read_prefix_caching(flags)
     if scenario.cache.tiers:
         draft.set(
-            "policies", Given(["recompute", "hbm", "load"], "'load' is the deployment as it runs")
+            "policies",
+            SourcedValue(["recompute", "hbm", "load"], "'load' is the deployment as it runs"),
         )
         if not caches_prefixes:
             draft.assumed.append(
@@ -160,7 +161,7 @@ def choose_policies(flags: Settings, draft: Draft) -> str:
         f"'{deployed_policy}' is the deployment as it runs, and '{_TRIAL_POLICY}' adds half of "
         "the host's memory"
     )
-    draft.set("policies", Given(["recompute", "hbm", _trial_policy(scenario)], explanation))
+    draft.set("policies", SourcedValue(["recompute", "hbm", _trial_policy(scenario)], explanation))
     return deployed_policy
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from sim.errors import InputError
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.spec.scenario import Scenario, load_scenario
 
 ASSUMED = "assumed"  # the source of a value that no file gave
@@ -33,11 +33,11 @@ class Draft:
     """The keys of a scenario so far, each with its source, and the assumptions made on the way."""
 
     def __init__(self) -> None:
-        self.values: dict[str, Given] = {}  # by dotted path, such as "serving.replicas"
+        self.values: dict[str, SourcedValue] = {}  # by dotted path, such as "serving.replicas"
         self.assumed: list[str] = []  # one sentence for the user about each assumption
 
     def set(
-        self, path: str, given: Given | None, convert: Callable[[Any], Any] | None = None
+        self, path: str, given: SourcedValue | None, convert: Callable[[Any], Any] | None = None
     ) -> None:
         """Set a key to a value from the user's files. Do nothing if `given` is None.
 
@@ -51,7 +51,7 @@ class Draft:
 
     def assume(self, path: str, value: Any, explanation: str) -> None:
         """Set a key to a guessed value, and record the `explanation` for the user."""
-        self.values[path] = Given(value, ASSUMED)
+        self.values[path] = SourcedValue(value, ASSUMED)
         self.assumed.append(explanation)
 
     def get(self, path: str, default: Any = None) -> Any:
@@ -121,7 +121,7 @@ def _header_lines(sections: dict[str, list[str]]) -> Iterator[str]:
 def _yaml_lines(mapping: dict[str, Any], indent: str) -> Iterator[str]:
     """Yield the YAML of nested mappings, with each value's source as a comment."""
     for key, node in mapping.items():
-        if not isinstance(node, Given):
+        if not isinstance(node, SourcedValue):
             yield f"{indent}{key}:"
             yield from _yaml_lines(node, indent + "  ")
         elif isinstance(node.value, list):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sim.errors import InputError
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.invocation import Invocation
 
 # The products whose commands can be imported.
@@ -39,33 +39,33 @@ class Scrape(NamedTuple):
 
 @dataclass
 class Evidence:
-    engine: Given | None = None
-    version: Given | None = None
+    engine: SourcedValue | None = None
+    version: SourcedValue | None = None
     # The launch commands by process (engine, prefill or server). They still contain secrets.
     commands: dict[str, Invocation] = field(default_factory=dict)
 
     # The engine's settings by canonical name, kept apart by where they came from.
-    flags_by_process: dict[str, dict[str, Given]] = field(default_factory=dict)
+    flags_by_process: dict[str, dict[str, SourcedValue]] = field(default_factory=dict)
     # The settings from environment variables, and from Mooncake's config file, which one names.
-    flags_from_variables: dict[str, Given] = field(default_factory=dict)
-    flags_from_config: dict[str, Given] = field(default_factory=dict)
+    flags_from_variables: dict[str, SourcedValue] = field(default_factory=dict)
+    flags_from_config: dict[str, SourcedValue] = field(default_factory=dict)
     # The settings from a start-up log or a metrics page, including the KV memory allocated.
-    flags_from_log: dict[str, Given] = field(default_factory=dict)
+    flags_from_log: dict[str, SourcedValue] = field(default_factory=dict)
 
     # LMCache's settings. Its variables are stored under the names that its config file uses.
-    lmcache_variables: dict[str, Given] = field(default_factory=dict)
-    lmcache_config: dict[str, Given] = field(default_factory=dict)
-    lmcache_server_flags: dict[str, Given] = field(default_factory=dict)
+    lmcache_variables: dict[str, SourcedValue] = field(default_factory=dict)
+    lmcache_config: dict[str, SourcedValue] = field(default_factory=dict)
+    lmcache_server_flags: dict[str, SourcedValue] = field(default_factory=dict)
 
     # Values that go straight into the scenario, by dotted path.
-    scenario_keys: dict[str, Given] = field(default_factory=dict)
+    scenario_keys: dict[str, SourcedValue] = field(default_factory=dict)
     # Hints are names that the files mention in passing. A flag or an option overrides them.
-    model_hints: list[Given] = field(default_factory=list)
-    hardware_hint: Given | None = None
-    router_hint: Given | None = None
+    model_hints: list[SourcedValue] = field(default_factory=list)
+    hardware_hint: SourcedValue | None = None
+    router_hint: SourcedValue | None = None
     has_kubernetes_service: bool = False
     scrapes: list[Scrape] = field(default_factory=list)
-    workload: Given | None = None
+    workload: SourcedValue | None = None
 
     # Messages for the user.
     assumed: list[str] = field(default_factory=list)
@@ -81,7 +81,7 @@ class Evidence:
     def record_engine(self, engine: str, source: str) -> None:
         """Record which engine a file belongs to. All files must belong to the same engine."""
         if self.engine is None:
-            self.engine = Given(engine, source)
+            self.engine = SourcedValue(engine, source)
         elif self.engine.value != engine:
             raise InputError(
                 f"{source} is from {engine} and {self.engine.source} from {self.engine.value}; "

@@ -40,14 +40,14 @@ _TYPOGRAPHIC_DASH = re.compile("[\u2010-\u2015\u2212]")
 _FLAG = re.compile(r"--?[A-Za-z][\w.+-]{0,120}(=.*)?", re.DOTALL)
 
 
-class Given(NamedTuple):
+class SourcedValue(NamedTuple):
     """A value from the user's files, and where it was found."""
 
     value: Any
     source: str  # the file, and the flag or line in it
     is_explicit: bool = True  # False for a value that a log prints whether or not the user set it
 
-    def with_value(self, value: Any) -> "Given":
+    def with_value(self, value: Any) -> "SourcedValue":
         """Return another value that is credited to the same source."""
         return self._replace(value=value)
 
@@ -145,14 +145,14 @@ def _is_certainly_a_flag(word: str, product: str) -> bool:
     return word.startswith("-") and (parser_has(name, product) or is_alias(name))
 
 
-def settings_of(flags: Sequence[Flag], file: str) -> dict[str, Given]:
+def settings_of(flags: Sequence[Flag], file: str) -> dict[str, SourcedValue]:
     """Return the flags' values by canonical name. If a flag is repeated, the last one wins."""
-    settings: dict[str, Given] = {}
+    settings: dict[str, SourcedValue] = {}
     for flag in flags:
         if not flag.name:
             continue
         source = flag.spelling or "the model's name"
-        given = Given(_setting_value(flag), f"{file}: {source}")
+        given = SourcedValue(_setting_value(flag), f"{file}: {source}")
         add_setting(settings, _setting_name(flag), given)
     return settings
 
@@ -176,7 +176,7 @@ def _json_key_name(key: str) -> str:
     return _RENAMED_JSON_KEYS.get(key, canonical(key))
 
 
-def add_setting(settings: dict[str, Given], name: str, given: Given) -> None:
+def add_setting(settings: dict[str, SourcedValue], name: str, given: SourcedValue) -> None:
     """Store a setting. For a flag that holds JSON, store each key as a setting of its own."""
     if name not in _JSON_FLAGS:
         settings[name] = given
@@ -184,7 +184,7 @@ def add_setting(settings: dict[str, Given], name: str, given: Given) -> None:
     for key, value in require_json_object(given).items():
         if value is not None:
             source = f"{given.source} {key[:_MAX_SHOWN_KEY_CHARS]}"
-            add_setting(settings, _json_key_name(key), Given(value, source))
+            add_setting(settings, _json_key_name(key), SourcedValue(value, source))
 
 
 def describe_unknown_values(flags: Sequence[Flag]) -> list[str]:
@@ -199,7 +199,7 @@ def describe_unknown_values(flags: Sequence[Flag]) -> list[str]:
     return messages
 
 
-def require_json_object(given: Given) -> dict[str, Any]:
+def require_json_object(given: SourcedValue) -> dict[str, Any]:
     """Return a setting that is a mapping or the JSON text of one, and reject anything else."""
     value = given.value
     if isinstance(value, str):
@@ -209,14 +209,14 @@ def require_json_object(given: Given) -> dict[str, Any]:
     return value
 
 
-def require_json_objects(given: Given) -> list[dict[str, Any]]:
+def require_json_objects(given: SourcedValue) -> list[dict[str, Any]]:
     """Return a setting that is a list of JSON objects, and reject anything else."""
     if not isinstance(given.value, list):
         raise _not_json_error(given)
     return [require_json_object(given.with_value(item)) for item in given.value]
 
 
-def _not_json_error(given: Given) -> InputError:
+def _not_json_error(given: SourcedValue) -> InputError:
     return InputError(
         f"{given.source}: expected a JSON object; check its quotes, and that its variables are set"
     )

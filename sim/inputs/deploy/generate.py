@@ -55,7 +55,7 @@ def generate(
     for pool in _pools(scenario.serving):
         user_command = user_commands.get(pool.process)
         launch = Launch(
-            scenario=scenario.tuned(serving=pool.serving),
+            scenario=scenario.with_sections(serving=pool.serving),
             command=Invocation(product, ENGINES[product].PROGRAM),
             role=pool.role,
             extras=extras,

@@ -10,7 +10,7 @@ from sim.inputs.deploy.choices import choose_hardware, choose_model, choose_poli
 from sim.inputs.deploy.counters import Counters, Traffic
 from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import Evidence
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.generate import generate
 from sim.inputs.deploy.invocation import ENGINE, PREFILL
 from sim.inputs.deploy.observed import set_observed
@@ -81,7 +81,7 @@ def import_files(
     _store_commands(evidence, deployed_policy, draft)
     if evidence.unread:
         advice = "settle each of these in the scenario, and then remove it"
-        draft.set("unread", Given(_without_repeats(evidence.unread), advice))
+        draft.set("unread", SourcedValue(_without_repeats(evidence.unread), advice))
     ignored = _ignored_settings(flags, prefill_flags, evidence)
     return Imported(draft, ignored, traffic, deployed_policy)
 
@@ -141,7 +141,7 @@ def _clamp_replicas_to_autoscaler(draft: Draft) -> None:
     replicas = draft.get("serving.replicas", 1)
     if not min_replicas <= replicas <= max_replicas:
         clamped = min(max(replicas, min_replicas), max_replicas)
-        draft.set("serving.replicas", Given(clamped, "the autoscaler's limits"))
+        draft.set("serving.replicas", SourcedValue(clamped, "the autoscaler's limits"))
 
 
 def _read_fleet(
@@ -204,17 +204,20 @@ def _store_commands(evidence: Evidence, deployed_policy: str, draft: Draft) -> N
     baseline = generate(scenario, policy, user_commands, baseline_commands={})
 
     for process, command in user_commands.items():
-        draft.set(f"deployed.commands.{process}", Given(command.text, "what `export` changes"))
+        draft.set(
+            f"deployed.commands.{process}", SourcedValue(command.text, "what `export` changes")
+        )
     for process, command in baseline.commands.items():
         draft.set(
-            f"deployed.modelled.{process}", Given(command.text, "the part of it that is simulated")
+            f"deployed.modelled.{process}",
+            SourcedValue(command.text, "the part of it that is simulated"),
         )
     if baseline.extras.files:
-        draft.set("deployed.files", Given(baseline.extras.files, "likewise"))
-    draft.set("deployed.replicas", Given(scenario.serving.fleet_replicas, "as imported"))
+        draft.set("deployed.files", SourcedValue(baseline.extras.files, "likewise"))
+    draft.set("deployed.replicas", SourcedValue(scenario.serving.fleet_replicas, "as imported"))
     if dropped_variables:
         names = _without_repeats(dropped_variables)
-        draft.set("deployed.left_out", Given(names, "these variables may be secret"))
+        draft.set("deployed.left_out", SourcedValue(names, "these variables may be secret"))
 
 
 def _ignored_settings(
@@ -233,7 +236,7 @@ def _ignored_settings(
 
 def _unused_flags(
     flags: Settings, prefill_flags: Settings | None, evidence: Evidence
-) -> dict[str, Given]:
+) -> dict[str, SourcedValue]:
     """Return the flags that nothing read. With two pools, a flag read in either counts as read."""
     if prefill_flags is None:
         return flags.remaining

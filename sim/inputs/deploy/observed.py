@@ -9,7 +9,7 @@ from typing import Any
 from sim.inputs.deploy.counters import Counters, Loads, Traffic
 from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import VLLM, Evidence
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.tier_rates import is_slower_than_host, set_observed_rates
 from sim.inputs.deploy.traffic import set_benchmark_traffic, set_observed_traffic
 from sim.inputs.spec.scenario import Scenario
@@ -41,9 +41,9 @@ def set_observed(
             f"{source} show hits in a tier, and no file says which; import the launch command too"
         )
 
-    draft.set("observed.policy", Given(deployed_policy, source))
+    draft.set("observed.policy", SourcedValue(deployed_policy, source))
     for key, value in _observed_figures(traffic, loads, load_rates).items():
-        draft.set(f"observed.{key}", Given(value, source))
+        draft.set(f"observed.{key}", SourcedValue(value, source))
     if evidence.product == VLLM:
         draft.set("observed.vllm_version", evidence.version)
 

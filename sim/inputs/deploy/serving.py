@@ -5,7 +5,7 @@ import re
 from sim.errors import InputError
 from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import SGLANG, Evidence
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.hub_names import weight_dtype_in
 from sim.inputs.deploy.products.engines import ENGINES
 from sim.inputs.deploy.settings import Settings
@@ -42,8 +42,10 @@ def read_serving(flags: Settings, evidence: Evidence, draft: Draft) -> None:
 
 def read_prefill_pool(flags: Settings, evidence: Evidence, draft: Draft) -> None:
     """Read the prefill pool's parallelism and token budget. It shares all other settings."""
-    draft.values.setdefault("serving.prefill.replicas", Given(1, "the command that prefills"))
-    draft.set("serving.prefill.tensor_parallel", Given(1, "the engine's default"))
+    draft.values.setdefault(
+        "serving.prefill.replicas", SourcedValue(1, "the command that prefills")
+    )
+    draft.set("serving.prefill.tensor_parallel", SourcedValue(1, "the engine's default"))
     _read_parallelism(flags, "serving.prefill", evidence, draft)
 
     schedulers = 1

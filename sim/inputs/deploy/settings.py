@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sim.errors import InputError
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.units import parse_count, parse_number
 
 _TRUE_WORDS = ("true", "1", "yes", "on")
@@ -18,32 +18,34 @@ class Settings:
     ignored. Every `take` method returns None for a setting that the user did not give.
     """
 
-    def __init__(self, settings: dict[str, Given]) -> None:
+    def __init__(self, settings: dict[str, SourcedValue]) -> None:
         self.remaining = dict(settings)
 
-    def update(self, settings: dict[str, Given]) -> None:
+    def update(self, settings: dict[str, SourcedValue]) -> None:
         self.remaining |= settings
 
-    def take(self, name: str) -> Given | None:
+    def take(self, name: str) -> SourcedValue | None:
         return self.remaining.pop(name, None)
 
-    def take_count(self, name: str) -> Given | None:
+    def take_count(self, name: str) -> SourcedValue | None:
         return self._take_parsed(name, parse_flag_count, expected="a whole number")
 
-    def take_number(self, name: str) -> Given | None:
+    def take_number(self, name: str) -> SourcedValue | None:
         return self._take_parsed(name, parse_number, expected="a number")
 
-    def take_switch(self, name: str) -> Given | None:
+    def take_switch(self, name: str) -> SourcedValue | None:
         return self._take_parsed(name, _parse_switch, expected="true or false")
 
-    def take_if_on(self, name: str) -> Given | None:
+    def take_if_on(self, name: str) -> SourcedValue | None:
         """Take a switch, and return it only if it is on."""
         switch = self.take_switch(name)
         if switch and switch.value:
             return switch
         return None
 
-    def _take_parsed(self, name: str, parse: Callable[[str], Any], expected: str) -> Given | None:
+    def _take_parsed(
+        self, name: str, parse: Callable[[str], Any], expected: str
+    ) -> SourcedValue | None:
         given = self.take(name)
         if given is None:
             return None

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sim.errors import InputError
 from sim.inputs.deploy.draft import Draft
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.settings import Settings
 
 
@@ -12,12 +12,12 @@ class Split(NamedTuple):
     """How one command splits its model over accelerators, in terms that all engines share."""
 
     ranks: int  # the accelerators of one pipeline stage
-    attention_groups: Given | None = None  # for data-parallel attention
-    expert_ranks: Given | None = None  # the ranks that the experts are spread over
-    replicas: Given | None = None  # whole copies of the model behind one port
+    attention_groups: SourcedValue | None = None  # for data-parallel attention
+    expert_ranks: SourcedValue | None = None  # the ranks that the experts are spread over
+    replicas: SourcedValue | None = None  # whole copies of the model behind one port
 
 
-def take_parallel_size(flags: Settings, name: str) -> Given | None:
+def take_parallel_size(flags: Settings, name: str) -> SourcedValue | None:
     """Take a flag such as --data-parallel-size, and return it only if it is more than 1."""
     size = flags.take_count(name)
     if size is None or size.value == 1:

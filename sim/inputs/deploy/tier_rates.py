@@ -10,7 +10,7 @@ from sim.decision.runner.runner import Runner
 from sim.decision.runner.study import simulate
 from sim.inputs.deploy.counters import Loads
 from sim.inputs.deploy.draft import Draft
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.spec.scenario import Scenario
 from sim.simulator.physics.lone_request import LoneRequest
 from sim.units import BANDWIDTH
@@ -158,14 +158,14 @@ def _with_read_rate(scenario: Scenario, tier_name: str, bytes_per_s: float) -> S
     tiers[tier_name] = tiers[tier_name].model_copy(
         update={"read_bytes_per_s": bytes_per_s, "file_s": 0.0}
     )
-    return scenario.tuned(cache=scenario.cache.model_copy(update={"tiers": tiers}))
+    return scenario.with_sections(cache=scenario.cache.model_copy(update={"tiers": tiers}))
 
 
 def _set_read_rate(tier_name: str, bytes_per_s: float, source: str, draft: Draft) -> None:
     tier = f"cache.tiers.{tier_name}"
     bandwidth = BANDWIDTH.short(max(bytes_per_s, _MIN_BYTES_PER_S))
-    draft.set(f"{tier}.read_bandwidth", Given(bandwidth, source))
+    draft.set(f"{tier}.read_bandwidth", SourcedValue(bandwidth, source))
     if tier_name == "dram":
-        draft.set(f"{tier}.write_bandwidth", Given("unlimited", "only its reads were timed"))
+        draft.set(f"{tier}.write_bandwidth", SourcedValue("unlimited", "only its reads were timed"))
     else:
-        draft.set(f"{tier}.file_time", Given("0 s", "the observed rate includes it"))
+        draft.set(f"{tier}.file_time", SourcedValue("0 s", "the observed rate includes it"))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import CLOSING_COMMENT_SOURCE
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.spec.catalog import load_connector
 
 HOST_TIER = "cache.tiers.dram"
@@ -19,7 +19,10 @@ def as_size(unit: str, *, times: float = 1) -> Callable[[float], str]:
 
 
 def set_connector(
-    name: str, enabled_by: Given | None, draft: Draft, options: dict[str, Given | None]
+    name: str,
+    enabled_by: SourcedValue | None,
+    draft: Draft,
+    options: dict[str, SourcedValue | None],
 ) -> None:
     """Set the scenario's connector, with the `options` that differ from the catalog's.
 
@@ -50,7 +53,7 @@ def media_in_closing_comment(draft: Draft) -> list[str]:
     return media
 
 
-def add_unsized_tier(medium: str, enabled_by: Given, draft: Draft) -> None:
+def add_unsized_tier(medium: str, enabled_by: SourcedValue, draft: Draft) -> None:
     """Add a tier whose size is not among the product's settings."""
     if media_in_closing_comment(draft):  # the comment has already added the tiers
         return

@@ -6,7 +6,7 @@ import numpy as np
 
 from sim.inputs.deploy.counters import Traffic
 from sim.inputs.deploy.draft import ASSUMED, Draft
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.spec.fields import MAX_REQUESTS
 from sim.inputs.spec.scenario import Scenario
 from sim.simulator.physics.kv import engine_layout
@@ -38,7 +38,7 @@ _ZIPF_EXPONENT_TOLERANCE = 0.005
 _LOG_AGE_BOUNDS = (-20, 100)  # wide enough to bracket any cache's eviction age
 
 
-def set_benchmark_traffic(workload: Given, draft: Draft) -> None:
+def set_benchmark_traffic(workload: SourcedValue, draft: Draft) -> None:
     for key, value in workload.value.items():
         draft.set(f"workload.{key}", workload.with_value(value))
 
@@ -97,9 +97,11 @@ def set_observed_traffic(traffic: Traffic, host_share: float, source: str, draft
         exponent = _fit_zipf_exponent(hbm_share, hbm_prefixes, draft.get("workload.prefixes"))
         draft.set(
             "workload.order",
-            Given("zipf", "so that HBM has its observed hits though a lower tier is reached"),
+            SourcedValue(
+                "zipf", "so that HBM has its observed hits though a lower tier is reached"
+            ),
         )
-        draft.set("workload.zipf_exponent", Given(exponent, ASSUMED))
+        draft.set("workload.zipf_exponent", SourcedValue(exponent, ASSUMED))
 
 
 def _observed_lengths(traffic: Traffic, hit_rate: float) -> _Lengths:
@@ -113,11 +115,11 @@ def _observed_lengths(traffic: Traffic, hit_rate: float) -> _Lengths:
     )
 
 
-def _guessed_rate(scenario: Scenario) -> Given:
-    return Given(_GUESSED_REPLICA_REQUESTS_PER_S * scenario.serving.entry_replicas, ASSUMED)
+def _guessed_rate(scenario: Scenario) -> SourcedValue:
+    return SourcedValue(_GUESSED_REPLICA_REQUESTS_PER_S * scenario.serving.entry_replicas, ASSUMED)
 
 
-def _observed_rate(traffic: Traffic, source: str, scenario: Scenario, draft: Draft) -> Given:
+def _observed_rate(traffic: Traffic, source: str, scenario: Scenario, draft: Draft) -> SourcedValue:
     if not traffic["requests_per_s"]:
         draft.assumed.append(
             "The rate is a guess: give two pages of metrics, or --interval for the time that the "
@@ -131,7 +133,7 @@ def _observed_rate(traffic: Traffic, source: str, scenario: Scenario, draft: Dra
             "traffic."
         )
     fleet_requests_per_s = traffic["requests_per_s"] * replicas
-    return Given(float(f"{fleet_requests_per_s:.4g}"), source)
+    return SourcedValue(float(f"{fleet_requests_per_s:.4g}"), source)
 
 
 def _prefixes_in_hbm(lengths: _Lengths, scenario: Scenario) -> float:
@@ -195,13 +197,13 @@ def _lru_hit_rate(zipf_exponent: float, cached_prefixes: float, prefixes: int) -
 
 
 def _set_workload(
-    prefixes: float, lengths: _Lengths, lengths_source: str, rate: Given, draft: Draft
+    prefixes: float, lengths: _Lengths, lengths_source: str, rate: SourcedValue, draft: Draft
 ) -> None:
     whole_prefixes = min(max(1, round(prefixes)), MAX_REQUESTS)
-    draft.set("workload.kind", Given("shared_prefix", ASSUMED))
-    draft.set("workload.prefixes", Given(whole_prefixes, ASSUMED))
+    draft.set("workload.kind", SourcedValue("shared_prefix", ASSUMED))
+    draft.set("workload.prefixes", SourcedValue(whole_prefixes, ASSUMED))
     for key, tokens in asdict(lengths).items():
-        draft.set(f"workload.{key}", Given(tokens, lengths_source))
-    draft.set("workload.requests", Given(_SIMULATED_REQUESTS, ASSUMED))
+        draft.set(f"workload.{key}", SourcedValue(tokens, lengths_source))
+    draft.set("workload.requests", SourcedValue(_SIMULATED_REQUESTS, ASSUMED))
     draft.set("workload.rate", rate)
-    draft.set("warmup", Given("auto", "measure once the caches have settled"))
+    draft.set("warmup", SourcedValue("auto", "measure once the caches have settled"))

@@ -16,7 +16,7 @@ class Confinement:
     # The allowed files, keyed by the name that a scenario uses for each one.
     files: dict[str, Path]
     # If true, the scenario is trusted: it may name any file, and that file is added to `files`.
-    learning: bool = False
+    trusted: bool = False
 
     def allows(self, path: str) -> bool:
         return any(path == str(file) for file in self.files.values())

@@ -36,7 +36,7 @@ def is_input(path: Path) -> bool:
     return any(input_path.exists() and path.samefile(input_path) for input_path in input_paths)
 
 
-def refuse_input(path: Path) -> None:
+def refuse_overwriting_input(path: Path) -> None:
     """Raise `InputError` if writing to `path` would overwrite one of the command's inputs."""
     if is_input(path):
         raise InputError(

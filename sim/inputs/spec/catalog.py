@@ -43,7 +43,7 @@ INHERITED_ERROR = 0.25
 Reference = str | Path | dict[str, Any]
 
 
-def shelf(kind: str) -> Path:
+def shipped_folder(kind: str) -> Path:
     """Return the folder that holds the catalog's entries of one kind."""
     package = Path(__file__).resolve().parents[2]
     wheel_data = package / "data"
@@ -53,7 +53,7 @@ def shelf(kind: str) -> Path:
 
 
 def names(kind: str) -> list[str]:
-    return sorted(path.stem for path in shelf(kind).glob("*.yaml"))
+    return sorted(path.stem for path in shipped_folder(kind).glob("*.yaml"))
 
 
 def hardware_names() -> list[str]:
@@ -66,7 +66,7 @@ def locate(kind: str, reference: str, folder: Path) -> Path | None:
     if kind == HARDWARE and name in names(INSTANCES):
         kind = INSTANCES
     if name in names(kind):
-        return shelf(kind) / f"{name}.yaml"
+        return shipped_folder(kind) / f"{name}.yaml"
     return existing_path(reference, folder)
 
 
@@ -76,7 +76,7 @@ def existing_path(reference: str, folder: Path) -> Path | None:
     Every file name in a scenario passes through here, so this function enforces the `Confinement`.
     """
     confinement = current_confinement()
-    if confinement and not confinement.learning:
+    if confinement and not confinement.trusted:
         return confinement.files.get(reference)
     path = _find_on_disk(reference, folder)
     if confinement and path:
@@ -231,7 +231,7 @@ def shipped_engine(name: str) -> EngineSpec | None:
     """Return the catalog's engine of this name, if there is one."""
     for catalog_name in names(ENGINES):
         if canonical_word(catalog_name) == canonical_word(name):
-            document = Document.read(shelf(ENGINES) / f"{catalog_name}.yaml")
+            document = Document.read(shipped_folder(ENGINES) / f"{catalog_name}.yaml")
             document.data["name"] = catalog_name
             return resolve_engine(document)
     return None

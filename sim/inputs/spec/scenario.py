@@ -200,7 +200,7 @@ class Scenario(Spec):
         if not uses_tiers:
             cache = cache.model_copy(update={"tiers": {}, "connector": None})
         plain_policy = policy.model_copy(update={"name": policy.kind, "cache": None})
-        return self.tuned(
+        return self.with_sections(
             policies=(plain_policy,),
             cache=cache,
             sweep=None,
@@ -214,7 +214,7 @@ class Scenario(Spec):
         scenario = _build_scenario(overridden(self._document, overrides))
         return _attach_plugins(scenario, self._plugins)
 
-    def tuned(self, **changes: Any) -> "Scenario":
+    def with_sections(self, **changes: Any) -> "Scenario":
         """Internal: return a copy with whole sections replaced, without validating them."""
         return self.model_copy(update=changes)
 
@@ -253,7 +253,7 @@ class Scenario(Spec):
 
 
 @contextmanager
-def located(scenario: Scenario) -> Iterator[None]:
+def locating_errors(scenario: Scenario) -> Iterator[None]:
     """Turn a `BadKey` from the `with` block into an `InputError` with the key's file and line."""
     try:
         yield
@@ -301,7 +301,7 @@ def find_scenario(path: Path) -> Path:
     shipped_names = catalog.names(catalog.SCENARIOS)
     name = path.name.removesuffix(".yaml")
     if name in shipped_names and str(path.parent) in (".", catalog.SCENARIOS):
-        return catalog.shelf(catalog.SCENARIOS) / f"{name}.yaml"
+        return catalog.shipped_folder(catalog.SCENARIOS) / f"{name}.yaml"
     hint = suggest(name, shipped_names)
     raise InputError(f"{path}: no such file, nor a shipped scenario; {hint}")
 

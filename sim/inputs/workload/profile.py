@@ -110,7 +110,7 @@ def with_parts(spec: WorkloadSpec, parts: list[SingleWorkload]) -> WorkloadSpec:
     return parts[0]
 
 
-def at_level(spec: WorkloadSpec, factor: float) -> WorkloadSpec:
+def at_constant_rate(spec: WorkloadSpec, factor: float) -> WorkloadSpec:
     """Return the spec without its profile, at a constant `factor` times its mean rate."""
     if getattr(spec, "profile", None) is None and factor == 1:
         return spec
@@ -121,7 +121,7 @@ def at_level(spec: WorkloadSpec, factor: float) -> WorkloadSpec:
     return with_parts(spec, parts).model_copy(update={"profile": None})
 
 
-def lasting(spec: WorkloadSpec, seconds: float) -> WorkloadSpec:
+def with_duration(spec: WorkloadSpec, seconds: float) -> WorkloadSpec:
     """Return the spec with as many sessions as start within `seconds` at its mean rate."""
     parts: list[SingleWorkload] = []
     for part in parts_of(spec):

@@ -30,7 +30,7 @@ from sim.inputs.spec.workload import (
 )
 from sim.inputs.workload.generate import part_key_path
 from sim.inputs.workload.limits import check_request_count
-from sim.inputs.workload.profile import at_level, load_shape
+from sim.inputs.workload.profile import at_constant_rate, load_shape
 from sim.inputs.workload.request import MeasuringWindow, Request, Workload
 from sim.inputs.workload.sources import GeneratedSessions, SessionSource, ShapedSessions
 from sim.inputs.workload.traces.drawn_clients import DrawnClients
@@ -39,8 +39,8 @@ from sim.inputs.workload.traces.sample import session_sample
 from sim.inputs.workload.users import replace_users_with_rates
 from sim.inputs.workload.warmup import WarmupTally
 
-MAX_LEAD_IN_REQUESTS = 100_000  # the limit on the whole warm-up
-_MAX_TIMED_WARMUP_REQUESTS = MAX_LEAD_IN_REQUESTS / 4
+MAX_WARMUP_REQUESTS = 100_000  # the limit on the whole warm-up
+_MAX_TIMED_WARMUP_REQUESTS = MAX_WARMUP_REQUESTS / 4
 
 # A cache counts as settled once the shared text that the warm-up lacks is at most this share of
 # the measured prompt tokens.
@@ -95,7 +95,7 @@ def session_sources(spec: WorkloadSpec, seed: int) -> list[SessionSource]:
 
     profile = load_shape(spec)
     if profile is not None:
-        constant_sources = session_sources(at_level(spec, profile.first_factor), seed)
+        constant_sources = session_sources(at_constant_rate(spec, profile.first_factor), seed)
         return [ShapedSessions(source, profile) for source in constant_sources]
 
     sources = []
@@ -146,7 +146,7 @@ def _equivalent_open_loop(closed_loop: Generated, seed: int) -> Generated:
 class SteadyStateTraffic:
     """The measured requests, plus a warm-up that is generated on demand.
 
-    Runs with different cache sizes share one instance. Each run asks `history_for` how many
+    Runs with different cache sizes share one instance. Each run asks `warmup_for` how many
     warm-up batches it needs, and passes the result to `workload`.
     """
 
@@ -176,7 +176,7 @@ class SteadyStateTraffic:
         # Batch 0 holds the measured and trailing requests. The others are warm-up, latest first.
         self._batches = [self._fit_to_run(measured + trailing)]
 
-    def history_for(
+    def warmup_for(
         self, cache_tokens: float, least_requests: int, most_requests: int
     ) -> tuple[int, MeasuringWindow]:
         """Return how many warm-up batches a cache of this size needs, and the resulting window.
@@ -194,7 +194,7 @@ class SteadyStateTraffic:
             is_settled = has_all_text or (cache_is_full and warmup.requests >= least_requests)
             if warmup.has_open_sessions and (is_settled or warmup.requests >= most_requests):
                 break
-            if warmup.requests >= MAX_LEAD_IN_REQUESTS:
+            if warmup.requests >= MAX_WARMUP_REQUESTS:
                 break
             batches += 1
             if batches == len(self._batches):
@@ -247,7 +247,7 @@ class SteadyStateTraffic:
 
     def _trailing_sessions(self, source: SessionSource) -> list[Request]:
         wanted_sessions = source.sessions_until(self._end_s) - source.measured_sessions
-        max_sessions = math.ceil(MAX_LEAD_IN_REQUESTS / source.shape.requests)
+        max_sessions = math.ceil(MAX_WARMUP_REQUESTS / source.shape.requests)
         return self._sessions(source, source.measured_sessions, min(wanted_sessions, max_sessions))
 
     def _sessions(self, source: SessionSource, first: int, count: int) -> list[Request]:

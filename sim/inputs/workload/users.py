@@ -22,7 +22,7 @@ from sim.inputs.workload.generate import generate, part_key_path
 from sim.inputs.workload.profile import with_parts
 from sim.inputs.workload.request import NOMINAL_TOKEN_S, Request, group_by_session
 from sim.inputs.workload.sampling import Streams
-from sim.inputs.workload.traces.sample import LEAST_REQUESTS, LEAST_SESSIONS, session_sample
+from sim.inputs.workload.traces.sample import MIN_REQUESTS, MIN_SESSIONS, session_sample
 
 _SAMPLE_REQUESTS = 10_000  # generated to estimate the mean length of a session
 
@@ -65,7 +65,7 @@ def _sample_sessions(part: Chat | Agent | Trace, key_path: KeyPath) -> list[list
     if isinstance(part, Trace):
         sample = session_sample(part, key_path)
         if sample is None:
-            needs = f"{LEAST_SESSIONS} sessions and {LEAST_REQUESTS} requests"
+            needs = f"{MIN_SESSIONS} sessions and {MIN_REQUESTS} requests"
             problem = f"this takes a trace of at least {needs}; give a rate"
             raise BadKey((*key_path, "users"), problem)
         return sample.sessions

@@ -44,7 +44,7 @@ def is_batch(workload: Workload) -> bool:
     return not (workload.concurrency or workload.max_in_flight or is_open_loop(workload))
 
 
-def usual_session_s(workload: Workload) -> float:
+def long_session_s(workload: Workload) -> float:
     """Return the nominal length that most sessions stay within. It is 0 for single requests."""
     if not any(request.after for request in workload.requests):
         return 0.0
@@ -99,7 +99,7 @@ def _open_loop_window(workload: Workload, warmup: float) -> Window:
     requests = workload.requests
     first = int(len(requests) * warmup)
     stop = _index_after_last_session_start(workload)
-    ramp_end_s = requests[0].arrival_s + usual_session_s(workload)
+    ramp_end_s = requests[0].arrival_s + long_session_s(workload)
 
     outlasts_ramp = first < stop and requests[stop - 1].arrival_s >= ramp_end_s
     if warmup and outlasts_ramp:

@@ -53,4 +53,4 @@ def plan(
         max_replicas=max_replicas,
         seeds=seeds,
     )
-    return PlanResult(result.scenario, result.found, result.warnings)
+    return PlanResult(result.scenario, result.plan, result.warnings)

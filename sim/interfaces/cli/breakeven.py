@@ -56,7 +56,7 @@ def breakeven(
     elif model and hardware:
         from sim.interfaces.commands.breakeven import idle_scenario
 
-        scenario = idle_scenario(flag_overrides | options.parse_sets(sets))
+        scenario = idle_scenario(flag_overrides | options.parse_sets(sets), plugins or [])
         default_folder = None
         loaded = False  # there is no traffic to simulate
     else:

@@ -104,7 +104,7 @@ def _make_files(
 ) -> "Files":
     from sim.interfaces.report.plots.plan import plan_plots
     from sim.interfaces.report.plots.timelines import timelines_plot
-    from sim.interfaces.report.run_view import run_view
+    from sim.interfaces.report.run_view import latency_table
 
     plots = plan_plots(result)
     decision = result.sizing.decision
@@ -113,8 +113,8 @@ def _make_files(
         chosen_fleet = result.scenario.with_overrides(decision.recommended.candidate.overrides)
         chosen_run = run_without_sizing(chosen_fleet)
         plots["timelines.png"] = timelines_plot(chosen_run.history)
-        first_table = run_view(chosen_run).tables[0]
-        view.details.append(replace(first_table, title="Every policy on the chosen fleet:"))
+        latencies = latency_table(chosen_run)
+        view.details.append(replace(latencies, title="Every policy on the chosen fleet:"))
     return {
         **recommended_files(decision),
         **report_files(view, plots, result.scenario, command_to_reproduce()),

@@ -93,7 +93,7 @@ def _deliver(delivery: Delivery, result: "SweepResult", command: str) -> None:
 
         # The scenario is written with the values of --vary, so the file can repeat the sweep.
         values_by_path = {axis.path: axis.values for axis in result.axes}
-        scenario = result.scenario.tuned(sweep=values_by_path)
+        scenario = result.scenario.with_sections(sweep=values_by_path)
         return {
             _SWEEP_CSV: to_csv(result.table),
             **report_files(view, sweep_plots(result), scenario, command),

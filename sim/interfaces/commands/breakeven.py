@@ -13,7 +13,7 @@ from typing import Any, NotRequired, TypedDict
 from sim.decision.runner.study import together
 from sim.errors import InputError
 from sim.inputs.spec.fields import MAX_TOKENS
-from sim.inputs.spec.scenario import Scenario, load_scenario, located
+from sim.inputs.spec.scenario import Scenario, load_scenario, locating_errors
 from sim.interfaces.commands.loaded_breakeven import RUNS_PER_TIER, find_tie_under_load
 from sim.interfaces.commands.runner_options import RunnerOptions
 from sim.interfaces.wording.warnings import replica_warnings
@@ -85,13 +85,13 @@ def find_breakeven(
     return BreakevenResult(scenario, prefixes, tiers, longest_tokens)
 
 
-def idle_scenario(overrides: Mapping[str, Any]) -> Scenario:
+def idle_scenario(overrides: Mapping[str, Any], plugins: Sequence[str] = ()) -> Scenario:
     """Return a scenario for a model and hardware alone, whose traffic is only a placeholder.
 
     Unless `overrides` sets the tensor parallelism, it is the smallest that fits.
     """
     placeholder_workload = {"kind": "shared_prefix", "prefix_tokens": 1, "rate": 1}
-    scenario = load_scenario({"workload": placeholder_workload}, overrides)
+    scenario = load_scenario({"workload": placeholder_workload}, overrides, plugins=plugins)
     if "serving.tensor_parallel" in overrides:
         return scenario
     ranks = smallest_tensor_parallel(scenario.model, scenario.hardware, scenario.serving)
@@ -100,7 +100,7 @@ def idle_scenario(overrides: Mapping[str, Any]) -> Scenario:
 
 def _longest_prefix_to_consider(scenario: Scenario, asked_lengths: list[int]) -> int:
     """Check that the asked lengths fit a replica, and return where the search for a tie ends."""
-    with located(scenario):
+    with locating_errors(scenario):
         ledger = pool_ledgers(scenario)[0]
     max_tokens = min(MAX_TOKENS, _MAX_PREFILL_CHUNKS * scenario.serving.max_num_batched_tokens)
     if not all(1 <= length <= max_tokens for length in asked_lengths):
@@ -133,7 +133,7 @@ def _with_tiers(scenario: Scenario) -> Scenario:
         return scenario
     for cache in scenario.caches:
         if cache.tiers:
-            return scenario.tuned(cache=cache)
+            return scenario.with_sections(cache=cache)
     return scenario.with_overrides({"cache.tiers": {"dram": {}, "nvme": {}, "remote": {}}})
 
 
@@ -160,7 +160,7 @@ def _add_ties_under_load(
     tiers: dict[str, TierBreakeven], scenario: Scenario, options: RunnerOptions
 ) -> None:
     expected_runs = 1 + RUNS_PER_TIER * len(tiers)  # all tiers share one run with HBM alone
-    with located(scenario):
+    with locating_errors(scenario):
         searches = together(find_tie_under_load(scenario, name) for name in tiers)
         ties = options.make_runner().drive(searches, expected_runs)
     for tier, tie in zip(tiers.values(), ties, strict=True):

@@ -10,10 +10,10 @@ from typing import Any
 from sim.decision.runner.runner import Runner
 from sim.decision.sizing.diagnosis import compare_with_observed
 from sim.inputs.deploy.counters import Traffic
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.importer import import_files
 from sim.inputs.spec import catalog
-from sim.inputs.spec.scenario import Scenario, located
+from sim.inputs.spec.scenario import Scenario, locating_errors
 from sim.interfaces.wording.diagnosis import comparison_text
 
 _FIRST_LINE = "# Is caching worth it for this deployment? Each value says where it came from.\n"
@@ -64,7 +64,7 @@ def import_deployment(
     imported = import_files(paths, model, hardware, interval_s)
     draft = imported.draft
     scenario = draft.scenario()
-    with located(scenario):
+    with locating_errors(scenario):
         diagnosis = Runner(jobs=1).drive(compare_with_observed(scenario))
 
     simulated = None
@@ -75,7 +75,7 @@ def import_deployment(
         comparison = comparison_text(diagnosis)
         if diagnosis.agrees:
             # Record the match, so that a later mismatch is put down to the user's edits.
-            reproduced = Given(True, "the scenario, as imported, gives these figures")
+            reproduced = SourcedValue(True, "the scenario, as imported, gives these figures")
             draft.set("observed.reproduced", reproduced)
             scenario = draft.scenario()
 

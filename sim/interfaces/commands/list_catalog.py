@@ -35,7 +35,7 @@ def list_catalog() -> CatalogListing:
 
 
 def shipped_scenario_text(name: str) -> str:
-    return (catalog.shelf(catalog.SCENARIOS) / f"{name}.yaml").read_text("utf-8")
+    return (catalog.shipped_folder(catalog.SCENARIOS) / f"{name}.yaml").read_text("utf-8")
 
 
 def checked_errors_text(profile: Hardware) -> str:

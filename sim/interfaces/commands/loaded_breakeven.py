@@ -57,6 +57,6 @@ def _simulate_loading(scenario: Scenario, tier_name: str, bytes_per_s: float) ->
     # Keep this tier, and the tier that holds its residuals if there is one.
     tiers = {name: cache.tiers[name] for name in cache.with_residuals(tier_name)}
     tiers[tier_name] = tiers[tier_name].model_copy(update={"read_bytes_per_s": bytes_per_s})
-    with_this_tier = scenario.tuned(cache=cache.model_copy(update={"tiers": tiers}))
+    with_this_tier = scenario.with_sections(cache=cache.model_copy(update={"tiers": tiers}))
     outcome = yield from simulate(with_this_tier, Policy.model_validate("load"))
     return outcome.metrics

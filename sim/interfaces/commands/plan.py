@@ -26,7 +26,7 @@ from sim.decision.sizing.users import with_users_as_rate
 from sim.decision.sizing.variants import Variant, list_variants
 from sim.errors import BadKey, InputError
 from sim.inputs.deploy.export import ExportResult, export
-from sim.inputs.spec.scenario import FORMAT_VERSION, Scenario, located
+from sim.inputs.spec.scenario import FORMAT_VERSION, Scenario, locating_errors
 from sim.inputs.workload.users import total_users
 from sim.interfaces.commands import repeated_fields
 from sim.interfaces.commands.json_types import DecisionJson
@@ -50,16 +50,16 @@ class PlanResult:
     """A plan as JSON and as a DataFrame. docs/api.md describes the JSON."""
 
     scenario: Scenario
-    found: Plan  # what the search found; like `sizing`, it is not part of the public API
+    plan: Plan  # what the search found; like `sizing`, it is not part of the public API
     warnings: list[str]
 
     @property
     def sizing(self) -> Sizing:
-        return self.found.sizing
+        return self.plan.sizing
 
     @property
     def text(self) -> str:
-        return " ".join(plan_headline(self.found))
+        return " ".join(plan_headline(self.plan))
 
     @cached_property
     def decision(self) -> DecisionJson:
@@ -96,7 +96,7 @@ class PlanResult:
         return self.text
 
     def to_dict(self) -> dict[str, Any]:
-        plan = self.found
+        plan = self.plan
         scenario = self.scenario
         recommended = alternative_or_none(self.sizing.decision.recommended, scenario)
         launch = self.launch
@@ -133,7 +133,7 @@ def plan_scenario(
     _check_tier_scales(tier_scales)
     limits = replace(Limits.of(scenario), max_replicas=max_replicas, tier_scales=tier_scales)
     runner = options.make_runner()
-    with located(scenario):
+    with locating_errors(scenario):
         varied_values = _values_to_try(scenario, vary)
         # Traffic that is given as a number of users is first turned into an arrival rate.
         with_rate = runner.drive(with_users_as_rate(scenario, sizes_fleet=True))
@@ -184,7 +184,8 @@ def _values_to_try(scenario: Scenario, vary: Mapping[str, Any]) -> dict[str, lis
             axis = make_axis(key, list_or_range)
         except ValueError as error:
             raise InputError(f"vary {key}: {error}") from None
-        if axis.takes_counts(scenario):
+        is_range = isinstance(list_or_range, str | dict)
+        if is_range and axis.takes_counts(scenario):
             axis = as_counts(axis)
         values_by_key[key] = axis.values
 
@@ -224,7 +225,7 @@ def _search(
         find_plan(scenario, variants, limits, test), _own_fleet_goodputs(scenario, test.load)
     )
     # Give no answer if a fleet with tiers may have lost only because warm-up did not fill them.
-    if plan.sizing.has_cold_rival:
+    if plan.sizing.tier_may_be_cold:
         raise BadKey("cache", obstacle_text(Obstacle.COLD_TIER, scenario))
     return replace(plan, sizing=replace(plan.sizing, goodputs=goodputs))
 

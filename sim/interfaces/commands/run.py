@@ -13,7 +13,7 @@ from sim.decision.sizing.fit import shortfalls
 from sim.decision.sizing.obstacles import CANNOT_START, Obstacle
 from sim.errors import InputError
 from sim.inputs.deploy.export import ExportResult, export
-from sim.inputs.spec.scenario import FORMAT_VERSION, Scenario, located
+from sim.inputs.spec.scenario import FORMAT_VERSION, Scenario, locating_errors
 from sim.interfaces.commands import run_json, tables
 from sim.interfaces.commands.capacity_json import capacity_json, tier_values_json
 from sim.interfaces.commands.json_types import CapacityJson, DecisionJson, TierValueJson, Verdict
@@ -171,6 +171,6 @@ def run_scenario(
     if depth.search is not False:  # None also searches, unless the workload is too large
         runs_per_policy += _SEARCH_RUNS_PER_POLICY
     expected_runs = len(scenario.policies) * runs_per_policy
-    with located(scenario):
+    with locating_errors(scenario):
         runner = options.make_runner()
         return runner.drive(find(scenario, depth, on_partial_findings), expected_runs)

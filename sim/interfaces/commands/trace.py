@@ -11,7 +11,7 @@ from sim.collector import collector_paused
 from sim.errors import BadKey
 from sim.inputs.spec import catalog
 from sim.inputs.spec.document import Document
-from sim.inputs.spec.scenario import Scenario, located
+from sim.inputs.spec.scenario import Scenario, locating_errors
 from sim.inputs.spec.serving import Serving
 from sim.inputs.spec.workload import Trace
 from sim.inputs.workload.build import build_workload
@@ -93,7 +93,7 @@ def trace(
 
 
 def scenario_workload(scenario: Scenario) -> Workload:
-    with located(scenario), collector_paused():
+    with locating_errors(scenario), collector_paused():
         return build_workload(scenario.workload, scenario.seed)
 
 

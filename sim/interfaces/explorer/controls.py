@@ -175,10 +175,10 @@ def _dropdown(group: str, label: str, key: str, value: str, choices: Sequence[st
     return Control(group, label, key, value, choices)
 
 
-def _catalog_dropdown(scenario: Scenario, label: str, key: str, shelf: str) -> Control:
+def _catalog_dropdown(scenario: Scenario, label: str, key: str, catalog_kind: str) -> Control:
     """Return a dropdown for an optional key that names an entry of the catalog.
 
-    `shelf` is the kind of entry, such as `catalog.STORES`. The scenario may name the entry
+    `catalog_kind` is the kind of entry, such as `catalog.STORES`. The scenario may name the entry
     directly, name it as the `base` of a mapping, or write out all the settings with no name.
     """
     settings = flatten_settings(scenario.document.data)
@@ -186,7 +186,7 @@ def _catalog_dropdown(scenario: Scenario, label: str, key: str, shelf: str) -> C
     if not value:
         is_written_out = any(setting.startswith(f"{key}.") for setting in settings)
         value = _CUSTOM_CHOICE if is_written_out else NONE_CHOICE
-    return _dropdown(_MORE_GROUP, label, key, value, [NONE_CHOICE, *catalog.names(shelf)])
+    return _dropdown(_MORE_GROUP, label, key, value, [NONE_CHOICE, *catalog.names(catalog_kind)])
 
 
 def flatten_settings(data: Any, path: KeyPath = ()) -> dict[str, str]:

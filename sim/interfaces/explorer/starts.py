@@ -32,7 +32,7 @@ class Start(NamedTuple):
 
 def shipped_scenarios() -> dict[str, str]:
     """Return the text of each scenario in the catalog, by name."""
-    folder = catalog.shelf(catalog.SCENARIOS)
+    folder = catalog.shipped_folder(catalog.SCENARIOS)
     return {
         name: (folder / f"{name}.yaml").read_text("utf-8")
         for name in catalog.names(catalog.SCENARIOS)

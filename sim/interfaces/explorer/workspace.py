@@ -51,9 +51,9 @@ class Workspace:
     def open_initial_scenario(self, source: str) -> str:
         """Return the text of the scenario named on the command line, and allow its files."""
         path = find_scenario(Path(source))
-        # This scenario is trusted. With `learning`, it may open any file, and each file that it
+        # This scenario is trusted. With `trusted`, it may open any file, and each file that it
         # opens is added to `self.files`.
-        with confined(Confinement(self.files, learning=True)):
+        with confined(Confinement(self.files, trusted=True)):
             load_scenario(path)
         return read_text(path, MAX_YAML_BYTES)
 

@@ -91,7 +91,9 @@ def _changing_fleets_table(sizing: Sizing) -> Table:
 
 def _changing_fleet_row(kind: str, option: Option, sizing: Sizing) -> list[str]:
     metrics = option.outcome.metrics
-    worst_attainment = metrics["worst_hour_slo_attainment"] or metrics["slo_attainment"]
+    worst_attainment = metrics["worst_hour_slo_attainment"]
+    if worst_attainment is None:  # the traffic is steady, so all hours are alike
+        worst_attainment = metrics["slo_attainment"]
     return [
         kind,
         _fleet_and_router_cell(option, sizing),

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sim.errors import InputError
-from sim.inputs.files.inputs import is_input, refuse_input
+from sim.inputs.files.inputs import is_input, refuse_overwriting_input
 from sim.interfaces.report.manifest import MANIFEST, Digests, Manifest, digest_of
 
 Files = Mapping[str, str | bytes]  # the content of each file, by its name
@@ -88,7 +88,7 @@ def _check_file_replaceable(path: Path, manifest: Manifest) -> None:
     _check_not_manifest(path)
     if path.is_dir():
         raise InputError(f"{path}: a folder is in the way of this file; move it")
-    refuse_input(path)
+    refuse_overwriting_input(path)
     if not os.path.lexists(path) or manifest.is_unchanged(path):
         return
     if manifest.lists(path.name):

@@ -40,7 +40,7 @@ def plan_view(result: PlanResult) -> View:
     fleet_tables = tables_with_rows([_cheapest_setups_table(result), options_table(sizing)])
     details = [*fleet_tables[1:], goodput_table(sizing), *tier_size_tables(values)]
     view = View(
-        headline="\n".join(plan_headline(result.found)),
+        headline="\n".join(plan_headline(result.plan)),
         tables=fleet_tables[:1],
         points=reasons[:_REASONS_SHOWN],
         warnings=result.warnings,
@@ -59,7 +59,7 @@ def plan_view(result: PlanResult) -> View:
 
 def _cheapest_setups_table(result: PlanResult) -> Table:
     """Return the recommended set-up and the runners-up."""
-    cheapest_setups = list(result.found.runners_up)
+    cheapest_setups = list(result.plan.runners_up)
     recommended = result.sizing.decision.recommended
     if recommended:
         cheapest_setups.insert(0, recommended)
@@ -83,5 +83,5 @@ def _cheapest_setups_table(result: PlanResult) -> Table:
             ]
         )
     header = ["fleet", "tier", "changes", f"{slo_percentile(result.scenario)} TTFT", "a month"]
-    title = f"The cheapest of {result.found.setups:,} set-ups, and the runners-up{footnote}:"
+    title = f"The cheapest of {result.plan.setups:,} set-ups, and the runners-up{footnote}:"
     return Table(header, rows, title, text_columns=3)

@@ -57,14 +57,14 @@ def run_view(result: RunResult) -> View:
 
 
 def _own_fleet_tables(result: RunResult) -> list[Table]:
-    tables = [_latency_table(result), _changing_fleet_table(result.policies)]
+    tables = [latency_table(result), _changing_fleet_table(result.policies)]
     if result.scenario.workload.kind == "batch":
         tables.append(_batch_table(result.policies))
     tables.append(_stages_table(result.policies))
     return tables_with_rows(tables)
 
 
-def _latency_table(result: RunResult) -> Table:
+def latency_table(result: RunResult) -> Table:
     """Return each policy's latency, throughput and cost on the scenario's own fleet."""
     header = ["policy", "TTFT", "p99", "TPOT", "req/s", "tok/s", "hits", "in SLO", "$/M req"]
     rows = [_latency_row(name, metrics) for name, metrics in result.policies.items()]

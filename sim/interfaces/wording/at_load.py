@@ -13,7 +13,7 @@ from sim.inputs.spec.tier import Tier
 from sim.interfaces.wording.obstacles import obstacle_text
 from sim.interfaces.wording.warnings import oversized_tiers
 from sim.interfaces.wording.words import speed_text, tier_name
-from sim.simulator.metrics.objective import MARGIN
+from sim.simulator.metrics.objective import WIN_MARGIN
 from sim.simulator.metrics.types import Metrics
 from sim.units import DURATION, three_digits
 
@@ -65,9 +65,9 @@ def _what_helps(at_load: AtLoad) -> str:
 
 
 def _effect(gain: float) -> str:
-    if gain > MARGIN:
+    if gain > WIN_MARGIN:
         return "helps"
-    if gain < -MARGIN:
+    if gain < -WIN_MARGIN:
         return "is worse"
     return "makes no difference"
 
@@ -118,7 +118,8 @@ def ranking_doubt(findings: Findings) -> str | None:
         return None
     gains = {"caching": seeds.caching_gain, "the tiers": seeds.tier_gain}
     for source, gain in gains.items():
-        # The interval straddles `MARGIN`, the least gain that counts, so the gain may not be real.
+        # The interval straddles `WIN_MARGIN`, the least gain that counts, so the gain may not be
+        # real.
         if gain and gain.includes_margin:
             return (
                 f"Over {seeds.seeds} seeds the gain from {source} lies between {gain.low:+.1%} and "

@@ -17,7 +17,7 @@ def fixed_or_scaled(sizing: Sizing) -> Iterator[str]:
     option = sizing.decision.recommended
     if option is None or sizing.scaled is None:
         return
-    if not option.is_scaled:
+    if not option.is_autoscaled:
         yield _why_fixed(option, sizing.scaled.recommended)
         return
     fixed = sizing.fixed.recommended
@@ -54,7 +54,7 @@ def _why_fixed(fixed: Option, scaled: Option | None) -> str:
 
 def changing_reasons(sizing: Sizing, recommended: Option) -> Iterator[Reason]:
     """Yield the reasons that apply only to a fleet that autoscales or restarts."""
-    if recommended.is_scaled and sizing.decision.tiers_win and not sizing.fixed.tiers_win:
+    if recommended.is_autoscaled and sizing.decision.tiers_win and not sizing.fixed.tiers_win:
         yield Reason(
             ReasonKind.TIER_PAYS_BY_SCALING,
             "The tier pays only because the fleet scales. No measured run checks that part.",
@@ -74,7 +74,7 @@ def _extra_capacity_for_updates(option: Option) -> Iterator[Reason]:
     """Explain the bill of a fixed fleet that starts a new replica before it stops an old one."""
     scenario = option.candidate.scenario
     rented = option.outcome.metrics["rented"]
-    if option.is_scaled or rented is None:
+    if option.is_autoscaled or rented is None:
         return
     if not scenario.hardware.price.whole_nodes:
         extra = "replica"

@@ -4,7 +4,7 @@ from sim.decision.fleet_tests.offered_load import LEAST_TRACE_REQUESTS
 from sim.decision.sizing.fit import exceeded_kv_limit
 from sim.decision.sizing.obstacles import LONG_TRACE_REQUESTS, Obstacle
 from sim.inputs.spec.scenario import Scenario
-from sim.inputs.workload.traces.sample import LEAST_SESSIONS
+from sim.inputs.workload.traces.sample import MIN_SESSIONS
 
 _TEXTS = {
     Obstacle.PENDING: "that is still being worked out",
@@ -25,7 +25,7 @@ _TEXTS = {
     ),
     Obstacle.FEW_SESSIONS: (
         "these sessions outlast much of the trace, and it takes "
-        f"{LEAST_SESSIONS} of them, with a rate if they are part of a mix, to draw a longer one"
+        f"{MIN_SESSIONS} of them, with a rate if they are part of a mix, to draw a longer one"
     ),
     Obstacle.LONG_TRACE: (
         f"no fleet is sized unasked on a trace of over {LONG_TRACE_REQUESTS:,} "

@@ -40,7 +40,7 @@ def find_purchase_reasons(sizing: Sizing, tier_values: dict[str, TierValue]) -> 
     reasons: list[Reason] = []
     if sizing.fleet_changes:
         reasons += changing_reasons(sizing, recommended)
-    if recommended.is_scaled:
+    if recommended.is_autoscaled:
         # The remaining reasons describe fixed fleets.
         return [*reasons, *breakeven_prices(tier_values)]
     if is_owned(recommended.candidate.scenario):

@@ -67,7 +67,7 @@ def _fleet_with_router(sizing: Sizing, option: Option) -> str:
     """Describe the fleet, and name its router if kvworth chose that and it makes a difference."""
     scenario = option.candidate.scenario
     serving = scenario.serving
-    has_several_replicas = serving.entry_replicas > 1 or option.is_scaled
+    has_several_replicas = serving.entry_replicas > 1 or option.is_autoscaled
     if has_several_replicas and not sizing.scenario.names_router:
         return f"{fleet_text(scenario)} behind {router_text(scenario)}"
     return fleet_text(scenario)
@@ -95,7 +95,7 @@ def _what_it_serves(sizing: Sizing, option: Option) -> Iterator[str]:
     """For hardware that the user owns, give the traffic that a tier adds instead of a saving."""
     owned = sizing.scenario.serving.fleet_accelerators
     needed = option.candidate.accelerators
-    if needed > owned and not option.is_scaled:
+    if needed > owned and not option.is_autoscaled:
         yield f"That takes {needed:,} accelerators, and the scenario has {owned:,}."
     if option.usd_per_month:
         yield f"The tier costs {usd_text(option.usd_per_month)} a month."
@@ -122,7 +122,7 @@ def _what_it_serves(sizing: Sizing, option: Option) -> Iterator[str]:
 def _what_it_costs(sizing: Sizing, option: Option) -> str:
     decision = sizing.decision
     costs = f"It costs {usd_text(option.usd_per_month)} a month"
-    if option.is_scaled:
+    if option.is_autoscaled:
         costs += f" for {option.outcome.metrics['replicas_mean']:.1f} replicas on average"
     if decision.tiers_win:
         return _with_saving_of_tiers(costs, decision, option)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from sim.interfaces.wording.evidence import Evidence
 from sim.interfaces.wording.reason import Reason, ReasonKind
-from sim.simulator.metrics.objective import MARGIN
+from sim.simulator.metrics.objective import WIN_MARGIN
 from sim.simulator.metrics.types import Metrics
 from sim.simulator.physics.topology import Topology
 from sim.units import SIZE
@@ -117,7 +117,7 @@ def tier_duplicates_hbm(evidence: Evidence) -> Iterator[Reason]:
             continue
         supplied_share = tokens[name] / tokens["prompt"]
         room_bytes = _kv_room_bytes(evidence, name)
-        if supplied_share < MARGIN and room_bytes <= evidence.hbm_bytes:
+        if supplied_share < WIN_MARGIN and room_bytes <= evidence.hbm_bytes:
             yield Reason(
                 ReasonKind.TIER_DUPLICATES_HBM,
                 f"{evidence.tier_subject(name)} only duplicates HBM: it is written through and, "

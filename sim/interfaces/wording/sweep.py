@@ -9,7 +9,7 @@ from collections import Counter
 from itertools import groupby
 
 from sim.interfaces.wording.diagnosis import ttft_text
-from sim.simulator.metrics.objective import MARGIN, objective_value
+from sim.simulator.metrics.objective import WIN_MARGIN, objective_value
 from sim.simulator.metrics.types import Metrics
 from sim.units import three_digits, usd_text
 
@@ -65,7 +65,7 @@ def range_text(objective: str, points: list[tuple[str, Metrics]]) -> str | None:
     ranked = sorted(points, key=lambda point: objective_value(point[1], objective))
     best_label, best = ranked[0]
     worst_label, worst = ranked[-1]
-    if objective_value(worst, objective) <= (1 + MARGIN) * objective_value(best, objective):
+    if objective_value(worst, objective) <= (1 + WIN_MARGIN) * objective_value(best, objective):
         return None
     return (
         f"Its {_OBJECTIVE_NAMES[objective]} is {_value_text(best, objective)} at {best_label}, and "

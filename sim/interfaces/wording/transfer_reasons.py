@@ -6,8 +6,8 @@ from sim.interfaces.wording.evidence import Evidence
 from sim.interfaces.wording.reason import Reason, ReasonKind
 from sim.interfaces.wording.words import tier_name
 from sim.simulator.metrics.money import RATED_YEARS
-from sim.simulator.metrics.objective import MARGIN
-from sim.simulator.metrics.slo_margin import JAMMED, carries_loads
+from sim.simulator.metrics.objective import WIN_MARGIN
+from sim.simulator.metrics.slo_margin import SATURATED_LINK_SHARE, carries_loads
 from sim.simulator.metrics.types import Metrics
 from sim.simulator.physics.lone_request import LoneRequest
 from sim.simulator.physics.storage import file_s
@@ -99,7 +99,7 @@ def _busy_link(tier_run: Metrics, *, slow_loads_are_explained: bool) -> Iterator
         load_s = tier_run["ttft_split_s"]["load"]
         share_of_ttft = load_s / tier_run["ttft_s"]["mean"]
         loads_dominate_unexplained = share_of_ttft > 1 / 2 and not slow_loads_are_explained
-        if loads_dominate_unexplained or busy_share[link] > JAMMED:
+        if loads_dominate_unexplained or busy_share[link] > SATURATED_LINK_SHARE:
             yield Reason(
                 ReasonKind.LOADS_ARE_BOTTLENECK,
                 f"The link is the bottleneck: a request waits {DURATION.short(load_s)} for loads, "
@@ -109,7 +109,7 @@ def _busy_link(tier_run: Metrics, *, slow_loads_are_explained: bool) -> Iterator
             return
 
     link = max(busy_share, key=lambda link: busy_share[link])
-    if busy_share[link] > JAMMED:
+    if busy_share[link] > SATURATED_LINK_SHARE:
         yield Reason(
             ReasonKind.STORES_ARE_BOTTLENECK,
             f"Outgoing KV is the bottleneck: '{link}' is busy {busy_share[link]:.0%} of the time.",
@@ -166,7 +166,7 @@ def declined_loads(evidence: Evidence) -> Iterator[Reason]:
     """Report a policy that recomputed prefixes which a tier held."""
     for name, metrics in evidence.policies.items():
         declined_share = metrics["missed_tokens"]["declined"] / metrics["tokens"]["prompt"]
-        if declined_share > MARGIN:
+        if declined_share > WIN_MARGIN:
             yield Reason(
                 ReasonKind.LOADS_DECLINED,
                 f"'{name}' chose to recompute {declined_share:.0%} of prompt tokens that it could "

@@ -32,7 +32,7 @@ class HbmPool(Holder):
     """The KV memory of one replica.
 
     For speed, decoding adds to `private_bytes` without evicting. `free_bytes` can therefore be
-    negative until the next `make_free`.
+    negative until the next `evict_until_free`.
     """
 
     def __init__(self, capacity_bytes: int, growth_bytes: int, eviction: EvictionPolicy) -> None:
@@ -111,7 +111,7 @@ class HbmPool(Holder):
         allocation.private_bytes += more_bytes
         self.private_bytes += more_bytes
         if self.private_bytes + self.cached_bytes > self.capacity_bytes:
-            self.make_free(0)
+            self.evict_until_free(0)
 
     def publish(self, allocation: Allocation, tokens: int) -> None:
         """Turn the allocation's first `tokens`, which are whole blocks, from private to cached."""
@@ -139,7 +139,7 @@ class HbmPool(Holder):
         """Free the allocation's private bytes and unpin its nodes, which stay cached."""
         # Catch up on the evictions that decoding has put off, while these nodes are still pinned.
         if self.private_bytes + self.cached_bytes > self.capacity_bytes:
-            self.make_free(0)
+            self.evict_until_free(0)
         if allocation.depth:
             pinned_nodes = allocation.path[: allocation.depth]
             self.unpin(pinned_nodes[::-1])
@@ -168,7 +168,7 @@ class HbmPool(Holder):
             if missing_bytes and held_bytes + missing_bytes > self.available_bytes:
                 continue
             self._pin(node)  # so that making room does not evict the part that is here
-            self.make_free(missing_bytes)
+            self.evict_until_free(missing_bytes)
             self._hold(node, tokens)
             self.unpin((node,))
 
@@ -217,7 +217,7 @@ class HbmPool(Holder):
 
     # Eviction
 
-    def make_free(self, wanted_bytes: int) -> None:
+    def evict_until_free(self, wanted_bytes: int) -> None:
         """Evict until `wanted_bytes` are free, or until only pinned nodes are left."""
         cached_limit_bytes = self.capacity_bytes - self.private_bytes - wanted_bytes
         if cached_limit_bytes < self.pinned_bytes:

@@ -226,7 +226,7 @@ class HybridCache(PrefixCache):
             for state in nodes_of(new_states):
                 if state.end > holding.reservation.resumed:
                     self._pin_until_written(state)
-        self.hbm.make_free(0)
+        self.hbm.evict_until_free(0)
 
     def _record_remade_blocks(self, path: NodePath, holding: Holding, end: int) -> None:
         """Add a duplicate for each block before `end` that HBM had and the request made again."""
@@ -294,7 +294,7 @@ class HybridCache(PrefixCache):
 
     def publish_answer(self, allocation: Allocation, tokens: int) -> None:
         end = tokens - tokens % self._block_tokens
-        self.hbm.make_free(0)
+        self.hbm.evict_until_free(0)
         self.hbm.publish(allocation, end)
         # Free the private bytes first, so that the last state can be cached in their place.
         self.hbm.resize(allocation, -allocation.private_bytes)

@@ -1,7 +1,8 @@
 """The contents of one instance of a tier below HBM, such as host memory or a disk.
 
 Sizes are in bytes of one uncompressed copy of the KV. A write goes through these methods in order:
-`lacking`, `make_room`, `fitting`, `begin_write` and, once the KV has arrived, `finish_write`.
+`missing_pieces`, `make_room`, `fitting`, `begin_write` and, once the KV has arrived,
+`finish_write`.
 """
 
 import math
@@ -108,7 +109,7 @@ class TierCache:
 
     # Writes
 
-    def lacking(self, pieces: list[Piece], now_s: float) -> list[Piece]:
+    def missing_pieces(self, pieces: list[Piece], now_s: float) -> list[Piece]:
         """Return the parts of `pieces` that the tier admits, and neither has nor is being sent."""
         missing = []
         for node, low, high in pieces:

@@ -40,10 +40,11 @@ class DecodeMemory:
             if step_bytes > hbm.available_bytes and hbm.allocations > 1:
                 return False
             hbm.private_bytes += step_bytes
-        # `free_bytes` is negative while evictions are overdue. `make_free(0)` makes them all.
+        # `free_bytes` is negative while evictions are overdue. `evict_until_free(0)` makes them
+        # all.
         slack_bytes = 0 if evict_now else self._slack_bytes
         if hbm.free_bytes < -slack_bytes:
-            hbm.make_free(0)
+            hbm.evict_until_free(0)
         return True
 
     def steps_that_fit(self, steps: int) -> int:

@@ -134,7 +134,7 @@ class Fleet:
                 return  # The start was cancelled.
             life.ready_s = self._env.now
             self.pool.add(self._new_replica(number))
-            self._storage.fit_pools()
+            self._storage.resize_engine_pools()
             del self._starting[number]
             on_ready()
 

@@ -18,7 +18,7 @@ from sim.simulator.engine.decode_memory import DecodeMemory
 from sim.simulator.engine.sequence import Queues, Sequence
 from sim.simulator.engine.window_meter import WindowMeter
 from sim.simulator.transfer.connector import Connector
-from sim.simulator.transfer.context import Context, Host
+from sim.simulator.transfer.context import Context, ReplicaHandle
 from sim.simulator.transfer.load import Action, KvRequest, Load, LoadMode
 from sim.simulator.transfer.offers import Match
 from sim.simulator.transfer.storage import Storage
@@ -65,7 +65,7 @@ class KvManager:
         self.hbm = self.prefixes.hbm
         self.decoding = self._make_batch()
         self.decode_memory = DecodeMemory(self.hbm, self.decoding, capacity_bytes)
-        host = Host(
+        host = ReplicaHandle(
             replica,
             self.prefixes,
             queues.waiting,
@@ -204,7 +204,7 @@ class KvManager:
         if sequence.generated == 1 and self.connector.can_load:
             record = sequence.record
             ttft_s = self._env.now - record.arrival_s
-            self.connector.offers.first_token(ttft_s - record.overhead_s - record.load_s)
+            self.connector.offers.record_prefill(ttft_s - record.overhead_s - record.load_s)
 
     def start_decoding(self, sequence: Sequence) -> None:
         self.decoding.add(sequence)

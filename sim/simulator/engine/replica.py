@@ -135,12 +135,12 @@ class Replica:
             self._apply_late_events()
         prefetcher = self.kv.connector.prefetcher
         if state_changed and prefetcher:
-            prefetcher.pump()  # Prefetches may use the memory that the plan has left free.
+            prefetcher.start_queued()  # Prefetches may use the memory that the plan has left free.
         if self._step.chunks or self.kv.decoding.size:
             self._next_plan_is_made = self._plans_ahead
 
         # The step has to wait if it reuses blocks that are still being copied to a tier.
-        blocks_freed = self._worker.room()
+        blocks_freed = self._worker.blocks_free_event()
         if blocks_freed:
             self._timer = blocks_freed
             blocks_freed.callbacks.append(self._run_plan)

@@ -96,7 +96,7 @@ class Simulation:
         # The oracle, which predicts reuse for clairvoyant eviction, must hear of skipped requests.
         for index in range(first_warming):
             self.cluster.oracle.serve(index)
-        self.context.counters.filling = True
+        self.context.counters.in_untimed_warmup = True
         for index in range(first_warming, first_timed):
             request = requests[index]
             # With look-ahead, the cluster hears of a request before it arrives.
@@ -104,7 +104,7 @@ class Simulation:
             if known_s > env.now:
                 env.run(known_s)
             self.cluster.warm(index, request, paths[index])
-        self.context.counters.filling = False
+        self.context.counters.in_untimed_warmup = False
 
     def _start_fleet_changes(self, scenario: Scenario, fleet: Fleet) -> None:
         has_traffic = self._clients.has_more

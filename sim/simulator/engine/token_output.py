@@ -54,7 +54,7 @@ class TokenOutput:
         """Advance the sequences of a step that has ended. Return those that completed prefill."""
         if step.decodes and self._kv.decoding.size:
             self.decode(1)
-            if step.chunks and self._step_model.drafted:
+            if step.chunks and self._step_model.draft_tokens:
                 self._accept_drafts()
         if not step.chunks:
             return []
@@ -74,7 +74,7 @@ class TokenOutput:
         token. `gain` is the mean number of tokens per step, of which one has been given already.
         Sequences advance by whole tokens, so the fraction is carried over to the next mixed step.
         """
-        owed = self._draft_tokens_owed + self._step_model.gain - 1
+        owed = self._draft_tokens_owed + self._step_model.tokens_per_step - 1
         whole_tokens, self._draft_tokens_owed = divmod(owed, 1)
         for _ in range(int(whole_tokens)):
             # A draft token for which KV memory has no room is dropped, and preempts nothing.

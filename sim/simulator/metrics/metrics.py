@@ -139,7 +139,7 @@ def _throughput_error(answers: Columns) -> float:
     return float(e2e_s.std() / e2e_s.mean() / np.sqrt(len(e2e_s)))
 
 
-def beside_others(metrics: Metrics, scenario: Scenario) -> Metrics:
+def pad_with_other_policies_tiers(metrics: Metrics, scenario: Scenario) -> Metrics:
     """Return a policy's metrics with zeros for the tiers and sources of the other policies.
 
     All policies of the scenario then have the same keys, and can be shown side by side.
@@ -161,6 +161,7 @@ def beside_others(metrics: Metrics, scenario: Scenario) -> Metrics:
     padded["tokens"] = {name: metrics["tokens"].get(name, 0) for name in token_categories(scenario)}
     if metrics.get("stages"):
         padded["stages"] = [
-            beside_others(stage, scenario) if stage else None for stage in metrics["stages"]
+            pad_with_other_policies_tiers(stage, scenario) if stage else None
+            for stage in metrics["stages"]
         ]
     return padded

@@ -2,7 +2,7 @@
 
 from sim.simulator.metrics.types import Metrics
 
-MARGIN = 0.02  # One run beats another only if it is better by more than this share.
+WIN_MARGIN = 0.02  # One run beats another only if it is better by more than this share.
 
 
 def objective_value(metrics: Metrics, objective: str) -> float:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sim.inputs.workload.request import Workload
 from sim.inputs.workload.window import Window, full_loop_window, is_open_loop, window_of
 from sim.simulator.metrics.records import Columns, only_measured, row_count
-from sim.simulator.metrics.traffic import Reusable
+from sim.simulator.metrics.traffic import WorkloadReuse
 
 Cause = Literal["caches", "sessions", "requests"]  # what was still building up
 
@@ -34,7 +34,7 @@ _FIRST_REQUESTS = 5
 _MAX_EARLY_SHARE = 0.1
 
 
-def auto_window(workload: Workload, reusable: Reusable, cache_tokens: float) -> Window:
+def auto_window(workload: Workload, reusable: WorkloadReuse, cache_tokens: float) -> Window:
     """Choose the shortest warm-up that settles, for traffic that cannot be made longer.
 
     If none settles, the warm-up is half of the workload.
@@ -52,7 +52,7 @@ def auto_window(workload: Workload, reusable: Reusable, cache_tokens: float) -> 
 
 
 def lost_hit_share(
-    workload: Workload, window: Window, reusable: Reusable, cache_tokens: float
+    workload: Workload, window: Window, reusable: WorkloadReuse, cache_tokens: float
 ) -> float:
     """Estimate the most that a longer warm-up could add to the hit rate."""
     if workload.measuring is None:
@@ -63,7 +63,7 @@ def lost_hit_share(
 
 
 def unsettled(
-    rows: Columns, workload: Workload, window: Window, reusable: Reusable, cache_tokens: float
+    rows: Columns, workload: Workload, window: Window, reusable: WorkloadReuse, cache_tokens: float
 ) -> list[Cause]:
     """Return what was still building up while the run was measured."""
     open_loop = is_open_loop(workload)
@@ -87,7 +87,7 @@ def unsettled(
     return causes
 
 
-def _cold_miss_share(reusable: Reusable, first_measured: int, cache_tokens: float) -> float:
+def _cold_miss_share(reusable: WorkloadReuse, first_measured: int, cache_tokens: float) -> float:
     """Estimate the share of measured prompt tokens that miss only because the caches began empty.
 
     Take a reuse that comes `gap` requests after the previous use. The first `gap` requests of a run

@@ -25,7 +25,7 @@ PREFILL = "prefill"
 DECODE = "decode"
 KV_MEMORY = "KV memory"
 
-JAMMED = 0.7  # From this busy share on, a link's queue grows steeply.
+SATURATED_LINK_SHARE = 0.7  # From this busy share on, a link's queue grows steeply.
 # Rules of thumb for naming the bottleneck. The first two are shares of the accelerators' time.
 _HEAVY_PREFILL_SHARE = 1 / 3
 _NOTICEABLE_PREFILL_SHARE = 1 / 10
@@ -153,11 +153,11 @@ def _bottleneck(
     if load_links:
         busiest_load_link = max(load_links, key=lambda link: link_busy[link])
         loads_dominate = ttft_is_nearer_limit and slowest["load_s"].mean() > ttft_s / 2
-        if link_busy[busiest_load_link] > JAMMED or loads_dominate:
+        if link_busy[busiest_load_link] > SATURATED_LINK_SHARE or loads_dominate:
             return busiest_load_link
     if link_busy:
         busiest_link = max(link_busy, key=lambda link: link_busy[link])
-        if link_busy[busiest_link] > JAMMED and prefill_share < _HEAVY_PREFILL_SHARE:
+        if link_busy[busiest_link] > SATURATED_LINK_SHARE and prefill_share < _HEAVY_PREFILL_SHARE:
             return busiest_link
     if lacked_memory_share > _MEMORY_BOUND_SHARE:
         return KV_MEMORY

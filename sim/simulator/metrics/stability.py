@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.inputs.workload.request import Workload
-from sim.inputs.workload.window import is_open_loop, usual_session_s
+from sim.inputs.workload.window import is_open_loop, long_session_s
 from sim.simulator.metrics.records import Columns, only_measured, row_count, select
 
 _QUARTERS = 4
@@ -75,7 +75,7 @@ def _start_up_end_s(answers: Columns, workload: Workload, first_arrival_s: float
     if workload.measuring:
         first_sessions_end_s = 0.0  # Steady-state traffic has all its sessions open by time 0.
     else:
-        first_sessions_end_s = first_arrival_s + usual_session_s(workload)
+        first_sessions_end_s = first_arrival_s + long_session_s(workload)
     return max(first_requests_end_s, first_sessions_end_s)
 
 

@@ -17,7 +17,7 @@ _WORKING_SET_HIT_SHARE = 0.9  # The working set is the LRU that gets this share 
 
 
 @dataclass(frozen=True)
-class Reusable:
+class WorkloadReuse:
     """The prefix reuse in a workload."""
 
     reuses: Reuses
@@ -27,7 +27,7 @@ class Reusable:
     curve: list[tuple[int, int]]  # (the size of an LRU in tokens, the tokens that would hit in it)
 
     @classmethod
-    def of(cls, workload: Workload, paths: list[NodePath], block_tokens: int) -> "Reusable":
+    def of(cls, workload: Workload, paths: list[NodePath], block_tokens: int) -> "WorkloadReuse":
         prompt_tokens = np.array([request.prompt_tokens for request in workload.requests])
         # The last token of a prompt is always computed.
         max_hit_tokens = (prompt_tokens - 1).tolist()
@@ -63,7 +63,7 @@ def _final_tokens(request: Request) -> int:
 
 
 def traffic_facts(
-    workload: Workload, reusable: Reusable, window: Window, layout: KvLayout
+    workload: Workload, reusable: WorkloadReuse, window: Window, layout: KvLayout
 ) -> TrafficFacts:
     reusable_tokens = reusable.tokens[window.first : window.stop]
     measured_prompt_tokens = reusable.prompt_tokens[window.first : window.stop]

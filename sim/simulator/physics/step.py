@@ -41,12 +41,12 @@ class StepModel:
         # With speculative decoding, a step verifies `drafted` draft tokens for each sequence, and
         # the sequence grows by `gain` tokens on average.
         speculative = serving.speculative
-        self.drafted = speculative.tokens if speculative else 0
-        self.gain = speculative.tokens_per_step if speculative else 1.0
+        self.draft_tokens = speculative.tokens if speculative else 0
+        self.tokens_per_step = speculative.tokens_per_step if speculative else 1.0
 
         # Most replicas need only the plain sum in `seconds`, which is much quicker to work out.
         self._general: GeneralStep | None = None
-        if serving.attention_groups > 1 or self.stages > 1 or self.drafted:
+        if serving.attention_groups > 1 or self.stages > 1 or self.draft_tokens:
             self._general = GeneralStep(
                 model, serving, self._forward, self._attention, self._overheads
             )

@@ -14,7 +14,7 @@ from sim.simulator.cache.prefix_cache import Reservation
 from sim.simulator.cache.snapshots import SnapshotIndex
 from sim.simulator.cache.tree import NodePath
 from sim.simulator.policy.offer import Plan
-from sim.simulator.transfer.context import Context, Host
+from sim.simulator.transfer.context import Context, ReplicaHandle
 from sim.simulator.transfer.handoff import Handoffs
 from sim.simulator.transfer.in_flight import InFlight
 from sim.simulator.transfer.load import (
@@ -41,7 +41,7 @@ NO_MATCH = Match(Plan((), overlap=False), declined_tokens=0)
 class Connector:
     """One replica's connector. `host` is the replica that it serves."""
 
-    def __init__(self, context: Context, host: Host, storage: Storage) -> None:
+    def __init__(self, context: Context, host: ReplicaHandle, storage: Storage) -> None:
         policy = context.policy
         self._context = context
         self._host = host

@@ -35,7 +35,7 @@ class Counters:
     """The phase that a run is in, and the KV that was moved during its measurement window."""
 
     # True during the untimed part of warm-up, in which transfers take no time.
-    filling: bool = False
+    in_untimed_warmup: bool = False
     # True during the measurement window.
     measuring: bool = False
     # True as long as the restore policy has made every choice as the `load` policy would have.
@@ -88,7 +88,7 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Host:
+class ReplicaHandle:
     """A connector's view of the replica that it serves.
 
     A replica simulates many decode steps in one jump, and its KV memory is out of date meanwhile.

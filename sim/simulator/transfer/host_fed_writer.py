@@ -33,7 +33,7 @@ class HostFedWriter(TierWriter):
 
         These writes are timed during warm-up too, so measurement starts with a realistic backlog.
         """
-        missing = self._tier.cache.lacking(pieces, self._context.env.now)
+        missing = self._tier.cache.missing_pieces(pieces, self._context.env.now)
         writable: list[Piece] = []
         if missing and not self._backlog.is_too_long():
             writable = self._parts_in_host_tier(missing)
@@ -52,7 +52,7 @@ class HostFedWriter(TierWriter):
     def _parts_in_host_tier(self, pieces: list[Piece]) -> list[Piece]:
         """Return the parts of `pieces` that host memory holds or is being sent."""
         first_absent_token: dict[Node, int] = {}
-        for node, low, _ in self._host_tier.cache.lacking(pieces, self._context.env.now):
+        for node, low, _ in self._host_tier.cache.missing_pieces(pieces, self._context.env.now):
             first_absent_token[node] = low
         parts = []
         for node, low, high in pieces:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from sim.simulator.cache.hbm import Allocation
 from sim.simulator.cache.tree import Node, NodePath, node_at
-from sim.simulator.transfer.context import Context, Host
+from sim.simulator.transfer.context import Context, ReplicaHandle
 from sim.simulator.transfer.load import Action, KvRequest, Load, LoadMode
 
 
@@ -40,7 +40,7 @@ class Claim:
 class InFlight:
     """The claimed loads of one replica."""
 
-    def __init__(self, context: Context, host: Host) -> None:
+    def __init__(self, context: Context, host: ReplicaHandle) -> None:
         self.claims: dict[Node, Claim] = {}  # by the first prefix-tree node of the load
         self._host = host
         by_parts = context.cache.connector_in_use.shared_load == "by_parts"

@@ -11,7 +11,7 @@ from sim.simulator.cache.index import Extent
 from sim.simulator.cache.tree import NodePath
 from sim.simulator.policy.offer import Offer, Plan
 from sim.simulator.policy.registry import make_restore_policy
-from sim.simulator.transfer.context import Context, Host
+from sim.simulator.transfer.context import Context, ReplicaHandle
 from sim.simulator.transfer.in_flight import InFlight
 from sim.simulator.transfer.load import KvRequest, Supplier, supplier_of
 from sim.simulator.transfer.meter import OccupancyMeter
@@ -30,7 +30,7 @@ class Offers:
     """Finds and chooses the loads of one replica's requests. No method changes a cache."""
 
     def __init__(
-        self, context: Context, host: Host, in_flight: InFlight, peers: Peers | None
+        self, context: Context, host: ReplicaHandle, in_flight: InFlight, peers: Peers | None
     ) -> None:
         spec = context.cache.connector_in_use
         self._context = context
@@ -48,7 +48,7 @@ class Offers:
         self._restore_policy = make_restore_policy(context.policy, context.plugins)
         self._prefill_occupancy = OccupancyMeter()
 
-    def first_token(self, busy_s: float) -> None:
+    def record_prefill(self, busy_s: float) -> None:
         """Record that a request spent `busy_s` in the queue and in prefill on this replica."""
         self._prefill_occupancy.add(self._context.env.now, busy_s)
 

@@ -7,7 +7,7 @@ from sim.simulator.cache.hbm import Allocation
 from sim.simulator.cache.index import Extent
 from sim.simulator.cache.prefix_cache import Reservation
 from sim.simulator.cache.tree import node_at
-from sim.simulator.transfer.context import Context, Host
+from sim.simulator.transfer.context import Context, ReplicaHandle
 from sim.simulator.transfer.in_flight import InFlight
 from sim.simulator.transfer.load import KvRequest, Load, LoadMode, bytes_in_place
 
@@ -22,7 +22,9 @@ class Prefetcher:
     Prefetched KV is ordinary prefix cache: it evicts other entries, and can be evicted itself.
     """
 
-    def __init__(self, context: Context, host: Host, in_flight: InFlight, plan: Planner) -> None:
+    def __init__(
+        self, context: Context, host: ReplicaHandle, in_flight: InFlight, plan: Planner
+    ) -> None:
         self._context = context
         self._host = host
         self._in_flight = in_flight
@@ -37,12 +39,12 @@ class Prefetcher:
         """Queue a prefetch for a request that reaches the engine at the time `enters_s`."""
         self._queue[request] = enters_s
         if len(self._host.running):
-            self._host.wake(self.pump)
+            self._host.wake(self.start_queued)
         else:
             # An idle replica first schedules a request that has arrived, and prefetches afterwards.
             self._host.wake(None)
 
-    def pump(self) -> None:
+    def start_queued(self) -> None:
         """Start the queued prefetches in order, until one has to wait for room."""
         while self._queue:
             request, enters_s = next(iter(self._queue.items()))

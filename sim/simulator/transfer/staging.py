@@ -104,7 +104,7 @@ class Staging:
 
         # A cache holds one range of each node, so a range that the new KV would not join must go.
         cache.discard_before_gaps(pieces)
-        missing = cache.lacking(pieces, self._context.env.now)
+        missing = cache.missing_pieces(pieces, self._context.env.now)
         store = self._host_tier.space.open_store(missing, nodes)
         if store is None:
             return False

@@ -14,7 +14,7 @@ from sim.simulator.cache.hbm import HbmPool
 from sim.simulator.cache.oracle import Oracle
 from sim.simulator.cache.tier import TierCache
 from sim.simulator.policy.registry import make_eviction
-from sim.simulator.transfer.context import Context, Host
+from sim.simulator.transfer.context import Context, ReplicaHandle
 from sim.simulator.transfer.tier_client import ReplicaTiers, TierChain, build_replica_tiers
 from sim.simulator.transfer.tier_instance import Connection, TierInstance
 
@@ -74,7 +74,7 @@ class Storage:
     # A replica starts
 
     def attach(
-        self, context: Context, host: Host, hold_step: Callable[[float], None]
+        self, context: Context, host: ReplicaHandle, hold_step: Callable[[float], None]
     ) -> ReplicaTiers:
         """Connect a new replica to its instance of each tier.
 
@@ -129,7 +129,7 @@ class Storage:
                 self._lose_one_engines_chunks(name, stream)
             elif spec.medium == "dram" and not host_memory_survives:
                 self._drop_if_unused(name, replica)
-        self.fit_pools()
+        self.resize_engine_pools()
 
     def release_node(self, replica: int) -> None:
         """Discard the tier instances on a removed replica's machine that no other replica uses."""
@@ -149,7 +149,7 @@ class Storage:
 
     # Engine pools: cluster-wide tiers to which each running engine lends some of its host memory
 
-    def fit_pools(self) -> None:
+    def resize_engine_pools(self) -> None:
         """Scale each engine pool's capacity to the number of running replicas.
 
         A pool has its configured capacity when the fleet has its configured number of replicas.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from sim.simulator.cache.index import Extent
 from sim.simulator.cache.tree import Node, Piece, nodes_of, pieces_of
-from sim.simulator.transfer.context import Context, Host
+from sim.simulator.transfer.context import Context, ReplicaHandle
 from sim.simulator.transfer.load import KvRequest, Load, supplier_of
 from sim.simulator.transfer.tier_client import ReplicaTiers, TierClient
 from sim.simulator.transfer.worker import Worker
@@ -18,7 +18,9 @@ from sim.simulator.transfer.worker import Worker
 class Stores:
     """The KV manager calls `computed`, `released` and `evicted`, and this class tells the tiers."""
 
-    def __init__(self, context: Context, host: Host, tiers: ReplicaTiers, worker: Worker) -> None:
+    def __init__(
+        self, context: Context, host: ReplicaHandle, tiers: ReplicaTiers, worker: Worker
+    ) -> None:
         spec = context.cache.connector_in_use
         self._context = context
         self._prefixes = host.prefixes

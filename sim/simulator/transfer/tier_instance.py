@@ -7,7 +7,7 @@ from sim.simulator.cache.index import Extent
 from sim.simulator.cache.tier import TierCache
 from sim.simulator.cache.tree import Node, NodePath, nodes_of
 from sim.simulator.transfer.banks import BankSwitch
-from sim.simulator.transfer.context import Context, Host
+from sim.simulator.transfer.context import Context, ReplicaHandle
 from sim.simulator.transfer.load import Action
 from sim.simulator.transfer.pending_store import PendingStore
 from sim.simulator.transfer.route import Route
@@ -59,7 +59,7 @@ class Connection:
         self,
         context: Context,
         instance: TierInstance,
-        host: Host,
+        host: ReplicaHandle,
         written_from: str | None,
         hold_step: Callable[[float], None],
     ) -> None:

@@ -81,14 +81,16 @@ class TierWriter:
 
     def store(self, pieces: list[Piece]) -> list[PendingStore]:
         """Start writing what the tier lacks of `pieces`, and return the stores now under way."""
-        missing = self._tier.cache.lacking(pieces, self._context.env.now)
+        missing = self._tier.cache.missing_pieces(pieces, self._context.env.now)
         if missing and not self._backlog.accept_or_drop(missing):
             missing = []
         # Even with nothing to write, this marks the pieces that the tier has as recently used.
         store = self._space.open_store(missing, nodes_of(pieces))
         if store is None:
             return []
-        if self._context.counters.filling:  # stores are instant in the untimed part of warm-up
+        if (
+            self._context.counters.in_untimed_warmup
+        ):  # stores are instant in the untimed part of warm-up
             self._backlog.add_warmup_write(store.kv_bytes)
             self._close(store, store.pieces)
             return []

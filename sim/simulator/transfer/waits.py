@@ -10,7 +10,7 @@ ranges of tokens after the hit that the cache tiers can supply now.
 from sim.simulator.cache.index import Extent
 from sim.simulator.cache.prefix_cache import Reservation
 from sim.simulator.cache.tree import node_at
-from sim.simulator.transfer.context import Context, Host
+from sim.simulator.transfer.context import Context, ReplicaHandle
 from sim.simulator.transfer.in_flight import InFlight
 from sim.simulator.transfer.load import KvRequest, supplier_of
 from sim.simulator.transfer.offers import Offers
@@ -21,7 +21,12 @@ class AdmissionWaits:
     """Each `defer_` method returns whether the request waits, and if so schedules its retry."""
 
     def __init__(
-        self, context: Context, host: Host, tiers: ReplicaTiers, in_flight: InFlight, offers: Offers
+        self,
+        context: Context,
+        host: ReplicaHandle,
+        tiers: ReplicaTiers,
+        in_flight: InFlight,
+        offers: Offers,
     ) -> None:
         self._context = context
         self._host = host

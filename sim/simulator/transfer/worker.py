@@ -5,7 +5,7 @@ from collections.abc import Generator
 import simpy
 
 from sim.simulator.transfer.clock import Callback
-from sim.simulator.transfer.context import Context, Host
+from sim.simulator.transfer.context import Context, ReplicaHandle
 from sim.simulator.transfer.load import Load, LoadMode
 from sim.simulator.transfer.pending_store import PendingStore
 
@@ -13,7 +13,7 @@ from sim.simulator.transfer.pending_store import PendingStore
 class Worker:
     """Starts one replica's loads, and adds the connector's delays to the replica's steps."""
 
-    def __init__(self, context: Context, host: Host) -> None:
+    def __init__(self, context: Context, host: ReplicaHandle) -> None:
         self._env = context.env
         self._wake = host.wake
         self._layers = context.step.layers
@@ -53,7 +53,7 @@ class Worker:
 
     # Called by the replica for each step, in this order
 
-    def room(self) -> simpy.Event | None:
+    def blocks_free_event(self) -> simpy.Event | None:
         """Return the event at which HBM has room for the planned step, or None if it has room now.
 
         An evicted block cannot be reused while a store is still copying it. The event covers the

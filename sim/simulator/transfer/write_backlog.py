@@ -25,7 +25,7 @@ class WriteBacklog:
     def accept_or_drop(self, pieces: list[Piece]) -> bool:
         """Return whether a store of `pieces` may start. If not, count the store as dropped."""
         tier = self._tier
-        if self._context.counters.filling:  # the untimed part of warm-up, where nothing is counted
+        if self._context.counters.in_untimed_warmup:
             backlog_s = tier.warmup_writes_end_s - self._context.env.now
             return backlog_s <= self._limit_s
         # A short cut for speed: an idle, unbuffered write-through tier accepts any store.

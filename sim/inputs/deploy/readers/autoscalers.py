@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from sim.inputs.deploy.evidence import Evidence
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.readers.loose_yaml import mapping_at, mappings_in
 from sim.inputs.spec.scaling import START_S
 from sim.units import parse_number
@@ -36,7 +36,7 @@ def read_autoscaler(document: dict[str, Any], file: str, evidence: Evidence) -> 
     keys |= _read_behavior(spec, source, evidence)
     for path, value in keys.items():
         if value is not None:
-            evidence.scenario_keys[path] = Given(value, source)
+            evidence.scenario_keys[path] = SourcedValue(value, source)
     evidence.assumed.append(
         f"A new replica serves after {START_S} s; {_AUTOSCALING}.start_time corrects that."
     )

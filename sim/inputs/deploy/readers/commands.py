@@ -10,7 +10,7 @@ from sim.inputs.deploy.evidence import (
     TPU_CHUNKS_VARIABLE,
     Evidence,
 )
-from sim.inputs.deploy.flags import Given, describe_unknown_values, settings_of, split_flags
+from sim.inputs.deploy.flags import SourcedValue, describe_unknown_values, settings_of, split_flags
 from sim.inputs.deploy.invocation import ENGINE, PREFILL, SERVER, Invocation
 from sim.inputs.deploy.products.lmcache.server import L2_ADAPTER
 from sim.inputs.deploy.readers.programs import MAY_START_AN_ENGINE, find_program, find_vllm_image
@@ -108,15 +108,15 @@ def _is_restart(command: Command, started: list[Command]) -> bool:
     return command in started and not is_detached
 
 
-def _has_prefill_setting(flags: dict[str, Given]) -> bool:
+def _has_prefill_setting(flags: dict[str, SourcedValue]) -> bool:
     return any(_value_of(flags, name) == value for name, value in _PREFILL_SETTINGS.items())
 
 
-def _is_first_node(flags: dict[str, Given]) -> bool:
+def _is_first_node(flags: dict[str, SourcedValue]) -> bool:
     return "node-rank" not in flags or flags["node-rank"].value == "0"
 
 
-def _value_of(flags: dict[str, Given], name: str) -> object:
+def _value_of(flags: dict[str, SourcedValue], name: str) -> object:
     return flags[name].value if name in flags else None
 
 
@@ -130,10 +130,12 @@ def _record_unread(command: Command, invocation: Invocation, file: str, evidence
 def _record_image_version(command: Command, file: str, evidence: Evidence) -> None:
     image = find_vllm_image(command.words)
     if image and re.match(r"\d+\.\d+", image.tag):
-        evidence.version = Given(image.tag, f"{file}: the image's tag")
+        evidence.version = SourcedValue(image.tag, f"{file}: the image's tag")
 
 
-def _record_server(invocation: Invocation, flags: dict[str, Given], evidence: Evidence) -> None:
+def _record_server(
+    invocation: Invocation, flags: dict[str, SourcedValue], evidence: Evidence
+) -> None:
     # `flags` holds only the last --l2-adapter, and all of them are needed.
     adapters = [flag.values[0] for flag in invocation.flags_named(L2_ADAPTER) if flag.values]
     if adapters:
@@ -145,7 +147,11 @@ def _record_server(invocation: Invocation, flags: dict[str, Given], evidence: Ev
 
 
 def _record_engine(
-    invocation: Invocation, process: str, flags: dict[str, Given], file: str, evidence: Evidence
+    invocation: Invocation,
+    process: str,
+    flags: dict[str, SourcedValue],
+    file: str,
+    evidence: Evidence,
 ) -> None:
     """Record one engine's command, and refuse it if it differs from others in the same pool."""
     evidence.record_engine(invocation.product, f"{file}: the launch command")
@@ -188,7 +194,7 @@ def _record_cache_variable(
     elif value and not without_unknowns(value):
         evidence.unread.append(f"{file}: the value of {name} comes from outside it")
     elif name in _VARIABLES_READ_AS_FLAGS:
-        evidence.flags_from_variables[name] = Given(value, source)
+        evidence.flags_from_variables[name] = SourcedValue(value, source)
     else:
         config_key = name.removeprefix("LMCACHE_").lower()
-        evidence.lmcache_variables[config_key] = Given(value, source)
+        evidence.lmcache_variables[config_key] = SourcedValue(value, source)

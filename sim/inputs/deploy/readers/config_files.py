@@ -8,7 +8,7 @@ from typing import Any
 
 from sim.inputs.deploy.evidence import Evidence
 from sim.inputs.deploy.flag_names import canonical
-from sim.inputs.deploy.flags import Given, add_setting
+from sim.inputs.deploy.flags import SourcedValue, add_setting
 from sim.inputs.deploy.products.trtllm import engine as trtllm
 from sim.inputs.deploy.products.vllm import mooncake
 from sim.inputs.deploy.readers import autoscalers
@@ -48,13 +48,15 @@ def read_config_document(document: Any, file: str, evidence: Evidence) -> bool:
     elif kind == "ConfigMap" and isinstance(document.get("data"), dict):
         _read_config_map(document["data"], file, evidence)
     elif "global_segment_size" in keys:
-        size = Given(document["global_segment_size"], f"{file}: global_segment_size")
+        size = SourcedValue(document["global_segment_size"], f"{file}: global_segment_size")
         evidence.flags_from_variables[mooncake.SEGMENT_SIZE] = size
     elif keys & trtllm.OPTION_KEYS:
         evidence.flags_from_config |= trtllm.read_options(document, file)
     elif any(canonical(key) in _VLLM_CONFIG_KEYS for key in keys):
         for key, value in document.items():
-            add_setting(evidence.flags_from_config, canonical(key), Given(value, f"{file}: {key}"))
+            add_setting(
+                evidence.flags_from_config, canonical(key), SourcedValue(value, f"{file}: {key}")
+            )
     else:
         return False
     return True
@@ -63,7 +65,7 @@ def read_config_document(document: Any, file: str, evidence: Evidence) -> bool:
 def _read_lmcache_config(config: dict[str, Any], file: str, evidence: Evidence) -> None:
     for key, value in config.items():
         if value is not None:
-            evidence.lmcache_config[key] = Given(value, f"{file}: {key}")
+            evidence.lmcache_config[key] = SourcedValue(value, f"{file}: {key}")
 
 
 def _read_config_map(entries: dict[str, Any], file: str, evidence: Evidence) -> None:
@@ -75,4 +77,4 @@ def _read_config_map(entries: dict[str, Any], file: str, evidence: Evidence) -> 
                 read_config_document(embedded_document, file, evidence)
         elif name.startswith("lmcache_"):
             key = name.removeprefix("lmcache_")
-            evidence.lmcache_variables[key] = Given(value, f"{file}: {name.upper()}")
+            evidence.lmcache_variables[key] = SourcedValue(value, f"{file}: {name.upper()}")

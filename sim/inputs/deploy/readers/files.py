@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sim.errors import InputError
 from sim.inputs.deploy.evidence import CLOSING_COMMENT_SOURCE, CLOSING_COMMENT_START, Evidence
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.hub_names import hardware_in
 from sim.inputs.deploy.invocation import ENGINE, PREFILL
 from sim.inputs.deploy.readers.commands import Replicas, new_script, read_commands
@@ -74,7 +74,7 @@ def _read_script_or_config(text: str, path: Path, evidence: Evidence) -> None:
     for process, key in _REPLICA_KEYS.items():
         if replicas[process] > 1:
             source = f"{file}: the engines that it starts"
-            evidence.scenario_keys[key] = Given(replicas[process], source)
+            evidence.scenario_keys[key] = SourcedValue(replicas[process], source)
     _read_closing_comment(text, file, evidence)
     _note_hardware(without_comments, file, evidence)
 
@@ -117,7 +117,7 @@ def _read_closing_comment(text: str, file: str, evidence: Evidence) -> None:
     for comment in _CLOSING_COMMENT.findall(text):
         for key, value_text in _CLOSING_COMMENT_PAIR.findall(comment):
             value = parse_yaml(value_text, file)[0]
-            evidence.scenario_keys[key] = Given(value, f"{file}: {CLOSING_COMMENT_SOURCE}")
+            evidence.scenario_keys[key] = SourcedValue(value, f"{file}: {CLOSING_COMMENT_SOURCE}")
 
 
 def _note_router(text: str, file: str, evidence: Evidence) -> None:
@@ -125,10 +125,10 @@ def _note_router(text: str, file: str, evidence: Evidence) -> None:
         evidence.has_kubernetes_service = True
     for router, pattern in _ROUTER_PATTERNS.items():
         if re.search(pattern, text):
-            evidence.router_hint = Given(router, file)
+            evidence.router_hint = SourcedValue(router, file)
 
 
 def _note_hardware(text: str, file: str, evidence: Evidence) -> None:
     hardware = hardware_in(text)
     if hardware:
-        evidence.hardware_hint = Given(hardware, file)
+        evidence.hardware_hint = SourcedValue(hardware, file)

@@ -4,7 +4,7 @@ from typing import Any
 
 from sim.errors import InputError, quoted
 from sim.inputs.deploy.evidence import Evidence
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.readers.loose_yaml import mapping_at
 from sim.inputs.spec.workload import CONSTANT_BURSTINESS
 
@@ -38,14 +38,14 @@ def read_inference_perf_config(config: dict[str, Any], file: str, evidence: Evid
     if has_rates and load.get("type", "constant") == "constant":
         workload["burstiness"] = CONSTANT_BURSTINESS
     workload["stages"] = stages
-    evidence.workload = Given(workload, f"{file}: load and data")
+    evidence.workload = SourcedValue(workload, f"{file}: load and data")
 
     for key in load:
         if key not in ("type", "stages", "interval"):
             evidence.ignored.append(f"{file}: load.{key}")
     model_name = mapping_at(config, "server").get("model_name")
     if model_name:
-        evidence.model_hints.append(Given(model_name, f"{file}: server.model_name"))
+        evidence.model_hints.append(SourcedValue(model_name, f"{file}: server.model_name"))
 
 
 def _require_mapping(value: Any, key: str, file: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from prometheus_client.samples import Sample
 
 from sim.errors import InputError
 from sim.inputs.deploy.evidence import Evidence, Scrape
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 
 # Only these lines are parsed, so a page may have HTTP headers or other exporters' metrics in it.
 _SAMPLE_LINE = re.compile(
@@ -39,7 +39,9 @@ def read_scrape(text: str, path: Path, evidence: Evidence) -> bool:
     totals = _total_samples(samples, file, evidence)
 
     model_names = dict.fromkeys(sample.labels.get("model_name") for sample in samples)
-    evidence.model_hints += [Given(name, f"{file}: model_name") for name in model_names if name]
+    evidence.model_hints += [
+        SourcedValue(name, f"{file}: model_name") for name in model_names if name
+    ]
     timestamps_s = [float(sample.timestamp) for sample in samples if sample.timestamp is not None]
     lmcache_worker_ids = {
         sample.labels.get("worker_id") for sample in samples if "time_to_retrieve" in sample.name
@@ -91,5 +93,5 @@ def _read_cache_config(labels: dict[str, str], file: str, evidence: Evidence) ->
     for label, flag_name in _CACHE_CONFIG_LABELS.items():
         value = labels.get(label, "None")
         if value != "None":
-            given = Given(value, f"{file}: {label}", is_explicit=False)
+            given = SourcedValue(value, f"{file}: {label}", is_explicit=False)
             evidence.flags_from_log.setdefault(flag_name, given)

@@ -11,7 +11,7 @@ from typing import Any
 
 from sim.inputs.deploy.evidence import SGLANG, VLLM, Evidence
 from sim.inputs.deploy.flag_names import canonical
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 
 _COLOUR_CODE = re.compile(r"(?:\x1b|\\u001b|\\x1b|\^\[)\[[\d;]*[A-Za-z]")
 _ENGINE_PATTERNS = {
@@ -55,7 +55,7 @@ def read_log(text: str, file: str, evidence: Evidence) -> bool:
     _read_hicache_pools(text, file, evidence)
     versions = _VLLM_VERSION.findall(text)
     if engine == VLLM and versions:
-        evidence.version = Given(versions[-1], f"{file}: the version")
+        evidence.version = SourcedValue(versions[-1], f"{file}: the version")
     return True
 
 
@@ -67,7 +67,7 @@ def _detect_engine(text: str) -> str | None:
 
 
 def _record(name: str, value: Any, source: str, evidence: Evidence) -> None:
-    evidence.flags_from_log[canonical(name)] = Given(value, source, is_explicit=False)
+    evidence.flags_from_log[canonical(name)] = SourcedValue(value, source, is_explicit=False)
 
 
 def _read_list_settings(line: str, file: str, evidence: Evidence) -> None:

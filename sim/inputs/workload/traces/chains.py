@@ -13,10 +13,12 @@ class _Node(Segment):
     def __init__(self, parent: "_Node | None", ids_start: int, end: int) -> None:
         self.parent = parent
         self.end = end
-        self.ids_start = ids_start  # the index of this node's first block id in `Chains._ids`
+        self.ids_start = (
+            ids_start  # the index of this node's first block id in `PrefixTreeBuilder._ids`
+        )
 
 
-class Chains:
+class PrefixTreeBuilder:
     """Finds the prefixes that prompts share, as the prompts are added one by one.
 
     A block matches only if all blocks before it match too. A block id may therefore be a hash of

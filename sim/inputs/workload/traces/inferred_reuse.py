@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sim.inputs.workload.traces.chains import Chains
+from sim.inputs.workload.traces.chains import PrefixTreeBuilder
 from sim.inputs.workload.traces.reader import Row
 
 BLOCK_TOKENS = 16
@@ -28,7 +28,7 @@ def infer_content(rows: list[Row], compacted_rows: Collection[int] = ()) -> list
     The rows of each session must be in order. `compacted_rows` holds the indexes of the rows
     whose history was replaced by a summary.
     """
-    chains = Chains(BLOCK_TOKENS)
+    chains = PrefixTreeBuilder(BLOCK_TOKENS)
     # The prefix that all sessions share has the ids 0, 1, 2, ... New text gets -1, -2, -3, ...
     new_ids = itertools.count(-1, -1)
     previous_turns: dict[str, _Turn] = {}

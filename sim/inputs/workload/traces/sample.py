@@ -24,8 +24,8 @@ from sim.inputs.workload.traces.formats import trace_files
 from sim.inputs.workload.traces.replay import replay
 
 # A smaller trace says too little about the traffic to be used as a sample.
-LEAST_SESSIONS = 8
-LEAST_REQUESTS = 100
+MIN_SESSIONS = 8
+MIN_REQUESTS = 100
 _LONG_PAUSE_PERCENTILE = 99.5
 
 # These settings do not change the sample. They are reset before the trace is read, so that runs at
@@ -82,7 +82,7 @@ def _read_sample(spec: Trace, file_versions: tuple[tuple[int, int], ...]) -> Ses
     trace = replay(spec, Streams(0))
     sessions = group_by_session(trace.requests)
     is_multi_turn = len(sessions) < len(trace.requests)
-    is_large_enough = len(sessions) >= LEAST_SESSIONS and len(trace.requests) >= LEAST_REQUESTS
+    is_large_enough = len(sessions) >= MIN_SESSIONS and len(trace.requests) >= MIN_REQUESTS
     if not is_multi_turn or not is_large_enough:
         return None
 

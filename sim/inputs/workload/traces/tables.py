@@ -13,7 +13,7 @@ from sim.inputs.files.records import Record, Records, field_name
 from sim.inputs.spec.fields import MAX_TOKENS
 from sim.inputs.spec.workload import Columns, Trace
 from sim.inputs.workload.traces.block_ids import read_block_ids
-from sim.inputs.workload.traces.chains import Chains
+from sim.inputs.workload.traces.chains import PrefixTreeBuilder
 from sim.inputs.workload.traces.reader import Reader, Row
 from sim.inputs.workload.traces.times import Time, read_time
 
@@ -57,7 +57,7 @@ class TableReader(Reader):
         self._chains = None
         if columns.hash_ids:
             self.block_tokens = self._find_block_tokens(first)
-            self._chains = Chains(self.block_tokens)
+            self._chains = PrefixTreeBuilder(self.block_tokens)
         self.fast_decoder = _make_fast_decoder(columns, records)
 
     def _find_block_tokens(self, first: Record) -> int:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sim.inputs.files.records import Record, Records
 from sim.inputs.spec.workload import Trace
 from sim.inputs.workload.request import Segment
-from sim.inputs.workload.traces.chains import Chains
+from sim.inputs.workload.traces.chains import PrefixTreeBuilder
 from sim.inputs.workload.traces.chat_text import TOKEN_BYTES, ChatEncoder, Message
 from sim.inputs.workload.traces.reader import Reader, Row
 from sim.inputs.workload.traces.rescale import EstimatedRequest, rescale_to_logged_counts
@@ -31,7 +31,7 @@ class TextLogReader(Reader):
         super().__init__(spec, records, first)
         self.block_tokens = spec.block_tokens or _DEFAULT_BLOCK_TOKENS
         self.encoder = ChatEncoder(spec.tokenizer)
-        self._chains = Chains(self.block_tokens)
+        self._chains = PrefixTreeBuilder(self.block_tokens)
         # The log's own count of each row's prompt tokens, or 0 if the log has none.
         self._logged_prompt_tokens: list[int] = []
 

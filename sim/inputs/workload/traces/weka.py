@@ -8,7 +8,7 @@ from sim.inputs.files.records import Record, Records, field_name, normalized
 from sim.inputs.spec.fields import MAX_TOKENS
 from sim.inputs.spec.workload import Trace
 from sim.inputs.workload.traces.block_ids import read_block_ids
-from sim.inputs.workload.traces.chains import Chains
+from sim.inputs.workload.traces.chains import PrefixTreeBuilder
 from sim.inputs.workload.traces.reader import Reader, Row
 
 
@@ -29,7 +29,7 @@ class WekaReader(Reader):
         if not 0 < self.block_tokens <= MAX_TOKENS:
             raise records.error("block_size must be a number of tokens above zero; correct it")
         self.shares_across_sessions = False  # until a record says that its block ids are global
-        self._global_chains = Chains(self.block_tokens)
+        self._global_chains = PrefixTreeBuilder(self.block_tokens)
         self._session_count = 0
 
     @classmethod
@@ -50,10 +50,12 @@ class WekaReader(Reader):
             self.shares_across_sessions = True
             chains = self._global_chains
         else:
-            chains = Chains(block_tokens)  # these ids match nothing in any other record
+            chains = PrefixTreeBuilder(block_tokens)  # these ids match nothing in any other record
         return list(self._session_rows(record.get("requests"), chains, start_s=0.0))
 
-    def _session_rows(self, entries: Any, chains: Chains, start_s: float) -> Iterator[Row]:
+    def _session_rows(
+        self, entries: Any, chains: PrefixTreeBuilder, start_s: float
+    ) -> Iterator[Row]:
         """Yield the rows of a session that starts at `start_s`, and those of its sub-agents."""
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             raise self.records.error(
@@ -75,7 +77,9 @@ class WekaReader(Reader):
             else:
                 yield self._request_row(entry, chains, session, offset_s + time_s)
 
-    def _request_row(self, request: Record, chains: Chains, session: str, time_s: float) -> Row:
+    def _request_row(
+        self, request: Record, chains: PrefixTreeBuilder, session: str, time_s: float
+    ) -> Row:
         prompt_tokens = self.records.count(request, "in")
         output_tokens = self.records.count(request, "out")
         if not 0 < prompt_tokens <= MAX_TOKENS or output_tokens > MAX_TOKENS:

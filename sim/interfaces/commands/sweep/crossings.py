@@ -15,7 +15,7 @@ from sim.inputs.spec.scenario import Scenario
 from sim.interfaces.commands.sweep.axes import Axis, to_four_digits
 from sim.interfaces.commands.sweep.point import Point
 from sim.interfaces.commands.sweep.result import Crossing
-from sim.simulator.metrics.objective import MARGIN, advantage
+from sim.simulator.metrics.objective import WIN_MARGIN, advantage
 from sim.simulator.metrics.types import Policies
 
 # Bisection stops once the gap is at most this share of its upper end. The gap's middle is reported.
@@ -59,7 +59,7 @@ def _gaps_where_lead_changes(
             gains.append(advantage(policies[second], policies[first], scenario.objective))
 
     # A lead within the margin may be noise, so only a change between two clear leads counts.
-    clear_leads = [index for index, gain in enumerate(gains) if abs(gain) > MARGIN]
+    clear_leads = [index for index, gain in enumerate(gains) if abs(gain) > WIN_MARGIN]
     gaps = []
     for start, end in pairwise(clear_leads):
         same_leader = gains[start] * gains[end] > 0

@@ -16,11 +16,11 @@ from sim.interfaces.report.plots.style import (
     GREY,
     OTHER_COLOURS,
     Plot,
-    canvas,
     cycled,
+    escape_label,
     finish,
     legend_below,
-    literal,
+    new_figure,
     ticks,
 )
 from sim.interfaces.report.step_time_view import step_time_headline
@@ -48,7 +48,7 @@ def caching_plot(figures: dict[str, Any]) -> Plot:
     sources = list(caching["kinds"][kind]["sources"])
     runs = [run for run in caching["rows"] if run["kind"] == kind]
 
-    figure, all_axes = canvas(rows=2, columns=2, height=9.4)
+    figure, all_axes = new_figure(rows=2, columns=2, height=9.4)
     for axes, panel in zip(all_axes, _caching_panels(runs), strict=True):
         _draw_caching_panel(axes, panel, sources)
     legend_below(figure, all_axes[0], columns=3, fontsize=8)
@@ -79,14 +79,14 @@ def _draw_caching_panel(axes: Axes, panel: _CachingPanel, sources: list[str]) ->
         measured = [run[panel.key]["measured"] for run in runs]
         predicted = [run[panel.key]["predicted"] for run in runs]
         style = _dot_style(index, _STUDY_MARKERS)
-        axes.scatter(measured, predicted, s=20, alpha=0.75, label=literal(source), **style)
+        axes.scatter(measured, predicted, s=20, alpha=0.75, label=escape_label(source), **style)
         all_values += measured + predicted
     _draw_diagonal(axes, all_values, _CACHING_BAND, panel.format, f"measured {panel.label}")
 
 
 def step_time_plot(figures: dict[str, Any]) -> Plot:
     """Plot the TTFT and the TPOT of the benchmark runs, with a colour for each model."""
-    figure, (ttft_axes, tpot_axes) = canvas(columns=2, height=4.8)
+    figure, (ttft_axes, tpot_axes) = new_figure(columns=2, height=4.8)
     _draw_latency_panel(ttft_axes, figures, "ttft")
     _draw_latency_panel(tpot_axes, figures, "tpot")
     legend_below(figure, tpot_axes, fontsize=9)
@@ -103,7 +103,7 @@ def _draw_latency_panel(axes: Axes, figures: dict[str, Any], latency: str) -> No
         measured = [run[f"measured_{latency}_s"] for run in runs]
         predicted = [run[f"predicted_{latency}_s"] for run in runs]
         style = _dot_style(index, _MODEL_MARKERS)
-        axes.scatter(measured, predicted, s=22, alpha=0.75, label=literal(model), **style)
+        axes.scatter(measured, predicted, s=22, alpha=0.75, label=escape_label(model), **style)
         all_values += measured + predicted
         if latency == "ttft":
             all_values += _draw_single_requests(axes, runs, style)

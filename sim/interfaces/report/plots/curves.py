@@ -13,10 +13,10 @@ from sim.interfaces.report.plots.style import (
     GREY,
     OTHER_COLOURS,
     Plot,
-    canvas,
     cycled,
+    escape_label,
     finish,
-    literal,
+    new_figure,
     policy_colours,
     ticks,
 )
@@ -31,7 +31,7 @@ _LONGEST_TOKENS = 32768
 
 def size_plot(result: SizeResult) -> Plot:
     """Plot each model's KV size against the length of the sequence."""
-    figure, (axes,) = canvas()
+    figure, (axes,) = new_figure()
     asked_tokens = result.models[0]["tokens"]
     shortest = min(_SHORTEST_TOKENS, asked_tokens)
     longest = max(2 * asked_tokens, _LONGEST_TOKENS)
@@ -39,7 +39,7 @@ def size_plot(result: SizeResult) -> Plot:
     for index, (model, layout) in enumerate(zip(result.models, result.layouts, strict=True)):
         colour = cycled(OTHER_COLOURS, index)
         kv_bytes = [layout.bytes(length) for length in lengths]
-        axes.plot(lengths, kv_bytes, color=colour, linewidth=2, label=literal(model["name"]))
+        axes.plot(lengths, kv_bytes, color=colour, linewidth=2, label=escape_label(model["name"]))
         axes.plot([asked_tokens], [model["kv_bytes"]], "o", color=colour)
     text_bytes = [length * TEXT_BYTES_PER_TOKEN for length in lengths]
     axes.plot(lengths, text_bytes, "--", color=GREY, label="the text itself")
@@ -58,7 +58,7 @@ def size_plot(result: SizeResult) -> Plot:
 
 def breakeven_plot(result: BreakevenResult) -> Plot:
     """Plot a lone request's TTFT against its prefix length, for each way of getting the prefix."""
-    figure, (axes,) = canvas()
+    figure, (axes,) = new_figure()
     request = LoneRequest(result.scenario)
     # A cache hit is a multiple of `grain` tokens, so only those lengths are plotted.
     max_grains = max(2, result.longest_tokens // request.grain)
@@ -72,7 +72,9 @@ def breakeven_plot(result: BreakevenResult) -> Plot:
     for index, (name, tier) in enumerate(result.tiers.items()):
         colour = cycled(OTHER_COLOURS, index)
         load_s = [request.load_s(name, length) for length in lengths]
-        axes.plot(lengths, load_s, color=colour, linewidth=2, label=literal(f"load from {name}"))
+        axes.plot(
+            lengths, load_s, color=colour, linewidth=2, label=escape_label(f"load from {name}")
+        )
         tokens = tier["breakeven_tokens"]
         if tokens:
             _mark_breakeven(axes, tokens, request.recompute_s(tokens), colour, label_row=index)
@@ -99,11 +101,11 @@ def _mark_breakeven(axes: Axes, tokens: int, ttft_s: float, colour: str, label_r
 
 def hit_rate_plot(result: TraceResult) -> Plot:
     """Plot an LRU cache's hit rate against its size, which is in bytes if a model is known."""
-    figure, (axes,) = canvas()
+    figure, (axes,) = new_figure()
     figures = result.figures
     if figures["model"]:
         size_key = "capacity_bytes"
-        unit = literal(f"KV of {figures['model']}")
+        unit = escape_label(f"KV of {figures['model']}")
     else:
         size_key = "capacity_tokens"
         unit = "tokens"

@@ -11,10 +11,10 @@ from sim.interfaces.report.plots.style import (
     DASHES,
     GREY,
     Plot,
-    canvas,
     cycled,
+    escape_label,
     finish,
-    literal,
+    new_figure,
     policy_colours,
     ticks,
 )
@@ -33,10 +33,10 @@ def load_curves_plot(capacity: CapacityJson, slo: Slo) -> Plot:
     limits_s: dict[Latency, float] = {"ttft_s": slo.ttft_s}
     if any(point["tpot_s"] for point in _all_points(capacity)):
         limits_s["tpot_s"] = slo.tpot_s
-    figure, panels = canvas(columns=len(limits_s), height=4.1, sharex=True)
+    figure, panels = new_figure(columns=len(limits_s), height=4.1, sharex=True)
     for axes, latency in zip(panels, limits_s, strict=True):
         _draw_panel(axes, capacity, latency, limits_s[latency])
-        panel_title = f"{_LATENCY_NAMES[latency]}, for {slo.attainment:.0%} of requests"
+        panel_title = f"{_LATENCY_NAMES[latency]}, for {100 * slo.attainment:g}% of requests"
         axes.set_title(panel_title, fontsize=9, loc="left")
 
     handles, _ = panels[0].get_legend_handles_labels()
@@ -76,7 +76,9 @@ def _draw_panel(axes: Axes, capacity: CapacityJson, latency: Latency, limit_s: f
         curve = policy["curve"]
         rates = [point["requests_per_s"] for point in curve]
         heights_s = [min(point[latency], top_s) for point in curve]
-        axes.plot(rates, heights_s, cycled(DASHES, index), color=colours[name], label=literal(name))
+        axes.plot(
+            rates, heights_s, cycled(DASHES, index), color=colours[name], label=escape_label(name)
+        )
         for point, height_s in zip(curve, heights_s, strict=True):
             marker = _marker(point, is_off_scale=point[latency] > top_s)
             axes.plot(point["requests_per_s"], height_s, marker, color=colours[name], markersize=7)

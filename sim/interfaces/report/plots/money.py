@@ -9,10 +9,10 @@ from sim.decision.sizing.staircase import SHOWN_TRAFFIC, Step
 from sim.interfaces.report.plots.style import (
     GREY,
     Plot,
-    canvas,
     cycled,
+    escape_label,
     finish,
-    literal,
+    new_figure,
     policy_colours,
     ticks,
 )
@@ -29,7 +29,7 @@ _MAX_LINE_WIDTH_STEPS = 4
 
 def bills_plot(bills: Bills) -> Plot:
     """Plot a bar for each bill, divided into what it pays for."""
-    figure, (axes,) = canvas(height=1.5 + 0.5 * len(bills.shown))
+    figure, (axes,) = new_figure(height=1.5 + 0.5 * len(bills.shown))
     labels = [bill.label for bill in bills.shown]
     parts = dict.fromkeys(part for bill in bills.shown for part in bill.parts)
     totals_usd = np.zeros(len(bills.shown))
@@ -40,7 +40,7 @@ def bills_plot(bills: Bills) -> Plot:
             labels, part_usd, height=0.6, left=totals_usd, color=colour, label=part
         )
         totals_usd += part_usd
-    total_labels = [literal(dollars(bill.usd)) for bill in bills.shown]
+    total_labels = [escape_label(dollars(bill.usd)) for bill in bills.shown]
     axes.bar_label(last_bars, total_labels, padding=5, fontweight="bold")
 
     axes.invert_yaxis()
@@ -61,7 +61,7 @@ def staircase_plot(sizing: Sizing) -> Plot:
     colours = policy_colours(sizing.decision.options)
     requests_per_s = sizing.load.requests_per_s
 
-    figure, (axes,) = canvas(height=4.2)
+    figure, (axes,) = new_figure(height=4.2)
     for index, (name, steps) in enumerate(staircases.items()):
         lines_on_top = len(staircases) - 1 - index
         width = _THINNEST_LINE + _LINE_WIDTH_STEP * min(lines_on_top, _MAX_LINE_WIDTH_STEPS)
@@ -112,7 +112,7 @@ def _draw_staircase(axes: Axes, steps: list[Step], colour: str, width: float) ->
 
 def _staircase_legend(colours: dict[str, str]) -> list[Line2D]:
     policies = [
-        Line2D([], [], color=colour, linewidth=3, label=literal(name))
+        Line2D([], [], color=colour, linewidth=3, label=escape_label(name))
         for name, colour in colours.items()
     ]
     simulated = Line2D([], [], color="black", linewidth=2, label="simulated")

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from sim.interfaces.report.plots.style import (
     DASHES,
     Plot,
-    canvas,
     cycled,
+    escape_label,
     finish,
     legend_below,
-    literal,
+    new_figure,
     policy_colours,
     ticks,
 )
@@ -43,7 +43,7 @@ _PANELS = (
 
 def over_time_plot(periods_by_label: dict[str, list[Period]], fleet_name: str) -> Plot:
     """Plot a line for each policy or set of tiers. `fleet_name` begins the title."""
-    figure, all_axes = canvas(rows=len(_PANELS), height=7.5, sharex=True)
+    figure, all_axes = new_figure(rows=len(_PANELS), height=7.5, sharex=True)
     first_periods = next(iter(periods_by_label.values()))
     unit = _time_unit(first_periods[-1]["start_s"])
     for axes, panel in zip(all_axes, _PANELS, strict=True):
@@ -75,7 +75,7 @@ def _draw_panel(
             linestyle=cycled(DASHES, index),
             color=colours[label],
             linewidth=1.6,
-            label=literal(label),
+            label=escape_label(label),
         )
     if panel.is_logarithmic:
         axes.set(ylabel=panel.label, yscale="log")

@@ -15,9 +15,9 @@ from sim.interfaces.report.plots.style import (
     GREY,
     OTHER_COLOURS,
     Plot,
-    canvas,
+    escape_label,
     finish,
-    literal,
+    new_figure,
     ticks,
 )
 from sim.interfaces.report.view import dollars, seconds
@@ -36,7 +36,7 @@ def plan_plots(result: PlanResult) -> dict[str, Plot]:
     return {
         BILL_PLOT: bills_plot(brief.bills),
         STAIRCASE_PLOT: staircase_plot(result.sizing),
-        "plan.png": _frontier_plot(result.found),
+        "plan.png": _frontier_plot(result.plan),
     }
 
 
@@ -48,7 +48,7 @@ def _frontier_plot(plan: Plan) -> Plot:
     frontier = plan.cost_and_latency
     marked = _setups_to_mark(frontier, leaders=[recommended, *plan.runners_up])
 
-    figure, (axes,) = canvas(height=4 + _LEGEND_LINE_INCHES * len(marked))
+    figure, (axes,) = new_figure(height=4 + _LEGEND_LINE_INCHES * len(marked))
     frontier_usd = [option.usd_per_month for option in frontier]
     frontier_ttft_s = [ttft_s(option) for option in frontier]
     axes.step(frontier_usd, frontier_ttft_s, where="post", color=GREY, linewidth=1)
@@ -88,7 +88,7 @@ def _mark_setup(axes: Axes, rank: int, option: Option, scenario: Scenario) -> No
         label += "; may lower quality"
         marker = "^"
         colour = OTHER_COLOURS[1]
-    axes.plot(*point, marker, color=colour, label=literal(label, width=110))
+    axes.plot(*point, marker, color=colour, label=escape_label(label, width=110))
     axes.annotate(str(rank), point, xytext=(4, 4), textcoords="offset points", fontsize=9)
 
 

@@ -12,10 +12,10 @@ from sim.interfaces.report.plots.style import (
     DASHES,
     OTHER_COLOURS,
     Plot,
-    canvas,
     cycled,
+    escape_label,
     finish,
-    literal,
+    new_figure,
     policy_colours,
     ticks,
 )
@@ -78,7 +78,7 @@ def _changing_fleet_plot(result: RunResult) -> Plot | None:
 
 def _ttft_distribution_plot(result: RunResult) -> Plot:
     """Plot the cumulative distribution of each policy's TTFT."""
-    figure, (axes,) = canvas()
+    figure, (axes,) = new_figure()
     colours = policy_colours(result.policies)
     requests = result.requests
     served = requests[requests.measured & ~requests.failed]
@@ -105,7 +105,7 @@ def _ttft_distribution_plot(result: RunResult) -> Plot:
 def _ttft_split_plot(result: RunResult) -> Plot:
     """Plot each policy's mean TTFT as a bar, divided into the parts that add up to it."""
     policies = result.policies
-    figure, (axes,) = canvas(height=_bar_chart_height(len(policies)))
+    figure, (axes,) = new_figure(height=_bar_chart_height(len(policies)))
     seconds_by_part = {}
     for part in TTFT_PARTS:
         seconds_by_part[part] = [metrics["ttft_split_s"][part] for metrics in policies.values()]
@@ -130,7 +130,7 @@ def _ttft_split_plot(result: RunResult) -> Plot:
 def _token_sources_plot(result: RunResult) -> Plot:
     """Plot the share of prompt tokens that each policy takes from each cache, or recomputes."""
     policies = result.policies
-    figure, (axes,) = canvas(height=_bar_chart_height(len(policies)))
+    figure, (axes,) = new_figure(height=_bar_chart_height(len(policies)))
     token_counts = [metrics["tokens"] for metrics in policies.values()]
     # Besides the total and the recomputed tokens, the counts have a key for each source of hits.
     best_policy_counts = policies[result.verdict.best_at_load]["tokens"]
@@ -140,7 +140,7 @@ def _token_sources_plot(result: RunResult) -> Plot:
     shares_by_source = {}
     for source in colours:
         shares_by_source[source] = [tokens[source] / tokens["prompt"] for tokens in token_counts]
-    _draw_stacked_bars(axes, [literal(name) for name in policies], shares_by_source, colours)
+    _draw_stacked_bars(axes, [escape_label(name) for name in policies], shares_by_source, colours)
     axes.set(xlabel="share of prompt tokens, by source", xlim=(0, 1))
     ticks(axes.xaxis, share)
 
@@ -151,8 +151,8 @@ def _token_sources_plot(result: RunResult) -> Plot:
 
 def _policy_label(result: RunResult, name: str) -> str:
     if result.policies[name]["overloaded"]:
-        return f"{literal(name)} (overloaded)"
-    return literal(name)
+        return f"{escape_label(name)} (overloaded)"
+    return escape_label(name)
 
 
 def _bar_chart_height(bars: int) -> float:
@@ -167,7 +167,9 @@ def _draw_stacked_bars(
     rows = np.arange(len(labels))
     totals = np.zeros(len(labels))
     for part, values in values_by_part.items():
-        axes.barh(rows, values, left=totals, color=colours[part], label=literal(part), height=0.6)
+        axes.barh(
+            rows, values, left=totals, color=colours[part], label=escape_label(part), height=0.6
+        )
         totals += values
     axes.set_yticks(rows, labels)
     axes.invert_yaxis()

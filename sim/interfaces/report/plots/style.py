@@ -1,6 +1,6 @@
 """The look that all plots share, and the steps that begin and end each one.
 
-A plot starts with `canvas`, labels its axes with `ticks`, and becomes a PNG in `finish`.
+A plot starts with `new_figure`, labels its axes with `ticks`, and becomes a PNG in `finish`.
 """
 
 import io
@@ -76,7 +76,7 @@ def cycled(styles: tuple[str, ...], index: int) -> str:
     return styles[index % len(styles)]
 
 
-def literal(text: object, width: int = 40) -> str:
+def escape_label(text: object, width: int = 40) -> str:
     """Shorten a user's text, and escape it so that matplotlib draws it as it is."""
     label = escape_controls(text).replace("\n", " ")
     if len(label) > width:
@@ -90,7 +90,7 @@ def _escape_mathtext(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def canvas(
+def new_figure(
     rows: int = 1, columns: int = 1, height: float = 4.4, **options: Any
 ) -> tuple[Figure, list[Axes]]:
     """Return a new figure and its panels. `height` is in inches; `options` go to `subplots`."""
@@ -109,7 +109,7 @@ def ticks(axis: Axis, format_value: Callable[[float], str]) -> None:
         low, high = axis.get_view_interval()
         axis.set_major_locator(LogLocator(subs=_ticks_per_decade(low, high), numticks=12))
         axis.set_minor_formatter(NullFormatter())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: literal(format_value(value))))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: escape_label(format_value(value))))
 
 
 def _ticks_per_decade(low: float, high: float) -> tuple[float, ...]:

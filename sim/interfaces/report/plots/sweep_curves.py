@@ -12,10 +12,10 @@ from sim.interfaces.report.plots.style import (
     DASHES,
     GREY,
     Plot,
-    canvas,
     cycled,
+    escape_label,
     finish,
-    literal,
+    new_figure,
     policy_colours,
     ticks,
 )
@@ -43,7 +43,7 @@ class _CurveStyle(NamedTuple):
 
 def objective_curves(result: SweepResult) -> Plot:
     """Plot the figure by which policies are ranked, such as mean TTFT, and mark the crossings."""
-    figure, (axes,) = canvas()
+    figure, (axes,) = new_figure()
     measure = MEASURE_BY_OBJECTIVE[result.scenario.objective]
     placed_points = _place_points(result)
     handles = []
@@ -58,7 +58,7 @@ def objective_curves(result: SweepResult) -> Plot:
             color=style.colour,
             linewidth=2,
             markersize=6,
-            label=literal(name),
+            label=escape_label(name),
         )
         # A white centre marks an overloaded run.
         is_overloaded = [metrics["overloaded"] for metrics in runs]
@@ -81,13 +81,15 @@ def objective_curves(result: SweepResult) -> Plot:
 
 def bill_curves(result: SweepResult) -> Plot:
     """Plot the bill of each policy's cheapest fleet that meets the SLO."""
-    figure, (axes,) = canvas()
+    figure, (axes,) = new_figure()
     placed_points = _place_points(result)
     for name, style in _curve_styles(result).items():
         xs = [x + style.x_shift for x, _ in placed_points]
         bills_usd = [policy_usd_per_month(point, name) for _, point in placed_points]
         ys = np.array(bills_usd, float)  # None becomes NaN, which leaves a gap in the curve
-        axes.plot(xs, ys, style.line_format, color=style.colour, linewidth=2, label=literal(name))
+        axes.plot(
+            xs, ys, style.line_format, color=style.colour, linewidth=2, label=escape_label(name)
+        )
     axes.margins(y=0.15)
     axes.set(ylabel="cost a month, within the SLO", ylim=(0, None))
     label_x_axis(axes, result.axes[0])
@@ -165,7 +167,7 @@ def _mark_crossings(axes: Axes, result: SweepResult) -> None:
         axes.text(
             x,
             height,
-            literal(text, width=60),
+            escape_label(text, width=60),
             transform=axes.get_xaxis_transform(),
             va="top",
             fontsize=8,

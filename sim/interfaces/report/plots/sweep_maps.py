@@ -18,11 +18,11 @@ from sim.interfaces.commands.sweep.point import (
     policy_usd_per_month,
 )
 from sim.interfaces.commands.sweep.result import SweepResult
-from sim.interfaces.report.plots.style import Plot, canvas, finish, literal, policy_colours
+from sim.interfaces.report.plots.style import Plot, escape_label, finish, new_figure, policy_colours
 from sim.interfaces.report.plots.sweep_ticks import label_as_categories
 from sim.interfaces.report.sweep_view import MEASURE_BY_OBJECTIVE
 from sim.interfaces.report.view import dollars
-from sim.simulator.metrics.objective import MARGIN, advantage
+from sim.simulator.metrics.objective import WIN_MARGIN, advantage
 from sim.simulator.metrics.types import Policies
 
 _MAX_LABELLED_CELLS = 150
@@ -49,7 +49,7 @@ def winner_map(result: SweepResult, points: list[Point]) -> Plot:
         lead = contest.winners_lead(winner)
         # The larger the lead, the stronger the colour.
         grid.colour_cell(index, winner, opacity=0.3 + 0.5 * min(max(lead, 0), 1))
-        grid.label_cell(index, f"{lead:.0%}" if lead > MARGIN else "tie")
+        grid.label_cell(index, f"{lead:.0%}" if lead > WIN_MARGIN else "tie")
         loading_gains[grid.row_and_column(index)] = contest.log_gain_of_loading()
     grid.draw_cells()
 
@@ -73,7 +73,7 @@ def cheapest_map(result: SweepResult) -> Plot:
             wins[winner] += 1
             grid.colour_cell(index, winner, _OPACITY)
             usd_per_month = policy_usd_per_month(point, winner)
-        grid.label_cell(index, literal(dollars(usd_per_month)))
+        grid.label_cell(index, escape_label(dollars(usd_per_month)))
     grid.draw_cells()
     title = f"{result.where_cheapest}; each cell gives its cost a month"
     return grid.finish(grid.legend_entries(list(wins)), title)
@@ -95,7 +95,7 @@ class _Grid:
     """A figure with a cell for each point of a sweep's last two axes. The last axis runs upward."""
 
     def __init__(self, result: SweepResult) -> None:
-        self._figure, (self.axes,) = canvas(height=5.4)
+        self._figure, (self.axes,) = new_figure(height=5.4)
         self._x_axis = result.axes[-2]
         self._y_axis = result.axes[-1]
         self._colours = policy_colours(result.policy_names)
@@ -120,7 +120,7 @@ class _Grid:
 
     def legend_entries(self, policy_names: list[str]) -> list[Artist]:
         return [
-            Patch(color=self._colours[name], alpha=_OPACITY, label=literal(name))
+            Patch(color=self._colours[name], alpha=_OPACITY, label=escape_label(name))
             for name in policy_names
         ]
 
@@ -155,7 +155,8 @@ class _Contest:
         return self._lead(winner, rivals)
 
     def log_gain_of_loading(self) -> float:
-        """Return loading's lead over the best baseline, less `MARGIN`; NaN if either is missing.
+        """Return loading's lead over the best baseline, less `WIN_MARGIN`; NaN if either is
+        missing.
 
         The scale is logarithmic, so twice as good and twice as bad are equally far from zero.
         """
@@ -166,7 +167,7 @@ class _Contest:
             lead = self._lead(always_loading[0], self._baselines)
         else:
             lead = max(self._lead(name, self._baselines) for name in self._loaders)
-        gain = lead - MARGIN
+        gain = lead - WIN_MARGIN
         # A gain is a share more throughput, or else a share less TTFT or cost.
         if self._objective == "throughput":
             return math.log(max(1 + gain, _SMALLEST_RATIO))

@@ -7,7 +7,7 @@ from matplotlib.axis import Axis as PlotAxis
 
 from sim.interfaces.commands.sweep.axes import Axis
 from sim.interfaces.commands.sweep.point import cell_value
-from sim.interfaces.report.plots.style import literal, ticks
+from sim.interfaces.report.plots.style import escape_label, ticks
 
 _MAX_TICKS = 12
 _TICK_LABEL_WIDTH = 22  # characters
@@ -20,7 +20,7 @@ def label_x_axis(axes: Axes, axis: Axis) -> None:
         label_as_categories(axes.xaxis, axis)
         return
     scale = "log" if axis.logarithmic else "linear"
-    axes.set(xscale=scale, xlabel=literal(axis.path, _AXIS_LABEL_WIDTH))
+    axes.set(xscale=scale, xlabel=escape_label(axis.path, _AXIS_LABEL_WIDTH))
     ticks(axes.xaxis, axis.label)
 
 
@@ -32,6 +32,6 @@ def label_as_categories(plot_axis: PlotAxis, axis: Axis) -> None:
         labels = [cell_value(value) for value in axis.values]
     step = math.ceil(len(labels) / _MAX_TICKS)
     positions = range(0, len(labels), step)
-    shown_labels = [literal(labels[position], _TICK_LABEL_WIDTH) for position in positions]
+    shown_labels = [escape_label(labels[position], _TICK_LABEL_WIDTH) for position in positions]
     plot_axis.set_ticks(positions, shown_labels, fontsize=8)
-    plot_axis.set_label_text(literal(axis.path, _AXIS_LABEL_WIDTH))
+    plot_axis.set_label_text(escape_label(axis.path, _AXIS_LABEL_WIDTH))

@@ -8,9 +8,9 @@ from sim.interfaces.report.plots.style import (
     GREY,
     OTHER_COLOURS,
     Plot,
-    canvas,
+    escape_label,
     finish,
-    literal,
+    new_figure,
     ticks,
 )
 from sim.interfaces.report.view import dollars, size
@@ -22,7 +22,7 @@ def tier_sizes_plot(tier_values: dict[str, TierValue], sizing: Sizing | None) ->
     values = [value for value in tier_values.values() if value.rival and len(value.by_size) > 1]
     if not values:
         return None
-    figure, panels = canvas(rows=len(values), height=1 + 3 * len(values))
+    figure, panels = new_figure(rows=len(values), height=1 + 3 * len(values))
     for axes, value in zip(panels, values, strict=True):
         too_small_bytes = sizing.missed_sizes(value.name) if sizing else []
         _draw_panel(axes, value, too_small_bytes)
@@ -39,7 +39,7 @@ def _draw_panel(axes: Axes, value: TierValue, too_small_bytes: list[float]) -> N
     axes.axhline(0, color=GREY, linewidth=1)
     axes.margins(x=0.1, y=0.2)
     axes.set(
-        xlabel=f"size of one instance of {literal(_name_of(value))}",
+        xlabel=f"size of one instance of {escape_label(_name_of(value))}",
         ylabel="saving a month, after its price",
         xlim=(0, None),
     )

@@ -7,11 +7,11 @@ from sim.interfaces.report.plots.style import (
     DASHES,
     GREY,
     Plot,
-    canvas,
     cycled,
+    escape_label,
     finish,
     legend_below,
-    literal,
+    new_figure,
     policy_colours,
     ticks,
 )
@@ -23,7 +23,7 @@ def timelines_plot(history: pd.DataFrame, sweep_point: str = "") -> Plot:
 
     If it is that of a point of a sweep, the title names the point.
     """
-    figure, panels = canvas(rows=3, height=6, sharex=True)
+    figure, panels = new_figure(rows=3, height=6, sharex=True)
     queue_panel, cache_panel, link_panel = panels
     _draw_column(queue_panel, history, "queued_requests", "requests queued")
     ticks(queue_panel.yaxis, number)
@@ -55,7 +55,9 @@ def _draw_column(axes: Axes, history: pd.DataFrame, column: str, label: str) -> 
     for index, name in enumerate(names):
         samples = history[history.policy == name]
         dashes = cycled(DASHES, index)
-        axes.plot(samples.time_s, samples[column], dashes, color=colours[name], label=literal(name))
+        axes.plot(
+            samples.time_s, samples[column], dashes, color=colours[name], label=escape_label(name)
+        )
     is_all_zero = not history[column].max()
     top = 1 if is_all_zero else None
     axes.set(ylabel=label, ylim=(0, top))

@@ -6,7 +6,7 @@ rank.
 
 from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import Evidence
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.settings import Settings
 from sim.inputs.deploy.tier_reading import HOST_TIER, add_unsized_tier, as_size, set_connector
 from sim.inputs.deploy.tier_writing import EXAMPLE_FOLDERS, Tiers, format_gib
@@ -16,7 +16,7 @@ from sim.inputs.spec.serving import VLLM_2025
 _DEFAULT_HOST_GIB = 5
 
 
-def read(enabled_by: Given, evidence: Evidence, draft: Draft) -> None:
+def read(enabled_by: SourcedValue, evidence: Evidence, draft: Draft) -> None:
     # LMCache's variables override its config file.
     settings = Settings(evidence.lmcache_config | evidence.lmcache_variables)
     _read_tiers(settings, draft)
@@ -62,7 +62,7 @@ def _read_tiers(settings: Settings, draft: Draft) -> None:
         add_unsized_tier("remote", remote_url, draft)
 
 
-def _take_load_mode(settings: Settings) -> Given | None:
+def _take_load_mode(settings: Settings) -> SourcedValue | None:
     layerwise = settings.take_if_on("use_layerwise")
     asynchronous = settings.take_if_on("enable_async_loading")
     if layerwise:

@@ -5,7 +5,7 @@ The server calls its host memory L1. Each tier below that is an "L2 adapter", de
 
 from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import LMCACHE, Evidence
-from sim.inputs.deploy.flags import Given, compact_json, require_json_object
+from sim.inputs.deploy.flags import SourcedValue, compact_json, require_json_object
 from sim.inputs.deploy.invocation import Invocation
 from sim.inputs.deploy.settings import Settings
 from sim.inputs.deploy.tier_reading import (
@@ -21,7 +21,7 @@ PROGRAM = ["lmcache", "server"]
 L2_ADAPTER = "l2-adapter"  # this flag may be repeated
 
 
-def read(enabled_by: Given, evidence: Evidence, draft: Draft) -> None:
+def read(enabled_by: SourcedValue, evidence: Evidence, draft: Draft) -> None:
     flags = Settings(evidence.lmcache_server_flags)
     host_gib = flags.take_number("l1-size-gb")
     if host_gib:
@@ -50,7 +50,7 @@ def read(enabled_by: Given, evidence: Evidence, draft: Draft) -> None:
     evidence.lmcache_server_flags = flags.remaining
 
 
-def _read_adapters(adapters: Given, evidence: Evidence, draft: Draft) -> None:
+def _read_adapters(adapters: SourcedValue, evidence: Evidence, draft: Draft) -> None:
     used_media: list[str] = []
     for text in adapters.value:
         config = require_json_object(adapters.with_value(text))

@@ -1,7 +1,7 @@
 """Import and export HiCache, SGLang's hierarchical cache: host memory, and one storage backend."""
 
 from sim.inputs.deploy.draft import Draft
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.launch import DECODE
 from sim.inputs.deploy.settings import Settings
 from sim.inputs.deploy.tier_reading import HOST_TIER, add_unsized_tier, as_size, set_connector
@@ -12,7 +12,7 @@ _DEFAULT_HOST_TO_HBM_RATIO = 2
 _ROUNDING_TOLERANCE_GB = 1e-6
 
 
-def read(flags: Settings, enabled_by: Given, draft: Draft) -> None:
+def read(flags: Settings, enabled_by: SourcedValue, draft: Draft) -> None:
     _read_host_capacity(flags, draft)
 
     write_policy = flags.take("hicache-write-policy")
@@ -50,7 +50,7 @@ def _read_host_capacity(flags: Settings, draft: Draft) -> None:
         draft.set(f"{HOST_TIER}.capacity", rank_gb, as_size("GB", times=ranks))
         return
     if ratio is None:
-        ratio = Given(_DEFAULT_HOST_TO_HBM_RATIO, "SGLang's default --hicache-ratio")
+        ratio = SourcedValue(_DEFAULT_HOST_TO_HBM_RATIO, "SGLang's default --hicache-ratio")
     ledger = pool_ledgers(scenario)[0]
     hbm_kv_bytes = ledger.capacity_bytes * ledger.kv_copies
     draft.set(f"{HOST_TIER}.capacity", ratio, as_size("B", times=hbm_kv_bytes))

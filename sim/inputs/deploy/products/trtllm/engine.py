@@ -6,7 +6,7 @@ from typing import Any
 from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import Evidence
 from sim.inputs.deploy.flag_names import MODEL, canonical
-from sim.inputs.deploy.flags import Flag, Given
+from sim.inputs.deploy.flags import Flag, SourcedValue
 from sim.inputs.deploy.invocation import PREFILL
 from sim.inputs.deploy.launch import Launch
 from sim.inputs.deploy.settings import Settings
@@ -30,7 +30,7 @@ _KV_CACHE_KEYS = {
 }
 
 
-def read_options(options: dict[str, Any], file: str) -> dict[str, Given]:
+def read_options(options: dict[str, Any], file: str) -> dict[str, SourcedValue]:
     """Return the keys of an options file as flags. `kv_cache_config` is flattened."""
     top_level = dict(options)
     kv_cache_config = {}
@@ -39,10 +39,10 @@ def read_options(options: dict[str, Any], file: str) -> dict[str, Given]:
 
     settings = {}
     for key, value in top_level.items():
-        settings[canonical(key)] = Given(value, f"{file}: {key}")
+        settings[canonical(key)] = SourcedValue(value, f"{file}: {key}")
     for key, value in kv_cache_config.items():
         name = _KV_CACHE_KEYS.get(key, canonical(key))
-        settings[name] = Given(value, f"{file}: {key}")
+        settings[name] = SourcedValue(value, f"{file}: {key}")
     return settings
 
 

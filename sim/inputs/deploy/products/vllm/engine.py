@@ -6,7 +6,13 @@ from sim.errors import BadKey
 from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import SIMPLE_OFFLOAD_VARIABLE, Evidence
 from sim.inputs.deploy.flag_names import KV_TRANSFER_CONFIG, MODEL
-from sim.inputs.deploy.flags import Flag, Given, add_setting, compact_json, require_json_objects
+from sim.inputs.deploy.flags import (
+    Flag,
+    SourcedValue,
+    add_setting,
+    compact_json,
+    require_json_objects,
+)
 from sim.inputs.deploy.invocation import PREFILL
 from sim.inputs.deploy.launch import Launch
 from sim.inputs.deploy.products.lmcache import in_process as lmcache_in_process
@@ -65,14 +71,16 @@ def read_cache(flags: Settings, evidence: Evidence, draft: Draft) -> None:
     elif connector:
         _read_connector(connector, flags, evidence, draft)
     elif not evidence.commands and (evidence.lmcache_variables or evidence.lmcache_config):
-        lmcache_in_process.read(Given(None, "LMCache's settings"), evidence, draft)
+        lmcache_in_process.read(SourcedValue(None, "LMCache's settings"), evidence, draft)
     elif flags.take_if_on(SIMPLE_OFFLOAD_VARIABLE):
         simple.read(flags, None, draft)
     else:
         offloading.read(flags, None, evidence, draft)
 
 
-def _read_connector(connector: Given, flags: Settings, evidence: Evidence, draft: Draft) -> None:
+def _read_connector(
+    connector: SourcedValue, flags: Settings, evidence: Evidence, draft: Draft
+) -> None:
     name = str(connector.value)
     if name == "LMCacheMPConnector":
         lmcache_server.read(connector, evidence, draft)
@@ -95,7 +103,7 @@ def _read_connector(connector: Given, flags: Settings, evidence: Evidence, draft
         evidence.unread.append(f"{connector.source}: this connector is not modelled; add its tiers")
 
 
-def _take_lmcache_backend(flags: Settings) -> Given | None:
+def _take_lmcache_backend(flags: Settings) -> SourcedValue | None:
     """Return --kv-offloading-backend if it turns LMCache's server mode on."""
     backend = flags.take("kv-offloading-backend")
     if backend is None or backend.value != "lmcache":
@@ -106,7 +114,7 @@ def _take_lmcache_backend(flags: Settings) -> Given | None:
     return backend
 
 
-def _take_offloading_connector(flags: Settings, evidence: Evidence) -> Given | None:
+def _take_offloading_connector(flags: Settings, evidence: Evidence) -> SourcedValue | None:
     """Return the connector's name, unless it only hands KV over between two imported pools."""
     connector = flags.take("kv-connector")
     if connector and connector.value == "MultiConnector":
@@ -119,7 +127,9 @@ def _take_offloading_connector(flags: Settings, evidence: Evidence) -> Given | N
     return connector
 
 
-def _unwrap_multi_connector(connectors: Given, evidence: Evidence) -> dict[str, Given]:
+def _unwrap_multi_connector(
+    connectors: SourcedValue, evidence: Evidence
+) -> dict[str, SourcedValue]:
     """Return the settings of the first offloading connector inside a MultiConnector."""
     configs = require_json_objects(connectors)
     offloading_configs = [
@@ -131,7 +141,7 @@ def _unwrap_multi_connector(connectors: Given, evidence: Evidence) -> dict[str, 
         evidence.unread.append(
             f"{connectors.source}: only the first connector that offloads is read"
         )
-    settings: dict[str, Given] = {}
+    settings: dict[str, SourcedValue] = {}
     if offloading_configs:
         add_setting(settings, KV_TRANSFER_CONFIG, connectors.with_value(offloading_configs[0]))
     return settings

@@ -8,7 +8,7 @@ import re
 
 from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import Evidence
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.settings import Settings
 from sim.inputs.deploy.tier_reading import (
     HOST_TIER,
@@ -24,7 +24,7 @@ SEGMENT_SIZE = "global-segment-size"
 _CONFIG_FILE = "mooncake.json"
 
 
-def read(flags: Settings, connector: Given, evidence: Evidence, draft: Draft) -> None:
+def read(flags: Settings, connector: SourcedValue, evidence: Evidence, draft: Draft) -> None:
     segment_bytes = _take_segment_bytes(flags)
     # If `export` wrote the command, its closing comment has already given the pool's size.
     is_sized = f"{HOST_TIER}.capacity" in draft.values or media_in_closing_comment(draft)
@@ -43,7 +43,7 @@ def read(flags: Settings, connector: Given, evidence: Evidence, draft: Draft) ->
     set_connector("mooncake", connector, draft, options)
 
 
-def _take_segment_bytes(flags: Settings) -> Given | None:
+def _take_segment_bytes(flags: Settings) -> SourcedValue | None:
     size = flags.take(SEGMENT_SIZE)
     if size is None:
         return None

@@ -9,7 +9,7 @@ from typing import Any
 from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import Evidence
 from sim.inputs.deploy.flag_names import KV_TRANSFER_CONFIG
-from sim.inputs.deploy.flags import Given, require_json_objects
+from sim.inputs.deploy.flags import SourcedValue, require_json_objects
 from sim.inputs.deploy.products.vllm import tpu
 from sim.inputs.deploy.settings import Settings
 from sim.inputs.deploy.tier_reading import (
@@ -28,7 +28,7 @@ from sim.units import SIZE
 _STORED_AS = {"obj": "objects", "p2p": "memory"}
 
 
-def read(flags: Settings, connector: Given | None, evidence: Evidence, draft: Draft) -> None:
+def read(flags: Settings, connector: SourcedValue | None, evidence: Evidence, draft: Draft) -> None:
     """Import the tiers. `connector` is None if the command has no --kv-transfer-config."""
     scenario = draft.scenario()
     serving = scenario.serving.entry
@@ -63,7 +63,9 @@ def read(flags: Settings, connector: Given | None, evidence: Evidence, draft: Dr
     set_connector("vllm", connector or host_gib, draft, options)
 
 
-def _blocks_as_bytes(blocks: Given, chunk_tokens: Given | None, scenario: Scenario) -> Given:
+def _blocks_as_bytes(
+    blocks: SourcedValue, chunk_tokens: SourcedValue | None, scenario: Scenario
+) -> SourcedValue:
     """Return the size of one attention group's host tier."""
     serving = scenario.serving.entry
     block_tokens = chunk_tokens.value if chunk_tokens else serving.block_size
@@ -72,8 +74,8 @@ def _blocks_as_bytes(blocks: Given, chunk_tokens: Given | None, scenario: Scenar
 
 
 def _take_connector_options(
-    flags: Settings, chunk_tokens: Given | None, block_size: int
-) -> dict[str, Given | None]:
+    flags: Settings, chunk_tokens: SourcedValue | None, block_size: int
+) -> dict[str, SourcedValue | None]:
     stores_outputs = None
     prompt_only = flags.take_switch("offload-prompt-only")
     if prompt_only:
@@ -84,7 +86,7 @@ def _take_connector_options(
     return {"stores_outputs": stores_outputs, "chunk_tokens": chunk_tokens}
 
 
-def _read_secondary_tiers(tiers: Given, evidence: Evidence, draft: Draft) -> None:
+def _read_secondary_tiers(tiers: SourcedValue, evidence: Evidence, draft: Draft) -> None:
     used_media: list[str] = []
     for config in require_json_objects(tiers):
         tier_type = str(config.get("type"))

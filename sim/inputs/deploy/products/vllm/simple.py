@@ -3,7 +3,7 @@
 from typing import Any
 
 from sim.inputs.deploy.draft import Draft
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.settings import Settings
 from sim.inputs.deploy.tier_reading import HOST_TIER, as_size, set_connector
 from sim.inputs.deploy.tier_writing import EXAMPLE_FOLDERS, GIB, Tiers
@@ -12,7 +12,7 @@ _DEFAULT_HOST_BYTES = 8 * GIB
 _DEFAULT_DISK_BYTES = 100 * GIB
 
 
-def read(flags: Settings, connector: Given | None, draft: Draft) -> None:
+def read(flags: Settings, connector: SourcedValue | None, draft: Draft) -> None:
     """Import the tier. `connector` is None if an environment variable chose this connector."""
     serving = draft.scenario().serving.entry
     group_gib = flags.take_number("kv-offloading-size")
@@ -31,7 +31,7 @@ def read(flags: Settings, connector: Given | None, draft: Draft) -> None:
     else:
         tier = HOST_TIER
         if group_bytes is None:
-            group_bytes = Given(_DEFAULT_HOST_BYTES, "vLLM's default cpu_bytes_to_use")
+            group_bytes = SourcedValue(_DEFAULT_HOST_BYTES, "vLLM's default cpu_bytes_to_use")
         # Of the sizes that are given, the last one here wins.
         draft.set(f"{tier}.capacity", group_bytes, as_size("B", times=serving.attention_groups))
         draft.set(f"{tier}.capacity", group_gib, as_size("GiB", times=serving.attention_groups))

@@ -5,7 +5,7 @@ Its host tier is sized in chunks, and each chunk is taken to be one KV block.
 
 from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.evidence import TPU_CHUNKS_VARIABLE
-from sim.inputs.deploy.flags import Given
+from sim.inputs.deploy.flags import SourcedValue
 from sim.inputs.deploy.settings import Settings
 from sim.inputs.deploy.tier_reading import HOST_TIER, as_size, set_connector
 from sim.inputs.deploy.tier_writing import Tiers
@@ -16,10 +16,10 @@ CONNECTOR = "TPUOffloadConnector"
 _DEFAULT_CHUNKS = 1024
 
 
-def read(flags: Settings, connector: Given, draft: Draft) -> None:
+def read(flags: Settings, connector: SourcedValue, draft: Draft) -> None:
     chunks = flags.take_count(TPU_CHUNKS_VARIABLE)
     if chunks is None:
-        chunks = Given(_DEFAULT_CHUNKS, f"the default of {TPU_CHUNKS_VARIABLE}")
+        chunks = SourcedValue(_DEFAULT_CHUNKS, f"the default of {TPU_CHUNKS_VARIABLE}")
     chunk_bytes = _chunk_bytes(draft.scenario())
     draft.set(f"{HOST_TIER}.capacity", chunks, as_size("B", times=chunk_bytes))
     draft.assumed.append(
