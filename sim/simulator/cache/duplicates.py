@@ -2,6 +2,10 @@
 
 That happens with hybrid models. A request may find cached blocks without the window or the state
 that it needs to resume from them, and then makes those blocks once more.
+
+A node is a run of cached blocks. It is pinned while a request uses it, and evictable otherwise. The
+cache calls `expect_duplicate` before a request pins a node that it makes again, and `add_duplicate`
+once the new copy exists.
 """
 
 import heapq
@@ -18,6 +22,9 @@ class DuplicatingPool(HbmPool):
 
     A duplicate is evicted once everything that was freed before it has gone. To keep that order,
     each node and each duplicate gets a `freed_at` stamp from a counter when it becomes evictable.
+
+    For example, a node is freed at stamp 3, and a request makes it again and frees it at stamp 9.
+    The duplicate keeps stamp 3, so it is evicted before any node that was freed in between.
     """
 
     def __init__(self, capacity_bytes: int, growth_bytes: int, eviction: EvictionPolicy) -> None:

@@ -1,7 +1,8 @@
 """Where the prompts of a workload branch, which is where the nodes of the prefix tree end.
 
 A workload gives each request's content as a chain of segments. A fork is the last segment that a
-request has in common with any earlier request.
+request has in common with any earlier request. For example, if the chains are A-B-C and A-B-D, then
+B is a fork. So is the last segment of a session's turn, if the next turn continues from it.
 """
 
 from collections.abc import Sequence

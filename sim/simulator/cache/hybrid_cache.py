@@ -1,7 +1,18 @@
 """The prefix cache of a hybrid model, which follows vLLM's hybrid KV cache manager.
 
-A hybrid model has sliding-window or recurrent layers. snapshots.py explains windows and states,
-and `Reservation` defines a request's `hit`, `resident`, `resumed` and `junction` positions.
+A hybrid model has sliding-window or recurrent layers. To resume a prefix, it needs the blocks and
+also snapshots: the window (the windowed KV of the last tokens) and the recurrent state. An engine
+with sparse windows caches a window only where it expects a request to resume.
+
+A request has these positions in its prompt:
+
+- `resident` is the end of the blocks that HBM has.
+- `hit` is the last position up to `resident` for which HBM has the snapshots too.
+- `resumed` is where the prefill starts: at the hit, or after KV that is loaded from a tier.
+- `junction` is the end of cached blocks that lack their snapshots, or 0 for none. Prompts branch
+  there, so it is worth saving snapshots there.
+
+Private bytes belong to one request. Publishing turns them into cached nodes that others can hit.
 
 A prefill holds the windowed KV of whole chunks, which is many times its window, and that evicts
 cached prefixes. To model this, a request here takes its HBM chunk by chunk and not all at once.
@@ -29,6 +40,7 @@ class HybridCache(PrefixCache):
         self._footprint = Footprint(index)
         self._retention = retention
         self._step_tokens = step_tokens
+        self._has_full_attention = index.layout.growth_bytes != 0
         # Whether recurrent states are allocated in pages, as blocks are. A request then takes a new
         # page for its state in each chunk.
         self.pages_states = index.layout.state_bytes > 0 and index.engine.uniform_pages
@@ -42,7 +54,7 @@ class HybridCache(PrefixCache):
         hit = self._index.resumable(self.hbm, path, reservation.resident)
         reservation.hit = hit
         reservation.resumed = hit
-        if reservation.resident > hit and self._growth_bytes:
+        if reservation.resident > hit and self._has_full_attention:
             reservation.junction = reservation.resident
         return reservation
 
@@ -64,7 +76,7 @@ class HybridCache(PrefixCache):
         hit_window = self._hit_window(path, reservation)
         holding = Holding(reservation, hit_window, hit_state, last_chunk_start=resumed)
 
-        private_bytes = self._footprint.private_bytes(holding, resident, resumed, resumed)
+        private_bytes = self._footprint.private_bytes(holding, resident, start=resumed, end=resumed)
         holding.promised_bytes = self._peak_bytes(path, holding) - private_bytes
         spare_bytes += holding.promised_bytes
         if loads_kv:
@@ -72,7 +84,7 @@ class HybridCache(PrefixCache):
             # requests need to finish their prefills.
             for other in self._holdings.values():
                 spare_bytes += other.promised_bytes
-        if self._duplicating and self._growth_bytes:
+        if self._duplicating and self._has_full_attention:
             # The request will make the cached blocks after its hit a second time.
             for node, low, high in pieces_of(path, reservation.hit, resident):
                 holding.remade_nodes[node] = self._duplicating.expect_duplicate(node)
@@ -97,7 +109,8 @@ class HybridCache(PrefixCache):
         end = reservation.tokens
         start = max(reservation.resumed, end - _CHUNKS_IN_FLIGHT * self._step_tokens)
         peak_bytes = self._footprint.private_bytes(holding, reservation.resident, start, end)
-        if path and self.pages_states:
+        saves_states = self.pages_states and bool(path)
+        if saves_states:
             peak_bytes += self._footprint.copied_state_bytes(holding, reservation.resumed)
             saves_prompt_state = self.limit(reservation.prompt_tokens) > reservation.resumed
             if saves_prompt_state:
@@ -183,7 +196,9 @@ class HybridCache(PrefixCache):
         if self._index.sparse_windows and last_chunk_bytes < allocation.private_bytes:
             self.hbm.resize(allocation, last_chunk_bytes - allocation.private_bytes)
 
-        decode_bytes = self._footprint.private_bytes(holding, shared_tokens, computed, computed)
+        decode_bytes = self._footprint.private_bytes(
+            holding, shared_tokens, start=computed, end=computed
+        )
         holding.surplus_bytes = allocation.private_bytes - decode_bytes
         return bool(holding.surplus_bytes or holding.hit_state)
 

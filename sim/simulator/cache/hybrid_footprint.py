@@ -1,6 +1,8 @@
 """The HBM that one request of a hybrid model holds, and the bytes that its prefill needs.
 
-A hybrid model has sliding-window or recurrent layers. snapshots.py explains windows and states.
+A hybrid model has sliding-window or recurrent layers. Its window is the windowed KV of the last
+tokens, and its state is what the recurrent layers hold. Both are cached as snapshots. Private bytes
+belong to one request, whereas its first `shared_tokens` lie in cached blocks that others can hit.
 """
 
 from dataclasses import dataclass, field

@@ -1,7 +1,11 @@
 """Which windows and recurrent states a request of a hybrid model leaves in the cache.
 
 The choice depends only on the request and on what its look-up found. A resume point is a position
-at which the engine expects a later request to resume.
+at which the engine expects a later request to resume. To resume there, a request needs the window,
+which is the sliding-window layers' KV of the last tokens, and the recurrent layers' state.
+
+An engine with sparse windows caches a window only at resume points. Lists that are tail first run
+from the end of the prompt to its start.
 """
 
 from sim.simulator.cache.prefix_cache import Reservation
@@ -25,64 +29,69 @@ class Retention:
         self._trace_block_tokens = trace_block_tokens
 
     def retained(
-        self, path: NodePath, request: Reservation, end: int, *, is_answer: bool
+        self, path: NodePath, reservation: Reservation, end: int, *, is_answer: bool
     ) -> tuple[list[Piece], list[Piece]]:
         """Return the windows and the states to cache once the request has computed up to `end`.
 
         Both lists are tail first.
         """
-        resume_points = self._resume_points(request)
-        windows = self._windows(path, request, resume_points, end)
+        resume_points = self._resume_points(reservation)
+        windows = self._windows(path, reservation, resume_points, end)
 
         state_points: set[int] = set()
         if self._index.engine.state_at_ends:
             state_points.update(resume_points)
             if is_answer and not self._index.sparse_windows:
                 state_points.add(end)
-        return windows, self._states(path, request, state_points, end)
+        return windows, self._states(path, reservation, state_points, end)
 
-    def _resume_points(self, request: Reservation) -> list[int]:
-        """Return the end of the prompt and any `Reservation.junction`, tail first."""
+    def _resume_points(self, reservation: Reservation) -> list[int]:
+        """Return the end of the prompt, and any junction with a cached prompt, tail first."""
         block = self._block_tokens
-        prompt_tokens = request.prompt_tokens
+        prompt_tokens = reservation.prompt_tokens
         longest_hit = prompt_tokens - 1  # a request with the same prompt computes the last token
-        if self._trace_block_tokens > block:
+        has_coarse_hashes = self._trace_block_tokens > block
+        if has_coarse_hashes:
             # The real next turn starts with this whole prompt, but in the trace only the complete
             # hashes match.
             hashed_tokens = prompt_tokens - prompt_tokens % self._trace_block_tokens
             longest_hit = min(hashed_tokens, longest_hit)
 
-        points = {request.junction, longest_hit // block * block}
-        if self._trace_block_tokens <= block and not self._index.layout.state_bytes:
+        points = {reservation.junction, longest_hit // block * block}
+        if not has_coarse_hashes and not self._index.layout.state_bytes:
             points.add(prompt_tokens // block * block)  # a longer prompt can hit the last block too
-        points.discard(0)
+        points.discard(0)  # there is no junction, or the prompt is too short for a hit
         return sorted(points, reverse=True)
 
     def _windows(
-        self, path: NodePath, request: Reservation, resume_points: list[int], end: int
+        self, path: NodePath, reservation: Reservation, resume_points: list[int], end: int
     ) -> list[Piece]:
         if not self._index.sparse_windows:  # every token's windowed KV is cached with its block
             return self._index.window(path, 0, end)
 
         reach_tokens = self._index.reach_tokens
         # The request has no windowed KV from before the window that it resumed with.
-        earliest = max(0, request.resumed - reach_tokens) // self._block_tokens * self._block_tokens
+        block = self._block_tokens
+        earliest = max(0, reservation.resumed - reach_tokens) // block * block
         windows = []
+        window_end = end
         for point in resume_points:
-            start = max(earliest, point - reach_tokens)
-            end = min(end, point)
-            if start < end:
-                windows += self._index.window(path, start, end)
-                end = start  # so that the next window does not repeat these blocks
+            window_start = max(earliest, point - reach_tokens)
+            window_end = min(window_end, point)
+            if window_start < window_end:
+                windows += self._index.window(path, window_start, window_end)
+                window_end = window_start  # so that the next window does not repeat these blocks
         return windows
 
     def _states(
-        self, path: NodePath, request: Reservation, points: set[int], end: int
+        self, path: NodePath, reservation: Reservation, points: set[int], end: int
     ) -> list[Piece]:
         """Return the states that the request has made, at `points` and at regular checkpoints."""
         if not self._index.layout.state_bytes:
             return []
-        first = max(request.resumed, request.hit + 1)  # the state at the hit is cached already
+        first = max(
+            reservation.resumed, reservation.hit + 1
+        )  # the state at the hit is cached already
         positions = set(points)
         interval = self._checkpoint_interval
         if interval:

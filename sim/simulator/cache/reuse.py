@@ -1,9 +1,21 @@
 """The reuse distances of a workload, which give the hits of an LRU cache of any size in one pass.
 
-The reuse distance of a node is the amount of other KV that was used since the node's last use. An
-LRU cache still holds the node if its capacity exceeds that distance (Mattson et al., 1970).
+A node is a run of KV blocks that the same requests use. Its reuse distance is the tokens of the
+other nodes that were used since its last use (Mattson et al., 1970). An LRU cache keeps those
+first, and keeps as many of the node's leading tokens as then still fit. A hit can thus be partial.
 
-A touch is one use of a node by one request. Touches are numbered in the order in which they happen.
+A touch is one use of a node by one request. A request touches its nodes tail first, so that the LRU
+evicts the end of a prompt before its start, without which the end could not be hit.
+
+For example, the nodes A, B and C have 100 tokens each, and four requests use AB, C, C and AB:
+
+    touch    0  1  2  3  4  5
+    node     B  A  C  C  B  A
+    request  0  0  1  2  3  3
+
+The last request looks its prompt up just before touch 4. Since touch 0 of B, 300 tokens have been
+touched, but 100 of them only repeat C, so B's distance is 200. Likewise, A's distance is 100. In a
+cache of 250 tokens, the request hits all of A and the first 50 tokens of B.
 """
 
 from bisect import bisect_left
@@ -16,6 +28,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.simulator.cache.tree import Node, NodePath
+from sim.simulator.cache.wavelet import weight_above
 
 Ints = NDArray[np.int64]
 
@@ -45,7 +58,8 @@ class Reuses:
     def hit_tokens(self, capacity_tokens: float) -> int:
         """Return the tokens that hit in an LRU cache of this capacity."""
         usable_tokens = min(capacity_tokens, self.distinct_tokens) // self.block * self.block
-        hits = np.clip(usable_tokens - self.distance_tokens, 0, self.tokens)
+        room_for_node = usable_tokens - self.distance_tokens
+        hits = np.clip(room_for_node, 0, self.tokens)
         return int(hits.sum())
 
     def capacity_for(self, share: float) -> int:
@@ -64,7 +78,8 @@ def find_reuses(
 ) -> Reuses:
     """Return the reuses of requests that run one after another and touch their nodes tail first.
 
-    `end_tokens` gives the length of each request's KV, if that may end inside its last node.
+    A path is the nodes of one request, and `block` is the tokens in a block. `end_tokens` gives the
+    length of each request's KV, if that may end inside its last node.
     """
     # One entry for each request.
     touch_counts = np.fromiter(map(len, paths), np.int64, len(paths))
@@ -78,7 +93,7 @@ def find_reuses(
         _cut_last_nodes(touch_tokens, first_touch, paths, end_tokens, block)
     previous_touch = _previous_equal(np.fromiter(map(id, _touches(paths)), np.int64, total))
     touch_request = np.repeat(np.arange(len(paths)), touch_counts)
-    tokens_before = np.concatenate(([0], np.cumsum(touch_tokens)))
+    tokens_before = np.concatenate(([0], np.cumsum(touch_tokens)))  # of all earlier touches
 
     # One entry for each reuse, which is a touch of a node that has been touched before.
     touch = np.flatnonzero(previous_touch >= 0)
@@ -90,9 +105,10 @@ def find_reuses(
 
     # The distance is all that was touched between the earlier touch and this request's look-up.
     # A node that was touched several times in between counts only once.
-    lookup = first_touch[request]
-    repeated_tokens = _repeated_tokens(touch, earlier_touch, request, lookup, cached_tokens)
-    distance_tokens = tokens_before[lookup] - tokens_before[earlier_touch + 1] - repeated_tokens
+    lookup_touch = first_touch[request]  # the look-up comes just before this touch
+    repeated_tokens = _repeated_tokens(touch, earlier_touch, request, lookup_touch, cached_tokens)
+    distance_tokens = tokens_before[lookup_touch] - tokens_before[earlier_touch + 1]
+    distance_tokens -= repeated_tokens
 
     # Only the prompt's whole blocks can hit. A request touches its nodes tail first, so a node's
     # position in the prompt is the sum of the tokens that the request touches after it.
@@ -123,7 +139,10 @@ def _cut_last_nodes(
 
 
 def _previous_equal(values: Ints) -> Ints:
-    """Return, for each position, the last earlier position with the same value, or -1."""
+    """Return, for each position, the last earlier position with the same value, or -1.
+
+    For example, [7, 8, 7, 7] gives [-1, -1, 0, 2].
+    """
     order = np.argsort(values, kind="stable")
     equals_next = np.diff(values[order]) == 0
     later = order[1:][equals_next]
@@ -133,11 +152,12 @@ def _previous_equal(values: Ints) -> Ints:
 
 
 def _repeated_tokens(
-    touch: Ints, earlier_touch: Ints, request: Ints, lookup: Ints, tokens: Ints
+    touch: Ints, earlier_touch: Ints, request: Ints, lookup_touch: Ints, tokens: Ints
 ) -> Ints:
-    """Return, for each reuse, the tokens of the other reuses that lie wholly within it.
+    """Return, for each reuse, the tokens that repeat between `earlier_touch` and `lookup_touch`.
 
-    Those are the reuses whose two touches both fall between `earlier_touch` and `lookup`.
+    Every repeat is itself a reuse, whose two touches both fall between those two. In the module's
+    example, C's touches 2 and 3 both fall between B's touch 0 and the look-up at touch 4.
     """
     # A request often reuses a run of nodes that were also touched one after another. All the reuses
     # of a run have the same answer, so each run is worked out once.
@@ -148,49 +168,13 @@ def _repeated_tokens(
     run_lengths = np.diff(run_starts, append=len(earlier_touch))
 
     run_earlier_touch = earlier_touch[run_starts]
-    runs_before_lookup = np.searchsorted(touch[run_starts], lookup[run_starts])
-    # A run lies within a reuse if it precedes the reuse's look-up, and if its own earlier touch
-    # follows the reuse's earlier touch.
-    run_repeated_tokens = _weight_above(
+    runs_before_lookup = np.searchsorted(touch[run_starts], lookup_touch[run_starts])
+    # For each run, add up the tokens of the runs that come before its look-up (`stops`) and whose
+    # earlier touch comes after its own (`bounds`).
+    run_repeated_tokens = weight_above(
         values=run_earlier_touch,
         weights=np.add.reduceat(tokens, run_starts),
         stops=runs_before_lookup,
         bounds=run_earlier_touch,
     )
     return np.repeat(run_repeated_tokens, run_lengths)
-
-
-def _weight_above(values: Ints, weights: Ints, stops: Ints, bounds: Ints) -> Ints:
-    """Return, for each query i, the sum of `weights[:stops[i]]` where `values > bounds[i]`.
-
-    A wavelet matrix answers all the queries together. It goes through the bits of the values from
-    the highest, and after each bit it moves the entries with a 0 before those with a 1. Each query
-    follows the range `low` to `high` of its entries that equal its bound in all bits so far.
-    """
-    sums = np.zeros(len(stops), np.int64)
-    low = np.zeros_like(stops)
-    high = stops
-    # For each position, the number and the weight of the entries before it that have a 1.
-    ones_before = np.zeros(len(values) + 1, np.int32)
-    weight_before = np.zeros(len(values) + 1, np.int64)
-
-    bits = int(values.max(initial=0)).bit_length()
-    for bit in reversed(range(bits)):
-        value_has_one = (values & (1 << bit)) != 0
-        bound_has_one = (bounds & (1 << bit)) != 0
-        np.cumsum(value_has_one, out=ones_before[1:])
-        np.cumsum(np.where(value_has_one, weights, 0), out=weight_before[1:])
-
-        # Where the bound has a 0, the entries in range that have a 1 exceed it.
-        sums += np.where(bound_has_one, 0, weight_before[high] - weight_before[low])
-
-        # Narrow each range to the entries that have the bound's bit, at their new positions.
-        zeros = len(values) - ones_before[-1]
-        ones_before_low = ones_before[low]
-        ones_before_high = ones_before[high]
-        low = np.where(bound_has_one, zeros + ones_before_low, low - ones_before_low)
-        high = np.where(bound_has_one, zeros + ones_before_high, high - ones_before_high)
-        zeros_first = np.argsort(value_has_one, kind="stable")
-        values = values[zeros_first]
-        weights = weights[zeros_first]
-    return sums

@@ -7,6 +7,9 @@ To resume a prefix, such a model needs more than the blocks of its full-attentio
 
 Both are cached as snapshots, which are extra nodes that hang off the nodes of the prefix tree. A
 snapshot's node is created when it is first asked for. A state counts as a node of one token.
+
+A holder is HBM, a tier or a peer. Its `span` of a node is the tokens (low, high) that it has,
+counted from the node's start. A piece is such a range with its node: (node, low, high).
 """
 
 from collections.abc import Iterator, Sequence
@@ -124,7 +127,8 @@ class SnapshotIndex(BlockIndex):
         """Return whether the holder has the window before `position`, which is in `last_node`."""
         window_start = max(hit, position - self.reach_tokens)
         node: Node | None = last_node
-        # Walk back through the window, one snapshot at a time.
+        # Walk back through the window, one snapshot at a time. Each turn moves `position` back to
+        # the first token that the holder has of that snapshot.
         while node and position > window_start:
             snapshot_end = position if self.sparse_windows else node.end
             snapshot = self._windows.get(node, {}).get(snapshot_end)
@@ -134,7 +138,8 @@ class SnapshotIndex(BlockIndex):
             if span is None:
                 return False
             low, high = span
-            if not low < position - snapshot.start <= high:
+            has_token_before_position = low < position - snapshot.start <= high
+            if not has_token_before_position:
                 return False
 
             position = snapshot.start + low

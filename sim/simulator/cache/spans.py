@@ -6,7 +6,8 @@ Span = tuple[int, int]
 def without(low: int, high: int, removed: Span) -> Span:
     """Return the range `low` to `high`, less whichever end of it `removed` covers.
 
-    The result must be one range, so a span that lies strictly inside removes nothing.
+    The result must be one range, so a span that lies strictly inside removes nothing. For
+    example, (0, 8) without (0, 3) is (3, 8), but (0, 8) without (2, 5) is still (0, 8).
     """
     removed_low, removed_high = removed
     if removed_low <= low <= removed_high:

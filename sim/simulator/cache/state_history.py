@@ -8,6 +8,9 @@ class StateHistory:
 
     The state before those two is stale, and can be evicted at once. A state that several requests
     resume from is shared. Shared states are not tracked, so they never become stale.
+
+    For example, three turns end with the states A, B and C. The third turn resumes from B, so when
+    it finishes, A becomes stale.
     """
 
     def __init__(self) -> None:
@@ -37,7 +40,7 @@ class StateHistory:
         self._previous[last] = hit
 
         stale = self._previous[hit]
-        if stale is None or stale not in self._resumed_from:
+        if stale is None or stale not in self._resumed_from:  # there is none, or it is not tracked
             return None
         self._stop_tracking(stale)
         return stale

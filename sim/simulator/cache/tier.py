@@ -1,8 +1,11 @@
 """The contents of one instance of a tier below HBM, such as host memory or a disk.
 
-Sizes are in bytes of one uncompressed copy of the KV. A write goes through these methods in order:
-`missing_pieces`, `make_room`, `fitting`, `begin_write` and, once the KV has arrived,
-`finish_write`.
+A node is a run of blocks in the prefix tree. A span is a range (low, high) of a node's tokens, and
+a piece is (node, low, high). Lists that are tail first run from the end of a prompt to its start.
+Sizes are in bytes of one uncompressed copy of the KV.
+
+A write goes through these methods in order: `missing_pieces`, `make_room`, `fitting`, `begin_write`
+and, once the KV has arrived, `finish_write`.
 """
 
 import math
@@ -83,7 +86,7 @@ class TierCache:
             self._expire(self._ttl, now_s)
         spans = self.spans
         held = [node for node in nodes if node in spans]
-        self._eviction.unpinned(held)
+        self._eviction.unpinned(held)  # this is also how the eviction rule learns of recent use
         if self._spared:
             self._spared.difference_update(held)
         if self._ttl is not None:
@@ -156,7 +159,8 @@ class TierCache:
                 self._spared.add(victim)
             else:
                 evicted.append(self._evict(victim, excess_bytes))
-        if self._share_after_eviction < 1:  # the tier was full just before this eviction
+        frees_a_share = self._share_after_eviction < 1
+        if frees_a_share:  # the tier was full just before this eviction
             self.peak_bytes = int(self.capacity_bytes)
         return evicted
 

@@ -111,6 +111,7 @@ class _LayerOverheads:
             exchange = all_to_all(model, model.experts, hardware, serving)
 
         kernels_s = sublayers / 2 * performance.layer_s + expert_layers * performance.expert_layer_s
+        # Recurrent and latent attention layers run more kernels, if the hardware states their time.
         extra_kernels_s = (recurrent_layers + latent_layers) * (performance.extra_kernels_s or 0)
         latency_s = sublayers * reduce.fixed_s + expert_layers * exchange.fixed_s + pipeline.fixed_s
         self.fixed_s = kernels_s + extra_kernels_s + latency_s
@@ -149,7 +150,11 @@ def _rank_flops_per_s(hardware: Hardware, dtype: str) -> float:
 
 
 def _expert_kernel_speed(hardware: Hardware, serving: Serving) -> float:
-    """Return the speed of the expert kernels relative to dense ones, for the weights' dtype."""
+    """Return the speed of the expert kernels relative to dense ones, for the weights' dtype.
+
+    Wide weights have at least 16 bits, and narrow ones fewer. A figure that the hardware leaves
+    unset has no effect.
+    """
     performance = hardware.performance
     bytes_per_weight = DTYPE_BYTES[serving.weight_dtype]
     if bytes_per_weight >= 2:

@@ -1,7 +1,7 @@
 """The time of a step with data-parallel attention, a pipeline or speculative decoding.
 
 "Parallelism and speculation" in docs/model.md explains the equations. Arguments of type `Any` are
-numbers or NumPy arrays, and mean the same as in `StepModel.seconds`.
+numbers or NumPy arrays.
 """
 
 from typing import Any
@@ -92,6 +92,11 @@ class GeneralStep:
         self._speculation = Speculation(model, serving, forward)
 
     def seconds(self, tokens: Any, sequences: Any, prefills: Any, flops: Any, kv_bytes: Any) -> Any:
+        """Return the time of a step that computes `tokens` for `sequences` and reads `kv_bytes`.
+
+        `prefills` is how many of the sequences prefill a chunk, and `flops` is the attention of
+        those chunks. `tokens` counts one token for each other sequence, and no draft tokens.
+        """
         micro_batches = self._pipeline.micro_batches(sequences, prefills)
         decodes = sequences - prefills
         decode_tokens = decodes * (1 + self._speculation.draft_tokens)
@@ -120,7 +125,8 @@ class GeneralStep:
         return step_s / one_unless(prefills == 0, self._speculation.tokens_per_step)
 
     def decode_slope_s(self, sequences: Any, growth_bytes: Any) -> Any:
-        micro_batches = self._pipeline.micro_batches(sequences, 0)
+        """Return how much longer a decode step takes once the KV has grown by `growth_bytes`."""
+        micro_batches = self._pipeline.micro_batches(sequences, prefills=0)
         read_s = self._kv_read_s(sequences, micro_batches, growth_bytes)
         return read_s / self._speculation.tokens_per_step
 

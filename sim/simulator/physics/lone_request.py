@@ -69,12 +69,16 @@ class LoneRequest:
             return request_s + prefill_s + lookup_s
 
         transfer_s = self.transfer_s(name, tokens)
-        if connector.load == "layerwise" and self.scenario.cache.tiers[name].medium == "dram":
+        is_host_memory = self.scenario.cache.tiers[name].medium == "dram"
+        if connector.load == "layerwise" and is_host_memory:
             # The load and the step overlap, except for one layer of the quicker of them.
             step_s = lookup_s + prefill_s
             layers = self._step.layers
             return request_s + max(transfer_s / layers + step_s, transfer_s + step_s / layers)
-        if connector.load == "blocking" or self.scenario.serving.traits.load_starts == "after_step":
+        load_follows_lookup = (
+            connector.load == "blocking" or self.scenario.serving.traits.load_starts == "after_step"
+        )
+        if load_follows_lookup:
             return request_s + prefill_s + lookup_s + transfer_s
         return request_s + prefill_s + max(lookup_s, transfer_s)
 
@@ -89,8 +93,9 @@ class LoneRequest:
         cache = self.scenario.cache
         tier = cache.tiers[name]
         kv_bytes = self.layout.bytes(reused_tokens)
+        # Compressed KV may keep a residual in another tier, which is read at the same time.
         read_s = max(
-            self._topology.read(source, 0).seconds(kv_bytes)
+            self._topology.read(source, replica=0).seconds(kv_bytes)
             for source in cache.with_residuals(name)
         )
         if tier.in_place:  # attention reads the tier instead of HBM, so only the difference counts
@@ -103,7 +108,7 @@ class LoneRequest:
 
     def bytes_per_s(self, name: str) -> float:
         """Return the rate of a load from a tier, in bytes of uncompressed KV."""
-        return self._topology.read(name, 0).bytes_per_s
+        return self._topology.read(name, replica=0).bytes_per_s
 
     def tie_bytes_per_s(self, tokens: int) -> float | None:
         """Return the bandwidth at which a load with no latency takes as long as recomputing."""

@@ -18,28 +18,39 @@ def fleet_nodes(scenario: Scenario) -> int:
 
 
 def billed_accelerators(scenario: Scenario, replicas: int | None = None) -> int:
-    """Return the accelerators to pay for: for `replicas`, or by default the scenario's fleet."""
-    serving = scenario.serving
-    if not scenario.hardware.price.whole_nodes:
-        if replicas is None:
-            return serving.fleet_accelerators
-        return replicas * serving.accelerators
+    """Return the accelerators to pay for, which include the idle ones if whole nodes are rented.
 
-    per_node = scenario.hardware.accelerators_per_node
+    The bill is for the scenario's fleet, or else for so many `replicas` and no prefill pool.
+    """
     if replicas is None:
-        return per_node * fleet_nodes(scenario)
-    return per_node * _nodes_for_pool(replicas, serving.accelerators, per_node)
+        return _billed_for_fleet(scenario)
+    return _billed_for_replicas(scenario, replicas)
+
+
+def _billed_for_fleet(scenario: Scenario) -> int:
+    if not scenario.hardware.price.whole_nodes:
+        return scenario.serving.fleet_accelerators
+    return scenario.hardware.accelerators_per_node * fleet_nodes(scenario)
+
+
+def _billed_for_replicas(scenario: Scenario, replicas: int) -> int:
+    size = scenario.serving.accelerators
+    if not scenario.hardware.price.whole_nodes:
+        return replicas * size
+    per_node = scenario.hardware.accelerators_per_node
+    return per_node * _nodes_for_pool(replicas, size, per_node)
 
 
 def nodes_for(pools: list[tuple[int, int]], per_node: int) -> int:
-    """Return the nodes for some pools, each given as (replicas, size of a replica).
+    """Return the nodes for one or two pools, each given as (replicas, size of a replica).
 
-    The largest replicas are placed first, and smaller ones fill the gaps that they leave.
+    The larger replicas are placed first, and the smaller ones fill the gaps that they leave. For
+    example, two replicas of size 6 take two nodes of 8, which leaves room for two of size 2.
     """
     largest_first = sorted(pools, key=_replica_size, reverse=True)
     large_replicas, large_size = largest_first[0]
     nodes = _nodes_for_pool(large_replicas, large_size, per_node)
-    for replicas, size in largest_first[1:]:
+    for replicas, size in largest_first[1:]:  # at most one pool, so it has all the gaps to itself
         in_gaps = _replicas_in_gaps(large_replicas, large_size, size, per_node)
         nodes += _nodes_for_pool(max(0, replicas - in_gaps), size, per_node)
     return nodes

@@ -38,8 +38,8 @@ class StepModel:
         self.kv_byte_s = self._attention.kv_byte_s
         self.tokenize_s = self._overheads.tokenize_s
 
-        # With speculative decoding, a step verifies `drafted` draft tokens for each sequence, and
-        # the sequence grows by `gain` tokens on average.
+        # With speculative decoding, a step verifies `draft_tokens` for each sequence, and the
+        # sequence grows by `tokens_per_step` on average.
         speculative = serving.speculative
         self.draft_tokens = speculative.tokens if speculative else 0
         self.tokens_per_step = speculative.tokens_per_step if speculative else 1.0
@@ -61,7 +61,7 @@ class StepModel:
 
         `prefills` is how many of the sequences prefill a chunk, and `flops` is the sum of their
         `attention_flops`. With speculation, the result for a step that only decodes is the time
-        for one token, which is 1 / `gain` of the real step.
+        for one token, which is 1 / `tokens_per_step` of the real step.
         """
         if self._general is not None:
             step_s = self._general.seconds(tokens, sequences, prefills, flops, kv_bytes)
@@ -101,8 +101,10 @@ class StepModel:
         """
         terms = self._decode_terms_by_batch.get(sequences)
         if terms is None:
-            without_kv_s = float(self.seconds(sequences, sequences, 0, 0, 0))
-            byte_s = float(self.decode_slope_s(sequences, 1))
+            without_kv_s = float(
+                self.seconds(sequences, sequences, prefills=0, flops=0, kv_bytes=0)
+            )
+            byte_s = float(self.decode_slope_s(sequences, growth_bytes=1))
             terms = (without_kv_s, byte_s)
             self._decode_terms_by_batch[sequences] = terms
         without_kv_s, byte_s = terms
@@ -135,7 +137,10 @@ class StepModel:
         while start < end:
             chunk_end = min(end, start + self._token_budget)
             flops = self._attention.prefill_flops(start, chunk_end)
-            total_s += self.seconds(chunk_end - start, 1, 1, flops, self.reads.bytes(start))
+            kv_bytes = self.reads.bytes(start)
+            total_s += self.seconds(
+                chunk_end - start, sequences=1, prefills=1, flops=flops, kv_bytes=kv_bytes
+            )
             start = chunk_end
         return total_s
 
@@ -151,9 +156,11 @@ class StepModel:
         # needs to pass all stages. So time a round whose micro-batches are as large as these.
         round_tokens = tokens * stages / micro_batches
         round_flops = flops * stages / micro_batches
-        all_stages_s = self.seconds(round_tokens, 1, 1, round_flops, kv_bytes * stages)
+        all_stages_s = self.seconds(
+            round_tokens, sequences=1, prefills=1, flops=round_flops, kv_bytes=kv_bytes * stages
+        )
         # The micro-batches follow each other one stage apart.
         last_leaves_s = all_stages_s * (micro_batches + stages - 1) / stages
 
-        step_s = self.seconds(tokens, 1, 1, flops, kv_bytes)
+        step_s = self.seconds(tokens, sequences=1, prefills=1, flops=flops, kv_bytes=kv_bytes)
         return float(max(0.0, last_leaves_s - step_s))

@@ -43,8 +43,7 @@ class Dynamo(PendingPrefillRouter):
         replicas = range(len(fleet.replicas))
         recipients: set[int] = set()
         if request.path:
-            # This is the stored set, so adding the chosen replica below records it.
-            recipients = self._recipients.setdefault(request.path[0], recipients)
+            recipients = self._recipients.get(request.path[0], recipients)
 
         # Unless replicas share KV, only those that were sent the prompt's beginning can have a hit.
         may_have_hit = replicas if fleet.shares_kv else recipients
@@ -65,7 +64,9 @@ class Dynamo(PendingPrefillRouter):
         else:
             chosen = cheapest(costs, fleet)
 
-        recipients.add(chosen)
+        if request.path:
+            recipients.add(chosen)
+            self._recipients[request.path[0]] = recipients
         self._add_pending(request, chosen, uncached_tokens[chosen])
         self._add_active(request, chosen)
         return chosen

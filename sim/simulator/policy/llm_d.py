@@ -43,7 +43,7 @@ class LlmD(Router):
     def choose(self, request: RequestView, fleet: FleetView) -> int:
         prefix_shares = self._index.shares(request, fleet)
         if fleet.board and not self._options.no_hit:
-            # A large pool offers its metrics as arrays. This gives the last branch's choice faster.
+            # A large pool offers its metrics as arrays, which give the same choice faster.
             chosen = pick_at_random(self._leaders_on_board(fleet.board, prefix_shares), fleet)
         elif self._options.no_hit and not self._index.in_any_hbm(request, fleet):
             chosen = self._choose_for_miss(fleet, prefix_shares)
@@ -61,7 +61,7 @@ class LlmD(Router):
         # A report is (queue length, KV usage), so reports compare by their queues first.
         longest_queue, _ = max(reports)
         shortest_queue, _ = min(reports)
-        queue_range = (longest_queue - shortest_queue) or 1
+        queue_range = (longest_queue - shortest_queue) or 1  # equal queues must not divide by 0
         return [
             -(
                 prefix_weight * prefix_share
@@ -76,7 +76,7 @@ class LlmD(Router):
         costs = self._costs(fleet, prefix_shares)
         if not self._no_hit_order:
             self._no_hit_order = list(range(len(costs)))
-        last_place = max(len(costs) - 1, 1)
+        last_place = max(len(costs) - 1, 1)  # a lone replica must not divide by 0
         for place, replica in enumerate(self._no_hit_order):
             costs[replica] -= self._options.no_hit * (1 - place / last_place)
         chosen = cheapest(costs, fleet)
@@ -95,7 +95,7 @@ class LlmD(Router):
         options = self._options
         queued, kv_usage = board.read()
         longest_queue = queued.max()
-        queue_range = (longest_queue - queued.min()) or 1
+        queue_range = (longest_queue - queued.min()) or 1  # equal queues must not divide by 0
         prefix_scores = options.prefix * np.array(prefix_shares)
         queue_scores = options.queue * (longest_queue - queued) / queue_range
         scores_without_kv = prefix_scores + queue_scores

@@ -26,7 +26,7 @@ class PrefixAware(Router):
 
     def __init__(self) -> None:
         self.follows_changes = True
-        self._last_least_loaded = -1
+        self._last_least_loaded = -1  # ties go to the next replica after it, so at first to 0
         self._routed_requests = 0
         # Prefill tokens that have been routed and not yet computed.
         self._pending_by_replica: dict[int, float] = defaultdict(float)
@@ -53,7 +53,9 @@ class PrefixAware(Router):
             for replica, last_request in self._sent_to[prefix].items():
                 tokens = fleet.replicas[replica].prefill_tokens(request)
                 if last_request in self._pending_by_request:  # the prefix is about to be cached
-                    tokens = min(tokens, max(request.prompt_tokens - prefix.end, 1))
+                    # The last token of a prompt is always computed.
+                    tokens_after_prefix = max(request.prompt_tokens - prefix.end, 1)
+                    tokens = min(tokens, tokens_after_prefix)
                 cost = (pending[replica] + tokens) * (active[replica] + 1)
                 if cost < least_cost:
                     chosen = replica

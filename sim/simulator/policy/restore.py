@@ -1,5 +1,7 @@
 """The built-in restore policies, which decide whether to load a prefix or to recompute it.
 
+An offer lists the extents that a request could load: consecutive runs of its tokens, each from one
+tier or peer. To overlap is to compute each layer as soon as its KV has arrived.
 "Load or recompute" in docs/model.md explains the model of delay.
 """
 
@@ -76,7 +78,8 @@ class Hybrid(Adaptive):
         candidates = (start, splits[crossing - 1], splits[crossing], end)
         best_split = min(candidates, key=lambda split: _time_with_split_s(offer, split))
 
-        overlap = best_split == start and _overlap_stalls_no_one(offer, offer.load())
+        loads_all = best_split == start
+        overlap = loads_all and _overlap_stalls_no_one(offer, offer.load())
         return offer.load(start=best_split, overlap=overlap)
 
 
