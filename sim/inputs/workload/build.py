@@ -69,8 +69,8 @@ def _build_single(spec: SingleWorkload, seed: int) -> Workload:
     else:
         workload = generate(spec, streams, shared_text, ("workload",))
 
-    # A lockstep chat turns its `concurrency` into a `max_in_flight`. If the spec gives a
-    # `max_in_flight` too, the lower of the two applies.
+    # The generator may have limited the requests in flight, as it does for a chat that runs in
+    # lockstep rounds. If the spec gives a limit too, the lower of the two applies.
     limits = [workload.max_in_flight, getattr(spec, "max_in_flight", None)]
     workload.max_in_flight = min((limit for limit in limits if limit), default=None)
     return workload
@@ -78,7 +78,7 @@ def _build_single(spec: SingleWorkload, seed: int) -> Workload:
 
 def _build_stages(spec: Generated, seed: int, shared_text: SharedText) -> Workload:
     def generate_stage(stage_spec: Generated, stage_index: int) -> Workload:
-        # Giving a `first_session` makes `Streams.arrivals` keep to exactly the stage's rate.
+        # With a `first_session`, the random arrivals are stretched to exactly the stage's rate.
         streams = Streams(seed, first_session=0, stage=stage_index)
         return generate(stage_spec, streams, shared_text, key_path=())
 

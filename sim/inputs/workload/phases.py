@@ -27,18 +27,21 @@ _PHASE_GAP_S = 1  # keeps the phases in order when the requests are sorted by ar
 
 def sessions_in_stage(spec: Generated, stage: Stage) -> int:
     """Return the number of sessions to generate for a stage."""
-    if stage.requests:
+    if stage.requests:  # a stage's `requests` setting counts sessions
         return stage.requests
     if not stage.duration_s:
         return 1
     if stage.rate:
         return max(1, round(stage.rate * stage.duration_s))
+    return _sessions_to_outlast(spec, clients=stage.concurrency or 1, duration_s=stage.duration_s)
 
-    clients = stage.concurrency or 1
+
+def _sessions_to_outlast(spec: Generated, clients: int, duration_s: float) -> int:
+    """Return enough sessions to keep a closed loop busy for `duration_s` on a very fast server."""
     turns = requests_per_session(spec)
     fastest_request_s = _FASTEST_REQUEST_OVERHEAD_S + _FASTEST_TOKEN_S * spec.output_tokens.typical
     fastest_session_s = turns * fastest_request_s
-    finished_sessions = clients * stage.duration_s / fastest_session_s
+    finished_sessions = clients * duration_s / fastest_session_s
     max_sessions = _MAX_TIME_LIMITED_REQUESTS / turns
     # Each client also has one session in progress when the time is up.
     return clients + math.ceil(min(finished_sessions, max_sessions))

@@ -27,6 +27,12 @@ class LoadShape:
 
     The class converts between two clocks. On the real clock, sessions start as the profile says.
     On the mean-rate clock, the same sessions start at a constant rate.
+
+    For example, take two steps of 10 s with the factors 0.5 and 1.5. The first step has a quarter
+    of the sessions, so it takes a quarter of the period on the mean-rate clock:
+
+        real clock         0 s    10 s    15 s      20 s
+        mean-rate clock    0 s     5 s    12.5 s    20 s
     """
 
     def __init__(self, step_s: float, factors: Sequence[float]) -> None:
@@ -75,7 +81,8 @@ def load_shape(spec: WorkloadSpec) -> LoadShape | None:
 def _session_starts_per_step(spec: Trace, step_s: float) -> list[float]:
     """Count the sessions that start in each whole step of a trace, at its recorded times."""
     as_recorded = spec.model_copy(update={"rate": None, "profile": None})
-    trace = replay(as_recorded, Streams(0))
+    trace = replay(as_recorded, Streams(seed=0))
+    # A request that waits for no earlier request starts a session.
     starts_s = np.array([request.arrival_s for request in trace.requests if not request.after])
 
     whole_steps = int(np.ptp(starts_s) / step_s)

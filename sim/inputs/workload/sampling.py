@@ -30,9 +30,10 @@ class Streams:
     ) -> None:
         self.first_session = first_session
         self._seed_key = [seed, part]
-        if first_session or stage:
+        # Session 0 of stage 0 adds nothing to the key, and so draws what unbatched traffic draws.
+        number = first_session or 0
+        if number != 0 or stage != 0:
             # NumPy takes no negative seeds, so the sign gets an entry of its own.
-            number = first_session or 0
             sign = 1 if number < 0 else 0
             self._seed_key += [abs(number), sign, stage]
 
@@ -57,7 +58,7 @@ class Streams:
         has one session for each client.
         """
         if spec.rate is None:
-            clients = spec.concurrency or 1
+            clients = spec.concurrency or 1  # with no load given, sessions go one by one
             return [(i // clients) * wave_s for i in range(count)]
 
         # The gaps have a mean of 1, and a burstiness of 1 makes the arrivals a Poisson process. The
@@ -69,7 +70,8 @@ class Streams:
             return list((arrivals / spec.rate).tolist())
 
         # Stretch the batch to fill its share of time, so that the traffic has exactly its rate.
-        batch_length = elapsed[-1] or 1
+        # At 2 sessions a second, sessions 10 to 13 start between 5 s and 7 s.
+        batch_length = elapsed[-1] or 1  # very bursty gaps can all be zero
         fractions = np.minimum(arrivals / batch_length, _JUST_BELOW_ONE)
         starts_s = (self.first_session + count * fractions) / spec.rate
         return list(starts_s.tolist())

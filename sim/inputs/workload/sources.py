@@ -28,7 +28,7 @@ _LOOKBACK_PERCENTILE = 99  # of the lengths of generated sessions
 
 @dataclass(frozen=True)
 class SessionShape:
-    """Statistics of a typical session. The times are nominal (see `NOMINAL_TOKEN_S`)."""
+    """Statistics of a typical session. The times assume a fixed time per output token."""
 
     requests: float  # mean per session
     prompt_tokens: float  # mean per request
@@ -69,11 +69,10 @@ class SessionSource(ABC):
     # A long pause between two turns. To include each open session's previous turn, the warm-up
     # must go back this far beyond `shape.lookback_s`.
     long_pause_s: float = 0.0
-    # The remaining attributes mean the same as the fields of `Workload` with these names.
-    reuse_known: bool = True
-    chains_clients: bool = False
-    notes: tuple[str, ...] = ()
-    step_s: float | None = None
+    reuse_known: bool = True  # False for a trace that has no prefix information
+    chains_clients: bool = False  # True if each client of a closed loop is one chain of requests
+    notes: tuple[str, ...] = ()  # assumptions made and rows left out
+    step_s: float | None = None  # the length of one step of the load profile, if there is one
 
     @property
     def measured_s(self) -> float:
@@ -95,7 +94,7 @@ class SessionSource(ABC):
     def extend_warmup(self, timed_from_s: float, end_s: float) -> list[Request]:
         """Return the batch of requests before `warmup_start_s`, and move that time back.
 
-        The run is timed from `timed_from_s` to `end_s`. Later requests may be left out.
+        The run is simulated in full from `timed_from_s` to `end_s`. Later requests may be left out.
         """
 
 
@@ -121,14 +120,14 @@ class GeneratedSessions(SessionSource):
             count = math.ceil(_MULTI_TURN_SAMPLE_REQUESTS / requests_per_session(self._spec))
         else:
             count = _SINGLE_TURN_SAMPLE_REQUESTS
-        requests = self.sessions(0, count)
+        requests = self.sessions(first=0, count=count)
         lengths_s = session_lengths_s(requests)
         lookback_s = float(np.percentile(lengths_s, _LOOKBACK_PERCENTILE))
         return SessionShape.of(requests, count, fmean(lengths_s), lookback_s)
 
     def sessions(self, first: int, count: int) -> list[Request]:
         batch_spec = self._spec.with_sessions(count)
-        streams = Streams(self._seed, self._part, first)
+        streams = Streams(self._seed, self._part, first_session=first)
         requests = generate(batch_spec, streams, self._shared_text, self._key_path).requests
         for request in requests:
             request.session += first

@@ -9,6 +9,7 @@ follow, so that the last measured requests do not run on an emptying fleet.
     ------------- timed_from_s --------- 0 --------- measured_s ---------- end_s
 
 Timed requests are simulated in full, with their queueing and latency. Untimed requests are not.
+A "nominal" time is an estimate that assumes a fixed time per output token.
 
 Each batch of sessions has its own random streams, so the measured requests stay the same however
 far back the warm-up goes.
@@ -153,8 +154,9 @@ class SteadyStateTraffic:
     def __init__(self, sources: list[SessionSource], concurrency: int | None) -> None:
         self._sources = sources
         self._concurrency = concurrency
+        # True for a closed loop from a trace, in which each client is one chain of requests.
         self._chains_clients = sources[0].chains_clients
-        self._step_s = sources[0].step_s
+        self._step_s = sources[0].step_s  # the length of a load profile's step, if there is one
 
         shape = TrafficShape.of(sources)
         self._measured_s = max(source.measured_s for source in sources)
@@ -166,7 +168,7 @@ class SteadyStateTraffic:
 
         measured: list[Request] = []
         for source in sources:
-            measured += self._sessions(source, 0, source.measured_sessions)
+            measured += self._sessions(source, first=0, count=source.measured_sessions)
         trailing: list[Request] = []
         for source in sources:
             trailing += self._trailing_sessions(source)
@@ -174,16 +176,22 @@ class SteadyStateTraffic:
         self._measured_prompt_tokens = sum([request.prompt_tokens for request in measured])
         self._tally = WarmupTally(sources, measured, self._timed_from_s)
         # Batch 0 holds the measured and trailing requests. The others are warm-up, latest first.
-        self._batches = [self._fit_to_run(measured + trailing)]
+        self._batches: list[list[Request]] = []
+        self._store_batch(measured + trailing)
 
     def warmup_for(
         self, cache_tokens: float, least_requests: int, most_requests: int
     ) -> tuple[int, MeasuringWindow]:
         """Return how many warm-up batches a cache of this size needs, and the resulting window.
 
-        The warm-up must have every open session. Beyond that, it is long enough once it has all
-        the text that the measured requests reuse, or once it has filled the cache and has at least
-        `least_requests`. After `most_requests`, it stops even if the cache has not settled.
+        Batches are generated as they are needed. The warm-up must have every open session, and is
+        then long enough as soon as one of these holds:
+
+        - It has all the text that the measured requests reuse.
+        - It has filled the cache, and has at least `least_requests`.
+        - It has `most_requests`, even though the cache has not settled.
+
+        In any case, it stops at `MAX_WARMUP_REQUESTS`.
         """
         max_unseen_tokens = _MAX_UNSEEN_SHARE * self._measured_prompt_tokens
         batches = 0
@@ -192,9 +200,9 @@ class SteadyStateTraffic:
             has_all_text = warmup.has_previous_turns and warmup.unseen_tokens <= max_unseen_tokens
             cache_is_full = warmup.distinct_tokens >= cache_tokens
             is_settled = has_all_text or (cache_is_full and warmup.requests >= least_requests)
-            if warmup.has_open_sessions and (is_settled or warmup.requests >= most_requests):
-                break
-            if warmup.requests >= MAX_WARMUP_REQUESTS:
+            is_long_enough = is_settled or warmup.requests >= most_requests
+            is_at_limit = warmup.requests >= MAX_WARMUP_REQUESTS
+            if (warmup.has_open_sessions and is_long_enough) or is_at_limit:
                 break
             batches += 1
             if batches == len(self._batches):
@@ -262,9 +270,8 @@ class SteadyStateTraffic:
         source = max(self._sources, key=lambda source: source.warmup_start_s)
         requests = source.extend_warmup(self._timed_from_s, self._end_s)
         self._renumber_sessions(source, requests)
-        batch = self._fit_to_run(requests)
-        self._batches.append(batch)
-        self._tally.add_batch(batch)
+        self._store_batch(requests)
+        self._tally.add_batch(self._batches[-1])
 
     def _renumber_sessions(self, source: SessionSource, requests: list[Request]) -> None:
         """Interleave the session numbers, so that no two sources use the same number."""
@@ -272,8 +279,13 @@ class SteadyStateTraffic:
         for request in requests:
             request.session = request.session * len(self._sources) + index
 
-    def _fit_to_run(self, requests: list[Request]) -> list[Request]:
-        """Drop the requests after the run's end, and stop timed requests waiting for untimed ones.
+    def _store_batch(self, requests: list[Request]) -> None:
+        """Keep the requests that arrive before the run's end, as a new batch."""
+        self._detach_from_untimed(requests)
+        self._batches.append([request for request in requests if request.arrival_s < self._end_s])
+
+    def _detach_from_untimed(self, requests: list[Request]) -> None:
+        """Change the timed requests so that none waits for an untimed one.
 
         A session that is in progress when timing starts then continues at its nominal time.
         """
@@ -283,4 +295,3 @@ class SteadyStateTraffic:
                 request.after = tuple(
                     earlier for earlier in request.after if earlier.arrival_s >= timed_from_s
                 )
-        return [request for request in requests if request.arrival_s < self._end_s]

@@ -47,6 +47,7 @@ class WarmupTally:
             unique_tokens = request.prompt_tokens + request.output_tokens - content_tokens
             distinct_tokens += unique_tokens
 
+            # Count each segment once. If a segment has been seen, so have all its ancestors.
             segment = request.content
             while segment is not None and segment not in self._seen_segments:
                 self._seen_segments.add(segment)

@@ -1,4 +1,8 @@
-"""The measurement window: which requests of a workload are timed, and which are measured."""
+"""The measurement window: which requests of a workload are timed, and which are measured.
+
+A timed request is simulated in full, with its queueing and latency. A measured request is timed,
+and also counts in the results. A request with an empty `after` is the start of a session.
+"""
 
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -9,9 +13,9 @@ import numpy as np
 from sim.inputs.workload.request import MeasuringWindow, Request, Workload, session_lengths_s
 
 _LONG_SESSION_PERCENTILE = 90
-# Ending a window at the last session's start leaves too little to measure in a small workload.
-_MIN_RECORDED_REQUESTS = 10  # what a trace must have up to that start
-_MIN_SESSIONS_PER_CLIENT = 3  # what a closed loop must have in all
+# A window may end at the last session's start only if that leaves enough to measure.
+_MIN_RECORDED_REQUESTS = 10  # a trace needs this many requests up to that start
+_MIN_SESSIONS_PER_CLIENT = 3  # a closed loop needs this many sessions for each client
 
 
 @dataclass(frozen=True)

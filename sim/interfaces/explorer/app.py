@@ -70,7 +70,7 @@ def create_app(workspace: Workspace, jobs: Jobs, initial_text: str) -> Guard:
 
 
 def _edit_and_describe(workspace: Workspace, text: str, changes: list[Change]) -> dict[str, Any]:
-    """Apply the changes, and return the new text, its controls and its `idle_answer`.
+    """Apply the changes, and return the new text, its controls and the figures that need no run.
 
     If a step fails, the answer keeps what the earlier steps produced. A model that does not fit
     its GPUs, for example, still gets the controls with which to fix that.

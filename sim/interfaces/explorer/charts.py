@@ -9,7 +9,7 @@ from sim.decision.fleet_tests.offered_load import OfferedLoad
 from sim.decision.sizing.sizing import Sizing
 from sim.decision.sizing.staircase import SHOWN_TRAFFIC, Step
 from sim.inputs.spec.scenario import Slo
-from sim.interfaces.commands.json_types import CapacityJson, TierValueJson
+from sim.interfaces.commands.json_types import CapacityJson, LoadPoint, TierValueJson
 from sim.interfaces.commands.run import RunResult
 from sim.interfaces.report.plots.load_curves import SHOWN_RATIO
 from sim.interfaces.report.plots.style import OTHER_COLOURS, policy_colours
@@ -50,6 +50,7 @@ def _cost_chart(sizing: Sizing) -> Chart | None:
     if not sizing.staircases:
         return None
     colours = policy_colours(sizing.decision.options)
+    # The x axis ends at a fixed multiple of the scenario's own request rate.
     max_requests_per_s = SHOWN_TRAFFIC * sizing.load.requests_per_s
 
     series = []
@@ -89,27 +90,13 @@ def _latency_chart(
     slo_s = slo.ttft_s if metric == "ttft_s" else slo.tpot_s
     if not slo_s or not all(latencies_s):  # a logarithmic axis cannot show zero
         return None
+    # The y axis ends at a fixed multiple of the SLO, or of the best latency if that is higher.
     axis_top_s = SHOWN_RATIO * max(slo_s, min(latencies_s))
 
     colours = policy_colours(curves)
     series = []
     for policy, curve in curves.items():
-        points = []
-        for run in curve:
-            latency_s = run[metric]
-            rate = run["requests_per_s"]
-            if run["overloaded"]:
-                status = "overloaded"
-            else:
-                status = f"{share(run['slo_attainment'])} in the SLO"
-            points.append(
-                {
-                    "x": rate,
-                    "y": min(latency_s, axis_top_s),
-                    "clipped": latency_s > axis_top_s or run["overloaded"],
-                    "text": f"{policy}: {seconds(latency_s)} at {number(rate)} req/s, {status}",
-                }
-            )
+        points = [_latency_point(policy, run, metric, axis_top_s) for run in curve]
         series.append({"name": policy, "colour": colours[policy], "points": points})
 
     return {
@@ -120,6 +107,21 @@ def _latency_chart(
         "x_mark": _traffic_mark(load),
         "y_mark": {"at": slo_s, "label": "SLO"},
         "series": series,
+    }
+
+
+def _latency_point(policy: str, run: LoadPoint, metric: LatencyMetric, axis_top_s: float) -> Point:
+    latency_s = run[metric]
+    rate = run["requests_per_s"]
+    if run["overloaded"]:
+        status = "overloaded"
+    else:
+        status = f"{share(run['slo_attainment'])} in the SLO"
+    return {
+        "x": rate,
+        "y": min(latency_s, axis_top_s),
+        "clipped": latency_s > axis_top_s or run["overloaded"],
+        "text": f"{policy}: {seconds(latency_s)} at {number(rate)} req/s, {status}",
     }
 
 
@@ -142,7 +144,7 @@ def _savings_chart(tier_name: str, tier_value: TierValueJson) -> Chart | None:
     if len(points) < _MIN_SAVINGS_POINTS:
         return None
 
-    knee_mark = None
+    knee_mark = None  # the knee is the tier size that saves most
     if tier_value["knee_bytes"]:
         knee_mark = {"at": tier_value["knee_bytes"], "label": "the knee"}
     return {

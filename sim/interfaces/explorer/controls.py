@@ -105,7 +105,7 @@ def _tier_controls(scenario: Scenario) -> Iterator[Control]:
     cache_key, cache = _cache_to_edit(scenario)
     if not cache.tiers:
         # Typing a size into this empty field adds a tier.
-        yield Control("Tier", "Add host memory", "cache.tiers.dram.capacity", "")
+        yield Control("Tier", "Add host memory", "cache.tiers.dram.capacity", value="")
         return
 
     for name, tier in cache.tiers.items():

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sim.errors import InputError
@@ -60,24 +59,34 @@ def apply_changes(text: str, document: Document, changes: Iterable[Change]) -> s
 
 
 def _overrides_for(change: Change, data: dict[str, Any]) -> dict[str, Any]:
-    """Return the overrides that carry out a change. An override of None removes its key."""
+    """Return the overrides that make a change to the scenario `data`. None removes a key."""
     key = change.key
     value = _parse_value(key, _clean_typed_text(change))
     # Emptying the autoscaler's limit turns autoscaling off.
     if key == _MAX_REPLICAS_KEY and value is None:
         return {"serving.autoscaling": None}
 
-    overrides = {key: value}
-    parent, _, name = key.rpartition(".")
-    # A control shows only a distribution's mean, so a new value rescales the distribution.
-    distribution = change.spread or _look_up(data, key)
-    if parent == "workload" and isinstance(distribution, dict):
-        # A mean that cannot be parsed is left as typed, and validation then reports it.
-        with suppress(ValueError, KeyError, ArithmeticError):
-            overrides[key] = _scale_to_mean(distribution, value, is_time=name.endswith("_time"))
-
+    overrides = {key: _value_to_store(change, value, data)}
     for outdated_key in _keys_outdated_by(key, data):
         overrides[outdated_key] = None
+    return overrides | _settings_required_by(key, value, data)
+
+
+def _value_to_store(change: Change, value: Any, data: dict[str, Any]) -> Any:
+    """Return `value`, or if the key holds a distribution, that distribution scaled to this mean."""
+    parent, _, name = change.key.rpartition(".")
+    distribution = change.spread or _look_up(data, change.key)
+    if parent != "workload" or not isinstance(distribution, dict):
+        return value
+    try:
+        return _scale_to_mean(distribution, value, is_time=name.endswith("_time"))
+    except (ValueError, KeyError, ArithmeticError):
+        return value  # a mean that cannot be parsed is left as typed, for validation to report
+
+
+def _settings_required_by(key: str, value: Any, data: dict[str, Any]) -> dict[str, Any]:
+    """Return the further overrides without which a new value for `key` would not work."""
+    overrides: dict[str, Any] = {}
     # Typing a limit turns autoscaling on, with a target of running requests per replica.
     if key == _MAX_REPLICAS_KEY and not _look_up(data, "serving.autoscaling"):
         overrides["serving.autoscaling.target.running"] = _DEFAULT_RUNNING_TARGET

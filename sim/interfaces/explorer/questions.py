@@ -30,7 +30,7 @@ class Question:
     """The body of the page's request for a run."""
 
     text: str  # the scenario, as YAML
-    capacity: bool | None = None  # whether to size a fleet, as in `sim.run`
+    capacity: bool | None = None  # whether to size a fleet; None leaves that choice to the run
     plan: bool = False  # whether to search other set-ups too, with `sim.plan`
 
 
@@ -42,7 +42,8 @@ def answer_question(question: Question, workspace: Workspace, send: SendEvent) -
 
     def send_partial_result(result: RunResult) -> None:
         # Until a fleet is sized, the verdict ranks by latency, which the decision may contradict.
-        if result.findings.obstacle is Obstacle.PENDING:
+        sizing_is_pending = result.findings.obstacle is Obstacle.PENDING
+        if sizing_is_pending:
             return
         answer = run_answer(result, workspace)
         stage = "Confirming it." if answer["provisional"] else "Testing how sure it is."
@@ -78,7 +79,7 @@ class _ProgressSender:
 
     def __init__(self, send: SendEvent) -> None:
         self._send = send
-        self._last_sent_s = 0.0
+        self._last_sent_s = 0.0  # a time on the monotonic clock
 
     def __call__(self, done: int, total: int) -> None:
         now_s = time.monotonic()

@@ -34,7 +34,9 @@ def generate_chat(spec: Chat, streams: Streams, shared_text: SharedText) -> Work
 
     sessions = []
     for turns, system_id in zip(turn_counts, system_ids.tolist(), strict=True):
-        system_prompt = shared_text.segment(None, system_id, system_lengths[system_id])
+        system_prompt = shared_text.segment(
+            parent=None, name=system_id, tokens=system_lengths[system_id]
+        )
         sessions.append(_conversation(system_prompt, turns, draws))
 
     if spec.lockstep:
@@ -97,7 +99,7 @@ def _agent_task(spec: Agent, system_prompt: Segment, steps: int, draws: TurnDraw
             calls.append(next_turn(previous_calls, pause_s, prompt_tokens, output_tokens, content))
 
         if call_count == 1:
-            context = content
+            context = content  # the only call's input and answer both join the context
         else:
             # Only the answers of parallel calls join the context, and they join it as new text.
             context = Segment(context, sum(call.output_tokens for call in calls))

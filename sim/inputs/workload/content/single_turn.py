@@ -23,6 +23,7 @@ def generate_shared_prefix(
 
     The pool lists the prompts of prefix 0, then those of prefix 1, and so on. Without
     `prompts_per_prefix` it has one entry for each prefix, and every request adds a unique suffix.
+    With 3 prompts for each prefix, entries 0 to 2 begin with prefix 0, and 3 to 5 with prefix 1.
     """
     if spec.prefix_tokens.typical + spec.suffix_tokens.typical == 0:
         raise BadKey(

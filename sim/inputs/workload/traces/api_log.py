@@ -85,13 +85,16 @@ class ApiLogReader(TextLogReader):
         return all(name in names for name in ("object", "output", "usage"))
 
     def rows(self, record: Record) -> Iterable[Row]:
+        """Return the calls that this record completes. A lone request is held for its response."""
         fields = _merge_request_and_response(record)
         has_request = "messages" in fields or "input" in fields
         has_response = any(fields.get(name) for name in _RESPONSE_FIELDS)
         pending = self._pending_request
         self._pending_request = None
 
-        if pending and has_response and not has_request:
+        is_lone_response = has_response and not has_request
+        is_lone_request = has_request and not has_response
+        if pending and is_lone_response:
             call = fields | pending
             call["id"] = fields["id"]  # later calls refer to the id of the response
             return [self._call_row(call)]
@@ -99,7 +102,7 @@ class ApiLogReader(TextLogReader):
         calls = []
         if pending:  # its response never came
             calls.append(pending)
-        if has_request and not has_response:
+        if is_lone_request:
             self._validate_request(fields)
             self._pending_request = fields
         else:
@@ -133,17 +136,22 @@ class ApiLogReader(TextLogReader):
             self._remember_history(call, [*messages, Message(ASSISTANT, answer)], session)
         else:
             session = None
-            messages = self.read_messages(call.get("messages"))
-            answer = self._read_answer(call)
-            # Some logs have no response, and append the answer to the messages instead.
-            if not answer and len(messages) > 1 and messages[-1].role == ASSISTANT:
-                answer = messages.pop().tokens
+            messages, answer = self._read_messages_and_answer(call)
 
         self._warn_of_uncounted_fields(call)
         prompt = self.encoder.encode_prompt(self._tools_and_system(call) + messages)
         if not usage.output_tokens:
             usage = usage._replace(output_tokens=self._assume_output_tokens(call, answer))
         return self.make_row(self._read_time(call), prompt, answer, usage, session)
+
+    def _read_messages_and_answer(self, call: Record) -> tuple[list[Message], bytes]:
+        """Return the prompt's messages and the answer of a call that sends its whole history."""
+        messages = self.read_messages(call.get("messages"))
+        answer = self._read_answer(call)
+        # Some logs have no response, and append the answer to the messages instead.
+        if not answer and len(messages) > 1 and messages[-1].role == ASSISTANT:
+            answer = messages.pop().tokens
+        return messages, answer
 
     def _tools_and_system(self, call: Record) -> list[Message]:
         """Return the tool definitions and the system prompt, which come before the messages."""
@@ -166,9 +174,7 @@ class ApiLogReader(TextLogReader):
         new_input = call.get("input")
         if new_input is None:  # only the response was logged
             self.notes[_NO_INPUT_NOTE] += 1
-            block_bytes = TOKEN_BYTES * (self.block_tokens or 1)
-            # The call's name makes the placeholder differ from every other call's.
-            new_input = call_name.ljust(_PLACEHOLDER_INPUT_BLOCKS * block_bytes)
+            new_input = self._placeholder_input(call_name)
         if isinstance(new_input, str):
             new_input = [{"content": new_input}]
 
@@ -183,9 +189,15 @@ class ApiLogReader(TextLogReader):
                 self.notes[_UNKNOWN_HISTORY_NOTE] += 1
         return history + self.read_messages(new_input), session
 
+    def _placeholder_input(self, call_name: str) -> str:
+        """Return text to stand in for a missing input. The call's name makes the text unique."""
+        assert self.block_tokens
+        block_bytes = TOKEN_BYTES * self.block_tokens
+        return call_name.ljust(_PLACEHOLDER_INPUT_BLOCKS * block_bytes)
+
     def _remember_history(self, call: Record, messages: list[Message], session: str) -> None:
         """Store the messages under each id by which a later call may continue from them."""
-        self.keeps_sessions = True
+        self.keeps_sessions = True  # a call that continues from an answer has to wait for it
         for history_id in (call.get("id"), _conversation_id(call)):
             if history_id:
                 self._histories[str(history_id)] = (messages, session)

@@ -45,6 +45,7 @@ def _draw_shared_prefixes(rows: list[Row], reuse: Reuse, streams: Streams) -> li
         cuts.append((text_id, steps * _PREFIX_STEP_TOKENS))
 
     # Build each text from its shortest cut to its longest, so that longer cuts extend shorter ones.
+    # Cuts of one text at 32 and 80 tokens become a segment of 32, followed by a segment of 48.
     segments_by_cut: dict[tuple[int, int], Segment] = {}
     longest_by_text: dict[int, Segment] = {}
     for text_id, tokens in sorted(set(cuts)):

@@ -13,9 +13,8 @@ class _Node(Segment):
     def __init__(self, parent: "_Node | None", ids_start: int, end: int) -> None:
         self.parent = parent
         self.end = end
-        self.ids_start = (
-            ids_start  # the index of this node's first block id in `PrefixTreeBuilder._ids`
-        )
+        # The node's block ids are a slice of `PrefixTreeBuilder._ids` that starts at this index.
+        self.ids_start = ids_start
 
 
 class PrefixTreeBuilder:
@@ -23,6 +22,12 @@ class PrefixTreeBuilder:
 
     A block matches only if all blocks before it match too. A block id may therefore be a hash of
     that block alone, and need not cover its whole prefix.
+
+    For example, the prompt [1, 2, 3] becomes one node. Adding [1, 2, 9] then splits that node, and
+    both prompts share the new node above it:
+
+        root - [1, 2, 3]        becomes        root - [1, 2] - [3]
+                                                             - [9]
 
     The ids and the links to children are stored here and not in the nodes, because the nodes stay
     in memory as segments after the trace has been read.
@@ -52,8 +57,8 @@ class PrefixTreeBuilder:
         while matched_blocks < block_count:
             key = (node, ids[matched_blocks])
             child = children.get(key)
-            if child is None:
-                leaf = _Node(node, len(self._ids), block_count * block_tokens)
+            if child is None:  # no earlier prompt continues this way, so the rest is a new leaf
+                leaf = _Node(node, ids_start=len(self._ids), end=block_count * block_tokens)
                 children[key] = leaf
                 self._ids.extend(ids[matched_blocks:])
                 return leaf
@@ -62,7 +67,7 @@ class PrefixTreeBuilder:
             if child_blocks > 1:  # the lookup has already matched the first block
                 prompt_ids = ids[matched_blocks : matched_blocks + child_blocks]
                 child_ids = self._ids[child.ids_start : child.ids_start + child_blocks]
-                if prompt_ids != child_ids:
+                if prompt_ids != child_ids:  # the prompt ends or diverges inside the child
                     child_blocks = _common_prefix_length(prompt_ids, child_ids)
                     child = self._split(node, child, child_blocks)
             node = child

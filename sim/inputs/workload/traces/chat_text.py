@@ -126,7 +126,7 @@ class ChatEncoder:
 
         text = part.get("text")
         if part_type == "text" and "text" not in part:
-            text = part.get("content")  # as in OpenTelemetry's spans
+            text = part.get("content")  # OpenTelemetry's spans keep the text under this name
         if isinstance(text, str):
             return text
 

@@ -25,7 +25,7 @@ class ClaudeCodeReader(Reader):
 
     expected_fields = "type, sessionId, message.usage"
     block_tokens = inferred_reuse.BLOCK_TOKENS
-    keeps_sessions = True
+    keeps_sessions = True  # each call waits for the previous answer in its session
 
     def __init__(self, spec: Trace, records: Records, first: Record) -> None:
         super().__init__(spec, records, first)
@@ -49,7 +49,7 @@ class ClaudeCodeReader(Reader):
         elif record.get("type") == "user" and record.get("timestamp"):
             self._last_input_time[session] = read_time(self.records, record, "timestamp")
         elif record.get("type") == "assistant":
-            self._read_answer(record, session)
+            self._record_call(record, session)
         return ()
 
     def finish(self, rows: list[Row]) -> list[Row]:
@@ -73,7 +73,8 @@ class ClaudeCodeReader(Reader):
             agent_id = record.get("agentid") or file_name
         return f"{session_id}/{agent_id}"
 
-    def _read_answer(self, record: Record, session: str) -> None:
+    def _record_call(self, record: Record, session: str) -> None:
+        """Create or update the row of the API call that an assistant's line belongs to."""
         message = section(record, "message")
         if not message.get("usage") or message.get("model") == "<synthetic>":
             return  # no API call was made for this line
@@ -113,9 +114,9 @@ class ClaudeCodeReader(Reader):
         logged_id = message.get("id") or record.get("requestid") or record.get("uuid")
         if logged_id:
             return str(logged_id)
-        return str(len(self._rows_by_call_id))
+        return str(len(self._rows_by_call_id))  # a line with no id counts as a new call
 
 
 def _time_order(row: Row) -> tuple[bool, Time | None]:
-    """Sort numbers before dates, which cannot be compared. `offsets_s` reports a mix of both."""
+    """Sort numbers before dates, which cannot be compared. A mix of both is an error later."""
     return isinstance(row.time, timedelta), row.time

@@ -75,6 +75,9 @@ class DrawnClients(SessionSource):
 
         The recorded sessions are laid end to end, and the clients are spaced evenly along them.
         `offset`, between 0 and 1, shifts all clients by a part of that spacing.
+
+        For example, sessions of 10 s and 30 s span 40 s. Two clients with an offset of 0.25 are at
+        5 s and 25 s. One is then 5 s into the first session, and the other 15 s into the second.
         """
         ends_s = np.cumsum(self._lengths_s)
         positions_s = (np.arange(count) + offset) / count * ends_s[-1]
@@ -83,12 +86,15 @@ class DrawnClients(SessionSource):
             index = int(np.searchsorted(ends_s, position_s))
             session_start_s = float(ends_s[index]) - self._lengths_s[index]
             age_s = position_s - session_start_s
-            replay = _Replay(-age_s, index, next(self._copy_ids))
+            replay = _Replay(start_s=-age_s, sample_index=index, copy_id=next(self._copy_ids))
             clients.append(_Client(deque([replay])))
         return clients
 
     def sessions(self, first: int, count: int) -> list[Request]:
-        """Return the requests in the slice of time in which these sessions would start."""
+        """Return the requests in the slice of time in which these sessions would start.
+
+        The requests are appended to the clients' chains, so the slices must be asked for in order.
+        """
         from_s = first / self.rate
         until_s = (first + count) / self.rate
         requests = []
@@ -105,14 +111,17 @@ class DrawnClients(SessionSource):
         return requests
 
     def extend_warmup(self, timed_from_s: float, end_s: float) -> list[Request]:
-        # The first batch is the whole timed warm-up, and the measured chains continue from it.
+        """Return the requests of the next earlier slice of time, and move the warm-up's start."""
+        # The first batch is the part of the warm-up that is simulated in full ("timed"). Each
+        # client's first measured request waits for the client's last request in that batch.
         is_timed_batch = self.warmup_start_s == 0
         until_s = self.warmup_start_s
         if is_timed_batch:
             self.warmup_start_s = timed_from_s
         else:
             batch_requests = max(WARMUP_BATCH_REQUESTS, len(self._clients))
-            self.warmup_start_s -= batch_requests / (self.rate * self.shape.requests)
+            requests_per_s = self.rate * self.shape.requests
+            self.warmup_start_s -= batch_requests / requests_per_s
 
         requests = []
         for number, client in enumerate(self._clients):

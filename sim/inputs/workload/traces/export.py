@@ -49,7 +49,7 @@ class _BlockNumbering:
         for segment in reversed(list(lineage(content))):
             if segment not in self._ids_by_segment:
                 # A block belongs to the segment in which it ends.
-                blocks = segment.end // self._block_tokens - len(ids)
-                self._ids_by_segment[segment] = self.new_ids(blocks)
+                blocks_up_to_end = segment.end // self._block_tokens
+                self._ids_by_segment[segment] = self.new_ids(blocks_up_to_end - len(ids))
             ids += self._ids_by_segment[segment]
         return ids

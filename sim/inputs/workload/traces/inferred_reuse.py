@@ -39,24 +39,33 @@ def infer_content(rows: list[Row], compacted_rows: Collection[int] = ()) -> list
         cached_tokens = row.billed.read_tokens if row.billed else 0
         cached_blocks = min(cached_tokens // BLOCK_TOKENS, prompt_blocks)
 
-        if row.session not in previous_turns:
+        if row.session in previous_turns:
+            previous = previous_turns[row.session]
+            reused_blocks = _reused_blocks(
+                previous, prompt_blocks, cached_blocks, is_compacted=index in compacted_rows
+            )
+            ids = previous.ids[:reused_blocks]
+        else:
             # A first request's cached blocks are taken to be the prefix that all sessions share.
             ids = array("q", range(cached_blocks))
-        else:
-            previous = previous_turns[row.session]
-            if index in compacted_rows or prompt_blocks < previous.prompt_blocks:
-                # The history was rewritten, so only the part that the log calls cached is reused.
-                reused_blocks = cached_blocks
-            elif len(previous.ids) <= prompt_blocks:
-                reused_blocks = len(previous.ids)
-            else:
-                # The last answer does not fit in this prompt, so its reasoning has been dropped.
-                reused_blocks = previous.prompt_blocks
-            ids = previous.ids[:reused_blocks]
 
+        # The rest of the prompt, and the answer, are new text.
         total_blocks = (row.prompt_tokens + row.output_tokens) // BLOCK_TOKENS
         ids.extend(itertools.islice(new_ids, total_blocks - len(ids)))
         if row.session is not None:
             previous_turns[row.session] = _Turn(ids, prompt_blocks)
         new_rows.append(replace(row, content=chains.add(ids)))
     return new_rows
+
+
+def _reused_blocks(
+    previous: _Turn, prompt_blocks: int, cached_blocks: int, *, is_compacted: bool
+) -> int:
+    """Return how many blocks of the session's previous turn a prompt begins with."""
+    if is_compacted or prompt_blocks < previous.prompt_blocks:
+        # The history was rewritten, so only the part that the log calls cached is reused.
+        return cached_blocks
+    if len(previous.ids) <= prompt_blocks:  # the last prompt and its answer both fit
+        return len(previous.ids)
+    # The last answer does not fit in this prompt, so its reasoning has been dropped.
+    return previous.prompt_blocks

@@ -41,7 +41,7 @@ class OtelReader(TextLogReader):
 
     expected_fields = "resourceSpans"
     time_unit = "ns"
-    keeps_sessions = True
+    keeps_sessions = True  # each call waits for the previous answer in its conversation
 
     def __init__(self, spec: Trace, records: Records, first: Record) -> None:
         super().__init__(spec, records, first)
@@ -73,9 +73,15 @@ class OtelReader(TextLogReader):
         rows = super().finish(rows)
         if self._all_spans_have_text:
             return rows
+        return self._with_inferred_reuse(rows)
 
+    def _with_inferred_reuse(self, rows: list[Row]) -> list[Row]:
+        """Discard the incomplete text, and infer reuse from the sessions where that is possible.
+
+        Nothing is inferred if there are no sessions, or if the scenario assumes its own `reuse`.
+        """
         rows = [replace(row, content=None) for row in rows]
-        # Dates and numbers cannot be compared. A mix of both is reported later, by `offsets_s`.
+        # Dates and numbers cannot be compared. A mix of both is reported as an error later.
         rows.sort(key=lambda row: (isinstance(row.time, timedelta), row.time))
         has_sessions = any(row.session is not None for row in rows)
         if self.spec.reuse or not has_sessions:

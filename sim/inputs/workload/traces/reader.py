@@ -19,12 +19,13 @@ class Row(msgspec.Struct, gc=False):
     time: Time | None
     prompt_tokens: int
     output_tokens: int
-    content: Segment | None = None  # as in `Request`
+    # The last segment of the text that other requests may share, or None if none is known.
+    content: Segment | None = None
     session: str | None = None  # the same for all rows of one conversation
     tie_breaker: int = 0  # orders rows that have the same time, if the file has to be sorted
     think_s: float | None = None  # the pause since the session's last answer, if the log has it
     duration_s: float | None = None  # the time until this request's answer ended
-    billed: Billed | None = None
+    billed: Billed | None = None  # the cache reads and writes that the API provider reported
 
 
 class Reader(ABC):
@@ -39,19 +40,20 @@ class Reader(ABC):
     expected_fields: ClassVar[str]  # shown in the error message that lists the formats
     time_unit: str | None = None  # the unit of times that are plain numbers
     block_tokens: int | None = None  # None if the format has no prefix information
-    # Whether a request waits for its session's last answer even when replayed at recorded times.
+    # True if each request of a session must wait for the previous answer, and then pause for as
+    # long as the log shows. If False, the log's pauses are not replayed as think times.
     keeps_sessions = False
     # False if the file says that block ids are local to each session.
     shares_across_sessions = True
-    # An optional fast path. A JSONL line that this decoder accepts reaches `rows` as a typed
-    # struct, and not as a `Record`.
+    # A subclass may set this to decode JSONL lines faster. Its `rows` must then accept the
+    # decoder's structs as well as `Record`s.
     fast_decoder: msgspec.json.Decoder[Any] | None = None
 
     def __init__(self, spec: Trace, records: Records, first: Record) -> None:
         self.spec = spec
         self.records = records  # the current file; it is replaced for each file of a folder
-        # Assumptions and omissions, with the number of rows that each affects. A note completes
-        # the sentence "12 in the trace ...".
+        # Assumptions and omissions, with the number of rows that each affects. The note "with no
+        # output tokens, given one" is shown as "12 in the trace with no output tokens, given one."
         self.notes: Counter[str] = Counter()
 
     @classmethod

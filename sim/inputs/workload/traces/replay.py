@@ -32,8 +32,7 @@ SessionKey = str | int
 def replay(spec: Trace, streams: Streams) -> Workload:
     """Read a trace, and return its requests.
 
-    Sessions start at their recorded times, unless the scenario gives a rate or a concurrency. The
-    pauses within a session are the recorded ones if the format has `keeps_sessions`.
+    Sessions start at their recorded times, unless the scenario gives a rate or a concurrency.
     """
     reader, rows = read_rows(spec)
     # A note reads, for example, "12 in the trace with no output tokens, given one."
@@ -53,11 +52,10 @@ def replay(spec: Trace, streams: Streams) -> Workload:
     elif spec.reuse:
         raise BadKey("reuse", "this trace has its own prefix information; remove the assumption")
 
-    if has_times and has_sessions and reader.keeps_sessions:
+    has_think_times = has_times and has_sessions and reader.keeps_sessions
+    if has_think_times:
         workload = _with_recorded_think_times(spec, times_s, rows, streams)
-        # Some traces, such as WEKA's, count each session's times from that session's own start.
-        starts_at_once = not workload.concurrency and not is_open_loop(workload)
-        if starts_at_once and len({row.session for row in rows}) > 1:
+        if _sessions_start_at_once(workload, rows):
             notes.append(_NO_SESSION_STARTS)
     elif _sets_load(spec):
         workload = _with_drawn_times(spec, rows, streams)
@@ -81,6 +79,16 @@ def replay(spec: Trace, streams: Streams) -> Workload:
 def _sets_load(spec: Trace) -> bool:
     """Return whether the scenario replaces the trace's own start times with a load of its own."""
     return bool(spec.rate or spec.concurrency)
+
+
+def _sessions_start_at_once(workload: Workload, rows: list[Row]) -> bool:
+    """Return whether the trace has several sessions, and nothing spreads out their starts.
+
+    Some traces, such as WEKA's, count each session's times from that session's own start.
+    """
+    if workload.concurrency or is_open_loop(workload):
+        return False
+    return len({row.session for row in rows}) > 1
 
 
 def _sort_by_time(spec: Trace, reader: Reader, rows: list[Row]) -> tuple[list[float], list[Row]]:
@@ -125,7 +133,11 @@ def _with_recorded_think_times(
         duration_s = row.duration_s or row.output_tokens * NOMINAL_TOKEN_S
         last_answer_s[key] = time_s + duration_s
 
-    sessions = list(sessions_by_key.values())
+    return _place_sessions(spec, list(sessions_by_key.values()), streams)
+
+
+def _place_sessions(spec: Trace, sessions: list[list[Request]], streams: Streams) -> Workload:
+    """Number the sessions. If the scenario sets a load, also move them to newly drawn starts."""
     if _sets_load(spec):
         # `schedule_sessions` draws new starts, so count the times from each session's start.
         for session in sessions:

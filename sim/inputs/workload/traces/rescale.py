@@ -2,6 +2,10 @@
 
 Shared prefixes are found in the text, whose length is only an estimate. The log's counts are
 exact, but say nothing about sharing. Rescaling keeps the sharing and adopts the counts.
+
+For example, a prompt has a shared segment estimated at 60 tokens and a private one at 40. If the
+log counts 120 tokens for that prompt, the segments become 72 and 48 tokens long. A prompt with no
+count that begins with the same shared segment then grows by 12 tokens.
 """
 
 from collections.abc import Sequence
@@ -41,7 +45,8 @@ class _Rescaler:
 
     def __init__(self, requests: Sequence[EstimatedRequest]) -> None:
         self._references: dict[Segment, EstimatedRequest] = {}
-        self._max_ends: dict[Segment, int] = {}
+        self._max_ends: dict[Segment, int] = {}  # the latest real end that each segment may have
+        # The result for each estimated segment. None, the parent of a first segment, stays None.
         self._real_segments: dict[Segment | None, Segment | None] = {None: None}
 
         counted = [request for request in requests if request.logged_prompt_tokens]
@@ -55,7 +60,7 @@ class _Rescaler:
                 self._max_ends[segment] = min(max_end, self._max_ends.get(segment, max_end))
 
     def real_segment(self, content: Segment | None) -> Segment | None:
-        """Return the counterpart of `content` in real tokens."""
+        """Return the counterpart of `content` in real tokens, creating it on first use."""
         to_rescale = []
         for segment in lineage(content):
             if segment in self._real_segments:
@@ -92,7 +97,7 @@ class _Rescaler:
             return real_start + segment.tokens
 
         tokens_into_answer = segment.end - reference.estimated_prompt_tokens
-        if tokens_into_answer >= 0:
+        if tokens_into_answer >= 0:  # the segment reaches the end of the prompt, which is known
             end = reference.logged_prompt_tokens + tokens_into_answer
         else:
             # The segment gets its proportional share of what is left of the reference's prompt.

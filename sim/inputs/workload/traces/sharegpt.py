@@ -35,6 +35,13 @@ class ShareGptReader(TextLogReader):
         history = b""
         for message in messages:
             prompt = history + self.encoder.role_marker(message.role)
+            # A greeting that opens the conversation answers no prompt, and so is not a request.
             if message.role == ASSISTANT and history and message.tokens:
-                yield self.make_row(None, prompt, message.tokens, TokenUsage(), session)
+                yield self.make_row(
+                    time=None,
+                    prompt=prompt,
+                    answer=message.tokens,
+                    usage=TokenUsage(),
+                    session=session,
+                )
             history = prompt + message.tokens

@@ -37,8 +37,8 @@ class TableReader(Reader):
     """Reads any CSV or JSONL file, using the scenario's `columns` to find the fields.
 
     Each published format is a subclass that sets `fixed_columns` instead. `hash_ids` are the ids of
-    a prompt's blocks. The optional `answer_ids`, which `export.py` writes, continue them through
-    the answer.
+    a prompt's blocks. The optional `answer_ids`, which kvworth's own exports have, continue them
+    through the answer.
     """
 
     expected_fields = "any, with a column mapping"
@@ -172,7 +172,12 @@ class TableReader(Reader):
 
 
 def _make_fast_decoder(columns: Columns, records: Records) -> msgspec.json.Decoder[Any] | None:
-    """Return a decoder for JSONL lines that spell their fields as the current record does."""
+    """Return a decoder for JSONL lines that spell their fields as the current record does.
+
+    The decoder makes a struct with an attribute for each column. For Mooncake's columns, the field
+    `input_length` is read as `line.prompt_tokens`, and `line.session` is always None. The result is
+    None if no such struct can be defined.
+    """
     struct_fields: list[Any] = []
     spellings = {}
     absent_columns: dict[str, None] = {}  # these become class attributes, so they read as None

@@ -16,6 +16,7 @@ class TokenUsage(NamedTuple):
 
 
 def read_usage(records: Records, usage: Record) -> TokenUsage:
+    """Return the counts in `usage`. `records` is the file being read, which errors point to."""
     prompt_tokens = _read_count(records, usage, "prompt_tokens") or 0
 
     # Anthropic reports cache reads and writes separately, and leaves them out of `input_tokens`.
@@ -32,22 +33,32 @@ def read_usage(records: Records, usage: Record) -> TokenUsage:
     if cache_written is None:
         cache_written = _read_count(records, details, "cache_write_tokens")
 
-    read_tokens = cache_read or 0
-    written_tokens = cache_written or 0
-    if prompt_tokens and read_tokens + written_tokens > prompt_tokens:
+    cached_tokens = (cache_read or 0) + (cache_written or 0)
+    if prompt_tokens and cached_tokens > prompt_tokens:
         raise records.error(
             f"more tokens are cached than the {prompt_tokens:,} of the prompt; correct the record"
         )
 
-    writes_by_ttl = section(usage, "cachecreation")
-    hour_tokens = _read_count(records, writes_by_ttl, "ephemeral_1h_input_tokens") or 0
-    hour_tokens = min(hour_tokens, written_tokens)
-    billed = None
-    if cache_read is not None or cache_written is not None:
-        billed = Billed(read_tokens, written_tokens - hour_tokens, hour_tokens)
-
+    billed = _read_billed(records, usage, cache_read, cache_written)
     output_tokens = _read_count(records, usage, "completion_tokens", "output_tokens") or 0
     return TokenUsage(prompt_tokens, output_tokens, billed)
+
+
+def _read_billed(
+    records: Records, usage: Record, cache_read: int | None, cache_written: int | None
+) -> Billed | None:
+    """Return the cache reads, and the writes split by TTL, or None if the log reports neither."""
+    writes_by_ttl = section(usage, "cachecreation")
+    hour_tokens = _read_count(records, writes_by_ttl, "ephemeral_1h_input_tokens") or 0
+    if cache_read is None and cache_written is None:
+        return None
+    written_tokens = cache_written or 0
+    hour_tokens = min(hour_tokens, written_tokens)
+    return Billed(
+        read_tokens=cache_read or 0,
+        written_tokens=written_tokens - hour_tokens,
+        written_for_an_hour_tokens=hour_tokens,
+    )
 
 
 def _read_count(records: Records, fields: Record, *names: str) -> int | None:

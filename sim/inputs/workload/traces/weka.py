@@ -21,7 +21,7 @@ class WekaReader(Reader):
 
     expected_fields = "block_size, requests"
     time_unit = "s"
-    keeps_sessions = True
+    keeps_sessions = True  # each request waits for the previous answer in its session
 
     def __init__(self, spec: Trace, records: Records, first: Record) -> None:
         super().__init__(spec, records, first)
@@ -68,8 +68,8 @@ class WekaReader(Reader):
         for index, raw_entry in enumerate(entries):
             entry = normalized(raw_entry)
             time_s = self.records.number(entry, "t")
-            # A sub-agent's times may count from its parent's start or from its own. They must
-            # count from its own if its first request would otherwise come before its start.
+            # A sub-agent's times may count from its parent's start or from its own. If it starts
+            # at 50 s and its first request is at 2 s, they must count from its own: that is 52 s.
             if index == 0 and time_s < start_s:
                 offset_s = start_s
             if "requests" in entry:
