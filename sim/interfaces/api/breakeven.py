@@ -34,8 +34,10 @@ def breakeven(
         tokens: The prefix lengths to compare.
         loaded: Whether also to find, by simulation, the bandwidth at which loading breaks even
             under the scenario's traffic.
-
-    `jobs`, `scheduler`, `keep` and `progress` are as for `run`.
+        jobs: The number of cores to use. The default is all of them.
+        scheduler: The address of a Dask scheduler to use instead of local cores.
+        keep: A folder in which finished runs are stored and reused.
+        progress: Called with the number of runs done and the number expected.
     """
     options = RunnerOptions(jobs, scheduler, keep, progress)
     result = command.find_breakeven(scenario, tokens, options, loaded)

@@ -41,8 +41,10 @@ def plan(
         tier_scales: Multiples of each tier's capacity to try, instead of searching for its size.
         max_replicas: The largest fleet to consider.
         seeds: The number of seeds with which a fleet must pass. At least 3 are always used.
-
-    `jobs`, `scheduler`, `keep` and `progress` are as for `run`.
+        jobs: The number of cores to use. The default is all of them.
+        scheduler: The address of a Dask scheduler to use instead of local cores.
+        keep: A folder in which finished runs are stored and reused.
+        progress: Called with the number of runs done and the number expected.
     """
     result = command.plan_scenario(
         scenario,

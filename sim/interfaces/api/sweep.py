@@ -35,9 +35,10 @@ def sweep(
         vary: A list or a range of values for each dotted key. The default is the scenario's
             `sweep` block.
         capacity: Whether to size a fleet at each point, as `run` does.
+        jobs: The number of cores to use. The default is all of them.
+        scheduler: The address of a Dask scheduler to use instead of local cores.
+        keep: A folder in which finished runs are stored and reused.
         progress: Called with the number of points done and the number of all points.
-
-    `jobs`, `scheduler` and `keep` are as for `run`.
     """
     options = RunnerOptions(jobs, scheduler, keep, progress)
     return _displayable(sweep_scenario(scenario, vary, options, capacity))

@@ -102,6 +102,7 @@ def _parse_tier_scales(text: str | None) -> list[float] | None:
 def _make_files(
     result: "PlanResult", view: "View", run_without_sizing: Callable[["Scenario"], "RunResult"]
 ) -> "Files":
+    """Return the plan's files. This runs the chosen fleet, and adds its table to `view.details`."""
     from sim.interfaces.report.plots.plan import plan_plots
     from sim.interfaces.report.plots.timelines import timelines_plot
     from sim.interfaces.report.run_view import latency_table

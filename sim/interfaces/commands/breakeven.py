@@ -95,13 +95,14 @@ def idle_scenario(overrides: Mapping[str, Any], plugins: Sequence[str] = ()) -> 
     if "serving.tensor_parallel" in overrides:
         return scenario
     ranks = smallest_tensor_parallel(scenario.model, scenario.hardware, scenario.serving)
+    # If no parallelism fits, one rank is used, and the later check of memory reports the problem.
     return scenario.with_overrides({"serving.tensor_parallel": ranks or 1})
 
 
 def _longest_prefix_to_consider(scenario: Scenario, asked_lengths: list[int]) -> int:
     """Check that the asked lengths fit a replica, and return where the search for a tie ends."""
     with locating_errors(scenario):
-        ledger = pool_ledgers(scenario)[0]
+        ledger, _decode_ledger = pool_ledgers(scenario)  # a ledger says what takes up HBM
     max_tokens = min(MAX_TOKENS, _MAX_PREFILL_CHUNKS * scenario.serving.max_num_batched_tokens)
     if not all(1 <= length <= max_tokens for length in asked_lengths):
         raise InputError(f"tokens: each must be from 1 to {max_tokens:,}")
@@ -121,9 +122,12 @@ def _longest_prefix_to_consider(scenario: Scenario, asked_lengths: list[int]) ->
 def _longest_prefix_within(scenario: Scenario, limit_bytes: float, max_tokens: int) -> int:
     """Return the longest prefix whose KV, with that of one new token, is within the limit."""
     layout = stored_layout(scenario.model, scenario.serving)
-    first_too_long = bisect_right(
-        range(max_tokens + 1), limit_bytes, key=lambda length: layout.bytes(length + 1)
-    )
+
+    def bytes_with_one_new_token(prefix_tokens: int) -> int:
+        return layout.bytes(prefix_tokens + 1)
+
+    lengths = range(max_tokens + 1)  # each length is also its own index
+    first_too_long = bisect_right(lengths, limit_bytes, key=bytes_with_one_new_token)
     return first_too_long - 1
 
 

@@ -1,7 +1,8 @@
 """The read bandwidth at which a tier breaks even under the scenario's traffic.
 
 At that bandwidth, always loading from the tier ties with caching in HBM alone. It is found by
-bisection, with one simulation at each step.
+bisection, with one simulation at each step. A `Study` is a generator that asks the runner for
+simulations, so `yield from` waits for their results.
 """
 
 import math
@@ -46,7 +47,10 @@ def find_tie_under_load(scenario: Scenario, tier_name: str) -> Study[Tie]:
     if wins_at_slowest:
         return Tie(why_none="loading wins however slow the tier is")
     winning_bytes_per_s, losing_bytes_per_s = yield from narrow(
-        loading_wins, _FASTEST_BYTES_PER_S, _SLOWEST_BYTES_PER_S, by_ratio(_FINAL_RATIO)
+        loading_wins,
+        yes=_FASTEST_BYTES_PER_S,
+        no=_SLOWEST_BYTES_PER_S,
+        between=by_ratio(_FINAL_RATIO),
     )
     return Tie(math.sqrt(losing_bytes_per_s * winning_bytes_per_s))
 

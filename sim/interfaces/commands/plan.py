@@ -3,6 +3,9 @@
 `run` chooses only a policy, a number of replicas and tier sizes. `plan` makes the same decision
 over variants of the scenario, with other parallelism, routers, connectors, a prefill pool, or any
 key that the user varies. A "set-up" is one variant with one policy.
+
+A `Study` is a generator that asks the runner for simulations, so `yield from` waits for their
+results. `runner.drive` runs a study to its end.
 """
 
 import math
@@ -146,7 +149,8 @@ def plan_scenario(
         for variant in variants:
             check_context(variant.scenario, longest_request.prompt_tokens)
         test = SloTest.at_confidence(with_rate, load, max(seeds, SEEDS))
-        plan = runner.drive(_search(with_rate, variants, limits, test), len(variants))
+        expected_runs = len(variants)  # a first estimate, for the progress bar
+        plan = runner.drive(_search(with_rate, variants, limits, test), expected_runs)
     sizing = replace(plan.sizing, users=total_users(scenario.workload))
 
     recommended = sizing.decision.recommended

@@ -111,7 +111,9 @@ def _quote_json(terms: Terms, workload: Workload, totals: _Totals) -> dict[str, 
         "recorded_usd": recorded_usd,
     }
     if not workload.reuse_known:
-        quote.update(dict.fromkeys(_FIELDS_THAT_NEED_PREFIXES), lifetimes=[])
+        for field in _FIELDS_THAT_NEED_PREFIXES:
+            quote[field] = None
+        quote["lifetimes"] = []
     return quote
 
 

@@ -1,6 +1,9 @@
 """A model of an API provider's prompt cache, which has unlimited room and expires entries.
 
 Only prompts are cached. An answer is written once the next prompt repeats it.
+
+Prompts form a prefix tree. A `Node` is the tokens from `start` to `end` of every prompt that passes
+through it, and a prompt's path is its nodes in order.
 """
 
 from collections import Counter
@@ -54,6 +57,7 @@ class _ProviderCache:
         block_tokens = self._terms.block_tokens
         cacheable_tokens = request.prompt_tokens // block_tokens * block_tokens
 
+        # The tokens up to `hit_end` are read, and those from there to `write_end` are written.
         hit_end = min(self._unexpired_prefix_tokens(path, now_s), cacheable_tokens)
         if hit_end < self._terms.min_tokens:
             hit_end = 0
@@ -90,7 +94,12 @@ class _ProviderCache:
         return tokens
 
     def _update_node(self, node: Node, hit_end: int, write_end: int, now_s: float) -> None:
-        """Keep the node's segments that were hit, and add one for its newly written tokens."""
+        """Keep the node's segments that were hit, and add one for its newly written tokens.
+
+        Suppose that a node spans tokens 0 to 300, and has segments that end at 100 and 200. If the
+        second has expired, `hit_end` is 100. With a `write_end` of 300, the node is left with
+        segments that end at 100 and 300.
+        """
         segments = []
         position = node.start
         for segment in self._segments.get(node, ()):

@@ -71,6 +71,7 @@ def _resolve_serving(model: Model, hardware: Hardware | None, given: Mapping[str
     except BadKey as error:
         raise InputError(f"{error.path[-1]}: {error}") from None
     if hardware and "tensor_parallel" not in given:
+        # If no parallelism fits, one rank is used, and the memory ledger reports the problem.
         ranks = smallest_tensor_parallel(model, hardware, serving) or 1
         return serving.model_copy(update={"tensor_parallel": ranks})
     return serving

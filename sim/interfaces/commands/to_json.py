@@ -1,6 +1,7 @@
 """The JSON of a decision and of its options. docs/api.md says what each field means.
 
-An option is one fleet that was simulated: a policy, a number of replicas and tier sizes.
+An option is one fleet that was simulated: a policy, a number of replicas and tier sizes. A
+"free change" is another setting, such as 8-bit KV, that would lower the bill.
 """
 
 from sim.decision.sizing.decide import Decision
@@ -23,7 +24,7 @@ from sim.simulator.physics.packing import fleet_nodes
 def decision_json(sizing: Sizing) -> DecisionJson:
     decision = sizing.decision
     scenario = sizing.scenario
-    free_changes = sizing.free_changes or FreeChanges([], None)
+    free_changes = sizing.free_changes or FreeChanges(settings=[], with_node_memory=None)
     looser_slo = sizing.looser_slo.option if sizing.looser_slo else None
     return {
         "recommended": _option_or_none(decision.recommended),

@@ -73,7 +73,8 @@ def trace(
     figures["block_tokens"] = block_tokens
     figures["model"] = model_spec.name if model_spec else None
     if not workload.reuse_known:
-        return TraceResult(figures | {"ideal_hit_rate": None, "curve": []}, [], workload)
+        figures |= {"ideal_hit_rate": None, "curve": []}
+        return TraceResult(figures, full_curve=[], workload=workload)
 
     bytes_per_token = None
     if model_spec:
@@ -104,7 +105,7 @@ def read_trace(path: str, options: dict[str, Any]) -> Workload:
     document = Document(settings, path, Path())
     try:
         with collector_paused():
-            return build_workload(document.validate(Trace, settings), 0)
+            return build_workload(document.validate(Trace, settings), seed=0)
     except BadKey as error:
         # The error's key begins with `workload`, and this document has no such level.
         raise document.error(error.path[1:], str(error)) from None

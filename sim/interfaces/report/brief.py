@@ -1,4 +1,7 @@
-"""The brief, which is the report's first page: the recommendation, bills, prices and risks."""
+"""The brief, which is the report's first page: the recommendation, bills, prices and risks.
+
+An `Option` is a fleet that was simulated. `Today` is the fleet that the user wrote.
+"""
 
 from sim.decision.sizing.at_load import AtLoad
 from sim.decision.sizing.bill import Bill, is_owned
@@ -14,7 +17,6 @@ from sim.interfaces.report.view import Bills, Brief, ShownBill, Table, dollars
 from sim.interfaces.wording import plain
 
 BILL_PLOT = "bill.png"  # the one plot that goes on the first page
-_TODAY = "Today"  # labels the bill of the scenario's own fleet
 
 
 def findings_brief(findings: Findings) -> Brief | None:
@@ -25,25 +27,34 @@ def findings_brief(findings: Findings) -> Brief | None:
     if decision is None or decision.recommended is None:
         return None
     bills = _bills_per_million_requests(decision)
-    return _brief(findings.scenario, decision, bills, findings.swings, sizing=None)
+    return _brief(
+        findings.scenario, decision, bills, findings.swings, sizing=None, todays_bill=None
+    )
 
 
 def sizing_brief(sizing: Sizing, at_load: AtLoad | None = None) -> Brief | None:
     """Return the brief of a search for a fleet, or None if no fleet meets the SLO."""
     if sizing.decision.recommended is None:
         return None
-    bills = _monthly_bills(sizing.decision, today(sizing.scenario, at_load))
-    return _brief(sizing.scenario, sizing.decision, bills, sizing.swings, sizing)
+    own_fleet = today(sizing.scenario, at_load)
+    todays_bill = _todays_bill(own_fleet) if own_fleet else None
+    bills = _monthly_bills(sizing.decision, todays_bill)
+    return _brief(sizing.scenario, sizing.decision, bills, sizing.swings, sizing, todays_bill)
 
 
 def _brief(
-    scenario: Scenario, decision: Decision, bills: Bills, swings: list[Swing], sizing: Sizing | None
+    scenario: Scenario,
+    decision: Decision,
+    bills: Bills,
+    swings: list[Swing],
+    sizing: Sizing | None,
+    todays_bill: ShownBill | None,
 ) -> Brief:
     recommended = decision.recommended
     assert recommended
     lines = []
     if recommended.usd_per_month:
-        lines.append(_cost_sentence(bills))
+        lines.append(_cost_sentence(bills, todays_bill))
     lines.append(plain.why(decision))
     if sizing:
         lines.append(plain.promise(sizing))
@@ -66,13 +77,12 @@ def _prices_table(decision: Decision, recommended: Option) -> Table:
     return Table(["", "price", "source"], rows, text_columns=3)
 
 
-def _cost_sentence(bills: Bills) -> str:
-    recommended, *others = bills.shown
+def _cost_sentence(bills: Bills, todays_bill: ShownBill | None) -> str:
+    recommended = bills.shown[0]
     cost = f"It costs {dollars(recommended.usd)} {bills.unit}"
-    todays_bills = [bill for bill in others if bill.label.startswith(_TODAY)]
-    if not todays_bills:
+    if todays_bill is None:
         return f"{cost}."
-    today_usd = todays_bills[0].usd
+    today_usd = todays_bill.usd
     if round(today_usd) == round(recommended.usd):
         return f"{cost}, the same as today."
     difference = dollars(abs(today_usd - recommended.usd))
@@ -80,16 +90,20 @@ def _cost_sentence(bills: Bills) -> str:
     return f"{cost}, which is {difference} {direction} than today."
 
 
-def _monthly_bills(decision: Decision, own_fleet: Today | None) -> Bills:
+def _todays_bill(own_fleet: Today) -> ShownBill:
+    label = "Today"
+    if own_fleet.meets_slo is False:  # None means that it was not simulated
+        label += ", which is too slow"
+    return _shown_bill(label, own_fleet.candidate, own_fleet.bill)
+
+
+def _monthly_bills(decision: Decision, todays_bill: ShownBill | None) -> Bills:
     bills = [
         _shown_bill(label, option.candidate, option.bill)
         for label, option in _options_to_compare(decision).items()
     ]
-    if own_fleet:
-        label = _TODAY
-        if own_fleet.meets_slo is False:  # None means that it was not simulated
-            label += ", which is too slow"
-        bills.insert(1, _shown_bill(label, own_fleet.candidate, own_fleet.bill))
+    if todays_bill:
+        bills.insert(1, todays_bill)  # right after the recommended fleet's
     return Bills("a month", bills)
 
 
@@ -97,10 +111,17 @@ def _bills_per_million_requests(decision: Decision) -> Bills:
     """Return the bills of a closed loop or a batch, where the fleet is given and is always busy."""
     bills = []
     for label, option in _options_to_compare(decision).items():
-        usd_per_million_requests = option.outcome.metrics["usd_per_million_requests"]
-        months_per_million_requests = usd_per_million_requests / (option.usd_per_month or 1)
-        bills.append(_shown_bill(label, option.candidate, option.bill, months_per_million_requests))
+        months = _months_billed_for_a_million_requests(option)
+        bills.append(_shown_bill(label, option.candidate, option.bill, months))
     return Bills("for a million requests", bills)
+
+
+def _months_billed_for_a_million_requests(option: Option) -> float:
+    """Return, for example, 0.02 if a million requests cost $200 and a month costs $10,000."""
+    usd_per_million_requests = option.outcome.metrics["usd_per_million_requests"]
+    # A fleet that costs nothing has a bill of $0 for any number of months, so any divisor will do.
+    usd_per_month = option.usd_per_month or 1
+    return usd_per_million_requests / usd_per_month
 
 
 def _options_to_compare(decision: Decision) -> dict[str, Option]:

@@ -109,6 +109,7 @@ def _transfer_spans(timeline: Timeline) -> list[_Span]:
 
 
 def _occupy_first_free_lane(lane_ends_s: list[float], transfer: _Transfer) -> int:
+    """Return the transfer's lane, and record in `lane_ends_s` when that lane is free again."""
     for lane, end_s in enumerate(lane_ends_s):
         if end_s <= transfer.start_s:
             lane_ends_s[lane] = transfer.end_s

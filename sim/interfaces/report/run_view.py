@@ -118,9 +118,11 @@ def _batch_table(policies: Policies) -> Table:
 
 
 def _stages_table(policies: Policies) -> Table:
+    """Return a row for each stage of a benchmark, with a column for each policy."""
     stages_by_policy = [metrics.get("stages", []) for metrics in policies.values()]
+    policies_by_stage = zip(*stages_by_policy, strict=True)
     rows = []
-    for stage_number, policies_in_stage in enumerate(zip(*stages_by_policy, strict=True), start=1):
+    for stage_number, policies_in_stage in enumerate(policies_by_stage, start=1):
         cells = [_stage_cell(metrics) for metrics in policies_in_stage]
         rows.append([str(stage_number), *cells])
     return Table(["stage", *policies], rows, "Mean TTFT, and output tokens a second, by stage:")

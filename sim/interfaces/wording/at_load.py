@@ -1,7 +1,9 @@
 """The headline of a run in which no fleet was sized.
 
 Such a run compares the policies on the scenario's own fleet and traffic. That shows which policy is
-faster, but not which is worth its price, and the headline says so.
+faster, but not which is worth its price, and the headline says so. In the `ranking`,
+`caching_gain` is the share by which caching beats recomputing, and `tier_gain` the share by which
+the tiers beat doing without them. A gain counts only if it exceeds `WIN_MARGIN`.
 """
 
 from sim.decision.fleet_tests.machine import Machine
@@ -56,8 +58,9 @@ def _what_helps(at_load: AtLoad) -> str:
     if ranking.caching_gain is None:  # no policy without a cache was run
         return f"Next to HBM alone, loading from the tiers {_effect(ranking.tier_gain or 0)}"
     can_load = scenario.tier_names or any(policy.peers for policy in scenario.policies)
+    caching_helps = ranking.worth_it
     # The tiers are mentioned only if caching helps, and if their gain was measured.
-    if not ranking.worth_it or not can_load or ranking.tier_gain is None:
+    if not caching_helps or not can_load or ranking.tier_gain is None:
         return f"Caching {_effect(ranking.caching_gain)}"
     if ranking.tiers_worth_it:
         return "Caching helps, and so do the tiers below HBM"
@@ -118,8 +121,7 @@ def ranking_doubt(findings: Findings) -> str | None:
         return None
     gains = {"caching": seeds.caching_gain, "the tiers": seeds.tier_gain}
     for source, gain in gains.items():
-        # The interval straddles `WIN_MARGIN`, the least gain that counts, so the gain may not be
-        # real.
+        # If the interval straddles the least gain that counts, the gain may not be real.
         if gain and gain.includes_margin:
             return (
                 f"Over {seeds.seeds} seeds the gain from {source} lies between {gain.low:+.1%} and "

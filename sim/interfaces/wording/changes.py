@@ -63,7 +63,8 @@ def _deserves_own_phrase(path: str, option: Option) -> bool:
 def _shape_change_text(option: Option) -> str:
     serving = option.candidate.scenario.serving
     variant = option.candidate.variant
-    if list(variant) == ["serving.tensor_parallel"] and serving.expert_parallel == 1:
+    only_tensor_parallel_changed = list(variant) == ["serving.tensor_parallel"]
+    if only_tensor_parallel_changed and serving.expert_parallel == 1:
         return f"a tensor parallelism of {serving.tensor_parallel}"
     if serving.attention_groups > 1:
         return f"data-parallel attention in {serving.attention_groups} groups"

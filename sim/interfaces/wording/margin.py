@@ -3,7 +3,8 @@
 A fleet is sized for a machine that is slower than predicted, and the difference is its margin. The
 decision is then repeated on other machines. Each of those decisions is a `WhatIf`.
 The *typical* machine is exactly as fast as predicted. `sizing.own` is the decision that the
-what-ifs are compared with.
+what-ifs are compared with. `errors.compute_error` is the known error in step times, or None if
+they are unchecked, and `errors.assumed_compute_error` is the error that is allowed for either way.
 """
 
 from collections.abc import Iterator
@@ -30,7 +31,8 @@ def machine_text(machine: Machine, sizing: Sizing) -> str:
     if machine.is_typical:
         return "as fast as predicted"
     scenario = sizing.chosen_variant
-    if machine.margin(scenario):
+    step_times_differ = machine.margin(scenario) != 0
+    if step_times_differ:
         return speed_text(machine.step_stretch(scenario))
     return f"{speed_text(machine.load_stretch(scenario))} at loading"
 
@@ -73,7 +75,8 @@ def _risk_without_margin(sizing: Sizing, option: Option) -> str:
 
 def _on_slow_machine(sizing: Sizing) -> WhatIf | None:
     for what_if in sizing.other_machines or ():
-        if what_if.test.machine.step_errors > 0:
+        is_slower_than_predicted = what_if.test.machine.step_errors > 0
+        if is_slower_than_predicted:
             return what_if
     return None
 

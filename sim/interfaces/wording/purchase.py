@@ -109,9 +109,10 @@ def _sizes_not_searched(sizing: Sizing) -> Iterator[Reason]:
         return  # no size of tier could spare a replica
     if first_space.limits.tier_scales:
         return  # the user chose the sizes to try
-    for space in spaces_with_tiers:
-        if any(tier.usd_per_month is None for tier in space.tiers.values()):
-            return  # this tier has no flat price
+    tiers = [tier for space in spaces_with_tiers for tier in space.tiers.values()]
+    all_have_flat_price = all(tier.usd_per_month is not None for tier in tiers)
+    if not all_have_flat_price:
+        return
     yield Reason(
         ReasonKind.SIZES_NOT_SEARCHED,
         "Only the sizes that you wrote were tried. To have a tier's size searched, give it a price "
@@ -133,16 +134,19 @@ def _why_not_fewer_replicas(sizing: Sizing, recommended: Option) -> Iterator[Rea
 
 
 def _failures_without_tiers(sizing: Sizing, recommended: Option) -> list[Option]:
-    """Return the failed fleets that are like the best one without a tier, but smaller."""
+    """Return the failed fleets that are like the best one without a tier, but smaller.
+
+    If no fleet passes without a tier, return all those that are like the recommended one.
+    """
     passing = sizing.fixed.without_tiers
     reference = passing or recommended
     failures = []
     for option in sizing.fixed.trials:
         if option.passed or option.has_tiers:
             continue
-        if option.name != reference.name:
-            continue
-        if option.candidate.variant != reference.candidate.variant:
+        has_same_policy = option.name == reference.name
+        has_same_settings = option.candidate.variant == reference.candidate.variant
+        if not has_same_policy or not has_same_settings:
             continue
         if passing is None or option.candidate.accelerators < passing.candidate.accelerators:
             failures.append(option)

@@ -1,4 +1,8 @@
-"""The headline of a sized fleet: what to rent or switch on, and what it costs and saves."""
+"""The headline of a sized fleet: what to rent or switch on, and what it costs and saves.
+
+An `Option` is a fleet that was simulated, and `option` is the recommended one. The decision's
+`with_tiers`, `without_tiers` and `uncached` are the cheapest options of each kind within the SLO.
+"""
 
 from collections.abc import Iterator
 
@@ -55,8 +59,7 @@ def _advice(sizing: Sizing, option: Option) -> list[str]:
     else:
         lines = [_what_to_rent(sizing, option), _what_it_costs(sizing, option)]
     if sizing.users:
-        # The fleet is sized for the profile's peak, but the users' rate is stated without that
-        # factor.
+        # The load's rate is that of the traffic's peak, which is `peak` times the mean rate.
         requests_per_s = three_digits(sizing.load.requests_per_s / sizing.load.peak)
         users = three_digits(sizing.users)
         lines.append(f"It is sized for {users} users, who send {requests_per_s} requests a second.")
@@ -132,6 +135,11 @@ def _what_it_costs(sizing: Sizing, option: Option) -> str:
         return f"{costs}. A tier would never be read."
     if sizing.offers_tiers:
         return f"{costs}. No fleet with a tier that was tried meets the SLO."
+    return _with_saving_of_caching(costs, decision, option)
+
+
+def _with_saving_of_caching(costs: str, decision: Decision, option: Option) -> str:
+    """Complete the sentence `costs` with what caching saves, in a scenario that has no tiers."""
     uncached = decision.uncached
     if uncached and decision.caching_wins:
         saving = usd_text(uncached.usd_per_month - option.usd_per_month)

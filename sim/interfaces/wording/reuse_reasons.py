@@ -45,8 +45,10 @@ def working_set(evidence: Evidence) -> Reason:
     enough_hit_rate = _ENOUGH_OF_IDEAL_HITS * evidence.traffic["ideal_hit_rate"]
     hbm_run = evidence.hbm_run
     hbm_hits_enough = hbm_run is not None and hbm_run["hit_rate"] >= enough_hit_rate
+    exceeds_hbm = ratio > 1
+    far_exceeds_hbm = ratio > _NEARLY_FITS_RATIO
 
-    if ratio > _NEARLY_FITS_RATIO or (ratio > 1 and not hbm_hits_enough):
+    if far_exceeds_hbm or (exceeds_hbm and not hbm_hits_enough):
         return Reason(
             ReasonKind.WORKING_SET_OUTGROWS_HBM, f"The working set outgrows HBM ({sizes}): {hits}."
         )
@@ -62,7 +64,7 @@ def working_set(evidence: Evidence) -> Reason:
             f"HBM is about as large as the working set ({sizes}), yet its misses are enough to "
             f"swamp it: {hits}.",
         )
-    if ratio > 1:
+    if exceeds_hbm:
         return Reason(
             ReasonKind.WORKING_SET_NEARLY_FITS_HBM,
             f"The working set nearly fits in HBM ({sizes}): {hits}.",
@@ -117,7 +119,8 @@ def tier_duplicates_hbm(evidence: Evidence) -> Iterator[Reason]:
             continue
         supplied_share = tokens[name] / tokens["prompt"]
         room_bytes = _kv_room_bytes(evidence, name)
-        if supplied_share < WIN_MARGIN and room_bytes <= evidence.hbm_bytes:
+        is_hardly_read = supplied_share < WIN_MARGIN
+        if is_hardly_read and room_bytes <= evidence.hbm_bytes:
             yield Reason(
                 ReasonKind.TIER_DUPLICATES_HBM,
                 f"{evidence.tier_subject(name)} only duplicates HBM: it is written through and, "

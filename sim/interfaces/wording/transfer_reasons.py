@@ -166,7 +166,7 @@ def declined_loads(evidence: Evidence) -> Iterator[Reason]:
     """Report a policy that recomputed prefixes which a tier held."""
     for name, metrics in evidence.policies.items():
         declined_share = metrics["missed_tokens"]["declined"] / metrics["tokens"]["prompt"]
-        if declined_share > WIN_MARGIN:
+        if declined_share > WIN_MARGIN:  # a smaller share is too little to matter
             yield Reason(
                 ReasonKind.LOADS_DECLINED,
                 f"'{name}' chose to recompute {declined_share:.0%} of prompt tokens that it could "

@@ -139,6 +139,7 @@ def oversized_tiers(scenario: Scenario) -> Iterator[str]:
 
 def replica_warnings(scenario: Scenario) -> Iterator[str]:
     hardware = scenario.hardware
+    # `entry` is the pool that receives prompts, which is the prefill pool if there is one.
     ranks = max(scenario.serving.ranks, scenario.serving.entry.ranks)
     if ranks > hardware.domain:  # more accelerators than one fast interconnect joins
         machines = math.ceil(ranks / hardware.accelerators_per_node)

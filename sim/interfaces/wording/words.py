@@ -115,7 +115,9 @@ def setup_text(option: Option, beside: Option | None = None) -> str:
     serving = scenario.serving
     other = (beside or option).candidate.scenario
 
-    if other.serving.shape() != serving.shape() or other.hardware.name != scenario.hardware.name:
+    parallelism_differs = other.serving.shape() != serving.shape()
+    hardware_differs = other.hardware.name != scenario.hardware.name
+    if parallelism_differs or hardware_differs:
         fleet = fleet_text(scenario)
     else:
         fleet = replicas_text(scenario)

@@ -149,8 +149,7 @@ def _range_values(given: dict[str, Any]) -> list[Any]:
     points = given["points"]
     scale = given.get("scale", "linear")
 
-    # A range may start at 0 without a unit.
-    if not start or not stop or (start.dimension is not stop.dimension and start.number != 0):
+    if start is None or stop is None or not _units_agree(start, stop):
         raise ValueError(
             "from and to must be numbers, or quantities of one kind, each with its unit"
         )
@@ -166,6 +165,11 @@ def _range_values(given: dict[str, Any]) -> list[Any]:
     if stop.dimension:
         return _distinct([stop.dimension.exact(to_four_digits(number)) for number in numbers])
     return _distinct([_round_plain_number(number) for number in numbers])
+
+
+def _units_agree(start: _Quantity, stop: _Quantity) -> bool:
+    """Return whether a range's ends are of one kind. A start of 0 needs no unit."""
+    return start.dimension is stop.dimension or start.number == 0
 
 
 def to_four_digits(number: float) -> float:

@@ -1,6 +1,7 @@
 """Crossings: the values on a numeric axis at which one policy overtakes another.
 
 The sweep's grid shows between which two points the lead changes. Further runs bisect that gap.
+A `Study` is a generator that asks the runner for those runs, so `yield from` waits for them.
 """
 
 import math
@@ -51,6 +52,11 @@ def find_crossings(scenario: Scenario, axis: Axis, points: list[Point]) -> Study
 def _gaps_where_lead_changes(
     results: list[tuple[float, Policies]], first: str, second: str, scenario: Scenario
 ) -> list[_Gap]:
+    """Return a gap wherever a clear lead of one policy gives way to a clear lead of the other.
+
+    Suppose that the second policy gains -20%, -0.1%, +0.1% and +30% at the values 1, 2, 3 and 4.
+    The leads are clear at 1 and 4, and the gap is from 2 to 3, where the sign changes.
+    """
     numbers = []
     gains = []  # of the second policy over the first
     for number, policies in results:

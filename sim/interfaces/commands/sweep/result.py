@@ -141,7 +141,8 @@ class SweepResult:
             value = self.axes[0].label(crossing["value"])
             sentences.append(crossing_text(value, crossing["above"], crossing["below"]))
 
-        if self.has_capacities or any(cheapest_at(point) for point in self.points):
+        costs_were_compared = self.has_capacities or any(map(cheapest_at, self.points))
+        if costs_were_compared:
             sentences.insert(0, f"{self.where_cheapest}.")
         elif self.points_that_ran and self.scenario.tier_names:
             sentences.append(NOT_SIZED)
@@ -168,7 +169,8 @@ class SweepResult:
         """Say over which range of a single numeric axis each policy wins, or else count wins."""
         axis = self.axes[0]
         distinct_winners = {name for name in winners if name}
-        if len(self.axes) > 1 or not axis.numbers or len(distinct_winners) < 2:
+        winner_changes = len(distinct_winners) > 1
+        if len(self.axes) > 1 or not axis.numbers or not winner_changes:
             return wins_text(title, winners)
         wins = [(number, name) for number, name in zip(axis.numbers, winners, strict=True) if name]
         labelled_wins = [(axis.label(number), name) for number, name in sorted(wins)]

@@ -1,4 +1,8 @@
-"""Running a scenario at every point of a grid, where a point is one value from each axis."""
+"""Running a scenario at every point of a grid, where a point is one value from each axis.
+
+A `Study` is a generator that asks the runner for simulations, so `yield from` waits for their
+results. `together` runs several studies side by side.
+"""
 
 import math
 from collections.abc import Mapping
@@ -98,7 +102,8 @@ def _refuse_values_that_never_work(grid: list[_GridPoint]) -> None:
         if isinstance(point.scenario, Scenario):
             working_settings |= settings_of(point)
     for point in grid:
-        if isinstance(point.scenario, InputError) and not settings_of(point) <= working_settings:
+        settings_that_never_work = settings_of(point) - working_settings
+        if isinstance(point.scenario, InputError) and settings_that_never_work:
             raise point.scenario
 
 

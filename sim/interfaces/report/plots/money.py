@@ -46,7 +46,7 @@ def bills_plot(bills: Bills) -> Plot:
     axes.invert_yaxis()
     axes.grid(False, axis="y")
     right_edge_usd = 1.15 * totals_usd.max()  # with room for the labels
-    axes.set_xlim(0, right_edge_usd or 1)
+    axes.set_xlim(0, right_edge_usd or 1)  # an axis needs a width even if every bill is $0
     axes.locator_params("x", nbins=6)
     ticks(axes.xaxis, dollars)
     figure.legend(loc="outside lower center", ncols=4, frameon=False)

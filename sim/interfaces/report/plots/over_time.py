@@ -31,10 +31,13 @@ class _Panel:
     is_logarithmic: bool = False
 
 
+def _requests_per_s(period: Period) -> float:
+    duration_s = period["seconds"] or 1  # so that a period of no length does not divide by zero
+    return period["requests"] / duration_s
+
+
 _PANELS = (
-    _Panel(
-        "requests a second", lambda period: period["requests"] / (period["seconds"] or 1), number
-    ),
+    _Panel("requests a second", _requests_per_s, number),
     _Panel("replicas", lambda period: period["replicas_mean"], number),
     _Panel("hits", lambda period: period["hit_rate"], share),
     _Panel("mean TTFT", lambda period: period["ttft_s"], seconds, is_logarithmic=True),

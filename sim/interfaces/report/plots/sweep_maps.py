@@ -103,6 +103,7 @@ class _Grid:
         self._rgba = np.full((*self.shape, 4), to_rgba(_EMPTY_CELL_COLOUR))
 
     def row_and_column(self, point_index: int) -> tuple[int, int]:
+        """The last axis changes fastest. With 3 rows, points 0 to 2 fill column 0 from below."""
         column, row = divmod(point_index, len(self._y_axis.values))
         return row, column
 
@@ -155,10 +156,10 @@ class _Contest:
         return self._lead(winner, rivals)
 
     def log_gain_of_loading(self) -> float:
-        """Return loading's lead over the best baseline, less `WIN_MARGIN`; NaN if either is
-        missing.
+        """Return how far loading's lead over the best baseline exceeds the least lead that counts.
 
-        The scale is logarithmic, so twice as good and twice as bad are equally far from zero.
+        The scale is logarithmic, so twice as good and twice as bad are equally far from zero. The
+        result is NaN if the point has no loader or no baseline.
         """
         if not self._loaders or not self._baselines:
             return math.nan
