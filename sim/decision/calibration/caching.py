@@ -2,6 +2,9 @@
 
 An arm is one set-up of a study, such as "with a DRAM tier". A study's first arm is its baseline,
 and the speed-up of every other arm is relative to it. `caching_runs.py` reads the arms.
+
+The type `Study` is not a caching study. It is a generator whose `yield from` asks the runner for a
+simulation and waits for the result.
 """
 
 from typing import cast
@@ -56,7 +59,7 @@ def connector_name(connector: ConnectorSpec) -> str:
 def predict(arm: Arm, scenario: Scenario) -> Study[list[CachingRow]]:
     """Simulate an arm as `scenario`, and return a row for each measured stage.
 
-    The rows have no speed-ups yet. `with_speedups` adds those.
+    The rows have no speed-ups yet. `add_speedups` adds those.
     """
     try:
         outcome = yield from simulate(scenario, scenario.policies[0])
@@ -140,7 +143,7 @@ def _arrives_at_a_rate(arm: Arm, stage: int | None) -> bool:
     return bool(getattr(load, "rate", None))
 
 
-def with_speedups(rows: list[CachingRow]) -> list[CachingRow]:
+def add_speedups(rows: list[CachingRow]) -> None:
     """Compare each row, in place, with the same stage of its study's first arm."""
     first_arm_by_study: dict[str, str] = {}
     baselines = {}
@@ -161,7 +164,6 @@ def with_speedups(rows: list[CachingRow]) -> list[CachingRow]:
             row["speedup"] = _ratio(baseline["ttft_s"], row["ttft_s"])
         row["throughput_gain"] = _ratio(row["output_tokens_per_s"], baseline["output_tokens_per_s"])
         row["winner_right"] = _predicts_winner(gain_of(row))
-    return rows
 
 
 def gain_of(row: CachingRow) -> Comparison | None:

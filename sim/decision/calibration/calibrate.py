@@ -1,4 +1,11 @@
-"""The `calibrate` command: fit hardware profiles and KV connectors to measurements."""
+"""The `calibrate` command: fit hardware profiles and KV connectors to measurements.
+
+There are two kinds of measurement. A "step-time run" is one serving benchmark. A "caching study"
+measures one workload in several set-ups, its "arms".
+
+The type `Study` is not a caching study. It is a generator whose `yield from` asks the runner for
+simulations or other work, and waits for the results.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -73,24 +80,24 @@ def calibrate(
 def _calibrate(
     runs: list[MeasuredRun], arms: list[Arm], from_priors: bool, file_names: str
 ) -> Study[CalibrationResult]:
-    # These constants give the errors before the fit.
-    unfitted = yield from starting_constants(arms, [], afresh=from_priors)
+    # With no runs, nothing is fitted, so these constants give the errors before the fit.
+    unfitted = yield from starting_constants(arms, runs=[], afresh=from_priors)
     # Fit to the step-time runs first, and then refine the result with the caching studies.
     start = yield from starting_constants(arms, runs, afresh=from_priors)
     linearizations = yield from linearize(arms, runs, start)
     fitted_values = solve(linearizations, start)
     fitted = start.changed(fitted_values)
 
-    report_studies = []
+    report_jobs = []
     for name, hardware in hardware_profiles(arms, runs).items():
         hardware_runs = [run for run in runs if run.scenario.hardware.name == name]
         before = hardware.performance
         if from_priors:
             before = fit.from_priors(before)
         after = fitted.hardware[name]
-        study = call(_hardware_report, hardware, hardware_runs, before, after, file_names)
-        report_studies.append(study)
-    hardware_reports = yield from together(report_studies)
+        job = call(_hardware_report, hardware, hardware_runs, before, after, file_names)
+        report_jobs.append(job)
+    hardware_reports = yield from together(report_jobs)
     if not arms:
         return CalibrationResult(hardware_reports)
 

@@ -39,11 +39,14 @@ class Constants:
     connectors: dict[str, ConnectorSpec]
 
     def __getitem__(self, constant: Constant) -> float:
+        """Return the constant's value, or its prior's value if it is unset or zero."""
         owners = self.connectors if constant.name in CONNECTOR_PRIORS else self.hardware
         value = getattr(owners[constant.owner], constant.name)
         return float(value or constant.prior.value)
 
     def changed(self, values: Mapping[Constant, float]) -> "Constants":
+        """Return a copy in which these constants have new values."""
+
         def values_for(owner: str, names: Container[str]) -> dict[str, float]:
             return {
                 constant.name: value

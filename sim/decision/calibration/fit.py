@@ -95,7 +95,7 @@ def by_hardware(runs: Sequence[MeasuredRun]) -> list[list[MeasuredRun]]:
 def fit(runs: Sequence[MeasuredRun], start: Performance) -> Fit:
     """Fit with the priors centred on `start`. Undetermined constants keep their values from it."""
     trusted_runs = [run for run in runs if not run.doubt]
-    result = Fit(start, [])
+    result = Fit(start, fitted=[])
     if not trusted_runs:
         return result
     for outlier_scale in _OUTLIER_SCALES:
@@ -139,7 +139,7 @@ def _fit_recordings(
     """
     names = _determined_constants(recordings, start, guess)
     if not names:
-        return Fit(start, [])
+        return Fit(start, fitted=[])
     scale = _ZScale(start, names)
 
     def residuals(z_scores: Floats) -> Floats:
@@ -148,9 +148,10 @@ def _fit_recordings(
         return np.concatenate((run_residuals, z_scores))  # the z-scores are the priors' residuals
 
     max_z_scores = scale.max_z_scores()
+    first_z_scores = np.minimum(scale.z_scores(guess), max_z_scores - BOUND_CLEARANCE)
     solution = least_squares(
         residuals,
-        np.minimum(scale.z_scores(guess), max_z_scores - BOUND_CLEARANCE),
+        first_z_scores,
         jac=lambda z_scores: _jacobian(residuals, z_scores, scale.log_stds),
         bounds=(-np.inf, max_z_scores),
         ftol=1e-3,
@@ -208,7 +209,7 @@ def errors_and_slopes(
     columns = []
     for name in PRIORS:
         value = getattr(performance, name)
-        if value:
+        if value:  # a constant that is unset or zero cannot be lowered, so its slopes are 0
             value /= math.exp(_LOG_STEP)
         lowered_errors = _scaled_errors(recordings, performance.model_copy(update={name: value}))
         columns.append((errors - lowered_errors) / _LOG_STEP)
@@ -242,6 +243,9 @@ def determined_columns(jacobian: Floats) -> list[int]:
     a prior carries an information of 1. The constants are chosen greedily, and each choice removes
     the information that it explains from the others. So if two constants have the same effect on
     the runs, the second gets little credit for it.
+
+    For example, with the Jacobian [[3, 2]] the two constants have an information of 9 and 4. The
+    first is chosen. That leaves the second with 4 - 6 * 6 / (1 + 9) = 0.4, which is less than 1.
     """
     information = jacobian.T @ jacobian
     all_columns = set(range(len(information)))

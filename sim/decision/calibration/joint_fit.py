@@ -11,7 +11,11 @@ fit has three steps:
 Which simulations are made does not depend on what a study measured. So a study whose
 linearizations are left out of `solve` is truly held out.
 
-An "arm" is one set-up of a study, and a "figure" is one measured number, such as a mean TTFT.
+An "arm" is one set-up of a study, and a "figure" is one measured number, such as a mean TTFT. A
+"step-time run" is a single serving benchmark, which says nothing about connectors.
+
+The type `Study` is not a caching study. It is a generator whose `yield from` asks the runner for
+simulations or other work, and waits for the results.
 """
 
 import math
@@ -23,7 +27,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from sim.decision.calibration.caching import CachingRow, connector_name, predict, with_speedups
+from sim.decision.calibration.caching import CachingRow, add_speedups, connector_name, predict
 from sim.decision.calibration.caching_runs import Arm
 from sim.decision.calibration.constants import CONNECTOR_PRIORS, Constant, Constants
 from sim.decision.calibration.fit import (
@@ -103,6 +107,7 @@ def _by_hardware_name(runs: Sequence[MeasuredRun]) -> dict[str, list[MeasuredRun
 
 
 def _costs_of(connector: ConnectorSpec) -> list[str]:
+    """Return the names of the fittable costs that this connector has."""
     return [name for name in CONNECTOR_PRIORS if getattr(connector, name)]
 
 
@@ -119,7 +124,11 @@ class Linearization:
     source: str | None
     fleet: str | None
     error: float  # log(predicted / measured) at the starting constants, in units of the noise
-    slopes: dict[Constant, float]  # in the same units
+    slopes: dict[Constant, float]  # the error's derivative by the logarithm of each constant
+
+    @property
+    def is_of_caching_study(self) -> bool:
+        return bool(self.source)
 
 
 class _LogError(NamedTuple):
@@ -146,38 +155,53 @@ def linearize(
 
 
 def _linearize_study(arms: list[Arm], start: Constants) -> Study[list[Linearization]]:
+    """Predict one study's arms with `start`, and again with each constant lowered in turn."""
+
     def predict_with(constants: Constants) -> Study[list[CachingRow]]:
         return joined(predict(arm, constants.in_scenario(arm.scenario)) for arm in arms)
 
-    log_steps = {}
-    for arm in arms:
-        for constant in _relevant_constants(arm):
-            log_steps[constant] = _LOG_STEP * max(1.0, constant.prior.log_std / _WIDE_LOG_STD)
+    log_steps = _log_steps(arms)
     lowered_constants = [
         start.changed({constant: start[constant] / math.exp(log_step)})
         for constant, log_step in log_steps.items()
     ]
-    start_rows, *lowered_rows = yield from together(map(predict_with, [start, *lowered_constants]))
+    start_rows, *lowered_predictions = yield from together(
+        predict_with(constants) for constants in [start, *lowered_constants]
+    )
 
-    # Saturation decides which figures count, and the same figures must count in every prediction.
-    for rows in lowered_rows:
+    lowered_errors = {}
+    for constant, rows in zip(log_steps, lowered_predictions, strict=True):
+        # Saturation decides which figures count, and each prediction must count the same ones.
         for row, start_row in zip(rows, start_rows, strict=True):
             row["saturated"] = start_row["saturated"]
-    lowered_errors = dict(zip(log_steps, map(_log_errors, lowered_rows), strict=True))
+        lowered_errors[constant] = _log_errors(rows)
 
     linearizations = []
-    for index, error in enumerate(_log_errors(start_rows)):
-        slopes = {
-            constant: (error.value - lowered_errors[constant][index].value) / log_step
-            for constant, log_step in log_steps.items()
-        }
-        if max(map(abs, slopes.values())) <= _MAX_SLOPE:
-            scaled_error = error.value / error.noise
-            scaled_slopes = {constant: slope / error.noise for constant, slope in slopes.items()}
-            linearizations.append(
-                Linearization(error.source, arms[0].fleet, scaled_error, scaled_slopes)
-            )
+    for figure_index, error in enumerate(_log_errors(start_rows)):
+        slopes = {}
+        for constant, log_step in log_steps.items():
+            lowered_error = lowered_errors[constant][figure_index]
+            slopes[constant] = (error.value - lowered_error.value) / log_step
+        steepest_slope = max(abs(slope) for slope in slopes.values())
+        if steepest_slope <= _MAX_SLOPE:
+            linearizations.append(_in_units_of_noise(error, slopes, arms[0].fleet))
     return linearizations
+
+
+def _log_steps(arms: list[Arm]) -> dict[Constant, float]:
+    """Return how far to lower the logarithm of each constant that the arms may determine."""
+    log_steps = {}
+    for arm in arms:
+        for constant in _relevant_constants(arm):
+            log_steps[constant] = _LOG_STEP * max(1.0, constant.prior.log_std / _WIDE_LOG_STD)
+    return log_steps
+
+
+def _in_units_of_noise(
+    error: _LogError, slopes: dict[Constant, float], fleet: str
+) -> Linearization:
+    scaled_slopes = {constant: slope / error.noise for constant, slope in slopes.items()}
+    return Linearization(error.source, fleet, error.value / error.noise, scaled_slopes)
 
 
 def _relevant_constants(arm: Arm) -> list[Constant]:
@@ -205,8 +229,11 @@ def _sends_one_at_a_time(scenario: Scenario) -> bool:
 
 
 def _log_errors(rows: list[CachingRow]) -> list[_LogError]:
+    """Return the error of each measured figure that counts in the fit."""
+    rows = [row.copy() for row in rows]
+    add_speedups(rows)
     errors = []
-    for row in with_speedups([row.copy() for row in rows]):
+    for row in rows:
         figures = [(row["ttft_s"], _NOISE)]
         if row["saturated"]:  # otherwise the arrival rate sets the throughput
             figures.append((row["output_tokens_per_s"], _NOISE))
@@ -226,15 +253,18 @@ def _linearize_step_time_runs(
     linearizations = []
     for error, slope_row in zip(errors.tolist(), slopes.tolist(), strict=True):
         slopes_by_constant = dict(zip(constants, slope_row, strict=True))
-        linearizations.append(Linearization(None, None, error, slopes_by_constant))
+        linearizations.append(
+            Linearization(source=None, fleet=None, error=error, slopes=slopes_by_constant)
+        )
     return linearizations
 
 
 def solve(linearizations: Sequence[Linearization], start: Constants) -> dict[Constant, float]:
     """Return new values for the constants that the measurements determine.
 
-    As in `fit.py`, the loss is a Cauchy loss with log-normal priors around `start`, and the solver
-    works on z-scores.
+    The solver works on z-scores: a constant's z-score is log(value / starting value) over its
+    prior's `log_std`. It minimizes the squared z-scores, which keep the constants near `start`,
+    plus a Cauchy loss of the errors, under which outliers count for little.
     """
     constants = _adjustable_constants(linearizations)
     if not constants:
@@ -245,8 +275,10 @@ def solve(linearizations: Sequence[Linearization], start: Constants) -> dict[Con
     slope_rows = []
     for linearization in linearizations:
         slope_rows.append([linearization.slopes.get(constant, 0) for constant in constants])
+    # The Jacobian has a row for each figure, and a column for each constant's z-score.
     jacobian = np.array(slope_rows) * log_stds
 
+    # Keep only the constants about which the figures say more than the priors do.
     columns = determined_columns(jacobian * weights[:, None])
     if not columns:
         return {}
@@ -255,7 +287,8 @@ def solve(linearizations: Sequence[Linearization], start: Constants) -> dict[Con
     jacobian = jacobian[:, columns]
 
     def residuals(z_scores: Floats) -> Floats:
-        figure_residuals = weights * cauchy_residuals(errors + jacobian @ z_scores)
+        new_errors = errors + jacobian @ z_scores
+        figure_residuals = weights * cauchy_residuals(new_errors)
         return np.concatenate((figure_residuals, z_scores))
 
     max_log_changes = np.array([_max_log_change(constant, start) for constant in constants])
@@ -278,7 +311,8 @@ def _adjustable_constants(linearizations: Sequence[Linearization]) -> list[Const
     constants = []
     for linearization in linearizations:
         for constant in linearization.slopes:
-            is_adjustable = linearization.source or constant.name.endswith("_expert_share")
+            is_expert_share = constant.name.endswith("_expert_share")
+            is_adjustable = linearization.is_of_caching_study or is_expert_share
             if is_adjustable and constant not in constants:
                 constants.append(constant)
     return constants
@@ -289,7 +323,7 @@ def _weights(linearizations: Sequence[Linearization]) -> Floats:
     figures_by_source = Counter(linearization.source for linearization in linearizations)
     weights = []
     for linearization in linearizations:
-        if linearization.source:
+        if linearization.is_of_caching_study:
             figure_count = figures_by_source[linearization.source]
             weights.append(min(1, _MAX_FIGURES_PER_SOURCE / figure_count))
         else:

@@ -37,7 +37,7 @@ class _Steps(NamedTuple):
     prefills: np.ndarray
     flops: np.ndarray
     kv_bytes: np.ndarray
-    kv_growth: np.ndarray  # how much more KV each further step reads
+    kv_growth: np.ndarray  # how many more bytes of KV each further step reads
 
     @property
     def recorded_s(self) -> np.ndarray:
@@ -100,7 +100,8 @@ class Replay:
             raise InputError(f"{run.place}: {error} ({advice})") from None
         self._steps = _Steps(*np.array(timeline.steps, dtype=float).T)
 
-        # Each of these arrays has an entry for each request.
+        # Each of these arrays has an entry for each request. The attributes that end in `_s` here
+        # are times on the simulation's clock, except for the durations `ttfts_s` and `e2es_s`.
         arrival_s = np.array([record.arrival_s for record in records])
         overhead_s = np.array([record.overhead_s for record in records])
         self._entered_engine_s = arrival_s + overhead_s
@@ -138,19 +139,22 @@ class Replay:
     def ratios(self, performance: Performance) -> list[float]:
         """Return predicted / measured for each measured figure, under other constants."""
         run = self.run
-        can_retime = run.workload.concurrency and run.scenario.serving.fleet_replicas <= 1
+        is_closed_loop = bool(run.workload.concurrency)
+        can_retime = is_closed_loop and run.scenario.serving.fleet_replicas <= 1
         if not can_retime:
-            return Replay(run, performance)._own_ratios()
+            simulated_again = Replay(run, performance)
+            return simulated_again._own_ratios()
 
         model = _step_model(run, performance)
-        has_ttft = run.ttft_s and run.ttft_comparable
-        if run.tpot_s and not has_ttft and not run.output_tokens_per_s:
+        compares_ttft = run.ttft_s and run.ttft_comparable
+        needs_request_times = compares_ttft or run.output_tokens_per_s
+        if run.tpot_s and not needs_request_times:
             return [self._sampled_tpot_s(model) / run.tpot_s]
         return self._ratios_of(self._retime(model))
 
     def _own_ratios(self) -> list[float]:
         """Return predicted / measured under the constants that this replay was simulated with."""
-        if self.run.requests:
+        if self.run.requests:  # the latencies of each request were measured
             return self._ratios_by_segment()
         return self._ratios_of(_Prediction(self.tpot_s, self.ttft_s, self.output_tokens_per_s))
 
@@ -189,7 +193,11 @@ class Replay:
         return ttft_ratios + segment_ratios(predicted_decode_s, measured_decode_s)
 
     def _retime(self, model: StepModel) -> _Prediction:
-        """Shift each request's events by how much longer the steps before them now take."""
+        """Shift each request's events by how much longer the steps before them now take.
+
+        For example, if two steps ended at 1 s and 2 s, and each now takes 0.1 s longer, then a
+        first token at 1 s moves to 1.1 s, and a last token at 2 s moves to 2.2 s.
+        """
         steps = self._steps
         step_boundaries_s = np.concatenate((steps.start_s[:1], steps.end_s))
         added_s = steps.retimed_s(model) - steps.recorded_s
@@ -216,17 +224,26 @@ class Replay:
 
     @cached_property
     def _sampled_steps(self) -> _Steps:
-        """A sample of the steps, in which each stands for an equal share of the decode time."""
+        """A sample of the steps, in which each stands for an equal share of the decode time.
+
+        An entry's decode time is its duration times the number of requests that were decoding. For
+        example, two entries with decode times of 3 s and 1 s fill 75% and 25% of the sample.
+        """
         steps = self._steps
         middle_s = (steps.start_s + steps.end_s) / 2
+        # Searching a sorted array of times counts the events before the middle of each entry.
         requests_started = np.searchsorted(np.sort(self._first_token_s), middle_s)
         requests_finished = np.searchsorted(np.sort(self._finished_s), middle_s)
-        decode_time_s = (requests_started - requests_finished) * steps.recorded_s
+        requests_decoding = requests_started - requests_finished
+        decode_time_s = requests_decoding * steps.recorded_s
 
+        # Lay the decode times end to end, and take the entries at evenly spaced points. Sorting the
+        # entries by the length of their steps spreads the sample over short and long steps.
         shortest_first = np.argsort(steps.recorded_s / steps.step_count)
         cumulative_s = np.cumsum(decode_time_s[shortest_first])
         quantiles = (np.arange(_SAMPLED_STEPS) + 0.5) / _SAMPLED_STEPS
-        positions = np.searchsorted(cumulative_s, quantiles * cumulative_s[-1])
+        sample_points_s = quantiles * cumulative_s[-1]
+        positions = np.searchsorted(cumulative_s, sample_points_s)
         return steps.select(shortest_first[positions])
 
 

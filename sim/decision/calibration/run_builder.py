@@ -53,10 +53,10 @@ def build_scenario(
     """Return the scenario that reproduces a row, given its `serving` and `workload` keys."""
     model = setup.model or row.get("model")
     if not model:
-        model = _guess_catalog_name(records, catalog.MODELS, "model", row.get("modelid"))
+        model = _guess_model(records, hub_name=row.get("modelid"))
     hardware = setup.hardware or row.get("hardware")
     if not hardware:
-        hardware = _guess_catalog_name(records, catalog.HARDWARE, "hardware", hub_name=None)
+        hardware = _guess_from_file_name(records, catalog.HARDWARE, option="hardware")
     policy = "hbm" if workload.get("prefix_tokens") else "recompute"
     data = {
         "model": model,
@@ -86,17 +86,30 @@ def _with_serving_columns(serving: dict[str, Any], row: Record) -> dict[str, Any
     return serving
 
 
-def _guess_catalog_name(records: Records, kind: str, option: str, hub_name: Any) -> str:
-    """Return the one catalog entry that a Hugging Face name, or else the file's name, points to."""
-    if hub_name:
-        model = catalog_model(str(hub_name))
-        if model:
-            return model
-    text = field_name(str(hub_name or records.path.stem))
+def _guess_model(records: Records, hub_name: Any) -> str:
+    """Return the catalog model that a Hugging Face name, or else the file's name, points to."""
+    if not hub_name:
+        return _guess_from_file_name(records, catalog.MODELS, option="model")
+    model = catalog_model(str(hub_name))
+    if model:
+        return model
+    text = field_name(str(hub_name))
+    matches = [name for name in catalog.names(catalog.MODELS) if field_name(name) in text]
+    return _only_match(records, matches, option="model")
+
+
+def _guess_from_file_name(records: Records, kind: str, option: str) -> str:
+    """Return the catalog entry of this `kind` that the file's name has, in full or abbreviated."""
+    text = field_name(records.path.stem)
     names = catalog.names(kind)
     matches = [name for name in names if field_name(name) in text]
-    if not matches and not hub_name:
+    if not matches:
         matches = [name for name in names if _abbreviation(name) in text]
+    return _only_match(records, matches, option)
+
+
+def _only_match(records: Records, matches: list[str], option: str) -> str:
+    """Return the single match, or else tell the user which command-line `option` to give."""
     if len(matches) != 1:
         raise records.error(
             f"the file does not say which catalog {option} ran; name it with --{option}"

@@ -22,7 +22,7 @@ _FIGURE_BY_ERROR_KEY: dict[str, _Figure] = {
     "speedup_error": "speedup",
     "throughput_error": "output_tokens_per_s",
 }
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # the tolerance within which a sum of weights counts as exactly one half
 
 
 def caching_figures(rows: Sequence[CachingRow]) -> dict[str, Any]:
@@ -83,7 +83,11 @@ def _comparisons(rows: Sequence[CachingRow], figure: _Figure) -> list[tuple[str,
 
 
 def weighted_median(values: list[tuple[str, float]]) -> float | None:
-    """Return the median of (source, value) pairs, in which each source has the same weight."""
+    """Return the median of (source, value) pairs, in which each source has the same weight.
+
+    For example, if source A gives 1, 2 and 3, and source B gives 9, then each of A's values weighs
+    a third as much as B's. Half of the weight lies at 3 or below, so the median is (3 + 9) / 2.
+    """
     if not values:
         return None
     count_by_source = Counter(source for source, _ in values)

@@ -85,7 +85,9 @@ def _pool(records: Records, row: Record, column_prefix: str) -> dict[str, Any]:
     expert_parallel = count("expert_parallel")
     pool: dict[str, Any] = {"replicas": count("replicas"), "tensor_parallel": tensor_parallel}
 
-    # Where the experts span several tensor-parallel groups, `expert_parallel` implies the groups.
+    # Tables and scenarios describe data-parallel attention differently. For example, 8 attention
+    # groups of 1 rank become `tensor_parallel: 8` with `data_parallel_attention`. But 2 groups of 4
+    # ranks with an `expert_parallel` of 8 keep `tensor_parallel: 4`, and the 8 implies the groups.
     all_ranks = tensor_parallel * attention_groups
     groups_are_implied = tensor_parallel > 1 and expert_parallel == all_ranks
     if attention_groups > 1 and not groups_are_implied:

@@ -2,7 +2,12 @@
 
 With `leave_out` it cross-validates: each measurement is predicted by a fit that did not see it.
 
-An "arm" is one set-up of a caching study, and a "fleet" is the machines that some studies ran on.
+A "step-time run" is one serving benchmark with a measured TTFT, TPOT or throughput. A "caching
+study" measures one workload in several set-ups, its "arms". A "fleet" is the machines that some
+studies ran on.
+
+The type `Study` is not a caching study. It is a generator whose `yield from` asks the runner for
+simulations and waits for the results.
 """
 
 from collections import defaultdict
@@ -14,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from sim.decision.calibration.caching import CachingRow, predict, with_speedups
+from sim.decision.calibration.caching import CachingRow, add_speedups, predict
 from sim.decision.calibration.caching_runs import Arm, is_study_file, read_arms
 from sim.decision.calibration.constants import Constants
 from sim.decision.calibration.fit import by_hardware, fit, from_priors
@@ -107,10 +112,10 @@ def validate(
         return _validate_profiles(runs, arms, progress)
     if leave_out == "study" and arms:
         caching_rows = Runner(progress=progress).drive(_unseen_studies(arms, runs))
-        return ValidationResult([], leave_out, caching_rows)
+        return ValidationResult(rows=[], leave_out=leave_out, caching_rows=caching_rows)
     if leave_out != "study" and not arms:
-        study = joined(unseen_runs(group, leave_out) for group in by_hardware(runs))
-        return ValidationResult(Runner(progress=progress).drive(study), leave_out)
+        predictions = joined(unseen_runs(group, leave_out) for group in by_hardware(runs))
+        return ValidationResult(Runner(progress=progress).drive(predictions), leave_out)
     raise InputError(
         "leave_out: `study` is for files of caching studies, and the others are for step-time "
         "runs alone"
@@ -118,9 +123,9 @@ def validate(
 
 
 def _validate_published_studies(progress: Progress) -> ValidationResult:
-    arms = read_arms(published_studies(), {})
-    study = predict_by_fleet(arms, left_out_constants())
-    return ValidationResult([], "study", Runner(progress=progress).drive(study))
+    arms = read_arms(published_studies(), overrides={})
+    caching_rows = Runner(progress=progress).drive(predict_by_fleet(arms, left_out_constants()))
+    return ValidationResult(rows=[], leave_out="study", caching_rows=caching_rows)
 
 
 def _validate_profiles(
@@ -131,8 +136,8 @@ def _validate_profiles(
     for run in runs:
         rows.append(compare(Replay(run, run.scenario.hardware.performance)))
         report_run_done()
-    caching_rows = Runner(progress=progress).drive(predict_all(arms, None))
-    return ValidationResult(rows, None, caching_rows)
+    caching_rows = Runner(progress=progress).drive(predict_all(arms, constants=None))
+    return ValidationResult(rows, leave_out=None, caching_rows=caching_rows)
 
 
 def read_runs_and_arms(
@@ -272,4 +277,5 @@ def predict_by_fleet(
         scenario = constants.in_scenario(arm.scenario) if constants else arm.scenario
         predictions.append(predict(arm, scenario))
     rows = yield from joined(predictions)
-    return with_speedups(rows)
+    add_speedups(rows)
+    return rows

@@ -1,4 +1,8 @@
-"""Read a result of `vllm bench serve` as a measured run."""
+"""Read a result of `vllm bench serve` as a measured run.
+
+The keys of a result have no case or punctuation, so `max_concurrency` is `"maxconcurrency"`. The
+methods of `Records` take a key as it is written in the file.
+"""
 
 from typing import Any
 
@@ -51,7 +55,8 @@ def _arrivals(
 
     if rate:
         requests_in_flight = rate * e2e_s  # Little's law
-        if requests_in_flight < max_concurrency or max_concurrency == request_count:
+        is_unlimited = max_concurrency == request_count
+        if is_unlimited or requests_in_flight < max_concurrency:
             return {"rate": rate, "burstiness": result.get("burstiness") or 1}
     return {"concurrency": max_concurrency}
 
@@ -91,6 +96,7 @@ def _speculative_decoding(records: Records, result: Record) -> dict[str, Any]:
         # A draft token is kept only if all the tokens before it were kept too.
         return sum(acceptance**position for position in range(draft_tokens + 1))
 
+    # `brentq` finds the acceptance between 0 and 1 at which the difference is zero.
     acceptance = brentq(lambda rate: expected_tokens_per_step(rate) - tokens_per_step, 0, 1)
     return {"tokens": draft_tokens, "acceptance": round(acceptance, 4)}
 

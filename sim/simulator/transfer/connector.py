@@ -89,7 +89,7 @@ class Connector:
         """
         match = self._find_match(request, reservation)
         if match and match.plan.extents:
-            reservation.resumed = match.plan.extents[-1].end
+            reservation.resumed = match.plan.extents[-1].end  # where the prefill starts
             reservation.in_place_bytes = bytes_in_place(match.plan.extents)
         if self.stores:
             self._set_junction(request.path, reservation)
@@ -138,8 +138,10 @@ class Connector:
         state. The *junction* is the end of the cached blocks that lack such a snapshot.
         """
         index = self._context.index
-        if not isinstance(index, SnapshotIndex) or not index.layout.growth_bytes:
-            return
+        if not isinstance(index, SnapshotIndex):
+            return  # this model can resume after any block
+        if not index.layout.growth_bytes:
+            return  # this model has no full-attention layers, and so no blocks
         max_hit = self._host.prefixes.limit(reservation.tokens)
         sources = self._sources_down_to_host if self._staging else self._tiers.sources
         stored_tokens = index.stored_tokens(path, reservation.resident, max_hit, sources)
@@ -173,7 +175,9 @@ class Connector:
 
         self.worker.hold_planned_step(self._spec.lookup_token_s * request.tokens)
         prefetched = self.prefetcher.settle(request, hit) if self.prefetcher else ()
-        if not (plan.extents or loaded_by_others or prefetched or self._losses):
+        has_loaded_tokens = bool(plan.extents or loaded_by_others or prefetched)
+        # With a lossy tier, even a plain hit in HBM can be lossy, and so must be counted.
+        if not has_loaded_tokens and not self._losses:
             return None
         lossy_tokens = 0
         if self._losses:
@@ -182,7 +186,8 @@ class Connector:
         return attribute_tokens(hit, fetched_earlier, plan.extents, staged, lossy_tokens)
 
     def _load_mode(self, plan: Plan, hit: int) -> LoadMode:
-        if plan.extents[0].start != hit:
+        starts_after_gap = plan.extents[0].start != hit
+        if starts_after_gap:
             # The load runs in the background while the tokens before it are prefilled.
             return LoadMode.ASYNC
         if plan.overlap:
@@ -246,5 +251,6 @@ def _needs_staging(plan: Plan, hit: int) -> bool:
     if not reads_below_host:
         return False
     # A load that overlaps with prefill goes straight into HBM.
-    overlaps_prefill = plan.overlap or plan.extents[0].start != hit
+    starts_after_gap = plan.extents[0].start != hit
+    overlaps_prefill = plan.overlap or starts_after_gap
     return not overlaps_prefill

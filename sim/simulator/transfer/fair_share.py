@@ -16,8 +16,9 @@ from sim.simulator.transfer.meter import OccupancyMeter
 _ROUNDING_MARGIN = 1 + 1e-9
 _UNLIMITED_BYTES_PER_S = 1e21  # finite, because infinity times an elapsed time of 0 is NaN
 
-# Recomputing rates is slow on a link with more than `_MANY_FLOWS` flows. Such a link keeps its
-# rates until its number of transfers has changed by the share `_MAX_DRIFT`.
+# Recomputing rates is slow on a bottleneck with more than `_MANY_FLOWS` flows. Such a link keeps
+# its rates while its number of transfers stays close to the number that they were computed for:
+# within one transfer plus the share `_MAX_DRIFT`, so within 6 if it now has 1,000 transfers.
 _MANY_FLOWS = 16
 _MAX_DRIFT = 0.005
 
@@ -33,17 +34,18 @@ class Link:
         # *congested* while this demand exceeds `max_demand_bytes_per_s`.
         self.demand_bytes_per_s = 0.0
         self.max_demand_bytes_per_s = bytes_per_s * _ROUNDING_MARGIN
-        # The rate that this link imposed on each transfer when rates were last computed (infinite
-        # if it was not a bottleneck), and its number of transfers at that time.
+        # `reshare` records these two: the rate to which this link limited each transfer (infinite
+        # if the link was not a bottleneck), and the number of transfers that it had then.
         self.fair_bytes_per_s = math.inf
-        self.transfer_count_when_shared = 0
+        self.transfer_count_at_reshare = 0
 
     @property
     def can_keep_rates(self) -> bool:
-        """Whether the link has many flows, and has barely changed since rates were computed."""
-        if len(self.flows) <= _MANY_FLOWS or self.fair_bytes_per_s == math.inf:
+        """Whether this is a bottleneck with many flows that has barely changed since `reshare`."""
+        was_bottleneck = self.fair_bytes_per_s != math.inf
+        if len(self.flows) <= _MANY_FLOWS or not was_bottleneck:
             return False
-        drift = abs(self.transfer_count - self.transfer_count_when_shared)
+        drift = abs(self.transfer_count - self.transfer_count_at_reshare)
         return drift <= 1 + _MAX_DRIFT * self.transfer_count
 
 
@@ -70,30 +72,41 @@ class Flow(ABC):
         """Move each transfer at `bytes_per_s` from now on."""
 
 
-def fair_rates(congested: list[Link]) -> dict[Flow, float]:
-    """Return the max-min fair rate per transfer of each flow that the `congested` links affect.
+def reshare(congested: list[Link]) -> dict[Flow, float]:
+    """Share out the `congested` links again, and record on each link the limit that it imposes.
 
-    This is progressive filling: all rates rise together, and a flow's rate is fixed once it reaches
-    its uncontended rate or one of its links is full.
+    Return the max-min fair rate per transfer of each affected flow, which the caller must set.
+
+    This is progressive filling: all rates rise together, and a flow stops rising once it reaches
+    its uncontended rate or one of its links is full. For example, a link of 12 GB/s carries flow A,
+    with one transfer that is limited to 2 GB/s, and flow B, with two transfers:
+
+    1. The link would fill at 12 / 3 = 4 GB/s for each transfer, but A stops before that, at 2.
+    2. The link fills at (12 - 2) / 2 = 5 GB/s, so B stops there.
     """
-    # `rising` maps each flow whose rate is not fixed yet to its uncontended rate.
+    # `rising` maps each flow that has not stopped yet to its uncontended rate.
     links, rising = _affected_links_and_flows(congested)
     spare_bytes_per_s: dict[Link, float] = {}
     for link in links:
         spare_bytes_per_s[link] = link.bytes_per_s
         link.fair_bytes_per_s = math.inf
-        link.transfer_count_when_shared = link.transfer_count
+        link.transfer_count_at_reshare = link.transfer_count
 
     rates: dict[Flow, float] = {}
     while rising:
-        bottleneck, fair_rate = _first_link_to_fill(spare_bytes_per_s, rising)
-        fixed = [flow for flow, uncontended in rising.items() if uncontended <= fair_rate]
-        if bottleneck and not fixed:
-            bottleneck.fair_bytes_per_s = fair_rate
-            fixed = [flow for flow in bottleneck.flows if flow in rising]
-        for flow in fixed:
+        bottleneck, fill_rate = _first_link_to_fill(spare_bytes_per_s, rising)
+        self_limited = [flow for flow, uncontended in rising.items() if uncontended <= fill_rate]
+        if self_limited or bottleneck is None:
+            # These flows stop before any link is full, which leaves more room for the others.
+            stopping = self_limited
+        else:
+            # The bottleneck is full, so all the flows that cross it stop.
+            stopping = [flow for flow in bottleneck.flows if flow in rising]
+            bottleneck.fair_bytes_per_s = fill_rate
+
+        for flow in stopping:
             uncontended = rising.pop(flow)
-            rates[flow] = min(fair_rate, uncontended)
+            rates[flow] = min(fill_rate, uncontended)
             for link, amplification in flow.hops:
                 if link in spare_bytes_per_s:
                     spare_bytes_per_s[link] -= rates[flow] * amplification * flow.transfer_count
@@ -123,17 +136,21 @@ def _affected_links_and_flows(congested: list[Link]) -> tuple[list[Link], dict[F
 def _first_link_to_fill(
     spare_bytes_per_s: dict[Link, float], rising: dict[Flow, float]
 ) -> tuple[Link | None, float]:
-    """Return the link that fills first as the `rising` flows speed up, and their rate by then."""
+    """Return the link that fills first as the `rising` flows speed up, and their rate by then.
+
+    If none of the flows crosses these links, return None and an infinite rate.
+    """
     bottleneck = None
-    fair_rate = math.inf
+    fill_rate = math.inf
     for link, spare in spare_bytes_per_s.items():
+        # A flow's weight is the bytes that the link carries while each transfer moves one byte.
         weights = [
             amplification * flow.transfer_count
             for flow, amplification in link.flows.items()
             if flow in rising
         ]
         total_weight = sum(weights, 0.0)
-        if total_weight and spare / total_weight < fair_rate:
+        if total_weight and spare / total_weight < fill_rate:
             bottleneck = link
-            fair_rate = spare / total_weight
-    return bottleneck, fair_rate
+            fill_rate = spare / total_weight
+    return bottleneck, fill_rate

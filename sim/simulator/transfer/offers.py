@@ -76,6 +76,8 @@ class Offers:
             return extents
 
         end = extents[-1].end
+        # A model with sliding windows or recurrent layers resumes only at a snapshot of their
+        # state, so its load cannot be shortened to just any position.
         if not self._context.layout.needs_snapshots:
             end = self._end_within_lower_tier_limits(extents, can_time_out)
             end = self._round_down_to_chunk(end, request.tokens)
@@ -100,7 +102,8 @@ class Offers:
 
     def _round_down_to_chunk(self, end: int, request_tokens: int) -> int:
         chunk_tokens = self._context.chunk_tokens
-        if request_tokens % chunk_tokens == 0 and end == self._prefixes.limit(request_tokens):
+        is_whole_chunks = request_tokens % chunk_tokens == 0
+        if is_whole_chunks and end == self._prefixes.limit(request_tokens):
             # The prompt's last chunk is complete, so the connector finds it. `end` falls short of
             # the chunk's end only because the last token is always recomputed.
             return end
@@ -123,7 +126,7 @@ class Offers:
         declined_tokens = offered_tokens - loaded_tokens
 
         loads_everything = declined_tokens == 0 and len(plan.extents) == len(extents)
-        # Note any choice in which this policy differs from the `load` policy.
+        # A run that always loads all that is offered can stand in for a run of the `load` policy.
         if not loads_everything or plan.overlap != self._context.policy.overlap:
             self._context.counters.always_loaded = False
         return Match(plan, declined_tokens)

@@ -42,7 +42,7 @@ class Prefetcher:
             self._host.wake(self.start_queued)
         else:
             # An idle replica first schedules a request that has arrived, and prefetches afterwards.
-            self._host.wake(None)
+            self._host.wake(None)  # with no action to run
 
     def start_queued(self) -> None:
         """Start the queued prefetches in order, until one has to wait for room."""
@@ -66,10 +66,12 @@ class Prefetcher:
 
         # A prefetch that is larger than the whole budget is allowed when it is the only one.
         kv_bytes = sum([extent.bytes for extent in extents])
-        if self._used_bytes and self._used_bytes + kv_bytes > self._budget_bytes:
+        is_only_prefetch = self._used_bytes == 0
+        if not is_only_prefetch and self._used_bytes + kv_bytes > self._budget_bytes:
             return False
         end = extents[-1].end
         allocation = Allocation(request.path)
+        # Take HBM as if for a request that ends where the prefetch ends, with nothing to prefill.
         reservation = Reservation(
             tokens=end,
             prompt_tokens=request.prompt_tokens,

@@ -14,7 +14,7 @@ import simpy
 from sim.simulator.physics.topology import Path
 from sim.simulator.policy.restore import congestion
 from sim.simulator.transfer.clock import Callback, Clock
-from sim.simulator.transfer.fair_share import Flow, Link, fair_rates
+from sim.simulator.transfer.fair_share import Flow, Link, reshare
 
 # For each finished transfer: the route's name, the start and end in seconds, and the bytes.
 TransferLog = list[tuple[str, float, float, int]]
@@ -41,7 +41,9 @@ class Transfer:
 class Route(Flow):
     """Moves transfers over a fixed list of links. Create routes with `Fabric.route`.
 
-    A link's *amplification* is the number of bytes that it carries for each raw byte of KV.
+    A link's *amplification* is the number of bytes that it carries for each raw byte of KV. A
+    route's *demand* on a link is the bandwidth that it would use there if it were alone. A link is
+    *congested* while the demands of the routes that have transfers exceed its bandwidth.
     """
 
     def __init__(
@@ -85,7 +87,8 @@ class Route(Flow):
         for link, amplification in self.hops:
             alone_s = kv_bytes * amplification / link.bytes_per_s
             usual_transfers = link.occupancy.mean(self._env.now)
-            worst_s = max(worst_s, alone_s * congestion(link.transfer_count, usual_transfers))
+            delay_factor = congestion(link.transfer_count, usual_transfers)
+            worst_s = max(worst_s, alone_s * delay_factor)
         return self.latency_s + worst_s
 
     # Starting and stopping transfers
@@ -226,10 +229,11 @@ class Route(Flow):
             self._bytes_per_s = self.uncontended_rate()
             self._restart_timer()
         elif _can_keep_rates(congested):
+            # Only this route changes: it takes the rate that the one congested link last imposed.
             bytes_per_s = min(congested[0].fair_bytes_per_s, self.uncontended_rate())
             self.set_rate(bytes_per_s, transfers_changed=True)
         else:
-            for flow, bytes_per_s in fair_rates(congested).items():
+            for flow, bytes_per_s in reshare(congested).items():
                 flow.set_rate(bytes_per_s, transfers_changed=flow is self)
 
     def set_rate(self, bytes_per_s: float, *, transfers_changed: bool) -> None:
@@ -272,6 +276,7 @@ class Route(Flow):
         if log is not None:
             log.append((self.name, transfer.started_s, now_s + self.latency_s, transfer.kv_bytes))
         self._end(transfer, transfer.kv_bytes)
+        # The bytes arrive one latency later. `end_with` may advance the clock, so it comes last.
         self._env.end_with(self.latency_s, transfer.on_arrival, timer)
 
     def _milestone_is_next(self) -> bool:

@@ -3,6 +3,8 @@
 A *piece* is a node of the prefix tree with a range of that node's tokens, `(node, low, high)`.
 Lists of pieces start with the last tokens of the prompt. A *snapshot* is a node that holds the
 sliding-window KV or the recurrent state from which a hybrid model can resume.
+
+`request.offered` counts the leading tokens that a request has offered to the tiers so far.
 """
 
 from collections.abc import Sequence
@@ -50,7 +52,8 @@ class Stores:
         end = tokens - tokens % self._unit_tokens
         pieces = self._pieces(request, 0, end)
         if end > request.offered:
-            if request.offered == 0:
+            is_first_offer = request.offered == 0
+            if is_first_offer:
                 self._record_access(request, pieces)
             if self._second_use_tiers:
                 self._count_uses(request, end)

@@ -12,7 +12,11 @@ from sim.simulator.transfer.tier_instance import Connection, TierInstance
 
 
 class TierReader(Supplier):
-    """A tier as a supplier of KV. `Supplier` and `Source` document the public methods."""
+    """A tier as a supplier of KV.
+
+    An *extent* is a range of a prompt's tokens that the tier holds. KV that is read *in place* is
+    never copied into HBM: attention reads it from the tier in every step.
+    """
 
     def __init__(self, context: Context, connection: Connection) -> None:
         tier = connection.instance
@@ -44,14 +48,17 @@ class TierReader(Supplier):
     # Lookups and estimates
 
     def span(self, node: Node) -> tuple[int, int] | None:
+        """Return the range of the node's tokens that the tier holds, or None if it has none."""
         if self._has_ttl:
             return self._tier.cache.span(node, self._env.now)
         return self._tier.cache.spans.get(node)  # faster, as nothing can have expired
 
     def seconds(self, kv_bytes: int) -> float:
+        """Return how long a load would take if the links stayed as busy as they are now."""
         return self._route.seconds(kv_bytes) + self._overhead_s(kv_bytes)
 
     def delay_s(self, kv_bytes: int) -> float:
+        """Return the total waiting that a load would cause, for its own request and for others."""
         return self._route.delay_s(kv_bytes) + self._overhead_s(kv_bytes)
 
     def _overhead_s(self, kv_bytes: int) -> float:
@@ -75,6 +82,7 @@ class TierReader(Supplier):
     # Loading
 
     def reserve(self, extent: Extent, request: KvRequest) -> Action:
+        """Pin `extent` and mark whether it is lossy. Return the action that unpins it."""
         extent.lossy = self._is_lossy
         return self._tier.pin_for_read(request.path, extent)
 
@@ -90,6 +98,7 @@ class TierReader(Supplier):
         return self._route.load(extent.bytes)
 
     def partway(self, arrived: simpy.Event, kv_bytes: int) -> simpy.Event:
+        """Return the event at which the first `kv_bytes` of the read `arrived` can be used."""
         return self._route.partway(arrived, kv_bytes)
 
     def count_read(self, kv_bytes: int, request: KvRequest) -> None:

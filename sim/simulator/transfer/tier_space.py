@@ -54,7 +54,9 @@ class TierSpace:
             cache.touch(used_nodes, now_s)
             return None
 
-        store = PendingStore(missing, kv_bytes, used_nodes, self._context.counters.measuring)
+        is_measured = self._context.counters.measuring
+        store = PendingStore(missing, kv_bytes, used_nodes, is_measured)
+        # The room is free only once the evicted KV has been copied to the tier below.
         store.prerequisites = demotions
         cache.begin_write(missing, kv_bytes)
         pending_stores = self._tier.pending_stores

@@ -1,6 +1,9 @@
 """One replica's stores into one cache tier: starting, finishing and cancelling them.
 
 A *piece* is a node of the prefix tree together with a range of that node's tokens.
+
+A *write-through* tier stores KV as soon as it is computed. A *write-back* tier stores only what the
+level above it evicts.
 """
 
 from functools import partial
@@ -88,11 +91,10 @@ class TierWriter:
         store = self._space.open_store(missing, nodes_of(pieces))
         if store is None:
             return []
-        if (
-            self._context.counters.in_untimed_warmup
-        ):  # stores are instant in the untimed part of warm-up
+        if self._context.counters.in_untimed_warmup:
+            # Stores are instant in the untimed part of warm-up.
             self._backlog.add_warmup_write(store.kv_bytes)
-            self._close(store, store.pieces)
+            self._close(store, written=store.pieces)
             return []
 
         if self._tier.buffer:
@@ -112,7 +114,10 @@ class TierWriter:
         return self._connection.writes
 
     def _finish_when_ready(self, store: PendingStore, _: simpy.Event | None = None) -> None:
-        """Finish a store whose bytes have arrived, as soon as all its prerequisites have ended."""
+        """Finish a store whose bytes have arrived, as soon as the stores before it have ended.
+
+        If one of these prerequisites is still running, its end calls this method again.
+        """
         store.transfer = None
         while store.prerequisites:
             prerequisite = store.prerequisites.pop()
@@ -121,7 +126,7 @@ class TierWriter:
                 return
         if self._tier.buffer and store.is_buffered:
             self._tier.buffer.drain(store.kv_bytes)
-        self._close(store, store.pieces)
+        self._close(store, written=store.pieces)
 
     def _try_to_cancel(self, store: PendingStore) -> bool:
         if store.is_buffered or store.transfer is None:

@@ -4,7 +4,8 @@ A request can wait for another request's load of the same prefix, for a store th
 its prefix to host memory, or for a lookup in the tiers below host memory.
 
 Throughout, `hit` is the number of leading tokens that are already in HBM, and `extents` are the
-ranges of tokens after the hit that the cache tiers can supply now.
+ranges of tokens after the hit that the cache tiers can supply now. A *claim* records a load that is
+on its way into HBM, and the request that owns it.
 """
 
 from sim.simulator.cache.index import Extent
@@ -71,11 +72,13 @@ class AdmissionWaits:
         for client in self._awaited_tiers:
             if not client.cache.writing_bytes:
                 continue
+            # `resident` counts the leading tokens that have blocks in HBM.
             start = max(reservation.resident, _first_token_beyond_host(extents))
             store = client.writer.store_under_way(request.path, start)
             if store is None:
                 continue
-            end = min(store.end, self._host.prefixes.limit(request.tokens))
+            max_hit = self._host.prefixes.limit(request.tokens)
+            end = min(store.end, max_hit)
             if end <= start:
                 continue
             wait_s = client.writer.max_remaining_s(store)
@@ -93,7 +96,8 @@ class AdmissionWaits:
             if supplier_of(extent).below_host:
                 break
             host_hit_end = extent.end
-        missing_tokens = self._host.prefixes.limit(request.tokens) - host_hit_end
+        max_hit = self._host.prefixes.limit(request.tokens)
+        missing_tokens = max_hit - host_hit_end
         if missing_tokens < self._context.chunk_tokens:
             return False
 
