@@ -14,7 +14,8 @@ _MIN_SIMILARITY = 0.6  # difflib's default
 class InputError(Exception):
     """Input that cannot be used. The message says where, what is wrong and what would be right."""
 
-    # These two are not public. They are set when the error is about one key of a YAML document.
+    # These two are set when the error is about one key of a YAML document, and are empty otherwise.
+    # They are not part of the public API.
     key = ""  # the dotted path of the key, such as "workload.rate"
     problem = ""  # the message without its file, line and key
 

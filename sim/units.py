@@ -161,7 +161,10 @@ class Dimension:
 
     @lru_cache(maxsize=1024)  # noqa: B019 - the cache leaks nothing, as dimensions are constants
     def exact(self, amount: float) -> str:
-        """Return the text with the fewest digits that parses back to exactly `amount`."""
+        """Return the text with the fewest digits that parses back to exactly `amount`.
+
+        For a size, 8e10 gives "80 GB", and 2**30 gives "1 GiB".
+        """
         if math.isinf(amount):
             return UNLIMITED
         candidates = []

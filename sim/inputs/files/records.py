@@ -105,17 +105,25 @@ class Records:
 
             self._check_length(len(line))
             line = line.lstrip(BYTE_ORDER_MARK)
-            for delimiter in _CSV_DELIMITERS:
+            delimiter = self._header_delimiter(line)
+            if delimiter is not None:
                 header = line.split(delimiter)
+                self._written_fields = header
                 names = [field_name(name) for name in header]
-                if self._is_header(names):
-                    self._written_fields = header
-                    return self._read_csv(names, delimiter, lines)
+                return self._read_csv(names, delimiter, lines)
             if not first_line:
                 first_line = line.strip()
 
         problem = f"no known header in {quoted(first_line)}" if first_line else "the file is empty"
         raise InputError(f"{self.path}, line 1: {problem}; {self._remedy}")
+
+    def _header_delimiter(self, line: str) -> str | None:
+        """Return the delimiter that splits `line` into a CSV header, or None if it is no header."""
+        for delimiter in _CSV_DELIMITERS:
+            names = [field_name(name) for name in line.split(delimiter)]
+            if self._is_header(names):
+                return delimiter
+        return None
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.line}: {problem}")

@@ -32,15 +32,22 @@ def merge_with_base(
         return changes
 
     base = resolve_base(document.child("base"), depth + 1).to_dict()
-    # Measured errors (a hardware profile's `checked`, a connector's `error`) hold only for the
-    # constants that they were measured with.
-    if _changes_step_constants(changes):
-        base.pop("checked", None)
-    if changes.keys() - {"name", "description"}:
-        base.pop("error", None)
+    _drop_outdated_errors(base, changes)
     if changes:
         changes.setdefault("name", f"{base['name']} (changed)")
     return _deep_merge(base, changes)
+
+
+def _drop_outdated_errors(base: dict[str, Any], changes: dict[str, Any]) -> None:
+    """Remove the base's measured prediction errors if `changes` alter what was measured.
+
+    A hardware profile has such errors under `checked`, and a connector has one under `error`.
+    """
+    if _changes_step_constants(changes):
+        base.pop("checked", None)
+    changes_more_than_labels = bool(changes.keys() - {"name", "description"})
+    if changes_more_than_labels:
+        base.pop("error", None)
 
 
 def _changes_step_constants(changes: dict[str, Any]) -> bool:

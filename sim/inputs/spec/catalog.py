@@ -33,7 +33,7 @@ ENGINES = "catalog/engines"
 CONNECTORS = "catalog/connectors"
 PROFILES = "catalog/load_profiles"
 TERMS = "catalog/provider_terms"
-VALIDATION = "catalog/studies"
+VALIDATION = "catalog/studies"  # the measurements that the simulator is checked against
 
 # A hardware profile without step-time constants inherits them from this profile.
 DEFAULT_PERFORMANCE = "h100-sxm"
@@ -73,7 +73,9 @@ def locate(kind: str, reference: str, folder: Path) -> Path | None:
 def existing_path(reference: str, folder: Path) -> Path | None:
     """Return the path that `reference` names, relative to `folder`, if it exists and is allowed.
 
-    Every file name in a scenario passes through here, so this function enforces the `Confinement`.
+    Every file name in a scenario passes through here, so this function enforces the `Confinement`,
+    which lists the files that a scenario from a browser may name. While the confinement is
+    `trusted`, any file is allowed, and this function adds it to that list.
     """
     confinement = current_confinement()
     if confinement and not confinement.trusted:
@@ -146,7 +148,8 @@ def resolve_hardware(document: Document, depth: int = 0) -> Hardware:
         document = _open_yaml(document, HARDWARE)
     data = merge_with_base(document, depth, resolve_hardware)
     performance = data.get("performance", DEFAULT_PERFORMANCE)
-    if isinstance(performance, str):
+    names_other_profile = isinstance(performance, str)
+    if names_other_profile:
         other_profile = document.part(("performance",), performance)
         data["performance"] = _inherited_performance(other_profile, depth)
     hardware = document.validate(Hardware, data)

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sim.inputs.spec.engine import EngineSpec
+from sim.inputs.spec.engine import DeviceDefaults, EngineSpec
 from sim.inputs.spec.hardware import Hardware
 from sim.inputs.spec.parallelism import Parallelism, parallelism_keys
 
@@ -20,17 +20,12 @@ def with_device_defaults(
     rule = engine.defaults_on(hardware)
     serving = rule.model_dump(include=_DIRECT_KEYS, exclude_none=True) | given
 
-    # The default memory utilization may leave headroom for each token of a step and for each rank.
-    step_tokens = given.get(_TOKEN_BUDGET)
-    if type(step_tokens) is not int:
-        step_tokens = rule.max_num_batched_tokens or 0
-    ranks = _parallelism_of(given).tensor_parallel
-    utilization = rule.utilization(hardware.hbm.capacity_bytes, step_tokens, ranks)
+    utilization = _default_utilization(rule, given, hardware)
     if utilization:
         serving.setdefault("memory_utilization", utilization)
 
     # An engine may state its default budget for a whole replica, while a scenario's budget is for
-    # each scheduler (see `Parallelism.schedulers`).
+    # each scheduler, which is a group of the replica's ranks that forms its own batches.
     total_budget = rule.max_num_batched_tokens
     if engine.splits_token_budget and total_budget and _TOKEN_BUDGET not in given:
         serving[_TOKEN_BUDGET] = _budget_per_scheduler(total_budget, given)
@@ -39,6 +34,17 @@ def with_device_defaults(
             pool_budget = _budget_per_scheduler(total_budget, prefill_pool)
             serving["prefill"] = {_TOKEN_BUDGET: pool_budget} | prefill_pool
     return serving
+
+
+def _default_utilization(
+    rule: DeviceDefaults, given: dict[str, Any], hardware: Hardware
+) -> float | None:
+    """Return the rule's memory utilization, which may leave headroom for each token and rank."""
+    step_tokens = given.get(_TOKEN_BUDGET)
+    if type(step_tokens) is not int:  # the budget is left out, or is not yet a parsed number
+        step_tokens = rule.max_num_batched_tokens or 0
+    ranks = _parallelism_of(given).tensor_parallel
+    return rule.utilization(hardware.hbm.capacity_bytes, step_tokens, ranks)
 
 
 def _budget_per_scheduler(total_budget: int, section: dict[str, Any]) -> int:

@@ -127,10 +127,12 @@ class Document:
         return result
 
     def _set(self, dotted_path: str, value: Any) -> None:
+        """Set one override in `data`, and record the override as the place of that key."""
         place = f"{self.name}, override {dotted_path}"
         *parent_words, last_word = split_dotted_path(dotted_path, self.data)
 
         # Walk down to the mapping or list that holds the last key, creating missing mappings.
+        # A one-word section on the way is expanded: `hardware: h200` becomes `{base: h200}`.
         container = self.data
         path: KeyPath = ()
         for word in parent_words:

@@ -17,7 +17,10 @@ _PATHS_WITH_DEFAULT_BASE = (("serving", "engine"), ("cache", "connector"))
 
 
 def split_dotted_path(dotted_path: str, scenario_data: dict[str, Any]) -> list[str]:
-    """Split a path at its dots, but keep the name of an existing tier, such as `cxl2.0`, whole."""
+    """Split a path at its dots, but keep the name of an existing tier, such as `cxl2.0`, whole.
+
+    With that tier, "cache.tiers.cxl2.0.ttl" gives ["cache", "tiers", "cxl2.0", "ttl"].
+    """
     before_tiers, tiers_word, after_tiers = dotted_path.partition("tiers.")
     matching_names = [
         name

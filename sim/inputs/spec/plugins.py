@@ -127,12 +127,16 @@ def find_plugin(
             hint += f" (a {role} of your own needs --plugin FILE)"
         raise ValueError(f"{quoted(name)} is not a choice; {hint}")
 
+    _check_can_serve(name, plugin, role)
+    return plugin
+
+
+def _check_can_serve(name: str, plugin: type[Plugin], role: str) -> None:
     if plugin.role != role:
         raise ValueError(f"'{name}' is a plug-in for another job: {plugin.role}, not {role}")
     missing_methods = sorted(getattr(plugin, "__abstractmethods__", ()))
     if missing_methods:
         raise ValueError(f"the plug-in '{name}' must define {', '.join(missing_methods)}")
-    return plugin
 
 
 def check_options(name: str, plugin: type[Plugin], options: Mapping[str, Any]) -> None:

@@ -55,19 +55,23 @@ def read_counts(path: Path, column: str) -> list[float]:
         for name, cell in rows[0].record.items()
         if name != count_field and _looks_like_time(name, str(cell))
     ]
-    if not time_fields:
-        return [row.requests for row in rows]
+    if time_fields:
+        rows = _in_time_order(rows, time_fields, path)
+    return [row.requests for row in rows]
 
-    # Use the first column, and the first reading of dates such as 01/02, that gives even steps.
+
+def _in_time_order(rows: list[_Row], time_fields: list[str], path: Path) -> list[_Row]:
+    """Order the rows by the first of `time_fields` that gives even steps.
+
+    A date such as 01/02 is read month first, and then day first if that fails.
+    """
     problems = []
     for time_field in time_fields:
         for day_first in (False, True):
             try:
-                ordered_rows = _TimeColumn(rows, time_field, day_first).ordered_rows()
+                return _TimeColumn(rows, time_field, day_first).ordered_rows()
             except ValueError as problem:
                 problems.append(problem)
-            else:
-                return [row.requests for row in ordered_rows]
     raise InputError(f"{path}, {problems[0]}")
 
 
@@ -165,6 +169,7 @@ class _TimeColumn:
         return rows[-1]
 
     def _gaps(self, rows: list[_Row]) -> list[float]:
+        """Return the time from each row to the next. Without dates, 23:00 to 00:00 is one hour."""
         gaps = []
         for earlier, later in pairwise(rows):
             gap = self._time_by_line[later.line] - self._time_by_line[earlier.line]

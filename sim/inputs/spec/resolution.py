@@ -30,19 +30,20 @@ def resolve_sections(sections: dict[str, Any], document: Document) -> dict[str, 
     resolved = sections | {"model": model, "hardware": hardware, "serving": serving}
 
     cache = sections.get("cache", {})
-    connector = None
+    scenario_connector = None
     if isinstance(cache, dict):
+        # Unless the user names a connector, the scenario has the engine's own.
         reference = with_default_base(cache.get("connector"), serving.traits.connector)
         cache_document = document.part(("cache",), cache | {"connector": reference})
         cache = _resolve_cache(cache_document, hardware, serving, default_connector=None)
-        connector = cache["connector"]
+        scenario_connector = cache["connector"]
     resolved["cache"] = cache
 
     if isinstance(sections.get("policies"), list | tuple):
         policies = []
         for i, policy in enumerate(sections["policies"]):
             policy_document = document.part(("policies", i), policy)
-            policies.append(_resolve_policy(policy_document, hardware, serving, connector))
+            policies.append(_resolve_policy(policy_document, hardware, serving, scenario_connector))
         resolved["policies"] = policies
 
     if isinstance(sections["workload"], dict):
@@ -85,14 +86,21 @@ def _resolve_cache(
         connector = catalog.resolve_connector(document.child("connector"))
         cache["connector"] = connector
 
-    if "tiers" not in cache:
-        return cache
-    given_tiers = cache["tiers"] or {}
+    if "tiers" in cache:
+        cache["tiers"] = _resolve_tiers(document, hardware, serving, connector)
+    return cache
+
+
+def _resolve_tiers(
+    cache_document: Document, hardware: Hardware, serving: Serving, connector: ConnectorSpec | None
+) -> Any:
+    """Load the storage products that a cache's tiers name, and fill in each tier's defaults."""
+    given_tiers = cache_document.data["tiers"] or {}
     if not isinstance(given_tiers, dict):
-        return cache
+        return given_tiers
     tiers = {}
     for name, tier in given_tiers.items():
-        tiers[name] = catalog.resolve_store(document.part(("tiers", name), tier))
+        tiers[name] = catalog.resolve_store(cache_document.part(("tiers", name), tier))
 
     accelerators_by_scope = _accelerators_by_scope(hardware, serving)
     for name, tier in tiers.items():
@@ -103,14 +111,15 @@ def _resolve_cache(
                 name, tier or {}, hardware, accelerators_by_scope, connector
             )
         except BadKey as error:
-            raise document.error(error.path, str(error)) from None
-    return cache | {"tiers": tiers}
+            raise cache_document.error(error.path, str(error)) from None
+    return tiers
 
 
 def _accelerators_by_scope(hardware: Hardware, serving: Serving) -> dict[str, int]:
     """Return how many accelerators share one instance of a tier, for each scope of tier."""
     # If prefill and decode replicas differ in size, the smaller one sets the defaults.
-    replica_accelerators = min(serving.accelerators, serving.entry.accelerators)
+    prefill_replica = serving.entry
+    replica_accelerators = min(serving.accelerators, prefill_replica.accelerators)
     return {
         "replica": replica_accelerators,
         "node": max(replica_accelerators, hardware.accelerators_per_node),

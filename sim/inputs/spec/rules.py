@@ -104,6 +104,7 @@ def _check_built_in_options(rule: NamedRule, document: Document) -> None:
 def _find_checked_plugin(rule: NamedRule, given: Plugins, document: Document) -> type[Plugin]:
     name = rule.choice.kind
     built_in_names = _BUILT_IN_NAMES_BY_ROLE[rule.role]
+    # A confined scenario, such as one from a browser, may not load installed code.
     is_trusted = current_confinement() is None
     try:
         plugin = find_plugin(name, rule.role, built_in_names, given, allow_installed=is_trusted)

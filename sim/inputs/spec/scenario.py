@@ -291,7 +291,7 @@ def read_scenario(
 def scenario_in(document: Document) -> Scenario:
     """Load a scenario that is one part of a larger YAML file."""
     scenario = _build_scenario(document.as_root())
-    return _attach_plugins(scenario, {})
+    return _attach_plugins(scenario, given={})
 
 
 def find_scenario(path: Path) -> Path:
@@ -308,25 +308,38 @@ def find_scenario(path: Path) -> Path:
 
 def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
     """Return a scenario's document with `overrides` set, and the keys that they replace removed."""
-    # An override of None removes its key.
-    removals: dict[str, Any] = {}
-    if any(overrides.get(key) is not None for key in _LOAD_KEYS):
-        removals |= dict.fromkeys(_LOAD_KEYS, None)
-    if overrides.get("workload.stages"):
-        removals |= dict.fromkeys(_KEYS_REPLACED_BY_STAGES, None)
-    changes = {**removals, **overrides}
-
-    # A relative path starts from the scenario's folder. If an override's path is not found there,
-    # it may start from the working folder instead.
+    removals = dict.fromkeys(
+        _keys_replaced_by(overrides), None
+    )  # an override of None removes a key
+    changes: dict[str, Any] = {**removals, **overrides}
     for key in _PATH_KEYS & changes.keys():
-        reference = str(changes[key])
-        looks_like_path = Path(reference).suffix or "/" in reference
-        if not looks_like_path:
-            continue
-        in_working_folder = catalog.existing_path(reference, Path.cwd())
-        if in_working_folder and not catalog.existing_path(reference, document.folder):
-            changes[key] = str(in_working_folder)
+        path = _found_only_in_working_folder(str(changes[key]), document.folder)
+        if path:
+            changes[key] = str(path)
     return document.overridden(changes)
+
+
+def _keys_replaced_by(overrides: Mapping[str, Any]) -> tuple[str, ...]:
+    """Return the keys that would conflict with `overrides`, as `rate` does with `concurrency`."""
+    if overrides.get("workload.stages"):
+        return _KEYS_REPLACED_BY_STAGES
+    if any(overrides.get(key) is not None for key in _LOAD_KEYS):
+        return _LOAD_KEYS
+    return ()
+
+
+def _found_only_in_working_folder(reference: str, scenario_folder: Path) -> Path | None:
+    """Return the path of a file that is in the working folder and not in the scenario's folder.
+
+    A relative path starts from the scenario's folder, but an override's may start from either.
+    """
+    looks_like_path = Path(reference).suffix or "/" in reference
+    if not looks_like_path:
+        return None
+    path = catalog.existing_path(reference, Path.cwd())
+    if path and not catalog.existing_path(reference, scenario_folder):
+        return path
+    return None
 
 
 def _build_scenario(document: Document) -> Scenario:

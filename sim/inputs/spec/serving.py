@@ -60,7 +60,8 @@ class Speculative(Spec):
     @property
     def tokens_per_step(self) -> float:
         """Internal: the mean number of tokens that a sequence gains in one step."""
-        # The first term, 1, is the token that the model itself adds.
+        # The model itself adds one token, and the n-th drafted token is kept with the chance
+        # `acceptance**n`. Two drafted tokens at 0.5 thus give 1 + 0.5 + 0.25.
         return float(sum(self.acceptance**kept for kept in range(self.tokens + 1)))
 
 

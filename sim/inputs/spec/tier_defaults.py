@@ -38,7 +38,8 @@ def with_tier_defaults(
     default_scope = "cluster" if medium == "remote" else "replica"
     scope = str(given.get("scope", default_scope)).lower()
     stored_as = str(given.get("stored_as") or "").lower()
-    # One instance of the tier gets its accelerators' share of the nodes' memory and drives.
+    # One instance of the tier gets its accelerators' share of the nodes' memory and drives. An
+    # unknown scope counts as one accelerator here, and validation refuses it later.
     nodes = accelerators_by_scope.get(scope, 1) / hardware.accelerators_per_node
 
     defaults: dict[str, Any] = {"medium": medium, "scope": scope}
@@ -50,13 +51,9 @@ def with_tier_defaults(
         defaults["latency"] = _OBJECT_STORE_LATENCY
 
     is_inside_node = is_pool or medium in ("dram", "nvme")
-    has_own_price = given.get("usd_per_gb_month") or given.get("usd_per_month")
-    if hardware.price.whole_nodes and is_inside_node and not has_own_price:
-        defaults["comes_with_node"] = True
-    comes_with_node = given.get("comes_with_node", defaults.get("comes_with_node"))
-    has_flat_price = given.get("usd_per_month") is not None
-    if comes_with_node is True or has_flat_price:
-        defaults["usd_per_gb_month"] = 0
+    defaults |= _price_defaults(
+        given, is_rented_with_node=hardware.price.whole_nodes and is_inside_node
+    )
 
     tier = defaults | _with_sold_size(name, given, defaults.get("capacity"))
     if "read_bandwidth" in tier:
@@ -65,6 +62,19 @@ def with_tier_defaults(
         buffer_price = {"usd_per_gb_month": hardware.host_memory.usd_per_gb_month}
         tier["write_buffer"] = buffer_price | tier["write_buffer"]
     return tier
+
+
+def _price_defaults(given: dict[str, Any], *, is_rented_with_node: bool) -> dict[str, Any]:
+    """Default to no price by size for a tier that comes with its node or has a flat price."""
+    defaults: dict[str, Any] = {}
+    has_own_price = given.get("usd_per_gb_month") or given.get("usd_per_month")
+    if is_rented_with_node and not has_own_price:
+        defaults["comes_with_node"] = True
+    comes_with_node = (defaults | given).get("comes_with_node") is True
+    has_flat_price = given.get("usd_per_month") is not None
+    if comes_with_node or has_flat_price:
+        defaults["usd_per_gb_month"] = 0
+    return defaults
 
 
 def _defaults_of_medium(medium: str, hardware: Hardware, nodes: float) -> dict[str, Any]:

@@ -31,6 +31,11 @@ CONSTANT_BURSTINESS = 1000  # with this `burstiness`, the gaps between arrivals 
 # The number of sessions that are simulated when a workload gives `users` but no number of sessions.
 _DEFAULT_SESSIONS_WITH_USERS = 500
 
+# These field types have the range of `Requests` or `Factor`, and are named for what they count.
+Sessions = Requests
+PoolSize = Requests  # the number of different prefixes, prompts, documents or items
+MeanUsers = Factor  # a mean over time, so it may have a fraction
+
 
 def _distribution_field(default: int, description: str) -> Any:
     """Declare a field whose default is validated, so that the number becomes a distribution."""
@@ -52,7 +57,7 @@ class Stage(Spec):
     """
 
     rate: Rate | None = Field(None, description="Arrivals a second, for an open loop.")
-    concurrency: Requests | None = Field(
+    concurrency: Sessions | None = Field(
         None, description="How many run at once, for a closed loop."
     )
     requests: Requests | None = Field(
@@ -86,6 +91,8 @@ class Stage(Spec):
 class Arrivals(Spec):
     """The keys that say when sessions start, which generated traffic and traces share."""
 
+    is_recorded: ClassVar[bool] = False  # recorded traffic has arrival times of its own
+
     rate: Rate | None = Field(
         None,
         description=(
@@ -93,7 +100,7 @@ class Arrivals(Spec):
             "sessions."
         ),
     )
-    concurrency: Requests | None = Field(
+    concurrency: Sessions | None = Field(
         None, description="How many run at once, each followed by the next (a closed loop)."
     )
     burstiness: Factor = Field(
@@ -108,48 +115,70 @@ class Arrivals(Spec):
         None, description="How the rate changes with time. `rate` is then its mean."
     )
 
+    # A subclass that has `users`, `stages` or `lockstep` overrides the matching method below.
+    def _has_users(self) -> bool:
+        return False
+
+    def _given_stages(self) -> tuple[Stage, ...]:
+        return ()
+
+    def _has_lockstep(self) -> bool:
+        return False
+
     @property
     def has_rate(self) -> bool:
         """Internal: whether sessions start at one rate, given as `rate` or implied by `users`."""
-        return bool(self.rate or getattr(self, "users", None))
+        return bool(self.rate) or self._has_users()
+
+    def _client_holds_requests(self) -> bool:
+        """Return whether a request may wait in the client, and so not be sent when it is due."""
+        return bool(self.max_in_flight) or self._has_lockstep()
 
     @model_validator(mode="after")
     def _check_arrivals(self) -> Self:
-        # Only some subclasses have these keys.
-        users = getattr(self, "users", None)
-        lockstep = getattr(self, "lockstep", False)
-        stages: tuple[Stage, ...] = getattr(self, "stages", None) or ()
+        self._check_users()
+        self._check_profile()
+        self._check_load_is_given_once()
+        self._check_burstiness()
+        return self
 
-        is_trace = isinstance(self, Trace)
-        # With either key, a request may wait in the client, and so not be sent when it is due.
-        client_holds_requests = self.max_in_flight or lockstep
-        if users and (self.rate or self.concurrency or stages or client_holds_requests):
+    def _check_users(self) -> None:
+        has_other_load = self.rate or self.concurrency or self._given_stages()
+        if self._has_users() and (has_other_load or self._client_holds_requests()):
             problem = "stands in place of rate; remove rate, concurrency, stages and the like"
             raise BadKey("users", problem)
-        if self.profile and (not self.has_rate or client_holds_requests):
+
+    def _check_profile(self) -> None:
+        if self.profile is None:
+            return
+        if not self.has_rate or self._client_holds_requests():
             problem = "shapes a rate; give one, and no stages, lockstep or max_in_flight"
             raise BadKey("profile", problem)
-        if self.profile and not self.profile.factors and not is_trace:
+        if not self.profile.factors and not self.is_recorded:
             problem = "only a trace has a shape of its own; give factors, or a path"
             raise BadKey(("profile", "factors"), problem)
+
+    def _check_load_is_given_once(self) -> None:
         if self.rate and self.concurrency:
             problem = "give rate (open loop) or concurrency (closed loop), not both"
             raise BadKey("concurrency", problem)
-        if stages and (self.rate or self.concurrency):
+        if self._given_stages() and (self.rate or self.concurrency):
             problem = "each stage has its own rate or concurrency; remove the workload's"
             raise BadKey("stages", problem)
-        if not (self.has_rate or self.concurrency or stages or is_trace):
+        has_load = self.has_rate or self.concurrency or self._given_stages()
+        if not has_load and not self.is_recorded:
             raise BadKey("rate", "give rate (arrivals a second) or concurrency (a closed loop)")
-        has_open_loop = self.has_rate or any(stage.rate for stage in stages)
+
+    def _check_burstiness(self) -> None:
+        has_open_loop = self.has_rate or any(stage.rate for stage in self._given_stages())
         if self.burstiness != 1 and not has_open_loop:
             raise BadKey("burstiness", "shapes the gaps of rate; give a rate, or remove it")
-        return self
 
 
 class Staged(Arrivals):
     """Generated traffic. It has a number of sessions, or stages that have theirs."""
 
-    # Each kind of workload has its own key for the number of sessions.
+    # This is the key that holds the number of sessions. A chat, for one, calls it `conversations`.
     session_key: ClassVar[str] = "requests"
     default_sessions: ClassVar[int | None] = 1000  # None makes that key required
 
@@ -163,19 +192,27 @@ class Staged(Arrivals):
         ),
     )
 
+    def _given_stages(self) -> tuple[Stage, ...]:
+        return self.stages or ()
+
     @model_validator(mode="before")
     @classmethod
     def _fill_in_sessions(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        if data.get(cls.session_key) is not None:
-            if data.get("stages"):
-                raise BadKey(cls.session_key, "each stage has its own number; remove this one")
-            return data
-        if data.get("users") is not None and "users" in cls.model_fields:
+        if data.get(cls.session_key) is None:
+            return cls._with_default_sessions(data)
+        if data.get("stages"):
+            raise BadKey(cls.session_key, "each stage has its own number; remove this one")
+        return data
+
+    @classmethod
+    def _with_default_sessions(cls, data: dict[str, Any]) -> dict[str, Any]:
+        gives_users = "users" in cls.model_fields and data.get("users") is not None
+        if gives_users:
             return data | {cls.session_key: _DEFAULT_SESSIONS_WITH_USERS}
         if data.get("stages"):
-            return data
+            return data  # each stage has its own number of sessions
         return data | {cls.session_key: cls.default_sessions}
 
     @model_validator(mode="after")
@@ -198,11 +235,11 @@ class SharedPrefix(Staged):
 
     kind: Literal["shared_prefix"]
     requests: Requests | None = Field(None, description="How many are sent. Default: 1000.")
-    prefixes: Requests = Field(1, description="How many different prefixes there are.")
+    prefixes: PoolSize = Field(1, description="How many different prefixes there are.")
     prefix_tokens: Tokens = Field(description="The length of a prefix, drawn once for each.")
     suffix_tokens: Tokens = _distribution_field(0, "The length of what follows the prefix.")
     output_tokens: PositiveCounts = _distribution_field(200, "The length of an answer.")
-    prompts_per_prefix: Requests | None = Field(
+    prompts_per_prefix: PoolSize | None = Field(
         None,
         description="A fixed pool of prompts, which repeat whole. Default: every suffix is new.",
     )
@@ -217,7 +254,10 @@ class SharedPrefix(Staged):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.zipf_exponent != 1 and "order" not in self.model_fields_set:
+        # A user who gives an exponent and no `order` has probably forgotten `order: zipf`. One who
+        # writes another order has chosen it, so that case is not an error.
+        order_is_left_out = "order" not in self.model_fields_set
+        if self.zipf_exponent != 1 and order_is_left_out:
             raise BadKey("zipf_exponent", "has no effect without `order: zipf`; add that")
         return self
 
@@ -229,15 +269,15 @@ class Chat(Staged):
     default_sessions: ClassVar[int | None] = None
 
     kind: Literal["chat"]
-    users: Factor | None = _users_field()
-    conversations: Requests | None = Field(
+    users: MeanUsers | None = _users_field()
+    conversations: Sessions | None = Field(
         None, description="How many are held. It is required, unless there are stages or `users`."
     )
     turns: PositiveCounts = Field(description="The questions in a conversation.")
     system_tokens: Tokens = _distribution_field(
         0, "The length of a system prompt, drawn once for each."
     )
-    system_prompts: Requests = Field(
+    system_prompts: PoolSize = Field(
         1, description="How many different ones there are. Each conversation takes one at random."
     )
     user_tokens: PositiveCounts = Field(description="The length of a question.")
@@ -249,6 +289,12 @@ class Chat(Staged):
             "A round of turns starts when the one before has ended. `rate` then counts requests."
         ),
     )
+
+    def _has_users(self) -> bool:
+        return self.users is not None
+
+    def _has_lockstep(self) -> bool:
+        return self.lockstep
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -264,7 +310,7 @@ class Batch(Spec):
     core_tokens: Tokens = Field(
         description="The length of the prompt that all requests begin with."
     )
-    items: Requests = Field(description="How many items there are.")
+    items: PoolSize = Field(description="How many items there are.")
     item_tokens: PositiveCounts = Field(description="The length of an item.")
     questions: Requests = Field(1, description="The requests for each item.")
     question_tokens: Tokens = _distribution_field(0, "The length of a question.")
@@ -282,7 +328,7 @@ class Rag(Staged):
 
     kind: Literal["rag"]
     requests: Requests | None = Field(None, description="How many are sent. Default: 1000.")
-    documents: Requests = Field(description="How many documents there are to retrieve.")
+    documents: PoolSize = Field(description="How many documents there are to retrieve.")
     document_tokens: PositiveCounts = Field(description="The length of a document.")
     documents_per_request: SmallCount = Field(3, description="How many go into one prompt.")
     zipf_exponent: Amount = Field(1, description="The skew of their popularity; 0 is none.")
@@ -308,8 +354,8 @@ class Agent(Staged):
     default_sessions: ClassVar[int | None] = None
 
     kind: Literal["agent"]
-    users: Factor | None = _users_field()
-    tasks: Requests | None = Field(
+    users: MeanUsers | None = _users_field()
+    tasks: Sessions | None = Field(
         None, description="How many are run. It is required, unless there are stages or `users`."
     )
     steps: PositiveCounts = Field(description="The calls to the model in a task.")
@@ -330,12 +376,15 @@ class Agent(Staged):
     )
     summary_tokens: Count = Field(1000, description="The length of that summary.")
 
+    def _has_users(self) -> bool:
+        return self.users is not None
+
 
 class Reuse(Spec):
     """An assumption for a trace that has no prefix information."""
 
     share: Share = Field(description="The leading share of each prompt that others have too.")
-    prefixes: Requests = Field(1, description="How many different such beginnings there are.")
+    prefixes: PoolSize = Field(1, description="How many different such beginnings there are.")
 
 
 class Columns(Spec):
@@ -372,8 +421,10 @@ TraceFormat = Literal[
 class Trace(Arrivals):
     """Recorded traffic. `rate` or `concurrency` replaces its own times."""
 
+    is_recorded: ClassVar[bool] = True
+
     kind: Literal["trace"]
-    users: Factor | None = _users_field()
+    users: MeanUsers | None = _users_field()
     path: str = Field(description="A file, or a folder of them.")
     format: TraceFormat | None = Field(
         None, description="The layout of the file. Default: detected from the content."
@@ -392,7 +443,7 @@ class Trace(Arrivals):
             "conversations."
         ),
     )
-    sessions: Requests | None = Field(
+    sessions: Sessions | None = Field(
         None,
         description="With a `rate` and `warmup: auto`, how many sessions are drawn from the trace "
         "and measured. Default: as many as it has.",
@@ -416,6 +467,9 @@ class Trace(Arrivals):
     think_time: Pause = _distribution_field(
         0, "The pause between the turns of a conversation that has no times."
     )
+
+    def _has_users(self) -> bool:
+        return self.users is not None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -444,7 +498,10 @@ def _check_kind(data: Any) -> Any:
 
 
 def _kind_tag(data: Any) -> str:
-    """Return the tag that selects a spec. The prefix lets `Document` drop it from error paths."""
+    """Return the tag by which pydantic selects a spec.
+
+    Pydantic puts the tag in an error's path. "kind=" tells it from a key, so that it is not shown.
+    """
     kind = data["kind"] if isinstance(data, dict) else data.kind
     return f"kind={kind}"
 

@@ -1,4 +1,8 @@
-"""Read a Hugging Face `config.json`, and return the keys of the equivalent `Model` spec."""
+"""Read a Hugging Face `config.json`, and return the keys of the equivalent `Model` spec.
+
+Families call the same thing by different keys. `config.get(a, b)` returns the whole number under
+the first of those keys that is present, or else 0. `config.need(a, b)` raises an error for a 0.
+"""
 
 import json
 from pathlib import Path
@@ -184,7 +188,8 @@ def _count_expert_layers(config: TextConfig) -> int:
     if isinstance(config.keys.get("moe_layer_freq"), list):
         return config.per_layer("moe_layer_freq", (0, 1)).count(1)
 
-    # After some leading dense layers, every `interval`-th layer has experts.
+    # A config may list its `moe_layers`. Otherwise every `interval`-th layer has experts, after
+    # some leading dense layers. Without an interval, all of those later layers have experts.
     interval = config.get("decoder_sparse_step", "interleave_moe_layer_step", "moe_layer_freq") or 1
     dense_layers = config.get_list("mlp_only_layers")
     later_layers = range(config.get("first_k_dense_replace"), config.layers)

@@ -82,7 +82,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "qwen3": {"head_dim": 128},
     "qwen3_next": {"full_attention_interval": 4, "attn_output_gate": True},
     "qwen3_5": {"full_attention_interval": 4, "attn_output_gate": True},
-    "qwen3_5_moe": {"full_attention_interval": 4, "attn_output_gate": True, "intermediate_size": 0},
+    "qwen3_5_moe": {"full_attention_interval": 4, "attn_output_gate": True},
     "llama4": {"no_rope_layer_interval": 4, "attention_chunk_size": 8192, "n_shared_experts": 1},
 }
 _REMEDY = "describe the model in a YAML model spec instead (docs/models.md)"

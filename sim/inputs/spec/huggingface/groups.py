@@ -1,7 +1,8 @@
 """Build the model spec's `attention` groups for families with sparse or unequal attention layers.
 
 Each group is a dict with the keys of an `AttentionGroup`. An indexer is the small network that
-picks the KV entries that a sparse attention layer reads.
+picks the KV entries that a sparse attention layer reads. `config.get` returns 0 for a missing key,
+and `config.need` raises an error.
 """
 
 import math
@@ -95,10 +96,11 @@ def _deepseek_v4_group(config: TextConfig, ratio: int, layers: int) -> Group:
     if ratio == _V4_SPARSE_RATIO:
         indexer = _deepseek_indexer(config)
         # A sparse layer's compressor is twice as wide, and its indexer has such a compressor too.
-        parameters += 2 * compressor_parameters
-        parameters += 4 * hidden_size * indexer["dim"]  # the indexer's compressor
-        parameters += query_rank * indexer["heads"] * indexer["dim"]  # the indexer's queries
-    elif ratio:
+        indexer_compressor_parameters = 2 * hidden_size * indexer["dim"]
+        indexer_query_parameters = query_rank * indexer["heads"] * indexer["dim"]
+        parameters += 2 * (compressor_parameters + indexer_compressor_parameters)
+        parameters += indexer_query_parameters
+    elif ratio > 0:
         parameters += compressor_parameters
 
     window_tokens = config.need("sliding_window")

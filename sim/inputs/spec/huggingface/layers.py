@@ -65,7 +65,7 @@ def nemotron_pattern(config: TextConfig) -> list[str]:
 
 
 def layer_kinds(config: TextConfig) -> list[str]:
-    """Return the kind of each layer, in order."""
+    """Return the kind of each layer, in order. A list in the config wins over a rule."""
     if config.family == "nemotron_h":
         letters = nemotron_pattern(config)
         return _translate(config, "hybrid_override_pattern", letters, _KIND_BY_NEMOTRON_LETTER)
@@ -78,7 +78,14 @@ def layer_kinds(config: TextConfig) -> list[str]:
     if rope_flags and config.family == "llama4":
         return _translate(config, "no_rope_layers", rope_flags, _KIND_BY_LLAMA4_ROPE_FLAG)
 
-    # With one of these keys, every n-th layer is full attention and the rest are of this kind.
+    return _periodic_layer_kinds(config) or _full_then_windowed_kinds(config)
+
+
+def _periodic_layer_kinds(config: TextConfig) -> list[str] | None:
+    """Return the kinds if every n-th layer has full attention, or None if the config has no such n.
+
+    For example, `sliding_window_pattern: 3` gives window, window, full, window, window, full.
+    """
     other_kind_by_key = {
         "full_attention_interval": RECURRENT,
         "sliding_window_pattern": WINDOW,
@@ -89,7 +96,10 @@ def layer_kinds(config: TextConfig) -> list[str]:
         if interval:
             numbers = range(1, config.layers + 1)
             return [FULL if number % interval == 0 else other_kind for number in numbers]
+    return None
 
+
+def _full_then_windowed_kinds(config: TextConfig) -> list[str]:
     if not _uses_sliding_window(config):
         return [FULL] * config.layers
     # Despite its name, this key counts the leading layers that have no window.

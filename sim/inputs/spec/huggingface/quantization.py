@@ -90,6 +90,7 @@ def general_dtype(quantization: Quantization) -> str:
     dtype = _dtype_in_name(method)
     if dtype:
         return dtype
+    # Sorting settles a tie between dtypes of one width, such as fp8 and int8, by name.
     target_dtypes = sorted(target.dtype for target in _targets(quantization))
     if target_dtypes:
         return min(target_dtypes, key=lambda dtype: DTYPE_BYTES[dtype])
