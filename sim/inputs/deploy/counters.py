@@ -2,7 +2,8 @@
 
 With two saved pages, the counts are the differences between them. With one page, they are the
 totals since the engine started. vLLM, SGLang and LMCache name their metrics differently, so most
-figures try several names in turn.
+figures try several names in turn. A missing metric counts as 0, so `a or b` gives the first one
+that the engine has. A name such as "cached_tokens/host" is the part of a metric with that label.
 """
 
 import re
@@ -25,7 +26,7 @@ _MOONCAKE_LOAD_BYTES = "mooncake_store_operation_bytes/load_get"
 _MOONCAKE_LOAD_TIME = "mooncake_store_operation_time_seconds_sum/load_get"
 _TIER_READ_BYTES = "kv_offload_tiering_read_bytes"
 _TIER_READ_TIME = "kv_offload_tiering_read_time"
-# vLLM labels its secondary tiers 1:fs, 2:obj and so on.
+# vLLM labels its secondary tiers 1:fs, 2:obj and so on, as in "kv_offload_tiering_read_time/1:fs".
 _LABELLED_TIER_READ_TIME = re.compile(rf"(?m)^{_TIER_READ_TIME}/(?P<label>(?P<number>\d):.*)$")
 
 
@@ -182,7 +183,10 @@ class Counters:
             )
             return requests / files_apart_s
 
-        # Little's law: the rate is the number of requests in flight over their mean latency.
+        return self._rate_by_littles_law(assumed)
+
+    def _rate_by_littles_law(self, assumed: list[str]) -> float | None:
+        """Return the number of requests in flight over their mean latency, if both are known."""
         totals = self._last.totals
         in_flight = sum(totals.get(name, 0.0) for name in _IN_FLIGHT_GAUGES)
         finished = totals.get("e2e_request_latency_seconds_count", 0.0)

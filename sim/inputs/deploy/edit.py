@@ -6,7 +6,12 @@ This is a three-way merge, as in git:
 - `baseline` is the command that kvworth generated for the scenario when it was imported.
 - `target` is the command that kvworth generates for the scenario now.
 
-Whatever differs between `baseline` and `target` is applied to `user`.
+Whatever differs between `baseline` and `target` is applied to `user`. For example:
+
+    user      -tp 2 --port 9000
+    baseline  --tensor-parallel-size 2
+    target    --tensor-parallel-size 4
+    merged    -tp 4 --port 9000
 """
 
 from dataclasses import replace
@@ -60,7 +65,7 @@ def merge_commands(
     command = replace(user, flags=list(user.flags), variables=dict(user.variables))
     for name in changed_names:
         for obsolete_name in _obsolete_names(name, user_settings, target_settings):
-            _replace_setting(command, obsolete_name, None)
+            _replace_setting(command, obsolete_name, setting=None)
         setting = _merge_setting(
             user_settings.get(name), baseline_settings.get(name), target_settings.get(name)
         )
@@ -216,7 +221,11 @@ def _merge_json(user: Any, baseline: Any, target: Any) -> Any:
 
 
 def _merge_lists(user: list[Any], baseline: list[Any], target: list[Any]) -> list[Any]:
-    """Merge lists, matching user to baseline by position, and baseline to target by identity."""
+    """Merge lists, matching user to baseline by position, and baseline to target by identity.
+
+    The result has the target's items, in the target's order. If a baseline of [Nixl, LMCache]
+    becomes [LMCache], then the user's second connector is kept, with its own extra keys.
+    """
     earlier_items = {}
     for user_item, baseline_item in zip(user, baseline, strict=True):
         earlier_items[compact_json(_identity(baseline_item))] = (user_item, baseline_item)

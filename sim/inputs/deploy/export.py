@@ -1,7 +1,13 @@
 """Export a scenario as the launch command of one policy.
 
 If the scenario was imported, the result is the user's own command with the scenario's changes
-applied. `edit.py` describes that merge.
+applied. Three sets of commands take part in that merge:
+
+- The user's commands are the ones that were imported.
+- The baseline commands are the ones that kvworth generated for the scenario at that time.
+- The generated commands, or targets, are the ones that kvworth generates for the scenario now.
+
+Whatever differs between the baseline and the target is applied to the user's command.
 """
 
 import json
@@ -155,7 +161,9 @@ def _reconcile_data_parallel_size(
 ) -> None:
     """Handle a command whose --data-parallel-size starts several whole replicas.
 
-    The flag stays if the fleet is a multiple of that size, and is removed otherwise.
+    The flag stays if the fleet is a multiple of that size, and is removed from `command` otherwise.
+    With a size of 2, a fleet of 6 replicas becomes 3 such commands, and a fleet of 5 loses the
+    flag.
     """
     size_text = command.value(_DATA_PARALLEL_SIZE) or ""
     if not size_text.isdecimal() or int(size_text) < 2:
@@ -182,8 +190,18 @@ def _adapt_extras_to_user_commands(
     if baseline_commands[ENGINE].value(MODEL) == generated.commands[ENGINE].value(MODEL):
         extras.notes = [note for note in extras.notes if note != UNKNOWN_MODEL_NOTE]
 
-    # A file that has not changed since the import is left out. If the user keeps those settings in
-    # a file of their own, a note lists the changes to make there.
+    _drop_files_that_user_has(commands, extras, deployed)
+    if deployed.left_out:
+        names = ", ".join(deployed.left_out)
+        extras.notes.append(f"Set these variables as before, since they may be secret: {names}.")
+
+
+def _drop_files_that_user_has(commands: Commands, extras: Extras, deployed: Deployed) -> None:
+    """Drop each generated file that has not changed since the import.
+
+    A changed file is dropped too if the user keeps those settings in a file of their own. A note
+    then lists the changes to make there.
+    """
     for name, text in list(extras.files.items()):
         imported_text = deployed.files.get(name)
         if text == imported_text:
@@ -193,10 +211,6 @@ def _adapt_extras_to_user_commands(
         elif imported_text is not None and _user_has_own_file(name, commands):
             del extras.files[name]
             extras.notes.append(_describe_file_changes(imported_text, text))
-
-    if deployed.left_out:
-        names = ", ".join(deployed.left_out)
-        extras.notes.append(f"Set these variables as before, since they may be secret: {names}.")
 
 
 def _user_has_own_file(generated_name: str, commands: Commands) -> bool:

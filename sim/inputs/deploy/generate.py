@@ -75,14 +75,14 @@ def generate(
 def _connector_name(scenario: Scenario) -> str | None:
     if not scenario.cache.tiers:
         return None
-    # `merge_with_base` adds this suffix to the name of a catalog connector with changed keys.
+    # A catalog connector has this suffix on its name if the scenario changes some of its keys.
     return scenario.cache.connector_in_use.name.removesuffix(" (changed)")
 
 
 def _choose_product(scenario: Scenario, connector: str | None, extras: Extras) -> str:
     """Return the scenario's engine, unless the connector belongs only to another engine."""
-    traits = scenario.serving.traits
-    product: str = traits.program or VLLM
+    traits = scenario.serving.traits  # the description of the simulated engine
+    product: str = traits.program or VLLM  # an engine that has no real program is exported as vLLM
     # LMCache does not decide the engine, since both vLLM and SGLang can use it.
     if connector not in ENGINES[product].CONNECTORS and connector != "lmcache":
         for name, engine in ENGINES.items():
@@ -90,11 +90,12 @@ def _choose_product(scenario: Scenario, connector: str | None, extras: Extras) -
                 product = name
                 break
 
+    has_custom_engine = not isinstance(scenario.serving.engine, str)  # it is not just a name
     if traits.program is None:
         extras.notes.append(
             f"No command is written for the engine {traits.name}. This one is for {product}."
         )
-    elif traits.program != product or not isinstance(scenario.serving.engine, str):
+    elif traits.program != product or has_custom_engine:
         extras.notes.append(
             f"The command is for {product}, and the figures were not simulated with "
             f"serving.engine: {product}."

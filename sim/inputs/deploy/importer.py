@@ -200,6 +200,7 @@ def _store_commands(evidence: Evidence, deployed_policy: str, draft: Draft) -> N
         redacted = without_secrets(command)
         user_commands[process] = redacted.command
         dropped_variables += redacted.dropped_variables
+    # `export` later compares its own commands with these, to see what the user has changed.
     policy = scenario.policy_named(deployed_policy)
     baseline = generate(scenario, policy, user_commands, baseline_commands={})
 

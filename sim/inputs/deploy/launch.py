@@ -67,10 +67,11 @@ class Launch:
         `fixed_settings` are `serving` keys to take as given, since other defaults depend on them.
         """
         scenario = self.scenario
-        traits = scenario.serving.traits
+        simulated_engine = scenario.serving.traits
         engine = self.command.product
-        if traits.program == engine and traits == shipped_engine(traits.name):
-            engine = traits.name  # a release in the catalog, which may have its own defaults
+        is_same_product = simulated_engine.program == engine
+        if is_same_product and simulated_engine == shipped_engine(simulated_engine.name):
+            engine = simulated_engine.name  # a catalog release, which may have its own defaults
         keys = {"engine": engine, **scenario.serving.shape(), **fixed_settings}
         document = Document(keys, "serving", scenario.document.folder)
         return with_serving_defaults(document, scenario.model, scenario.hardware)

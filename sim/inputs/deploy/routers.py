@@ -83,7 +83,8 @@ def _write_affinity(options: AffinityOptions, scenario: Scenario, extras: Extras
     """Write the configuration of `llm_d_affinity`: a prefix filter, then a token-load scorer."""
     index_tokens = options.index_tokens
     tier_tokens = _indexed_tier_tokens(options, scenario)
-    hbm_tokens = pool_ledgers(scenario)[0].capacity_tokens
+    prefill_ledger, _ = pool_ledgers(scenario)
+    hbm_tokens = prefill_ledger.capacity_tokens
     # This router has only one index, so the index takes the size of the tier if that is larger.
     if tier_tokens > hbm_tokens:
         index_tokens = tier_tokens

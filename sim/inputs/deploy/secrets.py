@@ -1,7 +1,11 @@
 """Remove secrets from a launch command before it is stored in a scenario.
 
 Each value that is not known to be safe is replaced by a shell variable that the user must set.
-`safe_values.py` decides which values are safe.
+`safe_values.py` decides which values are safe. For example, `--api-key abc` is stored as
+`--api-key "${API_KEY:?}"`.
+
+Inside a value, a reference to a shell variable is held as a marker, which is called an "unknown".
+`unknown("$HOME")` makes such a marker.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""Turn an engine's flags into the `serving` section of a scenario."""
+"""Turn an engine's flags into the `serving` section of a scenario.
+
+`flags.take...` removes a flag and returns its value and source, or None if the user did not give
+it. `draft.set` does nothing with None, so such a key keeps its default.
+"""
 
 import re
 
@@ -62,12 +66,18 @@ def read_capacity(flags: Settings, evidence: Evidence, draft: Draft) -> None:
 
     Engines state their capacity in bytes for one rank, or in tokens for one attention group.
     """
-    path = "serving.kv_capacity_tokens"
+    path = "serving.kv_capacity_tokens"  # `draft.set` leaves it alone if a setting is None
     scenario = draft.scenario()
     groups = scenario.serving.attention_groups
     block_size = scenario.serving.block_size
     token_bytes = rank_token_bytes(scenario)
     is_hybrid_model = engine_layout(scenario).needs_snapshots
+
+    def rank_bytes_to_tokens(size_bytes: float) -> int:
+        return int(size_bytes / token_bytes + _ROUNDING_SLACK_TOKENS)
+
+    def over_all_groups(group_tokens: int) -> int:
+        return group_tokens * groups
 
     block_count = flags.take_count("num-gpu-blocks-override")
     # `kv-tokens` and `rank-kv-gib` are not real flags. They come from vLLM's start-up log.
@@ -76,7 +86,7 @@ def read_capacity(flags: Settings, evidence: Evidence, draft: Draft) -> None:
     logged_gib = flags.take_number("rank-kv-gib")
     if logged_gib:
         rank_bytes = logged_gib.with_value(logged_gib.value * 2**30)
-    draft.set(path, rank_bytes, lambda size: int(size / token_bytes + _ROUNDING_SLACK_TOKENS))
+    draft.set(path, rank_bytes, convert=rank_bytes_to_tokens)
 
     vllm_count = logged_tokens or block_count
     if is_hybrid_model and vllm_count:
@@ -84,9 +94,9 @@ def read_capacity(flags: Settings, evidence: Evidence, draft: Draft) -> None:
             f"{vllm_count.source}: vLLM's count overstates a model with windows or recurrent layers"
         )
     else:
-        draft.set(path, block_count, lambda blocks: blocks * block_size * groups)
-        draft.set(path, logged_tokens, lambda tokens: tokens * groups)
-    draft.set(path, flags.take_count("max-total-tokens"), lambda tokens: tokens * groups)
+        draft.set(path, block_count, convert=lambda blocks: over_all_groups(blocks * block_size))
+        draft.set(path, logged_tokens, convert=over_all_groups)
+    draft.set(path, flags.take_count("max-total-tokens"), convert=over_all_groups)
 
 
 def read_prefix_caching(flags: Settings) -> bool:
@@ -120,7 +130,7 @@ def _read_speculative_decoding(flags: Settings, draft: Draft) -> None:
             "Three tokens are drafted in each step.",
         )
     else:
-        # The closing comment of an exported command may have set this key.
+        # Speculation is off, but the closing comment of an exported command may have set this key.
         draft.values.pop("serving.speculative.acceptance", None)
         return
 

@@ -35,7 +35,7 @@ def set_split(split: Split, pool: str, draft: Draft) -> None:
     """
     # So far `replicas` counts commands, and one command may start several replicas.
     command_count = draft.get(f"{pool}.replicas", 1)
-    draft.set(f"{pool}.replicas", split.replicas, lambda replicas: replicas * command_count)
+    draft.set(f"{pool}.replicas", split.replicas, convert=lambda replicas: replicas * command_count)
     draft.set(f"{pool}.expert_parallel", split.expert_ranks)
 
     groups = split.attention_groups
@@ -43,7 +43,8 @@ def set_split(split: Split, pool: str, draft: Draft) -> None:
         return
     # A scenario has no key for the number of attention groups. One group per rank is written as
     # `data_parallel_attention`. Larger groups are written as an `expert_parallel` over all ranks,
-    # with `tensor_parallel` as the size of one group.
+    # with `tensor_parallel` as the size of one group. So 8 ranks in 2 groups become
+    # `tensor_parallel: 4` and `expert_parallel: 8`.
     if groups.value == split.ranks:
         draft.set(f"{pool}.tensor_parallel", groups)
         draft.set(f"{pool}.data_parallel_attention", groups.with_value(True))

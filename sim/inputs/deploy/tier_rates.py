@@ -107,7 +107,9 @@ def _infer_last_tier_rate(overall_rate: float, scenario: Scenario, tokens: int) 
         return dict.fromkeys(scenario.cache.tiers, overall_rate)
 
     # The overall time per byte is the sum of each tier's share over its load rate. Take away the
-    # nearer tiers' terms, and solve the remaining term for the last tier's rate.
+    # nearer tiers' terms, and solve the remaining term for the last tier's rate. For example, if
+    # loads take 0.3 s per GB overall, and host memory supplies half at 10 GB/s (0.05 s), then the
+    # last tier supplies the other half in 0.25 s, which is 2 GB/s.
     total_tokens = sum(supplied_tokens[name] for name in scenario.cache.tiers)
     shares = {name: supplied_tokens[name] / total_tokens for name in scenario.cache.tiers}
     nearer_s_per_byte = sum(

@@ -59,13 +59,18 @@ def set_example_traffic(max_context_tokens: int | None, draft: Draft) -> None:
         "workload: {kind: trace, path: FILE}."
     )
     prefixes = _EXAMPLE_HBM_FILLS * _prefixes_in_hbm(lengths, scenario)
-    _set_workload(prefixes, lengths, ASSUMED, _guessed_rate(scenario), draft)
+    rate = _guessed_rate(scenario)
+    _set_workload(prefixes, lengths, lengths_source=ASSUMED, rate=rate, draft=draft)
 
 
 def set_observed_traffic(traffic: Traffic, host_share: float, source: str, draft: Draft) -> None:
     """Set a shared-prefix workload that reproduces the observed lengths and hit rates.
 
     `host_share` is the share of the tiers' hits that host memory supplied.
+
+    The number of prefixes decides where the hits come from. Suppose that HBM holds 100 prefixes,
+    and that 80% of the prompt tokens hit: 20% in HBM and 60% in a tier. HBM then has a quarter of
+    the hits, so the workload gets 400 prefixes.
     """
     scenario = draft.scenario()
     hit_rate = traffic["hit_rate"] or 0.0
@@ -116,6 +121,7 @@ def _observed_lengths(traffic: Traffic, hit_rate: float) -> _Lengths:
 
 
 def _guessed_rate(scenario: Scenario) -> SourcedValue:
+    """Return a rate in proportion to the replicas that the router sends new requests to."""
     return SourcedValue(_GUESSED_REPLICA_REQUESTS_PER_S * scenario.serving.entry_replicas, ASSUMED)
 
 
@@ -138,7 +144,8 @@ def _observed_rate(traffic: Traffic, source: str, scenario: Scenario, draft: Dra
 
 def _prefixes_in_hbm(lengths: _Lengths, scenario: Scenario) -> float:
     """Return how many prefixes the fleet's HBM holds. Each is kept with the rest of its request."""
-    hbm_bytes = pool_ledgers(scenario)[0].capacity_bytes * scenario.serving.entry_replicas
+    prefill_ledger, _ = pool_ledgers(scenario)
+    hbm_bytes = prefill_ledger.capacity_bytes * scenario.serving.entry_replicas
     return hbm_bytes / engine_layout(scenario).bytes(lengths.total_tokens)
 
 
@@ -152,7 +159,8 @@ def _prefixes_to_overflow_host(lengths: _Lengths, host_share: float, scenario: S
     request_bytes = engine_layout(scenario).bytes(lengths.total_tokens)
     prefixes_by_tier = {}
     for name, tier in scenario.cache.tiers.items():
-        fleet_bytes = tier.capacity_bytes * topology.instances(tier) / topology.room_share(name)
+        capacity_per_kv_byte = topology.room_share(name)  # compression, for one, lowers it
+        fleet_bytes = tier.capacity_bytes * topology.instances(tier) / capacity_per_kv_byte
         prefixes_by_tier[name] = fleet_bytes / request_bytes
     if host_share == 1 or "dram" not in prefixes_by_tier or len(prefixes_by_tier) == 1:
         return 0.0

@@ -1,4 +1,7 @@
-"""Read a Kubernetes HorizontalPodAutoscaler (HPA) or a KEDA ScaledObject as autoscaling keys."""
+"""Read a Kubernetes HorizontalPodAutoscaler (HPA) or a KEDA ScaledObject as autoscaling keys.
+
+The YAML parser has put every key in lower case, so `minReplicas` appears here as `minreplicas`.
+"""
 
 import re
 from typing import Any, NamedTuple

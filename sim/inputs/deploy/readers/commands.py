@@ -60,7 +60,10 @@ def parse_invocation(text: str, file: str) -> Invocation:
 def read_commands(
     script: Script, file: str, evidence: Evidence, *, is_prefill_pool: bool = False
 ) -> Replicas:
-    """Add a script's commands and variables to the evidence, and return the replicas it starts."""
+    """Add a script's commands and variables to the evidence, and return the replicas it starts.
+
+    An engine's `process` is PREFILL in a prefill pool, and ENGINE in the decode pool or only pool.
+    """
     replicas = Replicas()
     started: list[Command] = []
     # The cache is configured by the engine's environment, which is found below. A script that
@@ -85,7 +88,8 @@ def read_commands(
         if process == PREFILL or not replicas[PREFILL]:
             cache_environment = command.environment
         # A replica that spans nodes has one command per node, and is counted once.
-        if _is_first_node(flags) or not replicas[process]:
+        is_first_in_pool = replicas[process] == 0
+        if _is_first_node(flags) or is_first_in_pool:
             replicas[process] += 1
 
     prefill_pool_is_elsewhere = PREFILL in evidence.commands and not replicas[PREFILL]
@@ -121,6 +125,7 @@ def _value_of(flags: dict[str, SourcedValue], name: str) -> object:
 
 
 def _record_unread(command: Command, invocation: Invocation, file: str, evidence: Evidence) -> None:
+    """Record the reasons why the command may differ in a real run, for the user to settle."""
     problems = sorted(command.doubts) + describe_unknown_values(invocation.flags)
     if "--env-file" in command.words:
         problems.append("it takes variables from another file with --env-file")
@@ -191,7 +196,7 @@ def _record_cache_variable(
             evidence.unread.append(
                 f"{source} is not exported before the engine starts, so it is left out"
             )
-    elif value and not without_unknowns(value):
+    elif value and not without_unknowns(value):  # it has only references to unknown text, as $X
         evidence.unread.append(f"{file}: the value of {name} comes from outside it")
     elif name in _VARIABLES_READ_AS_FLAGS:
         evidence.flags_from_variables[name] = SourcedValue(value, source)

@@ -1,7 +1,8 @@
 """Find the engines among the containers of a Compose file or a Kubernetes manifest.
 
 No schema is assumed. Any mapping with an `image`, `command` or `args` is a container, and it
-inherits its replica count from the nearest mapping around it that has one.
+inherits its replica count from the nearest mapping around it that has one. The YAML parser has put
+every key in lower case, so `initContainers` appears here as `initcontainers`.
 """
 
 import re

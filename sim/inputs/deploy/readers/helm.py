@@ -1,6 +1,7 @@
 """Turn the values of a Helm chart into the containers that the chart's templates would make.
 
-Two charts are imitated: vLLM's production stack, and llm-d's modelservice.
+Two charts are imitated: vLLM's production stack, and llm-d's modelservice. The YAML parser has put
+every key in lower case, so `vllmConfig` appears here as `vllmconfig`.
 """
 
 from typing import Any

@@ -70,6 +70,7 @@ def find_vllm_image(words: list[str]) -> VllmImage | None:
 
 
 def _executable_at(words: list[str], position: int) -> Program | None:
+    """Recognize a product's own executable, such as `vllm serve`, at one position of a command."""
     word = words[position]
     name = word.rpartition("/")[2].removeprefix("--entrypoint=")
     later_words = words[position + 1 :]

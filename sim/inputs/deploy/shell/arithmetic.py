@@ -52,7 +52,10 @@ def parse_integer(text: str) -> int | None:
 
 
 def evaluate(node: Node, expand: Callable[[Node], str], variables: Variables) -> int | None:
-    """Return an expression's value. `expand` gives the text of an operand such as `N` or `$N`."""
+    """Return an expression's value, and store its assignments, such as `i++`, in `variables`.
+
+    `expand` gives the text of an operand such as `N` or `$N`.
+    """
     operands = node.named_children
     if node.type == "number":
         return parse_integer(text_of(node))
@@ -70,7 +73,7 @@ def evaluate(node: Node, expand: Callable[[Node], str], variables: Variables) ->
     values = [evaluate(operand, expand, variables) for operand in operands]
     if symbol in _UPDATE_OPERATORS and operands:
         old_value = values[0]
-        step = values[1] if len(values) > 1 else 1
+        step = values[1] if len(values) > 1 else 1  # `++` and `--` have no second operand
         new_value = None
         if old_value is not None and step is not None:
             new_value = _UPDATE_OPERATORS[symbol](old_value, step)

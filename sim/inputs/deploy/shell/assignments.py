@@ -1,4 +1,9 @@
-"""Follow the shell statements that set variables: `X=1`, `export`, `local`, `unset` and so on."""
+"""Follow the shell statements that set variables: `X=1`, `export`, `local`, `unset` and so on.
+
+Every variable is stored as a list of items, so a plain string is a list of one. A "doubt" is a
+sentence for the user that says why a variable may differ in a real run. The expander collects the
+doubts of the variables that it reads, and an assignment passes them on to the variable it sets.
+"""
 
 import re
 from collections.abc import Sequence

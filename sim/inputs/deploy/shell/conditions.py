@@ -1,4 +1,8 @@
-"""Decide whether a shell test such as `[ "$MODE" = fast ]` is true."""
+"""Decide whether a shell test such as `[ "$MODE" = fast ]` is true.
+
+An "unknown" is a marker in a word for text that the script does not give, such as `$HOME`. A test
+takes each unknown to be empty, and its result is then uncertain.
+"""
 
 import operator
 from fnmatch import fnmatchcase

@@ -1,7 +1,10 @@
 """Follow a shell script's branches and loops: `if`, `case`, `&&`, `||`, `for` and `while`.
 
 A condition may depend on something outside the script. Then only one branch is followed, and a
-doubt is recorded about whatever the other branches could have changed.
+"doubt", which is a warning for the user, is recorded about whatever the branches could change.
+
+A condition's `Status` has four values. `SUCCESS` and `FAILURE` are certain, and the other two are
+guesses. So `status.succeeded` also holds for a guess, while `status == SUCCESS` does not.
 """
 
 import re
@@ -68,10 +71,8 @@ class ControlFlow:
         if not is_and and self._starts_engine([left]):
             return status  # the right side runs only after the engine has failed
 
-        branches = [[right], _DO_NOTHING]
-        if not runs_right:
-            branches.reverse()
-        return self._guess_branch(branches, "a `&&` or `||`")
+        likeliest_first = [[right], _DO_NOTHING] if runs_right else [_DO_NOTHING, [right]]
+        return self._guess_branch(likeliest_first, "a `&&` or `||`")
 
     def run_if(self, node: Node) -> Status:
         return self._run_first_true_arm(self._if_arms(node), "an `if`")
@@ -147,11 +148,15 @@ class ControlFlow:
             # The doubt ends with the branch, unless some branch can affect the commands after it.
             state.doubts = outer_doubts | (state.doubts - {doubt})
             for branch in branches:
-                if _calls(branch, _FLOW_CHANGING_COMMANDS):
-                    state.add_doubt(doubt)
-                for name in changed_names(self._with_called_functions(branch)):
-                    state.variables.add_doubt(name, doubt)
+                self._add_doubt_to_effects_of(branch, doubt)
         return LIKELY_SUCCESS
+
+    def _add_doubt_to_effects_of(self, branch: Branch, doubt: str) -> None:
+        """Cast doubt on the later commands and the variables that a branch could change."""
+        if _calls(branch, _FLOW_CHANGING_COMMANDS):
+            self._state.add_doubt(doubt)
+        for name in changed_names(self._with_called_functions(branch)):
+            self._state.variables.add_doubt(name, doubt)
 
     def _starts_engine(self, branch: Branch) -> bool:
         nodes = self._with_called_functions(branch)
@@ -189,9 +194,10 @@ class ControlFlow:
         with catch_jumps("break"):
             while True:
                 condition_values = self._evaluate_clause(node, "condition")
-                if condition_values == [0]:
+                if condition_values == [0]:  # in arithmetic, 0 is false
                     return
-                if not condition_values or None in condition_values:
+                is_missing_or_unknown = not condition_values or None in condition_values
+                if is_missing_or_unknown:
                     self._run_unknown_iterations(body)
                     return
                 self._run_iteration(body)

@@ -2,6 +2,9 @@
 
 As in bash, this takes two steps. A syntax node is first expanded to pieces of text, each of which
 knows whether it may be split. Then the pieces are joined and split into words.
+
+Nothing is run. Text that the script does not give, such as `$HOME`, stays in its word as a marker
+called an "unknown". A "doubt" is a sentence that says why a variable may differ in a real run.
 """
 
 import re
@@ -128,9 +131,11 @@ class Expander:
         return pieces
 
     def _expand_double_quoted(self, node: Node) -> list[Piece]:
+        """Expand a string such as "a $X b", by alternating between plain text and expansions."""
         expansions = [child for child in node.named_children if child.type != "string_content"]
         pieces = []
-        position = node.start_byte + text_of(node).index('"') + 1
+        opening_quote = node.start_byte + text_of(node).index('"')
+        position = opening_quote + 1
         for expansion in expansions:
             # The grammar counts the blanks before a `$` as part of the expansion.
             text = text_of(expansion)
@@ -187,7 +192,7 @@ class Expander:
         word_nodes = [
             child for child in before_closing_brace if child.start_byte >= operator_node.end_byte
         ]
-        is_known = self.variables.is_known(reference.name)
+        is_known = self.variables.is_known(reference.name)  # the script has set it or unset it
         if operator.startswith(":"):
             is_set = is_known and any(reference.items)
         else:
@@ -204,7 +209,9 @@ class Expander:
                 self.variables.values[reference.name] = ["".join(piece.text for piece in default)]
             return default or empty
 
-        if is_known and not any(unknowns_in(item) for item in reference.items):
+        # The remaining operators need the whole value. Those not handled here give an unknown.
+        is_fully_known = is_known and not any(unknowns_in(item) for item in reference.items)
+        if is_fully_known:
             if operator in _USE_IF_SET:
                 return self._expand_sequence(node, word_nodes, quoted=quoted) if is_set else empty
             if _is_array_length(node):

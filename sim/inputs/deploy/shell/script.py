@@ -2,6 +2,10 @@
 
 This module handles commands, functions and built-ins. `assignments.py` handles variables, and
 `control_flow.py` handles branches and loops. Node types are those of tree-sitter's bash grammar.
+
+Nothing is really run, so an exit status may be a guess, such as `LIKELY_SUCCESS`. A "doubt" is a
+sentence for the user that says why a command may differ in a real run. `_state.doubts` apply to
+every command from here on. `_expander.doubts` are about the variables in the words just expanded.
 """
 
 import re
@@ -244,6 +248,7 @@ class Script:
 
         variables = self.variables
         first_argument = arguments[0] if arguments else ""
+        prints_into_variable = name == "printf" and first_argument == "-v"
         if name == "eval":
             self._state.doubts |= self._expander.doubts
             self._run_text(" ".join(arguments))
@@ -251,12 +256,12 @@ class Script:
             self._run_set(arguments)
         elif name == "shift":
             if variables.arguments is not None:
-                dropped_count = parse_integer("".join(arguments)) or 1
+                dropped_count = parse_integer("".join(arguments)) or 1  # a bare `shift` drops one
                 variables.arguments = variables.arguments[dropped_count:]
         elif name in ("source", "."):
             if not _HARMLESS_SOURCED_FILE.fullmatch(first_argument):
                 self._state.add_doubt("it takes variables from another file with `source`")
-        elif name in ("read", "readarray", "mapfile") or (name, first_argument) == ("printf", "-v"):
+        elif name in ("read", "readarray", "mapfile") or prints_into_variable:
             for variable_name in arguments:  # these variables are unknown from now on
                 variables.values.pop(variable_name, None)
         else:

@@ -1,4 +1,7 @@
-"""The state of the simulated shell, which changes as a script's statements are followed."""
+"""The state of the simulated shell, which changes as a script's statements are followed.
+
+A "doubt" is a sentence for the user that says why a command may differ in a real run.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

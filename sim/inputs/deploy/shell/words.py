@@ -6,6 +6,8 @@ from typing import NamedTuple
 from sim.inputs.deploy.shell.variables import UNKNOWN_END, UNKNOWN_START
 
 _BLANKS = re.compile("[ \t\n]+")
+# An unknown is a marker for text that the script does not give, such as `$(cat ...)`. It is never
+# split, so a blank does not count if an unknown ends after it before another one starts.
 _BLANKS_OUTSIDE_UNKNOWNS = re.compile(f"[ \t\n]+(?![^{UNKNOWN_START}]*{UNKNOWN_END})")
 
 
@@ -19,6 +21,11 @@ WORD_BREAK = Piece("", ends_word=True)  # stands between the items of an array
 
 
 def split_into_words(pieces: list[Piece]) -> list[str]:
+    """Join pieces into words, and start a new word at the blanks of each piece that may split.
+
+    With X="b c", the argument a$X"d e" has the pieces `a`, `b c` and `d e`. Only the middle one may
+    split, so the words are `ab` and `cd e`.
+    """
     # Each word is collected as a list of fragments. A list that stays empty is no word at all,
     # while a quoted empty string is a fragment, and so gives an empty word.
     words: list[list[str]] = [[]]

@@ -2,6 +2,9 @@
 
 LMCache takes its settings from LMCACHE_* variables and from a config file. Its sizes are in GiB per
 rank.
+
+On export, `tiers.unwritten` holds the scenario's settings that differ from LMCache's defaults. Each
+is popped when it is written, and the user is told about those that remain.
 """
 
 from sim.inputs.deploy.draft import Draft

@@ -1,4 +1,8 @@
-"""Import and export HiCache, SGLang's hierarchical cache: host memory, and one storage backend."""
+"""Import and export HiCache, SGLang's hierarchical cache: host memory, and one storage backend.
+
+On export, `tiers.unwritten` holds the scenario's settings that differ from HiCache's defaults. Each
+is popped when it is written, and the user is told about those that remain.
+"""
 
 from sim.inputs.deploy.draft import Draft
 from sim.inputs.deploy.flags import SourcedValue
@@ -51,8 +55,8 @@ def _read_host_capacity(flags: Settings, draft: Draft) -> None:
         return
     if ratio is None:
         ratio = SourcedValue(_DEFAULT_HOST_TO_HBM_RATIO, "SGLang's default --hicache-ratio")
-    ledger = pool_ledgers(scenario)[0]
-    hbm_kv_bytes = ledger.capacity_bytes * ledger.kv_copies
+    prefill_ledger, _ = pool_ledgers(scenario)
+    hbm_kv_bytes = prefill_ledger.capacity_bytes * prefill_ledger.kv_copies
     draft.set(f"{HOST_TIER}.capacity", ratio, as_size("B", times=hbm_kv_bytes))
 
 

@@ -64,18 +64,19 @@ def read_cache(flags: Settings, evidence: Evidence, draft: Draft) -> None:
     flags.take("kv-role")
     flags.take("kv-connector-module-path")
 
+    has_lmcache_settings = bool(evidence.lmcache_variables or evidence.lmcache_config)
     # Without a connector flag, LMCache's own settings, a variable or --kv-offloading-size may still
     # turn offloading on.
     if lmcache_backend:
         lmcache_server.read(connector or lmcache_backend, evidence, draft)
     elif connector:
         _read_connector(connector, flags, evidence, draft)
-    elif not evidence.commands and (evidence.lmcache_variables or evidence.lmcache_config):
+    elif has_lmcache_settings and not evidence.commands:
         lmcache_in_process.read(SourcedValue(None, "LMCache's settings"), evidence, draft)
     elif flags.take_if_on(SIMPLE_OFFLOAD_VARIABLE):
-        simple.read(flags, None, draft)
+        simple.read(flags, connector=None, draft=draft)
     else:
-        offloading.read(flags, None, evidence, draft)
+        offloading.read(flags, connector=None, evidence=evidence, draft=draft)
 
 
 def _read_connector(

@@ -78,6 +78,8 @@ def write(tiers: Tiers) -> None:
         f"Start one mooncake_master for each {tier.scope}, and give its address in the JSON file."
     )
     extra_config = {}
+    # `unwritten` holds the settings that differ from the defaults. Popping one marks it as
+    # exported.
     if tiers.unwritten.pop("connector.stores_outputs", None):
         extra_config["save_decode_cache"] = True
     launch.add_vllm_connector("MooncakeStoreConnector", extra_config)

@@ -2,6 +2,9 @@
 
 The connector has a tier in host memory, and may have "secondary" tiers below it. Each
 data-parallel attention group has a host tier of its own, so vLLM's sizes are for one group.
+
+On export, `tiers.unwritten` holds the scenario's settings that differ from vLLM's defaults. Each is
+popped when it is written, and the user is told about those that remain.
 """
 
 from typing import Any

@@ -57,6 +57,8 @@ def write(tiers: Tiers) -> None:
             "disk_path": EXAMPLE_FOLDERS[medium],
             "disk_capacity_bytes": rank_bytes,
         }
+    # `unwritten` holds the settings that differ from the defaults. Popping one marks it as
+    # exported.
     if tiers.unwritten.pop(f"{medium}.write", None):
         config["lazy_offload"] = True
     tiers.launch.add_vllm_connector("SimpleCPUOffloadConnector", config)
