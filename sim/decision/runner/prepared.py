@@ -92,12 +92,16 @@ class WorkloadCache:
     ) -> PreparedScenario:
         """Return the scenario's requests and prefix tree, or raise `BadKey` if it cannot run.
 
-        Scenarios with the same `traffic_key` must have the same requests. `Task` describes the
-        other two options.
+        Scenarios with the same `traffic_key` must have the same requests.
+
+        in_search: a search chose this traffic, so it gets a shorter history, and a generated
+            request that is too long for KV memory is left out instead of being an error.
+        reuse_share: the share of requests that keep their prompts. The others share no prefix.
         """
         workload, workload_key = self._workload(scenario, traffic_key, in_search)
         layout = engine_layout(scenario)
         block_size = block_tokens(scenario.model, scenario.serving)
+        # Letting consecutive turns of a session share a node keeps the tree's paths short.
         merges_turns = (
             not layout.needs_snapshots
             and _all_caches_are_plain_lru(scenario)
@@ -113,7 +117,7 @@ class WorkloadCache:
             return PreparedScenario(workload, layout, paths, reusable)
 
         tree_key = (workload_key, layout, block_size, merges_turns, reuse_share)
-        return self._cached(tree_key, build_tree, lambda _: len(workload.requests))
+        return self._cached(tree_key, build_tree, count_requests=lambda _: len(workload.requests))
 
     def _workload(
         self, scenario: Scenario, traffic_key: str, in_search: bool
@@ -129,10 +133,9 @@ class WorkloadCache:
 
         # The history should bring this many distinct tokens, so that the caches fill.
         settle_tokens = tokens_to_settle(scenario)
-        if in_search:
-            history = traffic.warmup_for(settle_tokens, 0, _MAX_SEARCH_HISTORY_REQUESTS)
-        else:
-            history = traffic.warmup_for(settle_tokens, _MIN_HISTORY_REQUESTS, MAX_WARMUP_REQUESTS)
+        min_requests = 0 if in_search else _MIN_HISTORY_REQUESTS
+        max_requests = _MAX_SEARCH_HISTORY_REQUESTS if in_search else MAX_WARMUP_REQUESTS
+        history = traffic.warmup_for(settle_tokens, min_requests, max_requests)
         workload = traffic.workload(*history)
         if not in_search:
             measured = window_of(workload, 0)
@@ -154,7 +157,9 @@ class WorkloadCache:
             return SteadyStateTraffic(sources, getattr(scenario.workload, "concurrency", None))
 
         key = (traffic_key, AUTO)
-        return self._cached(key, build, lambda traffic: len(traffic) if traffic else 0)
+        return self._cached(
+            key, build, count_requests=lambda traffic: len(traffic) if traffic else 0
+        )
 
     def _workload_as_specified(self, scenario: Scenario, traffic_key: str) -> Workload:
         _check_no_sessions_are_drawn(scenario)
@@ -169,6 +174,7 @@ class WorkloadCache:
     def _cached(
         self, key: Hashable, build: Callable[[], T], count_requests: Callable[[T], int]
     ) -> T:
+        """Return the value under `key`, building it if needed. `count_requests` gives its size."""
         if key not in self._entries:
             built = build()
             # No entry counts for more than half of the cache, so that even the largest workload

@@ -10,6 +10,10 @@ class BlockGrowth:
 
     A sequence takes one block every `block_tokens` steps. Its phase says when: it takes a block in
     each step whose number, modulo `block_tokens`, equals the phase.
+
+    For example, take blocks of 4 tokens, and a sequence that has 6 tokens at the end of step 10.
+    Steps 11 and 12 fill its second block, so it takes new blocks in steps 13, 17, 21 and so on. Its
+    phase is 13 % 4 = 1.
     """
 
     __slots__ = ("_block_tokens", "_sorted_phases", "block_bytes")
@@ -36,6 +40,7 @@ class BlockGrowth:
         insort(self._sorted_phases, phase)
 
     def remove(self, step: int, computed: int) -> None:
+        """Remove a sequence. Its phase is unchanged, since `step` and `computed` grow together."""
         phase = (step + 1 - computed) % self._block_tokens
         self._sorted_phases.remove(phase)
 
@@ -45,6 +50,8 @@ class BlockGrowth:
         The sequences joined at other steps, so only the difference between two results is useful.
         """
         phases = self._sorted_phases
+        # In each cycle of `block_tokens` steps, every sequence takes one block. In the last cycle,
+        # only the sequences whose phase has been reached have taken theirs.
         whole_cycles = step // self._block_tokens
         blocks_in_last_cycle = bisect_right(phases, step % self._block_tokens)
         return (whole_cycles * len(phases) + blocks_in_last_cycle) * self.block_bytes

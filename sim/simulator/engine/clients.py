@@ -31,6 +31,7 @@ class Clients:
         meter: WindowMeter,
     ) -> None:
         self._env = context.env
+        # With look-ahead, the cluster is told of a request this long before the request arrives.
         self._lookahead_s = context.policy.lookahead_s
         self._sequences = sequences
         self._cluster = cluster
@@ -76,12 +77,19 @@ class Clients:
             self._closed_loop = ClosedLoop(sequences, openers)
             for sequence in self._closed_loop.start_sessions(phase.concurrency):
                 self._send(sequence, start_s)
-        elif self._in_flight_limit:
+        else:
+            self._send_at_own_times(openers, phase, start_s)
+
+    def _send_at_own_times(self, openers: list[Sequence], phase: Phase, start_s: float) -> None:
+        """Send each opener as long after `start_s` as it comes after the start of its phase."""
+        if self._in_flight_limit:
             for sequence in openers:
-                self._send(sequence, sequence.request.arrival_s - phase.start_s + start_s)
+                time_in_phase_s = sequence.request.arrival_s - phase.start_s
+                self._send(sequence, time_in_phase_s + start_s)
         else:
             for sequence in openers:
-                sequence.record.arrival_s = sequence.request.arrival_s - phase.start_s + start_s
+                time_in_phase_s = sequence.request.arrival_s - phase.start_s
+                sequence.record.arrival_s = time_in_phase_s + start_s
             self._unfinished += len(openers)
             self._timetable.start(openers)
 
@@ -121,4 +129,4 @@ def _phases_of(workload: Workload, request_count: int) -> list[Phase]:
         return workload.phases
     # If each client is one chain of follow-ups, the chains themselves limit the concurrency.
     concurrency = None if workload.chains_clients else workload.concurrency
-    return [Phase(0, request_count, 0.0, concurrency)]
+    return [Phase(first=0, stop=request_count, start_s=0.0, concurrency=concurrency)]

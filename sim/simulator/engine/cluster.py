@@ -51,6 +51,7 @@ class Cluster(ProgressListener):
         context = entry_kind.context
         serving = context.serving
         self.storage = services.storage
+        # The oracle knows each prefix's next use. `serve` tells it that a request is in the past.
         self.oracle = services.oracle
         self._env = context.env
         self._meter = services.meter
@@ -59,7 +60,8 @@ class Cluster(ProgressListener):
         # A crashed replica runs its sequences to their end, but their results are ignored.
         self._abandoned: set[Sequence] = set()
 
-        setup = ClusterSetup(services, self, timeline, stepwise)
+        setup = ClusterSetup(services, listener=self, timeline=timeline, stepwise=stepwise)
+        fleet_changes = serving.changes  # whether replicas come and go, by scaling or restarts
         entry_numbers = range(serving.entry_replicas)
         decode_numbers = range(serving.entry_replicas, serving.fleet_replicas)
         entry_replicas = [Replica(number, entry_kind, setup) for number in entry_numbers]
@@ -72,14 +74,15 @@ class Cluster(ProgressListener):
             entry_replicas,
             partial(make_router, serving.routing, context.plugins),
             routing_random,
-            tracks_lone_replica=serving.changes or flow_options is not None,
+            tracks_lone_replica=fleet_changes or flow_options is not None,
             shares_kv=_replicas_share_kv(context.cache, serving),
         )
         self._decode_pool = Pool(
             context.env, decode_replicas, LeastLoaded, routing_random, tracks_lone_replica=False
         )
-        has_router = len(entry_replicas) > 1 or serving.changes
-        self._front_end = FrontEnd(context, has_router and bool(self._entry_pool.router.tokenizes))
+        has_router = len(entry_replicas) > 1 or fleet_changes
+        router_tokenizes = has_router and bool(self._entry_pool.router.tokenizes)
+        self._front_end = FrontEnd(context, router_tokenizes)
 
         self.flow_control: FlowControl | None = None
         if flow_options:
@@ -87,7 +90,7 @@ class Cluster(ProgressListener):
                 context.env, self._entry_pool, flow_options.queue_timeout_s, self._send, self._fail
             )
         self.fleet: Fleet | None = None
-        if serving.changes:
+        if fleet_changes:
             self.fleet = Fleet(
                 context,
                 self._entry_pool,
@@ -133,7 +136,8 @@ class Cluster(ProgressListener):
         record = sequence.record
         record.failed = True
         record.finished_s = max(record.arrival_s, self._env.now)
-        if math.isnan(record.admitted_s):
+        was_admitted = not math.isnan(record.admitted_s)
+        if not was_admitted:
             # The oracle and the meter would otherwise wait for an admission that never comes.
             self.oracle.serve(sequence.index)
             if sequence.measured:
@@ -146,10 +150,12 @@ class Cluster(ProgressListener):
         for sequence in unfinished:
             successor = self._abandon(sequence)
             record = successor.record
-            if not math.isnan(record.first_token_s):
+            had_first_token = not math.isnan(record.first_token_s)
+            if had_first_token:
                 self._fail(successor)
                 continue
-            if successor.measured and not math.isnan(record.admitted_s):
+            was_admitted = not math.isnan(record.admitted_s)
+            if successor.measured and was_admitted:
                 self._meter.undo_admission(successor)
             record.reset_for_retry()
             self.receive(successor)

@@ -61,7 +61,9 @@ class DecodeBatch:
     def tokens_to_write(self) -> int:
         """Return the tokens of KV that the batch will add after its next step.
 
-        No sequence counts for more than MAX_RESERVED_ANSWER_TOKENS.
+        No sequence counts for more than MAX_RESERVED_ANSWER_TOKENS. For example, if the next step
+        is 10 and two sequences finish at steps 110 and 5010, they have 100 + 5000 tokens to go. The
+        horizon is step 4106, and the 904 tokens past it are taken off.
         """
         next_step = self.step + 1
         horizon_step = next_step + MAX_RESERVED_ANSWER_TOKENS
@@ -128,7 +130,7 @@ class DecodeBatch:
 
     def remove(self, sequence: Sequence) -> None:
         """Remove a sequence that has not finished, because it is being preempted."""
-        # A sorted list is a valid heap.
+        # Both heaps lose the tuples that hold the sequence. A sorted list is a valid heap.
         self._finishes = sorted([entry for entry in self._finishes if sequence not in entry])
         self._actions = sorted([entry for entry in self._actions if sequence not in entry])
         horizon_step = self.step + MAX_RESERVED_ANSWER_TOKENS
@@ -190,8 +192,10 @@ class HybridDecodeBatch(DecodeBatch):
         quotas = self._quotas.pop(sequence)
         for growth, quota in zip(self._capped_growths, quotas, strict=True):
             new_blocks = growth.blocks_taken(computed_at_join, steps)
-            if new_blocks < quota:
+            was_still_growing = new_blocks < quota
+            if was_still_growing:
                 growth.remove(self.step, sequence.computed)
             else:
+                # The sequence left `growth` when it reached its quota, or never had room to grow.
                 new_blocks = max(quota, 0)
             sequence.allocation.private_bytes += new_blocks * growth.block_bytes

@@ -59,6 +59,7 @@ def build_context(
         layout=layout,
         block_tokens=tokens_per_block,
         chunk_tokens=blocks_per_chunk * tokens_per_block,
+        # A workload that has no block size of its own is exact to the token.
         trace_block_tokens=workload.block_tokens or 1,
         step=StepModel(scenario.model, scenario.hardware, serving.entry, connector),
         index=index,

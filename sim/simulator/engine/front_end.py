@@ -35,7 +35,9 @@ class FrontEnd:
         # A server passes requests on in the order in which they came, however long each takes.
         previous_sent_s, previous_enters_s = self._latest_times_s[replica.number]
         earliest_entry_s = previous_enters_s + self._serial_token_s * sequence.tokens
-        if previous_sent_s <= sent_s and enters_s < earliest_entry_s:
+        # With look-ahead, the request that was routed before this one may be sent after it.
+        follows_previous = previous_sent_s <= sent_s
+        if follows_previous and enters_s < earliest_entry_s:
             enters_s = earliest_entry_s
             record.overhead_s = enters_s - sent_s
         self._latest_times_s[replica.number] = (sent_s, enters_s)

@@ -54,7 +54,7 @@ class HybridKvManager(KvManager):
     def prefill_ended(self, sequence: Sequence) -> None:
         super().prefill_ended(sequence)
         needs_trim = self._cache.prefilled(sequence.allocation, sequence.computed)
-        if needs_trim:
+        if needs_trim:  # What only the last chunk needed is freed once its step is reported.
             self._queues.report(partial(self._cache.trim, sequence.allocation))
 
     def start_decoding(self, sequence: Sequence) -> None:
@@ -64,6 +64,7 @@ class HybridKvManager(KvManager):
         # The state at the end of the last whole block is kept beside the running state.
         state_blocks = 1 if self._cache.pages_states and sequence.path else 0
         self._batch.set_quotas(sequence, window_blocks, state_blocks)
+        # Each pinned block of the window is unpinned at the step in which the window passes it.
         for steps in self._cache.slides(allocation, sequence.computed):
             self._batch.call_after(sequence, steps, partial(self._slide_window, allocation))
 

@@ -1,6 +1,10 @@
 """The KV manager, which holds and loads the KV of a replica's sequences for the scheduler.
 
 The manager joins the prefix cache in HBM to the connector, which handles the tiers below HBM.
+
+A sequence's `path` is its nodes in the prefix tree, and its `allocation` is the HBM that it holds.
+Its `load` fetches the tokens from `load.start` to `load.end` from outside this HBM. An in-place
+load copies nothing, because attention reads that KV straight from its tier.
 """
 
 import math
@@ -114,6 +118,7 @@ class KvManager:
             # A synchronous load is part of the sequence's first step, so prefill starts after it.
             sequence.computed = reservation.resumed
             return Admission.RUNS
+        # An asynchronous load runs beside the steps, so only the hit in HBM is there yet.
         sequence.computed = reservation.hit
         if load.start > reservation.hit:
             return Admission.RUNS  # It recomputes the front of the prefix while the back loads.
@@ -196,12 +201,15 @@ class KvManager:
         if load and load.in_place:  # The prefix stays in its tier, so HBM has nothing to publish.
             return
         self.prefixes.publish(sequence.allocation, tokens)
+        # A load claims its tokens, so that other requests wait for them instead of loading them
+        # too.
         if load and tokens >= load.end and self.connector.in_flight.claims:
             self.connector.in_flight.settle(sequence, load)
 
     def prefill_ended(self, sequence: Sequence) -> None:
         """Tell the connector how long a first token took in queueing and computing."""
-        if sequence.generated == 1 and self.connector.can_load:
+        is_first_token = sequence.generated == 1
+        if is_first_token and self.connector.can_load:
             record = sequence.record
             ttft_s = self._env.now - record.arrival_s
             self.connector.offers.record_prefill(ttft_s - record.overhead_s - record.load_s)
@@ -233,7 +241,7 @@ class KvManager:
         allocation = sequence.allocation
         sequence.allocation = Allocation(sequence.path)
         sequence.load = None
-        sequence.offered = 0
+        sequence.offered = 0  # The new replica has offered none of its tokens to the tiers.
 
         def release_blocks() -> None:
             self.prefixes.release(allocation)

@@ -11,7 +11,10 @@ NOT_SERVING: Final = -1  # the position of a replica that has yet to join its po
 
 
 class LiveView(ReplicaView):
-    """See `ReplicaView` for the meaning of each method."""
+    """Answers a router's questions from the replica's present state.
+
+    An extent is a run of a prompt's tokens that one source outside HBM, its supplier, can load.
+    """
 
     def __init__(self, replica: Replica, position: int, warm_up_board: WarmUpBoard) -> None:
         # The pool keeps these two up to date.
@@ -37,6 +40,7 @@ class LiveView(ReplicaView):
 
     @property
     def reported(self) -> tuple[int, float]:
+        """The queue length and the KV usage that the replica's metrics show."""
         if self._warm_up_board.in_use:
             return self._warm_up_board.reported(self.position)
         return self._status.reported()
@@ -45,6 +49,7 @@ class LiveView(ReplicaView):
         return self._kv.prefixes.hit(request.path, request.prompt_tokens)
 
     def offloaded_tokens(self, request: RequestView) -> tuple[int, int]:
+        """Return the tokens past the hit in HBM that are in host memory, and those below it."""
         hit_tokens = self.cached_tokens(request)
         in_host_tokens = 0
         below_host_tokens = 0
@@ -60,6 +65,7 @@ class LiveView(ReplicaView):
         return self._kv.connector.capacity_tokens()
 
     def prefill_tokens(self, request: RequestView) -> float:
+        """Return the tokens to compute. A loaded token saves only a share of a computed one."""
         hit_tokens = self.cached_tokens(request)
         prefill_tokens = float(request.prompt_tokens - hit_tokens)
         for extent in self._kv.connector.offloaded(request.path, hit_tokens, request.prompt_tokens):

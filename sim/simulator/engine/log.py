@@ -1,4 +1,10 @@
-"""The output of a simulation, as plain data with no reference to the cluster that made it."""
+"""The output of a simulation, as plain data with no reference to the cluster that made it.
+
+A workload's first requests may only fill the caches, which takes no time and leaves no record. The
+others are *timed*: they are simulated on the clock, and each has a record. The timed requests that
+count in the results are *measured*. The measuring window is the interval over which rates are
+taken.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -9,7 +15,11 @@ from sim.simulator.transfer.context import Counters
 
 @dataclass(slots=True)
 class RequestRecord:
-    """What happened to one request. A time is NaN until its event has happened."""
+    """What happened to one request.
+
+    A field whose default is NaN is a time on the clock, and is set when its event happens. The
+    other fields that end in `_s` are durations.
+    """
 
     measured: bool  # False for a request that only warms the system up or keeps it loaded
 
@@ -49,15 +59,14 @@ class RequestRecord:
 
 
 class Steps(NamedTuple):
-    """One entry of a timeline: a single step, or a run of decode steps.
-
-    The fields from `tokens` on describe the batch of the first step.
-    """
+    """One entry of a timeline: a single step, or a run of decode steps."""
 
     replica: int
     start_s: float
     end_s: float
     steps: int
+
+    # These describe the batch of the entry's first step.
     tokens: int
     sequences: int
     prefills: int
@@ -101,11 +110,18 @@ class ReplicaLife:
 
 @dataclass
 class RunLog:
+    """Everything that one simulation has recorded."""
+
     records: list[RequestRecord]  # of the timed requests, in the order of the workload
     tier_peak_bytes: dict[str, list[float]]  # by tier, with a value for each instance
+
+    # Snapshots of the running totals.
     at_end: Usage
-    at_window_open: Usage | None
+    at_window_open: Usage | None  # None if no measured request was admitted
     at_window_close: Usage | None  # None if the measuring window lasts to the end of the run
-    after_phases: list[Usage]  # at the end of each stage or round of the workload
-    last_transfer_s: float
+    # One snapshot for the end of each phase. A phase is a stage or a round of a benchmark, and any
+    # other workload is a single phase.
+    after_phases: list[Usage]
+
+    last_transfer_s: float  # the time at which the run's last transfer of KV ended
     lives: list[ReplicaLife] | None  # None if the fleet neither scales nor restarts

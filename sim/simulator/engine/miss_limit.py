@@ -14,7 +14,7 @@ class MissLimit:
         self._allowed_misses = measured_count - math.floor(slo.attainment * measured_count)
         self._misses = 0
 
-    def is_exceeded_by(self, sequence: Sequence) -> bool:
+    def count_and_check(self, sequence: Sequence) -> bool:
         """Count a sequence that has ended. Return True if it is the first miss over the limit."""
         if not sequence.measured or self._meets_slo(sequence):
             return False

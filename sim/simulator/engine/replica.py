@@ -58,7 +58,8 @@ class Replica:
         self.kv = manager_class(number, context, kind.capacity_bytes, self.queues, setup.services)
 
         self._env = context.env
-        self._worker = self.kv.connector.worker  # the connector's side that runs with each step
+        # The KV connector moves KV to and from the cache tiers. Its worker runs with each step.
+        self._worker = self.kv.connector.worker
         self._scheduler = SCHEDULERS[traits.scheduler](context.serving, self.queues, self.kv)
         self._step = SingleStep(number, context.step, setup.services.meter, setup.timeline)
         self._jump = DecodeJump(number, context.step, self.kv, setup.timeline, setup.stepwise)
@@ -155,7 +156,8 @@ class Replica:
                 self.kv.release(sequence)
             queues.finished.clear()
             # The freed memory matters only to sequences that still have to prefill.
-            if queues.waiting or queues.loaded or len(queues.running) > self.kv.decoding.size:
+            prefilling_count = len(queues.running) - self.kv.decoding.size
+            if queues.waiting or queues.loaded or prefilling_count > 0:
                 self._state_changed = True
         while queues.late_reports:
             self.wake(queues.late_reports.pop(0))
@@ -164,6 +166,7 @@ class Replica:
             queues.add(sequence)
 
     def _run_plan(self, _: simpy.Event | None = None) -> None:
+        """Start a single step or a decode jump. With nothing to run, plan again or go idle."""
         is_decoding = self.kv.decoding.size > 0
         if self._step.chunks or self._worker.needs_step(is_decoding):
             self._start_step()
@@ -181,7 +184,8 @@ class Replica:
     def _start_step(self) -> None:
         step = self._step
         step.decodes = self._scheduler.decodes_beside_prefill or not step.chunks
-        step.begin(self._env.now, self.kv.decoding, self._worker.take_held_s())
+        connector_s = self._worker.take_held_s()  # accelerator time that the connector has used
+        step.begin(self._env.now, self.kv.decoding, connector_s)
         self._timer = self._worker.run_step(step.duration_s, self._end_step)
 
     def _end_step(self, _: simpy.Event) -> None:
@@ -193,7 +197,7 @@ class Replica:
         if store_s:
             self._timer = self._env.after(store_s, lambda _: self._emit(prefilled, store_s))
         else:
-            self._emit(prefilled, 0.0)
+            self._emit(prefilled, store_s=0.0)
 
     def _emit(self, prefilled: list[Sequence], store_s: float) -> None:
         for sequence in prefilled:
@@ -204,7 +208,8 @@ class Replica:
 
     def _start_jump(self) -> None:
         must_plan_again = self._state_changed or bool(self.queues.late_arrivals)
-        duration_s = self._jump.begin(self._env.now, must_plan_again, self._worker.take_held_s())
+        connector_s = self._worker.take_held_s()
+        duration_s = self._jump.begin(self._env.now, must_plan_again, connector_s)
         self._timer = self._env.after(duration_s, self._end_jump)
 
     def _cut_jump(self, steps: int) -> None:

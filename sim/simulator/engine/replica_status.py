@@ -24,7 +24,7 @@ class ReplicaStatus:
 
     def update_report(self) -> None:
         """Take a new report. The replica calls this between steps."""
-        self._report = (self.left_waiting, self._memory.usage(0))
+        self._report = (self.left_waiting, self._memory.usage(jump_steps=0))
         self.mark_changed()
 
     def mark_changed(self) -> None:
@@ -42,7 +42,7 @@ class ReplicaStatus:
     def kv_usage(self) -> float:
         """Return the share of KV memory that requests hold now, even in the middle of a jump."""
         if not self._jump.steps:
-            return self._memory.usage(0)
+            return self._memory.usage(jump_steps=0)
         steps_begun = self._jump.steps_ended(self._env.now) + 1
         return self._memory.usage(steps_begun)
 

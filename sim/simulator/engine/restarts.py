@@ -58,6 +58,7 @@ class Restarter:
         self._continue_update()
 
     def _continue_update(self) -> None:
+        # With `max_unavailable` at 0, replicas are replaced one at a time.
         max_at_once = max(self._spec.max_unavailable, 1)
         while self._outdated and self._updating_count < max_at_once and self._has_traffic():
             replica = self._outdated.popleft()

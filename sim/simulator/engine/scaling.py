@@ -57,6 +57,7 @@ class ScalingLoop:
         # The fleet grows at once, but shrinks only to the most that was recently wanted.
         max_recently_wanted = max([replicas for _, replicas in self._recently_wanted])
 
+        # At most one of `to_add` and `to_remove` is positive, so at most one loop runs.
         old_size = fleet.size
         to_add = min(wanted - old_size, self._max_additions())
         for _ in range(to_add):

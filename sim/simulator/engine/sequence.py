@@ -11,7 +11,11 @@ from sim.simulator.transfer.load import Action, KvRequest
 
 
 class Sequence(KvRequest):
-    """A request together with its progress through prefill and decode."""
+    """A request together with its progress through prefill and decode.
+
+    It inherits `tokens`, the length of the prompt and the answer so far, and `load`, which is the
+    transfer of its tokens from `load.start` to `load.end` into HBM, if there is one.
+    """
 
     __slots__ = ("computed", "generated", "pipeline_lag_s", "queue_order", "record", "request")
 
@@ -33,13 +37,13 @@ class Sequence(KvRequest):
     def prefill_limit(self) -> int:
         """The position at which prefill stops, either to wait for a load or to produce a token."""
         load = self.load
-        if load and self.computed < load.end:
+        if load and self.computed < load.end:  # This is `awaits_load`, without the cost of a call.
             return load.start
         return self.tokens
 
     def add_load_delay(self, seconds: float) -> None:
         """Record a wait for a transfer. Only waits before the first token are part of TTFT."""
-        if not self.generated:
+        if self.generated == 0:
             self.record.load_s += seconds
 
 

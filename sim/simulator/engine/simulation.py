@@ -61,7 +61,8 @@ class Simulation:
         self._observer = observer
 
         self._sequences: list[Sequence] = []
-        for index in range(window.timed, len(paths)):
+        first_timed = window.timed  # The requests before this index only warm the caches.
+        for index in range(first_timed, len(paths)):
             is_measured = window.first <= index < window.stop
             sequence = Sequence(index, workload.requests[index], paths[index], is_measured)
             self._sequences.append(sequence)
@@ -81,8 +82,8 @@ class Simulation:
             timeline=timeline,
             stepwise=stepwise,
         )
-        if window.timed and policy.caches:
-            self._warm_caches(workload.requests, paths, window.timed, tokens_to_settle(scenario))
+        if first_timed > 0 and policy.caches:
+            self._warm_caches(workload.requests, paths, first_timed, tokens_to_settle(scenario))
         self._clients = Clients(self.context, workload, self._sequences, self.cluster, self._meter)
         if self.cluster.fleet:
             self._start_fleet_changes(scenario, self.cluster.fleet)
@@ -116,9 +117,11 @@ class Simulation:
             Restarter(self.context, fleet, has_traffic).start()
 
     def _on_finish(self, sequence: Sequence) -> None:
-        if self._miss_limit and self._miss_limit.is_exceeded_by(sequence):
-            self._clients.give_up()
-            self._meter.close()
+        if self._miss_limit:
+            slo_is_now_lost = self._miss_limit.count_and_check(sequence)
+            if slo_is_now_lost:
+                self._clients.give_up()
+                self._meter.close()
         self._clients.receive_answer(sequence)
         if self._observer:
             self._observer(self.cluster, self.context)

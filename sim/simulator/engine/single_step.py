@@ -23,7 +23,8 @@ class SingleStep:
         self._step_model = step_model
         self._meter = meter
         self._timeline = timeline
-        self._batch_figures = (0, 0, 0, 0, 0, 0)  # the fields of `Steps` from `tokens` on
+        # For the timeline: (tokens, sequences, prefills, flops, kv_bytes, kv_growth_bytes).
+        self._batch_figures = (0, 0, 0, 0, 0, 0)
 
     def begin(self, now_s: float, decoding: DecodeBatch, connector_s: float) -> None:
         """Work out the step's duration, which includes `connector_s` taken by the KV connector."""
@@ -34,9 +35,10 @@ class SingleStep:
         kv_bytes = 0
         if self.decodes:
             decode_sequences = decoding.size
+            # The batch reads what it read in its last step, and the KV that it has added since.
             kv_growth_bytes = decoding.read_growth_bytes
             kv_bytes = decoding.read_bytes + kv_growth_bytes
-            duration_s += decoding.in_place_read_s
+            duration_s += decoding.in_place_read_s  # to read KV that stays in a cache tier
 
         tokens = decode_sequences
         flops = 0  # of the attention of the prefill chunks

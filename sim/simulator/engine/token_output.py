@@ -1,4 +1,13 @@
-"""The results of a replica's steps: first tokens, finished requests and hand-offs."""
+"""The results of a replica's steps: first tokens, finished requests and hand-offs.
+
+With speculative decoding, a real step gives each decoding sequence `tokens_per_step` tokens on
+average, such as 2.5. A simulated step gives one token, and makes up for the rest in one of two
+ways:
+
+- A step that only decodes is shortened by the step model, here to 1 / 2.5 of its time.
+- A step that also prefills keeps its full time, which its prefill needs. `_accept_drafts` then
+  gives the other 1.5 tokens.
+"""
 
 from abc import ABC, abstractmethod
 
@@ -52,9 +61,12 @@ class TokenOutput:
 
     def apply_step(self, step: SingleStep) -> list[Sequence]:
         """Advance the sequences of a step that has ended. Return those that completed prefill."""
-        if step.decodes and self._kv.decoding.size:
+        # `step.decodes` only lets the decode batch take part in the step. The batch may be empty.
+        has_decoded = step.decodes and self._kv.decoding.size > 0
+        if has_decoded:
             self.decode(1)
-            if step.chunks and self._step_model.draft_tokens:
+            is_speculative = self._step_model.draft_tokens > 0
+            if step.chunks and is_speculative:
                 self._accept_drafts()
         if not step.chunks:
             return []
@@ -70,9 +82,8 @@ class TokenOutput:
     def _accept_drafts(self) -> None:
         """Give the decoding sequences their accepted draft tokens, in a step that also prefills.
 
-        A step that only decodes needs none, because the step model shortens it to the time of one
-        token. `gain` is the mean number of tokens per step, of which one has been given already.
-        Sequences advance by whole tokens, so the fraction is carried over to the next mixed step.
+        One of the `tokens_per_step` has been given already. Sequences advance by whole tokens, so
+        a fraction is carried over: at 2.5 tokens per step, such steps add 1, 2, 1, 2 and so on.
         """
         owed = self._draft_tokens_owed + self._step_model.tokens_per_step - 1
         whole_tokens, self._draft_tokens_owed = divmod(owed, 1)
@@ -86,7 +97,8 @@ class TokenOutput:
         stalled_s = self._env.now - (step.started_s + step.duration_s)
         prefilled = []
         for sequence, chunk_tokens in step.chunks:
-            if not sequence.generated:  # Only work before the first token is part of TTFT.
+            awaits_first_token = sequence.generated == 0
+            if awaits_first_token:  # Only work before the first token is part of TTFT.
                 sequence.record.compute_s += step.duration_s
             if stalled_s > 0:
                 sequence.add_load_delay(stalled_s)
@@ -94,8 +106,8 @@ class TokenOutput:
             if not completed_prefill:
                 continue
             prefilled.append(sequence)
-            is_first_token = sequence.generated == 1  # `advance` has counted the new token.
-            if self._step_model.stages > 1 and is_first_token:
+            is_pipelined = self._step_model.stages > 1
+            if is_pipelined and awaits_first_token:
                 # The last chunk still has to drain through the stages of the pipeline.
                 chunk_start = sequence.computed - chunk_tokens
                 sequence.pipeline_lag_s = self._step_model.drain_s(chunk_start, sequence.computed)
@@ -107,8 +119,9 @@ class TokenOutput:
 
         `store_s` is how long the token has waited for blocking writes of KV to the cache tiers.
         """
-        # A sequence that prefills again after a preemption has already had its first token.
-        if sequence.generated == 1:
+        # `generated` includes this token. A prefill after a preemption produces a later token.
+        is_first_token = sequence.generated == 1
+        if is_first_token:
             sequence.record.load_s += store_s
             sequence.record.first_token_s = self._env.now + sequence.pipeline_lag_s
             self._listener.first_token(sequence)

@@ -36,6 +36,7 @@ def _mean_nodes(lives: list[ReplicaLife], scenario: Scenario, span: Span) -> flo
     """Return the mean number of nodes, with the billed replicas always packed onto the fewest."""
     accelerators_per_replica = scenario.serving.accelerators
     accelerators_per_node = scenario.hardware.accelerators_per_node
+    # Each event is (time, change in the number of replicas). Between two, the fleet is constant.
     starts = [(life.asked_s, +1) for life in lives]
     stops = [(life.gone_s, -1) for life in lives]
     replicas = 0

@@ -82,7 +82,7 @@ def _measure_period(log: RunLog, rows: Columns, scenario: Scenario, span: Span) 
 
 def misses(period: Period) -> float:
     """Return the number of a period's requests that missed the SLO."""
-    attainment = period["slo_attainment"] or 0
+    attainment = period["slo_attainment"] or 0  # It is None for a period without requests.
     return period["requests"] * (1 - attainment)
 
 

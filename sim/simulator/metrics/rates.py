@@ -1,6 +1,7 @@
 """The throughput of a run, and how busy it kept the links and the replicas.
 
-The measuring window leaves out the warm-up and the final drain of a run (see `WindowMeter`).
+The measuring window leaves out the warm-up and the final drain of a run. A `Usage` is a snapshot of
+the run's running totals, so a rate comes from the difference between two of them.
 """
 
 from dataclasses import dataclass, replace
@@ -99,11 +100,11 @@ def _window_counters(at_close: Counters, at_end: Counters) -> Counters:
     only for measured requests. They are taken at the end of the run, since those requests may load
     after the window closes.
     """
-    tiers = {
-        name: replace(tier, read_bytes=at_end.tiers[name].read_bytes)
-        for name, tier in at_close.tiers.items()
-    }
-    return replace(at_end, tiers=tiers)
+    tiers = {}
+    for name, tier_at_close in at_close.tiers.items():
+        read_bytes_at_end = at_end.tiers[name].read_bytes
+        tiers[name] = replace(tier_at_close, read_bytes=read_bytes_at_end)
+    return replace(at_end, tiers=tiers)  # The counters that belong to no tier are the final ones.
 
 
 def _window_throughput(answers: Columns, window: Span, overloaded: bool) -> float | None:

@@ -53,10 +53,12 @@ def _recovery_s(life: ReplicaLife, answers: Columns) -> float | None:
 
 def _time_of_reaching_s(rows: Columns, target_hit_rate: float) -> float:
     """Return when the first window of requests with the target hit rate begins, or infinity."""
+    # Convolving with ones gives moving sums: item i is the sum of the window that starts at row i.
     window = np.ones(_WINDOW_REQUESTS)
     recomputed_tokens = np.convolve(rows["recomputed_tokens"], window, "valid")
     prompt_tokens = np.convolve(rows["prompt_tokens"], window, "valid")
-    warm_windows = np.flatnonzero(1 - recomputed_tokens / prompt_tokens >= target_hit_rate)
+    hit_rates = 1 - recomputed_tokens / prompt_tokens
+    warm_windows = np.flatnonzero(hit_rates >= target_hit_rate)
     if len(warm_windows) == 0:
         return math.inf
     return float(rows["admitted_s"][warm_windows[0]])

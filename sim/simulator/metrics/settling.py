@@ -47,8 +47,8 @@ def auto_window(workload: Workload, reusable: WorkloadReuse, cache_tokens: float
         if not window.sessions_settled:
             continue
         if _cold_miss_share(reusable, window.first, cache_tokens) <= _MAX_COLD_SHARE:
-            break
-    return window
+            return window
+    return window  # the last one that was tried
 
 
 def lost_hit_share(
@@ -93,6 +93,10 @@ def _cold_miss_share(reusable: WorkloadReuse, first_measured: int, cache_tokens:
     Take a reuse that comes `gap` requests after the previous use. The first `gap` requests of a run
     can show no such reuse, because the previous use would lie before the start. The estimate
     assumes that those early requests would have had such reuses as often as the later ones do.
+
+    For example, a run has 1000 requests and measures all but the first 100. A reuse with a gap of
+    300 can appear in the last 700 requests, and 200 measured requests are too early for it. So each
+    such reuse that is seen stands for 200 / 700 of one that was lost.
     """
     reuses = reusable.reuses
     request_count = len(reusable.prompt_tokens)
@@ -100,6 +104,7 @@ def _cold_miss_share(reusable: WorkloadReuse, first_measured: int, cache_tokens:
     requests_too_early = np.clip(gaps - first_measured, 0, None)
     # The floor keeps one reuse with a very long gap from being scaled up without limit.
     requests_late_enough = np.maximum(request_count - gaps, request_count / 10)
+    # An LRU still holds a prefix only as far as it has room beyond the tokens used in between.
     hit_tokens = np.clip(cache_tokens - reuses.distance_tokens, 0, reuses.tokens)
     lost_tokens = hit_tokens * (requests_too_early / requests_late_enough)
     return float(lost_tokens.sum() / reusable.prompt_tokens[first_measured:].sum())

@@ -1,4 +1,8 @@
-"""How near a run came to its SLO, and which resource was its bottleneck."""
+"""How near a run came to its SLO, and which resource was its bottleneck.
+
+A request's SLO ratio is its TTFT or its TPOT divided by the SLO's limit, whichever is larger. The
+request meets the SLO if that is at most 1. `answers` are the rows of requests that did not fail.
+"""
 
 import math
 from statistics import fmean
@@ -148,22 +152,37 @@ def _bottleneck(
     # This compares ttft_s / slo.ttft_s with tpot_s / slo.tpot_s, without dividing by zero.
     ttft_is_nearer_limit = ttft_s * slo.tpot_s >= tpot_s * slo.ttft_s
 
-    link_busy = metrics["link_busy"]
-    load_links = [link for link in link_busy if carries_loads(link)]
-    if load_links:
-        busiest_load_link = max(load_links, key=lambda link: link_busy[link])
-        loads_dominate = ttft_is_nearer_limit and slowest["load_s"].mean() > ttft_s / 2
-        if link_busy[busiest_load_link] > SATURATED_LINK_SHARE or loads_dominate:
-            return busiest_load_link
-    if link_busy:
-        busiest_link = max(link_busy, key=lambda link: link_busy[link])
-        if link_busy[busiest_link] > SATURATED_LINK_SHARE and prefill_share < _HEAVY_PREFILL_SHARE:
-            return busiest_link
+    loads_dominate = ttft_is_nearer_limit and float(slowest["load_s"].mean()) > ttft_s / 2
+    load_link = _limiting_load_link(metrics["link_busy"], loads_dominate)
+    if load_link is not None:
+        return load_link
+    saturated_link = _saturated_link(metrics["link_busy"])
+    if saturated_link is not None and prefill_share < _HEAVY_PREFILL_SHARE:
+        return saturated_link
     if lacked_memory_share > _MEMORY_BOUND_SHARE:
         return KV_MEMORY
     if ttft_is_nearer_limit:
         return _cause_of_slow_ttft(slowest, prefill_share)
     return _cause_of_slow_tpot(slowest, tpot_s, prefill_share, metrics, scenario)
+
+
+def _limiting_load_link(link_busy: dict[str, float], loads_dominate: bool) -> str | None:
+    """Return the busiest link towards HBM, if it is saturated or if loads dominate the latency."""
+    load_links = [link for link in link_busy if carries_loads(link)]
+    if not load_links:
+        return None
+    busiest = max(load_links, key=lambda link: link_busy[link])
+    if link_busy[busiest] > SATURATED_LINK_SHARE or loads_dominate:
+        return busiest
+    return None
+
+
+def _saturated_link(link_busy: dict[str, float]) -> str | None:
+    """Return the busiest link in either direction, if it is saturated."""
+    if not link_busy:
+        return None
+    busiest = max(link_busy, key=lambda link: link_busy[link])
+    return busiest if link_busy[busiest] > SATURATED_LINK_SHARE else None
 
 
 def _cause_of_slow_ttft(slowest: Columns, prefill_share: float) -> str:

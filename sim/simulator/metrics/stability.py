@@ -2,6 +2,9 @@
 
 There are two signs of overload: a growing number of requests in the system, and a growing TTFT.
 Both are judged by cutting the run into four quarters and comparing those.
+
+`answers` is a table with a row for each request that did not fail. `step_s` is the length of one
+step of the workload's load profile, or None if it has no profile.
 """
 
 import math
@@ -49,7 +52,8 @@ def is_overloaded(answers: Columns, workload: Workload, *, fleet_changes: bool) 
         return False
 
     start_up_end_s = _start_up_end_s(answers, workload, session_starts_s[0])
-    if _request_count_grows(answers, session_starts_s[session_starts_s >= start_up_end_s]):
+    later_starts_s = session_starts_s[session_starts_s >= start_up_end_s]
+    if _request_count_grows(answers, later_starts_s):
         return True
     return _ttft_grows(openers, answers["compute_s"], min_factor=2.0)
 
@@ -107,7 +111,8 @@ def _request_count_grows(rows: Columns, starts_s: NDArray[Any]) -> bool:
     times_s = np.linspace(starts_s[0], starts_s[-1], _SAMPLE_TIMES)
     arrived = np.searchsorted(np.sort(rows["arrival_s"]), times_s)
     finished = np.searchsorted(np.sort(rows["finished_s"]), times_s)
-    mean_counts = (arrived - finished).reshape(_QUARTERS, -1).mean(axis=1)
+    in_system = arrived - finished  # at each of `times_s`
+    mean_counts = in_system.reshape(_QUARTERS, -1).mean(axis=1)  # of each quarter
     first_count = mean_counts[0]
     last_count = mean_counts[-1]
     min_rise = max(
@@ -123,18 +128,17 @@ def _ttft_grows(rows: Columns, compute_s: NDArray[Any], min_factor: float) -> bo
     """Return whether the median TTFT keeps rising, by more than `min_factor` in all.
 
     Unlike the count of requests, this also finds a queue whose arrivals end before any answer does.
+    The mean of `compute_s` stands for the TTFT of a request that does not queue.
     """
     ttfts_s = _quarter_medians(rows["ttft_s"])
     arrivals_s = _quarter_medians(rows["arrival_s"])
     first_ttft_s = ttfts_s[0]
     last_ttft_s = ttfts_s[-1]
     elapsed_s = arrivals_s[-1] - arrivals_s[0]
-    return bool(
-        _keeps_rising(ttfts_s)
-        and last_ttft_s > _MIN_TTFT_OVER_COMPUTE * float(compute_s.mean())
-        and last_ttft_s > min_factor * first_ttft_s
-        and last_ttft_s - first_ttft_s > _MIN_GROWTH_SHARE * elapsed_s
-    )
+    ends_mostly_waiting = last_ttft_s > _MIN_TTFT_OVER_COMPUTE * float(compute_s.mean())
+    rises_far = last_ttft_s > min_factor * first_ttft_s
+    rises_fast = last_ttft_s - first_ttft_s > _MIN_GROWTH_SHARE * elapsed_s
+    return bool(_keeps_rising(ttfts_s) and ends_mostly_waiting and rises_far and rises_fast)
 
 
 def _quarter_medians(values: NDArray[Any]) -> NDArray[Any]:

@@ -20,6 +20,7 @@ class Scheduler(ABC):
         self._prefilling: list[Sequence] = []
 
         self._budget_tokens = serving.step_tokens
+        # A decoding sequence takes one token of the budget, and one more for each draft token.
         self._tokens_per_decode = 1
         if serving.speculative:
             self._tokens_per_decode += serving.speculative.tokens
@@ -55,8 +56,9 @@ class Scheduler(ABC):
             return []
         chunks: list[Chunk] = []
         while budget_tokens > 0:
-            position = len(chunks)
-            if position == len(self._prefilling):
+            position = len(chunks)  # Each sequence in `_prefilling` gets one chunk, in order.
+            all_have_chunks = position == len(self._prefilling)
+            if all_have_chunks:
                 admitted = may_admit and self._admit_next()
                 if not admitted:
                     break
