@@ -4,6 +4,8 @@ A period is one cycle of the profile, such as a day. A level is a rate as a mult
 profile's mean. The simulation is of a "stepped load", which climbs through a few of the profile's
 levels, including its steepest rise. Each level is held until the fleet has settled, and then for
 long enough to measure it. `level_model.py` interpolates the profile from that run.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math

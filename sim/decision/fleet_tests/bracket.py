@@ -1,6 +1,8 @@
 """Find where a simulated condition stops holding, by stepping outwards and then bisecting.
 
 The quantity may be a number of replicas, a rate or a size. Every such search uses these functions.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math
@@ -23,6 +25,9 @@ def bracket(
     The search steps away from `start` until the result changes, and then calls `narrow`.
     `next_value` takes a value and its result, and returns the value to try next, or None to give
     up. If it gives up, the side that was never reached is None.
+
+    For example, if the condition is `x >= 6` and the value doubles from 1, the search tries 1, 2, 4
+    and 8, bisects with 6 and 5, and returns (6, 5).
     """
     holds_at_start = yield from holds(start)
     previous = start

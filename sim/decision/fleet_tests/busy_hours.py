@@ -33,16 +33,16 @@ def peak_of(shape: LoadShape, mean_requests_per_s: float, headroom: float) -> Pe
     steps_per_hour = round(HOUR_S / shape.step_s)
     # Steps of an hour, and a period of no more than an hour, are judged by the worst step.
     if steps_per_hour <= 1 or shape.period_s <= HOUR_S:
-        return Peak(shape.peak, ())
+        return Peak(shape.peak, uneven_hours=())
 
     # The period repeats, so an hour may span its end and its beginning.
     levels = np.array(shape.factors + shape.factors[: steps_per_hour - 1])
     hourly_means = _rolling_means(levels, steps_per_hour)
     busiest_level = float(hourly_means.max())
     if shape.peak <= headroom * busiest_level:  # the headroom covers every burst
-        return Peak(busiest_level, ())
+        return Peak(busiest_level, uneven_hours=())
     if busiest_level * mean_requests_per_s * HOUR_S > _MAX_REQUESTS_PER_HOUR:
-        return Peak(shape.peak, ())
+        return Peak(shape.peak, uneven_hours=())  # the worst step stands in for so long a run
 
     # Simulate the busiest hour, and the hour with the largest share of its traffic in bursts.
     hourly_excess = _rolling_means(np.maximum(levels - busiest_level, 0), steps_per_hour)
@@ -75,6 +75,7 @@ def _without_counting_noise(
 
 
 def _rolling_means(values: NDArray[np.float64], width: int) -> NDArray[np.float64]:
+    """Return the mean of each window. With a width of 2, [1, 3, 7] gives [2, 5]."""
     return np.convolve(values, np.ones(width) / width, "valid")
 
 

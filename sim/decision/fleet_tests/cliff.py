@@ -3,6 +3,8 @@
 A fleet is "at a cliff" if it meets the SLO, but would collapse under slightly more traffic. Months
 of service bring rarer bursts than any simulation has, so such a fleet is not safe. In runs that
 were ten times as long, collapses began at rates that were an eighth lower.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 from collections.abc import Callable

@@ -2,6 +2,8 @@
 
 The caller numbers its choices, and supplies two ways to test one: a screening run, which is one
 short simulation, and the full test, which is slower but final.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math

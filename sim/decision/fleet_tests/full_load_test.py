@@ -1,4 +1,7 @@
-"""The fleet test for a closed loop or a batch job, which keeps any fleet fully loaded."""
+"""The fleet test for a closed loop or a batch job, which keeps any fleet fully loaded.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
+"""
 
 from dataclasses import dataclass
 from typing import Any

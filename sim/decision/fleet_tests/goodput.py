@@ -6,6 +6,8 @@ starts to be missed. Short runs find the edge roughly, and long runs narrow it d
 
 The result is then lowered if the cache would "collapse" just above it: a burst evicts the cache,
 and the misses keep the fleet overloaded (see `cliff.py`).
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math
@@ -35,7 +37,7 @@ from sim.inputs.spec.policy import Policy
 from sim.inputs.spec.scenario import Scenario
 
 # Distances on the grid of rates.
-_STEPS_PER_DOUBLING = 12
+_STEPS_PER_DOUBLING = 12  # step 0 is 1 session per second, step 12 is 2, and step 24 is 4
 _COARSE_STEPS = 4  # short runs narrow the edge down to this many steps
 # The distance that a safe rate keeps from a collapse.
 _CLIFF_STEPS = round(_STEPS_PER_DOUBLING * math.log2(CLIFF_HEADROOM))
@@ -188,9 +190,8 @@ class GoodputSearch:
             # On a bent curve, interpolation alone would creep along from one end.
             min_steps_from_ends = max(1, (high - low) // 4)
             interpolated_step = _step_of(self._interpolated_edge(low, high))
-            return min(
-                max(interpolated_step, low + min_steps_from_ends), high - min_steps_from_ends
-            )
+            inner_steps = range(low + min_steps_from_ends, high - min_steps_from_ends + 1)
+            return clamp(interpolated_step, inner_steps)
 
         return bracket(passes, clamp(start, self._steps), next_step, between)
 
@@ -226,10 +227,20 @@ class GoodputSearch:
         slope = _slope(low, self._runs[above])
         # The slope converts the sampling error of latency into an error of the rate.
         error = math.hypot(_MIN_ERROR, low.outcome.slo_margin["slo_ratio_error"] / slope)
-        if error < _NOISY_ERROR or not isinstance(self._load, DrawnLoad):
+        can_draw_other_sessions = isinstance(self._load, DrawnLoad)
+        if error < _NOISY_ERROR or not can_draw_other_sessions:
             return rate, min(error, _MAX_ERROR)
+        return (yield from self._average_over_seeds(below, rate, error, slope))
 
-        # The edge depends on rare events, so move it to where it lies on average over the seeds.
+    def _average_over_seeds(
+        self, below: int, rate: float, error: float, slope: float
+    ) -> Study[tuple[float, float]]:
+        """Move an edge that depends on rare events to where it lies on average over the seeds.
+
+        A seed with higher latency at the step `below` has a lower edge, and `slope` says by how
+        much. Return the new rate and its relative error.
+        """
+        low = self._runs[below]
         other_seeds = range(self._scenario.seed + 1, self._scenario.seed + SEEDS)
         other_runs = yield from together(
             self._simulate(below, LONG_RUN_REQUESTS, seed) for seed in other_seeds

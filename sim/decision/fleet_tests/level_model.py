@@ -105,9 +105,7 @@ class LevelModel:
     def _mean_fleet_size(
         self, key: str, previous_level: float, level: float, step_s: float
     ) -> float:
-        """Return the mean of one of `_FLEET_SIZE_KEYS` over a step that follows
-        `previous_level`.
-        """
+        """Return a measure of fleet size, averaged over a step that follows `previous_level`."""
         steady_size = self._steady_at(key, level)
         spare_size = max(0.0, self._steady_at(key, previous_level) - steady_size)
         seconds_from_fall = spare_size * min(self._mean_release_s(spare_size), step_s)

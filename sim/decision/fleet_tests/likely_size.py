@@ -21,6 +21,9 @@ def likely_size(
     `tier_tokens` is the tier's capacity at each size, and `other_tokens` that of the fleet's other
     caches. The logarithm of latency is assumed to fall linearly with the hit rate, from the run
     without the tier to the run with its largest size.
+
+    For example, if latency is twice the SLO's limit without the tier and half the limit with the
+    largest, the tier needs half of the hits that its largest size adds.
     """
     curve_tokens, curve_hit_rates = zip(*with_largest.traffic["reuse_curve"], strict=True)
     # A tier mostly duplicates the level above it, so only the larger of the two counts.

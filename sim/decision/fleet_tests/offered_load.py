@@ -126,7 +126,8 @@ class DrawnLoad(OfferedLoad):
         return with_fixed_fleet(scenario).with_sections(workload=workload, warmup=AUTO)
 
     def held_for(self, scenario: Scenario, seconds: float) -> Scenario:
-        return scenario.with_sections(workload=self._steady_workload(1, seconds), warmup=AUTO)
+        workload = self._steady_workload(factor=1, seconds=seconds)
+        return scenario.with_sections(workload=workload, warmup=AUTO)
 
     def following(self, scenario: Scenario, shape: LoadShape, level: float = 1.0) -> Scenario:
         """Return the scenario with one period of `shape`, at `level` times the mean rate."""
@@ -143,7 +144,10 @@ class DrawnLoad(OfferedLoad):
         return with_parts(self.workload, parts)
 
     def _adjusted_requests(self, scenario: Scenario, factor: float, requests: int) -> float:
-        """Adjust a run's nominal number of requests to this kind of traffic."""
+        """Adjust a run's nominal number of requests to this kind of traffic.
+
+        The run should outlast its requests and sessions, within bounds that keep it affordable.
+        """
         session_growth = self._requests_per_session / _USUAL_REQUESTS_PER_SESSION
         session_growth = min(max(session_growth, 1), _MAX_GROWTH_FOR_SESSIONS)
         affordable_share = max(_MIN_LENGTH_SHARE, 1 / self.effort(scenario))
@@ -187,6 +191,7 @@ class ReplayedLoad(OfferedLoad):
 
 
 def _rate_of(part: SingleWorkload) -> float:
+    """Return the sessions per second of a part, counting the overlaid copies of a trace."""
     return float(getattr(part, "rate", 0) * getattr(part, "copies", 1))
 
 
@@ -213,7 +218,7 @@ def offered_load(scenario: Scenario) -> OfferedLoad | None:
     if isinstance(mean_load, DrawnLoad):
         peak = peak_of(profile_shape, mean_load.requests_per_s, HEADROOM)
     else:
-        peak = Peak(profile_shape.peak, ())  # a replay cannot be cut down to its busiest hour
+        peak = Peak(profile_shape.peak, uneven_hours=())  # a replay cannot be cut down to an hour
     peak_load = _steady_load(scenario, peak.level)
     assert peak_load
     return replace(

@@ -2,6 +2,8 @@
 
 An estimate from a few load levels comes first (see `autoscaled_period.py`). A fleet that passes it
 is confirmed by simulating whole periods. A period is one cycle of the profile, such as a day.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 from dataclasses import dataclass, replace

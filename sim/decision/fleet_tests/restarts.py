@@ -1,4 +1,7 @@
-"""Check whether a fleet still meets the SLO in an hour with a rolling update or a crash."""
+"""Check whether a fleet still meets the SLO in an hour with a rolling update or a crash.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
+"""
 
 import math
 from statistics import fmean

@@ -6,6 +6,8 @@ A fleet must pass these checks, in this order:
 2. Its cache does not collapse under somewhat more traffic (`cliff.py`).
 3. It meets the SLO in the burstiest hours of any load profile (`uneven_hours.py`).
 4. It meets the SLO in an hour with a restart, if the scenario has restarts (`restarts.py`).
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math
@@ -115,8 +117,8 @@ class SloTest(FleetTest):
 
     def _rough_trial(self, scenario: Scenario) -> Study[Trial]:
         short_run = yield from self.screening_run(scenario)
-        slo_margin = short_run.slo_margin
-        pessimistic_ratio = slo_margin["slo_ratio"] * math.exp(2 * slo_margin["slo_ratio_error"])
+        slo_check = short_run.slo_margin
+        pessimistic_ratio = slo_check["slo_ratio"] * math.exp(2 * slo_check["slo_ratio_error"])
         if meets_slo(short_run) and pessimistic_ratio <= 1:
             return self._trial_of(short_run)
         return self._trial_of(short_run, Failure.SLO)

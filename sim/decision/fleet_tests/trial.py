@@ -66,6 +66,6 @@ def meets_slo(outcome: Outcome) -> bool:
 
 def is_hopeless(short_run: Outcome) -> bool:
     """Return whether a short run misses the SLO by so much that no longer run would meet it."""
-    slo_margin = short_run.slo_margin
-    optimistic_ratio = slo_margin["slo_ratio"] * math.exp(-2 * slo_margin["slo_ratio_error"])
+    slo_check = short_run.slo_margin
+    optimistic_ratio = slo_check["slo_ratio"] * math.exp(-2 * slo_check["slo_ratio_error"])
     return short_run.metrics["overloaded"] or optimistic_ratio > _HOPELESS_SLO_RATIO

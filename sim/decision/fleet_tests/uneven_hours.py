@@ -2,6 +2,8 @@
 
 The SLO must hold in the worst hour, and not in every step of a load profile. So if the steps are
 shorter than an hour, the hours that `busy_hours.py` picks are simulated step by step.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 from sim.decision.fleet_tests.offered_load import HEADROOM, DrawnLoad, OfferedLoad

@@ -1,6 +1,8 @@
 """Compare a scenario's policies "at load": on the fleet and the traffic that the user wrote.
 
 Nothing is resized here. Every policy serves the same requests.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 from collections.abc import Iterable

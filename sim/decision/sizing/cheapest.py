@@ -2,11 +2,13 @@
 
 The search finds the fewest replicas without a tier, and the fewest with the largest tier. From
 there it adds replicas one at a time, and finds the smallest tier that each count needs. `Decision`
-later chooses among these fleets by price.
+later chooses among these fleets by price. A tier's "scales" are the sizes to try, smallest first.
 
 If there is no budget and some fleet passes without a tier, prices do not affect which fleets are
 tried. So the decision changes exactly at a tier's break-even price, and a new price reuses every
 run.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math
@@ -46,14 +48,16 @@ def cheapest(
 
 def _search_any_size(prober: Prober) -> Study[None]:
     """Search with no limit on the fleet: first without tiers, and then with them."""
-    baseline = yield from prober.fewest_replicas({}, start=prober.space.start)
+    baseline = yield from prober.fewest_replicas(sizes={}, start=prober.space.start)
     if baseline is None:
         scales = yield from useful_scales(prober, prober.space.smallest_fleet)
         tier_search = _TierSearch(prober)
     else:
         replicas = baseline.candidate.replicas
         scales = yield from useful_scales(prober, replicas)
-        tier_search = _TierSearch(prober, baseline, replicas, baseline.candidate.accelerators)
+        tier_search = _TierSearch(
+            prober, baseline, start=replicas, accelerator_limit=baseline.candidate.accelerators
+        )
     yield from tier_search.run(scales)
 
 
@@ -70,7 +74,9 @@ def _search_up_to(prober: Prober, largest: Replicas, sizes: Sizes) -> Study[None
         tier_search = _TierSearch(prober, start=largest, accelerator_limit=accelerator_limit)
         yield from tier_search.run(scales)
     else:
-        yield from prober.fewest_replicas({}, largest, accelerator_limit)
+        yield from prober.fewest_replicas(
+            sizes={}, start=largest, accelerator_limit=accelerator_limit
+        )
 
 
 @dataclass(frozen=True)
@@ -79,17 +85,18 @@ class _TierSearch:
 
     prober: Prober
     baseline: Option | None = None  # the smallest fleet without a tier, if one is known
-    start: Replicas | None = None
+    start: Replicas | None = None  # where a search for the fewest replicas begins
     accelerator_limit: int | None = None  # a fleet must have fewer accelerators than this
 
     def run(self, scales: Scales) -> Study[None]:
         """Search each tier alone, and all the tiers together."""
-        groups = [{name: sizes} for name, sizes in scales.items()]
-        if len(scales) > 1:
-            if self.prober.space.may_drop_tiers:
-                groups.append(scales)
-            else:
-                groups = [scales]
+        each_alone = [{name: sizes} for name, sizes in scales.items()]
+        if len(scales) <= 1:
+            groups = each_alone
+        elif self.prober.space.may_drop_tiers:
+            groups = [*each_alone, scales]
+        else:
+            groups = [scales]
         yield from together(self._search_group(group) for group in groups)
 
     def _search_group(self, scales: Scales) -> Study[None]:
@@ -109,7 +116,11 @@ class _TierSearch:
             yield from prober.fewest_replicas(sizes, replicas)
 
     def _trade_tier_for_replicas(self, option: Option | None, scales: Scales) -> Study[None]:
-        """Shrink the tiers of a passing fleet, then repeat with more replicas and smaller tiers."""
+        """Shrink the tiers of a passing fleet, then repeat with more replicas and smaller tiers.
+
+        For example, if 4 replicas need a tier of 2 TB, the next round looks for the fewest replicas
+        from 5 up that pass with the next smaller size, 1.4 TB, and shrinks that tier in turn.
+        """
         prober = self.prober
         tiers = prober.space.tiers
         priced_tiers = [name for name in scales if not tiers[name].comes_with_node]
@@ -132,6 +143,7 @@ class _TierSearch:
 
             accelerator_limit = self.accelerator_limit
             if self.baseline is None:
+                # Stop where the accelerators alone would cost as much as a fleet that has passed.
                 accelerator_limit = min(map(_accelerators_of_equal_cost, passing))
             more_replicas = replicas.with_entry(replicas.entry + 1)
             option = yield from prober.fewest_replicas(
@@ -150,7 +162,7 @@ class _TierSearch:
             # A free tier is kept beside a priced one, since it may let the priced one be smaller.
             must_stay = len(sizes) <= 1 or (is_free and has_priced_tier)
             if space.may_drop_tiers and not must_stay:
-                choices = [0.0, *choices]
+                choices = [0.0, *choices]  # a size of 0 removes the tier
             sizes = yield from self.prober.smallest_size(replicas, sizes, name, choices)
         return sizes
 
@@ -172,7 +184,8 @@ class _TierSearch:
         for index in range(largest_index, -1, -SIZES_PER_DOUBLING):
             tier_size = {name: sizes[index]}
             outcome = yield from self.prober.screening_run(one_fewer, tier_size)
-            if index < largest_index and meets_slo(outcome):
+            is_reduced = index < largest_index  # the caller has already tried the largest size
+            if is_reduced and meets_slo(outcome):
                 option = yield from self.prober.fewest_replicas(
                     tier_size, one_fewer, self.accelerator_limit
                 )

@@ -1,4 +1,7 @@
-"""Make the decision for one fleet test: search the fixed fleets, then try autoscaling the best."""
+"""Make the decision for one fleet test: search the fixed fleets, then try autoscaling the best.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +28,7 @@ def choose(
     """Search `spaces` in full, and `challengers` only for fleets that would be cheaper."""
     policy_names = tuple(policy.name for policy in spaces[0].scenario.policies)
     trials = yield from search(test, spaces, challengers)
-    decision = Decision((), policy_names).with_trials(trials)
+    decision = Decision(trials=(), policy_names=policy_names).with_trials(trials)
     if test.rigour is Rigour.FULL:
         decision = yield from _prefer_free_tier(decision, test)
     if test.rigour is not Rigour.ROUGH:
@@ -53,7 +56,9 @@ def _with_autoscaling(decision: Decision, test: SloTest) -> Study[Decision]:
 def _prefer_free_tier(decision: Decision, test: SloTest) -> Study[Decision]:
     """Break a tie in favour of a tier that costs nothing, if it lets the fleet serve more."""
     tiered = decision.with_tiers
-    if not decision.is_tie or tiered is None or tiered.bill.tiers_total:
+    if not decision.is_tie or tiered is None:
+        return decision
+    if tiered.bill.tiers_total:  # the tiers are not free
         return decision
     headroom = yield from find_headroom(decision, test)
     if headroom is None or not headroom.tiers_add_some:
@@ -76,7 +81,8 @@ def choose_at_full_load(
     policy_names = tuple(policy.name for policy in scenario.policies)
 
     def decision_at(requests_per_s: float) -> Decision:
-        return Decision(scaled_to_throughput(trials, requests_per_s), policy_names, WIN_MARGIN)
+        scaled_trials = scaled_to_throughput(trials, requests_per_s)
+        return Decision(scaled_trials, policy_names, tie_share=WIN_MARGIN)
 
     best = decision_at(requests_per_s=1).recommended  # any common throughput gives this winner
     assert best

@@ -2,6 +2,8 @@
 
 The observed TTFT and hit rate are compared with a simulation. If the deployment has cache tiers,
 some changes that might lower its TTFT are simulated too.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math

@@ -3,6 +3,8 @@
 The policies are first compared on the scenario's own fleet. Then, unless an `Obstacle` prevents
 it, comes a decision on cost: by sizing a fleet for traffic that arrives at a rate, or by the cost
 of a request for a closed loop or a batch job.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 from collections.abc import Callable
@@ -112,8 +114,6 @@ class Findings:
         if self.decision is None or self.decision.recommended is None:
             return None
         return self.decision.recommended.name
-
-    # The next three follow the decision on cost. Without one, they follow the ranking at load.
 
     @property
     def robust(self) -> bool | None:

@@ -2,6 +2,8 @@
 
 The changes are another router, 8-bit KV, another parallelism, a tier in memory that comes with the
 node, and other sizes for the tiers that a policy defines for itself.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math
@@ -58,11 +60,11 @@ class FreeChanges:
 def try_free_changes(
     spaces: Sequence[SearchSpace], test: SloTest, sized: Decision
 ) -> Study[FreeChanges]:
-    """Search each change, with the bill that `sized` recommends as its budget."""
+    """Search each change for fleets that are cheaper than the one `sized` recommends."""
     recommended = sized.recommended
     if recommended and recommended.is_autoscaled:
         # The changes are tried on fixed fleets, whose bills do not compare with an autoscaled one.
-        return FreeChanges([], None)
+        return FreeChanges(settings=[], with_node_memory=None)
     untiered_space, tiered_space = best_spaces(spaces, sized)
     if recommended and recommended.space.scales:
         base_space = recommended.space
@@ -70,15 +72,19 @@ def try_free_changes(
         base_space = tiered_space or untiered_space
     recommended_usd = recommended.ranking_usd if recommended else math.inf
 
+    def categories(space: SearchSpace, has_tiers: bool) -> list[str]:
+        return [_category(space)]
+
     def budget_usd(space: SearchSpace, lowest_usd: float) -> float:
+        """Return the bill that a change must beat, given the lowest so far in its category."""
         required_saving = _required_saving(base_space.scenario, space)
         if not sized.tiers_win:
             required_saving = max(required_saving, _NOTICEABLE_SAVING)
         return min(lowest_usd, recommended_usd * (1 - required_saving))
 
     challengers = [*_changed_spaces(base_space, test), *_resized_spaces(spaces, tiered_space)]
-    rules = BudgetRules(lambda space, has_tiers: [_category(space)], budget_usd)
-    trials = yield from search(test, [], challengers, rules)
+    rules = BudgetRules(categories=categories, budget_usd=budget_usd)
+    trials = yield from search(test, spaces=[], challengers=challengers, rules=rules)
 
     decision = Decision(trials, policy_names=())
     cheaper_by_category: dict[str, list[Option]] = {}

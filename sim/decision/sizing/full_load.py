@@ -1,6 +1,8 @@
 """Try different cache tiers for a closed loop or a batch job, on the user's own replicas.
 
 Such a workload keeps any fleet fully loaded, so the fleets differ in throughput and in cost.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 from collections.abc import Iterable

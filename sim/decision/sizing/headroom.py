@@ -1,6 +1,8 @@
 """Measure how much traffic a fleet can carry, and how much of that it owes to its cache tiers.
 
 Replicas come whole, so a tier that saves no replica today may still leave more room for growth.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math
@@ -70,20 +72,20 @@ def find_headroom(fixed: Decision, test: SloTest) -> Study[Headroom | None]:
         return (yield from _headroom_of_winning_tiers(tiered, test))
     if tiered.candidate.accelerators < untiered.candidate.accelerators and not fixed.is_tie:
         return None  # the tiers save accelerators, but cost more than they save
-    enlarged = yield from try_enlarged_tiers(tiered, untiered, test)
+    enlarged = yield from try_enlarged_tiers(tiered, fleet=untiered, test=test)
     if not enlarged.passed:
         return None
     return (yield from _measure_both(enlarged, untiered, test))
 
 
 def _headroom_of_winning_tiers(tiered: Option, test: SloTest) -> Study[Headroom | None]:
-    enlarged = yield from try_enlarged_tiers(tiered, tiered, test)
+    enlarged = yield from try_enlarged_tiers(tiered, fleet=tiered, test=test)
     if not enlarged.passed:
         return None
     if not is_owned(enlarged.candidate.scenario):
         reach = yield from measure_reach(enlarged, test)
         return Headroom(with_tiers=reach, without_tiers=None)
-    untiered = yield from try_fleet(enlarged.space, test, enlarged.candidate.replicas, {})
+    untiered = yield from try_fleet(enlarged.space, test, enlarged.candidate.replicas, sizes={})
     return (yield from _measure_both(enlarged, untiered, test))
 
 

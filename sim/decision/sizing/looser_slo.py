@@ -1,12 +1,14 @@
 """Find what a looser SLO would save, if many requests miss the SLO even on an idle replica.
 
-Such requests use up the error budget (the share of requests that may miss the SLO), which forces
-a fleet to be large or makes it impossible.
+An SLO allows some share of requests to miss it. Requests that miss it even on an idle replica use
+up that allowance, which forces a fleet to be large or makes it impossible.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sim.decision.fleet_tests.slo_test import SloTest
 from sim.decision.runner.study import Study
@@ -18,8 +20,8 @@ from sim.decision.sizing.search import BudgetRules, search, with_and_without_tie
 from sim.decision.sizing.space import SearchSpace
 from sim.units import DURATION
 
-# A looser SLO is tried if the misses on an idle replica exceed this share of the error budget.
-_MAX_IDLE_SHARE_OF_BUDGET = 1 / 3
+# A looser SLO is tried if the misses on an idle replica exceed this share of the allowed misses.
+_MAX_IDLE_SHARE_OF_ALLOWED = 1 / 3
 _LOOSENING_FACTOR = 2
 
 
@@ -40,9 +42,9 @@ def price_looser_slo(
     option = sized.recommended or nearest_miss(sized)
     if option is None or option.is_autoscaled:
         return None
-    error_budget = 1 - option.candidate.scenario.slo.attainment
+    allowed_miss_share = 1 - option.candidate.scenario.slo.attainment
     idle_miss_share = option.outcome.slo_margin["idle_miss_share"]
-    if idle_miss_share <= _MAX_IDLE_SHARE_OF_BUDGET * error_budget:
+    if idle_miss_share <= _MAX_IDLE_SHARE_OF_ALLOWED * allowed_miss_share:
         return None
 
     change = _loosen_tighter_limit(option)
@@ -52,12 +54,21 @@ def price_looser_slo(
     looser_space = SearchSpace(looser_scenario, base_space.policy, base_space.limits, change)
 
     recommended_usd = sized.recommended.ranking_usd if sized.recommended else math.inf
-    rules = BudgetRules(
-        categories=lambda space, has_tiers: ["all"],
-        budget_usd=lambda space, lowest_usd: min(lowest_usd, recommended_usd),
+
+    def one_category(space: SearchSpace, has_tiers: bool) -> list[str]:
+        return ["all"]  # fleets with and without tiers compete with each other
+
+    def bill_to_beat_usd(space: SearchSpace, lowest_usd: float) -> float:
+        return min(lowest_usd, recommended_usd)
+
+    # Unlike `spaces`, `challengers` are searched only for fleets that cost less than a given bill.
+    trials = yield from search(
+        test,
+        spaces=[],
+        challengers=with_and_without_tiers(looser_space),
+        rules=BudgetRules(categories=one_category, budget_usd=bill_to_beat_usd),
     )
-    trials = yield from search(test, [], with_and_without_tiers(looser_space), rules)
-    best = replace(sized, trials=trials, free_tier=None).recommended
+    best = Decision(trials, sized.policy_names, sized.tie_share).recommended
     if best and best.ranking_usd < recommended_usd:
         return LooserSlo(idle_miss_share, change, best)
     return LooserSlo(idle_miss_share, change, None)

@@ -1,4 +1,7 @@
-"""An option: a candidate fleet that has been tested, with the result and its monthly bill."""
+"""An option: a candidate fleet that has been tested, with the result and its monthly bill.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -2,6 +2,8 @@
 
 These what-if decisions never change the real decision, which is the argument `sized`. They show
 how much a tier could waste, and how much measuring the real machine could save.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 from collections.abc import Sequence

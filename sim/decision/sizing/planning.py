@@ -3,6 +3,8 @@
 A variant is the scenario with some settings changed. Its "components" are its router, its KV
 connector and its prefill pool. The least changed variant is searched in full. The search spaces of
 the other variants are "challengers", which are searched only for cheaper fleets (see `search.py`).
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 from collections.abc import Hashable, Iterator
@@ -79,7 +81,7 @@ def find_plan(
     overall = yield from _decide_overall(scenario, least_changed_spaces, challengers, test)
     lacks_margin = False
     if overall.recommended is None and not test.machine.is_typical:
-        # No fleet passes on the slow machine, so try without that safety margin.
+        # The test's machine is slower than predicted, as a safety margin. Try without that margin.
         test = replace(test, machine=TYPICAL)
         overall = yield from _decide_overall(scenario, least_changed_spaces, challengers, test)
         lacks_margin = overall.recommended is not None
@@ -112,7 +114,7 @@ def _spaces_of_winner(
 def _decide_overall(
     scenario: Scenario, spaces: list[SearchSpace], challengers: list[SearchSpace], test: SloTest
 ) -> Study[Decision]:
-    rules = BudgetRules(partial(_categories, scenario), _budget_usd)
+    rules = BudgetRules(categories=partial(_categories, scenario), budget_usd=_budget_usd)
     fixed_trials = yield from search(test, spaces, challengers, rules)
     decision = Decision(fixed_trials, tuple(policy.name for policy in scenario.policies))
     autoscaled_trials = yield from try_autoscaling(decision, test)

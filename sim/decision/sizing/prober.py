@@ -1,6 +1,8 @@
 """Search the fleets of one space along one dimension: the replicas, or the size of one tier.
 
 Every search here assumes that more replicas, or a larger tier, never turn a pass into a failure.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 from collections.abc import Callable
@@ -89,22 +91,27 @@ class Prober:
         if last_index == 0:
             return largest_sizes
 
-        # Guess where to start from the traffic's reuse curve.
+        def fleet_at(index: int) -> _Fleet:
+            return _Fleet(replicas, sizes_at(index))
+
+        guess = yield from self._guess_size_index(replicas, other_tiers, largest_sizes, choices)
+        index = yield from self._least(fleet_at, range(last_index), start=guess)
+        if index is None:
+            return largest_sizes
+        return sizes_at(index)
+
+    def _guess_size_index(
+        self, replicas: Replicas, other_tiers: Sizes, largest_sizes: Sizes, choices: list[float]
+    ) -> Study[int]:
+        """Guess the smallest of a tier's `choices` that passes, from the traffic's reuse curve."""
         run_without_tier, run_with_largest = yield from both(
             self.screening_run(replicas, other_tiers), self.screening_run(replicas, largest_sizes)
         )
         other_tokens = cache_tokens(self.space.candidate(replicas, other_tiers).scenario)
         all_tokens = cache_tokens(self.space.candidate(replicas, largest_sizes).scenario)
         largest_tier_tokens = all_tokens - other_tokens
-        tier_tokens = [largest_tier_tokens * size / choices[last_index] for size in choices]
-        guess = likely_size(tier_tokens, other_tokens, run_without_tier, run_with_largest)
-
-        index = yield from self._least(
-            lambda index: _Fleet(replicas, sizes_at(index)), range(last_index), guess
-        )
-        if index is None:
-            return largest_sizes
-        return sizes_at(index)
+        tier_tokens = [largest_tier_tokens * size / choices[-1] for size in choices]
+        return likely_size(tier_tokens, other_tokens, run_without_tier, run_with_largest)
 
     def _fewest_in_one_pool(
         self, sizes: Sizes, start: Replicas | None, accelerator_limit: int | None
@@ -161,7 +168,7 @@ class Prober:
     def _least_while_it_helps(
         self, fleet_at: _FleetAt, choices: range, start: int
     ) -> Study[int | None]:
-        """Like `_least`, but stop when doubling the replicas no longer helps."""
+        """Return the least of `choices` that passes. Give up once a larger fleet does no better."""
         if not choices:
             return None
 

@@ -1,4 +1,7 @@
-"""Check whether the ranking of policies survives other seeds, and the simulator's known errors."""
+"""Check whether the ranking of policies survives other seeds, and the simulator's known errors.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -3,6 +3,8 @@
 No real router does well on all traffic. So each other router is tried with a tenth fewer replicas
 than the default needs, with tiers and without. Prices play no part in this, so the decision still
 changes exactly at a tier's break-even price.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math
@@ -54,7 +56,7 @@ def _best_alternative(
     """Return the alternative that needs the fewest accelerators, if any beats the default."""
     passed = [option for option in default_trials if option.can_be_rented]
     if with_tiers:
-        eligible_spaces = [space for space in spaces if space.scales]
+        eligible_spaces = [space for space in spaces if space.scales]  # those that offer tiers
     else:
         eligible_spaces = list(spaces)
         passed = [option for option in passed if not option.has_tiers]
@@ -103,7 +105,8 @@ def _smaller_fleet(
     at_target = yield from prober.passing_option(target, sizes)
     if at_target is None:
         return None
-    return (yield from prober.fewest_replicas(sizes, target, space.accelerators(target) + 1))
+    accelerator_limit = space.accelerators(target) + 1  # a fleet must have fewer than this
+    return (yield from prober.fewest_replicas(sizes, target, accelerator_limit))
 
 
 def _largest_tiers(prober: Prober, replicas: Replicas, with_tiers: bool) -> Study[Sizes]:

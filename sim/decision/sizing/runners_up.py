@@ -3,6 +3,8 @@
 To make them real alternatives, each runner-up comes from another "family". Fleets of one family
 differ at most in their size, policy, router, connector and prefill pool, and either all have tiers
 or all have none.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math
@@ -94,7 +96,7 @@ def _try_other_families(
         if is_representative and family not in lowest_usd_by_family:
             space_by_new_family.setdefault(family, space)
     new_spaces = list(space_by_new_family.values())[:_MAX_FAMILIES_SCREENED]
-    screened = yield from screen_spaces(new_spaces, test, lambda space: budget_usd - CENT)
+    screened = yield from screen_spaces(new_spaces, test, budget_of=lambda _: budget_usd - CENT)
 
     searches: list[Study[Option | None]] = []
     for space, screening in screened:
@@ -111,4 +113,5 @@ def _smallest_fleet_up_to(
     if space.scales:
         sizes = largest_affordable_sizes(space, space.scales, largest)
     prober = Prober(space, slo_test_for(space, test))
-    return prober.fewest_replicas(sizes, largest, space.accelerators(largest) + 1)
+    accelerator_limit = space.accelerators(largest) + 1  # a fleet must have fewer than this
+    return prober.fewest_replicas(sizes, start=largest, accelerator_limit=accelerator_limit)

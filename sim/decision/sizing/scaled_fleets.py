@@ -1,6 +1,8 @@
 """Try the cheapest fixed fleets with the scenario's autoscaler, and tune its targets.
 
 To "tighten" the targets is to lower them, so that the autoscaler adds replicas sooner.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math
@@ -54,7 +56,7 @@ def _with_best_tier_sizes(fixed: Option, test: SloTest) -> Study[Option]:
 
     A fleet that has scaled down has less HBM, so it may need larger tiers than it does at its peak.
     """
-    enlarged = yield from try_enlarged_tiers(fixed, fixed, test)
+    enlarged = yield from try_enlarged_tiers(tiered=fixed, fleet=fixed, test=test)
     if not enlarged.passed or enlarged.candidate.sizes == fixed.candidate.sizes:
         return fixed
     quick_test = replace(test, rigour=Rigour.QUICK)
@@ -79,7 +81,7 @@ def _tighten_until_passing(fixed: Option, steady_test: SloTest) -> Study[list[Op
     user_targets = {metric: target for metric, target in scaling.target if target}
 
     options = []
-    target_share = 1.0
+    target_share = 1.0  # of the user's targets
     target_overrides: Overrides = {}
     for _ in range(1 + _MAX_TIGHTENINGS):
         candidate = _autoscaled_candidate(fixed, steady_test, target_overrides)
@@ -91,10 +93,14 @@ def _tighten_until_passing(fixed: Option, steady_test: SloTest) -> Study[list[Op
         reached_share = max_replicas_in(trial.outcome) / (peak_replicas + 1)
         target_share *= min(_TIGHTENING_FACTOR, reached_share)
         target_overrides = {
-            f"{AUTOSCALING}.target.{metric}": float(f"{target_share * target:.2g}")
+            f"{AUTOSCALING}.target.{metric}": _to_two_digits(target_share * target)
             for metric, target in user_targets.items()
         }
     return options
+
+
+def _to_two_digits(value: float) -> float:
+    return float(f"{value:.2g}")
 
 
 def _autoscaled_candidate(fixed: Option, test: SloTest, target_overrides: Overrides) -> Candidate:

@@ -2,6 +2,8 @@
 
 Apart from usage fees, a fleet's bill is known without simulating it. So only the largest fleets
 within the budget need a run: if they miss the SLO by far ("hopelessly"), all smaller ones do too.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math
@@ -44,12 +46,12 @@ def screen_space(prober: Prober, budget_usd: float) -> Study[Screening | None]:
             run = yield from _screen_one_pool(prober, replica_count, sizes)
         if run is None:
             continue
-        slo_margin = run.outcome.slo_margin
         # The fleet's load, by utilization or by latency, suggests how much of it is needed.
-        needed_share = max(slo_margin["busy"], slo_margin["slo_ratio"])
+        slo_check = run.outcome.slo_margin
+        needed_share = max(slo_check["busy"], slo_check["slo_ratio"])
         estimated_usd = _listed_usd(space, run.replicas, sizes) * needed_share
         if is_hopeless(run.outcome):  # only a smaller tier could help, with any number of replicas
-            return Screening(estimated_usd, None, sizes)
+            return Screening(estimated_usd, replicas=None, sizes=sizes)
         return Screening(estimated_usd, run.replicas, sizes)
     return None
 
@@ -68,7 +70,8 @@ def _listed_usd(space: SearchSpace, replicas: Replicas, sizes: Sizes) -> float:
 def _largest_fleets(space: SearchSpace, budget_usd: float) -> Iterator[tuple[int, Sizes]]:
     """Yield the replica counts and tier sizes that use up the budget, with most replicas first.
 
-    Every other affordable fleet has no more replicas, and no larger tiers, than one of these.
+    Every other affordable fleet has no more replicas, and no larger tiers, than one of these. For
+    example, a budget might buy 8 replicas with 500 GB, 7 with 2 TB, and 6 with the largest tier.
     """
     previous_sizes = None
     for replica_count in reversed(_affordable_counts(space, budget_usd)):
@@ -76,7 +79,10 @@ def _largest_fleets(space: SearchSpace, budget_usd: float) -> Iterator[tuple[int
         cannot_afford_a_tier = bool(space.scales) and not sizes
         if sizes != previous_sizes and not cannot_afford_a_tier:
             yield replica_count, sizes
-        if all(sizes.get(name) == choices[-1] for name, choices in space.scales.items()):
+        affords_largest_tiers = all(
+            sizes.get(name) == choices[-1] for name, choices in space.scales.items()
+        )
+        if affords_largest_tiers:
             return  # fewer replicas cannot buy larger tiers
         previous_sizes = sizes
 
@@ -93,7 +99,8 @@ def _affordable_counts(space: SearchSpace, budget_usd: float) -> range:
         mostly_prefill = _split(space, count, prefill_count=count - 1)
         return min(space.accelerators_usd(mostly_decode), space.accelerators_usd(mostly_prefill))
 
-    return counts[: bisect_left(counts, budget_usd, key=cheapest_split_usd)]
+    first_too_costly = bisect_left(counts, budget_usd, key=cheapest_split_usd)
+    return counts[:first_too_costly]
 
 
 def _affordable_sizes(space: SearchSpace, replicas: Replicas, budget_usd: float) -> Sizes:

@@ -6,6 +6,8 @@ the rest are searched first, since they may lower the budgets of the others.
 
 A caller may want the cheapest fleet in several categories, such as overall and without tiers. A
 challenger stays in the search while it could still win any of its categories.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 import math

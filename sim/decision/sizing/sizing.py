@@ -5,6 +5,8 @@ report shows beside it. A "what-if" makes the decision again under another assum
 
 Fleets are normally sized on the "slow machine", which is slower than predicted by the simulator's
 known error. The "typical machine" runs exactly as predicted.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 from collections.abc import Sequence
@@ -281,7 +283,7 @@ def _measure_reaches(fixed: Decision, test: SloTest) -> Study[list[Reach]]:
 def _try_without_tiers(tiered: Option | None, test: SloTest) -> Study[Option | None]:
     if tiered is None:
         return None
-    return (yield from try_fleet(tiered.space, test, tiered.candidate.replicas, {}))
+    return (yield from try_fleet(tiered.space, test, tiered.candidate.replicas, sizes={}))
 
 
 def own_goodputs(

@@ -185,15 +185,19 @@ class SearchSpace:
         return self.scenario.policies.index(self.policy)
 
     def _possible_sizes(self, name: str) -> list[float]:
-        tier = self.tiers[name]
         room = self.room_bytes(name, fleet_accelerators=math.inf)
         if self.is_searched(name):
-            if not room:
-                return []
-            hbm_bytes = pool_ledgers(self.scenario)[0].capacity_bytes
-            grid = _grid_sizes(hbm_bytes * _MIN_TIER_SHARE_OF_HBM, min(room, _MAX_TIER_BYTES))
-            return sorted({tier.sold_bytes(size) for size in grid})
+            return self._sizes_on_grid(self.tiers[name], room)
+        return self._multiples_of_written_size(self.tiers[name], room)
 
+    def _sizes_on_grid(self, tier: Tier, room: float) -> list[float]:
+        if not room:
+            return []
+        hbm_bytes = pool_ledgers(self.scenario)[0].capacity_bytes
+        grid = _grid_sizes(hbm_bytes * _MIN_TIER_SHARE_OF_HBM, min(room, _MAX_TIER_BYTES))
+        return sorted({tier.sold_bytes(size) for size in grid})
+
+    def _multiples_of_written_size(self, tier: Tier, room: float) -> list[float]:
         multiples = self.limits.tier_scales
         if multiples is None:
             multiples = (1,)
@@ -229,7 +233,10 @@ class SearchSpace:
         return overrides
 
     def _cut_to_fit(self, sizes: Sizes, replicas: Replicas) -> Sizes:
-        """Cut the searched sizes down to the fleet's room, which tiers of one medium share."""
+        """Cut the searched sizes down to the fleet's room, which tiers of one medium share.
+
+        For example, if one DRAM tier takes 60% of its room, the next gets at most 40% of its own.
+        """
         fitted_sizes = {}
         free_share_by_medium: dict[str | None, float] = {}
         for name in sorted(sizes, key=self.is_searched):  # fixed sizes claim their room first

@@ -77,7 +77,9 @@ def _was_simulated(inferred: Step, reaches: list[Reach]) -> bool:
 def _consistent_with(sized: Reach, steps: list[Step]) -> list[Step]:
     """Lower the capacities that contradict the search.
 
-    The search showed that no fleet cheaper than `sized` carries the scenario's traffic.
+    The search showed that no fleet cheaper than `sized` carries the scenario's traffic. Suppose
+    that traffic is 100 requests/s, and two cheaper steps were inferred to carry 60 and 120. Both
+    are scaled by the factor that brings the higher one just short of 100, to 45 and 90.
     """
     just_short_per_s = _JUST_SHORT_RATIO * sized.requests_per_s
     cheaper = [step for step in steps if step.usd_per_month < sized.option.usd_per_month - CENT]
@@ -130,7 +132,7 @@ def _usd_with_replicas(option: Option, replicas: int) -> float:
         rent_growth = billed_accelerators(scenario, replicas) / billed_accelerators(scenario)
     elif scenario.hardware.price.whole_nodes:
         nodes = fleet_nodes(scenario)
-        rent_growth = math.ceil(round(growth * nodes, 9)) / nodes
+        rent_growth = math.ceil(round(growth * nodes, 9)) / nodes  # `round` drops float noise
     else:
         rent_growth = growth
 

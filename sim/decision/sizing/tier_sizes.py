@@ -1,4 +1,7 @@
-"""Narrow the possible sizes of a cache tier down to those that are worth simulating."""
+"""Narrow the possible sizes of a cache tier down to those that are worth simulating.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
+"""
 
 from sim.decision.runner.study import Study, together
 from sim.decision.sizing.candidate import Replicas, Sizes

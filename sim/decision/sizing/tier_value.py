@@ -53,11 +53,13 @@ def _value_of_tier(decision: Decision, name: str) -> TierValue:
         breakeven_price = max([0.0, *prices])
         tier_pays = bool(reading_tier) and decision.beats(best, rival)
 
-    knee_bytes: float | None = None
+    knee_bytes: float | None
     if not tier_pays:
         knee_bytes = 0.0
     elif best.tier_bytes[name] < max(by_size):
         knee_bytes = best.tier_bytes[name]
+    else:
+        knee_bytes = None  # the largest size that passed is the best, so a larger one may be better
     return TierValue(name, best, rival, by_size, breakeven_price, knee_bytes, decision.tie_share)
 
 

@@ -3,6 +3,8 @@
 Faster answers make sessions shorter, so the same users then start more of them. The rate therefore
 depends on the fleet, and the fleet on the rate. Both are found together by fixed-point iteration,
 from short runs on the typical machine.
+
+A `Study` is a generator, and `yield from` on one waits for the simulations that it asks for.
 """
 
 from sim.decision.fleet_tests.offered_load import SHORT_RUN_REQUESTS, offered_load
@@ -84,5 +86,6 @@ def _simulate_own_fleet(scenario: Scenario) -> Study[Metrics | None]:
     assert load
     # Take a policy that loads from tiers, or failing that one that caches.
     policy = max(scenario.policies, key=lambda policy: (policy.loads, policy.caches))
-    outcome = yield from simulate(load.at(scenario, 1, SHORT_RUN_REQUESTS), policy, in_search=True)
+    short_run = load.at(scenario, factor=1, requests=SHORT_RUN_REQUESTS)
+    outcome = yield from simulate(short_run, policy, in_search=True)
     return outcome.metrics
