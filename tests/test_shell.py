@@ -32,6 +32,7 @@ def pod(*flags, **container_keys):
     [
         f'ARGS="--port 1"\nARGS+=" {TIER}"\n{SERVE} $ARGS',
         f"X=1\n{SERVE} ${{X:+{TIER}}}",
+        f'set -- {TIER}\nshift 0\n{SERVE} "$@"',
         f"{SERVE} > log 2>&1 {TIER}",
         f'M=a\nif [ "$M" = a ]; then {SERVE} {TIER}; else {SERVE}; fi',
         f'M=b\ncase $M in a) X=;; b) X="{TIER}";; esac\n{SERVE} $X',

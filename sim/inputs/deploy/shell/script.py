@@ -256,7 +256,9 @@ class Script:
             self._run_set(arguments)
         elif name == "shift":
             if variables.arguments is not None:
-                dropped_count = parse_integer("".join(arguments)) or 1  # a bare `shift` drops one
+                dropped_count = parse_integer(first_argument or "1")
+                if dropped_count is None:
+                    dropped_count = 1
                 variables.arguments = variables.arguments[dropped_count:]
         elif name in ("source", "."):
             if not _HARMLESS_SOURCED_FILE.fullmatch(first_argument):
