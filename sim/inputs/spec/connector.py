@@ -26,114 +26,179 @@ class ConnectorSpec(Spec):
     bound.
     """
 
-    name: str = Field("ideal", description="What results call it.")
+    name: str = Field("ideal", description="The connector's name in results.")
     description: str = Field("", description="A note for readers.")
-    source: str = Field("assumption", description="Where its behaviour and its costs come from.")
+    source: str = Field(
+        "assumption", description="The source of the connector's behaviour and costs."
+    )
 
     # What the connector stores, and how it copies between HBM and host memory.
     chunk_tokens: CountOrZero = Field(
-        0, description="It stores and finds whole chunks of this length; 0 is a block."
+        0,
+        description=(
+            "The connector stores and looks up KV in whole chunks of this many tokens. With 0, a "
+            "chunk is one of the engine's KV blocks."
+        ),
     )
     stores_outputs: bool = Field(
-        True, description="Whether it stores an answer's KV as well as the prompt's."
+        True,
+        description="Whether the connector stores the KV of output tokens as well as the prompt's.",
     )
     host_placement: Literal["inclusive", "exclusive"] = Field(
         "inclusive",
-        description="With `exclusive`, a host tier that sets no `write` has that `placement`.",
+        description=(
+            "With `exclusive`, every host tier that does not set `write` gets `placement: "
+            "exclusive`. With `inclusive`, each tier keeps its own `placement`."
+        ),
     )
     load: Literal["async", "blocking", "layerwise"] = Field(
         "async",
         description=(
-            "A load runs beside the steps, holds up the step, or overlaps it layer by layer."
+            "How a load into HBM affects the engine's steps. An `async` load runs in the "
+            "background, a `blocking` load stalls the step, and a `layerwise` load overlaps the "
+            "step layer by layer."
         ),
     )
     store: Literal["async", "blocking"] = Field(
-        "async", description="A blocking store holds up the step that made it."
+        "async",
+        description=(
+            "An `async` store runs in the background. A `blocking` store stalls the step that "
+            "computed the KV."
+        ),
     )
-    least_load_tokens: CountOrZero = Field(0, description="A shorter hit is recomputed.")
+    least_load_tokens: CountOrZero = Field(
+        0, description="A tier hit of fewer tokens than this is recomputed instead of loaded."
+    )
     copies: Literal["one", "each_rank"] = Field(
         "one",
-        description="Whether KV heads that several ranks hold are stored once or for each rank.",
+        description=(
+            "How KV heads that are replicated across ranks are stored: `one` stores a single copy, "
+            "and `each_rank` stores a copy per rank."
+        ),
     )
     latent_copies: Literal["one", "each_rank", "first_rank"] = Field(
         "one",
         description=(
-            "The same for latent attention. With `first_rank` only that rank's memory and link are "
-            "used."
+            "How the KV of latent attention (MLA) is stored: `one` stores a single copy, "
+            "`each_rank` stores a copy per rank, and `first_rank` uses only the first rank's host "
+            "memory and host link."
         ),
     )
 
     # How the connector manages host memory.
     high_watermark: Efficiency = Field(
-        1, description="The share of host memory at which it starts to evict."
+        1, description="The connector starts to evict when this share of its host memory is full."
     )
     evicted_share: Share = Field(
-        0, description="Of what it holds, how much it then evicts at once."
+        0,
+        description=(
+            "The share of the KV in host memory that the connector evicts in one batch on reaching "
+            "`high_watermark`."
+        ),
     )
     refreshes: Literal["prompt", "own_part"] = Field(
         "prompt",
-        description="A request marks its whole prompt as used in host memory. Or it leaves out "
-        "what it hit in HBM before a load, and marks the rest again when it finishes.",
+        description=(
+            "Which tokens a request marks as recently used in host memory. `prompt` marks the "
+            "whole prompt. `own_part` marks only the tokens that the request loaded or stored, "
+            "without any HBM prefix hit before the load, and marks them again when the request "
+            "finishes."
+        ),
     )
     keeps_what_hbm_has: bool = Field(
-        False, description="Host memory evicts only what HBM has evicted."
+        False, description="Whether host memory may evict KV only after HBM has evicted that KV."
     )
     pending_store: Literal["miss", "wait"] = Field(
         "miss",
-        description="KV that is being written to host memory is a miss, or a hit that waits.",
+        description=(
+            "What a lookup finds while KV is still being written to host memory. With `miss` the "
+            "KV is a cache miss. With `wait` it is a hit, and the request waits for the write."
+        ),
     )
     shared_load: Literal["by_parts", "whole"] = Field(
         "by_parts",
-        description="A request waits for its part of another's load, and counts that for the "
-        "source. Or it waits for the whole load, and then has a hit in HBM.",
+        description=(
+            "What a request does when another request is already loading its prefix. With "
+            "`by_parts` it waits only for the tokens that it needs, which count as a hit in the "
+            "tier they came from. With `whole` it waits for the entire load, and the tokens count "
+            "as an HBM hit."
+        ),
     )
     host_memory_of: Literal["engine", "server", "engines"] = Field(
         "engine",
-        description="A host tier ends with its engine; or outlives it in a server; or is a pool of "
-        "all engines' memory, which loses its part with each.",
+        description=(
+            "Which process owns the host tier, and so what a restart loses. With `engine`, the "
+            "tier is lost when its engine stops. With `server`, a separate cache server keeps the "
+            "tier. With `engines`, all engines pool their memory, and the pool loses an engine's "
+            "share when that engine stops."
+        ),
     )
 
     # How the connector reads disk and remote tiers. To stage KV is to read it into host memory.
     staged: bool = Field(
-        False, description="A disk or remote tier is read into host memory first, and then copied."
+        False,
+        description=(
+            "Whether KV from a disk or remote tier is staged: read into host memory first, and "
+            "then copied to HBM."
+        ),
     )
     keeps_staged: bool = Field(
-        True, description="Whether what it has staged stays in the host tier."
+        True, description="Whether staged KV stays cached in the host tier after the copy to HBM."
     )
     staging_share: Efficiency = Field(
         1,
         description=(
-            "While staged KV that waits for HBM takes this share of the host tier, it stages no "
-            "more."
+            "The share of the host tier that staged KV may fill while waiting for room in HBM. "
+            "Staging pauses at this limit."
         ),
     )
     least_staged_tokens: CountOrZero = Field(
-        0, description="A shorter hit on a disk or remote tier is recomputed."
+        0,
+        description=(
+            "A hit of fewer tokens than this in a disk or remote tier is recomputed instead of "
+            "loaded."
+        ),
     )
     staging_s: SecondsLimit = Field(
-        math.inf, alias="staging_timeout", description="What is not in by then is recomputed."
+        math.inf,
+        alias="staging_timeout",
+        description=(
+            "How long a request waits for KV from a disk or remote tier. Tokens that have not "
+            "arrived by the timeout are recomputed."
+        ),
     )
     staging_token_s: Seconds = Field(
-        0, alias="staging_timeout_per_token", description="What each token adds to that timeout."
+        0,
+        alias="staging_timeout_per_token",
+        description="The time added to `staging_timeout` for each token to be read.",
     )
     lower_lookup: Literal["at_once", "next_step"] = Field(
         "at_once",
         description=(
-            "When a request that the host tier cannot serve learns what the tiers below it hold."
+            "When a request that misses the host tier gets the lookup result of the disk and "
+            "remote tiers: `at_once` is immediately, and `next_step` is one engine step later."
         ),
     )
     read_threads: CountOrZero = Field(
         0,
         description=(
-            "The threads that read a tier of files. With 0 there is no limit, and files take no "
-            "time."
+            "The number of I/O threads that read a file-backed tier. With 0, concurrent reads are "
+            "unlimited and the default per-file overheads do not apply."
         ),
     )
     threads_of: Literal["replica", "each_rank"] = Field(
-        "replica", description="Whether each rank has those threads, and files of its own."
+        "replica",
+        description=(
+            "With `replica`, a replica has one pool of `read_threads`. With `each_rank`, every "
+            "rank has its own pool and its own files."
+        ),
     )
     splits_loads: bool = Field(
-        False, description="A load's files are dealt out to all threads, and not read by one."
+        False,
+        description=(
+            "Whether the files of one load are read by all I/O threads in parallel, instead of by "
+            "a single thread."
+        ),
     )
     remote_stored_as: Literal["files", "objects", "memory"] = Field(
         "files", description="The default `stored_as` of a remote tier."
@@ -142,15 +207,19 @@ class ConnectorSpec(Spec):
     # What the connector stores for windowed and recurrent layers.
     state: Literal["as_engine", "step_ends", "whole_windows"] = Field(
         "as_engine",
-        description="Window and recurrent state is stored wherever HBM keeps it; or recurrent "
-        "state only where a prefill step ends; or windowed layers keep every token, in HBM too.",
+        description=(
+            "How the state of sliding-window and recurrent layers is stored. `as_engine` stores it "
+            "at the positions where the engine caches it in HBM. `step_ends` stores recurrent "
+            "state only where a prefill step ends. `whole_windows` makes sliding-window layers "
+            "keep every token's KV, in HBM too."
+        ),
     )
 
     # What the connector costs beyond the time of the bytes on the links.
     lookup_token_s: Seconds = Field(
         0,
         alias="lookup_time_per_token",
-        description="The time to look up one token of a prompt. It holds up a step.",
+        description="The cache lookup time per prompt token. A lookup stalls the engine's step.",
     )
     load_s: Seconds = Field(
         0, alias="load_time", description="The time that is added to each load."
@@ -159,29 +228,44 @@ class ConnectorSpec(Spec):
         0,
         alias="piece_time",
         description=(
-            "The time to copy each chunk on each rank, or each layer of one, on top of its bytes."
+            "The fixed overhead of copying one chunk on one rank, on top of the transfer time. A "
+            "`layerwise` load pays this overhead for every layer of the chunk."
         ),
     )
     load_share: Efficiency = Field(
-        1, description="The share of the host link's rate for large copies that loads achieve."
+        1, description="The share of the host link's large-copy bandwidth that loads achieve."
     )
-    store_share: Efficiency = Field(1, description="The same share for stores.")
+    store_share: Efficiency = Field(
+        1, description="The share of the host link's large-copy bandwidth that stores achieve."
+    )
     store_stall: Share = Field(
-        0, description="Of an asynchronous store's time, what the steps beside it lose."
+        0,
+        description=(
+            "The share of an `async` store's transfer time for which the engine's steps stall."
+        ),
     )
     store_s: Seconds = Field(
         0, alias="store_time", description="The time that each store adds to a step."
     )
     step_s: Seconds = Field(
-        0, alias="step_time", description="The time that it adds to every step."
+        0,
+        alias="step_time",
+        description="The overhead that the connector adds to every engine step.",
     )
     sync_s: Seconds = Field(
         0,
         alias="sync_time",
-        description="The same where a pipeline's stages or groups of attention have to agree.",
+        description=(
+            "The synchronization overhead added to every step, on top of `step_time`, in a replica "
+            "with pipeline parallelism or several data-parallel attention groups."
+        ),
     )
     error: Amount | None = Field(
-        None, description="The median error of its speed-ups on fleets that the fit did not see."
+        None,
+        description=(
+            "The median error of the speed-ups predicted for this connector, on fleets that were "
+            "held out of the fit."
+        ),
     )
 
     def timeout_s(self, tokens: int) -> float:

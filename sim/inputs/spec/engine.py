@@ -15,7 +15,7 @@ _MIN_UTILIZATION = 0.1
 
 
 class DeviceDefaults(Spec):
-    """What an engine sets by itself on some accelerators."""
+    """A rule that gives an engine's default settings on matching accelerators."""
 
     min_memory_bytes: Capacity | None = Field(
         None,
@@ -25,34 +25,39 @@ class DeviceDefaults(Spec):
     device: str | None = Field(
         None, description="The rule is for accelerators with this text in their name."
     )
-    max_num_seqs: Count | None = Field(None, description="The default of that key of `serving`.")
+    max_num_seqs: Count | None = Field(None, description="The default of `serving.max_num_seqs`.")
     max_num_batched_tokens: Count | None = Field(
-        None, description="The default of that key of `serving`."
+        None, description="The default of `serving.max_num_batched_tokens`."
     )
-    block_size: Count | None = Field(None, description="The default of that key of `serving`.")
+    block_size: Count | None = Field(None, description="The default of `serving.block_size`.")
     checkpoint_tokens: CountOrZero | None = Field(
-        None, description="The default of that key of `serving`."
+        None, description="The default of `serving.checkpoint_tokens`."
     )
     memory_utilization: Efficiency | None = Field(
-        None, description="The default of that key of `serving`."
+        None, description="The default of `serving.memory_utilization`."
     )
     headroom_bytes: Capacity | None = Field(
         None,
         alias="headroom",
-        description="With this, the default utilization is what leaves this much HBM unused.",
+        description=(
+            "The HBM to leave unused. If set, the default of `serving.memory_utilization` is "
+            "derived from this headroom."
+        ),
     )
     headroom_token_bytes: Capacity | None = Field(
         None,
         alias="headroom_per_token",
-        description="What each token of a step's budget adds to that headroom.",
+        description="The HBM added to `headroom` for each token of a step's token budget.",
     )
     headroom_rank_bytes: Capacity | None = Field(
         None,
         alias="headroom_per_rank",
-        description="What each rank of tensor parallelism adds to it.",
+        description="The HBM added to `headroom` for each tensor-parallel rank.",
     )
     least_headroom_bytes: Capacity | None = Field(
-        None, alias="least_headroom", description="The least headroom."
+        None,
+        alias="least_headroom",
+        description="The minimum total headroom, after the per-token and per-rank additions.",
     )
 
     def applies_to(self, hardware: Hardware) -> bool:
@@ -78,57 +83,68 @@ class DeviceDefaults(Spec):
 class EngineSpec(Spec):
     """An engine is the program that schedules a replica's steps and manages its KV in HBM."""
 
-    name: str = Field("engine", description="What results call it.")
+    name: str = Field("engine", description="The engine's name in results.")
     description: str = Field("", description="A note for readers.")
-    source: str = Field("assumption", description="Where its behaviour comes from.")
+    source: str = Field("assumption", description="The source of the engine's modelled behaviour.")
     program: Literal["vllm", "sglang", "trtllm"] | None = Field(
-        None, description="Whose command `export` writes for it."
+        None, description="The server program for which `export` writes a launch command."
     )
     connector: str = Field("ideal", description="The name of the default `cache.connector`.")
 
     # How the engine schedules steps.
     scheduler: Literal["mixed", "prefill_first", "no_evict"] = Field(
         "mixed",
-        description="`mixed` prefills beside decode, and preempts. `prefill_first` stalls decode "
-        "for a prefill, and keeps some room for answers. `no_evict` mixes, and keeps room for "
-        "every whole answer.",
+        description=(
+            "The scheduling policy. `mixed` batches prefill with decode, and preempts requests "
+            "when KV memory runs out. `prefill_first` stalls decode to run a prefill, and reserves "
+            "some KV memory for output tokens. `no_evict` batches prefill with decode, and "
+            "reserves KV memory for every request's whole output."
+        ),
     )
     plans_ahead: bool = Field(
         False,
-        description="It plans each step while the one before runs. That hides its work on the CPU, "
-        "and makes it see arrivals, finished loads and freed memory a step late.",
+        description=(
+            "Whether the engine schedules each step while the previous step runs. This hides the "
+            "scheduler's CPU time, but the scheduler sees arrivals, finished loads and freed "
+            "memory one step late."
+        ),
     )
     load_starts: Literal["at_once", "after_step"] = Field(
         "at_once",
         description=(
-            "An asynchronous load starts when it is planned, or after the step that carries it."
+            "When an asynchronous load starts: `at_once` is as soon as the load is scheduled, and "
+            "`after_step` is after the step that it was scheduled with has run."
         ),
     )
     publishes: Literal["scheduled", "computed"] = Field(
         "scheduled",
         description=(
-            "A block becomes a hit for others when its step is planned, or when it has run."
+            "When a new KV block becomes a cache hit for other requests: `scheduled` is once the "
+            "step that computes it is scheduled, and `computed` is once that step has run."
         ),
     )
     splits_token_budget: bool = Field(
         False,
         description=(
-            "Its default token budget is for all groups of data-parallel attention together."
+            "Whether the engine's default token budget is divided among the data-parallel "
+            "attention groups, instead of applying to each group."
         ),
     )
 
     # How the engine caches KV in HBM.
     windows: Literal["everywhere", "resume_points"] = Field(
         "everywhere",
-        description="Windowed layers' KV is cached for every token, or only before the end of a "
-        "prompt and before a junction: the end of a cached prefix that a request could not resume "
-        "from.",
+        description=(
+            "Where the KV of sliding-window layers is cached. `everywhere` caches it for every "
+            "token. `resume_points` caches only the window before the end of a prompt and before a "
+            "junction, which is the end of a cached prefix that a request could not resume from."
+        ),
     )
     state_at_ends: bool = Field(
         False,
         description=(
-            "Recurrent state is cached where a prompt ends, where an answer ends, and at a "
-            "junction."
+            "Whether recurrent state is also cached at the end of a prompt, at the end of an "
+            "output, and at the end of a cached prefix that a request could not resume from."
         ),
     )
     uniform_pages: bool = Field(
@@ -139,19 +155,26 @@ class EngineSpec(Spec):
     keeps_duplicates: bool = Field(
         False,
         description=(
-            "Cached blocks that a request computes or loads again take room twice until they age "
-            "out."
+            "Whether a cached block that a request computes or loads again is kept twice in HBM, "
+            "until the duplicate is evicted."
         ),
     )
     null_blocks: CountOrZero = Field(
-        0, description="The blocks of its KV memory that never hold KV."
+        0,
+        description=(
+            "The number of blocks in the engine's KV memory that are reserved and never hold KV."
+        ),
     )
 
     # How the engine divides its memory, and which kernels it has.
     utilization_of: Literal["all", "weights_and_kv", "free"] = Field(
         "all",
-        description="`memory_utilization` is the share of HBM for everything; or that for the "
-        "weights and KV alone; or KV's share of what the rest leaves free.",
+        description=(
+            "What `serving.memory_utilization` limits. With `all`, it is the share of HBM for "
+            "weights, working memory and KV. With `weights_and_kv`, it is the share for weights "
+            "and KV alone. With `free`, it is KV's share of the HBM that weights and working "
+            "memory leave free."
+        ),
     )
     memory_margin_bytes: Capacity = Field(
         0, alias="memory_margin", description="The HBM that stays unused at any utilization."
@@ -159,17 +182,23 @@ class EngineSpec(Spec):
     current_kernels: bool = Field(
         True,
         description=(
-            "Its quantized experts run `current_expert_gain` times as fast as with the kernels of "
-            "2025."
+            "Whether the engine has the newer kernels for quantized experts, which run "
+            "`performance.current_expert_gain` times as fast as those of 2025."
         ),
     )
     narrow_index_keys: bool = Field(
-        True, description="An indexer's keys have 8 bits even beside 16-bit KV."
+        True,
+        description=(
+            "Whether a sparse-attention indexer stores its keys in 8 bits even when KV is 16-bit."
+        ),
     )
     defaults: tuple[DeviceDefaults, ...] = Field(
         (),
         max_length=64,
-        description="Its defaults by accelerator. Of the rules that apply, the later ones win.",
+        description=(
+            "Rules that give the engine's default settings by accelerator. Where several rules "
+            "match, later rules override earlier ones."
+        ),
     )
 
     def defaults_on(self, hardware: Hardware) -> DeviceDefaults:

@@ -45,8 +45,12 @@ class Compute(Section):
 class Hbm(Section):
     """The accelerator's own memory."""
 
-    capacity_bytes: Bytes = Field(alias="capacity", description="The size of one accelerator's.")
-    bytes_per_s: Bandwidth = Field(alias="bandwidth", description="Its peak rate.")
+    capacity_bytes: Bytes = Field(
+        alias="capacity", description="The HBM capacity of one accelerator."
+    )
+    bytes_per_s: Bandwidth = Field(
+        alias="bandwidth", description="The peak HBM bandwidth of one accelerator."
+    )
 
 
 class Interconnect(Section):
@@ -56,7 +60,8 @@ class Interconnect(Section):
         alias="bandwidth", description="The rate out of one accelerator."
     )
     domain: SmallCount | None = Field(
-        None, description="Accelerators that it joins; default: one node."
+        None,
+        description="The number of accelerators that the interconnect joins. Default: one node.",
     )
     reduces_in_switch: bool = Field(
         False, description="The switch sums an all-reduce (NVLink SHARP)."
@@ -74,9 +79,18 @@ class Pcie(Section):
         50e-6, alias="latency", description="The time that each copy takes on top of its bytes."
     )
     accelerators_per_switch: SmallCount = Field(
-        1, description="How many share one uplink of the same rate."
+        1,
+        description=(
+            "The number of accelerators that share one PCIe switch, whose uplink has the bandwidth "
+            "of one accelerator's link."
+        ),
     )
-    accelerators_per_root: SmallCount = Field(4, description="How many share `root_bandwidth`.")
+    accelerators_per_root: SmallCount = Field(
+        4,
+        description=(
+            "The number of accelerators that share one root complex and its `root_bandwidth`."
+        ),
+    )
     root_bytes_per_s: BandwidthLimit = Field(
         math.inf, alias="root_bandwidth", description="The rate of one root complex."
     )
@@ -89,23 +103,33 @@ class Pcie(Section):
 class HostMemory(Section):
     """The node's DRAM, from which a `dram` tier takes its defaults."""
 
-    capacity_bytes: Bytes = Field(1e12, alias="capacity", description="The size of one node's.")
-    usable_share: Efficiency = Field(1, description="The share of it that KV may take.")
-    bytes_per_s: Bandwidth = Field(
-        400e9, alias="bandwidth", description="The rate of one node's, both ways together."
+    capacity_bytes: Bytes = Field(
+        1e12, alias="capacity", description="The DRAM capacity of one node."
     )
-    usd_per_gb_month: Amount = Field(0.30, description="Its price.")
+    usable_share: Efficiency = Field(1, description="The share of the node's DRAM that KV may use.")
+    bytes_per_s: Bandwidth = Field(
+        400e9,
+        alias="bandwidth",
+        description="The DRAM bandwidth of one node, for reads and writes together.",
+    )
+    usd_per_gb_month: Amount = Field(0.30, description="The price of DRAM.")
 
 
 class Nvme(Section):
     """All the drives of one node together."""
 
-    capacity_bytes: Capacity = Field(15e12, alias="capacity", description="Their size.")
+    capacity_bytes: Capacity = Field(
+        15e12, alias="capacity", description="The total capacity of the node's drives."
+    )
     read_bytes_per_s: Bandwidth = Field(
-        28e9, alias="read_bandwidth", description="The read rate that they achieve."
+        28e9,
+        alias="read_bandwidth",
+        description="The read bandwidth that the node's drives achieve together.",
     )
     write_bytes_per_s: Bandwidth = Field(
-        16e9, alias="write_bandwidth", description="The write rate that they achieve."
+        16e9,
+        alias="write_bandwidth",
+        description="The write bandwidth that the node's drives achieve together.",
     )
     latency_s: Seconds = Field(
         200e-6,
@@ -113,9 +137,9 @@ class Nvme(Section):
         description="The time that each transfer takes on top of its bytes.",
     )
     endurance_dwpd: Factor = Field(
-        1, description="Drive writes a day that it bears for five years."
+        1, description="The rated write endurance, in drive writes per day (DWPD) over five years."
     )
-    usd_per_gb_month: Amount = Field(0.01, description="Their price.")
+    usd_per_gb_month: Amount = Field(0.01, description="The price of NVMe storage.")
 
 
 class Network(Section):
@@ -134,14 +158,18 @@ class Network(Section):
 class Remote(Section):
     """A storage service across the network."""
 
-    capacity_bytes: Capacity = Field(math.inf, alias="capacity", description="Its size.")
+    capacity_bytes: Capacity = Field(
+        math.inf, alias="capacity", description="The capacity of the storage service."
+    )
     read_bytes_per_s: Bandwidth = Field(
-        25e9, alias="read_bandwidth", description="The rate that it gives all its clients together."
+        25e9,
+        alias="read_bandwidth",
+        description="The read bandwidth of the service, shared by all its clients.",
     )
     latency_s: Seconds = Field(
         2e-3, alias="latency", description="The time that each transfer takes on top of its bytes."
     )
-    usd_per_gb_month: Amount = Field(0.05, description="Its price.")
+    usd_per_gb_month: Amount = Field(0.05, description="The price of the storage service.")
 
 
 class Price(Section):
@@ -154,7 +182,7 @@ class Price(Section):
         False, description="Nodes are rented whole, and their memory and drives come with them."
     )
     usd_per_node_hour: Amount | None = Field(
-        None, description="The price of a node. It sets both keys above."
+        None, description="The price of a whole node. It sets `usd_per_hour` and `whole_nodes`."
     )
 
 
@@ -166,7 +194,10 @@ class Performance(Section):
         description="The share of peak FLOP/s that 16-bit linear layers achieve."
     )
     narrow_flops_share: Efficiency = Field(
-        description="The same for 8-bit and 4-bit weights, of their own peak."
+        description=(
+            "The share of peak FLOP/s that linear layers with 8-bit or 4-bit weights achieve, "
+            "relative to the peak for that type."
+        )
     )
     linear_bandwidth_share: Efficiency = Field(
         description="The share of HBM bandwidth at which weights are read."
@@ -178,16 +209,19 @@ class Performance(Section):
         description="The share of HBM bandwidth at which 16-bit KV is read."
     )
     narrow_attention_bandwidth_share: Efficiency = Field(
-        description="The same for 8-bit and 4-bit KV."
+        description="The share of HBM bandwidth at which 8-bit and 4-bit KV is read."
     )
     narrow_expert_share: Efficiency = Field(
-        description="How fast quantized experts run, against dense layers."
+        description="The speed of quantized experts, relative to dense layers."
     )
     wide_expert_share: Efficiency | None = Field(
-        None, description="The same for 16-bit experts. Default: 1."
+        None, description="The speed of 16-bit experts, relative to dense layers. Default: 1."
     )
     fp4_expert_share: Efficiency | None = Field(
-        None, description="The same for 4-bit experts. Default: `narrow_expert_share`."
+        None,
+        description=(
+            "The speed of 4-bit experts, relative to dense layers. Default: `narrow_expert_share`."
+        ),
     )
     current_expert_gain: Factor | None = Field(
         None,
@@ -197,10 +231,15 @@ class Performance(Section):
         ),
     )
     expert_spread: Efficiency = Field(
-        description="How evenly a batch's tokens spread over the experts; 1 is at random."
+        description=(
+            "How evenly a batch's tokens spread over the experts. 1 means uniformly random routing."
+        )
     )
     elementwise_passes: Amount = Field(
-        description="How often a layer's activations cross HBM for norms and the like."
+        description=(
+            "How many times a layer's activations are read from or written to HBM by norms and "
+            "other elementwise operations."
+        )
     )
     allreduce_bandwidth_share: Efficiency = Field(
         description="The share of the link's rate that an all-reduce achieves."
@@ -215,12 +254,16 @@ class Performance(Section):
         alias="layer_time", description="The fixed time of each layer in a step."
     )
     expert_layer_s: Seconds = Field(
-        alias="expert_layer_time", description="What a layer of experts adds to that."
+        alias="expert_layer_time",
+        description="The fixed time that a mixture-of-experts layer adds to `layer_time`.",
     )
     extra_kernels_s: Seconds | None = Field(
         None,
         alias="extra_kernels_time",
-        description="What a latent or recurrent layer adds to that. Default: 0.",
+        description=(
+            "The fixed time that a latent-attention or recurrent layer adds to `layer_time`. "
+            "Default: 0."
+        ),
     )
     all_to_all_s: Seconds | None = Field(
         None,
@@ -232,7 +275,10 @@ class Performance(Section):
     )
     launch_s: Seconds = Field(
         alias="launch_time",
-        description="The least time of a layer in a step that is too large for a captured graph.",
+        description=(
+            "The kernel launch time per layer. It sets the minimum time of a step that is too "
+            "large for a captured graph, such as a CUDA graph."
+        ),
     )
     sequence_s: Seconds = Field(
         alias="sequence_time", description="The host's time for each sequence in a step."
@@ -241,31 +287,42 @@ class Performance(Section):
         alias="request_time", description="The time that a request takes to reach the engine."
     )
     tokenize_s: Seconds = Field(
-        alias="tokenize_time", description="What each prompt token adds to that."
+        alias="tokenize_time",
+        description="The tokenization time per prompt token, which is added to `request_time`.",
     )
 
     # An overall speed factor, and the relative error of all these constants.
     step_speed: Annotated[float, number_between(0.01, 100)] = Field(
-        1, description="Every step takes its predicted time divided by this, so 0.8 is slower."
+        1,
+        description=(
+            "A speed factor that divides every predicted step time, so 0.8 makes steps slower."
+        ),
     )
-    compute_error: Share = Field(description="How far step times may be off.")
-    bandwidth_error: Share = Field(description="How far transfer rates may be off.")
+    compute_error: Share = Field(description="The relative error of predicted step times.")
+    bandwidth_error: Share = Field(description="The relative error of predicted transfer rates.")
 
 
 class Measured(Spec):
     """How close the step times of one kind of model came to measured runs."""
 
     error: Amount = Field(
-        description="Four in five runs were predicted within it, by a fit that had not seen them."
+        description=(
+            "The 80th-percentile relative error of the predictions, on measured runs that were "
+            "held out of the fit."
+        )
     )
-    prompt_tokens: Count = Field(description="The longest prompt in those runs.")
+    prompt_tokens: Count = Field(description="The longest prompt in the measured runs.")
 
 
 class Checked(Section):
     """The error of step times for each kind of model. A kind that is left out is unchecked."""
 
     dense: Measured | None = Field(
-        None, description="The error for models without any of the traits below."
+        None,
+        description=(
+            "The error for models without experts, latent attention, recurrent layers or sparse "
+            "attention."
+        ),
     )
     experts: Measured | None = Field(None, description="The error for mixtures of experts.")
     latent: Measured | None = Field(None, description="The error for latent attention.")
@@ -281,19 +338,24 @@ class Hardware(Spec):
     FLOP/s are dense peaks, and link rates are one direction.
     """
 
-    name: str = Field("custom", description="What results call it.")
+    name: str = Field("custom", description="The hardware profile's name in results.")
     description: str = Field("", description="A note for readers.")
     accelerator: str | None = Field(
-        None, description="What an instance has in it. Default: the name of its `base`."
+        None,
+        description=(
+            "The name of the accelerator, for a profile of a cloud instance. Default: the name of "
+            "the profile's `base`."
+        ),
     )
     accelerators_per_node: SmallCount = Field(
-        8, description="How many share one host, with its memory and drives."
+        8, description="The number of accelerators that share one host, with its memory and drives."
     )
-    flops: Compute = Field(description="How fast it computes. It is required.")
-    hbm: Hbm = Field(description="Its own memory. It is required.")
-    interconnect: Interconnect | None = Field(None, description="Its link to other accelerators.")
+    flops: Compute = Field(description="The accelerator's peak FLOP/s. This key is required.")
+    hbm: Hbm = Field(description="The accelerator's own memory. This key is required.")
+    interconnect: Interconnect | None = Field(None, description="The link between accelerators.")
     pcie: Pcie = Field(
-        default_factory=lambda: Pcie.model_validate({}), description="Its link to the host."
+        default_factory=lambda: Pcie.model_validate({}),
+        description="The link between an accelerator and its host.",
     )
     host_memory: HostMemory = Field(
         default_factory=lambda: HostMemory.model_validate({}), description="The node's memory."
@@ -309,18 +371,20 @@ class Hardware(Spec):
         description="The defaults of a remote tier.",
     )
     price: Price = Field(
-        default_factory=lambda: Price.model_validate({}), description="What it costs."
+        default_factory=lambda: Price.model_validate({}),
+        description="The price of the accelerators.",
     )
     performance: Performance = Field(
         description=(
-            "The constants of its step times, or the name of a profile to take them from. Default: "
-            "h100-sxm."
+            "The constants of the step-time model, or the name of a profile to take them from. "
+            "Default: h100-sxm."
         )
     )
     checked: Checked | None = Field(
         None,
         description=(
-            "Its measured errors. Default: `performance.compute_error` holds for every model."
+            "The measured errors of step times, by kind of model. Default: "
+            "`performance.compute_error` holds for every model."
         ),
     )
 

@@ -26,21 +26,30 @@ class Indexed(Spec):
 
     index: Literal["approximate", "precise"] = Field(
         "approximate",
-        description="An `approximate` index remembers what it sent to each replica. A `precise` "
-        "one sees the caches, and has each prompt tokenized once more.",
+        description=(
+            "An `approximate` prefix index remembers the prompts that the router sent to each "
+            "replica. A `precise` index sees what the caches really hold, and costs one extra "
+            "tokenization of each prompt."
+        ),
     )
     index_tokens: BigCount | None = Field(
         None,
-        description="How much an approximate index remembers of a replica. Default: as much as its "
-        "HBM holds.",
+        description=(
+            "The number of tokens that an approximate index remembers per replica. Default: as "
+            "many as the replica's HBM holds."
+        ),
     )
     tier_index: bool = Field(
         False,
-        description="An approximate index also remembers as much as a replica's tiers hold. llm-d "
-        "does so only if it is configured to, and `export` writes that configuration.",
+        description=(
+            "Whether an approximate index is also sized for a replica's cache tiers, instead of "
+            "for HBM alone. llm-d needs configuring for this, and `export` writes the "
+            "configuration."
+        ),
     )
     match_tokens: Count = Field(
-        131_072, description="How far into a prompt an approximate index looks."
+        131_072,
+        description="The number of leading prompt tokens that an approximate index matches.",
     )
 
 
@@ -51,7 +60,9 @@ class FlowControlled(Indexed):
         False, description="The router holds requests while the pool is saturated."
     )
     queue_timeout_s: SecondsLimit = Field(
-        60, alias="queue_timeout", description="A request that it has held for this long fails."
+        60,
+        alias="queue_timeout",
+        description="A request fails after waiting this long in the router's flow-control queue.",
     )
 
 
@@ -59,43 +70,63 @@ class LlmDOptions(FlowControlled):
     """The weights of the scorers in the default chart of llm-d-router."""
 
     prefix: Amount = Field(
-        3, description="The weight of the share of the prompt that a replica has."
+        3,
+        description=(
+            "The weight of the prefix scorer, which favours replicas that have more of the prompt "
+            "cached."
+        ),
     )
     queue: Amount = Field(2, description="The weight of a short queue.")
     kv: Amount = Field(2, description="The weight of free KV memory.")
     no_hit: Amount = Field(
-        0, description="The weight of a replica's turn, for a prompt that none has."
+        0,
+        description=(
+            "The weight of the scorer that sends prompts with no cache hit anywhere to the "
+            "replicas in turn."
+        ),
     )
 
 
 class AffinityOptions(FlowControlled):
-    """The defaults are those of llm-d's optimized baseline."""
+    """The options of llm-d's prefix-affinity router, with its optimized baseline's defaults."""
 
     threshold: Share = Field(
-        0.8, description="The share of the prompt that a replica must have to be preferred."
+        0.8, description="The share of the prompt that a replica must have cached to be preferred."
     )
     max_wait_s: SecondsLimit = Field(
         18,
         alias="max_wait",
         description=(
-            "How much longer its prefills in flight may take than another's before it loses that "
-            "preference."
+            "A replica with the prompt cached is no longer preferred when its in-flight prefills "
+            "would take this much longer than another replica's."
         ),
     )
     prefill_tokens_per_s: Factor = Field(
-        15_928, description="The prefill speed that this wait is estimated from."
+        15_928,
+        description=(
+            "The prefill speed assumed when estimating a replica's wait, for comparison with "
+            "`max_wait`."
+        ),
     )
 
 
 class DynamoOptions(Spec):
-    """NVIDIA Dynamo's KV router adds the prefill that is left to the KV in use."""
+    """NVIDIA Dynamo's KV router picks the replica with the least pending prefill plus KV in use."""
 
-    prefill_scale: Amount = Field(1, description="The weight of the prefill against the KV in use.")
+    prefill_scale: Amount = Field(
+        1,
+        description=(
+            "The weight of pending prefill tokens in a replica's cost, relative to the KV in use."
+        ),
+    )
     host_credit: Share = Field(
-        0.75, description="How much of a hit a token in host memory counts for."
+        0.75, description="The credit for a token cached in host memory, as a share of an HBM hit."
     )
     disk_credit: Share = Field(
-        0.25, description="How much of a hit a token in a lower tier counts for."
+        0.25,
+        description=(
+            "The credit for a token cached in a tier below host memory, as a share of an HBM hit."
+        ),
     )
 
 
@@ -103,17 +134,25 @@ class SglangOptions(Spec):
     """SGLang's cache-aware router follows the best match while the load is in balance."""
 
     threshold: Share = Field(
-        0.3, description="The share of the prompt that the best match must exceed to be followed."
+        0.3,
+        description=(
+            "The router picks the replica with the longest prefix match only if the match exceeds "
+            "this share of the prompt."
+        ),
     )
     balance_requests: CountOrZero = Field(
         64,
         description=(
-            "The gap in requests between the busiest and the idlest replica that counts as out of "
-            "balance."
+            "The load is out of balance when the busiest replica has over this many more requests "
+            "than the idlest, and `balance_ratio` is exceeded too."
         ),
     )
     balance_ratio: Ratio = Field(
-        1.5, description="The ratio between the two that must be exceeded as well."
+        1.5,
+        description=(
+            "The load is out of balance when the busiest replica has over this many times the "
+            "requests of the idlest, and `balance_requests` is exceeded too."
+        ),
     )
 
 

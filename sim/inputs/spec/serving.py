@@ -48,12 +48,16 @@ class Speculative(Spec):
         description="The tokens that are drafted in each step."
     )
     acceptance: Share = Field(
-        description="The chance that each is kept, given that those before it were."
+        description=(
+            "The probability that a drafted token is accepted, given that the drafted tokens "
+            "before it were."
+        )
     )
     draft_layers: Annotated[int, count_between(0, 256)] = Field(
         1,
         description=(
-            "Layers like the model's own that draft: 1 for MTP or EAGLE, 0 for n-gram look-up."
+            "The size of the draft model, in layers of the served model: 1 for MTP or EAGLE, 0 for "
+            "n-gram look-up."
         ),
     )
 
@@ -66,19 +70,22 @@ class Speculative(Spec):
 
 
 class PrefillPool(Parallelism):
-    """Replicas that only prefill.
+    """A pool of replicas that only prefill.
 
-    Without any key of parallelism they have the shape of those that decode.
+    If the pool sets no parallelism key, its replicas have the parallelism of the decode replicas.
     """
 
     replicas: SmallCount = Field(1, description="How many replicas the pool has.")
     max_num_batched_tokens: Count | None = Field(
-        None, description="The token budget of one step. Default: that of the others."
+        None, description="The token budget of one step. Default: the decode replicas' budget."
     )
     kv_capacity_tokens: Annotated[int, count_between(1, 10**18)] | None = Field(
         None,
-        description="The tokens of KV that one replica holds. Default: that of the others if the "
-        "shape is theirs, and otherwise worked out from its memory.",
+        description=(
+            "The tokens of KV that one prefill replica holds. Default: the decode replicas' "
+            "capacity if the parallelism is the same, and otherwise worked out from the replica's "
+            "memory."
+        ),
     )
 
 
@@ -90,20 +97,29 @@ class Serving(Parallelism):
 
     engine: str | EngineSpec = Field(
         DEFAULT_ENGINE,
-        description="What schedules and caches: `vllm`, `vllm-2025`, `sglang`, `trtllm`, a file, "
-        "or changes to a `base`.",
+        description=(
+            "The serving engine: `vllm`, `vllm-2025`, `sglang`, `trtllm`, a file, or changes to a "
+            "`base`."
+        ),
     )
     replicas: SmallCount = Field(1, description="How many copies of the model serve the traffic.")
     min_replicas: SmallCount = Field(1, description="The fewest replicas that may be recommended.")
     prefill_replicas: CountOrZero = Field(0, description="How many of `replicas` only prefill.")
     prefill: PrefillPool | None = Field(
-        None, description="A pool beside `replicas`, which then only decode."
+        None,
+        description=(
+            "A pool of prefill-only replicas in addition to `replicas`. With this pool, the "
+            "`replicas` only decode."
+        ),
     )
-    speculative: Speculative | None = Field(None, description="It turns speculative decoding on.")
+    speculative: Speculative | None = Field(
+        None, description="Settings that turn on speculative decoding."
+    )
     hold_prefill_steps: Annotated[int, count_between(0, 10_000)] = Field(
         0,
         description=(
-            "With `expert_parallel`, how long prefills wait until each group of attention has one."
+            "With `expert_parallel`, the most steps for which prefills are held back until every "
+            "data-parallel attention group has a prefill to run."
         ),
     )
     weight_dtype: Dtype = Field(
@@ -141,8 +157,10 @@ class Serving(Parallelism):
     )
     checkpoint_tokens: CountOrZero = Field(
         2048,
-        description="The tokens between the points at which recurrent state is kept. An engine "
-        "with `state_at_ends` has further points. Default: the engine's.",
+        description=(
+            "The number of tokens between cached checkpoints of recurrent state. An engine with "
+            "`state_at_ends` caches additional checkpoints. Default: the engine's."
+        ),
     )
     whole_windows: bool = Field(
         False,
@@ -152,27 +170,33 @@ class Serving(Parallelism):
     )
     prompts: Literal["text", "token_ids", "in_process"] = Field(
         "text",
-        description="How prompts arrive. Token ids need no tokenizing, and those that a benchmark "
-        "hands to an engine in its own process need no server either.",
+        description=(
+            "How prompts arrive. `text` goes through the API server and is tokenized. `token_ids` "
+            "skips tokenization. `in_process` skips the server too, as when a benchmark calls the "
+            "engine in its own process."
+        ),
     )
     tokenizes_in_turn: bool = Field(
         False,
         description=(
-            "A replica's server works on one prompt at a time, so prompts that come together queue "
-            "for it."
+            "Whether a replica's API server handles one prompt at a time, so that prompts which "
+            "arrive together queue for tokenization."
         ),
     )
     routing: Routing = Field(
         DEFAULT_ROUTING.written(),
         validate_default=True,
-        description="What chooses the replica for each request. Options stand beside `kind`. A "
-        "router that you name behaves as it ships. The default lets a decision choose another.",
+        description=(
+            "The router that picks a replica for each request. Its options go beside `kind`. A "
+            "router that you name has the defaults that it ships with. If you name none, the "
+            "search for the cheapest fleet may choose another router."
+        ),
     )
     autoscaling: Autoscaling | None = Field(
-        None, description="It lets the number of replicas follow the load."
+        None, description="Settings that scale the number of replicas with the load."
     )
     restarts: Restarts | None = Field(
-        None, description="Rolling updates, and replicas that are lost."
+        None, description="Settings for rolling updates and replica crashes."
     )
 
     @property

@@ -46,13 +46,16 @@ BYTES_PER_TIB = 2**40
 
 
 class Residual(Spec):
-    """What a lossy base lacks. Base and residual together are exact."""
+    """A residual is the extra data that restores lossily compressed KV (the base) exactly."""
 
-    ratio: Ratio = Field(description="Raw bytes over the residual's bytes.")
+    ratio: Ratio = Field(
+        description="The size of the uncompressed KV divided by the size of its residual."
+    )
     tier: str | None = Field(
         None,
         description=(
-            "The name of a tier below, which then holds only residuals. Default: the same tier."
+            "The name of a lower tier that stores the residuals and nothing else. Default: the "
+            "tier that holds the lossy KV."
         ),
     )
 
@@ -60,7 +63,9 @@ class Residual(Spec):
 class Compression(Spec):
     """Compressed KV takes less room and less bandwidth, and takes time to encode and decode."""
 
-    ratio: Ratio = Field(description="Raw bytes over stored bytes.")
+    ratio: Ratio = Field(
+        description="The compression ratio: uncompressed size divided by stored size."
+    )
     encode_bytes_per_s: BandwidthLimit = Field(
         math.inf,
         alias="encode_bandwidth",
@@ -74,12 +79,12 @@ class Compression(Spec):
     lossy: bool = Field(
         False,
         description=(
-            "Whether what is restored differs from what was stored. Results report the share of "
-            "such KV."
+            "Whether decompressed KV differs from the original. Results report the share of lossy "
+            "KV."
         ),
     )
     residual: Residual | None = Field(
-        None, description="It also stores what makes a lossy copy exact."
+        None, description="Settings for also storing a residual, which restores lossy KV exactly."
     )
 
     @model_validator(mode="after")
@@ -92,11 +97,13 @@ class Compression(Spec):
 class WriteBuffer(Spec):
     """A small fast-write memory that takes stores and drains into its tier."""
 
-    capacity_bytes: Bytes = Field(alias="capacity", description="How much it holds.")
+    capacity_bytes: Bytes = Field(alias="capacity", description="The size of the buffer.")
     write_bytes_per_s: BandwidthLimit = Field(
-        math.inf, alias="write_bandwidth", description="How fast stores land in it."
+        math.inf, alias="write_bandwidth", description="The bandwidth of writes into the buffer."
     )
-    usd_per_gb_month: Amount = Field(description="Its price. Default: that of host memory.")
+    usd_per_gb_month: Amount = Field(
+        description="The price of the buffer. Default: the price of host memory."
+    )
 
 
 class Banks(Spec):
@@ -104,7 +111,7 @@ class Banks(Spec):
 
     count: SmallCount = Field(description="How many banks there are.")
     switch_s: Seconds = Field(
-        alias="switch_time", description="The time that it takes to select another."
+        alias="switch_time", description="The time to switch from one bank to another."
     )
 
 
@@ -116,10 +123,16 @@ class Tier(Spec):
     """
 
     medium: Literal["dram", "nvme", "remote", "direct"] = Field(
-        description="It sets the route to HBM and the defaults. Default: the tier's name."
+        description=(
+            "The kind of memory or storage, which sets the tier's route to HBM and its defaults. "
+            "Default: the tier's name."
+        )
     )
     scope: Literal["replica", "node", "cluster"] = Field(
-        description="Who shares one instance. Default: cluster if remote, else replica."
+        description=(
+            "Whether each `replica`, each `node` or the whole `cluster` has one instance of the "
+            "tier. Default: cluster if remote, else replica."
+        )
     )
     capacity_bytes: Capacity = Field(
         alias="capacity", description="The raw size of one instance, for all ranks together."
@@ -142,20 +155,30 @@ class Tier(Spec):
     bytes_per_s_per_tib: Bandwidth | None = Field(
         None,
         alias="bandwidth_per_tib",
-        description="Both rates follow from its size, unless they are given.",
+        description=(
+            "The bandwidth per TiB of capacity. It sets `read_bandwidth` and `write_bandwidth`, "
+            "unless they are given."
+        ),
     )
     step_bytes: Bytes | None = Field(
-        None, alias="step", description="It is sold in steps, so its size is rounded up."
+        None,
+        alias="step",
+        description=(
+            "The increment in which capacity is sold. The tier's size is rounded up to a multiple "
+            "of the increment."
+        ),
     )
     min_bytes: Bytes | None = Field(
-        None, alias="min_capacity", description="The least that is sold. Default: a step."
+        None,
+        alias="min_capacity",
+        description="The smallest capacity that is sold. Default: one `step`.",
     )
     slowest_bytes_per_s: Bandwidth | None = Field(
         None,
         alias="slowest_read_bandwidth",
         description=(
-            "Where `read_bandwidth` is a guess, the least that it may be. The verdict is stressed "
-            "with it."
+            "The lowest plausible read bandwidth, for a tier whose `read_bandwidth` is a guess. "
+            "The verdict is stress-tested at this bandwidth."
         ),
     )
 
@@ -165,25 +188,34 @@ class Tier(Spec):
     )
     stored_as: Literal["files", "objects", "memory"] | None = Field(
         None,
-        description="A file system, an object store, or other machines' memory. Default: files, or "
-        "for a remote tier the connector's `remote_stored_as`.",
+        description=(
+            "How the tier stores KV: `files` is a file system, `objects` is an object store, and "
+            "`memory` is other machines' memory. Default: files, or for a remote tier the "
+            "connector's `remote_stored_as`."
+        ),
     )
     file_s: Seconds | None = Field(
         None,
         alias="file_time",
-        description="The time that a thread takes for each chunk on top of its bytes. Default for "
-        "files: 0.65 ms, or 8 ms if remote.",
+        description=(
+            "The overhead that an I/O thread pays for each chunk, on top of the transfer time. "
+            "Default for files: 0.65 ms, or 8 ms if remote."
+        ),
     )
     thread_bytes_per_s: BandwidthLimit | None = Field(
         None,
         alias="thread_bandwidth",
-        description="The most that one thread reads or writes. Default for files without a "
-        "`file_time`: a byte takes its time at the tier's rate, and then again at 2.4 GiB/s.",
+        description=(
+            "The highest bandwidth at which one I/O thread reads or writes. Default for files "
+            "without a `file_time`: each byte is transferred at the tier's bandwidth, and then "
+            "copied at 2.4 GiB/s."
+        ),
     )
     read_threads: Count | None = Field(
         None,
         description=(
-            "The threads that read it, and as many write it. Default: the connector's, or 1 if not "
+            "The number of I/O threads that read the tier. The same number of threads write to the "
+            "tier. Default: the connector's `read_threads`, or 1 if the tier is not stored as "
             "files."
         ),
     )
@@ -191,19 +223,27 @@ class Tier(Spec):
     # What the tier keeps, and when it is written.
     placement: Literal["inclusive", "exclusive"] = Field(
         "inclusive",
-        description="An inclusive tier keeps a copy of what HBM has. An exclusive one gives it up "
-        "when HBM has it again.",
+        description=(
+            "An `inclusive` tier keeps its copy of KV that is also in HBM. An `exclusive` tier "
+            "drops its copy when the KV is back in HBM."
+        ),
     )
     write: Literal["through", "back"] | None = Field(
         None,
-        description="Whether it is written when KV is computed (`through`) or evicted (`back`). "
-        "Default: through, unless exclusive.",
+        description=(
+            "When KV is written to the tier: `through` is when the KV is computed, and `back` is "
+            "when the level above evicts the KV. Default: through, unless exclusive."
+        ),
     )
     admission: Literal["always", "second_use"] = Field(
-        "always", description="Whether it stores KV at once, or only when it is used a second time."
+        "always",
+        description=(
+            "With `always`, the tier stores KV on first use. With `second_use`, the tier stores "
+            "only KV that is used a second time."
+        ),
     )
     eviction: EvictionRule | None = Field(
-        None, description="What it gives up when it is full. Default: `cache.eviction`."
+        None, description="The eviction policy of this tier. Default: `cache.eviction`."
     )
     ttl_s: SecondsLimit = Field(
         math.inf, alias="ttl", description="How long an entry stays after its last use."
@@ -211,8 +251,11 @@ class Tier(Spec):
     backlog_s: SecondsLimit | None = Field(
         None,
         alias="write_backlog",
-        description="Stores are dropped while writes are this far behind. Default: unlimited where "
-        "the connector writes it from a host tier, which then fills up; otherwise 10 s.",
+        description=(
+            "New stores are dropped while the tier's write queue is this far behind. Default: "
+            "unlimited if the connector writes this tier from a host tier, because the host tier "
+            "fills up instead; otherwise 10 s."
+        ),
     )
 
     # Features of special hardware or software.
@@ -221,17 +264,28 @@ class Tier(Spec):
         alias="copy_bandwidth",
         description="The rate of the copy kernels, which stall the replica while they run.",
     )
-    in_place: bool = Field(False, description="Attention reads it without a copy into HBM.")
-    compression: Compression | None = Field(None, description="It stores KV compressed.")
-    write_buffer: WriteBuffer | None = Field(
-        None, description="It puts a fast buffer in front of slow writes."
+    in_place: bool = Field(
+        False,
+        description="Whether attention reads KV directly from the tier, without a copy into HBM.",
     )
-    banks: Banks | None = Field(None, description="It splits the tier into banks that take turns.")
+    compression: Compression | None = Field(
+        None, description="Settings for storing the tier's KV compressed."
+    )
+    write_buffer: WriteBuffer | None = Field(
+        None, description="A fast buffer that absorbs stores in front of a tier with slow writes."
+    )
+    banks: Banks | None = Field(
+        None,
+        description=(
+            "Settings that split the tier into banks, of which only one can be read at a time."
+        ),
+    )
 
     # What the tier costs.
     usd_per_gb_month: Amount = Field(
         description=(
-            "Its price by size. Default: the profile's, or 0 beside either of the next two keys."
+            "The tier's price by capacity. Default: the hardware profile's price, or 0 if "
+            "`usd_per_month` or `comes_with_node` is set."
         )
     )
     usd_per_month: Amount | None = Field(
@@ -239,8 +293,10 @@ class Tier(Spec):
     )
     comes_with_node: bool = Field(
         False,
-        description="It is paid for with the accelerators, and so costs nothing. Default: yes for "
-        "an instance's own memory and drives.",
+        description=(
+            "Whether the tier is included in the price of the accelerators, and so costs nothing "
+            "extra. Default: true for a cloud instance's own memory and drives."
+        ),
     )
     usd_per_gb_read: Amount | None = Field(None, description="A fee for what is read.")
     usd_per_gb_written: Amount | None = Field(None, description="A fee for what is written.")
@@ -251,9 +307,10 @@ class Tier(Spec):
         None, description="A fee for each million chunks that are written."
     )
 
-    source: str | None = Field(None, description="Where its figures come from.")
+    source: str | None = Field(None, description="The source of the tier's figures.")
     endurance_dwpd: Factor | None = Field(
-        None, description="Drive writes a day that it bears for five years."
+        None,
+        description="The rated write endurance, in drive writes per day (DWPD) over five years.",
     )
 
     def sold_bytes(self, wanted_bytes: float) -> float:
@@ -342,7 +399,9 @@ class Cache(Spec):
     """The cache is whatever HBM running requests leave free, and the tiers below it."""
 
     eviction: EvictionRule = Field(
-        "lru", validate_default=True, description="What a full cache gives up first."
+        "lru",
+        validate_default=True,
+        description="The eviction policy, which chooses the KV that a full cache drops first.",
     )
     tiers: dict[str, Tier] = Field(
         default_factory=dict, description="The tiers below HBM by name, nearest first."
@@ -425,10 +484,14 @@ class OwnCache(Spec):
     """A policy's own cache, so that one run compares sizes or products."""
 
     eviction: EvictionRule | None = Field(
-        None, description="What a full cache gives up first. Default: the scenario's rule."
+        None,
+        description=(
+            "The eviction policy, which chooses the KV that a full cache drops first. Default: the "
+            "scenario's rule."
+        ),
     )
     tiers: dict[str, Tier] | None = Field(
-        None, description="These replace all of the scenario's tiers."
+        None, description="The policy's own tiers, which replace all of the scenario's tiers."
     )
     connector: ConnectorSpec | None = Field(
         None, description="The product that moves the KV. Default: the scenario's."
