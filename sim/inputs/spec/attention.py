@@ -9,43 +9,60 @@ from sim.inputs.spec.fields import BigCount, Count, CountOrZero, SmallCount, Spe
 
 
 class Indexer(Spec):
-    """It scores every earlier entry against one small key, and picks those that sparse attention
-    reads.
+    """An indexer picks the KV entries that sparse attention reads.
+
+    It scores every earlier entry against one small key.
     """
 
-    heads: Count = Field(description="Its query heads.")
-    dim: Count = Field(description="Values in the key that it stores for each entry.")
-    top_k: Count = Field(description="Entries that attention then reads.")
+    heads: Count = Field(description="The number of the indexer's query heads.")
+    dim: Count = Field(
+        description="The number of values in the key that the indexer stores for each KV entry."
+    )
+    top_k: Count = Field(description="The number of top-scoring KV entries that attention reads.")
     layers: SmallCount | None = Field(
-        None, description="Those that have one; the others reuse its choice. Default: all."
+        None,
+        description=(
+            "The number of layers that have an indexer. The other layers reuse an indexer's "
+            "selection. Default: all."
+        ),
     )
 
 
 class AttentionGroup(Spec):
     """Attention layers that are alike."""
 
-    layers: SmallCount = Field(description="How many there are.")
+    layers: SmallCount = Field(description="The number of layers in the group.")
     kv_heads: Count | None = Field(
-        None, description="Their key and value heads. Default: the model's."
+        None, description="The number of key and value heads in each layer. Default: the model's."
     )
     head_dim: Count | None = Field(None, description="The width of one head. Default: the model's.")
-    window: Count | None = Field(None, description="It keeps only this many of the latest tokens.")
+    window: Count | None = Field(
+        None,
+        description=(
+            "The sliding window: the layers keep KV only for this many of the latest tokens."
+        ),
+    )
     compression: Count | None = Field(
         None,
         description=(
-            "It keeps one entry for this many tokens of the whole context, beside any window."
+            "The layers keep one compressed KV entry per this many tokens of the whole context, in "
+            "addition to any `window`."
         ),
     )
-    indexer: Indexer | None = Field(None, description="It makes their attention sparse.")
-    shared_layers: CountOrZero = Field(
-        0, description="Of `layers`, those that read another's KV and store none."
+    indexer: Indexer | None = Field(
+        None, description="The indexer that makes the group's attention sparse."
     )
-    keys_are_values: bool = Field(False, description="One stored vector serves as both.")
+    shared_layers: CountOrZero = Field(
+        0, description="How many of `layers` read another layer's KV and store none of their own."
+    )
+    keys_are_values: bool = Field(
+        False, description="Whether one stored vector serves as both key and value."
+    )
     fp8_entry_bytes: Count | None = Field(
         None,
         description=(
-            "An entry of 8-bit KV as the engine lays it out, with its scales and 16-bit rotary "
-            "part."
+            "The size of one 8-bit KV entry in the engine's layout, including its scales and its "
+            "16-bit rotary part."
         ),
     )
     parameters: BigCount | None = Field(

@@ -11,23 +11,32 @@ Process = Literal["engine", "prefill", "server"]
 
 
 class Deployed(Spec):
-    """The commands that run today.
+    """The launch commands of the current deployment.
 
-    `export` changes these, and only where the scenario has changed.
+    `export` edits these commands only where the scenario has changed.
     """
 
     commands: dict[Process, str] = Field(
         description="The command of each process, with a variable for each secret."
     )
     modelled: dict[Process, str] = Field(
-        description="What kvworth would have written for them, to tell what changed."
+        description=(
+            "The commands that kvworth would have written for the imported deployment. `export` "
+            "compares against them to find what has changed."
+        )
     )
     files: dict[str, str] = Field(
-        default_factory=dict, description="The same for their files of settings."
+        default_factory=dict,
+        description=(
+            "The configuration files that kvworth would have written for the imported deployment. "
+            "`export` compares against them to find what has changed."
+        ),
     )
-    replicas: SmallCount = Field(1, description="How many replicas run, in both pools.")
+    replicas: SmallCount = Field(
+        1, description="The number of running replicas, prefill and decode together."
+    )
     left_out: tuple[str, ...] = Field(
-        (), description="The variables that were not kept, since they may be secret."
+        (), description="The environment variables that were not kept, because they may be secret."
     )
 
     @model_validator(mode="after")
@@ -54,12 +63,14 @@ class Observed(Spec):
         None, alias="queue_time", description="The mean time in the engine's queue."
     )
     load_s: Seconds | None = Field(
-        None, alias="load_time", description="The time that loads took, for each request."
+        None, alias="load_time", description="The mean time per request spent loading KV."
     )
     hit_rate: Share | None = Field(
         None, description="The share of prompt tokens that any cache supplied."
     )
-    tier_hit_rate: Share | None = Field(None, description="The share that the tiers supplied.")
+    tier_hit_rate: Share | None = Field(
+        None, description="The share of prompt tokens that the cache tiers supplied."
+    )
     load_bytes_per_s: dict[Literal["dram", "nvme", "remote"], Bandwidth] = Field(
         default_factory=dict,
         alias="load_bandwidth",
@@ -68,6 +79,8 @@ class Observed(Spec):
     vllm_version: str | None = Field(None, description="The release, where the engine is vLLM.")
     reproduced: bool = Field(
         False,
-        description="The scenario has been seen to give these figures, so what was changed since "
-        "is a what-if and has a verdict.",
+        description=(
+            "Whether a simulation has already reproduced these figures. If true, later edits to "
+            "the scenario count as a what-if and get a verdict."
+        ),
     )

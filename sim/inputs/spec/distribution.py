@@ -32,8 +32,10 @@ class Distribution(Spec, Generic[Quantity]):
     """A random quantity. A plain number is stored as a `constant` distribution."""
 
     dist: Literal["constant", "uniform", "normal", "lognormal", "exponential"] = Field(
-        description="Its shape. `uniform` needs `min` and `max`, `normal` and `lognormal` need "
-        "`mean` and `std`, and the others `mean`."
+        description=(
+            "The kind of distribution. `uniform` needs `min` and `max`. `normal` and `lognormal` "
+            "need `mean` and `std`. `constant` and `exponential` need `mean`."
+        )
     )
     mean: Quantity | None = Field(None, description="The mean, before `min` and `max` clip it.")
     std: Quantity | None = Field(None, description="The standard deviation.")

@@ -21,12 +21,20 @@ _SIMPLE_ATTENTION_KEYS = (
 class Latent(Spec):
     """Latent attention (MLA): a token's KV is one compressed vector that all heads share."""
 
-    kv_rank: Count = Field(description="The length of that vector (`kv_lora_rank`).")
-    rope_dim: Count = Field(description="The rotary part of a key, which is stored beside it.")
-    nope_dim: Count = Field(description="The rest of one head's key.")
+    kv_rank: Count = Field(description="The length of the compressed KV vector (`kv_lora_rank`).")
+    rope_dim: Count = Field(
+        description=(
+            "The length of a key's rotary (RoPE) part, which is stored beside the compressed "
+            "vector."
+        )
+    )
+    nope_dim: Count = Field(description="The length of the non-rotary part of one head's key.")
     value_dim: Count = Field(description="The length of one head's value.")
     q_rank: CountOrZero = Field(
-        0, description="The length that queries are compressed to; 0 is not at all."
+        0,
+        description=(
+            "The length that queries are compressed to. With 0, queries are not compressed."
+        ),
     )
 
 
@@ -40,21 +48,24 @@ class Experts(Spec):
         0, description="Intermediate size of the experts that every token uses."
     )
     layers: SmallCount | None = Field(
-        None, description="Layers with experts; default: every MLP layer."
+        None, description="The number of layers with experts. Default: every MLP layer."
     )
     input_size: Count | None = Field(
         None,
         description="The width that routed experts work on, if it is less than the hidden size.",
     )
     quantized_alone: bool = Field(
-        False, description="Weights other than routed experts stay 16-bit."
+        False,
+        description=(
+            "Whether only the routed experts are quantized, while all other weights stay 16-bit."
+        ),
     )
 
 
 class Recurrent(Spec):
     """Mamba or linear-attention layers: a state of fixed size in place of KV."""
 
-    layers: SmallCount = Field(description="How many such layers there are.")
+    layers: SmallCount = Field(description="The number of recurrent layers.")
     state_bytes: Bytes = Field(
         alias="state", description="The state of one layer, for one sequence."
     )
@@ -64,9 +75,9 @@ class Recurrent(Spec):
 class Model(Spec):
     """The shape of a model, as far as memory and time depend on it."""
 
-    name: str = Field("custom", description="What results call it.")
+    name: str = Field("custom", description="The model's name in results.")
     source: str = Field("given by the user", description="Where these figures come from.")
-    layers: SmallCount = Field(description="How many layers it has.")
+    layers: SmallCount = Field(description="The number of layers in the model.")
     hidden_size: Count = Field(description="The width of a token's activations.")
     attention_heads: Count = Field(description="The query heads in a layer.")
     kv_heads: Count = Field(
@@ -78,7 +89,10 @@ class Model(Spec):
     intermediate_size: CountOrZero = Field(description="The inner width of a dense MLP.")
     vocab_size: Count = Field(description="The tokens in its vocabulary.")
     context_tokens: Count | None = Field(
-        None, description="The trained context; a longer prompt is a warning."
+        None,
+        description=(
+            "The context length that the model was trained for. A longer prompt causes a warning."
+        ),
     )
     weight_dtype: Dtype = Field("bf16", description="The type of the checkpoint's weights.")
     attention_dtype: Dtype | None = Field(
@@ -88,7 +102,10 @@ class Model(Spec):
         None, description="The type of MLPs outside the routed experts. Default: `weight_dtype`."
     )
     kv_dtype: Dtype | None = Field(
-        None, description="What the checkpoint declares; the default of `serving.kv_dtype`."
+        None,
+        description=(
+            "The KV type that the checkpoint declares, which is the default of `serving.kv_dtype`."
+        ),
     )
     tied_embeddings: bool = Field(
         False, description="Whether the output head shares the embedding table."
@@ -109,23 +126,33 @@ class Model(Spec):
         None, description="The latest tokens that a windowed layer keeps."
     )
     window_layers: CountOrZero | None = Field(
-        None, description="The layers that have that window. Default: every attention layer."
+        None,
+        description=(
+            "The number of layers that use `sliding_window`. Default: every attention layer."
+        ),
     )
     shared_kv_layers: CountOrZero = Field(
-        0, description="Full-attention layers that read another's KV."
+        0, description="The number of full-attention layers that read another layer's KV."
     )
     shared_window_layers: CountOrZero = Field(
-        0, description="Windowed layers that read another's KV."
+        0, description="The number of sliding-window layers that read another layer's KV."
     )
     attention: tuple[AttentionGroup, ...] | None = Field(
         None,
         min_length=1,
         max_length=64,
-        description="Its attention layers in groups, in place of the keys for windows and sharing.",
+        description=(
+            "The model's attention layers, in groups of identical layers. Use this instead of the "
+            "keys for sliding windows and shared KV."
+        ),
     )
-    latent: Latent | None = Field(None, description="It makes its attention latent.")
-    experts: Experts | None = Field(None, description="It makes it a mixture of experts.")
-    recurrent: Recurrent | None = Field(None, description="Its recurrent layers, if it has any.")
+    latent: Latent | None = Field(
+        None, description="The dimensions of latent attention (MLA), for a model that uses it."
+    )
+    experts: Experts | None = Field(None, description="The experts of a mixture-of-experts model.")
+    recurrent: Recurrent | None = Field(
+        None, description="The model's recurrent layers, if it has any."
+    )
 
     @property
     def kind(self) -> str:

@@ -22,14 +22,25 @@ class Parallelism(Spec):
     )
     expert_parallel: SmallCount = Field(
         1,
-        description="Accelerators that the experts are dealt out to. Above `tensor_parallel`, it "
-        "adds groups of that size, each with sequences of its own.",
+        description=(
+            "The number of accelerators that the experts are spread over. A value above "
+            "`tensor_parallel` adds data-parallel attention groups of `tensor_parallel` "
+            "accelerators, each with its own sequences."
+        ),
     )
     pipeline_parallel: SmallCount = Field(
-        1, description="Stages, each with a part of the layers on accelerators of its own."
+        1,
+        description=(
+            "The number of pipeline stages. Each stage runs some of the layers on its own "
+            "accelerators."
+        ),
     )
     data_parallel_attention: bool = Field(
-        False, description="Each rank keeps whole sequences; KV is not copied."
+        False,
+        description=(
+            "Whether each rank holds the KV of its own whole sequences, so that KV is not "
+            "replicated across ranks."
+        ),
     )
 
     @property

@@ -32,27 +32,50 @@ class Policy(Spec):
     A bare word is its kind.
     """
 
-    name: str = Field(description="What results call it. Default: the kind.")
-    kind: PolicyKind = Field(description="Whether it caches, and when it loads. Default: the name.")
+    name: str = Field(description="The policy's name in results. Default: the kind.")
+    kind: PolicyKind = Field(
+        description=(
+            "The kind of policy, which decides whether KV is cached and when a hit is loaded. "
+            "Default: the name."
+        )
+    )
     prefetch: bool = Field(False, description="Start loads while a request queues.")
     lookahead_s: Seconds = Field(
         0,
         alias="lookahead",
-        description="How long before it arrives a request is known, and its load can start.",
+        description=(
+            "How long before its arrival a request is known, so that its load can start early."
+        ),
     )
     prefetch_share: Efficiency = Field(
         0.25, description="The share of KV memory that prefetched KV may take."
     )
-    overlap: bool = Field(False, description="Compute each layer as soon as its KV is in.")
-    peers: bool = Field(False, description="Load from other replicas too.")
+    overlap: bool = Field(
+        False, description="Whether each layer is computed as soon as that layer's KV has loaded."
+    )
+    peers: bool = Field(
+        False, description="Whether a replica may also load KV from other replicas."
+    )
     peer_memory: Literal["hbm", "host"] = Field(
-        "hbm", description="Whether from their HBM, or from their host tiers."
+        "hbm",
+        description=(
+            "Where KV is read from on other replicas: `hbm` is their HBM, and `host` is their host "
+            "tiers."
+        ),
     )
     read_residual: bool = Field(
-        True, description="With false, a lossy base is served without its residual."
+        True,
+        description=(
+            "Whether loads of lossily compressed KV also read its residual. If false, the lossy KV "
+            "is served as it is."
+        ),
     )
     cache: OwnCache | None = Field(
-        None, description="It replaces the keys of the scenario's `cache` that it names."
+        None,
+        description=(
+            "The policy's own cache settings. Each key set here replaces the same key of the "
+            "scenario's `cache`."
+        ),
     )
     options: dict[str, Any] | None = Field(
         None, description="The keyword arguments of a plug-in's class."

@@ -23,14 +23,16 @@ class Profile(Spec):
         min_length=1,
         max_length=MAX_STEPS,
         description=(
-            "They are scaled to a mean of 1, and repeated. Default, for a trace: its own sessions' "
-            "starts."
+            "The rate multiplier of each step. The factors are scaled to a mean of 1, and repeat. "
+            "Default, for a trace: derived from the start times of its sessions."
         ),
     )
     path: str | None = Field(
         None, description="A CSV file with a count for each step, in place of `factors`."
     )
-    column: str | None = Field(None, description="The column of that file which has the counts.")
+    column: str | None = Field(
+        None, description="The column of the CSV file at `path` that has the counts."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:

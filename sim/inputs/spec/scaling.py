@@ -16,28 +16,32 @@ START_S = 150
 
 
 class Target(Spec):
-    """What one replica should carry.
+    """The load that one replica should carry.
 
-    Each metric asks for its sum over its target, and the largest answer counts.
+    Each metric's fleet-wide sum is divided by its target to give a replica count, and the
+    autoscaler takes the largest count.
     """
 
     running: Factor | None = Field(
         None,
         description=(
-            "Requests in the batch. Behind flow control, all that the router has let through."
+            "The target number of requests in the batch. With flow control, the metric counts all "
+            "requests that the router has let through."
         ),
     )
     queued: Factor | None = Field(
         None,
         description=(
-            "Requests that wait in the engines. Behind flow control, those that the router holds."
+            "The target number of requests waiting in the engine. With flow control, the metric "
+            "counts the requests queued in the router."
         ),
     )
     kv_usage: Factor | None = Field(None, description="The share of KV memory that requests hold.")
     saturation: Factor | None = Field(
         None,
         description=(
-            "llm-d's saturation. It is a mean over the pool, and is divided as if it were a sum."
+            "The target for llm-d's saturation metric. The metric is a mean over the pool, but is "
+            "divided by the target as if it were a sum."
         ),
     )
 
@@ -45,8 +49,12 @@ class Target(Spec):
 class RateLimit(Spec):
     """How fast the fleet may change."""
 
-    replicas: SmallCount = Field(description="The most that are added or removed.")
-    every_s: Interval = Field(alias="every", description="The time that this limit is for.")
+    replicas: SmallCount = Field(
+        description="The most replicas that may be added or removed in one period."
+    )
+    every_s: Interval = Field(
+        alias="every", description="The period that the limit on `replicas` applies to."
+    )
 
 
 class Autoscaling(Spec):
@@ -55,34 +63,43 @@ class Autoscaling(Spec):
     The defaults are Kubernetes'.
     """
 
-    max_replicas: SmallCount = Field(description="The most that it may have.")
+    max_replicas: SmallCount = Field(description="The most replicas that the fleet may have.")
     target: Target = Field(
         default_factory=lambda: Target.model_validate({}),
-        description="The load for which one replica is wanted.",
+        description="The load per replica that the autoscaler aims for.",
     )
     rule: AutoscalerRule = Field(
         "hpa",
         validate_default=True,
-        description="What says how many replicas are wanted: `hpa`, or a plug-in.",
+        description="The rule that computes the desired number of replicas: `hpa`, or a plug-in.",
     )
     start_s: Seconds = Field(
         START_S,
         alias="start_time",
-        description="From asking for a replica until it serves. That time is billed.",
+        description=(
+            "The time from requesting a replica until the replica serves traffic. This time is "
+            "billed."
+        ),
     )
     loop_s: Interval = Field(
-        15, alias="loop", description="The time between two looks at the metrics."
+        15, alias="loop", description="The interval at which the autoscaler reads the metrics."
     )
     scale_up: RateLimit | None = Field(
-        None, description="How fast it may grow. Default: double, or add 4, in each 15 s."
+        None,
+        description=(
+            "The limit on how fast the fleet may grow. Default: double, or add 4, in each 15 s."
+        ),
     )
     scale_down: RateLimit | None = Field(
-        None, description="How fast it may shrink. Default: no limit."
+        None, description="The limit on how fast the fleet may shrink. Default: no limit."
     )
     scale_down_after_s: Seconds = Field(
         300,
         alias="scale_down_after",
-        description="It keeps as many as were wanted at any moment of this time.",
+        description=(
+            "The scale-down stabilization window. The fleet keeps the highest replica count that "
+            "was desired within this window."
+        ),
     )
 
     @model_validator(mode="after")
@@ -103,18 +120,25 @@ class Restarts(Spec):
     max_unavailable: Annotated[int, count_between(0, 4096)] = Field(
         1,
         description=(
-            "The replicas that an update takes out at once. With 0, a new one starts first."
+            "The number of replicas that a rolling update takes down at once. With 0, a new "
+            "replica starts before an old one stops."
         ),
     )
     crash_every_s: Interval | None = Field(
         None,
         alias="crash_every",
-        description="The time between two losses of a replica, with the requests in it.",
+        description=(
+            "The time between two replica crashes. A crash also loses the replica's in-flight "
+            "requests."
+        ),
     )
     first_s: Seconds | None = Field(
         None,
         alias="first_after",
-        description="When the first of each comes. Default: after half of its interval.",
+        description=(
+            "The time of the first rolling update and of the first crash. Default: half of `every` "
+            "or `crash_every`, respectively."
+        ),
     )
     start_s: Seconds | None = Field(
         None,

@@ -82,11 +82,16 @@ class Slo(Spec):
 
     ttft_s: Seconds = Field(2, alias="ttft", description="The longest time to the first token.")
     tpot_s: Seconds = Field(
-        0.05, alias="tpot", description="The longest mean time for each later token."
+        0.05,
+        alias="tpot",
+        description="The longest mean time per output token after the first (TPOT).",
     )
     attainment: Share = Field(
         0.9,
-        description="The share of requests that must meet both, for a rate to count as sustained.",
+        description=(
+            "The share of requests that must meet both the TTFT and the TPOT limit, for a rate to "
+            "count as sustained."
+        ),
     )
     confidence: Annotated[float, number_between(0.5, 0.999)] = Field(
         0.9,
@@ -123,23 +128,25 @@ class Scenario(Spec):
     objective: Literal["ttft", "throughput", "cost"] = Field(
         "ttft",
         description=(
-            "What ranks the policies at the scenario's own load. A batch defaults to `throughput`."
+            "The metric that ranks the policies at the scenario's own load. A batch defaults to "
+            "`throughput`."
         ),
     )
     warmup: Warmup = Field(
         AUTO,
-        description="`auto` measures once the caches and the sessions have settled. A share leaves "
-        "out that many of the first requests, and 0 counts the whole run, as a benchmark does. A "
-        "batch, stages or rounds have 0.",
+        description=(
+            "The start of the run that is left out of the results. `auto` starts measuring once "
+            "the caches and the sessions have settled. A number is the share of the first requests "
+            "to leave out, and 0 measures the whole run, as a benchmark does. Batches, and "
+            "workloads with stages or rounds, use 0."
+        ),
     )
-    seed: BigCount = Field(
-        0, description="It fixes every random draw, so that a run can be repeated."
-    )
+    seed: BigCount = Field(0, description="The random seed, which makes a run repeatable.")
     unread: tuple[str, ...] | None = Field(
         None,
         description=(
-            "What `import` could not work out. It is shown beside every verdict until you remove "
-            "it."
+            "Notes on what `import` could not work out. They are shown beside every verdict until "
+            "you remove them."
         ),
     )
     observed: Observed | None = Field(
@@ -147,7 +154,10 @@ class Scenario(Spec):
     )
     deployed: Deployed | None = Field(None, description="The commands that `import` found.")
     sweep: dict[str, Any] | None = Field(
-        None, description="What `sweep` varies: paths, and values or ranges."
+        None,
+        description=(
+            "The keys that the `sweep` command varies, each as a path with its values or range."
+        ),
     )
 
     _document: Document = PrivateAttr()

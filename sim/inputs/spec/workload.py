@@ -53,27 +53,29 @@ def _users_field() -> Any:
 class Stage(Spec):
     """One part of a benchmark.
 
-    It starts when the one before has drained, and the caches keep what they have.
+    A stage starts when the previous stage has drained, and the caches keep their contents.
     """
 
     rate: Rate | None = Field(None, description="Arrivals a second, for an open loop.")
     concurrency: Sessions | None = Field(
-        None, description="How many run at once, for a closed loop."
+        None, description="The number of requests or sessions in flight at once, for a closed loop."
     )
     requests: Requests | None = Field(
         None,
         description=(
-            "How many are sent; sessions, for a chat or an agent. Default: rate x duration."
+            "The number of requests sent, or of sessions for a chat or an agent. Default: rate x "
+            "duration."
         ),
     )
     duration_s: Seconds | None = Field(
         None,
         alias="duration",
         description=(
-            "How long it lasts. A closed loop stops then, and counts only what has been answered."
+            "How long the stage lasts. A closed loop stops at this time, and counts only the "
+            "requests that have finished."
         ),
     )
-    pause_s: Seconds = Field(0, alias="pause", description="The idle time before it starts.")
+    pause_s: Seconds = Field(0, alias="pause", description="The idle time before the stage starts.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -101,15 +103,25 @@ class Arrivals(Spec):
         ),
     )
     concurrency: Sessions | None = Field(
-        None, description="How many run at once, each followed by the next (a closed loop)."
+        None,
+        description=(
+            "The number of requests or sessions in flight at once. A new one starts whenever one "
+            "ends (a closed loop)."
+        ),
     )
     burstiness: Factor = Field(
         1,
-        description="The gamma shape of the gaps, as in vLLM: 1 is Poisson, and less is burstier.",
+        description=(
+            "The shape of the gamma distribution of inter-arrival times, as in vLLM: 1 is Poisson, "
+            "and less is burstier."
+        ),
     )
     max_in_flight: Requests | None = Field(
         None,
-        description="The client holds further requests back, and times each from when it is sent.",
+        description=(
+            "The most requests that the client has in flight. Further requests wait in the client, "
+            "and their latency counts from when they are sent."
+        ),
     )
     profile: Profile | None = Field(
         None, description="How the rate changes with time. `rate` is then its mean."
@@ -234,19 +246,27 @@ class SharedPrefix(Staged):
     """Each prompt is one of a set of prefixes and a suffix of its own."""
 
     kind: Literal["shared_prefix"]
-    requests: Requests | None = Field(None, description="How many are sent. Default: 1000.")
+    requests: Requests | None = Field(
+        None, description="The number of requests sent. Default: 1000."
+    )
     prefixes: PoolSize = Field(1, description="How many different prefixes there are.")
     prefix_tokens: Tokens = Field(description="The length of a prefix, drawn once for each.")
     suffix_tokens: Tokens = _distribution_field(0, "The length of what follows the prefix.")
     output_tokens: PositiveCounts = _distribution_field(200, "The length of an answer.")
     prompts_per_prefix: PoolSize | None = Field(
         None,
-        description="A fixed pool of prompts, which repeat whole. Default: every suffix is new.",
+        description=(
+            "The number of distinct prompts per prefix. The prompts form a fixed pool, and repeat "
+            "in full. Default: every suffix is new."
+        ),
     )
     order: Literal["random", "cyclic", "zipf", "shuffled"] = Field(
         "random",
-        description="How the next prefix is picked. `zipf` makes a few popular, `cyclic` goes "
-        "round the pool, and `shuffled` mixes it once first; each stage starts anew.",
+        description=(
+            "How the next prefix is picked. `random` picks uniformly, `zipf` makes a few prefixes "
+            "popular, `cyclic` goes through the pool in order, and `shuffled` shuffles the pool "
+            "once and then cycles. Each stage starts the order again."
+        ),
     )
     zipf_exponent: Amount = Field(
         1, description="The skew of popularity with `order: zipf`; 0 is none."
@@ -271,14 +291,18 @@ class Chat(Staged):
     kind: Literal["chat"]
     users: MeanUsers | None = _users_field()
     conversations: Sessions | None = Field(
-        None, description="How many are held. It is required, unless there are stages or `users`."
+        None,
+        description=(
+            "The number of conversations. It is required, unless `stages` or `users` is set."
+        ),
     )
     turns: PositiveCounts = Field(description="The questions in a conversation.")
     system_tokens: Tokens = _distribution_field(
         0, "The length of a system prompt, drawn once for each."
     )
     system_prompts: PoolSize = Field(
-        1, description="How many different ones there are. Each conversation takes one at random."
+        1,
+        description="The number of distinct system prompts. Each conversation takes one at random.",
     )
     user_tokens: PositiveCounts = Field(description="The length of a question.")
     output_tokens: PositiveCounts = _distribution_field(200, "The length of an answer.")
@@ -286,7 +310,8 @@ class Chat(Staged):
     lockstep: bool = Field(
         False,
         description=(
-            "A round of turns starts when the one before has ended. `rate` then counts requests."
+            "Whether conversations advance in rounds, where a round of turns starts when the "
+            "previous round has ended. `rate` then counts requests."
         ),
     )
 
@@ -316,7 +341,11 @@ class Batch(Spec):
     question_tokens: Tokens = _distribution_field(0, "The length of a question.")
     output_tokens: PositiveCounts = _distribution_field(200, "The length of an answer.")
     order: Literal["random", "prefix"] = Field(
-        "random", description="With `prefix`, an item's questions are submitted together."
+        "random",
+        description=(
+            "The order of submission. With `prefix`, an item's questions are submitted together. "
+            "With `random`, all requests are shuffled."
+        ),
     )
 
 
@@ -327,11 +356,20 @@ class Rag(Staged):
     """
 
     kind: Literal["rag"]
-    requests: Requests | None = Field(None, description="How many are sent. Default: 1000.")
+    requests: Requests | None = Field(
+        None, description="The number of requests sent. Default: 1000."
+    )
     documents: PoolSize = Field(description="How many documents there are to retrieve.")
     document_tokens: PositiveCounts = Field(description="The length of a document.")
-    documents_per_request: SmallCount = Field(3, description="How many go into one prompt.")
-    zipf_exponent: Amount = Field(1, description="The skew of their popularity; 0 is none.")
+    documents_per_request: SmallCount = Field(
+        3, description="The number of documents in one prompt."
+    )
+    zipf_exponent: Amount = Field(
+        1,
+        description=(
+            "The Zipf skew of document popularity. With 0, all documents are equally popular."
+        ),
+    )
     system_tokens: Tokens = _distribution_field(
         0, "The length of the system prompt that all share."
     )
@@ -356,14 +394,16 @@ class Agent(Staged):
     kind: Literal["agent"]
     users: MeanUsers | None = _users_field()
     tasks: Sessions | None = Field(
-        None, description="How many are run. It is required, unless there are stages or `users`."
+        None, description="The number of tasks. It is required, unless `stages` or `users` is set."
     )
     steps: PositiveCounts = Field(description="The calls to the model in a task.")
     system_tokens: Tokens = _distribution_field(
         0, "The length of the system prompt that all share."
     )
     tool_tokens: PositiveCounts = Field(
-        description="What the task, and then each tool result, adds."
+        description=(
+            "The tokens that the task statement, and then each tool result, adds to the context."
+        )
     )
     output_tokens: PositiveCounts = _distribution_field(200, "The length of an answer.")
     tool_time: Pause = _distribution_field(0, "The pause while a tool runs.")
@@ -372,9 +412,15 @@ class Agent(Staged):
     )
     fan_out_every: Count = Field(5, description="Steps from one fan-out to the next.")
     compact_at_tokens: CountOrZero = Field(
-        0, description="A longer context becomes a summary; 0 is never."
+        0,
+        description=(
+            "A context longer than this is replaced by a summary. With 0, contexts are never "
+            "compacted."
+        ),
     )
-    summary_tokens: Count = Field(1000, description="The length of that summary.")
+    summary_tokens: Count = Field(
+        1000, description="The length of the summary that replaces a compacted context."
+    )
 
     def _has_users(self) -> bool:
         return self.users is not None
@@ -383,8 +429,10 @@ class Agent(Staged):
 class Reuse(Spec):
     """An assumption for a trace that has no prefix information."""
 
-    share: Share = Field(description="The leading share of each prompt that others have too.")
-    prefixes: PoolSize = Field(1, description="How many different such beginnings there are.")
+    share: Share = Field(
+        description="The leading share of each prompt that is a prefix shared with other prompts."
+    )
+    prefixes: PoolSize = Field(1, description="The number of distinct shared prefixes.")
 
 
 class Columns(Spec):
@@ -432,7 +480,7 @@ class Trace(Arrivals):
     speed: Factor = Field(
         1,
         description=(
-            "It plays the trace this many times as fast, which also shortens the times between "
+            "The replay speed-up of the trace. A faster replay also shortens the times between "
             "reuses."
         ),
     )
