@@ -124,6 +124,23 @@ def test_what_cannot_be_worked_out_is_listed_as_unread(imported, content, cause)
     assert list(result.scenario.unread) == result.unread
 
 
+def test_an_escaped_kubernetes_reference_is_left_for_the_shell(imported):
+    def import_script(script):
+        container = {
+            "image": "vllm/vllm-openai",
+            "command": ["sh", "-c", script],
+            "env": [{"name": "MORE", "value": TIER}],
+        }
+        return imported([{"containers": [container]}])
+
+    filled = import_script(f"{SERVE} $(MORE)")
+    escaped = import_script(f"{SERVE} $$(MORE)")
+
+    assert filled.scenario.cache.tiers
+    assert not escaped.scenario.cache.tiers
+    assert any("$( ...)" in message for message in escaped.unread)  # the output of a command
+
+
 def test_the_import_command_warns_of_what_is_unread(cli, tmp_path):
     (tmp_path / "serve.sh").write_text(f"{SERVE} $ARGS")
 

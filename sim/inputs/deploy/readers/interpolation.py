@@ -9,14 +9,17 @@ from sim.errors import InputError
 from sim.inputs.deploy.shell.script import SHELL_COMMAND_FLAG
 from sim.inputs.deploy.shell.variables import unknown
 
-MAX_VALUE_CHARS = 100_000
-_REFERENCE = re.compile(
-    r"\$\$"  # an escaped dollar sign
-    r"|\$\((?P<kubernetes>\w+)\)"  # $(NAME)
-    r"|\$(?P<bare>\w+)"  # $NAME
-    r"|\$\{(?P<braced>\w+)(?::?-(?P<default>[^{}]*))?\}"  # ${NAME} or ${NAME:-default}
-)
-_KUBERNETES_REFERENCE = re.compile(r"\$\((?P<name>\w+)\)")
+# A value that repeats an earlier variable, as in B=$A$A and C=$B$B, can double with each line. A
+# longer value than this is taken as unknown, so that a small file cannot use up all memory.
+_MAX_VALUE_CHARS = 100_000
+
+_ESCAPED_DOLLAR = r"\$\$"  # $$
+_KUBERNETES_NAME = r"\$\((?P<kubernetes>\w+)\)"  # $(NAME)
+_BARE_NAME = r"\$(?P<bare>\w+)"  # $NAME
+_DEFAULT = r":?-(?P<default>[^{}]*)"  # :-default or -default
+_BRACED_NAME = r"\$\{(?P<braced>\w+)(?:" + _DEFAULT + r")?\}"  # ${NAME} or ${NAME:-default}
+_REFERENCE = re.compile(f"{_ESCAPED_DOLLAR}|{_KUBERNETES_NAME}|{_BARE_NAME}|{_BRACED_NAME}")
+_SCRIPT_REFERENCE = re.compile(f"{_ESCAPED_DOLLAR}|{_KUBERNETES_NAME}")
 
 
 def interpolate(text: str, environment: dict[str, str]) -> str:
@@ -36,12 +39,17 @@ def interpolate(text: str, environment: dict[str, str]) -> str:
 
 
 def interpolate_script(script: str, environment: dict[str, str]) -> str:
-    """Fill in only $(NAME) and $$ in the script of `sh -c`. The shell expands the rest."""
+    """Fill in only $(NAME) and $$ in the script of `sh -c`. The shell expands the rest.
+
+    The escaped form $$(NAME) reaches the shell as $(NAME), even if NAME is a variable.
+    """
 
     def replacement(reference: re.Match[str]) -> str:
-        return environment.get(reference["name"], reference.group())
+        if reference.group() == "$$":
+            return "$"
+        return environment.get(reference["kubernetes"], reference.group())
 
-    return _KUBERNETES_REFERENCE.sub(replacement, script).replace("$$", "$")
+    return _SCRIPT_REFERENCE.sub(replacement, script)
 
 
 def split_command(text: str, environment: dict[str, str], file: str) -> list[str]:
@@ -59,11 +67,21 @@ def split_command(text: str, environment: dict[str, str], file: str) -> list[str
         if SHELL_COMMAND_FLAG.fullmatch(previous_word):
             words.append(interpolate_script(raw_word, environment))
         else:
-            word = interpolate(raw_word, environment)
-            is_variable_of_flags = _REFERENCE.fullmatch(raw_word) and word.startswith("-")
-            words += word.split() if is_variable_of_flags else [word]
+            words += _expand_word(raw_word, environment)
         previous_word = raw_word
     return words
+
+
+def _expand_word(raw_word: str, environment: dict[str, str]) -> list[str]:
+    """Fill in a word's variables. A lone variable that holds flags becomes several words.
+
+    For example, $ARGS with the value "--port 80" gives "--port" and "80".
+    """
+    word = interpolate(raw_word, environment)
+    is_lone_variable = _REFERENCE.fullmatch(raw_word)
+    if is_lone_variable and word.startswith("-"):
+        return word.split()
+    return [word]
 
 
 def set_variable(environment: dict[str, str], name: str, value: Any) -> None:
@@ -72,7 +90,7 @@ def set_variable(environment: dict[str, str], name: str, value: Any) -> None:
     text = unknown(f"${name}")
     if value is not None:
         filled = interpolate(as_text(value), environment)
-        if len(filled) <= MAX_VALUE_CHARS:
+        if len(filled) <= _MAX_VALUE_CHARS:
             text = filled
     environment[name] = text
 
