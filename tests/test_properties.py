@@ -94,7 +94,7 @@ def check_hbm(hbm):
     assert hbm.private_bytes >= 0
     assert 0 <= hbm.pinned_bytes <= hbm.cached_bytes
     # Decode evicts up to 1% late, and a request that has HBM to itself may overfill it.
-    if hbm.allocations > 1:
+    if hbm.admitted_requests > 1:
         assert hbm.free_bytes >= -0.01 * hbm.capacity_bytes
 
 
@@ -108,7 +108,7 @@ def check_nothing_is_held(cluster):
     for replica in cluster.replicas:
         assert replica.kv.hbm.private_bytes == 0
         assert replica.kv.hbm.pinned_bytes == 0
-        assert replica.kv.hbm.allocations == 0
+        assert replica.kv.hbm.admitted_requests == 0
         assert not replica.kv.connector.in_flight.claims
 
 

@@ -39,25 +39,25 @@ class RunStore:
         """Return the stored run, or None if it is absent or damaged and so has to be made again."""
         if task.timeline:
             return None
-        rows = {}
+        columns = {}
         try:
             with zipfile.ZipFile(self._path(key)) as archive:
                 stored = json.loads(archive.read(_SUMMARY_FILE))
                 for number, name in enumerate(stored["columns"]):
-                    rows[name] = np.load(io.BytesIO(archive.read(f"{number}.npy")))
+                    columns[name] = np.load(io.BytesIO(archive.read(f"{number}.npy")))
         except _READ_ERRORS:
             return None
-        return Outcome(stored["summary"], rows or None)
+        return Outcome(summary=stored["summary"], rows=columns or None)
 
     def put(self, key: str, outcome: Outcome) -> None:
         if outcome.timeline:
             return
-        rows = outcome.rows or {}
-        stored = {"summary": outcome.summary, "columns": list(rows)}
+        columns = outcome.rows or {}  # The table of requests is a dict of arrays, by column name.
+        stored = {"summary": outcome.summary, "columns": list(columns)}
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as archive:
             archive.writestr(_SUMMARY_FILE, json.dumps(stored))
-            for number, column in enumerate(rows.values()):
+            for number, column in enumerate(columns.values()):
                 with archive.open(f"{number}.npy", "w") as member:
                     np.save(member, column)
         _write_atomically(self._path(key), content.getvalue())

@@ -120,7 +120,7 @@ def _simulate_and_measure(
     timeline = Timeline() if task.timeline else None
     sampler = None
     if task.detail:
-        timed_requests = workload.requests[window.timed :]  # earlier ones only fill the caches
+        timed_requests = workload.requests[window.first_timed :]  # earlier ones only fill caches
         start_s = min(0.0, timed_requests[0].arrival_s)
         sampler = Sampler(len(timed_requests), start_s, report)
     simulation = Simulation(

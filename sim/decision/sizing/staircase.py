@@ -13,7 +13,7 @@ from sim.decision.sizing.option import Option
 from sim.decision.sizing.space import MAX_REPLICAS
 from sim.simulator.physics.packing import billed_accelerators, fleet_nodes
 
-SHOWN_TRAFFIC = 3  # the curve goes up to this multiple of the scenario's traffic
+MAX_TRAFFIC_MULTIPLE = 3  # the curve goes up to this multiple of the scenario's traffic
 _JUST_SHORT_RATIO = 0.9  # a capacity of this share of another counts as just short of it
 # Inferred capacities may be corrected downwards, so this many times the needed steps are made.
 _SPARE_STEP_FACTOR = 3
@@ -35,7 +35,7 @@ def cost_curve(option: Option, requests_per_s: float, reaches: list[Reach]) -> l
     `option` is the policy's cheapest fleet at the scenario's traffic, which is `requests_per_s`.
     `reaches` are the policy's fleets whose capacities were simulated.
     """
-    max_requests_per_s = SHOWN_TRAFFIC * requests_per_s
+    max_requests_per_s = MAX_TRAFFIC_MULTIPLE * requests_per_s
     # The search proved that its fleet carries at least the scenario's traffic.
     sized = Reach(option, requests_per_s)
     steps = [Step(requests_per_s, _replica_count(sized), option.usd_per_month, simulated=True)]

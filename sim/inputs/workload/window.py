@@ -2,6 +2,10 @@
 
 A timed request is simulated in full, with its queueing and latency. A measured request is timed,
 and also counts in the results. A request with an empty `after` is the start of a session.
+
+The result is a `Window`, which holds indexes of requests. Steady-state traffic comes with a
+`MeasuringWindow`, which holds times, and is converted here. Its warm-up requests have negative
+arrival times, so that measurement starts at time 0.
 """
 
 from bisect import bisect_left
@@ -18,17 +22,18 @@ _MIN_RECORDED_REQUESTS = 10  # a trace needs this many requests up to that start
 _MIN_SESSIONS_PER_CLIENT = 3  # a closed loop needs this many sessions for each client
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Window:
     """Indexes into the workload's requests. Every policy is measured over the same window."""
 
-    timed: int  # the requests before this index only fill the caches
+    first_timed: int = 0  # the requests before this index only fill the caches
     first: int  # `requests[first:stop]` are measured
     stop: int
     # Whether the window ends while the fleet is still under load. If False, rates are measured up
     # to the last output token of the run.
     closes: bool
-    # Whether the number of open sessions has stopped growing by the time measurement starts.
+    # A run starts with no open session, so the load ramps up until sessions end as fast as they
+    # start. This is False if measurement may begin during that ramp, at too light a load.
     sessions_settled: bool = True
 
 
@@ -44,8 +49,13 @@ def is_open_loop(workload: Workload) -> bool:
 
 
 def is_batch(workload: Workload) -> bool:
-    """Return whether all sessions start at once, so that there is no steady state to wait for."""
-    return not (workload.concurrency or workload.max_in_flight or is_open_loop(workload))
+    """Return whether the workload is a batch, which has no steady state to wait for.
+
+    A batch either starts all its sessions at once, or is a benchmark in phases. A workload with a
+    limit on the sessions or requests in flight, for the whole run, is never a batch.
+    """
+    client_limits_load = workload.concurrency or workload.max_in_flight
+    return not client_limits_load and not is_open_loop(workload)
 
 
 def long_session_s(workload: Workload) -> float:
@@ -66,7 +76,7 @@ def window_of(workload: Workload, warmup: float) -> Window:
     if is_open_loop(workload):
         return _open_loop_window(workload, warmup)
     count = len(workload.requests)
-    return Window(timed=0, first=int(count * warmup), stop=count, closes=False)
+    return Window(first=int(count * warmup), stop=count, closes=False)
 
 
 def full_loop_window(workload: Workload, warmup: float) -> Window:
@@ -79,7 +89,7 @@ def full_loop_window(workload: Workload, warmup: float) -> Window:
     if sessions < _MIN_SESSIONS_PER_CLIENT * workload.concurrency:
         return window_of(workload, warmup)
     stop = _index_after_last_session_start(workload)
-    return Window(timed=0, first=int(stop * warmup), stop=stop, closes=True)
+    return Window(first=int(stop * warmup), stop=stop, closes=True)
 
 
 def _steady_state_window(requests: list[Request], measuring: MeasuringWindow) -> Window:
@@ -87,7 +97,7 @@ def _steady_state_window(requests: list[Request], measuring: MeasuringWindow) ->
         return bisect_left(requests, time_s, key=attrgetter("arrival_s"))
 
     return Window(
-        timed=index_at(measuring.timed_from_s),
+        first_timed=index_at(measuring.timed_from_s),
         first=index_at(0),
         stop=index_at(measuring.measured_until_s),
         closes=True,
@@ -105,23 +115,21 @@ def _open_loop_window(workload: Workload, warmup: float) -> Window:
     stop = _index_after_last_session_start(workload)
     ramp_end_s = requests[0].arrival_s + long_session_s(workload)
 
+    # With a warm-up, a workload whose sessions still start after the ramp is cut off at `stop`.
     outlasts_ramp = first < stop and requests[stop - 1].arrival_s >= ramp_end_s
     if warmup and outlasts_ramp:
         starts_after_ramp = requests[first].arrival_s >= ramp_end_s
-        return Window(
-            timed=0, first=first, stop=stop, closes=True, sessions_settled=starts_after_ramp
-        )
+        return Window(first=first, stop=stop, closes=True, sessions_settled=starts_after_ramp)
 
+    # A recorded trace is cut off there even if it never leaves the ramp. Its sessions may pause for
+    # hours, and waiting for their ends would stretch the window. The warm-up is then a share of the
+    # requests that are kept.
     if warmup and workload.recorded and stop >= _MIN_RECORDED_REQUESTS:
-        # A recorded session may pause for hours. Waiting for its end would stretch the window.
-        first = int(stop * warmup)
-        return Window(timed=0, first=first, stop=stop, closes=True, sessions_settled=False)
+        return Window(first=int(stop * warmup), stop=stop, closes=True, sessions_settled=False)
 
-    # The workload is too short to cut off, or has no warm-up, so it is measured to its end.
+    # Any other workload is too short to cut off, or has no warm-up, so it is measured to its end.
     has_no_ramp = ramp_end_s == requests[0].arrival_s
-    return Window(
-        timed=0, first=first, stop=len(requests), closes=False, sessions_settled=has_no_ramp
-    )
+    return Window(first=first, stop=len(requests), closes=False, sessions_settled=has_no_ramp)
 
 
 def _index_after_last_session_start(workload: Workload) -> int:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from sim.decision.fleet_tests.offered_load import OfferedLoad
 from sim.decision.sizing.sizing import Sizing
-from sim.decision.sizing.staircase import SHOWN_TRAFFIC, Step
+from sim.decision.sizing.staircase import MAX_TRAFFIC_MULTIPLE, Step
 from sim.inputs.spec.scenario import Slo
 from sim.interfaces.commands.json_types import CapacityJson, LoadPoint, TierValueJson
 from sim.interfaces.commands.run import RunResult
@@ -51,7 +51,7 @@ def _cost_chart(sizing: Sizing) -> Chart | None:
         return None
     colours = policy_colours(sizing.decision.options)
     # The x axis ends at a fixed multiple of the scenario's own request rate.
-    max_requests_per_s = SHOWN_TRAFFIC * sizing.load.requests_per_s
+    max_requests_per_s = MAX_TRAFFIC_MULTIPLE * sizing.load.requests_per_s
 
     series = []
     for policy, steps in sizing.staircases.items():

@@ -1,8 +1,8 @@
 """The view of `calibrate`, and the YAML files of what it fitted.
 
-A "fit" here is an entry of the JSON's `profiles` or `connectors`. Either kind has its resulting
-settings under `profile`, and names its constants under `fitted` or, if the measurements could not
-pin them down, under `undetermined`.
+A "fit" is the result for one kind of hardware or for one connector. The JSON lists hardware fits
+under `profiles`, and connector fits under `connectors`. A fit names its constants under `fitted`
+or, if the measurements could not pin them down, under `undetermined`.
 """
 
 import re
@@ -19,13 +19,15 @@ _MAX_FILE_STEM_LENGTH = 100
 
 def calibration_view(figures: dict[str, Any]) -> View:
     """`figures` is the command's JSON."""
-    fits = [*figures["profiles"], *figures["connectors"]]
-    counts = [f"{len(fit['fitted'])} of the constants of {_fitted_name(fit)}" for fit in fits]
+    hardware_fits = figures["profiles"]
+    fits = [*hardware_fits, *figures["connectors"]]
+    phrases = [f"{len(fit['fitted'])} of the constants of {_fitted_name(fit)}" for fit in fits]
+    headline = f"Fitted {', '.join(phrases)}."
 
     tables = []
-    profiles_table = _profiles_table(figures["profiles"])
-    if profiles_table.rows:
-        tables.append(profiles_table)
+    hardware_table = _hardware_table(hardware_fits)
+    if hardware_table.rows:
+        tables.append(hardware_table)
     if figures["caching"]:
         tables.append(_caching_table(figures["caching"]))
 
@@ -39,11 +41,11 @@ def calibration_view(figures: dict[str, Any]) -> View:
     points.append(
         "These are errors on the fitted runs; `validate --leave-out` gives them on unseen ones."
     )
-    return View(f"Fitted {', '.join(counts)}.", tables, points)
+    return View(headline, tables, points)
 
 
 def fitted_files(figures: dict[str, Any]) -> dict[str, str]:
-    """Return each fitted hardware profile and connector as YAML, by file name."""
+    """Return the settings of each fit as YAML, by file name."""
     fits_by_name = {fit["hardware"]: fit for fit in figures["profiles"]}
     for fit in figures["connectors"]:
         fits_by_name[f"{fit['connector']}-connector"] = fit
@@ -54,9 +56,9 @@ def _fitted_name(fit: dict[str, Any]) -> str:
     return str(fit.get("hardware") or fit["connector"])
 
 
-def _profiles_table(profile_fits: list[dict[str, Any]]) -> Table:
+def _hardware_table(hardware_fits: list[dict[str, Any]]) -> Table:
     rows = []
-    for fit in profile_fits:
+    for fit in hardware_fits:
         for stage in _STAGES:
             errors = fit[stage]
             if errors["runs"]:
@@ -86,4 +88,5 @@ def _fitted_yaml(fit: dict[str, Any]) -> str:
             comments.append(f"{stage}: median error {ttft_error} in TTFT and {tpot_error} in TPOT")
     undetermined = ", ".join(fit["undetermined"]) or "none"
     comments.append(f"left alone, as the runs cannot determine them: {undetermined}")
-    return "".join(f"# {comment}\n" for comment in comments) + to_yaml(fit["profile"])
+    settings = fit["profile"]  # A connector's fit uses this key too.
+    return "".join(f"# {comment}\n" for comment in comments) + to_yaml(settings)

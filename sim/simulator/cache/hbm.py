@@ -40,7 +40,7 @@ class HbmPool(Holder):
         self.private_bytes = 0
         self.cached_bytes = 0
         self.pinned_bytes = 0  # a part of `cached_bytes`
-        self.allocations = 0  # how many requests are admitted
+        self.admitted_requests = 0
         self.held: dict[Node, int] = {}  # how many leading tokens of each node are cached
         self.on_evict: Callable[[list[Piece]], None] | None = None
         self._growth_bytes = growth_bytes  # the bytes of one token
@@ -94,10 +94,10 @@ class HbmPool(Holder):
         for node in to_pin:
             if node not in self._pins:
                 needed_bytes += self.held[node] * node.token_bytes
-        if self.allocations and needed_bytes > self.available_bytes:
+        if self.admitted_requests and needed_bytes > self.available_bytes:
             return False
 
-        self.allocations += 1
+        self.admitted_requests += 1
         for node in to_pin:
             self._pin(node)
         self._eviction.accessed(shared_nodes)
@@ -144,7 +144,7 @@ class HbmPool(Holder):
             pinned_nodes = allocation.path[: allocation.depth]
             self.unpin(pinned_nodes[::-1])
         self.private_bytes -= allocation.private_bytes
-        self.allocations -= 1
+        self.admitted_requests -= 1
         allocation.depth = 0
         allocation.shared_tokens = 0
         allocation.private_bytes = 0

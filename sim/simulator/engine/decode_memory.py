@@ -1,6 +1,10 @@
 """The HBM that a replica's decode batch takes as its sequences grow.
 
 A jump is a run of decode steps that is simulated with one timer (see `DecodeJump`).
+
+The pool's `free_bytes` hold nothing, and are negative while evictions are overdue. Its
+`available_bytes` also include the cached blocks that no request uses. So a step that needs more
+than is free must evict, and a step that needs more than is available must preempt.
 """
 
 from bisect import bisect_right
@@ -22,8 +26,10 @@ class DecodeMemory:
         self._decoding = decoding
         self._growth = decoding.growth
         self._slack_bytes = int(capacity_bytes * _EVICTION_SLACK_SHARE)
-        # The batch's cumulative bytes at the last step for which blocks were reserved.
-        self._reserved_bytes = 0
+        # The batch's `cumulative_bytes` at the end of the step that `reserve_step` last tried, even
+        # if that step did not fit. A jump's growth is counted from this mark, and a jump starts
+        # only after a try that succeeded.
+        self._growth_mark_bytes = 0
 
     def reserve_step(self, evict_now: bool) -> bool:
         """Reserve the blocks that the next decode step adds. Return whether there was room.
@@ -33,18 +39,16 @@ class DecodeMemory:
         """
         hbm = self._hbm
         step = self._decoding.step
-        self._reserved_bytes = self._growth.cumulative_bytes(step + 1)
-        step_bytes = self._reserved_bytes - self._growth.cumulative_bytes(step)
+        self._growth_mark_bytes = self._growth.cumulative_bytes(step + 1)
+        step_bytes = self._growth_mark_bytes - self._growth.cumulative_bytes(step)
         if step_bytes:
             # A request that has HBM to itself may overfill it, since preemption would not help.
-            if step_bytes > hbm.available_bytes and hbm.allocations > 1:
+            if step_bytes > hbm.available_bytes and hbm.admitted_requests > 1:
                 return False
             hbm.private_bytes += step_bytes
-        # `free_bytes` is negative while evictions are overdue. `evict_until_free(0)` makes them
-        # all.
         slack_bytes = 0 if evict_now else self._slack_bytes
         if hbm.free_bytes < -slack_bytes:
-            hbm.evict_until_free(0)
+            hbm.evict_until_free(0)  # This makes all the overdue evictions.
         return True
 
     def steps_that_fit(self, steps: int) -> int:
@@ -52,13 +56,13 @@ class DecodeMemory:
 
         The first step always fits, because `reserve_step` has reserved its blocks.
         """
-        needed_bytes = self._unreserved_bytes(steps)
         without_eviction_bytes = self._hbm.free_bytes + self._slack_bytes
         without_preemption_bytes = self._hbm.available_bytes
-        if needed_bytes <= without_eviction_bytes and needed_bytes <= without_preemption_bytes:
+        room_bytes = min(without_preemption_bytes, without_eviction_bytes)
+        if self._unreserved_bytes(steps) <= room_bytes:
             return steps
-        room_bytes = max(min(without_preemption_bytes, without_eviction_bytes), 0)
-        return bisect_right(range(1, steps + 1), room_bytes, key=self._unreserved_bytes)
+        # Even if memory is overfilled, the steps that take no new block fit.
+        return bisect_right(range(1, steps + 1), max(room_bytes, 0), key=self._unreserved_bytes)
 
     def take_jump_blocks(self, steps: int) -> None:
         """Take the blocks that a jump of `steps` has filled after its first step."""
@@ -71,9 +75,9 @@ class DecodeMemory:
         if jump_steps:
             # This repeats `_unreserved_bytes` to save a call, since routers ask very often.
             last_step = self._decoding.step + jump_steps
-            held_bytes += self._growth.cumulative_bytes(last_step) - self._reserved_bytes
+            held_bytes += self._growth.cumulative_bytes(last_step) - self._growth_mark_bytes
         return held_bytes / hbm.capacity_bytes
 
     def _unreserved_bytes(self, steps: int) -> int:
         """Return the bytes that the next `steps` take beyond what `reserve_step` has reserved."""
-        return self._growth.cumulative_bytes(self._decoding.step + steps) - self._reserved_bytes
+        return self._growth.cumulative_bytes(self._decoding.step + steps) - self._growth_mark_bytes

@@ -4,35 +4,37 @@ A workload's first requests may only fill the caches, which takes no time and le
 others are *timed*: they are simulated on the clock, and each has a record. The timed requests that
 count in the results are *measured*. The measuring window is the interval over which rates are
 taken.
+
+Replicas are known by a *number*, which is a slot in the fleet and starts at 0. When a replica has
+stopped, a new one may take its number.
 """
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from sim.simulator.transfer.context import Counters
+
+# A reading of the simulation's clock. A plain `float` whose name ends in `_s` is a duration.
+Timestamp: TypeAlias = float
 
 
 @dataclass(slots=True)
 class RequestRecord:
-    """What happened to one request.
-
-    A field whose default is NaN is a time on the clock, and is set when its event happens. The
-    other fields that end in `_s` are durations.
-    """
+    """What happened to one request. A timestamp is NaN until its event has happened."""
 
     measured: bool  # False for a request that only warms the system up or keeps it loaded
 
     # Written on the way to a replica.
-    arrival_s: float = math.nan
+    arrival_s: Timestamp = math.nan
     overhead_s: float = 0.0  # request handling and tokenizing, before the scheduler
-    replica: int = 0
+    replica: int = 0  # the replica's number
     # A request fails if it times out, finds no replica, or loses its replica in mid-answer.
     failed: bool = False
     retries: int = 0
 
     # Written by the KV manager. The token counts are those of the first admission.
-    admitted_s: float = math.nan
+    admitted_s: Timestamp = math.nan
     hbm_tokens: int = 0  # the prefix hit in HBM
     loaded_tokens: list[tuple[str, int]] | None = None  # (source, tokens)
     declined_tokens: int = 0  # tokens that a tier had, but that the policy chose to recompute
@@ -43,8 +45,8 @@ class RequestRecord:
     load_s: float = 0.0
     preemptions: int = 0
     compute_s: float = 0.0
-    first_token_s: float = math.nan
-    finished_s: float = math.nan
+    first_token_s: Timestamp = math.nan
+    finished_s: Timestamp = math.nan
 
     def reset_for_retry(self) -> None:
         """Forget the progress on a replica that crashed. The time so far counts as queueing."""
@@ -61,9 +63,9 @@ class RequestRecord:
 class Steps(NamedTuple):
     """One entry of a timeline: a single step, or a run of decode steps."""
 
-    replica: int
-    start_s: float
-    end_s: float
+    replica: int  # the replica's number
+    start_s: Timestamp
+    end_s: Timestamp
     steps: int
 
     # These describe the batch of the entry's first step.
@@ -81,13 +83,13 @@ class Timeline:
 
     steps: list[Steps] = field(default_factory=list)
     # Each transfer is (route, start time, end time, bytes).
-    transfers: list[tuple[str, float, float, int]] = field(default_factory=list)
+    transfers: list[tuple[str, Timestamp, Timestamp, int]] = field(default_factory=list)
 
 
 class Usage(NamedTuple):
     """Totals from the start of the run to `time_s`."""
 
-    time_s: float
+    time_s: Timestamp
     link_s: dict[tuple[str, int], float]  # busy time, by the link's name and instance
     prefill_s: list[float]  # time in steps with prefill, by replica number
     counters: Counters
@@ -101,11 +103,11 @@ class ReplicaLife:
     the run, `asked_s` and `ready_s` are minus infinity.
     """
 
-    number: int  # A later replica may use the same number.
-    asked_s: float
-    ready_s: float = math.inf
-    draining_s: float = math.inf
-    gone_s: float = math.inf
+    number: int  # the slot that it held, so several lives may have the same number
+    asked_s: Timestamp
+    ready_s: Timestamp = math.inf
+    draining_s: Timestamp = math.inf
+    gone_s: Timestamp = math.inf
 
 
 @dataclass
@@ -123,5 +125,5 @@ class RunLog:
     # other workload is a single phase.
     after_phases: list[Usage]
 
-    last_transfer_s: float  # the time at which the run's last transfer of KV ended
+    last_transfer_s: Timestamp  # the time at which the run's last transfer of KV ended
     lives: list[ReplicaLife] | None  # None if the fleet neither scales nor restarts

@@ -57,7 +57,7 @@ class Sampler:
         self.samples.append(
             {
                 "time_s": now_s,
-                "measured": context.counters.measuring,
+                "measured": context.counters.window_has_opened,
                 "queued_requests": queued_requests,
                 "cached_bytes": hbm_bytes + cluster.storage.used_bytes(),
                 # A transfer counts in full when it ends, which can take the share past 1.

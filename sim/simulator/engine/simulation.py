@@ -61,7 +61,7 @@ class Simulation:
         self._observer = observer
 
         self._sequences: list[Sequence] = []
-        first_timed = window.timed  # The requests before this index only warm the caches.
+        first_timed = window.first_timed  # The earlier requests only warm the caches.
         for index in range(first_timed, len(paths)):
             is_measured = window.first <= index < window.stop
             sequence = Sequence(index, workload.requests[index], paths[index], is_measured)

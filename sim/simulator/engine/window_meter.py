@@ -14,34 +14,41 @@ class WindowMeter:
     The window opens when the first measured request is admitted. If `closes` is set, it closes
     when the last measured opener is admitted. An opener is a request that waits for no earlier
     answer, such as the first turn of a chat.
+
+    Closing only takes a snapshot. The counters run on to the end of the run, and a rate is worked
+    out from the difference between two snapshots.
     """
 
     def __init__(self, context: Context, sequences: list[Sequence], closes: bool) -> None:
         self.at_open: Usage | None = None
         self.at_close: Usage | None = None
         self.after_phases: list[Usage] = []
-        # The time that each replica has spent in steps with prefill.
+        # The time that each replica has spent in steps with prefill, by replica number.
+        # `SingleStep.end` adds to it, and this class only copies it into snapshots.
         self.prefill_s = [0.0] * count_replica_numbers(context.serving)
         self._context = context
-        self._openers_left = 0
-        if closes:
-            for sequence in sequences:
-                if sequence.measured and not sequence.request.after:
-                    self._openers_left += 1
+        self._openers_left = 0  # the measured openers that have yet to be admitted
+        for sequence in sequences:
+            if sequence.measured and not sequence.request.after:
+                self._openers_left += 1
+        self._awaits_last_opener = closes and self._openers_left > 0
 
     def count_admission(self, sequence: Sequence) -> None:
         """Count the first admission of a measured sequence."""
         if self.at_open is None:
-            self._context.counters.measuring = True
+            self._context.counters.window_has_opened = True
             self.at_open = self.usage()
-        if self._openers_left and not sequence.request.after:
+        is_opener = not sequence.request.after
+        if is_opener and self._awaits_last_opener:
             self._openers_left -= 1
-            if not self._openers_left:
+            if self._openers_left == 0:
+                self._awaits_last_opener = False
                 self.close()
 
     def undo_admission(self, sequence: Sequence) -> None:
         """Stop counting the admission of a measured sequence that will be admitted again."""
-        if self._openers_left and not sequence.request.after:
+        is_opener = not sequence.request.after
+        if is_opener and self._awaits_last_opener:
             self._openers_left += 1
 
     def close(self) -> None:

@@ -78,7 +78,7 @@ class BankSwitch:
                 yield route.load(bytes_by_bank.pop(self._selected_bank))
             for bank in list(bytes_by_bank):
                 self._selected_bank = bank
-                if self._context.counters.measuring:
+                if self._context.counters.window_has_opened:
                     self._counters.bank_switches += 1
                 yield self._context.env.timeout(self._spec.switch_s)
                 yield route.load(bytes_by_bank[bank])

@@ -36,8 +36,8 @@ class Counters:
 
     # True during the untimed part of warm-up, in which transfers take no time.
     in_untimed_warmup: bool = False
-    # True during the measurement window.
-    measuring: bool = False
+    # True from the start of the measurement window to the end of the run.
+    window_has_opened: bool = False
     # True as long as the restore policy has made every choice as the `load` policy would have.
     # The runner then uses this run's result for the `load` policy too.
     always_loaded: bool = True

@@ -54,7 +54,7 @@ class TierSpace:
             cache.touch(used_nodes, now_s)
             return None
 
-        is_measured = self._context.counters.measuring
+        is_measured = self._context.counters.window_has_opened
         store = PendingStore(missing, kv_bytes, used_nodes, is_measured)
         # The room is free only once the evicted KV has been copied to the tier below.
         store.prerequisites = demotions

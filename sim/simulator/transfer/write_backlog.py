@@ -70,6 +70,6 @@ class WriteBacklog:
         tier.warmup_writes_end_s = start_s + write_s
 
     def count_dropped(self, kv_bytes: int) -> None:
-        if self._context.counters.measuring:
+        if self._context.counters.window_has_opened:
             self._counters.dropped_stores += 1
             self._counters.dropped_bytes += round(kv_bytes * self._stored_share)

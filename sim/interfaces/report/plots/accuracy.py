@@ -1,7 +1,7 @@
-"""The plots of `validate`: predicted figures against measured ones.
+"""The plots of `validate`: predicted values against measured ones.
 
-In this module `figures` is the command's JSON. A study's "arms" are the configurations that it
-compares. A run has a `doubt` if its measurement looks wrong.
+`validation` is the command's JSON. A study's "arms" are the configurations that it compares.
+A run has a `doubt` if its measurement looks wrong.
 """
 
 from collections.abc import Callable
@@ -37,14 +37,15 @@ _MODEL_MARKERS = ("o", "s", "^", "D")
 class _CachingPanel:
     label: str
     runs: list[dict[str, Any]]
-    key: str  # of the figure in each run, which has a `measured` and a `predicted` value
+    key: str  # of the metric in each run, which has a `measured` and a `predicted` value
     format: Callable[[float], str]
 
 
-def caching_plot(figures: dict[str, Any]) -> Plot:
-    """Plot the runs of the caching studies, with a colour for each study's source."""
-    caching = figures["caching"]
-    kind = study_kinds(caching)[0]
+def caching_plot(validation: dict[str, Any]) -> Plot:
+    """Plot the runs of the most important kind of caching study, with a colour for each source."""
+    caching = validation["caching"]
+    kinds_by_importance = study_kinds(caching)  # with tiers, then on routers, then the rest
+    kind = kinds_by_importance[0]
     sources = list(caching["kinds"][kind]["sources"])
     runs = [run for run in caching["rows"] if run["kind"] == kind]
 
@@ -52,7 +53,7 @@ def caching_plot(figures: dict[str, Any]) -> Plot:
     for axes, panel in zip(all_axes, _caching_panels(runs), strict=True):
         _draw_caching_panel(axes, panel, sources)
     legend_below(figure, all_axes[0], columns=3, fontsize=8)
-    return finish(figure, caching_headline(figures).removesuffix("."))
+    return finish(figure, caching_headline(validation).removesuffix("."))
 
 
 def _caching_panels(runs: list[dict[str, Any]]) -> list[_CachingPanel]:
@@ -84,21 +85,23 @@ def _draw_caching_panel(axes: Axes, panel: _CachingPanel, sources: list[str]) ->
     _draw_diagonal(axes, all_values, _CACHING_BAND, panel.format, f"measured {panel.label}")
 
 
-def step_time_plot(figures: dict[str, Any]) -> Plot:
+def step_time_plot(validation: dict[str, Any]) -> Plot:
     """Plot the TTFT and the TPOT of the benchmark runs, with a colour for each model."""
     figure, (ttft_axes, tpot_axes) = new_figure(columns=2, height=4.8)
-    _draw_latency_panel(ttft_axes, figures, "ttft")
-    _draw_latency_panel(tpot_axes, figures, "tpot")
+    _draw_latency_panel(ttft_axes, validation, "ttft")
+    _draw_latency_panel(tpot_axes, validation, "tpot")
     legend_below(figure, tpot_axes, fontsize=9)
-    return finish(figure, step_time_headline(figures).removesuffix("."))
+    return finish(figure, step_time_headline(validation).removesuffix("."))
 
 
-def _draw_latency_panel(axes: Axes, figures: dict[str, Any], latency: str) -> None:
+def _draw_latency_panel(axes: Axes, validation: dict[str, Any], latency: str) -> None:
     compared_runs = [
-        run for run in figures["rows"] if not run["doubt"] and run[f"{latency}_error"] is not None
+        run
+        for run in validation["rows"]
+        if not run["doubt"] and run[f"{latency}_error"] is not None
     ]
     all_values = []
-    for index, model in enumerate(figures["models"]):
+    for index, model in enumerate(validation["models"]):
         runs = [run for run in compared_runs if run["model"] == model]
         measured = [run[f"measured_{latency}_s"] for run in runs]
         predicted = [run[f"predicted_{latency}_s"] for run in runs]
@@ -106,22 +109,13 @@ def _draw_latency_panel(axes: Axes, figures: dict[str, Any], latency: str) -> No
         axes.scatter(measured, predicted, s=22, alpha=0.75, label=escape_label(model), **style)
         all_values += measured + predicted
         if latency == "ttft":
-            all_values += _draw_single_requests(axes, runs, style)
+            # Some runs also list their single requests, each of which gets a small dot.
+            for requests in (run["requests"] for run in runs if "requests" in run):
+                measured_s = requests["measured_ttft_s"]
+                predicted_s = requests["predicted_ttft_s"]
+                axes.scatter(measured_s, predicted_s, s=5, alpha=0.4, **style)
+                all_values += measured_s + predicted_s
     _draw_diagonal(axes, all_values, _STEP_TIME_BAND, seconds, f"measured {latency.upper()}")
-
-
-def _draw_single_requests(
-    axes: Axes, runs: list[dict[str, Any]], style: dict[str, Any]
-) -> list[float]:
-    """Draw a small dot for each request of the runs that list them. Return the values drawn."""
-    values = []
-    for run in runs:
-        if "requests" in run:
-            measured_s = run["requests"]["measured_ttft_s"]
-            predicted_s = run["requests"]["predicted_ttft_s"]
-            axes.scatter(measured_s, predicted_s, s=5, alpha=0.4, **style)
-            values += measured_s + predicted_s
-    return values
 
 
 def _dot_style(index: int, markers: tuple[str, ...]) -> dict[str, Any]:

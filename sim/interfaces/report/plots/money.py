@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from sim.decision.sizing.sizing import Sizing
-from sim.decision.sizing.staircase import SHOWN_TRAFFIC, Step
+from sim.decision.sizing.staircase import MAX_TRAFFIC_MULTIPLE, Step
 from sim.interfaces.report.plots.style import (
     GREY,
     Plot,
@@ -33,15 +33,16 @@ def bills_plot(bills: Bills) -> Plot:
     labels = [bill.label for bill in bills.shown]
     parts = dict.fromkeys(part for bill in bills.shown for part in bill.parts)
     totals_usd = np.zeros(len(bills.shown))
+    bars_by_part = []
     for index, part in enumerate(parts):
         part_usd = [bill.parts.get(part, 0.0) for bill in bills.shown]
         colour = cycled(_PART_COLOURS, index)
-        last_bars = axes.barh(
-            labels, part_usd, height=0.6, left=totals_usd, color=colour, label=part
-        )
+        bars = axes.barh(labels, part_usd, height=0.6, left=totals_usd, color=colour, label=part)
+        bars_by_part.append(bars)
         totals_usd += part_usd
     total_labels = [escape_label(dollars(bill.usd)) for bill in bills.shown]
-    axes.bar_label(last_bars, total_labels, padding=5, fontweight="bold")
+    rightmost_bars = bars_by_part[-1]  # These end where the whole bills do.
+    axes.bar_label(rightmost_bars, total_labels, padding=5, fontweight="bold")
 
     axes.invert_yaxis()
     axes.grid(False, axis="y")
@@ -79,7 +80,7 @@ def staircase_plot(sizing: Sizing) -> Plot:
     axes.set(
         xlabel="requests a second",
         ylabel="bill a month",
-        xlim=(0, SHOWN_TRAFFIC * requests_per_s),
+        xlim=(0, MAX_TRAFFIC_MULTIPLE * requests_per_s),
         ylim=(0, None),
     )
     ticks(axes.xaxis, number)
