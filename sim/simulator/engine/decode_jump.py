@@ -4,7 +4,7 @@ While a batch only decodes, each step reads the same amount of KV more than the 
 times then form an arithmetic series, so the time of any number of steps has a closed form.
 """
 
-import math
+from math import sqrt
 
 from sim.simulator.engine.kv_manager import KvManager
 from sim.simulator.engine.log import Steps, Timeline
@@ -69,7 +69,7 @@ class DecodeJump:
         # quadratic formula that also holds for a slope of zero.
         linear_s = self._first_step_s - self._slope_s / 2
         discriminant = linear_s * linear_s + 2 * self._slope_s * elapsed_s
-        steps_ended = int(2 * elapsed_s / (linear_s + math.sqrt(discriminant)))
+        steps_ended = int(2 * elapsed_s / (linear_s + sqrt(discriminant)))
         if steps_ended < self.steps:
             return steps_ended
         return self.steps - 1

@@ -56,9 +56,10 @@ class DecodeMemory:
 
         The first step always fits, because `reserve_step` has reserved its blocks.
         """
+        room_bytes = self._hbm.available_bytes  # any more would need a preemption
         without_eviction_bytes = self._hbm.free_bytes + self._slack_bytes
-        without_preemption_bytes = self._hbm.available_bytes
-        room_bytes = min(without_preemption_bytes, without_eviction_bytes)
+        if without_eviction_bytes < room_bytes:  # `min` is slower, and this is a hot path
+            room_bytes = without_eviction_bytes
         if self._unreserved_bytes(steps) <= room_bytes:
             return steps
         # Even if memory is overfilled, the steps that take no new block fit.
@@ -68,15 +69,18 @@ class DecodeMemory:
         """Take the blocks that a jump of `steps` has filled after its first step."""
         self._hbm.private_bytes += self._unreserved_bytes(steps)
 
-    def usage(self, jump_steps: int) -> float:
-        """Return the share of KV memory that requests hold after `jump_steps` steps of a jump."""
+    def usage_between_steps(self) -> float:
+        """Return the share of KV memory that requests hold, while no jump is under way."""
         hbm = self._hbm
-        held_bytes = hbm.private_bytes + hbm.pinned_bytes
-        if jump_steps:
-            # This repeats `_unreserved_bytes` to save a call, since routers ask very often.
-            last_step = self._decoding.step + jump_steps
-            held_bytes += self._growth.cumulative_bytes(last_step) - self._growth_mark_bytes
-        return held_bytes / hbm.capacity_bytes
+        return (hbm.private_bytes + hbm.pinned_bytes) / hbm.capacity_bytes
+
+    def usage_in_jump(self, steps: int) -> float:
+        """Return the share of KV memory that requests hold after `steps` steps of a jump."""
+        hbm = self._hbm
+        # This repeats `_unreserved_bytes` to save a call, since routers ask very often.
+        growth_bytes = self._growth.cumulative_bytes(self._decoding.step + steps)
+        unreserved_bytes = growth_bytes - self._growth_mark_bytes
+        return (hbm.private_bytes + hbm.pinned_bytes + unreserved_bytes) / hbm.capacity_bytes
 
     def _unreserved_bytes(self, steps: int) -> int:
         """Return the bytes that the next `steps` take beyond what `reserve_step` has reserved."""

@@ -177,7 +177,8 @@ class Replica:
         else:
             self._timer = None
             self.status.update_report()
-        self.status.mark_changed()
+        if self.status.changed_statuses is not None:  # only a large pool keeps a board of reports
+            self.status.mark_changed()
 
     # A single step, which may prefill
 

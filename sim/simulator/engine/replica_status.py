@@ -24,8 +24,9 @@ class ReplicaStatus:
 
     def update_report(self) -> None:
         """Take a new report. The replica calls this between steps."""
-        self._report = (self.left_waiting, self._memory.usage(jump_steps=0))
-        self.mark_changed()
+        self._report = (self.left_waiting, self._memory.usage_between_steps())
+        if self.changed_statuses is not None:
+            self.changed_statuses.add(self)
 
     def mark_changed(self) -> None:
         if self.changed_statuses is not None:
@@ -36,15 +37,15 @@ class ReplicaStatus:
         if self._jump.steps > 1:
             steps_ended = self._jump.steps_ended(self._env.now)
             if steps_ended:
-                return self.left_waiting, self._memory.usage(steps_ended)
+                return self.left_waiting, self._memory.usage_in_jump(steps_ended)
         return self._report
 
     def kv_usage(self) -> float:
         """Return the share of KV memory that requests hold now, even in the middle of a jump."""
         if not self._jump.steps:
-            return self._memory.usage(jump_steps=0)
+            return self._memory.usage_between_steps()
         steps_begun = self._jump.steps_ended(self._env.now) + 1
-        return self._memory.usage(steps_begun)
+        return self._memory.usage_in_jump(steps_begun)
 
     @property
     def is_jumping(self) -> bool:
