@@ -4,14 +4,8 @@ import pytest
 from pytest import approx
 
 import sim
-from tests.toy import HARDWARE, PRICE, documents
+from tests.toy import NODE, NODE_USD_PER_MONTH, PRICE, documents
 
-NODE = HARDWARE | {
-    "accelerators_per_node": 2,
-    "host_memory": {"capacity": "200 GB"},
-    "price": {"usd_per_node_hour": 10},
-}
-NODE_USD_PER_MONTH = 10 * 730
 # At this rate a tier saves replicas.
 BUSY = {"workload.rate": 2, "policies": ["hbm", "load"]}
 

@@ -13,18 +13,11 @@ from sim.simulator.physics.packing import nodes_for
 from tests.advice import decide
 from tests.conftest import shorter_runs
 from tests.reasons import reason_text
-from tests.toy import HARDWARE, PRICE, at_load, documents
+from tests.toy import NODE, NODE_USD_PER_MONTH, PRICE, at_load, documents
 
 GIB = 2**30
 TIER_SHARE_OF_MEMORY = 0.7  # A tier leaves the rest of the host memory to the system.
 
-# Each toy replica takes one accelerator, so this node holds two replicas.
-NODE = HARDWARE | {
-    "accelerators_per_node": 2,
-    "host_memory": {"capacity": "200 GB"},
-    "price": {"usd_per_node_hour": 10},
-}
-NODE_USD_PER_MONTH = 10 * 730
 # At this rate a tier saves one node.
 BUSY = {"workload.rate": 2, "policies": ["hbm", "load"]}
 

@@ -54,6 +54,13 @@ HARDWARE = {
         "bandwidth_error": 0.2,
     },
 }
+# Each toy replica takes one accelerator, so this node holds two replicas.
+NODE = HARDWARE | {
+    "accelerators_per_node": 2,
+    "host_memory": {"capacity": "200 GB"},
+    "price": {"usd_per_node_hour": 10},
+}
+NODE_USD_PER_MONTH = 10 * 730
 
 TOKENS_PER_LETTER = 500
 

@@ -35,7 +35,7 @@ from sim.interfaces.commands import repeated_fields
 from sim.interfaces.commands.json_types import DecisionJson
 from sim.interfaces.commands.plan_json import policy_json
 from sim.interfaces.commands.runner_options import RunnerOptions
-from sim.interfaces.commands.sweep.axes import as_counts, make_axis
+from sim.interfaces.commands.sweep.axes import make_axis, with_rounded_range
 from sim.interfaces.commands.tables import options_table
 from sim.interfaces.commands.to_json import alternative_json, alternative_or_none, decision_json
 from sim.interfaces.commands.trace import scenario_workload
@@ -188,10 +188,7 @@ def _values_to_try(scenario: Scenario, vary: Mapping[str, Any]) -> dict[str, lis
             axis = make_axis(key, list_or_range)
         except ValueError as error:
             raise InputError(f"vary {key}: {error}") from None
-        is_range = isinstance(list_or_range, str | dict)
-        if is_range and axis.takes_counts(scenario):
-            axis = as_counts(axis)
-        values_by_key[key] = axis.values
+        values_by_key[key] = with_rounded_range(axis, list_or_range, scenario).values
 
     combinations = math.prod(len(values) for values in values_by_key.values())
     if combinations > _MAX_COMBINATIONS:

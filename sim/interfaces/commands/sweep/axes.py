@@ -136,8 +136,15 @@ def make_axis(path: str, given: Any) -> Axis:
     return Axis(path, _distinct(values))
 
 
-def as_counts(axis: Axis) -> Axis:
-    """Round the axis to whole numbers, for a key that takes nothing else."""
+def with_rounded_range(axis: Axis, given: Any, scenario: Scenario) -> Axis:
+    """Round the points of a range to whole numbers, if the axis's key takes nothing else.
+
+    `given` is what the axis was made from. Values that the user listed stay as they are, so that a
+    fraction among them is refused later.
+    """
+    is_range = isinstance(given, str | dict)
+    if not is_range or not axis.takes_counts(scenario):
+        return axis
     return Axis(axis.path, _distinct([round(value) for value in axis.values]))
 
 

@@ -18,7 +18,7 @@ from sim.errors import BadKey, InputError
 from sim.inputs.spec.scenario import Scenario
 from sim.interfaces.commands.run import RunResult
 from sim.interfaces.commands.runner_options import RunnerOptions
-from sim.interfaces.commands.sweep.axes import MAX_POINTS, Axis, as_counts, make_axis
+from sim.interfaces.commands.sweep.axes import MAX_POINTS, Axis, make_axis, with_rounded_range
 from sim.interfaces.commands.sweep.crossings import find_crossings
 from sim.interfaces.commands.sweep.point import Point
 from sim.interfaces.commands.sweep.result import PointTimeline, SweepResult
@@ -58,10 +58,7 @@ def axes_of(scenario: Scenario, vary: Mapping[str, Any] | None) -> list[Axis]:
             axis = make_axis(path, values)
         except ValueError as error:
             raise scenario.document.error(("sweep", path), str(error)) from None
-        is_range = isinstance(values, str | dict)
-        if is_range and axis.takes_counts(scenario):
-            axis = as_counts(axis)
-        axes.append(axis)
+        axes.append(with_rounded_range(axis, values, scenario))
 
     point_count = math.prod(len(axis.values) for axis in axes)
     if point_count > MAX_POINTS:
